@@ -1,0 +1,152 @@
+//! The file store: inputs and outputs, named by their hash and kept outside sled.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use smartgrid_proto::{Blob, Hash, HomeTag, Size};
+use tempfile::TempPath;
+
+/// Content-addressed files. Every method blocks, and a file that can be found is durable.
+///
+/// Files are shelved by the home of their job, so that knowing a hash never lets one site's job
+/// read what another site's job left here.
+#[derive(Debug, Clone)]
+pub struct FileStore {
+    root: Arc<Path>,
+}
+
+impl FileStore {
+    /// Opens the store in this directory, or makes it.
+    pub fn open(root: &Path) -> io::Result<Self> {
+        let store = Self { root: root.into() };
+        make_directory(root)?;
+        match fs::remove_dir_all(store.temporary()) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => fs::create_dir(store.temporary())?,
+        }
+        Ok(store)
+    }
+
+    /// Whether the content is here.
+    pub fn contains(&self, shelf: HomeTag, blob: Blob) -> bool {
+        fs::metadata(self.path(shelf, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
+    }
+
+    /// Opens some content, and skips `offset` bytes.
+    pub fn read(&self, shelf: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
+        let mut file = File::open(self.path(shelf, blob.hash))?;
+        file.seek(io::SeekFrom::Start(offset))?;
+        Ok(file)
+    }
+
+    /// Adds all that a reader yields.
+    pub fn add(&self, shelf: HomeTag, content: impl Read) -> io::Result<Blob> {
+        let mut incoming = self.receive(shelf)?;
+        io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut incoming)?;
+        incoming.finish()
+    }
+
+    /// Begins a file whose content comes in pieces.
+    pub fn receive(&self, shelf: HomeTag) -> io::Result<Incoming> {
+        let (file, path) = tempfile::NamedTempFile::new_in(self.temporary())?.into_parts();
+        Ok(Incoming { store: self.clone(), shelf, file, path, hasher: blake3::Hasher::new() })
+    }
+
+    fn temporary(&self) -> PathBuf {
+        self.root.join("incoming.tmp")
+    }
+
+    fn shelf(&self, shelf: HomeTag) -> PathBuf {
+        self.root.join(shelf.to_string())
+    }
+
+    fn path(&self, shelf: HomeTag, hash: Hash) -> PathBuf {
+        self.shelf(shelf).join(hash.to_string())
+    }
+}
+
+fn make_directory(path: &Path) -> io::Result<()> {
+    if !path.is_dir() {
+        fs::create_dir_all(path)?;
+        File::open(path.join(".."))?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// A file on its way into the store. Dropping it leaves nothing behind.
+#[derive(Debug)]
+pub struct Incoming {
+    store: FileStore,
+    shelf: HomeTag,
+    file: File,
+    path: TempPath,
+    hasher: blake3::Hasher,
+}
+
+impl Incoming {
+    /// What has been written so far.
+    pub fn blob(&self) -> Blob {
+        Blob { hash: Hash(self.hasher.finalize().into()), size: Size(self.hasher.count()) }
+    }
+
+    /// Makes the content durable, under its hash.
+    pub fn finish(self) -> io::Result<Blob> {
+        let blob = self.blob();
+        let shelf = self.store.shelf(self.shelf);
+        if !self.store.contains(self.shelf, blob) {
+            self.file.sync_data()?;
+            make_directory(&shelf)?;
+            self.path.persist(self.store.path(self.shelf, blob.hash))?;
+        }
+        // Also when the file was there: whoever added it may not have come this far yet.
+        File::open(shelf)?.sync_all()?;
+        Ok(blob)
+    }
+}
+
+impl Write for Incoming {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OURS: HomeTag = HomeTag([1; 5]);
+    const THEIRS: HomeTag = HomeTag([2; 5]);
+
+    #[test]
+    fn content_is_found_by_hash_on_its_own_shelf_only() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = FileStore::open(directory.path()).unwrap();
+        let blob = store.add(OURS, &b"some bytes"[..]).unwrap();
+
+        assert_eq!(blob, Blob { hash: Hash::of(b"some bytes"), size: Size(10) });
+        assert_eq!(io::read_to_string(store.read(OURS, blob, 5).unwrap()).unwrap(), "bytes");
+        assert!(store.contains(OURS, blob));
+        assert!(!store.contains(THEIRS, blob));
+    }
+
+    #[test]
+    fn an_unfinished_file_is_never_found_and_goes_with_a_restart() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = FileStore::open(directory.path()).unwrap();
+        let mut incoming = store.receive(OURS).unwrap();
+        incoming.write_all(b"half").unwrap();
+        assert!(!store.contains(OURS, incoming.blob()));
+
+        std::mem::forget(incoming);
+        let store = FileStore::open(directory.path()).unwrap();
+        assert_eq!(fs::read_dir(store.temporary()).unwrap().count(), 0);
+    }
+}

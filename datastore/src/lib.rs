@@ -1,0 +1,31 @@
+//! A node's DataStorage: typed tables, group commit, change triggers, and the file store.
+//!
+//! [`Store`] is what the Nest and the MaGate see, and the only place where they [`meet`]. It
+//! does no writing itself. Whoever drives it takes a [`Batch`], has a [`Disk`] commit that, and
+//! reports back; only then do triggers fire and does an [`Outbox`] let dependent effects go. The
+//! daemon does so with a [`SledDisk`] on a [`Writer`] thread, tests with a [`MemoryDisk`].
+//!
+//! This crate also owns the layout of a node's directory ([`NodeDir`]).
+
+mod directory;
+mod disk;
+mod files;
+mod key;
+pub mod meet;
+mod outbox;
+mod sled_disk;
+mod store;
+mod table;
+mod trigger;
+mod writer;
+
+pub use directory::{NodeDir, SocketPath, write_private};
+pub use disk::{Batch, Disk, MemoryDisk, StoreError};
+pub use files::{FileStore, Incoming};
+pub use key::Key;
+pub use outbox::Outbox;
+pub use sled_disk::SledDisk;
+pub use store::{FORMAT_VERSION, Mark, Store};
+pub use table::{Durable, Table, TableId, Volatile};
+pub use trigger::{Changes, Trigger};
+pub use writer::Writer;

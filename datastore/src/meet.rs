@@ -1,0 +1,85 @@
+//! The tables where the MaGate and the Nest meet. Each has one writer, and wakes the other part.
+//!
+//! | Table | Written by | Says |
+//! | --- | --- | --- |
+//! | [`OwnAdvert`] | MaGate | what this site has, and how busy it is |
+//! | [`Searches`] | MaGate | which sites to seek |
+//! | [`Watched`] | MaGate | whose life or death matters now |
+//! | [`Hints`] | MaGate | whom a declining site suggested |
+//! | [`Sites`] | Nest | which sites are known, and whether they are alive |
+
+use smartgrid_proto::{Advert, Query, Signed, SiteId};
+
+use crate::{Table, Volatile};
+
+/// Declares a volatile table.
+macro_rules! volatile {
+    ($(#[$doc:meta])* $name:ident: $key:ty => $value:ty) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $name;
+
+        impl Table for $name {
+            type Key = $key;
+            type Value = $value;
+        }
+
+        impl Volatile for $name {}
+    };
+}
+
+volatile! {
+    /// This site's current advert. It exists before the Nest starts.
+    OwnAdvert: () => Signed<Advert>
+}
+
+volatile! {
+    /// The discovery requests. What the Nest finds appears in [`Sites`], and stays there while
+    /// the row does. For as long as the row exists, the Nest widens the search, with back-off,
+    /// until it knows a live site that matches.
+    Searches: Query => Search
+}
+
+volatile! {
+    /// The sites that run this node's tasks, or whose tasks it runs. The Nest keeps them in
+    /// [`Sites`], seeks any that it does not know, and notices within seconds when one dies.
+    Watched: SiteId => ()
+}
+
+volatile! {
+    /// Verified adverts that reached the MaGate second-hand. The Nest takes each out, and
+    /// confirms it with the site itself.
+    Hints: SiteId => Signed<Advert>
+}
+
+volatile! {
+    /// The other sites that this node knows: all of a small community, a bounded share of a large
+    /// one. A row is rewritten only when it changes.
+    Sites: SiteId => Site
+}
+
+/// How hard to seek.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Search {
+    /// Raised when the sites found so far have not agreed. Each rise makes the Nest seek others,
+    /// more widely, even though it knows sites that match.
+    pub round: u32,
+}
+
+/// What the Nest knows of another site.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Site {
+    /// Its newest known advert.
+    pub advert: Signed<Advert>,
+    /// Whether it is alive.
+    pub liveness: Liveness,
+}
+
+/// Whether a site is alive.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Liveness {
+    /// It has lately been heard from, directly or by way of ants.
+    Up,
+    /// It does not answer, or has not since this node started.
+    Down,
+}

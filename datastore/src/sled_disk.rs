@@ -1,0 +1,130 @@
+//! The disk on sled, with the workarounds that make sled 0.34 survive a power cut.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+
+use crate::disk::{KeyRange, Row};
+use crate::{Batch, Disk, Key, StoreError, TableId};
+
+/// Sled writes a page of over 128 KB to a blob file that it never syncs. A page holds at most 16
+/// rows, so values are cut into chunks of this size.
+const CHUNK: usize = 4000;
+
+/// Sled's default lets the cache take over 100 MB.
+const CACHE_BYTES: u64 = 8 << 20;
+
+/// A [`Disk`] in a sled database.
+///
+/// A row holds the number of its value's further chunks, and the first chunk. The others lie in
+/// [`TableId::Chunks`], under the row's key and their number.
+#[derive(Debug)]
+pub struct SledDisk {
+    db: sled::Db,
+    /// Sled's `flush` does not sync its data file, so we hold that open and sync it ourselves.
+    data_file: File,
+    /// Keeps a reader from seeing the chunks of two different values.
+    applying: RwLock<()>,
+}
+
+impl From<sled::Error> for StoreError {
+    fn from(error: sled::Error) -> Self {
+        match error {
+            sled::Error::Io(error) => Self::Io(error),
+            other => Self::Damaged(other.to_string()),
+        }
+    }
+}
+
+impl SledDisk {
+    /// Opens the database in this directory, or makes it.
+    pub fn open(directory: &Path) -> Result<Self, StoreError> {
+        let db = sled::Config::new()
+            .path(directory)
+            .cache_capacity(CACHE_BYTES)
+            .flush_every_ms(None)
+            .open()?;
+        let data_file = File::open(directory.join("db"))?;
+        db.flush()?;
+        // After a `kill -9`, sled reads back writes that only the page cache holds.
+        for entry in std::fs::read_dir(directory)? {
+            File::open(entry?.path())?.sync_all()?;
+        }
+        File::open(directory)?.sync_all()?;
+        File::open(directory.join(".."))?.sync_all()?;
+        Ok(Self { db, data_file, applying: RwLock::new(()) })
+    }
+
+    fn assemble(&self, key: &[u8], row: &[u8]) -> Result<Vec<u8>, StoreError> {
+        let (further, first) = split_row(row)?;
+        let mut value = first.to_vec();
+        for number in 0..further {
+            let chunk = self.db.get(chunk_key(key, number))?;
+            value.extend_from_slice(
+                &chunk.ok_or_else(|| StoreError::Damaged("a chunk is missing".into()))?,
+            );
+        }
+        Ok(value)
+    }
+
+    fn stage(
+        &self,
+        key: &[u8],
+        value: Option<&[u8]>,
+        batch: &mut sled::Batch,
+    ) -> Result<(), StoreError> {
+        if let Some(old) = self.db.get(key)? {
+            (0..split_row(&old)?.0).for_each(|number| batch.remove(chunk_key(key, number)));
+        }
+        let Some(value) = value else {
+            batch.remove(key);
+            return Ok(());
+        };
+        let (first, rest) = value.split_at(value.len().min(CHUNK));
+        let further = rest.len().div_ceil(CHUNK) as u32;
+        batch.insert(key, [&further.to_be_bytes(), first].concat());
+        for (number, chunk) in (0..).zip(rest.chunks(CHUNK)) {
+            batch.insert(chunk_key(key, number), chunk);
+        }
+        Ok(())
+    }
+}
+
+fn split_row(mut row: &[u8]) -> Result<(u32, &[u8]), StoreError> {
+    let further =
+        u32::read(&mut row).ok_or_else(|| StoreError::Damaged("a row is cut short".into()))?;
+    Ok((further, row))
+}
+
+fn chunk_key(key: &[u8], number: u32) -> Vec<u8> {
+    [&[TableId::Chunks as u8], key, &number.to_be_bytes()].concat()
+}
+
+impl Disk for SledDisk {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        let _whole = self.applying.read().unwrap_or_else(PoisonError::into_inner);
+        self.db.get(key)?.map(|row| self.assemble(key, &row)).transpose()
+    }
+
+    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
+        let _whole = self.applying.read().unwrap_or_else(PoisonError::into_inner);
+        let assemble = |row: sled::Result<(sled::IVec, sled::IVec)>| {
+            let (key, row) = row?;
+            Ok((key.to_vec(), self.assemble(&key, &row)?))
+        };
+        self.db.range(range).take(limit).map(assemble).collect()
+    }
+
+    fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+        let mut staged = sled::Batch::default();
+        for (key, value) in batch.writes.iter() {
+            self.stage(key, value.as_deref(), &mut staged)?;
+        }
+        {
+            let _alone = self.applying.write().unwrap_or_else(PoisonError::into_inner);
+            self.db.apply_batch(staged)?;
+        }
+        self.db.flush()?;
+        Ok(self.data_file.sync_data()?)
+    }
+}

@@ -1,0 +1,282 @@
+//! The typed tables, as a node's state machines see them.
+
+use std::any::{Any, TypeId};
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use smartgrid_proto::codec;
+
+use crate::disk::{KeyRange, Writes};
+use crate::trigger::Triggers;
+use crate::{Batch, Changes, Disk, Durable, Key, StoreError, Table, TableId, Trigger, Volatile};
+
+/// The version of the keys and records that this build writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// The store's own two rows.
+struct Header;
+const FORMAT_ROW: u32 = 0;
+const BOOT_ROW: u32 = 1;
+
+impl Table for Header {
+    type Key = u32;
+    type Value = u32;
+}
+
+impl Durable for Header {
+    const ID: TableId = TableId::Header;
+}
+
+/// A point in the sequence of a store's durable writes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark(u64);
+
+type Fire = Box<dyn FnOnce(&mut Triggers) + Send>;
+
+/// A node's tables. Reads see every write at once; a write is durable after the next commit.
+pub struct Store {
+    disk: Arc<dyn Disk>,
+    boot: u32,
+    /// The writes for the next batch, which hide those of the batch under way.
+    gathering: Writes,
+    /// The writes of the batch under way, which hide the disk.
+    committing: Option<Arc<Writes>>,
+    written: Mark,
+    durable: Mark,
+    volatile: BTreeMap<TypeId, Box<dyn Any + Send>>,
+    triggers: Triggers,
+    /// The triggers of durable writes that are not committed yet.
+    armed: VecDeque<(Mark, Fire)>,
+}
+
+impl Store {
+    /// Opens the tables on a disk, which may be empty, and counts one more boot.
+    pub fn open(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
+        let mut store = Self {
+            disk,
+            boot: 0,
+            gathering: Writes::new(),
+            committing: None,
+            written: Mark::default(),
+            durable: Mark::default(),
+            volatile: BTreeMap::new(),
+            triggers: Triggers::default(),
+            armed: VecDeque::new(),
+        };
+        if let Some(newer) =
+            store.get::<Header>(&FORMAT_ROW)?.filter(|&format| format > FORMAT_VERSION)
+        {
+            return Err(StoreError::Newer(newer));
+        }
+        store.boot = store.get::<Header>(&BOOT_ROW)?.unwrap_or(0) + 1;
+        store.put::<Header>(&FORMAT_ROW, &FORMAT_VERSION);
+        store.put::<Header>(&BOOT_ROW, &store.boot.clone());
+        store.commit()?;
+        Ok(store)
+    }
+
+    /// How often this store has been opened, this time included.
+    pub fn boot(&self) -> u32 {
+        self.boot
+    }
+
+    /// Reads a durable row.
+    pub fn get<T: Durable>(&self, key: &T::Key) -> Result<Option<T::Value>, StoreError> {
+        let key = encode_key::<T>(key);
+        match self.uncommitted().rev().find_map(|writes| writes.get(&key)) {
+            Some(written) => written.as_deref().map(decode_value::<T>).transpose(),
+            None => self.disk.get(&key)?.as_deref().map(decode_value::<T>).transpose(),
+        }
+    }
+
+    /// Reads the first `limit` durable rows of a range, in the order of their keys.
+    #[expect(clippy::type_complexity, reason = "a list of rows is plainest spelt out")]
+    pub fn scan<T: Durable>(
+        &self,
+        range: impl RangeBounds<T::Key>,
+        limit: usize,
+    ) -> Result<Vec<(T::Key, T::Value)>, StoreError> {
+        let Some(range) = encode_range::<T>(range) else { return Ok(Vec::new()) };
+        let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
+        let deleted = written().filter(|(_, value)| value.is_none()).count();
+        let mut rows =
+            BTreeMap::from_iter(self.disk.scan(range.clone(), limit.saturating_add(deleted))?);
+        for (key, value) in written() {
+            match value {
+                Some(value) => rows.insert(key.clone(), value.clone()),
+                None => rows.remove(key),
+            };
+        }
+        rows.iter()
+            .take(limit)
+            .map(|(key, value)| Ok((decode_key::<T>(key)?, decode_value::<T>(value)?)))
+            .collect()
+    }
+
+    /// Writes a durable row.
+    pub fn put<T: Durable>(&mut self, key: &T::Key, value: &T::Value) {
+        self.write::<T>(key, Some(codec::encode(value)));
+    }
+
+    /// Deletes a durable row.
+    pub fn delete<T: Durable>(&mut self, key: &T::Key) {
+        self.write::<T>(key, None);
+    }
+
+    fn write<T: Durable>(&mut self, key: &T::Key, value: Option<Vec<u8>>) {
+        self.gathering.insert(encode_key::<T>(key), value);
+        self.written.0 += 1;
+        if self.triggers.is_watched::<T>() {
+            let key = key.clone();
+            self.armed
+                .push_back((self.written, Box::new(move |triggers| triggers.fire::<T>(&key))));
+        }
+    }
+
+    /// The writes that the disk may not show yet, oldest first.
+    fn uncommitted(&self) -> impl DoubleEndedIterator<Item = &Writes> {
+        self.committing.as_deref().into_iter().chain([&self.gathering])
+    }
+
+    /// Reads a volatile row.
+    pub fn row<T: Volatile>(&self, key: &T::Key) -> Option<&T::Value> {
+        self.table::<T>()?.get(key)
+    }
+
+    /// Reads a whole volatile table, in the order of its keys.
+    pub fn rows<T: Volatile>(&self) -> impl Iterator<Item = (&T::Key, &T::Value)> {
+        self.table::<T>().into_iter().flatten()
+    }
+
+    /// Writes a volatile row.
+    pub fn set<T: Volatile>(&mut self, key: T::Key, value: T::Value) {
+        self.triggers.fire::<T>(&key);
+        self.table_mut::<T>().insert(key, value);
+    }
+
+    /// Deletes a volatile row, if it exists.
+    pub fn unset<T: Volatile>(&mut self, key: &T::Key) {
+        if self.table_mut::<T>().remove(key).is_some() {
+            self.triggers.fire::<T>(key);
+        }
+    }
+
+    fn table<T: Volatile>(&self) -> Option<&BTreeMap<T::Key, T::Value>> {
+        self.volatile.get(&TypeId::of::<T>())?.downcast_ref()
+    }
+
+    fn table_mut<T: Volatile>(&mut self) -> &mut BTreeMap<T::Key, T::Value> {
+        let table = self.volatile.entry(TypeId::of::<T>());
+        let table = table.or_insert_with(|| Box::new(BTreeMap::<T::Key, T::Value>::new()));
+        table.downcast_mut().expect("a table is filed under its own type")
+    }
+
+    /// Subscribes to a table. The trigger starts out fired, with [`Changes::Rescan`].
+    pub fn watch<T: Table>(&mut self) -> Trigger<T> {
+        self.triggers.watch()
+    }
+
+    /// What has changed since this trigger was last read, if it has fired.
+    pub fn changes<T: Table>(&mut self, trigger: &Trigger<T>) -> Option<Changes<T::Key>> {
+        self.triggers.take(trigger)
+    }
+
+    /// Whether any trigger has fired and not been read. A driver wakes its state machines until
+    /// none has.
+    pub fn is_triggered(&self) -> bool {
+        self.triggers.any_fired()
+    }
+
+    /// The point after the latest durable write.
+    pub fn mark(&self) -> Mark {
+        self.written
+    }
+
+    /// Whether every write before this mark is committed.
+    pub fn is_durable(&self, mark: Mark) -> bool {
+        mark <= self.durable
+    }
+
+    /// Takes all that has gathered, unless nothing has or the previous batch is still under way.
+    pub fn take_batch(&mut self) -> Option<Batch> {
+        if self.committing.is_some() || self.gathering.is_empty() {
+            return None;
+        }
+        let writes = Arc::new(std::mem::take(&mut self.gathering));
+        self.committing = Some(Arc::clone(&writes));
+        Some(Batch { writes, mark: self.written })
+    }
+
+    /// Learns that the disk has committed the batch under way, and fires its triggers.
+    pub fn committed(&mut self, batch: Batch) {
+        assert!(batch.mark > self.durable, "a batch is committed once");
+        self.committing = None;
+        self.durable = batch.mark;
+        let due = self.armed.partition_point(|(mark, _)| *mark <= batch.mark);
+        for (_, fire) in self.armed.drain(..due) {
+            fire(&mut self.triggers);
+        }
+    }
+
+    /// Commits what has gathered on the calling thread, for a driver that has no [`Writer`](crate::Writer).
+    pub fn commit(&mut self) -> Result<(), StoreError> {
+        if let Some(batch) = self.take_batch() {
+            self.disk.commit(&batch)?;
+            self.committed(batch);
+        }
+        Ok(())
+    }
+}
+
+fn encode_key<T: Durable>(key: &T::Key) -> Vec<u8> {
+    let mut bytes = vec![T::ID as u8];
+    key.write(&mut bytes);
+    bytes
+}
+
+/// `None` for a range that ends before it starts.
+fn encode_range<T: Durable>(range: impl RangeBounds<T::Key>) -> Option<KeyRange> {
+    // Keys have one length, so the key with a zero added lies between it and the next.
+    let just_after = |key: &T::Key| [encode_key::<T>(key), vec![0]].concat();
+    let start = match range.start_bound() {
+        Bound::Included(key) => encode_key::<T>(key),
+        Bound::Excluded(key) => just_after(key),
+        Bound::Unbounded => vec![T::ID as u8],
+    };
+    let end = match range.end_bound() {
+        Bound::Included(key) => just_after(key),
+        Bound::Excluded(key) => encode_key::<T>(key),
+        Bound::Unbounded => vec![T::ID as u8 + 1],
+    };
+    (start < end).then_some((Bound::Included(start), Bound::Excluded(end)))
+}
+
+fn decode_key<T: Durable>(bytes: &[u8]) -> Result<T::Key, StoreError> {
+    T::Key::read(&mut &bytes[1..])
+        .ok_or_else(|| StoreError::Damaged(format!("a key of {:?} is cut short", T::ID)))
+}
+
+fn decode_value<T: Durable>(bytes: &[u8]) -> Result<T::Value, StoreError> {
+    codec::decode(bytes)
+        .map_err(|error| StoreError::Damaged(format!("a row of {:?} holds {error}", T::ID)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MemoryDisk;
+
+    #[test]
+    fn a_newer_format_is_refused_and_left_alone() {
+        let disk = Arc::new(MemoryDisk::default());
+        let mut store = Store::open(disk.clone()).unwrap();
+        store.put::<Header>(&FORMAT_ROW, &(FORMAT_VERSION + 1));
+        store.commit().unwrap();
+
+        assert!(
+            matches!(Store::open(disk), Err(StoreError::Newer(format)) if format == FORMAT_VERSION + 1)
+        );
+        assert_eq!(store.get::<Header>(&BOOT_ROW).unwrap(), Some(1));
+    }
+}

@@ -1,0 +1,51 @@
+//! How a table is declared.
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::Key;
+
+/// A map from typed keys to typed values. A table is an empty type that names them.
+pub trait Table: 'static {
+    /// What rows are found and ordered by.
+    type Key: Ord + Clone + Send + 'static;
+    /// What rows hold.
+    type Value: Send + 'static;
+}
+
+/// A table that is on disk. Its triggers fire once a change is committed.
+pub trait Durable: Table<Key: Key, Value: Serialize + DeserializeOwned> {
+    /// Its place on disk.
+    const ID: TableId;
+}
+
+/// A table of fast-changing rows that is empty after a restart. Its triggers fire at once.
+pub trait Volatile: Table {}
+
+/// The byte that opens each key of a durable table. They are listed here, although most tables
+/// are declared by their owners, so that no two can share one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum TableId {
+    /// The store's format version and boot count.
+    Header = 0,
+    /// The Nest's remembered peers.
+    Peers = 1,
+    /// A summary of each job that is at home here.
+    Jobs = 2,
+    /// The jobs that have not ended.
+    OpenJobs = 3,
+    /// Each job's event log.
+    Log = 4,
+    /// Each ended task's result.
+    Results = 5,
+    /// Which job each idempotency key made.
+    Submissions = 6,
+    /// The attempts that this site holds for their homes.
+    Held = 7,
+    /// The invites that this site has made.
+    Invites = 8,
+    /// The names that this site has certified.
+    Admitted = 9,
+    /// The later chunks of values that are too long for one sled row.
+    Chunks = 255,
+}

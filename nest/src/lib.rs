@@ -1,0 +1,1 @@
+//! A node's ant runtime: overlay upkeep, discovery and monitoring.

@@ -1,0 +1,1 @@
+//! What the DRM drives: the local runner and its confinement.

@@ -1,0 +1,1 @@
+//! Job files, each lowered into the one job model.

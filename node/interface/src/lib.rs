@@ -1,0 +1,1 @@
+//! A node's HTTP API and the command line that stands on it.

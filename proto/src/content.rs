@@ -1,0 +1,184 @@
+//! Files as they travel: paths inside a task's directory, and content named by its hash.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::{checked_string, debug_as_display, serde_as_text_or};
+use crate::{ParseError, Size};
+
+/// The BLAKE3 hash of some content, written in hexadecimal.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hash(pub [u8; 32]);
+
+impl Hash {
+    /// The hash of these bytes.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(blake3::hash(bytes).into())
+    }
+}
+
+impl fmt::Display for Hash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        blake3::Hash::from_bytes(self.0).fmt(f)
+    }
+}
+
+impl FromStr for Hash {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        blake3::Hash::from_hex(text)
+            .map(|hash| Self(hash.into()))
+            .map_err(|_| ParseError::new(text, "a BLAKE3 hash in hexadecimal"))
+    }
+}
+
+debug_as_display!(Hash);
+serde_as_text_or!(Hash, [u8; 32], |hash| hash.0, |bytes| Ok(Hash(bytes)));
+
+/// Content that lies in a file store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Blob {
+    /// Names the content.
+    pub hash: Hash,
+    /// Its length.
+    pub size: Size,
+}
+
+/// What a task wrote to its standard output or error.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    /// At most [`Content::MAX_INLINE`] bytes, which ride in the result: a file of their own
+    /// would cost a transfer and two syncs.
+    Inline(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Anything longer.
+    Stored(Blob),
+}
+
+impl Content {
+    /// The most bytes that ride in a result.
+    pub const MAX_INLINE: usize = 1024;
+
+    /// Its length.
+    pub fn size(&self) -> Size {
+        match self {
+            Self::Inline(bytes) => Size(bytes.len() as u64),
+            Self::Stored(blob) => blob.size,
+        }
+    }
+
+    /// The part of it that lies in a file store.
+    pub fn blob(&self) -> Option<Blob> {
+        match self {
+            Self::Inline(_) => None,
+            Self::Stored(blob) => Some(*blob),
+        }
+    }
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Self::Inline(Vec::new())
+    }
+}
+
+/// A path that stays inside the directory it is joined to: not empty, not absolute, no `..`.
+///
+/// Parsing drops `.` components and doubled or trailing slashes.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RelPath(String);
+
+impl RelPath {
+    /// The most bytes in a path.
+    pub const MAX_LEN: usize = 1024;
+
+    /// The directories that lead to it, outermost first.
+    pub fn ancestors(&self) -> impl Iterator<Item = &str> {
+        self.0.match_indices('/').map(|(end, _)| &self.0[..end])
+    }
+}
+
+impl FromStr for RelPath {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let parts: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if text.starts_with('/') || parts.is_empty() || parts.contains(&"..") || text.contains('\0')
+        {
+            return Err(ParseError::new(text, "a path inside the task's directory"));
+        }
+        if text.len() > Self::MAX_LEN || parts.iter().any(|part| part.len() > 255) {
+            return Err(ParseError::new(
+                text,
+                "a path of up to 1,024 bytes, with names of up to 255",
+            ));
+        }
+        Ok(Self(parts.join("/")))
+    }
+}
+
+impl AsRef<std::path::Path> for RelPath {
+    fn as_ref(&self) -> &std::path::Path {
+        self.0.as_ref()
+    }
+}
+
+checked_string!(RelPath);
+
+/// A file or directory among a task's inputs or outputs. Its parents need no entries.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Where it lies in the task's directory.
+    pub path: RelPath,
+    /// What it is.
+    pub kind: EntryKind,
+}
+
+/// What an [`Entry`] is. Symbolic links do not travel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EntryKind {
+    /// A directory, which may be empty.
+    Directory,
+    /// A regular file.
+    File {
+        /// Its content.
+        blob: Blob,
+        /// Whether it can be run.
+        executable: bool,
+    },
+}
+
+impl Entry {
+    /// The content, if it is a file.
+    pub fn blob(&self) -> Option<Blob> {
+        match self.kind {
+            EntryKind::Directory => None,
+            EntryKind::File { blob, .. } => Some(blob),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_normalised() {
+        let path: RelPath = "./a//b/./c/".parse().unwrap();
+        assert_eq!(path.as_str(), "a/b/c");
+        assert_eq!(path.ancestors().collect::<Vec<_>>(), ["a", "a/b"]);
+    }
+
+    #[test]
+    fn a_path_cannot_lead_out_even_when_decoded() {
+        for text in ["", ".", "/etc", "..", "a/../b", "a\0b"] {
+            assert!(text.parse::<RelPath>().is_err(), "{text}");
+            assert!(
+                crate::codec::decode::<RelPath>(&crate::codec::encode(text)).is_err(),
+                "{text}"
+            );
+        }
+    }
+}

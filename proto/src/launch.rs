@@ -1,0 +1,36 @@
+//! What the DRM and a back end say to each other.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Allocation, AttemptId, Span, Step};
+
+/// An order to start an attempt. Its inputs are in the file store, on the shelf of its job's home.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    /// The attempt.
+    pub attempt: AttemptId,
+    /// What it runs.
+    pub step: Arc<Step>,
+    /// Its share of the site.
+    pub allocation: Allocation,
+    /// It is stopped so long after its actual start.
+    pub wall_time: Option<Span>,
+}
+
+/// Tells one life of a runner from every other.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunnerId(pub u128);
+
+/// What a runner holds when a daemon attaches to it.
+///
+/// An attempt that was meant for this very runner and is not listed has never started.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inventory {
+    /// The runner.
+    pub runner: RunnerId,
+    /// Every attempt that it was told to launch and has not been told to forget. The outcomes
+    /// of those that have ended follow.
+    pub attempts: Vec<(AttemptId, Allocation)>,
+}

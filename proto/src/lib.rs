@@ -1,0 +1,39 @@
+//! The vocabulary that every part of a node shares: ids, the job model, resources, adverts,
+//! certificates and the wire protocol.
+//!
+//! This crate holds data and the rules that make it valid. It touches no clock, file or socket.
+//!
+//! Whatever derives `Serialize` here is encoded by position, on the wire and on disk: fields
+//! keep their order and enums only grow at the end.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod advert;
+pub mod codec;
+mod content;
+mod id;
+mod invite;
+mod job;
+mod launch;
+mod outcome;
+mod ranges;
+mod resources;
+mod signed;
+mod text;
+mod trust;
+mod units;
+pub mod wire;
+
+pub use advert::{Address, Advert, Load, Query};
+pub use content::{Blob, Content, Entry, EntryKind, Hash, RelPath};
+pub use id::{Attempt, AttemptId, Epoch, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
+pub use invite::{Invite, Voucher};
+pub use job::{InvalidJob, Job, Step, limits};
+pub use launch::{Inventory, Launch, RunnerId};
+pub use outcome::{Ending, Outcome, Stream, Usage};
+pub use ranges::Ranges;
+pub use resources::{Allocation, Capacity, Mismatch, Needs};
+pub use signed::{Keypair, PublicKey, Signable, Signed};
+pub use text::ParseError;
+pub use trust::{Certificate, Credentials, Right, Untrusted, Warrant};
+pub use units::{Size, Span, Time, Timestamp};

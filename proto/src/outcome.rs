@@ -1,0 +1,128 @@
+//! How an attempt ended, and what it left behind.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Blob, Content, Entry, Size, Span, Timestamp};
+
+/// The result of one attempt.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// How it ended.
+    pub ending: Ending,
+    /// What it used.
+    pub usage: Usage,
+    /// Its standard output, byte for byte.
+    pub stdout: Content,
+    /// Its standard error, byte for byte.
+    pub stderr: Content,
+    /// Those of its declared outputs that exist, with all that the directories among them hold.
+    pub outputs: Vec<Entry>,
+}
+
+impl Outcome {
+    /// The outcome of an attempt that left nothing behind.
+    pub fn bare(ending: Ending) -> Self {
+        Self {
+            ending,
+            usage: Usage::default(),
+            stdout: Content::default(),
+            stderr: Content::default(),
+            outputs: Vec::new(),
+        }
+    }
+
+    /// One of its two logs.
+    pub fn log(&self, stream: Stream) -> &Content {
+        match stream {
+            Stream::Stdout => &self.stdout,
+            Stream::Stderr => &self.stderr,
+        }
+    }
+
+    /// All that must be in the home's file store before the result counts.
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+        let logs = [&self.stdout, &self.stderr].into_iter().filter_map(Content::blob);
+        logs.chain(self.outputs.iter().filter_map(Entry::blob))
+    }
+}
+
+/// How an attempt ended. All but the last two are the task's own doing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// The program exited with this code.
+    Exited(i32),
+    /// This signal ended the program.
+    Signalled(i32),
+    /// It ran past this wall time and was stopped.
+    TimedOut(Span),
+    /// The program does not exist; the text says where it was sought, and what helps.
+    NotFound(String),
+    /// The program exists but cannot be run; the text says why, and what helps.
+    NotRunnable(String),
+    /// It exited with 0, but a declared output is missing or cannot travel; the text says which.
+    BadOutput(String),
+    /// Its home had it stopped.
+    Cancelled,
+    /// The site failed it; the text says how. The program may or may not have started.
+    SiteFault(String),
+}
+
+impl Ending {
+    /// Whether the task succeeded.
+    pub fn is_success(&self) -> bool {
+        *self == Self::Exited(0)
+    }
+
+    /// The status that a shell would report, where the program has one.
+    pub fn exit_code(&self) -> Option<i32> {
+        match self {
+            Self::Exited(code) => Some(*code),
+            Self::Signalled(signal) => Some(signal.saturating_add(128)),
+            Self::NotRunnable(_) => Some(126),
+            Self::NotFound(_) => Some(127),
+            Self::BadOutput(_) => Some(0),
+            Self::TimedOut(_) | Self::Cancelled | Self::SiteFault(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with code {code}"),
+            Self::Signalled(signal) => write!(f, "was ended by signal {signal}"),
+            Self::TimedOut(limit) => write!(f, "ran past its time limit of {limit}"),
+            Self::NotFound(cause) | Self::NotRunnable(cause) => {
+                write!(f, "could not start: {cause}")
+            }
+            Self::BadOutput(cause) => write!(f, "exited with code 0, but {cause}"),
+            Self::Cancelled => f.write_str("was cancelled"),
+            Self::SiteFault(cause) => write!(f, "was failed by its site: {cause}"),
+        }
+    }
+}
+
+/// What an attempt used, its children included.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// When it started, by its site's clock.
+    pub started: Option<Timestamp>,
+    /// How long it ran.
+    pub wall: Span,
+    /// User and system time.
+    pub cpu: Span,
+    /// The peak resident memory of its largest process.
+    pub peak_memory: Size,
+}
+
+/// One of a task's two logs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}

@@ -1,0 +1,189 @@
+//! What a task needs, what a site has, and whether the two match.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{SiteId, SiteName, Size, Span};
+
+/// What one task asks of the site that runs it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Needs {
+    /// Cores set aside for it; at least one.
+    pub cores: u32,
+    /// Memory set aside for it.
+    pub memory: Size,
+    /// Scratch space that the site must have.
+    pub disk: Size,
+    /// GPUs that it has to itself.
+    pub gpus: u32,
+    /// Wall time, counted from its actual start, after which it is stopped.
+    pub time: Option<Span>,
+    /// Whether it uses the network.
+    pub network: bool,
+    /// Labels that the site must carry, such as `os` and `arch`, with their values.
+    pub require: BTreeMap<String, String>,
+    /// The sites that may run it, by name or by at least eight characters of their id. Empty
+    /// means any.
+    pub sites: BTreeSet<String>,
+}
+
+impl Default for Needs {
+    fn default() -> Self {
+        Self {
+            cores: 1,
+            memory: Size(0),
+            disk: Size(0),
+            gpus: 0,
+            time: None,
+            network: false,
+            require: BTreeMap::new(),
+            sites: BTreeSet::new(),
+        }
+    }
+}
+
+impl Needs {
+    /// Whether a site could ever run such a task, however busy it is now.
+    pub fn check(&self, id: SiteId, name: &SiteName, has: &Capacity) -> Result<(), Mismatch> {
+        let names_it = |wanted: &String| {
+            wanted == name.as_str() || (wanted.len() >= 8 && id.to_string().starts_with(wanted))
+        };
+        let missing_label =
+            self.require.iter().find(|&(key, value)| has.labels.get(key) != Some(value));
+        Err(if !self.sites.is_empty() && !self.sites.iter().any(names_it) {
+            Mismatch::NotChosen
+        } else if has.cores == 0 {
+            Mismatch::NoExecutor
+        } else if let Some((key, value)) = missing_label {
+            Mismatch::Label {
+                key: key.clone(),
+                needs: value.clone(),
+                has: has.labels.get(key).cloned(),
+            }
+        } else if self.cores > has.cores {
+            Mismatch::Cores { needs: self.cores, has: has.cores }
+        } else if self.memory > has.memory {
+            Mismatch::Memory { needs: self.memory, has: has.memory }
+        } else if self.disk > has.disk {
+            Mismatch::Disk { needs: self.disk, has: has.disk }
+        } else if self.gpus > has.gpus {
+            Mismatch::Gpus { needs: self.gpus, has: has.gpus }
+        } else if let Some((needs, has)) =
+            self.time.zip(has.max_time).filter(|(needs, has)| needs > has)
+        {
+            Mismatch::Time { needs, has }
+        } else if self.network && !has.network {
+            Mismatch::Network
+        } else {
+            return Ok(());
+        })
+    }
+}
+
+/// All that a site has, busy or not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capacity {
+    /// Cores for tasks. With none, the site only submits and routes.
+    pub cores: u32,
+    /// Memory for tasks.
+    pub memory: Size,
+    /// Scratch space.
+    pub disk: Size,
+    /// GPUs for tasks.
+    pub gpus: u32,
+    /// The longest wall time of a task; also the limit of one that states none.
+    pub max_time: Option<Span>,
+    /// Whether tasks that ask for the network get it.
+    pub network: bool,
+    /// The operator's labels, with `os` and `arch`.
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Why a site can never run a task.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Mismatch {
+    #[error("is not among the sites that the job names")]
+    NotChosen,
+    #[error("has no cores: it only submits and routes")]
+    NoExecutor,
+    #[error("has {}, and the task requires {key}={needs}", label(.key, .has.as_deref()))]
+    Label { key: String, needs: String, has: Option<String> },
+    #[error("has {has} cores, and the task needs {needs}")]
+    Cores { needs: u32, has: u32 },
+    #[error("has {} of memory, and the task needs {}", .has.rounded(), .needs.rounded())]
+    Memory { needs: Size, has: Size },
+    #[error("has {} of scratch space, and the task needs {}", .has.rounded(), .needs.rounded())]
+    Disk { needs: Size, has: Size },
+    #[error("has {has} GPUs, and the task needs {needs}")]
+    Gpus { needs: u32, has: u32 },
+    #[error("lets a task run for {has}, and the task asks for {needs}")]
+    Time { needs: Span, has: Span },
+    #[error(
+        "does not let tasks use the network (its operator can set `network = true` under [tasks])"
+    )]
+    Network,
+}
+
+fn label(key: &str, value: Option<&str>) -> String {
+    value.map_or_else(|| format!("no label {key}"), |value| format!("{key}={value}"))
+}
+
+/// The share of a site that one attempt holds.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allocation {
+    /// Cores.
+    pub cores: u32,
+    /// Memory.
+    pub memory: Size,
+    /// Which of the site's GPUs, counted from 0.
+    pub gpus: Vec<u32>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Keypair;
+
+    fn check(change: impl FnOnce(&mut Needs, SiteId)) -> Result<(), String> {
+        let id = SiteId(Keypair::from_seed([1; 32]).public());
+        let has = Capacity {
+            cores: 4,
+            memory: Size(8 << 30),
+            max_time: Some(Span::from_secs(60)),
+            labels: [("os".into(), "linux".into())].into(),
+            ..Capacity::default()
+        };
+        let mut needs = Needs::default();
+        change(&mut needs, id);
+        needs.check(id, &"lab".parse().unwrap(), &has).map_err(|mismatch| mismatch.to_string())
+    }
+
+    #[test]
+    fn a_mismatch_gives_both_figures() {
+        assert_eq!(check(|needs, _| needs.cores = 4), Ok(()));
+        assert_eq!(
+            check(|needs, _| needs.cores = 5).unwrap_err(),
+            "has 4 cores, and the task needs 5"
+        );
+        assert_eq!(
+            check(|needs, _| needs.memory = Size(9 << 30)).unwrap_err(),
+            "has 8G of memory, and the task needs 9G"
+        );
+        assert_eq!(
+            check(|needs, _| needs.require = [("os".into(), "bsd".into())].into()).unwrap_err(),
+            "has os=linux, and the task requires os=bsd"
+        );
+        assert!(check(|needs, _| needs.time = Some(Span::from_secs(61))).is_err());
+        assert!(check(|needs, _| needs.network = true).is_err());
+    }
+
+    #[test]
+    fn a_site_is_chosen_by_name_or_id() {
+        assert_eq!(check(|needs, _| needs.sites = ["lab".into()].into()), Ok(()));
+        assert_eq!(check(|needs, id| needs.sites = [id.tag().to_string()].into()), Ok(()));
+        assert!(check(|needs, id| needs.sites = [id.to_string()[..3].into()].into()).is_err());
+    }
+}

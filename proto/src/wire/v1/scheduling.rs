@@ -1,0 +1,183 @@
+//! What MaGates say to each other: a home sends commands, an executing site sends reports.
+//!
+//! There are two layers. *Agreements* say where there is room; they live in memory and are simply
+//! negotiated again when either side forgets one. *Attempts* say what runs; both sides have them
+//! on disk before they speak of them.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Advert, Attempt, Epoch, JobId, Mismatch, Needs, Outcome, Signable, Signed, SiteId, Span, Stamp,
+    Step,
+};
+
+/// A message from MaGate to MaGate.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MaGateMessage {
+    /// From a home to a site.
+    Command {
+        /// Rises with every command. A site refuses a grant that a later command has overtaken,
+        /// so the highest stamp seen is the tombstone of all that was recalled before it came.
+        stamp: Stamp,
+        /// What the home wants.
+        command: Command,
+    },
+    /// From a site to a home.
+    Report(Report),
+}
+
+/// Names a home's queue of equal tasks. It is never reused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct QueueId(pub Stamp);
+
+/// Names an agreement among those of its site, which chooses it. It is never reused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AgreementId(pub Stamp);
+
+/// What a home asks of a site.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    /// Asks for an agreement, or renews the one that this queue has.
+    Offer {
+        /// The queue.
+        queue: QueueId,
+        /// What each of its tasks needs.
+        needs: Needs,
+        /// How many tasks wait in it.
+        waiting: u64,
+    },
+    /// Gives up a queue's agreement and its credit. What was granted stays granted.
+    Withdraw(QueueId),
+    /// Concerns the attempts of one job.
+    Job {
+        /// The job.
+        job: JobId,
+        /// The sender's term as the job's home.
+        epoch: Epoch,
+        /// The attempts.
+        attempts: Vec<Attempt>,
+        /// What to do with them.
+        order: Order,
+    },
+}
+
+/// What a site is to do with some attempts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    /// Run them.
+    Grant(Grant),
+    /// Hand back those that have not started, and stop the others.
+    Cancel,
+    /// Say how each stands.
+    Audit,
+    /// Forget them: the home has their results on disk, or has no use for them.
+    Release,
+}
+
+/// The terms under which attempts are handed to a site.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    /// The queue that they come from.
+    pub queue: QueueId,
+    /// The agreement whose credit they use.
+    pub agreement: AgreementId,
+    /// How many attempts have been granted under it, these included.
+    pub granted: u64,
+    /// How many tasks still wait in the queue. With none, the agreement is withdrawn.
+    pub waiting: u64,
+    /// What to run; left out when the agreement's previous grant was of the same job.
+    pub step: Option<Arc<Step>>,
+}
+
+/// What a site tells a home.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Report {
+    /// Answers an offer with a place in the site's line.
+    Accept {
+        /// The terms.
+        agreement: Signed<Agreement>,
+        /// As in [`Report::Credit`].
+        credit: u64,
+        /// How long the site expects the queue to wait for more credit.
+        bid: Span,
+    },
+    /// Refuses an offer, or ends an agreement.
+    Decline {
+        /// The queue.
+        queue: QueueId,
+        /// Why.
+        reason: Refusal,
+        /// Sites that the home might try instead.
+        hints: Vec<Signed<Advert>>,
+    },
+    /// The site has room.
+    Credit {
+        /// The queue.
+        queue: QueueId,
+        /// Its agreement.
+        agreement: AgreementId,
+        /// How many attempts may be granted under the agreement, from its start.
+        credit: u64,
+    },
+    /// How an attempt stands.
+    Attempt {
+        /// Its job.
+        job: JobId,
+        /// The attempt.
+        attempt: Attempt,
+        /// Its state.
+        progress: Progress,
+    },
+}
+
+/// How an attempt stands at its site.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Progress {
+    /// It runs.
+    Started,
+    /// It never started and never will.
+    Returned,
+    /// It has ended. The site holds the outcome's files until the home releases it.
+    Finished(Arc<Outcome>),
+}
+
+/// A site's promise to run the tasks of one queue, as it gives credit for them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Agreement {
+    /// Names it.
+    pub id: AgreementId,
+    /// The site that runs the tasks, and signs this.
+    pub site: SiteId,
+    /// The home of the tasks.
+    pub home: SiteId,
+    /// Their queue there.
+    pub queue: QueueId,
+    /// What each is given.
+    pub needs: Needs,
+    /// An attempt that has not been given a slot so long after its grant is handed back.
+    pub start_by: Span,
+    /// An attempt is stopped so long after its actual start.
+    pub wall_time: Option<Span>,
+    /// A result waits at least so long for its home.
+    pub retention: Span,
+}
+
+impl Signable for Agreement {
+    const DOMAIN: &'static str = "agreement/1";
+}
+
+/// Why a site declines.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Refusal {
+    #[error(transparent)]
+    Unsuitable(Mismatch),
+    #[error("cannot confine tasks, so it takes no work from other sites")]
+    Unconfined,
+    #[error("holds as many agreements or results of this home as it will")]
+    Full,
+    #[error("let the agreement lapse")]
+    Lapsed,
+}
