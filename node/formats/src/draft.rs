@@ -1,0 +1,127 @@
+//! A job as a file describes it, and the builder through which every format makes one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use smartgrid_proto::{InvalidJob, Job, RelPath, limits};
+
+use crate::Input;
+use crate::diagnostic::{Diagnostic, Fault};
+
+/// The most diagnostics in one list; a last one counts the rest.
+const MAX_LISTED: usize = 50;
+
+/// The language of a job file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// SmartGRID's own job file.
+    Toml,
+    /// The Job Submission Description Language, 1.0.
+    Jsdl,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Toml => "toml",
+            Self::Jsdl => "jsdl",
+        })
+    }
+}
+
+/// A job that is valid once its inputs are staged.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Draft {
+    /// What the file was written in.
+    pub format: Format,
+    /// The job, with `step.inputs` still empty.
+    pub job: Job,
+    /// What to stage, in the order of the targets. None repeats what another brings.
+    pub inputs: Vec<Input>,
+    /// What was ignored or guessed at.
+    pub warnings: Vec<Diagnostic>,
+    /// Staging that cannot be done. The job can be shown, but must not be submitted.
+    pub unsupported: Vec<Diagnostic>,
+}
+
+/// A draft in the making.
+#[derive(Default)]
+pub(crate) struct Builder {
+    pub(crate) job: Job,
+    pub(crate) warnings: Vec<Fault>,
+    pub(crate) unsupported: Vec<Fault>,
+    inputs: BTreeMap<String, Input>,
+}
+
+impl Builder {
+    pub(crate) fn add_input(&mut self, offset: usize, input: Input) -> Result<(), Fault> {
+        let target = input.target.to_string();
+        if let Some(earlier) = self.inputs.get(&target).filter(|earlier| !earlier.covers(&input)) {
+            let (one, other) = (earlier.source.display(), input.source.display());
+            return Err(Fault::new(
+                offset,
+                format!("{one} and {other} would both land at {target}"),
+            ));
+        }
+        self.inputs.entry(target).or_insert(input);
+        within_entries(offset, "inputs", self.inputs.len())
+    }
+
+    pub(crate) fn add_output(&mut self, offset: usize, path: RelPath) -> Result<(), Fault> {
+        if path.as_str().contains('*') {
+            let message = format!("{path} is taken as a name, not as a pattern");
+            self.warnings.push(
+                Fault::new(offset, message)
+                    .hint("name a directory to bring home all that is in it"),
+            );
+        }
+        let outputs = &mut self.job.step.outputs;
+        if !outputs.contains(&path) {
+            outputs.push(path);
+        }
+        within_entries(offset, "outputs", outputs.len())
+    }
+
+    /// Whether an input lands at this path, or at a directory above it.
+    pub(crate) fn stages(&self, path: &RelPath) -> bool {
+        path.ancestors().chain([path.as_str()]).any(|target| self.inputs.contains_key(target))
+    }
+
+    /// Checks the job so far, and blames what was read last, at `offset`.
+    pub(crate) fn validate(&mut self, offset: usize) -> Result<(), Fault> {
+        // Standard input can be checked only against inputs that have been staged.
+        let stdin = self.job.step.stdin.take();
+        let verdict = self.job.validate();
+        self.job.step.stdin = stdin;
+        verdict.map_err(|invalid| Fault::new(offset, invalid))
+    }
+
+    pub(crate) fn finish(self, format: Format, text: &str) -> Draft {
+        let comes_anyway = |input: &Input| {
+            let mut parents = input.target.ancestors().filter_map(|path| self.inputs.get(path));
+            parents.any(|parent| parent.covers(input))
+        };
+        Draft {
+            format,
+            inputs: self.inputs.values().filter(|input| !comes_anyway(input)).cloned().collect(),
+            job: self.job,
+            warnings: listed(self.warnings, text),
+            unsupported: listed(self.unsupported, text),
+        }
+    }
+}
+
+fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<(), Fault> {
+    let (found, limit) = (found as u64, limits::ENTRIES as u64);
+    if found > limit {
+        return Err(Fault::new(offset, InvalidJob::PastLimit { what, found, limit }));
+    }
+    Ok(())
+}
+
+fn listed(mut faults: Vec<Fault>, text: &str) -> Vec<Diagnostic> {
+    faults.sort_by_key(|fault| fault.offset);
+    let rest = faults.len().saturating_sub(MAX_LISTED);
+    let summary = (rest > 0).then(|| Diagnostic::new(format!("and {rest} more")));
+    faults.into_iter().take(MAX_LISTED).map(|fault| fault.locate(text)).chain(summary).collect()
+}

@@ -1,0 +1,51 @@
+//! Files on the submitter's machine, and where a task finds them.
+
+use std::path::{Component, Path, PathBuf};
+
+use smartgrid_proto::{ParseError, RelPath};
+
+/// A file or directory to be staged.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Input {
+    /// Where it lies on the submitter's machine: absolute, or relative to the job file.
+    pub source: PathBuf,
+    /// Where it lands in the task's directory.
+    pub target: RelPath,
+}
+
+impl Input {
+    /// A path below the base keeps its place. An absolute one, or one through `..`, lands under
+    /// its last name.
+    pub fn from_path(path: &str) -> Result<Self, ParseError> {
+        let source = Path::new(path);
+        let leaves =
+            source.has_root() || source.components().any(|part| part == Component::ParentDir);
+        let last_name = source.file_name().and_then(|name| name.to_str()).filter(|_| leaves);
+        Ok(Self { source: source.into(), target: last_name.unwrap_or(path).parse()? })
+    }
+
+    /// Whether staging this also brings `other` to its target, being it or its directory.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        let below = other.target.as_ref().strip_prefix(&self.target);
+        below.is_ok_and(|below| {
+            Path::new(".").join(&self.source).join(below) == Path::new(".").join(&other.source)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_from_outside_lands_under_its_last_name() {
+        let target = |path| Input::from_path(path).map(|input| input.target.to_string()).ok();
+        assert_eq!(target("./data/a.csv").unwrap(), "data/a.csv");
+        assert_eq!(target("/srv/data/").unwrap(), "data");
+        assert_eq!(target("../data/a.csv").unwrap(), "a.csv");
+        assert_eq!(target("data/../../a.csv").unwrap(), "a.csv");
+        for nameless in ["", ".", "..", "/", "a/.."] {
+            assert_eq!(target(nameless), None, "{nameless}");
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! A `script` becomes a command that hands its text to an interpreter.
+
+use super::value::Value;
+use crate::diagnostic::Fault;
+
+pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
+    let script = value.text()?;
+    if script.trim().is_empty() {
+        return Err(value.fault("the job has nothing to run: its `script` is empty"));
+    }
+    let first_line = script.trim_start().lines().next().unwrap_or_default();
+    let shebang = first_line.strip_prefix("#!").unwrap_or("/bin/sh");
+    // A lone dash ends the options, and ours is still to come.
+    let mut words: Vec<_> =
+        shebang.split_whitespace().filter(|word| !matches!(*word, "-" | "--")).collect();
+    if words.get(1) == Some(&"-S") && name(words[0]) == "env" {
+        // It asks `env` to split the line, which is done.
+        words.remove(1);
+    }
+    let interpreter = words.iter().find(|word| name(word) != "env" && !word.contains('='));
+    let option = match interpreter.map(|path| name(path)) {
+        Some("sh" | "bash" | "dash" | "ksh" | "zsh" | "csh" | "tcsh" | "fish" | "python") => "-c",
+        Some("perl" | "ruby" | "node" | "julia") => "-e",
+        _ => {
+            let fault = value.fault(format!("a `script` cannot be handed to {:?}", shebang.trim()));
+            return Err(fault.hint(r#"save it as a file, and write command = ["./FILE"]"#));
+        }
+    };
+    Ok(words.into_iter().chain([option, script]).map(str::to_owned).collect())
+}
+
+/// A program's name, without its directory and version.
+fn name(path: &str) -> &str {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+}

@@ -1,0 +1,136 @@
+//! TOML values that know their key and their place, so that every complaint names both.
+
+use std::{fmt::Display, str::FromStr};
+
+use smartgrid_proto::{ParseError, Ranges};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::placeholder;
+use crate::diagnostic::Fault;
+
+/// One `key = value`.
+pub(super) struct Entry<'a> {
+    pub(super) key: &'a str,
+    pub(super) offset: usize,
+    pub(super) value: Value<'a>,
+}
+
+/// A table's entries, in the order of the file.
+pub(super) fn entries<'a>(table: &'a DeTable<'a>, source: &'a str) -> Vec<Entry<'a>> {
+    let mut entries: Vec<_> = table
+        .iter()
+        .map(|(name, node)| {
+            let key = name.get_ref().as_ref();
+            Entry { key, offset: name.span().start, value: Value { key, node, source } }
+        })
+        .collect();
+    entries.sort_by_key(|entry| entry.offset);
+    entries
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a> {
+    key: &'a str,
+    node: &'a Spanned<DeValue<'a>>,
+    source: &'a str,
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn offset(self) -> usize {
+        self.node.span().start
+    }
+
+    pub(super) fn fault(self, message: impl Display) -> Fault {
+        Fault::new(self.offset(), message)
+    }
+
+    fn expected(self, what: &str) -> Fault {
+        self.fault(format!("`{}` takes {what}", self.key))
+    }
+
+    fn invalid(self, error: ParseError) -> Fault {
+        self.fault(format!("`{}`: {error}", self.key))
+    }
+
+    fn as_written(self) -> &'a str {
+        self.source.get(self.node.span()).unwrap_or_default()
+    }
+
+    pub(super) fn is_list(self) -> bool {
+        self.node.get_ref().is_array()
+    }
+
+    /// Whether it is a table that begins with a `[header]` line.
+    pub(super) fn has_header(self) -> bool {
+        self.node.get_ref().is_table() && self.as_written().starts_with('[')
+    }
+
+    /// A string, or any other single value as it is written: version `12.10` is not `12.1`.
+    pub(super) fn text(self) -> Result<&'a str, Fault> {
+        match self.node.get_ref() {
+            DeValue::String(text) => Ok(text),
+            DeValue::Array(_) => Err(self.expected("text here, not a list")),
+            DeValue::Table(_) => Err(self.expected("text here, not a table")),
+            _ => Ok(self.as_written()),
+        }
+    }
+
+    /// Text in which `{{name}}` is a placeholder.
+    pub(super) fn word(self) -> Result<String, Fault> {
+        placeholder::literal(self.text()?).map_err(|name| {
+            self.fault(["unknown placeholder {{", name, "}}"].concat())
+                .hint(["for that very text, write {{{{", name, "}}}}"].concat())
+        })
+    }
+
+    pub(super) fn path<T>(self, read: impl Fn(&str) -> Result<T, ParseError>) -> Result<T, Fault> {
+        read(&self.word()?).map_err(|error| self.invalid(error))
+    }
+
+    pub(super) fn parse<T: FromStr<Err = ParseError>>(self) -> Result<T, Fault> {
+        self.text()?.parse().map_err(|error| self.invalid(error))
+    }
+
+    pub(super) fn count(self) -> Result<u32, Fault> {
+        let count = match self.node.get_ref() {
+            DeValue::Integer(number) => u32::from_str_radix(number.as_str(), number.radix()).ok(),
+            DeValue::String(text) => text.trim().parse().ok(),
+            _ => None,
+        };
+        count.ok_or_else(|| self.expected("a whole number from 0 to 4294967295"))
+    }
+
+    pub(super) fn flag(self) -> Result<bool, Fault> {
+        let flag = self.text().ok().and_then(|text| text.parse().ok());
+        flag.ok_or_else(|| self.expected("true or false"))
+    }
+
+    pub(super) fn ranges(self) -> Result<Ranges, Fault> {
+        if let DeValue::Integer(_) = self.node.get_ref() {
+            let number = self.as_written();
+            let hint =
+                format!(r#"write "1-{number}" for so many tasks, or "{number}" for that one"#);
+            return Err(self
+                .fault("a bare number in `array` could be a count or an index")
+                .hint(hint));
+        }
+        let parts: Vec<_> = self.items().into_iter().map(Self::text).collect::<Result<_, _>>()?;
+        parts.join(",").parse().map_err(|error| self.invalid(error))
+    }
+
+    /// The items of a list. A single value is a list of one.
+    pub(super) fn items(self) -> Vec<Self> {
+        match self.node.get_ref() {
+            DeValue::Array(items) => items.iter().map(|node| Self { node, ..self }).collect(),
+            _ => vec![self],
+        }
+    }
+
+    pub(super) fn entries(self) -> Result<Vec<Entry<'a>>, Fault> {
+        match self.node.get_ref() {
+            DeValue::Table(table) => Ok(entries(table, self.source)),
+            _ => Err(self.expected(r#"a table, such as { name = "value" }"#)),
+        }
+    }
+}
