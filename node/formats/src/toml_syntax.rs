@@ -1,21 +1,56 @@
 //! Any TOML file, with the parser's errors put into a user's words.
 
 use serde::de::DeserializeOwned;
-use toml::de::{DeTable, Error};
+use toml::Spanned;
+use toml::de::{DeTable, Deserializer, Error};
+use toml_parser::{Source, lexer::TokenKind};
 
 use crate::diagnostic::{Diagnostic, Fault};
 use crate::{suggest, text};
+
+const MAX_DEPTH: usize = 64;
 
 /// Reads a TOML file in any common encoding. A key or enum value that `T` refuses as unknown
 /// gets a suggestion.
 pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
     let text = text::decode(bytes)?;
-    toml::from_str(&text).map_err(|error| explain(&error, &text).locate(&text))
+    let read =
+        |tree| T::deserialize(Deserializer::from(tree)).map_err(|error| explain(&error, &text));
+    parse(&text).and_then(read).map_err(|fault| fault.locate(&text))
 }
 
 /// The file's tree, with the place of every key and value.
-pub(crate) fn parse(text: &str) -> Result<DeTable<'_>, Fault> {
-    DeTable::parse(text).map(toml::Spanned::into_inner).map_err(|error| explain(&error, text))
+pub(crate) fn parse(text: &str) -> Result<Spanned<DeTable<'_>>, Fault> {
+    limit_depth(text)?;
+    DeTable::parse(text).map_err(|error| explain(&error, text))
+}
+
+/// The parser limits brackets and dotted keys each on their own. Together they multiply, to a
+/// tree so deep that dropping it overflows the stack.
+fn limit_depth(text: &str) -> Result<(), Fault> {
+    // For each open bracket, the depth of the items in it.
+    let mut open = Vec::new();
+    let mut depth = 0;
+    for token in Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::Dot => depth += 1,
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
+                depth += 1;
+                open.push(depth);
+            }
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                depth = open.pop().map_or(0, |inside| inside - 1);
+            }
+            TokenKind::Newline if open.is_empty() => depth = 0,
+            TokenKind::Comma => depth = open.last().copied().unwrap_or(0),
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            let message = format!("the file is past the limit of {MAX_DEPTH} levels of nesting");
+            return Err(Fault::new(token.span().start(), message));
+        }
+    }
+    Ok(())
 }
 
 fn explain(error: &Error, text: &str) -> Fault {
@@ -29,18 +64,30 @@ fn explain(error: &Error, text: &str) -> Fault {
             return suggest::unknown(offset, kind, word, &known);
         }
     }
-    let fault = Fault::new(offset, message.replace("missing field", "missing key"));
+    let culprit = error.span().and_then(|span| text.get(span)).unwrap_or_default();
+    let fault = match message {
+        "duplicate key" => Fault::new(offset, format!("`{culprit}` is given twice")),
+        _ => Fault::new(offset, message.replace("missing field", "missing key")),
+    };
     let line_start = text.get(..offset).and_then(|head| head.rfind('\n')).map_or(0, |end| end + 1);
-    let line = text[line_start..].lines().next().unwrap_or_default();
-    if line.contains(['“', '”', '‘', '’']) {
-        fault.hint("this line has typographic quotes; TOML needs straight ones")
-    } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
-        fault.hint("this line has a no-break or zero-width space; type it again")
-    } else if message.contains("escape") || message.contains("unicode value") {
-        fault.hint("between 'single quotes' a backslash stands for itself")
-    } else if message.contains("invalid float") || message.contains("invalid integer") {
-        fault.hint("a value with a unit goes in quotes, as in \"200M\"")
-    } else {
-        fault
+    match likely_slip(message, text[line_start..].lines().next().unwrap_or_default()) {
+        Some(hint) => fault.hint(hint),
+        None => fault,
     }
+}
+
+/// The usual cause of a syntax error, where the parser sees only its effect.
+fn likely_slip(message: &str, line: &str) -> Option<&'static str> {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    Some(if line.contains(['“', '”', '‘', '’']) {
+        "this line has typographic quotes; TOML needs straight ones"
+    } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
+        "this line has a no-break or zero-width space; type it again"
+    } else if says(&["escape", "unicode value"]) {
+        "between 'single quotes' a backslash stands for itself"
+    } else if says(&["invalid float", "invalid date", "invalid time", "must be quoted"]) {
+        r#"text, sizes, times and ranges go in quotes, as in "200M""#
+    } else {
+        return None;
+    })
 }

@@ -193,7 +193,7 @@ pub(super) fn link_inputs(
     let input = Input::from_path(&path).map_err(|error| element.fault(error))?;
     builder.job.step.stdin = Some(input.target.clone());
     if !path.parse().is_ok_and(|path| builder.stages(&path) || unstaged.contains(&path)) {
-        let message = format!("no <DataStaging> brings {path}, so it is read from this machine");
+        let message = format!("no <DataStaging> brings {path}, so it is staged from the submitter");
         builder.warnings.push(element.fault(message));
         builder.add_input(element.offset(), input)?;
     }

@@ -64,6 +64,24 @@ impl<'a> Element<'a> {
             .map(|found| found.value().trim())
     }
 
+    /// A warning for each attribute that JSDL does not define, here and below.
+    pub(super) fn unread_attributes(self) -> impl Iterator<Item = Fault> {
+        const KNOWN: [&str; 5] = ["id", "name", "filesystemName", "exclusiveBound", "epsilon"];
+        let standard = self.0.descendants().filter(|&node| Self(node).is_jsdl());
+        standard
+            .flat_map(|node| node.attributes())
+            .filter(|found| {
+                !found.namespace().is_some_and(|uri| uri.starts_with("http://www.w3.org/"))
+            })
+            .filter(|found| !KNOWN.iter().any(|name| name.eq_ignore_ascii_case(found.name())))
+            .map(|found| {
+                Fault::new(
+                    found.range().start,
+                    format!("the attribute `{}` is ignored", found.name()),
+                )
+            })
+    }
+
     pub(super) fn elements(self) -> impl Iterator<Item = Self> {
         self.0.children().filter(Node::is_element).map(Self)
     }
@@ -148,9 +166,7 @@ impl<'a> Element<'a> {
                 builder.warnings.push(child.fault(format!("the empty {child} is ignored")));
                 return Ok(());
             }
-            (name, _) => {
-                suggest::unknown(child.offset(), &format!("element of {self}:"), name, known)
-            }
+            (name, _) => suggest::unknown(child.offset(), "element", name, known),
         })
     }
 }

@@ -47,6 +47,7 @@ pub(crate) fn lower(text: &str) -> Result<Builder, Fault> {
     if let Some(section) = sections.one("JobIdentification")? {
         identify(section, &mut builder)?;
     }
+    builder.warnings.extend(root.unread_attributes());
     Ok(builder)
 }
 
@@ -70,8 +71,9 @@ fn job_definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Elemen
             return Err(fault.hint("put each <JobDefinition> in a file of its own"));
         }
         _ => {
-            return Err(root
-                .fault(format!("this XML is not JSDL: its root is <{name}>, not <JobDefinition>")));
+            return Err(root.fault(format!(
+                "this XML is not JSDL: its root is <{name}>, not <JobDefinition>"
+            )));
         }
     }
     Ok(root)

@@ -16,6 +16,8 @@ use crate::{Input, suggest, toml_syntax};
 /// The hint for a file that is far from being a job.
 pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostname"]"#;
 
+const MOVE_UP: &str = "move it above the first [table]";
+
 const KEYS: [&str; 20] = [
     "name",
     "command",
@@ -50,21 +52,14 @@ const SYNONYMS: [(&str, &[&str]); 5] = [
 
 pub(crate) fn lower(text: &str) -> Result<Builder, Fault> {
     let table = toml_syntax::parse(text)?;
-    let entries = value::entries(&table, text);
+    let entries = value::entries(table.get_ref(), text);
     if let Some(stranger) = entries.iter().find(|entry| !KEYS.contains(&entry.key)) {
         return Err(unknown_key(stranger));
     }
-    let (programs, others): (Vec<_>, Vec<_>) =
-        entries.iter().partition(|entry| matches!(entry.key, "command" | "script"));
+    let (programs, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| is_program(entry));
     match programs[..] {
         [_] => {}
-        [] => {
-            return Err(Fault::new(
-                0,
-                "the job has nothing to run: no `command` or `script` at its top level",
-            )
-            .hint(SMALLEST));
-        }
+        [] => return Err(nothing_to_run(&entries)),
         [_, second, ..] => {
             return Err(Fault::new(second.offset, "a job has a `command` or a `script`, not both"));
         }
@@ -76,6 +71,19 @@ pub(crate) fn lower(text: &str) -> Result<Builder, Fault> {
         builder.validate(entry.offset)?;
     }
     Ok(builder)
+}
+
+fn is_program(entry: &Entry) -> bool {
+    matches!(entry.key, "command" | "script")
+}
+
+fn nothing_to_run(entries: &[Entry]) -> Fault {
+    let message = "the job has nothing to run: no `command` or `script` at its top level";
+    let mut nested = entries.iter().flat_map(|table| table.value.entries().unwrap_or_default());
+    match nested.find(is_program) {
+        Some(program) => Fault::new(program.offset, message).hint(MOVE_UP),
+        None => Fault::new(0, message).hint(SMALLEST),
+    }
 }
 
 fn unknown_key(&Entry { key, offset, .. }: &Entry) -> Fault {
@@ -102,7 +110,7 @@ fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
             let mut words = words.into_iter();
             step.executable = words.next().unwrap_or_default();
             step.arguments = words.collect();
-            if step.arguments.is_empty() && step.executable.contains(' ') {
+            if step.arguments.is_empty() && step.executable.contains(char::is_whitespace) {
                 let message =
                     format!("{:?} is taken as one program's name, spaces and all", step.executable);
                 builder
@@ -173,7 +181,7 @@ fn table<'a>(
         if table.value.has_header() && KEYS.contains(&key) {
             let message =
                 format!("`{key}` is part of [{}] here, not a setting of the job", table.key);
-            let fault = Fault::new(offset, message).hint("move it above the first [table]");
+            let fault = Fault::new(offset, message).hint(MOVE_UP);
             if value.text().is_err() {
                 return Err(fault);
             }

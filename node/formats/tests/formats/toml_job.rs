@@ -1,0 +1,158 @@
+use smartgrid_proto::{Needs, Size, Span, Step};
+
+use crate::{FULL_TOML, accepted, command, inputs, refused, warned};
+
+/// A job whose second line onwards is `keys`.
+fn job(keys: &str) -> String {
+    format!("command = [\"true\"]\n{keys}")
+}
+
+#[test]
+fn every_key_reaches_the_job() {
+    let draft = accepted(FULL_TOML);
+    let expected = Step {
+        executable: "/bin/sh".into(),
+        arguments: vec!["-c".into(), "sort names.txt > sorted.txt\nwc -l\n".into()],
+        env: [("LANG".into(), "C".into()), ("THREADS".into(), "4".into())].into(),
+        stdin: "data/rows.csv".parse().ok(),
+        stdout: "count.txt".parse().ok(),
+        stderr: "logs/errors.txt".parse().ok(),
+        outputs: vec!["sorted.txt".parse().unwrap()],
+        needs: Needs {
+            cores: 4,
+            memory: Size(1536 << 20),
+            disk: Size(200 << 20),
+            gpus: 1,
+            time: Some(Span::from_secs(5400)),
+            network: true,
+            require: [("avx".into(), "true".into()), ("cuda".into(), "12.10".into())].into(),
+            sites: ["annex".into(), "lab".into()].into(),
+        },
+        array: "1-10".parse().ok(),
+        retries: 2,
+        ..Step::default()
+    };
+    assert_eq!(draft.job.step, expected);
+    assert_eq!(draft.job.name.as_deref(), Some("café census"));
+    assert_eq!(
+        inputs(&draft),
+        [
+            "../tables/ages.csv -> ages.csv",
+            "data/rows.csv -> data/rows.csv",
+            "names.txt -> names.txt"
+        ]
+    );
+    assert_eq!((draft.format.to_string().as_str(), draft.warnings), ("toml", vec![]));
+}
+
+#[test]
+fn short_forms_mean_what_they_seem_to() {
+    let step =
+        accepted(job("site = 'lab'\narray = [1, '5-7']\ntime = 00:01:30\nat_most_once = true"))
+            .job
+            .step;
+    assert_eq!(step.needs.sites, ["lab".into()].into());
+    assert_eq!(step.array, "1,5-7".parse().ok());
+    assert_eq!((step.needs.time, step.at_most_once), (Some(Span::from_secs(90)), true));
+    assert_eq!(command(&accepted("command = ['sleep', 0.50]")), ["sleep", "0.50"]);
+}
+
+#[test]
+fn a_job_has_exactly_one_thing_to_run() {
+    refused("name = 'idle'", "nothing to run");
+    refused("script = ' '", "nothing to run");
+    refused("command = []", "job:1:1: the job names no program");
+    refused(job("script = 'true'"), "job:2:1: a job has a `command` or a `script`, not both");
+}
+
+#[test]
+fn a_command_is_never_split() {
+    refused("command = 'ls -l'", r#"(write command = ["echo", "hello"], or script ="#);
+    warned(&accepted("command = ['ls -l']"), "spaces and all");
+}
+
+#[test]
+fn a_script_is_handed_to_the_interpreter_that_it_names() {
+    for (line, expected) in [
+        ("#!/bin/bash -e", &["/bin/bash", "-e", "-c"][..]),
+        ("#!/bin/sh -", &["/bin/sh", "-c"]),
+        ("#! /usr/bin/env python3.12", &["/usr/bin/env", "python3.12", "-c"]),
+        ("#!/usr/bin/env -S perl -w", &["/usr/bin/env", "perl", "-w", "-e"]),
+    ] {
+        let script = format!("{line}\nbody");
+        let draft = accepted(format!("script = '''{script}'''"));
+        assert_eq!(command(&draft), [expected, &[&script]].concat());
+    }
+    refused("script = '#!/usr/bin/awk -f'", "cannot be handed to \"/usr/bin/awk -f\"");
+}
+
+#[test]
+fn placeholders_are_reserved_outside_scripts() {
+    refused("command = ['wc', '{{book}}']", "job:1:18: unknown placeholder {{book}}");
+    for key in ["stdin", "stdout", "stderr", "inputs", "outputs", "env.A"] {
+        refused(job(&format!("{key} = 'a-{{{{n}}}}'")), "write {{{{n}}}}");
+    }
+    assert_eq!(command(&accepted("command = ['{{{{end}}}}', '{{.Id}}']")), ["{{end}}", "{{.Id}}"]);
+    assert_eq!(command(&accepted("script = 'echo {{n}}'"))[2], "echo {{n}}");
+}
+
+#[test]
+fn a_wrong_key_gets_a_suggestion() {
+    refused(job("memroy = '1G'"), "job:2:1: unknown key `memroy` (did you mean `memory`?)");
+    refused(job("cpus = 2"), "did you mean `cores`?");
+    refused("comand = ['true']", "did you mean `command`?");
+    refused(job("colour = 'red'"), "expected one of: name, command");
+}
+
+#[test]
+fn flows_and_sweeps_are_refused_by_name() {
+    refused("[steps.count]\ncommand = ['wc']", "flows of `steps` are not supported");
+    refused(job("for_each.n = [1, 2]"), "`for_each` is not supported");
+}
+
+#[test]
+fn an_invalid_job_is_blamed_on_the_key_at_fault() {
+    for (keys, expected) in [
+        ("cores = 0\nretries = 1", "job:2:1: a task needs at least one core"),
+        ("retries = 1\ntime = '0s'", "job:3:1: a time limit of zero"),
+        ("at_most_once = true\nretries = 1", "job:3:1: a job that runs at most once"),
+        ("array = '0-10000000'", "job:2:1: the job has 10000001 tasks"),
+        ("array = 100", "a count or an index"),
+        ("cores = -1", "job:2:9: `cores` takes a whole number"),
+        ("memory = 200", "job:2:10: `memory`: \"200\" is not a size with a unit"),
+        ("outputs = ['a',\n '../b']", "job:3:2: `outputs`: \"../b\" is not a path inside"),
+        ("site = 'lab, annex'", "is not a site name"),
+        ("env = { 'A=B' = 1 }", "cannot be the name of an environment variable"),
+    ] {
+        refused(job(keys), expected);
+    }
+}
+
+#[test]
+fn a_syntax_error_names_the_likely_slip() {
+    refused(job("array = 1-100"), "go in quotes");
+    refused(job("name = “census”"), "typographic quotes");
+    refused(job("name =\u{a0}'census'"), "no-break");
+    refused(job(r#"name = "C:\data""#), "backslash");
+    refused(job("cores = 1\ncores = 2"), "job:3:1: `cores` is given twice");
+}
+
+#[test]
+fn a_key_that_a_table_swallowed_is_noticed() {
+    warned(&accepted(job("[env]\nA = 1\ncores = 8")), "job:4:1: `cores` is part of [env]");
+    refused(job("[require]\ninputs = ['a']"), "move it above");
+    refused("[env]\ncommand = ['true']", "job:2:1: the job has nothing to run");
+    assert_eq!(accepted(job("require = { disk = 'ssd' }")).warnings, []);
+}
+
+#[test]
+fn a_file_is_staged_once() {
+    let draft = accepted(job("stdin = 'data/a'\ninputs = ['./data/', 'b', './b', 'data']"));
+    assert_eq!(inputs(&draft), ["b -> b", "./data/ -> data"]);
+    refused(job("inputs = ['/x/a', '/y/a']"), "job:2:19: /x/a and /y/a would both land at a");
+}
+
+#[test]
+fn a_pattern_among_the_outputs_draws_a_warning() {
+    warned(&accepted(job("outputs = ['*.txt']")), "not as a pattern");
+}
