@@ -1,1 +1,22 @@
-//! A node's ant runtime: overlay upkeep, discovery and monitoring.
+//! A node's Nest: the overlay and its BlåtAnt ants, discovery, and monitoring.
+//!
+//! [`Nest`] is a pure state machine. [`Event`]s and the time go in, [`Effect`]s come out, and it
+//! meets the MaGate only in the [tables](smartgrid_datastore::meet) of the store. It neither signs
+//! nor verifies: whoever drives it vouches for the sender of a message and for every advert in it.
+//!
+//! The modules under `state` hold what a Nest knows and send nothing. Each of the others adds one
+//! of its behaviours. `docs/overlay.md` tells how they work together.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod blatant;
+mod discovery;
+mod monitor;
+mod nest;
+mod news;
+mod overlay;
+mod settings;
+mod state;
+
+pub use nest::{Effect, Event, Nest};
+pub use settings::Settings;

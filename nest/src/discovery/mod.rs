@@ -1,0 +1,42 @@
+//! Finding sites: the searches of this node, and the ants that carry anyone's.
+
+mod quests;
+mod seekers;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use smartgrid_proto::{Query, SiteId, Time};
+
+use crate::state::directory::Directory;
+use quests::Quest;
+
+/// How many sites that answer one search are safe from eviction.
+const KEPT: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Discovery {
+    quests: BTreeMap<Query, Quest>,
+    /// The walkers that this node has sent in this round.
+    walkers: usize,
+    /// When this node last started a flood.
+    flooded: Option<Time>,
+    /// The latest floods to have come by, oldest first.
+    floods: VecDeque<u64>,
+}
+
+impl Discovery {
+    pub(crate) fn begin_round(&mut self) {
+        self.walkers = 0;
+    }
+
+    /// The sites to keep for the sake of the searches: those last heard from in person.
+    pub(crate) fn answers(&self, directory: &Directory) -> BTreeSet<SiteId> {
+        let answers = self.quests.keys().flat_map(|query| {
+            let mut sites: Vec<_> =
+                directory.matching(query).map(|(site, contact)| (contact.heard, site)).collect();
+            sites.sort_unstable();
+            sites.into_iter().rev().take(KEPT).map(|(_, site)| site)
+        });
+        answers.collect()
+    }
+}

@@ -1,0 +1,259 @@
+//! Who is alive. A site goes down only when it fails this node's own probes, or says goodbye, and
+//! comes back only when it speaks for itself.
+
+use std::collections::BTreeMap;
+
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_proto::wire::v1::Errand;
+use smartgrid_proto::{Advert, Signed, SiteId, Time};
+
+use crate::state::directory::{Contact, can_be_dialled};
+use crate::{Effect, Nest};
+
+/// The rounds of silence after which a site is probed, by how much its death would matter.
+mod patience {
+    /// A watched site, or a neighbour in a small community.
+    pub(super) const CLOSE: u32 = 3;
+    /// A neighbour in a large community.
+    pub(super) const NEIGHBOUR: u32 = 8;
+    /// Any site in a small community. This keeps connections from closing as idle.
+    pub(super) const MEMBER: u32 = 45;
+    /// A site in the cache of a large one, of which no ant has brought word either.
+    pub(super) const CACHED: u32 = 300;
+}
+
+/// How many probes, two a round, a site may leave unanswered.
+const TRIES: u8 = 6;
+
+/// The most rounds between knocks at a site that is down.
+const KNOCK: u32 = 64;
+/// The same, when much depends on it.
+const URGENT_KNOCK: u32 = 4;
+
+/// The rounds between two looks at what changes slowly.
+const SWEEP: u64 = 16;
+
+struct Probe {
+    due: Time,
+    sent: u8,
+    /// A connection failed before the latest was sent.
+    after_failure: bool,
+}
+
+/// The probes that await an answer.
+#[derive(Default)]
+pub(crate) struct Probes(BTreeMap<SiteId, Probe>);
+
+impl Probes {
+    pub(crate) fn next_due(&self) -> Option<Time> {
+        self.0.values().map(|probe| probe.due).min()
+    }
+}
+
+impl Nest {
+    /// Takes a message as a sign of life, unless it comes from an earlier life of its sender.
+    pub(crate) fn hear(&mut self, sender: &Signed<Advert>, errand: &Errand) -> bool {
+        let site = sender.site();
+        let before = self.directory.get(site).map(|old| (old.is_up(), old.advert().version.boot));
+        match before {
+            Some((true, boot)) if sender.version.boot < boot => return false,
+            // Either the message is very late, and probes will tell, or the site lost its store.
+            Some((false, boot)) if sender.version.boot < boot => self.directory.remove(site),
+            _ => {}
+        }
+        let contact = self.directory.file(sender, self.now);
+        contact.heard = Some(self.now);
+        if matches!(errand, Errand::Leave { .. }) {
+            return true;
+        }
+        self.peers.note(contact.advert());
+        self.directory.mark(site, Liveness::Up, self.now);
+        self.probes.0.remove(&site);
+
+        if let Some((false, boot)) = before {
+            tracing::debug!(peer = %site.tag(), "a site is up");
+            // The message may have been sent before the site died.
+            self.probe(site);
+            if boot == sender.version.boot {
+                self.reunite(sender);
+            }
+        }
+        if !matches!(before, Some((true, _))) {
+            self.tell_those_who_dial_out(sender);
+            self.refill();
+        }
+        true
+    }
+
+    /// Finds out whether a site that counts as up still is.
+    pub(crate) fn probe(&mut self, site: SiteId) {
+        if self.directory.is_up(site) && !self.probes.0.contains_key(&site) {
+            let due = self.now + self.settings.round / 2;
+            self.probes.0.insert(site, Probe { due, sent: 1, after_failure: false });
+            self.send_probe(site);
+        }
+    }
+
+    /// Tries a site that is down, once.
+    pub(crate) fn knock(&mut self, site: SiteId) {
+        if let Some(contact) = self.directory.get_mut(site) {
+            contact.knocked = Some(self.now);
+            self.send_probe(site);
+        }
+    }
+
+    pub(crate) fn repeat_probes(&mut self) {
+        let due = self.probes.0.iter().filter(|(_, probe)| probe.due <= self.now);
+        for site in due.map(|(site, _)| *site).collect::<Vec<_>>() {
+            let Some(probe) = self.probes.0.get_mut(&site) else { continue };
+            // Counting tries, not time, keeps a node that was suspended from burying everyone.
+            if probe.sent < TRIES && self.directory.is_up(site) {
+                probe.sent += 1;
+                probe.due = self.now + self.settings.round / 2;
+                self.send_probe(site);
+            } else {
+                self.presume_dead(site);
+            }
+        }
+    }
+
+    pub(crate) fn on_disconnected(&mut self, site: SiteId) {
+        let Some(contact) = self.directory.get(site).filter(|contact| contact.is_up()) else {
+            return;
+        };
+        if !can_be_dialled(contact.advert()) {
+            // A failure proves nothing: give it the time of all the tries to call again.
+            return self.probe(site);
+        }
+        if self.probes.0.get(&site).is_some_and(|probe| probe.after_failure && probe.sent > 0) {
+            return self.presume_dead(site);
+        }
+        // A site that answers and hangs up, again and again, must not make a tight loop.
+        let pause = self.settings.round / 2;
+        let due = contact.knocked.map_or(self.now, |knocked| self.now.max(knocked + pause));
+        self.probes.0.insert(site, Probe { due, sent: 0, after_failure: true });
+        if due == self.now {
+            self.probes.0.insert(site, Probe { due: due + pause, sent: 1, after_failure: true });
+            self.knock(site);
+        }
+    }
+
+    /// Sites tend to fail together, and one whose neighbours all died has nobody to report it.
+    /// So a death calls the roll.
+    pub(crate) fn on_obituary(&mut self, site: SiteId) {
+        self.probe(site);
+        if self.directory.is_small() {
+            let silent = |contact: &Contact| !self.is_recent(contact.heard, patience::CLOSE);
+            let sites = self.directory.live().filter(|(_, contact)| silent(contact));
+            for site in sites.map(|(site, _)| site).collect::<Vec<_>>() {
+                self.probe(site);
+            }
+        }
+    }
+
+    fn presume_dead(&mut self, site: SiteId) {
+        self.probes.0.remove(&site);
+        let Some(contact) = self.directory.get(site).filter(|contact| contact.is_up()) else {
+            return;
+        };
+        let was_neighbour = self.links.contains(site);
+        if was_neighbour {
+            // If this is a partition, the lost neighbours are the way back across it.
+            self.peers.insist(contact.advert(), &self.directory);
+        }
+        if was_neighbour || self.directory.is_small() || self.watched.contains(&site) {
+            tracing::info!(peer = %site.tag(), "a site does not answer");
+        }
+        self.effects.push_back(Effect::Hangup(site));
+        self.bury(site);
+        if was_neighbour && self.directory.is_small() {
+            for other in self.live_sites() {
+                self.send(other, Errand::Obituary(site));
+            }
+            self.on_obituary(site);
+        }
+        self.refill();
+    }
+
+    pub(crate) fn bury(&mut self, site: SiteId) {
+        self.probes.0.remove(&site);
+        self.directory.mark(site, Liveness::Down, self.now);
+        if let Some(contact) = self.directory.get_mut(site) {
+            contact.knocked = Some(self.now);
+        }
+        self.colony.forget(site);
+        self.drop_link(site);
+    }
+
+    /// One round's worth of probes and knocks.
+    pub(crate) fn monitor(&mut self, round: u64) {
+        let is_small = self.directory.is_small();
+        let for_neighbours = if is_small { patience::CLOSE } else { patience::NEIGHBOUR };
+        let neighbours = self.links.sites().map(|site| (site, for_neighbours));
+        let watched = self.watched.iter().map(|&site| (site, patience::CLOSE));
+        let heard = |site| self.directory.get(site).and_then(|contact| contact.heard);
+        let mut silent: Vec<_> = (neighbours.chain(watched))
+            .filter(|&(site, patience)| !self.is_recent(heard(site), patience))
+            .map(|(site, _)| site)
+            .collect();
+
+        let is_sweep = round.is_multiple_of(SWEEP);
+        if is_small || is_sweep {
+            let is_silent = |contact: &Contact| match is_small {
+                true => !self.is_recent(contact.heard, patience::MEMBER),
+                false => !self.is_recent(Some(contact.seen), patience::CACHED),
+            };
+            let sites = self.directory.live().filter(|(_, contact)| is_silent(contact));
+            silent.extend(sites.map(|(site, _)| site));
+        }
+        silent.into_iter().for_each(|site| self.probe(site));
+
+        if !self.directory.all_up() {
+            let due = self.directory.iter().filter(|&(site, down)| self.is_knock_due(site, down));
+            for site in due.map(|(site, _)| site).collect::<Vec<_>>() {
+                self.knock(site);
+            }
+            if is_sweep {
+                self.forget_the_dead();
+            }
+        }
+    }
+
+    fn is_knock_due(&self, site: SiteId, contact: &Contact) -> bool {
+        if contact.is_up() || !can_be_dialled(contact.advert()) {
+            return false;
+        }
+        let is_watched = self.watched.contains(&site);
+        if !(is_watched || self.directory.is_small() || self.peers.contains(site)) {
+            return false;
+        }
+        // A site that comes back calls those it remembers, but it cannot call one that dials out.
+        let is_urgent = is_watched || !can_be_dialled(&self.advert);
+        let longest = self.rounds(if is_urgent { URGENT_KNOCK } else { KNOCK });
+        // Waiting as long again as it had been down at the last knock doubles the pause.
+        contact.knocked.is_none_or(|at| self.now - at >= (at - contact.seen).min(longest))
+    }
+
+    fn forget_the_dead(&mut self) {
+        // To a node that is cut off, the dead are its only way back.
+        if self.links.degree() == 0 {
+            return;
+        }
+        let gone = self.directory.iter().filter(|(site, contact)| {
+            !contact.is_up()
+                && !self.is_recent(Some(contact.seen), self.settings.forget_after)
+                && !self.watched.contains(site)
+        });
+        for site in gone.map(|(site, _)| site).collect::<Vec<_>>() {
+            self.directory.remove(site);
+            self.peers.forget(site);
+        }
+        if self.peers.is_mostly_down(&self.directory)
+            && let Some((_, contact)) = (self.directory.live())
+                .filter(|(site, _)| !self.peers.contains(*site))
+                .max_by_key(|(_, contact)| contact.seen)
+        {
+            self.peers.insist(contact.advert(), &self.directory);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! How links are made and lost: joining, refilling, bridging and leaving.
+
+use smartgrid_proto::wire::v1::Errand;
+use smartgrid_proto::{Address, Advert, HomeTag, Signed, SiteId};
+
+use crate::state::directory::can_be_dialled;
+use crate::state::links::{MAX_DEGREE, MIN_DEGREE};
+use crate::{Effect, Nest};
+
+/// How often an introduction is passed on in search of a node with room.
+const INTRODUCTION_HOPS: u8 = 8;
+
+/// The rounds for which messages from before a link may still arrive.
+const GRACE: u32 = 2;
+
+/// The fewest rounds between two bridges to sites that came back. A healed partition brings back
+/// many at once, and needs few bridges.
+const BRIDGE_PAUSE: u32 = 64;
+
+impl Nest {
+    pub(crate) fn dial_bootstrap(&mut self) {
+        while let Some(address) = self.bootstrap.dial(self.links.degree() == 0, self.now) {
+            self.effects.push_back(Effect::Dial(address));
+        }
+    }
+
+    pub(crate) fn on_dialled(&mut self, address: &Address, site: SiteId) {
+        let may_be_apart = self.bootstrap.answered(address, site);
+        if site == self.id {
+            return self.bootstrap.rest(site, &mut self.random, self.now);
+        }
+        if may_be_apart || self.links.degree() == 0 {
+            self.ask_around(site);
+            self.ask_for_link(site, true);
+        } else {
+            self.send_probe(site);
+        }
+    }
+
+    /// A peer that was out of reach without having restarted may have been beyond a partition.
+    pub(crate) fn reunite(&mut self, advert: &Signed<Advert>) {
+        if self.peers.contains(advert.site()) && !self.is_recent(self.bridged, BRIDGE_PAUSE) {
+            self.bridged = Some(self.now);
+            if self.links.promised() < MAX_DEGREE {
+                self.ask_for_link(advert.site(), true);
+            } else {
+                self.pass_on(advert.clone(), INTRODUCTION_HOPS);
+            }
+        }
+    }
+
+    pub(crate) fn ask_for_link(&mut self, site: SiteId, bridge: bool) {
+        if self.is_stranger(site) && self.links.promised() < MAX_DEGREE {
+            self.links.ask(site, self.now);
+            self.send(site, Errand::Link { bridge });
+        }
+    }
+
+    pub(crate) fn on_link(&mut self, asker: &Signed<Advert>, beyond: Vec<HomeTag>, bridge: bool) {
+        let site = asker.site();
+        if self.accept(site, beyond) {
+            self.send(site, Errand::Linked);
+        } else {
+            self.send(site, Errand::Unlink);
+            if bridge {
+                self.pass_on(asker.clone(), INTRODUCTION_HOPS);
+            }
+        }
+    }
+
+    pub(crate) fn on_linked(&mut self, site: SiteId, beyond: Vec<HomeTag>) {
+        if !self.accept(site, beyond) {
+            self.send(site, Errand::Unlink);
+        }
+    }
+
+    /// The next round refills: to do so at once would race through a community without room.
+    pub(crate) fn on_unlink(&mut self, site: SiteId) {
+        self.drop_link(site);
+    }
+
+    /// Links to a site, or finds a node nearby that has room to.
+    pub(crate) fn introduce(&mut self, advert: Signed<Advert>, hops: u8) {
+        if self.links.promised() < MAX_DEGREE {
+            self.ask_for_link(advert.site(), false);
+        } else if self.is_stranger(advert.site()) && hops > 0 {
+            self.pass_on(advert, hops.min(INTRODUCTION_HOPS) - 1);
+        }
+    }
+
+    fn pass_on(&mut self, site: Signed<Advert>, hops: u8) {
+        let roomiest = self.links.iter().min_by_key(|(_, link)| {
+            // The random part settles ties.
+            (link.beyond.len(), self.random.u8(..))
+        });
+        if let Some((neighbour, _)) = roomiest {
+            self.send(neighbour, Errand::Introduce { site, hops });
+        }
+    }
+
+    /// Repairs a link that only one end believes in, after a lost message or a restart.
+    pub(crate) fn compare_links(&mut self, site: SiteId, theirs: &[HomeTag], errand: &Errand) {
+        let is_claimed = theirs.contains(&self.id.tag());
+        let (is_asked, grace) = (self.links.is_asked(site), self.rounds(GRACE));
+        match (self.links.get_mut(site), errand) {
+            (Some(link), _) if is_claimed => theirs.clone_into(&mut link.beyond),
+            (_, Errand::Link { .. } | Errand::Linked | Errand::Leave { .. }) => {}
+            (Some(link), _) if self.now - link.since >= grace => self.drop_link(site),
+            (None, _) if is_claimed && is_asked => self.on_linked(site, theirs.to_vec()),
+            (None, _) if is_claimed => self.send(site, Errand::Unlink),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn tend_links(&mut self) {
+        let (now, round) = (self.now, self.settings.round);
+        self.links.give_up_requests(|asked| now - asked >= round);
+        self.links.evaporate();
+        self.refill();
+        if self.links.degree() == 0 {
+            self.bootstrap.hurry(now);
+        }
+    }
+
+    /// Asks known sites for links while there are too few.
+    pub(crate) fn refill(&mut self) {
+        let missing = MIN_DEGREE.saturating_sub(self.links.promised());
+        if missing == 0 {
+            return;
+        }
+        let mut candidates = self.live_sites();
+        candidates.retain(|&site| self.is_stranger(site));
+        self.random.shuffle(&mut candidates);
+        for site in candidates.into_iter().take(missing) {
+            self.ask_for_link(site, false);
+            // After a mass failure, this weeds the dead out of the candidates.
+            self.probe(site);
+        }
+    }
+
+    pub(crate) fn say_goodbye(&mut self) {
+        let advert = |site| Some(self.directory.get(site)?.advert().clone());
+        let ring: Vec<_> = self.links.sites().filter_map(advert).collect();
+        for (neighbour, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+            let heir = (next != neighbour).then(|| next.clone());
+            self.send(neighbour.site(), Errand::Leave { heir });
+        }
+        let is_small = self.directory.is_small();
+        for site in self.live_sites() {
+            if !self.links.contains(site) && (is_small || self.watched.contains(&site)) {
+                self.send(site, Errand::Leave { heir: None });
+            }
+        }
+    }
+
+    pub(crate) fn on_leave(&mut self, site: SiteId, heir: Option<Signed<Advert>>) {
+        tracing::info!(peer = %site.tag(), "a site has left");
+        self.bury(site);
+        if let Some(heir) = heir.filter(|heir| can_be_dialled(heir)) {
+            self.ask_for_link(heir.site(), true);
+        }
+    }
+
+    /// Makes a link if there is room, and tells whether there now is one.
+    fn accept(&mut self, site: SiteId, beyond: Vec<HomeTag>) -> bool {
+        if let Some(link) = self.links.get_mut(site) {
+            link.since = self.now;
+            return true;
+        }
+        let has_room = self.links.is_asked(site) || self.links.promised() < MAX_DEGREE;
+        if has_room {
+            tracing::debug!(peer = %site.tag(), "linked");
+            self.links.add(site, beyond, self.now);
+            self.stir_colony();
+        }
+        has_room
+    }
+
+    pub(crate) fn drop_link(&mut self, site: SiteId) {
+        if self.links.remove(site) {
+            tracing::debug!(peer = %site.tag(), "unlinked");
+            self.stir_colony();
+        }
+    }
+
+    fn is_stranger(&self, site: SiteId) -> bool {
+        site != self.id && !self.links.contains(site) && !self.links.is_asked(site)
+    }
+}

@@ -1,0 +1,146 @@
+//! The known sites: the advert cache, which the MaGate sees as [`Sites`].
+
+use std::collections::BTreeMap;
+
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_proto::{Advert, Query, Signed, SiteId, Time};
+
+/// A community is small while a node knows at most this many other live sites. There, every node
+/// keeps in touch with every other.
+pub(crate) const SMALL: usize = 64;
+
+/// Whether a site can be reached without a connection that it opened.
+pub(crate) fn can_be_dialled(advert: &Advert) -> bool {
+    !advert.addresses.is_empty() || !advert.relays.is_empty()
+}
+
+/// One known site.
+pub(crate) struct Contact {
+    advert: Signed<Advert>,
+    liveness: Liveness,
+    /// When it was last known to be alive or, if it is down, when it went down.
+    pub(crate) seen: Time,
+    /// When it last sent a message here.
+    pub(crate) heard: Option<Time>,
+    /// When it was last probed out of turn: while down, or because a connection closed.
+    pub(crate) knocked: Option<Time>,
+}
+
+impl Contact {
+    pub(crate) fn advert(&self) -> &Signed<Advert> {
+        &self.advert
+    }
+
+    pub(crate) fn is_up(&self) -> bool {
+        self.liveness == Liveness::Up
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Directory {
+    contacts: BTreeMap<SiteId, Contact>,
+    up: usize,
+    /// The rows of [`Sites`] that may be out of date.
+    dirty: Vec<SiteId>,
+}
+
+impl Directory {
+    pub(crate) fn get(&self, site: SiteId) -> Option<&Contact> {
+        self.contacts.get(&site)
+    }
+
+    pub(crate) fn get_mut(&mut self, site: SiteId) -> Option<&mut Contact> {
+        self.contacts.get_mut(&site)
+    }
+
+    pub(crate) fn is_up(&self, site: SiteId) -> bool {
+        self.get(site).is_some_and(Contact::is_up)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.contacts.len()
+    }
+
+    pub(crate) fn is_small(&self) -> bool {
+        self.up <= SMALL
+    }
+
+    pub(crate) fn all_up(&self) -> bool {
+        self.up == self.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (SiteId, &Contact)> {
+        self.contacts.iter().map(|(site, contact)| (*site, contact))
+    }
+
+    pub(crate) fn live(&self) -> impl Iterator<Item = (SiteId, &Contact)> {
+        self.iter().filter(|(_, contact)| contact.is_up())
+    }
+
+    pub(crate) fn matching(&self, query: &Query) -> impl Iterator<Item = (SiteId, &Contact)> {
+        self.live().filter(move |(site, contact)| match query {
+            // Spares a look at each advert.
+            Query::Site(tag) => site.tag() == *tag,
+            Query::Capable(_) | Query::Free(_) => query.matches(&contact.advert),
+        })
+    }
+
+    /// Files an advert unless a newer one is known. A site that was unknown starts out down.
+    pub(crate) fn file(&mut self, advert: &Signed<Advert>, now: Time) -> &mut Contact {
+        let site = advert.site();
+        let contact = self.contacts.entry(site).or_insert_with(|| {
+            self.dirty.push(site);
+            let advert = advert.clone();
+            Contact { advert, liveness: Liveness::Down, seen: now, heard: None, knocked: None }
+        });
+        if advert.version > contact.advert.version {
+            contact.advert = advert.clone();
+            self.dirty.push(site);
+        }
+        contact
+    }
+
+    /// Records whether a known site is alive, as of now.
+    pub(crate) fn mark(&mut self, site: SiteId, liveness: Liveness, now: Time) {
+        let Some(contact) = self.contacts.get_mut(&site) else { return };
+        contact.seen = now;
+        if std::mem::replace(&mut contact.liveness, liveness) != liveness {
+            self.up = if contact.is_up() { self.up + 1 } else { self.up - 1 };
+            self.dirty.push(site);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, site: SiteId) {
+        if let Some(contact) = self.contacts.remove(&site) {
+            self.up -= usize::from(contact.is_up());
+            self.dirty.push(site);
+        }
+    }
+
+    /// Shrinks to `capacity`, dropping the sites not seen for longest. Pinned sites stay, and
+    /// exceed the capacity rather than leave the others less than half of it.
+    pub(crate) fn evict(&mut self, capacity: usize, is_pinned: impl Fn(SiteId) -> bool) {
+        let mut by_age: Vec<_> = self.iter().map(|(site, contact)| (contact.seen, site)).collect();
+        by_age.sort_unstable();
+        let excess = self.len().saturating_sub(capacity);
+        let loose = by_age.into_iter().map(|(_, site)| site).filter(|&site| !is_pinned(site));
+        let mut oldest: Vec<_> = loose.take(excess + capacity / 2).collect();
+        oldest.truncate(oldest.len().saturating_sub(capacity / 2));
+        oldest.into_iter().for_each(|site| self.remove(site));
+    }
+
+    /// Rewrites the rows of [`Sites`] that have changed.
+    pub(crate) fn flush(&mut self, store: &mut Store) {
+        for site in std::mem::take(&mut self.dirty) {
+            let Some(Contact { advert, liveness, .. }) = self.contacts.get(&site) else {
+                store.unset::<Sites>(&site);
+                continue;
+            };
+            let row = Site { advert: advert.clone(), liveness: *liveness };
+            if store.row::<Sites>(&site) != Some(&row) {
+                store.set::<Sites>(site, row);
+            }
+        }
+    }
+}
