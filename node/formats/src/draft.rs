@@ -1,6 +1,6 @@
 //! A job as a file describes it, and the builder through which every format makes one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use smartgrid_proto::{InvalidJob, Job, RelPath, limits};
@@ -51,6 +51,7 @@ pub(crate) struct Builder {
     pub(crate) warnings: Vec<Fault>,
     pub(crate) unsupported: Vec<Fault>,
     inputs: BTreeMap<String, Input>,
+    outputs: BTreeSet<RelPath>,
 }
 
 impl Builder {
@@ -76,7 +77,7 @@ impl Builder {
             );
         }
         let outputs = &mut self.job.step.outputs;
-        if !outputs.contains(&path) {
+        if self.outputs.insert(path.clone()) {
             outputs.push(path);
         }
         within_entries(offset, "outputs", outputs.len())

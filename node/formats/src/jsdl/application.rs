@@ -76,7 +76,10 @@ pub(super) fn split<'a>(
     }
     let fault = application.fault("the job has nothing to run: it has no <Executable>");
     Err(match children.filled("ApplicationName")? {
-        Some(name) => fault.hint(format!("the application {:?} cannot be looked up by name; give its program in <POSIXApplication>", name.text()?)),
+        Some(name) => fault.hint(format!(
+            "applications are not looked up by name; give the program of {:?}",
+            name.text()?
+        )),
         None => fault,
     })
 }
