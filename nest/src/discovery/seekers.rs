@@ -23,19 +23,19 @@ impl Nest {
         self.forward(self.id, self.seeker(query, gait, FLOOD_HOPS));
     }
 
-    fn seeker(&self, query: &Query, gait: Gait, hops: u8) -> Seeker {
+    fn seeker(&self, query: &Query, gait: Gait, hops: u8) -> Box<Seeker> {
         let known = self.directory.matching(query).map(|(site, _)| site.tag());
-        Seeker {
+        Box::new(Seeker {
             origin: self.id,
             reply_to: self.advert.clone(),
             query: query.clone(),
             except: known.take(NestMessage::MAX_SITES).collect(),
             gait,
             hops,
-        }
+        })
     }
 
-    pub(crate) fn on_seeker(&mut self, from: SiteId, mut seeker: Seeker) {
+    pub(crate) fn on_seeker(&mut self, from: SiteId, mut seeker: Box<Seeker>) {
         if seeker.origin == self.id || !self.is_first_sight(&seeker.gait) {
             return;
         }
@@ -107,7 +107,7 @@ impl Nest {
         hits.into_iter().take(NestMessage::MAX_FOUND).map(|hit| hit.advert().clone()).collect()
     }
 
-    fn forward(&mut self, from: SiteId, mut seeker: Seeker) {
+    fn forward(&mut self, from: SiteId, mut seeker: Box<Seeker>) {
         let Some(hops) = seeker.hops.checked_sub(1) else { return };
         match &mut seeker.gait {
             Gait::Walk { visited } => {
@@ -116,7 +116,8 @@ impl Nest {
                     && let Some(next) =
                         self.links.depart(&mut self.random, |tag| visited.contains(&tag))
                 {
-                    self.send(next, Errand::Seek(Seeker { hops, ..seeker }));
+                    seeker.hops = hops;
+                    self.send(next, Errand::Seek(seeker));
                 }
             }
             Gait::Flood { .. } => {

@@ -65,7 +65,7 @@ pub enum Errand {
         hops: u8,
     },
     /// A discovery ant.
-    Seek(Seeker),
+    Seek(Box<Seeker>),
     /// What a discovery ant found. The origin confirms each site with the site itself.
     Found {
         /// Who asked: the receiver, or a neighbour of it that cannot be dialled.
@@ -161,7 +161,8 @@ impl NestMessage {
                     trail.len() <= Self::MAX_TRAIL
                         && trail.iter().all(|step| step.links.len() <= Self::MAX_LINKS)
                 }
-                Errand::Seek(Seeker { query, except, gait, .. }) => {
+                Errand::Seek(seeker) => {
+                    let Seeker { query, except, gait, .. } = &**seeker;
                     few(except)
                         && !matches!(gait, Gait::Walk { visited } if !few(visited))
                         && codec::encode(query).len() <= Self::MAX_QUERY_BYTES
