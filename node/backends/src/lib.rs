@@ -1,1 +1,30 @@
-//! What the DRM drives: the local runner and its confinement.
+//! What the DRM drives: the local runner, its confinement, and hardware detection.
+//!
+//! Three kinds of process take part. In the daemon, [`Local`] moves files between the file store
+//! and scratch, and sends orders. The *runner* outlives the daemon and holds each attempt until
+//! it is told to forget it. It forks a *helper* for each slot and job, which confines itself once
+//! and then spawns task after task in directories that it empties and reuses.
+//!
+//! This crate counts no resources and queues nothing: it starts what it is given, at once.
+
+mod account;
+mod confinement;
+mod error;
+mod hardware;
+mod helper;
+mod link;
+mod local;
+mod processes;
+mod protocol;
+mod removal;
+mod runner;
+mod scratch;
+mod settings;
+mod sys;
+
+pub use confinement::Confinement;
+pub use error::Error;
+pub use hardware::{Gpu, Hardware};
+pub use local::{Event, Local};
+pub use runner::{play_part_if_asked, stop_runner};
+pub use settings::Settings;

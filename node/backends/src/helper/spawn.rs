@@ -1,0 +1,86 @@
+//! Starting a task's first process.
+
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
+use nix::sys::signal::SigSet;
+use nix::unistd::Pid;
+use smartgrid_proto::Ending;
+
+use super::program;
+use crate::protocol::Command;
+use crate::scratch::Slot;
+use crate::sys;
+
+const SHELL: &str = "/bin/sh";
+
+/// What all of a helper's tasks start with. They also inherit its working directory.
+pub(super) struct Spawner {
+    attributes: PosixSpawnAttr,
+    directories: [(&'static str, PathBuf); 2],
+}
+
+impl Spawner {
+    pub(super) fn new(slot: &Slot) -> io::Result<Self> {
+        let mut attributes = PosixSpawnAttr::init()?;
+        attributes.set_sigmask(&SigSet::empty())?;
+        attributes.set_sigdefault(&sys::every_signal())?;
+        attributes.set_flags(
+            PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK
+                | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
+                | PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
+        )?;
+        Ok(Self { attributes, directories: [("HOME", slot.home()), ("TMPDIR", slot.tmp())] })
+    }
+
+    /// Starts the command, or says how it has ended instead.
+    pub(super) fn spawn(
+        &self,
+        command: &Command,
+        logs: [BorrowedFd<'_>; 2],
+    ) -> Result<Pid, Ending> {
+        let path = command.env.get("PATH").map_or("", String::as_str);
+        let program = program::find(&command.executable, path)?;
+        let stdin = command.stdin.as_ref().map_or(Path::new("/dev/null"), AsRef::as_ref);
+        let stdin = File::open(stdin).map_err(|error| {
+            Ending::SiteFault(format!("cannot open its standard input: {error}"))
+        })?;
+        let streams = [stdin.as_raw_fd(), logs[0].as_raw_fd(), logs[1].as_raw_fd()];
+
+        let start = |program: &Path, first: &[&OsStr]| {
+            let mut actions = PosixSpawnFileActions::init()?;
+            streams.iter().zip(0..).try_for_each(|(from, to)| actions.add_dup2(*from, to))?;
+            let words = first.iter().copied().chain(command.arguments.iter().map(OsStr::new));
+            let arguments = words.map(|word| c_string(&[word])).collect::<Result<Vec<_>, _>>()?;
+            posix_spawn(program, &actions, &self.attributes, &arguments, &self.env(command)?)
+        };
+        match start(&program, &[command.executable.as_ref()]) {
+            Err(Errno::ENOEXEC) if program::is_text(&program) => {
+                start(SHELL.as_ref(), &[SHELL.as_ref(), program.as_ref()])
+            }
+            started => started,
+        }
+        .map_err(|error| program::diagnose(&program, error))
+    }
+
+    fn env(&self, command: &Command) -> Result<Vec<CString>, Errno> {
+        let defaults = self.directories.iter().filter(|(name, _)| !command.env.contains_key(*name));
+        defaults
+            .map(|(name, path)| (*name, path.as_os_str()))
+            .chain(command.env.iter().map(|(name, value)| (name.as_str(), value.as_ref())))
+            .map(|(name, value)| c_string(&[name.as_ref(), "=".as_ref(), value]))
+            .collect()
+    }
+}
+
+fn c_string(parts: &[&OsStr]) -> Result<CString, Errno> {
+    let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len()).sum::<usize>() + 1);
+    parts.iter().for_each(|part| bytes.extend(part.as_bytes()));
+    CString::new(bytes).map_err(|_| Errno::EINVAL)
+}

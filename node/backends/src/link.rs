@@ -1,0 +1,169 @@
+//! Messages over a stream socket, each preceded by its length.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags};
+use serde::{Serialize, de::DeserializeOwned};
+use smartgrid_proto::codec;
+
+/// The bytes on their way in and out. This part does no waiting, so the daemon shares it.
+#[derive(Debug, Default)]
+pub(crate) struct Buffers {
+    incoming: Vec<u8>,
+    outgoing: Vec<u8>,
+}
+
+/// A buffer that one large message has grown is not kept at that size.
+const KEPT_CAPACITY: usize = 64 << 10;
+
+fn consume(buffer: &mut Vec<u8>, count: usize) {
+    buffer.drain(..count);
+    if buffer.is_empty() {
+        buffer.shrink_to(KEPT_CAPACITY);
+    }
+}
+
+impl Buffers {
+    pub(crate) fn push(&mut self, message: &impl Serialize) {
+        let bytes = codec::encode(message);
+        self.outgoing.extend((bytes.len() as u32).to_le_bytes());
+        self.outgoing.extend(bytes);
+    }
+
+    /// The next message, if all of it has come.
+    pub(crate) fn pop<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        let Some((length, rest)) = self.incoming.split_first_chunk() else { return Ok(None) };
+        let length = u32::from_le_bytes(*length) as usize;
+        if length > 2 * codec::MAX_ENCODED {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "a message is too long"));
+        }
+        let Some(bytes) = rest.get(..length) else { return Ok(None) };
+        let message = codec::decode(bytes)
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        consume(&mut self.incoming, size_of::<u32>() + length);
+        Ok(Some(message))
+    }
+
+    pub(crate) fn has_outgoing(&self) -> bool {
+        !self.outgoing.is_empty()
+    }
+
+    /// Reads once. The end of the stream is an error.
+    pub(crate) fn fill(
+        &mut self,
+        read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<()> {
+        let mut chunk = [0; 16 << 10];
+        match read(&mut chunk) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => self.incoming.extend(&chunk[..count]),
+            Err(error) if must_wait(&error) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Writes as much as the socket takes.
+    pub(crate) fn flush(
+        &mut self,
+        mut write: impl FnMut(&[u8]) -> io::Result<usize>,
+    ) -> io::Result<()> {
+        while self.has_outgoing() {
+            match write(&self.outgoing) {
+                Ok(count) => consume(&mut self.outgoing, count),
+                Err(error) if must_wait(&error) => break,
+                Err(error) => {
+                    self.outgoing.clear();
+                    return Err(error);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn must_wait(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+}
+
+/// One end of a connection, which waits or not as its socket does.
+#[derive(Debug)]
+pub(crate) struct Link {
+    socket: UnixStream,
+    buffers: Buffers,
+}
+
+impl Link {
+    pub(crate) fn new(socket: UnixStream) -> Self {
+        Self { socket, buffers: Buffers::default() }
+    }
+
+    pub(crate) fn send(&mut self, message: &impl Serialize) {
+        self.buffers.push(message);
+        self.flush();
+    }
+
+    /// A failure is left for [`Self::fill`] to find, after all that the other end had sent.
+    pub(crate) fn flush(&mut self) {
+        _ = self.buffers.flush(|bytes| self.socket.write(bytes));
+    }
+
+    pub(crate) fn fill(&mut self) -> io::Result<()> {
+        self.buffers.fill(|chunk| self.socket.read(chunk))
+    }
+
+    pub(crate) fn pop<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        self.buffers.pop()
+    }
+
+    /// Waits for a message, on a socket that blocks.
+    pub(crate) fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        loop {
+            match self.pop()? {
+                Some(message) => return Ok(message),
+                None => self.fill()?,
+            }
+        }
+    }
+
+    pub(crate) fn stop_blocking(&self) -> io::Result<()> {
+        self.socket.set_nonblocking(true)
+    }
+
+    pub(crate) fn interest(&self) -> PollFd<'_> {
+        let out = if self.buffers.has_outgoing() { PollFlags::OUT } else { PollFlags::empty() };
+        PollFd::new(self, PollFlags::IN | out)
+    }
+}
+
+impl AsFd for Link {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_whole_or_not_there() {
+        let (mut sender, mut receiver) = (Buffers::default(), Buffers::default());
+        sender.push(&"one");
+        sender.push(&"two");
+        let mut messages = Vec::new();
+        for byte in sender.outgoing {
+            receiver.fill(|chunk| [byte].as_slice().read(chunk)).unwrap();
+            messages.extend(receiver.pop::<String>().unwrap());
+        }
+        assert_eq!(messages, ["one", "two"]);
+    }
+
+    #[test]
+    fn a_forged_length_is_refused_before_its_bytes_come() {
+        let mut buffers = Buffers { incoming: vec![0xff; 4], ..Buffers::default() };
+        assert!(buffers.pop::<String>().is_err());
+    }
+}

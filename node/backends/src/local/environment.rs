@@ -1,0 +1,25 @@
+//! A task's environment.
+
+use std::collections::BTreeMap;
+
+use smartgrid_proto::{Launch, SiteName};
+
+use crate::Gpu;
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Defaults, then the job's own variables, then those that it cannot override.
+pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<String, String> {
+    let cores = launch.allocation.cores.to_string();
+    let defaults =
+        [("PATH", PATH.into()), ("LANG", "C.UTF-8".into()), ("OMP_NUM_THREADS", cores.clone())];
+    let fixed = [
+        ("SMARTGRID_JOB", launch.attempt.job.to_string()),
+        ("SMARTGRID_TASK", launch.attempt.attempt.task.to_string()),
+        ("SMARTGRID_SITE", site.to_string()),
+        ("SMARTGRID_CORES", cores),
+    ];
+    let own = launch.step.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    let all = defaults.into_iter().chain(own).chain(fixed).chain(Gpu::variables(gpus));
+    all.map(|(name, value)| (name.to_owned(), value)).collect()
+}

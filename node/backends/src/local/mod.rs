@@ -1,0 +1,139 @@
+//! The daemon's side of the runner.
+
+mod connection;
+mod environment;
+mod inputs;
+mod outputs;
+mod session;
+mod terms;
+
+use std::time::Duration;
+
+use smartgrid_datastore::FileStore;
+use smartgrid_proto::{AttemptId, Ending, Inventory, Launch, Outcome, Stream};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::oneshot;
+
+use self::connection::Connection;
+use self::session::Session;
+use crate::protocol::Greeting;
+use crate::{Error, Settings};
+
+/// The pause between tries to replace a runner.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// The back end that runs tasks on this machine.
+///
+/// Dropping the last clone detaches from the runner, whose tasks run on.
+#[derive(Debug, Clone)]
+pub struct Local {
+    requests: UnboundedSender<Request>,
+}
+
+/// What the runner has to say.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Event {
+    /// Comes first, and again with a new id if the runner died and another took its place. The
+    /// dead one's tasks are dead too, and launches that were meant for it are not repeated.
+    Attached(Inventory),
+    /// Comes once for each launch, unless the runner dies, and again after each attach until
+    /// the attempt is forgotten.
+    Ended {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Its blobs are durable in the file store, on the shelf of the job's home.
+        outcome: Outcome,
+    },
+}
+
+#[derive(Debug)]
+enum Request {
+    Launch(Launch),
+    Cancel(AttemptId),
+    Forget(AttemptId),
+    Peek { attempt: AttemptId, stream: Stream, offset: u64, reply: PeekReply },
+}
+
+type PeekReply = oneshot::Sender<Option<Vec<u8>>>;
+
+impl Local {
+    /// Attaches to this directory's runner, starting one if there is none.
+    pub async fn attach(
+        settings: Settings,
+        files: FileStore,
+    ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
+        let attached = Connection::open(&settings).await?;
+        let (requests, inbox) = mpsc::unbounded_channel();
+        let (events, outbox) = mpsc::unbounded_channel();
+        tokio::spawn(Driver { settings, files, requests: inbox, events }.run(attached));
+        Ok((Self { requests }, outbox))
+    }
+
+    /// Starts an attempt, as soon as its inputs are in place. One that is held is left alone.
+    pub fn launch(&self, launch: Launch) {
+        _ = self.requests.send(Request::Launch(launch));
+    }
+
+    /// Stops all of an attempt's processes, with TERM and then KILL. It ends as cancelled, with
+    /// its output so far, unless it has ended already.
+    pub fn cancel(&self, attempt: AttemptId) {
+        _ = self.requests.send(Request::Cancel(attempt));
+    }
+
+    /// Lets the runner drop an attempt. No more is said of it; if it still runs, it is stopped.
+    pub fn forget(&self, attempt: AttemptId) {
+        _ = self.requests.send(Request::Forget(attempt));
+    }
+
+    /// Up to 1 MiB of what an attempt has written from `offset` on; `None` if it is not held.
+    pub async fn peek(&self, attempt: AttemptId, stream: Stream, offset: u64) -> Option<Vec<u8>> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send(Request::Peek { attempt, stream, offset, reply }).ok()?;
+        answer.await.ok()?
+    }
+}
+
+/// Keeps a runner attached for as long as a [`Local`] exists.
+struct Driver {
+    settings: Settings,
+    files: FileStore,
+    requests: UnboundedReceiver<Request>,
+    events: UnboundedSender<Event>,
+}
+
+impl Driver {
+    async fn run(mut self, mut attached: (Connection, Greeting)) {
+        loop {
+            let session = Session::new(attached, &self.settings, &self.files, &self.events);
+            let Err(error) = session.run(&mut self.requests).await else { return };
+            tracing::warn!(%error, "the runner is gone; starting another");
+            let Some(next) = self.reattach().await else { return };
+            attached = next;
+        }
+    }
+
+    async fn reattach(&mut self) -> Option<(Connection, Greeting)> {
+        loop {
+            let error = match Connection::open(&self.settings).await {
+                Ok(attached) => {
+                    // These were meant for the runner that died.
+                    while self.requests.try_recv().is_ok() {}
+                    return Some(attached);
+                }
+                Err(error) => error,
+            };
+            tracing::error!(%error, "tasks cannot run");
+            let refuse = async {
+                while let Some(request) = self.requests.recv().await {
+                    if let Request::Launch(Launch { attempt, .. }) = request {
+                        let outcome = Outcome::bare(Ending::SiteFault(error.to_string()));
+                        _ = self.events.send(Event::Ended { attempt, outcome });
+                    }
+                }
+            };
+            if tokio::time::timeout(RETRY, refuse).await.is_ok() {
+                return None;
+            }
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Bringing an attempt's logs and outputs from its slot into the file store.
+//!
+//! None of the task's processes is left by now, so nothing changes under the walk.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use smartgrid_proto::{
+    Content, Ending, Entry, EntryKind, HomeTag, Outcome, RelPath, Stream, codec, limits,
+};
+
+use super::session::Places;
+use crate::protocol::{Log, Remains};
+use crate::scratch::{self, Slot};
+
+/// Touches no file unless the remains name a slot.
+pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outcome {
+    let Remains { exit, slot, outputs } = remains;
+    let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
+    let slot = slot.map(|slot| slot.under(&places.scratch));
+    let mut collector = Collector { places, shelf, complaint: None };
+    let mut fill = || {
+        outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
+        outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
+        if let Some(slot) = &slot {
+            outcome.outputs = collector.outputs(&slot.work(), &outputs)?;
+        }
+        io::Result::Ok(())
+    };
+    match (fill(), &exit.ending) {
+        (_, Ending::SiteFault(_) | Ending::Cancelled) => {}
+        (Err(error), _) => {
+            outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
+        }
+        (Ok(()), Ending::Exited(0)) => {
+            outcome.ending = collector.complaint.map_or(exit.ending, Ending::BadOutput);
+        }
+        (Ok(()), _) => {}
+    }
+    outcome
+}
+
+struct Collector<'a> {
+    places: &'a Places,
+    shelf: HomeTag,
+    /// The first thing that is wrong by the task's own doing. An `io::Error` is the site's.
+    complaint: Option<String>,
+}
+
+impl Collector<'_> {
+    fn open(&self, path: &Path) -> io::Result<fs::File> {
+        let account = &self.places.account;
+        account.visit(|| scratch::open_plain(path, account.uid))
+    }
+
+    fn log(&self, log: &Log, slot: Option<&Slot>, stream: Stream) -> io::Result<Content> {
+        if let Log::Inline(bytes) = log {
+            return Ok(Content::Inline(bytes.to_vec()));
+        }
+        let file = self.open(&slot.ok_or(io::ErrorKind::NotFound)?.log(stream))?;
+        let mut head = Vec::new();
+        if (&file).take(Content::MAX_INLINE as u64 + 1).read_to_end(&mut head)?
+            <= Content::MAX_INLINE
+        {
+            return Ok(Content::Inline(head));
+        }
+        self.places.files.add(self.shelf, head.chain(file)).map(Content::Stored)
+    }
+
+    fn outputs(&mut self, work: &Path, declared: &[RelPath]) -> io::Result<Vec<Entry>> {
+        let mut walk = Walk { work, found: BTreeMap::new(), complaint: None };
+        self.places.account.visit(|| declared.iter().for_each(|output| walk.add(output)));
+        self.complaint = walk.complaint;
+
+        let (mut entries, mut encoded) = (Vec::new(), 0);
+        for (path, source) in walk.found {
+            let kind = match source.map(|source| self.open(&source)) {
+                None => EntryKind::Directory,
+                Some(Ok(file)) => EntryKind::File {
+                    executable: file.metadata()?.permissions().mode() & 0o100 != 0,
+                    blob: self.places.files.add(self.shelf, file)?,
+                },
+                Some(Err(error)) => {
+                    self.complaint
+                        .get_or_insert(format!("its output {path} cannot be read: {error}"));
+                    continue;
+                }
+            };
+            let entry = Entry { path, kind };
+            encoded += codec::encode(&entry).len();
+            if encoded + size_of::<u64>() > limits::ENCODED_BYTES {
+                let (path, limit) = (entry.path, limits::ENCODED_BYTES);
+                self.complaint.get_or_insert(format!(
+                    "its output {path} takes the list of outputs past {limit} bytes; pack them \
+                     with tar"
+                ));
+                break;
+            }
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+}
+
+/// Lists outputs. A symbolic link travels as what it leads to, if that is in the directory.
+struct Walk<'a> {
+    work: &'a Path,
+    /// Where each file really lies; `None` for a directory.
+    found: BTreeMap<RelPath, Option<PathBuf>>,
+    complaint: Option<String>,
+}
+
+impl Walk<'_> {
+    fn add(&mut self, output: &RelPath) {
+        let mut pending = vec![output.clone()];
+        while let Some(path) = pending.pop() {
+            if self.found.contains_key(&path) {
+                continue;
+            }
+            if let Err(fault) = self.visit(&path, &mut pending) {
+                self.complaint.get_or_insert(format!("its output {path} {fault}"));
+            }
+            if self.found.len() + pending.len() > limits::ENTRIES {
+                self.found.retain(|path, _| !AsRef::<Path>::as_ref(path).starts_with(output));
+                self.complaint.get_or_insert(format!(
+                    "its output {output} takes it past the limit of {} files and directories; \
+                     pack them with tar",
+                    limits::ENTRIES
+                ));
+                return;
+            }
+        }
+    }
+
+    fn visit(&mut self, path: &RelPath, pending: &mut Vec<RelPath>) -> Result<(), String> {
+        let unreadable = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "is missing".to_owned(),
+            _ => format!("cannot be read: {error}"),
+        };
+        let place = self.work.join(path);
+        let real = fs::canonicalize(&place).map_err(unreadable)?;
+        if !real.starts_with(self.work) {
+            return Err("leads through a symbolic link out of the task's directory".into());
+        }
+        let kind = fs::metadata(&real).map_err(unreadable)?.file_type();
+        if kind.is_file() {
+            self.found.insert(path.clone(), Some(real));
+            return Ok(());
+        }
+        if !kind.is_dir() {
+            return Err("is neither a file nor a directory".into());
+        }
+        if place.is_symlink() && place.parent().is_some_and(|it| it.starts_with(&real)) {
+            return Err("is a symbolic link to a directory that holds it".into());
+        }
+        self.found.insert(path.clone(), None);
+        let mut fault = Ok(());
+        for entry in fs::read_dir(&real).map_err(unreadable)?.take(limits::ENTRIES) {
+            let name = entry.map_err(unreadable)?.file_name();
+            match name.to_str().and_then(|name| format!("{path}/{name}").parse().ok()) {
+                Some(child) => pending.push(child),
+                None => fault = Err(format!("holds {name:?}, whose path is too long or not UTF-8")),
+            }
+        }
+        fault
+    }
+}

@@ -1,0 +1,197 @@
+//! The time that a daemon spends attached to one runner.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use smartgrid_datastore::FileStore;
+use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::task::JoinSet;
+
+use super::connection::Connection;
+use super::inputs::{self, Wanted};
+use super::terms::Terms;
+use super::{Event, PeekReply, Request, outputs};
+use crate::Settings;
+use crate::account::Account;
+use crate::protocol::{Greeting, Order, Report, Task};
+
+/// The two places between which files move.
+pub(super) struct Places {
+    pub files: FileStore,
+    pub scratch: PathBuf,
+    /// The owner of scratch.
+    pub account: Account,
+}
+
+enum Stage {
+    /// Its inputs are being placed. Dropping this stops that.
+    Placing(Box<Task>, #[expect(dead_code, reason = "held to be dropped")] Wanted),
+    /// The runner holds it.
+    Sent,
+    /// It ended before the runner heard of it.
+    Unsent,
+}
+
+/// The result of work on a blocking thread.
+enum Moved {
+    In(AttemptId, io::Result<crate::scratch::StageId>),
+    Out(AttemptId, Outcome),
+}
+
+pub(super) struct Session<'a> {
+    connection: Connection,
+    terms: Terms,
+    places: Arc<Places>,
+    events: &'a UnboundedSender<Event>,
+    attempts: BTreeMap<AttemptId, Stage>,
+    peeks: VecDeque<PeekReply>,
+    moving: JoinSet<Moved>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(
+        (mut connection, greeting): (Connection, Greeting),
+        settings: &Settings,
+        files: &FileStore,
+        events: &'a UnboundedSender<Event>,
+    ) -> Self {
+        let terms = Terms::new(settings, &greeting);
+        connection.push(&Order::Expect(terms.policy.clone()));
+        let Greeting { inventory, scratch, account } = greeting;
+        if settings.scratch.canonicalize().ok().is_none_or(|wanted| wanted != scratch)
+            || Account::for_tasks(&settings.user).ok().is_none_or(|wanted| wanted != account)
+        {
+            tracing::warn!(
+                "the runner keeps its `scratch` and `user` until the node restarts with no tasks"
+            );
+        }
+        let attempts = inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent)).collect();
+        _ = events.send(Event::Attached(inventory));
+        let places = Arc::new(Places { files: files.clone(), scratch: scratch.into(), account });
+        let (peeks, moving) = Default::default();
+        Self { connection, terms, places, events, attempts, peeks, moving }
+    }
+
+    /// Ends well when the daemon lets go, and with an error when the runner does.
+    pub(super) async fn run(mut self, requests: &mut UnboundedReceiver<Request>) -> io::Result<()> {
+        loop {
+            tokio::select! {
+                // Requests go first, so that a burst of them is one write.
+                biased;
+                request = requests.recv() => match request {
+                    Some(request) => self.serve(request),
+                    None => break,
+                },
+                Some(moved) = self.moving.join_next() => self.proceed(moved?),
+                report = self.connection.receive() => self.hear(report?),
+            }
+        }
+        self.connection.flush();
+        Ok(())
+    }
+
+    fn serve(&mut self, request: Request) {
+        match request {
+            Request::Launch(launch) => self.launch(launch),
+            Request::Cancel(attempt) => match self.attempts.get(&attempt) {
+                Some(Stage::Placing(..)) => self.end_unsent(attempt, Ending::Cancelled),
+                Some(Stage::Sent) => self.connection.push(&Order::Cancel(attempt)),
+                Some(Stage::Unsent) | None => {}
+            },
+            Request::Forget(attempt) => {
+                if let Some(Stage::Sent) = self.attempts.remove(&attempt) {
+                    self.connection.push(&Order::Forget(attempt));
+                }
+            }
+            Request::Peek { attempt, stream, offset, reply } => match self.attempts.get(&attempt) {
+                Some(Stage::Sent) => {
+                    self.connection.push(&Order::Peek { attempt, stream, offset });
+                    self.peeks.push_back(reply);
+                }
+                stage => _ = reply.send(stage.map(|_| Vec::new())),
+            },
+        }
+    }
+
+    fn launch(&mut self, launch: Launch) {
+        let Launch { attempt, step, .. } = launch.clone();
+        if self.attempts.contains_key(&attempt) {
+            return;
+        }
+        match self.terms.task(&launch) {
+            Err(ending) => self.end_unsent(attempt, ending),
+            Ok(task) if step.inputs.is_empty() => self.send(task),
+            Ok(task) => {
+                let (wanted, places) = (Wanted::default(), Arc::clone(&self.places));
+                let interest = wanted.interest();
+                self.attempts.insert(attempt, Stage::Placing(task, wanted));
+                self.moving.spawn_blocking(move || {
+                    let placed = inputs::place(&places, attempt.job.home, &step.inputs, &interest);
+                    Moved::In(attempt, placed)
+                });
+            }
+        }
+    }
+
+    fn send(&mut self, task: Box<Task>) {
+        self.attempts.insert(task.attempt, Stage::Sent);
+        self.connection.push(&Order::Launch(task));
+    }
+
+    fn hear(&mut self, report: Report) {
+        match report {
+            Report::Peeked(bytes) => {
+                if let Some(reply) = self.peeks.pop_front() {
+                    _ = reply.send(bytes.map(serde_bytes::ByteBuf::into_vec));
+                }
+            }
+            Report::Ended(attempt, remains) => {
+                let has_files = remains.slot.is_some();
+                let places = Arc::clone(&self.places);
+                let collect = move || {
+                    Moved::Out(attempt, outputs::collect(&places, attempt.job.home, remains))
+                };
+                if has_files {
+                    self.moving.spawn_blocking(collect);
+                } else {
+                    self.proceed(collect());
+                }
+            }
+        }
+    }
+
+    fn proceed(&mut self, moved: Moved) {
+        match moved {
+            // Once it is forgotten, its files may have gone while they were being read.
+            Moved::Out(attempt, outcome) => {
+                if self.attempts.contains_key(&attempt) {
+                    _ = self.events.send(Event::Ended { attempt, outcome });
+                }
+            }
+            Moved::In(attempt, placed) => match (self.attempts.remove(&attempt), placed) {
+                (Some(Stage::Placing(task, _)), Ok(inputs)) => {
+                    self.send(Box::new(Task { inputs: Some(inputs), ..*task }));
+                }
+                (Some(Stage::Placing(..)), Err(error)) => {
+                    let cause = format!("cannot place its inputs in scratch: {error}");
+                    self.end_unsent(attempt, Ending::SiteFault(cause));
+                }
+                (stage, placed) => {
+                    self.attempts.extend(stage.map(|stage| (attempt, stage)));
+                    if let Ok(unwanted) = placed {
+                        let places = Arc::clone(&self.places);
+                        tokio::task::spawn_blocking(move || inputs::remove(&places, unwanted));
+                    }
+                }
+            },
+        }
+    }
+
+    fn end_unsent(&mut self, attempt: AttemptId, ending: Ending) {
+        self.attempts.insert(attempt, Stage::Unsent);
+        _ = self.events.send(Event::Ended { attempt, outcome: Outcome::bare(ending) });
+    }
+}

@@ -1,0 +1,90 @@
+//! Turning a launch and the site's settings into what the runner is sent.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use smartgrid_proto::{Ending, Launch};
+
+use super::environment;
+use crate::confinement::Policy;
+use crate::protocol::{Command, Greeting, Task};
+use crate::{Confinement, Gpu, Settings};
+
+/// The terms on which this daemon's tasks run.
+pub(super) struct Terms {
+    settings: Settings,
+    /// Of a task with neither the network nor a GPU.
+    pub policy: Policy,
+}
+
+impl Terms {
+    pub(super) fn new(settings: &Settings, runner: &Greeting) -> Self {
+        let mut hidden = vec![runner.scratch.clone()];
+        let dir = settings.dir.path();
+        // Hiding has a price, and a directory that is private to another user needs none.
+        if !fs::metadata(dir)
+            .is_ok_and(|it| it.uid() != runner.account.uid && it.mode() & 0o77 == 0)
+        {
+            hidden.push(resolve(dir));
+        }
+        let resolve_all = |paths: &[PathBuf]| paths.iter().map(|path| resolve(path)).collect();
+        let policy = Policy {
+            confinement: Confinement::probe(settings),
+            readable: resolve_all(&settings.readable),
+            writable: resolve_all(&settings.writable),
+            hidden,
+            devices: Vec::new(),
+            network: false,
+            shielded: vec![nix::unistd::getpid().as_raw(), -nix::unistd::getpgrp().as_raw()]
+                .into_iter()
+                // A group outside this namespace reads as 0, which to `kill` means one's own.
+                .filter(|id| *id != 0)
+                .collect(),
+        };
+        for granted in policy.readable.iter().chain(&policy.writable).map(Path::new) {
+            for hidden in policy.hidden.iter().map(Path::new).filter(|it| it.starts_with(granted)) {
+                tracing::warn!(
+                    "{} holds {}, which is closed to tasks: they can use its other entries, but \
+                     cannot list it or add to it",
+                    granted.display(),
+                    hidden.display(),
+                );
+            }
+        }
+        Self { settings: settings.clone(), policy }
+    }
+
+    pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
+        let Launch { attempt, step, allocation, wall_time } = launch;
+        let gpu = |index: &u32| {
+            let missing = || Ending::SiteFault(format!("the site has no GPU {index}"));
+            self.settings.gpus.get(*index as usize).ok_or_else(missing)
+        };
+        let gpus = allocation.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;
+        let devices = gpus.iter().flat_map(|gpu| gpu.devices()).map(Into::into).collect();
+        Ok(Box::new(Task {
+            attempt: *attempt,
+            allocation: allocation.clone(),
+            policy: Policy { devices, network: step.needs.network, ..self.policy.clone() },
+            inputs: None,
+            outputs: step.outputs_to_collect().cloned().collect(),
+            command: Command {
+                executable: step.executable.clone(),
+                arguments: step.arguments.clone(),
+                env: environment::of(launch, &self.settings.site, &gpus),
+                stdin: step.stdin.clone(),
+                merges_streams: step.merges_streams(),
+                wall_time: *wall_time,
+                kill_grace: self.settings.kill_grace,
+            },
+        }))
+    }
+}
+
+/// The runner has another working directory, and may not be able to follow the links.
+fn resolve(path: &Path) -> OsString {
+    let resolved = fs::canonicalize(path).or_else(|_| std::path::absolute(path));
+    resolved.unwrap_or_else(|_| path.into()).into()
+}

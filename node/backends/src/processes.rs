@@ -1,0 +1,128 @@
+//! Finding and ending trees of processes.
+//!
+//! The runner and its helpers are subreapers, so whatever a task starts stays their descendant,
+//! however it detaches.
+
+use std::fs;
+
+use nix::sys::signal::{self, Signal};
+use nix::sys::wait::WaitPidFlag;
+use nix::unistd::{self, Pid};
+
+use crate::sys::{self, Reaped, Wait};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Process {
+    pid: Pid,
+    parent: Pid,
+    group: Pid,
+}
+
+impl Process {
+    fn read(pid: Pid) -> Option<Self> {
+        Self::parse(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
+    }
+
+    /// The name that precedes the fields is the process's own choice, and may hold any byte.
+    fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
+        let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
+        let mut ids = fields.split_whitespace().skip(1).map(|id| id.parse().map(Pid::from_raw));
+        Some(Self { pid, parent: ids.next()?.ok()?, group: ids.next()?.ok()? })
+    }
+}
+
+fn pids() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+}
+
+/// Signals one process. To the kernel, ids below 1 mean many.
+pub(crate) fn send(pid: Pid, signal: Signal) {
+    if pid.as_raw() > 1 {
+        _ = signal::kill(pid, signal);
+    }
+}
+
+fn descendants(roots: &[Pid]) -> Vec<Pid> {
+    let mut others: Vec<Process> = pids().filter_map(Process::read).collect();
+    let mut found = roots.to_vec();
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        found.extend(others.extract_if(.., |other| other.parent == parent).map(|child| child.pid));
+        next += 1;
+    }
+    found.split_off(roots.len())
+}
+
+/// Asks every descendant to end, and wakes those that are stopped so that they can.
+pub(crate) fn terminate_descendants() {
+    for pid in descendants(&[unistd::getpid()]) {
+        send(pid, Signal::SIGTERM);
+        send(pid, Signal::SIGCONT);
+    }
+}
+
+/// Kills the children that are not spared, and says whether there were any. Their own children
+/// become ours, for the next call.
+///
+/// The id of an unreaped child cannot pass to a stranger. Its group goes with it, as a signal
+/// to a group cannot be outrun by forking.
+pub(crate) fn kill_children(spared: impl Fn(Pid) -> bool) -> bool {
+    let (me, my_group) = (unistd::getpid(), unistd::getpgrp());
+    let mut any = false;
+    for child in pids().filter_map(Process::read).filter(|it| it.parent == me && !spared(it.pid)) {
+        if child.group != my_group && child.group.as_raw() > 1 {
+            _ = signal::killpg(child.group, Signal::SIGKILL);
+        }
+        send(child.pid, Signal::SIGKILL);
+        any = true;
+    }
+    any
+}
+
+/// Kills and reaps every descendant. With none, this costs one system call.
+pub(crate) fn kill_descendants(mut reaped: impl FnMut(Reaped)) {
+    let mut flags = WaitPidFlag::WNOHANG;
+    loop {
+        match sys::wait(std::mem::replace(&mut flags, WaitPidFlag::WNOHANG)) {
+            Wait::Reaped(child) => reaped(child),
+            Wait::NoChildren => return,
+            Wait::AllRunning => {
+                kill_children(|_| false);
+                flags = WaitPidFlag::empty();
+            }
+        }
+    }
+}
+
+/// Kills the processes with a variable that begins with these bytes, and their descendants, and
+/// says whether there were any.
+pub(crate) fn kill_marked(mark: &[u8]) -> bool {
+    let has_mark = |pid: &Pid| {
+        fs::read(format!("/proc/{pid}/environ"))
+            .is_ok_and(|all| all.split(|byte| *byte == 0).any(|one| one.starts_with(mark)))
+    };
+    let marked: Vec<Pid> = pids().filter(has_mark).collect();
+    for &pid in marked.iter().chain(&descendants(&marked)) {
+        send(pid, Signal::SIGKILL);
+    }
+    !marked.is_empty()
+}
+
+/// Whether a process is known to descend from this one.
+pub(crate) fn is_descendant(pid: Pid) -> bool {
+    let parent = |pid: &Pid| Some(Process::read(*pid)?.parent);
+    std::iter::successors(parent(&pid), parent).any(|ancestor| ancestor == unistd::getpid())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_cannot_pose_as_another_s_child_by_its_name() {
+        let [pid, parent, group] = [7, 20, 30].map(Pid::from_raw);
+        let parsed = Process::parse(pid, b"7 (\xff) S 1 1 ) S 20 30 40 0");
+        assert_eq!(parsed, Some(Process { pid, parent, group }));
+    }
+}

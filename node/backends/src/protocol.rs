@@ -1,0 +1,124 @@
+//! What the daemon and the runner say to each other.
+//!
+//! A daemon opens with the runner's key. The runner answers with its [`VERSION`] and then a
+//! [`Greeting`]; orders and reports follow. The framing, the key and the version never change
+//! their form, because a runner may be older than its daemon.
+//!
+//! Paths are `OsString`s, since serde refuses a `PathBuf` that is not UTF-8.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use smartgrid_proto::{Allocation, AttemptId, Ending, Inventory, RelPath, Span, Stream, Usage};
+
+use crate::account::Account;
+use crate::confinement::Policy;
+use crate::scratch::{SlotId, StageId};
+
+/// Goes up with any change to the encoding of these messages, or to the layout of scratch.
+pub(crate) const VERSION: u32 = 1;
+
+/// What a new runner reads in place of a key. It answers with a `Result<(), String>`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub dir: OsString,
+    pub scratch: OsString,
+    pub user: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub inventory: Inventory,
+    /// Free of symbolic links.
+    pub scratch: OsString,
+    pub account: Account,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Most tasks will run under this policy, so keep a helper ready for it.
+    Expect(Policy),
+    Launch(Box<Task>),
+    Cancel(AttemptId),
+    Forget(AttemptId),
+    Peek {
+        attempt: AttemptId,
+        stream: Stream,
+        offset: u64,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    Ended(AttemptId, Remains),
+    /// Answers the oldest unanswered peek.
+    Peeked(Option<ByteBuf>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub attempt: AttemptId,
+    pub allocation: Allocation,
+    pub policy: Policy,
+    /// Where the daemon has put its inputs, if it has any.
+    pub inputs: Option<StageId>,
+    pub outputs: Vec<RelPath>,
+    pub command: Command,
+}
+
+/// The part of a task that its helper needs.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Command {
+    pub executable: String,
+    pub arguments: Vec<String>,
+    /// All of its environment but `HOME` and `TMPDIR`, which depend on the slot.
+    pub env: BTreeMap<String, String>,
+    pub stdin: Option<RelPath>,
+    pub merges_streams: bool,
+    pub wall_time: Option<Span>,
+    pub kill_grace: Span,
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Exit {
+    pub ending: Ending,
+    pub usage: Usage,
+    pub stdout: Log,
+    pub stderr: Log,
+}
+
+impl Exit {
+    pub(crate) fn bare(ending: Ending) -> Self {
+        let empty = || Log::Inline(ByteBuf::new());
+        Self { ending, usage: Usage::default(), stdout: empty(), stderr: empty() }
+    }
+
+    pub(crate) fn log(&self, stream: Stream) -> &Log {
+        match stream {
+            Stream::Stdout => &self.stdout,
+            Stream::Stderr => &self.stderr,
+        }
+    }
+
+    pub(crate) fn has_log_files(&self) -> bool {
+        self.stdout == Log::InSlot || self.stderr == Log::InSlot
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Log {
+    Inline(ByteBuf),
+    InSlot,
+}
+
+/// What the runner holds of an attempt that has ended.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Remains {
+    pub exit: Exit,
+    /// The slot that it ran in, if files must be fetched from there.
+    pub slot: Option<SlotId>,
+    pub outputs: Vec<RelPath>,
+}

@@ -1,0 +1,136 @@
+//! What the runner does with an attempt, from its launch until it is forgotten.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::time::Instant;
+
+use serde_bytes::ByteBuf;
+use smartgrid_proto::{Allocation, AttemptId, Ending, RelPath, Stream};
+
+use super::pool::State;
+use super::serve::Runner;
+use crate::helper::{Done, Instruction};
+use crate::protocol::{Exit, Log, Order, Remains, Report, Task};
+use crate::scratch::{self, SlotId};
+
+const MAX_PEEK: u64 = 1 << 20;
+
+pub(super) struct Held {
+    pub allocation: Allocation,
+    pub stage: Stage,
+}
+
+pub(super) enum Stage {
+    Running { slot: SlotId, outputs: Vec<RelPath> },
+    Ended(Remains),
+}
+
+impl Runner {
+    pub(super) fn obey(&mut self, order: Order) {
+        match order {
+            Order::Expect(policy) => self.pool.expect(policy, &mut self.root),
+            Order::Launch(task) => self.launch(*task),
+            Order::Cancel(attempt) => self.cancel(attempt),
+            Order::Forget(attempt) => self.forget(attempt),
+            Order::Peek { attempt, stream, offset } => {
+                let bytes = self.peek(attempt, stream, offset).map(ByteBuf::from);
+                self.report(&Report::Peeked(bytes));
+            }
+        }
+    }
+
+    fn launch(&mut self, task: Task) {
+        let Task { attempt, allocation, policy, inputs, outputs, command } = task;
+        let placed = self.pool.hire(attempt.job, policy, &mut self.root).and_then(|slot| {
+            let moved = inputs.map_or(Ok(()), |inputs| self.root.move_inputs(inputs, slot));
+            moved.map(|()| slot).map_err(|error| {
+                self.pool.dismiss(slot, &mut self.root);
+                io::Error::other(format!("cannot place its inputs in scratch: {error}"))
+            })
+        });
+        let stage = match placed {
+            Ok(slot) => {
+                let helper = self.pool.helpers.get_mut(&slot).expect("it has just been hired");
+                helper.state = State::Busy(attempt);
+                helper.link.send(&Instruction::Run { command, has_outputs: !outputs.is_empty() });
+                Stage::Running { slot, outputs }
+            }
+            Err(error) => {
+                if let Some(inputs) = inputs {
+                    self.root.discard(inputs.under(self.root.path()));
+                }
+                let exit = Exit::bare(Ending::SiteFault(error.to_string()));
+                let remains = Remains { exit, slot: None, outputs: Vec::new() };
+                self.report(&Report::Ended(attempt, remains.clone()));
+                Stage::Ended(remains)
+            }
+        };
+        self.held.insert(attempt, Held { allocation, stage });
+    }
+
+    fn cancel(&mut self, attempt: AttemptId) {
+        if let Some(Held { stage: Stage::Running { slot, .. }, .. }) = self.held.get(&attempt)
+            && let Some(helper) = self.pool.helpers.get_mut(slot)
+        {
+            helper.link.send(&Instruction::Cancel);
+        }
+    }
+
+    fn forget(&mut self, attempt: AttemptId) {
+        self.cancel(attempt);
+        if let Some(Held { stage: Stage::Ended(remains), .. }) = self.held.remove(&attempt)
+            && let Some(slot) = remains.slot
+        {
+            self.root.discard(self.root.slot(slot).path());
+        }
+    }
+
+    fn peek(&self, attempt: AttemptId, stream: Stream, offset: u64) -> Option<Vec<u8>> {
+        let slot = match &self.held.get(&attempt)?.stage {
+            Stage::Running { slot, .. } => *slot,
+            Stage::Ended(remains) => match remains.exit.log(stream) {
+                Log::Inline(bytes) => {
+                    return Some(bytes.get(offset as usize..).unwrap_or_default().to_vec());
+                }
+                Log::InSlot => remains.slot?,
+            },
+        };
+        let mut bytes = Vec::new();
+        let path = self.root.slot(slot).log(stream);
+        // A helper that is still starting has no log yet.
+        _ = scratch::open_plain(&path, self.account.uid).and_then(|mut log| {
+            log.seek(io::SeekFrom::Start(offset))?;
+            log.take(MAX_PEEK).read_to_end(&mut bytes)
+        });
+        Some(bytes)
+    }
+
+    /// Records the end of the attempt in this slot, of which no process is left.
+    pub(super) fn finish(&mut self, attempt: AttemptId, slot: SlotId, done: Done) {
+        let Done { exit, reusable } = done;
+        let mut kept = None;
+        let outputs = match self.held.get_mut(&attempt).map(|held| &mut held.stage) {
+            Some(Stage::Running { slot: its, outputs }) if *its == slot => {
+                Some(std::mem::take(outputs))
+            }
+            _ => None,
+        };
+        if let Some(helper) = self.pool.helpers.get_mut(&slot).filter(|_| reusable) {
+            helper.state = State::Idle(attempt.job, Instant::now());
+        } else if outputs.as_ref().is_some_and(|it| !it.is_empty() || exit.has_log_files()) {
+            self.pool.release(slot);
+            _ = self.root.mend();
+            _ = fs::set_permissions(self.root.slot(slot).path(), Permissions::from_mode(0o700));
+            kept = Some(slot);
+        } else {
+            _ = self.root.mend();
+            self.pool.dismiss(slot, &mut self.root);
+        }
+        if let Some((outputs, held)) = outputs.zip(self.held.get_mut(&attempt)) {
+            let remains = Remains { exit, slot: kept, outputs };
+            held.stage = Stage::Ended(remains.clone());
+            self.report(&Report::Ended(attempt, remains));
+        }
+    }
+}

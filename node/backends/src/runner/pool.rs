@@ -1,0 +1,143 @@
+//! The runner's helpers: which one gets a task, and when one is let go.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use smartgrid_proto::{AttemptId, JobId};
+
+use super::root::Root;
+use crate::confinement::Policy;
+use crate::link::Link;
+use crate::scratch::SlotId;
+use crate::{helper, sys};
+
+/// How long a helper waits for another task of its job.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// A stream of one-task jobs would otherwise leave thousands lingering.
+const MAX_IDLE: usize = 8;
+
+pub(super) struct Helper {
+    pub pid: Pid,
+    pub link: Link,
+    pub state: State,
+    policy: Policy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    /// Has run nothing, so it suits any job.
+    Spare,
+    Busy(AttemptId),
+    Idle(JobId, Instant),
+}
+
+pub(super) struct Pool {
+    pub helpers: BTreeMap<SlotId, Helper>,
+    /// Helpers that were let go, with nothing below them, and have not been reaped.
+    pub leaving: BTreeSet<Pid>,
+    /// The policy to keep a spare for.
+    expected: Option<Policy>,
+    lock: RawFd,
+    /// The limit on open files that the node was started with, and that tasks get.
+    open_files: Rlimit,
+}
+
+impl Pool {
+    pub(super) fn new(lock: RawFd) -> Self {
+        let open_files = getrlimit(Resource::Nofile);
+        _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
+        let (helpers, leaving) = Default::default();
+        Self { helpers, leaving, expected: None, lock, open_files }
+    }
+
+    pub(super) fn expect(&mut self, policy: Policy, root: &mut Root) {
+        self.expected = Some(policy);
+        self.dismiss_all(root, |state| state == State::Spare);
+    }
+
+    pub(super) fn lacks_spare(&self) -> bool {
+        self.expected.is_some() && !self.helpers.values().any(|it| it.state == State::Spare)
+    }
+
+    /// A failure is left for the next task to meet and report.
+    pub(super) fn add_spare(&mut self, root: &mut Root) -> bool {
+        self.expected.clone().is_some_and(|policy| self.start(policy, root).is_ok())
+    }
+
+    /// A helper that is free for a task of this job.
+    pub(super) fn hire(
+        &mut self,
+        job: JobId,
+        policy: Policy,
+        root: &mut Root,
+    ) -> io::Result<SlotId> {
+        let find = |suits: &dyn Fn(State) -> bool| {
+            let mut helpers = self.helpers.iter();
+            helpers.find(|(_, it)| suits(it.state) && it.policy == policy).map(|(slot, _)| *slot)
+        };
+        if let Some(slot) = find(&|state| matches!(state, State::Idle(its, _) if its == job)) {
+            return Ok(slot);
+        }
+        match find(&|state| state == State::Spare) {
+            // It may have waited for weeks, in a directory of temporary files.
+            Some(slot) if root.slot(slot).work().is_dir() => return Ok(slot),
+            Some(slot) => self.dismiss(slot, root),
+            None => {}
+        }
+        self.start(policy, root)
+    }
+
+    fn start(&mut self, policy: Policy, root: &mut Root) -> io::Result<SlotId> {
+        let is_idle = |state| matches!(state, State::Idle(..));
+        let idle = || self.helpers.iter().filter(|(_, helper)| is_idle(helper.state));
+        if let Some((&oldest, _)) = idle().next().filter(|_| idle().count() >= MAX_IDLE) {
+            self.dismiss(oldest, root);
+        }
+
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let slot = root.make_slot()?;
+        let pid = sys::fork(&[theirs.as_raw_fd(), self.lock], || {
+            _ = setrlimit(Resource::Nofile, self.open_files);
+            helper::serve(Link::new(theirs), root.slot(slot), &policy);
+        })
+        .inspect_err(|_| root.discard(root.slot(slot).path()))?;
+        self.helpers
+            .insert(slot, Helper { pid, link: Link::new(ours), state: State::Spare, policy });
+        Ok(slot)
+    }
+
+    /// Lets a helper go, and leaves its slot to the caller.
+    pub(super) fn release(&mut self, slot: SlotId) {
+        self.leaving.extend(self.helpers.remove(&slot).map(|helper| helper.pid));
+    }
+
+    pub(super) fn dismiss(&mut self, slot: SlotId, root: &mut Root) {
+        self.release(slot);
+        root.discard(root.slot(slot).path());
+    }
+
+    pub(super) fn dismiss_idle(&mut self, root: &mut Root) {
+        self.dismiss_all(
+            root,
+            |it| matches!(it, State::Idle(_, since) if since.elapsed() > LINGER),
+        );
+    }
+
+    fn dismiss_all(&mut self, root: &mut Root, goes: impl Fn(State) -> bool) {
+        let going = self.helpers.iter().filter(|(_, helper)| goes(helper.state));
+        for slot in going.map(|(slot, _)| *slot).collect::<Vec<_>>() {
+            self.dismiss(slot, root);
+        }
+    }
+
+    pub(super) fn slot_of(&self, pid: Pid) -> Option<SlotId> {
+        self.helpers.iter().find(|(_, helper)| helper.pid == pid).map(|(slot, _)| *slot)
+    }
+}

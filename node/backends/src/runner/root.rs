@@ -1,0 +1,181 @@
+//! The root of scratch: claiming it, making slots in it, and taking out what is no longer needed.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nix::unistd::Pid;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+use super::lock::lock_within;
+use crate::account::Account;
+use crate::scratch::{Slot, SlotId, StageId};
+use crate::{processes, removal, sys};
+
+/// Marks a directory as one that a runner may empty. A mistyped setting must not cost its
+/// operator their files.
+const MARK: &str = ".smartgrid-scratch";
+
+/// Long enough for a runner to notice that its node has been deleted.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) struct Root {
+    path: PathBuf,
+    /// Locked, which also keeps systemd from ageing its files away.
+    directory: File,
+    account: Account,
+    slots_made: u64,
+    rubbish: Vec<PathBuf>,
+    /// The child that removes rubbish, which may take long.
+    pub janitor: Option<Pid>,
+}
+
+fn blame(path: &Path, error: &io::Error) -> io::Error {
+    let path = path.display();
+    let message = format!("cannot use {path} for scratch: {error}; set `scratch` under [tasks]");
+    io::Error::new(error.kind(), message)
+}
+
+fn make_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)
+}
+
+fn is_marked(directory: &File) -> bool {
+    rustix::fs::statat(directory, MARK, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+}
+
+/// Makes the directory or adopts it, and leaves it empty and the account's alone.
+fn claim(path: &Path, account: &Account) -> io::Result<File> {
+    path.parent().map(fs::create_dir_all).transpose()?;
+    match make_private(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+        _ if path.is_symlink() => return Err(io::Error::other("it is a symbolic link")),
+        _ => {}
+    }
+    let directory = File::from(removal::open_directory(CWD, path)?);
+    if ![account.uid, nix::unistd::geteuid().as_raw()].contains(&directory.metadata()?.uid()) {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    if !lock_within(&directory, PATIENCE)? {
+        return Err(io::Error::other("another node is using it"));
+    }
+    if !is_marked(&directory) && fs::read_dir(path)?.next().is_some() {
+        return Err(io::Error::other("it holds other files, and must be this node's alone"));
+    }
+    std::os::unix::fs::fchown(&directory, Some(account.uid), Some(account.gid))?;
+    account.visit(|| {
+        rustix::fs::fchmod(&directory, Mode::RWXU)?;
+        removal::empty(directory.as_fd())?;
+        let flags = OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        io::Result::Ok(rustix::fs::openat(&directory, MARK, flags, Mode::RUSR)?)
+    })?;
+    Ok(directory)
+}
+
+/// Ends and removes what a runner that is gone has left at this path.
+pub(super) fn clear_after(path: &Path) {
+    let Ok(directory) = removal::open_directory(CWD, path).map(File::from) else { return };
+    if directory.try_lock().is_err() {
+        return;
+    }
+    if let Some(owner) = directory.metadata().ok().filter(|_| is_marked(&directory)) {
+        // Tasks outlive a runner only if their helpers were killed along with it.
+        let slots = path.join(SlotId::PREFIX);
+        let mark = [b"TMPDIR=", slots.as_os_str().as_bytes()].concat();
+        for _ in (0..500).take_while(|_| processes::kill_marked(&mark)) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        _ = Account::owning(&owner).visit(|| removal::empty(directory.as_fd()));
+    }
+    _ = fs::remove_dir(path);
+}
+
+impl Root {
+    pub(super) fn claim(path: &Path, account: &Account) -> io::Result<Self> {
+        let claimed = claim(path, account).and_then(|it| Ok((it, fs::canonicalize(path)?)));
+        let (directory, path) = claimed.map_err(|error| blame(path, &error))?;
+        let account = account.clone();
+        Ok(Self { path, directory, account, slots_made: 0, rubbish: Vec::new(), janitor: None })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Root can make a directory that the tasks' user has no way to.
+    pub(super) fn check_reach(&self) -> io::Result<()> {
+        let error = |_| io::Error::other("the tasks' user cannot enter a directory above it");
+        fs::metadata(&self.path).map(drop).map_err(|it| blame(&self.path, &error(it)))
+    }
+
+    /// Undoes the work of a task's `chmod`, which Landlock does not govern, or of a cleaner of
+    /// temporary files.
+    pub(super) fn mend(&mut self) -> io::Result<()> {
+        let ours = self.directory.metadata()?;
+        match fs::symlink_metadata(&self.path) {
+            Ok(found) if (found.dev(), found.ino()) == (ours.dev(), ours.ino()) => {
+                if found.mode() & 0o7777 != 0o700 {
+                    rustix::fs::fchmod(&self.directory, Mode::RWXU)?;
+                }
+            }
+            _ => self.directory = claim(&self.path, &self.account)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn slot(&self, id: SlotId) -> Slot {
+        id.under(&self.path)
+    }
+
+    pub(super) fn make_slot(&mut self) -> io::Result<SlotId> {
+        self.slots_made += 1;
+        let slot = self.slot(SlotId(self.slots_made));
+        self.mend()
+            .and_then(|()| make_private(slot.path()))
+            .and_then(|()| slot.task_directories().iter().try_for_each(|it| make_private(it)))
+            .map_err(|error| blame(&self.path, &error))?;
+        Ok(SlotId(self.slots_made))
+    }
+
+    /// Moves inputs one by one, as Landlock's rule is bound to the working directory itself.
+    pub(super) fn move_inputs(&self, from: StageId, to: SlotId) -> io::Result<()> {
+        let (from, to) = (from.under(&self.path), self.slot(to).work());
+        for entry in fs::read_dir(&from)? {
+            let entry = entry?;
+            fs::rename(entry.path(), to.join(entry.file_name()))?;
+        }
+        fs::remove_dir(from)
+    }
+
+    pub(super) fn discard(&mut self, path: impl Into<PathBuf>) {
+        self.rubbish.push(path.into());
+    }
+
+    /// Discards the inputs that a daemon was placing when it went.
+    pub(super) fn discard_inputs(&mut self) {
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let prefix = StageId::PREFIX.as_bytes();
+        let staged = entries.filter(|entry| entry.file_name().as_bytes().starts_with(prefix));
+        self.rubbish.extend(staged.map(|entry| entry.path()));
+    }
+
+    pub(super) fn take_out_rubbish(&mut self) {
+        if self.janitor.is_none() && !self.rubbish.is_empty() && self.mend().is_ok() {
+            let remove = || self.rubbish.iter().for_each(|path| _ = removal::remove(path));
+            if let Ok(janitor) = sys::fork(&[], remove) {
+                self.janitor = Some(janitor);
+                self.rubbish.clear();
+            }
+        }
+    }
+
+    pub(super) fn remove(self) {
+        _ = rustix::fs::fchmod(&self.directory, Mode::RWXU);
+        _ = removal::open_directory(&self.directory, ".").map(|it| removal::empty(it.as_fd()));
+        _ = fs::remove_dir(&self.path);
+    }
+}

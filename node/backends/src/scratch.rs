@@ -1,0 +1,83 @@
+//! The layout of scratch, all of which belongs to the tasks' user.
+//!
+//! ```text
+//! inputs-N/       the inputs of one attempt, while the daemon places them
+//! slot-N/
+//!   work/ home/ tmp/   all that a task can write
+//!   stdout stderr      written by the helper
+//! ```
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use smartgrid_proto::Stream;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct SlotId(pub u64);
+
+impl SlotId {
+    pub(crate) const PREFIX: &str = "slot-";
+
+    pub(crate) fn under(self, scratch: &Path) -> Slot {
+        Slot(scratch.join(format!("{}{}", Self::PREFIX, self.0)))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StageId(pub u64);
+
+impl StageId {
+    pub(crate) const PREFIX: &str = "inputs-";
+
+    pub(crate) fn under(self, scratch: &Path) -> PathBuf {
+        scratch.join(format!("{}{}", Self::PREFIX, self.0))
+    }
+}
+
+/// The directory of one helper.
+#[derive(Debug, Clone)]
+pub(crate) struct Slot(PathBuf);
+
+impl Slot {
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn work(&self) -> PathBuf {
+        self.0.join("work")
+    }
+
+    pub(crate) fn home(&self) -> PathBuf {
+        self.0.join("home")
+    }
+
+    pub(crate) fn tmp(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+
+    pub(crate) fn task_directories(&self) -> [PathBuf; 3] {
+        [self.work(), self.home(), self.tmp()]
+    }
+
+    pub(crate) fn log(&self, stream: Stream) -> PathBuf {
+        self.0.join(match stream {
+            Stream::Stdout => "stdout",
+            Stream::Stderr => "stderr",
+        })
+    }
+}
+
+/// Opens a file that a task may have replaced: with a link, a FIFO, or a hard link to a file of
+/// someone else's.
+pub(crate) fn open_plain(path: &Path, owner: u32) -> io::Result<File> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
+    let file = File::options().read(true).custom_flags(flags).open(path)?;
+    let found = file.metadata()?;
+    if !found.is_file() || found.uid() != owner {
+        return Err(io::Error::other("it is not a plain file of the task's own"));
+    }
+    Ok(file)
+}

@@ -1,0 +1,34 @@
+//! What the operator decides about tasks.
+
+use std::path::PathBuf;
+
+use smartgrid_datastore::NodeDir;
+use smartgrid_proto::{SiteName, Span};
+
+use crate::Gpu;
+
+/// How a site runs tasks on its own machine.
+///
+/// A change applies to the tasks launched after it, except that a runner keeps the `scratch` and
+/// `user` that it started with.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The node's directory, which tasks cannot read.
+    pub dir: NodeDir,
+    /// The name that tasks see.
+    pub site: SiteName,
+    /// A directory for this node alone. The runner makes it, and removes it when it ends.
+    pub scratch: PathBuf,
+    /// Who tasks run as when the node is started as root: a name or a number.
+    pub user: String,
+    /// What tasks may read besides the system's directories.
+    pub readable: Vec<PathBuf>,
+    /// What tasks may read and write besides their own directories.
+    pub writable: Vec<PathBuf>,
+    /// The GPUs that an allocation's indices refer to.
+    pub gpus: Vec<Gpu>,
+    /// How long a task that is being stopped has between TERM and KILL.
+    pub kill_grace: Span,
+    /// Acts as if the kernel had no later Landlock than this; 0 turns Landlock off.
+    pub max_landlock_abi: Option<u8>,
+}
