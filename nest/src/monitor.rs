@@ -36,7 +36,7 @@ const SWEEP: u64 = 16;
 struct Probe {
     due: Time,
     sent: u8,
-    /// A connection failed before the latest was sent.
+    /// A connection failed before the first was sent.
     after_failure: bool,
 }
 
@@ -54,9 +54,14 @@ impl Nest {
     /// Takes a message as a sign of life, unless it comes from an earlier life of its sender.
     pub(crate) fn hear(&mut self, sender: &Signed<Advert>, errand: &Errand) -> bool {
         let site = sender.site();
-        let before = self.directory.get(site).map(|old| (old.is_up(), old.advert().version.boot));
+        let known = self.directory.get(site);
+        let before = known.map(|old| (old.is_up(), old.advert().version.boot));
+        let is_newly_buried =
+            known.is_some_and(|old| old.heard.is_some() && self.is_recent(Some(old.seen), 1));
         match before {
             Some((true, boot)) if sender.version.boot < boot => return false,
+            // News of a death may overtake the last words. If the site lives, the first knock will tell.
+            Some((false, boot)) if sender.version.boot <= boot && is_newly_buried => return false,
             // Either the message is very late, and probes will tell, or the site lost its store.
             Some((false, boot)) if sender.version.boot < boot => self.directory.remove(site),
             _ => {}
@@ -94,7 +99,7 @@ impl Nest {
         }
     }
 
-    /// Tries a site that is down, once.
+    /// Sends one probe, and notes when.
     pub(crate) fn knock(&mut self, site: SiteId) {
         if let Some(contact) = self.directory.get_mut(site) {
             contact.knocked = Some(self.now);
@@ -110,7 +115,7 @@ impl Nest {
             if probe.sent < TRIES && self.directory.is_up(site) {
                 probe.sent += 1;
                 probe.due = self.now + self.settings.round / 2;
-                self.send_probe(site);
+                self.knock(site);
             } else {
                 self.presume_dead(site);
             }
@@ -125,16 +130,16 @@ impl Nest {
             // A failure proves nothing: give it the time of all the tries to call again.
             return self.probe(site);
         }
-        if self.probes.0.get(&site).is_some_and(|probe| probe.after_failure && probe.sent > 0) {
-            return self.presume_dead(site);
-        }
-        // A site that answers and hangs up, again and again, must not make a tight loop.
-        let pause = self.settings.round / 2;
-        let due = contact.knocked.map_or(self.now, |knocked| self.now.max(knocked + pause));
-        self.probes.0.insert(site, Probe { due, sent: 0, after_failure: true });
-        if due == self.now {
-            self.probes.0.insert(site, Probe { due: due + pause, sent: 1, after_failure: true });
-            self.knock(site);
+        match self.probes.0.get(&site) {
+            Some(Probe { after_failure: true, sent: 0, .. }) => {}
+            Some(Probe { after_failure: true, .. }) => self.presume_dead(site),
+            _ => {
+                // A site that answers and hangs up, again and again, must not make a tight loop.
+                let pause = self.settings.round / 2;
+                let due = contact.knocked.map_or(self.now, |at| self.now.max(at + pause));
+                self.probes.0.insert(site, Probe { due, sent: 0, after_failure: true });
+                self.repeat_probes();
+            }
         }
     }
 

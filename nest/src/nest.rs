@@ -261,13 +261,10 @@ impl Nest {
     /// Ends a call: restores the bounds, writes what changed, and finds the next thing due.
     fn settle(&mut self, store: &mut Store) {
         if self.directory.len() > self.settings.cache {
-            let answers = self.discovery.answers(&self.directory);
-            self.directory.evict(self.settings.cache, |site| {
-                self.links.contains(site)
-                    || self.peers.contains(site)
-                    || self.watched.contains(&site)
-                    || answers.contains(&site)
-            });
+            let pinned = (self.peers.sites().chain(self.links.sites()))
+                .chain(self.watched.iter().copied())
+                .chain(self.discovery.answers(&self.directory));
+            self.directory.evict(self.settings.cache, &pinned.collect());
         }
         self.directory.flush(store);
         self.peers.flush(store);

@@ -3,7 +3,7 @@
 mod quests;
 mod seekers;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use smartgrid_proto::{Query, SiteId, Time};
 
@@ -30,13 +30,12 @@ impl Discovery {
     }
 
     /// The sites to keep for the sake of the searches: those last heard from in person.
-    pub(crate) fn answers(&self, directory: &Directory) -> BTreeSet<SiteId> {
-        let answers = self.quests.keys().flat_map(|query| {
+    pub(crate) fn answers(&self, directory: &Directory) -> impl Iterator<Item = SiteId> {
+        self.quests.keys().flat_map(|query| {
             let mut sites: Vec<_> =
                 directory.matching(query).map(|(site, contact)| (contact.heard, site)).collect();
             sites.sort_unstable();
             sites.into_iter().rev().take(KEPT).map(|(_, site)| site)
-        });
-        answers.collect()
+        })
     }
 }

@@ -57,6 +57,8 @@ impl Nest {
             self.confirm_cached(query);
         }
         quest.was_answered = is_answered;
+        // The row may have been deleted and written afresh since the last look.
+        quest.served = quest.served.min(search.round);
 
         let pause = if search.round > quest.served {
             1

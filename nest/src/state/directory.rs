@@ -1,6 +1,6 @@
 //! The known sites: the advert cache, which the MaGate sees as [`Sites`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
@@ -23,7 +23,7 @@ pub(crate) struct Contact {
     pub(crate) seen: Time,
     /// When it last sent a message here.
     pub(crate) heard: Option<Time>,
-    /// When it was last probed out of turn: while down, or because a connection closed.
+    /// When it was last probed in doubt: while down, after silence, or after a failure.
     pub(crate) knocked: Option<Time>,
 }
 
@@ -120,14 +120,22 @@ impl Directory {
 
     /// Shrinks to `capacity`, dropping the sites not seen for longest. Pinned sites stay, and
     /// exceed the capacity rather than leave the others less than half of it.
-    pub(crate) fn evict(&mut self, capacity: usize, is_pinned: impl Fn(SiteId) -> bool) {
-        let mut by_age: Vec<_> = self.iter().map(|(site, contact)| (contact.seen, site)).collect();
-        by_age.sort_unstable();
+    pub(crate) fn evict(&mut self, capacity: usize, pinned: &BTreeSet<SiteId>) {
+        // Both are in order, so one pass tells them apart.
+        let mut pinned = pinned.iter().peekable();
+        let mut loose = Vec::with_capacity(self.len());
+        for (site, contact) in self.iter() {
+            while pinned.next_if(|&&pin| pin < site).is_some() {}
+            if pinned.next_if_eq(&&site).is_none() {
+                loose.push((contact.seen, site));
+            }
+        }
         let excess = self.len().saturating_sub(capacity);
-        let loose = by_age.into_iter().map(|(_, site)| site).filter(|&site| !is_pinned(site));
-        let mut oldest: Vec<_> = loose.take(excess + capacity / 2).collect();
-        oldest.truncate(oldest.len().saturating_sub(capacity / 2));
-        oldest.into_iter().for_each(|site| self.remove(site));
+        let excess = excess.min(loose.len().saturating_sub(capacity / 2));
+        if excess > 0 {
+            loose.select_nth_unstable_by_key(excess, |(seen, _)| *seen);
+            loose[..excess].iter().for_each(|(_, site)| self.remove(*site));
+        }
     }
 
     /// Rewrites the rows of [`Sites`] that have changed.

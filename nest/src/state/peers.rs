@@ -36,6 +36,10 @@ impl Peers {
         self.adverts.contains_key(&site)
     }
 
+    pub(crate) fn sites(&self) -> impl Iterator<Item = SiteId> + '_ {
+        self.adverts.keys().copied()
+    }
+
     pub(crate) fn adverts(&self) -> impl Iterator<Item = &Signed<Advert>> {
         self.adverts.values()
     }

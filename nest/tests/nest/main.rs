@@ -1,0 +1,11 @@
+//! Communities of Nests in virtual time.
+
+mod discovery;
+mod experiments;
+mod input;
+mod joining;
+mod monitoring;
+mod overlay;
+mod searches;
+mod shape;
+mod world;
