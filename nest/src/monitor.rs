@@ -30,9 +30,6 @@ const KNOCK: u32 = 64;
 /// The same, when much depends on it.
 const URGENT_KNOCK: u32 = 4;
 
-/// The rounds between two looks at what changes slowly.
-const SWEEP: u64 = 16;
-
 struct Probe {
     due: Time,
     sent: u8,
@@ -191,7 +188,7 @@ impl Nest {
     }
 
     /// One round's worth of probes and knocks.
-    pub(crate) fn monitor(&mut self, round: u64) {
+    pub(crate) fn monitor(&mut self, is_sweep: bool) {
         let is_small = self.directory.is_small();
         let for_neighbours = if is_small { patience::CLOSE } else { patience::NEIGHBOUR };
         let neighbours = self.links.sites().map(|site| (site, for_neighbours));
@@ -202,7 +199,6 @@ impl Nest {
             .map(|(site, _)| site)
             .collect();
 
-        let is_sweep = round.is_multiple_of(SWEEP);
         if is_small || is_sweep {
             let is_silent = |contact: &Contact| match is_small {
                 true => !self.is_recent(contact.heard, patience::MEMBER),

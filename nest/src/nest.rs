@@ -19,6 +19,9 @@ use crate::state::directory::Directory;
 use crate::state::links::Links;
 use crate::state::peers::Peers;
 
+/// The rounds between two looks at what changes slowly.
+const SWEEP: u64 = 16;
+
 /// What the network tells a Nest.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Event {
@@ -83,7 +86,7 @@ pub struct Nest {
     pub(crate) discovery: Discovery,
     pub(crate) probes: Probes,
     pub(crate) herald: Herald,
-    /// When this node last built a bridge to a site that came back.
+    /// When this node last built a bridge to what may be another overlay.
     pub(crate) bridged: Option<Time>,
 
     triggers: Triggers,
@@ -251,8 +254,9 @@ impl Nest {
 
     fn begin_round(&mut self) {
         self.next_round = self.now + self.settings.round;
-        self.monitor(self.rounds_done);
-        self.tend_links();
+        let is_sweep = self.rounds_done.is_multiple_of(SWEEP);
+        self.monitor(is_sweep);
+        self.tend_links(is_sweep);
         self.tend_colony();
         self.discovery.begin_round();
         self.rounds_done += 1;

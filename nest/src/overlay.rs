@@ -3,6 +3,7 @@
 use smartgrid_proto::wire::v1::Errand;
 use smartgrid_proto::{Address, Advert, HomeTag, Signed, SiteId};
 
+use crate::state::alpha::Graph;
 use crate::state::directory::can_be_dialled;
 use crate::state::links::{MAX_DEGREE, MIN_DEGREE};
 use crate::{Effect, Nest};
@@ -13,8 +14,8 @@ const INTRODUCTION_HOPS: u8 = 8;
 /// The rounds for which messages from before a link may still arrive.
 const GRACE: u32 = 2;
 
-/// The fewest rounds between two bridges to sites that came back. A healed partition brings back
-/// many at once, and needs few bridges.
+/// The fewest rounds between two bridges of one node. A healed partition gives cause for many at
+/// once, and needs few.
 const BRIDGE_PAUSE: u32 = 64;
 
 impl Nest {
@@ -39,13 +40,37 @@ impl Nest {
 
     /// A peer that was out of reach without having restarted may have been beyond a partition.
     pub(crate) fn reunite(&mut self, advert: &Signed<Advert>) {
-        if self.peers.contains(advert.site()) && !self.is_recent(self.bridged, BRIDGE_PAUSE) {
-            self.bridged = Some(self.now);
-            if self.links.promised() < MAX_DEGREE {
-                self.ask_for_link(advert.site(), true);
-            } else {
-                self.pass_on(advert.clone(), INTRODUCTION_HOPS);
-            }
+        if self.peers.contains(advert.site()) {
+            self.bridge(advert);
+        }
+    }
+
+    /// In a small community each site tells its links to all, so a split is there to be seen.
+    fn mend_split(&mut self) {
+        let me = self.id.tag();
+        let own = self.links.sites().map(|site| (me, site.tag()));
+        let others = (self.directory.live())
+            .flat_map(|(site, contact)| contact.links.iter().map(move |&tag| (site.tag(), tag)));
+        let graph = Graph::new(own.chain(others));
+        let ours = graph.around(me, usize::MAX);
+        let apart = (self.directory.live()).filter(|(site, contact)| {
+            !contact.links.is_empty() && ours.distance(site.tag()).is_none()
+        });
+        let apart: Vec<_> = apart.map(|(_, contact)| contact.advert().clone()).collect();
+        if let Some(advert) = self.random.choice(&apart) {
+            self.bridge(advert);
+        }
+    }
+
+    fn bridge(&mut self, advert: &Signed<Advert>) {
+        if self.is_recent(self.bridged, BRIDGE_PAUSE) {
+            return;
+        }
+        self.bridged = Some(self.now);
+        if self.links.promised() < MAX_DEGREE {
+            self.ask_for_link(advert.site(), true);
+        } else {
+            self.pass_on(advert.clone(), INTRODUCTION_HOPS);
         }
     }
 
@@ -100,6 +125,11 @@ impl Nest {
 
     /// Repairs a link that only one end believes in, after a lost message or a restart.
     pub(crate) fn compare_links(&mut self, site: SiteId, theirs: &[HomeTag], errand: &Errand) {
+        if self.directory.is_small()
+            && let Some(contact) = self.directory.get_mut(site)
+        {
+            theirs.clone_into(&mut contact.links);
+        }
         let is_claimed = theirs.contains(&self.id.tag());
         let (is_asked, grace) = (self.links.is_asked(site), self.rounds(GRACE));
         match (self.links.get_mut(site), errand) {
@@ -112,13 +142,15 @@ impl Nest {
         }
     }
 
-    pub(crate) fn tend_links(&mut self) {
+    pub(crate) fn tend_links(&mut self, is_sweep: bool) {
         let (now, round) = (self.now, self.settings.round);
         self.links.give_up_requests(|asked| now - asked >= round);
         self.links.evaporate();
         self.refill();
         if self.links.degree() == 0 {
             self.bootstrap.hurry(now);
+        } else if is_sweep && self.directory.is_small() {
+            self.mend_split();
         }
     }
 

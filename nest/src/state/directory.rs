@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
-use smartgrid_proto::{Advert, Query, Signed, SiteId, Time};
+use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 
 /// A community is small while a node knows at most this many other live sites. There, every node
 /// keeps in touch with every other.
@@ -25,6 +25,8 @@ pub(crate) struct Contact {
     pub(crate) heard: Option<Time>,
     /// When it was last probed in doubt: while down, after silence, or after a failure.
     pub(crate) knocked: Option<Time>,
+    /// Its neighbours as of its latest message. Kept up only in a small community.
+    pub(crate) links: Vec<HomeTag>,
 }
 
 impl Contact {
@@ -91,8 +93,14 @@ impl Directory {
         let site = advert.site();
         let contact = self.contacts.entry(site).or_insert_with(|| {
             self.dirty.push(site);
-            let advert = advert.clone();
-            Contact { advert, liveness: Liveness::Down, seen: now, heard: None, knocked: None }
+            Contact {
+                advert: advert.clone(),
+                liveness: Liveness::Down,
+                seen: now,
+                heard: None,
+                knocked: None,
+                links: Vec::new(),
+            }
         });
         if advert.version > contact.advert.version {
             contact.advert = advert.clone();

@@ -1,5 +1,6 @@
 //! Communities of Nests in virtual time.
 
+mod chaos;
 mod discovery;
 mod experiments;
 mod input;

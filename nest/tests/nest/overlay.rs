@@ -86,6 +86,20 @@ fn two_communities_that_never_met_merge_through_a_bootstrap_address() {
 }
 
 #[test]
+fn a_small_overlay_that_split_again_just_after_merging_is_mended() {
+    let mut world = World::settled(14, LOOPBACK, 1);
+    // The first merger uses up the bridges that nodes build to sites that come back.
+    for _ in 0..2 {
+        (0..14).for_each(|node| world.nodes[node].side = node as u8 % 2);
+        world.run(14.0);
+        world.nodes.iter_mut().for_each(|node| node.side = 0);
+        world.within(20.0, World::all_know_all);
+    }
+    assert!(!is_connected(&world));
+    world.within(80.0, is_connected);
+}
+
+#[test]
 fn a_node_that_leaves_links_its_neighbours_in_a_ring() {
     let mut world = World::settled(40, LOOPBACK, 1);
     let ring = world.neighbours(9);
