@@ -10,52 +10,36 @@
 
 use smartgrid_proto::{Advert, Query, Signed, SiteId};
 
-use crate::{Table, Volatile};
+use crate::table;
 
-/// Declares a volatile table.
-macro_rules! volatile {
-    ($(#[$doc:meta])* $name:ident: $key:ty => $value:ty) => {
-        $(#[$doc])*
-        #[derive(Debug)]
-        pub struct $name;
-
-        impl Table for $name {
-            type Key = $key;
-            type Value = $value;
-        }
-
-        impl Volatile for $name {}
-    };
-}
-
-volatile! {
+table! {
     /// This site's current advert. It exists before the Nest starts.
-    OwnAdvert: () => Signed<Advert>
+    pub OwnAdvert: () => Signed<Advert>;
 }
 
-volatile! {
+table! {
     /// The discovery requests. What the Nest finds appears in [`Sites`], and stays there while
     /// the row does. For as long as the row exists, the Nest widens the search, with back-off,
     /// until it knows a live site that matches.
-    Searches: Query => Search
+    pub Searches: Query => Search;
 }
 
-volatile! {
+table! {
     /// The sites that run this node's tasks, or whose tasks it runs. The Nest keeps them in
     /// [`Sites`], seeks any that it does not know, and notices within seconds when one dies.
-    Watched: SiteId => ()
+    pub Watched: SiteId => ();
 }
 
-volatile! {
+table! {
     /// Verified adverts that reached the MaGate second-hand. The Nest takes each out, and
     /// confirms it with the site itself.
-    Hints: SiteId => Signed<Advert>
+    pub Hints: SiteId => Signed<Advert>;
 }
 
-volatile! {
+table! {
     /// The other sites that this node knows: all of a small community, a bounded share of a large
     /// one. A row is rewritten only when it changes.
-    Sites: SiteId => Site
+    pub Sites: SiteId => Site;
 }
 
 /// How hard to seek.

@@ -9,24 +9,18 @@ use smartgrid_proto::codec;
 
 use crate::disk::{KeyRange, Writes};
 use crate::trigger::Triggers;
-use crate::{Batch, Changes, Disk, Durable, Key, StoreError, Table, TableId, Trigger, Volatile};
+use crate::{Batch, Changes, Disk, Durable, Key, StoreError, Table, Trigger, Volatile};
 
 /// The version of the keys and records that this build writes.
 pub const FORMAT_VERSION: u32 = 1;
 
-/// The store's own two rows.
-struct Header;
+crate::table! {
+    /// The store's own two rows.
+    Header: u32 => u32, in Header;
+}
+
 const FORMAT_ROW: u32 = 0;
 const BOOT_ROW: u32 = 1;
-
-impl Table for Header {
-    type Key = u32;
-    type Value = u32;
-}
-
-impl Durable for Header {
-    const ID: TableId = TableId::Header;
-}
 
 /// A point in the sequence of a store's durable writes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

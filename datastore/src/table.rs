@@ -46,6 +46,34 @@ pub enum TableId {
     Invites = 8,
     /// The names that this site has certified.
     Admitted = 9,
+    /// How many jobs this node has accepted.
+    JobCount = 10,
     /// The later chunks of values that are too long for one sled row.
     Chunks = 255,
+}
+
+/// Declares a table: `Name: Key => Value;` if it is volatile, and `Name: Key => Value, in Id;`
+/// if it is durable.
+#[macro_export]
+macro_rules! table {
+    ($(#[$doc:meta])* $vis:vis $name:ident: $key:ty => $value:ty $(, in $id:ident)?;) => {
+        $(#[$doc])*
+        #[derive(Debug)]
+        $vis struct $name;
+
+        impl $crate::Table for $name {
+            type Key = $key;
+            type Value = $value;
+        }
+
+        $crate::table!(@kind $name $($id)?);
+    };
+    (@kind $name:ident) => {
+        impl $crate::Volatile for $name {}
+    };
+    (@kind $name:ident $id:ident) => {
+        impl $crate::Durable for $name {
+            const ID: $crate::TableId = $crate::TableId::$id;
+        }
+    };
 }

@@ -118,6 +118,17 @@ impl Load {
         let by_memory = self.free_memory.0.checked_div(needs.memory.0).unwrap_or(u64::MAX);
         by_cores.min(by_gpus).min(by_memory.try_into().unwrap_or(u32::MAX))
     }
+
+    /// What is left once such a task has taken its share, as far as that is free.
+    #[must_use]
+    pub fn less(self, needs: &Needs) -> Self {
+        Self {
+            free_cores: self.free_cores.saturating_sub(needs.cores.max(1)),
+            free_memory: Size(self.free_memory.0.saturating_sub(needs.memory.0)),
+            free_gpus: self.free_gpus.saturating_sub(needs.gpus),
+            ..self
+        }
+    }
 }
 
 /// What a discovery request seeks.

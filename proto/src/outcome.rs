@@ -1,10 +1,10 @@
 //! How an attempt ended, and what it left behind.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Content, Entry, Size, Span, Timestamp};
+use crate::{Blob, Content, Entry, RelPath, Size, Span, Step, Timestamp, limits};
 
 /// The result of one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,21 @@ impl Outcome {
             Stream::Stdout => &self.stdout,
             Stream::Stderr => &self.stderr,
         }
+    }
+
+    /// Whether it is within the limits, and holds only outputs that the step declares. A site
+    /// must not be able to plant other files in the directory that a user fetches to.
+    pub fn fits(&self, step: &Step) -> bool {
+        let declared: BTreeSet<&str> = step.outputs_to_collect().map(RelPath::as_str).collect();
+        let is_declared = |Entry { path, .. }: &Entry| {
+            path.ancestors().chain([path.as_str()]).any(|each| declared.contains(each))
+        };
+        let is_short =
+            |log: &Content| log.blob().is_some() || log.size().0 <= Content::MAX_INLINE as u64;
+        self.outputs.len() <= limits::ENTRIES
+            && self.outputs.iter().all(is_declared)
+            && is_short(&self.stdout)
+            && is_short(&self.stderr)
     }
 
     /// All that must be in the home's file store before the result counts.

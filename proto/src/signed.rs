@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwn
 use serde_bytes::{ByteArray, ByteBuf, Bytes};
 
 use crate::text::{BASE32, debug_as_display, parse_base32, serde_as_text_or};
-use crate::{Hash, ParseError, codec};
+use crate::{ParseError, codec};
 
 /// The public half of a key: a community's root, a node's, or a user's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,13 +92,6 @@ impl<T: Signable> Signed<T> {
         VerifyingKey::from_bytes(&key.0).is_ok_and(|key| {
             key.verify_strict(&signed_text::<T>(&self.0.bytes), &signature).is_ok()
         })
-    }
-
-    /// Names this value with this signature, so that a check can be remembered.
-    pub fn fingerprint(&self) -> Hash {
-        Hash(
-            blake3::Hasher::new().update(&self.0.signature).update(&self.0.bytes).finalize().into(),
-        )
     }
 
     /// The length of the encoded value.

@@ -1,1 +1,33 @@
-//! A node's scheduler.
+//! The MaGate: a node's scheduler, as a pure state machine.
+//!
+//! Events and the time go in; effects come out, each once what it depends on is on disk. The
+//! MaGate touches nothing but the node's store, and meets the Nest only there.
+//!
+//! | Component | As a job's home | As an executing site |
+//! | --- | --- | --- |
+//! | `kernel` | job logs, queues of equal tasks, the matchmaker | the load analyzer |
+//! | `community` | offers, grants, audits; also invites | agreements and credit |
+//! | `drm` | | slots, and the attempts that it holds |
+//! | `external` | discovery and monitoring, by way of the Nest | the advert |
+//!
+//! A home deals with its own site as with any other, by messages that never leave the MaGate.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod alarms;
+mod community;
+mod context;
+mod drm;
+mod event;
+mod external;
+mod kernel;
+mod magate;
+mod queries;
+mod settings;
+
+pub use community::{Standing, Terms};
+pub use event::{Effect, Event, PullFailure, Transfer};
+pub use kernel::{JobState, Refused, Status, Submission, Tally, TaskReport, TaskState};
+pub use magate::MaGate;
+pub use queries::{Explanation, Holdup};
+pub use settings::Settings;

@@ -1,1 +1,24 @@
-//! A node's connections: libp2p, the handshake, framed streams and file transfer.
+//! A node's connections to the other members: libp2p over TCP, with noise, yamux and relays.
+//!
+//! This crate lets in members only, checks every signature in a message before passing it on,
+//! and moves files. It decides nothing: whom to talk to, who is alive and who may read a file is
+//! for the Nest and the MaGate.
+
+mod book;
+mod files;
+mod frame;
+mod identity;
+mod join;
+mod links;
+mod listen;
+mod network;
+mod streams;
+mod switchboard;
+
+pub use files::{PullError, PullRequest};
+pub use join::{JoinCall, JoinError, join};
+pub use listen::{ListenError, reachable_at};
+pub use network::{Event, Network, Settings, Unreachable};
+
+/// A stream to a member.
+pub type Stream = tokio_util::compat::Compat<libp2p::Stream>;

@@ -98,6 +98,8 @@ pub enum Report {
     Accept {
         /// The terms.
         agreement: Signed<Agreement>,
+        /// How many attempts the site has been granted under it so far.
+        granted: u64,
         /// As in [`Report::Credit`].
         credit: u64,
         /// How long the site expects the queue to wait for more credit.
@@ -138,7 +140,10 @@ pub enum Progress {
     /// It runs.
     Started,
     /// It never started and never will.
-    Returned,
+    Returned {
+        /// What went wrong at the site, if that is why.
+        fault: Option<String>,
+    },
     /// It has ended. The site holds the outcome's files until the home releases it.
     Finished(Arc<Outcome>),
 }

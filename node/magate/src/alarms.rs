@@ -1,0 +1,86 @@
+//! The MaGate's timers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::QueueId;
+use smartgrid_proto::{SiteId, Time};
+
+/// What to look at when a timer is due. Alarms are never taken back, so each handler checks
+/// whether there is anything to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Alarm {
+    /// The negotiation for one of this home's queues.
+    Negotiation(QueueId),
+    /// A site that holds this home's attempts.
+    Supervision(SiteId),
+    /// This site's agreement with a home's queue.
+    Agreement(SiteId, QueueId),
+    /// A home whose attempts this site holds.
+    Reminder(SiteId),
+    /// This site's advert.
+    Advert,
+    /// The list of sites that the Nest watches.
+    Watchlist,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Alarms {
+    by_alarm: BTreeMap<Alarm, Time>,
+    by_time: BTreeSet<(Time, Alarm)>,
+}
+
+impl Alarms {
+    /// Makes the alarm ring at this time at the latest.
+    pub(crate) fn ring_by(&mut self, alarm: Alarm, time: Time) {
+        match self.by_alarm.get(&alarm) {
+            Some(&set) if set <= time => return,
+            Some(&set) => drop(self.by_time.remove(&(set, alarm))),
+            None => {}
+        }
+        self.by_alarm.insert(alarm, time);
+        self.by_time.insert((time, alarm));
+    }
+
+    pub(crate) fn next(&self) -> Option<Time> {
+        self.by_time.first().map(|&(time, _)| time)
+    }
+
+    pub(crate) fn pop_due(&mut self, now: Time) -> Option<Alarm> {
+        self.next().filter(|&time| time <= now)?;
+        let (_, alarm) = self.by_time.pop_first()?;
+        self.by_alarm.remove(&alarm);
+        Some(alarm)
+    }
+}
+
+/// When to repeat something, with pauses that double.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Backoff {
+    pub(crate) due: Time,
+    pause: Duration,
+}
+
+impl Backoff {
+    const SHORTEST: Duration = Duration::from_secs(1);
+    const LONGEST: Duration = Duration::from_secs(600);
+
+    /// First due after `pause`.
+    pub(crate) fn after(now: Time, pause: Duration) -> Self {
+        Self { due: now + pause, pause }
+    }
+
+    /// Starts over from `pause`, but never puts off what is due sooner.
+    pub(crate) fn hasten(&mut self, now: Time, pause: Duration) {
+        *self = Self { due: self.due.min(now + pause), pause: self.pause.min(pause) };
+    }
+
+    /// Whether it is due; if so, it is next due after twice the pause.
+    pub(crate) fn take_due(&mut self, now: Time) -> bool {
+        let due = self.due <= now;
+        if due {
+            *self = Self::after(now, (self.pause * 2).clamp(Self::SHORTEST, Self::LONGEST));
+        }
+        due
+    }
+}

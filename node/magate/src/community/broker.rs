@@ -1,0 +1,200 @@
+//! A home's side of agreements: one negotiation for each of the kernel's queues.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Hints;
+use smartgrid_proto::wire::v1::{Agreement, AgreementId, Command, QueueId, Refusal};
+use smartgrid_proto::{Advert, Needs, Signed, SiteId, Span, Time};
+use tracing::{debug, warn};
+
+use super::host::MAX_HINTS;
+use super::negotiation::{Negotiation, Standing};
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::external::Discovery;
+use crate::kernel::{Granted, Kernel};
+
+/// A site that declined is asked again after so long.
+const AFTER_DECLINE: Duration = Duration::from_secs(30);
+/// A site that could not be reached, or let an agreement lapse, is asked again after so long.
+const AFTER_HICCUP: Duration = Duration::from_secs(2);
+/// A site that fails a task is left alone for so long, doubled with each fault in a row...
+const FIRST_PENALTY: Duration = Duration::from_secs(1);
+/// ...up to so long.
+const LONGEST_PENALTY: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Default)]
+pub(crate) struct Broker {
+    negotiations: BTreeMap<QueueId, Negotiation>,
+    by_needs: BTreeMap<Needs, QueueId>,
+    /// The negotiations to review before the MaGate rests.
+    stale: BTreeSet<QueueId>,
+    penalties: BTreeMap<SiteId, Penalty>,
+    discovery: Discovery,
+}
+
+#[derive(Debug)]
+struct Penalty {
+    until: Time,
+    length: Duration,
+    fault: String,
+}
+
+impl Broker {
+    /// Follows the kernel's queues, and reviews one negotiation if any is stale. Says whether it
+    /// did, since this site's answer must then be heard before the next.
+    pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
+        for needs in kernel.take_stirred() {
+            let id = *self.by_needs.entry(needs.clone()).or_insert_with(|| QueueId(cx.stamp()));
+            self.negotiations.entry(id).or_insert_with(|| Negotiation::new(id, needs, cx.now));
+            self.stale.insert(id);
+        }
+        let Some(id) = self.stale.pop_first() else { return false };
+        let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
+        match kernel.waiting(&negotiation.needs) {
+            0 => {
+                self.by_needs.remove(&negotiation.needs);
+                if let Some(negotiation) = self.negotiations.remove(&id) {
+                    negotiation.close(cx, &mut self.discovery);
+                }
+            }
+            waiting => {
+                let now = cx.now;
+                self.penalties.retain(|_, penalty| now < penalty.until + LONGEST_PENALTY);
+                let served = self
+                    .penalties
+                    .values()
+                    .map(|penalty| penalty.until)
+                    .filter(|&until| until > now)
+                    .min();
+                let shunned =
+                    |site| self.penalties.get(&site).is_some_and(|penalty| penalty.until > now);
+                negotiation.review(cx, waiting, &mut self.discovery, shunned);
+                if let Some(served) = served {
+                    cx.ring_by(Alarm::Negotiation(id), served);
+                }
+            }
+        }
+        true
+    }
+
+    pub(crate) fn review_soon(&mut self, queue: QueueId) {
+        self.stale.insert(queue);
+    }
+
+    /// Takes note of a site's agreement. Its credit comes separately.
+    pub(crate) fn accepted(
+        &mut self,
+        cx: &mut Context,
+        from: SiteId,
+        agreement: &Signed<Agreement>,
+        granted: u64,
+        bid: Span,
+    ) {
+        if (agreement.site, agreement.home) == (from, cx.me())
+            && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
+            && negotiation.accepted(agreement, granted, bid)
+        {
+            self.stale.insert(agreement.queue);
+        }
+    }
+
+    /// Spends a site's credit, or gives it up if the queue has no more use for the site.
+    pub(crate) fn credited(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        from: SiteId,
+        (queue, agreement): (QueueId, AgreementId),
+        credit: u64,
+    ) -> Vec<Granted> {
+        match self
+            .negotiations
+            .get_mut(&queue)
+            .filter(|negotiation| negotiation.is_talking_to(from))
+        {
+            Some(negotiation)
+                if negotiation.agreement(from).is_some_and(|terms| terms.id == agreement) =>
+            {
+                return negotiation.spend(cx, kernel, from, credit);
+            }
+            None if credit > 0 => cx.command(from, Command::Withdraw(queue)),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    pub(crate) fn declined(
+        &mut self,
+        cx: &mut Context,
+        from: SiteId,
+        queue: QueueId,
+        reason: Refusal,
+        hints: Vec<Signed<Advert>>,
+    ) {
+        let Some(negotiation) = self.negotiations.get_mut(&queue) else { return };
+        debug!(peer = %from.tag(), %reason, "offer declined");
+        let pause = if reason == Refusal::Lapsed { AFTER_HICCUP } else { AFTER_DECLINE };
+        if negotiation.set_back(from, cx.now + pause, Standing::Declined(reason)) {
+            self.stale.insert(queue);
+            for hint in hints.into_iter().take(MAX_HINTS) {
+                cx.store.set::<Hints>(hint.site(), hint);
+            }
+        }
+    }
+
+    pub(crate) fn disconnected(&mut self, cx: &Context, site: SiteId) {
+        for (&id, negotiation) in &mut self.negotiations {
+            if negotiation.set_back(site, cx.now + AFTER_HICCUP, Standing::Unreachable) {
+                self.stale.insert(id);
+            }
+        }
+    }
+
+    /// A site has come up, gone down or restarted, so what was agreed with it is void.
+    pub(crate) fn site_turned(&mut self, site: SiteId) {
+        self.negotiations.values_mut().for_each(|negotiation| negotiation.forget(site));
+        self.stale.extend(self.negotiations.keys());
+    }
+
+    /// A site has a new advert. One that is in talks says itself when it has room.
+    pub(crate) fn site_changed(&mut self, advert: &Advert) {
+        let concerned = self.negotiations.iter().filter(|(_, negotiation)| {
+            !negotiation.is_talking_to(advert.site()) && advert.check(&negotiation.needs).is_ok()
+        });
+        self.stale.extend(concerned.map(|(&id, _)| id));
+    }
+
+    /// Leaves a site that has failed a task alone for a while, so that the task goes elsewhere.
+    pub(crate) fn penalise(&mut self, cx: &mut Context, site: SiteId, fault: &str) {
+        let length = match self.penalties.get(&site) {
+            Some(penalty) if penalty.until > cx.now => return,
+            Some(penalty) => (penalty.length * 2).min(LONGEST_PENALTY),
+            None => FIRST_PENALTY,
+        };
+        warn!(peer = %site.tag(), fault, "a site failed a task");
+        self.penalties
+            .insert(site, Penalty { until: cx.now + length, length, fault: fault.to_owned() });
+        for (&id, negotiation) in &mut self.negotiations {
+            negotiation.withdraw_from(cx, site);
+            self.stale.insert(id);
+        }
+    }
+
+    pub(crate) fn pardon(&mut self, now: Time, site: SiteId) {
+        if self.penalties.get(&site).is_some_and(|penalty| penalty.until <= now) {
+            self.penalties.remove(&site);
+        }
+    }
+
+    /// Where a live, suitable site stands with the queue of these needs.
+    pub(crate) fn standing(&self, now: Time, needs: &Needs, site: SiteId) -> Standing {
+        let penalty = self.penalties.get(&site).filter(|penalty| penalty.until > now);
+        let in_talks = || self.negotiations.get(self.by_needs.get(needs)?)?.standing(site);
+        penalty
+            .map(|penalty| Standing::Faulty(penalty.fault.clone()))
+            .or_else(in_talks)
+            .unwrap_or(Standing::NotAsked)
+    }
+}

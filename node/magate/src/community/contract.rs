@@ -1,0 +1,170 @@
+//! A site's side of one agreement: its credit, and the attempts that wait for a slot under it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::{Agreement, Grant};
+use smartgrid_proto::{Allocation, AttemptId, JobId, Signed, Step, Time};
+
+use crate::context::Context;
+use crate::drm::Drm;
+
+/// An agreement lapses when its home has neither renewed nor used it for so long...
+pub(super) const LEASE: Duration = Duration::from_secs(90);
+/// ...or has left a slot that was set aside for it empty for so long.
+const SLOT_LEASE: Duration = Duration::from_secs(5);
+
+/// A site takes as many tasks ahead as have both started and ended within the last so long. Short
+/// tasks thus never wait for a round trip or a commit, and long ones stay at home, in order,
+/// until a slot is free.
+const QUICK: Duration = Duration::from_millis(100);
+const MAX_PREFETCH: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Contract {
+    pub(super) terms: Signed<Agreement>,
+    /// How many attempts have been granted, and how many may be.
+    pub(super) granted: u64,
+    pub(super) credit: u64,
+    /// How many tasks waited at home when it last said. With none, it has withdrawn.
+    waiting: u64,
+    renewed: Time,
+    /// The slots set aside for credit, and since when none has been filled.
+    slots: Vec<Allocation>,
+    slots_since: Time,
+    /// The attempts that were granted ahead of a slot, and when.
+    ahead: VecDeque<(AttemptId, Time)>,
+    /// The job of the latest grant.
+    described: Option<(JobId, Arc<Step>)>,
+    /// When the latest quick attempts ended.
+    endings: VecDeque<Time>,
+}
+
+impl Contract {
+    pub(super) fn new(terms: Signed<Agreement>, now: Time) -> Self {
+        Self {
+            terms,
+            granted: 0,
+            credit: 0,
+            waiting: 0,
+            renewed: now,
+            slots: Vec::new(),
+            slots_since: now,
+            ahead: VecDeque::new(),
+            described: None,
+            endings: VecDeque::new(),
+        }
+    }
+
+    /// Hears how many tasks wait at home.
+    pub(super) fn renew(&mut self, now: Time, waiting: u64) {
+        self.renewed = now;
+        self.waiting = waiting;
+        if waiting == 0 {
+            self.credit = self.granted;
+        }
+    }
+
+    /// Hears of a grant, and returns what it runs unless that was lost on the way.
+    pub(super) fn note_grant(&mut self, now: Time, job: JobId, grant: Grant) -> Option<Arc<Step>> {
+        self.granted = self.granted.max(grant.granted);
+        self.renew(now, grant.waiting);
+        if let Some(step) = grant.step {
+            let is_as_agreed = step.needs == self.terms.needs && step.validate().is_ok();
+            self.described = is_as_agreed.then_some((job, step));
+        }
+        self.described
+            .as_ref()
+            .filter(|(described, _)| *described == job)
+            .map(|(_, step)| Arc::clone(step))
+    }
+
+    /// Whether one more attempt may wait here. Credit can cross a withdrawal, so this is lenient.
+    pub(super) fn has_room(&self) -> bool {
+        self.ahead.len() < self.slots.len() + 2 * MAX_PREFETCH
+    }
+
+    pub(super) fn enqueue(&mut self, now: Time, id: AttemptId) {
+        self.ahead.push_back((id, now));
+    }
+
+    pub(super) fn dequeue(&mut self, id: AttemptId) {
+        self.ahead.retain(|&(other, _)| other != id);
+    }
+
+    pub(super) fn note_ending(&mut self, now: Time, ran: Duration) {
+        if ran < QUICK {
+            self.endings.push_back(now);
+        }
+        if self.endings.len() > MAX_PREFETCH {
+            self.endings.pop_front();
+        }
+    }
+
+    pub(super) fn wants_a_slot(&self) -> bool {
+        self.waiting.saturating_add(self.ahead.len() as u64) > self.slots.len() as u64
+    }
+
+    pub(super) fn add_slot(&mut self, now: Time, slot: Allocation) {
+        if self.slots.is_empty() {
+            self.slots_since = now;
+        }
+        self.slots.push(slot);
+    }
+
+    /// Puts waiting attempts into the slots set aside, and frees the slots that nothing will fill.
+    pub(super) fn fill_slots(&mut self, now: Time, drm: &mut Drm) {
+        while let Some(&(id, _)) = self.ahead.front()
+            && let Some(slot) = self.slots.pop()
+        {
+            self.ahead.pop_front();
+            self.slots_since = now;
+            drm.assign(id, slot);
+        }
+        let wanted = self.waiting.min(self.slots.len() as u64) as usize;
+        self.slots.drain(wanted..).for_each(|slot| drm.pool.give_back(&slot));
+    }
+
+    /// Raises the credit to what the site can take now, and says whether that is news.
+    pub(super) fn raise_credit(&mut self, now: Time) -> bool {
+        let prefetch = self.endings.iter().rev().take_while(|&&ended| now - ended < QUICK).count();
+        let room = (self.slots.len() + prefetch).saturating_sub(self.ahead.len()) as u64;
+        let credit = self.granted.saturating_add(room.min(self.waiting));
+        let raised = credit > self.credit;
+        self.credit = self.credit.max(credit);
+        raised
+    }
+
+    /// Hands back the attempts that have waited past the start-by limit.
+    pub(super) fn return_overdue(&mut self, cx: &mut Context, drm: &mut Drm) {
+        while self.start_by().is_some_and(|limit| limit <= cx.now) {
+            if let Some((id, _)) = self.ahead.pop_front() {
+                drm.hand_back(cx, id, None);
+            }
+        }
+    }
+
+    fn start_by(&self) -> Option<Time> {
+        self.ahead.front().map(|&(_, granted)| granted + self.terms.start_by.duration())
+    }
+
+    pub(super) fn lapses_at(&self) -> Time {
+        if self.slots.is_empty() { self.renewed + LEASE } else { self.slots_since + SLOT_LEASE }
+    }
+
+    pub(super) fn next_deadline(&self) -> Time {
+        self.start_by().into_iter().fold(self.lapses_at(), Time::min)
+    }
+
+    /// Whether it is withdrawn, and nothing waits under it.
+    pub(super) fn is_spent(&self) -> bool {
+        self.waiting == 0 && self.ahead.is_empty()
+    }
+
+    /// Gives back all that it holds.
+    pub(super) fn dissolve(self, cx: &mut Context, drm: &mut Drm) {
+        self.slots.iter().for_each(|slot| drm.pool.give_back(slot));
+        self.ahead.into_iter().for_each(|(id, _)| drm.hand_back(cx, id, None));
+    }
+}

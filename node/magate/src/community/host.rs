@@ -1,0 +1,305 @@
+//! A site's side of agreements: answers offers, and gives its slots to the queues in its line.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::{
+    Agreement, AgreementId, Command, Grant, Order, QueueId, Refusal, Report,
+};
+use smartgrid_proto::{AttemptId, Epoch, JobId, Needs, SiteId, Span, Stamp, Time};
+use tracing::debug;
+
+use super::contract::Contract;
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::drm::{Drm, Origin};
+use crate::kernel::{MAX_QUEUES, candidates};
+
+/// How many other sites a declining site suggests.
+pub(super) const MAX_HINTS: usize = 3;
+/// The most agreements of all homes together.
+const MAX_AGREEMENTS: usize = 4 * MAX_QUEUES;
+const START_BY: Span = Span::from_secs(2);
+const RETENTION: Span = Span::from_secs(7 * 24 * 3600);
+
+type Key = (SiteId, QueueId);
+
+#[derive(Debug, Default)]
+pub(crate) struct Host {
+    contracts: BTreeMap<Key, Contract>,
+    /// Whose turn it is. A queue that has been given slots goes to the back.
+    line: VecDeque<Key>,
+    /// The contracts whose slots or credit may be out of date.
+    stale: BTreeSet<Key>,
+    guests: BTreeMap<SiteId, Guest>,
+}
+
+/// A home that has agreements here.
+#[derive(Debug, Default)]
+struct Guest {
+    contracts: usize,
+    /// Its latest command. This can go with its last agreement, as no grant is taken without one.
+    latest: Stamp,
+}
+
+impl Host {
+    pub(crate) fn obey(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        home: SiteId,
+        stamp: Stamp,
+        command: Command,
+    ) {
+        let overtaken = self.guests.get(&home).is_some_and(|guest| stamp <= guest.latest);
+        match command {
+            Command::Offer { .. } | Command::Withdraw(_) if overtaken => {}
+            Command::Offer { queue, needs, waiting } => {
+                self.consider(cx, drm, (home, queue), needs, waiting)
+            }
+            Command::Withdraw(queue) => {
+                self.touch((home, queue), |contract| contract.renew(cx.now, 0))
+            }
+            Command::Job { job, epoch, .. } if !drm.obeys(home, job, epoch) => {}
+            Command::Job { job, epoch, attempts, order } => {
+                let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
+                match order {
+                    Order::Grant(grant) if !overtaken => {
+                        self.take(cx, drm, (home, epoch), job, attempts, grant)
+                    }
+                    // A grant that is not taken is answered like an audit: as never started.
+                    Order::Grant(_) | Order::Audit => {
+                        attempts.for_each(|id| drm.report(cx, home, id))
+                    }
+                    Order::Release => attempts.for_each(|id| drm.release(cx, id)),
+                    Order::Cancel => {
+                        for id in attempts {
+                            if let Some(queue) = drm.cancel(cx, home, id) {
+                                self.touch((home, queue), |contract| contract.dequeue(id));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        if let Some(guest) = self.guests.get_mut(&home) {
+            guest.latest = guest.latest.max(stamp);
+        }
+    }
+
+    fn consider(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        key @ (home, queue): Key,
+        needs: Needs,
+        waiting: u64,
+    ) {
+        if !self.contracts.contains_key(&key) {
+            if let Err(reason) = self.check(cx, drm, home, &needs) {
+                return decline(cx, key, &needs, reason);
+            }
+            let wall_time = needs.time.or(cx.settings().capacity.max_time);
+            let (id, site) = (AgreementId(cx.stamp()), cx.me());
+            let terms = Agreement {
+                id,
+                site,
+                home,
+                queue,
+                needs,
+                start_by: START_BY,
+                wall_time,
+                retention: RETENTION,
+            };
+            self.contracts.insert(key, Contract::new(cx.settings().key.sign(terms), cx.now));
+            self.guests.entry(home).or_default().contracts += 1;
+            self.line.push_back(key);
+        }
+        self.touch(key, |contract| contract.renew(cx.now, waiting));
+        self.share_slots(cx.now, drm);
+
+        let ahead = self.line.iter().position(|&other| other == key).map_or(0, |place| place + 1);
+        let bid = drm.wait_for(cx.now, self.cores_wanted(ahead));
+        let contract = self.contracts.get_mut(&key).expect("it was just made");
+        contract.fill_slots(cx.now, drm);
+        contract.raise_credit(cx.now);
+        let Contract { granted, credit, .. } = *contract;
+        cx.report(home, Report::Accept { agreement: contract.terms.clone(), granted, credit, bid });
+    }
+
+    /// This site's own policy.
+    fn check(&self, cx: &Context, drm: &Drm, home: SiteId, needs: &Needs) -> Result<(), Refusal> {
+        let site = cx.settings();
+        needs.check(site.id(), site.name(), &site.capacity).map_err(Refusal::Unsuitable)?;
+        if home != site.id() && !site.takes_guests {
+            return Err(Refusal::Unconfined);
+        }
+        let has = self.guests.get(&home).map_or(0, |guest| guest.contracts);
+        if has >= MAX_QUEUES || self.contracts.len() >= MAX_AGREEMENTS || drm.is_full(home) {
+            return Err(Refusal::Full);
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        (home, epoch): (SiteId, Epoch),
+        job: JobId,
+        attempts: impl Iterator<Item = AttemptId>,
+        grant: Grant,
+    ) {
+        let key @ (_, queue) = (home, grant.queue);
+        let Some(contract) =
+            self.contracts.get_mut(&key).filter(|each| each.terms.id == grant.agreement)
+        else {
+            attempts.for_each(|id| drm.report(cx, home, id));
+            return cx.report(
+                home,
+                Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() },
+            );
+        };
+        let step = contract.note_grant(cx.now, job, grant);
+        let origin = Origin { home, epoch, queue, wall_time: contract.terms.wall_time };
+        let mut took_all = true;
+        for id in attempts {
+            match &step {
+                Some(step) if contract.has_room() && drm.admit(cx, id, origin, step) => {
+                    contract.enqueue(cx.now, id)
+                }
+                _ => {
+                    drm.report(cx, home, id);
+                    took_all = false;
+                }
+            }
+        }
+        contract.fill_slots(cx.now, drm);
+        self.stale.insert(key);
+        // Going on would only have the home grant the same again.
+        if !took_all {
+            self.lapse(cx, drm, key);
+        }
+    }
+
+    fn touch(&mut self, key: Key, change: impl FnOnce(&mut Contract)) {
+        if let Some(contract) = self.contracts.get_mut(&key) {
+            change(contract);
+            self.stale.insert(key);
+        }
+    }
+
+    /// An attempt from this queue has ended, after running for so long.
+    pub(crate) fn ended(&mut self, now: Time, key: Key, ran: Duration) {
+        self.touch(key, |contract| contract.note_ending(now, ran));
+    }
+
+    /// An attempt from this queue was handed back before it had a slot.
+    pub(crate) fn handed_back(&mut self, key: Key, id: AttemptId) {
+        self.touch(key, |contract| contract.dequeue(id));
+    }
+
+    /// Shares out the free slots, and tells the homes whose credit has risen.
+    pub(crate) fn serve(&mut self, cx: &mut Context, drm: &mut Drm) {
+        self.share_slots(cx.now, drm);
+        while let Some(key @ (home, queue)) = self.stale.pop_first() {
+            let Some(contract) = self.contracts.get_mut(&key) else { continue };
+            contract.fill_slots(cx.now, drm);
+            if contract.is_spent() {
+                self.dissolve(cx, drm, key);
+            } else {
+                if contract.raise_credit(cx.now) {
+                    let (agreement, credit) = (contract.terms.id, contract.credit);
+                    cx.report(home, Report::Credit { queue, agreement, credit });
+                }
+                cx.ring_by(Alarm::Agreement(home, queue), contract.next_deadline());
+            }
+            self.share_slots(cx.now, drm);
+        }
+    }
+
+    /// Lets each queue in turn take what fits. What the first queue that gets nothing is waiting
+    /// for is kept from those behind it, so that narrow tasks cannot starve a wide one.
+    fn share_slots(&mut self, now: Time, drm: &mut Drm) {
+        let mut spare = drm.pool.free();
+        let mut someone_waits = false;
+        let mut served = Vec::new();
+        for key in &self.line {
+            if spare.free_cores == 0 {
+                break;
+            }
+            let contract = self.contracts.get_mut(key).expect("the line lists the contracts");
+            let terms = contract.terms.clone();
+            let mut took = false;
+            while contract.wants_a_slot() && spare.room_for(&terms.needs) > 0 {
+                contract.add_slot(now, drm.pool.take(&terms.needs));
+                spare = spare.less(&terms.needs);
+                took = true;
+            }
+            if took {
+                served.push(*key);
+            } else if contract.wants_a_slot() && !std::mem::replace(&mut someone_waits, true) {
+                spare = spare.less(&terms.needs);
+            }
+        }
+        if !served.is_empty() {
+            self.line.retain(|key| !served.contains(key));
+            self.line.extend(&served);
+            self.stale.extend(served);
+        }
+    }
+
+    /// The cores that one turn of each of the first `places` queues in the line would take.
+    pub(crate) fn cores_wanted(&self, places: usize) -> u64 {
+        self.line
+            .iter()
+            .take(places)
+            .map(|key| u64::from(self.contracts[key].terms.needs.cores))
+            .sum()
+    }
+
+    /// Applies an agreement's time limits.
+    pub(crate) fn review(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
+        match self.contracts.get(&key) {
+            Some(contract) if contract.lapses_at() <= cx.now => self.lapse(cx, drm, key),
+            _ => self.touch(key, |contract| contract.return_overdue(cx, drm)),
+        }
+    }
+
+    /// Ends the agreements of the homes that this picks, so that no slot waits for them.
+    pub(crate) fn lapse_all(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        of: impl Fn(SiteId) -> bool,
+    ) {
+        let keys: Vec<Key> = self.contracts.keys().copied().filter(|&(home, _)| of(home)).collect();
+        keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
+    }
+
+    fn lapse(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, queue): Key) {
+        cx.report(home, Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() });
+        self.dissolve(cx, drm, key);
+    }
+
+    fn dissolve(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, _): Key) {
+        let Some(contract) = self.contracts.remove(&key) else { return };
+        contract.dissolve(cx, drm);
+        self.line.retain(|&other| other != key);
+        let guest = self.guests.get_mut(&home).expect("a contract has a guest");
+        guest.contracts -= 1;
+        if guest.contracts == 0 {
+            self.guests.remove(&home);
+        }
+    }
+}
+
+/// Declines an offer, with a hint of whom to try.
+fn decline(cx: &mut Context, (home, queue): Key, needs: &Needs, reason: Refusal) {
+    debug!(peer = %home.tag(), %reason, "declining an offer");
+    let me = cx.me();
+    let others = candidates(cx, needs).into_iter().map(|candidate| candidate.advert);
+    let hints =
+        others.filter(|advert| ![me, home].contains(&advert.site())).take(MAX_HINTS).collect();
+    cx.report(home, Report::Decline { queue, reason, hints });
+}

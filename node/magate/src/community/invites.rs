@@ -1,0 +1,62 @@
+//! An inviter's ledger: the invites that it has made, and the names that it has certified.
+
+use serde::{Deserialize, Serialize};
+use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::{Hash, SiteId, Timestamp, Voucher};
+use tracing::info;
+
+use crate::Settings;
+
+table! {
+    /// By the hash of the voucher.
+    Invites: Hash => Terms, in Invites;
+}
+
+table! {
+    /// By the hash of the name.
+    Admitted: Hash => SiteId, in Admitted;
+}
+
+/// What an invite allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// When it stops working, by the inviter's clock.
+    pub expires: Timestamp,
+    /// How many more sites may join with it.
+    pub uses: u32,
+    /// Whether they may invite others in their turn.
+    pub delegate: bool,
+}
+
+pub(crate) fn invite(store: &mut Store, voucher: Voucher, terms: Terms) {
+    store.put::<Invites>(&Hash::of(&voucher.0), &terms);
+}
+
+/// Certifies a site. One that asks again, having missed the answer, uses up nothing more.
+pub(crate) fn admit(
+    store: &mut Store,
+    inviter: &Settings,
+    site: SiteId,
+    JoinRequest { voucher, name }: JoinRequest,
+    at: Timestamp,
+) -> Result<JoinAnswer, StoreError> {
+    let (invite, name_key) = (Hash::of(&voucher.0), Hash::of(name.as_str().as_bytes()));
+    let Some(terms) = store.get::<Invites>(&invite)? else { return Ok(Err(JoinRefusal::Unknown)) };
+    if at >= terms.expires {
+        return Ok(Err(JoinRefusal::Expired));
+    }
+    let holder = store.get::<Admitted>(&name_key)?;
+    if holder != Some(site) {
+        let Some(uses) = terms.uses.checked_sub(1) else { return Ok(Err(JoinRefusal::UsedUp)) };
+        let is_known = store.rows::<Sites>().any(|(_, other)| *other.advert.name() == name);
+        if holder.is_some() || is_known || *inviter.name() == name {
+            return Ok(Err(JoinRefusal::NameTaken));
+        }
+        store.put::<Invites>(&invite, &Terms { uses, ..terms });
+        store.put::<Admitted>(&name_key, &site);
+        info!(peer = %site.tag(), %name, "site admitted");
+    }
+    Ok(Ok(inviter.credentials.admit(&inviter.key, site, name, terms.delegate)))
+}

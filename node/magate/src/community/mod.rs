@@ -1,0 +1,20 @@
+//! The community component: requests and responses between MaGates, in both directions.
+//!
+//! A task stays at home until some site has a slot for it. The [`Broker`] offers each queue to a
+//! few sites, and so holds a place in each one's line; the [`Host`] of the site whose turn comes
+//! first gives credit, and gets the oldest tasks. The [`Supervisor`] then follows those attempts
+//! until their results are home.
+
+mod broker;
+mod contract;
+mod host;
+mod invites;
+mod negotiation;
+mod supervisor;
+
+pub(crate) use broker::Broker;
+pub(crate) use host::Host;
+pub use invites::Terms;
+pub(crate) use invites::{admit, invite};
+pub use negotiation::Standing;
+pub(crate) use supervisor::Supervisor;

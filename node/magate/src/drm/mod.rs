@@ -1,0 +1,275 @@
+//! The DRM: the attempts that this site holds, from their grant until their home releases them.
+//!
+//! It launches an attempt only once its row is on disk, so that after any crash the site can say
+//! truly whether the attempt may have run.
+
+mod held;
+mod pool;
+mod recovery;
+mod reminders;
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::{Progress, QueueId};
+use smartgrid_proto::{
+    Allocation, Attempt, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId,
+    Span, Step, TaskIndex, Time,
+};
+use tracing::debug;
+
+pub(crate) use held::Origin;
+use held::{Held, HeldRows, Row, State};
+use pool::Pool;
+use reminders::Account;
+
+use crate::context::Context;
+use crate::kernel::LoadAnalyzer;
+use crate::{Effect, PullFailure, Transfer};
+
+#[derive(Debug)]
+pub(crate) struct Drm {
+    pub(crate) pool: Pool,
+    analyzer: LoadAnalyzer,
+    runner: RunnerId,
+    held: BTreeMap<AttemptId, Held>,
+    /// The pending attempts that have a slot, in the order of their grants.
+    starting: Vec<AttemptId>,
+    /// The other homes' jobs whose inputs have been asked for, and whether they have arrived.
+    inputs: BTreeMap<JobId, Inputs>,
+    accounts: BTreeMap<SiteId, Account>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Inputs {
+    Coming,
+    Here,
+}
+
+fn attempts_of(job: JobId) -> RangeInclusive<AttemptId> {
+    let id = |task: u64, number: u32| AttemptId {
+        job,
+        attempt: Attempt { task: TaskIndex(task), number },
+    };
+    id(0, 0)..=id(u64::MAX, u32::MAX)
+}
+
+impl Drm {
+    /// Whether this site takes that node's word on a job. The node must be the one that the job's
+    /// id names, and no attempt here may be from another node or a later epoch.
+    pub(crate) fn obeys(&self, home: SiteId, job: JobId, epoch: Epoch) -> bool {
+        let first = self.held.range(attempts_of(job)).next();
+        home.tag() == job.home
+            && first.is_none_or(|(_, held)| held.home == home && held.epoch <= epoch)
+    }
+
+    /// Whether this site holds anything of this job for that home.
+    pub(crate) fn holds_for(&self, home: SiteId, job: JobId) -> bool {
+        self.held.range(attempts_of(job)).next().is_some_and(|(_, held)| held.home == home)
+    }
+
+    /// Takes an attempt on, unless it is held already or its home has too many here.
+    pub(crate) fn admit(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        origin: Origin,
+        step: &Arc<Step>,
+    ) -> bool {
+        let Origin { home, epoch, queue, wall_time } = origin;
+        if self.held.contains_key(&id) || self.is_full(home) {
+            return false;
+        }
+        cx.store.put::<HeldRows>(&id, &Row { home, epoch, runner: self.runner, outcome: None });
+        let state =
+            State::Pending { step: Arc::clone(step), wall_time, slot: None, row: cx.store.mark() };
+        self.hold(cx, id, Held { home, epoch, queue: Some(queue), state });
+        if home != cx.me() && !self.inputs.contains_key(&id.job) && step.blobs().next().is_some() {
+            self.inputs.insert(id.job, Inputs::Coming);
+            let blobs: Vec<Blob> = step.blobs().collect();
+            cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id.job), blobs });
+        }
+        true
+    }
+
+    /// Hears that a job's inputs have arrived, or hands back its pending attempts and returns them.
+    pub(crate) fn inputs_pulled(
+        &mut self,
+        cx: &mut Context,
+        job: JobId,
+        result: Result<(), PullFailure>,
+    ) -> Vec<((SiteId, QueueId), AttemptId)> {
+        self.inputs.remove(&job);
+        let pending = self
+            .held
+            .range(attempts_of(job))
+            .filter(|(_, held)| matches!(held.state, State::Pending { .. }));
+        let pending: Vec<_> =
+            pending.filter_map(|(&id, held)| Some(((held.home, held.queue?), id))).collect();
+        let Err(failure) = result else {
+            if !pending.is_empty() {
+                self.inputs.insert(job, Inputs::Here);
+            }
+            return Vec::new();
+        };
+        for &(_, id) in &pending {
+            self.hand_back(cx, id, Some(format!("its inputs did not arrive: {failure}")));
+        }
+        pending
+    }
+
+    /// Gives a pending attempt its slot.
+    pub(crate) fn assign(&mut self, id: AttemptId, allocation: Allocation) {
+        let Some(Held { state: State::Pending { slot: slot @ None, .. }, .. }) =
+            self.held.get_mut(&id)
+        else {
+            unreachable!("only pending attempts wait for a slot");
+        };
+        *slot = Some(allocation);
+        self.starting.push(id);
+    }
+
+    /// Launches the attempts that lack nothing.
+    pub(crate) fn launch_ready(&mut self, cx: &mut Context) {
+        self.starting.retain(|&id| {
+            let Some(held) = self.held.get_mut(&id) else { return false };
+            let State::Pending { step, wall_time, slot: Some(slot), row } = &held.state else {
+                return false;
+            };
+            if !cx.store.is_durable(*row) || self.inputs.get(&id.job) == Some(&Inputs::Coming) {
+                return true;
+            }
+            debug!(job = %id.job, task = %id.attempt.task, peer = %held.home.tag(), "launching");
+            cx.launch(Launch {
+                attempt: id,
+                step: Arc::clone(step),
+                allocation: slot.clone(),
+                wall_time: *wall_time,
+            });
+            held.state = State::Running { slot: slot.clone(), since: cx.now };
+            cx.report_progress(held.home, id, Progress::Started);
+            false
+        });
+    }
+
+    /// Records a running attempt's outcome, and returns its queue and how long it held its slot.
+    pub(crate) fn ended(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        outcome: Outcome,
+    ) -> Option<((SiteId, QueueId), Duration)> {
+        let ended = match self.held.get(&id) {
+            Some(&Held { home, queue, state: State::Running { since, .. }, .. }) => {
+                let ran = cx.now - since;
+                self.analyzer.observe(ran);
+                self.finish(cx, id, outcome);
+                queue.map(|queue| ((home, queue), ran))
+            }
+            _ => None,
+        };
+        cx.emit(Effect::Forget(id));
+        ended
+    }
+
+    fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
+        let Some(Held { home, epoch, state, .. }) = self.held.get_mut(&id) else { return };
+        let (home, outcome) = (*home, Arc::new(outcome));
+        state.slot().inspect(|slot| self.pool.give_back(slot));
+        *state = State::Finished(Arc::clone(&outcome));
+        let row =
+            Row { home, epoch: *epoch, runner: self.runner, outcome: Some(Arc::clone(&outcome)) };
+        cx.store.put::<HeldRows>(&id, &row);
+        cx.report_progress(home, id, Progress::Finished(outcome));
+        self.remind_later(cx, home);
+    }
+
+    /// Tells a home how an attempt stands. One that is not here has never started here.
+    pub(crate) fn report(&self, cx: &mut Context, home: SiteId, id: AttemptId) {
+        let progress = self
+            .held
+            .get(&id)
+            .map_or(Some(Progress::Returned { fault: None }), |held| held.state.progress());
+        if let Some(progress) = progress {
+            cx.report_progress(home, id, progress);
+        }
+    }
+
+    /// Stops an attempt or hands it back. In the latter case, returns the queue that it came from.
+    pub(crate) fn cancel(
+        &mut self,
+        cx: &mut Context,
+        home: SiteId,
+        id: AttemptId,
+    ) -> Option<QueueId> {
+        match self.held.get(&id) {
+            Some(&Held { queue, state: State::Pending { .. }, .. }) => {
+                self.hand_back(cx, id, None);
+                return queue;
+            }
+            Some(Held { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
+            _ => self.report(cx, home, id),
+        }
+        None
+    }
+
+    /// Returns a pending attempt to its home.
+    pub(crate) fn hand_back(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
+        if let Some(held) = self.drop_held(cx, id) {
+            assert!(
+                matches!(held.state, State::Pending { .. }),
+                "only what never started is handed back"
+            );
+            cx.report_progress(held.home, id, Progress::Returned { fault });
+        }
+    }
+
+    pub(crate) fn release(&mut self, cx: &mut Context, id: AttemptId) {
+        if self.held.get(&id).is_some_and(|held| matches!(held.state, State::Finished(_))) {
+            self.drop_held(cx, id);
+        }
+    }
+
+    fn hold(&mut self, cx: &mut Context, id: AttemptId, held: Held) {
+        self.open_account(cx, held.home);
+        self.held.insert(id, held);
+    }
+
+    fn drop_held(&mut self, cx: &mut Context, id: AttemptId) -> Option<Held> {
+        let held = self.held.remove(&id)?;
+        cx.store.delete::<HeldRows>(&id);
+        held.state.slot().inspect(|slot| self.pool.give_back(slot));
+        self.close_account(held.home);
+        if self.inputs.get(&id.job) == Some(&Inputs::Here) && !self.holds_for(held.home, id.job) {
+            self.inputs.remove(&id.job);
+        }
+        Some(held)
+    }
+
+    fn running_since(&self) -> impl Iterator<Item = Time> + '_ {
+        self.held.values().filter_map(|held| match held.state {
+            State::Running { since, .. } => Some(since),
+            _ => None,
+        })
+    }
+
+    /// How long it would take until so many cores have been given out.
+    pub(crate) fn wait_for(&self, now: Time, cores: u64) -> Span {
+        let (count, total) = self
+            .running_since()
+            .fold((0, Duration::ZERO), |(n, sum), since| (n + 1, sum + (now - since)));
+        self.analyzer.wait_for(
+            cores,
+            self.pool.total_cores(),
+            total.checked_div(count).unwrap_or_default(),
+        )
+    }
+
+    /// How busy the site is, given the cores that its line wants.
+    pub(crate) fn load(&self, now: Time, wanted: u64) -> Load {
+        let running = self.running_since().count() as u32;
+        Load { running, wait: self.wait_for(now, wanted + 1), ..self.pool.free() }
+    }
+}

@@ -1,0 +1,49 @@
+//! The matchmaker: which sites to ask, and in what order.
+
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{Liveness, OwnAdvert, Sites};
+use smartgrid_proto::{Advert, Needs, Signed};
+
+use crate::context::Context;
+
+/// A site that could run some tasks.
+#[derive(Debug)]
+pub(crate) struct Candidate {
+    pub(crate) advert: Signed<Advert>,
+    /// How many of them its advert says that it could start now.
+    pub(crate) room: u32,
+}
+
+/// The live sites that meet the hard requirements, this one included.
+pub(crate) fn capable_sites<'a>(
+    store: &'a Store,
+    needs: &'a Needs,
+) -> impl Iterator<Item = &'a Signed<Advert>> {
+    let live = store.rows::<Sites>().filter(|(_, site)| site.liveness == Liveness::Up);
+    let adverts = store.row::<OwnAdvert>(&()).into_iter().chain(live.map(|(_, site)| &site.advert));
+    adverts.filter(|advert| advert.check(needs).is_ok())
+}
+
+/// The ordered candidate list: this site, then those with room, then the others.
+///
+/// Within each group the order is drawn, so that homes do not all rush one site: weighted by its
+/// room, or else by the inverse of its expected wait.
+pub(crate) fn candidates(cx: &mut Context, needs: &Needs) -> Vec<Candidate> {
+    let me = cx.me();
+    let mut random = cx.random().fork();
+    let draw = |advert: &Signed<Advert>| {
+        let room = advert.load.room_for(needs);
+        let (group, weight) = match room {
+            _ if advert.site() == me => (0, 1.0),
+            0 => (2, 1.0 / (advert.load.wait.duration().as_secs_f64() + 0.001)),
+            _ => (1, f64::from(room)),
+        };
+        // Sorting by an exponential variate with the weight as its rate is a weighted draw
+        // without replacement.
+        let arrival = -(1.0 - random.f64()).ln() / weight;
+        (group, arrival, Candidate { advert: advert.clone(), room })
+    };
+    let mut drawn: Vec<(u8, f64, Candidate)> = capable_sites(cx.store, needs).map(draw).collect();
+    drawn.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    drawn.into_iter().map(|(.., candidate)| candidate).collect()
+}

@@ -1,0 +1,271 @@
+//! The MaGate itself: routes each event to its component, and lets the components settle.
+
+use std::time::Duration;
+
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::wire::v1::{
+    AgreementId, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId, Report,
+};
+use smartgrid_proto::{
+    AttemptId, Ending, HomeTag, Inventory, JobId, SiteId, Time, Timestamp, Voucher,
+};
+
+use crate::alarms::Alarm;
+use crate::community::{self, Broker, Host, Supervisor, Terms};
+use crate::context::{Context, Shared};
+use crate::drm::Drm;
+use crate::external::{Advertiser, Monitor};
+use crate::kernel::Kernel;
+use crate::{Effect, Event, Refused, Settings, Submission, Transfer};
+
+/// A node's scheduler.
+///
+/// After feeding it events, and after each commit, trigger and due timer, call [`MaGate::wake`];
+/// then drain [`MaGate::poll_effect`]. What a method returns reflects writes that may not be
+/// durable yet, so pass it on through an [`Outbox`](smartgrid_datastore::Outbox).
+#[derive(Debug)]
+pub struct MaGate {
+    pub(crate) shared: Shared,
+    pub(crate) parts: Parts,
+}
+
+#[derive(Debug)]
+pub(crate) struct Parts {
+    pub(crate) kernel: Kernel,
+    pub(crate) broker: Broker,
+    pub(crate) supervisor: Supervisor,
+    pub(crate) drm: Drm,
+    host: Host,
+    monitor: Monitor,
+    advertiser: Advertiser,
+}
+
+impl MaGate {
+    /// Picks up where the store and the runner say that this node left off, and writes its advert.
+    pub fn new(
+        settings: Settings,
+        seed: u64,
+        inventory: Inventory,
+        store: &mut Store,
+        now: Time,
+    ) -> Result<Self, StoreError> {
+        let mut shared = Shared::new(settings, seed, store.boot());
+        let cx = &mut shared.context(store, now);
+        let kernel = Kernel::recover(cx.store, cx.me().tag())?;
+        let mut parts = Parts {
+            supervisor: Supervisor::recover(cx, &kernel),
+            kernel,
+            broker: Broker::default(),
+            drm: Drm::recover(cx, inventory)?,
+            host: Host::default(),
+            monitor: Monitor::new(cx.store),
+            advertiser: Advertiser::default(),
+        };
+        parts.ring(cx, Alarm::Advert);
+        parts.ring(cx, Alarm::Watchlist);
+        Ok(Self { shared, parts })
+    }
+
+    /// Takes in an event.
+    pub fn handle(&mut self, store: &mut Store, now: Time, event: Event) {
+        self.parts.handle(&mut self.shared.context(store, now), event);
+    }
+
+    /// Accepts a job.
+    pub fn submit(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        submission: Submission,
+    ) -> Result<JobId, Refused> {
+        self.parts.kernel.submit(&mut self.shared.context(store, now), submission)
+    }
+
+    /// Cancels a job of this home, unless it has ended.
+    pub fn cancel(&mut self, store: &mut Store, now: Time, job: JobId) {
+        let (cx, Parts { kernel, supervisor, .. }) =
+            (&mut self.shared.context(store, now), &mut self.parts);
+        kernel.cancel(cx, job);
+        for (_, open) in kernel.job(job).into_iter().flat_map(|job| job.attempts()) {
+            // This repeats the order should it be lost, and does not wait for a site that is down.
+            supervisor.audit_soon(cx, open.site);
+        }
+    }
+
+    /// Has the Nest seek a job's home for a while. It appears among the known sites if found.
+    pub fn look_up(&mut self, store: &mut Store, now: Time, home: HomeTag) {
+        self.parts.monitor.look_up(&mut self.shared.context(store, now), home);
+    }
+
+    /// Records an invite.
+    pub fn invite(&mut self, store: &mut Store, voucher: Voucher, terms: Terms) {
+        community::invite(store, voucher, terms);
+    }
+
+    /// Answers a site that presents an invite, given the time on this node's wall clock.
+    pub fn admit(
+        &mut self,
+        store: &mut Store,
+        site: SiteId,
+        request: JoinRequest,
+        at: Timestamp,
+    ) -> Result<JoinAnswer, StoreError> {
+        community::admit(store, &self.shared.settings, site, request, at)
+    }
+
+    /// Before a clean stop: hands back what has not started. Running tasks go on.
+    pub fn leave(&mut self, store: &mut Store, now: Time) {
+        let (cx, Parts { host, drm, .. }) = (&mut self.shared.context(store, now), &mut self.parts);
+        host.lapse_all(cx, drm, |_| true);
+        drm.hand_back_pending(cx);
+    }
+
+    /// Acts on triggers, due timers, commits, and all that has been taken in since the last call.
+    pub fn wake(&mut self, store: &mut Store, now: Time) {
+        self.parts.settle(&mut self.shared.context(store, now));
+    }
+
+    /// When [`MaGate::wake`] is next due, if nothing else happens.
+    pub fn next_wake(&self) -> Option<Time> {
+        self.shared.alarms.next()
+    }
+
+    /// The next effect whose writes are durable.
+    pub fn poll_effect(&mut self, store: &Store) -> Option<Effect> {
+        self.shared.poll_effect(store)
+    }
+}
+
+impl Parts {
+    fn handle(&mut self, cx: &mut Context, event: Event) {
+        let Self { kernel, broker, supervisor, drm, host, .. } = self;
+        match event {
+            Event::Message { from, message: MaGateMessage::Command { stamp, command } } => {
+                host.obey(cx, drm, from, stamp, command);
+            }
+            Event::Message { from, message: MaGateMessage::Report(report) } => {
+                self.hear(cx, from, report)
+            }
+            Event::Disconnected(site) => {
+                broker.disconnected(cx, site);
+                supervisor.audit_soon(cx, site);
+                host.lapse_all(cx, drm, |home| home == site);
+                drm.remind_within(cx, site, Duration::from_secs(1));
+            }
+            Event::Relays(relays) => self.advertiser.relays = relays,
+            Event::Pulled(Transfer::Outputs(id), result) => {
+                supervisor.collected(cx, kernel, id, result)
+            }
+            Event::Pulled(Transfer::Inputs(job), result) => {
+                for (queue, id) in drm.inputs_pulled(cx, job, result) {
+                    host.handed_back(queue, id);
+                }
+            }
+            Event::Attached(inventory) => {
+                host.lapse_all(cx, drm, |_| true);
+                drm.attach(cx, inventory);
+            }
+            Event::Ended(id, outcome) => {
+                if let Some((queue, ran)) = drm.ended(cx, id, outcome) {
+                    host.ended(cx.now, queue, ran);
+                }
+            }
+        }
+        self.advertiser.stir(cx);
+        self.monitor.stir(cx);
+    }
+
+    fn hear(&mut self, cx: &mut Context, from: SiteId, report: Report) {
+        match report {
+            Report::Accept { agreement, granted, credit, bid } => {
+                self.broker.accepted(cx, from, &agreement, granted, bid);
+                self.spend(cx, from, (agreement.queue, agreement.id), credit);
+            }
+            Report::Credit { queue, agreement, credit } => {
+                self.spend(cx, from, (queue, agreement), credit)
+            }
+            Report::Decline { queue, reason, hints } => {
+                self.broker.declined(cx, from, queue, reason, hints)
+            }
+            Report::Attempt { job, attempt, progress } => {
+                let id = AttemptId { job, attempt };
+                if self.kernel.attempt(id).is_some_and(|open| open.site == from) {
+                    self.judge(cx, from, &progress);
+                }
+                self.supervisor.heard(cx, &mut self.kernel, from, id, progress);
+            }
+        }
+    }
+
+    fn spend(
+        &mut self,
+        cx: &mut Context,
+        site: SiteId,
+        under: (QueueId, AgreementId),
+        credit: u64,
+    ) {
+        for granted in self.broker.credited(cx, &mut self.kernel, site, under, credit) {
+            self.supervisor.granted(cx, site, granted.job, &granted.attempts);
+        }
+    }
+
+    /// Lets what became of an attempt count for or against its site.
+    fn judge(&mut self, cx: &mut Context, site: SiteId, progress: &Progress) {
+        match progress {
+            Progress::Returned { fault: Some(fault) } => self.broker.penalise(cx, site, fault),
+            Progress::Finished(outcome) => match &outcome.ending {
+                Ending::SiteFault(fault) => self.broker.penalise(cx, site, fault),
+                _ => self.broker.pardon(cx.now, site),
+            },
+            Progress::Started | Progress::Returned { fault: None } => {}
+        }
+    }
+
+    fn ring(&mut self, cx: &mut Context, alarm: Alarm) {
+        let Self { kernel, broker, supervisor, drm, host, monitor, advertiser } = self;
+        match alarm {
+            Alarm::Negotiation(queue) => broker.review_soon(queue),
+            Alarm::Supervision(site) => {
+                supervisor.review(cx, kernel, site);
+                monitor.stir(cx);
+            }
+            Alarm::Agreement(home, queue) => {
+                host.review(cx, drm, (home, queue));
+                advertiser.stir(cx);
+            }
+            Alarm::Reminder(home) => drm.remind(cx, home),
+            Alarm::Advert => {
+                advertiser.publish(cx, drm.load(cx.now, host.cores_wanted(usize::MAX)))
+            }
+            Alarm::Watchlist => monitor.watch(cx, supervisor.sites().chain(drm.homes()).collect()),
+        }
+    }
+
+    fn read_news(&mut self, cx: &mut Context) {
+        for news in self.monitor.news(cx.store) {
+            if news.turned {
+                self.broker.site_turned(news.site);
+                self.supervisor.audit_within(cx, news.site, Duration::ZERO);
+                self.drm.remind_now(cx, news.site);
+            } else if let Some(advert) = &news.advert {
+                self.broker.site_changed(advert);
+            }
+        }
+    }
+
+    fn settle(&mut self, cx: &mut Context) {
+        self.read_news(cx);
+        loop {
+            self.host.serve(cx, &mut self.drm);
+            self.drm.launch_ready(cx);
+            if let Some(message) = cx.shared.loopback.pop_front() {
+                self.handle(cx, Event::Message { from: cx.me(), message });
+            } else if let Some(alarm) = cx.shared.alarms.pop_due(cx.now) {
+                self.ring(cx, alarm);
+            } else if !self.broker.step(cx, &mut self.kernel) {
+                break;
+            }
+        }
+        self.kernel.announce_changes(cx);
+    }
+}

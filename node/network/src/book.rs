@@ -1,0 +1,112 @@
+//! The address book: the adverts that have passed through here, each verified once.
+
+use std::collections::HashMap;
+
+use smartgrid_proto::wire::v1::{MaGateMessage, Message, Report};
+use smartgrid_proto::{Advert, PublicKey, Signed, SiteId, Untrusted};
+
+/// The book holds at least the adverts of so many recent sites, and at most twice as many.
+const GENERATION: usize = 1024;
+
+#[derive(Debug)]
+pub(crate) struct Book {
+    community: PublicKey,
+    recent: HashMap<SiteId, Signed<Advert>>,
+    older: HashMap<SiteId, Signed<Advert>>,
+}
+
+impl Book {
+    pub(crate) fn new(community: PublicKey) -> Self {
+        Self { community, recent: HashMap::new(), older: HashMap::new() }
+    }
+
+    pub(crate) fn get(&self, site: SiteId) -> Option<&Signed<Advert>> {
+        self.recent.get(&site).or_else(|| self.older.get(&site))
+    }
+
+    /// Keeps an advert that is known to be genuine, unless a newer one is here.
+    pub(crate) fn remember(&mut self, advert: &Signed<Advert>) {
+        let known = self.get(advert.site()).filter(|known| known.version > advert.version);
+        let newest = known.unwrap_or(advert).clone();
+        if self.recent.len() >= GENERATION {
+            self.older = std::mem::take(&mut self.recent);
+        }
+        self.recent.insert(advert.site(), newest);
+    }
+
+    /// Checks every signature in a member's message, and remembers its adverts.
+    pub(crate) fn check(&mut self, from: SiteId, message: &Message) -> Result<(), Untrusted> {
+        match message {
+            Message::Nest(message) => {
+                message.adverts().into_iter().try_for_each(|advert| self.check_advert(advert))
+            }
+            Message::MaGate(MaGateMessage::Report(Report::Decline { hints, .. })) => {
+                hints.iter().try_for_each(|advert| self.check_advert(advert))
+            }
+            Message::MaGate(MaGateMessage::Report(Report::Accept { agreement, .. })) => {
+                agreement.is_signed_by(from.0).then_some(()).ok_or(Untrusted::BadSignature)
+            }
+            Message::MaGate(_) => Ok(()),
+        }
+    }
+
+    fn check_advert(&mut self, advert: &Signed<Advert>) -> Result<(), Untrusted> {
+        let known = self.get(advert.site());
+        if known != Some(advert) {
+            if advert.encoded_len() > Advert::MAX_BYTES {
+                return Err(Untrusted::Oversized);
+            }
+            if known.is_none_or(|known| known.credentials != advert.credentials) {
+                advert.credentials.verify(self.community)?;
+            }
+            if !advert.is_signed_by(advert.site().0) {
+                return Err(Untrusted::BadSignature);
+            }
+        }
+        self.remember(advert);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smartgrid_proto::{Capacity, Credentials, Keypair, Load, Stamp};
+
+    use super::*;
+
+    fn key(seed: u8) -> Keypair {
+        Keypair::from_seed([seed; 32])
+    }
+
+    fn advert(root: u8, site: u8, signer: u8, sequence: u64) -> Signed<Advert> {
+        key(signer).sign(Advert {
+            credentials: Credentials::found(
+                &key(root),
+                SiteId(key(site).public()),
+                "lab".parse().unwrap(),
+            ),
+            version: Stamp { boot: 1, sequence },
+            addresses: Vec::new(),
+            relays: Vec::new(),
+            capacity: Capacity::default(),
+            load: Load::default(),
+        })
+    }
+
+    #[test]
+    fn only_a_member_can_advertise_and_only_itself() {
+        let mut book = Book::new(key(0).public());
+        assert_eq!(book.check_advert(&advert(0, 1, 1, 1)), Ok(()));
+        assert_eq!(book.check_advert(&advert(0, 1, 2, 2)), Err(Untrusted::BadSignature));
+        assert_eq!(book.check_advert(&advert(9, 1, 1, 2)), Err(Untrusted::OtherCommunity));
+        assert_eq!(book.get(SiteId(key(1).public())).unwrap().version.sequence, 1);
+    }
+
+    #[test]
+    fn an_old_advert_does_not_displace_a_newer_one() {
+        let mut book = Book::new(key(0).public());
+        book.remember(&advert(0, 1, 1, 5));
+        book.remember(&advert(0, 1, 1, 4));
+        assert_eq!(book.get(SiteId(key(1).public())).unwrap().version.sequence, 5);
+    }
+}

@@ -1,0 +1,259 @@
+//! Control streams: the handshake, and then messages in order.
+//!
+//! Two nodes that dial each other at once get two links. Each reads from both and writes to its
+//! first, so the order holds without their having to agree on one.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use libp2p::PeerId;
+use libp2p::multiaddr::Protocol::P2p;
+use smartgrid_proto::codec::MAX_ENCODED;
+use smartgrid_proto::wire::v1::{Hello, Message, Protocol};
+use smartgrid_proto::{SiteId, Untrusted};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+use tracing::{debug, warn};
+
+use crate::identity::{peer_of, resolve};
+use crate::network::OPENING_TIMEOUT;
+use crate::switchboard::circuit;
+use crate::{Event, Network, Stream, Unreachable, frame};
+
+/// A peer that lets so many messages pile up is disconnected, so that it stalls nobody else.
+const MAX_BACKLOG: usize = 32 << 10;
+/// A link that carries nothing for so long is closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// Messages that are ready together go out in writes of about this size.
+const WRITE_BYTES: usize = 64 << 10;
+const MAX_LINKS_PER_SITE: usize = 4;
+
+#[derive(Debug, Default)]
+pub(crate) struct Links {
+    /// The queue of each link to each site; no list is empty.
+    open: HashMap<SiteId, Vec<mpsc::Sender<Message>>>,
+    calling: HashMap<SiteId, Call>,
+}
+
+/// What waits for a link that is being made.
+#[derive(Debug, Default)]
+struct Call {
+    backlog: Vec<Message>,
+    waiters: Vec<oneshot::Sender<Result<(), Unreachable>>>,
+}
+
+impl Network {
+    /// Sends a message, dialling if need be. If it is lost, an [`Event::Disconnected`] says so.
+    pub fn send(&self, to: SiteId, message: Message) {
+        let mut links = self.links();
+        if let Some(open) = links.open.get(&to) {
+            if let Err(mpsc::error::TrySendError::Full(_)) = open[0].try_send(message) {
+                self.hang_up(to);
+            }
+        } else {
+            let backlog = &mut self.call(&mut links, to).backlog;
+            if backlog.len() < MAX_BACKLOG {
+                backlog.push(message);
+            }
+        }
+    }
+
+    /// Whether every message has been handed to its connection.
+    pub fn is_flushed(&self) -> bool {
+        let links = self.links();
+        links.open.values().flatten().all(|queue| queue.capacity() == queue.max_capacity())
+    }
+
+    /// Waits until there is a link to a site.
+    pub(crate) async fn link(&self, site: SiteId) -> Result<(), Unreachable> {
+        let (waiter, linked) = oneshot::channel();
+        {
+            let mut links = self.links();
+            if links.open.contains_key(&site) {
+                return Ok(());
+            }
+            self.call(&mut links, site).waiters.push(waiter);
+        }
+        linked.await.unwrap_or_else(|_| Err(Unreachable("this node is stopping".into())))
+    }
+
+    fn call<'a>(&self, links: &'a mut Links, site: SiteId) -> &'a mut Call {
+        links.calling.entry(site).or_insert_with(|| {
+            tokio::spawn(self.clone().place_call(site));
+            Call::default()
+        })
+    }
+
+    /// Boxed, because reaching a site may mean first calling its router.
+    fn place_call(self, site: SiteId) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let called = timeout(2 * OPENING_TIMEOUT, self.greet_site(site)).await;
+            let Err(cause) = called.unwrap_or_else(|elapsed| Err(elapsed.into())) else { return };
+            // The call is over already if the site has meanwhile called us.
+            let Some(call) = self.links().calling.remove(&site) else { return };
+            debug!(peer = %site.tag(), %cause, "a site cannot be reached");
+            let cause = Unreachable::from(cause);
+            call.waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(cause.clone()))));
+            self.emit(Event::Disconnected(site)).await;
+        })
+    }
+
+    async fn greet_site(&self, site: SiteId) -> io::Result<()> {
+        let peer = peer_of(site)?;
+        let mut stream = match self.0.switchboard.open(peer, Protocol::Control).await {
+            Ok(stream) => stream,
+            Err(_) => {
+                self.connect(site, peer).await?;
+                self.0.switchboard.open(peer, Protocol::Control).await?
+            }
+        };
+        frame::write(&mut stream, &self.0.hello).await?;
+        let is_router = self.hear_hello(site, &mut stream).await?;
+        self.adopt(site, is_router, stream)
+    }
+
+    /// Answers a site's call. A stranger is told nothing, not even who we are.
+    pub(crate) async fn answer(&self, site: SiteId, mut stream: Stream) -> io::Result<()> {
+        let is_router = self.hear_hello(site, &mut stream).await?;
+        frame::write(&mut stream, &self.0.hello).await?;
+        self.adopt(site, is_router, stream)
+    }
+
+    async fn connect(&self, site: SiteId, peer: PeerId) -> io::Result<PeerId> {
+        let advert = self
+            .book()
+            .get(site)
+            .cloned()
+            .ok_or_else(|| io::Error::other("its address is not known"))?;
+        if !advert.addresses.is_empty() {
+            return self.0.switchboard.dial(Some(peer), resolve(&advert.addresses).await?).await;
+        }
+        let mut connected = Err(io::Error::other("it only dials out, and no router relays for it"));
+        for &router in advert.relays.iter().filter(|&&router| router != site).take(4) {
+            if connected.is_err() && self.link(router).await.is_ok() {
+                let router = peer_of(router)?;
+                if let Some(via) =
+                    self.0.switchboard.address_of(router).await.and_then(|at| circuit(router, at))
+                {
+                    connected =
+                        self.0.switchboard.dial(Some(peer), vec![via.with(P2p(peer))]).await;
+                }
+            }
+        }
+        connected
+    }
+
+    /// Checks the other end's certificate, and says whether it is a router.
+    async fn hear_hello(&self, site: SiteId, stream: &mut Stream) -> io::Result<bool> {
+        let Hello { credentials, router } = frame::read(stream, frame::MAX_OPENING).await?;
+        if credentials.certificate().site != site {
+            return Err(io::Error::other(Untrusted::OtherSite));
+        }
+        credentials
+            .verify(self.0.hello.credentials.certificate().community)
+            .map_err(io::Error::other)?;
+        let peer = peer_of(site)?;
+        self.0.members.send_if_modified(|members| members.insert(peer));
+        Ok(router)
+    }
+
+    fn adopt(&self, site: SiteId, is_router: bool, stream: Stream) -> io::Result<()> {
+        let (queue, queued) = mpsc::channel(MAX_BACKLOG);
+        let mut links = self.links();
+        let open = links.open.entry(site).or_default();
+        if open.len() >= MAX_LINKS_PER_SITE {
+            return Err(io::Error::other("it has too many links to this node"));
+        }
+        open.push(queue.clone());
+        let Call { backlog, waiters } = links.calling.remove(&site).unwrap_or_default();
+        backlog.into_iter().for_each(|message| drop(queue.try_send(message)));
+        waiters.into_iter().for_each(|waiter| drop(waiter.send(Ok(()))));
+        tokio::spawn(self.clone().carry(site, stream, queue, queued));
+        if is_router && self.0.bound.is_empty() {
+            self.0.switchboard.consider_relay(peer_of(site)?);
+        }
+        Ok(())
+    }
+
+    async fn carry(
+        self,
+        site: SiteId,
+        stream: Stream,
+        queue: mpsc::Sender<Message>,
+        mut queued: mpsc::Receiver<Message>,
+    ) {
+        debug!(peer = %site.tag(), "linked");
+        let (reader, writer) = tokio::io::split(stream);
+        let heard = AtomicBool::new(false);
+        let ended = tokio::select! {
+            ended = self.read_all(site, BufReader::new(reader), &heard) => ended,
+            ended = write_all(writer, &mut queued, &heard) => ended,
+        };
+        match ended {
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+                warn!(peer = %site.tag(), %cause, "a member sent a bad message")
+            }
+            ended => debug!(peer = %site.tag(), ?ended, "link closed"),
+        }
+        if self.links().close(site, &queue) {
+            self.emit(Event::Disconnected(site)).await;
+        }
+    }
+
+    async fn read_all(
+        &self,
+        from: SiteId,
+        mut reader: impl AsyncRead + Unpin,
+        heard: &AtomicBool,
+    ) -> io::Result<()> {
+        loop {
+            let message: Message = frame::read(&mut reader, MAX_ENCODED).await?;
+            heard.store(true, Ordering::Relaxed);
+            self.book()
+                .check(from, &message)
+                .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
+            self.emit(Event::Message { from, message }).await;
+        }
+    }
+}
+
+impl Links {
+    /// Forgets a link, and says whether it was the one that this node wrote to.
+    fn close(&mut self, site: SiteId, queue: &mpsc::Sender<Message>) -> bool {
+        let Some(open) = self.open.get_mut(&site) else { return false };
+        let was_first = open[0].same_channel(queue);
+        open.retain(|other| !other.same_channel(queue));
+        if open.is_empty() {
+            self.open.remove(&site);
+        }
+        was_first
+    }
+}
+
+/// Writes messages until the link fails or falls idle.
+async fn write_all(
+    mut writer: impl AsyncWrite + Unpin,
+    queued: &mut mpsc::Receiver<Message>,
+    heard: &AtomicBool,
+) -> io::Result<()> {
+    loop {
+        let message = match timeout(IDLE_TIMEOUT, queued.recv()).await {
+            Ok(Some(message)) => message,
+            Err(_) if heard.swap(false, Ordering::Relaxed) => continue,
+            _ => return Ok(()),
+        };
+        let mut buffer = Vec::new();
+        frame::append(&mut buffer, &message);
+        while buffer.len() < WRITE_BYTES
+            && let Ok(message) = queued.try_recv()
+        {
+            frame::append(&mut buffer, &message);
+        }
+        writer.write_all(&buffer).await?;
+        writer.flush().await?;
+    }
+}

@@ -1,0 +1,246 @@
+//! The network as the rest of the node sees it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use libp2p::PeerId;
+use smartgrid_proto::wire::v1::{Hello, Message, Protocol};
+use smartgrid_proto::{Address, Advert, Credentials, Keypair, Signed, SiteId};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::timeout;
+use tokio_util::compat::FuturesAsyncReadCompatExt;
+use tracing::debug;
+
+use crate::book::Book;
+use crate::identity::{peer_of, resolve, site_of};
+use crate::links::Links;
+use crate::listen::listen;
+use crate::streams::Inbound;
+use crate::switchboard::{Members, Notice, Switchboard};
+use crate::{JoinCall, ListenError, PullRequest, Stream};
+
+/// A peer has so long to open a stream as its protocol demands.
+pub(crate) const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
+/// While so many events wait, no more is read from any peer.
+const MAX_EVENTS: usize = 1024;
+/// The most files that are pulled at once.
+const MAX_PULLS: usize = 32;
+
+/// Who a node is, and how it takes part.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The node's key.
+    pub key: Keypair,
+    /// Its certificate.
+    pub credentials: Credentials,
+    /// Where to listen; `None` to only dial out.
+    pub listen: Option<Address>,
+    /// Whether to relay for members that only dial out.
+    pub router: bool,
+}
+
+/// Something that came from the network.
+#[derive(Debug)]
+pub enum Event {
+    /// A member's message, with its signatures checked.
+    Message {
+        /// The sender.
+        from: SiteId,
+        /// What it says.
+        message: Message,
+    },
+    /// [`Network::dial`] reached a member.
+    Dialled {
+        /// What was dialled.
+        address: Address,
+        /// Who is there.
+        site: SiteId,
+    },
+    /// Messages to this site may have been lost: its connection closed, or could not be made.
+    Disconnected(SiteId),
+    /// The routers through which this node can now be reached.
+    Relays(Vec<SiteId>),
+    /// Someone presents an invite.
+    Join(JoinCall),
+    /// A member asks for a file or a log.
+    Pull(PullRequest),
+    /// A member has opened a stream for a request to the HTTP API.
+    Api {
+        /// The member.
+        from: SiteId,
+        /// The stream.
+        stream: Stream,
+    },
+}
+
+/// Why a site cannot be reached.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(pub(crate) String);
+
+impl From<io::Error> for Unreachable {
+    fn from(error: io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// A handle on a node's connections.
+#[derive(Debug, Clone)]
+pub struct Network(pub(crate) Arc<Inner>);
+
+#[derive(Debug)]
+pub(crate) struct Inner {
+    pub(crate) hello: Hello,
+    pub(crate) bound: Vec<SocketAddr>,
+    pub(crate) switchboard: Switchboard,
+    pub(crate) members: Members,
+    pub(crate) pulls: Semaphore,
+    events: mpsc::Sender<Event>,
+    book: Mutex<Book>,
+    links: Mutex<Links>,
+}
+
+impl Network {
+    /// Starts to listen.
+    pub async fn start(settings: Settings) -> Result<(Self, mpsc::Receiver<Event>), ListenError> {
+        let Settings { key, credentials, listen: address, router } = settings;
+        let router = router && address.is_some();
+        let members = Members::default();
+        let (switchboard, notices) = Switchboard::spawn(&key, router, members.clone());
+        let bound = match &address {
+            Some(address) => listen(&switchboard, address).await?,
+            None => Vec::new(),
+        };
+        let (events, received) = mpsc::channel(MAX_EVENTS);
+        let network = Self(Arc::new(Inner {
+            book: Mutex::new(Book::new(credentials.certificate().community)),
+            hello: Hello { credentials, router },
+            bound,
+            switchboard,
+            members,
+            pulls: Semaphore::new(MAX_PULLS),
+            events,
+            links: Mutex::default(),
+        }));
+        tokio::spawn(network.clone().attend(notices));
+        Ok((network, received))
+    }
+
+    /// The sockets that it listens on.
+    pub fn bound(&self) -> &[SocketAddr] {
+        &self.0.bound
+    }
+
+    /// Learns where a site listens, from an advert that is known to be genuine.
+    pub fn introduce(&self, advert: &Signed<Advert>) {
+        self.book().remember(advert);
+    }
+
+    /// Connects to whichever member listens at an address. Success is an [`Event::Dialled`].
+    pub fn dial(&self, address: Address) {
+        let network = self.clone();
+        tokio::spawn(async move {
+            match network.greet(&address).await {
+                Ok(site) => network.emit(Event::Dialled { address, site }).await,
+                Err(cause) => debug!(%address, %cause, "a bootstrap peer cannot be reached"),
+            }
+        });
+    }
+
+    async fn greet(&self, address: &Address) -> Result<SiteId, Unreachable> {
+        let mut dialled = Err(io::ErrorKind::AddrNotAvailable.into());
+        for resolved in resolve(std::slice::from_ref(address)).await? {
+            dialled = self.0.switchboard.dial(None, vec![resolved]).await;
+            if dialled.is_ok() {
+                break;
+            }
+        }
+        let site =
+            site_of(dialled?).ok_or_else(|| Unreachable("it is no smartgrid node".into()))?;
+        self.link(site).await.map(|()| site)
+    }
+
+    /// Drops the connections to a site that is presumed dead.
+    pub fn hang_up(&self, site: SiteId) {
+        if let Ok(peer) = peer_of(site) {
+            self.0.switchboard.disconnect(peer);
+        }
+    }
+
+    /// Opens a stream to a member for one request to its HTTP API.
+    pub async fn open_api(&self, site: SiteId) -> Result<Stream, Unreachable> {
+        self.open(site, Protocol::Api).await
+    }
+
+    pub(crate) async fn open(
+        &self,
+        site: SiteId,
+        protocol: Protocol,
+    ) -> Result<Stream, Unreachable> {
+        self.link(site).await?;
+        Ok(self.0.switchboard.open(peer_of(site)?, protocol).await?)
+    }
+
+    async fn attend(self, mut notices: mpsc::UnboundedReceiver<Notice>) {
+        while let Some(notice) = notices.recv().await {
+            match notice {
+                Notice::Inbound(inbound) => drop(tokio::spawn(self.clone().receive(inbound))),
+                Notice::Relays(routers) => {
+                    self.emit(Event::Relays(routers.into_iter().filter_map(site_of).collect()))
+                        .await
+                }
+            }
+        }
+    }
+
+    async fn receive(self, Inbound { peer, protocol, stream }: Inbound) {
+        let Some(from) = site_of(peer) else { return self.0.switchboard.disconnect(peer) };
+        let stream = stream.compat();
+        let opening = async {
+            Ok::<_, io::Error>(match protocol {
+                Protocol::Control => self.answer(from, stream).await.map(|()| None)?,
+                Protocol::Join => Some(Event::Join(JoinCall::read(from, stream).await?)),
+                Protocol::Files => {
+                    self.until_member(peer).await;
+                    Some(Event::Pull(PullRequest::read(from, stream).await?))
+                }
+                Protocol::Api => {
+                    self.until_member(peer).await;
+                    Some(Event::Api { from, stream })
+                }
+            })
+        };
+        match timeout(OPENING_TIMEOUT, opening).await.unwrap_or_else(|elapsed| Err(elapsed.into()))
+        {
+            Ok(Some(event)) => self.emit(event).await,
+            Ok(None) => {}
+            Err(cause) => {
+                debug!(peer = %from.tag(), ?protocol, %cause, "a stream was refused");
+                if !self.0.members.borrow().contains(&peer) {
+                    self.0.switchboard.disconnect(peer);
+                }
+            }
+        }
+    }
+
+    /// A member's stream can overtake its hello.
+    async fn until_member(&self, peer: PeerId) {
+        let mut members = self.0.members.subscribe();
+        members.wait_for(|members| members.contains(&peer)).await.expect("this holds the sender");
+    }
+
+    pub(crate) async fn emit(&self, event: Event) {
+        // Nobody listens once the node is stopping.
+        self.0.events.send(event).await.ok();
+    }
+
+    pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
+        self.0.book.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn links(&self) -> MutexGuard<'_, Links> {
+        self.0.links.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

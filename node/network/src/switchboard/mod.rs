@@ -1,0 +1,245 @@
+//! The task that owns the libp2p swarm: connections, and the streams on them.
+
+mod relays;
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::time::Duration;
+
+use futures::StreamExt;
+use libp2p::swarm::behaviour::toggle::Toggle;
+use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
+use libp2p::swarm::{ConnectionId, DialError, NetworkBehaviour, SwarmEvent};
+use libp2p::{Multiaddr, PeerId, Swarm, SwarmBuilder, connection_limits, noise, relay, tcp, yamux};
+use smartgrid_proto::Keypair;
+use smartgrid_proto::wire::v1::Protocol;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::compat::FuturesAsyncReadCompatExt;
+
+use self::relays::Relays;
+pub(crate) use self::relays::circuit;
+use crate::Stream;
+use crate::identity::libp2p_key;
+use crate::streams::{Inbound, Streams};
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection with no stream is closed after so long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Below the usual limit of 1,024 open files.
+const MAX_CONNECTIONS: u32 = 700;
+const MAX_HANDSHAKES: u32 = 128;
+
+/// The connected peers that have shown a valid certificate.
+pub(crate) type Members = watch::Sender<HashSet<PeerId>>;
+
+#[derive(NetworkBehaviour)]
+struct Behaviour {
+    limits: connection_limits::Behaviour,
+    streams: Streams,
+    router: Toggle<relay::Behaviour>,
+    relayed: relay::client::Behaviour,
+}
+
+/// What the switchboard passes on.
+pub(crate) enum Notice {
+    Inbound(Inbound),
+    /// The routers that now relay for this node.
+    Relays(Vec<PeerId>),
+}
+
+type Job = Box<dyn FnOnce(&mut Driver) + Send>;
+
+/// A handle on the task, which ends with the last of them.
+#[derive(Debug, Clone)]
+pub(crate) struct Switchboard(mpsc::UnboundedSender<Job>);
+
+struct Driver {
+    swarm: Swarm<Behaviour>,
+    members: Members,
+    notices: mpsc::UnboundedSender<Notice>,
+    /// Each peer's connections, oldest first, with the far end's address.
+    connections: HashMap<PeerId, Vec<(ConnectionId, Multiaddr)>>,
+    dials: HashMap<ConnectionId, oneshot::Sender<io::Result<PeerId>>>,
+    relays: Relays,
+}
+
+impl Switchboard {
+    /// Starts the task. A router relays for the members.
+    pub(crate) fn spawn(
+        key: &Keypair,
+        router: bool,
+        members: Members,
+    ) -> (Self, mpsc::UnboundedReceiver<Notice>) {
+        let limits = connection_limits::ConnectionLimits::default()
+            .with_max_established(Some(MAX_CONNECTIONS))
+            .with_max_established_per_peer(Some(8))
+            .with_max_pending_incoming(Some(MAX_HANDSHAKES));
+        let Ok(builder) = SwarmBuilder::with_existing_identity(libp2p_key(key))
+            .with_tokio()
+            .with_tcp(tcp::Config::new().nodelay(true), noise::Config::new, yamux::Config::default)
+            .and_then(|builder| {
+                builder.with_relay_client(noise::Config::new, yamux::Config::default)
+            })
+            .expect("noise works with any Ed25519 key")
+            .with_behaviour(|key, relayed| Behaviour {
+                limits: connection_limits::Behaviour::new(limits),
+                streams: Streams::default(),
+                router: router.then(|| relays::router(key.public().to_peer_id(), &members)).into(),
+                relayed,
+            });
+        let swarm = builder
+            .with_swarm_config(|config| config.with_idle_connection_timeout(IDLE_TIMEOUT))
+            .with_connection_timeout(DIAL_TIMEOUT)
+            .build();
+        let (jobs, inbox) = mpsc::unbounded_channel();
+        let (notices, noticed) = mpsc::unbounded_channel();
+        let (connections, dials) = (HashMap::new(), HashMap::new());
+        tokio::spawn(
+            Driver { swarm, members, notices, connections, dials, relays: Relays::default() }
+                .run(inbox),
+        );
+        (Self(jobs), noticed)
+    }
+
+    fn tell(&self, job: impl FnOnce(&mut Driver) + Send + 'static) {
+        // The task outlives its handles unless the runtime is stopping.
+        self.0.send(Box::new(job)).ok();
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Driver, oneshot::Sender<T>) + Send + 'static,
+    ) -> Option<T> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(|driver| job(driver, answer));
+        answered.await.ok()
+    }
+
+    pub(crate) async fn listen(&self, address: Multiaddr) -> io::Result<()> {
+        let listening = self.ask(|driver, answer| {
+            // A router tells its clients an address, although ours never use it.
+            driver.swarm.add_external_address(address.clone());
+            answer
+                .send(driver.swarm.listen_on(address).map(drop).map_err(|error| root_cause(&error)))
+                .ok();
+        });
+        listening.await.ok_or(io::ErrorKind::Interrupted)?
+    }
+
+    /// Connects to one of these addresses, and says who is there.
+    pub(crate) async fn dial(
+        &self,
+        expected: Option<PeerId>,
+        addresses: Vec<Multiaddr>,
+    ) -> io::Result<PeerId> {
+        // With the listening port reused, two nodes that dial each other would share one TCP
+        // connection on which both begin the handshake.
+        let options = match (expected, addresses.first()) {
+            (None, Some(address)) => {
+                DialOpts::unknown_peer_id().address(address.clone()).allocate_new_port().build()
+            }
+            (Some(peer), _) => DialOpts::peer_id(peer)
+                .addresses(addresses)
+                .condition(PeerCondition::Always)
+                .allocate_new_port()
+                .build(),
+            (None, None) => return Err(io::ErrorKind::AddrNotAvailable.into()),
+        };
+        let dialled = self.ask(|driver, answer| {
+            let connection = options.connection_id();
+            match driver.swarm.dial(options) {
+                Ok(()) => drop(driver.dials.insert(connection, answer)),
+                Err(error) => drop(answer.send(Err(dial_failure(&error)))),
+            }
+        });
+        dialled.await.ok_or(io::ErrorKind::Interrupted)?
+    }
+
+    /// Opens a stream on the newest connection to a peer.
+    pub(crate) async fn open(&self, peer: PeerId, protocol: Protocol) -> io::Result<Stream> {
+        let opened = self.ask(move |driver, opener| {
+            if let Some(&(connection, _)) = driver.connections.get(&peer).and_then(|all| all.last())
+            {
+                driver.swarm.behaviour_mut().streams.open(peer, connection, protocol, opener);
+            }
+        });
+        let refused =
+            || io::Error::other("the connection closed, or the peer speaks no version of ours");
+        Ok(opened.await.ok_or_else(refused)?.compat())
+    }
+
+    /// The far end of a connection to this peer, if there is one.
+    pub(crate) async fn address_of(&self, peer: PeerId) -> Option<Multiaddr> {
+        self.ask(move |driver, answer| drop(answer.send(driver.address_of(peer)))).await?
+    }
+
+    pub(crate) fn disconnect(&self, peer: PeerId) {
+        self.tell(move |driver| driver.swarm.disconnect_peer_id(peer).unwrap_or_default());
+    }
+
+    /// This connected router could relay for this node, which only dials out.
+    pub(crate) fn consider_relay(&self, router: PeerId) {
+        self.tell(move |driver| driver.consider_relay(router));
+    }
+}
+
+impl Driver {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Job>) {
+        loop {
+            tokio::select! {
+                job = inbox.recv() => match job {
+                    Some(job) => job(&mut self),
+                    None => return,
+                },
+                event = self.swarm.select_next_some() => self.handle(event),
+            }
+        }
+    }
+
+    fn address_of(&self, peer: PeerId) -> Option<Multiaddr> {
+        Some(self.connections.get(&peer)?.last()?.1.clone())
+    }
+
+    fn handle(&mut self, event: SwarmEvent<BehaviourEvent>) {
+        match event {
+            SwarmEvent::Behaviour(BehaviourEvent::Streams(inbound)) => {
+                drop(self.notices.send(Notice::Inbound(inbound)))
+            }
+            SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
+                let address = endpoint.get_remote_address().clone();
+                self.connections.entry(peer_id).or_default().push((connection_id, address));
+                self.dials.remove(&connection_id).map(|answer| answer.send(Ok(peer_id)));
+            }
+            SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
+                self.dials
+                    .remove(&connection_id)
+                    .map(|answer| answer.send(Err(dial_failure(&error))));
+            }
+            SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
+                self.connections.remove(&peer_id);
+                self.members.send_if_modified(|members| members.remove(&peer_id));
+                self.relays.forget(peer_id);
+            }
+            SwarmEvent::ConnectionClosed { peer_id, connection_id, .. } => {
+                self.connections.entry(peer_id).or_default().retain(|&(id, _)| id != connection_id);
+            }
+            SwarmEvent::NewListenAddr { listener_id, .. } => self.relay_ready(listener_id),
+            SwarmEvent::ListenerClosed { listener_id, .. } => self.relay_lost(listener_id),
+            _ => {}
+        }
+    }
+}
+
+fn dial_failure(error: &DialError) -> io::Error {
+    match error {
+        DialError::Transport(failures) if !failures.is_empty() => root_cause(&failures[0].1),
+        DialError::WrongPeerId { .. } => io::Error::other("another node answers there"),
+        DialError::LocalPeerId { .. } => io::Error::other("that is this node"),
+        other => root_cause(other),
+    }
+}
+
+/// libp2p wraps a plain "connection refused" in layers that say nothing.
+fn root_cause(error: &dyn std::error::Error) -> io::Error {
+    error.source().map_or_else(|| io::Error::other(error.to_string()), root_cause)
+}
