@@ -33,6 +33,8 @@ pub(crate) struct Greeting {
     pub inventory: Inventory,
     /// Free of symbolic links.
     pub scratch: OsString,
+    /// The setting that it started with.
+    pub user: String,
     pub account: Account,
 }
 
@@ -121,4 +123,60 @@ pub(crate) struct Remains {
     /// The slot that it ran in, if files must be fetched from there.
     pub slot: Option<SlotId>,
     pub outputs: Vec<RelPath>,
+}
+
+#[cfg(test)]
+mod tests {
+    use smartgrid_proto::{Attempt, Hash, JobId, RunnerId, TaskIndex, codec};
+
+    use super::*;
+
+    #[test]
+    fn the_encoding_changes_only_with_the_version() {
+        let job: JobId = "k3f9x2ab-17".parse().unwrap();
+        let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(2), number: 3 } };
+        let allocation = Allocation { cores: 4, gpus: vec![5], ..Allocation::default() };
+        let outputs = vec!["out".parse().unwrap()];
+        let policy = Policy {
+            confinement: codec::decode(&[6, 1, 1, 0]).unwrap(),
+            readable: vec!["/r".into()],
+            writable: vec!["/w".into()],
+            hidden: vec!["/h".into()],
+            devices: vec!["/d".into()],
+            network: true,
+            shielded: vec![-7],
+        };
+        let command = Command {
+            executable: "echo".into(),
+            arguments: vec!["a".into()],
+            env: [("K".into(), "v".into())].into(),
+            stdin: "in".parse().ok(),
+            merges_streams: true,
+            wall_time: Some(Span::from_secs(8)),
+            kill_grace: Span::from_secs(9),
+        };
+        let greeting = Greeting {
+            inventory: Inventory {
+                runner: RunnerId(10),
+                attempts: vec![(attempt, allocation.clone())],
+            },
+            scratch: "/s".into(),
+            user: "nobody".into(),
+            account: codec::decode(&[11, 12, 1, 13]).unwrap(),
+        };
+        let exit = Exit { stderr: Log::InSlot, ..Exit::bare(Ending::SiteFault("why".into())) };
+        let remains = Remains { exit, slot: Some(SlotId(14)), outputs: outputs.clone() };
+        let inputs = Some(StageId(15));
+        let orders = [
+            Order::Expect(policy.clone()),
+            Order::Launch(Box::new(Task { attempt, allocation, policy, inputs, outputs, command })),
+            Order::Cancel(attempt),
+            Order::Forget(attempt),
+            Order::Peek { attempt, stream: Stream::Stderr, offset: 16 },
+        ];
+        let reports = [Report::Ended(attempt, remains), Report::Peeked(None)];
+
+        let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
+        assert_eq!((VERSION, &hash[..16]), (1, "afd2c7f1102da46d"));
+    }
 }

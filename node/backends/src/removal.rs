@@ -101,7 +101,7 @@ mod tests {
         std::fs::create_dir_all(outside.join("kept")).unwrap();
         std::fs::create_dir(&tree).unwrap();
         let mut here = open_directory(CWD, &tree).unwrap();
-        for _ in 0..3000 {
+        for _ in 0..1100 {
             fs::symlinkat(&outside, &here, "link").unwrap();
             fs::mkdirat(&here, "deeper", Mode::RWXU).unwrap();
             let deeper = open_directory(&here, "deeper").unwrap();

@@ -150,7 +150,9 @@ impl Listener {
     fn install(program: &BpfProgram) -> Result<Self, Errno> {
         let filter = program.as_ptr().cast_mut().cast();
         let program = libc::sock_fprog { len: program.len() as u16, filter };
-        let (mode, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+        let mode = libc::SECCOMP_SET_MODE_FILTER;
+        // Before Linux 5.16 a filter would also turn off speculation, and slow every task.
+        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
         // SAFETY: the kernel only reads the program, whose instructions have its own layout.
         let fd = checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) })?;
         // SAFETY: the descriptor is new, and nothing else owns it.

@@ -7,7 +7,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::Content;
 
@@ -61,6 +61,8 @@ impl<'a> Capture<'a> {
     pub(super) fn finish(mut self, buffer: &mut [u8]) -> io::Result<Log> {
         while self.pump(buffer)? {}
         if self.log.length > Content::MAX_INLINE as u64 {
+            // Landlock has no rule against `chmod`.
+            rustix::fs::fchmod(&self.log.file, Mode::RUSR)?;
             return Ok(Log::InSlot);
         }
         let bytes = &mut buffer[..self.log.length as usize];

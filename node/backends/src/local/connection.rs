@@ -36,7 +36,8 @@ impl Connection {
 
     async fn join(settings: &Settings) -> Result<(Self, Greeting), Error> {
         let key = Record::read(&settings.dir)?.key;
-        let socket = UnixStream::connect(settings.dir.runner_socket()?).await?;
+        // Lent, as tokio would drop it, and with it the directory, before connecting.
+        let socket = UnixStream::connect(&settings.dir.runner_socket()?).await?;
         let mut connection = Self { socket, buffers: Buffers::default() };
         connection.push(&key);
         connection.greeting().await

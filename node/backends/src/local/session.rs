@@ -60,9 +60,9 @@ impl<'a> Session<'a> {
     ) -> Self {
         let terms = Terms::new(settings, &greeting);
         connection.push(&Order::Expect(terms.policy.clone()));
-        let Greeting { inventory, scratch, account } = greeting;
+        let Greeting { inventory, scratch, user, account } = greeting;
         if settings.scratch.canonicalize().ok().is_none_or(|wanted| wanted != scratch)
-            || Account::for_tasks(&settings.user).ok().is_none_or(|wanted| wanted != account)
+            || settings.user != user
         {
             tracing::warn!(
                 "the runner keeps its `scratch` and `user` until the node restarts with no tasks"

@@ -99,7 +99,7 @@ impl Runner {
         let mut bytes = Vec::new();
         let path = self.root.slot(slot).log(stream);
         // A helper that is still starting has no log yet.
-        _ = scratch::open_plain(&path, self.account.uid).and_then(|mut log| {
+        _ = scratch::open_plain(&path, self.root.account.uid).and_then(|mut log| {
             log.seek(io::SeekFrom::Start(offset))?;
             log.take(MAX_PEEK).read_to_end(&mut bytes)
         });

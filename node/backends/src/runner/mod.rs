@@ -83,7 +83,7 @@ fn start(setup: &Setup) -> io::Result<Runner> {
     }
     // Keeps tasks, which share its user, out of its memory and descriptors, and its helpers'.
     nix::sys::prctl::set_dumpable(false)?;
-    Runner::new(lock, door, root, account)
+    Runner::new(lock, door, root, setup.user.clone())
 }
 
 fn random() -> io::Result<u128> {

@@ -19,6 +19,9 @@ use crate::{helper, sys};
 /// How long a helper waits for another task of its job.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// A spare is renewed so often, as its rules hold only the directories that existed at its start.
+const SPARE_LIFE: Duration = Duration::from_secs(60);
+
 /// A stream of one-task jobs would otherwise leave thousands lingering.
 const MAX_IDLE: usize = 8;
 
@@ -26,6 +29,7 @@ pub(super) struct Helper {
     pub pid: Pid,
     pub link: Link,
     pub state: State,
+    started: Instant,
     policy: Policy,
 }
 
@@ -58,7 +62,7 @@ impl Pool {
 
     pub(super) fn expect(&mut self, policy: Policy, root: &mut Root) {
         self.expected = Some(policy);
-        self.dismiss_all(root, |state| state == State::Spare);
+        self.dismiss_all(root, |helper| helper.state == State::Spare);
     }
 
     pub(super) fn lacks_spare(&self) -> bool {
@@ -85,7 +89,7 @@ impl Pool {
             return Ok(slot);
         }
         match find(&|state| state == State::Spare) {
-            // It may have waited for weeks, in a directory of temporary files.
+            // Scratch may have been cleared out while it waited.
             Some(slot) if root.slot(slot).work().is_dir() => return Ok(slot),
             Some(slot) => self.dismiss(slot, root),
             None => {}
@@ -108,8 +112,16 @@ impl Pool {
             helper::serve(Link::new(theirs), root.slot(slot), &policy);
         })
         .inspect_err(|_| root.discard(root.slot(slot).path()))?;
-        self.helpers
-            .insert(slot, Helper { pid, link: Link::new(ours), state: State::Spare, policy });
+        self.helpers.insert(
+            slot,
+            Helper {
+                pid,
+                link: Link::new(ours),
+                state: State::Spare,
+                started: Instant::now(),
+                policy,
+            },
+        );
         Ok(slot)
     }
 
@@ -124,14 +136,15 @@ impl Pool {
     }
 
     pub(super) fn dismiss_idle(&mut self, root: &mut Root) {
-        self.dismiss_all(
-            root,
-            |it| matches!(it, State::Idle(_, since) if since.elapsed() > LINGER),
-        );
+        self.dismiss_all(root, |helper| match helper.state {
+            State::Spare => helper.started.elapsed() > SPARE_LIFE,
+            State::Busy(_) => false,
+            State::Idle(_, since) => since.elapsed() > LINGER,
+        });
     }
 
-    fn dismiss_all(&mut self, root: &mut Root, goes: impl Fn(State) -> bool) {
-        let going = self.helpers.iter().filter(|(_, helper)| goes(helper.state));
+    fn dismiss_all(&mut self, root: &mut Root, goes: impl Fn(&Helper) -> bool) {
+        let going = self.helpers.iter().filter(|(_, helper)| goes(helper));
         for slot in going.map(|(slot, _)| *slot).collect::<Vec<_>>() {
             self.dismiss(slot, root);
         }

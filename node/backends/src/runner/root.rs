@@ -27,7 +27,7 @@ pub(super) struct Root {
     path: PathBuf,
     /// Locked, which also keeps systemd from ageing its files away.
     directory: File,
-    account: Account,
+    pub account: Account,
     slots_made: u64,
     rubbish: Vec<PathBuf>,
     /// The child that removes rubbish, which may take long.
@@ -50,7 +50,6 @@ fn is_marked(directory: &File) -> bool {
 
 /// Makes the directory or adopts it, and leaves it empty and the account's alone.
 fn claim(path: &Path, account: &Account) -> io::Result<File> {
-    path.parent().map(fs::create_dir_all).transpose()?;
     match make_private(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
         _ if path.is_symlink() => return Err(io::Error::other("it is a symbolic link")),
@@ -96,7 +95,8 @@ pub(super) fn clear_after(path: &Path) {
 
 impl Root {
     pub(super) fn claim(path: &Path, account: &Account) -> io::Result<Self> {
-        let claimed = claim(path, account).and_then(|it| Ok((it, fs::canonicalize(path)?)));
+        let claimed = fs::create_dir_all(path.parent().unwrap_or(path))
+            .and_then(|()| Ok((claim(path, account)?, fs::canonicalize(path)?)));
         let (directory, path) = claimed.map_err(|error| blame(path, &error))?;
         let account = account.clone();
         Ok(Self { path, directory, account, slots_made: 0, rubbish: Vec::new(), janitor: None })
@@ -164,7 +164,7 @@ impl Root {
     }
 
     pub(super) fn take_out_rubbish(&mut self) {
-        if self.janitor.is_none() && !self.rubbish.is_empty() && self.mend().is_ok() {
+        if self.janitor.is_none() && !self.rubbish.is_empty() {
             let remove = || self.rubbish.iter().for_each(|path| _ = removal::remove(path));
             if let Ok(janitor) = sys::fork(&[], remove) {
                 self.janitor = Some(janitor);

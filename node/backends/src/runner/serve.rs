@@ -18,7 +18,6 @@ use super::door::Door;
 use super::lock::Lock;
 use super::pool::{Pool, State};
 use super::root::Root;
-use crate::account::Account;
 use crate::helper::Done;
 use crate::link::Link;
 use crate::processes;
@@ -40,7 +39,7 @@ pub(super) struct Runner {
     daemon: Option<Link>,
     /// Attempts whose helpers have died, and whose processes are being hunted down.
     stranded: Vec<(AttemptId, SlotId)>,
-    pub account: Account,
+    user: String,
     pub root: Root,
     pub pool: Pool,
     pub held: BTreeMap<AttemptId, Held>,
@@ -55,7 +54,7 @@ enum Source {
 }
 
 impl Runner {
-    pub(super) fn new(lock: Lock, door: Door, root: Root, account: Account) -> io::Result<Self> {
+    pub(super) fn new(lock: Lock, door: Door, root: Root, user: String) -> io::Result<Self> {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self {
             id: RunnerId(super::random()?),
@@ -66,7 +65,7 @@ impl Runner {
             held: BTreeMap::new(),
             lock,
             door,
-            account,
+            user,
             root,
         })
     }
@@ -105,6 +104,7 @@ impl Runner {
                 if self.lock.is_orphaned() {
                     break;
                 }
+                _ = self.root.mend();
                 self.pool.dismiss_idle(&mut self.root);
                 self.root.take_out_rubbish();
                 (last_tick, can_fork) = (Instant::now(), true);
@@ -139,7 +139,8 @@ impl Runner {
         daemon.send(&Greeting {
             inventory: Inventory { runner: self.id, attempts },
             scratch: self.root.path().into(),
-            account: self.account.clone(),
+            user: self.user.clone(),
+            account: self.root.account.clone(),
         });
         for (attempt, held) in &self.held {
             if let Stage::Ended(remains) = &held.stage {

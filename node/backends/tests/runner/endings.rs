@@ -1,0 +1,134 @@
+//! The ways in which a task ends.
+
+use std::path::Path;
+
+use nix::sys::signal::Signal;
+use smartgrid_proto::{Ending, Span, Step};
+
+use crate::site::*;
+
+pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
+    crate::trials![
+        an_exit_code_or_a_signal_is_recorded,
+        a_script_without_an_interpreter_line_runs_under_sh,
+        a_program_that_cannot_start_is_explained,
+        children_do_not_outlive_their_task_even_if_they_detach,
+        cancelling_sends_term_to_the_whole_tree_and_keeps_the_output,
+        a_task_that_ignores_term_is_killed_after_the_grace,
+        cancelling_works_while_inputs_are_being_placed,
+        wall_time_is_enforced,
+        a_task_dies_with_its_helper_and_the_next_one_runs,
+    ]
+}
+
+async fn an_exit_code_or_a_signal_is_recorded() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    assert_eq!(daemon.run(sh("exit 42")).await.ending, Ending::Exited(42));
+    assert_eq!(daemon.run(sh("kill -USR1 $$")).await.ending, Ending::Signalled(libc::SIGUSR1));
+}
+
+async fn a_script_without_an_interpreter_line_runs_under_sh() {
+    let site = Site::new();
+    let inputs = vec![site.input("greet", "echo hello $1", true)];
+    let outcome = site.attach().await.run(Step { inputs, ..command("./greet", &["you"]) }).await;
+    assert_eq!(text(&outcome.stdout), "hello you\n");
+}
+
+async fn a_program_that_cannot_start_is_explained() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    let inputs = vec![
+        site.input("plain", "#!/bin/sh\n", false),
+        site.input("crlf", "#!/usr/bin/env sh\r\n", true),
+        site.input("orphan", "#!/no/such/shell -e\n", true),
+        site.input("foreign", b"\x7fELF\0\0", true),
+    ];
+    for (program, code, cause) in [
+        ("no-such-program", 127, "--input"),
+        ("/no/such/program", 127, "`readable`"),
+        ("plain", 126, "chmod +x"),
+        ("./crlf", 126, "CRLF"),
+        ("./orphan", 126, "the interpreter /no/such/shell,"),
+        ("./foreign", 126, "is not a program for"),
+        ("/usr", 126, "is a directory"),
+    ] {
+        let step = Step { inputs: inputs.clone(), ..command(program, &[]) };
+        let ending = daemon.run(step).await.ending;
+        assert!(matches!(ending, Ending::NotFound(_) | Ending::NotRunnable(_)), "{ending}");
+        assert_eq!(ending.exit_code(), Some(code), "{ending}");
+        assert!(ending.to_string().contains(cause), "{ending}");
+    }
+}
+
+async fn children_do_not_outlive_their_task_even_if_they_detach() {
+    let site = Site::new();
+    let script = "sleep 600 & echo $!; setsid sh -c 'sleep 600 & echo $!' | head -n 1";
+    let pids = site.attach().await.sh(script).await;
+    assert_eq!(pids.lines().map(is_alive).collect::<Vec<_>>(), [false, false]);
+}
+
+async fn cancelling_sends_term_to_the_whole_tree_and_keeps_the_output() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    let child = "trap \"echo saved; exit\" TERM; echo ready; while :; do sleep 0.01; done";
+    let attempt = daemon.start(sh(&format!("setsid sh -c '{child}' & wait")));
+    daemon.first_line(attempt).await;
+    daemon.local.cancel(attempt);
+    let outcome = daemon.outcome(attempt).await;
+    assert_eq!((outcome.ending, &*text(&outcome.stdout)), (Ending::Cancelled, "ready\nsaved\n"));
+
+    daemon.local.cancel(attempt);
+    daemon.sh("true").await;
+}
+
+async fn a_task_that_ignores_term_is_killed_after_the_grace() {
+    let site = Site::with(|it| it.kill_grace = Span::from_millis(20));
+    let mut daemon = site.attach().await;
+    let attempt = daemon.start(sh("trap '' TERM; sleep 600 & echo $$ $!; wait"));
+    let pids = daemon.first_line(attempt).await;
+    daemon.local.cancel(attempt);
+    assert_eq!(daemon.outcome(attempt).await.ending, Ending::Cancelled);
+    assert!(!pids.iter().any(|pid| is_alive(pid)));
+}
+
+async fn cancelling_works_while_inputs_are_being_placed() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    let inputs = vec![site.input("data", vec![0; 1 << 20], false)];
+    let attempt = daemon.start(Step { inputs, ..command("touch", &[&site.shared("ran")]) });
+    daemon.local.cancel(attempt);
+    assert_eq!(daemon.outcome(attempt).await.ending, Ending::Cancelled);
+    daemon.sh("true").await;
+    assert!(!Path::new(&site.shared("ran")).exists());
+}
+
+async fn wall_time_is_enforced() {
+    let site = Site::with(|it| it.kill_grace = Span::from_millis(20));
+    let mut daemon = site.attach().await;
+    let limit = Span::from_millis(30);
+    for script in ["sleep 600", "kill -STOP $$", "while :; do echo chatter; done"] {
+        let outcome = daemon.run_with(sh(script), |launch| launch.wall_time = Some(limit)).await;
+        assert_eq!(outcome.ending, Ending::TimedOut(limit), "{script}");
+    }
+    let forever = Some(Span::from_millis(u64::MAX));
+    assert!(daemon.run_with(sh("true"), |it| it.wall_time = forever).await.ending.is_success());
+}
+
+async fn a_task_dies_with_its_helper_and_the_next_one_runs() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    let bystander = daemon.start(sh("echo $$; exec sleep 600"));
+    let bystander = daemon.first_line(bystander).await.remove(0);
+    for blow in [Signal::SIGKILL, Signal::SIGSTOP] {
+        let attempt = daemon.start(sh("setsid sleep 600 & echo $PPID $$ $!; wait"));
+        let pids = daemon.first_line(attempt).await;
+        signal(&pids[0], blow);
+        let outcome = daemon.outcome(attempt).await;
+        assert!(matches!(outcome.ending, Ending::SiteFault(_)), "{outcome:?}");
+        assert_eq!(text(&outcome.stdout).trim(), pids.join(" "));
+        assert!(!pids.iter().any(|pid| is_alive(pid)));
+        daemon.sh("true").await;
+    }
+    assert!(is_alive(&bystander));
+}

@@ -1,0 +1,224 @@
+//! A site in a temporary directory, and a daemon attached to it.
+
+use std::fs::{self, Permissions};
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use smartgrid_backends::{Event, Local, Settings, stop_runner};
+use smartgrid_datastore::{FileStore, NodeDir};
+use smartgrid_proto::*;
+use tokio::sync::mpsc::UnboundedReceiver;
+
+pub(crate) const HOME: HomeTag = HomeTag([7; 5]);
+
+/// Only a test that fails waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Site {
+    pub settings: Settings,
+    pub files: FileStore,
+    base: tempfile::TempDir,
+}
+
+pub(crate) fn settings_under(base: &Path) -> Settings {
+    Settings {
+        // Too long for the address of a socket.
+        dir: NodeDir::new(&base.join("node".repeat(30))).unwrap(),
+        site: "lab".parse().unwrap(),
+        scratch: base.join("scratch"),
+        user: "nobody".into(),
+        readable: Vec::new(),
+        writable: vec![base.join("shared")],
+        gpus: Vec::new(),
+        kill_grace: Span::from_secs(600),
+        max_landlock_abi: None,
+    }
+}
+
+pub(crate) fn chmod(path: &Path, mode: u32) {
+    fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+impl Site {
+    pub(crate) fn new() -> Self {
+        let base = tempfile::tempdir().unwrap();
+        let settings = settings_under(base.path());
+        let files = FileStore::open(&settings.dir.files()).unwrap();
+        chmod(settings.dir.path(), 0o700);
+        chmod(base.path(), 0o1777);
+        let site = Self { settings, files, base };
+        site.directory("shared");
+        site
+    }
+
+    pub(crate) fn with(change: impl FnOnce(&mut Settings)) -> Self {
+        let mut site = Self::new();
+        change(&mut site.settings);
+        site
+    }
+
+    pub(crate) fn base(&self) -> &Path {
+        self.base.path()
+    }
+
+    /// A directory that only confinement can keep a task out of.
+    pub(crate) fn directory(&self, name: &str) -> PathBuf {
+        let path = self.base().join(name);
+        fs::create_dir_all(&path).unwrap();
+        chmod(&path, 0o777);
+        path
+    }
+
+    /// A path that both the test and its tasks can write.
+    pub(crate) fn shared(&self, name: &str) -> String {
+        self.base().join("shared").join(name).display().to_string()
+    }
+
+    pub(crate) fn input(&self, path: &str, content: impl AsRef<[u8]>, executable: bool) -> Entry {
+        let blob = self.files.add(HOME, content.as_ref()).unwrap();
+        Entry { path: path.parse().unwrap(), kind: EntryKind::File { blob, executable } }
+    }
+
+    pub(crate) fn read(&self, blob: Blob) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.files.read(HOME, blob, 0).unwrap().read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    pub(crate) async fn attach(&self) -> Daemon {
+        Daemon::attach(self.settings.clone(), self.files.clone()).await
+    }
+
+    pub(crate) async fn refusal(&self) -> String {
+        Local::attach(self.settings.clone(), self.files.clone()).await.unwrap_err().to_string()
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        let stopped = stop_runner(&self.settings.dir);
+        assert!(stopped.is_ok() || std::thread::panicking(), "{stopped:?}");
+    }
+}
+
+pub(crate) struct Daemon {
+    pub local: Local,
+    pub inventory: Inventory,
+    events: UnboundedReceiver<Event>,
+    launches: u64,
+}
+
+impl Daemon {
+    pub(crate) async fn attach(settings: Settings, files: FileStore) -> Self {
+        let (local, mut events) = Local::attach(settings, files).await.unwrap();
+        let Some(Event::Attached(inventory)) = events.recv().await else { panic!("no inventory") };
+        Self { local, inventory, events, launches: 0 }
+    }
+
+    pub(crate) async fn event(&mut self) -> Event {
+        tokio::time::timeout(PATIENCE, self.events.recv()).await.expect("no event came").unwrap()
+    }
+
+    pub(crate) async fn outcome(&mut self, of: AttemptId) -> Outcome {
+        match self.event().await {
+            Event::Ended { attempt, outcome } if attempt == of => outcome,
+            other => panic!("expected the end of {of}, but: {other:?}"),
+        }
+    }
+
+    /// Launches the next task of job 1, unless `change` says otherwise.
+    pub(crate) fn start_with(&mut self, step: Step, change: impl FnOnce(&mut Launch)) -> AttemptId {
+        self.launches += 1;
+        let mut launch = Launch {
+            attempt: AttemptId {
+                job: JobId { home: HOME, number: 1 },
+                attempt: Attempt { task: TaskIndex(self.launches), number: 1 },
+            },
+            step: step.into(),
+            allocation: Allocation { cores: 1, ..Allocation::default() },
+            wall_time: None,
+        };
+        change(&mut launch);
+        self.local.launch(launch.clone());
+        launch.attempt
+    }
+
+    pub(crate) fn start(&mut self, step: Step) -> AttemptId {
+        self.start_with(step, |_| {})
+    }
+
+    pub(crate) async fn run_with(
+        &mut self,
+        step: Step,
+        change: impl FnOnce(&mut Launch),
+    ) -> Outcome {
+        let attempt = self.start_with(step, change);
+        let outcome = self.outcome(attempt).await;
+        self.local.forget(attempt);
+        outcome
+    }
+
+    pub(crate) async fn run(&mut self, step: Step) -> Outcome {
+        self.run_with(step, |_| {}).await
+    }
+
+    /// The output of a script that must succeed.
+    pub(crate) async fn sh(&mut self, script: &str) -> String {
+        let outcome = self.run(sh(script)).await;
+        assert!(outcome.ending.is_success(), "{script}: {}", text(&outcome.stderr));
+        text(&outcome.stdout)
+    }
+
+    /// The words of the first line that a running task prints.
+    pub(crate) async fn first_line(&self, attempt: AttemptId) -> Vec<String> {
+        let peek = async || self.local.peek(attempt, Stream::Stdout, 0).await.unwrap();
+        until(async || peek().await.contains(&b'\n')).await;
+        let output = String::from_utf8(peek().await).unwrap();
+        output.lines().next().unwrap().split(' ').map(String::from).collect()
+    }
+}
+
+pub(crate) fn command(executable: &str, arguments: &[&str]) -> Step {
+    let arguments = arguments.iter().map(|word| word.to_string()).collect();
+    Step { executable: executable.into(), arguments, ..Step::default() }
+}
+
+pub(crate) fn sh(script: &str) -> Step {
+    command("sh", &["-c", script])
+}
+
+pub(crate) fn text(log: &Content) -> String {
+    let Content::Inline(bytes) = log else { panic!("the log is not inline") };
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+pub(crate) async fn until(mut condition: impl AsyncFnMut() -> bool) {
+    let start = Instant::now();
+    while !condition().await {
+        assert!(start.elapsed() < PATIENCE, "the condition never held");
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+/// The state and the parent of a process.
+fn status(pid: &str) -> Option<(String, String)> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let mut fields = stat.rsplit(')').next()?.split_whitespace().map(String::from);
+    fields.next().zip(fields.next())
+}
+
+pub(crate) fn is_alive(pid: &str) -> bool {
+    status(pid).is_some_and(|(state, _)| state != "Z")
+}
+
+pub(crate) fn parent_of(pid: &str) -> String {
+    status(pid).unwrap().1
+}
+
+pub(crate) fn signal(pid: &str, signal: nix::sys::signal::Signal) {
+    let pid = pid.parse().unwrap();
+    assert!(pid > 1);
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal).unwrap();
+}
