@@ -1,2 +1,76 @@
-//! x
-fn main() {}
+//! The `smartgrid` binary: a node's settings, its wiring and event loop, and the command line.
+
+mod config;
+mod daemon;
+mod demo;
+mod identity;
+mod init;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use smartgrid_datastore::NodeDir;
+use smartgrid_interface::cli::{self, Exit, Failure};
+
+/// A peer-to-peer job scheduler: submit at any node, run wherever it fits
+#[derive(Debug, Parser)]
+#[command(name = "smartgrid", version, after_help = "New here? Try `smartgrid demo`.")]
+struct Arguments {
+    /// The node's directory [default: ~/.local/share/smartgrid]
+    #[arg(long, global = true, env = "SMARTGRID_DIR", help_heading = "Global options")]
+    dir: Option<PathBuf>,
+    /// Print results, and a node's log, as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Start a small community on this machine, and run example jobs across it
+    Demo(demo::Options),
+    /// Make a node: found a community, or join one
+    Init(init::Options),
+    /// Run the node in the foreground
+    Start(daemon::Options),
+    #[command(flatten)]
+    Client(cli::Command),
+}
+
+fn main() -> ExitCode {
+    smartgrid_backends::play_part_if_asked();
+    let arguments = Arguments::parse();
+    // One thread does for a node, and keeps a command's start and an idle node small.
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return Failure::new(Exit::Failed, format!("cannot start: {error}")).report(),
+    };
+    let outcome = runtime.block_on(run(arguments));
+    // A name lookup or a file transfer that is still under way must not delay the exit.
+    runtime.shutdown_background();
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+async fn run(Arguments { dir, json, command }: Arguments) -> Result<(), Failure> {
+    match command {
+        Command::Demo(options) => demo::run(options, json).await,
+        Command::Init(options) => init::run(&node_dir(dir)?, options, json).await,
+        Command::Start(options) => daemon::run(node_dir(dir)?, options, json).await,
+        Command::Client(command) => command.run(|| node_dir(dir), json).await,
+    }
+}
+
+fn node_dir(named: Option<PathBuf>) -> Result<NodeDir, Failure> {
+    let default = || {
+        let data =
+            env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("smartgrid"))
+    };
+    let path = named.or_else(default).ok_or_else(|| {
+        Failure::bad_input("HOME is not set").hint("name the node's directory with --dir")
+    })?;
+    NodeDir::new(&path).map_err(|error| Failure::file("use the directory", &path, error))
+}

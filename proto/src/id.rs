@@ -105,6 +105,14 @@ serde_as_text_or!(JobId, (HomeTag, u64), |id| (id.home, id.number), |(home, numb
 #[serde(transparent)]
 pub struct TaskIndex(pub u64);
 
+impl TaskIndex {
+    /// The index after this one, which the job need not have.
+    #[must_use]
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
 impl fmt::Display for TaskIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

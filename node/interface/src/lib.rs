@@ -1,1 +1,14 @@
-//! A node's HTTP API and the command line that stands on it.
+//! The MaGate's interface component: the HTTP API, and the command line that is its client.
+//!
+//! The server reaches the MaGate only through a [`Handle`] on the node's event loop. The command
+//! line reaches a node only through the API.
+
+pub mod api;
+pub mod cli;
+mod handle;
+mod secrets;
+mod server;
+
+pub use handle::{Call, Handle, Reply, Stopping};
+pub use secrets::{create_key, create_token, random, read_key, read_token};
+pub use server::{Api, Node};

@@ -62,12 +62,6 @@ impl Network {
         }
     }
 
-    /// Whether every message has been handed to its connection.
-    pub fn is_flushed(&self) -> bool {
-        let links = self.links();
-        links.open.values().flatten().all(|queue| queue.capacity() == queue.max_capacity())
-    }
-
     /// Waits until there is a link to a site.
     pub(crate) async fn link(&self, site: SiteId) -> Result<(), Unreachable> {
         let (waiter, linked) = oneshot::channel();

@@ -1,0 +1,186 @@
+//! The bodies of the API's requests and answers. `--json` prints the same.
+#![expect(missing_docs, reason = "docs/api.md describes the fields")]
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+pub use smartgrid_magate::{JobState, TaskState};
+use smartgrid_proto::{Address, Job, JobId, PublicKey, SiteId, SiteName, Span, TaskIndex};
+
+/// Opens every route.
+pub const PREFIX: &str = "/api/v1";
+
+/// Carries a signed [`Warrant`](smartgrid_proto::Warrant) to a job's home.
+pub const WARRANT_HEADER: &str = "smartgrid-warrant";
+
+/// The most jobs or tasks in one answer.
+pub const MAX_PAGE: usize = 1000;
+
+/// The longest that one request waits for a job's end.
+pub const MAX_WAIT: Span = Span::from_secs(30);
+
+/// The body of every answer that is not a success.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Problem {
+    pub code: Code,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+/// What kind of [`Problem`] it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Invalid,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    /// The same request may succeed later.
+    HomeUnreachable,
+    /// Likewise: the node is stopping, or is at a limit.
+    Unavailable,
+    #[serde(other)]
+    Internal,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NodeView {
+    pub name: SiteName,
+    pub id: SiteId,
+    pub version: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SiteView {
+    pub name: SiteName,
+    pub id: SiteId,
+    pub state: SiteState,
+    pub cores: u32,
+    pub free_cores: u32,
+    pub running: u32,
+    pub memory_bytes: u64,
+    pub disk_bytes: u64,
+    pub gpus: u32,
+    pub labels: BTreeMap<String, String>,
+    pub addresses: Vec<Address>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SiteState {
+    Up,
+    Down,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InviteRequest {
+    pub uses: u32,
+    pub expires: Span,
+    #[serde(default)]
+    pub delegate: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Invited {
+    pub invite: String,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SubmitRequest {
+    pub job: Job,
+    pub owner: Option<PublicKey>,
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Submitted {
+    pub id: JobId,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobView {
+    pub id: JobId,
+    /// Withheld from those who may not read the job.
+    pub name: Option<String>,
+    pub state: JobState,
+    /// Whether every task has ended, which in a cancelled job can take a moment longer.
+    pub ended: bool,
+    pub submitted: String,
+    pub tasks: TaskCounts,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct TaskCounts {
+    pub total: u64,
+    pub waiting: u64,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub lost: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskView {
+    pub index: TaskIndex,
+    pub state: TaskState,
+    pub site: Option<SiteName>,
+    pub site_id: Option<SiteId>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub attempts: u32,
+    /// How it ended, unless it succeeded. Withheld from those who may not read the job.
+    pub reason: Option<String>,
+    pub started: Option<String>,
+    pub wall_s: Option<f64>,
+    pub cpu_s: Option<f64>,
+    pub peak_memory_bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ExplanationView {
+    #[serde(flatten)]
+    pub job: JobView,
+    /// Why tasks wait for a site, if any do.
+    pub waiting: Option<String>,
+    /// Whether that is because no known site can ever run them.
+    pub unsatisfiable: bool,
+    pub sites: Vec<SiteNote>,
+    pub holdups: Vec<TaskNote>,
+    pub failures: Vec<FailureNote>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SiteNote {
+    pub name: SiteName,
+    pub id: SiteId,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskNote {
+    pub index: TaskIndex,
+    pub site: SiteName,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FailureNote {
+    #[serde(flatten)]
+    pub task: TaskView,
+    pub hint: Option<String>,
+}
+
+/// What a frame of a log stream holds. It is followed by a four-byte big-endian length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum LogFrame {
+    Stdout = 1,
+    Stderr = 2,
+    /// A line from the node itself, such as that a task has started over.
+    Note = 3,
+}

@@ -1,0 +1,262 @@
+//! A client of the API on a node's Unix socket.
+
+use std::str::FromStr;
+use std::time::Duration;
+use std::{fmt, io};
+
+use axum::body::Body;
+use futures::TryStreamExt;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use hyper::http::request::Builder;
+use hyper::{Method, Request};
+use hyper_util::rt::TokioIo;
+use serde::{Serialize, de::DeserializeOwned};
+use smartgrid_datastore::NodeDir;
+use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
+use tokio::io::AsyncRead;
+use tokio::net::UnixStream;
+use tokio::time::Instant;
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use super::{Exit, Failure, user};
+use crate::api::{
+    ExplanationView, InviteRequest, Invited, JobView, MAX_PAGE, MAX_WAIT, NodeView, PREFIX,
+    Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
+};
+use crate::read_token;
+
+/// A job as a user names it.
+#[derive(Debug, Clone, Copy)]
+pub enum JobRef {
+    /// The newest at this node.
+    Last,
+    /// By its id.
+    Id(JobId),
+}
+
+impl FromStr for JobRef {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text == "last" { Ok(Self::Last) } else { text.trim().parse().map(Self::Id) }
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Last => f.write_str("last"),
+            Self::Id(id) => id.fmt(f),
+        }
+    }
+}
+
+/// Speaks to one node as its operator.
+#[derive(Debug)]
+pub struct Client {
+    dir: NodeDir,
+    token: String,
+    node: tokio::sync::OnceCell<NodeView>,
+}
+
+impl Client {
+    /// A client of the node in this directory.
+    pub fn new(dir: NodeDir) -> Result<Self, Failure> {
+        let token = read_token(&dir.token()).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if !dir.config().exists() => Failure::no_node(&dir),
+            _ => Failure::file("read", &dir.token(), error),
+        })?;
+        Ok(Self { dir, token, node: tokio::sync::OnceCell::new() })
+    }
+
+    /// Who the node is.
+    pub async fn node(&self) -> Result<&NodeView, Failure> {
+        self.node
+            .get_or_try_init(|| self.fetch(self.request(Method::GET, "/node"), Body::empty()))
+            .await
+    }
+
+    /// The sites that the node knows.
+    pub async fn sites(&self) -> Result<Vec<SiteView>, Failure> {
+        self.fetch(self.request(Method::GET, "/sites"), Body::empty()).await
+    }
+
+    /// Makes an invite.
+    pub async fn invite(&self, request: &InviteRequest) -> Result<Invited, Failure> {
+        self.post("/invites", request).await
+    }
+
+    /// Puts an input file into the node's file store.
+    pub async fn upload(&self, file: impl AsyncRead + Send + 'static) -> Result<Blob, Failure> {
+        let body = Body::from_stream(ReaderStream::with_capacity(file, 256 << 10));
+        self.fetch(self.request(Method::POST, "/files"), body).await
+    }
+
+    /// Submits a job whose inputs have been uploaded.
+    pub async fn submit(&self, request: &SubmitRequest) -> Result<Submitted, Failure> {
+        self.post("/jobs", request).await
+    }
+
+    /// The node's newest jobs, oldest first.
+    pub async fn jobs(&self, limit: usize) -> Result<Vec<JobView>, Failure> {
+        let mut newest_first: Vec<JobView> = Vec::new();
+        while newest_first.len() < limit {
+            let before =
+                newest_first.last().map(|job| format!("&before={}", job.id)).unwrap_or_default();
+            let route = format!("/jobs?limit={}{before}", MAX_PAGE.min(limit - newest_first.len()));
+            let page: Vec<JobView> =
+                self.fetch(self.request(Method::GET, &route), Body::empty()).await?;
+            let is_last = page.len() < MAX_PAGE;
+            newest_first.extend(page.into_iter().rev());
+            if is_last {
+                break;
+            }
+        }
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+
+    /// How a job stands.
+    pub async fn status(&self, job: JobRef) -> Result<JobView, Failure> {
+        self.fetch(self.about(job, "", Right::Read).await?, Body::empty()).await
+    }
+
+    /// How a job stands once it has ended, or once the timeout has passed.
+    pub async fn wait(
+        &self,
+        mut job: JobRef,
+        timeout: Option<Duration>,
+    ) -> Result<JobView, Failure> {
+        let began = Instant::now();
+        loop {
+            let left = timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
+            let wait = left.map_or(MAX_WAIT, Span::from).min(MAX_WAIT);
+            let route = format!("?wait={}ms", wait.duration().as_millis());
+            let status: JobView =
+                self.fetch(self.about(job, &route, Right::Read).await?, Body::empty()).await?;
+            if status.ended || wait < MAX_WAIT {
+                return Ok(status);
+            }
+            job = JobRef::Id(status.id);
+        }
+    }
+
+    /// All of a job's tasks.
+    pub async fn tasks(&self, job: JobId) -> Result<Vec<TaskView>, Failure> {
+        let mut tasks: Vec<TaskView> = Vec::new();
+        loop {
+            let route = format!(
+                "/tasks?from={}",
+                tasks.last().map_or(TaskIndex(0), |task| task.index.next())
+            );
+            let page: Vec<TaskView> = self
+                .fetch(self.about(JobRef::Id(job), &route, Right::Read).await?, Body::empty())
+                .await?;
+            let is_last = page.len() < MAX_PAGE;
+            tasks.extend(page);
+            if is_last {
+                return Ok(tasks);
+            }
+        }
+    }
+
+    /// Why a job's tasks wait or failed.
+    pub async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
+        self.fetch(self.about(job, "/explanation", Right::Read).await?, Body::empty()).await
+    }
+
+    /// Cancels a job.
+    pub async fn cancel(&self, job: JobRef) -> Result<JobView, Failure> {
+        self.fetch(
+            self.about(job, "/cancel", Right::Cancel).await?.method(Method::POST),
+            Body::empty(),
+        )
+        .await
+    }
+
+    /// Reads one of a job's streaming routes.
+    pub(super) async fn stream(
+        &self,
+        job: JobRef,
+        route: &str,
+    ) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
+        let body = self.send(self.about(job, route, Right::Read).await?, Body::empty()).await?;
+        Ok(StreamReader::new(body.into_data_stream().map_err(io::Error::other)))
+    }
+
+    /// A request about a job, with the user's warrant if the job is at home elsewhere.
+    async fn about(&self, job: JobRef, route: &str, right: Right) -> Result<Builder, Failure> {
+        let request = self.request(Method::GET, &format!("/jobs/{job}{route}"));
+        let JobRef::Id(job) = job else { return Ok(request) };
+        let bearer = self.node().await?.id;
+        Ok(match (job.home != bearer.tag()).then(user::existing_key).flatten() {
+            Some(key) => {
+                request.header(WARRANT_HEADER, key.sign(Warrant { job, bearer, right }).to_string())
+            }
+            None => request,
+        })
+    }
+
+    fn request(&self, method: Method, route: &str) -> Builder {
+        let request = Request::builder().method(method).uri(format!("{PREFIX}{route}"));
+        request.header(HOST, "localhost").header(AUTHORIZATION, format!("Bearer {}", self.token))
+    }
+
+    async fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Failure> {
+        let body = serde_json::to_vec(body).map_err(Failure::bad_input)?;
+        self.fetch(
+            self.request(Method::POST, route).header(CONTENT_TYPE, "application/json"),
+            body.into(),
+        )
+        .await
+    }
+
+    async fn fetch<T: DeserializeOwned>(&self, request: Builder, body: Body) -> Result<T, Failure> {
+        read_json(self.send(request, body).await?).await
+    }
+
+    async fn send(&self, request: Builder, body: Body) -> Result<Incoming, Failure> {
+        let socket = async { UnixStream::connect(&self.dir.api_socket()?).await }.await.map_err(
+            |error| {
+                let place = self.dir.path().display();
+                match error.kind() {
+                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+                        Failure::unanswered(format!("the node in {place} is not running"))
+                            .hint("start it with `smartgrid start`")
+                    }
+                    _ => Failure::unanswered(format!("cannot reach the node in {place}: {error}")),
+                }
+            },
+        )?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(broken)?;
+        tokio::spawn(connection);
+        let answer = sender
+            .send_request(request.body(body).map_err(Failure::bad_input)?)
+            .await
+            .map_err(broken)?;
+        if answer.status().is_success() {
+            Ok(answer.into_body())
+        } else {
+            Err(read_json::<Problem>(answer.into_body()).await?.into())
+        }
+    }
+}
+
+/// The node, or a job's home, broke off its answer.
+pub(super) fn broken(cause: impl fmt::Display) -> Failure {
+    Failure::unanswered(format!("the connection to the node broke: {cause}"))
+        .hint("accepted jobs go on; ask again when the node is back")
+}
+
+async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, Failure> {
+    serde_json::from_slice(&body.collect().await.map_err(broken)?.to_bytes()).map_err(|error| {
+        Failure::new(Exit::Unreachable, format!("the node's answer cannot be read: {error}"))
+    })
+}

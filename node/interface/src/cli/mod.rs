@@ -1,0 +1,168 @@
+//! The commands that are clients of a node's API, and what all commands share.
+
+mod act;
+mod check;
+mod client;
+mod draft;
+mod failure;
+mod logs;
+mod look;
+mod options;
+mod output;
+mod staging;
+mod submit;
+mod user;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use smartgrid_datastore::NodeDir;
+use smartgrid_proto::{Span, TaskIndex};
+
+pub use client::{Client, JobRef};
+pub use draft::read_limited;
+pub use failure::{Exit, Failure};
+pub use logs::read_logs;
+pub use options::key_value;
+pub use output::{Table, note, print, print_json, warn};
+pub use submit::interruption;
+
+use options::JobOptions;
+
+/// A command that asks a node, or, like `check`, needs none.
+#[derive(Debug, Subcommand)]
+#[expect(missing_docs, reason = "flattened arguments are described where they are declared")]
+pub enum Command {
+    /// Print an invite with which a new site can join
+    Invite {
+        /// How many sites may join with it
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        uses: u32,
+        /// How long it lasts
+        #[arg(long, value_name = "TIME", default_value = "7d")]
+        expires: Span,
+        /// Let the sites that join with it invite others
+        #[arg(long)]
+        delegate: bool,
+    },
+    /// List the known sites
+    Sites,
+    /// Submit a job file or a command, and print the job's id
+    #[command(
+        override_usage = "smartgrid submit [OPTIONS] FILE\n       smartgrid submit [OPTIONS] -- COMMAND..."
+    )]
+    Submit {
+        /// A job file, in TOML or JSDL; options override what it says
+        #[arg(value_name = "FILE")]
+        file: Vec<PathBuf>,
+        /// The program to run, and its arguments
+        #[arg(last = true)]
+        command: Vec<String>,
+        /// Wait for the job, and exit with 1 unless it succeeds
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        options: JobOptions,
+    },
+    /// Run a command, stream its output, and exit with its code
+    #[command(override_usage = "smartgrid run [OPTIONS] -- COMMAND...")]
+    Run {
+        /// The program to run, and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+        /// Has no effect, as `run` always waits
+        #[arg(long, hide = true)]
+        wait: bool,
+        #[command(flatten)]
+        options: JobOptions,
+    },
+    /// Read a job file and show what would run
+    Check {
+        /// A job file, in TOML or JSDL
+        file: PathBuf,
+    },
+    /// List the jobs that were submitted at this node
+    Jobs {
+        /// Only the newest N
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show how a job stands
+    Status(Which),
+    /// List a job's tasks, with where and how each ran
+    Tasks(Which),
+    /// Say why a job's tasks wait, or why they failed
+    Explain(Which),
+    /// Print the output of a job's tasks, in their order
+    Logs {
+        #[command(flatten)]
+        which: Which,
+        /// Only this task's
+        #[arg(long, value_name = "N")]
+        task: Option<u64>,
+        /// Go on printing until the job has ended
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Wait for a job, and exit with 1 unless it succeeds
+    Wait {
+        #[command(flatten)]
+        which: Which,
+        /// Give up after so long, and exit with 4
+        #[arg(long, value_name = "TIME")]
+        timeout: Option<Span>,
+    },
+    /// Cancel a job, wherever its tasks are
+    Cancel(Which),
+    /// Copy a job's output files to a directory
+    Fetch {
+        #[command(flatten)]
+        which: Which,
+        /// The directory, which is made if need be; files in it are replaced
+        #[arg(long, value_name = "DIR")]
+        to: PathBuf,
+    },
+}
+
+/// The job that a command is about.
+#[derive(Debug, Args)]
+pub struct Which {
+    /// The job's id, or `last` for the newest at this node
+    job: JobRef,
+}
+
+impl Command {
+    /// Runs the command, with JSON output if asked. `dir` gives the node's directory.
+    pub async fn run(
+        self,
+        dir: impl FnOnce() -> Result<NodeDir, Failure>,
+        json: bool,
+    ) -> Result<(), Failure> {
+        let client = || Client::new(dir()?);
+        match self {
+            Self::Invite { uses, expires, delegate } => {
+                act::invite(&client()?, uses, expires, delegate, json).await
+            }
+            Self::Sites => look::sites(&client()?, json).await,
+            Self::Submit { file, command, wait, options } => {
+                let draft = draft::from_arguments(&file, command, options)?;
+                submit::submit(&client()?, draft, wait, json).await
+            }
+            Self::Run { command, options, wait: _ } => {
+                let draft = draft::from_arguments(&[], command, options)?;
+                submit::run(&client()?, draft).await
+            }
+            Self::Check { file } => check::check(&file, json),
+            Self::Jobs { limit } => look::jobs(&client()?, limit, json).await,
+            Self::Status(Which { job }) => look::status(&client()?, job, json).await,
+            Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
+            Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
+            Self::Logs { which, task, follow } => {
+                logs::print_logs(&client()?, which.job, task.map(TaskIndex), follow).await
+            }
+            Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
+            Self::Cancel(Which { job }) => act::cancel(&client()?, job, json).await,
+            Self::Fetch { which, to } => act::fetch(&client()?, which.job, to, json).await,
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Results go to standard output; notices and warnings to standard error.
+//!
+//! Much of what is printed was written by other people, so it never reaches the terminal with
+//! its control characters. Only a task's own logs are passed on byte for byte.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::{Exit, Failure};
+
+/// What a shell reports for a program whose reader has gone, as with `| head`.
+const BROKEN_PIPE: u8 = 141;
+
+fn harmless(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c })
+        .collect()
+}
+
+pub(super) fn write_bytes(mut to: impl Write, bytes: &[u8]) -> Result<(), Failure> {
+    to.write_all(bytes).and_then(|()| to.flush()).map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::quiet(BROKEN_PIPE),
+        _ => Failure::new(Exit::Failed, format!("cannot write the output: {error}")),
+    })
+}
+
+/// Prints a result, and ends the line.
+pub fn print(text: impl Display) -> Result<(), Failure> {
+    write_bytes(io::stdout(), harmless(&format!("{text}\n")).as_bytes())
+}
+
+/// Prints a result as one line of JSON.
+pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+    let mut line = serde_json::to_vec(value).map_err(|error| Failure::new(Exit::Failed, error))?;
+    line.push(b'\n');
+    write_bytes(io::stdout(), &line)
+}
+
+/// Prints a notice. One that cannot be printed is not worth failing for.
+pub fn note(text: impl Display) {
+    write_bytes(io::stderr(), harmless(&format!("{text}\n")).as_bytes()).ok();
+}
+
+/// Prints a warning.
+pub fn warn(text: impl Display) {
+    note(format!("warning: {text}"));
+}
+
+/// Text in aligned columns, one line a row.
+#[derive(Debug, Default)]
+pub struct Table<const N: usize>(Vec<[String; N]>);
+
+impl<const N: usize> Table<N> {
+    /// A table with these headings.
+    pub fn new(headings: [&str; N]) -> Self {
+        Self(vec![headings.map(str::to_owned)])
+    }
+
+    /// Adds a row.
+    pub fn row(&mut self, cells: [&dyn Display; N]) {
+        self.0.push(cells.map(|cell| cell.to_string().replace('\n', " ")));
+    }
+}
+
+impl<const N: usize> Display for Table<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let width =
+            |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        // The last column is not padded, and so may be of any length.
+        let widths: Vec<usize> =
+            (0..N).map(|column| if column + 1 < N { width(column).min(200) } else { 0 }).collect();
+        let line = |row: &[String; N]| {
+            let cells: Vec<String> =
+                row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+            cells.join("  ").trim_end().to_owned()
+        };
+        f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+/// A cell that shows a dash for nothing.
+pub(super) fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_steer_the_terminal_or_forge_a_row() {
+        let mut table = Table::new(["NAME", "STATE"]);
+        table.row([&"a\x1b[2J\nb", &"up"]);
+        assert_eq!(harmless(&table.to_string()), "NAME     STATE\na\u{fffd}[2J b  up");
+    }
+}

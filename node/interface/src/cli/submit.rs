@@ -1,0 +1,114 @@
+//! `submit` and `run`.
+
+use std::time::Duration;
+
+use data_encoding::HEXLOWER;
+use smartgrid_proto::JobId;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::sleep;
+
+use super::draft::Ready;
+use super::{Client, Exit, Failure, JobRef, act, logs, look, note, print, print_json, user, warn};
+use crate::api::{JobState, SubmitRequest, Submitted};
+use crate::random;
+
+/// A submission that got no answer is repeated so often, this far apart, in case the node restarts.
+const RETRIES: u32 = 20;
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) async fn submit(
+    client: &Client,
+    ready: Ready,
+    wait: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    let submitted = send(client, ready).await?;
+    if json { print_json(&submitted) } else { print(submitted.id) }?;
+    if wait {
+        return act::judge(client, &client.wait(JobRef::Id(submitted.id), None).await?).await;
+    }
+    Ok(())
+}
+
+async fn send(client: &Client, Ready { mut job, staging }: Ready) -> Result<Submitted, Failure> {
+    client.node().await?;
+    job.step.inputs = staging.upload(client).await?;
+    let owner = user::key().map(|key| key.public());
+    let owner = owner.inspect_err(|cause| {
+        warn(format!("you have no key, so only this node can show or cancel the job: {cause}"))
+    });
+    let request = SubmitRequest {
+        job,
+        owner: owner.ok(),
+        idempotency_key: Some(HEXLOWER.encode(&random::<16>())),
+    };
+
+    let mut submitted = client.submit(&request).await;
+    for _ in 0..RETRIES {
+        if !submitted.as_ref().is_err_and(Failure::is_unanswered) {
+            break;
+        }
+        sleep(RETRY_PAUSE).await;
+        submitted = client.submit(&request).await;
+    }
+    let submitted = submitted.map_err(|failure| match failure.is_unanswered() {
+        true => failure.hint(
+            "the job may have been accepted; look with `smartgrid jobs` when the node is back",
+        ),
+        false => failure,
+    })?;
+    submitted.warnings.iter().for_each(warn);
+    Ok(submitted)
+}
+
+pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {
+    let has_outputs = !ready.job.step.outputs.is_empty();
+    let id = send(client, ready).await?.id;
+    let followed = tokio::select! {
+        followed = logs::print_logs(client, JobRef::Id(id), None, true) => followed,
+        signal = interruption() => Err(Failure::quiet(128 + signal)),
+    };
+    match followed {
+        Ok(()) => {}
+        Err(failure) if failure.is_unanswered() => {
+            return Err(failure
+                .hint(format!("the job goes on; follow it with `smartgrid logs {id} --follow`")));
+        }
+        // Nobody is left to read the output.
+        Err(failure) => {
+            client.cancel(JobRef::Id(id)).await?;
+            note(format!("job {id} cancelled"));
+            return Err(failure);
+        }
+    }
+    if has_outputs {
+        note(format!("get the output files with `smartgrid fetch {id} --to .`"));
+    }
+    exit_like_the_task(client, id).await
+}
+
+/// Waits for Ctrl-C or its like, and returns the signal's number.
+pub async fn interruption() -> u8 {
+    let wait = async |kind: SignalKind| match signal(kind) {
+        Ok(mut signals) => signals.recv().await.map_or(0, |()| kind.as_raw_value() as u8),
+        Err(_) => std::future::pending().await,
+    };
+    tokio::select! {
+        number = wait(SignalKind::interrupt()) => number,
+        number = wait(SignalKind::terminate()) => number,
+    }
+}
+
+/// In an array, it is the first failed task that gives the code.
+async fn exit_like_the_task(client: &Client, id: JobId) -> Result<(), Failure> {
+    let explanation = client.explain(JobRef::Id(id)).await?;
+    if explanation.job.state == JobState::Succeeded {
+        return Ok(());
+    }
+    note(look::failures(&explanation));
+    let task = explanation.failures.first().map(|failure| &failure.task);
+    let code = task
+        .and_then(|task| task.exit_code.or(task.signal.map(|signal| signal.saturating_add(128))));
+    let code = code.and_then(|code| u8::try_from(code).ok()).filter(|&code| code != 0);
+    Err(Failure::quiet(code.unwrap_or(Exit::Failed as u8)))
+}

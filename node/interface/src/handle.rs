@@ -1,0 +1,85 @@
+//! How other tasks reach the MaGate, which lives in the node's event loop.
+
+use smartgrid_datastore::Store;
+use smartgrid_magate::MaGate;
+use smartgrid_proto::{JobId, Time};
+use tokio::sync::{broadcast, mpsc, oneshot};
+
+/// So many calls wait for the event loop before callers are held up.
+const MAX_CALLS: usize = 1024;
+/// A waiter that misses so many changes simply looks again.
+const MAX_CHANGES: usize = 1024;
+
+/// Work for the event loop.
+pub type Call = Box<dyn FnOnce(&mut MaGate, &mut Store, Time) -> Reply + Send>;
+
+/// Hands a call's result back. The event loop runs it once all that the call saw is durable.
+pub type Reply = Box<dyn FnOnce() + Send>;
+
+/// The event loop has ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Stopping;
+
+/// A handle on the event loop.
+#[derive(Debug, Clone)]
+pub struct Handle {
+    calls: mpsc::Sender<Call>,
+    changes: broadcast::Sender<JobId>,
+    endings: broadcast::Sender<JobId>,
+}
+
+impl Handle {
+    /// A handle, and the calls that the event loop is to run.
+    pub fn new() -> (Self, mpsc::Receiver<Call>) {
+        let (calls, inbox) = mpsc::channel(MAX_CALLS);
+        let (changes, endings) =
+            (broadcast::Sender::new(MAX_CHANGES), broadcast::Sender::new(MAX_CHANGES));
+        (Self { calls, changes, endings }, inbox)
+    }
+
+    /// Runs a function in the event loop, and returns once its result can no longer be undone.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut MaGate, &mut Store, Time) -> T + Send + 'static,
+    ) -> Result<T, Stopping> {
+        let (answer, answered) = oneshot::channel();
+        let call: Call = Box::new(|magate, store, now| {
+            let result = question(magate, store, now);
+            Box::new(|| drop(answer.send(result)))
+        });
+        self.calls.send(call).await.map_err(|_| Stopping)?;
+        answered.await.map_err(|_| Stopping)
+    }
+
+    /// Wakes those who wait for a job.
+    pub fn announce(&self, job: JobId, ended: bool) {
+        // Sending fails only when nobody waits.
+        self.changes.send(job).ok();
+        if ended {
+            self.endings.send(job).ok();
+        }
+    }
+
+    /// Subscribe before looking at the job, so that no change is missed in between.
+    pub(crate) fn changes(&self, job: JobId) -> Watch {
+        Watch { job, news: self.changes.subscribe() }
+    }
+
+    /// Likewise, but only for the job's end.
+    pub(crate) fn ending(&self, job: JobId) -> Watch {
+        Watch { job, news: self.endings.subscribe() }
+    }
+}
+
+pub(crate) struct Watch {
+    job: JobId,
+    news: broadcast::Receiver<JobId>,
+}
+
+impl Watch {
+    /// Returns when the job is worth another look.
+    pub(crate) async fn next(&mut self) {
+        while self.news.recv().await.is_ok_and(|job| job != self.job) {}
+        self.news = self.news.resubscribe();
+    }
+}

@@ -1,0 +1,232 @@
+//! The route that streams tasks' logs, in the order of the tasks and live if asked to.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use bytes::{BufMut, Bytes, BytesMut};
+use serde::Deserialize;
+use smartgrid_magate::{TaskReport, TaskState};
+use smartgrid_proto::{Attempt, AttemptId, Content, JobId, Right, SiteId, Stream, TaskIndex};
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::Node;
+use super::access::Subject;
+use super::jobs::task_reports;
+use crate::api::{Code, LogFrame, Problem};
+
+/// How often a followed task's site is asked for more.
+const POLL: Duration = Duration::from_millis(150);
+/// How many tasks are looked up at once.
+const PAGE: usize = 64;
+const FRAME_BYTES: usize = 256 << 10;
+const STREAMS: [(Stream, LogFrame); 2] =
+    [(Stream::Stdout, LogFrame::Stdout), (Stream::Stderr, LogFrame::Stderr)];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Options {
+    task: Option<TaskIndex>,
+    #[serde(default)]
+    follow: bool,
+}
+
+pub(super) async fn logs(
+    State(node): State<Arc<Node>>,
+    options: Result<Query<Options>, QueryRejection>,
+    subject: Subject,
+) -> Result<Body, Problem> {
+    let (Query(options), job) = (options?, subject.id());
+    subject.require(Right::Read)?;
+    if let Some(task) = options.task
+        && task_reports(&node, job, task, 1)
+            .await?
+            .first()
+            .is_none_or(|report| report.index != task)
+    {
+        return Err(Problem::new(Code::NotFound, format!("job {job} has no task {task}"))
+            .hint("`smartgrid tasks` lists them"));
+    }
+    let (frames, body) = piped_body();
+    tokio::spawn(async move {
+        let mut reader = Reader { node: &node, job, frames: &frames, attempt: None, sent: [0; 2] };
+        tokio::select! {
+            sent = reader.send_all(options) => if let Err(error) = sent {
+                frames.send(Err(error)).await.ok();
+            },
+            () = frames.closed() => {}
+        }
+    });
+    Ok(body)
+}
+
+/// A body, and the sender that feeds it. An error breaks the answer off, for the client to see.
+pub(super) fn piped_body() -> (mpsc::Sender<io::Result<Bytes>>, Body) {
+    let (sender, mut receiver) = mpsc::channel(4);
+    (
+        sender,
+        Body::from_stream(futures::stream::poll_fn(move |context| receiver.poll_recv(context))),
+    )
+}
+
+struct Reader<'a> {
+    node: &'a Node,
+    job: JobId,
+    frames: &'a mpsc::Sender<io::Result<Bytes>>,
+    /// The attempt that is being read, and how much of each of its logs has been sent.
+    attempt: Option<Attempt>,
+    sent: [u64; 2],
+}
+
+impl Reader<'_> {
+    async fn send_all(&mut self, Options { task, follow }: Options) -> io::Result<()> {
+        let mut changes = self.node.handle.changes(self.job);
+        let mut next = task.unwrap_or(TaskIndex(0));
+        let mut next_poll = Instant::now() + POLL;
+        loop {
+            let reports =
+                task_reports(self.node, self.job, next, if task.is_some() { 1 } else { PAGE })
+                    .await?;
+            if reports.is_empty() {
+                return Ok(());
+            }
+            for report in &reports {
+                if report.state.has_ended() {
+                    self.send_rest(report).await?;
+                } else if !follow {
+                    self.send_so_far(report).await?;
+                } else {
+                    tokio::select! {
+                        () = changes.next() => {}
+                        () = sleep_until(next_poll), if report.state == TaskState::Running => {
+                            self.send_live(report).await?;
+                            next_poll = Instant::now() + POLL;
+                        }
+                    }
+                    break;
+                }
+                if task.is_some() {
+                    return Ok(());
+                }
+                next = report.index.next();
+            }
+        }
+    }
+
+    /// Sends what an unfinished task has written. If its site has nothing, it may just have ended.
+    async fn send_so_far(&mut self, report: &TaskReport) -> io::Result<()> {
+        if self.send_live(report).await? {
+            return Ok(());
+        }
+        match task_reports(self.node, self.job, report.index, 1).await?.first() {
+            Some(report) if report.state.has_ended() => self.send_rest(report).await,
+            _ => {
+                self.note(format!(
+                    "task {} runs, but its output cannot be read just now",
+                    report.index
+                ))
+                .await
+            }
+        }
+    }
+
+    /// Sends the rest of an ended task's logs.
+    async fn send_rest(&mut self, report: &TaskReport) -> io::Result<()> {
+        let Some(((attempt, ..), outcome)) = report.placed.as_ref().zip(report.outcome.as_ref())
+        else {
+            return Ok(());
+        };
+        self.turn_to(*attempt).await?;
+        for (sent, (stream, kind)) in self.sent.into_iter().zip(STREAMS) {
+            match outcome.log(stream) {
+                Content::Inline(bytes) => {
+                    self.send(kind, bytes.get(sent as usize..).unwrap_or_default()).await?
+                }
+                Content::Stored(blob) => {
+                    let mut file = tokio::fs::File::from_std(self.node.files.read(
+                        self.job.home,
+                        *blob,
+                        sent,
+                    )?);
+                    let mut buffer = Vec::with_capacity(FRAME_BYTES);
+                    while file.read_buf(&mut buffer).await? > 0 {
+                        self.send(kind, &buffer).await?;
+                        buffer.clear();
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what a task has written since the last time, and says whether its site answered.
+    async fn send_live(&mut self, report: &TaskReport) -> io::Result<bool> {
+        let Some(&(attempt, site, _)) =
+            report.placed.as_ref().filter(|_| report.state == TaskState::Running)
+        else {
+            return Ok(true);
+        };
+        self.turn_to(attempt).await?;
+        for (index, (stream, kind)) in STREAMS.into_iter().enumerate() {
+            loop {
+                let Some(bytes) = self.peek(site, attempt, stream, self.sent[index]).await else {
+                    return Ok(false);
+                };
+                self.sent[index] += bytes.len() as u64;
+                self.send(kind, &bytes).await?;
+                if bytes.len() < FRAME_BYTES {
+                    break;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    async fn peek(
+        &self,
+        site: SiteId,
+        attempt: Attempt,
+        stream: Stream,
+        offset: u64,
+    ) -> Option<Vec<u8>> {
+        let attempt = AttemptId { job: self.job, attempt };
+        if site == self.node.id() {
+            self.node.runner.as_ref()?.peek(attempt, stream, offset).await
+        } else {
+            self.node.network.peek(site, attempt, stream, offset).await.ok()
+        }
+    }
+
+    async fn turn_to(&mut self, attempt: Attempt) -> io::Result<()> {
+        let Some(earlier) = self.attempt.replace(attempt).filter(|&earlier| earlier != attempt)
+        else {
+            return Ok(());
+        };
+        let had_written = std::mem::take(&mut self.sent) != [0; 2];
+        if had_written && earlier.task == attempt.task {
+            self.note(format!("task {} has started over; its output begins again", attempt.task))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn note(&self, text: String) -> io::Result<()> {
+        self.send(LogFrame::Note, text.as_bytes()).await
+    }
+
+    async fn send(&self, kind: LogFrame, bytes: &[u8]) -> io::Result<()> {
+        for piece in bytes.chunks(FRAME_BYTES) {
+            let mut frame = BytesMut::with_capacity(5 + piece.len());
+            frame.put_u8(kind as u8);
+            frame.put_u32(piece.len() as u32);
+            frame.put_slice(piece);
+            self.frames.send(Ok(frame.freeze())).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+//! The HTTP API: its routes, and the two ways to reach them.
+//!
+//! The operator comes in by the Unix socket, with a token. Other members come in over libp2p,
+//! and get only the routes of jobs that are at home here.
+
+mod access;
+mod community;
+mod explain;
+mod forward;
+mod jobs;
+mod logs;
+mod outputs;
+mod problem;
+mod views;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use axum::{Extension, Router, middleware};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use smartgrid_backends::Local;
+use smartgrid_datastore::FileStore;
+use smartgrid_network::Network;
+use smartgrid_proto::{Credentials, SiteId};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixListener;
+use tracing::{debug, warn};
+
+use self::access::Caller;
+use crate::Handle;
+use crate::api::{Code, PREFIX, Problem};
+
+/// The most bytes in a JSON request.
+const MAX_BODY: usize = 16 << 20;
+
+/// The parts of a node that the API stands on.
+pub struct Node {
+    /// Who the node is.
+    pub credentials: Credentials,
+    /// The operator's token.
+    pub token: String,
+    /// Its event loop.
+    pub handle: Handle,
+    /// Its connections.
+    pub network: Network,
+    /// Its file store.
+    pub files: FileStore,
+    /// Its runner, unless it has no cores.
+    pub runner: Option<Local>,
+}
+
+impl Node {
+    fn id(&self) -> SiteId {
+        self.credentials.certificate().site
+    }
+}
+
+/// A node's HTTP API.
+#[derive(Clone)]
+pub struct Api {
+    for_operator: Router,
+    for_members: Router,
+}
+
+impl Api {
+    /// Builds the routes.
+    pub fn new(node: Node) -> Self {
+        let node = Arc::new(node);
+        let of_a_job = Router::new()
+            .route("/jobs/{job}", get(jobs::status))
+            .route("/jobs/{job}/tasks", get(jobs::tasks))
+            .route("/jobs/{job}/explanation", get(explain::explain))
+            .route("/jobs/{job}/logs", get(logs::logs))
+            .route("/jobs/{job}/outputs", get(outputs::outputs))
+            .route("/jobs/{job}/cancel", post(jobs::cancel));
+        let for_operator = of_a_job
+            .clone()
+            .route_layer(middleware::from_fn_with_state(Arc::clone(&node), forward::to_home))
+            .route("/jobs", get(jobs::list).post(jobs::submit))
+            .route("/files", post(jobs::upload))
+            .route("/node", get(community::node))
+            .route("/sites", get(community::sites))
+            .route("/invites", post(community::invite))
+            .route_layer(middleware::from_fn_with_state(Arc::clone(&node), access::require_token))
+            .route("/health", get(async || "ok\n"));
+        let finish = |routes: Router<Arc<Node>>| {
+            Router::new()
+                .nest(PREFIX, routes)
+                .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
+                .layer(DefaultBodyLimit::max(MAX_BODY))
+                .with_state(Arc::clone(&node))
+        };
+        Self { for_operator: finish(for_operator), for_members: finish(of_a_job) }
+    }
+
+    /// Serves the Unix socket for ever.
+    pub async fn serve_operator(self, listener: UnixListener) {
+        loop {
+            match listener.accept().await {
+                Ok((connection, _)) => {
+                    drop(tokio::spawn(serve(self.for_operator.clone(), connection)))
+                }
+                Err(cause) => {
+                    // Most likely too many files are open, which a moment may cure.
+                    warn!(%cause, "the API cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    /// Serves a stream that a member has opened.
+    pub async fn serve_member(self, member: SiteId, stream: smartgrid_network::Stream) {
+        serve(self.for_members.layer(Extension(Caller::Member(member))), stream).await;
+    }
+}
+
+async fn serve(routes: Router, connection: impl AsyncRead + AsyncWrite + Unpin) {
+    let served = hyper::server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(connection), TowerToHyperService::new(routes));
+    if let Err(cause) = served.await {
+        debug!(%cause, "an API connection broke");
+    }
+}

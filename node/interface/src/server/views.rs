@@ -1,0 +1,75 @@
+//! From what the MaGate reports to what the API shows.
+
+use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_magate::{Status, Tally, TaskReport, TaskState};
+use smartgrid_proto::Ending;
+
+use crate::api::{JobView, SiteState, SiteView, TaskCounts, TaskView};
+
+/// `may_read` is whether the caller may see what the job runs.
+pub(super) fn job(status: &Status, may_read: bool) -> JobView {
+    let Tally { total, running, succeeded, failed, cancelled, lost } = status.tally;
+    JobView {
+        id: status.id,
+        name: may_read.then(|| status.title.clone()),
+        state: status.state(),
+        ended: status.has_ended(),
+        submitted: status.submitted.to_string(),
+        tasks: TaskCounts {
+            total,
+            waiting: status.tally.waiting(),
+            running,
+            succeeded,
+            failed,
+            cancelled,
+            lost,
+        },
+    }
+}
+
+pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
+    let ending = report.outcome.as_ref().map(|outcome| &outcome.ending);
+    let usage = report
+        .outcome
+        .as_ref()
+        .map(|outcome| outcome.usage)
+        .filter(|usage| usage.started.is_some());
+    let signal = if let Some(&Ending::Signalled(signal)) = ending { Some(signal) } else { None };
+    let reason = match ending {
+        None if report.state == TaskState::Lost => {
+            Some("was lost: its site fell silent, and it may run at most once".into())
+        }
+        _ => ending.filter(|ending| !ending.is_success()).map(Ending::to_string),
+    };
+    TaskView {
+        index: report.index,
+        state: report.state,
+        site: report.placed.as_ref().map(|(_, _, name)| name.clone()),
+        site_id: report.placed.as_ref().map(|&(_, site, _)| site),
+        exit_code: ending.and_then(Ending::exit_code).filter(|_| signal.is_none()),
+        signal,
+        attempts: report.attempts,
+        reason: reason.filter(|_| may_read),
+        started: usage.and_then(|usage| usage.started).map(|time| time.to_string()),
+        wall_s: usage.map(|usage| usage.wall.duration().as_secs_f64()),
+        cpu_s: usage.map(|usage| usage.cpu.duration().as_secs_f64()),
+        peak_memory_bytes: usage.map(|usage| usage.peak_memory.0),
+    }
+}
+
+pub(super) fn site(Site { advert, liveness }: &Site) -> SiteView {
+    let is_up = *liveness == Liveness::Up;
+    SiteView {
+        name: advert.name().clone(),
+        id: advert.site(),
+        state: if is_up { SiteState::Up } else { SiteState::Down },
+        cores: advert.capacity.cores,
+        free_cores: if is_up { advert.load.free_cores } else { 0 },
+        running: advert.load.running,
+        memory_bytes: advert.capacity.memory.0,
+        disk_bytes: advert.capacity.disk.0,
+        gpus: advert.capacity.gpus,
+        labels: advert.capacity.labels.clone(),
+        addresses: advert.addresses.clone(),
+    }
+}

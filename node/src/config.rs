@@ -1,0 +1,212 @@
+//! `smartgrid.toml`, the operator's settings. `config.template.toml` describes each.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU8;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::{fmt, io};
+
+use serde::Deserialize;
+use smartgrid_datastore::NodeDir;
+use smartgrid_interface::cli::{Failure, read_limited};
+use smartgrid_proto::{Address, Size, Span};
+
+/// The port of a node that is not told another.
+pub(crate) const DEFAULT_LISTEN: &str = "0.0.0.0:7411";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) network: Network,
+    pub(crate) roles: Roles,
+    pub(crate) resources: Resources,
+    pub(crate) labels: BTreeMap<String, Label>,
+    pub(crate) tasks: Tasks,
+    pub(crate) jobs: Jobs,
+    pub(crate) overlay: Overlay,
+    pub(crate) log: Log,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Network {
+    pub(crate) listen: Listen,
+    pub(crate) advertise: Vec<Address>,
+    pub(crate) bootstrap: Vec<Address>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Roles {
+    pub(crate) interface: bool,
+    pub(crate) router: bool,
+}
+
+/// What is left out is detected.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Resources {
+    pub(crate) cores: Option<u32>,
+    pub(crate) memory: Option<Size>,
+    pub(crate) disk: Option<Size>,
+    pub(crate) gpus: Option<u8>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tasks {
+    pub(crate) readable: Vec<Absolute>,
+    pub(crate) writable: Vec<Absolute>,
+    pub(crate) network: bool,
+    pub(crate) max_time: Option<Span>,
+    pub(crate) kill_grace: Span,
+    pub(crate) scratch: Option<Absolute>,
+    pub(crate) user: String,
+    pub(crate) allow_unconfined: bool,
+    pub(crate) max_landlock_abi: Option<u8>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Jobs {
+    pub(crate) grace: Span,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Overlay {
+    pub(crate) d: Option<NonZeroU8>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Log {
+    pub(crate) level: LogLevel,
+    pub(crate) format: LogFormat,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Default for Roles {
+    fn default() -> Self {
+        Self { interface: true, router: true }
+    }
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
+        Self {
+            readable: Vec::new(),
+            writable: Vec::new(),
+            network: true,
+            max_time: None,
+            kill_grace: Span::from_secs(5),
+            scratch: None,
+            user: "nobody".into(),
+            allow_unconfined: false,
+            max_landlock_abi: None,
+        }
+    }
+}
+
+impl Default for Jobs {
+    fn default() -> Self {
+        Self { grace: Span::from_secs(60) }
+    }
+}
+
+/// Where a node listens, or `none` if it only dials out.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Listen(pub(crate) Option<Address>);
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self(DEFAULT_LISTEN.parse().ok())
+    }
+}
+
+impl FromStr for Listen {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let address = (text != "none").then(|| text.parse()).transpose();
+        address.map(Self).map_err(|error| format!("{error}, or `none`"))
+    }
+}
+
+impl TryFrom<String> for Listen {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for Listen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_ref().map_or("none", Address::as_str))
+    }
+}
+
+/// A label's value. A number or a boolean counts as its text, as in a job file.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub(crate) struct Label(pub(crate) String);
+
+impl TryFrom<toml::Value> for Label {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        match value {
+            toml::Value::String(text) => Ok(Self(text)),
+            toml::Value::Integer(_) | toml::Value::Boolean(_) => Ok(Self(value.to_string())),
+            _ => Err("a label's value is text: put it in quotes"),
+        }
+    }
+}
+
+/// A path that means the same wherever the node is started.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub(crate) struct Absolute(pub(crate) PathBuf);
+
+impl TryFrom<PathBuf> for Absolute {
+    type Error = String;
+
+    fn try_from(path: PathBuf) -> Result<Self, String> {
+        if path.is_absolute() {
+            Ok(Self(path))
+        } else {
+            Err(format!("{path:?} is not an absolute path"))
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn load(dir: &NodeDir) -> Result<Self, Failure> {
+        let path = dir.config();
+        let bytes = read_limited(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if !dir.node_key().exists() => Failure::no_node(dir),
+            _ => Failure::file("read", &path, error),
+        })?;
+        smartgrid_formats::read_toml(&bytes)
+            .map_err(|diagnostic| Failure::in_file(&path, &diagnostic))
+    }
+}

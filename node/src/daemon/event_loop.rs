@@ -1,0 +1,213 @@
+//! The event loop: feeds the MaGate and the Nest, commits what they write, and carries out what
+//! they ask for. It decides nothing itself.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use smartgrid_backends as runner;
+use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::{Batch, Outbox, Store, StoreError, Writer};
+use smartgrid_interface::{Call, Reply};
+use smartgrid_magate::{self as magate, MaGate};
+use smartgrid_nest::{self as nest, Nest};
+use smartgrid_network as network;
+use smartgrid_proto::wire::v1::Message;
+use smartgrid_proto::{SiteId, Time};
+use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::requests::Services;
+
+/// So many inputs of each kind are taken in at one go, and then share a commit.
+const BURST: usize = 256;
+/// How long the last messages of a stopping node are given to leave.
+const FAREWELL: Duration = Duration::from_millis(100);
+
+pub(super) struct Inputs {
+    pub(super) from_network: Receiver<network::Event>,
+    pub(super) from_runner: UnboundedReceiver<runner::Event>,
+    pub(super) calls: Receiver<Call>,
+    pub(super) committed: UnboundedReceiver<Result<Batch, StoreError>>,
+}
+
+pub(super) struct EventLoop {
+    store: Store,
+    magate: MaGate,
+    nest: Nest,
+    writer: Writer,
+    replies: Outbox<Reply>,
+    services: Services,
+    started: Instant,
+}
+
+impl EventLoop {
+    pub(super) fn new(
+        store: Store,
+        magate: MaGate,
+        nest: Nest,
+        writer: Writer,
+        services: Services,
+    ) -> Self {
+        Self {
+            store,
+            magate,
+            nest,
+            writer,
+            replies: Outbox::default(),
+            services,
+            started: Instant::now(),
+        }
+    }
+
+    /// Runs until told to stop, or until the disk fails.
+    pub(super) async fn run(
+        mut self,
+        mut inputs: Inputs,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), StoreError> {
+        let (mut stop, mut timer) = (pin!(stop), pin!(sleep_until(self.started)));
+        loop {
+            self.settle();
+            self.carry_out();
+            let next = self.magate.next_wake().into_iter().fold(self.nest.next_wake(), Time::min);
+            timer.as_mut().reset(self.started + (next - Time::START));
+            tokio::select! {
+                Some(batch) = inputs.committed.recv() => self.store.committed(batch?),
+                Some(event) = inputs.from_runner.recv() => self.on_runner(event),
+                Some(event) = inputs.from_network.recv() => self.on_network(event),
+                Some(call) = inputs.calls.recv() => self.on_call(call),
+                () = &mut timer => {}
+                () = &mut stop => return self.leave(inputs).await,
+            }
+            burst(|| inputs.from_runner.try_recv()).for_each(|event| self.on_runner(event));
+            burst(|| inputs.from_network.try_recv()).for_each(|event| self.on_network(event));
+            burst(|| inputs.calls.try_recv()).for_each(|call| self.on_call(call));
+        }
+    }
+
+    async fn leave(mut self, mut inputs: Inputs) -> Result<(), StoreError> {
+        let now = self.now();
+        self.magate.leave(&mut self.store, now);
+        self.nest.leave(&mut self.store, now);
+        self.carry_out();
+        while !self.store.is_durable(self.store.mark())
+            && let Some(batch) = inputs.committed.recv().await
+        {
+            self.store.committed(batch?);
+            self.carry_out();
+        }
+        sleep(FAREWELL).await;
+        Ok(())
+    }
+
+    fn now(&self) -> Time {
+        Time::START + self.started.elapsed()
+    }
+
+    /// Lets the two machines wake each other, through the store's triggers, until both rest.
+    fn settle(&mut self) {
+        let now = self.now();
+        loop {
+            self.magate.wake(&mut self.store, now);
+            self.nest.wake(&mut self.store, now);
+            if !self.store.is_triggered() {
+                break;
+            }
+        }
+    }
+
+    fn tell_magate(&mut self, event: magate::Event) {
+        let now = self.now();
+        self.magate.handle(&mut self.store, now, event);
+    }
+
+    fn tell_nest(&mut self, event: nest::Event) {
+        let now = self.now();
+        self.nest.handle(&mut self.store, now, event);
+    }
+
+    fn on_call(&mut self, call: Call) {
+        let now = self.now();
+        let reply = call(&mut self.magate, &mut self.store, now);
+        self.replies.push(&self.store, reply);
+    }
+
+    fn on_runner(&mut self, event: runner::Event) {
+        self.tell_magate(match event {
+            runner::Event::Attached(inventory) => magate::Event::Attached(inventory),
+            runner::Event::Ended { attempt, outcome } => magate::Event::Ended(attempt, outcome),
+        });
+    }
+
+    fn on_network(&mut self, event: network::Event) {
+        use network::Event;
+        match event {
+            Event::Message { from, message: Message::Nest(message) } => {
+                self.tell_nest(nest::Event::Message { from, message })
+            }
+            Event::Message { from, message: Message::MaGate(message) } => {
+                self.tell_magate(magate::Event::Message { from, message })
+            }
+            Event::Dialled { address, site } => {
+                self.tell_nest(nest::Event::Dialled { address, site })
+            }
+            Event::Disconnected(site) => {
+                self.tell_nest(nest::Event::Disconnected(site));
+                self.tell_magate(magate::Event::Disconnected(site));
+            }
+            Event::Relays(relays) => self.tell_magate(magate::Event::Relays(relays)),
+            Event::Join(call) => drop(tokio::spawn(self.services.clone().serve_join(call))),
+            Event::Pull(request) => drop(tokio::spawn(self.services.clone().serve_pull(request))),
+            Event::Api { from, stream } => {
+                drop(tokio::spawn(self.services.api.clone().serve_member(from, stream)))
+            }
+        }
+    }
+
+    fn carry_out(&mut self) {
+        if let Some(batch) = self.store.take_batch() {
+            self.writer.commit(batch);
+        }
+        while let Some(effect) = self.magate.poll_effect(&self.store) {
+            self.for_magate(effect);
+        }
+        while let Some(effect) = self.nest.poll_effect() {
+            match effect {
+                nest::Effect::Send { to, message } => self.send(to, Message::Nest(message)),
+                nest::Effect::Dial(address) => self.services.network.dial(address),
+                nest::Effect::Hangup(site) => self.services.network.hang_up(site),
+            }
+        }
+        while let Some(reply) = self.replies.pop(&self.store) {
+            reply();
+        }
+    }
+
+    fn for_magate(&self, effect: magate::Effect) {
+        use magate::Effect;
+        let runner =
+            || self.services.runner.as_ref().expect("only a site with cores holds attempts");
+        match effect {
+            Effect::Send { to, message } => self.send(to, Message::MaGate(message)),
+            Effect::Pull { from, transfer, blobs } => {
+                drop(tokio::spawn(self.services.clone().pull(from, transfer, blobs)))
+            }
+            Effect::Launch(launch) => runner().launch(launch),
+            Effect::Cancel(attempt) => runner().cancel(attempt),
+            Effect::Forget(attempt) => runner().forget(attempt),
+            Effect::Changed { job, ended } => self.services.handle.announce(job, ended),
+        }
+    }
+
+    fn send(&self, to: SiteId, message: Message) {
+        if let Some(site) = self.store.row::<Sites>(&to) {
+            self.services.network.introduce(&site.advert);
+        }
+        self.services.network.send(to, message);
+    }
+}
+
+/// What is ready now, up to a burst.
+fn burst<T, E>(mut try_next: impl FnMut() -> Result<T, E>) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || try_next().ok()).take(BURST)
+}

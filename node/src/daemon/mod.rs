@@ -1,0 +1,171 @@
+//! `start`: puts a node's parts together, and runs it until it is told to stop.
+
+mod event_loop;
+mod logging;
+mod requests;
+mod site;
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::sync::Arc;
+
+use clap::Args;
+use smartgrid_backends::{Event as RunnerEvent, Local};
+use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, Writer};
+use smartgrid_interface::cli::{Exit, Failure, interruption};
+use smartgrid_interface::{Api, Handle, Node, random};
+use smartgrid_magate::MaGate;
+use smartgrid_nest::Nest;
+use smartgrid_network::{ListenError, Network};
+use smartgrid_proto::{Address, Inventory, Time};
+use tokio::net::UnixListener;
+use tokio::sync::{mpsc, oneshot};
+use tracing::info;
+
+use self::event_loop::{EventLoop, Inputs};
+use self::requests::Services;
+use self::site::Site;
+pub(crate) use self::site::UNCONFINED;
+use crate::config::{Config, LogFormat, LogLevel};
+use crate::identity::Identity;
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// How much to log [default: as in smartgrid.toml]
+    #[arg(long, value_name = "LEVEL")]
+    log_level: Option<LogLevel>,
+    /// Stop when standard input closes, so as not to outlive the program that started the node
+    #[arg(long, hide = true)]
+    lifeline: bool,
+}
+
+pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
+    let config = Config::load(&dir)?;
+    let _lock = lock(&dir)?;
+    let Identity { key, credentials, token } = Identity::load(&dir)?;
+    logging::start(
+        options.log_level.unwrap_or(config.log.level),
+        if json { LogFormat::Json } else { config.log.format },
+    );
+
+    let listen = config.network.listen.0.clone();
+    let settings = smartgrid_network::Settings {
+        key: key.clone(),
+        credentials: credentials.clone(),
+        listen,
+        router: config.roles.router,
+    };
+    let (network, from_network) = Network::start(settings).await.map_err(not_listening)?;
+    let site = Site::survey(&dir, &config, key, credentials.clone(), network.bound())?;
+
+    let broken = |error: &dyn std::fmt::Display| {
+        Failure::new(Exit::Failed, format!("{}: {error}", dir.path().display()))
+    };
+    let disk = Arc::new(SledDisk::open(&dir.store()).map_err(|error| broken(&error))?);
+    let mut store = Store::open(disk.clone()).map_err(|error| broken(&error))?;
+    let files = FileStore::open(&dir.files()).map_err(|error| broken(&error))?;
+    let (runner, inventory, from_runner) = attach(site.runner, &files).await?;
+
+    let seed = || u64::from_le_bytes(random());
+    let addresses: Vec<String> = site.magate.addresses.iter().map(Address::to_string).collect();
+    let cores = site.magate.capacity.cores;
+    let magate = MaGate::new(site.magate, seed(), inventory, &mut store, Time::START)
+        .map_err(|error| broken(&error))?;
+    let nest =
+        Nest::new(site.nest, seed(), &mut store, Time::START).map_err(|error| broken(&error))?;
+    let (commits, committed) = mpsc::unbounded_channel();
+    let writer = Writer::spawn(disk, move |result| drop(commits.send(result)))
+        .map_err(|error| broken(&error))?;
+
+    let (handle, calls) = Handle::new();
+    let own = credentials.certificate().clone();
+    let node = Node {
+        credentials,
+        token,
+        handle: handle.clone(),
+        network: network.clone(),
+        files: files.clone(),
+        runner: runner.clone(),
+    };
+    let api = Api::new(node);
+    tokio::spawn(api.clone().serve_operator(bind_api(&dir).map_err(|error| broken(&error))?));
+    info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), "node started");
+
+    let services = Services { api, handle, network, files, runner };
+    let inputs = Inputs { from_network, from_runner, calls, committed };
+    let stopped = EventLoop::new(store, magate, nest, writer, services)
+        .run(inputs, told_to_stop(options.lifeline))
+        .await;
+    dir.api_socket().and_then(fs::remove_file).ok();
+    stopped.map_err(|error| {
+        broken(&error).hint(
+            "nothing that was acknowledged is lost; start the node again once the disk is in order",
+        )
+    })?;
+    info!("node stopped; its running tasks go on");
+    Ok(())
+}
+
+/// The kernel lets go of the lock however the node ends.
+fn lock(dir: &NodeDir) -> Result<File, Failure> {
+    let unusable = |error: io::Error| Failure::file("lock", &dir.lock(), error);
+    let file = File::create(dir.lock()).map_err(unusable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(error)) => Err(unusable(error)),
+        Err(TryLockError::WouldBlock) => Err(Failure::bad_input(format!(
+            "a node is already running in {}",
+            dir.path().display()
+        ))
+        .hint("a second node needs a directory of its own: smartgrid --dir DIR init")),
+    }
+}
+
+fn not_listening(error: ListenError) -> Failure {
+    let hint = match error.is_in_use() {
+        true => {
+            "another node or program has that port; change `listen` under [network] in smartgrid.toml"
+        }
+        false => {
+            "`listen` under [network] in smartgrid.toml must be an address of this host, or \"none\""
+        }
+    };
+    Failure::bad_input(error).hint(hint)
+}
+
+/// Attaches to the runner. A node without cores has none, and hears nothing from it.
+async fn attach(
+    settings: Option<smartgrid_backends::Settings>,
+    files: &FileStore,
+) -> Result<(Option<Local>, Inventory, mpsc::UnboundedReceiver<RunnerEvent>), Failure> {
+    let Some(settings) = settings else {
+        return Ok((None, Inventory::default(), mpsc::unbounded_channel().1));
+    };
+    let (runner, mut events) =
+        Local::attach(settings, files.clone()).await.map_err(Failure::bad_input)?;
+    match events.recv().await {
+        Some(RunnerEvent::Attached(inventory)) => Ok((Some(runner), inventory, events)),
+        _ => unreachable!("a runner's first event is its inventory"),
+    }
+}
+
+fn bind_api(dir: &NodeDir) -> io::Result<UnixListener> {
+    let socket = dir.api_socket()?;
+    // This node holds the lock, so a socket that is still there is a dead node's.
+    fs::remove_file(&socket).ok();
+    UnixListener::bind(&socket)
+}
+
+async fn told_to_stop(lifeline: bool) {
+    let (holds, cut) = oneshot::channel::<()>();
+    if lifeline {
+        std::thread::spawn(move || {
+            io::copy(&mut io::stdin(), &mut io::sink()).ok();
+            drop(holds);
+        });
+    }
+    tokio::select! {
+        _ = interruption() => {}
+        _ = cut, if lifeline => {}
+    }
+}

@@ -1,0 +1,127 @@
+//! What this site is: the operator's settings, filled in with what is detected.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use smartgrid_backends::{Confinement, Gpu, Hardware};
+use smartgrid_datastore::NodeDir;
+use smartgrid_interface::cli::Failure;
+use smartgrid_proto::{Address, Advert, Capacity, Credentials, Keypair, codec};
+use tracing::{info, warn};
+
+use crate::config::{Absolute, Config};
+
+/// What an advert has room for besides the longest chain of certificates.
+const MAX_DESCRIPTION: usize = Advert::MAX_BYTES / 2;
+
+/// What a node logs when its operator has opted out of the minimum of confinement.
+pub(crate) const UNCONFINED: &str =
+    "tasks are not confined here, and other sites' work is taken all the same";
+
+/// The settings of each part of the node.
+pub(super) struct Site {
+    pub(super) magate: smartgrid_magate::Settings,
+    pub(super) nest: smartgrid_nest::Settings,
+    /// `None` at a site without cores.
+    pub(super) runner: Option<smartgrid_backends::Settings>,
+}
+
+impl Site {
+    pub(super) fn survey(
+        dir: &NodeDir,
+        config: &Config,
+        key: Keypair,
+        credentials: Credentials,
+        bound: &[SocketAddr],
+    ) -> Result<Self, Failure> {
+        let own = credentials.certificate();
+        let paths = |paths: &[Absolute]| -> Vec<PathBuf> {
+            paths.iter().map(|path| path.0.clone()).collect()
+        };
+        let default_scratch = || std::env::temp_dir().join(format!("smartgrid-{}", own.site.tag()));
+        let scratch = config.tasks.scratch.clone().map_or_else(default_scratch, |path| path.0);
+        let (capacity, gpus) = resources(config, Hardware::detect(&scratch));
+        let runner = (capacity.cores > 0).then(|| smartgrid_backends::Settings {
+            dir: dir.clone(),
+            site: own.name.clone(),
+            scratch,
+            user: config.tasks.user.clone(),
+            readable: paths(&config.tasks.readable),
+            writable: paths(&config.tasks.writable),
+            gpus,
+            kill_grace: config.tasks.kill_grace,
+            max_landlock_abi: config.tasks.max_landlock_abi,
+        });
+
+        let addresses = addresses(config, bound);
+        if codec::encode(&(&addresses, &capacity)).len() > MAX_DESCRIPTION {
+            let problem =
+                format!("its labels and addresses take more than {MAX_DESCRIPTION} bytes");
+            return Err(Failure::file("use", &dir.config(), problem));
+        }
+        let defaults = smartgrid_nest::Settings::default();
+        Ok(Self {
+            magate: smartgrid_magate::Settings {
+                key,
+                credentials,
+                addresses,
+                capacity,
+                takes_submissions: config.roles.interface,
+                takes_guests: runner.as_ref().is_some_and(|runner| takes_guests(config, runner)),
+                grace: config.jobs.grace.duration(),
+            },
+            nest: smartgrid_nest::Settings {
+                bootstrap: config.network.bootstrap.clone(),
+                d: config.overlay.d.map_or(defaults.d, u8::from),
+                ..defaults
+            },
+            runner,
+        })
+    }
+}
+
+/// What the operator states wins over what is detected, even above it.
+fn resources(config: &Config, found: Hardware) -> (Capacity, Vec<Gpu>) {
+    let stated = &config.resources;
+    let mut gpus = found.gpus;
+    if let Some(count) = stated.gpus {
+        gpus.truncate(count.into());
+        gpus.extend((gpus.len() as u32..count.into()).map(Gpu::numbered));
+    }
+    let mut labels = BTreeMap::from([("os".to_owned(), found.os), ("arch".to_owned(), found.arch)]);
+    labels.extend(config.labels.iter().map(|(key, label)| (key.clone(), label.0.clone())));
+    let capacity = Capacity {
+        cores: stated.cores.unwrap_or(found.cores),
+        memory: stated.memory.unwrap_or(found.memory),
+        disk: stated.disk.unwrap_or(found.disk),
+        gpus: gpus.len() as u32,
+        max_time: config.tasks.max_time,
+        network: config.tasks.network,
+        labels,
+    };
+    (capacity, gpus)
+}
+
+fn addresses(config: &Config, bound: &[SocketAddr]) -> Vec<Address> {
+    if bound.is_empty() || config.network.advertise.is_empty() {
+        smartgrid_network::reachable_at(bound)
+    } else {
+        config.network.advertise.clone()
+    }
+}
+
+fn takes_guests(config: &Config, runner: &smartgrid_backends::Settings) -> bool {
+    let confinement = Confinement::probe(runner);
+    for gap in confinement.gaps() {
+        info!("confinement: {gap}");
+    }
+    match (confinement.meets_minimum(), config.tasks.allow_unconfined) {
+        (true, _) => return true,
+        (false, true) => warn!("{UNCONFINED}"),
+        (false, false) => warn!(
+            "tasks cannot be confined here, so no other site's work is taken; see `allow_unconfined` under [tasks]"
+        ),
+    }
+    config.tasks.allow_unconfined
+}

@@ -1,0 +1,162 @@
+//! The demo's nodes: separate processes in one temporary directory.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, io};
+
+use smartgrid_datastore::NodeDir;
+use smartgrid_interface::api::{InviteRequest, SiteState};
+use smartgrid_interface::cli::{Client, Exit, Failure, note};
+use smartgrid_proto::{SiteName, Span};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+use tokio::time::{Instant, sleep};
+
+use super::jobs::LABEL;
+use crate::config::Listen;
+use crate::init;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(20);
+
+pub(super) struct Community {
+    root: TempDir,
+    nodes: Vec<Node>,
+}
+
+pub(super) struct Node {
+    pub(super) name: SiteName,
+    pub(super) dir: NodeDir,
+    pub(super) client: Client,
+    process: Child,
+}
+
+fn failed(error: io::Error) -> Failure {
+    Failure::new(Exit::Failed, format!("the demo cannot go on: {error}"))
+}
+
+impl Community {
+    pub(super) fn new() -> Result<Self, Failure> {
+        let root = tempfile::Builder::new().prefix("smartgrid-demo-").tempdir().map_err(failed)?;
+        Ok(Self { root, nodes: Vec::new() })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// The founder, at which the jobs are submitted.
+    pub(super) fn first(&self) -> &Node {
+        &self.nodes[0]
+    }
+
+    /// Starts the nodes, and waits until the first knows them all. Unless it is alone, the first
+    /// has no cores, so that every job has to travel.
+    pub(super) async fn grow(&mut self, sites: u8) -> Result<(), Failure> {
+        for number in 0..sites {
+            let name = if number == 0 { "laptop".to_owned() } else { format!("lab-{number}") };
+            let cores = if number == 0 && sites > 1 { 0 } else { 2 };
+            self.add(&name, cores, number + 1 == sites).await?;
+        }
+        let deadline = Instant::now() + PATIENCE;
+        while self
+            .first()
+            .client
+            .sites()
+            .await?
+            .iter()
+            .filter(|site| site.state == SiteState::Up)
+            .count()
+            < sites.into()
+        {
+            if Instant::now() > deadline {
+                return Err(failed(io::Error::other("the nodes have not found each other")));
+            }
+            sleep(POLL).await;
+        }
+        let log = fs::read_to_string(
+            self.root.path().join(format!("{}.log", self.nodes[self.nodes.len() - 1].name)),
+        );
+        if log.is_ok_and(|log| log.contains(crate::daemon::UNCONFINED)) {
+            note(
+                "This kernel cannot confine tasks. The demo's sites take each other's work all the same.",
+            );
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, name: &str, cores: u32, is_labelled: bool) -> Result<(), Failure> {
+        let invite = match self.nodes.first() {
+            Some(founder) => {
+                let request =
+                    InviteRequest { uses: 1, expires: Span::from(PATIENCE), delegate: false };
+                Some(founder.client.invite(&request).await?.invite)
+            }
+            None => None,
+        };
+        let dir = NodeDir::new(&self.root.path().join(name)).map_err(failed)?;
+        let options = init::Options {
+            name: name.parse().map_err(Failure::bad_input)?,
+            join: invite,
+            listen: Listen("127.0.0.1:0".parse().ok()),
+            advertise: Vec::new(),
+            bootstrap: Vec::new(),
+            cores: Some(cores),
+            label: is_labelled.then(|| (LABEL.0.into(), LABEL.1.into())).into_iter().collect(),
+            readable: Vec::new(),
+            writable: Vec::new(),
+            allow_unconfined: true,
+        };
+        let name = init::create(&dir, options).await?.certificate().name.clone();
+        let log = self.root.path().join(format!("{name}.log"));
+        let (client, process) = (Client::new(dir.clone())?, start(&dir, &log).map_err(failed)?);
+        self.nodes.push(Node { name, dir, client, process });
+        self.nodes.last_mut().expect("it was just added").until_running(&log).await
+    }
+
+    /// Stops every node, runner and task, and removes their files.
+    pub(super) async fn dissolve(mut self) -> Result<(), Failure> {
+        // The daemons go first, or they would replace their runners.
+        for node in &mut self.nodes {
+            node.process.kill().await.map_err(failed)?;
+        }
+        for node in &self.nodes {
+            smartgrid_backends::stop_runner(&node.dir).map_err(failed)?;
+        }
+        self.root.close().map_err(failed)
+    }
+}
+
+impl Node {
+    async fn until_running(&mut self, log: &Path) -> Result<(), Failure> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.client.node().await.is_err() {
+            if self.process.try_wait().map_err(failed)?.is_some() || Instant::now() > deadline {
+                let said = fs::read_to_string(log).unwrap_or_default();
+                return Err(failed(io::Error::other(format!(
+                    "node {} did not start:\n{}",
+                    self.name,
+                    said.trim_end()
+                ))));
+            }
+            sleep(POLL).await;
+        }
+        Ok(())
+    }
+}
+
+/// The node is in a process group of its own, so that Ctrl-C reaches only the demo, and it stops
+/// when its standard input closes, so that it does not outlive even a demo that is killed.
+fn start(dir: &NodeDir, log: &Path) -> io::Result<Child> {
+    Command::new(env::current_exe()?)
+        .arg("--dir")
+        .arg(dir.path())
+        .args(["start", "--lifeline"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(File::create(log)?)
+        .process_group(0)
+        .spawn()
+}

@@ -1,0 +1,128 @@
+//! The demo's jobs. Each is checked against its known answer.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::Serialize;
+use smartgrid_interface::api::{JobState, JobView, LogFrame, SubmitRequest, TaskView};
+use smartgrid_interface::cli::{Client, Failure, JobRef, Table, read_logs};
+use smartgrid_proto::{Entry, EntryKind, Job, Step};
+
+/// The last site's label.
+pub(super) const LABEL: (&str, &str) = ("licence", "sorter");
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Prints how many primes lie in the task's block of a thousand numbers.
+const COUNT_PRIMES: &str = r#"
+n=$((SMARTGRID_TASK * 1000 - 999)) count=0
+while [ $n -le $((SMARTGRID_TASK * 1000)) ]; do
+    d=2
+    while [ $((d * d)) -le $n ] && [ $((n % d)) -ne 0 ]; do d=$((d + 1)); done
+    [ $n -gt 1 ] && [ $((d * d)) -gt $n ] && count=$((count + 1))
+    n=$((n + 1))
+done
+echo "$count primes"
+"#;
+const PRIMES: [u32; 10] = [168, 135, 127, 120, 119, 114, 117, 107, 110, 112];
+
+pub(super) struct Example {
+    pub(super) title: &'static str,
+    step: Step,
+    /// Sent along as the task's standard input.
+    input: Option<&'static str>,
+    /// What each task must print.
+    answers: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    pub(super) job: JobView,
+    tasks: Vec<TaskView>,
+    outputs: Vec<String>,
+    pub(super) is_right: bool,
+}
+
+fn shell(script: &str) -> Step {
+    Step {
+        executable: "/bin/sh".into(),
+        arguments: vec!["-c".into(), script.into()],
+        ..Step::default()
+    }
+}
+
+impl Example {
+    pub(super) fn all() -> [Self; 3] {
+        let mut sort = shell("sort | tr '\\n' ' '");
+        sort.needs.require.insert(LABEL.0.into(), LABEL.1.into());
+        [
+            Self {
+                title: "One command",
+                step: shell("echo hello"),
+                input: None,
+                answers: vec!["hello".into()],
+            },
+            Self {
+                title: "The primes up to 10,000, in ten tasks",
+                step: Step { array: "1-10".parse().ok(), ..shell(COUNT_PRIMES) },
+                input: None,
+                answers: PRIMES.map(|count| format!("{count} primes")).into(),
+            },
+            Self {
+                title: "A file sorted at the one site that has the licence",
+                step: sort,
+                input: Some("nest\nant\nswarm\ncolony\n"),
+                answers: vec!["ant colony nest swarm".into()],
+            },
+        ]
+    }
+
+    pub(super) async fn run(&self, client: &Client) -> Result<Report, Failure> {
+        let mut step = self.step.clone();
+        if let Some((input, path)) = self.input.zip("words.txt".parse().ok()) {
+            let kind =
+                EntryKind::File { blob: client.upload(input.as_bytes()).await?, executable: false };
+            step.inputs.push(Entry { path, kind });
+            step.stdin = Some(step.inputs[0].path.clone());
+        }
+        let job = Job { name: Some(self.title.into()), step };
+        let id =
+            client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id;
+        let job = client.wait(JobRef::Id(id), Some(PATIENCE)).await?;
+
+        let tasks = client.tasks(id).await?;
+        let mut outputs = Vec::new();
+        for task in &tasks {
+            let mut output = Vec::new();
+            let keep = |kind: LogFrame, bytes: &[u8]| {
+                output.extend(bytes.iter().filter(|_| kind != LogFrame::Note));
+                Ok(())
+            };
+            read_logs(client, JobRef::Id(id), Some(task.index), false, keep).await?;
+            outputs.push(String::from_utf8_lossy(&output).trim().to_owned());
+        }
+        Ok(Report {
+            is_right: job.state == JobState::Succeeded && outputs == self.answers,
+            job,
+            tasks,
+            outputs,
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = Table::new(["", "TASK", "RAN AT", "STATE", "OUTPUT"]);
+        for (task, output) in self.tasks.iter().zip(&self.outputs) {
+            let site = task.site.as_ref().map_or("-", |site| site.as_str());
+            table.row([
+                &"",
+                &task.index,
+                &site,
+                &task.state,
+                task.reason.as_ref().unwrap_or(output),
+            ]);
+        }
+        table.fmt(f)
+    }
+}

@@ -1,0 +1,248 @@
+//! `init`: makes a node's directory, founding a community or joining one.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde_json::json;
+use smartgrid_datastore::{NodeDir, write_private};
+use smartgrid_interface::cli::{Exit, Failure, key_value, note, print_json, warn};
+use smartgrid_interface::{create_key, random};
+use smartgrid_network::JoinError;
+use smartgrid_proto::wire::v1::JoinRefusal;
+use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName};
+
+use crate::config::{DEFAULT_LISTEN, Listen};
+use crate::identity::Identity;
+
+#[derive(Debug, Args)]
+pub(crate) struct Options {
+    /// The site's name in its community
+    #[arg(long)]
+    pub(crate) name: SiteName,
+    /// Join with this invite; without it, found a new community
+    #[arg(long, value_name = "INVITE")]
+    pub(crate) join: Option<String>,
+    /// Where to listen, or `none` to only dial out
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN)]
+    pub(crate) listen: Listen,
+    /// Where others reach this node [default: this host's addresses]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) advertise: Vec<Address>,
+    /// A member to join through [default: those in the invite]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) bootstrap: Vec<Address>,
+    /// Cores for tasks; with 0 the node only submits and routes [default: detected]
+    #[arg(long, value_name = "N")]
+    pub(crate) cores: Option<u32>,
+    /// A label that jobs can require
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    pub(crate) label: Vec<(String, String)>,
+    /// A directory that tasks may also read
+    #[arg(long, value_name = "DIR")]
+    pub(crate) readable: Vec<PathBuf>,
+    /// A directory that tasks may also read and write
+    #[arg(long, value_name = "DIR")]
+    pub(crate) writable: Vec<PathBuf>,
+    /// Take other sites' work even if tasks cannot be confined here
+    #[arg(long)]
+    pub(crate) allow_unconfined: bool,
+}
+
+pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(), Failure> {
+    let founds = options.join.is_none();
+    let credentials = create(dir, options).await?;
+    let (site, place) = (credentials.certificate(), dir.path().display());
+    if is_network_file_system(dir.path()) {
+        warn(format!(
+            "{place} is on a network file system, where the store is not safe; set SMARTGRID_DIR to a local disk"
+        ));
+    }
+    note(format!(
+        "site {} has {} a community; its directory is {place}",
+        site.name,
+        if founds { "founded" } else { "joined" }
+    ));
+    note(format!("start it with: smartgrid --dir {place} start"));
+    if json {
+        print_json(&json!({ "name": site.name, "id": site.site, "community": site.community }))
+    } else {
+        Ok(())
+    }
+}
+
+/// Makes the directory, whole or not at all.
+pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credentials, Failure> {
+    let invite = options
+        .join
+        .as_deref()
+        .map(str::parse::<Invite>)
+        .transpose()
+        .map_err(Failure::bad_input)?;
+    let config = config_text(&options, invite.as_ref())?;
+    let is_new = claim(dir)?;
+    let created = fill(dir, options.name, invite, &config).await;
+    if created.is_err() {
+        for file in [dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
+            fs::remove_file(file).ok();
+        }
+        is_new.then(|| fs::remove_dir(dir.path()));
+    }
+    created
+}
+
+/// Makes sure of an empty, private directory before an invite is spent. Says whether it is new.
+fn claim(dir: &NodeDir) -> Result<bool, Failure> {
+    let (path, is_new) = (dir.path(), !dir.path().exists());
+    let unusable = |error: io::Error| Failure::file("use the directory", path, error);
+    fs::create_dir_all(path).map_err(unusable)?;
+    if fs::read_dir(path)
+        .map_err(unusable)?
+        .flatten()
+        .any(|entry| entry.file_name() != "lost+found")
+    {
+        let problem = if dir.node_key().exists() { "holds a node already" } else { "is not empty" };
+        return Err(Failure::bad_input(format!("{} {problem}", path.display()))
+            .hint("each node needs a directory of its own; name one with --dir"));
+    }
+    fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(unusable)?;
+    Ok(is_new)
+}
+
+async fn fill(
+    dir: &NodeDir,
+    name: SiteName,
+    invite: Option<Invite>,
+    config: &str,
+) -> Result<Credentials, Failure> {
+    let unwritable = |error: io::Error| Failure::file("write in", dir.path(), error);
+    let key = Keypair::from_seed(random());
+    let credentials = match invite {
+        Some(invite) => smartgrid_network::join(&key, &invite, name).await.map_err(not_joined)?,
+        None => {
+            let root = Keypair::from_seed(random());
+            create_key(&dir.root_key(), &root).map_err(unwritable)?;
+            Credentials::found(&root, SiteId(key.public()), name)
+        }
+    };
+    Identity::create(dir, &key, &credentials).map_err(unwritable)?;
+    write_private(&dir.config(), config.as_bytes()).map_err(unwritable)?;
+    Ok(credentials)
+}
+
+fn not_joined(error: JoinError) -> Failure {
+    let (exit, hint) = match error {
+        JoinError::Unreachable { .. } => (
+            Exit::Unreachable,
+            "the node that made the invite must be running, and reachable from here",
+        ),
+        JoinError::Refused(JoinRefusal::NameTaken) => {
+            (Exit::BadInput, "choose another --name; the invite is still good")
+        }
+        _ => (
+            Exit::BadInput,
+            "ask for a new one; `smartgrid invite --uses N` makes one for several sites",
+        ),
+    };
+    Failure::new(exit, format!("cannot join: {error}")).hint(hint)
+}
+
+fn config_text(options: &Options, invite: Option<&Invite>) -> Result<String, Failure> {
+    if options.listen.0.is_none() && !options.advertise.is_empty() {
+        return Err(Failure::bad_input("a node that does not listen has no address to advertise"));
+    }
+    let addresses = |addresses: &[Address]| {
+        toml::Value::from(addresses.iter().map(Address::as_str).collect::<Vec<_>>())
+    };
+    let bootstrap = match invite {
+        Some(invite) if options.bootstrap.is_empty() => {
+            [&invite.addresses[..], &invite.others].concat()
+        }
+        _ => options.bootstrap.clone(),
+    };
+    let labels: toml::Table =
+        options.label.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect();
+    Ok(format!(
+        include_str!("config.template.toml"),
+        name = options.name,
+        listen = toml::Value::from(options.listen.to_string()),
+        advertise = addresses(&options.advertise),
+        bootstrap = addresses(&bootstrap),
+        cores = options.cores.map_or("# cores = 8".into(), |cores| format!("cores = {cores}")),
+        labels = labels,
+        readable = directories(&options.readable)?,
+        writable = directories(&options.writable)?,
+        allow_unconfined = if options.allow_unconfined {
+            "allow_unconfined = true"
+        } else {
+            "# allow_unconfined = false"
+        },
+    ))
+}
+
+fn directories(paths: &[PathBuf]) -> Result<toml::Value, Failure> {
+    let absolute = |path: &PathBuf| {
+        let found =
+            path.canonicalize().map_err(|error| Failure::file("open to tasks", path, error))?;
+        found
+            .into_os_string()
+            .into_string()
+            .map_err(|_| Failure::file("open to tasks", path, "its name is not UTF-8"))
+    };
+    Ok(paths.iter().map(absolute).collect::<Result<Vec<String>, Failure>>()?.into())
+}
+
+fn is_network_file_system(path: &Path) -> bool {
+    /// The magic numbers of NFS, CIFS, SMB2, Lustre, GPFS, CephFS, BeeGFS and AFS.
+    const KINDS: [u32; 8] = [
+        0x6969,
+        0xff53_4d42,
+        0xfe53_4d42,
+        0x0bd0_0bd0,
+        0x4750_4653,
+        0x00c3_6400,
+        0x1983_0326,
+        0x5346_414f,
+    ];
+    rustix::fs::statfs(path).is_ok_and(|found| KINDS.contains(&(found.f_type as u32)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::config::Config;
+
+    fn written(flags: &[&str]) -> String {
+        #[derive(Parser)]
+        struct Init {
+            #[command(flatten)]
+            options: Options,
+        }
+        config_text(&Init::parse_from([&["init", "--name", "lab"], flags].concat()).options, None)
+            .unwrap()
+    }
+
+    #[test]
+    fn a_label_stays_text_in_the_settings() {
+        let (key, value) = ("a.b c", "x\"\n[tasks]\nuser = \"root\"");
+        let text = written(&["--label", &format!("{key}={value}")]);
+        let config: Config = smartgrid_formats::read_toml(text.as_bytes()).unwrap();
+        assert_eq!((config.labels[key].0.as_str(), config.tasks.user.as_str()), (value, "nobody"));
+    }
+
+    #[test]
+    fn every_commented_setting_is_one_that_the_node_reads() {
+        let is_setting = |line: &str| line.split(' ').nth(1) == Some("=");
+        let text = written(&[]);
+        let lines: Vec<&str> = text
+            .lines()
+            .map(|line| line.strip_prefix("# ").filter(|rest| is_setting(rest)).unwrap_or(line))
+            .collect();
+        let config: Config = smartgrid_formats::read_toml(lines.join("\n").as_bytes()).unwrap();
+        assert_eq!((config.resources.cores, config.tasks.max_landlock_abi), (Some(8), Some(1)));
+    }
+}
