@@ -3,6 +3,7 @@
 //! The runner and its helpers are subreapers, so whatever a task starts stays their descendant,
 //! however it detaches.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use nix::sys::signal::{self, Signal};
@@ -15,7 +16,6 @@ use crate::sys::{self, Reaped, Wait};
 struct Process {
     pid: Pid,
     parent: Pid,
-    group: Pid,
 }
 
 impl Process {
@@ -26,8 +26,7 @@ impl Process {
     /// The name that precedes the fields is the process's own choice, and may hold any byte.
     fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
         let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        let mut ids = fields.split_whitespace().skip(1).map(|id| id.parse().map(Pid::from_raw));
-        Some(Self { pid, parent: ids.next()?.ok()?, group: ids.next()?.ok()? })
+        Some(Self { pid, parent: Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?) })
     }
 }
 
@@ -62,22 +61,30 @@ pub(crate) fn terminate_descendants() {
     }
 }
 
+/// The kernel's own list is not always built in, and `hidepid` can hide a child from a search.
+fn children() -> BTreeSet<Pid> {
+    let listed = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
+    let listed = listed.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw);
+    let me = unistd::getpid();
+    let found = pids().filter_map(Process::read).filter(|it| it.parent == me).map(|it| it.pid);
+    listed.chain(found).collect()
+}
+
 /// Kills the children that are not spared, and says whether there were any. Their own children
 /// become ours, for the next call.
 ///
 /// The id of an unreaped child cannot pass to a stranger. Its group goes with it, as a signal
 /// to a group cannot be outrun by forking.
 pub(crate) fn kill_children(spared: impl Fn(Pid) -> bool) -> bool {
-    let (me, my_group) = (unistd::getpid(), unistd::getpgrp());
-    let mut any = false;
-    for child in pids().filter_map(Process::read).filter(|it| it.parent == me && !spared(it.pid)) {
-        if child.group != my_group && child.group.as_raw() > 1 {
-            _ = signal::killpg(child.group, Signal::SIGKILL);
+    let is_foreign = |group: &Pid| *group != unistd::getpgrp() && group.as_raw() > 1;
+    let doomed: Vec<Pid> = children().into_iter().filter(|child| !spared(*child)).collect();
+    for &child in &doomed {
+        if let Some(group) = unistd::getpgid(Some(child)).ok().filter(is_foreign) {
+            _ = signal::killpg(group, Signal::SIGKILL);
         }
-        send(child.pid, Signal::SIGKILL);
-        any = true;
+        send(child, Signal::SIGKILL);
     }
-    any
+    !doomed.is_empty()
 }
 
 /// Kills and reaps every descendant. With none, this costs one system call.
@@ -121,8 +128,8 @@ mod tests {
 
     #[test]
     fn a_process_cannot_pose_as_another_s_child_by_its_name() {
-        let [pid, parent, group] = [7, 20, 30].map(Pid::from_raw);
+        let [pid, parent] = [7, 20].map(Pid::from_raw);
         let parsed = Process::parse(pid, b"7 (\xff) S 1 1 ) S 20 30 40 0");
-        assert_eq!(parsed, Some(Process { pid, parent, group }));
+        assert_eq!(parsed, Some(Process { pid, parent }));
     }
 }

@@ -91,7 +91,8 @@ pub(super) fn diagnose(program: &Path, error: Errno) -> Ending {
         }
         (Errno::EACCES, Some(interpreter)) => {
             format!(
-                "needs the interpreter {interpreter}, which tasks may not run; the site's operator can {LIST_IT}"
+                "needs the interpreter {interpreter}, which tasks may not run; the site's \
+                 operator can {LIST_IT}"
             )
         }
         (Errno::EACCES, None) => format!("is out of tasks' reach; {SEND_IT} {LIST_IT}"),

@@ -60,7 +60,7 @@ impl Spawner {
             let arguments = words.map(|word| c_string(&[word])).collect::<Result<Vec<_>, _>>()?;
             posix_spawn(program, &actions, &self.attributes, &arguments, &self.env(command)?)
         };
-        match start(&program, &[command.executable.as_ref()]) {
+        match when_not_busy(|| start(&program, &[command.executable.as_ref()])) {
             Err(Errno::ENOEXEC) if program::is_text(&program) => {
                 start(SHELL.as_ref(), &[SHELL.as_ref(), program.as_ref()])
             }
@@ -77,6 +77,18 @@ impl Spawner {
             .map(|(name, value)| c_string(&[name.as_ref(), "=".as_ref(), value]))
             .collect()
     }
+}
+
+/// If the daemon spawned anything while it wrote an input, that child holds the file open until
+/// its `exec`, and the kernel runs no file that is open for writing.
+fn when_not_busy(start: impl Fn() -> Result<Pid, Errno>) -> Result<Pid, Errno> {
+    for _ in 0..1000 {
+        match start() {
+            Err(Errno::ETXTBSY) => std::thread::sleep(std::time::Duration::from_millis(2)),
+            started => return started,
+        }
+    }
+    Err(Errno::ETXTBSY)
 }
 
 fn c_string(parts: &[&OsStr]) -> Result<CString, Errno> {
