@@ -111,13 +111,13 @@ pub enum Mismatch {
     NoExecutor,
     #[error("has {}, and the task requires {key}={needs}", label(.key, .has.as_deref()))]
     Label { key: String, needs: String, has: Option<String> },
-    #[error("has {has} cores, and the task needs {needs}")]
+    #[error("has {}, and the task needs {needs}", count(*.has, "core"))]
     Cores { needs: u32, has: u32 },
     #[error("has {} of memory, and the task needs {}", .has.rounded(), .needs.rounded())]
     Memory { needs: Size, has: Size },
     #[error("has {} of scratch space, and the task needs {}", .has.rounded(), .needs.rounded())]
     Disk { needs: Size, has: Size },
-    #[error("has {has} GPUs, and the task needs {needs}")]
+    #[error("has {}, and the task needs {needs}", count(*.has, "GPU"))]
     Gpus { needs: u32, has: u32 },
     #[error("lets a task run for {has}, and the task asks for {needs}")]
     Time { needs: Span, has: Span },
@@ -125,6 +125,10 @@ pub enum Mismatch {
         "does not let tasks use the network (its operator can set `network = true` under [tasks])"
     )]
     Network,
+}
+
+fn count(number: u32, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn label(key: &str, value: Option<&str>) -> String {

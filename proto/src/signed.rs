@@ -1,6 +1,6 @@
 //! Ed25519 keys, and values that carry a signature.
 
-use std::{fmt, ops::Deref, str::FromStr, sync::Arc};
+use std::{cmp::Ordering, fmt, ops::Deref, str::FromStr, sync::Arc};
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
@@ -10,8 +10,26 @@ use crate::text::{BASE32, debug_as_display, parse_base32, serde_as_text_or};
 use crate::{ParseError, codec};
 
 /// The public half of a key: a community's root, a node's, or a user's.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PublicKey(pub [u8; 32]);
+
+/// The order of the bytes. Keys index most tables, and their first word nearly always decides.
+impl Ord for PublicKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let word =
+            |key: &Self, at: usize| u64::from_be_bytes(std::array::from_fn(|i| key.0[at + i]));
+        let mut words = [0, 8, 16, 24].into_iter().map(|at| word(self, at).cmp(&word(other, at)));
+        words.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+}
+
+impl PartialOrd for PublicKey {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl fmt::Display for PublicKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -42,7 +42,7 @@ pub enum Untrusted {
     TooDeep,
     #[error("its certificate is another site's")]
     OtherSite,
-    #[error("its advert is too large")]
+    #[error("it is larger than the protocol allows")]
     Oversized,
 }
 

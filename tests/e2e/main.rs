@@ -1,1 +1,10 @@
-//! x
+//! End-to-end tests: real `smartgrid` processes on loopback, driven as a user would.
+
+mod access;
+mod bad_input;
+mod community;
+mod demo;
+mod files;
+mod harness;
+mod jobs;
+mod restarts;

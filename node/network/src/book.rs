@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use smartgrid_proto::wire::v1::{MaGateMessage, Message, Report};
+use smartgrid_proto::wire::v1::{MAX_HINTS, MaGateMessage, Message, Report};
 use smartgrid_proto::{Advert, PublicKey, Signed, SiteId, Untrusted};
 
 /// The book holds at least the adverts of so many recent sites, and at most twice as many.
@@ -37,10 +37,14 @@ impl Book {
     /// Checks every signature in a member's message, and remembers its adverts.
     pub(crate) fn check(&mut self, from: SiteId, message: &Message) -> Result<(), Untrusted> {
         match message {
+            Message::Nest(message) if !message.is_bounded() => Err(Untrusted::Oversized),
             Message::Nest(message) => {
                 message.adverts().into_iter().try_for_each(|advert| self.check_advert(advert))
             }
             Message::MaGate(MaGateMessage::Report(Report::Decline { hints, .. })) => {
+                if hints.len() > MAX_HINTS {
+                    return Err(Untrusted::Oversized);
+                }
                 hints.iter().try_for_each(|advert| self.check_advert(advert))
             }
             Message::MaGate(MaGateMessage::Report(Report::Accept { agreement, .. })) => {

@@ -8,7 +8,6 @@ use smartgrid_proto::wire::v1::{Agreement, AgreementId, Command, QueueId, Refusa
 use smartgrid_proto::{Advert, Needs, Signed, SiteId, Span, Time};
 use tracing::{debug, warn};
 
-use super::host::MAX_HINTS;
 use super::negotiation::{Negotiation, Standing};
 use crate::alarms::Alarm;
 use crate::context::Context;
@@ -138,7 +137,7 @@ impl Broker {
         let pause = if reason == Refusal::Lapsed { AFTER_HICCUP } else { AFTER_DECLINE };
         if negotiation.set_back(from, cx.now + pause, Standing::Declined(reason)) {
             self.stale.insert(queue);
-            for hint in hints.into_iter().take(MAX_HINTS) {
+            for hint in hints {
                 cx.store.set::<Hints>(hint.site(), hint);
             }
         }

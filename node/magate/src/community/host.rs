@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{
-    Agreement, AgreementId, Command, Grant, Order, QueueId, Refusal, Report,
+    Agreement, AgreementId, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{AttemptId, Epoch, JobId, Needs, SiteId, Span, Stamp, Time};
 use tracing::debug;
@@ -15,8 +15,6 @@ use crate::context::Context;
 use crate::drm::{Drm, Origin};
 use crate::kernel::{MAX_QUEUES, candidates};
 
-/// How many other sites a declining site suggests.
-pub(super) const MAX_HINTS: usize = 3;
 /// The most agreements of all homes together.
 const MAX_AGREEMENTS: usize = 4 * MAX_QUEUES;
 const START_BY: Span = Span::from_secs(2);

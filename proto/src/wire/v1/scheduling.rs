@@ -13,6 +13,9 @@ use crate::{
     Step,
 };
 
+/// The most sites that a declining site suggests.
+pub const MAX_HINTS: usize = 3;
+
 /// A message from MaGate to MaGate.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MaGateMessage {

@@ -1,0 +1,51 @@
+//! The store on sled and its twin in memory pass the same tests.
+
+mod contract;
+mod power_cut;
+
+use std::sync::Arc;
+
+use smartgrid_datastore::{Disk, MemoryDisk, SledDisk, table};
+
+table! {
+    Notes: u64 => Vec<u8>, in Log;
+}
+
+table! {
+    Others: u64 => Vec<u8>, in Results;
+}
+
+table! {
+    Gauges: u64 => u32;
+}
+
+/// Runs each test of the contract on both disks.
+macro_rules! on_both_disks {
+    ($($test:ident),+ $(,)?) => {
+        mod on_sled {
+            use super::*;
+            $(#[test]
+            fn $test() {
+                let directory = tempfile::tempdir().unwrap();
+                contract::$test(Arc::new(SledDisk::open(directory.path()).unwrap()) as Arc<dyn Disk>);
+            })+
+        }
+
+        mod in_memory {
+            use super::*;
+            $(#[test]
+            fn $test() {
+                contract::$test(Arc::new(MemoryDisk::default()) as Arc<dyn Disk>);
+            })+
+        }
+    };
+}
+
+on_both_disks!(
+    a_crash_keeps_what_was_committed_and_nothing_else,
+    reads_agree_with_a_model_at_every_stage_of_a_commit,
+    a_durable_trigger_fires_after_the_commit,
+    a_volatile_trigger_fires_at_once_and_a_laggard_rescans,
+    an_effect_waits_for_the_writes_before_it_only,
+    what_gathers_during_a_commit_is_the_next_batch,
+);

@@ -1,0 +1,44 @@
+//! Who gets a certificate.
+
+use smartgrid_magate::Terms;
+use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::{Keypair, SiteId, Timestamp, Voucher};
+
+use crate::world::{World, cores};
+
+const VOUCHER: Voucher = Voucher([1; 16]);
+
+fn inviter(uses: u32) -> World {
+    let mut world = World::new([0, 0].map(cores));
+    world.with(0, |magate, store, _| {
+        magate.invite(store, VOUCHER, Terms { expires: Timestamp(100), uses, delegate: false })
+    });
+    world
+}
+
+fn join(world: &mut World, voucher: Voucher, key: u8, name: &str, at: u64) -> JoinAnswer {
+    let site = SiteId(Keypair::from_seed([key; 32]).public());
+    let request = JoinRequest { voucher, name: name.parse().unwrap() };
+    world.with(0, |magate, store, _| magate.admit(store, site, request, Timestamp(at)).unwrap())
+}
+
+#[test]
+fn an_invite_must_be_known_fresh_and_not_used_up() {
+    let world = &mut inviter(1);
+    assert_eq!(join(world, Voucher([2; 16]), 10, "a", 0), Err(JoinRefusal::Unknown));
+    assert_eq!(join(world, VOUCHER, 10, "a", 100), Err(JoinRefusal::Expired));
+    let credentials = join(world, VOUCHER, 10, "a", 99).unwrap();
+    assert!(!credentials.certificate().inviter);
+    assert_eq!(join(world, VOUCHER, 11, "b", 0), Err(JoinRefusal::UsedUp));
+    assert_eq!(join(world, VOUCHER, 10, "a", 0), Ok(credentials), "the answer may have been lost");
+}
+
+#[test]
+fn a_taken_name_is_refused_and_costs_no_use() {
+    let world = &mut inviter(2);
+    join(world, VOUCHER, 10, "a", 0).unwrap();
+    for taken in ["a", "s0", "s1"] {
+        assert_eq!(join(world, VOUCHER, 11, taken, 0), Err(JoinRefusal::NameTaken));
+    }
+    assert!(join(world, VOUCHER, 11, "b", 0).is_ok());
+}

@@ -1,0 +1,199 @@
+//! Where tasks go, and in what order.
+
+use std::time::Duration;
+
+use smartgrid_datastore::meet::{Hints, Searches, Sites};
+use smartgrid_magate::{Holdup, JobState, PullFailure, Standing, Submission};
+use smartgrid_proto::wire::v1::{Refusal, Source};
+use smartgrid_proto::{
+    Blob, Capacity, Entry, EntryKind, Hash, Job, JobId, Mismatch, Query, Size, Step, Timestamp,
+};
+
+use crate::world::{World, cores, secs, sweep, task};
+
+fn standings(world: &World, job: JobId) -> Vec<(String, Standing)> {
+    let (magate, store) = world.daemon(world.home_of(job));
+    let sites = magate.explain(store, world.now, job).sites.into_iter();
+    let mut named: Vec<_> = sites.map(|(_, name, standing)| (name.to_string(), standing)).collect();
+    named.sort_by(|a, b| a.0.cmp(&b.0));
+    named
+}
+
+const BLOB: Blob = Blob { hash: Hash([1; 32]), size: Size(1) };
+
+/// The stand-in runner gives a task's inputs back as its outputs.
+fn with_file(step: Step) -> Step {
+    let entry = Entry {
+        path: "data".parse().unwrap(),
+        kind: EntryKind::File { blob: BLOB, executable: false },
+    };
+    Step { outputs: vec![entry.path.clone()], inputs: vec![entry], ..step }
+}
+
+#[test]
+fn a_home_that_has_room_runs_the_task_and_one_that_has_none_sends_it_away() {
+    let mut world = World::new([cores(1), cores(8)]);
+    let [first, second] = [(); 2].map(|()| world.submit(0, task(5000)));
+    world.pass(Duration::from_millis(100));
+    assert_eq!((world.sites_of(first), world.sites_of(second)), (vec![0], vec![1]));
+}
+
+#[test]
+fn equal_jobs_fill_every_slot_and_start_in_order() {
+    let mut world = World::new([2, 2, 2, 2].map(cores));
+    let began = world.now;
+    let jobs: Vec<JobId> = (0..40).map(|_| world.submit(0, task(1000))).collect();
+    jobs.iter().for_each(|&job| assert_eq!(world.finish(job).state(), JobState::Succeeded));
+
+    assert!(world.now - began < Duration::from_millis(5300), "five rounds of eight");
+    let starts: Vec<_> = jobs.iter().map(|&job| world.runs_of(job)[0].at).collect();
+    let in_order = |pair: &[_]| pair[0] <= pair[1] + Duration::from_millis(20);
+    assert!(starts.windows(2).all(in_order), "but for the time that a grant travels: {starts:?}");
+}
+
+#[test]
+fn a_waiting_task_runs_wherever_a_slot_is_free_first() {
+    let mut world = World::new([0, 1, 1].map(cores));
+    world.submit(1, task(600_000));
+    world.submit(2, task(30_000));
+    let job = world.submit(0, task(1000));
+    world.pass(secs(5));
+    assert!(matches!(
+        standings(&world, job)[..],
+        [_, (_, Standing::InLine(_)), (_, Standing::InLine(_))]
+    ));
+
+    world.pass(secs(26));
+    assert_eq!(world.sites_of(job), [2]);
+}
+
+#[test]
+fn a_search_widens_until_a_site_with_the_label_joins() {
+    let labelled = Capacity { labels: [("gpu".into(), "big".into())].into(), ..cores(1) };
+    let mut world = World::new([cores(1), labelled]);
+    world.nodes[1].is_unknown = true;
+    world.pass(secs(2));
+    let mut step = task(10);
+    step.needs.require.insert("gpu".into(), "big".into());
+    let query = Query::Capable(step.needs.clone());
+    let job = world.submit(0, step);
+    let round =
+        |world: &World| world.daemon(0).1.row::<Searches>(&query).map(|search| search.round);
+
+    assert!(matches!(
+        standings(&world, job)[..],
+        [(_, Standing::Unsuitable(Mismatch::Label { .. }))]
+    ));
+    assert_eq!(round(&world), Some(0));
+    world.pass(secs(30));
+    assert!(round(&world) > Some(1));
+
+    world.nodes[1].is_unknown = false;
+    assert_eq!(world.finish(job).state(), JobState::Succeeded);
+    assert_eq!(round(&world), None);
+}
+
+#[test]
+fn a_declining_site_says_why_and_whom_to_try() {
+    let mut world = World::new([0, 1, 1].map(cores));
+    world.nodes[1].settings.takes_guests = false;
+    world.start(1);
+    // Between two rounds of gossip, the home forgets the site that would do.
+    world.pass(Duration::from_millis(2500));
+    let unknown = world.id(2);
+    world.with(0, |_, store, _| store.unset::<Sites>(&unknown));
+
+    let job = world.submit(0, task(10));
+    world.pass(Duration::from_millis(50));
+    assert_eq!(standings(&world, job)[1], ("s1".into(), Standing::Declined(Refusal::Unconfined)));
+    assert!(world.daemon(0).1.row::<Hints>(&unknown).is_some());
+}
+
+#[test]
+fn quick_tasks_are_fetched_ahead_so_that_no_slot_waits_for_the_network() {
+    let mut world = World::new([0, 1].map(cores));
+    let began = world.now;
+    let job = world.submit(0, sweep(1000, 1));
+    assert_eq!(world.finish(job).tally.succeeded, 1000);
+    assert!(world.now - began < secs(2), "a round trip for each task would take over 10 s");
+}
+
+#[test]
+fn tasks_fetched_ahead_are_handed_back_when_the_slot_stays_taken() {
+    let mut world = World::new([0, 1, 1].map(cores));
+    world.submit(2, task(10_000));
+    world.submit(0, sweep(200, 1));
+    let [long, last] = [600_000, 10].map(|millis| world.submit(0, task(millis)));
+    world.finish(last);
+
+    assert_eq!((world.sites_of(long), world.sites_of(last)), (vec![1], vec![2]));
+    assert_eq!(world.runs_of(last)[0].launch.attempt.attempt.number, 2);
+    assert_eq!(world.tasks(last)[0].attempts, 1);
+}
+
+#[test]
+fn a_task_starts_once_its_inputs_are_there_and_ends_once_its_outputs_are_home() {
+    let mut world = World::new([0, 1, 0].map(cores));
+    world.pull.0 = secs(100);
+    let job = world.submit(0, with_file(task(10)));
+    let holdup = |world: &World| {
+        world.daemon(0).0.explain(&world.daemon(0).1, world.now, job).holdups[0].2.clone()
+    };
+    let may_pull = |world: &World, at: usize, who: usize, blob| {
+        world.daemon(at).0.may_pull(world.id(who), Source::File { job, blob })
+    };
+
+    world.pass(secs(90));
+    assert_eq!((holdup(&world), world.runs.len()), (Holdup::Starting, 0));
+    assert!(may_pull(&world, 0, 1, BLOB) && !may_pull(&world, 0, 2, BLOB));
+    assert!(!may_pull(&world, 0, 1, Blob { hash: Hash([2; 32]), ..BLOB }));
+
+    world.pass(secs(90));
+    assert_eq!(
+        (holdup(&world), world.status(job).state()),
+        (Holdup::Collecting, JobState::Running)
+    );
+    assert!(may_pull(&world, 1, 0, BLOB) && !may_pull(&world, 1, 2, BLOB));
+    assert_eq!(world.finish(job).state(), JobState::Succeeded);
+}
+
+#[test]
+fn a_job_whose_inputs_never_arrive_fails_and_says_so() {
+    let mut world = World::new([0, 1].map(cores));
+    world.pull.1 = Err(PullFailure::Unavailable);
+    let job = world.submit(0, Step { at_most_once: true, ..with_file(task(10)) });
+    assert_eq!(world.finish(job).tally.failed, 1);
+    assert!(
+        world.tasks(job)[0]
+            .outcome
+            .as_ref()
+            .unwrap()
+            .ending
+            .to_string()
+            .contains("inputs did not arrive")
+    );
+}
+
+#[test]
+fn a_site_cannot_send_home_a_file_that_the_job_did_not_declare() {
+    let mut world = World::new([0, 1].map(cores));
+    let job = world.submit(0, Step { outputs: Vec::new(), ..with_file(task(10)) });
+    assert_eq!(world.finish(job).tally.failed, 1);
+    assert_eq!(world.tasks(job)[0].outcome.as_ref().unwrap().outputs, []);
+}
+
+#[test]
+fn a_repeated_submission_makes_no_second_job() {
+    let mut world = World::new([cores(1)]);
+    let submit = |world: &mut World, key: &str| {
+        let job = Job { name: None, step: task(10) };
+        let submission =
+            Submission { job, owner: None, idempotency_key: Some(key.into()), at: Timestamp(0) };
+        world.with(0, |magate, store, now| magate.submit(store, now, submission).unwrap())
+    };
+    let first = submit(&mut world, "a");
+    world.pass(secs(1));
+    world.start(0);
+    assert_eq!(submit(&mut world, "a"), first);
+    assert_eq!(submit(&mut world, "b").number, first.number + 1);
+}

@@ -1,0 +1,168 @@
+//! Job files, and the files that travel with a job.
+
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::harness::Lab;
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Our own fixture, and the real file that it stands for where the samples are at hand.
+fn jsdl(fixture: &str, sample: &str) -> Vec<String> {
+    let samples = in_repository("../shared/samples/jsdl");
+    let files = [in_repository("tests/e2e/fixtures").join(fixture)]
+        .into_iter()
+        .chain(samples.exists().then(|| samples.join(sample)));
+    files.map(|file| file.to_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn jsdl_jobs_submitted_at_a_node_without_cores_run_elsewhere_and_their_output_comes_back() {
+    let lab = Lab::new();
+    let [home, _site] = &lab.community([0, 1]);
+    for file in jsdl("hello.jsdl", "gridsam-helloworld.jsdl") {
+        let job = home.submit(&[&file, "--wait"]);
+        assert_eq!(home.sites_of(&job), ["n1"]);
+        assert_eq!(home.run(&["logs", &job]).ok(), "hello world\n");
+    }
+    for file in jsdl("date.jsdl", "jsaga-date.jsdl") {
+        let job = home.submit(&[&file, "--wait"]);
+        assert_eq!(home.sites_of(&job), ["n1"]);
+        home.run(&["fetch", &job, "--to", &job]).ok();
+        let fetched =
+            |name: &str| fs::read_to_string(lab.path("work").join(&job).join(name)).unwrap();
+        assert_eq!(fetched("stdout.txt").matches(':').count(), 2, "a time of day");
+        assert_eq!(
+            (fetched("stdout.txt"), fetched("stderr.txt")),
+            (home.run(&["logs", &job]).ok(), String::new())
+        );
+    }
+}
+
+#[test]
+fn a_job_that_requires_a_label_runs_at_the_last_node_with_its_files_and_a_third_node_reports_it() {
+    let lab = Lab::new();
+    let [home, third, _, _] = &lab.community([1, 1, 1, 1]);
+    let _last = home.admit("last", &["--cores", "1", "--label", "microscope=cryo"]);
+    lab.write("in.txt", "b\nc\na\n");
+    let files = ["--input", "in.txt", "--output", "out.txt"];
+    let job = home.submit(
+        &[&files[..], &["--require", "microscope=cryo", "--", "sh", "-c", "sort in.txt > out.txt"]]
+            .concat(),
+    );
+
+    third.wait(&job);
+    let status = third.json(&["status", &job]);
+    assert_eq!(
+        (&status["id"], &status["state"], &status["tasks"]["succeeded"]),
+        (&json!(job), &json!("succeeded"), &json!(1))
+    );
+    assert_eq!(third.sites_of(&job), ["last"]);
+    for node in [home, third] {
+        node.run(&["fetch", &job, "--to", &node.name]).ok();
+        assert_eq!(
+            fs::read_to_string(lab.path("work").join(&node.name).join("out.txt")).unwrap(),
+            "a\nb\nc\n"
+        );
+    }
+}
+
+#[test]
+fn a_script_and_the_file_that_it_names_just_work_at_another_site() {
+    let lab = Lab::new();
+    let [home, _site] = &lab.community([0, 1]);
+    lab.write("my-script.sh", "#!/bin/sh\necho \"$SMARTGRID_SITE $(cat \"$1\") $2\"\n");
+    lab.write("data/a b.txt", "content");
+    let ran = home.run(&["run", "--", "./my-script.sh", "data/a b.txt", "$(not run)"]);
+    ran.says(0, &["sending my-script.sh", "sending data/a b.txt"]);
+    assert_eq!(ran.ok(), "n1 content $(not run)\n");
+}
+
+#[test]
+fn directories_and_executable_bits_travel_both_ways() {
+    let lab = Lab::new();
+    let [home, _site] = &lab.community([0, 1]);
+    let tool = lab.write("kit/bin/tool", "#!/bin/sh\ncp -R kit copy\n");
+    fs::set_permissions(tool, Permissions::from_mode(0o755)).unwrap();
+    let long_name = format!("kit/{}/empty file", "d".repeat(200));
+    lab.write(&long_name, "");
+    fs::create_dir(lab.path("work/kit/hollow")).unwrap();
+    home.run(&["run", "--input", "kit", "--output", "copy", "--", "sh", "-c", "kit/bin/tool"])
+        .says(0, &["smartgrid fetch"]);
+
+    home.run(&["fetch", "last", "--to", "back"]).ok();
+    let found =
+        |name: &str| fs::metadata(lab.path("work/back").join(name.replace("kit", "copy"))).unwrap();
+    assert_ne!(found("kit/bin/tool").permissions().mode() & 0o100, 0);
+    assert_eq!((found(&long_name).permissions().mode() & 0o111, found(&long_name).len()), (0, 0));
+    assert!(found("kit/hollow").is_dir());
+}
+
+#[test]
+fn output_is_byte_exact_at_any_size() {
+    let lab = Lab::new();
+    let [home, _site] = &lab.community([0, 1]);
+    for size in [0, 1, 1024, 1025, 3_000_001] {
+        let bytes: Vec<u8> = (0..size).map(|at: usize| (at * 7 + at / 256) as u8).collect();
+        lab.write("bytes", &bytes);
+        let ran = home.run(&[
+            "run",
+            "--input",
+            "bytes",
+            "--",
+            "sh",
+            "-c",
+            "cat bytes; printf 'e\\r\\033' >&2",
+        ]);
+        assert!(ran.stdout == bytes && ran.stderr == "e\r\x1b", "{size} bytes: {}", ran.stderr);
+        assert!(home.run(&["logs", "last"]).stdout == bytes, "{size} bytes");
+    }
+}
+
+#[test]
+fn output_can_be_followed_live_from_a_third_site() {
+    let lab = Lab::new();
+    let [home, _site, third] = &lab.community([0, 1, 0]);
+    let job = home.submit(&["--", "sh", "-c", &format!("echo early; {}", lab.gated("echo late"))]);
+    let mut follower =
+        third.command(&["logs", &job, "--follow"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
+
+    assert_eq!(lines.next().unwrap(), "early");
+    assert_eq!(home.run(&["logs", &job]).ok(), "early\n");
+    lab.open_gate();
+    assert_eq!(lines.collect::<Vec<_>>(), ["late"]);
+    assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+fn the_examples_check_without_a_node_and_give_their_answers() {
+    let lab = Lab::new();
+    let example = |name: &str| in_repository("examples").join(name).to_str().unwrap().to_owned();
+    let checked = lab.run(&["check", &example("word-count.toml"), "--json"]).ok();
+    let checked: serde_json::Value = serde_json::from_str(&checked).unwrap();
+    assert_eq!(
+        (&checked["format"], &checked["tasks"], &checked["warnings"]),
+        (&json!("toml"), &json!(1), &json!([]))
+    );
+
+    let [home, _site] = &lab.community([0, 2]);
+    for (name, answer) in [
+        ("hello.toml", "Hello from n1\n"),
+        ("hello.jsdl", "Hello from JSDL\n"),
+        ("squares.toml", "1\n4\n9\n16\n25\n"),
+    ] {
+        assert_eq!(home.run(&["logs", &home.submit(&[&example(name)]), "--follow"]).ok(), answer);
+    }
+    home.submit(&[&example("word-count.toml"), "--wait"]);
+    home.run(&["fetch", "last", "--to", "."]).ok();
+    let counts = fs::read_to_string(lab.path("work/counts.txt")).unwrap();
+    assert_eq!(counts.split_whitespace().take(2).collect::<Vec<_>>(), ["5", "the"]);
+}
