@@ -133,8 +133,8 @@ impl Lab {
         nodes.try_into().ok().unwrap()
     }
 
-    /// The command lines of the processes that were started here, tasks and runners included.
-    pub(crate) fn processes(&self) -> Vec<String> {
+    /// The `/proc` directories of the processes that were started here, tasks and runners included.
+    pub(crate) fn process_directories(&self) -> Vec<PathBuf> {
         let here = self.0.path().to_str().unwrap();
         let is_ours = |process: &Path| {
             let environment = fs::read(process.join("environ")).unwrap_or_default();
@@ -153,11 +153,15 @@ impl Lab {
                 .parse()
                 .is_ok_and(|id: u32| id != process::id())
         };
-        let ours = all.filter(is_other).filter(|process| is_ours(process));
-        ours.map(|process| {
+        all.filter(is_other).filter(|process| is_ours(process)).collect()
+    }
+
+    /// Their command lines.
+    pub(crate) fn processes(&self) -> Vec<String> {
+        let line = |process: &PathBuf| {
             fs::read_to_string(process.join("cmdline")).unwrap_or_default().replace('\0', " ")
-        })
-        .collect()
+        };
+        self.process_directories().iter().map(line).collect()
     }
 }
 
@@ -248,7 +252,7 @@ impl Node {
             .append(true)
             .open(self.dir().with_extension("log"))
             .unwrap();
-        let mut command = self.command(&["start", "--lifeline", "--log-level", "debug"]);
+        let mut command = self.command(&["start", "--lifeline", "--log-level", crate::LOG_LEVEL]);
         let mut daemon = command.stdin(Stdio::piped()).stderr(log).spawn().unwrap();
         eventually("the node answers", || {
             assert_eq!(daemon.try_wait().unwrap(), None, "the node has exited");

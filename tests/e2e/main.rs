@@ -8,3 +8,6 @@ mod files;
 mod harness;
 mod jobs;
 mod restarts;
+
+/// A test that fails shows its nodes' logs.
+const LOG_LEVEL: &str = "debug";

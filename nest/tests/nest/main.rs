@@ -2,7 +2,6 @@
 
 mod chaos;
 mod discovery;
-mod experiments;
 mod input;
 mod joining;
 mod monitoring;

@@ -14,6 +14,8 @@ mod listen;
 mod network;
 mod streams;
 mod switchboard;
+#[cfg(test)]
+mod tests;
 
 pub use files::{PullError, PullRequest};
 pub use join::{JoinCall, JoinError, join};

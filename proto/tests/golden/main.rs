@@ -1,0 +1,58 @@
+//! The bytes of the wire protocol must not change: other builds read and write them.
+//!
+//! `v1.txt` holds one sample of every kind of frame. Add lines to it; never edit one.
+
+mod samples;
+
+use data_encoding::HEXLOWER;
+use serde::{Serialize, de::DeserializeOwned};
+use smartgrid_proto::codec;
+use smartgrid_proto::wire::v1::Message;
+
+fn lines<T>(kind: &str, samples: Vec<T>) -> Vec<String>
+where
+    T: Serialize + DeserializeOwned + PartialEq + std::fmt::Debug,
+{
+    let line = |sample: &T| {
+        let bytes = codec::encode(sample);
+        assert_eq!(&codec::decode::<T>(&bytes).unwrap(), sample);
+        format!("{kind} {}", HEXLOWER.encode(&bytes))
+    };
+    samples.iter().map(line).collect()
+}
+
+#[test]
+fn every_frame_has_the_bytes_of_version_1() {
+    let now = [
+        lines("command", samples::commands()),
+        lines("report", samples::reports()),
+        lines("nest", samples::errands()),
+        lines("hello", samples::hellos()),
+        lines("join-request", samples::join_requests()),
+        lines("join-answer", samples::join_answers()),
+        lines("pull", samples::pulls()),
+        lines("pull-answer", samples::pull_answers()),
+        lines("invite", samples::invites()),
+        lines("warrant", samples::warrants()),
+    ]
+    .concat();
+    let golden: Vec<&str> = include_str!("v1.txt").lines().collect();
+    let new: Vec<&String> = now.iter().filter(|line| !golden.contains(&line.as_str())).collect();
+    new.iter().for_each(|line| println!("{line}"));
+    assert_eq!((new.len(), now.len()), (0, golden.len()), "the lines above are not in v1.txt");
+}
+
+#[test]
+fn a_damaged_message_is_an_error_or_another_message_and_never_a_panic() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for message in [samples::commands(), samples::reports(), samples::errands()].concat() {
+        let bytes = codec::encode(&message);
+        for _ in 0..40 {
+            let at = random.usize(..bytes.len());
+            assert!(codec::decode::<Message>(&bytes[..at]).is_err());
+            let mut damaged = bytes.clone();
+            damaged[at] ^= random.u8(1..);
+            assert_ne!(codec::decode::<Message>(&damaged).ok().as_ref(), Some(&message));
+        }
+    }
+}

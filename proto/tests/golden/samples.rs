@@ -1,0 +1,260 @@
+//! One value of every variant on the wire, with no two neighbouring fields alike.
+
+use smartgrid_proto::wire::v1::*;
+use smartgrid_proto::*;
+
+const JOB: JobId = JobId { home: HomeTag([1, 2, 3, 4, 5]), number: 300 };
+const ATTEMPT: Attempt = Attempt { task: TaskIndex(6), number: 7 };
+const QUEUE: QueueId = QueueId(Stamp { boot: 8, sequence: 9 });
+const AGREEMENT: AgreementId = AgreementId(Stamp { boot: 10, sequence: 11 });
+const BLOB: Blob = Blob { hash: Hash([12; 32]), size: Size(13) };
+
+fn key(seed: u8) -> Keypair {
+    Keypair::from_seed([seed; 32])
+}
+
+fn site(seed: u8) -> SiteId {
+    SiteId(key(seed).public())
+}
+
+fn parse<T: std::str::FromStr<Err = ParseError>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+fn founder() -> Credentials {
+    Credentials::found(&key(0), site(1), parse("a"))
+}
+
+fn needs() -> Needs {
+    Needs {
+        cores: 2,
+        memory: Size(3),
+        disk: Size(4),
+        gpus: 5,
+        time: Some(Span::from_millis(6)),
+        network: true,
+        require: [("k".into(), "v".into())].into(),
+        sites: ["s".into()].into(),
+    }
+}
+
+fn advert() -> Signed<Advert> {
+    key(1).sign(Advert {
+        credentials: founder(),
+        version: Stamp { boot: 1, sequence: 2 },
+        addresses: vec![parse("h:1")],
+        relays: vec![site(2)],
+        capacity: Capacity {
+            cores: 3,
+            memory: Size(4),
+            disk: Size(5),
+            gpus: 6,
+            max_time: Some(Span::from_millis(7)),
+            network: true,
+            labels: [("k".into(), "v".into())].into(),
+        },
+        load: Load {
+            free_cores: 8,
+            free_memory: Size(9),
+            free_gpus: 10,
+            running: 11,
+            wait: Span::from_millis(12),
+        },
+    })
+}
+
+fn entries() -> Vec<Entry> {
+    let kinds = [EntryKind::Directory, EntryKind::File { blob: BLOB, executable: true }];
+    kinds.map(|kind| Entry { path: parse("p"), kind }).into()
+}
+
+pub(crate) fn commands() -> Vec<Message> {
+    let step = Step {
+        executable: "x".into(),
+        arguments: vec!["a".into()],
+        env: [("E".into(), "e".into())].into(),
+        stdin: Some(parse("i")),
+        stdout: Some(parse("o")),
+        stderr: Some(parse("e")),
+        inputs: entries(),
+        outputs: vec![parse("r")],
+        needs: needs(),
+        array: Some(parse("1-3,7")),
+        retries: 4,
+        at_most_once: true,
+    };
+    let grant = Grant {
+        queue: QUEUE,
+        agreement: AGREEMENT,
+        granted: 1,
+        waiting: 2,
+        step: Some(step.into()),
+    };
+    let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
+    let orders = orders.map(|order| Command::Job {
+        job: JOB,
+        epoch: Epoch(3),
+        attempts: vec![ATTEMPT],
+        order,
+    });
+    let others =
+        [Command::Offer { queue: QUEUE, needs: needs(), waiting: 4 }, Command::Withdraw(QUEUE)];
+    let stamp = Stamp { boot: 5, sequence: 6 };
+    others
+        .into_iter()
+        .chain(orders)
+        .map(|command| Message::MaGate(MaGateMessage::Command { stamp, command }))
+        .collect()
+}
+
+fn refusals() -> Vec<Refusal> {
+    let mismatches = [
+        Mismatch::NotChosen,
+        Mismatch::NoExecutor,
+        Mismatch::Label { key: "k".into(), needs: "n".into(), has: Some("h".into()) },
+        Mismatch::Cores { needs: 2, has: 1 },
+        Mismatch::Memory { needs: Size(2), has: Size(1) },
+        Mismatch::Disk { needs: Size(2), has: Size(1) },
+        Mismatch::Gpus { needs: 2, has: 1 },
+        Mismatch::Time { needs: Span::from_millis(2), has: Span::from_millis(1) },
+        Mismatch::Network,
+    ];
+    mismatches
+        .map(Refusal::Unsuitable)
+        .into_iter()
+        .chain([Refusal::Unconfined, Refusal::Full, Refusal::Lapsed])
+        .collect()
+}
+
+fn progresses() -> Vec<Progress> {
+    let endings = [
+        Ending::Signalled(9),
+        Ending::TimedOut(Span::from_millis(1)),
+        Ending::NotFound("t".into()),
+        Ending::NotRunnable("t".into()),
+        Ending::BadOutput("t".into()),
+        Ending::Cancelled,
+        Ending::SiteFault("t".into()),
+    ];
+    let full = Outcome {
+        ending: Ending::Exited(3),
+        usage: Usage {
+            started: Some(Timestamp(4)),
+            wall: Span::from_millis(5),
+            cpu: Span::from_millis(6),
+            peak_memory: Size(7),
+        },
+        stdout: Content::Inline(vec![8]),
+        stderr: Content::Stored(BLOB),
+        outputs: entries(),
+    };
+    let finished = endings
+        .map(Outcome::bare)
+        .into_iter()
+        .chain([full])
+        .map(|outcome| Progress::Finished(outcome.into()));
+    finished.chain([Progress::Started, Progress::Returned { fault: Some("t".into()) }]).collect()
+}
+
+pub(crate) fn reports() -> Vec<Message> {
+    let agreement = key(1).sign(Agreement {
+        id: AGREEMENT,
+        site: site(1),
+        home: site(2),
+        queue: QUEUE,
+        needs: needs(),
+        start_by: Span::from_millis(1),
+        wall_time: Some(Span::from_millis(2)),
+        retention: Span::from_millis(3),
+    });
+    let others = [
+        Report::Accept { agreement, granted: 4, credit: 5, bid: Span::from_millis(6) },
+        Report::Credit { queue: QUEUE, agreement: AGREEMENT, credit: 7 },
+        Report::Decline { queue: QUEUE, reason: Refusal::Full, hints: vec![advert()] },
+    ];
+    let declines = refusals().into_iter().map(|reason| Report::Decline {
+        queue: QUEUE,
+        reason,
+        hints: Vec::new(),
+    });
+    let attempts = progresses().into_iter().map(|progress| Report::Attempt {
+        job: JOB,
+        attempt: ATTEMPT,
+        progress,
+    });
+    others
+        .into_iter()
+        .chain(declines)
+        .chain(attempts)
+        .map(|report| Message::MaGate(MaGateMessage::Report(report)))
+        .collect()
+}
+
+pub(crate) fn errands() -> Vec<Message> {
+    let tags = |seed: u8| vec![HomeTag([seed; 5])];
+    let seek = |query, gait| {
+        Errand::Seek(
+            Seeker { origin: site(2), reply_to: advert(), query, except: tags(1), gait, hops: 2 }
+                .into(),
+        )
+    };
+    let errands = [
+        Errand::Probe { knows: Some(tags(3)) },
+        Errand::News { sites: vec![advert()], knows: Some(tags(4)) },
+        Errand::Obituary(site(2)),
+        Errand::Link { bridge: true },
+        Errand::Linked,
+        Errand::Unlink,
+        Errand::Introduce { site: advert(), hops: 5 },
+        Errand::Leave { heir: Some(advert()) },
+        Errand::Ant { trail: vec![Footprint { advert: advert(), links: tags(6) }], hops: 7 },
+        seek(Query::Capable(needs()), Gait::Walk { visited: tags(8) }),
+        seek(Query::Free(needs()), Gait::Flood { id: 9 }),
+        seek(Query::Site(JOB.home), Gait::Flood { id: 9 }),
+        Errand::Found { origin: site(2), sites: vec![advert()] },
+    ];
+    errands
+        .map(|errand| Message::Nest(NestMessage { sender: advert(), links: tags(10), errand }))
+        .into()
+}
+
+pub(crate) fn hellos() -> Vec<Hello> {
+    vec![Hello { credentials: founder().admit(&key(1), site(2), parse("b"), false), router: true }]
+}
+
+pub(crate) fn join_requests() -> Vec<JoinRequest> {
+    vec![JoinRequest { voucher: Voucher([1; 16]), name: parse("b") }]
+}
+
+pub(crate) fn join_answers() -> Vec<JoinAnswer> {
+    let refusals =
+        [JoinRefusal::Unknown, JoinRefusal::Expired, JoinRefusal::UsedUp, JoinRefusal::NameTaken];
+    refusals.map(Err).into_iter().chain([Ok(founder())]).collect()
+}
+
+pub(crate) fn pulls() -> Vec<Pull> {
+    let log = |stream| Source::Log { attempt: AttemptId { job: JOB, attempt: ATTEMPT }, stream };
+    let sources = [Source::File { job: JOB, blob: BLOB }, log(Stream::Stdout), log(Stream::Stderr)];
+    sources.map(|source| Pull { source, offset: 2 }).into()
+}
+
+pub(crate) fn pull_answers() -> Vec<PullAnswer> {
+    vec![PullAnswer::Follows(3), PullAnswer::Refused]
+}
+
+pub(crate) fn invites() -> Vec<Invite> {
+    let (addresses, others) = (vec![parse("h:1")], vec![parse("o:2")]);
+    vec![Invite {
+        community: key(0).public(),
+        inviter: site(1),
+        addresses,
+        others,
+        voucher: Voucher([3; 16]),
+    }]
+}
+
+pub(crate) fn warrants() -> Vec<Signed<Warrant>> {
+    [Right::Read, Right::Cancel]
+        .map(|right| key(3).sign(Warrant { job: JOB, bearer: site(1), right }))
+        .into()
+}
