@@ -9,6 +9,7 @@ use std::{fmt, io};
 use serde::Deserialize;
 use smartgrid_datastore::NodeDir;
 use smartgrid_interface::cli::{Failure, read_limited};
+use smartgrid_magate::LineOrder;
 use smartgrid_proto::{Address, Size, Span};
 
 /// The port of a node that is not told another.
@@ -58,6 +59,7 @@ pub(crate) struct Tasks {
     pub(crate) readable: Vec<Absolute>,
     pub(crate) writable: Vec<Absolute>,
     pub(crate) network: bool,
+    pub(crate) order: LineOrder,
     pub(crate) max_time: Option<Span>,
     pub(crate) kill_grace: Span,
     pub(crate) scratch: Option<Absolute>,
@@ -76,6 +78,7 @@ pub(crate) struct Jobs {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Overlay {
     pub(crate) d: Option<NonZeroU8>,
+    pub(crate) round: Option<Span>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -115,6 +118,7 @@ impl Default for Tasks {
             readable: Vec::new(),
             writable: Vec::new(),
             network: true,
+            order: LineOrder::default(),
             max_time: None,
             kill_grace: Span::from_secs(5),
             scratch: None,
@@ -127,7 +131,7 @@ impl Default for Tasks {
 
 impl Default for Jobs {
     fn default() -> Self {
-        Self { grace: Span::from_secs(60) }
+        Self { grace: smartgrid_magate::Settings::DEFAULT_GRACE.into() }
     }
 }
 

@@ -30,4 +30,4 @@ pub use event::{Effect, Event, PullFailure, Transfer};
 pub use kernel::{JobState, Refused, Status, Submission, Tally, TaskReport, TaskState};
 pub use magate::MaGate;
 pub use queries::{Explanation, Holdup};
-pub use settings::Settings;
+pub use settings::{LineOrder, Settings};

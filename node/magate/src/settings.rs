@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use smartgrid_proto::{Address, Capacity, Credentials, Keypair, SiteId, SiteName};
 
 /// A site's identity, resources and policy.
@@ -15,6 +16,8 @@ pub struct Settings {
     pub addresses: Vec<Address>,
     /// What the site has.
     pub capacity: Capacity,
+    /// The order in which it serves the queues in its line.
+    pub order: LineOrder,
     /// Whether it takes submissions.
     pub takes_submissions: bool,
     /// Whether its tasks are confined well enough to take other sites' work.
@@ -23,7 +26,21 @@ pub struct Settings {
     pub grace: Duration,
 }
 
+/// Which of the queues that wait at a site gets its next free slots.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LineOrder {
+    /// They take turns, so that nobody waits behind another's whole sweep.
+    #[default]
+    Turns,
+    /// The one whose first task has waited longest, as in one central queue.
+    Fifo,
+}
+
 impl Settings {
+    /// The grace period of a site whose operator sets none.
+    pub const DEFAULT_GRACE: Duration = Duration::from_secs(60);
+
     pub(crate) fn id(&self) -> SiteId {
         self.credentials.certificate().site
     }

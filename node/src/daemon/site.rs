@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use smartgrid_backends::{Confinement, Gpu, Hardware};
 use smartgrid_datastore::NodeDir;
 use smartgrid_interface::cli::Failure;
-use smartgrid_proto::{Address, Advert, Capacity, Credentials, Keypair, codec};
+use smartgrid_proto::{Address, Advert, Capacity, Credentials, Keypair, Span, codec};
 use tracing::{info, warn};
 
 use crate::config::{Absolute, Config};
@@ -67,6 +67,7 @@ impl Site {
                 credentials,
                 addresses,
                 capacity,
+                order: config.tasks.order,
                 takes_submissions: config.roles.interface,
                 takes_guests: runner.as_ref().is_some_and(|runner| takes_guests(config, runner)),
                 grace: config.jobs.grace.duration(),
@@ -74,6 +75,7 @@ impl Site {
             nest: smartgrid_nest::Settings {
                 bootstrap: config.network.bootstrap.clone(),
                 d: config.overlay.d.map_or(defaults.d, u8::from),
+                round: config.overlay.round.map_or(defaults.round, Span::duration),
                 ..defaults
             },
             runner,

@@ -93,6 +93,7 @@ impl World {
                     credentials,
                     addresses,
                     capacity,
+                    order: Default::default(),
                     takes_submissions: true,
                     takes_guests: true,
                     grace: GRACE,

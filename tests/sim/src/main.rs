@@ -1,0 +1,45 @@
+//! `smartgrid-sim`: whole communities in virtual time.
+//!
+//! The [`world`] drives the production Nest and MaGate over the in-memory store. It stands in only
+//! for what lies outside them: the network, the runner and the clock. Each other module is one
+//! experiment, or serves to report one.
+
+mod report;
+mod trace;
+mod world;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::report::Failure;
+use crate::world::Conditions;
+
+/// Simulates SmartGRID communities. The same seed gives the same bytes.
+#[derive(Debug, Parser)]
+#[command(name = "smartgrid-sim", version)]
+struct Arguments {
+    #[command(flatten)]
+    conditions: Conditions,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    experiment: Experiment,
+}
+
+#[derive(Debug, Subcommand)]
+enum Experiment {
+    /// Replay a workload trace, and compare its waits with those of a central queue
+    Trace(trace::Options),
+}
+
+fn main() -> ExitCode {
+    let Arguments { conditions, json, experiment } = Arguments::parse();
+    let done: Result<(), Failure> = match experiment {
+        Experiment::Trace(options) => {
+            trace::run(&options, conditions).and_then(|summary| report::print(&summary, json))
+        }
+    };
+    done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,120 @@
+//! Replaying a trace through a community.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use smartgrid_proto::{AttemptId, Capacity, JobId, TaskIndex};
+
+use super::swf::TraceJob;
+use crate::report::{Failure, Progress};
+use crate::world::{Conditions, Purpose, Spec, Traffic, World};
+
+/// The community has so many rounds to form before the first job.
+const WARM_UP: u32 = 200;
+/// A user whose node is down tries again after so long.
+const RETRY: Duration = Duration::from_secs(10);
+
+pub(super) struct Replay {
+    /// Where and when each job started, by the attempt that gave its result.
+    pub(super) schedule: Vec<(i64, Duration)>,
+    /// What was sent from the first submission to the last result.
+    pub(super) traffic: Traffic,
+    pub(super) lasted: Duration,
+}
+
+/// `spec` is every site's but for its slots.
+pub(super) fn replay(
+    jobs: &[TraceJob],
+    slots: &BTreeMap<i64, u32>,
+    spec: &Spec,
+    conditions: Conditions,
+) -> Result<Replay, Failure> {
+    let sized =
+        |&cores: &u32| Spec { capacity: Capacity { cores, ..Capacity::default() }, ..spec.clone() };
+    let mut world = World::new(conditions, slots.values().map(sized));
+    let sites: Vec<i64> = slots.keys().copied().collect();
+    for node in 0..sites.len() {
+        let inviter = (node > 0).then(|| world.random.usize(..node));
+        world.join(node, inviter);
+    }
+    world.run_for(spec.nest.round * WARM_UP);
+    world.traffic = Traffic::default();
+
+    let (first, zero) = (jobs[0].submit, world.now());
+    let home_of =
+        |job: &TraceJob| sites.binary_search(&job.site).expect("every job's site has slots");
+    let mut progress = Progress::new();
+    let ids = submit_all(&mut world, jobs, home_of, &mut progress)?;
+
+    // Even one slot alone would be done by then.
+    let patience = world.now()
+        + jobs.iter().map(|job| job.run + RETRY).sum::<Duration>()
+        + spec.nest.round * WARM_UP;
+    while world.jobs_ended < jobs.len() {
+        if world.now() > patience {
+            return Err(Failure::Stuck(format!(
+                "{} jobs never ended",
+                jobs.len() - world.jobs_ended
+            )));
+        }
+        world.run_for(RETRY);
+        progress.tick(world.jobs_ended, jobs.len(), "jobs ended");
+    }
+    let (traffic, lasted) = (world.traffic, world.now() - zero);
+
+    let mut schedule = Vec::new();
+    for (job, id) in jobs.iter().zip(ids) {
+        let attempt = result_of(&mut world, home_of(job), id);
+        let run = attempt.and_then(|attempt| world.runs.get(&attempt));
+        let run =
+            run.ok_or_else(|| Failure::Stuck(format!("job {} did not succeed", job.number)))?;
+        schedule.push((sites[run.node], run.start - zero + first));
+    }
+    Ok(Replay { schedule, traffic, lasted })
+}
+
+fn submit_all(
+    world: &mut World,
+    jobs: &[TraceJob],
+    home_of: impl Fn(&TraceJob) -> usize,
+    progress: &mut Progress,
+) -> Result<Vec<JobId>, Failure> {
+    let zero = world.now();
+    let mut due: VecDeque<(Duration, usize)> =
+        jobs.iter().map(|job| zero + (job.submit - jobs[0].submit)).zip(0..).collect();
+    let mut ids = BTreeMap::new();
+    while let Some((at, index)) = due.pop_front() {
+        world.run_until(at);
+        let job = &jobs[index];
+        match world.submit(home_of(job), job.run) {
+            Some(Ok(id)) => drop(ids.insert(index, id)),
+            Some(Err(refused)) => {
+                return Err(Failure::Stuck(format!("job {} was refused: {refused}", job.number)));
+            }
+            None => due.insert(
+                due.partition_point(|&(other, _)| other <= at + RETRY),
+                (at + RETRY, index),
+            ),
+        }
+        progress.tick(world.jobs_ended, jobs.len(), "jobs ended");
+    }
+    Ok(ids.into_values().collect())
+}
+
+/// The attempt that made a job succeed, as its home tells a user.
+fn result_of(world: &mut World, home: usize, job: JobId) -> Option<AttemptId> {
+    loop {
+        match world.call(home, Purpose::Upkeep, |magate, store, _| {
+            magate.tasks(store, job, TaskIndex(0), 1)
+        }) {
+            None => world.run_for(RETRY),
+            Some(tasks) => {
+                let task = tasks
+                    .ok()?
+                    .pop()
+                    .filter(|task| task.state == smartgrid_magate::TaskState::Succeeded)?;
+                return Some(AttemptId { job, attempt: task.placed?.0 });
+            }
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! What is yet to happen, in order.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Duration;
+
+/// Things that are due at the same time happen in the order in which they were planned.
+pub(super) struct Agenda<T> {
+    /// The time in nanoseconds, the order of planning, and the place in `things`.
+    due: BinaryHeap<Reverse<(u64, u64, usize)>>,
+    things: Vec<Option<T>>,
+    vacant: Vec<usize>,
+    planned: u64,
+}
+
+impl<T> Agenda<T> {
+    pub(super) fn new() -> Self {
+        Self { due: BinaryHeap::new(), things: Vec::new(), vacant: Vec::new(), planned: 0 }
+    }
+
+    pub(super) fn plan(&mut self, at: Duration, thing: T) {
+        let place = self.vacant.pop().unwrap_or_else(|| {
+            self.things.push(None);
+            self.things.len() - 1
+        });
+        self.things[place] = Some(thing);
+        self.planned += 1;
+        self.due.push(Reverse((at.as_nanos().try_into().unwrap_or(u64::MAX), self.planned, place)));
+    }
+
+    /// Takes the next thing, unless it is due after `end`.
+    pub(super) fn next_until(&mut self, end: Duration) -> Option<(Duration, T)> {
+        let &Reverse((nanos, _, place)) = self.due.peek()?;
+        let at = Some(Duration::from_nanos(nanos)).filter(|&at| at <= end)?;
+        self.due.pop();
+        self.vacant.push(place);
+        Some((at, self.things[place].take().expect("a planned thing is in its place")))
+    }
+}

@@ -1,0 +1,206 @@
+//! A community in virtual time. A node learns only what its messages tell it, and has a clock of
+//! its own; how long a task runs is known only to the stand-in for its runner.
+
+mod agenda;
+mod conditions;
+mod network;
+mod node;
+mod runner;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use smartgrid_datastore::Store;
+use smartgrid_magate::MaGate;
+use smartgrid_proto::{Address, AttemptId, JobId, Keypair, SiteId, Time};
+
+use self::agenda::Agenda;
+pub(crate) use self::conditions::{Conditions, fraction};
+use self::network::Arrival;
+pub(crate) use self::network::{Purpose, Traffic};
+pub(crate) use self::node::{Node, Spec};
+pub(crate) use self::runner::Run;
+
+/// The most nodes in a world.
+pub(crate) const MAX_NODES: usize = 100_000;
+/// A node that churn has crashed is back within so many rounds.
+const DOWNTIME: u32 = 20;
+
+pub(crate) struct World {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) conditions: Conditions,
+    pub(crate) random: Rng,
+    /// What has been sent so far.
+    pub(crate) traffic: Traffic,
+    /// Every attempt that has been launched.
+    pub(crate) runs: BTreeMap<AttemptId, Run>,
+    /// How many jobs have ended, by their homes' word.
+    pub(crate) jobs_ended: usize,
+    now: Duration,
+    agenda: Agenda<(usize, Happening)>,
+    run_times: BTreeMap<JobId, Duration>,
+    by_id: BTreeMap<SiteId, usize>,
+    by_address: BTreeMap<Address, usize>,
+}
+
+enum Happening {
+    Alarm,
+    Arrival(Arrival),
+    TaskEnds(AttemptId),
+    Crash,
+    Restart,
+}
+
+impl World {
+    /// Makes a node for each spec, and starts none.
+    pub(crate) fn new(conditions: Conditions, specs: impl IntoIterator<Item = Spec>) -> Self {
+        let mut random = Rng::with_seed(conditions.seed);
+        let mut key = || Keypair::from_seed(std::array::from_fn(|_| random.u8(..)));
+        let root = key();
+        let nodes: Vec<Node> = specs
+            .into_iter()
+            .enumerate()
+            .map(|(index, spec)| Node::new(index, spec, key(), &root))
+            .collect();
+        Self {
+            by_id: nodes.iter().map(Node::id).zip(0..).collect(),
+            by_address: nodes.iter().map(|node| node.address().clone()).zip(0..).collect(),
+            nodes,
+            conditions,
+            random,
+            traffic: Traffic::default(),
+            runs: BTreeMap::new(),
+            jobs_ended: 0,
+            now: Duration::ZERO,
+            agenda: Agenda::new(),
+            run_times: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn now(&self) -> Duration {
+        self.now
+    }
+
+    pub(crate) fn index_of(&self, site: SiteId) -> usize {
+        self.by_id[&site]
+    }
+
+    /// Starts a node for the first time, with these others as its bootstrap peers.
+    pub(crate) fn join(&mut self, node: usize, through: impl IntoIterator<Item = usize>) {
+        let bootstrap =
+            through.into_iter().map(|peer| self.nodes[peer].address().clone()).collect();
+        self.nodes[node].nest_settings.bootstrap = bootstrap;
+        self.start(node);
+    }
+
+    fn start(&mut self, node: usize) {
+        self.nodes[node].start(self.now, &mut self.random);
+        if self.conditions.churn > 0.0 {
+            let rounds = (1.0 - self.random.f64()).ln() / (1.0 - self.conditions.churn).ln();
+            let uptime = self.nodes[node].nest_settings.round.mul_f64(rounds.clamp(1.0, 1e9));
+            self.agenda.plan(self.now + uptime, (node, Happening::Crash));
+        }
+        self.settle(node, Purpose::Upkeep);
+    }
+
+    /// Ends a node for good, with its tasks. Nothing tells the others.
+    pub(crate) fn unplug(&mut self, node: usize) {
+        self.nodes[node].unplug();
+    }
+
+    /// Stops a node cleanly, for good.
+    pub(crate) fn leave(&mut self, node: usize) {
+        self.nodes[node].leave(self.now);
+        self.carry_out(node, Purpose::Upkeep);
+        self.close_connections(node);
+        self.unplug(node);
+    }
+
+    /// Acts on a node as its API would, unless it is down.
+    pub(crate) fn call<T>(
+        &mut self,
+        node: usize,
+        purpose: Purpose,
+        call: impl FnOnce(&mut MaGate, &mut Store, Time) -> T,
+    ) -> Option<T> {
+        let daemon = self.nodes[node].daemon.as_mut()?;
+        let now = daemon.clock(self.now);
+        let result = call(&mut daemon.magate, &mut daemon.store, now);
+        self.settle(node, purpose);
+        Some(result)
+    }
+
+    pub(crate) fn run_for(&mut self, span: Duration) {
+        self.run_until(self.now + span);
+    }
+
+    pub(crate) fn run_until(&mut self, end: Duration) {
+        while let Some((at, (node, happening))) = self.agenda.next_until(end) {
+            self.now = at;
+            match happening {
+                Happening::Alarm => self.ring(node),
+                Happening::Arrival(arrival) => self.arrive(node, arrival),
+                Happening::TaskEnds(attempt) => self.end_task(node, attempt),
+                Happening::Crash | Happening::Restart if self.nodes[node].is_unplugged => {}
+                Happening::Crash => self.crash(node),
+                Happening::Restart => self.start(node),
+            }
+        }
+        self.now = self.now.max(end);
+    }
+
+    /// As `kill -9` does: its connections close, and its tasks run on.
+    fn crash(&mut self, node: usize) {
+        self.close_connections(node);
+        self.nodes[node].daemon = None;
+        let downtime = self.nodes[node].nest_settings.round.mul_f64(self.random.f64()) * DOWNTIME;
+        self.agenda.plan(self.now + downtime, (node, Happening::Restart));
+    }
+
+    fn ring(&mut self, node: usize) {
+        let now = self.now;
+        let Some(daemon) =
+            self.nodes[node].daemon.as_mut().filter(|daemon| daemon.alarm == Some(now))
+        else {
+            return;
+        };
+        daemon.alarm = None;
+        let is_magates = daemon.magate.next_wake().is_some_and(|due| due <= daemon.clock(now));
+        self.settle(node, if is_magates { Purpose::Scheduling } else { Purpose::Upkeep });
+    }
+
+    /// Lets a node come to rest after something has happened to it, for this purpose.
+    fn settle(&mut self, node: usize, purpose: Purpose) {
+        let Some(daemon) = &mut self.nodes[node].daemon else { return };
+        let due = daemon.settle(self.now);
+        if daemon.alarm.is_none_or(|set| due < set) {
+            daemon.alarm = Some(due);
+            self.agenda.plan(due, (node, Happening::Alarm));
+        }
+        self.carry_out(node, purpose);
+    }
+
+    fn carry_out(&mut self, node: usize, purpose: Purpose) {
+        use smartgrid_magate::Effect;
+        while let Some(effect) = self.nodes[node]
+            .daemon
+            .as_mut()
+            .and_then(|daemon| daemon.magate.poll_effect(&daemon.store))
+        {
+            match effect {
+                Effect::Send { to, message } => self.send_for_magate(node, to, message),
+                Effect::Launch(launch) => self.launch(node, launch),
+                Effect::Cancel(attempt) => self.cancel(node, attempt),
+                Effect::Forget(attempt) => drop(self.nodes[node].tasks.remove(&attempt)),
+                Effect::Changed { ended, .. } => self.jobs_ended += usize::from(ended),
+                Effect::Pull { .. } => unreachable!("simulated jobs have no files"),
+            }
+        }
+        while let Some(effect) =
+            self.nodes[node].daemon.as_mut().and_then(|daemon| daemon.nest.poll_effect())
+        {
+            self.act_for_nest(node, effect, purpose);
+        }
+    }
+}
