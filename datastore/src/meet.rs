@@ -25,7 +25,7 @@ table! {
 }
 
 table! {
-    /// The sites that run this node's tasks, or whose tasks it runs. The Nest keeps them in
+    /// The sites that run this node's tasks. The Nest keeps them in
     /// [`Sites`], seeks any that it does not know, and notices within seconds when one dies.
     pub Watched: SiteId => ();
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::QueueId;
-use smartgrid_proto::{SiteId, Time};
+use smartgrid_proto::{HomeTag, SiteId, Time};
 
 /// What to look at when a timer is due. Alarms are never taken back, so each handler checks
 /// whether there is anything to do.
@@ -20,8 +20,8 @@ pub(crate) enum Alarm {
     Reminder(SiteId),
     /// This site's advert.
     Advert,
-    /// The list of sites that the Nest watches.
-    Watchlist,
+    /// The search for another job's home.
+    Lookup(HomeTag),
 }
 
 #[derive(Debug, Default)]
@@ -68,6 +68,11 @@ impl Backoff {
     /// First due after `pause`.
     pub(crate) fn after(now: Time, pause: Duration) -> Self {
         Self { due: now + pause, pause }
+    }
+
+    /// First due at this time, and next after twice `pause`.
+    pub(crate) fn at_once(due: Time, pause: Duration) -> Self {
+        Self { due, pause }
     }
 
     /// Starts over from `pause`, but never puts off what is due sooner.

@@ -71,6 +71,11 @@ impl Context<'_> {
         self.shared.is_up(self.store, site)
     }
 
+    /// Whether a site is known to be down, as opposed to up or unknown.
+    pub(crate) fn is_down(&self, site: SiteId) -> bool {
+        self.store.row::<Sites>(&site).is_some_and(|row| row.liveness == Liveness::Down)
+    }
+
     /// A stamp that this node has never used.
     pub(crate) fn stamp(&mut self) -> Stamp {
         self.shared.stamp.advance()

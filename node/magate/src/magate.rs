@@ -1,5 +1,6 @@
 //! The MaGate itself: routes each event to its component, and lets the components settle.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smartgrid_datastore::{Store, StoreError};
@@ -14,7 +15,7 @@ use crate::alarms::Alarm;
 use crate::community::{self, Broker, Host, Supervisor, Terms};
 use crate::context::{Context, Shared};
 use crate::drm::Drm;
-use crate::external::{Advertiser, Monitor};
+use crate::external::{Advertiser, Monitor, News};
 use crate::kernel::Kernel;
 use crate::{Effect, Event, Refused, Settings, Submission, Transfer};
 
@@ -62,7 +63,7 @@ impl MaGate {
             advertiser: Advertiser::default(),
         };
         parts.ring(cx, Alarm::Advert);
-        parts.ring(cx, Alarm::Watchlist);
+
         Ok(Self { shared, parts })
     }
 
@@ -86,9 +87,10 @@ impl MaGate {
         let (cx, Parts { kernel, supervisor, .. }) =
             (&mut self.shared.context(store, now), &mut self.parts);
         kernel.cancel(cx, job);
-        for (_, open) in kernel.job(job).into_iter().flat_map(|job| job.attempts()) {
+        let attempts = kernel.job(job).into_iter().flat_map(|job| job.attempts());
+        for site in BTreeSet::from_iter(attempts.map(|(_, open)| open.site)) {
             // This repeats the order should it be lost, and does not wait for a site that is down.
-            supervisor.audit_soon(cx, open.site);
+            supervisor.audit_soon(cx, site);
         }
     }
 
@@ -172,13 +174,13 @@ impl Parts {
             }
         }
         self.advertiser.stir(cx);
-        self.monitor.stir(cx);
     }
 
     fn hear(&mut self, cx: &mut Context, from: SiteId, report: Report) {
         match report {
-            Report::Accept { agreement, granted, credit, bid } => {
-                self.broker.accepted(cx, from, &agreement, granted, bid);
+            Report::Accept { agreement, granted, credit, load, as_of } => {
+                self.broker.matchmaker.note_load(cx.store, from, as_of, load);
+                self.broker.accepted(cx, from, &agreement, granted, load.wait);
                 self.spend(cx, from, (agreement.queue, agreement.id), credit);
             }
             Report::Credit { queue, agreement, credit } => {
@@ -225,31 +227,35 @@ impl Parts {
         let Self { kernel, broker, supervisor, drm, host, monitor, advertiser } = self;
         match alarm {
             Alarm::Negotiation(queue) => broker.review_soon(queue),
-            Alarm::Supervision(site) => {
-                supervisor.review(cx, kernel, site);
-                monitor.stir(cx);
-            }
+            Alarm::Supervision(site) => supervisor.review(cx, kernel, site),
             Alarm::Agreement(home, queue) => {
                 host.review(cx, drm, (home, queue));
                 advertiser.stir(cx);
             }
             Alarm::Reminder(home) => drm.remind(cx, home),
             Alarm::Advert => {
-                advertiser.publish(cx, drm.load(cx.now, host.cores_wanted(usize::MAX)))
+                advertiser.publish(cx, drm.load(cx.now, host.cores_wanted(usize::MAX) + 1))
             }
-            Alarm::Watchlist => monitor.watch(cx, supervisor.sites().chain(drm.homes()).collect()),
+            Alarm::Lookup(home) => monitor.end_lookup(cx, home),
         }
     }
 
     fn read_news(&mut self, cx: &mut Context) {
-        for news in self.monitor.news(cx.store) {
-            if news.turned {
-                self.broker.site_turned(news.site);
-                self.supervisor.audit_within(cx, news.site, Duration::ZERO);
-                self.drm.remind_now(cx, news.site);
-            } else if let Some(advert) = &news.advert {
-                self.broker.site_changed(advert);
+        let Self { broker, supervisor, drm, monitor, .. } = self;
+        for (site, news) in monitor.news(cx.store) {
+            match &news {
+                News::Appeared(advert) | News::Advertised(advert) => {
+                    broker.site_advertised(cx.now, advert)
+                }
+                News::Returned | News::Fell => broker.site_turned(site),
+                News::Vanished => broker.matchmaker.forget(site),
             }
+            match news {
+                News::Advertised(_) => continue,
+                News::Returned => drm.report_all(cx, site),
+                _ => drm.remind_within(cx, site, Duration::from_secs(1)),
+            }
+            supervisor.audit_within(cx, site, Duration::ZERO);
         }
     }
 

@@ -87,7 +87,7 @@ pub(crate) fn commands() -> Vec<Message> {
         queue: QUEUE,
         agreement: AGREEMENT,
         granted: 1,
-        waiting: 2,
+        backlog: Backlog { waiting: 2, waited: Span::from_millis(3) },
         step: Some(step.into()),
     };
     let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
@@ -97,8 +97,14 @@ pub(crate) fn commands() -> Vec<Message> {
         attempts: vec![ATTEMPT],
         order,
     });
-    let others =
-        [Command::Offer { queue: QUEUE, needs: needs(), waiting: 4 }, Command::Withdraw(QUEUE)];
+    let others = [
+        Command::Offer {
+            queue: QUEUE,
+            needs: needs(),
+            backlog: Backlog { waiting: 4, waited: Span::from_millis(5) },
+        },
+        Command::Withdraw(QUEUE),
+    ];
     let stamp = Stamp { boot: 5, sequence: 6 };
     others
         .into_iter()
@@ -168,7 +174,7 @@ pub(crate) fn reports() -> Vec<Message> {
         retention: Span::from_millis(3),
     });
     let others = [
-        Report::Accept { agreement, granted: 4, credit: 5, bid: Span::from_millis(6) },
+        Report::Accept { agreement, granted: 4, credit: 5, load: advert().load, as_of: QUEUE.0 },
         Report::Credit { queue: QUEUE, agreement: AGREEMENT, credit: 7 },
         Report::Decline { queue: QUEUE, reason: Refusal::Full, hints: vec![advert()] },
     ];

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
-use smartgrid_proto::wire::v1::{Agreement, AgreementId, Command, QueueId, Refusal};
+use smartgrid_proto::wire::v1::{Agreement, AgreementId, Backlog, Command, QueueId, Refusal};
 use smartgrid_proto::{Advert, Needs, Signed, SiteId, Span, Time};
 use tracing::{debug, warn};
 
 use super::negotiation::{Negotiation, Standing};
+use super::talk::Talk;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::Discovery;
-use crate::kernel::{Granted, Kernel};
+use crate::kernel::{Granted, Kernel, Matchmaker};
 
 /// A site that declined is asked again after so long.
 const AFTER_DECLINE: Duration = Duration::from_secs(30);
@@ -31,6 +32,7 @@ pub(crate) struct Broker {
     stale: BTreeSet<QueueId>,
     penalties: BTreeMap<SiteId, Penalty>,
     discovery: Discovery,
+    pub(crate) matchmaker: Matchmaker,
 }
 
 #[derive(Debug)]
@@ -51,14 +53,14 @@ impl Broker {
         }
         let Some(id) = self.stale.pop_first() else { return false };
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
-        match kernel.waiting(&negotiation.needs) {
-            0 => {
+        match kernel.backlog(cx.now, &negotiation.needs) {
+            Backlog { waiting: 0, .. } => {
                 self.by_needs.remove(&negotiation.needs);
                 if let Some(negotiation) = self.negotiations.remove(&id) {
                     negotiation.close(cx, &mut self.discovery);
                 }
             }
-            waiting => {
+            backlog => {
                 let now = cx.now;
                 self.penalties.retain(|_, penalty| now < penalty.until + LONGEST_PENALTY);
                 let served = self
@@ -67,9 +69,10 @@ impl Broker {
                     .map(|penalty| penalty.until)
                     .filter(|&until| until > now)
                     .min();
-                let shunned =
-                    |site| self.penalties.get(&site).is_some_and(|penalty| penalty.until > now);
-                negotiation.review(cx, waiting, &mut self.discovery, shunned);
+                let admits =
+                    |site| self.penalties.get(&site).is_none_or(|penalty| penalty.until <= now);
+                let willing = self.matchmaker.candidates(cx, &negotiation.needs, admits);
+                negotiation.review(cx, backlog, willing, &mut self.discovery);
                 if let Some(served) = served {
                     cx.ring_by(Alarm::Negotiation(id), served);
                 }
@@ -93,7 +96,7 @@ impl Broker {
     ) {
         if (agreement.site, agreement.home) == (from, cx.me())
             && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
-            && negotiation.accepted(agreement, granted, bid)
+            && negotiation.accepted(cx.now, agreement, granted, bid)
         {
             self.stale.insert(agreement.queue);
         }
@@ -111,10 +114,13 @@ impl Broker {
         match self
             .negotiations
             .get_mut(&queue)
-            .filter(|negotiation| negotiation.is_talking_to(from))
+            .filter(|negotiation| negotiation.talk(from).is_some())
         {
             Some(negotiation)
-                if negotiation.agreement(from).is_some_and(|terms| terms.id == agreement) =>
+                if negotiation
+                    .talk(from)
+                    .and_then(Talk::agreement)
+                    .is_some_and(|terms| terms.id == agreement) =>
             {
                 return negotiation.spend(cx, kernel, from, credit);
             }
@@ -157,12 +163,13 @@ impl Broker {
         self.stale.extend(self.negotiations.keys());
     }
 
-    /// A site has a new advert. One that is in talks says itself when it has room.
-    pub(crate) fn site_changed(&mut self, advert: &Advert) {
-        let concerned = self.negotiations.iter().filter(|(_, negotiation)| {
-            !negotiation.is_talking_to(advert.site()) && advert.check(&negotiation.needs).is_ok()
-        });
-        self.stale.extend(concerned.map(|(&id, _)| id));
+    /// A live site is newly known, or has a new advert.
+    pub(crate) fn site_advertised(&mut self, now: Time, advert: &Advert) {
+        for (&id, negotiation) in &mut self.negotiations {
+            if negotiation.advertised(now, advert) {
+                self.stale.insert(id);
+            }
+        }
     }
 
     /// Leaves a site that has failed a task alone for a while, so that the task goes elsewhere.

@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Agreement, Grant};
+use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant};
 use smartgrid_proto::{Allocation, AttemptId, JobId, Signed, Step, Time};
 
 use crate::context::Context;
 use crate::drm::Drm;
 
-/// An agreement lapses when its home has neither renewed nor used it for so long...
-pub(super) const LEASE: Duration = Duration::from_secs(90);
-/// ...or has left a slot that was set aside for it empty for so long.
+/// An agreement lapses when its home has neither renewed nor used it for so long. That can be
+/// long, since a place in the line costs nothing until its turn comes...
+pub(super) const LEASE: Duration = Duration::from_secs(6 * 3600);
+/// ...and then it lapses if the home leaves the slot empty for so long.
 const SLOT_LEASE: Duration = Duration::from_secs(5);
 
 /// A site takes as many tasks ahead as have both started and ended within the last so long. Short
@@ -29,7 +30,9 @@ pub(super) struct Contract {
     pub(super) credit: u64,
     /// How many tasks waited at home when it last said. With none, it has withdrawn.
     waiting: u64,
+    /// When that was, and how long the first had waited by then.
     renewed: Time,
+    waited: Duration,
     /// The slots set aside for credit, and since when none has been filled.
     slots: Vec<Allocation>,
     slots_since: Time,
@@ -49,6 +52,7 @@ impl Contract {
             credit: 0,
             waiting: 0,
             renewed: now,
+            waited: Duration::ZERO,
             slots: Vec::new(),
             slots_since: now,
             ahead: VecDeque::new(),
@@ -57,10 +61,14 @@ impl Contract {
         }
     }
 
-    /// Hears how many tasks wait at home.
-    pub(super) fn renew(&mut self, now: Time, waiting: u64) {
-        self.renewed = now;
-        self.waiting = waiting;
+    /// How long its first task has waited, unless another site has taken that since.
+    pub(super) fn age(&self, now: Time) -> Duration {
+        self.waited + (now - self.renewed)
+    }
+
+    /// Hears what waits at home.
+    pub(super) fn renew(&mut self, now: Time, Backlog { waiting, waited }: Backlog) {
+        (self.renewed, self.waiting, self.waited) = (now, waiting, waited.duration());
         if waiting == 0 {
             self.credit = self.granted;
         }
@@ -69,7 +77,7 @@ impl Contract {
     /// Hears of a grant, and returns what it runs unless that was lost on the way.
     pub(super) fn note_grant(&mut self, now: Time, job: JobId, grant: Grant) -> Option<Arc<Step>> {
         self.granted = self.granted.max(grant.granted);
-        self.renew(now, grant.waiting);
+        self.renew(now, grant.backlog);
         if let Some(step) = grant.step {
             let is_as_agreed = step.needs == self.terms.needs && step.validate().is_ok();
             self.described = is_as_agreed.then_some((job, step));

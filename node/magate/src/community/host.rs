@@ -1,19 +1,21 @@
 //! A site's side of agreements: answers offers, and gives its slots to the queues in its line.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{
-    Agreement, AgreementId, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
+    Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{AttemptId, Epoch, JobId, Needs, SiteId, Span, Stamp, Time};
 use tracing::debug;
 
 use super::contract::Contract;
+use crate::LineOrder;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::drm::{Drm, Origin};
-use crate::kernel::{MAX_QUEUES, candidates};
+use crate::kernel::{MAX_QUEUES, Matchmaker};
 
 /// The most agreements of all homes together.
 const MAX_AGREEMENTS: usize = 4 * MAX_QUEUES;
@@ -52,11 +54,11 @@ impl Host {
         let overtaken = self.guests.get(&home).is_some_and(|guest| stamp <= guest.latest);
         match command {
             Command::Offer { .. } | Command::Withdraw(_) if overtaken => {}
-            Command::Offer { queue, needs, waiting } => {
-                self.consider(cx, drm, (home, queue), needs, waiting)
+            Command::Offer { queue, needs, backlog } => {
+                self.consider(cx, drm, (home, queue), needs, backlog)
             }
             Command::Withdraw(queue) => {
-                self.touch((home, queue), |contract| contract.renew(cx.now, 0))
+                self.touch((home, queue), |contract| contract.renew(cx.now, Backlog::default()))
             }
             Command::Job { job, epoch, .. } if !drm.obeys(home, job, epoch) => {}
             Command::Job { job, epoch, attempts, order } => {
@@ -91,7 +93,7 @@ impl Host {
         drm: &mut Drm,
         key @ (home, queue): Key,
         needs: Needs,
-        waiting: u64,
+        backlog: Backlog,
     ) {
         if !self.contracts.contains_key(&key) {
             if let Err(reason) = self.check(cx, drm, home, &needs) {
@@ -113,16 +115,19 @@ impl Host {
             self.guests.entry(home).or_default().contracts += 1;
             self.line.push_back(key);
         }
-        self.touch(key, |contract| contract.renew(cx.now, waiting));
-        self.share_slots(cx.now, drm);
+        self.touch(key, |contract| contract.renew(cx.now, backlog));
+        self.share_slots(cx, drm);
 
-        let ahead = self.line.iter().position(|&other| other == key).map_or(0, |place| place + 1);
-        let bid = drm.wait_for(cx.now, self.cores_wanted(ahead));
+        let ahead = self.place_of(cx, key);
+        let (load, as_of) = (drm.load(cx.now, self.cores_wanted(ahead)), cx.stamp());
         let contract = self.contracts.get_mut(&key).expect("it was just made");
         contract.fill_slots(cx.now, drm);
         contract.raise_credit(cx.now);
         let Contract { granted, credit, .. } = *contract;
-        cx.report(home, Report::Accept { agreement: contract.terms.clone(), granted, credit, bid });
+        cx.report(
+            home,
+            Report::Accept { agreement: contract.terms.clone(), granted, credit, load, as_of },
+        );
     }
 
     /// This site's own policy.
@@ -199,7 +204,7 @@ impl Host {
 
     /// Shares out the free slots, and tells the homes whose credit has risen.
     pub(crate) fn serve(&mut self, cx: &mut Context, drm: &mut Drm) {
-        self.share_slots(cx.now, drm);
+        self.share_slots(cx, drm);
         while let Some(key @ (home, queue)) = self.stale.pop_first() {
             let Some(contract) = self.contracts.get_mut(&key) else { continue };
             contract.fill_slots(cx.now, drm);
@@ -212,14 +217,19 @@ impl Host {
                 }
                 cx.ring_by(Alarm::Agreement(home, queue), contract.next_deadline());
             }
-            self.share_slots(cx.now, drm);
+            self.share_slots(cx, drm);
         }
     }
 
     /// Lets each queue in turn take what fits. What the first queue that gets nothing is waiting
     /// for is kept from those behind it, so that narrow tasks cannot starve a wide one.
-    fn share_slots(&mut self, now: Time, drm: &mut Drm) {
-        let mut spare = drm.pool.free();
+    fn share_slots(&mut self, cx: &Context, drm: &mut Drm) {
+        let (now, mut spare) = (cx.now, drm.pool.free());
+        if spare.free_cores > 0 && cx.settings().order == LineOrder::Fifo {
+            self.line
+                .make_contiguous()
+                .sort_by_cached_key(|key| Reverse(self.contracts[key].age(now)));
+        }
         let mut someone_waits = false;
         let mut served = Vec::new();
         for key in &self.line {
@@ -244,6 +254,15 @@ impl Host {
             self.line.retain(|key| !served.contains(key));
             self.line.extend(&served);
             self.stale.extend(served);
+        }
+    }
+
+    /// A queue's place in the line, counting from 1.
+    fn place_of(&self, cx: &Context, key: Key) -> usize {
+        let age = |key: &Key| self.contracts[key].age(cx.now);
+        match cx.settings().order {
+            LineOrder::Turns => self.line.iter().take_while(|&&other| other != key).count() + 1,
+            LineOrder::Fifo => self.line.iter().filter(|other| age(other) >= age(&key)).count(),
         }
     }
 
@@ -296,8 +315,7 @@ impl Host {
 fn decline(cx: &mut Context, (home, queue): Key, needs: &Needs, reason: Refusal) {
     debug!(peer = %home.tag(), %reason, "declining an offer");
     let me = cx.me();
-    let others = candidates(cx, needs).into_iter().map(|candidate| candidate.advert);
-    let hints =
-        others.filter(|advert| ![me, home].contains(&advert.site())).take(MAX_HINTS).collect();
+    let others = Matchmaker::default().candidates(cx, needs, |site| site != me && site != home);
+    let hints = others.into_iter().take(MAX_HINTS).map(|candidate| candidate.advert).collect();
     cx.report(home, Report::Decline { queue, reason, hints });
 }

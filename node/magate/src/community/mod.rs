@@ -11,6 +11,7 @@ mod host;
 mod invites;
 mod negotiation;
 mod supervisor;
+mod talk;
 
 pub(crate) use broker::Broker;
 pub(crate) use host::Host;

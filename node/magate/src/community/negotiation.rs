@@ -3,30 +3,25 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Agreement, Command, Grant, Order, QueueId, Refusal};
-use smartgrid_proto::{JobId, Mismatch, Needs, Query, Signed, SiteId, SiteName, Span, Time};
-use tracing::debug;
+use smartgrid_proto::wire::v1::{Agreement, Backlog, Command, QueueId, Refusal};
+use smartgrid_proto::{Advert, Mismatch, Needs, Query, Signed, SiteId, Span, Time};
 
-use super::contract::LEASE;
+use super::talk::Talk;
 use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
 use crate::external::Discovery;
-use crate::kernel::{Candidate, Granted, Kernel, candidates};
+use crate::kernel::{Candidate, Granted, Kernel};
 
-/// A queue waits in line at so many busy sites. Sites with room are asked beyond that...
-const MAX_BUSY_SITES: usize = 8;
-/// ...up to so many in all.
-const MAX_SITES: usize = 128;
-/// For so long, the room in a site's advert counts as taken by our offer.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// An offer is repeated so often, which renews its agreement.
-const RENEWAL: Duration = LEASE.checked_div(3).unwrap();
+/// A queue waits in line at one busy site for each of its tasks, and at least at so many...
+const FEWEST_LINES: u64 = 2;
+/// ...which doubles each time that it has waited in vain, up to so many.
+const PATIENT_LINES: u64 = 8;
+/// The most sites that a queue deals with at once.
+const MAX_TALKS: u64 = 1024;
 /// A queue that waits so long behind busy sites has the Nest seek a free one.
-const SEEK_FREE_AFTER: Duration = Duration::from_millis(500);
-/// A search is first widened after so long without a grant.
-const WIDEN_AFTER: Duration = Duration::from_secs(4);
-/// The most attempts that one credit makes a home grant.
-const MAX_BURST: u64 = 4096;
+const SEEK_FREE_AFTER: Duration = Duration::from_secs(10);
+/// A queue first tries harder after so long.
+const WIDEN_AFTER: Duration = Duration::from_secs(2);
 
 /// Where a site stands with respect to a job's waiting tasks.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,109 +52,88 @@ pub(super) struct Negotiation {
     /// The sites that are not asked again before some time, and why.
     setbacks: BTreeMap<SiteId, (Time, Standing)>,
     opened: Time,
+    /// When to try harder, and whether a site has taken a task since the last time.
     widen: Backoff,
-}
-
-#[derive(Debug)]
-struct Talk {
-    name: SiteName,
-    offered: Time,
-    /// How many tasks the site is expected to take, until it answers.
-    expected: u64,
-    deal: Option<Deal>,
-}
-
-#[derive(Debug)]
-struct Deal {
-    agreement: Signed<Agreement>,
-    bid: Span,
-    granted: u64,
-    /// The job whose step the site has.
-    described: Option<JobId>,
+    has_moved: bool,
+    lines: u64,
 }
 
 impl Negotiation {
     pub(super) fn new(id: QueueId, needs: Needs, now: Time) -> Self {
-        let widen = Backoff::after(now, WIDEN_AFTER);
-        Self { id, needs, talks: BTreeMap::new(), setbacks: BTreeMap::new(), opened: now, widen }
+        Self {
+            id,
+            needs,
+            talks: BTreeMap::new(),
+            setbacks: BTreeMap::new(),
+            opened: now,
+            widen: Backoff::after(now, WIDEN_AFTER),
+            has_moved: false,
+            lines: FEWEST_LINES,
+        }
     }
 
-    /// Makes and renews offers, and has the Nest search while they do not suffice.
+    /// Makes and renews offers, and has the Nest search while they do not suffice. `willing` is
+    /// the ordered candidate list.
     pub(super) fn review(
         &mut self,
         cx: &mut Context,
-        waiting: u64,
+        backlog: Backlog,
+        mut willing: Vec<Candidate>,
         discovery: &mut Discovery,
-        shunned: impl Fn(SiteId) -> bool,
     ) {
         let now = cx.now;
         self.setbacks.retain(|_, (until, _)| *until > now);
-        self.renew(cx, waiting);
-
-        let mut uncovered =
-            waiting.saturating_sub(self.talks.values().map(|talk| talk.expected).sum());
-        let mut willing = candidates(cx, &self.needs);
-        willing.retain(|each| {
-            !shunned(each.advert.site()) && !self.setbacks.contains_key(&each.advert.site())
-        });
-        let nobody_willing = willing.is_empty();
-        for candidate in willing {
-            let limit = if candidate.room > 0 { MAX_SITES } else { MAX_BUSY_SITES };
-            if uncovered == 0 || self.talks.len() >= limit {
-                break;
-            }
-            if !self.talks.contains_key(&candidate.advert.site()) {
-                uncovered = uncovered.saturating_sub(self.open_talk(cx, candidate, waiting));
-            }
+        willing.retain(|candidate| !self.setbacks.contains_key(&candidate.advert.site()));
+        let is_time_to_widen = self.widen.take_due(now);
+        let is_stalled = is_time_to_widen && !std::mem::take(&mut self.has_moved);
+        if is_stalled {
+            self.lines = PATIENT_LINES.min(self.lines * 2);
+            // Should a site have forgotten its agreement, a queue that stands still finds out.
+            let longest_unasked = self.talks.values_mut().min_by_key(|talk| talk.offered());
+            longest_unasked.into_iter().for_each(|talk| talk.doubt(now));
         }
 
-        let query = if nobody_willing {
-            Some(Query::Capable(self.needs.clone()))
-        } else {
-            (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.needs.clone()))
+        let query = match willing.is_empty() && self.talks.is_empty() {
+            true => Some(Query::Capable(self.needs.clone())),
+            false => {
+                (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.needs.clone()))
+            }
         };
-        discovery.seek(cx, self.id, query, self.widen.take_due(now));
+        self.open_talks(cx, backlog.waiting, willing);
+        for (&site, talk) in &mut self.talks {
+            if talk.take_offer_due(now) {
+                cx.command(
+                    site,
+                    Command::Offer { queue: self.id, needs: self.needs.clone(), backlog },
+                );
+            }
+        }
+        // Other sites are worth seeking only once those that are known are not enough.
+        let lacks_sites = (self.talks.len() as u64) < self.lines.max(backlog.waiting);
+        discovery.seek(cx, self.id, query.filter(|_| lacks_sites), is_time_to_widen);
         cx.ring_by(Alarm::Negotiation(self.id), self.next_review(now));
     }
 
-    /// Returns how many tasks the site is expected to take.
-    fn open_talk(
-        &mut self,
-        cx: &mut Context,
-        Candidate { advert, room }: Candidate,
-        waiting: u64,
-    ) -> u64 {
-        let site = advert.site();
-        // This site answers before anything else happens, so the others are asked only after it.
-        let expected = if site == cx.me() { waiting } else { room.into() };
-        self.talks.insert(
-            site,
-            Talk { name: advert.name().clone(), offered: cx.now, expected, deal: None },
-        );
-        cx.command(site, Command::Offer { queue: self.id, needs: self.needs.clone(), waiting });
-        expected
-    }
-
-    fn renew(&mut self, cx: &mut Context, waiting: u64) {
-        for (&site, talk) in &mut self.talks {
-            if cx.now >= talk.offered + PATIENCE {
-                talk.expected = 0;
+    fn open_talks(&mut self, cx: &Context, waiting: u64, willing: Vec<Candidate>) {
+        let mut uncovered = waiting.saturating_sub(self.talks.values().map(Talk::expected).sum());
+        for Candidate { advert, room } in willing {
+            let (site, talks) = (advert.site(), self.talks.len() as u64);
+            // This site does not count as one of the lines.
+            let is_wanted = room > 0 || site == cx.me() || talks <= self.lines.max(waiting);
+            if uncovered == 0 || !is_wanted || talks >= MAX_TALKS {
+                break;
             }
-            if cx.now >= talk.offered + RENEWAL {
-                talk.offered = cx.now;
-                cx.command(
-                    site,
-                    Command::Offer { queue: self.id, needs: self.needs.clone(), waiting },
-                );
-            }
+            // This site answers before anything else happens, so the others are asked only after it.
+            let expected = if site == cx.me() { waiting } else { room.into() };
+            self.talks.entry(site).or_insert_with(|| {
+                uncovered = uncovered.saturating_sub(expected);
+                Talk::new(advert, expected, cx.now)
+            });
         }
     }
 
     fn next_review(&self, now: Time) -> Time {
-        let talks = self
-            .talks
-            .values()
-            .map(|talk| talk.offered + if talk.expected > 0 { PATIENCE } else { RENEWAL });
+        let talks = self.talks.values().map(Talk::next_offer);
         let setbacks = self.setbacks.values().map(|&(until, _)| until);
         let seek = Some(self.opened + SEEK_FREE_AFTER).filter(|&time| time > now);
         talks.chain(setbacks).chain(seek).fold(self.widen.due, Time::min)
@@ -168,29 +142,34 @@ impl Negotiation {
     /// Takes note of an agreement, and says whether it answers our offer.
     pub(super) fn accepted(
         &mut self,
+        now: Time,
         agreement: &Signed<Agreement>,
         granted: u64,
         bid: Span,
     ) -> bool {
-        let Some(talk) =
-            self.talks.get_mut(&agreement.site).filter(|_| agreement.needs == self.needs)
-        else {
-            return false;
-        };
-        talk.expected = 0;
-        match &mut talk.deal {
-            Some(deal) if deal.agreement.id == agreement.id => deal.bid = bid,
-            // An answer that comes late must not displace a newer agreement.
-            Some(deal) if deal.agreement.id > agreement.id => {}
-            deal => {
-                *deal = Some(Deal { agreement: agreement.clone(), bid, granted, described: None })
-            }
-        }
-        true
+        let talk = self.talks.get_mut(&agreement.site).filter(|_| agreement.needs == self.needs);
+        talk.map(|talk| talk.accepted(now, agreement, granted, bid)).is_some()
     }
 
-    pub(super) fn agreement(&self, site: SiteId) -> Option<&Agreement> {
-        Some(&self.talks.get(&site)?.deal.as_ref()?.agreement)
+    /// Says whether a site's new advert calls for a review.
+    pub(super) fn advertised(&mut self, now: Time, advert: &Advert) -> bool {
+        let has_room = advert.load.room_for(&self.needs) > 0;
+        match self.talks.get_mut(&advert.site()) {
+            // A site that has room would have given credit, had it not forgotten its agreement.
+            Some(talk)
+                if has_room
+                    && talk.agreement().is_some_and(|terms| terms.id.0 < advert.version) =>
+            {
+                talk.doubt(now);
+                true
+            }
+            Some(_) => false,
+            None => advert.check(&self.needs).is_ok(),
+        }
+    }
+
+    pub(super) fn talk(&self, site: SiteId) -> Option<&Talk> {
+        self.talks.get(&site)
     }
 
     /// Grants the oldest tasks to a site, as far as its credit goes.
@@ -201,34 +180,15 @@ impl Negotiation {
         site: SiteId,
         credit: u64,
     ) -> Vec<Granted> {
-        let mut grants = Vec::new();
-        let Some(Talk { name, deal: Some(deal), .. }) = self.talks.get_mut(&site) else {
-            return grants;
-        };
-        let mut unspent = credit.saturating_sub(deal.granted).min(MAX_BURST);
-        while unspent > 0
-            && let Some(granted) = kernel.grant(cx, &deal.agreement, name, unspent as usize)
-        {
-            debug!(job = %granted.job, peer = %site.tag(), tasks = granted.attempts.len(), "granted");
-            unspent -= granted.attempts.len() as u64;
-            deal.granted += granted.attempts.len() as u64;
-            let is_new = deal.described.replace(granted.job) != Some(granted.job);
-            let grant = Grant {
-                queue: self.id,
-                agreement: deal.agreement.id,
-                granted: deal.granted,
-                waiting: kernel.waiting(&self.needs),
-                step: is_new.then(|| granted.step.clone()),
-            };
-            cx.order(site, granted.job, granted.attempts.clone(), Order::Grant(grant));
-            grants.push(granted);
-        }
-        if !grants.is_empty() {
-            self.widen = Backoff::after(cx.now, WIDEN_AFTER);
-            if kernel.waiting(&self.needs) == 0 {
-                // The last grant has told the site so, which withdraws the agreement.
-                self.talks.remove(&site);
-            }
+        let grants = self
+            .talks
+            .get_mut(&site)
+            .map(|talk| talk.spend(cx, kernel, credit))
+            .unwrap_or_default();
+        self.has_moved |= !grants.is_empty();
+        if !grants.is_empty() && kernel.backlog(cx.now, &self.needs).waiting == 0 {
+            // The last grant has told the site so, which withdraws the agreement.
+            self.talks.remove(&site);
         }
         grants
     }
@@ -261,14 +221,9 @@ impl Negotiation {
         discovery.seek(cx, self.id, None, false);
     }
 
-    pub(super) fn is_talking_to(&self, site: SiteId) -> bool {
-        self.talks.contains_key(&site)
-    }
-
     pub(super) fn standing(&self, site: SiteId) -> Option<Standing> {
         match self.talks.get(&site) {
-            Some(Talk { deal: Some(deal), .. }) => Some(Standing::InLine(deal.bid)),
-            Some(_) => Some(Standing::Offered),
+            Some(talk) => Some(talk.bid().map_or(Standing::Offered, Standing::InLine)),
             None => self.setbacks.get(&site).map(|(_, why)| why.clone()),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use smartgrid_datastore::meet::Watched;
 use smartgrid_proto::wire::v1::{Order, Progress};
 use smartgrid_proto::{Attempt, AttemptId, Blob, Ending, JobId, Outcome, SiteId, Time};
 use tracing::warn;
@@ -13,10 +14,12 @@ use crate::context::Context;
 use crate::kernel::{Kernel, Phase};
 use crate::{Effect, PullFailure, Transfer};
 
-/// A site is first audited so long after a grant, and then ever more rarely.
+/// A site is first audited so long after a grant that it has not confirmed, then ever more rarely.
 const FIRST_AUDIT: Duration = Duration::from_secs(10);
 /// And so long after something that may have cost a message.
 const PROMPT_AUDIT: Duration = Duration::from_secs(1);
+/// A site that has been silent for so long beyond the grace period is no longer waited for.
+const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Default)]
 pub(crate) struct Supervisor {
@@ -28,8 +31,10 @@ pub(crate) struct Supervisor {
 /// What one site holds for this home.
 #[derive(Debug)]
 struct Charge {
-    /// A superset of its open attempts.
+    /// The attempts whose end it has not reported, even if their result no longer counts.
     attempts: BTreeSet<AttemptId>,
+    /// Those that it has to be asked about. Of one that runs, it repeats the result unasked.
+    doubtful: BTreeSet<AttemptId>,
     audit: Backoff,
     silent_since: Option<Time>,
 }
@@ -44,14 +49,10 @@ impl Supervisor {
                 supervisor.granted(cx, open.site, job.status.id, &[attempt]);
             }
         }
-        for site in supervisor.sites().collect::<Vec<_>>() {
+        for site in Vec::from_iter(supervisor.sites.keys().copied()) {
             supervisor.audit_within(cx, site, Duration::ZERO);
         }
         supervisor
-    }
-
-    pub(crate) fn sites(&self) -> impl Iterator<Item = SiteId> + '_ {
-        self.sites.keys().copied()
     }
 
     pub(crate) fn is_collecting(&self, id: AttemptId) -> bool {
@@ -66,13 +67,24 @@ impl Supervisor {
         attempts: &[Attempt],
     ) {
         let audit = Backoff::after(cx.now, FIRST_AUDIT);
-        let charge = self.sites.entry(site).or_insert(Charge {
-            attempts: BTreeSet::new(),
-            audit,
-            silent_since: None,
+        let charge = self.sites.entry(site).or_insert_with(|| {
+            watch(cx, site);
+            Charge {
+                attempts: BTreeSet::new(),
+                doubtful: BTreeSet::new(),
+                audit,
+                silent_since: None,
+            }
         });
-        charge.attempts.extend(attempts.iter().map(|&attempt| AttemptId { job, attempt }));
-        self.audit_within(cx, site, FIRST_AUDIT);
+        if charge.doubtful.is_empty() {
+            charge.audit = audit;
+        }
+        for id in attempts.iter().map(|&attempt| AttemptId { job, attempt }) {
+            charge.attempts.insert(id);
+            charge.doubtful.insert(id);
+        }
+        charge.audit.hasten(cx.now, FIRST_AUDIT);
+        cx.ring_by(Alarm::Supervision(site), charge.audit.due);
     }
 
     /// Messages to or from this site may have been lost.
@@ -80,9 +92,12 @@ impl Supervisor {
         self.audit_within(cx, site, PROMPT_AUDIT);
     }
 
+    /// Puts all that a site holds in doubt.
     pub(crate) fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
         if let Some(charge) = self.sites.get_mut(&site) {
-            charge.audit.hasten(cx.now, pause);
+            charge.doubtful.clone_from(&charge.attempts);
+            charge.audit =
+                Backoff::at_once(charge.audit.due.max(cx.now).min(cx.now + pause), pause);
             cx.ring_by(Alarm::Supervision(site), charge.audit.due);
         }
     }
@@ -90,15 +105,16 @@ impl Supervisor {
     /// Audits a live site when that is due, and gives up on a silent one after the grace period.
     pub(crate) fn review(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
         let Some(charge) = self.sites.get_mut(&site) else { return };
-        charge.attempts.retain(|&id| kernel.attempt(id).is_some());
         if charge.attempts.is_empty() {
-            self.sites.remove(&site);
+            self.dismiss_site(cx, site);
         } else if cx.is_up(site) {
             charge.silent_since = None;
-            if charge.audit.take_due(cx.now) {
-                audit(cx, kernel, site, &charge.attempts);
+            if !charge.doubtful.is_empty() {
+                if charge.audit.take_due(cx.now) {
+                    audit(cx, kernel, site, &charge.doubtful);
+                }
+                cx.ring_by(Alarm::Supervision(site), charge.audit.due);
             }
-            cx.ring_by(Alarm::Supervision(site), charge.audit.due);
         } else {
             let deadline = *charge.silent_since.get_or_insert(cx.now) + cx.settings().grace;
             for &id in &charge.attempts {
@@ -108,13 +124,16 @@ impl Supervisor {
                     kernel.abandon(cx, id);
                 }
             }
-            let next = if cx.now < deadline {
-                deadline
-            } else {
-                cx.now + cx.settings().grace.max(FIRST_AUDIT)
-            };
-            cx.ring_by(Alarm::Supervision(site), next);
+            match [deadline, deadline + FORGET_AFTER].into_iter().find(|&time| cx.now < time) {
+                Some(next) => cx.ring_by(Alarm::Supervision(site), next),
+                None => self.dismiss_site(cx, site),
+            }
         }
+    }
+
+    fn dismiss_site(&mut self, cx: &mut Context, site: SiteId) {
+        self.sites.remove(&site);
+        cx.store.unset::<Watched>(&site);
     }
 
     /// Hears a site's report on an attempt.
@@ -126,19 +145,28 @@ impl Supervisor {
         id: AttemptId,
         progress: Progress,
     ) {
-        if kernel.attempt(id).is_none_or(|open| open.site != from) {
-            return dismiss(cx, kernel, from, id, &progress);
-        }
+        let is_open = kernel.attempt(id).is_some_and(|open| open.site == from);
         if let Some(charge) = self.sites.get_mut(&from) {
-            charge.silent_since = charge.silent_since.and(Some(cx.now));
+            if charge.silent_since.is_some() {
+                charge.silent_since = Some(cx.now);
+                cx.ring_within(Alarm::Supervision(from), cx.settings().grace);
+            }
+            // An order to cancel is repeated until the attempt has ended.
+            if progress == Progress::Started && !is_cancelled(kernel, id.job) {
+                charge.doubtful.remove(&id);
+            }
         }
         match progress {
-            Progress::Started => kernel.started(cx, id),
+            Progress::Started if is_open => kernel.started(cx, id),
+            Progress::Started => stop_unwanted(cx, kernel, from, id),
             Progress::Returned { fault } => {
-                kernel.returned(cx, id, fault);
-                self.discharge(from, id);
+                if is_open {
+                    kernel.returned(cx, id, fault);
+                }
+                self.discharge(cx, from, id);
             }
-            Progress::Finished(outcome) => self.collect(cx, kernel, from, id, outcome),
+            Progress::Finished(outcome) if is_open => self.collect(cx, kernel, from, id, outcome),
+            Progress::Finished(_) => self.release(cx, from, id),
         }
     }
 
@@ -199,14 +227,29 @@ impl Supervisor {
         outcome: Arc<Outcome>,
     ) {
         kernel.finished(cx, id, outcome);
-        self.discharge(site, id);
+        self.release(cx, site, id);
+    }
+
+    fn release(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+        self.discharge(cx, site, id);
         cx.order(site, id.job, vec![id.attempt], Order::Release);
     }
 
-    fn discharge(&mut self, site: SiteId, id: AttemptId) {
-        if let Some(charge) = self.sites.get_mut(&site) {
-            charge.attempts.remove(&id);
+    fn discharge(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+        let Some(charge) = self.sites.get_mut(&site) else { return };
+        charge.attempts.remove(&id);
+        charge.doubtful.remove(&id);
+        if charge.attempts.is_empty() {
+            // Not at once, as more tasks often follow.
+            cx.ring_within(Alarm::Supervision(site), FIRST_AUDIT);
         }
+    }
+}
+
+/// Has the Nest keep an eye on a site.
+fn watch(cx: &mut Context, site: SiteId) {
+    if site != cx.me() {
+        cx.store.set::<Watched>(site, ());
     }
 }
 
@@ -227,16 +270,10 @@ fn audit(cx: &mut Context, kernel: &Kernel, site: SiteId, attempts: &BTreeSet<At
     }
 }
 
-/// Tells a site to drop an attempt whose result would not count.
-fn dismiss(cx: &mut Context, kernel: &Kernel, site: SiteId, id: AttemptId, progress: &Progress) {
-    let order = match progress {
-        Progress::Returned { .. } => return,
-        // A lost task has no other attempt, and silence is no reason to kill its only one.
-        Progress::Started if kernel.is_lost(cx.store, id.job, id.attempt.task).unwrap_or(true) => {
-            return;
-        }
-        Progress::Started => Order::Cancel,
-        Progress::Finished(_) => Order::Release,
-    };
-    cx.order(site, id.job, vec![id.attempt], order);
+/// Stops an attempt whose result would not count. But a lost task has no other attempt, and
+/// silence is no reason to kill its only one.
+fn stop_unwanted(cx: &mut Context, kernel: &Kernel, site: SiteId, id: AttemptId) {
+    if kernel.is_lost(cx.store, id.job, id.attempt.task).is_ok_and(|is_lost| !is_lost) {
+        cx.order(site, id.job, vec![id.attempt], Order::Cancel);
+    }
 }

@@ -16,14 +16,14 @@ use std::time::Duration;
 use smartgrid_proto::wire::v1::{Progress, QueueId};
 use smartgrid_proto::{
     Allocation, Attempt, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId,
-    Span, Step, TaskIndex, Time,
+    Step, TaskIndex, Time,
 };
 use tracing::debug;
 
 pub(crate) use held::Origin;
 use held::{Held, HeldRows, Row, State};
 use pool::Pool;
-use reminders::Account;
+use reminders::{Account, FIRST_REMINDER};
 
 use crate::context::Context;
 use crate::kernel::LoadAnalyzer;
@@ -85,7 +85,7 @@ impl Drm {
         cx.store.put::<HeldRows>(&id, &Row { home, epoch, runner: self.runner, outcome: None });
         let state =
             State::Pending { step: Arc::clone(step), wall_time, slot: None, row: cx.store.mark() };
-        self.hold(cx, id, Held { home, epoch, queue: Some(queue), state });
+        self.hold(id, Held { home, epoch, queue: Some(queue), state });
         if home != cx.me() && !self.inputs.contains_key(&id.job) && step.blobs().next().is_some() {
             self.inputs.insert(id.job, Inputs::Coming);
             let blobs: Vec<Blob> = step.blobs().collect();
@@ -183,7 +183,7 @@ impl Drm {
             Row { home, epoch: *epoch, runner: self.runner, outcome: Some(Arc::clone(&outcome)) };
         cx.store.put::<HeldRows>(&id, &row);
         cx.report_progress(home, id, Progress::Finished(outcome));
-        self.remind_later(cx, home);
+        self.remind_within(cx, home, FIRST_REMINDER);
     }
 
     /// Tells a home how an attempt stands. One that is not here has never started here.
@@ -232,8 +232,8 @@ impl Drm {
         }
     }
 
-    fn hold(&mut self, cx: &mut Context, id: AttemptId, held: Held) {
-        self.open_account(cx, held.home);
+    fn hold(&mut self, id: AttemptId, held: Held) {
+        self.open_account(held.home);
         self.held.insert(id, held);
     }
 
@@ -248,28 +248,16 @@ impl Drm {
         Some(held)
     }
 
-    fn running_since(&self) -> impl Iterator<Item = Time> + '_ {
-        self.held.values().filter_map(|held| match held.state {
-            State::Running { since, .. } => Some(since),
-            _ => None,
-        })
-    }
-
-    /// How long it would take until so many cores have been given out.
-    pub(crate) fn wait_for(&self, now: Time, cores: u64) -> Span {
-        let (count, total) = self
-            .running_since()
-            .fold((0, Duration::ZERO), |(n, sum), since| (n + 1, sum + (now - since)));
-        self.analyzer.wait_for(
-            cores,
-            self.pool.total_cores(),
-            total.checked_div(count).unwrap_or_default(),
-        )
-    }
-
-    /// How busy the site is, given the cores that its line wants.
-    pub(crate) fn load(&self, now: Time, wanted: u64) -> Load {
-        let running = self.running_since().count() as u32;
-        Load { running, wait: self.wait_for(now, wanted + 1), ..self.pool.free() }
+    /// How busy the site is, with the wait until so many more cores have been given out.
+    pub(crate) fn load(&self, now: Time, cores: u64) -> Load {
+        let (mut running, mut total) = (0, Duration::ZERO);
+        for held in self.held.values() {
+            if let State::Running { since, .. } = held.state {
+                (running, total) = (running + 1, total + (now - since));
+            }
+        }
+        let running_for = total.checked_div(running).unwrap_or_default();
+        let wait = self.analyzer.wait_for(cores, self.pool.total_cores(), running_for);
+        Load { running, wait, ..self.pool.free() }
     }
 }

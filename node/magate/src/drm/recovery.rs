@@ -1,6 +1,7 @@
 //! Finding out what became of the held attempts, after a restart of the daemon or the runner.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
 use smartgrid_proto::{AttemptId, Ending, Inventory, Outcome};
@@ -44,8 +45,8 @@ impl Drm {
                 }
                 (None, None) => State::Finished(interrupted().into()),
             };
-            drm.hold(cx, id, Held { home, epoch, queue: None, state });
-            drm.remind_now(cx, home);
+            drm.hold(id, Held { home, epoch, queue: None, state });
+            drm.remind_within(cx, home, Duration::ZERO);
         }
         // These were released before the runner heard so, and their ends are reported again.
         launched.into_keys().for_each(|id| cx.emit(Effect::Cancel(id)));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use smartgrid_datastore::meet::OwnAdvert;
+use smartgrid_datastore::meet::{OwnAdvert, Sites};
 use smartgrid_proto::{Advert, Load, SiteId, Time};
 
 use crate::alarms::Alarm;
@@ -12,6 +12,10 @@ use crate::context::Context;
 const SETTLE: Duration = Duration::from_millis(50);
 /// The shortest time between two adverts.
 const PERIOD: Duration = Duration::from_millis(250);
+
+/// Among so many other sites every change of load is advertised, for people to see. Among more,
+/// only one that halves or doubles what is free.
+const EXACT_UP_TO: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Advertiser {
@@ -28,7 +32,10 @@ impl Advertiser {
     /// Signs a new advert, unless the current one says much the same.
     pub(crate) fn publish(&mut self, cx: &mut Context, load: Load) {
         let current = cx.store.row::<OwnAdvert>(&());
-        if current.is_some_and(|advert| advert.relays == self.relays && alike(advert.load, load)) {
+        let is_exact = cx.store.rows::<Sites>().nth(EXACT_UP_TO).is_none();
+        if current.is_some_and(|advert| {
+            advert.relays == self.relays && alike(advert.load, load, is_exact)
+        }) {
             return;
         }
         let version = cx.stamp();
@@ -46,9 +53,17 @@ impl Advertiser {
     }
 }
 
-/// The wait is an estimate. It matters only at a full site, and only when it has doubled or halved.
-fn alike(old: Load, new: Load) -> bool {
-    let [short, long] =
-        [old.wait.min(new.wait), old.wait.max(new.wait)].map(|wait| wait.duration());
-    Load { wait: new.wait, ..old } == new && (new.free_cores > 0 || long <= short * 2 + PERIOD)
+/// Whether two loads would have a home decide alike.
+fn alike(old: Load, new: Load, is_exact: bool) -> bool {
+    let within_double = |a: u64, b: u64| a.max(b) < 2 * a.min(b) || a == b;
+    let same_room = if is_exact {
+        Load { wait: new.wait, ..old } == new
+    } else {
+        within_double(old.free_cores.into(), new.free_cores.into())
+            && within_double(old.free_gpus.into(), new.free_gpus.into())
+            && within_double(old.free_memory.0, new.free_memory.0)
+    };
+    // The wait is an estimate, and matters only at a full site.
+    let seconds = |load: Load| load.wait.duration().as_secs() + 1;
+    same_room && (new.free_cores > 0 || within_double(seconds(old), seconds(new)))
 }

@@ -6,4 +6,4 @@ mod monitor;
 
 pub(crate) use advertiser::Advertiser;
 pub(crate) use discovery::Discovery;
-pub(crate) use monitor::Monitor;
+pub(crate) use monitor::{Monitor, News};

@@ -74,7 +74,7 @@ impl Kernel {
             cx.store.put::<Submissions>(key, &id);
         }
         let step = Arc::new(job.step);
-        self.open(OpenJob::new(status, Arc::clone(&step)));
+        self.open(OpenJob::new(status, Arc::clone(&step), cx.now));
         self.log(cx, id, Entry::Submitted(step));
         Ok(id)
     }

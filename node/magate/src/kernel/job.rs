@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_proto::wire::v1::AgreementId;
-use smartgrid_proto::{Attempt, Blob, Ending, Ranges, SiteId, SiteName, Step, TaskIndex};
+use smartgrid_proto::{Attempt, Blob, Ending, Ranges, SiteId, SiteName, Step, TaskIndex, Time};
 
 use super::records::{Entry, Status, TaskReport, TaskState};
 
@@ -13,6 +13,8 @@ use super::records::{Entry, Status, TaskReport, TaskState};
 pub(crate) struct OpenJob {
     pub(crate) status: Status,
     pub(crate) step: Arc<Step>,
+    /// When it was accepted, or when this node started if that was later.
+    pub(super) opened: Time,
     pub(super) inputs: BTreeSet<Blob>,
     pub(super) log_length: u64,
     /// The tasks that need a grant, and how many they are.
@@ -65,8 +67,9 @@ impl Task {
 }
 
 impl OpenJob {
-    pub(super) fn new(status: Status, step: Arc<Step>) -> Self {
+    pub(super) fn new(status: Status, step: Arc<Step>, opened: Time) -> Self {
         Self {
+            opened,
             inputs: step.blobs().collect(),
             log_length: 0,
             queued: step.tasks(),

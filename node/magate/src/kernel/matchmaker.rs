@@ -1,8 +1,10 @@
 //! The matchmaker: which sites to ask, and in what order.
 
+use std::collections::BTreeMap;
+
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Sites};
-use smartgrid_proto::{Advert, Needs, Signed};
+use smartgrid_proto::{Advert, Load, Needs, Signed, SiteId, Stamp};
 
 use crate::context::Context;
 
@@ -10,7 +12,7 @@ use crate::context::Context;
 #[derive(Debug)]
 pub(crate) struct Candidate {
     pub(crate) advert: Signed<Advert>,
-    /// How many of them its advert says that it could start now.
+    /// How many of them it could start now, as far as is known.
     pub(crate) room: u32,
 }
 
@@ -24,26 +26,54 @@ pub(crate) fn capable_sites<'a>(
     adverts.filter(|advert| advert.check(needs).is_ok())
 }
 
-/// The ordered candidate list: this site, then those with room, then the others.
-///
-/// Within each group the order is drawn, so that homes do not all rush one site: weighted by its
-/// room, or else by the inverse of its expected wait.
-pub(crate) fn candidates(cx: &mut Context, needs: &Needs) -> Vec<Candidate> {
-    let me = cx.me();
-    let mut random = cx.random().fork();
-    let draw = |advert: &Signed<Advert>| {
-        let room = advert.load.room_for(needs);
-        let (group, weight) = match room {
-            _ if advert.site() == me => (0, 1.0),
-            0 => (2, 1.0 / (advert.load.wait.duration().as_secs_f64() + 0.001)),
-            _ => (1, f64::from(room)),
+#[derive(Debug, Default)]
+pub(crate) struct Matchmaker {
+    /// What each known site last said of its load in an answer. In a large community that is
+    /// often newer than the advert that ants have brought.
+    told: BTreeMap<SiteId, (Stamp, Load)>,
+}
+
+impl Matchmaker {
+    /// `as_of` is comparable with the versions of that site's adverts.
+    pub(crate) fn note_load(&mut self, store: &Store, site: SiteId, as_of: Stamp, load: Load) {
+        if store.row::<Sites>(&site).is_some() {
+            self.told.insert(site, (as_of, load));
+        }
+    }
+
+    pub(crate) fn forget(&mut self, site: SiteId) {
+        self.told.remove(&site);
+    }
+
+    /// The ordered candidate list: this site, then those with room, then the others.
+    ///
+    /// Within each group the order is drawn, so that homes do not all rush one site: weighted by
+    /// its room, or else by the inverse of its bid.
+    pub(crate) fn candidates(
+        &self,
+        cx: &mut Context,
+        needs: &Needs,
+        admits: impl Fn(SiteId) -> bool,
+    ) -> Vec<Candidate> {
+        let me = cx.me();
+        let mut random = cx.random().fork();
+        let draw = |advert: &Signed<Advert>| {
+            let told = self.told.get(&advert.site()).filter(|(as_of, _)| *as_of > advert.version);
+            let load = told.map_or(advert.load, |&(_, load)| load);
+            let room = load.room_for(needs);
+            let (group, weight) = match room {
+                _ if advert.site() == me => (0, 1.0),
+                0 => (2, 1.0 / (load.wait.duration().as_secs_f64() + 0.001)),
+                _ => (1, f64::from(room)),
+            };
+            // Sorting by an exponential variate with the weight as its rate is a weighted draw
+            // without replacement.
+            let arrival = -(1.0 - random.f64()).ln() / weight;
+            (group, arrival, Candidate { advert: advert.clone(), room })
         };
-        // Sorting by an exponential variate with the weight as its rate is a weighted draw
-        // without replacement.
-        let arrival = -(1.0 - random.f64()).ln() / weight;
-        (group, arrival, Candidate { advert: advert.clone(), room })
-    };
-    let mut drawn: Vec<(u8, f64, Candidate)> = capable_sites(cx.store, needs).map(draw).collect();
-    drawn.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    drawn.into_iter().map(|(.., candidate)| candidate).collect()
+        let admitted = capable_sites(cx.store, needs).filter(|advert| admits(advert.site()));
+        let mut drawn: Vec<(u8, f64, Candidate)> = admitted.map(draw).collect();
+        drawn.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        drawn.into_iter().map(|(.., candidate)| candidate).collect()
+    }
 }

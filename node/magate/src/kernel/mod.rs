@@ -14,9 +14,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::wire::v1::{Agreement, Order};
+use smartgrid_proto::wire::v1::{Agreement, Backlog, Order};
 use smartgrid_proto::{
-    Attempt, AttemptId, HomeTag, JobId, Needs, Signed, SiteName, Step, TaskIndex,
+    Attempt, AttemptId, HomeTag, JobId, Needs, Signed, SiteName, Step, TaskIndex, Time,
 };
 use tracing::info;
 
@@ -24,7 +24,7 @@ pub(crate) use analyzer::MAX_QUEUES;
 pub use analyzer::{Refused, Submission};
 pub(crate) use job::{OpenAttempt, OpenJob, Phase};
 pub(crate) use load::LoadAnalyzer;
-pub(crate) use matchmaker::{Candidate, candidates, capable_sites};
+pub(crate) use matchmaker::{Candidate, Matchmaker, capable_sites};
 use records::{Entry, JobCount, Jobs, Log, OpenJobs};
 pub use records::{JobState, Status, Tally, TaskReport, TaskState};
 
@@ -72,7 +72,7 @@ impl Kernel {
                 .get::<Jobs>(&id)?
                 .zip(kernel.step(store, id)?)
                 .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
-            let mut job = OpenJob::new(status, step);
+            let mut job = OpenJob::new(status, step, Time::START);
             loop {
                 let entries = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 4096)?;
                 if entries.is_empty() {
@@ -109,9 +109,15 @@ impl Kernel {
         self.job(id.job)?.attempt(id.attempt)
     }
 
-    /// How many tasks with these needs want a grant.
-    pub(crate) fn waiting(&self, needs: &Needs) -> u64 {
-        self.queues.get(needs).map_or(0, |queue| queue.waiting)
+    /// The tasks with these needs that want a grant.
+    pub(crate) fn backlog(&self, now: Time, needs: &Needs) -> Backlog {
+        let of = |queue: &Queue| {
+            Some(Backlog {
+                waiting: queue.waiting,
+                waited: (now - self.job(*queue.jobs.first()?)?.opened).into(),
+            })
+        };
+        self.queues.get(needs).and_then(of).unwrap_or_default()
     }
 
     pub(crate) fn take_stirred(&mut self) -> BTreeSet<Needs> {

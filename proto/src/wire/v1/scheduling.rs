@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Advert, Attempt, Epoch, JobId, Mismatch, Needs, Outcome, Signable, Signed, SiteId, Span, Stamp,
-    Step,
+    Advert, Attempt, Epoch, JobId, Load, Mismatch, Needs, Outcome, Signable, Signed, SiteId, Span,
+    Stamp, Step,
 };
 
 /// The most sites that a declining site suggests.
@@ -39,6 +39,15 @@ pub struct QueueId(pub Stamp);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgreementId(pub Stamp);
 
+/// What waits in a queue.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backlog {
+    /// How many tasks.
+    pub waiting: u64,
+    /// For how long the first has.
+    pub waited: Span,
+}
+
 /// What a home asks of a site.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
@@ -48,8 +57,8 @@ pub enum Command {
         queue: QueueId,
         /// What each of its tasks needs.
         needs: Needs,
-        /// How many tasks wait in it.
-        waiting: u64,
+        /// What waits in it.
+        backlog: Backlog,
     },
     /// Gives up a queue's agreement and its credit. What was granted stays granted.
     Withdraw(QueueId),
@@ -88,8 +97,8 @@ pub struct Grant {
     pub agreement: AgreementId,
     /// How many attempts have been granted under it, these included.
     pub granted: u64,
-    /// How many tasks still wait in the queue. With none, the agreement is withdrawn.
-    pub waiting: u64,
+    /// What still waits in the queue. With nothing, the agreement is withdrawn.
+    pub backlog: Backlog,
     /// What to run; left out when the agreement's previous grant was of the same job.
     pub step: Option<Arc<Step>>,
 }
@@ -105,8 +114,11 @@ pub enum Report {
         granted: u64,
         /// As in [`Report::Credit`].
         credit: u64,
-        /// How long the site expects the queue to wait for more credit.
-        bid: Span,
+        /// How busy the site is now. Its wait is the site's bid: how long it expects the queue to
+        /// wait for more credit.
+        load: Load,
+        /// The version that an advert made now would have.
+        as_of: Stamp,
     },
     /// Refuses an offer, or ends an agreement.
     Decline {

@@ -1,0 +1,137 @@
+//! A home's side of one offer, and of the agreement that it leads to.
+
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Hints;
+use smartgrid_proto::wire::v1::{Agreement, Grant, Order};
+use smartgrid_proto::{Advert, JobId, Signed, Span, Time};
+use tracing::debug;
+
+use super::contract::LEASE;
+use crate::alarms::Backoff;
+use crate::context::Context;
+use crate::kernel::{Granted, Kernel};
+
+/// An offer that gets no answer is first repeated after twice so long. Until then, the room in
+/// the site's advert counts as taken by it.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// An agreement that is not used is renewed so often.
+const RENEWAL: Duration = LEASE.checked_div(3).unwrap();
+/// The most attempts that one credit makes a home grant.
+const MAX_BURST: u64 = 4096;
+
+#[derive(Debug)]
+pub(super) struct Talk {
+    advert: Signed<Advert>,
+    /// When the offer was last sent, and when it is next due.
+    offered: Option<Time>,
+    offer: Backoff,
+    /// How many tasks the site is expected to take, until it answers.
+    expected: u64,
+    deal: Option<Deal>,
+}
+
+#[derive(Debug)]
+struct Deal {
+    agreement: Signed<Agreement>,
+    bid: Span,
+    granted: u64,
+    /// The job whose step the site has.
+    described: Option<JobId>,
+}
+
+impl Talk {
+    pub(super) fn new(advert: Signed<Advert>, expected: u64, now: Time) -> Self {
+        Self { advert, offered: None, offer: Backoff::at_once(now, PATIENCE), expected, deal: None }
+    }
+
+    pub(super) fn expected(&self) -> u64 {
+        self.expected
+    }
+
+    pub(super) fn offered(&self) -> Option<Time> {
+        self.offered
+    }
+
+    pub(super) fn next_offer(&self) -> Time {
+        self.offer.due
+    }
+
+    pub(super) fn agreement(&self) -> Option<&Agreement> {
+        Some(&self.deal.as_ref()?.agreement)
+    }
+
+    pub(super) fn bid(&self) -> Option<Span> {
+        Some(self.deal.as_ref()?.bid)
+    }
+
+    /// Whether the offer is to be sent now.
+    pub(super) fn take_offer_due(&mut self, now: Time) -> bool {
+        let due = self.offer.take_due(now);
+        if due && self.offered.replace(now).is_some() {
+            self.expected = 0;
+        }
+        due
+    }
+
+    /// Has the offer repeated soon, but not in a tight loop.
+    pub(super) fn doubt(&mut self, now: Time) {
+        let rested = self.offered.map_or(now, |offered| now.max(offered + PATIENCE));
+        self.offer.hasten(now, rested - now);
+    }
+
+    pub(super) fn accepted(
+        &mut self,
+        now: Time,
+        agreement: &Signed<Agreement>,
+        granted: u64,
+        bid: Span,
+    ) {
+        self.expected = 0;
+        self.offer = Backoff::at_once(now + RENEWAL, PATIENCE);
+        match &mut self.deal {
+            Some(deal) if deal.agreement.id == agreement.id => deal.bid = bid,
+            // An answer that comes late must not displace a newer agreement.
+            Some(deal) if deal.agreement.id > agreement.id => {}
+            deal => {
+                *deal = Some(Deal { agreement: agreement.clone(), bid, granted, described: None })
+            }
+        }
+    }
+
+    /// Grants the queue's oldest tasks, as far as the credit goes.
+    pub(super) fn spend(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        credit: u64,
+    ) -> Vec<Granted> {
+        let (mut grants, site) = (Vec::new(), self.advert.site());
+        let Some(deal) = &mut self.deal else { return grants };
+        let mut unspent = credit.saturating_sub(deal.granted).min(MAX_BURST);
+        while unspent > 0
+            && let Some(granted) =
+                kernel.grant(cx, &deal.agreement, self.advert.name(), unspent as usize)
+        {
+            debug!(job = %granted.job, peer = %site.tag(), tasks = granted.attempts.len(), "granted");
+            unspent -= granted.attempts.len() as u64;
+            deal.granted += granted.attempts.len() as u64;
+            let is_new = deal.described.replace(granted.job) != Some(granted.job);
+            let grant = Grant {
+                queue: deal.agreement.queue,
+                agreement: deal.agreement.id,
+                granted: deal.granted,
+                backlog: kernel.backlog(cx.now, &deal.agreement.needs),
+                step: is_new.then(|| granted.step.clone()),
+            };
+            cx.order(site, granted.job, granted.attempts.clone(), Order::Grant(grant));
+            self.offer = Backoff::at_once(cx.now + RENEWAL, PATIENCE);
+            grants.push(granted);
+        }
+        if !grants.is_empty() && !cx.is_up(site) {
+            // The Nest has dropped it since the offer, and would have to seek it to watch it.
+            cx.store.set::<Hints>(site, self.advert.clone());
+        }
+        grants
+    }
+}
