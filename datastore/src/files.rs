@@ -34,6 +34,21 @@ impl FileStore {
         fs::metadata(self.path(shelf, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
     }
 
+    /// Reads some content through, to be sure of it. If it is damaged, it is taken out.
+    pub fn verify(&self, shelf: HomeTag, blob: Blob) -> io::Result<()> {
+        let hash = Hash(
+            blake3::Hasher::new().update_reader(self.read(shelf, blob, 0)?)?.finalize().into(),
+        );
+        if hash != blob.hash {
+            fs::remove_file(self.path(shelf, blob.hash))?;
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "its content has changed on disk",
+            ));
+        }
+        Ok(())
+    }
+
     /// Opens some content, and skips `offset` bytes.
     pub fn read(&self, shelf: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
         let mut file = File::open(self.path(shelf, blob.hash))?;
@@ -95,7 +110,7 @@ impl Incoming {
     pub fn finish(self) -> io::Result<Blob> {
         let blob = self.blob();
         let shelf = self.store.shelf(self.shelf);
-        if !self.store.contains(self.shelf, blob) {
+        if self.store.verify(self.shelf, blob).is_err() {
             self.file.sync_data()?;
             make_directory(&shelf)?;
             self.path.persist(self.store.path(self.shelf, blob.hash))?;
@@ -135,6 +150,20 @@ mod tests {
         assert_eq!(io::read_to_string(store.read(OURS, blob, 5).unwrap()).unwrap(), "bytes");
         assert!(store.contains(OURS, blob));
         assert!(!store.contains(THEIRS, blob));
+    }
+
+    #[test]
+    fn a_damaged_file_is_noticed_and_mended_by_the_next_copy() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = FileStore::open(directory.path()).unwrap();
+        let blob = store.add(OURS, &b"some bytes"[..]).unwrap();
+        let damage = || fs::write(store.path(OURS, blob.hash), "same bytes").unwrap();
+
+        damage();
+        store.add(OURS, &b"some bytes"[..]).unwrap();
+        store.verify(OURS, blob).unwrap();
+        damage();
+        assert!(store.verify(OURS, blob).is_err() && !store.contains(OURS, blob));
     }
 
     #[test]

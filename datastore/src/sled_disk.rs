@@ -1,6 +1,7 @@
 //! The disk on sled, with the workarounds that make sled 0.34 survive a power cut.
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{PoisonError, RwLock};
 
@@ -23,6 +24,10 @@ pub struct SledDisk {
     db: sled::Db,
     /// Sled's `flush` does not sync its data file, so we hold that open and sync it ourselves.
     data_file: File,
+    /// Holds the number of commits, outside the database. Sled takes a damaged log to end where the
+    /// damage begins, and says nothing; a node that went on would use job ids a second time. This
+    /// is written after each commit and never synced, so it can lag, but never lead.
+    witness: File,
     /// Keeps a reader from seeing the chunks of two different values.
     applying: RwLock<()>,
 }
@@ -37,7 +42,7 @@ impl From<sled::Error> for StoreError {
 }
 
 impl SledDisk {
-    /// Opens the database in this directory, or makes it.
+    /// Opens the database in this directory, or makes it. Its witness lies beside the directory.
     pub fn open(directory: &Path) -> Result<Self, StoreError> {
         let db = sled::Config::new()
             .path(directory)
@@ -52,7 +57,35 @@ impl SledDisk {
         }
         File::open(directory)?.sync_all()?;
         File::open(directory.join(".."))?.sync_all()?;
-        Ok(Self { db, data_file, applying: RwLock::new(()) })
+        let witness = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(directory.with_extension("commits"))?;
+        let disk = Self { db, data_file, witness, applying: RwLock::new(()) };
+        disk.check_witness()?;
+        Ok(disk)
+    }
+
+    fn check_witness(&self) -> Result<(), StoreError> {
+        let mut witnessed = [0; 8];
+        self.witness.read_at(&mut witnessed, 0)?;
+        let (found, made) = (self.commits()?, u64::from_be_bytes(witnessed));
+        if found < made {
+            return Err(StoreError::Damaged(format!(
+                "it holds only {found} of the {made} commits that were made"
+            )));
+        }
+        Ok(())
+    }
+
+    fn commits(&self) -> Result<u64, StoreError> {
+        Ok(self
+            .db
+            .get([TableId::Commits as u8])?
+            .and_then(|row| u64::read(&mut &row[..]))
+            .unwrap_or(0))
     }
 
     fn assemble(&self, key: &[u8], row: &[u8]) -> Result<Vec<u8>, StoreError> {
@@ -117,6 +150,8 @@ impl Disk for SledDisk {
 
     fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
         let mut staged = sled::Batch::default();
+        let commits = (self.commits()? + 1).to_be_bytes();
+        staged.insert(&[TableId::Commits as u8], &commits);
         for (key, value) in batch.writes.iter() {
             self.stage(key, value.as_deref(), &mut staged)?;
         }
@@ -125,6 +160,7 @@ impl Disk for SledDisk {
             self.db.apply_batch(staged)?;
         }
         self.db.flush()?;
-        Ok(self.data_file.sync_data()?)
+        self.data_file.sync_data()?;
+        Ok(self.witness.write_all_at(&commits, 0)?)
     }
 }

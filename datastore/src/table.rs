@@ -48,6 +48,8 @@ pub enum TableId {
     Admitted = 9,
     /// How many jobs this node has accepted.
     JobCount = 10,
+    /// How many commits a sled database has had.
+    Commits = 254,
     /// The later chunks of values that are too long for one sled row.
     Chunks = 255,
 }

@@ -18,8 +18,8 @@ use smartgrid_interface::cli::{self, Exit, Failure};
 #[derive(Debug, Parser)]
 #[command(name = "smartgrid", version, after_help = "New here? Try `smartgrid demo`.")]
 struct Arguments {
-    /// The node's directory [default: ~/.local/share/smartgrid]
-    #[arg(long, global = true, env = "SMARTGRID_DIR", help_heading = "Global options")]
+    /// The node's directory [default: $SMARTGRID_DIR, else ~/.local/share/smartgrid]
+    #[arg(long, global = true, help_heading = "Global options")]
     dir: Option<PathBuf>,
     /// Print results, and a node's log, as JSON
     #[arg(long, global = true, help_heading = "Global options")]
@@ -69,8 +69,11 @@ fn node_dir(named: Option<PathBuf>) -> Result<NodeDir, Failure> {
             env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("smartgrid"))
     };
-    let path = named.or_else(default).ok_or_else(|| {
-        Failure::bad_input("HOME is not set").hint("name the node's directory with --dir")
-    })?;
+    let path = named
+        .or_else(|| env::var_os("SMARTGRID_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from))
+        .or_else(default)
+        .ok_or_else(|| {
+            Failure::bad_input("HOME is not set").hint("name the node's directory with --dir")
+        })?;
     NodeDir::new(&path).map_err(|error| Failure::file("use the directory", &path, error))
 }

@@ -26,6 +26,9 @@ pub mod limits {
     pub const RETRIES: u32 = 1_000;
 }
 
+const RESERVED_VARIABLES: [&str; 4] =
+    ["SMARTGRID_JOB", "SMARTGRID_TASK", "SMARTGRID_SITE", "SMARTGRID_CORES"];
+
 /// What a user submits.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -76,6 +79,8 @@ pub enum InvalidJob {
     Nul,
     #[error("{0:?} cannot be the name of an environment variable")]
     VariableName(String),
+    #[error("{0} is set by the site, and a job cannot change it")]
+    ReservedVariable(String),
     #[error("a task needs at least one core")]
     NoCores,
     #[error("a time limit of zero would stop the task as it starts; leave it out for no limit")]
@@ -160,6 +165,10 @@ impl Step {
         }
         if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
             return Err(InvalidJob::VariableName(name.clone()));
+        }
+        if let Some(name) = self.env.keys().find(|name| RESERVED_VARIABLES.contains(&name.as_str()))
+        {
+            return Err(InvalidJob::ReservedVariable(name.clone()));
         }
         let variables: Vec<String> =
             self.env.iter().map(|(name, value)| format!("{name}={value}")).collect();

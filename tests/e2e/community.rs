@@ -132,6 +132,7 @@ fn the_log_can_be_json_and_names_the_job_and_the_peer() {
     let _site = home.admit("site", &["--cores", "1"]);
     let job = home.submit(&["--wait", "--", "true"]);
 
+    eventually("the log has caught up", || home.log().contains("job ended"));
     let lines: Vec<serde_json::Value> =
         home.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let granted = lines.iter().find(|line| line["message"] == "granted").unwrap();

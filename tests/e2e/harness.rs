@@ -261,6 +261,10 @@ impl Node {
         self.daemon = Some(daemon);
     }
 
+    pub(crate) fn daemon(&mut self) -> &mut Child {
+        self.daemon.as_mut().expect("it runs")
+    }
+
     /// Ends the daemon with a signal, and returns its exit code.
     pub(crate) fn stop(&mut self, with: Signal) -> Option<i32> {
         let mut daemon = self.daemon.take().expect("it runs");
@@ -272,8 +276,9 @@ impl Node {
 
     /// Ends the daemon, the runner and every task.
     pub(crate) fn power_off(&mut self) {
-        if self.daemon.is_some() {
-            self.stop(Signal::KILL);
+        if let Some(mut daemon) = self.daemon.take() {
+            daemon.kill().unwrap();
+            daemon.wait().unwrap();
         }
         if self.dir().exists() {
             smartgrid_backends::stop_runner(&NodeDir::new(&self.dir()).unwrap()).unwrap();
@@ -287,6 +292,7 @@ impl Drop for Node {
             eprintln!("---- the log of {} ----\n{}", self.name, self.log());
         }
         self.power_off();
+        assert!(std::thread::panicking() || !self.log().contains("panicked"), "{}", self.log());
     }
 }
 

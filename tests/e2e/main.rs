@@ -3,6 +3,7 @@
 mod access;
 mod bad_input;
 mod community;
+mod damage;
 mod demo;
 mod files;
 mod harness;

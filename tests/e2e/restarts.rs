@@ -1,6 +1,8 @@
 //! Nodes that are killed, and what they had promised.
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 use rustix::process::Signal;
 
@@ -64,6 +66,26 @@ fn a_task_that_ends_while_both_daemons_are_down_brings_its_files_home_later() {
         std::fs::read_to_string(lab.path("work/out")).unwrap(),
         home.run(&["logs", &job]).ok()
     );
+    assert_eq!(lab.board("started").len(), 1);
+}
+
+#[test]
+fn run_sees_a_restart_of_its_node_through_and_prints_each_byte_once() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([1]);
+    let script = format!("echo early; {}", lab.gated("echo late"));
+    let mut run =
+        home.command(&["run", "--", "sh", "-c", &script]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "early");
+
+    // Taking the cores away is how an operator drains a site.
+    home.stop(Signal::TERM);
+    home.configure("cores = 1", "cores = 0");
+    home.start();
+    lab.open_gate();
+    assert_eq!(lines.collect::<Vec<_>>(), ["late"]);
+    assert!(run.wait().unwrap().success());
     assert_eq!(lab.board("started").len(), 1);
 }
 

@@ -27,7 +27,7 @@ macro_rules! on_both_disks {
             $(#[test]
             fn $test() {
                 let directory = tempfile::tempdir().unwrap();
-                contract::$test(Arc::new(SledDisk::open(directory.path()).unwrap()) as Arc<dyn Disk>);
+                contract::$test(Arc::new(SledDisk::open(&directory.path().join("store")).unwrap()) as Arc<dyn Disk>);
             })+
         }
 

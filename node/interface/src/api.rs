@@ -39,6 +39,8 @@ pub enum Code {
     HomeUnreachable,
     /// Likewise: the node is stopping, or is at a limit.
     Unavailable,
+    /// A stored file is missing or has changed.
+    Damaged,
     #[serde(other)]
     Internal,
 }
@@ -181,6 +183,10 @@ pub struct FailureNote {
 pub enum LogFrame {
     Stdout = 1,
     Stderr = 2,
-    /// A line from the node itself, such as that a task has started over.
+    /// A line from the node itself.
     Note = 3,
+    /// Whose output follows, from its first byte: an [`Attempt`](smartgrid_proto::Attempt) in JSON.
+    Attempt = 4,
+    /// Why the stream ends early: a [`Problem`] in JSON.
+    Problem = 5,
 }

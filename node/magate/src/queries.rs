@@ -31,6 +31,8 @@ pub enum Holdup {
     Starting,
     /// It has ended, and its output is on its way home.
     Collecting,
+    /// It has ended, but its output did not get home, for this reason. That is tried again.
+    Uncollected(String),
     /// The site is silent. After the grace period, the task is issued again or lost.
     Silent,
     /// The site stayed silent, and the task has been issued again.
@@ -103,15 +105,10 @@ impl MaGate {
             let holdup = match open.phase {
                 Phase::Abandoned => Holdup::Abandoned,
                 _ if !is_up(open.site) => Holdup::Silent,
-                _ if self
-                    .parts
-                    .supervisor
-                    .is_collecting(AttemptId { job: job.status.id, attempt }) =>
-                {
-                    Holdup::Collecting
-                }
                 Phase::Granted => Holdup::Starting,
-                Phase::Started => return None,
+                Phase::Started => {
+                    self.parts.supervisor.holdup(AttemptId { job: job.status.id, attempt })?
+                }
             };
             Some((attempt.task, open.site, holdup))
         });

@@ -1,6 +1,7 @@
 //! File transfer, on streams of its own so that it never delays a control message.
 
 use std::io::{self, Write};
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -8,6 +9,7 @@ use smartgrid_datastore::{FileStore, Incoming};
 use smartgrid_proto::wire::v1::{Protocol, Pull, PullAnswer, Source};
 use smartgrid_proto::{AttemptId, Blob, JobId, SiteId};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, Take};
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
@@ -24,8 +26,9 @@ const PAUSES: [Duration; 4] = [
     Duration::from_secs(3),
     Duration::from_secs(10),
 ];
-/// So many files of one job move at once.
+/// So many files of one job move at once, and so many from one site.
 const PARALLEL: usize = 8;
+const PER_SITE: usize = 16;
 /// The most bytes of a running task's log that come at once.
 const MAX_LOG_PIECE: u64 = 4 << 20;
 
@@ -73,8 +76,12 @@ impl Network {
         job: JobId,
         blob: Blob,
     ) -> Result<(), PullError> {
-        let _turn = self.0.pulls.acquire().await;
-        if files.contains(job.home, blob) {
+        let turns = self.turns_at(from);
+        let _turn = turns.acquire().await;
+        let cache = files.clone();
+        if files.contains(job.home, blob)
+            && on_disk(move || cache.verify(job.home, blob)).await.is_ok()
+        {
             return Ok(());
         }
         let mut incoming = files.receive(job.home).map_err(PullError::Disk)?;
@@ -107,6 +114,13 @@ impl Network {
             return Err(PullError::Unavailable);
         }
         on_disk(|| incoming.finish().map(drop)).await
+    }
+
+    /// Each site has turns of its own, so that one that stalls holds up no other's files.
+    fn turns_at(&self, site: SiteId) -> Arc<Semaphore> {
+        let mut all = self.0.pulls.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|_, turns| Arc::strong_count(turns) > 1);
+        Arc::clone(all.entry(site).or_insert_with(|| Semaphore::new(PER_SITE).into()))
     }
 
     /// Some of what an attempt that runs at another site has written from `offset` on.
@@ -181,8 +195,10 @@ impl PullRequest {
     /// Sends `length` bytes.
     pub async fn grant(mut self, length: u64, bytes: impl AsyncRead + Unpin) -> io::Result<()> {
         frame::write(&mut self.stream, &PullAnswer::Follows(length)).await?;
-        let mut bytes =
-            tokio::io::BufReader::with_capacity(PIECE.min(length) as usize, bytes.take(length));
+        let mut bytes = tokio::io::BufReader::with_capacity(
+            length.clamp(1, PIECE) as usize,
+            bytes.take(length),
+        );
         tokio::io::copy_buf(&mut bytes, &mut self.stream).await?;
         self.stream.shutdown().await
     }

@@ -2,6 +2,8 @@
 //!
 //! Two nodes that dial each other at once get two links. Each reads from both and writes to its
 //! first, so the order holds without their having to agree on one.
+//!
+//! An idle link is closed by a goodbye from each end. Then nothing is lost, and nobody is told.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,10 +14,10 @@ use futures::future::BoxFuture;
 use libp2p::PeerId;
 use libp2p::multiaddr::Protocol::P2p;
 use smartgrid_proto::codec::MAX_ENCODED;
-use smartgrid_proto::wire::v1::{Hello, Message, Protocol};
+use smartgrid_proto::wire::v1::{ControlFrame, Hello, Message, Protocol};
 use smartgrid_proto::{SiteId, Untrusted};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
@@ -67,7 +69,7 @@ impl Network {
         let (waiter, linked) = oneshot::channel();
         {
             let mut links = self.links();
-            if links.open.contains_key(&site) {
+            if links.is_open(site) {
                 return Ok(());
             }
             self.call(&mut links, site).waiters.push(waiter);
@@ -178,76 +180,106 @@ impl Network {
         site: SiteId,
         stream: Stream,
         queue: mpsc::Sender<Message>,
-        mut queued: mpsc::Receiver<Message>,
+        queued: mpsc::Receiver<Message>,
     ) {
         debug!(peer = %site.tag(), "linked");
         let (reader, writer) = tokio::io::split(stream);
-        let heard = AtomicBool::new(false);
-        let ended = tokio::select! {
-            ended = self.read_all(site, BufReader::new(reader), &heard) => ended,
-            ended = write_all(writer, &mut queued, &heard) => ended,
+        let link = Link {
+            network: &self,
+            site,
+            queue,
+            heard: AtomicBool::new(false),
+            goodbye: Notify::new(),
         };
-        match ended {
-            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
-                warn!(peer = %site.tag(), %cause, "a member sent a bad message")
-            }
-            ended => debug!(peer = %site.tag(), ?ended, "link closed"),
+        let Err(cause) =
+            tokio::try_join!(link.read_all(BufReader::new(reader)), link.write_all(writer, queued))
+        else {
+            return debug!(peer = %site.tag(), "an idle link was closed");
+        };
+        if cause.kind() == io::ErrorKind::InvalidData {
+            warn!(peer = %site.tag(), %cause, "a member sent a bad message");
+        } else {
+            debug!(peer = %site.tag(), %cause, "a link broke");
         }
-        if self.links().close(site, &queue) {
+        if self.links().close(site, &link.queue) {
             self.emit(Event::Disconnected(site)).await;
         }
     }
+}
 
-    async fn read_all(
+struct Link<'a> {
+    network: &'a Network,
+    site: SiteId,
+    queue: mpsc::Sender<Message>,
+    /// Whether a message has come since the link last seemed idle.
+    heard: AtomicBool,
+    /// The other end has said goodbye.
+    goodbye: Notify,
+}
+
+impl Link<'_> {
+    async fn read_all(&self, mut reader: impl AsyncRead + Unpin) -> io::Result<()> {
+        while let Some(message) = frame::read::<ControlFrame>(&mut reader, MAX_ENCODED).await? {
+            self.heard.store(true, Ordering::Relaxed);
+            let checked = self.network.book().check(self.site, &message);
+            checked.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
+            self.network.emit(Event::Message { from: self.site, message }).await;
+        }
+        self.goodbye.notify_one();
+        Ok(())
+    }
+
+    async fn write_all(
         &self,
-        from: SiteId,
-        mut reader: impl AsyncRead + Unpin,
-        heard: &AtomicBool,
+        mut writer: impl AsyncWrite + Unpin,
+        mut queued: mpsc::Receiver<Message>,
     ) -> io::Result<()> {
         loop {
-            let message: Message = frame::read(&mut reader, MAX_ENCODED).await?;
-            heard.store(true, Ordering::Relaxed);
-            self.book()
-                .check(from, &message)
-                .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
-            self.emit(Event::Message { from, message }).await;
+            let mut next: ControlFrame = tokio::select! {
+                message = queued.recv() => message,
+                () = self.until_unwanted(), if !queued.is_closed() => {
+                    // What is queued still goes out; later messages make a new link.
+                    self.network.links().close(self.site, &self.queue);
+                    queued.close();
+                    continue;
+                }
+            };
+            let mut buffer = Vec::new();
+            frame::append(&mut buffer, &next);
+            while buffer.len() < WRITE_BYTES
+                && let Ok(message) = queued.try_recv()
+            {
+                next = Some(message);
+                frame::append(&mut buffer, &next);
+            }
+            writer.write_all(&buffer).await?;
+            writer.flush().await?;
+            if next.is_none() {
+                return writer.shutdown().await;
+            }
         }
+    }
+
+    async fn until_unwanted(&self) {
+        while timeout(IDLE_TIMEOUT, self.goodbye.notified()).await.is_err()
+            && self.heard.swap(false, Ordering::Relaxed)
+        {}
     }
 }
 
 impl Links {
-    /// Forgets a link, and says whether it was the one that this node wrote to.
+    pub(crate) fn is_open(&self, site: SiteId) -> bool {
+        self.open.contains_key(&site)
+    }
+
+    /// Forgets a link, and says whether this node may have written to it.
     fn close(&mut self, site: SiteId, queue: &mpsc::Sender<Message>) -> bool {
-        let Some(open) = self.open.get_mut(&site) else { return false };
-        let was_first = open[0].same_channel(queue);
+        let Some(open) = self.open.get_mut(&site) else { return true };
+        let was_spare = open[1..].iter().any(|other| other.same_channel(queue));
         open.retain(|other| !other.same_channel(queue));
         if open.is_empty() {
             self.open.remove(&site);
         }
-        was_first
-    }
-}
-
-/// Writes messages until the link fails or falls idle.
-async fn write_all(
-    mut writer: impl AsyncWrite + Unpin,
-    queued: &mut mpsc::Receiver<Message>,
-    heard: &AtomicBool,
-) -> io::Result<()> {
-    loop {
-        let message = match timeout(IDLE_TIMEOUT, queued.recv()).await {
-            Ok(Some(message)) => message,
-            Err(_) if heard.swap(false, Ordering::Relaxed) => continue,
-            _ => return Ok(()),
-        };
-        let mut buffer = Vec::new();
-        frame::append(&mut buffer, &message);
-        while buffer.len() < WRITE_BYTES
-            && let Ok(message) = queued.try_recv()
-        {
-            frame::append(&mut buffer, &message);
-        }
-        writer.write_all(&buffer).await?;
-        writer.flush().await?;
+        !was_spare
     }
 }

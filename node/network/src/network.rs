@@ -1,5 +1,6 @@
 //! The network as the rest of the node sees it.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,8 +26,6 @@ use crate::{JoinCall, ListenError, PullRequest, Stream};
 pub(crate) const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 /// While so many events wait, no more is read from any peer.
 const MAX_EVENTS: usize = 1024;
-/// The most files that are pulled at once.
-const MAX_PULLS: usize = 32;
 
 /// Who a node is, and how it takes part.
 #[derive(Debug, Clone)]
@@ -96,7 +95,7 @@ pub(crate) struct Inner {
     pub(crate) bound: Vec<SocketAddr>,
     pub(crate) switchboard: Switchboard,
     pub(crate) members: Members,
-    pub(crate) pulls: Semaphore,
+    pub(crate) pulls: Mutex<HashMap<SiteId, Arc<Semaphore>>>,
     events: mpsc::Sender<Event>,
     book: Mutex<Book>,
     links: Mutex<Links>,
@@ -120,7 +119,7 @@ impl Network {
             bound,
             switchboard,
             members,
-            pulls: Semaphore::new(MAX_PULLS),
+            pulls: Mutex::default(),
             events,
             links: Mutex::default(),
         }));

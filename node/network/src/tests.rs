@@ -75,6 +75,22 @@ async fn two_nodes_that_dial_each_other_at_once_keep_their_messages_in_order() {
 }
 
 #[tokio::test]
+async fn an_idle_link_closes_without_alarm_and_the_next_message_makes_another() {
+    let [mut a, mut b] = pair().await;
+    a.network.send(b.id, numbered(0));
+    b.next().await;
+    tokio::time::pause();
+    while a.network.links().is_open(b.id) || b.network.links().is_open(a.id) {
+        tokio::time::advance(Duration::from_millis(100)).await;
+    }
+    tokio::time::resume();
+
+    a.network.send(b.id, numbered(1));
+    assert!(matches!(b.next().await, Event::Message { message, .. } if message == numbered(1)));
+    assert!(a.events.try_recv().is_err());
+}
+
+#[tokio::test]
 async fn a_message_that_cannot_be_delivered_is_reported() {
     let [mut a, _] = pair().await;
     let unknown = SiteId(Keypair::from_seed([9; 32]).public());

@@ -7,11 +7,14 @@ mod site;
 
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::Args;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Event as RunnerEvent, Local};
-use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, Writer};
+use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, StoreError, Writer};
 use smartgrid_interface::cli::{Exit, Failure, interruption};
 use smartgrid_interface::{Api, Handle, Node, random};
 use smartgrid_magate::MaGate;
@@ -20,7 +23,7 @@ use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot};
-use tracing::info;
+use tracing::{info, warn};
 
 use self::event_loop::{EventLoop, Inputs};
 use self::requests::Services;
@@ -41,13 +44,14 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
     let config = Config::load(&dir)?;
-    let _lock = lock(&dir)?;
+    let lock = lock(&dir)?;
     let Identity { key, credentials, token } = Identity::load(&dir)?;
-    logging::start(
+    let _log = logging::start(
         options.log_level.unwrap_or(config.log.level),
         if json { LogFormat::Json } else { config.log.format },
     );
 
+    let most_clients = make_room_for_files() / 4;
     let listen = config.network.listen.0.clone();
     let settings = smartgrid_network::Settings {
         key: key.clone(),
@@ -61,7 +65,7 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
     let broken = |error: &dyn std::fmt::Display| {
         Failure::new(Exit::Failed, format!("{}: {error}", dir.path().display()))
     };
-    let disk = Arc::new(SledDisk::open(&dir.store()).map_err(|error| broken(&error))?);
+    let disk = Arc::new(SledDisk::open(&dir.store()).map_err(|error| match error { StoreError::Damaged(_) => broken(&error).hint("put back an undamaged store/ that is as new, or make a new node; going on would reuse job ids"), _ => broken(&error) })?);
     let mut store = Store::open(disk.clone()).map_err(|error| broken(&error))?;
     let files = FileStore::open(&dir.files()).map_err(|error| broken(&error))?;
     let (runner, inventory, from_runner) = attach(site.runner, &files).await?;
@@ -88,13 +92,15 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
         runner: runner.clone(),
     };
     let api = Api::new(node);
-    tokio::spawn(api.clone().serve_operator(bind_api(&dir).map_err(|error| broken(&error))?));
+    tokio::spawn(
+        api.clone().serve_operator(bind_api(&dir).map_err(|error| broken(&error))?, most_clients),
+    );
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), "node started");
 
     let services = Services { api, handle, network, files, runner };
     let inputs = Inputs { from_network, from_runner, calls, committed };
     let stopped = EventLoop::new(store, magate, nest, writer, services)
-        .run(inputs, told_to_stop(options.lifeline))
+        .run(inputs, told_to_stop(&lock, options.lifeline))
         .await;
     dir.api_socket().and_then(fs::remove_file).ok();
     stopped.map_err(|error| {
@@ -156,7 +162,25 @@ fn bind_api(dir: &NodeDir) -> io::Result<UnixListener> {
     UnixListener::bind(&socket)
 }
 
-async fn told_to_stop(lifeline: bool) {
+/// Raises the limit of open files, which is often too low for a server, and returns it.
+fn make_room_for_files() -> usize {
+    const ENOUGH: u64 = 65_536;
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(ENOUGH, |most| most.min(ENOUGH));
+    if limit.current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+    }
+    wanted as usize
+}
+
+async fn until_deleted(lock: &File) {
+    while lock.metadata().is_ok_and(|file| file.nlink() > 0) {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+    }
+    warn!("the node's directory has been deleted");
+}
+
+async fn told_to_stop(lock: &File, lifeline: bool) {
     let (holds, cut) = oneshot::channel::<()>();
     if lifeline {
         std::thread::spawn(move || {
@@ -165,7 +189,8 @@ async fn told_to_stop(lifeline: bool) {
         });
     }
     tokio::select! {
-        _ = interruption() => {}
-        _ = cut, if lifeline => {}
-    }
+           _ = interruption() => {}
+           _ = cut, if lifeline => {}
+    () = until_deleted(lock) => {}
+       }
 }

@@ -23,7 +23,7 @@ pub(crate) const UNCONFINED: &str =
 pub(super) struct Site {
     pub(super) magate: smartgrid_magate::Settings,
     pub(super) nest: smartgrid_nest::Settings,
-    /// `None` at a site without cores.
+    /// `None` at a site without cores or tasks.
     pub(super) runner: Option<smartgrid_backends::Settings>,
 }
 
@@ -42,7 +42,9 @@ impl Site {
         let default_scratch = || std::env::temp_dir().join(format!("smartgrid-{}", own.site.tag()));
         let scratch = config.tasks.scratch.clone().map_or_else(default_scratch, |path| path.0);
         let (capacity, gpus) = resources(config, Hardware::detect(&scratch));
-        let runner = (capacity.cores > 0).then(|| smartgrid_backends::Settings {
+        // A site whose cores have been taken away still has to see its running tasks out.
+        let has_runner = dir.runner_socket().is_ok_and(|socket| socket.as_ref().exists());
+        let runner = (capacity.cores > 0 || has_runner).then(|| smartgrid_backends::Settings {
             dir: dir.clone(),
             site: own.name.clone(),
             scratch,

@@ -4,9 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
-use smartgrid_interface::api::{JobState, JobView, LogFrame, SubmitRequest, TaskView};
-use smartgrid_interface::cli::{Client, Failure, JobRef, Table, read_logs};
-use smartgrid_proto::{Entry, EntryKind, Job, Step};
+use smartgrid_interface::api::{JobState, JobView, SubmitRequest, TaskView};
+use smartgrid_interface::cli::{Client, Failure, Table, copy_logs};
+use smartgrid_proto::{Entry, EntryKind, Job, Step, TaskIndex};
 
 /// The last site's label.
 pub(super) const LABEL: (&str, &str) = ("licence", "sorter");
@@ -88,17 +88,14 @@ impl Example {
         let job = Job { name: Some(self.title.into()), step };
         let id =
             client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id;
-        let job = client.wait(JobRef::Id(id), Some(PATIENCE)).await?;
+        let job = client.wait(id, Some(PATIENCE)).await?;
 
-        let tasks = client.tasks(id).await?;
+        let tasks = client.tasks(id, TaskIndex(0)).await?;
         let mut outputs = Vec::new();
         for task in &tasks {
             let mut output = Vec::new();
-            let keep = |kind: LogFrame, bytes: &[u8]| {
-                output.extend(bytes.iter().filter(|_| kind != LogFrame::Note));
-                Ok(())
-            };
-            read_logs(client, JobRef::Id(id), Some(task.index), false, keep).await?;
+            copy_logs(client, id, Some(task.index), false, [&mut output, &mut tokio::io::stderr()])
+                .await?;
             outputs.push(String::from_utf8_lossy(&output).trim().to_owned());
         }
         Ok(Report {

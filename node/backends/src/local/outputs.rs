@@ -72,7 +72,7 @@ impl Collector<'_> {
 
     fn outputs(&mut self, work: &Path, declared: &[RelPath]) -> io::Result<Vec<Entry>> {
         let mut walk = Walk { work, found: BTreeMap::new(), complaint: None };
-        self.places.account.visit(|| declared.iter().for_each(|output| walk.add(output)));
+        self.places.account.visit(|| declared.iter().try_for_each(|output| walk.add(output)))?;
         self.complaint = walk.complaint;
 
         let (mut entries, mut encoded) = (Vec::new(), 0);
@@ -83,6 +83,7 @@ impl Collector<'_> {
                     executable: file.metadata()?.permissions().mode() & 0o100 != 0,
                     blob: self.places.files.add(self.shelf, file)?,
                 },
+                Some(Err(error)) if is_the_sites(&error) => return Err(error),
                 Some(Err(error)) => {
                     self.complaint
                         .get_or_insert(format!("its output {path} cannot be read: {error}"));
@@ -114,13 +115,26 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn add(&mut self, output: &RelPath) {
+    fn add(&mut self, output: &RelPath) -> io::Result<()> {
         let mut pending = vec![output.clone()];
         while let Some(path) = pending.pop() {
             if self.found.contains_key(&path) {
                 continue;
             }
-            if let Err(fault) = self.visit(&path, &mut pending) {
+            let fault = match self.visit(&path, &mut pending) {
+                Ok(fault) => fault,
+                Err(error) if is_the_sites(&error) => return Err(error),
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    ) =>
+                {
+                    Some("is missing".into())
+                }
+                Err(error) => Some(format!("cannot be read: {error}")),
+            };
+            if let Some(fault) = fault {
                 self.complaint.get_or_insert(format!("its output {path} {fault}"));
             }
             if self.found.len() + pending.len() > limits::ENTRIES {
@@ -130,41 +144,49 @@ impl Walk<'_> {
                      pack them with tar",
                     limits::ENTRIES
                 ));
-                return;
+                break;
             }
         }
+        Ok(())
     }
 
-    fn visit(&mut self, path: &RelPath, pending: &mut Vec<RelPath>) -> Result<(), String> {
-        let unreadable = |error: io::Error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "is missing".to_owned(),
-            _ => format!("cannot be read: {error}"),
-        };
+    /// Returns what is wrong with the output, if anything.
+    fn visit(&mut self, path: &RelPath, pending: &mut Vec<RelPath>) -> io::Result<Option<String>> {
         let place = self.work.join(path);
-        let real = fs::canonicalize(&place).map_err(unreadable)?;
+        let real = fs::canonicalize(&place)?;
         if !real.starts_with(self.work) {
-            return Err("leads through a symbolic link out of the task's directory".into());
+            return Ok(Some("leads through a symbolic link out of the task's directory".into()));
         }
-        let kind = fs::metadata(&real).map_err(unreadable)?.file_type();
+        let kind = fs::metadata(&real)?.file_type();
         if kind.is_file() {
             self.found.insert(path.clone(), Some(real));
-            return Ok(());
+            return Ok(None);
         }
         if !kind.is_dir() {
-            return Err("is neither a file nor a directory".into());
+            return Ok(Some("is neither a file nor a directory".into()));
         }
         if place.is_symlink() && place.parent().is_some_and(|it| it.starts_with(&real)) {
-            return Err("is a symbolic link to a directory that holds it".into());
+            return Ok(Some("is a symbolic link to a directory that holds it".into()));
         }
         self.found.insert(path.clone(), None);
-        let mut fault = Ok(());
-        for entry in fs::read_dir(&real).map_err(unreadable)?.take(limits::ENTRIES) {
-            let name = entry.map_err(unreadable)?.file_name();
+        let mut fault = None;
+        for entry in fs::read_dir(&real)?.take(limits::ENTRIES) {
+            let name = entry?.file_name();
             match name.to_str().and_then(|name| format!("{path}/{name}").parse().ok()) {
                 Some(child) => pending.push(child),
-                None => fault = Err(format!("holds {name:?}, whose path is too long or not UTF-8")),
+                None => {
+                    fault = Some(format!("holds {name:?}, whose path is too long or not UTF-8"))
+                }
             }
         }
-        fault
+        Ok(fault)
     }
+}
+
+/// Whether an error says that the machine is short of something or broken, whatever the file.
+fn is_the_sites(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EIO | libc::ESTALE)
+    )
 }

@@ -39,7 +39,8 @@ pub(super) async fn wait(
     };
     let patience = timeout.map_or(Duration::MAX, |timeout| timeout.duration() + SLACK);
     let waited =
-        tokio::time::timeout(patience, client.wait(job, timeout.map(Span::duration))).await;
+        async { client.wait(client.status(job).await?.id, timeout.map(Span::duration)).await };
+    let waited = tokio::time::timeout(patience, waited).await;
     let status = waited.map_err(|_| timed_out(format!("there is no word of job {job}")))??;
     if json {
         print_json(&status)?;
@@ -63,7 +64,7 @@ pub(super) async fn judge(client: &Client, status: &JobView) -> Result<(), Failu
 
 pub(super) async fn cancel(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
     let id = client.cancel(job).await?.id;
-    let status = client.wait(JobRef::Id(id), Some(STOPPING)).await?;
+    let status = client.wait(id, Some(STOPPING)).await?;
     match status.state {
         JobState::Cancelled if status.ended => note(format!("job {id} cancelled")),
         JobState::Cancelled => {

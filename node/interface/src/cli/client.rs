@@ -17,7 +17,7 @@ use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
 use tokio::io::AsyncRead;
 use tokio::net::UnixStream;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{Exit, Failure, user};
@@ -26,6 +26,11 @@ use crate::api::{
     Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
 };
 use crate::read_token;
+
+/// A node that does not listen is given so long, as it may have been started just now.
+const STARTING: Duration = Duration::from_secs(1);
+/// A command that is under way bears with an outage of so long.
+const OUTAGE: Duration = Duration::from_secs(20);
 
 /// A job as a user names it.
 #[derive(Debug, Clone, Copy)]
@@ -123,43 +128,28 @@ impl Client {
         self.fetch(self.about(job, "", Right::Read).await?, Body::empty()).await
     }
 
-    /// How a job stands once it has ended, or once the timeout has passed.
-    pub async fn wait(
-        &self,
-        mut job: JobRef,
-        timeout: Option<Duration>,
-    ) -> Result<JobView, Failure> {
-        let began = Instant::now();
+    /// How a job stands once it has ended, or once the timeout has passed. It bears with a
+    /// restart of the node or of the job's home.
+    pub async fn wait(&self, job: JobId, timeout: Option<Duration>) -> Result<JobView, Failure> {
+        let (began, mut patience) = (Instant::now(), Patience::default());
         loop {
             let left = timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
             let wait = left.map_or(MAX_WAIT, Span::from).min(MAX_WAIT);
             let route = format!("?wait={}ms", wait.duration().as_millis());
-            let status: JobView =
-                self.fetch(self.about(job, &route, Right::Read).await?, Body::empty()).await?;
-            if status.ended || wait < MAX_WAIT {
-                return Ok(status);
+            let request = self.about(JobRef::Id(job), &route, Right::Read).await?;
+            match self.fetch::<JobView>(request, Body::empty()).await {
+                Ok(status) if status.ended || wait < MAX_WAIT => return Ok(status),
+                Ok(_) => patience = Patience::default(),
+                Err(failure) => patience.bear(failure).await?,
             }
-            job = JobRef::Id(status.id);
         }
     }
 
-    /// All of a job's tasks.
-    pub async fn tasks(&self, job: JobId) -> Result<Vec<TaskView>, Failure> {
-        let mut tasks: Vec<TaskView> = Vec::new();
-        loop {
-            let route = format!(
-                "/tasks?from={}",
-                tasks.last().map_or(TaskIndex(0), |task| task.index.next())
-            );
-            let page: Vec<TaskView> = self
-                .fetch(self.about(JobRef::Id(job), &route, Right::Read).await?, Body::empty())
-                .await?;
-            let is_last = page.len() < MAX_PAGE;
-            tasks.extend(page);
-            if is_last {
-                return Ok(tasks);
-            }
-        }
+    /// A page of a job's tasks, from an index on. One of fewer than [`MAX_PAGE`] is the last.
+    pub async fn tasks(&self, job: JobId, from: TaskIndex) -> Result<Vec<TaskView>, Failure> {
+        let request =
+            self.about(JobRef::Id(job), &format!("/tasks?from={from}"), Right::Read).await?;
+        self.fetch(request, Body::empty()).await
     }
 
     /// Why a job's tasks wait or failed.
@@ -221,19 +211,31 @@ impl Client {
         read_json(self.send(request, body).await?).await
     }
 
+    async fn connect(&self) -> Result<UnixStream, Failure> {
+        let (place, began) = (self.dir.path().display(), Instant::now());
+        loop {
+            let error = match async { UnixStream::connect(&self.dir.api_socket()?).await }.await {
+                Ok(socket) => return Ok(socket),
+                Err(error) => error,
+            };
+            if began.elapsed() < STARTING {
+                sleep(Duration::from_millis(10)).await;
+            } else if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
+            ) {
+                return Err(Failure::unanswered(format!("the node in {place} is not running"))
+                    .hint("start it with `smartgrid start`"));
+            } else {
+                return Err(Failure::unanswered(format!(
+                    "cannot reach the node in {place}: {error}"
+                )));
+            }
+        }
+    }
+
     async fn send(&self, request: Builder, body: Body) -> Result<Incoming, Failure> {
-        let socket = async { UnixStream::connect(&self.dir.api_socket()?).await }.await.map_err(
-            |error| {
-                let place = self.dir.path().display();
-                match error.kind() {
-                    io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
-                        Failure::unanswered(format!("the node in {place} is not running"))
-                            .hint("start it with `smartgrid start`")
-                    }
-                    _ => Failure::unanswered(format!("cannot reach the node in {place}: {error}")),
-                }
-            },
-        )?;
+        let socket = self.connect().await?;
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(broken)?;
         tokio::spawn(connection);
@@ -246,6 +248,21 @@ impl Client {
         } else {
             Err(read_json::<Problem>(answer.into_body()).await?.into())
         }
+    }
+}
+
+/// Since when a request has gone unanswered.
+#[derive(Default)]
+pub(super) struct Patience(Option<Instant>);
+
+impl Patience {
+    /// Pauses before the request is made again, or gives the failure back.
+    pub(super) async fn bear(&mut self, failure: Failure) -> Result<(), Failure> {
+        if !failure.is_unanswered() || self.0.get_or_insert_with(Instant::now).elapsed() > OUTAGE {
+            return Err(failure);
+        }
+        sleep(Duration::from_millis(200)).await;
+        Ok(())
     }
 }
 

@@ -41,6 +41,14 @@ pub(super) fn from_arguments(
     options: JobOptions,
 ) -> Result<Ready, Failure> {
     let (mut job, base, inputs) = match (files, command.split_first()) {
+        ([], Some((file, _)))
+            if [".toml", ".jsdl", ".xml"].iter().any(|ending| file.ends_with(ending)) =>
+        {
+            let hint = format!("submit it with `smartgrid submit {file}`");
+            return Err(
+                Failure::bad_input(format!("{file} is a job file, not a program")).hint(hint)
+            );
+        }
         ([], Some((executable, arguments))) => {
             let mut job = Job::default();
             (job.step.executable, job.step.arguments) = (executable.clone(), arguments.to_vec());

@@ -82,7 +82,7 @@ impl Failure {
         Self { hint: Some(hint.to_string()), ..self }
     }
 
-    /// Whether the node gave no answer, as opposed to a refusal.
+    /// Whether the node or the job's home gave no answer, as opposed to a refusal.
     pub fn is_unanswered(&self) -> bool {
         self.unanswered
     }
@@ -101,10 +101,11 @@ impl Failure {
 impl From<Problem> for Failure {
     fn from(Problem { code, message, hint }: Problem) -> Self {
         let exit = match code {
+            Code::Damaged => Exit::Failed,
             Code::Invalid | Code::Unauthorized | Code::Forbidden | Code::NotFound => Exit::BadInput,
             Code::HomeUnreachable | Code::Unavailable | Code::Internal => Exit::Unreachable,
         };
-        Self { hint, ..Self::new(exit, message) }
+        Self { hint, unanswered: code == Code::HomeUnreachable, ..Self::new(exit, message) }
     }
 }
 

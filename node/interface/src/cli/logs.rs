@@ -1,52 +1,111 @@
 //! `logs`: each task's standard output and error go to ours, byte for byte.
 
-use std::io;
+use smartgrid_proto::{Attempt, JobId, TaskIndex};
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use smartgrid_proto::TaskIndex;
-use tokio::io::AsyncReadExt;
-
-use super::client::broken;
-use super::output::write_bytes;
+use super::client::{Patience, broken};
+use super::output::unwritable;
 use super::{Client, Failure, JobRef, note};
-use crate::api::LogFrame;
+use crate::api::{LogFrame, Problem};
 
+/// Writes beside the event loop, so that a reader who pauses does not keep signals from it.
 pub(super) async fn print_logs(
     client: &Client,
-    job: JobRef,
+    job: JobId,
     task: Option<TaskIndex>,
     follow: bool,
 ) -> Result<(), Failure> {
-    let print = |kind: LogFrame, bytes: &[u8]| match kind {
-        LogFrame::Stdout => write_bytes(io::stdout(), bytes),
-        LogFrame::Stderr => write_bytes(io::stderr(), bytes),
-        LogFrame::Note => {
-            note(String::from_utf8_lossy(bytes));
-            Ok(())
-        }
-    };
-    read_logs(client, job, task, follow, print).await
+    copy_logs(client, job, task, follow, [&mut io::stdout(), &mut io::stderr()]).await
 }
 
-/// Hands each piece of a job's logs, or of one task's, to `take`.
-pub async fn read_logs(
+/// Copies the standard output and error of a job's tasks, or of one, to two writers. When
+/// following, it takes up again where a restart of the node broke it off.
+pub async fn copy_logs(
     client: &Client,
-    job: JobRef,
+    job: JobId,
     task: Option<TaskIndex>,
     follow: bool,
-    mut take: impl FnMut(LogFrame, &[u8]) -> Result<(), Failure>,
+    to: [&mut (dyn AsyncWrite + Unpin); 2],
 ) -> Result<(), Failure> {
-    let task = task.map(|task| format!("&task={task}")).unwrap_or_default();
-    let mut frames = client.stream(job, &format!("/logs?follow={follow}{task}")).await?;
-    let (mut kind, mut bytes) = ([0], Vec::new());
-    while frames.read(&mut kind).await.map_err(broken)? > 0 {
-        let length = frames.read_u32().await.map_err(broken)?;
-        bytes.clear();
-        (&mut frames).take(length.into()).read_to_end(&mut bytes).await.map_err(broken)?;
-        // A newer node may send kinds that this command does not know.
-        let known = [LogFrame::Stdout, LogFrame::Stderr, LogFrame::Note];
-        if let Some(kind) = known.into_iter().find(|&known| known as u8 == kind[0]) {
-            take(kind, &bytes)?;
+    let mut copy = Copy { to, attempt: None, written: [0; 2], seen: [0; 2] };
+    let mut patience = Patience::default();
+    loop {
+        let which = match (task, copy.attempt) {
+            (Some(task), _) => format!("&task={task}"),
+            (None, attempt) => {
+                attempt.map(|attempt| format!("&from={}", attempt.task)).unwrap_or_default()
+            }
+        };
+        let copied = async {
+            let frames =
+                client.stream(JobRef::Id(job), &format!("/logs?follow={follow}{which}")).await?;
+            patience = Patience::default();
+            copy.run(frames).await
+        };
+        match copied.await {
+            Err(failure) if follow => patience.bear(failure).await?,
+            copied => return copied,
         }
     }
-    Ok(())
+}
+
+struct Copy<'a> {
+    to: [&'a mut (dyn AsyncWrite + Unpin); 2],
+    attempt: Option<Attempt>,
+    /// How much of each of that attempt's logs has been written, and how much this stream brought.
+    written: [usize; 2],
+    seen: [usize; 2],
+}
+
+impl Copy<'_> {
+    async fn run(&mut self, mut frames: impl AsyncRead + Unpin) -> Result<(), Failure> {
+        const KINDS: [LogFrame; 5] = [
+            LogFrame::Stdout,
+            LogFrame::Stderr,
+            LogFrame::Note,
+            LogFrame::Attempt,
+            LogFrame::Problem,
+        ];
+        let (mut kind, mut bytes) = ([0], Vec::new());
+        while frames.read(&mut kind).await.map_err(broken)? > 0 {
+            let length = frames.read_u32().await.map_err(broken)?;
+            bytes.clear();
+            (&mut frames).take(length.into()).read_to_end(&mut bytes).await.map_err(broken)?;
+            match KINDS.into_iter().find(|&known| known as u8 == kind[0]) {
+                Some(LogFrame::Stdout) => self.write(0, &bytes).await?,
+                Some(LogFrame::Stderr) => self.write(1, &bytes).await?,
+                Some(LogFrame::Note) => note(String::from_utf8_lossy(&bytes)),
+                Some(LogFrame::Attempt) => {
+                    self.turn_to(serde_json::from_slice(&bytes).map_err(broken)?)
+                }
+                Some(LogFrame::Problem) => {
+                    return Err(serde_json::from_slice::<Problem>(&bytes).map_err(broken)?.into());
+                }
+                // A newer node may send kinds that this command does not know.
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn turn_to(&mut self, attempt: Attempt) {
+        self.seen = [0; 2];
+        let earlier = self.attempt.replace(attempt).filter(|&earlier| earlier != attempt);
+        if let Some(earlier) = earlier
+            && std::mem::take(&mut self.written) != [0; 2]
+            && earlier.task == attempt.task
+        {
+            note(format!("task {} has started over; its output begins again", attempt.task));
+        }
+    }
+
+    async fn write(&mut self, log: usize, bytes: &[u8]) -> Result<(), Failure> {
+        let new = bytes
+            .get(self.written[log] - self.seen[log].min(self.written[log])..)
+            .unwrap_or_default();
+        self.seen[log] += bytes.len();
+        self.written[log] += new.len();
+        self.to[log].write_all(new).await.map_err(unwritable)?;
+        self.to[log].flush().await.map_err(unwritable)
+    }
 }

@@ -1,12 +1,15 @@
 //! The commands that only look: `sites`, `jobs`, `status`, `tasks` and `explain`.
 
+use std::io;
 use std::time::Duration;
 
-use smartgrid_proto::{Size, Span};
+use smartgrid_proto::{Size, Span, TaskIndex};
 
-use super::output::or_dash;
+use super::output::{or_dash, write_bytes};
 use super::{Client, Failure, JobRef, Table, print, print_json};
-use crate::api::{ExplanationView, FailureNote, JobView, SiteState, TaskCounts};
+use crate::api::{
+    ExplanationView, FailureNote, JobView, MAX_PAGE, SiteState, TaskCounts, TaskView,
+};
 
 pub(super) async fn sites(client: &Client, json: bool) -> Result<(), Failure> {
     let sites = client.sites().await?;
@@ -77,11 +80,40 @@ pub(super) fn counts(tasks: TaskCounts) -> String {
     present.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
 }
 
+/// Prints page by page, since a job may have millions of tasks.
 pub(super) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
-    let tasks = client.tasks(client.status(job).await?.id).await?;
-    if json {
-        return print_json(&tasks);
+    let (job, mut from) = (client.status(job).await?.id, TaskIndex(0));
+    let mut is_first = true;
+    loop {
+        let page = client.tasks(job, from).await?;
+        if json {
+            let list = serde_json::to_string(&page).expect("it is plain data");
+            let opening = if is_first {
+                "["
+            } else if page.is_empty() {
+                ""
+            } else {
+                ","
+            };
+            let closing = if page.len() < MAX_PAGE { "]\n" } else { "" };
+            write_bytes(
+                io::stdout(),
+                [opening, &list[1..list.len() - 1], closing].concat().as_bytes(),
+            )?;
+        } else {
+            let table = task_table(&page).to_string();
+            table
+                .split_once('\n')
+                .map_or(Ok(()), |(_, rows)| print(if is_first { &table } else { rows }))?;
+        }
+        match page.last().filter(|_| page.len() == MAX_PAGE) {
+            Some(last) => (from, is_first) = (last.index.next(), false),
+            None => return Ok(()),
+        }
     }
+}
+
+fn task_table(tasks: &[TaskView]) -> Table<9> {
     let time = |seconds: Option<f64>| {
         let rounded =
             seconds.map(|seconds| if seconds >= 10.0 { seconds.round() } else { seconds });
@@ -97,7 +129,8 @@ pub(super) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<()
             .signal
             .map_or_else(|| or_dash(task.exit_code), |signal| format!("signal {signal}"));
         let memory = or_dash(task.peak_memory_bytes.map(|bytes| Size(bytes).rounded()));
-        let (site, reason) = (or_dash(task.site), task.reason.unwrap_or_default());
+        let (site, reason) =
+            (or_dash(task.site.as_ref()), task.reason.as_deref().unwrap_or_default());
         table.row([
             &task.index,
             &task.state,
@@ -110,7 +143,7 @@ pub(super) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<()
             &reason,
         ]);
     }
-    print(table)
+    table
 }
 
 pub(super) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {

@@ -22,7 +22,7 @@ use smartgrid_proto::{Span, TaskIndex};
 pub use client::{Client, JobRef};
 pub use draft::read_limited;
 pub use failure::{Exit, Failure};
-pub use logs::read_logs;
+pub use logs::copy_logs;
 pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
 pub use submit::interruption;
@@ -158,7 +158,14 @@ impl Command {
             Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
             Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
             Self::Logs { which, task, follow } => {
-                logs::print_logs(&client()?, which.job, task.map(TaskIndex), follow).await
+                let client = client()?;
+                logs::print_logs(
+                    &client,
+                    client.status(which.job).await?.id,
+                    task.map(TaskIndex),
+                    follow,
+                )
+                .await
             }
             Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
             Self::Cancel(Which { job }) => act::cancel(&client()?, job, json).await,

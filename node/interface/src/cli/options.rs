@@ -1,8 +1,10 @@
 //! The options of `submit` and `run`.
 
+use std::path::Path;
+
 use clap::Args;
 use smartgrid_formats::Input;
-use smartgrid_proto::{Job, ParseError, Ranges, RelPath, Size, Span};
+use smartgrid_proto::{Job, Ranges, RelPath, Size, Span};
 
 /// What a job asks for. Given with a job file, each option overrides or adds to the file.
 #[derive(Debug, Args)]
@@ -61,8 +63,13 @@ pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
 }
 
-fn input(text: &str) -> Result<Input, ParseError> {
-    Input::from_path(text)
+fn input(text: &str) -> Result<Input, String> {
+    Input::from_path(text).map_err(|error| match Path::new(text).file_name() {
+        Some(_) => error.to_string(),
+        None => {
+            "it has no name to arrive under; name the files and directories in it instead".into()
+        }
+    })
 }
 
 impl JobOptions {

@@ -20,10 +20,14 @@ fn harmless(text: &str) -> String {
 }
 
 pub(super) fn write_bytes(mut to: impl Write, bytes: &[u8]) -> Result<(), Failure> {
-    to.write_all(bytes).and_then(|()| to.flush()).map_err(|error| match error.kind() {
+    to.write_all(bytes).and_then(|()| to.flush()).map_err(unwritable)
+}
+
+pub(super) fn unwritable(error: io::Error) -> Failure {
+    match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::quiet(BROKEN_PIPE),
         _ => Failure::new(Exit::Failed, format!("cannot write the output: {error}")),
-    })
+    }
 }
 
 /// Prints a result, and ends the line.

@@ -5,16 +5,16 @@ use std::time::Duration;
 use data_encoding::HEXLOWER;
 use smartgrid_proto::JobId;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::sleep;
+use tokio::time::timeout;
 
+use super::client::Patience;
 use super::draft::Ready;
 use super::{Client, Exit, Failure, JobRef, act, logs, look, note, print, print_json, user, warn};
 use crate::api::{JobState, SubmitRequest, Submitted};
 use crate::random;
 
-/// A submission that got no answer is repeated so often, this far apart, in case the node restarts.
-const RETRIES: u32 = 20;
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// An interrupted `run` waits so long for its node to take the cancellation.
+const CANCELLING: Duration = Duration::from_secs(3);
 
 pub(super) async fn submit(
     client: &Client,
@@ -25,7 +25,7 @@ pub(super) async fn submit(
     let submitted = send(client, ready).await?;
     if json { print_json(&submitted) } else { print(submitted.id) }?;
     if wait {
-        return act::judge(client, &client.wait(JobRef::Id(submitted.id), None).await?).await;
+        return act::judge(client, &client.wait(submitted.id, None).await?).await;
     }
     Ok(())
 }
@@ -43,20 +43,18 @@ async fn send(client: &Client, Ready { mut job, staging }: Ready) -> Result<Subm
         idempotency_key: Some(HEXLOWER.encode(&random::<16>())),
     };
 
-    let mut submitted = client.submit(&request).await;
-    for _ in 0..RETRIES {
-        if !submitted.as_ref().is_err_and(Failure::is_unanswered) {
-            break;
-        }
-        sleep(RETRY_PAUSE).await;
-        submitted = client.submit(&request).await;
-    }
-    let submitted = submitted.map_err(|failure| match failure.is_unanswered() {
-        true => failure.hint(
-            "the job may have been accepted; look with `smartgrid jobs` when the node is back",
-        ),
-        false => failure,
-    })?;
+    let mut patience = Patience::default();
+    let submitted = loop {
+        let borne = match client.submit(&request).await {
+            Ok(submitted) => break submitted,
+            Err(failure) => patience.bear(failure).await,
+        };
+        let doubt =
+            "the job may have been accepted; look with `smartgrid jobs` when the node is back";
+        borne.map_err(
+            |failure| if failure.is_unanswered() { failure.hint(doubt) } else { failure },
+        )?;
+    };
     submitted.warnings.iter().for_each(warn);
     Ok(submitted)
 }
@@ -65,7 +63,7 @@ pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {
     let has_outputs = !ready.job.step.outputs.is_empty();
     let id = send(client, ready).await?.id;
     let followed = tokio::select! {
-        followed = logs::print_logs(client, JobRef::Id(id), None, true) => followed,
+        followed = logs::print_logs(client, id, None, true) => followed,
         signal = interruption() => Err(Failure::quiet(128 + signal)),
     };
     match followed {
@@ -76,8 +74,12 @@ pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {
         }
         // Nobody is left to read the output.
         Err(failure) => {
-            client.cancel(JobRef::Id(id)).await?;
-            note(format!("job {id} cancelled"));
+            match timeout(CANCELLING, client.cancel(JobRef::Id(id))).await {
+                Ok(Ok(_)) => note(format!("job {id} cancelled")),
+                _ => warn(format!(
+                    "the node does not answer, so the job may go on; stop it with `smartgrid cancel {id}`"
+                )),
+            }
             return Err(failure);
         }
     }

@@ -1,10 +1,12 @@
 //! The user's own key, which makes them the owner of their jobs at any node.
 
 use std::path::PathBuf;
+use std::sync::Once;
 use std::{env, fs, io};
 
 use smartgrid_proto::Keypair;
 
+use super::warn;
 use crate::{create_key, random, read_key};
 
 fn key_path() -> io::Result<PathBuf> {
@@ -15,7 +17,12 @@ fn key_path() -> io::Result<PathBuf> {
 }
 
 pub(super) fn existing_key() -> Option<Keypair> {
-    read_key(&key_path().ok()?).ok()
+    let path = key_path().ok().filter(|path| path.exists())?;
+    static WARNED: Once = Once::new();
+    let complain = |cause: &io::Error| {
+        WARNED.call_once(|| warn(format!("cannot read your key {}: {cause}", path.display())))
+    };
+    read_key(&path).inspect_err(complain).ok()
 }
 
 /// The user's key, made on first use.

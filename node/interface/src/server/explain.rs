@@ -102,6 +102,9 @@ fn holdup_in_words(holdup: Holdup, may_read: bool) -> String {
     match holdup {
         Holdup::Starting => "is about to start: its inputs or its slot are on their way".into(),
         Holdup::Collecting => "has ended, and its output is on its way home".into(),
+        Holdup::Uncollected(cause) => {
+            format!("has ended, but its output has not got home yet: {cause}")
+        }
         Holdup::Silent => "may still be running, but its site is silent".into(),
         Holdup::Abandoned => "was issued again, as its site stayed silent".into(),
         Holdup::Retried(ending) if may_read => format!("was issued again, as it {ending}"),
@@ -165,7 +168,7 @@ fn likely_cause(stderr: &[u8]) -> Option<&'static str> {
              or have the site's operator add a directory to `readable` or `writable` under [tasks]",
         ),
         (
-            &["no such file", "cannot open", "can't open", ": not found", "command not found"],
+            &["no such file", "cannot open", "can't open", ": not found", "no module named"],
             "a task sees only the files that travel with it: add files and directories with --input, \
              or have the site's operator add a directory to `readable` under [tasks]",
         ),

@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use bytes::{BufMut, Bytes, BytesMut};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use smartgrid_magate::{TaskReport, TaskState};
 use smartgrid_proto::{Attempt, AttemptId, Content, JobId, Right, SiteId, Stream, TaskIndex};
 use tokio::io::AsyncReadExt;
@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Node;
 use super::access::Subject;
 use super::jobs::task_reports;
+use crate::Stopping;
 use crate::api::{Code, LogFrame, Problem};
 
 /// How often a followed task's site is asked for more.
@@ -32,6 +33,7 @@ const STREAMS: [(Stream, LogFrame); 2] =
 #[serde(deny_unknown_fields)]
 pub(super) struct Options {
     task: Option<TaskIndex>,
+    from: Option<TaskIndex>,
     #[serde(default)]
     follow: bool,
 }
@@ -56,8 +58,11 @@ pub(super) async fn logs(
     tokio::spawn(async move {
         let mut reader = Reader { node: &node, job, frames: &frames, attempt: None, sent: [0; 2] };
         tokio::select! {
-            sent = reader.send_all(options) => if let Err(error) = sent {
-                frames.send(Err(error)).await.ok();
+            sent = reader.send_all(options) => match sent {
+                // The client is to see that the node has gone, and may come back.
+                Err(problem) if problem.code == Code::Unavailable => drop(frames.send(Err(problem.into())).await),
+                Err(problem) => drop(reader.send_json(LogFrame::Problem, &problem).await),
+                Ok(()) => {}
             },
             () = frames.closed() => {}
         }
@@ -84,9 +89,9 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn send_all(&mut self, Options { task, follow }: Options) -> io::Result<()> {
+    async fn send_all(&mut self, Options { task, from, follow }: Options) -> Result<(), Problem> {
         let mut changes = self.node.handle.changes(self.job);
-        let mut next = task.unwrap_or(TaskIndex(0));
+        let mut next = task.or(from).unwrap_or(TaskIndex(0));
         let mut next_poll = Instant::now() + POLL;
         loop {
             let reports =
@@ -119,7 +124,7 @@ impl Reader<'_> {
     }
 
     /// Sends what an unfinished task has written. If its site has nothing, it may just have ended.
-    async fn send_so_far(&mut self, report: &TaskReport) -> io::Result<()> {
+    async fn send_so_far(&mut self, report: &TaskReport) -> Result<(), Problem> {
         if self.send_live(report).await? {
             return Ok(());
         }
@@ -136,7 +141,7 @@ impl Reader<'_> {
     }
 
     /// Sends the rest of an ended task's logs.
-    async fn send_rest(&mut self, report: &TaskReport) -> io::Result<()> {
+    async fn send_rest(&mut self, report: &TaskReport) -> Result<(), Problem> {
         let Some(((attempt, ..), outcome)) = report.placed.as_ref().zip(report.outcome.as_ref())
         else {
             return Ok(());
@@ -148,6 +153,7 @@ impl Reader<'_> {
                     self.send(kind, bytes.get(sent as usize..).unwrap_or_default()).await?
                 }
                 Content::Stored(blob) => {
+                    self.node.verify(self.job, *blob).await?;
                     let mut file = tokio::fs::File::from_std(self.node.files.read(
                         self.job.home,
                         *blob,
@@ -165,7 +171,7 @@ impl Reader<'_> {
     }
 
     /// Sends what a task has written since the last time, and says whether its site answered.
-    async fn send_live(&mut self, report: &TaskReport) -> io::Result<bool> {
+    async fn send_live(&mut self, report: &TaskReport) -> Result<bool, Problem> {
         let Some(&(attempt, site, _)) =
             report.placed.as_ref().filter(|_| report.state == TaskState::Running)
         else {
@@ -202,30 +208,29 @@ impl Reader<'_> {
         }
     }
 
-    async fn turn_to(&mut self, attempt: Attempt) -> io::Result<()> {
-        let Some(earlier) = self.attempt.replace(attempt).filter(|&earlier| earlier != attempt)
-        else {
-            return Ok(());
-        };
-        let had_written = std::mem::take(&mut self.sent) != [0; 2];
-        if had_written && earlier.task == attempt.task {
-            self.note(format!("task {} has started over; its output begins again", attempt.task))
-                .await?;
+    async fn turn_to(&mut self, attempt: Attempt) -> Result<(), Problem> {
+        if self.attempt.replace(attempt) != Some(attempt) {
+            self.sent = [0; 2];
+            self.send_json(LogFrame::Attempt, &attempt).await?;
         }
         Ok(())
     }
 
-    async fn note(&self, text: String) -> io::Result<()> {
+    async fn send_json(&self, kind: LogFrame, value: &impl Serialize) -> Result<(), Problem> {
+        self.send(kind, &serde_json::to_vec(value).expect("it is plain data")).await
+    }
+
+    async fn note(&self, text: String) -> Result<(), Problem> {
         self.send(LogFrame::Note, text.as_bytes()).await
     }
 
-    async fn send(&self, kind: LogFrame, bytes: &[u8]) -> io::Result<()> {
+    async fn send(&self, kind: LogFrame, bytes: &[u8]) -> Result<(), Problem> {
         for piece in bytes.chunks(FRAME_BYTES) {
             let mut frame = BytesMut::with_capacity(5 + piece.len());
             frame.put_u8(kind as u8);
             frame.put_u32(piece.len() as u32);
             frame.put_slice(piece);
-            self.frames.send(Ok(frame.freeze())).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
+            self.frames.send(Ok(frame.freeze())).await.map_err(|_| Stopping)?;
         }
         Ok(())
     }

@@ -19,15 +19,18 @@ use std::time::Duration;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{get, post};
 use axum::{Extension, Router, middleware};
+use futures::FutureExt;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use smartgrid_backends::Local;
 use smartgrid_datastore::FileStore;
 use smartgrid_network::Network;
-use smartgrid_proto::{Credentials, SiteId};
+use smartgrid_proto::{Blob, Credentials, JobId, SiteId};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixListener;
-use tracing::{debug, warn};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tracing::{debug, error, warn};
 
 use self::access::Caller;
 use crate::Handle;
@@ -55,6 +58,22 @@ pub struct Node {
 impl Node {
     fn id(&self) -> SiteId {
         self.credentials.certificate().site
+    }
+
+    /// Makes sure that a stored file of a job is whole before it is handed out.
+    async fn verify(&self, job: JobId, blob: Blob) -> Result<(), Problem> {
+        let files = self.files.clone();
+        spawn_blocking(move || files.verify(job.home, blob))
+            .await
+            .map_err(std::io::Error::from)?
+            .map_err(|cause| {
+                error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
+                Problem::new(
+                    Code::Damaged,
+                    format!("a file of job {job} is damaged at its home: {cause}"),
+                )
+                .hint("run the job again")
+            })
     }
 }
 
@@ -96,12 +115,22 @@ impl Api {
         Self { for_operator: finish(for_operator), for_members: finish(of_a_job) }
     }
 
-    /// Serves the Unix socket for ever.
-    pub async fn serve_operator(self, listener: UnixListener) {
+    /// Serves the Unix socket for ever. Clients beyond the most are refused, so that they cannot
+    /// use up the files that the node needs for its work.
+    pub async fn serve_operator(self, listener: UnixListener, most_clients: usize) {
+        let seats = Arc::new(Semaphore::new(most_clients));
+        let full = Problem::new(
+            Code::Unavailable,
+            format!("the node already serves {most_clients} clients"),
+        )
+        .hint("wait for fewer jobs at once, or raise the node's hard limit of open files");
+        let refusal = Router::new().fallback(async move || full.clone());
         loop {
             match listener.accept().await {
                 Ok((connection, _)) => {
-                    drop(tokio::spawn(serve(self.for_operator.clone(), connection)))
+                    let seat = Arc::clone(&seats).try_acquire_owned();
+                    let routes = if seat.is_ok() { &self.for_operator } else { &refusal };
+                    tokio::spawn(serve(routes.clone(), connection).map(|()| drop(seat)));
                 }
                 Err(cause) => {
                     // Most likely too many files are open, which a moment may cure.

@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use bytes::Bytes;
-use smartgrid_proto::{Content, EntryKind, JobId, Outcome, Right, Step};
+use smartgrid_proto::{Content, Entry, EntryKind, JobId, Outcome, Right, Step};
 use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
@@ -30,6 +30,7 @@ pub(super) async fn outputs(
     let step = step.ok_or_else(|| {
         Problem::new(Code::Internal, format!("job {job} has lost its description"))
     })?;
+    verify_all(&node, job, &step).await?;
     let (pieces, body) = piped_body();
     tokio::task::spawn_blocking(move || {
         let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
@@ -38,6 +39,20 @@ pub(super) async fn outputs(
         }
     });
     Ok(([(CONTENT_TYPE, "application/x-tar")], body))
+}
+
+/// An archive has no way to say what went wrong, so its files are checked before it begins.
+async fn verify_all(node: &Node, job: JobId, step: &Step) -> Result<(), Problem> {
+    let mut tasks = AllTasks::new(node, job);
+    while let Some(report) = tasks.next().await? {
+        let Some(outcome) = report.outcome else { continue };
+        let logs = [(&step.stdout, &outcome.stdout), (&step.stderr, &outcome.stderr)];
+        let logs = logs.into_iter().filter_map(|(name, log)| name.as_ref().and(log.blob()));
+        for blob in Vec::from_iter(logs.chain(outcome.outputs.iter().filter_map(Entry::blob))) {
+            node.verify(job, blob).await?;
+        }
+    }
+    Ok(())
 }
 
 struct Pipe(mpsc::Sender<io::Result<Bytes>>);

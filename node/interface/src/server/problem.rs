@@ -31,7 +31,7 @@ impl IntoResponse for Problem {
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::HomeUnreachable => StatusCode::BAD_GATEWAY,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+            Code::Damaged | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, Json(self)).into_response()
     }

@@ -12,7 +12,7 @@ use tracing::warn;
 use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
 use crate::kernel::{Kernel, Phase};
-use crate::{Effect, PullFailure, Transfer};
+use crate::{Effect, Holdup, PullFailure, Transfer};
 
 /// A site is first audited so long after a grant that it has not confirmed, then ever more rarely.
 const FIRST_AUDIT: Duration = Duration::from_secs(10);
@@ -26,6 +26,8 @@ pub(crate) struct Supervisor {
     sites: BTreeMap<SiteId, Charge>,
     /// The attempts that have ended, and whose files are on their way.
     collecting: BTreeMap<AttemptId, Arc<Outcome>>,
+    /// Why the files of others did not arrive the last time.
+    uncollected: BTreeMap<AttemptId, String>,
 }
 
 /// What one site holds for this home.
@@ -55,8 +57,10 @@ impl Supervisor {
         supervisor
     }
 
-    pub(crate) fn is_collecting(&self, id: AttemptId) -> bool {
-        self.collecting.contains_key(&id)
+    /// What keeps an attempt that has ended from being concluded.
+    pub(crate) fn holdup(&self, id: AttemptId) -> Option<Holdup> {
+        let failed = self.uncollected.get(&id).cloned().map(Holdup::Uncollected);
+        failed.or_else(|| self.collecting.contains_key(&id).then_some(Holdup::Collecting))
     }
 
     pub(crate) fn granted(
@@ -211,9 +215,9 @@ impl Supervisor {
                 self.conclude(cx, kernel, open.site, id, fault("it lost the task's output"))
             }
             Err(PullFailure::Interrupted(cause)) => {
-                // The site still holds the result, and reports it again when audited.
+                // The site still holds the result, and repeats it, ever more rarely.
                 warn!(job = %id.job, peer = %open.site.tag(), cause, "a task's output did not arrive");
-                self.audit_soon(cx, open.site);
+                self.uncollected.insert(id, cause);
             }
         }
     }
@@ -236,6 +240,7 @@ impl Supervisor {
     }
 
     fn discharge(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+        self.uncollected.remove(&id);
         let Some(charge) = self.sites.get_mut(&site) else { return };
         charge.attempts.remove(&id);
         charge.doubtful.remove(&id);

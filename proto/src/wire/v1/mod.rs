@@ -12,7 +12,11 @@ pub use ants::*;
 pub use scheduling::*;
 pub use streams::*;
 
-/// One frame of a control stream, after the [`Hello`].
+/// One frame of a control stream, after the [`Hello`]. `None` is the sender's last, and asks the
+/// receiver to finish too.
+pub type ControlFrame = Option<Message>;
+
+/// What one node tells another.
 ///
 /// The state machines stay correct when messages are lost, repeated or late.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
