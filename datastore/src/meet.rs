@@ -12,6 +12,9 @@ use smartgrid_proto::{Advert, Query, Signed, SiteId};
 
 use crate::table;
 
+/// While a node knows at most so many other live sites, its Nest keeps in touch with them all.
+pub const SMALL_COMMUNITY: usize = 64;
+
 table! {
     /// This site's current advert. It exists before the Nest starts.
     pub OwnAdvert: () => Signed<Advert>;
@@ -20,7 +23,7 @@ table! {
 table! {
     /// The discovery requests. What the Nest finds appears in [`Sites`], and stays there while
     /// the row does. For as long as the row exists, the Nest widens the search, with back-off,
-    /// until it knows a live site that matches.
+    /// until it knows a live site that matches. Free room is sought only once for each round.
     pub Searches: Query => Search;
 }
 

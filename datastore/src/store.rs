@@ -143,6 +143,11 @@ impl Store {
         self.table::<T>().into_iter().flatten()
     }
 
+    /// How many rows a volatile table has.
+    pub fn count<T: Volatile>(&self) -> usize {
+        self.table::<T>().map_or(0, BTreeMap::len)
+    }
+
     /// Writes a volatile row.
     pub fn set<T: Volatile>(&mut self, key: T::Key, value: T::Value) {
         self.triggers.fire::<T>(&key);

@@ -17,10 +17,10 @@ pub struct PublicKey(pub [u8; 32]);
 impl Ord for PublicKey {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let word =
-            |key: &Self, at: usize| u64::from_be_bytes(std::array::from_fn(|i| key.0[at + i]));
-        let mut words = [0, 8, 16, 24].into_iter().map(|at| word(self, at).cmp(&word(other, at)));
-        words.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        let word = |key: &Self| u64::from_be_bytes(*key.0.first_chunk().unwrap_or(&[0; 8]));
+        word(self)
+            .cmp(&word(other))
+            .then_with(|| if self == other { Ordering::Equal } else { self.0.cmp(&other.0) })
     }
 }
 

@@ -62,7 +62,8 @@ impl Nest {
 
         let pause = if search.round > quest.served {
             1
-        } else if is_answered {
+        } else if is_answered || (matches!(query, Query::Free(_)) && quest.attempted.is_some()) {
+            // Room that comes free is advertised, so only the MaGate has it sought again.
             return;
         } else {
             2u32.saturating_pow(quest.attempts).min(LONGEST_PAUSE)

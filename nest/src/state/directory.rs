@@ -8,7 +8,7 @@ use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 
 /// A community is small while a node knows at most this many other live sites. There, every node
 /// keeps in touch with every other.
-pub(crate) const SMALL: usize = 64;
+pub(crate) const SMALL: usize = smartgrid_datastore::meet::SMALL_COMMUNITY;
 
 /// Whether a site can be reached without a connection that it opened.
 pub(crate) fn can_be_dialled(advert: &Advert) -> bool {

@@ -186,6 +186,7 @@ impl Parts {
             Report::Credit { queue, agreement, credit } => {
                 self.spend(cx, from, (queue, agreement), credit)
             }
+            Report::Refer { queue, idle } => self.broker.referred(cx, from, queue, idle),
             Report::Decline { queue, reason, hints } => {
                 self.broker.declined(cx, from, queue, reason, hints)
             }
@@ -241,21 +242,24 @@ impl Parts {
     }
 
     fn read_news(&mut self, cx: &mut Context) {
-        let Self { broker, supervisor, drm, monitor, .. } = self;
+        let Self { broker, supervisor, drm, host, monitor, .. } = self;
         for (site, news) in monitor.news(cx.store) {
-            match &news {
-                News::Appeared(advert) | News::Advertised(advert) => {
-                    broker.site_advertised(cx.now, advert)
+            match news {
+                News::Advertised(advert) => {
+                    broker.site_advertised(cx.now, &advert);
+                    host.refer(cx, &advert);
+                    continue;
                 }
-                News::Returned | News::Fell => broker.site_turned(site),
+                News::Appeared(advert) => broker.site_advertised(cx.now, &advert),
+                News::Returned => {
+                    broker.site_turned(site);
+                    drm.report_all(cx, site);
+                }
+                News::Fell => broker.site_turned(site),
                 News::Vanished => broker.matchmaker.forget(site),
             }
-            match news {
-                News::Advertised(_) => continue,
-                News::Returned => drm.report_all(cx, site),
-                _ => drm.remind_within(cx, site, Duration::from_secs(1)),
-            }
             supervisor.audit_within(cx, site, Duration::ZERO);
+            drm.remind_within(cx, site, Duration::from_secs(1));
         }
     }
 

@@ -50,6 +50,9 @@ impl Book {
             Message::MaGate(MaGateMessage::Report(Report::Accept { agreement, .. })) => {
                 agreement.is_signed_by(from.0).then_some(()).ok_or(Untrusted::BadSignature)
             }
+            Message::MaGate(MaGateMessage::Report(Report::Refer { idle, .. })) => {
+                self.check_advert(idle)
+            }
             Message::MaGate(_) => Ok(()),
         }
     }

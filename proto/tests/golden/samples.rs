@@ -176,6 +176,7 @@ pub(crate) fn reports() -> Vec<Message> {
     let others = [
         Report::Accept { agreement, granted: 4, credit: 5, load: advert().load, as_of: QUEUE.0 },
         Report::Credit { queue: QUEUE, agreement: AGREEMENT, credit: 7 },
+        Report::Refer { queue: QUEUE, idle: advert() },
         Report::Decline { queue: QUEUE, reason: Refusal::Full, hints: vec![advert()] },
     ];
     let declines = refusals().into_iter().map(|reason| Report::Decline {

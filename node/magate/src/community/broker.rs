@@ -69,8 +69,10 @@ impl Broker {
                     .map(|penalty| penalty.until)
                     .filter(|&until| until > now)
                     .min();
-                let admits =
-                    |site| self.penalties.get(&site).is_none_or(|penalty| penalty.until <= now);
+                let admits = |site| {
+                    negotiation.may_ask(now, site)
+                        && self.penalties.get(&site).is_none_or(|penalty| penalty.until <= now)
+                };
                 let willing = self.matchmaker.candidates(cx, &negotiation.needs, admits);
                 negotiation.review(cx, backlog, willing, &mut self.discovery);
                 if let Some(served) = served {
@@ -146,6 +148,22 @@ impl Broker {
             for hint in hints {
                 cx.store.set::<Hints>(hint.site(), hint);
             }
+        }
+    }
+
+    /// A busy site tells of an idle one. The Nest confirms it, and so brings it to a review.
+    pub(crate) fn referred(
+        &self,
+        cx: &mut Context,
+        from: SiteId,
+        queue: QueueId,
+        idle: Signed<Advert>,
+    ) {
+        let is_news = |negotiation: &Negotiation| {
+            negotiation.talk(from).is_some() && negotiation.may_ask(cx.now, idle.site())
+        };
+        if self.negotiations.get(&queue).is_some_and(is_news) {
+            cx.store.set::<Hints>(idle.site(), idle);
         }
     }
 

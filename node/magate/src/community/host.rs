@@ -7,7 +7,7 @@ use std::time::Duration;
 use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
-use smartgrid_proto::{AttemptId, Epoch, JobId, Needs, SiteId, Span, Stamp, Time};
+use smartgrid_proto::{Advert, AttemptId, Epoch, JobId, Needs, Signed, SiteId, Span, Stamp, Time};
 use tracing::debug;
 
 use super::contract::Contract;
@@ -15,6 +15,7 @@ use crate::LineOrder;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::drm::{Drm, Origin};
+use crate::external::is_small_community;
 use crate::kernel::{MAX_QUEUES, Matchmaker};
 
 /// The most agreements of all homes together.
@@ -254,6 +255,27 @@ impl Host {
             self.line.retain(|key| !served.contains(key));
             self.line.extend(&served);
             self.stale.extend(served);
+        }
+    }
+
+    /// An idle site asks for work by advertising its room. In a large community only its
+    /// neighbours hear that at once, so they pass it on to the first queue in their line that fits.
+    pub(crate) fn refer(&self, cx: &mut Context, idle: &Signed<Advert>) {
+        if idle.load.free_cores == 0 || self.line.is_empty() || is_small_community(cx.store) {
+            return;
+        }
+        let fits = |key: &&Key| {
+            let contract = &self.contracts[key];
+            let needs = &contract.terms.needs;
+            key.0 != idle.site()
+                && contract.wants_a_slot()
+                && idle.load.room_for(needs) > 0
+                && idle.check(needs).is_ok()
+        };
+        if let Some(&(home, queue)) =
+            self.line.iter().filter(|(home, _)| *home != cx.me()).find(fits)
+        {
+            cx.report(home, Report::Refer { queue, idle: idle.clone() });
         }
     }
 

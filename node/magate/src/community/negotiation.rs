@@ -18,7 +18,8 @@ const FEWEST_LINES: u64 = 2;
 const PATIENT_LINES: u64 = 8;
 /// The most sites that a queue deals with at once.
 const MAX_TALKS: u64 = 1024;
-/// A queue that waits so long behind busy sites has the Nest seek a free one.
+/// A queue that waits so long behind busy sites has the Nest seek a free one, and again each time
+/// that its age has doubled. When all sites are busy, that is in vain and costs many messages.
 const SEEK_FREE_AFTER: Duration = Duration::from_secs(10);
 /// A queue first tries harder after so long.
 const WIDEN_AFTER: Duration = Duration::from_secs(2);
@@ -52,6 +53,7 @@ pub(super) struct Negotiation {
     /// The sites that are not asked again before some time, and why.
     setbacks: BTreeMap<SiteId, (Time, Standing)>,
     opened: Time,
+    seek_free: Time,
     /// When to try harder, and whether a site has taken a task since the last time.
     widen: Backoff,
     has_moved: bool,
@@ -66,24 +68,31 @@ impl Negotiation {
             talks: BTreeMap::new(),
             setbacks: BTreeMap::new(),
             opened: now,
+            seek_free: now + SEEK_FREE_AFTER,
             widen: Backoff::after(now, WIDEN_AFTER),
             has_moved: false,
             lines: FEWEST_LINES,
         }
     }
 
+    /// Whether a site is neither in talks nor being left alone.
+    pub(super) fn may_ask(&self, now: Time, site: SiteId) -> bool {
+        !self.talks.contains_key(&site)
+            && self.setbacks.get(&site).is_none_or(|(until, _)| *until <= now)
+    }
+
     /// Makes and renews offers, and has the Nest search while they do not suffice. `willing` is
-    /// the ordered candidate list.
+    /// the ordered list of the candidates that may be asked.
     pub(super) fn review(
         &mut self,
         cx: &mut Context,
         backlog: Backlog,
-        mut willing: Vec<Candidate>,
+        willing: Vec<Candidate>,
         discovery: &mut Discovery,
     ) {
         let now = cx.now;
         self.setbacks.retain(|_, (until, _)| *until > now);
-        willing.retain(|candidate| !self.setbacks.contains_key(&candidate.advert.site()));
+
         let is_time_to_widen = self.widen.take_due(now);
         let is_stalled = is_time_to_widen && !std::mem::take(&mut self.has_moved);
         if is_stalled {
@@ -93,12 +102,17 @@ impl Negotiation {
             longest_unasked.into_iter().for_each(|talk| talk.doubt(now));
         }
 
-        let query = match willing.is_empty() && self.talks.is_empty() {
-            true => Some(Query::Capable(self.needs.clone())),
-            false => {
-                (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.needs.clone()))
-            }
-        };
+        let is_time_to_seek = now >= self.seek_free;
+        if is_time_to_seek {
+            self.seek_free = now + (now - self.opened);
+        }
+        if willing.is_empty() && self.talks.is_empty() {
+            discovery.seek(cx, self.id, Some(Query::Capable(self.needs.clone())), is_time_to_widen);
+        } else {
+            let query =
+                (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.needs.clone()));
+            discovery.seek(cx, self.id, query, is_time_to_seek);
+        }
         self.open_talks(cx, backlog.waiting, willing);
         for (&site, talk) in &mut self.talks {
             if talk.take_offer_due(now) {
@@ -108,10 +122,7 @@ impl Negotiation {
                 );
             }
         }
-        // Other sites are worth seeking only once those that are known are not enough.
-        let lacks_sites = (self.talks.len() as u64) < self.lines.max(backlog.waiting);
-        discovery.seek(cx, self.id, query.filter(|_| lacks_sites), is_time_to_widen);
-        cx.ring_by(Alarm::Negotiation(self.id), self.next_review(now));
+        cx.ring_by(Alarm::Negotiation(self.id), self.next_review());
     }
 
     fn open_talks(&mut self, cx: &Context, waiting: u64, willing: Vec<Candidate>) {
@@ -125,18 +136,15 @@ impl Negotiation {
             }
             // This site answers before anything else happens, so the others are asked only after it.
             let expected = if site == cx.me() { waiting } else { room.into() };
-            self.talks.entry(site).or_insert_with(|| {
-                uncovered = uncovered.saturating_sub(expected);
-                Talk::new(advert, expected, cx.now)
-            });
+            uncovered = uncovered.saturating_sub(expected);
+            self.talks.insert(site, Talk::new(advert, expected, cx.now));
         }
     }
 
-    fn next_review(&self, now: Time) -> Time {
+    fn next_review(&self) -> Time {
         let talks = self.talks.values().map(Talk::next_offer);
         let setbacks = self.setbacks.values().map(|&(until, _)| until);
-        let seek = Some(self.opened + SEEK_FREE_AFTER).filter(|&time| time > now);
-        talks.chain(setbacks).chain(seek).fold(self.widen.due, Time::min)
+        talks.chain(setbacks).fold(self.widen.due.min(self.seek_free), Time::min)
     }
 
     /// Takes note of an agreement, and says whether it answers our offer.

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use smartgrid_datastore::meet::{OwnAdvert, Sites};
+use smartgrid_datastore::meet::OwnAdvert;
 use smartgrid_proto::{Advert, Load, SiteId, Time};
 
+use super::is_small_community;
 use crate::alarms::Alarm;
 use crate::context::Context;
 
@@ -12,10 +13,6 @@ use crate::context::Context;
 const SETTLE: Duration = Duration::from_millis(50);
 /// The shortest time between two adverts.
 const PERIOD: Duration = Duration::from_millis(250);
-
-/// Among so many other sites every change of load is advertised, for people to see. Among more,
-/// only one that halves or doubles what is free.
-const EXACT_UP_TO: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Advertiser {
@@ -32,7 +29,9 @@ impl Advertiser {
     /// Signs a new advert, unless the current one says much the same.
     pub(crate) fn publish(&mut self, cx: &mut Context, load: Load) {
         let current = cx.store.row::<OwnAdvert>(&());
-        let is_exact = cx.store.rows::<Sites>().nth(EXACT_UP_TO).is_none();
+        // People look at a small community's every change of load. In a large one it is enough to
+        // tell when what is free has halved or doubled.
+        let is_exact = is_small_community(cx.store);
         if current.is_some_and(|advert| {
             advert.relays == self.relays && alike(advert.load, load, is_exact)
         }) {

@@ -7,3 +7,11 @@ mod monitor;
 pub(crate) use advertiser::Advertiser;
 pub(crate) use discovery::Discovery;
 pub(crate) use monitor::{Monitor, News};
+
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{SMALL_COMMUNITY, Sites};
+
+/// Whether every site hears every advert.
+pub(crate) fn is_small_community(store: &Store) -> bool {
+    store.count::<Sites>() <= SMALL_COMMUNITY
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use smartgrid_datastore::meet::{Hints, Searches, Sites};
+use smartgrid_datastore::meet::{Hints, SMALL_COMMUNITY, Searches};
 use smartgrid_magate::{Holdup, JobState, PullFailure, Standing, Submission};
 use smartgrid_proto::wire::v1::{Refusal, Source};
 use smartgrid_proto::{
@@ -71,7 +71,7 @@ fn a_waiting_task_runs_wherever_a_slot_is_free_first() {
 fn a_search_widens_until_a_site_with_the_label_joins() {
     let labelled = Capacity { labels: [("gpu".into(), "big".into())].into(), ..cores(1) };
     let mut world = World::new([cores(1), labelled]);
-    world.nodes[1].is_unknown = true;
+    world.nodes[0].overlooks = Some(1);
     world.pass(secs(2));
     let mut step = task(10);
     step.needs.require.insert("gpu".into(), "big".into());
@@ -88,7 +88,7 @@ fn a_search_widens_until_a_site_with_the_label_joins() {
     world.pass(secs(30));
     assert!(round(&world) > Some(1));
 
-    world.nodes[1].is_unknown = false;
+    world.nodes[0].overlooks = None;
     assert_eq!(world.finish(job).state(), JobState::Succeeded);
     assert_eq!(round(&world), None);
 }
@@ -98,10 +98,9 @@ fn a_declining_site_says_why_and_whom_to_try() {
     let mut world = World::new([0, 1, 1].map(cores));
     world.nodes[1].settings.takes_guests = false;
     world.start(1);
-    // Between two rounds of gossip, the home forgets the site that would do.
-    world.pass(Duration::from_millis(2500));
+    world.nodes[0].overlooks = Some(2);
+    world.pass(secs(2));
     let unknown = world.id(2);
-    world.with(0, |_, store, _| store.unset::<Sites>(&unknown));
 
     let job = world.submit(0, task(10));
     world.pass(Duration::from_millis(50));
@@ -196,4 +195,29 @@ fn a_repeated_submission_makes_no_second_job() {
     world.start(0);
     assert_eq!(submit(&mut world, "a"), first);
     assert_eq!(submit(&mut world, "b").number, first.number + 1);
+}
+
+#[test]
+fn a_remote_task_costs_six_messages_however_long_it_runs() {
+    let mut world = World::new([0, 1].map(cores));
+    let job = world.submit(0, task(7_200_000));
+    world.finish(job);
+    world.pass(secs(60));
+    assert_eq!(world.sent, 6, "offer, accept, grant, started, finished, release");
+}
+
+#[test]
+fn in_a_large_community_a_busy_site_tells_its_line_of_an_idle_one() {
+    let mut world =
+        World::new([0, 1, 1].map(cores).into_iter().chain(vec![cores(0); SMALL_COMMUNITY]));
+    let idle = world.id(2);
+    world.nodes[0].overlooks = Some(2);
+    world.submit(1, task(600_000));
+    world.submit(2, task(4000));
+    world.pass(secs(2));
+    let job = world.submit(0, task(10));
+
+    world.run_until(|world| world.daemon(0).1.row::<Hints>(&idle).is_some());
+    assert_eq!(world.status(job).state(), JobState::Waiting);
+    assert_eq!(world.daemon(0).1.row::<Hints>(&idle).unwrap().load.free_cores, 1);
 }

@@ -1,6 +1,6 @@
 //! How a site shares itself out. The world itself checks that nothing is oversubscribed.
 
-use smartgrid_magate::{JobState, TaskState};
+use smartgrid_magate::{JobState, LineOrder, TaskState};
 use smartgrid_proto::{Capacity, Needs, Size, Span, Step};
 
 use crate::world::{World, cores, secs, sweep, task};
@@ -90,4 +90,23 @@ fn a_task_that_fails_runs_again_only_as_its_job_asks() {
         assert_eq!((report.state, report.attempts), (TaskState::Failed, retries + 1));
         assert_eq!(world.runs_of(job).len() as u32, retries + 1);
     }
+}
+
+#[test]
+fn a_first_in_first_out_site_serves_the_oldest_task_whatever_its_home() {
+    let order_of_homes = |order: LineOrder| {
+        let mut world = World::new([0, 0, 1].map(cores));
+        world.nodes[2].settings.order = order;
+        world.start(2);
+        world.pass(secs(2));
+        let mut last = None;
+        for home in [0, 0, 0, 1, 1, 0, 1] {
+            last = Some(world.submit(home, task(60_000)));
+            world.pass(secs(1));
+        }
+        world.finish(last.unwrap());
+        Vec::from_iter(world.runs.iter().map(|run| world.home_of(run.launch.attempt.job)))
+    };
+    assert_eq!(order_of_homes(LineOrder::Fifo), [0, 0, 0, 1, 1, 0, 1]);
+    assert_eq!(order_of_homes(LineOrder::Turns)[..5], [0, 0, 1, 0, 1]);
 }

@@ -50,8 +50,8 @@ pub(crate) struct Node {
     pub(crate) is_broken: bool,
     /// No message gets in or out, and the others see it as down.
     pub(crate) is_cut_off: bool,
-    /// The others' Nests do not know it.
-    pub(crate) is_unknown: bool,
+    /// A site that its Nest does not know.
+    pub(crate) overlooks: Option<usize>,
 }
 
 #[derive(Debug, Clone)]
@@ -69,6 +69,8 @@ pub(crate) struct World {
     pub(crate) random: fastrand::Rng,
     /// Every launch so far.
     pub(crate) runs: Vec<Run>,
+    /// How many messages have been sent.
+    pub(crate) sent: u64,
     /// The share of messages that are lost, and also the share that are late or repeated.
     pub(crate) mishaps: f64,
     pub(crate) pull: (Duration, Result<(), PullFailure>),
@@ -104,7 +106,7 @@ impl World {
                 held: BTreeMap::new(),
                 is_broken: false,
                 is_cut_off: false,
-                is_unknown: false,
+                overlooks: None,
             }
         };
         let mut world = Self {
@@ -112,6 +114,7 @@ impl World {
             nodes: (0..).zip(capacities).map(node).collect(),
             random: fastrand::Rng::with_seed(1),
             runs: Vec::new(),
+            sent: 0,
             mishaps: 0.0,
             pull: (Duration::from_millis(20), Ok(())),
             agenda: BTreeMap::new(),
@@ -279,7 +282,7 @@ impl World {
                 let heard =
                     self.nodes[other].daemon.as_ref().filter(|_| self.can_talk(site, other));
                 let heard = heard.map(|(_, store)| store.row::<OwnAdvert>(&()).unwrap().clone());
-                let is_unknown = self.nodes[other].is_unknown;
+                let is_unknown = self.nodes[site].overlooks == Some(other);
                 let Some((_, store)) = &mut self.nodes[site].daemon else { continue };
                 let old = store.row::<Sites>(&id).cloned();
                 let new = match heard {
@@ -325,6 +328,7 @@ impl World {
     fn carry_out(&mut self, site: usize, effect: Effect) {
         match effect {
             Effect::Send { to, message } => {
+                self.sent += 1;
                 let (from, to) = (
                     self.id(site),
                     (0..self.nodes.len()).find(|&other| self.id(other) == to).unwrap(),

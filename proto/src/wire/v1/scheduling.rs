@@ -147,6 +147,13 @@ pub enum Report {
         /// Its state.
         progress: Progress,
     },
+    /// Another site has room for a queue that waits in this one's line.
+    Refer {
+        /// The queue.
+        queue: QueueId,
+        /// The other site.
+        idle: Signed<Advert>,
+    },
 }
 
 /// How an attempt stands at its site.

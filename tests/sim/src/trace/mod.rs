@@ -71,6 +71,8 @@ pub(crate) struct Summary {
     community: Waits,
     central: Waits,
     isolated: Waits,
+    /// The part of the mean wait during which a slot was free.
+    needless_wait_s: f64,
     /// The share of jobs that ran away from their home.
     migrated: f64,
     /// Those of the MaGates, of discovery, and changed adverts.
@@ -112,6 +114,7 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
         community: Waits::of(&jobs, &starts),
         central: Waits::of(&jobs, &ideal_starts(&jobs, &[((), all_slots)].into(), |_| ())),
         isolated: Waits::of(&jobs, &ideal_starts(&jobs, &slots, |job| job.site)),
+        needless_wait_s: rounded(model::needless_wait(&jobs, &starts, all_slots), 1),
         migrated: per_job(migrated as u64),
         scheduling_messages_per_job: per_job(
             traffic[Purpose::Scheduling] + traffic[Purpose::Discovery] + traffic[Purpose::Advert],
@@ -201,7 +204,8 @@ impl fmt::Display for Summary {
                 "{name:16}{mean_wait_s:12.1}{p95_wait_s:12.1}{longest_wait_s:12.1}{mean_bounded_slowdown:10.2}"
             )?;
         }
-        writeln!(f, "\n{:.0}% of the jobs ran away from their home", self.migrated * 100.0)?;
+        writeln!(f, "\n{} s of the mean wait passed while a slot was free", self.needless_wait_s)?;
+        writeln!(f, "{:.0}% of the jobs ran away from their home", self.migrated * 100.0)?;
         let Self { scheduling_messages_per_job: all, of_which_discovery, of_which_adverts, .. } =
             self;
         writeln!(

@@ -35,6 +35,33 @@ pub(super) fn ideal_starts<P: Ord>(
     jobs.iter().map(start).collect()
 }
 
+/// How many jobs wait and how many run, from each moment at which that changes.
+pub(super) fn occupancy(jobs: &[TraceJob], starts: &[Duration]) -> Vec<(Duration, i64, i64)> {
+    let changes = jobs
+        .iter()
+        .zip(starts)
+        .flat_map(|(job, &start)| [(job.submit, 1, 0), (start, -1, 1), (start + job.run, 0, -1)]);
+    let mut changes: Vec<(Duration, i64, i64)> = changes.collect();
+    changes.sort_by_key(|&(time, ..)| time);
+    let (mut waiting, mut running) = (0, 0);
+    let apply = |(time, more_waiting, more_running)| {
+        waiting += more_waiting;
+        running += more_running;
+        (time, waiting, running)
+    };
+    changes.into_iter().map(apply).collect()
+}
+
+/// The seconds that a job waits, on average, while a slot somewhere is free for it. In a central
+/// queue there are none.
+pub(super) fn needless_wait(jobs: &[TraceJob], starts: &[Duration], slots: u32) -> f64 {
+    let needless = |pair: &[(Duration, i64, i64)]| {
+        let (since, waiting, running) = pair[0];
+        waiting.min(i64::from(slots) - running) as f64 * (pair[1].0 - since).as_secs_f64()
+    };
+    occupancy(jobs, starts).windows(2).map(needless).sum::<f64>() / jobs.len() as f64
+}
+
 #[derive(Debug, Clone, Copy, Serialize)]
 pub(super) struct Waits {
     pub(super) mean_wait_s: f64,
