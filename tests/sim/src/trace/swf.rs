@@ -52,6 +52,9 @@ pub(super) fn read(mut trace: impl BufRead) -> Result<Vec<TraceJob>, Malformed> 
 }
 
 fn parse(line: &str) -> Result<Option<TraceJob>, String> {
+    if line.trim_end().contains('\r') {
+        return Err("its lines end in a carriage return alone; save it with Unix line ends".into());
+    }
     let data = line.split(';').next().unwrap_or_default();
     let fields: Vec<&str> = data.trim_start_matches('\u{feff}').split_whitespace().collect();
     match fields.len() {
@@ -135,6 +138,7 @@ mod tests {
             (line("1", "-1", "5", "1"), "submit time"),
             (line("1", "0", "1e30", "1"), "run time"),
             (line("1", "0", "5", "1.5"), "partition"),
+            ("; a\r1 2\r3".into(), "carriage return"),
             ("7".repeat(100_000), "longer than"),
         ] {
             let error = read(format!("; header\n{}{bad}", line("1", "0", "5", "1")).as_bytes())
