@@ -1,21 +1,18 @@
-//! A site's side of agreements: answers offers, and gives its slots to the queues in its line.
+//! A site's side of agreements: answers offers, takes grants, and gives credit.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
-use smartgrid_proto::{Advert, AttemptId, Epoch, JobId, Needs, Signed, SiteId, Span, Stamp, Time};
+use smartgrid_proto::{AttemptId, Epoch, JobId, Needs, SiteId, Span, Stamp, Time};
 use tracing::debug;
 
 use super::contract::Contract;
-use crate::LineOrder;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::drm::{Drm, Origin};
-use crate::external::is_small_community;
 use crate::kernel::{MAX_QUEUES, Matchmaker};
 
 /// The most agreements of all homes together.
@@ -23,15 +20,15 @@ const MAX_AGREEMENTS: usize = 4 * MAX_QUEUES;
 const START_BY: Span = Span::from_secs(2);
 const RETENTION: Span = Span::from_secs(7 * 24 * 3600);
 
-type Key = (SiteId, QueueId);
+pub(super) type Key = (SiteId, QueueId);
 
 #[derive(Debug, Default)]
 pub(crate) struct Host {
-    contracts: BTreeMap<Key, Contract>,
+    pub(super) contracts: BTreeMap<Key, Contract>,
     /// Whose turn it is. A queue that has been given slots goes to the back.
-    line: VecDeque<Key>,
+    pub(super) line: VecDeque<Key>,
     /// The contracts whose slots or credit may be out of date.
-    stale: BTreeSet<Key>,
+    pub(super) stale: BTreeSet<Key>,
     guests: BTreeMap<SiteId, Guest>,
 }
 
@@ -220,81 +217,6 @@ impl Host {
             }
             self.share_slots(cx, drm);
         }
-    }
-
-    /// Lets each queue in turn take what fits. What the first queue that gets nothing is waiting
-    /// for is kept from those behind it, so that narrow tasks cannot starve a wide one.
-    fn share_slots(&mut self, cx: &Context, drm: &mut Drm) {
-        let (now, mut spare) = (cx.now, drm.pool.free());
-        if spare.free_cores > 0 && cx.settings().order == LineOrder::Fifo {
-            self.line
-                .make_contiguous()
-                .sort_by_cached_key(|key| Reverse(self.contracts[key].age(now)));
-        }
-        let mut someone_waits = false;
-        let mut served = Vec::new();
-        for key in &self.line {
-            if spare.free_cores == 0 {
-                break;
-            }
-            let contract = self.contracts.get_mut(key).expect("the line lists the contracts");
-            let terms = contract.terms.clone();
-            let mut took = false;
-            while contract.wants_a_slot() && spare.room_for(&terms.needs) > 0 {
-                contract.add_slot(now, drm.pool.take(&terms.needs));
-                spare = spare.less(&terms.needs);
-                took = true;
-            }
-            if took {
-                served.push(*key);
-            } else if contract.wants_a_slot() && !std::mem::replace(&mut someone_waits, true) {
-                spare = spare.less(&terms.needs);
-            }
-        }
-        if !served.is_empty() {
-            self.line.retain(|key| !served.contains(key));
-            self.line.extend(&served);
-            self.stale.extend(served);
-        }
-    }
-
-    /// An idle site asks for work by advertising its room. In a large community only its
-    /// neighbours hear that at once, so they pass it on to the first queue in their line that fits.
-    pub(crate) fn refer(&self, cx: &mut Context, idle: &Signed<Advert>) {
-        if idle.load.free_cores == 0 || self.line.is_empty() || is_small_community(cx.store) {
-            return;
-        }
-        let fits = |key: &&Key| {
-            let contract = &self.contracts[key];
-            let needs = &contract.terms.needs;
-            key.0 != idle.site()
-                && contract.wants_a_slot()
-                && idle.load.room_for(needs) > 0
-                && idle.check(needs).is_ok()
-        };
-        if let Some(&(home, queue)) =
-            self.line.iter().filter(|(home, _)| *home != cx.me()).find(fits)
-        {
-            cx.report(home, Report::Refer { queue, idle: idle.clone() });
-        }
-    }
-
-    /// A queue's place in the line, counting from 1.
-    fn place_of(&self, cx: &Context, key: Key) -> usize {
-        let age = |key: &Key| self.contracts[key].age(cx.now);
-        match cx.settings().order {
-            LineOrder::Turns => self.line.iter().take_while(|&&other| other != key).count() + 1,
-            LineOrder::Fifo => self.line.iter().filter(|other| age(other) >= age(&key)).count(),
-        }
-    }
-
-    /// The cores that one turn of each of the first `places` queues in the line would take.
-    pub(crate) fn cores_wanted(&self, places: usize) -> u64 {
-        self.line
-            .iter()
-            .take(places)
-            .map(|key| u64::from(self.contracts[key].terms.needs.cores))
-            .sum()
     }
 
     /// Applies an agreement's time limits.

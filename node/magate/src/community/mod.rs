@@ -9,6 +9,7 @@ mod broker;
 mod contract;
 mod host;
 mod invites;
+mod line;
 mod negotiation;
 mod supervisor;
 mod talk;
