@@ -1,6 +1,6 @@
 //! The names of sites, jobs, tasks and attempts.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -135,6 +135,17 @@ pub struct AttemptId {
     pub job: JobId,
     /// The run within it.
     pub attempt: Attempt,
+}
+
+impl AttemptId {
+    /// The range in which every attempt of a job lies.
+    pub fn all_of(job: JobId) -> RangeInclusive<Self> {
+        let id = |task: u64, number: u32| Self {
+            job,
+            attempt: Attempt { task: TaskIndex(task), number },
+        };
+        id(0, 0)..=id(u64::MAX, u32::MAX)
+    }
 }
 
 impl fmt::Display for AttemptId {

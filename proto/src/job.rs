@@ -26,8 +26,8 @@ pub mod limits {
     pub const RETRIES: u32 = 1_000;
 }
 
-const RESERVED_VARIABLES: [&str; 4] =
-    ["SMARTGRID_JOB", "SMARTGRID_TASK", "SMARTGRID_SITE", "SMARTGRID_CORES"];
+const RESERVED_VARIABLES: [&str; 5] =
+    ["SMARTGRID_JOB", "SMARTGRID_SCRATCH", "SMARTGRID_TASK", "SMARTGRID_SITE", "SMARTGRID_CORES"];
 
 /// What a user submits.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

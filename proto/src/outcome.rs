@@ -63,7 +63,7 @@ impl Outcome {
     }
 }
 
-/// How an attempt ended. All but the last two are the task's own doing.
+/// How an attempt ended. All but the last three are the task's own doing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// The program exited with this code.
@@ -82,12 +82,22 @@ pub enum Ending {
     Cancelled,
     /// The site failed it; the text says how. The program may or may not have started.
     SiteFault(String),
+    /// The site could not start it; the text says why.
+    StartFault(String),
 }
 
 impl Ending {
     /// Whether the task succeeded.
     pub fn is_success(&self) -> bool {
         *self == Self::Exited(0)
+    }
+
+    /// What went wrong at the site, if the ending is the site's doing.
+    pub fn fault(&self) -> Option<&str> {
+        match self {
+            Self::SiteFault(cause) | Self::StartFault(cause) => Some(cause),
+            _ => None,
+        }
     }
 
     /// The status that a shell would report, where the program has one.
@@ -98,7 +108,7 @@ impl Ending {
             Self::NotRunnable(_) => Some(126),
             Self::NotFound(_) => Some(127),
             Self::BadOutput(_) => Some(0),
-            Self::TimedOut(_) | Self::Cancelled | Self::SiteFault(_) => None,
+            Self::TimedOut(_) | Self::Cancelled | Self::SiteFault(_) | Self::StartFault(_) => None,
         }
     }
 }
@@ -115,6 +125,7 @@ impl fmt::Display for Ending {
             Self::BadOutput(cause) => write!(f, "exited with code 0, but {cause}"),
             Self::Cancelled => f.write_str("was cancelled"),
             Self::SiteFault(cause) => write!(f, "was failed by its site: {cause}"),
+            Self::StartFault(cause) => write!(f, "could not be started by its site: {cause}"),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
+use smartgrid_datastore::NodeDir;
 
 use crate::harness::{Lab, Node, eventually, signal};
 
@@ -114,4 +115,22 @@ fn run_can_be_interrupted_although_its_node_is_frozen() {
     let ended = run.wait_with_output().unwrap();
     assert_eq!(ended.status.code(), Some(130));
     assert!(String::from_utf8_lossy(&ended.stderr).contains("smartgrid cancel"));
+}
+
+#[test]
+fn the_tasks_of_a_runner_that_cannot_be_replaced_finish_elsewhere() {
+    let lab = Lab::new();
+    let [home, site] = &lab.community([0, 1]);
+    let job = home.submit(&["--", "sh", "-c", &lab.gated("true")]);
+    eventually("it runs", || lab.board("started").len() == 1);
+
+    // The runner takes a file in the place of its scratch for someone else's.
+    let scratch = fs::read_dir(lab.path("tmp")).unwrap().next().unwrap().unwrap().path();
+    fs::rename(&scratch, lab.path("aside")).unwrap();
+    fs::write(&scratch, "").unwrap();
+    smartgrid_backends::stop_runner(&NodeDir::new(&site.dir()).unwrap()).unwrap();
+    lab.open_gate();
+    let _heir = home.admit("heir", &["--cores", "1"]);
+    home.wait(&job);
+    assert_eq!(home.sites_of(&job), ["heir"]);
 }

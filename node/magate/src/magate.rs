@@ -1,15 +1,12 @@
 //! The MaGate itself: routes each event to its component, and lets the components settle.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::wire::v1::{
     AgreementId, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId, Report,
 };
-use smartgrid_proto::{
-    AttemptId, Ending, HomeTag, Inventory, JobId, SiteId, Time, Timestamp, Voucher,
-};
+use smartgrid_proto::{AttemptId, HomeTag, Inventory, JobId, SiteId, Time, Timestamp, Voucher};
 
 use crate::alarms::Alarm;
 use crate::community::{self, Broker, Host, Supervisor, Terms};
@@ -82,16 +79,12 @@ impl MaGate {
         self.parts.kernel.submit(&mut self.shared.context(store, now), submission)
     }
 
-    /// Cancels a job of this home, unless it has ended.
+    /// Cancels a job of this home. Of one that has ended, it stops any lost task that still runs.
     pub fn cancel(&mut self, store: &mut Store, now: Time, job: JobId) {
         let (cx, Parts { kernel, supervisor, .. }) =
             (&mut self.shared.context(store, now), &mut self.parts);
         kernel.cancel(cx, job);
-        let attempts = kernel.job(job).into_iter().flat_map(|job| job.attempts());
-        for site in BTreeSet::from_iter(attempts.map(|(_, open)| open.site)) {
-            // This repeats the order should it be lost, and does not wait for a site that is down.
-            supervisor.audit_soon(cx, site);
-        }
+        supervisor.cancel(cx, job);
     }
 
     /// Has the Nest seek a job's home for a while. It appears among the known sites if found.
@@ -179,7 +172,7 @@ impl Parts {
     fn hear(&mut self, cx: &mut Context, from: SiteId, report: Report) {
         match report {
             Report::Accept { agreement, granted, credit, load, as_of } => {
-                self.broker.matchmaker.note_load(cx.store, from, as_of, load);
+                self.broker.matchmaker.note_load(cx, from, as_of, load);
                 self.broker.accepted(cx, from, &agreement, granted, load.wait);
                 self.spend(cx, from, (agreement.queue, agreement.id), credit);
             }
@@ -214,11 +207,15 @@ impl Parts {
 
     /// Lets what became of an attempt count for or against its site.
     fn judge(&mut self, cx: &mut Context, site: SiteId, progress: &Progress) {
+        if *progress != Progress::Started {
+            // A slot has come free there, so its last word on its load is out of date.
+            self.broker.matchmaker.forget(site);
+        }
         match progress {
             Progress::Returned { fault: Some(fault) } => self.broker.penalise(cx, site, fault),
-            Progress::Finished(outcome) => match &outcome.ending {
-                Ending::SiteFault(fault) => self.broker.penalise(cx, site, fault),
-                _ => self.broker.pardon(cx.now, site),
+            Progress::Finished(outcome) => match outcome.ending.fault() {
+                Some(fault) => self.broker.penalise(cx, site, fault),
+                None => self.broker.pardon(cx.now, site),
             },
             Progress::Started | Progress::Returned { fault: None } => {}
         }

@@ -141,6 +141,7 @@ fn progresses() -> Vec<Progress> {
         Ending::BadOutput("t".into()),
         Ending::Cancelled,
         Ending::SiteFault("t".into()),
+        Ending::StartFault("t".into()),
     ];
     let full = Outcome {
         ending: Ending::Exited(3),

@@ -52,7 +52,7 @@ pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy) {
         };
         let exit = exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
         let leaves_files = has_outputs || exit.has_log_files();
-        let is_sound = !matches!(exit.ending, Ending::SiteFault(_));
+        let is_sound = exit.ending.fault().is_none();
         let reusable = is_sound && !leaves_files && helper.as_mut().is_ok_and(Helper::reset);
         link.send(&Done { exit, reusable });
     }

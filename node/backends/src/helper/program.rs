@@ -59,7 +59,7 @@ pub(super) fn is_text(program: &Path) -> bool {
 pub(super) fn diagnose(program: &Path, error: Errno) -> Ending {
     let name = program.display();
     if matches!(error, Errno::EAGAIN | Errno::ENOMEM | Errno::EMFILE | Errno::ENFILE | Errno::EIO) {
-        return Ending::SiteFault(format!("cannot start {name}: {}", error.desc()));
+        return Ending::StartFault(format!("cannot start {name}: {}", error.desc()));
     }
     let found = match fs::metadata(program).map_err(|error| error.kind()) {
         Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

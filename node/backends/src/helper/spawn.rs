@@ -23,7 +23,7 @@ const SHELL: &str = "/bin/sh";
 /// What all of a helper's tasks start with. They also inherit its working directory.
 pub(super) struct Spawner {
     attributes: PosixSpawnAttr,
-    directories: [(&'static str, PathBuf); 2],
+    directories: [(&'static str, PathBuf); 3],
 }
 
 impl Spawner {
@@ -36,7 +36,14 @@ impl Spawner {
                 | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
                 | PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
         )?;
-        Ok(Self { attributes, directories: [("HOME", slot.home()), ("TMPDIR", slot.tmp())] })
+        Ok(Self {
+            attributes,
+            directories: [
+                ("HOME", slot.home()),
+                ("TMPDIR", slot.tmp()),
+                ("SMARTGRID_SCRATCH", slot.work()),
+            ],
+        })
     }
 
     /// Starts the command, or says how it has ended instead.
@@ -49,7 +56,7 @@ impl Spawner {
         let program = program::find(&command.executable, path)?;
         let stdin = command.stdin.as_ref().map_or(Path::new("/dev/null"), AsRef::as_ref);
         let stdin = File::open(stdin).map_err(|error| {
-            Ending::SiteFault(format!("cannot open its standard input: {error}"))
+            Ending::StartFault(format!("cannot open its standard input: {error}"))
         })?;
         let streams = [stdin.as_raw_fd(), logs[0].as_raw_fd(), logs[1].as_raw_fd()];
 

@@ -104,15 +104,16 @@ struct Driver {
 impl Driver {
     async fn run(mut self, mut attached: (Connection, Greeting)) {
         loop {
-            let session = Session::new(attached, &self.settings, &self.files, &self.events);
+            let mut session = Session::new(attached, &self.settings, &self.files, &self.events);
             let Err(error) = session.run(&mut self.requests).await else { return };
             tracing::warn!(%error, "the runner is gone; starting another");
-            let Some(next) = self.reattach().await else { return };
+            let orphans = session.into_attempts();
+            let Some(next) = self.reattach(orphans).await else { return };
             attached = next;
         }
     }
 
-    async fn reattach(&mut self) -> Option<(Connection, Greeting)> {
+    async fn reattach(&mut self, mut orphans: Vec<AttemptId>) -> Option<(Connection, Greeting)> {
         loop {
             let error = match Connection::open(&self.settings).await {
                 Ok(attached) => {
@@ -123,10 +124,15 @@ impl Driver {
                 Err(error) => error,
             };
             tracing::error!(%error, "tasks cannot run");
+            // No inventory is coming to say that these are gone.
+            for attempt in orphans.drain(..) {
+                let outcome = Outcome::bare(Ending::SiteFault("its runner went down".into()));
+                _ = self.events.send(Event::Ended { attempt, outcome });
+            }
             let refuse = async {
                 while let Some(request) = self.requests.recv().await {
                     if let Request::Launch(Launch { attempt, .. }) = request {
-                        let outcome = Outcome::bare(Ending::SiteFault(error.to_string()));
+                        let outcome = Outcome::bare(Ending::StartFault(error.to_string()));
                         _ = self.events.send(Event::Ended { attempt, outcome });
                     }
                 }

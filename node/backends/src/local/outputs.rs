@@ -31,7 +31,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
         io::Result::Ok(())
     };
     match (fill(), &exit.ending) {
-        (_, Ending::SiteFault(_) | Ending::Cancelled) => {}
+        (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
         (Err(error), _) => {
             outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
         }

@@ -76,7 +76,10 @@ impl<'a> Session<'a> {
     }
 
     /// Ends well when the daemon lets go, and with an error when the runner does.
-    pub(super) async fn run(mut self, requests: &mut UnboundedReceiver<Request>) -> io::Result<()> {
+    pub(super) async fn run(
+        &mut self,
+        requests: &mut UnboundedReceiver<Request>,
+    ) -> io::Result<()> {
         loop {
             tokio::select! {
                 // Requests go first, so that a burst of them is one write.
@@ -91,6 +94,11 @@ impl<'a> Session<'a> {
         }
         self.connection.flush();
         Ok(())
+    }
+
+    /// The attempts that have not been forgotten.
+    pub(super) fn into_attempts(self) -> Vec<AttemptId> {
+        self.attempts.into_keys().collect()
     }
 
     fn serve(&mut self, request: Request) {
@@ -177,7 +185,7 @@ impl<'a> Session<'a> {
                 }
                 (Some(Stage::Placing(..)), Err(error)) => {
                     let cause = format!("cannot place its inputs in scratch: {error}");
-                    self.end_unsent(attempt, Ending::SiteFault(cause));
+                    self.end_unsent(attempt, Ending::StartFault(cause));
                 }
                 (stage, placed) => {
                     self.attempts.extend(stage.map(|stage| (attempt, stage)));

@@ -59,7 +59,7 @@ impl Terms {
     pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
         let Launch { attempt, step, allocation, wall_time } = launch;
         let gpu = |index: &u32| {
-            let missing = || Ending::SiteFault(format!("the site has no GPU {index}"));
+            let missing = || Ending::StartFault(format!("the site has no GPU {index}"));
             self.settings.gpus.get(*index as usize).ok_or_else(missing)
         };
         let gpus = allocation.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;

@@ -60,7 +60,7 @@ impl Runner {
                 if let Some(inputs) = inputs {
                     self.root.discard(inputs.under(self.root.path()));
                 }
-                let exit = Exit::bare(Ending::SiteFault(error.to_string()));
+                let exit = Exit::bare(Ending::StartFault(error.to_string()));
                 let remains = Remains { exit, slot: None, outputs: Vec::new() };
                 self.report(&Report::Ended(attempt, remains.clone()));
                 Stage::Ended(remains)

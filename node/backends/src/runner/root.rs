@@ -84,7 +84,7 @@ pub(super) fn clear_after(path: &Path) {
     if let Some(owner) = directory.metadata().ok().filter(|_| is_marked(&directory)) {
         // Tasks outlive a runner only if their helpers were killed along with it.
         let slots = path.join(SlotId::PREFIX);
-        let mark = [b"TMPDIR=", slots.as_os_str().as_bytes()].concat();
+        let mark = [b"SMARTGRID_SCRATCH=", slots.as_os_str().as_bytes()].concat();
         for _ in (0..500).take_while(|_| processes::kill_marked(&mark)) {
             std::thread::sleep(Duration::from_millis(2));
         }

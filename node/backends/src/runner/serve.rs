@@ -218,8 +218,8 @@ impl Runner {
         // Each death among the strays brings the runner back here.
         if !self.stranded.is_empty() && !processes::kill_children(|pid| self.knows(pid)) {
             for (attempt, slot) in std::mem::take(&mut self.stranded) {
-                let ending =
-                    Ending::SiteFault("the process that watched over it was killed".into());
+                // Most likely the task killed its helper. Blaming the site would have it shunned.
+                let ending = Ending::Signalled(Signal::SIGKILL as i32);
                 let exit = Exit { stdout: Log::InSlot, stderr: Log::InSlot, ..Exit::bare(ending) };
                 self.finish(attempt, slot, Done { exit, reusable: false });
             }

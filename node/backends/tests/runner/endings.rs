@@ -125,7 +125,7 @@ async fn a_task_dies_with_its_helper_and_the_next_one_runs() {
         let pids = daemon.first_line(attempt).await;
         signal(&pids[0], blow);
         let outcome = daemon.outcome(attempt).await;
-        assert!(matches!(outcome.ending, Ending::SiteFault(_)), "{outcome:?}");
+        assert_eq!(outcome.ending, Ending::Signalled(9));
         assert_eq!(text(&outcome.stdout).trim(), pids.join(" "));
         assert!(!pids.iter().any(|pid| is_alive(pid)));
         daemon.sh("true").await;

@@ -61,7 +61,7 @@ async fn an_input_that_is_not_in_the_store_is_the_site_s_fault() {
     let (site, elsewhere) = (Site::new(), Site::new());
     let step = Step { inputs: vec![elsewhere.input("data", "far", false)], ..sh("true") };
     let ending = site.attach().await.run(step).await.ending;
-    assert!(matches!(&ending, Ending::SiteFault(cause) if cause.contains("data")), "{ending}");
+    assert!(matches!(&ending, Ending::StartFault(cause) if cause.contains("data")), "{ending}");
 }
 
 async fn outputs_come_back_with_their_directories_and_modes() {
@@ -140,7 +140,7 @@ async fn scratch_that_is_deleted_is_made_again_and_one_that_is_blocked_is_a_faul
     })
     .await;
     let ending = daemon.run(sh("true")).await.ending;
-    assert!(matches!(&ending, Ending::SiteFault(cause) if cause.contains("scratch")), "{ending}");
+    assert!(matches!(&ending, Ending::StartFault(cause) if cause.contains("scratch")), "{ending}");
 
     fs::remove_file(&site.settings.scratch).unwrap();
     daemon.sh("touch file").await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
-use smartgrid_proto::{AttemptId, Epoch, JobId, Needs, SiteId, Span, Stamp, Time};
+use smartgrid_proto::{AttemptId, Epoch, JobId, Load, Needs, SiteId, Span, Stamp, Time};
 use tracing::debug;
 
 use super::contract::Contract;
@@ -29,6 +29,8 @@ pub(crate) struct Host {
     pub(super) line: VecDeque<Key>,
     /// The contracts whose slots or credit may be out of date.
     pub(super) stale: BTreeSet<Key>,
+    /// What was left free when slots were last shared out, unless the line has changed since.
+    pub(super) shared: Option<Load>,
     guests: BTreeMap<SiteId, Guest>,
 }
 
@@ -247,6 +249,7 @@ impl Host {
         let Some(contract) = self.contracts.remove(&key) else { return };
         contract.dissolve(cx, drm);
         self.line.retain(|&other| other != key);
+        self.shared = None;
         let guest = self.guests.get_mut(&home).expect("a contract has a guest");
         guest.contracts -= 1;
         if guest.contracts == 0 {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use smartgrid_proto::wire::v1::Report;
-use smartgrid_proto::{Advert, Signed};
+use smartgrid_proto::{Advert, Load, Needs, Signed};
 
 use super::host::{Host, Key};
 use crate::LineOrder;
@@ -12,16 +12,19 @@ use crate::drm::Drm;
 use crate::external::is_small_community;
 
 impl Host {
-    /// Lets each queue in turn take what fits. What the first queue that gets nothing is waiting
-    /// for is kept from those behind it, so that narrow tasks cannot starve a wide one.
+    /// Lets each queue in turn take what fits. What one that gets nothing is waiting for is kept
+    /// from those behind it, so that narrow tasks cannot starve a wide one.
     pub(super) fn share_slots(&mut self, cx: &Context, drm: &mut Drm) {
         let (now, mut spare) = (cx.now, drm.pool.free());
+        if self.stale.is_empty() && self.shared == Some(spare) {
+            return;
+        }
         if spare.free_cores > 0 && cx.settings().order == LineOrder::Fifo {
             self.line
                 .make_contiguous()
                 .sort_by_cached_key(|key| Reverse(self.contracts[key].age(now)));
         }
-        let mut someone_waits = false;
+
         let mut served = Vec::new();
         for key in &self.line {
             if spare.free_cores == 0 {
@@ -37,10 +40,11 @@ impl Host {
             }
             if took {
                 served.push(*key);
-            } else if contract.wants_a_slot() && !std::mem::replace(&mut someone_waits, true) {
-                spare = spare.less(&terms.needs);
+            } else if contract.wants_a_slot() {
+                spare = kept_for(spare, &terms.needs);
             }
         }
+        self.shared = Some(drm.pool.free());
         if !served.is_empty() {
             self.line.retain(|key| !served.contains(key));
             self.line.extend(&served);
@@ -85,5 +89,18 @@ impl Host {
             .take(places)
             .map(|key| u64::from(self.contracts[key].terms.needs.cores))
             .sum()
+    }
+}
+
+/// What is left for the others while a task waits. It gathers GPUs, then memory, then cores, so
+/// that no core stands idle for a task that could not use it yet.
+fn kept_for(spare: Load, needs: &Needs) -> Load {
+    let rest = spare.less(needs);
+    if spare.free_gpus < needs.gpus {
+        Load { free_gpus: 0, ..spare }
+    } else if spare.free_memory < needs.memory {
+        Load { free_cores: spare.free_cores, ..rest }
+    } else {
+        rest
     }
 }

@@ -129,8 +129,8 @@ impl Negotiation {
         let mut uncovered = waiting.saturating_sub(self.talks.values().map(Talk::expected).sum());
         for Candidate { advert, room } in willing {
             let (site, talks) = (advert.site(), self.talks.len() as u64);
-            // This site does not count as one of the lines.
-            let is_wanted = room > 0 || site == cx.me() || talks <= self.lines.max(waiting);
+            let lines = talks - u64::from(self.talks.contains_key(&cx.me()));
+            let is_wanted = room > 0 || site == cx.me() || lines < self.lines.max(waiting);
             if uncovered == 0 || !is_wanted || talks >= MAX_TALKS {
                 break;
             }

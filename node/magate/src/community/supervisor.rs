@@ -41,6 +41,13 @@ struct Charge {
     silent_since: Option<Time>,
 }
 
+impl Charge {
+    fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
+        self.audit = Backoff::at_once(self.audit.due.clamp(cx.now, cx.now + pause), pause);
+        cx.ring_by(Alarm::Supervision(site), self.audit.due);
+    }
+}
+
 impl Supervisor {
     /// Asks every site that held attempts before the restart how they stand. Nothing is issued
     /// again until it has answered, or has been silent for a whole grace period.
@@ -91,6 +98,19 @@ impl Supervisor {
         cx.ring_by(Alarm::Supervision(site), charge.audit.due);
     }
 
+    /// Orders every site to stop what it holds of a job, and soon looks whether it has.
+    pub(crate) fn cancel(&mut self, cx: &mut Context, job: JobId) {
+        for (&site, charge) in &mut self.sites {
+            let held: Vec<AttemptId> =
+                charge.attempts.range(AttemptId::all_of(job)).copied().collect();
+            if !held.is_empty() {
+                cx.order(site, job, held.iter().map(|id| id.attempt).collect(), Order::Cancel);
+                charge.doubtful.extend(held);
+                charge.audit_within(cx, site, PROMPT_AUDIT);
+            }
+        }
+    }
+
     /// Messages to or from this site may have been lost.
     pub(crate) fn audit_soon(&mut self, cx: &mut Context, site: SiteId) {
         self.audit_within(cx, site, PROMPT_AUDIT);
@@ -100,9 +120,7 @@ impl Supervisor {
     pub(crate) fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
         if let Some(charge) = self.sites.get_mut(&site) {
             charge.doubtful.clone_from(&charge.attempts);
-            charge.audit =
-                Backoff::at_once(charge.audit.due.max(cx.now).min(cx.now + pause), pause);
-            cx.ring_by(Alarm::Supervision(site), charge.audit.due);
+            charge.audit_within(cx, site, pause);
         }
     }
 
@@ -136,7 +154,9 @@ impl Supervisor {
     }
 
     fn dismiss_site(&mut self, cx: &mut Context, site: SiteId) {
-        self.sites.remove(&site);
+        for id in self.sites.remove(&site).into_iter().flat_map(|charge| charge.attempts) {
+            self.uncollected.remove(&id);
+        }
         cx.store.unset::<Watched>(&site);
     }
 

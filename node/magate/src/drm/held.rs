@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Mark, table};
 use smartgrid_proto::wire::v1::{Progress, QueueId};
-use smartgrid_proto::{Allocation, AttemptId, Epoch, Outcome, RunnerId, SiteId, Span, Step, Time};
+use smartgrid_proto::{Allocation, AttemptId, Epoch, Outcome, RunnerId, SiteId, Span, Step};
 
 table! {
     /// Written before an attempt is launched, and deleted when its home releases it.
@@ -41,16 +41,15 @@ pub(super) struct Held {
 
 #[derive(Debug)]
 pub(super) enum State {
-    /// It starts once it has a slot, its inputs are here, and its row is durable.
+    /// It starts once it has a slot and its row, written when its inputs are here, is durable.
     Pending {
         step: Arc<Step>,
         wall_time: Option<Span>,
         slot: Option<Allocation>,
-        row: Mark,
+        row: Option<Mark>,
     },
     Running {
         slot: Allocation,
-        since: Time,
     },
     Finished(Arc<Outcome>),
 }

@@ -9,14 +9,13 @@ mod recovery;
 mod reminders;
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{Progress, QueueId};
 use smartgrid_proto::{
-    Allocation, Attempt, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId,
-    Step, TaskIndex, Time,
+    Allocation, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId, Step, Time,
 };
 use tracing::debug;
 
@@ -37,6 +36,8 @@ pub(crate) struct Drm {
     held: BTreeMap<AttemptId, Held>,
     /// The pending attempts that have a slot, in the order of their grants.
     starting: Vec<AttemptId>,
+    /// Since when each running attempt has run, as far as this daemon has seen.
+    running: BTreeMap<AttemptId, Time>,
     /// The other homes' jobs whose inputs have been asked for, and whether they have arrived.
     inputs: BTreeMap<JobId, Inputs>,
     accounts: BTreeMap<SiteId, Account>,
@@ -48,26 +49,18 @@ enum Inputs {
     Here,
 }
 
-fn attempts_of(job: JobId) -> RangeInclusive<AttemptId> {
-    let id = |task: u64, number: u32| AttemptId {
-        job,
-        attempt: Attempt { task: TaskIndex(task), number },
-    };
-    id(0, 0)..=id(u64::MAX, u32::MAX)
-}
-
 impl Drm {
     /// Whether this site takes that node's word on a job. The node must be the one that the job's
     /// id names, and no attempt here may be from another node or a later epoch.
     pub(crate) fn obeys(&self, home: SiteId, job: JobId, epoch: Epoch) -> bool {
-        let first = self.held.range(attempts_of(job)).next();
+        let first = self.held.range(AttemptId::all_of(job)).next();
         home.tag() == job.home
             && first.is_none_or(|(_, held)| held.home == home && held.epoch <= epoch)
     }
 
     /// Whether this site holds anything of this job for that home.
     pub(crate) fn holds_for(&self, home: SiteId, job: JobId) -> bool {
-        self.held.range(attempts_of(job)).next().is_some_and(|(_, held)| held.home == home)
+        self.held.range(AttemptId::all_of(job)).next().is_some_and(|(_, held)| held.home == home)
     }
 
     /// Takes an attempt on, unless it is held already or its home has too many here.
@@ -82,16 +75,31 @@ impl Drm {
         if self.held.contains_key(&id) || self.is_full(home) {
             return false;
         }
-        cx.store.put::<HeldRows>(&id, &Row { home, epoch, runner: self.runner, outcome: None });
-        let state =
-            State::Pending { step: Arc::clone(step), wall_time, slot: None, row: cx.store.mark() };
-        self.hold(id, Held { home, epoch, queue: Some(queue), state });
         if home != cx.me() && !self.inputs.contains_key(&id.job) && step.blobs().next().is_some() {
             self.inputs.insert(id.job, Inputs::Coming);
             let blobs: Vec<Blob> = step.blobs().collect();
             cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id.job), blobs });
         }
+        let state = State::Pending { step: Arc::clone(step), wall_time, slot: None, row: None };
+        self.hold(id, Held { home, epoch, queue: Some(queue), state });
+        if self.inputs.get(&id.job) != Some(&Inputs::Coming) {
+            self.write_row(cx, id);
+        }
         true
+    }
+
+    /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
+    /// inputs, which can take long.
+    fn write_row(&mut self, cx: &mut Context, id: AttemptId) {
+        if let Some(Held { home, epoch, state: State::Pending { row, .. }, .. }) =
+            self.held.get_mut(&id)
+        {
+            cx.store.put::<HeldRows>(
+                &id,
+                &Row { home: *home, epoch: *epoch, runner: self.runner, outcome: None },
+            );
+            *row = Some(cx.store.mark());
+        }
     }
 
     /// Hears that a job's inputs have arrived, or hands back its pending attempts and returns them.
@@ -104,13 +112,14 @@ impl Drm {
         self.inputs.remove(&job);
         let pending = self
             .held
-            .range(attempts_of(job))
+            .range(AttemptId::all_of(job))
             .filter(|(_, held)| matches!(held.state, State::Pending { .. }));
         let pending: Vec<_> =
             pending.filter_map(|(&id, held)| Some(((held.home, held.queue?), id))).collect();
         let Err(failure) = result else {
-            if !pending.is_empty() {
+            for &(_, id) in &pending {
                 self.inputs.insert(job, Inputs::Here);
+                self.write_row(cx, id);
             }
             return Vec::new();
         };
@@ -138,7 +147,7 @@ impl Drm {
             let State::Pending { step, wall_time, slot: Some(slot), row } = &held.state else {
                 return false;
             };
-            if !cx.store.is_durable(*row) || self.inputs.get(&id.job) == Some(&Inputs::Coming) {
+            if !row.is_some_and(|row| cx.store.is_durable(row)) {
                 return true;
             }
             debug!(job = %id.job, task = %id.attempt.task, peer = %held.home.tag(), "launching");
@@ -148,7 +157,8 @@ impl Drm {
                 allocation: slot.clone(),
                 wall_time: *wall_time,
             });
-            held.state = State::Running { slot: slot.clone(), since: cx.now };
+            held.state = State::Running { slot: slot.clone() };
+            self.running.insert(id, cx.now);
             cx.report_progress(held.home, id, Progress::Started);
             false
         });
@@ -162,8 +172,8 @@ impl Drm {
         outcome: Outcome,
     ) -> Option<((SiteId, QueueId), Duration)> {
         let ended = match self.held.get(&id) {
-            Some(&Held { home, queue, state: State::Running { since, .. }, .. }) => {
-                let ran = cx.now - since;
+            Some(&Held { home, queue, state: State::Running { .. }, .. }) => {
+                let ran = cx.now - self.running[&id];
                 self.analyzer.observe(ran);
                 self.finish(cx, id, outcome);
                 queue.map(|queue| ((home, queue), ran))
@@ -179,6 +189,7 @@ impl Drm {
         let (home, outcome) = (*home, Arc::new(outcome));
         state.slot().inspect(|slot| self.pool.give_back(slot));
         *state = State::Finished(Arc::clone(&outcome));
+        self.running.remove(&id);
         let row =
             Row { home, epoch: *epoch, runner: self.runner, outcome: Some(Arc::clone(&outcome)) };
         cx.store.put::<HeldRows>(&id, &row);
@@ -250,12 +261,8 @@ impl Drm {
 
     /// How busy the site is, with the wait until so many more cores have been given out.
     pub(crate) fn load(&self, now: Time, cores: u64) -> Load {
-        let (mut running, mut total) = (0, Duration::ZERO);
-        for held in self.held.values() {
-            if let State::Running { since, .. } = held.state {
-                (running, total) = (running + 1, total + (now - since));
-            }
-        }
+        let running = self.running.len() as u32;
+        let total: Duration = self.running.values().map(|&since| now - since).sum();
         let running_for = total.checked_div(running).unwrap_or_default();
         let wait = self.analyzer.wait_for(cores, self.pool.total_cores(), running_for);
         Load { running, wait, ..self.pool.free() }

@@ -25,6 +25,7 @@ impl Drm {
             runner: inventory.runner,
             held: BTreeMap::new(),
             starting: Vec::new(),
+            running: BTreeMap::new(),
             inputs: BTreeMap::new(),
             accounts: BTreeMap::new(),
         };
@@ -36,7 +37,8 @@ impl Drm {
                 (Some(outcome), _) => State::Finished(outcome),
                 (None, Some(slot)) => {
                     drm.pool.occupy(&slot);
-                    State::Running { slot, since: cx.now }
+                    drm.running.insert(id, cx.now);
+                    State::Running { slot }
                 }
                 // It never started. Its home's next audit finds it unknown, which says just that.
                 (None, None) if runner == drm.runner => {
@@ -58,9 +60,7 @@ impl Drm {
         self.hand_back_pending(cx);
         self.runner = inventory.runner;
         let is_gone = |id: &AttemptId| inventory.attempts.iter().all(|(kept, _)| kept != id);
-        let running =
-            self.held.iter().filter(|(_, held)| matches!(held.state, State::Running { .. }));
-        let gone: Vec<AttemptId> = running.map(|(&id, _)| id).filter(is_gone).collect();
+        let gone: Vec<AttemptId> = self.running.keys().copied().filter(is_gone).collect();
         for id in gone {
             // Its launch may have crossed the news, and reached the new runner.
             cx.emit(Effect::Cancel(id));

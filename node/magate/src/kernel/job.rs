@@ -142,9 +142,9 @@ impl OpenJob {
                 let Some(OpenAttempt { site, .. }) = task.open.remove(&attempt.number) else {
                     return;
                 };
-                match ending {
-                    Ending::SiteFault(_) => task.faults.push(site),
-                    _ => task.failures += 1,
+                match ending.fault() {
+                    Some(_) => task.faults.push(site),
+                    None => task.failures += 1,
                 }
                 task.setback = Some((site, ending.clone()));
             }),

@@ -1,12 +1,17 @@
 //! The matchmaker: which sites to ask, and in what order.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Sites};
-use smartgrid_proto::{Advert, Load, Needs, Signed, SiteId, Stamp};
+use smartgrid_proto::{Advert, Load, Needs, Signed, SiteId, Stamp, Time};
 
 use crate::context::Context;
+
+/// A site's word on its load counts for so long. It may have been full for a moment only, and
+/// then signs no new advert.
+const TOLD_FOR: Duration = Duration::from_secs(120);
 
 /// A site that could run some tasks.
 #[derive(Debug)]
@@ -30,14 +35,14 @@ pub(crate) fn capable_sites<'a>(
 pub(crate) struct Matchmaker {
     /// What each known site last said of its load in an answer. In a large community that is
     /// often newer than the advert that ants have brought.
-    told: BTreeMap<SiteId, (Stamp, Load)>,
+    told: BTreeMap<SiteId, (Stamp, Load, Time)>,
 }
 
 impl Matchmaker {
     /// `as_of` is comparable with the versions of that site's adverts.
-    pub(crate) fn note_load(&mut self, store: &Store, site: SiteId, as_of: Stamp, load: Load) {
-        if store.row::<Sites>(&site).is_some() {
-            self.told.insert(site, (as_of, load));
+    pub(crate) fn note_load(&mut self, cx: &Context, site: SiteId, as_of: Stamp, load: Load) {
+        if cx.store.row::<Sites>(&site).is_some() {
+            self.told.insert(site, (as_of, load, cx.now + TOLD_FOR));
         }
     }
 
@@ -55,11 +60,14 @@ impl Matchmaker {
         needs: &Needs,
         admits: impl Fn(SiteId) -> bool,
     ) -> Vec<Candidate> {
-        let me = cx.me();
+        let (me, now) = (cx.me(), cx.now);
         let mut random = cx.random().fork();
         let draw = |advert: &Signed<Advert>| {
-            let told = self.told.get(&advert.site()).filter(|(as_of, _)| *as_of > advert.version);
-            let load = told.map_or(advert.load, |&(_, load)| load);
+            let told = self
+                .told
+                .get(&advert.site())
+                .filter(|&&(as_of, _, until)| as_of > advert.version && now < until);
+            let load = told.map_or(advert.load, |&(_, load, _)| load);
             let room = load.room_for(needs);
             let (group, weight) = match room {
                 _ if advert.site() == me => (0, 1.0),

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::wire::v1::{Agreement, Backlog, Order};
+use smartgrid_proto::wire::v1::{Agreement, Backlog};
 use smartgrid_proto::{
     Attempt, AttemptId, HomeTag, JobId, Needs, Signed, SiteName, Step, TaskIndex, Time,
 };
@@ -155,16 +155,10 @@ impl Kernel {
         Some(Granted { job: id, step, attempts })
     }
 
-    /// Cancels a job, unless it has ended.
+    /// Logs that a job is cancelled, unless it has ended.
     pub(crate) fn cancel(&mut self, cx: &mut Context, id: JobId) {
-        let Some(job) = self.job(id).filter(|job| !job.status.cancelled) else { return };
-        let mut by_site = BTreeMap::<_, Vec<Attempt>>::new();
-        for (attempt, open) in job.attempts() {
-            by_site.entry(open.site).or_default().push(attempt);
-        }
-        self.log(cx, id, Entry::Cancelled);
-        for (site, attempts) in by_site {
-            cx.order(site, id, attempts, Order::Cancel);
+        if self.job(id).is_some_and(|job| !job.status.cancelled) {
+            self.log(cx, id, Entry::Cancelled);
         }
     }
 

@@ -13,10 +13,12 @@ use super::records::{Entry, Results, TaskReport, TaskState};
 use super::{Kernel, OpenJob, Phase, capable_sites};
 use crate::context::Context;
 
-/// A task is given up after so many faults of its sites, unless a site remains to be tried...
+/// A task is given up after so many faults of its sites, unless a site remains to be tried.
 const MAX_FAULTS: usize = 5;
-/// ...and even then once so many sites have failed it, as it is then the likely cause.
+/// It is given up even then once so many sites have failed it, as it is the likely cause...
 const MAX_FAULTY_SITES: usize = 3;
+/// ...or after so many faults, which take hours: the untried sites may never take it.
+const MAX_FAULTS_EVER: usize = 100;
 
 impl Kernel {
     pub(crate) fn started(&mut self, cx: &mut Context, id: AttemptId) {
@@ -29,15 +31,10 @@ impl Kernel {
     pub(crate) fn returned(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
         match fault {
             Some(fault) => {
-                self.close(cx, id, Arc::new(Outcome::bare(Ending::SiteFault(fault))), false)
+                self.finished(cx, id, Arc::new(Outcome::bare(Ending::StartFault(fault))))
             }
             None => self.reissue(cx, id, Entry::Returned(id.attempt)),
         }
-    }
-
-    /// The attempt has ended, and the files of its outcome are here.
-    pub(crate) fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
-        self.close(cx, id, outcome, true);
     }
 
     /// The attempt's site has been silent for too long.
@@ -50,13 +47,8 @@ impl Kernel {
         }
     }
 
-    fn close(
-        &mut self,
-        cx: &mut Context,
-        id: AttemptId,
-        outcome: Arc<Outcome>,
-        may_have_run: bool,
-    ) {
+    /// The attempt has ended, and the files of its outcome are here.
+    pub(crate) fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
         let job = &self.jobs[&id.job];
         let task = &job.begun[&id.attempt.task];
         let ending = match &outcome.ending {
@@ -68,8 +60,10 @@ impl Kernel {
         let state = match ending {
             Ending::Exited(0) => Some(TaskState::Succeeded),
             _ if job.status.cancelled => Some(TaskState::Cancelled),
-            Ending::SiteFault(_) if job.step.at_most_once && may_have_run => Some(TaskState::Lost),
-            Ending::SiteFault(_) => is_hopeless(cx, job, id).then_some(TaskState::Failed),
+            Ending::SiteFault(_) if job.step.at_most_once => Some(TaskState::Lost),
+            Ending::SiteFault(_) | Ending::StartFault(_) => {
+                is_hopeless(cx, job, id).then_some(TaskState::Failed)
+            }
             _ => (task.failures >= job.step.retries).then_some(TaskState::Failed),
         };
         match state {
@@ -119,5 +113,11 @@ fn is_hopeless(cx: &Context, job: &OpenJob, id: AttemptId) -> bool {
     let faulty: BTreeSet<SiteId> = earlier.iter().copied().chain(latest).collect();
     let none_untried =
         || capable_sites(cx.store, &job.step.needs).all(|advert| faulty.contains(&advert.site()));
-    earlier.len() + 1 >= MAX_FAULTS && (faulty.len() >= MAX_FAULTY_SITES || none_untried())
+    let faults = earlier.len() + 1;
+    let has_rival = job
+        .attempts_of(id.attempt.task)
+        .any(|(other, open)| other != id.attempt && open.phase != Phase::Abandoned);
+    !has_rival
+        && faults >= MAX_FAULTS
+        && (faults >= MAX_FAULTS_EVER || faulty.len() >= MAX_FAULTY_SITES || none_untried())
 }

@@ -221,3 +221,14 @@ fn in_a_large_community_a_busy_site_tells_its_line_of_an_idle_one() {
     assert_eq!(world.status(job).state(), JobState::Waiting);
     assert_eq!(world.daemon(0).1.row::<Hints>(&idle).unwrap().load.free_cores, 1);
 }
+
+#[test]
+fn a_site_that_goes_down_while_it_fetches_inputs_knows_that_the_task_never_started() {
+    let mut world = World::new([0, 1].map(cores));
+    world.pull.0 = secs(100);
+    let job = world.submit(0, Step { at_most_once: true, ..with_file(task(10)) });
+    world.pass(secs(30));
+    world.cut_power(1);
+    world.start(1);
+    assert_eq!((world.finish(job).state(), world.runs.len()), (JobState::Succeeded, 1));
+}

@@ -73,6 +73,10 @@ fn an_at_most_once_task_is_lost_rather_than_repeated_and_is_not_killed() {
     world.pass(secs(30));
     assert_eq!((world.tasks(job)[0].state, world.sites_of(job)), (TaskState::Lost, vec![1]));
     assert_eq!(world.running_at(1), 1);
+
+    world.with(0, |magate, store, now| magate.cancel(store, now, job));
+    world.pass(secs(1));
+    assert_eq!(world.running_at(1), 0, "its owner can still stop it");
 }
 
 #[test]
@@ -93,7 +97,7 @@ fn a_site_that_reboots_or_loses_its_runner_says_so_and_the_task_goes_elsewhere_a
 fn a_broken_site_fails_no_task_while_a_sound_one_exists() {
     let mut world = World::new([0, 4, 1].map(cores));
     world.nodes[1].is_broken = true;
-    let job = world.submit(0, sweep(10, 120_000));
+    let job = world.submit(0, Step { at_most_once: true, ..sweep(10, 120_000) });
     assert_eq!(world.finish(job).tally.succeeded, 10);
 }
 

@@ -42,7 +42,20 @@ fn a_task_that_waits_for_a_gpu_leaves_the_other_cores_in_use() {
     world.submit(0, needing(Needs { gpus: 1, ..Needs::default() }, sweep(2, 600_000)));
     world.submit(0, sweep(100, 1000));
     world.pass(secs(5));
-    assert!(world.running_at(0) >= 3);
+    assert_eq!(world.running_at(0), 4);
+}
+
+#[test]
+fn a_wide_task_is_not_starved_behind_one_that_waits_for_memory() {
+    let mut world = World::new([cores(4)]);
+    world
+        .submit(0, needing(Needs { memory: Size(7 << 30), ..Needs::default() }, sweep(3, 600_000)));
+    world.submit(0, sweep(10_000, 700));
+    world.submit(0, needing(Needs { memory: Size(1), ..Needs::default() }, sweep(10_000, 1100)));
+    world.pass(secs(5));
+    let wide = world.submit(0, needing(Needs { cores: 3, ..Needs::default() }, task(1000)));
+    world.pass(secs(5));
+    assert_eq!(world.status(wide).state(), JobState::Succeeded);
 }
 
 #[test]

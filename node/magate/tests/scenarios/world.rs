@@ -391,7 +391,7 @@ impl World {
                 SYNC,
                 site,
                 id,
-                Outcome::bare(Ending::SiteFault("its scratch disk is broken".into())),
+                Outcome::bare(Ending::StartFault("its scratch disk is broken".into())),
             );
         } else {
             self.end_after(Duration::from_millis(millis), site, id, outcome);
