@@ -12,8 +12,13 @@ use crate::{Effect, Nest};
 
 /// The rounds of silence after which a site is probed, by how much its death would matter.
 mod patience {
-    /// A watched site, or a neighbour in a small community.
+    /// A neighbour in a small community, or a watched site that has only just come up.
     pub(super) const CLOSE: u32 = 3;
+    /// A watched site that has long been steady. With the probes, this stays well within the
+    /// MaGate's grace period.
+    pub(super) const STEADY: u32 = 20;
+    /// The steady rounds that earn a watched site one round of patience.
+    pub(super) const EARNED_IN: u32 = 10;
     /// A neighbour in a large community.
     pub(super) const NEIGHBOUR: u32 = 8;
     /// Any site in a small community. This keeps connections from closing as idle.
@@ -110,6 +115,9 @@ impl Nest {
             let Some(probe) = self.probes.0.get_mut(&site) else { continue };
             // Counting tries, not time, keeps a node that was suspended from burying everyone.
             if probe.sent < TRIES && self.directory.is_up(site) {
+                if let Some(contact) = self.directory.get_mut(site) {
+                    contact.steady_since = self.now;
+                }
                 probe.sent += 1;
                 probe.due = self.now + self.settings.round / 2;
                 self.knock(site);
@@ -191,13 +199,13 @@ impl Nest {
     pub(crate) fn monitor(&mut self, is_sweep: bool) {
         let is_small = self.directory.is_small();
         let for_neighbours = if is_small { patience::CLOSE } else { patience::NEIGHBOUR };
-        let neighbours = self.links.sites().map(|site| (site, for_neighbours));
-        let watched = self.watched.iter().map(|&site| (site, patience::CLOSE));
-        let heard = |site| self.directory.get(site).and_then(|contact| contact.heard);
-        let mut silent: Vec<_> = (neighbours.chain(watched))
-            .filter(|&(site, patience)| !self.is_recent(heard(site), patience))
-            .map(|(site, _)| site)
-            .collect();
+        let neighbours = self.links.sites().filter(|&site| {
+            !self.is_recent(self.directory.get(site).and_then(|it| it.heard), for_neighbours)
+        });
+        let watched = self.watched.iter().copied().filter(|&site| {
+            self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, self.earned(it)))
+        });
+        let mut silent: Vec<_> = neighbours.chain(watched).collect();
 
         if is_small || is_sweep {
             let is_silent = |contact: &Contact| match is_small {
@@ -218,6 +226,13 @@ impl Nest {
                 self.forget_the_dead();
             }
         }
+    }
+
+    /// The patience with a watched site. One that has been up for long is likely to stay up.
+    fn earned(&self, contact: &Contact) -> u32 {
+        let steady = self.now - contact.steady_since;
+        let earned = steady.div_duration_f32(self.rounds(patience::EARNED_IN)) as u32;
+        earned.clamp(patience::CLOSE, patience::STEADY)
     }
 
     fn is_knock_due(&self, site: SiteId, contact: &Contact) -> bool {

@@ -259,16 +259,17 @@ impl Nest {
         self.tend_links(is_sweep);
         self.tend_colony();
         self.discovery.begin_round();
+        self.directory.loosen();
         self.rounds_done += 1;
     }
 
     /// Ends a call: restores the bounds, writes what changed, and finds the next thing due.
     fn settle(&mut self, store: &mut Store) {
-        if self.directory.len() > self.settings.cache {
+        if self.directory.is_overfull(self.settings.cache) {
             let pinned = (self.peers.sites().chain(self.links.sites()))
                 .chain(self.watched.iter().copied())
                 .chain(self.discovery.answers(&self.directory));
-            self.directory.evict(self.settings.cache, &pinned.collect());
+            self.directory.evict(self.settings.cache, pinned.collect());
         }
         self.directory.flush(store);
         self.peers.flush(store);

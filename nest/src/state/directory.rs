@@ -1,6 +1,6 @@
 //! The known sites: the advert cache, which the MaGate sees as [`Sites`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
@@ -21,6 +21,8 @@ pub(crate) struct Contact {
     liveness: Liveness,
     /// When it was last known to be alive or, if it is down, when it went down.
     pub(crate) seen: Time,
+    /// When it last came up, restarted, lost its connection or left a probe unanswered.
+    pub(crate) steady_since: Time,
     /// When it last sent a message here.
     pub(crate) heard: Option<Time>,
     /// When it was last probed in doubt: while down, after silence, or after a failure.
@@ -43,6 +45,8 @@ impl Contact {
 pub(crate) struct Directory {
     contacts: BTreeMap<SiteId, Contact>,
     up: usize,
+    /// Whether a site has been added, or one may have come loose, since the last eviction.
+    may_shrink: bool,
     /// The rows of [`Sites`] that may be out of date.
     dirty: Vec<SiteId>,
 }
@@ -93,16 +97,21 @@ impl Directory {
         let site = advert.site();
         let contact = self.contacts.entry(site).or_insert_with(|| {
             self.dirty.push(site);
+            self.may_shrink = true;
             Contact {
                 advert: advert.clone(),
                 liveness: Liveness::Down,
                 seen: now,
+                steady_since: now,
                 heard: None,
                 knocked: None,
                 links: Vec::new(),
             }
         });
         if advert.version > contact.advert.version {
+            if advert.version.boot > contact.advert.version.boot {
+                contact.steady_since = now;
+            }
             contact.advert = advert.clone();
             self.dirty.push(site);
         }
@@ -114,6 +123,7 @@ impl Directory {
         let Some(contact) = self.contacts.get_mut(&site) else { return };
         contact.seen = now;
         if std::mem::replace(&mut contact.liveness, liveness) != liveness {
+            contact.steady_since = now;
             self.up = if contact.is_up() { self.up + 1 } else { self.up - 1 };
             self.dirty.push(site);
         }
@@ -126,9 +136,22 @@ impl Directory {
         }
     }
 
+    /// Notes that sites which were pinned may no longer be.
+    pub(crate) fn loosen(&mut self) {
+        self.may_shrink = true;
+    }
+
+    /// Whether an eviction is worth its cost. Pinned sites can keep the table large for days.
+    pub(crate) fn is_overfull(&self, capacity: usize) -> bool {
+        self.may_shrink && self.len() > capacity
+    }
+
     /// Shrinks to `capacity`, dropping the sites not seen for longest. Pinned sites stay, and
     /// exceed the capacity rather than leave the others less than half of it.
-    pub(crate) fn evict(&mut self, capacity: usize, pinned: &BTreeSet<SiteId>) {
+    pub(crate) fn evict(&mut self, capacity: usize, mut pinned: Vec<SiteId>) {
+        self.may_shrink = false;
+        // It is a few sorted runs, which a stable sort merely merges.
+        pinned.sort();
         // Both are in order, so one pass tells them apart.
         let mut pinned = pinned.iter().peekable();
         let mut loose = Vec::with_capacity(self.len());

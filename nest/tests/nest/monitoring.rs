@@ -146,3 +146,20 @@ fn upkeep_slows_down_to_a_trickle() {
     assert!(late.messages < 10 * 1000 * 5 / 2, "{}", late.messages);
     assert!(late.dials <= 10 * 4, "{}", late.dials);
 }
+
+#[test]
+fn a_watched_site_is_probed_less_the_longer_it_is_steady_and_is_still_missed_in_time() {
+    let mut world = World::settled(70, INTERNET, 1);
+    let sites: Vec<_> = world.nodes[1..].iter().map(|node| node.id).collect();
+    world.write(0, |store| sites.iter().for_each(|&site| store.set::<Watched>(site, ())));
+    world.traced = Some(0);
+    let early = world.measure(20.0).confirming;
+    world.run(200.0);
+    let late = world.measure(100.0).confirming / 5;
+    // A probe and its answer for each site, once in 20 rounds.
+    assert!(late <= 2 * 69 && early > 2 * late, "{early} then {late}");
+
+    let far = (1..70).find(|node| !world.neighbours(0).contains(node)).unwrap();
+    world.unplug(far);
+    world.within(25.0, |world| world.sees(0, far, Liveness::Down));
+}
