@@ -7,6 +7,7 @@
 //! | [`Watched`] | MaGate | whose life or death matters now |
 //! | [`Hints`] | MaGate | whom a declining site suggested |
 //! | [`Sites`] | Nest | which sites are known, and whether they are alive |
+//! | [`Neighbours`] | Nest | which of them it is linked to |
 
 use smartgrid_proto::{Advert, Query, Signed, SiteId};
 
@@ -40,6 +41,11 @@ table! {
     /// The other sites that this node knows: all of a small community, a bounded share of a large
     /// one. A row is rewritten only when it changes.
     pub Sites: SiteId => Site;
+}
+
+table! {
+    /// The sites that this one is linked to in the overlay. It is there for operators to look at.
+    pub Neighbours: SiteId => ();
 }
 
 /// How hard to seek.

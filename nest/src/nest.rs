@@ -273,6 +273,7 @@ impl Nest {
         }
         self.directory.flush(store);
         self.peers.flush(store);
+        self.links.flush(store);
         let timers = [self.bootstrap.next_dial(), self.probes.next_due(), self.herald.next_due()];
         self.next_wake = timers.into_iter().flatten().fold(self.next_round, Time::min);
     }

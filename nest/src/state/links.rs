@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::Neighbours;
 use smartgrid_proto::wire::v1::NestMessage;
 use smartgrid_proto::{HomeTag, SiteId, Time};
 
@@ -33,6 +35,8 @@ pub(crate) struct Links {
     links: BTreeMap<SiteId, Link>,
     /// The sites that were asked for a link, and when.
     asked: BTreeMap<SiteId, Time>,
+    /// The rows of [`Neighbours`] that may be out of date.
+    dirty: Vec<SiteId>,
 }
 
 impl Links {
@@ -80,13 +84,26 @@ impl Links {
     pub(crate) fn add(&mut self, site: SiteId, beyond: Vec<HomeTag>, now: Time) {
         self.asked.remove(&site);
         self.links.insert(site, Link { since: now, beyond, pheromone: 0.0 });
+        self.dirty.push(site);
         assert!(self.promised() <= MAX_DEGREE, "a link is added only where there is room");
     }
 
     /// Drops a link or the request for one, and tells whether it was a link.
     pub(crate) fn remove(&mut self, site: SiteId) -> bool {
         self.asked.remove(&site);
+        self.dirty.push(site);
         self.links.remove(&site).is_some()
+    }
+
+    /// Rewrites the rows of [`Neighbours`] that have changed.
+    pub(crate) fn flush(&mut self, store: &mut Store) {
+        for site in std::mem::take(&mut self.dirty) {
+            if self.contains(site) {
+                store.set::<Neighbours>(site, ());
+            } else {
+                store.unset::<Neighbours>(&site);
+            }
+        }
     }
 
     pub(crate) fn evaporate(&mut self) {

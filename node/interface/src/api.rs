@@ -55,6 +55,9 @@ pub struct SiteView {
     pub name: SiteName,
     pub id: SiteId,
     pub state: SiteState,
+    /// Whether the node that answers is linked to it in the overlay.
+    #[serde(default)]
+    pub neighbour: bool,
     pub cores: u32,
     pub free_cores: u32,
     pub running: u32,

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::{Liveness, Neighbours, Site};
 use smartgrid_magate::Terms;
 use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
 
@@ -23,8 +23,11 @@ pub(super) async fn node(State(node): State<Arc<Node>>) -> Json<NodeView> {
 }
 
 pub(super) async fn sites(State(node): State<Arc<Node>>) -> Result<Json<Vec<SiteView>>, Problem> {
-    let sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?;
-    let mut views: Vec<SiteView> = sites.iter().map(views::site).collect();
+    let views = node.handle.ask(|magate, store, _| {
+        let is_neighbour = |site: &Site| store.row::<Neighbours>(&site.advert.site()).is_some();
+        magate.sites(store).iter().map(|site| views::site(site, is_neighbour(site))).collect()
+    });
+    let mut views: Vec<SiteView> = views.await?;
     views.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(Json(views))
 }

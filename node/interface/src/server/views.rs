@@ -57,12 +57,13 @@ pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
     }
 }
 
-pub(super) fn site(Site { advert, liveness }: &Site) -> SiteView {
+pub(super) fn site(Site { advert, liveness }: &Site, neighbour: bool) -> SiteView {
     let is_up = *liveness == Liveness::Up;
     SiteView {
         name: advert.name().clone(),
         id: advert.site(),
         state: if is_up { SiteState::Up } else { SiteState::Down },
+        neighbour,
         cores: advert.capacity.cores,
         free_cores: if is_up { advert.load.free_cores } else { 0 },
         running: advert.load.running,
