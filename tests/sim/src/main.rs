@@ -4,6 +4,8 @@
 //! for what lies outside them: the network, the runner and the clock. Each other module is one
 //! experiment, or serves to report one.
 
+mod discovery;
+mod overlay;
 mod report;
 mod trace;
 mod world;
@@ -30,6 +32,10 @@ struct Arguments {
 
 #[derive(Debug, Subcommand)]
 enum Experiment {
+    /// Let the ants shape an overlay, and repair it after a fault
+    Overlay(overlay::Options),
+    /// Search for rare sites, with warm caches and with cold ones
+    Discovery(discovery::Options),
     /// Replay a workload trace, and compare its waits with those of a central queue
     Trace(trace::Options),
 }
@@ -37,6 +43,12 @@ enum Experiment {
 fn main() -> ExitCode {
     let Arguments { conditions, json, experiment } = Arguments::parse();
     let done: Result<(), Failure> = match experiment {
+        Experiment::Overlay(options) => {
+            overlay::run(&options, conditions).and_then(|summary| report::print(&summary, json))
+        }
+        Experiment::Discovery(options) => {
+            report::print(&discovery::run(&options, conditions), json)
+        }
         Experiment::Trace(options) => {
             trace::run(&options, conditions).and_then(|summary| report::print(&summary, json))
         }

@@ -3,6 +3,8 @@
 
 mod agenda;
 mod conditions;
+mod memory;
+mod meter;
 mod network;
 mod node;
 mod runner;
@@ -17,6 +19,7 @@ use smartgrid_proto::{Address, AttemptId, JobId, Keypair, SiteId, Time};
 
 use self::agenda::Agenda;
 pub(crate) use self::conditions::{Conditions, fraction};
+pub(crate) use self::meter::Meter;
 use self::network::Arrival;
 pub(crate) use self::network::{Purpose, Traffic};
 pub(crate) use self::node::{Node, Spec};
@@ -37,6 +40,10 @@ pub(crate) struct World {
     pub(crate) runs: BTreeMap<AttemptId, Run>,
     /// How many jobs have ended, by their homes' word.
     pub(crate) jobs_ended: usize,
+    /// What is too costly to count all the time is counted while this is set.
+    pub(crate) meter: Option<Meter>,
+    /// Whether every BlåtAnt ant is lost on its first hop.
+    pub(crate) loses_ants: bool,
     now: Duration,
     agenda: Agenda<(usize, Happening)>,
     run_times: BTreeMap<JobId, Duration>,
@@ -72,6 +79,8 @@ impl World {
             traffic: Traffic::default(),
             runs: BTreeMap::new(),
             jobs_ended: 0,
+            meter: None,
+            loses_ants: false,
             now: Duration::ZERO,
             agenda: Agenda::new(),
             run_times: BTreeMap::new(),
@@ -174,6 +183,9 @@ impl World {
     fn settle(&mut self, node: usize, purpose: Purpose) {
         let Some(daemon) = &mut self.nodes[node].daemon else { return };
         let due = daemon.settle(self.now);
+        if let Some(meter) = &mut self.meter {
+            meter.look_at(node, &daemon.nest);
+        }
         if daemon.alarm.is_none_or(|set| due < set) {
             daemon.alarm = Some(due);
             self.agenda.plan(due, (node, Happening::Alarm));

@@ -57,6 +57,7 @@ impl World {
         match effect {
             nest::Effect::Send { to, message } => {
                 let purpose = match message.errand {
+                    Errand::Ant { .. } if self.loses_ants => return,
                     Errand::Seek(_) | Errand::Found { .. } => Purpose::Discovery,
                     Errand::News { .. } if cause == Purpose::Scheduling => Purpose::Advert,
                     Errand::Probe { .. } | Errand::News { .. } => cause,
@@ -82,6 +83,9 @@ impl World {
 
     fn send(&mut self, node: usize, peer: usize, message: Message, purpose: Purpose) {
         self.traffic.0[purpose as usize] += 1;
+        if let Some(meter) = &mut self.meter {
+            meter.weigh(&message);
+        }
         let latency = self.conditions.latency.draw(&mut self.random);
         if let Some(free) = self.connect(node, peer) {
             let arrives = free.max(self.now + latency);

@@ -32,7 +32,7 @@ pub(crate) struct Node {
     /// What its runner holds, with the outcome of what has ended.
     pub(super) tasks: BTreeMap<AttemptId, (Allocation, Option<Outcome>)>,
     settings: smartgrid_magate::Settings,
-    disk: Arc<MemoryDisk>,
+    pub(super) disk: Arc<MemoryDisk>,
 }
 
 pub(super) struct Daemon {
