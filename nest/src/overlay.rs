@@ -32,7 +32,11 @@ impl Nest {
         }
         if may_be_apart || self.links.degree() == 0 {
             self.ask_around(site);
-            self.ask_for_link(site, true);
+            if self.links.promised() < MAX_DEGREE {
+                self.ask_for_link(site, true);
+            } else if self.is_stranger(site) {
+                self.offer_neighbour(site);
+            }
         } else {
             self.send_probe(site);
         }
@@ -114,13 +118,25 @@ impl Nest {
     }
 
     fn pass_on(&mut self, site: Signed<Advert>, hops: u8) {
-        let roomiest = self.links.iter().min_by_key(|(_, link)| {
-            // The random part settles ties.
-            (link.beyond.len(), self.random.u8(..))
-        });
-        if let Some((neighbour, _)) = roomiest {
+        if let Some(neighbour) = self.roomiest_neighbour() {
             self.send(neighbour, Errand::Introduce { site, hops });
         }
+    }
+
+    /// Those who join through this node may fill it before its own bootstrap peer answers. One of
+    /// them must then make the link, or they would all stay an overlay of their own.
+    fn offer_neighbour(&mut self, to: SiteId) {
+        if let Some(contact) = self.roomiest_neighbour().and_then(|site| self.directory.get(site)) {
+            let site = contact.advert().clone();
+            self.send(to, Errand::Introduce { site, hops: INTRODUCTION_HOPS });
+        }
+    }
+
+    fn roomiest_neighbour(&mut self) -> Option<SiteId> {
+        // The random part settles ties.
+        let links = self.links.iter();
+        let (site, _) = links.min_by_key(|(_, link)| (link.beyond.len(), self.random.u8(..)))?;
+        Some(site)
     }
 
     /// Repairs a link that only one end believes in, after a lost message or a restart.
