@@ -8,6 +8,7 @@ mod files;
 mod harness;
 mod jobs;
 mod restarts;
+mod scale;
 
 /// A test that fails shows its nodes' logs.
 const LOG_LEVEL: &str = "debug";

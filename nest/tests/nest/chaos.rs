@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::meet::Liveness;
 
-use crate::shape::{Shape, Topology};
+use crate::shape::Shape;
 use crate::world::{INTERNET, World};
 
 fn strike(world: &mut World) {
@@ -22,7 +22,7 @@ fn a_community_recovers_from_any_mix_of_faults() {
     for seed in 0..8 {
         let size = 2 + seed as usize * 5 % 23;
         let mut world = World::new(size, INTERNET, seed);
-        Topology::Path.start(&mut world);
+        world.start_as_chain();
         world.run(2.0);
         world.loss = 0.2;
         for _ in 0..40 {
@@ -43,8 +43,8 @@ fn a_community_recovers_from_any_mix_of_faults() {
         }
         if !running.is_empty() {
             let shape = Shape::of(&world);
-            let is_linked = *shape.degrees().start() >= 4.min(running.len() - 1);
-            assert!(shape.is_connected() && is_linked, "seed {seed}: {shape}");
+            let is_linked = shape.least_degree() >= 4.min(running.len() - 1);
+            assert!(shape.is_connected() && is_linked, "seed {seed}");
         }
     }
 }

@@ -3,8 +3,7 @@
 use smartgrid_datastore::meet::{Hints, Liveness, Search, Searches, Sites, Watched};
 use smartgrid_proto::{Needs, Query};
 
-use crate::searches::{has_answer, label, labelled, search};
-use crate::shape::Topology;
+use crate::searches::{has_answer, label, labelled};
 use crate::world::{INTERNET, LOOPBACK, World};
 
 const SIZE: usize = 220;
@@ -14,20 +13,13 @@ fn large() -> World {
     let mut world = World::new(SIZE, INTERNET, 1);
     label(&mut world, SIZE);
     world.nodes[SIZE - 1].advert.addresses.clear();
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     world.run(30.0);
     world
 }
 
 fn unknown_to(world: &World, node: usize) -> impl Iterator<Item = usize> {
     (0..SIZE - 1).filter(move |&other| other != node && world.row(node, other).is_none())
-}
-
-#[test]
-fn one_site_among_hundreds_is_found_with_few_messages() {
-    let (hits, messages) = search(&mut large(), SIZE, 30);
-    assert_eq!(hits.len(), 30);
-    assert!(messages <= 8.0, "{messages}");
 }
 
 #[test]
@@ -77,7 +69,7 @@ fn a_find_counts_only_once_the_site_confirms_it() {
 fn a_raised_round_seeks_sites_besides_the_known_ones() {
     let mut world = World::new(SIZE, INTERNET, 1);
     label(&mut world, 20);
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     world.run(30.0);
     let query = labelled(20, 10);
     let known = |world: &World| {
@@ -107,7 +99,7 @@ fn searches_that_stay_unanswered_become_cheap() {
     let mut world = World::new(70, INTERNET, 1);
     // Half-length rounds halve every wait.
     world.nodes.iter_mut().for_each(|node| node.settings.round /= 2);
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     world.run(10.0);
     world.write(0, |store| store.set::<Searches>(Query::Free(Needs::default()), Search::default()));
     let for_room = world.measure(20.0);

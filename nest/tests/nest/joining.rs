@@ -2,14 +2,14 @@
 
 use smartgrid_datastore::meet::{Liveness, Sites};
 
-use crate::shape::{Shape, Topology};
+use crate::shape::Shape;
 use crate::world::{INTERNET, LOOPBACK, World};
 
 #[test]
 fn a_chain_that_starts_at_once_meets_at_once() {
     for size in [2, 3, 5, 10, 20, 50] {
         let mut world = World::new(size, LOOPBACK, size as u64);
-        Topology::Path.start(&mut world);
+        world.start_as_chain();
         world.within(0.2, World::all_know_all);
     }
 }
@@ -39,7 +39,7 @@ fn joining_survives_lost_and_repeated_messages() {
     for seed in 0..5 {
         let mut world = World::new(12, INTERNET, seed);
         world.loss = 0.1;
-        Topology::Path.start(&mut world);
+        world.start_as_chain();
         world.within(10.0, |world| world.all_know_all() && Shape::of(world).is_connected());
     }
 }
@@ -152,4 +152,16 @@ fn a_change_of_load_in_a_large_community_goes_to_the_neighbours_alone() {
     world.advertise(0, |advert| advert.load.running = 1);
     assert_eq!(world.traffic.messages - before, world.neighbours(0).len() as u64);
     world.within(0.01, |world| has_spread(world, 0, world.neighbours(0)));
+}
+
+#[test]
+fn a_node_that_is_full_before_its_bootstrap_peer_answers_still_joins_it() {
+    let mut world = World::new(14, LOOPBACK, 1);
+    world.join(0, [9]);
+    (1..9).for_each(|node| world.join(node, [0]));
+    world.run(0.2);
+    assert_eq!(world.neighbours(0).len(), 8);
+    // These five have all the links that they need among themselves.
+    (9..14).for_each(|node| world.join(node, (node > 9).then_some(9)));
+    world.within(0.5, |world| Shape::of(world).is_connected());
 }

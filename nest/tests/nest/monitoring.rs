@@ -4,7 +4,6 @@ use smartgrid_datastore::meet::{Liveness, Watched};
 use smartgrid_nest::{Effect, Event};
 use smartgrid_proto::wire::v1::{Errand, Footprint, NestMessage};
 
-use crate::shape::Topology;
 use crate::world::{INTERNET, LOOPBACK, World};
 
 #[test]
@@ -121,7 +120,7 @@ fn a_goodbye_from_before_a_restart_is_ignored() {
 fn the_dead_are_forgotten_at_last_except_by_a_node_that_has_nobody_else() {
     let mut world = World::new(3, LOOPBACK, 1);
     world.nodes.iter_mut().for_each(|node| node.settings.forget_after = 100);
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     world.run(5.0);
     world.kill(2);
     world.run(90.0);
@@ -138,7 +137,7 @@ fn the_dead_are_forgotten_at_last_except_by_a_node_that_has_nobody_else() {
 #[test]
 fn upkeep_slows_down_to_a_trickle() {
     let mut world = World::new(10, LOOPBACK, 1);
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     let early = world.measure(100.0);
     world.run(500.0);
     let late = world.measure(1000.0);

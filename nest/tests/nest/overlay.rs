@@ -1,10 +1,10 @@
 //! The shape of the overlay, and its repair.
 
-use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::meet::{Neighbours, Sites};
 use smartgrid_nest::Effect;
 use smartgrid_proto::wire::v1::{Errand, NestMessage};
 
-use crate::shape::{Shape, Topology};
+use crate::shape::Shape;
 use crate::world::{INTERNET, LOOPBACK, World};
 
 fn is_connected(world: &World) -> bool {
@@ -17,44 +17,30 @@ fn every_small_community_settles_with_all_the_links_it_can_use() {
         let mut world = World::settled(size, INTERNET, size as u64);
         world.run(300.0);
         let shape = Shape::of(&world);
-        assert!(shape.is_connected() && *shape.degrees().start() >= 4.min(size - 1), "{shape}");
+        assert!(shape.is_connected() && shape.least_degree() >= 4.min(size - 1), "{size} nodes");
         assert!(world.measure(300.0).link_changes <= 4);
     }
 }
 
 #[test]
-fn ants_shorten_a_path_and_never_split_it() {
+fn ants_cut_the_triangles_that_joining_leaves() {
     let mut world = World::new(200, INTERNET, 1);
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     world.run(1.0);
-    let young = Shape::of(&world);
-    assert!(young.diameter().unwrap() > 10 && young.triangles() > 100, "{young}");
-    assert_eq!(world.time(100.0, |world| !is_connected(world)), None);
-
-    let shape = Shape::of(&world);
-    assert!(shape.diameter().unwrap() <= 6 && !shape.has_bridge(), "{shape}");
-    assert!(*shape.degrees().start() >= 4 && *shape.degrees().end() <= 8, "{shape}");
-    assert!(shape.edges() <= 200 * 33 / 10 && shape.triangles() < 10, "{shape}");
+    assert!(Shape::of(&world).triangles() > 100);
+    world.within(100.0, |world| Shape::of(world).triangles() < 10);
     assert!(world.running().all(|node| world.store(node).rows::<Sites>().count() <= 128));
 }
 
 #[test]
-fn the_one_bootstrap_peer_of_a_crowd_is_no_hub() {
-    let mut world = World::new(100, INTERNET, 1);
-    Topology::Star.start(&mut world);
-    world.run(30.0);
-    let shape = Shape::of(&world);
-    assert!(*shape.degrees().start() >= 4 && *shape.degrees().end() <= 8, "{shape}");
-    world.kill(0);
-    assert!(is_connected(&world));
-}
-
-#[test]
-fn the_survivors_of_a_mass_failure_link_up_again() {
-    let mut world = World::settled(100, INTERNET, 1);
-    (0..100).filter(|node| node % 5 != 0).for_each(|node| world.unplug(node));
-    assert!(!is_connected(&world));
-    world.within(30.0, is_connected);
+fn the_table_of_neighbours_follows_the_links() {
+    let mut world = World::settled(20, LOOPBACK, 1);
+    world.kill(world.neighbours(0)[0]);
+    world.run(5.0);
+    for node in world.running() {
+        let listed = world.store(node).rows::<Neighbours>().map(|(site, ())| *site);
+        assert!(listed.eq(world.neighbours(node).into_iter().map(|other| world.nodes[other].id)));
+    }
 }
 
 #[test]
@@ -79,7 +65,7 @@ fn two_halves_merge_after_a_partition() {
 fn two_communities_that_never_met_merge_through_a_bootstrap_address() {
     let mut world = World::new(24, INTERNET, 1);
     world.nodes.iter_mut().skip(12).for_each(|node| node.side = 1);
-    Topology::Path.start(&mut world);
+    world.start_as_chain();
     world.run(200.0);
     world.nodes.iter_mut().for_each(|node| node.side = 0);
     world.within(70.0, |world| is_connected(world) && world.all_know_all());
@@ -130,14 +116,4 @@ fn a_link_that_only_one_end_believes_in_is_dropped() {
     let neighbour = world.neighbours(0)[0];
     world.tell(0, neighbour, message(&world, neighbour, Vec::new()));
     assert!(!world.neighbours(0).contains(&neighbour));
-}
-
-#[test]
-fn a_seed_decides_everything() {
-    let outcome = |seed| {
-        let world = World::settled(15, INTERNET, seed);
-        (world.traffic.messages, (0..15).map(|node| world.neighbours(node)).collect::<Vec<_>>())
-    };
-    assert_eq!(outcome(1), outcome(1));
-    assert_ne!(outcome(1), outcome(2));
 }

@@ -49,7 +49,6 @@ enum Happening {
 #[derive(Default, Clone, Copy)]
 pub(crate) struct Traffic {
     pub(crate) messages: u64,
-    pub(crate) adverts: u64,
     pub(crate) dials: u64,
     pub(crate) ants: u64,
     /// Discovery ants and their finds.
@@ -97,9 +96,14 @@ impl World {
     /// Nodes that joined as a chain and have been left alone for a minute.
     pub(crate) fn settled(size: usize, latency: Range<u64>, seed: u64) -> Self {
         let mut world = Self::new(size, latency, seed);
-        (0..size).for_each(|node| world.join(node, node.checked_sub(1)));
+        world.start_as_chain();
         world.run(60.0);
         world
+    }
+
+    /// Starts every node at once, each with the one before it as its bootstrap peer.
+    pub(crate) fn start_as_chain(&mut self) {
+        (0..self.nodes.len()).for_each(|node| self.join(node, node.checked_sub(1)));
     }
 
     pub(crate) fn join(&mut self, node: usize, through: impl IntoIterator<Item = usize>) {

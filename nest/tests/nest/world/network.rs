@@ -49,7 +49,6 @@ impl World {
 
     fn count(&mut self, node: usize, to: usize, message: &NestMessage) {
         self.traffic.messages += 1;
-        self.traffic.adverts += message.adverts().len() as u64;
         match &message.errand {
             Errand::Ant { .. } => self.traffic.ants += 1,
             Errand::Seek(seeker) => {
