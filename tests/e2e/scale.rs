@@ -45,6 +45,7 @@ impl Overlay {
 }
 
 #[test]
+// Fifty daemons would upset the tests that time a community.
 #[ignore = "heavy"]
 fn fifty_nodes_form_the_overlay_that_the_simulator_predicts_and_share_a_burst_of_jobs() {
     let lab = Lab::new();

@@ -48,7 +48,7 @@ fn fifty_nodes_that_join_through_one_make_no_hub_of_it() {
 fn links_stop_changing_and_upkeep_falls() {
     let after =
         |rounds: u32| json(&format!("overlay --topology path --nodes 30 --rounds {rounds}"));
-    let (young, old) = (after(12), after(400));
+    let (young, old) = (after(32), after(400));
     for figure in ["link_changes", "messages_per_node_and_round", "bytes_per_node_and_round"] {
         assert!(number(&old[figure]) < number(&young[figure]), "{young} {old}");
     }
@@ -56,7 +56,7 @@ fn links_stop_changing_and_upkeep_falls() {
 
 #[test]
 fn the_survivors_of_a_mass_failure_link_up_again() {
-    let found = json("overlay --topology grid --nodes 100 --rounds 60 --kill 0.8");
+    let found = json("overlay --topology grid --nodes 100 --rounds 120 --at 30 --kill 0.8");
     assert!(found["running"] == 20 && found["connected_throughout"] == false, "{found}");
     assert_small_world(&found);
     let since = |what: &str| number(&found["fault"][what]);
