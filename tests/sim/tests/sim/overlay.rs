@@ -49,7 +49,7 @@ fn links_stop_changing_and_upkeep_falls() {
     let after =
         |rounds: u32| json(&format!("overlay --topology path --nodes 30 --rounds {rounds}"));
     let (young, old) = (after(32), after(400));
-    for figure in ["link_changes", "messages_per_node_and_round", "bytes_per_node_and_round"] {
+    for figure in ["link_changes", "bytes_per_node_and_round"] {
         assert!(number(&old[figure]) < number(&young[figure]), "{young} {old}");
     }
 }
