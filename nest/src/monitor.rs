@@ -58,6 +58,7 @@ impl Nest {
         let site = sender.site();
         let known = self.directory.get(site);
         let before = known.map(|old| (old.is_up(), old.advert().version.boot));
+        let has_new_relays = known.is_some_and(|old| old.advert().relays != sender.relays);
         let is_newly_buried =
             known.is_some_and(|old| old.heard.is_some() && self.is_recent(Some(old.seen), 1));
         match before {
@@ -88,6 +89,8 @@ impl Nest {
         if !matches!(before, Some((true, _))) {
             self.tell_those_who_dial_out(sender);
             self.refill();
+        } else if has_new_relays {
+            self.tell_those_who_dial_out(sender);
         }
         true
     }

@@ -35,10 +35,13 @@ fn news(sites: Vec<Signed<Advert>>) -> Errand {
 }
 
 impl Nest {
-    /// Takes on a changed advert, and tells the neighbours.
+    /// Takes on a changed advert, and tells the neighbours. In a large community, that a site has
+    /// filled up is no news worth a message: it rides on the next.
     pub(crate) fn publish(&mut self, advert: &Signed<Advert>) {
-        if *advert != self.advert {
-            self.advert = advert.clone();
+        let old = std::mem::replace(&mut self.advert, advert.clone());
+        let has_filled =
+            advert.load.free_cores < old.load.free_cores && advert.relays == old.relays;
+        if old != *advert && (self.directory.is_small() || !has_filled) {
             self.herald.has_news = true;
             for site in self.links.sites().collect::<Vec<_>>() {
                 self.send(site, news(Vec::new()));
@@ -138,7 +141,7 @@ impl Nest {
         }
         let hidden = self.links.sites().filter(|&site| {
             site != newcomer.site()
-                && self.directory.get(site).is_some_and(|other| !can_be_dialled(other.advert()))
+                && self.directory.get(site).is_some_and(|other| other.advert().addresses.is_empty())
         });
         for site in hidden.collect::<Vec<_>>() {
             self.send(site, news(vec![newcomer.clone()]));

@@ -106,6 +106,7 @@ fn nodes_that_only_dial_out_exchange_a_job_through_a_router() {
     let router = lab.found("router", &["--cores", "0"]);
     let home = router.admit("home", &["--listen", "none", "--cores", "0"]);
     let _site = router.admit("site", &["--listen", "none", "--cores", "1"]);
+    home.until_it_sees(3);
     lab.write("data", vec![7; 3 << 20]);
     assert_eq!(home.run(&["run", "--", "wc", "-c", "data"]).ok(), "3145728 data\n");
 }

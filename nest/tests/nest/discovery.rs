@@ -103,7 +103,7 @@ fn searches_that_stay_unanswered_become_cheap() {
     world.run(10.0);
     world.write(0, |store| store.set::<Searches>(Query::Free(Needs::default()), Search::default()));
     let for_room = world.measure(20.0);
-    assert!((100..=2 * 32 * 6).contains(&for_room.seeking), "{}", for_room.seeking);
+    assert!((1..=32).contains(&for_room.seeking), "{}", for_room.seeking);
     assert_eq!(for_room.flooding, 0);
 
     world.write(1, |store| store.set::<Searches>(labelled(7, 0), Search::default()));

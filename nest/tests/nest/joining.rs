@@ -165,3 +165,16 @@ fn a_node_that_is_full_before_its_bootstrap_peer_answers_still_joins_it() {
     (9..14).for_each(|node| world.join(node, (node > 9).then_some(9)));
     world.within(0.5, |world| Shape::of(world).is_connected());
 }
+
+#[test]
+fn in_a_large_community_only_more_room_is_told_at_once() {
+    let mut world = World::settled(100, LOOPBACK, 1);
+    let mut cost_of = |free_cores: u32| {
+        let before = world.traffic.messages;
+        world.advertise(0, |advert| advert.load.free_cores = free_cores);
+        world.traffic.messages - before
+    };
+    assert!(cost_of(4) >= 4);
+    assert_eq!(cost_of(0), 0);
+    world.within(10.0, |world| has_spread(world, 0, world.neighbours(0)));
+}

@@ -6,6 +6,7 @@
 
 mod discovery;
 mod overlay;
+mod plot;
 mod report;
 mod trace;
 mod world;

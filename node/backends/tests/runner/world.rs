@@ -33,9 +33,11 @@ async fn the_environment_is_clean_and_the_site_s_part_cannot_be_overridden() {
         .await;
 
     let printed = text(&outcome.stdout);
-    let is_path = |line: &&str| ["HOME=", "TMPDIR=", "PATH="].iter().any(|it| line.starts_with(it));
+    let is_path = |line: &&str| {
+        ["HOME=", "TMPDIR=", "PATH=", "SMARTGRID_SCRATCH="].iter().any(|it| line.starts_with(it))
+    };
     let (paths, rest): (Vec<_>, Vec<_>) = printed.lines().partition(is_path);
-    assert_eq!(paths.len(), 3);
+    assert_eq!(paths.len(), 4);
     assert_eq!(
         rest.join(" "),
         format!(

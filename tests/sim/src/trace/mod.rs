@@ -1,6 +1,7 @@
 //! `trace`: does a community schedule a real workload as well as one central queue would?
 
 mod model;
+mod plot;
 mod replay;
 mod swf;
 
@@ -46,6 +47,9 @@ pub(crate) struct Options {
     /// Write where and when each job ran, as CSV
     #[arg(long, value_name = "FILE")]
     schedule: Option<PathBuf>,
+    /// Draw how many jobs wait over time
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -87,6 +91,7 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     let jobs = read(options)?;
     let slots = sized(&jobs, options)?;
     let schedule = Output::create(options.schedule.as_deref())?;
+    let plot = Output::create(options.plot.as_deref())?;
     let round = options.round.duration().max(Duration::from_millis(100));
     let order = match options.order {
         Order::Fifo => LineOrder::Fifo,
@@ -104,6 +109,9 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     let migrated =
         jobs.iter().zip(&replay.schedule).filter(|(job, (site, _))| job.site != *site).count();
     let all_slots: u32 = slots.values().sum();
+    let central = ideal_starts(&jobs, &[((), all_slots)].into(), |_| ());
+    let title = format!("{} jobs at {} sites, load {}", jobs.len(), slots.len(), options.load);
+    plot.write(|| plot::svg(&title, &jobs, &starts, &central))?;
     let per_job = |messages: u64| rounded(messages as f64 / jobs.len() as f64, 2);
     let traffic = replay.traffic;
     Ok(Summary {
@@ -112,7 +120,7 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
         sites: slots.len(),
         slots: all_slots,
         community: Waits::of(&jobs, &starts),
-        central: Waits::of(&jobs, &ideal_starts(&jobs, &[((), all_slots)].into(), |_| ())),
+        central: Waits::of(&jobs, &central),
         isolated: Waits::of(&jobs, &ideal_starts(&jobs, &slots, |job| job.site)),
         needless_wait_s: rounded(model::needless_wait(&jobs, &starts, all_slots), 1),
         migrated: per_job(migrated as u64),

@@ -3,6 +3,7 @@
 mod discovery;
 mod fifty;
 mod overlay;
+mod trace;
 
 use std::process::{Command, Output};
 

@@ -1,0 +1,58 @@
+//! How many jobs wait over time, as SVG.
+
+use std::time::Duration;
+
+use plotters::prelude::*;
+
+use super::model::occupancy;
+use super::swf::TraceJob;
+use crate::plot::{FONT, INK, axes, page};
+
+const POINTS: u32 = 400;
+
+/// `community` and `central` are each job's start there.
+pub(super) fn svg(
+    title: &str,
+    jobs: &[TraceJob],
+    community: &[Duration],
+    central: &[Duration],
+) -> String {
+    let end = community.iter().chain(central).max().copied().unwrap_or_default();
+    let (unit, seconds) = if end.as_secs() > 48 * 3600 { ("hour", 3600) } else { ("minute", 60) };
+    let lines = [
+        ("central queue", central, RGBColor(0xe0, 0x8a, 0x1e), 4),
+        ("community", community, INK, 1),
+    ]
+    .map(|(name, starts, colour, width)| {
+        let changes = occupancy(jobs, starts);
+        let waiting_at = |point: u32| {
+            let time = end * point / POINTS;
+            let latest = changes[..changes.partition_point(|&(at, ..)| at <= time)].last();
+            (
+                (time.as_secs() / seconds) as usize,
+                latest.map_or(0.0, |&(_, waiting, _)| waiting as f64),
+            )
+        };
+        (name, Vec::from_iter((0..=POINTS).map(waiting_at)), colour.stroke_width(width))
+    });
+    let top = lines
+        .iter()
+        .flat_map(|(_, points, _)| points)
+        .fold(1.0, |top, &(_, waiting)| waiting.max(top));
+    page(title, |area| {
+        let mut chart = axes(
+            area,
+            (unit, 0..(end.as_secs() / seconds) as usize + 1),
+            ("jobs waiting", 0.0..top * 1.1),
+        )?;
+        for (name, points, style) in lines {
+            let sample = move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style);
+            chart.draw_series(LineSeries::new(points, style))?.label(name).legend(sample);
+        }
+        Ok(chart
+            .configure_series_labels()
+            .label_font((FONT, 14))
+            .position(SeriesLabelPosition::UpperLeft)
+            .draw()?)
+    })
+}
