@@ -16,6 +16,10 @@ const RESTLESS: u32 = 16;
 /// The most rounds between a node's ants.
 const CALM: u32 = 256;
 
+/// A node that wants a link takes it from one ant in so many. A link reaches only as far as its ant
+/// has come, so links must be made a few at a time, each on the back of the earlier ones.
+const RELUCTANCE: u32 = 12;
+
 /// The rounds for which the alpha table trusts an entry.
 const ALPHA_LIFETIME: u32 = 60;
 
@@ -24,13 +28,13 @@ pub(crate) struct Colony {
     alpha: Alpha,
     /// The mean of the rounds between two ants.
     period: u32,
-    /// The rounds until the next.
+    /// The rounds until the next. A node sends none before its first link.
     countdown: u32,
 }
 
 impl Default for Colony {
     fn default() -> Self {
-        Self { alpha: Alpha::default(), period: RESTLESS, countdown: RESTLESS }
+        Self { alpha: Alpha::default(), period: RESTLESS, countdown: u32::MAX }
     }
 }
 
@@ -88,7 +92,7 @@ impl Nest {
 
     /// The connection rule: link to a site whose known distance is at least 2D − 1.
     fn connect(&mut self, trail: &[Footprint]) {
-        if self.links.promised() >= FULL_DEGREE {
+        if self.links.promised() >= FULL_DEGREE || self.random.u32(..RELUCTANCE) > 0 {
             return;
         }
         let me = self.id.tag();
