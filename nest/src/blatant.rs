@@ -92,7 +92,9 @@ impl Nest {
 
     /// The connection rule: link to a site whose known distance is at least 2D − 1.
     fn connect(&mut self, trail: &[Footprint]) {
-        if self.links.promised() >= FULL_DEGREE || self.random.u32(..RELUCTANCE) > 0 {
+        // With a higher D, an ant that shows a far site is rare enough by itself.
+        let one_in = if self.settings.d <= 4 { RELUCTANCE } else { 1 };
+        if self.links.promised() >= FULL_DEGREE || self.random.u32(..one_in) > 0 {
             return;
         }
         let me = self.id.tag();
