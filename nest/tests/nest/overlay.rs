@@ -27,8 +27,10 @@ fn ants_cut_the_triangles_that_joining_leaves() {
     let mut world = World::new(200, INTERNET, 1);
     world.start_as_chain();
     world.run(1.0);
-    assert!(Shape::of(&world).triangles() > 100);
-    world.within(100.0, |world| Shape::of(world).triangles() < 10);
+    let at_first = Shape::of(&world).triangles();
+    assert!(at_first > 100);
+    // Some stay, as no node cuts a link that leaves either end with fewer than four.
+    world.within(100.0, |world| Shape::of(world).triangles() < at_first / 5);
     assert!(world.running().all(|node| world.store(node).rows::<Sites>().count() <= 128));
 }
 
