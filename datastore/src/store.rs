@@ -257,7 +257,7 @@ fn decode_key<T: Durable>(bytes: &[u8]) -> Result<T::Key, StoreError> {
 }
 
 fn decode_value<T: Durable>(bytes: &[u8]) -> Result<T::Value, StoreError> {
-    codec::decode(bytes)
+    codec::decode_record(bytes)
         .map_err(|error| StoreError::Damaged(format!("a row of {:?} holds {error}", T::ID)))
 }
 

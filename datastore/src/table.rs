@@ -48,6 +48,14 @@ pub enum TableId {
     Admitted = 9,
     /// How many jobs this node has accepted.
     JobCount = 10,
+    /// What each job runs.
+    Descriptions = 11,
+    /// The tasks that each job's flow has opened.
+    Batches = 12,
+    /// The values that sweeps found among the files that they received.
+    Listings = 13,
+    /// What each job's outermost skeletons yielded.
+    Yields = 14,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

@@ -1,14 +1,20 @@
 //! The binary encoding of wire messages and stored records; the only user of `bincode`.
 
-use bincode::config::{self, Config};
+use bincode::config;
 use serde::{Serialize, de::DeserializeOwned};
 
-/// The most bytes that one encoded value may take.
+/// The most bytes that one encoded message may take.
 pub const MAX_ENCODED: usize = 8 << 20;
 
-/// The most memory that a value may claim while it is decoded. Without a limit, a forged length
+/// The most memory that a message may claim while it is decoded. Without a limit, a forged length
 /// aborts the process.
 const MAX_CLAIMED: usize = 4 * MAX_ENCODED;
+
+/// Likewise for a stored record, the largest of which is a job. The length of an empty text takes
+/// one byte, and claims eight.
+const MAX_CLAIMED_BY_RECORD: usize = 9 * crate::limits::JOB_BYTES;
+
+const POSITIONAL: &str = "the type has a positional encoding";
 
 /// Bytes that are not the encoding of the expected type.
 #[derive(Debug, thiserror::Error)]
@@ -21,21 +27,33 @@ pub enum DecodeError {
     Trailing(usize),
 }
 
-fn format() -> impl Config {
-    config::standard().with_limit::<MAX_CLAIMED>()
-}
-
 /// Encodes a value.
 ///
 /// # Panics
 /// If the type uses a serde feature that a positional format lacks, such as `flatten`.
 pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
-    bincode::serde::encode_to_vec(value, format()).expect("the type has a positional encoding")
+    bincode::serde::encode_to_vec(value, config::standard()).expect(POSITIONAL)
+}
+
+/// How many bytes [`encode`] would give.
+pub fn length<T: Serialize + ?Sized>(value: &T) -> usize {
+    bincode::serde::encode_into_std_write(value, &mut std::io::sink(), config::standard())
+        .expect(POSITIONAL)
 }
 
 /// Decodes exactly one value from bytes that need not be trusted.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    let (value, used) = bincode::serde::decode_from_slice(bytes, format())
+    decode_within::<T, MAX_CLAIMED>(bytes)
+}
+
+/// Decodes exactly one record of this node's own, which may be larger than any message.
+pub fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    decode_within::<T, MAX_CLAIMED_BY_RECORD>(bytes)
+}
+
+fn decode_within<T: DeserializeOwned, const LIMIT: usize>(bytes: &[u8]) -> Result<T, DecodeError> {
+    let format = config::standard().with_limit::<LIMIT>();
+    let (value, used) = bincode::serde::decode_from_slice(bytes, format)
         .map_err(|error| DecodeError::Malformed(error.to_string()))?;
     match bytes.len() - used {
         0 => Ok(value),

@@ -1,5 +1,6 @@
 //! Files as they travel: paths inside a task's directory, and content named by its hash.
 
+use std::collections::BTreeMap;
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,12 @@ impl FromStr for RelPath {
     }
 }
 
+impl std::borrow::Borrow<str> for RelPath {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
 impl AsRef<std::path::Path> for RelPath {
     fn as_ref(&self) -> &std::path::Path {
         self.0.as_ref()
@@ -157,6 +164,40 @@ impl Entry {
             EntryKind::Directory => None,
             EntryKind::File { blob, .. } => Some(blob),
         }
+    }
+
+    /// One tree, in the order of its paths, in which each entry has replaced what was in its way.
+    pub fn overlay(entries: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut tree: BTreeMap<RelPath, EntryKind> = BTreeMap::new();
+        for Self { path, kind } in entries {
+            for parent in path.ancestors() {
+                if let Some(EntryKind::File { .. }) = tree.get(parent) {
+                    tree.remove(parent);
+                }
+            }
+            if kind != EntryKind::Directory {
+                // `0` is the character after `/`.
+                let below = tree.range(RelPath(format!("{path}/"))..RelPath(format!("{path}0")));
+                for covered in Vec::from_iter(below.map(|(path, _)| path.clone())) {
+                    tree.remove(&covered);
+                }
+            }
+            tree.insert(path, kind);
+        }
+        tree.into_iter().map(|(path, kind)| Self { path, kind }).collect()
+    }
+
+    /// Of entries in the order of their paths, the one at a path and those below it.
+    pub fn at_or_below<'a>(
+        sorted: &'a [Self],
+        path: &str,
+    ) -> impl Iterator<Item = &'a Self> + use<'a> {
+        let path = path.parse().map_or_else(|_| String::new(), |RelPath(path)| path);
+        let from = |text: String| sorted.partition_point(|entry| *entry.path.as_str() < *text);
+        let between = |start: &str, end: &str| {
+            &sorted[from(format!("{path}{start}"))..from(format!("{path}{end}"))]
+        };
+        between("", "\0").iter().chain(between("/", "0"))
     }
 }
 

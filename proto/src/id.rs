@@ -100,7 +100,8 @@ serde_as_text_or!(JobId, (HomeTag, u64), |id| (id.home, id.number), |(home, numb
     Ok(JobId { home, number })
 });
 
-/// A task's number within its job: its array value, or 0 in a job without an array.
+/// Names a task within its job. In a job that is one array it is the task's array value; in any
+/// other it counts from 0, in the order in which the job's tasks become known.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct TaskIndex(pub u64);

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Allocation, AttemptId, Span, Step};
+use crate::{Allocation, AttemptId, Span, Work};
 
 /// An order to start an attempt. Its inputs are in the file store, on the shelf of its job's home.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
     /// The attempt.
     pub attempt: AttemptId,
-    /// What it runs.
-    pub step: Arc<Step>,
+    /// Its task's array value, else that task's position in its sweep.
+    pub number: u64,
+    /// What it runs, with no placeholder left.
+    pub work: Arc<Work>,
     /// Its share of the site.
     pub allocation: Allocation,
     /// It is stopped so long after its actual start.

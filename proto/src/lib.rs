@@ -16,7 +16,6 @@ mod invite;
 mod job;
 mod launch;
 mod outcome;
-mod ranges;
 mod resources;
 mod signed;
 mod text;
@@ -28,10 +27,12 @@ pub use advert::{Address, Advert, Load, Query};
 pub use content::{Blob, Content, Entry, EntryKind, Hash, RelPath};
 pub use id::{Attempt, AttemptId, Epoch, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
 pub use invite::{Invite, Voucher};
-pub use job::{InvalidJob, Job, Step, limits};
+pub use job::{
+    Action, Array, Axis, Body, Flaw, Form, InvalidJob, Job, Plan, Point, Step, StepId, StepName,
+    Sweep, Table, Texts, Values, When, Work, limits, template,
+};
 pub use launch::{Inventory, Launch, RunnerId};
 pub use outcome::{Ending, Outcome, Stream, Usage};
-pub use ranges::Ranges;
 pub use resources::{Allocation, Capacity, Mismatch, Needs};
 pub use signed::{Keypair, PublicKey, Signable, Signed};
 pub use text::ParseError;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Content, Entry, RelPath, Size, Span, Step, Timestamp, limits};
+use crate::{Action, Blob, Content, Entry, RelPath, Size, Span, Timestamp, limits};
 
 /// The result of one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,8 @@ pub struct Outcome {
     pub stdout: Content,
     /// Its standard error, byte for byte.
     pub stderr: Content,
-    /// Those of its declared outputs that exist, with all that the directories among them hold.
+    /// Those of its declared outputs that exist, with all that the directories among them hold,
+    /// and the streams that it named.
     pub outputs: Vec<Entry>,
 }
 
@@ -41,16 +42,17 @@ impl Outcome {
         }
     }
 
-    /// Whether it is within the limits, and holds only outputs that the step declares. A site
+    /// Whether it is within the limits, and holds only outputs that the action declares. A site
     /// must not be able to plant other files in the directory that a user fetches to.
-    pub fn fits(&self, step: &Step) -> bool {
-        let declared: BTreeSet<&str> = step.outputs_to_collect().map(RelPath::as_str).collect();
+    pub fn fits(&self, action: &Action) -> bool {
+        let declared: BTreeSet<&str> = action.all_outputs().map(RelPath::as_str).collect();
         let is_declared = |Entry { path, .. }: &Entry| {
             path.ancestors().chain([path.as_str()]).any(|each| declared.contains(each))
         };
         let is_short =
             |log: &Content| log.blob().is_some() || log.size().0 <= Content::MAX_INLINE as u64;
-        self.outputs.len() <= limits::ENTRIES
+        // The two streams come on top of the limit.
+        self.outputs.len() <= limits::ENTRIES + 2
             && self.outputs.iter().all(is_declared)
             && is_short(&self.stdout)
             && is_short(&self.stderr)

@@ -116,6 +116,8 @@ pub enum Right {
     Read,
     /// Cancel it.
     Cancel,
+    /// To run its unsuccessful tasks again.
+    Retry,
 }
 
 impl Signable for Warrant {

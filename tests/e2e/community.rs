@@ -91,7 +91,10 @@ fn a_job_that_no_site_can_run_is_flagged_at_once_and_runs_when_one_joins() {
     );
     let explanation = home.json(&["explain", "last"]);
     assert_eq!(
-        (&explanation["unsatisfiable"], explanation["sites"].as_array().unwrap().len()),
+        (
+            &explanation["waits"][0]["unsatisfiable"],
+            explanation["waits"][0]["sites"].as_array().unwrap().len()
+        ),
         (&true.into(), 2)
     );
     home.run(&["wait", "last", "--timeout", "50ms"]).says(4, &["has not ended: 1 waiting"]);

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::harness::Lab;
 
-fn in_repository(path: &str) -> PathBuf {
+pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
@@ -146,7 +146,7 @@ fn output_can_be_followed_live_from_a_third_site() {
 fn the_examples_check_without_a_node_and_give_their_answers() {
     let lab = Lab::new();
     let example = |name: &str| in_repository("examples").join(name).to_str().unwrap().to_owned();
-    let checked = lab.run(&["check", &example("word-count.toml"), "--json"]).ok();
+    let checked = lab.run(&["check", &example("hello.toml"), "--json"]).ok();
     let checked: serde_json::Value = serde_json::from_str(&checked).unwrap();
     assert_eq!(
         (&checked["format"], &checked["tasks"], &checked["warnings"]),
@@ -161,8 +161,4 @@ fn the_examples_check_without_a_node_and_give_their_answers() {
     ] {
         assert_eq!(home.run(&["logs", &home.submit(&[&example(name)]), "--follow"]).ok(), answer);
     }
-    home.submit(&[&example("word-count.toml"), "--wait"]);
-    home.run(&["fetch", "last", "--to", "."]).ok();
-    let counts = fs::read_to_string(lab.path("work/counts.txt")).unwrap();
-    assert_eq!(counts.split_whitespace().take(2).collect::<Vec<_>>(), ["5", "the"]);
 }

@@ -5,11 +5,14 @@ mod bad_input;
 mod community;
 mod damage;
 mod demo;
+mod examples;
 mod files;
+mod flows;
 mod harness;
 mod jobs;
 mod restarts;
 mod scale;
+mod sweeps;
 
 /// A test that fails shows its nodes' logs.
 const LOG_LEVEL: &str = "debug";

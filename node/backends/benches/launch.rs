@@ -18,7 +18,7 @@ const ROUNDS: usize = 7;
 struct Daemon {
     local: Local,
     events: UnboundedReceiver<Event>,
-    step: Arc<Step>,
+    work: Arc<Work>,
     jobs: u64,
 }
 
@@ -31,7 +31,8 @@ impl Daemon {
                 job: JobId { home: HomeTag([0; 5]), number: self.jobs },
                 attempt: Attempt { task: TaskIndex(task), number: 1 },
             },
-            step: Arc::clone(&self.step),
+            number: task,
+            work: Arc::clone(&self.work),
             allocation: Allocation::default(),
             wall_time: None,
         });
@@ -72,8 +73,8 @@ async fn measure(settings: Settings) {
     let files = FileStore::open(&settings.dir.files()).unwrap();
     let (local, mut events) = Local::attach(settings, files).await.unwrap();
     events.recv().await;
-    let step = Arc::new(Step { executable: PROGRAM.into(), ..Step::default() });
-    let mut daemon = Daemon { local, events, step, jobs: 0 };
+    let work = Arc::new(Action { executable: PROGRAM.into(), ..Action::default() }.into());
+    let mut daemon = Daemon { local, events, work, jobs: 0 };
 
     let mut pairs = Vec::new();
     for _ in 0..ROUNDS {

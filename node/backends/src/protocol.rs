@@ -66,8 +66,17 @@ pub(crate) struct Task {
     pub policy: Policy,
     /// Where the daemon has put its inputs, if it has any.
     pub inputs: Option<StageId>,
-    pub outputs: Vec<RelPath>,
+    pub outputs: Outputs,
     pub command: Command,
+}
+
+/// What comes home as files.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Outputs {
+    /// What the task must leave in its directory.
+    pub files: Vec<RelPath>,
+    /// The names of standard output and error, if they have any.
+    pub streams: [Option<RelPath>; 2],
 }
 
 /// The part of a task that its helper needs.
@@ -122,7 +131,7 @@ pub(crate) struct Remains {
     pub exit: Exit,
     /// The slot that it ran in, if files must be fetched from there.
     pub slot: Option<SlotId>,
-    pub outputs: Vec<RelPath>,
+    pub outputs: Outputs,
 }
 
 #[cfg(test)]
@@ -136,7 +145,8 @@ mod tests {
         let job: JobId = "k3f9x2ab-17".parse().unwrap();
         let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(2), number: 3 } };
         let allocation = Allocation { cores: 4, gpus: vec![5], ..Allocation::default() };
-        let outputs = vec!["out".parse().unwrap()];
+        let outputs =
+            Outputs { files: vec!["out".parse().unwrap()], streams: ["log".parse().ok(), None] };
         let policy = Policy {
             confinement: codec::decode(&[6, 1, 1, 0]).unwrap(),
             readable: vec!["/r".into()],

@@ -15,12 +15,14 @@ pub struct Diagnostic {
     /// What to do about it.
     pub hint: Option<String>,
     position: Option<Position>,
+    /// The file that it is about, if that is not the one that was being read.
+    file: Option<String>,
 }
 
 impl Diagnostic {
     /// One about the file as a whole.
     pub(crate) fn new(message: impl Display) -> Self {
-        Self { message: printable(&message), hint: None, position: None }
+        Self { message: printable(&message), hint: None, position: None, file: None }
     }
 
     pub(crate) fn hint(self, hint: impl Display) -> Self {
@@ -29,6 +31,7 @@ impl Diagnostic {
 
     /// `job.toml:3:1: message`, without line and column if it is about the whole file.
     pub fn one_line(&self, file: &str) -> String {
+        let file = self.file.as_deref().unwrap_or(file);
         match &self.position {
             Some(Position { line, column, .. }) => format!("{file}:{line}:{column}: {self}"),
             None => format!("{file}: {self}"),
@@ -85,7 +88,7 @@ impl Position {
 }
 
 /// A diagnostic as a reader raises it: at a byte offset, whose line is looked up only once.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Fault {
     pub(crate) offset: usize,
     diagnostic: Box<Diagnostic>,
@@ -100,8 +103,19 @@ impl Fault {
         Self { diagnostic: Box::new(self.diagnostic.hint(hint)), ..self }
     }
 
+    /// One in a file that the job file names.
+    pub(crate) fn in_other_file(file: &str, diagnostic: Diagnostic) -> Self {
+        let diagnostic = Diagnostic { file: Some(printable(&file)), ..diagnostic };
+        Self { offset: 0, diagnostic: diagnostic.into() }
+    }
+
     pub(crate) fn locate(self, text: &str) -> Diagnostic {
-        Diagnostic { position: Some(Position::find(text, self.offset)), ..*self.diagnostic }
+        match self.diagnostic.file {
+            Some(_) => *self.diagnostic,
+            None => {
+                Diagnostic { position: Some(Position::find(text, self.offset)), ..*self.diagnostic }
+            }
+        }
     }
 }
 

@@ -1,12 +1,12 @@
-//! A job as a file describes it, and the builder through which every format makes one.
+//! A job as a file describes it, and the builder through which every format makes its steps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use smartgrid_proto::{InvalidJob, Job, RelPath, limits};
+use smartgrid_proto::{Action, Flaw, Job, RelPath, Step, limits};
 
-use crate::Input;
 use crate::diagnostic::{Diagnostic, Fault};
+use crate::{Input, Sent};
 
 /// The most diagnostics in one list; a last one counts the rest.
 const MAX_LISTED: usize = 50;
@@ -34,22 +34,33 @@ impl fmt::Display for Format {
 pub struct Draft {
     /// What the file was written in.
     pub format: Format,
-    /// The job, with `step.inputs` still empty.
+    /// The job, whose steps have no inputs or stock yet.
     pub job: Job,
-    /// What to stage, in the order of the targets. None repeats what another brings.
-    pub inputs: Vec<Input>,
+    /// What to stage for each of its steps.
+    pub sent: Vec<Sent>,
     /// What was ignored or guessed at.
     pub warnings: Vec<Diagnostic>,
-    /// Staging that cannot be done. The job can be shown, but must not be submitted.
+    /// Files that cannot be had. The job can be shown, but must not be submitted.
     pub unsupported: Vec<Diagnostic>,
 }
 
 /// A draft in the making.
 #[derive(Default)]
-pub(crate) struct Builder {
+pub(crate) struct Lowered {
     pub(crate) job: Job,
+    pub(crate) sent: Vec<Sent>,
     pub(crate) warnings: Vec<Fault>,
     pub(crate) unsupported: Vec<Fault>,
+}
+
+/// A step in the making.
+#[derive(Default)]
+pub(crate) struct Builder {
+    pub(crate) action: Action,
+    pub(crate) warnings: Vec<Fault>,
+    pub(crate) unsupported: Vec<Fault>,
+    /// All but its `inputs`, which are below.
+    pub(crate) sent: Sent,
     inputs: BTreeMap<String, Input>,
     outputs: BTreeSet<RelPath>,
 }
@@ -76,7 +87,7 @@ impl Builder {
                     .hint("name a directory to bring home all that is in it"),
             );
         }
-        let outputs = &mut self.job.step.outputs;
+        let outputs = &mut self.action.outputs;
         if self.outputs.insert(path.clone()) {
             outputs.push(path);
         }
@@ -88,24 +99,44 @@ impl Builder {
         path.ancestors().chain([path.as_str()]).any(|target| self.inputs.contains_key(target))
     }
 
-    /// Checks the job so far, and blames what was read last, at `offset`.
-    pub(crate) fn validate(&mut self, offset: usize) -> Result<(), Fault> {
-        // Standard input can be checked only against inputs that have been staged.
-        let stdin = self.job.step.stdin.take();
-        let verdict = self.job.validate();
-        self.job.step.stdin = stdin;
-        verdict.map_err(|invalid| Fault::new(offset, invalid))
+    /// Checks the action so far, and blames what was read last, at `offset`.
+    pub(crate) fn validate(&self, offset: usize) -> Result<(), Fault> {
+        self.action.validate().map_err(|flaw| Fault::new(offset, flaw))
+    }
+}
+
+impl Lowered {
+    /// Adds a step, with the files and the remarks that its builder has gathered.
+    pub(crate) fn add(&mut self, step: Step, builder: Builder) {
+        let Builder { mut warnings, mut unsupported, sent, inputs, .. } = builder;
+        let comes_anyway = |input: &Input| {
+            let mut parents = input.target.ancestors().filter_map(|path| inputs.get(path));
+            parents.any(|parent| parent.covers(input))
+        };
+        let inputs = inputs.values().filter(|input| !comes_anyway(input)).cloned().collect();
+        self.job.steps.push(step);
+        self.sent.push(Sent { inputs, ..sent });
+        self.warnings.append(&mut warnings);
+        self.unsupported.append(&mut unsupported);
+    }
+
+    pub(crate) fn name(&mut self, offset: usize, name: &str) -> Result<(), Fault> {
+        let (found, limit) = (name.len() as u64, limits::NAME_BYTES as u64);
+        if found > limit {
+            return Err(Fault::new(
+                offset,
+                Flaw::PastLimit { what: "bytes in its name", found, limit },
+            ));
+        }
+        self.job.name = (!name.is_empty()).then(|| name.to_owned());
+        Ok(())
     }
 
     pub(crate) fn finish(self, format: Format, text: &str) -> Draft {
-        let comes_anyway = |input: &Input| {
-            let mut parents = input.target.ancestors().filter_map(|path| self.inputs.get(path));
-            parents.any(|parent| parent.covers(input))
-        };
         Draft {
             format,
-            inputs: self.inputs.values().filter(|input| !comes_anyway(input)).cloned().collect(),
             job: self.job,
+            sent: self.sent,
             warnings: listed(self.warnings, text),
             unsupported: listed(self.unsupported, text),
         }
@@ -115,13 +146,15 @@ impl Builder {
 fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<(), Fault> {
     let (found, limit) = (found as u64, limits::ENTRIES as u64);
     if found > limit {
-        return Err(Fault::new(offset, InvalidJob::PastLimit { what, found, limit }));
+        return Err(Fault::new(offset, Flaw::PastLimit { what, found, limit }));
     }
     Ok(())
 }
 
 fn listed(mut faults: Vec<Fault>, text: &str) -> Vec<Diagnostic> {
+    // A default is read once for each step.
     faults.sort_by_key(|fault| fault.offset);
+    faults.dedup();
     let rest = faults.len().saturating_sub(MAX_LISTED);
     let summary = (rest > 0).then(|| Diagnostic::new(format!("and {rest} more")));
     faults.into_iter().take(MAX_LISTED).map(|fault| fault.locate(text)).chain(summary).collect()

@@ -24,8 +24,14 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
         ("Markdown", "remove the ``` lines around the job")
     } else if text.starts_with("{\\rtf") {
         ("rich text", "save it as plain text")
-    } else if begins_a_line(&["command =", "command=[", "script =", "script=\"\"\"", "script='''"])
-    {
+    } else if begins_a_line(&[
+        "[steps",
+        "command =",
+        "command=[",
+        "script =",
+        "script=\"\"\"",
+        "script='''",
+    ]) {
         return None;
     } else if begins_a_line(&["#SBATCH", "#PBS", "#$ -"]) {
         ("a batch script", RUN_IT)

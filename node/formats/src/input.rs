@@ -13,6 +13,25 @@ pub struct Input {
     pub target: RelPath,
 }
 
+/// The files that are sent along with one step.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Sent {
+    /// For all its tasks, in the order of the targets. None repeats what another brings.
+    pub inputs: Vec<Input>,
+    /// For the points that pick them.
+    pub stock: Vec<Input>,
+    /// Both paths of each are templates, which name a file for each point of its sweep.
+    pub picked: Vec<Input>,
+}
+
+/// The files beside a job file, from which its sweeps take values. An error is its cause in words.
+pub trait Files {
+    /// A file's content, up to just past [`MAX_TABLE_BYTES`](crate::MAX_TABLE_BYTES).
+    fn read(&self, path: &str) -> Result<Vec<u8>, String>;
+    /// The paths that match a pattern, in order, and absolute only if it is.
+    fn glob(&self, pattern: &str) -> Result<Vec<String>, String>;
+}
+
 impl Input {
     /// A path below the base keeps its place. An absolute one, or one through `..`, lands under
     /// its last name.

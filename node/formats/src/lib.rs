@@ -2,7 +2,7 @@
 //!
 //! This crate turns bytes into a [`Draft`], or into a [`Diagnostic`] that points at the fault.
 //! Nothing that changes a job's meaning is dropped in silence. It touches no clock, file or
-//! socket: whoever calls it reads the job file, and stages the inputs that the draft lists.
+//! socket: whoever calls it reads the files, and stages the inputs that the draft lists.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
@@ -12,6 +12,7 @@ mod foreign;
 mod input;
 mod jsdl;
 mod suggest;
+mod table;
 mod text;
 mod toml_job;
 mod toml_syntax;
@@ -19,21 +20,22 @@ mod xml;
 
 pub use diagnostic::Diagnostic;
 pub use draft::{Draft, Format};
-pub use input::Input;
-pub use suggest::suggest;
+pub use input::{Files, Input, Sent};
+pub use suggest::{for_placeholder, suggest};
+pub use table::{Listed, MAX_TABLE_BYTES, read_values};
 pub use text::MAX_FILE_BYTES;
 pub use toml_syntax::read_toml;
 
 /// Reads a job file in any known format and any common encoding.
-pub fn read_job(bytes: &[u8]) -> Result<Draft, Diagnostic> {
+pub fn read_job(bytes: &[u8], files: &dyn Files) -> Result<Draft, Diagnostic> {
     let text = text::decode(bytes)?;
     let (format, lowered) = match text.trim_start().chars().next() {
         None => return Err(Diagnostic::new("the file is empty").hint(toml_job::SMALLEST)),
         Some('<') => (Format::Jsdl, jsdl::lower(&text)),
-        Some(_) => (Format::Toml, toml_job::lower(&text)),
+        Some(_) => (Format::Toml, toml_job::lower(&text, files)),
     };
     match lowered {
-        Ok(builder) => Ok(builder.finish(format, &text)),
+        Ok(lowered) => Ok(lowered.finish(format, &text)),
         Err(fault) => Err(foreign::recognise(&text).unwrap_or_else(|| fault.locate(&text))),
     }
 }

@@ -29,6 +29,22 @@ pub(crate) fn unknown(offset: usize, kind: &str, word: &str, known: &[&str]) -> 
     }
 }
 
+/// What to do about a placeholder that is not among the known ones.
+pub fn for_placeholder(name: &str, known: &[String]) -> String {
+    let braced = |name: &str| ["{{", name, "}}"].concat();
+    match suggest(name, known.iter().map(String::as_str)) {
+        Some(meant) => format!("did you mean {}?", braced(meant)),
+        None => {
+            let known: Vec<String> = known.iter().map(|name| braced(name)).collect();
+            format!(
+                "here there is {}; for that very text, write {}",
+                known.join(", "),
+                braced(&braced(name))
+            )
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -10,8 +10,12 @@ pub const MAX_FILE_BYTES: usize = 4 << 20;
 const RESAVE: &str = "save the file as UTF-8";
 
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, Diagnostic> {
-    if bytes.len() > MAX_FILE_BYTES {
-        let limit = MAX_FILE_BYTES >> 20;
+    decode_within(bytes, MAX_FILE_BYTES)
+}
+
+pub(crate) fn decode_within(bytes: &[u8], limit: usize) -> Result<String, Diagnostic> {
+    if bytes.len() > limit {
+        let limit = limit >> 20;
         return Err(Diagnostic::new(format!("the file is larger than the limit of {limit} MiB")));
     }
     if bytes.starts_with(b"\xff\xfe\0\0") || bytes.starts_with(b"\0\0\xfe\xff") {

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 pub use smartgrid_magate::{JobState, TaskState};
-use smartgrid_proto::{Address, Job, JobId, PublicKey, SiteId, SiteName, Span, TaskIndex};
+use smartgrid_proto::{
+    Address, Job, JobId, PublicKey, SiteId, SiteName, Span, StepName, TaskIndex, Values,
+};
 
 /// Opens every route.
 pub const PREFIX: &str = "/api/v1";
@@ -18,6 +20,9 @@ pub const MAX_PAGE: usize = 1000;
 
 /// The longest that one request waits for a job's end.
 pub const MAX_WAIT: Span = Span::from_secs(30);
+
+/// The type of the entry with which an archive ends early. It holds a [`Problem`] in JSON.
+pub const PROBLEM_ENTRY: u8 = b'P';
 
 /// The body of every answer that is not a success.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -115,7 +120,19 @@ pub struct JobView {
     /// Whether every task has ended, which in a cancelled job can take a moment longer.
     pub ended: bool,
     pub submitted: String,
+    /// The tasks that it has so far.
     pub tasks: TaskCounts,
+    /// How many it will have, unless only a run can tell.
+    pub planned: Option<u64>,
+    pub sites: Vec<SiteCounts>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SiteCounts {
+    pub name: SiteName,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -127,11 +144,18 @@ pub struct TaskCounts {
     pub failed: u64,
     pub cancelled: u64,
     pub lost: u64,
+    pub skipped: u64,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TaskView {
     pub index: TaskIndex,
+    /// These five are withheld from those who may not read the job.
+    pub step: Option<StepName>,
+    pub path: String,
+    pub number: Option<u64>,
+    pub values: Values,
+    pub directory: String,
     pub state: TaskState,
     pub site: Option<SiteName>,
     pub site_id: Option<SiteId>,
@@ -150,13 +174,20 @@ pub struct TaskView {
 pub struct ExplanationView {
     #[serde(flatten)]
     pub job: JobView,
-    /// Why tasks wait for a site, if any do.
-    pub waiting: Option<String>,
-    /// Whether that is because no known site can ever run them.
-    pub unsatisfiable: bool,
-    pub sites: Vec<SiteNote>,
+    /// What it waits for, other than sites.
+    pub notes: Vec<String>,
+    pub waits: Vec<WaitNote>,
     pub holdups: Vec<TaskNote>,
     pub failures: Vec<FailureNote>,
+}
+
+/// Why some tasks wait for a site.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct WaitNote {
+    pub reason: String,
+    /// Whether no known site can ever run them.
+    pub unsatisfiable: bool,
+    pub sites: Vec<SiteNote>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -173,10 +204,12 @@ pub struct TaskNote {
     pub reason: String,
 }
 
+/// The first of the tasks of one step that failed or were skipped for one cause.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FailureNote {
     #[serde(flatten)]
     pub task: TaskView,
+    pub count: u64,
     pub hint: Option<String>,
 }
 

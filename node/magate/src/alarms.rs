@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::QueueId;
-use smartgrid_proto::{HomeTag, SiteId, Time};
+use smartgrid_proto::{HomeTag, JobId, SiteId, Time};
 
 /// What to look at when a timer is due. Alarms are never taken back, so each handler checks
 /// whether there is anything to do.
@@ -22,6 +22,10 @@ pub(crate) enum Alarm {
     Advert,
     /// The search for another job's home.
     Lookup(HomeTag),
+    /// A job whose tasks pause before a retry.
+    Rest(JobId),
+    /// A job that one of this home waits for.
+    Inquiry(JobId),
 }
 
 #[derive(Debug, Default)]

@@ -122,7 +122,7 @@ impl Context<'_> {
         self.report(home, Report::Attempt { job: id.job, attempt: id.attempt, progress });
     }
 
-    fn send(&mut self, to: SiteId, message: MaGateMessage) {
+    pub(crate) fn send(&mut self, to: SiteId, message: MaGateMessage) {
         if to == self.me() {
             self.shared.loopback.push_back(message);
         } else {

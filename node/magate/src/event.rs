@@ -1,7 +1,9 @@
 //! What goes into a MaGate, and what comes out.
 
 use smartgrid_proto::wire::v1::MaGateMessage;
-use smartgrid_proto::{AttemptId, Blob, Inventory, JobId, Launch, Outcome, SiteId};
+use smartgrid_proto::{
+    AttemptId, Blob, Form, Hash, Inventory, JobId, Launch, Outcome, SiteId, Table,
+};
 
 /// Something that happened outside the MaGate.
 #[derive(Debug, Clone)]
@@ -23,6 +25,8 @@ pub enum Event {
     Attached(Inventory),
     /// A launched attempt has ended, and the files of its outcome are durable.
     Ended(AttemptId, Outcome),
+    /// An [`Effect::Read`] has given a table for each file, or this complaint.
+    Read(Ticket, Result<Vec<Table>, String>),
 }
 
 /// Something that the MaGate wants done.
@@ -44,6 +48,8 @@ pub enum Effect {
         /// The files.
         blobs: Vec<Blob>,
     },
+    /// Read the values of a sweep from files in the file store.
+    Read(Ticket, Vec<Reading>),
     /// Have the runner start an attempt.
     Launch(Launch),
     /// Have the runner stop an attempt.
@@ -59,11 +65,33 @@ pub enum Effect {
     },
 }
 
+/// Names the run of a step that waits for files to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    /// Its job.
+    pub job: JobId,
+    pub(crate) pass: u32,
+    pub(crate) run: Hash,
+}
+
+/// A file that an earlier step wrote, and that lists values.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reading {
+    /// The values' name, unless the file names its own columns.
+    pub name: String,
+    /// What the step calls the file.
+    pub path: String,
+    /// How it lists them.
+    pub form: Form,
+    /// Its content.
+    pub blob: Blob,
+}
+
 /// Why files move.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transfer {
-    /// A job's inputs come to a site that runs it.
-    Inputs(JobId),
+    /// An attempt's inputs come to its site.
+    Inputs(AttemptId),
     /// An attempt's outputs come home.
     Outputs(AttemptId),
 }
@@ -71,10 +99,8 @@ pub enum Transfer {
 impl Transfer {
     /// The job that the files belong to.
     pub fn job(self) -> JobId {
-        match self {
-            Self::Inputs(job) => job,
-            Self::Outputs(attempt) => attempt.job,
-        }
+        let (Self::Inputs(attempt) | Self::Outputs(attempt)) = self;
+        attempt.job
     }
 }
 

@@ -5,8 +5,8 @@
 //!
 //! | Component | As a job's home | As an executing site |
 //! | --- | --- | --- |
-//! | `kernel` | job logs, queues of equal tasks, the matchmaker | the load analyzer |
-//! | `community` | offers, grants, audits; also invites | agreements and credit |
+//! | `kernel` | job logs, flows, queues of equal tasks, the matchmaker | the load analyzer |
+//! | `community` | offers, grants, audits, inquiries; also invites | agreements and credit |
 //! | `drm` | | slots, and the attempts that it holds |
 //! | `external` | discovery and monitoring, by way of the Nest | the advert |
 //!
@@ -26,8 +26,10 @@ mod queries;
 mod settings;
 
 pub use community::{Standing, Terms};
-pub use event::{Effect, Event, PullFailure, Transfer};
-pub use kernel::{JobState, Refused, Status, Submission, Tally, TaskReport, TaskState};
+pub use event::{Effect, Event, PullFailure, Reading, Ticket, Transfer};
+pub use kernel::{
+    JobState, NotRetried, Refused, SiteTally, Status, Submission, Tally, TaskReport, TaskState,
+};
 pub use magate::MaGate;
-pub use queries::{Explanation, Holdup};
+pub use queries::{Explanation, Holdup, Wait};
 pub use settings::{LineOrder, Settings};

@@ -9,12 +9,12 @@ use smartgrid_proto::wire::v1::{
 use smartgrid_proto::{AttemptId, HomeTag, Inventory, JobId, SiteId, Time, Timestamp, Voucher};
 
 use crate::alarms::Alarm;
-use crate::community::{self, Broker, Host, Supervisor, Terms};
+use crate::community::{self, Broker, Host, Inquiries, Supervisor, Terms};
 use crate::context::{Context, Shared};
 use crate::drm::Drm;
 use crate::external::{Advertiser, Monitor, News};
 use crate::kernel::Kernel;
-use crate::{Effect, Event, Refused, Settings, Submission, Transfer};
+use crate::{Effect, Event, NotRetried, Refused, Settings, Submission, Transfer};
 
 /// A node's scheduler.
 ///
@@ -34,6 +34,7 @@ pub(crate) struct Parts {
     pub(crate) supervisor: Supervisor,
     pub(crate) drm: Drm,
     host: Host,
+    inquiries: Inquiries,
     monitor: Monitor,
     advertiser: Advertiser,
 }
@@ -49,13 +50,14 @@ impl MaGate {
     ) -> Result<Self, StoreError> {
         let mut shared = Shared::new(settings, seed, store.boot());
         let cx = &mut shared.context(store, now);
-        let kernel = Kernel::recover(cx.store, cx.me().tag())?;
+        let kernel = Kernel::recover(cx)?;
         let mut parts = Parts {
             supervisor: Supervisor::recover(cx, &kernel),
             kernel,
             broker: Broker::default(),
             drm: Drm::recover(cx, inventory)?,
             host: Host::default(),
+            inquiries: Inquiries::default(),
             monitor: Monitor::new(cx.store),
             advertiser: Advertiser::default(),
         };
@@ -85,6 +87,11 @@ impl MaGate {
             (&mut self.shared.context(store, now), &mut self.parts);
         kernel.cancel(cx, job);
         supervisor.cancel(cx, job);
+    }
+
+    /// Opens an ended job of this home again, to run the tasks that have not succeeded.
+    pub fn retry(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), NotRetried> {
+        self.parts.kernel.retry(&mut self.shared.context(store, now), job)
     }
 
     /// Has the Nest seek a job's home for a while. It appears among the known sites if found.
@@ -141,6 +148,15 @@ impl Parts {
             Event::Message { from, message: MaGateMessage::Report(report) } => {
                 self.hear(cx, from, report)
             }
+            Event::Message { from, message: MaGateMessage::Inquiry(job) } => {
+                self.inquiries.answer(cx, kernel, from, job)
+            }
+            Event::Message { from, message: MaGateMessage::Fate(job, fate) } => {
+                if from.tag() == job.home {
+                    kernel.heard(cx, job, fate);
+                }
+            }
+            Event::Read(ticket, tables) => kernel.read(cx, ticket, tables),
             Event::Disconnected(site) => {
                 broker.disconnected(cx, site);
                 supervisor.audit_soon(cx, site);
@@ -151,8 +167,8 @@ impl Parts {
             Event::Pulled(Transfer::Outputs(id), result) => {
                 supervisor.collected(cx, kernel, id, result)
             }
-            Event::Pulled(Transfer::Inputs(job), result) => {
-                for (queue, id) in drm.inputs_pulled(cx, job, result) {
+            Event::Pulled(Transfer::Inputs(id), result) => {
+                if let Some(queue) = drm.inputs_pulled(cx, id, result) {
                     host.handed_back(queue, id);
                 }
             }
@@ -202,6 +218,9 @@ impl Parts {
     ) {
         for granted in self.broker.credited(cx, &mut self.kernel, site, under, credit) {
             self.supervisor.granted(cx, site, granted.job, &granted.attempts);
+            if site != cx.me() {
+                self.broker.matchmaker.note_files(site, granted.blobs());
+            }
         }
     }
 
@@ -210,6 +229,11 @@ impl Parts {
         if *progress != Progress::Started {
             // A slot has come free there, so its last word on its load is out of date.
             self.broker.matchmaker.forget(site);
+        }
+        if let Progress::Finished(outcome) = progress
+            && site != cx.me()
+        {
+            self.broker.matchmaker.note_files(site, outcome.blobs());
         }
         match progress {
             Progress::Returned { fault: Some(fault) } => self.broker.penalise(cx, site, fault),
@@ -222,7 +246,7 @@ impl Parts {
     }
 
     fn ring(&mut self, cx: &mut Context, alarm: Alarm) {
-        let Self { kernel, broker, supervisor, drm, host, monitor, advertiser } = self;
+        let Self { kernel, broker, supervisor, drm, host, monitor, advertiser, .. } = self;
         match alarm {
             Alarm::Negotiation(queue) => broker.review_soon(queue),
             Alarm::Supervision(site) => supervisor.review(cx, kernel, site),
@@ -235,6 +259,8 @@ impl Parts {
                 advertiser.publish(cx, drm.load(cx.now, host.cores_wanted(usize::MAX) + 1))
             }
             Alarm::Lookup(home) => monitor.end_lookup(cx, home),
+            Alarm::Rest(job) => kernel.end_rests(cx, job),
+            Alarm::Inquiry(job) => Inquiries::ask(cx, kernel, monitor, job),
         }
     }
 
@@ -265,6 +291,7 @@ impl Parts {
         loop {
             self.host.serve(cx, &mut self.drm);
             self.drm.launch_ready(cx);
+            self.inquiries.tell(cx, &mut self.kernel);
             if let Some(message) = cx.shared.loopback.pop_front() {
                 self.handle(cx, Event::Message { from: cx.me(), message });
             } else if let Some(alarm) = cx.shared.alarms.pop_due(cx.now) {

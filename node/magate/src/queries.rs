@@ -1,27 +1,48 @@
 //! What a MaGate can be asked.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::wire::v1::Source;
-use smartgrid_proto::{AttemptId, Ending, JobId, SiteId, SiteName, Step, TaskIndex, Time};
+use smartgrid_proto::{
+    AttemptId, Ending, Entry, JobId, Plan, SiteId, SiteName, Step, StepId, StepName, TaskIndex,
+    Time,
+};
 
-use crate::kernel::{OpenJob, Phase};
+use crate::kernel::{Check, Kernel, OpenJob, Phase, QueueKey};
 use crate::{MaGate, Standing, Status, TaskReport};
 
-/// The most tasks that an explanation names.
+/// The most tasks, steps or queues that an explanation names.
 const MAX_HOLDUPS: usize = 20;
 
 /// Why a job's unfinished tasks are not running.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Explanation {
-    /// If some tasks wait for a site: how many older jobs with the same needs go first.
-    pub jobs_ahead: Option<usize>,
-    /// If so, also where each known site stands.
-    pub sites: Vec<(SiteId, SiteName, Standing)>,
+    /// The other jobs that it waits for.
+    pub awaited: Vec<JobId>,
+    /// The first few steps that wait for others, each with those.
+    pub blocked: Vec<(StepName, Vec<StepName>)>,
+    /// The first few steps whose `max_running` holds tasks back.
+    pub throttled: Vec<StepName>,
+    /// Whether its records could not be read, so that it stands still until the node restarts.
+    pub is_stalled: bool,
+    /// The first few kinds of task that wait for a site.
+    pub waits: Vec<Wait>,
     /// The first few tasks that are held up in some other way, each with the site concerned.
     pub holdups: Vec<(TaskIndex, SiteName, Holdup)>,
+}
+
+/// Tasks with equal needs that wait for a site.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wait {
+    /// The steps that have these needs.
+    pub steps: Vec<StepName>,
+    /// How many older jobs with the same needs go first.
+    pub jobs_ahead: usize,
+    /// Where each known site stands.
+    pub sites: Vec<(SiteId, SiteName, Standing)>,
 }
 
 /// What keeps one task.
@@ -39,6 +60,8 @@ pub enum Holdup {
     Abandoned,
     /// An attempt there ended so, and the task has been issued again.
     Retried(Ending),
+    /// An attempt there ended so, and the task pauses before its retry.
+    Resting(Ending),
 }
 
 impl MaGate {
@@ -58,8 +81,18 @@ impl MaGate {
     }
 
     /// What a job of this home runs.
-    pub fn step(&self, store: &Store, job: JobId) -> Result<Option<Arc<Step>>, StoreError> {
-        self.parts.kernel.step(store, job)
+    pub fn plan(&self, store: &Store, job: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
+        self.parts.kernel.plan(store, job)
+    }
+
+    /// What one of a job's outermost skeletons has yielded.
+    pub fn yielded(
+        &self,
+        store: &Store,
+        job: JobId,
+        step: StepId,
+    ) -> Result<Vec<Entry>, StoreError> {
+        Kernel::yielded(store, job, step)
     }
 
     /// A job's first `limit` tasks with an index of at least `first`.
@@ -84,24 +117,49 @@ impl MaGate {
     /// Why a job's tasks wait. It is empty for a job that has ended.
     pub fn explain(&self, store: &Store, now: Time, id: JobId) -> Explanation {
         let Some(job) = self.parts.kernel.job(id) else { return Explanation::default() };
-        let needs = &job.step.needs;
-        let standing = |Site { advert, liveness }: Site| {
-            let standing = match advert.check(needs) {
-                Err(mismatch) => Standing::Unsuitable(mismatch),
-                Ok(()) if liveness == Liveness::Down => Standing::Down,
-                Ok(()) => self.parts.broker.standing(now, needs, advert.site()),
+        let wait = |key| {
+            let standing = |Site { advert, liveness }: Site| {
+                let QueueKey { needs, .. } = &key;
+                let standing = match (advert.check(needs), job.checks.get(&advert.site())) {
+                    (Err(mismatch), _) => Standing::Unsuitable(mismatch),
+                    (_, Some(Check::Failed(how))) => Standing::CheckFailed(how.clone()),
+                    _ if liveness == Liveness::Down => Standing::Down,
+                    (_, Some(Check::Running(_))) => Standing::Checking,
+                    _ => self.parts.broker.standing(now, &key, advert.site()),
+                };
+                (advert.site(), advert.name().clone(), standing)
             };
-            (advert.site(), advert.name().clone(), standing)
+            let waits = |step: &&Step| {
+                step.action().is_some_and(|action| action.needs == key.needs)
+                    && job.plan.job().site_check.as_ref() != Some(&step.name)
+            };
+            let steps = job.plan.job().steps.iter().filter(waits).take(MAX_HOLDUPS);
+            Wait {
+                steps: steps.map(|step| step.name.clone()).collect(),
+                jobs_ahead: self.parts.kernel.jobs_ahead(&key, id),
+                sites: self.sites(store).into_iter().map(standing).collect(),
+            }
         };
-        let jobs_ahead = self.parts.kernel.jobs_ahead(id);
-        let sites =
-            jobs_ahead.map(|_| self.sites(store)).into_iter().flatten().map(standing).collect();
-        Explanation { jobs_ahead, sites, holdups: self.holdups(store, job) }
+        let flow = || job.flow.iter().filter(|_| !job.status.cancelled);
+        let blocked = flow().flat_map(|flow| flow.blocked()).take(MAX_HOLDUPS);
+        let throttled = BTreeSet::from_iter(flow().flat_map(|flow| flow.throttled()));
+        let throttled = throttled.into_iter().take(MAX_HOLDUPS);
+        Explanation {
+            awaited: job.awaited().collect(),
+            blocked: blocked
+                .map(|(it, on)| (it.clone(), on.into_iter().cloned().collect()))
+                .collect(),
+            throttled: throttled.map(|step| job.plan.step(step).name.clone()).collect(),
+            is_stalled: job.flow.is_none() && !job.status.cancelled,
+            waits: job.queues().take(MAX_HOLDUPS).map(wait).collect(),
+            holdups: self.holdups(store, job),
+        }
     }
 
     fn holdups(&self, store: &Store, job: &OpenJob) -> Vec<(TaskIndex, SiteName, Holdup)> {
         let is_up = |site: SiteId| self.shared.is_up(store, site);
-        let held_up = job.attempts().filter_map(|(attempt, open)| {
+        let of_tasks = job.attempts().filter(|(attempt, _)| job.begun.contains_key(&attempt.task));
+        let held_up = of_tasks.filter_map(|(attempt, open)| {
             let holdup = match open.phase {
                 Phase::Abandoned => Holdup::Abandoned,
                 _ if !is_up(open.site) => Holdup::Silent,
@@ -113,7 +171,8 @@ impl MaGate {
             Some((attempt.task, open.site, holdup))
         });
         let retried = job.begun.iter().filter_map(|(&index, task)| {
-            task.setback.clone().map(|(site, ending)| (index, site, Holdup::Retried(ending)))
+            let holdup = if task.is_resting { Holdup::Resting } else { Holdup::Retried };
+            task.setback.clone().map(|(site, ending)| (index, site, holdup(ending)))
         });
         let named = |(task, site, holdup)| (task, job.site_name(site).clone(), holdup);
         held_up.chain(retried).take(MAX_HOLDUPS).map(named).collect()

@@ -192,6 +192,9 @@ impl EventLoop {
             Effect::Pull { from, transfer, blobs } => {
                 drop(tokio::spawn(self.services.clone().pull(from, transfer, blobs)))
             }
+            Effect::Read(ticket, files) => {
+                drop(tokio::spawn(self.services.clone().read(ticket, files)))
+            }
             Effect::Launch(launch) => runner().launch(launch),
             Effect::Cancel(attempt) => runner().cancel(attempt),
             Effect::Forget(attempt) => runner().forget(attempt),

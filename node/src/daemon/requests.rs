@@ -1,15 +1,17 @@
 //! The work that takes a while, and so runs beside the event loop.
 
-use std::io;
+use std::io::{self, Read};
 use std::time::SystemTime;
 
 use smartgrid_backends::Local;
 use smartgrid_datastore::FileStore;
+use smartgrid_formats::{MAX_TABLE_BYTES, read_values};
 use smartgrid_interface::{Api, Handle};
-use smartgrid_magate::{Event, PullFailure, Transfer};
+use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::wire::v1::{Pull, Source};
 use smartgrid_proto::{Blob, SiteId};
+use tokio::task::spawn_blocking;
 use tracing::{debug, error};
 
 /// The parts of a node outside its event loop.
@@ -32,12 +34,25 @@ impl Services {
                     other => PullFailure::Interrupted(other.to_string()),
                 }
             });
-        self.handle
-            .ask(move |magate, store, now| {
-                magate.handle(store, now, Event::Pulled(transfer, result))
-            })
-            .await
-            .ok();
+        self.tell(Event::Pulled(transfer, result)).await;
+    }
+
+    /// Reads the values of a sweep for the MaGate.
+    pub(super) async fn read(self, ticket: Ticket, readings: Vec<Reading>) {
+        let files = self.files.clone();
+        let read = move |Reading { name, path, form, blob }: Reading| {
+            let (home, mut bytes) = (ticket.job.home, Vec::new());
+            let file = files.verify(home, blob).and_then(|()| files.read(home, blob, 0));
+            file.and_then(|file| file.take(MAX_TABLE_BYTES as u64 + 1).read_to_end(&mut bytes))
+                .map_err(|cause| format!("its home cannot read {path}: {cause}"))?;
+            read_values(&bytes, &name, &form).map(|it| it.table).map_err(|it| it.one_line(&path))
+        };
+        let tables = spawn_blocking(move || readings.into_iter().map(read).collect()).await;
+        self.tell(Event::Read(ticket, tables.unwrap_or_else(|cause| Err(cause.to_string())))).await;
+    }
+
+    async fn tell(&self, event: Event) {
+        self.handle.ask(|magate, store, now| magate.handle(store, now, event)).await.ok();
     }
 
     /// Answers a member's request for a file or a log, if the MaGate allows it.

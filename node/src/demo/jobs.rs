@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 use smartgrid_interface::api::{JobState, JobView, SubmitRequest, TaskView};
-use smartgrid_interface::cli::{Client, Failure, Table, copy_logs};
-use smartgrid_proto::{Entry, EntryKind, Job, Step, TaskIndex};
+use smartgrid_interface::cli::{Client, Failure, Table, Whose, copy_logs};
+use smartgrid_proto::{Action, Entry, EntryKind, Job, Step, Sweep, TaskIndex};
 
 /// The last site's label.
 pub(super) const LABEL: (&str, &str) = ("licence", "sorter");
@@ -43,34 +43,35 @@ pub(super) struct Report {
     pub(super) is_right: bool,
 }
 
-fn shell(script: &str) -> Step {
-    Step {
-        executable: "/bin/sh".into(),
-        arguments: vec!["-c".into(), script.into()],
-        ..Step::default()
-    }
+fn shell(script: &str) -> Action {
+    let arguments = vec!["-c".into(), script.into()];
+    Action { executable: "/bin/sh".into(), arguments, ..Action::default() }
 }
 
 impl Example {
     pub(super) fn all() -> [Self; 3] {
         let mut sort = shell("sort | tr '\\n' ' '");
+        sort.stdin = "words.txt".parse().ok();
         sort.needs.require.insert(LABEL.0.into(), LABEL.1.into());
         [
             Self {
                 title: "One command",
-                step: shell("echo hello"),
+                step: shell("echo hello").into(),
                 input: None,
                 answers: vec!["hello".into()],
             },
             Self {
                 title: "The primes up to 10,000, in ten tasks",
-                step: Step { array: "1-10".parse().ok(), ..shell(COUNT_PRIMES) },
+                step: Step {
+                    sweep: "1-10".parse().ok().map(Sweep::Array),
+                    ..shell(COUNT_PRIMES).into()
+                },
                 input: None,
                 answers: PRIMES.map(|count| format!("{count} primes")).into(),
             },
             Self {
                 title: "A file sorted at the one site that has the licence",
-                step: sort,
+                step: sort.into(),
                 input: Some("nest\nant\nswarm\ncolony\n"),
                 answers: vec!["ant colony nest swarm".into()],
             },
@@ -79,13 +80,14 @@ impl Example {
 
     pub(super) async fn run(&self, client: &Client) -> Result<Report, Failure> {
         let mut step = self.step.clone();
-        if let Some((input, path)) = self.input.zip("words.txt".parse().ok()) {
+        if let Some((input, path)) =
+            self.input.zip(step.action().and_then(|action| action.stdin.clone()))
+        {
             let kind =
                 EntryKind::File { blob: client.upload(input.as_bytes()).await?, executable: false };
-            step.inputs.push(Entry { path, kind });
-            step.stdin = Some(step.inputs[0].path.clone());
+            step.inputs = [Entry { path, kind }].into();
         }
-        let job = Job { name: Some(self.title.into()), step };
+        let job = Job { name: Some(self.title.into()), ..step.into() };
         let id =
             client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id;
         let job = client.wait(id, Some(PATIENCE)).await?;
@@ -94,8 +96,14 @@ impl Example {
         let mut outputs = Vec::new();
         for task in &tasks {
             let mut output = Vec::new();
-            copy_logs(client, id, Some(task.index), false, [&mut output, &mut tokio::io::stderr()])
-                .await?;
+            copy_logs(
+                client,
+                id,
+                Whose::Task(task.index),
+                false,
+                [&mut output, &mut tokio::io::stderr()],
+            )
+            .await?;
             outputs.push(String::from_utf8_lossy(&output).trim().to_owned());
         }
         Ok(Report {

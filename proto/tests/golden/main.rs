@@ -26,6 +26,7 @@ fn every_frame_has_the_bytes_of_version_1() {
     let now = [
         lines("command", samples::commands()),
         lines("report", samples::reports()),
+        lines("inquiry", samples::inquiries()),
         lines("nest", samples::errands()),
         lines("hello", samples::hellos()),
         lines("join-request", samples::join_requests()),

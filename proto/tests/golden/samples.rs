@@ -69,18 +69,17 @@ fn entries() -> Vec<Entry> {
 }
 
 pub(crate) fn commands() -> Vec<Message> {
-    let step = Step {
+    let action = Action {
         executable: "x".into(),
         arguments: vec!["a".into()],
         env: [("E".into(), "e".into())].into(),
         stdin: Some(parse("i")),
         stdout: Some(parse("o")),
         stderr: Some(parse("e")),
-        inputs: entries(),
         outputs: vec![parse("r")],
         needs: needs(),
-        array: Some(parse("1-3,7")),
         retries: 4,
+        retry_delay: Some(Span::from_millis(5)),
         at_most_once: true,
     };
     let grant = Grant {
@@ -88,7 +87,13 @@ pub(crate) fn commands() -> Vec<Message> {
         agreement: AGREEMENT,
         granted: 1,
         backlog: Backlog { waiting: 2, waited: Span::from_millis(3) },
-        step: Some(step.into()),
+        work_id: WorkId(Stamp { boot: 4, sequence: 5 }),
+        work: Some(Work { action, inputs: entries() }.into()),
+        points: vec![Point {
+            number: 6,
+            values: [("v".into(), "w".into())].into(),
+            inputs: entries(),
+        }],
     };
     let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
     let orders = orders.map(|order| Command::Job {
@@ -111,6 +116,12 @@ pub(crate) fn commands() -> Vec<Message> {
         .chain(orders)
         .map(|command| Message::MaGate(MaGateMessage::Command { stamp, command }))
         .collect()
+}
+
+pub(crate) fn inquiries() -> Vec<Message> {
+    let fates = [Fate::Succeeded, Fate::Failed, Fate::Cancelled, Fate::Unknown];
+    let fates = fates.map(|fate| MaGateMessage::Fate(JOB, fate));
+    [MaGateMessage::Inquiry(JOB)].into_iter().chain(fates).map(Message::MaGate).collect()
 }
 
 fn refusals() -> Vec<Refusal> {
@@ -262,7 +273,7 @@ pub(crate) fn invites() -> Vec<Invite> {
 }
 
 pub(crate) fn warrants() -> Vec<Signed<Warrant>> {
-    [Right::Read, Right::Cancel]
+    [Right::Read, Right::Cancel, Right::Retry]
         .map(|right| key(3).sign(Warrant { job: JOB, bearer: site(1), right }))
         .into()
 }

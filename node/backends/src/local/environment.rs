@@ -15,11 +15,11 @@ pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<St
         [("PATH", PATH.into()), ("LANG", "C.UTF-8".into()), ("OMP_NUM_THREADS", cores.clone())];
     let fixed = [
         ("SMARTGRID_JOB", launch.attempt.job.to_string()),
-        ("SMARTGRID_TASK", launch.attempt.attempt.task.to_string()),
+        ("SMARTGRID_TASK", launch.number.to_string()),
         ("SMARTGRID_SITE", site.to_string()),
         ("SMARTGRID_CORES", cores),
     ];
-    let own = launch.step.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    let own = launch.work.action.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let all = defaults.into_iter().chain(own).chain(fixed).chain(Gpu::variables(gpus));
     all.map(|(name, value)| (name.to_owned(), value)).collect()
 }

@@ -16,7 +16,7 @@ use super::session::Places;
 use crate::protocol::{Log, Remains};
 use crate::scratch::{self, Slot};
 
-/// Touches no file unless the remains name a slot.
+/// Touches no file unless the remains name a slot or a stream.
 pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outcome {
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
@@ -26,7 +26,16 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
         if let Some(slot) = &slot {
-            outcome.outputs = collector.outputs(&slot.work(), &outputs)?;
+            outcome.outputs = collector.outputs(&slot.work(), &outputs.files)?;
+        }
+        for (name, log) in outputs.streams.iter().zip([&outcome.stdout, &outcome.stderr]) {
+            let Some(path) = name.clone() else { continue };
+            let blob = match log {
+                Content::Inline(bytes) => places.files.add(shelf, &bytes[..])?,
+                Content::Stored(blob) => *blob,
+            };
+            outcome.outputs.retain(|entry| entry.path != path);
+            outcome.outputs.push(Entry { path, kind: EntryKind::File { blob, executable: false } });
         }
         io::Result::Ok(())
     };

@@ -125,19 +125,19 @@ impl<'a> Session<'a> {
     }
 
     fn launch(&mut self, launch: Launch) {
-        let Launch { attempt, step, .. } = launch.clone();
+        let Launch { attempt, work, .. } = launch.clone();
         if self.attempts.contains_key(&attempt) {
             return;
         }
         match self.terms.task(&launch) {
             Err(ending) => self.end_unsent(attempt, ending),
-            Ok(task) if step.inputs.is_empty() => self.send(task),
+            Ok(task) if work.inputs.is_empty() => self.send(task),
             Ok(task) => {
                 let (wanted, places) = (Wanted::default(), Arc::clone(&self.places));
                 let interest = wanted.interest();
                 self.attempts.insert(attempt, Stage::Placing(task, wanted));
                 self.moving.spawn_blocking(move || {
-                    let placed = inputs::place(&places, attempt.job.home, &step.inputs, &interest);
+                    let placed = inputs::place(&places, attempt.job.home, &work.inputs, &interest);
                     Moved::In(attempt, placed)
                 });
             }
@@ -157,7 +157,7 @@ impl<'a> Session<'a> {
                 }
             }
             Report::Ended(attempt, remains) => {
-                let has_files = remains.slot.is_some();
+                let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
                 let places = Arc::clone(&self.places);
                 let collect = move || {
                     Moved::Out(attempt, outputs::collect(&places, attempt.job.home, remains))

@@ -9,7 +9,7 @@ use smartgrid_proto::{Ending, Launch};
 
 use super::environment;
 use crate::confinement::Policy;
-use crate::protocol::{Command, Greeting, Task};
+use crate::protocol::{Command, Greeting, Outputs, Task};
 use crate::{Confinement, Gpu, Settings};
 
 /// The terms on which this daemon's tasks run.
@@ -57,7 +57,8 @@ impl Terms {
     }
 
     pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
-        let Launch { attempt, step, allocation, wall_time } = launch;
+        let Launch { attempt, work, allocation, wall_time, .. } = launch;
+        let action = &work.action;
         let gpu = |index: &u32| {
             let missing = || Ending::StartFault(format!("the site has no GPU {index}"));
             self.settings.gpus.get(*index as usize).ok_or_else(missing)
@@ -67,15 +68,21 @@ impl Terms {
         Ok(Box::new(Task {
             attempt: *attempt,
             allocation: allocation.clone(),
-            policy: Policy { devices, network: step.needs.network, ..self.policy.clone() },
+            policy: Policy { devices, network: action.needs.network, ..self.policy.clone() },
             inputs: None,
-            outputs: step.outputs_to_collect().cloned().collect(),
+            outputs: Outputs {
+                files: action.outputs_to_collect().cloned().collect(),
+                streams: [
+                    action.stdout.clone(),
+                    action.stderr.clone().filter(|_| !action.merges_streams()),
+                ],
+            },
             command: Command {
-                executable: step.executable.clone(),
-                arguments: step.arguments.clone(),
+                executable: action.executable.clone(),
+                arguments: action.arguments.clone(),
                 env: environment::of(launch, &self.settings.site, &gpus),
-                stdin: step.stdin.clone(),
-                merges_streams: step.merges_streams(),
+                stdin: action.stdin.clone(),
+                merges_streams: action.merges_streams(),
                 wall_time: *wall_time,
                 kill_grace: self.settings.kill_grace,
             },

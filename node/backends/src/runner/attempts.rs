@@ -6,12 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Instant;
 
 use serde_bytes::ByteBuf;
-use smartgrid_proto::{Allocation, AttemptId, Ending, RelPath, Stream};
+use smartgrid_proto::{Allocation, AttemptId, Ending, Stream};
 
 use super::pool::State;
 use super::serve::Runner;
 use crate::helper::{Done, Instruction};
-use crate::protocol::{Exit, Log, Order, Remains, Report, Task};
+use crate::protocol::{Exit, Log, Order, Outputs, Remains, Report, Task};
 use crate::scratch::{self, SlotId};
 
 const MAX_PEEK: u64 = 1 << 20;
@@ -22,7 +22,7 @@ pub(super) struct Held {
 }
 
 pub(super) enum Stage {
-    Running { slot: SlotId, outputs: Vec<RelPath> },
+    Running { slot: SlotId, outputs: Outputs },
     Ended(Remains),
 }
 
@@ -53,7 +53,9 @@ impl Runner {
             Ok(slot) => {
                 let helper = self.pool.helpers.get_mut(&slot).expect("it has just been hired");
                 helper.state = State::Busy(attempt);
-                helper.link.send(&Instruction::Run { command, has_outputs: !outputs.is_empty() });
+                helper
+                    .link
+                    .send(&Instruction::Run { command, has_outputs: !outputs.files.is_empty() });
                 Stage::Running { slot, outputs }
             }
             Err(error) => {
@@ -61,7 +63,7 @@ impl Runner {
                     self.root.discard(inputs.under(self.root.path()));
                 }
                 let exit = Exit::bare(Ending::StartFault(error.to_string()));
-                let remains = Remains { exit, slot: None, outputs: Vec::new() };
+                let remains = Remains { exit, slot: None, outputs: Outputs::default() };
                 self.report(&Report::Ended(attempt, remains.clone()));
                 Stage::Ended(remains)
             }
@@ -118,7 +120,7 @@ impl Runner {
         };
         if let Some(helper) = self.pool.helpers.get_mut(&slot).filter(|_| reusable) {
             helper.state = State::Idle(attempt.job, Instant::now());
-        } else if outputs.as_ref().is_some_and(|it| !it.is_empty() || exit.has_log_files()) {
+        } else if outputs.as_ref().is_some_and(|it| !it.files.is_empty() || exit.has_log_files()) {
             self.pool.release(slot);
             _ = self.root.mend();
             _ = fs::set_permissions(self.root.slot(slot).path(), Permissions::from_mode(0o700));

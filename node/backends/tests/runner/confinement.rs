@@ -99,8 +99,8 @@ async fn a_readable_file_cannot_be_truncated(mut site: Site) {
     site.settings.readable.push(file.clone());
     let mut daemon = site.attach().await;
     for action in ["truncate", "open-truncating"] {
-        let step = probe::step(&site, action, file.to_str().unwrap());
-        assert_ne!(probe::answer(&mut daemon, step).await, "ok");
+        let work = probe::work(&site, action, file.to_str().unwrap());
+        assert_ne!(probe::answer(&mut daemon, work).await, "ok");
     }
     assert_eq!(fs::read_to_string(file).unwrap(), "whole");
 }
@@ -130,10 +130,10 @@ async fn the_network_is_for_tasks_that_ask(site: Site) {
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let mut daemon = site.attach().await;
     for (action, address) in [("tcp", tcp.local_addr()), ("udp", udp.local_addr())] {
-        let mut step = probe::step(&site, action, &address.unwrap().to_string());
+        let mut work = probe::work(&site, action, &address.unwrap().to_string());
         for (network, expected) in [(true, "ok"), (false, "ENETUNREACH")] {
-            step.needs.network = network;
-            assert_eq!(probe::answer(&mut daemon, step.clone()).await, expected, "{action}");
+            work.action.needs.network = network;
+            assert_eq!(probe::answer(&mut daemon, work.clone()).await, expected, "{action}");
         }
     }
 }
@@ -155,9 +155,9 @@ async fn the_host_s_unix_sockets_are_out_of_reach(site: Site) {
     for (action, path) in
         [("unix", &stream), ("unix", &link), ("abstract", &stream), ("datagram", &datagram)]
     {
-        let mut step = probe::step(&site, action, path.to_str().unwrap());
-        step.needs.network = true;
-        let answer = probe::answer(&mut daemon, step).await;
+        let mut work = probe::work(&site, action, path.to_str().unwrap());
+        work.action.needs.network = true;
+        let answer = probe::answer(&mut daemon, work).await;
         assert!(answer == "EACCES" || answer == "EPERM", "{action}: {answer}");
     }
 }
@@ -165,7 +165,7 @@ async fn the_host_s_unix_sockets_are_out_of_reach(site: Site) {
 async fn a_task_can_have_unix_sockets_of_its_own(site: Site) {
     let mut daemon = site.attach().await;
     for path in ["relative", &site.shared("granted")] {
-        assert_eq!(probe::answer(&mut daemon, probe::step(&site, "own-socket", path)).await, "ok");
+        assert_eq!(probe::answer(&mut daemon, probe::work(&site, "own-socket", path)).await, "ok");
     }
 }
 
@@ -186,7 +186,7 @@ async fn another_job_cannot_be_signalled(site: Site) {
 async fn another_job_s_memory_cannot_be_read(site: Site) {
     let mut daemon = site.attach().await;
     let [task, _] = another_job(&mut daemon).await;
-    assert_eq!(probe::answer(&mut daemon, probe::step(&site, "read-memory", &task)).await, "EPERM");
+    assert_eq!(probe::answer(&mut daemon, probe::work(&site, "read-memory", &task)).await, "EPERM");
 }
 
 async fn the_runner_answers_neither_a_task_nor_a_caller_without_the_key() {
@@ -199,11 +199,13 @@ async fn the_runner_answers_neither_a_task_nor_a_caller_without_the_key() {
     let record = fs::read(site.settings.dir.path().join("runner.lock")).unwrap();
     let (key, _): (u128, std::ffi::OsString) = codec::decode(&record).unwrap();
 
-    let mut step = probe::step(&site, "greet-runner", &format!("{socket} {key}"));
+    let mut work = probe::work(&site, "greet-runner", &format!("{socket} {key}"));
     let answer = site.shared("answer");
-    step.arguments.splice(..0, ["-c".into(), format!("echo; ./probe \"$@\" >{answer}"), "".into()]);
-    step.executable = "sh".into();
-    let attempt = daemon.start(step);
+    work.action
+        .arguments
+        .splice(..0, ["-c".into(), format!("echo; ./probe \"$@\" >{answer}"), "".into()]);
+    work.action.executable = "sh".into();
+    let attempt = daemon.start(work);
     daemon.first_line(attempt).await;
     drop(daemon);
     until(async || fs::metadata(&answer).is_ok_and(|it| it.len() > 0)).await;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use smartgrid_proto::{Ending, Span, Step};
+use smartgrid_proto::{Ending, Span, Work};
 
 use crate::site::*;
 
@@ -31,7 +31,8 @@ async fn an_exit_code_or_a_signal_is_recorded() {
 async fn a_script_without_an_interpreter_line_runs_under_sh() {
     let site = Site::new();
     let inputs = vec![site.input("greet", "echo hello $1", true)];
-    let outcome = site.attach().await.run(Step { inputs, ..command("./greet", &["you"]) }).await;
+    let outcome =
+        site.attach().await.run(Work { inputs, action: command("./greet", &["you"]) }).await;
     assert_eq!(text(&outcome.stdout), "hello you\n");
 }
 
@@ -53,7 +54,7 @@ async fn a_program_that_cannot_start_is_explained() {
         ("./foreign", 126, "is not a program for"),
         ("/usr", 126, "is a directory"),
     ] {
-        let step = Step { inputs: inputs.clone(), ..command(program, &[]) };
+        let step = Work { inputs: inputs.clone(), action: command(program, &[]) };
         let ending = daemon.run(step).await.ending;
         assert!(matches!(ending, Ending::NotFound(_) | Ending::NotRunnable(_)), "{ending}");
         assert_eq!(ending.exit_code(), Some(code), "{ending}");
@@ -96,7 +97,7 @@ async fn cancelling_works_while_inputs_are_being_placed() {
     let site = Site::new();
     let mut daemon = site.attach().await;
     let inputs = vec![site.input("data", vec![0; 1 << 20], false)];
-    let attempt = daemon.start(Step { inputs, ..command("touch", &[&site.shared("ran")]) });
+    let attempt = daemon.start(Work { inputs, action: command("touch", &[&site.shared("ran")]) });
     daemon.local.cancel(attempt);
     assert_eq!(daemon.outcome(attempt).await.ending, Ending::Cancelled);
     daemon.sh("true").await;

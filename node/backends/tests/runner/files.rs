@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use smartgrid_proto::{Ending, Entry, EntryKind, Outcome, Step};
+use smartgrid_proto::{Action, Ending, Entry, EntryKind, Outcome, Work};
 
 use crate::site::*;
 
@@ -26,8 +26,8 @@ pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
     all
 }
 
-fn leaving(outputs: &[&str], script: &str) -> Step {
-    Step { outputs: outputs.iter().map(|path| path.parse().unwrap()).collect(), ..sh(script) }
+fn leaving(outputs: &[&str], script: &str) -> Action {
+    Action { outputs: outputs.iter().map(|path| path.parse().unwrap()).collect(), ..sh(script) }
 }
 
 fn listing(site: &Site, outcome: &Outcome) -> Vec<String> {
@@ -51,7 +51,8 @@ async fn inputs_arrive_as_copies_with_their_directories_and_modes() {
         Entry { path: "empty".parse().unwrap(), kind: EntryKind::Directory },
     ];
     for _ in 0..2 {
-        let outcome = daemon.run(Step { inputs: inputs.clone(), ..command("run", &[]) }).await;
+        let outcome =
+            daemon.run(Work { inputs: inputs.clone(), action: command("run", &[]) }).await;
         assert_eq!(outcome.ending, Ending::Exited(0));
         assert_eq!(text(&outcome.stdout), ".\n./a\n./a/b\n./a/b/data\n./empty\n./run\noriginal");
     }
@@ -59,7 +60,7 @@ async fn inputs_arrive_as_copies_with_their_directories_and_modes() {
 
 async fn an_input_that_is_not_in_the_store_is_the_site_s_fault() {
     let (site, elsewhere) = (Site::new(), Site::new());
-    let step = Step { inputs: vec![elsewhere.input("data", "far", false)], ..sh("true") };
+    let step = Work { inputs: vec![elsewhere.input("data", "far", false)], action: sh("true") };
     let ending = site.attach().await.run(step).await.ending;
     assert!(matches!(&ending, Ending::StartFault(cause) if cause.contains("data")), "{ending}");
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener, UnixStream};
 
 use nix::errno::Errno;
-use smartgrid_proto::{Step, codec};
+use smartgrid_proto::{Work, codec};
 
 use crate::site::{Daemon, Site, command, text};
 
@@ -58,13 +58,13 @@ pub(crate) fn greet(socket: &std::path::Path, key: u128) -> io::Result<()> {
     socket.read_exact(&mut [0])
 }
 
-pub(crate) fn step(site: &Site, action: &str, target: &str) -> Step {
+pub(crate) fn work(site: &Site, action: &str, target: &str) -> Work {
     let me = site.input("probe", std::fs::read("/proc/self/exe").unwrap(), true);
-    Step { inputs: vec![me], ..command("./probe", &[PART, action, target]) }
+    Work { inputs: vec![me], action: command("./probe", &[PART, action, target]) }
 }
 
-pub(crate) async fn answer(daemon: &mut Daemon, step: Step) -> String {
-    let outcome = daemon.run(step).await;
+pub(crate) async fn answer(daemon: &mut Daemon, work: Work) -> String {
+    let outcome = daemon.run(work).await;
     assert!(outcome.ending.is_success(), "{outcome:?}");
     text(&outcome.stdout)
 }

@@ -129,14 +129,19 @@ impl Daemon {
     }
 
     /// Launches the next task of job 1, unless `change` says otherwise.
-    pub(crate) fn start_with(&mut self, step: Step, change: impl FnOnce(&mut Launch)) -> AttemptId {
+    pub(crate) fn start_with(
+        &mut self,
+        work: impl Into<Work>,
+        change: impl FnOnce(&mut Launch),
+    ) -> AttemptId {
         self.launches += 1;
         let mut launch = Launch {
             attempt: AttemptId {
                 job: JobId { home: HOME, number: 1 },
                 attempt: Attempt { task: TaskIndex(self.launches), number: 1 },
             },
-            step: step.into(),
+            number: self.launches,
+            work: work.into().into(),
             allocation: Allocation { cores: 1, ..Allocation::default() },
             wall_time: None,
         };
@@ -145,23 +150,23 @@ impl Daemon {
         launch.attempt
     }
 
-    pub(crate) fn start(&mut self, step: Step) -> AttemptId {
-        self.start_with(step, |_| {})
+    pub(crate) fn start(&mut self, work: impl Into<Work>) -> AttemptId {
+        self.start_with(work, |_| {})
     }
 
     pub(crate) async fn run_with(
         &mut self,
-        step: Step,
+        work: impl Into<Work>,
         change: impl FnOnce(&mut Launch),
     ) -> Outcome {
-        let attempt = self.start_with(step, change);
+        let attempt = self.start_with(work, change);
         let outcome = self.outcome(attempt).await;
         self.local.forget(attempt);
         outcome
     }
 
-    pub(crate) async fn run(&mut self, step: Step) -> Outcome {
-        self.run_with(step, |_| {}).await
+    pub(crate) async fn run(&mut self, work: impl Into<Work>) -> Outcome {
+        self.run_with(work, |_| {}).await
     }
 
     /// The output of a script that must succeed.
@@ -180,12 +185,12 @@ impl Daemon {
     }
 }
 
-pub(crate) fn command(executable: &str, arguments: &[&str]) -> Step {
+pub(crate) fn command(executable: &str, arguments: &[&str]) -> Action {
     let arguments = arguments.iter().map(|word| word.to_string()).collect();
-    Step { executable: executable.into(), arguments, ..Step::default() }
+    Action { executable: executable.into(), arguments, ..Action::default() }
 }
 
-pub(crate) fn sh(script: &str) -> Step {
+pub(crate) fn sh(script: &str) -> Action {
     command("sh", &["-c", script])
 }
 

@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use smartgrid_backends::{Event, stop_runner};
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{Ending, Span, Step, codec};
+use smartgrid_proto::{Action, Ending, Span, codec};
 
 use crate::site::*;
 
@@ -82,7 +82,7 @@ async fn an_outcome_is_repeated_until_it_is_forgotten() {
     let site = Site::new();
     let mut first = site.attach().await;
     let outputs = vec!["out".parse().unwrap()];
-    let attempt = first.start(Step { outputs, ..sh("seq 1000 | tee out") });
+    let attempt = first.start(Action { outputs, ..sh("seq 1000 | tee out") });
     let (outcome, runner) = (first.outcome(attempt).await, first.inventory.runner);
     drop(first);
 

@@ -1,7 +1,7 @@
 //! What a task finds, and what is kept of what it says.
 
 use smartgrid_backends::Gpu;
-use smartgrid_proto::{Content, Ending, Size, Span, Step, Stream};
+use smartgrid_proto::{Action, Content, Ending, Size, Span, Stream, Work};
 
 use crate::site::*;
 
@@ -27,7 +27,7 @@ async fn the_environment_is_clean_and_the_site_s_part_cannot_be_overridden() {
     let env = ["SMARTGRID_TASK", "CUDA_VISIBLE_DEVICES", "LANG", "OWN"];
     let env = env.map(|name| (name.into(), "mine".into())).into();
     let outcome = daemon
-        .run_with(Step { env, ..command("env", &[]) }, |launch| {
+        .run_with(Action { env, ..command("env", &[]) }, |launch| {
             (launch.allocation.cores, launch.allocation.gpus) = (3, vec![0, 2]);
         })
         .await;
@@ -69,10 +69,9 @@ async fn small_logs_are_inline_and_leave_the_store_alone() {
 async fn large_logs_are_byte_exact() {
     let site = Site::new();
     let bytes: Vec<u8> = (0..3_000_000u32).map(|n| (n % 251) as u8).collect();
-    let step = Step {
+    let step = Work {
         inputs: vec![site.input("data", &bytes, false)],
-        stdin: "data".parse().ok(),
-        ..sh("cat; head -c 1025 data >&2")
+        action: Action { stdin: "data".parse().ok(), ..sh("cat; head -c 1025 data >&2") },
     };
     let outcome = site.attach().await.run(step).await;
     assert!(site.read(outcome.stdout.blob().unwrap()) == bytes);
@@ -89,7 +88,7 @@ async fn reopening_a_stream_loses_nothing() {
 async fn merged_streams_keep_their_order() {
     let site = Site::new();
     let name = || "all.txt".parse().ok();
-    let step = Step { stdout: name(), stderr: name(), ..sh("echo a; echo b >&2; echo c") };
+    let step = Action { stdout: name(), stderr: name(), ..sh("echo a; echo b >&2; echo c") };
     let outcome = site.attach().await.run(step).await;
     assert_eq!([&outcome.stdout, &outcome.stderr].map(text), ["a\nb\nc\n", ""]);
 }

@@ -91,26 +91,26 @@ pub(super) fn lower(
     builder: &mut Builder,
 ) -> Result<(), Fault> {
     let executable = program.required("Executable")?;
-    builder.job.step.executable = mounts.text(executable, builder)?;
-    if builder.job.step.executable.contains(char::is_whitespace) {
+    builder.action.executable = mounts.text(executable, builder)?;
+    if builder.action.executable.contains(char::is_whitespace) {
         let fault = executable.fault("<Executable> is taken as one program's name, spaces and all");
         builder.warnings.push(fault.hint("give each argument its own <Argument>"));
     }
-    builder.job.step.stdout = stream(program.filled("Output")?, mounts, builder)?;
-    builder.job.step.stderr = stream(program.filled("Error")?, mounts, builder)?;
+    builder.action.stdout = stream(program.filled("Output")?, mounts, builder)?;
+    builder.action.stderr = stream(program.filled("Error")?, mounts, builder)?;
     if let Some(limit) = program.filled("WallTimeLimit")? {
-        builder.job.step.needs.time =
+        builder.action.needs.time =
             Some(Span::from_millis((limit.number()? * 1000.0).ceil() as u64));
         builder.validate(limit.offset())?;
     }
     if let Some(limit) = program.filled("MemoryLimit")? {
-        builder.job.step.needs.memory = Size(limit.number()?.ceil() as u64);
+        builder.action.needs.memory = Size(limit.number()?.ceil() as u64);
     }
     for &element in &program.list {
         match element.name() {
             "Argument" => {
                 let argument = mounts.text(element, builder)?;
-                builder.job.step.arguments.push(argument);
+                builder.action.arguments.push(argument);
             }
             _ if element.is_blank() => {}
             "Environment" => variable(element, mounts, builder)?,
@@ -154,7 +154,7 @@ fn variable(element: Element, mounts: &Mounts, builder: &mut Builder) -> Result<
         element.fault(r#"<Environment> needs the variable's name, as in name="LANG""#)
     })?;
     let value = mounts.text(element, builder)?;
-    if builder.job.step.env.insert(name.to_owned(), value).is_some() {
+    if builder.action.env.insert(name.to_owned(), value).is_some() {
         builder.warnings.push(element.fault(format!("{name} is set again; the last value counts")));
     }
     Ok(())
@@ -183,10 +183,10 @@ pub(super) fn link_inputs(
     mounts: &Mounts,
     builder: &mut Builder,
 ) -> Result<(), Fault> {
-    // JSDL looks for a bare name in the task's directory, and a step only in its `PATH`.
-    let executable = &builder.job.step.executable;
+    // JSDL looks for a bare name in the task's directory, and an action only in its `PATH`.
+    let executable = &builder.action.executable;
     if !executable.contains('/') && executable.parse().is_ok_and(|name| builder.stages(&name)) {
-        builder.job.step.executable.insert_str(0, "./");
+        builder.action.executable.insert_str(0, "./");
     }
     let Some(element) = program.filled("Input")? else { return Ok(()) };
     let path = mounts.text(element, builder)?;
@@ -194,7 +194,7 @@ pub(super) fn link_inputs(
         return Ok(());
     }
     let input = Input::from_path(&path).map_err(|error| element.fault(error))?;
-    builder.job.step.stdin = Some(input.target.clone());
+    builder.action.stdin = Some(input.target.clone());
     if !path.parse().is_ok_and(|path| builder.stages(&path) || unstaged.contains(&path)) {
         let message = format!("no <DataStaging> brings {path}, so it is staged from the submitter");
         builder.warnings.push(element.fault(message));

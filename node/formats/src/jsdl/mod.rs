@@ -10,10 +10,10 @@ mod staging;
 use self::element::Element;
 use self::mounts::Mounts;
 use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::draft::{Builder, Lowered};
 use crate::xml;
 
-pub(crate) fn lower(text: &str) -> Result<Builder, Fault> {
+pub(crate) fn lower(text: &str) -> Result<Lowered, Fault> {
     let text = xml::without_declaration(text);
     let document = xml::parse(&text)?;
     let mut builder = Builder::default();
@@ -44,11 +44,14 @@ pub(crate) fn lower(text: &str) -> Result<Builder, Fault> {
     }
     application::link_inputs(&program, &unstaged, &mounts, &mut builder)?;
     builder.validate(description.offset())?;
+    let mut lowered = Lowered::default();
     if let Some(section) = sections.one("JobIdentification")? {
-        identify(section, &mut builder)?;
+        identify(section, &mut builder, &mut lowered)?;
     }
     builder.warnings.extend(root.unread_attributes());
-    Ok(builder)
+    let action = builder.action.escaped().map_err(|flaw| description.fault(flaw))?;
+    lowered.add(action.into(), builder);
+    Ok(lowered)
 }
 
 fn job_definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Element<'a>, Fault> {
@@ -79,7 +82,7 @@ fn job_definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Elemen
     Ok(root)
 }
 
-fn identify(section: Element, builder: &mut Builder) -> Result<(), Fault> {
+fn identify(section: Element, builder: &mut Builder, lowered: &mut Lowered) -> Result<(), Fault> {
     let known = ["JobName", "Description", "JobAnnotation", "JobProject"];
     let (children, strangers) = section.sort_children(&known, builder);
     // Nothing in this section bears on what runs, so nothing in it is worth a refusal.
@@ -87,8 +90,7 @@ fn identify(section: Element, builder: &mut Builder) -> Result<(), Fault> {
         builder.warnings.push(hint.fault(format!("{hint} is ignored")));
     }
     if let Some(name) = children.filled("JobName")? {
-        builder.job.name = Some(name.text()?);
-        builder.validate(name.offset())?;
+        lowered.name(name.offset(), &name.text()?)?;
     }
     Ok(())
 }

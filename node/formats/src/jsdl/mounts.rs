@@ -85,7 +85,7 @@ fn mount_point(system: Element, builder: &mut Builder) -> Result<Option<String>,
     }
     if let Some(space) = parts.filled("DiskSpace")? {
         let space = range::read(space, builder)?.least;
-        let disk = &mut builder.job.step.needs.disk;
+        let disk = &mut builder.action.needs.disk;
         *disk = Size(disk.0.saturating_add(space));
     }
     let Some(element) = parts.filled("MountPoint")? else { return Ok(None) };

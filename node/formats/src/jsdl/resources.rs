@@ -1,6 +1,6 @@
 //! `<Resources>` becomes a task's needs.
 
-use smartgrid_proto::{InvalidJob, SiteName, Size};
+use smartgrid_proto::{Flaw, SiteName, Size};
 
 use super::element::{Children, Element};
 use super::range::{self, Amount};
@@ -64,14 +64,14 @@ pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<(), F
     }
     if let Some((element, cores)) = amount(resources, "CPUCount", builder)? {
         if cores.most == 0 {
-            return Err(element.fault(InvalidJob::NoCores));
+            return Err(element.fault(Flaw::NoCores));
         }
         let too_many = |_| element.fault(format!("{element} is too large"));
-        builder.job.step.needs.cores = cores.least.max(1).try_into().map_err(too_many)?;
+        builder.action.needs.cores = cores.least.max(1).try_into().map_err(too_many)?;
     }
     let (memory, disk) =
         (bytes(resources, "PhysicalMemory", builder)?, bytes(resources, "DiskSpace", builder)?);
-    let needs = &mut builder.job.step.needs;
+    let needs = &mut builder.action.needs;
     (needs.memory, needs.disk) = (needs.memory.max(memory), needs.disk.max(disk));
     Ok(())
 }
@@ -111,7 +111,7 @@ fn candidate_hosts(element: Element, builder: &mut Builder) -> Result<(), Fault>
         element.children(&["HostName"], builder)?.all("HostName").filter(|host| !host.is_blank())
     {
         let site: SiteName = host.text()?.parse().map_err(|error| host.fault(error))?;
-        builder.job.step.needs.sites.insert(site.to_string());
+        builder.action.needs.sites.insert(site.to_string());
     }
     builder.validate(element.offset())
 }
@@ -160,6 +160,6 @@ fn require(element: Element, label: &str, value: &str, builder: &mut Builder) ->
     if matches!(value, "other" | "") {
         return Err(element.not_supported(&format!("{value:?} says too little to match a site")));
     }
-    builder.job.step.needs.require.insert(label.into(), value.into());
+    builder.action.needs.require.insert(label.into(), value.into());
     builder.validate(element.offset())
 }

@@ -1,193 +1,148 @@
 //! SmartGRID's own job file.
 
-mod placeholder;
+mod action;
+mod keys;
 mod script;
+mod step;
+mod sweep;
 mod value;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use smartgrid_proto::SiteName;
+use smartgrid_proto::{Body, Flaw, InvalidJob, Plan, Step, StepName};
 
-use self::value::{Entry, Value};
+use self::step::{Read, Reader};
+use self::value::Entry;
 use crate::diagnostic::Fault;
-use crate::draft::Builder;
-use crate::{Input, suggest, toml_syntax};
+use crate::draft::Lowered;
+use crate::{Files, suggest, toml_syntax};
 
 /// The hint for a file that is far from being a job.
 pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostname"]"#;
 
 const MOVE_UP: &str = "move it above the first [table]";
 
-const KEYS: [&str; 20] = [
-    "name",
-    "command",
-    "script",
-    "env",
-    "stdin",
-    "stdout",
-    "stderr",
-    "inputs",
-    "outputs",
-    "cores",
-    "memory",
-    "disk",
-    "gpus",
-    "time",
-    "network",
-    "require",
-    "site",
-    "array",
-    "retries",
-    "at_most_once",
-];
-
-/// What other schedulers call our keys, where the spelling gives no clue.
-const SYNONYMS: [(&str, &[&str]); 5] = [
-    ("command", &["cmd", "run", "executable", "args", "arguments"]),
-    ("cores", &["cpu", "cpus", "ncpus", "threads"]),
-    ("env", &["environment"]),
-    ("memory", &["ram"]),
-    ("time", &["timeout", "walltime", "time_limit"]),
-];
-
-pub(crate) fn lower(text: &str) -> Result<Builder, Fault> {
+pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered, Fault> {
     let table = toml_syntax::parse(text)?;
     let entries = value::entries(table.get_ref(), text);
-    if let Some(stranger) = entries.iter().find(|entry| !KEYS.contains(&entry.key)) {
-        return Err(unknown_key(stranger));
+    keys::refuse_unknown(&entries, &[&keys::JOB[..], &keys::of_any_step()].concat())?;
+    let (of_job, others): (Vec<Entry>, Vec<Entry>) =
+        entries.into_iter().partition(|entry| keys::JOB.contains(&entry.key));
+    let find = |key: &str| of_job.iter().find(|entry| entry.key == key);
+
+    let mut reader = Reader { files, defaults: &[], steps: Vec::new() };
+    let mut lowered = Lowered::default();
+    if let Some(check) = find("site_check") {
+        lowered.job.site_check = Some(reader.site_check(check)?);
     }
-    let (programs, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| is_program(entry));
-    match programs[..] {
-        [_] => {}
-        [] => return Err(nothing_to_run(&entries)),
-        [_, second, ..] => {
-            return Err(Fault::new(second.offset, "a job has a `command` or a `script`, not both"));
+    match find("steps") {
+        None => {
+            refuse_flow_keys(
+                &others,
+                &[&keys::COMMAND[..], &keys::DEFAULTS, &keys::SWEEP].concat(),
+            )?;
+            reader.step(StepName::default(), 0, &others)?;
         }
-    }
-    // With its program in place the job is valid, so the first key to spoil it is at fault.
-    let mut builder = Builder::default();
-    for entry in programs.into_iter().chain(others) {
-        apply(entry, &mut builder)?;
-        builder.validate(entry.offset)?;
-    }
-    Ok(builder)
-}
-
-fn is_program(entry: &Entry) -> bool {
-    matches!(entry.key, "command" | "script")
-}
-
-fn nothing_to_run(entries: &[Entry]) -> Fault {
-    let message = "the job has nothing to run: no `command` or `script` at its top level";
-    let mut nested = entries.iter().flat_map(|table| table.value.entries().unwrap_or_default());
-    match nested.find(is_program) {
-        Some(program) => Fault::new(program.offset, message).hint(MOVE_UP),
-        None => Fault::new(0, message).hint(SMALLEST),
-    }
-}
-
-fn unknown_key(&Entry { key, offset, .. }: &Entry) -> Fault {
-    let synonym = SYNONYMS.iter().find(|(_, others)| others.contains(&key));
-    match (key, synonym) {
-        ("steps", _) => Fault::new(offset, "flows of `steps` are not supported")
-            .hint("a job file holds one step, with its keys at the top level"),
-        ("for_each", _) => Fault::new(offset, "`for_each` is not supported").hint(
-            r#"array = "1-100" runs a task for each number, which it finds in $SMARTGRID_TASK"#,
-        ),
-        (_, Some((ours, _))) => Fault::new(offset, format!("unknown key `{key}`"))
-            .hint(format!("did you mean `{ours}`?")),
-        (_, None) => suggest::unknown(offset, "key", key, &KEYS),
-    }
-}
-
-fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
-    let (value, step) = (entry.value, &mut builder.job.step);
-    match entry.key {
-        "name" => builder.job.name = Some(value.text()?.to_owned()).filter(|name| !name.is_empty()),
-        "command" | "script" => {
-            let words =
-                if entry.key == "script" { script::command(value)? } else { command(value)? };
-            let mut words = words.into_iter();
-            step.executable = words.next().unwrap_or_default();
-            step.arguments = words.collect();
-            if step.arguments.is_empty() && step.executable.contains(char::is_whitespace) {
-                let message =
-                    format!("{:?} is taken as one program's name, spaces and all", step.executable);
-                builder
-                    .warnings
-                    .push(value.fault(message).hint("give each argument its own quotes"));
+        Some(steps) => {
+            refuse_flow_keys(&others, &keys::DEFAULTS)?;
+            reader.defaults = &others;
+            for Entry { key, offset, value } in steps.value.entries()? {
+                let name = key.parse().ok().filter(|_| !key.contains('.'));
+                let name = name.ok_or_else(|| {
+                    Fault::new(offset, format!("{key:?} cannot name a step"))
+                        .hint("use letters, digits, `-` and `_`")
+                })?;
+                let as_a_step = |_| {
+                    Fault::new(offset, format!("`{key}` stands under [steps], but is no step")).hint(format!("a step is a table: [steps.NAME]; if this is a setting of the job, {MOVE_UP}"))
+                };
+                reader.step(name, offset, &value.entries().map_err(as_a_step)?)?;
             }
         }
-        "env" => builder.job.step.env = table(entry, Value::word, builder)?,
-        "stdin" => {
-            let input = value.path(Input::from_path)?;
-            step.stdin = Some(input.target.clone());
-            builder.add_input(value.offset(), input)?;
-        }
-        "stdout" => step.stdout = Some(value.path(str::parse)?),
-        "stderr" => step.stderr = Some(value.path(str::parse)?),
-        "inputs" => {
-            for item in value.items() {
-                builder.add_input(item.offset(), item.path(Input::from_path)?)?;
-            }
-        }
-        "outputs" => {
-            for item in value.items() {
-                builder.add_output(item.offset(), item.path(str::parse)?)?;
-            }
-        }
-        "cores" => step.needs.cores = value.count()?,
-        "memory" => step.needs.memory = value.parse()?,
-        "disk" => step.needs.disk = value.parse()?,
-        "gpus" => step.needs.gpus = value.count()?,
-        "time" => step.needs.time = Some(value.parse()?),
-        "network" => step.needs.network = value.flag()?,
-        "require" => {
-            builder.job.step.needs.require =
-                table(entry, |label| label.text().map(str::to_owned), builder)?
-        }
-        "site" => {
-            for item in value.items() {
-                step.needs.sites.insert(item.parse::<SiteName>()?.to_string());
-            }
-        }
-        "array" => step.array = Some(value.ranges()?),
-        "retries" => step.retries = value.count()?,
-        "at_most_once" => step.at_most_once = value.flag()?,
-        _ => return Err(unknown_key(entry)),
     }
-    Ok(())
+    if let Some(name) = find("name") {
+        lowered.name(name.offset, name.value.text()?)?;
+    }
+    let offsets = gather(reader.steps, &mut lowered)?;
+    validate(&lowered, &offsets, text)?;
+    Ok(lowered)
 }
 
-fn command(value: Value) -> Result<Vec<String>, Fault> {
-    if !value.is_list() {
-        return Err(value
-            .fault("`command` must be a list of words, because no shell splits it")
-            .hint(
-                r#"write command = ["echo", "hello"], or script = "echo hello" to use a shell"#,
-            ));
-    }
-    value.items().into_iter().map(Value::word).collect()
+/// Refuses the keys at the top level that only a step in `[steps]` can have.
+fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<(), Fault> {
+    let Some(Entry { key, offset, .. }) = entries.iter().find(|it| !allowed.contains(&it.key))
+    else {
+        return Ok(());
+    };
+    Err(Fault::new(*offset, format!("`{key}` belongs to a step, not to the whole job")).hint(
+        match *key {
+            "after" => {
+                "put it under [steps.NAME]; to wait for another job, submit with --after JOB"
+            }
+            _ => "put it under [steps.NAME]",
+        },
+    ))
 }
 
-fn table<'a>(
-    table: &Entry<'a>,
-    read: impl Fn(Value<'a>) -> Result<String, Fault>,
-    builder: &mut Builder,
-) -> Result<BTreeMap<String, String>, Fault> {
-    let mut pairs = BTreeMap::new();
-    for Entry { key, offset, value } in table.value.entries()? {
-        // A `[header]` swallows every line below it, which is TOML's best-known trap.
-        if table.value.has_header() && KEYS.contains(&key) {
-            let message =
-                format!("`{key}` is part of [{}] here, not a setting of the job", table.key);
-            let fault = Fault::new(offset, message).hint(MOVE_UP);
-            if value.text().is_err() {
-                return Err(fault);
-            }
-            builder.warnings.push(fault);
+/// Completes the steps, now that it is known which are parts, and returns where each begins.
+fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>, Fault> {
+    let named = |wanted: fn(&str) -> bool| -> BTreeSet<StepName> {
+        let parts = steps.iter().flat_map(|read| read.step.body.parts());
+        parts.filter(|(role, _)| wanted(role)).map(|(_, name)| name.clone()).collect()
+    };
+    let (parts, splitters) = (named(|_| true), named(|role| role == "split"));
+    let mut offsets = Vec::new();
+    for Read { mut step, mut builder, offset, stdin } in steps {
+        let receives = parts.contains(&step.name) || step.dependencies().next().is_some();
+        if let Some(stdin) = stdin.filter(|_| !receives) {
+            action::send(stdin, &mut builder)?;
         }
-        pairs.insert(key.to_owned(), read(value)?);
+        if let Some(parts) = Body::PARTS.parse().ok().filter(|_| splitters.contains(&step.name)) {
+            builder.add_output(offset, parts)?;
+        }
+        if let Some(action) = step.action_mut() {
+            *action = std::mem::take(&mut builder.action);
+        }
+        lowered.add(step, builder);
+        offsets.push(offset);
     }
-    Ok(pairs)
+    Ok(offsets)
+}
+
+/// Checks the steps together, and points at the words that are at fault.
+fn validate(lowered: &Lowered, offsets: &[usize], text: &str) -> Result<(), Fault> {
+    let mut job = lowered.job.clone();
+    for (step, sent) in job.steps.iter_mut().zip(&lowered.sent) {
+        step.picks.extend(sent.picked.iter().map(|input| input.target.to_string()));
+    }
+    let Err(invalid) = Plan::new(job) else { return Ok(()) };
+    let InvalidJob { step, flaw } = &invalid;
+    let steps: &[Step] = &lowered.job.steps;
+    let position = steps.iter().position(|it| Some(&it.name) == step.as_ref());
+    let start = position.map_or(0, |position| offsets[position]);
+    let find = |words: &[String]| {
+        let found = words.iter().filter_map(|word| text[start..].find(word)).min();
+        start + found.unwrap_or(0)
+    };
+    let quoted = |name: &StepName| find(&[format!("\"{name}\""), format!("'{name}'")]);
+    let braced = |name: &str| find(&[["{{", name, "}}"].concat()]);
+    Err(match flaw {
+        // Neither can be judged without the files.
+        Flaw::StdinNotStaged(_) => return Ok(()),
+        _ if !lowered.unsupported.is_empty() && matches!(flaw, Flaw::UnknownPlaceholder { .. }) => {
+            return Ok(());
+        }
+        Flaw::UnknownStep(name) => {
+            let known = Vec::from_iter(steps.iter().map(|step| step.name.as_str()));
+            suggest::unknown(quoted(name), "step", name.as_str(), &known)
+        }
+        Flaw::UnknownPlaceholder { name, known } => {
+            Fault::new(braced(name), flaw).hint(suggest::for_placeholder(name, known))
+        }
+        Flaw::ShellCode(name) => Fault::new(braced(name), flaw),
+        Flaw::Misplaced { name, .. } => Fault::new(quoted(name), &invalid),
+        Flaw::Cycle(_) => {
+            Fault::new(start, flaw).hint("each of these waits for the next, or runs it")
+        }
+        _ => Fault::new(start, &invalid),
+    })
 }

@@ -1,8 +1,11 @@
 //! A `script` becomes a command that hands its text to an interpreter.
 
+use smartgrid_proto::template;
+
 use super::value::Value;
 use crate::diagnostic::Fault;
 
+/// A script has no placeholders, so the words are templates of their own text.
 pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
     let script = value.text()?;
     if script.trim().is_empty() {
@@ -26,7 +29,7 @@ pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
             return Err(fault.hint(r#"save it as a file, and write command = ["./FILE"]"#));
         }
     };
-    Ok(words.into_iter().chain([option, script]).map(str::to_owned).collect())
+    Ok(words.into_iter().chain([option, script]).map(template::escape).collect())
 }
 
 /// A program's name, without its directory and version.

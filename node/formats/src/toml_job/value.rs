@@ -2,14 +2,14 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use smartgrid_proto::{ParseError, Ranges};
+use smartgrid_proto::{Array, ParseError};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::placeholder;
 use crate::diagnostic::Fault;
 
 /// One `key = value`.
+#[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {
     pub(super) key: &'a str,
     pub(super) offset: usize,
@@ -45,7 +45,7 @@ impl<'a> Value<'a> {
         Fault::new(self.offset(), message)
     }
 
-    fn expected(self, what: &str) -> Fault {
+    pub(super) fn expected(self, what: &str) -> Fault {
         self.fault(format!("`{}` takes {what}", self.key))
     }
 
@@ -76,20 +76,22 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Text in which `{{name}}` is a placeholder.
-    pub(super) fn word(self) -> Result<String, Fault> {
-        placeholder::literal(self.text()?).map_err(|name| {
-            self.fault(["unknown placeholder {{", name, "}}"].concat())
-                .hint(["for that very text, write {{{{", name, "}}}}"].concat())
-        })
-    }
-
-    pub(super) fn path<T>(self, read: impl Fn(&str) -> Result<T, ParseError>) -> Result<T, Fault> {
-        read(&self.word()?).map_err(|error| self.invalid(error))
+    pub(super) fn parse_with<T>(
+        self,
+        read: impl Fn(&str) -> Result<T, ParseError>,
+    ) -> Result<T, Fault> {
+        read(self.text()?).map_err(|error| self.invalid(error))
     }
 
     pub(super) fn parse<T: FromStr<Err = ParseError>>(self) -> Result<T, Fault> {
-        self.text()?.parse().map_err(|error| self.invalid(error))
+        self.parse_with(str::parse)
+    }
+
+    pub(super) fn positive(self) -> Result<u32, Fault> {
+        self.count()
+            .ok()
+            .filter(|&count| count > 0)
+            .ok_or_else(|| self.expected("a whole number from 1 up"))
     }
 
     pub(super) fn count(self) -> Result<u32, Fault> {
@@ -106,7 +108,7 @@ impl<'a> Value<'a> {
         flag.ok_or_else(|| self.expected("true or false"))
     }
 
-    pub(super) fn ranges(self) -> Result<Ranges, Fault> {
+    pub(super) fn array(self) -> Result<Array, Fault> {
         if let DeValue::Integer(_) = self.node.get_ref() {
             let number = self.as_written();
             let hint =

@@ -1,8 +1,8 @@
 //! What holds whatever the format: encodings, limits, and files that are no job at all.
 
-use smartgrid_formats::{MAX_FILE_BYTES, read_job};
+use smartgrid_formats::MAX_FILE_BYTES;
 
-use crate::{FULL_JSDL, FULL_TOML, accepted, refused};
+use crate::{FULL_JSDL, FULL_TOML, accepted, read_job, refused};
 
 #[test]
 fn encodings_and_line_ends_change_nothing() {
@@ -79,8 +79,8 @@ fn brackets_and_dotted_keys_count_towards_one_depth() {
 fn assert_sound(file: &[u8]) {
     let diagnostics = match read_job(file) {
         Ok(mut draft) => {
-            draft.job.step.stdin = None;
-            assert_eq!(draft.job.validate(), Ok(()));
+            draft.job.steps.iter_mut().flat_map(|step| step.action_mut()).for_each(|it| it.stdin = None);
+            assert_eq!(smartgrid_proto::Plan::new(draft.job).err(), None);
             [draft.warnings, draft.unsupported].concat()
         }
         Err(error) => vec![error],

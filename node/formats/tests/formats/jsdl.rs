@@ -1,6 +1,6 @@
-use smartgrid_proto::{Needs, Size, Span, Step};
+use smartgrid_proto::{Action, Needs, Size, Span};
 
-use crate::{FULL_JSDL, accepted, command, inputs, refused, warned, words};
+use crate::{FULL_JSDL, accepted, action, command, inputs, refused, warned, words};
 
 /// A job with the children of its `<POSIXApplication>` on line 2 and more sections on line 3.
 fn job(program: &str, sections: &str) -> String {
@@ -34,7 +34,7 @@ fn staging(name: &str, children: &str) -> String {
 #[test]
 fn every_section_reaches_the_job() {
     let draft = accepted(FULL_JSDL);
-    let expected = Step {
+    let expected = Action {
         executable: "./count.sh".into(),
         arguments: vec!["two words".into(), "a & b".into()],
         env: [("LANG".into(), "C".into())].into(),
@@ -51,9 +51,9 @@ fn every_section_reaches_the_job() {
             sites: ["annex".into(), "lab".into()].into(),
             ..Needs::default()
         },
-        ..Step::default()
+        ..Action::default()
     };
-    assert_eq!(draft.job.step, expected);
+    assert_eq!(action(&draft), expected);
     assert_eq!(draft.job.name.as_deref(), Some("café census"));
     assert_eq!(inputs(&draft), ["bin/count.sh -> count.sh", "/srv/all rows.csv -> rows.csv"]);
     assert_eq!(draft.format.to_string(), "jsdl");
@@ -94,7 +94,7 @@ fn a_range_gives_the_least_amount_that_it_allows() {
         ("6", 6),
     ] {
         let draft = accepted(with_resources(&tag("IndividualCPUCount", range)));
-        assert_eq!(draft.job.step.needs.cores, cores, "{range}");
+        assert_eq!(action(&draft).needs.cores, cores, "{range}");
     }
     for (range, expected) in [
         ("<Exact>0</Exact>", "at least one core"),
@@ -109,8 +109,8 @@ fn a_range_gives_the_least_amount_that_it_allows() {
 #[test]
 fn a_processor_family_is_read_as_its_64_bit_member() {
     let read = |name| accepted(with_resources(&tag("CPUArchitecture/CPUArchitectureName", name)));
-    assert_eq!(read("x86").job.step.needs.require["arch"], "x86_64");
-    assert_eq!(read("x86_32").job.step.needs.require["arch"], "x86");
+    assert_eq!(action(&read("x86")).needs.require["arch"], "x86_64");
+    assert_eq!(action(&read("x86_32")).needs.require["arch"], "x86");
     warned(&read("arm"), "the family arm is read as aarch64");
 }
 
@@ -144,7 +144,7 @@ fn what_would_change_the_meaning_is_refused_by_name() {
 fn hints_and_harmless_breaches_of_the_schema_draw_warnings() {
     let stray =
         job(TRUE, "").replace("</Application>", "<TotalCPUCount>2</TotalCPUCount></Application>");
-    assert_eq!(accepted(&stray).job.step.needs.cores, 2);
+    assert_eq!(action(&accepted(&stray)).needs.cores, 2);
     for (file, expected) in [
         (stray, "the schema puts <TotalCPUCount> in <Resources>"),
         (job(&(tag("Argument", "a") + TRUE), ""), "the schema puts <Executable> before <Argument>"),
@@ -195,20 +195,20 @@ fn remote_staging_is_listed_by_scheme_without_its_password() {
     let listed = words(&draft.unsupported);
     assert!(listed.contains("a from a URI of the scheme `ftp`") && !listed.contains("secret"));
     assert!(listed.contains("b to a file: URI on another host"));
-    assert_eq!(draft.inputs, []);
+    assert_eq!(draft.sent[0].inputs, []);
 }
 
 #[test]
 fn a_target_elsewhere_comes_home_under_its_own_name() {
     let draft = accepted(job(TRUE, &staging("a", &tag("Target/URI", "file:///srv/b"))));
-    assert_eq!(draft.job.step.outputs, ["a".parse().unwrap()]);
+    assert_eq!(action(&draft).outputs, ["a".parse().unwrap()]);
     warned(&draft, "is not copied to /srv/b");
 }
 
 #[test]
 fn standard_input_is_staged_if_nothing_else_brings_it() {
     assert_eq!(inputs(&accepted(with_program(&tag("Input", "in/a")))), ["in/a -> in/a"]);
-    assert_eq!(accepted(with_program(&tag("Input", "/dev/null"))).job.step.stdin, None);
+    assert_eq!(action(&accepted(with_program(&tag("Input", "/dev/null")))).stdin, None);
 }
 
 #[test]

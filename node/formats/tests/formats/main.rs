@@ -1,15 +1,48 @@
 //! Job files, read through the crate's public interface.
 
 mod any_file;
+mod flows;
 mod jsdl;
 mod samples;
 mod settings;
+mod tables;
 mod toml_job;
 
-use smartgrid_formats::{Diagnostic, Draft, read_job};
+use smartgrid_formats::{Diagnostic, Draft, Files};
+use smartgrid_proto::Action;
 
 const FULL_TOML: &str = include_str!("fixtures/full.toml");
 const FULL_JSDL: &str = include_str!("fixtures/full.jsdl");
+
+/// The files that lie beside every job file here.
+struct Beside;
+
+impl Files for Beside {
+    fn read(&self, path: &str) -> Result<Vec<u8>, String> {
+        match path {
+            "lines.txt" => Ok("one\ntwo words\n".into()),
+            "table.csv" => Ok("a,b\n1,x\n2,y\n".into()),
+            "ragged.csv" => Ok("a,b\n1,x\n2\n".into()),
+            _ => Err("no such file".into()),
+        }
+    }
+
+    fn glob(&self, pattern: &str) -> Result<Vec<String>, String> {
+        let found = pattern
+            .strip_suffix("*.txt")
+            .map(|it| ["a.txt", "b.txt"].map(|name| [it, name].concat()));
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+fn read_job(file: &[u8]) -> Result<Draft, Diagnostic> {
+    smartgrid_formats::read_job(file, &Beside)
+}
+
+/// The action of a job's first step.
+fn action(draft: &Draft) -> Action {
+    draft.job.steps[0].action().unwrap().clone()
+}
 
 #[track_caller]
 fn accepted(file: impl AsRef<[u8]>) -> Draft {
@@ -38,7 +71,7 @@ fn words(diagnostics: &[Diagnostic]) -> String {
 }
 
 fn inputs(draft: &Draft) -> Vec<String> {
-    draft
+    draft.sent[0]
         .inputs
         .iter()
         .map(|input| format!("{} -> {}", input.source.display(), input.target))
@@ -46,6 +79,5 @@ fn inputs(draft: &Draft) -> Vec<String> {
 }
 
 fn command(draft: &Draft) -> Vec<&str> {
-    let step = &draft.job.step;
-    [&step.executable].into_iter().chain(&step.arguments).map(String::as_str).collect()
+    draft.job.steps[0].action().unwrap().words().map(String::as_str).collect()
 }

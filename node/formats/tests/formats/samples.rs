@@ -35,11 +35,18 @@ fn real_jsdl_gives_the_expected_job_or_a_named_refusal() {
             refused(file, if tasks == "0" { "not JSDL" } else { "nothing to run" });
         } else {
             let draft = accepted(file);
-            let step = &draft.job.step;
+            let step = crate::action(&draft);
             assert_eq!(draft.job.name.as_deref().unwrap_or_default(), name);
             assert_eq!(step.executable, executable);
             assert_eq!(step.arguments.len().to_string(), arguments);
-            assert_eq!(step.tasks().len().to_string(), tasks);
+            assert_eq!(
+                smartgrid_proto::Plan::resume(draft.job.clone())
+                    .unwrap()
+                    .tasks()
+                    .unwrap()
+                    .to_string(),
+                tasks
+            );
             assert!(valid == "yes" || !draft.warnings.is_empty());
         }
     }

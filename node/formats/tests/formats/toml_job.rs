@@ -1,6 +1,6 @@
-use smartgrid_proto::{Needs, Size, Span, Step};
+use smartgrid_proto::{Action, Needs, Point, Size, Span, Sweep};
 
-use crate::{FULL_TOML, accepted, command, inputs, refused, warned};
+use crate::{FULL_TOML, accepted, action, command, inputs, refused, warned};
 
 /// A job whose second line onwards is `keys`.
 fn job(keys: &str) -> String {
@@ -10,7 +10,7 @@ fn job(keys: &str) -> String {
 #[test]
 fn every_key_reaches_the_job() {
     let draft = accepted(FULL_TOML);
-    let expected = Step {
+    let expected = Action {
         executable: "/bin/sh".into(),
         arguments: vec!["-c".into(), "sort names.txt > sorted.txt\nwc -l\n".into()],
         env: [("LANG".into(), "C".into()), ("THREADS".into(), "4".into())].into(),
@@ -28,11 +28,11 @@ fn every_key_reaches_the_job() {
             require: [("avx".into(), "true".into()), ("cuda".into(), "12.10".into())].into(),
             sites: ["annex".into(), "lab".into()].into(),
         },
-        array: "1-10".parse().ok(),
         retries: 2,
-        ..Step::default()
+        ..Action::default()
     };
-    assert_eq!(draft.job.step, expected);
+    assert_eq!(action(&draft), expected);
+    assert_eq!(draft.job.steps[0].sweep, "1-10".parse().ok().map(Sweep::Array));
     assert_eq!(draft.job.name.as_deref(), Some("café census"));
     assert_eq!(
         inputs(&draft),
@@ -47,12 +47,11 @@ fn every_key_reaches_the_job() {
 
 #[test]
 fn short_forms_mean_what_they_seem_to() {
-    let step =
-        accepted(job("site = 'lab'\narray = [1, '5-7']\ntime = 00:01:30\nat_most_once = true"))
-            .job
-            .step;
+    let draft =
+        accepted(job("site = 'lab'\narray = [1, '5-9:2']\ntime = 00:01:30\nat_most_once = true"));
+    let step = action(&draft);
     assert_eq!(step.needs.sites, ["lab".into()].into());
-    assert_eq!(step.array, "1,5-7".parse().ok());
+    assert_eq!(draft.job.steps[0].sweep, "1,5-9:2".parse().ok().map(Sweep::Array));
     assert_eq!((step.needs.time, step.at_most_once), (Some(Span::from_secs(90)), true));
     assert_eq!(command(&accepted("command = ['sleep', 0.50]")), ["sleep", "0.50"]);
 }
@@ -62,7 +61,7 @@ fn a_job_has_exactly_one_thing_to_run() {
     refused("name = 'idle'", "nothing to run");
     refused("script = ' '", "nothing to run");
     refused("command = []", "job:1:1: the job names no program");
-    refused(job("script = 'true'"), "job:2:1: a job has a `command` or a `script`, not both");
+    refused(job("script = 'true'"), "job:2:1: a step has a `command` or a `script`, not both");
 }
 
 #[test]
@@ -92,8 +91,9 @@ fn placeholders_are_reserved_outside_scripts() {
     for key in ["stdin", "stdout", "stderr", "inputs", "outputs", "env.A"] {
         refused(job(&format!("{key} = 'a-{{{{n}}}}'")), "write {{{{n}}}}");
     }
-    assert_eq!(command(&accepted("command = ['{{{{end}}}}', '{{.Id}}']")), ["{{end}}", "{{.Id}}"]);
-    assert_eq!(command(&accepted("script = 'echo {{n}}'"))[2], "echo {{n}}");
+    let as_run = |file: &str| Point::default().action(&action(&accepted(file))).unwrap().arguments;
+    assert_eq!(as_run("command = ['go', '{{{{end}}}}', '{{.Id}}']"), ["{{end}}", "{{.Id}}"]);
+    assert_eq!(as_run("script = 'echo {{n}} {{task}}'")[1], "echo {{n}} {{task}}");
 }
 
 #[test]
@@ -102,12 +102,6 @@ fn a_wrong_key_gets_a_suggestion() {
     refused(job("cpus = 2"), "did you mean `cores`?");
     refused("comand = ['true']", "did you mean `command`?");
     refused(job("colour = 'red'"), "expected one of: name, command");
-}
-
-#[test]
-fn flows_and_sweeps_are_refused_by_name() {
-    refused("[steps.count]\ncommand = ['wc']", "flows of `steps` are not supported");
-    refused(job("for_each.n = [1, 2]"), "`for_each` is not supported");
 }
 
 #[test]

@@ -1,14 +1,10 @@
-//! The commands that act: `invite`, `wait`, `cancel` and `fetch`.
+//! The commands that act: `invite`, `wait`, `cancel` and `retry`.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::json;
 use smartgrid_proto::Span;
-use tokio_util::io::SyncIoBridge;
 
-use super::{Client, Exit, Failure, JobRef, look, note, print, print_json, warn};
+use super::{Client, Exit, Failure, JobRef, look, note, print, print_json, progress, warn};
 use crate::api::{InviteRequest, JobState, JobView};
 
 /// `cancel` waits so long for the tasks to be gone.
@@ -38,8 +34,9 @@ pub(super) async fn wait(
         Failure::new(Exit::TimedOut, format!("after {}, {how}", timeout.unwrap_or_default()))
     };
     let patience = timeout.map_or(Duration::MAX, |timeout| timeout.duration() + SLACK);
-    let waited =
-        async { client.wait(client.status(job).await?.id, timeout.map(Span::duration)).await };
+    let waited = async {
+        progress::watch(client, client.status(job).await?, timeout.map(Span::duration)).await
+    };
     let waited = tokio::time::timeout(patience, waited).await;
     let status = waited.map_err(|_| timed_out(format!("there is no word of job {job}")))??;
     if json {
@@ -75,57 +72,22 @@ pub(super) async fn cancel(client: &Client, job: JobRef, json: bool) -> Result<(
     if json { print_json(&status) } else { Ok(()) }
 }
 
-pub(super) async fn fetch(
+pub(super) async fn retry(
     client: &Client,
     job: JobRef,
-    to: PathBuf,
+    wait: bool,
     json: bool,
 ) -> Result<(), Failure> {
-    let status = client.status(job).await?;
-    let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
-    let directory = to.clone();
-    let unpacked = tokio::task::spawn_blocking(move || unpack(archive, &directory)).await;
-    let files = unpacked
-        .unwrap_or_else(|error| Err(error.into()))
-        .map_err(|error| Failure::file("fetch into", &to, innermost(&error)))?;
-    if !status.ended {
-        warn(format!(
-            "job {} has not ended, so only its ended tasks have files: {}",
-            status.id,
-            look::counts(status.tasks)
-        ));
-    } else if files.is_empty() {
-        warn(format!(
-            "job {0} has no output files; name them with --output, or see `smartgrid logs {0}`",
-            status.id
-        ));
-    }
-    if json {
-        print_json(&json!({ "id": status.id, "files": files }))
-    } else {
-        files.iter().try_for_each(print)
-    }
-}
-
-fn innermost<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    error.source().map_or(error, innermost)
-}
-
-/// Unpacks files and directories, and nothing that could lead out. Returns the files' paths.
-fn unpack(archive: impl Read, to: &Path) -> io::Result<Vec<String>> {
-    std::fs::create_dir_all(to)?;
-    let mut files = Vec::new();
-    let mut archive = tar::Archive::new(archive);
-    for entry in archive.entries()? {
-        let mut entry = entry?;
-        let kind = entry.header().entry_type();
-        if (kind.is_file() || kind.is_dir()) && entry.unpack_in(to)? && kind.is_file() {
-            files.push(to.join(entry.path()?).display().to_string());
+    let before = client.status(job).await?;
+    let status = client.retry(JobRef::Id(before.id)).await?;
+    match (before.state, before.tasks.succeeded) {
+        (JobState::Succeeded, _) => {
+            note(format!("job {} has succeeded; there is nothing to retry", status.id))
+        }
+        (_, kept) => {
+            note(format!("job {} runs again, keeping what has succeeded ({kept})", status.id))
         }
     }
-    // An answer that was broken off shows only at its very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
-    Ok(files)
+    if json { print_json(&status) } else { print(status.id) }?;
+    if wait { judge(client, &progress::watch(client, status, None).await?).await } else { Ok(()) }
 }

@@ -23,7 +23,7 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use super::{Exit, Failure, user};
 use crate::api::{
     ExplanationView, InviteRequest, Invited, JobView, MAX_PAGE, MAX_WAIT, NodeView, PREFIX,
-    Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
+    Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER, WaitNote,
 };
 use crate::read_token;
 
@@ -152,6 +152,22 @@ impl Client {
         self.fetch(request, Body::empty()).await
     }
 
+    pub(super) fn task_pages(&self, job: JobId) -> TaskPages<'_> {
+        TaskPages { client: self, job, from: Some(TaskIndex(0)) }
+    }
+
+    /// Why a job's tasks wait for a site.
+    pub(super) async fn explain_waits(&self, job: JobRef) -> Result<Vec<WaitNote>, Failure> {
+        let request = self.about(job, "/explanation?failures=false", Right::Read).await?;
+        Ok(self.fetch::<ExplanationView>(request, Body::empty()).await?.waits)
+    }
+
+    /// Opens an ended job again.
+    pub async fn retry(&self, job: JobRef) -> Result<JobView, Failure> {
+        let request = self.about(job, "/retry", Right::Retry).await?;
+        self.fetch(request.method(Method::POST), Body::empty()).await
+    }
+
     /// Why a job's tasks wait or failed.
     pub async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
         self.fetch(self.about(job, "/explanation", Right::Read).await?, Body::empty()).await
@@ -248,6 +264,23 @@ impl Client {
         } else {
             Err(read_json::<Problem>(answer.into_body()).await?.into())
         }
+    }
+}
+
+/// All of a job's tasks, which may be millions.
+pub(super) struct TaskPages<'a> {
+    client: &'a Client,
+    job: JobId,
+    from: Option<TaskIndex>,
+}
+
+impl TaskPages<'_> {
+    /// The next page, which is never empty.
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<TaskView>>, Failure> {
+        let Some(from) = self.from else { return Ok(None) };
+        let page = self.client.tasks(self.job, from).await?;
+        self.from = page.get(MAX_PAGE - 1).map(|last| last.index.next());
+        Ok(Some(page).filter(|page| !page.is_empty()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `logs`: each task's standard output and error go to ours, byte for byte.
 
-use smartgrid_proto::{Attempt, JobId, TaskIndex};
+use smartgrid_proto::{Attempt, JobId, StepName, TaskIndex};
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::client::{Patience, broken};
@@ -8,33 +8,44 @@ use super::output::unwritable;
 use super::{Client, Failure, JobRef, note};
 use crate::api::{LogFrame, Problem};
 
+/// The tasks whose logs are wanted.
+#[derive(Debug, Clone)]
+pub enum Whose {
+    /// All of the job's.
+    All,
+    /// Those of a step, and of its parts.
+    Step(StepName),
+    /// One.
+    Task(TaskIndex),
+}
+
 /// Writes beside the event loop, so that a reader who pauses does not keep signals from it.
 pub(super) async fn print_logs(
     client: &Client,
     job: JobId,
-    task: Option<TaskIndex>,
+    whose: Whose,
     follow: bool,
 ) -> Result<(), Failure> {
-    copy_logs(client, job, task, follow, [&mut io::stdout(), &mut io::stderr()]).await
+    copy_logs(client, job, whose, follow, [&mut io::stdout(), &mut io::stderr()]).await
 }
 
-/// Copies the standard output and error of a job's tasks, or of one, to two writers. When
+/// Copies the standard output and error of some of a job's tasks to two writers. When
 /// following, it takes up again where a restart of the node broke it off.
 pub async fn copy_logs(
     client: &Client,
     job: JobId,
-    task: Option<TaskIndex>,
+    whose: Whose,
     follow: bool,
     to: [&mut (dyn AsyncWrite + Unpin); 2],
 ) -> Result<(), Failure> {
     let mut copy = Copy { to, attempt: None, written: [0; 2], seen: [0; 2] };
     let mut patience = Patience::default();
     loop {
-        let which = match (task, copy.attempt) {
-            (Some(task), _) => format!("&task={task}"),
-            (None, attempt) => {
-                attempt.map(|attempt| format!("&from={}", attempt.task)).unwrap_or_default()
-            }
+        let from = copy.attempt.map(|it| format!("&from={}", it.task)).unwrap_or_default();
+        let which = match &whose {
+            Whose::All => from,
+            Whose::Step(step) => format!("&step={step}{from}"),
+            Whose::Task(task) => format!("&task={task}"),
         };
         let copied = async {
             let frames =

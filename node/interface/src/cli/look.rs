@@ -1,14 +1,15 @@
 //! The commands that only look: `sites`, `jobs`, `status`, `tasks` and `explain`.
 
+use std::cmp::Reverse;
 use std::io;
 use std::time::Duration;
 
-use smartgrid_proto::{Size, Span, TaskIndex};
+use smartgrid_proto::{Size, Span};
 
 use super::output::{or_dash, write_bytes};
 use super::{Client, Failure, JobRef, Table, print, print_json};
 use crate::api::{
-    ExplanationView, FailureNote, JobView, MAX_PAGE, SiteState, TaskCounts, TaskView,
+    ExplanationView, FailureNote, JobView, SiteState, TaskCounts, TaskState, TaskView,
 };
 
 pub(super) async fn sites(client: &Client, json: bool) -> Result<(), Failure> {
@@ -67,7 +68,8 @@ fn job_table(jobs: &[JobView]) -> Table<5> {
 }
 
 pub(super) fn counts(tasks: TaskCounts) -> String {
-    let TaskCounts { waiting, running, succeeded, failed, cancelled, lost, total: _ } = tasks;
+    let TaskCounts { waiting, running, succeeded, failed, cancelled, lost, skipped, total: _ } =
+        tasks;
     let states = [
         (waiting, "waiting"),
         (running, "running"),
@@ -75,6 +77,7 @@ pub(super) fn counts(tasks: TaskCounts) -> String {
         (failed, "failed"),
         (cancelled, "cancelled"),
         (lost, "lost"),
+        (skipped, "skipped"),
     ];
     let present = states.into_iter().filter(|&(count, _)| count > 0);
     present.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
@@ -82,38 +85,23 @@ pub(super) fn counts(tasks: TaskCounts) -> String {
 
 /// Prints page by page, since a job may have millions of tasks.
 pub(super) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
-    let (job, mut from) = (client.status(job).await?.id, TaskIndex(0));
+    let mut pages = client.task_pages(client.status(job).await?.id);
     let mut is_first = true;
-    loop {
-        let page = client.tasks(job, from).await?;
+    while let Some(page) = pages.next().await? {
         if json {
             let list = serde_json::to_string(&page).expect("it is plain data");
-            let opening = if is_first {
-                "["
-            } else if page.is_empty() {
-                ""
-            } else {
-                ","
-            };
-            let closing = if page.len() < MAX_PAGE { "]\n" } else { "" };
-            write_bytes(
-                io::stdout(),
-                [opening, &list[1..list.len() - 1], closing].concat().as_bytes(),
-            )?;
+            let items = [if is_first { "[" } else { "," }, &list[1..list.len() - 1]].concat();
+            write_bytes(io::stdout(), items.as_bytes())?;
         } else {
             let table = task_table(&page).to_string();
-            table
-                .split_once('\n')
-                .map_or(Ok(()), |(_, rows)| print(if is_first { &table } else { rows }))?;
+            print(table.split_once('\n').filter(|_| !is_first).map_or(&*table, |(_, rows)| rows))?;
         }
-        match page.last().filter(|_| page.len() == MAX_PAGE) {
-            Some(last) => (from, is_first) = (last.index.next(), false),
-            None => return Ok(()),
-        }
+        is_first = false;
     }
+    if json { print(if is_first { "[]" } else { "]" }) } else { Ok(()) }
 }
 
-fn task_table(tasks: &[TaskView]) -> Table<9> {
+fn task_table(tasks: &[TaskView]) -> Table<11> {
     let time = |seconds: Option<f64>| {
         let rounded =
             seconds.map(|seconds| if seconds >= 10.0 { seconds.round() } else { seconds });
@@ -121,8 +109,13 @@ fn task_table(tasks: &[TaskView]) -> Table<9> {
             rounded.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Span::from),
         )
     };
+    let is_flow = tasks.iter().any(|task| !task.path.is_empty());
+    let has_values = is_flow || tasks.iter().any(|task| !task.values.is_empty());
+    let (step, values) =
+        (if is_flow { "STEP" } else { "" }, if has_values { "VALUES" } else { "" });
     let mut table = Table::new([
-        "TASK", "STATE", "SITE", "EXIT", "ATTEMPTS", "WALL", "CPU", "MEMORY", "REASON",
+        "TASK", step, "STATE", "SITE", "EXIT", "ATTEMPTS", "WALL", "CPU", "MEMORY", values,
+        "REASON",
     ]);
     for task in tasks {
         let exit = task
@@ -133,6 +126,7 @@ fn task_table(tasks: &[TaskView]) -> Table<9> {
             (or_dash(task.site.as_ref()), task.reason.as_deref().unwrap_or_default());
         table.row([
             &task.index,
+            &place(task),
             &task.state,
             &site,
             &exit,
@@ -140,6 +134,7 @@ fn task_table(tasks: &[TaskView]) -> Table<9> {
             &time(task.wall_s),
             &time(task.cpu_s),
             &memory,
+            &values_of(task),
             &reason,
         ]);
     }
@@ -155,26 +150,51 @@ pub(super) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<
     for note in &explanation.holdups {
         print(format!("task {} at {} {}", note.index, note.site, note.reason))?;
     }
-    if let Some(waiting) = &explanation.waiting {
+    explanation.notes.iter().try_for_each(print)?;
+    for wait in &explanation.waits {
         let mut table = Table::<3>::default();
-        explanation.sites.iter().for_each(|site| table.row([&"", &site.name, &site.reason]));
-        print(format!("why it waits: {waiting}\n{table}"))?;
+        wait.sites.iter().for_each(|site| table.row([&"", &site.name, &site.reason]));
+        print(format!("why it waits: {}\n{table}", wait.reason))?;
     }
     Ok(())
 }
 
-/// A line on the job, one on each of its first failures, and what might help.
+/// A line on the job, one on each of the first causes of its failures, and what might help.
 pub(super) fn failures(ExplanationView { job, failures, .. }: &ExplanationView) -> String {
+    const SHOWN: usize = 10;
     let mut lines = vec![format!("job {} {}: {}", job.id, job.state, counts(job.tasks))];
-    for FailureNote { task, .. } in failures {
+    let mut causes = Vec::from_iter(failures);
+    causes.sort_by_key(|cause| (cause.task.state == TaskState::Skipped, Reverse(cause.count)));
+    causes.truncate(SHOWN);
+    for FailureNote { task, count, .. } in &causes {
+        let about = [place(task), values_of(task)].into_iter().filter(|it| !it.is_empty());
+        let about = Some(Vec::from_iter(about).join(", ")).filter(|it| !it.is_empty());
+        let about = about.map(|about| format!(" ({about})")).unwrap_or_default();
+        let site = task.site.as_ref().map(|site| format!(" at {site}")).unwrap_or_default();
         let reason = task.reason.clone().unwrap_or_else(|| task.state.to_string());
-        lines.push(format!("task {} at {} {reason}", task.index, or_dash(task.site.as_ref())));
+        let one = format!("task {}{about}{site} {reason}", task.index);
+        lines.push(if *count == 1 { one } else { format!("{count} like this: {one}") });
     }
-    lines.extend(
-        failures
-            .iter()
-            .find_map(|failure| failure.hint.as_ref())
-            .map(|hint| format!("hint: {hint}")),
-    );
+    let all = job.tasks.failed + job.tasks.lost + job.tasks.skipped;
+    let others = all.saturating_sub(causes.iter().map(|cause| cause.count).sum());
+    if others > 0 {
+        lines.push(format!("{others} with other causes, which `smartgrid tasks {}` lists", job.id));
+    }
+    lines.extend(causes.iter().find_map(|it| it.hint.as_ref()).map(|hint| format!("hint: {hint}")));
     lines.join("\n")
+}
+
+/// Where in its flow a task stands.
+fn place(task: &TaskView) -> String {
+    match task.number {
+        Some(number) if !task.path.is_empty() => format!("{}/{number}", task.path),
+        _ => task.path.clone(),
+    }
+}
+
+fn values_of(task: &TaskView) -> String {
+    const SHOWN: usize = 60;
+    let all = Vec::from_iter(task.values.iter().map(|(name, value)| format!("{name}={value}")));
+    let all = all.join(" ").replace('\n', " ");
+    all.chars().take(SHOWN).chain(all.chars().nth(SHOWN).map(|_| '…')).collect()
 }

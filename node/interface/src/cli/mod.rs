@@ -5,10 +5,13 @@ mod check;
 mod client;
 mod draft;
 mod failure;
+mod fetch;
 mod logs;
 mod look;
 mod options;
 mod output;
+mod parcel;
+mod progress;
 mod staging;
 mod submit;
 mod user;
@@ -17,12 +20,12 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use smartgrid_datastore::NodeDir;
-use smartgrid_proto::{Span, TaskIndex};
+use smartgrid_proto::{Span, StepName, TaskIndex};
 
 pub use client::{Client, JobRef};
 pub use draft::read_limited;
 pub use failure::{Exit, Failure};
-pub use logs::copy_logs;
+pub use logs::{Whose, copy_logs};
 pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
 pub use submit::interruption;
@@ -100,6 +103,9 @@ pub enum Command {
         /// Only this task's
         #[arg(long, value_name = "N")]
         task: Option<u64>,
+        /// Only those of this step's tasks
+        #[arg(long, value_name = "NAME", conflicts_with = "task")]
+        step: Option<StepName>,
         /// Go on printing until the job has ended
         #[arg(long, short)]
         follow: bool,
@@ -114,7 +120,15 @@ pub enum Command {
     },
     /// Cancel a job, wherever its tasks are
     Cancel(Which),
-    /// Copy a job's output files to a directory
+    /// Run an ended job's failed, skipped and cancelled tasks again
+    Retry {
+        #[command(flatten)]
+        which: Which,
+        /// Wait for the job, and exit with 1 unless it succeeds
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Copy a job's output files to a directory, with a table of its tasks
     Fetch {
         #[command(flatten)]
         which: Which,
@@ -157,19 +171,15 @@ impl Command {
             Self::Status(Which { job }) => look::status(&client()?, job, json).await,
             Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
             Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
-            Self::Logs { which, task, follow } => {
-                let client = client()?;
-                logs::print_logs(
-                    &client,
-                    client.status(which.job).await?.id,
-                    task.map(TaskIndex),
-                    follow,
-                )
-                .await
+            Self::Logs { which, task, step, follow } => {
+                let (client, task) = (client()?, task.map(|task| Whose::Task(TaskIndex(task))));
+                let whose = task.or(step.map(Whose::Step)).unwrap_or(Whose::All);
+                logs::print_logs(&client, client.status(which.job).await?.id, whose, follow).await
             }
+            Self::Retry { which, wait } => act::retry(&client()?, which.job, wait, json).await,
             Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
             Self::Cancel(Which { job }) => act::cancel(&client()?, job, json).await,
-            Self::Fetch { which, to } => act::fetch(&client()?, which.job, to, json).await,
+            Self::Fetch { which, to } => fetch::fetch(&client()?, which.job, to, json).await,
         }
     }
 }

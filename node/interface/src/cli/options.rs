@@ -1,12 +1,18 @@
 //! The options of `submit` and `run`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
-use smartgrid_formats::Input;
-use smartgrid_proto::{Job, Ranges, RelPath, Size, Span};
+use clap::{Args, value_parser};
+use smartgrid_formats::{Input, MAX_TABLE_BYTES, Sent, read_values};
+use smartgrid_proto::{
+    Action, Array, Axis, Form, Job, RelPath, Size, Span, Step, StepName, Sweep, template,
+};
 
-/// What a job asks for. Given with a job file, each option overrides or adds to the file.
+use super::draft::read_up_to;
+use super::{Failure, JobRef};
+
+/// What a job asks for. Given with a job file, each option overrides or adds to the file, in
+/// every step that it can apply to.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Job options")]
 pub struct JobOptions {
@@ -46,12 +52,30 @@ pub struct JobOptions {
     /// Bring a file or directory home, for `fetch`
     #[arg(long, value_name = "PATH")]
     output: Vec<RelPath>,
-    /// Run one task for each number, given to it as SMARTGRID_TASK
+    /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK
     #[arg(long, value_name = "1-100")]
-    array: Option<Ranges>,
+    array: Option<Array>,
+    /// Run one task for each line of a file, given as {{line}} and $line; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "array")]
+    each_line: Option<PathBuf>,
+    /// Have at most N tasks of a sweep under way at once
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_running: Option<u32>,
+    /// Skip the rest of a sweep once N of its tasks have failed
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_failures: Option<u32>,
     /// Run a task again, up to N times, if it fails
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// The pause before a task's first retry; later ones double [default: 1s]
+    #[arg(long, value_name = "TIME")]
+    retry_delay: Option<Span>,
+    /// Start once this job, of any site, has succeeded
+    #[arg(long, value_name = "JOB")]
+    pub(super) after: Vec<JobRef>,
+    /// Use only the sites where this shell script succeeds; it runs once at each
+    #[arg(long, value_name = "SCRIPT")]
+    site_check: Option<String>,
     /// Never run a task twice, even if its site dies
     #[arg(long)]
     at_most_once: bool,
@@ -73,26 +97,99 @@ fn input(text: &str) -> Result<Input, String> {
 }
 
 impl JobOptions {
-    /// Applies the options to a job, and returns the inputs that they name.
-    pub(super) fn apply(self, job: &mut Job) -> Vec<Input> {
-        let step = &mut job.step;
-        let needs = &mut step.needs;
+    /// Applies the options to a job, and adds the inputs that they name. Where neither a file nor
+    /// a sweep brings placeholders into it, a command line is plain text.
+    pub(super) fn apply(
+        self,
+        job: &mut Job,
+        sent: &mut Vec<Sent>,
+        is_file: bool,
+    ) -> Result<(), Failure> {
+        let sweep = self.sweep()?;
+        let is_template = is_file || sweep.is_some();
+        let is_check = |step: &Step| job.site_check.as_ref() == Some(&step.name);
+        let is_flow = job.steps.iter().filter(|step| !is_check(step)).nth(1).is_some();
+        if is_flow && (sweep.is_some() || !self.output.is_empty()) {
+            return Err(Failure::bad_input(
+                "--array, --each-line and --output are for a job of one command",
+            )
+            .hint("set `array`, `for_each` or `outputs` on a step in the job file"));
+        }
+        for (step, sent) in job.steps.iter_mut().zip(&mut *sent) {
+            if job.site_check.as_ref() == Some(&step.name) {
+                continue;
+            }
+            if let (Some(Sweep::ForEach(_)), Some(_)) = (&step.sweep, &sweep) {
+                return Err(Failure::bad_input(
+                    "--array and --each-line do not go with the job file's `for_each`",
+                ));
+            }
+            step.sweep = sweep.clone().or(step.sweep.take());
+            if step.sweep.is_some() || !step.follows.is_empty() {
+                step.max_running = self.max_running.or(step.max_running);
+                step.max_failures = self.max_failures.or(step.max_failures);
+            }
+            if let Some(action) = step.action_mut() {
+                self.apply_to(action);
+                if !is_template {
+                    *action = action.escaped().map_err(Failure::bad_input)?;
+                }
+                self.send(sent, is_template)?;
+            }
+        }
         job.name = self.name.or(job.name.take());
+        if let Some(script) = &self.site_check {
+            let arguments = vec!["-c".into(), template::escape(script)];
+            let check =
+                Step::from(Action { executable: "/bin/sh".into(), arguments, ..Action::default() });
+            let name: StepName = "site_check".parse().map_err(Failure::bad_input)?;
+            if job.site_check.replace(name.clone()).is_some() {
+                return Err(Failure::bad_input("the job file has a `site_check` already"));
+            }
+            job.steps.push(Step { name, ..check });
+            sent.push(Sent::default());
+        }
+        Ok(())
+    }
+
+    fn sweep(&self) -> Result<Option<Sweep>, Failure> {
+        let Some(path) = &self.each_line else { return Ok(self.array.clone().map(Sweep::Array)) };
+        let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let bytes =
+            read_up_to(source, MAX_TABLE_BYTES).map_err(|it| Failure::file("read", path, it))?;
+        let lines =
+            read_values(&bytes, "line", &Form::Lines).map_err(|it| Failure::in_file(path, &it))?;
+        Ok(Some(Sweep::ForEach(vec![vec![Axis::Table(lines.table)]])))
+    }
+
+    fn apply_to(&self, action: &mut Action) {
+        let needs = &mut action.needs;
         needs.cores = self.cores.unwrap_or(needs.cores);
         needs.memory = self.memory.unwrap_or(needs.memory);
         needs.disk = self.disk.unwrap_or(needs.disk);
         needs.gpus = self.gpus.unwrap_or(needs.gpus);
         needs.time = self.time.or(needs.time);
         needs.network |= self.network;
-        needs.require.extend(self.require);
+        needs.require.extend(self.require.iter().cloned());
         if !self.site.is_empty() {
-            needs.sites = self.site.into_iter().collect();
+            needs.sites = self.site.iter().cloned().collect();
         }
-        step.env.extend(self.env);
-        step.outputs.extend(self.output);
-        step.array = self.array.or(step.array.take());
-        step.retries = self.retries.unwrap_or(step.retries);
-        step.at_most_once |= self.at_most_once;
-        self.input
+        action.env.extend(self.env.iter().cloned());
+        action.outputs.extend(self.output.iter().cloned());
+        action.retries = self.retries.unwrap_or(action.retries);
+        action.retry_delay = self.retry_delay.or(action.retry_delay);
+        action.at_most_once |= self.at_most_once;
+    }
+
+    fn send(&self, sent: &mut Sent, is_template: bool) -> Result<(), Failure> {
+        for Input { source, target } in &self.input {
+            let is_picked = is_template && template::names(target.as_str()).next().is_some();
+            // They start from the current directory, and not from a job file's.
+            let source =
+                std::path::absolute(source).map_err(|it| Failure::file("find", source, it))?;
+            let list = if is_picked { &mut sent.picked } else { &mut sent.inputs };
+            list.push(Input { source, target: target.clone() });
+        }
+        Ok(())
     }
 }

@@ -52,7 +52,7 @@ pub fn warn(text: impl Display) {
     note(format!("warning: {text}"));
 }
 
-/// Text in aligned columns, one line a row.
+/// Text in aligned columns, one line a row. A column that is empty throughout takes no room.
 #[derive(Debug, Default)]
 pub struct Table<const N: usize>(Vec<[String; N]>);
 
@@ -75,9 +75,11 @@ impl<const N: usize> Display for Table<N> {
         // The last column is not padded, and so may be of any length.
         let widths: Vec<usize> =
             (0..N).map(|column| if column + 1 < N { width(column).min(200) } else { 0 }).collect();
+        let is_shown: [bool; N] = std::array::from_fn(|column| column == 0 || width(column) > 0);
         let line = |row: &[String; N]| {
+            let cells = row.iter().zip(&widths).zip(is_shown).filter(|(_, is_shown)| *is_shown);
             let cells: Vec<String> =
-                row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
+                cells.map(|((cell, &width), _)| format!("{cell:width$}")).collect();
             cells.join("  ").trim_end().to_owned()
         };
         f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))

@@ -1,15 +1,16 @@
-//! Which of the user's files travel with a job.
+//! Which of the user's files travel with each step of a job.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::unix::fs::PermissionsExt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use smartgrid_formats::Input;
-use smartgrid_proto::{Blob, Entry, EntryKind, Hash, Job, RelPath, Size, Step, limits};
-use walkdir::WalkDir;
+use smartgrid_formats::{Input, Sent, for_placeholder};
+use smartgrid_proto::{
+    Action, Axis, Blob, Flaw, Hash, InvalidJob, Job, Plan, Point, RelPath, Size, Step, Sweep,
+    limits, template,
+};
 
+use super::parcel::Parcel;
 use super::{Client, Failure};
 
 /// So many files are uploaded at once, as each waits for the node's disk.
@@ -18,152 +19,221 @@ const PARALLEL: usize = 8;
 /// Every site has these of its own.
 const SYSTEM_DIRECTORIES: [&str; 6] = ["/bin", "/sbin", "/usr", "/lib", "/opt", "/nix"];
 
-/// The files and directories to send, by their place in the task's directory.
-#[derive(Debug, Default)]
-pub(super) struct Staging(BTreeMap<RelPath, Source>);
-
-#[derive(Debug)]
-enum Source {
-    Directory,
-    File { path: PathBuf, executable: bool },
-}
-
-impl Source {
-    fn entry(&self, path: &RelPath, blob: Blob) -> Entry {
-        let kind = match *self {
-            Self::Directory => EntryKind::Directory,
-            Self::File { executable, .. } => EntryKind::File { blob, executable },
-        };
-        Entry { path: path.clone(), kind }
-    }
-}
-
 /// Stands for content that has not been read.
 const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
 
+/// For each step, its inputs and its stock.
+#[derive(Debug, Default)]
+pub(super) struct Staging(Vec<[Parcel; 2]>);
+
+/// Says whether to go on without a file.
+type Lenience<'a> = &'a mut dyn FnMut(Failure) -> Result<(), Failure>;
+
+/// One step's files, as they are being found.
+struct Finder<'a> {
+    base: &'a Path,
+    sweep: Option<&'a Sweep>,
+    inputs: Parcel,
+    stock: Parcel,
+    picks: Vec<String>,
+}
+
 impl Staging {
-    /// Adds a file, or a directory with all that it holds. Symbolic links are followed.
-    pub(super) fn add(&mut self, base: &Path, input: &Input) -> Result<(), Failure> {
-        let root = base.join(&input.source);
-        for found in WalkDir::new(&root).follow_links(true) {
-            let found = found.map_err(|error| {
-                let cause = error
-                    .io_error()
-                    .map_or_else(|| "its links form a loop".to_owned(), ToString::to_string);
-                Failure::file("read the input", error.path().unwrap_or(&root), cause)
-            })?;
-            let unusable = |cause: &dyn std::fmt::Display| {
-                Failure::file("send the input", found.path(), cause)
-            };
-            let below = found.path().strip_prefix(&root).ok().and_then(Path::to_str);
-            let below = below.ok_or_else(|| unusable(&"its name is not UTF-8"))?;
-            let target =
-                format!("{}/{below}", input.target).parse().map_err(|error| unusable(&error))?;
-            let source = if found.file_type().is_dir() {
-                Source::Directory
-            } else if found.file_type().is_file() {
-                let metadata = File::open(found.path())
-                    .and_then(|file| file.metadata())
-                    .map_err(|error| unusable(&error))?;
-                Source::File {
-                    path: found.path().to_owned(),
-                    executable: metadata.permissions().mode() & 0o111 != 0,
-                }
-            } else {
-                return Err(unusable(&"it is neither a file nor a directory"));
-            };
-            self.insert(target, source)?;
-        }
-        Ok(())
-    }
-
-    fn insert(&mut self, target: RelPath, source: Source) -> Result<(), Failure> {
-        let is_same = match (self.0.get(&target), &source) {
-            (None, _) | (Some(Source::Directory), Source::Directory) => true,
-            (Some(Source::File { path: old, .. }), Source::File { path: new, .. }) => {
-                old.canonicalize().ok() == new.canonicalize().ok()
-            }
-            _ => false,
-        };
-        if !is_same {
-            return Err(Failure::bad_input(format!(
-                "two different inputs would both arrive as {target}"
-            )));
-        }
-        self.0.insert(target, source);
-        if self.0.len() > limits::ENTRIES {
-            let message =
-                format!("the inputs hold more than {} files and directories", limits::ENTRIES);
-            return Err(Failure::bad_input(message)
-                .hint("pack them into an archive, and unpack it in the task"));
-        }
-        Ok(())
-    }
-
-    /// Adds the program and the arguments that name a file under `base`, and returns those.
-    pub(super) fn add_mentioned(
+    /// Finds every step's files, and returns those that were only mentioned in a command.
+    pub(super) fn add_all(
         &mut self,
         base: &Path,
-        step: &mut Step,
-    ) -> Result<Vec<RelPath>, Failure> {
-        if let Some(relative) = below(base, &step.executable) {
-            step.executable = format!("./{relative}");
-        }
-        let mut added = Vec::new();
-        for word in [&step.executable].into_iter().chain(&step.arguments) {
-            if let Ok(target) = word.parse::<RelPath>()
-                && !self.0.contains_key(&target)
-                && base.join(word).is_file()
-            {
-                self.add(base, &Input { source: word.into(), target: target.clone() })?;
-                added.push(target);
+        job: &mut Job,
+        sent: &[Sent],
+        missing: Lenience,
+    ) -> Result<BTreeSet<String>, Failure> {
+        let (plan, mut mentioned) = (Plan::resume(job.clone()).map_err(invalid)?, BTreeSet::new());
+        // What a step is to receive must not be stood in for by a file of an earlier run.
+        let steps = &plan.job().steps;
+        let outputs = steps
+            .iter()
+            .filter_map(Step::action)
+            .flat_map(Action::all_outputs)
+            .map(RelPath::as_str);
+        let directories = steps.iter().flat_map(Step::dependencies).map(|name| name.as_str());
+        let made = BTreeSet::from_iter(outputs.chain(directories));
+        for (id, (step, sent)) in job.steps.iter_mut().zip(sent).enumerate() {
+            let (inputs, stock) = (Parcel::new(limits::ENTRIES), Parcel::new(limits::GATHERED));
+            let picks = std::mem::take(&mut step.picks);
+            let mut finder = Finder { base, sweep: plan.sweep(id), inputs, stock, picks };
+            for input in &sent.inputs {
+                finder.inputs.add(base, input).or_else(&mut *missing)?;
             }
+            for input in &sent.stock {
+                finder.stock.add(base, input).or_else(&mut *missing)?;
+            }
+            for input in &sent.picked {
+                finder.pick(input, |_| true).or_else(&mut *missing)?;
+            }
+            let receives = !plan.roots().contains(&id) || step.dependencies().next().is_some();
+            if let Some(action) = step.action_mut() {
+                let is_received = |path: &RelPath| {
+                    receives && path.ancestors().chain([path.as_str()]).any(|it| made.contains(it))
+                };
+                let found = finder.add_mentioned(action, is_received, &mut mentioned);
+                found
+                    .and_then(|()| finder.make_runnable(&action.executable, receives))
+                    .or_else(&mut *missing)?;
+            }
+            step.picks = finder.picks;
+            self.0.push([finder.inputs, finder.stock]);
         }
-        self.make_runnable(&step.executable)?;
-        Ok(added)
+        for input in sent.iter().flat_map(|sent| &sent.inputs) {
+            mentioned.remove(input.target.as_str());
+        }
+        Ok(mentioned)
     }
 
-    /// A program given by a relative path can only be among the inputs.
-    fn make_runnable(&mut self, program: &str) -> Result<(), Failure> {
-        match program.parse().ok().and_then(|target: RelPath| self.0.get_mut(&target)) {
-            Some(Source::File { executable, .. }) => *executable = true,
-            _ if program.starts_with('/') || !program.contains('/') => {}
-            _ if program.split('/').any(|part| part == "..") => {
-                return Err(Failure::bad_input(format!(
-                    "the program {program} is outside the current directory"
-                ))
-                .hint("send it with --input, and run it as ./NAME"));
-            }
-            _ => {
-                return Err(Failure::bad_input(format!(
-                    "the program {program} is not a file that exists"
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) fn paths(&self) -> impl Iterator<Item = &RelPath> {
-        self.0.keys()
+    /// The paths that all of a step's tasks are sent, and how many its points pick from.
+    pub(super) fn paths(&self, step: usize) -> (Vec<&RelPath>, usize) {
+        let [inputs, stock] = &self.0[step];
+        (inputs.paths().collect(), stock.files().count())
     }
 
     /// Checks the job as it will be, before anything is uploaded.
-    pub(super) fn validate(&self, job: &Job) -> Result<(), Failure> {
+    pub(super) fn plan(&self, job: &Job) -> Result<Plan, Failure> {
         let mut job = job.clone();
-        job.step.inputs = self.0.iter().map(|(path, source)| source.entry(path, UNREAD)).collect();
-        job.validate().map_err(Failure::bad_input)
+        self.fill(&mut job.steps, |_| UNREAD);
+        Plan::new(job).map_err(invalid)
     }
 
-    /// Puts the files into the node's file store.
-    pub(super) async fn upload(&self, client: &Client) -> Result<Vec<Entry>, Failure> {
-        let upload = async |(target, source): (&RelPath, &Source)| {
-            let Source::File { path, .. } = source else { return Ok(source.entry(target, UNREAD)) };
-            let file = tokio::fs::File::open(path)
-                .await
-                .map_err(|error| Failure::file("read the input", path, error))?;
-            Ok(source.entry(target, client.upload(file).await?))
+    /// Puts the files into the node's file store, and their entries into the job.
+    pub(super) async fn upload(&self, client: &Client, job: &mut Job) -> Result<(), Failure> {
+        let upload = async |path: &PathBuf| {
+            let file = tokio::fs::File::open(path).await;
+            let file = file.map_err(|error| Failure::file("read the input", path, error))?;
+            Ok::<_, Failure>((path.clone(), client.upload(file).await?))
         };
-        stream::iter(&self.0).map(upload).buffered(PARALLEL).try_collect().await
+        let files = BTreeSet::from_iter(self.0.iter().flatten().flat_map(Parcel::files));
+        let uploads = stream::iter(files).map(upload).buffer_unordered(PARALLEL);
+        let blobs: BTreeMap<PathBuf, Blob> = uploads.try_collect().await?;
+        self.fill(&mut job.steps, |path| blobs[path]);
+        Ok(())
+    }
+
+    fn fill(&self, steps: &mut [Step], blob_of: impl Fn(&Path) -> Blob + Copy) {
+        for (step, [inputs, stock]) in steps.iter_mut().zip(&self.0) {
+            (step.inputs, step.stock) = (inputs.entries(blob_of), stock.entries(blob_of));
+        }
+    }
+}
+
+fn invalid(invalid: InvalidJob) -> Failure {
+    let failure = Failure::bad_input(&invalid);
+    match &invalid.flaw {
+        Flaw::UnknownPlaceholder { name, known } => failure.hint(for_placeholder(name, known)),
+        _ => failure,
+    }
+}
+
+impl Finder<'_> {
+    /// The points that differ in the values that a template uses, if the job lists them.
+    fn points(&self, text: &str) -> Option<impl ExactSizeIterator<Item = Point> + use<>> {
+        let (sweep, used) = (self.sweep?, BTreeSet::from_iter(template::names(text)));
+        let is_used = |axes: &&Vec<_>| {
+            let mut names = axes.iter().flat_map(Axis::names);
+            used.contains("task") || names.any(|name| used.contains(name.as_str()))
+        };
+        let sweep = match sweep {
+            Sweep::Array(_) => sweep.clone(),
+            Sweep::ForEach(all) => Sweep::ForEach(all.iter().filter(is_used).cloned().collect()),
+        };
+        Some((0..usize::try_from(sweep.count()?).ok()?).map(move |position| {
+            let mut point = Point { number: sweep.number(position as u64), ..Point::default() };
+            sweep.put_values(position as u64, &mut point.values);
+            point
+        }))
+    }
+
+    /// Stocks the file that a template names for each point, as far as it is `wanted`.
+    fn pick(&mut self, input: &Input, wanted: impl Fn(&str) -> bool) -> Result<(), Failure> {
+        let source = input.source.to_string_lossy();
+        let unknown = || {
+            Failure::bad_input(format!("the input {source} uses a value that is not known yet"))
+                .hint("an input can use the values that the step's own sweep lists; to send a file to a farm's step, list it on the farm")
+        };
+        let points = self.points(&source).ok_or_else(unknown)?;
+        if points.len() > 10 * limits::GATHERED {
+            return Err(self.stock.too_many());
+        }
+        for point in points {
+            let fill = |template: &str| point.fill(template).map_err(|_| unknown());
+            let Some(source) = Some(fill(&source)?).filter(|it| wanted(it)).map(PathBuf::from)
+            else {
+                continue;
+            };
+            let target = fill(input.target.as_str())?.parse().map_err(Failure::bad_input)?;
+            // A match of an absolute pattern is in stock already, under its last name.
+            if !self.stock.contains(&target) || self.base.join(&source).exists() {
+                self.stock.add(self.base, &Input { source, target })?;
+            }
+        }
+        if !self.picks.iter().any(|pick| pick == input.target.as_str()) {
+            self.picks.push(input.target.to_string());
+        }
+        Ok(())
+    }
+
+    /// Adds the program, the arguments and the standard input that name a file under `base`.
+    fn add_mentioned(
+        &mut self,
+        action: &mut Action,
+        is_received: impl Fn(&RelPath) -> bool,
+        added: &mut BTreeSet<String>,
+    ) -> Result<(), Failure> {
+        if let Some(relative) = below(self.base, &action.executable) {
+            action.executable = format!("./{relative}");
+        }
+        let base = self.base;
+        let is_file = |path: &str| {
+            path.parse().is_ok_and(|path| !is_received(&path)) && base.join(path).is_file()
+        };
+        for word in
+            action.words().map(String::as_str).chain(action.stdin.iter().map(RelPath::as_str))
+        {
+            let Ok(text) = template::fill(word, |_| None) else {
+                // A word is taken to name files if its first point's does.
+                let first = self.points(word).and_then(|mut points| points.next()?.fill(word).ok());
+                if let (Ok(target), true) =
+                    (word.parse::<RelPath>(), first.is_some_and(|it| is_file(&it)))
+                    && !self.picks.iter().any(|pick| pick == target.as_str())
+                {
+                    self.pick(&Input { source: word.into(), target }, is_file)?;
+                    added.insert(format!("the files {word}"));
+                }
+                continue;
+            };
+            if let Some(target) =
+                text.parse().ok().filter(|it| is_file(&text) && !self.inputs.contains(it))
+            {
+                added.insert(RelPath::to_string(&target));
+                self.inputs.add(self.base, &Input { source: text.into(), target })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A program given by a relative path can only be among the inputs, or be received.
+    fn make_runnable(&mut self, program: &str, receives: bool) -> Result<(), Failure> {
+        let Ok(program) = template::fill(program, |_| None) else { return Ok(()) };
+        let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
+        if is_sent || program.starts_with('/') || !program.contains('/') {
+            Ok(())
+        } else if program.split('/').any(|part| part == "..") {
+            Err(Failure::bad_input(format!(
+                "the program {program} is outside the current directory"
+            ))
+            .hint("send it with --input, and run it as ./NAME"))
+        } else if receives {
+            Ok(())
+        } else {
+            Err(Failure::bad_input(format!("the program {program} is not a file that exists")))
+        }
     }
 }
 
@@ -182,23 +252,29 @@ fn below(base: &Path, program: &str) -> Option<RelPath> {
 mod tests {
     use std::fs;
 
+    use smartgrid_proto::Table;
+
     use super::*;
 
+    /// The program, and what is sent along, in a sweep over `x`.
     fn staged(files: &[&str], command: &[&str]) -> Result<(String, Vec<String>), Failure> {
         let base = tempfile::tempdir().unwrap();
         for file in files {
             fs::create_dir_all(base.path().join(file).parent().unwrap()).unwrap();
             fs::write(base.path().join(file), "").unwrap();
         }
-        let mut words =
-            command.iter().map(|word| word.replace("$PWD", base.path().to_str().unwrap()));
-        let mut step = Step {
-            executable: words.next().unwrap(),
-            arguments: words.collect(),
-            ..Step::default()
-        };
-        let added = Staging::default().add_mentioned(base.path(), &mut step)?;
-        Ok((step.executable, added.iter().map(RelPath::to_string).collect()))
+        let with_base = |word: &&str| word.replace("$PWD", base.path().to_str().unwrap());
+        let mut words = command.iter().map(with_base);
+        let (executable, arguments) = (words.next().unwrap(), words.collect());
+        let mut job = Job::from(Action { executable, arguments, ..Action::default() });
+        let values = ["a", "b", "$PWD/secret", "../secret"].iter().map(with_base).collect();
+        job.steps[0].sweep =
+            Some(Sweep::ForEach(vec![vec![Axis::Table(Table::list("x", values))]]));
+
+        let mut staging = Staging::default();
+        staging.add_all(base.path(), &mut job, &[Sent::default()], &mut Err)?;
+        let paths = staging.0[0].iter().flat_map(Parcel::paths).map(RelPath::to_string);
+        Ok((job.steps[0].action().unwrap().executable.clone(), paths.collect()))
     }
 
     #[test]
@@ -212,9 +288,10 @@ mod tests {
             "../x",
             "$PWD/secret",
             "",
+            "{{x}}",
         ];
-        let (_, added) = staged(&["train.py", "data/a.csv", "secret"], &command).unwrap();
-        assert_eq!(added, ["train.py", "data/a.csv"]);
+        let (_, added) = staged(&["train.py", "data/a.csv", "secret", "a"], &command).unwrap();
+        assert_eq!(added, ["data/a.csv", "train.py", "a"]);
     }
 
     #[test]

@@ -9,8 +9,11 @@ use tokio::time::timeout;
 
 use super::client::Patience;
 use super::draft::Ready;
-use super::{Client, Exit, Failure, JobRef, act, logs, look, note, print, print_json, user, warn};
-use crate::api::{JobState, SubmitRequest, Submitted};
+use super::logs::Whose;
+use super::{
+    Client, Exit, Failure, JobRef, act, logs, look, note, print, print_json, progress, user, warn,
+};
+use crate::api::{JobState, SubmitRequest, Submitted, TaskState};
 use crate::random;
 
 /// An interrupted `run` waits so long for its node to take the cancellation.
@@ -25,14 +28,21 @@ pub(super) async fn submit(
     let submitted = send(client, ready).await?;
     if json { print_json(&submitted) } else { print(submitted.id) }?;
     if wait {
-        return act::judge(client, &client.wait(submitted.id, None).await?).await;
+        let first = client.wait(submitted.id, Some(Duration::ZERO)).await?;
+        return act::judge(client, &progress::watch(client, first, None).await?).await;
     }
     Ok(())
 }
 
-async fn send(client: &Client, Ready { mut job, staging }: Ready) -> Result<Submitted, Failure> {
+async fn send(
+    client: &Client,
+    Ready { mut job, staging, after }: Ready,
+) -> Result<Submitted, Failure> {
     client.node().await?;
-    job.step.inputs = staging.upload(client).await?;
+    for other in after {
+        job.after.push(client.status(other).await?.id);
+    }
+    staging.upload(client, &mut job).await?;
     let owner = user::key().map(|key| key.public());
     let owner = owner.inspect_err(|cause| {
         warn(format!("you have no key, so only this node can show or cancel the job: {cause}"))
@@ -60,10 +70,10 @@ async fn send(client: &Client, Ready { mut job, staging }: Ready) -> Result<Subm
 }
 
 pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {
-    let has_outputs = !ready.job.step.outputs.is_empty();
+    let has_outputs = ready.job.steps[0].action().is_some_and(|action| !action.outputs.is_empty());
     let id = send(client, ready).await?.id;
     let followed = tokio::select! {
-        followed = logs::print_logs(client, id, None, true) => followed,
+        followed = logs::print_logs(client, id, Whose::All, true) => followed,
         signal = interruption() => Err(Failure::quiet(128 + signal)),
     };
     match followed {
@@ -108,7 +118,8 @@ async fn exit_like_the_task(client: &Client, id: JobId) -> Result<(), Failure> {
         return Ok(());
     }
     note(look::failures(&explanation));
-    let task = explanation.failures.first().map(|failure| &failure.task);
+    let task =
+        explanation.failures.iter().map(|it| &it.task).find(|it| it.state != TaskState::Skipped);
     let code = task
         .and_then(|task| task.exit_code.or(task.signal.map(|signal| signal.saturating_add(128))));
     let code = code.and_then(|code| u8::try_from(code).ok()).filter(|&code| code != 0);

@@ -89,6 +89,7 @@ impl Subject {
             _ if self.may(right) => return Ok(()),
             Right::Read => "read the logs and files of",
             Right::Cancel => "cancel",
+            Right::Retry => "retry",
         };
         let message = format!("only its owner and its home's operator may {act} job {}", self.id());
         Err(Problem::new(Code::Forbidden, message)

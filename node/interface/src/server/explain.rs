@@ -1,68 +1,135 @@
 //! Putting into words why tasks wait, and why they failed.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use serde::Deserialize;
 use smartgrid_datastore::meet::{Liveness, Site};
-use smartgrid_magate::{Explanation, Holdup, Standing, TaskState};
-use smartgrid_proto::{Content, Ending, JobId, Needs, Outcome, Right, Span};
+use smartgrid_magate::{Explanation, Holdup, Standing, TaskState, Wait};
+use smartgrid_proto::{Content, Ending, JobId, Needs, Outcome, Plan, Right, Span, StepName};
 
 use super::access::Subject;
-use super::jobs::AllTasks;
+use super::jobs::{self, AllTasks};
 use super::{Node, views};
-use crate::api::{ExplanationView, FailureNote, Problem, SiteNote, TaskNote};
+use crate::api::{ExplanationView, FailureNote, Problem, SiteNote, TaskNote, WaitNote};
 
-/// The most failed tasks that an explanation names.
-const MAX_FAILURES: u64 = 5;
+/// The most causes of failure that an explanation names.
+const MAX_CAUSES: usize = 100;
 /// The most sites whose reasons a warning at submission gives.
 const MAX_REASONS: usize = 5;
 /// So much of the end of a failed task's standard error is searched for a known cause.
 const TAIL: u64 = 4096;
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Options {
+    /// Without them, it costs the same however many tasks the job has.
+    failures: Option<bool>,
+}
+
 pub(super) async fn explain(
     State(node): State<Arc<Node>>,
+    options: Result<Query<Options>, QueryRejection>,
     subject: Subject,
 ) -> Result<Json<ExplanationView>, Problem> {
-    let (job, may_read) = (subject.id(), subject.may(Right::Read));
-    let Explanation { jobs_ahead, sites, holdups } =
+    let (Query(options), job, may_read) = (options?, subject.id(), subject.may(Right::Read));
+    let explanation =
         node.handle.ask(move |magate, store, now| magate.explain(store, now, job)).await?;
-    let unsatisfiable = jobs_ahead.is_some()
-        && sites.iter().all(|(.., standing)| matches!(standing, Standing::Unsuitable(_)));
-    let in_line = sites.iter().any(|(.., standing)| matches!(standing, Standing::InLine(_)));
-    let waiting = jobs_ahead.map(|ahead| match ahead {
-        _ if unsatisfiable => "no known site can run it; it waits until one joins".to_owned(),
-        0 if in_line => "the sites that can run it are busy; it is next in its queue".to_owned(),
-        _ if in_line => format!(
-            "the sites that can run it are busy; older jobs with the same needs go first ({ahead})"
-        ),
-        _ => "no site that can run it has agreed yet".to_owned(),
-    });
+    let names_steps = may_read && jobs::plan(&node, job).await?.only_command().is_none();
+    let notes = notes(&explanation, may_read);
     let tally = subject.status.tally;
+    let wanted =
+        if options.failures == Some(false) { 0 } else { tally.failed + tally.lost + tally.skipped };
+    let holdup =
+        |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
     Ok(Json(ExplanationView {
         job: views::job(&subject.status, may_read),
-        waiting,
-        unsatisfiable,
-        sites: sites
+        notes,
+        waits: explanation
+            .waits
             .into_iter()
-            .map(|(id, name, standing)| SiteNote { name, id, reason: standing_in_words(standing) })
+            .map(|it| wait_note(it, names_steps, may_read))
             .collect(),
-        holdups: holdups
-            .into_iter()
-            .map(|(index, site, holdup)| TaskNote {
-                index,
-                site,
-                reason: holdup_in_words(holdup, may_read),
-            })
-            .collect(),
-        failures: failures(&node, job, (tally.failed + tally.lost).min(MAX_FAILURES), may_read)
-            .await?,
+        holdups: explanation.holdups.into_iter().map(holdup).collect(),
+        failures: failures(&node, job, wanted, may_read).await?,
     }))
 }
 
-/// Flags, at submission, a job that no live site is known to be able to run.
-pub(super) fn warning(needs: &Needs, sites: &[Site]) -> Option<String> {
+fn steps_in_words(steps: &[StepName]) -> String {
+    let names = Vec::from_iter(steps.iter().take(MAX_REASONS).map(|name| format!("`{name}`")));
+    let more = if steps.len() > MAX_REASONS { " and others" } else { "" };
+    format!("step{} {}{more}", if steps.len() == 1 { "" } else { "s" }, names.join(", "))
+}
+
+fn notes(explanation: &Explanation, may_read: bool) -> Vec<String> {
+    let mut notes =
+        Vec::from_iter(explanation.awaited.iter().map(|job| format!("it waits for job {job}")));
+    if explanation.is_stalled {
+        notes.push("its home cannot read its records, and tries again when it restarts".into());
+    }
+    for (step, awaited) in explanation.blocked.iter().filter(|_| may_read) {
+        notes.push(format!("step `{step}` waits for {}", steps_in_words(awaited)));
+    }
+    for step in explanation.throttled.iter().filter(|_| may_read) {
+        notes
+            .push(format!("step `{step}` has as many tasks under way as its `max_running` allows"));
+    }
+    notes
+}
+
+fn wait_note(
+    Wait { steps, jobs_ahead, sites }: Wait,
+    names_steps: bool,
+    may_read: bool,
+) -> WaitNote {
+    let standings = || sites.iter().map(|(.., standing)| standing);
+    let unsatisfiable =
+        standings().all(|it| matches!(it, Standing::Unsuitable(_) | Standing::CheckFailed(_)));
+    let is_unchecked = standings().any(|it| matches!(it, Standing::CheckFailed(_)));
+    let in_line = standings().any(|standing| matches!(standing, Standing::InLine(_)));
+    let it = if names_steps { steps_in_words(&steps) } else { "it".to_owned() };
+    let reason = match jobs_ahead {
+        _ if unsatisfiable && is_unchecked => format!(
+            "the site check has failed at every known site that could run {it}; it waits until another joins"
+        ),
+        _ if unsatisfiable => format!("no known site can run {it}; it waits until one joins"),
+        0 if in_line => format!("the sites that can run {it} are busy; it is next in its queue"),
+        ahead if in_line => format!(
+            "the sites that can run {it} are busy; older jobs with the same needs go first ({ahead})"
+        ),
+        _ => format!("no site that can run {it} has agreed yet"),
+    };
+    let note =
+        |(id, name, standing)| SiteNote { name, id, reason: standing_in_words(standing, may_read) };
+    WaitNote { reason, unsatisfiable, sites: sites.into_iter().map(note).collect() }
+}
+
+/// Flags, at submission, the steps that no live site is known to be able to run.
+pub(super) fn warnings(plan: &Plan, sites: &[Site]) -> Vec<String> {
+    let mut by_needs: BTreeMap<&Needs, Vec<StepName>> = BTreeMap::new();
+    for step in
+        plan.job().steps.iter().filter(|it| plan.job().site_check.as_ref() != Some(&it.name))
+    {
+        if let Some(action) = step.action() {
+            by_needs.entry(&action.needs).or_default().push(step.name.clone());
+        }
+    }
+    let warning = |(needs, steps): (&Needs, Vec<StepName>)| {
+        let it = plan.only_command().map_or_else(|| steps_in_words(&steps), |_| "this job".into());
+        Some(format!(
+            "no known site can run {it}, so it waits until one can: {}",
+            obstacles(needs, sites)?
+        ))
+    };
+    by_needs.into_iter().filter_map(warning).take(MAX_REASONS).collect()
+}
+
+/// Why each site cannot run such a task, unless one can.
+fn obstacles(needs: &Needs, sites: &[Site]) -> Option<String> {
     let reason = |Site { advert, liveness }: &Site| match advert.check(needs) {
         Err(mismatch) => Some(format!("{} {mismatch}", advert.name())),
         Ok(()) => (*liveness == Liveness::Down).then(|| format!("{} is down", advert.name())),
@@ -72,13 +139,10 @@ pub(super) fn warning(needs: &Needs, sites: &[Site]) -> Option<String> {
         reasons.truncate(MAX_REASONS);
         reasons.push("`smartgrid explain` lists the others".into());
     }
-    Some(format!(
-        "no known site can run this job, so it waits until one can: {}",
-        reasons.join("; ")
-    ))
+    Some(reasons.join("; "))
 }
 
-fn standing_in_words(standing: Standing) -> String {
+fn standing_in_words(standing: Standing, may_read: bool) -> String {
     match standing {
         Standing::Unsuitable(mismatch) => mismatch.to_string(),
         Standing::Down => "could run it, but is down".into(),
@@ -95,6 +159,9 @@ fn standing_in_words(standing: Standing) -> String {
             )
         }
         Standing::NotAsked => "could run it, and has not been asked".into(),
+        Standing::Checking => "is running the site check".into(),
+        Standing::CheckFailed(how) if may_read => format!("failed the site check, which {how}"),
+        Standing::CheckFailed(_) => "failed the site check".into(),
     }
 }
 
@@ -109,30 +176,37 @@ fn holdup_in_words(holdup: Holdup, may_read: bool) -> String {
         Holdup::Abandoned => "was issued again, as its site stayed silent".into(),
         Holdup::Retried(ending) if may_read => format!("was issued again, as it {ending}"),
         Holdup::Retried(_) => "was issued again, as it failed".into(),
+        Holdup::Resting(ending) if may_read => format!("{ending}, and pauses before its retry"),
+        Holdup::Resting(_) => "failed, and pauses before its retry".into(),
     }
 }
 
+/// Groups the first so many tasks that failed or were skipped by their step and their cause.
 async fn failures(
     node: &Node,
     job: JobId,
-    wanted: u64,
+    mut wanted: u64,
     may_read: bool,
 ) -> Result<Vec<FailureNote>, Problem> {
-    let mut notes = Vec::new();
-    let mut tasks = AllTasks::new(node, job);
-    while (notes.len() as u64) < wanted
+    let (mut notes, mut tasks) = (Vec::<FailureNote>::new(), AllTasks::new(node, job));
+    while wanted > 0
         && let Some(report) = tasks.next().await?
     {
-        if matches!(report.state, TaskState::Failed | TaskState::Lost) {
-            let hint = report
-                .outcome
-                .as_deref()
-                .filter(|_| may_read)
-                .and_then(|outcome| hint(node, job, outcome));
-            notes.push(FailureNote {
-                task: views::task(&report, may_read),
-                hint: hint.map(str::to_owned),
-            });
+        if !matches!(report.state, TaskState::Failed | TaskState::Lost | TaskState::Skipped) {
+            continue;
+        }
+        wanted -= 1;
+        let task = views::task(&report, may_read);
+        let is_alike = |it: &&mut FailureNote| {
+            (&it.task.step, it.task.state, &it.task.reason)
+                == (&task.step, task.state, &task.reason)
+        };
+        if let Some(note) = notes.iter_mut().find(is_alike) {
+            note.count += 1;
+        } else if notes.len() < MAX_CAUSES {
+            let outcome = report.outcome.as_deref().filter(|_| may_read);
+            let hint = outcome.and_then(|outcome| hint(node, job, outcome)).map(str::to_owned);
+            notes.push(FailureNote { task, count: 1, hint });
         }
     }
     Ok(notes)

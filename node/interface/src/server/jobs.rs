@@ -1,17 +1,17 @@
-//! The routes that make, list, await and cancel jobs.
+//! The routes that make, list, await, cancel and retry jobs.
 
 use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::Json;
-use axum::body::Body;
-use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::body::{Body, Bytes};
+use axum::extract::rejection::{BytesRejection, QueryRejection};
 use axum::extract::{Query, State};
 use futures::TryStreamExt;
 use serde::Deserialize;
-use smartgrid_magate::{Submission, TaskReport};
-use smartgrid_proto::{Blob, JobId, Right, Span, TaskIndex};
+use smartgrid_magate::{NotRetried, Submission, TaskReport};
+use smartgrid_proto::{Blob, JobId, Plan, Right, Span, TaskIndex};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -19,6 +19,9 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::access::{self, Subject};
 use super::{Node, explain, views};
 use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, SubmitRequest, Submitted, TaskView};
+
+/// A longer submission is read and checked beside the event loop.
+const SMALL_JOB: usize = 64 << 10;
 
 pub(super) async fn upload(
     State(node): State<Arc<Node>>,
@@ -32,27 +35,38 @@ pub(super) async fn upload(
 
 pub(super) async fn submit(
     State(node): State<Arc<Node>>,
-    request: Result<Json<SubmitRequest>, JsonRejection>,
+    body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Submitted>, Problem> {
-    let Json(SubmitRequest { job, owner, idempotency_key }) = request?;
-    job.validate().map_err(|invalid| Problem::new(Code::Invalid, invalid))?;
+    let (body, checker) = (body?, Arc::clone(&node));
+    let is_small = body.len() < SMALL_JOB;
+    let check = move || check_submission(&checker, &body);
+    let submission =
+        if is_small { check() } else { spawn_blocking(check).await.map_err(io::Error::from)? }?;
+    let answer = node.handle.ask(|magate, store, now| {
+        let warnings = explain::warnings(&submission.plan, &magate.sites(store));
+        magate.submit(store, now, submission).map(|id| Submitted { id, warnings })
+    });
+    Ok(Json(answer.await??))
+}
+
+fn check_submission(node: &Node, body: &[u8]) -> Result<Submission, Problem> {
+    let Json(SubmitRequest { job, owner, idempotency_key }) = Json::from_bytes(body)?;
+    let plan = Plan::new(job).map_err(|invalid| Problem::new(Code::Invalid, invalid))?;
     let is_missing = |blob: Blob| !node.files.contains(node.id().tag(), blob);
-    if let Some(input) = job.step.inputs.iter().find(|entry| entry.blob().is_some_and(is_missing)) {
+    let mut inputs =
+        plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
+    if let Some(input) = inputs.find(|entry| entry.blob().is_some_and(is_missing)) {
         return Err(Problem::new(
             Code::Invalid,
             format!("the input {} has not been uploaded", input.path),
         ));
     }
-    let needs = job.step.needs.clone();
-    let submission = Submission { job, owner, idempotency_key, at: SystemTime::now().into() };
-    let (id, sites) = node
-        .handle
-        .ask(|magate, store, now| (magate.submit(store, now, submission), magate.sites(store)))
-        .await?;
-    Ok(Json(Submitted {
-        id: id?,
-        warnings: explain::warning(&needs, &sites).into_iter().collect(),
-    }))
+    Ok(Submission { plan, owner, idempotency_key, at: SystemTime::now().into() })
+}
+
+pub(super) async fn plan(node: &Node, job: JobId) -> Result<Arc<Plan>, Problem> {
+    let plan = node.handle.ask(move |magate, store, _| magate.plan(store, job)).await??;
+    plan.ok_or_else(|| Problem::new(Code::Internal, format!("job {job} has lost its description")))
 }
 
 #[derive(Deserialize)]
@@ -159,4 +173,22 @@ pub(super) async fn cancel(
     let job = subject.id();
     node.handle.ask(move |magate, store, now| magate.cancel(store, now, job)).await?;
     Ok(Json(views::job(&access::status(&node, job).await?, true)))
+}
+
+pub(super) async fn retry(
+    State(node): State<Arc<Node>>,
+    subject: Subject,
+) -> Result<Json<JobView>, Problem> {
+    subject.require(Right::Retry)?;
+    let job = subject.id();
+    match node.handle.ask(move |magate, store, now| magate.retry(store, now, job)).await? {
+        Ok(()) | Err(NotRetried::Succeeded) => {
+            Ok(Json(views::job(&access::status(&node, job).await?, true)))
+        }
+        Err(NotRetried::Open) => {
+            Err(Problem::new(Code::Invalid, format!("job {job} has not ended"))
+                .hint("wait for it, or cancel it, and then retry"))
+        }
+        Err(NotRetried::Refused(refused)) => Err(refused.into()),
+    }
 }

@@ -10,14 +10,16 @@ use axum::extract::{Query, State};
 use bytes::{BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 use smartgrid_magate::{TaskReport, TaskState};
-use smartgrid_proto::{Attempt, AttemptId, Content, JobId, Right, SiteId, Stream, TaskIndex};
+use smartgrid_proto::{
+    Attempt, AttemptId, Content, JobId, Right, SiteId, StepName, Stream, TaskIndex,
+};
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::Node;
-use super::access::Subject;
-use super::jobs::task_reports;
+use super::access::{self, Subject};
+use super::jobs::{plan, task_reports};
 use crate::Stopping;
 use crate::api::{Code, LogFrame, Problem};
 
@@ -34,6 +36,7 @@ const STREAMS: [(Stream, LogFrame); 2] =
 pub(super) struct Options {
     task: Option<TaskIndex>,
     from: Option<TaskIndex>,
+    step: Option<StepName>,
     #[serde(default)]
     follow: bool,
 }
@@ -53,6 +56,16 @@ pub(super) async fn logs(
     {
         return Err(Problem::new(Code::NotFound, format!("job {job} has no task {task}"))
             .hint("`smartgrid tasks` lists them"));
+    }
+    if let Some(step) = &options.step {
+        let plan = plan(&node, job).await?;
+        let names = Vec::from_iter(plan.job().steps.iter().map(|step| step.name.as_str()));
+        if !names.contains(&step.as_str()) {
+            let hint = format!("its steps are: {}", names[..names.len().min(20)].join(", "));
+            return Err(
+                Problem::new(Code::NotFound, format!("job {job} has no step {step}")).hint(&hint)
+            );
+        }
     }
     let (frames, body) = piped_body();
     tokio::spawn(async move {
@@ -79,6 +92,11 @@ pub(super) fn piped_body() -> (mpsc::Sender<io::Result<Bytes>>, Body) {
     )
 }
 
+/// Whether a task is a step's own, or lies within it.
+fn is_of(step: &StepName, report: &TaskReport) -> bool {
+    report.step == *step || report.path.split('/').next() == Some(step.as_str())
+}
+
 struct Reader<'a> {
     node: &'a Node,
     job: JobId,
@@ -89,19 +107,32 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn send_all(&mut self, Options { task, from, follow }: Options) -> Result<(), Problem> {
+    async fn send_all(
+        &mut self,
+        Options { task, from, step, follow }: Options,
+    ) -> Result<(), Problem> {
         let mut changes = self.node.handle.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
-        let mut next_poll = Instant::now() + POLL;
+        let (mut next_poll, mut has_ended) = (Instant::now() + POLL, false);
         loop {
             let reports =
                 task_reports(self.node, self.job, next, if task.is_some() { 1 } else { PAGE })
                     .await?;
             if reports.is_empty() {
-                return Ok(());
+                // A flow may still grow, and may have done so between that look and this one.
+                if !follow || has_ended {
+                    return Ok(());
+                }
+                has_ended = access::status(self.node, self.job).await?.has_ended();
+                if !has_ended {
+                    changes.next().await;
+                }
             }
             for report in &reports {
-                if report.state.has_ended() {
+                if step.as_ref().is_some_and(|step| !is_of(step, report)) {
+                    next = report.index.next();
+                    continue;
+                } else if report.state.has_ended() {
                     self.send_rest(report).await?;
                 } else if !follow {
                     self.send_so_far(report).await?;

@@ -25,7 +25,7 @@ use hyper_util::service::TowerToHyperService;
 use smartgrid_backends::Local;
 use smartgrid_datastore::FileStore;
 use smartgrid_network::Network;
-use smartgrid_proto::{Blob, Credentials, JobId, SiteId};
+use smartgrid_proto::{Blob, Credentials, JobId, SiteId, limits};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
@@ -37,7 +37,7 @@ use crate::Handle;
 use crate::api::{Code, PREFIX, Problem};
 
 /// The most bytes in a JSON request.
-const MAX_BODY: usize = 16 << 20;
+const MAX_BODY: usize = 2 * limits::JOB_BYTES;
 
 /// The parts of a node that the API stands on.
 pub struct Node {
@@ -94,7 +94,8 @@ impl Api {
             .route("/jobs/{job}/explanation", get(explain::explain))
             .route("/jobs/{job}/logs", get(logs::logs))
             .route("/jobs/{job}/outputs", get(outputs::outputs))
-            .route("/jobs/{job}/cancel", post(jobs::cancel));
+            .route("/jobs/{job}/cancel", post(jobs::cancel))
+            .route("/jobs/{job}/retry", post(jobs::retry));
         let for_operator = of_a_job
             .clone()
             .route_layer(middleware::from_fn_with_state(Arc::clone(&node), forward::to_home))

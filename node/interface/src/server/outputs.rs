@@ -1,7 +1,7 @@
 //! The route that gives a job's output files, as one tar archive.
 
 use std::io::{self, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -9,16 +9,16 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use bytes::Bytes;
-use smartgrid_proto::{Content, Entry, EntryKind, JobId, Outcome, Right, Step};
+use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right};
 use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
 
-use super::Node;
 use super::access::Subject;
-use super::jobs::AllTasks;
+use super::jobs::{self, AllTasks};
 use super::logs::piped_body;
-use crate::api::{Code, Problem};
+use super::{Node, views};
+use crate::api::{Code, PROBLEM_ENTRY, Problem};
 
 pub(super) async fn outputs(
     State(node): State<Arc<Node>>,
@@ -26,33 +26,15 @@ pub(super) async fn outputs(
 ) -> Result<([(HeaderName, &'static str); 1], Body), Problem> {
     subject.require(Right::Read)?;
     let job = subject.id();
-    let step = node.handle.ask(move |magate, store, _| magate.step(store, job)).await??;
-    let step = step.ok_or_else(|| {
-        Problem::new(Code::Internal, format!("job {job} has lost its description"))
-    })?;
-    verify_all(&node, job, &step).await?;
+    let plan = jobs::plan(&node, job).await?;
     let (pieces, body) = piped_body();
     tokio::task::spawn_blocking(move || {
         let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
-        if let Err(error) = (Archive { node: &node, job, tar }).write(&step) {
+        if let Err(error) = (Archive { node: &node, job, tar }).write(&plan) {
             pieces.blocking_send(Err(error)).ok();
         }
     });
     Ok(([(CONTENT_TYPE, "application/x-tar")], body))
-}
-
-/// An archive has no way to say what went wrong, so its files are checked before it begins.
-async fn verify_all(node: &Node, job: JobId, step: &Step) -> Result<(), Problem> {
-    let mut tasks = AllTasks::new(node, job);
-    while let Some(report) = tasks.next().await? {
-        let Some(outcome) = report.outcome else { continue };
-        let logs = [(&step.stdout, &outcome.stdout), (&step.stderr, &outcome.stderr)];
-        let logs = logs.into_iter().filter_map(|(name, log)| name.as_ref().and(log.blob()));
-        for blob in Vec::from_iter(logs.chain(outcome.outputs.iter().filter_map(Entry::blob))) {
-            node.verify(job, blob).await?;
-        }
-    }
-    Ok(())
 }
 
 struct Pipe(mpsc::Sender<io::Result<Bytes>>);
@@ -76,51 +58,54 @@ struct Archive<'a> {
     tar: Builder<BufWriter<Pipe>>,
 }
 
+fn wait<T>(future: impl Future<Output = T>) -> T {
+    runtime::Handle::current().block_on(future)
+}
+
 impl Archive<'_> {
-    /// A single task's files lie at the top; those of an array, in a directory for each task.
-    fn write(mut self, step: &Step) -> io::Result<()> {
-        let mut tasks = AllTasks::new(self.node, self.job);
-        while let Some(report) = runtime::Handle::current().block_on(tasks.next())? {
-            let directory =
-                step.array.as_ref().map_or_else(PathBuf::new, |_| report.index.to_string().into());
-            if let Some(outcome) = &report.outcome {
-                self.add_task(&directory, step, outcome)?;
+    fn write(mut self, plan: &Plan) -> io::Result<()> {
+        match self.add_all(plan) {
+            Err(problem) if problem.code == Code::Damaged => {
+                let (json, kind) = (serde_json::to_vec(&problem)?, EntryType::new(PROBLEM_ENTRY));
+                self.add(Path::new("PROBLEM.json"), kind, 0o644, json.len() as u64, &json[..])?;
             }
+            added => added?,
         }
         self.tar.into_inner()?.flush()
     }
 
-    fn add_task(&mut self, directory: &Path, step: &Step, outcome: &Outcome) -> io::Result<()> {
-        for entry in &outcome.outputs {
-            let path = directory.join(&entry.path);
-            match entry.kind {
-                EntryKind::Directory => {
-                    self.add(&path, EntryType::Directory, 0o755, 0, io::empty())?
-                }
-                EntryKind::File { blob, executable } => {
-                    self.add_file(
-                        &path,
-                        &Content::Stored(blob),
-                        if executable { 0o755 } else { 0o644 },
-                    )?;
-                }
-            }
+    fn add_all(&mut self, plan: &Plan) -> Result<(), Problem> {
+        let (node, job) = (self.node, self.job);
+        for &step in plan.roots().iter().filter(|&&step| plan.step(step).action().is_none()) {
+            let entries =
+                wait(node.handle.ask(move |magate, store, _| magate.yielded(store, job, step)))??;
+            self.add_entries(plan.step(step).name.as_str(), &entries)?;
         }
-        let stderr = step.stderr.as_ref().filter(|_| !step.merges_streams());
-        for (name, log) in [(step.stdout.as_ref(), &outcome.stdout), (stderr, &outcome.stderr)] {
-            if let Some(name) = name {
-                self.add_file(&directory.join(name), log, 0o644)?;
+        let mut tasks = AllTasks::new(node, job);
+        while let Some(report) = wait(tasks.next())? {
+            if let Some(outcome) = &report.outcome {
+                self.add_entries(&views::directory(&report), &outcome.outputs)?;
             }
         }
         Ok(())
     }
 
-    fn add_file(&mut self, path: &Path, content: &Content, mode: u32) -> io::Result<()> {
-        let bytes: Box<dyn Read> = match content {
-            Content::Inline(bytes) => Box::new(&bytes[..]),
-            Content::Stored(blob) => Box::new(self.node.files.read(self.job.home, *blob, 0)?),
-        };
-        self.add(path, EntryType::Regular, mode, content.size().0, bytes)
+    fn add_entries(&mut self, directory: &str, entries: &[Entry]) -> Result<(), Problem> {
+        for entry in entries {
+            let path = Path::new(directory).join(&entry.path);
+            match entry.kind {
+                EntryKind::Directory => {
+                    self.add(&path, EntryType::Directory, 0o755, 0, io::empty())?
+                }
+                EntryKind::File { blob, executable } => {
+                    wait(self.node.verify(self.job, blob))?;
+                    let file = self.node.files.read(self.job.home, blob, 0)?;
+                    let mode = if executable { 0o755 } else { 0o644 };
+                    self.add(&path, EntryType::Regular, mode, blob.size.0, file)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn add(

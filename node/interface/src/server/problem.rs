@@ -3,7 +3,7 @@
 use std::io;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use smartgrid_datastore::StoreError;
@@ -65,7 +65,7 @@ impl From<Problem> for io::Error {
 impl From<Refused> for Problem {
     fn from(refused: Refused) -> Self {
         match refused {
-            Refused::Invalid(_) => Self::new(Code::Invalid, refused),
+            Refused::NoSuchJob(_) => Self::new(Code::Invalid, refused),
             Refused::NotAnInterface => Self::new(Code::Forbidden, refused)
                 .hint("submit at another node, or set `interface = true` under [roles]"),
             Refused::TooManyJobs | Refused::TooManyQueues => {
@@ -86,4 +86,4 @@ macro_rules! invalid_from {
     )+};
 }
 
-invalid_from!(JsonRejection, PathRejection, QueryRejection);
+invalid_from!(BytesRejection, JsonRejection, PathRejection, QueryRejection);

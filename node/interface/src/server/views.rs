@@ -1,14 +1,14 @@
 //! From what the MaGate reports to what the API shows.
 
 use smartgrid_datastore::meet::{Liveness, Site};
-use smartgrid_magate::{Status, Tally, TaskReport, TaskState};
-use smartgrid_proto::Ending;
+use smartgrid_magate::{SiteTally, Status, Tally, TaskReport, TaskState};
+use smartgrid_proto::{Ending, Values};
 
-use crate::api::{JobView, SiteState, SiteView, TaskCounts, TaskView};
+use crate::api::{JobView, SiteCounts, SiteState, SiteView, TaskCounts, TaskView};
 
 /// `may_read` is whether the caller may see what the job runs.
 pub(super) fn job(status: &Status, may_read: bool) -> JobView {
-    let Tally { total, running, succeeded, failed, cancelled, lost } = status.tally;
+    let Tally { total, running, succeeded, failed, cancelled, lost, skipped } = status.tally;
     JobView {
         id: status.id,
         name: may_read.then(|| status.title.clone()),
@@ -23,7 +23,30 @@ pub(super) fn job(status: &Status, may_read: bool) -> JobView {
             failed,
             cancelled,
             lost,
+            skipped,
         },
+        planned: status.planned,
+        sites: status
+            .sites
+            .iter()
+            .map(|(name, &SiteTally { running, succeeded, failed })| SiteCounts {
+                name: name.clone(),
+                running,
+                succeeded,
+                failed,
+            })
+            .collect(),
+    }
+}
+
+/// Where `fetch` puts a task's files. A skeleton's own directory is for what it yields, so its
+/// tasks have one beside it.
+pub(super) fn directory(report: &TaskReport) -> String {
+    let path = report.path.replacen('/', ".steps/", 1);
+    match report.number {
+        Some(number) if path.is_empty() => number.to_string(),
+        Some(number) => format!("{path}/{number}"),
+        None => path,
     }
 }
 
@@ -39,14 +62,26 @@ pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
         None if report.state == TaskState::Lost => {
             Some("was lost: its site fell silent, and it may run at most once".into())
         }
-        _ => ending.filter(|ending| !ending.is_success()).map(Ending::to_string),
+        _ if report.state == TaskState::Succeeded => None,
+        Some(ending) => Some(ending.to_string()),
+        None => report.reason.as_ref().map(|reason| match report.state {
+            TaskState::Skipped => format!("was skipped: {reason}"),
+            _ => format!("failed: {reason}"),
+        }),
     };
     TaskView {
         index: report.index,
+        step: may_read.then(|| report.step.clone()),
+        path: if may_read { report.path.clone() } else { String::new() },
+        number: report.number.filter(|_| may_read),
+        values: if may_read { report.values.clone() } else { Values::new() },
+        directory: if may_read { directory(report) } else { String::new() },
         state: report.state,
         site: report.placed.as_ref().map(|(_, _, name)| name.clone()),
         site_id: report.placed.as_ref().map(|&(_, site, _)| site),
-        exit_code: ending.and_then(Ending::exit_code).filter(|_| signal.is_none()),
+        exit_code: ending
+            .and_then(Ending::exit_code)
+            .filter(|_| signal.is_none() && report.placed.is_some()),
         signal,
         attempts: report.attempts,
         reason: reason.filter(|_| may_read),

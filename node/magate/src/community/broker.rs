@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
 use smartgrid_proto::wire::v1::{Agreement, AgreementId, Backlog, Command, QueueId, Refusal};
-use smartgrid_proto::{Advert, Needs, Signed, SiteId, Span, Time};
+use smartgrid_proto::{Advert, Signed, SiteId, Span, Time};
 use tracing::{debug, warn};
 
 use super::negotiation::{Negotiation, Standing};
@@ -13,7 +13,7 @@ use super::talk::Talk;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::Discovery;
-use crate::kernel::{Granted, Kernel, Matchmaker};
+use crate::kernel::{Granted, Kernel, Matchmaker, QueueKey};
 
 /// A site that declined is asked again after so long.
 const AFTER_DECLINE: Duration = Duration::from_secs(30);
@@ -27,7 +27,7 @@ const LONGEST_PENALTY: Duration = Duration::from_secs(300);
 #[derive(Debug, Default)]
 pub(crate) struct Broker {
     negotiations: BTreeMap<QueueId, Negotiation>,
-    by_needs: BTreeMap<Needs, QueueId>,
+    by_key: BTreeMap<QueueKey, QueueId>,
     /// The negotiations to review before the MaGate rests.
     stale: BTreeSet<QueueId>,
     penalties: BTreeMap<SiteId, Penalty>,
@@ -46,16 +46,18 @@ impl Broker {
     /// Follows the kernel's queues, and reviews one negotiation if any is stale. Says whether it
     /// did, since this site's answer must then be heard before the next.
     pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
-        for needs in kernel.take_stirred() {
-            let id = *self.by_needs.entry(needs.clone()).or_insert_with(|| QueueId(cx.stamp()));
-            self.negotiations.entry(id).or_insert_with(|| Negotiation::new(id, needs, cx.now));
+        for key in kernel.take_stirred() {
+            let id = *self.by_key.entry(key.clone()).or_insert_with(|| QueueId(cx.stamp()));
+            self.negotiations.entry(id).or_insert_with(|| Negotiation::new(id, key, cx.now));
             self.stale.insert(id);
         }
         let Some(id) = self.stale.pop_first() else { return false };
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
-        match kernel.backlog(cx.now, &negotiation.needs) {
+        let inputs =
+            self.matchmaker.knows_of_files().then(|| kernel.next_inputs(cx, &negotiation.key));
+        match kernel.backlog(cx.now, &negotiation.key) {
             Backlog { waiting: 0, .. } => {
-                self.by_needs.remove(&negotiation.needs);
+                self.by_key.remove(&negotiation.key);
                 if let Some(negotiation) = self.negotiations.remove(&id) {
                     negotiation.close(cx, &mut self.discovery);
                 }
@@ -71,9 +73,11 @@ impl Broker {
                     .min();
                 let admits = |site| {
                     negotiation.may_ask(now, site)
+                        && kernel.admits(&negotiation.key, site)
                         && self.penalties.get(&site).is_none_or(|penalty| penalty.until <= now)
                 };
-                let willing = self.matchmaker.candidates(cx, &negotiation.needs, admits);
+                let (needs, inputs) = (&negotiation.key.needs, inputs.unwrap_or_default());
+                let willing = self.matchmaker.candidates(cx, needs, &inputs, admits);
                 negotiation.review(cx, backlog, willing, &mut self.discovery);
                 if let Some(served) = served {
                     cx.ring_by(Alarm::Negotiation(id), served);
@@ -212,10 +216,10 @@ impl Broker {
         }
     }
 
-    /// Where a live, suitable site stands with the queue of these needs.
-    pub(crate) fn standing(&self, now: Time, needs: &Needs, site: SiteId) -> Standing {
+    /// Where a live, suitable site stands with a queue.
+    pub(crate) fn standing(&self, now: Time, key: &QueueKey, site: SiteId) -> Standing {
         let penalty = self.penalties.get(&site).filter(|penalty| penalty.until > now);
-        let in_talks = || self.negotiations.get(self.by_needs.get(needs)?)?.standing(site);
+        let in_talks = || self.negotiations.get(self.by_key.get(key)?)?.standing(site);
         penalty
             .map(|penalty| Standing::Faulty(penalty.fault.clone()))
             .or_else(in_talks)

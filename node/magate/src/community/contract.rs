@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant};
-use smartgrid_proto::{Allocation, AttemptId, JobId, Signed, Step, Time};
+use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant, WorkId};
+use smartgrid_proto::{Allocation, AttemptId, Signed, Time, Work};
 
 use crate::context::Context;
 use crate::drm::Drm;
@@ -38,8 +38,8 @@ pub(super) struct Contract {
     slots_since: Time,
     /// The attempts that were granted ahead of a slot, and when.
     ahead: VecDeque<(AttemptId, Time)>,
-    /// The job of the latest grant.
-    described: Option<(JobId, Arc<Step>)>,
+    /// The work of the latest grant.
+    described: Option<(WorkId, Arc<Work>)>,
     /// When the latest quick attempts ended.
     endings: VecDeque<Time>,
 }
@@ -75,17 +75,15 @@ impl Contract {
     }
 
     /// Hears of a grant, and returns what it runs unless that was lost on the way.
-    pub(super) fn note_grant(&mut self, now: Time, job: JobId, grant: Grant) -> Option<Arc<Step>> {
+    pub(super) fn note_grant(&mut self, now: Time, grant: Grant) -> Option<Arc<Work>> {
         self.granted = self.granted.max(grant.granted);
         self.renew(now, grant.backlog);
-        if let Some(step) = grant.step {
-            let is_as_agreed = step.needs == self.terms.needs && step.validate().is_ok();
-            self.described = is_as_agreed.then_some((job, step));
+        if let Some(work) = grant.work {
+            let is_as_agreed = work.action.needs == self.terms.needs && work.validate().is_ok();
+            self.described = is_as_agreed.then_some((grant.work_id, work));
         }
-        self.described
-            .as_ref()
-            .filter(|(described, _)| *described == job)
-            .map(|(_, step)| Arc::clone(step))
+        let described = self.described.as_ref().filter(|(id, _)| *id == grant.work_id);
+        described.map(|(_, work)| Arc::clone(work))
     }
 
     /// Whether one more attempt may wait here. Credit can cross a withdrawal, so this is lenient.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
-use smartgrid_proto::{AttemptId, Epoch, JobId, Load, Needs, SiteId, Span, Stamp, Time};
+use smartgrid_proto::{AttemptId, Epoch, Load, Needs, SiteId, Span, Stamp, Time};
 use tracing::debug;
 
 use super::contract::Contract;
@@ -65,7 +65,7 @@ impl Host {
                 let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
                 match order {
                     Order::Grant(grant) if !overtaken => {
-                        self.take(cx, drm, (home, epoch), job, attempts, grant)
+                        self.take(cx, drm, (home, epoch), attempts, grant)
                     }
                     // A grant that is not taken is answered like an audit: as never started.
                     Order::Grant(_) | Order::Audit => {
@@ -149,9 +149,8 @@ impl Host {
         cx: &mut Context,
         drm: &mut Drm,
         (home, epoch): (SiteId, Epoch),
-        job: JobId,
         attempts: impl Iterator<Item = AttemptId>,
-        grant: Grant,
+        mut grant: Grant,
     ) {
         let key @ (_, queue) = (home, grant.queue);
         let Some(contract) =
@@ -163,13 +162,17 @@ impl Host {
                 Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() },
             );
         };
-        let step = contract.note_grant(cx.now, job, grant);
+        let points = std::mem::take(&mut grant.points);
+        let work = contract.note_grant(cx.now, grant);
+        let mut tasks =
+            points.iter().map(|point| Some((point.number, work.as_ref()?.at(point).ok()?)));
         let origin = Origin { home, epoch, queue, wall_time: contract.terms.wall_time };
         let mut took_all = true;
         for id in attempts {
-            match &step {
-                Some(step) if contract.has_room() && drm.admit(cx, id, origin, step) => {
-                    contract.enqueue(cx.now, id)
+            match tasks.next().flatten() {
+                Some((number, work)) if contract.has_room() && drm.can_admit(home, id) => {
+                    drm.admit(cx, id, origin, number, work);
+                    contract.enqueue(cx.now, id);
                 }
                 _ => {
                     drm.report(cx, home, id);
@@ -262,7 +265,8 @@ impl Host {
 fn decline(cx: &mut Context, (home, queue): Key, needs: &Needs, reason: Refusal) {
     debug!(peer = %home.tag(), %reason, "declining an offer");
     let me = cx.me();
-    let others = Matchmaker::default().candidates(cx, needs, |site| site != me && site != home);
+    let others =
+        Matchmaker::default().candidates(cx, needs, &[], |site| site != me && site != home);
     let hints = others.into_iter().take(MAX_HINTS).map(|candidate| candidate.advert).collect();
     cx.report(home, Report::Decline { queue, reason, hints });
 }

@@ -8,6 +8,7 @@
 mod broker;
 mod contract;
 mod host;
+mod inquiries;
 mod invites;
 mod line;
 mod negotiation;
@@ -16,6 +17,7 @@ mod talk;
 
 pub(crate) use broker::Broker;
 pub(crate) use host::Host;
+pub(crate) use inquiries::Inquiries;
 pub use invites::Terms;
 pub(crate) use invites::{admit, invite};
 pub use negotiation::Standing;

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{Agreement, Backlog, Command, QueueId, Refusal};
-use smartgrid_proto::{Advert, Mismatch, Needs, Query, Signed, SiteId, Span, Time};
+use smartgrid_proto::{Advert, Mismatch, Query, Signed, SiteId, Span, Time};
 
 use super::talk::Talk;
 use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
 use crate::external::Discovery;
-use crate::kernel::{Candidate, Granted, Kernel};
+use crate::kernel::{Candidate, Granted, Kernel, QueueKey};
 
 /// A queue waits in line at one busy site for each of its tasks, and at least at so many...
 const FEWEST_LINES: u64 = 2;
@@ -43,12 +43,16 @@ pub enum Standing {
     InLine(Span),
     /// It could run them, and has not been asked.
     NotAsked,
+    /// The job's site check runs there.
+    Checking,
+    /// The job's site check failed there, in this way.
+    CheckFailed(String),
 }
 
 #[derive(Debug)]
 pub(super) struct Negotiation {
     id: QueueId,
-    pub(super) needs: Needs,
+    pub(super) key: QueueKey,
     talks: BTreeMap<SiteId, Talk>,
     /// The sites that are not asked again before some time, and why.
     setbacks: BTreeMap<SiteId, (Time, Standing)>,
@@ -61,10 +65,10 @@ pub(super) struct Negotiation {
 }
 
 impl Negotiation {
-    pub(super) fn new(id: QueueId, needs: Needs, now: Time) -> Self {
+    pub(super) fn new(id: QueueId, key: QueueKey, now: Time) -> Self {
         Self {
             id,
-            needs,
+            key,
             talks: BTreeMap::new(),
             setbacks: BTreeMap::new(),
             opened: now,
@@ -107,10 +111,15 @@ impl Negotiation {
             self.seek_free = now + (now - self.opened);
         }
         if willing.is_empty() && self.talks.is_empty() {
-            discovery.seek(cx, self.id, Some(Query::Capable(self.needs.clone())), is_time_to_widen);
+            discovery.seek(
+                cx,
+                self.id,
+                Some(Query::Capable(self.key.needs.clone())),
+                is_time_to_widen,
+            );
         } else {
             let query =
-                (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.needs.clone()));
+                (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.key.needs.clone()));
             discovery.seek(cx, self.id, query, is_time_to_seek);
         }
         self.open_talks(cx, backlog.waiting, willing);
@@ -118,7 +127,7 @@ impl Negotiation {
             if talk.take_offer_due(now) {
                 cx.command(
                     site,
-                    Command::Offer { queue: self.id, needs: self.needs.clone(), backlog },
+                    Command::Offer { queue: self.id, needs: self.key.needs.clone(), backlog },
                 );
             }
         }
@@ -127,15 +136,19 @@ impl Negotiation {
 
     fn open_talks(&mut self, cx: &Context, waiting: u64, willing: Vec<Candidate>) {
         let mut uncovered = waiting.saturating_sub(self.talks.values().map(Talk::expected).sum());
-        for Candidate { advert, room } in willing {
+        for Candidate { advert, room, has_inputs } in willing {
             let (site, talks) = (advert.site(), self.talks.len() as u64);
             let lines = talks - u64::from(self.talks.contains_key(&cx.me()));
-            let is_wanted = room > 0 || site == cx.me() || lines < self.lines.max(waiting);
-            if uncovered == 0 || !is_wanted || talks >= MAX_TALKS {
+            let is_preferred = site == cx.me() || (has_inputs && lines < PATIENT_LINES);
+            let is_wanted = room > 0 || is_preferred || lines < self.lines.max(waiting);
+            if uncovered == 0 || talks >= MAX_TALKS || !(is_wanted || has_inputs) {
                 break;
+            } else if !is_wanted {
+                continue;
             }
-            // This site answers before anything else happens, so the others are asked only after it.
-            let expected = if site == cx.me() { waiting } else { room.into() };
+            // The others are asked only once a preferred site has answered, whatever its advert
+            // says: it may have made the inputs a moment ago, and so have room again.
+            let expected = if is_preferred { waiting } else { room.into() };
             uncovered = uncovered.saturating_sub(expected);
             self.talks.insert(site, Talk::new(advert, expected, cx.now));
         }
@@ -155,13 +168,14 @@ impl Negotiation {
         granted: u64,
         bid: Span,
     ) -> bool {
-        let talk = self.talks.get_mut(&agreement.site).filter(|_| agreement.needs == self.needs);
+        let talk =
+            self.talks.get_mut(&agreement.site).filter(|_| agreement.needs == self.key.needs);
         talk.map(|talk| talk.accepted(now, agreement, granted, bid)).is_some()
     }
 
     /// Says whether a site's new advert calls for a review.
     pub(super) fn advertised(&mut self, now: Time, advert: &Advert) -> bool {
-        let has_room = advert.load.room_for(&self.needs) > 0;
+        let has_room = advert.load.room_for(&self.key.needs) > 0;
         match self.talks.get_mut(&advert.site()) {
             // A site that has room would have given credit, had it not forgotten its agreement.
             Some(talk)
@@ -172,7 +186,7 @@ impl Negotiation {
                 true
             }
             Some(_) => false,
-            None => advert.check(&self.needs).is_ok(),
+            None => advert.check(&self.key.needs).is_ok(),
         }
     }
 
@@ -188,15 +202,16 @@ impl Negotiation {
         site: SiteId,
         credit: u64,
     ) -> Vec<Granted> {
-        let grants = self
-            .talks
-            .get_mut(&site)
-            .map(|talk| talk.spend(cx, kernel, credit))
-            .unwrap_or_default();
+        let talk = self.talks.get_mut(&site);
+        let grants = talk.map(|it| it.spend(cx, kernel, &self.key, credit)).unwrap_or_default();
         self.has_moved |= !grants.is_empty();
-        if !grants.is_empty() && kernel.backlog(cx.now, &self.needs).waiting == 0 {
-            // The last grant has told the site so, which withdraws the agreement.
-            self.talks.remove(&site);
+        if kernel.backlog(cx.now, &self.key).waiting == 0 || !kernel.admits(&self.key, site) {
+            if grants.is_empty() {
+                self.withdraw_from(cx, site);
+            } else {
+                // The last grant has told the site so, which withdraws the agreement.
+                self.talks.remove(&site);
+            }
         }
         grants
     }

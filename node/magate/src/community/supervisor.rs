@@ -203,7 +203,7 @@ impl Supervisor {
         outcome: Arc<Outcome>,
     ) {
         let blobs: Vec<Blob> = outcome.blobs().collect();
-        if kernel.job(id.job).is_some_and(|job| !outcome.fits(&job.step)) {
+        if !kernel.fits(id, &outcome) {
             self.conclude(
                 cx,
                 kernel,

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
-use smartgrid_proto::wire::v1::{Agreement, Grant, Order};
-use smartgrid_proto::{Advert, JobId, Signed, Span, Time};
+use smartgrid_proto::wire::v1::{Agreement, Grant, Order, WorkId};
+use smartgrid_proto::{Advert, Signed, Span, Time};
 use tracing::debug;
 
 use super::contract::LEASE;
 use crate::alarms::Backoff;
 use crate::context::Context;
-use crate::kernel::{Granted, Kernel};
+use crate::kernel::{Granted, Kernel, QueueKey};
 
 /// An offer that gets no answer is first repeated after twice so long. Until then, the room in
 /// the site's advert counts as taken by it.
@@ -36,8 +36,8 @@ struct Deal {
     agreement: Signed<Agreement>,
     bid: Span,
     granted: u64,
-    /// The job whose step the site has.
-    described: Option<JobId>,
+    /// The work that the site was last sent.
+    described: Option<WorkId>,
 }
 
 impl Talk {
@@ -104,6 +104,7 @@ impl Talk {
         &mut self,
         cx: &mut Context,
         kernel: &mut Kernel,
+        key: &QueueKey,
         credit: u64,
     ) -> Vec<Granted> {
         let (mut grants, site) = (Vec::new(), self.advert.site());
@@ -111,18 +112,22 @@ impl Talk {
         let mut unspent = credit.saturating_sub(deal.granted).min(MAX_BURST);
         while unspent > 0
             && let Some(granted) =
-                kernel.grant(cx, &deal.agreement, self.advert.name(), unspent as usize)
+                kernel.grant(cx, key, (&deal.agreement, self.advert.name()), unspent as usize)
         {
             debug!(job = %granted.job, peer = %site.tag(), tasks = granted.attempts.len(), "granted");
             unspent -= granted.attempts.len() as u64;
             deal.granted += granted.attempts.len() as u64;
-            let is_new = deal.described.replace(granted.job) != Some(granted.job);
+            let is_new = deal.described.replace(granted.work_id) != Some(granted.work_id);
+            // While a site is being checked, it is to keep no slot for the queue.
+            let backlog = kernel.admits(key, site).then(|| kernel.backlog(cx.now, key));
             let grant = Grant {
                 queue: deal.agreement.queue,
                 agreement: deal.agreement.id,
                 granted: deal.granted,
-                backlog: kernel.backlog(cx.now, &deal.agreement.needs),
-                step: is_new.then(|| granted.step.clone()),
+                backlog: backlog.unwrap_or_default(),
+                work_id: granted.work_id,
+                work: is_new.then(|| granted.work.clone()),
+                points: granted.points.clone(),
             };
             cx.order(site, granted.job, granted.attempts.clone(), Order::Grant(grant));
             self.offer = Backoff::at_once(cx.now + RENEWAL, PATIENCE);

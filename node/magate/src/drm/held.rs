@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Mark, table};
 use smartgrid_proto::wire::v1::{Progress, QueueId};
-use smartgrid_proto::{Allocation, AttemptId, Epoch, Outcome, RunnerId, SiteId, Span, Step};
+use smartgrid_proto::{Allocation, AttemptId, Epoch, Outcome, RunnerId, SiteId, Span, Work};
 
 table! {
     /// Written before an attempt is launched, and deleted when its home releases it.
@@ -43,7 +43,8 @@ pub(super) struct Held {
 pub(super) enum State {
     /// It starts once it has a slot and its row, written when its inputs are here, is durable.
     Pending {
-        step: Arc<Step>,
+        number: u64,
+        work: Arc<Work>,
         wall_time: Option<Span>,
         slot: Option<Allocation>,
         row: Option<Mark>,

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{Progress, QueueId};
 use smartgrid_proto::{
-    Allocation, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId, Step, Time,
+    Allocation, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId, Time, Work,
 };
 use tracing::debug;
 
@@ -38,15 +38,7 @@ pub(crate) struct Drm {
     starting: Vec<AttemptId>,
     /// Since when each running attempt has run, as far as this daemon has seen.
     running: BTreeMap<AttemptId, Time>,
-    /// The other homes' jobs whose inputs have been asked for, and whether they have arrived.
-    inputs: BTreeMap<JobId, Inputs>,
     accounts: BTreeMap<SiteId, Account>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Inputs {
-    Coming,
-    Here,
 }
 
 impl Drm {
@@ -63,29 +55,29 @@ impl Drm {
         self.held.range(AttemptId::all_of(job)).next().is_some_and(|(_, held)| held.home == home)
     }
 
-    /// Takes an attempt on, unless it is held already or its home has too many here.
+    /// Whether an attempt is not held already, and its home has not too many here.
+    pub(crate) fn can_admit(&self, home: SiteId, id: AttemptId) -> bool {
+        !self.held.contains_key(&id) && !self.is_full(home)
+    }
+
+    /// Takes an attempt on.
     pub(crate) fn admit(
         &mut self,
         cx: &mut Context,
         id: AttemptId,
         origin: Origin,
-        step: &Arc<Step>,
-    ) -> bool {
+        number: u64,
+        work: Arc<Work>,
+    ) {
         let Origin { home, epoch, queue, wall_time } = origin;
-        if self.held.contains_key(&id) || self.is_full(home) {
-            return false;
-        }
-        if home != cx.me() && !self.inputs.contains_key(&id.job) && step.blobs().next().is_some() {
-            self.inputs.insert(id.job, Inputs::Coming);
-            let blobs: Vec<Blob> = step.blobs().collect();
-            cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id.job), blobs });
-        }
-        let state = State::Pending { step: Arc::clone(step), wall_time, slot: None, row: None };
+        let blobs: Vec<Blob> = if home == cx.me() { Vec::new() } else { work.blobs().collect() };
+        let state = State::Pending { number, work, wall_time, slot: None, row: None };
         self.hold(id, Held { home, epoch, queue: Some(queue), state });
-        if self.inputs.get(&id.job) != Some(&Inputs::Coming) {
+        if blobs.is_empty() {
             self.write_row(cx, id);
+        } else {
+            cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id), blobs });
         }
-        true
     }
 
     /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
@@ -102,31 +94,24 @@ impl Drm {
         }
     }
 
-    /// Hears that a job's inputs have arrived, or hands back its pending attempts and returns them.
+    /// Hears that an attempt's inputs have arrived, or hands it back and returns its queue.
     pub(crate) fn inputs_pulled(
         &mut self,
         cx: &mut Context,
-        job: JobId,
+        id: AttemptId,
         result: Result<(), PullFailure>,
-    ) -> Vec<((SiteId, QueueId), AttemptId)> {
-        self.inputs.remove(&job);
-        let pending = self
-            .held
-            .range(AttemptId::all_of(job))
-            .filter(|(_, held)| matches!(held.state, State::Pending { .. }));
-        let pending: Vec<_> =
-            pending.filter_map(|(&id, held)| Some(((held.home, held.queue?), id))).collect();
-        let Err(failure) = result else {
-            for &(_, id) in &pending {
-                self.inputs.insert(job, Inputs::Here);
-                self.write_row(cx, id);
-            }
-            return Vec::new();
+    ) -> Option<(SiteId, QueueId)> {
+        let &Held { home, queue, state: State::Pending { row: None, .. }, .. } =
+            self.held.get(&id)?
+        else {
+            return None;
         };
-        for &(_, id) in &pending {
-            self.hand_back(cx, id, Some(format!("its inputs did not arrive: {failure}")));
-        }
-        pending
+        let Err(failure) = result else {
+            self.write_row(cx, id);
+            return None;
+        };
+        self.hand_back(cx, id, Some(format!("its inputs did not arrive: {failure}")));
+        Some((home, queue?))
     }
 
     /// Gives a pending attempt its slot.
@@ -144,7 +129,8 @@ impl Drm {
     pub(crate) fn launch_ready(&mut self, cx: &mut Context) {
         self.starting.retain(|&id| {
             let Some(held) = self.held.get_mut(&id) else { return false };
-            let State::Pending { step, wall_time, slot: Some(slot), row } = &held.state else {
+            let State::Pending { number, work, wall_time, slot: Some(slot), row } = &held.state
+            else {
                 return false;
             };
             if !row.is_some_and(|row| cx.store.is_durable(row)) {
@@ -153,7 +139,8 @@ impl Drm {
             debug!(job = %id.job, task = %id.attempt.task, peer = %held.home.tag(), "launching");
             cx.launch(Launch {
                 attempt: id,
-                step: Arc::clone(step),
+                number: *number,
+                work: Arc::clone(work),
                 allocation: slot.clone(),
                 wall_time: *wall_time,
             });
@@ -253,9 +240,6 @@ impl Drm {
         cx.store.delete::<HeldRows>(&id);
         held.state.slot().inspect(|slot| self.pool.give_back(slot));
         self.close_account(held.home);
-        if self.inputs.get(&id.job) == Some(&Inputs::Here) && !self.holds_for(held.home, id.job) {
-            self.inputs.remove(&id.job);
-        }
         Some(held)
     }
 

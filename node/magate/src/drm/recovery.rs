@@ -26,7 +26,6 @@ impl Drm {
             held: BTreeMap::new(),
             starting: Vec::new(),
             running: BTreeMap::new(),
-            inputs: BTreeMap::new(),
             accounts: BTreeMap::new(),
         };
         let mut launched = BTreeMap::from_iter(inventory.attempts);

@@ -1,13 +1,14 @@
 //! The job analyzer: checks a submission, and makes it a job.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::{Hash, InvalidJob, Job, JobId, PublicKey, Timestamp, codec};
+use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Step, Timestamp, codec, template};
 use tracing::info;
 
-use super::records::{Entry, JobCount, Jobs, OpenJobs, Status, Submissions, Tally};
-use super::{Kernel, OpenJob};
+use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
+use super::{Kernel, OpenJob, QueueKey, Status, Tally};
 use crate::context::Context;
 
 /// The most jobs that may be open at one home.
@@ -21,7 +22,7 @@ pub(crate) const MAX_QUEUES: usize = 4096;
 #[derive(Debug, Clone)]
 pub struct Submission {
     /// The job.
-    pub job: Job,
+    pub plan: Plan,
     /// The key of the user who may act on it at any node.
     pub owner: Option<PublicKey>,
     /// The same owner's second submission with this key gives the first one's job.
@@ -34,8 +35,8 @@ pub struct Submission {
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum Refused {
-    #[error(transparent)]
-    Invalid(#[from] InvalidJob),
+    #[error("there is no job {0} to wait for")]
+    NoSuchJob(JobId),
     #[error("this node takes no submissions")]
     NotAnInterface,
     #[error("this node already has {MAX_OPEN_JOBS} unfinished jobs")]
@@ -52,54 +53,75 @@ impl Kernel {
         cx: &mut Context,
         submission: Submission,
     ) -> Result<JobId, Refused> {
-        let Submission { job, owner, idempotency_key, at } = submission;
+        let Submission { plan, owner, idempotency_key, at } = submission;
         let key = idempotency_key.map(|key| Hash::of(&codec::encode(&(owner, key))));
         if let Some(key) = &key
             && let Some(earlier) = cx.store.get::<Submissions>(key)?
         {
             return Ok(earlier);
         }
-        self.admissible(cx, &job)?;
+        self.has_room(cx, &plan)?;
+        let is_unknown = |job: &&JobId| job.home == self.home && job.number > self.job_count;
+        if let Some(&unknown) = plan.job().after.iter().find(is_unknown) {
+            return Err(Refused::NoSuchJob(unknown));
+        }
 
         self.job_count += 1;
         let id = JobId { home: self.home, number: self.job_count };
-        let tally = Tally { total: job.step.tasks().len(), ..Tally::default() };
-        let status =
-            Status { id, title: title(&job), owner, submitted: at, cancelled: false, tally };
-        info!(job = %id, tasks = tally.total, "job accepted");
+        let status = Status {
+            id,
+            title: title(&plan),
+            owner,
+            submitted: at,
+            pass: 0,
+            cancelled: false,
+            end: None,
+            planned: plan.tasks(),
+            tally: Tally::default(),
+            sites: BTreeMap::new(),
+        };
+        info!(job = %id, tasks = plan.tasks(), "job accepted");
+        let checkpoint = Checkpoint { status, logged: 0, last_attempt: 0 };
         cx.store.put::<JobCount>(&(), &self.job_count);
-        cx.store.put::<Jobs>(&id, &status);
+        cx.store.put::<Descriptions>(&id, plan.job());
+        cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.put::<OpenJobs>(&id, &());
         if let Some(key) = &key {
             cx.store.put::<Submissions>(key, &id);
         }
-        let step = Arc::new(job.step);
-        self.open(OpenJob::new(status, Arc::clone(&step), cx.now));
-        self.log(cx, id, Entry::Submitted(step));
+        self.open(cx, OpenJob::new(checkpoint, Arc::new(plan), cx.now), true)?;
         Ok(id)
     }
 
-    fn admissible(&self, cx: &Context, job: &Job) -> Result<(), Refused> {
+    /// Whether this node takes one more open job.
+    pub(super) fn has_room(&self, cx: &Context, plan: &Plan) -> Result<(), Refused> {
+        let is_new = |needs| {
+            plan.job().site_check.is_some()
+                || !self.queues.contains_key(&QueueKey { needs, checked: None })
+        };
+        let mut actions = plan.job().steps.iter().filter_map(Step::action);
         if !cx.settings().takes_submissions {
-            return Err(Refused::NotAnInterface);
+            Err(Refused::NotAnInterface)
+        } else if self.jobs.len() >= MAX_OPEN_JOBS {
+            Err(Refused::TooManyJobs)
+        } else if self.queues.len() >= MAX_QUEUES && actions.any(|it| is_new(it.needs.clone())) {
+            Err(Refused::TooManyQueues)
+        } else {
+            Ok(())
         }
-        job.validate()?;
-        if self.jobs.len() >= MAX_OPEN_JOBS {
-            return Err(Refused::TooManyJobs);
-        }
-        if self.queues.len() >= MAX_QUEUES && !self.queues.contains_key(&job.step.needs) {
-            return Err(Refused::TooManyQueues);
-        }
-        Ok(())
     }
 }
 
-fn title(job: &Job) -> String {
-    job.name.clone().unwrap_or_else(|| {
-        let words = [&job.step.executable].into_iter().chain(&job.step.arguments);
-        let spaced = words
-            .flat_map(|word| word.split_whitespace())
-            .flat_map(|word| " ".chars().chain(word.chars()));
-        spaced.skip(1).take(60).collect()
-    })
+/// Its name; else the start of its one command, or of its steps' names.
+fn title(plan: &Plan) -> String {
+    if let Some(name) = &plan.job().name {
+        return name.clone();
+    }
+    let as_typed = |word: &String| template::fill(word, |_| None).unwrap_or_else(|_| word.clone());
+    let words: Vec<String> = match plan.only_command().and_then(Step::action) {
+        Some(action) => action.words().take(30).map(as_typed).collect(),
+        None => plan.roots().iter().map(|&id| plan.step(id).name.to_string()).collect(),
+    };
+    let words = words.iter().flat_map(|word| word.split_whitespace());
+    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(60).collect()
 }

@@ -1,35 +1,50 @@
-//! The state of a job that has not ended: the replay of its log.
+//! How the attempts of a job that has not ended stand: the replay of its log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smartgrid_proto::wire::v1::AgreementId;
-use smartgrid_proto::{Attempt, Blob, Ending, Ranges, SiteId, SiteName, Step, TaskIndex, Time};
+use smartgrid_proto::wire::v1::{AgreementId, Fate};
+use smartgrid_proto::{
+    Action, Attempt, Ending, JobId, Needs, Plan, SiteId, SiteName, StepId, TaskIndex, Time,
+};
 
-use super::records::{Entry, Status, TaskReport, TaskState};
+use super::flow::{Flow, Place};
+use super::records::{Check, Checkpoint, Entry};
+use super::status::{Status, TaskState};
 
 /// An open job. Its size follows the tasks in flight, not the tasks that wait or have ended.
 #[derive(Debug)]
 pub(crate) struct OpenJob {
     pub(crate) status: Status,
-    pub(crate) step: Arc<Step>,
+    pub(crate) plan: Arc<Plan>,
+    /// `None` after a restart if the job is cancelled, and if its records cannot be read.
+    pub(crate) flow: Option<Box<Flow>>,
     /// When it was accepted, or when this node started if that was later.
     pub(super) opened: Time,
-    pub(super) inputs: BTreeSet<Blob>,
     pub(super) log_length: u64,
-    /// The tasks that need a grant, and how many they are.
-    pub(super) queued: Ranges,
-    pub(super) queued_count: u64,
+    /// The highest number of any attempt before the latest retry, and of any at all.
+    pub(super) earlier_attempts: u32,
+    pub(super) last_attempt: u32,
+    /// How many of its tasks each of the kernel's queues counts.
+    pub(super) queued: Vec<(Needs, u64)>,
     /// The tasks that have had a grant and have not ended.
     pub(crate) begun: BTreeMap<TaskIndex, Task>,
+    /// Those that pause before a retry, and until when.
+    pub(crate) resting: BTreeSet<(Time, TaskIndex)>,
     /// The latest agreement with each site that has had a grant.
     pub(super) sites: BTreeMap<SiteId, (AgreementId, SiteName)>,
+    pub(crate) checks: BTreeMap<SiteId, Check>,
+    /// What became of the jobs that it waits for.
+    pub(super) heard: BTreeMap<JobId, Fate>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Task {
-    pub(super) grants: u32,
-    returned: u32,
+    pub(super) step: StepId,
+    /// The number of its latest attempt.
+    pub(super) latest: u32,
+    /// Its attempts, but for those that were handed back unstarted.
+    pub(super) attempts: u32,
     /// How often it failed by its own fault.
     pub(super) failures: u32,
     /// The site of each attempt that failed by its site's fault.
@@ -38,6 +53,7 @@ pub(crate) struct Task {
     pub(crate) setback: Option<(SiteId, Ending)>,
     /// The attempts whose result would count, by number.
     pub(crate) open: BTreeMap<u32, OpenAttempt>,
+    pub(crate) is_resting: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,37 +72,58 @@ pub(crate) enum Phase {
 
 impl Task {
     /// The attempt that is furthest along.
-    fn leading(&self) -> Option<(u32, OpenAttempt)> {
+    pub(super) fn leading(&self) -> Option<(u32, OpenAttempt)> {
         let live = self.open.iter().filter(|(_, attempt)| attempt.phase != Phase::Abandoned);
         live.max_by_key(|(_, attempt)| attempt.phase).map(|(&number, &attempt)| (number, attempt))
     }
 
-    fn is_running(&self) -> bool {
+    pub(super) fn is_running(&self) -> bool {
         self.leading().is_some_and(|(_, attempt)| attempt.phase == Phase::Started)
+    }
+
+    pub(super) fn place(&self) -> Place {
+        match self.leading() {
+            Some(_) => Place::Live,
+            None if self.is_resting => Place::Resting,
+            None => Place::Queued,
+        }
     }
 }
 
 impl OpenJob {
-    pub(super) fn new(status: Status, step: Arc<Step>, opened: Time) -> Self {
+    pub(super) fn new(checkpoint: Checkpoint, plan: Arc<Plan>, opened: Time) -> Self {
         Self {
+            status: checkpoint.status,
+            plan,
+            flow: None,
             opened,
-            inputs: step.blobs().collect(),
-            log_length: 0,
-            queued: step.tasks(),
-            queued_count: status.tally.total,
+            log_length: checkpoint.logged,
+            earlier_attempts: checkpoint.last_attempt,
+            last_attempt: checkpoint.last_attempt,
+            queued: Vec::new(),
             begun: BTreeMap::new(),
+            resting: BTreeSet::new(),
             sites: BTreeMap::new(),
-            status,
-            step,
+            checks: BTreeMap::new(),
+            heard: BTreeMap::new(),
         }
     }
 
-    pub(crate) fn attempt(&self, attempt: Attempt) -> Option<OpenAttempt> {
-        self.begun.get(&attempt.task)?.open.get(&attempt.number).copied()
+    /// The job as it can be taken up again, provided that no task has begun.
+    pub(super) fn checkpoint(&self) -> Checkpoint {
+        let status = self.status.clone();
+        Checkpoint { status, logged: self.log_length, last_attempt: self.last_attempt }
     }
 
+    pub(crate) fn attempt(&self, attempt: Attempt) -> Option<OpenAttempt> {
+        let of_a_task = self.begun.get(&attempt.task).and_then(|it| it.open.get(&attempt.number));
+        let of_a_check = || self.running_checks().find(|&(check, _)| check == attempt);
+        of_a_task.copied().or_else(|| of_a_check().map(|(_, open)| open))
+    }
+
+    /// The attempts whose result would count, those of its check included.
     pub(crate) fn attempts(&self) -> impl Iterator<Item = (Attempt, OpenAttempt)> + '_ {
-        self.begun.keys().flat_map(|&task| self.attempts_of(task))
+        self.begun.keys().flat_map(|&task| self.attempts_of(task)).chain(self.running_checks())
     }
 
     pub(super) fn attempts_of(
@@ -97,38 +134,51 @@ impl OpenJob {
         open.map(move |(&number, &open)| (Attempt { task, number }, open))
     }
 
+    pub(super) fn running_checks(&self) -> impl Iterator<Item = (Attempt, OpenAttempt)> + '_ {
+        self.checks.iter().filter_map(|(&site, check)| match *check {
+            Check::Running(attempt) => Some((attempt, OpenAttempt { site, phase: Phase::Started })),
+            Check::Passed | Check::Failed(_) => None,
+        })
+    }
+
+    /// The action of a task that has begun, with its placeholders.
+    pub(super) fn action_of(&self, task: TaskIndex) -> &Action {
+        self.plan.step(self.begun[&task].step).action().expect("only commands are granted")
+    }
+
     pub(crate) fn site_name(&self, site: SiteId) -> &SiteName {
         &self.sites.get(&site).expect("an agreement is logged before its grants").1
     }
 
-    /// How a task that has had a grant stands, unless it has ended.
-    pub(super) fn report(&self, index: TaskIndex) -> Option<TaskReport> {
-        let task = self.begun.get(&index)?;
-        let placed = |(number, OpenAttempt { site, .. })| {
-            (Attempt { task: index, number }, site, self.site_name(site).clone())
+    /// The jobs that it still waits for.
+    pub(crate) fn awaited(&self) -> impl Iterator<Item = JobId> + '_ {
+        self.plan.job().after.iter().copied().filter(|job| !self.heard.contains_key(job))
+    }
+
+    /// Once it is known: that the job may start, or why it is skipped.
+    pub(super) fn gate(&self) -> Option<Result<(), String>> {
+        let why = |(job, fate): (&JobId, &Fate)| match fate {
+            Fate::Succeeded => None,
+            Fate::Failed => Some(format!("job {job} failed")),
+            Fate::Cancelled => Some(format!("job {job} was cancelled")),
+            Fate::Unknown => Some(format!("there is no job {job}")),
         };
-        Some(TaskReport {
-            index,
-            state: if task.is_running() { TaskState::Running } else { TaskState::Waiting },
-            attempts: task.grants - task.returned,
-            placed: task.leading().map(placed),
-            outcome: None,
-        })
+        let refusal = self.heard.iter().find_map(why).map(Err);
+        refusal.or_else(|| self.awaited().next().is_none().then_some(Ok(())))
     }
 
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.log_length += 1;
         match entry {
-            Entry::Submitted(_) => {}
             Entry::Agreed { agreement, name } => {
                 self.sites.insert(agreement.site, (agreement.id, name.clone()));
             }
-            Entry::Granted { site, attempts } => {
+            &Entry::Granted { site, step, ref attempts } => {
                 for &Attempt { task, number } in attempts {
+                    self.last_attempt = self.last_attempt.max(number);
                     self.change(task, |task| {
-                        task.grants = number;
-                        task.open
-                            .insert(number, OpenAttempt { site: *site, phase: Phase::Granted });
+                        (task.step, task.latest, task.attempts) = (step, number, task.attempts + 1);
+                        task.open.insert(number, OpenAttempt { site, phase: Phase::Granted });
                     });
                 }
             }
@@ -136,7 +186,7 @@ impl OpenJob {
             Entry::Abandoned(attempt) => self.set_phase(*attempt, Phase::Abandoned),
             Entry::Returned(attempt) => self.change(attempt.task, |task| {
                 task.open.remove(&attempt.number);
-                task.returned += 1;
+                task.attempts -= 1;
             }),
             Entry::Setback { attempt, ending } => self.change(attempt.task, |task| {
                 let Some(OpenAttempt { site, .. }) = task.open.remove(&attempt.number) else {
@@ -148,12 +198,18 @@ impl OpenJob {
                 }
                 task.setback = Some((site, ending.clone()));
             }),
-            Entry::Ended { task, state } => self.end(*task, *state),
-            Entry::Cancelled => {
-                self.status.cancelled = true;
-                self.status.tally.cancelled += std::mem::take(&mut self.queued_count);
-                let queued = std::mem::take(&mut self.queued);
-                self.begun.retain(|&index, _| !queued.contains(index));
+            &Entry::Ended { task, state, site } => self.end(task, state, site),
+            Entry::Cancelled(tally) => {
+                (self.status.cancelled, self.status.tally) = (true, *tally);
+                self.begun.retain(|_, task| task.leading().is_some());
+            }
+            &Entry::Heard(job, fate) => drop(self.heard.insert(job, fate)),
+            Entry::Check(site, None) => drop(self.checks.remove(site)),
+            Entry::Check(site, Some(check)) => {
+                if let Check::Running(attempt) = check {
+                    self.last_attempt = self.last_attempt.max(attempt.number);
+                }
+                self.checks.insert(*site, check.clone());
             }
         }
     }
@@ -164,30 +220,28 @@ impl OpenJob {
         });
     }
 
-    /// Changes a task, and keeps this true: it is queued exactly when it has no live attempt.
-    fn change(&mut self, index: TaskIndex, change: impl FnOnce(&mut Task)) {
+    /// Changes a task, and lets the tally and the flow follow.
+    pub(super) fn change(&mut self, index: TaskIndex, change: impl FnOnce(&mut Task)) {
         let task = self.begun.entry(index).or_default();
         self.status.tally.running -= u64::from(task.is_running());
         change(task);
         self.status.tally.running += u64::from(task.is_running());
-        if task.leading().is_some() {
-            self.queued_count -= u64::from(self.queued.remove(index));
-        } else {
-            self.queued_count += u64::from(self.queued.insert(index));
+        if let Some(flow) = &mut self.flow {
+            flow.place(index, task.place());
         }
     }
 
-    fn end(&mut self, index: TaskIndex, state: TaskState) {
-        let tally = &mut self.status.tally;
-        let task = self.begun.remove(&index).expect("a task ends once, and after a grant");
-        tally.running -= u64::from(task.is_running());
-        self.queued_count -= u64::from(self.queued.remove(index));
-        match state {
-            TaskState::Succeeded => tally.succeeded += 1,
-            TaskState::Failed => tally.failed += 1,
-            TaskState::Cancelled => tally.cancelled += 1,
-            TaskState::Lost => tally.lost += 1,
-            TaskState::Waiting | TaskState::Running => unreachable!("a task ends in a final state"),
+    fn end(&mut self, index: TaskIndex, state: TaskState, site: Option<SiteId>) {
+        let was_running = self.begun.remove(&index).is_some_and(|task| task.is_running());
+        self.status.tally.running -= u64::from(was_running);
+        self.status.tally.add(state, 1);
+        if let Some(site) = site.filter(|_| state != TaskState::Cancelled) {
+            let tally = self.status.sites.entry(self.site_name(site).clone()).or_default();
+            *if state == TaskState::Succeeded {
+                &mut tally.succeeded
+            } else {
+                &mut tally.failed
+            } += 1;
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The matchmaker: which sites to ask, and in what order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Sites};
-use smartgrid_proto::{Advert, Load, Needs, Signed, SiteId, Stamp, Time};
+use smartgrid_proto::{Advert, Blob, Load, Needs, Signed, SiteId, Size, Stamp, Time};
 
 use crate::context::Context;
 
@@ -13,12 +13,19 @@ use crate::context::Context;
 /// then signs no new advert.
 const TOLD_FOR: Duration = Duration::from_secs(120);
 
+/// A file of this size is worth a detour to a site that has it.
+const LARGE: Size = Size(8 << 20);
+/// So many large files are remembered, with the sites that have them.
+const MAX_PLACED: usize = 4096;
+
 /// A site that could run some tasks.
 #[derive(Debug)]
 pub(crate) struct Candidate {
     pub(crate) advert: Signed<Advert>,
     /// How many of them it could start now, as far as is known.
     pub(crate) room: u32,
+    /// Whether it has large inputs of the first.
+    pub(crate) has_inputs: bool,
 }
 
 /// The live sites that meet the hard requirements, this one included.
@@ -36,6 +43,9 @@ pub(crate) struct Matchmaker {
     /// What each known site last said of its load in an answer. In a large community that is
     /// often newer than the advert that ants have brought.
     told: BTreeMap<SiteId, (Stamp, Load, Time)>,
+    /// The sites that have been sent each large file, or have made it; and the files by age.
+    holders: BTreeMap<Blob, BTreeSet<SiteId>>,
+    placed: VecDeque<Blob>,
 }
 
 impl Matchmaker {
@@ -50,7 +60,24 @@ impl Matchmaker {
         self.told.remove(&site);
     }
 
-    /// The ordered candidate list: this site, then those with room, then the others.
+    /// Notes that another site has these files.
+    pub(crate) fn note_files(&mut self, site: SiteId, blobs: impl Iterator<Item = Blob>) {
+        for blob in blobs.filter(|blob| blob.size >= LARGE) {
+            let holders = self.holders.entry(blob).or_default();
+            self.placed.extend(holders.is_empty().then_some(blob));
+            holders.insert(site);
+            if self.placed.len() > MAX_PLACED {
+                self.placed.pop_front().and_then(|oldest| self.holders.remove(&oldest));
+            }
+        }
+    }
+
+    pub(crate) fn knows_of_files(&self) -> bool {
+        !self.holders.is_empty()
+    }
+
+    /// The ordered candidate list: this site, then those that hold most of the large `inputs`,
+    /// then those with room, then the others.
     ///
     /// Within each group the order is drawn, so that homes do not all rush one site: weighted by
     /// its room, or else by the inverse of its bid.
@@ -58,8 +85,13 @@ impl Matchmaker {
         &self,
         cx: &mut Context,
         needs: &Needs,
+        inputs: &[Blob],
         admits: impl Fn(SiteId) -> bool,
     ) -> Vec<Candidate> {
+        let mut held: BTreeMap<SiteId, u64> = BTreeMap::new();
+        for (blob, holders) in inputs.iter().filter_map(|blob| self.holders.get_key_value(blob)) {
+            holders.iter().for_each(|&site| *held.entry(site).or_default() += blob.size.0);
+        }
         let (me, now) = (cx.me(), cx.now);
         let mut random = cx.random().fork();
         let draw = |advert: &Signed<Advert>| {
@@ -69,6 +101,7 @@ impl Matchmaker {
                 .filter(|&&(as_of, _, until)| as_of > advert.version && now < until);
             let load = told.map_or(advert.load, |&(_, load, _)| load);
             let room = load.room_for(needs);
+            let bytes = held.get(&advert.site()).copied().unwrap_or(0);
             let (group, weight) = match room {
                 _ if advert.site() == me => (0, 1.0),
                 0 => (2, 1.0 / (load.wait.duration().as_secs_f64() + 0.001)),
@@ -77,10 +110,11 @@ impl Matchmaker {
             // Sorting by an exponential variate with the weight as its rate is a weighted draw
             // without replacement.
             let arrival = -(1.0 - random.f64()).ln() / weight;
-            (group, arrival, Candidate { advert: advert.clone(), room })
+            let group = (group > 0, u64::MAX - bytes, group);
+            (group, arrival, Candidate { advert: advert.clone(), room, has_inputs: bytes > 0 })
         };
         let admitted = capable_sites(cx.store, needs).filter(|advert| admits(advert.site()));
-        let mut drawn: Vec<(u8, f64, Candidate)> = admitted.map(draw).collect();
+        let mut drawn: Vec<(_, f64, Candidate)> = admitted.map(draw).collect();
         drawn.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         drawn.into_iter().map(|(.., candidate)| candidate).collect()
     }

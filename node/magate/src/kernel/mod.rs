@@ -1,101 +1,66 @@
 //! The kernel: the jobs that are at home here, and what runs next.
 //!
-//! Every change to a job goes through [`Kernel::log`], which writes the entry and applies it.
+//! Every change to a job goes through [`Kernel::log`], which writes the entry, applies it, and
+//! lets the job's flow move on.
 
 mod analyzer;
+mod checks;
+mod flow;
 mod job;
 mod load;
 mod matchmaker;
+mod queues;
 mod records;
+mod recovery;
 mod reports;
+mod status;
 mod verdict;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::wire::v1::{Agreement, Backlog};
-use smartgrid_proto::{
-    Attempt, AttemptId, HomeTag, JobId, Needs, Signed, SiteName, Step, TaskIndex, Time,
-};
-use tracing::info;
+use smartgrid_datastore::StoreError;
+use smartgrid_proto::wire::v1::{Fate, Order};
+use smartgrid_proto::{AttemptId, HomeTag, JobId, Plan, Table};
+use tracing::{error, info};
 
 pub(crate) use analyzer::MAX_QUEUES;
 pub use analyzer::{Refused, Submission};
+use flow::{Books, Flow};
 pub(crate) use job::{OpenAttempt, OpenJob, Phase};
 pub(crate) use load::LoadAnalyzer;
 pub(crate) use matchmaker::{Candidate, Matchmaker, capable_sites};
-use records::{Entry, JobCount, Jobs, Log, OpenJobs};
-pub use records::{JobState, Status, Tally, TaskReport, TaskState};
+use queues::Queue;
+pub(crate) use queues::{Granted, QueueKey};
+pub(crate) use records::Check;
+use records::{Entry, Jobs, Log, OpenJobs};
+pub use recovery::NotRetried;
+pub use status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
 
-use crate::Effect;
+use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::{Effect, Ticket};
 
 #[derive(Debug)]
 pub(crate) struct Kernel {
     home: HomeTag,
     job_count: u64,
     jobs: BTreeMap<JobId, OpenJob>,
-    /// Tasks with equal needs wait in one queue, oldest job first. No queue is empty.
-    queues: BTreeMap<Needs, Queue>,
+    /// Equal tasks wait in one queue, oldest job first. No queue is empty.
+    queues: BTreeMap<QueueKey, Queue>,
     /// The queues that have grown or emptied since the broker last looked.
-    stirred: BTreeSet<Needs>,
+    stirred: BTreeSet<QueueKey>,
     changed: BTreeSet<JobId>,
-}
-
-#[derive(Debug, Default)]
-struct Queue {
-    jobs: BTreeSet<JobId>,
-    waiting: u64,
-}
-
-/// Attempts of one job, just logged as granted.
-pub(crate) struct Granted {
-    pub(crate) job: JobId,
-    pub(crate) step: Arc<Step>,
-    pub(crate) attempts: Vec<Attempt>,
+    /// Each job that open ones wait for, with each of those.
+    awaited: BTreeSet<(JobId, JobId)>,
+    /// The jobs that have ended since that was last asked.
+    ended: Vec<(JobId, Fate)>,
+    /// The ended job that was read last. Its tasks are asked for page by page.
+    last_read: RefCell<Option<(JobId, Arc<Plan>)>>,
 }
 
 impl Kernel {
-    /// Replays the log of every job that had not ended.
-    pub(crate) fn recover(store: &Store, home: HomeTag) -> Result<Self, StoreError> {
-        let mut kernel = Self {
-            home,
-            job_count: store.get::<JobCount>(&())?.unwrap_or(0),
-            jobs: BTreeMap::new(),
-            queues: BTreeMap::new(),
-            stirred: BTreeSet::new(),
-            changed: BTreeSet::new(),
-        };
-        for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
-            let (status, step) = store
-                .get::<Jobs>(&id)?
-                .zip(kernel.step(store, id)?)
-                .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
-            let mut job = OpenJob::new(status, step, Time::START);
-            loop {
-                let entries = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 4096)?;
-                if entries.is_empty() {
-                    break;
-                }
-                for ((_, position), entry) in entries {
-                    if position != job.log_length {
-                        return Err(StoreError::Damaged(format!("the log of job {id} has a gap")));
-                    }
-                    job.apply(&entry);
-                }
-            }
-            kernel.open(job);
-        }
-        Ok(kernel)
-    }
-
-    fn open(&mut self, job: OpenJob) {
-        let id = job.status.id;
-        self.jobs.insert(id, job);
-        self.requeue(id, 0);
-    }
-
     pub(crate) fn job(&self, id: JobId) -> Option<&OpenJob> {
         self.jobs.get(&id)
     }
@@ -109,21 +74,6 @@ impl Kernel {
         self.job(id.job)?.attempt(id.attempt)
     }
 
-    /// The tasks with these needs that want a grant.
-    pub(crate) fn backlog(&self, now: Time, needs: &Needs) -> Backlog {
-        let of = |queue: &Queue| {
-            Some(Backlog {
-                waiting: queue.waiting,
-                waited: (now - self.job(*queue.jobs.first()?)?.opened).into(),
-            })
-        };
-        self.queues.get(needs).and_then(of).unwrap_or_default()
-    }
-
-    pub(crate) fn take_stirred(&mut self) -> BTreeSet<Needs> {
-        std::mem::take(&mut self.stirred)
-    }
-
     /// Wakes those who wait for a job that has changed.
     pub(crate) fn announce_changes(&mut self, cx: &mut Context) {
         while let Some(job) = self.changed.pop_first() {
@@ -131,72 +81,144 @@ impl Kernel {
         }
     }
 
-    /// Grants up to `most` tasks of the oldest job in the agreement's queue.
-    pub(crate) fn grant(
+    pub(crate) fn take_ended(&mut self) -> Vec<(JobId, Fate)> {
+        std::mem::take(&mut self.ended)
+    }
+
+    /// The open jobs that wait for this one.
+    pub(crate) fn dependents(&self, of: JobId) -> impl Iterator<Item = JobId> + '_ {
+        let from = self.awaited.range((of, JobId { home: self.home, number: 0 })..);
+        from.take_while(move |(awaited, _)| *awaited == of).map(|&(_, job)| job)
+    }
+
+    /// Hears what has become of a job that some wait for.
+    pub(crate) fn heard(&mut self, cx: &mut Context, other: JobId, fate: Fate) {
+        for id in Vec::from_iter(self.dependents(other)) {
+            self.awaited.remove(&(other, id));
+            self.log(cx, id, Entry::Heard(other, fate));
+        }
+    }
+
+    /// Hands a flow the values that it wanted read.
+    pub(crate) fn read(
         &mut self,
         cx: &mut Context,
-        agreement: &Signed<Agreement>,
-        name: &SiteName,
-        most: usize,
-    ) -> Option<Granted> {
-        let id = *self.queues.get(&agreement.needs)?.jobs.first()?;
-        let job = self.job(id)?;
-        let next_attempt = |task: TaskIndex| Attempt {
-            task,
-            number: job.begun.get(&task).map_or(0, |begun| begun.grants) + 1,
-        };
-        let attempts: Vec<Attempt> =
-            job.queued.iter_from(TaskIndex(0)).take(most).map(next_attempt).collect();
-        let step = Arc::clone(&job.step);
-        if job.sites.get(&agreement.site).is_none_or(|(logged, _)| *logged != agreement.id) {
-            self.log(cx, id, Entry::Agreed { agreement: agreement.clone(), name: name.clone() });
+        ticket: Ticket,
+        tables: Result<Vec<Table>, String>,
+    ) {
+        if self.jobs.contains_key(&ticket.job) {
+            self.drive(cx, ticket.job, |flow, books| {
+                flow.read(books, ticket, tables);
+                Ok(())
+            });
         }
-        self.log(cx, id, Entry::Granted { site: agreement.site, attempts: attempts.clone() });
-        Some(Granted { job: id, step, attempts })
     }
 
     /// Logs that a job is cancelled, unless it has ended.
     pub(crate) fn cancel(&mut self, cx: &mut Context, id: JobId) {
-        if self.job(id).is_some_and(|job| !job.status.cancelled) {
-            self.log(cx, id, Entry::Cancelled);
-        }
+        let Some(job) = self.job(id).filter(|job| !job.status.cancelled) else { return };
+        let mut tally = job.status.tally;
+        // Only a batch that has ended records which of its tasks were skipped.
+        tally.skipped -= job.flow.as_ref().map_or(0, |flow| flow.skipped_so_far());
+        let held = job.begun.values().filter(|task| task.leading().is_some()).count() as u64;
+        tally.total = tally.total.max(tally.ended() + held);
+        tally.cancelled += tally.total - tally.ended() - held;
+        self.log(cx, id, Entry::Cancelled(tally));
     }
 
     fn log(&mut self, cx: &mut Context, id: JobId, entry: Entry) {
         let job = self.jobs.get_mut(&id).expect("only an open job is logged to");
-        let queued_before = job.queued_count;
         cx.store.put::<Log>(&(id, job.log_length), &entry);
         job.apply(&entry);
-        let ended = job.status.has_ended().then(|| job.status.clone());
-        self.requeue(id, queued_before);
-        self.changed.insert(id);
-        if let Some(status) = ended {
-            info!(job = %id, state = %status.state(), "job ended");
-            cx.store.put::<Jobs>(&id, &status);
-            cx.store.delete::<OpenJobs>(&id);
-            self.jobs.remove(&id);
-        }
+        let gate = matches!(entry, Entry::Heard(..)).then(|| job.gate()).flatten();
+        self.drive(cx, id, |flow, books| match (entry, gate) {
+            (Entry::Ended { task, state, .. }, _) => flow.task_ended(books, task, state),
+            (_, Some(gate)) => flow.open_gate(books, gate),
+            _ => Ok(()),
+        });
     }
 
-    /// Brings a job's queue in line with it, given how many tasks it had there.
-    fn requeue(&mut self, id: JobId, before: u64) {
+    /// Tells an open job's flow something, and brings all else in line with where that leads it.
+    fn drive(
+        &mut self,
+        cx: &mut Context,
+        id: JobId,
+        tell: impl FnOnce(&mut Flow, &mut Books) -> Result<(), StoreError>,
+    ) {
+        let OpenJob { flow, status, begun, .. } = self.jobs.get_mut(&id).expect("the job is open");
+        let readings = &mut Vec::new();
+        if let Some(flow) = flow.as_mut().filter(|_| !status.cancelled) {
+            let books = &mut Books { store: cx.store, tally: &mut status.tally, begun, readings };
+            if let Err(cause) = tell(flow, books).and_then(|()| flow.advance(books)) {
+                return self.stall(id, &cause);
+            }
+        }
+        readings.drain(..).for_each(|(ticket, files)| cx.emit(Effect::Read(ticket, files)));
+        self.requeue(id);
+        self.changed.insert(id);
+        self.close_if_ended(cx, id);
+    }
+
+    /// Issues no more of a job whose records cannot be read. What runs goes on, and a restart
+    /// takes the job up again.
+    fn stall(&mut self, id: JobId, cause: &StoreError) {
+        error!(job = %id, %cause, "a job cannot go on until the node restarts");
+        self.jobs.entry(id).and_modify(|job| job.flow = None);
+        self.requeue(id);
+    }
+
+    /// Starts a job's flow, which walks on to where its results leave it.
+    fn open(&mut self, cx: &mut Context, mut job: OpenJob, is_new: bool) -> Result<(), StoreError> {
+        let (id, gate, readings) = (job.status.id, job.gate(), &mut Vec::new());
+        if !job.status.cancelled {
+            let (plan, run) = (Arc::clone(&job.plan), (id, job.status.pass));
+            let (tally, begun) = (&mut job.status.tally, &job.begun);
+            let books = &mut Books { store: cx.store, tally, begun, readings };
+            let mut flow = Box::new(Flow::new(books, plan, run, is_new)?);
+            flow.is_retracing = !is_new;
+            gate.clone().map_or(Ok(()), |gate| flow.open_gate(books, gate))?;
+            flow.advance(books)?;
+            flow.is_retracing = false;
+            for &task in job.begun.keys() {
+                let stamp = cx.stamp();
+                flow.remake(cx.store, stamp, task)?;
+            }
+            job.flow = Some(flow);
+        }
+        readings.drain(..).for_each(|(ticket, files)| cx.emit(Effect::Read(ticket, files)));
+        for other in job.awaited().filter(|_| gate.is_none()) {
+            self.awaited.insert((other, id));
+            cx.ring_by(Alarm::Inquiry(other), cx.now);
+        }
+        self.jobs.insert(id, job);
+        self.drive(cx, id, |_, _| Ok(()));
+        Ok(())
+    }
+
+    fn close_if_ended(&mut self, cx: &mut Context, id: JobId) {
         let job = &self.jobs[&id];
-        let (needs, after) = (&job.step.needs, job.queued_count);
-        if after == before {
+        let Tally { failed, lost, .. } = job.status.tally;
+        let (state, fate) = if job.status.cancelled && job.begun.is_empty() {
+            (JobState::Cancelled, Fate::Cancelled)
+        } else if job.flow.as_ref().is_none_or(|flow| !flow.has_ended()) {
             return;
-        }
-        let queue = self.queues.entry(needs.clone()).or_default();
-        queue.waiting = queue.waiting + after - before;
-        if after == 0 {
-            queue.jobs.remove(&id);
+        } else if failed + lost > 0 || job.gate() != Some(Ok(())) {
+            (JobState::Failed, Fate::Failed)
         } else {
-            queue.jobs.insert(id);
+            (JobState::Succeeded, Fate::Succeeded)
+        };
+        info!(job = %id, %state, "job ended");
+        let mut checkpoint = job.checkpoint();
+        checkpoint.status.end = Some(state);
+        cx.store.put::<Jobs>(&id, &checkpoint);
+        cx.store.delete::<OpenJobs>(&id);
+        for (check, open) in job.running_checks() {
+            cx.order(open.site, id, vec![check], Order::Cancel);
         }
-        if after > before || queue.waiting == 0 {
-            self.stirred.insert(needs.clone());
+        for other in job.awaited() {
+            self.awaited.remove(&(other, id));
         }
-        if queue.waiting == 0 {
-            self.queues.remove(needs);
-        }
+        self.ended.push((id, fate));
+        self.jobs.remove(&id);
     }
 }

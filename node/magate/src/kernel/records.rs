@@ -1,14 +1,16 @@
 //! What a home keeps on disk about its jobs.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::table;
-use smartgrid_proto::wire::v1::Agreement;
+use smartgrid_proto::wire::v1::{Agreement, Fate};
 use smartgrid_proto::{
-    Attempt, Ending, Hash, JobId, Outcome, PublicKey, Signed, SiteId, SiteName, Step, TaskIndex,
-    Timestamp,
+    Array, Attempt, Ending, Hash, Job, JobId, Outcome, Signed, SiteId, SiteName, StepId, Sweep,
+    TaskIndex, Values,
 };
+
+use super::status::{Status, Tally, TaskState};
 
 table! {
     /// The number of the newest job.
@@ -16,8 +18,13 @@ table! {
 }
 
 table! {
-    /// Each job's status as of its submission, and then as of its end.
-    pub(super) Jobs: JobId => Status, in Jobs;
+    /// Each job as of its submission, its latest retry or its end.
+    pub(super) Jobs: JobId => Checkpoint, in Jobs;
+}
+
+table! {
+    /// What each job runs.
+    pub(super) Descriptions: JobId => Job, in Descriptions;
 }
 
 table! {
@@ -31,8 +38,23 @@ table! {
 }
 
 table! {
-    /// The one result of each ended task. A task cancelled while it waited has no row.
-    pub(super) Results: (JobId, TaskIndex) => TaskReport, in Results;
+    /// The latest result of each task. One that ended while it waited has no row.
+    pub(super) Results: (JobId, TaskIndex) => TaskResult, in Results;
+}
+
+table! {
+    /// Each job's batches, by the index of their last task.
+    pub(super) Batches: (JobId, TaskIndex) => BatchRecord, in Batches;
+}
+
+table! {
+    /// The sweeps whose values lay among received files, by the run that received them.
+    pub(super) Listings: (JobId, Hash) => Listing, in Listings;
+}
+
+table! {
+    /// What each of a job's outermost skeletons yielded, by its step.
+    pub(super) Yields: (JobId, u64) => Vec<smartgrid_proto::Entry>, in Yields;
 }
 
 table! {
@@ -40,15 +62,23 @@ table! {
     pub(super) Submissions: Hash => JobId, in Submissions;
 }
 
-/// One fact or decision in a job's log. The job's state is the replay of these.
+/// Where the replay of a job's log begins.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Checkpoint {
+    pub(super) status: Status,
+    /// How many entries of the log that takes in.
+    pub(super) logged: u64,
+    /// The highest number of any attempt among those.
+    pub(super) last_attempt: u32,
+}
+
+/// One fact or decision in a job's log. How its attempts stand is the replay of these.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Entry {
-    /// Always the first.
-    Submitted(Arc<Step>),
     /// The grants that follow, to this site, use this agreement.
     Agreed { agreement: Signed<Agreement>, name: SiteName },
-    /// These attempts were handed to a site.
-    Granted { site: SiteId, attempts: Vec<Attempt> },
+    /// These attempts at tasks of this step were handed to a site.
+    Granted { site: SiteId, step: StepId, attempts: Vec<Attempt> },
     /// Its site says that it runs.
     Started(Attempt),
     /// Its site says that it never started.
@@ -57,135 +87,79 @@ pub(super) enum Entry {
     Abandoned(Attempt),
     /// It ended badly, and the task is issued again.
     Setback { attempt: Attempt, ending: Ending },
-    /// The task has its result.
-    Ended { task: TaskIndex, state: TaskState },
-    /// The job was cancelled, and with it every task that no site holds.
-    Cancelled,
+    /// The task has its result, from this site if it got to one.
+    Ended { task: TaskIndex, state: TaskState, site: Option<SiteId> },
+    /// The job was cancelled, and with it every task that no site holds, which gave this tally.
+    Cancelled(Tally),
+    /// A job that this one waits for has ended.
+    Heard(JobId, Fate),
+    /// How the job's check stands at a site; `None` if it is to be run again.
+    Check(SiteId, Option<Check>),
 }
 
-/// How a job stands.
+/// How a job's check stands at a site.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Status {
-    /// The job.
-    pub id: JobId,
-    /// Its name, or else the start of its command.
-    pub title: String,
-    /// The key of the user who may act on it at any node.
-    pub owner: Option<PublicKey>,
-    /// When it was accepted, by its home's clock.
-    pub submitted: Timestamp,
-    /// Whether it was cancelled.
-    pub cancelled: bool,
-    /// Its tasks, by state.
-    pub tally: Tally,
+pub(crate) enum Check {
+    Running(Attempt),
+    Passed,
+    /// With how it ended, and its last words.
+    Failed(String),
 }
 
-impl Status {
-    /// The job's state. A cancelled job says so at once, while its tasks may still be stopping.
-    pub fn state(&self) -> JobState {
-        let Tally { total, succeeded, .. } = self.tally;
-        match self.has_ended() {
-            _ if self.cancelled => JobState::Cancelled,
-            true if succeeded == total => JobState::Succeeded,
-            true => JobState::Failed,
-            false if self.tally.waiting() == total => JobState::Waiting,
-            false => JobState::Running,
-        }
-    }
-
-    /// Whether every task has its result.
-    pub fn has_ended(&self) -> bool {
-        self.tally.ended() == self.tally.total
-    }
+/// The tasks of one run of a step.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct BatchRecord {
+    /// How often the job had been retried when the flow last came here.
+    pub(super) pass: u32,
+    pub(super) step: StepId,
+    pub(super) path: String,
+    /// The number and the values that its tasks inherit.
+    pub(super) number: u64,
+    pub(super) values: Values,
+    pub(super) indices: Array,
+    /// Where its sweep is, unless the job has it.
+    pub(super) listing: Option<Hash>,
+    /// If its tasks only stand for a run that did not take place: their state.
+    pub(super) stub: Option<TaskState>,
+    /// Why those of its tasks that ended without a result did so.
+    pub(super) reason: Option<String>,
+    /// Why no more of its tasks start.
+    pub(super) halted: Option<String>,
+    /// Whether all its tasks without a result have ended so.
+    pub(super) is_closed: bool,
 }
 
-/// How many of a job's tasks are in each state.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[expect(missing_docs, reason = "the fields are named after the states")]
-pub struct Tally {
-    pub total: u64,
-    pub running: u64,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub cancelled: u64,
-    pub lost: u64,
-}
-
-impl Tally {
-    /// The tasks that neither run nor have ended.
-    pub fn waiting(&self) -> u64 {
-        self.total - self.ended() - self.running
+impl BatchRecord {
+    pub(super) fn first(&self) -> TaskIndex {
+        TaskIndex(self.indices.at(0))
     }
 
-    fn ended(&self) -> u64 {
-        self.succeeded + self.failed + self.cancelled + self.lost
+    pub(super) fn position_of(&self, task: TaskIndex) -> Option<u64> {
+        let position = self.indices.count_below(task.0);
+        (position < self.indices.count() && self.indices.at(position) == task.0).then_some(position)
     }
 }
 
-/// The state of a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum JobState {
-    /// No task has started.
-    Waiting,
-    /// Some have started, and not all have ended.
-    Running,
-    /// Every task succeeded.
-    Succeeded,
-    /// Every task has ended, and some failed or were lost.
-    Failed,
-    /// A user cancelled it.
-    Cancelled,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Listing {
+    pub(super) pass: u32,
+    /// The sweep, or why there is none.
+    pub(super) sweep: Result<Arc<Sweep>, String>,
 }
 
-/// The state of a task.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TaskState {
-    /// It waits for a site, or at one.
-    Waiting,
-    /// It runs, or its output is on its way home.
-    Running,
-    /// It exited with 0, and its output is home.
-    Succeeded,
-    /// Its last attempt ended otherwise.
-    Failed,
-    /// Its job was cancelled before it ended.
-    Cancelled,
-    /// It may run at most once, and whether it did is unknown.
-    Lost,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct TaskResult {
+    pub(super) pass: u32,
+    pub(super) state: TaskState,
+    /// The attempts of all passes.
+    pub(super) attempts: u32,
+    pub(super) placed: Option<(Attempt, SiteId, SiteName)>,
+    pub(super) outcome: Option<Arc<Outcome>>,
 }
 
-impl fmt::Display for JobState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+impl TaskResult {
+    /// Whether it still holds in this pass. A retry sets all but successes aside.
+    pub(super) fn counts_in(&self, pass: u32) -> bool {
+        self.pass == pass || self.state == TaskState::Succeeded
     }
-}
-
-impl fmt::Display for TaskState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl TaskState {
-    /// Whether the state is final.
-    pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Waiting | Self::Running)
-    }
-}
-
-/// How a task stands; once it has ended, its result.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TaskReport {
-    /// The task.
-    pub index: TaskIndex,
-    /// Its state.
-    pub state: TaskState,
-    /// How many attempts it has had, not counting those that were handed back unstarted.
-    pub attempts: u32,
-    /// The attempt that is under way or gave the result, with its site.
-    pub placed: Option<(Attempt, SiteId, SiteName)>,
-    /// What that attempt left behind.
-    pub outcome: Option<Arc<Outcome>>,
 }

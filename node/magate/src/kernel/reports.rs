@@ -4,16 +4,41 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::{Blob, JobId, SiteId, Step, TaskIndex};
+use smartgrid_proto::{Attempt, Blob, Entry, JobId, Plan, SiteId, StepId, TaskIndex};
 
-use super::Kernel;
-use super::records::{Entry, Jobs, Log, Results, Status, TaskReport, TaskState};
+use super::checks::CHECK;
+use super::flow::Spread;
+use super::records::{BatchRecord, Batches, Descriptions, Jobs, Results, TaskResult, Yields};
+use super::{Kernel, OpenJob, Status, TaskReport, TaskState};
+
+impl OpenJob {
+    fn current_status(&self) -> Status {
+        let mut status = self.status.clone();
+        for (_, open) in
+            self.begun.values().filter(|it| it.is_running()).flat_map(|it| it.leading())
+        {
+            status.sites.entry(self.site_name(open.site).clone()).or_default().running += 1;
+        }
+        status
+    }
+
+    /// How a task that has had a grant stands, unless it has ended.
+    pub(super) fn progress(&self, index: TaskIndex) -> Option<TaskResult> {
+        let task = self.begun.get(&index)?;
+        let placed = task.leading().map(|(number, open)| {
+            (Attempt { task: index, number }, open.site, self.site_name(open.site).clone())
+        });
+        let state = if task.is_running() { TaskState::Running } else { TaskState::Waiting };
+        let (pass, attempts) = (self.status.pass, task.attempts);
+        Some(TaskResult { pass, state, attempts, placed, outcome: None })
+    }
+}
 
 impl Kernel {
     pub(crate) fn status(&self, store: &Store, id: JobId) -> Result<Option<Status>, StoreError> {
         match self.job(id) {
-            Some(job) => Ok(Some(job.status.clone())),
-            None => store.get::<Jobs>(&id),
+            Some(job) => Ok(Some(job.current_status())),
+            None => Ok(store.get::<Jobs>(&id)?.map(|checkpoint| checkpoint.status)),
         }
     }
 
@@ -27,19 +52,30 @@ impl Kernel {
         let id = |number: u64| JobId { home: self.home, number };
         let end = before.min(self.job_count + 1);
         let stored = store.scan::<Jobs>(id(end.saturating_sub(limit as u64))..id(end), limit)?;
-        let current =
-            |(id, stored): (JobId, Status)| self.job(id).map_or(stored, |job| job.status.clone());
-        Ok(stored.into_iter().map(current).collect())
+        let stored = stored.into_iter();
+        Ok(stored.map(|(id, it)| self.job(id).map_or(it.status, OpenJob::current_status)).collect())
     }
 
-    pub(crate) fn step(&self, store: &Store, id: JobId) -> Result<Option<Arc<Step>>, StoreError> {
+    pub(crate) fn plan(&self, store: &Store, id: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
         if let Some(job) = self.job(id) {
-            return Ok(Some(Arc::clone(&job.step)));
+            return Ok(Some(Arc::clone(&job.plan)));
         }
-        Ok(match store.get::<Log>(&(id, 0))? {
-            Some(Entry::Submitted(step)) => Some(step),
-            _ => None,
-        })
+        let mut last_read = self.last_read.borrow_mut();
+        if last_read.as_ref().is_none_or(|(last, _)| *last != id) {
+            let plan = store.get::<Descriptions>(&id)?.map(Plan::resume).transpose();
+            let plan = plan.map_err(|flaw| StoreError::Damaged(format!("in job {id}, {flaw}")))?;
+            *last_read = plan.map(|plan| (id, Arc::new(plan)));
+        }
+        Ok(last_read.as_ref().map(|(_, plan)| Arc::clone(plan)))
+    }
+
+    /// What one of a job's outermost skeletons has yielded.
+    pub(crate) fn yielded(
+        store: &Store,
+        id: JobId,
+        step: StepId,
+    ) -> Result<Vec<Entry>, StoreError> {
+        Ok(store.get::<Yields>(&(id, step as u64))?.unwrap_or_default())
     }
 
     /// The first `limit` tasks with an index of at least `first`.
@@ -47,22 +83,80 @@ impl Kernel {
         &self,
         store: &Store,
         id: JobId,
-        first: TaskIndex,
+        mut first: TaskIndex,
         limit: usize,
     ) -> Result<Vec<TaskReport>, StoreError> {
-        let Some((status, step)) = self.status(store, id)?.zip(self.step(store, id)?) else {
-            return Ok(Vec::new());
+        let mut reports = Vec::new();
+        let Some((status, plan)) = self.status(store, id)?.zip(self.plan(store, id)?) else {
+            return Ok(reports);
         };
-        let indices: Vec<TaskIndex> = step.tasks().iter_from(first).take(limit).collect();
-        let last = indices.last().copied().unwrap_or(first);
-        let mut results =
-            BTreeMap::from_iter(store.scan::<Results>((id, first)..=(id, last), limit)?);
-        let state = if status.cancelled { TaskState::Cancelled } else { TaskState::Waiting };
-        let report = |index: TaskIndex| {
-            let begun = results.remove(&(id, index)).or_else(|| self.job(id)?.report(index));
-            begun.unwrap_or(TaskReport { index, state, attempts: 0, placed: None, outcome: None })
+        while reports.len() < limit
+            && let Some((_, record)) = store.scan::<Batches>((id, first)..(id, CHECK), 1)?.pop()
+        {
+            let from = record.indices.count_below(first.0);
+            let to =
+                record.indices.count().min(from.saturating_add((limit - reports.len()) as u64));
+            let [start, last] = [from, to - 1].map(|at| TaskIndex(record.indices.at(at)));
+            let results = store.scan::<Results>((id, start)..=(id, last), usize::MAX)?;
+            let (mut results, spread) =
+                (BTreeMap::from_iter(results), Spread::of(store, id, &record)?);
+            let sweep = spread.sweep(&plan, record.step).filter(|_| record.stub.is_none());
+            for position in from..to {
+                let index = TaskIndex(record.indices.at(position));
+                let Some(result) =
+                    self.standing(&status, &record, index, results.remove(&(id, index)))
+                else {
+                    continue;
+                };
+                let inherited = (record.number, &record.values);
+                let point = sweep.map(|_| spread.point(&plan, record.step, inherited, position));
+                let is_explained = result.state == TaskState::Skipped || record.stub.is_some();
+                reports.push(TaskReport {
+                    index,
+                    step: plan.step(record.step).name.clone(),
+                    path: plan
+                        .only_command()
+                        .map_or_else(|| record.path.clone(), |_| String::new()),
+                    number: point.as_ref().map(|point| point.number),
+                    values: point.map_or_else(|| record.values.clone(), |point| point.values),
+                    state: result.state,
+                    attempts: result.attempts,
+                    placed: result.placed,
+                    outcome: result.outcome,
+                    reason: record.reason.clone().filter(|_| is_explained),
+                });
+            }
+            first = last.next();
+        }
+        Ok(reports)
+    }
+
+    /// How a task stands, unless a retry has set it aside and not come to it again.
+    fn standing(
+        &self,
+        status: &Status,
+        record: &BatchRecord,
+        index: TaskIndex,
+        stored: Option<TaskResult>,
+    ) -> Option<TaskResult> {
+        let earlier = match stored {
+            Some(result) if result.counts_in(status.pass) => return Some(result),
+            _ if record.pass != status.pass => return None,
+            stored => stored.map_or(0, |result| result.attempts),
         };
-        Ok(indices.into_iter().map(report).collect())
+        let job = self.job(status.id);
+        let progress = job.and_then(|job| job.progress(index)).unwrap_or_else(|| {
+            let flow = job.and_then(|job| job.flow.as_ref());
+            let state = match record.stub {
+                Some(state) => state,
+                None if record.is_closed => TaskState::Skipped,
+                None if status.cancelled => TaskState::Cancelled,
+                None if flow.is_some_and(|flow| flow.has_skipped(index)) => TaskState::Skipped,
+                None => TaskState::Waiting,
+            };
+            TaskResult { pass: status.pass, state, attempts: 0, placed: None, outcome: None }
+        });
+        Some(TaskResult { attempts: earlier + progress.attempts, ..progress })
     }
 
     pub(crate) fn is_lost(
@@ -76,14 +170,15 @@ impl Kernel {
             .is_some_and(|result| result.state == TaskState::Lost))
     }
 
-    /// How many older jobs wait in the same queue as this one, if it waits.
-    pub(crate) fn jobs_ahead(&self, id: JobId) -> Option<usize> {
-        let queue = self.queues.get(&self.job(id)?.step.needs)?;
-        queue.jobs.contains(&id).then(|| queue.jobs.range(..id).count())
-    }
-
-    /// Whether this is an input of an open job that has been granted to this site.
+    /// Whether this is an input of an attempt that this site holds.
     pub(crate) fn is_input_for(&self, site: SiteId, id: JobId, blob: Blob) -> bool {
-        self.job(id).is_some_and(|job| job.sites.contains_key(&site) && job.inputs.contains(&blob))
+        let Some(job) = self.job(id) else { return false };
+        let mut held = job.attempts().filter(|(_, open)| open.site == site);
+        held.any(|(Attempt { task, .. }, _)| match (job.site_check(), &job.flow) {
+            (Some(check), _) if task == CHECK => {
+                check.inputs.iter().any(|it| it.blob() == Some(blob))
+            }
+            (_, flow) => flow.as_ref().is_some_and(|flow| flow.is_input(task, blob)),
+        })
     }
 }

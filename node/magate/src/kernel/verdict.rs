@@ -4,14 +4,22 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smartgrid_proto::wire::v1::Order;
-use smartgrid_proto::{AttemptId, Ending, Outcome, SiteId};
+use smartgrid_proto::{Action, AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
 use tracing::debug;
 
-use super::records::{Entry, Results, TaskReport, TaskState};
-use super::{Kernel, OpenJob, Phase, capable_sites};
+use super::checks::CHECK;
+use super::records::{Entry, Results, TaskResult};
+use super::{Kernel, OpenJob, Phase, TaskState, capable_sites};
+use crate::alarms::Alarm;
 use crate::context::Context;
+
+/// A task that fails pauses for so long before its first retry, unless its job says otherwise...
+const FIRST_REST: Duration = Duration::from_secs(1);
+/// ...and twice as long before each next, up to so many times as long.
+const LONGEST_REST: u32 = 64;
 
 /// A task is given up after so many faults of its sites, unless a site remains to be tried.
 const MAX_FAULTS: usize = 5;
@@ -33,6 +41,7 @@ impl Kernel {
             Some(fault) => {
                 self.finished(cx, id, Arc::new(Outcome::bare(Ending::StartFault(fault))))
             }
+            None if id.attempt.task == CHECK => self.check_ended(cx, id, None),
             None => self.reissue(cx, id, Entry::Returned(id.attempt)),
         }
     }
@@ -40,36 +49,95 @@ impl Kernel {
     /// The attempt's site has been silent for too long.
     pub(crate) fn abandon(&mut self, cx: &mut Context, id: AttemptId) {
         let job = &self.jobs[&id.job];
-        if job.step.at_most_once && !job.status.cancelled {
+        if id.attempt.task == CHECK {
+            self.check_ended(cx, id, None);
+        } else if job.action_of(id.attempt.task).at_most_once && !job.status.cancelled {
             self.end(cx, id, TaskState::Lost, None);
         } else {
             self.reissue(cx, id, Entry::Abandoned(id.attempt));
         }
     }
 
+    /// Whether an outcome holds only what its attempt was asked for.
+    pub(crate) fn fits(&self, id: AttemptId, outcome: &Outcome) -> bool {
+        let (job, task) = (&self.jobs[&id.job], id.attempt.task);
+        let action = || match job.site_check() {
+            Some(check) if task == CHECK => check.action().cloned(),
+            _ => job
+                .flow
+                .as_ref()
+                .and_then(|flow| flow.action(task))
+                .or_else(|| Some(job.action_of(task).clone())),
+        };
+        let action = (!outcome.outputs.is_empty()).then(action).flatten();
+        outcome.fits(&action.unwrap_or_default())
+    }
+
     /// The attempt has ended, and the files of its outcome are here.
     pub(crate) fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
-        let job = &self.jobs[&id.job];
-        let task = &job.begun[&id.attempt.task];
+        let (job, index) = (&self.jobs[&id.job], id.attempt.task);
+        if index == CHECK {
+            return self.check_ended(cx, id, Some(&outcome));
+        }
+        let (task, action) = (&job.begun[&index], job.action_of(index));
         let ending = match &outcome.ending {
             Ending::Cancelled if !job.status.cancelled => {
                 Ending::SiteFault("it was stopped unasked".into())
             }
             ending => ending.clone(),
         };
+        let is_condition = || job.flow.as_ref().is_some_and(|flow| flow.is_condition(index));
         let state = match ending {
             Ending::Exited(0) => Some(TaskState::Succeeded),
             _ if job.status.cancelled => Some(TaskState::Cancelled),
-            Ending::SiteFault(_) if job.step.at_most_once => Some(TaskState::Lost),
+            Ending::Exited(1) if is_condition() => Some(TaskState::Succeeded),
+            Ending::SiteFault(_) if action.at_most_once => Some(TaskState::Lost),
             Ending::SiteFault(_) | Ending::StartFault(_) => {
                 is_hopeless(cx, job, id).then_some(TaskState::Failed)
             }
-            _ => (task.failures >= job.step.retries).then_some(TaskState::Failed),
+            _ => (task.failures >= action.retries).then_some(TaskState::Failed),
         };
-        match state {
-            Some(state) => self.end(cx, id, state, Some(outcome)),
-            None => self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending }),
+        if let Some(state) = state {
+            return self.end(cx, id, state, Some(outcome));
         }
+        if ending.fault().is_none() {
+            let until = cx.now + rest(action, task.failures);
+            let job = self.jobs.get_mut(&id.job).expect("the job is open");
+            job.resting.insert((until, index));
+            job.change(index, |task| task.is_resting = true);
+            cx.ring_by(Alarm::Rest(id.job), until);
+        }
+        self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending });
+    }
+
+    /// Queues the tasks of a job whose pause is over.
+    pub(crate) fn end_rests(&mut self, cx: &mut Context, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        while let Some(&(until, task)) = job.resting.first() {
+            if until > cx.now {
+                cx.ring_by(Alarm::Rest(id), until);
+                break;
+            }
+            job.resting.pop_first();
+            if job.begun.contains_key(&task) {
+                job.change(task, |task| task.is_resting = false);
+            }
+        }
+        self.requeue(id);
+    }
+
+    /// Fails a task that cannot be made.
+    pub(super) fn refuse(&mut self, cx: &mut Context, id: JobId, task: TaskIndex, reason: String) {
+        let (pass, outcome) =
+            (self.jobs[&id].status.pass, Outcome::bare(Ending::NotRunnable(reason)));
+        let result = TaskResult {
+            pass,
+            state: TaskState::Failed,
+            attempts: 0,
+            placed: None,
+            outcome: Some(outcome.into()),
+        };
+        self.record(cx, id, task, result);
     }
 
     /// Logs why the task waits again; in a cancelled job, ends it instead.
@@ -91,19 +159,35 @@ impl Kernel {
         outcome: Option<Arc<Outcome>>,
     ) {
         let (job, task) = (&self.jobs[&id.job], id.attempt.task);
-        let (report, open) =
-            job.report(task).zip(job.attempt(id.attempt)).expect("the attempt is open");
+        let (progress, open) =
+            job.progress(task).zip(job.attempt(id.attempt)).expect("the attempt is open");
         let placed = Some((id.attempt, open.site, job.site_name(open.site).clone()));
         let rivals: Vec<_> =
             job.attempts_of(task).filter(|&(other, _)| other != id.attempt).collect();
         debug!(job = %id.job, %task, peer = %open.site.tag(), %state, "task ended");
 
-        cx.store.put::<Results>(&(id.job, task), &TaskReport { state, placed, outcome, ..report });
-        self.log(cx, id.job, Entry::Ended { task, state });
+        self.record(cx, id.job, task, TaskResult { state, placed, outcome, ..progress });
         for (rival, open) in rivals {
             cx.order(open.site, id.job, vec![rival], Order::Cancel);
         }
     }
+
+    fn record(&mut self, cx: &mut Context, id: JobId, task: TaskIndex, mut result: TaskResult) {
+        if result.pass > 0
+            && let Ok(Some(earlier)) = cx.store.get::<Results>(&(id, task))
+        {
+            result.attempts += earlier.attempts;
+        }
+        cx.store.put::<Results>(&(id, task), &result);
+        let site = result.placed.map(|(_, site, _)| site);
+        self.log(cx, id, Entry::Ended { task, state: result.state, site });
+    }
+}
+
+/// How long a task pauses that has failed so often before.
+fn rest(action: &Action, failures: u32) -> Duration {
+    let first = action.retry_delay.map_or(FIRST_REST, Span::duration);
+    first.saturating_mul(2_u32.saturating_pow(failures).min(LONGEST_REST))
 }
 
 /// Whether to give up on a task whose site has just failed it.
@@ -111,8 +195,9 @@ fn is_hopeless(cx: &Context, job: &OpenJob, id: AttemptId) -> bool {
     let earlier = &job.begun[&id.attempt.task].faults;
     let latest = job.attempt(id.attempt).map(|open| open.site);
     let faulty: BTreeSet<SiteId> = earlier.iter().copied().chain(latest).collect();
+    let needs = &job.action_of(id.attempt.task).needs;
     let none_untried =
-        || capable_sites(cx.store, &job.step.needs).all(|advert| faulty.contains(&advert.site()));
+        || capable_sites(cx.store, needs).all(|advert| faulty.contains(&advert.site()));
     let faults = earlier.len() + 1;
     let has_rival = job
         .attempts_of(id.attempt.task)

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::OwnAdvert;
 use smartgrid_magate::{Event, TaskReport, TaskState};
-use smartgrid_proto::{JobId, Step, TaskIndex, Time};
+use smartgrid_proto::{JobId, TaskIndex, Time};
 
-use crate::world::{World, cores, secs, sweep};
+use crate::world::{World, changed, cores, secs, sweep};
 
 const SITES: usize = 4;
 
@@ -38,10 +38,12 @@ fn meddle(world: &mut World, jobs: &mut Vec<(JobId, bool)>) {
         _ if !is_running => world.start(site),
         0..=4 => {
             let at_most_once = world.random.bool();
-            let mut step =
+            let step =
                 sweep(world.random.u64(1..12), world.random.choice([1, 40, 3000, 70_000]).unwrap());
-            step.needs.cores = world.random.u32(1..=2);
-            jobs.push((world.submit(site, Step { at_most_once, ..step }), at_most_once));
+            let cores = world.random.u32(1..=2);
+            let step =
+                changed(step, |it| (it.needs.cores, it.at_most_once) = (cores, at_most_once));
+            jobs.push((world.submit(site, step), at_most_once));
         }
         5 | 6 => world.kill(site),
         7 => world.cut_power(site),

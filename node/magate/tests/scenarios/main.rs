@@ -1,8 +1,11 @@
 //! MaGates in virtual time, with stand-ins for the Nest, the network and the runner.
 
 mod faults;
+mod flows;
 mod invites;
 mod placement;
 mod recovery;
+mod skeletons;
 mod slots;
+mod sums;
 mod world;

@@ -6,14 +6,14 @@ use smartgrid_datastore::meet::{Hints, SMALL_COMMUNITY, Searches};
 use smartgrid_magate::{Holdup, JobState, PullFailure, Standing, Submission};
 use smartgrid_proto::wire::v1::{Refusal, Source};
 use smartgrid_proto::{
-    Blob, Capacity, Entry, EntryKind, Hash, Job, JobId, Mismatch, Query, Size, Step, Timestamp,
+    Blob, Capacity, Entry, EntryKind, Hash, JobId, Mismatch, Plan, Query, Size, Step, Timestamp,
 };
 
-use crate::world::{World, cores, secs, sweep, task};
+use crate::world::{World, at_most_once, changed, cores, secs, sweep, task};
 
 fn standings(world: &World, job: JobId) -> Vec<(String, Standing)> {
     let (magate, store) = world.daemon(world.home_of(job));
-    let sites = magate.explain(store, world.now, job).sites.into_iter();
+    let sites = magate.explain(store, world.now, job).waits.remove(0).sites.into_iter();
     let mut named: Vec<_> = sites.map(|(_, name, standing)| (name.to_string(), standing)).collect();
     named.sort_by(|a, b| a.0.cmp(&b.0));
     named
@@ -27,7 +27,8 @@ fn with_file(step: Step) -> Step {
         path: "data".parse().unwrap(),
         kind: EntryKind::File { blob: BLOB, executable: false },
     };
-    Step { outputs: vec![entry.path.clone()], inputs: vec![entry], ..step }
+    let step = changed(step, |action| action.outputs = vec![entry.path.clone()]);
+    Step { inputs: [entry].into(), ..step }
 }
 
 #[test]
@@ -73,9 +74,9 @@ fn a_search_widens_until_a_site_with_the_label_joins() {
     let mut world = World::new([cores(1), labelled]);
     world.nodes[0].overlooks = Some(1);
     world.pass(secs(2));
-    let mut step = task(10);
-    step.needs.require.insert("gpu".into(), "big".into());
-    let query = Query::Capable(step.needs.clone());
+    let step =
+        changed(task(10), |action| action.needs.require = [("gpu".into(), "big".into())].into());
+    let query = Query::Capable(step.action().unwrap().needs.clone());
     let job = world.submit(0, step);
     let round =
         |world: &World| world.daemon(0).1.row::<Searches>(&query).map(|search| search.round);
@@ -160,7 +161,7 @@ fn a_task_starts_once_its_inputs_are_there_and_ends_once_its_outputs_are_home() 
 fn a_job_whose_inputs_never_arrive_fails_and_says_so() {
     let mut world = World::new([0, 1].map(cores));
     world.pull.1 = Err(PullFailure::Unavailable);
-    let job = world.submit(0, Step { at_most_once: true, ..with_file(task(10)) });
+    let job = world.submit(0, at_most_once(with_file(task(10))));
     assert_eq!(world.finish(job).tally.failed, 1);
     assert!(
         world.tasks(job)[0]
@@ -176,7 +177,7 @@ fn a_job_whose_inputs_never_arrive_fails_and_says_so() {
 #[test]
 fn a_site_cannot_send_home_a_file_that_the_job_did_not_declare() {
     let mut world = World::new([0, 1].map(cores));
-    let job = world.submit(0, Step { outputs: Vec::new(), ..with_file(task(10)) });
+    let job = world.submit(0, changed(with_file(task(10)), |action| action.outputs.clear()));
     assert_eq!(world.finish(job).tally.failed, 1);
     assert_eq!(world.tasks(job)[0].outcome.as_ref().unwrap().outputs, []);
 }
@@ -185,9 +186,9 @@ fn a_site_cannot_send_home_a_file_that_the_job_did_not_declare() {
 fn a_repeated_submission_makes_no_second_job() {
     let mut world = World::new([cores(1)]);
     let submit = |world: &mut World, key: &str| {
-        let job = Job { name: None, step: task(10) };
+        let plan = Plan::new(task(10).into()).unwrap();
         let submission =
-            Submission { job, owner: None, idempotency_key: Some(key.into()), at: Timestamp(0) };
+            Submission { plan, owner: None, idempotency_key: Some(key.into()), at: Timestamp(0) };
         world.with(0, |magate, store, now| magate.submit(store, now, submission).unwrap())
     };
     let first = submit(&mut world, "a");
@@ -226,7 +227,7 @@ fn in_a_large_community_a_busy_site_tells_its_line_of_an_idle_one() {
 fn a_site_that_goes_down_while_it_fetches_inputs_knows_that_the_task_never_started() {
     let mut world = World::new([0, 1].map(cores));
     world.pull.0 = secs(100);
-    let job = world.submit(0, Step { at_most_once: true, ..with_file(task(10)) });
+    let job = world.submit(0, at_most_once(with_file(task(10))));
     world.pass(secs(30));
     world.cut_power(1);
     world.start(1);

@@ -3,7 +3,7 @@
 use smartgrid_magate::{JobState, TaskState};
 use smartgrid_proto::Step;
 
-use crate::world::{GRACE, World, cores, secs, sweep, task};
+use crate::world::{GRACE, World, at_most_once, cores, secs, sweep, task};
 
 /// A home without cores, and a job that runs at site 1 although site 2 could take it.
 fn running_away(step: Step) -> (World, smartgrid_proto::JobId) {
@@ -66,7 +66,7 @@ fn the_first_result_wins_even_from_a_site_that_was_given_up() {
 
 #[test]
 fn an_at_most_once_task_is_lost_rather_than_repeated_and_is_not_killed() {
-    let (mut world, job) = running_away(Step { at_most_once: true, ..task(200_000) });
+    let (mut world, job) = running_away(at_most_once(task(200_000)));
     world.nodes[1].is_cut_off = true;
     assert_eq!(world.finish(job).state(), JobState::Failed);
     world.nodes[1].is_cut_off = false;
@@ -97,7 +97,7 @@ fn a_site_that_reboots_or_loses_its_runner_says_so_and_the_task_goes_elsewhere_a
 fn a_broken_site_fails_no_task_while_a_sound_one_exists() {
     let mut world = World::new([0, 4, 1].map(cores));
     world.nodes[1].is_broken = true;
-    let job = world.submit(0, Step { at_most_once: true, ..sweep(10, 120_000) });
+    let job = world.submit(0, at_most_once(sweep(10, 120_000)));
     assert_eq!(world.finish(job).tally.succeeded, 10);
 }
 

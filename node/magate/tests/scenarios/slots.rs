@@ -3,10 +3,10 @@
 use smartgrid_magate::{JobState, LineOrder, TaskState};
 use smartgrid_proto::{Capacity, Needs, Size, Span, Step};
 
-use crate::world::{World, cores, secs, sweep, task};
+use crate::world::{World, changed, cores, secs, sweep, task};
 
 fn needing(needs: Needs, step: Step) -> Step {
-    Step { needs, ..step }
+    changed(step, |action| action.needs = needs)
 }
 
 #[test]
@@ -96,8 +96,12 @@ fn cancelling_stops_what_runs_and_drops_what_waits() {
 fn a_task_that_fails_runs_again_only_as_its_job_asks() {
     let mut world = World::new([cores(1)]);
     for retries in [0, 2] {
-        let job =
-            world.submit(0, Step { retries, arguments: vec!["10".into(), "3".into()], ..task(0) });
+        let job = world.submit(
+            0,
+            changed(task(10), |action| {
+                (action.retries, action.arguments[1]) = (retries, "3".into())
+            }),
+        );
         world.finish(job);
         let report = &world.tasks(job)[0];
         assert_eq!((report.state, report.attempts), (TaskState::Failed, retries + 1));

@@ -1,6 +1,4 @@
 //! A few sites, and all that lies between their MaGates.
-//!
-//! A task's first argument is how many milliseconds it runs, and its second its exit code.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,11 +7,12 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{
-    Effect, Event, MaGate, PullFailure, Settings, Status, Submission, TaskReport,
+    Effect, Event, MaGate, PullFailure, Reading, Settings, Status, Submission, TaskReport,
 };
 use smartgrid_proto::{
-    Allocation, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId, Keypair, Launch,
-    Outcome, RunnerId, SiteId, Size, Step, TaskIndex, Time, Timestamp,
+    Action, Allocation, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId,
+    Keypair, Launch, Outcome, Plan, RunnerId, SiteId, Size, Step, Sweep, Table, TaskIndex, Time,
+    Timestamp,
 };
 
 pub(crate) const GRACE: Duration = Duration::from_secs(60);
@@ -28,15 +27,30 @@ pub(crate) fn cores(cores: u32) -> Capacity {
 }
 
 pub(crate) fn task(millis: u64) -> Step {
-    Step {
-        executable: "work".into(),
-        arguments: vec![millis.to_string(), "0".into()],
-        ..Step::default()
-    }
+    let arguments = vec![millis.to_string(), "0".into()];
+    Action { executable: "work".into(), arguments, ..Action::default() }.into()
 }
 
 pub(crate) fn sweep(tasks: u64, millis: u64) -> Step {
-    Step { array: format!("1-{tasks}").parse().ok(), ..task(millis) }
+    Step { sweep: Some(Sweep::Array(Array::run(1, tasks))), ..task(millis) }
+}
+
+pub(crate) fn changed(mut step: Step, change: impl FnOnce(&mut Action)) -> Step {
+    change(step.action_mut().unwrap());
+    step
+}
+
+pub(crate) fn at_most_once(step: Step) -> Step {
+    changed(step, |action| action.at_most_once = true)
+}
+
+/// How many milliseconds a launch runs at a site, and how it ends.
+pub(crate) type Program = Box<dyn Fn(usize, &Launch) -> (u64, Outcome)>;
+
+/// Takes the first from its first argument and the exit code from its second, and gives the inputs back as outputs.
+fn by_its_arguments(_: usize, Launch { work, .. }: &Launch) -> (u64, Outcome) {
+    let [millis, code] = [0, 1].map(|index| work.action.arguments[index].parse::<u64>().unwrap());
+    (millis, Outcome { outputs: work.inputs.clone(), ..Outcome::bare(Ending::Exited(code as i32)) })
 }
 
 pub(crate) struct Node {
@@ -61,7 +75,7 @@ pub(crate) struct Run {
     pub(crate) at: Time,
 }
 
-type Action = Box<dyn FnOnce(&mut World)>;
+type Happening = Box<dyn FnOnce(&mut World)>;
 
 pub(crate) struct World {
     pub(crate) now: Time,
@@ -74,7 +88,8 @@ pub(crate) struct World {
     /// The share of messages that are lost, and also the share that are late or repeated.
     pub(crate) mishaps: f64,
     pub(crate) pull: (Duration, Result<(), PullFailure>),
-    agenda: BTreeMap<(Time, u64), Action>,
+    pub(crate) program: Program,
+    agenda: BTreeMap<(Time, u64), Happening>,
     planned: u64,
 }
 
@@ -117,6 +132,7 @@ impl World {
             sent: 0,
             mishaps: 0.0,
             pull: (Duration::from_millis(20), Ok(())),
+            program: Box::new(by_its_arguments),
             agenda: BTreeMap::new(),
             planned: 0,
         };
@@ -184,9 +200,9 @@ impl World {
     }
 
     /// Submits a job, and waits until it would be acknowledged.
-    pub(crate) fn submit(&mut self, site: usize, step: Step) -> JobId {
+    pub(crate) fn submit(&mut self, site: usize, job: impl Into<Job>) -> JobId {
         let submission = Submission {
-            job: Job { name: None, step },
+            plan: Plan::new(job.into()).unwrap(),
             owner: None,
             idempotency_key: None,
             at: Timestamp(0),
@@ -352,6 +368,17 @@ impl World {
                     world.tell(site, Event::Pulled(transfer, result))
                 });
             }
+            // A file lists as many lines as it has bytes.
+            Effect::Read(ticket, files) => {
+                let lines = |file: Reading| {
+                    Table::list(
+                        &file.name,
+                        (0..file.blob.size.0).map(|it| it.to_string()).collect(),
+                    )
+                };
+                let event = Event::Read(ticket, Ok(files.into_iter().map(lines).collect()));
+                self.later_at(site, SYNC * 5, move |world| world.tell(site, event));
+            }
             Effect::Launch(launch) => self.launch(site, launch),
             Effect::Cancel(id) => self.end_after(SYNC, site, id, Outcome::bare(Ending::Cancelled)),
             Effect::Forget(id) => drop(self.nodes[site].held.remove(&id)),
@@ -382,10 +409,7 @@ impl World {
             "a GPU is shared"
         );
 
-        let [millis, code] =
-            [0, 1].map(|index| launch.step.arguments[index].parse::<u64>().unwrap());
-        let mut outcome = Outcome::bare(Ending::Exited(code as i32));
-        outcome.outputs.clone_from(&launch.step.inputs);
+        let (millis, outcome) = (self.program)(site, &launch);
         if node.is_broken {
             self.end_after(
                 SYNC,

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Advert, Attempt, Epoch, JobId, Load, Mismatch, Needs, Outcome, Signable, Signed, SiteId, Span,
-    Stamp, Step,
+    Advert, Attempt, Epoch, JobId, Load, Mismatch, Needs, Outcome, Point, Signable, Signed, SiteId,
+    Span, Stamp, Work,
 };
 
 /// The most sites that a declining site suggests.
@@ -29,6 +29,23 @@ pub enum MaGateMessage {
     },
     /// From a site to a home.
     Report(Report),
+    /// From the home of a job that waits for another, to that one's home.
+    Inquiry(JobId),
+    /// The answer to an inquiry, once there is one.
+    Fate(JobId, Fate),
+}
+
+/// What has become of a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// It succeeded.
+    Succeeded,
+    /// It failed.
+    Failed,
+    /// It was cancelled.
+    Cancelled,
+    /// Its home knows no such job.
+    Unknown,
 }
 
 /// Names a home's queue of equal tasks. It is never reused.
@@ -38,6 +55,10 @@ pub struct QueueId(pub Stamp);
 /// Names an agreement among those of its site, which chooses it. It is never reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgreementId(pub Stamp);
+
+/// Names a [`Work`] among those of its home. It is never reused.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkId(pub Stamp);
 
 /// What waits in a queue.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,8 +120,12 @@ pub struct Grant {
     pub granted: u64,
     /// What still waits in the queue. With nothing, the agreement is withdrawn.
     pub backlog: Backlog,
-    /// What to run; left out when the agreement's previous grant was of the same job.
-    pub step: Option<Arc<Step>>,
+    /// Names what the attempts share.
+    pub work_id: WorkId,
+    /// What they share; left out when the agreement's previous grant had the same.
+    pub work: Option<Arc<Work>>,
+    /// What is each one's own, in their order.
+    pub points: Vec<Point>,
 }
 
 /// What a site tells a home.

@@ -206,7 +206,9 @@ impl World {
                 Effect::Cancel(attempt) => self.cancel(node, attempt),
                 Effect::Forget(attempt) => drop(self.nodes[node].tasks.remove(&attempt)),
                 Effect::Changed { ended, .. } => self.jobs_ended += usize::from(ended),
-                Effect::Pull { .. } => unreachable!("simulated jobs have no files"),
+                Effect::Pull { .. } | Effect::Read(..) => {
+                    unreachable!("simulated jobs have no files")
+                }
             }
         }
         while let Some(effect) =

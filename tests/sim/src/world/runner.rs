@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_magate::{Event, Refused, Submission};
-use smartgrid_proto::{AttemptId, Ending, Job, JobId, Launch, Outcome, Step, Timestamp};
+use smartgrid_proto::{Action, AttemptId, Ending, JobId, Launch, Outcome, Plan, Timestamp};
 
 use super::{Happening, Purpose, World};
 
@@ -22,9 +22,10 @@ impl World {
         run_time: Duration,
     ) -> Option<Result<JobId, Refused>> {
         let daemon = self.nodes[node].daemon.as_mut()?;
-        let job = Job { name: None, step: Step { executable: "job".into(), ..Step::default() } };
+        let action = Action { executable: "job".into(), ..Action::default() };
+        let plan = Plan::new(action.into()).expect("the job is valid");
         let submission =
-            Submission { job, owner: None, idempotency_key: None, at: Timestamp::default() };
+            Submission { plan, owner: None, idempotency_key: None, at: Timestamp::default() };
         let now = daemon.clock(self.now);
         let submitted = daemon.magate.submit(&mut daemon.store, now, submission);
         if let Ok(job) = submitted {

@@ -1,0 +1,100 @@
+//! The keys that say what a command does, and which files it is sent.
+
+use std::collections::BTreeMap;
+
+use smartgrid_proto::{SiteName, template};
+
+use super::value::{Entry, Value};
+use super::{MOVE_UP, keys, script};
+use crate::Input;
+use crate::diagnostic::Fault;
+use crate::draft::Builder;
+
+pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
+    let (value, action) = (entry.value, &mut builder.action);
+    match entry.key {
+        "command" | "script" => {
+            let words =
+                if entry.key == "script" { script::command(value)? } else { command(value)? };
+            let mut words = words.into_iter();
+            action.executable = words.next().unwrap_or_default();
+            action.arguments = words.collect();
+            if action.arguments.is_empty() && action.executable.contains(char::is_whitespace) {
+                let message = format!(
+                    "{:?} is taken as one program's name, spaces and all",
+                    action.executable
+                );
+                builder
+                    .warnings
+                    .push(value.fault(message).hint("give each argument its own quotes"));
+            }
+        }
+        "env" => action.env.extend(table(entry, &mut builder.warnings)?),
+        "stdin" => action.stdin = Some(value.parse_with(Input::from_path)?.target),
+        "stdout" => action.stdout = Some(value.parse()?),
+        "stderr" => action.stderr = Some(value.parse()?),
+        "inputs" => value.items().into_iter().try_for_each(|item| send(item, builder))?,
+        "outputs" => {
+            for item in value.items() {
+                builder.add_output(item.offset(), item.parse()?)?;
+            }
+        }
+        "cores" => action.needs.cores = value.count()?,
+        "memory" => action.needs.memory = value.parse()?,
+        "disk" => action.needs.disk = value.parse()?,
+        "gpus" => action.needs.gpus = value.count()?,
+        "time" => action.needs.time = Some(value.parse()?),
+        "network" => action.needs.network = value.flag()?,
+        "require" => action.needs.require.extend(table(entry, &mut builder.warnings)?),
+        "site" => {
+            for item in value.items() {
+                action.needs.sites.insert(item.parse::<SiteName>()?.to_string());
+            }
+        }
+        "retries" => action.retries = value.count()?,
+        "retry_delay" => action.retry_delay = Some(value.parse()?),
+        "at_most_once" => action.at_most_once = value.flag()?,
+        other => unreachable!("`{other}` is no key of a command"),
+    }
+    Ok(())
+}
+
+/// Sends a file along: to all of the step's tasks or, if its path has a placeholder, to each its own.
+pub(super) fn send(path: Value, builder: &mut Builder) -> Result<(), Fault> {
+    match template::fill(path.text()?, |_| None) {
+        Ok(text) => builder.add_input(path.offset(), path.parse_with(|_| Input::from_path(&text))?),
+        Err(_) => {
+            builder.sent.picked.push(path.parse_with(Input::from_path)?);
+            Ok(())
+        }
+    }
+}
+
+fn command(value: Value) -> Result<Vec<String>, Fault> {
+    if !value.is_list() {
+        return Err(value
+            .fault("`command` must be a list of words, because no shell splits it")
+            .hint(
+                r#"write command = ["echo", "hello"], or script = "echo hello" to use a shell"#,
+            ));
+    }
+    value.items().into_iter().map(|word| word.text().map(str::to_owned)).collect()
+}
+
+fn table(table: &Entry, warnings: &mut Vec<Fault>) -> Result<BTreeMap<String, String>, Fault> {
+    let (mut pairs, settings) = (BTreeMap::new(), [&keys::JOB[..], &keys::of_any_step()].concat());
+    for Entry { key, offset, value } in table.value.entries()? {
+        // A `[header]` swallows every line below it, which is TOML's best-known trap.
+        if table.value.has_header() && settings.contains(&key) {
+            let message =
+                format!("`{key}` is part of [{}] here, not a setting of the job", table.key);
+            let fault = Fault::new(offset, message).hint(MOVE_UP);
+            if value.text().is_err() {
+                return Err(fault);
+            }
+            warnings.push(fault);
+        }
+        pairs.insert(key.to_owned(), value.text()?.to_owned());
+    }
+    Ok(pairs)
+}

@@ -1,0 +1,85 @@
+//! The keys of a job file, by where they may stand.
+
+use super::value::Entry;
+use crate::diagnostic::Fault;
+use crate::suggest;
+
+/// Those of the job itself.
+pub(super) const JOB: [&str; 3] = ["name", "steps", "site_check"];
+
+/// Those of one command alone.
+pub(super) const COMMAND: [&str; 6] = ["command", "script", "stdin", "stdout", "stderr", "outputs"];
+
+/// Those of a command that, above `[steps]`, hold for every command.
+pub(super) const DEFAULTS: [&str; 13] = [
+    "env",
+    "inputs",
+    "cores",
+    "memory",
+    "disk",
+    "gpus",
+    "time",
+    "network",
+    "require",
+    "site",
+    "retries",
+    "retry_delay",
+    "at_most_once",
+];
+
+pub(super) const SWEEP: [&str; 5] = ["array", "for_each", "zip", "max_running", "max_failures"];
+
+/// Those that tie a step to others.
+pub(super) const LINKS: [&str; 3] = ["after", "follows", "when"];
+
+/// The key that makes a step each skeleton, and those that go with it.
+pub(super) const SKELETONS: [(&str, &[&str]); 8] = [
+    ("pipe", &[]),
+    ("farm", &[]),
+    ("if", &["then", "else"]),
+    ("while", &["do", "max_rounds"]),
+    ("for", &["do"]),
+    ("map", &["split", "merge"]),
+    ("fork", &["split", "merge"]),
+    ("divide_if", &["split", "solve", "merge", "max_depth"]),
+];
+
+/// What other schedulers call our keys, where the spelling gives no clue.
+const SYNONYMS: [(&str, &[&str]); 12] = [
+    ("after", &["needs", "depends", "depends_on", "deps", "dependencies"]),
+    ("command", &["cmd", "run", "executable", "args", "arguments"]),
+    ("cores", &["cpu", "cpus", "ncpus", "threads"]),
+    ("divide_if", &["divide_and_conquer", "dac"]),
+    ("do", &["body"]),
+    ("env", &["environment"]),
+    ("for_each", &["matrix", "sweep", "params", "parameters"]),
+    ("max_running", &["concurrency", "parallel", "max_parallel", "max_in_flight"]),
+    ("memory", &["ram"]),
+    ("pipe", &["seq", "pipeline"]),
+    ("retry_delay", &["backoff"]),
+    ("time", &["timeout", "walltime", "time_limit"]),
+];
+
+pub(super) fn of_any_step() -> Vec<&'static str> {
+    let mut keys = [&COMMAND[..], &DEFAULTS, &SWEEP, &LINKS].concat();
+    for key in SKELETONS.iter().flat_map(|(key, others)| [key].into_iter().chain(*others)) {
+        keys.extend((!keys.contains(key)).then_some(key));
+    }
+    keys
+}
+
+pub(super) fn refuse_unknown(entries: &[Entry], known: &[&str]) -> Result<(), Fault> {
+    let Some(&Entry { key, offset, .. }) = entries.iter().find(|it| !known.contains(&it.key))
+    else {
+        return Ok(());
+    };
+    let mut synonyms = SYNONYMS.iter().filter(|(ours, _)| known.contains(ours));
+    Err(match synonyms.find(|(_, others)| others.contains(&key)) {
+        Some((ours, _)) => Fault::new(offset, format!("unknown key `{key}`"))
+            .hint(format!("did you mean `{ours}`?")),
+        None if JOB.contains(&key) => {
+            Fault::new(offset, format!("`{key}` belongs to the whole job")).hint(super::MOVE_UP)
+        }
+        None => suggest::unknown(offset, "key", key, known),
+    })
+}

@@ -1,0 +1,215 @@
+//! One step, and the parts that are written inside it.
+
+use smartgrid_proto::{Body, Step, StepName, When};
+
+use super::value::{Entry, Value};
+use super::{MOVE_UP, SMALLEST, action, keys, sweep};
+use crate::diagnostic::Fault;
+use crate::draft::Builder;
+use crate::{Files, suggest};
+
+const DEFAULT_MAX_ROUNDS: u32 = 100;
+const DEFAULT_MAX_DEPTH: u32 = 16;
+
+pub(super) struct Reader<'a> {
+    pub(super) files: &'a dyn Files,
+    /// The settings that every command starts from.
+    pub(super) defaults: &'a [Entry<'a>],
+    pub(super) steps: Vec<Read<'a>>,
+}
+
+/// A step that has been read. Its action, if it is a command, is still in its builder.
+pub(super) struct Read<'a> {
+    pub(super) step: Step,
+    pub(super) builder: Builder,
+    pub(super) offset: usize,
+    /// Its standard input, which is sent along unless the step receives files.
+    pub(super) stdin: Option<Value<'a>>,
+}
+
+impl<'a> Reader<'a> {
+    /// Reads a script, a command, or a table that is a step.
+    pub(super) fn site_check(&mut self, check: &Entry<'a>) -> Result<StepName, Fault> {
+        let key = if check.value.is_list() { "command" } else { "script" };
+        let entries = check.value.entries().unwrap_or_else(|_| vec![Entry { key, ..*check }]);
+        keys::refuse_unknown(&entries, &["command", "script", "env", "inputs"])?;
+        let name: StepName = check.key.parse().map_err(|error| check.value.fault(error))?;
+        self.step(name.clone(), check.offset, &entries)?;
+        Ok(name)
+    }
+
+    pub(super) fn step(
+        &mut self,
+        name: StepName,
+        offset: usize,
+        entries: &[Entry<'a>],
+    ) -> Result<(), Fault> {
+        keys::refuse_unknown(entries, &keys::of_any_step())?;
+        let kind = kind_of(&name, offset, entries)?;
+        let (mut step, mut builder) = (Step { name, ..Step::default() }, Builder::default());
+        let position = self.steps.len();
+
+        let own = match keys::SKELETONS.iter().find(|(key, _)| *key == kind.key) {
+            Some((_, others)) => {
+                step.body = self.skeleton(&step.name, kind, entries)?;
+                let mut inputs = entries.iter().filter(|entry| entry.key == "inputs");
+                inputs.try_for_each(|entry| action::apply(entry, &mut builder))?;
+                [&[kind.key, "inputs"], *others].concat()
+            }
+            None => {
+                // With its program in place the action is valid, so the first key to spoil it
+                // is at fault.
+                let own = [&keys::COMMAND[..], &keys::DEFAULTS].concat();
+                let others =
+                    entries.iter().filter(|it| own.contains(&it.key) && it.key != kind.key);
+                let is_replaced = |key: &str| {
+                    !matches!(key, "env" | "require" | "inputs")
+                        && entries.iter().any(|it| it.key == key)
+                };
+                let defaults = self.defaults.iter().filter(|entry| !is_replaced(entry.key));
+                for entry in [kind].into_iter().chain(defaults).chain(others) {
+                    action::apply(entry, &mut builder)?;
+                    builder.validate(entry.offset)?;
+                }
+                own
+            }
+        };
+        for entry in entries.iter().filter(|entry| !own.contains(&entry.key)) {
+            apply(entry, kind.key, &mut step)?;
+        }
+        step.sweep = sweep::read(entries, self.files, &mut step, &mut builder)?;
+
+        let stdin = entries.iter().find(|entry| entry.key == "stdin").map(|entry| entry.value);
+        self.steps.insert(position, Read { step, builder, offset, stdin });
+        Ok(())
+    }
+
+    fn skeleton(
+        &mut self,
+        name: &StepName,
+        kind: &Entry<'a>,
+        entries: &[Entry<'a>],
+    ) -> Result<Body, Fault> {
+        let find = |key: &str| entries.iter().find(|entry| entry.key == key).map(|it| it.value);
+        let bound = |key: &str, default: u32| find(key).map_or(Ok(default), Value::count);
+        let mut list = Vec::new();
+        if matches!(kind.key, "pipe" | "fork") {
+            for (number, item) in (1..).zip(kind.value.items()) {
+                list.push(self.part(format!("{name}.{number}"), item)?);
+            }
+        }
+        let mut maybe =
+            |key: &str| find(key).map(|it| self.part(format!("{name}.{key}"), it)).transpose();
+        let need = |key: &str, part: Option<StepName>| {
+            part.ok_or_else(|| {
+                Fault::new(kind.offset, format!("`{}` needs a `{key}` beside it", kind.key))
+            })
+        };
+        Ok(match kind.key {
+            "pipe" => Body::Pipe(list),
+            "farm" => Body::Farm(need("farm", maybe("farm")?)?),
+            "if" => Body::If {
+                condition: need("if", maybe("if")?)?,
+                then: need("then", maybe("then")?)?,
+                otherwise: maybe("else")?,
+            },
+            "while" => Body::While {
+                condition: need("while", maybe("while")?)?,
+                body: need("do", maybe("do")?)?,
+                max_rounds: bound("max_rounds", DEFAULT_MAX_ROUNDS)?,
+            },
+            "for" => Body::For { rounds: kind.value.count()?, body: need("do", maybe("do")?)? },
+            "map" => Body::Map {
+                split: need("split", maybe("split")?)?,
+                body: need("map", maybe("map")?)?,
+                merge: maybe("merge")?,
+            },
+            "fork" => Body::Fork { split: maybe("split")?, branches: list, merge: maybe("merge")? },
+            _ => Body::Divide {
+                condition: need("divide_if", maybe("divide_if")?)?,
+                split: need("split", maybe("split")?)?,
+                solve: need("solve", maybe("solve")?)?,
+                merge: need("merge", maybe("merge")?)?,
+                max_depth: bound("max_depth", DEFAULT_MAX_DEPTH)?,
+            },
+        })
+    }
+
+    /// A step's name; or a table that is a step, and so gets this one.
+    fn part(&mut self, name: String, value: Value<'a>) -> Result<StepName, Fault> {
+        let hint = r#"name a step, or write one here: { script = "..." }"#;
+        let Ok(entries) = value.entries() else {
+            return value.parse().map_err(|fault| fault.hint(hint));
+        };
+        let name: StepName = name.parse().map_err(|error| value.fault(error))?;
+        self.step(name.clone(), value.offset(), &entries)?;
+        Ok(name)
+    }
+}
+
+/// The one key that says what a step is.
+fn kind_of<'e, 'a>(
+    name: &StepName,
+    offset: usize,
+    entries: &'e [Entry<'a>],
+) -> Result<&'e Entry<'a>, Fault> {
+    let is_program = |entry: &&Entry| matches!(entry.key, "command" | "script");
+    let is_kind =
+        |entry: &&Entry| is_program(entry) || keys::SKELETONS.iter().any(|it| it.0 == entry.key);
+    match entries.iter().filter(is_kind).collect::<Vec<_>>()[..] {
+        [kind] => Ok(kind),
+        [first, second, ..] => {
+            let message = format!("a step has a `{}` or a `{}`, not both", first.key, second.key);
+            Err(Fault::new(second.offset, message))
+        }
+        [] if offset > 0 => Err(Fault::new(offset, format!("step `{name}` has nothing to run"))
+            .hint("give it a `command`, a `script`, or a skeleton such as `pipe`")),
+        [] => {
+            let message =
+                "the job has nothing to run: no `command`, `script` or `steps` at its top level";
+            let nested = entries.iter().flat_map(|table| table.value.entries().unwrap_or_default());
+            Err(match Vec::from_iter(nested).iter().find(is_program) {
+                Some(program) => Fault::new(program.offset, message).hint(MOVE_UP),
+                None => Fault::new(0, message).hint(SMALLEST),
+            })
+        }
+    }
+}
+
+/// Applies a key that any kind of step may have, and refuses those of other kinds.
+fn apply(&Entry { key, offset, value }: &Entry, kind: &str, step: &mut Step) -> Result<(), Fault> {
+    let names =
+        || value.items().into_iter().map(Value::parse).collect::<Result<Vec<StepName>, _>>();
+    match key {
+        "after" => step.after = names()?,
+        "follows" => step.follows = names()?,
+        "when" => {
+            step.when = match value.text()? {
+                "success" => When::Success,
+                "failure" => When::Failure,
+                "always" => When::Always,
+                other => {
+                    return Err(suggest::unknown(
+                        value.offset(),
+                        "value",
+                        other,
+                        &["success", "failure", "always"],
+                    ));
+                }
+            }
+        }
+        "max_running" => step.max_running = Some(value.positive()?),
+        "max_failures" => step.max_failures = Some(value.positive()?),
+        "array" | "for_each" | "zip" => {}
+        _ => {
+            let fault = Fault::new(offset, format!("`{key}` does not go with `{kind}`"));
+            let is_of_a_command = keys::COMMAND.contains(&key) || keys::DEFAULTS.contains(&key);
+            return Err(if is_of_a_command {
+                fault.hint("set it on the steps that run a command")
+            } else {
+                fault
+            });
+        }
+    }
+    Ok(())
+}

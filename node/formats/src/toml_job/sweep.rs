@@ -1,0 +1,215 @@
+//! `array`, `for_each` and `zip`.
+
+use std::collections::BTreeSet;
+
+use smartgrid_proto::{Axis, Form, RelPath, Step, StepName, Sweep, Table, Texts};
+
+use super::keys;
+use super::value::{Entry, Value};
+use crate::diagnostic::Fault;
+use crate::draft::Builder;
+use crate::{Files, Input, read_values, suggest};
+
+const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
+
+pub(super) fn read(
+    entries: &[Entry],
+    files: &dyn Files,
+    step: &mut Step,
+    builder: &mut Builder,
+) -> Result<Option<Sweep>, Fault> {
+    let find = |key: &str| entries.iter().find(|entry| entry.key == key);
+    let (entry, sweep) = match (find("array"), find("for_each"), find("zip")) {
+        (_, None, Some(zip)) => return Err(Fault::new(zip.offset, "`zip` needs a `for_each`")),
+        (None, None, _) => return Ok(None),
+        (Some(_), Some(both), _) => {
+            return Err(Fault::new(both.offset, "a step has an `array` or a `for_each`, not both")
+                .hint("make the array one more value: for_each.n = { from = 1, to = 10 }"));
+        }
+        (Some(array), None, _) => (array, Sweep::Array(array.value.array()?)),
+        (None, Some(for_each), zip) => {
+            let named = for_each
+                .value
+                .entries()
+                .map_err(|it| it.hint("name the value: for_each.n = [1, 2]"))?;
+            let mut axes = Vec::new();
+            for entry in &named {
+                let axis = axis(entry, files, step, builder)?;
+                let alone = Sweep::ForEach(vec![vec![axis.clone()]]);
+                alone.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
+                axes.push((entry.key, axis));
+            }
+            (zip.unwrap_or(for_each), Sweep::ForEach(factors(axes, zip)?))
+        }
+    };
+    if matches!(&sweep, Sweep::ForEach(factors) if factors.is_empty()) {
+        return Err(Fault::new(entry.offset, "`for_each` names no values"));
+    }
+    sweep.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
+    Ok(Some(sweep))
+}
+
+/// Groups the axes that are zipped, each group in the place of its first.
+fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>>, Fault> {
+    let names: Vec<&str> = axes.iter().map(|&(name, _)| name).collect();
+    let groups = match zip.map(|zip| zip.value) {
+        None => Vec::new(),
+        Some(zip) if zip.items().iter().all(|item| item.is_list()) => zip.items(),
+        Some(zip) => vec![zip],
+    };
+    let (mut leaders, mut seen) = (Vec::from_iter(0..names.len()), BTreeSet::new());
+    for group in groups {
+        let mut members = Vec::new();
+        for item in group.items() {
+            let name = item.text()?;
+            let position = names.iter().position(|&known| known == name);
+            members.push(
+                position.ok_or_else(|| suggest::unknown(item.offset(), "value", name, &names))?,
+            );
+            if !seen.insert(name) {
+                return Err(item.fault(format!("`{name}` is zipped twice")));
+            }
+        }
+        let first = members.iter().copied().min().unwrap_or(0);
+        members.into_iter().for_each(|member| leaders[member] = first);
+    }
+    let mut factors = vec![Vec::new(); names.len()];
+    axes.into_iter().zip(leaders).for_each(|((_, axis), leader)| factors[leader].push(axis));
+    factors.retain(|factor| !factor.is_empty());
+    Ok(factors)
+}
+
+fn axis(
+    &Entry { key: name, offset, value }: &Entry,
+    files: &dyn Files,
+    step: &mut Step,
+    builder: &mut Builder,
+) -> Result<Axis, Fault> {
+    if value.is_list() {
+        let cells = value.items().into_iter().map(Value::text).collect::<Result<Texts, _>>()?;
+        return Ok(Axis::Table(Table::list(name, cells)));
+    }
+    let unclear = || {
+        Fault::new(offset, format!("`for_each.{name}` does not say what its values are"))
+            .hint(FORMS)
+    };
+    let entries = value.entries().map_err(|_| unclear())?;
+    let find = |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| entry.value);
+    let forms = [("files", Form::Files), ("lines", Form::Lines), ("csv", Form::Csv(Vec::new()))];
+    let Some((key, path, mut form)) =
+        forms.into_iter().find_map(|(key, it)| Some((key, find(key)?, it)))
+    else {
+        keys::refuse_unknown(&entries, &["from", "to", "step", "files", "lines", "csv"])
+            .map_err(|it| it.hint(FORMS))?;
+        let (from, to) = find("from").zip(find("to")).ok_or_else(unclear)?;
+        return numbers(name, from, to, find("step"));
+    };
+    keys::refuse_unknown(
+        &entries,
+        &[key, "received", "columns"][..if key == "csv" { 3 } else { 2 }],
+    )?;
+    if let (Form::Csv(wanted), Some(columns)) = (&mut form, find("columns")) {
+        *wanted = columns
+            .items()
+            .into_iter()
+            .map(|it| it.text().map(str::to_owned))
+            .collect::<Result<_, _>>()?;
+    }
+
+    let text = path.text()?;
+    let is_of =
+        |step: &StepName| text.trim_start_matches("./").split('/').next() == Some(step.as_str());
+    let is_received = find("received").map_or(Ok(step.after.iter().any(is_of)), Value::flag)?;
+    let unknown = |path: String| Axis::Received { name: name.to_owned(), path, form: form.clone() };
+    if is_received {
+        return Ok(unknown(path.parse::<RelPath>()?.to_string()));
+    }
+    let found = match form {
+        Form::Files => matches(name, path, files, step, builder)?,
+        _ => listed(name, path, &form, files, builder)?,
+    };
+    Ok(found.map_or_else(
+        |missing| {
+            let hint = "paths start from the job file; if an earlier step writes this, add `received = true`";
+            builder.unsupported.push(path.fault(missing).hint(hint));
+            unknown(text.to_owned())
+        },
+        Axis::Table,
+    ))
+}
+
+/// The files that match a pattern, each of which is sent to its own task; or why there are none.
+fn matches(
+    name: &str,
+    pattern: Value,
+    files: &dyn Files,
+    step: &mut Step,
+    builder: &mut Builder,
+) -> Result<Result<Table, String>, Fault> {
+    let text = pattern.text()?;
+    let paths = files.glob(text).map_err(|cause| pattern.fault(format!("{text}: {cause}")))?;
+    if paths.is_empty() {
+        return Ok(Err(format!("no file matches {text}")));
+    }
+    let mut cells = Texts::default();
+    for path in paths {
+        let input = pattern.parse_with(|_| Input::from_path(&path))?;
+        cells.push(input.target.as_str());
+        builder.sent.stock.push(input);
+    }
+    step.picks.push(["{{", name, "}}"].concat());
+    Ok(Ok(Table::list(name, cells)))
+}
+
+/// The values in a file, or why it cannot be read.
+fn listed(
+    name: &str,
+    path: Value,
+    form: &Form,
+    files: &dyn Files,
+    builder: &mut Builder,
+) -> Result<Result<Table, String>, Fault> {
+    let text = path.text()?;
+    let bytes = match files.read(text) {
+        Ok(bytes) => bytes,
+        Err(cause) => return Ok(Err(format!("cannot read {text}: {cause}"))),
+    };
+    let listed = read_values(&bytes, name, form).map_err(|it| Fault::in_other_file(text, it))?;
+    builder.warnings.extend(listed.warning.map(|it| Fault::in_other_file(text, it)));
+    Ok(Ok(listed.table))
+}
+
+fn numbers(name: &str, from: Value, to: Value, step: Option<Value>) -> Result<Axis, Fault> {
+    let [first, last, by] = [decimal(from)?, decimal(to)?, step.map_or(Ok((1, 0)), decimal)?];
+    let decimals = first.1.max(by.1);
+    // An end with more digits than the numbers have is compared, not printed.
+    let scale = decimals.max(last.1);
+    let at = |(number, digits): (i128, u32), scale: u32| number * 10_i128.pow(scale - digits);
+    let (span, stride) = (at(last, scale) - at(first, scale), at(by, scale));
+    if stride == 0 || span.signum() * stride.signum() < 0 {
+        return Err(step
+            .unwrap_or(to)
+            .fault("these steps never get from `from` to `to`")
+            .hint("to count down, give a negative `step`"));
+    }
+    let small = |number: i128| {
+        i64::try_from(number).map_err(|_| from.fault("the numbers have more than 18 digits"))
+    };
+    Ok(Axis::Numbers {
+        name: name.to_owned(),
+        first: small(at(first, decimals))?,
+        step: small(at(by, decimals))?,
+        count: (span / stride + 1).try_into().unwrap_or(u64::MAX),
+        decimals: decimals as u8,
+    })
+}
+
+/// A number without its decimal point, and how many digits followed that.
+fn decimal(value: Value) -> Result<(i128, u32), Fault> {
+    let text = value.text()?.replace('_', "");
+    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+    let number = [whole, fraction].concat().parse::<i64>().ok().filter(|_| fraction.len() <= 18);
+    let number = number
+        .ok_or_else(|| value.expected("a plain number of up to 18 digits, such as 10 or -0.25"))?;
+    Ok((number.into(), fraction.len() as u32))
+}

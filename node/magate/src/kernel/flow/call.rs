@@ -1,0 +1,106 @@
+//! What a step is started with, and what it ends with.
+
+use smartgrid_proto::{StepId, Values};
+
+use super::Move;
+use super::files::Files;
+
+/// How many points and parts the skeletons of one step of the graph have under way, in all.
+const WIDTH: u64 = 4096;
+
+pub(super) type FrameId = u64;
+
+/// Orders a job's batches: the lowest is granted first.
+pub(super) type Rank = Vec<u64>;
+
+/// One run of a step.
+#[derive(Debug, Clone)]
+pub(super) struct Call {
+    pub(super) step: StepId,
+    pub(super) caller: Caller,
+    /// Names this run within the job, the same in every walk: `search/3/do/evaluate`.
+    pub(super) path: String,
+    pub(super) rank: Rank,
+    /// The number and the values of the points, rounds and parts that it lies in.
+    pub(super) number: u64,
+    pub(super) values: Values,
+    pub(super) received: Files,
+    /// Its share of [`WIDTH`].
+    pub(super) width: u64,
+    /// How often it is a part of itself.
+    pub(super) depth: u32,
+    pub(super) is_condition: bool,
+}
+
+/// Who waits for a run's end.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Caller {
+    Graph(StepId),
+    Frame(FrameId),
+}
+
+impl Call {
+    pub(super) fn root(step: StepId, path: String, rank: Rank) -> Self {
+        Self {
+            step,
+            caller: Caller::Graph(step),
+            path,
+            rank,
+            number: 0,
+            values: Values::new(),
+            received: Files::default(),
+            width: WIDTH,
+            depth: 0,
+            is_condition: false,
+        }
+    }
+
+    /// A part of this run, which is the frame `id`.
+    pub(super) fn part(&self, id: FrameId, step: StepId, name: &str, received: Files) -> Self {
+        Self {
+            step,
+            caller: Caller::Frame(id),
+            path: format!("{}/{name}", self.path),
+            rank: self.rank.clone(),
+            values: self.values.clone(),
+            received,
+            depth: 0,
+            is_condition: false,
+            ..*self
+        }
+    }
+
+    /// The move that ends this run.
+    pub(super) fn ends(&self, verdict: Verdict, files: Files) -> Move {
+        Move::Return(self.caller, Return { verdict, path: self.path.clone(), files })
+    }
+}
+
+/// How a run ended.
+#[derive(Debug, Clone)]
+pub(super) struct Return {
+    pub(super) verdict: Verdict,
+    /// The path of the run.
+    pub(super) path: String,
+    /// What it yields: of a sweep that failed, the files of the points that succeeded.
+    pub(super) files: Files,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Succeeded,
+    /// A condition has succeeded, and its answer is no.
+    Denied,
+    /// It was skipped although nothing failed.
+    Unneeded,
+    /// A task of it failed, or it was skipped because of a failure.
+    Failed,
+    /// It failed for a reason that is no task's.
+    Faulted,
+}
+
+impl Verdict {
+    pub(super) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Faulted)
+    }
+}

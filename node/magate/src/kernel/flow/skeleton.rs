@@ -1,0 +1,269 @@
+//! The skeletons: what each does when it starts, and when one of its parts ends.
+
+use std::sync::Arc;
+
+use smartgrid_datastore::StoreError;
+use smartgrid_proto::{Body, Plan, StepName};
+
+use super::call::{Call, FrameId, Return, Verdict};
+use super::fan::{self, Fan};
+use super::files::Files;
+use super::spread::Spread;
+use super::{Books, Flow, Move};
+
+/// A skeleton that is under way.
+#[derive(Debug)]
+pub(super) struct Frame {
+    id: FrameId,
+    /// Its `received` are the files that it works on; in a loop, those of the latest round.
+    call: Call,
+    stage: Stage,
+    round: u32,
+}
+
+/// What a frame waits for.
+#[derive(Debug)]
+enum Stage {
+    Condition,
+    /// The body of a loop.
+    Round,
+    /// A stage of a pipe, after those that yielded these.
+    Piping(Vec<Files>),
+    Splitter,
+    /// Its points or parts. The merger also receives these files of the splitter's.
+    Parts(Box<Fan>, Files),
+    /// The part whose end is its own.
+    Last,
+}
+
+/// What a frame does next.
+enum Next {
+    Run(Stage, Call),
+    Fan(Fan, Files),
+    End(Verdict, Files),
+    Fault(String),
+}
+
+impl Flow {
+    pub(super) fn start_frame(
+        &mut self,
+        books: &mut Books,
+        mut call: Call,
+        spread: Spread,
+    ) -> Result<(), StoreError> {
+        // The parts of a division have their share of the step's inputs from the splitter.
+        if call.depth == 0 {
+            let is_layered =
+                !call.received.is_empty() && !self.plan.step(call.step).inputs.is_empty();
+            let files = spread.shared(&self.plan, &call);
+            // A loop may hand them on for thousands of rounds, so layers must not pile up.
+            let flat = is_layered.then(|| files.entries().ok()).flatten();
+            call.received = flat.map_or(files, Files::of);
+        }
+        self.frame_count += 1;
+        let mut frame =
+            Box::new(Frame { id: self.frame_count, call, stage: Stage::Last, round: 0 });
+        let next = frame.begin(&self.plan, spread);
+        self.proceed(books, frame, next)
+    }
+
+    pub(super) fn part_ended(
+        &mut self,
+        books: &mut Books,
+        id: FrameId,
+        ended: Return,
+    ) -> Result<(), StoreError> {
+        let mut frame = self.frames.remove(&id).expect("a frame outlasts its parts");
+        let plan = Arc::clone(&self.plan);
+        let next = match std::mem::replace(&mut frame.stage, Stage::Last) {
+            Stage::Parts(mut fan, aside) => {
+                fan.part_ended(ended);
+                Next::Fan(*fan, aside)
+            }
+            Stage::Last => Next::End(ended.verdict, ended.files),
+            stage if ended.verdict.is_failure() => {
+                self.agenda.extend(frame.skip_rest(&plan, &stage, &ended.path));
+                Next::End(ended.verdict, Files::default())
+            }
+            Stage::Condition => frame.answered(&plan, ended.verdict == Verdict::Succeeded),
+            Stage::Round => {
+                frame.call.received = ended.files;
+                frame.next_round(&plan)
+            }
+            Stage::Piping(mut earlier) => {
+                earlier.push(ended.files);
+                frame.next_stage(&plan, earlier)
+            }
+            Stage::Splitter => match fan::of_parts(&plan, &frame.call, &ended.files) {
+                Ok((fan, aside)) => Next::Fan(fan, aside),
+                Err(reason) => Next::Fault(reason),
+            },
+        };
+        self.proceed(books, frame, next)
+    }
+
+    fn proceed(
+        &mut self,
+        books: &mut Books,
+        mut frame: Box<Frame>,
+        next: Next,
+    ) -> Result<(), StoreError> {
+        match next {
+            Next::Run(stage, call) => {
+                frame.stage = stage;
+                self.agenda.push_back(Move::Start(call));
+                self.frames.insert(frame.id, frame);
+            }
+            Next::Fan(mut fan, aside) => {
+                self.spread_out(books, frame.id, &frame.call, &mut fan)?;
+                if let Some((verdict, results)) = fan.ending() {
+                    let next = frame.merge(&self.plan, &mut self.agenda, verdict, results, aside);
+                    return self.proceed(books, frame, next);
+                }
+                frame.stage = Stage::Parts(fan.into(), aside);
+                self.frames.insert(frame.id, frame);
+            }
+            Next::End(verdict, files) => self.agenda.push_back(frame.call.ends(verdict, files)),
+            Next::Fault(reason) => self.fault(books, &frame.call, reason)?,
+        }
+        Ok(())
+    }
+}
+
+impl Frame {
+    fn body<'a>(&self, plan: &'a Plan) -> &'a Body {
+        &plan.step(self.call.step).body
+    }
+
+    /// One of its parts, on the files that it works on.
+    fn part(&self, plan: &Plan, step: &StepName, name: &str) -> Call {
+        self.call.part(self.id, plan.id(step), name, self.call.received.clone())
+    }
+
+    fn in_round(&self, plan: &Plan, step: &StepName, role: &str) -> Call {
+        let mut call = self.part(plan, step, &format!("{}/{role}", self.round));
+        call.values.insert(Body::ROUND.into(), self.round.to_string());
+        call
+    }
+
+    fn ask(call: Call) -> Next {
+        Next::Run(Stage::Condition, Call { is_condition: true, ..call })
+    }
+
+    fn pass_through(&self) -> Next {
+        Next::End(Verdict::Succeeded, self.call.received.clone())
+    }
+
+    fn begin(&mut self, plan: &Plan, spread: Spread) -> Next {
+        match self.body(plan) {
+            Body::Run(_) => unreachable!("a command has a batch, not a frame"),
+            Body::Pipe(_) => self.next_stage(plan, Vec::new()),
+            Body::Farm(_) => Next::Fan(fan::of_points(plan, &self.call, spread), Files::default()),
+            Body::If { condition, .. } => Self::ask(self.part(plan, condition, "if")),
+            Body::Divide { condition, .. } => Self::ask(self.part(plan, condition, "divide_if")),
+            Body::While { .. } | Body::For { .. } => self.next_round(plan),
+            Body::Map { split, .. } | Body::Fork { split: Some(split), .. } => {
+                Next::Run(Stage::Splitter, self.part(plan, split, "split"))
+            }
+            Body::Fork { split: None, .. } => {
+                Next::Fan(fan::of_branches(plan, &self.call), Files::default())
+            }
+        }
+    }
+
+    fn answered(&self, plan: &Plan, is_yes: bool) -> Next {
+        let last =
+            |step: &StepName, role: &str| Next::Run(Stage::Last, self.part(plan, step, role));
+        match (self.body(plan), is_yes) {
+            (Body::If { then, .. }, true) => last(then, "then"),
+            (Body::If { otherwise: Some(otherwise), .. }, false) => last(otherwise, "else"),
+            (Body::While { max_rounds, .. }, true) if self.round > *max_rounds => Next::Fault(
+                format!("its condition still holds after {max_rounds} rounds; raise `max_rounds`"),
+            ),
+            (Body::While { body, .. }, true) => {
+                Next::Run(Stage::Round, self.in_round(plan, body, "do"))
+            }
+            (Body::Divide { max_depth, .. }, true) if self.call.depth >= *max_depth => Next::Fault(
+                format!("a part is still to be divided at depth {max_depth}; raise `max_depth`"),
+            ),
+            (Body::Divide { split, .. }, true) => {
+                Next::Run(Stage::Splitter, self.part(plan, split, "split"))
+            }
+            (Body::Divide { solve, .. }, false) => last(solve, "solve"),
+            _ => self.pass_through(),
+        }
+    }
+
+    fn next_round(&mut self, plan: &Plan) -> Next {
+        self.round += 1;
+        match self.body(plan) {
+            Body::While { condition, .. } => Self::ask(self.in_round(plan, condition, "while")),
+            Body::For { rounds, body } if self.round <= *rounds => {
+                Next::Run(Stage::Round, self.in_round(plan, body, "do"))
+            }
+            _ => self.pass_through(),
+        }
+    }
+
+    fn stages<'a>(&self, plan: &'a Plan) -> &'a [StepName] {
+        if let Body::Pipe(stages) = self.body(plan) { stages } else { &[] }
+    }
+
+    fn next_stage(&self, plan: &Plan, earlier: Vec<Files>) -> Next {
+        let (stages, position) = (self.stages(plan), earlier.len());
+        let mut call = self.part(plan, &stages[position], &fan::label(stages, position));
+        if let Some(previous) = earlier.last() {
+            call.received.clone_from(previous);
+        }
+        for name in &plan.step(call.step).after {
+            if let Some(at) = stages[..position].iter().rposition(|stage| stage == name) {
+                call.received.add(name.as_str(), &earlier[at]);
+            }
+        }
+        Next::Run(
+            if position + 1 == stages.len() { Stage::Last } else { Stage::Piping(earlier) },
+            call,
+        )
+    }
+
+    /// Skips the parts that were sure to come after one that failed.
+    fn skip_rest(&self, plan: &Plan, stage: &Stage, failed: &str) -> Vec<Move> {
+        let stages = self.stages(plan);
+        let rest = match stage {
+            Stage::Piping(earlier) => (earlier.len() + 1..stages.len())
+                .map(|at| self.part(plan, &stages[at], &fan::label(stages, at)))
+                .collect(),
+            Stage::Splitter => Vec::from_iter(self.merger(plan)),
+            _ => Vec::new(),
+        };
+        let skip = |call| Move::Skip(call, format!("step `{failed}` did not succeed"));
+        rest.into_iter().map(skip).collect()
+    }
+
+    fn merger(&self, plan: &Plan) -> Option<Call> {
+        let (role, step) =
+            self.body(plan).parts().into_iter().find(|(role, _)| *role == "merge")?;
+        Some(self.part(plan, step, role))
+    }
+
+    fn merge(
+        &self,
+        plan: &Plan,
+        agenda: &mut impl Extend<Move>,
+        verdict: Verdict,
+        results: Files,
+        mut aside: Files,
+    ) -> Next {
+        match self.merger(plan) {
+            Some(call) if verdict.is_failure() => {
+                agenda.extend([Move::Skip(call, "one of its parts did not succeed".into())]);
+                Next::End(verdict, Files::default())
+            }
+            Some(call) => {
+                aside.add(Body::PARTS, &results);
+                Next::Run(Stage::Last, Call { received: aside, ..call })
+            }
+            None => Next::End(verdict, results),
+        }
+    }
+}

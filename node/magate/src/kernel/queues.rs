@@ -1,0 +1,167 @@
+//! The queues in which tasks wait for a site, and granting from them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use smartgrid_proto::wire::v1::{Agreement, Backlog, WorkId};
+use smartgrid_proto::{
+    Attempt, Blob, Entry as File, JobId, Needs, Point, Signed, SiteName, Time, Work,
+};
+
+use super::flow::{Draw, Unfit};
+use super::records::Entry;
+use super::{Kernel, OpenJob};
+use crate::context::Context;
+
+/// What makes tasks equal, so that any site that takes one would take the others.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct QueueKey {
+    pub(crate) needs: Needs,
+    /// A job that checks its sites has queues of its own.
+    pub(super) checked: Option<JobId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    jobs: BTreeSet<JobId>,
+    waiting: u64,
+}
+
+/// Attempts of one job, just logged as granted.
+pub(crate) struct Granted {
+    pub(crate) job: JobId,
+    pub(crate) attempts: Vec<Attempt>,
+    pub(crate) work_id: WorkId,
+    pub(crate) work: Arc<Work>,
+    pub(crate) points: Vec<Point>,
+}
+
+impl Granted {
+    /// The content of their inputs.
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+        blobs(&self.work, &self.points)
+    }
+}
+
+fn blobs<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Blob> + 'a {
+    work.blobs().chain(points.iter().flat_map(|point| &point.inputs).filter_map(File::blob))
+}
+
+impl OpenJob {
+    pub(super) fn queue_for(&self, needs: &Needs) -> QueueKey {
+        let checked = self.plan.job().site_check.as_ref().map(|_| self.status.id);
+        QueueKey { needs: needs.clone(), checked }
+    }
+
+    /// The queues in which it has tasks.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = QueueKey> + '_ {
+        self.queued.iter().map(|(needs, _)| self.queue_for(needs))
+    }
+}
+
+impl Kernel {
+    /// The tasks in a queue.
+    pub(crate) fn backlog(&self, now: Time, key: &QueueKey) -> Backlog {
+        let of = |queue: &Queue| {
+            Some(Backlog {
+                waiting: queue.waiting,
+                waited: (now - self.job(*queue.jobs.first()?)?.opened).into(),
+            })
+        };
+        self.queues.get(key).and_then(of).unwrap_or_default()
+    }
+
+    pub(crate) fn take_stirred(&mut self) -> BTreeSet<QueueKey> {
+        std::mem::take(&mut self.stirred)
+    }
+
+    /// How many older jobs wait in a queue.
+    pub(crate) fn jobs_ahead(&self, key: &QueueKey, id: JobId) -> usize {
+        self.queues.get(key).map_or(0, |queue| queue.jobs.range(..id).count())
+    }
+
+    /// The content of the inputs of a queue's first task.
+    pub(crate) fn next_inputs(&mut self, cx: &mut Context, key: &QueueKey) -> Vec<Blob> {
+        let next = self.draw(cx, key, 1);
+        next.map_or_else(Vec::new, |(_, draw)| blobs(&draw.work, &draw.points).collect())
+    }
+
+    /// Grants a site up to `most` of a queue's first tasks; or, if their job wants the site
+    /// checked first, that check.
+    pub(crate) fn grant(
+        &mut self,
+        cx: &mut Context,
+        key: &QueueKey,
+        (agreement, name): (&Signed<Agreement>, &SiteName),
+        most: usize,
+    ) -> Option<Granted> {
+        let site = agreement.site;
+        if !self.admits(key, site) {
+            return None;
+        }
+        let (id, Draw { step, work_id, work, tasks, points }) = self.draw(cx, key, most)?;
+        if self.jobs[&id].sites.get(&site).is_none_or(|(logged, _)| *logged != agreement.id) {
+            self.log(cx, id, Entry::Agreed { agreement: agreement.clone(), name: name.clone() });
+        }
+        let job = &self.jobs[&id];
+        if key.checked.is_some() && !job.checks.contains_key(&site) {
+            return Some(self.grant_check(cx, id, site, &key.needs));
+        }
+        let next_attempt = |task| Attempt {
+            task,
+            number: job.begun.get(&task).map_or(job.earlier_attempts, |begun| begun.latest) + 1,
+        };
+        let attempts: Vec<Attempt> = tasks.into_iter().map(next_attempt).collect();
+        self.log(cx, id, Entry::Granted { site, step, attempts: attempts.clone() });
+        Some(Granted { job: id, attempts, work_id, work, points })
+    }
+
+    /// A queue's first tasks that can be made. Those before them fail.
+    fn draw(&mut self, cx: &mut Context, key: &QueueKey, most: usize) -> Option<(JobId, Draw)> {
+        loop {
+            let (id, stamp) = (*self.queues.get(key)?.jobs.first()?, cx.stamp());
+            let flow = self.jobs.get_mut(&id)?.flow.as_mut()?;
+            match flow.draw(cx.store, stamp, &key.needs, most).transpose()? {
+                Ok(Ok(draw)) => return Some((id, draw)),
+                Ok(Err(Unfit(task, reason))) => {
+                    flow.note_unfit(cx.store, task);
+                    self.refuse(cx, id, task, reason);
+                }
+                Err(cause) => self.stall(id, &cause),
+            }
+        }
+    }
+
+    /// Brings the queues in line with the tasks that a job has ready.
+    pub(super) fn requeue(&mut self, id: JobId) {
+        let job = self.jobs.get_mut(&id).expect("the job is open");
+        let flow = job.flow.iter().filter(|_| !job.status.cancelled);
+        let waiting = flow.flat_map(|flow| flow.waiting());
+        if waiting.clone().eq(job.queued.iter().map(|(needs, count)| (needs, *count))) {
+            return;
+        }
+        let now = waiting.map(|(needs, count)| (needs.clone(), count)).collect();
+        let before = std::mem::replace(&mut job.queued, now);
+        let count_in = |list: &[(Needs, u64)], needs: &Needs| {
+            list.binary_search_by(|(other, _)| other.cmp(needs)).map_or(0, |at| list[at].1)
+        };
+        let gone = before.iter().filter(|(needs, _)| count_in(&job.queued, needs) == 0);
+        for (needs, _) in job.queued.iter().chain(gone) {
+            let (old, new) = (count_in(&before, needs), count_in(&job.queued, needs));
+            let key = job.queue_for(needs);
+            let queue = self.queues.entry(key.clone()).or_default();
+            queue.waiting = queue.waiting + new - old;
+            if new == 0 {
+                queue.jobs.remove(&id);
+            } else {
+                queue.jobs.insert(id);
+            }
+            if queue.waiting == 0 {
+                self.queues.remove(&key);
+                self.stirred.insert(key);
+            } else if new > old {
+                self.stirred.insert(key);
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Taking jobs up again: the open ones at a start, and an ended one that is retried.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::{JobId, Time};
+use tracing::info;
+
+use super::records::{JobCount, Jobs, Log, OpenJobs};
+use super::{JobState, Kernel, OpenJob, Refused, Tally};
+use crate::context::Context;
+
+/// Why a job was not retried.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum NotRetried {
+    #[error("it has not ended")]
+    Open,
+    #[error("it has succeeded")]
+    Succeeded,
+    #[error(transparent)]
+    Refused(#[from] Refused),
+}
+
+impl Kernel {
+    /// Replays the log of every job that had not ended, and walks its flow again.
+    pub(crate) fn recover(cx: &mut Context) -> Result<Self, StoreError> {
+        let mut kernel = Self {
+            home: cx.me().tag(),
+            job_count: cx.store.get::<JobCount>(&())?.unwrap_or(0),
+            jobs: BTreeMap::new(),
+            queues: BTreeMap::new(),
+            stirred: BTreeSet::new(),
+            changed: BTreeSet::new(),
+            awaited: BTreeSet::new(),
+            ended: Vec::new(),
+            last_read: RefCell::new(None),
+        };
+        for (id, ()) in cx.store.scan::<OpenJobs>(.., usize::MAX)? {
+            let job = kernel.load(cx.store, id, Time::START)?;
+            kernel.open(cx, job, false)?;
+        }
+        kernel.last_read.take();
+        Ok(kernel)
+    }
+
+    /// Opens an ended job again. Its tasks that succeeded stand; all others run, or are skipped,
+    /// anew.
+    pub(crate) fn retry(&mut self, cx: &mut Context, id: JobId) -> Result<(), NotRetried> {
+        if self.jobs.contains_key(&id) {
+            return Err(NotRetried::Open);
+        }
+        let mut job = self.load(cx.store, id, cx.now).map_err(Refused::from)?;
+        if job.status.end == Some(JobState::Succeeded) {
+            return Err(NotRetried::Succeeded);
+        }
+        self.has_room(cx, &job.plan)?;
+        let status = &mut job.status;
+        let succeeded = status.tally.succeeded;
+        status.tally = Tally { total: succeeded, succeeded, ..Tally::default() };
+        (status.pass, status.cancelled, status.end) = (status.pass + 1, false, None);
+        status.sites.values_mut().for_each(|site| site.failed = 0);
+        info!(job = %id, "job retried");
+        cx.store.put::<Jobs>(&id, &job.checkpoint());
+        cx.store.put::<OpenJobs>(&id, &());
+        Ok(self.open(cx, job, false).map_err(Refused::from)?)
+    }
+
+    fn load(&self, store: &Store, id: JobId, opened: Time) -> Result<OpenJob, StoreError> {
+        let (checkpoint, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
+            .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
+        let mut job = OpenJob::new(checkpoint, plan, opened);
+        loop {
+            let entries = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 4096)?;
+            if entries.is_empty() {
+                return Ok(job);
+            }
+            for ((_, position), entry) in entries {
+                if position != job.log_length {
+                    return Err(StoreError::Damaged(format!("the log of job {id} has a gap")));
+                }
+                job.apply(&entry);
+            }
+        }
+    }
+}

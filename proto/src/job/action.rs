@@ -1,0 +1,163 @@
+//! What a task does.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::within;
+use super::{Flaw, limits, template};
+use crate::{Needs, RelPath, Span, codec};
+
+const RESERVED_VARIABLES: [&str; 5] =
+    ["SMARTGRID_JOB", "SMARTGRID_SCRATCH", "SMARTGRID_TASK", "SMARTGRID_SITE", "SMARTGRID_CORES"];
+
+/// A command, with all but the files that it takes to run it anywhere.
+///
+/// In a job, its words, paths and variables' values are [templates](template).
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Action {
+    /// The program: a path, or a name to look up in the task's `PATH`. No shell sees it.
+    pub executable: String,
+    /// Its arguments.
+    pub arguments: Vec<String>,
+    /// Added to the task's clean environment.
+    pub env: BTreeMap<String, String>,
+    /// The input file that is the task's standard input, which is otherwise empty.
+    pub stdin: Option<RelPath>,
+    /// Standard output is always kept as the task's log; this also makes it an output file.
+    pub stdout: Option<RelPath>,
+    /// Likewise for standard error. The same name as `stdout` merges it into standard output.
+    pub stderr: Option<RelPath>,
+    /// The files and directories that come home. A task that leaves one out has failed.
+    pub outputs: Vec<RelPath>,
+    /// What each task asks of its site.
+    pub needs: Needs,
+    /// How often a task that fails by its own fault runs again.
+    pub retries: u32,
+    /// The pause before its first retry, if not the usual one. Later pauses double.
+    pub retry_delay: Option<Span>,
+    /// Whether a task that may have started must end as lost rather than run again.
+    pub at_most_once: bool,
+}
+
+impl Action {
+    /// The program, and then its arguments.
+    pub fn words(&self) -> impl Iterator<Item = &String> {
+        [&self.executable].into_iter().chain(&self.arguments)
+    }
+
+    /// Whether standard error is merged into standard output.
+    pub fn merges_streams(&self) -> bool {
+        self.stdout.is_some() && self.stdout == self.stderr
+    }
+
+    /// The outputs that the task itself must leave in its directory.
+    pub fn outputs_to_collect(&self) -> impl Iterator<Item = &RelPath> {
+        self.outputs.iter().filter(|&path| !self.streams().any(|stream| stream == path))
+    }
+
+    /// All its outputs, the named streams among them, each once.
+    pub fn all_outputs(&self) -> impl Iterator<Item = &RelPath> {
+        self.outputs_to_collect().chain(self.streams())
+    }
+
+    fn streams(&self) -> impl Iterator<Item = &RelPath> {
+        self.stdout.iter().chain(self.stderr.iter().filter(|_| !self.merges_streams()))
+    }
+
+    /// All the texts in it that are templates.
+    pub(super) fn templates(&self) -> impl Iterator<Item = &str> {
+        let paths = self.stdin.iter().chain(self.all_outputs()).map(RelPath::as_str);
+        self.words().chain(self.env.values()).map(String::as_str).chain(paths)
+    }
+
+    /// The action whose templates stand for the very texts of this one.
+    pub fn escaped(&self) -> Result<Self, Flaw> {
+        self.rewritten(|text| Ok(template::escape(text)))
+    }
+
+    pub(super) fn rewritten(
+        &self,
+        rewrite: impl Fn(&str) -> Result<String, Flaw>,
+    ) -> Result<Self, Flaw> {
+        let path = |path: &RelPath| {
+            let text = rewrite(path.as_str())?;
+            text.parse().map_err(|_| Flaw::BadPath(text.chars().take(200).collect()))
+        };
+        let variable = |(name, value): (&String, &String)| Ok((name.clone(), rewrite(value)?));
+        Ok(Self {
+            executable: rewrite(&self.executable)?,
+            arguments: self.arguments.iter().map(|it| rewrite(it)).collect::<Result<_, _>>()?,
+            env: self.env.iter().map(variable).collect::<Result<_, _>>()?,
+            stdin: self.stdin.as_ref().map(path).transpose()?,
+            stdout: self.stdout.as_ref().map(path).transpose()?,
+            stderr: self.stderr.as_ref().map(path).transpose()?,
+            outputs: self.outputs.iter().map(path).collect::<Result<_, _>>()?,
+            needs: self.needs.clone(),
+            ..*self
+        })
+    }
+
+    /// Checks all that can be known without a site.
+    pub fn validate(&self) -> Result<(), Flaw> {
+        self.validate_command()?;
+        if self.needs.cores == 0 {
+            return Err(Flaw::NoCores);
+        }
+        if self.needs.time.is_some_and(|time| time.duration().is_zero()) {
+            return Err(Flaw::NoTime);
+        }
+        if self.at_most_once && self.retries > 0 {
+            return Err(Flaw::RetriedOnce);
+        }
+        within("outputs", self.outputs.len(), limits::ENTRIES)?;
+        within("retries", self.retries as usize, limits::RETRIES as usize)?;
+        within("bytes of requirements", codec::length(&self.needs), limits::NEEDS_BYTES)?;
+        within("bytes in one command's description", codec::length(self), limits::ENCODED_BYTES)
+    }
+
+    pub(super) fn validate_command(&self) -> Result<(), Flaw> {
+        if self.executable.is_empty() {
+            return Err(Flaw::NoExecutable);
+        }
+        if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
+            return Err(Flaw::VariableName(name.clone()));
+        }
+        if let Some(name) = self.env.keys().find(|name| RESERVED_VARIABLES.contains(&name.as_str()))
+        {
+            return Err(Flaw::ReservedVariable(name.clone()));
+        }
+        let variables: Vec<String> =
+            self.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let words = || self.words().chain(&variables);
+        if words().any(|word| word.contains('\0')) {
+            return Err(Flaw::Nul);
+        }
+        let longest = words().map(String::len).max().unwrap_or(0);
+        within("bytes in one argument or variable", longest, limits::WORD_BYTES)?;
+        // The kernel also counts each word's terminator and pointer.
+        let total = words().map(|word| word.len() + 9).sum();
+        within("bytes of command and environment", total, limits::COMMAND_BYTES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn validate(change: impl FnOnce(&mut Action)) -> Result<(), Flaw> {
+        let mut action = Action { executable: "true".into(), ..Action::default() };
+        change(&mut action);
+        action.validate()
+    }
+
+    #[test]
+    fn a_command_that_the_kernel_would_refuse_is_refused_first() {
+        assert_eq!(validate(|_| {}), Ok(()));
+        assert_eq!(validate(|action| action.executable.clear()), Err(Flaw::NoExecutable));
+        assert_eq!(validate(|action| action.arguments.push("a\0".into())), Err(Flaw::Nul));
+        assert!(validate(|action| action.arguments.push("a".repeat(200_000))).is_err());
+        assert!(validate(|action| action.env = [("A=B".into(), String::new())].into()).is_err());
+    }
+}

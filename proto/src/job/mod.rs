@@ -1,0 +1,81 @@
+//! The one job model, into which every file format and the command line lower.
+//!
+//! A job is a flat list of steps. Those that no other step names as a part form a graph by
+//! their dependencies; a part runs when, and as often as, its skeleton says.
+
+mod action;
+mod array;
+mod error;
+mod plan;
+mod scope;
+mod step;
+mod sweep;
+pub mod template;
+mod texts;
+mod work;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::action::Action;
+pub use self::array::Array;
+pub use self::error::{Flaw, InvalidJob};
+pub use self::plan::{Plan, StepId};
+pub use self::step::{Body, Step, StepName, When};
+pub use self::sweep::{Axis, Form, Sweep, Table, Values};
+pub use self::texts::Texts;
+pub use self::work::{Point, Work};
+use crate::JobId;
+
+/// The limits of a job. One that is past them from the start is refused at submission.
+pub mod limits {
+    /// Tasks in a job.
+    pub const TASKS: u64 = 10_000_000;
+    /// Steps in a job.
+    pub const STEPS: usize = 10_000;
+    /// Skeletons inside one another.
+    pub const NESTING: usize = 32;
+    /// The highest bound on a recursion.
+    pub const DEPTH: u32 = 200;
+    /// Jobs that a job waits for.
+    pub const AWAITED: usize = 1_000;
+    /// Files and directories that all of a step's tasks are sent, and among a task's outputs.
+    pub const ENTRIES: usize = 10_000;
+    /// Files and directories that a task is given in all, and that a sweep picks from.
+    pub const GATHERED: usize = 100_000;
+    /// Bytes in one argument or environment variable; Linux allows no more.
+    pub const WORD_BYTES: usize = (128 << 10) - 1;
+    /// Bytes in a command and its environment together.
+    pub const COMMAND_BYTES: usize = 1 << 20;
+    /// Bytes in an encoded action, and in an encoded list of outputs.
+    pub const ENCODED_BYTES: usize = 4 << 20;
+    /// Bytes in an encoded task with its list of inputs, which must fit into one frame.
+    pub const TASK_BYTES: usize = 7 << 20;
+    /// Bytes in an encoded job, with the values of its sweeps.
+    pub const JOB_BYTES: usize = 64 << 20;
+    /// Bytes in a task's encoded needs, which ants carry.
+    pub const NEEDS_BYTES: usize = 4 << 10;
+    /// Bytes in a job's name.
+    pub const NAME_BYTES: usize = 200;
+    /// Retries of a task.
+    pub const RETRIES: u32 = 1_000;
+}
+
+/// What a user submits. [`Plan::new`] checks it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Job {
+    /// What its owner calls it.
+    pub name: Option<String>,
+    /// What it runs.
+    pub steps: Vec<Step>,
+    /// The jobs that must succeed before it starts.
+    pub after: Vec<JobId>,
+    /// The step that must succeed at a site, once, before any other goes there.
+    pub site_check: Option<StepName>,
+}
+
+impl<S: Into<Step>> From<S> for Job {
+    fn from(step: S) -> Self {
+        Self { steps: vec![step.into()], ..Self::default() }
+    }
+}

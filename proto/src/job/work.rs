@@ -1,0 +1,154 @@
+//! A task as it travels: what it shares with its step's others, and what is its own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::error::within;
+use super::{Action, Flaw, Values, limits, template};
+use crate::{Blob, Entry, RelPath, codec};
+
+/// An action, and the files that it finds in its directory.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    /// What runs.
+    pub action: Action,
+    /// Its inputs.
+    pub inputs: Vec<Entry>,
+}
+
+/// What sets one task apart from the others of its step.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Point {
+    /// Its array value, else its position in its sweep.
+    pub number: u64,
+    /// They fill its placeholders, and are added to its environment.
+    pub values: Values,
+    /// The inputs that it alone is given.
+    pub inputs: Vec<Entry>,
+}
+
+impl From<Action> for Work {
+    fn from(action: Action) -> Self {
+        Self { action, inputs: Vec::new() }
+    }
+}
+
+impl Point {
+    /// A template, filled for this task.
+    pub fn fill(&self, template: &str) -> Result<String, Flaw> {
+        let number = self.number.to_string();
+        let value_of = |name: &str| match name {
+            "task" => Some(number.as_str()),
+            _ => self.values.get(name).map(String::as_str),
+        };
+        template::fill(template, value_of).map_err(|name| Flaw::UnknownPlaceholder {
+            name: name.to_owned(),
+            known: self.values.keys().cloned().collect(),
+        })
+    }
+
+    /// An action as this task runs it.
+    pub fn action(&self, template: &Action) -> Result<Action, Flaw> {
+        let mut action = template.rewritten(|text| self.fill(text))?;
+        for (name, value) in &self.values {
+            action.env.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        action.validate_command()?;
+        Ok(action)
+    }
+}
+
+impl Work {
+    /// The content of its input files.
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+        self.inputs.iter().filter_map(Entry::blob)
+    }
+
+    /// The work of one task, with no placeholder left.
+    pub fn at(self: &Arc<Self>, point: &Point) -> Result<Arc<Self>, Flaw> {
+        let is_plain = point.values.is_empty()
+            && point.inputs.is_empty()
+            && !self.action.templates().any(|text| text.contains("{{"));
+        let work = if is_plain {
+            Arc::clone(self)
+        } else {
+            let inputs = Entry::overlay(self.inputs.iter().chain(&point.inputs).cloned());
+            Arc::new(Self { action: point.action(&self.action)?, inputs })
+        };
+        within("inputs for one task", work.inputs.len(), limits::GATHERED)?;
+        let is_file =
+            |path: &RelPath| work.inputs.iter().any(|it| it.path == *path && it.blob().is_some());
+        match &work.action.stdin {
+            Some(path) if !is_file(path) => Err(Flaw::StdinNotStaged(path.clone())),
+            _ => Ok(work),
+        }
+    }
+
+    /// Checks all that can be known without a site or a point.
+    pub fn validate(&self) -> Result<(), Flaw> {
+        self.action.validate()?;
+        validate_tree(&self.inputs)?;
+        within("inputs for one task", self.inputs.len(), limits::GATHERED)?;
+        within("bytes in one task's description", codec::length(self), limits::TASK_BYTES)
+    }
+}
+
+pub(super) fn validate_tree(entries: &[Entry]) -> Result<(), Flaw> {
+    let files = entries.iter().filter(|entry| entry.blob().is_some());
+    let files: BTreeSet<&str> = files.map(|entry| entry.path.as_str()).collect();
+    let mut seen = BTreeSet::new();
+    for Entry { path, .. } in entries {
+        let twice = (!seen.insert(path)).then_some(path.as_str());
+        if let Some(clash) = twice.or_else(|| path.ancestors().find(|it| files.contains(it))) {
+            return Err(Flaw::InputClash(clash.to_owned()));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{EntryKind, Hash, Size};
+
+    fn files(paths: &[&str]) -> Vec<Entry> {
+        let blob = Blob { hash: Hash::of(b""), size: Size(0) };
+        let kind = EntryKind::File { blob, executable: false };
+        paths.iter().map(|path| Entry { path: path.parse().unwrap(), kind }).collect()
+    }
+
+    fn bound(value: &str) -> Result<Arc<Work>, Flaw> {
+        let action = Action {
+            executable: "echo".into(),
+            arguments: vec!["{{x}}".into(), "{{task}}".into()],
+            outputs: vec!["out/{{x}}".parse().unwrap()],
+            ..Action::default()
+        };
+        let values = [("x".into(), value.into())].into();
+        let point = Point { number: 7, values, inputs: files(&["a/b", "c"]) };
+        Arc::new(Work { action, inputs: files(&["a", "c/d", "e"]) }).at(&point)
+    }
+
+    #[test]
+    fn inputs_must_form_a_tree() {
+        assert_eq!(validate_tree(&files(&["a/b", "a/c"])), Ok(()));
+        for inputs in [["a", "a"], ["a/b", "a"]] {
+            assert_eq!(validate_tree(&files(&inputs)), Err(Flaw::InputClash("a".into())));
+        }
+    }
+
+    #[test]
+    fn a_value_fills_one_word_and_a_tasks_own_files_replace_what_is_in_their_way() {
+        let work = bound("a 'b' $(c)").unwrap();
+        assert_eq!(work.action.arguments, ["a 'b' $(c)", "7"]);
+        assert_eq!(work.action.env["x"], "a 'b' $(c)");
+        assert_eq!(work.inputs, files(&["a/b", "c", "e"]));
+    }
+
+    #[test]
+    fn a_value_cannot_lead_a_path_out_of_the_directory() {
+        assert_eq!(bound("../../x"), Err(Flaw::BadPath("out/../../x".into())));
+    }
+}
