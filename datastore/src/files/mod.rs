@@ -1,12 +1,16 @@
 //! The file store: inputs and outputs, named by their hash and kept outside sled.
 
+mod incoming;
+mod partial;
+
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use smartgrid_proto::{Blob, Hash, HomeTag, Size};
-use tempfile::TempPath;
+use smartgrid_proto::{Blob, Hash, HomeTag};
+
+pub use self::incoming::Incoming;
 
 /// Content-addressed files. Every method blocks, and a file that can be found is durable.
 ///
@@ -26,6 +30,7 @@ impl FileStore {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => fs::create_dir(store.temporary())?,
         }
+        store.drop_stale_partials()?;
         Ok(store)
     }
 
@@ -63,12 +68,6 @@ impl FileStore {
         incoming.finish()
     }
 
-    /// Begins a file whose content comes in pieces.
-    pub fn receive(&self, shelf: HomeTag) -> io::Result<Incoming> {
-        let (file, path) = tempfile::NamedTempFile::new_in(self.temporary())?.into_parts();
-        Ok(Incoming { store: self.clone(), shelf, file, path, hasher: blake3::Hasher::new() })
-    }
-
     fn temporary(&self) -> PathBuf {
         self.root.join("incoming.tmp")
     }
@@ -90,51 +89,12 @@ fn make_directory(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A file on its way into the store. Dropping it leaves nothing behind.
-#[derive(Debug)]
-pub struct Incoming {
-    store: FileStore,
-    shelf: HomeTag,
-    file: File,
-    path: TempPath,
-    hasher: blake3::Hasher,
-}
-
-impl Incoming {
-    /// What has been written so far.
-    pub fn blob(&self) -> Blob {
-        Blob { hash: Hash(self.hasher.finalize().into()), size: Size(self.hasher.count()) }
-    }
-
-    /// Makes the content durable, under its hash.
-    pub fn finish(self) -> io::Result<Blob> {
-        let blob = self.blob();
-        let shelf = self.store.shelf(self.shelf);
-        if self.store.verify(self.shelf, blob).is_err() {
-            self.file.sync_data()?;
-            make_directory(&shelf)?;
-            self.path.persist(self.store.path(self.shelf, blob.hash))?;
-        }
-        // Also when the file was there: whoever added it may not have come this far yet.
-        File::open(shelf)?.sync_all()?;
-        Ok(blob)
-    }
-}
-
-impl Write for Incoming {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.hasher.update(&bytes[..written]);
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
+    use smartgrid_proto::Size;
+
     use super::*;
 
     const OURS: HomeTag = HomeTag([1; 5]);

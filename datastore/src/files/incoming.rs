@@ -1,0 +1,83 @@
+//! A file on its way into the store.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use smartgrid_proto::{Blob, Hash, HomeTag, Size};
+use tempfile::{NamedTempFile, TempPath};
+
+use super::{FileStore, make_directory};
+
+/// A file on its way into the store. Dropping it leaves nothing behind, unless it is a large one
+/// from [`FileStore::resume`].
+#[derive(Debug)]
+pub struct Incoming {
+    store: FileStore,
+    shelf: HomeTag,
+    file: File,
+    path: TempPath,
+    hasher: blake3::Hasher,
+    is_resumable: bool,
+}
+
+impl FileStore {
+    /// Begins a file whose content comes in pieces.
+    pub fn receive(&self, shelf: HomeTag) -> io::Result<Incoming> {
+        let (file, path) = NamedTempFile::new_in(self.temporary())?.into_parts();
+        let hasher = blake3::Hasher::new();
+        Ok(Incoming { store: self.clone(), shelf, file, path, hasher, is_resumable: false })
+    }
+
+    /// Begins a file whose content is known, or goes on with what was kept of it, which is hashed
+    /// again. The caller must see to it that a file has one [`Incoming`] at a time.
+    pub fn resume(&self, shelf: HomeTag, blob: Blob) -> io::Result<Incoming> {
+        let Some((file, mut path)) = self.open_partial(shelf, blob)? else {
+            return self.receive(shelf);
+        };
+        let mut hasher = blake3::Hasher::new();
+        path.disable_cleanup(hasher.update_reader(&file)?.count() > 0);
+        Ok(Incoming { store: self.clone(), shelf, file, path, hasher, is_resumable: true })
+    }
+}
+
+impl Incoming {
+    /// What has been written so far.
+    pub fn blob(&self) -> Blob {
+        Blob { hash: Hash(self.hasher.finalize().into()), size: Size(self.hasher.count()) }
+    }
+
+    /// Makes the content durable, under its hash.
+    pub fn finish(mut self) -> io::Result<Blob> {
+        self.path.disable_cleanup(false);
+        let blob = self.blob();
+        let shelf = self.store.shelf(self.shelf);
+        if self.store.verify(self.shelf, blob).is_err() {
+            self.file.sync_data()?;
+            make_directory(&shelf)?;
+            self.path.persist(self.store.path(self.shelf, blob.hash))?;
+        }
+        // Also when the file was there: whoever added it may not have come this far yet.
+        File::open(shelf)?.sync_all()?;
+        Ok(blob)
+    }
+
+    /// Keeps nothing of it.
+    pub fn discard(self) -> io::Result<()> {
+        self.path.close()
+    }
+}
+
+impl Write for Incoming {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes);
+        // A file that has filled the disk must not keep it full.
+        self.path.disable_cleanup(self.is_resumable && written.is_ok());
+        let written = written?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

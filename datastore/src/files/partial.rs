@@ -1,0 +1,128 @@
+//! What has arrived of large files, kept so that their transfer can go on later.
+//!
+//! A partial file is never synced, so after a power cut it may hold anything. The hash of the
+//! whole tells.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use smartgrid_proto::{Blob, HomeTag, Size};
+use tempfile::TempPath;
+
+use super::FileStore;
+
+/// A smaller file is as quickly sent again.
+const LARGE: Size = Size(1 << 20);
+/// A partial file that nobody has gone on with for so long is dropped.
+const STALE_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+impl FileStore {
+    /// Opens or makes the partial file of some content, if that is large enough to have one.
+    pub(super) fn open_partial(
+        &self,
+        shelf: HomeTag,
+        blob: Blob,
+    ) -> io::Result<Option<(File, TempPath)>> {
+        if blob.size < LARGE {
+            return Ok(None);
+        }
+        // Only here do partial files become more, so this bounds them.
+        self.drop_stale_partials()?;
+        let path = self.partials().join(format!("{shelf}-{}-{}", blob.hash, blob.size.0));
+        let file = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
+        file.set_modified(SystemTime::now())?;
+        Ok(Some((file, TempPath::try_from_path(path)?)))
+    }
+
+    pub(super) fn drop_stale_partials(&self) -> io::Result<()> {
+        fs::create_dir_all(self.partials())?;
+        for partial in fs::read_dir(self.partials())? {
+            let partial = partial?;
+            // Any of them may be finished or dropped meanwhile.
+            let written = partial.metadata().and_then(|file| file.modified());
+            if written.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > STALE_AFTER)) {
+                fs::remove_file(partial.path()).ok();
+            }
+        }
+        Ok(())
+    }
+
+    fn partials(&self) -> PathBuf {
+        self.root.join("partial")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use smartgrid_proto::Hash;
+
+    use super::*;
+
+    const SHELF: HomeTag = HomeTag([1; 5]);
+
+    fn large(byte: u8) -> (Vec<u8>, Blob) {
+        let bytes = vec![byte; LARGE.0 as usize];
+        let blob = Blob { hash: Hash::of(&bytes), size: LARGE };
+        (bytes, blob)
+    }
+
+    fn kept(store: &FileStore) -> Vec<PathBuf> {
+        fs::read_dir(store.partials()).unwrap().map(|file| file.unwrap().path()).collect()
+    }
+
+    #[test]
+    fn a_large_file_goes_on_after_a_restart_on_its_own_shelf_only() {
+        let (directory, (bytes, blob)) = (tempfile::tempdir().unwrap(), large(1));
+        let store = FileStore::open(directory.path()).unwrap();
+        store.resume(SHELF, blob).unwrap().write_all(&bytes[..1000]).unwrap();
+
+        let store = FileStore::open(directory.path()).unwrap();
+        assert_eq!(store.resume(HomeTag([2; 5]), blob).unwrap().blob().size, Size(0));
+        assert_eq!(store.resume(SHELF, blob).unwrap().blob().size, Size(1000));
+        let mut incoming = store.resume(SHELF, blob).unwrap();
+        incoming.write_all(&bytes[1000..]).unwrap();
+        assert_eq!(incoming.finish().unwrap(), blob);
+        store.verify(SHELF, blob).unwrap();
+        assert!(kept(&store).is_empty());
+    }
+
+    #[test]
+    fn nothing_is_kept_of_a_file_that_is_small_discarded_or_here_already() {
+        let (directory, (bytes, blob)) = (tempfile::tempdir().unwrap(), large(1));
+        let store = FileStore::open(directory.path()).unwrap();
+        let written = |blob, bytes| {
+            let mut incoming = store.resume(SHELF, blob).unwrap();
+            incoming.write_all(bytes).unwrap();
+            incoming
+        };
+        drop(written(Blob { size: Size(LARGE.0 - 1), ..blob }, &bytes[..1000]));
+        written(blob, &bytes[..1000]).discard().unwrap();
+        assert!(kept(&store).is_empty());
+
+        store.add(SHELF, &bytes[..]).unwrap();
+        written(blob, &bytes).finish().unwrap();
+        assert!(kept(&store).is_empty());
+    }
+
+    #[test]
+    fn a_stale_partial_file_goes_with_a_restart_or_the_next_large_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = FileStore::open(directory.path()).unwrap();
+        let restart = || drop(FileStore::open(directory.path()).unwrap());
+        let next_file = || drop(store.resume(SHELF, large(2).1).unwrap());
+        for occasion in [&restart as &dyn Fn(), &next_file] {
+            store.resume(SHELF, large(1).1).unwrap().write_all(b"some").unwrap();
+            for (age, left) in [(STALE_AFTER / 2, 1), (STALE_AFTER * 2, 0)] {
+                let partial = File::open(&kept(&store)[0]).unwrap();
+                partial.set_modified(SystemTime::now() - age).unwrap();
+                occasion();
+                assert_eq!(kept(&store).len(), left);
+            }
+        }
+    }
+}
