@@ -1,6 +1,5 @@
 //! The network as the rest of the node sees it.
 
-use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,12 +8,13 @@ use std::time::Duration;
 use libp2p::PeerId;
 use smartgrid_proto::wire::v1::{Hello, Message, Protocol};
 use smartgrid_proto::{Address, Advert, Credentials, Keypair, Signed, SiteId};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tracing::debug;
 
 use crate::book::Book;
+use crate::files::Pulls;
 use crate::identity::{peer_of, resolve, site_of};
 use crate::links::Links;
 use crate::listen::listen;
@@ -95,7 +95,7 @@ pub(crate) struct Inner {
     pub(crate) bound: Vec<SocketAddr>,
     pub(crate) switchboard: Switchboard,
     pub(crate) members: Members,
-    pub(crate) pulls: Mutex<HashMap<SiteId, Arc<Semaphore>>>,
+    pub(crate) pulls: Pulls,
     events: mpsc::Sender<Event>,
     book: Mutex<Book>,
     links: Mutex<Links>,
@@ -119,7 +119,7 @@ impl Network {
             bound,
             switchboard,
             members,
-            pulls: Mutex::default(),
+            pulls: Pulls::default(),
             events,
             links: Mutex::default(),
         }));

@@ -2,26 +2,23 @@
 
 use std::time::Duration;
 
-use smartgrid_datastore::FileStore;
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Message, Protocol, QueueId};
-use smartgrid_proto::{
-    Advert, Blob, Capacity, Credentials, Hash, JobId, Keypair, Load, SiteId, Size, Stamp,
-};
+use smartgrid_proto::{Advert, Capacity, Credentials, Keypair, Load, SiteId, Stamp};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::Receiver;
 
 use crate::identity::{multiaddr, peer_of};
 use crate::switchboard::{Members, Switchboard};
-use crate::{Event, Network, PullError, Settings, frame};
+use crate::{Event, Network, Settings, frame};
 
-struct Member {
-    id: SiteId,
-    network: Network,
-    events: Receiver<Event>,
+pub(crate) struct Member {
+    pub(crate) id: SiteId,
+    pub(crate) network: Network,
+    pub(crate) events: Receiver<Event>,
 }
 
 /// Two members that know each other's address.
-async fn pair() -> [Member; 2] {
+pub(crate) async fn pair() -> [Member; 2] {
     let mut members = Vec::new();
     let mut adverts = Vec::new();
     for seed in [1, 2] {
@@ -47,7 +44,7 @@ async fn pair() -> [Member; 2] {
 }
 
 impl Member {
-    async fn next(&mut self) -> Event {
+    pub(crate) async fn next(&mut self) -> Event {
         tokio::time::timeout(Duration::from_secs(60), self.events.recv()).await.unwrap().unwrap()
     }
 }
@@ -115,51 +112,4 @@ async fn a_stranger_with_a_members_certificate_or_none_is_told_nothing() {
         assert!(stream.read_u8().await.is_err());
     }
     assert!(a.events.try_recv().is_err());
-}
-
-fn content() -> (Vec<u8>, Blob) {
-    let bytes: Vec<u8> = (0..1_500_000_u32).map(|at| (at % 251) as u8).collect();
-    let blob = Blob { hash: Hash::of(&bytes), size: Size(bytes.len() as u64) };
-    (bytes, blob)
-}
-
-#[tokio::test]
-async fn a_pull_resumes_where_it_was_cut() {
-    let ([a, mut b], (bytes, blob)) = (pair().await, content());
-    let directory = tempfile::tempdir().unwrap();
-    let (files, job, holder) =
-        (FileStore::open(directory.path()).unwrap(), JobId { home: b.id.tag(), number: 1 }, b.id);
-    let serve = async {
-        let mut offsets = Vec::new();
-        for end in [600_000, bytes.len()] {
-            let Event::Pull(request) = b.next().await else { panic!("not a pull") };
-            let offset = request.pull.offset;
-            request.grant(blob.size.0 - offset, &bytes[offset as usize..end]).await.unwrap();
-            offsets.push(offset);
-        }
-        offsets
-    };
-    let (pulled, offsets) =
-        tokio::join!(a.network.pull(&files, holder, job, vec![blob, blob]), serve);
-
-    pulled.unwrap();
-    assert!(offsets[0] == 0 && offsets[1] > 0, "{offsets:?}");
-    assert!(files.contains(job.home, blob));
-}
-
-#[tokio::test]
-async fn wrong_bytes_are_not_stored() {
-    let ([a, mut b], (mut bytes, blob)) = (pair().await, content());
-    let directory = tempfile::tempdir().unwrap();
-    let (files, job, holder) =
-        (FileStore::open(directory.path()).unwrap(), JobId { home: b.id.tag(), number: 1 }, b.id);
-    bytes[1000] ^= 1;
-    let serve = async {
-        let Event::Pull(request) = b.next().await else { panic!("not a pull") };
-        request.grant(blob.size.0, &bytes[..]).await.unwrap();
-    };
-    let (pulled, ()) = tokio::join!(a.network.pull(&files, holder, job, vec![blob]), serve);
-
-    assert!(matches!(pulled, Err(PullError::Unavailable)));
-    assert!(!files.contains(job.home, blob));
 }

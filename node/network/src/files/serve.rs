@@ -1,0 +1,44 @@
+//! The sending end of a transfer.
+
+use std::io;
+
+use smartgrid_proto::SiteId;
+use smartgrid_proto::wire::v1::{Pull, PullAnswer};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use super::PIECE;
+use crate::{Stream, frame};
+
+/// A member's request for bytes, awaiting its answer.
+#[derive(Debug)]
+pub struct PullRequest {
+    /// The member.
+    pub from: SiteId,
+    /// What it asks for.
+    pub pull: Pull,
+    stream: Stream,
+}
+
+impl PullRequest {
+    pub(crate) async fn read(from: SiteId, mut stream: Stream) -> io::Result<Self> {
+        let pull = frame::read(&mut stream, frame::MAX_OPENING).await?;
+        Ok(Self { from, pull, stream })
+    }
+
+    /// Says that the bytes are not to be had.
+    pub async fn refuse(mut self) -> io::Result<()> {
+        frame::write(&mut self.stream, &PullAnswer::Refused).await?;
+        self.stream.shutdown().await
+    }
+
+    /// Sends `length` bytes.
+    pub async fn grant(mut self, length: u64, bytes: impl AsyncRead + Unpin) -> io::Result<()> {
+        frame::write(&mut self.stream, &PullAnswer::Follows(length)).await?;
+        let mut bytes = tokio::io::BufReader::with_capacity(
+            length.clamp(1, PIECE) as usize,
+            bytes.take(length),
+        );
+        tokio::io::copy_buf(&mut bytes, &mut self.stream).await?;
+        self.stream.shutdown().await
+    }
+}
