@@ -8,8 +8,10 @@ mod demo;
 mod files;
 mod harness;
 mod jobs;
+mod proxy;
 mod restarts;
 mod scale;
+mod transfers;
 
 /// A test that fails shows its nodes' logs.
 const LOG_LEVEL: &str = "debug";
