@@ -1,5 +1,6 @@
 //! The task that owns the libp2p swarm: connections, and the streams on them.
 
+mod muxer;
 mod relays;
 
 use std::collections::{HashMap, HashSet};
@@ -10,12 +11,13 @@ use futures::StreamExt;
 use libp2p::swarm::behaviour::toggle::Toggle;
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::swarm::{ConnectionId, DialError, NetworkBehaviour, SwarmEvent};
-use libp2p::{Multiaddr, PeerId, Swarm, SwarmBuilder, connection_limits, noise, relay, tcp, yamux};
+use libp2p::{Multiaddr, PeerId, Swarm, SwarmBuilder, connection_limits, noise, relay, tcp};
 use smartgrid_proto::Keypair;
 use smartgrid_proto::wire::v1::Protocol;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
+use self::muxer::Yamux;
 use self::relays::Relays;
 pub(crate) use self::relays::circuit;
 use crate::Stream;
@@ -76,10 +78,8 @@ impl Switchboard {
             .with_max_pending_incoming(Some(MAX_HANDSHAKES));
         let Ok(builder) = SwarmBuilder::with_existing_identity(libp2p_key(key))
             .with_tokio()
-            .with_tcp(tcp::Config::new().nodelay(true), noise::Config::new, yamux::Config::default)
-            .and_then(|builder| {
-                builder.with_relay_client(noise::Config::new, yamux::Config::default)
-            })
+            .with_tcp(tcp::Config::new().nodelay(true), noise::Config::new, Yamux::default)
+            .and_then(|builder| builder.with_relay_client(noise::Config::new, Yamux::default))
             .expect("noise works with any Ed25519 key")
             .with_behaviour(|key, relayed| Behaviour {
                 limits: connection_limits::Behaviour::new(limits),
