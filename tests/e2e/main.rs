@@ -10,9 +10,11 @@ mod files;
 mod flows;
 mod harness;
 mod jobs;
+mod proxy;
 mod restarts;
 mod scale;
 mod sweeps;
+mod transfers;
 
 /// A test that fails shows its nodes' logs.
 const LOG_LEVEL: &str = "debug";

@@ -79,7 +79,12 @@ fn brackets_and_dotted_keys_count_towards_one_depth() {
 fn assert_sound(file: &[u8]) {
     let diagnostics = match read_job(file) {
         Ok(mut draft) => {
-            draft.job.steps.iter_mut().flat_map(|step| step.action_mut()).for_each(|it| it.stdin = None);
+            draft
+                .job
+                .steps
+                .iter_mut()
+                .flat_map(|step| step.action_mut())
+                .for_each(|it| it.stdin = None);
             assert_eq!(smartgrid_proto::Plan::new(draft.job).err(), None);
             [draft.warnings, draft.unsupported].concat()
         }
