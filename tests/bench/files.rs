@@ -5,6 +5,7 @@
 #[path = "../e2e/harness.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod harness;
+mod memory;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -14,6 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use harness::{Lab, within};
+use memory::memory;
 
 const LOG_LEVEL: &str = "info";
 const SIZE: usize = 2 << 30;
@@ -36,13 +38,6 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
     let began = Instant::now();
     let result = work();
     (SIZE as f64 / MB / began.elapsed().as_secs_f64(), result)
-}
-
-/// A figure of a running process's memory, in MB.
-fn memory(process: u32, figure: &str) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kibibytes: f64 = status.split_once(figure)?.1.split_whitespace().next()?.parse().ok()?;
-    Some(kibibytes * 1024.0 / MB)
 }
 
 /// Runs a command, and returns its peak memory as last seen before it ended.

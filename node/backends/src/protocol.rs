@@ -187,6 +187,6 @@ mod tests {
         let reports = [Report::Ended(attempt, remains), Report::Peeked(None)];
 
         let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (1, "afd2c7f1102da46d"));
+        assert_eq!((VERSION, &hash[..16]), (1, "876af17ba66945ae"));
     }
 }

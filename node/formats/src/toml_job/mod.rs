@@ -114,10 +114,12 @@ fn validate(lowered: &Lowered, offsets: &[usize], text: &str) -> Result<(), Faul
     for (step, sent) in job.steps.iter_mut().zip(&lowered.sent) {
         step.picks.extend(sent.picked.iter().map(|input| input.target.to_string()));
     }
-    let Err(invalid) = Plan::new(job) else { return Ok(()) };
+    // Without the files of its sweeps, only its links can be judged.
+    let check = if lowered.unsupported.is_empty() { Plan::new } else { Plan::resume };
+    let Err(invalid) = check(job) else { return Ok(()) };
     let InvalidJob { step, flaw } = &invalid;
     let steps: &[Step] = &lowered.job.steps;
-    let position = steps.iter().position(|it| Some(&it.name) == step.as_ref());
+    let position = steps.iter().position(|it| Some(&it.name) == step.as_ref() || steps.len() == 1);
     let start = position.map_or(0, |position| offsets[position]);
     let find = |words: &[String]| {
         let found = words.iter().filter_map(|word| text[start..].find(word)).min();
@@ -126,11 +128,8 @@ fn validate(lowered: &Lowered, offsets: &[usize], text: &str) -> Result<(), Faul
     let quoted = |name: &StepName| find(&[format!("\"{name}\""), format!("'{name}'")]);
     let braced = |name: &str| find(&[["{{", name, "}}"].concat()]);
     Err(match flaw {
-        // Neither can be judged without the files.
+        // That is for whoever stages the inputs to say.
         Flaw::StdinNotStaged(_) => return Ok(()),
-        _ if !lowered.unsupported.is_empty() && matches!(flaw, Flaw::UnknownPlaceholder { .. }) => {
-            return Ok(());
-        }
         Flaw::UnknownStep(name) => {
             let known = Vec::from_iter(steps.iter().map(|step| step.name.as_str()));
             suggest::unknown(quoted(name), "step", name.as_str(), &known)

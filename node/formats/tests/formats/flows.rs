@@ -130,7 +130,7 @@ fn steps_that_do_not_fit_together_are_refused() {
             "`b` has other points",
         ),
         (&["a: when = 'failure'"], "`when` needs `after`"),
-        (&["a", "b: after = 'a'\nwhen = 'failed'"], "did you mean `failure`?"),
+        (&["a", "b: after = 'a'\nwhen = 'faliure'"], "did you mean `failure`?"),
         (&["a", "b: pipe = ['a']", "c: after = 'a'"], "`a` is a part of a skeleton"),
         (&["a", "b: after = 'a'", "c: pipe = ['b', 'a']"], "`a` is not an earlier stage"),
         (&["a: array = '1-2'", "b: if = 'a'\nthen = 'a'"], "`a` must be one command"),

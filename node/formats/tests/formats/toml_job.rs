@@ -87,7 +87,7 @@ fn a_script_is_handed_to_the_interpreter_that_it_names() {
 
 #[test]
 fn placeholders_are_reserved_outside_scripts() {
-    refused("command = ['wc', '{{book}}']", "job:1:18: unknown placeholder {{book}}");
+    refused("command = ['wc', '{{book}}']", "job:1:19: unknown placeholder {{book}}");
     for key in ["stdin", "stdout", "stderr", "inputs", "outputs", "env.A"] {
         refused(job(&format!("{key} = 'a-{{{{n}}}}'")), "write {{{{n}}}}");
     }
@@ -101,7 +101,7 @@ fn a_wrong_key_gets_a_suggestion() {
     refused(job("memroy = '1G'"), "job:2:1: unknown key `memroy` (did you mean `memory`?)");
     refused(job("cpus = 2"), "did you mean `cores`?");
     refused("comand = ['true']", "did you mean `command`?");
-    refused(job("colour = 'red'"), "expected one of: name, command");
+    refused(job("colour = 'red'"), "expected one of: name, steps");
 }
 
 #[test]

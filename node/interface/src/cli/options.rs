@@ -134,7 +134,7 @@ impl JobOptions {
                 if !is_template {
                     *action = action.escaped().map_err(Failure::bad_input)?;
                 }
-                self.send(sent, is_template)?;
+                self.send(sent, is_template, is_file)?;
             }
         }
         job.name = self.name.or(job.name.take());
@@ -181,12 +181,15 @@ impl JobOptions {
         action.at_most_once |= self.at_most_once;
     }
 
-    fn send(&self, sent: &mut Sent, is_template: bool) -> Result<(), Failure> {
+    fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<(), Failure> {
         for Input { source, target } in &self.input {
             let is_picked = is_template && template::names(target.as_str()).next().is_some();
             // They start from the current directory, and not from a job file's.
-            let source =
-                std::path::absolute(source).map_err(|it| Failure::file("find", source, it))?;
+            let source = if is_file {
+                std::path::absolute(source).map_err(|it| Failure::file("find", source, it))?
+            } else {
+                source.clone()
+            };
             let list = if is_picked { &mut sent.picked } else { &mut sent.inputs };
             list.push(Input { source, target: target.clone() });
         }

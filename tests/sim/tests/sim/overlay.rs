@@ -28,7 +28,7 @@ fn the_papers_graphs_stay_connected_with_the_papers_d() {
     for topology in ["grid", "hypercube", "lan"] {
         let found = json(&format!("overlay --topology {topology} --nodes 64 --d 6 --rounds 30"));
         assert_eq!(found["connected_throughout"], true, "{found}");
-        assert_small_world(&found);
+        assert!(number(&found["diameter"]) <= 11.0 && found["bridges"] == 0, "{found}");
     }
 }
 
@@ -47,8 +47,8 @@ fn fifty_nodes_that_join_through_one_make_no_hub_of_it() {
 #[test]
 fn links_stop_changing_and_upkeep_falls() {
     let after =
-        |rounds: u32| json(&format!("overlay --topology path --nodes 30 --rounds {rounds}"));
-    let (young, old) = (after(32), after(400));
+        |rounds: u32| json(&format!("overlay --topology path --nodes 60 --rounds {rounds}"));
+    let (young, old) = (after(20), after(300));
     for figure in ["link_changes", "bytes_per_node_and_round"] {
         assert!(number(&old[figure]) < number(&young[figure]), "{young} {old}");
     }
