@@ -54,7 +54,7 @@ pub(crate) enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
-    Ended(AttemptId, Remains),
+    Ended(AttemptId, Box<Remains>),
     /// Answers the oldest unanswered peek.
     Peeked(Option<ByteBuf>),
 }
@@ -184,7 +184,7 @@ mod tests {
             Order::Forget(attempt),
             Order::Peek { attempt, stream: Stream::Stderr, offset: 16 },
         ];
-        let reports = [Report::Ended(attempt, remains), Report::Peeked(None)];
+        let reports = [Report::Ended(attempt, remains.into()), Report::Peeked(None)];
 
         let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
         assert_eq!((VERSION, &hash[..16]), (1, "876af17ba66945ae"));

@@ -14,7 +14,7 @@ pub struct Diagnostic {
     pub message: String,
     /// What to do about it.
     pub hint: Option<String>,
-    position: Option<Position>,
+    position: Option<Box<Position>>,
     /// The file that it is about, if that is not the one that was being read.
     file: Option<String>,
 }
@@ -32,7 +32,7 @@ impl Diagnostic {
     /// `job.toml:3:1: message`, without line and column if it is about the whole file.
     pub fn one_line(&self, file: &str) -> String {
         let file = self.file.as_deref().unwrap_or(file);
-        match &self.position {
+        match self.position.as_deref() {
             Some(Position { line, column, .. }) => format!("{file}:{line}:{column}: {self}"),
             None => format!("{file}: {self}"),
         }
@@ -42,7 +42,9 @@ impl Diagnostic {
     /// and ends without a newline.
     pub fn render(&self, file: &str) -> String {
         let heading = self.one_line(file);
-        let Some(Position { line, before, after, .. }) = &self.position else { return heading };
+        let Some(Position { line, before, after, .. }) = self.position.as_deref() else {
+            return heading;
+        };
         let margin = " ".repeat(line.to_string().len());
         let indent = " ".repeat(before.chars().count());
         format!("{heading}\n {line} | {before}{after}\n {margin} | {indent}^")
@@ -112,9 +114,10 @@ impl Fault {
     pub(crate) fn locate(self, text: &str) -> Diagnostic {
         match self.diagnostic.file {
             Some(_) => *self.diagnostic,
-            None => {
-                Diagnostic { position: Some(Position::find(text, self.offset)), ..*self.diagnostic }
-            }
+            None => Diagnostic {
+                position: Some(Position::find(text, self.offset).into()),
+                ..*self.diagnostic
+            },
         }
     }
 }

@@ -103,6 +103,10 @@ fn csv(text: &str, wanted: &[String]) -> Result<(Table, Option<Fault>), Fault> {
         } else if row.iter().zip(&header).all(|(cell, name)| cell.trim() == name.trim()) {
             return Err(Fault::new(offset, "this row repeats the names of the columns"));
         }
+        if ["total", "totals", "sum"].contains(&row[0].trim().to_lowercase().as_str()) {
+            let message = "this row looks like a total, but gets a task like any other";
+            warning = Some(Fault::new(offset, message));
+        }
         for &column in &columns {
             push(&mut cells, &row[column], offset)?;
             if warning.is_none() && delimiter != b',' && has_decimal_comma(&row[column]) {

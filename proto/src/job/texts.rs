@@ -67,6 +67,8 @@ impl<'de> Visitor<'de> for Texts {
         while let Some(text) = list.next_element::<String>()? {
             self.push(&text);
         }
+        self.joined.shrink_to_fit();
+        self.ends.shrink_to_fit();
         Ok(self)
     }
 }

@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
                 let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
                 let places = Arc::clone(&self.places);
                 let collect = move || {
-                    Moved::Out(attempt, outputs::collect(&places, attempt.job.home, remains))
+                    Moved::Out(attempt, outputs::collect(&places, attempt.job.home, *remains))
                 };
                 if has_files {
                     self.moving.spawn_blocking(collect);

@@ -64,7 +64,7 @@ impl Runner {
                 }
                 let exit = Exit::bare(Ending::StartFault(error.to_string()));
                 let remains = Remains { exit, slot: None, outputs: Outputs::default() };
-                self.report(&Report::Ended(attempt, remains.clone()));
+                self.report(&Report::Ended(attempt, remains.clone().into()));
                 Stage::Ended(remains)
             }
         };
@@ -132,7 +132,7 @@ impl Runner {
         if let Some((outputs, held)) = outputs.zip(self.held.get_mut(&attempt)) {
             let remains = Remains { exit, slot: kept, outputs };
             held.stage = Stage::Ended(remains.clone());
-            self.report(&Report::Ended(attempt, remains));
+            self.report(&Report::Ended(attempt, remains.into()));
         }
     }
 }

@@ -144,7 +144,7 @@ impl Runner {
         });
         for (attempt, held) in &self.held {
             if let Stage::Ended(remains) = &held.stage {
-                daemon.send(&Report::Ended(*attempt, remains.clone()));
+                daemon.send(&Report::Ended(*attempt, remains.clone().into()));
             }
         }
         self.daemon = Some(daemon);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use smartgrid_proto::{Axis, Form, RelPath, Step, StepName, Sweep, Table, Texts};
+use smartgrid_proto::{Action, Axis, Form, RelPath, Step, StepName, Sweep, Table, Texts};
 
 use super::keys;
 use super::value::{Entry, Value};
@@ -46,7 +46,24 @@ pub(super) fn read(
         return Err(Fault::new(entry.offset, "`for_each` names no values"));
     }
     sweep.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
+    builder
+        .warnings
+        .extend(miscased(&sweep, &builder.action).map(|it| Fault::new(entry.offset, it)));
     Ok(Some(sweep))
+}
+
+/// A shell says nothing of a variable that is not set, as when a table's heading has a capital.
+fn miscased(sweep: &Sweep, action: &Action) -> Option<String> {
+    let names = Vec::from_iter(sweep.axes().flat_map(Axis::names));
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let used = action.words().flat_map(|word| word.split('$').skip(1));
+    let used =
+        used.filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_in_name(c)).next());
+    let used = BTreeSet::from_iter(used);
+    names.iter().filter(|name| !used.contains(name.as_str())).find_map(|name| {
+        let other = used.iter().find(|other| other.eq_ignore_ascii_case(name))?;
+        Some(format!("the command uses ${other}, but the value is named ${name}"))
+    })
 }
 
 /// Groups the axes that are zipped, each group in the place of its first.

@@ -111,6 +111,12 @@ fn a_value_that_a_shell_would_read_as_code_is_refused() {
 }
 
 #[test]
+fn a_script_that_has_a_value_in_the_wrong_case_draws_a_warning() {
+    let draft = accepted("script = 'echo ${A} $b'\nfor_each.row.csv = 'table.csv'");
+    crate::warned(&draft, "uses $A, but the value is named $a");
+}
+
+#[test]
 fn a_cycle_is_named_step_by_step() {
     let file = steps(&["a: after = 'b'", "b: after = ['z', 'c']", "c: after = 'a'", "z"]);
     refused(file, "job:1:8: the steps form a cycle: a -> b -> c -> a");

@@ -79,7 +79,11 @@ fn a_table_that_could_be_misread_is_refused_at_its_line() {
 }
 
 #[test]
-fn a_decimal_comma_is_passed_on_with_a_warning() {
+fn a_total_or_a_decimal_comma_is_passed_on_with_a_warning() {
+    let listed = read_values(b"a,b\nx,1\nTotal,1\n", "", &CSV).unwrap();
+    assert!(
+        listed.warning.unwrap().one_line("t").starts_with("t:3:1: this row looks like a total")
+    );
     let listed = read_values(b"a;b\n1;0,5\n", "", &CSV).unwrap();
     assert_eq!(listed.table.cells.at(1), "0,5");
     assert!(listed.warning.unwrap().one_line("t").starts_with("t:2:1: tasks get \"0,5\""));

@@ -6,7 +6,9 @@ use super::Move;
 use super::files::Files;
 
 /// How many points and parts the skeletons of one step of the graph have under way, in all.
-const WIDTH: u64 = 4096;
+/// Each takes some kilobytes. The outermost skeleton's `max_running` may raise that, so far.
+const WIDTH: u64 = 1024;
+const WIDEST: u64 = 65_536;
 
 pub(super) type FrameId = u64;
 
@@ -68,6 +70,12 @@ impl Call {
             is_condition: false,
             ..*self
         }
+    }
+
+    /// How many of its points or parts may be under way at once.
+    pub(super) fn window(&self, max_running: Option<u32>) -> u64 {
+        let most = if self.width == WIDTH { WIDEST } else { self.width };
+        max_running.map_or(self.width, |wanted| most.min(wanted.into()))
     }
 
     /// The move that ends this run.

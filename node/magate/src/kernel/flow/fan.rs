@@ -179,7 +179,7 @@ impl Flow {
         fan: &mut Fan,
     ) -> Result<(), StoreError> {
         let step = self.plan.step(call.step);
-        let window = step.max_running.map_or(u64::MAX, u64::from).min(call.width).min(fan.count);
+        let window = call.window(step.max_running).min(fan.count);
 
         // Where a fan stopped depends on the order in which its runs ended. So a walk that only
         // retraces another stops no fan itself, but goes by the stub that stands for the rest.
