@@ -1,7 +1,7 @@
 //! `smartgrid.toml`, the operator's settings. `config.template.toml` describes each.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU8;
+use std::num::{NonZeroU8, NonZeroU32};
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::{fmt, io};
@@ -61,6 +61,8 @@ pub(crate) struct Tasks {
     pub(crate) network: bool,
     pub(crate) order: LineOrder,
     pub(crate) max_time: Option<Span>,
+    pub(crate) max_processes: NonZeroU32,
+    pub(crate) max_output: Size,
     pub(crate) kill_grace: Span,
     pub(crate) scratch: Option<Absolute>,
     pub(crate) user: String,
@@ -120,6 +122,8 @@ impl Default for Tasks {
             network: true,
             order: LineOrder::default(),
             max_time: None,
+            max_processes: NonZeroU32::new(4096).unwrap_or(NonZeroU32::MAX),
+            max_output: Size(100 << 30),
             kill_grace: Span::from_secs(5),
             scratch: None,
             user: "nobody".into(),

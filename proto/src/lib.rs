@@ -17,6 +17,7 @@ mod job;
 mod launch;
 mod outcome;
 mod resources;
+mod revocation;
 mod signed;
 mod text;
 mod trust;
@@ -32,8 +33,9 @@ pub use job::{
     Sweep, Table, Texts, Values, When, Work, limits, template,
 };
 pub use launch::{Inventory, Launch, RunnerId};
-pub use outcome::{Ending, Outcome, Stream, Usage};
-pub use resources::{Allocation, Capacity, Mismatch, Needs};
+pub use outcome::{Ending, Limit, Outcome, Stream, Usage};
+pub use resources::{Allocation, Capacity, Closure, Mismatch, Needs};
+pub use revocation::{Revocation, Revocations};
 pub use signed::{Keypair, PublicKey, Signable, Signed};
 pub use text::ParseError;
 pub use trust::{Certificate, Credentials, Right, Untrusted, Warrant};

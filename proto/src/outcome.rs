@@ -65,7 +65,7 @@ impl Outcome {
     }
 }
 
-/// How an attempt ended. All but the last three are the task's own doing.
+/// How an attempt ended. A cancellation and the two faults are not the task's own doing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// The program exited with this code.
@@ -86,6 +86,20 @@ pub enum Ending {
     SiteFault(String),
     /// The site could not start it; the text says why.
     StartFault(String),
+    /// It ran into this limit, and failed or was stopped.
+    OverLimit(Limit),
+}
+
+/// A limit on what one task may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Limit {
+    #[error("its memory limit of {}", .0.rounded())]
+    Memory(Size),
+    #[error("its site's limit of {0} processes and threads")]
+    Processes(u32),
+    #[error("its site's limit of {} of output", .0.rounded())]
+    Output(Size),
 }
 
 impl Ending {
@@ -110,7 +124,11 @@ impl Ending {
             Self::NotRunnable(_) => Some(126),
             Self::NotFound(_) => Some(127),
             Self::BadOutput(_) => Some(0),
-            Self::TimedOut(_) | Self::Cancelled | Self::SiteFault(_) | Self::StartFault(_) => None,
+            Self::TimedOut(_)
+            | Self::OverLimit(_)
+            | Self::Cancelled
+            | Self::SiteFault(_)
+            | Self::StartFault(_) => None,
         }
     }
 }
@@ -125,6 +143,7 @@ impl fmt::Display for Ending {
                 write!(f, "could not start: {cause}")
             }
             Self::BadOutput(cause) => write!(f, "exited with code 0, but {cause}"),
+            Self::OverLimit(limit) => write!(f, "ran into {limit}"),
             Self::Cancelled => f.write_str("was cancelled"),
             Self::SiteFault(cause) => write!(f, "was failed by its site: {cause}"),
             Self::StartFault(cause) => write!(f, "could not be started by its site: {cause}"),

@@ -76,6 +76,8 @@ impl Needs {
             Mismatch::Time { needs, has }
         } else if self.network && !has.network {
             Mismatch::Network
+        } else if let Some(closure) = has.closed {
+            Mismatch::Closed(closure)
         } else {
             return Ok(());
         })
@@ -99,6 +101,19 @@ pub struct Capacity {
     pub network: bool,
     /// The operator's labels, with `os` and `arch`.
     pub labels: BTreeMap<String, String>,
+    /// Why it takes no new tasks for now.
+    pub closed: Option<Closure>,
+}
+
+/// Why a site takes no new tasks for now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Closure {
+    #[error("is drained, and takes no new tasks")]
+    Drained,
+    #[error("has a full disk, and takes no new tasks")]
+    DiskFull,
 }
 
 /// Why a site can never run a task.
@@ -125,6 +140,8 @@ pub enum Mismatch {
         "does not let tasks use the network (its operator can set `network = true` under [tasks])"
     )]
     Network,
+    #[error(transparent)]
+    Closed(Closure),
 }
 
 fn count(number: u32, noun: &str) -> String {

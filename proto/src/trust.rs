@@ -44,6 +44,10 @@ pub enum Untrusted {
     OtherSite,
     #[error("it is larger than the protocol allows")]
     Oversized,
+    #[error("it has been revoked")]
+    Revoked,
+    #[error("only the root key, a site's inviters and the site itself can revoke it")]
+    NotEntitled,
 }
 
 impl Credentials {
@@ -93,7 +97,8 @@ impl Credentials {
         Ok(())
     }
 
-    fn chain(&self) -> impl Iterator<Item = &Signed<Certificate>> {
+    /// The certificates from the root key down to the site's own.
+    pub fn chain(&self) -> impl Iterator<Item = &Signed<Certificate>> {
         self.inviters.iter().chain([&self.own])
     }
 }
@@ -116,7 +121,7 @@ pub enum Right {
     Read,
     /// Cancel it.
     Cancel,
-    /// To run its unsuccessful tasks again.
+    /// Run its unsuccessful tasks again.
     Retry,
 }
 

@@ -108,6 +108,9 @@ fn main() {
         writable: Vec::new(),
         gpus: Vec::new(),
         kill_grace: Span::from_secs(1),
+        max_processes: 4096,
+        max_output: Size(100 << 30),
+        memory: Size(8 << 30),
         max_landlock_abi: None,
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use smartgrid_datastore::NodeDir;
-use smartgrid_proto::{SiteName, Span};
+use smartgrid_proto::{SiteName, Size, Span};
 
 use crate::Gpu;
 
@@ -29,6 +29,12 @@ pub struct Settings {
     pub gpus: Vec<Gpu>,
     /// How long a task that is being stopped has between TERM and KILL.
     pub kill_grace: Span,
+    /// The most processes and threads that one task may have.
+    pub max_processes: u32,
+    /// The most that one task's logs and outputs may hold together.
+    pub max_output: Size,
+    /// The memory for all tasks, which is the limit of one that sets none aside.
+    pub memory: Size,
     /// Acts as if the kernel had no later Landlock than this; 0 turns Landlock off.
     pub max_landlock_abi: Option<u8>,
 }

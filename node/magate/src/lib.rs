@@ -22,6 +22,7 @@ mod event;
 mod external;
 mod kernel;
 mod magate;
+mod policy;
 mod queries;
 mod settings;
 
@@ -31,5 +32,6 @@ pub use kernel::{
     JobState, NotRetried, Refused, SiteTally, Status, Submission, Tally, TaskReport, TaskState,
 };
 pub use magate::MaGate;
+pub use policy::Policy;
 pub use queries::{Explanation, Holdup, Wait};
 pub use settings::{LineOrder, Settings};

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use smartgrid_proto::{Address, Capacity, Credentials, Keypair, SiteId, SiteName};
+use smartgrid_proto::{Address, Capacity, Credentials, Keypair, SiteId, SiteName, Timestamp};
+
+use crate::Policy;
 
 /// A site's identity, resources and policy.
 #[derive(Debug, Clone)]
@@ -24,6 +26,10 @@ pub struct Settings {
     pub takes_guests: bool,
     /// How long a site may be silent before its tasks are issued again.
     pub grace: Duration,
+    /// What its operator decides about other sites' work, and about what has ended.
+    pub policy: Policy,
+    /// The time on the wall clock at [`Time::START`](smartgrid_proto::Time::START).
+    pub started: Timestamp,
 }
 
 /// Which of the queues that wait at a site gets its next free slots.

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use libp2p::PeerId;
 use smartgrid_proto::wire::v1::{Hello, Message, Protocol};
-use smartgrid_proto::{Address, Advert, Credentials, Keypair, Signed, SiteId};
+use smartgrid_proto::{
+    Address, Advert, Credentials, Keypair, Revocation, Revocations, Signed, SiteId,
+};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
@@ -38,6 +40,8 @@ pub struct Settings {
     pub listen: Option<Address>,
     /// Whether to relay for members that only dial out.
     pub router: bool,
+    /// The revocations that it knew of when it last stopped.
+    pub revocations: Revocations,
 }
 
 /// Something that came from the network.
@@ -50,6 +54,8 @@ pub enum Event {
         /// What it says.
         message: Message,
     },
+    /// A revocation that is news has come into force. The node is to keep it.
+    Revoked(Signed<Revocation>),
     /// [`Network::dial`] reached a member.
     Dialled {
         /// What was dialled.
@@ -104,7 +110,7 @@ pub(crate) struct Inner {
 impl Network {
     /// Starts to listen.
     pub async fn start(settings: Settings) -> Result<(Self, mpsc::Receiver<Event>), ListenError> {
-        let Settings { key, credentials, listen: address, router } = settings;
+        let Settings { key, credentials, listen: address, router, revocations: _ } = settings;
         let router = router && address.is_some();
         let members = Members::default();
         let (switchboard, notices) = Switchboard::spawn(&key, router, members.clone());

@@ -31,6 +31,7 @@ pub(crate) async fn pair() -> [Member; 2] {
             credentials: credentials.clone(),
             listen: "127.0.0.1:0".parse().ok(),
             router: true,
+            revocations: Default::default(),
         };
         let (network, events) = Network::start(settings).await.unwrap();
         let (addresses, relays) = (vec![network.bound()[0].into()], Vec::new());

@@ -156,6 +156,7 @@ impl EventLoop {
                 self.tell_magate(magate::Event::Disconnected(site));
             }
             Event::Relays(relays) => self.tell_magate(magate::Event::Relays(relays)),
+            Event::Revoked(_) => {}
             Event::Join(call) => drop(tokio::spawn(self.services.clone().serve_join(call))),
             Event::Pull(request) => drop(tokio::spawn(self.services.clone().serve_pull(request))),
             Event::Api { from, stream } => {

@@ -58,6 +58,7 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
         credentials: credentials.clone(),
         listen,
         router: config.roles.router,
+        revocations: Default::default(),
     };
     let (network, from_network) = Network::start(settings).await.map_err(not_listening)?;
     let site = Site::survey(&dir, &config, key, credentials.clone(), network.bound())?;

@@ -53,6 +53,9 @@ impl Site {
             writable: paths(&config.tasks.writable),
             gpus,
             kill_grace: config.tasks.kill_grace,
+            max_processes: config.tasks.max_processes.get(),
+            max_output: config.tasks.max_output,
+            memory: capacity.memory,
             max_landlock_abi: config.tasks.max_landlock_abi,
         });
 
@@ -73,6 +76,8 @@ impl Site {
                 takes_submissions: config.roles.interface,
                 takes_guests: runner.as_ref().is_some_and(|runner| takes_guests(config, runner)),
                 grace: config.jobs.grace.duration(),
+                policy: Default::default(),
+                started: std::time::SystemTime::now().into(),
             },
             nest: smartgrid_nest::Settings {
                 bootstrap: config.network.bootstrap.clone(),
@@ -103,6 +108,7 @@ fn resources(config: &Config, found: Hardware) -> (Capacity, Vec<Gpu>) {
         max_time: config.tasks.max_time,
         network: config.tasks.network,
         labels,
+        closed: None,
     };
     (capacity, gpus)
 }

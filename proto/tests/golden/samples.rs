@@ -52,6 +52,7 @@ fn advert() -> Signed<Advert> {
             max_time: Some(Span::from_millis(7)),
             network: true,
             labels: [("k".into(), "v".into())].into(),
+            closed: Some(Closure::DiskFull),
         },
         load: Load {
             free_cores: 8,
@@ -106,6 +107,7 @@ pub(crate) fn commands() -> Vec<Message> {
         Command::Offer {
             queue: QUEUE,
             needs: needs(),
+            user: Some(key(3).public()),
             backlog: Backlog { waiting: 4, waited: Span::from_millis(5) },
         },
         Command::Withdraw(QUEUE),
@@ -135,11 +137,18 @@ fn refusals() -> Vec<Refusal> {
         Mismatch::Gpus { needs: 2, has: 1 },
         Mismatch::Time { needs: Span::from_millis(2), has: Span::from_millis(1) },
         Mismatch::Network,
+        Mismatch::Closed(Closure::Drained),
     ];
     mismatches
         .map(Refusal::Unsuitable)
         .into_iter()
-        .chain([Refusal::Unconfined, Refusal::Full, Refusal::Lapsed])
+        .chain([
+            Refusal::Unconfined,
+            Refusal::Full,
+            Refusal::Lapsed,
+            Refusal::Unwelcome,
+            Refusal::OverCap(2),
+        ])
         .collect()
 }
 
@@ -153,6 +162,9 @@ fn progresses() -> Vec<Progress> {
         Ending::Cancelled,
         Ending::SiteFault("t".into()),
         Ending::StartFault("t".into()),
+        Ending::OverLimit(Limit::Memory(Size(1))),
+        Ending::OverLimit(Limit::Processes(2)),
+        Ending::OverLimit(Limit::Output(Size(3))),
     ];
     let full = Outcome {
         ending: Ending::Exited(3),

@@ -33,6 +33,9 @@ pub(crate) fn settings_under(base: &Path) -> Settings {
         writable: vec![base.join("shared")],
         gpus: Vec::new(),
         kill_grace: Span::from_secs(600),
+        max_processes: 4096,
+        max_output: Size(100 << 30),
+        memory: Size(8 << 30),
         max_landlock_abi: None,
     }
 }

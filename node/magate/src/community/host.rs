@@ -54,7 +54,7 @@ impl Host {
         let overtaken = self.guests.get(&home).is_some_and(|guest| stamp <= guest.latest);
         match command {
             Command::Offer { .. } | Command::Withdraw(_) if overtaken => {}
-            Command::Offer { queue, needs, backlog } => {
+            Command::Offer { queue, needs, user: _, backlog } => {
                 self.consider(cx, drm, (home, queue), needs, backlog)
             }
             Command::Withdraw(queue) => {

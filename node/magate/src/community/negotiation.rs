@@ -127,7 +127,12 @@ impl Negotiation {
             if talk.take_offer_due(now) {
                 cx.command(
                     site,
-                    Command::Offer { queue: self.id, needs: self.key.needs.clone(), backlog },
+                    Command::Offer {
+                        queue: self.id,
+                        needs: self.key.needs.clone(),
+                        user: None,
+                        backlog,
+                    },
                 );
             }
         }

@@ -114,6 +114,8 @@ impl World {
                     takes_submissions: true,
                     takes_guests: true,
                     grace: GRACE,
+                    policy: Default::default(),
+                    started: Timestamp(0),
                 },
                 disk: Arc::default(),
                 daemon: None,

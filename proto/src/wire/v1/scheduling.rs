@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Advert, Attempt, Epoch, JobId, Load, Mismatch, Needs, Outcome, Point, Signable, Signed, SiteId,
-    Span, Stamp, Work,
+    Advert, Attempt, Epoch, JobId, Load, Mismatch, Needs, Outcome, Point, PublicKey, Signable,
+    Signed, SiteId, Span, Stamp, Work,
 };
 
 /// The most sites that a declining site suggests.
@@ -78,6 +78,8 @@ pub enum Command {
         queue: QueueId,
         /// What each of its tasks needs.
         needs: Needs,
+        /// Whose tasks they are, by the home's word.
+        user: Option<PublicKey>,
         /// What waits in it.
         backlog: Backlog,
     },
@@ -232,4 +234,8 @@ pub enum Refusal {
     Full,
     #[error("let the agreement lapse")]
     Lapsed,
+    #[error("takes no work from this home")]
+    Unwelcome,
+    #[error("lends this home or user at most {0} of its cores")]
+    OverCap(u32),
 }

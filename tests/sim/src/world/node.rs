@@ -64,6 +64,8 @@ impl Node {
             takes_submissions: true,
             takes_guests: true,
             grace: smartgrid_magate::Settings::DEFAULT_GRACE,
+            policy: Default::default(),
+            started: Default::default(),
         };
         let (tasks, disk) = (BTreeMap::new(), Arc::default());
         Self {

@@ -1,0 +1,1 @@
+//! What a task cannot do, and what it is told when it tries.

@@ -1,0 +1,1 @@
+//! Nodes in network namespaces: firewalls, relays, partitions and address families.
