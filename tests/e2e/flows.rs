@@ -79,6 +79,7 @@ fn the_skeletons_nest_and_their_logs_can_be_followed_as_they_grow() {
         Vec::from_iter(home.run(&["logs", &job, "--follow"]).ok().lines().map(str::to_owned));
     printed.sort();
     assert_eq!(printed, ["narrow 1 3", "wide 1 30"]);
+    assert_eq!(home.run(&["logs", &job, "--step", "judge"]).ok().lines().count(), 2);
     home.run(&["fetch", &job, "--to", "."]).ok();
     assert_eq!(fs::read_to_string(lab.path("work/all/1/verdict")).unwrap(), "wide 1 30\n");
     assert_eq!(

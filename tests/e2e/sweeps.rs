@@ -66,8 +66,18 @@ fn each_row_of_a_table_is_sent_only_its_own_file() {
         json!({ "sample": "rat b", "dose": "2", "seed": "7" })
     );
 
+    lab.write("runs/a/in", "of a");
+    lab.write(
+        "job/out.toml",
+        "for_each.f = ['a', 'gone']\ninputs = '../runs/{{f}}/in'\nscript = 'true'",
+    );
+    home.run(&["submit", "job/out.toml"]).refuses(2, &["runs/gone/in"]);
+
     lab.write("names.txt", "job/data/rat b.txt\njob/data/rat a.txt\n");
     assert_eq!(home.run(&["run", "--each-line", "names.txt", "--", "cat", "{{line}}"]).ok(), "BA");
+    lab.write("cat.toml", "command = ['cat', '{{line}}']");
+    let job = home.submit(&["--wait", "--each-line", "names.txt", "cat.toml"]);
+    assert_eq!(home.run(&["logs", &job]).ok(), "BA");
 }
 
 #[test]

@@ -61,6 +61,8 @@ pub(crate) struct Builder {
     pub(crate) unsupported: Vec<Fault>,
     /// All but its `inputs`, which are below.
     pub(crate) sent: Sent,
+    /// The paths beside the job file that its sweep was read from, each with its place.
+    pub(crate) swept: Vec<(usize, String)>,
     inputs: BTreeMap<String, Input>,
     outputs: BTreeSet<RelPath>,
 }

@@ -43,6 +43,26 @@ impl Input {
         Ok(Self { source: source.into(), target: last_name.unwrap_or(path).parse()? })
     }
 
+    /// Likewise for one of the paths that a pattern or a template stands for. From outside, it
+    /// keeps the names from the first that varies, so that no two land in one place.
+    pub fn from_pattern(path: &str, pattern: &str) -> Result<Self, ParseError> {
+        let input = Self::from_path(path)?;
+        let varying =
+            input.source.strip_prefix(Self::fixed_part(pattern)).ok().and_then(Path::to_str);
+        let is_below = path.parse::<RelPath>().is_ok();
+        match varying.filter(|rest| !is_below && !rest.is_empty()) {
+            Some(rest) => Ok(Self { target: rest.parse()?, ..input }),
+            None => Ok(input),
+        }
+    }
+
+    /// The names of a pattern or a template, up to the first that varies.
+    pub fn fixed_part(pattern: &str) -> PathBuf {
+        let varies = |name: &str| name.contains(['*', '?', '[']) || name.contains("{{");
+        let names = Path::new(pattern).components().filter(|name| *name != Component::CurDir);
+        names.take_while(|name| !varies(&name.as_os_str().to_string_lossy())).collect()
+    }
+
     /// Whether staging this also brings `other` to its target, being it or its directory.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         let below = other.target.as_ref().strip_prefix(&self.target);
@@ -63,6 +83,10 @@ mod tests {
         assert_eq!(target("/srv/data/").unwrap(), "data");
         assert_eq!(target("../data/a.csv").unwrap(), "a.csv");
         assert_eq!(target("data/../../a.csv").unwrap(), "a.csv");
+        let kept = |path, pattern| Input::from_pattern(path, pattern).unwrap().target.to_string();
+        assert_eq!(kept("../runs/a/in.txt", "../runs/*/in.txt"), "a/in.txt");
+        assert_eq!(kept("/srv/{{x}}/in.txt", "/srv/{{x}}/in.txt"), "{{x}}/in.txt");
+        assert_eq!(kept("runs/a", "runs/*"), "runs/a");
         for nameless in ["", ".", "..", "/", "a/.."] {
             assert_eq!(target(nameless), None, "{nameless}");
         }

@@ -18,6 +18,8 @@ mod toml_job;
 mod toml_syntax;
 mod xml;
 
+use smartgrid_proto::Sweep;
+
 pub use diagnostic::Diagnostic;
 pub use draft::{Draft, Format};
 pub use input::{Files, Input, Sent};
@@ -26,13 +28,18 @@ pub use table::{Listed, MAX_TABLE_BYTES, read_values};
 pub use text::MAX_FILE_BYTES;
 pub use toml_syntax::read_toml;
 
-/// Reads a job file in any known format and any common encoding.
-pub fn read_job(bytes: &[u8], files: &dyn Files) -> Result<Draft, Diagnostic> {
+/// Reads a job file in any known format and any common encoding. `given` is a sweep that the
+/// caller will add to it, and whose values it may use.
+pub fn read_job(
+    bytes: &[u8],
+    files: &dyn Files,
+    given: Option<&Sweep>,
+) -> Result<Draft, Diagnostic> {
     let text = text::decode(bytes)?;
     let (format, lowered) = match text.trim_start().chars().next() {
         None => return Err(Diagnostic::new("the file is empty").hint(toml_job::SMALLEST)),
         Some('<') => (Format::Jsdl, jsdl::lower(&text)),
-        Some(_) => (Format::Toml, toml_job::lower(&text, files)),
+        Some(_) => (Format::Toml, toml_job::lower(&text, files, given)),
     };
     match lowered {
         Ok(lowered) => Ok(lowered.finish(format, &text)),

@@ -1,6 +1,6 @@
 //! Lists of lines and CSV tables, as editors and spreadsheets save them.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{ReaderBuilder, Trim};
 use smartgrid_proto::{Form, Table, Texts, limits, template};
 
 use crate::diagnostic::{Diagnostic, Fault};
@@ -9,7 +9,11 @@ use crate::{suggest, text};
 /// The most bytes in a list or a table. A caller need read only one more to have it refused.
 pub const MAX_TABLE_BYTES: usize = 32 << 20;
 
-const DELIMITERS: [u8; 4] = [b'|', b'\t', b',', b';'];
+const MAX_COLUMNS: usize = 1000;
+
+/// The first of these that the header has is the separator: names hold commas far more often than
+/// semicolons.
+const DELIMITERS: [char; 4] = ['\t', ';', ',', '|'];
 
 /// Follows the last row. No file holds it, so if it is swallowed, a quote was left open.
 const END: &str = "\0";
@@ -78,14 +82,16 @@ fn csv(text: &str, wanted: &[String]) -> Result<(Table, Option<Fault>), Fault> {
     let Some((header_offset, header)) = rows.next().transpose()? else {
         return Ok((Table::list("", Texts::default()), None));
     };
-    let names = column_names(header_offset, &header)?;
+    let names = Vec::from_iter(header.iter().map(column_name));
     let columns = choose(header_offset, &names, wanted)?;
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
 
     let (mut cells, mut warning) = (Texts::default(), None);
     for row in rows {
         let (offset, row) = row?;
-        let is_unnamed = |column: usize| names.get(column).is_none_or(String::is_empty);
+        // A first column without a name holds the numbers of the rows, as pandas and R write it.
+        let is_unnamed =
+            |column: usize| column > 0 && names.get(column).is_none_or(String::is_empty);
         let stray =
             row.iter().enumerate().find(|&(at, it)| is_unnamed(at) && !it.trim().is_empty());
         if let Some((column, _)) = stray {
@@ -128,45 +134,44 @@ fn dialect(text: &str) -> (usize, u8, Trim) {
     // Should the first line be a title, the second tells, and so gives the title away.
     for line in text.lines().filter(|line| !line.trim().is_empty()).take(2) {
         let unquoted: String = line.split('"').step_by(2).collect();
-        let count = |delimiter: &u8| unquoted.bytes().filter(|byte| byte == delimiter).count();
-        if let Some(delimiter) = DELIMITERS.into_iter().filter(|it| count(it) > 0).max_by_key(count)
-        {
-            let is_padded = unquoted.split(char::from(delimiter)).any(|name| name != name.trim());
-            return (0, delimiter, if is_padded { Trim::All } else { Trim::None });
+        if let Some(delimiter) = DELIMITERS.into_iter().find(|&it| unquoted.contains(it)) {
+            let is_padded = unquoted.split(delimiter).any(|name| name != name.trim());
+            return (0, delimiter as u8, if is_padded { Trim::All } else { Trim::None });
         }
     }
     (0, b',', Trim::None)
 }
 
-/// Each column's name as a placeholder has it, so `learning rate` is `learning_rate`.
-fn column_names(offset: usize, header: &StringRecord) -> Result<Vec<String>, Fault> {
-    let mut names: Vec<String> = Vec::new();
-    for cell in header {
-        let words = cell.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let name = Vec::from_iter(words.filter(|word| !word.is_empty())).join("_");
-        if !cell.trim().is_empty() && !template::is_name(&name) {
-            return Err(Fault::new(offset, format!("{cell:?} cannot name a column")).hint(
-                "the first row must name the columns, in ASCII and beginning with a letter",
-            ));
-        } else if !name.is_empty() && names.contains(&name) {
-            return Err(Fault::new(offset, format!("two columns are named `{name}`")));
-        } else if names.len() == 1000 {
-            return Err(Fault::new(offset, "the table is past the limit of 1000 columns"));
-        }
-        names.push(name);
-    }
-    Ok(names)
+/// A column's name as a placeholder has it, so `learning rate` is `learning_rate`.
+pub(crate) fn column_name(heading: &str) -> String {
+    let words = heading.split(|c: char| !c.is_alphanumeric() && c != '_');
+    Vec::from_iter(words.filter(|word| !word.is_empty())).join("_")
 }
 
 /// The positions of the wanted columns, or of all that have a name.
 fn choose(offset: usize, names: &[String], wanted: &[String]) -> Result<Vec<usize>, Fault> {
-    let named = || (0..names.len()).filter(|&column| !names[column].is_empty());
-    let find = |name: &String| {
-        let known = || Vec::from_iter(named().map(|column| names[column].as_str()));
-        let found = named().find(|&column| names[column] == *name);
-        found.ok_or_else(|| suggest::unknown(offset, "column", name, &known()))
+    if names.len() > MAX_COLUMNS {
+        return Err(Fault::new(
+            offset,
+            format!("the table is past the limit of {MAX_COLUMNS} columns"),
+        ));
+    }
+    let known = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !name.is_empty()));
+    let find = |name: &str| {
+        match Vec::from_iter((0..names.len()).filter(|&at| names[at] == name))[..] {
+        [] => Err(suggest::unknown(offset, "column", name, &known)),
+        [column] if template::is_name(name) => Ok(column),
+        [_] => Err(Fault::new(offset, format!("{name:?} cannot name a column")).hint(
+            "the first row must name the columns, in ASCII and beginning with a letter; `columns` can leave some out",
+        )),
+        _ => Err(Fault::new(offset, format!("two columns are named `{name}`"))),
+    }
     };
-    if wanted.is_empty() { Ok(named().collect()) } else { wanted.iter().map(find).collect() }
+    if wanted.is_empty() {
+        known.iter().map(|name| find(name)).collect()
+    } else {
+        wanted.iter().map(|name| find(name)).collect()
+    }
 }
 
 fn has_decimal_comma(cell: &str) -> bool {

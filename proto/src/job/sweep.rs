@@ -63,6 +63,15 @@ pub enum Form {
     Csv(Vec<String>),
 }
 
+impl Form {
+    /// How a pattern matches: as in a shell.
+    pub const MATCHING: glob::MatchOptions = glob::MatchOptions {
+        case_sensitive: true,
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+    };
+}
+
 /// Rows of text under named columns.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

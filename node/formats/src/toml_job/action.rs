@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_proto::{SiteName, template};
+use smartgrid_proto::{ParseError, SiteName, template};
 
 use super::value::{Entry, Value};
 use super::{MOVE_UP, keys, script};
@@ -30,7 +30,7 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
             }
         }
         "env" => action.env.extend(table(entry, &mut builder.warnings)?),
-        "stdin" => action.stdin = Some(value.parse_with(Input::from_path)?.target),
+        "stdin" => action.stdin = Some(value.parse_with(template_input)?.target),
         "stdout" => action.stdout = Some(value.parse()?),
         "stderr" => action.stderr = Some(value.parse()?),
         "inputs" => value.items().into_iter().try_for_each(|item| send(item, builder))?,
@@ -64,9 +64,16 @@ pub(super) fn send(path: Value, builder: &mut Builder) -> Result<(), Fault> {
     match template::fill(path.text()?, |_| None) {
         Ok(text) => builder.add_input(path.offset(), path.parse_with(|_| Input::from_path(&text))?),
         Err(_) => {
-            builder.sent.picked.push(path.parse_with(Input::from_path)?);
+            builder.sent.picked.push(path.parse_with(template_input)?);
             Ok(())
         }
+    }
+}
+
+fn template_input(path: &str) -> Result<Input, ParseError> {
+    match template::names(path).next() {
+        Some(_) => Input::from_pattern(path, path),
+        None => Input::from_path(path),
     }
 }
 

@@ -9,7 +9,7 @@ mod value;
 
 use std::collections::BTreeSet;
 
-use smartgrid_proto::{Body, Flaw, InvalidJob, Plan, Step, StepName};
+use smartgrid_proto::{Body, Flaw, InvalidJob, Plan, Step, StepName, Sweep};
 
 use self::step::{Read, Reader};
 use self::value::Entry;
@@ -22,7 +22,11 @@ pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostn
 
 const MOVE_UP: &str = "move it above the first [table]";
 
-pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered, Fault> {
+pub(crate) fn lower(
+    text: &str,
+    files: &dyn Files,
+    given: Option<&Sweep>,
+) -> Result<Lowered, Fault> {
     let table = toml_syntax::parse(text)?;
     let entries = value::entries(table.get_ref(), text);
     keys::refuse_unknown(&entries, &[&keys::JOB[..], &keys::of_any_step()].concat())?;
@@ -63,7 +67,7 @@ pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered, Fault> {
         lowered.name(name.offset, name.value.text()?)?;
     }
     let offsets = gather(reader.steps, &mut lowered)?;
-    validate(&lowered, &offsets, text)?;
+    validate(&lowered, given, &offsets, text)?;
     Ok(lowered)
 }
 
@@ -90,9 +94,19 @@ fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>, Fault> 
         parts.filter(|(role, _)| wanted(role)).map(|(_, name)| name.clone()).collect()
     };
     let (parts, splitters) = (named(|_| true), named(|role| role == "split"));
+    let outputs = steps.iter().flat_map(|read| read.builder.action.all_outputs());
+    let outputs = BTreeSet::from_iter(outputs.map(|path| path.to_string()));
     let mut offsets = Vec::new();
     for Read { mut step, mut builder, offset, stdin } in steps {
         let receives = parts.contains(&step.name) || step.dependencies().next().is_some();
+        for (offset, path) in
+            builder.swept.iter().filter(|(_, it)| receives && outputs.contains(it))
+        {
+            let message = format!(
+                "this is the {path} beside the job file; for the one that a step writes, add `received = true`"
+            );
+            builder.warnings.push(Fault::new(*offset, message));
+        }
         if let Some(stdin) = stdin.filter(|_| !receives) {
             action::send(stdin, &mut builder)?;
         }
@@ -109,10 +123,21 @@ fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>, Fault> 
 }
 
 /// Checks the steps together, and points at the words that are at fault.
-fn validate(lowered: &Lowered, offsets: &[usize], text: &str) -> Result<(), Fault> {
+fn validate(
+    lowered: &Lowered,
+    given: Option<&Sweep>,
+    offsets: &[usize],
+    text: &str,
+) -> Result<(), Fault> {
     let mut job = lowered.job.clone();
     for (step, sent) in job.steps.iter_mut().zip(&lowered.sent) {
         step.picks.extend(sent.picked.iter().map(|input| input.target.to_string()));
+    }
+    if let [only] = &mut Vec::from_iter(
+        job.steps.iter_mut().filter(|it| Some(&it.name) != job.site_check.as_ref()),
+    )[..]
+    {
+        only.sweep = only.sweep.take().or_else(|| given.cloned());
     }
     // Without the files of its sweeps, only its links can be judged.
     let check = if lowered.unsupported.is_empty() { Plan::new } else { Plan::resume };

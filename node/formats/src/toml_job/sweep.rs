@@ -8,7 +8,7 @@ use super::keys;
 use super::value::{Entry, Value};
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
-use crate::{Files, Input, read_values, suggest};
+use crate::{Files, Input, read_values, suggest, table};
 
 const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
 
@@ -46,15 +46,23 @@ pub(super) fn read(
         return Err(Fault::new(entry.offset, "`for_each` names no values"));
     }
     sweep.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
-    builder
-        .warnings
-        .extend(miscased(&sweep, &builder.action).map(|it| Fault::new(entry.offset, it)));
+    builder.warnings.extend(missed(&sweep, &builder.action).map(|it| Fault::new(entry.offset, it)));
     Ok(Some(sweep))
 }
 
-/// A shell says nothing of a variable that is not set, as when a table's heading has a capital.
-fn miscased(sweep: &Sweep, action: &Action) -> Option<String> {
+/// A value that a script seems to want and does not get. A shell says nothing of a variable that
+/// is not set, as when a table's heading has a capital.
+fn missed(sweep: &Sweep, action: &Action) -> Option<String> {
     let names = Vec::from_iter(sweep.axes().flat_map(Axis::names));
+    let in_script = |name: &&&String| {
+        action.words().any(|word| word.contains(&["{{{{", name, "}}}}"].concat()))
+    };
+    if let Some(name) = names.iter().find(in_script) {
+        return Some(
+            ["{{", name, "}} is plain text here; a script has that value as \"$", name, "\""]
+                .concat(),
+        );
+    }
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let used = action.words().flat_map(|word| word.split('$').skip(1));
     let used =
@@ -129,7 +137,7 @@ fn axis(
         *wanted = columns
             .items()
             .into_iter()
-            .map(|it| it.text().map(str::to_owned))
+            .map(|it| it.text().map(table::column_name))
             .collect::<Result<_, _>>()?;
     }
 
@@ -141,13 +149,14 @@ fn axis(
     if is_received {
         return Ok(unknown(path.parse::<RelPath>()?.to_string()));
     }
+    builder.swept.push((path.offset(), text.to_owned()));
     let found = match form {
         Form::Files => matches(name, path, files, step, builder)?,
         _ => listed(name, path, &form, files, builder)?,
     };
     Ok(found.map_or_else(
         |missing| {
-            let hint = "paths start from the job file; if an earlier step writes this, add `received = true`";
+            let hint = "paths start from the job file, and have no `~`; if an earlier step writes this, add `received = true`";
             builder.unsupported.push(path.fault(missing).hint(hint));
             unknown(text.to_owned())
         },
@@ -170,7 +179,7 @@ fn matches(
     }
     let mut cells = Texts::default();
     for path in paths {
-        let input = pattern.parse_with(|_| Input::from_path(&path))?;
+        let input = pattern.parse_with(|_| Input::from_pattern(&path, text))?;
         cells.push(input.target.as_str());
         builder.sent.stock.push(input);
     }

@@ -111,7 +111,10 @@ fn a_value_that_a_shell_would_read_as_code_is_refused() {
 }
 
 #[test]
-fn a_script_that_has_a_value_in_the_wrong_case_draws_a_warning() {
+fn a_step_that_would_miss_the_values_that_it_means_draws_a_warning() {
+    crate::warned(&accepted("script = 'echo {{x}}'\nfor_each.x = [1]"), "has that value as \"$x\"");
+    let stale = "steps.a.pipe = [{ script = 'x', stdout = 'lines.txt' }, { script = 'y', for_each.v.lines = 'lines.txt' }]";
+    crate::warned(&accepted(stale), "add `received = true`");
     let draft = accepted("script = 'echo ${A} $b'\nfor_each.row.csv = 'table.csv'");
     crate::warned(&draft, "uses $A, but the value is named $a");
 }

@@ -36,7 +36,7 @@ impl Files for Beside {
 }
 
 fn read_job(file: &[u8]) -> Result<Draft, Diagnostic> {
-    smartgrid_formats::read_job(file, &Beside)
+    smartgrid_formats::read_job(file, &Beside, None)
 }
 
 /// The action of a job's first step.

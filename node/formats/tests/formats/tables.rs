@@ -62,6 +62,13 @@ fn a_table_is_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn row_numbers_commas_in_names_and_unwanted_columns_do_no_harm() {
+    assert_eq!(read(",a\n0,x\n", &CSV), ["a", "x"]);
+    assert_eq!(read("mass, kg;size, cm\n1;2\n", &CSV), ["mass_kg", "size_cm", "1", "2"]);
+    assert_eq!(read("größe,b\n1,2\n", &Form::Csv(vec!["b".into()])), ["b", "2"]);
+}
+
+#[test]
 fn a_cell_keeps_its_spaces_and_line_breaks() {
     assert_eq!(read("a,b\n\" x \",\"y\nz\"\n", &CSV), ["a", "b", " x ", "y\nz"]);
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use smartgrid_proto::Span;
 
 use super::{Client, Exit, Failure, JobRef, look, note, print, print_json, progress, warn};
-use crate::api::{InviteRequest, JobState, JobView};
+use crate::api::{InviteRequest, JobState, JobView, Submitted};
 
 /// `cancel` waits so long for the tasks to be gone.
 const STOPPING: Duration = Duration::from_secs(15);
@@ -51,7 +51,7 @@ pub(super) async fn wait(
 }
 
 /// Fails, saying why, unless an ended job has succeeded.
-pub(super) async fn judge(client: &Client, status: &JobView) -> Result<(), Failure> {
+async fn judge(client: &Client, status: &JobView) -> Result<(), Failure> {
     if status.state == JobState::Succeeded {
         return Ok(());
     }
@@ -78,16 +78,22 @@ pub(super) async fn retry(
     wait: bool,
     json: bool,
 ) -> Result<(), Failure> {
-    let before = client.status(job).await?;
-    let status = client.retry(JobRef::Id(before.id)).await?;
-    match (before.state, before.tasks.succeeded) {
-        (JobState::Succeeded, _) => {
-            note(format!("job {} has succeeded; there is nothing to retry", status.id))
-        }
-        (_, kept) => {
-            note(format!("job {} runs again, keeping what has succeeded ({kept})", status.id))
-        }
+    let retried = client.retry(job).await?;
+    retried.warnings.iter().for_each(warn);
+    acknowledge(client, &retried, wait, json).await
+}
+
+/// Prints the id of a job that has been taken on, and perhaps waits for it.
+pub(super) async fn acknowledge(
+    client: &Client,
+    job: &Submitted,
+    wait: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    if json { print_json(job) } else { print(job.id) }?;
+    if !wait {
+        return Ok(());
     }
-    if json { print_json(&status) } else { print(status.id) }?;
-    if wait { judge(client, &progress::watch(client, status, None).await?).await } else { Ok(()) }
+    let first = client.wait(job.id, Some(Duration::ZERO)).await?;
+    judge(client, &progress::watch(client, first, None).await?).await
 }

@@ -15,7 +15,7 @@ use super::{Failure, Table, print, print_json, warn};
 const MAX_LINES: usize = 2000;
 
 pub(super) fn check(file: &Path, json: bool) -> Result<(), Failure> {
-    let mut draft = read_job_file(file)?;
+    let mut draft = read_job_file(file, None)?;
     let diagnostics = draft.warnings.iter().chain(&draft.unsupported);
     let mut warnings: Vec<String> =
         diagnostics.map(|warning| warning.one_line(&file.to_string_lossy())).collect();

@@ -163,7 +163,7 @@ impl Client {
     }
 
     /// Opens an ended job again.
-    pub async fn retry(&self, job: JobRef) -> Result<JobView, Failure> {
+    pub async fn retry(&self, job: JobRef) -> Result<Submitted, Failure> {
         let request = self.about(job, "/retry", Right::Retry).await?;
         self.fetch(request.method(Method::POST), Body::empty()).await
     }

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
-use smartgrid_formats::{Draft, Files, MAX_FILE_BYTES, MAX_TABLE_BYTES, Sent, read_job};
-use smartgrid_proto::{Action, Job, limits};
+use smartgrid_formats::{Draft, MAX_FILE_BYTES, Sent, read_job};
+use smartgrid_proto::{Action, Job, Sweep};
 
+use super::beside::Beside;
 use super::options::JobOptions;
 use super::staging::Staging;
 use super::{Failure, JobRef, note, warn};
@@ -30,39 +30,10 @@ pub(super) fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The files in a job file's directory.
-struct Beside<'a>(&'a Path);
-
-impl Files for Beside<'_> {
-    fn read(&self, path: &str) -> Result<Vec<u8>, String> {
-        read_up_to(&self.0.join(path), MAX_TABLE_BYTES).map_err(|error| error.to_string())
-    }
-
-    fn glob(&self, pattern: &str) -> Result<Vec<String>, String> {
-        // It is made absolute, as matches would come without a leading `./`.
-        let base = match pattern.starts_with('/') {
-            true => PathBuf::new(),
-            false => self.0.join(".").canonicalize().map_err(|error| error.to_string())?,
-        };
-        let not_utf8 = |path: &Path| format!("the name {} is not UTF-8", path.display());
-        let escaped = Pattern::escape(base.to_str().ok_or_else(|| not_utf8(&base))?);
-        let whole = Path::new(&escaped).join(pattern);
-        let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-        let found = glob::glob_with(&whole.to_string_lossy(), options).map_err(|it| it.msg)?;
-        let mut paths = Vec::new();
-        for path in found.take(limits::GATHERED + 1) {
-            let path = path.map_err(|error| error.to_string())?;
-            let path = path.strip_prefix(&base).unwrap_or(&path);
-            paths.push(path.to_str().ok_or_else(|| not_utf8(path))?.to_owned());
-        }
-        Ok(paths)
-    }
-}
-
-pub(super) fn read_job_file(path: &Path) -> Result<Draft, Failure> {
+pub(super) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
     let bytes =
         read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
-    read_job(&bytes, &Beside(base_of(path)))
+    read_job(&bytes, &Beside(base_of(path)), given)
         .map_err(|diagnostic| Failure::in_file(path, &diagnostic))
 }
 
@@ -76,6 +47,7 @@ pub(super) fn from_arguments(
     command: Vec<String>,
     options: JobOptions,
 ) -> Result<Ready, Failure> {
+    let sweep = options.sweep()?;
     let (mut job, mut sent, base) = match (files, command.split_first()) {
         ([], Some((file, _)))
             if [".toml", ".jsdl", ".xml"].iter().any(|ending| file.ends_with(ending)) =>
@@ -91,7 +63,7 @@ pub(super) fn from_arguments(
             (Job::from(action), vec![Sent::default()], Path::new(""))
         }
         ([file], None) => {
-            let Draft { job, sent, .. } = from_file(file)?;
+            let Draft { job, sent, .. } = from_file(file, sweep.as_ref())?;
             (job, sent, base_of(file))
         }
         _ => {
@@ -100,7 +72,7 @@ pub(super) fn from_arguments(
         }
     };
     let after = options.after.clone();
-    options.apply(&mut job, &mut sent, !files.is_empty())?;
+    options.apply(&mut job, &mut sent, sweep, !files.is_empty())?;
     let mut staging = Staging::default();
     let mentioned = staging.add_all(base, &mut job, &sent, &mut Err)?;
     staging.plan(&job)?;
@@ -111,8 +83,8 @@ pub(super) fn from_arguments(
 const COMMAND_HINT: &str =
     "to submit a command, put `--` before it: smartgrid submit -- echo hello";
 
-fn from_file(path: &Path) -> Result<Draft, Failure> {
-    let draft = read_job_file(path)
+fn from_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
+    let draft = read_job_file(path, given)
         .map_err(|failure| if path.exists() { failure } else { failure.hint(COMMAND_HINT) })?;
     if let Some(unsupported) = draft.unsupported.first() {
         return Err(Failure::in_file(path, unsupported));

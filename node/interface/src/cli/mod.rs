@@ -1,6 +1,7 @@
 //! The commands that are clients of a node's API, and what all commands share.
 
 mod act;
+mod beside;
 mod check;
 mod client;
 mod draft;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, value_parser};
 use smartgrid_formats::{Input, MAX_TABLE_BYTES, Sent, read_values};
 use smartgrid_proto::{
-    Action, Array, Axis, Form, Job, RelPath, Size, Span, Step, StepName, Sweep, template,
+    Action, Array, Axis, Body, Form, Job, RelPath, Size, Span, Step, StepName, Sweep, template,
 };
 
 use super::draft::read_up_to;
@@ -103,9 +103,9 @@ impl JobOptions {
         self,
         job: &mut Job,
         sent: &mut Vec<Sent>,
+        sweep: Option<Sweep>,
         is_file: bool,
     ) -> Result<(), Failure> {
-        let sweep = self.sweep()?;
         let is_template = is_file || sweep.is_some();
         let is_check = |step: &Step| job.site_check.as_ref() == Some(&step.name);
         let is_flow = job.steps.iter().filter(|step| !is_check(step)).nth(1).is_some();
@@ -125,7 +125,9 @@ impl JobOptions {
                 ));
             }
             step.sweep = sweep.clone().or(step.sweep.take());
-            if step.sweep.is_some() || !step.follows.is_empty() {
+            let has_parts =
+                matches!(step.body, Body::Map { .. } | Body::Fork { .. } | Body::Divide { .. });
+            if step.sweep.is_some() || !step.follows.is_empty() || has_parts {
                 step.max_running = self.max_running.or(step.max_running);
                 step.max_failures = self.max_failures.or(step.max_failures);
             }
@@ -152,7 +154,8 @@ impl JobOptions {
         Ok(())
     }
 
-    fn sweep(&self) -> Result<Option<Sweep>, Failure> {
+    /// The sweep that the options ask for.
+    pub(super) fn sweep(&self) -> Result<Option<Sweep>, Failure> {
         let Some(path) = &self.each_line else { return Ok(self.array.clone().map(Sweep::Array)) };
         let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
         let bytes =
@@ -183,7 +186,12 @@ impl JobOptions {
 
     fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<(), Failure> {
         for Input { source, target } in &self.input {
-            let is_picked = is_template && template::names(target.as_str()).next().is_some();
+            let text = source.to_string_lossy();
+            let is_picked = is_template && template::names(&text).next().is_some();
+            let target = match is_picked {
+                true => Input::from_pattern(&text, &text).map_err(Failure::bad_input)?.target,
+                false => target.clone(),
+            };
             // They start from the current directory, and not from a job file's.
             let source = if is_file {
                 std::path::absolute(source).map_err(|it| Failure::file("find", source, it))?
@@ -191,7 +199,7 @@ impl JobOptions {
                 source.clone()
             };
             let list = if is_picked { &mut sent.picked } else { &mut sent.inputs };
-            list.push(Input { source, target: target.clone() });
+            list.push(Input { source, target });
         }
         Ok(())
     }

@@ -16,6 +16,9 @@ use super::{Client, Failure};
 /// So many files are uploaded at once, as each waits for the node's disk.
 const PARALLEL: usize = 8;
 
+/// A word with a placeholder is taken to name files if it does for one of so many first points.
+const SAMPLE: usize = 100;
+
 /// Every site has these of its own.
 const SYSTEM_DIRECTORIES: [&str; 6] = ["/bin", "/sbin", "/usr", "/lib", "/opt", "/nix"];
 
@@ -168,8 +171,8 @@ impl Finder<'_> {
                 continue;
             };
             let target = fill(input.target.as_str())?.parse().map_err(Failure::bad_input)?;
-            // A match of an absolute pattern is in stock already, under its last name.
-            if !self.stock.contains(&target) || self.base.join(&source).exists() {
+            // `{{book}}` alone may name the match of a pattern, which is in stock already.
+            if !(self.stock.contains(&target) && Path::new(target.as_str()) == source) {
                 self.stock.add(self.base, &Input { source, target })?;
             }
         }
@@ -197,10 +200,11 @@ impl Finder<'_> {
             action.words().map(String::as_str).chain(action.stdin.iter().map(RelPath::as_str))
         {
             let Ok(text) = template::fill(word, |_| None) else {
-                // A word is taken to name files if its first point's does.
-                let first = self.points(word).and_then(|mut points| points.next()?.fill(word).ok());
-                if let (Ok(target), true) =
-                    (word.parse::<RelPath>(), first.is_some_and(|it| is_file(&it)))
+                let some = self.points(word).into_iter().flatten().take(SAMPLE);
+                let names_files =
+                    some.filter_map(|point| point.fill(word).ok()).any(|it| is_file(&it));
+                if let Ok(target) = word.parse::<RelPath>()
+                    && names_files
                     && !self.picks.iter().any(|pick| pick == target.as_str())
                 {
                     self.pick(&Input { source: word.into(), target }, is_file)?;

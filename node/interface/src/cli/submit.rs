@@ -10,9 +10,7 @@ use tokio::time::timeout;
 use super::client::Patience;
 use super::draft::Ready;
 use super::logs::Whose;
-use super::{
-    Client, Exit, Failure, JobRef, act, logs, look, note, print, print_json, progress, user, warn,
-};
+use super::{Client, Exit, Failure, JobRef, act, logs, look, note, user, warn};
 use crate::api::{JobState, SubmitRequest, Submitted, TaskState};
 use crate::random;
 
@@ -25,13 +23,7 @@ pub(super) async fn submit(
     wait: bool,
     json: bool,
 ) -> Result<(), Failure> {
-    let submitted = send(client, ready).await?;
-    if json { print_json(&submitted) } else { print(submitted.id) }?;
-    if wait {
-        let first = client.wait(submitted.id, Some(Duration::ZERO)).await?;
-        return act::judge(client, &progress::watch(client, first, None).await?).await;
-    }
-    Ok(())
+    act::acknowledge(client, &send(client, ready).await?, wait, json).await
 }
 
 async fn send(

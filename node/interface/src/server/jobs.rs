@@ -11,7 +11,7 @@ use axum::extract::{Query, State};
 use futures::TryStreamExt;
 use serde::Deserialize;
 use smartgrid_magate::{NotRetried, Submission, TaskReport};
-use smartgrid_proto::{Blob, JobId, Plan, Right, Span, TaskIndex};
+use smartgrid_proto::{Blob, JobId, Plan, Right, Span, Step, TaskIndex, When};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -178,17 +178,32 @@ pub(super) async fn cancel(
 pub(super) async fn retry(
     State(node): State<Arc<Node>>,
     subject: Subject,
-) -> Result<Json<JobView>, Problem> {
+) -> Result<Json<Submitted>, Problem> {
     subject.require(Right::Retry)?;
-    let job = subject.id();
-    match node.handle.ask(move |magate, store, now| magate.retry(store, now, job)).await? {
-        Ok(()) | Err(NotRetried::Succeeded) => {
-            Ok(Json(views::job(&access::status(&node, job).await?, true)))
+    let (id, plan) = (subject.id(), plan(&node, subject.id()).await?);
+    let warnings = match node
+        .handle
+        .ask(move |magate, store, now| magate.retry(store, now, id))
+        .await?
+    {
+        Ok(()) => {
+            let always = plan.job().steps.iter().filter(|step| step.when == When::Always);
+            let warning = |step: &Step| {
+                format!(
+                    "step `{}` keeps its points and its finished tasks, which saw only what had succeeded before",
+                    step.name
+                )
+            };
+            always.filter(|step| !step.after.is_empty()).map(warning).collect()
+        }
+        Err(NotRetried::Succeeded) => {
+            vec![format!("job {id} has succeeded; there is nothing to retry")]
         }
         Err(NotRetried::Open) => {
-            Err(Problem::new(Code::Invalid, format!("job {job} has not ended"))
-                .hint("wait for it, or cancel it, and then retry"))
+            return Err(Problem::new(Code::Invalid, format!("job {id} has not ended"))
+                .hint("wait for it, or cancel it, and then retry"));
         }
-        Err(NotRetried::Refused(refused)) => Err(refused.into()),
-    }
+        Err(NotRetried::Refused(refused)) => return Err(refused.into()),
+    };
+    Ok(Json(Submitted { id, warnings }))
 }

@@ -1,5 +1,6 @@
 //! The route that streams tasks' logs, in the order of the tasks and live if asked to.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use bytes::{BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 use smartgrid_magate::{TaskReport, TaskState};
 use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Right, SiteId, StepName, Stream, TaskIndex,
+    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, StepName, Stream, TaskIndex,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
@@ -57,21 +58,15 @@ pub(super) async fn logs(
         return Err(Problem::new(Code::NotFound, format!("job {job} has no task {task}"))
             .hint("`smartgrid tasks` lists them"));
     }
-    if let Some(step) = &options.step {
-        let plan = plan(&node, job).await?;
-        let names = Vec::from_iter(plan.job().steps.iter().map(|step| step.name.as_str()));
-        if !names.contains(&step.as_str()) {
-            let hint = format!("its steps are: {}", names[..names.len().min(20)].join(", "));
-            return Err(
-                Problem::new(Code::NotFound, format!("job {job} has no step {step}")).hint(&hint)
-            );
-        }
-    }
+    let within = match &options.step {
+        Some(step) => Some(Within::step(&*plan(&node, job).await?, job, step)?),
+        None => None,
+    };
     let (frames, body) = piped_body();
     tokio::spawn(async move {
         let mut reader = Reader { node: &node, job, frames: &frames, attempt: None, sent: [0; 2] };
         tokio::select! {
-            sent = reader.send_all(options) => match sent {
+            sent = reader.send_all(options, within) => match sent {
                 // The client is to see that the node has gone, and may come back.
                 Err(problem) if problem.code == Code::Unavailable => drop(frames.send(Err(problem.into())).await),
                 Err(problem) => drop(reader.send_json(LogFrame::Problem, &problem).await),
@@ -92,9 +87,37 @@ pub(super) fn piped_body() -> (mpsc::Sender<io::Result<Bytes>>, Body) {
     )
 }
 
-/// Whether a task is a step's own, or lies within it.
-fn is_of(step: &StepName, report: &TaskReport) -> bool {
-    report.step == *step || report.path.split('/').next() == Some(step.as_str())
+/// The tasks of one step and its parts.
+struct Within {
+    steps: BTreeSet<StepName>,
+    /// The step itself if it is an outermost skeleton, as others may have the same parts.
+    root: Option<StepName>,
+}
+
+impl Within {
+    fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self, Problem> {
+        let names = Vec::from_iter(plan.job().steps.iter().map(|step| step.name.as_str()));
+        let Some(id) = names.iter().position(|&known| known == name.as_str()) else {
+            let hint = format!("its steps are: {}", names[..names.len().min(20)].join(", "));
+            return Err(
+                Problem::new(Code::NotFound, format!("job {job} has no step {name}")).hint(&hint)
+            );
+        };
+        let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
+        while let Some(name) = pending.pop() {
+            if steps.insert(name.clone()) {
+                pending.extend(plan.step(plan.id(name)).body.parts().into_iter().map(|it| it.1));
+            }
+        }
+        let is_root = plan.roots().contains(&id) && steps.len() > 1;
+        Ok(Self { steps, root: is_root.then(|| name.clone()) })
+    }
+
+    fn holds(&self, report: &TaskReport) -> bool {
+        let root = report.path.split('/').next();
+        self.steps.contains(&report.step)
+            && self.root.as_ref().is_none_or(|it| root == Some(it.as_str()))
+    }
 }
 
 struct Reader<'a> {
@@ -109,7 +132,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     async fn send_all(
         &mut self,
-        Options { task, from, step, follow }: Options,
+        Options { task, from, follow, .. }: Options,
+        within: Option<Within>,
     ) -> Result<(), Problem> {
         let mut changes = self.node.handle.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
@@ -129,7 +153,7 @@ impl Reader<'_> {
                 }
             }
             for report in &reports {
-                if step.as_ref().is_some_and(|step| !is_of(step, report)) {
+                if within.as_ref().is_some_and(|within| !within.holds(report)) {
                     next = report.index.next();
                     continue;
                 } else if report.state.has_ended() {

@@ -22,7 +22,9 @@ impl Files for NoFiles {
 }
 
 pub(crate) fn job(file: &str) -> Job {
-    read_job(file.as_bytes(), &NoFiles).unwrap_or_else(|it| panic!("{}", it.render("job"))).job
+    read_job(file.as_bytes(), &NoFiles, None)
+        .unwrap_or_else(|it| panic!("{}", it.render("job")))
+        .job
 }
 
 pub(crate) fn file(path: &str, size: u64) -> Entry {

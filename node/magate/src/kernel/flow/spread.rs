@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{
     Axis, Entry, Flaw, Form, Hash, JobId, Plan, Point, StepId, Sweep, Table, Values,
@@ -14,13 +14,6 @@ use super::files::Files;
 use super::ledger::Ledger;
 use crate::Reading;
 use crate::kernel::records::{BatchRecord, Listing, Listings};
-
-/// As a shell matches.
-const MATCHING: MatchOptions = MatchOptions {
-    case_sensitive: true,
-    require_literal_separator: true,
-    require_literal_leading_dot: true,
-};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Spread {
@@ -197,7 +190,11 @@ fn places(entry: &Entry) -> impl Iterator<Item = &str> {
 
 fn matches<'a>(entries: &'a [Entry], pattern: &str) -> BTreeSet<&'a str> {
     let pattern = Pattern::new(pattern).unwrap_or_default();
-    entries.iter().flat_map(places).filter(|path| pattern.matches_with(path, MATCHING)).collect()
+    entries
+        .iter()
+        .flat_map(places)
+        .filter(|path| pattern.matches_with(path, Form::MATCHING))
+        .collect()
 }
 
 fn inventory(entries: &[Entry]) -> String {
