@@ -32,6 +32,8 @@ pub mod limits {
     pub const TASKS: u64 = 10_000_000;
     /// Steps in a job.
     pub const STEPS: usize = 10_000;
+    /// Stages of a pipe, and branches of a fork.
+    pub const PARTS: usize = 1_000;
     /// Skeletons inside one another.
     pub const NESTING: usize = 32;
     /// The highest bound on a recursion.

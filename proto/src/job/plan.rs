@@ -226,6 +226,9 @@ impl Plan {
             for (position, (_, name)) in step.body.parts().into_iter().enumerate() {
                 let stages = if let Body::Pipe(all) = &step.body { &all[..position] } else { &[] };
                 check_part(name, stages)?;
+                if self.job.site_check.as_ref() == Some(name) {
+                    return misplaced(id, name, "is the site check, and cannot be a part as well");
+                }
                 nesting[id] = nesting[id].max(nesting[self.id(name)] + 1);
             }
             within("levels of skeletons", nesting[id], limits::NESTING)?;

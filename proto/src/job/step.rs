@@ -170,6 +170,9 @@ impl Body {
             Self::Pipe(steps) | Self::Fork { branches: steps, .. } if steps.is_empty() => {
                 Err(Flaw::Shape("a `pipe` or `fork` needs at least one step"))
             }
+            Self::Pipe(steps) | Self::Fork { branches: steps, .. } => {
+                within("steps in one `pipe` or `fork`", steps.len(), limits::PARTS)
+            }
             Self::While { max_rounds: 0, .. } => Err(Flaw::Zero("max_rounds")),
             Self::For { rounds: 0, .. } => Err(Flaw::Zero("for")),
             Self::Divide { max_depth, .. } => {

@@ -38,6 +38,7 @@ impl From<Action> for Work {
 impl Point {
     /// A template, filled for this task.
     pub fn fill(&self, template: &str) -> Result<String, Flaw> {
+        self.check_growth([template])?;
         let number = self.number.to_string();
         let value_of = |name: &str| match name {
             "task" => Some(number.as_str()),
@@ -49,8 +50,22 @@ impl Point {
         })
     }
 
+    /// A long value in many placeholders must be refused before it has filled the memory.
+    fn check_growth<'a>(&self, templates: impl IntoIterator<Item = &'a str>) -> Result<(), Flaw> {
+        let values = templates
+            .into_iter()
+            .flat_map(template::names)
+            .filter_map(|name| self.values.get(name));
+        within(
+            "bytes of values in one command",
+            values.map(String::len).sum(),
+            limits::COMMAND_BYTES,
+        )
+    }
+
     /// An action as this task runs it.
     pub fn action(&self, template: &Action) -> Result<Action, Flaw> {
+        self.check_growth(template.templates())?;
         let mut action = template.rewritten(|text| self.fill(text))?;
         for (name, value) in &self.values {
             action.env.entry(name.clone()).or_insert_with(|| value.clone());
@@ -145,6 +160,13 @@ mod tests {
         assert_eq!(work.action.arguments, ["a 'b' $(c)", "7"]);
         assert_eq!(work.action.env["x"], "a 'b' $(c)");
         assert_eq!(work.inputs, files(&["a/b", "c", "e"]));
+    }
+
+    #[test]
+    fn placeholders_cannot_multiply_a_value_past_the_limit() {
+        let point =
+            Point { values: [("x".into(), "v".repeat(100_000))].into(), ..Point::default() };
+        assert!(matches!(point.fill(&"{{x}}".repeat(100_000)), Err(Flaw::PastLimit { .. })));
     }
 
     #[test]

@@ -178,7 +178,7 @@ pub(super) fn failures(ExplanationView { job, failures, .. }: &ExplanationView) 
     let all = job.tasks.failed + job.tasks.lost + job.tasks.skipped;
     let others = all.saturating_sub(causes.iter().map(|cause| cause.count).sum());
     if others > 0 {
-        lines.push(format!("{others} with other causes, which `smartgrid tasks {}` lists", job.id));
+        lines.push(format!("{others} more, which `smartgrid tasks {}` lists", job.id));
     }
     lines.extend(causes.iter().find_map(|it| it.hint.as_ref()).map(|hint| format!("hint: {hint}")));
     lines.join("\n")

@@ -19,6 +19,8 @@ use crate::api::{ExplanationView, FailureNote, Problem, SiteNote, TaskNote, Wait
 
 /// The most causes of failure that an explanation names.
 const MAX_CAUSES: usize = 100;
+/// Once all failures are found, it reads no further than so many skipped tasks.
+const MAX_SKIPPED: u64 = 100_000;
 /// The most sites whose reasons a warning at submission gives.
 const MAX_REASONS: usize = 5;
 /// So much of the end of a failed task's standard error is searched for a known cause.
@@ -181,21 +183,22 @@ fn holdup_in_words(holdup: Holdup, may_read: bool) -> String {
     }
 }
 
-/// Groups the first so many tasks that failed or were skipped by their step and their cause.
+/// Groups the first so many failed and so many skipped tasks by their step and their cause.
 async fn failures(
     node: &Node,
     job: JobId,
-    mut wanted: u64,
+    [mut failed, mut skipped]: [u64; 2],
     may_read: bool,
 ) -> Result<Vec<FailureNote>, Problem> {
     let (mut notes, mut tasks) = (Vec::<FailureNote>::new(), AllTasks::new(node, job));
-    while wanted > 0
+    while failed + skipped > 0
         && let Some(report) = tasks.next().await?
     {
         if !matches!(report.state, TaskState::Failed | TaskState::Lost | TaskState::Skipped) {
             continue;
         }
-        wanted -= 1;
+        let wanted = if report.state == TaskState::Skipped { &mut skipped } else { &mut failed };
+        *wanted = wanted.saturating_sub(1);
         let task = views::task(&report, may_read);
         let is_alike = |it: &&mut FailureNote| {
             (&it.task.step, it.task.state, &it.task.reason)

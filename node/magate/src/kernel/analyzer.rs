@@ -8,7 +8,7 @@ use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Step, Timestamp, codec, temp
 use tracing::info;
 
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
-use super::{Kernel, OpenJob, QueueKey, Status, Tally};
+use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk};
 use crate::context::Context;
 
 /// The most jobs that may be open at one home.
@@ -89,7 +89,7 @@ impl Kernel {
         if let Some(key) = &key {
             cx.store.put::<Submissions>(key, &id);
         }
-        self.open(cx, OpenJob::new(checkpoint, Arc::new(plan), cx.now), true)?;
+        self.open(cx, OpenJob::new(checkpoint, Arc::new(plan), cx.now), Walk::First)?;
         Ok(id)
     }
 

@@ -5,8 +5,8 @@
 
 use smartgrid_proto::wire::v1::WorkId;
 use smartgrid_proto::{
-    Action, Attempt, AttemptId, Content, JobId, Needs, Outcome, Point, SiteId, Step, TaskIndex,
-    Work,
+    Action, Attempt, AttemptId, Content, Ending, JobId, Needs, Outcome, Point, SiteId, Step,
+    TaskIndex, Work,
 };
 
 use super::records::{Check, Entry};
@@ -59,7 +59,9 @@ impl Kernel {
             Some(words) => Check::Failed(format!("{}: {words}", outcome.ending)),
             None => Check::Failed(outcome.ending.to_string()),
         };
-        let check = outcome.filter(|outcome| outcome.ending.fault().is_none()).map(verdict);
+        let is_its_own =
+            |it: &&Outcome| it.ending.fault().is_none() && it.ending != Ending::Cancelled;
+        let check = outcome.filter(is_its_own).map(verdict);
         self.stirred.extend(self.jobs[&id.job].queues());
         self.log(cx, id.job, Entry::Check(open.site, check));
     }

@@ -27,7 +27,7 @@ use tracing::{error, info};
 
 pub(crate) use analyzer::MAX_QUEUES;
 pub use analyzer::{Refused, Submission};
-use flow::{Books, Flow};
+use flow::{Books, Flow, Walk};
 pub(crate) use job::{OpenAttempt, OpenJob, Phase};
 pub(crate) use load::LoadAnalyzer;
 pub(crate) use matchmaker::{Candidate, Matchmaker, capable_sites};
@@ -168,14 +168,13 @@ impl Kernel {
     }
 
     /// Starts a job's flow, which walks on to where its results leave it.
-    fn open(&mut self, cx: &mut Context, mut job: OpenJob, is_new: bool) -> Result<(), StoreError> {
+    fn open(&mut self, cx: &mut Context, mut job: OpenJob, walk: Walk) -> Result<(), StoreError> {
         let (id, gate, readings) = (job.status.id, job.gate(), &mut Vec::new());
         if !job.status.cancelled {
             let (plan, run) = (Arc::clone(&job.plan), (id, job.status.pass));
             let (tally, begun) = (&mut job.status.tally, &job.begun);
             let books = &mut Books { store: cx.store, tally, begun, readings };
-            let mut flow = Box::new(Flow::new(books, plan, run, is_new)?);
-            flow.is_retracing = !is_new;
+            let mut flow = Box::new(Flow::new(books, plan, run, walk)?);
             gate.clone().map_or(Ok(()), |gate| flow.open_gate(books, gate))?;
             flow.advance(books)?;
             flow.is_retracing = false;

@@ -8,7 +8,7 @@ use smartgrid_proto::{JobId, Time};
 use tracing::info;
 
 use super::records::{JobCount, Jobs, Log, OpenJobs};
-use super::{JobState, Kernel, OpenJob, Refused, Tally};
+use super::{JobState, Kernel, OpenJob, Refused, Tally, Walk};
 use crate::context::Context;
 
 /// Why a job was not retried.
@@ -39,7 +39,7 @@ impl Kernel {
         };
         for (id, ()) in cx.store.scan::<OpenJobs>(.., usize::MAX)? {
             let job = kernel.load(cx.store, id, Time::START)?;
-            kernel.open(cx, job, false)?;
+            kernel.open(cx, job, Walk::Restart)?;
         }
         kernel.last_read.take();
         Ok(kernel)
@@ -64,7 +64,7 @@ impl Kernel {
         info!(job = %id, "job retried");
         cx.store.put::<Jobs>(&id, &job.checkpoint());
         cx.store.put::<OpenJobs>(&id, &());
-        Ok(self.open(cx, job, false).map_err(Refused::from)?)
+        Ok(self.open(cx, job, Walk::Retry).map_err(Refused::from)?)
     }
 
     fn load(&self, store: &Store, id: JobId, opened: Time) -> Result<OpenJob, StoreError> {

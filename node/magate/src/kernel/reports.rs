@@ -93,6 +93,10 @@ impl Kernel {
         while reports.len() < limit
             && let Some((_, record)) = store.scan::<Batches>((id, first)..(id, CHECK), 1)?.pop()
         {
+            if record.stub.is_some() && record.pass != status.pass {
+                first = TaskIndex(record.indices.last()).next();
+                continue;
+            }
             let from = record.indices.count_below(first.0);
             let to =
                 record.indices.count().min(from.saturating_add((limit - reports.len()) as u64));

@@ -127,6 +127,42 @@ fn a_sweep_of_millions_stops_after_its_failures() {
 }
 
 #[test]
+fn a_farm_of_millions_whose_tasks_cannot_be_made_soon_gives_up_also_when_retried() {
+    let fork = |inner: String| format!("{{ fork = [{}] }}", vec![inner; 3].join(", "));
+    let unlisted = "{ command = ['mix'], for_each.x = { files = '*', received = true } }";
+    for body in ["{ command = ['mix'], stdin = 'none' }".into(), fork(fork(unlisted.into()))] {
+        let (mut world, _) = world([1]);
+        let job =
+            world.submit(0, job(&format!("steps.a = {{ array = '1-1000000', farm = {body} }}")));
+        for _ in 0..2 {
+            assert!((1000..3000).contains(&world.finish(job).tally.failed));
+            retry(&mut world, job);
+        }
+    }
+}
+
+#[test]
+fn retries_do_not_use_up_the_limit_of_tasks() {
+    let (mut world, _) = world([1]);
+    let flow = "steps.a = { farm.command = ['flaky'], array = '1-6000000', max_running = 1, max_failures = 1 }";
+    let job = world.submit(0, job(flow));
+    for pass in 0..3 {
+        world.finish(job);
+        assert_eq!(world.runs.len(), pass + 1);
+        retry(&mut world, job);
+    }
+    let (magate, store) = world.daemon(0);
+    assert_eq!(magate.tasks(store, job, TaskIndex(0), 2).unwrap().len(), 1);
+}
+
+#[test]
+fn a_farm_that_stops_stops_the_farms_inside_it() {
+    let (mut world, _) = world([2]);
+    let job = world.submit(0, job("steps.a = { for_each.x = ['flaky', 'mix'], max_failures = 1, farm = { array = '1-50', max_running = 1, max_failures = 2, farm.command = ['{{x}}', '500'] } }"));
+    assert!(finish(&mut world, job).tally.skipped > 90);
+}
+
+#[test]
 fn the_pauses_before_retries_double() {
     let (mut world, _) = world([1]);
     let job = world.submit(0, job("command = ['flaky', '0']\nretries = 3\nretry_delay = '10s'"));

@@ -37,8 +37,6 @@ pub(super) struct Batch {
     pub(super) own: BTreeMap<u64, BTreeSet<Blob>>,
     /// How many of its tasks are counted as ready.
     pub(super) offered: u64,
-    /// How many could not be made at all.
-    pub(super) unfit: u32,
 
     /// Those that wait for another step.
     pub(super) blocked: Positions,
@@ -133,7 +131,6 @@ impl Flow {
             shared: None,
             own: BTreeMap::new(),
             offered: 0,
-            unfit: 0,
             blocked: Positions::of(0..count),
             queued: Positions::default(),
             begun: Positions::default(),
@@ -251,17 +248,20 @@ impl Flow {
         Ok(())
     }
 
-    /// Skips the tasks that wait in the runs below a path.
+    /// Skips the tasks, points and parts that wait in the runs below a path.
     pub(super) fn halt_below(
         &mut self,
         books: &mut Books,
         path: &str,
         reason: &str,
     ) -> Result<(), StoreError> {
-        let is_below = |batch: &Batch| {
-            batch.call.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'))
-        };
-        let below = self.batches.iter().filter(|(_, batch)| is_below(batch));
+        let is_below =
+            |call: &Call| call.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        self.frames
+            .values_mut()
+            .filter(|frame| is_below(&frame.call))
+            .for_each(|it| it.halt(reason));
+        let below = self.batches.iter().filter(|(_, batch)| is_below(&batch.call));
         for first in Vec::from_iter(below.map(|(&first, _)| first)) {
             let record = &mut self.batches.get_mut(&first).expect("the batch is open").record;
             record.halted = Some(reason.to_owned());
@@ -320,7 +320,7 @@ impl Flow {
                 !files.is_too_many()
             })?;
         }
-        self.agenda.push_back(call.ends(verdict, files));
+        self.agenda.push_back(call.ends(verdict, files.compacted()));
         if let Caller::Frame(_) = call.caller {
             self.batches.remove(&first);
         }

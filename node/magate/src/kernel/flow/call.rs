@@ -103,12 +103,10 @@ pub(super) enum Verdict {
     Unneeded,
     /// A task of it failed, or it was skipped because of a failure.
     Failed,
-    /// It failed for a reason that is no task's.
-    Faulted,
 }
 
 impl Verdict {
     pub(super) fn is_failure(self) -> bool {
-        matches!(self, Self::Failed | Self::Faulted)
+        self == Self::Failed
     }
 }

@@ -12,10 +12,6 @@ use super::spread::Spread;
 use super::{Books, Flow, Move};
 use crate::kernel::status::TaskState;
 
-/// A fan stops once so many of its runs have faulted. Those can end without a task, and millions
-/// of them would hold up the node.
-const MAX_FAULTS: u32 = 100;
-
 #[derive(Debug)]
 pub(super) struct Fan {
     runs: Runs,
@@ -26,7 +22,8 @@ pub(super) struct Fan {
     /// Whether it is settled that no run past `count` starts.
     is_cut: bool,
     failures: u32,
-    faults: u32,
+    /// Why a skeleton that it lies in has stopped.
+    pub(super) halted: Option<String>,
     results: Files,
 }
 
@@ -116,13 +113,21 @@ fn branches<'a>(plan: &'a Plan, call: &Call) -> &'a [StepName] {
 impl Fan {
     fn new(count: u64, runs: Runs) -> Self {
         let results = Files::default();
-        Self { runs, count, started: 0, ended: 0, is_cut: false, failures: 0, faults: 0, results }
+        Self {
+            runs,
+            count,
+            started: 0,
+            ended: 0,
+            is_cut: false,
+            failures: 0,
+            halted: None,
+            results,
+        }
     }
 
     pub(super) fn part_ended(&mut self, ended: Return) {
         self.ended += 1;
         self.failures += u32::from(ended.verdict.is_failure());
-        self.faults += u32::from(ended.verdict == Verdict::Faulted);
         if !ended.verdict.is_failure() {
             self.results.add(ended.path.rsplit('/').next().unwrap_or_default(), &ended.files);
         }
@@ -130,12 +135,9 @@ impl Fan {
 
     /// How it has ended, once it has, and what its runs yielded.
     pub(super) fn ending(&mut self) -> Option<(Verdict, Files)> {
-        let verdict = match (self.faults, self.failures) {
-            (1.., _) => Verdict::Faulted,
-            (0, 1..) => Verdict::Failed,
-            (0, 0) => Verdict::Succeeded,
-        };
-        (self.ended == self.count).then(|| (verdict, std::mem::take(&mut self.results)))
+        let verdict =
+            if self.failures > 0 || self.is_cut { Verdict::Failed } else { Verdict::Succeeded };
+        (self.ended == self.count).then(|| (verdict, std::mem::take(&mut self.results).compacted()))
     }
 
     /// The next run, or why it cannot be made.
@@ -185,19 +187,27 @@ impl Flow {
         // retraces another stops no fan itself, but goes by the stub that stands for the rest.
         let rest = || call.part(id, call.step, "…", Files::default());
         let failures = step.max_failures.filter(|&most| fan.failures >= most);
-        if fan.started == 0 {
-            if let Some(left) = self.ledger.stubbed(books.store, &rest().path)? {
-                self.ledger.stub(books, &rest(), left, TaskState::Skipped, String::new())?;
-                (fan.count, fan.is_cut) = (fan.count - left, true);
-            }
-        } else if let Some(failures) = failures.or((fan.faults >= MAX_FAULTS).then_some(MAX_FAULTS))
-            && !fan.is_cut
-            && !self.is_retracing
+        let stop = failures.map(|failures| stopped_after(&step.name, failures));
+        let stop = stop
+            .or(fan.halted.take())
+            .or_else(|| self.exhaustion().filter(|_| fan.started < fan.count));
+        if fan.started == 0
+            && let Some(left) = self.ledger.stubbed(books.store, &rest().path)?
         {
-            let (reason, left) = (stopped_after(&step.name, failures), fan.count - fan.started);
-            self.halt_below(books, &call.path, &reason)?;
-            if left > 0 {
-                self.ledger.stub(books, &rest(), left, TaskState::Skipped, reason)?;
+            self.ledger.stub(books, &rest(), left, TaskState::Skipped, String::new())?;
+            (fan.count, fan.is_cut) = (fan.count - left, true);
+        } else if let Some(reason) = stop.filter(|_| !fan.is_cut && !self.is_retracing) {
+            if failures.is_some() {
+                self.halt_below(books, &call.path, &reason)?;
+            }
+            if fan.started < fan.count {
+                self.ledger.stub(
+                    books,
+                    &rest(),
+                    fan.count - fan.started,
+                    TaskState::Skipped,
+                    reason,
+                )?;
             }
             (fan.count, fan.is_cut) = (fan.started, true);
         }
@@ -210,6 +220,8 @@ impl Flow {
                 None => self.agenda.push_back(Move::Start(run)),
             }
         }
+        // One that stopped with all its runs started has no stub.
+        fan.is_cut |= failures.is_some() && fan.started == fan.count;
         Ok(())
     }
 }

@@ -20,8 +20,10 @@ impl Files {
         Self { layers: Vec::from_iter((count > 0).then(|| (String::new(), entries))), count }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.count == 0
+    /// The same files in few layers, which thousands of runs can then be handed at little cost.
+    pub(super) fn compacted(self) -> Self {
+        let flat = (self.layers.len() > 8).then(|| self.entries().ok()).flatten();
+        flat.map_or(self, Self::of)
     }
 
     pub(super) fn is_too_many(&self) -> bool {

@@ -21,6 +21,8 @@ pub(super) struct Ledger {
     /// Whether an earlier walk may have left results.
     pub(super) has_past: bool,
     next: u64,
+    /// How many tasks the job has. The stubs of earlier passes have used up indices, but are gone.
+    count: u64,
     /// The keys of the records that earlier walks wrote, and that this one has not come to.
     earlier: BTreeMap<Hash, TaskIndex>,
 }
@@ -36,7 +38,8 @@ impl Ledger {
         pass: u32,
         is_new: bool,
     ) -> Result<Self, StoreError> {
-        let mut ledger = Self { job, pass, has_past: !is_new, next: 0, earlier: BTreeMap::new() };
+        let mut ledger =
+            Self { job, pass, has_past: !is_new, next: 0, count: 0, earlier: BTreeMap::new() };
         let mut has_more = !is_new;
         while has_more {
             let rest = (job, TaskIndex(ledger.next))..=(job, TaskIndex(u64::MAX));
@@ -45,6 +48,7 @@ impl Ledger {
             for ((_, last), record) in page {
                 ledger.next = last.next().0;
                 if record.stub.is_none() || record.pass == pass {
+                    ledger.count += record.indices.count();
                     ledger.earlier.insert(name_of(&record.path, record.stub.is_some()), last);
                 }
             }
@@ -58,7 +62,7 @@ impl Ledger {
 
     /// Whether so many more tasks keep the job within a limit.
     pub(super) fn has_room(&self, call: &Call, count: u64, limit: u64) -> bool {
-        self.next + count <= limit || self.earlier.contains_key(&name_of(&call.path, false))
+        self.count + count <= limit || self.earlier.contains_key(&name_of(&call.path, false))
     }
 
     /// The record of a run's tasks. Unless `own` are given, their indices are the next free ones.
@@ -122,7 +126,7 @@ impl Ledger {
     }
 
     fn take(&mut self, count: u64) -> Array {
-        self.next += count;
+        (self.next, self.count) = (self.next + count, self.count + count);
         Array::run(self.next - count, count)
     }
 

@@ -38,6 +38,18 @@ use super::job::Task;
 use super::status::{Tally, TaskState};
 use crate::{Reading, Ticket};
 
+/// After so many faults a flow starts no more points or parts. A fault takes no time, so
+/// millions of them would come at once, and hold up the node.
+const MAX_FAULTS: u32 = 1000;
+
+/// Why a flow is walked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Walk {
+    First,
+    Restart,
+    Retry,
+}
+
 /// What a flow reads and writes as it moves on.
 pub(crate) struct Books<'a> {
     pub(super) store: &'a mut Store,
@@ -65,6 +77,8 @@ pub(crate) struct Flow {
     agenda: VecDeque<Move>,
     /// Whether it is on its way to where it was before a restart.
     pub(super) is_retracing: bool,
+    /// How many runs and tasks have failed without getting to a site.
+    faults: u32,
 }
 
 #[derive(Debug)]
@@ -76,15 +90,15 @@ enum Move {
 }
 
 impl Flow {
-    /// A flow that waits for [`Flow::open_gate`]. `is_new` says that nothing of it is on disk.
+    /// A flow that waits for [`Flow::open_gate`].
     pub(super) fn new(
         books: &mut Books,
         plan: Arc<Plan>,
         (job, pass): (JobId, u32),
-        is_new: bool,
+        walk: Walk,
     ) -> Result<Self, StoreError> {
         let mut flow = Self {
-            ledger: Ledger::open(books.store, job, pass, is_new)?,
+            ledger: Ledger::open(books.store, job, pass, walk == Walk::First)?,
             graph: Graph::new(&plan),
             plan,
             frames: BTreeMap::new(),
@@ -93,7 +107,8 @@ impl Flow {
             ready: Ready::default(),
             reading: BTreeMap::new(),
             agenda: VecDeque::new(),
-            is_retracing: false,
+            is_retracing: walk == Walk::Restart,
+            faults: 0,
         };
         flow.open_known_batches(books)?;
         Ok(flow)
@@ -160,9 +175,16 @@ impl Flow {
 
     /// Fails a step for a reason that is no task's.
     fn fault(&mut self, books: &mut Books, call: &Call, reason: String) -> Result<(), StoreError> {
+        self.faults += 1;
         self.ledger.stub(books, call, 1, TaskState::Failed, reason)?;
-        self.agenda.push_back(call.ends(Verdict::Faulted, Files::default()));
+        self.agenda.push_back(call.ends(Verdict::Failed, Files::default()));
         Ok(())
+    }
+
+    /// Why no more is to start anywhere, if that is so.
+    fn exhaustion(&self) -> Option<String> {
+        (self.faults >= MAX_FAULTS)
+            .then(|| format!("{MAX_FAULTS} of the job's tasks could not be made"))
     }
 
     /// A task's batch, and its position there.

@@ -14,9 +14,6 @@ use super::files::Files;
 use crate::kernel::records::Results;
 use crate::kernel::status::TaskState;
 
-/// A batch stops once so many of its tasks could not be made.
-const MAX_UNFIT: u32 = 1000;
-
 /// The batches that have tasks to grant, by their needs, with the number of those tasks.
 #[derive(Debug, Default)]
 pub(super) struct Ready(BTreeMap<Needs, (u64, BTreeSet<(Rank, TaskIndex)>)>);
@@ -123,10 +120,12 @@ impl Flow {
     /// will be skipped.
     pub(crate) fn note_unfit(&mut self, store: &mut Store, task: TaskIndex) {
         let Some((first, _)) = self.locate(task) else { return };
+        self.faults += 1;
+        let exhaustion = self.exhaustion();
         let batch = self.batches.get_mut(&first).expect("the batch is open");
-        batch.unfit += 1;
-        if batch.shared.is_none() || batch.unfit >= MAX_UNFIT {
-            batch.record.halted = Some("the tasks of its step cannot be made".into());
+        let alike = batch.shared.is_none().then(|| "the tasks of its step cannot be made".into());
+        if let Some(reason) = alike.or(exhaustion) {
+            batch.record.halted = Some(reason);
             self.ledger.write(store, &batch.record);
         }
     }

@@ -16,7 +16,7 @@ use super::{Books, Flow, Move};
 pub(super) struct Frame {
     id: FrameId,
     /// Its `received` are the files that it works on; in a loop, those of the latest round.
-    call: Call,
+    pub(super) call: Call,
     stage: Stage,
     round: u32,
 }
@@ -53,12 +53,7 @@ impl Flow {
     ) -> Result<(), StoreError> {
         // The parts of a division have their share of the step's inputs from the splitter.
         if call.depth == 0 {
-            let is_layered =
-                !call.received.is_empty() && !self.plan.step(call.step).inputs.is_empty();
-            let files = spread.shared(&self.plan, &call);
-            // A loop may hand them on for thousands of rounds, so layers must not pile up.
-            let flat = is_layered.then(|| files.entries().ok()).flatten();
-            call.received = flat.map_or(files, Files::of);
+            call.received = spread.shared(&self.plan, &call).compacted();
         }
         self.frame_count += 1;
         let mut frame =
@@ -131,6 +126,13 @@ impl Flow {
 }
 
 impl Frame {
+    /// Starts no more of its points or parts.
+    pub(super) fn halt(&mut self, reason: &str) {
+        if let Stage::Parts(fan, _) = &mut self.stage {
+            fan.halted = Some(reason.to_owned());
+        }
+    }
+
     fn body<'a>(&self, plan: &'a Plan) -> &'a Body {
         &plan.step(self.call.step).body
     }
