@@ -60,6 +60,11 @@ impl NodeDir {
         self.0.join("files")
     }
 
+    /// Room on the disk that is kept for the store.
+    pub fn reserve(&self) -> PathBuf {
+        self.0.join("reserve")
+    }
+
     /// Where the API listens.
     pub fn api_socket(&self) -> io::Result<SocketPath> {
         self.socket("api.sock")

@@ -44,6 +44,11 @@ pub trait Disk: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
     /// The first `limit` rows of a range, in order.
     fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError>;
+    /// The last `limit` rows of a range, in order.
+    fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
+        let mut rows = self.scan(range, usize::MAX)?;
+        Ok(rows.split_off(rows.len().saturating_sub(limit)))
+    }
     /// Applies a batch, and returns once it is durable.
     fn commit(&self, batch: &Batch) -> Result<(), StoreError>;
 }

@@ -9,10 +9,12 @@
 
 mod directory;
 mod disk;
+mod export;
 mod files;
 mod key;
 pub mod meet;
 mod outbox;
+mod room;
 mod sled_disk;
 mod store;
 mod table;
@@ -21,9 +23,10 @@ mod writer;
 
 pub use directory::{NodeDir, SocketPath, write_private};
 pub use disk::{Batch, Disk, MemoryDisk, StoreError};
-pub use files::{FileStore, Incoming};
+pub use files::{FileStore, Incoming, Stored};
 pub use key::Key;
 pub use outbox::Outbox;
+pub use room::Room;
 pub use sled_disk::SledDisk;
 pub use store::{FORMAT_VERSION, Mark, Store};
 pub use table::{Durable, Table, TableId, Volatile};

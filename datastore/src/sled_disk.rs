@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use crate::disk::{KeyRange, Row};
 use crate::{Batch, Disk, Key, StoreError, TableId};
@@ -21,7 +21,7 @@ const CACHE_BYTES: u64 = 8 << 20;
 /// [`TableId::Chunks`], under the row's key and their number.
 #[derive(Debug)]
 pub struct SledDisk {
-    db: sled::Db,
+    pub(crate) db: sled::Db,
     /// Sled's `flush` does not sync its data file, so we hold that open and sync it ourselves.
     data_file: File,
     /// Holds the number of commits, outside the database. Sled takes a damaged log to end where the
@@ -30,6 +30,8 @@ pub struct SledDisk {
     witness: File,
     /// Keeps a reader from seeing the chunks of two different values.
     applying: RwLock<()>,
+    /// Keeps commits from an export, without keeping readers.
+    pub(crate) committing: Mutex<()>,
 }
 
 impl From<sled::Error> for StoreError {
@@ -63,7 +65,8 @@ impl SledDisk {
             .create(true)
             .truncate(false)
             .open(directory.with_extension("commits"))?;
-        let disk = Self { db, data_file, witness, applying: RwLock::new(()) };
+        let disk =
+            Self { db, data_file, witness, applying: RwLock::new(()), committing: Mutex::new(()) };
         disk.check_witness()?;
         Ok(disk)
     }
@@ -86,6 +89,24 @@ impl SledDisk {
             .get([TableId::Commits as u8])?
             .and_then(|row| u64::read(&mut &row[..]))
             .unwrap_or(0))
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), StoreError> {
+        self.db.flush()?;
+        self.data_file.sync_data()?;
+        Ok(self.witness.write_all_at(&self.commits()?.to_be_bytes(), 0)?)
+    }
+
+    fn rows(
+        &self,
+        found: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>>,
+    ) -> Result<Vec<Row>, StoreError> {
+        let _whole = self.applying.read().unwrap_or_else(PoisonError::into_inner);
+        let assemble = |row: sled::Result<(sled::IVec, sled::IVec)>| {
+            let (key, row) = row?;
+            Ok((key.to_vec(), self.assemble(&key, &row)?))
+        };
+        found.map(assemble).collect()
     }
 
     fn assemble(&self, key: &[u8], row: &[u8]) -> Result<Vec<u8>, StoreError> {
@@ -140,15 +161,17 @@ impl Disk for SledDisk {
     }
 
     fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
-        let _whole = self.applying.read().unwrap_or_else(PoisonError::into_inner);
-        let assemble = |row: sled::Result<(sled::IVec, sled::IVec)>| {
-            let (key, row) = row?;
-            Ok((key.to_vec(), self.assemble(&key, &row)?))
-        };
-        self.db.range(range).take(limit).map(assemble).collect()
+        self.rows(self.db.range(range).take(limit))
+    }
+
+    fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
+        let mut rows = self.rows(self.db.range(range).rev().take(limit))?;
+        rows.reverse();
+        Ok(rows)
     }
 
     fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+        let _turn = self.committing.lock().unwrap_or_else(PoisonError::into_inner);
         let mut staged = sled::Batch::default();
         let commits = (self.commits()? + 1).to_be_bytes();
         staged.insert(&[TableId::Commits as u8], &commits);
@@ -159,8 +182,6 @@ impl Disk for SledDisk {
             let _alone = self.applying.write().unwrap_or_else(PoisonError::into_inner);
             self.db.apply_batch(staged)?;
         }
-        self.db.flush()?;
-        self.data_file.sync_data()?;
-        Ok(self.witness.write_all_at(&commits, 0)?)
+        self.sync()
     }
 }

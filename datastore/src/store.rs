@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smartgrid_proto::codec;
 
-use crate::disk::{KeyRange, Writes};
+use crate::disk::{KeyRange, Row, Writes};
 use crate::trigger::Triggers;
 use crate::{Batch, Changes, Disk, Durable, Key, StoreError, Table, Trigger, Volatile};
 
@@ -25,6 +25,8 @@ const BOOT_ROW: u32 = 1;
 /// A point in the sequence of a store's durable writes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(u64);
+
+type Rows<T> = Vec<(<T as Table>::Key, <T as Table>::Value)>;
 
 type Fire = Box<dyn FnOnce(&mut Triggers) + Send>;
 
@@ -85,27 +87,61 @@ impl Store {
     }
 
     /// Reads the first `limit` durable rows of a range, in the order of their keys.
-    #[expect(clippy::type_complexity, reason = "a list of rows is plainest spelt out")]
     pub fn scan<T: Durable>(
         &self,
         range: impl RangeBounds<T::Key>,
         limit: usize,
-    ) -> Result<Vec<(T::Key, T::Value)>, StoreError> {
+    ) -> Result<Rows<T>, StoreError> {
+        decode_rows::<T>(self.encoded_rows::<T>(range, limit, false)?)
+    }
+
+    /// Reads the last `limit` durable rows of a range, in the order of their keys.
+    pub fn scan_back<T: Durable>(
+        &self,
+        range: impl RangeBounds<T::Key>,
+        limit: usize,
+    ) -> Result<Rows<T>, StoreError> {
+        decode_rows::<T>(self.encoded_rows::<T>(range, limit, true)?)
+    }
+
+    /// Deletes the first `limit` durable rows of a range, and says how many there were.
+    pub fn clear<T: Durable>(
+        &mut self,
+        range: impl RangeBounds<T::Key>,
+        limit: usize,
+    ) -> Result<usize, StoreError> {
+        let rows = self.encoded_rows::<T>(range, limit, false)?;
+        for (key, _) in &rows {
+            self.delete::<T>(&decode_key::<T>(key)?);
+        }
+        Ok(rows.len())
+    }
+
+    fn encoded_rows<T: Durable>(
+        &self,
+        range: impl RangeBounds<T::Key>,
+        limit: usize,
+        from_the_end: bool,
+    ) -> Result<Vec<Row>, StoreError> {
         let Some(range) = encode_range::<T>(range) else { return Ok(Vec::new()) };
         let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
-        let deleted = written().filter(|(_, value)| value.is_none()).count();
-        let mut rows =
-            BTreeMap::from_iter(self.disk.scan(range.clone(), limit.saturating_add(deleted))?);
+        let enough = limit.saturating_add(written().filter(|(_, value)| value.is_none()).count());
+        let scan = if from_the_end { Disk::scan_back } else { Disk::scan };
+        let mut rows = BTreeMap::from_iter(scan(&*self.disk, range.clone(), enough)?);
         for (key, value) in written() {
             match value {
                 Some(value) => rows.insert(key.clone(), value.clone()),
                 None => rows.remove(key),
             };
         }
-        rows.iter()
-            .take(limit)
-            .map(|(key, value)| Ok((decode_key::<T>(key)?, decode_value::<T>(value)?)))
-            .collect()
+        let surplus = if from_the_end { rows.len().saturating_sub(limit) } else { 0 };
+        Ok(rows.into_iter().skip(surplus).take(limit).collect())
+    }
+
+    /// Makes this boot count as at least this one, when the store is older than the node's past.
+    pub fn skip_to_boot(&mut self, boot: u32) {
+        self.boot = self.boot.max(boot);
+        self.put::<Header>(&BOOT_ROW, &self.boot.clone());
     }
 
     /// Writes a durable row.
@@ -249,6 +285,10 @@ fn encode_range<T: Durable>(range: impl RangeBounds<T::Key>) -> Option<KeyRange>
         Bound::Unbounded => vec![T::ID as u8 + 1],
     };
     (start < end).then_some((Bound::Included(start), Bound::Excluded(end)))
+}
+
+fn decode_rows<T: Durable>(rows: Vec<Row>) -> Result<Rows<T>, StoreError> {
+    rows.iter().map(|(key, value)| Ok((decode_key::<T>(key)?, decode_value::<T>(value)?))).collect()
 }
 
 fn decode_key<T: Durable>(bytes: &[u8]) -> Result<T::Key, StoreError> {

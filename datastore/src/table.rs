@@ -56,6 +56,18 @@ pub enum TableId {
     Listings = 13,
     /// What each job's outermost skeletons yielded.
     Yields = 14,
+    /// The ended jobs, by the time of their end.
+    Ends = 15,
+    /// The jobs that use each file on this home's shelf.
+    FileUses = 16,
+    /// The core time given to and taken from each site.
+    Usage = 17,
+    /// Whether this site is drained.
+    Drained = 18,
+    /// The community's revocations.
+    Revocations = 19,
+    /// Whether the store has just been restored from a backup.
+    Restored = 20,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

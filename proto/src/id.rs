@@ -17,6 +17,11 @@ impl SiteId {
     pub fn tag(&self) -> HomeTag {
         HomeTag(std::array::from_fn(|i| self.0.0[i]))
     }
+
+    /// Whether a word is this site's name, or at least eight characters of its id.
+    pub fn answers_to(&self, name: &SiteName, word: &str) -> bool {
+        word == name.as_str() || (word.len() >= 8 && self.to_string().starts_with(word))
+    }
 }
 
 impl fmt::Display for SiteId {

@@ -47,9 +47,7 @@ impl Default for Needs {
 impl Needs {
     /// Whether a site could ever run such a task, however busy it is now.
     pub fn check(&self, id: SiteId, name: &SiteName, has: &Capacity) -> Result<(), Mismatch> {
-        let names_it = |wanted: &String| {
-            wanted == name.as_str() || (wanted.len() >= 8 && id.to_string().starts_with(wanted))
-        };
+        let names_it = |wanted: &String| id.answers_to(name, wanted);
         let missing_label =
             self.require.iter().find(|&(key, value)| has.labels.get(key) != Some(value));
         Err(if !self.sites.is_empty() && !self.sites.iter().any(names_it) {

@@ -7,6 +7,10 @@ use smartgrid_proto::{Blob, Hash, HomeTag, Size};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::{FileStore, make_directory};
+use crate::Room;
+
+/// The room on the disk is looked at once in so many bytes.
+const STRIDE: u64 = 1 << 20;
 
 /// A file on its way into the store. Dropping it leaves nothing behind, unless it is a large one
 /// from [`FileStore::resume`].
@@ -69,7 +73,10 @@ impl Incoming {
 
 impl Write for Incoming {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes);
+        let (length, bytes) = (self.hasher.count(), &bytes[..bytes.len().min(STRIDE as usize)]);
+        let is_due = length == 0 || length / STRIDE != (length + bytes.len() as u64) / STRIDE;
+        let room = self.store.room.as_ref().filter(|_| is_due).map_or(Ok(()), Room::allow_a_file);
+        let written = room.and_then(|()| self.file.write(bytes));
         // A file that has filled the disk must not keep it full.
         self.path.disable_cleanup(self.is_resumable && written.is_ok());
         let written = written?;

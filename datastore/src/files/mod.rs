@@ -1,16 +1,20 @@
 //! The file store: inputs and outputs, named by their hash and kept outside sled.
 
 mod incoming;
+mod listing;
 mod partial;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use smartgrid_proto::{Blob, Hash, HomeTag};
 
 pub use self::incoming::Incoming;
+pub use self::listing::Stored;
+use crate::Room;
 
 /// Content-addressed files. Every method blocks, and a file that can be found is durable.
 ///
@@ -19,12 +23,13 @@ pub use self::incoming::Incoming;
 #[derive(Debug, Clone)]
 pub struct FileStore {
     root: Arc<Path>,
+    room: Option<Room>,
 }
 
 impl FileStore {
     /// Opens the store in this directory, or makes it.
     pub fn open(root: &Path) -> io::Result<Self> {
-        let store = Self { root: root.into() };
+        let store = Self { root: root.into(), room: None };
         make_directory(root)?;
         match fs::remove_dir_all(store.temporary()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -32,6 +37,12 @@ impl FileStore {
         }
         store.drop_stale_partials()?;
         Ok(store)
+    }
+
+    /// The same store, whose files stop short of filling the disk.
+    #[must_use]
+    pub fn within(self, room: Room) -> Self {
+        Self { room: Some(room), ..self }
     }
 
     /// Whether the content is here.
@@ -54,9 +65,10 @@ impl FileStore {
         Ok(())
     }
 
-    /// Opens some content, and skips `offset` bytes.
+    /// Opens some content, and skips `offset` bytes. That counts as a use of it.
     pub fn read(&self, shelf: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
         let mut file = File::open(self.path(shelf, blob.hash))?;
+        file.set_modified(SystemTime::now()).ok();
         file.seek(io::SeekFrom::Start(offset))?;
         Ok(file)
     }

@@ -26,6 +26,10 @@ pub(crate) enum Alarm {
     Rest(JobId),
     /// A job that one of this home waits for.
     Inquiry(JobId),
+    /// The ended job whose time is up next.
+    Prune,
+    /// The results that a home has not taken.
+    Expiry(SiteId),
 }
 
 #[derive(Debug, Default)]

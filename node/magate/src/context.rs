@@ -6,7 +6,9 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Outbox, Store};
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
-use smartgrid_proto::{Attempt, AttemptId, Epoch, JobId, Launch, SiteId, Stamp, Time};
+use smartgrid_proto::{
+    Attempt, AttemptId, Epoch, JobId, Launch, SiteId, Span, Stamp, Time, Timestamp,
+};
 
 use crate::alarms::{Alarm, Alarms};
 use crate::{Effect, Settings};
@@ -16,6 +18,7 @@ use crate::{Effect, Settings};
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) alarms: Alarms,
+    pub(crate) is_disk_full: bool,
     /// Messages to this very site. They need not wait for a commit: what they cause is written
     /// later to the same store, and so is never durable before what caused them.
     pub(crate) loopback: VecDeque<MaGateMessage>,
@@ -30,6 +33,7 @@ impl Shared {
         Self {
             settings,
             alarms: Alarms::default(),
+            is_disk_full: false,
             loopback: VecDeque::new(),
             launches: VecDeque::new(),
             outbox: Outbox::default(),
@@ -61,6 +65,11 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    /// The time of day. It is read once, at the start, so that a clock that is set later moves nothing.
+    pub(crate) fn wall_clock(&self) -> Timestamp {
+        self.settings().started + Span::from(self.now - Time::START)
     }
 
     pub(crate) fn me(&self) -> SiteId {

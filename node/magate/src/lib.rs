@@ -22,11 +22,12 @@ mod event;
 mod external;
 mod kernel;
 mod magate;
+mod operator;
 mod policy;
 mod queries;
 mod settings;
 
-pub use community::{Standing, Terms};
+pub use community::{Standing, Terms, Usage};
 pub use event::{Effect, Event, PullFailure, Reading, Ticket, Transfer};
 pub use kernel::{
     JobState, NotRetried, Refused, SiteTally, Status, Submission, Tally, TaskReport, TaskState,

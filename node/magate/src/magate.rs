@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::wire::v1::{
-    AgreementId, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId, Report,
+    AgreementId, Command, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId, Report,
 };
 use smartgrid_proto::{AttemptId, HomeTag, Inventory, JobId, SiteId, Time, Timestamp, Voucher};
 
@@ -33,7 +34,7 @@ pub(crate) struct Parts {
     pub(crate) broker: Broker,
     pub(crate) supervisor: Supervisor,
     pub(crate) drm: Drm,
-    host: Host,
+    pub(crate) host: Host,
     inquiries: Inquiries,
     monitor: Monitor,
     advertiser: Advertiser,
@@ -61,7 +62,7 @@ impl MaGate {
             monitor: Monitor::new(cx.store),
             advertiser: Advertiser::default(),
         };
-        parts.ring(cx, Alarm::Advert);
+        parts.open_or_close(cx)?;
 
         Ok(Self { shared, parts })
     }
@@ -112,14 +113,19 @@ impl MaGate {
         request: JoinRequest,
         at: Timestamp,
     ) -> Result<JoinAnswer, StoreError> {
-        community::admit(store, &self.shared.settings, site, request, at)
+        community::admit(
+            store,
+            &self.shared.settings,
+            &Self::revocations(store)?,
+            site,
+            request,
+            at,
+        )
     }
 
     /// Before a clean stop: hands back what has not started. Running tasks go on.
     pub fn leave(&mut self, store: &mut Store, now: Time) {
-        let (cx, Parts { host, drm, .. }) = (&mut self.shared.context(store, now), &mut self.parts);
-        host.lapse_all(cx, drm, |_| true);
-        drm.hand_back_pending(cx);
+        self.parts.hand_back_waiting(&mut self.shared.context(store, now));
     }
 
     /// Acts on triggers, due timers, commits, and all that has been taken in since the last call.
@@ -142,6 +148,16 @@ impl Parts {
     fn handle(&mut self, cx: &mut Context, event: Event) {
         let Self { kernel, broker, supervisor, drm, host, .. } = self;
         match event {
+            // The offer comes again, and by then the Nest knows whose it is.
+            Event::Message {
+                from,
+                message: MaGateMessage::Command { command: Command::Offer { .. }, .. },
+            } if cx.settings().policy.goes_by_name()
+                && from != cx.me()
+                && cx.store.row::<Sites>(&from).is_none() =>
+            {
+                self.monitor.look_up(cx, from.tag());
+            }
             Event::Message { from, message: MaGateMessage::Command { stamp, command } } => {
                 host.obey(cx, drm, from, stamp, command);
             }
@@ -245,7 +261,7 @@ impl Parts {
         }
     }
 
-    fn ring(&mut self, cx: &mut Context, alarm: Alarm) {
+    pub(crate) fn ring(&mut self, cx: &mut Context, alarm: Alarm) {
         let Self { kernel, broker, supervisor, drm, host, monitor, advertiser, .. } = self;
         match alarm {
             Alarm::Negotiation(queue) => broker.review_soon(queue),
@@ -259,6 +275,8 @@ impl Parts {
                 advertiser.publish(cx, drm.load(cx.now, host.cores_wanted(usize::MAX) + 1))
             }
             Alarm::Lookup(home) => monitor.end_lookup(cx, home),
+            Alarm::Prune => kernel.prune(cx),
+            Alarm::Expiry(home) => drm.expire(cx, home),
             Alarm::Rest(job) => kernel.end_rests(cx, job),
             Alarm::Inquiry(job) => Inquiries::ask(cx, kernel, monitor, job),
         }

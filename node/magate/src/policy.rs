@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use smartgrid_proto::wire::v1::Refusal;
+use smartgrid_proto::{SiteId, SiteName};
+
 /// A site's policy. It can change while the node runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Policy {
@@ -33,5 +36,40 @@ impl Default for Policy {
             cores_per_user: None,
             keep_jobs: Duration::from_secs(30 * 24 * 3600),
         }
+    }
+}
+
+/// The most cores that a guest's queue may hold, together with its like.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Caps {
+    pub(crate) guests: u32,
+    pub(crate) site: u32,
+    pub(crate) user: u32,
+}
+
+impl Policy {
+    /// Whether it cannot be applied without a home's name.
+    pub(crate) fn goes_by_name(&self) -> bool {
+        self.accept.is_some() || !self.refuse.is_empty() || !self.site_cores.is_empty()
+    }
+
+    /// What another home may have of a site with so many cores, if anything.
+    pub(crate) fn caps(
+        &self,
+        home: SiteId,
+        name: Option<&SiteName>,
+        cores: u32,
+    ) -> Result<Caps, Refusal> {
+        let names_it = |word: &String| name.is_some_and(|name| home.answers_to(name, word));
+        let is_accepted = self.accept.as_ref().is_none_or(|all| all.iter().any(names_it));
+        if !is_accepted || self.refuse.iter().any(names_it) {
+            return Err(Refusal::Unwelcome);
+        }
+        let own = self.site_cores.iter().find(|(word, _)| names_it(word)).map(|(_, &cap)| cap);
+        Ok(Caps {
+            guests: (u64::from(cores) * u64::from(self.guest_share.min(100)) / 100) as u32,
+            site: own.or(self.cores_per_site).unwrap_or(u32::MAX),
+            user: self.cores_per_user.unwrap_or(u32::MAX),
+        })
     }
 }

@@ -36,9 +36,10 @@ pub struct Settings {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LineOrder {
-    /// They take turns, so that nobody waits behind another's whole sweep.
+    /// The site's own users first. Then the home, and of its users the one, that holds fewest
+    /// cores; equals take turns.
     #[default]
-    Turns,
+    Fair,
     /// The one whose first task has waited longest, as in one central queue.
     Fifo,
 }

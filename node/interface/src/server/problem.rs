@@ -12,6 +12,8 @@ use smartgrid_magate::Refused;
 use crate::Stopping;
 use crate::api::{Code, Problem};
 
+const MAKE_ROOM: &str = "make room on it, or submit at another node; it resumes by itself";
+
 impl Problem {
     pub(crate) fn new(code: Code, message: impl ToString) -> Self {
         Self { code, message: message.to_string(), hint: None }
@@ -51,7 +53,10 @@ impl From<StoreError> for Problem {
 
 impl From<io::Error> for Problem {
     fn from(error: io::Error) -> Self {
-        Self::new(Code::Internal, format!("the node's file store failed: {error}"))
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Refused::DiskFull.into(),
+            _ => Self::new(Code::Internal, format!("the node's file store failed: {error}")),
+        }
     }
 }
 
@@ -71,6 +76,7 @@ impl From<Refused> for Problem {
             Refused::TooManyJobs | Refused::TooManyQueues => {
                 Self::new(Code::Unavailable, refused).hint("wait for some to end, or use --array")
             }
+            Refused::DiskFull => Self::new(Code::Unavailable, refused).hint(MAKE_ROOM),
             Refused::Store(error) => error.into(),
         }
     }

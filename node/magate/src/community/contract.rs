@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant, WorkId};
-use smartgrid_proto::{Allocation, AttemptId, Signed, Time, Work};
+use smartgrid_proto::{Allocation, AttemptId, PublicKey, Signed, Time, Work};
 
 use crate::context::Context;
-use crate::drm::Drm;
+use crate::drm::{Drm, Tenant};
+use crate::policy::Caps;
 
 /// An agreement lapses when its home has neither renewed nor used it for so long. That can be
 /// long, since a place in the line costs nothing until its turn comes...
@@ -25,6 +26,9 @@ const MAX_PREFETCH: usize = 64;
 #[derive(Debug)]
 pub(super) struct Contract {
     pub(super) terms: Signed<Agreement>,
+    pub(super) tenant: Tenant,
+    /// `None` for this site's own queues.
+    pub(super) caps: Option<Caps>,
     /// How many attempts have been granted, and how many may be.
     pub(super) granted: u64,
     pub(super) credit: u64,
@@ -45,8 +49,15 @@ pub(super) struct Contract {
 }
 
 impl Contract {
-    pub(super) fn new(terms: Signed<Agreement>, now: Time) -> Self {
+    pub(super) fn new(
+        terms: Signed<Agreement>,
+        user: Option<PublicKey>,
+        caps: Option<Caps>,
+        now: Time,
+    ) -> Self {
         Self {
+            tenant: Tenant { home: terms.home, user },
+            caps,
             terms,
             granted: 0,
             credit: 0,
@@ -110,6 +121,11 @@ impl Contract {
 
     pub(super) fn wants_a_slot(&self) -> bool {
         self.waiting.saturating_add(self.ahead.len() as u64) > self.slots.len() as u64
+    }
+
+    /// The cores that are set aside for it, and have no attempt yet.
+    pub(super) fn idle_cores(&self) -> u32 {
+        self.slots.iter().map(|slot| slot.cores).sum()
     }
 
     pub(super) fn add_slot(&mut self, now: Time, slot: Allocation) {

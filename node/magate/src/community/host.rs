@@ -3,22 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
+use smartgrid_datastore::meet::Sites;
 use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
-use smartgrid_proto::{AttemptId, Epoch, Load, Needs, SiteId, Span, Stamp, Time};
+use smartgrid_proto::{AttemptId, Epoch, Load, Needs, PublicKey, SiteId, Span, Stamp, Time};
 use tracing::debug;
 
 use super::contract::Contract;
 use crate::alarms::Alarm;
 use crate::context::Context;
-use crate::drm::{Drm, Origin};
+use crate::drm::{Drm, Origin, RETENTION};
 use crate::kernel::{MAX_QUEUES, Matchmaker};
+use crate::policy::Caps;
 
 /// The most agreements of all homes together.
 const MAX_AGREEMENTS: usize = 4 * MAX_QUEUES;
 const START_BY: Span = Span::from_secs(2);
-const RETENTION: Span = Span::from_secs(7 * 24 * 3600);
 
 pub(super) type Key = (SiteId, QueueId);
 
@@ -54,8 +55,8 @@ impl Host {
         let overtaken = self.guests.get(&home).is_some_and(|guest| stamp <= guest.latest);
         match command {
             Command::Offer { .. } | Command::Withdraw(_) if overtaken => {}
-            Command::Offer { queue, needs, user: _, backlog } => {
-                self.consider(cx, drm, (home, queue), needs, backlog)
+            Command::Offer { queue, needs, user, backlog } => {
+                self.consider(cx, drm, (home, queue), (needs, user), backlog)
             }
             Command::Withdraw(queue) => {
                 self.touch((home, queue), |contract| contract.renew(cx.now, Backlog::default()))
@@ -92,13 +93,14 @@ impl Host {
         cx: &mut Context,
         drm: &mut Drm,
         key @ (home, queue): Key,
-        needs: Needs,
+        (needs, user): (Needs, Option<PublicKey>),
         backlog: Backlog,
     ) {
         if !self.contracts.contains_key(&key) {
-            if let Err(reason) = self.check(cx, drm, home, &needs) {
-                return decline(cx, key, &needs, reason);
-            }
+            let caps = match self.check(cx, drm, home, &needs) {
+                Ok(caps) => caps,
+                Err(reason) => return decline(cx, key, &needs, reason),
+            };
             let wall_time = needs.time.or(cx.settings().capacity.max_time);
             let (id, site) = (AgreementId(cx.stamp()), cx.me());
             let terms = Agreement {
@@ -111,7 +113,8 @@ impl Host {
                 wall_time,
                 retention: RETENTION,
             };
-            self.contracts.insert(key, Contract::new(cx.settings().key.sign(terms), cx.now));
+            self.contracts
+                .insert(key, Contract::new(cx.settings().key.sign(terms), user, caps, cx.now));
             self.guests.entry(home).or_default().contracts += 1;
             self.line.push_back(key);
         }
@@ -131,7 +134,13 @@ impl Host {
     }
 
     /// This site's own policy.
-    fn check(&self, cx: &Context, drm: &Drm, home: SiteId, needs: &Needs) -> Result<(), Refusal> {
+    fn check(
+        &self,
+        cx: &Context,
+        drm: &Drm,
+        home: SiteId,
+        needs: &Needs,
+    ) -> Result<Option<Caps>, Refusal> {
         let site = cx.settings();
         needs.check(site.id(), site.name(), &site.capacity).map_err(Refusal::Unsuitable)?;
         if home != site.id() && !site.takes_guests {
@@ -141,7 +150,15 @@ impl Host {
         if has >= MAX_QUEUES || self.contracts.len() >= MAX_AGREEMENTS || drm.is_full(home) {
             return Err(Refusal::Full);
         }
-        Ok(())
+        if home == site.id() {
+            return Ok(None);
+        }
+        let name = cx.store.row::<Sites>(&home).map(|known| known.advert.name());
+        let caps = site.policy.caps(home, name, site.capacity.cores)?;
+        match caps.guests.min(caps.site).min(caps.user) {
+            most if most < needs.cores => Err(Refusal::OverCap(most)),
+            _ => Ok(Some(caps)),
+        }
     }
 
     fn take(
@@ -166,7 +183,8 @@ impl Host {
         let work = contract.note_grant(cx.now, grant);
         let mut tasks =
             points.iter().map(|point| Some((point.number, work.as_ref()?.at(point).ok()?)));
-        let origin = Origin { home, epoch, queue, wall_time: contract.terms.wall_time };
+        let origin =
+            Origin { tenant: contract.tenant, epoch, queue, wall_time: contract.terms.wall_time };
         let mut took_all = true;
         for id in attempts {
             match tasks.next().flatten() {

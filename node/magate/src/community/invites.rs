@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
-use smartgrid_proto::{Hash, SiteId, Timestamp, Voucher};
+use smartgrid_proto::{Hash, Revocation, Signed, SiteId, Timestamp, Voucher};
 use tracing::info;
 
 use crate::Settings;
@@ -34,10 +34,16 @@ pub(crate) fn invite(store: &mut Store, voucher: Voucher, terms: Terms) {
     store.put::<Invites>(&Hash::of(&voucher.0), &terms);
 }
 
+/// Voids all invites, when it is not known how often they have been used.
+pub(crate) fn void_invites(store: &mut Store) -> Result<(), StoreError> {
+    store.clear::<Invites>(.., usize::MAX).map(drop)
+}
+
 /// Certifies a site. One that asks again, having missed the answer, uses up nothing more.
 pub(crate) fn admit(
     store: &mut Store,
     inviter: &Settings,
+    revoked: &[Signed<Revocation>],
     site: SiteId,
     JoinRequest { voucher, name }: JoinRequest,
     at: Timestamp,
@@ -47,10 +53,15 @@ pub(crate) fn admit(
     if at >= terms.expires {
         return Ok(Err(JoinRefusal::Expired));
     }
-    let holder = store.get::<Admitted>(&name_key)?;
+    let is_member = |site: &SiteId| revoked.iter().all(|revocation| revocation.site() != *site);
+    if !is_member(&site) {
+        return Ok(Err(JoinRefusal::Unknown));
+    }
+    let holder = store.get::<Admitted>(&name_key)?.filter(is_member);
     if holder != Some(site) {
         let Some(uses) = terms.uses.checked_sub(1) else { return Ok(Err(JoinRefusal::UsedUp)) };
-        let is_known = store.rows::<Sites>().any(|(_, other)| *other.advert.name() == name);
+        let is_known =
+            store.rows::<Sites>().any(|(id, it)| *it.advert.name() == name && is_member(id));
         if holder.is_some() || is_known || *inviter.name() == name {
             return Ok(Err(JoinRefusal::NameTaken));
         }

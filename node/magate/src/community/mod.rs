@@ -7,6 +7,7 @@
 
 mod broker;
 mod contract;
+mod holdings;
 mod host;
 mod inquiries;
 mod invites;
@@ -14,11 +15,13 @@ mod line;
 mod negotiation;
 mod supervisor;
 mod talk;
+mod usage;
 
 pub(crate) use broker::Broker;
 pub(crate) use host::Host;
 pub(crate) use inquiries::Inquiries;
 pub use invites::Terms;
-pub(crate) use invites::{admit, invite};
+pub(crate) use invites::{admit, invite, void_invites};
 pub use negotiation::Standing;
 pub(crate) use supervisor::Supervisor;
+pub use usage::Usage;

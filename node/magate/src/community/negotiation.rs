@@ -130,7 +130,7 @@ impl Negotiation {
                     Command::Offer {
                         queue: self.id,
                         needs: self.key.needs.clone(),
-                        user: None,
+                        user: self.key.user,
                         backlog,
                     },
                 );
@@ -191,7 +191,14 @@ impl Negotiation {
                 true
             }
             Some(_) => false,
-            None => advert.check(&self.key.needs).is_ok(),
+            None if advert.check(&self.key.needs).is_ok() => {
+                // It may have declined only because it was drained.
+                let is_outdated =
+                    |why: &Standing| matches!(why, Standing::Declined(Refusal::Unsuitable(_)));
+                self.setbacks.retain(|&site, (_, why)| site != advert.site() || !is_outdated(why));
+                true
+            }
+            None => false,
         }
     }
 

@@ -9,6 +9,7 @@ use smartgrid_proto::wire::v1::{Order, Progress};
 use smartgrid_proto::{Attempt, AttemptId, Blob, Ending, JobId, Outcome, SiteId, Time};
 use tracing::warn;
 
+use super::Usage;
 use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
 use crate::kernel::{Kernel, Phase};
@@ -58,9 +59,7 @@ impl Supervisor {
                 supervisor.granted(cx, open.site, job.status.id, &[attempt]);
             }
         }
-        for site in Vec::from_iter(supervisor.sites.keys().copied()) {
-            supervisor.audit_within(cx, site, Duration::ZERO);
-        }
+        supervisor.audit_all(cx);
         supervisor
     }
 
@@ -68,6 +67,18 @@ impl Supervisor {
     pub(crate) fn holdup(&self, id: AttemptId) -> Option<Holdup> {
         let failed = self.uncollected.get(&id).cloned().map(Holdup::Uncollected);
         failed.or_else(|| self.collecting.contains_key(&id).then_some(Holdup::Collecting))
+    }
+
+    /// The files that are on their way home.
+    pub(crate) fn expected_files(&self) -> impl Iterator<Item = Blob> + '_ {
+        self.collecting.values().flat_map(|outcome| outcome.blobs())
+    }
+
+    /// Asks every site how all that it holds stands, and so for the results that are not home yet.
+    pub(crate) fn audit_all(&mut self, cx: &mut Context) {
+        for site in Vec::from_iter(self.sites.keys().copied()) {
+            self.audit_within(cx, site, Duration::ZERO);
+        }
     }
 
     pub(crate) fn granted(
@@ -250,6 +261,7 @@ impl Supervisor {
         id: AttemptId,
         outcome: Arc<Outcome>,
     ) {
+        Usage::book(cx, site, |account| &mut account.taken, kernel.cores_of(id), &outcome);
         kernel.finished(cx, id, outcome);
         self.release(cx, site, id);
     }

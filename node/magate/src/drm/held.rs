@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Mark, table};
 use smartgrid_proto::wire::v1::{Progress, QueueId};
-use smartgrid_proto::{Allocation, AttemptId, Epoch, Outcome, RunnerId, SiteId, Span, Work};
+use smartgrid_proto::{
+    Allocation, AttemptId, Blob, Epoch, Outcome, PublicKey, RunnerId, SiteId, Span, Work,
+};
 
 table! {
     /// Written before an attempt is launched, and deleted when its home releases it.
@@ -15,16 +17,24 @@ table! {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Row {
     pub(super) home: SiteId,
+    pub(super) user: Option<PublicKey>,
     pub(super) epoch: Epoch,
     /// The only runner that may have started it.
     pub(super) runner: RunnerId,
     pub(super) outcome: Option<Arc<Outcome>>,
 }
 
+/// Whose an attempt is.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Tenant {
+    pub(crate) home: SiteId,
+    pub(crate) user: Option<PublicKey>,
+}
+
 /// Where an attempt comes from, and on what terms.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Origin {
-    pub(crate) home: SiteId,
+    pub(crate) tenant: Tenant,
     pub(crate) epoch: Epoch,
     pub(crate) queue: QueueId,
     pub(crate) wall_time: Option<Span>,
@@ -33,6 +43,7 @@ pub(crate) struct Origin {
 #[derive(Debug)]
 pub(super) struct Held {
     pub(super) home: SiteId,
+    pub(super) user: Option<PublicKey>,
     pub(super) epoch: Epoch,
     /// Unknown after a restart.
     pub(super) queue: Option<QueueId>,
@@ -51,6 +62,8 @@ pub(super) enum State {
     },
     Running {
         slot: Allocation,
+        /// Unknown after a restart.
+        work: Option<Arc<Work>>,
     },
     Finished(Arc<Outcome>),
 }
@@ -62,6 +75,17 @@ impl State {
             Self::Pending { .. } => None,
             Self::Running { .. } => Some(Progress::Started),
             Self::Finished(outcome) => Some(Progress::Finished(Arc::clone(outcome))),
+        }
+    }
+
+    /// The files that it needs, or has left.
+    pub(super) fn files(&self) -> Vec<Blob> {
+        match self {
+            Self::Pending { work, .. } | Self::Running { work: Some(work), .. } => {
+                work.blobs().collect()
+            }
+            Self::Running { work: None, .. } => Vec::new(),
+            Self::Finished(outcome) => outcome.blobs().collect(),
         }
     }
 

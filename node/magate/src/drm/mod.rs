@@ -15,18 +15,20 @@ use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{Progress, QueueId};
 use smartgrid_proto::{
-    Allocation, AttemptId, Blob, Epoch, JobId, Launch, Load, Outcome, RunnerId, SiteId, Time, Work,
+    Allocation, AttemptId, Blob, Epoch, HomeTag, JobId, Launch, Load, Outcome, RunnerId, SiteId,
+    Time, Work,
 };
 use tracing::debug;
 
-pub(crate) use held::Origin;
 use held::{Held, HeldRows, Row, State};
+pub(crate) use held::{Origin, Tenant};
 use pool::Pool;
+pub(crate) use reminders::RETENTION;
 use reminders::{Account, FIRST_REMINDER};
 
 use crate::context::Context;
 use crate::kernel::LoadAnalyzer;
-use crate::{Effect, PullFailure, Transfer};
+use crate::{Effect, PullFailure, Transfer, Usage};
 
 #[derive(Debug)]
 pub(crate) struct Drm {
@@ -69,10 +71,10 @@ impl Drm {
         number: u64,
         work: Arc<Work>,
     ) {
-        let Origin { home, epoch, queue, wall_time } = origin;
+        let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
         let blobs: Vec<Blob> = if home == cx.me() { Vec::new() } else { work.blobs().collect() };
         let state = State::Pending { number, work, wall_time, slot: None, row: None };
-        self.hold(id, Held { home, epoch, queue: Some(queue), state });
+        self.hold(id, Held { home, user, epoch, queue: Some(queue), state });
         if blobs.is_empty() {
             self.write_row(cx, id);
         } else {
@@ -83,12 +85,18 @@ impl Drm {
     /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
     /// inputs, which can take long.
     fn write_row(&mut self, cx: &mut Context, id: AttemptId) {
-        if let Some(Held { home, epoch, state: State::Pending { row, .. }, .. }) =
+        if let Some(Held { home, user, epoch, state: State::Pending { row, .. }, .. }) =
             self.held.get_mut(&id)
         {
             cx.store.put::<HeldRows>(
                 &id,
-                &Row { home: *home, epoch: *epoch, runner: self.runner, outcome: None },
+                &Row {
+                    home: *home,
+                    user: *user,
+                    epoch: *epoch,
+                    runner: self.runner,
+                    outcome: None,
+                },
             );
             *row = Some(cx.store.mark());
         }
@@ -144,7 +152,7 @@ impl Drm {
                 allocation: slot.clone(),
                 wall_time: *wall_time,
             });
-            held.state = State::Running { slot: slot.clone() };
+            held.state = State::Running { slot: slot.clone(), work: Some(Arc::clone(work)) };
             self.running.insert(id, cx.now);
             cx.report_progress(held.home, id, Progress::Started);
             false
@@ -172,16 +180,25 @@ impl Drm {
     }
 
     fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
-        let Some(Held { home, epoch, state, .. }) = self.held.get_mut(&id) else { return };
+        let Some(Held { home, user, epoch, state, .. }) = self.held.get_mut(&id) else { return };
         let (home, outcome) = (*home, Arc::new(outcome));
-        state.slot().inspect(|slot| self.pool.give_back(slot));
+        if let Some(slot) = state.slot() {
+            self.pool.give_back(slot);
+            Usage::book(cx, home, |account| &mut account.given, slot.cores, &outcome);
+        }
         *state = State::Finished(Arc::clone(&outcome));
         self.running.remove(&id);
-        let row =
-            Row { home, epoch: *epoch, runner: self.runner, outcome: Some(Arc::clone(&outcome)) };
+        let row = Row {
+            home,
+            user: *user,
+            epoch: *epoch,
+            runner: self.runner,
+            outcome: Some(Arc::clone(&outcome)),
+        };
         cx.store.put::<HeldRows>(&id, &row);
         cx.report_progress(home, id, Progress::Finished(outcome));
         self.remind_within(cx, home, FIRST_REMINDER);
+        self.keep_results(cx, home);
     }
 
     /// Tells a home how an attempt stands. One that is not here has never started here.
@@ -241,6 +258,30 @@ impl Drm {
         held.state.slot().inspect(|slot| self.pool.give_back(slot));
         self.close_account(held.home);
         Some(held)
+    }
+
+    /// The cores of each attempt that has a slot.
+    pub(crate) fn tenants(&self) -> impl Iterator<Item = (Tenant, u32)> + '_ {
+        let held = self.running.keys().chain(&self.starting).filter_map(|id| self.held.get(id));
+        held.filter_map(|it| {
+            Some((Tenant { home: it.home, user: it.user }, it.state.slot()?.cores))
+        })
+    }
+
+    /// The files of the attempts that it holds, each with its shelf.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
+        self.held
+            .iter()
+            .flat_map(|(id, held)| held.state.files().into_iter().map(|it| (id.job.home, it)))
+    }
+
+    /// Stops and drops all that it holds for a home, none of which may be pending.
+    pub(crate) fn expel(&mut self, cx: &mut Context, home: SiteId) {
+        for id in Vec::from_iter(self.held.iter().filter(|(_, it)| it.home == home).map(|it| *it.0))
+        {
+            self.cancel(cx, home, id);
+            self.release(cx, id);
+        }
     }
 
     /// How busy the site is, with the wait until so many more cores have been given out.

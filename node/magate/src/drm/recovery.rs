@@ -29,7 +29,7 @@ impl Drm {
             accounts: BTreeMap::new(),
         };
         let mut launched = BTreeMap::from_iter(inventory.attempts);
-        for (id, Row { home, epoch, runner, outcome }) in
+        for (id, Row { home, user, epoch, runner, outcome }) in
             cx.store.scan::<HeldRows>(.., usize::MAX)?
         {
             let state = match (outcome, launched.remove(&id)) {
@@ -37,7 +37,7 @@ impl Drm {
                 (None, Some(slot)) => {
                     drm.pool.occupy(&slot);
                     drm.running.insert(id, cx.now);
-                    State::Running { slot }
+                    State::Running { slot, work: None }
                 }
                 // It never started. Its home's next audit finds it unknown, which says just that.
                 (None, None) if runner == drm.runner => {
@@ -46,8 +46,9 @@ impl Drm {
                 }
                 (None, None) => State::Finished(interrupted().into()),
             };
-            drm.hold(id, Held { home, epoch, queue: None, state });
+            drm.hold(id, Held { home, user, epoch, queue: None, state });
             drm.remind_within(cx, home, Duration::ZERO);
+            drm.keep_results(cx, home);
         }
         // These were released before the runner heard so, and their ends are reported again.
         launched.into_keys().for_each(|id| cx.emit(Effect::Cancel(id)));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use smartgrid_proto::SiteId;
+use smartgrid_proto::{Ending, Outcome, SiteId, Span, Time};
 
 use super::Drm;
 use super::held::State;
@@ -14,10 +14,14 @@ const MAX_HELD: usize = 20_000;
 /// A result is first repeated after so long, and then ever more rarely.
 pub(super) const FIRST_REMINDER: Duration = Duration::from_secs(10);
 
+/// A home's results are kept until none has been added for so long.
+pub(crate) const RETENTION: Span = Span::from_secs(7 * 24 * 3600);
+
 #[derive(Debug, Default)]
 pub(super) struct Account {
     held: usize,
     reminder: Option<Backoff>,
+    expiry: Time,
 }
 
 impl Drm {
@@ -34,6 +38,32 @@ impl Drm {
         account.held -= 1;
         if account.held == 0 {
             self.accounts.remove(&home);
+        }
+    }
+
+    pub(super) fn keep_results(&mut self, cx: &mut Context, home: SiteId) {
+        if let Some(account) = self.accounts.get_mut(&home) {
+            account.expiry = cx.now + RETENTION.duration();
+            cx.ring_by(Alarm::Expiry(home), account.expiry);
+        }
+    }
+
+    /// Lets go of the files of the results that a home has left here for too long. The attempts
+    /// stay, or the home would one day be told that they never started.
+    pub(crate) fn expire(&mut self, cx: &mut Context, home: SiteId) {
+        match self.accounts.get(&home) {
+            Some(account) if account.expiry > cx.now => {
+                return cx.ring_by(Alarm::Expiry(home), account.expiry);
+            }
+            _ => {}
+        }
+        let has_files =
+            |state: &State| matches!(state, State::Finished(it) if it.blobs().next().is_some());
+        let expired =
+            self.held.iter().filter(|(_, held)| held.home == home && has_files(&held.state));
+        for id in Vec::from_iter(expired.map(|(&id, _)| id)) {
+            let cause = format!("its output was not collected within {RETENTION}");
+            self.finish(cx, id, Outcome::bare(Ending::SiteFault(cause)));
         }
     }
 

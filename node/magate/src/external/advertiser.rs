@@ -33,7 +33,9 @@ impl Advertiser {
         // tell when what is free has halved or doubled.
         let is_exact = is_small_community(cx.store);
         if current.is_some_and(|advert| {
-            advert.relays == self.relays && alike(advert.load, load, is_exact)
+            advert.relays == self.relays
+                && advert.capacity == cx.settings().capacity
+                && alike(advert.load, load, is_exact)
         }) {
             return;
         }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Step, Timestamp, codec, template};
+use smartgrid_proto::{Entry, Hash, JobId, Plan, PublicKey, Step, Timestamp, codec, template};
 use tracing::info;
 
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
-use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk};
+use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk, retention};
 use crate::context::Context;
 
 /// The most jobs that may be open at one home.
@@ -39,6 +39,8 @@ pub enum Refused {
     NoSuchJob(JobId),
     #[error("this node takes no submissions")]
     NotAnInterface,
+    #[error("the node's disk is full, so it takes no new jobs")]
+    DiskFull,
     #[error("this node already has {MAX_OPEN_JOBS} unfinished jobs")]
     TooManyJobs,
     #[error("jobs with {MAX_QUEUES} different sets of requirements already wait at this node")]
@@ -60,7 +62,7 @@ impl Kernel {
         {
             return Ok(earlier);
         }
-        self.has_room(cx, &plan)?;
+        self.has_room(cx, &plan, owner)?;
         let is_unknown = |job: &&JobId| job.home == self.home && job.number > self.job_count;
         if let Some(&unknown) = plan.job().after.iter().find(is_unknown) {
             return Err(Refused::NoSuchJob(unknown));
@@ -76,14 +78,17 @@ impl Kernel {
             pass: 0,
             cancelled: false,
             end: None,
+            ended: None,
             planned: plan.tasks(),
             tally: Tally::default(),
             sites: BTreeMap::new(),
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");
-        let checkpoint = Checkpoint { status, logged: 0, last_attempt: 0 };
+        let checkpoint = Checkpoint { status, key, logged: 0, last_attempt: 0 };
         cx.store.put::<JobCount>(&(), &self.job_count);
         cx.store.put::<Descriptions>(&id, plan.job());
+        let sent = plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
+        retention::note_files(cx.store, id, sent.filter_map(Entry::blob));
         cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.put::<OpenJobs>(&id, &());
         if let Some(key) = &key {
@@ -94,14 +99,21 @@ impl Kernel {
     }
 
     /// Whether this node takes one more open job.
-    pub(super) fn has_room(&self, cx: &Context, plan: &Plan) -> Result<(), Refused> {
+    pub(super) fn has_room(
+        &self,
+        cx: &Context,
+        plan: &Plan,
+        user: Option<PublicKey>,
+    ) -> Result<(), Refused> {
         let is_new = |needs| {
             plan.job().site_check.is_some()
-                || !self.queues.contains_key(&QueueKey { needs, checked: None })
+                || !self.queues.contains_key(&QueueKey { needs, user, checked: None })
         };
         let mut actions = plan.job().steps.iter().filter_map(Step::action);
         if !cx.settings().takes_submissions {
             Err(Refused::NotAnInterface)
+        } else if cx.shared.is_disk_full {
+            Err(Refused::DiskFull)
         } else if self.jobs.len() >= MAX_OPEN_JOBS {
             Err(Refused::TooManyJobs)
         } else if self.queues.len() >= MAX_QUEUES && actions.any(|it| is_new(it.needs.clone())) {

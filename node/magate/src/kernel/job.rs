@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smartgrid_proto::wire::v1::{AgreementId, Fate};
 use smartgrid_proto::{
-    Action, Attempt, Ending, JobId, Needs, Plan, SiteId, SiteName, StepId, TaskIndex, Time,
+    Action, Attempt, Ending, Hash, JobId, Needs, Plan, SiteId, SiteName, StepId, TaskIndex, Time,
 };
 
 use super::flow::{Flow, Place};
@@ -21,6 +21,7 @@ pub(crate) struct OpenJob {
     pub(crate) flow: Option<Box<Flow>>,
     /// When it was accepted, or when this node started if that was later.
     pub(super) opened: Time,
+    key: Option<Hash>,
     pub(super) log_length: u64,
     /// The highest number of any attempt before the latest retry, and of any at all.
     pub(super) earlier_attempts: u32,
@@ -97,6 +98,7 @@ impl OpenJob {
             plan,
             flow: None,
             opened,
+            key: checkpoint.key,
             log_length: checkpoint.logged,
             earlier_attempts: checkpoint.last_attempt,
             last_attempt: checkpoint.last_attempt,
@@ -112,7 +114,12 @@ impl OpenJob {
     /// The job as it can be taken up again, provided that no task has begun.
     pub(super) fn checkpoint(&self) -> Checkpoint {
         let status = self.status.clone();
-        Checkpoint { status, logged: self.log_length, last_attempt: self.last_attempt }
+        Checkpoint {
+            status,
+            key: self.key,
+            logged: self.log_length,
+            last_attempt: self.last_attempt,
+        }
     }
 
     pub(crate) fn attempt(&self, attempt: Attempt) -> Option<OpenAttempt> {

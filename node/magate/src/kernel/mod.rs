@@ -13,6 +13,7 @@ mod queues;
 mod records;
 mod recovery;
 mod reports;
+mod retention;
 mod status;
 mod verdict;
 
@@ -208,7 +209,8 @@ impl Kernel {
         };
         info!(job = %id, %state, "job ended");
         let mut checkpoint = job.checkpoint();
-        checkpoint.status.end = Some(state);
+        (checkpoint.status.end, checkpoint.status.ended) =
+            (Some(state), Some(retention::note_end(cx, id)));
         cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.delete::<OpenJobs>(&id);
         for (check, open) in job.running_checks() {

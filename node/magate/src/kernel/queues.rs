@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smartgrid_proto::wire::v1::{Agreement, Backlog, WorkId};
 use smartgrid_proto::{
-    Attempt, Blob, Entry as File, JobId, Needs, Point, Signed, SiteName, Time, Work,
+    Attempt, Blob, Entry as File, JobId, Needs, Point, PublicKey, Signed, SiteName, Time, Work,
 };
 
 use super::flow::{Draw, Unfit};
@@ -17,6 +17,8 @@ use crate::context::Context;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct QueueKey {
     pub(crate) needs: Needs,
+    /// Sites share their cores among users.
+    pub(crate) user: Option<PublicKey>,
     /// A job that checks its sites has queues of its own.
     pub(super) checked: Option<JobId>,
 }
@@ -50,7 +52,7 @@ fn blobs<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Blob> 
 impl OpenJob {
     pub(super) fn queue_for(&self, needs: &Needs) -> QueueKey {
         let checked = self.plan.job().site_check.as_ref().map(|_| self.status.id);
-        QueueKey { needs: needs.clone(), checked }
+        QueueKey { needs: needs.clone(), user: self.status.owner, checked }
     }
 
     /// The queues in which it has tasks.

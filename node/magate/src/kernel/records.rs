@@ -66,6 +66,8 @@ table! {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Checkpoint {
     pub(super) status: Status,
+    /// Its idempotency key.
+    pub(super) key: Option<Hash>,
     /// How many entries of the log that takes in.
     pub(super) logged: u64,
     /// The highest number of any attempt among those.

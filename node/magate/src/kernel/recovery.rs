@@ -2,14 +2,25 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::{JobId, Time};
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::{JobId, Step, Time};
 use tracing::info;
 
 use super::records::{JobCount, Jobs, Log, OpenJobs};
-use super::{JobState, Kernel, OpenJob, Refused, Tally, Walk};
+use super::{JobState, Kernel, OpenJob, Refused, Tally, Walk, retention};
+use crate::alarms::Alarm;
 use crate::context::Context;
+
+table! {
+    /// Has a row from a restore until the next start.
+    Restored: () => (), in Restored;
+}
+
+/// More than any node accepts, and more than any task is given.
+const MAX_JOBS_A_SECOND: u64 = 10_000;
+const MAX_ATTEMPTS: u32 = 1_000_000;
 
 /// Why a job was not retried.
 #[derive(Debug, thiserror::Error)]
@@ -41,8 +52,34 @@ impl Kernel {
             let job = kernel.load(cx.store, id, Time::START)?;
             kernel.open(cx, job, Walk::Restart)?;
         }
+        if cx.store.get::<Restored>(&())?.is_some() {
+            // What waited when the backup was made may have run since.
+            let is_once = |job: &&OpenJob| {
+                job.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
+            };
+            for id in Vec::from_iter(kernel.open_jobs().filter(is_once).map(|job| job.status.id)) {
+                kernel.cancel(cx, id);
+            }
+            cx.store.delete::<Restored>(&());
+        }
         kernel.last_read.take();
+        cx.ring_by(Alarm::Prune, cx.now);
         Ok(kernel)
+    }
+
+    /// Makes a store that is so old safe to go on from: no job's or attempt's number that the node
+    /// may have used since is used again.
+    pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+        let count = store.get::<JobCount>(&())?.unwrap_or(0);
+        store.put::<JobCount>(&(), &(count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND));
+        for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
+            if let Some(mut checkpoint) = store.get::<Jobs>(&id)? {
+                checkpoint.last_attempt += MAX_ATTEMPTS + age.as_secs() as u32;
+                store.put::<Jobs>(&id, &checkpoint);
+            }
+        }
+        store.put::<Restored>(&(), &());
+        Ok(())
     }
 
     /// Opens an ended job again. Its tasks that succeeded stand; all others run, or are skipped,
@@ -55,7 +92,8 @@ impl Kernel {
         if job.status.end == Some(JobState::Succeeded) {
             return Err(NotRetried::Succeeded);
         }
-        self.has_room(cx, &job.plan)?;
+        self.has_room(cx, &job.plan, job.status.owner)?;
+        retention::forget_end(cx.store, id, job.status.ended.take());
         let status = &mut job.status;
         let succeeded = status.tally.succeeded;
         status.tally = Tally { total: succeeded, succeeded, ..Tally::default() };

@@ -50,8 +50,7 @@ impl Kernel {
         limit: usize,
     ) -> Result<Vec<Status>, StoreError> {
         let id = |number: u64| JobId { home: self.home, number };
-        let end = before.min(self.job_count + 1);
-        let stored = store.scan::<Jobs>(id(end.saturating_sub(limit as u64))..id(end), limit)?;
+        let stored = store.scan_back::<Jobs>(id(0)..id(before), limit)?;
         let stored = stored.into_iter();
         Ok(stored.map(|(id, it)| self.job(id).map_or(it.status, OpenJob::current_status)).collect())
     }

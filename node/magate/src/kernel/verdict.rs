@@ -12,7 +12,7 @@ use tracing::debug;
 
 use super::checks::CHECK;
 use super::records::{Entry, Results, TaskResult};
-use super::{Kernel, OpenJob, Phase, TaskState, capable_sites};
+use super::{Kernel, OpenJob, Phase, TaskState, capable_sites, retention};
 use crate::alarms::Alarm;
 use crate::context::Context;
 
@@ -56,6 +56,12 @@ impl Kernel {
         } else {
             self.reissue(cx, id, Entry::Abandoned(id.attempt));
         }
+    }
+
+    /// The cores of an attempt at a task; a site check counts for none.
+    pub(crate) fn cores_of(&self, id: AttemptId) -> u32 {
+        let task = id.attempt.task;
+        if task == CHECK { 0 } else { self.jobs[&id.job].action_of(task).needs.cores }
     }
 
     /// Whether an outcome holds only what its attempt was asked for.
@@ -178,6 +184,11 @@ impl Kernel {
         {
             result.attempts += earlier.attempts;
         }
+        retention::note_files(
+            cx.store,
+            id,
+            result.outcome.iter().flat_map(|outcome| outcome.blobs()),
+        );
         cx.store.put::<Results>(&(id, task), &result);
         let site = result.placed.map(|(_, site, _)| site);
         self.log(cx, id, Entry::Ended { task, state: result.state, site });

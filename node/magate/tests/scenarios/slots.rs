@@ -125,5 +125,5 @@ fn a_first_in_first_out_site_serves_the_oldest_task_whatever_its_home() {
         Vec::from_iter(world.runs.iter().map(|run| world.home_of(run.launch.attempt.job)))
     };
     assert_eq!(order_of_homes(LineOrder::Fifo), [0, 0, 0, 1, 1, 0, 1]);
-    assert_eq!(order_of_homes(LineOrder::Turns)[..5], [0, 0, 1, 0, 1]);
+    assert_eq!(order_of_homes(LineOrder::Fair)[..5], [0, 0, 1, 0, 1]);
 }

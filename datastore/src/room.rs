@@ -1,0 +1,68 @@
+//! The room that is left on a node's disk.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+
+use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use smartgrid_proto::Size;
+
+use crate::NodeDir;
+
+/// The reserve is so large, or a sixteenth of a small disk.
+const RESERVE: u64 = 16 << 20;
+
+/// Keeps a reserve on the disk, and gives it up to the store when all else is used.
+///
+/// The disk counts as full for as long as the reserve is gone.
+#[derive(Debug, Clone)]
+pub struct Room {
+    reserve: PathBuf,
+}
+
+impl Room {
+    /// That of the disk which a node's directory is on.
+    pub fn of(dir: &NodeDir) -> Self {
+        Self { reserve: dir.reserve() }
+    }
+
+    /// The free bytes, and those of the reserve.
+    fn measure(&self) -> io::Result<(u64, u64)> {
+        let disk = statvfs(self.reserve.with_file_name("."))?;
+        Ok((disk.f_bavail * disk.f_frsize, RESERVE.min(disk.f_blocks * disk.f_frsize / 16)))
+    }
+
+    /// What is free.
+    pub fn free(&self) -> io::Result<Size> {
+        self.measure().map(|(free, _)| Size(free))
+    }
+
+    /// Gives the reserve up or takes it again, as is due, and says whether the disk is full.
+    pub fn is_full(&self) -> bool {
+        let Ok((free, reserve)) = self.measure() else { return false };
+        let is_kept = self.reserve.exists();
+        let is_full = free < reserve * if is_kept { 1 } else { 3 };
+        if is_full {
+            fs::remove_file(&self.reserve).ok();
+        } else if !is_kept && let Ok(file) = File::create(&self.reserve) {
+            // Where the file system cannot set room aside, the file still marks the state.
+            fallocate(file, FallocateFlags::empty(), 0, reserve).ok();
+        }
+        is_full
+    }
+
+    /// Whether there is too little even for the store.
+    pub fn is_exhausted(&self) -> bool {
+        self.measure().is_ok_and(|(free, reserve)| free < reserve / 4)
+    }
+
+    /// Fails unless a file may grow, which must leave the store some room.
+    pub(crate) fn allow_a_file(&self) -> io::Result<()> {
+        match self.measure() {
+            Ok((free, reserve)) if free < reserve / 2 => {
+                Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is full"))
+            }
+            _ => Ok(()),
+        }
+    }
+}

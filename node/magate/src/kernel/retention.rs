@@ -1,0 +1,99 @@
+//! Forgetting jobs some time after their end, and knowing which files the others still use.
+
+use std::time::Duration;
+
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::{Blob, Hash, HomeTag, JobId, TaskIndex, Timestamp};
+use tracing::{debug, error};
+
+use super::Kernel;
+use super::records::{Batches, Descriptions, Jobs, Listings, Log, Results, Submissions, Yields};
+use crate::alarms::Alarm;
+use crate::context::Context;
+
+table! {
+    /// The ended jobs, by the time of their end.
+    Ends: (u64, JobId) => (), in Ends;
+}
+
+table! {
+    /// The jobs that use each file. A row outlasts its job until its file is next asked about.
+    FileUses: (Hash, JobId) => (), in FileUses;
+}
+
+/// So many rows are deleted at a time, with such pauses, so that other work goes on.
+const ROWS: usize = 2000;
+const PAUSE: Duration = Duration::from_millis(20);
+
+pub(super) fn note_files(store: &mut Store, job: JobId, blobs: impl Iterator<Item = Blob>) {
+    blobs.for_each(|blob| store.put::<FileUses>(&(blob.hash, job), &()));
+}
+
+/// Returns the time of the end.
+pub(super) fn note_end(cx: &mut Context, job: JobId) -> Timestamp {
+    let now = cx.wall_clock();
+    cx.store.put::<Ends>(&(now.0, job), &());
+    cx.ring_within(Alarm::Prune, cx.settings().policy.keep_jobs);
+    now
+}
+
+pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<Timestamp>) {
+    ended.into_iter().for_each(|ended| store.delete::<Ends>(&(ended.0, job)));
+}
+
+impl Kernel {
+    /// Deletes some rows of the jobs whose time is up.
+    pub(crate) fn prune(&mut self, cx: &mut Context) {
+        self.last_read.take();
+        match prune_some(cx) {
+            Ok(next) => next.into_iter().for_each(|pause| cx.ring_within(Alarm::Prune, pause)),
+            Err(cause) => error!(%cause, "ended jobs cannot be pruned"),
+        }
+    }
+
+    /// Whether a job that is still kept uses a file on this home's shelf.
+    pub(crate) fn uses_file(&self, store: &mut Store, hash: Hash) -> Result<bool, StoreError> {
+        let all = [(0, 0), (u8::MAX, u64::MAX)]
+            .map(|(tag, number)| (hash, JobId { home: HomeTag([tag; 5]), number }));
+        let uses = store.scan::<FileUses>(all[0]..=all[1], ROWS)?;
+        for (key @ (_, job), ()) in &uses {
+            if store.get::<Jobs>(job)?.is_some() {
+                return Ok(true);
+            }
+            store.delete::<FileUses>(key);
+        }
+        Ok(uses.len() == ROWS)
+    }
+}
+
+/// Returns when there is more to do.
+fn prune_some(cx: &mut Context) -> Result<Option<Duration>, StoreError> {
+    let (now, keep, mut budget) = (cx.wall_clock(), cx.settings().policy.keep_jobs, ROWS);
+    let store = &mut *cx.store;
+    while let Some((key @ (ended, id), ())) = store.scan::<Ends>(.., 1)?.pop() {
+        let age = Duration::from_millis(now.0.saturating_sub(ended));
+        if age < keep {
+            return Ok(Some(keep - age));
+        }
+        // The job is gone with this row, however long the others take.
+        if let Some(checkpoint) = store.get::<Jobs>(&id)? {
+            debug!(job = %id, "job pruned");
+            checkpoint.key.iter().for_each(|key| store.delete::<Submissions>(key));
+            store.delete::<Jobs>(&id);
+            store.delete::<Descriptions>(&id);
+        }
+        let (numbers, tasks) =
+            ((id, 0)..=(id, u64::MAX), (id, TaskIndex(0))..=(id, TaskIndex(u64::MAX)));
+        budget -= store.clear::<Log>(numbers.clone(), budget)?;
+        budget -= store.clear::<Yields>(numbers, budget)?;
+        budget -= store.clear::<Results>(tasks.clone(), budget)?;
+        budget -= store.clear::<Batches>(tasks, budget)?;
+        budget -=
+            store.clear::<Listings>((id, Hash([0; 32]))..=(id, Hash([u8::MAX; 32])), budget)?;
+        if budget == 0 {
+            return Ok(Some(PAUSE));
+        }
+        store.delete::<Ends>(&key);
+    }
+    Ok(None)
+}

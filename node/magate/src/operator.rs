@@ -1,0 +1,165 @@
+//! What an operator, or the node on their behalf, does with the site as a whole.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::{
+    Blob, Closure, Hash, HomeTag, Revocation, Signed, SiteId, Span, Time, codec,
+};
+use tracing::{info, warn};
+
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::kernel::Kernel;
+use crate::magate::Parts;
+use crate::{MaGate, Policy, Usage, community};
+
+table! {
+    /// Has a row while the site is drained.
+    Drained: () => (), in Drained;
+}
+
+table! {
+    /// By their hash.
+    Revocations: Hash => Signed<Revocation>, in Revocations;
+}
+
+impl MaGate {
+    /// Takes new settings into use. Tasks that run go on; every agreement is negotiated again.
+    pub fn reconfigure(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        policy: Policy,
+        max_time: Option<Span>,
+        network: bool,
+    ) {
+        let site = &mut self.shared.settings;
+        (site.policy, site.capacity.max_time, site.capacity.network) = (policy, max_time, network);
+        let cx = &mut self.shared.context(store, now);
+        self.parts.start_afresh(cx);
+        cx.ring_by(Alarm::Prune, now);
+    }
+
+    /// Stops taking tasks, until told otherwise. Those that run go on; the others go back.
+    pub fn drain(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        is_drained: bool,
+    ) -> Result<(), StoreError> {
+        if is_drained {
+            store.put::<Drained>(&(), &())
+        } else {
+            store.delete::<Drained>(&())
+        }
+        self.parts.open_or_close(&mut self.shared.context(store, now))
+    }
+
+    /// While the disk is full, the node takes neither jobs nor tasks.
+    pub fn set_disk_full(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        is_full: bool,
+    ) -> Result<(), StoreError> {
+        if std::mem::replace(&mut self.shared.is_disk_full, is_full) == is_full {
+            return Ok(());
+        }
+        let cx = &mut self.shared.context(store, now);
+        if is_full {
+            warn!("the disk is full; no new work is taken until there is room");
+        } else {
+            info!("the disk has room again");
+            self.parts.supervisor.audit_all(cx);
+        }
+        self.parts.open_or_close(cx)
+    }
+
+    /// How many tasks run here.
+    pub fn running(&self, now: Time) -> u32 {
+        self.parts.drm.load(now, 0).running
+    }
+
+    /// The core time given to and taken from each site, this one included.
+    pub fn usage(&self, store: &Store) -> Result<Vec<(SiteId, Usage)>, StoreError> {
+        Usage::all(store)
+    }
+
+    /// The revocations that a node has kept.
+    pub fn revocations(store: &Store) -> Result<Vec<Signed<Revocation>>, StoreError> {
+        Ok(store.scan::<Revocations>(.., usize::MAX)?.into_iter().map(|(_, it)| it).collect())
+    }
+
+    /// Keeps a revocation that has been checked, and stops the tasks of the homes that it puts out.
+    pub fn revoked(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        revocation: &Signed<Revocation>,
+        homes: &[SiteId],
+    ) {
+        store.put::<Revocations>(&Hash::of(&codec::encode(revocation)), revocation);
+        let cx = &mut self.shared.context(store, now);
+        self.parts.start_afresh(cx);
+        let me = cx.me();
+        for &home in homes.iter().filter(|&&home| home != me) {
+            self.parts.drm.expel(cx, home);
+        }
+    }
+
+    /// Picks those of some stored files that no job of this home and no attempt here needs.
+    pub fn unneeded<T>(
+        &self,
+        store: &mut Store,
+        files: Vec<T>,
+        name: fn(&T) -> (HomeTag, Blob),
+    ) -> Vec<T> {
+        let (me, Parts { kernel, supervisor, drm, .. }) =
+            (self.shared.settings.id().tag(), &self.parts);
+        let expected = supervisor.expected_files().map(|blob| (me, blob));
+        let pinned =
+            BTreeSet::from_iter(drm.files().chain(expected).map(|(shelf, it)| (shelf, it.hash)));
+        let is_needed = |file: &T| {
+            let (shelf, Blob { hash, .. }) = name(file);
+            pinned.contains(&(shelf, hash))
+                || (shelf == me && kernel.uses_file(store, hash).unwrap_or(true))
+        };
+        let needed = Vec::from_iter(files.iter().map(is_needed));
+        files
+            .into_iter()
+            .zip(needed)
+            .filter_map(|(file, is_needed)| (!is_needed).then_some(file))
+            .collect()
+    }
+
+    /// Makes a store from a backup of this age safe to start from.
+    pub fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+        community::void_invites(store)?;
+        Kernel::mark_restored(store, age)
+    }
+}
+
+impl Parts {
+    /// Hands back the attempts that have not started, and gives up all agreements.
+    pub(crate) fn hand_back_waiting(&mut self, cx: &mut Context) {
+        self.host.lapse_all(cx, &mut self.drm, |_| true);
+        self.drm.hand_back_pending(cx);
+    }
+
+    /// Advertises whether the site takes tasks.
+    pub(crate) fn open_or_close(&mut self, cx: &mut Context) -> Result<(), StoreError> {
+        let drained = cx.store.get::<Drained>(&())?.map(|()| Closure::Drained);
+        let closed = drained.or(cx.shared.is_disk_full.then_some(Closure::DiskFull));
+        cx.shared.settings.capacity.closed = closed;
+        self.start_afresh(cx);
+        Ok(())
+    }
+
+    fn start_afresh(&mut self, cx: &mut Context) {
+        self.hand_back_waiting(cx);
+        self.ring(cx, Alarm::Advert);
+        self.broker.site_turned(cx.me());
+    }
+}
