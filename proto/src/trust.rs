@@ -48,6 +48,8 @@ pub enum Untrusted {
     Revoked,
     #[error("only the root key, a site's inviters and the site itself can revoke it")]
     NotEntitled,
+    #[error("there are too many revocations already")]
+    TooMany,
 }
 
 impl Credentials {
