@@ -57,7 +57,7 @@ impl Book {
         }
     }
 
-    fn check_advert(&mut self, advert: &Signed<Advert>) -> Result<(), Untrusted> {
+    pub(crate) fn check_advert(&mut self, advert: &Signed<Advert>) -> Result<(), Untrusted> {
         let known = self.get(advert.site());
         if known != Some(advert) {
             if advert.encoded_len() > Advert::MAX_BYTES {

@@ -8,6 +8,9 @@ use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId};
 use smartgrid_proto::{Address, Keypair, PublicKey, SiteId};
 
+/// So many of a site's addresses are dialled, and so many of those that one name stands for.
+pub(crate) const MAX_DIALLED: usize = 16;
+
 pub(crate) fn libp2p_key(key: &Keypair) -> identity::Keypair {
     identity::Keypair::ed25519_from_bytes(key.seed()).expect("any 32 bytes are a secret key")
 }
@@ -29,12 +32,11 @@ pub(crate) fn multiaddr(address: SocketAddr) -> Multiaddr {
 
 /// Looks up the names among some addresses, and fails only if none of them is known.
 pub(crate) async fn resolve(addresses: &[Address]) -> io::Result<Vec<Multiaddr>> {
-    const MOST: usize = 16;
     let mut found = Vec::new();
     let mut failure = io::Error::other("it has no address");
-    for address in addresses.iter().take(MOST) {
+    for address in addresses.iter().take(MAX_DIALLED) {
         match tokio::net::lookup_host(address.as_str()).await {
-            Ok(resolved) => found.extend(resolved.take(MOST).map(multiaddr)),
+            Ok(resolved) => found.extend(resolved.take(MAX_DIALLED).map(multiaddr)),
             Err(error) => failure = error,
         }
     }

@@ -7,11 +7,15 @@
 mod book;
 mod files;
 mod frame;
+mod handshake;
 mod identity;
 mod join;
 mod links;
 mod listen;
 mod network;
+mod probe;
+mod roster;
+mod sift;
 mod streams;
 mod switchboard;
 #[cfg(test)]
@@ -21,6 +25,7 @@ pub use files::{PullError, PullRequest};
 pub use join::{JoinCall, JoinError, join};
 pub use listen::{ListenError, reachable_at};
 pub use network::{Event, Network, Settings, Unreachable};
+pub use probe::Probe;
 
 /// A stream to a member.
 pub type Stream = tokio_util::compat::Compat<libp2p::Stream>;

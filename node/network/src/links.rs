@@ -1,4 +1,4 @@
-//! Control streams: the handshake, and then messages in order.
+//! Control streams, which carry messages in order.
 //!
 //! Two nodes that dial each other at once get two links. Each reads from both and writes to its
 //! first, so the order holds without their having to agree on one.
@@ -8,21 +8,24 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use libp2p::PeerId;
 use libp2p::multiaddr::Protocol::P2p;
 use smartgrid_proto::codec::MAX_ENCODED;
 use smartgrid_proto::wire::v1::{ControlFrame, Hello, Message, Protocol};
-use smartgrid_proto::{SiteId, Untrusted};
+use smartgrid_proto::{Credentials, SiteId, Untrusted};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
+use crate::sift::sift;
 use crate::switchboard::circuit;
 use crate::{Event, Network, Stream, Unreachable, frame};
 
@@ -32,34 +35,51 @@ const MAX_BACKLOG: usize = 32 << 10;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Messages that are ready together go out in writes of about this size.
 const WRITE_BYTES: usize = 64 << 10;
+/// A link's reader lets others run after so long: signatures make some messages dear.
+const TURN: Duration = Duration::from_millis(2);
 const MAX_LINKS_PER_SITE: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
     /// The queue of each link to each site; no list is empty.
-    open: HashMap<SiteId, Vec<mpsc::Sender<Message>>>,
+    open: HashMap<SiteId, Vec<mpsc::Sender<ControlFrame>>>,
     calling: HashMap<SiteId, Call>,
 }
 
 /// What waits for a link that is being made.
 #[derive(Debug, Default)]
 struct Call {
-    backlog: Vec<Message>,
+    backlog: Vec<ControlFrame>,
     waiters: Vec<oneshot::Sender<Result<(), Unreachable>>>,
 }
 
 impl Network {
     /// Sends a message, dialling if need be. If it is lost, an [`Event::Disconnected`] says so.
     pub fn send(&self, to: SiteId, message: Message) {
+        if let Message::Nest(message) = &message {
+            // This is how the network knows the node's own advert, for a probe.
+            self.introduce(&message.sender);
+        }
+        let message = ControlFrame::Message(message);
         let mut links = self.links();
         if let Some(open) = links.open.get(&to) {
-            if let Err(mpsc::error::TrySendError::Full(_)) = open[0].try_send(message) {
+            if let Err(TrySendError::Full(_)) = open[0].try_send(message) {
                 self.hang_up(to);
             }
         } else {
             let backlog = &mut self.call(&mut links, to).backlog;
             if backlog.len() < MAX_BACKLOG {
                 backlog.push(message);
+            }
+        }
+    }
+
+    /// Sends a frame to the sites that are linked now.
+    pub(crate) fn send_to_all_but(&self, except: Option<SiteId>, frame: &ControlFrame) {
+        for (&site, open) in self.links().open.iter().filter(|(site, _)| Some(**site) != except) {
+            let is_member = peer_of(site).is_ok_and(|it| self.0.members.borrow().contains_key(&it));
+            if is_member && let Err(TrySendError::Full(_)) = open[0].try_send(frame.clone()) {
+                self.hang_up(site);
             }
         }
     }
@@ -100,23 +120,14 @@ impl Network {
 
     async fn greet_site(&self, site: SiteId) -> io::Result<()> {
         let peer = peer_of(site)?;
-        let mut stream = match self.0.switchboard.open(peer, Protocol::Control).await {
+        let stream = match self.0.switchboard.open(peer, Protocol::Control).await {
             Ok(stream) => stream,
             Err(_) => {
                 self.connect(site, peer).await?;
                 self.0.switchboard.open(peer, Protocol::Control).await?
             }
         };
-        frame::write(&mut stream, &self.0.hello).await?;
-        let is_router = self.hear_hello(site, &mut stream).await?;
-        self.adopt(site, is_router, stream)
-    }
-
-    /// Answers a site's call. A stranger is told nothing, not even who we are.
-    pub(crate) async fn answer(&self, site: SiteId, mut stream: Stream) -> io::Result<()> {
-        let is_router = self.hear_hello(site, &mut stream).await?;
-        frame::write(&mut stream, &self.0.hello).await?;
-        self.adopt(site, is_router, stream)
+        self.greet_on(site, stream).await
     }
 
     async fn connect(&self, site: SiteId, peer: PeerId) -> io::Result<PeerId> {
@@ -125,6 +136,9 @@ impl Network {
             .get(site)
             .cloned()
             .ok_or_else(|| io::Error::other("its address is not known"))?;
+        if !self.admits(&advert.credentials) {
+            return Err(io::Error::other(Untrusted::Revoked));
+        }
         if !advert.addresses.is_empty() {
             return self.0.switchboard.dial(Some(peer), resolve(&advert.addresses).await?).await;
         }
@@ -143,22 +157,18 @@ impl Network {
         connected
     }
 
-    /// Checks the other end's certificate, and says whether it is a router.
-    async fn hear_hello(&self, site: SiteId, stream: &mut Stream) -> io::Result<bool> {
-        let Hello { credentials, router } = frame::read(stream, frame::MAX_OPENING).await?;
-        if credentials.certificate().site != site {
-            return Err(io::Error::other(Untrusted::OtherSite));
-        }
-        credentials
-            .verify(self.0.hello.credentials.certificate().community)
-            .map_err(io::Error::other)?;
-        let peer = peer_of(site)?;
-        self.0.members.send_if_modified(|members| members.insert(peer));
-        Ok(router)
-    }
-
-    fn adopt(&self, site: SiteId, is_router: bool, stream: Stream) -> io::Result<()> {
+    /// Makes a link of a stream on which hands have been shaken.
+    pub(crate) fn adopt(&self, site: SiteId, hello: Hello, stream: Stream) -> io::Result<()> {
         let (queue, queued) = mpsc::channel(MAX_BACKLOG);
+        // Held until the link is listed, so that no revocation passes it by.
+        let mut roster = self.roster();
+        if !roster.revocations.admits(&hello.credentials) {
+            return Err(io::Error::other(Untrusted::Revoked));
+        }
+        if roster.digest() != hello.revocations {
+            let all = roster.revocations.iter().cloned().map(ControlFrame::Revocation);
+            all.for_each(|frame| drop(queue.try_send(frame)));
+        }
         let mut links = self.links();
         let open = links.open.entry(site).or_default();
         if open.len() >= MAX_LINKS_PER_SITE {
@@ -168,8 +178,8 @@ impl Network {
         let Call { backlog, waiters } = links.calling.remove(&site).unwrap_or_default();
         backlog.into_iter().for_each(|message| drop(queue.try_send(message)));
         waiters.into_iter().for_each(|waiter| drop(waiter.send(Ok(()))));
-        tokio::spawn(self.clone().carry(site, stream, queue, queued));
-        if is_router && self.0.bound.is_empty() {
+        tokio::spawn(self.clone().carry(hello.credentials, stream, queue, queued));
+        if hello.router && self.0.bound.is_empty() {
             self.0.switchboard.consider_relay(peer_of(site)?);
         }
         Ok(())
@@ -177,16 +187,18 @@ impl Network {
 
     async fn carry(
         self,
-        site: SiteId,
+        credentials: Credentials,
         stream: Stream,
-        queue: mpsc::Sender<Message>,
-        queued: mpsc::Receiver<Message>,
+        queue: mpsc::Sender<ControlFrame>,
+        queued: mpsc::Receiver<ControlFrame>,
     ) {
+        let site = credentials.certificate().site;
         debug!(peer = %site.tag(), "linked");
         let (reader, writer) = tokio::io::split(stream);
         let link = Link {
             network: &self,
             site,
+            credentials,
             queue,
             heard: AtomicBool::new(false),
             goodbye: Notify::new(),
@@ -210,7 +222,8 @@ impl Network {
 struct Link<'a> {
     network: &'a Network,
     site: SiteId,
-    queue: mpsc::Sender<Message>,
+    credentials: Credentials,
+    queue: mpsc::Sender<ControlFrame>,
     /// Whether a message has come since the link last seemed idle.
     heard: AtomicBool,
     /// The other end has said goodbye.
@@ -219,11 +232,32 @@ struct Link<'a> {
 
 impl Link<'_> {
     async fn read_all(&self, mut reader: impl AsyncRead + Unpin) -> io::Result<()> {
-        while let Some(message) = frame::read::<ControlFrame>(&mut reader, MAX_ENCODED).await? {
+        let invalid = |cause| io::Error::new(io::ErrorKind::InvalidData, cause);
+        let mut turn = Instant::now();
+        loop {
+            let frame = frame::read(&mut reader, MAX_ENCODED).await?;
+            // What a site sent before it was revoked may still lie in a buffer.
+            if !self.network.admits(&self.credentials) {
+                return Err(io::Error::other(Untrusted::Revoked));
+            }
             self.heard.store(true, Ordering::Relaxed);
-            let checked = self.network.book().check(self.site, &message);
-            checked.map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))?;
-            self.network.emit(Event::Message { from: self.site, message }).await;
+            match frame {
+                ControlFrame::Goodbye => break,
+                ControlFrame::Revocation(revocation) => {
+                    self.network.hear_of(revocation, self.site).map_err(invalid)?
+                }
+                ControlFrame::Message(message) => {
+                    self.network.book().check(self.site, &message).map_err(invalid)?;
+                    let sifted = sift(message, &self.network.roster().revocations);
+                    if let Some(message) = sifted {
+                        self.network.emit(Event::Message { from: self.site, message }).await;
+                    }
+                }
+            }
+            if turn.elapsed() > TURN {
+                yield_now().await;
+                turn = Instant::now();
+            }
         }
         self.goodbye.notify_one();
         Ok(())
@@ -232,11 +266,11 @@ impl Link<'_> {
     async fn write_all(
         &self,
         mut writer: impl AsyncWrite + Unpin,
-        mut queued: mpsc::Receiver<Message>,
+        mut queued: mpsc::Receiver<ControlFrame>,
     ) -> io::Result<()> {
         loop {
-            let mut next: ControlFrame = tokio::select! {
-                message = queued.recv() => message,
+            let mut next = tokio::select! {
+                frame = queued.recv() => frame.unwrap_or(ControlFrame::Goodbye),
                 () = self.until_unwanted(), if !queued.is_closed() => {
                     // What is queued still goes out; later messages make a new link.
                     self.network.links().close(self.site, &self.queue);
@@ -247,14 +281,14 @@ impl Link<'_> {
             let mut buffer = Vec::new();
             frame::append(&mut buffer, &next);
             while buffer.len() < WRITE_BYTES
-                && let Ok(message) = queued.try_recv()
+                && let Ok(frame) = queued.try_recv()
             {
-                next = Some(message);
+                next = frame;
                 frame::append(&mut buffer, &next);
             }
             writer.write_all(&buffer).await?;
             writer.flush().await?;
-            if next.is_none() {
+            if matches!(next, ControlFrame::Goodbye) {
                 return writer.shutdown().await;
             }
         }
@@ -273,7 +307,7 @@ impl Links {
     }
 
     /// Forgets a link, and says whether this node may have written to it.
-    fn close(&mut self, site: SiteId, queue: &mpsc::Sender<Message>) -> bool {
+    fn close(&mut self, site: SiteId, queue: &mpsc::Sender<ControlFrame>) -> bool {
         let Some(open) = self.open.get_mut(&site) else { return true };
         let was_spare = open[1..].iter().any(|other| other.same_channel(queue));
         open.retain(|other| !other.same_channel(queue));

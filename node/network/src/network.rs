@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use libp2p::PeerId;
-use smartgrid_proto::wire::v1::{Hello, Message, Protocol};
+use smartgrid_proto::wire::v1::{Message, Protocol};
 use smartgrid_proto::{
-    Address, Advert, Credentials, Keypair, Revocation, Revocations, Signed, SiteId,
+    Address, Advert, Credentials, Keypair, PublicKey, Revocation, Revocations, Signed, SiteId,
 };
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -20,6 +20,8 @@ use crate::files::Pulls;
 use crate::identity::{peer_of, resolve, site_of};
 use crate::links::Links;
 use crate::listen::listen;
+use crate::probe::Answered;
+use crate::roster::Roster;
 use crate::streams::Inbound;
 use crate::switchboard::{Members, Notice, Switchboard};
 use crate::{JoinCall, ListenError, PullRequest, Stream};
@@ -55,6 +57,8 @@ pub enum Event {
         message: Message,
     },
     /// A revocation that is news has come into force. The node is to keep it.
+    ///
+    /// This node is out itself once [`Network::revocations`] no longer admits its credentials.
     Revoked(Signed<Revocation>),
     /// [`Network::dial`] reached a member.
     Dialled {
@@ -97,12 +101,17 @@ pub struct Network(pub(crate) Arc<Inner>);
 
 #[derive(Debug)]
 pub(crate) struct Inner {
-    pub(crate) hello: Hello,
+    pub(crate) key: Keypair,
+    pub(crate) credentials: Credentials,
+    pub(crate) is_router: bool,
     pub(crate) bound: Vec<SocketAddr>,
     pub(crate) switchboard: Switchboard,
     pub(crate) members: Members,
     pub(crate) pulls: Pulls,
     events: mpsc::Sender<Event>,
+    /// Whoever needs another lock as well takes this one first.
+    roster: Mutex<Roster>,
+    probes: Mutex<Answered>,
     book: Mutex<Book>,
     links: Mutex<Links>,
 }
@@ -110,7 +119,7 @@ pub(crate) struct Inner {
 impl Network {
     /// Starts to listen.
     pub async fn start(settings: Settings) -> Result<(Self, mpsc::Receiver<Event>), ListenError> {
-        let Settings { key, credentials, listen: address, router, revocations: _ } = settings;
+        let Settings { key, credentials, listen: address, router, revocations } = settings;
         let router = router && address.is_some();
         let members = Members::default();
         let (switchboard, notices) = Switchboard::spawn(&key, router, members.clone());
@@ -119,9 +128,14 @@ impl Network {
             None => Vec::new(),
         };
         let (events, received) = mpsc::channel(MAX_EVENTS);
+        let (roster, news) = Roster::new(revocations);
         let network = Self(Arc::new(Inner {
             book: Mutex::new(Book::new(credentials.certificate().community)),
-            hello: Hello { credentials, router },
+            key,
+            credentials,
+            is_router: router,
+            roster: Mutex::new(roster),
+            probes: Mutex::default(),
             bound,
             switchboard,
             members,
@@ -130,6 +144,7 @@ impl Network {
             links: Mutex::default(),
         }));
         tokio::spawn(network.clone().attend(notices));
+        tokio::spawn(network.clone().announce(news));
         Ok((network, received))
     }
 
@@ -215,6 +230,10 @@ impl Network {
                     self.until_member(peer).await;
                     Some(Event::Api { from, stream })
                 }
+                Protocol::Probe => {
+                    self.until_member(peer).await;
+                    self.answer_probe(from, stream).await.map(|()| None)?
+                }
             })
         };
         match timeout(OPENING_TIMEOUT, opening).await.unwrap_or_else(|elapsed| Err(elapsed.into()))
@@ -223,7 +242,7 @@ impl Network {
             Ok(None) => {}
             Err(cause) => {
                 debug!(peer = %from.tag(), ?protocol, %cause, "a stream was refused");
-                if !self.0.members.borrow().contains(&peer) {
+                if !self.0.members.borrow().contains_key(&peer) {
                     self.0.switchboard.disconnect(peer);
                 }
             }
@@ -233,12 +252,27 @@ impl Network {
     /// A member's stream can overtake its hello.
     async fn until_member(&self, peer: PeerId) {
         let mut members = self.0.members.subscribe();
-        members.wait_for(|members| members.contains(&peer)).await.expect("this holds the sender");
+        members
+            .wait_for(|members| members.contains_key(&peer))
+            .await
+            .expect("this holds the sender");
     }
 
     pub(crate) async fn emit(&self, event: Event) {
         // Nobody listens once the node is stopping.
         self.0.events.send(event).await.ok();
+    }
+
+    pub(crate) fn community(&self) -> PublicKey {
+        self.0.credentials.certificate().community
+    }
+
+    pub(crate) fn roster(&self) -> MutexGuard<'_, Roster> {
+        self.0.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn probes(&self) -> MutexGuard<'_, Answered> {
+        self.0.probes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn book(&self) -> MutexGuard<'_, Book> {

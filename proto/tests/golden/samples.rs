@@ -250,7 +250,34 @@ pub(crate) fn errands() -> Vec<Message> {
 }
 
 pub(crate) fn hellos() -> Vec<Hello> {
-    vec![Hello { credentials: founder().admit(&key(1), site(2), parse("b"), false), router: true }]
+    let credentials = founder().admit(&key(1), site(2), parse("b"), false);
+    vec![Hello { credentials, router: true, revocations: Hash([3; 32]) }]
+}
+
+fn revocation() -> Signed<Revocation> {
+    let (spared, upheld) = ([site(2)].into(), [Hash([3; 32])].into());
+    key(0).sign(Revocation { credentials: founder(), spared, upheld, by: key(0).public() })
+}
+
+pub(crate) fn hello_answers() -> Vec<HelloAnswer> {
+    hellos().into_iter().map(Ok).chain([Err(revocation())]).collect()
+}
+
+pub(crate) fn control_frames() -> Vec<ControlFrame> {
+    let message = Message::MaGate(MaGateMessage::Inquiry(JOB));
+    vec![
+        ControlFrame::Goodbye,
+        ControlFrame::Message(message),
+        ControlFrame::Revocation(revocation()),
+    ]
+}
+
+pub(crate) fn probe_requests() -> Vec<ProbeRequest> {
+    vec![ProbeRequest { advert: advert() }]
+}
+
+pub(crate) fn probe_answers() -> Vec<ProbeAnswer> {
+    vec![ProbeAnswer::Dialling(Timestamp(2)), ProbeAnswer::TooOften]
 }
 
 pub(crate) fn join_requests() -> Vec<JoinRequest> {

@@ -3,7 +3,7 @@
 mod muxer;
 mod relays;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use libp2p::swarm::behaviour::toggle::Toggle;
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::swarm::{ConnectionId, DialError, NetworkBehaviour, SwarmEvent};
 use libp2p::{Multiaddr, PeerId, Swarm, SwarmBuilder, connection_limits, noise, relay, tcp};
-use smartgrid_proto::Keypair;
 use smartgrid_proto::wire::v1::Protocol;
+use smartgrid_proto::{Credentials, Keypair};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
@@ -31,8 +31,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: u32 = 700;
 const MAX_HANDSHAKES: u32 = 128;
 
-/// The connected peers that have shown a valid certificate.
-pub(crate) type Members = watch::Sender<HashSet<PeerId>>;
+/// The connected peers that have shown a valid certificate, and are not revoked.
+pub(crate) type Members = watch::Sender<HashMap<PeerId, Credentials>>;
 
 #[derive(NetworkBehaviour)]
 struct Behaviour {
@@ -217,7 +217,7 @@ impl Driver {
             }
             SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
                 self.connections.remove(&peer_id);
-                self.members.send_if_modified(|members| members.remove(&peer_id));
+                self.members.send_if_modified(|members| members.remove(&peer_id).is_some());
                 self.relays.forget(peer_id);
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, .. } => {

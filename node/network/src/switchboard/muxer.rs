@@ -95,8 +95,10 @@ impl<C: AsyncRead + AsyncWrite + Unpin> StreamMuxer for Muxer<C> {
         self.connection.poll_new_outbound(cx)
     }
 
-    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<()> {
-        self.connection.poll_close(cx)
+    /// Leaves it to the drop that follows. A polite close would wait for a peer that is dead or
+    /// does not read, and would not wake those who read from the streams.
+    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Polled<()> {
+        Poll::Ready(Ok(()))
     }
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled<StreamMuxerEvent> {

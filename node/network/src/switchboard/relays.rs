@@ -19,7 +19,7 @@ const MAX_CIRCUITS: usize = 2048;
 pub(super) fn router(me: PeerId, members: &Members) -> relay::Behaviour {
     let members_only = || -> Vec<Box<dyn relay::RateLimiter>> {
         let members = members.subscribe();
-        vec![Box::new(move |peer: PeerId, _: &Multiaddr, _| members.borrow().contains(&peer))]
+        vec![Box::new(move |peer: PeerId, _: &Multiaddr, _| members.borrow().contains_key(&peer))]
     };
     let config = relay::Config {
         max_reservations: MAX_CLIENTS,

@@ -12,9 +12,18 @@ pub use ants::*;
 pub use scheduling::*;
 pub use streams::*;
 
-/// One frame of a control stream, after the [`Hello`]. `None` is the sender's last, and asks the
-/// receiver to finish too.
-pub type ControlFrame = Option<Message>;
+use crate::{Revocation, Signed};
+
+/// One frame of a control stream, after the [`Hello`]s.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ControlFrame {
+    /// The sender's last, which asks the receiver to finish too.
+    Goodbye,
+    /// For the Nest or the MaGate.
+    Message(Message),
+    /// One that the receiver may not know.
+    Revocation(Signed<Revocation>),
+}
 
 /// What one node tells another.
 ///

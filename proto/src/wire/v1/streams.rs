@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Blob, Credentials, JobId, SiteName, Stream, Voucher};
+use crate::{
+    Advert, AttemptId, Blob, Credentials, Hash, JobId, Revocation, Signed, SiteName, Stream,
+    Timestamp, Voucher,
+};
 
 /// What a stream is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
-    /// One [`Hello`] each way, then [`Message`](super::Message)s for as long as the connection lasts.
+    /// A [`Hello`] and its [`HelloAnswer`], then [`ControlFrame`](super::ControlFrame)s each way.
     Control,
     /// A [`JoinRequest`] and its [`JoinAnswer`]. It is all that a peer without a certificate gets.
     Join,
@@ -15,11 +18,13 @@ pub enum Protocol {
     Files,
     /// One request to the HTTP API, made for a job that is at home at the other end.
     Api,
+    /// A [`ProbeRequest`], its [`ProbeAnswer`], and then what was [`Reached`].
+    Probe,
 }
 
 impl Protocol {
     /// All of them.
-    pub const ALL: [Self; 4] = [Self::Control, Self::Join, Self::Files, Self::Api];
+    pub const ALL: [Self; 5] = [Self::Control, Self::Join, Self::Files, Self::Api, Self::Probe];
 }
 
 impl AsRef<str> for Protocol {
@@ -29,6 +34,7 @@ impl AsRef<str> for Protocol {
             Self::Join => "/smartgrid/join/1",
             Self::Files => "/smartgrid/files/1",
             Self::Api => "/smartgrid/api/1",
+            Self::Probe => "/smartgrid/probe/1",
         }
     }
 }
@@ -40,7 +46,31 @@ pub struct Hello {
     pub credentials: Credentials,
     /// Whether the sender relays for members that only dial out.
     pub router: bool,
+    /// The digest of the sender's revocations. A receiver whose own differs sends all that it has.
+    pub revocations: Hash,
 }
+
+/// The other end's hello, or the revocation for which it turns the caller away.
+pub type HelloAnswer = Result<Hello, Signed<Revocation>>;
+
+/// Asks a member to dial the sender back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProbeRequest {
+    /// Must be the sender's own.
+    pub advert: Signed<Advert>,
+}
+
+/// Comes at once, so that it times the round trip.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ProbeAnswer {
+    /// The member dials, and this is the time by its clock.
+    Dialling(Timestamp),
+    /// It has answered too many probes of late.
+    TooOften,
+}
+
+/// For each address of a probe's advert, whether its site answered there.
+pub type Reached = Vec<bool>;
 
 /// Asks an inviter to certify the key that secures the connection.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

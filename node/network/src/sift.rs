@@ -1,0 +1,36 @@
+//! Takes the adverts of revoked sites out of a message, whose sender may not have heard yet.
+
+use smartgrid_proto::wire::v1::{Errand, MaGateMessage, Message, Report};
+use smartgrid_proto::{Advert, Revocations, Signed};
+
+/// What is left of a message, unless it was all about a revoked site.
+pub(crate) fn sift(mut message: Message, revocations: &Revocations) -> Option<Message> {
+    let stays = |advert: &Signed<Advert>| revocations.admits(&advert.credentials);
+    match &mut message {
+        Message::Nest(nest) if !stays(&nest.sender) => return None,
+        Message::Nest(nest) => match &mut nest.errand {
+            Errand::News { sites, .. } | Errand::Found { sites, .. } => sites.retain(stays),
+            Errand::Leave { heir } => drop(heir.take_if(|heir| !stays(heir))),
+            Errand::Ant { trail, .. } => {
+                // With a gap in it, a trail would show a link that does not exist.
+                let last = trail.iter().rposition(|step| !stays(&step.advert));
+                trail.drain(..last.map_or(0, |at| at + 1));
+            }
+            Errand::Introduce { site, .. } => stays(site).then_some(())?,
+            Errand::Seek(seeker) => stays(&seeker.reply_to).then_some(())?,
+            Errand::Probe { .. }
+            | Errand::Obituary(_)
+            | Errand::Link { .. }
+            | Errand::Linked
+            | Errand::Unlink => {}
+        },
+        Message::MaGate(MaGateMessage::Report(Report::Decline { hints, .. })) => {
+            hints.retain(stays)
+        }
+        Message::MaGate(MaGateMessage::Report(Report::Refer { idle, .. })) => {
+            stays(idle).then_some(())?
+        }
+        Message::MaGate(_) => {}
+    }
+    Some(message)
+}
