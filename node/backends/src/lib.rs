@@ -1,17 +1,19 @@
-//! What the DRM drives: the local runner, its confinement, and hardware detection.
+//! What the DRM drives: the local runner, its confinement and limits, and hardware detection.
 //!
 //! Three kinds of process take part. In the daemon, [`Local`] moves files between the file store
 //! and scratch, and sends orders. The *runner* outlives the daemon and holds each attempt until
 //! it is told to forget it. It forks a *helper* for each slot and job, which confines itself once
-//! and then spawns task after task in directories that it empties and reuses.
+//! and then spawns task after task in directories that it empties and reuses. Where there are
+//! cgroups, a *sweeper* waits for the runner to end, and removes them.
 //!
-//! This crate counts no resources and queues nothing: it starts what it is given, at once.
+//! This crate shares out no resources and queues nothing: it starts what it is given, at once.
 
 mod account;
 mod confinement;
 mod error;
 mod hardware;
 mod helper;
+mod limits;
 mod link;
 mod local;
 mod processes;
@@ -25,6 +27,7 @@ mod sys;
 pub use confinement::Confinement;
 pub use error::Error;
 pub use hardware::{Gpu, Hardware};
+pub use limits::Enforcement;
 pub use local::{Event, Local};
 pub use runner::{play_part_if_asked, stop_runner};
 pub use settings::Settings;

@@ -31,7 +31,11 @@ impl Process {
 }
 
 fn pids() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    ids_in("/proc".into())
+}
+
+fn ids_in(directory: String) -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
 }
 
@@ -53,6 +57,42 @@ fn descendants(roots: &[Pid]) -> Vec<Pid> {
     found.split_off(roots.len())
 }
 
+/// A descendant of this process.
+pub(crate) struct Member {
+    pub pid: Pid,
+    pub parent: Pid,
+    pub threads: Vec<Pid>,
+}
+
+/// Every descendant. Where the kernel lists children, this costs by the size of the tree and not
+/// of the machine, but may miss some while others end.
+pub(crate) fn tree() -> Vec<Member> {
+    let member = |pid, parent| Member {
+        pid,
+        parent,
+        threads: ids_in(format!("/proc/{pid}/task")).collect(),
+    };
+    let me = unistd::getpid();
+    if !fs::exists("/proc/thread-self/children").unwrap_or(false) {
+        let found = descendants(&[me]).into_iter().filter_map(Process::read);
+        return found.map(|it| member(it.pid, it.parent)).collect();
+    }
+    let (mut found, mut seen) = (vec![member(me, me)], BTreeSet::new());
+    let mut next = 0;
+    while let Some(&Member { pid, ref threads, .. }) = found.get(next) {
+        let lists = threads.iter().map(|thread| format!("/proc/{pid}/task/{thread}/children"));
+        let children: Vec<Pid> = lists.flat_map(|list| listed_in(&list)).collect();
+        found.extend(children.into_iter().filter(|it| seen.insert(*it)).map(|it| member(it, pid)));
+        next += 1;
+    }
+    found.split_off(1)
+}
+
+fn listed_in(file: &str) -> Vec<Pid> {
+    let listed = fs::read_to_string(file).unwrap_or_default();
+    listed.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw).collect()
+}
+
 /// Asks every descendant to end, and wakes those that are stopped so that they can.
 pub(crate) fn terminate_descendants() {
     for pid in descendants(&[unistd::getpid()]) {
@@ -63,8 +103,7 @@ pub(crate) fn terminate_descendants() {
 
 /// The kernel's own list is not always built in, and `hidepid` can hide a child from a search.
 fn children() -> BTreeSet<Pid> {
-    let listed = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
-    let listed = listed.split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw);
+    let listed = listed_in("/proc/thread-self/children").into_iter();
     let me = unistd::getpid();
     let found = pids().filter_map(Process::read).filter(|it| it.parent == me).map(|it| it.pid);
     listed.chain(found).collect()

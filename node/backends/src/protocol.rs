@@ -11,14 +11,17 @@ use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use smartgrid_proto::{Allocation, AttemptId, Ending, Inventory, RelPath, Span, Stream, Usage};
+use smartgrid_proto::{
+    Allocation, AttemptId, Ending, Inventory, RelPath, Size, Span, Stream, Usage,
+};
 
 use crate::account::Account;
 use crate::confinement::Policy;
+use crate::limits::Limits;
 use crate::scratch::{SlotId, StageId};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of scratch.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// What a new runner reads in place of a key. It answers with a `Result<(), String>`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub(crate) struct Setup {
     pub dir: OsString,
     pub scratch: OsString,
     pub user: String,
+    /// Whether to use cgroups if the node was granted them.
+    pub cgroups: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +41,8 @@ pub(crate) struct Greeting {
     /// The setting that it started with.
     pub user: String,
     pub account: Account,
+    /// Why it has no cgroups, although the node was granted them.
+    pub cgroup_fault: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,6 +84,8 @@ pub(crate) struct Outputs {
     pub files: Vec<RelPath>,
     /// The names of standard output and error, if they have any.
     pub streams: [Option<RelPath>; 2],
+    /// The most that these files and the two logs may hold together.
+    pub limit: Size,
 }
 
 /// The part of a task that its helper needs.
@@ -90,6 +99,7 @@ pub(crate) struct Command {
     pub merges_streams: bool,
     pub wall_time: Option<Span>,
     pub kill_grace: Span,
+    pub limits: Limits,
 }
 
 /// How a command ended.
@@ -145,8 +155,11 @@ mod tests {
         let job: JobId = "k3f9x2ab-17".parse().unwrap();
         let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(2), number: 3 } };
         let allocation = Allocation { cores: 4, gpus: vec![5], ..Allocation::default() };
-        let outputs =
-            Outputs { files: vec!["out".parse().unwrap()], streams: ["log".parse().ok(), None] };
+        let outputs = Outputs {
+            files: vec!["out".parse().unwrap()],
+            streams: ["log".parse().ok(), None],
+            limit: Size(17),
+        };
         let policy = Policy {
             confinement: codec::decode(&[6, 1, 1, 0]).unwrap(),
             readable: vec!["/r".into()],
@@ -164,6 +177,7 @@ mod tests {
             merges_streams: true,
             wall_time: Some(Span::from_secs(8)),
             kill_grace: Span::from_secs(9),
+            limits: Limits { memory: Size(18), processes: 19, output: Size(20) },
         };
         let greeting = Greeting {
             inventory: Inventory {
@@ -173,6 +187,7 @@ mod tests {
             scratch: "/s".into(),
             user: "nobody".into(),
             account: codec::decode(&[11, 12, 1, 13]).unwrap(),
+            cgroup_fault: Some("why".into()),
         };
         let exit = Exit { stderr: Log::InSlot, ..Exit::bare(Ending::SiteFault("why".into())) };
         let remains = Remains { exit, slot: Some(SlotId(14)), outputs: outputs.clone() };
@@ -187,6 +202,6 @@ mod tests {
         let reports = [Report::Ended(attempt, remains.into()), Report::Peeked(None)];
 
         let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (1, "876af17ba66945ae"));
+        assert_eq!((VERSION, &hash[..16]), (2, "f4cc099d1604e4dd"));
     }
 }

@@ -58,6 +58,14 @@ pub(crate) fn every_signal() -> SigSet {
     unsafe { SigSet::from_sigset_t_unchecked(std::mem::transmute::<[u8; _], libc::sigset_t>(ONES)) }
 }
 
+/// Whether two processes are known to have the very same address space.
+#[allow(unsafe_code)]
+pub(crate) fn share_memory(one: Pid, other: Pid) -> bool {
+    const KCMP_VM: libc::c_int = 1;
+    // SAFETY: this comparison reads no memory of ours and only returns a number.
+    unsafe { libc::syscall(libc::SYS_kcmp, one.as_raw(), other.as_raw(), KCMP_VM, 0, 0) == 0 }
+}
+
 /// A child that has ended or stopped, with what it and the children it waited for have used.
 #[derive(Debug)]
 pub(crate) struct Reaped {

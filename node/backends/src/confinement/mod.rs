@@ -45,7 +45,11 @@ impl Confinement {
 
     /// Whether tasks are kept out of the node's directory, by file rules or by a separate user.
     pub fn meets_minimum(&self) -> bool {
-        self.landlock_abi > 0 || self.separate_user
+        self.has_file_rules() || self.separate_user
+    }
+
+    pub(crate) fn has_file_rules(&self) -> bool {
+        self.landlock_abi > 0
     }
 
     /// What a better kernel would close, a sentence for each.
@@ -112,6 +116,11 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// How many threads a process has once it is confined: its own, and perhaps the broker.
+    pub(crate) fn threads(&self) -> u32 {
+        1 + u32::from(self.confinement.brokers_sockets)
+    }
+
     /// Confines the calling process, which must have one thread, and all that it will start.
     pub(crate) fn enforce(&self, slot: &Slot) -> io::Result<()> {
         rustix::thread::set_no_new_privs(true)?;

@@ -42,7 +42,8 @@ fn unreachable(policy: &Policy) -> Vec<Call> {
 /// told that this is one.
 fn absent(policy: &Policy) -> Vec<Call> {
     let abi = policy.confinement.landlock_abi;
-    let mut calls = Vec::from(always([libc::SYS_io_uring_setup]));
+    // `clone3` can start a child in another cgroup without opening a file for Landlock to refuse.
+    let mut calls = Vec::from(always([libc::SYS_io_uring_setup, libc::SYS_clone3]));
     if (1..ABI_TRUNCATION).contains(&abi) {
         calls.extend(always([libc::SYS_openat2]));
     }

@@ -26,6 +26,17 @@ pub(super) fn memory(machine: &Machine) -> Option<u64> {
 
 /// The directories of the node's cgroup for this controller, and of its visible ancestors.
 fn groups(machine: &Machine, controller: &str) -> Vec<PathBuf> {
+    lineages(machine, controller).concat()
+}
+
+/// The directory of this process's cgroup in each hierarchy that may have this controller.
+pub(crate) fn own_cgroups(controller: &str) -> Vec<PathBuf> {
+    let lineages = lineages(&Machine("/".into()), controller);
+    lineages.into_iter().filter_map(|lineage| lineage.into_iter().next()).collect()
+}
+
+/// For each mount, the node's cgroup and then its ancestors.
+fn lineages(machine: &Machine, controller: &str) -> Vec<Vec<PathBuf>> {
     let lists = |names: &str| names.split(',').any(|name| name == controller);
     let memberships = machine.read("/proc/self/cgroup");
     let membership = |is_v2: bool| {
@@ -46,5 +57,5 @@ fn groups(machine: &Machine, controller: &str) -> Vec<PathBuf> {
         let below = Path::new(path).strip_prefix(root).ok()?;
         Some(below.ancestors().map(|group| mount_point.join(group)).collect::<Vec<_>>())
     };
-    machine.read("/proc/self/mountinfo").lines().filter_map(under).flatten().collect()
+    machine.read("/proc/self/mountinfo").lines().filter_map(under).collect()
 }

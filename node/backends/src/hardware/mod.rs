@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use smartgrid_proto::Size;
 
+pub(crate) use self::cgroup::own_cgroups;
 pub use self::gpu::Gpu;
 
 /// The resources that a node may use.

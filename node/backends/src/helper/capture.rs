@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use serde_bytes::ByteBuf;
-use smartgrid_proto::Content;
+use smartgrid_proto::{Content, Size};
 
 use crate::protocol::Log;
 
@@ -29,6 +29,26 @@ impl LogFile {
     }
 }
 
+/// What a task's two streams may still write between them.
+pub(super) struct Room {
+    left: u64,
+    pub overflowed: bool,
+}
+
+impl Room {
+    pub(super) fn new(limit: Size) -> Self {
+        Self { left: limit.0, overflowed: false }
+    }
+
+    /// Takes room for as many of these bytes as fit.
+    fn take(&mut self, count: usize) -> usize {
+        let taken = self.left.min(count as u64);
+        self.left -= taken;
+        self.overflowed |= taken < count as u64;
+        taken as usize
+    }
+}
+
 /// One stream of one task.
 pub(super) struct Capture<'a> {
     log: &'a mut LogFile,
@@ -44,11 +64,11 @@ impl<'a> Capture<'a> {
         Ok(Self { log, reader, writer })
     }
 
-    /// Copies some of what is waiting, and says whether there was any.
-    pub(super) fn pump(&mut self, buffer: &mut [u8]) -> io::Result<bool> {
+    /// Copies some of what is waiting, and says whether any was kept.
+    pub(super) fn pump(&mut self, buffer: &mut [u8], room: &mut Room) -> io::Result<bool> {
         let count = match self.reader.read(buffer) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
-            read => read?,
+            read => room.take(read?),
         };
         self.log.file.write_all_at(&buffer[..count], self.log.length).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot keep its output in scratch: {error}"))
@@ -58,8 +78,8 @@ impl<'a> Capture<'a> {
     }
 
     /// Copies the rest, once nothing is left to write more.
-    pub(super) fn finish(mut self, buffer: &mut [u8]) -> io::Result<Log> {
-        while self.pump(buffer)? {}
+    pub(super) fn finish(mut self, buffer: &mut [u8], room: &mut Room) -> io::Result<Log> {
+        while self.pump(buffer, room)? {}
         if self.log.length > Content::MAX_INLINE as u64 {
             // Landlock has no rule against `chmod`.
             rustix::fs::fchmod(&self.log.file, Mode::RUSR)?;

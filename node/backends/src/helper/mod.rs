@@ -20,6 +20,7 @@ use smartgrid_proto::{Ending, Stream};
 use self::capture::LogFile;
 use self::spawn::Spawner;
 use crate::confinement::Policy;
+use crate::limits::Meter;
 use crate::link::Link;
 use crate::protocol::{Command, Exit};
 use crate::removal;
@@ -41,8 +42,8 @@ pub(crate) struct Done {
 }
 
 /// The life of a helper, which the runner has forked with every signal blocked.
-pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy) {
-    let mut helper = Helper::new(slot, policy);
+pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy, meter: Meter) {
+    let mut helper = Helper::new(slot, policy, meter);
     while let Ok(instruction) = link.receive() {
         // A cancellation can cross with the end of its task.
         let Instruction::Run { command, has_outputs } = instruction else { continue };
@@ -64,13 +65,14 @@ struct Helper {
     inodes: Vec<u64>,
     logs: [LogFile; 2],
     spawner: Spawner,
+    meter: Meter,
     children: SignalFd,
     /// Holds all that a pipe does.
     buffer: Vec<u8>,
 }
 
 impl Helper {
-    fn new(slot: Slot, policy: &Policy) -> io::Result<Self> {
+    fn new(slot: Slot, policy: &Policy, meter: Meter) -> io::Result<Self> {
         nix::sys::prctl::set_name(c"sg-helper")?;
         // A session of its own keeps a task from joining the process group of another job.
         nix::unistd::setsid()?;
@@ -88,6 +90,7 @@ impl Helper {
             spawner: Spawner::new(&slot)?,
             children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
             buffer: vec![0; 64 << 10],
+            meter,
             slot,
         };
         policy.enforce(&helper.slot)?;
@@ -104,7 +107,14 @@ impl Helper {
             }
             removal::empty(directory.as_fd())
         };
-        self.slot.task_directories().into_iter().zip(&self.inodes).try_for_each(empty).is_ok()
+        self.meter.is_reusable()
+            && self
+                .slot
+                .task_directories()
+                .into_iter()
+                .zip(&self.inodes)
+                .try_for_each(empty)
+                .is_ok()
             && self.logs.iter_mut().try_for_each(LogFile::clear).is_ok()
     }
 }

@@ -9,17 +9,23 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use smartgrid_proto::{Ending, Size, Span, Usage};
+use rustix::time::{ClockId, clock_gettime};
+use smartgrid_proto::{Ending, Limit, Size, Span, Usage};
 
-use super::capture::Capture;
+use super::capture::{Capture, Room};
 use super::{Helper, Instruction};
+use crate::limits::{self, Meter};
 use crate::link::Link;
 use crate::processes;
 use crate::protocol::{Command, Exit};
 use crate::sys::{self, Reaped, Wait};
 
+/// Looking at a large task takes long. It then gets so many times as long to itself.
+const REST: u32 = 20;
+
 impl Helper {
     pub(super) fn run(&mut self, command: &Command, link: &mut Link) -> io::Result<Exit> {
+        self.meter.set(command.limits)?;
         let [stdout, stderr] = &mut self.logs;
         let mut captures = [Capture::new(stdout)?, Capture::new(stderr)?];
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
@@ -27,15 +33,24 @@ impl Helper {
         let (started, clock) = (SystemTime::now(), Instant::now());
         let leader = match self.spawner.spawn(command, logs) {
             Ok(leader) => leader,
-            Err(ending) => return Ok(Exit::bare(ending)),
+            Err(ending) => {
+                let hit = self.meter.recorded(command.limits);
+                return Ok(Exit::bare(hit.map_or(ending, Ending::OverLimit)));
+            }
         };
         let mut task = Running::new(leader, command);
-        let watched = task.watch(&self.children, link, &mut captures, &mut self.buffer);
+        let watched =
+            task.watch(&self.children, link, &mut self.meter, &mut captures, &mut self.buffer);
         let wall = clock.elapsed().into();
         processes::kill_descendants(|child| task.count(child));
         watched?;
 
-        let [stdout, stderr] = captures.map(|capture| capture.finish(&mut self.buffer));
+        let [stdout, stderr] =
+            captures.map(|capture| capture.finish(&mut self.buffer, &mut task.room));
+        // What a task makes of a refused fork or a killed child hides the cause, even as exit 0.
+        if let Some(limit) = self.meter.recorded(command.limits).or(task.overflow()) {
+            task.blame(limit);
+        }
         Ok(Exit {
             ending: task.ending.ok_or_else(|| io::Error::other("its exit status was lost"))?,
             usage: Usage {
@@ -55,10 +70,13 @@ struct Running<'a> {
     command: &'a Command,
     /// The first reason for its end.
     ending: Option<Ending>,
-    /// Whether it has had TERM.
+    /// Whether it has had TERM, or has hit a limit.
     stopping: bool,
     /// The end of its wall time, or of its grace.
     deadline: Option<Instant>,
+    /// When its memory and processes are next looked at.
+    next_look: Instant,
+    room: Room,
     cpu: Duration,
     peak_memory: u64,
 }
@@ -67,11 +85,23 @@ fn after(span: Span) -> Option<Instant> {
     Instant::now().checked_add(span.duration())
 }
 
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 impl<'a> Running<'a> {
     fn new(leader: Pid, command: &'a Command) -> Self {
-        let deadline = command.wall_time.and_then(after);
-        let (cpu, peak_memory) = Default::default();
-        Self { leader, command, ending: None, stopping: false, deadline, cpu, peak_memory }
+        Self {
+            leader,
+            command,
+            ending: None,
+            stopping: false,
+            deadline: command.wall_time.and_then(after),
+            next_look: Instant::now() + limits::PERIOD,
+            room: Room::new(command.limits.output),
+            cpu: Duration::ZERO,
+            peak_memory: 0,
+        }
     }
 
     /// Returns when whatever is left of the task is to be killed.
@@ -79,6 +109,7 @@ impl<'a> Running<'a> {
         &mut self,
         children: &SignalFd,
         link: &mut Link,
+        meter: &mut Meter,
         captures: &mut [Capture<'_>; 2],
         buffer: &mut [u8],
     ) -> io::Result<()> {
@@ -86,8 +117,9 @@ impl<'a> Running<'a> {
             while let Some(Instruction::Cancel) = link.pop()? {
                 self.stop(Ending::Cancelled);
             }
-            let left = self.deadline.map(|it| it.saturating_duration_since(Instant::now()));
-            let timeout = left.and_then(|left| Timespec::try_from(left).ok());
+            let now = Instant::now();
+            let wake = self.deadline.map_or(self.next_look, |it| it.min(self.next_look));
+            let timeout = Timespec::try_from(wake.saturating_duration_since(now)).ok();
             let [stdout, stderr] = captures.each_ref().map(|capture| capture.reader.as_fd());
             let mut fds = [children.as_fd(), link.as_fd(), stdout, stderr]
                 .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
@@ -95,7 +127,7 @@ impl<'a> Running<'a> {
             let [has_exits, has_orders, has_output @ ..] = fds.map(|fd| !fd.revents().is_empty());
 
             for (capture, _) in captures.iter_mut().zip(has_output).filter(|(_, ready)| *ready) {
-                capture.pump(buffer)?;
+                capture.pump(buffer, &mut self.room)?;
             }
             if has_exits {
                 children.read_signal()?;
@@ -106,12 +138,40 @@ impl<'a> Running<'a> {
             if has_orders {
                 link.fill()?;
             }
-            if left.is_some_and(|left| left.is_zero()) {
+            // No grace: it would go on growing meanwhile.
+            if let Some(limit) = self.overflow().or_else(|| self.look(meter, now)) {
+                self.blame(limit);
+                return Ok(());
+            }
+            if self.deadline.is_some_and(|deadline| deadline <= now) {
                 if self.stopping {
                     return Ok(());
                 }
                 self.stop(Ending::TimedOut(self.command.wall_time.unwrap_or_default()));
             }
+        }
+    }
+
+    fn overflow(&self) -> Option<Limit> {
+        self.room.overflowed.then_some(Limit::Output(self.command.limits.output))
+    }
+
+    /// Does nothing until a look is due.
+    fn look(&mut self, meter: &mut Meter, now: Instant) -> Option<Limit> {
+        if now < self.next_look {
+            return None;
+        }
+        // By the clock, a task that crowds the helper off its core would be looked at less.
+        let before = cpu_time();
+        let hit = meter.look(self.command.limits);
+        self.next_look = Instant::now() + limits::PERIOD.max((cpu_time() - before) * REST);
+        hit
+    }
+
+    /// Makes a limit the reason for its end, unless the helper had one already.
+    fn blame(&mut self, limit: Limit) {
+        if !std::mem::replace(&mut self.stopping, true) {
+            self.ending = Some(Ending::OverLimit(limit));
         }
     }
 

@@ -23,11 +23,14 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn open(settings: &Settings) -> Result<(Self, Greeting), Error> {
+    pub(super) async fn open(
+        settings: &Settings,
+        cgroups: bool,
+    ) -> Result<(Self, Greeting), Error> {
         let open = async {
             match Self::join(settings).await {
                 // There is none, or it held nothing and was on its way out.
-                Err(Error::Io(_)) => Self::start(settings).await,
+                Err(Error::Io(_)) => Self::start(settings, cgroups).await,
                 joined => joined,
             }
         };
@@ -43,7 +46,7 @@ impl Connection {
         connection.greeting().await
     }
 
-    async fn start(settings: &Settings) -> Result<(Self, Greeting), Error> {
+    async fn start(settings: &Settings, cgroups: bool) -> Result<(Self, Greeting), Error> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         // This path leads to the running build even if its file has been replaced.
         let mut child = tokio::process::Command::new("/proc/self/exe")
@@ -63,6 +66,7 @@ impl Connection {
             dir: settings.dir.path().into(),
             scratch: std::path::absolute(&settings.scratch)?.components().as_path().into(),
             user: settings.user.clone(),
+            cgroups,
         });
         connection.receive::<Result<(), String>>().await?.map_err(Error::Start)?;
         connection.greeting().await

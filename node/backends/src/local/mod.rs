@@ -62,10 +62,26 @@ impl Local {
         settings: Settings,
         files: FileStore,
     ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
-        let attached = Connection::open(&settings).await?;
+        Self::open(settings, files, true).await
+    }
+
+    /// As [`Local::attach`], but a runner that it starts acts as if no cgroups were granted.
+    pub async fn attach_without_cgroups(
+        settings: Settings,
+        files: FileStore,
+    ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
+        Self::open(settings, files, false).await
+    }
+
+    async fn open(
+        settings: Settings,
+        files: FileStore,
+        cgroups: bool,
+    ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
+        let attached = Connection::open(&settings, cgroups).await?;
         let (requests, inbox) = mpsc::unbounded_channel();
         let (events, outbox) = mpsc::unbounded_channel();
-        tokio::spawn(Driver { settings, files, requests: inbox, events }.run(attached));
+        tokio::spawn(Driver { settings, cgroups, files, requests: inbox, events }.run(attached));
         Ok((Self { requests }, outbox))
     }
 
@@ -96,6 +112,7 @@ impl Local {
 /// Keeps a runner attached for as long as a [`Local`] exists.
 struct Driver {
     settings: Settings,
+    cgroups: bool,
     files: FileStore,
     requests: UnboundedReceiver<Request>,
     events: UnboundedSender<Event>,
@@ -115,7 +132,7 @@ impl Driver {
 
     async fn reattach(&mut self, mut orphans: Vec<AttemptId>) -> Option<(Connection, Greeting)> {
         loop {
-            let error = match Connection::open(&self.settings).await {
+            let error = match Connection::open(&self.settings, self.cgroups).await {
                 Ok(attached) => {
                     // These were meant for the runner that died.
                     while self.requests.try_recv().is_ok() {}

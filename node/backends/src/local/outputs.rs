@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use smartgrid_proto::{
-    Content, Ending, Entry, EntryKind, HomeTag, Outcome, RelPath, Stream, codec, limits,
+    Content, Ending, Entry, EntryKind, HomeTag, Limit, Outcome, RelPath, Stream, codec, limits,
 };
 
 use super::session::Places;
@@ -21,7 +21,8 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
     let slot = slot.map(|slot| slot.under(&places.scratch));
-    let mut collector = Collector { places, shelf, complaint: None };
+    let mut collector =
+        Collector { places, shelf, room: outputs.limit.0, overflowed: false, complaint: None };
     let mut fill = || {
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
@@ -44,6 +45,9 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
         (Err(error), _) => {
             outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
         }
+        (Ok(()), Ending::Exited(_) | Ending::Signalled(_)) if collector.overflowed => {
+            outcome.ending = Ending::OverLimit(Limit::Output(outputs.limit));
+        }
         (Ok(()), Ending::Exited(0)) => {
             outcome.ending = collector.complaint.map_or(exit.ending, Ending::BadOutput);
         }
@@ -55,6 +59,10 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
 struct Collector<'a> {
     places: &'a Places,
     shelf: HomeTag,
+    /// What is left of the limit on output, in bytes.
+    room: u64,
+    /// Whether a file was left behind for want of room.
+    overflowed: bool,
     /// The first thing that is wrong by the task's own doing. An `io::Error` is the site's.
     complaint: Option<String>,
 }
@@ -65,11 +73,22 @@ impl Collector<'_> {
         account.visit(|| scratch::open_plain(path, account.uid))
     }
 
-    fn log(&self, log: &Log, slot: Option<&Slot>, stream: Stream) -> io::Result<Content> {
+    /// Takes room for so many bytes, if there is that much.
+    fn admit(&mut self, bytes: u64) -> bool {
+        let left = self.room.checked_sub(bytes);
+        self.room = left.unwrap_or(self.room);
+        self.overflowed |= left.is_none();
+        left.is_some()
+    }
+
+    /// The helper has cut the logs to the limit already.
+    fn log(&mut self, log: &Log, slot: Option<&Slot>, stream: Stream) -> io::Result<Content> {
         if let Log::Inline(bytes) = log {
+            self.admit(bytes.len() as u64);
             return Ok(Content::Inline(bytes.to_vec()));
         }
         let file = self.open(&slot.ok_or(io::ErrorKind::NotFound)?.log(stream))?;
+        self.admit(file.metadata()?.len());
         let mut head = Vec::new();
         if (&file).take(Content::MAX_INLINE as u64 + 1).read_to_end(&mut head)?
             <= Content::MAX_INLINE
@@ -88,10 +107,17 @@ impl Collector<'_> {
         for (path, source) in walk.found {
             let kind = match source.map(|source| self.open(&source)) {
                 None => EntryKind::Directory,
-                Some(Ok(file)) => EntryKind::File {
-                    executable: file.metadata()?.permissions().mode() & 0o100 != 0,
-                    blob: self.places.files.add(self.shelf, file)?,
-                },
+                Some(Ok(file)) => {
+                    let found = file.metadata()?;
+                    // By length and not by blocks: a sparse file travels in full.
+                    if !self.admit(found.len()) {
+                        continue;
+                    }
+                    EntryKind::File {
+                        executable: found.permissions().mode() & 0o100 != 0,
+                        blob: self.places.files.add(self.shelf, file)?,
+                    }
+                }
                 Some(Err(error)) if is_the_sites(&error) => return Err(error),
                 Some(Err(error)) => {
                     self.complaint

@@ -60,7 +60,10 @@ impl<'a> Session<'a> {
     ) -> Self {
         let terms = Terms::new(settings, &greeting);
         connection.push(&Order::Expect(terms.policy.clone()));
-        let Greeting { inventory, scratch, user, account } = greeting;
+        let Greeting { inventory, scratch, user, account, cgroup_fault } = greeting;
+        if let Some(error) = cgroup_fault {
+            tracing::warn!(error, "cannot make cgroups; tasks' limits are enforced by sampling");
+        }
         if settings.scratch.canonicalize().ok().is_none_or(|wanted| wanted != scratch)
             || settings.user != user
         {

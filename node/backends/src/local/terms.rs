@@ -9,6 +9,7 @@ use smartgrid_proto::{Ending, Launch};
 
 use super::environment;
 use crate::confinement::Policy;
+use crate::limits::Limits;
 use crate::protocol::{Command, Greeting, Outputs, Task};
 use crate::{Confinement, Gpu, Settings};
 
@@ -65,6 +66,7 @@ impl Terms {
         };
         let gpus = allocation.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;
         let devices = gpus.iter().flat_map(|gpu| gpu.devices()).map(Into::into).collect();
+        let limits = Limits::new(&self.settings, allocation.memory);
         Ok(Box::new(Task {
             attempt: *attempt,
             allocation: allocation.clone(),
@@ -76,6 +78,7 @@ impl Terms {
                     action.stdout.clone(),
                     action.stderr.clone().filter(|_| !action.merges_streams()),
                 ],
+                limit: limits.output,
             },
             command: Command {
                 executable: action.executable.clone(),
@@ -85,6 +88,7 @@ impl Terms {
                 merges_streams: action.merges_streams(),
                 wall_time: *wall_time,
                 kill_grace: self.settings.kill_grace,
+                limits,
             },
         }))
     }

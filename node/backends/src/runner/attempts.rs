@@ -11,6 +11,7 @@ use smartgrid_proto::{Allocation, AttemptId, Ending, Stream};
 use super::pool::State;
 use super::serve::Runner;
 use crate::helper::{Done, Instruction};
+use crate::limits::Limits;
 use crate::protocol::{Exit, Log, Order, Outputs, Remains, Report, Task};
 use crate::scratch::{self, SlotId};
 
@@ -22,7 +23,7 @@ pub(super) struct Held {
 }
 
 pub(super) enum Stage {
-    Running { slot: SlotId, outputs: Outputs },
+    Running { slot: SlotId, outputs: Outputs, limits: Limits },
     Ended(Remains),
 }
 
@@ -42,6 +43,7 @@ impl Runner {
 
     fn launch(&mut self, task: Task) {
         let Task { attempt, allocation, policy, inputs, outputs, command } = task;
+        let limits = command.limits;
         let placed = self.pool.hire(attempt.job, policy, &mut self.root).and_then(|slot| {
             let moved = inputs.map_or(Ok(()), |inputs| self.root.move_inputs(inputs, slot));
             moved.map(|()| slot).map_err(|error| {
@@ -56,7 +58,7 @@ impl Runner {
                 helper
                     .link
                     .send(&Instruction::Run { command, has_outputs: !outputs.files.is_empty() });
-                Stage::Running { slot, outputs }
+                Stage::Running { slot, outputs, limits }
             }
             Err(error) => {
                 if let Some(inputs) = inputs {
@@ -108,12 +110,25 @@ impl Runner {
         Some(bytes)
     }
 
+    /// The ending of an attempt whose helper has died.
+    pub(super) fn ending_without_helper(&self, attempt: AttemptId) -> Ending {
+        if let Some(Held { stage: Stage::Running { slot, limits, .. }, .. }) =
+            self.held.get(&attempt)
+            && let Some(limit) =
+                self.pool.branch.as_ref().and_then(|it| it.group(*slot).hit(*limits))
+        {
+            return Ending::OverLimit(limit);
+        }
+        // Most likely the task killed its helper. Blaming the site would have it shunned.
+        Ending::Signalled(libc::SIGKILL)
+    }
+
     /// Records the end of the attempt in this slot, of which no process is left.
     pub(super) fn finish(&mut self, attempt: AttemptId, slot: SlotId, done: Done) {
         let Done { exit, reusable } = done;
         let mut kept = None;
         let outputs = match self.held.get_mut(&attempt).map(|held| &mut held.stage) {
-            Some(Stage::Running { slot: its, outputs }) if *its == slot => {
+            Some(Stage::Running { slot: its, outputs, .. }) if *its == slot => {
                 Some(std::mem::take(outputs))
             }
             _ => None,

@@ -1,6 +1,7 @@
 //! `runner.lock` in the node's directory.
 //!
-//! The runner and its helpers hold it together, so it comes free only when their tasks are gone.
+//! The runner, its helpers and its sweeper hold it together, so it comes free only when their
+//! tasks are gone.
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
@@ -17,7 +18,7 @@ use smartgrid_datastore::NodeDir;
 use smartgrid_proto::codec;
 
 use super::{door, root};
-use crate::processes;
+use crate::{limits, processes};
 
 /// How long an earlier runner may take to end its tasks and remove their files.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -58,6 +59,10 @@ impl Lock {
         self.0.write_all_at(&codec::encode(record), 0)
     }
 
+    pub(super) fn file(&self) -> &File {
+        &self.0
+    }
+
     /// Whether the node's directory has been deleted, which shows without access to it.
     pub(super) fn is_orphaned(&self) -> bool {
         self.0.metadata().is_ok_and(|file| file.nlink() == 0)
@@ -83,7 +88,7 @@ pub(super) fn lock_within(file: &File, patience: Duration) -> io::Result<bool> {
 }
 
 /// Ends this directory's runner, if any, with all its tasks, waits until they are gone, and
-/// removes its scratch. A daemon that is still attached would start another.
+/// removes its scratch and cgroups. A daemon that is still attached would start another.
 pub fn stop_runner(dir: &NodeDir) -> io::Result<()> {
     if !path(dir).exists() {
         return Ok(());
@@ -92,7 +97,8 @@ pub fn stop_runner(dir: &NodeDir) -> io::Result<()> {
     if let Ok(socket) = UnixStream::connect(dir.runner_socket()?) {
         processes::send(door::peer(&socket)?, Signal::SIGTERM);
     }
-    let _lock = Lock::take(dir)?;
+    let lock = Lock::take(dir)?;
+    limits::clear_after(lock.file());
     if let Ok(record) = Record::read(dir) {
         root::clear_after(record.scratch.as_ref());
     }

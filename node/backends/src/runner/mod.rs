@@ -26,6 +26,7 @@ pub use self::lock::stop_runner;
 use self::root::Root;
 use self::serve::Runner;
 use crate::account::Account;
+use crate::limits::Branch;
 use crate::link::Link;
 use crate::protocol::Setup;
 use crate::sys;
@@ -61,7 +62,6 @@ fn start(setup: &Setup) -> io::Result<Runner> {
     let dir = NodeDir::new(setup.dir.as_ref())?;
     let account = Account::for_tasks(&setup.user)?;
     nix::sys::prctl::set_name(c"sg-runner")?;
-    nix::sys::prctl::set_child_subreaper(true)?;
     rustix::process::umask(Mode::WGRP | Mode::WOTH);
     std::env::set_current_dir("/")?;
 
@@ -74,6 +74,9 @@ fn start(setup: &Setup) -> io::Result<Runner> {
     lock.write(&record)?;
     let door = Door::open(&dir, record.key)?;
 
+    let branch = if setup.cgroups { Branch::make(lock.file(), &account) } else { Ok(None) };
+    nix::sys::prctl::set_child_subreaper(true)?;
+
     let lowered = account.assume().map_err(|error| {
         io::Error::other(format!("cannot become the user {:?}: {error}", setup.user))
     });
@@ -83,7 +86,7 @@ fn start(setup: &Setup) -> io::Result<Runner> {
     }
     // Keeps tasks, which share its user, out of its memory and descriptors, and its helpers'.
     nix::sys::prctl::set_dumpable(false)?;
-    Runner::new(lock, door, root, setup.user.clone())
+    Runner::new(lock, door, root, branch, setup.user.clone())
 }
 
 fn random() -> io::Result<u128> {

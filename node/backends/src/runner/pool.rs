@@ -12,6 +12,7 @@ use smartgrid_proto::{AttemptId, JobId};
 
 use super::root::Root;
 use crate::confinement::Policy;
+use crate::limits::{Branch, Meter};
 use crate::link::Link;
 use crate::scratch::SlotId;
 use crate::{helper, sys};
@@ -45,6 +46,8 @@ pub(super) struct Pool {
     pub helpers: BTreeMap<SlotId, Helper>,
     /// Helpers that were let go, with nothing below them, and have not been reaped.
     pub leaving: BTreeSet<Pid>,
+    /// Where helpers make their cgroups, if the node was granted any.
+    pub branch: Option<Branch>,
     /// The policy to keep a spare for.
     expected: Option<Policy>,
     lock: RawFd,
@@ -53,11 +56,11 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(lock: RawFd) -> Self {
+    pub(super) fn new(lock: RawFd, branch: Option<Branch>) -> Self {
         let open_files = getrlimit(Resource::Nofile);
         _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
         let (helpers, leaving) = Default::default();
-        Self { helpers, leaving, expected: None, lock, open_files }
+        Self { helpers, leaving, branch, expected: None, lock, open_files }
     }
 
     pub(super) fn expect(&mut self, policy: Policy, root: &mut Root) {
@@ -109,7 +112,8 @@ impl Pool {
         let slot = root.make_slot()?;
         let pid = sys::fork(&[theirs.as_raw_fd(), self.lock], || {
             _ = setrlimit(Resource::Nofile, self.open_files);
-            helper::serve(Link::new(theirs), root.slot(slot), &policy);
+            let meter = Meter::new(self.branch.as_ref(), slot, policy.threads());
+            helper::serve(Link::new(theirs), root.slot(slot), &policy, meter);
         })
         .inspect_err(|_| root.discard(root.slot(slot).path()))?;
         self.helpers.insert(
@@ -141,6 +145,12 @@ impl Pool {
             State::Busy(_) => false,
             State::Idle(_, since) => since.elapsed() > LINGER,
         });
+    }
+
+    pub(super) fn prune_cgroups(&self) {
+        if let Some(branch) = &self.branch {
+            branch.prune(|slot| self.helpers.contains_key(&slot));
+        }
     }
 
     fn dismiss_all(&mut self, root: &mut Root, goes: impl Fn(&Helper) -> bool) {

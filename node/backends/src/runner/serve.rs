@@ -19,6 +19,7 @@ use super::lock::Lock;
 use super::pool::{Pool, State};
 use super::root::Root;
 use crate::helper::Done;
+use crate::limits::Branch;
 use crate::link::Link;
 use crate::processes;
 use crate::protocol::{Exit, Greeting, Log, Report, VERSION};
@@ -38,8 +39,9 @@ pub(super) struct Runner {
     signals: SignalFd,
     daemon: Option<Link>,
     /// Attempts whose helpers have died, and whose processes are being hunted down.
-    stranded: Vec<(AttemptId, SlotId)>,
+    stranded: Vec<(AttemptId, SlotId, Ending)>,
     user: String,
+    cgroup_fault: Option<String>,
     pub root: Root,
     pub pool: Pool,
     pub held: BTreeMap<AttemptId, Held>,
@@ -54,14 +56,21 @@ enum Source {
 }
 
 impl Runner {
-    pub(super) fn new(lock: Lock, door: Door, root: Root, user: String) -> io::Result<Self> {
+    pub(super) fn new(
+        lock: Lock,
+        door: Door,
+        root: Root,
+        branch: io::Result<Option<Branch>>,
+        user: String,
+    ) -> io::Result<Self> {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self {
             id: RunnerId(super::random()?),
             signals: SignalFd::with_flags(&(Signal::SIGCHLD | Signal::SIGTERM), flags)?,
             daemon: None,
             stranded: Vec::new(),
-            pool: Pool::new(lock.as_raw_fd()),
+            cgroup_fault: branch.as_ref().err().map(io::Error::to_string),
+            pool: Pool::new(lock.as_raw_fd(), branch.unwrap_or_default()),
             held: BTreeMap::new(),
             lock,
             door,
@@ -106,6 +115,7 @@ impl Runner {
                 }
                 _ = self.root.mend();
                 self.pool.dismiss_idle(&mut self.root);
+                self.pool.prune_cgroups();
                 self.root.take_out_rubbish();
                 (last_tick, can_fork) = (Instant::now(), true);
             }
@@ -141,6 +151,7 @@ impl Runner {
             scratch: self.root.path().into(),
             user: self.user.clone(),
             account: self.root.account.clone(),
+            cgroup_fault: self.cgroup_fault.clone(),
         });
         for (attempt, held) in &self.held {
             if let Stage::Ended(remains) = &held.stage {
@@ -198,7 +209,9 @@ impl Runner {
     /// Drops a helper that has died and been reaped.
     fn lose(&mut self, slot: SlotId) {
         match self.pool.helpers.remove(&slot).map(|helper| helper.state) {
-            Some(State::Busy(attempt)) => self.stranded.push((attempt, slot)),
+            Some(State::Busy(attempt)) => {
+                self.stranded.push((attempt, slot, self.ending_without_helper(attempt)))
+            }
             _ => self.root.discard(self.root.slot(slot).path()),
         }
     }
@@ -217,9 +230,7 @@ impl Runner {
         }
         // Each death among the strays brings the runner back here.
         if !self.stranded.is_empty() && !processes::kill_children(|pid| self.knows(pid)) {
-            for (attempt, slot) in std::mem::take(&mut self.stranded) {
-                // Most likely the task killed its helper. Blaming the site would have it shunned.
-                let ending = Ending::Signalled(Signal::SIGKILL as i32);
+            for (attempt, slot, ending) in std::mem::take(&mut self.stranded) {
                 let exit = Exit { stdout: Log::InSlot, stderr: Log::InSlot, ..Exit::bare(ending) };
                 self.finish(attempt, slot, Done { exit, reusable: false });
             }

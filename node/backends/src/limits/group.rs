@@ -1,0 +1,138 @@
+//! The cgroup of one helper.
+//!
+//! The helper is inside, so its tasks are too, with a plain `posix_spawn` and from their first
+//! instruction. It retires once a limit has been hit, so the kernel's counts are of one task.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use smartgrid_proto::Limit;
+
+use super::Limits;
+use super::grant::Version;
+
+/// Room for what the helper itself uses.
+const HELPER_MEMORY: u64 = 2 << 20;
+
+/// The kernel refuses a limit above the number of ids that there can be.
+const MAX_PIDS: u32 = 1 << 22;
+
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(super) version: Version,
+    pub(super) memory: PathBuf,
+    pub(super) pids: PathBuf,
+}
+
+impl Group {
+    /// Makes it, and moves the calling process there, which must have one thread.
+    pub(super) fn join(&self) -> io::Result<Controls> {
+        // Swap would turn the limit into a slowdown, and version 1 may inherit an order to hang
+        // rather than kill. Not every kernel has these files.
+        let (members, memory_max, zeroed) = match self.version {
+            // Unlike a whole process, one thread moves without a lock that takes milliseconds.
+            Version::V1 => {
+                ("tasks", "memory.limit_in_bytes", &["memory.swappiness", "memory.oom_control"][..])
+            }
+            Version::V2 => ("cgroup.procs", "memory.max", &["memory.swap.max"][..]),
+        };
+        let mut paths = vec![&self.memory, &self.pids];
+        paths.dedup();
+        paths.iter().try_for_each(fs::create_dir)?;
+        zeroed.iter().for_each(|file| _ = fs::write(self.memory.join(file), "0"));
+        let open = |path| File::options().write(true).open(path);
+        let controls = Controls {
+            memory_max: open(self.memory.join(memory_max))?,
+            pids_max: open(self.pids.join("pids.max"))?,
+            counts: self.counts()?,
+            set: None,
+        };
+        paths.iter().try_for_each(|path| fs::write(path.join(members), "0"))?;
+        Ok(controls)
+    }
+
+    fn counts(&self) -> io::Result<Counts> {
+        let memory = match self.version {
+            Version::V1 => "memory.oom_control",
+            Version::V2 => "memory.events",
+        };
+        let (memory, pids) = (self.memory.join(memory), self.pids.join("pids.events"));
+        Ok(Counts { memory: File::open(memory)?, pids: File::open(pids)? })
+    }
+
+    /// The limit that was hit here, for when the kernel has picked the helper as its victim.
+    pub(crate) fn hit(&self, limits: Limits) -> Option<Limit> {
+        self.counts().ok()?.hit(limits).ok()?
+    }
+}
+
+/// The files of a group, opened before confinement puts them out of reach.
+pub(super) struct Controls {
+    memory_max: File,
+    pids_max: File,
+    pub counts: Counts,
+    set: Option<Limits>,
+}
+
+impl Controls {
+    /// Costs nothing if the last task had the same.
+    pub(super) fn set(&mut self, limits: Limits, helper_threads: u32) -> io::Result<()> {
+        if self.set != Some(limits) {
+            let pids = limits.processes.saturating_add(helper_threads).min(MAX_PIDS);
+            let memory = limits.memory.0.saturating_add(HELPER_MEMORY);
+            self.pids_max.write_all_at(pids.to_string().as_bytes(), 0)?;
+            self.memory_max.write_all_at(memory.to_string().as_bytes(), 0)?;
+            self.set = Some(limits);
+        }
+        Ok(())
+    }
+}
+
+/// Where the kernel counts the processes that it has killed, and the forks that it has refused.
+pub(super) struct Counts {
+    memory: File,
+    pids: File,
+}
+
+impl Counts {
+    pub(super) fn hit(&self, limits: Limits) -> io::Result<Option<Limit>> {
+        Ok(if has_counted(&self.memory, "oom_kill")? {
+            Some(Limit::Memory(limits.memory))
+        } else {
+            has_counted(&self.pids, "max")?.then_some(Limit::Processes(limits.processes))
+        })
+    }
+}
+
+fn has_counted(file: &File, event: &str) -> io::Result<bool> {
+    let mut bytes = [0; 512];
+    let length = file.read_at(&mut bytes, 0)?;
+    let text = String::from_utf8_lossy(&bytes[..length]);
+    let mut counts = text.lines().filter_map(|line| line.split_once(' '));
+    Ok(counts.any(|(name, count)| name == event && count != "0"))
+}
+
+#[cfg(test)]
+mod tests {
+    use smartgrid_proto::Size;
+
+    use super::*;
+
+    #[test]
+    fn in_version_2_a_kill_is_a_hit_and_reclaiming_page_cache_is_not() {
+        let base = tempfile::tempdir().unwrap();
+        let path = base.path();
+        let group = Group { version: Version::V2, memory: path.into(), pids: path.into() };
+        let limits = Limits { memory: Size(1), processes: 2, output: Size(3) };
+        for (kills, refusals, hit) in
+            [(0, 0, None), (1, 0, Some(Limit::Memory(Size(1)))), (0, 10, Some(Limit::Processes(2)))]
+        {
+            let events = format!("low 0\nhigh 0\nmax 52\noom {kills}\noom_kill {kills}\n");
+            fs::write(path.join("memory.events"), events).unwrap();
+            fs::write(path.join("pids.events"), format!("max {refusals}\n")).unwrap();
+            assert_eq!(group.hit(limits), hit);
+        }
+    }
+}

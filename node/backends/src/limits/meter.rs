@@ -1,0 +1,57 @@
+//! How a helper learns that its task has hit a limit on memory or processes.
+
+use std::io;
+use std::time::Duration;
+
+use smartgrid_proto::Limit;
+
+use super::group::Controls;
+use super::{Branch, Limits, sample};
+use crate::scratch::SlotId;
+
+/// How often a running task is looked at. Most tasks of a fast sweep end before the first look.
+pub(crate) const PERIOD: Duration = Duration::from_millis(200);
+
+pub(crate) struct Meter {
+    /// `None` where sampling stands in.
+    cgroup: Option<Controls>,
+    helper_threads: u32,
+    has_tripped: bool,
+}
+
+impl Meter {
+    /// Call it before confinement, which leaves the helper with so many threads.
+    pub(crate) fn new(branch: Option<&Branch>, slot: SlotId, helper_threads: u32) -> Self {
+        // The kernel can run out of cgroups, and a sampled task is better than a failed one.
+        let cgroup = branch.and_then(|branch| branch.group(slot).join().ok());
+        Self { cgroup, helper_threads, has_tripped: false }
+    }
+
+    /// Makes ready for a task.
+    pub(crate) fn set(&mut self, limits: Limits) -> io::Result<()> {
+        let Some(cgroup) = &mut self.cgroup else { return Ok(()) };
+        cgroup.set(limits, self.helper_threads).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot set the limits of its cgroup: {error}"))
+        })
+    }
+
+    /// The limit that the task has hit, or is past now.
+    pub(crate) fn look(&mut self, limits: Limits) -> Option<Limit> {
+        let hit = self.recorded(limits);
+        if self.cgroup.is_some() { hit } else { sample::excess(limits) }
+    }
+
+    /// The limit that the kernel has held the task to, which still shows after its end.
+    pub(crate) fn recorded(&mut self, limits: Limits) -> Option<Limit> {
+        let hit = self.cgroup.as_ref()?.counts.hit(limits);
+        // The files fail when someone above takes the controllers away.
+        let hit = hit.inspect_err(|_| self.cgroup = None).ok()?;
+        self.has_tripped |= hit.is_some();
+        hit
+    }
+
+    /// Whether it could tell another task's hit from an earlier one's.
+    pub(crate) fn is_reusable(&self) -> bool {
+        !self.has_tripped
+    }
+}
