@@ -1,9 +1,12 @@
 //! Tests of the real runner, with real tasks. This binary also plays the runner, a daemon that
 //! can be killed, and a task that makes system calls which a shell cannot.
 
+mod cgroups;
 mod confinement;
 mod endings;
 mod files;
+mod limits;
+mod output;
 mod probe;
 mod site;
 mod survival;
@@ -32,7 +35,16 @@ fn main() {
         [part, words @ ..] if part == probe::PART => probe::play(words),
         [part, base] if part == survival::DAEMON => block_on(survival::play_daemon(base.as_ref())),
         _ => {
-            let all = [world::all, files::all, endings::all, survival::all, confinement::all];
+            let all = [
+                world::all,
+                files::all,
+                endings::all,
+                survival::all,
+                confinement::all,
+                limits::all,
+                cgroups::all,
+                output::all,
+            ];
             let trials: Vec<Trial> = all.into_iter().flat_map(|all| all()).collect();
             libtest_mimic::run(&Arguments::from_args(), trials).exit()
         }

@@ -1,4 +1,4 @@
-//! A task that tries one thing, and prints `ok` or the name of the error.
+//! A task that tries one thing, and prints `ok` or the name of the error; or that holds a load.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, UdpSocket};
@@ -46,7 +46,26 @@ fn attempt(action: &str, target: &str) -> io::Result<()> {
             let (path, key) = target.rsplit_once(' ').unwrap();
             greet(path.as_ref(), key.parse().unwrap())
         }
+        "threads" => {
+            for _ in 0..target.parse().unwrap() {
+                _ = std::thread::Builder::new().spawn(wait);
+            }
+            wait()
+        }
+        "spread" => {
+            let _untouched = std::hint::black_box(Vec::<u8>::with_capacity(1 << 30));
+            let mut cached = std::fs::File::create(format!("{target}/cached"))?;
+            io::copy(&mut io::repeat(1).take(64 << 20), &mut cached)?;
+            println!("{}", nix::unistd::getppid());
+            wait()
+        }
         _ => panic!("no such probe: {action}"),
+    }
+}
+
+fn wait() -> io::Result<()> {
+    loop {
+        std::thread::park();
     }
 }
 

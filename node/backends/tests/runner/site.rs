@@ -19,6 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Site {
     pub settings: Settings,
     pub files: FileStore,
+    /// Whether its runner uses cgroups, if it is granted any.
+    pub cgroups: bool,
     base: tempfile::TempDir,
 }
 
@@ -51,7 +53,7 @@ impl Site {
         let files = FileStore::open(&settings.dir.files()).unwrap();
         chmod(settings.dir.path(), 0o700);
         chmod(base.path(), 0o1777);
-        let site = Self { settings, files, base };
+        let site = Self { settings, files, cgroups: true, base };
         site.directory("shared");
         site
     }
@@ -91,7 +93,12 @@ impl Site {
     }
 
     pub(crate) async fn attach(&self) -> Daemon {
-        Daemon::attach(self.settings.clone(), self.files.clone()).await
+        let (settings, files) = (self.settings.clone(), self.files.clone());
+        if self.cgroups {
+            Daemon::attach(settings, files).await
+        } else {
+            Daemon::new(Local::attach_without_cgroups(settings, files).await.unwrap()).await
+        }
     }
 
     pub(crate) async fn refusal(&self) -> String {
@@ -115,7 +122,10 @@ pub(crate) struct Daemon {
 
 impl Daemon {
     pub(crate) async fn attach(settings: Settings, files: FileStore) -> Self {
-        let (local, mut events) = Local::attach(settings, files).await.unwrap();
+        Self::new(Local::attach(settings, files).await.unwrap()).await
+    }
+
+    async fn new((local, mut events): (Local, UnboundedReceiver<Event>)) -> Self {
         let Some(Event::Attached(inventory)) = events.recv().await else { panic!("no inventory") };
         Self { local, inventory, events, launches: 0 }
     }
