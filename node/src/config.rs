@@ -10,7 +10,7 @@ use serde::Deserialize;
 use smartgrid_datastore::NodeDir;
 use smartgrid_interface::cli::{Failure, read_limited};
 use smartgrid_magate::LineOrder;
-use smartgrid_proto::{Address, Size, Span};
+use smartgrid_proto::{Address, SiteName, Size, Span};
 
 /// The port of a node that is not told another.
 pub(crate) const DEFAULT_LISTEN: &str = "0.0.0.0:7411";
@@ -23,7 +23,9 @@ pub(crate) struct Config {
     pub(crate) resources: Resources,
     pub(crate) labels: BTreeMap<String, Label>,
     pub(crate) tasks: Tasks,
+    pub(crate) policy: Policy,
     pub(crate) jobs: Jobs,
+    pub(crate) files: Files,
     pub(crate) overlay: Overlay,
     pub(crate) log: Log,
 }
@@ -74,6 +76,48 @@ pub(crate) struct Tasks {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Jobs {
     pub(crate) grace: Span,
+    keep: Span,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Policy {
+    accept: Option<Vec<SiteName>>,
+    refuse: Vec<SiteName>,
+    guest_share: Option<Share>,
+    cores_per_site: Option<u32>,
+    cores_per_user: Option<u32>,
+    site_cores: BTreeMap<SiteName, u32>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Files {
+    pub(crate) cache: Size,
+    pub(crate) keep: Span,
+}
+
+/// A percentage, written with its sign: a bare 1 could be all, or nearly nothing.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "toml::Value")]
+struct Share(u8);
+
+impl TryFrom<toml::Value> for Share {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let percent = value.as_str().and_then(|text| text.strip_suffix('%')?.trim().parse().ok());
+        percent
+            .filter(|&it| it <= 100)
+            .map(Self)
+            .ok_or(r#"a share is from "0%" to "100%", in quotes"#)
+    }
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self { cache: Size(20 << 30), keep: Span::from_secs(7 * 24 * 3600) }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -135,7 +179,10 @@ impl Default for Tasks {
 
 impl Default for Jobs {
     fn default() -> Self {
-        Self { grace: smartgrid_magate::Settings::DEFAULT_GRACE.into() }
+        Self {
+            grace: smartgrid_magate::Settings::DEFAULT_GRACE.into(),
+            keep: smartgrid_magate::Policy::default().keep_jobs.into(),
+        }
     }
 }
 
@@ -208,6 +255,24 @@ impl TryFrom<PathBuf> for Absolute {
 }
 
 impl Config {
+    pub(crate) fn policy(&self) -> smartgrid_magate::Policy {
+        let (policy, words) =
+            (&self.policy, |all: &Vec<SiteName>| all.iter().map(SiteName::to_string).collect());
+        smartgrid_magate::Policy {
+            accept: policy.accept.as_ref().map(words),
+            refuse: words(&policy.refuse),
+            guest_share: policy.guest_share.map_or(100, |Share(percent)| percent),
+            cores_per_site: policy.cores_per_site,
+            site_cores: policy
+                .site_cores
+                .iter()
+                .map(|(site, &cap)| (site.to_string(), cap))
+                .collect(),
+            cores_per_user: policy.cores_per_user,
+            keep_jobs: self.jobs.keep.duration(),
+        }
+    }
+
     pub(crate) fn load(dir: &NodeDir) -> Result<Self, Failure> {
         let path = dir.config();
         let bytes = read_limited(&path).map_err(|error| match error.kind() {

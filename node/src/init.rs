@@ -194,7 +194,7 @@ fn directories(paths: &[PathBuf]) -> Result<toml::Value, Failure> {
     Ok(paths.iter().map(absolute).collect::<Result<Vec<String>, Failure>>()?.into())
 }
 
-fn is_network_file_system(path: &Path) -> bool {
+pub(crate) fn is_network_file_system(path: &Path) -> bool {
     /// The magic numbers of NFS, CIFS, SMB2, Lustre, GPFS, CephFS, BeeGFS and AFS.
     const KINDS: [u32; 8] = [
         0x6969,

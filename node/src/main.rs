@@ -1,8 +1,10 @@
 //! The `smartgrid` binary: a node's settings, its wiring and event loop, and the command line.
 
+mod backup;
 mod config;
 mod daemon;
 mod demo;
+mod doctor;
 mod identity;
 mod init;
 
@@ -36,6 +38,18 @@ enum Command {
     Init(init::Options),
     /// Run the node in the foreground
     Start(daemon::Options),
+    /// Check this site, and say what to do about each problem
+    Doctor,
+    /// Save the node's keys, settings, jobs and their files in one file, also while it runs
+    Backup {
+        /// The file to write
+        file: PathBuf,
+    },
+    /// Bring a node back from a backup, in a new directory or its own
+    Restore {
+        /// The backup
+        file: PathBuf,
+    },
     #[command(flatten)]
     Client(cli::Command),
 }
@@ -59,6 +73,9 @@ async fn run(Arguments { dir, json, command }: Arguments) -> Result<(), Failure>
         Command::Demo(options) => demo::run(options, json).await,
         Command::Init(options) => init::run(&node_dir(dir)?, options, json).await,
         Command::Start(options) => daemon::run(node_dir(dir)?, options, json).await,
+        Command::Doctor => doctor::run(node_dir(dir)?, json).await,
+        Command::Backup { file } => backup::backup(node_dir(dir)?, &file, json).await,
+        Command::Restore { file } => backup::restore(node_dir(dir)?, &file, json),
         Command::Client(command) => command.run(|| node_dir(dir), json).await,
     }
 }

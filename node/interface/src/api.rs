@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 pub use smartgrid_magate::{JobState, TaskState};
 use smartgrid_proto::{
-    Address, Job, JobId, PublicKey, SiteId, SiteName, Span, StepName, TaskIndex, Values,
+    Address, Closure, Job, JobId, PublicKey, Revocation, Signed, SiteId, SiteName, Span, StepName,
+    TaskIndex, Values,
 };
 
 /// Opens every route.
@@ -65,6 +66,8 @@ pub struct SiteView {
     /// Whether the node that answers is linked to it in the overlay.
     #[serde(default)]
     pub neighbour: bool,
+    /// Why it takes no new tasks for now.
+    pub closed: Option<Closure>,
     pub cores: u32,
     pub free_cores: u32,
     pub running: u32,
@@ -80,6 +83,7 @@ pub struct SiteView {
 pub enum SiteState {
     Up,
     Down,
+    Revoked,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -95,6 +99,87 @@ pub struct InviteRequest {
 pub struct Invited {
     pub invite: String,
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DrainRequest {
+    pub drained: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct DrainView {
+    pub drained: bool,
+    /// The tasks that still run here.
+    pub running: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct UsageView {
+    pub name: Option<SiteName>,
+    pub id: SiteId,
+    pub given_core_hours: f64,
+    pub taken_core_hours: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DraftRequest {
+    /// A name, or the start of an id.
+    pub site: String,
+    #[serde(default)]
+    pub with_invitees: bool,
+    /// The key that will sign, if not the node's.
+    pub by: Option<PublicKey>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RevokeRequest {
+    /// For the node to sign.
+    Draft(Box<Revocation>),
+    Signed(Signed<Revocation>),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Revoked {
+    pub name: SiteName,
+    pub id: SiteId,
+    /// The known sites that came in through it: those that stay, and those that go with it.
+    pub spared: Vec<SiteName>,
+    pub fallen: Vec<SiteName>,
+}
+
+/// One thing that `doctor` has looked at.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Finding {
+    pub topic: String,
+    pub level: Level,
+    pub message: String,
+    /// What to do about it.
+    pub advice: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Ok,
+    Warning,
+    Problem,
+}
+
+impl Finding {
+    pub fn ok(topic: &str, message: impl ToString) -> Self {
+        Self { topic: topic.into(), level: Level::Ok, message: message.to_string(), advice: None }
+    }
+
+    pub fn warning(topic: &str, message: impl ToString, advice: impl ToString) -> Self {
+        Self { level: Level::Warning, advice: Some(advice.to_string()), ..Self::ok(topic, message) }
+    }
+
+    pub fn problem(topic: &str, message: impl ToString, advice: impl ToString) -> Self {
+        Self { level: Level::Problem, ..Self::warning(topic, message, advice) }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -113,14 +113,9 @@ impl MaGate {
         request: JoinRequest,
         at: Timestamp,
     ) -> Result<JoinAnswer, StoreError> {
-        community::admit(
-            store,
-            &self.shared.settings,
-            &Self::revocations(store)?,
-            site,
-            request,
-            at,
-        )
+        let revoked =
+            Self::revocations(store, self.shared.settings.credentials.certificate().community)?;
+        community::admit(store, &self.shared.settings, &revoked, site, request, at)
     }
 
     /// Before a clean stop: hands back what has not started. Running tasks go on.

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::{
-    Blob, Closure, Hash, HomeTag, Revocation, Signed, SiteId, Span, Time, codec,
+    Blob, Closure, Credentials, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId,
+    SiteName, Span, Time,
 };
 use tracing::{info, warn};
 
@@ -22,7 +23,7 @@ table! {
 
 table! {
     /// By their hash.
-    Revocations: Hash => Signed<Revocation>, in Revocations;
+    RevocationRows: Hash => Signed<Revocation>, in Revocations;
 }
 
 impl MaGate {
@@ -88,8 +89,26 @@ impl MaGate {
     }
 
     /// The revocations that a node has kept.
-    pub fn revocations(store: &Store) -> Result<Vec<Signed<Revocation>>, StoreError> {
-        Ok(store.scan::<Revocations>(.., usize::MAX)?.into_iter().map(|(_, it)| it).collect())
+    pub fn revocations(store: &Store, community: PublicKey) -> Result<Revocations, StoreError> {
+        let (mut all, mut rows) =
+            (Revocations::default(), store.scan::<RevocationRows>(.., usize::MAX)?);
+        // One may stand only by another that upholds it, so go round until none is added.
+        loop {
+            let before = rows.len();
+            rows.retain(|(_, revocation)| all.insert(community, revocation).is_err());
+            if rows.len() == before {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// The credentials of the site that this one has admitted under a name, even if it is long gone.
+    pub fn invitee(
+        &self,
+        store: &Store,
+        name: &SiteName,
+    ) -> Result<Option<Credentials>, StoreError> {
+        community::invitee(store, &self.shared.settings, name)
     }
 
     /// Keeps a revocation that has been checked, and stops the tasks of the homes that it puts out.
@@ -100,7 +119,7 @@ impl MaGate {
         revocation: &Signed<Revocation>,
         homes: &[SiteId],
     ) {
-        store.put::<Revocations>(&Hash::of(&codec::encode(revocation)), revocation);
+        store.put::<RevocationRows>(&revocation.id(), revocation);
         let cx = &mut self.shared.context(store, now);
         self.parts.start_afresh(cx);
         let me = cx.me();

@@ -5,16 +5,17 @@ use std::pin::pin;
 use std::time::Duration;
 
 use smartgrid_backends as runner;
-use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::meet::{Site, Sites};
 use smartgrid_datastore::{Batch, Outbox, Store, StoreError, Writer};
 use smartgrid_interface::{Call, Reply};
 use smartgrid_magate::{self as magate, MaGate};
 use smartgrid_nest::{self as nest, Nest};
 use smartgrid_network as network;
 use smartgrid_proto::wire::v1::Message;
-use smartgrid_proto::{SiteId, Time};
+use smartgrid_proto::{Revocation, Signed, SiteId, Time};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
 use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{info, warn};
 
 use super::requests::Services;
 
@@ -156,13 +157,25 @@ impl EventLoop {
                 self.tell_magate(magate::Event::Disconnected(site));
             }
             Event::Relays(relays) => self.tell_magate(magate::Event::Relays(relays)),
-            Event::Revoked(_) => {}
+            Event::Revoked(revocation) => self.on_revocation(&revocation),
             Event::Join(call) => drop(tokio::spawn(self.services.clone().serve_join(call))),
             Event::Pull(request) => drop(tokio::spawn(self.services.clone().serve_pull(request))),
             Event::Api { from, stream } => {
                 drop(tokio::spawn(self.services.api.clone().serve_member(from, stream)))
             }
         }
+    }
+
+    fn on_revocation(&mut self, revocation: &Signed<Revocation>) {
+        let (revoked, now) = (self.services.network.revocations(), self.now());
+        let sites = self.magate.sites(&self.store);
+        let out = |site: &&Site| !revoked.admits(&site.advert.credentials);
+        match sites.first().filter(out) {
+            Some(_) => warn!("{}", super::REVOKED),
+            None => info!(peer = %revocation.site().tag(), "site revoked"),
+        }
+        let homes = Vec::from_iter(sites.iter().filter(out).map(|site| site.advert.site()));
+        self.magate.revoked(&mut self.store, now, revocation, &homes);
     }
 
     fn carry_out(&mut self) {

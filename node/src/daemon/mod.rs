@@ -1,6 +1,8 @@
 //! `start`: puts a node's parts together, and runs it until it is told to stop.
 
 mod event_loop;
+mod full_disk;
+mod housekeeping;
 mod logging;
 mod requests;
 mod site;
@@ -8,13 +10,14 @@ mod site;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::MetadataExt;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Event as RunnerEvent, Local};
-use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, StoreError, Writer};
+use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
 use smartgrid_interface::cli::{Exit, Failure, interruption};
 use smartgrid_interface::{Api, Handle, Node, random};
 use smartgrid_magate::MaGate;
@@ -26,11 +29,14 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
 use self::event_loop::{EventLoop, Inputs};
+use self::housekeeping::Housekeeper;
 use self::requests::Services;
-use self::site::Site;
-pub(crate) use self::site::UNCONFINED;
+pub(crate) use self::site::{Site, UNCONFINED};
 use crate::config::{Config, LogFormat, LogLevel};
+use crate::doctor;
 use crate::identity::Identity;
+
+const REVOKED: &str = "this site has been revoked, and runs only its own jobs";
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -45,76 +51,136 @@ pub(crate) struct Options {
 pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
     let config = Config::load(&dir)?;
     let lock = lock(&dir)?;
-    let Identity { key, credentials, token } = Identity::load(&dir)?;
+    let identity = Identity::load(&dir)?;
     let _log = logging::start(
         options.log_level.unwrap_or(config.log.level),
         if json { LogFormat::Json } else { config.log.format },
     );
 
-    let most_clients = make_room_for_files() / 4;
-    let listen = config.network.listen.0.clone();
+    let (room, mut stop) = (Room::of(&dir), pin!(told_to_stop(&lock, options.lifeline)));
+    let served = tokio::select! {
+        // It goes first, to catch the signals from the very start.
+        biased;
+        () = &mut stop => Ok(()),
+        () = full_disk::wait_for_room(&dir, &room) => serve(&dir, config, identity, &room, stop).await,
+    };
+    dir.api_socket().and_then(fs::remove_file).ok();
+    match served {
+        Ok(()) => info!("node stopped; its running tasks go on"),
+        Err(Stop::Refused(failure)) => return Err(failure),
+        Err(Stop::Store(error)) if full_disk::is_the_cause(&error, &room) => {
+            warn!(%error, "the disk is full; starting afresh");
+            return Err(full_disk::start_afresh().await);
+        }
+        Err(Stop::Store(error)) => return Err(unusable_store(&dir, &error)),
+    }
+    Ok(())
+}
+
+/// Why a node does not go on.
+enum Stop {
+    Refused(Failure),
+    Store(StoreError),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Refused(failure)
+    }
+}
+
+impl From<StoreError> for Stop {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+pub(crate) fn unusable_store(dir: &NodeDir, error: &StoreError) -> Failure {
+    let failure = Failure::new(Exit::Failed, format!("{}: {error}", dir.path().display()));
+    match error {
+        StoreError::Damaged(_) => failure
+            .hint("it has been left as it is; `smartgrid restore FILE` goes back to a backup"),
+        StoreError::Io(_) => failure.hint(
+            "nothing that was acknowledged is lost; start the node again once the disk is in order",
+        ),
+        StoreError::Newer(_) => failure,
+    }
+}
+
+async fn serve(
+    dir: &NodeDir,
+    config: Config,
+    Identity { key, credentials, token }: Identity,
+    room: &Room,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Stop> {
+    let (most_clients, own) = (make_room_for_files() / 4, credentials.certificate().clone());
+    let disk = Arc::new(SledDisk::open(&dir.store())?);
+    let mut store = Store::open(disk.clone())?;
+    let files = FileStore::open(&dir.files())?.within(room.clone());
     let settings = smartgrid_network::Settings {
         key: key.clone(),
         credentials: credentials.clone(),
-        listen,
+        listen: config.network.listen.0.clone(),
         router: config.roles.router,
-        revocations: Default::default(),
+        revocations: MaGate::revocations(&store, own.community)?,
     };
+    if !settings.revocations.admits(&credentials) {
+        warn!("{REVOKED}");
+    }
     let (network, from_network) = Network::start(settings).await.map_err(not_listening)?;
-    let site = Site::survey(&dir, &config, key, credentials.clone(), network.bound())?;
-
-    let broken = |error: &dyn std::fmt::Display| {
-        Failure::new(Exit::Failed, format!("{}: {error}", dir.path().display()))
-    };
-    let disk = Arc::new(SledDisk::open(&dir.store()).map_err(|error| match error { StoreError::Damaged(_) => broken(&error).hint("put back an undamaged store/ that is as new, or make a new node; going on would reuse job ids"), _ => broken(&error) })?);
-    let mut store = Store::open(disk.clone()).map_err(|error| broken(&error))?;
-    let files = FileStore::open(&dir.files()).map_err(|error| broken(&error))?;
+    let site = Site::survey(dir, &config, key.clone(), credentials.clone(), network.bound())?;
+    let findings = doctor::back_end(&config, site.runner.as_ref());
     let (runner, inventory, from_runner) = attach(site.runner, &files).await?;
 
     let seed = || u64::from_le_bytes(random());
     let addresses: Vec<String> = site.magate.addresses.iter().map(Address::to_string).collect();
     let cores = site.magate.capacity.cores;
-    let magate = MaGate::new(site.magate, seed(), inventory, &mut store, Time::START)
-        .map_err(|error| broken(&error))?;
-    let nest =
-        Nest::new(site.nest, seed(), &mut store, Time::START).map_err(|error| broken(&error))?;
+    let mut magate = MaGate::new(site.magate, seed(), inventory, &mut store, Time::START)?;
+    magate.set_disk_full(&mut store, Time::START, room.is_full())?;
+    let nest = Nest::new(site.nest, seed(), &mut store, Time::START)?;
     let (commits, committed) = mpsc::unbounded_channel();
-    let writer = Writer::spawn(disk, move |result| drop(commits.send(result)))
-        .map_err(|error| broken(&error))?;
+    let writer = Writer::spawn(disk.clone(), move |result| drop(commits.send(result)))?;
 
     let (handle, calls) = Handle::new();
-    let own = credentials.certificate().clone();
-    let node = Node {
+    let api = Api::new(Node {
         credentials,
+        key,
+        findings,
+        disk,
+        room: room.clone(),
         token,
         handle: handle.clone(),
         network: network.clone(),
         files: files.clone(),
         runner: runner.clone(),
+    });
+    tokio::spawn(api.clone().serve_operator(bind_api(dir)?, most_clients));
+    let (dir, room) = (dir.clone(), room.clone());
+    let housekeeper = Housekeeper {
+        dir,
+        room,
+        home: own.site.tag(),
+        cache: config.files,
+        handle: handle.clone(),
+        files: files.clone(),
     };
-    let api = Api::new(node);
-    tokio::spawn(
-        api.clone().serve_operator(bind_api(&dir).map_err(|error| broken(&error))?, most_clients),
-    );
+    tokio::spawn(housekeeper.run());
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), "node started");
 
     let services = Services { api, handle, network, files, runner };
     let inputs = Inputs { from_network, from_runner, calls, committed };
-    let stopped = EventLoop::new(store, magate, nest, writer, services)
-        .run(inputs, told_to_stop(&lock, options.lifeline))
-        .await;
-    dir.api_socket().and_then(fs::remove_file).ok();
-    stopped.map_err(|error| {
-        broken(&error).hint(
-            "nothing that was acknowledged is lost; start the node again once the disk is in order",
-        )
-    })?;
-    info!("node stopped; its running tasks go on");
-    Ok(())
+    Ok(EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?)
 }
 
 /// The kernel lets go of the lock however the node ends.
-fn lock(dir: &NodeDir) -> Result<File, Failure> {
+pub(crate) fn lock(dir: &NodeDir) -> Result<File, Failure> {
     let unusable = |error: io::Error| Failure::file("lock", &dir.lock(), error);
     let file = File::create(dir.lock()).map_err(unusable)?;
     match file.try_lock() {
@@ -190,8 +256,8 @@ async fn told_to_stop(lock: &File, lifeline: bool) {
         });
     }
     tokio::select! {
-           _ = interruption() => {}
-           _ = cut, if lifeline => {}
-    () = until_deleted(lock) => {}
-       }
+        _ = interruption() => {}
+        _ = cut, if lifeline => {}
+        () = until_deleted(lock) => {}
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use smartgrid_backends::{Confinement, Gpu, Hardware};
 use smartgrid_datastore::NodeDir;
@@ -20,15 +21,15 @@ pub(crate) const UNCONFINED: &str =
     "tasks are not confined here, and other sites' work is taken all the same";
 
 /// The settings of each part of the node.
-pub(super) struct Site {
+pub(crate) struct Site {
     pub(super) magate: smartgrid_magate::Settings,
     pub(super) nest: smartgrid_nest::Settings,
     /// `None` at a site without cores or tasks.
-    pub(super) runner: Option<smartgrid_backends::Settings>,
+    pub(crate) runner: Option<smartgrid_backends::Settings>,
 }
 
 impl Site {
-    pub(super) fn survey(
+    pub(crate) fn survey(
         dir: &NodeDir,
         config: &Config,
         key: Keypair,
@@ -76,8 +77,8 @@ impl Site {
                 takes_submissions: config.roles.interface,
                 takes_guests: runner.as_ref().is_some_and(|runner| takes_guests(config, runner)),
                 grace: config.jobs.grace.duration(),
-                policy: Default::default(),
-                started: std::time::SystemTime::now().into(),
+                policy: config.policy(),
+                started: SystemTime::now().into(),
             },
             nest: smartgrid_nest::Settings {
                 bootstrap: config.network.bootstrap.clone(),

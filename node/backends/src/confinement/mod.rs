@@ -31,6 +31,20 @@ pub struct Confinement {
     separate_user: bool,
 }
 
+impl std::fmt::Display for Confinement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let means = [
+            self.has_file_rules().then(|| format!("Landlock {}", self.landlock_abi)),
+            self.seccomp.then(|| "a seccomp filter".into()),
+            self.separate_user.then(|| "a user for tasks alone".into()),
+        ];
+        match means.into_iter().flatten().collect::<Vec<String>>() {
+            means if means.is_empty() => f.write_str("none"),
+            means => f.write_str(&means.join(", ")),
+        }
+    }
+}
+
 impl Confinement {
     /// Asks the kernel what it can enforce.
     pub fn probe(settings: &Settings) -> Self {

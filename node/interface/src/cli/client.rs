@@ -22,8 +22,8 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::{Exit, Failure, user};
 use crate::api::{
-    ExplanationView, InviteRequest, Invited, JobView, MAX_PAGE, MAX_WAIT, NodeView, PREFIX,
-    Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER, WaitNote,
+    ExplanationView, Finding, InviteRequest, Invited, JobView, MAX_PAGE, MAX_WAIT, NodeView,
+    PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER, WaitNote,
 };
 use crate::read_token;
 
@@ -78,19 +78,28 @@ impl Client {
 
     /// Who the node is.
     pub async fn node(&self) -> Result<&NodeView, Failure> {
-        self.node
-            .get_or_try_init(|| self.fetch(self.request(Method::GET, "/node"), Body::empty()))
-            .await
+        self.node.get_or_try_init(|| self.get("/node")).await
     }
 
     /// The sites that the node knows.
     pub async fn sites(&self) -> Result<Vec<SiteView>, Failure> {
-        self.fetch(self.request(Method::GET, "/sites"), Body::empty()).await
+        self.get("/sites").await
     }
 
     /// Makes an invite.
     pub async fn invite(&self, request: &InviteRequest) -> Result<Invited, Failure> {
         self.post("/invites", request).await
+    }
+
+    /// What the node has found about itself.
+    pub async fn findings(&self) -> Result<Vec<Finding>, Failure> {
+        self.get("/findings").await
+    }
+
+    /// The rows of the node's store, as of one commit.
+    pub async fn export(&self) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
+        let body = self.send(self.request(Method::GET, "/store"), Body::empty()).await?;
+        Ok(StreamReader::new(body.into_data_stream().map_err(io::Error::other)))
     }
 
     /// Puts an input file into the node's file store.
@@ -111,8 +120,7 @@ impl Client {
             let before =
                 newest_first.last().map(|job| format!("&before={}", job.id)).unwrap_or_default();
             let route = format!("/jobs?limit={}{before}", MAX_PAGE.min(limit - newest_first.len()));
-            let page: Vec<JobView> =
-                self.fetch(self.request(Method::GET, &route), Body::empty()).await?;
+            let page: Vec<JobView> = self.get(&route).await?;
             let is_last = page.len() < MAX_PAGE;
             newest_first.extend(page.into_iter().rev());
             if is_last {
@@ -210,7 +218,11 @@ impl Client {
         request.header(HOST, "localhost").header(AUTHORIZATION, format!("Bearer {}", self.token))
     }
 
-    async fn post<T: DeserializeOwned>(
+    pub(super) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+        self.fetch(self.request(Method::GET, route), Body::empty()).await
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(
         &self,
         route: &str,
         body: &impl Serialize,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io;
 use std::time::Duration;
 
-use smartgrid_proto::{Size, Span};
+use smartgrid_proto::{Closure, Size, Span};
 
 use super::output::{or_dash, write_bytes};
 use super::{Client, Failure, JobRef, Table, print, print_json};
@@ -25,6 +25,12 @@ pub(super) async fn sites(client: &Client, json: bool) -> Result<(), Failure> {
             SiteState::Up if site.id == here => "up (here)",
             SiteState::Up => "up",
             SiteState::Down => "down",
+            SiteState::Revoked => "revoked",
+        };
+        let state = match site.closed.filter(|_| site.state == SiteState::Up) {
+            Some(Closure::Drained) => format!("{state}, drained"),
+            Some(Closure::DiskFull) => format!("{state}, disk full"),
+            None => state.to_owned(),
         };
         let labels: Vec<String> =
             site.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();

@@ -9,6 +9,7 @@ mod failure;
 mod fetch;
 mod logs;
 mod look;
+mod operate;
 mod options;
 mod output;
 mod parcel;
@@ -51,6 +52,28 @@ pub enum Command {
     },
     /// List the known sites
     Sites,
+    /// Take no new tasks here: running ones finish, and waiting ones go to other sites
+    Drain {
+        /// Take tasks again
+        #[arg(long)]
+        undo: bool,
+        /// Wait until no task runs here
+        #[arg(long, conflicts_with = "undo")]
+        wait: bool,
+    },
+    /// Show the core-hours given to other sites, and taken from them
+    Usage,
+    /// Put a site out of the community, for good
+    Revoke {
+        /// Its name, or at least eight characters of its id
+        site: String,
+        /// Also put out the sites that came in through it
+        #[arg(long)]
+        with_invitees: bool,
+        /// Sign with the community's root key, which may revoke any site
+        #[arg(long, value_name = "FILE")]
+        root_key: Option<PathBuf>,
+    },
     /// Submit a job file or a command, and print the job's id
     #[command(
         override_usage = "smartgrid submit [OPTIONS] FILE\n       smartgrid submit [OPTIONS] -- COMMAND..."
@@ -159,6 +182,11 @@ impl Command {
                 act::invite(&client()?, uses, expires, delegate, json).await
             }
             Self::Sites => look::sites(&client()?, json).await,
+            Self::Drain { undo, wait } => operate::drain(&client()?, undo, wait, json).await,
+            Self::Usage => operate::usage(&client()?, json).await,
+            Self::Revoke { site, with_invitees, root_key } => {
+                operate::revoke(&client()?, site, with_invitees, root_key, json).await
+            }
             Self::Submit { file, command, wait, options } => {
                 let draft = draft::from_arguments(&file, command, options)?;
                 submit::submit(&client()?, draft, wait, json).await

@@ -69,7 +69,10 @@ impl FromRequestParts<Arc<Node>> for Subject {
 
 pub(super) async fn status(node: &Node, job: JobId) -> Result<Status, Problem> {
     let status = node.handle.ask(move |magate, store, _| magate.status(store, job)).await??;
-    status.ok_or_else(|| Problem::new(Code::NotFound, format!("there is no job {job}")))
+    status.ok_or_else(|| {
+        Problem::new(Code::NotFound, format!("there is no job {job}"))
+            .hint("a home forgets a job some time after its end: see `keep` under [jobs]")
+    })
 }
 
 impl Subject {

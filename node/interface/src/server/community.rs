@@ -23,9 +23,16 @@ pub(super) async fn node(State(node): State<Arc<Node>>) -> Json<NodeView> {
 }
 
 pub(super) async fn sites(State(node): State<Arc<Node>>) -> Result<Json<Vec<SiteView>>, Problem> {
-    let views = node.handle.ask(|magate, store, _| {
+    let revoked = node.network.revocations();
+    let views = node.handle.ask(move |magate, store, _| {
         let is_neighbour = |site: &Site| store.row::<Neighbours>(&site.advert.site()).is_some();
-        magate.sites(store).iter().map(|site| views::site(site, is_neighbour(site))).collect()
+        magate
+            .sites(store)
+            .iter()
+            .map(|site| {
+                views::site(site, is_neighbour(site), revoked.admits(&site.advert.credentials))
+            })
+            .collect()
     });
     let mut views: Vec<SiteView> = views.await?;
     views.sort_by(|a, b| a.name.cmp(&b.name));
@@ -75,7 +82,9 @@ pub(super) async fn invite(
 }
 
 fn check(node: &Node, request: &InviteRequest) -> Result<(), Problem> {
-    if !node.credentials.certificate().inviter {
+    if !node.network.revocations().admits(&node.credentials) {
+        Err(Problem::new(Code::Forbidden, "this site has been revoked"))
+    } else if !node.credentials.certificate().inviter {
         Err(Problem::new(Code::Forbidden, "this site may not invite others")
             .hint("run `smartgrid invite` at the founder, or at a site that joined with an invite made with --delegate"))
     } else if request.delegate && !node.credentials.can_delegate() {

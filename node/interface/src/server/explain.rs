@@ -10,7 +10,7 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::{Explanation, Holdup, Standing, TaskState, Wait};
-use smartgrid_proto::{Content, Ending, JobId, Needs, Outcome, Plan, Right, Span, StepName};
+use smartgrid_proto::{Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, Span, StepName};
 
 use super::access::Subject;
 use super::jobs::{self, AllTasks};
@@ -44,8 +44,8 @@ pub(super) async fn explain(
     let names_steps = may_read && jobs::plan(&node, job).await?.only_command().is_none();
     let notes = notes(&explanation, may_read);
     let tally = subject.status.tally;
-    let wanted =
-        if options.failures == Some(false) { 0 } else { tally.failed + tally.lost + tally.skipped };
+    let all = [tally.failed + tally.lost, tally.skipped.min(MAX_SKIPPED)];
+    let wanted = if options.failures == Some(false) { [0, 0] } else { all };
     let holdup =
         |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
     Ok(Json(ExplanationView {
@@ -98,7 +98,7 @@ fn wait_note(
         _ if unsatisfiable && is_unchecked => format!(
             "the site check has failed at every known site that could run {it}; it waits until another joins"
         ),
-        _ if unsatisfiable => format!("no known site can run {it}; it waits until one joins"),
+        _ if unsatisfiable => format!("no known site can run {it}; it waits until one can"),
         0 if in_line => format!("the sites that can run {it} are busy; it is next in its queue"),
         ahead if in_line => format!(
             "the sites that can run {it} are busy; older jobs with the same needs go first ({ahead})"
@@ -218,6 +218,10 @@ async fn failures(
 fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
     match (&outcome.ending, &outcome.stderr) {
         (Ending::TimedOut(_), _) => Some("ask for more with --time"),
+        (Ending::OverLimit(Limit::Memory(_)), _) => Some("ask for more with --memory"),
+        (Ending::OverLimit(_), _) => {
+            Some("the site's operator can raise `max_processes` and `max_output` under [tasks]")
+        }
         (Ending::Exited(_), Content::Inline(bytes)) => likely_cause(bytes),
         (Ending::Exited(_), Content::Stored(blob)) => {
             let mut tail = Vec::new();

@@ -27,10 +27,18 @@ pub(super) async fn upload(
     State(node): State<Arc<Node>>,
     body: Body,
 ) -> Result<Json<Blob>, Problem> {
-    let bytes =
+    let mut bytes =
         SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
-    let stored = spawn_blocking(move || node.files.add(node.id().tag(), bytes)).await;
-    Ok(Json(stored.map_err(io::Error::from)??))
+    let stored = spawn_blocking(move || {
+        let stored = match node.room.is_full() {
+            true => Err(io::ErrorKind::StorageFull.into()),
+            false => node.files.add(node.id().tag(), &mut bytes),
+        };
+        // A client that is still sending would see a broken pipe, and not the answer.
+        io::copy(&mut bytes, &mut io::sink()).ok();
+        stored
+    });
+    Ok(Json(stored.await.map_err(io::Error::from)??))
 }
 
 pub(super) async fn submit(
@@ -42,7 +50,9 @@ pub(super) async fn submit(
     let check = move || check_submission(&checker, &body);
     let submission =
         if is_small { check() } else { spawn_blocking(check).await.map_err(io::Error::from)? }?;
-    let answer = node.handle.ask(|magate, store, now| {
+    let is_full = node.room.is_full();
+    let answer = node.handle.ask(move |magate, store, now| {
+        magate.set_disk_full(store, now, is_full)?;
         let warnings = explain::warnings(&submission.plan, &magate.sites(store));
         magate.submit(store, now, submission).map(|id| Submitted { id, warnings })
     });

@@ -6,11 +6,14 @@
 mod access;
 mod community;
 mod explain;
+mod findings;
 mod forward;
 mod jobs;
 mod logs;
+mod operator;
 mod outputs;
 mod problem;
+mod revocations;
 mod views;
 
 use std::sync::Arc;
@@ -23,9 +26,10 @@ use futures::FutureExt;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use smartgrid_backends::Local;
-use smartgrid_datastore::FileStore;
+use smartgrid_datastore::{FileStore, Room, SledDisk};
+use smartgrid_magate::Refused;
 use smartgrid_network::Network;
-use smartgrid_proto::{Blob, Credentials, JobId, SiteId, limits};
+use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId, limits};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixListener;
 use tokio::sync::Semaphore;
@@ -34,7 +38,7 @@ use tracing::{debug, error, warn};
 
 use self::access::Caller;
 use crate::Handle;
-use crate::api::{Code, PREFIX, Problem};
+use crate::api::{Code, Finding, PREFIX, Problem};
 
 /// The most bytes in a JSON request.
 const MAX_BODY: usize = 2 * limits::JOB_BYTES;
@@ -43,6 +47,14 @@ const MAX_BODY: usize = 2 * limits::JOB_BYTES;
 pub struct Node {
     /// Who the node is.
     pub credentials: Credentials,
+    /// Its key.
+    pub key: Keypair,
+    /// What it found at its start about its back end, for `doctor`.
+    pub findings: Vec<Finding>,
+    /// Its store, for backups.
+    pub disk: Arc<SledDisk>,
+    /// The room on its disk.
+    pub room: Room,
     /// The operator's token.
     pub token: String,
     /// Its event loop.
@@ -104,6 +116,12 @@ impl Api {
             .route("/node", get(community::node))
             .route("/sites", get(community::sites))
             .route("/invites", post(community::invite))
+            .route("/revocations", post(revocations::revoke))
+            .route("/revocations/draft", post(revocations::draft))
+            .route("/drain", get(operator::drained).post(operator::drain))
+            .route("/usage", get(operator::usage))
+            .route("/store", get(operator::export))
+            .route("/findings", get(findings::findings))
             .route_layer(middleware::from_fn_with_state(Arc::clone(&node), access::require_token))
             .route("/health", get(async || "ok\n"));
         let finish = |routes: Router<Arc<Node>>| {
@@ -139,6 +157,14 @@ impl Api {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             }
+        }
+    }
+
+    /// Answers every request on the Unix socket with the news that the disk is full.
+    pub async fn serve_full_disk(listener: UnixListener) {
+        let routes = Router::new().fallback(async || Problem::from(Refused::DiskFull));
+        while let Ok((connection, _)) = listener.accept().await {
+            tokio::spawn(serve(routes.clone(), connection));
         }
     }
 

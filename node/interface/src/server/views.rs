@@ -92,12 +92,17 @@ pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
     }
 }
 
-pub(super) fn site(Site { advert, liveness }: &Site, neighbour: bool) -> SiteView {
-    let is_up = *liveness == Liveness::Up;
+pub(super) fn site(Site { advert, liveness }: &Site, neighbour: bool, is_member: bool) -> SiteView {
+    let is_up = *liveness == Liveness::Up && is_member;
     SiteView {
         name: advert.name().clone(),
         id: advert.site(),
-        state: if is_up { SiteState::Up } else { SiteState::Down },
+        state: match (is_member, is_up) {
+            (false, _) => SiteState::Revoked,
+            (_, true) => SiteState::Up,
+            (_, false) => SiteState::Down,
+        },
+        closed: advert.capacity.closed,
         neighbour,
         cores: advert.capacity.cores,
         free_cores: if is_up { advert.load.free_cores } else { 0 },

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
-use smartgrid_proto::{Hash, Revocation, Signed, SiteId, Timestamp, Voucher};
+use smartgrid_proto::{
+    Advert, Credentials, Hash, Revocations, SiteId, SiteName, Timestamp, Voucher,
+};
 use tracing::info;
 
 use crate::Settings;
@@ -39,11 +41,20 @@ pub(crate) fn void_invites(store: &mut Store) -> Result<(), StoreError> {
     store.clear::<Invites>(.., usize::MAX).map(drop)
 }
 
+pub(crate) fn invitee(
+    store: &Store,
+    inviter: &Settings,
+    name: &SiteName,
+) -> Result<Option<Credentials>, StoreError> {
+    let site = store.get::<Admitted>(&Hash::of(name.as_str().as_bytes()))?;
+    Ok(site.map(|site| inviter.credentials.admit(&inviter.key, site, name.clone(), false)))
+}
+
 /// Certifies a site. One that asks again, having missed the answer, uses up nothing more.
 pub(crate) fn admit(
     store: &mut Store,
     inviter: &Settings,
-    revoked: &[Signed<Revocation>],
+    revoked: &Revocations,
     site: SiteId,
     JoinRequest { voucher, name }: JoinRequest,
     at: Timestamp,
@@ -53,15 +64,17 @@ pub(crate) fn admit(
     if at >= terms.expires {
         return Ok(Err(JoinRefusal::Expired));
     }
-    let is_member = |site: &SiteId| revoked.iter().all(|revocation| revocation.site() != *site);
-    if !is_member(&site) {
+    let credentials = inviter.credentials.admit(&inviter.key, site, name.clone(), terms.delegate);
+    if !revoked.admits(&credentials) {
         return Ok(Err(JoinRefusal::Unknown));
     }
-    let holder = store.get::<Admitted>(&name_key)?.filter(is_member);
+    let holder = invitee(store, inviter, &name)?.filter(|holder| revoked.admits(holder));
+    let holder = holder.map(|holder| holder.certificate().site);
     if holder != Some(site) {
         let Some(uses) = terms.uses.checked_sub(1) else { return Ok(Err(JoinRefusal::UsedUp)) };
-        let is_known =
-            store.rows::<Sites>().any(|(id, it)| *it.advert.name() == name && is_member(id));
+        let has_it =
+            |advert: &Advert| *advert.name() == name && revoked.admits(&advert.credentials);
+        let is_known = store.rows::<Sites>().any(|(_, other)| has_it(&other.advert));
         if holder.is_some() || is_known || *inviter.name() == name {
             return Ok(Err(JoinRefusal::NameTaken));
         }
@@ -69,5 +82,5 @@ pub(crate) fn admit(
         store.put::<Admitted>(&name_key, &site);
         info!(peer = %site.tag(), %name, "site admitted");
     }
-    Ok(Ok(inviter.credentials.admit(&inviter.key, site, name, terms.delegate)))
+    Ok(Ok(credentials))
 }

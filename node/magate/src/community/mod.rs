@@ -21,7 +21,7 @@ pub(crate) use broker::Broker;
 pub(crate) use host::Host;
 pub(crate) use inquiries::Inquiries;
 pub use invites::Terms;
-pub(crate) use invites::{admit, invite, void_invites};
+pub(crate) use invites::{admit, invite, invitee, void_invites};
 pub use negotiation::Standing;
 pub(crate) use supervisor::Supervisor;
 pub use usage::Usage;

@@ -1,0 +1,233 @@
+//! `backup` and `restore`.
+//!
+//! A backup is a tar archive: `backup.json`, the node's own small files, `store.rows`, and each
+//! file of its jobs as `files/HASH`; then an empty `end`.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, write_private};
+use smartgrid_interface::cli::{Client, Failure, note, print_json};
+use smartgrid_magate::MaGate;
+use smartgrid_proto::{Hash, SiteId, SiteName};
+
+use crate::daemon::{lock, unusable_store};
+use crate::identity::Identity;
+
+const FORMAT: u32 = 1;
+const MANIFEST: &str = "backup.json";
+const ROWS: &str = "store.rows";
+const END: &str = "end";
+const MAX_SMALL_FILE: u64 = 4 << 20;
+
+type Fault = Box<dyn std::error::Error>;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    format: u32,
+    name: SiteName,
+    id: SiteId,
+    /// In seconds since 1970.
+    made: u64,
+    /// The hash of each small file.
+    hashes: BTreeMap<String, Hash>,
+}
+
+/// The settings come last, as they mark a whole directory.
+fn small_files(dir: &NodeDir) -> impl Iterator<Item = (String, PathBuf)> {
+    let paths = [dir.root_key(), dir.node_key(), dir.credentials(), dir.token(), dir.config()];
+    paths.into_iter().filter_map(|path| Some((path.file_name()?.to_str()?.to_owned(), path)))
+}
+
+fn seconds_now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs())
+}
+
+pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Failure> {
+    let (client, made) = (Client::new(dir.clone())?, seconds_now());
+    let site = Identity::load(&dir)?.credentials.certificate().clone();
+    let unwritable = |cause: &dyn std::fmt::Display| Failure::file("write", to, cause);
+    let beside = std::path::absolute(to).map_err(|it| unwritable(&it))?.with_file_name(".");
+    let mut rows = tempfile::tempfile_in(&beside).map_err(|it| unwritable(&it))?;
+    match lock(&dir) {
+        Ok(_lock) => {
+            let disk = SledDisk::open(&dir.store()).map_err(|it| unusable_store(&dir, &it))?;
+            let mut buffer = BufWriter::new(&mut rows);
+            disk.export(&mut buffer)
+                .and_then(|()| Ok(buffer.flush()?))
+                .map_err(|it| unwritable(&it))?;
+        }
+        Err(_) => {
+            let mut file =
+                tokio::fs::File::from_std(rows.try_clone().map_err(|it| unwritable(&it))?);
+            tokio::io::copy(&mut client.export().await?, &mut file)
+                .await
+                .map_err(|it| unwritable(&it))?;
+        }
+    }
+    let manifest =
+        Manifest { format: FORMAT, name: site.name, id: site.site, made, hashes: BTreeMap::new() };
+    let files = pack(&dir, manifest, rows, to, &beside).map_err(|it| unwritable(&it))?;
+    note(format!(
+        "{} holds this node's jobs, {files} files and its keys; keep it private",
+        to.display()
+    ));
+    if json { print_json(&serde_json::json!({ "file": to, "files": files })) } else { Ok(()) }
+}
+
+/// Replaces `to` only with a whole archive, and says how many files of jobs that holds.
+fn pack(
+    dir: &NodeDir,
+    mut manifest: Manifest,
+    mut rows: File,
+    to: &Path,
+    beside: &Path,
+) -> Result<u64, Fault> {
+    let mut tar = tar::Builder::new(BufWriter::new(tempfile::NamedTempFile::new_in(beside)?));
+    let mut add = |name: &str, size: u64, bytes: &mut dyn Read| {
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o600);
+        header.set_size(size);
+        tar.append_data(&mut header, name, bytes)
+    };
+    let small = small_files(dir).filter(|(_, path)| path.exists());
+    let small =
+        small.map(|(name, path)| Ok((name, fs::read(path)?))).collect::<io::Result<Vec<_>>>()?;
+    manifest.hashes = small.iter().map(|(name, bytes)| (name.clone(), Hash::of(bytes))).collect();
+    for (name, bytes) in
+        [(MANIFEST.to_owned(), serde_json::to_vec(&manifest)?)].into_iter().chain(small)
+    {
+        add(&name, bytes.len() as u64, &mut &bytes[..])?;
+    }
+    rows.rewind()?;
+    add(ROWS, rows.metadata()?.len(), &mut rows)?;
+
+    // The files are listed after the rows were read, so none that those name is missed.
+    let mut count = 0;
+    for file in FileStore::list(&dir.files())
+        .into_iter()
+        .flatten()
+        .filter(|it| it.shelf == manifest.id.tag())
+    {
+        match File::open(&file.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            opened => add(&format!("files/{}", file.blob.hash), file.blob.size.0, &mut opened?)?,
+        }
+        count += 1;
+    }
+    add(END, 0, &mut io::empty())?;
+    let archive = tar.into_inner()?.into_inner().map_err(io::Error::from)?;
+    archive.as_file().sync_all()?;
+    archive.persist(to)?;
+    File::open(beside)?.sync_all()?;
+    Ok(count)
+}
+
+pub(crate) fn restore(dir: NodeDir, from: &Path, json: bool) -> Result<(), Failure> {
+    let unusable = |cause: &dyn std::fmt::Display| Failure::file("restore from", from, cause);
+    let archive = File::open(from).map_err(|it| unusable(&it))?;
+    let (is_new, has_node) = (!dir.path().exists(), dir.node_key().exists());
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(dir.path());
+    made.map_err(|cause| Failure::file("make", dir.path(), cause))?;
+    let _lock = lock(&dir).map_err(|failure| failure.hint("stop it first"))?;
+    let manifest = unpack(&dir, archive, has_node).map_err(|cause| {
+        is_new.then(|| fs::remove_dir_all(dir.path()));
+        unusable(&cause)
+    })?;
+    note(format!(
+        "site {} is as it was when the backup was made; run it in one place only",
+        manifest.name
+    ));
+    if json {
+        print_json(&serde_json::json!({ "name": manifest.name, "id": manifest.id }))
+    } else {
+        Ok(())
+    }
+}
+
+/// Nothing that the node has is touched until the whole archive has been read and checked.
+fn unpack(dir: &NodeDir, archive: File, has_node: bool) -> Result<Manifest, Fault> {
+    let mut archive = tar::Archive::new(BufReader::new(archive));
+    let mut entries = archive.entries()?;
+    let first =
+        entries.next().and_then(Result::ok).filter(|it| *it.path_bytes() == *MANIFEST.as_bytes());
+    let manifest: Manifest =
+        serde_json::from_reader(first.ok_or("it is not a SmartGRID backup")?.take(MAX_SMALL_FILE))?;
+    if manifest.format > FORMAT {
+        return Err("a newer smartgrid made it".into());
+    } else if has_node && smartgrid_interface::read_key(&dir.node_key())?.public() != manifest.id.0
+    {
+        return Err(format!(
+            "it is of site {}, and {} holds another",
+            manifest.name,
+            dir.path().display()
+        )
+        .into());
+    }
+
+    let staging = tempfile::tempdir_in(dir.path())?;
+    let (staged, files) = (NodeDir::new(staging.path())?, FileStore::open(&dir.files())?);
+    let (disk, mut small, mut seen) =
+        (Arc::new(SledDisk::open(&staged.store())?), BTreeMap::new(), 0);
+    for entry in entries {
+        let mut entry = entry?;
+        let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+        let is_whole = match (name.as_str(), name.strip_prefix("files/")) {
+            (ROWS, _) => disk.import(&mut BufReader::new(entry)).map(|()| true)?,
+            (END, _) => true,
+            (_, Some(hash)) => files.add(manifest.id.tag(), entry)?.hash.to_string() == hash,
+            _ => {
+                let bytes: &mut Vec<u8> = small.entry(name.clone()).or_default();
+                entry.by_ref().take(MAX_SMALL_FILE).read_to_end(bytes)?;
+                manifest.hashes.get(&name) == Some(&Hash::of(bytes))
+            }
+        };
+        is_whole.then_some(()).ok_or_else(|| format!("its {name} is damaged"))?;
+        seen += usize::from([ROWS, END].contains(&name.as_str()));
+    }
+    (seen == 2 && small.len() == manifest.hashes.len()).then_some(()).ok_or("it is cut short")?;
+
+    // A node starts less often than once a second, so the clock gives a count that is new.
+    let (mut store, now) = (Store::open(disk)?, seconds_now());
+    store.skip_to_boot(now as u32);
+    MaGate::mark_restored(&mut store, Duration::from_secs(now.saturating_sub(manifest.made)))?;
+    store.commit()?;
+    drop(store);
+    install(dir, &staged, &small, now)?;
+    Ok(manifest)
+}
+
+/// Puts a staged store in place of any other, which is kept. Keys and settings that are there stay.
+fn install(
+    dir: &NodeDir,
+    staged: &NodeDir,
+    small: &BTreeMap<String, Vec<u8>>,
+    now: u64,
+) -> io::Result<()> {
+    let parts = |dir: &NodeDir| [dir.store(), dir.store().with_extension("commits")];
+    let aside = NodeDir::new(&dir.path().join(format!("replaced-{now}")))?;
+    for (old, kept) in parts(dir).into_iter().zip(parts(&aside)).filter(|(old, _)| old.exists()) {
+        fs::create_dir_all(aside.path())?;
+        fs::rename(old, kept)?;
+    }
+    // The witness goes first: alone, it keeps a node from starting on an empty store.
+    parts(staged)
+        .into_iter()
+        .zip(parts(dir))
+        .rev()
+        .try_for_each(|(new, place)| fs::rename(new, place))?;
+    // A root key that the operator has taken off this node stays off.
+    let taken_off = dir.node_key().exists().then(|| dir.root_key());
+    for (name, path) in
+        small_files(dir).filter(|(_, it)| !it.exists() && Some(it) != taken_off.as_ref())
+    {
+        small.get(&name).map_or(Ok(()), |bytes| write_private(&path, bytes))?;
+    }
+    File::open(dir.path())?.sync_all()
+}

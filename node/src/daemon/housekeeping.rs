@@ -1,0 +1,161 @@
+//! What a node does now and then: it looks at its disk and its settings, and drops old files.
+
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use smartgrid_datastore::{FileStore, NodeDir, Room, Stored};
+use smartgrid_interface::{Handle, Stopping};
+use smartgrid_proto::{HomeTag, Size};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::{Instant, sleep};
+use tracing::{error, info, warn};
+
+use crate::config::{Config, Files};
+
+const LOOK: Duration = Duration::from_secs(1);
+const SWEEP: Duration = Duration::from_secs(3600);
+/// A file is kept for so long after its last use in any case, as it may be waiting to be named
+/// in a submission or a result. This home's own get longer: theirs may be the only copy.
+const FRESH: Duration = Duration::from_secs(3600);
+const FRESH_AT_HOME: Duration = Duration::from_secs(24 * 3600);
+/// So many files are put to the MaGate at once.
+const PAGE: usize = 1000;
+
+#[derive(Clone)]
+pub(super) struct Housekeeper {
+    pub(super) dir: NodeDir,
+    pub(super) room: Room,
+    pub(super) home: HomeTag,
+    pub(super) cache: Files,
+    pub(super) handle: Handle,
+    pub(super) files: FileStore,
+}
+
+impl Housekeeper {
+    pub(super) async fn run(mut self) -> Result<(), Stopping> {
+        let settings = self.dir.config();
+        let version = || fs::metadata(&settings).and_then(|it| Ok((it.modified()?, it.len()))).ok();
+        let (mut loaded, mut seen) = (version(), version());
+        let (mut was_full, mut next_sweep) = (false, Instant::now());
+        let (mut hangups, mut sweeping) =
+            (signal(SignalKind::hangup()).ok(), None::<JoinHandle<()>>);
+        loop {
+            tokio::select! {
+                () = sleep(LOOK) => {}
+                Some(()) = async { hangups.as_mut()?.recv().await } => loaded = None,
+            }
+            // A file that is half written could open the site to all, so it must stand still first.
+            let before = std::mem::replace(&mut seen, version());
+            if seen != loaded && seen == before {
+                loaded = seen;
+                self.reload().await?;
+                next_sweep = Instant::now();
+            }
+            let is_full = self.room.is_full();
+            if let Err(cause) = self
+                .handle
+                .ask(move |magate, store, now| magate.set_disk_full(store, now, is_full))
+                .await?
+            {
+                error!(%cause, "the site cannot be opened or closed");
+            }
+            let is_due = Instant::now() >= next_sweep || (is_full && !was_full);
+            if is_due && sweeping.as_ref().is_none_or(JoinHandle::is_finished) {
+                next_sweep = Instant::now() + SWEEP;
+                sweeping = Some(tokio::spawn(self.clone().sweep(is_full)));
+            }
+            was_full = is_full;
+        }
+    }
+
+    async fn reload(&mut self) -> Result<(), Stopping> {
+        let config = match Config::load(&self.dir) {
+            Ok(config) => config,
+            Err(failure) => {
+                error!("the settings stay as they were: {failure}");
+                return Ok(());
+            }
+        };
+        let (policy, max_time, network) =
+            (config.policy(), config.tasks.max_time, config.tasks.network);
+        self.cache = config.files;
+        self.handle
+            .ask(move |magate, store, now| {
+                magate.reconfigure(store, now, policy, max_time, network)
+            })
+            .await?;
+        info!("policy reloaded");
+        Ok(())
+    }
+
+    async fn sweep(self, is_full: bool) {
+        let Files { cache, keep } = self.cache;
+        let (root, home, cap) =
+            (self.dir.files(), self.home, if is_full { Size(0) } else { cache });
+        let swept = async {
+            let listed = spawn_blocking(move || {
+                Ok::<_, io::Error>(dispensable(FileStore::list(&root)?, home, cap, keep.duration()))
+            });
+            for page in listed.await??.chunks(PAGE) {
+                let (page, files) = (page.to_vec(), self.files.clone());
+                // They go within the event loop, so that nothing can come to need one in between.
+                let taken = self.handle.ask(move |magate, store, _| {
+                    let unneeded = magate.unneeded(store, page, |file| (file.shelf, file.blob));
+                    Vec::from_iter(unneeded.iter().filter_map(|file| files.take_out(file).ok()))
+                });
+                let Ok(taken) = taken.await else { break };
+                spawn_blocking(|| drop(taken)).await?;
+            }
+            io::Result::Ok(())
+        };
+        if let Err(cause) = swept.await {
+            warn!(%cause, "old files cannot be dropped");
+        }
+    }
+}
+
+/// The files to drop unless they are needed: this home's, and of the others those that have not
+/// been used for too long or that lie past the cap, the latest used counted first.
+fn dispensable(
+    files: impl Iterator<Item = Stored>,
+    home: HomeTag,
+    cap: Size,
+    keep: Duration,
+) -> Vec<Stored> {
+    let (mut files, now, mut cached) = (Vec::from_iter(files), SystemTime::now(), 0);
+    files.sort_by_key(|file| std::cmp::Reverse(file.used));
+    files.retain(|file| {
+        let idle = now.duration_since(file.used).unwrap_or_default();
+        if file.shelf == home {
+            return idle > FRESH_AT_HOME;
+        }
+        cached += file.blob.size.0;
+        idle > FRESH && (idle > keep || cached > cap.0)
+    });
+    files
+}
+
+#[cfg(test)]
+mod tests {
+    use smartgrid_proto::{Blob, Hash};
+
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_go_first_and_fresh_ones_never() {
+        let file = |(shelf, hours): (u8, u32)| Stored {
+            shelf: HomeTag([shelf; 5]),
+            blob: Blob { hash: Hash([0; 32]), size: Size(10) },
+            used: SystemTime::now() - FRESH * hours,
+            path: format!("{shelf}-{hours}").into(),
+        };
+        let dropped = |cap: u64| {
+            let files = [(1, 3), (1, 0), (2, 2), (1, 50), (0, 20), (0, 30)].map(file);
+            let dropped = dispensable(files.into_iter(), HomeTag([0; 5]), Size(cap), FRESH * 48);
+            Vec::from_iter(dropped.iter().map(|file| file.path.to_str().unwrap().to_owned()))
+                .join(" ")
+        };
+        assert_eq!([1000, 20, 0].map(dropped), ["0-30 1-50", "1-3 0-30 1-50", "2-2 1-3 0-30 1-50"]);
+    }
+}

@@ -1,0 +1,156 @@
+//! `doctor`: what is wrong with a site, and what to do about it.
+
+use smartgrid_backends::{Confinement, Enforcement};
+use smartgrid_datastore::{NodeDir, Room};
+use smartgrid_interface::api::{Finding, Level};
+use smartgrid_interface::cli::{Client, Exit, Failure, Table, print, print_json};
+use smartgrid_proto::Size;
+
+use crate::config::Config;
+use crate::daemon::Site;
+use crate::identity::Identity;
+use crate::init::is_network_file_system;
+
+/// With less room than this, a disk draws a warning.
+const LITTLE: Size = Size(1 << 30);
+
+pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
+    let (client, config) = (Client::new(dir.clone())?, Config::load(&dir));
+    let Identity { key, credentials, .. } = Identity::load(&dir)?;
+    let mut findings = vec![match &config {
+        Ok(_) => Finding::ok("settings", dir.config().display()),
+        Err(failure) => Finding::problem(
+            "settings",
+            failure.to_string().lines().next().unwrap_or_default(),
+            "mend that; a running node keeps the settings that it had",
+        ),
+    }];
+    findings.extend(disk(&dir));
+    match client.findings().await {
+        Ok(found) => findings.extend(found),
+        Err(failure) => {
+            findings.push(Finding::warning("node", failure, "`smartgrid start` starts it; until then its reachability and its clock cannot be checked"));
+            if let Ok(config) = &config {
+                findings.extend(back_end(
+                    config,
+                    Site::survey(&dir, config, key, credentials, &[])?.runner.as_ref(),
+                ));
+            }
+        }
+    }
+    if json { print_json(&findings) } else { print(table(&findings)) }?;
+    match findings.iter().any(|finding| finding.level == Level::Problem) {
+        true => Err(Failure::quiet(Exit::Failed as u8)),
+        false => Ok(()),
+    }
+}
+
+fn table(findings: &[Finding]) -> Table<3> {
+    let mut table = Table::default();
+    for Finding { topic, level, message, advice } in findings {
+        table.row([&format!("{level:?}").to_lowercase(), topic, message]);
+        advice.iter().for_each(|advice| table.row([&"", &"", &format!("-> {advice}")]));
+    }
+    table
+}
+
+fn disk(dir: &NodeDir) -> Vec<Finding> {
+    let (place, room) = (dir.path().display(), Room::of(dir));
+    let advice = "make room, or shorten `keep` under [jobs] and lower `cache` under [files]";
+    let mut findings = vec![match room.free() {
+        Err(cause) => Finding::problem(
+            "disk",
+            format!("{place} cannot be measured: {cause}"),
+            "see that it is mounted",
+        ),
+        Ok(free) if room.is_full() => Finding::problem(
+            "disk",
+            format!("it is full, with {} free, so the node takes no new work", free.rounded()),
+            advice,
+        ),
+        Ok(free) if free < LITTLE => {
+            Finding::warning("disk", format!("only {} is free", free.rounded()), advice)
+        }
+        Ok(free) => Finding::ok("disk", format!("{} is free", free.rounded())),
+    }];
+    if is_network_file_system(dir.path()) {
+        findings.push(Finding::problem(
+            "disk",
+            format!("{place} is on a network file system, where the store is not safe"),
+            "move it to a local disk, and set SMARTGRID_DIR",
+        ));
+    }
+    if dir.root_key().exists() {
+        findings.push(Finding::warning(
+            "root key",
+            "the community's root key lies in the node's directory",
+            format!(
+                "move {} off this machine; only `revoke --root-key` needs it",
+                dir.root_key().display()
+            ),
+        ));
+    }
+    findings
+}
+
+/// How this process would run, confine and limit tasks.
+pub(crate) fn back_end(
+    config: &Config,
+    runner: Option<&smartgrid_backends::Settings>,
+) -> Vec<Finding> {
+    let Some(runner) = runner else {
+        return vec![Finding::ok("back end", "none: this site has no cores")];
+    };
+    let scratch = runner.scratch.display();
+    let mut findings = vec![match runner.scratch.parent().is_some_and(|parent| parent.is_dir()) {
+        true => Finding::ok("back end", format!("the local runner, with its scratch in {scratch}")),
+        false => Finding::problem(
+            "back end",
+            format!("the directory that is to hold {scratch} does not exist"),
+            "make it, or change `scratch` under [tasks]",
+        ),
+    }];
+    for path in runner.readable.iter().chain(&runner.writable).filter(|path| !path.exists()) {
+        findings.push(Finding::warning(
+            "back end",
+            format!("{} is open to tasks, but does not exist", path.display()),
+            "make it, or take it out of [tasks]",
+        ));
+    }
+
+    let confinement = Confinement::probe(runner);
+    let advice = "use Linux 5.13 or later with Landlock on, or start the node as root, so that tasks get a user of their own";
+    findings.push(match (confinement.meets_minimum(), config.tasks.allow_unconfined) {
+        (true, _) => Finding::ok("confinement", confinement),
+        (false, true) => Finding::problem(
+            "confinement",
+            "guests' tasks can read this node's keys, as `allow_unconfined` is set",
+            advice,
+        ),
+        (false, false) => Finding::problem(
+            "confinement",
+            "tasks cannot be confined, so no other site's work is taken",
+            advice,
+        ),
+    });
+    let gap = |gap| {
+        Finding::warning(
+            "confinement",
+            gap,
+            "a later kernel closes this; a user that runs nothing but tasks makes it matter less",
+        )
+    };
+    findings.extend(confinement.gaps().into_iter().map(gap));
+
+    let enforcement = Enforcement::probe(runner);
+    findings.extend(
+        enforcement.limits().map(|(name, how)| Finding::ok("limits", format!("{name}: {how}"))),
+    );
+    findings.extend(
+        enforcement
+            .gaps()
+            .into_iter()
+            .map(|gap| Finding { level: Level::Warning, ..Finding::ok("limits", gap) }),
+    );
+    findings
+}
