@@ -27,7 +27,7 @@ fn a_store_that_has_lost_commits_is_refused() {
     }
 }
 
-fn stored_files(node: &Node) -> Vec<PathBuf> {
+pub(crate) fn stored_files(node: &Node) -> Vec<PathBuf> {
     let shelves = fs::read_dir(node.dir().join("files")).unwrap();
     shelves
         .flat_map(|shelf| fs::read_dir(shelf.unwrap().path()).unwrap())

@@ -1,19 +1,23 @@
 //! End-to-end tests: real `smartgrid` processes on loopback, driven as a user would.
 
 mod access;
+mod backups;
 mod bad_input;
 mod community;
 mod damage;
 mod demo;
+mod disks;
 mod examples;
 mod files;
 mod flows;
 mod harness;
 mod jobs;
 mod limits;
+mod operating;
 mod proxy;
 mod reach;
 mod restarts;
+mod revoking;
 mod scale;
 mod sweeps;
 mod transfers;

@@ -45,6 +45,38 @@ fn after_kill_9_every_acknowledged_job_is_still_there_and_runs_exactly_once() {
 }
 
 #[test]
+fn each_of_2000_tasks_runs_once_although_five_daemons_are_killed_25_times() {
+    let lab = Lab::new();
+    let mut nodes = lab.community([2; 5]);
+    let board = lab.path("board");
+    let board = board.display();
+    // Each gate lets 80 more tasks through, so that every kill meets the sweep at full speed.
+    let script = format!(
+        "until [ -e {board}/gate$((SMARTGRID_TASK / 80)) ]; do sleep 0.05; done; \
+         echo $SMARTGRID_TASK >> {board}/ran; echo $SMARTGRID_TASK"
+    );
+    let job = nodes[0].submit(&["--array", "0-1999", "--", "sh", "-c", &script]);
+    let mut random = fastrand::Rng::with_seed(5);
+    for round in 0..25 {
+        std::fs::write(lab.path(&format!("board/gate{round}")), "").unwrap();
+        let midway = round * 80 + random.usize(1..60);
+        eventually("the sweep goes on", || lab.board("ran").len() >= midway);
+        let victim = &mut nodes[if round % 3 == 0 { 0 } else { random.usize(1..5) }];
+        victim.stop(Signal::KILL);
+        victim.start();
+    }
+    nodes[0].wait(&job);
+
+    let mut ran = Vec::from_iter(lab.board("ran").iter().map(|it| it.parse::<u32>().unwrap()));
+    ran.sort();
+    assert_eq!(ran, Vec::from_iter(0..2000));
+    let logs = nodes[0].run(&["logs", &job]).ok();
+    assert_eq!(Vec::from_iter(logs.lines().map(|it| it.parse::<u32>().unwrap())), ran);
+    assert_eq!(nodes[0].json(&["status", &job])["tasks"]["succeeded"], 2000);
+    assert_eq!(BTreeSet::from_iter(nodes[0].sites_of(&job)).len(), 5);
+}
+
+#[test]
 fn a_task_that_ends_while_both_daemons_are_down_brings_its_files_home_later() {
     let lab = Lab::new();
     let [mut home, mut site] = lab.community([0, 1]);
@@ -79,7 +111,7 @@ fn run_sees_a_restart_of_its_node_through_and_prints_each_byte_once() {
     let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "early");
 
-    // Taking the cores away is how an operator drains a site.
+    // Even a node that comes back without cores sees its tasks out.
     home.stop(Signal::TERM);
     home.configure("cores = 1", "cores = 0");
     home.start();

@@ -37,7 +37,12 @@ pub(crate) fn reads_agree_with_a_model_at_every_stage_of_a_commit(disk: Arc<dyn 
                 store.put::<Others>(&key, &vec![9]);
                 model.insert(key, value);
             }
-            4..=6 => {
+            4 => {
+                let first = Vec::from_iter(model.range(key..).map(|(&key, _)| key).take(2));
+                assert_eq!(store.clear::<Notes>(key.., 2).unwrap(), first.len());
+                model.retain(|key, _| !first.contains(key));
+            }
+            5..=6 => {
                 store.delete::<Notes>(&key);
                 model.remove(&key);
             }
@@ -47,9 +52,14 @@ pub(crate) fn reads_agree_with_a_model_at_every_stage_of_a_commit(disk: Arc<dyn 
         }
         assert_eq!(store.get::<Notes>(&key).unwrap().as_ref(), model.get(&key));
         let (end, limit) = (random.u64(0..2400), random.usize(0..4));
-        let expected = model.iter().filter(|&(at, _)| (key..=end).contains(at)).take(limit);
-        let expected: Vec<_> = expected.map(|(&at, value)| (at, value.clone())).collect();
-        assert_eq!(store.scan::<Notes>(key..=end, limit).unwrap(), expected);
+        let within = model.iter().filter(|&(at, _)| (key..=end).contains(at));
+        let within = Vec::from_iter(within.map(|(&at, value)| (at, value.clone())));
+        let count = limit.min(within.len());
+        assert_eq!(store.scan::<Notes>(key..=end, limit).unwrap(), within[..count]);
+        assert_eq!(
+            store.scan_back::<Notes>(key..=end, limit).unwrap(),
+            within[within.len() - count..]
+        );
     }
     assert_eq!(store.scan::<Notes>(.., usize::MAX).unwrap(), Vec::from_iter(model));
 }

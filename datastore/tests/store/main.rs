@@ -1,6 +1,7 @@
 //! The store on sled and its twin in memory pass the same tests.
 
 mod contract;
+mod export;
 mod power_cut;
 
 use std::sync::Arc;

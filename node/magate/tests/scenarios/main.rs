@@ -3,9 +3,12 @@
 mod faults;
 mod flows;
 mod invites;
+mod operating;
 mod placement;
+mod policy;
 mod recovery;
 mod skeletons;
 mod slots;
 mod sums;
+mod trust;
 mod world;

@@ -7,8 +7,9 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{
-    Effect, Event, MaGate, PullFailure, Reading, Settings, Status, Submission, TaskReport,
+    Effect, Event, MaGate, Policy, PullFailure, Reading, Settings, Status, Submission, TaskReport,
 };
+use smartgrid_proto::wire::v1::MaGateMessage;
 use smartgrid_proto::{
     Action, Allocation, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId,
     Keypair, Launch, Outcome, Plan, RunnerId, SiteId, Size, Step, Sweep, Table, TaskIndex, Time,
@@ -55,7 +56,7 @@ fn by_its_arguments(_: usize, Launch { work, .. }: &Launch) -> (u64, Outcome) {
 
 pub(crate) struct Node {
     pub(crate) settings: Settings,
-    disk: Arc<MemoryDisk>,
+    pub(crate) disk: Arc<MemoryDisk>,
     pub(crate) daemon: Option<(MaGate, Store)>,
     runner: RunnerId,
     /// What the runner holds, with the outcome of what has ended.
@@ -85,6 +86,8 @@ pub(crate) struct World {
     pub(crate) runs: Vec<Run>,
     /// How many messages have been sent.
     pub(crate) sent: u64,
+    /// While this is some, each message is added to it, with who sent it to whom.
+    pub(crate) tapped: Option<Vec<(usize, usize, MaGateMessage)>>,
     /// The share of messages that are lost, and also the share that are late or repeated.
     pub(crate) mishaps: f64,
     pub(crate) pull: (Duration, Result<(), PullFailure>),
@@ -132,6 +135,7 @@ impl World {
             random: fastrand::Rng::with_seed(1),
             runs: Vec::new(),
             sent: 0,
+            tapped: None,
             mishaps: 0.0,
             pull: (Duration::from_millis(20), Ok(())),
             program: Box::new(by_its_arguments),
@@ -203,9 +207,18 @@ impl World {
 
     /// Submits a job, and waits until it would be acknowledged.
     pub(crate) fn submit(&mut self, site: usize, job: impl Into<Job>) -> JobId {
+        self.submit_as(None, site, job)
+    }
+
+    pub(crate) fn submit_as(
+        &mut self,
+        user: Option<u8>,
+        site: usize,
+        job: impl Into<Job>,
+    ) -> JobId {
         let submission = Submission {
             plan: Plan::new(job.into()).unwrap(),
-            owner: None,
+            owner: user.map(|seed| Keypair::from_seed([seed; 32]).public()),
             idempotency_key: None,
             at: Timestamp(0),
         };
@@ -245,6 +258,18 @@ impl World {
     /// How many tasks run at a site.
     pub(crate) fn running_at(&self, site: usize) -> usize {
         self.nodes[site].held.values().filter(|(_, outcome)| outcome.is_none()).count()
+    }
+
+    /// How many tasks of a job run, anywhere.
+    pub(crate) fn running_of(&self, job: JobId) -> usize {
+        let held = self.nodes.iter().flat_map(|node| &node.held);
+        held.filter(|(id, (_, outcome))| id.job == job && outcome.is_none()).count()
+    }
+
+    /// Changes a site's policy while it runs.
+    pub(crate) fn set_policy(&mut self, site: usize, policy: Policy) {
+        self.nodes[site].settings.policy = policy.clone();
+        self.with(site, |magate, store, now| magate.reconfigure(store, now, policy, None, false));
     }
 
     pub(crate) fn finish(&mut self, job: JobId) -> Status {
@@ -351,6 +376,7 @@ impl World {
                     self.id(site),
                     (0..self.nodes.len()).find(|&other| self.id(other) == to).unwrap(),
                 );
+                self.tapped.iter_mut().for_each(|all| all.push((site, to, message.clone())));
                 let on_time =
                     (self.random.f64() >= self.mishaps).then_some(Duration::from_millis(5));
                 let late = (self.random.f64() < self.mishaps)
@@ -411,7 +437,8 @@ impl World {
             "a GPU is shared"
         );
 
-        let (millis, outcome) = (self.program)(site, &launch);
+        let (millis, mut outcome) = (self.program)(site, &launch);
+        outcome.usage.wall = Duration::from_millis(millis).into();
         if node.is_broken {
             self.end_after(
                 SYNC,

@@ -1,0 +1,128 @@
+//! Nodes on small disks of their own, which fill up or lose power.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::harness::{Lab, Node, Ran, eventually};
+use crate::operating::findings;
+
+/// An ext4 image that is mounted in the place of a stopped node's directory.
+struct Disk {
+    image: PathBuf,
+    place: PathBuf,
+}
+
+impl Disk {
+    fn under(node: &Node) -> Self {
+        let image = node.dir().with_extension("img");
+        File::create(&image).unwrap().set_len(96 << 20).unwrap();
+        Ran::of(Command::new("mkfs.ext4").args(["-q", "-m0", "-d"]).arg(node.dir()).arg(&image))
+            .ok();
+        Self::mount(image, node.dir())
+    }
+
+    fn mount(image: PathBuf, place: PathBuf) -> Self {
+        // A long commit interval keeps ext4 from syncing on its own during the test.
+        Ran::of(Command::new("mount").args(["-o", "loop,commit=600"]).arg(&image).arg(&place)).ok();
+        Self { image, place }
+    }
+
+    /// A copy of the image that is made without a sync holds only what has reached the device.
+    fn cut_power(self, node: &mut Node, name: &str) -> Self {
+        node.stop(rustix::process::Signal::KILL);
+        let copy = self.image.with_file_name(name);
+        Ran::of(Command::new("cp").arg("--sparse=always").arg(&self.image).arg(&copy)).ok();
+        node.power_off();
+        drop(self);
+        Self::mount(copy, node.dir())
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        Command::new("umount").arg("--lazy").arg(&self.place).status().ok();
+    }
+}
+
+/// Takes all the room that there is.
+fn fill(path: &Path) {
+    let mut file = File::options().create(true).append(true).open(path).unwrap();
+    for size in [1 << 20, 1 << 10] {
+        while file.write_all(&vec![1; size]).is_ok() {}
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_power_cut_loses_no_acknowledged_job_or_result() {
+    let lab = Lab::new();
+    let mut home = lab.init("home", &["--cores", "1"]);
+    let mut disk = Disk::under(&home);
+    let (mut ended, mut waiting) = (Vec::new(), Vec::new());
+    for round in 0..4 {
+        home.start();
+        ended.push(home.submit(&[
+            "--wait",
+            "--",
+            "sh",
+            "-c",
+            &format!("echo >> {}/ran; seq 5000", lab.path("board").display()),
+        ]));
+        for number in 0..5 {
+            let content = format!("{round}.{number}\n").repeat(1000);
+            lab.write("data", &content);
+            waiting.push((home.submit(&["--site", "later", "--", "cat", "data"]), content));
+        }
+        disk = disk.cut_power(&mut home, &format!("cut{round}.img"));
+    }
+    home.start();
+    let _later = home.admit("later", &["--cores", "2"]);
+    for (job, content) in waiting {
+        home.wait(&job);
+        assert_eq!(home.run(&["logs", &job]).ok(), content);
+    }
+    for job in ended {
+        assert_eq!(home.run(&["logs", &job]).ok().lines().count(), 5000);
+    }
+    assert_eq!(lab.board("ran").len(), 4);
+    home.power_off();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_full_disk_a_node_refuses_new_work_and_resumes_by_itself() {
+    let lab = Lab::new();
+    let mut home = lab.init("home", &["--cores", "1"]);
+    let _disk = Disk::under(&home);
+    home.start();
+    let _site = home.admit("site", &["--cores", "1"]);
+    let job = home.submit(&["--array", "1-300", "--", "sh", "-c", &lab.gated("seq 2000")]);
+    eventually("both run", || lab.board("started").len() == 2);
+
+    let filler = home.dir().join("filler");
+    fill(&filler);
+    eventually("it has noticed", || home.log().contains("the disk is full"));
+    home.run(&["submit", "--", "true"]).refuses(3, &["disk is full"]);
+    assert!(findings(&home, 1).iter().any(|it| it["topic"] == "disk" && it["level"] == "problem"));
+    assert_eq!(home.json(&["status", &job])["state"], "running");
+
+    // Now the reserve is taken too, and not even the store can be written.
+    fill(&filler);
+    lab.open_gate();
+    eventually("it waits", || {
+        fill(&filler);
+        home.log().contains("the node waits until there is room")
+    });
+    eventually("it says why", || {
+        home.run(&["submit", "--", "true"]).stderr.contains("disk is full")
+    });
+
+    fs::remove_file(filler).unwrap();
+    eventually("it takes jobs again", || home.run(&["submit", "--", "true"]).code == Some(0));
+    home.wait(&job);
+    assert_eq!(home.run(&["logs", &job]).ok().lines().count(), 300 * 2000);
+    assert_eq!(lab.board("started").len(), 300);
+    home.power_off();
+}

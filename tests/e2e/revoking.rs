@@ -1,0 +1,101 @@
+//! Putting a site out.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use crate::harness::{Lab, Node, eventually};
+
+fn until_revoked_at(node: &Node, name: &str) {
+    eventually(&format!("{} knows that {name} is revoked", node.name), || {
+        let sites = node.json(&["sites"]);
+        sites.as_array().unwrap().iter().all(|it| it["name"] != name || it["state"] == "revoked")
+    });
+}
+
+#[test]
+fn a_revoked_site_gets_nothing_even_from_a_member_that_was_down_at_the_time() {
+    let lab = Lab::new();
+    let [mut founder, mut member, outcast] = lab.community([0, 1, 0]);
+    let running = outcast.submit(&["--", "sh", "-c", &lab.gated("true")]);
+    eventually("it runs", || lab.board("started").len() == 1);
+    member.stop(Signal::KILL);
+    founder.run(&["revoke", "n2"]).says(0, &["is revoked"]);
+    founder.stop(Signal::KILL);
+    founder.start();
+    member.start();
+    until_revoked_at(&member, "n2");
+
+    // The member's only core is free again, and not for the outcast.
+    outcast.submit(&["--", "sh", "-c", &lab.gated("true")]);
+    let job = founder.submit(&["--wait", "--", "true"]);
+    outcast.run(&["status", &job]).says(3, &[]);
+    assert_eq!(lab.board("started").len(), 1);
+    assert_ne!(outcast.json(&["status", &running])["state"], "succeeded");
+
+    founder.run(&["revoke", "n2"]).refuses(2, &["revoked already"]);
+    let successor = lab.run(&[
+        "--dir",
+        "anew",
+        "init",
+        "--name",
+        "n2",
+        "--listen",
+        "none",
+        "--join",
+        &founder.invite(&[]),
+    ]);
+    successor.ok();
+}
+
+#[test]
+fn the_tasks_at_a_revoked_site_run_elsewhere() {
+    let lab = Lab::new();
+    let [home, _outcast] = &lab.community([0, 1]);
+    let job = home.submit(&["--", "sh", "-c", &lab.gated("true")]);
+    eventually("it runs", || lab.board("started").len() == 1);
+    home.run(&["revoke", "n1"]).ok();
+    lab.open_gate();
+    let _heir = home.admit("heir", &["--cores", "1"]);
+    home.wait(&job);
+    assert_eq!(home.sites_of(&job), ["heir"]);
+}
+
+#[test]
+fn the_root_key_can_stay_offline_and_is_needed_only_against_the_founder() {
+    let lab = Lab::new();
+    let founder = lab.init("founder", &["--cores", "0"]);
+    fs::rename(founder.dir().join("root.key"), lab.path("work/safe.key")).unwrap();
+    let mut founder = founder;
+    founder.start();
+    let deputy = lab.found("deputy", &["--cores", "0", "--join", &founder.invite(&["--delegate"])]);
+    let [kept, dropped] = ["kept", "dropped"].map(|name| deputy.admit(name, &["--cores", "0"]));
+    [&founder, &deputy, &kept, &dropped].map(|node| node.until_it_sees(4));
+
+    kept.run(&["revoke", "dropped"]).refuses(2, &["at the site that invited it"]);
+    deputy.run(&["revoke", "founder"]).refuses(2, &["--root-key"]);
+    deputy.run(&["revoke", "deputy"]).refuses(2, &["this very site"]);
+    deputy.run(&["revoke", "nobody"]).refuses(2, &["no known member"]);
+    let not_the_root = kept.dir().join("node.key");
+    kept.run(&["revoke", "founder", "--root-key", not_the_root.to_str().unwrap()])
+        .says(2, &["cannot be revoked"]);
+
+    deputy.run(&["revoke", "dropped"]).ok();
+    until_revoked_at(&founder, "dropped");
+    kept.run(&["revoke", "founder", "--root-key", "safe.key"]).says(0, &["and stay: deputy, kept"]);
+    until_revoked_at(&deputy, "founder");
+    let newcomer = deputy.admit("newcomer", &["--cores", "1"]);
+    kept.run(&["run", "--", "true"]).ok();
+    eventually("it knows the members alone", || newcomer.sees() == ["deputy", "kept", "newcomer"]);
+}
+
+#[test]
+fn an_inviter_can_go_with_all_whom_it_let_in() {
+    let lab = Lab::new();
+    let [founder] = &lab.community([0]);
+    let deputy = lab.found("deputy", &["--cores", "0", "--join", &founder.invite(&["--delegate"])]);
+    let _invitee = deputy.admit("invitee", &["--cores", "0"]);
+    founder.until_it_sees(3);
+    founder.run(&["revoke", "deputy", "--with-invitees"]).says(0, &["go with it: invitee"]);
+    assert_eq!(founder.sees(), ["n0"]);
+}
