@@ -56,12 +56,11 @@ fn each_of_2000_tasks_runs_once_although_five_daemons_are_killed_25_times() {
          echo $SMARTGRID_TASK >> {board}/ran; echo $SMARTGRID_TASK"
     );
     let job = nodes[0].submit(&["--array", "0-1999", "--", "sh", "-c", &script]);
-    let mut random = fastrand::Rng::with_seed(5);
     for round in 0..25 {
         std::fs::write(lab.path(&format!("board/gate{round}")), "").unwrap();
-        let midway = round * 80 + random.usize(1..60);
+        let midway = round * 80 + round * 37 % 60;
         eventually("the sweep goes on", || lab.board("ran").len() >= midway);
-        let victim = &mut nodes[if round % 3 == 0 { 0 } else { random.usize(1..5) }];
+        let victim = &mut nodes[[0, 1, 2, 0, 3, 4][round % 6]];
         victim.stop(Signal::KILL);
         victim.start();
     }

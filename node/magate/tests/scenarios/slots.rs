@@ -27,13 +27,15 @@ fn the_scarcest_resource_limits_what_runs_at_once() {
 
 #[test]
 fn narrow_tasks_do_not_starve_a_wide_one() {
-    let mut world = World::new([4, 0, 0].map(cores));
-    world.submit(0, sweep(10_000, 700));
-    world.submit(1, sweep(10_000, 1100));
-    world.pass(secs(5));
-    let wide = world.submit(2, needing(Needs { cores: 4, ..Needs::default() }, task(1000)));
-    world.pass(secs(5));
-    assert_eq!(world.status(wide).state(), JobState::Succeeded);
+    for [first, second, home] in [[1, 2, 3], [1, 2, 2], [1, 1, 1], [0, 1, 0]] {
+        let mut world = World::new([4, 0, 0, 0].map(cores));
+        world.submit(first, sweep(10_000, 700));
+        world.submit(second, sweep(10_000, 1100));
+        world.pass(secs(5));
+        let wide = world.submit(home, needing(Needs { cores: 4, ..Needs::default() }, task(1000)));
+        world.pass(secs(5));
+        assert_eq!(world.status(wide).state(), JobState::Succeeded, "from {home}");
+    }
 }
 
 #[test]
