@@ -51,6 +51,11 @@ impl Room {
         is_full
     }
 
+    /// As [`Room::is_full`], but it changes nothing.
+    pub(crate) fn is_short(&self) -> bool {
+        !self.reserve.exists() || self.measure().is_ok_and(|(free, reserve)| free < reserve)
+    }
+
     /// Whether there is too little even for the store.
     pub fn is_exhausted(&self) -> bool {
         self.measure().is_ok_and(|(free, reserve)| free < reserve / 4)

@@ -86,7 +86,7 @@ pub enum Ending {
     SiteFault(String),
     /// The site could not start it; the text says why.
     StartFault(String),
-    /// It ran into this limit, and failed or was stopped.
+    /// It ran into this limit, whatever its exit code.
     OverLimit(Limit),
 }
 

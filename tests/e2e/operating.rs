@@ -48,7 +48,8 @@ fn the_policy_changes_without_a_restart_and_a_slip_in_it_changes_nothing() {
     let lab = Lab::new();
     let [guest, host] = &lab.community([0, 4]);
     reconfigure(host, "# refuse = [\"gamma\"]", "refuse = [\"n0\"]");
-    let job = guest.submit(&["--array", "1-4", "--", "sh", "-c", &lab.gated("true")]);
+    let submit = || guest.submit(&["--array", "1-4", "--", "sh", "-c", &lab.gated("true")]);
+    submit();
     until_explained(guest, "takes no work from this home");
 
     host.configure("refuse = [\"n0\"]", "refuze = [\"n0\"]");
@@ -56,9 +57,11 @@ fn the_policy_changes_without_a_restart_and_a_slip_in_it_changes_nothing() {
     assert!(
         findings(host, 1).iter().any(|it| it["topic"] == "settings" && it["level"] == "problem")
     );
+    guest.run(&["cancel", "last"]).ok();
     assert!(lab.board("started").is_empty());
 
     reconfigure(host, "refuze = [\"n0\"]", "guest_share = \"50%\"");
+    let job = submit();
     eventually("its share runs", || lab.board("started").len() == 2);
     host.run(&["run", "--cores", "2", "--site", "n1", "--", "true"]).ok();
     assert_eq!(lab.board("started").len(), 2);

@@ -49,9 +49,12 @@ fn a_revoked_site_gets_nothing_even_from_a_member_that_was_down_at_the_time() {
 }
 
 #[test]
-fn the_tasks_at_a_revoked_site_run_elsewhere() {
+fn the_tasks_at_a_revoked_site_run_elsewhere_without_a_grace_period() {
     let lab = Lab::new();
-    let [home, _outcast] = &lab.community([0, 1]);
+    let mut home = lab.init("home", &["--cores", "0"]);
+    home.configure("# grace = \"60s\"", "grace = \"1d\"");
+    home.start();
+    let _outcast = home.admit("n1", &["--cores", "1"]);
     let job = home.submit(&["--", "sh", "-c", &lab.gated("true")]);
     eventually("it runs", || lab.board("started").len() == 1);
     home.run(&["revoke", "n1"]).ok();

@@ -45,6 +45,11 @@ impl FileStore {
         Self { room: Some(room), ..self }
     }
 
+    /// Whether its disk counts as full.
+    pub fn is_full(&self) -> bool {
+        self.room.as_ref().is_some_and(Room::is_short)
+    }
+
     /// Whether the content is here.
     pub fn contains(&self, shelf: HomeTag, blob: Blob) -> bool {
         fs::metadata(self.path(shelf, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)

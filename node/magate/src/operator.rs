@@ -111,20 +111,22 @@ impl MaGate {
         community::invitee(store, &self.shared.settings, name)
     }
 
-    /// Keeps a revocation that has been checked, and stops the tasks of the homes that it puts out.
+    /// Keeps a revocation that has been checked, and ends all dealings with the sites that it puts out.
     pub fn revoked(
         &mut self,
         store: &mut Store,
         now: Time,
         revocation: &Signed<Revocation>,
-        homes: &[SiteId],
+        sites: &[SiteId],
     ) {
         store.put::<RevocationRows>(&revocation.id(), revocation);
         let cx = &mut self.shared.context(store, now);
         self.parts.start_afresh(cx);
         let me = cx.me();
-        for &home in homes.iter().filter(|&&home| home != me) {
-            self.parts.drm.expel(cx, home);
+        for &site in sites.iter().filter(|&&site| site != me) {
+            self.parts.drm.expel(cx, site);
+            self.parts.supervisor.write_off(cx, &mut self.parts.kernel, site);
+            self.parts.broker.site_turned(site);
         }
     }
 

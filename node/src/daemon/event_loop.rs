@@ -174,8 +174,8 @@ impl EventLoop {
             Some(_) => warn!("{}", super::REVOKED),
             None => info!(peer = %revocation.site().tag(), "site revoked"),
         }
-        let homes = Vec::from_iter(sites.iter().filter(out).map(|site| site.advert.site()));
-        self.magate.revoked(&mut self.store, now, revocation, &homes);
+        let out = Vec::from_iter(sites.iter().filter(out).map(|site| site.advert.site()));
+        self.magate.revoked(&mut self.store, now, revocation, &out);
     }
 
     fn carry_out(&mut self) {

@@ -16,11 +16,12 @@ use super::session::Places;
 use crate::protocol::{Log, Remains};
 use crate::scratch::{self, Slot};
 
-/// Touches no file unless the remains name a slot or a stream.
-pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outcome {
+/// Touches no file unless the remains name a slot or a stream. Gives nothing while the node's disk
+/// is full; files that are too large for a disk which otherwise has room are the site's fault.
+pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> Option<Outcome> {
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
-    let slot = slot.map(|slot| slot.under(&places.scratch));
+    let slot = slot.as_ref().map(|slot| slot.under(&places.scratch));
     let mut collector =
         Collector { places, shelf, room: outputs.limit.0, overflowed: false, complaint: None };
     let mut fill = || {
@@ -42,6 +43,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
     };
     match (fill(), &exit.ending) {
         (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
+        (Err(_), _) if places.files.is_full() => return None,
         (Err(error), _) => {
             outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
         }
@@ -49,11 +51,11 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: Remains) -> Outc
             outcome.ending = Ending::OverLimit(Limit::Output(outputs.limit));
         }
         (Ok(()), Ending::Exited(0)) => {
-            outcome.ending = collector.complaint.map_or(exit.ending, Ending::BadOutput);
+            outcome.ending = collector.complaint.map_or(Ending::Exited(0), Ending::BadOutput);
         }
         (Ok(()), _) => {}
     }
-    outcome
+    Some(outcome)
 }
 
 struct Collector<'a> {

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smartgrid_datastore::FileStore;
 use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
 
 use super::connection::Connection;
 use super::inputs::{self, Wanted};
@@ -16,7 +18,10 @@ use super::terms::Terms;
 use super::{Event, PeekReply, Request, outputs};
 use crate::Settings;
 use crate::account::Account;
-use crate::protocol::{Greeting, Order, Report, Task};
+use crate::protocol::{Greeting, Order, Remains, Report, Task};
+
+/// How often a full disk is looked at.
+const LOOK: Duration = Duration::from_secs(1);
 
 /// The two places between which files move.
 pub(super) struct Places {
@@ -39,6 +44,7 @@ enum Stage {
 enum Moved {
     In(AttemptId, io::Result<crate::scratch::StageId>),
     Out(AttemptId, Outcome),
+    NoRoom(AttemptId, Box<Remains>),
 }
 
 pub(super) struct Session<'a> {
@@ -49,6 +55,8 @@ pub(super) struct Session<'a> {
     attempts: BTreeMap<AttemptId, Stage>,
     peeks: VecDeque<PeekReply>,
     moving: JoinSet<Moved>,
+    /// The ended attempts whose files stay in scratch until the node's disk has room.
+    unstored: BTreeMap<AttemptId, Box<Remains>>,
 }
 
 impl<'a> Session<'a> {
@@ -74,8 +82,8 @@ impl<'a> Session<'a> {
         let attempts = inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent)).collect();
         _ = events.send(Event::Attached(inventory));
         let places = Arc::new(Places { files: files.clone(), scratch: scratch.into(), account });
-        let (peeks, moving) = Default::default();
-        Self { connection, terms, places, events, attempts, peeks, moving }
+        let (peeks, moving, unstored) = Default::default();
+        Self { connection, terms, places, events, attempts, peeks, moving, unstored }
     }
 
     /// Ends well when the daemon lets go, and with an error when the runner does.
@@ -83,6 +91,8 @@ impl<'a> Session<'a> {
         &mut self,
         requests: &mut UnboundedReceiver<Request>,
     ) -> io::Result<()> {
+        let mut looks = tokio::time::interval(LOOK);
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 // Requests go first, so that a burst of them is one write.
@@ -93,6 +103,7 @@ impl<'a> Session<'a> {
                 },
                 Some(moved) = self.moving.join_next() => self.proceed(moved?),
                 report = self.connection.receive() => self.hear(report?),
+                _ = looks.tick(), if !self.unstored.is_empty() => self.collect_unstored(),
             }
         }
         self.connection.flush();
@@ -107,12 +118,16 @@ impl<'a> Session<'a> {
     fn serve(&mut self, request: Request) {
         match request {
             Request::Launch(launch) => self.launch(launch),
+            Request::Cancel(attempt) if self.unstored.remove(&attempt).is_some() => {
+                self.proceed(Moved::Out(attempt, Outcome::bare(Ending::Cancelled)));
+            }
             Request::Cancel(attempt) => match self.attempts.get(&attempt) {
                 Some(Stage::Placing(..)) => self.end_unsent(attempt, Ending::Cancelled),
                 Some(Stage::Sent) => self.connection.push(&Order::Cancel(attempt)),
                 Some(Stage::Unsent) | None => {}
             },
             Request::Forget(attempt) => {
+                self.unstored.remove(&attempt);
                 if let Some(Stage::Sent) = self.attempts.remove(&attempt) {
                     self.connection.push(&Order::Forget(attempt));
                 }
@@ -159,17 +174,28 @@ impl<'a> Session<'a> {
                     _ = reply.send(bytes.map(serde_bytes::ByteBuf::into_vec));
                 }
             }
-            Report::Ended(attempt, remains) => {
-                let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
-                let places = Arc::clone(&self.places);
-                let collect = move || {
-                    Moved::Out(attempt, outputs::collect(&places, attempt.job.home, *remains))
-                };
-                if has_files {
-                    self.moving.spawn_blocking(collect);
-                } else {
-                    self.proceed(collect());
-                }
+            Report::Ended(attempt, remains) => self.collect(attempt, remains),
+        }
+    }
+
+    fn collect(&mut self, attempt: AttemptId, remains: Box<Remains>) {
+        let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
+        let places = Arc::clone(&self.places);
+        let collect = move || match outputs::collect(&places, attempt.job.home, &remains) {
+            Some(outcome) => Moved::Out(attempt, outcome),
+            None => Moved::NoRoom(attempt, remains),
+        };
+        if has_files {
+            self.moving.spawn_blocking(collect);
+        } else {
+            self.proceed(collect());
+        }
+    }
+
+    fn collect_unstored(&mut self) {
+        if !self.places.files.is_full() {
+            for (attempt, remains) in std::mem::take(&mut self.unstored) {
+                self.collect(attempt, remains);
             }
         }
     }
@@ -180,6 +206,11 @@ impl<'a> Session<'a> {
             Moved::Out(attempt, outcome) => {
                 if self.attempts.contains_key(&attempt) {
                     _ = self.events.send(Event::Ended { attempt, outcome });
+                }
+            }
+            Moved::NoRoom(attempt, remains) => {
+                if self.attempts.contains_key(&attempt) {
+                    self.unstored.insert(attempt, remains);
                 }
             }
             Moved::In(attempt, placed) => match (self.attempts.remove(&attempt), placed) {

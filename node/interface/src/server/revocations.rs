@@ -89,8 +89,11 @@ pub(super) async fn revoke(
     let revoked = node.network.revocations();
     let below = before.iter().filter(|member| let_in_by(site.site, member).is_some());
     let (spared, fallen): (Vec<_>, Vec<_>) = below.partition(|member| revoked.admits(member));
-    let names =
-        |all: Vec<&Credentials>| all.iter().map(|it| it.certificate().name.clone()).collect();
+    let names = |all: Vec<&Credentials>| {
+        let mut names = Vec::from_iter(all.iter().map(|it| it.certificate().name.clone()));
+        names.sort();
+        names
+    };
     Ok(Json(Revoked {
         name: site.name,
         id: site.site,

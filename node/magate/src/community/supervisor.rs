@@ -164,6 +164,16 @@ impl Supervisor {
         }
     }
 
+    /// Gives up on a site that will never be heard again.
+    pub(crate) fn write_off(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
+        for &id in self.sites.get(&site).into_iter().flat_map(|charge| &charge.attempts) {
+            if kernel.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned) {
+                kernel.abandon(cx, id);
+            }
+        }
+        self.dismiss_site(cx, site);
+    }
+
     fn dismiss_site(&mut self, cx: &mut Context, site: SiteId) {
         for id in self.sites.remove(&site).into_iter().flat_map(|charge| charge.attempts) {
             self.uncollected.remove(&id);
