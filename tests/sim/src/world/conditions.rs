@@ -12,7 +12,7 @@ pub(crate) struct Conditions {
     #[arg(long, global = true, default_value_t = 1)]
     pub(crate) seed: u64,
     /// How many milliseconds a message takes, drawn for each
-    #[arg(long, global = true, value_name = "MIN-MAX", default_value = "10-100")]
+    #[arg(long, global = true, value_name = "MIN-MAX", default_value = Latency::DEFAULT)]
     pub(crate) latency: Latency,
     /// The share of messages that vanish without a sign
     #[arg(long, global = true, value_name = "FRACTION", default_value_t = 0.0, value_parser = fraction)]
@@ -30,7 +30,7 @@ pub(crate) fn fraction(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected a number from 0 to 1, such as 0.3")
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Latency {
     least: u64,
     most: u64,
@@ -38,6 +38,7 @@ pub(crate) struct Latency {
 
 impl Latency {
     const LONGEST: u64 = 60_000;
+    pub(crate) const DEFAULT: &str = "10-100";
 
     pub(super) fn draw(self, random: &mut fastrand::Rng) -> Duration {
         Duration::from_micros(random.u64(self.least * 1000..=self.most * 1000))

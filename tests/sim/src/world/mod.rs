@@ -3,6 +3,11 @@
 
 mod agenda;
 mod conditions;
+mod disk;
+mod errand;
+mod files;
+mod hazards;
+mod journal;
 mod memory;
 mod meter;
 mod network;
@@ -15,15 +20,19 @@ use std::time::Duration;
 use fastrand::Rng;
 use smartgrid_datastore::Store;
 use smartgrid_magate::MaGate;
-use smartgrid_proto::{Address, AttemptId, JobId, Keypair, SiteId, Time};
+use smartgrid_proto::{Address, AttemptId, JobId, Keypair, Outcome, SiteId, Time};
 
 use self::agenda::Agenda;
-pub(crate) use self::conditions::{Conditions, fraction};
+pub(crate) use self::conditions::{Conditions, Latency, fraction};
+use self::errand::Errand;
+pub(crate) use self::hazards::{Hazards, Plant};
+pub(crate) use self::journal::{Fact, Fault};
 pub(crate) use self::meter::Meter;
 use self::network::Arrival;
 pub(crate) use self::network::{Purpose, Traffic};
 pub(crate) use self::node::{Node, Spec};
-pub(crate) use self::runner::Run;
+use self::runner::Order;
+pub(crate) use self::runner::{Program, Run};
 
 /// The most nodes in a world.
 pub(crate) const MAX_NODES: usize = 100_000;
@@ -44,6 +53,11 @@ pub(crate) struct World {
     pub(crate) meter: Option<Meter>,
     /// Whether every BlåtAnt ant is lost on its first hop.
     pub(crate) loses_ants: bool,
+    pub(crate) hazards: Hazards,
+    /// What tasks do, if more than take time.
+    pub(crate) program: Option<Program>,
+    /// What has happened since it was last emptied, while it is set.
+    pub(crate) journal: Option<Vec<Fact>>,
     now: Duration,
     agenda: Agenda<(usize, Happening)>,
     run_times: BTreeMap<JobId, Duration>,
@@ -54,7 +68,9 @@ pub(crate) struct World {
 enum Happening {
     Alarm,
     Arrival(Arrival),
-    TaskEnds(AttemptId),
+    TaskEnds(AttemptId, Box<Outcome>),
+    /// It counts only while the daemon of this boot runs.
+    Errand(u32, Box<Errand>),
     Crash,
     Restart,
 }
@@ -81,6 +97,9 @@ impl World {
             jobs_ended: 0,
             meter: None,
             loses_ants: false,
+            hazards: Hazards::default(),
+            program: None,
+            journal: None,
             now: Duration::ZERO,
             agenda: Agenda::new(),
             run_times: BTreeMap::new(),
@@ -104,7 +123,7 @@ impl World {
     }
 
     fn start(&mut self, node: usize) {
-        self.nodes[node].start(self.now, &mut self.random);
+        self.nodes[node].start(self.now, self.hazards.plant, &mut self.random);
         if self.conditions.churn > 0.0 {
             let rounds = (1.0 - self.random.f64()).ln() / (1.0 - self.conditions.churn).ln();
             let uptime = self.nodes[node].nest_settings.round.mul_f64(rounds.clamp(1.0, 1e9));
@@ -145,24 +164,30 @@ impl World {
     }
 
     pub(crate) fn run_until(&mut self, end: Duration) {
-        while let Some((at, (node, happening))) = self.agenda.next_until(end) {
-            self.now = at;
-            match happening {
-                Happening::Alarm => self.ring(node),
-                Happening::Arrival(arrival) => self.arrive(node, arrival),
-                Happening::TaskEnds(attempt) => self.end_task(node, attempt),
-                Happening::Crash | Happening::Restart if self.nodes[node].is_unplugged => {}
-                Happening::Crash => self.crash(node),
-                Happening::Restart => self.start(node),
-            }
-        }
-        self.now = self.now.max(end);
+        while self.step_until(end).is_some() {}
     }
 
-    /// As `kill -9` does: its connections close, and its tasks run on.
+    /// Lets the next thing happen and returns its node, or else lets the time pass until `end`.
+    pub(crate) fn step_until(&mut self, end: Duration) -> Option<usize> {
+        let Some((at, (node, happening))) = self.agenda.next_until(end) else {
+            self.now = self.now.max(end);
+            return None;
+        };
+        self.now = at;
+        match happening {
+            Happening::Alarm => self.ring(node),
+            Happening::Arrival(arrival) => self.arrive(node, arrival),
+            Happening::TaskEnds(attempt, outcome) => self.end_task(node, attempt, *outcome),
+            Happening::Errand(boot, errand) => self.finish_errand(node, boot, *errand),
+            Happening::Crash | Happening::Restart if self.nodes[node].is_unplugged => {}
+            Happening::Crash => self.crash(node),
+            Happening::Restart => self.start(node),
+        }
+        Some(node)
+    }
+
     fn crash(&mut self, node: usize) {
-        self.close_connections(node);
-        self.nodes[node].daemon = None;
+        self.kill(node);
         let downtime = self.nodes[node].nest_settings.round.mul_f64(self.random.f64()) * DOWNTIME;
         self.agenda.plan(self.now + downtime, (node, Happening::Restart));
     }
@@ -181,8 +206,8 @@ impl World {
 
     /// Lets a node come to rest after something has happened to it, for this purpose.
     fn settle(&mut self, node: usize, purpose: Purpose) {
-        let Some(daemon) = &mut self.nodes[node].daemon else { return };
-        let due = daemon.settle(self.now);
+        let Node { daemon: Some(daemon), slow_disk, .. } = &mut self.nodes[node] else { return };
+        let due = daemon.settle(self.now, slow_disk.is_none());
         if let Some(meter) = &mut self.meter {
             meter.look_at(node, &daemon.nest);
         }
@@ -190,6 +215,7 @@ impl World {
             daemon.alarm = Some(due);
             self.agenda.plan(due, (node, Happening::Alarm));
         }
+        self.begin_commit(node);
         self.carry_out(node, purpose);
     }
 
@@ -202,13 +228,14 @@ impl World {
         {
             match effect {
                 Effect::Send { to, message } => self.send_for_magate(node, to, message),
-                Effect::Launch(launch) => self.launch(node, launch),
-                Effect::Cancel(attempt) => self.cancel(node, attempt),
-                Effect::Forget(attempt) => drop(self.nodes[node].tasks.remove(&attempt)),
+                Effect::Launch(launch) => self.order(node, Order::Launch(launch)),
+                Effect::Cancel(attempt) => self.order(node, Order::Cancel(attempt)),
+                Effect::Forget(attempt) => self.order(node, Order::Forget(attempt)),
                 Effect::Changed { ended, .. } => self.jobs_ended += usize::from(ended),
-                Effect::Pull { .. } | Effect::Read(..) => {
-                    unreachable!("simulated jobs have no files")
+                Effect::Pull { from, transfer, blobs } => {
+                    self.begin_pull(node, from, transfer, blobs)
                 }
+                Effect::Read(ticket, files) => self.read(node, ticket, files),
             }
         }
         while let Some(effect) =

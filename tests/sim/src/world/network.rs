@@ -1,5 +1,5 @@
-//! The stand-in for the network. As over TCP, one node's messages to another keep their order,
-//! and a connection takes time to make.
+//! The stand-in for the network. As over TCP, one node's messages to another keep their order
+//! unless a hazard holds one up, and a connection takes time to make.
 
 use std::ops::Index;
 use std::time::Duration;
@@ -9,12 +9,15 @@ use smartgrid_nest as nest;
 use smartgrid_proto::wire::v1::{Errand, MaGateMessage, Message};
 use smartgrid_proto::{Address, SiteId};
 
-use super::{Happening, World};
+use super::{Fact, Fault, Happening, Plant, World};
 
 /// TCP, noise and the hello: three round trips.
 const HANDSHAKE_LEGS: u32 = 6;
 /// The real network closes a connection that has been idle for so long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// A late or repeated message is held up for at most one of these, in milliseconds. The longest
+/// outlasts a home's wait for a grant to be confirmed.
+const HOLDUPS: [u64; 3] = [300, 3000, 30_000];
 
 /// Why a message is sent. An answer has the purpose of what it answers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +52,9 @@ pub(super) enum Arrival {
 
 impl World {
     pub(super) fn send_for_magate(&mut self, node: usize, to: SiteId, message: MaGateMessage) {
-        self.send(node, self.by_id[&to], Message::MaGate(message), Purpose::Scheduling);
+        let to = self.by_id[&to];
+        self.note(|| Fact::Sent { from: node, to, message: message.clone() });
+        self.send(node, to, Message::MaGate(message), Purpose::Scheduling);
     }
 
     /// `cause` is the purpose of whatever woke the node.
@@ -90,10 +95,18 @@ impl World {
         if let Some(free) = self.connect(node, peer) {
             let arrives = free.max(self.now + latency);
             self.note_connection(node, peer, arrives);
-            if self.conditions.loss == 0.0 || self.random.f64() >= self.conditions.loss {
-                let (from, message) = (self.nodes[node].id(), Box::new(message));
-                self.deliver(arrives, peer, Arrival::Message { from, message, purpose });
+            if self.chance(self.conditions.loss) {
+                return self.note_fault(Fault::MessageLost);
             }
+            let (from, message) = (self.nodes[node].id(), Box::new(message));
+            if self.chance(self.hazards.repeated) {
+                let (again, message) =
+                    (self.hold_up(arrives, Fault::MessageRepeated), message.clone());
+                self.deliver(again, peer, Arrival::Message { from, message, purpose });
+            }
+            let is_late = self.chance(self.hazards.late);
+            let arrives = if is_late { self.hold_up(arrives, Fault::MessageLate) } else { arrives };
+            self.deliver(arrives, peer, Arrival::Message { from, message, purpose });
         } else if self.can_hear(node, peer) {
             // The host is there, and refuses the connection.
             self.deliver(
@@ -104,8 +117,17 @@ impl World {
         }
     }
 
-    fn can_hear(&self, node: usize, peer: usize) -> bool {
-        !self.nodes[peer].is_unplugged && self.nodes[node].side == self.nodes[peer].side
+    fn hold_up(&mut self, arrives: Duration, fault: Fault) -> Duration {
+        self.note_fault(fault);
+        let longest = HOLDUPS[self.random.usize(..HOLDUPS.len())];
+        arrives + Duration::from_millis(self.random.u64(1..=longest))
+    }
+
+    /// Whether what the node sends gets to the peer's machine.
+    pub(super) fn can_hear(&self, node: usize, peer: usize) -> bool {
+        !self.nodes[peer].is_unplugged
+            && self.nodes[node].side == self.nodes[peer].side
+            && !self.hazards.cuts.contains(&(node, peer))
     }
 
     /// The earliest that something sent to a peer now can arrive, if it can at all.
@@ -146,7 +168,7 @@ impl World {
         peers.into_iter().for_each(|peer| self.hang_up(node, peer));
     }
 
-    fn hang_up(&mut self, node: usize, peer: usize) {
+    pub(crate) fn hang_up(&mut self, node: usize, peer: usize) {
         let mut forget =
             |from: usize, to: usize| self.nodes[from].daemon.as_mut()?.connections.remove(&to);
         let (ours, theirs) = (forget(node, peer), forget(peer, node));
@@ -174,7 +196,12 @@ impl World {
                     Message::Nest(message) => {
                         daemon.nest.handle(store, now, nest::Event::Message { from, message })
                     }
-                    Message::MaGate(message) => {
+                    Message::MaGate(mut message) => {
+                        if let MaGateMessage::Command { stamp, .. } = &mut message
+                            && self.hazards.plant == Some(Plant::FreshStamps)
+                        {
+                            *stamp = daemon.planted_stamp.advance();
+                        }
                         daemon.magate.handle(store, now, magate::Event::Message { from, message })
                     }
                 }

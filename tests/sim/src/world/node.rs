@@ -1,19 +1,22 @@
 //! One simulated node: the production state machines, and what outlives its daemon.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_datastore::{MemoryDisk, Store};
+use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{Event, LineOrder, MaGate};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
-    Address, Allocation, AttemptId, Capacity, Credentials, Inventory, Keypair, Outcome, SiteId,
-    Time,
+    Address, Allocation, AttemptId, Blob, Capacity, Credentials, Inventory, Keypair, Outcome,
+    RunnerId, SiteId, Stamp, Time, Timestamp,
 };
 
-const INFALLIBLE: &str = "a disk in memory does not fail";
+use super::Plant;
+use super::disk::SlowDisk;
+
+pub(super) const INFALLIBLE: &str = "a disk in memory does not fail";
 
 /// What an operator would set.
 #[derive(Debug, Clone, Default)]
@@ -21,6 +24,9 @@ pub(crate) struct Spec {
     pub(crate) capacity: Capacity,
     pub(crate) order: LineOrder,
     pub(crate) nest: smartgrid_nest::Settings,
+    pub(crate) grace: Option<Duration>,
+    /// The most that its disk takes to write, and again to sync. Without it, commits take no time.
+    pub(crate) slowest_write: Option<Duration>,
 }
 
 pub(crate) struct Node {
@@ -31,8 +37,13 @@ pub(crate) struct Node {
     pub(super) is_unplugged: bool,
     /// What its runner holds, with the outcome of what has ended.
     pub(super) tasks: BTreeMap<AttemptId, (Allocation, Option<Outcome>)>,
+    pub(super) runner: RunnerId,
+    /// What its file store holds. The real one syncs each file before it tells of it.
+    pub(crate) files: BTreeSet<Blob>,
     settings: smartgrid_magate::Settings,
     pub(super) disk: Arc<MemoryDisk>,
+    /// Takes the place of `disk`.
+    pub(super) slow_disk: Option<Arc<SlowDisk>>,
 }
 
 pub(super) struct Daemon {
@@ -43,7 +54,11 @@ pub(super) struct Daemon {
     pub(super) alarm: Option<Duration>,
     /// For each peer that it has talked to, when its latest message there arrives.
     pub(super) connections: BTreeMap<usize, Duration>,
+    /// The latest stamp that [`Plant::FreshStamps`] gave a command.
+    pub(super) planted_stamp: Stamp,
     started: Duration,
+    /// How far its clock has jumped ahead.
+    pub(super) jumped: Duration,
 }
 
 impl Node {
@@ -63,7 +78,7 @@ impl Node {
             order: spec.order,
             takes_submissions: true,
             takes_guests: true,
-            grace: smartgrid_magate::Settings::DEFAULT_GRACE,
+            grace: spec.grace.unwrap_or(smartgrid_magate::Settings::DEFAULT_GRACE),
             policy: Default::default(),
             started: Default::default(),
         };
@@ -74,8 +89,11 @@ impl Node {
             daemon: None,
             is_unplugged: false,
             tasks,
+            runner: RunnerId::default(),
+            files: BTreeSet::new(),
             settings,
             disk,
+            slow_disk: spec.slowest_write.map(|slowest| Arc::new(SlowDisk::new(slowest))),
         }
     }
 
@@ -92,11 +110,61 @@ impl Node {
         self.daemon.as_ref().map(|daemon| (&daemon.nest, &daemon.store))
     }
 
-    pub(super) fn start(&mut self, now: Duration, random: &mut Rng) {
-        let mut store = Store::open(self.disk.clone()).expect(INFALLIBLE);
-        let attempts =
-            self.tasks.iter().map(|(&attempt, (slot, _))| (attempt, slot.clone())).collect();
-        let inventory = Inventory { attempts, ..Inventory::default() };
+    /// Its MaGate and its store, to look at, while it runs.
+    pub(crate) fn magate(&self) -> Option<(&MaGate, &Store)> {
+        self.daemon.as_ref().map(|daemon| (&daemon.magate, &daemon.store))
+    }
+
+    /// Tells its daemon from every earlier one, while it runs.
+    pub(crate) fn boot(&self) -> Option<u32> {
+        self.daemon.as_ref().map(|daemon| daemon.store.boot())
+    }
+
+    pub(crate) fn capacity(&self) -> &Capacity {
+        &self.settings.capacity
+    }
+
+    pub(crate) fn wall_clock(&self, now: Duration) -> Option<Timestamp> {
+        Some(self.settings.started + (self.daemon.as_ref()?.clock(now) - Time::START).into())
+    }
+
+    /// Takes effect at its next start.
+    pub(crate) fn set_wall_clock(&mut self, time: Timestamp) {
+        self.settings.started = time;
+    }
+
+    /// Whether a power cut could now cost it a write.
+    pub(crate) fn is_committing(&self) -> bool {
+        self.magate().is_some_and(|(_, store)| !store.is_durable(store.mark()))
+            || self.slow_disk.as_ref().is_some_and(|disk| disk.unsynced() > 0)
+    }
+
+    /// The slots of the tasks that really run.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Allocation> {
+        self.tasks.values().filter(|(_, outcome)| outcome.is_none()).map(|(slot, _)| slot)
+    }
+
+    /// The attempts that its runner has not been told to forget.
+    pub(crate) fn attempts(&self) -> impl Iterator<Item = AttemptId> {
+        self.tasks.keys().copied()
+    }
+
+    pub(super) fn replace_runner(&mut self) -> RunnerId {
+        self.tasks.clear();
+        self.runner.0 += 1;
+        self.runner
+    }
+
+    pub(super) fn start(&mut self, now: Duration, plant: Option<Plant>, random: &mut Rng) {
+        let disk: Arc<dyn Disk> = match &self.slow_disk {
+            Some(slow) => slow.clone(),
+            None => self.disk.clone(),
+        };
+        let mut store = Store::open(disk).expect(INFALLIBLE);
+        let attempts = (self.tasks.iter())
+            .filter(|(_, (_, outcome))| outcome.is_some() || plant != Some(Plant::ShortInventory))
+            .map(|(&attempt, (slot, _))| (attempt, slot.clone()));
+        let inventory = Inventory { runner: self.runner, attempts: attempts.collect() };
         let mut magate =
             MaGate::new(self.settings.clone(), random.u64(..), inventory, &mut store, Time::START)
                 .expect(INFALLIBLE);
@@ -113,7 +181,9 @@ impl Node {
             nest,
             alarm: None,
             connections: BTreeMap::new(),
+            planted_stamp: Stamp::default(),
             started: now,
+            jumped: Duration::ZERO,
         });
     }
 
@@ -134,23 +204,23 @@ impl Node {
 
 impl Daemon {
     pub(super) fn clock(&self, now: Duration) -> Time {
-        Time::START + (now - self.started)
+        Time::START + (now - self.started + self.jumped)
     }
 
-    /// Wakes both machines until they rest, and returns when they are next due. A commit takes no
-    /// time here: next to a message's, its third of a millisecond is nothing.
-    pub(super) fn settle(&mut self, now: Duration) -> Duration {
-        let now = self.clock(now);
+    /// Wakes both machines until they rest, and returns when they are next due. With `commits`,
+    /// a commit takes no time: next to a message's, its third of a millisecond is nothing.
+    pub(super) fn settle(&mut self, now: Duration, commits: bool) -> Duration {
+        let clock = self.clock(now);
         loop {
-            self.magate.wake(&mut self.store, now);
-            self.nest.wake(&mut self.store, now);
-            if !self.store.is_durable(self.store.mark()) {
+            self.magate.wake(&mut self.store, clock);
+            self.nest.wake(&mut self.store, clock);
+            if commits && !self.store.is_durable(self.store.mark()) {
                 self.store.commit().expect(INFALLIBLE);
             } else if !self.store.is_triggered() {
                 break;
             }
         }
         let next = self.magate.next_wake().into_iter().fold(self.nest.next_wake(), Time::min);
-        self.started + (next.max(now) - Time::START)
+        now + (next.max(clock) - clock)
     }
 }

@@ -1,11 +1,21 @@
-//! The stand-in for users and runners: jobs that only take time.
+//! The stand-in for users and runners: jobs that only take time, unless the world has a program.
 
 use std::time::Duration;
 
+use fastrand::Rng;
 use smartgrid_magate::{Event, Refused, Submission};
 use smartgrid_proto::{Action, AttemptId, Ending, JobId, Launch, Outcome, Plan, Timestamp};
 
-use super::{Happening, Purpose, World};
+use super::{Errand, Fact, Happening, Purpose, World};
+
+/// How long a launch runs, and how it ends.
+pub(crate) type Program = fn(&Launch, &mut Rng) -> (Duration, Outcome);
+
+pub(super) enum Order {
+    Launch(Launch),
+    Cancel(AttemptId),
+    Forget(AttemptId),
+}
 
 /// Where and when an attempt started.
 #[derive(Debug, Clone, Copy)]
@@ -35,28 +45,58 @@ impl World {
         Some(submitted)
     }
 
-    pub(super) fn launch(&mut self, node: usize, Launch { attempt, allocation, .. }: Launch) {
-        self.nodes[node].tasks.insert(attempt, (allocation, None));
+    /// Orders keep their order, and those on their way are lost with the daemon or the runner.
+    pub(super) fn order(&mut self, node: usize, order: Order) {
+        match self.hazards.runner_lag {
+            Duration::ZERO => self.obey(node, order),
+            lag => self.run_errand(node, lag, Errand::Order(self.nodes[node].runner, order)),
+        }
+    }
+
+    pub(super) fn obey(&mut self, node: usize, order: Order) {
+        match order {
+            Order::Launch(launch) => self.launch(node, launch),
+            Order::Cancel(attempt) => self.cancel(node, attempt),
+            Order::Forget(attempt) => {
+                self.cancel(node, attempt);
+                self.nodes[node].tasks.remove(&attempt);
+            }
+        }
+    }
+
+    fn launch(&mut self, node: usize, launch: Launch) {
+        let attempt = launch.attempt;
+        self.nodes[node].tasks.insert(attempt, (launch.allocation.clone(), None));
         let earlier = self.runs.insert(attempt, Run { node, start: self.now });
-        assert!(earlier.is_none(), "{attempt} is launched twice");
-        self.agenda
-            .plan(self.now + self.run_times[&attempt.job], (node, Happening::TaskEnds(attempt)));
+        // Whoever reads the journal reports this as a broken promise.
+        assert!(earlier.is_none() || self.journal.is_some(), "{attempt} is launched twice");
+        let (takes, outcome) = match self.program {
+            Some(program) => program(&launch, &mut self.random),
+            None => (self.run_times[&attempt.job], Outcome::bare(Ending::Exited(0))),
+        };
+        let starts = !matches!(outcome.ending, Ending::StartFault(_));
+        self.note(|| Fact::Launched { node, launch, starts });
+        self.agenda.plan(self.now + takes, (node, Happening::TaskEnds(attempt, outcome.into())));
     }
 
-    pub(super) fn cancel(&mut self, node: usize, attempt: AttemptId) {
-        self.end(node, attempt, Ending::Cancelled);
+    fn cancel(&mut self, node: usize, attempt: AttemptId) {
+        let Some((_, None)) = self.nodes[node].tasks.get(&attempt) else { return };
+        self.note(|| Fact::Stopped(attempt));
+        let outcome = Outcome::bare(Ending::Cancelled);
+        match self.hazards.runner_lag {
+            Duration::ZERO => self.end_task(node, attempt, outcome),
+            lag => self
+                .agenda
+                .plan(self.now + lag, (node, Happening::TaskEnds(attempt, outcome.into()))),
+        }
     }
 
-    pub(super) fn end_task(&mut self, node: usize, attempt: AttemptId) {
-        self.end(node, attempt, Ending::Exited(0));
-    }
-
-    fn end(&mut self, node: usize, attempt: AttemptId, ending: Ending) {
-        if let Some((_, outcome @ None)) = self.nodes[node].tasks.get_mut(&attempt) {
-            let ended = Event::Ended(attempt, outcome.insert(Outcome::bare(ending)).clone());
-            self.call(node, Purpose::Scheduling, |magate, store, now| {
-                magate.handle(store, now, ended)
-            });
+    pub(super) fn end_task(&mut self, node: usize, attempt: AttemptId, outcome: Outcome) {
+        if let Some((_, ended @ None)) = self.nodes[node].tasks.get_mut(&attempt) {
+            *ended = Some(outcome.clone());
+            self.nodes[node].files.extend(outcome.blobs());
+            self.note(|| Fact::Ended(attempt, outcome.clone()));
+            self.tell(node, Event::Ended(attempt, outcome));
         }
     }
 }

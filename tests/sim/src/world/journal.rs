@@ -1,0 +1,70 @@
+//! What really happened in a world, for an experiment that holds the nodes to their word.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use smartgrid_proto::wire::v1::MaGateMessage;
+use smartgrid_proto::{AttemptId, Launch, Outcome};
+
+use super::World;
+
+pub(crate) enum Fact {
+    Fault(Fault),
+    Sent {
+        from: usize,
+        to: usize,
+        message: MaGateMessage,
+    },
+    /// A runner took an order to launch. If the program did not start, it reports a fault.
+    Launched {
+        node: usize,
+        launch: Launch,
+        starts: bool,
+    },
+    /// A runner took an order to stop an attempt that still ran.
+    Stopped(AttemptId),
+    Ended(AttemptId, Outcome),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub(crate) enum Fault {
+    Kill,
+    PowerCut,
+    RunnerKill,
+    CrashInCommit,
+    UnsyncedWriteDropped,
+    MessageLost,
+    MessageLate,
+    MessageRepeated,
+    ConnectionReset,
+    OneWayPartition,
+    FullPartition,
+    PullFailed,
+    ClockJump,
+    WrongWallClock,
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fault(fault) => write!(f, "{fault:?}"),
+            Self::Sent { from, to, message } => write!(f, "n{from} to n{to}: {message:?}"),
+            Self::Launched { node, launch, .. } => write!(f, "n{node} launches {}", launch.attempt),
+            Self::Stopped(attempt) => write!(f, "{attempt} is told to stop"),
+            Self::Ended(attempt, outcome) => write!(f, "{attempt} {}", outcome.ending),
+        }
+    }
+}
+
+impl World {
+    /// The fact is made only while a journal is kept.
+    pub(super) fn note(&mut self, fact: impl FnOnce() -> Fact) {
+        if let Some(journal) = &mut self.journal {
+            journal.push(fact());
+        }
+    }
+
+    pub(crate) fn note_fault(&mut self, fault: Fault) {
+        self.note(|| Fact::Fault(fault));
+    }
+}
