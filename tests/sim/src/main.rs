@@ -1,10 +1,11 @@
 //! `smartgrid-sim`: whole communities in virtual time.
 //!
 //! The [`world`] drives the production Nest and MaGate over the in-memory store. It stands in only
-//! for what lies outside them: the network, the runner and the clock. Each other module is one
-//! experiment, or serves to report one.
+//! for what lies outside them: the network, the runner, the disk and the clock. Each other module
+//! is one experiment, or serves to report one.
 
 mod discovery;
+mod faults;
 mod overlay;
 mod plot;
 mod report;
@@ -39,6 +40,8 @@ enum Experiment {
     Discovery(discovery::Options),
     /// Replay a workload trace, and compare its waits with those of a central queue
     Trace(trace::Options),
+    /// Check the promises under crashes, bad disks, bad networks and clock jumps
+    Faults(faults::Options),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +56,10 @@ fn main() -> ExitCode {
         Experiment::Trace(options) => {
             trace::run(&options, conditions).and_then(|summary| report::print(&summary, json))
         }
+        Experiment::Faults(options) => faults::run(&options, conditions).and_then(|summary| {
+            report::print(&summary, json)?;
+            summary.verdict()
+        }),
     };
     done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -8,12 +8,14 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-/// Why an experiment gave no result.
+/// Why an experiment gave no result, or a bad one.
 #[derive(Debug)]
 pub(crate) enum Failure {
     BadInput(String),
     /// The community did not do what the experiment waits for.
     Stuck(String),
+    /// It did what it must never do.
+    Broken(String),
 }
 
 impl Failure {
@@ -23,7 +25,7 @@ impl Failure {
 
     pub(crate) fn report(self) -> ExitCode {
         let (status, message) = match self {
-            Self::Stuck(message) => (1, message),
+            Self::Stuck(message) | Self::Broken(message) => (1, message),
             Self::BadInput(message) => (2, message),
         };
         writeln!(io::stderr(), "error: {message}").ok();

@@ -1,0 +1,184 @@
+//! Holds what the homes say against what they said before, and against what really happened.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smartgrid_datastore::{Mark, Outbox};
+use smartgrid_magate::TaskState;
+use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
+use smartgrid_proto::{AttemptId, Job, JobId, Launch, Outcome};
+
+use super::counts::{Counts, Feat};
+use super::promise::{Breach, Checked, Promise};
+use super::record::Record;
+use super::sight::Sight;
+use crate::world::{Fact, Fault, Node, World};
+
+#[derive(Default)]
+pub(super) struct Checker {
+    /// Every job that a home has taken, unless a crash undid that before it was acknowledged.
+    pub(super) jobs: BTreeMap<JobId, Record>,
+    pub(super) faults: Counts<Fault>,
+    pub(super) feats: Counts<Feat>,
+    desks: Vec<Desk>,
+    /// Every launch, with its outcome once it has one.
+    launches: BTreeMap<AttemptId, Option<Outcome>>,
+}
+
+/// A user who asks one daemon about its jobs after each of its writes. As in the real one, an
+/// answer waits until all that it reflects is committed, and a crash loses it.
+#[derive(Default)]
+struct Desk {
+    boot: Option<u32>,
+    asked_at: Option<Mark>,
+    answers: Outbox<(JobId, Sight)>,
+}
+
+impl Checker {
+    pub(super) fn new(nodes: usize) -> Self {
+        Self { desks: (0..nodes).map(|_| Desk::default()).collect(), ..Self::default() }
+    }
+
+    /// A home has given a submission this id. The first answer about it acknowledges it.
+    pub(super) fn submitted(&mut self, home: usize, id: JobId, job: Job) -> Checked {
+        for (&other, record) in &self.jobs {
+            Promise::IdUnique.demand((other == id) == (record.job.name == job.name), || {
+                format!("{:?} is {other}, and {:?} is {id}", record.job.name, job.name)
+            })?;
+        }
+        self.jobs.entry(id).or_insert_with(|| Record::new(home, job));
+        Ok(())
+    }
+
+    /// Asks a node about its jobs if it has written anything, and takes the answers that are due.
+    pub(super) fn look(&mut self, world: &World, node: usize) -> Checked {
+        let Some((magate, store)) = world.nodes[node].magate() else { return Ok(()) };
+        let desk = &mut self.desks[node];
+        let is_new = desk.boot != Some(store.boot());
+        if is_new {
+            *desk = Desk { boot: Some(store.boot()), ..Desk::default() };
+        }
+        if desk.asked_at.replace(store.mark()) != Some(store.mark()) {
+            let mut undone = Vec::new();
+            for (&id, record) in self.jobs.iter_mut().filter(|(_, it)| it.home == node) {
+                match Sight::of(magate, store, id) {
+                    Some(sight) if !is_new && record.written.as_ref() == Some(&sight) => {}
+                    Some(sight) => {
+                        record.note_written(sight.clone());
+                        desk.answers.push(store, (id, sight));
+                    }
+                    None => {
+                        let may_go = is_new && !record.is_acknowledged;
+                        Promise::JobKept.demand(may_go, || format!("n{node} knows no job {id}"))?;
+                        undone.push(id);
+                    }
+                }
+            }
+            self.feats.add(Feat::JobLostUnacknowledged, undone.len() as u64);
+            self.jobs.retain(|id, _| !undone.contains(id));
+        }
+        while let Some((id, sight)) = self.desks[node].answers.pop(store) {
+            self.check_results(world, node, &sight)?;
+            let record = self.jobs.get_mut(&id).expect("only a new daemon's jobs are undone");
+            self.feats.add(Feat::JobAcknowledged, !record.is_acknowledged);
+            record.is_acknowledged = true;
+            record.show(sight)?;
+        }
+        Ok(())
+    }
+
+    fn check_results(&self, world: &World, home: usize, sight: &Sight) -> Checked {
+        for task in &sight.tasks {
+            // A site's fault is the only outcome that no program leaves.
+            let claimed = task.outcome.as_deref().filter(|it| it.ending.fault().is_none());
+            if claimed.is_none() && task.state != TaskState::Succeeded {
+                continue;
+            }
+            let is_real =
+                task.placed.as_ref().zip(claimed).is_some_and(|((attempt, site, _), claimed)| {
+                    let id = AttemptId { job: sight.status.id, attempt: *attempt };
+                    attempt.task == task.index
+                        && self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
+                        && world.runs[&id].node == world.index_of(*site)
+                        && claimed.blobs().all(|blob| world.nodes[home].files.contains(&blob))
+                });
+            Promise::ResultReal.demand(is_real, || format!("{} has {task:?}", sight.status.id))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn witness(&mut self, world: &World, fact: Fact) -> Checked {
+        match fact {
+            Fact::Fault(fault) => self.faults.one(fault),
+            Fact::Sent { message, .. } => self.overhear(message)?,
+            Fact::Launched { node, launch, starts } => {
+                self.launched(world, node, &launch, starts)?
+            }
+            Fact::Stopped(id) => {
+                let reason = self.record(id)?.reason_to_stop(id)?;
+                self.feats.one(reason);
+            }
+            Fact::Ended(id, outcome) => drop(self.launches.insert(id, Some(outcome))),
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, id: AttemptId) -> Result<&mut Record, Breach> {
+        let how = || Breach(Promise::JobKept, format!("{id} is of a job that its home has lost"));
+        self.jobs.get_mut(&id.job).ok_or_else(how)
+    }
+
+    fn overhear(&mut self, message: MaGateMessage) -> Checked {
+        match message {
+            MaGateMessage::Command {
+                command: Command::Job { job, attempts, order: Order::Grant(_), .. },
+                ..
+            } => {
+                for id in attempts.into_iter().map(|attempt| AttemptId { job, attempt }) {
+                    self.record(id)?.check_grant(id)?;
+                }
+            }
+            MaGateMessage::Report(Report::Attempt {
+                progress: Progress::Returned { .. }, ..
+            }) => {
+                self.feats.one(Feat::AttemptHandedBack);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn launched(&mut self, world: &World, node: usize, launch: &Launch, starts: bool) -> Checked {
+        let (id, work, site) = (launch.attempt, &launch.work, &world.nodes[node]);
+        let is_first = self.launches.insert(id, None).is_none();
+        Promise::LaunchedOnce.demand(is_first, || format!("n{node} launched {id} again"))?;
+
+        let record = self.record(id)?;
+        record.check_grant(id)?;
+        let is_again = starts && record.note_start(id.attempt);
+        let (home, after) = (record.home, record.job.after.clone());
+        Promise::AtMostOnce.demand(!(is_again && work.action.at_most_once), || {
+            format!("n{node} started {id}, whose task had started before")
+        })?;
+        Promise::NotOversubscribed.demand(has_room(site), || {
+            format!("with {id}, n{node} runs {:?}", Vec::from_iter(site.slots()))
+        })?;
+        let is_ready = work.blobs().all(|blob| site.files.contains(&blob))
+            && after.iter().all(|other| self.jobs[other].has_succeeded());
+        Promise::StartsReady.demand(is_ready, || format!("n{node} launched {id} too soon"))?;
+
+        self.feats.one(Feat::Launch);
+        self.feats.add(Feat::LaunchAbroad, home != node);
+        self.feats.add(Feat::LaunchAtMostOnce, work.action.at_most_once);
+        self.feats.add(Feat::LaunchAfterJob, !after.is_empty());
+        self.feats.add(Feat::LaunchWithInputs, !work.inputs.is_empty());
+        self.feats.add(Feat::TaskRunAgain, is_again);
+        Ok(())
+    }
+}
+
+fn has_room(site: &Node) -> bool {
+    let (has, mut gpus) = (site.capacity(), BTreeSet::new());
+    site.slots().map(|slot| slot.cores).sum::<u32>() <= has.cores
+        && site.slots().map(|slot| slot.memory.0).sum::<u64>() <= has.memory.0
+        && site.slots().flat_map(|slot| &slot.gpus).all(|&gpu| gpu < has.gpus && gpus.insert(gpu))
+}

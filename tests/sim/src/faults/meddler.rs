@@ -1,0 +1,152 @@
+//! The faults that are dealt from outside, and their mending.
+
+use std::time::Duration;
+
+use smartgrid_proto::Timestamp;
+
+use super::counts::Feat;
+use super::promise::Checked;
+use super::trial::Trial;
+use super::workload::pick;
+use crate::world::{Fault, Hazards};
+
+const DAY_MILLIS: u64 = 24 * 3600 * 1000;
+/// The true time at which a world begins.
+pub(super) const EPOCH_MILLIS: u64 = 20_000 * DAY_MILLIS;
+/// A clock jumps by up to one of these, in seconds: past the short timers, past the grace period,
+/// past an agreement's lease, and past the day after which a silent site is forgotten.
+const JUMPS: [u64; 4] = [10, 200, 10 * 3600, 3 * 24 * 3600];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Blow {
+    Kill,
+    PowerCut,
+}
+
+impl Trial {
+    /// One turn: some of what is broken mends, and then a user acts or a fault strikes.
+    pub(super) fn meddle(&mut self) -> Checked {
+        let sites = self.world.nodes.len();
+        for node in 0..sites {
+            if self.world.chance(0.3) {
+                self.revive(node)?;
+            }
+        }
+        if !self.world.hazards.cuts.is_empty() && self.world.chance(0.15) {
+            self.tell(|| "the partitions heal".into());
+            self.world.hazards.cuts.clear();
+        }
+
+        let node = self.world.random.usize(..sites);
+        let blow = pick(&mut self.world.random, [Blow::Kill, Blow::PowerCut]);
+        match self.world.random.u8(..32) {
+            // What a killed daemon left unsynced is still at the mercy of a power cut.
+            0..=3 if self.world.nodes[node].boot().is_none() => self.strike(node, Blow::PowerCut),
+            _ if self.world.nodes[node].boot().is_none() => self.revive(node)?,
+            0..=9 => self.submit(node)?,
+            10 => {
+                self.traps.insert(node, blow);
+                self.submit(node)?;
+            }
+            11 if self.submissions.is_empty() => {}
+            11 => {
+                let which = self.world.random.usize(..self.submissions.len());
+                self.submit_again(which)?;
+            }
+            12 | 13 => self.cancel()?,
+            14..=17 => self.retry()?,
+            18..=20 => self.strike(node, blow),
+            21..=23 => drop(self.traps.insert(node, blow)),
+            24 => {
+                self.tell(|| format!("n{node}'s runner dies"));
+                self.world.kill_runner(node);
+            }
+            25..=28 => self.partition(node),
+            29 => {
+                let peer = (node + self.world.random.usize(1..sites)) % sites;
+                self.tell(|| format!("n{node}'s connection to n{peer} is reset"));
+                self.world.note_fault(Fault::ConnectionReset);
+                self.world.hang_up(node, peer);
+            }
+            _ => {
+                let longest = pick(&mut self.world.random, JUMPS);
+                let span = Duration::from_secs(self.world.random.u64(1..=longest));
+                self.tell(|| format!("n{node}'s clock jumps by {span:?}"));
+                self.world.jump_clock(node, span);
+            }
+        }
+        self.check(node)
+    }
+
+    /// Commits are so short that a crash at a random time would hardly ever hit one. So a trap
+    /// waits until its node is in the middle of some.
+    pub(super) fn spring_trap(&mut self, node: usize) {
+        if let Some(&blow) = self.traps.get(&node)
+            && self.world.nodes[node].is_committing()
+            && self.world.chance(0.3)
+        {
+            self.strike(node, blow);
+        }
+    }
+
+    fn strike(&mut self, node: usize, blow: Blow) {
+        self.tell(|| format!("n{node} goes down: {blow:?}"));
+        self.traps.remove(&node);
+        match blow {
+            Blow::Kill => self.world.kill(node),
+            Blow::PowerCut => self.world.cut_power(node),
+        }
+    }
+
+    /// Cuts this node and maybe others off from the rest: out, in, or both ways.
+    fn partition(&mut self, node: usize) {
+        let sites = self.world.nodes.len();
+        let outsider = (node + self.world.random.usize(1..sites)) % sites;
+        let (ours, theirs): (Vec<usize>, Vec<usize>) =
+            (0..sites).partition(|&it| it == node || (it != outsider && self.world.chance(0.25)));
+        let (out, into) = pick(
+            &mut self.world.random,
+            [(true, false), (false, true), (true, true), (true, true)],
+        );
+        self.tell(|| format!("{ours:?} are cut off: out {out}, in {into}"));
+        for (&us, &them) in ours.iter().flat_map(|us| theirs.iter().map(move |them| (us, them))) {
+            self.world.hazards.cuts.extend(out.then_some((us, them)));
+            self.world.hazards.cuts.extend(into.then_some((them, us)));
+        }
+        self.world.note_fault(if out && into {
+            Fault::FullPartition
+        } else {
+            Fault::OneWayPartition
+        });
+    }
+
+    /// Starts a node if it is down.
+    fn revive(&mut self, node: usize) -> Checked {
+        if self.world.nodes[node].boot().is_some() {
+            return Ok(());
+        }
+        let mut millis = EPOCH_MILLIS + self.world.now().as_millis() as u64;
+        if self.world.chance(0.3) {
+            // A machine without a battery wakes up in 1970.
+            let error = self.world.random.u64(1..10 * DAY_MILLIS);
+            millis = pick(&mut self.world.random, [0, millis - error, millis + error]);
+            self.world.note_fault(Fault::WrongWallClock);
+        }
+        self.tell(|| format!("n{node} starts, with {millis} on its wall clock"));
+        let survivors = self.world.nodes[node].attempts().count() as u64;
+        self.checker.feats.add(Feat::AttemptOutlivedDaemon, survivors);
+        self.world.restart(node, Timestamp(millis));
+        self.check(node)?;
+        self.submit_unanswered(node)
+    }
+
+    /// From here on nothing goes wrong, though messages that were held up are still to come.
+    pub(super) fn heal(&mut self) -> Checked {
+        self.tell(|| "all is healed".into());
+        self.traps.clear();
+        self.world.conditions.loss = 0.0;
+        let Hazards { slowest_pull, runner_lag, plant, .. } = self.world.hazards;
+        self.world.hazards = Hazards { slowest_pull, runner_lag, plant, ..Hazards::default() };
+        (0..self.world.nodes.len()).try_for_each(|node| self.revive(node))
+    }
+}

@@ -1,0 +1,52 @@
+//! What must never be broken.
+
+use clap::ValueEnum;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub(super) enum Promise {
+    JobKept,
+    IdUnique,
+    ResultFinal,
+    SuccessFinal,
+    AtMostOnce,
+    NoKillForSilence,
+    NotOversubscribed,
+    LaunchedOnce,
+    ResultReal,
+    StartsReady,
+    JobsEnd,
+    TalliesMatch,
+    NoLeak,
+    NoPanic,
+}
+
+/// A promise, and how it was broken.
+#[derive(Debug)]
+pub(super) struct Breach(pub(super) Promise, pub(super) String);
+
+pub(super) type Checked = Result<(), Breach>;
+
+impl Promise {
+    pub(super) fn words(self) -> &'static str {
+        match self {
+            Self::JobKept => "an acknowledged job is never lost",
+            Self::IdUnique => "an id names one submission, and a submission has one id",
+            Self::ResultFinal => "a result that a user could see never changes",
+            Self::SuccessFinal => "no task is granted again after its success",
+            Self::AtMostOnce => "an at-most-once task never starts twice",
+            Self::NoKillForSilence => "running work is never killed for silence alone",
+            Self::NotOversubscribed => "no site is oversubscribed",
+            Self::LaunchedOnce => "no attempt is launched twice",
+            Self::ResultReal => "a result is of a run that happened, and its files are home",
+            Self::StartsReady => "a task starts with its inputs, after the jobs that it waits for",
+            Self::JobsEnd => "every job ends once all is healed",
+            Self::TalliesMatch => "an ended job's tally matches its list of tasks",
+            Self::NoLeak => "no slot or attempt stays held once every job has ended",
+            Self::NoPanic => "nothing panics",
+        }
+    }
+
+    pub(super) fn demand(self, holds: bool, how: impl FnOnce() -> String) -> Checked {
+        if holds { Ok(()) } else { Err(Breach(self, how())) }
+    }
+}

@@ -1,0 +1,129 @@
+//! What the checker knows of one job, and the promises that concern it alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smartgrid_magate::{JobState, TaskState};
+use smartgrid_proto::{Attempt, AttemptId, Job, TaskIndex};
+
+use super::counts::Feat;
+use super::promise::{Breach, Checked, Promise};
+use super::sight::Sight;
+
+/// A `retry` begins a new pass, in which all that did not succeed may happen anew.
+#[derive(Debug, Default)]
+pub(super) struct Record {
+    pub(super) home: usize,
+    pub(super) job: Job,
+    pub(super) is_acknowledged: bool,
+    /// The latest sight, which may not be durable yet.
+    pub(super) written: Option<Sight>,
+    /// The latest one that a user could have had.
+    pub(super) shown: Option<Sight>,
+    /// The pass in which each attempt was granted.
+    granted: BTreeMap<Attempt, u32>,
+    /// The passes in which a task had a result that makes its other attempts useless.
+    decided: BTreeSet<(TaskIndex, u32)>,
+    /// The latest pass in which a user cancelled it.
+    cancelled: Option<u32>,
+    /// The attempts that have started.
+    started: BTreeSet<Attempt>,
+}
+
+impl Record {
+    pub(super) fn new(home: usize, job: Job) -> Self {
+        Self { home, job, ..Self::default() }
+    }
+
+    fn pass(&self) -> u32 {
+        self.written.as_ref().map_or(0, |sight| sight.status.pass)
+    }
+
+    fn pass_of(&self, attempt: Attempt) -> u32 {
+        self.granted.get(&attempt).copied().unwrap_or(self.pass())
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.shown.as_ref().is_some_and(|sight| sight.status.has_ended())
+    }
+
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.written.as_ref().is_some_and(|sight| sight.status.end == Some(JobState::Succeeded))
+    }
+
+    pub(super) fn note_cancel(&mut self) {
+        self.cancelled = self.cancelled.max(Some(self.pass()));
+    }
+
+    /// Learns what its home has decided. It is called after every write, and so sees every grant.
+    pub(super) fn note_written(&mut self, sight: Sight) {
+        let pass = sight.status.pass;
+        // A crash may have undone a result.
+        self.decided.retain(|&(_, of)| of < pass);
+        for task in &sight.tasks {
+            match (task.state, &task.placed) {
+                (TaskState::Waiting | TaskState::Running, Some((attempt, ..))) => {
+                    self.granted.insert(*attempt, pass);
+                }
+                (TaskState::Succeeded | TaskState::Failed, _) => {
+                    self.decided.insert((task.index, pass));
+                }
+                _ => {}
+            }
+        }
+        self.written = Some(sight);
+    }
+
+    /// A user may now see this.
+    pub(super) fn show(&mut self, sight: Sight) -> Checked {
+        if let Some(earlier) = &self.shown {
+            sight.follows(earlier)?;
+        }
+        if sight.status.has_ended() {
+            sight.adds_up()?;
+        }
+        self.shown = Some(sight);
+        Ok(())
+    }
+
+    /// A grant from before a success may still be on its way after it, so this goes by what the
+    /// home had granted until then.
+    pub(super) fn check_grant(&self, id @ AttemptId { attempt, .. }: AttemptId) -> Checked {
+        let task = self.written.as_ref().and_then(|sight| sight.task(attempt.task));
+        let has_succeeded = task.is_some_and(|task| task.state == TaskState::Succeeded);
+        Promise::SuccessFinal.demand(!has_succeeded || self.granted.contains_key(&attempt), || {
+            format!("{id} was granted after its task had succeeded")
+        })
+    }
+
+    /// Notes a start, and returns whether its task has started before in the same pass.
+    pub(super) fn note_start(&mut self, attempt: Attempt) -> bool {
+        let is_twin = |&other: &Attempt| {
+            other.task == attempt.task && self.pass_of(other) == self.pass_of(attempt)
+        };
+        let is_again = self.started.iter().any(is_twin);
+        self.started.insert(attempt);
+        is_again
+    }
+
+    /// Whether a later attempt at the same task has started.
+    pub(super) fn was_overtaken(&self, attempt: Attempt) -> bool {
+        self.started.iter().any(|other| other.task == attempt.task && *other > attempt)
+    }
+
+    /// Why a running attempt may be stopped.
+    pub(super) fn reason_to_stop(
+        &self,
+        id @ AttemptId { attempt, .. }: AttemptId,
+    ) -> Result<Feat, Breach> {
+        let (task, pass) = (attempt.task, self.pass_of(attempt));
+        if self.cancelled >= Some(pass) {
+            Ok(Feat::StoppedForCancel)
+        } else if self.decided.range((task, pass)..=(task, u32::MAX)).next().is_some() {
+            Ok(Feat::StoppedForRival)
+        } else {
+            let how =
+                format!("{id} was stopped, with its task undecided and its job not cancelled");
+            Err(Breach(Promise::NoKillForSilence, how))
+        }
+    }
+}

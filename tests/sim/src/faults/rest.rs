@@ -1,0 +1,77 @@
+//! What a healed community must come to.
+
+use smartgrid_datastore::meet::OwnAdvert;
+use smartgrid_magate::{JobState, TaskState};
+use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::{AttemptId, Stream};
+
+use super::checker::Checker;
+use super::counts::Feat;
+use super::promise::{Checked, Promise};
+use super::sight::Sight;
+use crate::world::World;
+
+const HEALED: &str = "every node runs once all is healed";
+
+impl Checker {
+    pub(super) fn all_ended(&self, _: &World) -> Checked {
+        self.jobs.iter().try_for_each(|(id, record)| {
+            Promise::JobsEnd.demand(record.has_ended() && record.shown == record.written, || {
+                let tally = record.shown.as_ref().map(|sight| sight.status.tally);
+                format!("{id} of n{} stands at {tally:?}", record.home)
+            })
+        })
+    }
+
+    pub(super) fn nothing_held(&self, world: &World) -> Checked {
+        for (index, node) in world.nodes.iter().enumerate() {
+            let ((magate, store), has) = (node.magate().expect(HEALED), node.capacity());
+            let load = store.row::<OwnAdvert>(&()).expect("a node has an advert").load;
+            let is_free = (load.free_cores, load.free_memory, load.free_gpus, load.running)
+                == (has.cores, has.memory, has.gpus, 0);
+            Promise::NoLeak.demand(is_free, || format!("n{index} advertises {load:?}"))?;
+            let kept = node.attempts().next();
+            Promise::NoLeak
+                .demand(kept.is_none(), || format!("n{index}'s runner keeps {kept:?}"))?;
+            for (&job, record) in &self.jobs {
+                // A site lets a home read a job's logs just while it holds any attempt of that job.
+                let log = Source::Log {
+                    attempt: *AttemptId::all_of(job).start(),
+                    stream: Stream::Stdout,
+                };
+                let holds = magate.may_pull(world.nodes[record.home].id(), log);
+                Promise::NoLeak.demand(!holds, || format!("n{index} holds an attempt of {job}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads every job once more, and counts how it and its tasks ended.
+    pub(super) fn last_look(&mut self, world: &World) -> Checked {
+        for (&id, record) in &mut self.jobs {
+            let (magate, store) = world.nodes[record.home].magate().expect(HEALED);
+            let sight = Sight::of(magate, store, id).expect("it was there after the last write");
+            self.feats.one(match sight.status.state() {
+                JobState::Succeeded => Feat::JobSucceeded,
+                JobState::Cancelled => Feat::JobCancelled,
+                _ => Feat::JobFailed,
+            });
+            for task in &sight.tasks {
+                self.feats.one(match task.state {
+                    TaskState::Succeeded => Feat::TaskSucceeded,
+                    TaskState::Cancelled => Feat::TaskCancelled,
+                    TaskState::Lost => Feat::TaskLost,
+                    TaskState::Skipped => Feat::TaskSkipped,
+                    _ => Feat::TaskFailed,
+                });
+                let winner = task.placed.as_ref().filter(|_| task.state == TaskState::Succeeded);
+                self.feats.add(
+                    Feat::OlderAttemptWon,
+                    winner.is_some_and(|it| record.was_overtaken(it.0)),
+                );
+            }
+            record.show(sight)?;
+        }
+        Ok(())
+    }
+}

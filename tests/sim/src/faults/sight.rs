@@ -1,0 +1,63 @@
+//! What a home would tell a user about a job, and whether that fits what it told before.
+
+use smartgrid_datastore::Store;
+use smartgrid_magate::{MaGate, Status, TaskReport, TaskState};
+use smartgrid_proto::{JobId, TaskIndex};
+
+use super::promise::{Checked, Promise};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Sight {
+    pub(super) status: Status,
+    pub(super) tasks: Vec<TaskReport>,
+}
+
+impl Sight {
+    pub(super) fn of(magate: &MaGate, store: &Store, job: JobId) -> Option<Self> {
+        const READABLE: &str = "a home can read its own records";
+        let status = magate.status(store, job).expect(READABLE)?;
+        Some(Self {
+            status,
+            tasks: magate.tasks(store, job, TaskIndex(0), usize::MAX).expect(READABLE),
+        })
+    }
+
+    pub(super) fn task(&self, index: TaskIndex) -> Option<&TaskReport> {
+        self.tasks.iter().find(|task| task.index == index)
+    }
+
+    /// Only a retry takes anything back, and it leaves the successes.
+    pub(super) fn follows(&self, earlier: &Self) -> Checked {
+        let (was, is) = (&earlier.status, &self.status);
+        let (id, is_retried) = (is.id, is.pass > was.pass);
+        let stands = is.pass == was.pass
+            && (!was.has_ended() || is == was)
+            && (!was.cancelled || is.cancelled);
+        Promise::ResultFinal
+            .demand(stands || is_retried, || format!("{id} was {was:?}, and is {is:?}"))?;
+        for was in earlier.tasks.iter().filter(|task| task.state.has_ended()) {
+            let is = self.task(was.index);
+            let is_set_aside = is_retried && was.state != TaskState::Succeeded;
+            Promise::ResultFinal.demand(is_set_aside || is == Some(was), || {
+                format!("task {} of {id} was {was:?}, and is {is:?}", was.index)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// For a job that has ended.
+    pub(super) fn adds_up(&self) -> Checked {
+        use TaskState::{Cancelled, Failed, Lost, Skipped, Succeeded};
+        let Status { id, tally, .. } = self.status;
+        let count = |state| self.tasks.iter().filter(|task| task.state == state).count() as u64;
+        let listed = [Succeeded, Failed, Cancelled, Lost, Skipped].map(count);
+        let matches = listed
+            == [tally.succeeded, tally.failed, tally.cancelled, tally.lost, tally.skipped]
+            && [self.tasks.len() as u64, listed.iter().sum()] == [tally.total; 2]
+            && tally.running == 0;
+        Promise::TalliesMatch.demand(matches, || {
+            let states = Vec::from_iter(self.tasks.iter().map(|task| task.state));
+            format!("{id} has {tally:?}, and lists {states:?}")
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! What all the seeds came to. It does not depend on the order in which they end.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::counts::{Counts, Feat, name};
+use super::promise::Breach;
+use super::trial::Verdict;
+use crate::report::Failure;
+use crate::world::{Fault, Plant};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Summary {
+    first_seed: u64,
+    seeds: u64,
+    plant: Option<String>,
+    /// How many seeds broke a promise.
+    pub(super) broken: u64,
+    /// One for each promise that was broken, by their lowest seeds.
+    breaches: Vec<Example>,
+    /// The longest from the healing until every job had ended, and the lowest seed that took it.
+    slowest_recovery_s: u64,
+    slowest_seed: u64,
+    faults: Counts<Fault>,
+    outcomes: Counts<Feat>,
+}
+
+#[derive(Debug, Serialize)]
+struct Example {
+    promise: String,
+    says: &'static str,
+    /// How many seeds broke this promise first. The rest is of the lowest.
+    seeds: u64,
+    seed: u64,
+    how: String,
+    rerun: String,
+}
+
+impl Summary {
+    pub(super) fn new(first_seed: u64, seeds: u64, plant: Option<Plant>) -> Self {
+        Self {
+            first_seed,
+            seeds,
+            plant: plant.as_ref().map(name),
+            broken: 0,
+            breaches: Vec::new(),
+            slowest_recovery_s: 0,
+            slowest_seed: first_seed,
+            faults: Counts::default(),
+            outcomes: Counts::default(),
+        }
+    }
+
+    pub(super) fn add(&mut self, Verdict { seed, result, faults, feats }: Verdict) {
+        self.faults.merge(faults);
+        self.outcomes.merge(feats);
+        match result.map(|recovery| recovery.as_secs()) {
+            Ok(took) if (took, self.slowest_seed) > (self.slowest_recovery_s, seed) => {
+                (self.slowest_recovery_s, self.slowest_seed) = (took, seed);
+            }
+            Ok(_) => {}
+            Err(breach) => self.add_breach(seed, breach),
+        }
+    }
+
+    fn add_breach(&mut self, seed: u64, Breach(promise, how): Breach) {
+        self.broken += 1;
+        let plant = self.plant.as_ref().map(|it| format!(" --plant {it}")).unwrap_or_default();
+        let rerun = format!("smartgrid-sim faults --seeds 1 --seed {seed}{plant}");
+        let new =
+            Example { promise: name(&promise), says: promise.words(), seeds: 1, seed, how, rerun };
+        match self.breaches.iter_mut().find(|old| old.promise == new.promise) {
+            Some(old) if old.seed < seed => old.seeds += 1,
+            Some(old) => *old = Example { seeds: old.seeds + 1, ..new },
+            None => self.breaches.push(new),
+        }
+        self.breaches.sort_by_key(|example| example.seed);
+    }
+
+    pub(crate) fn verdict(&self) -> Result<(), Failure> {
+        let Some(Example { seed, says, rerun, .. }) = self.breaches.first() else { return Ok(()) };
+        Err(Failure::Broken(format!(
+            "seed {seed} broke the promise that {says}\nto see how: {rerun} --story"
+        )))
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { first_seed, seeds, broken, slowest_recovery_s, slowest_seed, .. } = self;
+        writeln!(f, "Faults\n{}\nOutcomes\n{}", self.faults, self.outcomes)?;
+        for Example { promise, says, seeds, seed, how, rerun } in &self.breaches {
+            writeln!(f, "Broken in {seeds} of the seeds: {says} ({promise})")?;
+            writeln!(f, "  seed {seed}: {how}\n  rerun: {rerun}\n")?;
+        }
+        writeln!(
+            f,
+            "{} of {seeds} seeds from {first_seed} on kept every promise.",
+            seeds - broken
+        )?;
+        if broken < seeds {
+            writeln!(
+                f,
+                "Their jobs ended at most {slowest_recovery_s} s after the healing (seed {slowest_seed})."
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! One seed: a community forms, lives through a storm, is healed, and must come to rest.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use fastrand::Rng;
+use smartgrid_magate::LineOrder;
+use smartgrid_proto::{Capacity, Job, Size, Timestamp};
+
+use super::Options;
+use super::checker::Checker;
+use super::counts::{Counts, Feat};
+use super::meddler::{Blow, EPOCH_MILLIS};
+use super::promise::{Breach, Checked, Promise};
+use super::workload::{self, pick};
+use crate::world::{Conditions, Fact, Fault, Hazards, Spec, World};
+
+const FORMING: Duration = Duration::from_secs(3);
+const TURNS: usize = 40;
+/// A turn is followed by a pause of up to one of these, in milliseconds.
+const PAUSES: [u64; 8] = [10, 100, 300, 1000, 3000, 3000, 10_000, 30_000];
+/// How long a healed community may take. It outlasts the slowest timer that repairs a lost
+/// message, which is the renewal of an agreement after two hours.
+const PATIENCE: Duration = Duration::from_secs(3 * 3600);
+const GLANCE: Duration = Duration::from_secs(1);
+/// No message is held up for longer.
+const STRAGGLERS: Duration = Duration::from_secs(31);
+
+pub(super) struct Verdict {
+    pub(super) seed: u64,
+    /// How long after the healing the last job ended.
+    pub(super) result: Result<Duration, Breach>,
+    pub(super) faults: Counts<Fault>,
+    pub(super) feats: Counts<Feat>,
+}
+
+pub(super) struct Trial {
+    pub(super) world: World,
+    pub(super) checker: Checker,
+    /// All that users have handed in, and where.
+    pub(super) submissions: Vec<(usize, Job)>,
+    /// The nodes that are to go down in the middle of a commit.
+    pub(super) traps: BTreeMap<usize, Blow>,
+    tells_story: bool,
+}
+
+pub(super) fn run(seed: u64, options: &Options) -> Verdict {
+    let mut trial = Trial::new(seed, options);
+    // The state machines assert their own invariants, and those deserve a seed too.
+    let result = catch_unwind(AssertUnwindSafe(|| trial.run())).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
+        Err(Breach(Promise::NoPanic, text.into()))
+    });
+    let at = trial.world.now().as_secs_f64();
+    let result = result.map_err(|Breach(it, how)| Breach(it, format!("at {at:.3} s, {how}")));
+    Verdict { seed, result, faults: trial.checker.faults, feats: trial.checker.feats }
+}
+
+/// The first site suits every job, so that each can end.
+fn spec(site: usize, random: &mut Rng) -> Spec {
+    let (cores, gpus) = if site == 0 { (2, 1) } else { (random.u32(..=3), random.u32(..=1)) };
+    Spec {
+        capacity: Capacity { cores, gpus, memory: Size(4 << 30), ..Capacity::default() },
+        order: pick(random, [LineOrder::Turns, LineOrder::Fifo]),
+        grace: Some(Duration::from_secs(pick(random, [2, 10, 60]))),
+        slowest_write: Some(Duration::from_millis(pick(random, [1, 10, 200]))),
+        ..Spec::default()
+    }
+}
+
+impl Trial {
+    /// Each seed has a mix of its own, as one kind of fault in plenty can hide what another does.
+    fn new(seed: u64, options: &Options) -> Self {
+        let random = &mut Rng::with_seed(!seed);
+        let loss = pick(random, [0.0, 0.02, 0.1, 0.2]);
+        let [late, repeated, failed_pulls] = [(); 3].map(|()| pick(random, [0.0, 0.05, 0.2, 0.4]));
+        let latency = pick(random, ["1-3", "10-100"]).parse().expect("it is a latency");
+        let specs = Vec::from_iter((0..random.usize(3..=6)).map(|site| spec(site, random)));
+        let mut world = World::new(Conditions { seed, latency, loss, churn: 0.0 }, specs);
+        world.hazards = Hazards {
+            late,
+            repeated,
+            failed_pulls,
+            slowest_pull: Duration::from_millis(pick(random, [50, 2000, 15_000])),
+            runner_lag: Duration::from_millis(pick(random, [1, 50])),
+            plant: options.plant,
+            ..Hazards::default()
+        };
+        world.program = Some(workload::program);
+        world.journal = Some(Vec::new());
+        Self {
+            checker: Checker::new(world.nodes.len()),
+            world,
+            submissions: Vec::new(),
+            traps: BTreeMap::new(),
+            tells_story: options.story,
+        }
+    }
+
+    fn run(&mut self) -> Result<Duration, Breach> {
+        for node in 0..self.world.nodes.len() {
+            let inviter = (node > 0).then(|| self.world.random.usize(..node));
+            self.world.nodes[node].set_wall_clock(Timestamp(EPOCH_MILLIS));
+            self.world.join(node, inviter);
+        }
+        self.pass(FORMING)?;
+        for _ in 0..TURNS {
+            self.meddle()?;
+            let longest = pick(&mut self.world.random, PAUSES);
+            let pause = Duration::from_millis(self.world.random.u64(..longest));
+            self.pass(pause)?;
+        }
+
+        self.heal()?;
+        let healed = self.world.now();
+        self.wait_for(Checker::all_ended)?;
+        let recovery = self.world.now() - healed;
+        self.pass(STRAGGLERS.saturating_sub(recovery))?;
+        self.wait_for(Checker::nothing_held)?;
+        self.checker.last_look(&self.world).map(|()| recovery)
+    }
+
+    fn wait_for(&mut self, check: fn(&Checker, &World) -> Checked) -> Checked {
+        let deadline = self.world.now() + PATIENCE;
+        while self.world.now() < deadline && check(&self.checker, &self.world).is_err() {
+            self.pass(GLANCE)?;
+        }
+        check(&self.checker, &self.world)
+    }
+
+    fn pass(&mut self, span: Duration) -> Checked {
+        let end = self.world.now() + span;
+        while let Some(node) = self.world.step_until(end) {
+            self.check(node)?;
+            self.spring_trap(node);
+        }
+        Ok(())
+    }
+
+    /// Checks the promises after something has happened at a node.
+    pub(super) fn check(&mut self, node: usize) -> Checked {
+        self.checker.look(&self.world, node)?;
+        for fact in self.world.journal.replace(Vec::new()).into_iter().flatten() {
+            // Most faults befall the Nests' messages, which would drown the story.
+            if !matches!(fact, Fact::Fault(_)) {
+                self.tell(|| fact.to_string());
+            }
+            self.checker.witness(&self.world, fact)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn tell(&self, line: impl FnOnce() -> String) {
+        if self.tells_story {
+            writeln!(io::stderr(), "{:9.3} {}", self.world.now().as_secs_f64(), line()).ok();
+        }
+    }
+}

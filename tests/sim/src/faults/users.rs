@@ -1,0 +1,99 @@
+//! What users do: submit, submit again when no answer came, cancel and retry.
+
+use smartgrid_magate::Submission;
+use smartgrid_proto::{Entry, Job, JobId, Plan};
+
+use super::counts::Feat;
+use super::promise::{Breach, Checked, Promise};
+use super::trial::Trial;
+use super::workload;
+use crate::world::Purpose;
+
+impl Trial {
+    pub(super) fn submit(&mut self, node: usize) -> Checked {
+        let name = format!("job{}", self.submissions.len());
+        let mut job = workload::job(&name, &mut self.world.random);
+        if self.world.chance(0.2) {
+            job.after.extend(self.some_job(|_| true).map(|(id, _)| id));
+        }
+        self.submissions.push((node, job.clone()));
+        self.hand_in(node, job)
+    }
+
+    /// Repeats a submission with its key, as a user does to whom no answer came.
+    pub(super) fn submit_again(&mut self, which: usize) -> Checked {
+        let (node, job) = self.submissions[which].clone();
+        if self.world.nodes[node].boot().is_none() {
+            return Ok(());
+        }
+        self.checker.feats.one(Feat::SubmissionRepeated);
+        self.hand_in(node, job)
+    }
+
+    /// Repeats what a node was handed and never acknowledged.
+    pub(super) fn submit_unanswered(&mut self, node: usize) -> Checked {
+        for which in 0..self.submissions.len() {
+            let (home, job) = &self.submissions[which];
+            let mut acknowledged = self.checker.jobs.values().filter(|it| it.is_acknowledged);
+            if *home == node && !acknowledged.any(|it| it.job.name == job.name) {
+                self.submit_again(which)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn hand_in(&mut self, node: usize, job: Job) -> Checked {
+        let inputs = job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(Entry::blob));
+        self.world.nodes[node].files.extend(inputs);
+        let submission = Submission {
+            plan: Plan::new(job.clone()).expect("the job is valid"),
+            owner: None,
+            idempotency_key: job.name.clone(),
+            at: self.world.nodes[node].wall_clock(self.world.now()).expect("the node is up"),
+        };
+        let answer = self.world.call(node, Purpose::Scheduling, |magate, store, now| {
+            magate.submit(store, now, submission)
+        });
+        // Nothing here is near a limit, so this can only be for a job to wait for that is gone.
+        let id = (answer.expect("the node is up"))
+            .map_err(|refused| Breach(Promise::JobKept, format!("n{node} says: {refused}")))?;
+        self.tell(|| format!("n{node} takes {id}: {job:?}"));
+        self.checker.submitted(node, id, job)?;
+        self.check(node)
+    }
+
+    pub(super) fn cancel(&mut self) -> Checked {
+        // Cancelling an ended job does something too, but seldom.
+        let takes_ended = self.world.chance(0.3);
+        let Some((id, home)) = self.some_job(|has_ended| takes_ended || !has_ended) else {
+            return Ok(());
+        };
+        let cancel = self.world.call(home, Purpose::Scheduling, |magate, store, now| {
+            magate.cancel(store, now, id);
+        });
+        if cancel.is_some() {
+            self.tell(|| format!("{id} is cancelled"));
+            self.checker.jobs.entry(id).and_modify(|record| record.note_cancel());
+        }
+        self.check(home)
+    }
+
+    pub(super) fn retry(&mut self) -> Checked {
+        let Some((id, home)) = self.some_job(|has_ended| has_ended) else { return Ok(()) };
+        let retry = self
+            .world
+            .call(home, Purpose::Scheduling, |magate, store, now| magate.retry(store, now, id));
+        if let Some(Ok(())) = retry {
+            self.tell(|| format!("{id} is retried"));
+            self.checker.feats.one(Feat::JobRetried);
+        }
+        self.check(home)
+    }
+
+    /// A job whose id a user has, with its home. The filter is told whether it has ended.
+    fn some_job(&mut self, suits: impl Fn(bool) -> bool) -> Option<(JobId, usize)> {
+        let known = self.checker.jobs.iter().filter(|(_, it)| it.is_acknowledged);
+        let suitable = known.filter(|(_, it)| suits(it.has_ended()));
+        self.world.random.choice(Vec::from_iter(suitable.map(|(&id, it)| (id, it.home))))
+    }
+}
