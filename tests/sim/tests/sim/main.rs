@@ -1,6 +1,7 @@
 //! Small seeded experiments, run through the built simulator as a user would.
 
 mod discovery;
+mod faults;
 mod fifty;
 mod overlay;
 mod trace;
@@ -36,6 +37,7 @@ fn the_same_seed_gives_the_same_bytes_and_another_does_not() {
     for experiment in [
         "overlay --topology grid --nodes 16 --rounds 30 --kill 0.3 --loss 0.02 --churn 0.01",
         "discovery --nodes 12 --matching 0.1 --queries 200 --cold-queries 1 --churn 0.02",
+        "faults --seeds 3",
     ] {
         let with = |seed: u8| text(&format!("{experiment} --json --seed {seed}"));
         let first = with(1);
@@ -60,6 +62,11 @@ fn a_bad_option_is_named_and_nothing_runs() {
         (&format!("{small} --edges /"), "cannot write /"),
         ("discovery --nodes 1 --matching 0.5", "--nodes"),
         ("discovery --nodes 10 --matching 0", "above 0"),
+        ("faults --seeds 0", "--seeds"),
+        ("faults --seeds 1 --plant weeds", "early-commit"),
+        ("faults --seeds 1 --loss 0.1", "draws its own"),
+        ("faults --seeds 2 --story", "--seeds 1"),
+        ("faults --seeds 2 --seed 18446744073709551615", "lower --seed"),
     ] {
         let Output { status, stdout, stderr } = run(arguments);
         let stderr = String::from_utf8(stderr).unwrap();
