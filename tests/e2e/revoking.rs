@@ -73,7 +73,7 @@ fn the_root_key_can_stay_offline_and_is_needed_only_against_the_founder() {
     founder.start();
     let deputy = lab.found("deputy", &["--cores", "0", "--join", &founder.invite(&["--delegate"])]);
     let [kept, dropped] = ["kept", "dropped"].map(|name| deputy.admit(name, &["--cores", "0"]));
-    [&founder, &deputy, &kept, &dropped].map(|node| node.until_it_sees(4));
+    [&founder, &deputy, &kept, &dropped].iter().for_each(|node| node.until_it_sees(4));
 
     kept.run(&["revoke", "dropped"]).refuses(2, &["at the site that invited it"]);
     deputy.run(&["revoke", "founder"]).refuses(2, &["--root-key"]);

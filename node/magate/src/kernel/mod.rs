@@ -117,10 +117,9 @@ impl Kernel {
 
     /// Logs that a job is cancelled, unless it has ended.
     pub(crate) fn cancel(&mut self, cx: &mut Context, id: JobId) {
-        let Some(job) = self.job(id).filter(|job| !job.status.cancelled) else { return };
+        let Some(job) = self.jobs.get_mut(&id).filter(|job| !job.status.cancelled) else { return };
         let mut tally = job.status.tally;
-        // Only a batch that has ended records which of its tasks were skipped.
-        tally.skipped -= job.flow.as_ref().map_or(0, |flow| flow.skipped_so_far());
+        job.flow.iter_mut().for_each(|flow| flow.record_skips(cx.store));
         let held = job.begun.values().filter(|task| task.leading().is_some()).count() as u64;
         tally.total = tally.total.max(tally.ended() + held);
         tally.cancelled += tally.total - tally.ended() - held;

@@ -1,5 +1,6 @@
 //! What a home keeps on disk about its jobs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -129,11 +130,19 @@ pub(crate) struct BatchRecord {
     pub(super) halted: Option<String>,
     /// Whether all its tasks without a result have ended so.
     pub(super) is_closed: bool,
+    /// The positions that had ended when the job was cancelled, in order, if any were skipped.
+    pub(super) ended_at_cancel: Vec<Range<u64>>,
 }
 
 impl BatchRecord {
     pub(super) fn first(&self) -> TaskIndex {
         TaskIndex(self.indices.at(0))
+    }
+
+    pub(super) fn had_ended_at_cancel(&self, task: TaskIndex) -> bool {
+        let (ended, position) = (&self.ended_at_cancel, self.indices.count_below(task.0));
+        let next = ended.get(ended.partition_point(|range| range.end <= position));
+        next.is_some_and(|range| range.contains(&position))
     }
 
     pub(super) fn position_of(&self, task: TaskIndex) -> Option<u64> {

@@ -152,7 +152,7 @@ impl Kernel {
             let flow = job.and_then(|job| job.flow.as_ref());
             let state = match record.stub {
                 Some(state) => state,
-                None if record.is_closed => TaskState::Skipped,
+                None if record.is_closed || record.had_ended_at_cancel(index) => TaskState::Skipped,
                 None if status.cancelled => TaskState::Cancelled,
                 None if flow.is_some_and(|flow| flow.has_skipped(index)) => TaskState::Skipped,
                 None => TaskState::Waiting,

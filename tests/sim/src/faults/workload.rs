@@ -44,7 +44,7 @@ pub(super) fn job(name: &str, random: &mut Rng) -> Job {
         }
         _ => pick(random, FLOWS).replace("RUN", &format!("{command}\noutputs = ['out']")),
     };
-    let read = read_job(text.as_bytes(), &NoFiles);
+    let read = read_job(text.as_bytes(), &NoFiles, None);
     let mut job = read.unwrap_or_else(|flaw| panic!("{}", flaw.render(name))).job;
     job.name = Some(name.into());
     if random.bool() {

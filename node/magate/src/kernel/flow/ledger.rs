@@ -143,6 +143,7 @@ impl Ledger {
             reason: None,
             halted: None,
             is_closed: false,
+            ended_at_cancel: Vec::new(),
         }
     }
 }

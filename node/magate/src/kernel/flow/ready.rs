@@ -224,9 +224,13 @@ impl Flow {
         self.locate(task).is_some_and(|(first, it)| self.batches[&first].ended.contains(it))
     }
 
-    /// How many tasks the batches that have not ended have skipped.
-    pub(crate) fn skipped_so_far(&self) -> u64 {
-        self.batches.values().filter(|batch| !batch.is_closed).map(|batch| batch.skipped).sum()
+    /// Writes down what the open batches have skipped. A cancelled job is not walked again, so
+    /// nothing else could tell those tasks from the cancelled ones.
+    pub(crate) fn record_skips(&mut self, store: &mut Store) {
+        for batch in self.batches.values_mut().filter(|it| !it.is_closed && it.skipped > 0) {
+            batch.record.ended_at_cancel = batch.ended.ranges().collect();
+            self.ledger.write(store, &batch.record);
+        }
     }
 
     /// The steps whose `max_running` holds tasks back.
