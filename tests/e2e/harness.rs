@@ -43,12 +43,16 @@ pub(crate) fn signal(process: &Child, signal: Signal) {
 
 /// One user's machine: a home, a working directory, and a directory that tasks may write to.
 #[derive(Clone)]
-pub(crate) struct Lab(Arc<TempDir>);
+pub(crate) struct Lab(
+    Arc<TempDir>,
+    /// The words that go before each command.
+    Vec<String>,
+);
 
 impl Lab {
     pub(crate) fn new() -> Self {
-        let lab =
-            Self(Arc::new(tempfile::Builder::new().prefix("smartgrid-e2e-").tempdir().unwrap()));
+        let directory = tempfile::Builder::new().prefix("smartgrid-e2e-").tempdir().unwrap();
+        let lab = Self(Arc::new(directory), Vec::new());
         // Under root, tasks run as another user, who must reach their scratch and the board.
         for (name, mode) in
             [("", 0o755), ("home", 0o755), ("work", 0o755), ("tmp", 0o777), ("board", 0o777)]
@@ -57,6 +61,11 @@ impl Lab {
             fs::set_permissions(lab.path(name), Permissions::from_mode(mode)).unwrap();
         }
         lab
+    }
+
+    /// The same lab, with its commands run through another, such as one that enters a namespace.
+    pub(crate) fn through(&self, wrapper: Vec<String>) -> Self {
+        Self(self.0.clone(), wrapper)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -94,7 +103,9 @@ impl Lab {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_smartgrid"));
+        let mut words = self.1.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_smartgrid")]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.args(arguments).current_dir(self.path("work")).stdin(Stdio::null()).env_clear();
         command.env("HOME", self.path("home")).env("TMPDIR", self.path("tmp"));
         command
@@ -259,6 +270,11 @@ impl Node {
             self.run(&["sites"]).code == Some(0)
         });
         self.daemon = Some(daemon);
+    }
+
+    /// Its next start is on this other host.
+    pub(crate) fn move_to(&mut self, lab: &Lab) {
+        self.lab = lab.clone();
     }
 
     pub(crate) fn daemon(&mut self) -> &mut Child {
