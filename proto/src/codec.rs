@@ -10,6 +10,11 @@ pub const MAX_ENCODED: usize = 8 << 20;
 /// aborts the process.
 const MAX_CLAIMED: usize = 4 * MAX_ENCODED;
 
+/// Likewise for a message of up to so many bytes, such as all that strangers send. No byte honestly
+/// claims more than 16.
+const SMALL: usize = 64 << 10;
+const MAX_CLAIMED_BY_SMALL: usize = 16 * SMALL;
+
 /// Likewise for a stored record, the largest of which is a job. The length of an empty text takes
 /// one byte, and claims eight.
 const MAX_CLAIMED_BY_RECORD: usize = 9 * crate::limits::JOB_BYTES;
@@ -43,7 +48,10 @@ pub fn length<T: Serialize + ?Sized>(value: &T) -> usize {
 
 /// Decodes exactly one value from bytes that need not be trusted.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    decode_within::<T, MAX_CLAIMED>(bytes)
+    match bytes.len() {
+        ..=SMALL => decode_within::<T, MAX_CLAIMED_BY_SMALL>(bytes),
+        _ => decode_within::<T, MAX_CLAIMED>(bytes),
+    }
 }
 
 /// Decodes exactly one record of this node's own, which may be larger than any message.
