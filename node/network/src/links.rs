@@ -30,14 +30,14 @@ use crate::switchboard::circuit;
 use crate::{Event, Network, Stream, Unreachable, frame};
 
 /// A peer that lets so many messages pile up is disconnected, so that it stalls nobody else.
-const MAX_BACKLOG: usize = 32 << 10;
+pub(crate) const MAX_BACKLOG: usize = 32 << 10;
 /// A link that carries nothing for so long is closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Messages that are ready together go out in writes of about this size.
 const WRITE_BYTES: usize = 64 << 10;
 /// A link's reader lets others run after so long: signatures make some messages dear.
 const TURN: Duration = Duration::from_millis(2);
-const MAX_LINKS_PER_SITE: usize = 4;
+pub(crate) const MAX_LINKS_PER_SITE: usize = 4;
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
@@ -68,7 +68,8 @@ impl Network {
             }
         } else {
             let backlog = &mut self.call(&mut links, to).backlog;
-            if backlog.len() < MAX_BACKLOG {
+            // The one too many is what gets the loss reported.
+            if backlog.len() <= MAX_BACKLOG {
                 backlog.push(message);
             }
         }
@@ -176,7 +177,9 @@ impl Network {
         }
         open.push(queue.clone());
         let Call { backlog, waiters } = links.calling.remove(&site).unwrap_or_default();
-        backlog.into_iter().for_each(|message| drop(queue.try_send(message)));
+        if !backlog.into_iter().all(|frame| queue.try_send(frame).is_ok()) {
+            self.hang_up(site);
+        }
         waiters.into_iter().for_each(|waiter| drop(waiter.send(Ok(()))));
         tokio::spawn(self.clone().carry(hello.credentials, stream, queue, queued));
         if hello.router && self.0.bound.is_empty() {

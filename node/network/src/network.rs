@@ -224,7 +224,7 @@ impl Network {
                 Protocol::Join => Some(Event::Join(JoinCall::read(from, stream).await?)),
                 Protocol::Files => {
                     self.until_member(peer).await;
-                    Some(Event::Pull(PullRequest::read(from, stream).await?))
+                    Some(Event::Pull(PullRequest::read(&self.0.pulls, from, stream).await?))
                 }
                 Protocol::Api => {
                     self.until_member(peer).await;

@@ -3,18 +3,25 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::{Ready, ready};
 use libp2p::core::upgrade::{InboundUpgrade, ReadyUpgrade, UpgradeInfo};
 use libp2p::core::{Endpoint, transport::PortUse};
-use libp2p::swarm::handler::{ConnectionEvent, FullyNegotiatedInbound, FullyNegotiatedOutbound};
+use libp2p::swarm::handler::{
+    ConnectionEvent, DialUpgradeError, FullyNegotiatedInbound, FullyNegotiatedOutbound,
+};
 use libp2p::swarm::{
-    ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
-    NetworkBehaviour, NotifyHandler, SubstreamProtocol, ToSwarm,
+    CloseConnection, ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId,
+    FromSwarm, NetworkBehaviour, NotifyHandler, StreamUpgradeError, SubstreamProtocol, ToSwarm,
 };
 use libp2p::{Multiaddr, PeerId, Stream};
 use smartgrid_proto::wire::v1::Protocol;
 use tokio::sync::oneshot;
+
+/// No node speaks this protocol, and saying so is a sign of life.
+const CHECK: &str = "/smartgrid/check";
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Gets the stream, or is dropped if there will be none.
 pub(crate) type Opener = oneshot::Sender<Stream>;
@@ -27,9 +34,23 @@ pub(crate) struct Inbound {
     pub(crate) stream: Stream,
 }
 
+/// What a connection is asked to do.
+#[derive(Debug)]
+pub(crate) enum Order {
+    Open(Protocol, Opener),
+    Check,
+}
+
+/// What a connection has to tell.
+#[derive(Debug)]
+pub(crate) enum Report {
+    Opened(Protocol, Stream),
+    Dead,
+}
+
 /// The swarm polls its behaviour after every call into it, so no waker is needed here.
 #[derive(Default)]
-pub(crate) struct Streams(VecDeque<ToSwarm<Inbound, (Protocol, Opener)>>);
+pub(crate) struct Streams(VecDeque<ToSwarm<Inbound, Order>>);
 
 impl Streams {
     pub(crate) fn open(
@@ -40,7 +61,14 @@ impl Streams {
         opener: Opener,
     ) {
         let handler = NotifyHandler::One(connection);
-        self.0.push_back(ToSwarm::NotifyHandler { peer_id, handler, event: (protocol, opener) });
+        let event = Order::Open(protocol, opener);
+        self.0.push_back(ToSwarm::NotifyHandler { peer_id, handler, event });
+    }
+
+    /// Closes a connection unless its other end answers soon.
+    pub(crate) fn check(&mut self, peer_id: PeerId, connection: ConnectionId) {
+        let handler = NotifyHandler::One(connection);
+        self.0.push_back(ToSwarm::NotifyHandler { peer_id, handler, event: Order::Check });
     }
 }
 
@@ -74,63 +102,83 @@ impl NetworkBehaviour for Streams {
     fn on_connection_handler_event(
         &mut self,
         peer: PeerId,
-        _: ConnectionId,
-        (protocol, stream): (Protocol, Stream),
+        connection: ConnectionId,
+        report: Report,
     ) {
-        self.0.push_back(ToSwarm::GenerateEvent(Inbound { peer, protocol, stream }));
+        self.0.push_back(match report {
+            Report::Opened(protocol, stream) => {
+                ToSwarm::GenerateEvent(Inbound { peer, protocol, stream })
+            }
+            Report::Dead => ToSwarm::CloseConnection {
+                peer_id: peer,
+                connection: CloseConnection::One(connection),
+            },
+        });
     }
 
-    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Inbound, (Protocol, Opener)>> {
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Inbound, Order>> {
         self.0.pop_front().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
+/// A stream that nobody waits for is a check.
+type HandlerEvent = ConnectionHandlerEvent<ReadyUpgrade<String>, Option<Opener>, Report>;
+
 #[derive(Default)]
-pub(crate) struct Handler(
-    VecDeque<ConnectionHandlerEvent<ReadyUpgrade<Protocol>, Opener, (Protocol, Stream)>>,
-);
+pub(crate) struct Handler(VecDeque<HandlerEvent>);
 
 impl ConnectionHandler for Handler {
-    type FromBehaviour = (Protocol, Opener);
-    type ToBehaviour = (Protocol, Stream);
+    type FromBehaviour = Order;
+    type ToBehaviour = Report;
     type InboundProtocol = AnyOfOurs;
-    type OutboundProtocol = ReadyUpgrade<Protocol>;
+    type OutboundProtocol = ReadyUpgrade<String>;
     type InboundOpenInfo = ();
-    type OutboundOpenInfo = Opener;
+    type OutboundOpenInfo = Option<Opener>;
 
     fn listen_protocol(&self) -> SubstreamProtocol<AnyOfOurs> {
         SubstreamProtocol::new(AnyOfOurs, ())
     }
 
-    fn on_behaviour_event(&mut self, (protocol, opener): (Protocol, Opener)) {
-        let protocol = SubstreamProtocol::new(ReadyUpgrade::new(protocol), opener);
+    fn on_behaviour_event(&mut self, order: Order) {
+        let named =
+            |name: &str, opener| SubstreamProtocol::new(ReadyUpgrade::new(name.into()), opener);
+        let protocol = match order {
+            Order::Open(protocol, opener) => named(protocol.as_ref(), Some(opener)),
+            Order::Check => named(CHECK, None).with_timeout(CHECK_TIMEOUT),
+        };
         self.0.push_back(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol });
     }
 
     fn on_connection_event(
         &mut self,
-        event: ConnectionEvent<AnyOfOurs, ReadyUpgrade<Protocol>, (), Opener>,
+        event: ConnectionEvent<AnyOfOurs, ReadyUpgrade<String>, (), Option<Opener>>,
     ) {
         match event {
             ConnectionEvent::FullyNegotiatedInbound(FullyNegotiatedInbound {
-                protocol, ..
+                protocol: (protocol, stream),
+                ..
             }) => {
-                self.0.push_back(ConnectionHandlerEvent::NotifyBehaviour(protocol));
+                self.0.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Opened(
+                    protocol, stream,
+                )));
             }
             ConnectionEvent::FullyNegotiatedOutbound(FullyNegotiatedOutbound {
                 protocol,
-                info,
+                info: Some(opener),
             }) => {
-                info.send(protocol).ok();
+                opener.send(protocol).ok();
+            }
+            ConnectionEvent::DialUpgradeError(DialUpgradeError {
+                info: None,
+                error: StreamUpgradeError::Timeout,
+            }) => {
+                self.0.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Dead));
             }
             _ => {}
         }
     }
 
-    fn poll(
-        &mut self,
-        _: &mut Context<'_>,
-    ) -> Poll<ConnectionHandlerEvent<ReadyUpgrade<Protocol>, Opener, (Protocol, Stream)>> {
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<HandlerEvent> {
         self.0.pop_front().map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -27,6 +27,8 @@ const PIECE: u64 = 512 << 10;
 /// So many files of one pull move at once, and so many from one site.
 const PARALLEL: usize = 8;
 const PER_SITE: usize = 16;
+/// So many pulls of one member are served at once. Each holds a piece and an open file.
+pub(crate) const MAX_SERVED: usize = 64;
 
 /// Why bytes did not arrive.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -63,7 +65,8 @@ struct Want {
 pub(crate) struct Pulls {
     lines: Lines,
     verified: Mutex<Verified>,
-    turns: Mutex<HashMap<SiteId, Arc<Semaphore>>>,
+    turns: Turns,
+    served: Turns,
 }
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -75,12 +78,17 @@ impl Pulls {
         let is_verified = lock(&self.verified).contains(job, blob.hash);
         is_verified && files.contains(job.home, blob)
     }
+}
 
-    /// Each site has turns of its own, so that one that stalls holds up no other's files.
-    fn turns_at(&self, site: SiteId) -> Arc<Semaphore> {
-        let mut all = lock(&self.turns);
+/// Each site has turns of its own, so that one that stalls holds up no other's files.
+#[derive(Debug, Default)]
+struct Turns(Mutex<HashMap<SiteId, Arc<Semaphore>>>);
+
+impl Turns {
+    fn at(&self, site: SiteId, count: usize) -> Arc<Semaphore> {
+        let mut all = lock(&self.0);
         all.retain(|_, turns| Arc::strong_count(turns) > 1);
-        Arc::clone(all.entry(site).or_insert_with(|| Semaphore::new(PER_SITE).into()))
+        Arc::clone(all.entry(site).or_insert_with(|| Semaphore::new(count).into()))
     }
 }
 
@@ -129,7 +137,7 @@ impl Network {
     /// Checks the copy that is here, or else downloads one.
     async fn fetch(&self, files: FileStore, want: Want) -> Result<(), PullError> {
         let Want { from, job, blob } = want;
-        let turns = self.0.pulls.turns_at(from);
+        let turns = self.0.pulls.turns.at(from, PER_SITE);
         let _turn = turns.acquire().await;
         let cache = files.clone();
         if !files.contains(job.home, blob)

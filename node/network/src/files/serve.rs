@@ -5,8 +5,9 @@ use std::io;
 use smartgrid_proto::SiteId;
 use smartgrid_proto::wire::v1::{Pull, PullAnswer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::PIECE;
+use super::{MAX_SERVED, PIECE, Pulls};
 use crate::{Stream, frame};
 
 /// A member's request for bytes, awaiting its answer.
@@ -17,12 +18,14 @@ pub struct PullRequest {
     /// What it asks for.
     pub pull: Pull,
     stream: Stream,
+    _turn: OwnedSemaphorePermit,
 }
 
 impl PullRequest {
-    pub(crate) async fn read(from: SiteId, mut stream: Stream) -> io::Result<Self> {
+    pub(crate) async fn read(pulls: &Pulls, from: SiteId, mut stream: Stream) -> io::Result<Self> {
         let pull = frame::read(&mut stream, frame::MAX_OPENING).await?;
-        Ok(Self { from, pull, stream })
+        let turn = pulls.served.at(from, MAX_SERVED).acquire_owned().await;
+        Ok(Self { from, pull, stream, _turn: turn.map_err(io::Error::other)? })
     }
 
     /// Says that the bytes are not to be had.

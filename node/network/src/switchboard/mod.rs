@@ -1,25 +1,33 @@
 //! The task that owns the libp2p swarm: connections, and the streams on them.
 
+pub(crate) mod hosts;
 mod muxer;
 mod relays;
+pub(crate) mod strangers;
 
 use std::collections::HashMap;
 use std::io;
 use std::time::Duration;
 
 use futures::StreamExt;
+use libp2p::core::upgrade::Version;
 use libp2p::swarm::behaviour::toggle::Toggle;
 use libp2p::swarm::dial_opts::{DialOpts, PeerCondition};
 use libp2p::swarm::{ConnectionId, DialError, NetworkBehaviour, SwarmEvent};
-use libp2p::{Multiaddr, PeerId, Swarm, SwarmBuilder, connection_limits, noise, relay, tcp};
+use libp2p::{
+    Multiaddr, PeerId, Swarm, SwarmBuilder, Transport, connection_limits, noise, relay, tcp,
+};
 use smartgrid_proto::wire::v1::Protocol;
 use smartgrid_proto::{Credentials, Keypair};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
+use self::hosts::Hosts;
 use self::muxer::Yamux;
 use self::relays::Relays;
 pub(crate) use self::relays::circuit;
+use self::strangers::{Allowance, Strangers};
 use crate::Stream;
 use crate::identity::libp2p_key;
 use crate::streams::{Inbound, Streams};
@@ -29,7 +37,7 @@ const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the usual limit of 1,024 open files.
 const MAX_CONNECTIONS: u32 = 700;
-const MAX_HANDSHAKES: u32 = 128;
+const MAX_HANDSHAKES: u32 = 256;
 
 /// The connected peers that have shown a valid certificate, and are not revoked.
 pub(crate) type Members = watch::Sender<HashMap<PeerId, Credentials>>;
@@ -37,6 +45,7 @@ pub(crate) type Members = watch::Sender<HashMap<PeerId, Credentials>>;
 #[derive(NetworkBehaviour)]
 struct Behaviour {
     limits: connection_limits::Behaviour,
+    hosts: Hosts,
     streams: Streams,
     router: Toggle<relay::Behaviour>,
     relayed: relay::client::Behaviour,
@@ -63,6 +72,7 @@ struct Driver {
     connections: HashMap<PeerId, Vec<(ConnectionId, Multiaddr)>>,
     dials: HashMap<ConnectionId, oneshot::Sender<io::Result<PeerId>>>,
     relays: Relays,
+    strangers: Strangers,
 }
 
 impl Switchboard {
@@ -76,13 +86,20 @@ impl Switchboard {
             .with_max_established(Some(MAX_CONNECTIONS))
             .with_max_established_per_peer(Some(8))
             .with_max_pending_incoming(Some(MAX_HANDSHAKES));
-        let Ok(builder) = SwarmBuilder::with_existing_identity(libp2p_key(key))
+        let (key, known) = (libp2p_key(key), members.clone());
+        let transport = tcp::tokio::Transport::new(tcp::Config::new().nodelay(true))
+            .upgrade(Version::V1Lazy)
+            .authenticate(noise::Config::new(&key).expect("noise works with any Ed25519 key"))
+            .multiplex_ext(move |&peer, _| Yamux(Some(Allowance::new(peer, known))));
+        let Ok(builder) = SwarmBuilder::with_existing_identity(key)
             .with_tokio()
-            .with_tcp(tcp::Config::new().nodelay(true), noise::Config::new, Yamux::default)
-            .and_then(|builder| builder.with_relay_client(noise::Config::new, Yamux::default))
+            .with_other_transport(|_| transport);
+        let Ok(builder) = builder
+            .with_relay_client(noise::Config::new, Yamux::default)
             .expect("noise works with any Ed25519 key")
             .with_behaviour(|key, relayed| Behaviour {
                 limits: connection_limits::Behaviour::new(limits),
+                hosts: Hosts::default(),
                 streams: Streams::default(),
                 router: router.then(|| relays::router(key.public().to_peer_id(), &members)).into(),
                 relayed,
@@ -94,10 +111,9 @@ impl Switchboard {
         let (jobs, inbox) = mpsc::unbounded_channel();
         let (notices, noticed) = mpsc::unbounded_channel();
         let (connections, dials) = (HashMap::new(), HashMap::new());
-        tokio::spawn(
-            Driver { swarm, members, notices, connections, dials, relays: Relays::default() }
-                .run(inbox),
-        );
+        let (relays, strangers) = (Relays::default(), Strangers::new());
+        let driver = Driver { swarm, members, notices, connections, dials, relays, strangers };
+        tokio::spawn(driver.run(inbox));
         (Self(jobs), noticed)
     }
 
@@ -186,7 +202,11 @@ impl Switchboard {
 impl Driver {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Job>) {
         loop {
+            let due = self.strangers.front().map(|stranger| stranger.until);
             tokio::select! {
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    self.dismiss_strangers()
+                }
                 job = inbox.recv() => match job {
                     Some(job) => job(&mut self),
                     None => return,
@@ -203,11 +223,21 @@ impl Driver {
     fn handle(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
             SwarmEvent::Behaviour(BehaviourEvent::Streams(inbound)) => {
+                self.note_stream(inbound.peer);
                 drop(self.notices.send(Notice::Inbound(inbound)))
             }
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
                 let address = endpoint.get_remote_address().clone();
-                self.connections.entry(peer_id).or_default().push((connection_id, address));
+                let connections = self.connections.entry(peer_id).or_default();
+                // A peer that connects anew may have lost the older ones without a word, and both
+                // messages and relayed calls would go on vanishing into those.
+                for &(older, _) in &*connections {
+                    self.swarm.behaviour_mut().streams.check(peer_id, older);
+                }
+                connections.push((connection_id, address));
+                if endpoint.is_listener() {
+                    self.note_caller(peer_id, connection_id);
+                }
                 self.dials.remove(&connection_id).map(|answer| answer.send(Ok(peer_id)));
             }
             SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
@@ -215,12 +245,14 @@ impl Driver {
                     .remove(&connection_id)
                     .map(|answer| answer.send(Err(dial_failure(&error))));
             }
-            SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
+            SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established: 0, .. } => {
+                self.forget_caller(connection_id);
                 self.connections.remove(&peer_id);
                 self.members.send_if_modified(|members| members.remove(&peer_id).is_some());
                 self.relays.forget(peer_id);
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, .. } => {
+                self.forget_caller(connection_id);
                 self.connections.entry(peer_id).or_default().retain(|&(id, _)| id != connection_id);
             }
             SwarmEvent::NewListenAddr { listener_id, .. } => self.relay_ready(listener_id),

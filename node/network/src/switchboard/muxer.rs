@@ -14,6 +14,8 @@ use libp2p::core::muxing::{StreamMuxer, StreamMuxerEvent};
 use libp2p::core::upgrade::{InboundConnectionUpgrade, OutboundConnectionUpgrade, UpgradeInfo};
 use yamux::{Config, Connection, ConnectionError, DEFAULT_CREDIT, Mode, Stream};
 
+use super::strangers::{Allowance, Metered};
+
 /// The windows of a connection's streams together grow by so much at most.
 const MAX_GROWTH: usize = 32 << 20;
 const MAX_STREAMS: usize = 512;
@@ -21,8 +23,11 @@ const MAX_STREAMS: usize = 512;
 const MAX_WAITING: usize = 256;
 
 /// Turns a secured connection into a [`Muxer`].
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Yamux;
+#[derive(Debug, Clone, Default)]
+pub(super) struct Yamux(
+    /// It binds the other end if that is the caller.
+    pub(super) Option<Allowance>,
+);
 
 impl UpgradeInfo for Yamux {
     type Info = &'static str;
@@ -34,22 +39,22 @@ impl UpgradeInfo for Yamux {
 }
 
 impl<C: AsyncRead + AsyncWrite + Unpin> InboundConnectionUpgrade<C> for Yamux {
-    type Output = Muxer<C>;
+    type Output = Muxer<Metered<C>>;
     type Error = Infallible;
-    type Future = Ready<Result<Muxer<C>, Infallible>>;
+    type Future = Ready<Result<Self::Output, Infallible>>;
 
     fn upgrade_inbound(self, socket: C, _: Self::Info) -> Self::Future {
-        future::ok(Muxer::new(socket, Mode::Server))
+        future::ok(Muxer::new(Metered(socket, self.0), Mode::Server))
     }
 }
 
 impl<C: AsyncRead + AsyncWrite + Unpin> OutboundConnectionUpgrade<C> for Yamux {
-    type Output = Muxer<C>;
+    type Output = Muxer<Metered<C>>;
     type Error = Infallible;
-    type Future = Ready<Result<Muxer<C>, Infallible>>;
+    type Future = Ready<Result<Self::Output, Infallible>>;
 
     fn upgrade_outbound(self, socket: C, _: Self::Info) -> Self::Future {
-        future::ok(Muxer::new(socket, Mode::Client))
+        future::ok(Muxer::new(Metered(socket, None), Mode::Client))
     }
 }
 

@@ -1,8 +1,11 @@
 //! Messages between two members.
 
-use smartgrid_proto::wire::v1::Protocol;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use smartgrid_proto::wire::v1::{ControlFrame, Protocol};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 
+use super::mock::Mock;
 use super::*;
 use crate::frame;
 use crate::identity::{multiaddr, peer_of};
@@ -66,4 +69,28 @@ async fn a_stranger_with_a_members_certificate_or_none_is_told_nothing() {
         assert!(stream.read_u8().await.is_err());
     }
     assert!(a.events.try_recv().is_err());
+}
+
+#[tokio::test]
+async fn a_peer_that_connects_anew_is_no_longer_written_to_on_a_connection_that_died_in_silence() {
+    let [mut a] = community().await;
+    let (door, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), a.network.bound()[0]);
+    let (via, (cut, is_cut)) = (door.local_addr().unwrap(), oneshot::channel::<()>());
+    let wire = tokio::spawn(async move {
+        let mut near = door.accept().await.unwrap().0;
+        let mut far = TcpStream::connect(target).await.unwrap();
+        tokio::select! { _ = copy_bidirectional(&mut near, &mut far) => {}, _ = is_cut => {} }
+        far
+    });
+    let mut before = Member::start(9, None).await;
+    before.network.dial(via.into());
+    assert!(matches!(before.next().await, Event::Dialled { .. }));
+    drop(cut);
+    let _still_open = wire.await.unwrap();
+
+    let (_after, mut control) = Mock::member(9, &a).await;
+    a.loses(id(9)).await;
+    a.network.send(id(9), numbered(0));
+    let frame: ControlFrame = in_time(frame::read(&mut control, frame::MAX_OPENING)).await.unwrap();
+    assert_eq!(frame, ControlFrame::Message(numbered(0)));
 }

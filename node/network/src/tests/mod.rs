@@ -1,9 +1,12 @@
 //! Real connections on loopback, between real networks and with peers that each test scripts.
 
+mod abuse;
+mod frames;
 mod links;
 mod mock;
 mod probes;
 mod revocation;
+mod strangers;
 
 use std::time::Duration;
 
@@ -18,6 +21,11 @@ use crate::{Event, Network, Settings};
 /// Far longer than anything takes, so that only a hang runs into it.
 async fn in_time<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(60), work).await.expect("it hangs")
+}
+
+/// Sooner than the timeouts that would end a stream anyway.
+async fn at_once<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(8), work).await.expect("it is not refused at once")
 }
 
 fn key(seed: u8) -> Keypair {
@@ -101,6 +109,23 @@ impl Member {
             _ => None,
         })
         .await
+    }
+
+    async fn relays(&mut self) -> Vec<SiteId> {
+        self.until(|event| match event {
+            Event::Relays(relays) => Some(relays),
+            _ => None,
+        })
+        .await
+    }
+
+    /// One that only dials out, with a reservation at this router.
+    async fn client(&self, seed: u8) -> Member {
+        let mut client = Member::start(seed, None).await;
+        client.network.dial(self.advert.addresses[0].clone());
+        client.network.introduce(&self.advert);
+        assert_eq!(client.relays().await, [self.id]);
+        Member { advert: advert(seed, Vec::new(), vec![self.id]), ..client }
     }
 
     async fn loses(&mut self, site: SiteId) {

@@ -26,23 +26,6 @@ impl Member {
         })
         .await
     }
-
-    async fn relays(&mut self) -> Vec<SiteId> {
-        self.until(|event| match event {
-            Event::Relays(relays) => Some(relays),
-            _ => None,
-        })
-        .await
-    }
-
-    /// One that only dials out, with a reservation at this router.
-    async fn client(&self, seed: u8) -> Member {
-        let mut client = Member::start(seed, None).await;
-        client.network.dial(self.advert.addresses[0].clone());
-        client.network.introduce(&self.advert);
-        assert_eq!(client.relays().await, [self.id]);
-        Member { advert: advert(seed, Vec::new(), vec![self.id]), ..client }
-    }
 }
 
 #[tokio::test]
