@@ -68,6 +68,8 @@ pub enum TableId {
     Revocations = 19,
     /// Whether the store has just been restored from a backup.
     Restored = 20,
+    /// For how long the node has run.
+    Uptime = 21,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

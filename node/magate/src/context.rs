@@ -6,9 +6,7 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Outbox, Store};
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
-use smartgrid_proto::{
-    Attempt, AttemptId, Epoch, JobId, Launch, SiteId, Span, Stamp, Time, Timestamp,
-};
+use smartgrid_proto::{Attempt, AttemptId, Epoch, JobId, Launch, SiteId, Stamp, Time};
 
 use crate::alarms::{Alarm, Alarms};
 use crate::{Effect, Settings};
@@ -65,11 +63,6 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     pub(crate) fn settings(&self) -> &Settings {
         &self.shared.settings
-    }
-
-    /// The time of day. It is read once, at the start, so that a clock that is set later moves nothing.
-    pub(crate) fn wall_clock(&self) -> Timestamp {
-        self.settings().started + Span::from(self.now - Time::START)
     }
 
     pub(crate) fn me(&self) -> SiteId {

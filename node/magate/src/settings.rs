@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use smartgrid_proto::{Address, Capacity, Credentials, Keypair, SiteId, SiteName, Timestamp};
+use smartgrid_proto::{Address, Capacity, Credentials, Keypair, SiteId, SiteName};
 
 use crate::Policy;
 
@@ -28,8 +28,6 @@ pub struct Settings {
     pub grace: Duration,
     /// What its operator decides about other sites' work, and about what has ended.
     pub policy: Policy,
-    /// The time on the wall clock at [`Time::START`](smartgrid_proto::Time::START).
-    pub started: Timestamp,
 }
 
 /// Which of the queues that wait at a site gets its next free slots.

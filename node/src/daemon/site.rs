@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use smartgrid_backends::{Confinement, Gpu, Hardware};
 use smartgrid_datastore::NodeDir;
@@ -78,7 +77,6 @@ impl Site {
                 takes_guests: runner.as_ref().is_some_and(|runner| takes_guests(config, runner)),
                 grace: config.jobs.grace.duration(),
                 policy: config.policy(),
-                started: SystemTime::now().into(),
             },
             nest: smartgrid_nest::Settings {
                 bootstrap: config.network.bootstrap.clone(),

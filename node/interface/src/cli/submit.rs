@@ -1,5 +1,6 @@
 //! `submit` and `run`.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use data_encoding::HEXLOWER;
@@ -63,10 +64,21 @@ async fn send(
 
 pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {
     let has_outputs = ready.job.steps[0].action().is_some_and(|action| !action.outputs.is_empty());
-    let id = send(client, ready).await?.id;
-    let followed = tokio::select! {
-        followed = logs::print_logs(client, id, Whose::All, true) => followed,
-        signal = interruption() => Err(Failure::quiet(128 + signal)),
+    let (mut interrupted, mut sending) = (pin!(interruption()), pin!(send(client, ready)));
+    let stopped = |signal: u8| Failure::quiet(128 + signal);
+    let (id, followed) = tokio::select! {
+        sent = &mut sending => {
+            let id = sent?.id;
+            tokio::select! {
+                followed = logs::print_logs(client, id, Whose::All, true) => (id, followed),
+                signal = interrupted => (id, Err(stopped(signal))),
+            }
+        }
+        // The node may have accepted the job already.
+        signal = &mut interrupted => match timeout(CANCELLING, sending).await {
+            Ok(Ok(sent)) => (sent.id, Err(stopped(signal))),
+            _ => return Err(stopped(signal)),
+        },
     };
     match followed {
         Ok(()) => {}
@@ -91,15 +103,22 @@ pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {
     exit_like_the_task(client, id).await
 }
 
-/// Waits for Ctrl-C or its like, and returns the signal's number.
-pub async fn interruption() -> u8 {
-    let wait = async |kind: SignalKind| match signal(kind) {
-        Ok(mut signals) => signals.recv().await.map_or(0, |()| kind.as_raw_value() as u8),
-        Err(_) => std::future::pending().await,
-    };
-    tokio::select! {
-        number = wait(SignalKind::interrupt()) => number,
-        number = wait(SignalKind::terminate()) => number,
+/// Waits for Ctrl-C or its like, and gives the signal's number. It listens from this call on.
+pub fn interruption() -> impl Future<Output = u8> {
+    let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| {
+        let signals = signal(kind);
+        async move {
+            match signals {
+                Ok(mut signals) => signals.recv().await.map_or(0, |()| kind.as_raw_value() as u8),
+                Err(_) => std::future::pending().await,
+            }
+        }
+    });
+    async {
+        tokio::select! {
+            number = interrupt => number,
+            number = terminate => number,
+        }
     }
 }
 

@@ -47,6 +47,7 @@ use crate::{Effect, Ticket};
 pub(crate) struct Kernel {
     home: HomeTag,
     job_count: u64,
+    uptime: retention::Uptime,
     jobs: BTreeMap<JobId, OpenJob>,
     /// Equal tasks wait in one queue, oldest job first. No queue is empty.
     queues: BTreeMap<QueueKey, Queue>,
@@ -209,7 +210,7 @@ impl Kernel {
         info!(job = %id, %state, "job ended");
         let mut checkpoint = job.checkpoint();
         (checkpoint.status.end, checkpoint.status.ended) =
-            (Some(state), Some(retention::note_end(cx, id)));
+            (Some(state), Some(retention::note_end(cx, self.uptime, id)));
         cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.delete::<OpenJobs>(&id);
         for (check, open) in job.running_checks() {

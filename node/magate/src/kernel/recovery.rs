@@ -39,6 +39,7 @@ impl Kernel {
     pub(crate) fn recover(cx: &mut Context) -> Result<Self, StoreError> {
         let mut kernel = Self {
             home: cx.me().tag(),
+            uptime: retention::Uptime::recover(cx)?,
             job_count: cx.store.get::<JobCount>(&())?.unwrap_or(0),
             jobs: BTreeMap::new(),
             queues: BTreeMap::new(),

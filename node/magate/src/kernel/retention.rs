@@ -1,9 +1,12 @@
 //! Forgetting jobs some time after their end, and knowing which files the others still use.
+//!
+//! Only the time for which the node runs counts. So neither a wrong clock nor a long outage can
+//! cost a job.
 
 use std::time::Duration;
 
 use smartgrid_datastore::{Store, StoreError, table};
-use smartgrid_proto::{Blob, Hash, HomeTag, JobId, TaskIndex, Timestamp};
+use smartgrid_proto::{Blob, Hash, HomeTag, JobId, TaskIndex, Time};
 use tracing::{debug, error};
 
 use super::Kernel;
@@ -12,8 +15,13 @@ use crate::alarms::Alarm;
 use crate::context::Context;
 
 table! {
-    /// The ended jobs, by the time of their end.
+    /// The ended jobs, by the uptime at their end.
     Ends: (u64, JobId) => (), in Ends;
+}
+
+table! {
+    /// The uptime when it was last noted.
+    Uptimes: () => u64, in Uptime;
 }
 
 table! {
@@ -24,28 +32,49 @@ table! {
 /// So many rows are deleted at a time, with such pauses, so that other work goes on.
 const ROWS: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(20);
+/// While ended jobs are kept, the uptime is noted so often.
+const NOTING: Duration = Duration::from_secs(3600);
 
 pub(super) fn note_files(store: &mut Store, job: JobId, blobs: impl Iterator<Item = Blob>) {
     blobs.for_each(|blob| store.put::<FileUses>(&(blob.hash, job), &()));
 }
 
-/// Returns the time of the end.
-pub(super) fn note_end(cx: &mut Context, job: JobId) -> Timestamp {
-    let now = cx.wall_clock();
-    cx.store.put::<Ends>(&(now.0, job), &());
-    cx.ring_within(Alarm::Prune, cx.settings().policy.keep_jobs);
+/// The milliseconds for which a node has run, over all its starts.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Uptime {
+    earlier: u64,
+    since: Time,
+}
+
+impl Uptime {
+    pub(super) fn recover(cx: &Context) -> Result<Self, StoreError> {
+        let last_end = cx.store.scan_back::<Ends>(.., 1)?.pop().map(|((ended, _), ())| ended);
+        let earlier = cx.store.get::<Uptimes>(&())?.max(last_end).unwrap_or(0);
+        Ok(Self { earlier, since: cx.now })
+    }
+
+    fn at(self, now: Time) -> u64 {
+        self.earlier + (now - self.since).as_millis() as u64
+    }
+}
+
+/// Returns the uptime at the end.
+pub(super) fn note_end(cx: &mut Context, uptime: Uptime, job: JobId) -> u64 {
+    let now = uptime.at(cx.now);
+    cx.store.put::<Ends>(&(now, job), &());
+    cx.ring_within(Alarm::Prune, cx.settings().policy.keep_jobs.min(NOTING));
     now
 }
 
-pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<Timestamp>) {
-    ended.into_iter().for_each(|ended| store.delete::<Ends>(&(ended.0, job)));
+pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<u64>) {
+    ended.into_iter().for_each(|ended| store.delete::<Ends>(&(ended, job)));
 }
 
 impl Kernel {
     /// Deletes some rows of the jobs whose time is up.
     pub(crate) fn prune(&mut self, cx: &mut Context) {
         self.last_read.take();
-        match prune_some(cx) {
+        match prune_some(cx, self.uptime.at(cx.now)) {
             Ok(next) => next.into_iter().for_each(|pause| cx.ring_within(Alarm::Prune, pause)),
             Err(cause) => error!(%cause, "ended jobs cannot be pruned"),
         }
@@ -67,13 +96,14 @@ impl Kernel {
 }
 
 /// Returns when there is more to do.
-fn prune_some(cx: &mut Context) -> Result<Option<Duration>, StoreError> {
-    let (now, keep, mut budget) = (cx.wall_clock(), cx.settings().policy.keep_jobs, ROWS);
+fn prune_some(cx: &mut Context, now: u64) -> Result<Option<Duration>, StoreError> {
+    let (keep, mut budget) = (cx.settings().policy.keep_jobs, ROWS);
     let store = &mut *cx.store;
     while let Some((key @ (ended, id), ())) = store.scan::<Ends>(.., 1)?.pop() {
-        let age = Duration::from_millis(now.0.saturating_sub(ended));
+        let age = Duration::from_millis(now.saturating_sub(ended));
         if age < keep {
-            return Ok(Some(keep - age));
+            store.put::<Uptimes>(&(), &now);
+            return Ok(Some(NOTING.min(keep - age)));
         }
         // The job is gone with this row, however long the others take.
         if let Some(checkpoint) = store.get::<Jobs>(&id)? {

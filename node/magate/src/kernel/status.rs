@@ -25,8 +25,8 @@ pub struct Status {
     pub cancelled: bool,
     /// Its state, once all its tasks have ended.
     pub end: Option<JobState>,
-    /// When that was, by its home's clock.
-    pub ended: Option<Timestamp>,
+    /// Its home's uptime then, in milliseconds.
+    pub(crate) ended: Option<u64>,
     /// How many tasks it will have, unless only a run can tell.
     pub planned: Option<u64>,
     /// The tasks that it has so far, by state.

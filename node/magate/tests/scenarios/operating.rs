@@ -73,6 +73,21 @@ fn an_ended_job_is_forgotten_row_for_row_when_its_time_is_up() {
 }
 
 #[test]
+fn only_the_time_for_which_a_home_runs_counts_against_its_jobs() {
+    let mut world = World::new([cores(1)]);
+    world.set_policy(0, Policy { keep_jobs: secs(5000), ..Policy::default() });
+    let job = world.submit(0, task(10));
+    world.pass(secs(3700));
+    world.kill(0);
+    world.pass(secs(10_000));
+    world.start(0);
+    world.pass(secs(1200));
+    assert!(is_known(&world, job));
+    world.pass(secs(300));
+    assert!(!is_known(&world, job));
+}
+
+#[test]
 fn a_retried_job_is_kept_from_its_last_end() {
     let mut world = World::new([cores(1)]);
     world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });

@@ -118,7 +118,6 @@ impl World {
                     takes_guests: true,
                     grace: GRACE,
                     policy: Default::default(),
-                    started: Timestamp(0),
                 },
                 disk: Arc::default(),
                 daemon: None,

@@ -32,6 +32,8 @@ pub(super) enum Feat {
     OlderAttemptWon,
     StoppedForCancel,
     StoppedForRival,
+    SiteDrained,
+    PolicyChanged,
 }
 
 /// It lists what never happened too.

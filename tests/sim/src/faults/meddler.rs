@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use smartgrid_magate::Policy;
 use smartgrid_proto::Timestamp;
 
 use super::counts::Feat;
 use super::promise::Checked;
 use super::trial::Trial;
 use super::workload::pick;
-use crate::world::{Fault, Hazards};
+use crate::world::{Fault, Hazards, Purpose};
 
 const DAY_MILLIS: u64 = 24 * 3600 * 1000;
 /// The true time at which a world begins.
@@ -30,6 +31,8 @@ impl Trial {
         for node in 0..sites {
             if self.world.chance(0.3) {
                 self.revive(node)?;
+                self.drain(node, false);
+                self.check(node)?;
             }
         }
         if !self.world.hazards.cuts.is_empty() && self.world.chance(0.15) {
@@ -39,7 +42,7 @@ impl Trial {
 
         let node = self.world.random.usize(..sites);
         let blow = pick(&mut self.world.random, [Blow::Kill, Blow::PowerCut]);
-        match self.world.random.u8(..32) {
+        match self.world.random.u8(..35) {
             // What a killed daemon left unsynced is still at the mercy of a power cut.
             0..=3 if self.world.nodes[node].boot().is_none() => self.strike(node, Blow::PowerCut),
             _ if self.world.nodes[node].boot().is_none() => self.revive(node)?,
@@ -68,6 +71,8 @@ impl Trial {
                 self.world.note_fault(Fault::ConnectionReset);
                 self.world.hang_up(node, peer);
             }
+            30 | 31 => self.drain(node, true),
+            32 => self.change_policy(node),
             _ => {
                 let longest = pick(&mut self.world.random, JUMPS);
                 let span = Duration::from_secs(self.world.random.u64(1..=longest));
@@ -89,9 +94,40 @@ impl Trial {
         }
     }
 
+    fn drain(&mut self, node: usize, is_drained: bool) {
+        let own = self.world.nodes[node].magate().map(|(magate, store)| magate.sites(store));
+        if own.is_some_and(|own| own[0].advert.capacity.closed.is_some() != is_drained) {
+            self.tell(|| format!("n{node} is drained: {is_drained}"));
+            self.checker.feats.add(Feat::SiteDrained, is_drained);
+            self.world.call(node, Purpose::Scheduling, |magate, store, now| {
+                magate.drain(store, now, is_drained).expect("the store is in memory")
+            });
+        }
+    }
+
+    /// The new policy lasts until the node's next start.
+    fn change_policy(&mut self, node: usize) {
+        let policy = Policy {
+            guest_share: pick(&mut self.world.random, [0, 50, 100]),
+            cores_per_site: pick(&mut self.world.random, [None, Some(1)]),
+            ..Policy::default()
+        };
+        self.checker.feats.one(Feat::PolicyChanged);
+        self.strict.insert(node);
+        self.set_policy(node, policy);
+    }
+
+    fn set_policy(&mut self, node: usize, policy: Policy) {
+        self.tell(|| format!("n{node} has {policy:?}"));
+        self.world.call(node, Purpose::Scheduling, |magate, store, now| {
+            magate.reconfigure(store, now, policy, None, false)
+        });
+    }
+
     fn strike(&mut self, node: usize, blow: Blow) {
         self.tell(|| format!("n{node} goes down: {blow:?}"));
         self.traps.remove(&node);
+        self.strict.remove(&node);
         match blow {
             Blow::Kill => self.world.kill(node),
             Blow::PowerCut => self.world.cut_power(node),
@@ -147,6 +183,15 @@ impl Trial {
         self.world.conditions.loss = 0.0;
         let Hazards { slowest_pull, runner_lag, plant, .. } = self.world.hazards;
         self.world.hazards = Hazards { slowest_pull, runner_lag, plant, ..Hazards::default() };
-        (0..self.world.nodes.len()).try_for_each(|node| self.revive(node))
+        for node in 0..self.world.nodes.len() {
+            self.revive(node)?;
+            self.drain(node, false);
+            // A new policy renews all agreements, which would hide one that is stuck.
+            if self.strict.remove(&node) {
+                self.set_policy(node, Policy::default());
+            }
+            self.check(node)?;
+        }
+        Ok(())
     }
 }

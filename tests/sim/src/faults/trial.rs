@@ -1,6 +1,6 @@
 //! One seed: a community forms, lives through a storm, is healed, and must come to rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -43,6 +43,8 @@ pub(super) struct Trial {
     pub(super) submissions: Vec<(usize, Job)>,
     /// The nodes that are to go down in the middle of a commit.
     pub(super) traps: BTreeMap<usize, Blow>,
+    /// The nodes that run with another policy than the default.
+    pub(super) strict: BTreeSet<usize>,
     tells_story: bool,
 }
 
@@ -96,6 +98,7 @@ impl Trial {
             world,
             submissions: Vec::new(),
             traps: BTreeMap::new(),
+            strict: BTreeSet::new(),
             tells_story: options.story,
         }
     }

@@ -41,6 +41,7 @@ pub(crate) struct Node {
     /// What its file store holds. The real one syncs each file before it tells of it.
     pub(crate) files: BTreeSet<Blob>,
     settings: smartgrid_magate::Settings,
+    wall_clock_at_start: Timestamp,
     pub(super) disk: Arc<MemoryDisk>,
     /// Takes the place of `disk`.
     pub(super) slow_disk: Option<Arc<SlowDisk>>,
@@ -80,7 +81,6 @@ impl Node {
             takes_guests: true,
             grace: spec.grace.unwrap_or(smartgrid_magate::Settings::DEFAULT_GRACE),
             policy: Default::default(),
-            started: Default::default(),
         };
         let (tasks, disk) = (BTreeMap::new(), Arc::default());
         Self {
@@ -92,6 +92,7 @@ impl Node {
             runner: RunnerId::default(),
             files: BTreeSet::new(),
             settings,
+            wall_clock_at_start: Timestamp::default(),
             disk,
             slow_disk: spec.slowest_write.map(|slowest| Arc::new(SlowDisk::new(slowest))),
         }
@@ -125,12 +126,12 @@ impl Node {
     }
 
     pub(crate) fn wall_clock(&self, now: Duration) -> Option<Timestamp> {
-        Some(self.settings.started + (self.daemon.as_ref()?.clock(now) - Time::START).into())
+        Some(self.wall_clock_at_start + (self.daemon.as_ref()?.clock(now) - Time::START).into())
     }
 
     /// Takes effect at its next start.
     pub(crate) fn set_wall_clock(&mut self, time: Timestamp) {
-        self.settings.started = time;
+        self.wall_clock_at_start = time;
     }
 
     /// Whether a power cut could now cost it a write.
