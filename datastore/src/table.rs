@@ -70,6 +70,8 @@ pub enum TableId {
     Restored = 20,
     /// For how long the node has run.
     Uptime = 21,
+    /// For how long a restored site doubts what it has run.
+    Amnesia = 22,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

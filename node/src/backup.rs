@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, write_private};
-use smartgrid_interface::cli::{Client, Failure, note, print_json};
+use smartgrid_interface::cli::{Client, Failure, note, print_json, warn};
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Hash, SiteId, SiteName};
 
@@ -110,16 +110,18 @@ fn pack(
 
     // The files are listed after the rows were read, so none that those name is missed.
     let mut count = 0;
-    for file in FileStore::list(&dir.files())
-        .into_iter()
-        .flatten()
-        .filter(|it| it.shelf == manifest.id.tag())
-    {
-        match File::open(&file.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            opened => add(&format!("files/{}", file.blob.hash), file.blob.size.0, &mut opened?)?,
+    for file in FileStore::list(&dir.files())?.iter().filter(|it| it.shelf == manifest.id.tag()) {
+        let opened = match file.open_checked() {
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                warn(format!("{} is damaged, and left out", file.path.display()));
+                None
+            }
+            opened => opened?,
+        };
+        if let Some(mut opened) = opened {
+            add(&format!("files/{}", file.blob.hash), file.blob.size.0, &mut opened)?;
+            count += 1;
         }
-        count += 1;
     }
     add(END, 0, &mut io::empty())?;
     let archive = tar.into_inner()?.into_inner().map_err(io::Error::from)?;

@@ -18,9 +18,11 @@ impl SiteId {
         HomeTag(std::array::from_fn(|i| self.0.0[i]))
     }
 
-    /// Whether a word is this site's name, or at least eight characters of its id.
+    /// Whether a word is this site's name, or at least eight characters of its id. A whole id
+    /// never counts as a name, since a site could take another's for its own.
     pub fn answers_to(&self, name: &SiteName, word: &str) -> bool {
-        word == name.as_str() || (word.len() >= 8 && self.to_string().starts_with(word))
+        (word == name.as_str() && word.parse::<PublicKey>().is_err())
+            || (word.len() >= 8 && self.to_string().starts_with(word))
     }
 }
 

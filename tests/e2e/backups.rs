@@ -77,3 +77,16 @@ fn a_damaged_store_is_set_aside_and_a_damaged_backup_touches_nothing() {
     let names = fs::read_dir(home.dir()).unwrap().map(|it| it.unwrap().file_name());
     assert_eq!(names.filter(|it| it.to_string_lossy().starts_with("replaced-")).count(), 1);
 }
+
+#[test]
+fn a_damaged_file_does_not_spoil_a_backup() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([1]);
+    let job = home.submit(&["--wait", "--", "seq", "5000"]);
+    fs::write(&crate::damage::stored_files(&home)[0], "damaged").unwrap();
+    home.run(&["backup", "node.tar"]).says(0, &["is damaged, and left out"]);
+    home.stop(Signal::TERM);
+    home.run(&["restore", "node.tar"]).ok();
+    home.start();
+    assert_eq!(home.json(&["status", &job])["state"], "succeeded");
+}

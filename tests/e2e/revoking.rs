@@ -93,12 +93,13 @@ fn the_root_key_can_stay_offline_and_is_needed_only_against_the_founder() {
 }
 
 #[test]
-fn an_inviter_can_go_with_all_whom_it_let_in() {
+fn those_whom_an_inviter_let_in_can_be_sent_after_it() {
     let lab = Lab::new();
     let [founder] = &lab.community([0]);
     let deputy = lab.found("deputy", &["--cores", "0", "--join", &founder.invite(&["--delegate"])]);
     let _invitee = deputy.admit("invitee", &["--cores", "0"]);
     founder.until_it_sees(3);
+    founder.run(&["revoke", "deputy"]).says(0, &["stay: invitee"]);
     founder.run(&["revoke", "deputy", "--with-invitees"]).says(0, &["go with it: invitee"]);
     assert_eq!(founder.sees(), ["n0"]);
 }

@@ -1,6 +1,8 @@
 //! Going through the stored files, to copy them or to drop some.
 
+use std::io::Seek;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::SystemTime;
 use std::{fs, io};
 
@@ -24,22 +26,16 @@ pub struct Stored {
 
 impl FileStore {
     /// The files of the store in this directory, which may be in use.
-    pub fn list(root: &Path) -> io::Result<impl Iterator<Item = Stored> + use<>> {
-        fn named<T: std::str::FromStr>(
-            entry: io::Result<fs::DirEntry>,
-        ) -> Option<(T, fs::DirEntry)> {
-            let entry = entry.ok()?;
-            Some((entry.file_name().to_str()?.parse().ok()?, entry))
-        }
-        let shelves = fs::read_dir(root)?.filter_map(named::<HomeTag>);
-        Ok(shelves.flat_map(|(shelf, directory)| {
-            let files = fs::read_dir(directory.path()).into_iter().flatten().filter_map(named);
-            files.filter_map(move |(hash, file)| {
-                let found = file.metadata().ok()?;
+    pub fn list(root: &Path) -> io::Result<Vec<Stored>> {
+        let mut all = Vec::new();
+        for (shelf, directory) in named::<HomeTag>(root)? {
+            for (hash, path) in named(&directory)? {
+                let Some(found) = unless_gone(fs::metadata(&path))? else { continue };
                 let blob = Blob { hash, size: Size(found.len()) };
-                Some(Stored { shelf, blob, used: found.modified().ok()?, path: file.path() })
-            })
-        }))
+                all.push(Stored { shelf, blob, used: found.modified()?, path });
+            }
+        }
+        Ok(all)
     }
 
     /// Takes a file out, unless it has been used since it was listed. This is quick; it is
@@ -50,5 +46,32 @@ impl FileStore {
         }
         let bin = NamedTempFile::new_in(self.temporary())?.into_temp_path();
         fs::rename(&file.path, &bin).map(|()| Some(bin))
+    }
+}
+
+impl Stored {
+    /// Opens it and reads it through, which does not count as a use. Gives nothing if it has been
+    /// pruned since it was listed, and [`io::ErrorKind::InvalidData`] if it is damaged.
+    pub fn open_checked(&self) -> io::Result<Option<fs::File>> {
+        let Some(mut file) = unless_gone(fs::File::open(&self.path))? else { return Ok(None) };
+        if blake3::Hasher::new().update_reader(&file)?.finalize() != self.blob.hash.0 {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        file.rewind().map(|()| Some(file))
+    }
+}
+
+/// The entries of a directory whose names are of this type.
+fn named<T: FromStr>(directory: &Path) -> io::Result<Vec<(T, PathBuf)>> {
+    let entries = unless_gone(fs::read_dir(directory))?.into_iter().flatten();
+    let name =
+        |entry: fs::DirEntry| Some((entry.file_name().to_str()?.parse().ok()?, entry.path()));
+    entries.filter_map(|entry| entry.map(name).transpose()).collect()
+}
+
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
     }
 }

@@ -28,6 +28,8 @@ pub(crate) enum Alarm {
     Inquiry(JobId),
     /// The ended job whose time is up next.
     Prune,
+    /// Another hour has passed since a restore.
+    Amnesia,
     /// The results that a home has not taken.
     Expiry(SiteId),
 }

@@ -113,9 +113,7 @@ impl MaGate {
         request: JoinRequest,
         at: Timestamp,
     ) -> Result<JoinAnswer, StoreError> {
-        let revoked =
-            Self::revocations(store, self.shared.settings.credentials.certificate().community)?;
-        community::admit(store, &self.shared.settings, &revoked, site, request, at)
+        community::admit(store, &self.shared.settings, site, request, at)
     }
 
     /// Before a clean stop: hands back what has not started. Running tasks go on.
@@ -271,6 +269,8 @@ impl Parts {
             }
             Alarm::Lookup(home) => monitor.end_lookup(cx, home),
             Alarm::Prune => kernel.prune(cx),
+            // If the store cannot be read, the site stays in doubt, which is safe.
+            Alarm::Amnesia => drop(drm.outlive_amnesia(cx, 1)),
             Alarm::Expiry(home) => drm.expire(cx, home),
             Alarm::Rest(job) => kernel.end_rests(cx, job),
             Alarm::Inquiry(job) => Inquiries::ask(cx, kernel, monitor, job),

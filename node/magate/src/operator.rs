@@ -12,6 +12,7 @@ use tracing::{info, warn};
 
 use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::drm::Drm;
 use crate::kernel::Kernel;
 use crate::magate::Parts;
 use crate::{MaGate, Policy, Usage, community};
@@ -158,6 +159,7 @@ impl MaGate {
     /// Makes a store from a backup of this age safe to start from.
     pub fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
         community::void_invites(store)?;
+        Drm::mark_restored(store);
         Kernel::mark_restored(store, age)
     }
 }

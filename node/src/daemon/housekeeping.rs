@@ -22,6 +22,13 @@ const FRESH_AT_HOME: Duration = Duration::from_secs(24 * 3600);
 /// So many files are put to the MaGate at once.
 const PAGE: usize = 1000;
 
+/// Changes when the settings are saved.
+pub(super) type Version = Option<(SystemTime, u64)>;
+
+pub(super) fn version(dir: &NodeDir) -> Version {
+    fs::metadata(dir.config()).and_then(|it| Ok((it.modified()?, it.len()))).ok()
+}
+
 #[derive(Clone)]
 pub(super) struct Housekeeper {
     pub(super) dir: NodeDir,
@@ -33,10 +40,9 @@ pub(super) struct Housekeeper {
 }
 
 impl Housekeeper {
-    pub(super) async fn run(mut self) -> Result<(), Stopping> {
-        let settings = self.dir.config();
-        let version = || fs::metadata(&settings).and_then(|it| Ok((it.modified()?, it.len()))).ok();
-        let (mut loaded, mut seen) = (version(), version());
+    /// Takes the version that the settings had before they were read.
+    pub(super) async fn run(mut self, mut loaded: Version) -> Result<(), Stopping> {
+        let mut seen = loaded;
         let (mut was_full, mut next_sweep) = (false, Instant::now());
         let (mut hangups, mut sweeping) =
             (signal(SignalKind::hangup()).ok(), None::<JoinHandle<()>>);
@@ -46,7 +52,7 @@ impl Housekeeper {
                 Some(()) = async { hangups.as_mut()?.recv().await } => loaded = None,
             }
             // A file that is half written could open the site to all, so it must stand still first.
-            let before = std::mem::replace(&mut seen, version());
+            let before = std::mem::replace(&mut seen, version(&self.dir));
             if seen != loaded && seen == before {
                 loaded = seen;
                 self.reload().await?;
@@ -60,8 +66,11 @@ impl Housekeeper {
             {
                 error!(%cause, "the site cannot be opened or closed");
             }
-            let is_due = Instant::now() >= next_sweep || (is_full && !was_full);
-            if is_due && sweeping.as_ref().is_none_or(JoinHandle::is_finished) {
+            if is_full && !was_full {
+                next_sweep = Instant::now();
+            }
+            if Instant::now() >= next_sweep && sweeping.as_ref().is_none_or(JoinHandle::is_finished)
+            {
                 next_sweep = Instant::now() + SWEEP;
                 sweeping = Some(tokio::spawn(self.clone().sweep(is_full)));
             }
@@ -117,13 +126,8 @@ impl Housekeeper {
 
 /// The files to drop unless they are needed: this home's, and of the others those that have not
 /// been used for too long or that lie past the cap, the latest used counted first.
-fn dispensable(
-    files: impl Iterator<Item = Stored>,
-    home: HomeTag,
-    cap: Size,
-    keep: Duration,
-) -> Vec<Stored> {
-    let (mut files, now, mut cached) = (Vec::from_iter(files), SystemTime::now(), 0);
+fn dispensable(mut files: Vec<Stored>, home: HomeTag, cap: Size, keep: Duration) -> Vec<Stored> {
+    let (now, mut cached) = (SystemTime::now(), 0);
     files.sort_by_key(|file| std::cmp::Reverse(file.used));
     files.retain(|file| {
         let idle = now.duration_since(file.used).unwrap_or_default();
@@ -152,7 +156,7 @@ mod tests {
         };
         let dropped = |cap: u64| {
             let files = [(1, 3), (1, 0), (2, 2), (1, 50), (0, 20), (0, 30)].map(file);
-            let dropped = dispensable(files.into_iter(), HomeTag([0; 5]), Size(cap), FRESH * 48);
+            let dropped = dispensable(files.into(), HomeTag([0; 5]), Size(cap), FRESH * 48);
             Vec::from_iter(dropped.iter().map(|file| file.path.to_str().unwrap().to_owned()))
                 .join(" ")
         };

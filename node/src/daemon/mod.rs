@@ -49,7 +49,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
-    let config = Config::load(&dir)?;
+    let (version, config) = (housekeeping::version(&dir), Config::load(&dir)?);
     let lock = lock(&dir)?;
     let identity = Identity::load(&dir)?;
     let _log = logging::start(
@@ -62,7 +62,7 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
         // It goes first, to catch the signals from the very start.
         biased;
         () = &mut stop => Ok(()),
-        () = full_disk::wait_for_room(&dir, &room) => serve(&dir, config, identity, &room, stop).await,
+        () = full_disk::wait_for_room(&dir, &room) => serve(&dir, (config, version), identity, &room, stop).await,
     };
     dir.api_socket().and_then(fs::remove_file).ok();
     match served {
@@ -115,7 +115,7 @@ pub(crate) fn unusable_store(dir: &NodeDir, error: &StoreError) -> Failure {
 
 async fn serve(
     dir: &NodeDir,
-    config: Config,
+    (config, version): (Config, housekeeping::Version),
     Identity { key, credentials, token }: Identity,
     room: &Room,
     stop: impl Future<Output = ()>,
@@ -171,7 +171,7 @@ async fn serve(
         handle: handle.clone(),
         files: files.clone(),
     };
-    tokio::spawn(housekeeper.run());
+    tokio::spawn(housekeeper.run(version));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), "node started");
 
     let services = Services { api, handle, network, files, runner };

@@ -16,9 +16,14 @@ use super::session::Places;
 use crate::protocol::{Log, Remains};
 use crate::scratch::{self, Slot};
 
-/// Touches no file unless the remains name a slot or a stream. Gives nothing while the node's disk
-/// is full; files that are too large for a disk which otherwise has room are the site's fault.
-pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> Option<Outcome> {
+/// Whether the node's disk could take an attempt's files.
+pub(super) enum Room {
+    Enough,
+    Lacking,
+}
+
+/// Touches no file unless the remains name a slot or a stream.
+pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Outcome, Room) {
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
     let slot = slot.as_ref().map(|slot| slot.under(&places.scratch));
@@ -43,9 +48,12 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> Opt
     };
     match (fill(), &exit.ending) {
         (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
-        (Err(_), _) if places.files.is_full() => return None,
+
         (Err(error), _) => {
             outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
+            if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
+                return (outcome, Room::Lacking);
+            }
         }
         (Ok(()), Ending::Exited(_) | Ending::Signalled(_)) if collector.overflowed => {
             outcome.ending = Ending::OverLimit(Limit::Output(outputs.limit));
@@ -55,7 +63,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> Opt
         }
         (Ok(()), _) => {}
     }
-    Some(outcome)
+    (outcome, Room::Enough)
 }
 
 struct Collector<'a> {

@@ -10,10 +10,11 @@ use smartgrid_datastore::FileStore;
 use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 use super::connection::Connection;
 use super::inputs::{self, Wanted};
+use super::outputs::Room;
 use super::terms::Terms;
 use super::{Event, PeekReply, Request, outputs};
 use crate::Settings;
@@ -22,6 +23,16 @@ use crate::protocol::{Greeting, Order, Remains, Report, Task};
 
 /// How often a full disk is looked at.
 const LOOK: Duration = Duration::from_secs(1);
+/// How long output waits for room. It may be that very output which fills the disk.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
+/// An ended attempt whose files are still in scratch.
+struct Unstored {
+    remains: Box<Remains>,
+    since: Instant,
+    /// How long after that they were last tried.
+    tried: Duration,
+}
 
 /// The two places between which files move.
 pub(super) struct Places {
@@ -44,7 +55,7 @@ enum Stage {
 enum Moved {
     In(AttemptId, io::Result<crate::scratch::StageId>),
     Out(AttemptId, Outcome),
-    NoRoom(AttemptId, Box<Remains>),
+    NoRoom(AttemptId, Unstored),
 }
 
 pub(super) struct Session<'a> {
@@ -55,8 +66,8 @@ pub(super) struct Session<'a> {
     attempts: BTreeMap<AttemptId, Stage>,
     peeks: VecDeque<PeekReply>,
     moving: JoinSet<Moved>,
-    /// The ended attempts whose files stay in scratch until the node's disk has room.
-    unstored: BTreeMap<AttemptId, Box<Remains>>,
+    /// Those for which the node's disk had no room.
+    unstored: BTreeMap<AttemptId, Unstored>,
 }
 
 impl<'a> Session<'a> {
@@ -174,16 +185,18 @@ impl<'a> Session<'a> {
                     _ = reply.send(bytes.map(serde_bytes::ByteBuf::into_vec));
                 }
             }
-            Report::Ended(attempt, remains) => self.collect(attempt, remains),
+            Report::Ended(attempt, remains) => self.collect(attempt, remains, Instant::now()),
         }
     }
 
-    fn collect(&mut self, attempt: AttemptId, remains: Box<Remains>) {
+    fn collect(&mut self, attempt: AttemptId, remains: Box<Remains>, since: Instant) {
         let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
-        let places = Arc::clone(&self.places);
+        let (places, tried) = (Arc::clone(&self.places), since.elapsed());
         let collect = move || match outputs::collect(&places, attempt.job.home, &remains) {
-            Some(outcome) => Moved::Out(attempt, outcome),
-            None => Moved::NoRoom(attempt, remains),
+            (_, Room::Lacking) if tried < PATIENCE => {
+                Moved::NoRoom(attempt, Unstored { remains, since, tried })
+            }
+            (outcome, _) => Moved::Out(attempt, outcome),
         };
         if has_files {
             self.moving.spawn_blocking(collect);
@@ -192,10 +205,15 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// The pauses double, as a try at a large file fills the disk for a moment.
     fn collect_unstored(&mut self) {
-        if !self.places.files.is_full() {
-            for (attempt, remains) in std::mem::take(&mut self.unstored) {
-                self.collect(attempt, remains);
+        let is_full = self.places.files.is_full();
+        for (attempt, it) in std::mem::take(&mut self.unstored) {
+            let waited = it.since.elapsed();
+            if waited >= PATIENCE || (!is_full && waited >= it.tried * 2) {
+                self.collect(attempt, it.remains, it.since);
+            } else {
+                self.unstored.insert(attempt, it);
             }
         }
     }

@@ -3,7 +3,7 @@
 //! A revocation is drafted first and then handed in, so that a root key can sign it in between
 //! without ever reaching the node.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::Json;
@@ -48,10 +48,17 @@ pub(super) async fn draft(
     if let (true, Ok(name)) = (meant.is_empty(), word.parse()) {
         meant.extend(node.handle.ask(move |magate, store, _| magate.invitee(store, &name)).await??);
     }
+    if meant.is_empty() {
+        let out = revoked.iter().map(|it| &it.credentials).filter(is_meant);
+        meant.extend(
+            BTreeMap::from_iter(out.map(|it| (it.certificate().site, it.clone()))).into_values(),
+        );
+    }
     let credentials = match <[Credentials; 1]>::try_from(meant) {
-        Ok([only]) if revoked.admits(&only) => only,
+        Ok([only]) if with_invitees || revoked.admits(&only) => only,
         Ok(_) => {
-            return Err(Problem::new(Code::Invalid, format!("{word} has been revoked already")));
+            return Err(Problem::new(Code::Invalid, format!("{word} has been revoked already"))
+                .hint("with --with-invitees, the sites that it invited go too"));
         }
         Err(all) if all.is_empty() => {
             return Err(Problem::new(Code::NotFound, format!("no known member is called {word}"))

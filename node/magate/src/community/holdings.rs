@@ -13,7 +13,10 @@ enum Group {
     Guests,
     Home(SiteId),
     /// A user's key is the same at every home. Those who have none count as one user of theirs.
-    User(PublicKey),
+    User {
+        key: PublicKey,
+        is_guest: bool,
+    },
 }
 
 pub(super) struct Holdings {
@@ -28,8 +31,12 @@ impl Holdings {
         Self { me, cores: BTreeMap::new(), waiting: BTreeSet::new() }
     }
 
-    fn groups(Tenant { home, user }: Tenant) -> [Group; 3] {
-        [Group::User(user.unwrap_or(home.0)), Group::Home(home), Group::Guests]
+    fn groups(&self, Tenant { home, user }: Tenant) -> [Group; 3] {
+        [
+            Group::User { key: user.unwrap_or(home.0), is_guest: home != self.me },
+            Group::Home(home),
+            Group::Guests,
+        ]
     }
 
     fn held(&self, group: Group) -> u32 {
@@ -38,14 +45,14 @@ impl Holdings {
 
     pub(super) fn add(&mut self, tenant: Tenant, cores: u32) {
         let counted = if tenant.home == self.me { 2 } else { 3 };
-        for group in Self::groups(tenant).into_iter().take(counted) {
+        for group in self.groups(tenant).into_iter().take(counted) {
             *self.cores.entry(group).or_default() += cores;
         }
     }
 
     /// The lower, the better the claim to the next slot.
     pub(super) fn claim(&self, tenant: Tenant) -> (bool, u32, u32) {
-        let [user, home, _] = Self::groups(tenant);
+        let [user, home, _] = self.groups(tenant);
         (tenant.home != self.me, self.held(home), self.held(user))
     }
 
@@ -55,7 +62,7 @@ impl Holdings {
         let is_full = |&(group, cap): &(Group, u32)| {
             self.waiting.contains(&group) || self.held(group).saturating_add(cores) > cap
         };
-        let full = Self::groups(tenant).into_iter().zip([user, site, guests]).find(is_full);
+        let full = self.groups(tenant).into_iter().zip([user, site, guests]).find(is_full);
         self.waiting.extend(full.map(|(group, _)| group));
         full.is_none()
     }

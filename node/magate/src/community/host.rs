@@ -68,10 +68,9 @@ impl Host {
                     Order::Grant(grant) if !overtaken => {
                         self.take(cx, drm, (home, epoch), attempts, grant)
                     }
-                    // A grant that is not taken is answered like an audit: as never started.
-                    Order::Grant(_) | Order::Audit => {
-                        attempts.for_each(|id| drm.report(cx, home, id))
-                    }
+                    // A grant that is not taken is answered as never started.
+                    Order::Grant(_) => attempts.for_each(|id| drm.report(cx, home, id)),
+                    Order::Audit => attempts.for_each(|id| drm.account_for(cx, home, id)),
                     Order::Release => attempts.for_each(|id| drm.release(cx, id)),
                     Order::Cancel => {
                         for id in attempts {
@@ -156,7 +155,7 @@ impl Host {
         let name = cx.store.row::<Sites>(&home).map(|known| known.advert.name());
         let caps = site.policy.caps(home, name, site.capacity.cores)?;
         match caps.guests.min(caps.site).min(caps.user) {
-            most if most < needs.cores => Err(Refusal::OverCap(most)),
+            most if !(1..=most).contains(&needs.cores) => Err(Refusal::OverCap(most)),
             _ => Ok(Some(caps)),
         }
     }

@@ -4,12 +4,10 @@ use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
-use smartgrid_proto::{
-    Advert, Credentials, Hash, Revocations, SiteId, SiteName, Timestamp, Voucher,
-};
+use smartgrid_proto::{Advert, Credentials, Hash, SiteId, SiteName, Timestamp, Voucher};
 use tracing::info;
 
-use crate::Settings;
+use crate::{MaGate, Settings};
 
 table! {
     /// By the hash of the voucher.
@@ -17,8 +15,8 @@ table! {
 }
 
 table! {
-    /// By the hash of the name.
-    Admitted: Hash => SiteId, in Admitted;
+    /// By the hash of the name, each with that of the voucher that it used.
+    Admitted: Hash => (SiteId, Hash), in Admitted;
 }
 
 /// What an invite allows.
@@ -47,14 +45,13 @@ pub(crate) fn invitee(
     name: &SiteName,
 ) -> Result<Option<Credentials>, StoreError> {
     let site = store.get::<Admitted>(&Hash::of(name.as_str().as_bytes()))?;
-    Ok(site.map(|site| inviter.credentials.admit(&inviter.key, site, name.clone(), false)))
+    Ok(site.map(|(site, _)| inviter.credentials.admit(&inviter.key, site, name.clone(), false)))
 }
 
 /// Certifies a site. One that asks again, having missed the answer, uses up nothing more.
 pub(crate) fn admit(
     store: &mut Store,
     inviter: &Settings,
-    revoked: &Revocations,
     site: SiteId,
     JoinRequest { voucher, name }: JoinRequest,
     at: Timestamp,
@@ -64,22 +61,23 @@ pub(crate) fn admit(
     if at >= terms.expires {
         return Ok(Err(JoinRefusal::Expired));
     }
+    let revoked = MaGate::revocations(store, inviter.credentials.certificate().community)?;
     let credentials = inviter.credentials.admit(&inviter.key, site, name.clone(), terms.delegate);
     if !revoked.admits(&credentials) {
         return Ok(Err(JoinRefusal::Unknown));
     }
     let holder = invitee(store, inviter, &name)?.filter(|holder| revoked.admits(holder));
     let holder = holder.map(|holder| holder.certificate().site);
-    if holder != Some(site) {
+    if store.get::<Admitted>(&name_key)? != Some((site, invite)) {
         let Some(uses) = terms.uses.checked_sub(1) else { return Ok(Err(JoinRefusal::UsedUp)) };
         let has_it =
             |advert: &Advert| *advert.name() == name && revoked.admits(&advert.credentials);
         let is_known = store.rows::<Sites>().any(|(_, other)| has_it(&other.advert));
-        if holder.is_some() || is_known || *inviter.name() == name {
+        if holder != Some(site) && (holder.is_some() || is_known || *inviter.name() == name) {
             return Ok(Err(JoinRefusal::NameTaken));
         }
         store.put::<Invites>(&invite, &Terms { uses, ..terms });
-        store.put::<Admitted>(&name_key, &site);
+        store.put::<Admitted>(&name_key, &(site, invite));
         info!(peer = %site.tag(), %name, "site admitted");
     }
     Ok(Ok(credentials))

@@ -3,6 +3,7 @@
 //! It launches an attempt only once its row is on disk, so that after any crash the site can say
 //! truly whether the attempt may have run.
 
+mod amnesia;
 mod held;
 mod pool;
 mod recovery;
@@ -35,6 +36,7 @@ pub(crate) struct Drm {
     pub(crate) pool: Pool,
     analyzer: LoadAnalyzer,
     runner: RunnerId,
+    has_amnesia: bool,
     held: BTreeMap<AttemptId, Held>,
     /// The pending attempts that have a slot, in the order of their grants.
     starting: Vec<AttemptId>,
@@ -225,7 +227,7 @@ impl Drm {
                 return queue;
             }
             Some(Held { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
-            _ => self.report(cx, home, id),
+            _ => self.account_for(cx, home, id),
         }
         None
     }

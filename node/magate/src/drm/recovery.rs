@@ -27,7 +27,9 @@ impl Drm {
             starting: Vec::new(),
             running: BTreeMap::new(),
             accounts: BTreeMap::new(),
+            has_amnesia: false,
         };
+        drm.outlive_amnesia(cx, 0)?;
         let mut launched = BTreeMap::from_iter(inventory.attempts);
         for (id, Row { home, user, epoch, runner, outcome }) in
             cx.store.scan::<HeldRows>(.., usize::MAX)?

@@ -63,9 +63,8 @@ impl Kernel {
             return Ok(earlier);
         }
         self.has_room(cx, &plan, owner)?;
-        let is_unknown = |job: &&JobId| job.home == self.home && job.number > self.job_count;
-        if let Some(&unknown) = plan.job().after.iter().find(is_unknown) {
-            return Err(Refused::NoSuchJob(unknown));
+        for &job in plan.job().after.iter().filter(|job| job.home == self.home) {
+            cx.store.get::<Jobs>(&job)?.ok_or(Refused::NoSuchJob(job))?;
         }
 
         self.job_count += 1;
@@ -84,7 +83,8 @@ impl Kernel {
             sites: BTreeMap::new(),
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");
-        let checkpoint = Checkpoint { status, key, logged: 0, last_attempt: 0 };
+        let checkpoint =
+            Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<JobCount>(&(), &self.job_count);
         cx.store.put::<Descriptions>(&id, plan.job());
         let sent = plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));

@@ -107,7 +107,7 @@ impl OpenJob {
             resting: BTreeSet::new(),
             sites: BTreeMap::new(),
             checks: BTreeMap::new(),
-            heard: BTreeMap::new(),
+            heard: checkpoint.succeeded.into_iter().map(|job| (job, Fate::Succeeded)).collect(),
         }
     }
 
@@ -119,6 +119,12 @@ impl OpenJob {
             key: self.key,
             logged: self.log_length,
             last_attempt: self.last_attempt,
+            succeeded: self
+                .heard
+                .iter()
+                .filter(|it| *it.1 == Fate::Succeeded)
+                .map(|it| *it.0)
+                .collect(),
         }
     }
 

@@ -111,7 +111,8 @@ impl Kernel {
         }
         let next_attempt = |task| Attempt {
             task,
-            number: job.begun.get(&task).map_or(job.earlier_attempts, |begun| begun.latest) + 1,
+            number: job.begun.get(&task).map_or(0, |begun| begun.latest).max(job.earlier_attempts)
+                + 1,
         };
         let attempts: Vec<Attempt> = tasks.into_iter().map(next_attempt).collect();
         self.log(cx, id, Entry::Granted { site, step, attempts: attempts.clone() });

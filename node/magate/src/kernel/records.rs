@@ -73,6 +73,8 @@ pub(super) struct Checkpoint {
     pub(super) logged: u64,
     /// The highest number of any attempt among those.
     pub(super) last_attempt: u32,
+    /// Those of the jobs before it that are known to have succeeded. They may be pruned first.
+    pub(super) succeeded: Vec<JobId>,
 }
 
 /// One fact or decision in a job's log. How its attempts stand is the replay of these.

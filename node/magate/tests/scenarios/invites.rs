@@ -42,3 +42,14 @@ fn a_taken_name_is_refused_and_costs_no_use() {
     }
     assert!(join(world, VOUCHER, 11, "b", 0).is_ok());
 }
+
+#[test]
+fn a_member_cannot_become_an_inviter_with_an_invite_that_another_has_used_up() {
+    let (world, delegating) = (&mut inviter(1), Voucher([2; 16]));
+    world.with(0, |magate, store, _| {
+        magate.invite(store, delegating, Terms { expires: Timestamp(100), uses: 1, delegate: true })
+    });
+    join(world, VOUCHER, 10, "a", 0).unwrap();
+    assert!(join(world, delegating, 11, "b", 0).unwrap().certificate().inviter);
+    assert_eq!(join(world, delegating, 10, "a", 0), Err(JoinRefusal::UsedUp));
+}

@@ -2,11 +2,11 @@
 
 use std::ops::Bound::Unbounded;
 
-use smartgrid_datastore::Disk;
-use smartgrid_magate::{JobState, Policy};
-use smartgrid_proto::JobId;
+use smartgrid_datastore::{Disk, Store};
+use smartgrid_magate::{JobState, MaGate, Policy};
+use smartgrid_proto::{Job, JobId};
 
-use crate::world::{World, changed, cores, secs, sweep, task};
+use crate::world::{World, at_most_once, changed, cores, secs, sweep, task};
 
 fn drain(world: &mut World, site: usize, is_drained: bool) {
     world.with(site, |magate, store, now| magate.drain(store, now, is_drained).unwrap());
@@ -99,4 +99,37 @@ fn a_retried_job_is_kept_from_its_last_end() {
     assert_eq!(world.status(job).state(), JobState::Failed);
     world.pass(secs(10));
     assert!(!is_known(&world, job));
+}
+
+#[test]
+fn a_job_can_be_retried_after_the_one_before_it_is_forgotten() {
+    let mut world = World::new([cores(1)]);
+    world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
+    let first = world.submit(0, task(10));
+    let failing = changed(task(50_000), |action| action.arguments[1] = "1".into());
+    let second = world.submit(0, Job { after: [first].into(), ..failing.into() });
+    world.pass(secs(120));
+    assert!(!is_known(&world, first));
+    world.with(0, |magate, store, now| magate.retry(store, now, second).unwrap());
+    world.finish(second);
+    assert_eq!(world.runs_of(second).len(), 2);
+}
+
+#[test]
+fn a_restored_site_does_not_claim_that_a_task_never_started() {
+    let mut world = World::new([0, 1].map(cores));
+    let jobs = [at_most_once(task(60_000)), task(60_000)].map(|step| {
+        let job = world.submit(0, step);
+        world.pass(secs(5));
+        world.cut_power(1);
+        world.nodes[1].disk = Default::default();
+        let mut store = Store::open(world.nodes[1].disk.clone()).unwrap();
+        store.skip_to_boot(100 * job.number as u32);
+        MaGate::mark_restored(&mut store, secs(5)).unwrap();
+        store.commit().unwrap();
+        world.start(1);
+        let tally = world.finish(job).tally;
+        (tally.lost, tally.succeeded, world.runs_of(job).len())
+    });
+    assert_eq!(jobs, [(1, 0, 1), (0, 1, 2)]);
 }

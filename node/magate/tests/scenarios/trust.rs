@@ -81,3 +81,11 @@ fn a_site_that_a_job_does_not_allow_hears_nothing_of_it() {
     assert_eq!(world.finish(job).tally.succeeded, 20);
     assert!(world.tapped.unwrap().iter().all(|&(_, to, _)| to != 2));
 }
+
+#[test]
+fn a_site_that_is_named_like_anothers_id_does_not_pass_for_it() {
+    let world = World::new([0, 0].map(cores));
+    let word = world.id(0).to_string();
+    let name = word.parse().unwrap();
+    assert_eq!([0, 1].map(|site| world.id(site).answers_to(&name, &word)), [true, false]);
+}
