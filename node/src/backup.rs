@@ -53,6 +53,9 @@ pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Fa
     let (client, made) = (Client::new(dir.clone())?, seconds_now());
     let site = Identity::load(&dir)?.credentials.certificate().clone();
     let unwritable = |cause: &dyn std::fmt::Display| Failure::file("write", to, cause);
+    if to.is_dir() {
+        return Err(unwritable(&"it is a directory").hint("name a file, such as node.tar"));
+    }
     let beside = std::path::absolute(to).map_err(|it| unwritable(&it))?.with_file_name(".");
     let mut rows = tempfile::tempfile_in(&beside).map_err(|it| unwritable(&it))?;
     match lock(&dir) {
