@@ -3,16 +3,48 @@
 //! The stream is [`MAGIC`]; each key and value behind its four-byte length; an empty key; and
 //! the BLAKE3 hash of all that.
 
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::path::Path;
 use std::sync::PoisonError;
 
+use crate::sled_disk::witnessed;
 use crate::{SledDisk, StoreError};
 
 const MAGIC: &[u8] = b"smartgrid rows 1\n";
 /// No key or chunk is as long.
 const MAX_FIELD: usize = 1 << 16;
 
+/// How much of a damaged store is intact.
+#[derive(Debug, Clone, Copy)]
+pub struct Salvaged {
+    /// The commits before the damage.
+    pub kept: u64,
+    /// Those that are known to have followed.
+    pub lost: u64,
+}
+
 impl SledDisk {
+    /// Exports a database as of its last commit before any damage, by way of a copy.
+    pub fn salvage(directory: &Path, to: &mut impl Write) -> Result<Salvaged, StoreError> {
+        let workshop = tempfile::tempdir_in(directory.join(".."))?;
+        let copy = workshop.path().join("store");
+        for part in ["", "blobs"] {
+            fs::create_dir(copy.join(part))?;
+            for entry in fs::read_dir(directory.join(part)).into_iter().flatten() {
+                let entry = entry?;
+                if entry.file_type()?.is_file() {
+                    fs::copy(entry.path(), copy.join(part).join(entry.file_name()))?;
+                }
+            }
+        }
+        let disk = Self::open(&copy)?;
+        disk.export(to)?;
+        let made = File::open(directory.with_extension("commits")).and_then(|it| witnessed(&it));
+        let kept = disk.commits()?;
+        Ok(Salvaged { kept, lost: made.unwrap_or(0).saturating_sub(kept) })
+    }
+
     /// Writes all rows as of one commit. The next commit waits meanwhile.
     pub fn export(&self, to: &mut impl Write) -> Result<(), StoreError> {
         let _turn = self.committing.lock().unwrap_or_else(PoisonError::into_inner);

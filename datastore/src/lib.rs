@@ -23,6 +23,7 @@ mod writer;
 
 pub use directory::{NodeDir, SocketPath, write_private};
 pub use disk::{Batch, Disk, MemoryDisk, StoreError};
+pub use export::Salvaged;
 pub use files::{FileStore, Incoming, Stored};
 pub use key::Key;
 pub use outbox::Outbox;

@@ -72,9 +72,7 @@ impl SledDisk {
     }
 
     fn check_witness(&self) -> Result<(), StoreError> {
-        let mut witnessed = [0; 8];
-        self.witness.read_at(&mut witnessed, 0)?;
-        let (found, made) = (self.commits()?, u64::from_be_bytes(witnessed));
+        let (found, made) = (self.commits()?, witnessed(&self.witness)?);
         if found < made {
             return Err(StoreError::Damaged(format!(
                 "it holds only {found} of the {made} commits that were made"
@@ -83,7 +81,7 @@ impl SledDisk {
         Ok(())
     }
 
-    fn commits(&self) -> Result<u64, StoreError> {
+    pub(crate) fn commits(&self) -> Result<u64, StoreError> {
         Ok(self
             .db
             .get([TableId::Commits as u8])?
@@ -142,6 +140,12 @@ impl SledDisk {
         }
         Ok(())
     }
+}
+
+/// The number of commits that a witness holds.
+pub(crate) fn witnessed(witness: &File) -> std::io::Result<u64> {
+    let mut count = [0; 8];
+    witness.read_at(&mut count, 0).map(|_| u64::from_be_bytes(count))
 }
 
 fn split_row(mut row: &[u8]) -> Result<(u32, &[u8]), StoreError> {

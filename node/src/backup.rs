@@ -12,8 +12,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
-use smartgrid_datastore::{FileStore, NodeDir, SledDisk, Store, write_private};
-use smartgrid_interface::cli::{Client, Failure, note, print_json, warn};
+use smartgrid_datastore::{FileStore, NodeDir, Salvaged, SledDisk, Store, write_private};
+use smartgrid_interface::cli::{Client, Exit, Failure, note, print_json, warn};
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Hash, SiteId, SiteName};
 
@@ -198,25 +198,58 @@ fn unpack(dir: &NodeDir, archive: File, has_node: bool) -> Result<Manifest, Faul
     }
     (seen == 2 && small.len() == manifest.hashes.len()).then_some(()).ok_or("it is cut short")?;
 
-    // A node starts less often than once a second, so the clock gives a count that is new.
-    let (mut store, now) = (Store::open(disk)?, seconds_now());
-    store.skip_to_boot(now as u32);
-    MaGate::mark_restored(&mut store, Duration::from_secs(now.saturating_sub(manifest.made)))?;
-    store.commit()?;
-    drop(store);
-    install(dir, &staged, &small, now)?;
+    let age = Duration::from_secs(seconds_now().saturating_sub(manifest.made));
+    install(dir, (&staged, disk), age, &small)?;
     Ok(manifest)
 }
 
-/// Puts a staged store in place of any other, which is kept. Keys and settings that are there stay.
+/// Goes on from what is intact of a damaged store, as if that were a backup.
+pub(crate) fn salvage(dir: NodeDir, json: bool) -> Result<(), Failure> {
+    Identity::load(&dir)?;
+    let _lock = lock(&dir).map_err(|failure| failure.hint("stop it first"))?;
+    let Salvaged { kept, lost } = keep_what_is_intact(&dir).map_err(|cause| {
+        Failure::new(Exit::Failed, format!("the store cannot be salvaged: {cause}"))
+            .hint("restore a backup, or have this site revoked and join anew in another directory")
+    })?;
+    note(format!("the store has its first {kept} commits; the {lost} after those are lost"));
+    if json { print_json(&serde_json::json!({ "kept": kept, "lost": lost })) } else { Ok(()) }
+}
+
+fn keep_what_is_intact(dir: &NodeDir) -> Result<Salvaged, Fault> {
+    let staging = tempfile::tempdir_in(dir.path())?;
+    let mut rows = BufWriter::new(tempfile::tempfile_in(dir.path())?);
+    let salvaged = SledDisk::salvage(&dir.store(), &mut rows)?;
+    if salvaged.kept == 0 {
+        return Err("none of it is intact".into());
+    }
+    let (staged, mut rows) = (NodeDir::new(staging.path())?, rows.into_inner()?);
+    let disk = Arc::new(SledDisk::open(&staged.store())?);
+    rows.rewind()?;
+    disk.import(&mut BufReader::new(rows))?;
+    // What is lost may reach back to the making of the node.
+    let age = fs::metadata(dir.node_key())?.modified()?.elapsed().unwrap_or_default();
+    install(dir, (&staged, disk), age, &BTreeMap::new())?;
+    Ok(salvaged)
+}
+
+/// Puts a staged store of this age in place of any other, which is kept. Keys and settings that
+/// are there stay.
 fn install(
     dir: &NodeDir,
-    staged: &NodeDir,
+    (staged, disk): (&NodeDir, Arc<SledDisk>),
+    age: Duration,
     small: &BTreeMap<String, Vec<u8>>,
-    now: u64,
-) -> io::Result<()> {
+) -> Result<(), Fault> {
+    // A node starts less often than once a second, so the clock gives a count that is new.
+    let (mut store, now) = (Store::open(disk)?, seconds_now());
+    store.skip_to_boot(now as u32);
+    MaGate::mark_restored(&mut store, age)?;
+    store.commit()?;
+    drop(store);
+
     let parts = |dir: &NodeDir| [dir.store(), dir.store().with_extension("commits")];
-    let aside = NodeDir::new(&dir.path().join(format!("replaced-{now}")))?;
+    let mut places = (now..).map(|second| dir.path().join(format!("replaced-{second}")));
+    let aside = NodeDir::new(&places.find(|place| !place.exists()).expect("there is no last one"))?;
     for (old, kept) in parts(dir).into_iter().zip(parts(&aside)).filter(|(old, _)| old.exists()) {
         fs::create_dir_all(aside.path())?;
         fs::rename(old, kept)?;
@@ -234,5 +267,5 @@ fn install(
     {
         small.get(&name).map_or(Ok(()), |bytes| write_private(&path, bytes))?;
     }
-    File::open(dir.path())?.sync_all()
+    Ok(File::open(dir.path())?.sync_all()?)
 }

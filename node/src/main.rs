@@ -48,7 +48,11 @@ enum Command {
     /// Bring a node back from a backup, in a new directory or its own
     Restore {
         /// The backup
-        file: PathBuf,
+        #[arg(required_unless_present = "salvage")]
+        file: Option<PathBuf>,
+        /// Without a backup: go on from what is intact of a damaged store
+        #[arg(long, conflicts_with = "file")]
+        salvage: bool,
     },
     #[command(flatten)]
     Client(cli::Command),
@@ -75,7 +79,8 @@ async fn run(Arguments { dir, json, command }: Arguments) -> Result<(), Failure>
         Command::Start(options) => daemon::run(node_dir(dir)?, options, json).await,
         Command::Doctor => doctor::run(node_dir(dir)?, json).await,
         Command::Backup { file } => backup::backup(node_dir(dir)?, &file, json).await,
-        Command::Restore { file } => backup::restore(node_dir(dir)?, &file, json),
+        Command::Restore { file: Some(file), .. } => backup::restore(node_dir(dir)?, &file, json),
+        Command::Restore { file: None, .. } => backup::salvage(node_dir(dir)?, json),
         Command::Client(command) => command.run(|| node_dir(dir), json).await,
     }
 }

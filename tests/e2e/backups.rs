@@ -90,3 +90,28 @@ fn a_damaged_file_does_not_spoil_a_backup() {
     home.start();
     assert_eq!(home.json(&["status", &job])["state"], "succeeded");
 }
+
+#[test]
+fn without_a_backup_a_node_goes_on_from_what_is_intact() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([1]);
+    let jobs = Vec::from_iter((0..30).map(|_| home.submit(&["--wait", "--", "echo", "done"])));
+    home.stop(Signal::KILL);
+    let path = home.dir().join("store/db");
+    let mut data = fs::read(&path).unwrap();
+    let end = data.iter().rposition(|&byte| byte != 0).unwrap();
+    data[end - 12_000..][..8192].fill(0);
+    fs::write(&path, data).unwrap();
+    home.run(&["start"]).refuses(1, &["damaged", "--salvage"]);
+
+    let salvaged = home.json(&["restore", "--salvage"]);
+    assert!(salvaged["kept"].as_u64() > Some(0) && salvaged["lost"].as_u64() > Some(0));
+    home.start();
+    assert_eq!(home.run(&["logs", &jobs[0]]).ok(), "done\n");
+    home.run(&["status", &jobs[29]]).refuses(2, &["there is no job"]);
+    assert!(!jobs.contains(&home.submit(&["--wait", "--", "true"])));
+
+    home.stop(Signal::TERM);
+    fs::write(&path, "").unwrap();
+    home.run(&["restore", "--salvage"]).refuses(1, &["cannot be salvaged"]);
+}

@@ -105,7 +105,7 @@ pub(crate) fn unusable_store(dir: &NodeDir, error: &StoreError) -> Failure {
     let failure = Failure::new(Exit::Failed, format!("{}: {error}", dir.path().display()));
     match error {
         StoreError::Damaged(_) => failure
-            .hint("it has been left as it is; `smartgrid restore FILE` goes back to a backup"),
+            .hint("`smartgrid restore FILE` goes back to a backup, and `smartgrid restore --salvage` to what is intact"),
         StoreError::Io(_) => failure.hint(
             "nothing that was acknowledged is lost; start the node again once the disk is in order",
         ),
