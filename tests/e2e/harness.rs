@@ -164,7 +164,14 @@ impl Lab {
                 .parse()
                 .is_ok_and(|id: u32| id != process::id())
         };
-        all.filter(is_other).filter(|process| is_ours(process)).collect()
+        // Only root can look into a runner. Others know it by its parent, while that lives.
+        let is_our_child = |process: &Path| {
+            let status = fs::read_to_string(process.join("status")).unwrap_or_default();
+            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:\t"));
+            let parent = parent.map(|id| Path::new("/proc").join(id));
+            parent.is_some_and(|parent| is_other(&parent) && is_ours(&parent))
+        };
+        all.filter(is_other).filter(|process| is_ours(process) || is_our_child(process)).collect()
     }
 
     /// Their command lines.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use rustix::process::Signal;
@@ -143,7 +144,10 @@ fn a_stopped_node_without_tasks_leaves_no_process() {
     let lab = Lab::new();
     let [mut home] = lab.community([2]);
     home.run(&["run", "--", "true"]).ok();
-    assert!(lab.processes().len() > 1);
+    let processes = lab.process_directories();
+    assert!(processes.len() > 1);
     assert_eq!(home.stop(Signal::TERM), Some(0));
-    eventually("the runner has gone too", || lab.processes().is_empty());
+    let is_gone = |it: &PathBuf| std::fs::read(it.join("cmdline")).unwrap_or_default().is_empty();
+    eventually("the runner has gone too", || processes.iter().all(is_gone));
+    assert_eq!(lab.processes(), Vec::<String>::new());
 }
