@@ -74,6 +74,12 @@ pub enum TableId {
     Amnesia = 22,
     /// How well each site has run this home's tasks.
     Fitness = 23,
+    /// The hashes of this node's users' tokens.
+    Tokens = 24,
+    /// The jobs that each user has submitted.
+    UserJobs = 25,
+    /// Which users have uploaded each file on this home's shelf.
+    Uploads = 26,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

@@ -3,6 +3,7 @@
 mod apps;
 mod batch;
 mod containers;
+mod http;
 mod mpi;
 mod priority;
 mod selection;
@@ -24,6 +25,7 @@ pub(crate) use self::apps::Apps;
 pub(crate) use self::batch::BackendName;
 use self::batch::Batch;
 use self::containers::Containers;
+pub(crate) use self::http::Http;
 use self::mpi::Mpi;
 use self::priority::Priority;
 use self::selection::Selection;
@@ -35,6 +37,7 @@ pub(crate) const DEFAULT_LISTEN: &str = "0.0.0.0:7411";
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) network: Network,
+    pub(crate) http: Http,
     pub(crate) roles: Roles,
     pub(crate) resources: Resources,
     pub(crate) batch: Batch,

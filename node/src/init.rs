@@ -1,5 +1,7 @@
 //! `init`: makes a node's directory, founding a community or joining one.
 
+mod http;
+
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -14,6 +16,7 @@ use smartgrid_network::JoinError;
 use smartgrid_proto::wire::v1::JoinRefusal;
 use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName};
 
+pub(crate) use self::http::HttpOptions;
 use crate::config::{BackendName, DEFAULT_LISTEN, Listen};
 use crate::identity::Identity;
 
@@ -55,6 +58,8 @@ pub(crate) struct Options {
     /// Take other sites' work even if tasks cannot be confined here
     #[arg(long)]
     pub(crate) allow_unconfined: bool,
+    #[command(flatten)]
+    pub(crate) http: HttpOptions,
 }
 
 pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(), Failure> {
@@ -182,6 +187,7 @@ fn config_text(options: &Options, invite: Option<&Invite>) -> Result<String, Fai
         advertise = addresses(&options.advertise),
         bootstrap = addresses(&bootstrap),
         cores = options.cores.map_or("# cores = 8".into(), |cores| format!("cores = {cores}")),
+        http = options.http.section()?,
         labels = labels,
         backend = options.backend.0.map_or("local".into(), |system| system.to_string()),
         shared = match &options.shared {

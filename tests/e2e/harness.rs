@@ -14,7 +14,7 @@ use smartgrid_datastore::NodeDir;
 use tempfile::TempDir;
 
 /// Far longer than anything takes, so that only a hang runs into it.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 pub(crate) fn eventually(what: &str, holds: impl FnMut() -> bool) {
     within(PATIENCE, what, holds);

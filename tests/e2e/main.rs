@@ -1,6 +1,7 @@
 //! End-to-end tests: real `smartgrid` processes on loopback, driven as a user would.
 
 mod access;
+mod api;
 mod backends;
 mod backups;
 mod bad_input;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-pub use smartgrid_magate::{JobState, TaskState};
+pub use smartgrid_magate::{JobState, TaskState, UserName};
 use smartgrid_proto::{
     Address, Closure, Features, Job, JobId, PublicKey, Revocation, Signed, SiteId, SiteName, Span,
     StepName, Strategy, TaskIndex, Values, Weights,
@@ -56,6 +56,36 @@ pub struct NodeView {
     pub name: SiteName,
     pub id: SiteId,
     pub version: String,
+    /// Where it serves HTTP over TCP, if it does.
+    pub url: Option<String>,
+    /// Whom the request's token names; null for the operator.
+    pub user: Option<UserName>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    pub user: UserName,
+    /// How long it lasts; until it is revoked if null.
+    pub expires: Option<Span>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TokenView {
+    /// Names the token, and tells nothing of it.
+    pub id: String,
+    pub user: UserName,
+    pub created: String,
+    pub expires: Option<String>,
+    pub expired: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct IssuedToken {
+    /// The secret, which the node does not keep and cannot show again.
+    pub token: String,
+    #[serde(flatten)]
+    pub about: TokenView,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -222,6 +252,8 @@ pub struct JobView {
     pub id: JobId,
     /// Withheld from those who may not read the job.
     pub name: Option<String>,
+    /// Who submitted it, by their name at its home; null for the operator. Withheld likewise.
+    pub user: Option<UserName>,
     pub state: JobState,
     /// Whether every task has ended, which in a cancelled job can take a moment longer.
     pub ended: bool,

@@ -11,4 +11,4 @@ mod server;
 
 pub use handle::{Call, Handle, Reply, Stopping};
 pub use secrets::{create_key, create_token, random, read_key, read_token};
-pub use server::{Api, Node};
+pub use server::{Api, HttpListener, Node, Tls, Tokens};

@@ -26,6 +26,7 @@ mod operator;
 mod policy;
 mod queries;
 mod settings;
+mod users;
 
 pub use community::{Standing, Terms, Usage};
 pub use event::{Effect, Event, PullFailure, Reading, Ticket, Transfer};
@@ -34,10 +35,11 @@ pub use external::priority::{
 };
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
 pub use kernel::{
-    Agreements, JobState, NotRetried, Refused, SiteTally, Status, Submission, Tally, TaskReport,
-    TaskState,
+    Agreements, Among, JobState, NotRetried, Refused, SiteTally, Status, Submission, Tally,
+    TaskReport, TaskState,
 };
 pub use magate::MaGate;
 pub use policy::Policy;
 pub use queries::{Choice, Explanation, Holdup, Wait};
 pub use settings::{BatchLimits, LineOrder, Settings};
+pub use users::{InvalidUserName, Token, User, UserName};

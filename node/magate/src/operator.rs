@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::drm::Drm;
 use crate::kernel::Kernel;
 use crate::magate::Parts;
-use crate::{MaGate, Policy, Usage, community};
+use crate::{MaGate, Policy, Token, Usage, community, users};
 
 table! {
     /// Has a row while the site is drained.
@@ -151,22 +151,23 @@ impl MaGate {
         let expected = supervisor.expected_files().map(|blob| (me, blob));
         let pinned =
             BTreeSet::from_iter(drm.files().chain(expected).map(|(shelf, it)| (shelf, it.hash)));
-        let is_needed = |file: &T| {
-            let (shelf, Blob { hash, .. }) = name(file);
-            pinned.contains(&(shelf, hash))
-                || (shelf == me && kernel.uses_file(store, hash).unwrap_or(true))
+        let mut lets_go = |hash| -> Result<bool, StoreError> {
+            if kernel.uses_file(store, hash)? {
+                return Ok(false);
+            }
+            users::forget_uploads(store, hash).map(|()| true)
         };
-        let needed = Vec::from_iter(files.iter().map(is_needed));
-        files
-            .into_iter()
-            .zip(needed)
-            .filter_map(|(file, is_needed)| (!is_needed).then_some(file))
-            .collect()
+        let is_unneeded = |file: &T| {
+            let (shelf, Blob { hash, .. }) = name(file);
+            !pinned.contains(&(shelf, hash)) && (shelf != me || lets_go(hash).unwrap_or(false))
+        };
+        files.into_iter().filter(is_unneeded).collect()
     }
 
     /// Makes a store from a backup of this age safe to start from.
     pub fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
         community::void_invites(store)?;
+        Token::revoke_all(store)?;
         Drm::mark_restored(store);
         Kernel::mark_restored(store, age)
     }

@@ -15,7 +15,7 @@ use smartgrid_proto::{
 use crate::external::selection::{Campaign, Entrant, appraise};
 use crate::kernel::{Check, Kernel, OpenJob, Phase, QueueKey, capable_sites};
 use crate::magate::Parts;
-use crate::{Agreements, Appraisal, MaGate, Method, Record, Standing, Status, TaskReport};
+use crate::{Agreements, Among, Appraisal, MaGate, Method, Record, Standing, Status, TaskReport};
 
 /// The most tasks, steps or queues that an explanation names.
 const MAX_HOLDUPS: usize = 20;
@@ -86,14 +86,15 @@ impl MaGate {
         self.parts.kernel.status(store, job)
     }
 
-    /// This home's newest `limit` jobs with a number below `before`, oldest first.
+    /// The newest `limit` of some of this home's jobs with a number below `before`, oldest first.
     pub fn jobs(
         &self,
         store: &Store,
+        among: &Among,
         before: u64,
         limit: usize,
     ) -> Result<Vec<Status>, StoreError> {
-        self.parts.kernel.statuses(store, before, limit)
+        self.parts.kernel.statuses_among(store, among, before, limit)
     }
 
     /// What a job of this home runs.

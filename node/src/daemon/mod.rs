@@ -19,7 +19,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
 use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
 use smartgrid_interface::cli::{Exit, Failure, interruption};
-use smartgrid_interface::{Api, Handle, Node, random};
+use smartgrid_interface::{Api, Handle, Node, Tokens, random};
 use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
@@ -135,6 +135,8 @@ async fn serve(
         warn!("{REVOKED}");
     }
     let (network, from_network) = Network::start(settings).await.map_err(not_listening)?;
+    let http = config.http.bind().await?;
+    let url = http.as_ref().map(|http| http.url().to_owned());
     let site = Site::survey(dir, &config, key.clone(), credentials.clone(), network.bound())?;
     let findings = doctor::back_end(&config, &site);
     let (runner, inventory, mut from_runner) = attach(site.runner, site.batch, &files).await?;
@@ -167,12 +169,17 @@ async fn serve(
         disk,
         room: room.clone(),
         token,
+        tokens: Tokens::load(&store)?,
+        url: url.clone(),
         handle: handle.clone(),
         network: network.clone(),
         files: files.clone(),
         runner: runner.clone(),
     });
-    tokio::spawn(api.clone().serve_operator(bind_api(dir)?, most_clients));
+    tokio::spawn(api.clone().serve_socket(bind_api(dir)?, most_clients));
+    if let Some(http) = http {
+        tokio::spawn(api.clone().serve_http(http, most_clients));
+    }
     let (dir, room) = (dir.clone(), room.clone());
     let housekeeper = Housekeeper {
         dir,
@@ -183,7 +190,7 @@ async fn serve(
         files: files.clone(),
     };
     tokio::spawn(housekeeper.run(version));
-    info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), "node started");
+    info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
     let services = Services { api, handle, network, files, runner, apps: config.apps.into() };
     let inputs = Inputs { from_network, from_runner, calls, committed };

@@ -110,6 +110,7 @@ impl Community {
             readable: Vec::new(),
             writable: Vec::new(),
             allow_unconfined: true,
+            http: init::HttpOptions::default(),
         };
         let name = init::create(&dir, options).await?.certificate().name.clone();
         let log = self.root.path().join(format!("{name}.log"));

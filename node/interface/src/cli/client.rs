@@ -231,6 +231,10 @@ impl Client {
         self.fetch(self.request(Method::GET, route), Body::empty()).await
     }
 
+    pub(super) async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+        self.fetch(self.request(Method::DELETE, route), Body::empty()).await
+    }
+
     pub(super) async fn post<T: DeserializeOwned>(
         &self,
         route: &str,

@@ -18,6 +18,7 @@ mod progress;
 mod rules;
 mod staging;
 mod submit;
+mod token;
 mod user;
 
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
 pub use rules::RulesCommand;
 pub use submit::interruption;
+pub use token::TokenCommand;
 
 use options::JobOptions;
 
@@ -53,6 +55,9 @@ pub enum Command {
         #[arg(long)]
         delegate: bool,
     },
+    /// Make, list and revoke the tokens with which users reach this node
+    #[command(subcommand)]
+    Token(TokenCommand),
     /// List the known sites
     Sites {
         /// Print their adverts as GLUE 2 JSON
@@ -198,6 +203,7 @@ impl Command {
             Self::Invite { uses, expires, delegate } => {
                 act::invite(&client()?, uses, expires, delegate, json).await
             }
+            Self::Token(command) => command.run(&client()?, json).await,
             Self::Sites { glue: false } => look::sites(&client()?, json).await,
             Self::Sites { glue: true } => look::glue(&client()?, json).await,
             Self::Drain { undo, wait } => operate::drain(&client()?, undo, wait, json).await,

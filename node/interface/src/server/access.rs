@@ -5,41 +5,99 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use smartgrid_magate::Status;
-use smartgrid_proto::{Hash, JobId, Right, Signed, SiteId, Warrant};
+use smartgrid_magate::{Among, Status, UserName};
+use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, Warrant};
 
 use super::Node;
 use crate::api::{Code, Problem, WARRANT_HEADER};
 
-#[derive(Debug, Clone, Copy)]
+/// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
+const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
+
+/// Who has sent a request. Each way in puts one among the request's extensions.
+#[derive(Debug, Clone)]
 pub(super) enum Caller {
     Operator,
+    User(UserName),
     Member(SiteId),
 }
 
+impl Caller {
+    pub(super) fn user(&self) -> Option<&UserName> {
+        if let Self::User(name) = self { Some(name) } else { None }
+    }
+
+    /// Whether a job at this node is there for them at all.
+    pub(super) fn sees(&self, job: &Status, node: HomeTag) -> bool {
+        self.user().is_none_or(|name| job.user_at(node) == Some(name))
+    }
+
+    /// The jobs that they can list.
+    pub(super) fn jobs(&self) -> Among {
+        self.user().cloned().map_or(Among::All, Among::User)
+    }
+}
+
+/// Lets in the operator and the users. An answer ends when its token does.
 pub(super) async fn require_token(
     State(node): State<Arc<Node>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let header = request.headers().get(AUTHORIZATION);
-    let token = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    // Hashes are compared, so the time that this takes tells nothing of the token.
-    if token.map(Hash::of) != Some(Hash::of(node.token.as_bytes())) {
-        return Err(Problem::new(Code::Unauthorized, "the request has no valid token")
-            .hint("send `Authorization: Bearer` and the file `token` in the node's directory"));
+    // Only hashes are compared, so the time that this takes tells nothing of any token.
+    let hash = Hash::of(bearer_token(request.headers())?.as_bytes());
+    if hash == Hash::of(node.token.as_bytes()) {
+        request.extensions_mut().insert(Caller::Operator);
+        return Ok(next.run(request).await);
     }
-    request.extensions_mut().insert(Caller::Operator);
-    Ok(next.run(request).await)
+    let pass = node.tokens.find(hash)?;
+    request.extensions_mut().insert(Caller::User(pass.user().clone()));
+    pass.guard(next.run(request)).await
+}
+
+fn bearer_token(headers: &HeaderMap) -> Result<&str, Problem> {
+    let parts = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+    let token = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    token.map(|(_, token)| token.trim()).ok_or_else(|| {
+        Problem::new(Code::Unauthorized, "the request has no token").hint(
+            "send `Authorization: Bearer TOKEN`; the operator makes one with `smartgrid token create USER`",
+        )
+    })
+}
+
+/// Goes inside [`require_token`].
+pub(super) async fn require_operator(request: Request, next: Next) -> Result<Response, Problem> {
+    match request.extensions().get() {
+        Some(Caller::Operator) => Ok(next.run(request).await),
+        _ => Err(Problem::new(Code::Forbidden, "only the node's operator may do that")
+            .hint("the operator's token is the file `token` in the node's directory")),
+    }
+}
+
+/// The headers with which a request is passed on to a job's home. The warrant goes along; the
+/// token must not.
+pub(super) fn for_home(request: &Request, job: JobId) -> Result<HeaderMap, Problem> {
+    let (mut headers, warrant) = (HeaderMap::new(), request.headers().get(WARRANT_HEADER));
+    if let Some(Caller::User(_)) = request.extensions().get() {
+        warrant.ok_or_else(|| no_such_job(job))?;
+        headers.insert(OWNER_ONLY_HEADER, HeaderValue::from_static("1"));
+    }
+    if let Some(warrant) = warrant {
+        headers.insert(WARRANT_HEADER, warrant.clone());
+    }
+    Ok(headers)
 }
 
 /// The job that a route names, which is at home here, and what its caller may do with it.
 pub(super) struct Subject {
     pub(super) status: Status,
-    caller: Caller,
-    warrant: Option<Signed<Warrant>>,
+    /// Whether the caller is the operator, or the user who submitted it.
+    may_do_all: bool,
+    /// What its owner has warranted.
+    warranted: Option<Right>,
 }
 
 impl FromRequestParts<Arc<Node>> for Subject {
@@ -47,32 +105,54 @@ impl FromRequestParts<Arc<Node>> for Subject {
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Problem> {
         let Path(name) = Path::<String>::from_request_parts(parts, node).await?;
-        let caller = *parts.extensions.get::<Caller>().expect("each way in names its caller");
+        let caller: &Caller = parts.extensions.get().expect("each way in names its caller");
         let status = match (name.as_str(), caller) {
-            ("last", Caller::Operator) => {
-                let mut newest =
-                    node.handle.ask(|magate, store, _| magate.jobs(store, u64::MAX, 1)).await??;
-                newest.pop().ok_or_else(|| {
-                    Problem::new(Code::NotFound, "no job has been submitted at this node")
-                })?
-            }
+            ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?,
             _ => {
-                status(node, name.parse().map_err(|error| Problem::new(Code::Invalid, error))?)
-                    .await?
+                let job = name.parse().map_err(|error| Problem::new(Code::Invalid, error))?;
+                status(node, job).await?
             }
         };
-        let warrant =
-            parts.headers.get(WARRANT_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
-        Ok(Self { status, caller, warrant })
+        let (bearer, may_do_all, is_owner_only) = match *caller {
+            Caller::Member(site) => (site, false, parts.headers.contains_key(OWNER_ONLY_HEADER)),
+            _ => (node.id(), caller.sees(&status, node.id().tag()), true),
+        };
+        let warranted = warranted(&parts.headers, &status, bearer);
+        if is_owner_only && !may_do_all && warranted.is_none() {
+            return Err(no_such_job(status.id));
+        }
+        Ok(Self { status, may_do_all, warranted })
     }
 }
 
+fn warranted(headers: &HeaderMap, job: &Status, bearer: SiteId) -> Option<Right> {
+    let warrant: Signed<Warrant> = headers.get(WARRANT_HEADER)?.to_str().ok()?.parse().ok()?;
+    let is_valid =
+        (warrant.job, warrant.bearer) == (job.id, bearer) && warrant.is_signed_by(job.owner?);
+    is_valid.then_some(warrant.right)
+}
+
+async fn newest(node: &Node, caller: &Caller) -> Result<Status, Problem> {
+    let among = caller.jobs();
+    let newest = node.handle.ask(move |magate, store, _| magate.jobs(store, &among, u64::MAX, 1));
+    newest.await??.pop().ok_or_else(|| {
+        let by = caller.user().map(|name| format!(" by {name}")).unwrap_or_default();
+        Problem::new(Code::NotFound, format!("no job has been submitted at this node{by}"))
+            .hint("submit one, or name another home's job by its id")
+    })
+}
+
+/// Any job of this home, whoever asks. A caller's own is found with [`Subject`].
 pub(super) async fn status(node: &Node, job: JobId) -> Result<Status, Problem> {
     let status = node.handle.ask(move |magate, store, _| magate.status(store, job)).await??;
-    status.ok_or_else(|| {
-        Problem::new(Code::NotFound, format!("there is no job {job}"))
-            .hint("a home forgets a job some time after its end: see `keep` under [jobs]")
-    })
+    status.ok_or_else(|| no_such_job(job))
+}
+
+/// Also the answer about another user's job.
+pub(super) fn no_such_job(job: JobId) -> Problem {
+    Problem::new(Code::NotFound, format!("there is no job {job}")).hint(
+        "a user sees only their own jobs, and a home forgets a job some time after its end: see `keep` under [jobs]",
+    )
 }
 
 impl Subject {
@@ -81,10 +161,7 @@ impl Subject {
     }
 
     pub(super) fn may(&self, right: Right) -> bool {
-        let Caller::Member(bearer) = self.caller else { return true };
-        self.warrant.as_ref().zip(self.status.owner).is_some_and(|(warrant, owner)| {
-            **warrant == Warrant { job: self.id(), bearer, right } && warrant.is_signed_by(owner)
-        })
+        self.may_do_all || self.warranted == Some(right)
     }
 
     pub(super) fn require(&self, right: Right) -> Result<(), Problem> {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
+use axum::{Extension, Json};
 use smartgrid_datastore::meet::{Liveness, Neighbours, Site};
 use smartgrid_magate::Terms;
 use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
 
+use super::access::Caller;
 use super::{Node, views};
 use crate::api::{Code, InviteRequest, Invited, NodeView, Problem, SiteView};
 use crate::random;
@@ -17,9 +18,17 @@ use crate::random;
 /// An invite names so many members besides its inviter.
 const OTHER_MEMBERS: usize = 3;
 
-pub(super) async fn node(State(node): State<Arc<Node>>) -> Json<NodeView> {
-    let name = node.credentials.certificate().name.clone();
-    Json(NodeView { name, id: node.id(), version: env!("CARGO_PKG_VERSION").into() })
+pub(super) async fn node(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+) -> Json<NodeView> {
+    Json(NodeView {
+        name: node.credentials.certificate().name.clone(),
+        id: node.id(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        url: node.url.clone(),
+        user: caller.user().cloned(),
+    })
 }
 
 pub(super) async fn sites(State(node): State<Arc<Node>>) -> Result<Json<Vec<SiteView>>, Problem> {

@@ -12,8 +12,8 @@ use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_proto::{JobId, SiteId};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Node;
-use crate::api::{Code, MAX_WAIT, Problem, WARRANT_HEADER};
+use super::{Node, access};
+use crate::api::{Code, MAX_WAIT, Problem};
 
 /// How long the Nest is given to find a home that is not known to be up.
 const SEARCH: Duration = Duration::from_secs(2);
@@ -30,15 +30,13 @@ pub(super) async fn to_home(
     let Some(job) = name.parse::<JobId>().ok().filter(|job| job.home != node.id().tag()) else {
         return Ok(next.run(request).await);
     };
+    let headers = access::for_home(&request, job)?;
     let home = find_home(&node, job).await?.advert;
     node.network.introduce(&home);
 
-    // The warrant goes along; the operator's token must not.
     let mut passed = Request::new(Body::empty());
     (*passed.method_mut(), *passed.uri_mut()) = (request.method().clone(), uri);
-    if let Some(warrant) = request.headers().get(WARRANT_HEADER) {
-        passed.headers_mut().insert(WARRANT_HEADER, warrant.clone());
-    }
+    *passed.headers_mut() = headers;
     let answer = timeout(MAX_WAIT.duration() + ANSWER, exchange(&node, home.site(), passed)).await;
     answer.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| {
         let message =

@@ -1,105 +1,25 @@
-//! The routes that make, list, await, cancel and retry jobs.
+//! The routes that show, await, cancel and retry a job.
 
-use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use axum::Json;
-use axum::body::{Body, Bytes};
-use axum::extract::rejection::{BytesRejection, QueryRejection};
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
-use futures::TryStreamExt;
 use serde::Deserialize;
-use smartgrid_magate::{NotRetried, Refused, Submission, TaskReport};
-use smartgrid_proto::{Blob, JobId, Plan, Right, Span, Step, TaskIndex, When};
-use tokio::task::spawn_blocking;
+use smartgrid_magate::{NotRetried, TaskReport};
+use smartgrid_proto::{JobId, Plan, Right, Span, Step, TaskIndex, When};
 use tokio::time::{Instant, timeout_at};
-use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::access::{self, Subject};
-use super::{Node, explain, views};
-use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, SubmitRequest, Submitted, TaskView};
-
-/// A longer submission is read and checked beside the event loop.
-const SMALL_JOB: usize = 64 << 10;
-
-pub(super) async fn upload(
-    State(node): State<Arc<Node>>,
-    body: Body,
-) -> Result<Json<Blob>, Problem> {
-    let mut bytes =
-        SyncIoBridge::new(StreamReader::new(body.into_data_stream().map_err(io::Error::other)));
-    let stored = spawn_blocking(move || {
-        let stored = match node.room.is_full() {
-            true => Err(io::ErrorKind::StorageFull.into()),
-            false => node.files.add(node.id().tag(), &mut bytes),
-        };
-        // A client that is still sending would see a broken pipe, and not the answer.
-        io::copy(&mut bytes, &mut io::sink()).ok();
-        stored
-    });
-    Ok(Json(stored.await.map_err(io::Error::from)??))
-}
-
-pub(super) async fn submit(
-    State(node): State<Arc<Node>>,
-    body: Result<Bytes, BytesRejection>,
-) -> Result<Json<Submitted>, Problem> {
-    let (body, checker) = (body?, Arc::clone(&node));
-    let is_small = body.len() < SMALL_JOB;
-    let check = move || check_submission(&checker, &body);
-    let submission =
-        if is_small { check() } else { spawn_blocking(check).await.map_err(io::Error::from)? }?;
-    let is_full = node.room.is_full();
-    let answer = node.handle.ask(move |magate, store, now| {
-        magate.set_disk_full(store, now, is_full)?;
-        let id = magate.submit(store, now, submission)?;
-        let plan = magate.plan(store, id)?;
-        let warnings = plan.map(|plan| explain::warnings(&plan, &magate.sites(store)));
-        Ok::<_, Refused>(Submitted { id, warnings: warnings.unwrap_or_default() })
-    });
-    Ok(Json(answer.await??))
-}
-
-fn check_submission(node: &Node, body: &[u8]) -> Result<Submission, Problem> {
-    let Json(SubmitRequest { job, owner, idempotency_key }) = Json::from_bytes(body)?;
-    let plan = Plan::new(job).map_err(|invalid| Problem::new(Code::Invalid, invalid))?;
-    let is_missing = |blob: Blob| !node.files.contains(node.id().tag(), blob);
-    let mut inputs =
-        plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
-    if let Some(input) = inputs.find(|entry| entry.blob().is_some_and(is_missing)) {
-        return Err(Problem::new(
-            Code::Invalid,
-            format!("the input {} has not been uploaded", input.path),
-        ));
-    }
-    Ok(Submission { plan, owner, idempotency_key, at: SystemTime::now().into() })
-}
+use super::{Node, views};
+use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, Submitted, TaskView};
 
 pub(super) async fn plan(node: &Node, job: JobId) -> Result<Arc<Plan>, Problem> {
     let plan = node.handle.ask(move |magate, store, _| magate.plan(store, job)).await??;
     plan.ok_or_else(|| Problem::new(Code::Internal, format!("job {job} has lost its description")))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ListOptions {
-    before: Option<JobId>,
-    limit: Option<usize>,
-}
-
-pub(super) async fn list(
-    State(node): State<Arc<Node>>,
-    options: Result<Query<ListOptions>, QueryRejection>,
-) -> Result<Json<Vec<JobView>>, Problem> {
-    let Query(ListOptions { before, limit }) = options?;
-    let before = before.map_or(u64::MAX, |job| job.number);
-    let jobs =
-        node.handle.ask(move |magate, store, _| magate.jobs(store, before, page(limit))).await??;
-    Ok(Json(jobs.iter().map(|status| views::job(status, true)).collect()))
-}
-
-fn page(limit: Option<usize>) -> usize {
+pub(super) fn page(limit: Option<usize>) -> usize {
     limit.unwrap_or(MAX_PAGE).min(MAX_PAGE)
 }
 

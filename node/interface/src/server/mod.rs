@@ -1,43 +1,42 @@
-//! The HTTP API: its routes, and the two ways to reach them.
+//! The HTTP API: its routes, and who may use which.
 //!
-//! The operator comes in by the Unix socket, with a token. Other members come in over libp2p,
-//! and get only the routes of jobs that are at home here.
+//! The operator and the users come in by the Unix socket or by TCP, each with a token. Other
+//! members come in over libp2p, and get only the routes of jobs that are at home here.
 
 mod access;
 mod community;
 mod explain;
 mod findings;
 mod forward;
+mod intake;
 mod jobs;
+mod listen;
+mod listing;
 mod logs;
 mod operator;
 mod outputs;
 mod problem;
 mod revocations;
 mod standards;
+mod tls;
+mod tokens;
 mod views;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{get, post};
-use axum::{Extension, Router, middleware};
-use futures::FutureExt;
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
+use axum::routing::{delete, get, post};
+use axum::{Router, middleware};
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Room, SledDisk};
-use smartgrid_magate::Refused;
 use smartgrid_network::Network;
 use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId, limits};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::UnixListener;
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tracing::{debug, error, warn};
+use tracing::error;
 
-use self::access::Caller;
+pub use self::listen::HttpListener;
+pub use self::tls::Tls;
+pub use self::tokens::Tokens;
 use crate::Handle;
 use crate::api::{Code, Finding, PREFIX, Problem};
 
@@ -58,6 +57,10 @@ pub struct Node {
     pub room: Room,
     /// The operator's token.
     pub token: String,
+    /// Its users' tokens.
+    pub tokens: Tokens,
+    /// Where it serves HTTP over TCP, if it does.
+    pub url: Option<String>,
     /// Its event loop.
     pub handle: Handle,
     /// Its connections.
@@ -93,7 +96,7 @@ impl Node {
 /// A node's HTTP API.
 #[derive(Clone)]
 pub struct Api {
-    for_operator: Router,
+    for_callers: Router,
     for_members: Router,
 }
 
@@ -110,14 +113,9 @@ impl Api {
             .route("/jobs/{job}/outputs", get(outputs::outputs))
             .route("/jobs/{job}/cancel", post(jobs::cancel))
             .route("/jobs/{job}/retry", post(jobs::retry));
-        let for_operator = of_a_job
-            .clone()
-            .route_layer(middleware::from_fn_with_state(Arc::clone(&node), forward::to_home))
-            .route("/jobs", get(jobs::list).post(jobs::submit))
-            .route("/files", post(jobs::upload))
-            .route("/node", get(community::node))
-            .route("/sites", get(community::sites))
-            .route("/glue", get(standards::glue))
+        let for_operator = Router::new()
+            .route("/tokens", get(tokens::list).post(tokens::create))
+            .route("/tokens/{id}", delete(tokens::revoke))
             .route("/invites", post(community::invite))
             .route("/revocations", post(revocations::revoke))
             .route("/revocations/draft", post(revocations::draft))
@@ -125,6 +123,16 @@ impl Api {
             .route("/usage", get(operator::usage))
             .route("/store", get(operator::export))
             .route("/findings", get(findings::findings))
+            .route_layer(middleware::from_fn(access::require_operator));
+        let for_callers = of_a_job
+            .clone()
+            .route_layer(middleware::from_fn_with_state(Arc::clone(&node), forward::to_home))
+            .route("/jobs", get(listing::list).post(intake::post_job))
+            .route("/files", post(intake::post_file))
+            .route("/node", get(community::node))
+            .route("/sites", get(community::sites))
+            .route("/glue", get(standards::glue))
+            .merge(for_operator)
             .route_layer(middleware::from_fn_with_state(Arc::clone(&node), access::require_token))
             .route("/health", get(async || "ok\n"));
         let finish = |routes: Router<Arc<Node>>| {
@@ -134,53 +142,6 @@ impl Api {
                 .layer(DefaultBodyLimit::max(MAX_BODY))
                 .with_state(Arc::clone(&node))
         };
-        Self { for_operator: finish(for_operator), for_members: finish(of_a_job) }
-    }
-
-    /// Serves the Unix socket for ever. Clients beyond the most are refused, so that they cannot
-    /// use up the files that the node needs for its work.
-    pub async fn serve_operator(self, listener: UnixListener, most_clients: usize) {
-        let seats = Arc::new(Semaphore::new(most_clients));
-        let full = Problem::new(
-            Code::Unavailable,
-            format!("the node already serves {most_clients} clients"),
-        )
-        .hint("wait for fewer jobs at once, or raise the node's hard limit of open files");
-        let refusal = Router::new().fallback(async move || full.clone());
-        loop {
-            match listener.accept().await {
-                Ok((connection, _)) => {
-                    let seat = Arc::clone(&seats).try_acquire_owned();
-                    let routes = if seat.is_ok() { &self.for_operator } else { &refusal };
-                    tokio::spawn(serve(routes.clone(), connection).map(|()| drop(seat)));
-                }
-                Err(cause) => {
-                    // Most likely too many files are open, which a moment may cure.
-                    warn!(%cause, "the API cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
-    }
-
-    /// Answers every request on the Unix socket with the news that the disk is full.
-    pub async fn serve_full_disk(listener: UnixListener) {
-        let routes = Router::new().fallback(async || Problem::from(Refused::DiskFull));
-        while let Ok((connection, _)) = listener.accept().await {
-            tokio::spawn(serve(routes.clone(), connection));
-        }
-    }
-
-    /// Serves a stream that a member has opened.
-    pub async fn serve_member(self, member: SiteId, stream: smartgrid_network::Stream) {
-        serve(self.for_members.layer(Extension(Caller::Member(member))), stream).await;
-    }
-}
-
-async fn serve(routes: Router, connection: impl AsyncRead + AsyncWrite + Unpin) {
-    let served = hyper::server::conn::http1::Builder::new()
-        .serve_connection(TokioIo::new(connection), TowerToHyperService::new(routes));
-    if let Err(cause) = served.await {
-        debug!(%cause, "an API connection broke");
+        Self { for_callers: finish(for_callers), for_members: finish(of_a_job) }
     }
 }

@@ -70,9 +70,9 @@ impl From<Problem> for io::Error {
 impl From<Refused> for Problem {
     fn from(refused: Refused) -> Self {
         match refused {
-            Refused::NoSuchJob(_) | Refused::Feature(_) | Refused::Invalid(_) => {
-                Self::new(Code::Invalid, refused)
-            }
+            Refused::NoSuchJob(_) => Self::new(Code::Invalid, refused)
+                .hint("a user's job can wait only for jobs that they have submitted at this node"),
+            Refused::Feature(_) | Refused::Invalid(_) => Self::new(Code::Invalid, refused),
             Refused::NotAnInterface => Self::new(Code::Forbidden, refused)
                 .hint("submit at another node, or set `interface = true` under [roles]"),
             Refused::TooManyJobs | Refused::TooManyQueues => {

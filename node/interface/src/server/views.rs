@@ -12,6 +12,7 @@ pub(super) fn job(status: &Status, may_read: bool) -> JobView {
     JobView {
         id: status.id,
         name: may_read.then(|| status.title.clone()),
+        user: status.user.as_ref().filter(|_| may_read).map(|user| user.name.clone()),
         state: status.state(),
         ended: status.has_ended(),
         submitted: status.submitted.to_string(),

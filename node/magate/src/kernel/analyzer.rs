@@ -11,7 +11,8 @@ use smartgrid_proto::{
 use tracing::info;
 
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
-use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk, retention};
+use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk, listing, retention};
+use crate::User;
 use crate::context::Context;
 
 /// The most jobs that may be open at one home.
@@ -28,7 +29,9 @@ pub struct Submission {
     pub plan: Plan,
     /// The key of the user who may act on it at any node.
     pub owner: Option<PublicKey>,
-    /// The same owner's second submission with this key gives the first one's job.
+    /// Who submits it, unless the operator does.
+    pub user: Option<User>,
+    /// The same user's, or else owner's, second submission with this key gives the first one's job.
     pub idempotency_key: Option<String>,
     /// The time on this node's wall clock.
     pub at: Timestamp,
@@ -62,8 +65,9 @@ impl Kernel {
         cx: &mut Context,
         submission: Submission,
     ) -> Result<JobId, Refused> {
-        let Submission { plan, owner, idempotency_key, at } = submission;
-        let key = idempotency_key.map(|key| Hash::of(&codec::encode(&(owner, key))));
+        let Submission { plan, owner, user, idempotency_key, at } = submission;
+        let account = user.as_ref().map(|user| user.key).or(owner);
+        let key = idempotency_key.map(|key| Hash::of(&codec::encode(&(account, key))));
         if let Some(key) = &key
             && let Some(earlier) = cx.store.get::<Submissions>(key)?
         {
@@ -71,7 +75,7 @@ impl Kernel {
         }
         let lowered = cx.settings().policy.selection.lower(plan.job())?;
         let plan = lowered.map_or(Ok(plan), Plan::new)?;
-        self.has_room(cx, &plan, owner)?;
+        self.has_room(cx, &plan, account)?;
         for &job in plan.job().after.iter().filter(|job| job.home == self.home) {
             cx.store.get::<Jobs>(&job)?.ok_or(Refused::NoSuchJob(job))?;
         }
@@ -82,6 +86,7 @@ impl Kernel {
             id,
             title: title(&plan),
             owner,
+            user,
             submitted: at,
             pass: 0,
             cancelled: false,
@@ -92,6 +97,7 @@ impl Kernel {
             sites: BTreeMap::new(),
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");
+        listing::list(cx.store, &status);
         let checkpoint =
             Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<JobCount>(&(), &self.job_count);

@@ -73,7 +73,7 @@ fn blobs<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Blob> 
 impl OpenJob {
     pub(crate) fn queue_for(&self, needs: &Needs) -> QueueKey {
         let checked = self.plan.job().site_check.as_ref().map(|_| self.status.id);
-        QueueKey { needs: needs.clone(), user: self.status.owner, checked }
+        QueueKey { needs: needs.clone(), user: self.status.account(), checked }
     }
 
     fn turn(&self) -> Turn {

@@ -95,7 +95,7 @@ impl Kernel {
         if job.status.end == Some(JobState::Succeeded) {
             return Err(NotRetried::Succeeded);
         }
-        self.has_room(cx, &job.plan, job.status.owner)?;
+        self.has_room(cx, &job.plan, job.status.account())?;
         retention::forget_end(cx.store, id, job.status.ended.take());
         let status = &mut job.status;
         let succeeded = status.tally.succeeded;

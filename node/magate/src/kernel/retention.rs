@@ -9,8 +9,8 @@ use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::{Blob, Hash, HomeTag, JobId, TaskIndex, Time};
 use tracing::{debug, error};
 
-use super::Kernel;
 use super::records::{Batches, Descriptions, Jobs, Listings, Log, Results, Submissions, Yields};
+use super::{Kernel, listing};
 use crate::alarms::Alarm;
 use crate::context::Context;
 
@@ -98,7 +98,7 @@ impl Kernel {
 /// Returns when there is more to do.
 fn prune_some(cx: &mut Context, now: u64) -> Result<Option<Duration>, StoreError> {
     let (keep, mut budget) = (cx.settings().policy.keep_jobs, ROWS);
-    let store = &mut *cx.store;
+    let (home, store) = (cx.me().tag(), &mut *cx.store);
     while let Some((key @ (ended, id), ())) = store.scan::<Ends>(.., 1)?.pop() {
         let age = Duration::from_millis(now.saturating_sub(ended));
         if age < keep {
@@ -109,6 +109,7 @@ fn prune_some(cx: &mut Context, now: u64) -> Result<Option<Duration>, StoreError
         if let Some(checkpoint) = store.get::<Jobs>(&id)? {
             debug!(job = %id, "job pruned");
             checkpoint.key.iter().for_each(|key| store.delete::<Submissions>(key));
+            listing::unlist(store, &checkpoint.status, home);
             store.delete::<Jobs>(&id);
             store.delete::<Descriptions>(&id);
         }

@@ -5,8 +5,11 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{
-    Attempt, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp, Values,
+    Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
+    Values,
 };
+
+use crate::{User, UserName};
 
 /// How a job stands.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +20,8 @@ pub struct Status {
     pub title: String,
     /// The key of the user who may act on it at any node.
     pub owner: Option<PublicKey>,
+    /// Who submitted it, unless the operator did.
+    pub user: Option<User>,
     /// When it was accepted, by its home's clock.
     pub submitted: Timestamp,
     /// How often it has been retried.
@@ -44,6 +49,16 @@ impl Status {
             None if self.tally.waiting() == self.tally.total => JobState::Waiting,
             None => JobState::Running,
         }
+    }
+
+    /// The user who submitted it, if that was at this node. Another node's names mean nothing.
+    pub fn user_at(&self, node: HomeTag) -> Option<&UserName> {
+        self.user.as_ref().filter(|_| self.id.home == node).map(|user| &user.name)
+    }
+
+    /// Whose fair share it uses.
+    pub(crate) fn account(&self) -> Option<PublicKey> {
+        self.user.as_ref().map(|user| user.key).or(self.owner)
     }
 
     /// Whether every task has ended, and there will be no more.

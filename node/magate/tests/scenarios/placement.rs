@@ -187,8 +187,13 @@ fn a_repeated_submission_makes_no_second_job() {
     let mut world = World::new([cores(1)]);
     let submit = |world: &mut World, key: &str| {
         let plan = Plan::new(task(10).into()).unwrap();
-        let submission =
-            Submission { plan, owner: None, idempotency_key: Some(key.into()), at: Timestamp(0) };
+        let submission = Submission {
+            plan,
+            owner: None,
+            user: None,
+            idempotency_key: Some(key.into()),
+            at: Timestamp(0),
+        };
         world.with(0, |magate, store, now| magate.submit(store, now, submission).unwrap())
     };
     let first = submit(&mut world, "a");

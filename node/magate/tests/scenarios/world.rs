@@ -226,6 +226,7 @@ impl World {
         let submission = Submission {
             plan: Plan::new(job.into()).unwrap(),
             owner: user.map(|seed| Keypair::from_seed([seed; 32]).public()),
+            user: None,
             idempotency_key: None,
             at: Timestamp(0),
         };

@@ -48,6 +48,7 @@ impl Trial {
         let submission = Submission {
             plan: Plan::new(job.clone()).expect("the job is valid"),
             owner: None,
+            user: None,
             idempotency_key: job.name.clone(),
             at: self.world.nodes[node].wall_clock(self.world.now()).expect("the node is up"),
         };

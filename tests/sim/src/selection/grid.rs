@@ -84,8 +84,13 @@ pub(super) fn run(
     }));
     let plan =
         Plan::new(job(setup, strategy)).map_err(|flaw| Failure::BadInput(flaw.to_string()))?;
-    let submission =
-        Submission { plan, owner: None, idempotency_key: None, at: Timestamp::default() };
+    let submission = Submission {
+        plan,
+        owner: None,
+        user: None,
+        idempotency_key: None,
+        at: Timestamp::default(),
+    };
     let submitted = world
         .call(HOME, Purpose::Scheduling, |it, store, now| it.submit(store, now, submission).ok());
     let id = submitted

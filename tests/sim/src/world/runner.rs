@@ -39,7 +39,7 @@ impl World {
         let action = Action { executable: "job".into(), needs, ..Action::default() };
         let plan = Plan::new(action.into()).expect("the job is valid");
         let submission =
-            Submission { plan, owner, idempotency_key: None, at: Timestamp::default() };
+            Submission { plan, owner, user: None, idempotency_key: None, at: Timestamp::default() };
         let now = daemon.clock(self.now);
         let submitted = daemon.magate.submit(&mut daemon.store, now, submission);
         if let Ok(job) = submitted {

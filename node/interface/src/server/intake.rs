@@ -1,0 +1,144 @@
+//! How files and jobs come in. Every route that takes either, in whatever format, ends here.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::extract::rejection::BytesRejection;
+use axum::{Extension, Json};
+use futures::TryStreamExt;
+use smartgrid_datastore::Store;
+use smartgrid_magate::{MaGate, Refused, Submission, User, UserName};
+use smartgrid_proto::{Blob, Hash, HomeTag, Job, Keypair, Plan, RelPath};
+use tokio::task::spawn_blocking;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use super::access::Caller;
+use super::{Node, explain};
+use crate::api::{Code, Problem, SubmitRequest, Submitted};
+
+/// A longer submission is read beside the event loop.
+const SMALL_JOB: usize = 64 << 10;
+
+pub(super) async fn post_file(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    body: Body,
+) -> Result<Json<Blob>, Problem> {
+    let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
+    upload(&node, &caller, SyncIoBridge::new(bytes)).await.map(Json)
+}
+
+pub(super) async fn post_job(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Submitted>, Problem> {
+    let body = body?;
+    let is_small = body.len() < SMALL_JOB;
+    let read = move || Json::from_bytes(&body);
+    let Json(request) =
+        if is_small { read() } else { spawn_blocking(read).await.map_err(io::Error::from)? }?;
+    submit(&node, &caller, request).await.map(Json)
+}
+
+/// Stores a file, which this caller's jobs can then name as an input. The reader may block.
+pub(super) async fn upload(
+    node: &Arc<Node>,
+    caller: &Caller,
+    mut content: impl Read + Send + 'static,
+) -> Result<Blob, Problem> {
+    let keeper = Arc::clone(node);
+    let stored = spawn_blocking(move || {
+        let stored = match keeper.room.is_full() {
+            true => Err(io::ErrorKind::StorageFull.into()),
+            false => keeper.files.add(keeper.id().tag(), &mut content),
+        };
+        // A client that is still sending would see a broken pipe, and not the answer.
+        io::copy(&mut content, &mut io::sink()).ok();
+        stored
+    });
+    let blob = stored.await.map_err(io::Error::from)??;
+    if let Some(user) = caller.user().cloned() {
+        node.handle.ask(move |_, store, _| user.note_upload(store, blob.hash)).await?;
+    }
+    Ok(blob)
+}
+
+/// Checks a job, and accepts it as this caller's.
+pub(super) async fn submit(
+    node: &Arc<Node>,
+    caller: &Caller,
+    SubmitRequest { job, owner, idempotency_key }: SubmitRequest,
+) -> Result<Submitted, Problem> {
+    let checker = Arc::clone(node);
+    let plan = spawn_blocking(move || check(&checker, job)).await.map_err(io::Error::from)??;
+    let user = caller.user().map(|name| node.user(name));
+    let owner = owner.or(user.as_ref().map(|user| user.key));
+    let submission =
+        Submission { plan, owner, user, idempotency_key, at: SystemTime::now().into() };
+    let (home, is_full) = (node.id().tag(), node.room.is_full());
+    let answer = node.handle.ask(move |magate, store, now| {
+        if let Some(user) = &submission.user {
+            check_rights(magate, store, (&user.name, home), submission.plan.job())?;
+        }
+        magate.set_disk_full(store, now, is_full)?;
+        let id = magate.submit(store, now, submission)?;
+        let plan = magate.plan(store, id)?;
+        let warnings = plan.map(|plan| explain::warnings(&plan, &magate.sites(store)));
+        Ok(Submitted { id, warnings: warnings.unwrap_or_default() })
+    });
+    answer.await?
+}
+
+fn check(node: &Node, job: Job) -> Result<Plan, Problem> {
+    let plan = Plan::new(job).map_err(Refused::Invalid)?;
+    for (blob, path) in inputs(plan.job()) {
+        if !node.files.contains(node.id().tag(), blob) {
+            return Err(not_uploaded(path));
+        }
+    }
+    Ok(plan)
+}
+
+/// A user's job names only their own files and jobs. Those of others are as good as absent.
+fn check_rights(
+    magate: &MaGate,
+    store: &Store,
+    (user, home): (&UserName, HomeTag),
+    job: &Job,
+) -> Result<(), Problem> {
+    for (blob, path) in inputs(job) {
+        if !user.has_uploaded(store, blob.hash)? {
+            return Err(not_uploaded(path));
+        }
+    }
+    for &other in &job.after {
+        if magate.status(store, other)?.is_none_or(|it| it.user_at(home) != Some(user)) {
+            return Err(Refused::NoSuchJob(other).into());
+        }
+    }
+    Ok(())
+}
+
+/// Each file that a job is sent, with one of its paths.
+fn inputs(job: &Job) -> BTreeMap<Blob, &RelPath> {
+    let entries = job.steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
+    entries.filter_map(|entry| Some((entry.blob()?, &entry.path))).collect()
+}
+
+fn not_uploaded(path: &RelPath) -> Problem {
+    Problem::new(Code::Invalid, format!("the input {path} has not been uploaded"))
+        .hint("send its bytes to POST /api/v1/files first, as the same user")
+}
+
+impl Node {
+    /// A user, with the key that follows from this node's secret and their name.
+    fn user(&self, name: &UserName) -> User {
+        let secret = [b"smartgrid/user/1\0", &self.key.seed()[..], name.as_str().as_bytes()];
+        User { name: name.clone(), key: Keypair::from_seed(Hash::of(&secret.concat()).0).public() }
+    }
+}

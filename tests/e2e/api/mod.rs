@@ -1,0 +1,4 @@
+//! The HTTP API, as programs and remote users meet it.
+
+mod http;
+mod users;
