@@ -1,9 +1,14 @@
 //! How other tasks reach the MaGate, which lives in the node's event loop.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
 use smartgrid_datastore::Store;
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{JobId, Time};
 use tokio::sync::{broadcast, mpsc, oneshot};
+
+use crate::journal::Journal;
 
 /// So many calls wait for the event loop before callers are held up.
 const MAX_CALLS: usize = 1024;
@@ -26,6 +31,7 @@ pub struct Handle {
     calls: mpsc::Sender<Call>,
     changes: broadcast::Sender<JobId>,
     endings: broadcast::Sender<JobId>,
+    journal: Arc<Mutex<Journal>>,
 }
 
 impl Handle {
@@ -34,7 +40,7 @@ impl Handle {
         let (calls, inbox) = mpsc::channel(MAX_CALLS);
         let (changes, endings) =
             (broadcast::Sender::new(MAX_CHANGES), broadcast::Sender::new(MAX_CHANGES));
-        (Self { calls, changes, endings }, inbox)
+        (Self { calls, changes, endings, journal: Arc::default() }, inbox)
     }
 
     /// Runs a function in the event loop, and returns once its result can no longer be undone.
@@ -53,11 +59,16 @@ impl Handle {
 
     /// Wakes those who wait for a job.
     pub fn announce(&self, job: JobId, ended: bool) {
+        self.journal().note(job, Instant::now());
         // Sending fails only when nobody waits.
         self.changes.send(job).ok();
         if ended {
             self.endings.send(job).ok();
         }
+    }
+
+    pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Subscribe before looking at the job, so that no change is missed in between.

@@ -6,6 +6,7 @@
 pub mod api;
 pub mod cli;
 mod handle;
+mod journal;
 mod secrets;
 mod server;
 

@@ -1,4 +1,5 @@
 //! The HTTP API, as programs and remote users meet it.
 
+mod events;
 mod http;
 mod users;

@@ -32,6 +32,11 @@ pub(super) async fn node(
 }
 
 pub(super) async fn sites(State(node): State<Arc<Node>>) -> Result<Json<Vec<SiteView>>, Problem> {
+    site_views(&node).await.map(Json)
+}
+
+/// The known sites, by name.
+pub(super) async fn site_views(node: &Node) -> Result<Vec<SiteView>, Problem> {
     let revoked = node.network.revocations();
     let views = node.handle.ask(move |magate, store, _| {
         let is_neighbour = |site: &Site| store.row::<Neighbours>(&site.advert.site()).is_some();
@@ -52,7 +57,7 @@ pub(super) async fn sites(State(node): State<Arc<Node>>) -> Result<Json<Vec<Site
     });
     let mut views: Vec<SiteView> = views.await?;
     views.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(Json(views))
+    Ok(views)
 }
 
 pub(super) async fn invite(

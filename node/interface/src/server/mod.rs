@@ -5,6 +5,7 @@
 
 mod access;
 mod community;
+mod events;
 mod explain;
 mod findings;
 mod forward;
@@ -129,6 +130,7 @@ impl Api {
             .route_layer(middleware::from_fn_with_state(Arc::clone(&node), forward::to_home))
             .route("/jobs", get(listing::list).post(intake::post_job))
             .route("/files", post(intake::post_file))
+            .route("/events", get(events::events))
             .route("/node", get(community::node))
             .route("/sites", get(community::sites))
             .route("/glue", get(standards::glue))
