@@ -34,9 +34,9 @@ pub use id::{Attempt, AttemptId, Epoch, HomeTag, JobId, SiteId, SiteName, Stamp,
 pub use image::Image;
 pub use invite::{Invite, Voucher};
 pub use job::{
-    Action, Array, Axis, Body, Flaw, Form, InvalidJob, Job, Plan, Point, Replacement, Selection,
-    Step, StepId, StepName, Strategy, Sweep, Table, Texts, Values, Weights, When, Work, limits,
-    template,
+    Action, Array, Axis, Body, ContainerPath, Flaw, Form, InvalidJob, Job, Layout, Plan, Point,
+    Replacement, Selection, Step, StepId, StepName, Strategy, Sweep, Table, Texts, Values, Weights,
+    When, Work, limits, template,
 };
 pub use launch::{BerthId, BerthNews, Inventory, Launch, RunnerId, Shape, Survey};
 pub use outcome::{Ending, Limit, Outcome, Stream, Usage};

@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::{
-    Allocation, AttemptId, Ending, Inventory, RelPath, Size, Span, Stream, Usage,
+    Allocation, AttemptId, Ending, Inventory, Layout, RelPath, Size, Span, Stream, Usage,
 };
 
 use crate::account::Account;
@@ -22,7 +22,7 @@ use crate::profile::Engine;
 use crate::scratch::{SlotId, StageId};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of scratch.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 /// What a new runner reads in place of a key. It answers with a `Result<(), String>`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,6 +89,9 @@ pub(crate) struct Outputs {
     pub streams: [Option<RelPath>; 2],
     /// The most that these files and the two logs may hold together.
     pub limit: Size,
+    /// Whether an absolute symbolic link starts from the task's directory, as it did in a
+    /// container with a layout.
+    pub is_rooted: bool,
 }
 
 /// The part of a task that its helper needs.
@@ -103,6 +106,7 @@ pub(crate) struct Command {
     pub wall_time: Option<Span>,
     pub kill_grace: Span,
     pub limits: Limits,
+    pub layout: Option<Layout>,
 }
 
 impl Command {
@@ -169,6 +173,7 @@ mod tests {
             files: vec!["out".parse().unwrap()],
             streams: ["log".parse().ok(), None],
             limit: Size(17),
+            is_rooted: true,
         };
         let policy = Policy {
             confinement: codec::decode(&[6, 1, 1, 0]).unwrap(),
@@ -189,6 +194,7 @@ mod tests {
             wall_time: Some(Span::from_secs(8)),
             kill_grace: Span::from_secs(9),
             limits: Limits { memory: Size(18), processes: 19, output: Size(20) },
+            layout: Some(Layout { mounts: ["/m".parse().unwrap()].into(), workdir: None }),
         };
         let greeting = Greeting {
             inventory: Inventory {
@@ -214,6 +220,6 @@ mod tests {
         let reports = [Report::Ended(attempt, remains.into()), Report::Peeked(None)];
 
         let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (2, "c1b076c18732d07b"));
+        assert_eq!((VERSION, &hash[..16]), (3, "02dc914c1551e787"));
     }
 }

@@ -8,10 +8,10 @@
 //!   private/           where a helper that is not confined starts a runtime or a launcher
 //! ```
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::Stream;
@@ -98,4 +98,54 @@ pub(crate) fn open_plain(path: &Path, owner: u32) -> io::Result<File> {
         return Err(io::Error::other("it is not a plain file of the task's own"));
     }
     Ok(file)
+}
+
+/// Where a path leads if symbolic links and `..` take this directory for the root.
+pub(crate) fn resolve_within(root: &Path, path: &Path) -> io::Result<PathBuf> {
+    const MAX_LINKS: usize = 40;
+    let (mut reached, mut rest, mut links) = (root.to_owned(), path.to_owned(), 0);
+    loop {
+        let mut names = rest.components();
+        let Some(name) = names.next() else { return Ok(reached) };
+        let mut next = names.as_path().to_owned();
+        match name {
+            Component::RootDir => reached = root.to_owned(),
+            Component::ParentDir if reached != root => _ = reached.pop(),
+            Component::Normal(name) => reached.push(name),
+            _ => {}
+        }
+        if fs::symlink_metadata(&reached)?.is_symlink() {
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(io::Error::from_raw_os_error(libc::ELOOP));
+            }
+            next = fs::read_link(&reached)?.join(next);
+            reached.pop();
+        }
+        rest = next;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_link_that_a_container_made_never_leads_to_the_site_s_files() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path();
+        fs::create_dir(root.join("data")).unwrap();
+        fs::write(root.join("data/in"), "").unwrap();
+        let links =
+            [("whole", "/data"), ("up", "../../../data/in"), ("out", "/etc"), ("ring", "ring")];
+        for (name, target) in links {
+            symlink(target, root.join("data").join(name)).unwrap();
+        }
+        let resolved = |path: &str| resolve_within(root, path.as_ref()).ok();
+        assert_eq!(resolved("data/whole/in"), Some(root.join("data/in")));
+        assert_eq!(resolved("data/up"), Some(root.join("data/in")));
+        assert_eq!([resolved("data/out"), resolved("data/ring")], [None, None]);
+    }
 }

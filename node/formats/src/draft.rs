@@ -22,6 +22,8 @@ pub enum Format {
     Jdl,
     /// The XML Process Definition Language, 2.x.
     Xpdl,
+    /// A task of GA4GH's Task Execution Service, 1.1.
+    Tes,
 }
 
 impl fmt::Display for Format {
@@ -31,6 +33,7 @@ impl fmt::Display for Format {
             Self::Jsdl => "jsdl",
             Self::Jdl => "jdl",
             Self::Xpdl => "xpdl",
+            Self::Tes => "tes",
         })
     }
 }
@@ -92,6 +95,18 @@ impl Builder {
         within_entries(offset, "inputs", self.inputs.len())
     }
 
+    pub(crate) fn add_text(
+        &mut self,
+        offset: usize,
+        target: RelPath,
+        text: &str,
+    ) -> Result<(), Fault> {
+        match self.sent.texts.insert(target.clone(), text.into()) {
+            Some(_) => Err(Fault::new(offset, Flaw::InputClash(target.to_string()))),
+            None => within_entries(offset, "inputs", self.sent.texts.len()),
+        }
+    }
+
     pub(crate) fn add_output(&mut self, offset: usize, path: RelPath) -> Result<(), Fault> {
         if path.as_str().contains('*') {
             let message = format!("{path} is taken as a name, not as a pattern");
@@ -109,7 +124,11 @@ impl Builder {
 
     /// Whether an input lands at this path, or at a directory above it.
     pub(crate) fn stages(&self, path: &RelPath) -> bool {
-        path.ancestors().chain([path.as_str()]).any(|target| self.inputs.contains_key(target))
+        self.sent.texts.contains_key(path)
+            || path
+                .ancestors()
+                .chain([path.as_str()])
+                .any(|target| self.inputs.contains_key(target))
     }
 
     /// Checks the action so far, and blames what was read last, at `offset`.

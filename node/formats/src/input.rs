@@ -1,5 +1,6 @@
 //! Files on the submitter's machine, and where a task finds them.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use smartgrid_proto::{ParseError, RelPath};
@@ -23,6 +24,9 @@ pub struct Sent {
     pub stock: Vec<Input>,
     /// Both paths of each are templates, which name a file for each point of its sweep.
     pub picked: Vec<Input>,
+    /// For all its tasks: the files whose content is in the job file. One that begins with `#!`
+    /// can be run.
+    pub texts: BTreeMap<RelPath, String>,
 }
 
 /// The files beside a job file, from which its sweeps take values. An error is its cause in words.

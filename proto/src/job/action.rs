@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Flaw, limits, template};
-use crate::{Needs, RelPath, Span, codec};
+use super::{Flaw, Layout, limits, template};
+use crate::{Ending, Needs, RelPath, Span, codec};
 
 const RESERVED_VARIABLES: [&str; 5] =
     ["SMARTGRID_JOB", "SMARTGRID_SCRATCH", "SMARTGRID_TASK", "SMARTGRID_SITE", "SMARTGRID_CORES"];
@@ -44,6 +44,10 @@ pub struct Action {
     pub speculate: bool,
     /// What the site replaces in its copies of input files, before the task starts.
     pub replacements: Vec<Replacement>,
+    /// Where its container sees its files, if not in the directory that it starts in.
+    pub layout: Option<Layout>,
+    /// Whether the task succeeds whatever its exit code.
+    pub ignore_error: bool,
 }
 
 /// A text that is replaced wherever it stands in an input file.
@@ -67,6 +71,14 @@ impl Action {
     /// Whether standard error is merged into standard output.
     pub fn merges_streams(&self) -> bool {
         self.stdout.is_some() && self.stdout == self.stderr
+    }
+
+    /// Whether a task that ends so has succeeded.
+    pub fn accepts(&self, ending: &Ending) -> bool {
+        match ending {
+            Ending::BadOutput(_) => false,
+            _ => ending.is_success() || self.ignore_error && ending.exit_code().is_some(),
+        }
     }
 
     /// The outputs that the task itself must leave in its directory.
@@ -117,6 +129,7 @@ impl Action {
             stderr: self.stderr.as_ref().map(path).transpose()?,
             outputs: self.outputs.iter().map(path).collect::<Result<_, _>>()?,
             needs: self.needs.clone(),
+            layout: self.layout.clone(),
             ..*self
         })
     }
@@ -131,6 +144,10 @@ impl Action {
             return Err(Flaw::NoTime);
         }
         self.validate_parallelism()?;
+        if self.layout.is_some() && self.needs.image.is_none() {
+            return Err(Flaw::Shape("only a task with an `image` has `mounts` and a `workdir`"));
+        }
+        self.layout.iter().try_for_each(Layout::validate)?;
         if self.at_most_once && self.retries > 0 {
             return Err(Flaw::RetriedOnce);
         }

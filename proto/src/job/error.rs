@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{RelPath, StepName};
+use crate::{ContainerPath, RelPath, StepName};
 
 /// A flaw, and the step that has it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -56,6 +56,8 @@ pub enum Flaw {
     StdinNotStaged(RelPath),
     #[error("{0:?} is not a path inside the task's directory")]
     BadPath(String),
+    #[error("nothing can be mounted at {:?} in a container; choose another path", .0.as_str())]
+    Unmountable(ContainerPath),
     #[error("the job has {found} {what}; the limit is {limit}")]
     PastLimit { what: &'static str, found: u64, limit: u64 },
     #[error("`{0}` must be at least 1")]

@@ -6,6 +6,7 @@
 mod action;
 mod array;
 mod error;
+mod layout;
 mod plan;
 mod scope;
 mod selection;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::action::{Action, Replacement};
 pub use self::array::Array;
 pub use self::error::{Flaw, InvalidJob};
+pub use self::layout::{ContainerPath, Layout};
 pub use self::plan::{Plan, StepId};
 pub use self::selection::{Selection, Strategy, Weights};
 pub use self::step::{Body, Step, StepName, When};
@@ -62,6 +64,8 @@ pub mod limits {
     pub const NAME_BYTES: usize = 200;
     /// Bytes in an input file in which texts are replaced, before and after.
     pub const REPLACED_BYTES: usize = 64 << 20;
+    /// Paths that a container has from its task's directory.
+    pub const MOUNTS: usize = 1_000;
     /// Retries of a task.
     pub const RETRIES: u32 = 1_000;
 }

@@ -99,6 +99,8 @@ pub(crate) fn commands() -> Vec<Message> {
         at_most_once: true,
         speculate: true,
         replacements: vec![Replacement { file: parse("f"), token: "t".into(), value: "v".into() }],
+        layout: Some(Layout { mounts: [parse("/m")].into(), workdir: Some(parse("/w")) }),
+        ignore_error: true,
     };
     let grant = Grant {
         queue: QUEUE,

@@ -14,7 +14,7 @@ use super::spool::{self, BerthDir};
 use crate::{Error, Profiles};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of the spool.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What a pilot needs to know. Its settings are those of [`Settings`](crate::Settings).
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -137,6 +137,6 @@ mod tests {
         ];
 
         let hash = Hash::of(&codec::encode(&(terms, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (1, "d6fb451caedb85aa"));
+        assert_eq!((VERSION, &hash[..16]), (2, "8052a583083be147"));
     }
 }

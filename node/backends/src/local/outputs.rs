@@ -13,7 +13,7 @@ use smartgrid_proto::{
 };
 
 use super::session::Places;
-use crate::protocol::{Log, Remains};
+use crate::protocol::{Log, Outputs, Remains};
 use crate::scratch::{self, Slot};
 
 /// Whether the node's disk could take an attempt's files.
@@ -33,7 +33,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Ou
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
         if let Some(slot) = &slot {
-            outcome.outputs = collector.outputs(&slot.work(), &outputs.files)?;
+            outcome.outputs = collector.outputs(&slot.work(), outputs)?;
         }
         for (name, log) in outputs.streams.iter().zip([&outcome.stdout, &outcome.stderr]) {
             let Some(path) = name.clone() else { continue };
@@ -108,9 +108,11 @@ impl Collector<'_> {
         self.places.files.add(self.shelf, head.chain(file)).map(Content::Stored)
     }
 
-    fn outputs(&mut self, work: &Path, declared: &[RelPath]) -> io::Result<Vec<Entry>> {
-        let mut walk = Walk { work, found: BTreeMap::new(), complaint: None };
-        self.places.account.visit(|| declared.iter().try_for_each(|output| walk.add(output)))?;
+    fn outputs(&mut self, work: &Path, declared: &Outputs) -> io::Result<Vec<Entry>> {
+        let Outputs { files, is_rooted, .. } = declared;
+        let mut walk =
+            Walk { work, is_rooted: *is_rooted, found: BTreeMap::new(), complaint: None };
+        self.places.account.visit(|| files.iter().try_for_each(|output| walk.add(output)))?;
         self.complaint = walk.complaint;
 
         let (mut entries, mut encoded) = (Vec::new(), 0);
@@ -154,6 +156,7 @@ impl Collector<'_> {
 /// Lists outputs. A symbolic link travels as what it leads to, if that is in the directory.
 struct Walk<'a> {
     work: &'a Path,
+    is_rooted: bool,
     /// Where each file really lies; `None` for a directory.
     found: BTreeMap<RelPath, Option<PathBuf>>,
     complaint: Option<String>,
@@ -198,7 +201,10 @@ impl Walk<'_> {
     /// Returns what is wrong with the output, if anything.
     fn visit(&mut self, path: &RelPath, pending: &mut Vec<RelPath>) -> io::Result<Option<String>> {
         let place = self.work.join(path);
-        let real = fs::canonicalize(&place)?;
+        let real = match self.is_rooted {
+            true => scratch::resolve_within(self.work, path.as_ref())?,
+            false => fs::canonicalize(&place)?,
+        };
         if !real.starts_with(self.work) {
             return Ok(Some("leads through a symbolic link out of the task's directory".into()));
         }

@@ -96,6 +96,7 @@ impl Terms {
                     action.stderr.clone().filter(|_| !action.merges_streams()),
                 ],
                 limit: limits.output,
+                is_rooted: action.layout.is_some(),
             },
             command: Command {
                 executable: action.executable.clone(),
@@ -106,6 +107,7 @@ impl Terms {
                 wall_time: *wall_time,
                 kill_grace: self.settings.kill_grace,
                 limits,
+                layout: action.layout.clone(),
             },
         }))
     }

@@ -67,6 +67,12 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
         "at_most_once" => action.at_most_once = value.flag()?,
         "speculate" => action.speculate = value.flag()?,
         "image" => action.needs.image = Some(value.parse()?),
+        "mounts" => {
+            let mounts = value.items().into_iter().map(Value::parse).collect::<Result<_, _>>()?;
+            action.layout.get_or_insert_default().mounts = mounts;
+        }
+        "workdir" => action.layout.get_or_insert_default().workdir = Some(value.parse()?),
+        "ignore_error" => action.ignore_error = value.flag()?,
         "processes" => {
             let processes = value.positive()?;
             action.needs.processes = Some(processes);
@@ -90,6 +96,10 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
 /// Sends a file along: to all of the step's tasks or, if its path has a placeholder, to each its own.
 pub(super) fn send(path: Value, builder: &mut Builder) -> Result<(), Fault> {
     let (source, target) = match path.entries() {
+        Ok(entries) if entries.iter().any(|entry| entry.key == "text") => {
+            let [text, to] = fields(path, ["text", "to"])?;
+            return builder.add_text(path.offset(), to.parse()?, text.text()?);
+        }
         Ok(_) => fields(path, ["from", "to"]).map(|[from, to]| (from, Some(to)))?,
         Err(_) => (path, None),
     };

@@ -9,8 +9,19 @@ pub(super) const JOB: [&str; 8] =
     ["name", "steps", "site_check", "priority", "strategy", "weights", "free_slots", "unsupported"];
 
 /// Those of one command alone.
-pub(super) const COMMAND: [&str; 8] =
-    ["command", "script", "app", "stdin", "stdout", "stderr", "outputs", "replace"];
+pub(super) const COMMAND: [&str; 11] = [
+    "command",
+    "script",
+    "app",
+    "stdin",
+    "stdout",
+    "stderr",
+    "outputs",
+    "replace",
+    "mounts",
+    "workdir",
+    "ignore_error",
+];
 
 /// Those of a command that, above `[steps]`, hold for every command.
 pub(super) const DEFAULTS: [&str; 20] = [
@@ -54,7 +65,7 @@ pub(super) const SKELETONS: [(&str, &[&str]); 8] = [
 ];
 
 /// What other schedulers call our keys, where the spelling gives no clue.
-const SYNONYMS: [(&str, &[&str]); 16] = [
+const SYNONYMS: [(&str, &[&str]); 17] = [
     ("after", &["needs", "depends", "depends_on", "deps", "dependencies"]),
     ("application", &["features"]),
     ("command", &["cmd", "run", "executable", "args", "arguments"]),
@@ -67,6 +78,7 @@ const SYNONYMS: [(&str, &[&str]); 16] = [
     ("machines", &["nodes", "hosts"]),
     ("max_running", &["concurrency", "parallel", "max_parallel", "max_in_flight"]),
     ("memory", &["ram"]),
+    ("mounts", &["volumes", "binds"]),
     ("pipe", &["seq", "pipeline"]),
     ("processes", &["mpi", "ranks", "ntasks", "np"]),
     ("retry_delay", &["backoff"]),

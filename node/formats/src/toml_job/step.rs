@@ -68,8 +68,8 @@ impl<'a> Reader<'a> {
                 };
                 let defaults = self.defaults.iter().filter(|entry| !is_replaced(entry.key));
                 let mut settings = Vec::from_iter(defaults.chain(others));
-                // `cores` and `machines` are judged by it.
-                settings.sort_by_key(|entry| entry.key != "processes");
+                // `cores`, `machines`, `mounts` and `workdir` are judged by these.
+                settings.sort_by_key(|entry| !matches!(entry.key, "processes" | "image"));
                 for entry in [kind].into_iter().chain(settings) {
                     action::apply(entry, &mut builder)?;
                     builder.validate(entry.offset)?;

@@ -3,7 +3,8 @@
 use std::fmt::{Display, Write};
 
 use smartgrid_proto::{
-    Action, Axis, Body, Form, Needs, Replacement, Step, StepName, Sweep, Values, When, template,
+    Action, Axis, Body, Form, Layout, Needs, Replacement, Step, StepName, Sweep, Values, When,
+    template,
 };
 use toml::Value;
 
@@ -89,10 +90,9 @@ impl Page {
         self.set("max_failures", step.max_failures);
         self.body(&step.body);
         let shared = sent.inputs.iter().map(|it| input(it, template::escape));
-        self.set(
-            "inputs",
-            list(shared.chain(sent.picked.iter().map(|it| input(it, str::to_owned)))),
-        );
+        let picked = sent.picked.iter().map(|it| input(it, str::to_owned));
+        let texts = sent.texts.iter().map(|(to, it)| table([("text", text(it)), ("to", text(to))]));
+        self.set("inputs", list(shared.chain(picked).chain(texts)));
     }
 
     fn body(&mut self, body: &Body) {
@@ -131,6 +131,11 @@ impl Page {
         };
         self.set("replace", list(action.replacements.iter().map(replacement)));
         self.needs(&action.needs);
+        if let Some(Layout { mounts, workdir }) = &action.layout {
+            self.set("mounts", Some(Vec::from_iter(mounts.iter().map(text))));
+            self.set("workdir", workdir.as_ref().map(text));
+        }
+        self.set("ignore_error", flag(action.ignore_error));
         self.set("retries", (action.retries > 0).then_some(action.retries));
         self.set("retry_delay", action.retry_delay.map(text));
         self.set("at_most_once", flag(action.at_most_once));

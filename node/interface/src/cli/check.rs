@@ -124,6 +124,8 @@ impl Shown<'_> {
         } else {
             format!("{} (from {stock} files)", listed(&step.picks))
         };
+        let layout = step.action().and_then(|action| action.layout.as_ref());
+        let ignores_error = step.action().is_some_and(|action| action.ignore_error);
         let when = match step.when {
             When::Success => "",
             When::Failure => "failure",
@@ -139,6 +141,9 @@ impl Shown<'_> {
             ("retries", number(step.action().map(|action| action.retries).filter(|&it| it > 0))),
             ("inputs", listed(&inputs)),
             ("own inputs", picked),
+            ("mounts", layout.map(|it| listed(&Vec::from_iter(&it.mounts))).unwrap_or_default()),
+            ("workdir", listed(layout.map_or(&[][..], |it| it.workdir.as_slice()))),
+            ("ignores", if ignores_error { "its exit code".into() } else { String::new() }),
             ("outputs", listed(&step.action().map(outputs).unwrap_or_default())),
         ]
     }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::unix::fs::PermissionsExt;
+use std::io;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ enum Source {
 pub(super) enum Origin {
     Path(PathBuf),
     Url(String),
+    Text(Arc<str>),
 }
 
 impl Origin {
@@ -48,8 +50,16 @@ impl Origin {
                 .await
                 .map_err(|error| Failure::file("read the input", path, error)),
             Self::Url(url) => download(url).await.map(Into::into),
+            Self::Text(text) => in_a_file(text)
+                .map(Into::into)
+                .map_err(|error| Failure::file("write to", &std::env::temp_dir(), error)),
         }
     }
+}
+
+fn in_a_file(text: &str) -> io::Result<File> {
+    let file = tempfile::tempfile()?;
+    file.write_all_at(text.as_bytes(), 0).map(|()| file)
 }
 
 impl Parcel {
@@ -94,6 +104,11 @@ impl Parcel {
             self.insert(target, source)?;
         }
         Ok(())
+    }
+
+    pub(super) fn add_text(&mut self, target: &RelPath, text: &str) -> Result<(), Failure> {
+        let (origin, executable) = (Origin::Text(text.into()), text.starts_with("#!"));
+        self.insert(target.clone(), Source::File { origin, executable })
     }
 
     fn insert(&mut self, target: RelPath, source: Source) -> Result<(), Failure> {

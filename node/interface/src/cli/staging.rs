@@ -67,6 +67,9 @@ impl Staging {
             for input in &sent.inputs {
                 finder.inputs.add(base, input).or_else(&mut *missing)?;
             }
+            for (target, text) in &sent.texts {
+                finder.inputs.add_text(target, text)?;
+            }
             for input in &sent.stock {
                 finder.stock.add(base, input).or_else(&mut *missing)?;
             }
@@ -74,7 +77,8 @@ impl Staging {
                 finder.pick(input, |_| true).or_else(&mut *missing)?;
             }
             let receives = !plan.roots().contains(&id) || step.dependencies().next().is_some();
-            if let Some(action) = step.action_mut() {
+            // With a layout, a command's words name files in its container.
+            if let Some(action) = step.action_mut().filter(|it| it.layout.is_none()) {
                 let is_received = |path: &RelPath| {
                     receives && path.ancestors().chain([path.as_str()]).any(|it| made.contains(it))
                 };

@@ -99,6 +99,7 @@ impl Kernel {
             Ending::Exited(0) => Some(TaskState::Succeeded),
             _ if job.status.cancelled => Some(TaskState::Cancelled),
             Ending::Exited(1) if is_condition() => Some(TaskState::Succeeded),
+            _ if action.accepts(&ending) => Some(TaskState::Succeeded),
             Ending::SiteFault(_) if action.at_most_once => Some(TaskState::Lost),
             Ending::SiteFault(_) | Ending::StartFault(_) => {
                 is_hopeless(cx, job, id).then_some(TaskState::Failed)

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use smartgrid_proto::Ending;
 
-use super::Container;
 use super::view::View;
+use super::{Container, mounts};
 use crate::profile::host::{Variables, word};
 
 const OPTIONS: [&str; 4] = [
@@ -32,9 +32,10 @@ pub(super) fn invocation(
     let mut words = vec!["exec".to_owned()];
     words.extend(container.options.iter().cloned());
     words.extend(OPTIONS.map(Into::into));
-    words.push(format!("--pwd={}", word(&view.slot.work())?));
+    words.push(format!("--pwd={}", view.workdir.as_deref().unwrap_or("/")));
     // It lets nothing else set `HOME`.
-    words.push(format!("--home={}", word(&view.slot.home())?));
+    let home = view.slot.home();
+    words.push(format!("--home={}:{}", word(&home)?, word(&mounts::seen_at(view.task, &home))?));
     if view.policy.network {
         words.push("--mount=type=bind,source=/etc/hosts,destination=/etc/hosts,readonly".into());
     } else {
@@ -45,7 +46,7 @@ pub(super) fn invocation(
     } else if view.devices().next().is_some() {
         words.push("--rocm".into());
     }
-    words.extend(view.mounts.iter().cloned());
+    words.extend(mounts::options(&view.mounts)?);
     words.push(match file(container) {
         Some(file) => word(&file)?,
         None => format!("docker://{}", container.image),
@@ -68,6 +69,8 @@ pub(super) fn interpret(container: &Container, code: i32, says: &str) -> Ending 
         Ending::NotFound(format!("its program is not in the image {}: {says}", container.image))
     } else if says == "permission denied" || says.starts_with("exec ") {
         Ending::NotRunnable(format!("its program cannot be run in {}: {says}", container.image))
+    } else if says.contains("failed to set working directory") {
+        container.misfit(says)
     } else {
         container.failed(says)
     }

@@ -6,6 +6,7 @@
 
 mod apptainer;
 mod engine;
+mod mounts;
 mod oci;
 mod view;
 
@@ -119,6 +120,9 @@ impl Container {
                 "a container cannot have the variable {name:?}; name it with letters, digits and _"
             ))));
         }
+        if let Some(Err(ending)) = task.layout.as_ref().map(|it| mounts::prepare(slot, it)) {
+            return Ok(Exit::bare(ending));
+        }
         let view = View::new(policy, slot, task)?;
         let (arguments, variables) = match self.engine.runtime {
             Runtime::Apptainer => apptainer::invocation(self, &view)?,
@@ -172,6 +176,11 @@ impl Container {
              site's operator to pull it ({says})",
             self.image
         ))
+    }
+
+    /// The job's layout is at fault, so no other site would do better.
+    fn misfit(&self, says: &str) -> Ending {
+        Ending::NotRunnable(format!("its paths do not fit the image {}: {says}", self.image))
     }
 
     fn failed(&self, says: &str) -> Ending {

@@ -1,12 +1,13 @@
 //! Podman and Docker, which share most of a command line.
 
+use std::path::Path;
 use std::{fs, io};
 
 use nix::unistd::{getegid, geteuid};
 use smartgrid_proto::{Ending, Limit};
 
 use super::view::View;
-use super::{Container, Runtime, engine};
+use super::{Container, Runtime, engine, mounts};
 use crate::profile::host::{Variables, word};
 
 const COMMON: [&str; 9] = [
@@ -30,6 +31,9 @@ const PODMAN: [&str; 4] = [
     "--sdnotify=ignore",
 ];
 
+/// What they say of a working directory or a mount that does not go with the image.
+const MISFITS: [&str; 3] = ["workdir", "not a directory", "is a directory"];
+
 /// Both read an environment file by lines of up to 64 KiB.
 const LONGEST_LINE: usize = 60_000;
 
@@ -44,15 +48,15 @@ pub(super) fn invocation(
     words.extend([
         format!("--name={}", view.name),
         format!("--label={}", engine::label(view.slot.scratch())),
-        format!("--workdir={}", word(&view.slot.work())?),
     ]);
+    words.extend(view.workdir.iter().map(|path| format!("--workdir={path}")));
     words.extend((!view.policy.network).then(|| "--network=none".into()));
     match container.engine.runtime {
         Runtime::Docker => words.extend(docker(view)),
         _ => words.extend(PODMAN.map(Into::into)),
     }
     words.extend(gpus(container.engine.runtime, view));
-    words.extend(view.mounts.iter().cloned());
+    words.extend(mounts::options(&view.mounts)?);
     words.extend(variables(view)?);
     words.push(container.image.to_string());
     words.extend(view.words.iter().cloned());
@@ -64,13 +68,15 @@ fn docker(view: &View<'_>) -> Vec<String> {
     const LEAST_MEMORY: u64 = 6 << 20;
     let limits = view.task.limits;
     let memory = limits.memory.0.clamp(LEAST_MEMORY, 1 << 62);
-    vec![
+    let has_tmp = view.mounts.iter().any(|mount| mount.target == Path::new("/tmp"));
+    let mut words = vec![
         format!("--user={}:{}", geteuid(), getegid()),
         format!("--memory={memory}"),
         format!("--memory-swap={memory}"),
         format!("--pids-limit={}", limits.processes.saturating_add(1)),
-        "--tmpfs=/tmp".into(),
-    ]
+    ];
+    words.extend((!has_tmp).then(|| "--tmpfs=/tmp".into()));
+    words
 }
 
 fn gpus(runtime: Runtime, view: &View<'_>) -> Vec<String> {
@@ -111,6 +117,9 @@ pub(super) fn interpret(container: &Container, view: &View<'_>, code: i32, says:
             ))
         }
         Some(("exited" | "stopped", _)) => Ending::Exited(code),
+        Some(_) if view.task.layout.is_some() && MISFITS.iter().any(|it| says.contains(it)) => {
+            container.misfit(says)
+        }
         None if ask(&["image", "inspect", container.image.as_str()]).is_err()
             && ask(&["info"]).is_ok() =>
         {

@@ -1,11 +1,11 @@
 //! What a task is to see from inside its container, whichever runtime makes that.
 
-use std::fs;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::engine;
-use crate::confinement::{Policy, around};
+use super::mounts::{self, Mount};
+use crate::confinement::Policy;
 use crate::profile::host::{Variables, word};
 use crate::protocol::Command;
 use crate::scratch::Slot;
@@ -17,8 +17,9 @@ pub(super) struct View<'a> {
     pub task: &'a Command,
     /// The container's.
     pub name: String,
-    /// A `--mount` option for each path, which is the same inside as outside.
-    pub mounts: Vec<String>,
+    pub mounts: Vec<Mount>,
+    /// Where the program starts, if not where its image says.
+    pub workdir: Option<String>,
     pub variables: Variables,
     /// The program and its arguments.
     pub words: Vec<String>,
@@ -33,14 +34,19 @@ impl<'a> View<'a> {
             !(name == "PATH" && value == PATH || name.starts_with("NVIDIA_"))
         });
         for (name, path) in slot.variables() {
-            variables.entry(name.into()).or_insert(word(&path)?);
+            variables.entry(name.into()).or_insert(word(&mounts::seen_at(task, &path))?);
         }
-        let is_input =
-            !task.executable.contains('/') && slot.work().join(&task.executable).is_file();
+        let workdir = match &task.layout {
+            Some(layout) => layout.workdir.as_ref().map(ToString::to_string),
+            None => Some(word(&slot.work())?),
+        };
+        let is_input = task.layout.is_none()
+            && !task.executable.contains('/')
+            && slot.work().join(&task.executable).is_file();
         let program = format!("{}{}", if is_input { "./" } else { "" }, task.executable);
         let words = [program].into_iter().chain(task.arguments.iter().cloned()).collect();
-        let (name, mounts) = (engine::new_name()?, mounts(policy, slot)?);
-        Ok(Self { policy, slot, task, name, mounts, variables, words })
+        let (name, mounts) = (engine::new_name()?, mounts::of(policy, slot, task));
+        Ok(Self { policy, slot, task, name, mounts, workdir, variables, words })
     }
 
     /// Its NVIDIA GPUs, as CUDA names them.
@@ -60,43 +66,4 @@ impl<'a> View<'a> {
 pub(super) fn is_portable(name: &str) -> bool {
     !name.starts_with(|c: char| c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-fn mounts(policy: &Policy, slot: &Slot) -> io::Result<Vec<String>> {
-    let hidden: Vec<&Path> = policy.hidden.iter().map(Path::new).collect();
-    let parts = |granted: &[std::ffi::OsString]| -> Vec<PathBuf> {
-        // They were free of links when the node started. One that is no longer is a task's work.
-        let is_intact = |path: &PathBuf| fs::canonicalize(path).is_ok_and(|it| it == *path);
-        let intact = granted.iter().map(PathBuf::from).filter(is_intact);
-        intact.flat_map(|path| around(path, &hidden)).collect()
-    };
-    let mut writable = [parts(&policy.writable), slot.task_directories().into()].concat();
-    let mut readable = parts(&policy.readable);
-    // Runtimes refuse two mounts in one place.
-    for paths in [&mut readable, &mut writable] {
-        paths.sort();
-        paths.dedup_by(|below, above| below.starts_with(above));
-    }
-    readable.retain(|path| !writable.iter().any(|above| path.starts_with(above)));
-    let readable = readable.iter().map(|path| Ok(mount(&word(path)?) + ",readonly"));
-    readable.chain(writable.iter().map(|path| Ok(mount(&word(path)?)))).collect()
-}
-
-/// All three runtimes read this as a line of CSV.
-fn mount(path: &str) -> String {
-    let path = path.replace('"', "\"\"");
-    format!(r#"--mount=type=bind,"source={path}","destination={path}""#)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_cannot_add_a_field_to_its_mount() {
-        assert_eq!(
-            mount(r#"/a",source=/"#),
-            r#"--mount=type=bind,"source=/a"",source=/","destination=/a"",source=/""#
-        );
-    }
 }

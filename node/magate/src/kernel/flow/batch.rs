@@ -331,7 +331,7 @@ impl Flow {
                 if let (TaskState::Succeeded, Some(outcome)) = (result.state, result.outcome) {
                     let directory = sweep.map(|sweep| sweep.number(position).to_string());
                     files.add(&directory.unwrap_or_default(), &Files::of(&outcome.outputs[..]));
-                    if outcome.ending != Ending::Exited(0) {
+                    if call.is_condition && outcome.ending != Ending::Exited(0) {
                         verdict = Verdict::Denied;
                     }
                 }
