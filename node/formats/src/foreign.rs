@@ -40,7 +40,7 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
     } else if text.starts_with("#!") {
         ("a script", RUN_IT)
     } else if text.trim_start_matches(['[', ' ', '\t', '\n']).starts_with('{') {
-        ("JSON", SMALLEST)
+        ("other JSON", "a TES task is one object, with a list of `executors`")
     } else if is_yaml(first) {
         ("YAML", SMALLEST)
     } else if is_command(first) && !sets("command") && !sets("script") {
@@ -49,8 +49,10 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
         return None;
     };
     Some(
-        Diagnostic::new(format!("this looks like {kind}; a job file is TOML, JSDL, JDL or XPDL"))
-            .hint(hint),
+        Diagnostic::new(format!(
+            "this looks like {kind}; a job file is TOML, JSDL, JDL, XPDL or a TES task"
+        ))
+        .hint(hint),
     )
 }
 

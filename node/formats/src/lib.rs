@@ -16,6 +16,7 @@ mod jdl;
 mod jsdl;
 mod suggest;
 mod table;
+pub mod tes;
 mod text;
 mod toml_job;
 mod toml_syntax;
@@ -44,6 +45,7 @@ pub fn read_job(
     let text = text::decode(bytes)?;
     let (format, lowered) = match text.trim_start().chars().next() {
         None => return Err(Diagnostic::new("the file is empty").hint(toml_job::SMALLEST)),
+        Some(_) if tes::recognises(&text) => return tes::draft(&text),
         Some('<') if xpdl::recognises(&text) => (Format::Xpdl, xpdl::lower(&text)),
         Some('<') => (Format::Jsdl, jsdl::lower(&text)),
         Some(_) if jdl::recognises(&text) => (Format::Jdl, jdl::lower(&text, files)),

@@ -32,7 +32,7 @@ fn a_file_of_another_kind_is_called_by_its_name() {
         ("", "job: the file is empty"),
         ("\u{feff} \r\n", "empty"),
         ("\x7fELF\x02\x01\x01\0\0", "binary data"),
-        ("{\n  \"command\": [\"a=b\"]\n}", "JSON"),
+        ("{\n  \"command\": [\"a=b\"]\n}", "other JSON"),
         ("# A job\ncommand: [ls]", "YAML"),
         ("#!/bin/sh\ncommand=ls\n$command", "a script"),
         ("#!/bin/sh\n#SBATCH -n 4\nsrun a", "a batch script"),

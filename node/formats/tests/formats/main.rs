@@ -10,6 +10,7 @@ mod jsdl;
 mod samples;
 mod settings;
 mod tables;
+mod tes;
 mod toml_job;
 mod xpdl;
 

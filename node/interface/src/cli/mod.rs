@@ -91,7 +91,7 @@ pub enum Command {
         override_usage = "smartgrid submit [OPTIONS] FILE\n       smartgrid submit [OPTIONS] -- COMMAND..."
     )]
     Submit {
-        /// A job file, in TOML, JSDL, JDL or XPDL; options override what it says
+        /// A job file, in TOML, JSDL, JDL, XPDL or TES; options override what it says
         #[arg(value_name = "FILE")]
         file: Vec<PathBuf>,
         /// The program to run, and its arguments
@@ -117,10 +117,10 @@ pub enum Command {
     },
     /// Read a job file and show what would run
     Check {
-        /// A job file, in TOML, JSDL, JDL or XPDL
+        /// A job file, in TOML, JSDL, JDL, XPDL or TES
         file: PathBuf,
     },
-    /// Print a JSDL, JDL or XPDL file as a TOML job, whose paths start from the same directory
+    /// Print a JSDL, JDL, XPDL or TES file as a TOML job, whose paths start from the same directory
     Convert {
         /// The job file
         file: PathBuf,

@@ -1,0 +1,174 @@
+//! A task as clients write it, and as they read it back.
+//!
+//! Clients that were generated from Protocol Buffers write names in camel case, and `null` or
+//! an empty text for what they leave out.
+
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::diagnostic::Fault;
+use crate::{Diagnostic, MAX_FILE_BYTES, suggest};
+
+/// The specification's `tesTask`, without what a service adds to it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a task, in braces")]
+#[expect(missing_docs, reason = "the fields are the specification's")]
+pub struct Task {
+    #[serde(deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<TaskInput>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<TaskOutput>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    #[serde(deserialize_with = "or_empty")]
+    pub executors: Vec<Executor>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, String>,
+    // A task that was read from a service can be sent again as it is.
+    #[serde(skip_serializing)]
+    id: IgnoredAny,
+    #[serde(skip_serializing)]
+    state: IgnoredAny,
+    #[serde(skip_serializing)]
+    logs: IgnoredAny,
+    #[serde(skip_serializing, alias = "creationTime")]
+    creation_time: IgnoredAny,
+}
+
+/// Its `tesInput`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an input, in braces")]
+#[expect(missing_docs, reason = "the fields are the specification's")]
+pub struct TaskInput {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    pub path: String,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<FileType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub streamable: Option<bool>,
+}
+
+/// Its `tesOutput`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an output, in braces")]
+#[expect(missing_docs, reason = "the fields are the specification's")]
+pub struct TaskOutput {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    pub url: String,
+    pub path: String,
+    #[serde(default, alias = "pathPrefix")]
+    #[serde(deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub path_prefix: Option<String>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<FileType>,
+}
+
+/// Its `tesFileType`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[expect(missing_docs, reason = "the variants are the specification's")]
+pub enum FileType {
+    File,
+    Directory,
+}
+
+/// Its `tesResources`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "resources, in braces")]
+#[expect(missing_docs, reason = "the fields are the specification's")]
+pub struct Resources {
+    #[serde(alias = "cpuCores", skip_serializing_if = "Option::is_none")]
+    pub cpu_cores: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preemptible: Option<bool>,
+    #[serde(alias = "ramGb", skip_serializing_if = "Option::is_none")]
+    pub ram_gb: Option<f64>,
+    #[serde(alias = "diskGb", skip_serializing_if = "Option::is_none")]
+    pub disk_gb: Option<f64>,
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<String>,
+    #[serde(alias = "backendParameters")]
+    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    pub backend_parameters: BTreeMap<String, String>,
+    #[serde(alias = "backendParametersStrict", skip_serializing_if = "Option::is_none")]
+    pub backend_parameters_strict: Option<bool>,
+}
+
+/// Its `tesExecutor`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an executor, in braces")]
+#[expect(missing_docs, reason = "the fields are the specification's")]
+pub struct Executor {
+    pub image: String,
+    pub command: Vec<String>,
+    #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<String>,
+    #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
+    #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub stdout: Option<String>,
+    #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
+    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    #[serde(alias = "ignoreError", skip_serializing_if = "Option::is_none")]
+    pub ignore_error: Option<bool>,
+}
+
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+fn filled<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?.filter(|text| !text.is_empty()))
+}
+
+impl Task {
+    /// The most bytes in one.
+    pub const MAX_BYTES: usize = MAX_FILE_BYTES;
+
+    /// Reads JSON in any common encoding.
+    pub fn read(bytes: &[u8]) -> Result<Self, Diagnostic> {
+        Self::from_text(&crate::decode(bytes)?)
+    }
+
+    pub(super) fn from_text(text: &str) -> Result<Self, Diagnostic> {
+        serde_json::from_str(text).map_err(|error| fault(&error, text).locate(text))
+    }
+}
+
+fn fault(error: &serde_json::Error, text: &str) -> Fault {
+    let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    // Serde quotes the unknown name, and then the known ones.
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    match quoted.next().filter(|_| message.starts_with("unknown field")) {
+        Some(field) => {
+            let known = Vec::from_iter(quoted.filter(|name| !name.contains(char::is_uppercase)));
+            suggest::unknown(offset.saturating_sub(field.len() + 1), "field", field, &known)
+        }
+        None => Fault::new(offset, message),
+    }
+}
