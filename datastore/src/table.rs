@@ -80,6 +80,10 @@ pub enum TableId {
     UserJobs = 25,
     /// Which users have uploaded each file on this home's shelf.
     Uploads = 26,
+    /// How far each TES task has come, outside its job.
+    TesRecords = 28,
+    /// Each TES task as it was written, and the outputs that it has delivered.
+    TesDocuments = 29,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

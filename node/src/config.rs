@@ -7,6 +7,7 @@ mod http;
 mod mpi;
 mod priority;
 mod selection;
+mod tes;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU32};
@@ -29,6 +30,7 @@ pub(crate) use self::http::Http;
 use self::mpi::Mpi;
 use self::priority::Priority;
 use self::selection::Selection;
+use self::tes::Tes;
 
 /// The port of a node that is not told another.
 pub(crate) const DEFAULT_LISTEN: &str = "0.0.0.0:7411";
@@ -38,6 +40,7 @@ pub(crate) const DEFAULT_LISTEN: &str = "0.0.0.0:7411";
 pub(crate) struct Config {
     pub(crate) network: Network,
     pub(crate) http: Http,
+    pub(crate) tes: Tes,
     pub(crate) roles: Roles,
     pub(crate) resources: Resources,
     pub(crate) batch: Batch,

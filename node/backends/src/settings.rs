@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{SiteName, Size, Span};
 
+use crate::account::Account;
 use crate::{Gpu, Profiles};
 
 /// How a site runs tasks on its own machine.
@@ -44,6 +45,15 @@ pub struct Settings {
     pub profiles: Profiles,
     /// Set inside a batch job.
     pub berth: Option<Berth>,
+}
+
+impl Settings {
+    /// Scratch, and the container runtime's home: whoever can write there steers others' tasks.
+    pub fn own_directories(&self) -> Vec<PathBuf> {
+        let home =
+            || self.profiles.containers.as_ref()?.home(self, &Account::for_tasks(&self.user).ok()?);
+        [self.scratch.clone()].into_iter().chain(home()).collect()
+    }
 }
 
 /// What a pilot adds to the settings, inside a batch job.

@@ -80,6 +80,11 @@ impl Handle {
     pub(crate) fn ending(&self, job: JobId) -> Watch {
         Watch { job, news: self.endings.subscribe() }
     }
+
+    /// Every job as it ends.
+    pub(crate) fn endings(&self) -> broadcast::Receiver<JobId> {
+        self.endings.subscribe()
+    }
 }
 
 pub(crate) struct Watch {

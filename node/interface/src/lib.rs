@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod cli;
+mod downloads;
 mod handle;
 mod journal;
 mod secrets;
@@ -12,4 +13,4 @@ mod server;
 
 pub use handle::{Call, Handle, Reply, Stopping};
 pub use secrets::{create_key, create_token, random, read_key, read_token};
-pub use server::{Api, HttpListener, Node, Tls, Tokens};
+pub use server::{Api, HttpListener, Node, Prefix, Storage, Tes, Tls, Tokens};

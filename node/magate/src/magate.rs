@@ -79,7 +79,31 @@ impl MaGate {
         now: Time,
         submission: Submission,
     ) -> Result<JobId, Refused> {
-        self.parts.kernel.submit(&mut self.shared.context(store, now), submission)
+        self.parts.kernel.submit(&mut self.shared.context(store, now), submission, None)
+    }
+
+    /// Gives out the id for a job whose inputs are yet to come, if it would take one like it now.
+    pub fn reserve(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        like: &Submission,
+    ) -> Result<JobId, Refused> {
+        self.parts.kernel.reserve(&mut self.shared.context(store, now), like)
+    }
+
+    /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used.
+    pub fn submit_as(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        id: JobId,
+        submission: Submission,
+    ) -> Result<(), Refused> {
+        self.parts
+            .kernel
+            .submit(&mut self.shared.context(store, now), submission, Some(id))
+            .map(drop)
     }
 
     /// Cancels a job of this home. Of one that has ended, it stops any lost task that still runs.

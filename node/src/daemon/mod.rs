@@ -19,7 +19,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
 use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
 use smartgrid_interface::cli::{Exit, Failure, interruption};
-use smartgrid_interface::{Api, Handle, Node, Tokens, random};
+use smartgrid_interface::{Api, Handle, Node, Storage, Tes, Tokens, random};
 use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
@@ -139,6 +139,8 @@ async fn serve(
     let url = http.as_ref().map(|http| http.url().to_owned());
     let site = Site::survey(dir, &config, key.clone(), credentials.clone(), network.bound())?;
     let findings = doctor::back_end(&config, &site);
+    let storage =
+        Storage::new(&config.tes.readable, &config.tes.writable.0, &site.own_directories(dir));
     let (runner, inventory, mut from_runner) = attach(site.runner, site.batch, &files).await?;
 
     let seed = || u64::from_le_bytes(random());
@@ -171,6 +173,7 @@ async fn serve(
         token,
         tokens: Tokens::load(&store)?,
         url: url.clone(),
+        tes: Tes::new(storage, config.policy().keep_jobs),
         handle: handle.clone(),
         network: network.clone(),
         files: files.clone(),

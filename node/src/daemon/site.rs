@@ -100,6 +100,13 @@ impl Site {
             batch,
         })
     }
+
+    /// Where the node keeps its own files and its tasks'.
+    pub(crate) fn own_directories(&self, dir: &NodeDir) -> Vec<PathBuf> {
+        let of_tasks = self.runner.iter().flat_map(|runner| runner.own_directories());
+        let spool = self.batch.iter().map(|batch| batch.shared.join(batch.spool_name()));
+        [dir.path().to_owned()].into_iter().chain(of_tasks).chain(spool).collect()
+    }
 }
 
 /// What the operator states wins over what is detected, even above it.

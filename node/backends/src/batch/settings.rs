@@ -47,6 +47,11 @@ impl BatchSettings {
         self.system.programs().iter().copied().find(|&program| !is_there(program))
     }
 
+    /// That of the site's spool, which lies in the shared directory.
+    pub fn spool_name(&self) -> String {
+        format!("smartgrid-{}-spool", self.site)
+    }
+
     /// What begins the name of each of this site's batch jobs.
     pub(super) fn prefix(&self) -> String {
         format!("sg-{}-", self.site)

@@ -40,8 +40,7 @@ impl Spool {
     /// Makes the spool, or checks that the one that is there is the account's.
     pub(super) fn claim(settings: &BatchSettings, account: &Account) -> io::Result<Self> {
         fs::create_dir_all(&settings.shared)?;
-        let path =
-            settings.shared.canonicalize()?.join(format!("smartgrid-{}-spool", settings.site));
+        let path = settings.shared.canonicalize()?.join(settings.spool_name());
         let make = || DirBuilder::new().mode(0o700).create(&path);
         // Root is nobody on most shared file systems, so the user goes first.
         match account.visit(make) {

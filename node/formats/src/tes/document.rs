@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
+use smartgrid_proto::Entry;
 
 use crate::diagnostic::Fault;
 use crate::{Diagnostic, MAX_FILE_BYTES, suggest};
@@ -88,6 +89,13 @@ pub struct TaskOutput {
 pub enum FileType {
     File,
     Directory,
+}
+
+impl FileType {
+    /// That of an entry.
+    pub fn of(entry: &Entry) -> Self {
+        entry.blob().map_or(Self::Directory, |_| Self::File)
+    }
 }
 
 /// Its `tesResources`.

@@ -90,11 +90,6 @@ impl Delivery {
         }
     }
 
-    /// Whether its `path` has wildcards.
-    pub fn has_wildcards(&self) -> bool {
-        self.wildcards.is_some()
-    }
-
     /// Its URL or one below that, in the manner in which the task wrote it.
     pub fn url(&self, below: Option<&RelPath>) -> String {
         let directory = self.url.trim_end_matches('/');

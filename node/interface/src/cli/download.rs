@@ -3,14 +3,9 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
-use std::time::Duration;
-
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Failure;
-
-/// For a connection, and again for the start of the answer.
-const PATIENCE: Duration = Duration::from_secs(60);
+use crate::downloads;
 
 /// The content, in a file without a name.
 pub(super) async fn download(url: &str) -> Result<File, Failure> {
@@ -23,16 +18,8 @@ pub(super) async fn download(url: &str) -> Result<File, Failure> {
 }
 
 fn fetch(url: &str) -> Result<File, ureq::Error> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is built anyway")]
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
-    let settings = ureq::Agent::config_builder()
-        .tls_config(tls.build())
-        .https_only(url.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:")))
-        .timeout_connect(Some(PATIENCE))
-        .timeout_recv_response(Some(PATIENCE))
-        .user_agent(concat!("smartgrid/", env!("CARGO_PKG_VERSION")));
+    let is_secure = url.get(..6).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https:"));
+    let settings = downloads::settings().https_only(is_secure);
     let mut answer = settings.build().new_agent().get(url).call()?;
     let mut file = tempfile::tempfile()?;
     io::copy(&mut answer.body_mut().as_reader(), &mut file)?;

@@ -68,6 +68,20 @@ pub(super) async fn explain(
     }))
 }
 
+/// Why a job's tasks wait, for one who may read it.
+pub(super) fn in_lines(explanation: Explanation) -> Vec<String> {
+    let wait = |wait| {
+        let WaitNote { reason, sites, .. } = wait_note(wait, false, true);
+        let sites =
+            sites.into_iter().take(MAX_REASONS).map(|it| format!("{} {}", it.name, it.reason));
+        [reason].into_iter().chain(sites)
+    };
+    let holdup =
+        |(_, site, holdup)| format!("its task at {site} {}", holdup_in_words(holdup, true));
+    let waits = explanation.waits.into_iter().flat_map(wait);
+    waits.chain(explanation.holdups.into_iter().map(holdup)).collect()
+}
+
 fn steps_in_words(steps: &[StepName]) -> String {
     let names = Vec::from_iter(steps.iter().take(MAX_REASONS).map(|name| format!("`{name}`")));
     let more = if steps.len() > MAX_REASONS { " and others" } else { "" };

@@ -137,7 +137,7 @@ fn not_uploaded(path: &RelPath) -> Problem {
 
 impl Node {
     /// A user, with the key that follows from this node's secret and their name.
-    fn user(&self, name: &UserName) -> User {
+    pub(super) fn user(&self, name: &UserName) -> User {
         let secret = [b"smartgrid/user/1\0", &self.key.seed()[..], name.as_str().as_bytes()];
         User { name: name.clone(), key: Keypair::from_seed(Hash::of(&secret.concat()).0).public() }
     }

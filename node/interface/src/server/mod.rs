@@ -19,6 +19,7 @@ mod outputs;
 mod problem;
 mod revocations;
 mod standards;
+mod tes;
 mod tls;
 mod tokens;
 mod views;
@@ -36,6 +37,7 @@ use tokio::task::spawn_blocking;
 use tracing::error;
 
 pub use self::listen::HttpListener;
+pub use self::tes::{Prefix, Storage, Tes};
 pub use self::tls::Tls;
 pub use self::tokens::Tokens;
 use crate::Handle;
@@ -62,6 +64,8 @@ pub struct Node {
     pub tokens: Tokens,
     /// Where it serves HTTP over TCP, if it does.
     pub url: Option<String>,
+    /// Its TES service.
+    pub tes: Tes,
     /// Its event loop.
     pub handle: Handle,
     /// Its connections.
@@ -102,9 +106,10 @@ pub struct Api {
 }
 
 impl Api {
-    /// Builds the routes.
+    /// Builds the routes, and takes up the TES tasks that the node has.
     pub fn new(node: Node) -> Self {
         let node = Arc::new(node);
+        tokio::spawn(tes::attend_to_all(Arc::clone(&node)));
         let of_a_job = Router::new()
             .route("/jobs/{job}", get(jobs::status))
             .route("/jobs/{job}/tasks", get(jobs::tasks))
@@ -138,12 +143,12 @@ impl Api {
             .route_layer(middleware::from_fn_with_state(Arc::clone(&node), access::require_token))
             .route("/health", get(async || "ok\n"));
         let finish = |routes: Router<Arc<Node>>| {
-            Router::new()
-                .nest(PREFIX, routes)
+            routes
                 .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
                 .layer(DefaultBodyLimit::max(MAX_BODY))
                 .with_state(Arc::clone(&node))
         };
-        Self { for_callers: finish(for_callers), for_members: finish(of_a_job) }
+        let for_callers = finish(tes::routes(&node).nest(PREFIX, for_callers));
+        Self { for_callers, for_members: finish(Router::new().nest(PREFIX, of_a_job)) }
     }
 }

@@ -60,10 +60,26 @@ pub enum Refused {
 }
 
 impl Kernel {
+    pub(crate) fn reserve(
+        &mut self,
+        cx: &mut Context,
+        like: &Submission,
+    ) -> Result<JobId, Refused> {
+        self.has_room(cx, &like.plan, like.user.as_ref().map(|user| user.key).or(like.owner))?;
+        Ok(self.next_id(cx))
+    }
+
+    fn next_id(&mut self, cx: &mut Context) -> JobId {
+        self.job_count += 1;
+        cx.store.put::<JobCount>(&(), &self.job_count);
+        JobId { home: self.home, number: self.job_count }
+    }
+
     pub(crate) fn submit(
         &mut self,
         cx: &mut Context,
         submission: Submission,
+        reserved: Option<JobId>,
     ) -> Result<JobId, Refused> {
         let Submission { plan, owner, user, idempotency_key, at } = submission;
         let account = user.as_ref().map(|user| user.key).or(owner);
@@ -80,8 +96,7 @@ impl Kernel {
             cx.store.get::<Jobs>(&job)?.ok_or(Refused::NoSuchJob(job))?;
         }
 
-        self.job_count += 1;
-        let id = JobId { home: self.home, number: self.job_count };
+        let id = reserved.unwrap_or_else(|| self.next_id(cx));
         let status = Status {
             id,
             title: title(&plan),
@@ -100,7 +115,6 @@ impl Kernel {
         listing::list(cx.store, &status);
         let checkpoint =
             Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
-        cx.store.put::<JobCount>(&(), &self.job_count);
         cx.store.put::<Descriptions>(&id, plan.job());
         let sent = plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
         retention::note_files(cx.store, id, sent.filter_map(Entry::blob));

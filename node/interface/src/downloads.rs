@@ -1,0 +1,23 @@
+//! How inputs are fetched from web servers, by the command line and by the node alike.
+
+use std::time::Duration;
+
+use ureq::config::ConfigBuilder;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
+
+/// For a connection, and again for each piece of the answer.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// They trust the system's certificates, and honour the usual proxy variables.
+pub(crate) fn settings() -> ConfigBuilder<AgentScope> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is built anyway")]
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+    ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_connect(Some(PATIENCE))
+        .timeout_per_read(Some(PATIENCE))
+        .user_agent(concat!("smartgrid/", env!("CARGO_PKG_VERSION")))
+}

@@ -1,0 +1,166 @@
+//! The URLs that an operator lets tasks name. Nothing here reaches any other.
+
+mod disk;
+mod web;
+
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use smartgrid_formats::tes::Location;
+use smartgrid_proto::RelPath;
+use url::Url;
+
+pub(super) use self::disk::Place;
+
+/// A directory on this machine or on a web server, with all that is below it.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Prefix(Root);
+
+#[derive(Debug, Clone)]
+enum Root {
+    Directory(PathBuf),
+    Web(Url),
+}
+
+impl Prefix {
+    /// Whether outputs could go there.
+    pub fn is_local(&self) -> bool {
+        matches!(self.0, Root::Directory(_))
+    }
+}
+
+impl FromStr for Prefix {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let root = match text.parse()? {
+            Location::File(path) => check_path(&path).map(|()| Root::Directory(path)),
+            Location::Web(url) => web::prefix(&url).map(Root::Web),
+            Location::Other(_) => Err(UNKNOWN_SCHEME.into()),
+        };
+        root.map(Self).map_err(|why| format!("{text:?} is no prefix: {why}"))
+    }
+}
+
+impl TryFrom<String> for Prefix {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+const UNKNOWN_SCHEME: &str = "only paths, and file:, http: and https: URLs are supported";
+
+/// Where tasks' inputs may come from, and their outputs go.
+#[derive(Debug)]
+pub struct Storage {
+    directories: Vec<Directory>,
+    web: Vec<Url>,
+}
+
+#[derive(Debug)]
+struct Directory {
+    /// As the operator wrote it.
+    path: PathBuf,
+    /// Where that led when the node started.
+    place: Place,
+    is_writable: bool,
+}
+
+/// An input's source, which is allowed.
+pub(super) enum Origin<'a> {
+    Disk(Place),
+    Web { url: Url, allowed: &'a [Url] },
+}
+
+/// What there is at a path of an input.
+pub(super) enum Found<'a> {
+    Directory,
+    File { content: &'a mut dyn Read, executable: bool },
+}
+
+type Visitor<'a> = &'a mut dyn FnMut(&RelPath, Found) -> io::Result<()>;
+
+impl Storage {
+    /// What is writable is readable too. The `closed` directories are neither, whatever holds them.
+    pub fn new(readable: &[Prefix], writable: &[Prefix], closed: &[PathBuf]) -> Self {
+        let closed: Arc<[PathBuf]> = closed.iter().map(|path| disk::resolved(path)).collect();
+        let (mut directories, mut web) = (Vec::new(), Vec::new());
+        for (prefixes, is_writable) in [(writable, true), (readable, false)] {
+            for Prefix(root) in prefixes.iter().cloned() {
+                match root {
+                    Root::Directory(path) => {
+                        let place = Place::at(&path, Arc::clone(&closed));
+                        directories.push(Directory { path, place, is_writable });
+                    }
+                    Root::Web(url) => web.push(url),
+                }
+            }
+        }
+        Self { directories, web }
+    }
+
+    pub(super) fn urls(&self) -> Vec<String> {
+        let local = self.directories.iter().filter_map(|it| Url::from_file_path(&it.path).ok());
+        local.chain(self.web.iter().cloned()).map(String::from).collect()
+    }
+
+    pub(super) fn for_reading(&self, location: &Location) -> Result<Origin<'_>, String> {
+        match location {
+            Location::File(path) => self.place(path, false).map(Origin::Disk),
+            Location::Web(url) => {
+                let url = Url::parse(url).map_err(|error| error.to_string())?;
+                web::check(&url, &self.web).map(|()| Origin::Web { url, allowed: &self.web })
+            }
+            Location::Other(_) => Err(UNKNOWN_SCHEME.into()),
+        }
+    }
+
+    pub(super) fn for_writing(&self, location: &Location) -> Result<Place, String> {
+        match location {
+            Location::File(path) => self.place(path, true),
+            _ => Err("an output can only go to a path, or a file: URL".into()),
+        }
+    }
+
+    fn place(&self, path: &Path, writes: bool) -> Result<Place, String> {
+        check_path(path)?;
+        let allowed = self.directories.iter().filter(|it| it.is_writable || !writes);
+        let within = allowed.filter_map(|it| Some((&it.place, path.strip_prefix(&it.path).ok()?)));
+        // The innermost, as its own name may be a link.
+        let (prefix, below) =
+            within.min_by_key(|(_, below)| below.iter().count()).ok_or_else(|| {
+                let act = if writes { "write" } else { "read" };
+                format!("{} is under no prefix that this node may {act}", path.display())
+            })?;
+        prefix.join(below)
+    }
+}
+
+impl Origin<'_> {
+    /// Shows a visitor the file, or the directory and then all that it holds, as lying at a path.
+    pub(super) fn read(&self, path: &RelPath, visit: Visitor) -> io::Result<()> {
+        match self {
+            Self::Disk(place) => place.read(path, visit),
+            Self::Web { url, allowed } => visit(
+                path,
+                Found::File { content: &mut web::get(url, allowed)?, executable: false },
+            ),
+        }
+    }
+}
+
+fn check_path(path: &Path) -> Result<(), String> {
+    match path.is_absolute() && !path.components().any(|name| name == Component::ParentDir) {
+        true => Ok(()),
+        false => Err("a path must be absolute, and without `..`".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,26 @@
+//! `[tes]`: the URLs that the node reads and writes for TES tasks.
+
+use serde::Deserialize;
+use smartgrid_interface::Prefix;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Tes {
+    pub(crate) readable: Vec<Prefix>,
+    pub(crate) writable: Local,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Vec<Prefix>")]
+pub(crate) struct Local(pub(crate) Vec<Prefix>);
+
+impl TryFrom<Vec<Prefix>> for Local {
+    type Error = &'static str;
+
+    fn try_from(prefixes: Vec<Prefix>) -> Result<Self, Self::Error> {
+        match prefixes.iter().all(Prefix::is_local) {
+            true => Ok(Self(prefixes)),
+            false => Err("outputs go only to directories; list a web server under `readable`"),
+        }
+    }
+}
