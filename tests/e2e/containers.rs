@@ -47,16 +47,16 @@ fn busybox(root: PathBuf) -> PathBuf {
 }
 
 /// A site whose Podman has the image.
-struct Podman {
-    node: Node,
-    lab: Lab,
+pub(crate) struct Podman {
+    pub(crate) node: Node,
+    pub(crate) lab: Lab,
     /// The words that call Podman as the node's tasks do.
     words: Vec<String>,
-    _island: Island,
+    pub(crate) island: Island,
 }
 
 impl Podman {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let island = Island::new();
         Self::at(island.lab.clone(), "tmp/scratch-containers", island)
     }
@@ -91,7 +91,7 @@ impl Podman {
         let command = format!("command = ['env', {state:?}, 'podman']");
         let node =
             node_with(&lab, &format!("runtime = 'podman'\n{command}\noptions = ['--pull=never']"));
-        Self { node, lab, words, _island: island }
+        Self { node, lab, words, island }
     }
 
     /// Starts a task that waits for the gate.
@@ -103,7 +103,7 @@ impl Podman {
         job
     }
 
-    fn until_nothing_is_left(&self) {
+    pub(crate) fn until_nothing_is_left(&self) {
         eventually("no process is left", || {
             !self.lab.processes().iter().any(|it| it.contains("board/gate"))
         });

@@ -29,6 +29,7 @@ mod revoking;
 mod scale;
 mod selection;
 mod sweeps;
+mod tes;
 mod transfers;
 
 /// A test that fails shows its nodes' logs.

@@ -1,5 +1,5 @@
 //! The HTTP API, as programs and remote users meet it.
 
 mod events;
-mod http;
+pub(crate) mod http;
 mod users;
