@@ -157,6 +157,27 @@ fn sees_the_world_of_a_plain_task(lab: &Lab, node: &Node) {
     assert_eq!(node.run(&["logs", &job]).ok(), "input\n");
 }
 
+fn sees_its_files_where_it_mounts_them(lab: &Lab, node: &Node) {
+    let job = format!(
+        r#"
+        image = "{IMAGE}"
+        script = 'cat /etc/tool.conf > out; pwd; echo "$HOME"; touch ~/a /tmp/a; ls /tmp'
+        inputs = [{{ text = "setting", to = "etc/tool.conf" }}]
+        mounts = ["/etc/tool.conf", "/data", "/tmp"]
+        workdir = "/data/run"
+        outputs = ["data/run/out"]"#
+    );
+    lab.write("mounts.toml", job);
+    let job = node.submit(&["mounts.toml"]);
+    node.wait(&job);
+    assert_eq!(node.run(&["logs", &job]).ok(), "/data/run\n/.smartgrid/home\na\n");
+    node.run(&["fetch", &job, "--to", "mounted"]).ok();
+    assert_eq!(fs::read_to_string(lab.path("work/mounted/data/run/out")).unwrap(), "setting");
+
+    lab.write("astray.toml", format!("image = '{IMAGE}'\nscript = 'true'\nworkdir = '/absent'"));
+    node.run(&["submit", "--wait", "astray.toml"]).says(1, &["do not fit the image"]);
+}
+
 fn is_not_steered_by_the_job(node: &Node) {
     let values = [
         ("CONTAINERS_CONF", "/no/such"),
@@ -191,6 +212,13 @@ fn a_container_is_the_world_of_a_plain_task() {
     let Podman { lab, node, .. } = &Podman::new();
     node.run(&["doctor"]).prints(&["podman, for localhost/*"]);
     sees_the_world_of_a_plain_task(lab, node);
+}
+
+#[test]
+#[ignore = "needs root and Podman"]
+fn a_job_lays_out_its_container() {
+    let Podman { lab, node, .. } = &Podman::new();
+    sees_its_files_where_it_mounts_them(lab, node);
 }
 
 #[test]
@@ -260,6 +288,7 @@ fn apptainer_does_as_podman_does() {
         format!("runtime = 'apptainer'\ncommand = [{command:?}]\nsif_directory = {images:?}");
     let node = &node_with(lab, &lines);
     sees_the_world_of_a_plain_task(lab, node);
+    sees_its_files_where_it_mounts_them(lab, node);
     is_not_steered_by_the_job(node);
     tells_the_task_s_failures_from_the_runtime_s(node);
     sh(node, &["--time", "2s"], &lab.gated("")).says(1, &["time limit"]);

@@ -92,6 +92,8 @@ pub(crate) struct Outputs {
     /// Whether an absolute symbolic link starts from the task's directory, as it did in a
     /// container with a layout.
     pub is_rooted: bool,
+    /// Whether they are due whatever its exit code.
+    pub ignores_error: bool,
 }
 
 /// The part of a task that its helper needs.
@@ -174,6 +176,7 @@ mod tests {
             streams: ["log".parse().ok(), None],
             limit: Size(17),
             is_rooted: true,
+            ignores_error: false,
         };
         let policy = Policy {
             confinement: codec::decode(&[6, 1, 1, 0]).unwrap(),
@@ -220,6 +223,6 @@ mod tests {
         let reports = [Report::Ended(attempt, remains.into()), Report::Peeked(None)];
 
         let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (3, "02dc914c1551e787"));
+        assert_eq!((VERSION, &hash[..16]), (3, "5623834661dc4465"));
     }
 }

@@ -1,10 +1,11 @@
 //! What the routes take, show and refuse.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Client, alone, each, sh, url};
+use super::{Client, alone, assert_logged, each, sh, url};
 use crate::api::http::{Caller, serving};
-use crate::harness::{Lab, eventually};
+use crate::harness::{Lab, Node, eventually};
 
 fn named(name: &str, tags: Value) -> Value {
     json!({ "name": name, "tags": tags, "executors": [sh("true")] })
@@ -24,7 +25,7 @@ fn each_view_has_the_fields_that_the_specification_gives_it() {
         (&log["logs"][0]["stdout"], &log["logs"][0]["stderr"]),
         (&json!("text"), &json!("oops\n"))
     );
-    super::assert_logged(&log, "`VmSize` is not supported");
+    assert_logged(&log, "`VmSize` is not supported");
 
     let mut full = ada.full(&id);
     assert_eq!(full["resources"]["backend_parameters"], json!({ "Time": "1h" }));
@@ -161,10 +162,16 @@ fn a_node_reaches_no_url_until_its_operator_allows_it() {
 
 #[test]
 fn a_task_goes_when_its_job_is_pruned() {
-    let (node, ada) = alone(&Lab::new());
-    let id = ada.create(named("old", json!({})));
+    let (mut node, ada) = alone(&Lab::new());
+    let is_stored =
+        |node: &Node| Caller::operator(node).get("/store").text.contains("a telling tag");
+    let id = ada.create(named("old", json!({ "note": "a telling tag" })));
     ada.ends(&id, "COMPLETE");
+    assert!(is_stored(&node));
     node.configure("# keep = \"30d\"", "keep = \"1ms\"");
     eventually("it is gone", || ada.get(&format!("/tasks/{id}")).status == 404);
     assert_eq!(ada.listed("").len(), 0);
+    node.stop(Signal::TERM);
+    node.start();
+    eventually("its records are gone", || !is_stored(&node));
 }

@@ -48,6 +48,15 @@ fn the_first_error_that_is_not_ignored_ends_a_task() {
 }
 
 #[test]
+fn an_ignored_error_does_not_hide_that_a_volume_cannot_be_handed_on() {
+    let (_node, ada) = alone(&Lab::new());
+    let mut ignored = sh("mkfifo vol/pipe; exit 3");
+    ignored["ignore_error"] = true.into();
+    let id = ada.create(json!({ "volumes": ["/vol"], "executors": [ignored, sh("true")] }));
+    assert_logged(&ada.ends(&id, "SYSTEM_ERROR"), "vol/pipe is neither a file nor a directory");
+}
+
+#[test]
 fn a_task_whose_job_is_retried_is_delivered_then() {
     let lab = Lab::new();
     let (node, ada) = alone(&lab);

@@ -61,6 +61,12 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Ou
         (Ok(()), Ending::Exited(0)) => {
             outcome.ending = collector.complaint.map_or(Ending::Exited(0), Ending::BadOutput);
         }
+        (Ok(()), ending) if outputs.ignores_error => {
+            if let Some((complaint, code)) = collector.complaint.zip(ending.exit_code()) {
+                outcome.ending =
+                    Ending::BadOutput(format!("{complaint} (code {code} counts as 0 here)"));
+            }
+        }
         (Ok(()), _) => {}
     }
     (outcome, Room::Enough)

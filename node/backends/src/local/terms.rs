@@ -97,6 +97,7 @@ impl Terms {
                 ],
                 limit: limits.output,
                 is_rooted: action.layout.is_some(),
+                ignores_error: action.ignore_error,
             },
             command: Command {
                 executable: action.executable.clone(),

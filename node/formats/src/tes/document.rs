@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::IgnoredAny;
+use serde::de::{Error, IgnoredAny, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 use smartgrid_proto::Entry;
 
@@ -103,7 +103,11 @@ impl FileType {
 #[serde(default, deny_unknown_fields, expecting = "resources, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
 pub struct Resources {
-    #[serde(alias = "cpuCores", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "cpuCores",
+        deserialize_with = "whole",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub cpu_cores: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preemptible: Option<bool>,
@@ -151,6 +155,17 @@ fn filled<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error
     Ok(Option::<String>::deserialize(from)?.filter(|text| !text.is_empty()))
 }
 
+/// JSON has one kind of number, so `4.0` is 4.
+fn whole<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
+    let whole = |number: f64| match f64::from(number as u32) == number {
+        true => Ok(number as u32),
+        false => {
+            Err(D::Error::invalid_value(Unexpected::Float(number), &"a whole number of cores"))
+        }
+    };
+    Option::deserialize(from)?.map(whole).transpose()
+}
+
 impl Task {
     /// The most bytes in one.
     pub const MAX_BYTES: usize = MAX_FILE_BYTES;
@@ -170,12 +185,16 @@ fn fault(error: &serde_json::Error, text: &str) -> Fault {
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let message = error.to_string();
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    let message = message.replace("expected f64", "expected a number");
     // Serde quotes the unknown name, and then the known ones.
     let mut quoted = message.split('`').skip(1).step_by(2);
     match quoted.next().filter(|_| message.starts_with("unknown field")) {
         Some(field) => {
             let known = Vec::from_iter(quoted.filter(|name| !name.contains(char::is_uppercase)));
             suggest::unknown(offset.saturating_sub(field.len() + 1), "field", field, &known)
+        }
+        None if error.is_syntax() && matches!(text.as_bytes().get(offset), Some(b'/' | b'#')) => {
+            Fault::new(offset, "JSON has no comments").hint("remove it, or use `description`")
         }
         None => Fault::new(offset, message),
     }

@@ -112,7 +112,9 @@ fn shortened(name: &str) -> String {
 }
 
 pub(crate) fn recognises(text: &str) -> bool {
-    text.trim_start().starts_with('{') && text.contains("executors")
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let first = lines.find(|line| !line.starts_with("//") && !line.starts_with('#'));
+    first.is_some_and(|line| line.starts_with('{')) && text.contains("executors")
 }
 
 /// A task as a job file, whose inputs the submitting command reads and whose outputs come home.

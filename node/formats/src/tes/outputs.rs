@@ -64,7 +64,11 @@ impl Delivery {
         for entry in results.iter().filter(|entry| entry.path.as_ref().starts_with(&self.path)) {
             let path = entry.path.as_str();
             let below = match &self.wildcards {
-                None if entry.path == self.path => None,
+                // As with `cp`, a file goes into a URL that is written as a directory's.
+                None if entry.path == self.path => path
+                    .rsplit('/')
+                    .next()
+                    .filter(|_| entry.blob().is_some() && self.url.ends_with('/')),
                 None => Some(&path[self.path.as_str().len()..]),
                 Some(Wildcards { pattern, prefix }) => {
                     if !entry

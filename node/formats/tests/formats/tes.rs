@@ -96,7 +96,7 @@ fn resources_become_needs_in_either_spelling() {
     let parameters =
         json!({ "GPUs": "2", "network": "True", "time": "1h", "retries": "3", "VmSize": "L" });
     let draft = accepted(task(json!({ "resources": {
-        "cpuCores": 4, "ramGb": 0.5, "disk_gb": 2, "zones": ["lab"], "preemptible": null,
+        "cpuCores": 4.0, "ramGb": 0.5, "disk_gb": 2, "zones": ["lab"], "preemptible": null,
         "backend_parameters": parameters,
     }})));
     let Action { needs, retries, .. } = action(&draft);
@@ -130,6 +130,8 @@ fn a_bad_task_is_refused_with_the_field_at_fault() {
             r#"{"executors": [], "volume": []}"#.into(),
             "job:1:19: unknown field `volume` (did you mean `volumes`?",
         ),
+        (format!("// mine\n{}", task(json!({}))), "job:1:1: JSON has no comments"),
+        (resources(json!({ "cpu_cores": 0.5 })), "a whole number of cores"),
         (task(json!({ "executors": [] })), "from 1 to 100 `executors`"),
         (with_executor(json!({ "command": [] })), "executors[0].command: it is empty"),
         (with_executor(json!({ "command": "true" })), "expected a sequence"),
@@ -187,6 +189,7 @@ fn results_go_below_their_output_s_url() {
     assert_eq!(wild("/out/*.csv", "/out/").unwrap(), "");
     let plain = |path| urls(json!({ "url": "/to", "path": path }), &results);
     assert_eq!(plain("/out/d.txt").unwrap(), "/to /to/e");
+    assert_eq!(urls(json!({ "url": "/to/", "path": "/outer" }), &results).unwrap(), "/to/outer");
     assert_eq!(plain("/out/a").unwrap_err(), "the output /out/a is missing");
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_magate::{JobState, MaGate, Refused, Submission};
-use smartgrid_proto::{Entry, JobId, Plan, Timestamp};
+use smartgrid_proto::{JobId, Plan, Timestamp};
 use tokio::task::spawn_blocking;
 use tokio::time::{interval, sleep};
 use tokio_util::sync::CancellationToken;
@@ -200,9 +200,9 @@ async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<(), Problem> {
     };
     let writer = Arc::clone(node);
     let delivered = spawn_blocking(move || {
-        let (results, mut written): (&[Entry], _) = (&outcome.outputs, Vec::new());
+        let mut written = Vec::new();
         let delivered = document.task().and_then(|mut task| {
-            deliver::outputs(&writer, id, &mut task, results, &mut written)?;
+            deliver::outputs(&writer, id, &mut task, &outcome.outputs, &mut written)?;
             document = Document::new(&task, std::mem::take(&mut document.warnings));
             Ok(())
         });

@@ -33,7 +33,7 @@ pub(super) fn outputs(
             .map_err(|why| unwritable(&output.url, &why))?;
         for (entry, below) in delivery.select(results)? {
             let url = delivery.url(below.as_ref());
-            if below.is_none() {
+            if entry.path == delivery.path {
                 output.kind = Some(FileType::of(entry));
             }
             let place = below.map_or_else(|| Ok(root.clone()), |below| root.join(below.as_ref()));

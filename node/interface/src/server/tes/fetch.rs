@@ -1,5 +1,6 @@
 //! Bringing a task's inputs into the file store.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
@@ -45,7 +46,7 @@ pub(super) fn job(
 
 fn below_a_file(entries: &[Entry]) -> Option<&RelPath> {
     let files = entries.iter().filter(|entry| entry.blob().is_some());
-    let files = std::collections::BTreeSet::from_iter(files.map(|entry| entry.path.as_str()));
+    let files = BTreeSet::from_iter(files.map(|entry| entry.path.as_str()));
     entries
         .iter()
         .map(|entry| &entry.path)

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use serde::Serialize;
 use smartgrid_datastore::{FileStore, Store, StoreError};
 use smartgrid_formats::tes::executor_of;
-use smartgrid_magate::{MaGate, Status, TaskReport};
+use smartgrid_magate::{JobState, MaGate, Status, TaskReport};
 use smartgrid_proto::{Content, HomeTag, Outcome, Time, Timestamp};
 
 use super::record::{Phase, Written};
@@ -126,7 +126,7 @@ pub(super) fn waits(
 
 /// Whether a job has ended and leaves nothing to deliver.
 fn is_over(job: &Status) -> bool {
-    job.has_ended() && job.state() != smartgrid_magate::JobState::Succeeded
+    job.has_ended() && job.state() != JobState::Succeeded
 }
 
 /// Of the executors that ended by themselves or were stopped, in their order.

@@ -32,7 +32,7 @@ pub(super) struct Record {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Phase {
-    /// Its job has an id, and waits for its inputs to be submitted.
+    /// Its job has an id, and will be submitted once its inputs are here.
     Fetching { has_urls: bool },
     /// It will have no job: it was cancelled first, or failed so.
     Abandoned { at: Timestamp, failure: Option<String> },

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use smartgrid_formats::tes::Location;
 use smartgrid_proto::RelPath;
+use tracing::warn;
 use url::Url;
 
 pub(super) use self::disk::Place;
@@ -95,6 +96,9 @@ impl Storage {
             for Prefix(root) in prefixes.iter().cloned() {
                 match root {
                     Root::Directory(path) => {
+                        if !path.is_dir() {
+                            warn!(prefix = %path.display(), "a prefix under [tes] is not a directory");
+                        }
                         let place = Place::at(&path, Arc::clone(&closed));
                         directories.push(Directory { path, place, is_writable });
                     }
