@@ -108,7 +108,7 @@ pub(crate) struct Command {
     pub wall_time: Option<Span>,
     pub kill_grace: Span,
     pub limits: Limits,
-    pub layout: Option<Layout>,
+    pub layout: Option<Box<Layout>>,
 }
 
 impl Command {
@@ -197,7 +197,7 @@ mod tests {
             wall_time: Some(Span::from_secs(8)),
             kill_grace: Span::from_secs(9),
             limits: Limits { memory: Size(18), processes: 19, output: Size(20) },
-            layout: Some(Layout { mounts: ["/m".parse().unwrap()].into(), workdir: None }),
+            layout: Some(Layout { mounts: ["/m".parse().unwrap()].into(), workdir: None }.into()),
         };
         let greeting = Greeting {
             inventory: Inventory {

@@ -108,7 +108,7 @@ impl Terms {
                 wall_time: *wall_time,
                 kill_grace: self.settings.kill_grace,
                 limits,
-                layout: action.layout.clone(),
+                layout: action.layout.clone().map(Box::new),
             },
         }))
     }

@@ -55,7 +55,7 @@ impl Task {
             Ok((path, source(input)?))
         })?;
         each("volumes", &self.volumes, |path| {
-            Ok(shared.add_directory(place(path).map_err(|why| format!(": {why}"))?))
+            place(path).map(|path| shared.add_directory(path)).map_err(|why| format!(": {why}"))
         })?;
         let outputs = each("outputs", &self.outputs, Delivery::new)?;
         let blanks = shared.make_room(&outputs, &self.executors);

@@ -48,7 +48,7 @@ pub(super) fn seen_at(task: &Command, directory: &Path) -> PathBuf {
 
 pub(super) fn of(policy: &Policy, slot: &Slot, task: &Command) -> Vec<Mount> {
     let own = slot.task_directories().map(|path| (seen_at(task, &path), path));
-    let chosen = task.layout.iter().flat_map(Layout::outermost);
+    let chosen = task.layout.as_deref().into_iter().flat_map(Layout::outermost);
     let chosen = chosen.map(|path| (path.as_str().into(), source(slot, path)));
     let of_task = own.into_iter().chain(chosen);
     let of_task =

@@ -10,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::storage::Found;
 use crate::server::Node;
 
+const CANCELLED: &str = "the task was cancelled";
+
 /// The task's job, with its inputs. Their types are filled in. It blocks.
 pub(super) fn job(
     node: &Node,
@@ -27,6 +29,7 @@ pub(super) fn job(
     for ((path, source), input) in inputs {
         let first = gathered.entries.len();
         let added = match &source {
+            _ if cancelled.is_cancelled() => Err(io::Error::other(CANCELLED)),
             Source::Text(text) => gathered.add_text(&path, text),
             Source::Stored(location) => {
                 let origin = node.tes.storage.for_reading(location).map_err(io::Error::other);
@@ -93,7 +96,7 @@ struct Until<'a>(&'a mut dyn Read, &'a CancellationToken);
 impl Read for Until<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.1.is_cancelled() {
-            true => Err(io::Error::other("the task was cancelled")),
+            true => Err(io::Error::other(CANCELLED)),
             false => self.0.read(buffer),
         }
     }
