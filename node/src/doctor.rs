@@ -40,7 +40,12 @@ pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
             }
         }
     }
-    if json { print_json(&findings) } else { print(table(&findings)) }?;
+    report(&findings, json)
+}
+
+/// Prints them, and fails if one is a problem.
+pub(crate) fn report(findings: &[Finding], json: bool) -> Result<(), Failure> {
+    if json { print_json(&findings) } else { print(table(findings)) }?;
     match findings.iter().any(|finding| finding.level == Level::Problem) {
         true => Err(Failure::quiet(Exit::Failed as u8)),
         false => Ok(()),

@@ -8,21 +8,18 @@ mod doctor;
 mod identity;
 mod init;
 
-use std::env;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use smartgrid_datastore::NodeDir;
-use smartgrid_interface::cli::{self, Exit, Failure};
+use smartgrid_interface::cli::{self, Exit, Failure, Target};
 
 /// A peer-to-peer job scheduler: submit at any node, run wherever it fits
 #[derive(Debug, Parser)]
 #[command(name = "smartgrid", version, after_help = "New here? Try `smartgrid demo`.")]
 struct Arguments {
-    /// The node's directory [default: $SMARTGRID_DIR, else ~/.local/share/smartgrid]
-    #[arg(long, global = true, help_heading = "Global options")]
-    dir: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
     /// Print results, and a node's log, as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -75,33 +72,23 @@ fn main() -> ExitCode {
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-async fn run(Arguments { dir, json, command }: Arguments) -> Result<(), Failure> {
+async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failure> {
     match command {
         Command::Demo(options) => demo::run(options, json).await,
-        Command::Init(options) => init::run(&node_dir(dir)?, options, json).await,
-        Command::Start(options) => daemon::run(node_dir(dir)?, options, json).await,
-        Command::Doctor => doctor::run(node_dir(dir)?, json).await,
-        Command::Backup { file } => backup::backup(node_dir(dir)?, &file, json).await,
-        Command::Restore { file: Some(file), .. } => backup::restore(node_dir(dir)?, &file, json),
-        Command::Restore { file: None, .. } => backup::salvage(node_dir(dir)?, json),
+        Command::Init(options) => init::run(&target.dir()?, options, json).await,
+        Command::Start(options) => daemon::run(target.dir()?, options, json).await,
+        Command::Doctor if target.is_remote() => {
+            doctor::report(&target.client()?.findings().await?, json)
+        }
+        Command::Doctor => doctor::run(target.dir()?, json).await,
+        Command::Backup { file } => backup::backup(target.local_dir()?, &file, json).await,
+        Command::Restore { file: Some(file), .. } => {
+            backup::restore(target.local_dir()?, &file, json)
+        }
+        Command::Restore { file: None, .. } => backup::salvage(target.local_dir()?, json),
         Command::Pilot { directory } => smartgrid_backends::serve_as_pilot(directory)
             .await
             .map_err(|error| Failure::new(Exit::Failed, error)),
-        Command::Client(command) => command.run(|| node_dir(dir), json).await,
+        Command::Client(command) => command.run(&target, json).await,
     }
-}
-
-fn node_dir(named: Option<PathBuf>) -> Result<NodeDir, Failure> {
-    let default = || {
-        let data =
-            env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("smartgrid"))
-    };
-    let path = named
-        .or_else(|| env::var_os("SMARTGRID_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from))
-        .or_else(default)
-        .ok_or_else(|| {
-            Failure::bad_input("HOME is not set").hint("name the node's directory with --dir")
-        })?;
-    NodeDir::new(&path).map_err(|error| Failure::file("use the directory", &path, error))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{checked_string, debug_as_display, serde_as_text_or};
@@ -39,7 +40,9 @@ debug_as_display!(Hash);
 serde_as_text_or!(Hash, [u8; 32], |hash| hash.0, |bytes| Ok(Hash(bytes)));
 
 /// Content that lies in a file store.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Blob {
     /// Names the content.
     pub hash: Hash,
@@ -134,7 +137,7 @@ impl AsRef<std::path::Path> for RelPath {
 checked_string!(RelPath);
 
 /// A file or directory among a task's inputs or outputs. Its parents need no entries.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
     /// Where it lies in the task's directory.
     pub path: RelPath,
@@ -143,7 +146,7 @@ pub struct Entry {
 }
 
 /// What an [`Entry`] is. Symbolic links do not travel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum EntryKind {
     /// A directory, which may be empty.

@@ -21,6 +21,7 @@ mod launch;
 mod outcome;
 mod resources;
 mod revocation;
+mod schema;
 mod signed;
 mod text;
 mod trust;

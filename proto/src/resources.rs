@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{BerthId, Expression, Image, SiteId, SiteName, Size, Span};
@@ -11,7 +12,7 @@ use crate::{BerthId, Expression, Image, SiteId, SiteName, Size, Span};
 pub type Features = BTreeMap<String, BTreeSet<String>>;
 
 /// What one task asks of the site that runs it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Needs {
     /// Cores set aside for it, for all its processes together; at least one.
@@ -225,7 +226,9 @@ impl fmt::Display for Machines {
 }
 
 /// Why a site takes no new tasks for now.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error,
+)]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum Closure {

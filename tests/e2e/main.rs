@@ -23,6 +23,7 @@ mod mpi;
 mod operating;
 mod priorities;
 mod proxy;
+mod python;
 mod reach;
 mod restarts;
 mod revoking;

@@ -1,14 +1,19 @@
 //! The bodies of the API's requests and answers. `--json` prints the same.
-#![expect(missing_docs, reason = "docs/api.md describes the fields")]
+#![expect(missing_docs, reason = "most fields say what they are, and docs/api.md has the rest")]
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use smartgrid_magate::{JobState, TaskState, UserName};
 use smartgrid_proto::{
     Address, Closure, Features, Job, JobId, PublicKey, Revocation, Signed, SiteId, SiteName, Span,
     StepName, Strategy, TaskIndex, Values, Weights,
 };
+
+mod query;
+
+pub use query::JobQuery;
 
 /// Opens every route.
 pub const PREFIX: &str = "/api/v1";
@@ -26,7 +31,7 @@ pub const MAX_WAIT: Span = Span::from_secs(30);
 pub const PROBLEM_ENTRY: u8 = b'P';
 
 /// The body of every answer that is not a success.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub code: Code,
     pub message: String,
@@ -34,13 +39,15 @@ pub struct Problem {
 }
 
 /// What kind of [`Problem`] it is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Invalid,
     Unauthorized,
     Forbidden,
     NotFound,
+    MethodNotAllowed,
+    TooLarge,
     /// The same request may succeed later.
     HomeUnreachable,
     /// Likewise: the node is stopping, or is at a limit.
@@ -51,7 +58,7 @@ pub enum Code {
     Internal,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct NodeView {
     pub name: SiteName,
     pub id: SiteId,
@@ -62,7 +69,7 @@ pub struct NodeView {
     pub user: Option<UserName>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenRequest {
     pub user: UserName,
@@ -70,7 +77,7 @@ pub struct TokenRequest {
     pub expires: Option<Span>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TokenView {
     /// Names the token, and tells nothing of it.
     pub id: String,
@@ -80,7 +87,7 @@ pub struct TokenView {
     pub expired: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct IssuedToken {
     /// The secret, which the node does not keep and cannot show again.
     pub token: String,
@@ -88,7 +95,7 @@ pub struct IssuedToken {
     pub about: TokenView,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SiteView {
     pub name: SiteName,
     pub id: SiteId,
@@ -119,7 +126,7 @@ pub struct SiteView {
 }
 
 /// How a site has run a home's tasks lately. Each share is from 0 to 1, and 1 while it is untried.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Learned {
     pub fitness: f64,
     pub success_rate: f64,
@@ -129,7 +136,7 @@ pub struct Learned {
     pub failing: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SiteState {
     Up,
@@ -137,7 +144,7 @@ pub enum SiteState {
     Revoked,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InviteRequest {
     pub uses: u32,
@@ -146,26 +153,26 @@ pub struct InviteRequest {
     pub delegate: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Invited {
     pub invite: String,
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DrainRequest {
     pub drained: bool,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct DrainView {
     pub drained: bool,
     /// The tasks that still run here.
     pub running: u32,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct UsageView {
     pub name: Option<SiteName>,
     pub id: SiteId,
@@ -173,7 +180,7 @@ pub struct UsageView {
     pub taken_core_hours: f64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DraftRequest {
     /// A name, or the start of an id.
@@ -184,7 +191,7 @@ pub struct DraftRequest {
     pub by: Option<PublicKey>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RevokeRequest {
     /// For the node to sign.
@@ -192,7 +199,7 @@ pub enum RevokeRequest {
     Signed(Signed<Revocation>),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Revoked {
     pub name: SiteName,
     pub id: SiteId,
@@ -202,7 +209,7 @@ pub struct Revoked {
 }
 
 /// One thing that `doctor` has looked at.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub topic: String,
     pub level: Level,
@@ -211,7 +218,7 @@ pub struct Finding {
     pub advice: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     Ok,
@@ -233,7 +240,7 @@ impl Finding {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SubmitRequest {
     pub job: Job,
@@ -241,13 +248,13 @@ pub struct SubmitRequest {
     pub idempotency_key: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Submitted {
     pub id: JobId,
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct JobView {
     pub id: JobId,
     /// Withheld from those who may not read the job.
@@ -265,7 +272,7 @@ pub struct JobView {
     pub sites: Vec<SiteCounts>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SiteCounts {
     pub name: SiteName,
     pub running: u64,
@@ -273,7 +280,7 @@ pub struct SiteCounts {
     pub failed: u64,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCounts {
     pub total: u64,
     pub waiting: u64,
@@ -285,7 +292,7 @@ pub struct TaskCounts {
     pub skipped: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TaskView {
     pub index: TaskIndex,
     /// These five are withheld from those who may not read the job.
@@ -308,7 +315,7 @@ pub struct TaskView {
     pub peak_memory_bytes: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ExplanationView {
     #[serde(flatten)]
     pub job: JobView,
@@ -321,7 +328,7 @@ pub struct ExplanationView {
 }
 
 /// How the sites compare for some of a job's steps.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ChoiceNote {
     /// Empty in a job of one command.
     pub steps: Vec<StepName>,
@@ -332,7 +339,7 @@ pub struct ChoiceNote {
     pub sites: Vec<Rating>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Rating {
     pub name: SiteName,
     pub id: SiteId,
@@ -347,7 +354,7 @@ pub struct Rating {
 }
 
 /// An agreement under which a site was granted some of a job's tasks.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct AgreementView {
     pub site: SiteName,
     pub site_id: SiteId,
@@ -356,7 +363,7 @@ pub struct AgreementView {
 }
 
 /// Why some tasks wait for a site.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct WaitNote {
     pub reason: String,
     /// Whether no known site can ever run them.
@@ -364,14 +371,14 @@ pub struct WaitNote {
     pub sites: Vec<SiteNote>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SiteNote {
     pub name: SiteName,
     pub id: SiteId,
     pub reason: String,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TaskNote {
     pub index: TaskIndex,
     pub site: SiteName,
@@ -379,7 +386,7 @@ pub struct TaskNote {
 }
 
 /// The first of the tasks of one step that failed or were skipped for one cause.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct FailureNote {
     #[serde(flatten)]
     pub task: TaskView,

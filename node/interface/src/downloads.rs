@@ -11,10 +11,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// They trust the system's certificates, and honour the usual proxy variables.
 pub(crate) fn settings() -> ConfigBuilder<AgentScope> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is built anyway")]
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+        .unversioned_rustls_crypto_provider(crate::transport::cryptography());
     ureq::Agent::config_builder()
         .tls_config(tls.build())
         .timeout_connect(Some(PATIENCE))

@@ -8,9 +8,13 @@ pub mod cli;
 mod downloads;
 mod handle;
 mod journal;
+mod meters;
 mod secrets;
 mod server;
+mod transport;
 
 pub use handle::{Call, Handle, Reply, Stopping};
+pub use meters::{Direction, Meters};
 pub use secrets::{create_key, create_token, random, read_key, read_token};
-pub use server::{Api, HttpListener, Node, Prefix, Storage, Tes, Tls, Tokens};
+pub use server::{Api, HttpListener, Node, Prefix, Storage, Tes, Tokens};
+pub use transport::Tls;

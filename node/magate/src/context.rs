@@ -9,13 +9,14 @@ use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report}
 use smartgrid_proto::{Attempt, AttemptId, Epoch, JobId, Launch, SiteId, Span, Stamp, Time};
 
 use crate::alarms::{Alarm, Alarms};
-use crate::{Effect, Settings};
+use crate::{Counters, Effect, Settings};
 
 /// The part of a MaGate that its components share.
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) alarms: Alarms,
+    pub(crate) counters: Counters,
     pub(crate) is_disk_full: bool,
     /// The longest that a task may run: by the operator's word, and by the batch system's.
     pub(crate) max_times: [Option<Span>; 2],
@@ -34,6 +35,7 @@ impl Shared {
             max_times: [settings.capacity.max_time, None],
             settings,
             alarms: Alarms::default(),
+            counters: Counters::new(),
             is_disk_full: false,
             loopback: VecDeque::new(),
             launches: VecDeque::new(),

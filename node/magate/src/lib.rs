@@ -22,6 +22,7 @@ mod event;
 mod external;
 mod kernel;
 mod magate;
+mod metrics;
 mod operator;
 mod policy;
 mod queries;
@@ -39,6 +40,7 @@ pub use kernel::{
     TaskReport, TaskState,
 };
 pub use magate::MaGate;
+pub use metrics::{Counters, Histogram, Metrics};
 pub use policy::Policy;
 pub use queries::{Choice, Explanation, Holdup, Wait};
 pub use settings::{BatchLimits, LineOrder, Settings};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::{Hash, PublicKey, Timestamp};
@@ -18,7 +19,7 @@ table! {
 }
 
 /// What a node's operator calls one of its users. It means nothing at any other node.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct UserName(String);
 

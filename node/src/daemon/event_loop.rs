@@ -7,7 +7,7 @@ use std::time::Duration;
 use smartgrid_backends as runner;
 use smartgrid_datastore::meet::{Site, Sites};
 use smartgrid_datastore::{Batch, Outbox, Store, StoreError, Writer};
-use smartgrid_interface::{Call, Reply};
+use smartgrid_interface::{Call, Direction, Reply};
 use smartgrid_magate::{self as magate, MaGate};
 use smartgrid_nest::{self as nest, Nest};
 use smartgrid_network as network;
@@ -39,6 +39,8 @@ pub(super) struct EventLoop {
     replies: Outbox<Reply>,
     services: Services,
     started: Instant,
+    /// When the writer was handed its latest batch.
+    commit_began: Instant,
 }
 
 impl EventLoop {
@@ -57,6 +59,7 @@ impl EventLoop {
             replies: Outbox::default(),
             services,
             started: Instant::now(),
+            commit_began: Instant::now(),
         }
     }
 
@@ -73,7 +76,7 @@ impl EventLoop {
             let next = self.magate.next_wake().into_iter().fold(self.nest.next_wake(), Time::min);
             timer.as_mut().reset(self.started + (next - Time::START));
             tokio::select! {
-                Some(batch) = inputs.committed.recv() => self.store.committed(batch?),
+                Some(batch) = inputs.committed.recv() => self.on_commit(batch?),
                 Some(event) = inputs.from_runner.recv() => self.on_runner(event),
                 Some(event) = inputs.from_network.recv() => self.on_network(event),
                 Some(call) = inputs.calls.recv() => self.on_call(call),
@@ -127,6 +130,11 @@ impl EventLoop {
         self.nest.handle(&mut self.store, now, event);
     }
 
+    fn on_commit(&mut self, batch: Batch) {
+        self.services.meters.commit(self.commit_began.elapsed());
+        self.store.committed(batch);
+    }
+
     fn on_call(&mut self, call: Call) {
         let now = self.now();
         let reply = call(&mut self.magate, &mut self.store, now);
@@ -141,6 +149,7 @@ impl EventLoop {
         use network::Event;
         match event {
             Event::Message { from, message: Message::Nest(message) } => {
+                self.services.meters.nest_message(Direction::In, &message);
                 self.tell_nest(nest::Event::Message { from, message })
             }
             Event::Message { from, message: Message::MaGate(message) } => {
@@ -177,6 +186,7 @@ impl EventLoop {
 
     fn carry_out(&mut self) {
         if let Some(batch) = self.store.take_batch() {
+            self.commit_began = Instant::now();
             self.writer.commit(batch);
         }
         while let Some(effect) = self.magate.poll_effect(&self.store) {
@@ -184,7 +194,10 @@ impl EventLoop {
         }
         while let Some(effect) = self.nest.poll_effect() {
             match effect {
-                nest::Effect::Send { to, message } => self.send(to, Message::Nest(message)),
+                nest::Effect::Send { to, message } => {
+                    self.services.meters.nest_message(Direction::Out, &message);
+                    self.send(to, Message::Nest(message));
+                }
                 nest::Effect::Dial(address) => self.services.network.dial(address),
                 nest::Effect::Hangup(site) => self.services.network.hang_up(site),
             }

@@ -19,7 +19,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
 use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
 use smartgrid_interface::cli::{Exit, Failure, interruption};
-use smartgrid_interface::{Api, Handle, Node, Storage, Tes, Tokens, random};
+use smartgrid_interface::{Api, Handle, Meters, Node, Storage, Tes, Tokens, random};
 use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
@@ -163,7 +163,7 @@ async fn serve(
     let (commits, committed) = mpsc::unbounded_channel();
     let writer = Writer::spawn(disk.clone(), move |result| drop(commits.send(result)))?;
 
-    let (handle, calls) = Handle::new();
+    let ((handle, calls), meters) = (Handle::new(), Meters::default());
     let api = Api::new(Node {
         credentials,
         key,
@@ -175,6 +175,7 @@ async fn serve(
         url: url.clone(),
         tes: Tes::new(storage, config.policy().keep_jobs),
         handle: handle.clone(),
+        meters: meters.clone(),
         network: network.clone(),
         files: files.clone(),
         runner: runner.clone(),
@@ -195,7 +196,8 @@ async fn serve(
     tokio::spawn(housekeeper.run(version));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
-    let services = Services { api, handle, network, files, runner, apps: config.apps.into() };
+    let services =
+        Services { api, handle, meters, network, files, runner, apps: config.apps.into() };
     let inputs = Inputs { from_network, from_runner, calls, committed };
     Ok(EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?)
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use smartgrid_backends::Backend;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{MAX_TABLE_BYTES, read_values};
-use smartgrid_interface::{Api, Handle};
+use smartgrid_interface::{Api, Handle, Meters};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::wire::v1::{Pull, Source};
@@ -22,6 +22,7 @@ use crate::config::Apps;
 pub(super) struct Services {
     pub(super) api: Api,
     pub(super) handle: Handle,
+    pub(super) meters: Meters,
     pub(super) network: Network,
     pub(super) files: FileStore,
     pub(super) runner: Option<Backend>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
@@ -14,7 +15,7 @@ const RESERVED_VARIABLES: [&str; 5] =
 /// A command, with all but the files that it takes to run it anywhere.
 ///
 /// In a job, its words, paths and variables' values are [templates](template).
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Action {
     /// The program: a path, or a name to look up in the task's `PATH`. No shell sees it.
@@ -51,7 +52,7 @@ pub struct Action {
 }
 
 /// A text that is replaced wherever it stands in an input file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replacement {
     /// The file.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
@@ -48,7 +49,7 @@ impl FromStr for ContainerPath {
 checked_string!(ContainerPath);
 
 /// The world of a task that finds its files at absolute paths of its own choosing.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Layout {
     /// At `/a/b` the container sees `a/b` of the task's directory, which is made a directory

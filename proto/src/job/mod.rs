@@ -16,6 +16,7 @@ pub mod template;
 mod texts;
 mod work;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Replacement};
@@ -71,7 +72,7 @@ pub mod limits {
 }
 
 /// What a user submits. [`Plan::new`] checks it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Job {
     /// What its owner calls it.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
@@ -11,7 +12,7 @@ use super::{Array, Flaw, Texts, limits, template};
 pub type Values = BTreeMap<String, String>;
 
 /// What a step runs once for each of.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Sweep {
     /// These numbers.
@@ -22,7 +23,7 @@ pub enum Sweep {
 }
 
 /// Named values that change together.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Axis {
     /// Evenly spaced numbers. They are kept as whole ones, so that 0.1 + 0.2 is 0.3.
@@ -52,7 +53,7 @@ pub enum Axis {
 }
 
 /// How values come from files.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Form {
     /// The paths that match a pattern. A task is given its own match, and not the others.
@@ -73,7 +74,7 @@ impl Form {
 }
 
 /// Rows of text under named columns.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
     /// The values' names.

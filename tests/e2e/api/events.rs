@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::http::{Caller, serving, url_of};
-use crate::harness::{Lab, eventually};
+use crate::harness::Lab;
 
 struct Listener {
     lines: Box<dyn Iterator<Item = String>>,
@@ -94,7 +94,6 @@ fn a_listener_resumes_after_a_gap_and_is_told_of_a_restart() {
 
     home.stop(Signal::TERM);
     home.start();
-    eventually("it has logged its new port", || home.log().matches("url=").count() == 2);
     let operator = Caller { url: url_of(&home), ..operator };
     let mut resumed = Listener::new(&operator, "/events", &[("last-event-id", &last_id)]);
     assert_eq!([resumed.next().0, resumed.next().0], ["reset", "sites"]);

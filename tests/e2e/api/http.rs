@@ -1,7 +1,8 @@
 //! A plain HTTP client, which shares no code with the command line.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
 
 use serde_json::Value;
 use ureq::http::{Request, Response};
@@ -13,15 +14,15 @@ pub(crate) fn serving(lab: &Lab, cores: u32) -> Node {
     lab.found("home", &["--cores", &cores.to_string(), "--http", "127.0.0.1:0"])
 }
 
-/// Where a node serves, as its log says.
+/// Where a node serves, as it says on its socket.
 pub(crate) fn url_of(node: &Node) -> String {
-    let mut url = None;
-    crate::harness::eventually("the node has logged its URL", || {
-        let log = node.log();
-        url = log.rsplit_once("url=\"").and_then(|(_, it)| Some(it.split_once('"')?.0.to_owned()));
-        url.is_some()
-    });
-    url.unwrap()
+    let mut socket = UnixStream::connect(node.dir().join("api.sock")).unwrap();
+    let token = fs::read_to_string(node.dir().join("token")).unwrap();
+    write!(socket, "GET /api/v1/node HTTP/1.0\r\nAuthorization: Bearer {}\r\n\r\n", token.trim())
+        .unwrap();
+    let answer = io::read_to_string(socket).unwrap();
+    let about: Value = serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap();
+    about["url"].as_str().unwrap().into()
 }
 
 #[derive(Clone)]

@@ -1,5 +1,9 @@
 //! The HTTP API, as programs and remote users meet it.
 
+mod document;
 mod events;
 pub(crate) mod http;
+mod metrics;
+mod ports;
+mod remote;
 mod users;

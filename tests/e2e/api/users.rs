@@ -80,7 +80,6 @@ fn a_revoked_token_ends_its_open_streams_and_stays_revoked_after_a_restart() {
 
     home.stop(Signal::KILL);
     home.start();
-    eventually("it has logged its new port", || home.log().matches("url=").count() == 2);
     let [alice, bob] = [alice, bob].map(|it| Caller { url: url_of(&home), ..it });
     alice.get("/jobs").refuses(401, "revoked");
     bob.get("/jobs").ok();
@@ -115,6 +114,11 @@ fn the_list_of_jobs_is_filtered_and_paged() {
     assert_eq!(names("state=waiting,running&name=blast"), ["Blast 1", "blast 3"]);
     assert_eq!(names("state=cancelled,failed"), ["blast 4"]);
     assert_eq!(names("user=alice&state=waiting"), ["fold 2"]);
+    operator.get("/jobs?state=done").refuses(400, "succeeded");
+    let listed =
+        home.run(&["jobs", "--state", "waiting,running", "--user", "alice", "--name", "d 2"]);
+    let listed = listed.ok();
+    assert!(listed.lines().count() == 2 && listed.ends_with("alice  fold 2\n"), "{listed}");
 
     let first = operator.get("/jobs?name=blast&limit=2");
     assert_eq!(first.each("name"), ["blast 3", "blast 4"]);

@@ -1,7 +1,8 @@
 //! The commands that act: `invite`, `wait`, `cancel` and `retry`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures::{StreamExt, stream};
 use smartgrid_proto::Span;
 
 use super::{Client, Exit, Failure, JobRef, look, note, print, print_json, progress, warn};
@@ -9,6 +10,8 @@ use crate::api::{InviteRequest, JobState, JobView, Submitted};
 
 /// `cancel` waits so long for the tasks to be gone.
 const STOPPING: Duration = Duration::from_secs(15);
+/// It asks for so many cancellations at once, which then share a commit.
+const AT_ONCE: usize = 32;
 /// How much longer than `--timeout` a node that does not answer is waited for.
 const SLACK: Duration = Duration::from_secs(3);
 
@@ -59,9 +62,33 @@ async fn judge(client: &Client, status: &JobView) -> Result<(), Failure> {
     Err(Failure::quiet(Exit::Failed as u8))
 }
 
-pub(super) async fn cancel(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
-    let id = client.cancel(job).await?.id;
-    let status = client.wait(id, Some(STOPPING)).await?;
+/// One job that cannot be cancelled spares none of the others.
+pub(super) async fn cancel(
+    client: &Client,
+    jobs: &[JobRef],
+    wait: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    let cancel = async |&job: &JobRef| client.cancel(job).await;
+    let cancelled: Vec<_> = stream::iter(jobs).map(cancel).buffered(AT_ONCE).collect().await;
+    let (deadline, mut outcome) = (Instant::now() + STOPPING, Ok(()));
+    for status in cancelled {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let status = match status {
+            Ok(status) if wait => client.wait(status.id, Some(left)).await,
+            other => other,
+        };
+        if let Err(failure) = status.and_then(|status| report_cancelled(&status, json))
+            && let Err(earlier) = std::mem::replace(&mut outcome, Err(failure))
+        {
+            earlier.report();
+        }
+    }
+    outcome
+}
+
+fn report_cancelled(status: &JobView, json: bool) -> Result<(), Failure> {
+    let id = status.id;
     match status.state {
         JobState::Cancelled if status.ended => note(format!("job {id} cancelled")),
         JobState::Cancelled => {
@@ -69,7 +96,7 @@ pub(super) async fn cancel(client: &Client, job: JobRef, json: bool) -> Result<(
         }
         state => note(format!("job {id} had already {state}")),
     }
-    if json { print_json(&status) } else { Ok(()) }
+    if json { print_json(status) } else { Ok(()) }
 }
 
 pub(super) async fn retry(

@@ -1,4 +1,4 @@
-//! A client of the API on a node's Unix socket.
+//! A client of the API.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -8,28 +8,25 @@ use axum::body::Body;
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, LINK};
 use hyper::http::request::Builder;
-use hyper::{Method, Request};
-use hyper_util::rt::TokioIo;
+use hyper::{Method, Response};
 use serde::{Serialize, de::DeserializeOwned};
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
 use tokio::io::AsyncRead;
-use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep};
 use tokio_util::io::{ReaderStream, StreamReader};
 
+use super::link::Link;
 use super::{Exit, Failure, user};
 use crate::api::{
-    AgreementView, ExplanationView, Finding, InviteRequest, Invited, JobView, MAX_PAGE, MAX_WAIT,
-    NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
+    AgreementView, ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE,
+    MAX_WAIT, NodeView, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
     WaitNote,
 };
 use crate::read_token;
 
-/// A node that does not listen is given so long, as it may have been started just now.
-const STARTING: Duration = Duration::from_secs(1);
 /// A command that is under way bears with an outage of so long.
 const OUTAGE: Duration = Duration::from_secs(20);
 
@@ -59,22 +56,31 @@ impl fmt::Display for JobRef {
     }
 }
 
-/// Speaks to one node as its operator.
+/// Speaks to one node, with one token.
 #[derive(Debug)]
 pub struct Client {
-    dir: NodeDir,
+    link: Link,
     token: String,
     node: tokio::sync::OnceCell<NodeView>,
 }
 
 impl Client {
-    /// A client of the node in this directory.
+    /// The operator's client of the node in this directory.
     pub fn new(dir: NodeDir) -> Result<Self, Failure> {
         let token = read_token(&dir.token()).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if !dir.config().exists() => Failure::no_node(&dir),
             _ => Failure::file("read", &dir.token(), error),
         })?;
-        Ok(Self { dir, token, node: tokio::sync::OnceCell::new() })
+        Self::with_token(Link::Socket(dir), &token)
+    }
+
+    pub(super) fn with_token(link: Link, token: &str) -> Result<Self, Failure> {
+        let token = token.trim().to_owned();
+        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(Failure::bad_input("that is not a token")
+                .hint("a token is the one word that `smartgrid token create` prints"));
+        }
+        Ok(Self { link, token, node: tokio::sync::OnceCell::new() })
     }
 
     /// Who the node is.
@@ -103,8 +109,8 @@ impl Client {
 
     /// The rows of the node's store, as of one commit.
     pub async fn export(&self) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
-        let body = self.send(self.request(Method::GET, "/store"), Body::empty()).await?;
-        Ok(StreamReader::new(body.into_data_stream().map_err(io::Error::other)))
+        let answer = self.send(self.request(Method::GET, "/store"), Body::empty()).await?;
+        Ok(StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other)))
     }
 
     /// Puts an input file into the node's file store.
@@ -118,18 +124,20 @@ impl Client {
         self.post("/jobs", request).await
     }
 
-    /// The node's newest jobs, oldest first.
-    pub async fn jobs(&self, limit: usize) -> Result<Vec<JobView>, Failure> {
-        let mut newest_first: Vec<JobView> = Vec::new();
+    /// The node's newest jobs that match, oldest first. The query's `limit` is for all pages.
+    pub async fn jobs(&self, mut query: JobQuery) -> Result<Vec<JobView>, Failure> {
+        let (limit, mut newest_first) = (query.limit.unwrap_or(usize::MAX), Vec::new());
         while newest_first.len() < limit {
-            let before =
-                newest_first.last().map(|job| format!("&before={}", job.id)).unwrap_or_default();
-            let route = format!("/jobs?limit={}{before}", MAX_PAGE.min(limit - newest_first.len()));
-            let page: Vec<JobView> = self.get(&route).await?;
-            let is_last = page.len() < MAX_PAGE;
-            newest_first.extend(page.into_iter().rev());
-            if is_last {
-                break;
+            query.limit = Some(MAX_PAGE.min(limit - newest_first.len()));
+            let words = serde_urlencoded::to_string(&query).map_err(Failure::bad_input)?;
+            let request = self.request(Method::GET, &format!("/jobs?{words}"));
+            let (head, page) = self.send(request, Body::empty()).await?.into_parts();
+            newest_first.extend(read_json::<Vec<JobView>>(page).await?.into_iter().rev());
+            let link = head.headers.get(LINK).and_then(|link| link.to_str().ok());
+            let next = link.and_then(|link| link.split_once('?')?.1.split_once('>'));
+            match next.and_then(|(words, _)| serde_urlencoded::from_str(words).ok()) {
+                Some(next) => query = next,
+                None => break,
             }
         }
         newest_first.reverse();
@@ -205,8 +213,8 @@ impl Client {
         job: JobRef,
         route: &str,
     ) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
-        let body = self.send(self.about(job, route, Right::Read).await?, Body::empty()).await?;
-        Ok(StreamReader::new(body.into_data_stream().map_err(io::Error::other)))
+        let answer = self.send(self.about(job, route, Right::Read).await?, Body::empty()).await?;
+        Ok(StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other)))
     }
 
     /// A request about a job, with the user's warrant if the job is at home elsewhere.
@@ -223,8 +231,8 @@ impl Client {
     }
 
     fn request(&self, method: Method, route: &str) -> Builder {
-        let request = Request::builder().method(method).uri(format!("{PREFIX}{route}"));
-        request.header(HOST, "localhost").header(AUTHORIZATION, format!("Bearer {}", self.token))
+        let request = self.link.request(route).method(method);
+        request.header(AUTHORIZATION, format!("Bearer {}", self.token))
     }
 
     pub(super) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
@@ -249,46 +257,25 @@ impl Client {
     }
 
     async fn fetch<T: DeserializeOwned>(&self, request: Builder, body: Body) -> Result<T, Failure> {
-        read_json(self.send(request, body).await?).await
+        read_json(self.send(request, body).await?.into_body()).await
     }
 
-    async fn connect(&self) -> Result<UnixStream, Failure> {
-        let (place, began) = (self.dir.path().display(), Instant::now());
-        loop {
-            let error = match async { UnixStream::connect(&self.dir.api_socket()?).await }.await {
-                Ok(socket) => return Ok(socket),
-                Err(error) => error,
-            };
-            if began.elapsed() < STARTING {
-                sleep(Duration::from_millis(10)).await;
-            } else if matches!(
-                error.kind(),
-                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused
-            ) {
-                return Err(Failure::unanswered(format!("the node in {place} is not running"))
-                    .hint("start it with `smartgrid start`"));
-            } else {
-                return Err(Failure::unanswered(format!(
-                    "cannot reach the node in {place}: {error}"
-                )));
+    async fn send(&self, request: Builder, body: Body) -> Result<Response<Incoming>, Failure> {
+        let answer = self.link.send(request.body(body).map_err(Failure::bad_input)?).await?;
+        let status = answer.status();
+        if status.is_success() {
+            return Ok(answer);
+        }
+        Err(match read_json::<Problem>(answer.into_body()).await {
+            Ok(problem) => problem.into(),
+            Err(failure) if failure.is_unanswered() => failure,
+            // A reverse proxy whose node is down.
+            Err(_) if matches!(status.as_u16(), 502..=504) => broken(status),
+            Err(_) => {
+                let message = format!("{} answers {status}, and not as a node would", self.link);
+                Failure::new(Exit::Unreachable, message).hint("check the URL")
             }
-        }
-    }
-
-    async fn send(&self, request: Builder, body: Body) -> Result<Incoming, Failure> {
-        let socket = self.connect().await?;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.map_err(broken)?;
-        tokio::spawn(connection);
-        let answer = sender
-            .send_request(request.body(body).map_err(Failure::bad_input)?)
-            .await
-            .map_err(broken)?;
-        if answer.status().is_success() {
-            Ok(answer.into_body())
-        } else {
-            Err(read_json::<Problem>(answer.into_body()).await?.into())
-        }
+        })
     }
 }
 

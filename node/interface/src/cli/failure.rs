@@ -60,7 +60,7 @@ impl Failure {
     /// The directory holds no node.
     pub fn no_node(dir: &NodeDir) -> Self {
         Self::new(Exit::Unreachable, format!("there is no node in {}", dir.path().display()))
-            .hint("make one with `smartgrid init --name NAME`, or name its directory with --dir")
+            .hint("make one with `smartgrid init --name NAME`, name its directory with --dir, or use another with --url")
     }
 
     /// A mistake in a file.
@@ -102,7 +102,12 @@ impl From<Problem> for Failure {
     fn from(Problem { code, message, hint }: Problem) -> Self {
         let exit = match code {
             Code::Damaged => Exit::Failed,
-            Code::Invalid | Code::Unauthorized | Code::Forbidden | Code::NotFound => Exit::BadInput,
+            Code::Invalid
+            | Code::Unauthorized
+            | Code::Forbidden
+            | Code::NotFound
+            | Code::MethodNotAllowed
+            | Code::TooLarge => Exit::BadInput,
             Code::HomeUnreachable | Code::Unavailable | Code::Internal => Exit::Unreachable,
         };
         Self { hint, unanswered: code == Code::HomeUnreachable, ..Self::new(exit, message) }

@@ -9,8 +9,8 @@ use smartgrid_proto::{Closure, Size, Span};
 use super::output::{or_dash, write_bytes};
 use super::{Client, Failure, JobRef, Table, note, print, print_json};
 use crate::api::{
-    ChoiceNote, ExplanationView, FailureNote, JobView, Learned, SiteState, TaskCounts, TaskState,
-    TaskView,
+    ChoiceNote, ExplanationView, FailureNote, JobQuery, JobView, Learned, SiteState, TaskCounts,
+    TaskState, TaskView,
 };
 
 pub(super) async fn sites(client: &Client, json: bool) -> Result<(), Failure> {
@@ -80,8 +80,8 @@ fn figures(Learned { fitness, success_rate, speed, attempts, .. }: Learned) -> [
     all.map(|figure| or_dash((attempts > 0).then_some(figure)))
 }
 
-pub(super) async fn jobs(client: &Client, limit: Option<usize>, json: bool) -> Result<(), Failure> {
-    let jobs = client.jobs(limit.unwrap_or(usize::MAX)).await?;
+pub(super) async fn jobs(client: &Client, query: JobQuery, json: bool) -> Result<(), Failure> {
+    let jobs = client.jobs(query).await?;
     if json { print_json(&jobs) } else { print(job_table(&jobs)) }
 }
 
@@ -90,14 +90,18 @@ pub(super) async fn status(client: &Client, job: JobRef, json: bool) -> Result<(
     if json { print_json(&status) } else { print(job_table(&[status])) }
 }
 
-fn job_table(jobs: &[JobView]) -> Table<5> {
-    let mut table = Table::new(["JOB", "STATE", "TASKS", "SUBMITTED", "NAME"]);
+fn job_table(jobs: &[JobView]) -> Table<6> {
+    let has_users = jobs.iter().any(|job| job.user.is_some());
+    let user = if has_users { "USER" } else { "" };
+    let mut table = Table::new(["JOB", "STATE", "TASKS", "SUBMITTED", user, "NAME"]);
     for job in jobs {
+        let user = if has_users { or_dash(job.user.as_ref()) } else { String::new() };
         table.row([
             &job.id,
             &job.state,
             &counts(job.tasks),
             &job.submitted,
+            &user,
             &or_dash(job.name.as_ref()),
         ]);
     }

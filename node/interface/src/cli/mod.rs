@@ -8,6 +8,7 @@ mod download;
 mod draft;
 mod failure;
 mod fetch;
+mod link;
 mod logs;
 mod look;
 mod operate;
@@ -18,13 +19,13 @@ mod progress;
 mod rules;
 mod staging;
 mod submit;
+mod target;
 mod token;
 mod user;
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Span, StepName, TaskIndex};
 
 pub use client::{Client, JobRef};
@@ -35,8 +36,10 @@ pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
 pub use rules::RulesCommand;
 pub use submit::interruption;
+pub use target::Target;
 pub use token::TokenCommand;
 
+use crate::api::{JobQuery, JobState, UserName};
 use options::JobOptions;
 
 /// A command that asks a node, or, like `check`, needs none.
@@ -133,6 +136,15 @@ pub enum Command {
         /// Only the newest N
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
+        /// Only those in one of these states, such as waiting,running
+        #[arg(long, value_delimiter = ',', value_parser = JobQuery::state)]
+        state: Vec<JobState>,
+        /// Only those whose name contains this
+        #[arg(long, value_name = "TEXT")]
+        name: Option<String>,
+        /// Only this user's
+        #[arg(long)]
+        user: Option<UserName>,
     },
     /// Show how a job stands
     Status(Which),
@@ -164,8 +176,15 @@ pub enum Command {
         #[arg(long, value_name = "TIME")]
         timeout: Option<Span>,
     },
-    /// Cancel a job, wherever its tasks are
-    Cancel(Which),
+    /// Cancel jobs, wherever their tasks are
+    Cancel {
+        /// Each job's id, or `last` for the newest at this node
+        #[arg(value_name = "JOB", required = true)]
+        jobs: Vec<JobRef>,
+        /// Return once the cancellations are on disk, while the tasks may still be stopping
+        #[arg(long)]
+        no_wait: bool,
+    },
     /// Run an ended job's failed, skipped and cancelled tasks again
     Retry {
         #[command(flatten)]
@@ -192,13 +211,9 @@ pub struct Which {
 }
 
 impl Command {
-    /// Runs the command, with JSON output if asked. `dir` gives the node's directory.
-    pub async fn run(
-        self,
-        dir: impl FnOnce() -> Result<NodeDir, Failure>,
-        json: bool,
-    ) -> Result<(), Failure> {
-        let client = || Client::new(dir()?);
+    /// Runs the command, with JSON output if asked.
+    pub async fn run(self, target: &Target, json: bool) -> Result<(), Failure> {
+        let client = || target.client();
         match self {
             Self::Invite { uses, expires, delegate } => {
                 act::invite(&client()?, uses, expires, delegate, json).await
@@ -223,7 +238,10 @@ impl Command {
             Self::Convert { file } => draft::convert(&file, json),
             Self::Agreements(Which { job }) => look::agreements(&client()?, job, json).await,
             Self::Rules(command) => command.run(json),
-            Self::Jobs { limit } => look::jobs(&client()?, limit, json).await,
+            Self::Jobs { limit, state, name, user } => {
+                let query = JobQuery { before: None, limit, state, name, user };
+                look::jobs(&client()?, query, json).await
+            }
             Self::Status(Which { job }) => look::status(&client()?, job, json).await,
             Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
             Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
@@ -234,7 +252,7 @@ impl Command {
             }
             Self::Retry { which, wait } => act::retry(&client()?, which.job, wait, json).await,
             Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
-            Self::Cancel(Which { job }) => act::cancel(&client()?, job, json).await,
+            Self::Cancel { jobs, no_wait } => act::cancel(&client()?, &jobs, !no_wait, json).await,
             Self::Fetch { which, to } => fetch::fetch(&client()?, which.job, to, json).await,
         }
     }

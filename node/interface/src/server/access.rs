@@ -109,7 +109,9 @@ impl FromRequestParts<Arc<Node>> for Subject {
         let status = match (name.as_str(), caller) {
             ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?,
             _ => {
-                let job = name.parse().map_err(|error| Problem::new(Code::Invalid, error))?;
+                let job = name.parse().map_err(|error| {
+                    Problem::new(Code::Invalid, error).hint("name a job by its id, or as `last`")
+                })?;
                 status(node, job).await?
             }
         };

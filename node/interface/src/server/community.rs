@@ -104,7 +104,8 @@ pub(super) async fn invite(
 
 fn check(node: &Node, request: &InviteRequest) -> Result<(), Problem> {
     if !node.network.revocations().admits(&node.credentials) {
-        Err(Problem::new(Code::Forbidden, "this site has been revoked"))
+        Err(Problem::new(Code::Forbidden, "this site has been revoked")
+            .hint("run `smartgrid invite` at a member"))
     } else if !node.credentials.certificate().inviter {
         Err(Problem::new(Code::Forbidden, "this site may not invite others")
             .hint("run `smartgrid invite` at the founder, or at a site that joined with an invite made with --delegate"))

@@ -16,6 +16,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smartgrid_proto::SiteId;
@@ -40,7 +41,7 @@ const PAGE: usize = 256;
 /// Opens each event's id, so that one from before a restart is known for what it is.
 static RUN: LazyLock<String> = LazyLock::new(|| HEXLOWER.encode(&random::<6>()));
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Options {
     /// The id of the last event that was received. The header `Last-Event-ID` wins over it.

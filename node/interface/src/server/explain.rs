@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::{
@@ -30,10 +31,10 @@ const MAX_REASONS: usize = 5;
 /// So much of the end of a failed task's standard error is searched for a known cause.
 const TAIL: u64 = 4096;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Options {
-    /// Without them, it costs the same however many tasks the job has.
+    /// Whether to sum up the failures. Without them, it costs the same however many tasks the job has.
     failures: Option<bool>,
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
-use axum::extract::rejection::BytesRejection;
+use axum::extract::{FromRequest, Request, State};
 use axum::{Extension, Json};
 use futures::TryStreamExt;
+use serde::de::DeserializeOwned;
 use smartgrid_datastore::Store;
 use smartgrid_magate::{MaGate, Refused, Submission, User, UserName};
 use smartgrid_proto::{Blob, Hash, HomeTag, Job, Keypair, Plan, RelPath};
@@ -20,8 +20,8 @@ use super::access::Caller;
 use super::{Node, explain};
 use crate::api::{Code, Problem, SubmitRequest, Submitted};
 
-/// A longer submission is read beside the event loop.
-const SMALL_JOB: usize = 64 << 10;
+/// A longer one is read beside the event loop.
+const SMALL_BODY: usize = 64 << 10;
 
 pub(super) async fn post_file(
     State(node): State<Arc<Node>>,
@@ -35,14 +35,25 @@ pub(super) async fn post_file(
 pub(super) async fn post_job(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    body: Result<Bytes, BytesRejection>,
+    LargeJson(request): LargeJson<SubmitRequest>,
 ) -> Result<Json<Submitted>, Problem> {
-    let body = body?;
-    let is_small = body.len() < SMALL_JOB;
-    let read = move || Json::from_bytes(&body);
-    let Json(request) =
-        if is_small { read() } else { spawn_blocking(read).await.map_err(io::Error::from)? }?;
     submit(&node, &caller, request).await.map(Json)
+}
+
+/// A JSON body that may be too long to be read in the event loop's thread.
+pub(super) struct LargeJson<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for LargeJson<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let body = Bytes::from_request(request, state).await?;
+        let is_small = body.len() < SMALL_BODY;
+        let read = move || Json::from_bytes(&body);
+        let Json(value) =
+            if is_small { read() } else { spawn_blocking(read).await.map_err(io::Error::from)? }?;
+        Ok(Self(value))
+    }
 }
 
 /// Stores a file, which this caller's jobs can then name as an input. The reader may block.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_magate::{NotRetried, TaskReport};
 use smartgrid_proto::{JobId, Plan, Right, Span, Step, TaskIndex, When};
@@ -23,9 +24,10 @@ pub(super) fn page(limit: Option<usize>) -> usize {
     limit.unwrap_or(MAX_PAGE).min(MAX_PAGE)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct StatusOptions {
+    /// Answer once the job has ended, or after so long, up to 30 s.
     wait: Option<Span>,
 }
 
@@ -48,7 +50,7 @@ pub(super) async fn status(
     Ok(Json(views::job(&status, subject.may(Right::Read))))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct TasksOptions {
     from: Option<TaskIndex>,

@@ -21,9 +21,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
+use super::Api;
 use super::access::Caller;
-use super::{Api, Tls};
 use crate::api::{Code, Problem};
+use crate::transport::{Tls, tune};
 
 /// How long a client has for its TLS handshake, and for the head of each request.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -139,7 +140,7 @@ async fn accepted<T>(connection: io::Result<T>) -> Option<T> {
 }
 
 async fn serve_tcp(routes: Router, connection: TcpStream, tls: Option<Tls>) -> io::Result<()> {
-    connection.set_nodelay(true)?;
+    tune(&connection)?;
     let mut first = [0];
     timeout(PATIENCE, connection.peek(&mut first)).await??;
     match tls {

@@ -6,54 +6,43 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{OriginalUri, Query, State};
 use axum::http::Uri;
 use axum::http::header::LINK;
-use axum::response::{AppendHeaders, IntoResponse};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer};
+use serde::Serialize;
 use smartgrid_magate::{Among, JobState, Status, UserName};
 use smartgrid_proto::{HomeTag, JobId};
 
 use super::access::Caller;
 use super::{Node, jobs, views};
-use crate::api::{MAX_PAGE, Problem};
+use crate::api::{JobQuery, JobView, MAX_PAGE, Problem};
 
 /// One request looks at so many jobs, however few of them match.
 const MAX_EXAMINED: usize = 25 * MAX_PAGE;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Options {
-    /// Only jobs older than this one.
-    before: Option<JobId>,
-    /// The most jobs in the answer, up to 1,000.
-    limit: Option<usize>,
-    /// Only jobs in one of these states, with commas between them.
-    #[serde(default, deserialize_with = "states")]
-    state: Vec<JobState>,
-    /// Only jobs whose name contains this, in any case.
-    name: Option<String>,
-    /// Only this user's jobs.
-    user: Option<UserName>,
-}
-
-fn states<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<JobState>, D::Error> {
-    let state = |word: &str| JobState::deserialize(word.into_deserializer());
-    let words = String::deserialize(from)?;
-    words.split_terminator(',').map(state).collect()
-}
 
 /// The newest jobs that match, oldest first. A `Link` header leads on, unless there are no more.
 pub(super) async fn list(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
     OriginalUri(uri): OriginalUri,
-    options: Result<Query<Options>, QueryRejection>,
-) -> Result<impl IntoResponse, Problem> {
-    let Query(Options { before, limit, state, name, user }) = options?;
+    options: Result<Query<JobQuery>, QueryRejection>,
+) -> Result<Paged<JobView>, Problem> {
+    let Query(JobQuery { before, limit, state, name, user }) = options?;
     let filter = Filter { caller, states: state, name: name.map(|it| it.to_lowercase()), user };
     let (found, next) = filter.find(&node, before, jobs::page(limit)).await?;
     let views = Vec::from_iter(found.iter().rev().map(|status| views::job(status, true)));
-    Ok((AppendHeaders(next.map(|next| (LINK, link(&uri, next)))), Json(views)))
+    Ok(Paged { items: views, next: next.map(|next| link(&uri, next)) })
+}
+
+/// A list, with the `Link` header that leads to its next page.
+pub(super) struct Paged<T> {
+    items: Vec<T>,
+    next: Option<String>,
+}
+
+impl<T: Serialize> IntoResponse for Paged<T> {
+    fn into_response(self) -> Response {
+        (self.next.map(|link| [(LINK, link)]), Json(self.items)).into_response()
+    }
 }
 
 struct Filter {

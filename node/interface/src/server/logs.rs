@@ -8,7 +8,10 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use bytes::{BufMut, Bytes, BytesMut};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_magate::{TaskReport, TaskState};
 use smartgrid_proto::{
@@ -32,12 +35,16 @@ const FRAME_BYTES: usize = 256 << 10;
 const STREAMS: [(Stream, LogFrame); 2] =
     [(Stream::Stdout, LogFrame::Stdout), (Stream::Stderr, LogFrame::Stderr)];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Options {
+    /// Only this task's.
     task: Option<TaskIndex>,
+    /// Begin with this task.
     from: Option<TaskIndex>,
+    /// Only those of this step and its parts.
     step: Option<StepName>,
+    /// Go on until the job has ended.
     #[serde(default)]
     follow: bool,
 }
@@ -46,7 +53,7 @@ pub(super) async fn logs(
     State(node): State<Arc<Node>>,
     options: Result<Query<Options>, QueryRejection>,
     subject: Subject,
-) -> Result<Body, Problem> {
+) -> Result<impl IntoResponse, Problem> {
     let (Query(options), job) = (options?, subject.id());
     subject.require(Right::Read)?;
     if let Some(task) = options.task
@@ -75,7 +82,7 @@ pub(super) async fn logs(
             () = frames.closed() => {}
         }
     });
-    Ok(body)
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], body))
 }
 
 /// A body, and the sender that feeds it. An error breaks the answer off, for the client to see.

@@ -14,21 +14,23 @@ mod jobs;
 mod listen;
 mod listing;
 mod logs;
+mod metrics;
+mod openapi;
 mod operator;
 mod outputs;
 mod problem;
 mod revocations;
+mod routes;
 mod standards;
 mod tes;
-mod tls;
 mod tokens;
 mod views;
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::routing::{delete, get, post};
-use axum::{Router, middleware};
+use axum::middleware::{from_fn, from_fn_with_state};
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
@@ -37,11 +39,11 @@ use tokio::task::spawn_blocking;
 use tracing::error;
 
 pub use self::listen::HttpListener;
+use self::routes::Access;
 pub use self::tes::{Prefix, Storage, Tes};
-pub use self::tls::Tls;
 pub use self::tokens::Tokens;
-use crate::Handle;
-use crate::api::{Code, Finding, PREFIX, Problem};
+use crate::api::{Code, Finding, Problem};
+use crate::{Handle, Meters};
 
 /// The most bytes in a JSON request.
 const MAX_BODY: usize = 2 * limits::JOB_BYTES;
@@ -68,6 +70,8 @@ pub struct Node {
     pub tes: Tes,
     /// Its event loop.
     pub handle: Handle,
+    /// What that counts.
+    pub meters: Meters,
     /// Its connections.
     pub network: Network,
     /// Its file store.
@@ -110,45 +114,22 @@ impl Api {
     pub fn new(node: Node) -> Self {
         let node = Arc::new(node);
         tokio::spawn(tes::attend_to_all(Arc::clone(&node)));
-        let of_a_job = Router::new()
-            .route("/jobs/{job}", get(jobs::status))
-            .route("/jobs/{job}/tasks", get(jobs::tasks))
-            .route("/jobs/{job}/explanation", get(explain::explain))
-            .route("/jobs/{job}/agreements", get(standards::agreements))
-            .route("/jobs/{job}/logs", get(logs::logs))
-            .route("/jobs/{job}/outputs", get(outputs::outputs))
-            .route("/jobs/{job}/cancel", post(jobs::cancel))
-            .route("/jobs/{job}/retry", post(jobs::retry));
-        let for_operator = Router::new()
-            .route("/tokens", get(tokens::list).post(tokens::create))
-            .route("/tokens/{id}", delete(tokens::revoke))
-            .route("/invites", post(community::invite))
-            .route("/revocations", post(revocations::revoke))
-            .route("/revocations/draft", post(revocations::draft))
-            .route("/drain", get(operator::drained).post(operator::drain))
-            .route("/usage", get(operator::usage))
-            .route("/store", get(operator::export))
-            .route("/findings", get(findings::findings))
-            .route_layer(middleware::from_fn(access::require_operator));
+        let of_a_job = Access::Job.router();
         let for_callers = of_a_job
             .clone()
-            .route_layer(middleware::from_fn_with_state(Arc::clone(&node), forward::to_home))
-            .route("/jobs", get(listing::list).post(intake::post_job))
-            .route("/files", post(intake::post_file))
-            .route("/events", get(events::events))
-            .route("/node", get(community::node))
-            .route("/sites", get(community::sites))
-            .route("/glue", get(standards::glue))
-            .merge(for_operator)
-            .route_layer(middleware::from_fn_with_state(Arc::clone(&node), access::require_token))
-            .route("/health", get(async || "ok\n"));
+            .route_layer(from_fn_with_state(Arc::clone(&node), forward::to_home))
+            .merge(Access::Token.router())
+            .merge(Access::Operator.router().route_layer(from_fn(access::require_operator)))
+            .route_layer(from_fn_with_state(Arc::clone(&node), access::require_token))
+            .merge(Access::Open.router())
+            .merge(tes::routes(&node));
         let finish = |routes: Router<Arc<Node>>| {
             routes
-                .fallback(async || Problem::new(Code::NotFound, "there is no such route"))
+                .method_not_allowed_fallback(problem::no_such_method)
+                .fallback(problem::no_such_route)
                 .layer(DefaultBodyLimit::max(MAX_BODY))
                 .with_state(Arc::clone(&node))
         };
-        let for_callers = finish(tes::routes(&node).nest(PREFIX, for_callers));
-        Self { for_callers, for_members: finish(Router::new().nest(PREFIX, of_a_job)) }
+        Self { for_callers: finish(for_callers), for_members: finish(of_a_job) }
     }
 }

@@ -7,6 +7,8 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Usage;
 use smartgrid_proto::Closure;
@@ -14,6 +16,11 @@ use tokio_util::io::ReaderStream;
 
 use super::Node;
 use crate::api::{DrainRequest, DrainView, Problem, UsageView};
+
+/// It goes through the event loop, and so waits for the commit under way.
+pub(super) async fn health(State(node): State<Arc<Node>>) -> Result<&'static str, Problem> {
+    Ok(node.handle.ask(|_, _, _| "ok\n").await?)
+}
 
 pub(super) async fn drained(State(node): State<Arc<Node>>) -> Result<Json<DrainView>, Problem> {
     let view = node.handle.ask(|magate, store, now| {
@@ -47,7 +54,7 @@ pub(super) async fn usage(State(node): State<Arc<Node>>) -> Result<Json<Vec<Usag
 }
 
 /// The store's rows. They go by way of a file, so that a slow reader holds up no commit.
-pub(super) async fn export(State(node): State<Arc<Node>>) -> Result<Body, Problem> {
+pub(super) async fn export(State(node): State<Arc<Node>>) -> Result<impl IntoResponse, Problem> {
     let spooled = tokio::task::spawn_blocking(move || -> Result<_, StoreError> {
         let mut spool = BufWriter::new(tempfile::tempfile()?);
         node.disk.export(&mut spool)?;
@@ -56,5 +63,6 @@ pub(super) async fn export(State(node): State<Arc<Node>>) -> Result<Body, Proble
         Ok(file)
     });
     let file = tokio::fs::File::from_std(spooled.await.map_err(io::Error::from)??);
-    Ok(Body::from_stream(ReaderStream::with_capacity(file, 256 << 10)))
+    let body = Body::from_stream(ReaderStream::with_capacity(file, 256 << 10));
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], body))
 }

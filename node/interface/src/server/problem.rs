@@ -4,7 +4,8 @@ use std::io;
 
 use axum::Json;
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
-use axum::http::StatusCode;
+use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Refused;
@@ -12,11 +13,23 @@ use smartgrid_magate::Refused;
 use crate::Stopping;
 use crate::api::{Code, Problem};
 
+const SEE_DOCUMENT: &str = "GET /api/v1/openapi.json describes every route";
 const MAKE_ROOM: &str = "make room on it, or submit at another node; it resumes by itself";
 
 impl Problem {
+    /// It has the hint that goes with its code, until it is given a better one.
     pub(crate) fn new(code: Code, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), hint: None }
+        let hint = match code {
+            Code::Invalid | Code::NotFound => "correct that; the same request would fail again",
+            Code::Unauthorized | Code::Forbidden => "ask the node's operator",
+            Code::MethodNotAllowed => "the header `Allow` lists the route's methods",
+            Code::TooLarge => "JSON is limited to 128 MiB; send large data as files",
+            Code::HomeUnreachable | Code::Unavailable => "ask again in a moment",
+            Code::Damaged | Code::Internal => {
+                "the node's log, and `smartgrid doctor`, may say more"
+            }
+        };
+        Self { code, message: message.to_string(), hint: Some(hint.into()) }
     }
 
     pub(crate) fn hint(self, hint: &str) -> Self {
@@ -31,11 +44,14 @@ impl IntoResponse for Problem {
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
+            Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::HomeUnreachable => StatusCode::BAD_GATEWAY,
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Damaged | Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        (status, Json(self)).into_response()
+        let challenge = (self.code == Code::Unauthorized).then_some([(WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, Json(self)).into_response()
     }
 }
 
@@ -84,11 +100,31 @@ impl From<Refused> for Problem {
     }
 }
 
+pub(super) async fn no_such_route() -> Problem {
+    Problem::new(Code::NotFound, "there is no such route").hint(SEE_DOCUMENT)
+}
+
+pub(super) async fn no_such_method(method: Method) -> Problem {
+    Problem::new(Code::MethodNotAllowed, format!("this route does not take {method}"))
+}
+
+/// A request that an extractor has turned down.
+fn rejected(status: StatusCode, reason: String) -> Problem {
+    match status {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            Problem::new(Code::TooLarge, "the request's body is longer than this route takes")
+        }
+        StatusCode::UNSUPPORTED_MEDIA_TYPE => Problem::new(Code::Invalid, "the body must be JSON")
+            .hint("send `Content-Type: application/json`, as `curl --json` does"),
+        _ => Problem::new(Code::Invalid, reason).hint(SEE_DOCUMENT),
+    }
+}
+
 macro_rules! invalid_from {
     ($($rejection:ty),+) => {$(
         impl From<$rejection> for Problem {
             fn from(rejection: $rejection) -> Self {
-                Self::new(Code::Invalid, rejection.body_text())
+                rejected(rejection.status(), rejection.body_text())
             }
         }
     )+};

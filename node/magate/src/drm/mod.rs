@@ -158,6 +158,7 @@ impl Drm {
             });
             held.state = State::Running { slot: slot.clone(), work: Some(Arc::clone(work)) };
             self.running.insert(id, cx.now);
+            cx.shared.counters.guests += u64::from(held.home != cx.me());
             cx.report_progress(held.home, id, Progress::Started);
             false
         });

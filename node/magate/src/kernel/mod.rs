@@ -5,6 +5,7 @@
 
 mod analyzer;
 mod checks;
+mod counting;
 mod flow;
 mod job;
 mod lessons;
@@ -137,6 +138,7 @@ impl Kernel {
     fn log(&mut self, cx: &mut Context, id: JobId, entry: Entry) {
         let job = self.jobs.get_mut(&id).expect("only an open job is logged to");
         cx.store.put::<Log>(&(id, job.log_length), &entry);
+        counting::count(cx, job, &entry);
         job.apply(&entry);
         let gate = matches!(entry, Entry::Heard(..)).then(|| job.gate()).flatten();
         self.drive(cx, id, |flow, books| match (entry, gate) {

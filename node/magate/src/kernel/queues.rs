@@ -92,6 +92,10 @@ impl Kernel {
         self.job(self.queues.get(key)?.jobs.first()?.1)
     }
 
+    pub(crate) fn queue_keys(&self) -> impl Iterator<Item = &QueueKey> {
+        self.queues.keys()
+    }
+
     /// The tasks in a queue.
     pub(crate) fn backlog(&self, now: Time, key: &QueueKey) -> Backlog {
         self.first_in(key).map_or_else(Backlog::default, |first| Backlog {

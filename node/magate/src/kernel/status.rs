@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fmt, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{
     Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
@@ -113,7 +114,7 @@ pub struct SiteTally {
 }
 
 /// The state of a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     /// No task has started.
@@ -129,7 +130,7 @@ pub enum JobState {
 }
 
 /// The state of a task.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
     /// It waits for a site, or at one.

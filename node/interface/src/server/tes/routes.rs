@@ -68,7 +68,7 @@ pub(super) async fn create(
     let body = body.map_err(|rejection| {
         let limit =
             format!("a task has at most {} MiB; give large inputs by URL", Task::MAX_BYTES >> 20);
-        Problem::from(rejection).hint(&limit)
+        Problem::new(Code::Invalid, rejection.body_text()).hint(&limit)
     })?;
     let checker = Arc::clone(&node);
     let checked = spawn_blocking(move || check(&checker.tes.storage, &body));

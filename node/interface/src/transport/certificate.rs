@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::{cryptography, read_certificates};
 use crate::cli::Failure;
 
 /// A certificate chain with its private key.
@@ -24,9 +25,7 @@ impl Tls {
         let pem = fs::read(key).map_err(|cause| Failure::file("read", key, cause))?;
         let secret = PrivateKeyDer::from_pem_slice(&pem)
             .map_err(|_| Failure::file("use", key, "it holds no unencrypted private key in PEM"))?;
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is built anyway")]
-        let provider = rustls::crypto::ring::default_provider();
-        let config = ServerConfig::builder_with_provider(provider.into())
+        let config = ServerConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()
             .and_then(|it| it.with_no_client_auth().with_single_cert(chain, secret));
         config.map(|config| Self(config.into())).map_err(|cause| {
@@ -36,15 +35,7 @@ impl Tls {
         })
     }
 
-    pub(super) async fn accept(self, connection: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+    pub(crate) async fn accept(self, connection: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         TlsAcceptor::from(self.0).accept(connection).await
     }
-}
-
-/// The certificates in a PEM file, of which there is at least one.
-pub(crate) fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Failure> {
-    let pem = fs::read(path).map_err(|cause| Failure::file("read", path, cause))?;
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem).collect();
-    let all = all.ok().filter(|all| !all.is_empty());
-    all.ok_or_else(|| Failure::file("use", path, "it holds no certificate in PEM"))
 }
