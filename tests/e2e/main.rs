@@ -29,6 +29,7 @@ mod restarts;
 mod revoking;
 mod scale;
 mod selection;
+mod snakemake;
 mod sweeps;
 mod tes;
 mod transfers;
