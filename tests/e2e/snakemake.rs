@@ -69,6 +69,9 @@ fn a_workflow_of_three_rules_runs_at_another_site() {
     assert_eq!(lab.board("total.txt"), ["8"]);
     assert_eq!(lab.board("counts/long.txt"), ["5 lab 2"]);
     assert_eq!(lab.board("books/short.txt"), ["line1", "line2", "line3"]);
+    let jobs = home.json(&["jobs", "--name", "count book=long"]);
+    let limits = ["<posix:WallTimeLimit>300<", ">600834048<"];
+    home.run(&["agreements", jobs[0]["id"].as_str().unwrap()]).prints(&limits);
     assert_eq!(
         listed(home, "name"),
         ["count book=long", "count book=short", "total", "write book=long", "write book=short"]

@@ -89,6 +89,19 @@ fn a_revoked_token_ends_its_open_streams_and_stays_revoked_after_a_restart() {
 }
 
 #[test]
+fn a_restored_backup_brings_back_no_token() {
+    let lab = Lab::new();
+    let mut home = serving(&lab, 0);
+    let alice = Caller::user(&home, "alice");
+    home.run(&["backup", "node.tar"]).ok();
+    home.run(&["token", "revoke", "alice"]).ok();
+    home.stop(Signal::TERM);
+    home.run(&["restore", "node.tar"]).ok();
+    home.start();
+    Caller { url: url_of(&home), ..alice }.get("/node").refuses(401, "revoked");
+}
+
+#[test]
 fn a_token_expires() {
     let lab = Lab::new();
     let home = serving(&lab, 0);

@@ -73,7 +73,7 @@ pub(super) async fn require_operator(request: Request, next: Next) -> Result<Res
     match request.extensions().get() {
         Some(Caller::Operator) => Ok(next.run(request).await),
         _ => Err(Problem::new(Code::Forbidden, "only the node's operator may do that")
-            .hint("the operator's token is the file `token` in the node's directory")),
+            .hint("the operator's token is the file `token` in the node's directory, which commands there use unless SMARTGRID_TOKEN is set")),
     }
 }
 

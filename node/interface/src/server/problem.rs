@@ -5,7 +5,7 @@ use std::io;
 use axum::Json;
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::http::header::WWW_AUTHENTICATE;
-use axum::http::{Method, StatusCode};
+use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Refused;
@@ -100,8 +100,8 @@ impl From<Refused> for Problem {
     }
 }
 
-pub(super) async fn no_such_route() -> Problem {
-    Problem::new(Code::NotFound, "there is no such route").hint(SEE_DOCUMENT)
+pub(super) async fn no_such_route(uri: Uri) -> Problem {
+    Problem::new(Code::NotFound, format!("there is no route {}", uri.path())).hint(SEE_DOCUMENT)
 }
 
 pub(super) async fn no_such_method(method: Method) -> Problem {

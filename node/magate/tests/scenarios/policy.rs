@@ -1,8 +1,8 @@
 //! Whose work a site takes, and how much of it.
 
-use smartgrid_magate::{JobState, Policy, Standing};
-use smartgrid_proto::JobId;
+use smartgrid_magate::{JobState, Policy, Standing, Submission, User};
 use smartgrid_proto::wire::v1::Refusal;
+use smartgrid_proto::{JobId, Plan, PublicKey, Timestamp};
 
 use crate::world::{World, changed, cores, secs, sweep, task};
 
@@ -70,6 +70,23 @@ fn a_site_and_a_user_keep_to_their_caps() {
     world.submit_as(Some(7), 2, sweep(9999, 1000));
     assert_eq!(shares(&mut world, jobs)[1], 3);
     assert_eq!(world.running_at(0), 6, "a second home gives a user no more");
+}
+
+#[test]
+fn a_user_with_a_token_has_one_share_whichever_owners_they_name() {
+    let mut world = host(Policy { cores_per_user: Some(3), ..Policy::default() });
+    let mut submit = |name: &str, own: u8, owner: u8| {
+        let submission = Submission {
+            plan: Plan::new(sweep(9999, 1000).into()).unwrap(),
+            owner: Some(PublicKey([owner; 32])),
+            user: Some(User { name: name.parse().unwrap(), key: PublicKey([own; 32]) }),
+            idempotency_key: None,
+            at: Timestamp(0),
+        };
+        world.with(1, |magate, store, now| magate.submit(store, now, submission).unwrap())
+    };
+    let jobs = [submit("greedy", 1, 2), submit("greedy", 1, 3), submit("modest", 2, 2)];
+    assert_eq!(shares(&mut world, jobs), [3, 0, 3]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The OpenAPI document, which is made from the table of routes and their handlers' types.
 
+mod plain;
 mod signature;
 
 use std::sync::LazyLock;
@@ -7,12 +8,15 @@ use std::sync::LazyLock;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 pub(super) use self::signature::{Gives, Signature};
 use super::routes::{self, Access, Route};
 use crate::api::Problem;
+
+const SCHEMAS: &str = "/components/schemas";
 
 /// It is made when it is first asked for.
 static DOCUMENT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", document()));
@@ -23,7 +27,8 @@ pub(super) async fn serve() -> impl IntoResponse {
 
 fn document() -> Value {
     let mut settings = SchemaSettings::draft2020_12();
-    (settings.definitions_path, settings.meta_schema) = ("/components/schemas".into(), None);
+    (settings.definitions_path, settings.meta_schema) = (SCHEMAS.into(), None);
+    settings.transforms.push(Box::new(RecursiveTransform(plain::simplify)));
     let mut requests = settings.clone().for_deserialize().into_generator();
     let mut answers = settings.for_serialize().into_generator();
     let problem = json!({ "application/json": { "schema": answers.subschema_for::<Problem>() } });
@@ -39,6 +44,7 @@ fn document() -> Value {
     // A type that goes both ways is described as it is read, which asks for no more.
     let mut schemas = answers.take_definitions(true);
     schemas.extend(requests.take_definitions(true));
+    plain::name_variants(&mut schemas);
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -117,18 +123,21 @@ impl<'a> Operation<'a> {
         }
     }
 
-    fn body(&mut self, media: &str, content: Value) {
-        self.json["requestBody"] = json!({ "required": true, "content": { media: content } });
+    fn body(&mut self, media: &str, schema: Value) {
+        let content = json!({ media: { "schema": schema } });
+        self.json["requestBody"] = json!({ "required": true, "content": content });
     }
 
     fn json_body<T: JsonSchema>(&mut self) {
         let schema = self.requests.subschema_for::<T>();
-        self.body("application/json", json!({ "schema": schema }));
+        self.body("application/json", schema.into());
     }
 
     fn json_answer<T: JsonSchema>(&mut self) {
-        let content = &mut self.json["responses"]["200"]["content"];
-        content["application/json"]["schema"] = self.answers.subschema_for::<T>().into();
+        let mut schema = self.answers.subschema_for::<T>();
+        // Many tools do not know `true` as the schema of any value.
+        schema.ensure_object();
+        self.json["responses"]["200"]["content"]["application/json"]["schema"] = schema.into();
     }
 
     fn answer_header(&mut self, name: &str, description: &str) {

@@ -80,7 +80,7 @@ impl<T: JsonSchema> Takes for LargeJson<T> {
 
 impl Takes for Body {
     fn describe(operation: &mut Operation) {
-        operation.body("application/octet-stream", json!({}));
+        operation.body("application/octet-stream", json!({ "type": "string", "format": "binary" }));
     }
 }
 
