@@ -32,7 +32,7 @@ enum Command {
     /// Start a small community on this machine, and run example jobs across it
     Demo(demo::Options),
     /// Make a node: found a community, or join one
-    Init(init::Options),
+    Init(Box<init::Options>),
     /// Run the node in the foreground
     Start(daemon::Options),
     /// Check this site, and say what to do about each problem
@@ -75,7 +75,7 @@ fn main() -> ExitCode {
 async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failure> {
     match command {
         Command::Demo(options) => demo::run(options, json).await,
-        Command::Init(options) => init::run(&target.dir()?, options, json).await,
+        Command::Init(options) => init::run(&target.dir()?, *options, json).await,
         Command::Start(options) => daemon::run(target.dir()?, options, json).await,
         Command::Doctor if target.is_remote() => {
             doctor::report(&target.client()?.findings().await?, json)
