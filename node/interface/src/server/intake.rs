@@ -17,6 +17,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::access::Caller;
+use super::transfers::USERS_UPLOADS;
 use super::{Node, explain};
 use crate::api::{Code, Problem, SubmitRequest, Submitted};
 
@@ -63,7 +64,9 @@ pub(super) async fn upload(
     mut content: impl Read + Send + 'static,
 ) -> Result<Blob, Problem> {
     let keeper = Arc::clone(node);
+    let turn = if caller.user().is_some() { Some(USERS_UPLOADS.take().await) } else { None };
     let stored = spawn_blocking(move || {
+        let _turn = turn;
         let stored = match keeper.room.is_full() {
             true => Err(io::ErrorKind::StorageFull.into()),
             false => keeper.files.add(keeper.id().tag(), &mut content),

@@ -24,6 +24,7 @@ mod routes;
 mod standards;
 mod tes;
 mod tokens;
+mod transfers;
 mod views;
 
 use std::sync::Arc;

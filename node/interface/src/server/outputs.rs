@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use super::access::Subject;
 use super::jobs::{self, AllTasks};
 use super::logs::piped_body;
+use super::transfers::ARCHIVES;
 use super::{Node, views};
 use crate::api::{Code, PROBLEM_ENTRY, Problem};
 
@@ -27,8 +28,9 @@ pub(super) async fn outputs(
     subject.require(Right::Read)?;
     let job = subject.id();
     let plan = jobs::plan(&node, job).await?;
-    let (pieces, body) = piped_body();
+    let ((pieces, body), turn) = (piped_body(), ARCHIVES.take().await);
     tokio::task::spawn_blocking(move || {
+        let _turn = turn;
         let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
         if let Err(error) = (Archive { node: &node, job, tar }).write(&plan) {
             pieces.blocking_send(Err(error)).ok();
