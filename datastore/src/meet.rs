@@ -8,8 +8,9 @@
 //! | [`Hints`] | MaGate | whom a declining site suggested |
 //! | [`Sites`] | Nest | which sites are known, and whether they are alive |
 //! | [`Neighbours`] | Nest | which of them it is linked to |
+//! | [`Claims`] | Nest | whom they say they are linked to |
 
-use smartgrid_proto::{Advert, Query, Signed, SiteId};
+use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 
 use crate::table;
 
@@ -49,6 +50,21 @@ table! {
 table! {
     /// The sites that this one is linked to in the overlay. It is there for operators to look at.
     pub Neighbours: SiteId => ();
+}
+
+table! {
+    /// What other sites have said of their own links: all of a small community, and in a large one
+    /// the neighbours. It too is only there to be looked at.
+    pub Claims: SiteId => Claim;
+}
+
+/// A site's neighbours, by its latest message to this node.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Claim {
+    /// The neighbours.
+    pub links: Vec<HomeTag>,
+    /// Since when it has said so. Where the two ends of a link differ, the later word holds.
+    pub since: Time,
 }
 
 /// How hard to seek.

@@ -153,7 +153,7 @@ impl Nest {
         }
         self.now = now;
         match event {
-            Event::Message { from, message } => self.receive(from, message),
+            Event::Message { from, message } => self.receive(store, from, message),
             Event::Dialled { address, site } => self.on_dialled(&address, site),
             Event::Disconnected(site) => self.on_disconnected(site),
         }
@@ -227,7 +227,7 @@ impl Nest {
         self.links.sites()
     }
 
-    fn receive(&mut self, from: SiteId, message: NestMessage) {
+    fn receive(&mut self, store: &mut Store, from: SiteId, message: NestMessage) {
         if from == self.id || message.sender.site() != from || !message.is_bounded() {
             tracing::debug!(peer = %from.tag(), "ignored a malformed message");
             return;
@@ -237,6 +237,7 @@ impl Nest {
             return;
         }
         self.compare_links(from, &links, &errand);
+        self.note_claim(store, from, &links);
         match errand {
             Errand::Probe { knows } => self.on_probe(from, knows),
             Errand::News { sites, knows } => self.on_news(from, &sites, knows),

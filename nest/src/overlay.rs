@@ -1,5 +1,7 @@
 //! How links are made and lost: joining, refilling, bridging and leaving.
 
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{Claim, Claims};
 use smartgrid_proto::wire::v1::Errand;
 use smartgrid_proto::{Address, Advert, HomeTag, Signed, SiteId};
 
@@ -155,6 +157,15 @@ impl Nest {
             (None, _) if is_claimed && is_asked => self.on_linked(site, theirs.to_vec()),
             (None, _) if is_claimed => self.send(site, Errand::Unlink),
             _ => {}
+        }
+    }
+
+    /// Writes down whom a site says it is linked to, if it speaks often enough for that to stay true.
+    pub(crate) fn note_claim(&self, store: &mut Store, site: SiteId, theirs: &[HomeTag]) {
+        if !self.directory.is_small() && !self.links.contains(site) {
+            store.unset::<Claims>(&site);
+        } else if store.row::<Claims>(&site).is_none_or(|claim| claim.links != theirs) {
+            store.set::<Claims>(site, Claim { links: theirs.to_vec(), since: self.now });
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_datastore::meet::{Claims, Liveness, Site, Sites};
 use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 
 /// A community is small while a node knows at most this many other live sites. There, every node
@@ -174,6 +174,7 @@ impl Directory {
         for site in std::mem::take(&mut self.dirty) {
             let Some(Contact { advert, liveness, .. }) = self.contacts.get(&site) else {
                 store.unset::<Sites>(&site);
+                store.unset::<Claims>(&site);
                 continue;
             };
             let row = Site { advert: advert.clone(), liveness: *liveness };

@@ -1,6 +1,6 @@
 //! The shape of the overlay, and its repair.
 
-use smartgrid_datastore::meet::{Neighbours, Sites};
+use smartgrid_datastore::meet::{Claims, Neighbours, Sites};
 use smartgrid_nest::Effect;
 use smartgrid_proto::wire::v1::{Errand, NestMessage};
 
@@ -43,6 +43,18 @@ fn the_table_of_neighbours_follows_the_links() {
         let listed = world.store(node).rows::<Neighbours>().map(|(site, ())| *site);
         assert!(listed.eq(world.neighbours(node).into_iter().map(|other| world.nodes[other].id)));
     }
+}
+
+#[test]
+fn a_node_of_a_small_community_comes_to_know_every_sites_links() {
+    let mut world = World::settled(20, LOOPBACK, 1);
+    world.within(300.0, |world| {
+        (1..20).all(|node| {
+            let real = world.neighbours(node).into_iter().map(|other| world.nodes[other].id.tag());
+            let claim = world.store(0).row::<Claims>(&world.nodes[node].id);
+            claim.is_some_and(|claim| real.eq(claim.links.iter().copied()))
+        })
+    });
 }
 
 #[test]
