@@ -27,6 +27,7 @@ mod operator;
 mod policy;
 mod queries;
 mod settings;
+mod traffic;
 mod users;
 
 pub use community::{Standing, Terms, Usage};
@@ -36,12 +37,13 @@ pub use external::priority::{
 };
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
 pub use kernel::{
-    Agreements, Among, JobState, NotRetried, Refused, SiteTally, Status, Submission, Tally,
-    TaskReport, TaskState,
+    Agreements, Among, Glance, JobState, NotRetried, Refused, Run, SiteTally, Status, Submission,
+    Tally, TaskReport, TaskState,
 };
 pub use magate::MaGate;
 pub use metrics::{Counters, Histogram, Metrics};
 pub use policy::Policy;
 pub use queries::{Choice, Explanation, Holdup, Wait};
 pub use settings::{BatchLimits, LineOrder, Settings};
+pub use traffic::Traffic;
 pub use users::{InvalidUserName, Token, User, UserName};

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
@@ -15,7 +16,9 @@ use smartgrid_proto::{
 use crate::external::selection::{Campaign, Entrant, appraise};
 use crate::kernel::{Check, Kernel, OpenJob, Phase, QueueKey, capable_sites};
 use crate::magate::Parts;
-use crate::{Agreements, Among, Appraisal, MaGate, Method, Record, Standing, Status, TaskReport};
+use crate::{
+    Agreements, Among, Appraisal, Glance, MaGate, Method, Record, Standing, Status, TaskReport,
+};
 
 /// The most tasks, steps or queues that an explanation names.
 const MAX_HOLDUPS: usize = 20;
@@ -131,6 +134,18 @@ impl MaGate {
         limit: usize,
     ) -> Result<Vec<TaskReport>, StoreError> {
         self.parts.kernel.tasks(store, job, first, limit)
+    }
+
+    /// A cheap look at the first of a job's tasks in a range. It reads a bounded number of rows,
+    /// and gives nothing only if there are no such tasks.
+    pub fn glance(
+        &self,
+        store: &Store,
+        now: Time,
+        job: &Status,
+        tasks: RangeInclusive<TaskIndex>,
+    ) -> Result<Vec<Glance>, StoreError> {
+        self.parts.kernel.glance(store, now, job, tasks)
     }
 
     /// The known sites, this one first.

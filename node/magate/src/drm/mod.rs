@@ -273,6 +273,15 @@ impl Drm {
         })
     }
 
+    /// The home of each attempt that has not ended, and whether it runs.
+    pub(crate) fn guests(&self) -> impl Iterator<Item = (SiteId, bool)> + '_ {
+        self.held.values().filter_map(|held| match held.state {
+            State::Pending { .. } => Some((held.home, false)),
+            State::Running { .. } => Some((held.home, true)),
+            State::Finished(_) => None,
+        })
+    }
+
     /// The files of the attempts that it holds, each with its shelf.
     pub(crate) fn files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
         self.held

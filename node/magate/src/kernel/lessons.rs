@@ -61,6 +61,11 @@ impl Watch {
         }
     }
 
+    /// When its site said that it runs.
+    pub(super) fn started(&self, attempt: Attempt) -> Option<Time> {
+        self.clocks.get(&attempt).map(|clock| clock.started)
+    }
+
     pub(crate) fn is_overdue(&self, attempt: Attempt) -> bool {
         self.clocks.get(&attempt).is_some_and(|clock| clock.is_overdue)
     }

@@ -159,7 +159,7 @@ impl Kernel {
     }
 
     /// How a task stands, unless a retry has set it aside and not come to it again.
-    fn standing(
+    pub(super) fn standing(
         &self,
         status: &Status,
         record: &BatchRecord,
