@@ -11,8 +11,14 @@ use smartgrid_proto::{
     StepName, Strategy, TaskIndex, Values, Weights,
 };
 
+mod files;
+mod overlay;
+mod progress;
 mod query;
 
+pub use files::*;
+pub use overlay::*;
+pub use progress::*;
 pub use query::JobQuery;
 
 /// Opens every route.
@@ -280,7 +286,7 @@ pub struct SiteCounts {
     pub failed: u64,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct TaskCounts {
     pub total: u64,
     pub waiting: u64,

@@ -11,6 +11,7 @@ mod journal;
 mod meters;
 mod secrets;
 mod server;
+mod staging;
 mod transport;
 
 pub use handle::{Call, Handle, Reply, Stopping};

@@ -18,6 +18,7 @@ use super::jobs::LABEL;
 use crate::config::Listen;
 use crate::init;
 
+const LOOPBACK: &str = "127.0.0.1:0";
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 
@@ -47,7 +48,7 @@ impl Community {
         self.root.path()
     }
 
-    /// The founder, at which the jobs are submitted.
+    /// The founder, at which the jobs are submitted, and which serves the web page.
     pub(super) fn first(&self) -> &Node {
         &self.nodes[0]
     }
@@ -97,10 +98,12 @@ impl Community {
             None => None,
         };
         let dir = NodeDir::new(&self.root.path().join(name)).map_err(failed)?;
+        let mut http = init::HttpOptions::default();
+        http.listen = LOOPBACK.parse().ok().filter(|_| self.nodes.is_empty());
         let options = init::Options {
             name: name.parse().map_err(Failure::bad_input)?,
             join: invite,
-            listen: Listen("127.0.0.1:0".parse().ok()),
+            listen: Listen(LOOPBACK.parse().ok()),
             advertise: Vec::new(),
             bootstrap: Vec::new(),
             cores: Some(cores),
@@ -110,7 +113,7 @@ impl Community {
             readable: Vec::new(),
             writable: Vec::new(),
             allow_unconfined: true,
-            http: init::HttpOptions::default(),
+            http,
         };
         let name = init::create(&dir, options).await?.certificate().name.clone();
         let log = self.root.path().join(format!("{name}.log"));

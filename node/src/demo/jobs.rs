@@ -43,7 +43,7 @@ pub(super) struct Report {
     pub(super) is_right: bool,
 }
 
-fn shell(script: &str) -> Action {
+pub(super) fn shell(script: &str) -> Action {
     let arguments = vec!["-c".into(), script.into()];
     Action { executable: "/bin/sh".into(), arguments, ..Action::default() }
 }

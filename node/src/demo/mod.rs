@@ -1,11 +1,14 @@
 //! `demo`: a community of real nodes on loopback, with example jobs run across it.
 
+mod backdrop;
 mod community;
 mod jobs;
 
 use clap::Args;
 use serde_json::json;
-use smartgrid_interface::cli::{Exit, Failure, Table, interruption, note, print, print_json};
+use smartgrid_interface::cli::{
+    Exit, Failure, Table, interruption, note, page_link, print, print_json,
+};
 
 use self::community::Community;
 use self::jobs::Example;
@@ -25,9 +28,9 @@ pub(crate) async fn run(Options { sites, once }: Options, json: bool) -> Result<
     let mut is_shown = false;
     let show_and_stay = async {
         show(&mut community, sites, json).await?;
-        is_shown = true;
         if !once {
-            invite_to_explore(&community);
+            invite_to_explore(&community).await?;
+            is_shown = true;
             std::future::pending::<()>().await;
         }
         Ok(())
@@ -74,11 +77,16 @@ async fn show(community: &mut Community, sites: u8, json: bool) -> Result<(), Fa
     Ok(())
 }
 
-fn invite_to_explore(community: &Community) {
+async fn invite_to_explore(community: &Community) -> Result<(), Failure> {
+    let client = &community.first().client;
+    let (backdrop, link) = (backdrop::start(client).await?, page_link(client).await?);
     let program =
         std::env::current_exe().map_or("smartgrid".into(), |path| path.display().to_string());
     note(format!(
-        "The community stays up until you press Ctrl-C. In another terminal, try:\n\n    \
+        "The community stays up until you press Ctrl-C, and job {backdrop} keeps some light work\n\
+         moving through it. Watch it in your browser:\n\n    \
+         {link}\n\n\
+         Or in another terminal, try:\n\n    \
          export SMARTGRID_DIR={}\n    \
          alias smartgrid={program}\n    \
          smartgrid sites\n    \
@@ -88,4 +96,5 @@ fn invite_to_explore(community: &Community) {
          smartgrid explain last",
         community.first().dir.path().display(),
     ));
+    Ok(())
 }

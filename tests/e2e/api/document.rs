@@ -108,6 +108,13 @@ fn the_document_is_valid_and_real_answers_match_it() {
         api.call("cancelJob", job, Value::Null);
         api.call("retryJob", job, Value::Null);
     }
+    let blob =
+        api.call("uploadFile", "", json!({ "executors": [{ "image": "a", "command": ["b"] }] }));
+    let file = json!({ "path": "task", "kind": { "file": { "blob": blob, "executable": false } } });
+    for operation in ["checkJobFile", "submitJobFile"] {
+        api.call(operation, "", json!({ "path": "task", "files": [file] }));
+    }
+    api.call("createDownload", "", json!({ "route": "/jobs/last/outputs", "name": "a.tar" }));
     let token = api.call("createToken", "", json!({ "user": "alice", "expires": "1d" }));
     api.call("listTokens", "", Value::Null);
     api.call("revokeToken", token["id"].as_str().unwrap(), Value::Null);

@@ -4,6 +4,7 @@ mod document;
 mod events;
 pub(crate) mod http;
 mod metrics;
+mod page;
 mod ports;
 mod remote;
 mod users;

@@ -9,9 +9,10 @@ use smartgrid_proto::{
     Action, Axis, Body, Needs, Plan, Point, RelPath, Size, StepId, Sweep, When, template,
 };
 
-use super::draft::{base_of, read_job_file};
-use super::staging::Staging;
+use super::draft::{beside, read_job_file};
 use super::{Failure, Table, print, print_json, warn};
+use crate::api::StepKind;
+use crate::staging::{Beside, Staging};
 
 /// The most lines of a plan. A step that many skeletons use is shown in each.
 const MAX_LINES: usize = 2000;
@@ -23,9 +24,9 @@ pub(super) fn check(file: &Path, json: bool) -> Result<(), Failure> {
         diagnostics.map(|warning| warning.with_hint(&file.to_string_lossy())).collect();
 
     // The files may well be on the machine that the job will be submitted from.
-    let (mut staging, mut missing) = (Staging::default(), Vec::new());
-    staging.add_all(base_of(file), &mut draft.job, &draft.sent, &mut |failure| {
-        missing.push(failure.to_string());
+    let mut missing = Vec::new();
+    let (staging, _) = Staging::find(&beside(file), &mut draft.job, &draft.sent, &mut |problem| {
+        missing.push(problem.message);
         Ok(())
     })?;
     let plan = match missing.is_empty() && draft.unsupported.is_empty() {
@@ -90,7 +91,7 @@ fn unknown_features(plan: &Plan) -> impl Iterator<Item = String> {
 
 struct Shown<'a> {
     plan: &'a Plan,
-    staging: &'a Staging,
+    staging: &'a Staging<Beside>,
 }
 
 impl Shown<'_> {
@@ -161,7 +162,7 @@ impl Shown<'_> {
             Body::Divide { max_depth, .. } => {
                 format!("divide and conquer, at most {max_depth} deep")
             }
-            other => kind(other).to_owned(),
+            other => format!("{:?}", StepKind::from(other)).to_lowercase(),
         };
         let count =
             self.plan.sweep(id).map(|it| it.count().map_or("?".into(), |it| it.to_string()));
@@ -184,27 +185,13 @@ impl Shown<'_> {
         let step = self.plan.step(id);
         json!({
             "name": step.name,
-            "kind": kind(&step.body),
+            "kind": StepKind::from(&step.body),
             "after": step.after,
             "follows": step.follows,
             "when": step.when,
             "points": self.plan.sweep(id).map_or(Some(1), Sweep::count),
             "parts": Vec::from_iter(step.body.parts().into_iter().map(|(_, name)| name)),
         })
-    }
-}
-
-fn kind(body: &Body) -> &'static str {
-    match body {
-        Body::Run(_) => "seq",
-        Body::Pipe(_) => "pipe",
-        Body::Farm(_) => "farm",
-        Body::If { .. } => "if",
-        Body::While { .. } => "while",
-        Body::For { .. } => "for",
-        Body::Map { .. } => "map",
-        Body::Fork { .. } => "fork",
-        Body::Divide { .. } => "divide_and_conquer",
     }
 }
 

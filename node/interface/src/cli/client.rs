@@ -83,6 +83,15 @@ impl Client {
         Ok(Self { link, token, node: tokio::sync::OnceCell::new() })
     }
 
+    /// The URL by which it reaches the node, unless it uses the socket.
+    pub(super) fn url(&self) -> Option<String> {
+        if let Link::Remote(remote) = &self.link { Some(remote.to_string()) } else { None }
+    }
+
+    pub(super) fn token(&self) -> &str {
+        &self.token
+    }
+
     /// Who the node is.
     pub async fn node(&self) -> Result<&NodeView, Failure> {
         self.node.get_or_try_init(|| self.get("/node")).await

@@ -1,23 +1,21 @@
 //! From a command line or a job file to a job that is ready to be sent.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use smartgrid_formats::{Draft, MAX_FILE_BYTES, Sent, read_job};
 use smartgrid_proto::{Action, Job, Sweep};
 
-use super::beside::Beside;
 use super::options::JobOptions;
 use super::output::write_bytes;
-use super::staging::Staging;
 use super::{Failure, JobRef, note, print_json, warn};
+use crate::staging::{Beside, Staging, read_up_to};
 
 /// A valid job, the files that will be its inputs, and the jobs that it is to wait for.
 pub(super) struct Ready {
     pub(super) job: Job,
-    pub(super) staging: Staging,
+    pub(super) staging: Staging<Beside>,
     pub(super) after: Vec<JobRef>,
 }
 
@@ -32,24 +30,17 @@ pub fn read_text(path: &Path) -> Result<String, Failure> {
     smartgrid_formats::decode(&bytes).map_err(|diagnostic| Failure::in_file(path, &diagnostic))
 }
 
-pub(super) fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 pub(super) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
     let bytes =
         read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
-    read_job(&bytes, &Beside(base_of(path)), given)
-        .map_err(|diagnostic| Failure::in_file(path, &diagnostic))
+    read_job(&bytes, &beside(path), given).map_err(|diagnostic| Failure::in_file(path, &diagnostic))
 }
 
 /// Prints a job file as TOML.
 pub(super) fn convert(path: &Path, json: bool) -> Result<(), Failure> {
     let bytes =
         read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
-    let (toml, draft) = smartgrid_formats::convert(&bytes, &Beside(base_of(path)))
+    let (toml, draft) = smartgrid_formats::convert(&bytes, &beside(path))
         .map_err(|diagnostic| Failure::in_file(path, &diagnostic))?;
     let remarks = draft.warnings.iter().chain(&draft.unsupported);
     let warnings = Vec::from_iter(remarks.map(|it| it.with_hint(&path.to_string_lossy())));
@@ -64,8 +55,8 @@ pub(super) fn convert(path: &Path, json: bool) -> Result<(), Failure> {
 }
 
 /// The directory that a job file's paths start from.
-pub(super) fn base_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(Path::new(""))
+pub(super) fn beside(file: &Path) -> Beside {
+    Beside(file.parent().map(Path::to_owned).unwrap_or_default())
 }
 
 pub(super) fn from_arguments(
@@ -88,11 +79,11 @@ pub(super) fn from_arguments(
         ([], Some((executable, arguments))) => {
             let (executable, arguments) = (executable.clone(), arguments.to_vec());
             let action = Action { executable, arguments, ..Action::default() };
-            (Job::from(action), vec![Sent::default()], Path::new(""))
+            (Job::from(action), vec![Sent::default()], Beside(PathBuf::new()))
         }
         ([file], None) => {
             let Draft { job, sent, .. } = from_file(file, sweep.as_ref())?;
-            (job, sent, base_of(file))
+            (job, sent, beside(file))
         }
         _ => {
             return Err(Failure::bad_input("give either one job file, or `--` and a command")
@@ -101,8 +92,7 @@ pub(super) fn from_arguments(
     };
     let after = options.after.clone();
     options.apply(&mut job, &mut sent, sweep, !files.is_empty())?;
-    let mut staging = Staging::default();
-    let mentioned = staging.add_all(base, &mut job, &sent, &mut Err)?;
+    let (staging, mentioned) = Staging::find(&base, &mut job, &sent, &mut Err)?;
     staging.plan(&job)?;
     mentioned.iter().for_each(|path| note(format!("sending {path} along with the job")));
     Ok(Ready { job, staging, after })

@@ -1,7 +1,6 @@
 //! The commands that are clients of a node's API, and what all commands share.
 
 mod act;
-mod beside;
 mod check;
 mod client;
 mod download;
@@ -14,14 +13,13 @@ mod look;
 mod operate;
 mod options;
 mod output;
-mod parcel;
 mod progress;
 mod rules;
-mod staging;
 mod submit;
 mod target;
 mod token;
 mod user;
+mod web;
 
 use std::path::PathBuf;
 
@@ -38,6 +36,7 @@ pub use rules::RulesCommand;
 pub use submit::interruption;
 pub use target::Target;
 pub use token::TokenCommand;
+pub use web::page_link;
 
 use crate::api::{JobQuery, JobState, UserName};
 use options::JobOptions;
@@ -61,6 +60,8 @@ pub enum Command {
     /// Make, list and revoke the tokens with which users reach this node
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Print a link that opens this node's web page, signed in
+    Web,
     /// List the known sites
     Sites {
         /// Print their adverts as GLUE 2 JSON
@@ -219,6 +220,7 @@ impl Command {
                 act::invite(&client()?, uses, expires, delegate, json).await
             }
             Self::Token(command) => command.run(&client()?, json).await,
+            Self::Web => web::web(&client()?, json).await,
             Self::Sites { glue: false } => look::sites(&client()?, json).await,
             Self::Sites { glue: true } => look::glue(&client()?, json).await,
             Self::Drain { undo, wait } => operate::drain(&client()?, undo, wait, json).await,

@@ -9,8 +9,8 @@ use smartgrid_proto::{
     StepName, Strategy, Sweep, Weights, template,
 };
 
-use super::draft::read_up_to;
 use super::{Failure, JobRef};
+use crate::staging::read_up_to;
 
 /// What a job asks for. Given with a job file, each option overrides or adds to the file, in
 /// every step that it can apply to.

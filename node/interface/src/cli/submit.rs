@@ -1,20 +1,27 @@
 //! `submit` and `run`.
 
+use std::collections::BTreeMap;
+use std::io::Cursor;
 use std::pin::pin;
 use std::time::Duration;
 
 use data_encoding::HEXLOWER;
-use smartgrid_proto::JobId;
+use futures::{StreamExt, TryStreamExt, stream};
+use smartgrid_proto::{Blob, Job, JobId};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::client::Patience;
+use super::download::download;
 use super::draft::Ready;
 use super::logs::Whose;
 use super::{Client, Exit, Failure, JobRef, act, logs, look, note, user, warn};
 use crate::api::{JobState, SubmitRequest, Submitted, TaskState};
 use crate::random;
+use crate::staging::{Beside, Origin, Staging};
 
+/// So many files are uploaded at once, as each waits for the node's disk.
+const PARALLEL: usize = 8;
 /// An interrupted `run` waits so long for its node to take the cancellation.
 const CANCELLING: Duration = Duration::from_secs(3);
 
@@ -35,7 +42,7 @@ async fn send(
     for other in after {
         job.after.push(client.status(other).await?.id);
     }
-    staging.upload(client, &mut job).await?;
+    upload(client, &staging, &mut job).await?;
     let owner = user::key().map(|key| key.public());
     let owner = owner.inspect_err(|cause| {
         warn(format!("you have no key, so only this node can show or cancel the job: {cause}"))
@@ -60,6 +67,27 @@ async fn send(
     };
     submitted.warnings.iter().for_each(warn);
     Ok(submitted)
+}
+
+/// Puts the files into the node's file store, and their entries into the job.
+async fn upload(client: &Client, staging: &Staging<Beside>, job: &mut Job) -> Result<(), Failure> {
+    let upload = async |origin: &Origin| {
+        let file = match origin {
+            Origin::Path(path) => tokio::fs::File::open(path)
+                .await
+                .map_err(|error| Failure::file("read the input", path, error))?,
+            Origin::Url(url) => download(url).await?.into(),
+            Origin::Text(text) => {
+                let blob = client.upload(Cursor::new(text.to_string())).await?;
+                return Ok((origin.clone(), blob));
+            }
+        };
+        Ok::<_, Failure>((origin.clone(), client.upload(file).await?))
+    };
+    let uploads = stream::iter(staging.origins()).map(upload).buffer_unordered(PARALLEL);
+    let blobs: BTreeMap<Origin, Blob> = uploads.try_collect().await?;
+    staging.fill(&mut job.steps, |origin| blobs[origin]);
+    Ok(())
 }
 
 pub(super) async fn run(client: &Client, ready: Ready) -> Result<(), Failure> {

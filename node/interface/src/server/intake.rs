@@ -12,14 +12,14 @@ use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 use smartgrid_datastore::Store;
 use smartgrid_magate::{MaGate, Refused, Submission, User, UserName};
-use smartgrid_proto::{Blob, Hash, HomeTag, Job, Keypair, Plan, RelPath};
+use smartgrid_proto::{Blob, Entry, Hash, HomeTag, Job, Keypair, Plan, RelPath};
 use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::access::Caller;
 use super::transfers::USERS_UPLOADS;
 use super::{Node, explain};
-use crate::api::{Code, Problem, SubmitRequest, Submitted};
+use crate::api::{Code, MAX_PAGE, Problem, SubmitRequest, Submitted};
 
 /// A longer one is read beside the event loop.
 const SMALL_BODY: usize = 64 << 10;
@@ -106,6 +106,29 @@ pub(super) async fn submit(
         Ok(Submitted { id, warnings: warnings.unwrap_or_default() })
     });
     answer.await?
+}
+
+/// Makes sure that these files are here, and that the caller may name them.
+pub(super) async fn require_uploads(
+    node: &Arc<Node>,
+    caller: &Caller,
+    files: &[Entry],
+) -> Result<(), Problem> {
+    for page in files.chunks(MAX_PAGE) {
+        let (page, user, keeper) = (page.to_vec(), caller.user().cloned(), Arc::clone(node));
+        let checked = node.handle.ask(move |_, store, _| {
+            for (blob, path) in page.iter().filter_map(|it| Some((it.blob()?, &it.path))) {
+                let is_theirs =
+                    user.as_ref().map_or(Ok(true), |it| it.has_uploaded(store, blob.hash));
+                if !is_theirs? || !keeper.files.contains(keeper.id().tag(), blob) {
+                    return Err(not_uploaded(path));
+                }
+            }
+            Ok(())
+        });
+        checked.await??;
+    }
+    Ok(())
 }
 
 fn check(node: &Node, job: Job) -> Result<Plan, Problem> {

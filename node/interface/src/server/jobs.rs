@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::access::{self, Subject};
 use super::{Node, views};
-use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, Submitted, TaskView};
+use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, Submitted};
 
 pub(super) async fn plan(node: &Node, job: JobId) -> Result<Arc<Plan>, Problem> {
     let plan = node.handle.ask(move |magate, store, _| magate.plan(store, job)).await??;
@@ -48,25 +48,6 @@ pub(super) async fn status(
         }
     }
     Ok(Json(views::job(&status, subject.may(Right::Read))))
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct TasksOptions {
-    from: Option<TaskIndex>,
-    limit: Option<usize>,
-}
-
-pub(super) async fn tasks(
-    State(node): State<Arc<Node>>,
-    options: Result<Query<TasksOptions>, QueryRejection>,
-    subject: Subject,
-) -> Result<Json<Vec<TaskView>>, Problem> {
-    let Query(TasksOptions { from, limit }) = options?;
-    let reports =
-        task_reports(&node, subject.id(), from.unwrap_or(TaskIndex(0)), page(limit)).await?;
-    let may_read = subject.may(Right::Read);
-    Ok(Json(reports.iter().map(|report| views::task(report, may_read)).collect()))
 }
 
 pub(super) async fn task_reports(

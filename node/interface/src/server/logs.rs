@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_magate::{TaskReport, TaskState};
 use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, StepName, Stream, TaskIndex,
+    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
@@ -24,6 +24,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Node;
 use super::access::{self, Subject};
 use super::jobs::{plan, task_reports};
+use super::tasks::step_id;
 use crate::Stopping;
 use crate::api::{Code, LogFrame, Problem};
 
@@ -47,6 +48,8 @@ pub(super) struct Options {
     /// Go on until the job has ended.
     #[serde(default)]
     follow: bool,
+    /// Of each log of an ended task, at most so many last bytes.
+    tail: Option<u64>,
 }
 
 pub(super) async fn logs(
@@ -69,9 +72,10 @@ pub(super) async fn logs(
         Some(step) => Some(Within::step(&*plan(&node, job).await?, job, step)?),
         None => None,
     };
-    let (frames, body) = piped_body();
+    let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
     tokio::spawn(async move {
-        let mut reader = Reader { node: &node, job, frames: &frames, attempt: None, sent: [0; 2] };
+        let mut reader =
+            Reader { node: &node, job, frames: &frames, tail, attempt: None, sent: [0; 2] };
         tokio::select! {
             sent = reader.send_all(options, within) => match sent {
                 // The client is to see that the node has gone, and may come back.
@@ -103,13 +107,7 @@ struct Within {
 
 impl Within {
     fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self, Problem> {
-        let names = Vec::from_iter(plan.job().steps.iter().map(|step| step.name.as_str()));
-        let Some(id) = names.iter().position(|&known| known == name.as_str()) else {
-            let hint = format!("its steps are: {}", names[..names.len().min(20)].join(", "));
-            return Err(
-                Problem::new(Code::NotFound, format!("job {job} has no step {name}")).hint(&hint)
-            );
-        };
+        let id = step_id(plan, job, name)?;
         let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
         while let Some(name) = pending.pop() {
             if steps.insert(name.clone()) {
@@ -131,6 +129,7 @@ struct Reader<'a> {
     node: &'a Node,
     job: JobId,
     frames: &'a mpsc::Sender<io::Result<Bytes>>,
+    tail: u64,
     /// The attempt that is being read, and how much of each of its logs has been sent.
     attempt: Option<Attempt>,
     sent: [u64; 2],
@@ -210,6 +209,13 @@ impl Reader<'_> {
         };
         self.turn_to(*attempt).await?;
         for (sent, (stream, kind)) in self.sent.into_iter().zip(STREAMS) {
+            let skipped =
+                outcome.log(stream).size().0.saturating_sub(sent).saturating_sub(self.tail);
+            if skipped > 0 {
+                self.note(format!("{} of earlier output left out", Size(skipped).rounded()))
+                    .await?;
+            }
+            let sent = sent + skipped;
             match outcome.log(stream) {
                 Content::Inline(bytes) => {
                     self.send(kind, bytes.get(sent as usize..).unwrap_or_default()).await?

@@ -4,12 +4,16 @@
 //! members come in over libp2p, and get only the routes of jobs that are at home here.
 
 mod access;
+mod census;
 mod community;
+mod downloads;
 mod events;
 mod explain;
+mod files;
 mod findings;
 mod forward;
 mod intake;
+mod job_files;
 mod jobs;
 mod listen;
 mod listing;
@@ -18,10 +22,14 @@ mod metrics;
 mod openapi;
 mod operator;
 mod outputs;
+mod overlay;
+mod page;
 mod problem;
+mod progress;
 mod revocations;
 mod routes;
 mod standards;
+mod tasks;
 mod tes;
 mod tokens;
 mod transfers;
@@ -29,9 +37,9 @@ mod views;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, from_fn_with_state};
+use axum::{Extension, Router};
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
@@ -39,6 +47,8 @@ use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId, limits};
 use tokio::task::spawn_blocking;
 use tracing::error;
 
+use self::census::Censuses;
+use self::downloads::with_tickets;
 pub use self::listen::HttpListener;
 use self::routes::Access;
 pub use self::tes::{Prefix, Storage, Tes};
@@ -115,7 +125,7 @@ impl Api {
     pub fn new(node: Node) -> Self {
         let node = Arc::new(node);
         tokio::spawn(tes::attend_to_all(Arc::clone(&node)));
-        let of_a_job = Access::Job.router();
+        let of_a_job = Access::Job.router().layer(Extension(Censuses::default()));
         let for_callers = of_a_job
             .clone()
             .route_layer(from_fn_with_state(Arc::clone(&node), forward::to_home))
@@ -123,7 +133,8 @@ impl Api {
             .merge(Access::Operator.router().route_layer(from_fn(access::require_operator)))
             .route_layer(from_fn_with_state(Arc::clone(&node), access::require_token))
             .merge(Access::Open.router())
-            .merge(tes::routes(&node));
+            .merge(tes::routes(&node))
+            .merge(page::routes());
         let finish = |routes: Router<Arc<Node>>| {
             routes
                 .method_not_allowed_fallback(problem::no_such_method)
@@ -131,6 +142,6 @@ impl Api {
                 .layer(DefaultBodyLimit::max(MAX_BODY))
                 .with_state(Arc::clone(&node))
         };
-        Self { for_callers: finish(for_callers), for_members: finish(of_a_job) }
+        Self { for_callers: with_tickets(finish(for_callers)), for_members: finish(of_a_job) }
     }
 }

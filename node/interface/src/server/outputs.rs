@@ -18,7 +18,7 @@ use super::access::Subject;
 use super::jobs::{self, AllTasks};
 use super::logs::piped_body;
 use super::transfers::ARCHIVES;
-use super::{Node, views};
+use super::{Node, files, views};
 use crate::api::{Code, PROBLEM_ENTRY, Problem};
 
 pub(super) async fn outputs(
@@ -78,9 +78,8 @@ impl Archive<'_> {
 
     fn add_all(&mut self, plan: &Plan) -> Result<(), Problem> {
         let (node, job) = (self.node, self.job);
-        for &step in plan.roots().iter().filter(|&&step| plan.step(step).action().is_none()) {
-            let entries =
-                wait(node.handle.ask(move |magate, store, _| magate.yielded(store, job, step)))??;
+        for step in files::skeletons(plan) {
+            let entries = wait(files::yielded(node, job, step))?;
             self.add_entries(plan.step(step).name.as_str(), &entries)?;
         }
         let mut tasks = AllTasks::new(node, job);

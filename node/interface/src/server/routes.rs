@@ -9,8 +9,8 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::openapi::{self, Gives, Operation, Signature};
 use super::{
-    Node, community, events, explain, findings, intake, jobs, listing, logs, metrics, operator,
-    outputs, revocations, standards, tokens,
+    Node, community, downloads, events, explain, files, findings, intake, job_files, jobs, listing,
+    logs, metrics, operator, outputs, overlay, progress, revocations, standards, tasks, tokens,
 };
 use crate::api::PREFIX;
 
@@ -58,7 +58,11 @@ impl Access {
 fn of_a_job() -> Vec<Route> {
     vec![
         get("/jobs/{job}", "getJob", "How a job stands").json(jobs::status),
-        get("/jobs/{job}/tasks", "listTasks", "A page of its tasks").json(jobs::tasks),
+        get("/jobs/{job}/tasks", "listTasks", "A page of its tasks").json(tasks::list),
+        get("/jobs/{job}/flow", "getFlow", "Its steps, with their tasks' counts")
+            .json(progress::flow),
+        get("/jobs/{job}/timeline", "getTimeline", "When its tasks ran at each site")
+            .json(progress::timeline),
         get("/jobs/{job}/explanation", "explainJob", "Why its tasks wait, or failed")
             .json(explain::explain),
         get("/jobs/{job}/agreements", "listAgreements", "Its agreements, in WS-Agreement")
@@ -67,6 +71,9 @@ fn of_a_job() -> Vec<Route> {
             .raw(&["application/octet-stream"], logs::logs),
         get("/jobs/{job}/outputs", "getOutputs", "Its output files, as an archive")
             .raw(&["application/x-tar"], outputs::outputs),
+        get("/jobs/{job}/files", "listFiles", "A page of its output files").json(files::list),
+        get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
+            .raw(&["application/octet-stream"], files::file),
         post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(jobs::cancel),
         post("/jobs/{job}/retry", "retryJob", "Run again what has not succeeded").json(jobs::retry),
     ]
@@ -77,10 +84,15 @@ fn for_any_token() -> Vec<Route> {
         get("/jobs", "listJobs", "The caller's newest jobs, oldest first").json(listing::list),
         post("/jobs", "submitJob", "Submit a job").json(intake::post_job),
         post("/files", "uploadFile", "Store a file, for use as an input").json(intake::post_file),
+        post("/job-files", "submitJobFile", "Submit an uploaded job file").json(job_files::submit),
+        post("/job-files/check", "checkJobFile", "What one would run").json(job_files::check),
+        post("/downloads", "createDownload", "Make a link to a job's files").json(downloads::issue),
         get("/events", "streamEvents", "Changes to the caller's jobs, and to sites")
             .raw(&["text/event-stream"], events::events),
         get("/node", "getNode", "Who the node is, and who the caller").json(community::node),
         get("/sites", "listSites", "The known sites").json(community::sites),
+        get("/overlay", "getOverlay", "The known links, and the work under way")
+            .json(overlay::overlay),
         get("/glue", "getGlue", "The known sites, in GLUE 2").json(standards::glue),
         get("/openapi.json", "getOpenApi", "This document")
             .raw(&["application/json"], openapi::serve),
@@ -111,6 +123,8 @@ fn for_the_operator() -> Vec<Route> {
 fn for_anyone() -> Vec<Route> {
     let summary = "`ok`, if the node takes requests and commits them";
     vec![
+        get("/downloads/{ticket}", "download", "What a ticket was made for, once")
+            .raw(&["application/octet-stream"], downloads::redeem),
         get("/health", "getHealth", summary).raw(&["text/plain"], operator::health),
         get("/health", "getRootHealth", summary)
             .at_the_root()

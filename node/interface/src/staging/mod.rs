@@ -1,56 +1,82 @@
 //! Which of the user's files travel with each step of a job.
+//!
+//! The files lie in a [`Folder`]: on the command line's disk, or among a caller's uploads.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+mod beside;
+mod parcel;
+mod uploads;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use smartgrid_formats::{Input, Sent, for_placeholder};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use smartgrid_formats::{Files, Input, Sent, for_placeholder};
 use smartgrid_proto::{
     Action, Axis, Blob, Flaw, Hash, InvalidJob, Job, Plan, Point, RelPath, Size, Step, Sweep,
     limits, template,
 };
 
-use super::parcel::{Origin, Parcel};
-use super::{Client, Failure};
-
-/// So many files are uploaded at once, as each waits for the node's disk.
-const PARALLEL: usize = 8;
+pub(crate) use self::beside::{Beside, Origin, read_up_to};
+use self::parcel::{Parcel, Source};
+pub(crate) use self::uploads::{Upload, Uploads};
+use crate::api::{Code, Problem};
 
 /// A word with a placeholder is taken to name files if it does for one of so many first points.
 const SAMPLE: usize = 100;
 
-/// Every site has these of its own.
-const SYSTEM_DIRECTORIES: [&str; 6] = ["/bin", "/sbin", "/usr", "/lib", "/opt", "/nix"];
-
 /// Stands for content that has not been read.
 const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
 
+/// Where a job's paths start from. Staging sees no file but through this.
+pub(crate) trait Folder: Files {
+    /// Where a file's content comes from.
+    type Origin: Ord + Clone;
+
+    /// Goes through a file, or a directory and all that it holds, with each path below it.
+    fn walk(&self, input: &Input, found: Found<Self::Origin>) -> Result<(), Problem>;
+
+    /// The origin of a file whose content is in the job file itself.
+    fn text(text: &str) -> Self::Origin;
+
+    fn is_file(&self, path: &str) -> bool;
+
+    /// Whether two origins are one file.
+    fn is_same(one: &Self::Origin, other: &Self::Origin) -> bool {
+        one == other
+    }
+
+    /// The relative path of a program of the user's that was given by its absolute one.
+    fn below(&self, _program: &str) -> Option<RelPath> {
+        None
+    }
+}
+
+type Found<'a, O> = &'a mut dyn FnMut(&str, Source<O>) -> Result<(), Problem>;
+
 /// For each step, its inputs and its stock.
-#[derive(Debug, Default)]
-pub(super) struct Staging(Vec<[Parcel; 2]>);
+pub(crate) struct Staging<F: Folder>(Vec<[Parcel<F>; 2]>);
 
 /// Says whether to go on without a file.
-type Lenience<'a> = &'a mut dyn FnMut(Failure) -> Result<(), Failure>;
+type Lenience<'a> = &'a mut dyn FnMut(Problem) -> Result<(), Problem>;
 
 /// One step's files, as they are being found.
-struct Finder<'a> {
-    base: &'a Path,
+struct Finder<'a, F: Folder> {
+    base: &'a F,
     sweep: Option<&'a Sweep>,
-    inputs: Parcel,
-    stock: Parcel,
+    inputs: Parcel<F>,
+    stock: Parcel<F>,
     picks: Vec<String>,
 }
 
-impl Staging {
-    /// Finds every step's files, and returns those that were only mentioned in a command.
-    pub(super) fn add_all(
-        &mut self,
-        base: &Path,
+impl<F: Folder> Staging<F> {
+    /// Finds every step's files, and also gives those that were only mentioned in a command.
+    pub(crate) fn find(
+        base: &F,
         job: &mut Job,
         sent: &[Sent],
         missing: Lenience,
-    ) -> Result<BTreeSet<String>, Failure> {
-        let (plan, mut mentioned) = (Plan::resume(job.clone()).map_err(invalid)?, BTreeSet::new());
+    ) -> Result<(Self, BTreeSet<String>), Problem> {
+        let plan = Plan::resume(job.clone()).map_err(invalid)?;
+        let (mut parcels, mut mentioned) = (Vec::new(), BTreeSet::new());
         // What a step is to receive must not be stood in for by a file of an earlier run.
         let steps = &plan.job().steps;
         let outputs = steps
@@ -88,57 +114,63 @@ impl Staging {
                     .or_else(&mut *missing)?;
             }
             step.picks = finder.picks;
-            self.0.push([finder.inputs, finder.stock]);
+            parcels.push([finder.inputs, finder.stock]);
         }
         for input in sent.iter().flat_map(|sent| &sent.inputs) {
             mentioned.remove(input.target.as_str());
         }
-        Ok(mentioned)
+        Ok((Self(parcels), mentioned))
     }
 
     /// The paths that all of a step's tasks are sent, and how many its points pick from.
-    pub(super) fn paths(&self, step: usize) -> (Vec<&RelPath>, usize) {
+    pub(crate) fn paths(&self, step: usize) -> (Vec<&RelPath>, usize) {
         let [inputs, stock] = &self.0[step];
         (inputs.paths().collect(), stock.files().count())
     }
 
     /// Checks the job as it will be, before anything is uploaded.
-    pub(super) fn plan(&self, job: &Job) -> Result<Plan, Failure> {
+    pub(crate) fn plan(&self, job: &Job) -> Result<Plan, Problem> {
         let mut job = job.clone();
         self.fill(&mut job.steps, |_| UNREAD);
         Plan::new(job).map_err(invalid)
     }
 
-    /// Puts the files into the node's file store, and their entries into the job.
-    pub(super) async fn upload(&self, client: &Client, job: &mut Job) -> Result<(), Failure> {
-        let upload = async |origin: &Origin| {
-            Ok::<_, Failure>((origin.clone(), client.upload(origin.open().await?).await?))
-        };
-        let files = BTreeSet::from_iter(self.0.iter().flatten().flat_map(Parcel::files));
-        let uploads = stream::iter(files).map(upload).buffer_unordered(PARALLEL);
-        let blobs: BTreeMap<Origin, Blob> = uploads.try_collect().await?;
-        self.fill(&mut job.steps, |origin| blobs[origin]);
-        Ok(())
+    /// Where the files come from, each once.
+    pub(crate) fn origins(&self) -> BTreeSet<&F::Origin> {
+        self.0.iter().flatten().flat_map(Parcel::files).collect()
     }
 
-    fn fill(&self, steps: &mut [Step], blob_of: impl Fn(&Origin) -> Blob + Copy) {
+    /// Puts the files' entries into the job.
+    pub(crate) fn fill(&self, steps: &mut [Step], blob_of: impl Fn(&F::Origin) -> Blob + Copy) {
         for (step, [inputs, stock]) in steps.iter_mut().zip(&self.0) {
             (step.inputs, step.stock) = (inputs.entries(blob_of), stock.entries(blob_of));
         }
     }
 }
 
-fn invalid(invalid: InvalidJob) -> Failure {
-    let failure = Failure::bad_input(&invalid);
+/// A pattern's names before the first that varies, and from that on.
+fn split_pattern(pattern: &str) -> (PathBuf, PathBuf) {
+    let fixed = Input::fixed_part(pattern);
+    let names = Path::new(pattern).components().filter(|name| *name != Component::CurDir);
+    let varying = names.skip(fixed.components().count()).collect();
+    (fixed, varying)
+}
+
+fn bad_input(message: impl ToString) -> Problem {
+    Problem { code: Code::Invalid, message: message.to_string(), hint: None }
+}
+
+fn invalid(invalid: InvalidJob) -> Problem {
+    let problem = bad_input(&invalid);
     match &invalid.flaw {
-        Flaw::UnknownPlaceholder { name, known } => failure.hint(for_placeholder(name, known)),
-        _ => failure,
+        Flaw::UnknownPlaceholder { name, known } => problem.hint(&for_placeholder(name, known)),
+        _ => problem,
     }
 }
 
-impl Finder<'_> {
+impl<F: Folder> Finder<'_, F> {
     /// The points that differ in the values that a template uses, if the job lists them.
-    fn points(&self, text: &str) -> Option<impl ExactSizeIterator<Item = Point> + use<>> {
+    fn points(&self, text: &str) -> Option<impl ExactSizeIterator<Item = Point> + use<F>> {
         let (sweep, used) = (self.sweep?, BTreeSet::from_iter(template::names(text)));
         let is_used = |axes: &&Vec<_>| {
             let mut names = axes.iter().flat_map(Axis::names);
@@ -156,10 +188,10 @@ impl Finder<'_> {
     }
 
     /// Stocks the file that a template names for each point, as far as it is `wanted`.
-    fn pick(&mut self, input: &Input, wanted: impl Fn(&str) -> bool) -> Result<(), Failure> {
+    fn pick(&mut self, input: &Input, wanted: impl Fn(&str) -> bool) -> Result<(), Problem> {
         let source = input.source.to_string_lossy();
         let unknown = || {
-            Failure::bad_input(format!("the input {source} uses a value that is not known yet"))
+            bad_input(format!("the input {source} uses a value that is not known yet"))
                 .hint("an input can use the values that the step's own sweep lists; to send a file to a farm's step, list it on the farm")
         };
         let points = self.points(&source).ok_or_else(unknown)?;
@@ -172,7 +204,7 @@ impl Finder<'_> {
             else {
                 continue;
             };
-            let target = fill(input.target.as_str())?.parse().map_err(Failure::bad_input)?;
+            let target = fill(input.target.as_str())?.parse().map_err(bad_input)?;
             // `{{book}}` alone may name the match of a pattern, which is in stock already.
             if !(self.stock.contains(&target) && Path::new(target.as_str()) == source) {
                 self.stock.add(self.base, &Input { source, target })?;
@@ -190,14 +222,13 @@ impl Finder<'_> {
         action: &mut Action,
         is_received: impl Fn(&RelPath) -> bool,
         added: &mut BTreeSet<String>,
-    ) -> Result<(), Failure> {
-        if let Some(relative) = below(self.base, &action.executable) {
+    ) -> Result<(), Problem> {
+        if let Some(relative) = self.base.below(&action.executable) {
             action.executable = format!("./{relative}");
         }
         let base = self.base;
-        let is_file = |path: &str| {
-            path.parse().is_ok_and(|path| !is_received(&path)) && base.join(path).is_file()
-        };
+        let is_file =
+            |path: &str| path.parse().is_ok_and(|path| !is_received(&path)) && base.is_file(path);
         for word in
             action.words().map(String::as_str).chain(action.stdin.iter().map(RelPath::as_str))
         {
@@ -225,33 +256,20 @@ impl Finder<'_> {
     }
 
     /// A program given by a relative path can only be among the inputs, or be received.
-    fn make_runnable(&mut self, program: &str, receives: bool) -> Result<(), Failure> {
+    fn make_runnable(&mut self, program: &str, receives: bool) -> Result<(), Problem> {
         let Ok(program) = template::fill(program, |_| None) else { return Ok(()) };
         let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
         if is_sent || program.starts_with('/') || !program.contains('/') {
             Ok(())
         } else if program.split('/').any(|part| part == "..") {
-            Err(Failure::bad_input(format!(
-                "the program {program} is outside the current directory"
-            ))
-            .hint("send it with --input, and run it as ./NAME"))
+            Err(bad_input(format!("the program {program} is outside the current directory"))
+                .hint("send it with --input, and run it as ./NAME"))
         } else if receives {
             Ok(())
         } else {
-            Err(Failure::bad_input(format!("the program {program} is not a file that exists")))
+            Err(bad_input(format!("the program {program} is not a file that exists")))
         }
     }
-}
-
-/// The relative path of a program of the user's that was given by its absolute one.
-fn below(base: &Path, program: &str) -> Option<RelPath> {
-    let program = Path::new(program);
-    if !program.is_absolute() || SYSTEM_DIRECTORIES.iter().any(|system| program.starts_with(system))
-    {
-        return None;
-    }
-    let base = base.join(".").canonicalize().ok().filter(|base| base.parent().is_some())?;
-    program.strip_prefix(base).ok().filter(|_| program.is_file())?.to_str()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -263,7 +281,7 @@ mod tests {
     use super::*;
 
     /// The program, and what is sent along, in a sweep over `x`.
-    fn staged(files: &[&str], command: &[&str]) -> Result<(String, Vec<String>), Failure> {
+    fn staged(files: &[&str], command: &[&str]) -> Result<(String, Vec<String>), Problem> {
         let base = tempfile::tempdir().unwrap();
         for file in files {
             fs::create_dir_all(base.path().join(file).parent().unwrap()).unwrap();
@@ -277,8 +295,8 @@ mod tests {
         job.steps[0].sweep =
             Some(Sweep::ForEach(vec![vec![Axis::Table(Table::list("x", values))]]));
 
-        let mut staging = Staging::default();
-        staging.add_all(base.path(), &mut job, &[Sent::default()], &mut Err)?;
+        let folder = Beside(base.path().into());
+        let (staging, _) = Staging::find(&folder, &mut job, &[Sent::default()], &mut Err)?;
         let paths = staging.0[0].iter().flat_map(Parcel::paths).map(RelPath::to_string);
         Ok((job.steps[0].action().unwrap().executable.clone(), paths.collect()))
     }

@@ -1,0 +1,107 @@
+//! The routes that take a job file with its inputs, and read it as the command line would.
+
+use std::collections::BTreeMap;
+use std::io::{self, Cursor};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use smartgrid_formats::{Diagnostic, Draft, Files, read_job};
+use smartgrid_proto::{Entry, Job, Plan, RelPath, limits};
+use tokio::task::spawn_blocking;
+
+use super::access::Caller;
+use super::intake::LargeJson;
+use super::{Node, explain, intake};
+use crate::api::{Code, JobFileRequest, JobFileView, Problem, SubmitRequest, Submitted};
+use crate::staging::{Staging, Upload, Uploads};
+
+const MEND: &str = "mend the job file, or send what it names along with it";
+
+pub(super) async fn check(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    LargeJson(request): LargeJson<JobFileRequest>,
+) -> Result<Json<JobFileView>, Problem> {
+    let JobFileRequest { path, files, .. } = request;
+    let sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?;
+    let Read { format, plan, mut warnings, .. } = read(&node, &caller, path, files).await?;
+    warnings.extend(explain::warnings(&plan, &sites));
+    Ok(Json(JobFileView {
+        format,
+        name: plan.job().name.clone(),
+        tasks: plan.tasks(),
+        steps: plan.roots().iter().map(|&id| plan.step(id).name.clone()).collect(),
+        warnings,
+    }))
+}
+
+pub(super) async fn submit(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    LargeJson(request): LargeJson<JobFileRequest>,
+) -> Result<Json<Submitted>, Problem> {
+    let JobFileRequest { path, files, owner, idempotency_key } = request;
+    let Read { mut job, staging, warnings, .. } = read(&node, &caller, path, files).await?;
+    let mut blobs = BTreeMap::new();
+    for origin in staging.origins() {
+        let blob = match origin.clone() {
+            Upload::Stored(blob) => blob,
+            Upload::Text(text) => intake::upload(&node, &caller, Cursor::new(text)).await?,
+        };
+        blobs.insert(origin, blob);
+    }
+    staging.fill(&mut job.steps, |origin| blobs[origin]);
+    let mut submitted =
+        intake::submit(&node, &caller, SubmitRequest { job, owner, idempotency_key }).await?;
+    submitted.warnings.splice(..0, warnings);
+    Ok(Json(submitted))
+}
+
+/// A job file's job, and the files that are to be its inputs.
+struct Read {
+    format: String,
+    job: Job,
+    staging: Staging<Uploads>,
+    plan: Plan,
+    warnings: Vec<String>,
+}
+
+async fn read(
+    node: &Arc<Node>,
+    caller: &Caller,
+    path: RelPath,
+    files: Vec<Entry>,
+) -> Result<Read, Problem> {
+    if files.len() > limits::GATHERED {
+        let message = format!("a job file comes with at most {} files", limits::GATHERED);
+        return Err(Problem::new(Code::Invalid, message));
+    }
+    // A message may quote a file, so none is read before it is known to be the caller's.
+    intake::require_uploads(node, caller, &files).await?;
+    let (store, shelf) = (node.files.clone(), node.id().tag());
+    spawn_blocking(move || stage(&path, &Uploads::new(&path, files, store, shelf)))
+        .await
+        .map_err(io::Error::from)?
+        .map_err(|problem| if problem.hint.is_some() { problem } else { problem.hint(MEND) })
+}
+
+fn stage(path: &RelPath, uploads: &Uploads) -> Result<Read, Problem> {
+    let path = path.as_str();
+    let in_file = |diagnostic: &Diagnostic| Problem {
+        hint: diagnostic.hint.clone(),
+        ..Problem::new(Code::Invalid, diagnostic.render(path))
+    };
+    let bytes = uploads.read(path.rsplit('/').next().unwrap_or(path)).map_err(|cause| {
+        Problem::new(Code::Invalid, format!("cannot read the job file {path}: {cause}"))
+    })?;
+    let Draft { format, mut job, sent, warnings, unsupported } =
+        read_job(&bytes, uploads, None).map_err(|diagnostic| in_file(&diagnostic))?;
+    if let Some(first) = unsupported.first() {
+        return Err(in_file(first));
+    }
+    let (staging, _) = Staging::find(uploads, &mut job, &sent, &mut Err)?;
+    let plan = staging.plan(&job)?;
+    let warnings = warnings.iter().map(|warning| warning.with_hint(path)).collect();
+    Ok(Read { format: format.to_string(), job, staging, plan, warnings })
+}

@@ -1,0 +1,56 @@
+// A job's output files, to be saved one by one or all together.
+
+import { download, get, withQuery } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { size } from "../lib/format.js";
+import { Pager } from "../lib/pager.js";
+import { button, card, empty, loaded, table } from "../lib/parts.js";
+
+const PAGE = 12;
+
+/** @param {import("./page.js").Scope} scope */
+export function filesPart({ route, follow, act }) {
+  const pager = new Pager(() => live.reload());
+  /** @type {import("../lib/live.js").Live<{ files: OutputFile[], next: string | null }>} */
+  const live = follow((signal) =>
+    get(`${route}/files`, signal, { from: pager.cursor, limit: PAGE }),
+  );
+
+  /** @param {OutputFile} file */
+  function row({ task, step, path, directory, size_bytes }) {
+    const file = withQuery(`${route}/file`, { task, step, path });
+    const onclick = () => act(() => download(file, path.slice(path.lastIndexOf("/") + 1)));
+    return {
+      key: file,
+      cells: [
+        h(
+          "button.link.subject",
+          { onclick },
+          directory && h("span.muted", {}, `${directory}/`),
+          path,
+        ),
+        step ? `step ${step}` : `task ${task}`,
+        size(size_bytes),
+      ],
+    };
+  }
+
+  return (/** @type {Job} */ job) => {
+    const saveAll = () => act(() => download(`${route}/outputs`, `${job.id}.tar`));
+    const hasFiles = live.value && (live.value.files.length > 0 || live.value.next || pager.cursor);
+    const none = empty(
+      job.ended ? "It left no files" : "No files yet",
+      "The files that a job names as its outputs come home as each task ends.",
+    );
+    return card(
+      "Files",
+      hasFiles && button("Save all as .tar", saveAll, "small"),
+      loaded(live, ({ files, next }) => [
+        hasFiles
+          ? table("Files", ["File|grow", "From|wide muted", "Size|number"], files.map(row))
+          : none,
+        pager.view(next),
+      ]),
+    );
+  };
+}
