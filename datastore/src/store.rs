@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smartgrid_proto::codec;
 
 use crate::disk::{KeyRange, Row, Writes};
+use crate::job_rows::Taps;
 use crate::trigger::Triggers;
 use crate::{Batch, Changes, Disk, Durable, Key, StoreError, Table, Trigger, Volatile};
 
@@ -44,6 +45,7 @@ pub struct Store {
     triggers: Triggers,
     /// The triggers of durable writes that are not committed yet.
     armed: VecDeque<(Mark, Fire)>,
+pub(crate) taps: Taps,
 }
 
 impl Store {
@@ -59,6 +61,7 @@ impl Store {
             volatile: BTreeMap::new(),
             triggers: Triggers::default(),
             armed: VecDeque::new(),
+taps: Taps::default(),
         };
         if let Some(newer) =
             store.get::<Header>(&FORMAT_ROW)?.filter(|&format| format > FORMAT_VERSION)
@@ -123,7 +126,10 @@ impl Store {
         limit: usize,
         from_the_end: bool,
     ) -> Result<Vec<Row>, StoreError> {
-        let Some(range) = encode_range::<T>(range) else { return Ok(Vec::new()) };
+        encode_range::<T>(range).map_or(Ok(Vec::new()), |it| self.raw_rows(it, limit, from_the_end))
+    }
+
+    pub(crate) fn raw_rows(&self, range: KeyRange, limit: usize, from_the_end: bool) -> Result<Vec<Row>, StoreError> {
         let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
         let enough = limit.saturating_add(written().filter(|(_, value)| value.is_none()).count());
         let scan = if from_the_end { Disk::scan_back } else { Disk::scan };
@@ -155,8 +161,7 @@ impl Store {
     }
 
     fn write<T: Durable>(&mut self, key: &T::Key, value: Option<Vec<u8>>) {
-        self.gathering.insert(encode_key::<T>(key), value);
-        self.written.0 += 1;
+        self.write_raw(encode_key::<T>(key), value);
         if self.triggers.is_watched::<T>() {
             let key = key.clone();
             self.armed
@@ -164,7 +169,13 @@ impl Store {
         }
     }
 
-    /// The writes that the disk may not show yet, oldest first.
+    pub(crate) fn write_raw(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
+        self.written.0 += 1;
+        self.taps.note(&key, value.as_deref(), self.written);
+        self.gathering.insert(key, value);
+    }
+
+/// The writes that the disk may not show yet, oldest first.
     fn uncommitted(&self) -> impl DoubleEndedIterator<Item = &Writes> {
         self.committing.as_deref().into_iter().chain([&self.gathering])
     }
@@ -233,9 +244,15 @@ impl Store {
         mark <= self.durable
     }
 
-    /// Takes all that has gathered, unless nothing has or the previous batch is still under way.
+    /// Whether a batch is under way.
+    pub fn is_committing(&self) -> bool {
+        self.committing.is_some()
+    }
+
+    /// Takes all that has gathered, unless nothing has, the previous batch is still under way, or
+    /// a [tapped](Self::tap) job's writes have not been taken.
     pub fn take_batch(&mut self) -> Option<Batch> {
-        if self.committing.is_some() || self.gathering.is_empty() {
+        if self.is_committing() || self.gathering.is_empty() || !self.taps.are_taken() {
             return None;
         }
         let writes = Arc::new(std::mem::take(&mut self.gathering));

@@ -84,6 +84,12 @@ pub enum TableId {
     TesRecords = 28,
     /// Each TES task as it was written, and the outputs that it has delivered.
     TesDocuments = 29,
+    /// What this node was told when it took its seat at each replicated job.
+    Commissions = 30,
+    /// How its copy of each stands.
+    Copies = 31,
+    /// The changes to each, as its three nodes agree on them.
+    Changes = 32,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

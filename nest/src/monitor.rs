@@ -12,7 +12,7 @@ use crate::{Effect, Nest};
 
 /// The rounds of silence after which a site is probed, by how much its death would matter.
 mod patience {
-    /// A neighbour in a small community, or a watched site that has only just come up.
+    /// A neighbour in a small community, a fellow, or a watched site that has only just come up.
     pub(super) const CLOSE: u32 = 3;
     /// A watched site that has long been steady. With the probes, this stays well within the
     /// MaGate's grace period.
@@ -206,7 +206,9 @@ impl Nest {
             !self.is_recent(self.directory.get(site).and_then(|it| it.heard), for_neighbours)
         });
         let watched = self.watched.iter().copied().filter(|&site| {
-            self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, self.earned(it)))
+            let is_close = self.closely_watched.contains(&site);
+let patience = |it| if is_close { patience::CLOSE } else { self.earned(it) };
+self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, patience(it)))
         });
         let mut silent: Vec<_> = neighbours.chain(watched).collect();
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_datastore::meet::{Hints, OwnAdvert, Searches, Watched};
+use smartgrid_datastore::meet::{Fellows, Hints, OwnAdvert, Searches, Watched};
 use smartgrid_datastore::{Store, StoreError, Trigger};
 use smartgrid_proto::wire::v1::{Errand, NestMessage};
 use smartgrid_proto::{Address, Advert, Signed, SiteId, Time};
@@ -63,6 +63,7 @@ struct Triggers {
     advert: Trigger<OwnAdvert>,
     searches: Trigger<Searches>,
     watched: Trigger<Watched>,
+fellows: Trigger<Fellows>,
     hints: Trigger<Hints>,
 }
 
@@ -81,6 +82,8 @@ pub struct Nest {
     pub(crate) links: Links,
     pub(crate) bootstrap: Bootstrap,
     pub(crate) watched: BTreeSet<SiteId>,
+/// Those of them that earn no patience.
+pub(crate) closely_watched: BTreeSet<SiteId>,
 
     pub(crate) colony: Colony,
     pub(crate) discovery: Discovery,
@@ -127,6 +130,7 @@ impl Nest {
             links: Links::default(),
             bootstrap: Bootstrap::new(&settings.bootstrap, settings.round, now),
             watched: BTreeSet::new(),
+closely_watched: BTreeSet::new(),
             colony: Colony::default(),
             discovery: Discovery::default(),
             probes: Probes::default(),
@@ -136,6 +140,7 @@ impl Nest {
                 advert: store.watch(),
                 searches: store.watch(),
                 watched: store.watch(),
+fellows: store.watch(),
                 hints: store.watch(),
             },
             rounds_done: 0,
@@ -164,7 +169,8 @@ impl Nest {
     pub fn wake(&mut self, store: &mut Store, now: Time) {
         let advert = store.changes(&self.triggers.advert).is_some();
         let searches = store.changes(&self.triggers.searches).is_some();
-        let watched = store.changes(&self.triggers.watched).is_some();
+        let fellows = store.changes(&self.triggers.fellows).is_some();
+let watched = store.changes(&self.triggers.watched).is_some() || fellows;
         let hints = store.changes(&self.triggers.hints).is_some();
         if !(advert || searches || watched || hints || self.next_wake <= now) {
             return;
@@ -180,7 +186,10 @@ impl Nest {
         }
         if watched {
             self.watched = store.rows::<Watched>().map(|(site, ())| *site).collect();
-            self.watched.remove(&self.id);
+            self.watched.extend(store.rows::<Fellows>().map(|(site, _)| site));
+let close = store.rows::<Fellows>().filter(|(_, is_open)| **is_open);
+self.closely_watched = close.map(|(site, _)| *site).collect();
+self.watched.remove(&self.id);
         }
         if hints {
             self.take_hints(store);

@@ -164,10 +164,6 @@ impl fmt::Display for AttemptId {
 
 debug_as_display!(HomeTag, JobId, AttemptId);
 
-/// Counts how often a job has changed its home. Sites obey only the highest they have seen.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Epoch(pub u32);
-
 /// Orders what one node says, across its restarts and without a clock.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

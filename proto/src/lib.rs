@@ -11,6 +11,7 @@
 mod advert;
 pub mod codec;
 mod content;
+mod deed;
 mod expression;
 pub mod glue;
 mod id;
@@ -30,8 +31,9 @@ pub mod wire;
 
 pub use advert::{Address, Advert, Load, Query};
 pub use content::{Blob, Content, Entry, EntryKind, Hash, RelPath};
+pub use deed::{Charter, Deed, Seat, Title};
 pub use expression::Expression;
-pub use id::{Attempt, AttemptId, Epoch, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
+pub use id::{Attempt, AttemptId, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
 pub use image::Image;
 pub use invite::{Invite, Voucher};
 pub use job::{
@@ -44,6 +46,7 @@ pub use outcome::{Ending, Limit, Outcome, Stream, Usage};
 pub use resources::{Allocation, Capacity, Closure, Features, Machines, Mismatch, Needs};
 pub use revocation::{Revocation, Revocations};
 pub use signed::{Keypair, PublicKey, Signable, Signed};
+pub use smartgrid_quorum::Epoch;
 pub use text::ParseError;
 pub use trust::{Certificate, Credentials, Right, Untrusted, Warrant};
 pub use units::{Size, Span, Time, Timestamp};

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BerthId, Expression, Image, SiteId, SiteName, Size, Span};
+use crate::{BerthId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span};
 
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
 pub type Features = BTreeMap<String, BTreeSet<String>>;
@@ -182,6 +182,10 @@ pub struct Capacity {
     pub trouble: Option<String>,
     /// The applications that it declares, in lower case, each with and without its version.
     pub apps: BTreeSet<String>,
+    /// Whether it would keep another replicated job.
+    pub is_keeper: bool,
+    /// The other nodes that accepted the replicated jobs which it holds.
+    pub keeps_for: BTreeSet<HomeTag>,
 }
 
 impl Capacity {

@@ -70,7 +70,7 @@ impl Nest {
         };
         let is_pointless = match query {
             // Every change of load comes here by itself.
-            Query::Free(_) => self.directory.is_small(),
+            Query::Free(_) | Query::KeeperFor(_) => self.directory.is_small(),
             Query::Site(tag) => is_answered || *tag == self.id.tag(),
             Query::Capable(_) => false,
         };

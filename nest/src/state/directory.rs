@@ -88,7 +88,7 @@ impl Directory {
         self.live().filter(move |(site, contact)| match query {
             // Spares a look at each advert.
             Query::Site(tag) => site.tag() == *tag,
-            Query::Capable(_) | Query::Free(_) => query.matches(&contact.advert),
+            _ => query.matches(&contact.advert),
         })
     }
 

@@ -16,6 +16,8 @@ pub mod template;
 mod texts;
 mod work;
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +47,8 @@ pub mod limits {
     pub const DEPTH: u32 = 200;
     /// Jobs that a job waits for.
     pub const AWAITED: usize = 1_000;
+/// Sites that a job names as its keepers.
+pub const KEEPERS: usize = 100;
     /// Files and directories that all of a step's tasks are sent, and among a task's outputs.
     pub const ENTRIES: usize = 10_000;
     /// Files and directories that a task is given in all, and that a sweep picks from.
@@ -87,6 +91,10 @@ pub struct Job {
     pub priority: i32,
     /// How its sites are chosen.
     pub selection: Selection,
+    /// Whether two other nodes keep it, and take over from its home. By default, as its home says.
+    pub replicate: Option<bool>,
+    /// The sites that may keep it, by name or id. By default, those that its steps allow.
+    pub keepers: BTreeSet<String>,
 }
 
 impl<S: Into<Step>> From<S> for Job {

@@ -5,8 +5,7 @@ use crate::diagnostic::Fault;
 use crate::suggest;
 
 /// Those of the job itself.
-pub(super) const JOB: [&str; 8] =
-    ["name", "steps", "site_check", "priority", "strategy", "weights", "free_slots", "unsupported"];
+pub(super) const JOB: [&str; 10] = ["name", "steps", "site_check", "priority", "strategy", "weights", "free_slots", "replicate", "keepers", "unsupported"];
 
 /// Those of one command alone.
 pub(super) const COMMAND: [&str; 11] = [

@@ -66,13 +66,19 @@ pub(crate) fn lower(
         }
     }
     for Entry { key, offset, value } in of_job {
-        let Job { priority, selection, .. } = &mut lowered.job;
+        let Job { priority, selection, replicate, keepers, .. } = &mut lowered.job;
         match key {
             "name" => lowered.name(offset, value.text()?)?,
             "priority" => *priority = value.signed()?,
             "strategy" => selection.strategy = Some(value.parse()?),
             "weights" => selection.weights = Some(value.parse()?),
             "free_slots" => selection.free_slots = Some(value.flag()?),
+"replicate" => *replicate = Some(value.flag()?),
+"keepers" => {
+    for item in value.items() {
+        keepers.insert(item.text()?.to_owned());
+    }
+}
             "unsupported" => {
                 for item in value.items() {
                     let hint = "deal with that, and then take it out of `unsupported`";

@@ -98,6 +98,15 @@ pub struct JobOptions {
     /// Never run a task twice, even if its site dies
     #[arg(long)]
     at_most_once: bool,
+    /// Have two other nodes keep the job, and take it over should this one fall silent
+    #[arg(long)]
+    replicate: bool,
+    /// Keep the job at this node alone, whatever the node's default
+    #[arg(long, conflicts_with_all = ["replicate", "keeper"])]
+    no_replicate: bool,
+    /// Replicate the job, but only at this site; repeat it to name at least two
+    #[arg(long, value_name = "NAME")]
+    keeper: Vec<String>,
     /// Start a second copy of a task that takes four times as long as its like
     #[arg(long)]
     speculate: bool,
@@ -175,6 +184,12 @@ impl JobOptions {
         }
         job.name = self.name.or(job.name.take());
         job.priority = self.priority.unwrap_or(job.priority);
+if self.replicate || self.no_replicate || !self.keeper.is_empty() {
+    job.replicate = Some(!self.no_replicate);
+}
+if !self.keeper.is_empty() {
+    job.keepers = self.keeper.iter().cloned().collect();
+}
         let selection = &mut job.selection;
         selection.strategy = self.strategy.or(selection.strategy);
         selection.weights = self.weights.or(selection.weights);

@@ -3,12 +3,14 @@
 //! A frame is a four-byte big-endian length and then one value in the [codec](crate::codec).
 
 mod ants;
+mod keeping;
 mod scheduling;
 mod streams;
 
 use serde::{Deserialize, Serialize};
 
 pub use ants::*;
+pub use keeping::*;
 pub use scheduling::*;
 pub use streams::*;
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Advert, Attempt, Epoch, JobId, Load, Mismatch, Needs, Outcome, Point, PublicKey, Signable,
+use super::Keeping;
+use crate::{Advert, Attempt, Deed, JobId, Load, Mismatch, Needs, Outcome, Point, PublicKey, Signable,
     Signed, SiteId, Span, Stamp, Work,
 };
 
@@ -33,6 +33,8 @@ pub enum MaGateMessage {
     Inquiry(JobId),
     /// The answer to an inquiry, once there is one.
     Fate(JobId, Fate),
+/// About a replicated job.
+Keeping(JobId, Keeping),
 }
 
 /// What has become of a job.
@@ -100,8 +102,9 @@ pub enum Command {
     Job {
         /// The job.
         job: JobId,
-        /// The sender's term as the job's home.
-        epoch: Epoch,
+        /// Proves the sender's epoch as the job's home. The first, that of the node which the
+/// job's id names, needs none.
+deed: Option<Deed>,
         /// The attempts.
         attempts: Vec<Attempt>,
         /// What to do with them.

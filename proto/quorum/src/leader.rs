@@ -1,0 +1,164 @@
+//! What a replica does while it leads: it extends the log, ships it, and changes the roster.
+
+use crate::{Body, Driver, Entry, MEMBERS, Message, Replica};
+
+/// How far a follower has got. One append is under way at a time, so that what gathers meanwhile
+/// shares the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Progress {
+    /// What it is known to hold, and to know as final.
+    holds: u64,
+    settled: u64,
+    /// The index that the next append comes after.
+    after: u64,
+    /// The last index in the append that is under way.
+    awaited: Option<u64>,
+}
+
+impl<S: Copy + Ord> Replica<S> {
+    /// Adds entries to the log.
+    ///
+    /// # Panics
+    /// Unless it leads.
+    pub fn append<T: Driver<S>>(&mut self, driver: &mut T, data: impl IntoIterator<Item = T::Data>) {
+        assert!(self.leads(), "only the leader extends the log");
+        data.into_iter().for_each(|data| self.push(driver, Body::Data(data)));
+        self.ship(driver);
+    }
+
+    /// Names the other members of a new log. Nothing is shipped before, and so the founder can
+    /// still give the log up; nor is anything final before this is.
+    ///
+    /// # Panics
+    /// Unless it leads a log that has no roster.
+    pub fn found(&mut self, driver: &mut impl Driver<S>, others: [S; MEMBERS - 1]) {
+        assert!(self.leads() && self.roster().is_empty(), "a log is founded once");
+        self.followers.extend(others.map(|seat| (seat, Progress::default())));
+        self.push(driver, Body::Roster([self.seat].into_iter().chain(others).collect()));
+        self.ship(driver);
+    }
+
+    /// Ships the log to a seat that need not be a member, for as long as this replica runs and leads.
+    pub fn teach(&mut self, seat: S) {
+        if self.leads() && seat != self.seat {
+            let after = self.memory.last;
+            self.followers.entry(seat).or_insert(Progress { after, ..Progress::default() });
+        }
+    }
+
+    /// Ships no more to a seat, unless it is a member.
+    pub fn neglect(&mut self, seat: S) {
+        if !self.roster().contains(&seat) {
+            self.followers.remove(&seat);
+        }
+    }
+
+    /// Whether the roster may change. Its last change must be final, and so must an entry of this
+    /// epoch: a change that an earlier leader began could otherwise come back.
+    pub fn can_change_roster(&self) -> bool {
+        self.leads()
+            && self.memory.is_roster_settled()
+            && self.memory.position(self.settled()).epoch == self.epoch()
+    }
+
+    /// Takes another member off a whole roster, if that may change.
+    pub fn remove(&mut self, driver: &mut impl Driver<S>, seat: S) {
+        let rest = Vec::from_iter(self.roster().iter().copied().filter(|&it| it != seat));
+        let is_other = seat != self.seat && self.roster().contains(&seat);
+        if self.can_change_roster() && is_other && rest.len() == MEMBERS - 1 {
+            self.followers.remove(&seat);
+            self.push(driver, Body::Roster(rest));
+            self.ship(driver);
+        }
+    }
+
+    /// Makes a roster whole again, if it may change.
+    pub fn add(&mut self, driver: &mut impl Driver<S>, seat: S) {
+        let roster = self.roster();
+        if self.can_change_roster() && roster.len() < MEMBERS && !roster.contains(&seat) {
+            let roster = [roster, &[seat]].concat();
+            self.teach(seat);
+            self.push(driver, Body::Roster(roster));
+            self.ship(driver);
+        }
+    }
+
+    /// Asks a member to take the lead, which it will get if it holds the whole log.
+    pub fn hand_over(&self, driver: &mut impl Driver<S>, to: S) {
+        if self.followers.contains_key(&to) {
+            driver.send(to, self.epoch(), Message::Succeed);
+        }
+    }
+
+    /// Each follower, with the index up to which it is known to hold the log.
+    pub fn followers(&self) -> impl Iterator<Item = (S, u64)> {
+        self.followers.iter().map(|(&seat, progress)| (seat, progress.holds))
+    }
+
+    /// The followers that lack an entry, or word of what is final.
+    pub fn laggards(&self) -> impl Iterator<Item = S> {
+        let lags = |it: &Progress| it.holds < self.memory.last || it.settled < self.settled();
+        self.followers.iter().filter(move |(_, it)| lags(it)).map(|(&seat, _)| seat)
+    }
+
+    /// Sends a follower what it lacks, even if that is nothing, or is thought to be on its way.
+    pub fn repeat(&mut self, driver: &mut impl Driver<S>, to: S) {
+        let memory = &self.memory;
+        let Some(progress) = self.followers.get_mut(&to).filter(|_| !memory.roster().is_empty())
+        else {
+            return;
+        };
+        let entries = match progress.after < memory.last {
+            true => driver.read(progress.after + 1..=memory.last),
+            false => Vec::new(),
+        };
+        progress.awaited = Some(progress.after + entries.len() as u64);
+        let (after, settled) = (memory.position(progress.after), memory.settled);
+        driver.send(to, memory.epoch, Message::Append { after, entries, settled });
+    }
+
+    pub(crate) fn gather_followers(&mut self) {
+        self.roster().to_vec().into_iter().for_each(|seat| self.teach(seat));
+    }
+
+    pub(crate) fn push<T: Driver<S>>(&mut self, driver: &mut T, body: Body<S, T::Data>) {
+        let entry = Entry { epoch: self.epoch(), body };
+        self.memory.push(&entry);
+        driver.write(self.memory.last, entry);
+    }
+
+    pub(crate) fn ship(&mut self, driver: &mut impl Driver<S>) {
+        let is_ready = |it: &Progress| it.awaited.is_none() && it.after < self.memory.last;
+        let ready = self.followers.iter().filter(|(_, it)| is_ready(it)).map(|(&seat, _)| seat);
+        Vec::from_iter(ready).into_iter().for_each(|seat| self.repeat(driver, seat));
+    }
+
+    pub(crate) fn held(&mut self, driver: &mut impl Driver<S>, from: S, index: u64, settled: u64) {
+        let memory = &mut self.memory;
+        let Some(progress) = self.followers.get_mut(&from).filter(|_| index <= memory.last) else {
+            return;
+        };
+        progress.holds = progress.holds.max(index);
+        progress.settled = progress.settled.max(settled);
+        progress.after = progress.after.max(index);
+        progress.awaited.take_if(|awaited| *awaited <= index);
+        // An entry of an earlier epoch could still be overwritten, however many hold it.
+        if memory.roster().contains(&from)
+            && memory.has_roster_by(index)
+            && memory.position(index).epoch == memory.epoch
+        {
+            memory.settle(index);
+        }
+        self.ship(driver);
+    }
+
+    pub(crate) fn lacked(&mut self, driver: &mut impl Driver<S>, from: S, index: u64, retry: u64) {
+        if let Some(progress) = self.followers.get_mut(&from)
+            && progress.after == index
+            && (progress.holds..index).contains(&retry.max(progress.holds))
+        {
+            progress.after = retry.max(progress.holds);
+            self.repeat(driver, from);
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! Every order in which four seats can hear, miss and hear again each other's messages, while
+//! leaders change, restart and replace members, within a budget of such events.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use smartgrid_quorum::{Body, Driver, Entry, Epoch, Memory, Message, Replica};
+use stateright::{Checker, HasDiscoveries, Model, Property};
+
+const SEATS: u8 = 4;
+
+type Log = Vec<Entry<u8, ()>>;
+/// From, to, in which epoch, and what.
+type Letter = (u8, u8, Epoch, Message<u8, ()>);
+
+/// How often each thing may still happen. Loss is free.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+struct Budget {
+    elections: u8,
+    appends: u8,
+    roster_changes: u8,
+    repeats: u8,
+    duplicates: u8,
+    restarts: u8,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct State {
+    seats: Vec<(Replica<u8>, Log)>,
+    network: BTreeSet<Letter>,
+    budget: Budget,
+    leaders: BTreeSet<(Epoch, u8)>,
+    /// The longest log that any seat has called final.
+    settled: Log,
+    has_overwritten: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Action {
+    Deliver(Letter),
+    Duplicate(Letter),
+    Lose(Letter),
+    Stand(u8),
+    HandOver(u8, u8),
+    Append(u8),
+    Remove(u8, u8),
+    Add(u8, u8),
+    Repeat(u8, u8),
+    Restart(u8),
+}
+
+struct Seat<'a> {
+    seat: u8,
+    log: &'a mut Log,
+    network: &'a mut BTreeSet<Letter>,
+    has_overwritten: &'a mut bool,
+    /// The most entries in a message.
+    load: usize,
+}
+
+impl Driver<u8> for Seat<'_> {
+    type Data = ();
+
+    fn write(&mut self, index: u64, entry: Entry<u8, ()>) {
+        self.log.push(entry);
+        assert_eq!(self.log.len() as u64, index);
+    }
+
+    fn erase(&mut self, indices: RangeInclusive<u64>) {
+        self.log.truncate(*indices.start() as usize - 1);
+        *self.has_overwritten = true;
+    }
+
+    fn read(&self, indices: RangeInclusive<u64>) -> Log {
+        self.log[*indices.start() as usize - 1..].iter().take(self.load).cloned().collect()
+    }
+
+    fn send(&mut self, to: u8, epoch: Epoch, message: Message<u8, ()>) {
+        self.network.insert((self.seat, to, epoch, message));
+    }
+}
+
+#[derive(Clone, Default)]
+struct Community {
+    budget: Budget,
+    /// The most messages under way while anything but a loss happens.
+    in_flight: usize,
+    load: usize,
+    /// Whether it begins with the first roster final at all three members.
+    is_founded: bool,
+    /// The planted bug: a restart loses a follower's state, and yet it keeps its seat.
+    is_forgetful: bool,
+}
+
+impl Community {
+    fn at(&self, state: &mut State, seat: u8, act: impl FnOnce(&mut Replica<u8>, &mut Seat)) {
+        let State { seats, network, has_overwritten, leaders, settled, .. } = state;
+        let (replica, log) = &mut seats[usize::from(seat)];
+        act(replica, &mut Seat { seat, log, network, has_overwritten, load: self.load });
+        leaders.extend(replica.leads().then_some((replica.epoch(), seat)));
+        settled.extend(log[..replica.settled() as usize].iter().skip(settled.len()).cloned());
+    }
+
+    fn deliver(&self, state: &mut State, (from, to, epoch, message): Letter) {
+        self.at(state, to, |replica, seat| replica.hear(seat, from, epoch, message));
+    }
+}
+
+impl Model for Community {
+    type State = State;
+    type Action = Action;
+
+    fn init_states(&self) -> Vec<State> {
+        let memory = |seat| if seat == 0 { Memory::of_founder(0) } else { Memory::default() };
+        let mut state = State {
+            seats: (0..SEATS).map(|seat| (Replica::new(seat, memory(seat)), Log::new())).collect(),
+            network: BTreeSet::new(),
+            budget: self.budget,
+            leaders: BTreeSet::new(),
+            settled: Log::new(),
+            has_overwritten: false,
+        };
+        if !self.is_founded {
+            self.at(&mut state, 0, |replica, seat| replica.append(seat, [()]));
+        }
+        self.at(&mut state, 0, |replica, seat| replica.found(seat, [1, 2]));
+        while let Some(letter) = self.is_founded.then(|| state.network.pop_first()).flatten() {
+            self.deliver(&mut state, letter);
+        }
+        vec![state]
+    }
+
+    fn actions(&self, State { seats, network, budget, .. }: &State, actions: &mut Vec<Action>) {
+        if network.len() > self.in_flight {
+            return actions.extend(network.iter().cloned().map(Action::Lose));
+        }
+        let mut offer = |left: u8, action| actions.extend((left > 0).then_some(action));
+        for letter in network {
+            offer(1, Action::Deliver(letter.clone()));
+            offer(budget.duplicates, Action::Duplicate(letter.clone()));
+        }
+        for (seat, (replica, _)) in (0..).zip(seats) {
+            let is_member = |seat| replica.roster().contains(&seat);
+            if replica.leads() || self.is_forgetful {
+                offer(budget.restarts, Action::Restart(seat));
+            }
+            if !replica.leads() {
+                offer(budget.elections * u8::from(is_member(seat)), Action::Stand(seat));
+                continue;
+            }
+            offer(budget.appends, Action::Append(seat));
+            for other in (0..SEATS).filter(|&other| other != seat) {
+                offer(budget.repeats, Action::Repeat(seat, other));
+                if is_member(other) {
+                    offer(budget.elections.min(budget.duplicates), Action::HandOver(seat, other));
+                }
+                let change = if is_member(other) { Action::Remove } else { Action::Add };
+                offer(budget.roster_changes, change(seat, other));
+            }
+        }
+    }
+
+    fn next_state(&self, before: &State, action: Action) -> Option<State> {
+        let mut state = before.clone();
+        let (next, mut left) = (&mut state, before.budget);
+        let mut free = 1;
+        let spent = match action {
+            Action::Deliver(letter) => {
+                next.network.remove(&letter);
+                self.deliver(next, letter);
+                &mut free
+            }
+            Action::Lose(letter) => {
+                next.network.remove(&letter);
+                &mut free
+            }
+            Action::Duplicate(letter) => {
+                self.deliver(next, letter);
+                &mut left.duplicates
+            }
+            Action::Stand(seat) => {
+                self.at(next, seat, |replica, seat| replica.stand(seat));
+                &mut left.elections
+            }
+            Action::HandOver(seat, to) => {
+                self.at(next, seat, |replica, seat| replica.hand_over(seat, to));
+                &mut left.elections
+            }
+            Action::Append(seat) => {
+                self.at(next, seat, |replica, seat| replica.append(seat, [()]));
+                &mut left.appends
+            }
+            Action::Remove(seat, other) => {
+                self.at(next, seat, |replica, seat| replica.remove(seat, other));
+                &mut left.roster_changes
+            }
+            Action::Add(seat, other) => {
+                self.at(next, seat, |replica, seat| replica.add(seat, other));
+                &mut left.roster_changes
+            }
+            Action::Repeat(seat, to) => {
+                self.at(next, seat, |replica, seat| {
+                    replica.teach(to);
+                    replica.repeat(seat, to);
+                });
+                &mut left.repeats
+            }
+            Action::Restart(seat) => {
+                let (replica, log) = &mut next.seats[usize::from(seat)];
+                let is_lost = self.is_forgetful && !replica.leads();
+                log.retain(|_| !is_lost);
+                let memory = if is_lost { Memory::default() } else { replica.memory().clone() };
+                *replica = Replica::new(seat, memory);
+                &mut left.restarts
+            }
+        };
+        *spent -= 1;
+        (state != *before).then_some(State { budget: left, ..state })
+    }
+
+    fn properties(&self) -> Vec<Property<Self>> {
+        vec![
+            Property::always(ONE_LEADER, |_, state: &State| {
+                BTreeMap::from_iter(state.leaders.iter().copied()).len() == state.leaders.len()
+            }),
+            Property::always(NEVER_CHANGES, |_, state: &State| {
+                let is_prefix = |(replica, log): &(Replica<u8>, Log)| {
+                    state.settled.starts_with(&log[..replica.settled() as usize])
+                };
+                state.seats.iter().all(is_prefix)
+            }),
+            Property::always(HELD_BY_TWO, |_, state: &State| {
+                state.seats.iter().filter(|(_, log)| log.starts_with(&state.settled)).count() >= 2
+            }),
+            Property::always("a leader holds all that was final before it", |_, state: &State| {
+                let latest = state.leaders.last().map(|&(epoch, _)| epoch);
+                let mut leaders = state.seats.iter().filter(|(it, _)| it.leads());
+                leaders.all(|(it, log)| Some(it.epoch()) < latest || log.starts_with(&state.settled))
+            }),
+            Property::sometimes(TAKEN_OVER, |_, state: &State| {
+                state.settled.iter().any(|entry| entry.epoch > Epoch(0))
+            }),
+            Property::sometimes(OVERWRITTEN, |_, state: &State| state.has_overwritten),
+            Property::sometimes(REPLACED, |_, state: &State| {
+                state.settled.iter().any(|it| matches!(&it.body, Body::Roster(it) if it.contains(&3)))
+            }),
+        ]
+    }
+}
+
+const ONE_LEADER: &str = "an epoch has one leader";
+const NEVER_CHANGES: &str = "a final entry never changes";
+const HELD_BY_TWO: &str = "two seats hold all that is final";
+const TAKEN_OVER: &str = "a new leader makes an entry final";
+const OVERWRITTEN: &str = "an entry that was not final is overwritten";
+const REPLACED: &str = "a member is replaced";
+
+/// Explores every state, and demands that no promise breaks and that these things come to pass.
+fn explore(community: Community, reached: &[&'static str]) {
+    let checker = community.checker().threads(2).spawn_dfs().join();
+    println!("{} states, {} steps deep", checker.unique_state_count(), checker.max_depth());
+    for property in checker.model().properties() {
+        if property.expectation == stateright::Expectation::Always {
+            checker.assert_no_discovery(property.name);
+        }
+    }
+    reached.iter().for_each(|name| drop(checker.assert_any_discovery(name)));
+}
+
+fn founded(budget: Budget) -> Community {
+    Community { budget, in_flight: 2, load: 1, is_founded: true, is_forgetful: false }
+}
+
+#[test]
+fn leaders_that_come_and_go_keep_one_log() {
+    let budget = Budget { elections: 3, appends: 1, ..Budget::default() };
+    explore(founded(budget), &[TAKEN_OVER, OVERWRITTEN]);
+}
+
+#[test]
+fn members_are_replaced_while_leaders_change() {
+    let budget = Budget { elections: 2, roster_changes: 3, ..Budget::default() };
+    explore(Community { load: 4, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN, REPLACED]);
+}
+
+#[test]
+fn a_log_is_founded_despite_restarts_repeats_and_duplicates() {
+    let budget =
+        Budget { elections: 1, appends: 1, repeats: 1, duplicates: 1, restarts: 1, roster_changes: 0 };
+    explore(Community { is_founded: false, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN]);
+}
+
+#[test]
+fn a_seat_that_outlives_its_state_is_caught() {
+    let budget = Budget { elections: 2, appends: 1, restarts: 1, ..Budget::default() };
+    let broken = BTreeSet::from([ONE_LEADER, NEVER_CHANGES, HELD_BY_TWO]);
+    let checker = Community { is_forgetful: true, ..founded(budget) }.checker();
+    let checker = checker.finish_when(HasDiscoveries::AllOf(broken.clone())).spawn_bfs().join();
+    broken.iter().for_each(|name| drop(checker.assert_any_discovery(name)));
+}

@@ -1,0 +1,109 @@
+//! What the nodes that hold a replicated job say to each other, and to those who seek it.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::{Blob, Charter, Credentials, Deed, Epoch, Hash, Seat, Signed, Size, Span, Stamp};
+
+/// A message about one replicated job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keeping {
+    /// From its home: asks a site to keep the job, which is so large by now.
+    Enlist(Box<Commission>, Size),
+    /// The answer: when the site took its seat, or why it takes none.
+    Enlisted(Result<Stamp, Unwilling>),
+    /// From one seat to another.
+    Seated(Box<Letter>),
+    /// The answer of a site that no longer has the seat that it took then.
+    Gone(Stamp),
+    /// From any member: asks for the job's deed.
+    Where,
+    /// The latest that the sender knows.
+    Deed(Deed),
+}
+
+/// All that a keeper is told when it takes its seat.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commission {
+    /// Those of the node that accepted the job.
+    pub origin: Credentials,
+    /// Names the job's key.
+    pub charter: Signed<Charter>,
+    /// That key's secret half.
+    pub secret: Secret,
+    /// How long the job is kept after its end.
+    pub keep: Span,
+    /// The store format of the rows in its log.
+    pub format: u32,
+}
+
+/// The seed of a job's key.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(pub [u8; 32]);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+/// What one seat tells another.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Letter {
+    /// When the sender took its seat.
+    pub from: Stamp,
+    /// When the receiver took its own.
+    pub to: Stamp,
+    /// The hash of the job's secret and the sender's id, which only those who hold the job know.
+    pub pass: Hash,
+    /// The sender's epoch.
+    pub epoch: Epoch,
+    /// What it says.
+    pub word: Word,
+}
+
+/// What a [`Letter`] says.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Word {
+    /// Something about the log or a vote.
+    Quorum(smartgrid_quorum::Message<Seat, Piece>),
+    /// The sender, whose log ends here, is not sure that the job has a home. The home answers with
+    /// its log; a member that misses the home too, with support.
+    Doubt(smartgrid_quorum::Position),
+    /// The sender would vote for the receiver. Asking first keeps one that is merely cut off from
+    /// unseating a home that the others hear.
+    Support,
+    /// From the home: the receiver is to give up its seat and its copy.
+    Dismiss,
+    /// From a keeper: it wants to be replaced, for this reason; or no longer does.
+    Trouble(Option<String>),
+}
+
+/// A change to a job, or a part of one that is too large for an entry.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Piece {
+    /// The encoded writes to the job's rows.
+    pub writes: ByteBuf,
+    /// The files that they name. A keeper has them before it takes the entry.
+    pub files: Vec<Blob>,
+    /// In a change's last piece: how the job then stands, encoded as in the store.
+    pub status: Option<ByteBuf>,
+}
+
+/// Why a site does not keep a job.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Unwilling {
+    #[error("keeps no jobs for now")]
+    Closed,
+    #[error("takes no work from this home")]
+    Unwelcome,
+    #[error("has only {} of its `keeper_quota` left", .0.rounded())]
+    NoRoom(Size),
+    #[error("keeps as many jobs as a node can")]
+    Full,
+    #[error("runs a smartgrid too old to read the job")]
+    TooOld,
+}
