@@ -45,7 +45,7 @@ pub struct Store {
     triggers: Triggers,
     /// The triggers of durable writes that are not committed yet.
     armed: VecDeque<(Mark, Fire)>,
-pub(crate) taps: Taps,
+    pub(crate) taps: Taps,
 }
 
 impl Store {
@@ -61,7 +61,7 @@ impl Store {
             volatile: BTreeMap::new(),
             triggers: Triggers::default(),
             armed: VecDeque::new(),
-taps: Taps::default(),
+            taps: Taps::default(),
         };
         if let Some(newer) =
             store.get::<Header>(&FORMAT_ROW)?.filter(|&format| format > FORMAT_VERSION)
@@ -129,7 +129,12 @@ taps: Taps::default(),
         encode_range::<T>(range).map_or(Ok(Vec::new()), |it| self.raw_rows(it, limit, from_the_end))
     }
 
-    pub(crate) fn raw_rows(&self, range: KeyRange, limit: usize, from_the_end: bool) -> Result<Vec<Row>, StoreError> {
+    pub(crate) fn raw_rows(
+        &self,
+        range: KeyRange,
+        limit: usize,
+        from_the_end: bool,
+    ) -> Result<Vec<Row>, StoreError> {
         let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
         let enough = limit.saturating_add(written().filter(|(_, value)| value.is_none()).count());
         let scan = if from_the_end { Disk::scan_back } else { Disk::scan };
@@ -175,7 +180,7 @@ taps: Taps::default(),
         self.gathering.insert(key, value);
     }
 
-/// The writes that the disk may not show yet, oldest first.
+    /// The writes that the disk may not show yet, oldest first.
     fn uncommitted(&self) -> impl DoubleEndedIterator<Item = &Writes> {
         self.committing.as_deref().into_iter().chain([&self.gathering])
     }

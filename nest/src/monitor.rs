@@ -207,8 +207,8 @@ impl Nest {
         });
         let watched = self.watched.iter().copied().filter(|&site| {
             let is_close = self.closely_watched.contains(&site);
-let patience = |it| if is_close { patience::CLOSE } else { self.earned(it) };
-self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, patience(it)))
+            let patience = |it| if is_close { patience::CLOSE } else { self.earned(it) };
+            self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, patience(it)))
         });
         let mut silent: Vec<_> = neighbours.chain(watched).collect();
 

@@ -63,7 +63,7 @@ struct Triggers {
     advert: Trigger<OwnAdvert>,
     searches: Trigger<Searches>,
     watched: Trigger<Watched>,
-fellows: Trigger<Fellows>,
+    fellows: Trigger<Fellows>,
     hints: Trigger<Hints>,
 }
 
@@ -82,8 +82,8 @@ pub struct Nest {
     pub(crate) links: Links,
     pub(crate) bootstrap: Bootstrap,
     pub(crate) watched: BTreeSet<SiteId>,
-/// Those of them that earn no patience.
-pub(crate) closely_watched: BTreeSet<SiteId>,
+    /// Those of them that earn no patience.
+    pub(crate) closely_watched: BTreeSet<SiteId>,
 
     pub(crate) colony: Colony,
     pub(crate) discovery: Discovery,
@@ -130,7 +130,7 @@ impl Nest {
             links: Links::default(),
             bootstrap: Bootstrap::new(&settings.bootstrap, settings.round, now),
             watched: BTreeSet::new(),
-closely_watched: BTreeSet::new(),
+            closely_watched: BTreeSet::new(),
             colony: Colony::default(),
             discovery: Discovery::default(),
             probes: Probes::default(),
@@ -140,7 +140,7 @@ closely_watched: BTreeSet::new(),
                 advert: store.watch(),
                 searches: store.watch(),
                 watched: store.watch(),
-fellows: store.watch(),
+                fellows: store.watch(),
                 hints: store.watch(),
             },
             rounds_done: 0,
@@ -170,7 +170,7 @@ fellows: store.watch(),
         let advert = store.changes(&self.triggers.advert).is_some();
         let searches = store.changes(&self.triggers.searches).is_some();
         let fellows = store.changes(&self.triggers.fellows).is_some();
-let watched = store.changes(&self.triggers.watched).is_some() || fellows;
+        let watched = store.changes(&self.triggers.watched).is_some() || fellows;
         let hints = store.changes(&self.triggers.hints).is_some();
         if !(advert || searches || watched || hints || self.next_wake <= now) {
             return;
@@ -187,9 +187,9 @@ let watched = store.changes(&self.triggers.watched).is_some() || fellows;
         if watched {
             self.watched = store.rows::<Watched>().map(|(site, ())| *site).collect();
             self.watched.extend(store.rows::<Fellows>().map(|(site, _)| site));
-let close = store.rows::<Fellows>().filter(|(_, is_open)| **is_open);
-self.closely_watched = close.map(|(site, _)| *site).collect();
-self.watched.remove(&self.id);
+            let close = store.rows::<Fellows>().filter(|(_, is_open)| **is_open);
+            self.closely_watched = close.map(|(site, _)| *site).collect();
+            self.watched.remove(&self.id);
         }
         if hints {
             self.take_hints(store);

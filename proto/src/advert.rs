@@ -141,8 +141,8 @@ pub enum Query {
     Free(Needs),
     /// The site whose id opens so: the home of a job, or an executor to be found again.
     Site(HomeTag),
-/// Sites that hold replicated jobs which that site accepted.
-KeeperFor(HomeTag),
+    /// Sites that hold replicated jobs which that site accepted.
+    KeeperFor(HomeTag),
 }
 
 impl Query {
@@ -152,7 +152,7 @@ impl Query {
             Self::Capable(needs) => advert.check(needs).is_ok(),
             Self::Free(needs) => advert.load.room_for(needs) > 0 && advert.check(needs).is_ok(),
             Self::Site(tag) => advert.site().tag() == *tag,
-Self::KeeperFor(tag) => advert.capacity.keeps_for.contains(tag),
+            Self::KeeperFor(tag) => advert.capacity.keeps_for.contains(tag),
         }
     }
 }

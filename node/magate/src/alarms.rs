@@ -20,8 +20,10 @@ pub(crate) enum Alarm {
     Reminder(SiteId),
     /// This site's advert.
     Advert,
-    /// The search for another job's home.
+    /// The search for a site.
     Lookup(HomeTag),
+    /// The search for the sites that keep another's jobs.
+    KeeperLookup(HomeTag),
     /// A job whose tasks pause before a retry.
     Rest(JobId),
     /// A job whose attempts may be overdue.
@@ -36,6 +38,14 @@ pub(crate) enum Alarm {
     Berths,
     /// The results that a home has not taken.
     Expiry(SiteId),
+    /// This node's copy of a replicated job.
+    Keeping(JobId),
+    /// The sites that hold such jobs with this one.
+    Fellows,
+    /// The commands that wait for a change to be final.
+    Gates,
+    /// A job whose home is to be sought.
+    Whereabouts(JobId),
 }
 
 #[derive(Debug, Default)]

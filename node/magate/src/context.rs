@@ -6,10 +6,11 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Outbox, Store};
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
-use smartgrid_proto::{Attempt, AttemptId, Epoch, JobId, Launch, SiteId, Span, Stamp, Time};
+use smartgrid_proto::{Attempt, AttemptId, JobId, Launch, SiteId, Span, Stamp, Time};
 
 use crate::alarms::{Alarm, Alarms};
 use crate::{Counters, Effect, Settings};
+use crate::keeping::Gates;
 
 /// The part of a MaGate that its components share.
 #[derive(Debug)]
@@ -17,6 +18,7 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) alarms: Alarms,
     pub(crate) counters: Counters,
+    pub(crate) gates: Gates,
     pub(crate) is_disk_full: bool,
     /// The longest that a task may run: by the operator's word, and by the batch system's.
     pub(crate) max_times: [Option<Span>; 2],
@@ -36,6 +38,7 @@ impl Shared {
             settings,
             alarms: Alarms::default(),
             counters: Counters::new(),
+            gates: Gates::default(),
             is_disk_full: false,
             loopback: VecDeque::new(),
             launches: VecDeque::new(),
@@ -115,14 +118,29 @@ impl Context<'_> {
         self.shared.launches.push_back(launch);
     }
 
+    /// Commands a site, once what that follows from is final.
     pub(crate) fn command(&mut self, site: SiteId, command: Command) {
+        if let Some(command) = self.shared.gates.pass(self.store, self.now, site, command) {
+            self.dispatch(site, command);
+        }
+    }
+
+    /// Sends the commands that need wait no longer.
+    pub(crate) fn release_commands(&mut self) {
+        let (free, next) = self.shared.gates.release(self.now);
+        free.into_iter().for_each(|(site, command)| self.dispatch(site, command));
+        next.into_iter().for_each(|time| self.ring_by(Alarm::Gates, time));
+    }
+
+    fn dispatch(&mut self, site: SiteId, command: Command) {
         let stamp = self.stamp();
         self.send(site, MaGateMessage::Command { stamp, command });
     }
 
-    /// Commands a site about a job that this node accepted, and so holds in the first epoch.
+    /// Commands a site about a job that is at home here.
     pub(crate) fn order(&mut self, site: SiteId, job: JobId, attempts: Vec<Attempt>, order: Order) {
-        self.command(site, Command::Job { job, epoch: Epoch::default(), attempts, order });
+        let deed = self.shared.gates.deed(job);
+        self.command(site, Command::Job { job, deed, attempts, order });
     }
 
     pub(crate) fn report(&mut self, home: SiteId, report: Report) {

@@ -3,7 +3,7 @@
 use smartgrid_proto::wire::v1::MaGateMessage;
 use smartgrid_proto::{
     AttemptId, BerthId, BerthNews, Blob, Form, Hash, Inventory, JobId, Launch, Outcome, Shape,
-    SiteId, Survey, Table,
+    SiteId, Stamp, Survey, Table,
 };
 
 /// Something that happened outside the MaGate.
@@ -103,13 +103,17 @@ pub enum Transfer {
     Inputs(AttemptId),
     /// An attempt's outputs come home.
     Outputs(AttemptId),
+    /// A replicated job's files come to a keeper, under this ticket.
+    Copies(JobId, Stamp),
 }
 
 impl Transfer {
     /// The job that the files belong to.
     pub fn job(self) -> JobId {
-        let (Self::Inputs(attempt) | Self::Outputs(attempt)) = self;
-        attempt.job
+        match self {
+            Self::Inputs(attempt) | Self::Outputs(attempt) => attempt.job,
+            Self::Copies(job, _) => job,
+        }
     }
 }
 

@@ -9,6 +9,7 @@
 //! | `community` | offers, grants, audits, inquiries; also invites | agreements and credit |
 //! | `drm` | | slots, berths, and the attempts that it holds |
 //! | `external` | discovery and monitoring, by way of the Nest; selection | the advert; priorities |
+//! | `keeping` | a replicated job's log of changes, and its keepers | the copies that it keeps |
 //!
 //! A home deals with its own site as with any other, by messages that never leave the MaGate.
 
@@ -20,6 +21,7 @@ mod context;
 mod drm;
 mod event;
 mod external;
+mod keeping;
 mod kernel;
 mod magate;
 mod metrics;
@@ -36,6 +38,7 @@ pub use external::priority::{
     Classes, Classifier, InvalidClasses, InvalidMeasure, Measure, Priorities, Target, Thresholds,
 };
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
+pub use keeping::{Custody, Finality, Keeper, NoKeepers, Pledge, Residence};
 pub use kernel::{
     Agreements, Among, Glance, JobState, NotRetried, Refused, Run, SiteTally, Status, Submission,
     Tally, TaskReport, TaskState,

@@ -5,15 +5,17 @@ use std::time::Duration;
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::wire::v1::{
-    AgreementId, Command, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId, Report,
+    self as wire, AgreementId, Command, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId,
+    Report,
 };
-use smartgrid_proto::{AttemptId, HomeTag, Inventory, JobId, SiteId, Time, Timestamp, Voucher};
+use smartgrid_proto::{AttemptId, Inventory, JobId, SiteId, Time, Timestamp, Voucher};
 
 use crate::alarms::Alarm;
 use crate::community::{self, Bid, Broker, Host, Inquiries, Supervisor, Terms};
 use crate::context::{Context, Shared};
 use crate::drm::Drm;
 use crate::external::{Advertiser, Monitor, News};
+use crate::keeping::{Desk, Keeping, Whereabouts};
 use crate::kernel::Kernel;
 use crate::{Effect, Event, NotRetried, Refused, Settings, Submission, Transfer};
 
@@ -35,8 +37,10 @@ pub(crate) struct Parts {
     pub(crate) supervisor: Supervisor,
     pub(crate) drm: Drm,
     pub(crate) host: Host,
+    pub(crate) keeping: Keeping,
+    pub(crate) whereabouts: Whereabouts,
     inquiries: Inquiries,
-    monitor: Monitor,
+    pub(crate) monitor: Monitor,
     advertiser: Advertiser,
 }
 
@@ -51,9 +55,16 @@ impl MaGate {
     ) -> Result<Self, StoreError> {
         let mut shared = Shared::new(settings, seed, store.boot());
         let cx = &mut shared.context(store, now);
-        let kernel = Kernel::recover(cx)?;
+        let mut kernel = Kernel::recover(cx)?;
+        let mut supervisor = Supervisor::recover(cx, &kernel);
         let mut parts = Parts {
-            supervisor: Supervisor::recover(cx, &kernel),
+            keeping: Keeping::recover(&mut Desk {
+                cx,
+                kernel: &mut kernel,
+                supervisor: &mut supervisor,
+            })?,
+            whereabouts: Whereabouts::default(),
+            supervisor,
             kernel,
             broker: Broker::default(),
             drm: Drm::recover(cx, inventory)?,
@@ -72,14 +83,24 @@ impl MaGate {
         self.parts.handle(&mut self.shared.context(store, now), event);
     }
 
-    /// Accepts a job.
+    /// Accepts a job. One that is replicated counts as accepted once it [is held](crate::Custody).
     pub fn submit(
         &mut self,
         store: &mut Store,
         now: Time,
         submission: Submission,
     ) -> Result<JobId, Refused> {
-        self.parts.kernel.submit(&mut self.shared.context(store, now), submission, None)
+        if let Some(earlier) = submission.earlier_job(store)? {
+            return Ok(earlier);
+        }
+        let cx = &mut self.shared.context(store, now);
+        if !cx.settings().policy.replicates(submission.plan.job()) {
+            return self.parts.kernel.submit(cx, submission, None);
+        }
+        self.parts.keeping.check(cx, submission.plan.job())?;
+        let job = self.parts.kernel.submit(cx, submission, None)?;
+        self.parts.keep(cx, |keeping, desk| keeping.replicate(desk, job, false));
+        Ok(job)
     }
 
     /// Gives out the id for a job whose inputs are yet to come, if it would take one like it now.
@@ -92,7 +113,8 @@ impl MaGate {
         self.parts.kernel.reserve(&mut self.shared.context(store, now), like)
     }
 
-    /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used.
+    /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used. It is
+    /// not replicated.
     pub fn submit_as(
         &mut self,
         store: &mut Store,
@@ -116,12 +138,10 @@ impl MaGate {
 
     /// Opens an ended job of this home again, to run the tasks that have not succeeded.
     pub fn retry(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), NotRetried> {
+        if self.parts.keeping.is_elsewhere(job) {
+            return Err(NotRetried::Elsewhere);
+        }
         self.parts.kernel.retry(&mut self.shared.context(store, now), job)
-    }
-
-    /// Has the Nest seek a job's home for a while. It appears among the known sites if found.
-    pub fn look_up(&mut self, store: &mut Store, now: Time, home: HomeTag) {
-        self.parts.monitor.look_up(&mut self.shared.context(store, now), home);
     }
 
     /// Records an invite.
@@ -142,7 +162,9 @@ impl MaGate {
 
     /// Before a clean stop: hands back what has not started. Running tasks go on.
     pub fn leave(&mut self, store: &mut Store, now: Time) {
-        self.parts.hand_back_waiting(&mut self.shared.context(store, now));
+        let cx = &mut self.shared.context(store, now);
+        self.parts.hand_back_waiting(cx);
+        self.parts.keep(cx, Keeping::seal);
     }
 
     /// Acts on triggers, due timers, commits, and all that has been taken in since the last call.
@@ -162,6 +184,16 @@ impl MaGate {
 }
 
 impl Parts {
+    /// Lets the keeping component act, with the parts that it may change.
+    pub(crate) fn keep<T>(
+        &mut self,
+        cx: &mut Context,
+        act: impl FnOnce(&mut Keeping, &mut Desk) -> T,
+    ) -> T {
+        let Self { keeping, kernel, supervisor, .. } = self;
+        act(keeping, &mut Desk { cx, kernel, supervisor })
+    }
+
     fn handle(&mut self, cx: &mut Context, event: Event) {
         let Self { kernel, broker, supervisor, drm, host, .. } = self;
         match event {
@@ -175,26 +207,14 @@ impl Parts {
             {
                 self.monitor.look_up(cx, from.tag());
             }
-            Event::Message { from, message: MaGateMessage::Command { stamp, command } } => {
-                host.obey(cx, drm, from, stamp, command);
-            }
-            Event::Message { from, message: MaGateMessage::Report(report) } => {
-                self.hear(cx, from, report)
-            }
-            Event::Message { from, message: MaGateMessage::Inquiry(job) } => {
-                self.inquiries.answer(cx, kernel, from, job)
-            }
-            Event::Message { from, message: MaGateMessage::Fate(job, fate) } => {
-                if from.tag() == job.home {
-                    kernel.heard(cx, job, fate);
-                }
-            }
+            Event::Message { from, message } => self.read(cx, from, message),
             Event::Read(ticket, tables) => kernel.read(cx, ticket, tables),
             Event::Disconnected(site) => {
                 broker.disconnected(cx, site);
                 supervisor.audit_soon(cx, site);
                 host.lapse_all(cx, drm, |home| home == site);
                 drm.remind_within(cx, site, Duration::from_secs(1));
+                self.keep(cx, |keeping, desk| keeping.disconnected(desk, site));
             }
             Event::Relays(relays) => self.advertiser.relays = relays,
             Event::Pulled(Transfer::Outputs(id), result) => {
@@ -204,6 +224,9 @@ impl Parts {
                 if let Some(queue) = drm.inputs_pulled(cx, id, result) {
                     host.handed_back(queue, id);
                 }
+            }
+            Event::Pulled(Transfer::Copies(job, ticket), result) => {
+                self.keep(cx, |keeping, desk| keeping.pulled(desk, (job, ticket), result));
             }
             Event::Attached(inventory) => {
                 host.lapse_all(cx, drm, |_| true);
@@ -222,6 +245,40 @@ impl Parts {
             }
         }
         self.advertiser.stir(cx);
+    }
+
+    fn read(&mut self, cx: &mut Context, from: SiteId, message: MaGateMessage) {
+        match message {
+            MaGateMessage::Command { stamp, command } => {
+                if let Command::Job { job, deed, .. } = &command {
+                    deed.iter().for_each(|deed| self.learn(cx, *job, deed));
+                    if !self.whereabouts.is_home(from, *job, deed.as_ref()) {
+                        return self.refer(cx, from, *job);
+                    }
+                }
+                self.host.obey(cx, &mut self.drm, from, stamp, command);
+            }
+            MaGateMessage::Report(Report::Attempt { job, .. }) | MaGateMessage::Inquiry(job)
+                if self.keeping.is_elsewhere(job) =>
+            {
+                self.refer(cx, from, job);
+            }
+            // It is asked for again when the job goes on.
+            MaGateMessage::Report(Report::Attempt { job, .. })
+                if cx.shared.gates.is_paused(job) => {}
+            MaGateMessage::Report(report) => self.hear(cx, from, report),
+            MaGateMessage::Inquiry(job) => self.inquiries.answer(cx, &self.kernel, from, job),
+            MaGateMessage::Fate(job, fate) => {
+                if from.tag() == job.home || self.home_of(cx.store, cx.me(), job) == Some(from) {
+                    self.kernel.heard(cx, job, fate);
+                }
+            }
+            MaGateMessage::Keeping(job, wire::Keeping::Where) => self.refer(cx, from, job),
+            MaGateMessage::Keeping(job, wire::Keeping::Deed(deed)) => self.learn(cx, job, &deed),
+            MaGateMessage::Keeping(job, message) => {
+                self.keep(cx, |keeping, desk| keeping.hear(desk, from, job, message));
+            }
+        }
     }
 
     fn hear(&mut self, cx: &mut Context, from: SiteId, report: Report) {
@@ -309,13 +366,27 @@ impl Parts {
             Alarm::Expiry(home) => drm.expire(cx, home),
             Alarm::Rest(job) => kernel.end_rests(cx, job),
             Alarm::Lifetime(job) => kernel.note_overdue(cx, job),
-            Alarm::Inquiry(job) => Inquiries::ask(cx, kernel, monitor, job),
+            Alarm::Inquiry(job) if kernel.dependents(job).next().is_none() => {}
+            Alarm::Inquiry(job) => {
+                let home = self.home_of(cx.store, cx.me(), job);
+                if Inquiries::ask(cx, job, home) {
+                    self.seek(cx, job);
+                }
+            }
+            Alarm::KeeperLookup(origin) => monitor.end_keeper_lookup(cx, origin),
+            Alarm::Whereabouts(job) => self.seek(cx, job),
+            Alarm::Keeping(job) => self.keep(cx, |keeping, desk| keeping.review(desk, job)),
+            Alarm::Fellows => {
+                self.keep(cx, Keeping::survey);
+                self.advertiser.stir(cx);
+            }
+            Alarm::Gates => cx.shared.gates.stir(),
         }
     }
 
     fn read_news(&mut self, cx: &mut Context) {
-        let Self { broker, supervisor, drm, host, monitor, .. } = self;
-        for (site, news) in monitor.news(cx.store) {
+        for (site, news) in self.monitor.news(cx.store) {
+            let Self { broker, supervisor, drm, host, .. } = self;
             match news {
                 News::Advertised(advert) => {
                     broker.site_advertised(cx.now, &advert);
@@ -332,6 +403,7 @@ impl Parts {
             }
             supervisor.audit_within(cx, site, Duration::ZERO);
             drm.remind_within(cx, site, Duration::from_secs(1));
+            self.keep(cx, |keeping, desk| keeping.site_turned(desk, site));
         }
     }
 
@@ -341,11 +413,16 @@ impl Parts {
             self.host.serve(cx, &mut self.drm);
             self.drm.launch_ready(cx);
             self.inquiries.tell(cx, &mut self.kernel);
+            cx.release_commands();
             if let Some(message) = cx.shared.loopback.pop_front() {
                 self.handle(cx, Event::Message { from: cx.me(), message });
             } else if let Some(alarm) = cx.shared.alarms.pop_due(cx.now) {
                 self.ring(cx, alarm);
-            } else if !self.broker.step(cx, &mut self.kernel) {
+            } else if self.broker.step(cx, &mut self.kernel) {
+            } else if !cx.store.is_committing() && cx.store.next_tapped().is_some() {
+                // All that gathers during one commit makes one change.
+                self.keep(cx, Keeping::seal);
+            } else {
                 break;
             }
         }

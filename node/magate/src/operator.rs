@@ -14,6 +14,7 @@ use tracing::{info, warn};
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::drm::Drm;
+use crate::keeping::Keeping;
 use crate::kernel::Kernel;
 use crate::magate::Parts;
 use crate::{MaGate, Policy, Token, Usage, community, users};
@@ -139,7 +140,7 @@ impl MaGate {
         }
     }
 
-    /// Picks those of some stored files that no job of this home and no attempt here needs.
+    /// Picks those of some stored files that no job and no attempt here needs.
     pub fn unneeded<T>(
         &self,
         store: &mut Store,
@@ -148,18 +149,19 @@ impl MaGate {
     ) -> Vec<T> {
         let (me, Parts { kernel, supervisor, drm, .. }) =
             (self.shared.settings.id().tag(), &self.parts);
-        let expected = supervisor.expected_files().map(|blob| (me, blob));
+        let expected = supervisor.expected_files();
         let pinned =
             BTreeSet::from_iter(drm.files().chain(expected).map(|(shelf, it)| (shelf, it.hash)));
-        let mut lets_go = |hash| -> Result<bool, StoreError> {
-            if kernel.uses_file(store, hash)? {
-                return Ok(false);
+        let mut lets_go = |shelf, hash| -> Result<bool, StoreError> {
+            let is_used = kernel.uses_file(store, hash)?;
+            if !is_used && shelf == me {
+                users::forget_uploads(store, hash)?;
             }
-            users::forget_uploads(store, hash).map(|()| true)
+            Ok(!is_used)
         };
         let is_unneeded = |file: &T| {
             let (shelf, Blob { hash, .. }) = name(file);
-            !pinned.contains(&(shelf, hash)) && (shelf != me || lets_go(hash).unwrap_or(false))
+            !pinned.contains(&(shelf, hash)) && lets_go(shelf, hash).unwrap_or(false)
         };
         files.into_iter().filter(is_unneeded).collect()
     }
@@ -169,6 +171,7 @@ impl MaGate {
         community::void_invites(store)?;
         Token::revoke_all(store)?;
         Drm::mark_restored(store);
+        Keeping::mark_restored(store)?;
         Kernel::mark_restored(store, age)
     }
 }
@@ -210,6 +213,7 @@ impl Parts {
 
     fn start_afresh(&mut self, cx: &mut Context) {
         self.hand_back_waiting(cx);
+        self.keep(cx, Keeping::survey);
         self.ring(cx, Alarm::Advert);
         self.broker.site_turned(cx.me());
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::Refusal;
-use smartgrid_proto::{SiteId, SiteName};
+use smartgrid_proto::{Job, SiteId, SiteName, Size};
 
 use crate::SelectionPolicy;
 
@@ -28,6 +28,10 @@ pub struct Policy {
     pub guests_may_span: bool,
     /// How long a job is kept after its end.
     pub keep_jobs: Duration,
+    /// Whether a job that does not say is replicated.
+    pub replicate: bool,
+    /// How much of other nodes' replicated jobs it keeps.
+    pub keeper_quota: Size,
     /// How it chooses sites for its own jobs.
     pub selection: SelectionPolicy,
 }
@@ -43,6 +47,8 @@ impl Default for Policy {
             cores_per_user: None,
             guests_may_span: false,
             keep_jobs: Duration::from_secs(30 * 24 * 3600),
+            replicate: false,
+            keeper_quota: Size(20 << 30),
             selection: SelectionPolicy::default(),
         }
     }
@@ -57,6 +63,10 @@ pub(crate) struct Caps {
 }
 
 impl Policy {
+    pub(crate) fn replicates(&self, job: &Job) -> bool {
+        job.replicate.unwrap_or(self.replicate || !job.keepers.is_empty())
+    }
+
     /// Whether it cannot be applied without a home's name.
     pub(crate) fn goes_by_name(&self) -> bool {
         self.accept.is_some() || !self.refuse.is_empty() || !self.site_cores.is_empty()

@@ -84,9 +84,18 @@ pub enum Holdup {
 }
 
 impl MaGate {
-    /// How a job of this home stands.
+    /// How a job stands, if it is at home or kept here. Of a replicated one, it tells what is final.
     pub fn status(&self, store: &Store, job: JobId) -> Result<Option<Status>, StoreError> {
         self.parts.kernel.status(store, job)
+    }
+
+    /// How a job stands by its rows here. As with its tasks, see [`MaGate::pledge`].
+    pub fn tentative_status(
+        &self,
+        store: &Store,
+        job: JobId,
+    ) -> Result<Option<Status>, StoreError> {
+        self.parts.kernel.tentative_status(store, job)
     }
 
     /// The newest `limit` of some of this home's jobs with a number below `before`, oldest first.
@@ -291,11 +300,12 @@ impl MaGate {
     }
 
     /// Whether that site is a party to the job of these bytes. A hash is not permission.
-    pub fn may_pull(&self, site: SiteId, source: Source) -> bool {
+    pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
         match source {
             Source::File { job, blob } => {
                 self.parts.kernel.is_input_for(site, job, blob)
                     || self.parts.drm.holds_for(site, job)
+                    || self.parts.keeping.shares(store, site, job, blob)
             }
             Source::Log { attempt, .. } => self.parts.drm.holds_for(site, attempt.job),
         }

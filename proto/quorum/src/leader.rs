@@ -20,7 +20,11 @@ impl<S: Copy + Ord> Replica<S> {
     ///
     /// # Panics
     /// Unless it leads.
-    pub fn append<T: Driver<S>>(&mut self, driver: &mut T, data: impl IntoIterator<Item = T::Data>) {
+    pub fn append<T: Driver<S>>(
+        &mut self,
+        driver: &mut T,
+        data: impl IntoIterator<Item = T::Data>,
+    ) {
         assert!(self.leads(), "only the leader extends the log");
         data.into_iter().for_each(|data| self.push(driver, Body::Data(data)));
         self.ship(driver);
@@ -61,24 +65,24 @@ impl<S: Copy + Ord> Replica<S> {
             && self.memory.position(self.settled()).epoch == self.epoch()
     }
 
-    /// Takes another member off a whole roster, if that may change.
-    pub fn remove(&mut self, driver: &mut impl Driver<S>, seat: S) {
-        let rest = Vec::from_iter(self.roster().iter().copied().filter(|&it| it != seat));
-        let is_other = seat != self.seat && self.roster().contains(&seat);
-        if self.can_change_roster() && is_other && rest.len() == MEMBERS - 1 {
-            self.followers.remove(&seat);
-            self.push(driver, Body::Roster(rest));
+    /// Adds a fourth member, if the roster may change.
+    pub fn add(&mut self, driver: &mut impl Driver<S>, seat: S) {
+        let roster = self.roster();
+        if self.can_change_roster() && roster.len() == MEMBERS && !roster.contains(&seat) {
+            let roster = [roster, &[seat]].concat();
+            self.teach(seat);
+            self.push(driver, Body::Roster(roster));
             self.ship(driver);
         }
     }
 
-    /// Makes a roster whole again, if it may change.
-    pub fn add(&mut self, driver: &mut impl Driver<S>, seat: S) {
-        let roster = self.roster();
-        if self.can_change_roster() && roster.len() < MEMBERS && !roster.contains(&seat) {
-            let roster = [roster, &[seat]].concat();
-            self.teach(seat);
-            self.push(driver, Body::Roster(roster));
+    /// Takes another member off a roster of four, if that may change.
+    pub fn remove(&mut self, driver: &mut impl Driver<S>, seat: S) {
+        let rest = Vec::from_iter(self.roster().iter().copied().filter(|&it| it != seat));
+        let is_other = seat != self.seat && self.roster().contains(&seat);
+        if self.can_change_roster() && is_other && rest.len() == MEMBERS {
+            self.followers.remove(&seat);
+            self.push(driver, Body::Roster(rest));
             self.ship(driver);
         }
     }
@@ -134,20 +138,24 @@ impl<S: Copy + Ord> Replica<S> {
     }
 
     pub(crate) fn held(&mut self, driver: &mut impl Driver<S>, from: S, index: u64, settled: u64) {
-        let memory = &mut self.memory;
-        let Some(progress) = self.followers.get_mut(&from).filter(|_| index <= memory.last) else {
+        let Some(progress) = self.followers.get_mut(&from).filter(|_| index <= self.memory.last)
+        else {
             return;
         };
         progress.holds = progress.holds.max(index);
         progress.settled = progress.settled.max(settled);
         progress.after = progress.after.max(index);
         progress.awaited.take_if(|awaited| *awaited <= index);
+
+        let members = self.followers().filter(|(seat, _)| self.roster().contains(seat));
+        let mut held = Vec::from_iter(members.map(|(_, holds)| holds));
+        held.sort_unstable();
         // An entry of an earlier epoch could still be overwritten, however many hold it.
-        if memory.roster().contains(&from)
-            && memory.has_roster_by(index)
-            && memory.position(index).epoch == memory.epoch
+        if let Some(&index) = held.iter().rev().nth(self.allies_needed() - 1)
+            && self.memory.has_roster_by(index)
+            && self.memory.position(index).epoch == self.epoch()
         {
-            memory.settle(index);
+            self.memory.settle(index);
         }
         self.ship(driver);
     }

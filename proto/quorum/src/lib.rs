@@ -1,9 +1,9 @@
 //! How a job's home and its two keepers agree on one log.
 //!
-//! This is Raft, cut down to what three nodes need. A roster has two or three members and changes
-//! by one at a time, so a majority is always the leader and one other. There are no heartbeats and
-//! no timers: the driver knows who is alive, and says when to stand or to repeat. So a job that
-//! does nothing costs nothing, and a node can keep thousands.
+//! This is Raft without heartbeats or timers: the driver knows who is alive, and says when to stand
+//! or to repeat. So a job that does nothing costs nothing, and a node can keep thousands. A roster
+//! has three members, and four while one is being replaced: the newcomer joins before the other
+//! leaves, so that no single loss can ever end the majority.
 //!
 //! A member is a *seat* `S`, whose state is never lost: a node that has lost it takes a new seat.
 //! A replica knows only the shape of its log. The entries, with their data `D`, are the driver's.
@@ -21,5 +21,5 @@ pub use memory::Memory;
 pub use message::{Body, Entry, Epoch, Message, Position};
 pub use replica::{Driver, Replica};
 
-/// The members of a whole roster.
+/// The members of a roster in which nobody is being replaced.
 pub const MEMBERS: usize = 3;

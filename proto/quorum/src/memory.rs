@@ -42,6 +42,15 @@ impl<S: Clone> Memory<S> {
         Self { voted: Some(seat.clone()), leader: Some(seat), ..Self::default() }
     }
 
+    /// Whether the two differ at most in what is known to be final.
+    pub fn is_like(&self, other: &Self) -> bool
+    where
+        S: PartialEq,
+    {
+        (self.epoch, &self.voted, &self.leader, self.position(self.last))
+            == (other.epoch, &other.voted, &other.leader, other.position(other.last))
+    }
+
     /// The first entry of the epoch in which the one at this index was made.
     pub(crate) fn opening_of(&self, index: u64) -> Position {
         let earlier = self.openings.iter().rev().find(|opening| opening.index <= index);

@@ -1,6 +1,6 @@
 //! One seat's part in a log: following, voting and standing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use crate::leader::Progress;
@@ -28,12 +28,15 @@ pub struct Replica<S> {
     pub(crate) memory: Memory<S>,
     /// While it leads: the other members, and the learners, who get the log but do not count.
     pub(crate) followers: BTreeMap<S, Progress>,
+    /// While it stands: the other members who have voted for it.
+    voters: BTreeSet<S>,
 }
 
 impl<S: Copy + Ord> Replica<S> {
     /// Goes on from what is remembered.
     pub fn new(seat: S, memory: Memory<S>) -> Self {
-        let mut replica = Self { seat, memory, followers: BTreeMap::new() };
+        let mut replica =
+            Self { seat, memory, followers: BTreeMap::new(), voters: BTreeSet::new() };
         if replica.leads() {
             replica.gather_followers();
         }
@@ -80,11 +83,17 @@ impl<S: Copy + Ord> Replica<S> {
         self.memory.roster()
     }
 
+    /// How many other members make a majority with this one.
+    pub fn allies_needed(&self) -> usize {
+        (self.roster().len() / 2).max(1)
+    }
+
     /// Hears of an epoch, and leaves its own if that is earlier.
     pub fn observe(&mut self, epoch: Epoch) {
         if epoch > self.epoch() {
             (self.memory.epoch, self.memory.voted, self.memory.leader) = (epoch, None, None);
             self.followers.clear();
+            self.voters.clear();
         }
     }
 
@@ -179,10 +188,13 @@ impl<S: Copy + Ord> Replica<S> {
         is_given
     }
 
-    /// With its own, one vote is a majority.
     fn count_vote(&mut self, driver: &mut impl Driver<S>, voter: S) {
         let is_standing = self.memory.voted == Some(self.seat) && self.leader().is_none();
         if is_standing && voter != self.seat && self.roster().contains(&voter) {
+            self.voters.insert(voter);
+        }
+        if self.voters.len() >= self.allies_needed() {
+            self.voters.clear();
             self.memory.leader = Some(self.seat);
             self.gather_followers();
             self.push(driver, Body::Opening);

@@ -235,14 +235,18 @@ impl Model for Community {
             Property::always("a leader holds all that was final before it", |_, state: &State| {
                 let latest = state.leaders.last().map(|&(epoch, _)| epoch);
                 let mut leaders = state.seats.iter().filter(|(it, _)| it.leads());
-                leaders.all(|(it, log)| Some(it.epoch()) < latest || log.starts_with(&state.settled))
+                leaders
+                    .all(|(it, log)| Some(it.epoch()) < latest || log.starts_with(&state.settled))
             }),
             Property::sometimes(TAKEN_OVER, |_, state: &State| {
                 state.settled.iter().any(|entry| entry.epoch > Epoch(0))
             }),
             Property::sometimes(OVERWRITTEN, |_, state: &State| state.has_overwritten),
             Property::sometimes(REPLACED, |_, state: &State| {
-                state.settled.iter().any(|it| matches!(&it.body, Body::Roster(it) if it.contains(&3)))
+                state
+                    .settled
+                    .iter()
+                    .any(|it| matches!(&it.body, Body::Roster(it) if it.contains(&3)))
             }),
         ]
     }
@@ -285,8 +289,14 @@ fn members_are_replaced_while_leaders_change() {
 
 #[test]
 fn a_log_is_founded_despite_restarts_repeats_and_duplicates() {
-    let budget =
-        Budget { elections: 1, appends: 1, repeats: 1, duplicates: 1, restarts: 1, roster_changes: 0 };
+    let budget = Budget {
+        elections: 1,
+        appends: 1,
+        repeats: 1,
+        duplicates: 1,
+        restarts: 1,
+        roster_changes: 0,
+    };
     explore(Community { is_founded: false, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN]);
 }
 

@@ -47,8 +47,8 @@ pub mod limits {
     pub const DEPTH: u32 = 200;
     /// Jobs that a job waits for.
     pub const AWAITED: usize = 1_000;
-/// Sites that a job names as its keepers.
-pub const KEEPERS: usize = 100;
+    /// Sites that a job names as its keepers.
+    pub const KEEPERS: usize = 100;
     /// Files and directories that all of a step's tasks are sent, and among a task's outputs.
     pub const ENTRIES: usize = 10_000;
     /// Files and directories that a task is given in all, and that a sweep picks from.

@@ -30,7 +30,7 @@ impl Plan {
         within("bytes in its name", job.name.as_ref().map_or(0, String::len), limits::NAME_BYTES)?;
         within("steps", job.steps.len(), limits::STEPS)?;
         within("jobs to wait for", job.after.len(), limits::AWAITED)?;
-within("keepers", job.keepers.len(), limits::KEEPERS)?;
+        within("keepers", job.keepers.len(), limits::KEEPERS)?;
         within("bytes of description", codec::length(&job), limits::JOB_BYTES)?;
         let mut plan = Self::link(job)?;
         for (id, step) in plan.job.steps.iter().enumerate() {

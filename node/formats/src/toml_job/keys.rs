@@ -5,7 +5,18 @@ use crate::diagnostic::Fault;
 use crate::suggest;
 
 /// Those of the job itself.
-pub(super) const JOB: [&str; 10] = ["name", "steps", "site_check", "priority", "strategy", "weights", "free_slots", "replicate", "keepers", "unsupported"];
+pub(super) const JOB: [&str; 10] = [
+    "name",
+    "steps",
+    "site_check",
+    "priority",
+    "strategy",
+    "weights",
+    "free_slots",
+    "replicate",
+    "keepers",
+    "unsupported",
+];
 
 /// Those of one command alone.
 pub(super) const COMMAND: [&str; 11] = [

@@ -73,12 +73,12 @@ pub(crate) fn lower(
             "strategy" => selection.strategy = Some(value.parse()?),
             "weights" => selection.weights = Some(value.parse()?),
             "free_slots" => selection.free_slots = Some(value.flag()?),
-"replicate" => *replicate = Some(value.flag()?),
-"keepers" => {
-    for item in value.items() {
-        keepers.insert(item.text()?.to_owned());
-    }
-}
+            "replicate" => *replicate = Some(value.flag()?),
+            "keepers" => {
+                for item in value.items() {
+                    keepers.insert(item.text()?.to_owned());
+                }
+            }
             "unsupported" => {
                 for item in value.items() {
                     let hint = "deal with that, and then take it out of `unsupported`";

@@ -45,8 +45,8 @@ pub(crate) fn write(Draft { job, sent, unsupported, .. }: &Draft) -> String {
     let mut page = Page::default();
     page.set("name", job.name.as_ref().map(text));
     page.set("priority", (job.priority != 0).then_some(job.priority));
-page.set("replicate", job.replicate);
-page.set("keepers", texts(&job.keepers));
+    page.set("replicate", job.replicate);
+    page.set("keepers", texts(&job.keepers));
     if !unsupported.is_empty() {
         page.0.push_str(
             "# The original asks for these, and the job is refused while any is listed.\n",

@@ -184,12 +184,12 @@ impl JobOptions {
         }
         job.name = self.name.or(job.name.take());
         job.priority = self.priority.unwrap_or(job.priority);
-if self.replicate || self.no_replicate || !self.keeper.is_empty() {
-    job.replicate = Some(!self.no_replicate);
-}
-if !self.keeper.is_empty() {
-    job.keepers = self.keeper.iter().cloned().collect();
-}
+        if self.replicate || self.no_replicate || !self.keeper.is_empty() {
+            job.replicate = Some(!self.no_replicate);
+        }
+        if !self.keeper.is_empty() {
+            job.keepers = self.keeper.iter().cloned().collect();
+        }
         let selection = &mut job.selection;
         selection.strategy = self.strategy.or(selection.strategy);
         selection.weights = self.weights.or(selection.weights);

@@ -8,7 +8,7 @@ use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{
-    AttemptId, Epoch, JobId, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
+    AttemptId, Deed, Epoch, JobId, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
 };
 use tracing::debug;
 
@@ -63,10 +63,11 @@ impl Host {
             Command::Withdraw(queue) => {
                 self.touch((home, queue), |contract| contract.renew(cx.now, Backlog::default()))
             }
-            Command::Job { job, epoch, .. } if !drm.obeys(home, job, epoch) => {}
-            Command::Job { job, epoch, attempts, order } => {
+            Command::Job { job, deed, attempts, order } => {
+                let epoch = deed.as_ref().map(Deed::epoch).unwrap_or_default();
                 let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
                 match order {
+                    _ if !drm.obeys(home, job, epoch) => {}
                     Order::Grant(grant) if !overtaken => {
                         self.take(cx, drm, (home, job, epoch), attempts, grant)
                     }
@@ -245,6 +246,11 @@ impl Host {
             decline(cx, key, &terms.needs, reason);
             self.dissolve(cx, drm, key);
         }
+    }
+
+    /// A job has a new home.
+    pub(crate) fn rehome(&mut self, cx: &mut Context, drm: &mut Drm, job: JobId, deed: &Deed) {
+        drm.rehome(cx, job, deed).into_iter().for_each(|(key, id)| self.handed_back(key, id));
     }
 
     /// An attempt from this queue was handed back before it had a slot.

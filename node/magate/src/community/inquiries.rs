@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use smartgrid_datastore::meet::{Liveness, Sites};
+use smartgrid_datastore::meet::Sites;
 use smartgrid_proto::wire::v1::{Fate, MaGateMessage};
 use smartgrid_proto::{JobId, SiteId};
 
-use crate::JobState;
 use crate::alarms::Alarm;
 use crate::context::Context;
-use crate::external::Monitor;
+
 use crate::kernel::Kernel;
 
 /// An inquiry is repeated so often, as the other home may have restarted and forgotten it...
@@ -23,35 +22,25 @@ const SEEKING: Duration = Duration::from_secs(2);
 pub(crate) struct Inquiries(BTreeMap<JobId, BTreeSet<SiteId>>);
 
 impl Inquiries {
-    /// Asks a job's home what has become of it, if any job here still waits for it.
-    pub(crate) fn ask(cx: &mut Context, kernel: &Kernel, monitor: &mut Monitor, job: JobId) {
-        if kernel.dependents(job).next().is_none() {
-            return;
-        } else if job.home == cx.me().tag() {
-            return cx.send(cx.me(), MaGateMessage::Inquiry(job));
-        }
-        let home = cx.store.rows::<Sites>().find(|(site, _)| site.tag() == job.home);
-        match home.filter(|(_, row)| row.liveness == Liveness::Up).map(|(&site, _)| site) {
-            Some(home) => {
-                cx.send(home, MaGateMessage::Inquiry(job));
-                cx.ring_within(Alarm::Inquiry(job), AGAIN);
-            }
-            None => {
-                monitor.look_up(cx, job.home);
-                cx.ring_within(Alarm::Inquiry(job), SEEKING);
-            }
-        }
+    /// Asks a job's latest known home what has become of it, and the node that accepted it too,
+    /// which knows if it is gone. Says whether the home needs to be sought.
+    pub(crate) fn ask(cx: &mut Context, job: JobId, home: Option<SiteId>) -> bool {
+        let sites = cx.store.rows::<Sites>().map(|(&site, _)| site).chain([cx.me()]);
+        let origin = sites.filter(|site| site.tag() == job.home);
+        let asked = BTreeSet::from_iter(origin.chain(home).filter(|&site| cx.is_up(site)));
+        asked.iter().for_each(|&site| cx.send(site, MaGateMessage::Inquiry(job)));
+        let is_up = home.is_some_and(|home| asked.contains(&home));
+        cx.ring_within(Alarm::Inquiry(job), if is_up { AGAIN } else { SEEKING });
+        !is_up || home.is_some_and(|home| home.tag() != job.home)
     }
 
     /// Answers an inquiry, at once or when the job ends. Any member may know a job's state.
     pub(crate) fn answer(&mut self, cx: &mut Context, kernel: &Kernel, from: SiteId, job: JobId) {
-        let fate = match kernel.status(cx.store, job).map(|status| status.map(|it| it.end)) {
-            Ok(None) => Fate::Unknown,
-            Ok(Some(Some(JobState::Succeeded))) => Fate::Succeeded,
-            Ok(Some(Some(JobState::Cancelled))) => Fate::Cancelled,
-            Ok(Some(Some(_))) => Fate::Failed,
+        let fate = match kernel.status(cx.store, job).map(|status| status.map(|it| it.fate())) {
+            Ok(None) if job.home == cx.me().tag() => Fate::Unknown,
+            Ok(Some(Some(fate))) => fate,
             Ok(Some(None)) => return self.0.entry(job).or_default().extend([from]),
-            Err(_) => return,
+            Ok(None) | Err(_) => return,
         };
         cx.send(from, MaGateMessage::Fate(job, fate));
     }

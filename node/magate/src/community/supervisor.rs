@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::Watched;
 use smartgrid_proto::wire::v1::{Order, Progress};
-use smartgrid_proto::{Attempt, AttemptId, Blob, Ending, JobId, Outcome, SiteId, Time};
+use smartgrid_proto::{Attempt, AttemptId, Blob, Ending, HomeTag, JobId, Outcome, SiteId, Time};
 use tracing::warn;
 
 use super::Usage;
@@ -54,13 +54,39 @@ impl Supervisor {
     /// again until it has answered, or has been silent for a whole grace period.
     pub(crate) fn recover(cx: &mut Context, kernel: &Kernel) -> Self {
         let mut supervisor = Self::default();
-        for job in kernel.open_jobs() {
-            for (attempt, open) in job.attempts() {
-                supervisor.granted(cx, open.site, job.status.id, &[attempt]);
+        kernel.open_jobs().for_each(|job| supervisor.adopt(cx, kernel, job.status.id));
+        supervisor
+    }
+
+    /// Likewise for one job, whose home this node has become.
+    pub(crate) fn adopt(&mut self, cx: &mut Context, kernel: &Kernel, job: JobId) {
+        for (attempt, open) in kernel.job(job).iter().flat_map(|job| job.attempts()) {
+            self.granted(cx, open.site, job, &[attempt]);
+        }
+        self.audit_job(cx, job);
+    }
+
+    /// Asks at once how all of one job's attempts stand.
+    pub(crate) fn audit_job(&mut self, cx: &mut Context, job: JobId) {
+        for (&site, charge) in &mut self.sites {
+            let mut held = charge.attempts.range(AttemptId::all_of(job)).peekable();
+            if held.peek().is_some() {
+                charge.doubtful.extend(held);
+                charge.audit_within(cx, site, Duration::ZERO);
             }
         }
-        supervisor.audit_all(cx);
-        supervisor
+    }
+
+    /// The job is no longer at home here.
+    pub(crate) fn forget(&mut self, job: JobId) {
+        for charge in self.sites.values_mut() {
+            for id in Vec::from_iter(charge.attempts.range(AttemptId::all_of(job)).copied()) {
+                charge.attempts.remove(&id);
+                charge.doubtful.remove(&id);
+            }
+        }
+        self.collecting.retain(|id, _| id.job != job);
+        self.uncollected.retain(|id, _| id.job != job);
     }
 
     /// What keeps an attempt that has ended from being concluded.
@@ -69,9 +95,9 @@ impl Supervisor {
         failed.or_else(|| self.collecting.contains_key(&id).then_some(Holdup::Collecting))
     }
 
-    /// The files that are on their way home.
-    pub(crate) fn expected_files(&self) -> impl Iterator<Item = Blob> + '_ {
-        self.collecting.values().flat_map(|outcome| outcome.blobs())
+    /// The files that are on their way home, each with its shelf.
+    pub(crate) fn expected_files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
+        self.collecting.iter().flat_map(|(id, it)| it.blobs().map(|blob| (id.job.home, blob)))
     }
 
     /// Asks every site how all that it holds stands, and so for the results that are not home yet.
@@ -152,7 +178,8 @@ impl Supervisor {
             let deadline = *charge.silent_since.get_or_insert(cx.now) + cx.settings().grace;
             for &id in &charge.attempts {
                 let is_live = kernel.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned);
-                if is_live && (cx.now >= deadline || is_cancelled(kernel, id.job)) {
+                let is_due = cx.now >= deadline || is_cancelled(kernel, id.job);
+                if is_live && is_due && !cx.shared.gates.is_paused(id.job) {
                     warn!(job = %id.job, task = %id.attempt.task, peer = %site.tag(), "its site is silent");
                     kernel.abandon(cx, id);
                 }
@@ -313,7 +340,9 @@ fn audit(cx: &mut Context, kernel: &Kernel, site: SiteId, attempts: &BTreeSet<At
     for of_one_job in attempts.chunk_by(|a, b| a.job == b.job) {
         let job = of_one_job[0].job;
         let order = if is_cancelled(kernel, job) { Order::Cancel } else { Order::Audit };
-        cx.order(site, job, of_one_job.iter().map(|id| id.attempt).collect(), order);
+        if !cx.shared.gates.is_paused(job) {
+            cx.order(site, job, of_one_job.iter().map(|id| id.attempt).collect(), order);
+        }
     }
 }
 

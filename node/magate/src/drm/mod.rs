@@ -8,6 +8,7 @@ mod berths;
 mod held;
 mod pool;
 mod recovery;
+mod rehoming;
 mod reminders;
 
 use std::collections::BTreeMap;
@@ -48,12 +49,10 @@ pub(crate) struct Drm {
 }
 
 impl Drm {
-    /// Whether this site takes that node's word on a job. The node must be the one that the job's
-    /// id names, and no attempt here may be from another node or a later epoch.
+    /// Whether no attempt of a job here is from another home than this, or from a later epoch.
     pub(crate) fn obeys(&self, home: SiteId, job: JobId, epoch: Epoch) -> bool {
         let first = self.held.range(AttemptId::all_of(job)).next();
-        home.tag() == job.home
-            && first.is_none_or(|(_, held)| held.home == home && held.epoch <= epoch)
+        first.is_none_or(|(_, held)| held.home == home && held.epoch <= epoch)
     }
 
     /// Whether this site holds anything of this job for that home.

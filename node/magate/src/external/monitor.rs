@@ -20,6 +20,7 @@ pub(crate) struct Monitor {
     /// Each known site's boot, if it is up.
     known: BTreeMap<SiteId, Option<u32>>,
     lookups: BTreeSet<HomeTag>,
+    keeper_lookups: BTreeSet<HomeTag>,
 }
 
 /// A change in what is known of a site.
@@ -38,7 +39,8 @@ pub(crate) enum News {
 
 impl Monitor {
     pub(crate) fn new(store: &mut Store) -> Self {
-        Self { trigger: store.watch(), known: BTreeMap::new(), lookups: BTreeSet::new() }
+        let (lookups, keeper_lookups) = Default::default();
+        Self { trigger: store.watch(), known: BTreeMap::new(), lookups, keeper_lookups }
     }
 
     pub(crate) fn news(&mut self, store: &mut Store) -> Vec<(SiteId, News)> {
@@ -80,6 +82,22 @@ impl Monitor {
             cx.store.set::<Searches>(Query::Site(home), Search::default());
             cx.ring_within(Alarm::Lookup(home), LOOKUP);
         }
+    }
+
+    /// Likewise the sites that keep jobs for one. Each call has others sought than those known.
+    pub(crate) fn look_up_keepers(&mut self, cx: &mut Context, origin: HomeTag) {
+        let query = Query::KeeperFor(origin);
+        let round = cx.store.row::<Searches>(&query).map(|search| search.round + 1);
+        if round.is_some() || self.keeper_lookups.len() < MAX_LOOKUPS {
+            self.keeper_lookups.insert(origin);
+            cx.store.set::<Searches>(query, Search { round: round.unwrap_or(1) });
+            cx.ring_within(Alarm::KeeperLookup(origin), LOOKUP);
+        }
+    }
+
+    pub(crate) fn end_keeper_lookup(&mut self, cx: &mut Context, origin: HomeTag) {
+        self.keeper_lookups.remove(&origin);
+        cx.store.unset::<Searches>(&Query::KeeperFor(origin));
     }
 
     pub(crate) fn end_lookup(&mut self, cx: &mut Context, home: HomeTag) {

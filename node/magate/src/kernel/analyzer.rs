@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::{Store, StoreError};
 use smartgrid_features::FeatureError;
 use smartgrid_proto::{
     Entry, Hash, InvalidJob, JobId, Plan, PublicKey, Step, Timestamp, codec, template,
@@ -14,6 +14,7 @@ use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submiss
 use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk, listing, retention};
 use crate::User;
 use crate::context::Context;
+use crate::keeping::{MAX_KEPT, NoKeepers};
 
 /// The most jobs that may be open at one home.
 const MAX_OPEN_JOBS: usize = 200_000;
@@ -51,12 +52,31 @@ pub enum Refused {
     TooManyJobs,
     #[error("jobs with {MAX_QUEUES} different sets of requirements already wait at this node")]
     TooManyQueues,
+    #[error("this node already holds {MAX_KEPT} replicated jobs")]
+    TooManyKept,
+    #[error(transparent)]
+    NoKeepers(#[from] NoKeepers),
     #[error(transparent)]
     Feature(#[from] FeatureError),
     #[error(transparent)]
     Invalid(#[from] InvalidJob),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl Submission {
+    fn account(&self) -> Option<PublicKey> {
+        self.user.as_ref().map(|user| user.key).or(self.owner)
+    }
+
+    fn key(&self) -> Option<Hash> {
+        self.idempotency_key.as_ref().map(|key| Hash::of(&codec::encode(&(self.account(), key))))
+    }
+
+    /// The job that it has made before, if it is repeated.
+    pub(crate) fn earlier_job(&self, store: &Store) -> Result<Option<JobId>, StoreError> {
+        self.key().map_or(Ok(None), |key| store.get::<Submissions>(&key))
+    }
 }
 
 impl Kernel {
@@ -81,14 +101,11 @@ impl Kernel {
         submission: Submission,
         reserved: Option<JobId>,
     ) -> Result<JobId, Refused> {
-        let Submission { plan, owner, user, idempotency_key, at } = submission;
-        let account = user.as_ref().map(|user| user.key).or(owner);
-        let key = idempotency_key.map(|key| Hash::of(&codec::encode(&(account, key))));
-        if let Some(key) = &key
-            && let Some(earlier) = cx.store.get::<Submissions>(key)?
-        {
-            return Ok(earlier);
+        if !cx.settings().takes_submissions {
+            return Err(Refused::NotAnInterface);
         }
+        let (account, key) = (submission.account(), submission.key());
+        let Submission { plan, owner, user, at, .. } = submission;
         let lowered = cx.settings().policy.selection.lower(plan.job())?;
         let plan = lowered.map_or(Ok(plan), Plan::new)?;
         self.has_room(cx, &plan, account)?;
@@ -139,9 +156,7 @@ impl Kernel {
                 || !self.queues.contains_key(&QueueKey { needs, user, checked: None })
         };
         let mut actions = plan.job().steps.iter().filter_map(Step::action);
-        if !cx.settings().takes_submissions {
-            Err(Refused::NotAnInterface)
-        } else if cx.shared.is_disk_full {
+        if cx.shared.is_disk_full {
             Err(Refused::DiskFull)
         } else if self.jobs.len() >= MAX_OPEN_JOBS {
             Err(Refused::TooManyJobs)

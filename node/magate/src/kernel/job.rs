@@ -22,6 +22,8 @@ pub(crate) struct OpenJob {
     pub(crate) plan: Arc<Plan>,
     /// `None` after a restart if the job is cancelled, and if its records cannot be read.
     pub(crate) flow: Option<Box<Flow>>,
+    /// Whether it waits for its keepers.
+    pub(super) is_paused: bool,
     /// When it was accepted, or when this node started if that was later.
     pub(super) opened: Time,
     key: Option<Hash>,
@@ -109,6 +111,7 @@ impl OpenJob {
             status: checkpoint.status,
             plan,
             flow: None,
+            is_paused: false,
             opened,
             key: checkpoint.key,
             log_length: checkpoint.logged,

@@ -17,6 +17,7 @@ mod pace;
 mod queues;
 mod records;
 mod recovery;
+mod replicated;
 mod reports;
 mod retention;
 mod status;
@@ -68,6 +69,8 @@ pub(crate) struct Kernel {
     awaited: BTreeSet<(JobId, JobId)>,
     /// The jobs that have ended since that was last asked.
     ended: Vec<(JobId, Fate)>,
+    /// How each replicated job stands by what is final.
+    published: BTreeMap<JobId, Status>,
     /// The ended job that was read last. Its tasks are asked for page by page.
     last_read: RefCell<Option<(JobId, Arc<Plan>)>>,
 }
@@ -89,7 +92,9 @@ impl Kernel {
     /// Wakes those who wait for a job that has changed.
     pub(crate) fn announce_changes(&mut self, cx: &mut Context) {
         while let Some(job) = self.changed.pop_first() {
-            cx.emit(Effect::Changed { job, ended: !self.jobs.contains_key(&job) });
+            if !self.published.contains_key(&job) {
+                cx.emit(Effect::Changed { job, ended: !self.jobs.contains_key(&job) });
+            }
         }
     }
 
@@ -99,7 +104,7 @@ impl Kernel {
 
     /// The open jobs that wait for this one.
     pub(crate) fn dependents(&self, of: JobId) -> impl Iterator<Item = JobId> + '_ {
-        let from = self.awaited.range((of, JobId { home: self.home, number: 0 })..);
+        let from = self.awaited.range((of, JobId { home: HomeTag([0; 5]), number: 0 })..);
         from.take_while(move |(awaited, _)| *awaited == of).map(|&(_, job)| job)
     }
 
@@ -230,7 +235,9 @@ impl Kernel {
         for other in job.awaited() {
             self.awaited.remove(&(other, id));
         }
-        self.ended.push((id, fate));
+        if cx.store.mark_of(id).is_none() {
+            self.ended.push((id, fate));
+        }
         self.jobs.remove(&id);
     }
 }

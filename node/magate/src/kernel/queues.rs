@@ -193,7 +193,7 @@ impl Kernel {
     /// Brings the queues in line with the tasks that a job has ready.
     pub(super) fn requeue(&mut self, id: JobId) {
         let job = self.jobs.get_mut(&id).expect("the job is open");
-        let flow = job.flow.iter().filter(|_| !job.status.cancelled);
+        let flow = job.flow.iter().filter(|_| !job.status.cancelled && !job.is_paused);
         let waiting = flow.flat_map(|flow| flow.waiting());
         if waiting.clone().eq(job.queued.iter().map(|(needs, count)| (needs, *count))) {
             return;

@@ -13,6 +13,7 @@ use super::{JobState, Kernel, OpenJob, Refused, Tally, Walk, retention};
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::selection::Experience;
+use crate::keeping::is_kept;
 
 table! {
     /// Has a row from a restore until the next start.
@@ -31,6 +32,8 @@ pub enum NotRetried {
     Open,
     #[error("it has succeeded")]
     Succeeded,
+    #[error("it is at home elsewhere")]
+    Elsewhere,
     #[error(transparent)]
     Refused(#[from] Refused),
 }
@@ -49,11 +52,14 @@ impl Kernel {
             changed: BTreeSet::new(),
             awaited: BTreeSet::new(),
             ended: Vec::new(),
+            published: BTreeMap::new(),
             last_read: RefCell::new(None),
         };
         for (id, ()) in cx.store.scan::<OpenJobs>(.., usize::MAX)? {
-            let job = kernel.load(cx.store, id, Time::START)?;
-            kernel.open(cx, job, Walk::Restart)?;
+            if !is_kept(cx.store, id)? {
+                let job = kernel.load(cx.store, id, Time::START)?;
+                kernel.open(cx, job, Walk::Restart)?;
+            }
         }
         if cx.store.get::<Restored>(&())?.is_some() {
             // What waited when the backup was made may have run since.
@@ -108,7 +114,12 @@ impl Kernel {
         Ok(self.open(cx, job, Walk::Retry).map_err(Refused::from)?)
     }
 
-    fn load(&self, store: &Store, id: JobId, opened: Time) -> Result<OpenJob, StoreError> {
+    pub(super) fn load(
+        &self,
+        store: &Store,
+        id: JobId,
+        opened: Time,
+    ) -> Result<OpenJob, StoreError> {
         let (checkpoint, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
             .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
         let mut job = OpenJob::new(checkpoint, plan, opened);

@@ -44,10 +44,25 @@ impl OpenJob {
 
 impl Kernel {
     pub(crate) fn status(&self, store: &Store, id: JobId) -> Result<Option<Status>, StoreError> {
-        match self.job(id) {
-            Some(job) => Ok(Some(job.current_status())),
-            None => Ok(store.get::<Jobs>(&id)?.map(|checkpoint| checkpoint.status)),
+        match self.published.get(&id) {
+            Some(status) => Ok(Some(status.clone())),
+            None => self.tentative_status(store, id),
         }
+    }
+
+    /// How a job stands by its rows here, which for a replicated one may not be final.
+    pub(crate) fn tentative_status(
+        &self,
+        store: &Store,
+        id: JobId,
+    ) -> Result<Option<Status>, StoreError> {
+        if let Some(job) = self.job(id) {
+            return Ok(Some(job.current_status()));
+        }
+        // The row of an open job is only where its log begins.
+        let status = store.get::<Jobs>(&id)?.map(|checkpoint| checkpoint.status);
+        Ok(status
+            .map(|it| self.published.get(&id).filter(|_| !it.has_ended()).cloned().unwrap_or(it)))
     }
 
     /// The newest `limit` jobs with a number below `before`, oldest first.
@@ -60,7 +75,10 @@ impl Kernel {
         let id = |number: u64| JobId { home: self.home, number };
         let stored = store.scan_back::<Jobs>(id(0)..id(before), limit)?;
         let stored = stored.into_iter();
-        Ok(stored.map(|(id, it)| self.job(id).map_or(it.status, OpenJob::current_status)).collect())
+        let current = |id| {
+            self.published.get(&id).cloned().or_else(|| self.job(id).map(OpenJob::current_status))
+        };
+        Ok(stored.map(|(id, it)| current(id).unwrap_or(it.status)).collect())
     }
 
     pub(crate) fn plan(&self, store: &Store, id: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
@@ -110,7 +128,8 @@ impl Kernel {
         limit: usize,
     ) -> Result<Vec<TaskReport>, StoreError> {
         let mut reports = Vec::new();
-        let Some((status, plan)) = self.status(store, id)?.zip(self.plan(store, id)?) else {
+        let Some((status, plan)) = self.tentative_status(store, id)?.zip(self.plan(store, id)?)
+        else {
             return Ok(reports);
         };
         while reports.len() < limit

@@ -13,6 +13,7 @@ use super::records::{Batches, Descriptions, Jobs, Listings, Log, Results, Submis
 use super::{Kernel, listing};
 use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::keeping::is_kept;
 
 table! {
     /// The ended jobs, by the uptime at their end.
@@ -80,19 +81,52 @@ impl Kernel {
         }
     }
 
-    /// Whether a job that is still kept uses a file on this home's shelf.
+    /// The milliseconds for which this node has run.
+    pub(crate) fn uptime(&self, now: Time) -> u64 {
+        self.uptime.at(now)
+    }
+
+    pub(crate) fn note_uptime(&self, cx: &mut Context) {
+        cx.store.put::<Uptimes>(&(), &self.uptime(cx.now));
+    }
+
+    /// Makes a job unknown here, whatever other rows it still has.
+    pub(crate) fn forget(&mut self, store: &mut Store, id: JobId) -> Result<(), StoreError> {
+        self.last_read.take();
+        self.published.remove(&id);
+        forget(store, self.home, id)
+    }
+
+    /// Whether a file is among a job's inputs and results.
+    pub(crate) fn names_file(store: &Store, job: JobId, file: Blob) -> bool {
+        store.get::<FileUses>(&(file.hash, job)).is_ok_and(|row| row.is_some())
+    }
+
+    /// Whether a job that is still kept uses a file.
     pub(crate) fn uses_file(&self, store: &mut Store, hash: Hash) -> Result<bool, StoreError> {
         let all = [(0, 0), (u8::MAX, u64::MAX)]
             .map(|(tag, number)| (hash, JobId { home: HomeTag([tag; 5]), number }));
         let uses = store.scan::<FileUses>(all[0]..=all[1], ROWS)?;
         for (key @ (_, job), ()) in &uses {
-            if store.get::<Jobs>(job)?.is_some() {
+            if store.get::<Jobs>(job)?.is_some() || is_kept(store, *job)? {
                 return Ok(true);
             }
             store.delete::<FileUses>(key);
         }
         Ok(uses.len() == ROWS)
     }
+}
+
+/// The job is gone with its summary, however long its other rows take.
+fn forget(store: &mut Store, home: HomeTag, id: JobId) -> Result<(), StoreError> {
+    if let Some(checkpoint) = store.get::<Jobs>(&id)? {
+        debug!(job = %id, "job pruned");
+        checkpoint.key.filter(|_| id.home == home).inspect(|key| store.delete::<Submissions>(key));
+        listing::unlist(store, &checkpoint.status, home);
+        store.delete::<Jobs>(&id);
+        store.delete::<Descriptions>(&id);
+    }
+    Ok(())
 }
 
 /// Returns when there is more to do.
@@ -105,14 +139,12 @@ fn prune_some(cx: &mut Context, now: u64) -> Result<Option<Duration>, StoreError
             store.put::<Uptimes>(&(), &now);
             return Ok(Some(NOTING.min(keep - age)));
         }
-        // The job is gone with this row, however long the others take.
-        if let Some(checkpoint) = store.get::<Jobs>(&id)? {
-            debug!(job = %id, "job pruned");
-            checkpoint.key.iter().for_each(|key| store.delete::<Submissions>(key));
-            listing::unlist(store, &checkpoint.status, home);
-            store.delete::<Jobs>(&id);
-            store.delete::<Descriptions>(&id);
+        if is_kept(store, id)? {
+            // Its home drops it at all three nodes.
+            store.delete::<Ends>(&key);
+            continue;
         }
+        forget(store, home, id)?;
         let (numbers, tasks) =
             ((id, 0)..=(id, u64::MAX), (id, TaskIndex(0))..=(id, TaskIndex(u64::MAX)));
         budget -= store.clear::<Log>(numbers.clone(), budget)?;

@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smartgrid_proto::wire::v1::Fate;
 use smartgrid_proto::{
     Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
     Values,
@@ -60,6 +61,15 @@ impl Status {
     /// Whose fair share it uses.
     pub(crate) fn account(&self) -> Option<PublicKey> {
         self.user.as_ref().map(|user| user.key).or(self.owner)
+    }
+
+    /// What the jobs that wait for it are told, once it has ended.
+    pub(crate) fn fate(&self) -> Option<Fate> {
+        self.end.map(|state| match state {
+            JobState::Succeeded => Fate::Succeeded,
+            JobState::Cancelled => Fate::Cancelled,
+            _ => Fate::Failed,
+        })
     }
 
     /// Whether every task has ended, and there will be no more.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Keeping;
-use crate::{Advert, Attempt, Deed, JobId, Load, Mismatch, Needs, Outcome, Point, PublicKey, Signable,
+use crate::{
+    Advert, Attempt, Deed, JobId, Load, Mismatch, Needs, Outcome, Point, PublicKey, Signable,
     Signed, SiteId, Span, Stamp, Work,
 };
 
@@ -33,8 +34,8 @@ pub enum MaGateMessage {
     Inquiry(JobId),
     /// The answer to an inquiry, once there is one.
     Fate(JobId, Fate),
-/// About a replicated job.
-Keeping(JobId, Keeping),
+    /// About a replicated job.
+    Keeping(JobId, Keeping),
 }
 
 /// What has become of a job.
@@ -103,8 +104,8 @@ pub enum Command {
         /// The job.
         job: JobId,
         /// Proves the sender's epoch as the job's home. The first, that of the node which the
-/// job's id names, needs none.
-deed: Option<Deed>,
+        /// job's id names, needs none.
+        deed: Option<Deed>,
         /// The attempts.
         attempts: Vec<Attempt>,
         /// What to do with them.

@@ -1,0 +1,357 @@
+//! A home chooses a job's keepers, and replaces those that are lost.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use smartgrid_datastore::StoreError;
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_proto::wire::v1::{Keeping, MaGateMessage, Unwilling, Word};
+use smartgrid_proto::{Advert, Job, Needs, Seat, SiteId, SiteName, Size, Stamp, Step, Time};
+use smartgrid_quorum::MEMBERS;
+use tracing::info;
+
+use super::Desk;
+use super::kept::Kept;
+use crate::alarms::Alarm;
+use crate::context::Context;
+
+const KEEPERS: usize = MEMBERS - 1;
+/// A site that is asked to keep a job is given so long to answer, before another is asked too.
+const ANSWER: Duration = Duration::from_secs(2);
+/// One that refuses, or is dismissed, is not asked again for so long.
+const REST: Duration = Duration::from_secs(60);
+/// A new job's keepers are sought for so long.
+const FOUNDING: Duration = Duration::from_secs(10);
+/// The most sites that a refusal names.
+const NAMED: usize = 8;
+
+/// Why a job cannot have two keepers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NoKeepers {
+    willing: usize,
+    /// The first few of the other known sites, each with its reason.
+    others: Vec<(SiteName, String)>,
+}
+
+impl std::error::Error for NoKeepers {}
+
+impl fmt::Display for NoKeepers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let found = if self.willing == 0 { "none" } else { "only one" };
+        write!(f, "a replicated job needs two other sites to keep it, and {found} can")?;
+        if self.others.is_empty() {
+            f.write_str(": this node knows of no more")?;
+        }
+        self.others.iter().try_for_each(|(site, why)| write!(f, "\n  {site} {why}"))
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Staff {
+    /// Whether it wants another keeper.
+    pub(super) is_short: bool,
+
+    /// The seats that are to become members, each once it holds the log up to an index.
+    recruits: BTreeMap<Seat, u64>,
+    /// When each site was last asked, and its refusal.
+    asked: BTreeMap<SiteId, (Time, Option<Unwilling>)>,
+    /// Since when the first keepers are sought.
+    founding: Option<Time>,
+    /// Since when each member is silent.
+    silent: BTreeMap<Seat, Time>,
+    /// The followers that want to be replaced, and why.
+    pub(super) troubles: BTreeMap<Seat, String>,
+    /// It is dismissed once its removal is final.
+    removed: Option<Seat>,
+}
+
+impl Staff {
+    pub(super) fn recruits(&self) -> impl Iterator<Item = Seat> {
+        self.recruits.keys().copied()
+    }
+
+    fn refusal_of(&self, now: Time, site: SiteId) -> Option<&Unwilling> {
+        self.asked.get(&site).filter(|(at, _)| now < *at + REST)?.1.as_ref()
+    }
+}
+
+/// A job's data goes only where it names its keepers, or else where one of its steps may go.
+fn allows(job: &Job, advert: &Advert) -> bool {
+    let names_it = |word: &String| advert.site().answers_to(advert.name(), word);
+    let may_go = |Needs { sites, require, .. }: &Needs| {
+        (sites.is_empty() || sites.iter().any(names_it))
+            && require.iter().all(|(key, value)| advert.capacity.labels.get(key) == Some(value))
+    };
+    let work = job.steps.iter().filter(|step| job.site_check.as_ref() != Some(&step.name));
+    match job.keepers.is_empty() {
+        true => work.filter_map(Step::action).any(|action| may_go(&action.needs)),
+        false => job.keepers.iter().any(names_it),
+    }
+}
+
+/// Why a site is not worth asking.
+fn objection(job: &Job, Site { advert, liveness }: &Site) -> Option<String> {
+    let why = match advert.capacity.closed {
+        _ if !allows(job, advert) => "is not among the sites that the job allows",
+        _ if *liveness == Liveness::Down => "is down",
+        Some(closure) => return Some(closure.to_string()),
+        None if !advert.capacity.is_keeper => "keeps no more jobs: see its `keeper_quota`",
+        None => return None,
+    };
+    Some(why.into())
+}
+
+fn census(cx: &Context, objection: impl Fn(&Site) -> Option<String>) -> NoKeepers {
+    let sites = cx.store.rows::<Sites>();
+    let mut others = Vec::from_iter(
+        sites.filter_map(|(_, it)| Some((it.advert.name().clone(), objection(it)?))),
+    );
+    let willing = cx.store.count::<Sites>() - others.len();
+    others.sort();
+    others.truncate(NAMED);
+    NoKeepers { willing, others }
+}
+
+pub(super) fn check(cx: &Context, job: &Job) -> Result<(), NoKeepers> {
+    let census = census(cx, |site| objection(job, site));
+    if census.willing < KEEPERS { Err(census) } else { Ok(()) }
+}
+
+impl Kept {
+    pub(super) fn staff(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
+        for seat in Vec::from_iter(self.home.staff.recruits()) {
+            if !self.is_alive(desk.cx, seat) || self.home.staff.troubles.contains_key(&seat) {
+                self.dismiss(desk.cx, seat);
+            }
+        }
+        if self.replica.roster().is_empty() {
+            return self.seek_first_keepers(desk);
+        }
+        self.mind_origin(desk.cx);
+        let (lost, is_whole) = (self.most_lost(desk.cx), self.replica.roster().len() == MEMBERS);
+        self.home.staff.is_short = lost.is_some() || !is_whole || self.home.staff.removed.is_some();
+        if !self.replica.can_change_roster() {
+            return Ok(());
+        }
+        if let Some(removed) = self.home.staff.removed.take() {
+            self.dismiss(desk.cx, removed);
+        }
+        match (self.home.staff.recruits.first_key_value(), lost) {
+            _ if !is_whole => self.shed(desk.cx, lost),
+            (Some((&recruit, _)), None) => self.dismiss(desk.cx, recruit),
+            (Some((&recruit, &index)), Some(_)) => {
+                if self.replica.followers().any(|(seat, holds)| seat == recruit && holds >= index) {
+                    info!(job = %self.job, peer = %recruit.site.tag(), "a new keeper holds the job");
+                    self.home.staff.recruits.remove(&recruit);
+                    self.act(desk.cx.store, |replica, pen| replica.add(pen, recruit));
+                }
+            }
+            (None, Some(_)) => drop(self.enlist(desk, 1)?),
+            (None, None) => {}
+        }
+        Ok(())
+    }
+
+    /// Takes the lost member off a roster of four; or the newest, if the lost one is back.
+    fn shed(&mut self, cx: &mut Context, lost: Option<Seat>) {
+        let mut others = self.replica.roster().iter().filter(|&&seat| seat != self.replica.seat());
+        self.home.staff.removed = lost.or(others.next_back().copied());
+        if let Some(seat) = self.home.staff.removed {
+            self.act(cx.store, |replica, pen| replica.remove(pen, seat));
+        }
+    }
+
+    fn seek_first_keepers(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
+        let (now, recruits) = (desk.cx.now, Vec::from_iter(self.home.staff.recruits()));
+        self.home.staff.is_short = true;
+        if let Ok(keepers) = recruits[..].try_into() {
+            self.home.staff = Staff::default();
+            self.act(desk.cx.store, |replica, pen| replica.found(pen, keepers));
+            return Ok(());
+        }
+        let deadline = *self.home.staff.founding.get_or_insert(now) + FOUNDING;
+        let is_hopeful = self.enlist(desk, KEEPERS - recruits.len())?
+            || self.home.staff.asked.values().all(|(_, refusal)| refusal.is_none());
+        if is_hopeful && now < deadline {
+            desk.cx.ring_by(Alarm::Keeping(self.job), deadline);
+            return Ok(());
+        }
+        self.give_up(desk)
+    }
+
+    /// Nothing has been shipped, so no other node can go on with the job.
+    fn give_up(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
+        let (plan, staff) = (desk.kernel.plan(desk.cx.store, self.job)?, &self.home.staff);
+        let objection = |site: &Site| {
+            let id = site.advert.site();
+            let refusal = staff.refusal_of(desk.cx.now, id).map(Unwilling::to_string);
+            let why = refusal.or_else(|| objection(plan.as_ref()?.job(), site));
+            let is_willing = staff.recruits().any(|seat| seat.site == id);
+            (!is_willing).then(|| why.unwrap_or_else(|| "does not answer".into()))
+        };
+        self.home.refusal = Some(census(desk.cx, objection));
+        if !self.books.was_plain {
+            self.disband(desk);
+            return Ok(());
+        }
+        Vec::from_iter(self.home.staff.recruits())
+            .into_iter()
+            .for_each(|it| self.dismiss(desk.cx, it));
+        self.drop_log(desk.cx.store)?;
+        self.home.is_open = false;
+        self.replica.resign();
+        desk.cx.store.untap(self.job);
+        desk.cx.shared.gates.lift(self.job);
+        desk.kernel.pause(self.job, false);
+        desk.supervisor.audit_job(desk.cx, self.job);
+        self.vanish(desk);
+        Ok(())
+    }
+
+    /// Sees that so many sites are being asked, and says whether any is.
+    fn enlist(
+        &mut self,
+        Desk { cx, kernel, .. }: &mut Desk,
+        wanted: usize,
+    ) -> Result<bool, StoreError> {
+        let Some(plan) = kernel.plan(cx.store, self.job)? else { return Ok(false) };
+        let (now, staff, origin) = (cx.now, &self.home.staff, self.origin().site);
+        let is_awaited =
+            |(at, refusal): &(Time, Option<Unwilling>)| refusal.is_none() && now < *at + ANSWER;
+        let awaited = staff.asked.values().filter(|it| is_awaited(it)).count();
+        let seated = self.fellows();
+        let is_open = |site: &Site| {
+            let id = site.advert.site();
+            (objection(plan.job(), site).is_none()
+                || (id == origin && site.liveness == Liveness::Up))
+                && seated.iter().all(|seat| seat.site != id)
+                && staff.refusal_of(now, id).is_none()
+                && staff.asked.get(&id).is_none_or(|it| !is_awaited(it))
+        };
+        let sites = cx.store.rows::<Sites>().map(|(_, site)| site).filter(|site| is_open(site));
+        let mut adverts = Vec::from_iter(sites.map(|site| site.advert.clone()));
+        cx.random().shuffle(&mut adverts);
+        // One that only dials out may be a laptop. Few keepers for one origin are easy to find.
+        adverts.sort_by_key(|it| {
+            let is_new = !it.capacity.keeps_for.contains(&self.job.home);
+            (
+                staff.asked.get(&it.site()).map(|(at, _)| *at),
+                it.site() != origin,
+                it.addresses.is_empty(),
+                is_new,
+            )
+        });
+        adverts.truncate(wanted.saturating_sub(awaited));
+        adverts.iter().for_each(|advert| self.ask(cx, advert.site()));
+        let is_asking = awaited + adverts.len() > 0;
+        cx.ring_within(Alarm::Keeping(self.job), if is_asking { ANSWER } else { REST });
+        Ok(is_asking)
+    }
+
+    fn ask(&mut self, cx: &mut Context, site: SiteId) {
+        self.home.staff.asked.retain(|_, (at, _)| cx.now < *at + REST);
+        self.home.staff.asked.insert(site, (cx.now, None));
+        let enlist = Keeping::Enlist(self.commission.clone().into(), Size(self.books.size));
+        cx.send(site, MaGateMessage::Keeping(self.job, enlist));
+    }
+
+    pub(super) fn enlisted(
+        &mut self,
+        Desk { cx, .. }: &mut Desk,
+        site: SiteId,
+        answer: Result<Stamp, Unwilling>,
+    ) -> Result<(), StoreError> {
+        let staff = &mut self.home.staff;
+        let Some((_, refusal @ None)) = staff.asked.get_mut(&site) else { return Ok(()) };
+        cx.ring_by(Alarm::Keeping(self.job), cx.now);
+        let seat = match answer {
+            Ok(since) => Seat { site, since },
+            Err(unwilling) => {
+                *refusal = Some(unwilling);
+                return Ok(());
+            }
+        };
+        staff.asked.remove(&site);
+        let room = if self.replica.roster().is_empty() { KEEPERS } else { 1 };
+        if !self.replica.roster().contains(&seat) {
+            self.replica.teach(seat);
+            if staff.recruits.len() < room {
+                staff.recruits.insert(seat, self.replica.last().index);
+                self.repeat(cx.store, seat);
+            } else if !staff.recruits.contains_key(&seat) {
+                self.dismiss(cx, seat);
+            }
+        }
+        Ok(())
+    }
+
+    /// The node that accepted the job gets its log for as long as the job is kept, member or not.
+    fn mind_origin(&mut self, cx: &mut Context) {
+        let origin = self.origin();
+        let is_taught =
+            |(seat, _): (Seat, u64)| seat.site == origin.site && !self.gone.contains(&seat);
+        if origin.site == cx.me() || self.replica.followers().any(is_taught) {
+        } else if !self.gone.contains(&origin) {
+            self.replica.teach(origin);
+        } else if cx.is_up(origin.site) {
+            if self.home.staff.asked.get(&origin.site).is_none_or(|(at, _)| *at + REST <= cx.now) {
+                self.ask(cx, origin.site);
+            }
+            cx.ring_within(Alarm::Keeping(self.job), REST);
+        }
+    }
+
+    /// The member that it is most urgent to replace.
+    fn most_lost(&mut self, cx: &mut Context) -> Option<Seat> {
+        let (roster, staff) = (self.replica.roster(), &mut self.home.staff);
+        staff.silent.retain(|seat, _| roster.contains(seat) && !cx.is_up(seat.site));
+        for &seat in roster.iter().filter(|seat| !cx.is_up(seat.site)) {
+            staff.silent.entry(seat).or_insert(cx.now);
+        }
+        let grace = cx.settings().grace;
+        let deadlines = staff.silent.values().map(|&since| since + grace);
+        if let Some(next) = deadlines.filter(|&time| time > cx.now).min() {
+            cx.ring_by(Alarm::Keeping(self.job), next);
+        }
+        let is_silent =
+            |seat: &Seat| staff.silent.get(seat).is_some_and(|&it| it + grace <= cx.now);
+        let harm = |seat: &Seat| {
+            (self.gone.contains(seat), is_silent(seat), staff.troubles.contains_key(seat))
+        };
+        roster.iter().copied().max_by_key(harm).filter(|seat| harm(seat) != (false, false, false))
+    }
+
+    /// Sends a seat away that is no member.
+    fn dismiss(&mut self, cx: &mut Context, seat: Seat) {
+        let staff = &mut self.home.staff;
+        staff.recruits.remove(&seat);
+        if seat.site != self.commission.charter.origin.site {
+            staff.troubles.remove(&seat);
+            // Were it enlisted again at once, a late dismissal could cost the job a member.
+            staff.asked.insert(seat.site, (cx.now, Some(Unwilling::Closed)));
+            self.replica.neglect(seat);
+            self.tell(seat, Word::Dismiss);
+        }
+    }
+
+    /// Answers a seat that is not sure whether the job has a home.
+    pub(super) fn reassure(&mut self, cx: &mut Context, seat: Seat) {
+        if seat.site == self.origin().site {
+            self.replica.teach(seat);
+        }
+        if self.replica.followers().any(|(follower, _)| follower == seat) {
+            self.repeat(cx.store, seat);
+        } else if self.replica.can_change_roster() {
+            self.dismiss(cx, seat);
+        }
+    }
+
+    pub(super) fn troubled(&mut self, cx: &mut Context, seat: Seat, trouble: Option<String>) {
+        match trouble.filter(|_| self.replica.followers().any(|(follower, _)| follower == seat)) {
+            Some(why) => self.home.staff.troubles.insert(seat, why.chars().take(300).collect()),
+            None => self.home.staff.troubles.remove(&seat),
+        };
+        cx.ring_by(Alarm::Keeping(self.job), cx.now);
+    }
+}

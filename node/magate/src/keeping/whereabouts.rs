@@ -1,0 +1,96 @@
+//! Where other nodes' jobs are at home, as far as deeds have told.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{Liveness, Sites};
+use smartgrid_proto::wire::v1::{Keeping, MaGateMessage};
+use smartgrid_proto::{Deed, Epoch, JobId, SiteId, Time};
+
+use crate::context::Context;
+use crate::magate::Parts;
+
+const MAX_DEEDS: usize = 16_384;
+/// A job's deed is asked for at most so often, and of at most so many sites at a time.
+const ASKING: Duration = Duration::from_millis(400);
+const ASKED: usize = 16;
+
+#[derive(Debug, Default)]
+pub(crate) struct Whereabouts {
+    /// They need not outlast a restart. All that they fence is a late grant, and neither does the
+    /// agreement that this would need.
+    deeds: BTreeMap<JobId, Deed>,
+    asked: BTreeMap<JobId, Time>,
+}
+
+impl Whereabouts {
+    /// Whether a site's word on a job counts, by the deed that came with it.
+    pub(crate) fn is_home(&self, site: SiteId, job: JobId, deed: Option<&Deed>) -> bool {
+        match self.deeds.get(&job) {
+            Some(known) => known.home() == site && deed.map(Deed::epoch) == Some(known.epoch()),
+            None => deed.is_none() && site.tag() == job.home,
+        }
+    }
+}
+
+impl Parts {
+    /// Takes note of a deed if it is news, and true.
+    pub(crate) fn learn(&mut self, cx: &mut Context, job: JobId, deed: &Deed) {
+        let deeds = &mut self.whereabouts.deeds;
+        if deed.epoch() <= deeds.get(&job).map_or(Epoch::default(), Deed::epoch)
+            || !deed.is_for(job)
+        {
+            return;
+        }
+        if deeds.len() >= MAX_DEEDS {
+            deeds.clear();
+            self.host.lapse_all(cx, &mut self.drm, |_| true);
+        }
+        self.whereabouts.deeds.insert(job, deed.clone());
+        self.host.rehome(cx, &mut self.drm, job, deed);
+        self.keep(cx, |keeping, desk| keeping.deeded(desk, job, deed));
+    }
+
+    /// Tells a site where a job is at home, if that is not where it was accepted.
+    pub(crate) fn refer(&self, cx: &mut Context, site: SiteId, job: JobId) {
+        let own = cx.shared.gates.deed(job).or_else(|| self.keeping.jobs.get(&job)?.deed());
+        let deeds = own.into_iter().chain(self.whereabouts.deeds.get(&job).cloned());
+        if let Some(deed) = deeds.max_by_key(Deed::epoch) {
+            cx.send(site, MaGateMessage::Keeping(job, Keeping::Deed(deed)));
+        }
+    }
+
+    /// The latest home of a job that this node has heard of.
+    pub(crate) fn home_of(&self, store: &Store, me: SiteId, job: JobId) -> Option<SiteId> {
+        let kept = self.keeping.jobs.get(&job);
+        let own = kept.and_then(|kept| Some((kept.replica.epoch(), kept.replica.leader()?.site)));
+        let heard = self.whereabouts.deeds.get(&job).map(|deed| (deed.epoch(), deed.home()));
+        let sites = store.rows::<Sites>().map(|(&site, _)| site);
+        let origin = || sites.chain([me]).find(|site| site.tag() == job.home);
+        own.max(heard).map(|(_, home)| home).or_else(origin)
+    }
+
+    /// Has the Nest seek a job's home and its keepers, and asks those that are known.
+    pub(crate) fn seek(&mut self, cx: &mut Context, job: JobId) {
+        let home = self.home_of(cx.store, cx.me(), job);
+        let asked = &mut self.whereabouts.asked;
+        if asked.get(&job).is_some_and(|&at| cx.now < at + ASKING) {
+            return;
+        }
+        asked.retain(|_, at| cx.now < *at + ASKING);
+        asked.insert(job, cx.now);
+        if home.is_none_or(|home| !cx.is_up(home)) {
+            self.monitor.look_up(cx, home.map_or(job.home, |home| home.tag()));
+        }
+        self.monitor.look_up_keepers(cx, job.home);
+        let may_know = cx.store.rows::<Sites>().filter(|(site, it)| {
+            it.liveness == Liveness::Up
+                && (site.tag() == job.home || it.advert.capacity.keeps_for.contains(&job.home))
+        });
+        let may_know = Vec::from_iter(may_know.map(|(&site, _)| site));
+        for site in cx.random().choose_multiple(may_know, ASKED) {
+            cx.send(site, MaGateMessage::Keeping(job, Keeping::Where));
+        }
+    }
+}
