@@ -356,7 +356,10 @@ impl Parts {
                 host.review(cx, drm, (home, queue));
                 advertiser.stir(cx);
             }
-            Alarm::Reminder(home) => drm.remind(cx, home),
+            Alarm::Reminder(home) => {
+                drm.remind(cx, home);
+                self.seek_heirs(cx, home);
+            }
             Alarm::Advert => advertiser.publish(cx, drm.load(cx.now, host.cores_wanted() + 1)),
             Alarm::Lookup(home) => monitor.end_lookup(cx, home),
             Alarm::Berths => drm.pool.berths.iter_mut().for_each(|it| it.have_changed = true),

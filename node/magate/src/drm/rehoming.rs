@@ -1,5 +1,7 @@
 //! The attempts of a job follow it to a new home.
 
+use std::collections::BTreeSet;
+
 use smartgrid_proto::wire::v1::QueueId;
 use smartgrid_proto::{AttemptId, Deed, JobId, SiteId};
 
@@ -8,6 +10,11 @@ use super::{Drm, FIRST_REMINDER};
 use crate::context::Context;
 
 impl Drm {
+    /// The jobs of which it holds attempts for a home.
+    pub(crate) fn jobs_of(&self, home: SiteId) -> BTreeSet<JobId> {
+        self.held.iter().filter(|(_, held)| held.home == home).map(|(id, _)| id.job).collect()
+    }
+
     /// Reports to the home that a deed names from now on. What has not started is handed back
     /// instead; those attempts are returned, each with the queue that it came from.
     pub(crate) fn rehome(

@@ -33,10 +33,9 @@ table! {
 
 /// An append takes no further entry once it holds so many bytes.
 const APPEND_BYTES: usize = 1 << 20;
-/// A copy whose job has no home is dropped after so long at the least...
-const FORSAKEN: Duration = Duration::from_secs(30 * 24 * 3600);
-/// ...and a seat that was never sent anything, after so long.
-const UNUSED: Duration = Duration::from_secs(24 * 3600);
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// A copy whose job has no home is dropped after so long at the least.
+const FORSAKEN: Duration = DAY.saturating_mul(30);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Row {
@@ -215,20 +214,17 @@ impl Kept {
     /// The home drops an ended job everywhere. The others do so only if it fails to.
     fn has_expired(&self, Desk { cx, kernel, .. }: &mut Desk) -> bool {
         let keep = self.commission.keep.duration();
-        let long = keep.saturating_mul(2).saturating_add(UNUSED);
+        let long = keep.saturating_mul(2).saturating_add(DAY);
         let limits = [
             (self.books.ended, if self.replica.leads() { keep } else { long }),
-            (
-                self.books.forsaken,
-                if self.replica.last().index == 0 { UNUSED } else { long.max(FORSAKEN) },
-            ),
+            (self.books.forsaken, long.max(FORSAKEN)),
         ];
         let left = limits.into_iter().filter_map(|(since, limit)| {
             let age = Duration::from_millis(kernel.uptime(cx.now).saturating_sub(since?));
             Some(limit.saturating_sub(age))
         });
         let Some(left) = left.min() else { return false };
-        cx.ring_within(Alarm::Keeping(self.job), left.clamp(TICK, UNUSED));
+        cx.ring_within(Alarm::Keeping(self.job), left.clamp(TICK, DAY));
         // A retry may be on its way to being final.
         left.is_zero() && kernel.job(self.job).is_none()
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_proto::wire::v1::{Keeping, MaGateMessage};
-use smartgrid_proto::{Deed, Epoch, JobId, SiteId, Time};
+use smartgrid_proto::{Capacity, Deed, Epoch, JobId, SiteId, Time};
 
+use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::magate::Parts;
 
@@ -15,6 +16,8 @@ const MAX_DEEDS: usize = 16_384;
 /// A job's deed is asked for at most so often, and of at most so many sites at a time.
 const ASKING: Duration = Duration::from_millis(400);
 const ASKED: usize = 16;
+/// While results wait for a home that is silent, its keepers are asked so often.
+const UNCLAIMED: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Default)]
 pub(crate) struct Whereabouts {
@@ -84,13 +87,36 @@ impl Parts {
             self.monitor.look_up(cx, home.map_or(job.home, |home| home.tag()));
         }
         self.monitor.look_up_keepers(cx, job.home);
-        let may_know = cx.store.rows::<Sites>().filter(|(site, it)| {
-            it.liveness == Liveness::Up
-                && (site.tag() == job.home || it.advert.capacity.keeps_for.contains(&job.home))
-        });
-        let may_know = Vec::from_iter(may_know.map(|(&site, _)| site));
-        for site in cx.random().choose_multiple(may_know, ASKED) {
-            cx.send(site, MaGateMessage::Keeping(job, Keeping::Where));
+        ask(cx, job);
+    }
+
+    /// Asks where the jobs have gone whose attempts a home may no longer claim. A new home asks
+    /// only for those that it still needs.
+    pub(crate) fn seek_heirs(&mut self, cx: &mut Context, home: SiteId) {
+        let mut jobs = self.drm.jobs_of(home);
+        jobs.retain(|job| !cx.is_up(home) || job.home != home.tag());
+        for job in cx.random().choose_multiple(jobs, 4 * ASKED) {
+            self.refer(cx, cx.me(), job);
+            if ask(cx, job) {
+                cx.ring_within(Alarm::Reminder(home), UNCLAIMED);
+            }
         }
     }
+}
+
+/// Asks the known sites that may hold a job for its deed, and says whether any node may.
+fn ask(cx: &mut Context, job: JobId) -> bool {
+    let keeps = |capacity: &Capacity| capacity.keeps_for.contains(&job.home);
+    let sites = || cx.store.rows::<Sites>();
+    if !keeps(&cx.settings().capacity) && !sites().any(|(_, it)| keeps(&it.advert.capacity)) {
+        return false;
+    }
+    let may_know = sites().filter(|(site, it)| {
+        it.liveness == Liveness::Up && (site.tag() == job.home || keeps(&it.advert.capacity))
+    });
+    let may_know = Vec::from_iter(may_know.map(|(&site, _)| site));
+    for site in cx.random().choose_multiple(may_know, ASKED) {
+        cx.send(site, MaGateMessage::Keeping(job, Keeping::Where));
+    }
+    true
 }

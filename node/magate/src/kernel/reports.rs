@@ -196,7 +196,10 @@ impl Kernel {
             let state = match record.stub {
                 Some(state) => state,
                 None if record.is_closed || record.had_ended_at_cancel(index) => TaskState::Skipped,
-                None if status.cancelled => TaskState::Cancelled,
+                // A keeper cannot tell which of them still run.
+                None if status.cancelled && (job.is_some() || status.has_ended()) => {
+                    TaskState::Cancelled
+                }
                 None if flow.is_some_and(|flow| flow.has_skipped(index)) => TaskState::Skipped,
                 None => TaskState::Waiting,
             };

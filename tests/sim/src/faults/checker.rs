@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::{Mark, Outbox};
-use smartgrid_magate::TaskState;
+use smartgrid_magate::{Finality, Pledge, Residence, TaskState};
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
-use smartgrid_proto::{AttemptId, Job, JobId, Launch, Outcome};
+use smartgrid_proto::{AttemptId, Epoch, Job, JobId, Launch, Outcome};
 
 use super::counts::{Counts, Feat};
 use super::promise::{Breach, Checked, Promise};
@@ -30,7 +30,25 @@ pub(super) struct Checker {
 struct Desk {
     boot: Option<u32>,
     asked_at: Option<Mark>,
-    answers: Outbox<(JobId, Sight)>,
+    latest: BTreeMap<JobId, Answer>,
+    answers: Outbox<Answer>,
+    /// Those that are durable, and wait for a keeper.
+    pending: Vec<Answer>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Answer {
+    sight: Sight,
+    pledge: Pledge,
+    voice: Voice,
+}
+
+/// As what a node speaks of a job.
+#[derive(Clone, Copy, PartialEq)]
+enum Voice {
+    OnlyHome,
+    Home(Epoch),
+    Keeper,
 }
 
 impl Checker {
@@ -58,35 +76,89 @@ impl Checker {
             *desk = Desk { boot: Some(store.boot()), ..Desk::default() };
         }
         if desk.asked_at.replace(store.mark()) != Some(store.mark()) {
-            let mut undone = Vec::new();
-            for (&id, record) in self.jobs.iter_mut().filter(|(_, it)| it.home == node) {
-                match Sight::of(magate, store, id) {
-                    Some(sight) if !is_new && record.written.as_ref() == Some(&sight) => {}
-                    Some(sight) => {
-                        record.note_written(sight.clone());
-                        desk.answers.push(store, (id, sight));
-                    }
-                    None => {
-                        let may_go = is_new && !record.is_acknowledged;
-                        Promise::JobKept.demand(may_go, || format!("n{node} knows no job {id}"))?;
-                        undone.push(id);
-                    }
-                }
+            for id in Vec::from_iter(self.jobs.keys().copied()) {
+                self.ask(world, node, id, is_new)?;
             }
-            self.feats.add(Feat::JobLostUnacknowledged, undone.len() as u64);
-            self.jobs.retain(|id, _| !undone.contains(id));
         }
-        while let Some((id, sight)) = self.desks[node].answers.pop(store) {
-            self.check_results(world, node, &sight)?;
-            let record = self.jobs.get_mut(&id).expect("only a new daemon's jobs are undone");
-            self.feats.add(Feat::JobAcknowledged, !record.is_acknowledged);
-            record.is_acknowledged = true;
-            record.show(sight)?;
+        let desk = &mut self.desks[node];
+        desk.pending.extend(std::iter::from_fn(|| desk.answers.pop(store)));
+        for answer in std::mem::take(&mut desk.pending) {
+            match magate.finality(answer.pledge) {
+                Finality::Final => self.hear(world, node, answer)?,
+                Finality::Pending => self.desks[node].pending.push(answer),
+                Finality::Unknown => {}
+            }
         }
         Ok(())
     }
 
-    fn check_results(&self, world: &World, home: usize, sight: &Sight) -> Checked {
+    fn ask(&mut self, world: &World, node: usize, id: JobId, has_restarted: bool) -> Checked {
+        let (magate, store) = world.nodes[node].magate().expect("it has just been asked");
+        let voice = match (magate.residence(store, id), magate.custody(store, id)) {
+            (Residence::Here, None) => Voice::OnlyHome,
+            (Residence::Here, Some(custody)) => {
+                self.decides(node, id, custody.epoch)?;
+                if self.jobs[&id].home == node {
+                    let members = custody.members.iter().map(|it| world.index_of(it.site));
+                    self.note_members(id, members.collect());
+                }
+                Voice::Home(custody.epoch)
+            }
+            (_, Some(_)) => Voice::Keeper,
+            (_, None) => return Ok(()),
+        };
+        let (desk, record) = (&mut self.desks[node], self.jobs.get_mut(&id).expect("it is listed"));
+        let (pledge, is_refused) = (magate.pledge(store, id), magate.keepers_refusal(id).is_some());
+        match (pledge, pledge.and_then(|_| Sight::of(magate, store, id))) {
+            (Some(pledge), Some(sight)) => {
+                let answer = Answer { sight, pledge, voice };
+                if desk.latest.get(&id) != Some(&answer) {
+                    if voice == Voice::OnlyHome {
+                        record.note_written(answer.sight.clone());
+                    }
+                    desk.answers.push(store, answer.clone());
+                    desk.latest.insert(id, answer);
+                }
+            }
+            _ if voice == Voice::Keeper => {}
+            _ => {
+                let may_go = (has_restarted || is_refused) && !record.is_acknowledged;
+                Promise::JobKept.demand(may_go, || format!("n{node} knows no job {id}"))?;
+                self.feats.one(if is_refused {
+                    Feat::KeepersRefused
+                } else {
+                    Feat::JobLostUnacknowledged
+                });
+                self.jobs.remove(&id);
+            }
+        }
+        Ok(())
+    }
+
+    /// A user may now see this.
+    fn hear(&mut self, world: &World, node: usize, Answer { sight, voice, .. }: Answer) -> Checked {
+        self.check_results(world, node, &sight, voice)?;
+        let record =
+            self.jobs.get_mut(&sight.status.id).expect("no job with a final word is undone");
+        record.history.agree(node, &sight)?;
+        match voice {
+            Voice::Keeper => return Ok(()),
+            // It has not heard yet that another has gone on from here.
+            Voice::Home(epoch) if epoch < record.epoch => {
+                return record.shown.iter().try_for_each(|later| later.follows(&sight));
+            }
+            Voice::Home(epoch) => {
+                record.epoch = epoch;
+                record.note_written(sight.clone());
+            }
+            Voice::OnlyHome => {}
+        }
+        self.feats.add(Feat::JobAcknowledged, !record.is_acknowledged);
+        record.is_acknowledged = true;
+        record.show(sight)
+    }
+
+    fn check_results(&self, world: &World, home: usize, sight: &Sight, voice: Voice) -> Checked {
         for task in &sight.tasks {
             // A site's fault is the only outcome that no program leaves.
             let claimed = task.outcome.as_deref().filter(|it| it.ending.fault().is_none());
@@ -101,7 +173,16 @@ impl Checker {
                         && world.runs[&id].node == world.index_of(*site)
                         && claimed.blobs().all(|blob| world.nodes[home].files.contains(&blob))
                 });
-            Promise::ResultReal.demand(is_real, || format!("{} has {task:?}", sight.status.id))?;
+            let (id, how) = (sight.status.id, || format!("{} has {task:?}", sight.status.id));
+            Promise::ResultReal.demand(is_real, how)?;
+            let holds = |node: &&Node| {
+                let keeps = node.magate().is_none_or(|(it, store)| it.custody(store, id).is_some());
+                keeps && claimed.iter().flat_map(|it| it.blobs()).all(|it| node.files.contains(&it))
+            };
+            let holders = world.nodes.iter().filter(holds).count();
+            let is_latest =
+                voice == Voice::Home(self.jobs[&id].epoch) && self.jobs[&id].home == home;
+            Promise::HeldByTwo.demand(holders >= 2 || !is_latest, how)?;
         }
         Ok(())
     }
@@ -109,7 +190,7 @@ impl Checker {
     pub(super) fn witness(&mut self, world: &World, fact: Fact) -> Checked {
         match fact {
             Fact::Fault(fault) => self.faults.one(fault),
-            Fact::Sent { message, .. } => self.overhear(message)?,
+            Fact::Sent { from, message, .. } => self.overhear(from, message)?,
             Fact::Launched { node, launch, starts } => {
                 self.launched(world, node, &launch, starts)?
             }
@@ -127,12 +208,13 @@ impl Checker {
         self.jobs.get_mut(&id.job).ok_or_else(how)
     }
 
-    fn overhear(&mut self, message: MaGateMessage) -> Checked {
+    fn overhear(&mut self, from: usize, message: MaGateMessage) -> Checked {
         match message {
             MaGateMessage::Command {
-                command: Command::Job { job, attempts, order: Order::Grant(_), .. },
+                command: Command::Job { job, deed, attempts, order: Order::Grant(_) },
                 ..
             } => {
+                self.decides(from, job, deed.map(|it| it.epoch()).unwrap_or_default())?;
                 for id in attempts.into_iter().map(|attempt| AttemptId { job, attempt }) {
                     self.record(id)?.check_grant(id)?;
                 }

@@ -42,7 +42,7 @@ impl Trial {
 
         let node = self.world.random.usize(..sites);
         let blow = pick(&mut self.world.random, [Blow::Kill, Blow::PowerCut]);
-        match self.world.random.u8(..35) {
+        match self.world.random.u8(..39) {
             // What a killed daemon left unsynced is still at the mercy of a power cut.
             0..=3 if self.world.nodes[node].boot().is_none() => self.strike(node, Blow::PowerCut),
             _ if self.world.nodes[node].boot().is_none() => self.revive(node)?,
@@ -73,6 +73,8 @@ impl Trial {
             }
             30 | 31 => self.drain(node, true),
             32 => self.change_policy(node),
+            33 | 34 => self.hand_over()?,
+            35 | 36 => self.destroy(),
             _ => {
                 let longest = pick(&mut self.world.random, JUMPS);
                 let span = Duration::from_secs(self.world.random.u64(1..=longest));
@@ -134,6 +136,16 @@ impl Trial {
         }
     }
 
+    /// Three nodes can bear one loss, and not another before it is made good.
+    fn destroy(&mut self) {
+        if let Some((node, is_gone @ false)) = &mut self.doomed {
+            *is_gone = true;
+            let node = *node;
+            self.tell(|| format!("n{node} is gone for good"));
+            self.world.destroy(node);
+        }
+    }
+
     /// Cuts this node and maybe others off from the rest: out, in, or both ways.
     fn partition(&mut self, node: usize) {
         let sites = self.world.nodes.len();
@@ -156,9 +168,9 @@ impl Trial {
         });
     }
 
-    /// Starts a node if it is down.
+    /// Starts a node if it is down, and still exists.
     fn revive(&mut self, node: usize) -> Checked {
-        if self.world.nodes[node].boot().is_some() {
+        if self.world.nodes[node].boot().is_some() || self.doomed == Some((node, true)) {
             return Ok(());
         }
         let mut millis = EPOCH_MILLIS + self.world.now().as_millis() as u64;

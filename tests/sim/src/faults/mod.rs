@@ -3,6 +3,7 @@
 
 mod checker;
 mod counts;
+mod custody;
 mod meddler;
 mod promise;
 mod record;

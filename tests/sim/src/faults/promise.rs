@@ -6,6 +6,9 @@ use clap::ValueEnum;
 pub(super) enum Promise {
     JobKept,
     IdUnique,
+    OneHome,
+    HeldByTwo,
+    ThreeCopies,
     ResultFinal,
     SuccessFinal,
     AtMostOnce,
@@ -31,7 +34,12 @@ impl Promise {
         match self {
             Self::JobKept => "an acknowledged job is never lost",
             Self::IdUnique => "an id names one submission, and a submission has one id",
-            Self::ResultFinal => "a result that a user could see never changes",
+            Self::OneHome => "never two homes decide a job in one epoch",
+            Self::HeldByTwo => "two nodes hold the files of a replicated job's final result",
+            Self::ThreeCopies => {
+                "once all is healed, a replicated job has a home and two equal copies"
+            }
+            Self::ResultFinal => "a final result never changes",
             Self::SuccessFinal => "no task is granted again after its success",
             Self::AtMostOnce => "an at-most-once task never starts twice",
             Self::NoKillForSilence => "running work is never killed for silence alone",

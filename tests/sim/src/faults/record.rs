@@ -3,19 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_magate::{JobState, TaskState};
-use smartgrid_proto::{Attempt, AttemptId, Job, TaskIndex};
+use smartgrid_proto::{Attempt, AttemptId, Epoch, Job, TaskIndex};
 
 use super::counts::Feat;
+use super::custody::History;
 use super::promise::{Breach, Checked, Promise};
 use super::sight::Sight;
 
 /// A `retry` begins a new pass, in which all that did not succeed may happen anew.
 #[derive(Debug, Default)]
 pub(super) struct Record {
+    /// The node that accepted it, and its latest home.
+    pub(super) origin: usize,
     pub(super) home: usize,
+    pub(super) history: History,
+    /// The epoch of the home that has last shown it.
+    pub(super) epoch: Epoch,
     pub(super) job: Job,
     pub(super) is_acknowledged: bool,
-    /// The latest sight, which may not be durable yet.
+    /// The latest sight that commands can follow from. Of a replicated job it is final; of another,
+    /// it may not even be durable.
     pub(super) written: Option<Sight>,
     /// The latest one that a user could have had.
     pub(super) shown: Option<Sight>,
@@ -31,7 +38,7 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn new(home: usize, job: Job) -> Self {
-        Self { home, job, ..Self::default() }
+        Self { origin: home, home, job, ..Self::default() }
     }
 
     fn pass(&self) -> u32 {
@@ -50,8 +57,8 @@ impl Record {
         self.written.as_ref().is_some_and(|sight| sight.status.end == Some(JobState::Succeeded))
     }
 
-    pub(super) fn note_cancel(&mut self) {
-        self.cancelled = self.cancelled.max(Some(self.pass()));
+    pub(super) fn note_cancel(&mut self, pass: u32) {
+        self.cancelled = self.cancelled.max(Some(pass));
     }
 
     /// Learns what its home has decided. It is called after every write, and so sees every grant.

@@ -8,14 +8,15 @@ use smartgrid_proto::{AttemptId, Stream};
 use super::checker::Checker;
 use super::counts::Feat;
 use super::promise::{Checked, Promise};
+use super::record::Record;
 use super::sight::Sight;
 use crate::world::World;
 
-const HEALED: &str = "every node runs once all is healed";
-
 impl Checker {
-    pub(super) fn all_ended(&self, _: &World) -> Checked {
-        self.jobs.iter().try_for_each(|(id, record)| {
+    pub(super) fn all_ended(&self, world: &World) -> Checked {
+        // One that was never acknowledged may have gone with the node that it was handed to.
+        let is_due = |it: &Record| it.is_acknowledged || world.nodes[it.origin].boot().is_some();
+        self.jobs.iter().filter(|(_, record)| is_due(record)).try_for_each(|(id, record)| {
             Promise::JobsEnd.demand(record.has_ended() && record.shown == record.written, || {
                 let tally = record.shown.as_ref().map(|sight| sight.status.tally);
                 format!("{id} of n{} stands at {tally:?}", record.home)
@@ -25,7 +26,7 @@ impl Checker {
 
     pub(super) fn nothing_held(&self, world: &World) -> Checked {
         for (index, node) in world.nodes.iter().enumerate() {
-            let ((magate, store), has) = (node.magate().expect(HEALED), node.capacity());
+            let (Some((magate, store)), has) = (node.magate(), node.capacity()) else { continue };
             let load = store.row::<OwnAdvert>(&()).expect("a node has an advert").load;
             let is_free = (load.free_cores, load.free_memory, load.free_gpus, load.running)
                 == (has.cores, has.memory, has.gpus, 0);
@@ -33,13 +34,13 @@ impl Checker {
             let kept = node.attempts().next();
             Promise::NoLeak
                 .demand(kept.is_none(), || format!("n{index}'s runner keeps {kept:?}"))?;
-            for (&job, record) in &self.jobs {
+            for &job in self.jobs.keys() {
                 // A site lets a home read a job's logs just while it holds any attempt of that job.
                 let log = Source::Log {
                     attempt: *AttemptId::all_of(job).start(),
                     stream: Stream::Stdout,
                 };
-                let holds = magate.may_pull(world.nodes[record.home].id(), log);
+                let holds = world.nodes.iter().any(|home| magate.may_pull(store, home.id(), log));
                 Promise::NoLeak.demand(!holds, || format!("n{index} holds an attempt of {job}"))?;
             }
         }
@@ -48,8 +49,8 @@ impl Checker {
 
     /// Reads every job once more, and counts how it and its tasks ended.
     pub(super) fn last_look(&mut self, world: &World) -> Checked {
-        for (&id, record) in &mut self.jobs {
-            let (magate, store) = world.nodes[record.home].magate().expect(HEALED);
+        for (&id, record) in self.jobs.iter_mut().filter(|(_, record)| record.is_acknowledged) {
+            let (magate, store) = world.nodes[record.home].magate().expect("every job has a home");
             let sight = Sight::of(magate, store, id).expect("it was there after the last write");
             self.feats.one(match sight.status.state() {
                 JobState::Succeeded => Feat::JobSucceeded,

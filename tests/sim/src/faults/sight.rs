@@ -15,7 +15,7 @@ pub(super) struct Sight {
 impl Sight {
     pub(super) fn of(magate: &MaGate, store: &Store, job: JobId) -> Option<Self> {
         const READABLE: &str = "a home can read its own records";
-        let status = magate.status(store, job).expect(READABLE)?;
+        let status = magate.tentative_status(store, job).expect(READABLE)?;
         Some(Self {
             status,
             tasks: magate.tasks(store, job, TaskIndex(0), usize::MAX).expect(READABLE),

@@ -45,6 +45,10 @@ pub(super) struct Trial {
     pub(super) traps: BTreeMap<usize, Blow>,
     /// The nodes that run with another policy than the default.
     pub(super) strict: BTreeSet<usize>,
+    /// The share of jobs that are replicated.
+    pub(super) replicated: f64,
+    /// The node that may lose its disk, and so replicates all its jobs; and whether it has.
+    pub(super) doomed: Option<(usize, bool)>,
     tells_story: bool,
 }
 
@@ -93,8 +97,11 @@ impl Trial {
         };
         world.program = Some(Box::new(|launch, _, random| workload::program(launch, random)));
         world.journal = Some(Vec::new());
+        let (replicated, sites) = (pick(random, [0.0, 0.5, 1.0, 1.0]), world.nodes.len());
         Self {
-            checker: Checker::new(world.nodes.len()),
+            replicated,
+            doomed: (replicated > 0.0 && random.bool()).then(|| (random.usize(1..sites), false)),
+            checker: Checker::new(sites),
             world,
             submissions: Vec::new(),
             traps: BTreeMap::new(),
@@ -122,7 +129,9 @@ impl Trial {
         self.wait_for(Checker::all_ended)?;
         let recovery = self.world.now() - healed;
         self.pass(STRAGGLERS.saturating_sub(recovery))?;
-        self.wait_for(Checker::nothing_held)?;
+        self.wait_for(|checker, world| {
+            checker.all_ended(world).and(checker.nothing_held(world)).and(checker.all_kept(world))
+        })?;
         self.checker.last_look(&self.world).map(|()| recovery)
     }
 

@@ -1,6 +1,6 @@
-//! What users do: submit, submit again when no answer came, cancel and retry.
+//! What users do: submit, submit again when no answer came, cancel, retry and hand over.
 
-use smartgrid_magate::Submission;
+use smartgrid_magate::{Refused, Residence, Submission};
 use smartgrid_proto::{Entry, Job, JobId, Plan};
 
 use super::counts::Feat;
@@ -16,6 +16,8 @@ impl Trial {
         if self.world.chance(0.2) {
             job.after.extend(self.some_job(|_| true).map(|(id, _)| id));
         }
+        let is_doomed = self.doomed.is_some_and(|(doomed, _)| doomed == node);
+        job.replicate = Some(is_doomed || self.world.chance(self.replicated));
         self.submissions.push((node, job.clone()));
         self.hand_in(node, job)
     }
@@ -55,9 +57,17 @@ impl Trial {
         let answer = self.world.call(node, Purpose::Scheduling, |magate, store, now| {
             magate.submit(store, now, submission)
         });
-        // Nothing here is near a limit, so this can only be for a job to wait for that is gone.
-        let id = (answer.expect("the node is up"))
-            .map_err(|refused| Breach(Promise::JobKept, format!("n{node} says: {refused}")))?;
+        let id = match answer.expect("the node is up") {
+            Ok(id) => id,
+            Err(Refused::NoKeepers(_)) => {
+                self.checker.feats.one(Feat::KeepersRefused);
+                return Ok(());
+            }
+            // Nothing here is near a limit, so this can only be for a job to wait for that is gone.
+            Err(refused) => {
+                return Err(Breach(Promise::JobKept, format!("n{node} says: {refused}")));
+            }
+        };
         self.tell(|| format!("n{node} takes {id}: {job:?}"));
         self.checker.submitted(node, id, job)?;
         self.check(node)
@@ -71,10 +81,11 @@ impl Trial {
         };
         let cancel = self.world.call(home, Purpose::Scheduling, |magate, store, now| {
             magate.cancel(store, now, id);
+            magate.tentative_status(store, id).ok().flatten().map(|status| status.pass)
         });
-        if cancel.is_some() {
+        if let Some(pass) = cancel.flatten() {
             self.tell(|| format!("{id} is cancelled"));
-            self.checker.jobs.entry(id).and_modify(|record| record.note_cancel());
+            self.checker.jobs.entry(id).and_modify(|record| record.note_cancel(pass));
         }
         self.check(home)
     }
@@ -87,6 +98,20 @@ impl Trial {
         if let Some(Ok(())) = retry {
             self.tell(|| format!("{id} is retried"));
             self.checker.feats.one(Feat::JobRetried);
+        }
+        self.check(home)
+    }
+
+    /// A job that was not replicated becomes so.
+    pub(super) fn hand_over(&mut self) -> Checked {
+        let Some((id, home)) = self.some_job(|_| true) else { return Ok(()) };
+        let asked = self.world.call(home, Purpose::Scheduling, |magate, store, now| {
+            magate.residence(store, id) == Residence::Here
+                && magate.hand_over(store, now, id).is_ok()
+        });
+        if asked == Some(true) {
+            self.tell(|| format!("n{home} is to hand {id} over"));
+            self.checker.feats.one(Feat::HandoverAsked);
         }
         self.check(home)
     }

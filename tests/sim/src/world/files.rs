@@ -38,10 +38,10 @@ impl World {
         let result = match server.magate().filter(|_| !is_cut) {
             _ if blobs.is_empty() => Ok(()),
             None => Err(PullFailure::Interrupted("the other site cannot be reached".into())),
-            Some((magate, _)) => {
+            Some((magate, store)) => {
                 let serves = |&blob: &Blob| {
                     server.files.contains(&blob)
-                        && magate.may_pull(asker, Source::File { job, blob })
+                        && magate.may_pull(store, asker, Source::File { job, blob })
                 };
                 if blobs.iter().all(serves) { Ok(()) } else { Err(PullFailure::Unavailable) }
             }

@@ -30,6 +30,7 @@ pub(crate) enum Fact {
 pub(crate) enum Fault {
     Kill,
     PowerCut,
+    DiskLost,
     RunnerKill,
     CrashInCommit,
     UnsyncedWriteDropped,

@@ -202,6 +202,15 @@ impl World {
                         {
                             *stamp = daemon.planted_stamp.advance();
                         }
+                        if let Some(message) =
+                            self.hazards.plant.and_then(|it| it.rig(&mut message))
+                        {
+                            daemon.magate.handle(
+                                store,
+                                now,
+                                magate::Event::Message { from, message },
+                            );
+                        }
                         daemon.magate.handle(store, now, magate::Event::Message { from, message })
                     }
                 }
