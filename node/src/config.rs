@@ -105,6 +105,8 @@ pub(crate) struct Tasks {
 pub(crate) struct Jobs {
     pub(crate) grace: Span,
     keep: Span,
+    replicate: bool,
+    keeper_quota: Size,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -208,9 +210,12 @@ impl Default for Tasks {
 
 impl Default for Jobs {
     fn default() -> Self {
+        let policy = smartgrid_magate::Policy::default();
         Self {
             grace: smartgrid_magate::Settings::DEFAULT_GRACE.into(),
-            keep: smartgrid_magate::Policy::default().keep_jobs.into(),
+            keep: policy.keep_jobs.into(),
+            replicate: policy.replicate,
+            keeper_quota: policy.keeper_quota,
         }
     }
 }
@@ -300,6 +305,8 @@ impl Config {
                 .collect(),
             cores_per_user: policy.cores_per_user,
             keep_jobs: self.jobs.keep.duration(),
+            replicate: self.jobs.replicate,
+            keeper_quota: self.jobs.keeper_quota,
             selection: self.selection.policy.clone(),
         }
     }

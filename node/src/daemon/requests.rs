@@ -70,7 +70,8 @@ impl Services {
 
     async fn answer_pull(&self, request: PullRequest) -> io::Result<()> {
         let (from, Pull { source, offset }) = (request.from, request.pull);
-        let Ok(allowed) = self.handle.ask(move |magate, _, _| magate.may_pull(from, source)).await
+        let Ok(allowed) =
+            self.handle.ask(move |magate, store, _| magate.may_pull(store, from, source)).await
         else {
             return Ok(());
         };

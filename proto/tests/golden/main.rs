@@ -2,6 +2,7 @@
 //!
 //! `v1.txt` holds one sample of every kind of frame. Add lines to it; never edit one.
 
+mod keeping;
 mod samples;
 
 use data_encoding::HEXLOWER;
@@ -27,6 +28,7 @@ fn every_frame_has_the_bytes_of_version_1() {
         lines("command", samples::commands()),
         lines("report", samples::reports()),
         lines("inquiry", samples::inquiries()),
+        lines("keeping", keeping::messages()),
         lines("nest", samples::errands()),
         lines("hello", samples::hellos()),
         lines("hello-answer", samples::hello_answers()),
@@ -51,7 +53,9 @@ fn every_frame_has_the_bytes_of_version_1() {
 #[test]
 fn a_damaged_message_is_an_error_or_another_message_and_never_a_panic() {
     let mut random = fastrand::Rng::with_seed(1);
-    for message in [samples::commands(), samples::reports(), samples::errands()].concat() {
+    for message in
+        [samples::commands(), samples::reports(), keeping::messages(), samples::errands()].concat()
+    {
         let bytes = codec::encode(&message);
         for _ in 0..40 {
             let at = random.usize(..bytes.len());

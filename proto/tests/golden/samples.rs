@@ -3,18 +3,18 @@
 use smartgrid_proto::wire::v1::*;
 use smartgrid_proto::*;
 
-const JOB: JobId = JobId { home: HomeTag([1, 2, 3, 4, 5]), number: 300 };
+pub(crate) const JOB: JobId = JobId { home: HomeTag([1, 2, 3, 4, 5]), number: 300 };
 const ATTEMPT: Attempt = Attempt { task: TaskIndex(6), number: 7 };
 const QUEUE: QueueId = QueueId(Stamp { boot: 8, sequence: 9 });
 const AGREEMENT: AgreementId = AgreementId(Stamp { boot: 10, sequence: 11 });
 const MACHINES: Machines = Machines { count: 14, cores: 15, memory: Size(16), gpus: 17 };
-const BLOB: Blob = Blob { hash: Hash([12; 32]), size: Size(13) };
+pub(crate) const BLOB: Blob = Blob { hash: Hash([12; 32]), size: Size(13) };
 
-fn key(seed: u8) -> Keypair {
+pub(crate) fn key(seed: u8) -> Keypair {
     Keypair::from_seed([seed; 32])
 }
 
-fn site(seed: u8) -> SiteId {
+pub(crate) fn site(seed: u8) -> SiteId {
     SiteId(key(seed).public())
 }
 
@@ -22,7 +22,7 @@ fn parse<T: std::str::FromStr<Err = ParseError>>(text: &str) -> T {
     text.parse().unwrap()
 }
 
-fn founder() -> Credentials {
+pub(crate) fn founder() -> Credentials {
     Credentials::found(&key(0), site(1), parse("a"))
 }
 
@@ -68,6 +68,8 @@ fn advert() -> Signed<Advert> {
             cluster: Some(MACHINES),
             trouble: Some("t".into()),
             apps: ["a".into()].into(),
+            is_keeper: true,
+            keeps_for: [JOB.home].into(),
         },
         load: Load {
             free_cores: 8,
@@ -118,7 +120,7 @@ pub(crate) fn commands() -> Vec<Message> {
     let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
     let orders = orders.map(|order| Command::Job {
         job: JOB,
-        epoch: Epoch(3),
+        deed: (order == Order::Audit).then(super::keeping::deed),
         attempts: vec![ATTEMPT],
         order,
     });
@@ -278,6 +280,7 @@ pub(crate) fn errands() -> Vec<Message> {
         seek(Query::Capable(needs()), Gait::Walk { visited: tags(8) }),
         seek(Query::Free(needs()), Gait::Flood { id: 9 }),
         seek(Query::Site(JOB.home), Gait::Flood { id: 9 }),
+        seek(Query::KeeperFor(JOB.home), Gait::Flood { id: 10 }),
         Errand::Found { origin: site(2), sites: vec![advert()] },
     ];
     errands

@@ -85,7 +85,8 @@ impl Kernel {
         cx: &mut Context,
         like: &Submission,
     ) -> Result<JobId, Refused> {
-        self.has_room(cx, &like.plan, like.user.as_ref().map(|user| user.key).or(like.owner))?;
+        takes_submissions(cx)?;
+        self.has_room(cx, &like.plan, like.account())?;
         Ok(self.next_id(cx))
     }
 
@@ -101,9 +102,7 @@ impl Kernel {
         submission: Submission,
         reserved: Option<JobId>,
     ) -> Result<JobId, Refused> {
-        if !cx.settings().takes_submissions {
-            return Err(Refused::NotAnInterface);
-        }
+        takes_submissions(cx)?;
         let (account, key) = (submission.account(), submission.key());
         let Submission { plan, owner, user, at, .. } = submission;
         let lowered = cx.settings().policy.selection.lower(plan.job())?;
@@ -166,6 +165,10 @@ impl Kernel {
             Ok(())
         }
     }
+}
+
+fn takes_submissions(cx: &Context) -> Result<(), Refused> {
+    cx.settings().takes_submissions.then_some(()).ok_or(Refused::NotAnInterface)
 }
 
 /// Its name; else the start of its one command, or of its steps' names.

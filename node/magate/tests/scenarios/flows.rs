@@ -288,10 +288,7 @@ fn a_site_is_served_only_the_inputs_of_the_tasks_that_it_holds_also_after_a_rest
     world.pass(secs(1));
     world.start(0);
     let may_pull = |size: u64| {
-        world
-            .daemon(0)
-            .0
-            .may_pull(world.id(1), Source::File { job, blob: file("f", size).blob().unwrap() })
+        world.may_pull(0, 1, Source::File { job, blob: file("f", size).blob().unwrap() })
     };
     assert_eq!([1, 2].map(may_pull), [true, false]);
 }

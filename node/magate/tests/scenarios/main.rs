@@ -5,6 +5,7 @@ mod cluster;
 mod faults;
 mod flows;
 mod invites;
+mod keeping;
 mod operating;
 mod placement;
 mod policy;

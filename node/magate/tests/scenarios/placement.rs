@@ -140,7 +140,7 @@ fn a_task_starts_once_its_inputs_are_there_and_ends_once_its_outputs_are_home() 
         world.daemon(0).0.explain(&world.daemon(0).1, world.now, job).holdups[0].2.clone()
     };
     let may_pull = |world: &World, at: usize, who: usize, blob| {
-        world.daemon(at).0.may_pull(world.id(who), Source::File { job, blob })
+        world.may_pull(at, who, Source::File { job, blob })
     };
 
     world.pass(secs(90));

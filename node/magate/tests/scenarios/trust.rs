@@ -68,7 +68,7 @@ fn only_its_home_can_read_a_tasks_log_at_the_site() {
         attempt: world.runs[0].launch.attempt,
         stream: smartgrid_proto::Stream::Stdout,
     };
-    assert_eq!([0, 2].map(|site| world.daemon(1).0.may_pull(world.id(site), log)), [true, false]);
+    assert_eq!([0, 2].map(|site| world.may_pull(1, site, log)), [true, false]);
 }
 
 #[test]

@@ -7,9 +7,10 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{
-    Effect, Event, MaGate, Policy, PullFailure, Reading, Settings, Status, Submission, TaskReport,
+    Effect, Event, MaGate, Policy, PullFailure, Reading, Residence, Settings, Status, Submission,
+    TaskReport,
 };
-use smartgrid_proto::wire::v1::MaGateMessage;
+use smartgrid_proto::wire::v1::{MaGateMessage, Source};
 use smartgrid_proto::{
     Action, Allocation, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId,
     Keypair, Launch, Outcome, Plan, RunnerId, SiteId, Size, Step, Sweep, Table, TaskIndex, Time,
@@ -241,8 +242,24 @@ impl World {
         self.nodes[site].daemon.as_ref().expect("the daemon runs")
     }
 
+    pub(crate) fn may_pull(&self, at: usize, who: usize, source: Source) -> bool {
+        let (magate, store) = self.daemon(at);
+        magate.may_pull(store, self.id(who), source)
+    }
+
+    /// The running sites that take themselves for a job's home.
+    pub(crate) fn homes_of(&self, job: JobId) -> Vec<usize> {
+        let is_home = |node: &Node| {
+            node.daemon
+                .as_ref()
+                .is_some_and(|(it, store)| it.residence(store, job) == Residence::Here)
+        };
+        (0..self.nodes.len()).filter(|&site| is_home(&self.nodes[site])).collect()
+    }
+
     pub(crate) fn home_of(&self, job: JobId) -> usize {
-        (0..self.nodes.len()).find(|&site| self.id(site).tag() == job.home).unwrap()
+        let origin = || (0..self.nodes.len()).find(|&site| self.id(site).tag() == job.home);
+        self.homes_of(job).first().copied().or_else(origin).unwrap()
     }
 
     pub(crate) fn status(&self, job: JobId) -> Status {

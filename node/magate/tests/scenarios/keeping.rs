@@ -1,0 +1,292 @@
+//! Replicated jobs: their keepers, their takeovers, and who may speak for them.
+
+use smartgrid_datastore::Store;
+use smartgrid_magate::{
+    Custody, Event, Finality, JobState, MaGate, Policy, Refused, Submission, TaskState,
+};
+use smartgrid_proto::wire::v1::{Command, Keeping, MaGateMessage, Order, Source, Word};
+use smartgrid_proto::{
+    Axis, Blob, Entry, EntryKind, Epoch, Hash, Job, JobId, Plan, Size, Stamp, Step, Sweep, Table,
+    TaskIndex, Timestamp, Title,
+};
+
+use crate::world::{GRACE, World, at_most_once, changed, cores, secs, sweep, task};
+
+const BLOB: Blob = Blob { hash: Hash([1; 32]), size: Size(1000) };
+
+/// The first site only submits. All know each other.
+fn community(sites: usize) -> World {
+    let mut world = World::new((0..sites).map(|site| cores(u32::from(site > 0))));
+    world.pass(secs(2));
+    world
+}
+
+fn replicated(step: Step) -> Job {
+    Job { replicate: Some(true), ..step.into() }
+}
+
+fn with_input(step: Step) -> Step {
+    let kind = EntryKind::File { blob: BLOB, executable: false };
+    let step = changed(step, |action| action.outputs = vec!["in".parse().unwrap()]);
+    Step { inputs: [Entry { path: "in".parse().unwrap(), kind }].into(), ..step }
+}
+
+impl World {
+    fn custody(&self, site: usize, job: JobId) -> Option<Custody> {
+        self.nodes[site].daemon.as_ref().and_then(|(magate, store)| magate.custody(store, job))
+    }
+
+    fn holders(&self, job: JobId) -> Vec<usize> {
+        (0..self.nodes.len()).filter(|&site| self.custody(site, job).is_some()).collect()
+    }
+
+    /// Submits at the first site, and returns once all three hold the job.
+    fn replicate(&mut self, job: Job) -> (JobId, [usize; 2]) {
+        let job = self.submit(0, job);
+        let is_held = |world: &Self, site| world.custody(site, job).is_some_and(|it| it.is_held);
+        self.run_until(|world| {
+            (0..world.nodes.len()).filter(|&it| is_held(world, it)).count() == 3
+        });
+        (job, self.holders(job)[1..].try_into().unwrap())
+    }
+
+    fn refusal(&mut self, job: Job) -> String {
+        let (plan, at) = (Plan::new(job).unwrap(), Timestamp(0));
+        let submission = Submission { plan, owner: None, user: None, idempotency_key: None, at };
+        match self.with(0, |magate, store, now| magate.submit(store, now, submission)) {
+            Err(Refused::NoKeepers(why)) => why.to_string(),
+            other => {
+                let job = other.unwrap();
+                self.run_until(|world| world.daemon(0).0.keepers_refusal(job).is_some());
+                self.pass(secs(1));
+                let (magate, store) = self.daemon(0);
+                assert_eq!((magate.status(store, job).unwrap(), self.holders(job)), (None, vec![]));
+                magate.keepers_refusal(job).unwrap().to_string()
+            }
+        }
+    }
+
+    fn until_ended(&mut self, job: JobId) {
+        self.run_until(|world| !world.homes_of(job).is_empty() && world.status(job).has_ended());
+    }
+}
+
+#[test]
+fn a_keeper_takes_over_and_no_task_runs_twice() {
+    let mut world = community(5);
+    let (job, keepers) = world.replicate(replicated(at_most_once(sweep(100, 1000))));
+    world.run_until(|world| world.status(job).tally.succeeded > 20);
+    world.kill(0);
+    let died = world.now;
+    world.run_until(|world| !world.homes_of(job).is_empty());
+    assert!(keepers.contains(&world.home_of(job)) && world.now - died < secs(5));
+    world.until_ended(job);
+    assert_eq!((world.status(job).tally.succeeded, world.runs_of(job).len()), (100, 100));
+}
+
+#[test]
+fn a_home_without_keepers_decides_nothing_and_its_tasks_run_on() {
+    let mut world = World::new([cores(1), cores(0), cores(0)]);
+    world.pass(secs(2));
+    let (job, _) = world.replicate(replicated(sweep(3, 2000)));
+    world.nodes[0].is_cut_off = true;
+    world.pass(secs(600));
+    assert_eq!((world.runs_of(job).len(), world.running_at(0)), (1, 0));
+    let (magate, store) = world.daemon(0);
+    assert_eq!(magate.status(store, job).unwrap().unwrap().tally.succeeded, 0);
+
+    world.nodes[0].is_cut_off = false;
+    world.until_ended(job);
+    assert_eq!((world.status(job).tally.succeeded, world.runs_of(job).len()), (3, 3));
+}
+
+#[test]
+fn a_result_is_final_only_once_a_keeper_has_its_files() {
+    let mut world = World::new([cores(1), cores(0), cores(0)]);
+    world.pass(secs(2));
+    let (job, _) = world.replicate(replicated(with_input(task(2000))));
+    world.pull.0 = secs(100);
+    world.pass(secs(60));
+    let (magate, store) = world.daemon(0);
+    let pledge = magate.pledge(store, job).unwrap();
+    assert_eq!(world.tasks(job)[0].state, TaskState::Succeeded);
+    assert_eq!(
+        (magate.finality(pledge), world.status(job).state()),
+        (Finality::Pending, JobState::Running)
+    );
+    world.finish(job);
+    assert_eq!(world.daemon(0).0.finality(pledge), Finality::Final);
+}
+
+#[test]
+fn an_ended_job_outlives_every_node_that_first_held_it() {
+    let mut world = community(6);
+    let (job, keepers) = world.replicate(replicated(sweep(5, 10)));
+    world.finish(job);
+    let tasks = world.tasks(job);
+    for site in [keepers[0], 0, keepers[1]] {
+        world.kill(site);
+        world.pass(2 * GRACE);
+        assert_eq!(world.holders(job).len(), 3);
+    }
+    assert_eq!(world.tasks(job), tasks);
+
+    // The node that accepted it follows it again. One that merely kept it is sent away.
+    world.start(0);
+    world.start(keepers[0]);
+    world.pass(secs(30));
+    assert_eq!([0, keepers[0]].map(|site| world.holders(job).contains(&site)), [true, false]);
+}
+
+#[test]
+fn the_last_of_three_still_shows_what_is_final() {
+    let mut world = community(3);
+    let (job, _) = world.replicate(replicated(sweep(5, 10)));
+    let (status, tasks) = (world.finish(job), world.tasks(job));
+    world.pass(secs(1));
+    (0..2).for_each(|site| world.kill(site));
+    world.start(2);
+    world.pass(secs(30));
+    let (magate, store) = world.daemon(2);
+    assert_eq!(magate.finality(magate.pledge(store, job).unwrap()), Finality::Final);
+    assert_eq!(magate.status(store, job).unwrap(), Some(status));
+    assert_eq!(magate.tasks(store, job, TaskIndex(0), 9).unwrap(), tasks);
+}
+
+#[test]
+fn keepers_are_among_the_sites_that_the_job_allows() {
+    let mut world = community(6);
+    let named = || ["s2", "s4"].map(String::from).into();
+    let confined = changed(task(10), |action| action.needs.sites = named());
+    assert_eq!(world.replicate(replicated(confined)).1, [2, 4]);
+    assert_eq!(world.replicate(Job { keepers: named(), ..task(10).into() }).1, [2, 4]);
+
+    let alone = changed(task(10), |action| action.needs.sites = ["s2".into()].into());
+    let why = world.refusal(replicated(alone));
+    assert!(why.contains("only one can\n  s1 is not among the sites that the job allows"), "{why}");
+}
+
+#[test]
+fn a_job_that_finds_no_two_keepers_is_refused_with_each_sites_reason() {
+    let mut world = community(5);
+    world.set_policy(1, Policy { keeper_quota: Size(0), ..Policy::default() });
+    world.set_policy(2, Policy { keeper_quota: Size(900), ..Policy::default() });
+    world.set_policy(3, Policy { refuse: vec!["s0".into()], ..Policy::default() });
+    world.pass(secs(2));
+    let why = world.refusal(replicated(with_input(task(10))));
+    for reason in ["only one", "s1 keeps no more", "s2 has only 900B", "s3 takes no work"] {
+        assert!(why.contains(reason), "{why}");
+    }
+    assert!(world.runs.is_empty());
+}
+
+#[test]
+fn a_job_that_outgrows_a_keepers_quota_moves_on() {
+    let mut world = community(4);
+    let (job, [crowded, _]) = world.replicate(replicated(with_input(sweep(40, 1000))));
+    world.set_policy(crowded, Policy { keeper_quota: Size(20_000), ..Policy::default() });
+    assert_eq!(world.finish(job).tally.succeeded, 40);
+    assert_eq!(world.holders(job), Vec::from_iter((0..4).filter(|&site| site != crowded)));
+}
+
+#[test]
+fn a_handover_replicates_a_running_job_and_passes_it_on() {
+    let mut world = community(4);
+    // Its description alone takes several entries.
+    let values = (0..60).map(|number| format!("{number}{}", "x".repeat(20_000))).collect();
+    let sweep = Some(Sweep::ForEach(vec![vec![Axis::Table(Table::list("x", values))]]));
+    let job = world.submit(0, Step { sweep, ..at_most_once(task(1000)) });
+    let waiting = world.submit(3, Job { after: vec![job], ..task(10).into() });
+    world.run_until(|world| world.status(job).tally.succeeded > 10);
+    world.with(0, |magate, store, now| magate.hand_over(store, now, job)).unwrap();
+    world.pass(secs(1));
+    assert!(matches!(world.homes_of(job)[..], [1..=3]));
+    world.kill(0);
+    assert_eq!((world.finish(job).tally.succeeded, world.runs_of(job).len()), (60, 60));
+    assert_eq!(world.finish(waiting).state(), JobState::Succeeded);
+}
+
+#[test]
+fn a_job_whose_handover_finds_no_keepers_goes_on_as_before() {
+    let mut world = community(3);
+    world.set_policy(1, Policy { keeper_quota: Size(1), ..Policy::default() });
+    let job = world.submit(0, at_most_once(sweep(20, 1000)));
+    world.run_until(|world| world.status(job).tally.succeeded > 4);
+    world.with(0, |magate, store, now| magate.hand_over(store, now, job)).unwrap();
+    world.pass(secs(1));
+    world.start(0);
+    assert_eq!((world.finish(job).tally.succeeded, world.holders(job)), (20, vec![]));
+}
+
+#[test]
+fn every_copy_goes_when_the_job_is_pruned_and_its_files_are_kept_until_then() {
+    let mut world = community(3);
+    world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
+    let (job, _) = world.replicate(replicated(with_input(sweep(3, 10))));
+    world.finish(job);
+    let is_needed = |magate: &mut MaGate, store: &mut Store, _| {
+        magate.unneeded(store, vec![(job.home, BLOB)], |file| *file).is_empty()
+    };
+    world.pass(secs(90));
+    assert_eq!([0, 1, 2].map(|site| world.with(site, is_needed)), [true; 3]);
+    world.pass(secs(20));
+    assert_eq!([0, 1, 2].map(|site| world.with(site, is_needed)), [false; 3]);
+    for (magate, store) in (0..3).map(|site| world.daemon(site)) {
+        assert!(store.job_rows(job, None, 1).unwrap().is_empty());
+        assert_eq!((magate.custody(store, job), magate.status(store, job).unwrap()), (None, None));
+    }
+}
+
+#[test]
+fn a_restored_home_gives_up_its_seat_and_takes_a_new_one() {
+    let mut world = community(3);
+    let (job, _) = world.replicate(replicated(at_most_once(sweep(20, 1000))));
+    world.kill(0);
+    let mut store = Store::open(world.nodes[0].disk.clone()).unwrap();
+    MaGate::mark_restored(&mut store, secs(1)).unwrap();
+    store.commit().unwrap();
+    world.start(0);
+    assert_eq!(world.homes_of(job), [0; 0]);
+    world.until_ended(job);
+    assert_eq!((world.status(job).tally.succeeded, world.runs_of(job).len()), (20, 20));
+    let members = world.custody(0, job).unwrap().members;
+    assert!(members.len() == 3 && members.iter().all(|it| it.trouble.is_none()), "{members:?}");
+}
+
+#[test]
+fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers() {
+    let mut world = community(4);
+    world.tapped = Some(Vec::new());
+    let (job, keepers) = world.replicate(replicated(with_input(task(60_000))));
+    let (stranger, site) = (6 - keepers[0] - keepers[1], world.sites_of(job)[0]);
+    let (from, sent) = (world.id(stranger), world.tapped.take().unwrap());
+    let may_pull = |who, blob| world.may_pull(0, who, Source::File { job, blob });
+    assert!(
+        may_pull(keepers[0], BLOB) && !may_pull(keepers[0], Blob { hash: Hash([2; 32]), ..BLOB })
+    );
+
+    // It has overheard everything but the job's secret.
+    for (_, to, message) in sent {
+        let MaGateMessage::Keeping(_, message) = message else { continue };
+        let (to, message) = match message {
+            Keeping::Seated(mut letter) => {
+                (letter.epoch, letter.word) = (Epoch(9), Word::Dismiss);
+                (to, MaGateMessage::Keeping(job, Keeping::Seated(letter)))
+            }
+            Keeping::Enlist(commission, _) => {
+                let home = smartgrid_proto::Seat { site: from, since: Stamp::default() };
+                let title =
+                    world.nodes[stranger].settings.key.sign(Title { epoch: Epoch(9), home });
+                let deed = Some(smartgrid_proto::Deed { charter: commission.charter, title });
+                let attempts = vec![world.runs[0].launch.attempt.attempt];
+                let command = Command::Job { job, deed, attempts, order: Order::Cancel };
+                (site, MaGateMessage::Command { stamp: Stamp::default(), command })
+            }
+            _ => continue,
+        };
+        world.tell(to, Event::Message { from, message });
+    }
+    assert_eq!(world.finish(job).state(), JobState::Succeeded);
+    assert_eq!((world.runs.len(), world.holders(job).len()), (1, 3));
+    assert_eq!(world.custody(0, job).unwrap().epoch, Epoch(0));
+}
