@@ -95,21 +95,22 @@ impl Parts {
     pub(crate) fn seek_heirs(&mut self, cx: &mut Context, home: SiteId) {
         let mut jobs = self.drm.jobs_of(home);
         jobs.retain(|job| !cx.is_up(home) || job.home != home.tag());
+        if !jobs.is_empty() {
+            cx.ring_within(Alarm::Reminder(home), UNCLAIMED);
+        }
         for job in cx.random().choose_multiple(jobs, 4 * ASKED) {
             self.refer(cx, cx.me(), job);
-            if ask(cx, job) {
-                cx.ring_within(Alarm::Reminder(home), UNCLAIMED);
-            }
+            ask(cx, job);
         }
     }
 }
 
-/// Asks the known sites that may hold a job for its deed, and says whether any node may.
-fn ask(cx: &mut Context, job: JobId) -> bool {
+/// Asks the known sites that may hold a job for its deed, if any keeps jobs of its origin.
+fn ask(cx: &mut Context, job: JobId) {
     let keeps = |capacity: &Capacity| capacity.keeps_for.contains(&job.home);
     let sites = || cx.store.rows::<Sites>();
     if !keeps(&cx.settings().capacity) && !sites().any(|(_, it)| keeps(&it.advert.capacity)) {
-        return false;
+        return;
     }
     let may_know = sites().filter(|(site, it)| {
         it.liveness == Liveness::Up && (site.tag() == job.home || keeps(&it.advert.capacity))
@@ -118,5 +119,4 @@ fn ask(cx: &mut Context, job: JobId) -> bool {
     for site in cx.random().choose_multiple(may_know, ASKED) {
         cx.send(site, MaGateMessage::Keeping(job, Keeping::Where));
     }
-    true
 }

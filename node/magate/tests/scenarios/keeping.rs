@@ -89,6 +89,7 @@ fn a_home_without_keepers_decides_nothing_and_its_tasks_run_on() {
     let mut world = World::new([cores(1), cores(0), cores(0)]);
     world.pass(secs(2));
     let (job, _) = world.replicate(replicated(sweep(3, 2000)));
+    world.run_until(|world| world.status(job).tally.running == 1);
     world.nodes[0].is_cut_off = true;
     world.pass(secs(600));
     assert_eq!((world.runs_of(job).len(), world.running_at(0)), (1, 0));
@@ -258,6 +259,7 @@ fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers
     let mut world = community(4);
     world.tapped = Some(Vec::new());
     let (job, keepers) = world.replicate(replicated(with_input(task(60_000))));
+    world.run_until(|world| !world.runs.is_empty());
     let (stranger, site) = (6 - keepers[0] - keepers[1], world.sites_of(job)[0]);
     let (from, sent) = (world.id(stranger), world.tapped.take().unwrap());
     let may_pull = |who, blob| world.may_pull(0, who, Source::File { job, blob });
