@@ -1,6 +1,7 @@
 //! `/bin/true` on two slots through real nodes with their defaults, against a bare spawn loop.
 //!
-//! Each measurement alternates with its floor, and the medians are compared.
+//! Each measurement alternates with its floor, and the medians are compared. The words `floor`,
+//! `replication` and `idle` after `--` choose among the parts.
 
 #[path = "../e2e/harness.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -59,6 +60,18 @@ fn measure(place: &str, home: &Node) {
     println!("one job {place}: {ours:.1} ms, floor {floor:.1}, ratio {:.1}", ours / floor);
 }
 
+/// The same sweep in the same three nodes, which share the machine, with keepers and without.
+fn replication(place: &str, home: &Node) {
+    let array = format!("1-{SWEEP}");
+    let sweep = |flag| drop(home.submit(&[flag, "--wait", "--array", &array, "--", "/bin/true"]));
+    let [plain, kept] = compare(5, || sweep("--no-replicate"), || sweep("--replicate"))
+        .map(|seconds| f64::from(SWEEP) / seconds);
+    println!(
+        "replicated sweep {place}: {kept:.0} tasks/s, unreplicated {plain:.0}, ratio {:.2}",
+        kept / plain
+    );
+}
+
 /// The sum over the lab's processes of a number in one of their `/proc` files.
 fn total(lab: &Lab, file: &str, number: impl Fn(&str) -> Option<&str>) -> f64 {
     let read = |process: &std::path::PathBuf| {
@@ -85,7 +98,17 @@ fn idle() {
 }
 
 fn main() {
-    measure("at its home", &Lab::new().community([SLOTS])[0]);
-    measure("at another site", &Lab::new().community([0, SLOTS])[0]);
-    idle();
+    let named = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
+    let wants = |part: &str| named.is_empty() || named.iter().any(|word| word == part);
+    if wants("floor") {
+        measure("at its home", &Lab::new().community([SLOTS])[0]);
+        measure("at another site", &Lab::new().community([0, SLOTS])[0]);
+    }
+    if wants("replication") {
+        replication("at its home", &Lab::new().community([SLOTS, 0, 0])[0]);
+        replication("at a keeper", &Lab::new().community([0, SLOTS, 0])[0]);
+    }
+    if wants("idle") {
+        idle();
+    }
 }

@@ -18,6 +18,7 @@ mod formats;
 mod harness;
 mod island;
 mod jobs;
+mod keepers;
 mod limits;
 mod mpi;
 mod operating;

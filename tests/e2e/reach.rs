@@ -6,6 +6,7 @@ use rustix::process::Signal;
 
 use self::lan::{Family, Inbound, Lan};
 use crate::harness::{Node, eventually};
+use crate::keepers::Campaign;
 
 /// Sends a job with an input to a site, and checks that it ran there.
 #[track_caller]
@@ -159,4 +160,27 @@ fn both_halves_of_a_partition_keep_working_and_merge_when_it_heals() {
     assert_eq!(founder.run(&["logs", &across]).ok(), "done\n");
     assert_eq!(lan.lab.board("started").len(), 1);
     runs_at(&n1, &n3);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_replicated_job_has_one_history_when_its_home_is_cut_off_and_comes_back() {
+    let lan = lan(Family::V4);
+    let hosts = [Inbound::OnePort; 5].map(|inbound| lan.host(inbound));
+    let founder = hosts[0].listener("n0", &["--cores", "1"]);
+    let [n1, n2, n3, n4] = [1, 2, 3, 4].map(|at| {
+        hosts[at].listener(&format!("n{at}"), &["--join", &founder.invite(&[]), "--cores", "1"])
+    });
+    let nodes = [founder, n1, n2, n3, n4];
+    nodes.iter().for_each(|node| node.until_it_sees(5));
+    let campaign = Campaign::begin(&lan.lab, &nodes[0]);
+
+    lan.cut_off(&hosts[..1]);
+    campaign.resumes();
+    eventually("the old home knows that it is one no more", || {
+        nodes[0].json(&["status", &campaign.job])["custody"]["home"].is_null()
+    });
+    nodes[0].run(&["cancel", &campaign.job]).refuses(3, &["no home that this node can reach"]);
+    lan.reconnect(&hosts[..1]);
+    campaign.ends_alike_at(&nodes);
 }

@@ -11,11 +11,13 @@ use smartgrid_proto::{
     StepName, Strategy, TaskIndex, Values, Weights,
 };
 
+mod custody;
 mod files;
 mod overlay;
 mod progress;
 mod query;
 
+pub use custody::*;
 pub use files::*;
 pub use overlay::*;
 pub use progress::*;
@@ -276,6 +278,8 @@ pub struct JobView {
     /// How many it will have, unless only a run can tell.
     pub planned: Option<u64>,
     pub sites: Vec<SiteCounts>,
+    /// Who holds it, if it is replicated. The list of jobs and the events leave that out.
+    pub custody: Option<CustodyView>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

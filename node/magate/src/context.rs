@@ -9,8 +9,8 @@ use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report}
 use smartgrid_proto::{Attempt, AttemptId, JobId, Launch, SiteId, Span, Stamp, Time};
 
 use crate::alarms::{Alarm, Alarms};
-use crate::{Counters, Effect, Settings};
 use crate::keeping::Gates;
+use crate::{Counters, Effect, Settings};
 
 /// The part of a MaGate that its components share.
 #[derive(Debug)]

@@ -84,6 +84,11 @@ pub enum Holdup {
 }
 
 impl MaGate {
+    /// This site.
+    pub fn id(&self) -> SiteId {
+        self.shared.settings.id()
+    }
+
     /// How a job stands, if it is at home or kept here. Of a replicated one, it tells what is final.
     pub fn status(&self, store: &Store, job: JobId) -> Result<Option<Status>, StoreError> {
         self.parts.kernel.status(store, job)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use smartgrid_proto::{Closure, Size, Span};
 
 use super::output::{or_dash, write_bytes};
-use super::{Client, Failure, JobRef, Table, note, print, print_json};
+use super::{Client, Failure, JobRef, Table, custody, note, print, print_json};
 use crate::api::{
     ChoiceNote, ExplanationView, FailureNote, JobQuery, JobView, Learned, SiteState, TaskCounts,
     TaskState, TaskView,
@@ -87,10 +87,14 @@ pub(super) async fn jobs(client: &Client, query: JobQuery, json: bool) -> Result
 
 pub(super) async fn status(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
     let status = client.status(job).await?;
-    if json { print_json(&status) } else { print(job_table(&[status])) }
+    if json {
+        return print_json(&status);
+    }
+    print(job_table(std::slice::from_ref(&status)))?;
+    status.custody.iter().try_for_each(|it| print(format!("it {}", custody::in_words(it))))
 }
 
-fn job_table(jobs: &[JobView]) -> Table<6> {
+pub(super) fn job_table(jobs: &[JobView]) -> Table<6> {
     let has_users = jobs.iter().any(|job| job.user.is_some());
     let user = if has_users { "USER" } else { "" };
     let mut table = Table::new(["JOB", "STATE", "TASKS", "SUBMITTED", user, "NAME"]);
@@ -191,6 +195,11 @@ pub(super) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<
     for note in &explanation.holdups {
         print(format!("task {} at {} {}", note.index, note.site, note.reason))?;
     }
+    explanation
+        .job
+        .custody
+        .iter()
+        .try_for_each(|it| print(format!("it {}", custody::in_words(it))))?;
     explanation.notes.iter().try_for_each(print)?;
     for wait in &explanation.waits {
         let mut table = Table::<3>::default();

@@ -3,6 +3,7 @@
 mod act;
 mod check;
 mod client;
+mod custody;
 mod download;
 mod draft;
 mod failure;
@@ -77,6 +78,12 @@ pub enum Command {
         #[arg(long, conflicts_with = "undo")]
         wait: bool,
     },
+    /// Pass this node's jobs on to other nodes, before it leaves
+    Handover {
+        /// Only these [default: every job at home here that is open or replicated]
+        #[arg(value_name = "JOB")]
+        jobs: Vec<JobRef>,
+    },
     /// Show the core-hours given to other sites, and taken from them
     Usage,
     /// Put a site out of the community, for good
@@ -146,6 +153,9 @@ pub enum Command {
         /// Only this user's
         #[arg(long)]
         user: Option<UserName>,
+        /// List the replicated jobs that this node has a copy of instead, whoever submitted them
+        #[arg(long, conflicts_with_all = ["limit", "state", "name", "user"])]
+        kept: bool,
     },
     /// Show how a job stands
     Status(Which),
@@ -240,7 +250,9 @@ impl Command {
             Self::Convert { file } => draft::convert(&file, json),
             Self::Agreements(Which { job }) => look::agreements(&client()?, job, json).await,
             Self::Rules(command) => command.run(json),
-            Self::Jobs { limit, state, name, user } => {
+            Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
+            Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
+            Self::Jobs { limit, state, name, user, kept: false } => {
                 let query = JobQuery { before: None, limit, state, name, user };
                 look::jobs(&client()?, query, json).await
             }

@@ -8,11 +8,12 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use smartgrid_magate::{Among, Status, UserName};
+use smartgrid_magate::{Among, Custody, Residence, Status, UserName};
 use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, Warrant};
 
-use super::Node;
-use crate::api::{Code, Problem, WARRANT_HEADER};
+use super::custody::not_at_home;
+use super::{Node, views};
+use crate::api::{Code, JobView, Problem, WARRANT_HEADER};
 
 /// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
 const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
@@ -77,23 +78,61 @@ pub(super) async fn require_operator(request: Request, next: Next) -> Result<Res
     }
 }
 
-/// The headers with which a request is passed on to a job's home. The warrant goes along; the
-/// token must not.
-pub(super) fn for_home(request: &Request, job: JobId) -> Result<HeaderMap, Problem> {
-    let (mut headers, warrant) = (HeaderMap::new(), request.headers().get(WARRANT_HEADER));
-    if let Some(Caller::User(_)) = request.extensions().get() {
+/// The job that a request names, and the headers with which that is passed on to its home. The
+/// warrant goes along; the token must not. The home takes this node's word for whom it has let in
+/// if the job was accepted here.
+pub(super) async fn for_home(
+    node: &Node,
+    request: &Parts,
+    name: &str,
+) -> Result<(JobId, HeaderMap), Problem> {
+    let caller: &Caller = request.extensions.get().expect("each way in names its caller");
+    let (job, found) = find(node, name, caller).await?;
+    let (mut headers, warrant) = (HeaderMap::new(), request.headers.get(WARRANT_HEADER));
+    if caller.user().is_some() && !found.status.is_some_and(|it| caller.sees(&it, node.id().tag()))
+    {
         warrant.ok_or_else(|| no_such_job(job))?;
         headers.insert(OWNER_ONLY_HEADER, HeaderValue::from_static("1"));
     }
     if let Some(warrant) = warrant {
         headers.insert(WARRANT_HEADER, warrant.clone());
     }
-    Ok(headers)
+    Ok((job, headers))
+}
+
+/// Among a request's extensions: its job's home is out of reach, so a keeper's copy will do.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct AnyCopy;
+
+/// What this node has of a job.
+struct Found {
+    status: Option<Status>,
+    custody: Option<Custody>,
+    is_here: bool,
+}
+
+async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, Found), Problem> {
+    let job = match (name, caller) {
+        ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?.id,
+        _ => name.parse().map_err(|error| {
+            Problem::new(Code::Invalid, error).hint("name a job by its id, or as `last`")
+        })?,
+    };
+    let found = node.handle.ask(move |magate, store, _| {
+        let (custody, residence) = (magate.custody(store, job), magate.residence(store, job));
+        magate.status(store, job).map(|status| Found {
+            status,
+            custody,
+            is_here: residence == Residence::Here,
+        })
+    });
+    Ok((job, found.await??))
 }
 
 /// The job that a route names, which is at home here, and what its caller may do with it.
 pub(super) struct Subject {
     pub(super) status: Status,
+    pub(super) custody: Option<Custody>,
     /// Whether the caller is the operator, or the user who submitted it.
     may_do_all: bool,
     /// What its owner has warranted.
@@ -106,24 +145,24 @@ impl FromRequestParts<Arc<Node>> for Subject {
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Problem> {
         let Path(name) = Path::<String>::from_request_parts(parts, node).await?;
         let caller: &Caller = parts.extensions.get().expect("each way in names its caller");
-        let status = match (name.as_str(), caller) {
-            ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?,
-            _ => {
-                let job = name.parse().map_err(|error| {
-                    Problem::new(Code::Invalid, error).hint("name a job by its id, or as `last`")
-                })?;
-                status(node, job).await?
-            }
-        };
+        let (job, Found { status, custody, is_here }) = find(node, &name, caller).await?;
+        if !is_here && parts.extensions.get::<AnyCopy>().is_none() {
+            return Err(not_at_home(job));
+        }
+        let status = status.ok_or_else(|| no_such_job(job))?;
         let (bearer, may_do_all, is_owner_only) = match *caller {
-            Caller::Member(site) => (site, false, parts.headers.contains_key(OWNER_ONLY_HEADER)),
+            Caller::Member(site) => {
+                let is_owner_only = parts.headers.contains_key(OWNER_ONLY_HEADER);
+                let is_origin = custody.as_ref().is_some_and(|it| it.origin == site);
+                (site, is_origin && !is_owner_only, is_owner_only)
+            }
             _ => (node.id(), caller.sees(&status, node.id().tag()), true),
         };
         let warranted = warranted(&parts.headers, &status, bearer);
         if is_owner_only && !may_do_all && warranted.is_none() {
             return Err(no_such_job(status.id));
         }
-        Ok(Self { status, may_do_all, warranted })
+        Ok(Self { status, custody, may_do_all, warranted })
     }
 }
 
@@ -147,7 +186,10 @@ async fn newest(node: &Node, caller: &Caller) -> Result<Status, Problem> {
 /// Any job of this home, whoever asks. A caller's own is found with [`Subject`].
 pub(super) async fn status(node: &Node, job: JobId) -> Result<Status, Problem> {
     let status = node.handle.ask(move |magate, store, _| magate.status(store, job)).await??;
-    status.ok_or_else(|| no_such_job(job))
+    // This node may have been sent away as its keeper.
+    status.ok_or_else(
+        || if job.home == node.id().tag() { no_such_job(job) } else { not_at_home(job) },
+    )
 }
 
 /// Also the answer about another user's job.
@@ -160,6 +202,11 @@ pub(super) fn no_such_job(job: JobId) -> Problem {
 impl Subject {
     pub(super) fn id(&self) -> JobId {
         self.status.id
+    }
+
+    /// Its view, when it stands so.
+    pub(super) fn view(&self, status: &Status) -> JobView {
+        views::job_in(status, self.custody.as_ref(), self.may(Right::Read))
     }
 
     pub(super) fn may(&self, right: Right) -> bool {

@@ -49,14 +49,17 @@ pub(super) async fn explain(
     });
     let (explanation, choices) = asked.await?;
     let names_steps = may_read && jobs::plan(&node, job).await?.only_command().is_none();
-    let notes = notes(&explanation, may_read);
+    let mut notes = notes(&explanation, may_read);
+    if subject.custody.as_ref().is_some_and(|it| it.is_paused) && !subject.status.has_ended() {
+        notes.push("it decides nothing more until a keeper holds all that has happened".into());
+    }
     let tally = subject.status.tally;
     let all = [tally.failed + tally.lost, tally.skipped.min(MAX_SKIPPED)];
     let wanted = if options.failures == Some(false) { [0, 0] } else { all };
     let holdup =
         |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
     Ok(Json(ExplanationView {
-        job: views::job(&subject.status, may_read),
+        job: subject.view(&subject.status),
         notes,
         waits: explanation
             .waits

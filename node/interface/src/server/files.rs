@@ -156,7 +156,7 @@ pub(super) fn skeletons(plan: &Plan) -> impl Iterator<Item = StepId> {
 }
 
 pub(super) async fn yielded(node: &Node, job: JobId, step: StepId) -> Result<Vec<Entry>, Problem> {
-    Ok(node.handle.ask(move |magate, store, _| magate.yielded(store, job, step)).await??)
+    Ok(node.read(job, move |magate, store, _| magate.yielded(store, job, step)).await??)
 }
 
 #[derive(Deserialize, JsonSchema)]

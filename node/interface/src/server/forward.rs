@@ -1,24 +1,42 @@
-//! Any node answers for any job: a request about another home's job is passed on to that home.
+//! Any node answers for any job: a request about a job that is at home elsewhere is passed on.
+//!
+//! Every node that is asked first tries to answer, and says `home_unreachable` if it is not the
+//! job's home. So a home that has just changed is found by asking again.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{OriginalUri, Path, Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
 use hyper_util::rt::TokioIo;
-use smartgrid_datastore::meet::{Liveness, Site};
-use smartgrid_proto::{JobId, SiteId};
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_magate::Residence;
+use smartgrid_proto::JobId;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Node, access};
+use super::Node;
+use super::access::{self, AnyCopy};
 use crate::api::{Code, MAX_WAIT, Problem};
 
-/// How long the Nest is given to find a home that is not known to be up.
+/// How long the Nest is given to find a home that is not known to be up...
 const SEARCH: Duration = Duration::from_secs(2);
+/// ...and keepers, to take its place.
+const TAKEOVER: Duration = Duration::from_secs(12);
 /// How long a home may take to begin its answer, beyond what the request asks it to wait.
 const ANSWER: Duration = Duration::from_secs(15);
+
+/// What this node knows of where a job is.
+struct Lead {
+    is_here: bool,
+    home: Option<Site>,
+    has_copy: bool,
+    /// Whether any node is known to keep jobs of its origin.
+    may_move: bool,
+}
 
 pub(super) async fn to_home(
     State(node): State<Arc<Node>>,
@@ -27,61 +45,110 @@ pub(super) async fn to_home(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    let Some(job) = name.parse::<JobId>().ok().filter(|job| job.home != node.id().tag()) else {
-        return Ok(next.run(request).await);
-    };
-    let headers = access::for_home(&request, job)?;
-    let home = find_home(&node, job).await?.advert;
-    node.network.introduce(&home);
-
-    let mut passed = Request::new(Body::empty());
-    (*passed.method_mut(), *passed.uri_mut()) = (request.method().clone(), uri);
-    *passed.headers_mut() = headers;
-    let answer = timeout(MAX_WAIT.duration() + ANSWER, exchange(&node, home.site(), passed)).await;
-    answer.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| {
-        let message =
-            format!("site {}, the home of job {job}, cannot be reached: {cause}", home.name());
-        Problem::new(Code::HomeUnreachable, message)
-            .hint("the job is not lost; ask again when that node is back")
-    })
-}
-
-async fn find_home(node: &Node, job: JobId) -> Result<Site, Problem> {
-    let deadline = Instant::now() + SEARCH;
+    // No route of a job has a body.
+    let (mut parts, _) = request.into_parts();
+    let here = |parts: &Parts| next.clone().run(Request::from_parts(parts.clone(), Body::empty()));
+    let answer = here(&parts).await;
+    if is_answer(&answer) {
+        return Ok(answer);
+    }
+    let (job, headers) = access::for_home(&node, &parts, &name).await?;
+    let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
+    let uri: Uri = uri.parse().map_err(|error| Problem::new(Code::Invalid, error))?;
+    let (mut since, mut failure) = (None, None);
     loop {
-        let known = node.handle.ask(move |magate, store, now| {
-            let home =
-                magate.sites(store).into_iter().find(|site| site.advert.site().tag() == job.home);
-            if home.as_ref().is_none_or(|home| home.liveness == Liveness::Down) {
-                magate.look_up(store, now, job.home);
+        let lead = follow(&node, job, since.is_some()).await?;
+        let is_late = since.is_some_and(|since: Instant| since.elapsed() >= SEARCH);
+        if lead.is_here {
+            let answer = here(&parts).await;
+            if is_answer(&answer) {
+                return Ok(answer);
             }
-            home
-        });
-        match known.await? {
-            Some(home) if home.liveness == Liveness::Up || Instant::now() >= deadline => {
-                return Ok(home);
-            }
-            None if Instant::now() >= deadline => {
-                let message = format!(
-                    "the home of job {job} cannot be reached: no known site has the id {}",
-                    job.home
-                );
-                return Err(Problem::new(Code::HomeUnreachable, message)
-                    .hint("check the id; `smartgrid sites` lists the known sites"));
-            }
-            _ => sleep(Duration::from_millis(50)).await,
+        } else if let Some(home) = lead.home.filter(|it| it.liveness == Liveness::Up || is_late) {
+            let mut passed = Request::new(Body::empty());
+            (*passed.method_mut(), *passed.uri_mut()) = (parts.method.clone(), uri.clone());
+            *passed.headers_mut() = headers.clone();
+            let cause = match exchange(&node, &home, passed).await {
+                Ok(answer) if is_answer(&answer) => return Ok(answer),
+                Ok(_) => "it has given the job up".to_owned(),
+                Err(cause) if !lead.may_move => {
+                    return Err(unreachable(job, Some((home, cause)), false));
+                }
+                Err(cause) => cause,
+            };
+            failure = Some((home, cause));
         }
+        if is_late && lead.has_copy && parts.method == Method::GET {
+            parts.extensions.insert(AnyCopy);
+            return Ok(here(&parts).await);
+        } else if since.get_or_insert_with(Instant::now).elapsed() >= TAKEOVER
+            || (is_late && !lead.may_move)
+        {
+            return Err(unreachable(job, failure, lead.has_copy));
+        }
+        sleep(Duration::from_millis(50)).await;
     }
 }
 
-async fn exchange(
-    node: &Node,
-    home: SiteId,
-    request: Request,
-) -> Result<Response, Box<dyn std::error::Error + Send + Sync>> {
-    let stream = node.network.open_api(home).await?;
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    Ok(sender.send_request(request).await?.map(Body::new))
+fn is_answer(response: &Response) -> bool {
+    response.status() != StatusCode::BAD_GATEWAY
+}
+
+/// Has the home sought, unless it seems to be up and has not been tried.
+async fn follow(node: &Node, job: JobId, is_in_doubt: bool) -> Result<Lead, Problem> {
+    let lead = node.handle.ask(move |magate, store, now| {
+        let (residence, has_copy) =
+            (magate.residence(store, job), magate.custody(store, job).is_some());
+        let home = if let Residence::At(home) = residence {
+            store.row::<Sites>(&home).cloned()
+        } else {
+            None
+        };
+        if is_in_doubt || home.as_ref().is_none_or(|home| home.liveness == Liveness::Down) {
+            magate.look_up(store, now, job);
+        }
+        let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
+        let may_move = has_copy || store.rows::<Sites>().any(keeps);
+        Lead { is_here: residence == Residence::Here, home, has_copy, may_move }
+    });
+    Ok(lead.await?)
+}
+
+fn unreachable(job: JobId, failure: Option<(Site, String)>, is_replicated: bool) -> Problem {
+    let (message, hint) = match failure {
+        _ if is_replicated => (
+            format!("job {job} has no home that this node can reach"),
+            "it goes on once two of the three nodes that hold it are in touch; `smartgrid status` names them",
+        ),
+        Some((home, cause)) => (
+            format!(
+                "site {}, the home of job {job}, cannot be reached: {cause}",
+                home.advert.name()
+            ),
+            "the job is not lost; ask again when that node is back",
+        ),
+        None => (
+            format!(
+                "the home of job {job} cannot be reached: no known site has the id {}",
+                job.home
+            ),
+            "check the id; `smartgrid sites` lists the known sites",
+        ),
+    };
+    Problem::new(Code::HomeUnreachable, message).hint(hint)
+}
+
+async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response, String> {
+    node.network.introduce(&home.advert);
+    let exchange = async {
+        let stream = node.network.open_api(home.advert.site()).await?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(
+            sender.send_request(request).await?.map(Body::new),
+        )
+    };
+    let answer = timeout(MAX_WAIT.duration() + ANSWER, exchange).await;
+    answer.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| cause.to_string())
 }

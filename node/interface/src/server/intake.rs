@@ -103,9 +103,14 @@ pub(super) async fn submit(
         let id = magate.submit(store, now, submission)?;
         let plan = magate.plan(store, id)?;
         let warnings = plan.map(|plan| explain::warnings(&plan, &magate.sites(store)));
-        Ok(Submitted { id, warnings: warnings.unwrap_or_default() })
+        let is_replicated = magate.custody(store, id).is_some();
+        Ok::<_, Problem>((Submitted { id, warnings: warnings.unwrap_or_default() }, is_replicated))
     });
-    answer.await?
+    let (submitted, is_replicated) = answer.await??;
+    if is_replicated {
+        node.until_held(submitted.id).await?;
+    }
+    Ok(submitted)
 }
 
 /// Makes sure that these files are here, and that the caller may name them.

@@ -12,6 +12,7 @@ use smartgrid_proto::{JobId, Plan, Right, Span, Step, TaskIndex, When};
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{self, Subject};
+use super::custody::not_at_home;
 use super::{Node, views};
 use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, Submitted};
 
@@ -47,7 +48,7 @@ pub(super) async fn status(
             status = access::status(&node, status.id).await?;
         }
     }
-    Ok(Json(views::job(&status, subject.may(Right::Read))))
+    Ok(Json(subject.view(&status)))
 }
 
 pub(super) async fn task_reports(
@@ -56,7 +57,7 @@ pub(super) async fn task_reports(
     first: TaskIndex,
     limit: usize,
 ) -> Result<Vec<TaskReport>, Problem> {
-    Ok(node.handle.ask(move |magate, store, _| magate.tasks(store, job, first, limit)).await??)
+    Ok(node.read(job, move |magate, store, _| magate.tasks(store, job, first, limit)).await??)
 }
 
 /// Goes through all of a job's tasks, a page at a time so that the event loop is never held up.
@@ -86,8 +87,8 @@ pub(super) async fn cancel(
 ) -> Result<Json<JobView>, Problem> {
     subject.require(Right::Cancel)?;
     let job = subject.id();
-    node.handle.ask(move |magate, store, now| magate.cancel(store, now, job)).await?;
-    Ok(Json(views::job(&access::status(&node, job).await?, true)))
+    node.decide(job, move |magate, store, now| magate.cancel(store, now, job)).await?;
+    Ok(Json(views::job_in(&access::status(&node, job).await?, subject.custody.as_ref(), true)))
 }
 
 pub(super) async fn retry(
@@ -97,8 +98,7 @@ pub(super) async fn retry(
     subject.require(Right::Retry)?;
     let (id, plan) = (subject.id(), plan(&node, subject.id()).await?);
     let warnings = match node
-        .handle
-        .ask(move |magate, store, now| magate.retry(store, now, id))
+        .decide(id, move |magate, store, now| magate.retry(store, now, id))
         .await?
     {
         Ok(()) => {
@@ -118,6 +118,7 @@ pub(super) async fn retry(
             return Err(Problem::new(Code::Invalid, format!("job {id} has not ended"))
                 .hint("wait for it, or cancel it, and then retry"));
         }
+        Err(NotRetried::Elsewhere) => return Err(not_at_home(id)),
         Err(NotRetried::Refused(refused)) => return Err(refused.into()),
     };
     Ok(Json(Submitted { id, warnings }))

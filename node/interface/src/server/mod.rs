@@ -6,6 +6,7 @@
 mod access;
 mod census;
 mod community;
+mod custody;
 mod downloads;
 mod events;
 mod explain;

@@ -88,12 +88,18 @@ impl From<Refused> for Problem {
         match refused {
             Refused::NoSuchJob(_) => Self::new(Code::Invalid, refused)
                 .hint("a user's job can wait only for jobs that they have submitted at this node"),
-            Refused::Feature(_) | Refused::Invalid(_) => Self::new(Code::Invalid, refused),
+            Refused::Feature(_) | Refused::Invalid(_) | Refused::Bound => {
+                Self::new(Code::Invalid, refused)
+            }
             Refused::NotAnInterface => Self::new(Code::Forbidden, refused)
                 .hint("submit at another node, or set `interface = true` under [roles]"),
             Refused::TooManyJobs | Refused::TooManyQueues => {
                 Self::new(Code::Unavailable, refused).hint("wait for some to end, or use --array")
             }
+            Refused::TooManyKept => Self::new(Code::Unavailable, refused)
+                .hint("use --array, or shorten `keep` under [jobs]"),
+            Refused::NoKeepers(_) => Self::new(Code::Invalid, refused)
+                .hint("name other sites with --keeper, or do without keepers: --no-replicate"),
             Refused::DiskFull => Self::new(Code::Unavailable, refused).hint(MAKE_ROOM),
             Refused::Store(error) => error.into(),
         }

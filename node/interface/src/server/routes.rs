@@ -9,7 +9,7 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::openapi::{self, Gives, Operation, Signature};
 use super::{
-    Node, community, downloads, events, explain, files, findings, intake, job_files, jobs, listing,
+    Node, community, custody, downloads, events, explain, files, findings, intake, job_files, jobs, listing,
     logs, metrics, operator, outputs, overlay, progress, revocations, standards, tasks, tokens,
 };
 use crate::api::PREFIX;
@@ -113,6 +113,9 @@ fn for_the_operator() -> Vec<Route> {
         post("/revocations", "revokeSite", "Put a site out").json(revocations::revoke),
         get("/drain", "getDrain", "Whether the site is drained").json(operator::drained),
         post("/drain", "setDrain", "Drain the site, or open it again").json(operator::drain),
+        post("/handover", "handOver", "Pass jobs on to their keepers").json(custody::hand_over),
+        get("/kept", "listKeptJobs", "The replicated jobs that it has a copy of")
+            .json(custody::kept),
         get("/usage", "listUsage", "The core-hours given and taken").json(operator::usage),
         get("/findings", "listFindings", "What `doctor` shows").json(findings::findings),
         get("/store", "exportStore", "The store's rows, for `backup`")

@@ -1,10 +1,13 @@
 //! From what the MaGate reports to what the API shows.
 
 use smartgrid_datastore::meet::{Liveness, Site};
-use smartgrid_magate::{Record, SiteTally, Status, Tally, TaskReport, TaskState};
+use smartgrid_magate::{Custody, Keeper, Record, SiteTally, Status, Tally, TaskReport, TaskState};
 use smartgrid_proto::{Ending, Values};
 
-use crate::api::{JobView, Learned, SiteCounts, SiteState, SiteView, TaskCounts, TaskView};
+use crate::api::{
+    CustodyView, HolderView, JobView, Learned, SiteCounts, SiteState, SiteView, TaskCounts,
+    TaskView,
+};
 
 /// `may_read` is whether the caller may see what the job runs.
 pub(super) fn job(status: &Status, may_read: bool) -> JobView {
@@ -37,6 +40,25 @@ pub(super) fn job(status: &Status, may_read: bool) -> JobView {
                 failed,
             })
             .collect(),
+        custody: None,
+    }
+}
+
+/// With who holds it.
+pub(super) fn job_in(status: &Status, custody: Option<&Custody>, may_read: bool) -> JobView {
+    JobView { custody: custody.map(self::custody), ..job(status, may_read) }
+}
+
+pub(super) fn custody(Custody { epoch, members, .. }: &Custody) -> CustodyView {
+    let view = |it: &Keeper| HolderView {
+        name: it.name.clone(),
+        id: it.site,
+        trouble: it.trouble.clone(),
+    };
+    CustodyView {
+        epoch: epoch.0,
+        home: members.iter().find(|it| it.is_home).map(view),
+        keepers: members.iter().filter(|it| !it.is_home).map(view).collect(),
     }
 }
 

@@ -120,6 +120,9 @@ impl Keeping {
     pub(crate) fn hand_over(&mut self, desk: &mut Desk, job: JobId) -> Result<(), Refused> {
         if !self.jobs.contains_key(&job) {
             let plan = desk.kernel.plan(desk.cx.store, job)?.ok_or(Refused::NoSuchJob(job))?;
+            if plan.job().replicate == Some(false) {
+                return Err(Refused::Bound);
+            }
             self.check(desk.cx, plan.job())?;
             self.replicate(desk, job, true);
         }

@@ -54,6 +54,8 @@ pub enum Refused {
     TooManyQueues,
     #[error("this node already holds {MAX_KEPT} replicated jobs")]
     TooManyKept,
+    #[error("it is to be kept at this node alone")]
+    Bound,
     #[error(transparent)]
     NoKeepers(#[from] NoKeepers),
     #[error(transparent)]

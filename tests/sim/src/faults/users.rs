@@ -17,7 +17,7 @@ impl Trial {
             job.after.extend(self.some_job(|_| true).map(|(id, _)| id));
         }
         let is_doomed = self.doomed.is_some_and(|(doomed, _)| doomed == node);
-        job.replicate = Some(is_doomed || self.world.chance(self.replicated));
+        job.replicate = (is_doomed || self.world.chance(self.replicated)).then_some(true);
         self.submissions.push((node, job.clone()));
         self.hand_in(node, job)
     }

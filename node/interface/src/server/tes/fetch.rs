@@ -44,7 +44,9 @@ pub(super) fn job(
         return Err(format!("the input /{clash} lies below another, which is a file"));
     }
     job.steps[0].inputs = Entry::overlay(gathered.entries).into();
-    Plan::new(job).map_err(|invalid| invalid.to_string())
+    // Only this node can deliver its outputs.
+    Plan::new(smartgrid_proto::Job { replicate: Some(false), ..job })
+        .map_err(|invalid| invalid.to_string())
 }
 
 fn below_a_file(entries: &[Entry]) -> Option<&RelPath> {
