@@ -13,7 +13,8 @@ const TASKS: usize = 30;
 /// So many of them end before the gate opens.
 const EARLY: usize = 10;
 
-/// A sweep and its sum, with some tasks ended, one held up at each site, and the rest waiting.
+/// A sweep and its sum, with some tasks ended, one held up at each site, and the rest waiting at
+/// home: no task is so quick that a site would take others ahead.
 pub(crate) struct Campaign {
     lab: Lab,
     pub(crate) job: String,
@@ -33,7 +34,7 @@ impl Campaign {
                array = "1-{TASKS}"
                inputs = ["factor"]
                outputs = ["part"]
-               script = """echo $SMARTGRID_TASK >> {board}/started
+               script = """echo $SMARTGRID_TASK >> {board}/started; sleep 0.2
                    until [ $SMARTGRID_TASK -le {EARLY} -o -e {board}/gate ]; do sleep 0.05; done
                    echo $((SMARTGRID_TASK * $(cat factor))) > part"""
                [steps.sum]
@@ -192,7 +193,7 @@ fn with_fewer_than_three_willing_nodes_it_is_refused_with_the_reason() {
     home.until_it_sees(3);
     home.run(&replicate).refuses(2, &["third keeps no more jobs"]);
 
-    third.configure(r#"keeper_quota = "0""#, r#"keeper_quota = "1""#);
+    third.configure(r#"keeper_quota = "0""#, r#"keeper_quota = "1B""#);
     eventually("it is asked", || home.run(&replicate).stderr.contains("third has only 1B"));
     assert_eq!(home.json(&["jobs"]), Value::Array(Vec::new()));
 }

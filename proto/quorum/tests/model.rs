@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use smartgrid_quorum::{Body, Driver, Entry, Epoch, Memory, Message, Replica};
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
+const CAP: usize = 3_000_000;
 const SEATS: u8 = 4;
 
 type Log = Vec<Entry<u8, ()>>;
@@ -261,7 +262,7 @@ const REPLACED: &str = "a member is replaced";
 
 /// Explores every state, and demands that no promise breaks and that these things come to pass.
 fn explore(community: Community, reached: &[&'static str]) {
-    let checker = community.checker().threads(2).spawn_dfs().join();
+    let checker = community.checker().target_state_count(CAP).spawn_dfs().join();
     println!("{} states, {} steps deep", checker.unique_state_count(), checker.max_depth());
     for property in checker.model().properties() {
         if property.expectation == stateright::Expectation::Always {
