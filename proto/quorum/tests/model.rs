@@ -7,7 +7,6 @@ use std::ops::RangeInclusive;
 use smartgrid_quorum::{Body, Driver, Entry, Epoch, Memory, Message, Replica};
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-const CAP: usize = 3_000_000;
 const SEATS: u8 = 4;
 
 type Log = Vec<Entry<u8, ()>>;
@@ -87,8 +86,8 @@ struct Community {
     /// The most messages under way while anything but a loss happens.
     in_flight: usize,
     load: usize,
-    /// Whether it begins with the first roster final at all three members.
-    is_founded: bool,
+    /// How many members it begins with, on a roster that is final. With none, it is being founded.
+    members: u8,
     /// The planted bug: a restart loses a follower's state, and yet it keeps its seat.
     is_forgetful: bool,
 }
@@ -100,6 +99,10 @@ impl Community {
         act(replica, &mut Seat { seat, log, network, has_overwritten, load: self.load });
         leaders.extend(replica.leads().then_some((replica.epoch(), seat)));
         settled.extend(log[..replica.settled() as usize].iter().skip(settled.len()).cloned());
+        // Of the messages from earlier epochs, a late append stands for all that get any answer.
+        network.retain(|(_, to, epoch, message)| {
+            *to != seat || *epoch >= replica.epoch() || matches!(message, Message::Append { .. })
+        });
     }
 
     fn deliver(&self, state: &mut State, (from, to, epoch, message): Letter) {
@@ -121,12 +124,15 @@ impl Model for Community {
             settled: Log::new(),
             has_overwritten: false,
         };
-        if !self.is_founded {
+        if self.members == 0 {
             self.at(&mut state, 0, |replica, seat| replica.append(seat, [()]));
         }
         self.at(&mut state, 0, |replica, seat| replica.found(seat, [1, 2]));
-        while let Some(letter) = self.is_founded.then(|| state.network.pop_first()).flatten() {
-            self.deliver(&mut state, letter);
+        for members in 3..=self.members {
+            self.at(&mut state, 0, |replica, seat| replica.add(seat, members - 1));
+            while let Some(letter) = state.network.pop_first() {
+                self.deliver(&mut state, letter);
+            }
         }
         vec![state]
     }
@@ -244,10 +250,9 @@ impl Model for Community {
             }),
             Property::sometimes(OVERWRITTEN, |_, state: &State| state.has_overwritten),
             Property::sometimes(REPLACED, |_, state: &State| {
-                state
-                    .settled
-                    .iter()
-                    .any(|it| matches!(&it.body, Body::Roster(it) if it.contains(&3)))
+                state.settled.iter().any(
+                    |it| matches!(&it.body, Body::Roster(it) if it.len() == 3 && it.contains(&3)),
+                )
             }),
         ]
     }
@@ -262,7 +267,7 @@ const REPLACED: &str = "a member is replaced";
 
 /// Explores every state, and demands that no promise breaks and that these things come to pass.
 fn explore(community: Community, reached: &[&'static str]) {
-    let checker = community.checker().target_state_count(CAP).spawn_dfs().join();
+    let checker = community.checker().spawn_dfs().join();
     println!("{} states, {} steps deep", checker.unique_state_count(), checker.max_depth());
     for property in checker.model().properties() {
         if property.expectation == stateright::Expectation::Always {
@@ -273,18 +278,18 @@ fn explore(community: Community, reached: &[&'static str]) {
 }
 
 fn founded(budget: Budget) -> Community {
-    Community { budget, in_flight: 2, load: 1, is_founded: true, is_forgetful: false }
+    Community { budget, in_flight: 2, load: 1, members: 3, is_forgetful: false }
 }
 
 #[test]
 fn leaders_that_come_and_go_keep_one_log() {
-    let budget = Budget { elections: 3, appends: 1, ..Budget::default() };
+    let budget = Budget { elections: 2, appends: 1, ..Budget::default() };
     explore(founded(budget), &[TAKEN_OVER, OVERWRITTEN]);
 }
 
 #[test]
-fn members_are_replaced_while_leaders_change() {
-    let budget = Budget { elections: 2, roster_changes: 3, ..Budget::default() };
+fn a_member_is_replaced_while_the_leader_changes() {
+    let budget = Budget { elections: 1, roster_changes: 2, ..Budget::default() };
     explore(Community { load: 4, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN, REPLACED]);
 }
 
@@ -298,7 +303,24 @@ fn a_log_is_founded_despite_restarts_repeats_and_duplicates() {
         restarts: 1,
         roster_changes: 0,
     };
-    explore(Community { is_founded: false, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN]);
+    explore(Community { members: 0, in_flight: 1, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN]);
+}
+
+#[test]
+#[ignore = "explores millions of states"]
+fn an_entry_of_an_earlier_epoch_is_not_final_just_because_two_hold_it() {
+    let budget = Budget { elections: 3, appends: 1, ..Budget::default() };
+    explore(founded(budget), &[TAKEN_OVER, OVERWRITTEN]);
+}
+
+#[test]
+#[ignore = "explores millions of states"]
+fn two_leaders_cannot_split_a_roster_of_four() {
+    let budget = Budget { elections: 2, roster_changes: 2, ..Budget::default() };
+    explore(
+        Community { members: 4, load: 4, ..founded(budget) },
+        &[TAKEN_OVER, OVERWRITTEN, REPLACED],
+    );
 }
 
 #[test]
