@@ -34,6 +34,11 @@ interface Overlay {
   traffic: { home: string; site: string; waiting: number; running: number }[];
 }
 
+interface Holder {
+  name: string;
+  trouble: string | null;
+}
+
 interface Job {
   id: string;
   name: string | null;
@@ -44,6 +49,7 @@ interface Job {
   tasks: Counts;
   planned: number | null;
   sites: { name: string }[];
+  custody: { home: Holder | null; keepers: Holder[] } | null;
 }
 
 interface Task {

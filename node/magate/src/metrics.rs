@@ -50,6 +50,8 @@ pub struct Counters {
     pub abroad: u64,
     /// Other homes' attempts that started here.
     pub guests: u64,
+    /// The times that it was elected the home of a replicated job.
+    pub takeovers: u64,
     /// From a job's acceptance, or the node's start if that was later, to its first task's start.
     pub waits: Histogram,
 }
@@ -78,6 +80,10 @@ pub struct Metrics {
     pub cores: u32,
     /// How busy it is.
     pub load: Load,
+    /// The replicated jobs that it has a copy of.
+    pub kept_jobs: usize,
+    /// The bytes in those of other nodes.
+    pub kept_bytes: u64,
     /// What has happened.
     pub counters: Counters,
 }
@@ -94,6 +100,7 @@ impl MaGate {
             counters: self.shared.counters.clone(),
             ..Metrics::default()
         };
+        (metrics.kept_jobs, metrics.kept_bytes) = parts.keeping.size();
         for job in kernel.open_jobs().map(|job| &job.status) {
             metrics.jobs_waiting += u64::from(job.state() == JobState::Waiting);
             metrics.jobs_running += u64::from(job.state() == JobState::Running);

@@ -133,6 +133,9 @@ impl MaGate {
         let cx = &mut self.shared.context(store, now);
         self.parts.start_afresh(cx);
         let me = cx.me();
+        for site in sites.iter().copied().chain([revocation.site()]).filter(|&site| site != me) {
+            self.parts.keep(cx, |keeping, desk| keeping.outlaw(desk, site));
+        }
         for &site in sites.iter().filter(|&&site| site != me) {
             self.parts.drm.expel(cx, site);
             self.parts.supervisor.write_off(cx, &mut self.parts.kernel, site);

@@ -267,7 +267,7 @@ const REPLACED: &str = "a member is replaced";
 
 /// Explores every state, and demands that no promise breaks and that these things come to pass.
 fn explore(community: Community, reached: &[&'static str]) {
-    let checker = community.checker().spawn_dfs().join();
+    let checker = community.checker().threads(2).spawn_dfs().join();
     println!("{} states, {} steps deep", checker.unique_state_count(), checker.max_depth());
     for property in checker.model().properties() {
         if property.expectation == stateright::Expectation::Always {

@@ -42,19 +42,29 @@ impl Node {
         job: JobId,
         read: impl FnOnce(&MaGate, &Store, Time) -> T + Clone + Send + 'static,
     ) -> Result<T, Problem> {
-        let mut behind_since = None;
-        while behind_since.is_none_or(|since: Instant| since.elapsed() < BEHIND) {
-            let read = read.clone();
-            let asked = self.handle.ask(move |magate, store, now| { let pledge = magate.pledge(store, job)?; Some((read(magate, store, now), pledge, magate.finality(pledge)))
-            });
-            match asked.await? {
-                Some((value, _, Finality::Final)) => return Ok(value),
-                Some((value, pledge, _)) if self.redeem(job, pledge).await? => return Ok(value),
-                _ => behind_since = behind_since.or(Some(Instant::now())),
+        let mut deadline = None;
+        loop {
+            if let Some(value) = self.read_once(job, read.clone()).await? {
+                return Ok(value);
+            } else if *deadline.get_or_insert_with(|| Instant::now() + BEHIND) < Instant::now() {
+                return Err(not_at_home(job));
             }
             sleep(GLANCE).await;
         }
-        Err(not_at_home(job))
+    }
+
+    /// Likewise, but gives nothing if the job's rows here are behind, or turn out to be astray.
+    pub(super) async fn read_once<T: Send + 'static>(
+        &self,
+        job: JobId,
+        read: impl FnOnce(&MaGate, &Store, Time) -> T + Send + 'static,
+    ) -> Result<Option<T>, Problem> {
+        let asked = self.handle.ask(move |magate, store, now| {
+            let pledge = magate.pledge(store, job)?;
+            Some((read(magate, store, now), pledge, magate.finality(pledge)))
+        });
+        let Some((value, pledge, finality)) = asked.await? else { return Ok(None) };
+        Ok((finality == Finality::Final || self.redeem(job, pledge).await?).then_some(value))
     }
 
     /// Changes a job of this home, and returns once that can no longer be undone.

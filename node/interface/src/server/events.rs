@@ -128,8 +128,9 @@ impl Stream {
         for (position, status) in statuses.await? {
             self.position = position;
             // Other nodes' jobs that are merely kept here are not this node's to list.
-let here = self.node.id().tag();
-if let Some(job) = status?.filter(|it| it.id.home == here && self.caller.sees(it, here)) {
+            let here = self.node.id().tag();
+            if let Some(job) = status?.filter(|it| it.id.home == here && self.caller.sees(it, here))
+            {
                 self.add("job", &in_json(&views::job(&job, true)));
             }
         }

@@ -49,6 +49,10 @@ impl Page {
             .is(queues.clone().map(|&(tasks, _)| tasks).sum::<u64>());
         self.gauge("queue_age_seconds", "The age of the oldest job at the head of a queue.")
             .is(queues.map(|&(_, age)| age).max().unwrap_or(Duration::ZERO).as_secs_f64());
+        self.gauge("kept_jobs", "The replicated jobs that this node has a copy of.")
+            .is(metrics.kept_jobs);
+        self.gauge("kept_bytes", "What other nodes' take of its `keeper_quota`.")
+            .is(metrics.kept_bytes);
     }
 
     fn history(&mut self, counters: &Counters) {
@@ -62,6 +66,8 @@ impl Page {
         self.counter("local_starts", "Its attempts that started at this site.").is(at_home);
         self.counter("migrations", "Its attempts that started elsewhere, and other homes' here.")
             .by("direction", [("in", guests), ("out", abroad)]);
+        self.counter("takeovers", "The times that it was made a replicated job's home.")
+            .is(counters.takeovers);
     }
 
     fn site(&mut self, Metrics { cores, load, .. }: &Metrics, closed: Option<Closure>) {

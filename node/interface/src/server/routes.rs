@@ -9,8 +9,9 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::openapi::{self, Gives, Operation, Signature};
 use super::{
-    Node, community, custody, downloads, events, explain, files, findings, intake, job_files, jobs, listing,
-    logs, metrics, operator, outputs, overlay, progress, revocations, standards, tasks, tokens,
+    Node, community, custody, downloads, events, explain, files, findings, intake, job_files, jobs,
+    listing, logs, metrics, operator, outputs, overlay, progress, revocations, standards, tasks,
+    tokens,
 };
 use crate::api::PREFIX;
 

@@ -5,6 +5,15 @@ import { h } from "../lib/dom.js";
 import { counted, moment, number } from "../lib/format.js";
 import { badge, button, progress, STATES } from "../lib/parts.js";
 
+/** @param {NonNullable<Job["custody"]>} custody */
+function custody({ home, keepers }) {
+  const named = (/** @type {Holder} */ { name, trouble }) =>
+    trouble ? `${name} (which ${trouble})` : name;
+  if (keepers.length === 0) return "seeking its keepers";
+  const where = home ? `at home at ${named(home)}` : "without a home";
+  return `${where}, kept by ${keepers.map(named).join(" and ")}`;
+}
+
 /** @param {import("./page.js").Scope} scope */
 export function headerPart({ route, act, draw }) {
   let isAsking = false;
@@ -52,6 +61,7 @@ export function headerPart({ route, act, draw }) {
         h("code", {}, id),
         ` · ${size} · submitted ${moment(job.submitted)}`,
         job.user && ` by ${job.user}`,
+        job.custody && ` · ${custody(job.custody)}`,
       ),
       progress(tasks, planned),
       h(

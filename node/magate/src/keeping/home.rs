@@ -98,6 +98,12 @@ impl Kept {
             desk.kernel.take_up(desk.cx, self.job)?;
             desk.supervisor.adopt(desk.cx, desk.kernel, self.job);
         }
+        if self.books.is_outlawed
+            && desk.kernel.job(self.job).is_some_and(|it| !it.status.cancelled)
+        {
+            desk.kernel.cancel(desk.cx, self.job);
+            desk.supervisor.cancel(desk.cx, self.job);
+        }
         self.staff(desk)?;
         if self.replica.leads() {
             self.repeat_when_due(desk.cx);

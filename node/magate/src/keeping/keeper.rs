@@ -20,6 +20,9 @@ const FIRST_DOUBT: Duration = Duration::from_secs(1);
 /// A home that is up but has nothing to say is asked so often whether it still has the job.
 const LONGEST_DOUBT: Duration = Duration::from_secs(300);
 
+/// A trouble is told again after so long, as the home may have restarted.
+const RETELL: Duration = Duration::from_secs(5);
+
 /// How this site's quota stands.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Room {
@@ -43,8 +46,8 @@ pub(super) struct Follower {
     awaited: Option<(Stamp, Seat, Message<Seat, Piece>)>,
     /// Why the last such files did not arrive.
     failure: Option<PullFailure>,
-    /// What it has last told the home of its troubles.
-    told: Option<String>,
+    /// What it has last told the home of its troubles, and when.
+    told: Option<(String, Time)>,
     /// The index of the log that the job's rows are in line with, if any.
     pub(super) written: Option<u64>,
 }
@@ -161,8 +164,11 @@ impl Kept {
             _ if is_guest && room.is_crowded => Some("is past its `keeper_quota`".into()),
             failure => failure.as_ref().map(|cause| format!("cannot get the job's files: {cause}")),
         };
-        if self.follower.told != trouble {
-            self.follower.told.clone_from(&trouble);
+        let told = self.follower.told.as_ref();
+        if told.map(|it| &it.0) != trouble.as_ref()
+            || told.is_some_and(|it| it.1 + RETELL <= cx.now)
+        {
+            self.follower.told = trouble.clone().map(|trouble| (trouble, cx.now));
             self.tell(from, Word::Trouble(trouble));
         }
         let pieces = entries.iter().filter_map(|it| match &it.body {

@@ -49,6 +49,8 @@ pub(super) struct Books {
     pub(super) stage: Stage,
     /// Whether the job ran unreplicated before.
     pub(super) was_plain: bool,
+    /// Whether the node that accepted it has been revoked.
+    pub(super) is_outlawed: bool,
     /// The index up to which the job's rows follow its log; `None` if they must be made anew.
     pub(super) rows: Option<u64>,
     /// Roughly, the bytes in its log, rows and files.
@@ -310,6 +312,7 @@ impl Kept {
     fn change_roles(&mut self, desk: &mut Desk) {
         let term = (self.replica.epoch(), self.replica.leads());
         if std::mem::replace(&mut self.term, term) != term {
+            desk.cx.shared.counters.takeovers += u64::from(term.1);
             self.step_down(desk);
             *self.home = Home { refusal: self.home.refusal.take(), ..Home::default() };
             self.follower.forget_home();

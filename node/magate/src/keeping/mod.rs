@@ -83,6 +83,22 @@ impl Keeping {
         kept::retire_all(store)
     }
 
+    /// How many jobs it holds, and the bytes in those of other nodes.
+    pub(crate) fn size(&self) -> (usize, u64) {
+        (self.jobs.len(), self.used)
+    }
+
+    /// A site has been revoked. Its open jobs are cancelled, and its results stay.
+    pub(crate) fn outlaw(&mut self, desk: &mut Desk, site: SiteId) {
+        let of_site = self.jobs.values().filter(|kept| kept.origin().site == site);
+        for job in Vec::from_iter(of_site.map(|kept| kept.job)) {
+            self.with(desk, job, |kept, desk| {
+                kept.books.is_outlawed = true;
+                kept.review(desk)
+            });
+        }
+    }
+
     /// Whether the job is replicated, and is not this node's to decide.
     pub(crate) fn is_elsewhere(&self, job: JobId) -> bool {
         self.jobs.get(&job).is_some_and(|kept| !kept.home.is_open)

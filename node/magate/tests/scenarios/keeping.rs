@@ -6,8 +6,8 @@ use smartgrid_magate::{
 };
 use smartgrid_proto::wire::v1::{Command, Keeping, MaGateMessage, Order, Source, Word};
 use smartgrid_proto::{
-    Axis, Blob, Entry, EntryKind, Epoch, Hash, Job, JobId, Plan, Size, Stamp, Step, Sweep, Table,
-    TaskIndex, Timestamp, Title,
+    Axis, Blob, Deed, Entry, EntryKind, Epoch, Hash, Job, JobId, Keypair, Plan, Revocations, Seat,
+    Size, Stamp, Step, Sweep, Table, TaskIndex, Timestamp, Title,
 };
 
 use crate::world::{GRACE, World, at_most_once, changed, cores, secs, sweep, task};
@@ -255,6 +255,22 @@ fn a_restored_home_gives_up_its_seat_and_takes_a_new_one() {
 }
 
 #[test]
+fn the_open_jobs_of_a_revoked_site_are_cancelled_by_whoever_takes_them_over() {
+    let mut world = community(4);
+    let (job, _) = world.replicate(replicated(sweep(100, 1000)));
+    world.run_until(|world| world.status(job).tally.succeeded >= 5);
+    world.kill(0);
+    let (root, out) = (Keypair::from_seed([99; 32]), world.nodes[0].settings.credentials.clone());
+    let revocation = root.sign(Revocations::default().draft(out, [].into(), root.public()));
+    for site in 1..4 {
+        world.with(site, |magate, store, now| magate.revoked(store, now, &revocation, &[]));
+    }
+    world.until_ended(job);
+    let status = world.status(job);
+    assert!(status.cancelled && (5..10).contains(&status.tally.succeeded), "{status:?}");
+}
+
+#[test]
 fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers() {
     let mut world = community(4);
     world.tapped = Some(Vec::new());
@@ -276,10 +292,10 @@ fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers
                 (to, MaGateMessage::Keeping(job, Keeping::Seated(letter)))
             }
             Keeping::Enlist(commission, _) => {
-                let home = smartgrid_proto::Seat { site: from, since: Stamp::default() };
+                let home = Seat { site: from, since: Stamp::default() };
                 let title =
                     world.nodes[stranger].settings.key.sign(Title { epoch: Epoch(9), home });
-                let deed = Some(smartgrid_proto::Deed { charter: commission.charter, title });
+                let deed = Some(Deed { charter: commission.charter, title });
                 let attempts = vec![world.runs[0].launch.attempt.attempt];
                 let command = Command::Job { job, deed, attempts, order: Order::Cancel };
                 (site, MaGateMessage::Command { stamp: Stamp::default(), command })

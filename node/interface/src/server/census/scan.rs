@@ -9,6 +9,7 @@ use smartgrid_proto::{TaskIndex, Time};
 
 use crate::api::Problem;
 use crate::server::Node;
+use crate::server::custody::not_at_home;
 
 /// A turn ends once it has read about so many rows.
 const ROWS: usize = 500;
@@ -38,7 +39,8 @@ where
 {
     let mut scan = Scan { job: job.clone(), ranges, gathered, visit };
     while !scan.ranges.is_empty() {
-        scan = node.handle.ask(|magate, store, now| scan.turn(magate, store, now)).await??;
+        let turn = move |magate: &MaGate, store: &Store, now| scan.turn(magate, store, now);
+        scan = node.read_once(job.id, turn).await?.ok_or_else(|| not_at_home(job.id))??;
     }
     Ok(scan.gathered)
 }
