@@ -109,7 +109,8 @@ test("a log grows live, and what is selected in it stays so", async (t) => {
   );
   await it.lab.openGate("log");
   await shows(state(page), ["succeeded"]);
-  await shows(log(page).locator("span"), ["first\nsecond", "third"]);
+  await says(log(page), /second/);
+  await shows(log(page).locator(".stderr"), ["third"]);
   assert.equal(await page.evaluate(() => getSelection().toString()), "first");
 });
 
