@@ -27,6 +27,7 @@ test("a job of 100,000 tasks can be watched, searched and cancelled", async (t) 
     "4 running",
     "99,396 waiting",
   ]);
+  await says(page.getByRole("region", { name: "What went wrong" }), /Task 250 .* 1 more/);
   await shows(page.locator(".areas path"), ["", "", ""]);
   for (const [state, indices] of [
     ["failed", ["250", "500"]],

@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_datastore::meet::{Liveness, Site};
@@ -16,6 +16,7 @@ use smartgrid_proto::wire::v1::Class;
 use smartgrid_proto::{Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, Span, StepName};
 
 use super::access::Subject;
+use super::census::Censuses;
 use super::jobs::{self, AllTasks};
 use super::{Node, views};
 use crate::api::{
@@ -40,6 +41,7 @@ pub(super) struct Options {
 
 pub(super) async fn explain(
     State(node): State<Arc<Node>>,
+    Extension(censuses): Extension<Censuses>,
     options: Result<Query<Options>, QueryRejection>,
     subject: Subject,
 ) -> Result<Json<ExplanationView>, Problem> {
@@ -56,6 +58,13 @@ pub(super) async fn explain(
     let tally = subject.status.tally;
     let all = [tally.failed + tally.lost, tally.skipped.min(MAX_SKIPPED)];
     let wanted = if options.failures == Some(false) { [0, 0] } else { all };
+    // The sums of a job that somebody watches tell where its failures lie.
+    let tasks = if wanted != [0, 0] && censuses.knows(job).await {
+        let census = censuses.take(&node, &subject.status).await?;
+        AllTasks::around(&node, job, census.stretches(|kind| went_wrong(kind.state)))
+    } else {
+        AllTasks::new(&node, job)
+    };
     let holdup =
         |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
     Ok(Json(ExplanationView {
@@ -67,7 +76,7 @@ pub(super) async fn explain(
             .map(|it| wait_note(it, names_steps, may_read))
             .collect(),
         holdups: explanation.holdups.into_iter().map(holdup).collect(),
-        failures: failures(&node, job, wanted, may_read).await?,
+        failures: failures(&node, job, tasks, wanted, may_read).await?,
         selection: choices?.into_iter().map(|it| choice_note(it, names_steps)).collect(),
     }))
 }
@@ -246,18 +255,23 @@ fn holdup_in_words(holdup: Holdup, may_read: bool) -> String {
     }
 }
 
+fn went_wrong(state: TaskState) -> bool {
+    matches!(state, TaskState::Failed | TaskState::Lost | TaskState::Skipped)
+}
+
 /// Groups the first so many failed and so many skipped tasks by their step and their cause.
 async fn failures(
     node: &Node,
     job: JobId,
+    mut tasks: AllTasks<'_>,
     [mut failed, mut skipped]: [u64; 2],
     may_read: bool,
 ) -> Result<Vec<FailureNote>, Problem> {
-    let (mut notes, mut tasks) = (Vec::<FailureNote>::new(), AllTasks::new(node, job));
+    let mut notes = Vec::<FailureNote>::new();
     while failed + skipped > 0
         && let Some(report) = tasks.next().await?
     {
-        if !matches!(report.state, TaskState::Failed | TaskState::Lost | TaskState::Skipped) {
+        if !went_wrong(report.state) {
             continue;
         }
         let wanted = if report.state == TaskState::Skipped { &mut skipped } else { &mut failed };

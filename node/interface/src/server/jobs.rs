@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
+use rangemap::RangeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_magate::{NotRetried, TaskReport};
@@ -64,20 +65,30 @@ pub(super) async fn task_reports(
 pub(super) struct AllTasks<'a> {
     node: &'a Node,
     job: JobId,
-    next: TaskIndex,
+    /// The indices that are still to be read.
+    unread: RangeSet<u64>,
     page: std::vec::IntoIter<TaskReport>,
 }
 
 impl<'a> AllTasks<'a> {
     pub(super) fn new(node: &'a Node, job: JobId) -> Self {
-        Self { node, job, next: TaskIndex(0), page: Vec::new().into_iter() }
+        Self::around(node, job, RangeSet::from_iter(std::iter::once(0..u64::MAX)))
+    }
+
+    /// Only the pages that begin at one of these indices.
+    pub(super) fn around(node: &'a Node, job: JobId, unread: RangeSet<u64>) -> Self {
+        Self { node, job, unread, page: Vec::new().into_iter() }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<TaskReport>, Problem> {
-        if self.page.len() == 0 {
-            self.page = task_reports(self.node, self.job, self.next, MAX_PAGE).await?.into_iter();
+        if self.page.len() == 0
+            && let Some(first) = self.unread.first().map(|range| range.start)
+        {
+            let page = task_reports(self.node, self.job, TaskIndex(first), MAX_PAGE).await?;
+            self.unread.remove(0..page.last().map_or(u64::MAX, |last| last.index.next().0));
+            self.page = page.into_iter();
         }
-        Ok(self.page.next().inspect(|report| self.next = report.index.next()))
+        Ok(self.page.next())
     }
 }
 

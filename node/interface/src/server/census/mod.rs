@@ -79,6 +79,12 @@ impl Census {
         self.groups.iter().map(|(kind, group)| (kind, group.count))
     }
 
+    /// The indices among which all tasks of the wanted kinds lie.
+    pub(super) fn stretches(self, is_wanted: impl Fn(&Kind) -> bool) -> RangeSet<u64> {
+        let wanted = self.groups.into_iter().filter(|(kind, _)| is_wanted(kind));
+        wanted.flat_map(|(_, group)| group.stretches).collect()
+    }
+
     fn add(&mut self, task: &Glance, lifetime: &Range<Timestamp>) {
         if let Some(kind) = Kind::of(task) {
             self.groups.entry(kind).or_default().add(task.index);
@@ -132,9 +138,7 @@ impl Censuses {
         (first, limit): (TaskIndex, usize),
         is_wanted: impl Fn(&Kind) -> bool + Send + 'static,
     ) -> Result<Vec<TaskReport>, Problem> {
-        let groups = self.take(node, job).await?.groups.into_iter();
-        let wanted = groups.filter(|(kind, _)| is_wanted(kind));
-        let mut stretches = RangeSet::from_iter(wanted.flat_map(|(_, group)| group.stretches));
+        let mut stretches = self.take(node, job).await?.stretches(&is_wanted);
         if first.0 > 0 {
             stretches.remove(0..first.0);
         }
@@ -154,6 +158,11 @@ impl Censuses {
             Ok(if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         })
         .await
+    }
+
+    /// Whether a job has been looked at lately, so that another look is cheap.
+    pub(super) async fn knows(&self, job: JobId) -> bool {
+        self.0.lock().await.iter().any(|(id, _)| *id == job)
     }
 
     async fn entry(&self, job: JobId) -> Shared<Settled> {
