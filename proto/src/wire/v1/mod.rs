@@ -5,6 +5,7 @@
 mod ants;
 mod keeping;
 mod scheduling;
+pub mod scripted;
 mod streams;
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,191 @@
+//! The functions by which an ant sees its nest and acts. They only take down its wishes, which
+//! the Nest carries out once the run has ended well.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use rhai::{Array, Dynamic, Engine};
+use smartgrid_proto::wire::v1::scripted::{Baggage, Observation};
+use smartgrid_proto::{Advert, Signed};
+
+use crate::error::Fallible;
+use crate::json;
+use crate::limits::{CLONES, LEADS, NOTE_BYTES, NOTE_LIFE, NOTES, VISIT_STATE_BYTES};
+use crate::meter::{paid, stop};
+use crate::site::{Site, site};
+
+/// The functions that no other script has.
+pub(crate) const FUNCTIONS: [&str; 10] = [
+    "here",
+    "neighbours",
+    "visits",
+    "random",
+    "note",
+    "keep",
+    "migrate",
+    "clone",
+    "report",
+    "tell",
+];
+
+/// What an ant can see during one run, and what it has to spend.
+#[derive(Debug)]
+pub struct Surroundings {
+    /// The site where it is.
+    pub here: Signed<Advert>,
+    /// Those that this is linked to.
+    pub neighbours: Vec<Signed<Advert>>,
+    /// How many visits its release has made here, with this one.
+    pub visits: u32,
+    /// What its species has noted here.
+    pub notes: BTreeMap<String, Arc<Baggage>>,
+    /// For its random numbers.
+    pub seed: u64,
+    /// The most operations that it may take.
+    pub operations: u64,
+    /// The most that it may report.
+    pub report_bytes: u64,
+}
+
+/// What an ant has asked for in one run.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Deeds {
+    /// It and its clones, on their way out.
+    pub departures: Vec<Departure>,
+    /// For its home.
+    pub reports: Vec<Observation>,
+    /// By their names.
+    pub notes: BTreeMap<String, Note>,
+    /// The sites to tell the MaGate of.
+    pub leads: Vec<Signed<Advert>>,
+}
+
+/// An ant that is to leave.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Departure {
+    /// Where to.
+    pub to: Signed<Advert>,
+    /// What it takes along.
+    pub state: Baggage,
+}
+
+/// Something that an ant leaves at a nest.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Note {
+    /// What it says.
+    pub value: Arc<Baggage>,
+    /// For how long it is kept.
+    pub life: Duration,
+}
+
+struct Visit {
+    surroundings: Surroundings,
+    random: Rng,
+    deeds: Deeds,
+    has_migrated: bool,
+}
+
+thread_local! {
+    static VISIT: RefCell<Option<Visit>> = const { RefCell::new(None) };
+}
+
+/// Lets a run call these functions, and returns what it has asked of them.
+pub(crate) fn amid<T>(surroundings: Surroundings, run: impl FnOnce() -> T) -> (T, Deeds) {
+    let (random, deeds) = (Rng::with_seed(surroundings.seed), Deeds::default());
+    VISIT.set(Some(Visit { surroundings, random, deeds, has_migrated: false }));
+    (run(), VISIT.take().map(|visit| visit.deeds).unwrap_or_default())
+}
+
+fn at_nest<T>(act: impl FnOnce(&mut Visit) -> Fallible<T>) -> Fallible<T> {
+    VISIT.with_borrow_mut(|visit| act(visit.as_mut().ok_or("only an ant at a nest can do that")?))
+}
+
+pub(crate) fn register(engine: &mut Engine) {
+    let neighbours =
+        |it: &mut Visit| paid(Array::from_iter(it.surroundings.neighbours.iter().map(site)));
+    engine
+        .register_fn("here", || at_nest(|it| Ok(site(&it.surroundings.here))))
+        .register_fn("neighbours", move || at_nest(neighbours))
+        .register_fn("visits", || at_nest(|it| Ok(i64::from(it.surroundings.visits))))
+        .register_fn("random", |below: i64| at_nest(|it| it.random(below)))
+        .register_fn("note", |name: &str| at_nest(|it| it.note(name)))
+        .register_fn("keep", |name: &str, value: Dynamic, seconds: i64| {
+            at_nest(|it| it.keep(name, &value, seconds))
+        })
+        .register_fn("migrate", |to: Site, state: Dynamic| at_nest(|it| it.migrate(to, &state)))
+        .register_fn("clone", |to: Site, state: Dynamic| at_nest(|it| it.send_clone(to, &state)))
+        .register_fn("report", |value: Dynamic| at_nest(|it| it.report(&value)))
+        .register_fn("tell", |of: Site| at_nest(|it| it.tell(of)));
+}
+
+impl Visit {
+    fn random(&mut self, below: i64) -> Fallible<i64> {
+        if below < 1 {
+            return Err(format!("`random({below})` has no number to choose from").into());
+        }
+        Ok(self.random.i64(0..below))
+    }
+
+    fn note(&self, name: &str) -> Fallible<Dynamic> {
+        let own = self.deeds.notes.get(name).map(|note| &note.value);
+        let found = own.or_else(|| self.surroundings.notes.get(name));
+        found.map_or(Ok(Dynamic::UNIT), |it| json::unpack(&it.json, &it.sites))
+    }
+
+    fn keep(&mut self, name: &str, value: &Dynamic, seconds: i64) -> Fallible<()> {
+        let life = u64::try_from(seconds).map(Duration::from_secs);
+        let Some(life) = life.ok().filter(|&life| life <= NOTE_LIFE) else {
+            return Err(format!("a note is kept for 0 to {} seconds", NOTE_LIFE.as_secs()).into());
+        };
+        let value = Arc::new(json::pack(value)?);
+        if name.len() + value.size() > NOTE_BYTES {
+            return stop(format!("a note is larger than {} KiB", NOTE_BYTES >> 10));
+        }
+        self.deeds.notes.insert(name.to_owned(), Note { value, life });
+        within(self.deeds.notes.len(), NOTES, "notes")
+    }
+
+    fn migrate(&mut self, to: Site, state: &Dynamic) -> Fallible<()> {
+        if self.has_migrated {
+            return Err("an ant migrates once in a visit; `clone` sends further ones".into());
+        }
+        self.depart(to, state).map(|()| self.has_migrated = true)
+    }
+
+    fn send_clone(&mut self, to: Site, state: &Dynamic) -> Fallible<()> {
+        self.depart(to, state)?;
+        within(self.deeds.departures.len() - usize::from(self.has_migrated), CLONES, "clones")
+    }
+
+    fn depart(&mut self, Site(to): Site, state: &Dynamic) -> Fallible<()> {
+        if to.site() == self.surroundings.here.site() {
+            return Err(format!("the ant is at {} already", to.name()).into());
+        }
+        let state = json::pack(state)?;
+        if state.size() > Baggage::MAX_BYTES {
+            return stop(format!("its state is larger than {} KiB", Baggage::MAX_BYTES >> 10));
+        }
+        self.deeds.departures.push(Departure { to, state });
+        let bytes = self.deeds.departures.iter().map(|it| it.state.size()).sum();
+        within(bytes, VISIT_STATE_BYTES, "bytes of state")
+    }
+
+    fn report(&mut self, value: &Dynamic) -> Fallible<()> {
+        let (site, json) = (self.surroundings.here.name().clone(), json::plain(value)?.to_string());
+        self.deeds.reports.push(Observation { site, json });
+        let bytes: u64 = self.deeds.reports.iter().map(Observation::size).sum();
+        within(bytes as usize, self.surroundings.report_bytes as usize, "bytes of reports")
+    }
+
+    fn tell(&mut self, Site(of): Site) -> Fallible<()> {
+        self.deeds.leads.push(of);
+        within(self.deeds.leads.len(), LEADS, "calls of `tell`")
+    }
+}
+
+fn within(count: usize, most: usize, what: &str) -> Fallible<()> {
+    if count > most { stop(format!("one visit has more than {most} {what}")) } else { Ok(()) }
+}

@@ -1,0 +1,151 @@
+//! The script of an ant.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rhai::Dynamic;
+use serde_json::Value;
+use smartgrid_proto::wire::v1::scripted::{Baggage, Fate, Harvest, Mishap, Observation, Release};
+
+use crate::compile::{Entry, compile};
+use crate::engine::{Constants, Script};
+use crate::error::Fallible;
+use crate::limits::{ARGUMENT_BYTES, VISIT_OPERATIONS};
+use crate::site::site;
+use crate::{Deeds, Departure, ScriptError, Surroundings, ant, json};
+
+const VISIT: Entry = Entry { name: "visit", parameters: &["state"], is_required: true };
+const FAILED: Entry =
+    Entry { name: "failed", parameters: &["state", "site", "reason"], is_required: false };
+const TOTAL: Entry = Entry { name: "total", parameters: &["sum", "report"], is_required: false };
+
+/// A kind of ant, with its arguments.
+#[derive(Debug, Clone)]
+pub struct Species(Script);
+
+/// Why an ant runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Occasion {
+    /// It has come to a nest, with this state.
+    Arrived(Baggage),
+    /// It has not got where it was to go, for this reason, and is still at the nest before.
+    Failed(Departure, String),
+}
+
+/// What one run of an ant has come to.
+#[derive(Debug)]
+pub struct Visited {
+    /// A run that fails does nothing.
+    pub deeds: Result<Deeds, ScriptError>,
+    /// What it has spent, either way.
+    pub operations: u64,
+}
+
+impl Occasion {
+    /// The first of a release, at its home, where the state is an empty map.
+    pub fn birth() -> Self {
+        Self::Arrived(Baggage { json: "{}".to_owned(), sites: Vec::new() })
+    }
+}
+
+impl Species {
+    /// Each argument replaces the constant of its name, in any case, and is read as that one's type.
+    pub fn compile(
+        source: &str,
+        arguments: &BTreeMap<String, String>,
+    ) -> Result<Self, ScriptError> {
+        let mut script = compile(source, &[VISIT, FAILED, TOTAL], &[])?;
+        if arguments.iter().map(|(name, text)| name.len() + text.len()).sum::<usize>()
+            > ARGUMENT_BYTES
+        {
+            let limit = ARGUMENT_BYTES >> 10;
+            return Err(ScriptError::new(format!("the arguments are longer than {limit} KiB")));
+        }
+        let constants = Arc::make_mut(&mut script.constants);
+        for (name, text) in arguments {
+            replace(constants, name, text).map_err(ScriptError::new)?;
+        }
+        Ok(Self(script))
+    }
+
+    /// The constants that arguments can replace, with their values.
+    pub fn parameters(&self) -> BTreeMap<String, String> {
+        parameters(&self.0.constants)
+            .map(|(name, it)| (name.to_lowercase(), it.to_string()))
+            .collect()
+    }
+
+    /// Runs an ant of this species.
+    pub fn run(&self, occasion: &Occasion, surroundings: Surroundings) -> Visited {
+        let unpack = |state: &Baggage| json::unpack(&state.json, &state.sites);
+        let function = match occasion {
+            Occasion::Arrived(_) => VISIT.name,
+            Occasion::Failed(..) if self.0.defines(FAILED.name) => FAILED.name,
+            Occasion::Failed(..) => return Visited { deeds: Ok(Deeds::default()), operations: 0 },
+        };
+        let arguments = || match occasion {
+            Occasion::Arrived(state) => Ok(vec![unpack(state)?]),
+            Occasion::Failed(Departure { to, state }, reason) => {
+                Ok(vec![unpack(state)?, site(to), reason.as_str().into()])
+            }
+        };
+        let allowed = surroundings.operations;
+        let ((result, operations), deeds) =
+            ant::amid(surroundings, || self.0.call(function, allowed, arguments, |_| Ok(())));
+        Visited { deeds: result.map(|()| deeds), operations }
+    }
+
+    fn total(&self, reports: &[Observation]) -> Result<Option<Value>, ScriptError> {
+        if reports.is_empty() || !self.0.defines(TOTAL.name) {
+            return Ok(None);
+        }
+        let add = |sum: Value, report: &Observation| {
+            let arguments = || -> Fallible<_> {
+                Ok(vec![json::unpack(&sum.to_string(), &[])?, json::unpack(&report.json, &[])?])
+            };
+            self.0.call(TOTAL.name, VISIT_OPERATIONS, arguments, |sum| json::plain(&sum)).0
+        };
+        reports.iter().try_fold(Value::Null, add).map(Some)
+    }
+}
+
+/// Puts what has come home in the order of the sites' names, and folds the reports into one value
+/// if there are any and the species says how. Should that fail, it is one more mishap.
+pub fn sum_up(release: &Release, harvest: &mut Harvest) -> Option<Value> {
+    harvest.reports.sort_by(|a, b| a.site.cmp(&b.site));
+    let species = Species::compile(&release.source, &release.arguments).ok()?;
+    species.total(&harvest.reports).unwrap_or_else(|fault| {
+        let (site, reason) =
+            (release.signer.certificate().name.clone(), format!("in `total`, {fault}"));
+        harvest.mishaps.push(Mishap { fate: Fate::Stopped, reason, site, ants: 1 });
+        None
+    })
+}
+
+fn parameters(constants: &Constants) -> impl Iterator<Item = (&String, &Dynamic)> {
+    constants
+        .iter()
+        .filter(|(_, it)| it.is_string() || it.is_int() || it.is_float() || it.is_bool())
+}
+
+fn replace(constants: &mut Constants, name: &str, text: &str) -> Result<(), String> {
+    let found = parameters(constants).find(|(known, _)| known.eq_ignore_ascii_case(name));
+    let Some((name, old)) = found else {
+        let known = Vec::from_iter(parameters(constants).map(|(name, _)| name.to_lowercase()));
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        return Err(format!("the script has no argument `{name}`; it takes {known}"));
+    };
+    let (value, kind) = if old.is_int() {
+        (text.parse().ok().map(Dynamic::from_int), "a whole number")
+    } else if old.is_float() {
+        (text.parse().ok().filter(|it: &f64| it.is_finite()).map(Dynamic::from_float), "a number")
+    } else if old.is_bool() {
+        (text.parse().ok().map(Dynamic::from_bool), "true or false")
+    } else {
+        (Some(text.into()), "a text")
+    };
+    let value =
+        value.ok_or_else(|| format!("`{}` is {kind}, not {text:?}", name.to_lowercase()))?;
+    constants.insert(name.clone(), value);
+    Ok(())
+}
