@@ -10,6 +10,10 @@
 //! | [`Sites`] | Nest | which sites are known, and whether they are alive |
 //! | [`Neighbours`] | Nest | which of them it is linked to |
 //! | [`Claims`] | Nest | whom they say they are linked to |
+//!
+//! Those of scripted ants are in [`scripted`].
+
+pub mod scripted;
 
 use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 

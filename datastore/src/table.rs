@@ -90,6 +90,8 @@ pub enum TableId {
     Copies = 31,
     /// The changes to each, as its three nodes agree on them.
     Changes = 32,
+    /// The latest release of scripted ants that the Nest has seen from each signer.
+    Signers = 36,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.

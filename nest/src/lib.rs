@@ -1,8 +1,8 @@
-//! A node's Nest: the overlay and its BlåtAnt ants, discovery, and monitoring.
+//! A node's Nest: the overlay and its BlåtAnt ants, discovery, monitoring, and scripted ants.
 //!
 //! [`Nest`] is a pure state machine. [`Event`]s and the time go in, [`Effect`]s come out, and it
-//! meets the MaGate only in the [tables](smartgrid_datastore::meet) of the store. It neither signs
-//! nor verifies: whoever drives it vouches for the sender of a message and for every advert in it.
+//! meets the MaGate only in the [tables](smartgrid_datastore::meet) of the store. Whoever drives it
+//! vouches for the sender of a message and for every advert in it, and keeps revoked sites out.
 //!
 //! The modules under `state` hold what a Nest knows and send nothing. Each of the others adds one
 //! of its behaviours. `docs/overlay.md` tells how they work together.
@@ -15,6 +15,7 @@ mod monitor;
 mod nest;
 mod news;
 mod overlay;
+mod scripted;
 mod settings;
 mod state;
 

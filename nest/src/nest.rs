@@ -14,6 +14,7 @@ use crate::blatant::Colony;
 use crate::discovery::Discovery;
 use crate::monitor::Probes;
 use crate::news::Herald;
+use crate::scripted::Guests;
 use crate::state::bootstrap::Bootstrap;
 use crate::state::directory::Directory;
 use crate::state::links::Links;
@@ -89,6 +90,7 @@ pub struct Nest {
     pub(crate) discovery: Discovery,
     pub(crate) probes: Probes,
     pub(crate) herald: Herald,
+    pub(crate) guests: Guests,
     /// When this node last built a bridge to what may be another overlay.
     pub(crate) bridged: Option<Time>,
 
@@ -135,6 +137,7 @@ impl Nest {
             discovery: Discovery::default(),
             probes: Probes::default(),
             herald: Herald::default(),
+            guests: Guests::new(store),
             bridged: None,
             triggers: Triggers {
                 advert: store.watch(),
@@ -172,7 +175,8 @@ impl Nest {
         let fellows = store.changes(&self.triggers.fellows).is_some();
         let watched = store.changes(&self.triggers.watched).is_some() || fellows;
         let hints = store.changes(&self.triggers.hints).is_some();
-        if !(advert || searches || watched || hints || self.next_wake <= now) {
+        let releases = store.changes(&self.guests.releases).is_some();
+        if !(advert || searches || watched || hints || releases || self.next_wake <= now) {
             return;
         }
         if self.has_left {
@@ -197,6 +201,10 @@ impl Nest {
         let is_new_round = self.next_round <= now;
         if is_new_round {
             self.begin_round();
+            self.tend_guests(store);
+        }
+        if releases {
+            self.take_releases(store);
         }
         if searches || watched || is_new_round {
             self.pursue_searches(store);
@@ -259,6 +267,7 @@ impl Nest {
             Errand::Ant { trail, hops } => self.on_ant(trail, hops),
             Errand::Seek(seeker) => self.on_seeker(from, seeker),
             Errand::Found { origin, sites } => self.on_found(origin, sites),
+            Errand::Scripted(letter) => self.on_letter(store, from, *letter),
         }
     }
 

@@ -6,6 +6,7 @@ mod input;
 mod joining;
 mod monitoring;
 mod overlay;
+mod scripted;
 mod searches;
 mod shape;
 mod world;

@@ -1,5 +1,6 @@
 //! Takes the adverts of revoked sites out of a message, whose sender may not have heard yet.
 
+use smartgrid_proto::wire::v1::scripted::Word;
 use smartgrid_proto::wire::v1::{Errand, MaGateMessage, Message, Report};
 use smartgrid_proto::{Advert, Revocations, Signed};
 
@@ -18,6 +19,10 @@ pub(crate) fn sift(mut message: Message, revocations: &Revocations) -> Option<Me
             }
             Errand::Introduce { site, .. } => stays(site).then_some(())?,
             Errand::Seek(seeker) => stays(&seeker.reply_to).then_some(())?,
+            Errand::Scripted(letter) => {
+                let is_void = matches!(&letter.word, Word::Arrive(ant) if !revocations.admits(&ant.release.signer));
+                (!is_void && letter.adverts().iter().all(stays)).then_some(())?
+            }
             Errand::Probe { .. }
             | Errand::Obituary(_)
             | Errand::Link { .. }

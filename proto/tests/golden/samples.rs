@@ -178,6 +178,7 @@ fn refusals() -> Vec<Refusal> {
             Refusal::Batch("b".into()),
             Refusal::OverCap(2),
             Refusal::Spanning,
+            Refusal::Script("s".into()),
         ])
         .collect()
 }
@@ -283,9 +284,40 @@ pub(crate) fn errands() -> Vec<Message> {
         seek(Query::KeeperFor(JOB.home), Gait::Flood { id: 10 }),
         Errand::Found { origin: site(2), sites: vec![advert()] },
     ];
-    errands
+    (errands.into_iter().chain(letters()))
         .map(|errand| Message::Nest(NestMessage { sender: advert(), links: tags(10), errand }))
-        .into()
+        .collect()
+}
+
+fn letters() -> impl Iterator<Item = Errand> {
+    use scripted::{Fate, *};
+    let budget = Budget { hops: 1, operations: 2, report_bytes: 3 };
+    let release = key(1).sign(Release {
+        signer: founder(),
+        stamp: AGREEMENT.0,
+        source: "s".into(),
+        arguments: [("k".into(), "v".into())].into(),
+        budget,
+        lifetime: Span::from_millis(4),
+    });
+    let state = Baggage { json: "j".into(), sites: vec![advert()] };
+    let mishap = |fate| Mishap { fate, reason: "r".into(), site: parse("m"), ants: 9 };
+    let harvest = Harvest {
+        visits: 8,
+        reports: vec![Observation { site: parse("o"), json: "j".into() }],
+        mishaps: [Fate::Lost, Fate::Refused, Fate::Stopped].map(mishap).into(),
+    };
+    let words = [
+        Word::Arrive(Arrival { release, state, way: 5, budget, time_left: Span::from_millis(6) }),
+        Word::Resume(budget),
+        Word::Ask,
+        Word::Busy,
+        Word::Refused("r".into()),
+        Word::Back(Return { unspent: budget, waiting: 7, harvest }),
+    ];
+    let shortages = [Shortage::Hops, Shortage::Operations, Shortage::Reports, Shortage::Lifetime];
+    (words.into_iter().chain(shortages.map(Word::Recall)))
+        .map(|word| Errand::Scripted(Letter { ant: QUEUE.0, turn: 12, word }.into()))
 }
 
 pub(crate) fn hellos() -> Vec<Hello> {

@@ -27,7 +27,7 @@ pub(crate) struct Node {
     pub(crate) advert: Advert,
     /// Nodes on different sides hear nothing of each other.
     pub(crate) side: u8,
-    key: Keypair,
+    pub(crate) key: Keypair,
     disk: Arc<MemoryDisk>,
     process: Option<Process>,
 }
@@ -285,9 +285,9 @@ impl World {
 impl Node {
     fn new(index: usize, random: &mut Rng) -> Self {
         let key = Keypair::from_seed(std::array::from_fn(|_| random.u8(..)));
-        let id = SiteId(key.public());
+        let (id, root) = (SiteId(key.public()), Keypair::from_seed([0; 32]));
         let advert = Advert {
-            credentials: Credentials::found(&key, id, format!("n{index}").parse().unwrap()),
+            credentials: Credentials::found(&root, id, format!("n{index}").parse().unwrap()),
             version: Stamp::default(),
             addresses: vec![format!("n{index}.test:7411").parse().unwrap()],
             relays: Vec::new(),

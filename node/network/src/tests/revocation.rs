@@ -1,5 +1,6 @@
 //! What a revoked node still gets, and how the others hear of it.
 
+use smartgrid_proto::wire::v1::scripted::{Arrival, Baggage, Letter, Release, Word};
 use smartgrid_proto::wire::v1::{ControlFrame, Footprint, Protocol};
 use smartgrid_proto::{Revocation, Untrusted};
 use tokio::io::AsyncWriteExt;
@@ -155,7 +156,19 @@ async fn a_member_that_has_not_heard_may_carry_a_revoked_advert_which_goes_no_fu
         let step = |&it: &&Signed<Advert>| Footprint { advert: it.clone(), links: Vec::new() };
         Errand::Ant { trail: trail.iter().map(step).collect(), hops: 1 }
     };
+    let scripted = |signer: u8, sites| {
+        let (stamp, budget, lifetime) = Default::default();
+        let (source, arguments) = Default::default();
+        let release =
+            Release { signer: credentials(signer), stamp, source, arguments, budget, lifetime };
+        let (release, state) = (key(signer).sign(release), Baggage { json: String::new(), sites });
+        let word = Word::Arrive(Arrival { release, state, way: 1, budget, time_left: lifetime });
+        Errand::Scripted(Letter { ant: stamp, turn: 0, word }.into())
+    };
     for (sent, left) in [
+        (scripted(9, Vec::new()), None),
+        (scripted(8, vec![bad.clone()]), None),
+        (scripted(8, vec![good.clone()]), Some(scripted(8, vec![good.clone()]))),
         (Errand::Introduce { site: bad.clone(), hops: 1 }, None),
         (news(vec![bad.clone(), good.clone()]), Some(news(vec![good.clone()]))),
         (ant(&[&good, &bad, &sender]), Some(ant(&[&sender]))),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::scripted::Letter;
 use crate::{Advert, HomeTag, Query, Signed, SiteId, codec};
 
 /// A message from Nest to Nest.
@@ -73,6 +74,8 @@ pub enum Errand {
         /// The sites.
         sites: Vec<Signed<Advert>>,
     },
+    /// A scripted ant, or word of one.
+    Scripted(Box<Letter>),
 }
 
 /// What a BlåtAnt ant saw at one site.
@@ -138,6 +141,7 @@ impl NestMessage {
             Errand::Leave { heir } => adverts.extend(heir),
             Errand::Ant { trail, .. } => adverts.extend(trail.iter().map(|step| &step.advert)),
             Errand::Seek(seeker) => adverts.push(&seeker.reply_to),
+            Errand::Scripted(letter) => adverts.extend(letter.adverts()),
             Errand::Probe { .. }
             | Errand::Obituary(_)
             | Errand::Link { .. }
@@ -168,6 +172,7 @@ impl NestMessage {
                         && codec::encode(query).len() <= Self::MAX_QUERY_BYTES
                 }
                 Errand::Found { sites, .. } => sites.len() <= Self::MAX_FOUND,
+                Errand::Scripted(letter) => letter.is_bounded(),
                 Errand::Obituary(_)
                 | Errand::Link { .. }
                 | Errand::Linked

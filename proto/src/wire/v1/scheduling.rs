@@ -261,4 +261,6 @@ pub enum Refusal {
     Batch(String),
     #[error("lets no task of another site span its machines")]
     Spanning,
+    #[error("has a policy against it: {0}")]
+    Script(String),
 }

@@ -1,0 +1,60 @@
+//! What ants leave at a nest for later ones of their kind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smartgrid_proto::wire::v1::scripted::Baggage;
+use smartgrid_proto::{Hash, SiteId, Time};
+use smartgrid_script::Note;
+use smartgrid_script::limits::NOTES;
+
+/// The most kinds that have notes at a nest.
+const MAX_KINDS: usize = 32;
+
+/// A signer, and the hash of a script.
+pub(super) type Kind = (SiteId, Hash);
+
+/// By their names, each with the time when it expires.
+type Shelf = BTreeMap<String, (Time, Arc<Baggage>)>;
+
+/// Where there is no room, whatever would expire first makes way.
+#[derive(Default)]
+pub(super) struct Notes(BTreeMap<Kind, Shelf>);
+
+impl Notes {
+    pub(super) fn of(&self, kind: Kind, now: Time) -> BTreeMap<String, Arc<Baggage>> {
+        let current =
+            self.0.get(&kind).into_iter().flatten().filter(|(_, (until, _))| now < *until);
+        current.map(|(name, (_, value))| (name.clone(), Arc::clone(value))).collect()
+    }
+
+    pub(super) fn keep(&mut self, kind: Kind, notes: BTreeMap<String, Note>, now: Time) {
+        for (name, Note { value, life }) in notes {
+            make_room(&mut self.0, &kind, MAX_KINDS, |shelf| shelf.values().map(|it| it.0).max());
+            let shelf = self.0.entry(kind).or_default();
+            make_room(shelf, &name, NOTES, |(until, _)| Some(*until));
+            shelf.insert(name, (now + life, value));
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Time) {
+        self.0.retain(|_, shelf| {
+            shelf.retain(|_, (until, _)| now < *until);
+            !shelf.is_empty()
+        });
+    }
+}
+
+fn make_room<K: Ord + Clone, V>(
+    map: &mut BTreeMap<K, V>,
+    key: &K,
+    most: usize,
+    expiry: impl Fn(&V) -> Option<Time>,
+) {
+    if map.len() >= most
+        && !map.contains_key(key)
+        && let Some((first, _)) = map.iter().min_by_key(|(_, value)| expiry(value))
+    {
+        map.remove(&first.clone());
+    }
+}
