@@ -4,10 +4,13 @@ mod apps;
 mod batch;
 mod containers;
 mod http;
+mod monitors;
 mod mpi;
 mod priority;
+mod scripts;
 mod selection;
 mod tes;
+mod watched;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU32};
@@ -19,18 +22,22 @@ use serde::Deserialize;
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::FeatureError;
 use smartgrid_interface::cli::{Failure, read_limited};
-use smartgrid_magate::LineOrder;
+use smartgrid_magate::{LineOrder, ScriptHealth, Scripted};
 use smartgrid_proto::{Address, SiteName, Size, Span};
+use smartgrid_script::Admission;
 
 pub(crate) use self::apps::Apps;
 pub(crate) use self::batch::BackendName;
 use self::batch::Batch;
 use self::containers::Containers;
 pub(crate) use self::http::Http;
+pub(crate) use self::monitors::{Monitor, Monitors};
 use self::mpi::Mpi;
 use self::priority::Priority;
+use self::scripts::Ants;
 use self::selection::Selection;
 use self::tes::Tes;
+pub(crate) use self::watched::Watched;
 
 /// The port of a node that is not told another.
 pub(crate) const DEFAULT_LISTEN: &str = "0.0.0.0:7411";
@@ -45,6 +52,7 @@ pub(crate) struct Config {
     pub(crate) resources: Resources,
     pub(crate) batch: Batch,
     pub(crate) labels: BTreeMap<String, Label>,
+    pub(crate) monitors: Monitors,
     pub(crate) apps: Apps,
     pub(crate) tasks: Tasks,
     pub(crate) containers: Containers,
@@ -55,7 +63,11 @@ pub(crate) struct Config {
     pub(crate) jobs: Jobs,
     pub(crate) files: Files,
     pub(crate) overlay: Overlay,
+    pub(crate) ants: Ants,
     pub(crate) log: Log,
+    /// The settings and their scripts, as they were when they were read.
+    #[serde(skip)]
+    pub(crate) sources: Vec<Watched>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -119,6 +131,9 @@ pub(crate) struct Policy {
     cores_per_user: Option<u32>,
     site_cores: BTreeMap<SiteName, u32>,
     guests_may_span: bool,
+    script: Option<PathBuf>,
+    #[serde(skip)]
+    admission: Option<Scripted<Admission>>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -304,6 +319,7 @@ impl Config {
                 .map(|(site, &cap)| (site.to_string(), cap))
                 .collect(),
             cores_per_user: policy.cores_per_user,
+            script: policy.admission.clone(),
             keep_jobs: self.jobs.keep.duration(),
             replicate: self.jobs.replicate,
             keeper_quota: self.jobs.keeper_quota,
@@ -313,14 +329,27 @@ impl Config {
 
     pub(crate) fn load(dir: &NodeDir) -> Result<Self, Failure> {
         let path = dir.config();
+        let mut sources = vec![Watched::of(&path)];
         let bytes = read_limited(&path).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if !dir.node_key().exists() => Failure::no_node(dir),
             _ => Failure::file("read", &path, error),
         })?;
         let mut config: Self = smartgrid_formats::read_toml(&bytes)
             .map_err(|diagnostic| Failure::in_file(&path, &diagnostic))?;
-        config.selection.complete(dir.path())?;
-        Ok(config)
+        config.selection.complete(dir.path(), &mut sources)?;
+        config.policy.admission = (config.policy.script.as_ref())
+            .map(|file| scripts::load(dir.path(), file, Admission::compile, &mut sources));
+        Ok(Self { sources, ..config })
+    }
+
+    /// Each policy script that could not be loaded, in words.
+    pub(crate) fn broken_scripts(&self) -> Vec<String> {
+        let ranking = self.selection.policy.script.as_ref().map(Scripted::health);
+        let all = ranking.into_iter().chain(self.policy.admission.as_ref().map(Scripted::health));
+        all.filter_map(|ScriptHealth { name, fault, .. }| {
+            Some(format!("{name} is not loaded: {}", fault?))
+        })
+        .collect()
     }
 
     pub(crate) fn profiles(&self) -> smartgrid_backends::Profiles {

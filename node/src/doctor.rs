@@ -35,6 +35,8 @@ pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
         Err(failure) => {
             findings.push(Finding::warning("node", failure, "`smartgrid start` starts it; until then its reachability and its clock cannot be checked"));
             if let Ok(config) = &config {
+                let broken = config.broken_scripts().into_iter();
+                findings.extend(broken.map(|it| Finding::problem("scripts", it, "mend it")));
                 findings
                     .extend(back_end(config, &Site::survey(&dir, config, key, credentials, &[])?));
             }

@@ -1,6 +1,7 @@
 //! End-to-end tests: real `smartgrid` processes on loopback, driven as a user would.
 
 mod access;
+mod ants;
 mod api;
 mod backends;
 mod backups;
@@ -22,6 +23,7 @@ mod keepers;
 mod limits;
 mod mpi;
 mod operating;
+mod plugins;
 mod priorities;
 mod proxy;
 mod python;

@@ -11,12 +11,14 @@ use smartgrid_proto::{
     StepName, Strategy, TaskIndex, Values, Weights,
 };
 
+mod ants;
 mod custody;
 mod files;
 mod overlay;
 mod progress;
 mod query;
 
+pub use ants::*;
 pub use custody::*;
 pub use files::*;
 pub use overlay::*;
@@ -340,6 +342,10 @@ pub struct ExplanationView {
 /// How the sites compare for some of a job's steps.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct ChoiceNote {
+    /// The home's ranking script, if it has one.
+    pub script: Option<String>,
+    /// Why that gives no scores.
+    pub script_failure: Option<String>,
     /// Empty in a job of one command.
     pub steps: Vec<StepName>,
     pub strategy: Strategy,
@@ -359,6 +365,8 @@ pub struct Rating {
     pub adequacy: Option<u8>,
     /// What the job's own `rank` makes of it.
     pub rank: Option<f64>,
+    /// What the home's ranking script makes of it.
+    pub score: Option<f64>,
     /// Why it is held back.
     pub reservation: Option<String>,
 }

@@ -34,9 +34,11 @@ mod users;
 
 pub use community::{Standing, Terms, Usage};
 pub use event::{Effect, Event, PullFailure, Reading, Ticket, Transfer};
+pub use external::attributes::{MAX_DESCRIPTION, MonitorHealth};
 pub use external::priority::{
     Classes, Classifier, InvalidClasses, InvalidMeasure, Measure, Priorities, Target, Thresholds,
 };
+pub use external::scripts::{ScriptHealth, Scripted};
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
 pub use keeping::{Custody, Finality, Keeper, NoKeepers, Pledge, Residence};
 pub use kernel::{

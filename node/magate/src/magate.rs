@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Sites;
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::meet::scripted::Leads;
+use smartgrid_datastore::{Store, StoreError, Trigger};
 use smartgrid_proto::wire::v1::{
     self as wire, AgreementId, Command, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId,
     Report,
@@ -14,6 +15,7 @@ use crate::alarms::Alarm;
 use crate::community::{self, Bid, Broker, Host, Inquiries, Supervisor, Terms};
 use crate::context::{Context, Shared};
 use crate::drm::Drm;
+use crate::external::attributes::Attributes;
 use crate::external::{Advertiser, Monitor, News};
 use crate::keeping::{Desk, Keeping, Whereabouts};
 use crate::kernel::Kernel;
@@ -42,6 +44,8 @@ pub(crate) struct Parts {
     inquiries: Inquiries,
     pub(crate) monitor: Monitor,
     advertiser: Advertiser,
+    pub(crate) attributes: Attributes,
+    pub(crate) leads: Trigger<Leads>,
 }
 
 impl MaGate {
@@ -72,6 +76,8 @@ impl MaGate {
             inquiries: Inquiries::default(),
             monitor: Monitor::new(cx.store),
             advertiser: Advertiser::default(),
+            attributes: Attributes::new(),
+            leads: cx.store.watch(),
         };
         parts.open_or_close(cx)?;
 
@@ -412,6 +418,7 @@ impl Parts {
 
     fn settle(&mut self, cx: &mut Context) {
         self.read_news(cx);
+        self.follow_leads(cx);
         loop {
             self.host.serve(cx, &mut self.drm);
             self.drm.launch_ready(cx);

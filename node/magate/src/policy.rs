@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use smartgrid_proto::wire::v1::Refusal;
 use smartgrid_proto::{Job, SiteId, SiteName, Size};
+use smartgrid_script::Admission;
 
-use crate::SelectionPolicy;
+use crate::{Scripted, SelectionPolicy};
 
 /// A site's policy. It can change while the node runs.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,6 +27,8 @@ pub struct Policy {
     pub cores_per_user: Option<u32>,
     /// Whether a guest's task may take several machines, from which it could leave its confinement.
     pub guests_may_span: bool,
+    /// Has the last word on the offers that all this lets in.
+    pub script: Option<Scripted<Admission>>,
     /// How long a job is kept after its end.
     pub keep_jobs: Duration,
     /// Whether a job that does not say is replicated.
@@ -46,6 +49,7 @@ impl Default for Policy {
             site_cores: BTreeMap::new(),
             cores_per_user: None,
             guests_may_span: false,
+            script: None,
             keep_jobs: Duration::from_secs(30 * 24 * 3600),
             replicate: false,
             keeper_quota: Size(20 << 30),
@@ -69,7 +73,10 @@ impl Policy {
 
     /// Whether it cannot be applied without a home's name.
     pub(crate) fn goes_by_name(&self) -> bool {
-        self.accept.is_some() || !self.refuse.is_empty() || !self.site_cores.is_empty()
+        self.accept.is_some()
+            || self.script.is_some()
+            || !self.refuse.is_empty()
+            || !self.site_cores.is_empty()
     }
 
     /// What another home may have of a site with so many cores, if anything.

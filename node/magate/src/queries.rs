@@ -17,7 +17,8 @@ use crate::external::selection::{Campaign, Entrant, appraise};
 use crate::kernel::{Check, Kernel, OpenJob, Phase, QueueKey, capable_sites};
 use crate::magate::Parts;
 use crate::{
-    Agreements, Among, Appraisal, Glance, MaGate, Method, Record, Standing, Status, TaskReport,
+    Agreements, Among, Appraisal, Glance, MaGate, Method, Record, ScriptHealth, Standing, Status,
+    TaskReport,
 };
 
 /// The most tasks, steps or queues that an explanation names.
@@ -58,6 +59,8 @@ pub struct Choice {
     pub steps: Vec<StepName>,
     /// How their sites are chosen.
     pub method: Method,
+    /// The home's ranking script, if it has one.
+    pub script: Option<ScriptHealth>,
     /// The live sites that can run them, the best first.
     pub sites: Vec<(SiteId, SiteName, Appraisal)>,
 }
@@ -247,7 +250,9 @@ impl MaGate {
         let method = self.shared.settings.policy.selection.method.amended(plan.job().selection);
         let choice = |(needs, steps): (&Needs, Vec<StepName>)| {
             let key = job.map_or_else(|| QueueKey::of(needs), |job| job.queue_for(needs));
-            Choice { steps, method, sites: self.appraise(store, now, (method, job), &key) }
+            let sites = self.appraise(store, now, (method, job), &key);
+            let [script, _] = self.scripts();
+            Choice { steps, method, script, sites }
         };
         Ok(plan.steps_by_needs().into_iter().take(MAX_HOLDUPS).map(choice).collect())
     }
@@ -266,14 +271,15 @@ impl MaGate {
         let (entrants, fresh) = (Vec::from_iter(entrants), Campaign::default());
         let campaign = job.and_then(|job| job.watch.as_ref()).map_or(&fresh, |it| &it.campaign);
         let policy = (&self.shared.settings.policy.selection, method);
-        let appraisals = appraise(policy, (&kernel.experience, campaign), &key.needs, &entrants);
+        let demand = (self.shared.settings.id(), &key.needs);
+        let appraisals = appraise(policy, (&kernel.experience, campaign), demand, &entrants);
         let named = |(it, appraisal): (&Entrant, Appraisal)| {
             (it.advert.site(), it.advert.name().clone(), appraisal)
         };
         let mut sites = Vec::from_iter(entrants.iter().zip(appraisals).map(named));
         sites.sort_by(|(.., a), (.., b)| {
-            (b.rank, b.adequacy, b.fitness)
-                .partial_cmp(&(a.rank, a.adequacy, a.fitness))
+            (b.rank, b.score, b.adequacy, b.fitness)
+                .partial_cmp(&(a.rank, a.score, a.adequacy, a.fitness))
                 .unwrap_or(Ordering::Equal)
         });
         sites

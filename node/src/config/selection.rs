@@ -9,6 +9,9 @@ use smartgrid_features::Rules;
 use smartgrid_interface::cli::{Failure, read_text};
 use smartgrid_magate::{SelectionPolicy, Sets};
 use smartgrid_proto::{Features, Span, Strategy, Weights};
+use smartgrid_script::Ranking;
+
+use super::{Watched, scripts};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -21,6 +24,7 @@ pub(crate) struct Selection {
     diversity_set: Option<usize>,
     vocabulary: Option<PathBuf>,
     rules: Option<PathBuf>,
+    script: Option<PathBuf>,
     pub(crate) provides: Features,
     /// All of that but `provides`, once the files are read.
     #[serde(skip)]
@@ -29,7 +33,11 @@ pub(crate) struct Selection {
 
 impl Selection {
     /// Reads the files that the settings name, from the node's directory.
-    pub(super) fn complete(&mut self, dir: &Path) -> Result<(), Failure> {
+    pub(super) fn complete(
+        &mut self,
+        dir: &Path,
+        watched: &mut Vec<Watched>,
+    ) -> Result<(), Failure> {
         let Self { strategy, weights, free_slots, ref mut policy, .. } = *self;
         policy.method =
             policy.method.amended(smartgrid_proto::Selection { strategy, weights, free_slots });
@@ -48,6 +56,8 @@ impl Selection {
             };
             policy.rules = read(&dir.join(path), parse)?.into();
         }
+        policy.script =
+            self.script.as_ref().map(|file| scripts::load(dir, file, Ranking::compile, watched));
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! What a node does now and then: it looks at its disk and its settings, and drops old files.
 
+use std::io;
 use std::time::{Duration, SystemTime};
-use std::{fs, io};
 
+use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{FileStore, NodeDir, Room, Stored};
 use smartgrid_interface::{Handle, Stopping};
 use smartgrid_proto::{HomeTag, Size};
@@ -11,7 +12,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
-use crate::config::{Config, Files};
+use super::monitors::Running;
+use crate::config::{Config, Files, Monitors, Watched};
 
 const LOOK: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(3600);
@@ -22,11 +24,8 @@ const FRESH_AT_HOME: Duration = Duration::from_secs(24 * 3600);
 /// So many files are put to the MaGate at once.
 const PAGE: usize = 1000;
 
-/// Changes when the settings are saved.
-pub(super) type Version = Option<(SystemTime, u64)>;
-
-pub(super) fn version(dir: &NodeDir) -> Version {
-    fs::metadata(dir.config()).and_then(|it| Ok((it.modified()?, it.len()))).ok()
+pub(super) fn complain_of_scripts(config: &Config) {
+    config.broken_scripts().iter().for_each(|fault| error!("the policy script {fault}"));
 }
 
 #[derive(Clone)]
@@ -40,22 +39,28 @@ pub(super) struct Housekeeper {
 }
 
 impl Housekeeper {
-    /// Takes the version that the settings had before they were read.
-    pub(super) async fn run(mut self, mut loaded: Version) -> Result<(), Stopping> {
-        let mut seen = loaded;
+    /// Takes the files of the settings as they were before they were read.
+    pub(super) async fn run(
+        mut self,
+        mut loaded: Vec<Watched>,
+        monitors: Monitors,
+    ) -> Result<(), Stopping> {
+        let (mut seen, mut running) = (loaded.clone(), Running::default());
+        running.follow(monitors, self.dir.path(), &self.handle).await?;
         let (mut was_full, mut next_sweep) = (false, Instant::now());
         let (mut hangups, mut sweeping) =
             (signal(SignalKind::hangup()).ok(), None::<JoinHandle<()>>);
         loop {
             tokio::select! {
                 () = sleep(LOOK) => {}
-                Some(()) = async { hangups.as_mut()?.recv().await } => loaded = None,
+                Some(()) = async { hangups.as_mut()?.recv().await } => loaded.clear(),
             }
             // A file that is half written could open the site to all, so it must stand still first.
-            let before = std::mem::replace(&mut seen, version(&self.dir));
+            let now = Vec::from_iter(seen.iter().map(Watched::again));
+            let before = std::mem::replace(&mut seen, now);
             if seen != loaded && seen == before {
-                loaded = seen;
-                self.reload().await?;
+                seen = self.reload(&mut running).await?.unwrap_or(seen);
+                loaded.clone_from(&seen);
                 next_sweep = Instant::now();
             }
             let is_full = self.room.is_full();
@@ -78,24 +83,29 @@ impl Housekeeper {
         }
     }
 
-    async fn reload(&mut self) -> Result<(), Stopping> {
+    /// Returns the files that the new settings come from, unless they are bad.
+    async fn reload(&mut self, running: &mut Running) -> Result<Option<Vec<Watched>>, Stopping> {
         let config = match Config::load(&self.dir) {
             Ok(config) => config,
             Err(failure) => {
                 error!("the settings stay as they were: {failure}");
-                return Ok(());
+                return Ok(None);
             }
         };
         let (policy, max_time, network) =
             (config.policy(), config.tasks.max_time, config.tasks.network);
+        let trust = config.ants.trust();
         self.cache = config.files;
+        complain_of_scripts(&config);
         self.handle
             .ask(move |magate, store, now| {
+                store.set::<Trusted>((), trust);
                 magate.reconfigure(store, now, policy, max_time, network)
             })
             .await?;
+        running.follow(config.monitors, self.dir.path(), &self.handle).await?;
         info!("policy reloaded");
-        Ok(())
+        Ok(Some(config.sources))
     }
 
     async fn sweep(self, is_full: bool) {

@@ -4,6 +4,7 @@ mod event_loop;
 mod full_disk;
 mod housekeeping;
 mod logging;
+mod monitors;
 mod requests;
 mod site;
 
@@ -17,6 +18,7 @@ use std::time::Duration;
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
+use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
 use smartgrid_interface::cli::{Exit, Failure, interruption};
 use smartgrid_interface::{Api, Handle, Meters, Node, Storage, Tes, Tokens, random};
@@ -49,7 +51,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
-    let (version, config) = (housekeeping::version(&dir), Config::load(&dir)?);
+    let config = Config::load(&dir)?;
     let lock = lock(&dir)?;
     let identity = Identity::load(&dir)?;
     let _log = logging::start(
@@ -62,7 +64,7 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
         // It goes first, to catch the signals from the very start.
         biased;
         () = &mut stop => Ok(()),
-        () = full_disk::wait_for_room(&dir, &room) => serve(&dir, (config, version), identity, &room, stop).await,
+        () = full_disk::wait_for_room(&dir, &room) => serve(&dir, config, identity, &room, stop).await,
     };
     dir.api_socket().and_then(fs::remove_file).ok();
     match served {
@@ -115,7 +117,7 @@ pub(crate) fn unusable_store(dir: &NodeDir, error: &StoreError) -> Failure {
 
 async fn serve(
     dir: &NodeDir,
-    (config, version): (Config, housekeeping::Version),
+    config: Config,
     Identity { key, credentials, token }: Identity,
     room: &Room,
     stop: impl Future<Output = ()>,
@@ -159,6 +161,8 @@ async fn serve(
     }
     let cores = magate.sites(&store).first().map_or(0, |own| own.advert.capacity.cores);
     magate.set_disk_full(&mut store, Time::START, room.is_full())?;
+    store.set::<Trusted>((), config.ants.trust());
+    housekeeping::complain_of_scripts(&config);
     let nest = Nest::new(site.nest, seed(), &mut store, Time::START)?;
     let (commits, committed) = mpsc::unbounded_channel();
     let writer = Writer::spawn(disk.clone(), move |result| drop(commits.send(result)))?;
@@ -193,7 +197,7 @@ async fn serve(
         handle: handle.clone(),
         files: files.clone(),
     };
-    tokio::spawn(housekeeper.run(version));
+    tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
     let services =

@@ -8,13 +8,11 @@ use smartgrid_backends::{Confinement, Gpu, Hardware, Profiles, Software};
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::Machine;
 use smartgrid_interface::cli::Failure;
-use smartgrid_proto::{Address, Advert, Capacity, Credentials, Keypair, Span, codec};
+use smartgrid_magate::MAX_DESCRIPTION;
+use smartgrid_proto::{Address, Capacity, Credentials, Keypair, Span, codec};
 use tracing::{info, warn};
 
 use crate::config::{Absolute, Config};
-
-/// What an advert has room for besides the longest chain of certificates.
-const MAX_DESCRIPTION: usize = Advert::MAX_BYTES / 2;
 
 /// What a node logs when its operator has opted out of the minimum of confinement.
 pub(crate) const UNCONFINED: &str =

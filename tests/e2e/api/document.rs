@@ -120,6 +120,9 @@ fn the_document_is_valid_and_real_answers_match_it() {
     api.call("handOver", "", json!({}));
     api.call("revokeToken", token["id"].as_str().unwrap(), Value::Null);
     api.call("createInvite", "", json!({ "uses": 1, "expires": "1h" }));
+    let source = "fn visit(state) { report(1); } fn total(sum, report) { throw 1; }";
+    let release = api.call("releaseAnts", "", json!({ "source": source, "lifetime": "1m" }));
+    api.call("getRelease", release["id"].as_str().unwrap(), Value::Null);
     api.call("setDrain", "", json!({ "drained": true }));
     let draft = api.call("draftRevocation", "", json!({ "site": "other" }));
     api.call("revokeSite", "", json!({ "draft": draft }));

@@ -4,12 +4,14 @@
 //! for what lies outside them: the network, the runner, the disk and the clock. Each other module
 //! is one experiment, or serves to report one.
 
+mod ant;
 mod discovery;
 mod faults;
 mod overlay;
 mod plot;
 mod priority;
 mod report;
+mod scripts;
 mod selection;
 mod trace;
 mod world;
@@ -46,6 +48,8 @@ enum Experiment {
     Trace(trace::Options),
     /// Classify the priority paper's streams of jobs, with static and with autonomic thresholds
     Priority(priority::Options),
+    /// Release a scripted ant, and print its reports beside the truth
+    Ant(ant::Options),
     /// Check the promises under crashes, bad disks, bad networks and clock jumps
     Faults(faults::Options),
 }
@@ -67,6 +71,9 @@ fn main() -> ExitCode {
             }
             Experiment::Priority(options) => priority::run(&options, conditions)
                 .and_then(|summary| report::print(&summary, json)),
+            Experiment::Ant(options) => {
+                ant::run(&options, conditions).and_then(|summary| report::print(&summary, json))
+            }
             Experiment::Faults(options) => faults::run(&options, conditions).and_then(|summary| {
                 report::print(&summary, json)?;
                 summary.verdict()

@@ -209,19 +209,23 @@ pub(super) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<
     explanation.selection.iter().filter(|it| !it.sites.is_empty()).map(choice).try_for_each(print)
 }
 
-fn choice(ChoiceNote { steps, strategy, weights, free_slots, sites }: &ChoiceNote) -> String {
+fn choice(choice: &ChoiceNote) -> String {
     const SHOWN: usize = 20;
+    let ChoiceNote { script, script_failure, steps, strategy, weights, free_slots, sites } = choice;
     let adequacy = if sites.iter().any(|it| it.adequacy.is_some()) { "ADEQUACY" } else { "" };
     let note =
         if sites.iter().take(SHOWN).any(|it| it.reservation.is_some()) { "HELD BACK" } else { "" };
     let rank = if sites.iter().any(|it| it.rank.is_some()) { "RANK" } else { "" };
-    let mut table = Table::new(["SITE", rank, adequacy, "FITNESS", "SUCCESS", "SPEED", note]);
+    let score = if sites.iter().any(|it| it.score.is_some()) { "SCORE" } else { "" };
+    let mut table =
+        Table::new(["SITE", rank, score, adequacy, "FITNESS", "SUCCESS", "SPEED", note]);
     for site in sites.iter().take(SHOWN) {
         let [fitness, success, speed] = figures(site.learned);
         let reservation = site.reservation.as_deref().unwrap_or_default();
         let adequacy = site.adequacy.map(|it| it.to_string()).unwrap_or_default();
         let rank = site.rank.map(|it| it.to_string()).unwrap_or_default();
-        table.row([&site.name, &rank, &adequacy, &fitness, &success, &speed, &reservation]);
+        let score = site.score.map(|it| format!("{it:.2}")).unwrap_or_default();
+        table.row([&site.name, &rank, &score, &adequacy, &fitness, &success, &speed, &reservation]);
     }
     let of = match &steps[..] {
         [] => String::new(),
@@ -230,8 +234,15 @@ fn choice(ChoiceNote { steps, strategy, weights, free_slots, sites }: &ChoiceNot
     };
     let variant = if *free_slots { " among free slots" } else { "" };
     let rows = table.to_string().trim_end().replace('\n', "\n  ");
+    let (first, failure) = match (script, script_failure) {
+        (Some(script), None) => (format!("by {script}, then "), String::new()),
+        (Some(script), Some(why)) => {
+            (String::new(), format!("\n  {script} fails, and does not count: {why}"))
+        }
+        (None, _) => Default::default(),
+    };
     format!(
-        "how sites rank{of}: by {strategy}{variant}, with success and speed weighted {weights}\n  {rows}"
+        "how sites rank{of}: {first}by {strategy}{variant}, with success and speed weighted {weights}{failure}\n  {rows}"
     )
 }
 

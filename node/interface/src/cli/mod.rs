@@ -16,6 +16,7 @@ mod options;
 mod output;
 mod progress;
 mod rules;
+mod scripts;
 mod submit;
 mod target;
 mod token;
@@ -34,6 +35,7 @@ pub use logs::{Whose, copy_logs};
 pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
 pub use rules::RulesCommand;
+pub use scripts::{Ant, AntCommand, PolicyCommand};
 pub use submit::interruption;
 pub use target::Target;
 pub use token::TokenCommand;
@@ -139,6 +141,12 @@ pub enum Command {
     /// Try the fuzzy rules that rank sites for an application
     #[command(subcommand)]
     Rules(RulesCommand),
+    /// Release a scripted ant, or check one
+    #[command(subcommand)]
+    Ant(AntCommand),
+    /// Check a script that ranks sites or answers offers
+    #[command(subcommand)]
+    Policy(PolicyCommand),
     /// List the jobs that were submitted at this node
     Jobs {
         /// Only the newest N
@@ -246,10 +254,16 @@ impl Command {
                 let draft = draft::from_arguments(&[], command, *options)?;
                 submit::run(&client()?, draft).await
             }
+            Self::Check { file } if file.extension().is_some_and(|it| it == "rhai") => {
+                Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
+                    .hint("`smartgrid ant check` and `smartgrid policy check` read those"))
+            }
             Self::Check { file } => check::check(&file, json),
             Self::Convert { file } => draft::convert(&file, json),
             Self::Agreements(Which { job }) => look::agreements(&client()?, job, json).await,
             Self::Rules(command) => command.run(json),
+            Self::Ant(command) => command.run(target, json).await,
+            Self::Policy(command) => command.run(json),
             Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
             Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
             Self::Jobs { limit, state, name, user, kept: false } => {

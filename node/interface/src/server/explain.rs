@@ -77,7 +77,7 @@ pub(super) async fn explain(
             .collect(),
         holdups: explanation.holdups.into_iter().map(holdup).collect(),
         failures: failures(&node, job, tasks, wanted, may_read).await?,
-        selection: choices?.into_iter().map(|it| choice_note(it, names_steps)).collect(),
+        selection: choices?.into_iter().map(|it| choice_note(it, names_steps, may_read)).collect(),
     }))
 }
 
@@ -145,16 +145,25 @@ fn wait_note(
     WaitNote { reason, unsatisfiable, sites: sites.into_iter().map(note).collect() }
 }
 
-fn choice_note(Choice { steps, method, sites }: Choice, names_steps: bool) -> ChoiceNote {
+fn choice_note(choice: Choice, names_steps: bool, may_read: bool) -> ChoiceNote {
+    let Choice { steps, method, script, sites } = choice;
+    let has_failed = sites.iter().any(|(.., it)| it.score.is_none());
+    let script_failure = script.clone().filter(|_| has_failed).map(|it| {
+        let cause = it.fault.or(it.failures.map(|(_, last)| last));
+        cause.filter(|_| may_read).unwrap_or_else(|| "its home's operator can see why".into())
+    });
     let rating = |(id, name, it): (_, _, Appraisal)| Rating {
         name,
         id,
         learned: views::learned(it.record, it.fitness),
         adequacy: it.adequacy,
         rank: it.rank,
+        score: it.score,
         reservation: it.reservation.map(|it| reservation_in_words(it).into()),
     };
     ChoiceNote {
+        script: script.map(|it| it.name),
+        script_failure,
         steps: if names_steps { steps } else { Vec::new() },
         strategy: method.strategy,
         weights: method.weights,

@@ -10,7 +10,7 @@ use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_network::Probe;
 use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
 
-use super::Node;
+use super::{Node, plugins};
 use crate::api::{Finding, Problem};
 
 /// So many members are asked to dial back, and are given so long.
@@ -23,6 +23,7 @@ pub(super) async fn findings(State(node): State<Arc<Node>>) -> Result<Json<Vec<F
     let (sites, refusals) =
         node.handle.ask(|magate, store, _| (magate.sites(store), magate.batch_refusals())).await?;
     let mut findings = node.findings.clone();
+    findings.extend(node.handle.ask(|magate, _, _| plugins::findings(magate)).await?);
     let Some((own, others)) = sites.split_first() else { return Ok(Json(findings)) };
     if own.advert.capacity.closed == Some(Closure::Drained) {
         findings.push(Finding::warning(

@@ -4,6 +4,7 @@
 //! members come in over libp2p, and get only the routes of jobs that are at home here.
 
 mod access;
+mod ants;
 mod census;
 mod community;
 mod custody;
@@ -25,6 +26,7 @@ mod operator;
 mod outputs;
 mod overlay;
 mod page;
+mod plugins;
 mod problem;
 mod progress;
 mod revocations;

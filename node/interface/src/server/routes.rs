@@ -9,9 +9,9 @@ use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::openapi::{self, Gives, Operation, Signature};
 use super::{
-    Node, community, custody, downloads, events, explain, files, findings, intake, job_files, jobs,
-    listing, logs, metrics, operator, outputs, overlay, progress, revocations, standards, tasks,
-    tokens,
+    Node, ants, community, custody, downloads, events, explain, files, findings, intake, job_files,
+    jobs, listing, logs, metrics, operator, outputs, overlay, progress, revocations, standards,
+    tasks, tokens,
 };
 use crate::api::PREFIX;
 
@@ -117,6 +117,8 @@ fn for_the_operator() -> Vec<Route> {
         post("/handover", "handOver", "Pass jobs on to their keepers").json(custody::hand_over),
         get("/kept", "listKeptJobs", "The replicated jobs that it has a copy of")
             .json(custody::kept),
+        post("/ants", "releaseAnts", "Sign a scripted ant, and let it loose").json(ants::release),
+        get("/ants/{id}", "getRelease", "Wait for what a release comes to").json(ants::outcome),
         get("/usage", "listUsage", "The core-hours given and taken").json(operator::usage),
         get("/findings", "listFindings", "What `doctor` shows").json(findings::findings),
         get("/store", "exportStore", "The store's rows, for `backup`")

@@ -202,6 +202,15 @@ impl Broker {
         }
     }
 
+    /// Whether a site has room for the tasks of a queue that could ask it.
+    pub(crate) fn could_use(&self, now: Time, advert: &Advert) -> bool {
+        self.negotiations.values().any(|it| {
+            it.may_ask(now, advert.site())
+                && advert.load.room_for(&it.key.needs) > 0
+                && advert.check(&it.key.needs).is_ok()
+        })
+    }
+
     /// Leaves a site that has failed a task alone for a while, so that the task goes elsewhere.
     pub(crate) fn penalise(&mut self, cx: &mut Context, site: SiteId, fault: &str) {
         let length = match self.penalties.get(&site) {

@@ -8,7 +8,7 @@ use smartgrid_proto::wire::v1::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{
-    AttemptId, Deed, Epoch, JobId, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
+    Advert, AttemptId, Deed, Epoch, JobId, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
 };
 use tracing::debug;
 
@@ -17,6 +17,7 @@ use super::line::Ranking;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::drm::{Drm, Origin, RETENTION};
+use crate::external::scripts;
 use crate::kernel::{MAX_QUEUES, Matchmaker};
 use crate::policy::Caps;
 
@@ -101,7 +102,9 @@ impl Host {
         if !self.contracts.contains_key(&key) {
             let wall_time = needs.time.or(cx.settings().capacity.max_time);
             let shape = Shape::of(&needs, &cx.settings().capacity, wall_time);
-            let checked = self.check(cx, drm, home, &needs);
+            let checked = self.check(cx, drm, home, &needs).and_then(|caps| {
+                scripts::admit(cx, (home, user), &needs, backlog.waiting).map(|()| caps)
+            });
             let caps = match checked.and_then(|caps| refusal(cx, drm, shape).map_or(Ok(caps), Err))
             {
                 Ok(caps) => caps,
@@ -293,6 +296,13 @@ impl Host {
         of: impl Fn(SiteId) -> bool,
     ) {
         let keys: Vec<Key> = self.contracts.keys().copied().filter(|&(home, _)| of(home)).collect();
+        keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
+    }
+
+    /// Ends the agreements whose needs the site no longer meets.
+    pub(crate) fn lapse_unsuited(&mut self, cx: &mut Context, drm: &mut Drm, site: &Advert) {
+        let unsuited = self.contracts.iter().filter(|(_, it)| site.check(&it.terms.needs).is_err());
+        let keys = Vec::from_iter(unsuited.map(|(&key, _)| key));
         keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
     }
 

@@ -2,9 +2,12 @@
 //! policies that the other components consult.
 
 mod advertiser;
+mod ants;
+pub(crate) mod attributes;
 mod discovery;
 mod monitor;
 pub(crate) mod priority;
+pub(crate) mod scripts;
 pub(crate) mod selection;
 
 pub(crate) use advertiser::Advertiser;

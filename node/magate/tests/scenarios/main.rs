@@ -11,6 +11,7 @@ mod placement;
 mod policy;
 mod priority;
 mod recovery;
+mod scripts;
 mod selection;
 mod skeletons;
 mod slots;

@@ -23,7 +23,7 @@ fn shares<const N: usize>(world: &mut World, jobs: [JobId; N]) -> [usize; N] {
     })
 }
 
-fn refusal(world: &World, job: JobId) -> Option<Refusal> {
+pub(crate) fn refusal(world: &World, job: JobId) -> Option<Refusal> {
     let (magate, store) = world.daemon(world.home_of(job));
     let sites = magate.explain(store, world.now, job).waits.pop()?.sites;
     sites.into_iter().find_map(|(_, _, standing)| match standing {

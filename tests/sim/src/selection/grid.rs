@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_magate::Submission;
+use smartgrid_magate::{Policy, Submission};
 use smartgrid_proto::{
     Action, Array, Body, Capacity, Ending, Job, Needs, Outcome, Plan, Selection, Step, StepName,
     Strategy, Sweep, Timestamp, limits,
@@ -63,11 +63,11 @@ pub(super) struct Trial {
 /// Without a strategy, the job leaves that to its home.
 pub(super) fn run(
     setup: Setup,
-    strategy: Option<Strategy>,
+    (strategy, policy): (Option<Strategy>, &Policy),
     conditions: Conditions,
 ) -> Result<Trial, Failure> {
     let roles = Vec::from_iter(ROLES.iter().flat_map(|&(role, count)| vec![role; count]));
-    let mut world = World::new(conditions, (0..=roles.len()).map(spec));
+    let mut world = World::new(conditions, (0..=roles.len()).map(|node| spec(node, policy)));
     let mut cast = Vec::from_iter(0..roles.len());
     world.random.shuffle(&mut cast);
     for node in 0..=roles.len() {
@@ -110,12 +110,13 @@ pub(super) fn run(
     })
 }
 
-fn spec(node: usize) -> Spec {
+fn spec(node: usize, policy: &Policy) -> Spec {
     let labels = [("location".to_owned(), (node % LOCATIONS).to_string())].into();
     let cores = if node == HOME { 0 } else { SLOTS };
     Spec {
         capacity: Capacity { cores, labels, ..Capacity::default() },
         nest: smartgrid_nest::Settings { round: ROUND, ..Default::default() },
+        policy: policy.clone(),
         ..Spec::default()
     }
 }

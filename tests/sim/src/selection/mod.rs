@@ -9,10 +9,15 @@ use std::fmt;
 
 use clap::{ArgAction, Args, value_parser};
 use serde::Serialize;
+use smartgrid_magate::Policy;
 use smartgrid_proto::Strategy;
 
 use crate::report::{Failure, Progress, rounded};
+use crate::scripts::{PolicyOption, vouch_for};
 use crate::world::Conditions;
+
+/// What a script's figures are listed under.
+const SCRIPT: &str = "script";
 
 /// The paper's Tables 2 and 3: tasks, and how many of them are in flight.
 const LEARNING: [(u32, u32); 5] = [(200, 5), (200, 10), (200, 13), (200, 20), (200, 40)];
@@ -44,6 +49,8 @@ pub(crate) struct Options {
     /// Let the sound sites and the others swap roles midway
     #[arg(long, requires = "tasks")]
     swap: bool,
+    #[command(flatten)]
+    policy: PolicyOption,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -87,12 +94,13 @@ pub(crate) struct Figures {
 }
 
 pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, Failure> {
-    let &Options { scenario, seeds, tasks, in_flight, replication, free_slots, flow, swap } =
+    let &Options { scenario, seeds, tasks, in_flight, replication, free_slots, flow, swap, .. } =
         options;
+    let script = options.policy.load()?;
     let strategies = Strategy::ALL.map(Some);
     if let Some(tasks) = tasks {
         let setup = Setup { tasks, in_flight, replication, free_slots, flow, swap };
-        return compare(setup, [None].into_iter().chain(strategies), seeds, conditions)
+        return compare(setup, [None].into_iter().chain(strategies), &script, seeds, conditions)
             .map(Summary::One);
     }
     let (mut scenarios, mut progress) = (Vec::new(), Progress::new());
@@ -101,7 +109,10 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     for (number, (title, setups)) in wanted {
         let mut tests = Vec::new();
         for &setup in &setups {
-            tests.push(Test { setup, policies: compare(setup, strategies, seeds, conditions)? });
+            tests.push(Test {
+                setup,
+                policies: compare(setup, strategies, &script, seeds, conditions)?,
+            });
             progress.tick(tests.len(), setups.len(), &format!("tests of scenario {number}"));
         }
         scenarios.push(Scenario { number, title, tests });
@@ -130,27 +141,35 @@ fn catalogue() -> [(&'static str, Vec<Setup>); 6] {
     ]
 }
 
-/// Each policy meets the same grids.
+/// Each policy meets the same grids. A script works together with the default strategy.
 fn compare(
     setup: Setup,
-    policies: impl IntoIterator<Item = Option<Strategy>>,
+    strategies: impl IntoIterator<Item = Option<Strategy>>,
+    script: &Option<Policy>,
     seeds: u32,
     conditions: Conditions,
 ) -> Result<Policies, Failure> {
-    let measure = |strategy: Option<Strategy>| {
+    let measure = |(name, strategy, policy): (&'static str, Option<Strategy>, &Policy)| {
         let (mut random, mut makespan, mut success) =
             (fastrand::Rng::with_seed(conditions.seed), 0.0, 0.0);
         for _ in 0..seeds {
-            let trial =
-                grid::run(setup, strategy, Conditions { seed: random.u64(..), ..conditions })?;
+            let trial = grid::run(
+                setup,
+                (strategy, policy),
+                Conditions { seed: random.u64(..), ..conditions },
+            );
+            let trial = vouch_for(policy).and(trial)?;
             makespan += trial.makespan.as_secs_f64() / f64::from(seeds);
             success += trial.succeeded as f64 / trial.attempts as f64 / f64::from(seeds);
         }
         let figures =
             Figures { makespan_s: rounded(makespan, 1), success_rate: rounded(success, 4) };
-        Ok((strategy.map_or("default", Strategy::name), figures))
+        Ok((name, figures))
     };
-    policies.into_iter().map(measure).collect()
+    let plain = Policy::default();
+    let built_in =
+        strategies.into_iter().map(|it| (it.map_or("default", Strategy::name), it, &plain));
+    built_in.chain(script.iter().map(|policy| (SCRIPT, None, policy))).map(measure).collect()
 }
 
 impl fmt::Display for Figures {
@@ -174,10 +193,12 @@ impl fmt::Display for Summary {
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Scenario {}: {}\ntasks  in flight", self.number, self.title)?;
-        Strategy::ALL.iter().try_for_each(|it| write!(f, "{it:>17}"))?;
+        let script = self.tests.iter().any(|it| it.policies.contains_key(SCRIPT)).then_some(SCRIPT);
+        let names = Vec::from_iter(Strategy::ALL.map(Strategy::name).into_iter().chain(script));
+        names.iter().try_for_each(|it| write!(f, "{it:>17}"))?;
         for Test { setup, policies } in &self.tests {
             write!(f, "\n{:5}{:11}", setup.tasks, setup.in_flight)?;
-            Strategy::ALL.iter().try_for_each(|it| write!(f, "{:>17}", policies[it.name()]))?;
+            names.iter().try_for_each(|it| write!(f, "{:>17}", policies[it]))?;
         }
         writeln!(f)
     }

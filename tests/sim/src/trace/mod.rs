@@ -20,6 +20,7 @@ use smartgrid_proto::Span;
 use self::model::{Waits, ideal_starts};
 use self::swf::TraceJob;
 use crate::report::{Failure, Output, rounded};
+use crate::scripts::{PolicyOption, vouch_for};
 use crate::world::{Conditions, MAX_NODES, Purpose, Spec};
 
 const MAX_SLOTS: f64 = 1e7;
@@ -35,6 +36,8 @@ pub(crate) struct Options {
     /// The order in which a site serves the queues in its line
     #[arg(long, default_value = "default")]
     order: Order,
+    #[command(flatten)]
+    policy: PolicyOption,
     /// Replay only the jobs submitted from this time on
     #[arg(long, value_name = "TIME", default_value = "0")]
     from: Span,
@@ -89,7 +92,7 @@ pub(crate) struct Summary {
 }
 
 pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, Failure> {
-    let jobs = read(options)?;
+    let (jobs, policy) = (read(options)?, options.policy.load()?.unwrap_or_default());
     let slots = sized(&jobs, options)?;
     let schedule = Output::create(options.schedule.as_deref())?;
     let plot = Output::create(options.plot.as_deref())?;
@@ -101,10 +104,12 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     };
     let spec = Spec {
         order,
+        policy,
         nest: smartgrid_nest::Settings { round, ..Default::default() },
         ..Spec::default()
     };
-    let replay = replay::replay(&jobs, &slots, &spec, conditions)?;
+    let replay = replay::replay(&jobs, &slots, &spec, conditions);
+    let replay = vouch_for(&spec.policy).and(replay)?;
     schedule.write(|| csv(&jobs, &replay.schedule, options.from.duration()))?;
 
     let starts: Vec<Duration> = replay.schedule.iter().map(|&(_, start)| start).collect();

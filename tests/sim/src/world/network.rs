@@ -30,11 +30,13 @@ pub(crate) enum Purpose {
     Advert,
     /// All that a Nest sends of its own accord.
     Upkeep,
+    /// Scripted ants, and word of them.
+    Scripted,
 }
 
 /// How many messages have been sent for each purpose.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Traffic([u64; 4]);
+pub(crate) struct Traffic([u64; 5]);
 
 impl Index<Purpose> for Traffic {
     type Output = u64;
@@ -64,6 +66,10 @@ impl World {
                 let purpose = match message.errand {
                     Errand::Ant { .. } if self.loses_ants => return,
                     Errand::Seek(_) | Errand::Found { .. } => Purpose::Discovery,
+                    Errand::Scripted(_) => Purpose::Scripted,
+                    Errand::Probe { .. } | Errand::News { .. } if cause == Purpose::Scripted => {
+                        Purpose::Upkeep
+                    }
                     Errand::News { .. } if cause == Purpose::Scheduling => Purpose::Advert,
                     Errand::Probe { .. } | Errand::News { .. } => cause,
                     _ => Purpose::Upkeep,

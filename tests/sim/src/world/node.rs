@@ -23,6 +23,7 @@ pub(super) const INFALLIBLE: &str = "a disk in memory does not fail";
 pub(crate) struct Spec {
     pub(crate) capacity: Capacity,
     pub(crate) order: LineOrder,
+    pub(crate) policy: smartgrid_magate::Policy,
     pub(crate) nest: smartgrid_nest::Settings,
     pub(crate) grace: Option<Duration>,
     /// The most that its disk takes to write, and again to sync. Without it, commits take no time.
@@ -82,7 +83,7 @@ impl Node {
             takes_submissions: true,
             takes_guests: true,
             grace: spec.grace.unwrap_or(smartgrid_magate::Settings::DEFAULT_GRACE),
-            policy: Default::default(),
+            policy: spec.policy,
         };
         let (tasks, disk) = (BTreeMap::new(), Arc::default());
         Self {

@@ -1,5 +1,6 @@
 //! Small seeded experiments, run through the built simulator as a user would.
 
+mod ant;
 mod discovery;
 mod faults;
 mod fifty;

@@ -149,3 +149,12 @@ fn a_malformed_trace_is_refused_with_its_line() {
         String::from_utf8(output.stderr).unwrap().contains("trace.swf:7: field 1 is \"seven\"")
     );
 }
+
+#[test]
+fn a_script_that_admits_no_guest_keeps_every_job_at_home() {
+    let trace = Trace::new();
+    fs::write(trace.path("closed.rhai"), "fn admit(offer, site) { false }").unwrap();
+    let (replay, policy) = (trace.command("--load 0.7 --until 30m"), trace.path("closed.rhai"));
+    assert!(number(&json(&replay)["migrated"]) > 0.0);
+    assert_eq!(json(&format!("{replay} --policy {policy}"))["migrated"], 0.0);
+}

@@ -1,6 +1,7 @@
 //! Measuring the sites that can run a job's tasks against each other.
 
-use smartgrid_proto::{Advert, Needs, Strategy, Weights};
+use smartgrid_proto::{Advert, Needs, Signed, SiteId, Strategy, Weights};
+use smartgrid_script::Learned;
 
 use super::experience::{Campaign, Experience};
 use super::record::Record;
@@ -35,6 +36,8 @@ pub struct Appraisal {
     pub adequacy: Option<u8>,
     /// What the job's own `rank` makes of it.
     pub rank: Option<f64>,
+    /// What the home's ranking script makes of it, unless that has failed.
+    pub score: Option<f64>,
     /// Why it is held back.
     pub reservation: Option<Reservation>,
     pub(super) is_weak: bool,
@@ -42,7 +45,7 @@ pub struct Appraisal {
 
 /// A site to be appraised.
 pub(crate) struct Entrant<'a> {
-    pub(crate) advert: &'a Advert,
+    pub(crate) advert: &'a Signed<Advert>,
     pub(crate) has_room: bool,
 }
 
@@ -50,16 +53,32 @@ pub(crate) struct Entrant<'a> {
 pub(crate) fn appraise(
     (policy, method): (&SelectionPolicy, Method),
     (experience, job): (&Experience, &Campaign),
-    needs: &Needs,
+    (home, needs): (SiteId, &Needs),
     entrants: &[Entrant],
 ) -> Vec<Appraisal> {
     let measure = |Entrant { advert, .. }: &Entrant| {
         let record = experience.as_seen_by(job, advert.site());
         let (fitness, adequacy) = (record.fitness(method.weights), policy.adequacy(needs, advert));
         let rank = needs.rank.as_ref().and_then(|rank| rank.rank(advert));
-        Appraisal { record, fitness, adequacy, rank, reservation: None, is_weak: false }
+        Appraisal {
+            record,
+            fitness,
+            adequacy,
+            rank,
+            score: None,
+            reservation: None,
+            is_weak: false,
+        }
     };
     let mut all: Vec<Appraisal> = entrants.iter().map(measure).collect();
+    if let Some(script) = &policy.script {
+        let sites = entrants.iter().zip(&all).map(|(Entrant { advert, .. }, it)| {
+            let (attempts, is_home) = (it.record.attempts, advert.site() == home);
+            (*advert, Learned { fitness: it.fitness, attempts, is_home })
+        });
+        let scores = script.consult(|it| it.scores(needs, sites)).unwrap_or_default();
+        all.iter_mut().zip(scores).for_each(|(site, score)| site.score = Some(score));
+    }
 
     let only_free = method.free_slots && entrants.iter().any(|it| it.has_room);
     let rivals = entrants.iter().zip(&all).filter(|(it, _)| it.has_room || !only_free);

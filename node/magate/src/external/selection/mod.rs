@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use smartgrid_features::{FeatureError, Rules, Vocabulary};
 use smartgrid_proto::{Advert, Job, Needs, Selection, Step, Strategy, Weights};
+use smartgrid_script::Ranking;
 
 pub use self::appraisal::{Appraisal, Reservation};
 pub(crate) use self::appraisal::{Entrant, appraise};
@@ -23,6 +24,7 @@ pub(crate) use self::record::PAR;
 pub use self::record::Record;
 pub(crate) use self::shortlist::{Demand, Pick, Ration, Shortlist, shortlist};
 pub use self::strategies::Sets;
+use crate::Scripted;
 
 /// How a home chooses sites for its jobs.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,6 +39,8 @@ pub struct SelectionPolicy {
     pub vocabulary: Arc<Vocabulary>,
     /// How well a site suits an application.
     pub rules: Arc<Rules>,
+    /// Scores the sites by the operator's own lights.
+    pub script: Option<Scripted<Ranking>>,
 }
 
 /// A job's [`Selection`], with nothing left open.
@@ -70,6 +74,7 @@ impl Default for SelectionPolicy {
             patience: Duration::from_secs(60),
             vocabulary,
             rules,
+            script: None,
         }
     }
 }

@@ -80,10 +80,15 @@ pub(crate) fn shortlist(
         candidates.iter().map(|it| Entrant { advert: &it.advert, has_room: it.room > 0 }),
     );
     let policy = &cx.settings().policy.selection;
-    let appraisals = appraise((policy, demand.method), (experience, job), demand.needs, &entrants);
+    let appraisals =
+        appraise((policy, demand.method), (experience, job), (cx.me(), demand.needs), &entrants);
     let patience_ends = demand.since + policy.patience;
-    let mut ranks = Vec::from_iter(appraisals.iter().filter_map(|it| it.rank));
-    ranks.sort_by(f64::total_cmp);
+    let sorted = |of: fn(&Appraisal) -> Option<f64>| {
+        let mut all = Vec::from_iter(appraisals.iter().filter_map(of));
+        all.sort_by(f64::total_cmp);
+        all
+    };
+    let (ranks, scores) = (sorted(|it| it.rank), sorted(|it| it.score));
     let sites = Vec::from_iter(candidates.into_iter().zip(appraisals));
     let places = places(cx, job, demand, &sites);
     let probe = probe(cx.now, (experience, job), demand, &sites);
@@ -94,8 +99,9 @@ pub(crate) fn shortlist(
     let mut list = Shortlist::default();
     let mut picks = Vec::new();
     for ((mut candidate, appraisal), place) in sites.into_iter().zip(places) {
-        let Appraisal { record, reservation, adequacy, rank, is_weak, .. } = appraisal;
-        let outranked = rank.map(|rank| ranks.partition_point(|&other| other < rank));
+        let Appraisal { record, reservation, adequacy, rank, score, is_weak, .. } = appraisal;
+        let outranked = [(rank, &ranks), (score, &scores)]
+            .map(|(own, all)| own.map(|own| all.partition_point(|&other| other < own)));
         let (site, has_room) = (candidate.advert.site(), candidate.room > 0);
         let is_doubted = is_weak || (learns && record.has_just_failed());
         let is_spread = learns && !record.is_tried() && !candidate.is_preferred;
