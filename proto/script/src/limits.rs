@@ -40,6 +40,8 @@ pub const LEADS: usize = 4;
 
 /// What all the ants of a release may spend.
 pub const BUDGET: Budget = Budget { hops: 65_536, operations: 200_000_000, report_bytes: 2 << 20 };
+/// The operations of summing up their reports.
+pub const TOTAL_OPERATIONS: u64 = 5_000_000;
 /// For how long they may live.
 pub const LIFETIME: Duration = Duration::from_secs(600);
 

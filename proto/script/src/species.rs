@@ -10,7 +10,7 @@ use smartgrid_proto::wire::v1::scripted::{Baggage, Fate, Harvest, Mishap, Observ
 use crate::compile::{Entry, compile};
 use crate::engine::{Constants, Script};
 use crate::error::Fallible;
-use crate::limits::{ARGUMENT_BYTES, VISIT_OPERATIONS};
+use crate::limits::{ARGUMENT_BYTES, TOTAL_OPERATIONS, VISIT_OPERATIONS};
 use crate::site::site;
 use crate::{Deeds, Departure, ScriptError, Surroundings, ant, json};
 
@@ -99,11 +99,19 @@ impl Species {
         if reports.is_empty() || !self.0.defines(TOTAL.name) {
             return Ok(None);
         }
+        let mut left = TOTAL_OPERATIONS;
         let add = |sum: Value, report: &Observation| {
             let arguments = || -> Fallible<_> {
                 Ok(vec![json::unpack(&sum.to_string(), &[])?, json::unpack(&report.json, &[])?])
             };
-            self.0.call(TOTAL.name, VISIT_OPERATIONS, arguments, |sum| json::plain(&sum)).0
+            let (sum, spent) =
+                self.0.call(TOTAL.name, VISIT_OPERATIONS, arguments, |it| json::plain(&it));
+            left = left.checked_sub(spent).ok_or_else(|| {
+                ScriptError::new(format!(
+                    "all its calls take more than {TOTAL_OPERATIONS} operations"
+                ))
+            })?;
+            sum
         };
         reports.iter().try_fold(Value::Null, add).map(Some)
     }

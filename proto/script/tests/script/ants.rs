@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_script::{Deeds, Occasion, Species};
+use smartgrid_proto::wire::v1::scripted::{Harvest, Observation, Release};
+use smartgrid_script::{Deeds, Occasion, Species, sum_up};
 
 use crate::nest::{advert, run, surroundings, visit};
 
@@ -100,4 +101,20 @@ fn what_one_visit_may_ask_for_is_capped() {
         let error = visit(&body).unwrap_err();
         assert!(error.message.contains(limit), "{body}: {error}");
     }
+}
+
+#[test]
+fn summing_up_has_a_budget_too_and_its_failure_is_a_mishap() {
+    let source = "fn visit(state) {} fn total(sum, n) { for i in 0..n {} (sum ?? 0) + n }".into();
+    let (signer, (stamp, arguments, budget, lifetime)) =
+        (advert(1).credentials.clone(), Default::default());
+    let release = Release { signer, stamp, source, arguments, budget, lifetime };
+    let sum_of = |reports: usize| {
+        let report = Observation { site: advert(1).name().clone(), json: "19000".into() };
+        let mut harvest = Harvest { reports: vec![report; reports], ..Harvest::default() };
+        (sum_up(&release, &mut harvest), harvest.mishaps.pop().map(|it| it.reason))
+    };
+    assert_eq!(sum_of(3), (Some(57_000.into()), None));
+    let reason = "in `total`, all its calls take more than 5000000 operations";
+    assert_eq!(sum_of(300), (None, Some(reason.into())));
 }
