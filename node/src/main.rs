@@ -58,11 +58,18 @@ enum Command {
     Client(cli::Command),
 }
 
+/// As much as the main thread has, since a script's summary runs on another. Unused, it costs nothing.
+const STACK: usize = 8 << 20;
+
 fn main() -> ExitCode {
     smartgrid_backends::play_part_if_asked();
     let arguments = Arguments::parse();
     // One thread does for a node, and keeps a command's start and an idle node small.
-    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    let runtime = match tokio::runtime::Builder::new_current_thread()
+        .thread_stack_size(STACK)
+        .enable_all()
+        .build()
+    {
         Ok(runtime) => runtime,
         Err(error) => return Failure::new(Exit::Failed, format!("cannot start: {error}")).report(),
     };

@@ -6,8 +6,8 @@ use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::meet::scripted::Leads;
 use smartgrid_datastore::{Store, StoreError, Trigger};
 use smartgrid_proto::wire::v1::{
-    self as wire, AgreementId, Command, JoinAnswer, JoinRequest, MaGateMessage, Progress, QueueId,
-    Report,
+    self as wire, AgreementId, Command, Fate, JoinAnswer, JoinRequest, MaGateMessage, Progress,
+    QueueId, Report,
 };
 use smartgrid_proto::{AttemptId, Inventory, JobId, SiteId, Time, Timestamp, Voucher};
 
@@ -67,7 +67,7 @@ impl MaGate {
                 kernel: &mut kernel,
                 supervisor: &mut supervisor,
             })?,
-            whereabouts: Whereabouts::default(),
+            whereabouts: Whereabouts::new(cx.now),
             supervisor,
             kernel,
             broker: Broker::default(),
@@ -273,7 +273,13 @@ impl Parts {
             MaGateMessage::Report(Report::Attempt { job, .. })
                 if cx.shared.gates.is_paused(job) => {}
             MaGateMessage::Report(report) => self.hear(cx, from, report),
+            MaGateMessage::Inquiry(job) if self.may_have_lost(cx, job) => {
+                self.refer(cx, from, job);
+                self.seek(cx, job);
+            }
             MaGateMessage::Inquiry(job) => self.inquiries.answer(cx, &self.kernel, from, job),
+            // The copy here proves otherwise.
+            MaGateMessage::Fate(job, Fate::Unknown) if self.keeping.is_elsewhere(job) => {}
             MaGateMessage::Fate(job, fate) => {
                 if from.tag() == job.home || self.home_of(cx.store, cx.me(), job) == Some(from) {
                     self.kernel.heard(cx, job, fate);

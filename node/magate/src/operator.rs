@@ -45,6 +45,7 @@ impl MaGate {
         self.shared.apply_max_times();
         let cx = &mut self.shared.context(store, now);
         self.parts.start_afresh(cx);
+        self.parts.keeping.review_all(cx);
         cx.ring_by(Alarm::Prune, now);
     }
 

@@ -133,6 +133,8 @@ async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, Found)
 pub(super) struct Subject {
     pub(super) status: Status,
     pub(super) custody: Option<Custody>,
+    /// Whether this node is its home, and not a keeper that stands in.
+    pub(super) is_here: bool,
     /// Whether the caller is the operator, or the user who submitted it.
     may_do_all: bool,
     /// What its owner has warranted.
@@ -162,7 +164,7 @@ impl FromRequestParts<Arc<Node>> for Subject {
         if is_owner_only && !may_do_all && warranted.is_none() {
             return Err(no_such_job(status.id));
         }
-        Ok(Self { status, custody, may_do_all, warranted })
+        Ok(Self { status, custody, is_here, may_do_all, warranted })
     }
 }
 

@@ -28,6 +28,11 @@ pub(super) fn not_at_home(job: JobId) -> Problem {
     Problem::new(Code::HomeUnreachable, format!("job {job} is changing its home"))
 }
 
+pub(super) fn abandoned(job: JobId) -> Problem {
+    Problem::new(Code::NotFound, format!("the other nodes that held job {job} have dropped it"))
+        .hint("it was most likely pruned while this node was away; this node shows it as it last knew it")
+}
+
 /// The other members, if there are some and something is wrong with each.
 fn all_troubled(custody: &Custody) -> Option<String> {
     let keepers = custody.members.iter().filter(|it| !it.is_home);

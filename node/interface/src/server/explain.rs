@@ -60,7 +60,7 @@ pub(super) async fn explain(
     let wanted = if options.failures == Some(false) { [0, 0] } else { all };
     // The sums of a job that somebody watches tell where its failures lie.
     let tasks = if wanted != [0, 0] && censuses.knows(job).await {
-        let census = censuses.take(&node, &subject.status).await?;
+        let census = censuses.take(&node, &subject).await?;
         AllTasks::around(&node, job, census.stretches(|kind| went_wrong(kind.state)))
     } else {
         AllTasks::new(&node, job)

@@ -137,7 +137,7 @@ pub(super) async fn list(
     };
     let first = if let Owner::Task(task) = from.0 { task } else { TaskIndex(0) };
     let mut tasks =
-        censuses.select(&node, &subject.status, (first, MAX_TASKS + 1), may_have_files).await?;
+        censuses.select(&node, &subject, (first, MAX_TASKS + 1), may_have_files).await?;
     let beyond = tasks.get(MAX_TASKS).map(|task| Cursor(Owner::Task(task.index), 0));
     tasks.truncate(MAX_TASKS);
     page.view.next = beyond.map(String::from);

@@ -14,12 +14,13 @@ use axum::middleware::Next;
 use axum::response::Response;
 use hyper_util::rt::TokioIo;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
-use smartgrid_magate::Residence;
+use smartgrid_magate::{Custody, Residence};
 use smartgrid_proto::JobId;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Node;
 use super::access::{self, AnyCopy};
+use super::custody::abandoned;
 use crate::api::{Code, MAX_WAIT, Problem};
 
 /// How long the Nest is given to find a home that is not known to be up...
@@ -33,7 +34,7 @@ const ANSWER: Duration = Duration::from_secs(15);
 struct Lead {
     is_here: bool,
     home: Option<Site>,
-    has_copy: bool,
+    copy: Option<Custody>,
     /// Whether any node is known to keep jobs of its origin.
     may_move: bool,
 }
@@ -46,7 +47,7 @@ pub(super) async fn to_home(
     next: Next,
 ) -> Result<Response, Problem> {
     // No route of a job has a body.
-    let (mut parts, _) = request.into_parts();
+    let (parts, _) = request.into_parts();
     let here = |parts: &Parts| next.clone().run(Request::from_parts(parts.clone(), Body::empty()));
     let answer = here(&parts).await;
     if is_answer(&answer) {
@@ -55,37 +56,39 @@ pub(super) async fn to_home(
     let (job, headers) = access::for_home(&node, &parts, &name).await?;
     let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
     let uri: Uri = uri.parse().map_err(|error| Problem::new(Code::Invalid, error))?;
-    let (mut since, mut failure) = (None, None);
+    let passed = || {
+        let mut passed = Request::new(Body::empty());
+        (*passed.method_mut(), *passed.uri_mut()) = (parts.method.clone(), uri.clone());
+        *passed.headers_mut() = headers.clone();
+        passed
+    };
+    // The time counts from the first try that fails, which may itself have been a long wait.
+    let (mut first_failed, mut failure) = (None::<Instant>, None);
     loop {
-        let lead = follow(&node, job, since.is_some()).await?;
-        let is_late = since.is_some_and(|since: Instant| since.elapsed() >= SEARCH);
-        if lead.is_here {
-            let answer = here(&parts).await;
-            if is_answer(&answer) {
-                return Ok(answer);
-            }
-        } else if let Some(home) = lead.home.filter(|it| it.liveness == Liveness::Up || is_late) {
-            let mut passed = Request::new(Body::empty());
-            (*passed.method_mut(), *passed.uri_mut()) = (parts.method.clone(), uri.clone());
-            *passed.headers_mut() = headers.clone();
-            let cause = match exchange(&node, &home, passed).await {
+        let Lead { is_here, home, copy, may_move } =
+            follow(&node, job, first_failed.is_some()).await?;
+        let waited = first_failed.map(|at| at.elapsed()).unwrap_or_default();
+        if is_here && let Some(answer) = Some(here(&parts).await).filter(is_answer) {
+            return Ok(answer);
+        } else if let Some(home) = home.filter(|it| it.liveness == Liveness::Up || waited >= SEARCH)
+        {
+            match exchange(&node, &home, passed()).await {
                 Ok(answer) if is_answer(&answer) => return Ok(answer),
-                Ok(_) => "it has given the job up".to_owned(),
-                Err(cause) if !lead.may_move => {
-                    return Err(unreachable(job, Some((home, cause)), false));
-                }
-                Err(cause) => cause,
-            };
-            failure = Some((home, cause));
+                Ok(_) => failure = Some((home, "it has given the job up".into())),
+                Err(cause) if may_move => failure = Some((home, cause)),
+                Err(cause) => return Err(unreachable(job, Some((home, cause)), None)),
+            }
         }
-        if is_late && lead.has_copy && parts.method == Method::GET {
+        let will_do =
+            |copy: &Custody| parts.method == Method::GET && (waited >= SEARCH || copy.is_homeless);
+        if copy.as_ref().is_some_and(will_do) {
+            let mut parts = parts.clone();
             parts.extensions.insert(AnyCopy);
             return Ok(here(&parts).await);
-        } else if since.get_or_insert_with(Instant::now).elapsed() >= TAKEOVER
-            || (is_late && !lead.may_move)
-        {
-            return Err(unreachable(job, failure, lead.has_copy));
+        } else if waited >= if may_move { TAKEOVER } else { SEARCH } {
+            return Err(unreachable(job, failure, copy));
         }
+        first_failed.get_or_insert_with(Instant::now);
         sleep(Duration::from_millis(50)).await;
     }
 }
@@ -97,8 +100,7 @@ fn is_answer(response: &Response) -> bool {
 /// Has the home sought, unless it seems to be up and has not been tried.
 async fn follow(node: &Node, job: JobId, is_in_doubt: bool) -> Result<Lead, Problem> {
     let lead = node.handle.ask(move |magate, store, now| {
-        let (residence, has_copy) =
-            (magate.residence(store, job), magate.custody(store, job).is_some());
+        let (residence, copy) = (magate.residence(store, job), magate.custody(store, job));
         let home = if let Residence::At(home) = residence {
             store.row::<Sites>(&home).cloned()
         } else {
@@ -108,15 +110,16 @@ async fn follow(node: &Node, job: JobId, is_in_doubt: bool) -> Result<Lead, Prob
             magate.look_up(store, now, job);
         }
         let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
-        let may_move = has_copy || store.rows::<Sites>().any(keeps);
-        Lead { is_here: residence == Residence::Here, home, has_copy, may_move }
+        let may_move = copy.is_some() || store.rows::<Sites>().any(keeps);
+        Lead { is_here: residence == Residence::Here, home, copy, may_move }
     });
     Ok(lead.await?)
 }
 
-fn unreachable(job: JobId, failure: Option<(Site, String)>, is_replicated: bool) -> Problem {
+fn unreachable(job: JobId, failure: Option<(Site, String)>, copy: Option<Custody>) -> Problem {
     let (message, hint) = match failure {
-        _ if is_replicated => (
+        _ if copy.as_ref().is_some_and(|it| it.is_abandoned) => return abandoned(job),
+        _ if copy.is_some() => (
             format!("job {job} has no home that this node can reach"),
             "it goes on once two of the three nodes that hold it are in touch; `smartgrid status` names them",
         ),

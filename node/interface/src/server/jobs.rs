@@ -13,7 +13,7 @@ use smartgrid_proto::{JobId, Plan, Right, Span, Step, TaskIndex, When};
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{self, Subject};
-use super::custody::not_at_home;
+use super::custody::{abandoned, not_at_home};
 use super::{Node, views};
 use crate::api::{Code, JobView, MAX_PAGE, MAX_WAIT, Problem, Submitted};
 
@@ -45,6 +45,9 @@ pub(super) async fn status(
         let mut ending = node.handle.ending(status.id);
         status = access::status(&node, status.id).await?;
         while !status.has_ended() && Instant::now() < deadline {
+            if subject.custody.as_ref().is_some_and(|it| it.is_abandoned) {
+                return Err(abandoned(status.id));
+            }
             timeout_at(deadline, ending.next()).await.ok();
             status = access::status(&node, status.id).await?;
         }

@@ -13,7 +13,7 @@ use axum::response::IntoResponse;
 use bytes::{BufMut, Bytes, BytesMut};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smartgrid_magate::{TaskReport, TaskState};
+use smartgrid_magate::{Residence, TaskReport, TaskState};
 use smartgrid_proto::{
     Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
 };
@@ -23,6 +23,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Node;
 use super::access::{self, Subject};
+use super::custody::not_at_home;
 use super::jobs::{plan, task_reports};
 use super::tasks::step_id;
 use crate::Stopping;
@@ -73,9 +74,17 @@ pub(super) async fn logs(
         None => None,
     };
     let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
+    let was_home = subject.is_here;
     tokio::spawn(async move {
-        let mut reader =
-            Reader { node: &node, job, frames: &frames, tail, attempt: None, sent: [0; 2] };
+        let mut reader = Reader {
+            node: &node,
+            job,
+            was_home,
+            frames: &frames,
+            tail,
+            attempt: None,
+            sent: [0; 2],
+        };
         tokio::select! {
             sent = reader.send_all(options, within) => match sent {
                 // The client is to see that the node has gone, and may come back.
@@ -128,6 +137,8 @@ impl Within {
 struct Reader<'a> {
     node: &'a Node,
     job: JobId,
+    /// Whether the job was at home here when the stream began.
+    was_home: bool,
     frames: &'a mpsc::Sender<io::Result<Bytes>>,
     tail: u64,
     /// The attempt that is being read, and how much of each of its logs has been sent.
@@ -249,7 +260,7 @@ impl Reader<'_> {
         for (index, (stream, kind)) in STREAMS.into_iter().enumerate() {
             loop {
                 let Some(bytes) = self.peek(site, attempt, stream, self.sent[index]).await else {
-                    return Ok(false);
+                    return self.still_home().await.map(|()| false);
                 };
                 self.sent[index] += bytes.len() as u64;
                 self.send(kind, &bytes).await?;
@@ -259,6 +270,17 @@ impl Reader<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// Sites show a running task's output to its job's home alone, so the client must follow that.
+    async fn still_home(&self) -> Result<(), Problem> {
+        let job = self.job;
+        let residence = self.node.handle.ask(move |magate, store, _| magate.residence(store, job));
+        if self.was_home && residence.await? != Residence::Here {
+            Err(not_at_home(job))
+        } else {
+            Ok(())
+        }
     }
 
     async fn peek(

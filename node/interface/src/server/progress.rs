@@ -20,7 +20,7 @@ pub(super) async fn flow(
     subject.require(Right::Read)?;
     let plan = jobs::plan(&node, subject.id()).await?;
     let mut steps = Vec::from_iter(plan.job().steps.iter().map(step));
-    for (kind, count) in censuses.take(&node, &subject.status).await?.counts() {
+    for (kind, count) in censuses.take(&node, &subject).await?.counts() {
         let tasks = &mut steps[kind.step].tasks;
         tasks.total += count;
         *match kind.state {
@@ -55,5 +55,5 @@ pub(super) async fn timeline(
     Extension(censuses): Extension<Censuses>,
     subject: Subject,
 ) -> Result<Json<TimelineView>, Problem> {
-    Ok(Json(censuses.take(&node, &subject.status).await?.timeline.into_view()))
+    Ok(Json(censuses.take(&node, &subject).await?.timeline.into_view()))
 }

@@ -61,7 +61,7 @@ pub(super) async fn list(
                 && step.is_none_or(|step| kind.step == step)
                 && (site.is_none() || kind.site == site)
         };
-        censuses.select(&node, &subject.status, (from, limit), is_wanted).await?
+        censuses.select(&node, &subject, (from, limit), is_wanted).await?
     };
     let may_read = subject.may(Right::Read);
     Ok(Json(reports.iter().map(|report| views::task(report, may_read)).collect()))

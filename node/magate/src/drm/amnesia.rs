@@ -22,6 +22,10 @@ impl Drm {
         store.put::<Amnesia>(&(), &(RETENTION.duration().as_secs() / HOUR.as_secs()));
     }
 
+    pub(crate) fn has_amnesia(&self) -> bool {
+        self.has_amnesia
+    }
+
     /// Notes that so many hours have passed.
     pub(crate) fn outlive_amnesia(
         &mut self,

@@ -22,6 +22,10 @@ pub struct Custody {
     pub is_held: bool,
     /// Whether it is at home here, and waits for its keepers.
     pub is_paused: bool,
+    /// Whether this node has sought a home for it for some time, in vain.
+    pub is_homeless: bool,
+    /// Whether all other members have dropped it, as when it was pruned while this node was away.
+    pub is_abandoned: bool,
 }
 
 /// One of the nodes that hold a job.
@@ -126,6 +130,10 @@ impl MaGate {
             members: kept.replica.roster().iter().map(keeper).collect(),
             is_held: kept.replica.settled() > 0,
             is_paused: self.shared.gates.is_paused(job),
+            is_homeless: kept.follower.has_given_up(),
+            is_abandoned: kept.follower.has_given_up()
+                && !kept.gone.is_empty()
+                && kept.fellows().is_empty(),
         })
     }
 

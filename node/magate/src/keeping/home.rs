@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use smartgrid_datastore::{Mark, Store, StoreError};
+use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::{JobWrite, Mark, Store, StoreError};
 use smartgrid_proto::wire::v1::Piece;
 use smartgrid_proto::{Epoch, Seat, SiteId, Time};
 use smartgrid_quorum::Message;
@@ -19,6 +20,8 @@ use crate::context::Context;
 pub(super) const TICK: Duration = Duration::from_millis(250);
 /// A job pauses while a change has waited so long to be final, as when large files are copied.
 pub(super) const STALL: Duration = Duration::from_secs(3);
+/// While the job waits for it, a keeper is spoken to at least so often.
+const URGENT: Duration = Duration::from_secs(5);
 /// A home that has had no majority for so long gives the job up, and can then show what is final.
 const ALONE: Duration = Duration::from_secs(10);
 /// A handover is given up so long after it was last asked for.
@@ -40,8 +43,17 @@ pub(super) struct Home {
     pub(super) repeats: BTreeMap<Seat, Backoff>,
     /// Since when too few members are alive.
     pub(super) alone: Option<Time>,
-    /// Until when it tries to hand the job over, and when it next asks a keeper.
-    pub(super) leaving: Option<(Time, Time)>,
+    leaving: Option<Leaving>,
+    /// The last of the job's earlier rows that it has logged, while there are more.
+    pub(super) logged: Option<JobWrite>,
+}
+
+/// A handover under way.
+#[derive(Debug, Clone, Copy)]
+struct Leaving {
+    until: Time,
+    /// When a keeper is next asked.
+    next: Time,
 }
 
 impl Kept {
@@ -49,7 +61,7 @@ impl Kept {
     pub(super) fn found(&mut self, desk: &mut Desk, was_plain: bool) -> Result<(), StoreError> {
         self.books.was_plain = was_plain;
         let status = desk.kernel.tentative_status(desk.cx.store, self.job)?;
-        self.log_all_rows(desk)?;
+        self.books.rows = Some(0);
         self.open_gate(desk.cx);
         status.into_iter().for_each(|status| desk.kernel.publish(desk.cx, status));
         self.lead(desk)
@@ -104,6 +116,9 @@ impl Kept {
             desk.kernel.cancel(desk.cx, self.job);
             desk.supervisor.cancel(desk.cx, self.job);
         }
+        if self.replica.roster().is_empty() && !self.books.is_logged {
+            self.log_earlier_rows(desk)?;
+        }
         self.staff(desk)?;
         if self.replica.leads() {
             self.repeat_when_due(desk.cx);
@@ -127,10 +142,14 @@ impl Kept {
 
     /// Lets go of what is final, and pauses the job while nothing more can be.
     pub(super) fn work_gate(&mut self, Desk { cx, kernel, supervisor }: &mut Desk) {
-        let (job, home) = (self.job, &mut *self.home);
-        if !home.is_open {
+        if !self.home.is_open {
             return;
         }
+        // Pausing before they refuse anything keeps the job fit to be read, and to be cancelled.
+        let is_too_much = !self.home.staff.troubles.is_empty()
+            && self.fit_allies(cx).is_empty()
+            && kernel.job(self.job).is_some_and(|job| !job.status.cancelled);
+        let (job, home) = (self.job, &mut *self.home);
         let settled =
             home.tentative.partition_point(|(index, ..)| *index <= self.replica.settled());
         if let Some((_, mark, _)) = home.tentative.drain(..settled).next_back() {
@@ -143,10 +162,13 @@ impl Kept {
         let is_paused = self.replica.roster().is_empty()
             || home.alone.is_some()
             || home.leaving.is_some()
+            || is_too_much
             || stalls.is_some_and(|time| time <= cx.now);
         if cx.shared.gates.pause(job, is_paused) {
             kernel.pause(job, is_paused);
-            if !is_paused {
+            if is_paused {
+                cx.ring_within(Alarm::Keeping(job), TICK);
+            } else {
                 supervisor.audit_job(cx, job);
             }
         }
@@ -185,11 +207,20 @@ impl Kept {
 
     fn repeat_when_due(&mut self, cx: &mut Context) {
         let may_hear = |seat: &Seat| !cx.is_down(seat.site) && !self.gone.contains(seat);
-        let laggards = BTreeSet::from_iter(self.replica.laggards().filter(may_hear));
+        // A keeper says that its trouble is over only when it is spoken to.
+        let troubled = self.home.staff.troubles.keys().copied();
+        let troubled = troubled.filter(|_| cx.shared.gates.is_paused(self.job));
+        let laggards =
+            BTreeSet::from_iter(self.replica.laggards().chain(troubled).filter(may_hear));
         self.home.repeats.retain(|seat, _| laggards.contains(seat));
+        let is_urgent = cx.shared.gates.is_paused(self.job) || !self.home.tentative.is_empty();
         for seat in laggards {
-            let backoff = self.home.repeats.entry(seat).or_insert(Backoff::after(cx.now, TICK));
+            let first = if self.replica.laggards().any(|it| it == seat) { TICK } else { URGENT };
+            let backoff = self.home.repeats.entry(seat).or_insert(Backoff::after(cx.now, first));
             let is_due = backoff.take_due(cx.now);
+            if is_urgent && cx.is_up(seat.site) {
+                backoff.hasten(cx.now, URGENT);
+            }
             cx.ring_by(Alarm::Keeping(self.job), backoff.due);
             if is_due {
                 self.act(cx.store, |replica, pen| replica.repeat(pen, seat));
@@ -198,15 +229,25 @@ impl Kept {
     }
 
     /// The other members that are alive, each with how much of the log it holds.
-    pub(super) fn allies(&self, cx: &Context) -> Vec<(Seat, u64)> {
+    fn allies(&self, cx: &Context) -> Vec<(Seat, u64)> {
         let is_ally =
             |seat: &Seat| self.replica.roster().contains(seat) && self.is_alive(cx, *seat);
         self.replica.followers().filter(|(seat, _)| is_ally(seat)).collect()
     }
 
+    /// Those of them that have told of no trouble.
+    fn fit_allies(&self, cx: &Context) -> Vec<(Seat, u64)> {
+        let mut allies = self.allies(cx);
+        allies.retain(|(seat, _)| !self.home.staff.troubles.contains_key(seat));
+        allies
+    }
+
+    pub(super) fn has_majority(&self, cx: &Context) -> bool {
+        self.allies(cx).len() >= self.replica.allies_needed()
+    }
+
     fn count_allies(&mut self, cx: &mut Context) {
-        if self.replica.roster().is_empty() || self.allies(cx).len() >= self.replica.allies_needed()
-        {
+        if self.replica.roster().is_empty() || self.has_majority(cx) {
             self.home.alone = None;
             return;
         }
@@ -223,23 +264,28 @@ impl Kept {
 
     pub(super) fn leave(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
         if self.replica.leads() {
-            let next = self.home.leaving.map_or(desk.cx.now, |(_, next)| next);
-            self.home.leaving = Some((desk.cx.now + LEAVING, next));
+            let next = self.home.leaving.map_or(desk.cx.now, |it| it.next);
+            self.home.leaving = Some(Leaving { until: desk.cx.now + LEAVING, next });
             desk.cx.ring_by(Alarm::Keeping(self.job), desk.cx.now);
         }
         Ok(())
     }
 
     fn pass_on(&mut self, cx: &mut Context) {
-        self.home.leaving.take_if(|(until, _)| *until <= cx.now);
-        let Some((until, next)) = self.home.leaving else { return };
-        let mut heirs = self.allies(cx);
+        let (mut heirs, has_roster) = (self.fit_allies(cx), !self.replica.roster().is_empty());
+        self.home.leaving.take_if(|it| it.until <= cx.now || (has_roster && heirs.is_empty()));
+        let Some(leaving) = self.home.leaving else { return };
         heirs.retain(|&(_, holds)| holds == self.replica.last().index);
-        if next <= cx.now
-            && let Some((heir, _)) = cx.random().choice(heirs)
+        cx.random().shuffle(&mut heirs);
+        let may_leave_too = |(seat, _): &(Seat, u64)| {
+            let advert = cx.store.row::<Sites>(&seat.site).map(|known| &known.advert);
+            advert.is_none_or(|it| it.capacity.closed.is_some() || it.addresses.is_empty())
+        };
+        if let Some((heir, _)) = heirs.into_iter().min_by_key(may_leave_too)
+            && leaving.next <= cx.now
         {
             self.act(cx.store, |replica, pen| replica.hand_over(pen, heir));
-            self.home.leaving = Some((until, cx.now + SUCCEEDING));
+            self.home.leaving = Some(Leaving { next: cx.now + SUCCEEDING, ..leaving });
         }
         cx.ring_within(Alarm::Keeping(self.job), SUCCEEDING);
     }

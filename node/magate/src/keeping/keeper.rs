@@ -12,6 +12,7 @@ use super::home::TICK;
 use super::kept::{Kept, Stage};
 use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::kernel::Kernel;
 use crate::{Effect, PullFailure, Transfer};
 
 /// A home that goes down is given from so long to twice as long, as it may only be restarting.
@@ -28,14 +29,20 @@ const RETELL: Duration = Duration::from_secs(5);
 pub(super) struct Room {
     /// Whether it is past it, and wants to be replaced.
     pub(super) is_crowded: bool,
-    /// Whether it takes more all the same. Both keepers may be crowded at once.
-    pub(super) has_room: bool,
+    /// Whether it is so far past that it takes only the files which no other keeper has taken.
+    pub(super) is_overfull: bool,
+}
+
+/// When it next asks after the home, and about how long it will have waited by then.
+#[derive(Debug, Clone, Copy)]
+struct Doubt {
+    due: Time,
+    pause: Duration,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Follower {
-    /// When it next asks after the home, and the pause that follows.
-    doubt: Option<(Time, Duration)>,
+    doubt: Option<Doubt>,
     /// How many epochs have begun since it heard a home.
     epochs: u8,
     /// Whether it has asked, and not stood or heard a home since.
@@ -44,6 +51,8 @@ pub(super) struct Follower {
     pub(super) rumoured: Option<Seat>,
     /// The append whose files are on their way, with the ticket of that transfer.
     awaited: Option<(Stamp, Seat, Message<Seat, Piece>)>,
+    /// The index after which it has last left an append to the other keeper.
+    declined: Option<u64>,
     /// Why the last such files did not arrive.
     failure: Option<PullFailure>,
     /// What it has last told the home of its troubles, and when.
@@ -53,6 +62,10 @@ pub(super) struct Follower {
 }
 
 impl Follower {
+    /// Whether it has asked after a home more than once, and in vain.
+    pub(super) fn has_given_up(&self) -> bool {
+        self.is_asking && self.doubt.is_some_and(|it| it.pause > 2 * FIRST_DOUBT)
+    }
     pub(super) fn forget_home(&mut self) {
         *self = Self { epochs: self.epochs.saturating_add(1), ..Self::default() };
     }
@@ -65,14 +78,14 @@ impl Kept {
 
     fn doubt_after(&mut self, cx: &mut Context, pause: Duration) {
         let due = cx.now + pause.mul_f64(1.0 + cx.random().f64());
-        self.follower.doubt = Some((due, pause));
+        self.follower.doubt = Some(Doubt { due, pause });
         cx.ring_by(Alarm::Keeping(self.job), due);
     }
 
     pub(super) fn doubt_soon(&mut self, cx: &mut Context) {
         // Elections that fail come ever more slowly, so that one of them has the time it needs.
         let pause = FIRST_DOUBT * u32::from(self.follower.epochs.clamp(1, 8));
-        if self.follower.doubt.is_none_or(|(due, _)| due > cx.now + 2 * pause) {
+        if self.follower.doubt.is_none_or(|it| it.due > cx.now + 2 * pause) {
             self.doubt_after(cx, pause);
         }
     }
@@ -85,8 +98,10 @@ impl Kept {
         match self.follower.doubt {
             _ if !is_seated => {}
             None => self.doubt_after(desk.cx, 2 * FIRST_DOUBT),
-            Some((due, _)) if desk.cx.now < due => desk.cx.ring_by(Alarm::Keeping(self.job), due),
-            Some((_, pause)) => {
+            Some(Doubt { due, .. }) if desk.cx.now < due => {
+                desk.cx.ring_by(Alarm::Keeping(self.job), due)
+            }
+            Some(Doubt { pause, .. }) => {
                 self.doubt(desk.cx);
                 self.doubt_after(desk.cx, LONGEST_DOUBT.min(2 * pause));
             }
@@ -149,7 +164,8 @@ impl Kept {
         message: Message<Seat, Piece>,
         room: Room,
     ) {
-        let (Message::Append { entries, .. }, true) = (&message, epoch == self.replica.epoch())
+        let (Message::Append { after, entries, settled }, true) =
+            (&message, epoch == self.replica.epoch())
         else {
             return self.act(cx.store, |replica, pen| replica.hear(pen, from, epoch, message));
         };
@@ -157,10 +173,8 @@ impl Kept {
         (follower.epochs, follower.is_asking, follower.rumoured) = (0, false, Some(from));
         self.doubt_after(cx, LONGEST_DOUBT);
         let is_guest = self.guest_bytes() > 0;
-        let is_full = cx.shared.is_disk_full || (is_guest && !room.has_room);
         let trouble = match &self.follower.failure {
             _ if cx.shared.is_disk_full => Some("has a full disk".into()),
-            _ if is_full => Some("is far past its `keeper_quota`, and takes no more".into()),
             _ if is_guest && room.is_crowded => Some("is past its `keeper_quota`".into()),
             failure => failure.as_ref().map(|cause| format!("cannot get the job's files: {cause}")),
         };
@@ -177,9 +191,16 @@ impl Kept {
         });
         let blobs = Vec::from_iter(pieces.flat_map(|piece| piece.files.iter().copied()));
         if blobs.is_empty() {
-            // What names no file is small, and a job must still be able to end or to move away.
-            self.take(cx, from, message);
-        } else if !is_full && self.follower.awaited.is_none() {
+            return self.take(cx, from, message);
+        }
+        // If the append comes again and is still not final, the job depends on this node. The home
+        // has paused by then, so little more follows.
+        let declines = is_guest
+            && room.is_overfull
+            && (self.follower.declined.replace(after.index) != Some(after.index)
+                || *settled > after.index);
+        if !declines && !cx.shared.is_disk_full && self.follower.awaited.is_none() {
+            Kernel::note_files(cx.store, self.job, &blobs);
             let ticket = cx.stamp();
             self.follower.awaited = Some((ticket, from, message));
             cx.emit(Effect::Pull {

@@ -49,6 +49,8 @@ pub(super) struct Books {
     pub(super) stage: Stage,
     /// Whether the job ran unreplicated before.
     pub(super) was_plain: bool,
+    /// At the node that accepted it: whether the log has all the rows that the job had before.
+    pub(super) is_logged: bool,
     /// Whether the node that accepted it has been revoked.
     pub(super) is_outlawed: bool,
     /// The index up to which the job's rows follow its log; `None` if they must be made anew.
@@ -147,6 +149,10 @@ impl Kept {
         }
     }
 
+    pub(super) fn is_saved(&self) -> bool {
+        self.saved.is_some()
+    }
+
     pub(super) fn origin(&self) -> Seat {
         self.commission.charter.origin
     }
@@ -213,12 +219,17 @@ impl Kept {
         }
     }
 
-    /// The home drops an ended job everywhere. The others do so only if it fails to.
+    /// The home drops an ended job everywhere. A copy that misses that is left without a home.
     fn has_expired(&self, Desk { cx, kernel, .. }: &mut Desk) -> bool {
-        let keep = self.commission.keep.duration();
-        let long = keep.saturating_mul(2).saturating_add(DAY);
+        let is_first_home = self.replica.leads() && self.origin().site == cx.me();
+        let keep = if is_first_home {
+            cx.settings().policy.keep_jobs
+        } else {
+            self.commission.keep.duration()
+        };
+        let long = self.commission.keep.duration().saturating_mul(2).saturating_add(DAY);
         let limits = [
-            (self.books.ended, if self.replica.leads() { keep } else { long }),
+            (self.books.ended.filter(|_| self.replica.leads()), keep),
             (self.books.forsaken, long.max(FORSAKEN)),
         ];
         let left = limits.into_iter().filter_map(|(since, limit)| {
@@ -314,7 +325,7 @@ impl Kept {
         if std::mem::replace(&mut self.term, term) != term {
             desk.cx.shared.counters.takeovers += u64::from(term.1);
             self.step_down(desk);
-            *self.home = Home { refusal: self.home.refusal.take(), ..Home::default() };
+            self.home.refusal = std::mem::take(&mut *self.home).refusal;
             self.follower.forget_home();
             self.doubt_soon(desk.cx);
             desk.cx.ring_by(Alarm::Keeping(self.job), desk.cx.now);

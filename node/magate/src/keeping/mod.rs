@@ -28,6 +28,7 @@ use tracing::error;
 
 pub use self::custody::{Custody, Finality, Keeper, Pledge, Residence};
 pub(crate) use self::gates::Gates;
+use self::keeper::Room;
 pub(crate) use self::kept::is_kept;
 use self::kept::{Kept, Stage};
 pub use self::staff::NoKeepers;
@@ -38,7 +39,7 @@ use crate::context::Context;
 use crate::kernel::Kernel;
 use crate::{PullFailure, Refused};
 
-/// The most replicated jobs at one node, its own included.
+/// The most replicated jobs that one node has accepted, and the most that it keeps for others.
 pub(crate) const MAX_KEPT: usize = 20_000;
 /// The most other nodes whose jobs it keeps, as its advert names each.
 const MAX_ORIGINS: usize = 64;
@@ -106,7 +107,7 @@ impl Keeping {
 
     /// Whether a job could be replicated, as far as adverts tell.
     pub(crate) fn check(&self, cx: &Context, job: &Job) -> Result<(), Refused> {
-        if self.jobs.len() >= MAX_KEPT {
+        if self.own_jobs(cx) >= MAX_KEPT {
             return Err(Refused::TooManyKept);
         }
         Ok(staff::check(cx, job)?)
@@ -157,6 +158,11 @@ impl Keeping {
         self.with(desk, job, Kept::review);
     }
 
+    /// The site's policy has changed.
+    pub(crate) fn review_all(&self, cx: &mut Context) {
+        self.jobs.keys().for_each(|&job| cx.ring_by(Alarm::Keeping(job), cx.now));
+    }
+
     /// Messages to or from a site may have been lost.
     pub(crate) fn disconnected(&mut self, desk: &mut Desk, site: SiteId) {
         // Not at once, as each try that fails would bring the next.
@@ -192,9 +198,9 @@ impl Keeping {
                 return self.with(desk, job, |kept, desk| kept.enlisted(desk, from, answer));
             }
             wire::Keeping::Seated(letter) if self.seat(job) == Some(letter.to) => {
-                let has_room = self.used / 2 <= desk.cx.settings().policy.keeper_quota.0;
-                let is_crowded = self.used > desk.cx.settings().policy.keeper_quota.0;
-                let room = keeper::Room { has_room, is_crowded };
+                let quota = desk.cx.settings().policy.keeper_quota.0;
+                let room =
+                    Room { is_crowded: self.used > quota, is_overfull: self.used / 2 > quota };
                 return self.with(desk, job, |kept, desk| kept.read(desk, from, *letter, room));
             }
             wire::Keeping::Seated(letter) => wire::Keeping::Gone(letter.to),
@@ -221,6 +227,11 @@ impl Keeping {
         self.with(desk, job, |kept, desk| kept.deeded(desk, deed));
     }
 
+    fn own_jobs(&self, cx: &Context) -> usize {
+        let [first, last] = [0, u64::MAX].map(|number| JobId { home: cx.me().tag(), number });
+        self.jobs.range(first..=last).count()
+    }
+
     fn seat(&self, job: JobId) -> Option<Stamp> {
         let kept = self.jobs.get(&job).filter(|kept| kept.books.stage == Stage::Seated);
         kept.map(|kept| kept.replica.seat().since)
@@ -240,6 +251,9 @@ impl Keeping {
         } else if commission.format > FORMAT_VERSION {
             return Err(Unwilling::TooOld);
         } else if job.home != desk.cx.me().tag() {
+            // Its retired copy makes room for the new one.
+            let size =
+                Size(size.0.saturating_sub(self.jobs.get(&job).map_or(0, Kept::guest_bytes)));
             self.admits(desk.cx, &commission, size)?;
         }
         // After a restore, this node may hold an older state of the job.
@@ -265,7 +279,9 @@ impl Keeping {
             Err(Unwilling::Closed)
         } else if site.policy.caps(origin.site, Some(&origin.name), 0).is_err() {
             Err(Unwilling::Unwelcome)
-        } else if self.jobs.len() >= MAX_KEPT || (is_stranger && keeps_for.len() >= MAX_ORIGINS) {
+        } else if self.jobs.len() - self.own_jobs(cx) >= MAX_KEPT
+            || (is_stranger && keeps_for.len() >= MAX_ORIGINS)
+        {
             Err(Unwilling::Full)
         } else if self.used.saturating_add(size.0) > quota {
             Err(Unwilling::NoRoom(Size(quota.saturating_sub(self.used))))
@@ -282,6 +298,10 @@ impl Keeping {
         act: impl FnOnce(&mut Kept, &mut Desk) -> Result<(), StoreError>,
     ) {
         let Some(kept) = self.jobs.get_mut(&job) else { return };
+        let quota = desk.cx.settings().policy.keeper_quota.0;
+        let outline =
+            |kept: &Kept, used| (kept.fellows(), kept.books.stage, kept.books.ended, used < quota);
+        let before = kept.is_saved().then(|| outline(kept, self.used));
         self.used -= kept.guest_bytes();
         if let Err(cause) = act(kept, desk).and(kept.conclude(desk)) {
             error!(%job, %cause, "a replicated job cannot be read");
@@ -290,12 +310,14 @@ impl Keeping {
             self.refusals.push_back((job, refusal));
             self.refusals.drain(..self.refusals.len().saturating_sub(MAX_REFUSALS));
         }
-        if kept.books.stage == Stage::Gone {
-            self.jobs.remove(&job);
-        } else {
-            self.used += kept.guest_bytes();
+        let is_gone = kept.books.stage == Stage::Gone;
+        self.used += if is_gone { 0 } else { kept.guest_bytes() };
+        if before != Some(outline(kept, self.used)) {
+            desk.cx.ring_within(Alarm::Fellows, SURVEY);
         }
-        desk.cx.ring_within(Alarm::Fellows, SURVEY);
+        if is_gone {
+            self.jobs.remove(&job);
+        }
     }
 
     /// Tells the Nest whom to watch, and the advert what this site keeps and would keep.
@@ -317,9 +339,9 @@ impl Keeping {
                 cx.store.set::<Fellows>(site, is_open);
             }
         }
+        let is_full = self.jobs.len() - self.own_jobs(cx) >= MAX_KEPT;
         let site = &mut cx.shared.settings;
-        site.capacity.is_keeper =
-            self.used < site.policy.keeper_quota.0 && self.jobs.len() < MAX_KEPT;
+        site.capacity.is_keeper = self.used < site.policy.keeper_quota.0 && !is_full;
         site.capacity.keeps_for = origins.into_iter().take(2 * MAX_ORIGINS).collect();
         if !self.jobs.is_empty() {
             if cx.now >= self.noted + NOTING {

@@ -48,16 +48,20 @@ impl Kept {
         Ok(())
     }
 
-    /// Begins the log with all the rows that the job has.
-    pub(super) fn log_all_rows(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
-        let mut page = Vec::new();
-        loop {
-            page = desk.cx.store.job_rows(self.job, page.last(), ROWS)?;
-            if page.is_empty() {
-                return Ok(());
-            }
+    /// Logs some more of the rows that the job had before it was replicated. What is written
+    /// meanwhile is logged as ever, so each row's last entry has its latest value.
+    pub(super) fn log_earlier_rows(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
+        // Pages must not pile up in memory faster than the disk takes them.
+        if self.home.logged.is_none() || !desk.cx.store.is_committing() {
+            let mut page = desk.cx.store.job_rows(self.job, self.home.logged.as_ref(), ROWS)?;
             self.log(desk, &page)?;
+            self.books.is_logged = page.len() < ROWS;
+            self.home.logged = page.pop().filter(|_| !self.books.is_logged);
         }
+        if !self.books.is_logged {
+            desk.cx.ring_within(Alarm::Keeping(self.job), PAUSE);
+        }
+        Ok(())
     }
 
     /// Brings the rows some way towards this index of the log. Says whether they are there; if
@@ -96,11 +100,12 @@ impl Kept {
 
     /// Tells the kernel how the job stands by the last change that is final.
     pub(super) fn show(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
+        if matches!(self.books.stage, Stage::Erasing | Stage::Gone) {
+            return Ok(());
+        }
         let settled = self.replica.settled();
         let unseen = std::mem::replace(&mut self.shown, settled) + 1..=settled;
-        for index in
-            unseen.rev().filter(|_| matches!(self.books.stage, Stage::Seated | Stage::Retired))
-        {
+        for index in unseen.rev() {
             let Body::Data(Piece { status: Some(status), .. }) =
                 entry(desk.cx.store, self.job, index)?.body
             else {

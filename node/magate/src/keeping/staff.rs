@@ -126,12 +126,12 @@ impl Kept {
             }
         }
         if self.replica.roster().is_empty() {
-            return self.seek_first_keepers(desk);
+            return if self.books.is_logged { self.seek_first_keepers(desk) } else { Ok(()) };
         }
         self.mind_origin(desk.cx);
         let (lost, is_whole) = (self.most_lost(desk.cx), self.replica.roster().len() == MEMBERS);
         self.home.staff.is_short = lost.is_some() || !is_whole || self.home.staff.removed.is_some();
-        if !self.replica.can_change_roster() {
+        if !self.replica.can_change_roster() || !self.has_majority(desk.cx) {
             return Ok(());
         }
         if let Some(removed) = self.home.staff.removed.take() {
@@ -292,7 +292,9 @@ impl Kept {
         let is_taught =
             |(seat, _): (Seat, u64)| seat.site == origin.site && !self.gone.contains(&seat);
         if origin.site == cx.me() || self.replica.followers().any(is_taught) {
-        } else if !self.gone.contains(&origin) {
+            return;
+        }
+        if !self.gone.contains(&origin) {
             self.replica.teach(origin);
         } else if cx.is_up(origin.site) {
             if self.home.staff.asked.get(&origin.site).is_none_or(|(at, _)| *at + REST <= cx.now) {

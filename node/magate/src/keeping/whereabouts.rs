@@ -1,10 +1,10 @@
 //! Where other nodes' jobs are at home, as far as deeds have told.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::{Liveness, Sites};
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
 use smartgrid_proto::wire::v1::{Keeping, MaGateMessage};
 use smartgrid_proto::{Capacity, Deed, Epoch, JobId, SiteId, Time};
 
@@ -16,18 +16,26 @@ const MAX_DEEDS: usize = 16_384;
 /// A job's deed is asked for at most so often, and of at most so many sites at a time.
 const ASKING: Duration = Duration::from_millis(400);
 const ASKED: usize = 16;
+/// A node that has run for so long has met those that it knew before.
+const MEETING: Duration = Duration::from_secs(10);
 /// While results wait for a home that is silent, its keepers are asked so often.
 const UNCLAIMED: Duration = Duration::from_secs(120);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Whereabouts {
+    started: Time,
     /// They need not outlast a restart. All that they fence is a late grant, and neither does the
     /// agreement that this would need.
     deeds: BTreeMap<JobId, Deed>,
-    asked: BTreeMap<JobId, Time>,
+    /// The jobs that have been asked for lately, and until when that holds.
+    asked: (BTreeSet<JobId>, Time),
 }
 
 impl Whereabouts {
+    pub(crate) fn new(started: Time) -> Self {
+        Self { started, deeds: BTreeMap::new(), asked: (BTreeSet::new(), started) }
+    }
+
     /// Whether a site's word on a job counts, by the deed that came with it.
     pub(crate) fn is_home(&self, site: SiteId, job: JobId, deed: Option<&Deed>) -> bool {
         match self.deeds.get(&job) {
@@ -78,16 +86,26 @@ impl Parts {
     pub(crate) fn seek(&mut self, cx: &mut Context, job: JobId) {
         let home = self.home_of(cx.store, cx.me(), job);
         let asked = &mut self.whereabouts.asked;
-        if asked.get(&job).is_some_and(|&at| cx.now < at + ASKING) {
+        if asked.1 <= cx.now {
+            *asked = (BTreeSet::new(), cx.now + ASKING);
+        }
+        if !asked.0.insert(job) {
             return;
         }
-        asked.retain(|_, at| cx.now < *at + ASKING);
-        asked.insert(job, cx.now);
         if home.is_none_or(|home| !cx.is_up(home)) {
             self.monitor.look_up(cx, home.map_or(job.home, |home| home.tag()));
         }
         self.monitor.look_up_keepers(cx, job.home);
         ask(cx, job);
+    }
+
+    /// Whether this node, which knows nothing of a job of its own, may merely have lost it in a
+    /// restore, while its keepers go on with it.
+    pub(crate) fn may_have_lost(&self, cx: &Context, job: JobId) -> bool {
+        let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
+        self.drm.has_amnesia()
+            && (cx.now < self.whereabouts.started + MEETING || cx.store.rows::<Sites>().any(keeps))
+            && self.kernel.status(cx.store, job).is_ok_and(|status| status.is_none())
     }
 
     /// Asks where the jobs have gone whose attempts a home may no longer claim. A new home asks

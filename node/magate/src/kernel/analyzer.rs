@@ -52,7 +52,7 @@ pub enum Refused {
     TooManyJobs,
     #[error("jobs with {MAX_QUEUES} different sets of requirements already wait at this node")]
     TooManyQueues,
-    #[error("this node already holds {MAX_KEPT} replicated jobs")]
+    #[error("this node already has {MAX_KEPT} replicated jobs of its own")]
     TooManyKept,
     #[error("it is to be kept at this node alone")]
     Bound,

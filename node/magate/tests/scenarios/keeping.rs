@@ -191,6 +191,80 @@ fn a_job_that_outgrows_a_keepers_quota_moves_on() {
 }
 
 #[test]
+fn a_job_that_outgrows_both_keepers_pauses_and_can_be_read_resumed_and_cancelled() {
+    let mut world = community(3);
+    let (job, keepers) = world.replicate(replicated(with_input(sweep(1000, 1000))));
+    let set_quotas = |world: &mut World, quota| {
+        for site in keepers {
+            world.set_policy(site, Policy { keeper_quota: Size(quota), ..Policy::default() });
+        }
+    };
+    world.pass(secs(5));
+    set_quotas(&mut world, 100);
+    world.pass(secs(600));
+    let ((magate, store), paused_at) = (world.daemon(0), world.runs.len());
+    assert!(paused_at < 20 && world.custody(0, job).unwrap().is_paused);
+    assert_eq!(magate.finality(magate.pledge(store, job).unwrap()), Finality::Final);
+
+    set_quotas(&mut world, 1 << 30);
+    world.pass(secs(10));
+    assert!(world.runs.len() > paused_at);
+
+    set_quotas(&mut world, 100);
+    world.pass(secs(20));
+    world.with(0, |magate, store, now| magate.cancel(store, now, job));
+    assert_eq!(world.finish(job).state(), JobState::Cancelled);
+}
+
+#[test]
+fn a_large_job_is_handed_over_whole_although_its_home_restarts_meanwhile() {
+    let mut world = World::new([4, 0, 0].map(cores));
+    let job = world.submit(0, sweep(1500, 10));
+    world.run_until(|world| world.status(job).tally.succeeded > 1400);
+    for _ in 0..2 {
+        world.start(0);
+        world.run_until(|world| world.daemon(0).0.sites(&world.daemon(0).1).len() == 3);
+        world.with(0, |magate, store, now| magate.hand_over(store, now, job)).unwrap();
+        world.pass(std::time::Duration::from_millis(3));
+        assert_eq!(world.custody(0, job).unwrap().members, []);
+    }
+    world.pass(secs(2));
+    assert_ne!(world.home_of(job), 0);
+    assert_eq!((world.finish(job).tally.succeeded, world.runs.len()), (1500, 1500));
+    assert!(world.tasks(job).iter().all(|task| task.state == TaskState::Succeeded));
+}
+
+#[test]
+fn a_node_that_was_away_when_its_job_was_pruned_finds_out() {
+    let mut world = community(3);
+    world.set_policy(0, Policy { keep_jobs: secs(10), ..Policy::default() });
+    let (job, _) = world.replicate(replicated(sweep(5, 1000)));
+    world.kill(0);
+    world.run_until(|world| world.holders(job).is_empty());
+    world.start(0);
+    world.run_until(|world| world.custody(0, job).unwrap().is_abandoned);
+}
+
+#[test]
+fn a_node_restored_from_before_a_job_does_not_fail_those_that_wait_for_it() {
+    let mut world = community(4);
+    let (job, keepers) = world.replicate(replicated(task(100_000)));
+    let waiting =
+        world.submit(6 - keepers[0] - keepers[1], Job { after: vec![job], ..task(10).into() });
+    world.kill(keepers[0]);
+    world.kill(0);
+    world.nodes[0].disk = Default::default();
+    let mut store = Store::open(world.nodes[0].disk.clone()).unwrap();
+    store.skip_to_boot(5);
+    MaGate::mark_restored(&mut store, secs(1)).unwrap();
+    store.commit().unwrap();
+    world.start(0);
+    world.pass(secs(50));
+    world.start(keepers[0]);
+    assert_eq!(world.finish(waiting).state(), JobState::Succeeded);
+}
+
+#[test]
 fn a_handover_replicates_a_running_job_and_passes_it_on() {
     let mut world = community(4);
     // Its description alone takes several entries.

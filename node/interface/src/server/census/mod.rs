@@ -13,13 +13,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use rangemap::RangeSet;
-use smartgrid_magate::{Glance, Status, TaskReport, TaskState};
-use smartgrid_proto::{JobId, SiteName, StepId, TaskIndex, Timestamp};
+use smartgrid_magate::{Glance, TaskReport, TaskState};
+use smartgrid_proto::{Epoch, JobId, SiteName, StepId, TaskIndex, Timestamp};
 use tokio::sync::Mutex;
 
 use self::scan::scan;
 use self::timeline::Timeline;
 use super::Node;
+use super::access::Subject;
 use crate::api::Problem;
 
 /// So many jobs' sums are kept.
@@ -93,10 +94,11 @@ impl Census {
     }
 }
 
-/// A job's tasks that are known to have ended in one pass.
+/// A job's tasks that are known to have ended in one pass, and under one home: the next may not
+/// have heard of the last few.
 #[derive(Default)]
 struct Settled {
-    pass: u32,
+    era: (u32, Option<Epoch>),
     indices: RangeSet<u64>,
     census: Census,
 }
@@ -107,10 +109,12 @@ pub(super) struct Censuses(Shared<VecDeque<(JobId, Shared<Settled>)>>);
 
 impl Censuses {
     /// All of a job's tasks, as they stand.
-    pub(super) async fn take(&self, node: &Node, job: &Status) -> Result<Census, Problem> {
+    pub(super) async fn take(&self, node: &Node, subject: &Subject) -> Result<Census, Problem> {
+        let job = &subject.status;
+        let era = (job.pass, subject.custody.as_ref().map(|custody| custody.epoch));
         let mut settled = self.entry(job.id).await.lock_owned().await;
-        if settled.pass != job.pass {
-            *settled = Settled { pass: job.pass, ..Settled::default() };
+        if settled.era != era {
+            *settled = Settled { era, ..Settled::default() };
         }
         let (unsettled, submitted) = (settled.indices.gaps(&ALL).collect(), job.submitted);
         let sums = (settled.census.clone(), settled);
@@ -134,11 +138,12 @@ impl Censuses {
     pub(super) async fn select(
         &self,
         node: &Node,
-        job: &Status,
+        subject: &Subject,
         (first, limit): (TaskIndex, usize),
         is_wanted: impl Fn(&Kind) -> bool + Send + 'static,
     ) -> Result<Vec<TaskReport>, Problem> {
-        let mut stretches = self.take(node, job).await?.stretches(&is_wanted);
+        let job = &subject.status;
+        let mut stretches = self.take(node, subject).await?.stretches(&is_wanted);
         if first.0 > 0 {
             stretches.remove(0..first.0);
         }
