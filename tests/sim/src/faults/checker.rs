@@ -109,6 +109,20 @@ impl Checker {
         };
         let (desk, record) = (&mut self.desks[node], self.jobs.get_mut(&id).expect("it is listed"));
         let (pledge, is_refused) = (magate.pledge(store, id), magate.keepers_refusal(id).is_some());
+        // Reading tasks is most of a run's work. An ended job's are read again at each start.
+        let is_unchanged = |it: &Answer| {
+            let is_alike =
+                || magate.status(store, id).ok().flatten().as_ref() == Some(&it.sight.status);
+            (Some(it.pledge), it.voice) == (pledge, voice)
+                && match voice {
+                    Voice::Home(_) => true,
+                    Voice::Keeper => is_alike(),
+                    Voice::OnlyHome => it.sight.status.has_ended() && is_alike(),
+                }
+        };
+        if desk.latest.get(&id).is_some_and(is_unchanged) {
+            return Ok(());
+        }
         match (pledge, pledge.and_then(|_| Sight::of(magate, store, id))) {
             (Some(pledge), Some(sight)) => {
                 let answer = Answer { sight, pledge, voice };
