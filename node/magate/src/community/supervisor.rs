@@ -186,6 +186,8 @@ impl Supervisor {
             }
             match [deadline, deadline + FORGET_AFTER].into_iter().find(|&time| cx.now < time) {
                 Some(next) => cx.ring_by(Alarm::Supervision(site), next),
+                // It is reviewed again when the job goes on.
+                None if charge.attempts.iter().any(|id| cx.shared.gates.is_paused(id.job)) => {}
                 None => self.dismiss_site(cx, site),
             }
         }

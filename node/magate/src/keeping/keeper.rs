@@ -179,8 +179,10 @@ impl Kept {
             failure => failure.as_ref().map(|cause| format!("cannot get the job's files: {cause}")),
         };
         let told = self.follower.told.as_ref();
+        // Word that a trouble is over can be lost too, so each empty append has it said again.
         if told.map(|it| &it.0) != trouble.as_ref()
             || told.is_some_and(|it| it.1 + RETELL <= cx.now)
+            || entries.is_empty()
         {
             self.follower.told = trouble.clone().map(|trouble| (trouble, cx.now));
             self.tell(from, Word::Trouble(trouble));

@@ -328,10 +328,10 @@ impl Kept {
     fn dismiss(&mut self, cx: &mut Context, seat: Seat) {
         let staff = &mut self.home.staff;
         staff.recruits.remove(&seat);
+        // Were it enlisted again at once, a late dismissal could cost the job a member.
+        staff.asked.insert(seat.site, (cx.now, Some(Unwilling::Closed)));
         if seat.site != self.commission.charter.origin.site {
             staff.troubles.remove(&seat);
-            // Were it enlisted again at once, a late dismissal could cost the job a member.
-            staff.asked.insert(seat.site, (cx.now, Some(Unwilling::Closed)));
             self.replica.neglect(seat);
             self.tell(seat, Word::Dismiss);
         }
@@ -350,10 +350,14 @@ impl Kept {
     }
 
     pub(super) fn troubled(&mut self, cx: &mut Context, seat: Seat, trouble: Option<String>) {
-        match trouble.filter(|_| self.replica.followers().any(|(follower, _)| follower == seat)) {
-            Some(why) => self.home.staff.troubles.insert(seat, why.chars().take(300).collect()),
-            None => self.home.staff.troubles.remove(&seat),
+        let is_follower = self.replica.followers().any(|(follower, _)| follower == seat);
+        let troubles = &mut self.home.staff.troubles;
+        let is_news = match trouble.filter(|_| is_follower) {
+            Some(why) => troubles.insert(seat, why.chars().take(300).collect()).is_none(),
+            None => troubles.remove(&seat).is_some(),
         };
-        cx.ring_by(Alarm::Keeping(self.job), cx.now);
+        if is_news {
+            cx.ring_by(Alarm::Keeping(self.job), cx.now);
+        }
     }
 }

@@ -217,6 +217,23 @@ fn a_job_that_outgrows_both_keepers_pauses_and_can_be_read_resumed_and_cancelled
 }
 
 #[test]
+fn a_task_whose_site_falls_silent_during_a_long_pause_is_issued_again_after_it() {
+    let mut world = World::new([0, 0, 0, 1, 1].map(cores));
+    world.pass(secs(2));
+    let keepers = ["s1", "s2"].map(String::from).into();
+    let (job, _) = world.replicate(Job { keepers, ..task(10_000).into() });
+    world.run_until(|world| world.status(job).tally.running == 1);
+    (1..3).for_each(|site| {
+        world.set_policy(site, Policy { keeper_quota: Size(1), ..Policy::default() })
+    });
+    world.run_until(|world| world.custody(0, job).unwrap().is_paused);
+    world.cut_power(world.sites_of(job)[0]);
+    (0..13).for_each(|_| world.pass(secs(2 * 3600)));
+    (1..3).for_each(|site| world.set_policy(site, Policy::default()));
+    assert_eq!((world.finish(job).state(), world.runs.len()), (JobState::Succeeded, 2));
+}
+
+#[test]
 fn a_large_job_is_handed_over_whole_although_its_home_restarts_meanwhile() {
     let mut world = World::new([4, 0, 0].map(cores));
     let job = world.submit(0, sweep(1500, 10));
