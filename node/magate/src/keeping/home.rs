@@ -76,7 +76,8 @@ impl Kept {
 
     fn note_change(&mut self, cx: &mut Context) {
         let mark = cx.store.mark_of(self.job).expect("an open job is tapped");
-        self.home.tentative.push_back((self.replica.last().index, mark, cx.now));
+        // A new log is still empty here, and its job is final only with its first entry.
+        self.home.tentative.push_back((self.replica.last().index.max(1), mark, cx.now));
         self.review_soon(cx);
     }
 

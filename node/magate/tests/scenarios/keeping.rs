@@ -43,6 +43,8 @@ impl World {
     /// Submits at the first site, and returns once all three hold the job.
     fn replicate(&mut self, job: Job) -> (JobId, [usize; 2]) {
         let job = self.submit(0, job);
+        let (magate, store) = self.daemon(0);
+        assert_eq!(magate.finality(magate.pledge(store, job).unwrap()), Finality::Pending);
         let is_held = |world: &Self, site| world.custody(site, job).is_some_and(|it| it.is_held);
         self.run_until(|world| {
             (0..world.nodes.len()).filter(|&it| is_held(world, it)).count() == 3
