@@ -114,7 +114,8 @@ impl Trial {
         for node in 0..self.world.nodes.len() {
             let inviter = (node > 0).then(|| self.world.random.usize(..node));
             self.world.nodes[node].set_wall_clock(Timestamp(EPOCH_MILLIS));
-            self.world.join(node, inviter);
+            // An invite names other members too, so that the loss of the inviter strands nobody.
+            self.world.join(node, BTreeSet::from_iter(inviter.into_iter().flat_map(|it| [it, 0])));
         }
         self.pass(FORMING)?;
         for _ in 0..TURNS {
