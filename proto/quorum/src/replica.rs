@@ -190,9 +190,10 @@ impl<S: Copy + Ord> Replica<S> {
 
     fn count_vote(&mut self, driver: &mut impl Driver<S>, voter: S) {
         let is_standing = self.memory.voted == Some(self.seat) && self.leader().is_none();
-        if is_standing && voter != self.seat && self.roster().contains(&voter) {
-            self.voters.insert(voter);
+        if !is_standing || voter == self.seat || !self.roster().contains(&voter) {
+            return;
         }
+        self.voters.insert(voter);
         if self.voters.len() >= self.allies_needed() {
             self.voters.clear();
             self.memory.leader = Some(self.seat);

@@ -159,7 +159,7 @@ impl Model for Community {
             for other in (0..SEATS).filter(|&other| other != seat) {
                 offer(budget.repeats, Action::Repeat(seat, other));
                 if is_member(other) {
-                    offer(budget.elections.min(budget.duplicates), Action::HandOver(seat, other));
+                    offer(budget.elections.min(budget.restarts), Action::HandOver(seat, other));
                 }
                 let change = if is_member(other) { Action::Remove } else { Action::Add };
                 offer(budget.roster_changes, change(seat, other));
@@ -291,6 +291,12 @@ fn leaders_that_come_and_go_keep_one_log() {
 fn a_member_is_replaced_while_the_leader_changes() {
     let budget = Budget { elections: 1, roster_changes: 2, ..Budget::default() };
     explore(Community { load: 4, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN, REPLACED]);
+}
+
+#[test]
+fn a_candidate_that_has_lost_counts_no_late_vote() {
+    let budget = Budget { elections: 2, roster_changes: 1, duplicates: 1, ..Budget::default() };
+    explore(Community { load: 4, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN]);
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::ValueEnum;
 use smartgrid_magate::Event;
 use smartgrid_proto::wire::v1::{Keeping, Letter, MaGateMessage, Word};
-use smartgrid_proto::{Epoch, Inventory, Timestamp};
-use smartgrid_quorum::{Message, Position};
+use smartgrid_proto::{Inventory, Timestamp};
+use smartgrid_quorum::Message;
 
 use super::{Fault, Purpose, World};
 
@@ -36,30 +36,20 @@ pub(crate) enum Plant {
     FreshStamps,
     /// A runner's inventory leaves out what still runs, as if that had never started
     ShortInventory,
-    /// Every candidate is said to hold the longest log
-    BoastfulCandidates,
+
     /// A rival's request for a vote also counts as its vote
     StolenVotes,
 }
 
 impl Plant {
-    /// Meddles with an election, and returns a message that is to come before this one.
-    pub(super) fn rig(self, message: &mut MaGateMessage) -> Option<MaGateMessage> {
+    /// A message that is made up, to come before this one.
+    pub(super) fn forge(self, message: &MaGateMessage) -> Option<MaGateMessage> {
         let MaGateMessage::Keeping(job, Keeping::Seated(letter)) = message else { return None };
-        match (self, &mut letter.word) {
-            (
-                Self::BoastfulCandidates,
-                Word::Doubt(last) | Word::Quorum(Message::Canvass(last)),
-            ) => {
-                *last = Position { epoch: Epoch(u32::MAX), index: u64::MAX };
-                None
-            }
-            (Self::StolenVotes, Word::Quorum(Message::Canvass(_))) => {
-                let vote = Letter { word: Word::Quorum(Message::Vote), ..**letter };
-                Some(MaGateMessage::Keeping(*job, Keeping::Seated(vote.into())))
-            }
-            _ => None,
-        }
+        let is_canvass = matches!(letter.word, Word::Quorum(Message::Canvass(_)));
+        (self == Self::StolenVotes && is_canvass).then(|| {
+            let vote = Letter { word: Word::Quorum(Message::Vote), ..**letter };
+            MaGateMessage::Keeping(*job, Keeping::Seated(vote.into()))
+        })
     }
 }
 

@@ -208,8 +208,7 @@ impl World {
                         {
                             *stamp = daemon.planted_stamp.advance();
                         }
-                        if let Some(message) =
-                            self.hazards.plant.and_then(|it| it.rig(&mut message))
+                        if let Some(message) = self.hazards.plant.and_then(|it| it.forge(&message))
                         {
                             daemon.magate.handle(
                                 store,

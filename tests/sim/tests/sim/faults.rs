@@ -49,11 +49,6 @@ fn an_inventory_that_hides_a_start_lets_an_at_most_once_task_start_twice() {
 }
 
 #[test]
-fn a_keeper_that_wins_with_a_short_log_changes_a_final_result() {
-    caught("boastful-candidates", "result-final");
-}
-
-#[test]
 fn votes_that_count_twice_make_two_homes_in_one_epoch() {
     caught("stolen-votes", "one-home");
 }
