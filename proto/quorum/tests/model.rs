@@ -294,7 +294,8 @@ fn a_member_is_replaced_while_the_leader_changes() {
 }
 
 #[test]
-fn a_candidate_that_has_lost_counts_no_late_vote() {
+#[ignore = "explores millions of states"]
+fn two_elections_cross_a_change_of_roster_and_a_duplicate() {
     let budget = Budget { elections: 2, roster_changes: 1, duplicates: 1, ..Budget::default() };
     explore(Community { load: 4, ..founded(budget) }, &[TAKEN_OVER, OVERWRITTEN]);
 }
@@ -327,6 +328,32 @@ fn two_leaders_cannot_split_a_roster_of_four() {
         Community { members: 4, load: 4, ..founded(budget) },
         &[TAKEN_OVER, OVERWRITTEN, REPLACED],
     );
+}
+
+/// It takes three elections, a change of roster and a duplicate, which is too much to explore.
+#[test]
+fn a_candidate_that_has_lost_counts_no_late_vote() {
+    let budget = Budget { elections: 3, roster_changes: 1, ..Budget::default() };
+    let community = Community { load: 4, ..founded(budget) };
+    let mut state = community.init_states().remove(0);
+    let act = |state: &mut State, action| *state = community.next_state(state, action).unwrap();
+    let pass = |state: &mut State, from, to| {
+        let newest = state.network.iter().rfind(|it| (it.0, it.1) == (from, to));
+        community.deliver(state, newest.unwrap().clone());
+    };
+    act(&mut state, Action::Add(0, 3));
+    act(&mut state, Action::Stand(1));
+    pass(&mut state, 1, 0);
+    // In the next epoch 0, on a roster of four, gets one of the two votes that it needs. But 1 wins.
+    for (candidate, voter) in [(0, 3), (1, 2)] {
+        act(&mut state, Action::Stand(candidate));
+        pass(&mut state, candidate, voter);
+        pass(&mut state, voter, candidate);
+    }
+    state.network.retain(|it| !matches!(it.3, Message::Canvass(_)));
+    pass(&mut state, 1, 0);
+    pass(&mut state, 3, 0);
+    assert_eq!(state.leaders, [(Epoch(0), 0), (Epoch(2), 1)].into());
 }
 
 #[test]
