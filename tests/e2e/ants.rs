@@ -15,6 +15,24 @@ fn release(home: &Node, arguments: &[&str]) -> Value {
     serde_json::from_slice(&ran.stdout).unwrap_or_else(|_| panic!("{}", ran.stderr))
 }
 
+/// Ants follow the overlay's links, and a site is known a little sooner than it is linked.
+fn until_linked(nodes: &[Node]) {
+    eventually("the overlay links them all", || {
+        let mut reached = vec![&nodes[0]];
+        for at in 0..nodes.len() {
+            let Some(sites) = reached.get(at).map(|node| node.json(&["sites"])) else {
+                return false;
+            };
+            let linked = sites.as_array().unwrap().iter().filter(|site| site["neighbour"] == true);
+            for site in linked {
+                let is_new = reached.iter().all(|node| site["name"] != node.name);
+                reached.extend(nodes.iter().find(|node| is_new && site["name"] == node.name));
+            }
+        }
+        true
+    });
+}
+
 #[test]
 fn a_census_of_ten_nodes_two_of_which_only_dial_out_reports_the_true_totals() {
     let lab = Lab::new();
@@ -24,6 +42,7 @@ fn a_census_of_ten_nodes_two_of_which_only_dial_out_reports_the_true_totals() {
         nodes.push(nodes[0].admit(name, &flags));
     }
     nodes.iter().for_each(|node| node.until_it_sees(10));
+    until_linked(&nodes);
     let job = nodes[0].submit(&["--site", "n7", "--cores", "3", "--", "sh", "-c", &lab.gated("")]);
     eventually("the job's cores are advertised as taken", || {
         let sites = nodes[0].json(&["sites"]);
@@ -42,6 +61,9 @@ fn a_census_of_ten_nodes_two_of_which_only_dial_out_reports_the_true_totals() {
 fn an_endless_loop_a_clone_bomb_and_a_memory_hog_are_stopped_while_jobs_go_on() {
     let lab = Lab::new();
     let [home, _, _] = &lab.community([1, 1, 1]);
+    eventually("it is linked to both", || {
+        home.json(&["sites"]).to_string().matches("\"neighbour\":true").count() == 2
+    });
     let job = home.submit(&["--array", "1-30", "--", "sh", "-c", &lab.gated("")]);
     let spread = "for site in neighbours() { clone(site, #{ away: true }); }";
     let abroad = |body: &str| format!("if state.is_empty() {{ {spread} }} else {{ {body} }}");
@@ -69,7 +91,8 @@ fn an_endless_loop_a_clone_bomb_and_a_memory_hog_are_stopped_while_jobs_go_on() 
 #[test]
 fn a_member_s_ants_run_only_where_its_key_is_trusted() {
     let lab = Lab::new();
-    let [founder, member] = &lab.community([0, 0]);
+    let nodes @ [founder, member] = &lab.community([0, 0]);
+    until_linked(nodes);
     let census = example("census");
     member
         .run(&["ant", "release", &census])
