@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
 use crate::switchboard::{Members, Switchboard};
+use crate::versions::NoCommonVersion;
 use crate::{Stream, frame};
 
 /// Why a site could not join.
@@ -18,6 +19,8 @@ use crate::{Stream, frame};
 pub enum JoinError {
     #[error("cannot reach the inviter at {}: {source}", list(.addresses))]
     Unreachable { addresses: Vec<Address>, source: io::Error },
+    #[error("the inviter speaks no version of the wire protocol that this smartgrid does")]
+    NoCommonVersion,
     #[error(transparent)]
     Refused(#[from] JoinRefusal),
     #[error("the inviter's answer cannot be trusted: {0}")]
@@ -45,9 +48,9 @@ pub async fn join(
     };
     let answer =
         timeout(2 * OPENING_TIMEOUT, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    let credentials = answer.map_err(|source| JoinError::Unreachable {
-        addresses: invite.addresses.clone(),
-        source,
+    let credentials = answer.map_err(|source| match NoCommonVersion::caused(&source) {
+        true => JoinError::NoCommonVersion,
+        false => JoinError::Unreachable { addresses: invite.addresses.clone(), source },
     })??;
     credentials.verify(invite.community)?;
     if credentials.certificate().site != SiteId(key.public()) {

@@ -20,6 +20,7 @@ mod streams;
 mod switchboard;
 #[cfg(test)]
 mod tests;
+mod versions;
 
 pub use files::{PullError, PullRequest};
 pub use join::{JoinCall, JoinError, join};

@@ -5,7 +5,7 @@
 //!
 //! An idle link is closed by a goodbye from each end. Then nothing is lost, and nobody is told.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -27,6 +27,7 @@ use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
 use crate::sift::sift;
 use crate::switchboard::circuit;
+use crate::versions::NoCommonVersion;
 use crate::{Event, Network, Stream, Unreachable, frame};
 
 /// A peer that lets so many messages pile up is disconnected, so that it stalls nobody else.
@@ -38,12 +39,16 @@ const WRITE_BYTES: usize = 64 << 10;
 /// A link's reader lets others run after so long: signatures make some messages dear.
 const TURN: Duration = Duration::from_millis(2);
 pub(crate) const MAX_LINKS_PER_SITE: usize = 4;
+/// So many sites with no common version are named in the log.
+const MAX_MISMATCHED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
     /// The queue of each link to each site; no list is empty.
     open: HashMap<SiteId, Vec<mpsc::Sender<ControlFrame>>>,
     calling: HashMap<SiteId, Call>,
+    /// The sites that the log has named as having no version in common with this node.
+    mismatched: HashSet<SiteId>,
 }
 
 /// What waits for a link that is being made.
@@ -112,7 +117,11 @@ impl Network {
             let Err(cause) = called.unwrap_or_else(|elapsed| Err(elapsed.into())) else { return };
             // The call is over already if the site has meanwhile called us.
             let Some(call) = self.links().calling.remove(&site) else { return };
-            debug!(peer = %site.tag(), %cause, "a site cannot be reached");
+            if NoCommonVersion::caused(&cause) && self.links().note_mismatch(site) {
+                warn!(peer = %site.tag(), %cause, "a site cannot be talked to; upgrade this node");
+            } else {
+                debug!(peer = %site.tag(), %cause, "a site cannot be reached");
+            }
             let cause = Unreachable::from(cause);
             call.waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(cause.clone()))));
             self.emit(Event::Disconnected(site)).await;
@@ -123,6 +132,7 @@ impl Network {
         let peer = peer_of(site)?;
         let stream = match self.0.switchboard.open(peer, Protocol::Control).await {
             Ok(stream) => stream,
+            Err(error) if NoCommonVersion::caused(&error) => return Err(error),
             Err(_) => {
                 self.connect(site, peer).await?;
                 self.0.switchboard.open(peer, Protocol::Control).await?
@@ -307,6 +317,11 @@ impl Link<'_> {
 impl Links {
     pub(crate) fn is_open(&self, site: SiteId) -> bool {
         self.open.contains_key(&site)
+    }
+
+    /// Says whether it is news that a site has no version in common with this node.
+    fn note_mismatch(&mut self, site: SiteId) -> bool {
+        self.mismatched.len() < MAX_MISMATCHED && self.mismatched.insert(site)
     }
 
     /// Forgets a link, and says whether this node may have written to it.

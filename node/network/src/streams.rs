@@ -1,12 +1,9 @@
 //! A libp2p behaviour that hands out plain streams, and drops none under load.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{Ready, ready};
-use libp2p::core::upgrade::{InboundUpgrade, ReadyUpgrade, UpgradeInfo};
 use libp2p::core::{Endpoint, transport::PortUse};
 use libp2p::swarm::handler::{
     ConnectionEvent, DialUpgradeError, FullyNegotiatedInbound, FullyNegotiatedOutbound,
@@ -19,12 +16,14 @@ use libp2p::{Multiaddr, PeerId, Stream};
 use smartgrid_proto::wire::v1::Protocol;
 use tokio::sync::oneshot;
 
+use crate::versions::{NoCommonVersion, Offer, Versions};
+
 /// No node speaks this protocol, and saying so is a sign of life.
 const CHECK: &str = "/smartgrid/check";
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Gets the stream, or is dropped if there will be none.
-pub(crate) type Opener = oneshot::Sender<Stream>;
+/// Gets the stream, or is dropped if the connection fails.
+pub(crate) type Opener = oneshot::Sender<Result<Stream, NoCommonVersion>>;
 
 /// A stream that a peer has opened.
 #[derive(Debug)]
@@ -49,10 +48,20 @@ pub(crate) enum Report {
 }
 
 /// The swarm polls its behaviour after every call into it, so no waker is needed here.
-#[derive(Default)]
-pub(crate) struct Streams(VecDeque<ToSwarm<Inbound, Order>>);
+pub(crate) struct Streams {
+    versions: Versions,
+    events: VecDeque<ToSwarm<Inbound, Order>>,
+}
 
 impl Streams {
+    pub(crate) fn new(versions: Versions) -> Self {
+        Self { versions, events: VecDeque::new() }
+    }
+
+    fn handler(&self) -> Handler {
+        Handler { versions: self.versions, events: VecDeque::new() }
+    }
+
     pub(crate) fn open(
         &mut self,
         peer_id: PeerId,
@@ -62,13 +71,13 @@ impl Streams {
     ) {
         let handler = NotifyHandler::One(connection);
         let event = Order::Open(protocol, opener);
-        self.0.push_back(ToSwarm::NotifyHandler { peer_id, handler, event });
+        self.events.push_back(ToSwarm::NotifyHandler { peer_id, handler, event });
     }
 
     /// Closes a connection unless its other end answers soon.
     pub(crate) fn check(&mut self, peer_id: PeerId, connection: ConnectionId) {
         let handler = NotifyHandler::One(connection);
-        self.0.push_back(ToSwarm::NotifyHandler { peer_id, handler, event: Order::Check });
+        self.events.push_back(ToSwarm::NotifyHandler { peer_id, handler, event: Order::Check });
     }
 }
 
@@ -83,7 +92,7 @@ impl NetworkBehaviour for Streams {
         _: &Multiaddr,
         _: &Multiaddr,
     ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::default())
+        Ok(self.handler())
     }
 
     fn handle_established_outbound_connection(
@@ -94,7 +103,7 @@ impl NetworkBehaviour for Streams {
         _: Endpoint,
         _: PortUse,
     ) -> Result<Handler, ConnectionDenied> {
-        Ok(Handler::default())
+        Ok(self.handler())
     }
 
     fn on_swarm_event(&mut self, _: FromSwarm) {}
@@ -105,7 +114,7 @@ impl NetworkBehaviour for Streams {
         connection: ConnectionId,
         report: Report,
     ) {
-        self.0.push_back(match report {
+        self.events.push_back(match report {
             Report::Opened(protocol, stream) => {
                 ToSwarm::GenerateEvent(Inbound { peer, protocol, stream })
             }
@@ -117,48 +126,49 @@ impl NetworkBehaviour for Streams {
     }
 
     fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Inbound, Order>> {
-        self.0.pop_front().map_or(Poll::Pending, Poll::Ready)
+        self.events.pop_front().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
 /// A stream that nobody waits for is a check.
-type HandlerEvent = ConnectionHandlerEvent<ReadyUpgrade<String>, Option<Opener>, Report>;
+type HandlerEvent = ConnectionHandlerEvent<Offer, Option<Opener>, Report>;
 
-#[derive(Default)]
-pub(crate) struct Handler(VecDeque<HandlerEvent>);
+pub(crate) struct Handler {
+    versions: Versions,
+    events: VecDeque<HandlerEvent>,
+}
 
 impl ConnectionHandler for Handler {
     type FromBehaviour = Order;
     type ToBehaviour = Report;
-    type InboundProtocol = AnyOfOurs;
-    type OutboundProtocol = ReadyUpgrade<String>;
+    type InboundProtocol = Versions;
+    type OutboundProtocol = Offer;
     type InboundOpenInfo = ();
     type OutboundOpenInfo = Option<Opener>;
 
-    fn listen_protocol(&self) -> SubstreamProtocol<AnyOfOurs> {
-        SubstreamProtocol::new(AnyOfOurs, ())
+    fn listen_protocol(&self) -> SubstreamProtocol<Versions> {
+        SubstreamProtocol::new(self.versions, ())
     }
 
     fn on_behaviour_event(&mut self, order: Order) {
-        let named =
-            |name: &str, opener| SubstreamProtocol::new(ReadyUpgrade::new(name.into()), opener);
         let protocol = match order {
-            Order::Open(protocol, opener) => named(protocol.as_ref(), Some(opener)),
-            Order::Check => named(CHECK, None).with_timeout(CHECK_TIMEOUT),
+            Order::Open(protocol, opener) => {
+                SubstreamProtocol::new(self.versions.offer(protocol), Some(opener))
+            }
+            Order::Check => {
+                SubstreamProtocol::new(Offer(vec![CHECK.into()]), None).with_timeout(CHECK_TIMEOUT)
+            }
         };
-        self.0.push_back(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol });
+        self.events.push_back(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol });
     }
 
-    fn on_connection_event(
-        &mut self,
-        event: ConnectionEvent<AnyOfOurs, ReadyUpgrade<String>, (), Option<Opener>>,
-    ) {
+    fn on_connection_event(&mut self, event: ConnectionEvent<Versions, Offer, (), Option<Opener>>) {
         match event {
             ConnectionEvent::FullyNegotiatedInbound(FullyNegotiatedInbound {
                 protocol: (protocol, stream),
                 ..
             }) => {
-                self.0.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Opened(
+                self.events.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Opened(
                     protocol, stream,
                 )));
             }
@@ -166,41 +176,25 @@ impl ConnectionHandler for Handler {
                 protocol,
                 info: Some(opener),
             }) => {
-                opener.send(protocol).ok();
+                opener.send(Ok(protocol)).ok();
+            }
+            ConnectionEvent::DialUpgradeError(DialUpgradeError {
+                info: Some(opener),
+                error: StreamUpgradeError::NegotiationFailed,
+            }) => {
+                opener.send(Err(NoCommonVersion)).ok();
             }
             ConnectionEvent::DialUpgradeError(DialUpgradeError {
                 info: None,
                 error: StreamUpgradeError::Timeout,
             }) => {
-                self.0.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Dead));
+                self.events.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Dead));
             }
             _ => {}
         }
     }
 
     fn poll(&mut self, _: &mut Context<'_>) -> Poll<HandlerEvent> {
-        self.0.pop_front().map_or(Poll::Pending, Poll::Ready)
-    }
-}
-
-/// Accepts any of our protocols, and says which it was.
-pub(crate) struct AnyOfOurs;
-
-impl UpgradeInfo for AnyOfOurs {
-    type Info = Protocol;
-    type InfoIter = [Protocol; Protocol::ALL.len()];
-
-    fn protocol_info(&self) -> Self::InfoIter {
-        Protocol::ALL
-    }
-}
-
-impl InboundUpgrade<Stream> for AnyOfOurs {
-    type Output = (Protocol, Stream);
-    type Error = Infallible;
-    type Future = Ready<Result<Self::Output, Infallible>>;
-
-    fn upgrade_inbound(self, stream: Stream, protocol: Protocol) -> Self::Future {
-        ready(Ok((protocol, stream)))
+        self.events.pop_front().map_or(Poll::Pending, Poll::Ready)
     }
 }

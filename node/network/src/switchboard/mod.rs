@@ -31,6 +31,7 @@ use self::strangers::{Allowance, Strangers};
 use crate::Stream;
 use crate::identity::libp2p_key;
 use crate::streams::{Inbound, Streams};
+use crate::versions::Versions;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection with no stream is closed after so long.
@@ -82,6 +83,15 @@ impl Switchboard {
         router: bool,
         members: Members,
     ) -> (Self, mpsc::UnboundedReceiver<Notice>) {
+        Self::speaking(Versions::OURS, key, router, members)
+    }
+
+    pub(crate) fn speaking(
+        versions: Versions,
+        key: &Keypair,
+        router: bool,
+        members: Members,
+    ) -> (Self, mpsc::UnboundedReceiver<Notice>) {
         let limits = connection_limits::ConnectionLimits::default()
             .with_max_established(Some(MAX_CONNECTIONS))
             .with_max_established_per_peer(Some(8))
@@ -100,7 +110,7 @@ impl Switchboard {
             .with_behaviour(|key, relayed| Behaviour {
                 limits: connection_limits::Behaviour::new(limits),
                 hosts: Hosts::default(),
-                streams: Streams::default(),
+                streams: Streams::new(versions),
                 router: router.then(|| relays::router(key.public().to_peer_id(), &members)).into(),
                 relayed,
             });
@@ -179,9 +189,8 @@ impl Switchboard {
                 driver.swarm.behaviour_mut().streams.open(peer, connection, protocol, opener);
             }
         });
-        let refused =
-            || io::Error::other("the connection closed, or the peer speaks no version of ours");
-        Ok(opened.await.ok_or_else(refused)?.compat())
+        let opened = opened.await.ok_or_else(|| io::Error::other("the connection closed"))?;
+        Ok(opened.map_err(io::Error::other)?.compat())
     }
 
     /// The far end of a connection to this peer, if there is one.

@@ -10,6 +10,7 @@ use tokio::io::AsyncReadExt;
 use super::{Member, credentials, in_time, key};
 use crate::identity::multiaddr;
 use crate::switchboard::{Members, Switchboard};
+use crate::versions::Versions;
 use crate::{Stream, frame};
 
 pub(super) struct Mock {
@@ -19,7 +20,12 @@ pub(super) struct Mock {
 
 impl Mock {
     pub(super) async fn connect(seed: u8, to: &Member) -> Self {
-        let (switchboard, _) = Switchboard::spawn(&key(seed), false, Members::default());
+        Self::speaking(Versions::OURS, seed, to).await
+    }
+
+    pub(super) async fn speaking(versions: Versions, seed: u8, to: &Member) -> Self {
+        let (switchboard, _) =
+            Switchboard::speaking(versions, &key(seed), false, Members::default());
         let peer = switchboard.dial(None, vec![multiaddr(to.network.bound()[0])]).await.unwrap();
         Self { switchboard, peer }
     }

@@ -7,6 +7,7 @@ mod mock;
 mod probes;
 mod revocation;
 mod strangers;
+mod versions;
 
 use std::time::Duration;
 

@@ -25,16 +25,15 @@ pub enum Protocol {
 impl Protocol {
     /// All of them.
     pub const ALL: [Self; 5] = [Self::Control, Self::Join, Self::Files, Self::Api, Self::Probe];
-}
 
-impl AsRef<str> for Protocol {
-    fn as_ref(&self) -> &str {
+    /// What it is called in a stream's name, such as `/smartgrid/control/1`.
+    pub fn name(self) -> &'static str {
         match self {
-            Self::Control => "/smartgrid/control/1",
-            Self::Join => "/smartgrid/join/1",
-            Self::Files => "/smartgrid/files/1",
-            Self::Api => "/smartgrid/api/1",
-            Self::Probe => "/smartgrid/probe/1",
+            Self::Control => "control",
+            Self::Join => "join",
+            Self::Files => "files",
+            Self::Api => "api",
+            Self::Probe => "probe",
         }
     }
 }
