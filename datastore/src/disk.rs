@@ -20,6 +20,9 @@ pub enum StoreError {
         "the store has format {0}, and this smartgrid reads up to {FORMAT_VERSION}; use a newer one"
     )]
     Newer(u32),
+    /// Nothing says which format the store has.
+    #[error("the file `format` holds no number, so the store may be of any version")]
+    UnknownFormat,
 }
 
 /// A key and its value, encoded.

@@ -10,10 +10,9 @@ use smartgrid_proto::codec;
 use crate::disk::{KeyRange, Row, Writes};
 use crate::job_rows::Taps;
 use crate::trigger::Triggers;
-use crate::{Batch, Changes, Disk, Durable, Key, StoreError, Table, Trigger, Volatile};
-
-/// The version of the keys and records that this build writes.
-pub const FORMAT_VERSION: u32 = 1;
+use crate::{
+    Batch, Changes, Disk, Durable, FORMAT_VERSION, Key, StoreError, Table, Trigger, Volatile,
+};
 
 crate::table! {
     /// The store's own two rows.

@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
-use smartgrid_datastore::{FileStore, NodeDir, Salvaged, SledDisk, Store, write_private};
+use smartgrid_datastore::{
+    FORMAT_VERSION, FileStore, NodeDir, Salvaged, SledDisk, Store, write_private,
+};
 use smartgrid_interface::cli::{Client, Exit, Failure, note, print_json, warn};
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Hash, SiteId, SiteName};
@@ -20,7 +22,6 @@ use smartgrid_proto::{Hash, SiteId, SiteName};
 use crate::daemon::{lock, unusable_store};
 use crate::identity::Identity;
 
-const FORMAT: u32 = 1;
 const MANIFEST: &str = "backup.json";
 const ROWS: &str = "store.rows";
 const END: &str = "end";
@@ -74,8 +75,13 @@ pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Fa
                 .map_err(|it| unwritable(&it))?;
         }
     }
-    let manifest =
-        Manifest { format: FORMAT, name: site.name, id: site.site, made, hashes: BTreeMap::new() };
+    let manifest = Manifest {
+        format: FORMAT_VERSION,
+        name: site.name,
+        id: site.site,
+        made,
+        hashes: BTreeMap::new(),
+    };
     let files = pack(&dir, manifest, rows, to, &beside).map_err(|it| unwritable(&it))?;
     note(format!(
         "{} holds this node's jobs, {files} files and its keys; keep it private",
@@ -137,11 +143,14 @@ fn pack(
 pub(crate) fn restore(dir: NodeDir, from: &Path, json: bool) -> Result<(), Failure> {
     let unusable = |cause: &dyn std::fmt::Display| Failure::file("restore from", from, cause);
     let archive = File::open(from).map_err(|it| unusable(&it))?;
+    let mut archive = tar::Archive::new(BufReader::new(archive));
+    let mut entries = archive.entries().map_err(|it| unusable(&it))?;
+    let manifest = read_manifest(&mut entries).map_err(|it| unusable(&it))?;
     let (is_new, has_node) = (!dir.path().exists(), dir.node_key().exists());
     let made = DirBuilder::new().recursive(true).mode(0o700).create(dir.path());
     made.map_err(|cause| Failure::file("make", dir.path(), cause))?;
     let _lock = lock(&dir).map_err(|failure| failure.hint("stop it first"))?;
-    let manifest = unpack(&dir, archive, has_node).map_err(|cause| {
+    unpack(&dir, &manifest, entries, has_node).map_err(|cause| {
         is_new.then(|| fs::remove_dir_all(dir.path()));
         unusable(&cause)
     })?;
@@ -156,18 +165,26 @@ pub(crate) fn restore(dir: NodeDir, from: &Path, json: bool) -> Result<(), Failu
     }
 }
 
-/// Nothing that the node has is touched until the whole archive has been read and checked.
-fn unpack(dir: &NodeDir, archive: File, has_node: bool) -> Result<Manifest, Fault> {
-    let mut archive = tar::Archive::new(BufReader::new(archive));
-    let mut entries = archive.entries()?;
+/// Of a later release's manifest, only the place and the `format` are known.
+fn read_manifest(entries: &mut tar::Entries<impl Read>) -> Result<Manifest, Fault> {
     let first =
         entries.next().and_then(Result::ok).filter(|it| *it.path_bytes() == *MANIFEST.as_bytes());
-    let manifest: Manifest =
+    let manifest: serde_json::Value =
         serde_json::from_reader(first.ok_or("it is not a SmartGRID backup")?.take(MAX_SMALL_FILE))?;
-    if manifest.format > FORMAT {
+    if manifest["format"].as_u64() > Some(FORMAT_VERSION.into()) {
         return Err("a newer smartgrid made it".into());
-    } else if has_node && smartgrid_interface::read_key(&dir.node_key())?.public() != manifest.id.0
-    {
+    }
+    Ok(serde_json::from_value(manifest)?)
+}
+
+/// Nothing that the node has is touched until the whole archive has been read and checked.
+fn unpack(
+    dir: &NodeDir,
+    manifest: &Manifest,
+    entries: tar::Entries<impl Read>,
+    has_node: bool,
+) -> Result<(), Fault> {
+    if has_node && smartgrid_interface::read_key(&dir.node_key())?.public() != manifest.id.0 {
         return Err(format!(
             "it is of site {}, and {} holds another",
             manifest.name,
@@ -199,8 +216,7 @@ fn unpack(dir: &NodeDir, archive: File, has_node: bool) -> Result<Manifest, Faul
     (seen == 2 && small.len() == manifest.hashes.len()).then_some(()).ok_or("it is cut short")?;
 
     let age = Duration::from_secs(seconds_now().saturating_sub(manifest.made));
-    install(dir, (&staged, disk), age, &small)?;
-    Ok(manifest)
+    install(dir, (&staged, disk), age, &small)
 }
 
 /// Goes on from what is intact of a damaged store, as if that were a backup.
@@ -247,6 +263,7 @@ fn install(
     store.commit()?;
     drop(store);
 
+    dir.note_format()?;
     let parts = |dir: &NodeDir| [dir.store(), dir.store().with_extension("commits")];
     let mut places = (now..).map(|second| dir.path().join(format!("replaced-{second}")));
     let aside = NodeDir::new(&places.find(|place| !place.exists()).expect("there is no last one"))?;

@@ -96,7 +96,7 @@ pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credential
     let is_new = claim(dir)?;
     let created = fill(dir, options.name, invite, &config).await;
     if created.is_err() {
-        for file in [dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
+        for file in [dir.format(), dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
             fs::remove_file(file).ok();
         }
         is_new.then(|| fs::remove_dir(dir.path()));
@@ -138,6 +138,7 @@ async fn fill(
             Credentials::found(&root, SiteId(key.public()), name)
         }
     };
+    dir.note_format().map_err(unwritable)?;
     Identity::create(dir, &key, &credentials).map_err(unwritable)?;
     write_private(&dir.config(), config.as_bytes()).map_err(unwritable)?;
     Ok(credentials)
@@ -149,6 +150,9 @@ fn not_joined(error: JoinError) -> Failure {
             Exit::Unreachable,
             "the node that made the invite must be running, and reachable from here",
         ),
+        JoinError::NoCommonVersion => {
+            (Exit::BadInput, "install the inviter's release of smartgrid; the invite is still good")
+        }
         JoinError::Refused(JoinRefusal::NameTaken) => {
             (Exit::BadInput, "choose another --name; the invite is still good")
         }

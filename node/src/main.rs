@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use smartgrid_datastore::NodeDir;
 use smartgrid_interface::cli::{self, Exit, Failure, Target};
 
 /// A peer-to-peer job scheduler: submit at any node, run wherever it fits
@@ -83,19 +84,29 @@ async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failu
     match command {
         Command::Demo(options) => demo::run(options, json).await,
         Command::Init(options) => init::run(&target.dir()?, *options, json).await,
-        Command::Start(options) => daemon::run(target.dir()?, options, json).await,
+        Command::Start(options) => daemon::run(not_newer(target.dir()?)?, options, json).await,
         Command::Doctor if target.is_remote() => {
             doctor::report(&target.client()?.findings().await?, json)
         }
-        Command::Doctor => doctor::run(target.dir()?, json).await,
-        Command::Backup { file } => backup::backup(target.local_dir()?, &file, json).await,
-        Command::Restore { file: Some(file), .. } => {
-            backup::restore(target.local_dir()?, &file, json)
+        Command::Doctor => doctor::run(not_newer(target.dir()?)?, json).await,
+        Command::Backup { file } => {
+            backup::backup(not_newer(target.local_dir()?)?, &file, json).await
         }
-        Command::Restore { file: None, .. } => backup::salvage(target.local_dir()?, json),
+        Command::Restore { file: Some(file), .. } => {
+            backup::restore(not_newer(target.local_dir()?)?, &file, json)
+        }
+        Command::Restore { file: None, .. } => {
+            backup::salvage(not_newer(target.local_dir()?)?, json)
+        }
         Command::Pilot { directory } => smartgrid_backends::serve_as_pilot(directory)
             .await
             .map_err(|error| Failure::new(Exit::Failed, error)),
         Command::Client(command) => command.run(&target, json).await,
     }
+}
+
+/// Refuses the directory of a later release, before even its settings are read.
+fn not_newer(dir: NodeDir) -> Result<NodeDir, Failure> {
+    dir.check_format().map_err(|error| daemon::unusable_store(&dir, &error))?;
+    Ok(dir)
 }

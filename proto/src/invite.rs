@@ -52,10 +52,12 @@ impl FromStr for Invite {
         // The error quotes too little to give away the secret of a nearly whole invite.
         let opening: String = word.chars().take(20).collect();
         let body = word.strip_prefix(PREFIX).ok_or_else(|| {
-            ParseError::new(
-                &opening,
-                "an invite; `smartgrid invite` prints one, beginning smartgrid1-",
-            )
+            let version = word.strip_prefix("smartgrid").and_then(|rest| rest.split_once('-'));
+            let expected = match version.map(|(version, _)| version.parse::<u32>()) {
+                Some(Ok(2..)) => "an invite that this release can read: a newer smartgrid made it",
+                _ => "an invite; `smartgrid invite` prints one, beginning smartgrid1-",
+            };
+            ParseError::new(&opening, expected)
         })?;
         let decode = || {
             let bytes = BASE32.decode(body.as_bytes()).ok()?;

@@ -8,6 +8,7 @@ mod backups;
 mod bad_input;
 mod cluster;
 mod community;
+mod compatibility;
 mod containers;
 mod damage;
 mod demo;

@@ -111,7 +111,7 @@ pub(crate) fn unusable_store(dir: &NodeDir, error: &StoreError) -> Failure {
         StoreError::Io(_) => failure.hint(
             "nothing that was acknowledged is lost; start the node again once the disk is in order",
         ),
-        StoreError::Newer(_) => failure,
+        StoreError::Newer(_) | StoreError::UnknownFormat => failure,
     }
 }
 

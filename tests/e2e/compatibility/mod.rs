@@ -1,0 +1,3 @@
+//! What holds between releases. `docs/compatibility.md` states the promises.
+
+mod newer;
