@@ -116,7 +116,7 @@ pub(crate) struct Tasks {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Jobs {
     pub(crate) grace: Span,
-    keep: Span,
+    retention: Span,
     replicate: bool,
     keeper_quota: Size,
 }
@@ -140,7 +140,7 @@ pub(crate) struct Policy {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Files {
     pub(crate) cache: Size,
-    pub(crate) keep: Span,
+    pub(crate) retention: Span,
 }
 
 /// A percentage, written with its sign: a bare 1 could be all, or nearly nothing.
@@ -162,7 +162,7 @@ impl TryFrom<toml::Value> for Share {
 
 impl Default for Files {
     fn default() -> Self {
-        Self { cache: Size(20 << 30), keep: Span::from_secs(7 * 24 * 3600) }
+        Self { cache: Size(20 << 30), retention: Span::from_secs(7 * 24 * 3600) }
     }
 }
 
@@ -228,7 +228,7 @@ impl Default for Jobs {
         let policy = smartgrid_magate::Policy::default();
         Self {
             grace: smartgrid_magate::Settings::DEFAULT_GRACE.into(),
-            keep: policy.keep_jobs.into(),
+            retention: policy.keep_jobs.into(),
             replicate: policy.replicate,
             keeper_quota: policy.keeper_quota,
         }
@@ -320,7 +320,7 @@ impl Config {
                 .collect(),
             cores_per_user: policy.cores_per_user,
             script: policy.admission.clone(),
-            keep_jobs: self.jobs.keep.duration(),
+            keep_jobs: self.jobs.retention.duration(),
             replicate: self.jobs.replicate,
             keeper_quota: self.jobs.keeper_quota,
             selection: self.selection.policy.clone(),

@@ -65,7 +65,7 @@ fn table(findings: &[Finding]) -> Table<3> {
 
 fn disk(dir: &NodeDir) -> Vec<Finding> {
     let (place, room) = (dir.path().display(), Room::of(dir));
-    let advice = "make room, or shorten `keep` under [jobs] and lower `cache` under [files]";
+    let advice = "make room, or shorten `retention` under [jobs] and lower `cache` under [files]";
     let mut findings = vec![match room.free() {
         Err(cause) => Finding::problem(
             "disk",

@@ -105,18 +105,18 @@ fn old_jobs_and_files_go_and_those_that_are_needed_stay() {
     let open = home.submit(&["--array", "1-2", "--input", "needed", "--", "sh", "-c", &script]);
     eventually("it runs", || lab.board("started").len() == 1);
 
-    reconfigure(home, "# keep = \"30d\"", "keep = \"1ms\"");
-    home.run(&["status", &old]).refuses(2, &["there is no job", "`keep`"]);
+    reconfigure(home, "# retention = \"30d\"", "retention = \"1ms\"");
+    home.run(&["status", &old]).refuses(2, &["there is no job", "`retention`"]);
     for node in [home, site] {
         let long_ago = SystemTime::now() - Duration::from_secs(8 * 24 * 3600);
         let files = stored_files(node);
         assert_eq!(files.len(), 2);
         files.iter().for_each(|it| File::open(it).unwrap().set_modified(long_ago).unwrap());
-        reconfigure(node, "# keep = \"7d\"", "keep = \"7d\"");
+        reconfigure(node, "# retention = \"7d\"", "retention = \"7d\"");
         eventually("one goes", || stored_files(node).len() == 1);
         assert!(fs::read_to_string(&stored_files(node)[0]).unwrap().starts_with("needed"));
     }
-    reconfigure(home, "keep = \"1ms\"", "keep = \"1d\"");
+    reconfigure(home, "retention = \"1ms\"", "retention = \"1d\"");
     lab.open_gate();
     home.wait(&open);
     assert_eq!(home.run(&["logs", &open]).ok(), "6000\n6000\n");

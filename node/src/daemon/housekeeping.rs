@@ -109,7 +109,7 @@ impl Housekeeper {
     }
 
     async fn sweep(self, is_full: bool) {
-        let Files { cache, keep } = self.cache;
+        let Files { cache, retention: keep } = self.cache;
         let (root, home, cap) =
             (self.dir.files(), self.home, if is_full { Size(0) } else { cache });
         let swept = async {

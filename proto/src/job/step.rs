@@ -79,7 +79,12 @@ pub enum Body {
     /// A step, once for each point of the sweep.
     Farm(StepName),
     /// One branch or the other. Without one, the files pass through.
-    If { condition: StepName, then: StepName, otherwise: Option<StepName> },
+    If {
+        condition: StepName,
+        then: StepName,
+        #[serde(rename = "else")]
+        otherwise: Option<StepName>,
+    },
     /// The body, on its own yield, as long as the condition holds; it fails past the bound.
     While { condition: StepName, body: StepName, max_rounds: u32 },
     /// The body, on its own yield, so many times.

@@ -22,8 +22,8 @@ fn the_metrics_follow_tasks_from_their_queue_to_another_site() {
     let other = home.admit("other", &["--cores", "2", "--http", "127.0.0.1:0"]);
     let abroad = Caller::operator(&other);
     eventually("two run", || read(&at_home, r#"tasks{state="running"}"#) == 2.0);
-    let slots = ["slots", "slots_free", "site_running_tasks"];
-    assert_eq!(slots.map(|it| read(&abroad, it)), [2.0, 0.0, 2.0]);
+    let site = ["site_cores", "site_free_cores", "site_running_tasks"];
+    assert_eq!(site.map(|it| read(&abroad, it)), [2.0, 0.0, 2.0]);
 
     lab.open_gate();
     home.wait(&job);

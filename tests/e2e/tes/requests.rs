@@ -168,7 +168,7 @@ fn a_task_goes_when_its_job_is_pruned() {
     let id = ada.create(named("old", json!({ "note": "a telling tag" })));
     ada.ends(&id, "COMPLETE");
     assert!(is_stored(&node));
-    node.configure("# keep = \"30d\"", "keep = \"1ms\"");
+    node.configure("# retention = \"30d\"", "retention = \"1ms\"");
     eventually("it is gone", || ada.get(&format!("/tasks/{id}")).status == 404);
     assert_eq!(ada.listed("").len(), 0);
     node.stop(Signal::TERM);

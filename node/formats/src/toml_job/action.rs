@@ -79,7 +79,7 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
             action.needs.cores = processes;
         }
         "machines" => action.needs.machines = Some(value.positive()?),
-        "application" => {
+        "features" => {
             for Entry { key, offset, value } in value.entries()? {
                 if entry.value.has_header() && key != "memory" && is_setting(key) {
                     return Err(swallowed(key, offset, entry));

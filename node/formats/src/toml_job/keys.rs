@@ -54,7 +54,7 @@ pub(super) const DEFAULTS: [&str; 20] = [
     "image",
     "processes",
     "machines",
-    "application",
+    "features",
 ];
 
 pub(super) const SWEEP: [&str; 5] = ["array", "for_each", "zip", "max_running", "max_failures"];
@@ -77,12 +77,12 @@ pub(super) const SKELETONS: [(&str, &[&str]); 8] = [
 /// What other schedulers call our keys, where the spelling gives no clue.
 const SYNONYMS: [(&str, &[&str]); 17] = [
     ("after", &["needs", "depends", "depends_on", "deps", "dependencies"]),
-    ("application", &["features"]),
     ("command", &["cmd", "run", "executable", "args", "arguments"]),
     ("cores", &["cpu", "cpus", "ncpus", "threads"]),
     ("divide_if", &["divide_and_conquer", "dac"]),
     ("do", &["body"]),
     ("env", &["environment"]),
+    ("features", &["application"]),
     ("for_each", &["matrix", "sweep", "params", "parameters"]),
     ("image", &["container", "docker"]),
     ("machines", &["nodes", "hosts"]),

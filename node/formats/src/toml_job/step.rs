@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
                 let others =
                     entries.iter().filter(|it| own.contains(&it.key) && it.key != kind.key);
                 let is_replaced = |key: &str| {
-                    !matches!(key, "env" | "require" | "inputs" | "application")
+                    !matches!(key, "env" | "require" | "inputs" | "features")
                         && entries.iter().any(|it| it.key == key)
                 };
                 let defaults = self.defaults.iter().filter(|entry| !is_replaced(entry.key));

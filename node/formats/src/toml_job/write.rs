@@ -159,7 +159,7 @@ impl Page {
         self.set("site", texts(&needs.sites));
         let features =
             needs.features.iter().filter_map(|(kind, words)| Some((kind, texts(words)?)));
-        self.set("application", (!needs.features.is_empty()).then(|| table(features)));
+        self.set("features", (!needs.features.is_empty()).then(|| table(features)));
         self.set("requirements", needs.requirements.as_ref().map(text));
         self.set("rank", needs.rank.as_ref().map(text));
     }

@@ -24,7 +24,7 @@ pub(super) const DEFAULTS: [&str; 17] = [
 
 /// Keys of a job file that would change what a job means, and that no element takes.
 pub(super) const REFUSED: [&str; 8] =
-    ["processes", "machines", "app", "application", "replace", "array", "for_each", "site_check"];
+    ["processes", "machines", "app", "features", "replace", "array", "for_each", "site_check"];
 
 /// The directory in which a command sets fields.
 const SET: &str = "set";

@@ -32,11 +32,11 @@ pub struct PartView {
     pub step: StepName,
 }
 
-/// One of the nine skeletons.
+/// One of the nine skeletons, by its key in a step's `body`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StepKind {
-    Seq,
+    Run,
     Pipe,
     Farm,
     If,
@@ -44,13 +44,13 @@ pub enum StepKind {
     For,
     Map,
     Fork,
-    DivideAndConquer,
+    Divide,
 }
 
 impl From<&Body> for StepKind {
     fn from(body: &Body) -> Self {
         match body {
-            Body::Run(_) => Self::Seq,
+            Body::Run(_) => Self::Run,
             Body::Pipe(_) => Self::Pipe,
             Body::Farm(_) => Self::Farm,
             Body::If { .. } => Self::If,
@@ -58,7 +58,7 @@ impl From<&Body> for StepKind {
             Body::For { .. } => Self::For,
             Body::Map { .. } => Self::Map,
             Body::Fork { .. } => Self::Fork,
-            Body::Divide { .. } => Self::DivideAndConquer,
+            Body::Divide { .. } => Self::Divide,
         }
     }
 }

@@ -8,7 +8,7 @@ pub(super) async fn web(client: &Client, json: bool) -> Result<(), Failure> {
     let (link, user) = (page_link(client).await?, &client.node().await?.user);
     let whom = user.as_ref().map_or("this node's operator", |user| user.as_str());
     note(format!("Whoever has this link acts as {whom}."));
-    if json { print_json(&json!({ "link": link })) } else { print(link) }
+    if json { print_json(&json!({ "url": link })) } else { print(link) }
 }
 
 /// The token is in the fragment, which a browser sends to no server.

@@ -197,7 +197,7 @@ pub(super) async fn status(node: &Node, job: JobId) -> Result<Status, Problem> {
 /// Also the answer about another user's job.
 pub(super) fn no_such_job(job: JobId) -> Problem {
     Problem::new(Code::NotFound, format!("there is no job {job}")).hint(
-        "a user sees only their own jobs, and a home forgets a job some time after its end: see `keep` under [jobs]",
+        "a user sees only their own jobs, and a home forgets a job some time after its end: see `retention` under [jobs]",
     )
 }
 

@@ -71,8 +71,9 @@ impl Page {
     }
 
     fn site(&mut self, Metrics { cores, load, .. }: &Metrics, closed: Option<Closure>) {
-        self.gauge("slots", "This site's cores for tasks.").is(cores);
-        self.gauge("slots_free", "Those that are neither in use nor promised.").is(load.free_cores);
+        self.gauge("site_cores", "This site's cores for tasks.").is(cores);
+        self.gauge("site_free_cores", "Those that are neither in use nor promised.")
+            .is(load.free_cores);
         self.gauge("site_running_tasks", "The tasks that run here, for any home.").is(load.running);
         self.gauge("site_expected_wait_seconds", "How long a task that finds no slot would wait.")
             .is(load.wait.duration().as_secs_f64());

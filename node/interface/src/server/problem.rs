@@ -97,7 +97,7 @@ impl From<Refused> for Problem {
                 Self::new(Code::Unavailable, refused).hint("wait for some to end, or use --array")
             }
             Refused::TooManyKept => Self::new(Code::Unavailable, refused)
-                .hint("use --array, or shorten `keep` under [jobs]"),
+                .hint("use --array, or shorten `retention` under [jobs]"),
             Refused::NoKeepers(_) => Self::new(Code::Invalid, refused)
                 .hint("name other sites with --keeper, or do without keepers: --no-replicate"),
             Refused::DiskFull => Self::new(Code::Unavailable, refused).hint(MAKE_ROOM),

@@ -10,7 +10,7 @@ import { card, ended, progress } from "../lib/parts.js";
 const MAX_BOXES = 200;
 /** The parts with these roles are alternatives or run side by side, and so are stacked. */
 const STACKED = new Set(["then", "else", "fork", "solve"]);
-const LOOPS = new Set(["while", "for", "divide_and_conquer"]);
+const LOOPS = new Set(["while", "for", "divide"]);
 
 /**
  * @param {import("./page.js").Scope} scope
@@ -40,7 +40,7 @@ export function flowPart({ choice, choose, signal }, live) {
           ? `when ${step.when}`
           : role && !title.startsWith(role) && role !== "pipe" && role;
       const props = { "data-root": !role && name };
-      if (step.kind === "seq") return command(step, title, remark, props);
+      if (step.kind === "run") return command(step, title, remark, props);
       const stages = stack(step.parts).map((parts) =>
         parts.map((part) => box(part.step, part.role)).filter(Boolean),
       );
@@ -51,9 +51,7 @@ export function flowPart({ choice, choose, signal }, live) {
           "p",
           {},
           h("b", {}, title),
-          [step.kind.replaceAll("_", " ") + (LOOPS.has(step.kind) ? " ↻" : ""), remark]
-            .filter(Boolean)
-            .join(" · "),
+          [step.kind + (LOOPS.has(step.kind) ? " ↻" : ""), remark].filter(Boolean).join(" · "),
         ),
         h(
           "div.stages",
