@@ -1,17 +1,19 @@
 //! The `smartgrid` binary: a node's settings, its wiring and event loop, and the command line.
 
 mod backup;
+mod completions;
 mod config;
 mod daemon;
 mod demo;
 mod doctor;
 mod identity;
 mod init;
+mod man_pages;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use smartgrid_datastore::NodeDir;
 use smartgrid_interface::cli::{self, Exit, Failure, Target};
 
@@ -57,6 +59,14 @@ enum Command {
     Pilot { directory: PathBuf },
     #[command(flatten)]
     Client(cli::Command),
+    /// Print the script with which a shell completes these commands
+    Completions {
+        /// The shell that is to read it
+        shell: completions::Shell,
+    },
+    /// Write a manual page for each command, for a package
+    #[command(hide = true)]
+    ManPages { directory: PathBuf },
 }
 
 /// As much as the main thread has, since a script's summary runs on another. Unused, it costs nothing.
@@ -102,6 +112,8 @@ async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failu
             .await
             .map_err(|error| Failure::new(Exit::Failed, error)),
         Command::Client(command) => command.run(&target, json).await,
+        Command::Completions { shell } => completions::run(shell, &Arguments::command()),
+        Command::ManPages { directory } => man_pages::run(&directory, Arguments::command()),
     }
 }
 

@@ -12,6 +12,7 @@ mod compatibility;
 mod containers;
 mod damage;
 mod demo;
+mod deploy;
 mod disks;
 mod examples;
 mod files;
