@@ -33,11 +33,6 @@ pub struct JobWrite {
 }
 
 impl JobWrite {
-    /// How many bytes it holds.
-    pub fn size(&self) -> usize {
-        self.key.len() + self.value.as_ref().map_or(0, |value| value.len())
-    }
-
     /// What it writes, if that is a row of this table.
     pub fn value<T: Durable>(&self) -> Option<T::Value> {
         let value = self.value.as_ref().filter(|_| self.key.first() == Some(&(T::ID as u8)))?;

@@ -22,7 +22,7 @@ impl Address {
     }
 
     /// The host, unless it is a name.
-    pub fn ip(&self) -> Option<IpAddr> {
+    pub(crate) fn ip(&self) -> Option<IpAddr> {
         self.0.parse::<SocketAddr>().ok().map(|address| address.ip())
     }
 }

@@ -95,7 +95,7 @@ pub struct RelPath(String);
 
 impl RelPath {
     /// The most bytes in a path.
-    pub const MAX_LEN: usize = 1024;
+    pub(crate) const MAX_LEN: usize = 1024;
 
     /// The directories that lead to it, outermost first.
     pub fn ancestors(&self) -> impl Iterator<Item = &str> {

@@ -38,7 +38,7 @@ impl Expression {
     }
 
     /// Unless it is true of a site: the part of it that is not, in words.
-    pub fn check(&self, site: &Advert) -> Result<(), String> {
+    pub(crate) fn check(&self, site: &Advert) -> Result<(), String> {
         let mut evaluator = Evaluator::new(site);
         for conjunct in self.0.tree.conjuncts() {
             let value = evaluator.evaluate(conjunct);

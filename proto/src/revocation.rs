@@ -79,7 +79,7 @@ impl Revocations {
     /// The most bytes in all of them: some 10,000 sites that the founder invited.
     pub const MAX_BYTES: usize = 4 << 20;
     /// The most that one signer issues for one site.
-    pub const MAX_REPEATS: usize = 4;
+    pub(crate) const MAX_REPEATS: usize = 4;
 
     /// Whether the holder of genuine credentials is still a member.
     pub fn admits(&self, credentials: &Credentials) -> bool {

@@ -54,7 +54,7 @@ pub enum Untrusted {
 
 impl Credentials {
     /// The most inviters between the root key and a site.
-    pub const MAX_INVITERS: usize = 8;
+    pub(crate) const MAX_INVITERS: usize = 8;
 
     /// The credentials of an inviter, straight from the root key.
     pub fn found(root: &Keypair, site: SiteId, name: SiteName) -> Self {

@@ -26,7 +26,7 @@ pub struct Incoming {
 
 impl FileStore {
     /// Begins a file whose content comes in pieces.
-    pub fn receive(&self, shelf: HomeTag) -> io::Result<Incoming> {
+    pub(crate) fn receive(&self, shelf: HomeTag) -> io::Result<Incoming> {
         let (file, path) = NamedTempFile::new_in(self.temporary())?.into_parts();
         let hasher = blake3::Hasher::new();
         Ok(Incoming { store: self.clone(), shelf, file, path, hasher, is_resumable: false })

@@ -35,11 +35,11 @@ pub enum NotSubmitted {
 #[error("the {setting} {value:?} {flaw}")]
 pub struct InvalidOptions {
     /// Which setting.
-    pub setting: &'static str,
+    pub(crate) setting: &'static str,
     /// What it was set to.
-    pub value: String,
+    pub(crate) value: String,
     /// What is wrong with that.
-    pub flaw: &'static str,
+    pub(crate) flaw: &'static str,
 }
 
 /// A name that is not a batch system's.

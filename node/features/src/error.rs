@@ -42,7 +42,7 @@ pub struct VocabularyError {
     /// The line, counted from 1.
     pub line: usize,
     /// What is wrong there.
-    pub flaw: VocabularyFlaw,
+    pub(crate) flaw: VocabularyFlaw,
 }
 
 /// What is wrong at one place of a vocabulary file.

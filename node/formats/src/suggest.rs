@@ -5,7 +5,7 @@ use crate::diagnostic::Fault;
 const MAX_WORD_BYTES: usize = 256;
 
 /// The known word that `word` most resembles, if one is close. Case, `-` and `_` do not count.
-pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |word: &str| word.to_lowercase().replace(['-', '_'], "");
     // The distance costs time in proportion to the word, which may be a whole file.
     let word = plain(word.get(..word.len().min(MAX_WORD_BYTES))?);

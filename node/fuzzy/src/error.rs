@@ -7,9 +7,9 @@ pub struct Error {
     /// The line, counted from 1.
     pub line: usize,
     /// The column, counted from 1 in characters.
-    pub column: usize,
+    pub(crate) column: usize,
     /// What is wrong there.
-    pub problem: Problem,
+    pub(crate) problem: Problem,
 }
 
 /// What is wrong at one place of a rule base.

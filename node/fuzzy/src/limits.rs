@@ -15,6 +15,6 @@ pub const POINTS: usize = 128;
 /// Rules of one function block.
 pub const RULES: usize = 4096;
 /// Brackets and `NOT`s around one part of a condition.
-pub const DEPTH: usize = 32;
+pub(crate) const DEPTH: usize = 32;
 /// The size of a finite number, so that no sum of products overflows. An input counts as no larger.
-pub const MAGNITUDE: f64 = 1e100;
+pub(crate) const MAGNITUDE: f64 = 1e100;

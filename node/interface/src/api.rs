@@ -18,27 +18,27 @@ mod overlay;
 mod progress;
 mod query;
 
-pub use ants::*;
+pub(crate) use ants::*;
 pub use custody::*;
-pub use files::*;
-pub use overlay::*;
-pub use progress::*;
-pub use query::JobQuery;
+pub(crate) use files::*;
+pub(crate) use overlay::*;
+pub(crate) use progress::*;
+pub(crate) use query::JobQuery;
 
 /// Opens every route.
-pub const PREFIX: &str = "/api/v1";
+pub(crate) const PREFIX: &str = "/api/v1";
 
 /// Carries a signed [`Warrant`](smartgrid_proto::Warrant) to a job's home.
-pub const WARRANT_HEADER: &str = "smartgrid-warrant";
+pub(crate) const WARRANT_HEADER: &str = "smartgrid-warrant";
 
 /// The most jobs or tasks in one answer.
-pub const MAX_PAGE: usize = 1000;
+pub(crate) const MAX_PAGE: usize = 1000;
 
 /// The longest that one request waits for a job's end.
-pub const MAX_WAIT: Span = Span::from_secs(30);
+pub(crate) const MAX_WAIT: Span = Span::from_secs(30);
 
 /// The type of the entry with which an archive ends early. It holds a [`Problem`] in JSON.
-pub const PROBLEM_ENTRY: u8 = b'P';
+pub(crate) const PROBLEM_ENTRY: u8 = b'P';
 
 /// The body of every answer that is not a success.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -81,14 +81,14 @@ pub struct NodeView {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct TokenRequest {
+pub(crate) struct TokenRequest {
     pub user: UserName,
     /// How long it lasts; until it is revoked if null.
     pub expires: Option<Span>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct TokenView {
+pub(crate) struct TokenView {
     /// Names the token, and tells nothing of it.
     pub id: String,
     pub user: UserName,
@@ -98,7 +98,7 @@ pub struct TokenView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct IssuedToken {
+pub(crate) struct IssuedToken {
     /// The secret, which the node does not keep and cannot show again.
     pub token: String,
     #[serde(flatten)]
@@ -171,19 +171,19 @@ pub struct Invited {
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct DrainRequest {
+pub(crate) struct DrainRequest {
     pub drained: bool,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
-pub struct DrainView {
+pub(crate) struct DrainView {
     pub drained: bool,
     /// The tasks that still run here.
     pub running: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct UsageView {
+pub(crate) struct UsageView {
     pub name: Option<SiteName>,
     pub id: SiteId,
     pub given_core_hours: f64,
@@ -192,7 +192,7 @@ pub struct UsageView {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct DraftRequest {
+pub(crate) struct DraftRequest {
     /// A name, or the start of an id.
     pub site: String,
     #[serde(default)]
@@ -203,14 +203,14 @@ pub struct DraftRequest {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum RevokeRequest {
+pub(crate) enum RevokeRequest {
     /// For the node to sign.
     Draft(Box<Revocation>),
     Signed(Signed<Revocation>),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Revoked {
+pub(crate) struct Revoked {
     pub name: SiteName,
     pub id: SiteId,
     /// The known sites that came in through it: those that stay, and those that go with it.
@@ -328,7 +328,7 @@ pub struct TaskView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct ExplanationView {
+pub(crate) struct ExplanationView {
     #[serde(flatten)]
     pub job: JobView,
     /// What it waits for, other than sites.
@@ -341,7 +341,7 @@ pub struct ExplanationView {
 
 /// How the sites compare for some of a job's steps.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct ChoiceNote {
+pub(crate) struct ChoiceNote {
     /// The home's ranking script, if it has one.
     pub script: Option<String>,
     /// Why that gives no scores.
@@ -356,7 +356,7 @@ pub struct ChoiceNote {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Rating {
+pub(crate) struct Rating {
     pub name: SiteName,
     pub id: SiteId,
     #[serde(flatten)]
@@ -373,7 +373,7 @@ pub struct Rating {
 
 /// An agreement under which a site was granted some of a job's tasks.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct AgreementView {
+pub(crate) struct AgreementView {
     pub site: SiteName,
     pub site_id: SiteId,
     /// In WS-Agreement, with JSDL terms.
@@ -382,7 +382,7 @@ pub struct AgreementView {
 
 /// Why some tasks wait for a site.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct WaitNote {
+pub(crate) struct WaitNote {
     pub reason: String,
     /// Whether no known site can ever run them.
     pub unsatisfiable: bool,
@@ -390,14 +390,14 @@ pub struct WaitNote {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct SiteNote {
+pub(crate) struct SiteNote {
     pub name: SiteName,
     pub id: SiteId,
     pub reason: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct TaskNote {
+pub(crate) struct TaskNote {
     pub index: TaskIndex,
     pub site: SiteName,
     pub reason: String,
@@ -405,7 +405,7 @@ pub struct TaskNote {
 
 /// The first of the tasks of one step that failed or were skipped for one cause.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct FailureNote {
+pub(crate) struct FailureNote {
     #[serde(flatten)]
     pub task: TaskView,
     pub count: u64,
@@ -415,7 +415,7 @@ pub struct FailureNote {
 /// What a frame of a log stream holds. It is followed by a four-byte big-endian length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
-pub enum LogFrame {
+pub(crate) enum LogFrame {
     Stdout = 1,
     Stderr = 2,
     /// A line from the node itself.

@@ -105,7 +105,7 @@ impl Expr {
     }
 
     /// The expressions directly within it.
-    pub fn children(&self) -> &[Self] {
+    pub(crate) fn children(&self) -> &[Self] {
         match self {
             Self::Literal(_) | Self::Name(_) => &[],
             Self::Select(one, _) | Self::Unary(_, one) => std::slice::from_ref(one),

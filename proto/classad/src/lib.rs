@@ -29,11 +29,11 @@ pub mod limits {
     /// Bytes in its text.
     pub const BYTES: usize = 4 << 10;
     /// Names, literals and signs in it.
-    pub const TOKENS: usize = 2048;
+    pub(crate) const TOKENS: usize = 2048;
     /// Levels of brackets and operators; each operator of a chain is one.
     pub const DEPTH: usize = 100;
     /// Steps of an [`Evaluator`](crate::Evaluator). One makes a value, or 16 bytes of a text.
-    pub const WORK: usize = 100_000;
+    pub(crate) const WORK: usize = 100_000;
     /// Bytes in a compiled regular expression.
-    pub const PATTERN_BYTES: usize = 32 << 10;
+    pub(crate) const PATTERN_BYTES: usize = 32 << 10;
 }

@@ -31,7 +31,7 @@ impl Stride {
 
 impl Array {
     /// The highest number, chosen so that JSON readers hold each exactly.
-    pub const MAX: u64 = (1 << 53) - 1;
+    pub(crate) const MAX: u64 = (1 << 53) - 1;
 
     /// So many numbers in a row.
     pub fn run(first: u64, count: u64) -> Self {

@@ -44,11 +44,11 @@ pub mod limits {
     /// Skeletons inside one another.
     pub const NESTING: usize = 32;
     /// The highest bound on a recursion.
-    pub const DEPTH: u32 = 200;
+    pub(crate) const DEPTH: u32 = 200;
     /// Jobs that a job waits for.
-    pub const AWAITED: usize = 1_000;
+    pub(crate) const AWAITED: usize = 1_000;
     /// Sites that a job names as its keepers.
-    pub const KEEPERS: usize = 100;
+    pub(crate) const KEEPERS: usize = 100;
     /// Files and directories that all of a step's tasks are sent, and among a task's outputs.
     pub const ENTRIES: usize = 10_000;
     /// Files and directories that a task is given in all, and that a sweep picks from.
@@ -64,13 +64,13 @@ pub mod limits {
     /// Bytes in an encoded job, with the values of its sweeps.
     pub const JOB_BYTES: usize = 64 << 20;
     /// Bytes in a task's encoded needs, which ants carry.
-    pub const NEEDS_BYTES: usize = 4 << 10;
+    pub(crate) const NEEDS_BYTES: usize = 4 << 10;
     /// Bytes in a job's name.
     pub const NAME_BYTES: usize = 200;
     /// Bytes in an input file in which texts are replaced, before and after.
     pub const REPLACED_BYTES: usize = 64 << 20;
     /// Paths that a container has from its task's directory.
-    pub const MOUNTS: usize = 1_000;
+    pub(crate) const MOUNTS: usize = 1_000;
     /// Retries of a task.
     pub const RETRIES: u32 = 1_000;
 }

@@ -161,7 +161,7 @@ impl Body {
     }
 
     /// Its condition, if it has one.
-    pub fn condition(&self) -> Option<&StepName> {
+    pub(crate) fn condition(&self) -> Option<&StepName> {
         match self {
             Self::If { condition, .. }
             | Self::While { condition, .. }
@@ -212,7 +212,7 @@ impl Step {
     }
 
     /// Checks all that can be known without the other steps.
-    pub fn validate(&self) -> Result<(), Flaw> {
+    pub(crate) fn validate(&self) -> Result<(), Flaw> {
         self.body.validate()?;
         self.sweep.iter().try_for_each(Sweep::validate)?;
         within("input files and directories", self.inputs.len(), limits::ENTRIES)?;

@@ -43,7 +43,7 @@ impl Vocabulary {
     /// The size of the largest file that can extend one.
     pub const MAX_FILE_BYTES: usize = 64 << 10;
     /// The length of the longest kind or word.
-    pub const MAX_WORD_BYTES: usize = 64;
+    pub(crate) const MAX_WORD_BYTES: usize = 64;
     /// The figures that a behaviour can have.
     const SCALE: RangeInclusive<f64> = 0.0..=100.0;
 

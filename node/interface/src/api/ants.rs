@@ -9,7 +9,7 @@ use smartgrid_proto::{SiteName, Span};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct ReleaseRequest {
+pub(crate) struct ReleaseRequest {
     /// The species, in Rhai.
     pub source: String,
     /// New values for some of its constants.
@@ -22,13 +22,13 @@ pub struct ReleaseRequest {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Released {
+pub(crate) struct Released {
     pub id: String,
 }
 
 /// What a release has come to. It is empty until no ant is left.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct ReleaseView {
+pub(crate) struct ReleaseView {
     pub id: String,
     pub done: bool,
     pub visits: u64,
@@ -42,14 +42,14 @@ pub struct ReleaseView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct AntReport {
+pub(crate) struct AntReport {
     pub site: SiteName,
     pub value: Value,
 }
 
 /// Ants that did not do what they set out to.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct MishapView {
+pub(crate) struct MishapView {
     pub fate: AntFate,
     pub ants: u64,
     /// Where that happened to the first.
@@ -59,7 +59,7 @@ pub struct MishapView {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum AntFate {
+pub(crate) enum AntFate {
     /// The site that they were sent to fell silent.
     Lost,
     /// It would not run them.

@@ -26,14 +26,14 @@ pub struct HolderView {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct HandoverRequest {
+pub(crate) struct HandoverRequest {
     /// By default, every job at home here that is open or replicated.
     pub jobs: Option<Vec<JobId>>,
 }
 
 /// What has become of a job that was to be passed on.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct HandoverView {
+pub(crate) struct HandoverView {
     pub id: JobId,
     pub state: HandoverState,
     /// Why it stays.
@@ -43,7 +43,7 @@ pub struct HandoverView {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum HandoverState {
+pub(crate) enum HandoverState {
     /// Another node is its home.
     Passed,
     /// It is still being copied. Ask again within a minute, or it goes on here.

@@ -6,7 +6,7 @@ use smartgrid_proto::{Entry, PublicKey, RelPath, StepName, TaskIndex};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct JobFileRequest {
+pub(crate) struct JobFileRequest {
     /// Which of the files is the job file.
     pub path: RelPath,
     /// All that it can name, uploaded before.
@@ -17,7 +17,7 @@ pub struct JobFileRequest {
 
 /// What a job file would run.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct JobFileView {
+pub(crate) struct JobFileView {
     pub format: String,
     pub name: Option<String>,
     /// How many, unless only a run can tell.
@@ -28,7 +28,7 @@ pub struct JobFileView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct FilesView {
+pub(crate) struct FilesView {
     pub files: Vec<FileView>,
     /// Where the next page begins, unless this is the last.
     pub next: Option<String>,
@@ -36,7 +36,7 @@ pub struct FilesView {
 
 /// A file that a task has left, or that one of the outermost skeletons has yielded.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct FileView {
+pub(crate) struct FileView {
     pub task: Option<TaskIndex>,
     /// The skeleton.
     pub step: Option<StepName>,
@@ -48,7 +48,7 @@ pub struct FileView {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct DownloadRequest {
+pub(crate) struct DownloadRequest {
     /// A job's `outputs` or `file` route, such as `/jobs/last/outputs`.
     pub route: String,
     /// The name under which a browser is to save it.
@@ -56,7 +56,7 @@ pub struct DownloadRequest {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct DownloadView {
+pub(crate) struct DownloadView {
     /// A path on this node that needs no token, and works once.
     pub url: String,
     pub expires_s: u64,

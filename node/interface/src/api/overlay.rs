@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_proto::SiteId;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct OverlayView {
+pub(crate) struct OverlayView {
     /// Each link once, between live sites that the node knows.
     pub links: Vec<[SiteId; 2]>,
     /// Only that of which the node is the home or the site.
@@ -14,7 +14,7 @@ pub struct OverlayView {
 
 /// The attempts that one site holds for one home.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct TrafficView {
+pub(crate) struct TrafficView {
     pub home: SiteId,
     pub site: SiteId,
     pub waiting: u64,

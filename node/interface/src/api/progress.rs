@@ -7,14 +7,14 @@ use smartgrid_proto::{Body, SiteName, StepName, TaskIndex, When};
 use super::{TaskCounts, TaskState};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct FlowView {
+pub(crate) struct FlowView {
     /// The steps that are no other's part, each after those that it waits for.
     pub roots: Vec<StepName>,
     pub steps: Vec<StepView>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct StepView {
+pub(crate) struct StepView {
     pub name: StepName,
     pub kind: StepKind,
     pub after: Vec<StepName>,
@@ -26,7 +26,7 @@ pub struct StepView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct PartView {
+pub(crate) struct PartView {
     /// Its key in a job file, such as `split`.
     pub role: String,
     pub step: StepName,
@@ -35,7 +35,7 @@ pub struct PartView {
 /// One of the nine skeletons, by its key in a step's `body`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum StepKind {
+pub(crate) enum StepKind {
     Run,
     Pipe,
     Farm,
@@ -64,7 +64,7 @@ impl From<&Body> for StepKind {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct TimelineView {
+pub(crate) struct TimelineView {
     /// When the first slice begins, in seconds since 1970; none if no task has run.
     pub start_s: Option<f64>,
     pub slice_s: f64,
@@ -75,7 +75,7 @@ pub struct TimelineView {
 
 /// For each slice, how many tasks ran at a site on average, by their state now.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct LaneView {
+pub(crate) struct LaneView {
     pub name: SiteName,
     pub succeeded: Vec<f64>,
     /// With those that were cancelled.
@@ -84,7 +84,7 @@ pub struct LaneView {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct RunView {
+pub(crate) struct RunView {
     pub index: TaskIndex,
     pub site: SiteName,
     pub state: TaskState,

@@ -9,7 +9,7 @@ use super::{JobState, UserName};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct JobQuery {
+pub(crate) struct JobQuery {
     /// Only jobs older than this one.
     pub before: Option<JobId>,
     /// The most jobs in the answer, up to 1,000.
@@ -26,7 +26,7 @@ pub struct JobQuery {
 
 impl JobQuery {
     /// Reads the name of a state.
-    pub fn state(word: &str) -> Result<JobState, String> {
+    pub(crate) fn state(word: &str) -> Result<JobState, String> {
         JobState::deserialize(word.into_deserializer()).map_err(|_: serde::de::value::Error| {
             format!("{word:?} is not waiting, running, succeeded, failed or cancelled")
         })

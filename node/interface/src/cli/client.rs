@@ -134,7 +134,7 @@ impl Client {
     }
 
     /// The node's newest jobs that match, oldest first. The query's `limit` is for all pages.
-    pub async fn jobs(&self, mut query: JobQuery) -> Result<Vec<JobView>, Failure> {
+    pub(crate) async fn jobs(&self, mut query: JobQuery) -> Result<Vec<JobView>, Failure> {
         let (limit, mut newest_first) = (query.limit.unwrap_or(usize::MAX), Vec::new());
         while newest_first.len() < limit {
             query.limit = Some(MAX_PAGE.min(limit - newest_first.len()));
@@ -154,7 +154,7 @@ impl Client {
     }
 
     /// How a job stands.
-    pub async fn status(&self, job: JobRef) -> Result<JobView, Failure> {
+    pub(crate) async fn status(&self, job: JobRef) -> Result<JobView, Failure> {
         self.fetch(self.about(job, "", Right::Read).await?, Body::empty()).await
     }
 
@@ -193,13 +193,13 @@ impl Client {
     }
 
     /// Opens an ended job again.
-    pub async fn retry(&self, job: JobRef) -> Result<Submitted, Failure> {
+    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted, Failure> {
         let request = self.about(job, "/retry", Right::Retry).await?;
         self.fetch(request.method(Method::POST), Body::empty()).await
     }
 
     /// Why a job's tasks wait or failed.
-    pub async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
+    pub(crate) async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
         self.fetch(self.about(job, "/explanation", Right::Read).await?, Body::empty()).await
     }
 
@@ -208,7 +208,7 @@ impl Client {
     }
 
     /// Cancels a job.
-    pub async fn cancel(&self, job: JobRef) -> Result<JobView, Failure> {
+    pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView, Failure> {
         self.fetch(
             self.about(job, "/cancel", Right::Cancel).await?.method(Method::POST),
             Body::empty(),

@@ -83,7 +83,7 @@ impl Failure {
     }
 
     /// Whether the node or the job's home gave no answer, as opposed to a refusal.
-    pub fn is_unanswered(&self) -> bool {
+    pub(crate) fn is_unanswered(&self) -> bool {
         self.unanswered
     }
 

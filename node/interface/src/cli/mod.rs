@@ -34,15 +34,16 @@ pub use failure::{Exit, Failure};
 pub use logs::{Whose, copy_logs};
 pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
-pub use rules::RulesCommand;
-pub use scripts::{Ant, AntCommand, PolicyCommand};
+pub use scripts::Ant;
 pub use submit::interruption;
 pub use target::Target;
-pub use token::TokenCommand;
 pub use web::page_link;
 
 use crate::api::{JobQuery, JobState, UserName};
 use options::JobOptions;
+use rules::RulesCommand;
+use scripts::{AntCommand, PolicyCommand};
+use token::TokenCommand;
 
 /// A command that asks a node, or, like `check`, needs none.
 #[derive(Debug, Subcommand)]

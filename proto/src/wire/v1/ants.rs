@@ -129,7 +129,7 @@ impl NestMessage {
     /// The most sites in any other list.
     pub const MAX_SITES: usize = 72;
     /// The most bytes in an encoded query.
-    pub const MAX_QUERY_BYTES: usize = 16 << 10;
+    pub(crate) const MAX_QUERY_BYTES: usize = 16 << 10;
 
     /// Every advert in the message. The network layer verifies each, and learns from them
     /// where sites listen.

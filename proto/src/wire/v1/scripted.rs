@@ -33,7 +33,7 @@ impl Signable for Release {
 
 impl Release {
     /// The most bytes in an encoded one.
-    pub const MAX_BYTES: usize = 32 << 10;
+    pub(crate) const MAX_BYTES: usize = 32 << 10;
 
     /// The site that signs it.
     pub fn home(&self) -> SiteId {
@@ -163,7 +163,7 @@ pub struct Observation {
 
 impl Observation {
     /// What each report costs besides its JSON.
-    pub const OVERHEAD: usize = 64;
+    pub(crate) const OVERHEAD: usize = 64;
 
     /// What it costs of a [`Budget`].
     pub fn size(&self) -> u64 {
@@ -188,7 +188,7 @@ impl Mishap {
     /// The most in one [`Harvest`].
     pub const MOST: usize = 32;
     /// The most bytes in a reason, here or in a refusal.
-    pub const MAX_REASON: usize = 400;
+    pub(crate) const MAX_REASON: usize = 400;
 }
 
 /// What became of an ant.
@@ -212,7 +212,7 @@ impl Letter {
     }
 
     /// Whether it keeps to the limits. Reports are bounded by the loan, which only the lender knows.
-    pub fn is_bounded(&self) -> bool {
+    pub(crate) fn is_bounded(&self) -> bool {
         let is_short = |reason: &String| reason.len() <= Mishap::MAX_REASON;
         match &self.word {
             Word::Arrive(Arrival { release, state, .. }) => {

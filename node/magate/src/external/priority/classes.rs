@@ -16,7 +16,7 @@ pub enum Classes {
 
 impl Classes {
     /// How many there are; at least one.
-    pub fn count(&self) -> u8 {
+    pub(crate) fn count(&self) -> u8 {
         match self {
             Self::Tuned(target) => target.shares.len() as u8,
             Self::Fixed(Thresholds(all)) => all.len() as u8 + 1,

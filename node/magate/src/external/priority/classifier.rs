@@ -24,7 +24,7 @@ impl Classifier {
     }
 
     /// The class that a measure has now. A higher measure never has a lower one.
-    pub fn class_of(&self, classes: &Classes, measure: f64) -> u8 {
+    pub(crate) fn class_of(&self, classes: &Classes, measure: f64) -> u8 {
         self.thresholds(classes).partition_point(|&threshold| threshold <= measure) as u8
     }
 

@@ -57,7 +57,7 @@ impl Default for Record {
 
 impl Record {
     /// From 0 to 1.
-    pub fn fitness(&self, weights: Weights) -> f64 {
+    pub(crate) fn fitness(&self, weights: Weights) -> f64 {
         weights.blend(self.success, self.speed)
     }
 
