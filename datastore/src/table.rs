@@ -99,13 +99,14 @@ pub enum TableId {
 }
 
 /// Declares a table: `Name: Key => Value;` if it is volatile, and `Name: Key => Value, in Id;`
-/// if it is durable.
+/// if it is durable. A durable one gets a test of the same name, which holds it to the rows and
+/// the layout that are recorded for this format.
 #[macro_export]
 macro_rules! table {
     ($(#[$doc:meta])* $vis:vis $name:ident: $key:ty => $value:ty $(, in $id:ident)?;) => {
         $(#[$doc])*
         #[derive(Debug)]
-        $vis struct $name;
+        $vis struct $name {}
 
         impl $crate::Table for $name {
             type Key = $key;
@@ -120,6 +121,18 @@ macro_rules! table {
     (@kind $name:ident $id:ident) => {
         impl $crate::Durable for $name {
             const ID: $crate::TableId = $crate::TableId::$id;
+        }
+
+        #[test]
+        #[allow(non_snake_case)]
+        fn $name() {
+            use $crate::{Key, Table};
+            let table = (stringify!($id), $crate::TableId::$id as u8);
+            smartgrid_golden::assert_table::<<$name as Table>::Value>(
+                $crate::FORMAT_VERSION,
+                table,
+                |mut key, to| <$name as Table>::Key::read(&mut key).unwrap().write(to),
+            );
         }
     };
 }

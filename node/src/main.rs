@@ -9,6 +9,8 @@ mod doctor;
 mod identity;
 mod init;
 mod man_pages;
+#[cfg(test)]
+mod surface;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

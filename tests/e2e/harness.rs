@@ -127,9 +127,13 @@ impl Lab {
         node
     }
 
+    /// A node whose directory is yet to be made.
+    pub(crate) fn vacant(&self, name: &str) -> Node {
+        Node { lab: self.clone(), name: name.into(), address: fresh_address(), daemon: None }
+    }
+
     pub(crate) fn init(&self, name: &str, flags: &[&str]) -> Node {
-        let node =
-            Node { lab: self.clone(), name: name.into(), address: fresh_address(), daemon: None };
+        let node = self.vacant(name);
         let listen =
             if flags.contains(&"--listen") { &[][..] } else { &["--listen", &node.address] };
         let board = self.path("board");

@@ -6,14 +6,21 @@ mod power_cut;
 
 use std::sync::Arc;
 
-use smartgrid_datastore::{Disk, MemoryDisk, SledDisk, table};
+use smartgrid_datastore::{Disk, Durable, MemoryDisk, SledDisk, Table, TableId, table};
 
-table! {
-    Notes: u64 => Vec<u8>, in Log;
+/// Tables that borrow the places of real ones.
+type Notes = Blobs<true>;
+type Others = Blobs<false>;
+
+struct Blobs<const IS_FIRST: bool>;
+
+impl<const IS_FIRST: bool> Table for Blobs<IS_FIRST> {
+    type Key = u64;
+    type Value = Vec<u8>;
 }
 
-table! {
-    Others: u64 => Vec<u8>, in Results;
+impl<const IS_FIRST: bool> Durable for Blobs<IS_FIRST> {
+    const ID: TableId = if IS_FIRST { TableId::Log } else { TableId::Results };
 }
 
 table! {

@@ -2,22 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::{Durable, Store, StoreError, Table, TableId};
+use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::{Advert, Signed, SiteId};
 
 use super::directory::{Directory, can_be_dialled};
 
 const CAPACITY: usize = 32;
 
-struct PeerTable;
-
-impl Table for PeerTable {
-    type Key = SiteId;
-    type Value = Signed<Advert>;
-}
-
-impl Durable for PeerTable {
-    const ID: TableId = TableId::Peers;
+table! {
+    PeerTable: SiteId => Signed<Advert>, in Peers;
 }
 
 pub(crate) struct Peers {

@@ -1,3 +1,7 @@
 //! What holds between releases. `docs/compatibility.md` states the promises.
 
+mod history;
 mod newer;
+mod openapi;
+mod stored;
+mod surface;

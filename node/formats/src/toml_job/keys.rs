@@ -118,3 +118,18 @@ pub(super) fn refuse_unknown(entries: &[Entry], known: &[&str]) -> Result<(), Fa
         None => suggest::unknown(offset, "key", key, known),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_released_key_is_still_known_where_it_stood() {
+        let places =
+            [("job", JOB.into()), ("step", of_any_step()), ("above steps", DEFAULTS.into())];
+        let keys = places.iter().flat_map(|(place, keys): &(_, Vec<_>)| {
+            keys.iter().map(move |key| format!("{place}: {key}"))
+        });
+        smartgrid_golden::assert_still_offered("keys", keys);
+    }
+}

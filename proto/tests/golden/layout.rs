@@ -1,0 +1,31 @@
+//! Version 1 is closed: a node that speaks it can read nothing more.
+
+use smartgrid_golden::{assert_laid_out_as, layout};
+use smartgrid_proto::wire::v1::*;
+use smartgrid_proto::*;
+
+#[test]
+fn every_frame_has_the_fields_and_variants_of_version_1() {
+    let layouts = [
+        layout::<ControlFrame>("control"),
+        layout::<Hello>("hello"),
+        layout::<HelloAnswer>("hello-answer"),
+        layout::<JoinRequest>("join-request"),
+        layout::<JoinAnswer>("join-answer"),
+        layout::<ProbeRequest>("probe-request"),
+        layout::<ProbeAnswer>("probe-answer"),
+        layout::<Reached>("reached"),
+        layout::<Pull>("pull"),
+        layout::<PullAnswer>("pull-answer"),
+        layout::<Invite>("invite"),
+        layout::<Advert>(Advert::DOMAIN),
+        layout::<Agreement>(Agreement::DOMAIN),
+        layout::<Certificate>(Certificate::DOMAIN),
+        layout::<Charter>(Charter::DOMAIN),
+        layout::<scripted::Release>(scripted::Release::DOMAIN),
+        layout::<Revocation>(Revocation::DOMAIN),
+        layout::<Title>(Title::DOMAIN),
+        layout::<Warrant>(Warrant::DOMAIN),
+    ];
+    assert_laid_out_as("wire-1.txt", layouts.into_iter().flatten().collect());
+}
