@@ -224,3 +224,23 @@ fn check_prints_the_plan_without_a_node() {
         (&json!(null), 1)
     );
 }
+
+#[test]
+fn a_program_that_is_named_like_its_step_travels_and_an_earlier_runs_result_does_not() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    lab.write("measure", "#!/bin/sh\ncat \"$1\"\n");
+    lab.write("simulate/trace", "stale\n");
+    lab.write(
+        "job.toml",
+        r#"
+        steps.simulate = { command = ["echo", "fresh"], stdout = "trace" }
+        steps.measure = { after = "simulate", command = ["./measure", "simulate/trace"], stdout = "figure" }
+        steps.report = { after = "measure", command = ["cat", "measure/figure"] }
+        "#,
+    );
+    let submitted = home.run(&["submit", "--wait", "job.toml"]);
+    submitted.says(0, &["sending measure along"]);
+    assert!(!submitted.stderr.contains("simulate/trace"), "{}", submitted.stderr);
+    assert_eq!(home.run(&["logs", "last", "--step", "report"]).ok(), "fresh\n");
+}

@@ -79,13 +79,9 @@ impl<F: Folder> Staging<F> {
         let (mut parcels, mut mentioned) = (Vec::new(), BTreeSet::new());
         // What a step is to receive must not be stood in for by a file of an earlier run.
         let steps = &plan.job().steps;
-        let outputs = steps
-            .iter()
-            .filter_map(Step::action)
-            .flat_map(Action::all_outputs)
-            .map(RelPath::as_str);
-        let directories = steps.iter().flat_map(Step::dependencies).map(|name| name.as_str());
-        let made = BTreeSet::from_iter(outputs.chain(directories));
+        let outputs = steps.iter().filter_map(Step::action).flat_map(Action::all_outputs);
+        let outputs = BTreeSet::from_iter(outputs.map(RelPath::as_str));
+        let any_directories = directories(steps);
         for (id, (step, sent)) in job.steps.iter_mut().zip(sent).enumerate() {
             let (inputs, stock) = (Parcel::new(limits::ENTRIES), Parcel::new(limits::GATHERED));
             let picks = std::mem::take(&mut step.picks);
@@ -102,11 +98,16 @@ impl<F: Folder> Staging<F> {
             for input in &sent.picked {
                 finder.pick(input, |_| true).or_else(&mut *missing)?;
             }
-            let receives = !plan.roots().contains(&id) || step.dependencies().next().is_some();
+            // A part is handed what its skeleton received, and any other step only what it names.
+            let (is_part, own_directories) =
+                (!plan.roots().contains(&id), directories(&steps[id..=id]));
+            let receives = is_part || !own_directories.is_empty();
+            let directories = if is_part { &any_directories } else { &own_directories };
+            let is_made = |path: &str| outputs.contains(path) || directories.contains(path);
             // With a layout, a command's words name files in its container.
             if let Some(action) = step.action_mut().filter(|it| it.layout.is_none()) {
                 let is_received = |path: &RelPath| {
-                    receives && path.ancestors().chain([path.as_str()]).any(|it| made.contains(it))
+                    receives && path.ancestors().chain([path.as_str()]).any(is_made)
                 };
                 let found = finder.add_mentioned(action, is_received, &mut mentioned);
                 found
@@ -146,6 +147,11 @@ impl<F: Folder> Staging<F> {
             (step.inputs, step.stock) = (inputs.entries(blob_of), stock.entries(blob_of));
         }
     }
+}
+
+/// The directories in which these steps receive what others yield.
+fn directories(steps: &[Step]) -> BTreeSet<&str> {
+    steps.iter().flat_map(Step::dependencies).map(|name| name.as_str()).collect()
 }
 
 /// A pattern's names before the first that varies, and from that on.
