@@ -93,7 +93,7 @@ pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credential
         .transpose()
         .map_err(Failure::bad_input)?;
     let config = config_text(&options, invite.as_ref())?;
-    let is_new = claim(dir)?;
+    let is_new = claim(dir, invite.is_some())?;
     let created = fill(dir, options.name, invite, &config).await;
     if created.is_err() {
         for file in [dir.format(), dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
@@ -105,7 +105,7 @@ pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credential
 }
 
 /// Makes sure of an empty, private directory before an invite is spent. Says whether it is new.
-fn claim(dir: &NodeDir) -> Result<bool, Failure> {
+fn claim(dir: &NodeDir, joins: bool) -> Result<bool, Failure> {
     let (path, is_new) = (dir.path(), !dir.path().exists());
     let unusable = |error: io::Error| Failure::file("use the directory", path, error);
     fs::create_dir_all(path).map_err(unusable)?;
@@ -114,9 +114,14 @@ fn claim(dir: &NodeDir) -> Result<bool, Failure> {
         .flatten()
         .any(|entry| entry.file_name() != "lost+found")
     {
-        let problem = if dir.node_key().exists() { "holds a node already" } else { "is not empty" };
-        return Err(Failure::bad_input(format!("{} {problem}", path.display()))
-            .hint("each node needs a directory of its own; name one with --dir"));
+        let is_node = dir.node_key().exists();
+        let problem = if is_node { "holds a node already" } else { "is not empty" };
+        let hint = if is_node && joins {
+            "a node cannot change its community: stop it and move its directory away, or name another with --dir; the invite is still good"
+        } else {
+            "each node needs a directory of its own; name one with --dir"
+        };
+        return Err(Failure::bad_input(format!("{} {problem}", path.display())).hint(hint));
     }
     fs::set_permissions(path, Permissions::from_mode(0o700)).map_err(unusable)?;
     Ok(is_new)
@@ -148,7 +153,7 @@ fn not_joined(error: JoinError) -> Failure {
     let (exit, hint) = match error {
         JoinError::Unreachable { .. } => (
             Exit::Unreachable,
-            "the node that made the invite must be running, and reachable from here",
+            "the node that made the invite must be running, with that TCP port open to this host; behind NAT it needs `advertise` under [network], and then a new invite",
         ),
         JoinError::NoCommonVersion => {
             (Exit::BadInput, "install the inviter's release of smartgrid; the invite is still good")

@@ -15,6 +15,7 @@ mod surface;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
 use smartgrid_datastore::NodeDir;
 use smartgrid_interface::cli::{self, Exit, Failure, Target};
@@ -76,7 +77,10 @@ const STACK: usize = 8 << 20;
 
 fn main() -> ExitCode {
     smartgrid_backends::play_part_if_asked();
-    let arguments = Arguments::parse();
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return misguessed(&error).unwrap_or_else(|| error.exit()).report(),
+    };
     // One thread does for a node, and keeps a command's start and an idle node small.
     let runtime = match tokio::runtime::Builder::new_current_thread()
         .thread_stack_size(STACK)
@@ -90,6 +94,21 @@ fn main() -> ExitCode {
     // A name lookup or a file transfer that is still under way must not delay the exit.
     runtime.shutdown_background();
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Answers the commands that people expect, where the most similar name would lead them astray.
+fn misguessed(error: &clap::Error) -> Option<Failure> {
+    let guess = error.get(ContextKind::InvalidSubcommand)?.to_string();
+    let hint = match (error.kind(), guess.as_str()) {
+        (ErrorKind::InvalidSubcommand, "stop" | "restart") => {
+            "a node stops on Ctrl-C or SIGTERM, and its tasks run on until `smartgrid start`; a job stops with `smartgrid cancel JOB`"
+        }
+        (ErrorKind::InvalidSubcommand, "join") => {
+            "join with `smartgrid init --name NAME --join INVITE`"
+        }
+        _ => return None,
+    };
+    Some(Failure::bad_input(format!("there is no command `{guess}`")).hint(hint))
 }
 
 async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failure> {

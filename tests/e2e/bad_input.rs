@@ -55,6 +55,24 @@ fn a_program_that_no_site_has_fails_its_task_as_a_shell_would() {
     let [home, _site] = &lab.community([0, 1]);
     home.run(&["run", "--", "no-such-program"])
         .says(127, &["at n1 could not start", "no-such-program", "--input"]);
+    home.run(&["run", "--", "echo hi | wc"]).says(127, &["one program's name", "sh -c"]);
+}
+
+#[test]
+fn a_misspelt_site_is_named() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    home.run(&["submit", "--site", "no", "--", "true"]).says(0, &["none is called no;"]);
+    let submitted = home.run(&["submit", "--site", "no", "--site", "n0", "--", "true"]);
+    assert_eq!(submitted.stderr, "");
+}
+
+#[test]
+fn a_command_that_people_expect_is_answered_with_the_way_to_do_it() {
+    let lab = Lab::new();
+    lab.run(&["stop"]).refuses(2, &["SIGTERM", "smartgrid cancel"]);
+    lab.run(&["join", "INVITE"]).refuses(2, &["init --name NAME --join"]);
+    lab.run(&["sumbit"]).refuses(2, &["similar", "submit"]);
 }
 
 #[test]
@@ -78,7 +96,7 @@ fn a_node_that_is_not_running_or_does_not_exist_is_named() {
     home.stop(Signal::KILL);
     home.run(&["submit", "--", "true"]).refuses(3, &["is not running", "smartgrid start"]);
     lab.run(&["init", "--name", "late", "--join", &invite])
-        .refuses(3, &["cannot reach the inviter", &home.address, "refused"]);
+        .refuses(3, &["cannot reach the inviter", &home.address, "refused", "`advertise`"]);
 }
 
 #[test]
@@ -87,6 +105,8 @@ fn a_directory_and_a_port_serve_one_node_only() {
     let [home] = &lab.community([0]);
     home.run(&["start"]).refuses(2, &["already running"]);
     home.run(&["init", "--name", "again"]).refuses(2, &["holds a node already"]);
+    home.run(&["init", "--name", "again", "--join", &home.invite(&[])])
+        .refuses(2, &["move its directory away", "still good"]);
     lab.init("twin", &["--listen", &home.address])
         .run(&["start"])
         .refuses(2, &[&home.address, "in use", "`listen`"]);

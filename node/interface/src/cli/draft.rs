@@ -77,6 +77,11 @@ pub(super) fn from_arguments(
             );
         }
         ([], Some((executable, arguments))) => {
+            if arguments.is_empty() && executable.contains(' ') && !Path::new(executable).exists() {
+                warn(format!(
+                    "\"{executable}\" is taken as one program's name; for a shell's command line, put `sh -c` before it"
+                ));
+            }
             let (executable, arguments) = (executable.clone(), arguments.to_vec());
             let action = Action { executable, arguments, ..Action::default() };
             (Job::from(action), vec![Sent::default()], Beside(PathBuf::new()))

@@ -211,7 +211,12 @@ fn obstacles(needs: &Needs, sites: &[Site]) -> Option<String> {
         }
         Ok(()) => (*liveness == Liveness::Down).then(|| format!("{} is down", advert.name())),
     };
-    let mut reasons = sites.iter().map(reason).collect::<Option<Vec<String>>>()?;
+    let is_known = |wanted: &&String| {
+        sites.iter().any(|Site { advert, .. }| advert.site().answers_to(advert.name(), wanted))
+    };
+    let unknown = needs.sites.iter().filter(|wanted| !is_known(wanted));
+    let unknown = unknown.map(|wanted| Some(format!("none is called {wanted}")));
+    let mut reasons = unknown.chain(sites.iter().map(reason)).collect::<Option<Vec<String>>>()?;
     if reasons.len() > MAX_REASONS {
         reasons.truncate(MAX_REASONS);
         reasons.push("`smartgrid explain` lists the others".into());

@@ -79,7 +79,7 @@ fn reachability(own: &Advert, has_company: bool, probes: &[(SiteName, Probe)]) -
         ),
         _ if own.addresses.is_empty() => Finding::ok(
             TOPIC,
-            format!("this node only dials out, and has {} relays", own.relays.len()),
+            format!("this node only dials out; members that relay for it: {}", own.relays.len()),
         ),
         Some((name, (address, _))) => {
             Finding::ok(TOPIC, format!("{name} reaches this node at {address}"))
