@@ -13,22 +13,6 @@ use smartgrid_proto::{Content, Size};
 
 use crate::protocol::Log;
 
-/// The file that one stream is copied to. It is opened before confinement, out of tasks' reach.
-pub(super) struct LogFile {
-    file: File,
-    length: u64,
-}
-
-impl LogFile {
-    pub(super) fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { file: File::create_new(path)?, length: 0 })
-    }
-
-    pub(super) fn clear(&mut self) -> io::Result<()> {
-        if std::mem::take(&mut self.length) > 0 { self.file.set_len(0) } else { Ok(()) }
-    }
-}
-
 /// What a task's two streams may still write between them.
 pub(super) struct Room {
     left: u64,
@@ -49,19 +33,27 @@ impl Room {
     }
 }
 
-/// One stream of one task.
-pub(super) struct Capture<'a> {
-    log: &'a mut LogFile,
+/// One stream of a helper's tasks.
+pub(super) struct Capture {
+    /// What it is copied to. That is opened before confinement, out of tasks' reach.
+    file: File,
+    length: u64,
     pub reader: PipeReader,
     /// Stays open here too, so that a task's end wakes the helper once and not three times.
     pub writer: PipeWriter,
 }
 
-impl<'a> Capture<'a> {
-    pub(super) fn new(log: &'a mut LogFile) -> io::Result<Self> {
+impl Capture {
+    pub(super) fn new(log: &Path) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
-        Ok(Self { log, reader, writer })
+        Ok(Self { file: File::create_new(log)?, length: 0, reader, writer })
+    }
+
+    /// Makes it ready for another task, which is not to inherit a mode such as `O_NONBLOCK`.
+    pub(super) fn clear(&mut self) -> io::Result<()> {
+        rustix::fs::fcntl_setfl(&self.writer, OFlags::empty())?;
+        if std::mem::take(&mut self.length) > 0 { self.file.set_len(0) } else { Ok(()) }
     }
 
     /// Copies some of what is waiting, and says whether any was kept.
@@ -70,23 +62,25 @@ impl<'a> Capture<'a> {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             read => room.take(read?),
         };
-        self.log.file.write_all_at(&buffer[..count], self.log.length).map_err(|error| {
+        self.file.write_all_at(&buffer[..count], self.length).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot keep its output in scratch: {error}"))
         })?;
-        self.log.length += count as u64;
+        self.length += count as u64;
         Ok(count > 0)
     }
 
     /// Copies the rest, once nothing is left to write more.
-    pub(super) fn finish(mut self, buffer: &mut [u8], room: &mut Room) -> io::Result<Log> {
+    pub(super) fn finish(&mut self, buffer: &mut [u8], room: &mut Room) -> io::Result<Log> {
         while self.pump(buffer, room)? {}
-        if self.log.length > Content::MAX_INLINE as u64 {
+        // What had no room must not become the next task's.
+        while room.overflowed && self.reader.read(buffer).is_ok() {}
+        if self.length > Content::MAX_INLINE as u64 {
             // Landlock has no rule against `chmod`.
-            rustix::fs::fchmod(&self.log.file, Mode::RUSR)?;
+            rustix::fs::fchmod(&self.file, Mode::RUSR)?;
             return Ok(Log::InSlot);
         }
-        let bytes = &mut buffer[..self.log.length as usize];
-        self.log.file.read_exact_at(bytes, 0)?;
+        let bytes = &mut buffer[..self.length as usize];
+        self.file.read_exact_at(bytes, 0)?;
         Ok(Log::Inline(ByteBuf::from(&*bytes)))
     }
 }

@@ -6,25 +6,26 @@
 mod capture;
 pub(crate) mod program;
 mod spawn;
+mod tidy;
 mod watch;
 
 use std::io;
-use std::os::fd::AsFd;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::fs::{CWD, Mode};
+
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Ending, Stream};
 
-use self::capture::LogFile;
+use self::capture::Capture;
 use self::spawn::Spawner;
+use self::tidy::Directory;
 use crate::confinement::Policy;
 use crate::limits::Meter;
 use crate::link::Link;
+use crate::profile;
 use crate::protocol::{Command, Exit};
 use crate::scratch::Slot;
-use crate::{profile, removal};
 
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,7 +44,7 @@ pub(crate) struct Done {
 
 /// The life of a helper, which the runner has forked with every signal blocked.
 pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy, meter: Meter) {
-    let mut helper = Helper::new(slot.clone(), policy, meter);
+    let mut helper = Helper::new(&slot, policy, meter);
     while let Ok(instruction) = link.receive() {
         // A cancellation can cross with the end of its task.
         let Instruction::Run { command, has_outputs } = instruction else { continue };
@@ -60,10 +61,8 @@ pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy, meter: Meter) {
 }
 
 struct Helper {
-    slot: Slot,
-    /// Of the task's directories, to which the Landlock rules are bound.
-    inodes: Vec<u64>,
-    logs: [LogFile; 2],
+    directories: Vec<Directory>,
+    captures: [Capture; 2],
     spawner: Spawner,
     meter: Meter,
     children: SignalFd,
@@ -72,54 +71,38 @@ struct Helper {
 }
 
 impl Helper {
-    fn new(slot: Slot, policy: &Policy, meter: Meter) -> io::Result<Self> {
+    fn new(slot: &Slot, policy: &Policy, meter: Meter) -> io::Result<Self> {
         nix::sys::prctl::set_name(c"sg-helper")?;
         // A session of its own keeps a task from joining the process group of another job.
         nix::unistd::setsid()?;
         nix::sys::prctl::set_child_subreaper(true)?;
-        let inodes =
-            slot.task_directories().map(|path| rustix::fs::lstat(path).map(|it| it.st_ino));
+        let directories = slot.task_directories().map(Directory::new);
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         let helper = Self {
-            inodes: inodes.into_iter().collect::<Result<_, _>>()?,
-            logs: [
-                LogFile::create(&slot.log(Stream::Stdout))?,
-                LogFile::create(&slot.log(Stream::Stderr))?,
+            directories: directories.into_iter().collect::<Result<_, _>>()?,
+            captures: [
+                Capture::new(&slot.log(Stream::Stdout))?,
+                Capture::new(&slot.log(Stream::Stderr))?,
             ],
-            spawner: Spawner::new(&slot)?,
+            spawner: Spawner::new(slot)?,
             children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
             buffer: vec![0; 64 << 10],
             meter,
-            slot,
         };
         if policy.profile.confines_helper() {
-            std::env::set_current_dir(helper.slot.work())?;
-            policy.enforce(&helper.slot)?;
+            std::env::set_current_dir(slot.work())?;
+            policy.enforce(slot)?;
         } else {
-            std::fs::create_dir(helper.slot.private())?;
-            std::env::set_current_dir(helper.slot.private())?;
+            std::fs::create_dir(slot.private())?;
+            std::env::set_current_dir(slot.private())?;
         }
         Ok(helper)
     }
 
     /// Makes the slot ready for another task, and says whether it could.
     fn reset(&mut self) -> bool {
-        let empty = |(path, inode): (_, &u64)| {
-            let directory = removal::open_directory(CWD, path)?;
-            let found = rustix::fs::fstat(&directory)?;
-            if found.st_ino != *inode || Mode::from_raw_mode(found.st_mode) != Mode::RWXU {
-                return Err(io::Error::other("the task has replaced or locked its directory"));
-            }
-            removal::empty(directory.as_fd())
-        };
         self.meter.is_reusable()
-            && self
-                .slot
-                .task_directories()
-                .into_iter()
-                .zip(&self.inodes)
-                .try_for_each(empty)
-                .is_ok()
-            && self.logs.iter_mut().try_for_each(LogFile::clear).is_ok()
+            && self.directories.iter_mut().try_for_each(Directory::empty).is_ok()
+            && self.captures.iter_mut().try_for_each(Capture::clear).is_ok()
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct Spawner {
     attributes: PosixSpawnAttr,
     directories: [(&'static str, PathBuf); 3],
     work: PathBuf,
+    /// The standard input of those that have none.
+    null: File,
 }
 
 impl Spawner {
@@ -37,7 +39,8 @@ impl Spawner {
                 | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
                 | PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
         )?;
-        Ok(Self { attributes, directories: slot.variables(), work: slot.work() })
+        let null = File::open("/dev/null")?;
+        Ok(Self { attributes, directories: slot.variables(), work: slot.work(), null })
     }
 
     /// Starts the command, or says how it has ended instead.
@@ -47,11 +50,11 @@ impl Spawner {
         logs: [BorrowedFd<'_>; 2],
     ) -> Result<Pid, Ending> {
         let program = program::find(&command.executable, command.path())?;
-        let stdin = command.stdin.as_ref().map(|input| self.work.join(input));
-        let stdin =
-            File::open(stdin.as_deref().unwrap_or("/dev/null".as_ref())).map_err(|error| {
-                Ending::StartFault(format!("cannot open its standard input: {error}"))
-            })?;
+        let stdin = command.stdin.as_ref().map(|input| File::open(self.work.join(input)));
+        let stdin = stdin.transpose().map_err(|error| {
+            Ending::StartFault(format!("cannot open its standard input: {error}"))
+        })?;
+        let stdin = stdin.as_ref().unwrap_or(&self.null);
         let streams = [stdin.as_raw_fd(), logs[0].as_raw_fd(), logs[1].as_raw_fd()];
 
         let start = |program: &Path, first: &[&OsStr]| {

@@ -26,8 +26,7 @@ const REST: u32 = 20;
 impl Helper {
     pub(super) fn run(&mut self, command: &Command, link: &mut Link) -> io::Result<Exit> {
         self.meter.set(command.limits)?;
-        let [stdout, stderr] = &mut self.logs;
-        let mut captures = [Capture::new(stdout)?, Capture::new(stderr)?];
+        let captures = &mut self.captures;
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
 
         let (started, clock) = (SystemTime::now(), Instant::now());
@@ -39,14 +38,13 @@ impl Helper {
             }
         };
         let mut task = Running::new(leader, command);
-        let watched =
-            task.watch(&self.children, link, &mut self.meter, &mut captures, &mut self.buffer);
+        let watched = task.watch(&self.children, link, &mut self.meter, captures, &mut self.buffer);
         let wall = clock.elapsed().into();
         processes::kill_descendants(|child| task.count(child));
         watched?;
 
         let [stdout, stderr] =
-            captures.map(|capture| capture.finish(&mut self.buffer, &mut task.room));
+            captures.each_mut().map(|capture| capture.finish(&mut self.buffer, &mut task.room));
         // What a task makes of a refused fork or a killed child hides the cause, even as exit 0.
         if let Some(limit) = self.meter.recorded(command.limits).or(task.overflow()) {
             task.blame(limit);
@@ -110,7 +108,7 @@ impl<'a> Running<'a> {
         children: &SignalFd,
         link: &mut Link,
         meter: &mut Meter,
-        captures: &mut [Capture<'_>; 2],
+        captures: &mut [Capture; 2],
         buffer: &mut [u8],
     ) -> io::Result<()> {
         loop {

@@ -21,8 +21,9 @@ use crate::{helper, sys};
 /// How long a helper waits for another task of its job.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// A spare is renewed so often, as its rules hold only the directories that existed at its start.
-const SPARE_LIFE: Duration = Duration::from_secs(60);
+/// A spare lasts so long, as its rules hold only the directories that existed at its start. It is
+/// renewed only if a helper was taken meanwhile, so an idle node has none.
+const SPARE_LIFE: Duration = Duration::from_secs(2);
 
 /// A stream of one-task jobs would otherwise leave thousands lingering.
 const MAX_IDLE: usize = 8;
@@ -52,6 +53,8 @@ pub(super) struct Pool {
     pub branch: Option<Branch>,
     /// The policy to keep a spare for.
     expected: Option<Policy>,
+    /// Until when one is started.
+    spare_until: Instant,
     /// What may hold containers of this scratch.
     pub engine: Option<Engine>,
     lock: RawFd,
@@ -64,7 +67,17 @@ impl Pool {
         let open_files = getrlimit(Resource::Nofile);
         _ = setrlimit(Resource::Nofile, Rlimit { current: open_files.maximum, ..open_files });
         let (helpers, leaving) = Default::default();
-        Self { helpers, leaving, branch, expected: None, engine: None, lock, open_files }
+        let spare_until = Instant::now();
+        Self {
+            helpers,
+            leaving,
+            branch,
+            expected: None,
+            spare_until,
+            engine: None,
+            lock,
+            open_files,
+        }
     }
 
     pub(super) fn expect(&mut self, policy: Policy, root: &mut Root) {
@@ -85,7 +98,9 @@ impl Pool {
     }
 
     pub(super) fn lacks_spare(&self) -> bool {
-        self.expected.is_some() && !self.helpers.values().any(|it| it.state == State::Spare)
+        self.expected.is_some()
+            && Instant::now() < self.spare_until
+            && !self.helpers.values().any(|it| it.state == State::Spare)
     }
 
     /// A failure is left for the next task to meet and report.
@@ -107,6 +122,7 @@ impl Pool {
         if let Some(slot) = find(&|state| matches!(state, State::Idle(its, _) if its == job)) {
             return Ok(slot);
         }
+        self.spare_until = Instant::now() + SPARE_LIFE;
         match find(&|state| state == State::Spare) {
             // Scratch may have been cleared out while it waited.
             Some(slot) if root.slot(slot).work().is_dir() => return Ok(slot),

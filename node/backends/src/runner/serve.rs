@@ -30,7 +30,7 @@ use crate::sys::{self, Wait};
 const TICK: Duration = Duration::from_millis(500);
 
 /// A spare is started after so much quiet, so that it does not slow the task that took the last.
-const LULL: Duration = Duration::from_millis(1);
+const LULL: Duration = Duration::from_millis(2);
 
 pub(super) struct Runner {
     id: RunnerId,

@@ -13,6 +13,7 @@ pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
         the_two_logs_share_the_limit_to_the_byte,
         outputs_get_what_the_logs_leave_and_those_that_fit_come_back,
         a_named_stream_counts_once_and_an_undeclared_file_not_at_all,
+        the_next_task_of_a_helper_inherits_neither_bytes_nor_modes,
     ]
 }
 
@@ -60,4 +61,14 @@ async fn a_named_stream_counts_once_and_an_undeclared_file_not_at_all() {
     let outcome =
         site.attach().await.run(Action { stdout: "log".parse().ok(), ..sh(script) }).await;
     assert_eq!((outcome.ending, outcome.outputs.len()), (Ending::Exited(0), 1));
+}
+
+async fn the_next_task_of_a_helper_inherits_neither_bytes_nor_modes() {
+    let site = Site::with(|it| it.max_output = Size(200));
+    let mut daemon = site.attach().await;
+    let look = "echo $PPID; grep flags /proc/self/fdinfo/1";
+    let before = daemon.sh(look).await;
+    let flood = "dd if=/dev/zero bs=60000 count=9 oflag=nonblock 2> /dev/null";
+    assert_eq!(daemon.run(sh(flood)).await.ending, Ending::OverLimit(Limit::Output(Size(200))));
+    assert_eq!(daemon.sh(look).await, before);
 }
