@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::num::NonZeroU64;
 
+use rustix::fs::{Advice, fadvise};
 use smartgrid_proto::{Blob, Hash, HomeTag, Size};
 use tempfile::{NamedTempFile, TempPath};
 
@@ -11,6 +13,8 @@ use crate::Room;
 
 /// The room on the disk is looked at once in so many bytes.
 const STRIDE: u64 = 1 << 20;
+/// The disk is set to work on each so many bytes, so that little is left for the sync at the end.
+const WRITE_BEHIND: NonZeroU64 = NonZeroU64::new(8 << 20).unwrap();
 
 /// A file on its way into the store. Dropping it leaves nothing behind, unless it is a large one
 /// from [`FileStore::resume`].
@@ -81,6 +85,11 @@ impl Write for Incoming {
         self.path.disable_cleanup(self.is_resumable && written.is_ok());
         let written = written?;
         self.hasher.update(&bytes[..written]);
+        if length / WRITE_BEHIND != self.hasher.count() / WRITE_BEHIND {
+            // This starts to write the pages, and drops none that is not written yet.
+            let start = length - length % WRITE_BEHIND;
+            fadvise(&self.file, start, Some(WRITE_BEHIND), Advice::DontNeed).ok();
+        }
         Ok(written)
     }
 

@@ -19,6 +19,8 @@ use super::strangers::{Allowance, Metered};
 /// The windows of a connection's streams together grow by so much at most.
 const MAX_GROWTH: usize = 32 << 20;
 const MAX_STREAMS: usize = 512;
+/// With its header, it just fits one message of noise.
+const FRAME: usize = 62 << 10;
 /// So many of a peer's new streams wait to be taken up; further ones are reset.
 const MAX_WAITING: usize = 256;
 
@@ -69,6 +71,7 @@ impl<C: AsyncRead + AsyncWrite + Unpin> Muxer<C> {
         let mut config = Config::default();
         let windows = MAX_STREAMS * DEFAULT_CREDIT as usize + MAX_GROWTH;
         config.set_max_num_streams(MAX_STREAMS).set_max_connection_receive_window(Some(windows));
+        config.set_split_send_size(FRAME);
         let connection = Connection::new(socket, config, mode);
         Self { connection, waiting: VecDeque::new(), taker: None }
     }
