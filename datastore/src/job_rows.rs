@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::{JobId, codec};
 
+use crate::disk::Writes;
 use crate::{Durable, Key, Mark, Store, StoreError, TableId};
 
 /// The tables that hold a job. Each of their keys begins with its id.
@@ -49,7 +50,7 @@ fn job_of(key: &[u8]) -> Option<JobId> {
 pub(crate) struct Taps {
     /// The mark after each tapped job's latest write.
     marks: BTreeMap<JobId, Mark>,
-    untaken: BTreeMap<JobId, Vec<JobWrite>>,
+    untaken: BTreeMap<JobId, Writes>,
 }
 
 impl Taps {
@@ -59,8 +60,7 @@ impl Taps {
             && let Some(latest) = self.marks.get_mut(&job)
         {
             *latest = mark;
-            let write = JobWrite { key: ByteBuf::from(key), value: value.map(ByteBuf::from) };
-            self.untaken.entry(job).or_default().push(write);
+            self.untaken.entry(job).or_default().insert(key.into(), value.map(Vec::from));
         }
     }
 
@@ -91,9 +91,12 @@ impl Store {
         self.taps.untaken.keys().next().copied()
     }
 
-    /// Takes those writes, oldest first.
+    /// Takes the latest of those writes to each row.
     pub fn take_tapped(&mut self, job: JobId) -> Vec<JobWrite> {
-        self.taps.untaken.remove(&job).unwrap_or_default()
+        let writes = self.taps.untaken.remove(&job).into_iter().flatten();
+        writes
+            .map(|(key, value)| JobWrite { key: key.into(), value: value.map(ByteBuf::from) })
+            .collect()
     }
 
     /// The writes that would make the first `limit` of a job's rows, or of those after one.

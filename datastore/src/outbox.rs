@@ -21,6 +21,11 @@ impl<E> Outbox<E> {
         self.0.push_back((store.mark(), effect));
     }
 
+    /// Whether no effect waits.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The oldest effect, if it may go.
     pub fn pop(&mut self, store: &Store) -> Option<E> {
         let (mark, _) = self.0.front()?;

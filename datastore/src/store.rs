@@ -38,7 +38,10 @@ pub struct Store {
     gathering: Writes,
     /// The writes of the batch under way, which hide the disk.
     committing: Option<Arc<Writes>>,
+    is_paused: bool,
     written: Mark,
+    /// The end of the latest batch that was taken.
+    taken: Mark,
     durable: Mark,
     volatile: BTreeMap<TypeId, Box<dyn Any + Send>>,
     triggers: Triggers,
@@ -55,7 +58,9 @@ impl Store {
             boot: 0,
             gathering: Writes::new(),
             committing: None,
+            is_paused: false,
             written: Mark::default(),
+            taken: Mark::default(),
             durable: Mark::default(),
             volatile: BTreeMap::new(),
             triggers: Triggers::default(),
@@ -248,19 +253,31 @@ impl Store {
         mark <= self.durable
     }
 
-    /// Whether a batch is under way.
-    pub fn is_committing(&self) -> bool {
-        self.committing.is_some()
+    /// Whether the write before this mark still gathers, so that writing its row again costs no
+    /// more on disk.
+    pub fn is_gathering(&self, mark: Mark) -> bool {
+        mark > self.taken
     }
 
-    /// Takes all that has gathered, unless nothing has, the previous batch is still under way, or
-    /// a [tapped](Self::tap) job's writes have not been taken.
+    /// Puts the next batch off, or lets it go.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
+    }
+
+    /// Whether the next batch has to wait: for the one under way, or for the end of a pause.
+    pub fn is_busy(&self) -> bool {
+        self.committing.is_some() || self.is_paused
+    }
+
+    /// Takes all that has gathered, unless nothing has, the store [is busy](Self::is_busy), or a
+    /// [tapped](Self::tap) job's writes have not been taken.
     pub fn take_batch(&mut self) -> Option<Batch> {
-        if self.is_committing() || self.gathering.is_empty() || !self.taps.are_taken() {
+        if self.is_busy() || self.gathering.is_empty() || !self.taps.are_taken() {
             return None;
         }
         let writes = Arc::new(std::mem::take(&mut self.gathering));
         self.committing = Some(Arc::clone(&writes));
+        self.taken = self.written;
         Some(Batch { writes, mark: self.written })
     }
 

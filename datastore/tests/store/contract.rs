@@ -112,6 +112,17 @@ pub(crate) fn an_effect_waits_for_the_writes_before_it_only(disk: Arc<dyn Disk>)
     assert_eq!((outbox.pop(&store), outbox.pop(&store)), (Some("first"), None));
 }
 
+pub(crate) fn writes_go_on_gathering_through_a_pause(disk: Arc<dyn Disk>) {
+    let mut store = Store::open(disk).unwrap();
+    store.put::<Notes>(&1, &vec![]);
+    let mark = store.mark();
+    store.set_paused(true);
+    assert!(store.take_batch().is_none() && store.is_gathering(mark));
+
+    store.set_paused(false);
+    assert!(store.take_batch().is_some() && !store.is_gathering(mark));
+}
+
 pub(crate) fn what_gathers_during_a_commit_is_the_next_batch(disk: Arc<dyn Disk>) {
     let mut store = Store::open(disk.clone()).unwrap();
     let (done, committed) = mpsc::channel();

@@ -55,5 +55,6 @@ on_both_disks!(
     a_durable_trigger_fires_after_the_commit,
     a_volatile_trigger_fires_at_once_and_a_laggard_rescans,
     an_effect_waits_for_the_writes_before_it_only,
+    writes_go_on_gathering_through_a_pause,
     what_gathers_during_a_commit_is_the_next_batch,
 );

@@ -183,6 +183,11 @@ impl MaGate {
         self.shared.alarms.next()
     }
 
+    /// Whether short tasks would go on starting if the next commit were put off for a moment.
+    pub fn is_stocked(&self) -> bool {
+        self.parts.drm.is_stocked()
+    }
+
     /// The next effect whose writes are durable.
     pub fn poll_effect(&mut self, store: &Store) -> Option<Effect> {
         self.shared.poll_effect(store)
@@ -435,7 +440,7 @@ impl Parts {
             } else if let Some(alarm) = cx.shared.alarms.pop_due(cx.now) {
                 self.ring(cx, alarm);
             } else if self.broker.step(cx, &mut self.kernel) {
-            } else if !cx.store.is_committing() && cx.store.next_tapped().is_some() {
+            } else if !cx.store.is_busy() && cx.store.next_tapped().is_some() {
                 // All that gathers during one commit makes one change.
                 self.keep(cx, Keeping::seal);
             } else {

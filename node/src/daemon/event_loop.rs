@@ -21,6 +21,8 @@ use super::requests::Services;
 
 /// So many inputs of each kind are taken in at one go, and then share a commit.
 const BURST: usize = 256;
+/// A commit costs as much CPU as a short task, so they are so far apart while nobody waits for one.
+const PACE: Duration = Duration::from_millis(8);
 /// How long the last messages of a stopping node are given to leave.
 const FAREWELL: Duration = Duration::from_millis(100);
 
@@ -71,10 +73,13 @@ impl EventLoop {
     ) -> Result<(), StoreError> {
         let (mut stop, mut timer) = (pin!(stop), pin!(sleep_until(self.started)));
         loop {
-            self.settle();
+            let pause = self.settle();
             self.carry_out();
             let next = self.magate.next_wake().into_iter().fold(self.nest.next_wake(), Time::min);
-            timer.as_mut().reset(self.started + (next - Time::START));
+            let next = pause.into_iter().fold(self.started + (next - Time::START), Instant::min);
+            if timer.deadline() != next || timer.is_elapsed() {
+                timer.as_mut().reset(next);
+            }
             tokio::select! {
                 Some(batch) = inputs.committed.recv() => self.on_commit(batch?),
                 Some(event) = inputs.from_runner.recv() => self.on_runner(event),
@@ -91,6 +96,7 @@ impl EventLoop {
 
     async fn leave(mut self, mut inputs: Inputs) -> Result<(), StoreError> {
         let now = self.now();
+        self.store.set_paused(false);
         self.magate.leave(&mut self.store, now);
         self.nest.leave(&mut self.store, now);
         self.carry_out();
@@ -109,13 +115,19 @@ impl EventLoop {
     }
 
     /// Lets the two machines wake each other, through the store's triggers, until both rest.
-    fn settle(&mut self) {
+    /// Returns the end of the pause before the next commit, if there is one.
+    fn settle(&mut self) -> Option<Instant> {
         let now = self.now();
+        let due = Some(self.commit_began + PACE).filter(|&due| Instant::now() < due);
+        let mut pause = due.filter(|_| self.magate.is_stocked() && self.replies.is_empty());
         loop {
+            self.store.set_paused(pause.is_some());
             self.magate.wake(&mut self.store, now);
             self.nest.wake(&mut self.store, now);
-            if !self.store.is_triggered() {
-                break;
+            // A slot that has just come free may need the commit after all.
+            let has_run_dry = pause.take_if(|_| !self.magate.is_stocked()).is_some();
+            if !has_run_dry && !self.store.is_triggered() {
+                return pause;
             }
         }
     }

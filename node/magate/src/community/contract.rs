@@ -196,7 +196,9 @@ impl Contract {
     /// Raises the credit to what the site can take now, and says whether that is news.
     pub(super) fn raise_credit(&mut self, now: Time) -> bool {
         let prefetch = self.endings.iter().rev().take_while(|&&ended| now - ended < QUICK).count();
-        let room = (self.slots.len() + prefetch).saturating_sub(self.ahead.len()) as u64;
+        let room = (self.slots.len() + prefetch).saturating_sub(self.ahead.len());
+        // A grant of many attempts costs hardly more than one of one.
+        let room = if self.slots.is_empty() && room < prefetch / 4 { 0 } else { room as u64 };
         let credit = self.granted.saturating_add(room.min(self.waiting));
         let raised = credit > self.credit;
         self.credit = self.credit.max(credit);

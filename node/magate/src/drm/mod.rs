@@ -11,8 +11,7 @@ mod recovery;
 mod rehoming;
 mod reminders;
 
-use std::collections::BTreeMap;
-
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,6 +40,8 @@ pub(crate) struct Drm {
     runner: RunnerId,
     has_amnesia: bool,
     held: BTreeMap<AttemptId, Held>,
+    /// The pending attempts that have their row, and wait for a slot.
+    stock: BTreeSet<AttemptId>,
     /// The pending attempts that have a slot, in the order of their grants.
     starting: Vec<AttemptId>,
     /// Since when each running attempt has run, as far as this daemon has seen.
@@ -88,7 +89,7 @@ impl Drm {
     /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
     /// inputs, which can take long.
     fn write_row(&mut self, cx: &mut Context, id: AttemptId) {
-        if let Some(Held { home, user, epoch, state: State::Pending { row, .. }, .. }) =
+        if let Some(Held { home, user, epoch, state: State::Pending { row, slot, .. }, .. }) =
             self.held.get_mut(&id)
         {
             cx.store.put::<HeldRows>(
@@ -102,6 +103,7 @@ impl Drm {
                 },
             );
             *row = Some(cx.store.mark());
+            self.stock.extend(slot.is_none().then_some(id));
         }
     }
 
@@ -133,7 +135,13 @@ impl Drm {
             unreachable!("only pending attempts wait for a slot");
         };
         *slot = Some(allocation);
+        self.stock.remove(&id);
         self.starting.push(id);
+    }
+
+    /// Whether no slot waits for a commit, and each has more than its next attempt at hand.
+    pub(crate) fn is_stocked(&self) -> bool {
+        self.starting.is_empty() && self.stock.len() > self.running.len()
     }
 
     /// Launches the attempts that lack nothing.
@@ -259,6 +267,7 @@ impl Drm {
     fn drop_held(&mut self, cx: &mut Context, id: AttemptId) -> Option<Held> {
         let held = self.held.remove(&id)?;
         cx.store.delete::<HeldRows>(&id);
+        self.stock.remove(&id);
         held.state.slot().inspect(|slot| self.pool.give_back(slot));
         self.close_account(held.home);
         Some(held)

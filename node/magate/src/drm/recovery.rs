@@ -1,6 +1,6 @@
 //! Finding out what became of the held attempts, after a restart of the daemon or the runner.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
@@ -26,6 +26,7 @@ impl Drm {
             analyzer: LoadAnalyzer::default(),
             runner: inventory.runner,
             held: BTreeMap::new(),
+            stock: BTreeSet::new(),
             starting: Vec::new(),
             running: BTreeMap::new(),
             accounts: BTreeMap::new(),

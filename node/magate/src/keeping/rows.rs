@@ -52,7 +52,7 @@ impl Kept {
     /// meanwhile is logged as ever, so each row's last entry has its latest value.
     pub(super) fn log_earlier_rows(&mut self, desk: &mut Desk) -> Result<(), StoreError> {
         // Pages must not pile up in memory faster than the disk takes them.
-        if self.home.logged.is_none() || !desk.cx.store.is_committing() {
+        if self.home.logged.is_none() || !desk.cx.store.is_busy() {
             let mut page = desk.cx.store.job_rows(self.job, self.home.logged.as_ref(), ROWS)?;
             self.log(desk, &page)?;
             self.books.is_logged = page.len() < ROWS;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use smartgrid_datastore::{Mark, Store};
 use smartgrid_proto::wire::v1::{AgreementId, Fate};
 use smartgrid_proto::{
     Action, Attempt, Ending, Hash, JobId, Needs, Plan, SiteId, SiteName, Span, StepId, TaskIndex,
@@ -12,8 +13,11 @@ use smartgrid_proto::{
 use super::flow::{Flow, Place};
 use super::lessons::Watch;
 use super::pace::Pace;
-use super::records::{Check, Checkpoint, Entry};
+use super::records::{Check, Checkpoint, Entry, Log};
 use super::status::{Status, TaskState};
+
+/// A row costs the store far more than its bytes do, so up to so many entries of a log share one.
+const ENTRIES_A_ROW: usize = 32;
 
 /// An open job. Its size follows the tasks in flight, not the tasks that wait or have ended.
 #[derive(Debug)]
@@ -28,11 +32,13 @@ pub(crate) struct OpenJob {
     pub(super) opened: Time,
     key: Option<Hash>,
     pub(super) log_length: u64,
+    /// The last row of its log, and the point after its latest write.
+    tail: (Vec<Entry>, Mark),
     /// The highest number of any attempt before the latest retry, and of any at all.
     pub(super) earlier_attempts: u32,
     pub(super) last_attempt: u32,
     /// How many of its tasks each of the kernel's queues counts.
-    pub(super) queued: Vec<(Needs, u64)>,
+    pub(super) queued: Box<[(Needs, u64)]>,
     /// The tasks that have had a grant and have not ended.
     pub(crate) begun: BTreeMap<TaskIndex, Task>,
     /// Those that pause before a retry, and until when.
@@ -115,9 +121,10 @@ impl OpenJob {
             opened,
             key: checkpoint.key,
             log_length: checkpoint.logged,
+            tail: Default::default(),
             earlier_attempts: checkpoint.last_attempt,
             last_attempt: checkpoint.last_attempt,
-            queued: Vec::new(),
+            queued: Box::default(),
             begun: BTreeMap::new(),
             resting: BTreeSet::new(),
             sites: BTreeMap::new(),
@@ -195,6 +202,18 @@ impl OpenJob {
         };
         let refusal = self.heard.iter().find_map(why).map(Err);
         refusal.or_else(|| self.awaited().next().is_none().then_some(Ok(())))
+    }
+
+    /// Adds an entry to its log, in the last row if that has not left for the disk yet.
+    pub(super) fn write(&mut self, store: &mut Store, entry: Entry) {
+        let (row, written) = &mut self.tail;
+        if !store.is_gathering(*written) || row.len() == ENTRIES_A_ROW {
+            row.clear();
+        }
+        let first = self.log_length - row.len() as u64;
+        row.push(entry);
+        store.put::<Log>(&(self.status.id, first), row);
+        *written = store.mark();
     }
 
     pub(super) fn apply(&mut self, entry: &Entry) {

@@ -43,7 +43,7 @@ pub(crate) use matchmaker::{Candidate, Matchmaker, arrival, capable_sites};
 use queues::Queue;
 pub(crate) use queues::{Granted, QueueKey};
 pub(crate) use records::Check;
-use records::{Entry, Jobs, Log, OpenJobs};
+use records::{Entry, Jobs, OpenJobs};
 pub use recovery::NotRetried;
 pub use reports::Agreements;
 pub use status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
@@ -59,7 +59,7 @@ pub(crate) struct Kernel {
     job_count: u64,
     uptime: retention::Uptime,
     pub(crate) experience: Experience,
-    jobs: BTreeMap<JobId, OpenJob>,
+    jobs: BTreeMap<JobId, Box<OpenJob>>,
     /// Equal tasks wait in one queue. No queue is empty.
     queues: BTreeMap<QueueKey, Queue>,
     /// The queues that have grown, emptied or learned something since the broker last looked.
@@ -77,11 +77,11 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub(crate) fn job(&self, id: JobId) -> Option<&OpenJob> {
-        self.jobs.get(&id)
+        self.jobs.get(&id).map(Box::as_ref)
     }
 
     pub(crate) fn open_jobs(&self) -> impl Iterator<Item = &OpenJob> {
-        self.jobs.values()
+        self.jobs.values().map(Box::as_ref)
     }
 
     /// The attempt, if its result would count.
@@ -144,7 +144,7 @@ impl Kernel {
 
     fn log(&mut self, cx: &mut Context, id: JobId, entry: Entry) {
         let job = self.jobs.get_mut(&id).expect("only an open job is logged to");
-        cx.store.put::<Log>(&(id, job.log_length), &entry);
+        job.write(cx.store, entry.clone());
         counting::count(cx, job, &entry);
         job.apply(&entry);
         let gate = matches!(entry, Entry::Heard(..)).then(|| job.gate()).flatten();
@@ -162,7 +162,8 @@ impl Kernel {
         id: JobId,
         tell: impl FnOnce(&mut Flow, &mut Books) -> Result<(), StoreError>,
     ) {
-        let OpenJob { flow, status, begun, .. } = self.jobs.get_mut(&id).expect("the job is open");
+        let OpenJob { flow, status, begun, .. } =
+            &mut **self.jobs.get_mut(&id).expect("the job is open");
         let readings = &mut Vec::new();
         if let Some(flow) = flow.as_mut().filter(|_| !status.cancelled) {
             let books = &mut Books { store: cx.store, tally: &mut status.tally, begun, readings };
@@ -191,7 +192,7 @@ impl Kernel {
             let (plan, run) = (Arc::clone(&job.plan), (id, job.status.pass));
             let (tally, begun) = (&mut job.status.tally, &job.begun);
             let books = &mut Books { store: cx.store, tally, begun, readings };
-            let mut flow = Box::new(Flow::new(books, plan, run, walk)?);
+            let mut flow = Box::new(Flow::new(books, plan, run, walk, job.log_length > 0)?);
             gate.clone().map_or(Ok(()), |gate| flow.open_gate(books, gate))?;
             flow.advance(books)?;
             flow.is_retracing = false;
@@ -206,7 +207,7 @@ impl Kernel {
             self.awaited.insert((other, id));
             cx.ring_by(Alarm::Inquiry(other), cx.now);
         }
-        self.jobs.insert(id, job);
+        self.jobs.insert(id, job.into());
         self.drive(cx, id, |_, _| Ok(()));
         Ok(())
     }

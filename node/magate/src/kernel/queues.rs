@@ -174,7 +174,8 @@ impl Kernel {
         loop {
             let turn @ (_, id) =
                 *self.queues.get(key)?.jobs.range((passed, Bound::Unbounded)).next()?;
-            let (OpenJob { flow, begun, plan, .. }, stamp) = (self.jobs.get_mut(&id)?, cx.stamp());
+            let (OpenJob { flow, begun, plan, .. }, stamp) =
+                (&mut **self.jobs.get_mut(&id)?, cx.stamp());
             let is_wanted =
                 |task: &Task| plan.step(task.step).action().is_none_or(|it| is_wanted(task, it));
             let (flow, is_wanted) = (flow.as_mut()?, |task| begun.get(&task).is_none_or(is_wanted));

@@ -34,8 +34,8 @@ table! {
 }
 
 table! {
-    /// Each job's log, by position.
-    pub(super) Log: (JobId, u64) => Entry, in Log;
+    /// Each job's log, in runs of entries, by the position of the first.
+    pub(super) Log: (JobId, u64) => Vec<Entry>, in Log;
 }
 
 table! {

@@ -72,6 +72,8 @@ impl Kernel {
             cx.store.delete::<Restored>(&());
         }
         kernel.last_read.take();
+        // Nobody can have been watching these.
+        kernel.changed.retain(|job| !kernel.jobs.contains_key(job));
         cx.ring_by(Alarm::Prune, cx.now);
         Ok(kernel)
     }
@@ -124,15 +126,15 @@ impl Kernel {
             .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
         let mut job = OpenJob::new(checkpoint, plan, opened);
         loop {
-            let entries = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 4096)?;
-            if entries.is_empty() {
+            let rows = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 1024)?;
+            if rows.is_empty() {
                 return Ok(job);
             }
-            for ((_, position), entry) in entries {
+            for ((_, position), entries) in rows {
                 if position != job.log_length {
                     return Err(StoreError::Damaged(format!("the log of job {id} has a gap")));
                 }
-                job.apply(&entry);
+                entries.iter().for_each(|entry| job.apply(entry));
             }
         }
     }

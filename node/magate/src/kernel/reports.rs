@@ -100,10 +100,10 @@ impl Kernel {
         id: JobId,
         from: u64,
     ) -> Result<(Agreements, Option<u64>), StoreError> {
-        const PAGE: usize = 4096;
+        const PAGE: usize = 512;
         let page = store.scan::<Log>((id, from)..=(id, u64::MAX), PAGE)?;
-        let next = (page.len() == PAGE).then_some(from + PAGE as u64);
-        let agreed = page.into_iter().filter_map(|(_, entry)| match entry {
+        let next = page.get(PAGE - 1).map(|((_, position), _)| position + 1);
+        let agreed = page.into_iter().flat_map(|(_, row)| row).filter_map(|entry| match entry {
             records::Entry::Agreed { agreement, name } => Some((agreement, name)),
             _ => None,
         });

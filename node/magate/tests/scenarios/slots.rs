@@ -26,6 +26,21 @@ fn the_scarcest_resource_limits_what_runs_at_once() {
 }
 
 #[test]
+fn a_commit_can_wait_only_while_short_tasks_are_in_stock() {
+    let is_stocked = |world: &World| world.daemon(0).0.is_stocked();
+    let mut world = World::new([cores(2)]);
+    let long = world.submit(0, sweep(6, 1000));
+    world.run_until(|world| is_stocked(world) || world.status(long).has_ended());
+    assert!(!is_stocked(&world));
+
+    let short = world.submit(0, sweep(500, 2));
+    world.run_until(is_stocked);
+    world.with(0, |magate, store, now| magate.cancel(store, now, short));
+    world.finish(short);
+    assert!(!is_stocked(&world));
+}
+
+#[test]
 fn narrow_tasks_do_not_starve_a_wide_one() {
     for [first, second, home] in [[1, 2, 3], [1, 2, 2], [1, 1, 1], [0, 1, 0]] {
         let mut world = World::new([4, 0, 0, 0].map(cores));

@@ -89,7 +89,7 @@ impl Trial {
     /// waits until its node is in the middle of some.
     pub(super) fn spring_trap(&mut self, node: usize) {
         if let Some(&blow) = self.traps.get(&node)
-            && self.world.nodes[node].is_committing()
+            && self.world.nodes[node].is_busy()
             && self.world.chance(0.3)
         {
             self.strike(node, blow);

@@ -84,7 +84,7 @@ impl World {
     }
 
     fn drop_daemon(&mut self, node: usize) {
-        if self.nodes[node].daemon.is_some() && self.nodes[node].is_committing() {
+        if self.nodes[node].daemon.is_some() && self.nodes[node].is_busy() {
             self.note_fault(Fault::CrashInCommit);
         }
         self.nodes[node].daemon = None;

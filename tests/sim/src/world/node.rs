@@ -138,7 +138,7 @@ impl Node {
     }
 
     /// Whether a power cut could now cost it a write.
-    pub(crate) fn is_committing(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.magate().is_some_and(|(_, store)| !store.is_durable(store.mark()))
             || self.slow_disk.as_ref().is_some_and(|disk| disk.unsynced() > 0)
     }

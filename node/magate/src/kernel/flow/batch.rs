@@ -164,7 +164,7 @@ impl Flow {
 
         // A retry starts its tally from the tasks that have succeeded.
         let (pass, mut counted) = (self.ledger.pass, 0);
-        if self.ledger.has_past {
+        if self.has_results {
             Batch::results(&record, (books.store, self.ledger.job), |position, result| {
                 if result.counts_in(pass) {
                     batch.end(position, result.state == TaskState::Succeeded);

@@ -18,8 +18,7 @@ pub(super) struct Ledger {
     pub(super) job: JobId,
     /// How often the job has been retried.
     pub(super) pass: u32,
-    /// Whether an earlier walk may have left results.
-    pub(super) has_past: bool,
+
     next: u64,
     /// How many tasks the job has. The stubs of earlier passes have used up indices, but are gone.
     count: u64,
@@ -38,8 +37,7 @@ impl Ledger {
         pass: u32,
         is_new: bool,
     ) -> Result<Self, StoreError> {
-        let mut ledger =
-            Self { job, pass, has_past: !is_new, next: 0, count: 0, earlier: BTreeMap::new() };
+        let mut ledger = Self { job, pass, next: 0, count: 0, earlier: BTreeMap::new() };
         let mut has_more = !is_new;
         while has_more {
             let rest = (job, TaskIndex(ledger.next))..=(job, TaskIndex(u64::MAX));

@@ -77,6 +77,8 @@ pub(crate) struct Flow {
     agenda: VecDeque<Move>,
     /// Whether it is on its way to where it was before a restart.
     pub(super) is_retracing: bool,
+    /// Whether an earlier walk may have left results.
+    has_results: bool,
     /// How many runs and tasks have failed without getting to a site.
     faults: u32,
 }
@@ -96,6 +98,7 @@ impl Flow {
         plan: Arc<Plan>,
         (job, pass): (JobId, u32),
         walk: Walk,
+        has_results: bool,
     ) -> Result<Self, StoreError> {
         let mut flow = Self {
             ledger: Ledger::open(books.store, job, pass, walk == Walk::First)?,
@@ -108,6 +111,7 @@ impl Flow {
             reading: BTreeMap::new(),
             agenda: VecDeque::new(),
             is_retracing: walk == Walk::Restart,
+            has_results,
             faults: 0,
         };
         flow.open_known_batches(books)?;

@@ -14,9 +14,12 @@ use super::files::Files;
 use crate::kernel::records::Results;
 use crate::kernel::status::TaskState;
 
-/// The batches that have tasks to grant, by their needs, with the number of those tasks.
+/// The batches that have tasks to grant, by their needs, with the number of those tasks. The
+/// needs are boxed, as a map has room for eleven keys however few it holds.
 #[derive(Debug, Default)]
-pub(super) struct Ready(BTreeMap<Needs, (u64, BTreeSet<(Rank, TaskIndex)>)>);
+pub(super) struct Ready(BTreeMap<Box<Needs>, (u64, Ranked)>);
+
+type Ranked = BTreeSet<(Rank, TaskIndex)>;
 
 /// What a batch's tasks share.
 #[derive(Debug)]
@@ -44,7 +47,7 @@ pub(crate) struct Unfit(pub(crate) TaskIndex, pub(crate) String);
 impl Flow {
     /// How many tasks want a grant, by their needs.
     pub(crate) fn waiting(&self) -> impl Iterator<Item = (&Needs, u64)> + Clone {
-        self.ready.0.iter().map(|(needs, (count, _))| (needs, *count))
+        self.ready.0.iter().map(|(needs, (count, _))| (&**needs, *count))
     }
 
     /// A task has been granted, or has come back.
@@ -64,7 +67,7 @@ impl Flow {
         let before = std::mem::replace(&mut batch.offered, now);
         let Some(Action { needs, .. }) = step.action().filter(|_| now != before) else { return };
 
-        let (count, batches) = self.ready.0.entry(needs.clone()).or_default();
+        let (count, batches) = self.ready.0.entry(needs.clone().into()).or_default();
         *count = *count + now - before;
         if before == 0 {
             batches.insert((batch.call.rank.clone(), first));
