@@ -34,6 +34,7 @@ struct Arguments {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Start a small community on this machine, and run example jobs across it
     Demo(demo::Options),

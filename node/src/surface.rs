@@ -13,13 +13,30 @@ fn every_released_setting_is_still_read() {
 
 #[test]
 fn every_released_command_and_flag_is_still_taken() {
-    assert_still_offered("commands", usages("smartgrid", &Arguments::command()));
+    assert_still_offered("commands", usages("smartgrid", &built()));
+}
+
+#[test]
+fn deferred_options_leave_the_help_of_their_command_as_it_is() {
+    let abouts =
+        |whole: &Command| Vec::from_iter(whole.get_subcommands().map(|it| it.get_about().cloned()));
+    assert_eq!(abouts(&built()), abouts(&Arguments::command()));
+}
+
+fn built() -> Command {
+    let mut whole = Arguments::command().disable_help_subcommand(true).disable_help_flag(true);
+    whole.build();
+    whole
 }
 
 /// Each way to call a command and those below it. What is hidden is for the node's own use.
 fn usages(name: &str, command: &Command) -> Vec<String> {
     let mut all = vec![name.to_owned()];
-    let flags = command.get_arguments().filter(|it| !it.is_positional() && !it.is_hide_set());
+    let is_own = |it: &&Arg| !it.is_global_set() || name == command.get_name();
+    let flags = command
+        .get_arguments()
+        .filter(|it| !it.is_positional() && !it.is_hide_set())
+        .filter(is_own);
     let operands = command.get_positionals().enumerate();
     let arguments = flags.flat_map(|flag| spellings(flag).map(move |spelling| (spelling, flag)));
     for (word, argument) in arguments.chain(operands.map(|(at, it)| (format!("#{at}"), it))) {

@@ -113,6 +113,25 @@ fn a_token_expires() {
 }
 
 #[test]
+fn jobs_lists_the_newest_thousand_and_says_so_unless_told_otherwise() {
+    let lab = Lab::new();
+    let home = serving(&lab, 0);
+    let operator = Caller::operator(&home);
+    let ids = Vec::from_iter((0..1000).map(|_| operator.submit("early", "true")));
+    assert_eq!(home.run(&["jobs"]).stderr, "");
+
+    let last = operator.submit("late", "true");
+    home.run(&["jobs"]).says(0, &["newest 1000", "--all"]);
+    for (flags, first) in
+        [(&[][..], &ids[1]), (&["--all"], &ids[0]), (&["--limit", "2"], &ids[999])]
+    {
+        let jobs = home.json(&[&["jobs"], flags].concat());
+        let jobs = jobs.as_array().unwrap();
+        assert_eq!([&jobs[0]["id"], &jobs[jobs.len() - 1]["id"]], [first, &last]);
+    }
+}
+
+#[test]
 fn the_list_of_jobs_is_filtered_and_paged() {
     let lab = Lab::new();
     let home = serving(&lab, 0);

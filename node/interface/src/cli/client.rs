@@ -18,7 +18,7 @@ use tokio::io::AsyncRead;
 use tokio::time::{Instant, sleep};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::link::Link;
+use super::link::{Link, Way};
 use super::{Exit, Failure, user};
 use crate::api::{
     AgreementView, ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE,
@@ -71,21 +71,21 @@ impl Client {
             io::ErrorKind::NotFound if !dir.config().exists() => Failure::no_node(&dir),
             _ => Failure::file("read", &dir.token(), error),
         })?;
-        Self::with_token(Link::Socket(dir), &token)
+        Self::with_token(Way::Socket(dir), &token)
     }
 
-    pub(super) fn with_token(link: Link, token: &str) -> Result<Self, Failure> {
+    pub(super) fn with_token(way: Way, token: &str) -> Result<Self, Failure> {
         let token = token.trim().to_owned();
         if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
             return Err(Failure::bad_input("that is not a token")
                 .hint("a token is the one word that `smartgrid token create` prints"));
         }
-        Ok(Self { link, token, node: tokio::sync::OnceCell::new() })
+        Ok(Self { link: Link::new(way), token, node: tokio::sync::OnceCell::new() })
     }
 
     /// The URL by which it reaches the node, unless it uses the socket.
     pub(super) fn url(&self) -> Option<String> {
-        if let Link::Remote(remote) = &self.link { Some(remote.to_string()) } else { None }
+        self.link.url()
     }
 
     pub(super) fn token(&self) -> &str {

@@ -33,39 +33,78 @@ const CONNECTING: Duration = Duration::from_secs(15);
 /// A connection is used again for so long, which is well before a node hangs up on it.
 const FRESH: Duration = Duration::from_secs(3);
 
-#[derive(Debug)]
-pub(super) enum Link {
+pub(super) struct Link {
+    way: Way,
+    /// The connections that have begun an answer lately, and when.
+    recent: Mutex<Vec<(SendRequest<Body>, Instant)>>,
+}
+
+pub(super) enum Way {
     Socket(NodeDir),
     Remote(Box<Remote>),
 }
 
 impl Link {
+    pub(super) fn new(way: Way) -> Self {
+        Self { way, recent: Mutex::default() }
+    }
+
+    pub(super) fn url(&self) -> Option<String> {
+        if let Way::Remote(remote) = &self.way { Some(remote.to_string()) } else { None }
+    }
+
     /// A request for one of the API's routes.
     pub(super) fn request(&self, route: &str) -> Builder {
-        let (host, base) = match self {
-            Self::Socket(_) => ("localhost", ""),
-            Self::Remote(remote) => (remote.authority.as_str(), remote.base.as_str()),
+        let (host, base) = match &self.way {
+            Way::Socket(_) => ("localhost", ""),
+            Way::Remote(remote) => (remote.authority.as_str(), remote.base.as_str()),
         };
         Request::builder().uri(format!("{base}{PREFIX}{route}")).header(HOST, host)
     }
 
     pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
-        match self {
-            Self::Socket(dir) => {
-                let mut sender = speak_http(connect_to_socket(dir).await?).await?;
-                sender.send_request(request).await.map_err(broken)
+        let mut sender = match (self.take_idle(), &self.way) {
+            (Some(sender), _) => sender,
+            (None, Way::Socket(dir)) => speak_http(connect_to_socket(dir).await?).await?,
+            (None, Way::Remote(remote)) => timeout(CONNECTING, remote.connect())
+                .await
+                .map_err(|_| remote.unreachable(&io::ErrorKind::TimedOut.into()))??,
+        };
+        let answer = sender.send_request(request).await.map_err(|cause| match &self.way {
+            Way::Remote(remote) if cause.is_parse() => {
+                Failure::new(Exit::Unreachable, format!("{remote} does not speak HTTP"))
+                    .hint("the port is that of `listen` under [http], and not under [network]")
             }
-            Self::Remote(remote) => remote.send(request).await,
-        }
+            _ => broken(cause),
+        })?;
+        self.recent().push((sender, Instant::now()));
+        Ok(answer)
+    }
+
+    fn recent(&self) -> MutexGuard<'_, Vec<(SendRequest<Body>, Instant)>> {
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_idle(&self) -> Option<SendRequest<Body>> {
+        let mut recent = self.recent();
+        recent.retain(|(_, used)| used.elapsed() < FRESH);
+        let idle = recent.iter().position(|(sender, _)| sender.is_ready())?;
+        Some(recent.swap_remove(idle).0)
     }
 }
 
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Socket(dir) => write!(f, "the node in {}", dir.path().display()),
-            Self::Remote(remote) => remote.fmt(f),
+        match &self.way {
+            Way::Socket(dir) => write!(f, "the node in {}", dir.path().display()),
+            Way::Remote(remote) => remote.fmt(f),
         }
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 
@@ -107,8 +146,6 @@ pub(super) struct Remote {
     /// The path under which a reverse proxy has put it, if any.
     base: String,
     tls: Option<TlsConnector>,
-    /// The connections that have begun an answer lately, and when.
-    recent: Mutex<Vec<(SendRequest<Body>, Instant)>>,
 }
 
 impl Remote {
@@ -123,35 +160,7 @@ impl Remote {
             )
         })?;
         let tls = is_https.then(|| connector(authorities)).transpose()?;
-        Ok(Self { authority, base, tls, recent: Mutex::default() })
-    }
-
-    fn recent(&self) -> MutexGuard<'_, Vec<(SendRequest<Body>, Instant)>> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn take_idle(&self) -> Option<SendRequest<Body>> {
-        let mut recent = self.recent();
-        recent.retain(|(_, used)| used.elapsed() < FRESH);
-        let idle = recent.iter().position(|(sender, _)| sender.is_ready())?;
-        Some(recent.swap_remove(idle).0)
-    }
-
-    async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
-        let mut sender = match self.take_idle() {
-            Some(sender) => sender,
-            None => timeout(CONNECTING, self.connect())
-                .await
-                .map_err(|_| self.unreachable(&io::ErrorKind::TimedOut.into()))??,
-        };
-        let answer =
-            sender.send_request(request).await.map_err(|cause| match cause.is_parse() {
-                true => Failure::new(Exit::Unreachable, format!("{self} does not speak HTTP"))
-                    .hint("the port is that of `listen` under [http], and not under [network]"),
-                false => broken(cause),
-            })?;
-        self.recent().push((sender, Instant::now()));
-        Ok(answer)
+        Ok(Self { authority, base, tls })
     }
 
     async fn connect(&self) -> Result<SendRequest<Body>, Failure> {
@@ -205,12 +214,6 @@ impl fmt::Display for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         write!(f, "{scheme}://{}{}", self.authority, self.base)
-    }
-}
-
-impl fmt::Debug for Remote {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

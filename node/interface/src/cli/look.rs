@@ -80,8 +80,20 @@ fn figures(Learned { fitness, success_rate, speed, attempts, .. }: Learned) -> [
     all.map(|figure| or_dash((attempts > 0).then_some(figure)))
 }
 
-pub(super) async fn jobs(client: &Client, query: JobQuery, json: bool) -> Result<(), Failure> {
-    let jobs = client.jobs(query).await?;
+pub(super) async fn jobs(
+    client: &Client,
+    query: JobQuery,
+    all: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    const NEWEST: usize = 1000;
+    let is_capped = !all && query.limit.is_none();
+    let limit = if is_capped { Some(NEWEST + 1) } else { query.limit };
+    let mut jobs = client.jobs(JobQuery { limit, ..query }).await?;
+    if is_capped && jobs.len() > NEWEST {
+        jobs.remove(0);
+        note(format!("these are the newest {NEWEST} jobs; --all lists the older ones too"));
+    }
     if json { print_json(&jobs) } else { print(job_table(&jobs)) }
 }
 

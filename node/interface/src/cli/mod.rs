@@ -47,6 +47,8 @@ use token::TokenCommand;
 
 /// A command that asks a node, or, like `check`, needs none.
 #[derive(Debug, Subcommand)]
+// Building every command's options would take a good part of a short `run`.
+#[command(defer = true)]
 #[expect(missing_docs, reason = "flattened arguments are described where they are declared")]
 pub enum Command {
     /// Print an invite with which a new site can join
@@ -150,9 +152,12 @@ pub enum Command {
     Policy(PolicyCommand),
     /// List the jobs that were submitted at this node
     Jobs {
-        /// Only the newest N
+        /// Only the newest N [default: 1000]
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
+        /// However many there are
+        #[arg(long, conflicts_with = "limit")]
+        all: bool,
         /// Only those in one of these states, such as waiting,running
         #[arg(long, value_delimiter = ',', value_parser = JobQuery::state)]
         state: Vec<JobState>,
@@ -163,7 +168,7 @@ pub enum Command {
         #[arg(long)]
         user: Option<UserName>,
         /// List the replicated jobs that this node has a copy of instead, whoever submitted them
-        #[arg(long, conflicts_with_all = ["limit", "state", "name", "user"])]
+        #[arg(long, conflicts_with_all = ["limit", "all", "state", "name", "user"])]
         kept: bool,
     },
     /// Show how a job stands
@@ -223,8 +228,9 @@ pub enum Command {
     },
 }
 
-/// The job that a command is about.
+// The job that a command is about.
 #[derive(Debug, Args)]
+#[expect(missing_docs, reason = "they would become the help of each such command")]
 pub struct Which {
     /// The job's id, or `last` for the newest at this node
     job: JobRef,
@@ -267,9 +273,9 @@ impl Command {
             Self::Policy(command) => command.run(json),
             Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
             Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
-            Self::Jobs { limit, state, name, user, kept: false } => {
+            Self::Jobs { limit, all, state, name, user, kept: false } => {
                 let query = JobQuery { before: None, limit, state, name, user };
-                look::jobs(&client()?, query, json).await
+                look::jobs(&client()?, query, all, json).await
             }
             Self::Status(Which { job }) => look::status(&client()?, job, json).await,
             Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,

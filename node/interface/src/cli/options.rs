@@ -12,8 +12,8 @@ use smartgrid_proto::{
 use super::{Failure, JobRef};
 use crate::staging::read_up_to;
 
-/// What a job asks for. Given with a job file, each option overrides or adds to the file, in
-/// every step that it can apply to.
+// What a job asks for. Given with a job file, each option overrides or adds to the file, in
+// every step that it can apply to. (A doc comment would become the help of `submit` and `run`.)
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Job options")]
 pub struct JobOptions {

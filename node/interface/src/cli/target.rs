@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 use smartgrid_datastore::NodeDir;
 
-use super::link::{Link, Remote};
+use super::link::{Remote, Way};
 use super::{Client, Failure};
 use crate::read_token;
 
@@ -77,7 +77,7 @@ impl Target {
         }
         let Some(url) = self.url() else {
             return match self.token()? {
-                Some(token) => Client::with_token(Link::Socket(self.dir()?), &token),
+                Some(token) => Client::with_token(Way::Socket(self.dir()?), &token),
                 None => Client::new(self.dir()?),
             };
         };
@@ -88,7 +88,7 @@ impl Target {
                 "set SMARTGRID_TOKEN, or use --token-file; the node's operator makes one with `smartgrid token create USER`",
             )
         })?;
-        Client::with_token(Link::Remote(remote.into()), &token)
+        Client::with_token(Way::Remote(remote.into()), &token)
     }
 
     fn token(&self) -> Result<Option<String>, Failure> {

@@ -89,7 +89,10 @@ pub(super) async fn submit(
     SubmitRequest { job, owner, idempotency_key }: SubmitRequest,
 ) -> Result<Submitted, Problem> {
     let checker = Arc::clone(node);
-    let plan = spawn_blocking(move || check(&checker, job)).await.map_err(io::Error::from)??;
+    let plan = match is_slight(&job) {
+        true => check(node, job)?,
+        false => spawn_blocking(move || check(&checker, job)).await.map_err(io::Error::from)??,
+    };
     let user = caller.user().map(|name| node.user(name));
     let owner = owner.or(user.as_ref().map(|user| user.key));
     let submission =
@@ -134,6 +137,11 @@ pub(super) async fn require_uploads(
         checked.await??;
     }
     Ok(())
+}
+
+/// Whether it takes less to check a job than to hand that to another thread.
+fn is_slight(job: &Job) -> bool {
+    matches!(&job.steps[..], [step] if step.sweep.is_none() && step.inputs.len() + step.stock.len() == 0)
 }
 
 fn check(node: &Node, job: Job) -> Result<Plan, Problem> {
