@@ -2,25 +2,22 @@
 //!
 //! It needs 16 GB in the temporary directory, which it empties again.
 
-#[path = "../e2e/harness.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod harness;
-mod memory;
-
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use harness::{Lab, within};
-use memory::memory;
+use smartgrid_proto::Hash;
 
-const LOG_LEVEL: &str = "info";
+use crate::harness::{Lab, Node, within};
+use crate::measure::memory;
+
 const SIZE: usize = 2 << 30;
 const BLOCK: usize = 1 << 20;
 const MB: f64 = 1e6;
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// No two blocks are alike, so one in the wrong place shows.
 fn generate(path: &Path) -> io::Result<()> {
@@ -40,6 +37,18 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
     (SIZE as f64 / MB / began.elapsed().as_secs_f64(), result)
 }
 
+/// Waits until a file of this size is whole, checked and durable in a node's store.
+fn until_stored(node: &Node, size: usize) {
+    let entries = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
+    within(PATIENCE, "the file is stored", || {
+        let mut files = entries(node.dir().join("files")).flat_map(|shelf| entries(shelf.path()));
+        files.any(|file| {
+            let is_named = file.file_name().to_string_lossy().parse::<Hash>().is_ok();
+            is_named && file.metadata().is_ok_and(|file| file.len() == size as u64)
+        })
+    });
+}
+
 /// Runs a command, and returns its peak memory as last seen before it ended.
 fn peak_of(mut command: Command) -> f64 {
     let mut process = command.stdout(Stdio::null()).spawn().unwrap();
@@ -52,7 +61,7 @@ fn peak_of(mut command: Command) -> f64 {
     peak
 }
 
-fn main() {
+pub(crate) fn run() {
     let lab = Lab::new();
     let [mut home, mut site] = lab.community([0, 1]);
     home.run(&["run", "--", "/bin/true"]).ok();
@@ -76,11 +85,13 @@ fn main() {
     let submit = ["submit", "--input", "in", "--output", "out", "--", "sh", "-c", &script];
     let (rate, submit) = timed(|| peak_of(home.command(&submit)));
     report("submit", rate);
-    let until = |what| within(Duration::from_secs(600), what, || !lab.board(what).is_empty());
-    report("from there until the task starts", timed(|| until("started")).0);
+    let until = |what| within(PATIENCE, what, || !lab.board(what).is_empty());
+    report("to the other site's store", timed(|| until_stored(&site, SIZE)).0);
+    report("from there to scratch", timed(|| until("started")).0);
     lab.open_gate();
     until("changed");
-    report("from its end until the job ends", timed(|| home.run(&["wait", "last"]).ok()).0);
+    report("the output, to that site's store", timed(|| until_stored(&site, SIZE + 1)).0);
+    report("home, until the job ends", timed(|| home.run(&["wait", "last"]).ok()).0);
     let (rate, fetch) = timed(|| peak_of(home.command(&["fetch", "last", "--to", "."])));
     report("fetch", rate);
 

@@ -2,25 +2,15 @@
 //!
 //! Each sweep goes to a new node with two cores, which starts on it at once.
 
-#[path = "../e2e/harness.rs"]
-#[expect(dead_code, reason = "the tests use the rest")]
-mod harness;
-mod memory;
+use crate::harness::{Lab, Node, eventually};
+use crate::measure::{median, memory, seconds};
 
-use std::time::Instant;
-
-use harness::{Lab, Node, eventually};
-use memory::memory;
-
-const LOG_LEVEL: &str = "info";
 const ROUNDS: usize = 5;
 const MILLION: &str = "for_each.a = { from = 1, to = 1000 }\nfor_each.b = { from = 1, to = 1000 }";
 
 /// The milliseconds from the start of `submit` to its exit.
 fn submit(home: &Node, arguments: &[&str]) -> f64 {
-    let began = Instant::now();
-    home.submit(arguments);
-    began.elapsed().as_secs_f64() * 1000.0
+    seconds(|| home.submit(arguments)) * 1000.0
 }
 
 /// The milliseconds for one task and for the sweep, and the MB that the node has gained once
@@ -37,7 +27,7 @@ fn measure(lab: &Lab, name: &str, arguments: &[&str]) -> [f64; 3] {
     [one, sweep, memory(home.daemon().id(), "VmRSS:").unwrap() - before]
 }
 
-fn main() {
+pub(crate) fn run() {
     let lab = Lab::new();
     lab.write("product.toml", format!("{MILLION}\ncommand = ['sleep', '9']"));
     lab.write("farm.toml", format!("[steps.a]\n{MILLION}\nfarm.command = ['sleep', '9']"));
@@ -50,11 +40,7 @@ fn main() {
     ] {
         let rounds =
             Vec::from_iter((0..ROUNDS).map(|it| measure(&lab, &format!("{name}{it}"), arguments)));
-        let [one, sweep, added] = [0, 1, 2].map(|figure| {
-            let mut all = Vec::from_iter(rounds.iter().map(|round| round[figure]));
-            all.sort_by(f64::total_cmp);
-            all[ROUNDS / 2]
-        });
+        let [one, sweep, added] = [0, 1, 2].map(|at| median(rounds.iter().map(|it| it[at])));
         println!(
             "{name}: {sweep:.1} ms, one task {one:.1} ms, ratio {:.1}; {added:.1} MB added",
             sweep / one
