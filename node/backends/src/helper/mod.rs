@@ -13,7 +13,6 @@ use std::io;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Ending, Stream};
 
