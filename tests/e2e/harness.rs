@@ -96,10 +96,15 @@ impl Lab {
 
     /// A script that writes its task's name to `started` on the board, and waits for the gate.
     pub(crate) fn gated(&self, then: &str) -> String {
+        self.gated_at_pace(0.05, then)
+    }
+
+    /// As [`Self::gated`], with so many seconds between looks. Each look starts a process.
+    pub(crate) fn gated_at_pace(&self, pause: f64, then: &str) -> String {
         let board = self.path("board");
         let board = board.display();
         format!(
-            "echo $SMARTGRID_JOB.$SMARTGRID_TASK >> {board}/started; until [ -e {board}/gate ]; do sleep 0.05; done; {then}"
+            "echo $SMARTGRID_JOB.$SMARTGRID_TASK >> {board}/started; until [ -e {board}/gate ]; do sleep {pause}; done; {then}"
         )
     }
 

@@ -53,7 +53,8 @@ fn fifty_nodes_form_the_overlay_that_the_simulator_predicts_and_share_a_burst_of
     eventually("the overlay is as simulated", || Overlay::of(&nodes).is_as_simulated());
 
     // No job ends before the gate opens, so the first fifty must find all fifty slots.
-    let script = lab.gated("true");
+    // At the usual pace, their looks alone would fill a slow machine.
+    let script = lab.gated_at_pace(2.0, "true");
     let homes = nodes[..4].iter().cycle().take(2 * fifty::NODES);
     let jobs: Vec<_> =
         homes.map(|home| (home, home.submit(&["--", "sh", "-c", &script]))).collect();

@@ -17,8 +17,10 @@ fn profile() -> PathBuf {
 fn command(lab: &Lab, node: &Node, program: impl AsRef<Path>) -> Command {
     let binaries = Path::new(env!("CARGO_BIN_EXE_smartgrid")).parent().unwrap().display();
     // Under root, tasks run as another user, who must be able to write where Snakemake has.
+    // Python leaves Ctrl-C ignored if it finds it so, as it does when the tests run in the background.
+    let prepare = "umask 0; exec env --default-signal=INT \"$@\"";
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", "umask 0; exec \"$@\"", "sh"]).arg(program.as_ref()).env_clear();
+    command.args(["-c", prepare, "sh"]).arg(program.as_ref()).env_clear();
     command.env("PATH", format!("{binaries}:{}", env::var("PATH").unwrap()));
     command.env("HOME", lab.path("home")).env("SMARTGRID_DIR", node.dir());
     command.current_dir(lab.path("board")).stdin(Stdio::null());
@@ -107,6 +109,7 @@ fn interrupting_snakemake_cancels_its_jobs() {
     });
 
     signal(running, Signal::INT);
+    eventually("it gives up", || running.try_wait().unwrap().is_some());
     assert!(!running.wait().unwrap().success());
     assert_eq!(listed(home, "state"), ["cancelled"; 3]);
 }
