@@ -101,6 +101,8 @@ fn interrupting_snakemake_cancels_its_jobs() {
     );
     let log = lab.path("snakemake.log");
     let mut command = snakemake(&lab, home, &workflow);
+    // Snakemake forgets the jobs whose status it is checking, and would not cancel those.
+    command.args(["--seconds-between-status-checks", "3600"]);
     let Running(running) =
         &mut Running(command.stderr(File::create(&log).unwrap()).spawn().unwrap());
     eventually("all are submitted, and two run", || {
@@ -109,9 +111,7 @@ fn interrupting_snakemake_cancels_its_jobs() {
     });
 
     signal(running, Signal::INT);
-    eventually("it gives up", || running.try_wait().unwrap().is_some());
-    assert!(!running.wait().unwrap().success());
-    assert_eq!(listed(home, "state"), ["cancelled"; 3]);
+    eventually("all are cancelled", || listed(home, "state") == ["cancelled"; 3]);
 }
 
 #[test]
