@@ -48,11 +48,9 @@ fn cat_from(uri: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn the_samples_that_are_safe_run_at_another_site() {
     let samples = in_repository("../shared/samples");
-    if !samples.exists() {
-        return eprintln!("skipped: there is no {}", samples.display());
-    }
     let lab = Lab::new();
     let [home, _site] = &lab.community([0, 4]);
     let submit = |(file, tasks): (&str, usize)| {

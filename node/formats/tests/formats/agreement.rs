@@ -111,12 +111,9 @@ fn what_xml_cannot_hold_is_spelled_out_and_the_environment_is_left_out() {
 }
 
 #[test]
-#[ignore = "needs xmllint"]
+#[ignore = "needs xmllint, and the schemas in ../shared/samples"]
 fn its_jsdl_is_valid() {
     let schemas = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples/jsdl-schema");
-    if !schemas.exists() {
-        return eprintln!("skipped: there is no {}", schemas.display());
-    }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("agreements");
     fs::create_dir_all(&folder).unwrap();
     let save = |name: &str, text: &str| {

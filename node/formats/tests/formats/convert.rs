@@ -49,11 +49,9 @@ fn our_own_files_convert_to_the_same_job() {
 }
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn real_files_convert_to_the_same_job_and_keep_what_is_unsupported() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples");
-    if !folder.exists() {
-        return eprintln!("skipped: there is no {}", folder.display());
-    }
     for (format, least) in [("jsdl", 23), ("jdl", 14), ("xpdl", 5)] {
         assert!(each_converts(&folder.join(format)) >= least, "{format}");
     }

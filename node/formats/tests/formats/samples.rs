@@ -1,4 +1,4 @@
-//! Real files from other projects, where a copy of them lies beside the repository.
+//! Real files from other projects, which lie beside the repository.
 
 use std::{fs, path::Path};
 
@@ -15,11 +15,9 @@ const REFUSED: [(&str, &str); 4] = [
 ];
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn real_jsdl_gives_the_expected_job_or_a_named_refusal() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples");
-    if !folder.exists() {
-        return eprintln!("skipped: there is no {}", folder.display());
-    }
     let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let rows: Vec<_> = table.lines().filter(|row| row.starts_with("jsdl/")).collect();
     assert!(!rows.is_empty());

@@ -200,13 +200,14 @@ fn a_prefix_cannot_turn_a_name_into_a_way_out() {
 }
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn real_tasks_give_a_stage_for_each_executor() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples/tes");
-    let Ok(files) = fs::read_dir(&folder) else {
-        return eprintln!("skipped: there is no {}", folder.display());
-    };
+    let files = fs::read_dir(&folder).unwrap();
     let files = files.map(|file| file.unwrap().path());
-    for path in files.filter(|path| path.extension().is_some_and(|it| it == "json")) {
+    let files = Vec::from_iter(files.filter(|path| path.extension() == Some("json".as_ref())));
+    assert!(!files.is_empty());
+    for path in files {
         eprintln!("{}", path.display());
         let bytes = fs::read(path).unwrap();
         let (_, draft) = convert(&bytes, &Beside).unwrap();

@@ -1,4 +1,4 @@
-//! Real files from other projects, where a copy of them lies beside the repository.
+//! Real files from other projects, which lie beside the repository.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,7 @@ use smartgrid_fuzzy::RuleBase;
 
 fn samples(extension: &str) -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples/fcl");
-    let Ok(entries) = fs::read_dir(&folder) else {
-        eprintln!("skipped: there is no {}", folder.display());
-        return Vec::new();
-    };
+    let entries = fs::read_dir(&folder).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
     let paths: Vec<_> = paths.filter(|path| path.extension() == Some(extension.as_ref())).collect();
     assert!(!paths.is_empty());
@@ -31,6 +28,7 @@ fn output_range(text: &str) -> f64 {
 }
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn every_real_rule_base_is_read_and_gives_values() {
     for path in samples("fcl") {
         let (_, rules) = read(&path);
@@ -39,6 +37,7 @@ fn every_real_rule_base_is_read_and_gives_values() {
 }
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn results_match_fuzzylites_tables_within_half_a_percent_of_the_range() {
     for path in samples("fld") {
         let (text, rules) = read(&path);

@@ -7,13 +7,14 @@ use smartgrid_formats::read_job;
 use super::{Beside, tasks};
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn real_jdl_gives_the_expected_job() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples");
-    let Ok(table) = fs::read_to_string(folder.join("expected.tsv")) else {
-        return eprintln!("skipped: there is no {}", folder.display());
-    };
+    let table = fs::read_to_string(folder.join("expected.tsv")).unwrap();
     let files = Beside(|path: &str| fs::read(folder.join("jdl").join(path)).ok());
-    for row in table.lines().filter(|row| row.starts_with("jdl/")) {
+    let rows = Vec::from_iter(table.lines().filter(|row| row.starts_with("jdl/")));
+    assert!(!rows.is_empty());
+    for row in rows {
         let [path, name, executable, arguments, count, _, complete, ..] =
             Vec::from_iter(row.split('\t'))[..]
         else {

@@ -12,11 +12,11 @@ fn calls(id: &str, attributes: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs the files in ../shared/samples"]
 fn every_process_of_every_real_package_has_a_plan() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/samples/xpdl");
-    let Ok(entries) = fs::read_dir(&folder) else {
-        return eprintln!("skipped: there is no {}", folder.display());
-    };
+    let entries = Vec::from_iter(fs::read_dir(&folder).unwrap());
+    assert!(!entries.is_empty());
     for entry in entries {
         let text = fs::read_to_string(entry.unwrap().path()).unwrap();
         assert_ne!(accepted(&text).unsupported, []);
