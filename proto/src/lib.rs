@@ -38,8 +38,8 @@ pub use image::Image;
 pub use invite::{Invite, Voucher};
 pub use job::{
     Action, Array, Axis, Body, ContainerPath, Flaw, Form, InvalidJob, Job, Layout, Plan, Point,
-    Replacement, Selection, Step, StepId, StepName, Strategy, Sweep, Table, Texts, Values, Weights,
-    When, Work, limits, template,
+    Replacement, Selection, Spellings, Step, StepId, StepName, Strategy, Sweep, Table, Texts,
+    Values, Weights, When, Work, limits, template, variables,
 };
 pub use launch::{BerthId, BerthNews, Inventory, Launch, RunnerId, Shape, Survey};
 pub use outcome::{Ending, Limit, Outcome, Stream, Usage};

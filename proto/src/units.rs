@@ -101,13 +101,28 @@ impl FromStr for Span {
     type Err = ParseError;
 
     /// A bare number other than 0 is refused: it means seconds to some tools, minutes to others.
+    /// So is `M`, which means minutes to some and months to others.
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let spelt = match text.trim().split(':').collect::<Vec<_>>()[..] {
-            [hours, minutes, seconds] => format!("{hours}h {minutes}m {seconds}s"),
-            _ => text.to_owned(),
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+            let expected = "clear: `M` is ambiguous; write `m` for minutes, or `months`";
+            return Err(ParseError::new(text, expected));
+        }
+        let is_number = |part: &&str| !part.is_empty() && part.bytes().all(|c| c.is_ascii_digit());
+        let parts = Vec::from_iter(text.trim().split(['-', ':']));
+        let signs = String::from_iter(text.matches(['-', ':']));
+        let units: &[&str] = match signs.as_str() {
+            "::" if parts[..2].iter().all(is_number) => &["h", "m", "s"],
+            // Slurm's days-hours, days-hours:minutes and days-hours:minutes:seconds.
+            "-" | "-:" | "-::" if parts.iter().all(is_number) => &["d", "h", "m", "s"],
+            _ => &[],
         };
-        humantime::parse_duration(&spelt).map(Self::from).map_err(|_| {
-            ParseError::new(text, "a time with a unit, such as 30s, 10m, 2h or 01:30:00")
+        let spelt = String::from_iter(parts.iter().zip(units).flat_map(|(&a, &b)| [a, b]));
+        let duration = humantime::parse_duration(if units.is_empty() { text } else { &spelt });
+        duration.map(Self::from).map_err(|_| {
+            ParseError::new(
+                text,
+                "a time with a unit, such as 30s, 10m, 2h, 01:30:00 or 1-12:00:00",
+            )
         })
     }
 }
@@ -202,8 +217,22 @@ mod tests {
         for text in ["90m", "1h 30m", "01:30:00", "5400s"] {
             assert_eq!(text.parse(), Ok(Span::from_secs(5400)), "{text}");
         }
-        for text in ["", "30", "1:30", "soon"] {
+        for text in ["", "30", "1:30", "soon", "-1h", "1-", "1-2h", "1:2-3", "1-2:3:4:5"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn days_come_before_a_dash_as_in_slurm() {
+        for (text, hours) in [("1-00:00:00", 24), ("2-12", 60), ("0-01:60", 2)] {
+            assert_eq!(text.parse(), Ok(Span::from_secs(hours * 3600)), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_capital_m_is_neither_minutes_nor_months() {
+        for text in ["30M", "1h 30M", "1h30M10s", "30 M"] {
+            assert!(text.parse::<Span>().unwrap_err().to_string().contains("ambiguous"), "{text}");
         }
     }
 }

@@ -14,36 +14,35 @@ pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// Our own fixture, and the real file that it stands for where the samples are at hand.
-fn jsdl(fixture: &str, sample: &str) -> Vec<String> {
-    let samples = in_repository("../shared/samples/jsdl");
-    let files = [in_repository("tests/e2e/fixtures").join(fixture)]
-        .into_iter()
-        .chain(samples.exists().then(|| samples.join(sample)));
-    files.map(|file| file.to_str().unwrap().to_owned()).collect()
+/// Runs a JSDL job that greets, and one that saves the date, at another site.
+fn greet_and_tell_the_date(directory: &str, files: [&str; 2]) {
+    let lab = Lab::new();
+    let [home, _site] = &lab.community([0, 1]);
+    let [hello, date] = files.map(|file| {
+        let job = home.submit(&[in_repository(directory).join(file).to_str().unwrap(), "--wait"]);
+        assert_eq!(home.sites_of(&job), ["n1"]);
+        job
+    });
+    assert_eq!(home.run(&["logs", &hello]).ok(), "hello world\n");
+    home.run(&["fetch", &date, "--to", "back"]).ok();
+    let fetched = |name: &str| fs::read_to_string(lab.path("work/back").join(name)).unwrap();
+    assert_eq!(fetched("stdout.txt").matches(':').count(), 2, "a time of day");
+    assert_eq!(
+        (fetched("stdout.txt"), fetched("stderr.txt")),
+        (home.run(&["logs", &date]).ok(), String::new())
+    );
 }
 
 #[test]
 fn jsdl_jobs_submitted_at_a_node_without_cores_run_elsewhere_and_their_output_comes_back() {
-    let lab = Lab::new();
-    let [home, _site] = &lab.community([0, 1]);
-    for file in jsdl("hello.jsdl", "gridsam-helloworld.jsdl") {
-        let job = home.submit(&[&file, "--wait"]);
-        assert_eq!(home.sites_of(&job), ["n1"]);
-        assert_eq!(home.run(&["logs", &job]).ok(), "hello world\n");
-    }
-    for file in jsdl("date.jsdl", "jsaga-date.jsdl") {
-        let job = home.submit(&[&file, "--wait"]);
-        assert_eq!(home.sites_of(&job), ["n1"]);
-        home.run(&["fetch", &job, "--to", &job]).ok();
-        let fetched =
-            |name: &str| fs::read_to_string(lab.path("work").join(&job).join(name)).unwrap();
-        assert_eq!(fetched("stdout.txt").matches(':').count(), 2, "a time of day");
-        assert_eq!(
-            (fetched("stdout.txt"), fetched("stderr.txt")),
-            (home.run(&["logs", &job]).ok(), String::new())
-        );
-    }
+    greet_and_tell_the_date("tests/e2e/fixtures", ["hello.jsdl", "date.jsdl"]);
+}
+
+#[test]
+#[ignore = "needs the files in ../shared/samples"]
+fn real_jsdl_jobs_run_elsewhere_and_their_output_comes_back() {
+    let files = ["gridsam-helloworld.jsdl", "jsaga-date.jsdl"];
+    greet_and_tell_the_date("../shared/samples/jsdl", files);
 }
 
 #[test]
@@ -161,4 +160,56 @@ fn the_examples_check_without_a_node_and_give_their_answers() {
     ] {
         assert_eq!(home.run(&["logs", &home.submit(&[&example(name)]), "--follow"]).ok(), answer);
     }
+}
+
+#[test]
+fn an_old_output_is_sent_only_if_it_is_named_as_an_input() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    for old in ["out.txt", "work/out.txt", "1.txt"] {
+        lab.write(old, "old");
+    }
+    let run = |words: &str| home.run(&Vec::from_iter(["run"].into_iter().chain(words.split(' '))));
+    for words in [
+        "--output out.txt -- true out.txt",
+        "--output out.txt -- true --to=./out.txt",
+        "--output work -- true work/out.txt",
+        "--output work/out.txt -- true work",
+        "--output work/out.txt --input work -- true",
+        "--array 1-1 --output {{task}}.txt -- true {{task}}.txt",
+    ] {
+        run(words).says(1, &["not sending", "is missing"]);
+    }
+    assert_eq!(run("--output out.txt --input out.txt -- cat out.txt").ok(), "old");
+    lab.write(
+        "job.toml",
+        "inputs = ['work', 'work/out.txt']\noutputs = 'work/out.txt'\nscript = 'cat work/*'",
+    );
+    assert_eq!(home.run(&["logs", &home.submit(&["--wait", "job.toml"])]).ok(), "old");
+}
+
+#[test]
+fn a_directory_or_an_options_file_travels_unasked_up_to_a_size() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    for file in ["data/a.csv", "data/b.csv", "d.yaml", "unnamed"] {
+        lab.write(file, "");
+    }
+    std::os::unix::fs::symlink(".", lab.path("work/here")).unwrap();
+    let list = |options: &[&str], arguments: &[&str]| {
+        let script = ["--", "sh", "-c", "echo $(find . -type f | sort)", "sh"];
+        home.run(&[&["run"], options, &script, arguments].concat())
+    };
+    let ran = list(&[], &["data", "--file=d.yaml", ".", "./", "here"]);
+    ran.says(0, &["sending data/ along", "sending d.yaml along"]);
+    assert_eq!(ran.ok(), "./d.yaml ./data/a.csv ./data/b.csv\n");
+    assert_eq!(list(&["--input", "data/a.csv"], &["data"]).ok(), "./data/a.csv\n");
+    lab.write("names", "data\n");
+    assert_eq!(
+        list(&["--each-line", "names"], &["--in={{line}}"]).ok(),
+        "./data/a.csv ./data/b.csv\n"
+    );
+
+    fs::File::create(lab.path("work/data/big")).unwrap().set_len(101 << 20).unwrap();
+    list(&[], &["data"]).refuses(2, &["only up to 100M", "--input data"]);
 }

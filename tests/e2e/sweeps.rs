@@ -146,3 +146,12 @@ fn a_wait_shows_its_progress_in_plain_lines() {
     );
     assert!(waiter.wait().unwrap().success());
 }
+
+#[test]
+fn a_percent_sign_caps_an_arrays_running_tasks() {
+    let lab = Lab::new();
+    let [home] = &lab.community([2]);
+    // A second task under way would fail too, and not be skipped.
+    home.run(&["submit", "--wait", "--array", "1-5%1", "--max-failures", "1", "--", "false"])
+        .says(1, &["1 failed, 4 skipped"]);
+}

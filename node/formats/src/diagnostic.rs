@@ -29,6 +29,11 @@ impl Diagnostic {
         Self { hint: Some(printable(&hint)), ..self }
     }
 
+    /// The same, about a place in the file.
+    pub(crate) fn at(self, offset: usize) -> Fault {
+        Fault { offset, diagnostic: self.into() }
+    }
+
     /// `job.toml:3:1: message`, without line and column if it is about the whole file.
     pub fn one_line(&self, file: &str) -> String {
         let file = self.file.as_deref().unwrap_or(file);
@@ -109,6 +114,11 @@ impl Fault {
 
     pub(crate) fn hint(self, hint: impl Display) -> Self {
         Self { diagnostic: Box::new(self.diagnostic.hint(hint)), ..self }
+    }
+
+    /// The length of its texts.
+    pub(crate) fn bytes(&self) -> usize {
+        self.diagnostic.message.len() + self.diagnostic.hint.as_ref().map_or(0, String::len)
     }
 
     /// One in a file that the job file names.

@@ -77,6 +77,10 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.values()
+    }
+
     pub(crate) fn has_files_in(&self, directory: &RelPath) -> bool {
         let inputs = self.inputs.values().chain(&self.sent.picked).map(|it| &it.target);
         inputs.chain(&self.outputs).any(|path| path.as_ref().starts_with(directory))
@@ -141,9 +145,13 @@ impl Lowered {
     /// Adds a step, with the files and the remarks that its builder has gathered.
     pub(crate) fn add(&mut self, step: Step, builder: Builder) {
         let Builder { mut warnings, mut unsupported, sent, inputs, .. } = builder;
+        let outputs = BTreeSet::from_iter(step.action().into_iter().flat_map(Action::all_outputs));
         let comes_anyway = |input: &Input| {
             let mut parents = input.target.ancestors().filter_map(|path| inputs.get(path));
-            parents.any(|parent| parent.covers(input))
+            // A directory leaves out the old outputs in it.
+            let path = &input.target;
+            let is_output = || outputs.iter().any(|output| path.as_ref().starts_with(output));
+            parents.any(|parent| parent.covers(input)) && !is_output()
         };
         let inputs = inputs.values().filter(|input| !comes_anyway(input)).cloned().collect();
         self.job.steps.push(step);

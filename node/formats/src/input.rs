@@ -24,9 +24,24 @@ pub struct Sent {
     pub stock: Vec<Input>,
     /// Both paths of each are templates, which name a file for each point of its sweep.
     pub picked: Vec<Input>,
+    /// Likewise, each with the directory that it starts from, which is not the job file's.
+    pub picked_elsewhere: Vec<(PathBuf, Input)>,
+    /// The files from which its sweep's values were read.
+    pub sheets: Vec<Sheet>,
     /// For all its tasks: the files whose content is in the job file. One that begins with `#!`
     /// can be run.
     pub texts: BTreeMap<RelPath, String>,
+}
+
+/// A list or a table, for messages that point at one of its rows.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sheet {
+    /// Its path, as the user wrote it.
+    pub file: String,
+    /// The name of its first value, in any case.
+    pub first_column: String,
+    /// The line on which each row begins.
+    pub lines: Vec<u32>,
 }
 
 /// The files beside a job file, from which its sweeps take values. An error is its cause in words.
@@ -41,6 +56,11 @@ impl Input {
     /// The `http:` or `https:` URL from which the submitting command fetches it, if it is not local.
     pub fn url(&self) -> Option<&str> {
         self.source.to_str().filter(|source| web_location(source).is_some())
+    }
+
+    /// Its source and its target, where both are templates.
+    pub(crate) fn templates(&self) -> [&str; 2] {
+        [self.source.to_str().unwrap_or_default(), self.target.as_str()]
     }
 
     /// A path below the base keeps its place. An absolute one, one through `..`, or a URL lands

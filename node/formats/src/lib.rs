@@ -7,6 +7,7 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod agreement;
+mod budget;
 mod diagnostic;
 mod draft;
 mod foreign;
@@ -26,17 +27,18 @@ mod xpdl;
 use smartgrid_proto::Sweep;
 
 pub use agreement::agreement_as_xml;
+pub use budget::Budget;
 pub use diagnostic::Diagnostic;
 pub use draft::{Draft, Format};
 pub use glue::sites_as_glue;
-pub use input::{Files, Input, Sent};
+pub use input::{Files, Input, Sent, Sheet};
 pub use suggest::for_placeholder;
 use suggest::suggest;
-pub use table::{Listed, MAX_TABLE_BYTES, read_values};
+pub use table::{Listed, MAX_TABLE_BYTES, Rules, RulesIn, read_values};
 pub use text::{MAX_FILE_BYTES, decode};
 pub use toml_syntax::read_toml;
 
-/// Reads a job file in any known format and any common encoding. `given` is a sweep that the
+/// Reads a job file in any known format. `given` is a sweep that the
 /// caller will add to it, and whose values it may use.
 pub fn read_job(
     bytes: &[u8],

@@ -10,7 +10,7 @@ use crate::{suggest, text};
 
 const MAX_DEPTH: usize = 64;
 
-/// Reads a TOML file in any common encoding. A key or enum value that `T` refuses as unknown
+/// Reads a TOML file. A key or enum value that `T` refuses as unknown
 /// gets a suggestion.
 pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
     let text = text::decode(bytes)?;

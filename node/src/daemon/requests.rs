@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use smartgrid_backends::Backend;
 use smartgrid_datastore::FileStore;
-use smartgrid_formats::{MAX_TABLE_BYTES, read_values};
+use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_interface::{Api, Handle, Meters};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
@@ -50,7 +50,8 @@ impl Services {
             let file = files.verify(home, blob).and_then(|()| files.read(home, blob, 0));
             file.and_then(|file| file.take(MAX_TABLE_BYTES as u64 + 1).read_to_end(&mut bytes))
                 .map_err(|cause| format!("its home cannot read {path}: {cause}"))?;
-            read_values(&bytes, &name, &form).map(|it| it.table).map_err(|it| it.one_line(&path))
+            let listed = read_values(&bytes, &name, &form, &Rules::default());
+            listed.map(|it| it.table).map_err(|it| it.with_hint(&path))
         };
         let tables = spawn_blocking(move || readings.into_iter().map(read).collect()).await;
         self.tell(Event::Read(ticket, tables.unwrap_or_else(|cause| Err(cause.to_string())))).await;

@@ -97,7 +97,7 @@ impl Action {
     }
 
     /// All the texts in it that are templates.
-    pub(super) fn templates(&self) -> impl Iterator<Item = &str> {
+    pub fn templates(&self) -> impl Iterator<Item = &str> {
         let paths = self.stdin.iter().chain(self.all_outputs()).map(RelPath::as_str);
         let replaced = self.replacements.iter().flat_map(|it| [it.file.as_str(), &it.value]);
         self.words().chain(self.env.values()).map(String::as_str).chain(paths).chain(replaced)

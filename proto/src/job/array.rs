@@ -38,6 +38,14 @@ impl Array {
         Self(vec![Stride { first, last: first + count.max(1) - 1, step: 1, before: 0 }])
     }
 
+    /// Reads an array that may end as Slurm's do, in `%` and the most tasks to run at once.
+    pub fn parse_with_limit(text: &str) -> Result<(Self, Option<u32>), ParseError> {
+        let Some((array, limit)) = text.split_once('%') else { return Ok((text.parse()?, None)) };
+        let expected = "an array and the most tasks to run at once, such as 1-100%10";
+        let limit = limit.trim().parse().ok().filter(|&limit| limit > 0);
+        Ok((array.parse()?, Some(limit.ok_or_else(|| ParseError::new(text, expected))?)))
+    }
+
     /// How many numbers it holds; at least one.
     pub fn count(&self) -> u64 {
         self.0.last().map_or(0, |stride| stride.before + stride.len())
@@ -154,6 +162,15 @@ mod tests {
             assert!((0..array.count()).map(|at| array.at(at)).eq(model.iter().copied()), "{array}");
             assert!((0..90).all(|it| array.count_below(it) == model.range(..it).count() as u64));
             assert_eq!(array.to_string().parse(), Ok(array));
+        }
+    }
+
+    #[test]
+    fn a_limit_follows_a_percent_sign() {
+        assert_eq!(Array::parse_with_limit("1-5%2"), Ok((Array::run(1, 5), Some(2))));
+        assert_eq!(Array::parse_with_limit("1-5"), Ok((Array::run(1, 5), None)));
+        for text in ["1-5%", "1-5%0", "%2", "1-5%2%3", "1-5%2,7"] {
+            assert!(Array::parse_with_limit(text).is_err(), "{text}");
         }
     }
 

@@ -84,6 +84,11 @@ pub enum Flaw {
          the shell takes from its environment"
     )]
     ShellCode(String),
+    #[error(
+        "${0} does not hold the value `{0}`, because that variable controls how programs are found \
+         or loaded; pass the value under another name, with env.NAME = \"{{{{{0}}}}}\""
+    )]
+    ValueNotExported(String),
 
     #[error("two steps are named `{0}`")]
     StepTwice(StepName),

@@ -10,10 +10,12 @@ mod layout;
 mod plan;
 mod scope;
 mod selection;
+mod spellings;
 mod step;
 mod sweep;
 pub mod template;
 mod texts;
+pub mod variables;
 mod work;
 
 use std::collections::BTreeSet;
@@ -27,6 +29,7 @@ pub use self::error::{Flaw, InvalidJob};
 pub use self::layout::{ContainerPath, Layout};
 pub use self::plan::{Plan, StepId};
 pub use self::selection::{Selection, Strategy, Weights};
+pub use self::spellings::Spellings;
 pub use self::step::{Body, Step, StepName, When};
 pub use self::sweep::{Axis, Form, Sweep, Table, Values};
 pub use self::texts::Texts;
@@ -41,6 +44,8 @@ pub mod limits {
     pub const STEPS: usize = 10_000;
     /// Stages of a pipe, and branches of a fork.
     pub const PARTS: usize = 1_000;
+    /// Named values of one task, with those of the farms around it.
+    pub const VALUES: usize = 2_000;
     /// Skeletons inside one another.
     pub const NESTING: usize = 32;
     /// The highest bound on a recursion.

@@ -57,6 +57,11 @@ impl Plan {
         &self.job
     }
 
+    /// Gives the job back.
+    pub fn into_job(self) -> Job {
+        self.job
+    }
+
     /// A step.
     pub fn step(&self, id: StepId) -> &Step {
         &self.job.steps[id]

@@ -1,10 +1,12 @@
 //! Which values each step has, and whether its placeholders use them soundly.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Action, Axis, Body, Flaw, InvalidJob, Plan, Point, StepId, Work, template};
-use crate::Entry;
+use super::error::within;
+use super::{Action, Axis, Body, Flaw, InvalidJob, Plan, Point, StepId, Work};
+use super::{limits, template, variables};
 
 const SHELLS: [&str; 8] = ["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish"];
 
@@ -14,31 +16,46 @@ type Scope<'a> = BTreeMap<&'a str, bool>;
 /// `order` has each step after its parts.
 pub(super) fn check(plan: &Plan, order: &[StepId]) -> Result<(), InvalidJob> {
     // A part of several skeletons can count only on the values that all of them give it.
-    let mut inherited: BTreeMap<StepId, Scope> = BTreeMap::new();
+    let mut inherited: BTreeMap<StepId, Rc<Scope>> = BTreeMap::new();
     let mut of_sweeps: BTreeMap<StepId, Scope> = BTreeMap::new();
     for &id in order.iter().rev() {
         let step = plan.step(id);
         let is_part = inherited.contains_key(&id);
-        let mut scope = inherited.remove(&id).unwrap_or_else(|| Scope::from([("task", true)]));
-        scope.extend(&*of_sweeps.entry(plan.origin(id)).or_insert_with(|| of_sweep(plan, id)));
+        let mut scope = inherited.remove(&id).unwrap_or_else(|| Rc::new([("task", true)].into()));
+        if plan.sweep(id).is_some() {
+            let own = of_sweeps.entry(plan.origin(id)).or_insert_with(|| of_sweep(plan, id));
+            Rc::make_mut(&mut scope).extend(&*own);
+        }
 
-        let templates = step.action().into_iter().flat_map(Action::templates);
-        let checked = check_names(templates.chain(step.picks.iter().map(String::as_str)), &scope)
-            .and_then(|()| step.action().map_or(Ok(()), |action| check_shell(action, &scope)))
-            .and_then(|()| if is_part { Ok(()) } else { try_first_task(plan, id) });
-        checked.map_err(|flaw| plan.blame(id, flaw))?;
+        let check = || {
+            within("named values for one task", scope.len() - 1, limits::VALUES)?;
+            let templates = step.action().into_iter().flat_map(Action::templates);
+            check_names(templates.chain(step.picks.iter().map(String::as_str)), &scope)?;
+            if let Some(action) = step.action() {
+                check_shell(action, &scope)?;
+                variables::check(action, scope.keys().copied())?;
+            }
+            if is_part { Ok(()) } else { try_first_task(plan, id) }
+        };
+        check().map_err(|flaw| plan.blame(id, flaw))?;
 
         for (role, name) in step.body.parts() {
-            let mut given = scope.clone();
-            given.extend(match (role, &step.body) {
+            let added = match (role, &step.body) {
                 ("while" | "do", _) => Some((Body::ROUND, true)),
                 ("map", _) | ("fork", Body::Fork { split: Some(_), .. }) => {
                     Some((Body::PART, false))
                 }
                 _ => None,
-            });
-            let common = inherited.entry(plan.id(name)).or_insert_with(|| given.clone());
-            common.retain(|name, plain| given.get(name).map(|also| *plain &= also).is_some());
+            };
+            let mut given = Rc::clone(&scope);
+            if let Some((name, is_plain)) = added {
+                Rc::make_mut(&mut given).insert(name, is_plain);
+            }
+            let common = inherited.entry(plan.id(name)).or_insert_with(|| Rc::clone(&given));
+            if *common != given {
+                Rc::make_mut(common)
+                    .retain(|name, plain| given.get(name).map(|also| *plain &= also).is_some());
+            }
         }
     }
     Ok(())
@@ -97,10 +114,7 @@ fn try_first_task(plan: &Plan, id: StepId) -> Result<(), Flaw> {
         point.number = sweep.number(0);
         sweep.put_values(0, &mut point.values);
     }
-    for pick in &step.picks {
-        let path = point.fill(pick)?;
-        point.inputs.extend(Entry::at_or_below(&step.stock, &path).cloned());
-    }
+    point.inputs = step.picked(&point)?;
     let work = Arc::new(Work { action: action.clone(), inputs: step.inputs.to_vec() });
     work.validate().and_then(|()| work.at(&point).map(drop))
 }

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::error::within;
 use super::work::validate_tree;
-use super::{Action, Flaw, Sweep, limits};
+use super::{Action, Flaw, Point, Sweep, limits};
 use crate::text::checked_string;
-use crate::{Entry, ParseError};
+use crate::{Entry, ParseError, RelPath};
 
 /// Names a step within its job, and the directory in which its files arrive.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,8 @@ pub struct Step {
     pub inputs: Arc<[Entry]>,
     /// Files that are sent along, but given only to the points that pick them.
     pub stock: Arc<[Entry]>,
-    /// Templates of the paths in the stock that each point is given.
+    /// Templates of the paths in the stock that each point is given. As in rsync, `a/./b` picks
+    /// `a/b` and delivers it as `b`.
     pub picks: Vec<String>,
 }
 
@@ -196,6 +197,25 @@ impl From<Action> for Step {
 }
 
 impl Step {
+    /// In a pick, it ends the directories that only the stock has.
+    pub const PICK_ROOT: &str = "/./";
+
+    /// The files of its stock that a point picks, at their paths in that point's directory.
+    pub fn picked(&self, point: &Point) -> Result<Vec<Entry>, Flaw> {
+        let mut picked = Vec::new();
+        for pick in &self.picks {
+            let root = pick.split_once(Self::PICK_ROOT).map(|(root, _)| point.fill(root));
+            let root = root.transpose()?.and_then(|root| root.parse::<RelPath>().ok());
+            let hidden = root.map_or(0, |root| root.as_str().len() + 1);
+            for Entry { path, kind } in Entry::at_or_below(&self.stock, &point.fill(pick)?) {
+                let below = path.as_str().get(hidden..).and_then(|below| below.parse().ok());
+                picked.extend(below.map(|path| Entry { path, kind: *kind }));
+            }
+            within("inputs for one task", picked.len(), limits::GATHERED)?;
+        }
+        Ok(picked)
+    }
+
     /// Its command, unless it is a skeleton of others.
     pub fn action(&self) -> Option<&Action> {
         if let Body::Run(action) = &self.body { Some(action) } else { None }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Action, Flaw, Replacement, Values, limits, template};
+use super::{Action, Flaw, Replacement, Values, limits, template, variables};
 use crate::{Blob, Entry, RelPath, codec};
 
 /// An action, and the files that it finds in its directory.
@@ -67,7 +67,8 @@ impl Point {
     pub fn action(&self, template: &Action) -> Result<Action, Flaw> {
         self.check_growth(template.templates())?;
         let mut action = template.rewritten(|text| self.fill(text))?;
-        for (name, value) in &self.values {
+        variables::check(template, self.values.keys().map(String::as_str))?;
+        for (name, value) in self.values.iter().filter(|it| !variables::controls_loading(it.0)) {
             action.env.entry(name.clone()).or_insert_with(|| value.clone());
         }
         action.validate_command()?;

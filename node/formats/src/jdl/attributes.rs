@@ -22,7 +22,7 @@ enum Treatment {
     Unsupported(&'static str),
 }
 
-const KNOWN: [(Treatment, &str); 8] = [
+const KNOWN: [(Treatment, &str); 9] = [
     (
         Treatment::Misplaced,
         "Executable Arguments StdInput StdOutput StdError Environment ExecutionEnvironment \
@@ -33,7 +33,8 @@ const KNOWN: [(Treatment, &str); 8] = [
     ),
     (
         Treatment::Binding,
-        "CERequirements Site BannedSites GridCE SubmitTo Platform Tags CPUNumber NodeNumber \
+        "CERequirements Site BannedSites BannedSite GridCE GridRequiredCEs SubmitTo Platform Tags \
+        Tag CPUNumber NodeNumber \
         NumberOfProcessors MinNumberOfProcessors SMPGranularity HostNumber WholeNodes GPUNumber \
         Dependencies",
     ),
@@ -59,6 +60,7 @@ const KNOWN: [(Treatment, &str); 8] = [
         Treatment::Unsupported("there are no storage elements; list the files in OutputSandbox"),
         "OutputData",
     ),
+    (Treatment::Unsupported("ask for the memory with a tag: Tags = {\"4GB\"}"), "MinRAM MaxRAM"),
     (Treatment::Unsupported("use the node's Prologue and Epilogue"), "Pre Post"),
     (
         Treatment::Unsupported("ask for a site's label in Requirements"),

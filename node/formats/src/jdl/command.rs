@@ -28,7 +28,9 @@ pub(super) fn lower(
     action.stdin = stream(job, "StdInput", |path| sandbox.before_the_run(path))?;
     action.stdout = stream(job, "StdOutput", |path| path)?;
     action.stderr = stream(job, "StdError", |path| path)?;
-    let retries = job.get("RetryCount")?.or(job.document.top().get("DefaultNodeRetryCount")?);
+    let top = job.document.top();
+    let inherited = top.get("DefaultNodeRetryCount")?.or(top.get("RetryCount")?);
+    let retries = job.get("RetryCount")?.or(inherited);
     action.retries = retries.map_or(Ok(0), Value::whole)?;
     Ok(())
 }

@@ -10,20 +10,21 @@ use super::graph::Node;
 use super::parameters::Binding;
 use super::syntax::{Ad, Attribute};
 use super::value::Value;
-use crate::Files;
 use crate::diagnostic::Fault;
+use crate::{Budget, Files};
 
 /// The most values that are read, where every 64 bytes count as one more. Nodes, parameters and
 /// references each multiply a file, and this bounds them together.
 const MAX_READS: usize = 2_000_000;
 
 /// What a node that does not set it takes from the top of the file.
-const INHERITED: [&str; 6] = [
+const INHERITED: [&str; 7] = [
     "Requirements",
     "Rank",
     "Environment",
     "InputSandbox",
     "InputSandboxBaseURI",
+    "OutputSandbox",
     "OutputSandboxBaseDestURI",
 ];
 
@@ -36,12 +37,14 @@ pub(super) struct Document<'a> {
     /// The offsets of the attributes that have been read. Any other earns a remark.
     read: RefCell<BTreeSet<usize>>,
     reads: Cell<usize>,
+    pub(super) budget: RefCell<Budget>,
 }
 
 impl<'a> Document<'a> {
     pub(super) fn new(root: &'a Ad, nodes: Vec<Node>, files: &'a dyn Files) -> Self {
         let by_name = nodes.iter().map(|node| node.name.to_ascii_lowercase()).zip(0..).collect();
-        Self { root, nodes, files, by_name, read: RefCell::default(), reads: Cell::new(0) }
+        let (read, reads, budget) = Default::default();
+        Self { root, nodes, files, by_name, read, reads, budget }
     }
 
     pub(super) fn top(&self) -> Scope<'_> {
@@ -107,7 +110,8 @@ impl<'a> Scope<'a> {
 
     /// An attribute, its own or inherited, as it is written.
     pub(super) fn find(self, name: &str) -> Option<Value<'a>> {
-        if INHERITED.contains(&name) { self.own_or_top(name) } else { self.own(name) }
+        let is_inherited = INHERITED.iter().any(|it| it.eq_ignore_ascii_case(name));
+        if is_inherited { self.own_or_top(name) } else { self.own(name) }
     }
 
     /// Likewise, but if it is a reference, what that leads to.
@@ -131,7 +135,7 @@ impl<'a> Scope<'a> {
             ["root", "nodes", node, "description", name] | ["root", "nodes", node, name] => {
                 let node = &self.document.nodes[self.document.position(node)?];
                 let supplier = (name == "outputsandbox").then_some(node);
-                return Some(Value { supplier, ..self.document.scope(&node.job).own(name)? });
+                return Some(Value { supplier, ..self.document.scope(&node.job).find(name)? });
             }
             ["other" | "target", ..] | [] => return None,
             ["root", name, ..] => (Self { ad: self.document.root, ..self }.own(name)?, 2),

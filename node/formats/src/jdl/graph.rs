@@ -113,6 +113,9 @@ pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<us
             document.top().pay(parents.len())?;
             let after = parents.iter().map(|&parent| document.nodes[parent].step.clone());
             step.after = Vec::from_iter(BTreeSet::from_iter(after.chain(step.after.drain(..))));
+            let names = step.after.iter().map(|name| name.as_str().len()).sum();
+            let counted = document.budget.borrow_mut().add(names, step.after.len());
+            counted.map_err(|diagnostic| diagnostic.at(node.entry.offset))?;
             if let Some((action, retries)) = step.action_mut().zip(retries) {
                 action.retries = retries;
             }

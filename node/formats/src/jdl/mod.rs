@@ -87,18 +87,22 @@ fn read(text: &str, files: &dyn Files, sources: &mut Sources) -> Result<Lowered,
 
 /// Adds one job: as one step if that can be, and otherwise as one for each of its parameters.
 fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<(), Fault> {
+    let room = limits::STEPS.saturating_sub(lowered.job.steps.len());
+    let mut add = |step, builder| {
+        job.document.budget.borrow_mut().add_built(job.ad.offset, &step, &builder)?;
+        lowered.add(step, builder);
+        Ok(())
+    };
     let Some(parameters) = Parameters::read(job)? else {
         let (step, builder) = lower_step(job, name.clone())?;
-        lowered.add(step, builder);
-        return Ok(());
+        return add(step, builder);
     };
     let swept = parameters.swept();
     let (step, builder) = lower_step(job.with(&swept), name.clone())?;
     if !swept.is_pinned() {
-        lowered.add(Step { sweep: Some(parameters.sweep()), ..step }, builder);
-        return Ok(());
+        return add(Step { sweep: Some(parameters.sweep()), ..step }, builder);
     }
-    if parameters.count() > limits::STEPS.saturating_sub(lowered.job.steps.len()) as u64 {
+    if parameters.count() > room as u64 {
         let message =
             format!("these parameters need a step each, and the limit is {}", limits::STEPS);
         let hint = "for more, use plain words, and only in the command, values and file names";
@@ -107,7 +111,7 @@ fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<(), F
     for row in 0..parameters.count() {
         let name = format!("{name}-{row}").parse().map_err(|error| job.fault(error))?;
         let (step, builder) = lower_step(job.with(&parameters.at(row)), name)?;
-        lowered.add(step, builder);
+        add(step, builder)?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use smartgrid_classad::{Evaluator, Expr, Value as Literal, is_function, is_pattern};
-use smartgrid_proto::{Expression, glue};
+use smartgrid_proto::{Expression, Size, glue};
 
 use super::document::{Scope, path};
 use super::value::Value;
@@ -18,12 +18,15 @@ const GANGMATCHING: [&str; 3] = ["anyMatch", "whichMatch", "allMatch"];
 
 /// The attributes that are short for a requirement on each of their values, which stands for `@`.
 /// One of those must hold, or all.
-const SHORTHANDS: [(&str, &str, &str); 5] = [
+const SHORTHANDS: [(&str, &str, &str); 8] = [
     ("SubmitTo", "other.GlueCEUniqueID == @", " || "),
     ("GridCE", "other.GlueCEInfoHostName == @", " || "),
+    ("GridRequiredCEs", "other.GlueCEInfoHostName == @", " || "),
     ("BannedSites", "other.GlueSiteName != @", " && "),
+    ("BannedSite", "other.GlueSiteName != @", " && "),
     ("Platform", "other.Platform == @", " || "),
     ("Tags", "Member(@, other.GlueHostApplicationSoftwareRunTimeEnvironment)", " && "),
+    ("Tag", "Member(@, other.GlueHostApplicationSoftwareRunTimeEnvironment)", " && "),
 ];
 
 pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
@@ -33,7 +36,9 @@ pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
     }
     for (name, form, joint) in SHORTHANDS {
         let mut words = words(job, name)?;
-        words.retain(|word| name != "Tags" || !is_resource_tag(word, builder));
+        if let Some(tags) = job.find(name).filter(|_| name.starts_with("Tag")) {
+            words.retain(|word| !is_resource_tag(tags, word, builder));
+        }
         let each = words.iter().map(|word| form.replace('@', &Literal::from(&**word).to_string()));
         if let Some(value) = job.find(name).filter(|_| !words.is_empty()) {
             let parsed = Vec::from_iter(each).join(joint).parse();
@@ -82,14 +87,20 @@ fn words(job: Scope, name: &str) -> Result<BTreeSet<String>, Fault> {
     Ok(words)
 }
 
-/// Takes up those of DIRAC's tags that ask for cores or a GPU.
-fn is_resource_tag(tag: &str, builder: &mut Builder) -> bool {
-    let needs = &mut builder.action.needs;
-    match tag.strip_suffix("Processors").and_then(|count| count.parse().ok()) {
-        Some(count) => needs.cores = needs.cores.max(count),
-        None if tag == "MultiProcessor" => needs.cores = needs.cores.max(2),
-        None if tag == "GPU" => needs.gpus = needs.gpus.max(1),
-        None => return false,
+/// Takes up those of DIRAC's tags that ask for cores, memory or a GPU. Case does not count.
+fn is_resource_tag(tags: Value, tag: &str, builder: &mut Builder) -> bool {
+    let (needs, tag) = (&mut builder.action.needs, tag.to_ascii_lowercase());
+    let (count, word) = tag.split_at(tag.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
+    match (count.parse::<u32>().ok(), word) {
+        (Some(count), "processors") => needs.cores = needs.cores.max(count),
+        (Some(count), "gb") => needs.memory = needs.memory.max(Size(u64::from(count) << 30)),
+        _ if tag == "multiprocessor" => needs.cores = needs.cores.max(2),
+        _ if tag == "gpu" => needs.gpus = needs.gpus.max(1),
+        _ if tag == "wholenode" => builder.unsupported.push(
+            tags.fault("the tag WholeNode is not supported")
+                .hint("ask for the cores with NumberOfProcessors"),
+        ),
+        _ => return false,
     }
     true
 }

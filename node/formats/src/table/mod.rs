@@ -1,8 +1,18 @@
-//! Lists of lines and CSV tables, as editors and spreadsheets save them.
+//! Lists of lines and CSV tables, as people, editors and spreadsheets save them.
+//!
+//! [`header`] finds a table below its title and remarks, and [`doubt`] finds the rows that may be
+//! no task's. What could be read in two ways is refused, unless the job's [`Rules`] settle it.
 
-use csv::{ReaderBuilder, Trim};
+mod doubt;
+mod header;
+
+use std::collections::BTreeSet;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
 use smartgrid_proto::{Form, Table, Texts, limits, template};
 
+use self::doubt::{Doubt, Rows};
+use self::header::Header;
 use crate::diagnostic::{Diagnostic, Fault};
 use crate::{suggest, text};
 
@@ -11,9 +21,8 @@ pub const MAX_TABLE_BYTES: usize = 32 << 20;
 
 const MAX_COLUMNS: usize = 1000;
 
-/// The first of these that the header has is the separator: names hold commas far more often than
-/// semicolons.
-const DELIMITERS: [char; 4] = ['\t', ';', ',', '|'];
+/// The most texts in `skip_rows` and `keep_rows` together. Each row is compared with all.
+const MAX_RULES: usize = 100;
 
 /// Follows the last row. No file holds it, so if it is swallowed, a quote was left open.
 const END: &str = "\0";
@@ -23,123 +32,279 @@ const END: &str = "\0";
 pub struct Listed {
     /// The values.
     pub table: Table,
+    /// The line on which each row begins, counted from 1.
+    pub lines: Vec<u32>,
     /// What may not be as its writer meant it.
     pub warning: Option<Diagnostic>,
 }
 
+/// What a job says about a file of values.
+#[derive(Debug, Default)]
+pub struct Rules<'a> {
+    /// Where its user can say more.
+    pub written_in: RulesIn,
+    /// The names that the job uses, in lower case. They tell a header from a title or a remark.
+    pub used: Option<&'a BTreeSet<String>>,
+    /// The rows that begin with one of these get no task.
+    pub skip: Vec<String>,
+    /// Those that begin with one of these get a task, whatever they look like.
+    pub keep: Vec<String>,
+}
+
+/// Where the rules for a file are written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum RulesIn {
+    /// Beside the file's name in a job file.
+    JobFile,
+    /// In the options of `submit` and `run`.
+    Options,
+    /// Nowhere: a step writes the file.
+    #[default]
+    Nowhere,
+}
+
+impl Rules<'_> {
+    /// Whether a row gets a task, if the job says. A rule matches whole words, and the longest wins.
+    fn keeps(&self, row: impl FnOnce() -> String) -> Option<bool> {
+        if self.skip.is_empty() && self.keep.is_empty() {
+            return None;
+        }
+        let row = row();
+        let begins = |start: &&String| {
+            let is_in_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+            let rest = row.trim_start().strip_prefix(start.trim());
+            rest.is_some_and(|it| {
+                !(start.trim().ends_with(is_in_word) && it.starts_with(is_in_word))
+            })
+        };
+        let longest = |rules: &[String]| rules.iter().filter(begins).map(String::len).max();
+        let (keep, skip) = (longest(&self.keep), longest(&self.skip));
+        keep.or(skip).map(|_| keep > skip)
+    }
+
+    fn refusal(&self, offset: usize, Doubt { what, start }: Doubt, is_table: bool) -> Fault {
+        let noun = if is_table { "row" } else { "line" };
+        let fault = Fault::new(offset, format!("this {noun} could be {what}, or a task's"));
+        fault.hint(match self.written_in {
+            RulesIn::JobFile => format!(
+                "beside the file's name, write skip_rows = [{start:?}] to leave it out, or \
+                 keep_rows = [{start:?}] to give it a task"
+            ),
+            RulesIn::Options => format!(
+                "add --skip-row '{start}' to leave it out, or --keep-row '{start}' to give it a task"
+            ),
+            RulesIn::Nowhere if is_table => "have the step that writes the file leave it out, or \
+                 put its first cell in quotes, and the header's in none, to give it a task"
+                .into(),
+            RulesIn::Nowhere => "have the step that writes the file leave it out, or write a \
+                 `csv` table with this value in quotes"
+                .into(),
+        })
+    }
+}
+
 /// Reads a CSV table, or else one value of this name from each line that is not blank.
-pub fn read_values(bytes: &[u8], name: &str, form: &Form) -> Result<Listed, Diagnostic> {
+pub fn read_values(
+    bytes: &[u8],
+    name: &str,
+    form: &Form,
+    rules: &Rules,
+) -> Result<Listed, Diagnostic> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err(Diagnostic::new("the file is a workbook or an archive, not text")
             .hint("save it as CSV"));
     }
+    if rules.skip.len() + rules.keep.len() > MAX_RULES {
+        return Err(Diagnostic::new(format!("the limit is {MAX_RULES} rows to skip or keep")));
+    }
+    if rules.skip.iter().chain(&rules.keep).any(|start| start.trim().is_empty()) {
+        return Err(Diagnostic::new("a row to skip or keep is named by an empty text")
+            .hint("give the words that it begins with"));
+    }
     let text = text::decode_within(bytes, MAX_TABLE_BYTES)?;
-    let listed = match form {
-        Form::Csv(wanted) => csv(&text, wanted),
-        Form::Lines | Form::Files => lines(&text, name).map(|table| (table, None)),
+    let mut values = Values::default();
+    let columns = match form {
+        Form::Csv(wanted) => csv(&text, wanted, rules, &mut values),
+        Form::Lines | Form::Files => lines(&text, rules, &mut values).map(|()| vec![name.into()]),
     };
-    match listed.map_err(|fault| fault.locate(&text))? {
-        (table, _) if table.cells.count() == 0 => Err(Diagnostic::new("the file lists no values")),
-        (table, warning) => Ok(Listed { table, warning: warning.map(|it| it.locate(&text)) }),
+    let columns = columns.map_err(|fault| fault.locate(&text))?;
+    let Values { cells, lines, warning, .. } = values;
+    if cells.count() == 0 {
+        return Err(Diagnostic::new("the file lists no values"));
     }
+    let warning = warning.map(|fault| fault.locate(&text));
+    Ok(Listed { table: Table { columns, cells }, lines, warning })
 }
 
-fn lines(text: &str, name: &str) -> Result<Table, Fault> {
-    let (mut cells, mut offset) = (Texts::default(), 0);
-    for line in text.split('\n') {
-        if !line.trim().is_empty() {
-            push(&mut cells, line, offset)?;
+/// The rows that have been read so far.
+#[derive(Default)]
+struct Values {
+    cells: Texts,
+    lines: Vec<u32>,
+    /// Where the last row begins.
+    offset: usize,
+    warning: Option<Fault>,
+}
+
+impl Values {
+    fn begin_row(&mut self, text: &str, offset: usize) -> Result<(), Fault> {
+        if self.lines.len() as u64 == limits::TASKS {
+            let message = format!("the file is past the limit of {} rows", limits::TASKS);
+            return Err(Fault::new(offset, message));
         }
-        offset += line.len() + 1;
+        let breaks = text[self.offset..offset].matches('\n').count() as u32;
+        self.lines.push(self.lines.last().unwrap_or(&1) + breaks);
+        self.offset = offset;
+        Ok(())
     }
-    Ok(Table::list(name, cells))
+
+    fn push(&mut self, cell: &str, what: impl FnOnce() -> String) -> Result<(), Fault> {
+        if cell.len() > limits::WORD_BYTES {
+            return Err(Fault::new(self.offset, what() + " is past the limit of 128 KiB"));
+        }
+        self.cells.push(cell);
+        Ok(())
+    }
 }
 
-fn push(cells: &mut Texts, cell: &str, offset: usize) -> Result<(), Fault> {
-    if cell.len() > limits::WORD_BYTES {
-        return Err(Fault::new(offset, "this value is past the limit of 128 KiB"));
-    }
-    cells.push(cell);
-    Ok(())
+/// The lines that are not blank, each with its offset.
+fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let placed = text.split('\n').scan(0, |next, line| {
+        let offset = std::mem::replace(next, *next + line.len() + 1);
+        Some((offset, line))
+    });
+    placed.filter(|(_, line)| !line.trim().is_empty())
 }
 
-fn csv(text: &str, wanted: &[String]) -> Result<(Table, Option<Fault>), Fault> {
-    let (start, delimiter, trim) = dialect(text);
-    let ended = format!("{}\n{END}", &text[start..]);
-    let mut reader = ReaderBuilder::new();
-    let reader = reader.delimiter(delimiter).trim(trim).has_headers(false).flexible(true);
-    let mut rows =
-        reader.from_reader(ended.as_bytes()).into_records().flatten().filter_map(|row| {
-            let offset = start + row.position().map_or(0, |position| position.byte() as usize);
-            let offset = text.len() - text.get(offset..).unwrap_or_default().trim_start().len();
-            match row.iter().next_back().and_then(|last| last.strip_suffix(END)) {
-                None if row.iter().all(|cell| cell.trim().is_empty()) => None,
-                None => Some(Ok((offset, row))),
-                Some("") => None,
-                Some(_) => Some(Err(Fault::new(offset, "a quote in this row is never closed"))),
+fn lines(text: &str, rules: &Rules, values: &mut Values) -> Result<(), Fault> {
+    let mut rows = Rows::new(1);
+    for (offset, line) in filled_lines(text) {
+        let is_said = match rules.keeps(|| line.into()) {
+            Some(false) => continue,
+            None if values.lines.is_empty() && doubt::is_remark(line) => {
+                let fault = Fault::new(offset, "the remarks above the first value get no task");
+                values.warning.get_or_insert(fault);
+                continue;
             }
-        });
-    let Some((header_offset, header)) = rows.next().transpose()? else {
-        return Ok((Table::list("", Texts::default()), None));
+            said => said.is_some(),
+        };
+        rows.add_line(offset, line, is_said);
+        values.begin_row(text, offset)?;
+        values.push(line, || "this line".into())?;
+    }
+    rows.first_doubt().map_or(Ok(()), |(offset, doubt)| Err(rules.refusal(offset, doubt, false)))
+}
+
+/// Reads the rows, and returns the names of the columns.
+fn csv(
+    text: &str,
+    wanted: &[String],
+    rules: &Rules,
+    values: &mut Values,
+) -> Result<Vec<String>, Fault> {
+    let Some(header) = header::find(text, wanted, rules)? else { return Ok(Vec::new()) };
+    let mut records = records(text, &header)?;
+    let Some((header_offset, headings)) = records.next().transpose()? else {
+        return Ok(Vec::new());
     };
-    let names = Vec::from_iter(header.iter().map(column_name));
+    let names = Vec::from_iter(headings.iter().map(column_name));
     let columns = choose(header_offset, &names, wanted)?;
     let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    // Some programs quote every text, and then quotes say nothing.
+    let quotes_tell = !text[header_offset..].starts_with('"');
+    let separator = String::from(char::from(header.delimiter));
 
-    let (mut cells, mut warning) = (Texts::default(), None);
-    for row in rows {
-        let (offset, row) = row?;
-        // A first column without a name holds the numbers of the rows, as pandas and R write it.
-        let is_unnamed =
-            |column: usize| column > 0 && names.get(column).is_none_or(String::is_empty);
-        let stray =
-            row.iter().enumerate().find(|&(at, it)| is_unnamed(at) && !it.trim().is_empty());
-        if let Some((column, _)) = stray {
-            let message =
-                format!("this row has a value in column {}, which has no name", column + 1);
-            return Err(Fault::new(offset, message).hint(
-                "the first row must name every column: remove any title above it, and put a \
-                 value that holds the separator in quotes",
-            ));
-        } else if row.len() < width {
-            let message = format!("this row has {} of the table's {width} columns", row.len());
-            return Err(
-                Fault::new(offset, message).hint("fill it up, or remove it if it is a note")
-            );
-        } else if row.iter().zip(&header).all(|(cell, name)| cell.trim() == name.trim()) {
-            return Err(Fault::new(offset, "this row repeats the names of the columns"));
-        }
-        if ["total", "totals", "sum"].contains(&row[0].trim().to_lowercase().as_str()) {
-            let message = "this row looks like a total, but gets a task like any other";
-            warning = Some(Fault::new(offset, message));
-        }
-        for &column in &columns {
-            push(&mut cells, &row[column], offset)?;
-            if warning.is_none() && delimiter != b',' && has_decimal_comma(&row[column]) {
-                let message =
-                    format!("tasks get {:?} as it is written, with its comma", &row[column]);
-                warning = Some(Fault::new(offset, message));
+    let mut rows = Rows::new(width);
+    for record in records {
+        let (offset, row) = record?;
+        let is_quoted = quotes_tell && text[offset..].starts_with('"');
+        let is_alone = row.iter().skip(1).all(|cell| cell.trim().is_empty());
+        let is_no_row = !(width..=headings.len()).contains(&row.len()) || is_alone && width > 1;
+        let is_said = match rules.keeps(|| Vec::from_iter(&row).join(&separator)) {
+            Some(false) => continue,
+            None if is_no_row && doubt::is_remark(&row[0]) => continue,
+            said => said.is_some() || is_quoted,
+        };
+        check_shape(offset, &row, &names[..width], &headings)?;
+        rows.add(offset, &row, &separator, is_said);
+        values.begin_row(text, offset)?;
+        for (column, name) in &columns {
+            let cell = &row[*column];
+            values.push(cell, || format!("this row's value in column `{name}`"))?;
+            if values.warning.is_none() && header.delimiter != b',' && has_decimal_comma(cell) {
+                let message = format!(
+                    "tasks get {cell:?} in column `{name}` as it is written, with its comma"
+                );
+                values.warning = Some(Fault::new(offset, message));
             }
         }
     }
-    let columns = columns.into_iter().map(|column| names[column].clone()).collect();
-    Ok((Table { columns, cells }, warning))
+    match rows.first_doubt() {
+        Some((offset, doubt)) => Err(rules.refusal(offset, doubt, true)),
+        None => Ok(columns.into_iter().map(|(_, name)| name).collect()),
+    }
 }
 
-/// Where the table begins, what separates its cells, and whether they are padded with spaces.
-fn dialect(text: &str) -> (usize, u8, Trim) {
-    if let [b's', b'e', b'p', b'=', declared, b'\n', ..] = text.as_bytes() {
-        return (6, *declared, Trim::None);
+/// The header and the rows that are not blank, each with its offset.
+fn records<'a>(
+    text: &'a str,
+    &Header { start, delimiter, is_padded }: &Header,
+) -> Result<impl Iterator<Item = Result<(usize, StringRecord), Fault>> + use<'a>, Fault> {
+    // A record takes many times the memory of its separators.
+    let is_too_wide = |line: &str| line.bytes().filter(|&it| it == delimiter).count() > 1 << 20;
+    if let Some((offset, _)) = filled_lines(text).find(|(_, line)| is_too_wide(line)) {
+        return Err(too_wide(offset));
     }
-    // Should the first line be a title, the second tells, and so gives the title away.
-    for line in text.lines().filter(|line| !line.trim().is_empty()).take(2) {
-        let unquoted: String = line.split('"').step_by(2).collect();
-        if let Some(delimiter) = DELIMITERS.into_iter().find(|&it| unquoted.contains(it)) {
-            let is_padded = unquoted.split(delimiter).any(|name| name != name.trim());
-            return (0, delimiter as u8, if is_padded { Trim::All } else { Trim::None });
+    let ended = std::io::Read::chain(&text.as_bytes()[start..], &b"\n\0"[..]);
+    let mut reader = ReaderBuilder::new();
+    reader.delimiter(delimiter).trim(if is_padded { Trim::All } else { Trim::None });
+    let records = reader.has_headers(false).flexible(true).from_reader(ended).into_records();
+    Ok(records.flatten().filter_map(move |row| {
+        let offset = start + row.position().map_or(0, |position| position.byte() as usize);
+        let offset = text.len() - text.get(offset..).unwrap_or_default().trim_start().len();
+        match row.iter().next_back().and_then(|last| last.strip_suffix(END)) {
+            None if row.iter().all(|cell| cell.trim().is_empty()) => None,
+            None => Some(Ok((offset, row))),
+            Some("") => None,
+            Some(_) => Some(Err(Fault::new(offset, "a quote in this row is never closed"))),
         }
-    }
-    (0, b',', Trim::None)
+    }))
+}
+
+fn too_wide(offset: usize) -> Fault {
+    Fault::new(offset, format!("the table is past the limit of {MAX_COLUMNS} columns"))
+}
+
+/// Checks that a row has a cell for each name, and no other.
+fn check_shape(
+    offset: usize,
+    row: &StringRecord,
+    names: &[String],
+    headings: &StringRecord,
+) -> Result<(), Fault> {
+    // A first column without a name holds the numbers of the rows, as pandas and R write it.
+    let is_unnamed = |column: usize| column > 0 && names.get(column).is_none_or(String::is_empty);
+    let stray = row.iter().enumerate().find(|&(at, it)| is_unnamed(at) && !it.trim().is_empty());
+    let (message, hint) = if let Some((column, _)) = stray {
+        (
+            format!("this row has a value in column {}, which has no name", column + 1),
+            "name every column in the header, begin a title above it with `# `, and put a value \
+             that holds the separator in quotes",
+        )
+    } else if let Some(name) = names.get(row.len()) {
+        let (found, width) = (row.len(), names.len());
+        (
+            format!(
+                "this row has {found} of the table's {width} columns, and no cell for `{name}`"
+            ),
+            "add a separator for each empty cell, or begin the line with `# ` if it is a remark",
+        )
+    } else if row.iter().zip(headings).all(|(cell, name)| cell.trim() == name.trim()) {
+        ("this row repeats the names of the columns".into(), "remove it")
+    } else {
+        return Ok(());
+    };
+    Err(Fault::new(offset, message).hint(hint))
 }
 
 /// A column's name as a placeholder has it, so `learning rate` is `learning_rate`.
@@ -148,24 +313,35 @@ pub(crate) fn column_name(heading: &str) -> String {
     Vec::from_iter(words.filter(|word| !word.is_empty())).join("_")
 }
 
-/// The positions of the wanted columns, or of all that have a name.
-fn choose(offset: usize, names: &[String], wanted: &[String]) -> Result<Vec<usize>, Fault> {
-    if names.len() > MAX_COLUMNS {
-        return Err(Fault::new(
-            offset,
-            format!("the table is past the limit of {MAX_COLUMNS} columns"),
-        ));
+/// The positions and names of the wanted columns, in any case, or of all that have a name.
+fn choose(
+    offset: usize,
+    names: &[String],
+    wanted: &[String],
+) -> Result<Vec<(usize, String)>, Fault> {
+    if names.len().max(wanted.len()) > MAX_COLUMNS {
+        return Err(too_wide(offset));
     }
     let known = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !name.is_empty()));
     let find = |name: &str| {
-        match Vec::from_iter((0..names.len()).filter(|&at| names[at] == name))[..] {
-        [] => Err(suggest::unknown(offset, "column", name, &known)),
-        [column] if template::is_name(name) => Ok(column),
-        [_] => Err(Fault::new(offset, format!("{name:?} cannot name a column")).hint(
-            "the first row must name the columns, in ASCII and beginning with a letter; `columns` can leave some out",
-        )),
-        _ => Err(Fault::new(offset, format!("two columns are named `{name}`"))),
-    }
+        let is_exact = known.contains(&name);
+        let is_it = |it: &String| if is_exact { it == name } else { it.eq_ignore_ascii_case(name) };
+        match Vec::from_iter((0..names.len()).filter(|&at| is_it(&names[at])))[..] {
+            [] => Err(suggest::unknown(offset, "column", name, &known)),
+            [column] if template::is_name(name) => Ok((column, name.to_owned())),
+            [column] => {
+                let message = format!("{name:?} cannot name a column (column {})", column + 1);
+                Err(Fault::new(offset, message).hint(
+                    "the header must name the columns, in ASCII and beginning with a letter; \
+                     `columns` can leave some out",
+                ))
+            }
+            [one, other, ..] => {
+                let (one, other) = (one + 1, other + 1);
+                let message = format!("two columns are named `{name}`: {one} and {other}");
+                Err(Fault::new(offset, message))
+            }
+        }
     };
     if wanted.is_empty() {
         known.iter().map(|name| find(name)).collect()

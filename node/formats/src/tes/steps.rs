@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smartgrid_proto::{Action, Body, ContainerPath, Layout, RelPath, Step, StepName};
 
 use super::{Delivery, Executor, each, in_field, place};
-use crate::Diagnostic;
+use crate::{Budget, Diagnostic, Sent};
 
 const STAGE: &str = "executor-";
 
@@ -83,7 +83,7 @@ impl Shared {
                 "a task has from 1 to {MAX_EXECUTORS} `executors`"
             )));
         }
-        let mut left = executors.len();
+        let (mut left, mut budget) = (executors.len(), Budget::default());
         let mut steps = each("executors", executors, |executor| {
             left -= 1;
             let mut action = self.action(executor, template)?;
@@ -94,7 +94,9 @@ impl Shared {
             action.outputs = yielded.into_iter().cloned().collect();
             self.files.extend(action.stdout.iter().chain(&action.stderr).cloned());
             let action = action.escaped().and_then(|action| action.validate().map(|()| action));
-            action.map(Step::from).map_err(|flaw| format!(": {flaw}"))
+            let step = action.map(Step::from).map_err(|flaw| format!(": {flaw}"))?;
+            budget.add_step(&step, &Sent::default()).map_err(|why| format!(": {why}"))?;
+            Ok(step)
         })?;
         if steps.len() > 1 {
             let name = |name: &str| name.parse().expect("it is letters, digits and a dash");

@@ -2,6 +2,7 @@
 
 mod action;
 mod keys;
+mod names;
 mod script;
 mod step;
 mod sweep;
@@ -17,7 +18,7 @@ use self::value::Entry;
 pub(crate) use self::write::write;
 use crate::diagnostic::Fault;
 use crate::draft::Lowered;
-use crate::{Files, suggest, toml_syntax};
+use crate::{Budget, Files, Input, suggest, toml_syntax};
 
 /// The hint for a file that is far from being a job.
 pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostname"]"#;
@@ -36,7 +37,13 @@ pub(crate) fn lower(
         entries.into_iter().partition(|entry| keys::JOB.contains(&entry.key));
     let find = |key: &str| of_job.iter().find(|entry| entry.key == key);
 
-    let mut reader = Reader { files, defaults: &[], steps: Vec::new() };
+    let mut reader = Reader {
+        files,
+        defaults: &[],
+        steps: Vec::new(),
+        used: names::used(text),
+        budget: Budget::default(),
+    };
     let mut lowered = Lowered::default();
     if let Some(check) = find("site_check") {
         lowered.job.site_check = Some(reader.site_check(check)?);
@@ -89,6 +96,8 @@ pub(crate) fn lower(
         }
     }
     let offsets = gather(reader.steps, &mut lowered)?;
+    names::respell_columns(&mut lowered);
+    names::check_unexported(&mut lowered, &offsets)?;
     validate(&lowered, given, &offsets, text)?;
     Ok(lowered)
 }
@@ -158,7 +167,7 @@ fn validate(
 ) -> Result<(), Fault> {
     let mut job = lowered.job.clone();
     for (step, sent) in job.steps.iter_mut().zip(&lowered.sent) {
-        step.picks.extend(sent.picked.iter().map(|input| input.target.to_string()));
+        step.picks.extend(sent.picked.iter().flat_map(Input::templates).map(str::to_owned));
     }
     if let [only] = &mut Vec::from_iter(
         job.steps.iter_mut().filter(|it| Some(&it.name) != job.site_check.as_ref()),
@@ -181,6 +190,11 @@ fn validate(
     let braced = |name: &str| find(&[["{{", name, "}}"].concat()]);
     Err(match flaw {
         _ if flaw.awaits_inputs() => return Ok(()),
+        // A value that names an input becomes the path at which that arrives.
+        Flaw::BadPath(_) if lowered.sent.iter().any(|it| !it.picked.is_empty()) => return Ok(()),
+        Flaw::ValueNotExported(name) => {
+            Fault::new(find(&[format!("${name}"), format!("${{{name}")]), flaw)
+        }
         Flaw::UnknownStep(name) => {
             let known = Vec::from_iter(steps.iter().map(|step| step.name.as_str()));
             suggest::unknown(quoted(name), "step", name.as_str(), &known)

@@ -1,12 +1,14 @@
 //! One step, and the parts that are written inside it.
 
-use smartgrid_proto::{Body, Step, StepName, When};
+use std::collections::BTreeSet;
+
+use smartgrid_proto::{Body, Step, StepName, When, limits};
 
 use super::value::{Entry, Value};
 use super::{MOVE_UP, SMALLEST, action, keys, sweep};
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
-use crate::{Files, suggest};
+use crate::{Budget, Files, suggest};
 
 const DEFAULT_MAX_ROUNDS: u32 = 100;
 const DEFAULT_MAX_DEPTH: u32 = 16;
@@ -16,6 +18,9 @@ pub(super) struct Reader<'a> {
     /// The settings that every command starts from.
     pub(super) defaults: &'a [Entry<'a>],
     pub(super) steps: Vec<Read<'a>>,
+    /// The names that the file has in placeholders and after a `$`, in lower case.
+    pub(super) used: BTreeSet<String>,
+    pub(super) budget: Budget,
 }
 
 /// A step that has been read. Its action, if it is a command, is still in its builder.
@@ -48,6 +53,10 @@ impl<'a> Reader<'a> {
         let kind = kind_of(&name, offset, entries)?;
         let (mut step, mut builder) = (Step { name, ..Step::default() }, Builder::default());
         let position = self.steps.len();
+        if position == limits::STEPS {
+            let message = format!("the job has more than the limit of {} steps", limits::STEPS);
+            return Err(Fault::new(offset, message));
+        }
 
         let own = match keys::SKELETONS.iter().find(|(key, _)| *key == kind.key) {
             Some((_, others)) => {
@@ -80,7 +89,8 @@ impl<'a> Reader<'a> {
         for entry in entries.iter().filter(|entry| !own.contains(&entry.key)) {
             apply(entry, kind.key, &mut step)?;
         }
-        step.sweep = sweep::read(entries, self.files, &mut step, &mut builder)?;
+        step.sweep = sweep::read(entries, self, &mut step, &mut builder)?;
+        self.budget.add_built(offset, &step, &builder)?;
 
         let stdin = entries.iter().find(|entry| entry.key == "stdin").map(|entry| entry.value);
         self.steps.insert(position, Read { step, builder, offset, stdin });

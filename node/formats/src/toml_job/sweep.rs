@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use smartgrid_proto::{Action, Axis, Form, RelPath, Step, StepName, Sweep, Table, Texts};
+use smartgrid_proto::{Action, Axis, Form, RelPath, Step, StepName, Sweep, Table, Texts, limits};
 
 use super::keys;
+use super::step::Reader;
 use super::value::{Entry, Value};
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
-use crate::{Files, Input, read_values, suggest, table};
+use crate::{Budget, Files, Input, Rules, RulesIn, Sheet, read_values, suggest, table};
 
 const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
 
 pub(super) fn read(
     entries: &[Entry],
-    files: &dyn Files,
+    reader: &Reader,
     step: &mut Step,
     builder: &mut Builder,
 ) -> Result<Option<Sweep>, Fault> {
@@ -26,15 +27,31 @@ pub(super) fn read(
             return Err(Fault::new(both.offset, "a step has an `array` or a `for_each`, not both")
                 .hint("make the array one more value: for_each.n = { from = 1, to = 10 }"));
         }
-        (Some(array), None, _) => (array, Sweep::Array(array.value.array()?)),
+        (Some(entry), None, _) => {
+            let (array, limit) = entry.value.array()?;
+            if limit.zip(step.max_running).is_some_and(|(one, other)| one != other) {
+                return Err(entry.value.fault("the limit after `%` differs from `max_running`"));
+            }
+            step.max_running = step.max_running.or(limit);
+            (entry, Sweep::Array(array))
+        }
         (None, Some(for_each), zip) => {
             let named = for_each
                 .value
                 .entries()
                 .map_err(|it| it.hint("name the value: for_each.n = [1, 2]"))?;
-            let mut axes = Vec::new();
+            if let Some(entry) = named.get(limits::VALUES) {
+                let message = format!("the limit is {} named values for one task", limits::VALUES);
+                return Err(Fault::new(entry.offset, message));
+            }
+            // One step alone can name a large file again and again.
+            let (mut axes, mut budget) = (Vec::new(), Budget::default());
             for entry in &named {
-                let axis = axis(entry, files, step, builder)?;
+                let stocked = builder.sent.stock.len();
+                let axis = axis(entry, reader, step, builder)?;
+                (budget.add_axis(&axis))
+                    .and_then(|()| budget.add_inputs(builder.sent.stock[stocked..].iter()))
+                    .map_err(|diagnostic| diagnostic.at(entry.offset))?;
                 let alone = Sweep::ForEach(vec![vec![axis.clone()]]);
                 alone.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
                 axes.push((entry.key, axis));
@@ -50,28 +67,12 @@ pub(super) fn read(
     Ok(Some(sweep))
 }
 
-/// A value that a script seems to want and does not get. A shell says nothing of a variable that
-/// is not set, as when a table's heading has a capital.
+/// A placeholder that a script seems to want filled.
 fn missed(sweep: &Sweep, action: &Action) -> Option<String> {
-    let names = Vec::from_iter(sweep.axes().flat_map(Axis::names));
-    let in_script = |name: &&&String| {
-        action.words().any(|word| word.contains(&["{{{{", name, "}}}}"].concat()))
-    };
-    if let Some(name) = names.iter().find(in_script) {
-        return Some(
-            ["{{", name, "}} is plain text here; a script has that value as \"$", name, "\""]
-                .concat(),
-        );
-    }
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let used = action.words().flat_map(|word| word.split('$').skip(1));
-    let used =
-        used.filter_map(|rest| rest.trim_start_matches('{').split(|c| !is_in_name(c)).next());
-    let used = BTreeSet::from_iter(used);
-    names.iter().filter(|name| !used.contains(name.as_str())).find_map(|name| {
-        let other = used.iter().find(|other| other.eq_ignore_ascii_case(name))?;
-        Some(format!("the command uses ${other}, but the value is named ${name}"))
-    })
+    let escaped = action.words().flat_map(|word| word.split("{{{{").skip(1));
+    let escaped = BTreeSet::from_iter(escaped.filter_map(|rest| Some(rest.split_once("}}}}")?.0)));
+    let name = sweep.axes().flat_map(Axis::names).find(|name| escaped.contains(name.as_str()))?;
+    Some(["{{", name, "}} is plain text here; a script has that value as \"$", name, "\""].concat())
 }
 
 /// Groups the axes that are zipped, each group in the place of its first.
@@ -106,7 +107,7 @@ fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>
 
 fn axis(
     &Entry { key: name, offset, value }: &Entry,
-    files: &dyn Files,
+    reader: &Reader,
     step: &mut Step,
     builder: &mut Builder,
 ) -> Result<Axis, Fault> {
@@ -136,10 +137,12 @@ fn axis(
         let (from, to) = find("from").zip(find("to")).ok_or_else(unclear)?;
         return numbers(name, from, to, find("step"));
     };
-    keys::refuse_unknown(
-        &entries,
-        &[key, "received", "columns"][..if key == "csv" { 3 } else { 2 }],
-    )?;
+    let own: &[&str] = match form {
+        Form::Files => &[],
+        Form::Lines => &["skip_rows", "keep_rows"],
+        Form::Csv(_) => &["skip_rows", "keep_rows", "columns"],
+    };
+    keys::refuse_unknown(&entries, &[&[key, "received"], own].concat())?;
     if let (Form::Csv(wanted), Some(columns)) = (&mut form, find("columns")) {
         *wanted = columns
             .items()
@@ -154,12 +157,24 @@ fn axis(
     let is_received = find("received").map_or(Ok(step.after.iter().any(is_of)), Value::flag)?;
     let unknown = |path: String| Axis::Received { name: name.to_owned(), path, form: form.clone() };
     if is_received {
+        if let Some(rule) = find("skip_rows").or(find("keep_rows")) {
+            let fault = rule.fault("rows cannot be skipped or kept in a file that a step writes");
+            return Err(fault.hint("have that step write only the rows that get a task"));
+        }
         return Ok(unknown(path.parse::<RelPath>()?.to_string()));
     }
     builder.swept.push((path.offset(), text.to_owned()));
     let found = match form {
-        Form::Files => matches(name, path, files, step, builder)?,
-        _ => listed(name, path, &form, files, builder)?,
+        Form::Files => matches(name, path, reader.files, step, builder)?,
+        _ => {
+            let [skip, keep] = ["skip_rows", "keep_rows"].map(|key| {
+                let items = find(key).map(Value::items).unwrap_or_default();
+                items.into_iter().map(|it| it.text().map(str::to_owned)).collect::<Result<_, _>>()
+            });
+            let (written_in, used) = (RulesIn::JobFile, Some(&reader.used));
+            let rules = Rules { written_in, used, skip: skip?, keep: keep? };
+            listed(name, path, (&form, &rules), reader.files, builder)?
+        }
     };
     Ok(found.map_or_else(
         |missing| {
@@ -198,7 +213,7 @@ fn matches(
 fn listed(
     name: &str,
     path: Value,
-    form: &Form,
+    (form, rules): (&Form, &Rules),
     files: &dyn Files,
     builder: &mut Builder,
 ) -> Result<Result<Table, String>, Fault> {
@@ -207,7 +222,10 @@ fn listed(
         Ok(bytes) => bytes,
         Err(cause) => return Ok(Err(format!("cannot read {text}: {cause}"))),
     };
-    let listed = read_values(&bytes, name, form).map_err(|it| Fault::in_other_file(text, it))?;
+    let listed =
+        read_values(&bytes, name, form, rules).map_err(|it| Fault::in_other_file(text, it))?;
+    let first_column = listed.table.columns[0].clone();
+    builder.sent.sheets.push(Sheet { file: text.into(), first_column, lines: listed.lines });
     builder.warnings.extend(listed.warning.map(|it| Fault::in_other_file(text, it)));
     Ok(Ok(listed.table))
 }

@@ -117,7 +117,8 @@ impl<'a> Value<'a> {
         flag.ok_or_else(|| self.expected("true or false"))
     }
 
-    pub(super) fn array(self) -> Result<Array, Fault> {
+    /// An array, and the limit after its `%`.
+    pub(super) fn array(self) -> Result<(Array, Option<u32>), Fault> {
         if let DeValue::Integer(_) = self.node.get_ref() {
             let number = self.as_written();
             let hint =
@@ -127,7 +128,7 @@ impl<'a> Value<'a> {
                 .hint(hint));
         }
         let parts: Vec<_> = self.items().into_iter().map(Self::text).collect::<Result<_, _>>()?;
-        parts.join(",").parse().map_err(|error| self.invalid(error))
+        Array::parse_with_limit(&parts.join(",")).map_err(|error| self.invalid(error))
     }
 
     /// The items of a list. A single value is a list of one.

@@ -8,6 +8,7 @@ use super::binding::Setting;
 use super::block::{Block, Sequence};
 use super::past_limit;
 use super::shell::{Code, STATE};
+use crate::Budget;
 use crate::diagnostic::Fault;
 use crate::draft::{Builder, Lowered};
 
@@ -21,7 +22,13 @@ pub(super) fn write(
     placement: &[Setting],
     lowered: &mut Lowered,
 ) -> Result<(), Fault> {
-    let mut writer = Writer { offset, placement, names: BTreeSet::new(), steps: Vec::new() };
+    let mut writer = Writer {
+        offset,
+        placement,
+        names: BTreeSet::new(),
+        steps: Vec::new(),
+        budget: Budget::default(),
+    };
     writer.pipe(&slug(title), body, 0)?;
     writer.steps.into_iter().for_each(|(step, builder)| lowered.add(step, builder));
     Ok(())
@@ -33,6 +40,7 @@ struct Writer<'a> {
     names: BTreeSet<String>,
     /// Each before its parts.
     steps: Vec<(Step, Builder)>,
+    budget: Budget,
 }
 
 impl Writer<'_> {
@@ -123,6 +131,7 @@ impl Writer<'_> {
         let settings = if code.settings.is_empty() { self.placement } else { &code.settings };
         settings.iter().try_for_each(|setting| setting.apply(&mut builder))?;
         let step = Step { name: name.clone(), ..std::mem::take(&mut builder.action).into() };
+        self.budget.add_built(self.offset, &step, &builder)?;
         self.steps.push((step, builder));
         Ok(name)
     }

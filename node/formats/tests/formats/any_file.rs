@@ -10,18 +10,19 @@ fn encodings_and_line_ends_change_nothing() {
         let marked = format!("\u{feff}{clean}");
         let utf16 =
             |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-        let variants: [Vec<u8>; 8] = [
+        let variants: [Vec<u8>; 5] = [
             clean.replace('\n', "\r\n").into(),
             clean.replace('\n', "\r").into(),
-            clean.chars().map(|c| u8::try_from(c).unwrap()).collect(),
-            utf16(clean, u16::to_le_bytes),
-            utf16(clean, u16::to_be_bytes),
             utf16(&marked, u16::to_le_bytes),
             utf16(&marked, u16::to_be_bytes),
             marked.into(),
         ];
         for variant in variants {
             assert_eq!(accepted(variant), accepted(clean));
+        }
+        let latin1: Vec<u8> = clean.chars().map(|c| u8::try_from(c).unwrap()).collect();
+        for unmarked in [latin1, utf16(clean, u16::to_le_bytes)] {
+            refused(unmarked, "save as UTF-8");
         }
     }
 }

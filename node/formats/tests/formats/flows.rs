@@ -115,8 +115,23 @@ fn a_step_that_would_miss_the_values_that_it_means_draws_a_warning() {
     crate::warned(&accepted("script = 'echo {{x}}'\nfor_each.x = [1]"), "has that value as \"$x\"");
     let stale = "steps.a.pipe = [{ script = 'x', stdout = 'lines.txt' }, { script = 'y', for_each.v.lines = 'lines.txt' }]";
     crate::warned(&accepted(stale), "add `received = true`");
-    let draft = accepted("script = 'echo ${A} $b'\nfor_each.row.csv = 'table.csv'");
-    crate::warned(&draft, "uses $A, but the value is named $a");
+}
+
+#[test]
+fn a_column_answers_to_the_job_files_spelling() {
+    for (keys, names) in [
+        ("command = ['echo', '{{A}}']", "A b"),
+        ("command = ['echo', '{{A}}', '{{a}}']", "a b A"),
+        ("script = 'echo ${A} $b'", "a b A"),
+        ("script = 'A=1; echo $A'", "a b"),
+    ] {
+        let draft = accepted(format!("{keys}\nfor_each.row.csv = 'table.csv'"));
+        let sweep = draft.job.steps[0].sweep.as_ref().unwrap();
+        assert_eq!(sweep.axes().next().unwrap().names().join(" "), names);
+        let mut values = smartgrid_proto::Values::new();
+        sweep.put_values(1, &mut values);
+        assert!(values.iter().all(|(name, value)| value == if name == "b" { "y" } else { "2" }));
+    }
 }
 
 #[test]

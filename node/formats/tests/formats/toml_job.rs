@@ -163,3 +163,11 @@ fn a_file_is_staged_once() {
 fn a_pattern_among_the_outputs_draws_a_warning() {
     warned(&accepted(job("outputs = ['*.txt']")), "not as a pattern");
 }
+
+#[test]
+fn an_array_and_a_time_may_be_written_as_for_slurm() {
+    let draft = accepted("command = ['true']\narray = '1-5%2'\ntime = '1-00:00:00'");
+    assert_eq!(draft, accepted("command = ['true']\narray = '1-5'\nmax_running = 2\ntime = '24h'"));
+    refused("command = ['true']\narray = '1-5%2'\nmax_running = 3", "differs from `max_running`");
+    refused("command = ['true']\ntime = '30M'", "ambiguous");
+}

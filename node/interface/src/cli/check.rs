@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use smartgrid_features::Vocabulary;
 use smartgrid_proto::{
-    Action, Axis, Body, Needs, Plan, Point, RelPath, Size, StepId, Sweep, When, template,
+    Action, Axis, Body, Needs, Plan, Point, RelPath, Size, Step, StepId, Sweep, When, template,
 };
 
 use super::draft::{beside, read_job_file};
@@ -24,16 +24,17 @@ pub(super) fn check(file: &Path, json: bool) -> Result<(), Failure> {
         diagnostics.map(|warning| warning.with_hint(&file.to_string_lossy())).collect();
 
     // The files may well be on the machine that the job will be submitted from.
-    let mut missing = Vec::new();
+    let mut missing = BTreeSet::new();
     let (staging, _) = Staging::find(&beside(file), &mut draft.job, &draft.sent, &mut |problem| {
-        missing.push(problem.message);
+        if missing.len() < MAX_LINES {
+            missing.insert(problem.message);
+        }
         Ok(())
     })?;
     let plan = match missing.is_empty() && draft.unsupported.is_empty() {
         true => staging.plan(&draft.job)?,
         false => Plan::resume(draft.job).map_err(Failure::bad_input)?,
     };
-    missing.dedup();
     warnings.extend(missing);
     warnings.extend(unknown_features(&plan));
 
@@ -123,7 +124,8 @@ impl Shown<'_> {
         let picked = if stock == 0 {
             String::new()
         } else {
-            format!("{} (from {stock} files)", listed(&step.picks))
+            let arrivals = step.picks.iter().filter_map(|it| it.rsplit(Step::PICK_ROOT).next());
+            format!("{} (from {stock} files)", listed(&Vec::from_iter(arrivals)))
         };
         let layout = step.action().and_then(|action| action.layout.as_ref());
         let ignores_error = step.action().is_some_and(|action| action.ignore_error);

@@ -24,7 +24,7 @@ pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     read_up_to(path, MAX_FILE_BYTES)
 }
 
-/// Reads a text file in any common encoding.
+/// Reads a text file.
 pub fn read_text(path: &Path) -> Result<String, Failure> {
     let bytes = read_limited(path).map_err(|error| Failure::file("read", path, error))?;
     smartgrid_formats::decode(&bytes).map_err(|diagnostic| Failure::in_file(path, &diagnostic))
@@ -97,9 +97,9 @@ pub(super) fn from_arguments(
     };
     let after = options.after.clone();
     options.apply(&mut job, &mut sent, sweep, !files.is_empty())?;
-    let (staging, mentioned) = Staging::find(&base, &mut job, &sent, &mut Err)?;
+    let (staging, notices) = Staging::find(&base, &mut job, &sent, &mut Err)?;
     staging.plan(&job)?;
-    mentioned.iter().for_each(|path| note(format!("sending {path} along with the job")));
+    notices.iter().for_each(note);
     Ok(Ready { job, staging, after })
 }
 

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use smartgrid_formats::{Input, MAX_TABLE_BYTES, Sent, read_values};
+use smartgrid_formats::{Budget, Input, MAX_TABLE_BYTES, Rules, RulesIn, Sent, read_values};
 use smartgrid_proto::{
     Action, Array, Axis, Body, Expression, Features, Form, Image, Job, RelPath, Size, Span, Step,
     StepName, Strategy, Sweep, Weights, template,
 };
 
-use super::{Failure, JobRef};
+use super::{Failure, JobRef, warn};
 use crate::staging::read_up_to;
 
 // What a job asks for. Given with a job file, each option overrides or adds to the file, in
@@ -71,12 +71,18 @@ pub struct JobOptions {
     /// Bring a file or directory home, for `fetch`
     #[arg(long, value_name = "PATH")]
     output: Vec<RelPath>,
-    /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK
-    #[arg(long, value_name = "1-100")]
-    array: Option<Array>,
+    /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK; 1-100%10 runs 10 at once
+    #[arg(long, value_name = "1-100", value_parser = Array::parse_with_limit)]
+    array: Option<(Array, Option<u32>)>,
     /// Run one task for each line of a file, given as {{line}} and $line; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "array")]
     each_line: Option<PathBuf>,
+    /// With --each-line, leave out the lines that begin with this text, such as '#'
+    #[arg(long, value_name = "TEXT", requires = "each_line")]
+    skip_row: Vec<String>,
+    /// With --each-line, run the lines that begin with this text, though they look like remarks
+    #[arg(long, value_name = "TEXT", requires = "each_line")]
+    keep_row: Vec<String>,
     /// Have at most N tasks of a sweep under way at once
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_running: Option<u32>,
@@ -158,6 +164,11 @@ impl JobOptions {
             )
             .hint("set `array`, `for_each` or `outputs` on a step in the job file"));
         }
+        let limit = self.array.as_ref().and_then(|&(_, limit)| limit);
+        if limit.zip(self.max_running).is_some_and(|(one, other)| one != other) {
+            return Err(Failure::bad_input("the limit after `%` differs from --max-running"));
+        }
+        let mut budget = Budget::default();
         for (step, sent) in job.steps.iter_mut().zip(&mut *sent) {
             if job.site_check.as_ref() == Some(&step.name) {
                 continue;
@@ -171,7 +182,7 @@ impl JobOptions {
             let has_parts =
                 matches!(step.body, Body::Map { .. } | Body::Fork { .. } | Body::Divide { .. });
             if step.sweep.is_some() || !step.follows.is_empty() || has_parts {
-                step.max_running = self.max_running.or(step.max_running);
+                step.max_running = self.max_running.or(limit).or(step.max_running);
                 step.max_failures = self.max_failures.or(step.max_failures);
             }
             if let Some(action) = step.action_mut() {
@@ -181,6 +192,7 @@ impl JobOptions {
                 }
                 self.send(sent, is_template, is_file)?;
             }
+            budget.add_step(step, sent).map_err(Failure::bad_input)?;
         }
         job.name = self.name.or(job.name.take());
         job.priority = self.priority.unwrap_or(job.priority);
@@ -210,12 +222,17 @@ impl JobOptions {
 
     /// The sweep that the options ask for.
     pub(super) fn sweep(&self) -> Result<Option<Sweep>, Failure> {
-        let Some(path) = &self.each_line else { return Ok(self.array.clone().map(Sweep::Array)) };
+        let Some(path) = &self.each_line else {
+            return Ok(self.array.clone().map(|(array, _)| Sweep::Array(array)));
+        };
         let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
         let bytes =
             read_up_to(source, MAX_TABLE_BYTES).map_err(|it| Failure::file("read", path, it))?;
-        let lines =
-            read_values(&bytes, "line", &Form::Lines).map_err(|it| Failure::in_file(path, &it))?;
+        let (skip, keep) = (self.skip_row.clone(), self.keep_row.clone());
+        let rules = Rules { written_in: RulesIn::Options, used: None, skip, keep };
+        let lines = read_values(&bytes, "line", &Form::Lines, &rules)
+            .map_err(|it| Failure::in_file(path, &it))?;
+        lines.warning.iter().for_each(|it| warn(it.with_hint(&path.to_string_lossy())));
         Ok(Some(Sweep::ForEach(vec![vec![Axis::Table(lines.table)]])))
     }
 
@@ -254,19 +271,17 @@ impl JobOptions {
     fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<(), Failure> {
         for input @ Input { source, target } in &self.input {
             let text = source.to_string_lossy();
-            let is_picked = is_template && template::names(&text).next().is_some();
-            let target = match is_picked {
-                true => Input::from_pattern(&text, &text).map_err(Failure::bad_input)?.target,
-                false => target.clone(),
-            };
             // They start from the current directory, and not from a job file's.
-            let source = if is_file && input.url().is_none() {
-                std::path::absolute(source).map_err(|it| Failure::file("find", source, it))?
-            } else {
-                source.clone()
+            let directory = match is_file && input.url().is_none() {
+                true => std::env::current_dir().map_err(|it| Failure::file("find", source, it))?,
+                false => PathBuf::new(),
             };
-            let list = if is_picked { &mut sent.picked } else { &mut sent.inputs };
-            list.push(Input { source, target });
+            if is_template && template::names(&text).next().is_some() {
+                let input = Input::from_pattern(&text, &text).map_err(Failure::bad_input)?;
+                sent.picked_elsewhere.push((directory, input));
+            } else {
+                sent.inputs.push(Input { source: directory.join(source), target: target.clone() });
+            }
         }
         Ok(())
     }

@@ -86,6 +86,20 @@ impl Folder for Beside {
         self.0.join(path).is_file()
     }
 
+    fn exists(&self, path: &str) -> bool {
+        self.0.join(path).exists()
+    }
+
+    fn is_subdirectory(&self, path: &str) -> bool {
+        let [base, path] = [".", path].map(|path| self.0.join(path).canonicalize());
+        base.is_ok_and(|base| path.is_ok_and(|path| path.is_dir() && !base.starts_with(path)))
+    }
+
+    fn size(origin: &Origin) -> u64 {
+        let Origin::Path(path) = origin else { return 0 };
+        path.metadata().map_or(0, |metadata| metadata.len())
+    }
+
     fn is_same(one: &Origin, other: &Origin) -> bool {
         match (one, other) {
             (Origin::Path(one), Origin::Path(other)) => {

@@ -2,26 +2,30 @@
 //!
 //! The files lie in a [`Folder`]: on the command line's disk, or among a caller's uploads.
 
+mod arrivals;
 mod beside;
+mod finder;
+mod mentions;
 mod parcel;
+mod points;
+mod tally;
 mod uploads;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use smartgrid_formats::{Files, Input, Sent, for_placeholder};
 use smartgrid_proto::{
-    Action, Axis, Blob, Flaw, Hash, InvalidJob, Job, Plan, Point, RelPath, Size, Step, Sweep,
-    limits, template,
+    Action, Blob, Flaw, Hash, InvalidJob, Job, Plan, RelPath, Size, Step, StepId, limits,
 };
 
+use self::arrivals::Arrivals;
 pub(crate) use self::beside::{Beside, Origin, read_up_to};
+use self::finder::{Finder, is_within};
 use self::parcel::{Parcel, Source};
+use self::tally::Tally;
 pub(crate) use self::uploads::{Upload, Uploads};
 use crate::api::{Code, Problem};
-
-/// A word with a placeholder is taken to name files if it does for one of so many first points.
-const SAMPLE: usize = 100;
 
 /// Stands for content that has not been read.
 const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
@@ -38,6 +42,14 @@ pub(crate) trait Folder: Files {
     fn text(text: &str) -> Self::Origin;
 
     fn is_file(&self, path: &str) -> bool;
+
+    fn exists(&self, path: &str) -> bool;
+
+    /// Whether a path leads to a directory, other than the folder itself or one around it.
+    fn is_subdirectory(&self, path: &str) -> bool;
+
+    /// The length of a file that a walk has found.
+    fn size(origin: &Self::Origin) -> u64;
 
     /// Whether two origins are one file.
     fn is_same(one: &Self::Origin, other: &Self::Origin) -> bool {
@@ -58,69 +70,87 @@ pub(crate) struct Staging<F: Folder>(Vec<[Parcel<F>; 2]>);
 /// Says whether to go on without a file.
 type Lenience<'a> = &'a mut dyn FnMut(Problem) -> Result<(), Problem>;
 
-/// One step's files, as they are being found.
-struct Finder<'a, F: Folder> {
-    base: &'a F,
-    sweep: Option<&'a Sweep>,
-    inputs: Parcel<F>,
-    stock: Parcel<F>,
-    picks: Vec<String>,
-}
-
 impl<F: Folder> Staging<F> {
-    /// Finds every step's files, and also gives those that were only mentioned in a command.
+    /// Finds every step's files. It also returns notices of what a command names, and is sent or not.
     pub(crate) fn find(
         base: &F,
         job: &mut Job,
         sent: &[Sent],
         missing: Lenience,
     ) -> Result<(Self, BTreeSet<String>), Problem> {
-        let plan = Plan::resume(job.clone()).map_err(invalid)?;
-        let (mut parcels, mut mentioned) = (Vec::new(), BTreeSet::new());
+        let plan = Plan::resume(std::mem::take(job)).map_err(invalid)?;
+        let (mut parcels, mut edits, mut notices) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (tally, arrivals, none) =
+            (Tally::default(), arrivals(base, &plan, sent), Arrivals::default());
+        // A job that is too large is refused even by a caller who can do without a file.
+        let mut missing = |problem| tally.check().and_then(|()| missing(problem));
         // What a step is to receive must not be stood in for by a file of an earlier run.
         let steps = &plan.job().steps;
         let outputs = steps.iter().filter_map(Step::action).flat_map(Action::all_outputs);
         let outputs = BTreeSet::from_iter(outputs.map(RelPath::as_str));
-        let any_directories = directories(steps);
-        for (id, (step, sent)) in job.steps.iter_mut().zip(sent).enumerate() {
-            let (inputs, stock) = (Parcel::new(limits::ENTRIES), Parcel::new(limits::GATHERED));
-            let picks = std::mem::take(&mut step.picks);
-            let mut finder = Finder { base, sweep: plan.sweep(id), inputs, stock, picks };
-            for input in &sent.inputs {
-                finder.inputs.add(base, input).or_else(&mut *missing)?;
+        let (any_directories, roots) = (directories(steps), BTreeSet::from_iter(plan.roots()));
+        for (id, (step, own)) in steps.iter().zip(sent).enumerate() {
+            // With a layout, a command's words name files in its container.
+            let action = step.action().filter(|action| action.layout.is_none());
+            let mut finder = Finder {
+                base,
+                sweep: plan.sweep(id),
+                sheets: &sent[plan.origin(id)].sheets,
+                arrivals: arrivals.get(&plan.origin(id)).unwrap_or(&none),
+                action,
+                listed: own.inputs.iter().chain(&own.stock).collect(),
+                tally: &tally,
+                notices: &mut notices,
+                inputs: Parcel::new(limits::ENTRIES),
+                stock: Parcel::new(limits::GATHERED),
+                picks: step.picks.clone(),
+            };
+            for input in &own.inputs {
+                finder.send(input).or_else(&mut missing)?;
             }
-            for (target, text) in &sent.texts {
+            for (target, text) in &own.texts {
                 finder.inputs.add_text(target, text)?;
             }
-            for input in &sent.stock {
-                finder.stock.add(base, input).or_else(&mut *missing)?;
+            for input in &own.stock {
+                let added = finder.stock.add(base, input, &BTreeSet::new(), &tally).map(drop);
+                added.or_else(&mut missing)?;
             }
-            for input in &sent.picked {
-                finder.pick(input, |_| true).or_else(&mut *missing)?;
+            for (directory, input) in picked(own) {
+                finder.pick(directory, input, |_, _, _| Ok(true)).or_else(&mut missing)?;
             }
             // A part is handed what its skeleton received, and any other step only what it names.
-            let (is_part, own_directories) =
-                (!plan.roots().contains(&id), directories(&steps[id..=id]));
+            let (is_part, own_directories) = (!roots.contains(&id), directories(&steps[id..=id]));
             let receives = is_part || !own_directories.is_empty();
             let directories = if is_part { &any_directories } else { &own_directories };
             let is_made = |path: &str| outputs.contains(path) || directories.contains(path);
-            // With a layout, a command's words name files in its container.
-            if let Some(action) = step.action_mut().filter(|it| it.layout.is_none()) {
-                let is_received = |path: &RelPath| {
-                    receives && path.ancestors().chain([path.as_str()]).any(is_made)
-                };
-                let found = finder.add_mentioned(action, is_received, &mut mentioned);
-                found
-                    .and_then(|()| finder.make_runnable(&action.executable, receives))
-                    .or_else(&mut *missing)?;
+            let is_received =
+                |path: &RelPath| receives && path.ancestors().chain([path.as_str()]).any(is_made);
+            let moved =
+                action.and_then(|it| base.below(&it.executable)).map(|it| format!("./{it}"));
+            if let Some(action) = action {
+                let program = moved.as_ref().unwrap_or(&action.executable);
+                (finder.add_mentioned(program, action, &is_received))
+                    .and_then(|()| finder.make_runnable(program, receives))
+                    .or_else(&mut missing)?;
             }
-            step.picks = finder.picks;
+            edits.push((finder.picks, moved));
             parcels.push([finder.inputs, finder.stock]);
         }
-        for input in sent.iter().flat_map(|sent| &sent.inputs) {
-            mentioned.remove(input.target.as_str());
+
+        *job = plan.into_job();
+        for (id, (step, (picks, program))) in job.steps.iter_mut().zip(edits).enumerate() {
+            step.picks = picks;
+            if let Some((action, program)) = step.action_mut().zip(program) {
+                action.executable = program;
+            }
+            if let Some((arrivals, sweep)) = arrivals.get(&id).zip(step.sweep.as_mut()) {
+                arrivals.apply(sweep);
+            }
         }
-        Ok((Self(parcels), mentioned))
+        for input in sent.iter().flat_map(|sent| &sent.inputs) {
+            notices.remove(&mentions::sending(&input.target));
+        }
+        Ok((Self(parcels), notices))
     }
 
     /// The paths that all of a step's tasks are sent, and how many its points pick from.
@@ -149,6 +179,35 @@ impl<F: Folder> Staging<F> {
     }
 }
 
+/// The inputs that a step's points pick, each with the directory that it starts from.
+fn picked(sent: &Sent) -> impl Iterator<Item = (&Path, &Input)> {
+    let elsewhere = sent.picked_elsewhere.iter().map(|(directory, input)| (&**directory, input));
+    sent.picked.iter().map(|input| (Path::new(""), input)).chain(elsewhere)
+}
+
+/// For each step whose sweep has points that pick files, where those from outside arrive.
+fn arrivals(base: &impl Folder, plan: &Plan, sent: &[Sent]) -> BTreeMap<StepId, Arrivals> {
+    let mut pickers: BTreeMap<StepId, Vec<StepId>> = BTreeMap::new();
+    for id in (0..sent.len()).filter(|&id| picked(&sent[id]).next().is_some()) {
+        pickers.entry(plan.origin(id)).or_default().push(id);
+    }
+    let paths_of = |id: StepId| {
+        let (step, sent) = (plan.step(id), &sent[id]);
+        let inputs = sent.inputs.iter().chain(&sent.stock).chain(picked(sent).map(|it| it.1));
+        let outputs = step.action().into_iter().flat_map(Action::all_outputs);
+        let paths = inputs.map(|input| &input.target).chain(sent.texts.keys()).chain(outputs);
+        paths.map(RelPath::as_str).chain(step.dependencies().map(|name| name.as_str()))
+    };
+    let of_sweep = |(origin, steps): (StepId, Vec<StepId>)| {
+        let inputs = steps.iter().flat_map(|&id| picked(&sent[id])).map(|(_, input)| input);
+        let is_taken = |name: &str| {
+            base.exists(name) || steps.iter().any(|&id| paths_of(id).any(|it| is_within(it, name)))
+        };
+        Some((origin, Arrivals::new(plan.sweep(origin)?, inputs, is_taken)))
+    };
+    pickers.into_iter().filter_map(of_sweep).collect()
+}
+
 /// The directories in which these steps receive what others yield.
 fn directories(steps: &[Step]) -> BTreeSet<&str> {
     steps.iter().flat_map(Step::dependencies).map(|name| name.as_str()).collect()
@@ -174,115 +233,11 @@ fn invalid(invalid: InvalidJob) -> Problem {
     }
 }
 
-impl<F: Folder> Finder<'_, F> {
-    /// The points that differ in the values that a template uses, if the job lists them.
-    fn points(&self, text: &str) -> Option<impl ExactSizeIterator<Item = Point> + use<F>> {
-        let (sweep, used) = (self.sweep?, BTreeSet::from_iter(template::names(text)));
-        let is_used = |axes: &&Vec<_>| {
-            let mut names = axes.iter().flat_map(Axis::names);
-            used.contains("task") || names.any(|name| used.contains(name.as_str()))
-        };
-        let sweep = match sweep {
-            Sweep::Array(_) => sweep.clone(),
-            Sweep::ForEach(all) => Sweep::ForEach(all.iter().filter(is_used).cloned().collect()),
-        };
-        Some((0..usize::try_from(sweep.count()?).ok()?).map(move |position| {
-            let mut point = Point { number: sweep.number(position as u64), ..Point::default() };
-            sweep.put_values(position as u64, &mut point.values);
-            point
-        }))
-    }
-
-    /// Stocks the file that a template names for each point, as far as it is `wanted`.
-    fn pick(&mut self, input: &Input, wanted: impl Fn(&str) -> bool) -> Result<(), Problem> {
-        let source = input.source.to_string_lossy();
-        let unknown = || {
-            bad_input(format!("the input {source} uses a value that is not known yet"))
-                .hint("an input can use the values that the step's own sweep lists; to send a file to a farm's step, list it on the farm")
-        };
-        let points = self.points(&source).ok_or_else(unknown)?;
-        if points.len() > 10 * limits::GATHERED {
-            return Err(self.stock.too_many());
-        }
-        for point in points {
-            let fill = |template: &str| point.fill(template).map_err(|_| unknown());
-            let Some(source) = Some(fill(&source)?).filter(|it| wanted(it)).map(PathBuf::from)
-            else {
-                continue;
-            };
-            let target = fill(input.target.as_str())?.parse().map_err(bad_input)?;
-            // `{{book}}` alone may name the match of a pattern, which is in stock already.
-            if !(self.stock.contains(&target) && Path::new(target.as_str()) == source) {
-                self.stock.add(self.base, &Input { source, target })?;
-            }
-        }
-        if !self.picks.iter().any(|pick| pick == input.target.as_str()) {
-            self.picks.push(input.target.to_string());
-        }
-        Ok(())
-    }
-
-    /// Adds the program, the arguments and the standard input that name a file under `base`.
-    fn add_mentioned(
-        &mut self,
-        action: &mut Action,
-        is_received: impl Fn(&RelPath) -> bool,
-        added: &mut BTreeSet<String>,
-    ) -> Result<(), Problem> {
-        if let Some(relative) = self.base.below(&action.executable) {
-            action.executable = format!("./{relative}");
-        }
-        let base = self.base;
-        let is_file =
-            |path: &str| path.parse().is_ok_and(|path| !is_received(&path)) && base.is_file(path);
-        for word in
-            action.words().map(String::as_str).chain(action.stdin.iter().map(RelPath::as_str))
-        {
-            let Ok(text) = template::fill(word, |_| None) else {
-                let some = self.points(word).into_iter().flatten().take(SAMPLE);
-                let names_files =
-                    some.filter_map(|point| point.fill(word).ok()).any(|it| is_file(&it));
-                if let Ok(target) = word.parse::<RelPath>()
-                    && names_files
-                    && !self.picks.iter().any(|pick| pick == target.as_str())
-                {
-                    self.pick(&Input { source: word.into(), target }, is_file)?;
-                    added.insert(format!("the files {word}"));
-                }
-                continue;
-            };
-            if let Some(target) =
-                text.parse().ok().filter(|it| is_file(&text) && !self.inputs.contains(it))
-            {
-                added.insert(RelPath::to_string(&target));
-                self.inputs.add(self.base, &Input { source: text.into(), target })?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A program given by a relative path can only be among the inputs, or be received.
-    fn make_runnable(&mut self, program: &str, receives: bool) -> Result<(), Problem> {
-        let Ok(program) = template::fill(program, |_| None) else { return Ok(()) };
-        let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
-        if is_sent || program.starts_with('/') || !program.contains('/') {
-            Ok(())
-        } else if program.split('/').any(|part| part == "..") {
-            Err(bad_input(format!("the program {program} is outside the current directory"))
-                .hint("send it with --input, and run it as ./NAME"))
-        } else if receives {
-            Ok(())
-        } else {
-            Err(bad_input(format!("the program {program} is not a file that exists")))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::fs;
 
-    use smartgrid_proto::Table;
+    use smartgrid_proto::{Axis, Sweep, Table};
 
     use super::*;
 
@@ -313,7 +268,7 @@ mod tests {
             "python3",
             "train.py",
             "./data/a.csv",
-            "data",
+            ".",
             "missing.csv",
             "../x",
             "$PWD/secret",

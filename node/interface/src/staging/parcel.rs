@@ -1,12 +1,12 @@
 //! Some of the user's files, by their place in a task's directory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_formats::Input;
 use smartgrid_proto::{Blob, Entry, EntryKind, RelPath};
 
-use super::{Folder, bad_input};
+use super::{Folder, Tally, bad_input};
 use crate::api::Problem;
 
 pub(super) struct Parcel<F: Folder> {
@@ -24,14 +24,33 @@ impl<F: Folder> Parcel<F> {
         Self { sources: BTreeMap::new(), limit }
     }
 
-    /// Adds a file, or a directory with all that it holds.
-    pub(super) fn add(&mut self, base: &F, input: &Input) -> Result<(), Problem> {
+    /// Adds a file, or a directory with all that it holds but what is `unwanted`. Returns those of
+    /// the unwanted paths that it has met.
+    pub(super) fn add<'a>(
+        &mut self,
+        base: &F,
+        input: &Input,
+        unwanted: &'a BTreeSet<RelPath>,
+        tally: &Tally,
+    ) -> Result<BTreeSet<&'a RelPath>, Problem> {
+        let mut left_out = BTreeSet::new();
         base.walk(input, &mut |below, source| {
-            let target = format!("{}/{below}", input.target).parse().map_err(|error| {
+            let target: RelPath = format!("{}/{below}", input.target).parse().map_err(|error| {
                 bad_input(format!("cannot send the input {}: {error}", input.source.display()))
             })?;
+            let found = target.ancestors().chain([target.as_str()]).find_map(|it| unwanted.get(it));
+            if let Some(path) = found {
+                left_out.insert(path);
+                return Ok(());
+            }
+            if !self.contains(&target) {
+                tally.add_entry(
+                    input.source.as_os_str().len() + below.len() + target.as_str().len(),
+                )?;
+            }
             self.insert(target, source)
-        })
+        })?;
+        Ok(left_out)
     }
 
     pub(super) fn add_text(&mut self, target: &RelPath, text: &str) -> Result<(), Problem> {

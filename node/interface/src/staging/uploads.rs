@@ -112,6 +112,19 @@ impl Folder for Uploads {
     fn is_file(&self, path: &str) -> bool {
         self.file(path).is_ok()
     }
+
+    fn exists(&self, path: &str) -> bool {
+        let place = self.resolve(path.as_ref());
+        place.is_ok_and(|place| Entry::at_or_below(&self.entries, &place).next().is_some())
+    }
+
+    fn is_subdirectory(&self, path: &str) -> bool {
+        self.exists(path) && !self.is_file(path)
+    }
+
+    fn size(origin: &Upload) -> u64 {
+        if let Upload::Stored(blob) = origin { blob.size.0 } else { 0 }
+    }
 }
 
 impl Files for Uploads {

@@ -12,6 +12,8 @@ pub(crate) struct Budget {
     bytes: u64,
     pub(super) steps: u64,
     tasks: u64,
+    /// The steps that have been made.
+    pub(super) made: crate::Budget,
 }
 
 impl Budget {

@@ -109,6 +109,7 @@ impl Chain<'_> {
             builder.action.env.entry(name.clone()).or_insert_with(|| template::escape(value));
         }
         let step = Step { sweep: sweep.cloned(), ..std::mem::take(&mut builder.action).into() };
+        budget.made.add_built(self.origin.offset(), &step, &builder)?;
         match Plan::new(step.clone().into()).map_err(|invalid| invalid.flaw) {
             Ok(_) => Ok((step, builder)),
             Err(flaw) if flaw.awaits_inputs() => Ok((step, builder)),

@@ -60,6 +60,22 @@ fn a_node_inherits_what_it_does_not_set() {
 }
 
 #[test]
+fn nodes_inherit_the_outputs_and_retries_of_their_dag() {
+    let draft = accepted(
+        r#"Type = "DAG"; OutputSandbox = {out}; RetryCount = 3;
+        Nodes = [
+            a = [description = [Executable = x]];
+            b = [description = [Executable = y; OutputSandbox = {own}; RetryCount = 1;
+                InputSandbox = root.nodes.a.description.OutputSandbox[0]]];
+        ];"#,
+    );
+    let seen = tasks(&draft).into_iter().map(|it| format!("{} {}", it.outputs[0], it.retries));
+    assert_eq!(Vec::from_iter(seen), ["out 3", "own 1"]);
+    assert_eq!(edges(&draft), ["a<", "b<a"]);
+    assert_eq!(draft.warnings, []);
+}
+
+#[test]
 fn steps_have_plain_and_distinct_names() {
     let node = |name| format!("[Executable = x; NodeName = \"{name}\"]");
     let job =

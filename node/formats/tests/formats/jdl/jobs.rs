@@ -140,3 +140,11 @@ fn diracs_lists_become_needs() {
     assert_eq!((needs.cores, needs.gpus), (4, 1));
     assert_eq!(self::needs("Site = ANY;"), Needs::default());
 }
+
+#[test]
+fn diracs_tags_ask_for_resources_in_any_case() {
+    let needs = needs(r#"Tags = {"gpu", "4gb"}; Tag = "multiprocessor";"#);
+    assert_eq!((needs.gpus, needs.cores, needs.memory.to_string()), (1, 2, "4G".into()));
+    assert_eq!(needs.requirements, None);
+    unsupported(&echo("Tags = {WholeNode};"), "WholeNode is not supported");
+}

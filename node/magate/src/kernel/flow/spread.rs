@@ -6,7 +6,7 @@ use std::sync::Arc;
 use glob::Pattern;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{
-    Axis, Entry, Flaw, Form, Hash, JobId, Plan, Point, StepId, Sweep, Table, Values,
+    Axis, Entry, Flaw, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table, Values,
 };
 
 use super::call::Call;
@@ -84,10 +84,7 @@ impl Spread {
     /// Gives a point the files that it picks, and those that it stands for.
     pub(super) fn pick(&self, plan: &Plan, step: StepId, point: &mut Point) -> Result<(), Flaw> {
         let step = plan.step(step);
-        for pick in &step.picks {
-            let path = point.fill(pick)?;
-            point.inputs.extend(Entry::at_or_below(&step.stock, &path).cloned());
-        }
+        point.inputs.extend(step.picked(point)?);
         for (name, ..) in received(step.sweep.as_ref()).filter(|(.., it)| **it == Form::Files) {
             point.inputs.extend(Entry::at_or_below(&self.matched, &point.values[name]).cloned());
         }
@@ -156,10 +153,13 @@ pub(super) fn record(
         let mut factors = plan.sweep(call.step).map_or(&[][..], Sweep::factors).to_vec();
         for axis in factors.iter_mut().flatten() {
             let Axis::Received { name, path, form } = axis else { continue };
-            let table = match form {
+            let mut table = match form {
                 Form::Files => Table::list(name, matches(&entries, path).into_iter().collect()),
                 _ => tables.next().ok_or("a file was left unread")?,
             };
+            if matches!(form, Form::Csv(named) if named.is_empty()) {
+                Spellings::of(&plan.job().steps, []).apply(&mut table);
+            }
             if table.cells.count() == 0 {
                 return Err(format!("nothing matches {path}; {}", inventory(&entries)));
             }
