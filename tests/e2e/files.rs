@@ -180,6 +180,13 @@ fn an_old_output_is_sent_only_if_it_is_named_as_an_input() {
     ] {
         run(words).says(1, &["not sending", "is missing"]);
     }
+    for keys in [
+        "for_each.d.files = 'wor?'\noutputs = '{{d}}/out.txt'",
+        "for_each.d = ['work']\ninputs = { from = '{{d}}', to = 'in' }\noutputs = 'in/out.txt'",
+    ] {
+        lab.write("job.toml", format!("script = 'true'\n{keys}"));
+        home.run(&["submit", "--wait", "job.toml"]).says(1, &["not sending", "is missing"]);
+    }
     assert_eq!(run("--output out.txt --input out.txt -- cat out.txt").ok(), "old");
     lab.write(
         "job.toml",

@@ -145,12 +145,15 @@ impl Lowered {
     /// Adds a step, with the files and the remarks that its builder has gathered.
     pub(crate) fn add(&mut self, step: Step, builder: Builder) {
         let Builder { mut warnings, mut unsupported, sent, inputs, .. } = builder;
-        let outputs = BTreeSet::from_iter(step.action().into_iter().flat_map(Action::all_outputs));
+        let outputs = BTreeSet::from_iter(
+            step.action().into_iter().flat_map(Action::all_outputs).map(RelPath::as_str),
+        );
         let comes_anyway = |input: &Input| {
             let mut parents = input.target.ancestors().filter_map(|path| inputs.get(path));
             // A directory leaves out the old outputs in it.
             let path = &input.target;
-            let is_output = || outputs.iter().any(|output| path.as_ref().starts_with(output));
+            let is_output =
+                || path.ancestors().chain([path.as_str()]).any(|it| outputs.contains(it));
             parents.any(|parent| parent.covers(input)) && !is_output()
         };
         let inputs = inputs.values().filter(|input| !comes_anyway(input)).cloned().collect();

@@ -157,7 +157,8 @@ fn is_units(row: &StringRecord, is_numeric: &[Option<bool>]) -> bool {
     };
     let is_unit = |cell: &str| {
         is_bracketed(cell)
-            || cell.contains(['/', '%', '°', 'µ', 'μ', '^', '²', '³', '€', '$'])
+            || !cell.starts_with(|c: char| c == '#' || c.is_ascii_digit())
+                && cell.contains(['/', '%', '°', 'µ', 'μ', '^', '²', '³', '€', '$'])
             || UNITS.split(' ').any(|unit| unit == cell)
     };
     let cells = || row.iter().map(str::trim);
@@ -170,7 +171,10 @@ fn is_units(row: &StringRecord, is_numeric: &[Option<bool>]) -> bool {
     let mut filled = cells().filter(|cell| !is_missing(cell)).peekable();
     !words.iter().any(|word| is_number(word))
         && (words.iter().any(|word| is_unit(word))
-            || !words.is_empty() && is_missing(first)
+            || is_numeric.contains(&Some(true))
+                && is_missing(first)
+                && !cells().any(is_number)
+                && (!words.is_empty() || cells().all(is_missing))
             || is_labelled && row.len() > 1
             || filled.peek().is_some() && filled.all(|cell| is_bracketed(cell) || is_rule(cell)))
 }

@@ -158,9 +158,14 @@ impl Values {
         Ok(())
     }
 
-    fn push(&mut self, cell: &str, what: impl FnOnce() -> String) -> Result<(), Fault> {
+    fn push(&mut self, cell: &str, what: impl Fn() -> String) -> Result<(), Fault> {
         if cell.len() > limits::WORD_BYTES {
             return Err(Fault::new(self.offset, what() + " is past the limit of 128 KiB"));
+        }
+        if self.warning.is_none() && (cell.ends_with([' ', '\t']) || cell.contains('\u{a0}')) {
+            let message =
+                what() + " ends in a space or has a no-break space, and its task gets that";
+            self.warning = Some(Fault::new(self.offset, message));
         }
         self.cells.push(cell);
         Ok(())

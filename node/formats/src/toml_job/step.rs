@@ -53,7 +53,7 @@ impl<'a> Reader<'a> {
         let kind = kind_of(&name, offset, entries)?;
         let (mut step, mut builder) = (Step { name, ..Step::default() }, Builder::default());
         let position = self.steps.len();
-        if position == limits::STEPS {
+        if position >= limits::STEPS {
             let message = format!("the job has more than the limit of {} steps", limits::STEPS);
             return Err(Fault::new(offset, message));
         }

@@ -94,7 +94,10 @@ fn a_table_that_could_be_misread_is_refused_at_its_line() {
 }
 
 #[test]
-fn a_decimal_comma_is_passed_on_with_a_warning() {
+fn a_decimal_comma_or_an_unseen_space_is_passed_on_with_a_warning() {
+    let listed = read_values(b"a\nb \n", "", &Form::Lines, &Rules::default()).unwrap();
+    assert_eq!(listed.table.cells.at(1), "b ");
+    assert!(listed.warning.unwrap().one_line("t").starts_with("t:2:1: this line ends in a space"));
     let listed = read_values(b"a;b\n1;0,5\n", "", &CSV, &Rules::default()).unwrap();
     assert_eq!(listed.table.cells.at(1), "0,5");
     assert!(listed.warning.unwrap().one_line("t").starts_with("t:2:1: tasks get \"0,5\""));
@@ -170,6 +173,7 @@ fn a_row_that_may_be_no_task_is_refused_until_the_job_says() {
         ("k1,1\n#bad,2\n", 3, "#", "k1 1", "k1 1 #bad 2"),
         ("123455,1\n#123456,2\n", 3, "#", "123455 1", "123455 1 #123456 2"),
         (",mg\nk1,1\n", 2, ",mg", "k1 1", " mg k1 1"),
+        (",-\nk1,1\n", 2, ",-", "k1 1", " - k1 1"),
         ("name,[s]\nk1,1\n", 2, "name", "k1 1", "name [s] k1 1"),
         ("TotalRNA,1\nTotal,1\n", 3, "Total", "TotalRNA 1", "TotalRNA 1 Total 1"),
         ("k1,1\n,1\n", 3, ",1", "k1 1", "k1 1  1"),
@@ -195,6 +199,7 @@ fn values_that_only_resemble_such_rows_get_their_tasks() {
         ("op,depth\nsum,auto\nmean,3\n", "op depth sum auto mean 3"),
         ("id,n\n\"#k2\",1\n\"Total\",2\n", "id n #k2 1 Total 2"),
         ("id,n\nk1,NA\nk2,3\n", "id n k1 NA k2 3"),
+        ("id,n\nk1,#N/A\nk2,3\n", "id n k1 #N/A k2 3"),
         ("id,r2\nk1,x\nk2,\n", "id r2 k1 x k2 "),
     ] {
         assert_eq!(read(file, &CSV).join(" "), values);

@@ -17,6 +17,9 @@ use crate::staging::{Beside, Staging};
 /// The most lines of a plan. A step that many skeletons use is shown in each.
 const MAX_LINES: usize = 2000;
 
+/// The most characters of a command in such a line.
+const MAX_COMMAND_CHARS: usize = 2000;
+
 pub(super) fn check(file: &Path, json: bool) -> Result<(), Failure> {
     let mut draft = read_job_file(file, None)?;
     let diagnostics = draft.warnings.iter().chain(&draft.unsupported);
@@ -158,7 +161,7 @@ impl Shown<'_> {
         }
         let step = self.plan.step(id);
         let what = match &step.body {
-            Body::Run(action) => command(action),
+            Body::Run(action) => clipped(command(action)),
             Body::While { max_rounds, .. } => format!("while, at most {max_rounds} rounds"),
             Body::For { rounds, .. } => format!("for {rounds} rounds"),
             Body::Divide { max_depth, .. } => {
@@ -230,6 +233,13 @@ fn command(action: &Action) -> String {
     let lines = Vec::from_iter(script.lines().map(str::trim).filter(|line| !line.is_empty()));
     let start: String = lines.first().into_iter().flat_map(|line| line.chars()).take(70).collect();
     format!("script {start}{}", if lines == [&start] { "" } else { " …" })
+}
+
+fn clipped(mut text: String) -> String {
+    if let Some((end, _)) = text.char_indices().nth(MAX_COMMAND_CHARS) {
+        text = format!("{} …", &text[..end]);
+    }
+    text
 }
 
 fn quoted(word: &str) -> String {

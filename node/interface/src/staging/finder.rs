@@ -42,37 +42,33 @@ impl<'a, F: Folder> Finder<'a, F> {
         Points::new(self.sweep?, &templates.iter().flat_map(|it| template::names(it)).collect())
     }
 
-    /// Its outputs at a point, as far as the point has their values.
-    pub(super) fn outputs_at(&self, point: &Point) -> BTreeSet<RelPath> {
-        let outputs = self.action.into_iter().flat_map(Action::all_outputs);
-        outputs.filter_map(|output| point.fill(output.as_str()).ok()?.parse().ok()).collect()
-    }
-
-    /// The outputs of all its tasks that lie inside a directory.
-    fn outputs_inside(&self, directory: &RelPath) -> Result<BTreeSet<RelPath>, Problem> {
-        let (mut inside, start) = (BTreeSet::new(), format!("{directory}/"));
-        let outputs = self.action.into_iter().flat_map(Action::all_outputs);
-        for output in outputs.map(RelPath::as_str).filter(|it| it.starts_with(&start)) {
-            match (template::fill(output, |_| None), self.points(&[output])) {
-                (Ok(path), _) => inside.extend(path.parse()),
-                (Err(_), Some(points)) if points.count <= MAX_POINTS => {
-                    self.tally.add_points(points.count)?;
-                    let paths = (0..points.count).filter_map(|at| points.at(at).fill(output).ok());
-                    inside
-                        .extend(paths.filter(|it| self.base.exists(it)).flat_map(|it| it.parse()));
+    /// Takes the old outputs out of the directories that are sent. They would come back as if a task
+    /// had made them.
+    pub(super) fn leave_out_outputs(&mut self) -> Result<(), Problem> {
+        let slots = self.picks.iter().filter_map(|pick| pick.split_once(Step::PICK_ROOT));
+        let slots = Vec::from_iter(slots.map(|(slot, _)| format!("{slot}/")));
+        let mut places = Vec::from_iter(self.inputs.has_unnamed().then_some((false, "")));
+        if self.stock.has_unnamed() {
+            places.extend(slots.iter().map(|slot| &**slot).chain([""]).map(|slot| (true, slot)));
+        }
+        for (is_stock, slot) in places {
+            for output in self.action.into_iter().flat_map(Action::all_outputs) {
+                let path = format!("{slot}{output}");
+                let points = self.points(&[&path]).filter(|points| points.count <= MAX_POINTS);
+                let points = points.filter(|_| template::names(&path).next().is_some());
+                let (count, mut is_found) = (points.as_ref().map_or(1, |it| it.count), false);
+                self.tally.add_points(count)?;
+                for position in 0..count {
+                    let point = points.as_ref().map(|it| it.at(position)).unwrap_or_default();
+                    let Ok(path) = fill(&self.arrivals.applied(point), &path) else { continue };
+                    let parcel = if is_stock { &mut self.stock } else { &mut self.inputs };
+                    is_found |= parcel.remove_unnamed(path.as_str());
                 }
-                _ => {}
+                if is_found {
+                    self.note_output(output.as_str());
+                }
             }
         }
-        Ok(inside)
-    }
-
-    /// Sends a file or a directory to all the tasks. An old output inside it would come back as if
-    /// a task had made it, and so stays here.
-    pub(super) fn send(&mut self, input: &Input) -> Result<(), Problem> {
-        let outputs = self.outputs_inside(&input.target)?;
-        let left_out = self.inputs.add(self.base, input, &outputs, self.tally)?;
-        left_out.into_iter().for_each(|output| self.note_output(output.as_str()));
         Ok(())
     }
 
@@ -116,7 +112,7 @@ impl<'a, F: Folder> Finder<'a, F> {
                     return Ok(());
                 }
                 let point = self.arrivals.applied(point.clone());
-                let arrival: RelPath = fill(&point, target)?;
+                fill(&point, target)?;
                 let mut input = Input { source: path.into(), target: fill(&point, &pick)? };
                 // `{{book}}` alone may name the match of a pattern, which is in stock already.
                 if self.stock.contains(&input.target) && input.source == input.target.as_ref() {
@@ -125,15 +121,7 @@ impl<'a, F: Folder> Finder<'a, F> {
                 if input.url().is_none() {
                     input.source = directory.join(input.source);
                 }
-                let inside = self.outputs_at(&point).into_iter().filter_map(|output| {
-                    let below =
-                        output.as_str().strip_prefix(arrival.as_str())?.strip_prefix('/')?;
-                    format!("{}/{below}", input.target).parse().ok()
-                });
-                if !self.stock.add(self.base, &input, &inside.collect(), self.tally)?.is_empty() {
-                    self.note_output(&format!("what lies in {source} and has an output's name"));
-                }
-                Ok(())
+                self.stock.add(self.base, &input, self.tally)
             };
             stock().map_err(|problem: Problem| Problem {
                 message: points.place(position, self.sheets) + &problem.message,
@@ -191,6 +179,6 @@ impl<'a, F: Folder> Finder<'a, F> {
     }
 }
 
-fn fill(point: &Point, template: &str) -> Result<RelPath, Problem> {
+pub(super) fn fill(point: &Point, template: &str) -> Result<RelPath, Problem> {
     point.fill(template).map_err(bad_input)?.parse().map_err(bad_input)
 }

@@ -1,12 +1,13 @@
 //! The files and directories that travel because a command names them.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use smartgrid_formats::Input;
 use smartgrid_proto::{Action, Point, RelPath, Size, Step, template};
 
-use super::finder::{Finder, is_within};
+use super::finder::{Finder, fill, is_within};
 use super::{Folder, Source, bad_input};
 use crate::api::Problem;
 
@@ -49,7 +50,7 @@ impl<F: Folder> Finder<'_, F> {
         for word in [program].into_iter().chain(action.stdin.iter().map(RelPath::as_str)) {
             self.mention(word, Role::Read, is_received)?;
         }
-        for word in &action.arguments {
+        for word in BTreeSet::from_iter(&action.arguments) {
             self.mention(word, Role::Argument, is_received)?;
             // As in `--file=d.yaml` and `if=disk.img`.
             if let Some((_, value)) = word.split_once('=').filter(|it| !it.0.contains(' ')) {
@@ -87,7 +88,7 @@ impl<F: Folder> Finder<'_, F> {
                 }
             };
             self.notices.insert(sending(name));
-            return self.send(&input);
+            return self.inputs.add(self.base, &input, self.tally);
         }
 
         let Some(points) = self.points(&[word]).filter(|_| !self.is_picked(target.as_str())) else {
@@ -121,8 +122,11 @@ impl<F: Folder> Finder<'_, F> {
     }
 
     fn judge(&self, path: &RelPath, role: Role, point: &Point) -> Verdict {
-        let is_output =
-            || self.outputs_at(point).iter().any(|it| is_within(path.as_str(), it.as_str()));
+        let is_output = || {
+            let outputs = self.action.into_iter().flat_map(Action::all_outputs);
+            let mut filled = outputs.filter_map(|output| fill(point, output.as_str()).ok());
+            filled.any(|output| is_within(path.as_str(), output.as_str()))
+        };
         if self.inputs.contains(path) || !self.base.exists(path.as_str()) {
             Verdict::Nothing
         } else if role == Role::Argument && is_output() {

@@ -106,14 +106,13 @@ impl<F: Folder> Staging<F> {
                 picks: step.picks.clone(),
             };
             for input in &own.inputs {
-                finder.send(input).or_else(&mut missing)?;
+                finder.inputs.add(base, input, &tally).or_else(&mut missing)?;
             }
             for (target, text) in &own.texts {
                 finder.inputs.add_text(target, text)?;
             }
             for input in &own.stock {
-                let added = finder.stock.add(base, input, &BTreeSet::new(), &tally).map(drop);
-                added.or_else(&mut missing)?;
+                finder.stock.add(base, input, &tally).or_else(&mut missing)?;
             }
             for (directory, input) in picked(own) {
                 finder.pick(directory, input, |_, _, _| Ok(true)).or_else(&mut missing)?;
@@ -133,6 +132,7 @@ impl<F: Folder> Staging<F> {
                     .and_then(|()| finder.make_runnable(program, receives))
                     .or_else(&mut missing)?;
             }
+            finder.leave_out_outputs()?;
             edits.push((finder.picks, moved));
             parcels.push([finder.inputs, finder.stock]);
         }

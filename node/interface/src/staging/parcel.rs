@@ -1,6 +1,7 @@
 //! Some of the user's files, by their place in a task's directory.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Included};
 use std::sync::Arc;
 
 use smartgrid_formats::Input;
@@ -11,6 +12,8 @@ use crate::api::Problem;
 
 pub(super) struct Parcel<F: Folder> {
     sources: BTreeMap<RelPath, Source<F::Origin>>,
+    /// The paths that were asked for, rather than found in a directory.
+    named: BTreeSet<RelPath>,
     limit: usize,
 }
 
@@ -21,40 +24,49 @@ pub(crate) enum Source<O> {
 
 impl<F: Folder> Parcel<F> {
     pub(super) fn new(limit: usize) -> Self {
-        Self { sources: BTreeMap::new(), limit }
+        Self { sources: BTreeMap::new(), named: BTreeSet::new(), limit }
     }
 
-    /// Adds a file, or a directory with all that it holds but what is `unwanted`. Returns those of
-    /// the unwanted paths that it has met.
-    pub(super) fn add<'a>(
-        &mut self,
-        base: &F,
-        input: &Input,
-        unwanted: &'a BTreeSet<RelPath>,
-        tally: &Tally,
-    ) -> Result<BTreeSet<&'a RelPath>, Problem> {
-        let mut left_out = BTreeSet::new();
+    /// Adds a file, or a directory with all that it holds.
+    pub(super) fn add(&mut self, base: &F, input: &Input, tally: &Tally) -> Result<(), Problem> {
         base.walk(input, &mut |below, source| {
             let target: RelPath = format!("{}/{below}", input.target).parse().map_err(|error| {
                 bad_input(format!("cannot send the input {}: {error}", input.source.display()))
             })?;
-            let found = target.ancestors().chain([target.as_str()]).find_map(|it| unwanted.get(it));
-            if let Some(path) = found {
-                left_out.insert(path);
-                return Ok(());
-            }
             if !self.contains(&target) {
-                tally.add_entry(
-                    input.source.as_os_str().len() + below.len() + target.as_str().len(),
-                )?;
+                let origin = input.source.as_os_str().len() + below.len();
+                tally.add_entry(origin + target.as_str().len())?;
             }
             self.insert(target, source)
         })?;
-        Ok(left_out)
+        self.named.insert(input.target.clone());
+        Ok(())
+    }
+
+    /// Whether it holds anything that came only with a directory.
+    pub(super) fn has_unnamed(&self) -> bool {
+        self.sources.keys().any(|path| !self.named.contains(path))
+    }
+
+    /// Takes out what lies at or below a path, if it came only with a directory above that path.
+    /// Says whether there was any.
+    pub(super) fn remove_unnamed(&mut self, path: &str) -> bool {
+        let is_named = |found: &RelPath| {
+            let mut places = found.ancestors().chain([found.as_str()]);
+            places.any(|place| place.len() >= path.len() && self.named.contains(place))
+        };
+        // `0` is the character after `/`.
+        let (start, end) = (format!("{path}/"), format!("{path}0"));
+        let below = self.sources.range::<str, _>((Included(&*start), Excluded(&*end)));
+        let found = self.sources.get_key_value(path).into_iter().chain(below).map(|it| it.0);
+        let unnamed = Vec::from_iter(found.filter(|found| !is_named(found)).cloned());
+        unnamed.iter().for_each(|path| drop(self.sources.remove(path)));
+        !unnamed.is_empty()
     }
 
     pub(super) fn add_text(&mut self, target: &RelPath, text: &str) -> Result<(), Problem> {
         let (origin, executable) = (F::text(text), text.starts_with("#!"));
+        self.named.insert(target.clone());
         self.insert(target.clone(), Source::File { origin, executable })
     }
 
