@@ -59,3 +59,22 @@ fn what_tes_executors_hand_on_counts_once_for_each() {
         &format!(r#"{{"volumes": [{volumes} "/v"], "executors": [{executors}]}}"#),
     );
 }
+
+#[test]
+fn what_a_jsdl_sweep_repeats_counts_once_for_each_step() {
+    let file = format!(
+        r#"<JobDefinition xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl"
+            xmlns:p="http://schemas.ggf.org/jsdl/2005/11/jsdl-posix"
+            xmlns:s="http://schemas.ogf.org/jsdl/2009/03/sweep"
+            xmlns:f="http://schemas.ogf.org/jsdl/2009/03/sweep/functions">
+          <JobDescription><Application><p:POSIXApplication>
+            <p:Executable>e</p:Executable>{}
+          </p:POSIXApplication></Application></JobDescription>
+          <s:Sweep><s:Assignment>
+            <s:Parameter>//p:Executable</s:Parameter><f:LoopInteger start="1" end="9000"/>
+          </s:Assignment></s:Sweep>
+        </JobDefinition>"#,
+        "<a/>".repeat(1500)
+    );
+    refused(&Lab::new(), &file);
+}

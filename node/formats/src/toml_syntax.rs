@@ -10,6 +10,9 @@ use crate::{suggest, text};
 
 const MAX_DEPTH: usize = 64;
 
+/// Two bytes can make a table, which takes over a kilobyte of memory.
+const MAX_TABLES: usize = 200_000;
+
 /// Reads a TOML file. A key or enum value that `T` refuses as unknown
 /// gets a suggestion.
 pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
@@ -22,6 +25,7 @@ pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
 /// The file's tree, with the place of every key and value.
 pub(crate) fn parse(text: &str) -> Result<Spanned<DeTable<'_>>, Fault> {
     limit_depth(text)?;
+    limit_tables(text)?;
     DeTable::parse(text).map_err(|error| explain(&error, text))
 }
 
@@ -47,6 +51,33 @@ fn limit_depth(text: &str) -> Result<(), Fault> {
         }
         if depth > MAX_DEPTH {
             let message = format!("the file is past the limit of {MAX_DEPTH} levels of nesting");
+            return Err(Fault::new(token.span().start(), message));
+        }
+    }
+    Ok(())
+}
+
+/// Counts headers, braces and the dots in keys, each of which may make a table.
+fn limit_tables(text: &str) -> Result<(), Fault> {
+    let (mut tables, mut dots, mut open, mut is_value) = (0, 0, 0_usize, false);
+    for token in Source::new(text).lex() {
+        match token.kind() {
+            TokenKind::Dot => dots += 1,
+            TokenKind::Equals => (tables, dots, is_value) = (tables + dots, 0, true),
+            TokenKind::LeftCurlyBracket => (tables, open) = (tables + 1, open + 1),
+            TokenKind::LeftSquareBracket => open += 1,
+            TokenKind::RightSquareBracket if !is_value => {
+                (tables, dots, open) = (tables + dots + 1, 0, open.saturating_sub(1));
+            }
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                open = open.saturating_sub(1);
+            }
+            TokenKind::Newline if open == 0 => (dots, is_value) = (0, false),
+            TokenKind::Comma => dots = 0,
+            _ => {}
+        }
+        if tables > MAX_TABLES {
+            let message = format!("the file is past the limit of {MAX_TABLES} tables");
             return Err(Fault::new(token.span().start(), message));
         }
     }

@@ -7,7 +7,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use smartgrid_proto::{Axis, Sweep, Table, Values, limits, template};
+use smartgrid_proto::{Axis, Sweep, Table, Values, limits, template, variables};
 
 use super::document::Scope;
 use super::value::Value;
@@ -126,7 +126,8 @@ impl Binding<'_> {
 
     /// The variables that a sweep would have given the task.
     pub(super) fn environment(&self) -> impl Iterator<Item = (String, String)> {
-        let values = self.values.iter().filter(|_| !self.is_swept);
+        let values =
+            self.values.iter().filter(|it| !self.is_swept && !variables::controls_loading(it.0));
         values.map(|(name, value)| (name.clone(), template::escape(value)))
     }
 

@@ -1,6 +1,6 @@
 //! Which line of a file is its table's header, below any title and remarks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use smartgrid_proto::template;
 
@@ -42,7 +42,7 @@ pub(super) fn find(text: &str, wanted: &[String], rules: &Rules) -> Result<Optio
         .map(|(offset, line)| Line::new(offset, line, declared))
         .filter(|line| line.width() > 0)
         .peekable();
-    let mut top = std::collections::VecDeque::new();
+    let mut top = VecDeque::new();
     while let Some(line) = lines.next_if(Line::is_commented) {
         // A table may have `#` before its header and before every row.
         let is_full = top.len() == CANDIDATES;

@@ -5,14 +5,16 @@
 
 mod doubt;
 mod header;
+mod rules;
 
-use std::collections::BTreeSet;
+use std::io::Read;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use smartgrid_proto::{Form, Table, Texts, limits, template};
 
-use self::doubt::{Doubt, Rows};
+use self::doubt::Rows;
 use self::header::Header;
+pub use self::rules::{Rules, RulesIn};
 use crate::diagnostic::{Diagnostic, Fault};
 use crate::{suggest, text};
 
@@ -20,9 +22,7 @@ use crate::{suggest, text};
 pub const MAX_TABLE_BYTES: usize = 32 << 20;
 
 const MAX_COLUMNS: usize = 1000;
-
-/// The most texts in `skip_rows` and `keep_rows` together. Each row is compared with all.
-const MAX_RULES: usize = 100;
+const MAX_CELLS: usize = 16_000_000;
 
 /// Follows the last row. No file holds it, so if it is swallowed, a quote was left open.
 const END: &str = "\0";
@@ -38,71 +38,6 @@ pub struct Listed {
     pub warning: Option<Diagnostic>,
 }
 
-/// What a job says about a file of values.
-#[derive(Debug, Default)]
-pub struct Rules<'a> {
-    /// Where its user can say more.
-    pub written_in: RulesIn,
-    /// The names that the job uses, in lower case. They tell a header from a title or a remark.
-    pub used: Option<&'a BTreeSet<String>>,
-    /// The rows that begin with one of these get no task.
-    pub skip: Vec<String>,
-    /// Those that begin with one of these get a task, whatever they look like.
-    pub keep: Vec<String>,
-}
-
-/// Where the rules for a file are written.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum RulesIn {
-    /// Beside the file's name in a job file.
-    JobFile,
-    /// In the options of `submit` and `run`.
-    Options,
-    /// Nowhere: a step writes the file.
-    #[default]
-    Nowhere,
-}
-
-impl Rules<'_> {
-    /// Whether a row gets a task, if the job says. A rule matches whole words, and the longest wins.
-    fn keeps(&self, row: impl FnOnce() -> String) -> Option<bool> {
-        if self.skip.is_empty() && self.keep.is_empty() {
-            return None;
-        }
-        let row = row();
-        let begins = |start: &&String| {
-            let is_in_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-            let rest = row.trim_start().strip_prefix(start.trim());
-            rest.is_some_and(|it| {
-                !(start.trim().ends_with(is_in_word) && it.starts_with(is_in_word))
-            })
-        };
-        let longest = |rules: &[String]| rules.iter().filter(begins).map(String::len).max();
-        let (keep, skip) = (longest(&self.keep), longest(&self.skip));
-        keep.or(skip).map(|_| keep > skip)
-    }
-
-    fn refusal(&self, offset: usize, Doubt { what, start }: Doubt, is_table: bool) -> Fault {
-        let noun = if is_table { "row" } else { "line" };
-        let fault = Fault::new(offset, format!("this {noun} could be {what}, or a task's"));
-        fault.hint(match self.written_in {
-            RulesIn::JobFile => format!(
-                "beside the file's name, write skip_rows = [{start:?}] to leave it out, or \
-                 keep_rows = [{start:?}] to give it a task"
-            ),
-            RulesIn::Options => format!(
-                "add --skip-row '{start}' to leave it out, or --keep-row '{start}' to give it a task"
-            ),
-            RulesIn::Nowhere if is_table => "have the step that writes the file leave it out, or \
-                 put its first cell in quotes, and the header's in none, to give it a task"
-                .into(),
-            RulesIn::Nowhere => "have the step that writes the file leave it out, or write a \
-                 `csv` table with this value in quotes"
-                .into(),
-        })
-    }
-}
-
 /// Reads a CSV table, or else one value of this name from each line that is not blank.
 pub fn read_values(
     bytes: &[u8],
@@ -114,13 +49,7 @@ pub fn read_values(
         return Err(Diagnostic::new("the file is a workbook or an archive, not text")
             .hint("save it as CSV"));
     }
-    if rules.skip.len() + rules.keep.len() > MAX_RULES {
-        return Err(Diagnostic::new(format!("the limit is {MAX_RULES} rows to skip or keep")));
-    }
-    if rules.skip.iter().chain(&rules.keep).any(|start| start.trim().is_empty()) {
-        return Err(Diagnostic::new("a row to skip or keep is named by an empty text")
-            .hint("give the words that it begins with"));
-    }
+    rules.validate()?;
     let text = text::decode_within(bytes, MAX_TABLE_BYTES)?;
     let mut values = Values::default();
     let columns = match form {
@@ -255,12 +184,14 @@ fn records<'a>(
     text: &'a str,
     &Header { start, delimiter, is_padded }: &Header,
 ) -> Result<impl Iterator<Item = Result<(usize, StringRecord), Fault>> + use<'a>, Fault> {
-    // A record takes many times the memory of its separators.
-    let is_too_wide = |line: &str| line.bytes().filter(|&it| it == delimiter).count() > 1 << 20;
-    if let Some((offset, _)) = filled_lines(text).find(|(_, line)| is_too_wide(line)) {
-        return Err(too_wide(offset));
+    // One row may have them all, and is read whole.
+    if let Some((offset, _)) = text.match_indices(char::from(delimiter)).nth(MAX_CELLS) {
+        return Err(Fault::new(
+            offset,
+            format!("the table is past the limit of {MAX_CELLS} cells"),
+        ));
     }
-    let ended = std::io::Read::chain(&text.as_bytes()[start..], &b"\n\0"[..]);
+    let ended = text.as_bytes()[start..].chain(&b"\n"[..]).chain(END.as_bytes());
     let mut reader = ReaderBuilder::new();
     reader.delimiter(delimiter).trim(if is_padded { Trim::All } else { Trim::None });
     let records = reader.has_headers(false).flexible(true).from_reader(ended).into_records();
@@ -274,10 +205,6 @@ fn records<'a>(
             Some(_) => Some(Err(Fault::new(offset, "a quote in this row is never closed"))),
         }
     }))
-}
-
-fn too_wide(offset: usize) -> Fault {
-    Fault::new(offset, format!("the table is past the limit of {MAX_COLUMNS} columns"))
 }
 
 /// Checks that a row has a cell for each name, and no other.
@@ -325,7 +252,8 @@ fn choose(
     wanted: &[String],
 ) -> Result<Vec<(usize, String)>, Fault> {
     if names.len().max(wanted.len()) > MAX_COLUMNS {
-        return Err(too_wide(offset));
+        let message = format!("the table is past the limit of {MAX_COLUMNS} columns");
+        return Err(Fault::new(offset, message));
     }
     let known = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !name.is_empty()));
     let find = |name: &str| {

@@ -49,7 +49,8 @@ impl Field {
     /// Whether a value in its variable would steer the shell, the loader or the node.
     pub(super) fn is_reserved(&self) -> bool {
         let prefixes = ["LD_", "BASH_", "SMARTGRID_"];
-        ["PATH", "IFS", "ENV", "PS4", "SHELLOPTS"].contains(&self.variable.as_str())
+        smartgrid_proto::variables::controls_loading(&self.variable)
+            || ["ENV", "PS4"].contains(&self.variable.as_str())
             || prefixes.iter().any(|prefix| self.variable.starts_with(prefix))
     }
 

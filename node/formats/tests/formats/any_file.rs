@@ -59,6 +59,9 @@ fn a_file_past_a_limit_is_refused() {
     refused("<a>".repeat(100_000), "job:1:193: the file is past the limit of 64 levels");
     refused(format!("a = {}", "[".repeat(100_000)), "limit of 64 levels");
     refused(format!("{}a = 1", "a.".repeat(100_000)), "limit of 64 levels");
+    for table in ["x = [{}, {}]\n", "a.b.c = 1\n", "[a.b]\n"] {
+        refused(table.repeat(100_001), "limit of 200000 tables");
+    }
     let many = |name: &str| (0..1000).map(|n| format!(" {name}{n}='x'")).collect::<String>();
     refused(format!("<a{}/>", many("b")), "64 attributes");
     refused(format!("<a{}/>", many("xmlns:b")), "64 namespaces");
