@@ -44,7 +44,7 @@ fn a_task_that_runs_into_its_confinement_is_told_what_helps() {
     let lab = Lab::new();
     let [home] = &lab.community([1]);
     lab.write("data/table.csv", "");
-    home.run(&["run", "--", "ls", "data"]).says(2, &["hint:", "--input"]);
+    home.run(&["run", "--", "sh", "-c", "ls data"]).says(2, &["hint:", "--input"]);
     let key = home.dir().join("node.key");
     home.run(&["run", "--", "cat", key.to_str().unwrap()])
         .says(1, &["Permission denied", "`readable`"]);

@@ -121,6 +121,9 @@ fn a_column_named_path_is_a_value_and_no_search_path() {
     lab.write("job.toml", job("script = 'echo $PATH'"));
     home.run(&["submit", "job.toml"]).refuses(2, &["job.toml:2:", "env.NAME = \"{{PATH}}\""]);
     assert_eq!(printed(&lab, home, &job("env.dir = '{{PATH}}'\nscript = 'echo $dir'")), "here\n");
+    lab.write("here", "");
+    lab.write("job.toml", job("inputs = '{{PATH}}'\ncommand = ['true']"));
+    home.run(&["check", "job.toml"]).says(0, &["no task gets the value `PATH`"]);
     lab.write("job.toml", "for_each.PYTHONPATH = ['a', 'b']\ncommand = ['true']");
     home.run(&["submit", "job.toml"]).refuses(2, &["no task gets the value `PYTHONPATH`"]);
 }

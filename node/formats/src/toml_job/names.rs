@@ -40,7 +40,8 @@ pub(super) fn check_unexported(lowered: &mut Lowered, offsets: &[usize]) -> Resu
     let Lowered { job, sent, warnings, .. } = lowered;
     let actions = job.steps.iter().filter_map(Step::action).flat_map(|action| action.templates());
     let paths = sent.iter().flat_map(|sent| &sent.picked).flat_map(Input::templates);
-    let placeholders = BTreeSet::from_iter(actions.chain(paths).flat_map(template::names));
+    let placeholders = BTreeSet::from_iter(actions.flat_map(template::names));
+    let in_paths = BTreeSet::from_iter(paths.flat_map(template::names));
     for ((step, sent), &offset) in job.steps.iter().zip(&*sent).zip(offsets) {
         for axis in step.sweep.iter().flat_map(Sweep::axes) {
             let is_lost = |name: &&String| {
@@ -56,7 +57,7 @@ pub(super) fn check_unexported(lowered: &mut Lowered, offsets: &[usize]) -> Resu
             ));
             let is_column = axis.names().len() > 1
                 || sent.sheets.iter().any(|sheet| sheet.first_column == *name);
-            if !is_column {
+            if !is_column && !in_paths.contains(name.as_str()) {
                 return Err(fault);
             }
             warnings.push(fault);
