@@ -46,6 +46,12 @@ pub fn length<T: Serialize + ?Sized>(value: &T) -> usize {
         .expect(POSITIONAL)
 }
 
+/// Likewise if every number and length took all its bytes, as it does in memory.
+pub fn fixed_width_length<T: Serialize + ?Sized>(value: &T) -> usize {
+    bincode::serde::encode_into_std_write(value, &mut std::io::sink(), config::legacy())
+        .expect(POSITIONAL)
+}
+
 /// Decodes exactly one value from bytes that need not be trusted.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     match bytes.len() {

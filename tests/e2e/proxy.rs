@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use crate::harness::{Lab, Node};
 
@@ -24,6 +25,8 @@ struct Shared {
 struct State {
     bytes: usize,
     stall_at: Option<usize>,
+    /// After each piece.
+    pause: Duration,
     sockets: Vec<Arc<TcpStream>>,
     is_closed: bool,
 }
@@ -49,6 +52,11 @@ impl Proxy {
     /// Lets nothing more through once so many bytes have crossed.
     pub(crate) fn stall_at(&self, bytes: usize) {
         self.shared.state().stall_at = Some(bytes);
+    }
+
+    /// Slows each connection down to a few megabytes a second.
+    pub(crate) fn throttle(&self) {
+        self.shared.state().pause = Duration::from_millis(10);
     }
 
     /// Breaks every connection. New ones flow freely.
@@ -99,6 +107,8 @@ impl Shared {
             if to.write_all(&buffer[..read]).is_err() {
                 break;
             }
+            let pause = self.state().pause;
+            thread::sleep(pause);
         }
         to.shutdown(Shutdown::Both).ok();
     }

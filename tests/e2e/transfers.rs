@@ -134,3 +134,28 @@ fn an_input_resumes_when_its_site_is_killed_midway() {
 fn an_output_resumes_when_its_home_is_killed_midway() {
     an_output_resumes_after(a_kill);
 }
+
+#[test]
+fn a_cancellation_stops_a_transfer_in_either_direction() {
+    const HUGE: usize = 300 << 20;
+    for is_input in [true, false] {
+        let lab = Lab::new();
+        let (proxy, home, [_site]) = community(&lab);
+        proxy.throttle();
+        fs::File::create(lab.path("work/data")).unwrap().set_len(HUGE as u64).unwrap();
+        let job = match is_input {
+            true => home.submit(&["--input", "data", "--", "true"]),
+            false => home.submit(&["--output", "out", "--", "truncate", "-s", "300M", "out"]),
+        };
+        eventually("it is on its way", || proxy.bytes() > SHARED);
+        assert_eq!(home.json(&["cancel", &job])["ended"], true);
+        let mut before = 0;
+        eventually("little moves any more", || {
+            // Each look takes a job's way to the site and back.
+            (0..5).for_each(|_| drop(home.run(&["run", "--", "true"]).ok()));
+            proxy.bytes() - std::mem::replace(&mut before, proxy.bytes()).min(proxy.bytes())
+                < 200_000
+        });
+        assert!(proxy.bytes() < HUGE / 3, "{} bytes have crossed", proxy.bytes());
+    }
+}

@@ -44,6 +44,8 @@ pub(crate) enum Alarm {
     Fellows,
     /// The commands that wait for a change to be final.
     Gates,
+    /// The work that one wake had no turns left for.
+    Unsettled,
     /// A job whose home is to be sought.
     Whereabouts(JobId),
 }

@@ -53,6 +53,8 @@ pub enum Effect {
         /// The files.
         blobs: Vec<Blob>,
     },
+    /// Give up an [`Effect::Pull`]. It may still be answered.
+    StopPull(Transfer),
     /// Read the values of a sweep from files in the file store.
     Read(Ticket, Vec<Reading>),
     /// Have the runner start an attempt.
@@ -97,7 +99,7 @@ pub struct Reading {
 }
 
 /// Why files move.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Transfer {
     /// An attempt's inputs come to its site.
     Inputs(AttemptId),

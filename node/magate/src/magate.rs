@@ -21,6 +21,9 @@ use crate::keeping::{Desk, Keeping, Whereabouts};
 use crate::kernel::Kernel;
 use crate::{Effect, Event, NotRetried, Refused, Settings, Submission, Transfer};
 
+/// One wake takes at most so many turns, so that no cycle among the parts can hold up the node.
+const MAX_TURNS: usize = 1024;
+
 /// A node's scheduler.
 ///
 /// After feeding it events, and after each commit, trigger and due timer, call [`MaGate::wake`];
@@ -139,10 +142,11 @@ impl MaGate {
         let (cx, Parts { kernel, supervisor, .. }) =
             (&mut self.shared.context(store, now), &mut self.parts);
         kernel.cancel(cx, job);
-        supervisor.cancel(cx, job);
+        supervisor.cancel(cx, kernel, job);
     }
 
-    /// Opens an ended job of this home again, to run the tasks that have not succeeded.
+    /// Opens an ended job of this home again, to run the tasks that have not succeeded, and those
+    /// that came after them.
     pub fn retry(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), NotRetried> {
         if self.parts.keeping.is_elsewhere(job) {
             return Err(NotRetried::Elsewhere);
@@ -400,6 +404,7 @@ impl Parts {
                 self.keep(cx, Keeping::survey);
                 self.advertiser.stir(cx);
             }
+            Alarm::Unsettled => {}
             Alarm::Gates => cx.shared.gates.stir(),
         }
     }
@@ -430,12 +435,15 @@ impl Parts {
     fn settle(&mut self, cx: &mut Context) {
         self.read_news(cx);
         self.follow_leads(cx);
-        loop {
+        for turn in 0.. {
             self.host.serve(cx, &mut self.drm);
             self.drm.launch_ready(cx);
             self.inquiries.tell(cx, &mut self.kernel);
             cx.release_commands();
-            if let Some(message) = cx.shared.loopback.pop_front() {
+            if turn == MAX_TURNS {
+                cx.ring_by(Alarm::Unsettled, cx.now);
+                break;
+            } else if let Some(message) = cx.shared.loopback.pop_front() {
                 self.handle(cx, Event::Message { from: cx.me(), message });
             } else if let Some(alarm) = cx.shared.alarms.pop_due(cx.now) {
                 self.ring(cx, alarm);

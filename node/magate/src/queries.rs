@@ -153,6 +153,18 @@ impl MaGate {
         self.parts.kernel.tasks(store, job, first, limit)
     }
 
+    /// Some of a job's tasks from `first` on whose name, such as `count/7`, is or ends in this one;
+    /// and where to go on, unless those are the last.
+    pub fn tasks_named(
+        &self,
+        store: &Store,
+        job: JobId,
+        name: &str,
+        first: TaskIndex,
+    ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
+        self.parts.kernel.tasks_named(store, job, name, first)
+    }
+
     /// A cheap look at the first of a job's tasks in a range. It reads a bounded number of rows,
     /// and gives nothing only if there are no such tasks.
     pub fn glance(

@@ -4,23 +4,28 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use futures::FutureExt;
 use smartgrid_backends as runner;
 use smartgrid_datastore::meet::{Site, Sites};
 use smartgrid_datastore::{Batch, Outbox, Store, StoreError, Writer};
 use smartgrid_interface::{Call, Direction, Reply};
-use smartgrid_magate::{self as magate, MaGate};
+use smartgrid_magate::{self as magate, MaGate, PullFailure, Transfer};
 use smartgrid_nest::{self as nest, Nest};
 use smartgrid_network as network;
 use smartgrid_proto::wire::v1::Message;
 use smartgrid_proto::{Revocation, Signed, SiteId, Time};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
+use tokio::task::{JoinError, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::task::JoinMap;
 use tracing::{info, warn};
 
 use super::requests::Services;
 
 /// So many inputs of each kind are taken in at one go, and then share a commit.
 const BURST: usize = 256;
+/// The MaGate and the Nest wake each other at most so often before other inputs get their turn.
+const ROUNDS: usize = 64;
 /// A commit costs as much CPU as a short task, so they are so far apart while nobody waits for one.
 const PACE: Duration = Duration::from_millis(8);
 /// How long the last messages of a stopping node are given to leave.
@@ -40,6 +45,7 @@ pub(super) struct EventLoop {
     writer: Writer,
     replies: Outbox<Reply>,
     services: Services,
+    pulls: JoinMap<Transfer, Result<(), PullFailure>>,
     started: Instant,
     /// When the writer was handed its latest batch.
     commit_began: Instant,
@@ -60,6 +66,7 @@ impl EventLoop {
             writer,
             replies: Outbox::default(),
             services,
+            pulls: JoinMap::new(),
             started: Instant::now(),
             commit_began: Instant::now(),
         }
@@ -76,6 +83,11 @@ impl EventLoop {
             let pause = self.settle();
             self.carry_out();
             let next = self.magate.next_wake().into_iter().fold(self.nest.next_wake(), Time::min);
+            let next = if self.store.is_triggered() { self.now() } else { next };
+            if next <= self.now() {
+                // Work is left over, but the node's other tasks share this thread.
+                yield_now().await;
+            }
             let next = pause.into_iter().fold(self.started + (next - Time::START), Instant::min);
             if timer.deadline() != next || timer.is_elapsed() {
                 timer.as_mut().reset(next);
@@ -85,11 +97,15 @@ impl EventLoop {
                 Some(event) = inputs.from_runner.recv() => self.on_runner(event),
                 Some(event) = inputs.from_network.recv() => self.on_network(event),
                 Some(call) = inputs.calls.recv() => self.on_call(call),
+                Some((transfer, pulled)) = self.pulls.join_next() => self.on_pulled(transfer, pulled),
                 () = &mut timer => {}
                 () = &mut stop => return self.leave(inputs).await,
             }
             burst(|| inputs.from_runner.try_recv()).for_each(|event| self.on_runner(event));
             burst(|| inputs.from_network.try_recv()).for_each(|event| self.on_network(event));
+            while let Some((transfer, pulled)) = self.pulls.join_next().now_or_never().flatten() {
+                self.on_pulled(transfer, pulled);
+            }
             burst(|| inputs.calls.try_recv()).for_each(|call| self.on_call(call));
         }
     }
@@ -114,22 +130,24 @@ impl EventLoop {
         Time::START + self.started.elapsed()
     }
 
-    /// Lets the two machines wake each other, through the store's triggers, until both rest.
-    /// Returns the end of the pause before the next commit, if there is one.
+    /// Lets the two machines wake each other, through the store's triggers, until both rest or
+    /// have had their rounds. Returns the end of the pause before the next commit, if there is one.
     fn settle(&mut self) -> Option<Instant> {
         let now = self.now();
         let due = Some(self.commit_began + PACE).filter(|&due| Instant::now() < due);
         let mut pause = due.filter(|_| self.magate.is_stocked() && self.replies.is_empty());
-        loop {
+        for _ in 0..ROUNDS {
             self.store.set_paused(pause.is_some());
             self.magate.wake(&mut self.store, now);
             self.nest.wake(&mut self.store, now);
             // A slot that has just come free may need the commit after all.
             let has_run_dry = pause.take_if(|_| !self.magate.is_stocked()).is_some();
             if !has_run_dry && !self.store.is_triggered() {
-                return pause;
+                break;
             }
         }
+        self.store.set_paused(pause.is_some());
+        pause
     }
 
     fn tell_magate(&mut self, event: magate::Event) {
@@ -151,6 +169,18 @@ impl EventLoop {
         let now = self.now();
         let reply = call(&mut self.magate, &mut self.store, now);
         self.replies.push(&self.store, reply);
+    }
+
+    fn on_pulled(
+        &mut self,
+        transfer: Transfer,
+        pulled: Result<Result<(), PullFailure>, JoinError>,
+    ) {
+        let result = match pulled {
+            Err(stopped) if stopped.is_cancelled() => return,
+            pulled => pulled.unwrap_or_else(|it| Err(PullFailure::Interrupted(it.to_string()))),
+        };
+        self.tell_magate(magate::Event::Pulled(transfer, result));
     }
 
     fn on_runner(&mut self, event: runner::Event) {
@@ -219,7 +249,7 @@ impl EventLoop {
         }
     }
 
-    fn act_for_magate(&self, effect: magate::Effect) {
+    fn act_for_magate(&mut self, effect: magate::Effect) {
         use magate::Effect;
         let runner =
             || self.services.runner.as_ref().expect("only a site with cores holds attempts");
@@ -227,8 +257,9 @@ impl EventLoop {
         match effect {
             Effect::Send { to, message } => self.send(to, Message::MaGate(message)),
             Effect::Pull { from, transfer, blobs } => {
-                drop(tokio::spawn(self.services.clone().pull(from, transfer, blobs)))
+                self.pulls.spawn(transfer, self.services.clone().pull(from, transfer.job(), blobs))
             }
+            Effect::StopPull(transfer) => drop(self.pulls.abort(&transfer)),
             Effect::Read(ticket, files) => {
                 drop(tokio::spawn(self.services.clone().read(ticket, files)))
             }

@@ -8,10 +8,10 @@ use smartgrid_backends::Backend;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_interface::{Api, Handle, Meters};
-use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
+use smartgrid_magate::{Event, PullFailure, Reading, Ticket};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::wire::v1::{Pull, Source};
-use smartgrid_proto::{Blob, SiteId};
+use smartgrid_proto::{Blob, JobId, SiteId};
 use tokio::task::spawn_blocking;
 use tracing::{debug, error};
 
@@ -30,16 +30,17 @@ pub(super) struct Services {
 }
 
 impl Services {
-    /// Fetches files for the MaGate, and tells it how that went.
-    pub(super) async fn pull(self, from: SiteId, transfer: Transfer, blobs: Vec<Blob>) {
-        let result =
-            self.network.pull(&self.files, from, transfer.job(), blobs).await.map_err(|error| {
-                match error {
-                    PullError::Unavailable => PullFailure::Unavailable,
-                    other => PullFailure::Interrupted(other.to_string()),
-                }
-            });
-        self.tell(Event::Pulled(transfer, result)).await;
+    /// Fetches files for the MaGate.
+    pub(super) async fn pull(
+        self,
+        from: SiteId,
+        job: JobId,
+        blobs: Vec<Blob>,
+    ) -> Result<(), PullFailure> {
+        self.network.pull(&self.files, from, job, blobs).await.map_err(|error| match error {
+            PullError::Unavailable => PullFailure::Unavailable,
+            other => PullFailure::Interrupted(other.to_string()),
+        })
     }
 
     /// Reads the values of a sweep for the MaGate.
@@ -54,10 +55,7 @@ impl Services {
             listed.map(|it| it.table).map_err(|it| it.with_hint(&path))
         };
         let tables = spawn_blocking(move || readings.into_iter().map(read).collect()).await;
-        self.tell(Event::Read(ticket, tables.unwrap_or_else(|cause| Err(cause.to_string())))).await;
-    }
-
-    async fn tell(&self, event: Event) {
+        let event = Event::Read(ticket, tables.unwrap_or_else(|cause| Err(cause.to_string())));
         self.handle.ask(|magate, store, now| magate.handle(store, now, event)).await.ok();
     }
 

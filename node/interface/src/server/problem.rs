@@ -23,7 +23,7 @@ impl Problem {
             Code::Invalid | Code::NotFound => "correct that; the same request would fail again",
             Code::Unauthorized | Code::Forbidden => "ask the node's operator",
             Code::MethodNotAllowed => "the header `Allow` lists the route's methods",
-            Code::TooLarge => "JSON is limited to 128 MiB; send large data as files",
+            Code::TooLarge => "send large data as files, and many like tasks as a sweep",
             Code::HomeUnreachable | Code::Unavailable => "ask again in a moment",
             Code::Damaged | Code::Internal => {
                 "the node's log, and `smartgrid doctor`, may say more"
@@ -93,8 +93,10 @@ impl From<Refused> for Problem {
             }
             Refused::NotAnInterface => Self::new(Code::Forbidden, refused)
                 .hint("submit at another node, or set `interface = true` under [roles]"),
-            Refused::TooManyJobs | Refused::TooManyQueues => {
-                Self::new(Code::Unavailable, refused).hint("wait for some to end, or use --array")
+            Refused::TooVaried(_) => Self::new(Code::Invalid, refused)
+                .hint("round `memory`, `disk` and `time` up, so that steps ask for the same"),
+            Refused::TooManyJobs | Refused::TooManyQueues | Refused::TooMuchMemory => {
+                Self::new(Code::Unavailable, refused).hint("wait for some to end, or cancel some")
             }
             Refused::TooManyKept => Self::new(Code::Unavailable, refused)
                 .hint("use --array, or shorten `retention` under [jobs]"),

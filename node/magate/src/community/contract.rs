@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant, WorkId};
-use smartgrid_proto::{Allocation, AttemptId, JobId, PublicKey, Shape, Signed, SiteId, Time, Work};
+use smartgrid_proto::{
+    Allocation, AttemptId, JobId, Needs, PublicKey, Shape, Signed, SiteId, Time, Work,
+};
 
 use crate::Measure;
 use crate::context::Context;
@@ -129,7 +131,10 @@ impl Contract {
         self.granted = self.granted.max(grant.granted);
         self.renew(now, grant.backlog);
         if let Some(work) = grant.work {
-            let is_as_agreed = work.action.needs == self.terms.needs && work.validate().is_ok();
+            // A site check has its tasks' needs, but no application.
+            let (needs, agreed) = (&work.action.needs, &self.terms.needs);
+            let has_needs = needs == agreed || *needs == Needs { app: None, ..agreed.clone() };
+            let is_as_agreed = has_needs && work.validate().is_ok();
             self.described = is_as_agreed.then_some((grant.work_id, work));
         }
         let described = self.described.as_ref().filter(|(id, _)| *id == grant.work_id);

@@ -21,8 +21,9 @@ use crate::external::scripts;
 use crate::kernel::{MAX_QUEUES, Matchmaker};
 use crate::policy::Caps;
 
-/// The most agreements of all homes together.
-const MAX_AGREEMENTS: usize = 4 * MAX_QUEUES;
+/// The most agreements of one home, which is more than one of its users can need, and of all homes.
+const MAX_OF_A_HOME: usize = 2 * MAX_QUEUES;
+const MAX_AGREEMENTS: usize = 2 * MAX_OF_A_HOME;
 const START_BY: Span = Span::from_secs(2);
 
 pub(super) type Key = (SiteId, QueueId);
@@ -166,7 +167,7 @@ impl Host {
             return Err(Refusal::Unconfined);
         }
         let has = self.guests.get(&home).map_or(0, |guest| guest.contracts);
-        if has >= MAX_QUEUES || self.contracts.len() >= MAX_AGREEMENTS || drm.is_full(home) {
+        if has >= MAX_OF_A_HOME || self.contracts.len() >= MAX_AGREEMENTS || drm.is_full(home) {
             return Err(Refusal::Full);
         }
         if home == site.id() {

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::Watched;
 use smartgrid_proto::wire::v1::{Order, Progress};
-use smartgrid_proto::{Attempt, AttemptId, Blob, Ending, HomeTag, JobId, Outcome, SiteId, Time};
+use smartgrid_proto::{
+    Attempt, AttemptId, Blob, Ending, HomeTag, JobId, Outcome, SiteId, Size, Time,
+};
 use tracing::warn;
 
 use super::Usage;
@@ -22,11 +24,14 @@ const PROMPT_AUDIT: Duration = Duration::from_secs(1);
 /// A site that has been silent for so long beyond the grace period is no longer waited for.
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 
+/// A cancellation lets smaller outputs finish their way home.
+const LARGE_OUTPUT: Size = Size(8 << 20);
+
 #[derive(Debug, Default)]
 pub(crate) struct Supervisor {
     sites: BTreeMap<SiteId, Charge>,
-    /// The attempts that have ended, and whose files are on their way.
-    collecting: BTreeMap<AttemptId, Arc<Outcome>>,
+    /// The attempts that have ended, and whose files are on their way from this site.
+    collecting: BTreeMap<AttemptId, (SiteId, Arc<Outcome>)>,
     /// Why the files of others did not arrive the last time.
     uncollected: BTreeMap<AttemptId, String>,
 }
@@ -97,7 +102,7 @@ impl Supervisor {
 
     /// The files that are on their way home, each with its shelf.
     pub(crate) fn expected_files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
-        self.collecting.iter().flat_map(|(id, it)| it.blobs().map(|blob| (id.job.home, blob)))
+        self.collecting.iter().flat_map(|(id, (_, it))| it.blobs().map(|blob| (id.job.home, blob)))
     }
 
     /// Asks every site how all that it holds stands, and so for the results that are not home yet.
@@ -136,7 +141,8 @@ impl Supervisor {
     }
 
     /// Orders every site to stop what it holds of a job, and soon looks whether it has.
-    pub(crate) fn cancel(&mut self, cx: &mut Context, job: JobId) {
+    pub(crate) fn cancel(&mut self, cx: &mut Context, kernel: &mut Kernel, job: JobId) {
+        self.stop_collecting(cx, kernel, job);
         for (&site, charge) in &mut self.sites {
             let held: Vec<AttemptId> =
                 charge.attempts.range(AttemptId::all_of(job)).copied().collect();
@@ -144,6 +150,20 @@ impl Supervisor {
                 cx.order(site, job, held.iter().map(|id| id.attempt).collect(), Order::Cancel);
                 charge.doubtful.extend(held);
                 charge.audit_within(cx, site, PROMPT_AUDIT);
+            }
+        }
+    }
+
+    /// Gives up the large outputs of a cancelled job that are on their way, unless nothing could
+    /// compute them again.
+    fn stop_collecting(&mut self, cx: &mut Context, kernel: &mut Kernel, job: JobId) {
+        let is_large = |outcome: &Outcome| {
+            outcome.blobs().map(|blob| blob.size.0).fold(0, u64::saturating_add) > LARGE_OUTPUT.0
+        };
+        let large = self.collecting.range(AttemptId::all_of(job)).filter(|(_, it)| is_large(&it.1));
+        for (id, site) in Vec::from_iter(large.map(|(&id, &(site, _))| (id, site))) {
+            if kernel.attempt(id).is_some() && !kernel.is_at_most_once(id) {
+                self.conclude(cx, kernel, site, id, Outcome::bare(Ending::Cancelled).into());
             }
         }
     }
@@ -239,8 +259,20 @@ impl Supervisor {
                 }
                 self.discharge(cx, from, id);
             }
-            Progress::Finished(outcome) if is_open => self.collect(cx, kernel, from, id, outcome),
-            Progress::Finished(_) => self.release(cx, from, id),
+            Progress::Finished(outcome) => {
+                let fits = match is_open {
+                    true => Some(kernel.fits(id, &outcome)),
+                    false => kernel.lost_action(cx.store, from, id).map(|it| outcome.fits(&it)),
+                };
+                match fits {
+                    Some(true) => self.collect(cx, kernel, from, id, outcome),
+                    Some(false) => {
+                        let outcome = fault("it sent a result that the job did not ask for");
+                        self.conclude(cx, kernel, from, id, outcome);
+                    }
+                    None => self.release(cx, from, id),
+                }
+            }
         }
     }
 
@@ -253,17 +285,9 @@ impl Supervisor {
         outcome: Arc<Outcome>,
     ) {
         let blobs: Vec<Blob> = outcome.blobs().collect();
-        if !kernel.fits(id, &outcome) {
-            self.conclude(
-                cx,
-                kernel,
-                from,
-                id,
-                fault("it sent a result that the job did not ask for"),
-            );
-        } else if blobs.is_empty() || from == cx.me() {
+        if blobs.is_empty() || from == cx.me() {
             self.conclude(cx, kernel, from, id, outcome);
-        } else if self.collecting.insert(id, outcome).is_none() {
+        } else if self.collecting.insert(id, (from, outcome)).is_none() {
             kernel.started(cx, id);
             cx.emit(Effect::Pull { from, transfer: Transfer::Outputs(id), blobs });
         }
@@ -276,17 +300,15 @@ impl Supervisor {
         id: AttemptId,
         result: Result<(), PullFailure>,
     ) {
-        let Some((outcome, open)) = self.collecting.remove(&id).zip(kernel.attempt(id)) else {
-            return;
-        };
+        let Some((site, outcome)) = self.collecting.remove(&id) else { return };
         match result {
-            Ok(()) => self.conclude(cx, kernel, open.site, id, outcome),
+            Ok(()) => self.conclude(cx, kernel, site, id, outcome),
             Err(PullFailure::Unavailable) => {
-                self.conclude(cx, kernel, open.site, id, fault("it lost the task's output"))
+                self.conclude(cx, kernel, site, id, fault("it lost the task's output"))
             }
             Err(PullFailure::Interrupted(cause)) => {
                 // The site still holds the result, and repeats it, ever more rarely.
-                warn!(job = %id.job, peer = %open.site.tag(), cause, "a task's output did not arrive");
+                warn!(job = %id.job, peer = %site.tag(), cause, "a task's output did not arrive");
                 self.uncollected.insert(id, cause);
             }
         }
@@ -300,12 +322,21 @@ impl Supervisor {
         id: AttemptId,
         outcome: Arc<Outcome>,
     ) {
-        Usage::book(cx, site, |account| &mut account.taken, kernel.cores_of(id), &outcome);
-        kernel.finished(cx, id, outcome);
+        if kernel.attempt(id).is_some_and(|open| open.site == site) {
+            Usage::book(cx, site, |account| &mut account.taken, kernel.cores_of(id), &outcome);
+            kernel.finished(cx, id, outcome);
+        } else if let Some(action) = kernel.lost_action(cx.store, site, id) {
+            Usage::book(cx, site, |account| &mut account.taken, action.needs.cores, &outcome);
+            kernel.finished_late(cx, id, outcome);
+        }
         self.release(cx, site, id);
     }
 
     fn release(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+        if self.collecting.get(&id).is_some_and(|&(from, _)| from == site) {
+            self.collecting.remove(&id);
+            cx.emit(Effect::StopPull(Transfer::Outputs(id)));
+        }
         self.discharge(cx, site, id);
         cx.order(site, id.job, vec![id.attempt], Order::Release);
     }

@@ -249,6 +249,9 @@ impl Drm {
                 matches!(held.state, State::Pending { .. }),
                 "only what never started is handed back"
             );
+            if matches!(held.state, State::Pending { row: None, .. }) {
+                cx.emit(Effect::StopPull(Transfer::Inputs(id)));
+            }
             cx.report_progress(held.home, id, Progress::Returned { fault });
         }
     }

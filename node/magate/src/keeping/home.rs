@@ -115,7 +115,7 @@ impl Kept {
             && desk.kernel.job(self.job).is_some_and(|it| !it.status.cancelled)
         {
             desk.kernel.cancel(desk.cx, self.job);
-            desk.supervisor.cancel(desk.cx, self.job);
+            desk.supervisor.cancel(desk.cx, desk.kernel, self.job);
         }
         if self.replica.roster().is_empty() && !self.books.is_logged {
             self.log_earlier_rows(desk)?;

@@ -10,18 +10,12 @@ use smartgrid_proto::{
 };
 use tracing::info;
 
+use super::quota::{Claim, MAX_JOBS, MAX_MEMORY, MAX_QUEUES, MAX_QUEUES_OF_A_JOB};
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
-use super::{Kernel, OpenJob, QueueKey, Status, Tally, Walk, listing, retention};
+use super::{Kernel, OpenJob, Status, Tally, Walk, listing, retention};
 use crate::User;
 use crate::context::Context;
 use crate::keeping::{MAX_KEPT, NoKeepers};
-
-/// The most jobs that may be open at one home.
-const MAX_OPEN_JOBS: usize = 200_000;
-
-/// The most different sets of needs among the tasks that wait at one home. Each is negotiated
-/// on its own.
-pub(crate) const MAX_QUEUES: usize = 4096;
 
 /// A job as it is handed to its home. Its input files are in the file store already.
 #[derive(Debug, Clone)]
@@ -48,10 +42,16 @@ pub enum Refused {
     NotAnInterface,
     #[error("the node's disk is full, so it takes no new jobs")]
     DiskFull,
-    #[error("this node already has {MAX_OPEN_JOBS} unfinished jobs")]
+    #[error("you already have {MAX_JOBS} unfinished jobs at this node")]
     TooManyJobs,
-    #[error("jobs with {MAX_QUEUES} different sets of requirements already wait at this node")]
+    #[error("your unfinished jobs would have over {MAX_QUEUES} different sets of requirements")]
     TooManyQueues,
+    #[error(
+        "its steps have {0} different sets of requirements; the limit is {MAX_QUEUES_OF_A_JOB}"
+    )]
+    TooVaried(usize),
+    #[error("your unfinished jobs would take over {MAX_MEMORY} of this node's memory")]
+    TooMuchMemory,
     #[error("this node already has {MAX_KEPT} replicated jobs of its own")]
     TooManyKept,
     #[error("it is to be kept at this node alone")]
@@ -88,7 +88,7 @@ impl Kernel {
         like: &Submission,
     ) -> Result<JobId, Refused> {
         takes_submissions(cx)?;
-        self.has_room(cx, &like.plan, like.account())?;
+        self.has_room(cx, &self.claim_of(&like.plan, like.user.as_ref()))?;
         Ok(self.next_id(cx))
     }
 
@@ -105,11 +105,11 @@ impl Kernel {
         reserved: Option<JobId>,
     ) -> Result<JobId, Refused> {
         takes_submissions(cx)?;
-        let (account, key) = (submission.account(), submission.key());
+        let key = submission.key();
         let Submission { plan, owner, user, at, .. } = submission;
         let lowered = cx.settings().policy.selection.lower(plan.job())?;
         let plan = lowered.map_or(Ok(plan), Plan::new)?;
-        self.has_room(cx, &plan, account)?;
+        self.has_room(cx, &self.claim_of(&plan, user.as_ref()))?;
         for &job in plan.job().after.iter().filter(|job| job.home == self.home) {
             cx.store.get::<Jobs>(&job)?.ok_or(Refused::NoSuchJob(job))?;
         }
@@ -145,27 +145,15 @@ impl Kernel {
         Ok(id)
     }
 
+    /// What a job would take, were it the next.
+    fn claim_of(&self, plan: &Plan, user: Option<&User>) -> Claim {
+        let next = JobId { home: self.home, number: self.job_count + 1 };
+        Claim::of(plan, next, user.map(|user| user.key))
+    }
+
     /// Whether this node takes one more open job.
-    pub(super) fn has_room(
-        &self,
-        cx: &Context,
-        plan: &Plan,
-        user: Option<PublicKey>,
-    ) -> Result<(), Refused> {
-        let is_new = |needs| {
-            plan.job().site_check.is_some()
-                || !self.queues.contains_key(&QueueKey { needs, user, checked: None })
-        };
-        let mut actions = plan.job().steps.iter().filter_map(Step::action);
-        if cx.shared.is_disk_full {
-            Err(Refused::DiskFull)
-        } else if self.jobs.len() >= MAX_OPEN_JOBS {
-            Err(Refused::TooManyJobs)
-        } else if self.queues.len() >= MAX_QUEUES && actions.any(|it| is_new(it.needs.clone())) {
-            Err(Refused::TooManyQueues)
-        } else {
-            Ok(())
-        }
+    pub(super) fn has_room(&self, cx: &Context, claim: &Claim) -> Result<(), Refused> {
+        if cx.shared.is_disk_full { Err(Refused::DiskFull) } else { self.quotas.check(claim) }
     }
 }
 

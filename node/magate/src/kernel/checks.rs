@@ -16,6 +16,9 @@ use crate::context::Context;
 /// The task that a check's attempts name. No job has one of this index.
 pub(super) const CHECK: TaskIndex = TaskIndex(u64::MAX);
 
+/// A site that has handed a check back or failed it so often counts as not having passed it.
+const MAX_UNFINISHED: u32 = 20;
+
 impl OpenJob {
     pub(super) fn site_check(&self) -> Option<&Step> {
         Some(self.plan.step(self.plan.id(self.plan.job().site_check.as_ref()?)))
@@ -38,7 +41,9 @@ impl Kernel {
     ) -> Granted {
         let job = &self.jobs[&id];
         let step = job.site_check().expect("its queue is checked");
-        let action = Action { needs: needs.clone(), ..step.action().cloned().unwrap_or_default() };
+        // The site must have the tasks' application, but the check runs a command of its own.
+        let needs = Needs { app: None, ..needs.clone() };
+        let action = Action { needs, ..step.action().cloned().unwrap_or_default() };
         let work = Work { action, inputs: step.inputs.to_vec() }.into();
         let attempt = Attempt { task: CHECK, number: job.last_attempt + 1 };
         self.log(cx, id, Entry::Check(site, Some(Check::Running(attempt))));
@@ -46,7 +51,7 @@ impl Kernel {
         Granted { job: id, attempts: vec![attempt], work_id, work, points }
     }
 
-    /// A check has ended so; without an outcome of its own doing, it will be run again.
+    /// A check has ended so; without an outcome of its own doing, it is run again, up to a limit.
     pub(super) fn check_ended(
         &mut self,
         cx: &mut Context,
@@ -60,8 +65,18 @@ impl Kernel {
             None => Check::Failed(outcome.ending.to_string()),
         };
         let is_its_own =
-            |it: &&Outcome| it.ending.fault().is_none() && it.ending != Ending::Cancelled;
-        let check = outcome.filter(is_its_own).map(verdict);
+            |it: &Outcome| it.ending.fault().is_none() && it.ending != Ending::Cancelled;
+        let unfinished =
+            self.jobs[&id.job].unfinished_checks.get(&open.site).map_or(1, |it| it + 1);
+        let check = match outcome {
+            Some(outcome) if is_its_own(outcome) || unfinished >= MAX_UNFINISHED => {
+                Some(verdict(outcome))
+            }
+            None if unfinished >= MAX_UNFINISHED => {
+                Some(Check::Failed(format!("did not get to run in {unfinished} tries")))
+            }
+            _ => None,
+        };
         self.stirred.extend(self.jobs[&id.job].queues());
         self.log(cx, id.job, Entry::Check(open.site, check));
     }

@@ -13,6 +13,7 @@ use smartgrid_proto::{
 use super::flow::{Flow, Place};
 use super::lessons::Watch;
 use super::pace::Pace;
+use super::quota::Claim;
 use super::records::{Check, Checkpoint, Entry, Log};
 use super::status::{Status, TaskState};
 
@@ -24,6 +25,7 @@ const ENTRIES_A_ROW: usize = 32;
 pub(crate) struct OpenJob {
     pub(crate) status: Status,
     pub(crate) plan: Arc<Plan>,
+    pub(super) claim: Claim,
     /// `None` after a restart if the job is cancelled, and if its records cannot be read.
     pub(crate) flow: Option<Box<Flow>>,
     /// Whether it waits for its keepers.
@@ -41,11 +43,13 @@ pub(crate) struct OpenJob {
     pub(super) queued: Box<[(Needs, u64)]>,
     /// The tasks that have had a grant and have not ended.
     pub(crate) begun: BTreeMap<TaskIndex, Task>,
-    /// Those that pause before a retry, and until when.
+    /// Those that pause before their next attempt, and until when.
     pub(crate) resting: BTreeSet<(Time, TaskIndex)>,
     /// The latest agreement with each site that has had a grant.
     pub(super) sites: BTreeMap<SiteId, (AgreementId, SiteName)>,
     pub(crate) checks: BTreeMap<SiteId, Check>,
+    /// How often each site has failed to run the check to its end.
+    pub(super) unfinished_checks: BTreeMap<SiteId, u32>,
     /// What became of the jobs that it waits for.
     pub(super) heard: BTreeMap<JobId, Fate>,
     pub(super) paces: BTreeMap<StepId, Pace>,
@@ -60,6 +64,8 @@ pub(crate) struct Task {
     pub(super) latest: u32,
     /// Its attempts, but for those that were handed back unstarted.
     pub(super) attempts: u32,
+    /// How many were.
+    pub(super) hand_backs: u32,
     /// The site of each attempt that failed by itself.
     pub(super) failures: Vec<SiteId>,
     /// The site of each attempt that failed by its site's fault.
@@ -106,7 +112,7 @@ impl Task {
         match self.open.values().filter(|open| open.phase != Phase::Abandoned).count() as u64 {
             0 if self.is_resting => Place::Resting,
             0 => Place::Queued,
-            attempts => Place::Live { attempts, wants_copy: self.wants_copy },
+            attempts => Place::Live { attempts, wants_copy: self.wants_copy && !self.is_resting },
         }
     }
 }
@@ -114,6 +120,7 @@ impl Task {
 impl OpenJob {
     pub(super) fn new(checkpoint: Checkpoint, plan: Arc<Plan>, opened: Time) -> Self {
         Self {
+            claim: Claim::of_job(&plan, &checkpoint.status),
             status: checkpoint.status,
             plan,
             flow: None,
@@ -129,6 +136,7 @@ impl OpenJob {
             resting: BTreeSet::new(),
             sites: BTreeMap::new(),
             checks: BTreeMap::new(),
+            unfinished_checks: BTreeMap::new(),
             paces: BTreeMap::new(),
             watch: None,
             heard: checkpoint.succeeded.into_iter().map(|job| (job, Fate::Succeeded)).collect(),
@@ -237,7 +245,7 @@ impl OpenJob {
             &Entry::Returned(attempt) => {
                 let speculates = self.action_of(attempt.task).speculate;
                 self.close(attempt, |task, _| {
-                    task.attempts -= 1;
+                    (task.attempts, task.hand_backs) = (task.attempts - 1, task.hand_backs + 1);
                     task.wants_copy = speculates && task.is_running();
                 });
             }
@@ -254,7 +262,10 @@ impl OpenJob {
                 self.begun.retain(|_, task| task.leading().is_some());
             }
             &Entry::Heard(job, fate) => drop(self.heard.insert(job, fate)),
-            Entry::Check(site, None) => drop(self.checks.remove(site)),
+            Entry::Check(site, None) => {
+                self.checks.remove(site);
+                *self.unfinished_checks.entry(*site).or_default() += 1;
+            }
             Entry::Check(site, Some(check)) => {
                 if let Check::Running(attempt) = check {
                     self.last_attempt = self.last_attempt.max(attempt.number);

@@ -9,12 +9,14 @@ mod counting;
 mod flow;
 mod glance;
 mod job;
+mod late;
 mod lessons;
 mod listing;
 mod load;
 mod matchmaker;
 mod pace;
 mod queues;
+mod quota;
 mod records;
 mod recovery;
 mod replicated;
@@ -32,7 +34,6 @@ use smartgrid_proto::wire::v1::{Fate, Order};
 use smartgrid_proto::{AttemptId, HomeTag, JobId, Plan, Table};
 use tracing::{error, info};
 
-pub(crate) use analyzer::MAX_QUEUES;
 pub use analyzer::{Refused, Submission};
 use flow::{Books, Flow, Walk};
 pub use glance::{Glance, Run};
@@ -42,6 +43,8 @@ pub(crate) use load::LoadAnalyzer;
 pub(crate) use matchmaker::{Candidate, Matchmaker, arrival, capable_sites};
 use queues::Queue;
 pub(crate) use queues::{Granted, QueueKey};
+pub(crate) use quota::MAX_QUEUES;
+use quota::Quotas;
 pub(crate) use records::Check;
 use records::{Entry, Jobs, OpenJobs};
 pub use recovery::NotRetried;
@@ -60,6 +63,7 @@ pub(crate) struct Kernel {
     uptime: retention::Uptime,
     pub(crate) experience: Experience,
     jobs: BTreeMap<JobId, Box<OpenJob>>,
+    quotas: Quotas,
     /// Equal tasks wait in one queue. No queue is empty.
     queues: BTreeMap<QueueKey, Queue>,
     /// The queues that have grown, emptied or learned something since the broker last looked.
@@ -207,18 +211,24 @@ impl Kernel {
             self.awaited.insert((other, id));
             cx.ring_by(Alarm::Inquiry(other), cx.now);
         }
+        self.quotas.add(&job.claim);
         self.jobs.insert(id, job.into());
         self.drive(cx, id, |_, _| Ok(()));
         Ok(())
     }
 
     fn close_if_ended(&mut self, cx: &mut Context, id: JobId) {
-        let job = &self.jobs[&id];
-        let Tally { failed, lost, .. } = job.status.tally;
-        let (state, fate) = if job.status.cancelled && job.begun.is_empty() {
-            (JobState::Cancelled, Fate::Cancelled)
-        } else if job.flow.as_ref().is_none_or(|flow| !flow.has_ended()) {
+        let job = self.jobs.get_mut(&id).expect("the job is open");
+        let is_cancelled = job.status.cancelled && job.begun.is_empty();
+        if !is_cancelled && job.flow.as_ref().is_none_or(|flow| !flow.has_ended()) {
             return;
+        }
+        if let Err(cause) = late::count_all(cx.store, &job.plan, &mut job.status, late::is_last) {
+            error!(job = %id, %cause, "the late results of a job cannot be read");
+        }
+        let Tally { failed, lost, .. } = job.status.tally;
+        let (state, fate) = if is_cancelled {
+            (JobState::Cancelled, Fate::Cancelled)
         } else if failed + lost > 0 || job.gate() != Some(Ok(())) {
             (JobState::Failed, Fate::Failed)
         } else {
@@ -233,12 +243,18 @@ impl Kernel {
         for (check, open) in job.running_checks() {
             cx.order(open.site, id, vec![check], Order::Cancel);
         }
-        for other in job.awaited() {
-            self.awaited.remove(&(other, id));
-        }
         if cx.store.mark_of(id).is_none() {
             self.ended.push((id, fate));
         }
-        self.jobs.remove(&id);
+        self.unload(id);
+    }
+
+    /// Takes an open job out of memory.
+    fn unload(&mut self, id: JobId) {
+        let Some(job) = self.jobs.remove(&id) else { return };
+        self.quotas.remove(&job.claim);
+        for other in job.awaited() {
+            self.awaited.remove(&(other, id));
+        }
     }
 }

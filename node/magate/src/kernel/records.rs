@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_datastore::table;
+use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::wire::v1::{Agreement, Fate};
 use smartgrid_proto::{
     Array, Attempt, Ending, Hash, Job, JobId, Outcome, Signed, SiteId, SiteName, Span, StepId,
@@ -12,6 +12,9 @@ use smartgrid_proto::{
 };
 
 use super::status::{Status, Tally, TaskState};
+
+/// How many rows are read at a time.
+const PAGE: usize = 1024;
 
 table! {
     /// The number of the newest job.
@@ -136,7 +139,50 @@ pub(crate) struct BatchRecord {
     pub(super) ended_at_cancel: Vec<Range<u64>>,
 }
 
+/// Visits a job's batches, each with the index of its last task.
+pub(super) fn each_batch(
+    store: &Store,
+    job: JobId,
+    mut visit: impl FnMut(TaskIndex, BatchRecord),
+) -> Result<(), StoreError> {
+    let mut next = TaskIndex(0);
+    loop {
+        let page = store.scan::<Batches>((job, next)..=(job, TaskIndex(u64::MAX)), PAGE)?;
+        let is_last = page.len() < PAGE;
+        for ((_, last), record) in page {
+            next = last.next();
+            visit(last, record);
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
 impl BatchRecord {
+    /// Visits its stored results, each with its position, for as long as `visit` says to go on.
+    pub(super) fn results(
+        &self,
+        store: &Store,
+        job: JobId,
+        mut visit: impl FnMut(u64, TaskResult) -> bool,
+    ) -> Result<(), StoreError> {
+        let (mut next, last) = (self.first(), TaskIndex(self.indices.last()));
+        loop {
+            let page = store.scan::<Results>((job, next)..=(job, last), PAGE)?;
+            let is_last = page.len() < PAGE;
+            for ((_, task), result) in page {
+                if !visit(self.indices.count_below(task.0), result) {
+                    return Ok(());
+                }
+                next = task.next();
+            }
+            if is_last {
+                return Ok(());
+            }
+        }
+    }
+
     pub(super) fn first(&self) -> TaskIndex {
         TaskIndex(self.indices.at(0))
     }
@@ -171,6 +217,10 @@ pub(super) struct TaskResult {
 }
 
 impl TaskResult {
+    pub(super) fn site_name(&self) -> Option<&SiteName> {
+        self.placed.as_ref().map(|(.., name)| name)
+    }
+
     /// Whether it still holds in this pass. A retry sets all but successes aside.
     pub(super) fn counts_in(&self, pass: u32) -> bool {
         self.pass == pass || self.state == TaskState::Succeeded

@@ -8,8 +8,9 @@ use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::{JobId, Step, Time};
 use tracing::info;
 
+use super::flow::outdated;
 use super::records::{JobCount, Jobs, Log, OpenJobs};
-use super::{JobState, Kernel, OpenJob, Refused, Tally, Walk, retention};
+use super::{JobState, Kernel, OpenJob, Quotas, Refused, Tally, Walk, late, retention};
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::selection::Experience;
@@ -47,6 +48,7 @@ impl Kernel {
             experience: Experience::recover(cx.store)?,
             job_count: cx.store.get::<JobCount>(&())?.unwrap_or(0),
             jobs: BTreeMap::new(),
+            quotas: Quotas::default(),
             queues: BTreeMap::new(),
             stirred: BTreeSet::new(),
             changed: BTreeSet::new(),
@@ -93,8 +95,8 @@ impl Kernel {
         Ok(())
     }
 
-    /// Opens an ended job again. Its tasks that succeeded stand; all others run, or are skipped,
-    /// anew.
+    /// Opens an ended job again. Its tasks that succeeded stand, unless they came after one that
+    /// did not. All others run, or are skipped, anew.
     pub(crate) fn retry(&mut self, cx: &mut Context, id: JobId) -> Result<(), NotRetried> {
         if self.jobs.contains_key(&id) {
             return Err(NotRetried::Open);
@@ -103,7 +105,11 @@ impl Kernel {
         if job.status.end == Some(JobState::Succeeded) {
             return Err(NotRetried::Succeeded);
         }
-        self.has_room(cx, &job.plan, job.status.account())?;
+        self.has_room(cx, &job.claim)?;
+        // In this order, since what came after a lost task has not seen its late result.
+        outdated::discard(cx.store, &job.plan, &mut job.status)
+            .and_then(|()| late::count_all(cx.store, &job.plan, &mut job.status, |_, _| true))
+            .map_err(Refused::from)?;
         retention::forget_end(cx.store, id, job.status.ended.take());
         let status = &mut job.status;
         let succeeded = status.tally.succeeded;

@@ -22,10 +22,7 @@ impl Kernel {
     /// Decides no more about a job, and tells nobody.
     pub(crate) fn set_aside(&mut self, id: JobId) {
         self.pause(id, true);
-
-        for other in self.jobs.remove(&id).iter().flat_map(|job| job.awaited()) {
-            self.awaited.remove(&(other, id));
-        }
+        self.unload(id);
     }
 
     /// A job that is paused has no tasks in any queue.

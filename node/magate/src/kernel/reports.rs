@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::wire::v1::Agreement;
 use smartgrid_proto::{
-    Attempt, Blob, Entry, JobId, Plan, Signed, SiteId, SiteName, StepId, TaskIndex,
+    Attempt, Blob, Entry, JobId, Plan, Signed, SiteId, SiteName, StepId, Sweep, TaskIndex,
 };
 
 use super::checks::CHECK;
@@ -175,6 +175,39 @@ impl Kernel {
             first = last.next();
         }
         Ok(reports)
+    }
+
+    /// The tasks, among one page of batches from `first` on, whose name is `name` or ends in a
+    /// slash and `name`; and where the next page begins. A task's name is its path and its number.
+    pub(crate) fn tasks_named(
+        &self,
+        store: &Store,
+        id: JobId,
+        name: &str,
+        first: TaskIndex,
+    ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
+        const PAGE: usize = 512;
+        let Some(plan) = self.plan(store, id)? else { return Ok((Vec::new(), None)) };
+        let ends_in = |path: &str, end: &str| {
+            end.is_empty()
+                || path.strip_suffix(end).is_some_and(|it| it.is_empty() || it.ends_with('/'))
+        };
+        let (run, number) = name.rsplit_once('/').unwrap_or(("", name));
+        let page = store.scan::<Batches>((id, first)..(id, CHECK), PAGE)?;
+        let next = page.get(PAGE - 1).map(|((_, last), _)| last.next());
+        let named = page.into_iter().filter_map(|(_, record)| {
+            let Some(sweep) = plan.sweep(record.step).filter(|_| record.stub.is_none()) else {
+                return ends_in(&record.path, name).then(|| record.first());
+            };
+            let number = number.parse().ok().filter(|_| ends_in(&record.path, run))?;
+            let position = match sweep {
+                Sweep::Array(array) => array.count_below(number),
+                Sweep::ForEach(_) => number,
+            };
+            (position < record.indices.count() && sweep.number(position) == number)
+                .then(|| TaskIndex(record.indices.at(position)))
+        });
+        Ok((named.collect(), next))
     }
 
     /// How a task stands, unless a retry has set it aside and not come to it again.

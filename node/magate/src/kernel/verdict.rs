@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_proto::wire::v1::Order;
-use smartgrid_proto::{Action, AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
+use smartgrid_proto::{AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
 use tracing::debug;
 
 use super::checks::CHECK;
@@ -20,6 +20,8 @@ use crate::context::Context;
 const FIRST_REST: Duration = Duration::from_secs(1);
 /// ...and twice as long before each next, up to so many times as long.
 const LONGEST_REST: u32 = 64;
+/// A task that is handed back a second time pauses for so long, which doubles likewise.
+const FIRST_REST_AFTER_HAND_BACK: Duration = Duration::from_millis(100);
 
 /// A task is given up after so many faults of its sites, unless a site remains to be tried.
 const MAX_FAULTS: usize = 5;
@@ -44,16 +46,21 @@ impl Kernel {
                 self.finished(cx, id, Arc::new(Outcome::bare(Ending::StartFault(fault))))
             }
             None if id.attempt.task == CHECK => self.check_ended(cx, id, None),
-            None => self.reissue(cx, id, Entry::Returned(id.attempt)),
+            None => {
+                let earlier = self.jobs[&id.job].begun[&id.attempt.task].hand_backs;
+                if let Some(rests) = earlier.checked_sub(1) {
+                    self.rest(cx, id, doubled(FIRST_REST_AFTER_HAND_BACK, rests));
+                }
+                self.reissue(cx, id, Entry::Returned(id.attempt));
+            }
         }
     }
 
     /// The attempt's site has been silent for too long.
     pub(crate) fn abandon(&mut self, cx: &mut Context, id: AttemptId) {
-        let job = &self.jobs[&id.job];
         if id.attempt.task == CHECK {
             self.check_ended(cx, id, None);
-        } else if job.action_of(id.attempt.task).at_most_once && !job.status.cancelled {
+        } else if self.is_at_most_once(id) && !self.jobs[&id.job].status.cancelled {
             self.end(cx, id, TaskState::Lost, None, None);
         } else {
             self.reissue(cx, id, Entry::Abandoned(id.attempt));
@@ -64,6 +71,12 @@ impl Kernel {
     pub(crate) fn cores_of(&self, id: AttemptId) -> u32 {
         let task = id.attempt.task;
         if task == CHECK { 0 } else { self.jobs[&id.job].action_of(task).needs.cores }
+    }
+
+    /// Whether an attempt's task must not run twice.
+    pub(crate) fn is_at_most_once(&self, id: AttemptId) -> bool {
+        let task = id.attempt.task;
+        task != CHECK && self.jobs[&id.job].action_of(task).at_most_once
     }
 
     /// Whether an outcome holds only what its attempt was asked for.
@@ -107,7 +120,8 @@ impl Kernel {
             _ if action.speculate && has_rival(job, id) => None,
             _ => (task.failures.len() >= action.retries as usize).then_some(TaskState::Failed),
         };
-        let pause = rest(action, task.failures.len() as u32);
+        let first_rest = action.retry_delay.map_or(FIRST_REST, Span::duration);
+        let pause = doubled(first_rest, task.failures.len() as u32);
         let took = (state == Some(TaskState::Succeeded))
             .then(|| self.learn_from_success(cx, id, &outcome));
         if !matches!(state, Some(TaskState::Succeeded | TaskState::Cancelled)) {
@@ -117,13 +131,17 @@ impl Kernel {
             return self.end(cx, id, state, Some(outcome), took);
         }
         if ending.fault().is_none() {
-            let until = cx.now + pause;
-            let job = self.jobs.get_mut(&id.job).expect("the job is open");
-            job.resting.insert((until, index));
-            job.change(index, |task| task.is_resting = true);
-            cx.ring_by(Alarm::Rest(id.job), until);
+            self.rest(cx, id, pause);
         }
         self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending });
+    }
+
+    /// Keeps an attempt's task out of its queue for a while.
+    fn rest(&mut self, cx: &mut Context, id: AttemptId, pause: Duration) {
+        let (job, until) = (self.jobs.get_mut(&id.job).expect("the job is open"), cx.now + pause);
+        job.resting.insert((until, id.attempt.task));
+        job.change(id.attempt.task, |task| task.is_resting = true);
+        cx.ring_by(Alarm::Rest(id.job), until);
     }
 
     /// Queues the tasks of a job whose pause is over.
@@ -213,10 +231,9 @@ impl Kernel {
     }
 }
 
-/// How long a task pauses that has failed so often before.
-fn rest(action: &Action, failures: u32) -> Duration {
-    let first = action.retry_delay.map_or(FIRST_REST, Span::duration);
-    first.saturating_mul(2_u32.saturating_pow(failures).min(LONGEST_REST))
+/// How long a task pauses that has paused `rests` times before.
+fn doubled(first: Duration, rests: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(rests).min(LONGEST_REST))
 }
 
 /// Whether to give up on a task whose site has just failed it.

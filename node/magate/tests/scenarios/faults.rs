@@ -19,7 +19,14 @@ fn look(world: &World, jobs: &[(JobId, bool)], seen: &mut Seen) {
         let daemon = &world.nodes[world.home_of(job)].daemon;
         if daemon.as_ref().is_some_and(|(_, store)| store.is_durable(store.mark())) {
             for report in world.tasks(job) {
-                match seen.get(&(job, report.index)) {
+                match seen.get_mut(&(job, report.index)) {
+                    // The one attempt of a lost task may still bring its result.
+                    Some((first, _)) if first.state == TaskState::Lost && *first != report => {
+                        assert_eq!(first.placed, report.placed);
+                        assert!(first.outcome.is_none() || first.outcome == report.outcome);
+                        assert!(report.outcome.is_some());
+                        *first = report;
+                    }
                     Some((first, _)) => assert_eq!(*first, report, "a result has changed"),
                     None if report.state.has_ended() => {
                         drop(seen.insert((job, report.index), (report, world.now)))

@@ -50,7 +50,7 @@ fn without_a_failure_only_the_steps_that_wait_for_one_are_skipped() {
 }
 
 #[test]
-fn a_failure_skips_what_depends_on_it_and_a_retry_runs_just_those() {
+fn a_failure_skips_what_depends_on_it_and_a_retry_runs_those_and_what_came_after_them() {
     let (mut world, is_failing) = world([0, 2]);
     let job = world.submit(0, job(CHAIN));
     assert!(matches!(
@@ -67,11 +67,13 @@ fn a_failure_skips_what_depends_on_it_and_a_retry_runs_just_those() {
     let earlier = world.runs.len();
     retry(&mut world, job);
     assert_eq!(finish(&mut world, job).state(), JobState::Succeeded);
-    assert_eq!(states(&world, job), "ssss ssss -s-s s s s");
+    assert_eq!(states(&world, job), "ssss ssss ---- s - s");
     let mut again =
         Vec::from_iter(world.runs[earlier..].iter().map(|it| it.launch.attempt.attempt.task.0));
     again.sort_unstable();
-    assert_eq!((again, world.tasks(job)[1].attempts), (vec![1, 3, 5, 7, 12], 2));
+    assert_eq!((again, world.tasks(job)[1].attempts), (vec![1, 3, 5, 7, 12, 14], 2));
+    let tidy = world.runs.iter().rfind(|run| run.launch.attempt.attempt.task.0 == 14).unwrap();
+    assert_eq!(tidy.launch.work.inputs.len(), 8);
 }
 
 #[test]

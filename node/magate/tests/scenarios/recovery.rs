@@ -6,7 +6,7 @@ use smartgrid_proto::Step;
 use crate::world::{GRACE, World, at_most_once, cores, secs, sweep, task};
 
 /// A home without cores, and a job that runs at site 1 although site 2 could take it.
-fn running_away(step: Step) -> (World, smartgrid_proto::JobId) {
+pub(crate) fn running_away(step: Step) -> (World, smartgrid_proto::JobId) {
     let mut world = World::new([0, 1, 1].map(cores));
     world.submit(2, task(3000));
     let job = world.submit(0, step);

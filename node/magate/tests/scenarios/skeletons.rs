@@ -11,7 +11,7 @@ use crate::sums::{self, finish, job, mix, retry};
 use crate::world::World;
 
 #[derive(Debug)]
-enum Skeleton {
+pub(crate) enum Skeleton {
     Seq,
     Sweep,
     /// A sweep over the lines of a file that the stage before it writes.
@@ -27,7 +27,7 @@ enum Skeleton {
 }
 
 impl Skeleton {
-    fn random(random: &mut Rng, depth: u8) -> Self {
+    pub(crate) fn random(random: &mut Rng, depth: u8) -> Self {
         let kind = random.u8(if depth == 0 { 0..3 } else { 1..11 });
         let mut part = || Self::random(random, depth.saturating_sub(1));
         match kind {
@@ -45,7 +45,7 @@ impl Skeleton {
         }
     }
 
-    fn toml(&self, random: &mut Rng) -> String {
+    pub(crate) fn toml(&self, random: &mut Rng) -> String {
         const MIX: &str = "command = ['flaky-when-odd'], outputs = ['v']";
         let limits =
             ["", ", max_running = 2", ", max_failures = 1", ", max_running = 2, max_failures = 1"];
@@ -114,7 +114,7 @@ impl Skeleton {
 }
 
 /// Kills and restarts the home again and again, until the job has ended or `rounds` are over.
-fn harass(world: &mut World, job: JobId, rounds: usize) {
+pub(crate) fn harass(world: &mut World, job: JobId, rounds: usize) {
     for _ in 0..rounds {
         let pause = Duration::from_millis(world.random.u64(..300));
         world.pass(pause);

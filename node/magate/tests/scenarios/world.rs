@@ -8,7 +8,7 @@ use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{
     Effect, Event, MaGate, Policy, PullFailure, Reading, Residence, Settings, Status, Submission,
-    TaskReport,
+    TaskReport, Transfer,
 };
 use smartgrid_proto::wire::v1::{MaGateMessage, Source};
 use smartgrid_proto::{
@@ -95,6 +95,7 @@ pub(crate) struct World {
     /// The share of messages that are lost, and also the share that are late or repeated.
     pub(crate) mishaps: f64,
     pub(crate) pull: (Duration, Result<(), PullFailure>),
+    pub(crate) stopped_pulls: Vec<Transfer>,
     pub(crate) program: Program,
     agenda: BTreeMap<(Time, u64), Happening>,
     planned: u64,
@@ -144,6 +145,7 @@ impl World {
             tapped: None,
             mishaps: 0.0,
             pull: (Duration::from_millis(20), Ok(())),
+            stopped_pulls: Vec::new(),
             program: Box::new(by_its_arguments),
             agenda: BTreeMap::new(),
             planned: 0,
@@ -422,6 +424,7 @@ impl World {
                     world.tell(site, Event::Pulled(transfer, result))
                 });
             }
+            Effect::StopPull(transfer) => self.stopped_pulls.push(transfer),
             // A file lists as many lines as it has bytes.
             Effect::Read(ticket, files) => {
                 let lines = |file: Reading| {

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, Take};
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
-use super::{PIECE, PullError, Want, on_disk};
+use super::{Front, PIECE, PullError, Want, on_disk};
 use crate::{Network, Stream, Unreachable, frame};
 
 /// A transfer that moves no byte for so long counts as cut.
@@ -31,13 +31,18 @@ fn cut(error: impl Into<io::Error>) -> PullError {
 
 impl Network {
     /// Brings a file into the store. If that fails, what came of a large one stays for next time.
-    pub(super) async fn download(&self, files: FileStore, want: Want) -> Result<(), PullError> {
+    pub(super) async fn download(
+        &self,
+        files: FileStore,
+        want: Want,
+        front: &Front,
+    ) -> Result<(), PullError> {
         let Want { job, blob, .. } = want;
         loop {
             let files = files.clone();
             let kept = on_disk(move || files.resume(job.home, blob)).await?;
             let is_resumed = kept.blob().size.0 > 0;
-            let incoming = self.complete(kept, want).await?;
+            let incoming = self.complete(kept, want, front).await?;
             if incoming.blob() == blob {
                 return on_disk(|| incoming.finish().map(drop)).await;
             }
@@ -51,11 +56,19 @@ impl Network {
     }
 
     /// Appends the bytes that a file still lacks.
-    async fn complete(&self, mut incoming: Incoming, want: Want) -> Result<Incoming, PullError> {
+    async fn complete(
+        &self,
+        mut incoming: Incoming,
+        want: Want,
+        front: &Front,
+    ) -> Result<Incoming, PullError> {
         let Want { from, job, blob } = want;
         let mut pauses = PAUSES.iter();
         let mut bytes = None;
         while incoming.blob().size < blob.size {
+            if !front.is_wanted() {
+                return Err(PullError::Unwanted);
+            }
             let offset = incoming.blob().size.0;
             let mut piece = Vec::new();
             let read = async {

@@ -78,6 +78,7 @@ impl Front {
     pub(super) fn answer(&self) -> Option<Result<(), PullError>> {
         let holds = |Try { want, result, .. }: &&Try| match result {
             Ok(()) | Err(PullError::Disk(_)) => true,
+            Err(PullError::Unwanted) => false,
             Err(PullError::Unreachable(_)) => want.from == self.want.from,
             // A site may refuse for one job what it gives for another.
             Err(PullError::Unavailable) => (want.from, want.job) == (self.want.from, self.want.job),
@@ -85,17 +86,21 @@ impl Front {
         self.line.tries.iter().rev().find(holds).map(|earlier| earlier.result.clone())
     }
 
-    /// Makes a try, and leaves its result to those behind.
-    pub(super) async fn make_try(
-        mut self,
-        work: impl Future<Output = Result<(), PullError>>,
-    ) -> Result<(), PullError> {
-        let began = Instant::now();
-        let result = work.await;
+    /// Keeps the caller counted as wanting the file, while another task makes the try for it.
+    pub(super) fn place(&self) -> impl Send + use<> {
+        Arc::clone(OwnedMutexGuard::mutex(&self.line))
+    }
+
+    /// Whether anyone still stands in the line, or has a [place](Self::place) in it.
+    pub(super) fn is_wanted(&self) -> bool {
+        Arc::strong_count(OwnedMutexGuard::mutex(&self.line)) > 1
+    }
+
+    /// Leaves the result of a try to those behind.
+    pub(super) fn note_try(mut self, began: Instant, result: Result<(), PullError>) {
         // Who came while a refusal was on its way may have a grant that is newer than that.
         let is_refusal = matches!(result, Err(PullError::Unavailable));
         let as_of = if is_refusal { began } else { Instant::now() };
-        self.line.tries.push(Try { want: self.want, result: result.clone(), as_of });
-        result
+        self.line.tries.push(Try { want: self.want, result, as_of });
     }
 }

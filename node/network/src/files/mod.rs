@@ -10,6 +10,7 @@ mod verified;
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use smartgrid_datastore::FileStore;
@@ -17,7 +18,7 @@ use smartgrid_proto::{Blob, JobId, SiteId};
 use tokio::sync::Semaphore;
 use tokio::task::{coop, spawn_blocking};
 
-use self::line::Lines;
+use self::line::{Front, Lines};
 pub use self::serve::PullRequest;
 use self::verified::Verified;
 use crate::{Network, Unreachable};
@@ -40,6 +41,8 @@ pub enum PullError {
     Unreachable(#[from] Unreachable),
     #[error("they cannot be stored: {0}")]
     Disk(Arc<io::Error>),
+    #[error("nobody waits for them any more")]
+    Unwanted,
 }
 
 fn disk(error: impl Into<io::Error>) -> PullError {
@@ -95,8 +98,9 @@ impl Turns {
 impl Network {
     /// Brings those of a job's files that are missing into the file store, checking each hash.
     ///
-    /// Any number of calls may want the same file at once, and it moves once. A file that has
-    /// been checked for this job costs only a look at whether it is still there.
+    /// Any number of calls may want the same file at once, and it moves once. It stops
+    /// moving when all of them have been dropped. A file that has been checked for this job costs
+    /// only a look at whether it is still there.
     pub async fn pull(
         &self,
         files: &FileStore,
@@ -129,13 +133,18 @@ impl Network {
         }
         // A task of its own, so that a caller who gives up neither cuts the transfer that others
         // wait for, nor lets the next one at a file that is still being written.
-        let (network, files) = (self.clone(), files.clone());
-        let fetch = async move { front.make_try(network.fetch(files, want)).await };
+        let (network, files, _place) = (self.clone(), files.clone(), front.place());
+        let fetch = async move {
+            let began = Instant::now();
+            let result = network.fetch(files, want, &front).await;
+            front.note_try(began, result.clone());
+            result
+        };
         tokio::spawn(fetch).await.map_err(disk)?
     }
 
     /// Checks the copy that is here, or else downloads one.
-    async fn fetch(&self, files: FileStore, want: Want) -> Result<(), PullError> {
+    async fn fetch(&self, files: FileStore, want: Want, front: &Front) -> Result<(), PullError> {
         let Want { from, job, blob } = want;
         let turns = self.0.pulls.turns.at(from, PER_SITE);
         let _turn = turns.acquire().await;
@@ -143,7 +152,7 @@ impl Network {
         if !files.contains(job.home, blob)
             || on_disk(move || cache.verify(job.home, blob)).await.is_err()
         {
-            self.download(files, want).await?;
+            self.download(files, want, front).await?;
         }
         lock(&self.0.pulls.verified).insert(job, blob.hash);
         Ok(())

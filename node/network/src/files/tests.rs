@@ -159,6 +159,22 @@ async fn a_transfer_outlives_the_caller_that_began_it() {
 }
 
 #[tokio::test]
+async fn a_transfer_that_nobody_waits_for_stops_and_can_be_resumed() {
+    let (puller, mut holder) = sites().await;
+    let request = tokio::select! {
+        _ = puller.pull(1) => panic!("nothing has been sent"),
+        request = holder.asked() => request,
+    };
+    let (length, bytes) = (holder.bytes.len() as u64, holder.bytes.clone());
+    tokio::spawn(async move { request.grant(length, &bytes[..]).await });
+    while !puller.node.network.0.pulls.lines.is_empty() {
+        tokio::task::yield_now().await;
+    }
+    assert!(!puller.has_it());
+    assert!(matches!(join!(puller.pull(2), holder.serve()), (Ok(()), PIECE)));
+}
+
+#[tokio::test]
 async fn a_refusal_for_one_job_does_not_fail_another() {
     let (puller, mut holder) = sites().await;
     let serve = async {

@@ -168,6 +168,7 @@ impl Checker {
             Voice::OnlyHome => {}
         }
         self.feats.add(Feat::JobAcknowledged, !record.is_acknowledged);
+        self.feats.add(Feat::LateResultKept, record.late_results(&sight));
         record.is_acknowledged = true;
         record.show(sight)
     }

@@ -35,6 +35,7 @@ pub(super) enum Feat {
     AttemptHandedBack,
     AttemptOutlivedDaemon,
     OlderAttemptWon,
+    LateResultKept,
     StoppedForCancel,
     StoppedForRival,
     SiteDrained,

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use smartgrid_magate::{Residence, TaskReport, TaskState};
+use smartgrid_magate::{Residence, TaskReport};
 use smartgrid_proto::{Epoch, JobId, TaskIndex};
 
 use super::checker::Checker;
 use super::counts::Feat;
 use super::promise::{Checked, Promise};
-use super::sight::Sight;
+use super::sight::{Sight, agrees};
 use crate::world::World;
 
 /// What the nodes that hold one job have said of it between them.
@@ -17,7 +17,7 @@ use crate::world::World;
 pub(super) struct History {
     /// Who has decided in each epoch.
     homes: BTreeMap<Epoch, usize>,
-    /// Each task's result in each pass. A success is that of all passes.
+    /// Each task's result in each pass. A lasting one is that of all passes.
     results: BTreeMap<(TaskIndex, Option<u32>), TaskReport>,
     /// The members, as its latest home last named them.
     members: Vec<usize>,
@@ -27,9 +27,9 @@ impl History {
     /// Holds a final sight, from whichever node, against all others.
     pub(super) fn agree(&mut self, node: usize, sight: &Sight) -> Checked {
         for task in sight.tasks.iter().filter(|it| it.state.has_ended() && it.placed.is_some()) {
-            let pass = (task.state != TaskState::Succeeded).then_some(sight.status.pass);
+            let pass = (!sight.is_lasting(task)).then_some(sight.status.pass);
             let first = self.results.entry((task.index, pass)).or_insert_with(|| task.clone());
-            Promise::ResultFinal.demand(first == task, || {
+            Promise::ResultFinal.demand(agrees(first, task) || agrees(task, first), || {
                 format!("a task of {} was {first:?}, and at n{node} is {task:?}", sight.status.id)
             })?;
         }

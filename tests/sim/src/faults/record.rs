@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smartgrid_magate::{JobState, TaskState};
+use smartgrid_magate::{JobState, TaskReport, TaskState};
 use smartgrid_proto::{Attempt, AttemptId, Epoch, Job, TaskIndex};
 
 use super::counts::Feat;
@@ -87,6 +87,16 @@ impl Record {
             }
         }
         self.written = Some(sight);
+    }
+
+    /// How many tasks were shown as lost without a result, and have one in this sight.
+    pub(super) fn late_results(&self, sight: &Sight) -> u64 {
+        let shown = self.shown.iter().flat_map(|shown| &shown.tasks);
+        let lost = shown.filter(|was| was.state == TaskState::Lost && was.outcome.is_none());
+        let has_result = |was: &&TaskReport| {
+            sight.task(was.index).is_some_and(|is| is.placed == was.placed && is.outcome.is_some())
+        };
+        lost.filter(has_result).count() as u64
     }
 
     /// A user may now see this.

@@ -1,8 +1,10 @@
 //! What a home would tell a user about a job, and whether that fits what it told before.
 
+use std::collections::BTreeSet;
+
 use smartgrid_datastore::Store;
 use smartgrid_magate::{MaGate, Status, TaskReport, TaskState};
-use smartgrid_proto::{JobId, TaskIndex};
+use smartgrid_proto::{JobId, StepName, TaskIndex, When};
 
 use super::promise::{Checked, Promise};
 
@@ -10,13 +12,21 @@ use super::promise::{Checked, Promise};
 pub(super) struct Sight {
     pub(super) status: Status,
     pub(super) tasks: Vec<TaskReport>,
+    /// The steps that run after a failure. No step of the workload comes after one of them.
+    after_failure: BTreeSet<StepName>,
 }
 
 impl Sight {
     pub(super) fn of(magate: &MaGate, store: &Store, job: JobId) -> Option<Self> {
         const READABLE: &str = "a home can read its own records";
         let status = magate.tentative_status(store, job).expect(READABLE)?;
+        let plan = magate.plan(store, job).expect(READABLE);
+        let steps = plan.iter().flat_map(|plan| &plan.job().steps);
         Some(Self {
+            after_failure: steps
+                .filter(|it| it.when != When::Success)
+                .map(|it| it.name.clone())
+                .collect(),
             status,
             tasks: magate.tasks(store, job, TaskIndex(0), usize::MAX).expect(READABLE),
         })
@@ -26,21 +36,29 @@ impl Sight {
         self.tasks.iter().find(|task| task.index == index)
     }
 
-    /// Only a retry takes anything back, and it leaves the successes.
+    /// Whether a task's result holds through every retry.
+    pub(super) fn is_lasting(&self, task: &TaskReport) -> bool {
+        task.state == TaskState::Succeeded && !self.after_failure.contains(&task.step)
+    }
+
+    /// Only a retry takes anything back, and only a lost task gets its result late.
     pub(super) fn follows(&self, earlier: &Self) -> Checked {
         let (was, is) = (&earlier.status, &self.status);
         let (id, is_retried) = (is.id, is.pass > was.pass);
         let stands = is.pass == was.pass
-            && (!was.has_ended() || is == was)
+            && (!was.has_ended()
+                || is == was
+                || (is.has_ended() && is.tally.lost < was.tally.lost))
             && (!was.cancelled || is.cancelled);
         Promise::ResultFinal
             .demand(stands || is_retried, || format!("{id} was {was:?}, and is {is:?}"))?;
         for was in earlier.tasks.iter().filter(|task| task.state.has_ended()) {
             let is = self.task(was.index);
-            let is_set_aside = is_retried && was.state != TaskState::Succeeded;
-            Promise::ResultFinal.demand(is_set_aside || is == Some(was), || {
-                format!("task {} of {id} was {was:?}, and is {is:?}", was.index)
-            })?;
+            let is_set_aside = is_retried && !self.is_lasting(was);
+            Promise::ResultFinal
+                .demand(is_set_aside || is.is_some_and(|is| agrees(was, is)), || {
+                    format!("task {} of {id} was {was:?}, and is {is:?}", was.index)
+                })?;
         }
         Ok(())
     }
@@ -60,4 +78,13 @@ impl Sight {
             format!("{id} has {tally:?}, and lists {states:?}")
         })
     }
+}
+
+/// Whether a later report says the same, or adds what became of a lost attempt.
+pub(super) fn agrees(was: &TaskReport, is: &TaskReport) -> bool {
+    let is_late = was.state == TaskState::Lost
+        && was.placed == is.placed
+        && is.outcome.is_some()
+        && (was.outcome.is_none() || was.outcome == is.outcome);
+    was == is || is_late
 }

@@ -16,7 +16,8 @@ const START_FAULTS: f64 = 0.02;
 /// In each, `RUN` stands for the keys of a command that writes `out`.
 const FLOWS: [&str; 5] = [
     "[steps.a]\nRUN\narray = '1-3'\n[steps.b]\nRUN\nfollows = 'a'\n\
-     [steps.c]\nRUN\nafter = ['b']\n[steps.d]\nRUN\nafter = ['b']\nwhen = 'failure'",
+     [steps.c]\nRUN\nafter = ['b']\n[steps.d]\nRUN\nafter = ['b']\nwhen = 'failure'\n\
+     [steps.e]\nRUN\nafter = ['b']\nwhen = 'always'",
     "[steps.a]\nRUN\n[steps.b]\nRUN\nafter = ['a']\nfor_each.x = { lines = 'a/out' }",
     "[steps.a]\narray = '1-3'\nmax_failures = 1\n[steps.a.farm]\npipe = ['b', 'c']\n[steps.b]\nRUN\n[steps.c]\nRUN",
     "[steps.a]\nwhile.command = ['is-early']\n[steps.a.do]\nRUN",

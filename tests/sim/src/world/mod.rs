@@ -235,6 +235,8 @@ impl World {
                 Effect::Pull { from, transfer, blobs } => {
                     self.begin_pull(node, from, transfer, blobs)
                 }
+                // The MaGate must bear a pull that is answered all the same.
+                Effect::StopPull(_) => {}
                 Effect::Read(ticket, files) => self.read(node, ticket, files),
                 Effect::Acquire(..) | Effect::Release(_) => {
                     unreachable!("no site here has a batch system")

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::{Blob, Ending, JobId, StepName, Sweep, TaskIndex, limits};
+use smartgrid_datastore::StoreError;
+use smartgrid_proto::{Blob, Ending, StepName, Sweep, TaskIndex, limits};
 
 use super::call::{Call, Caller, Verdict};
 use super::files::Files;
@@ -11,10 +11,8 @@ use super::positions::Positions;
 use super::ready::Shared;
 use super::spread::Spread;
 use super::{Books, Flow};
-use crate::kernel::records::{BatchRecord, Results, TaskResult};
+use crate::kernel::records::BatchRecord;
 use crate::kernel::status::TaskState;
-
-const PAGE: usize = 1024;
 
 /// Where a task is that has had a grant and has not ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,28 +100,6 @@ impl Batch {
         untouched.remove_all(&self.begun);
         untouched
     }
-
-    /// Visits the stored results, for as long as `visit` says to go on.
-    fn results(
-        record: &BatchRecord,
-        (store, job): (&Store, JobId),
-        mut visit: impl FnMut(u64, TaskResult) -> bool,
-    ) -> Result<(), StoreError> {
-        let (mut next, last) = (record.first(), TaskIndex(record.indices.last()));
-        loop {
-            let page = store.scan::<Results>((job, next)..=(job, last), PAGE)?;
-            let is_last = page.len() < PAGE;
-            for ((_, task), result) in page {
-                if !visit(record.indices.count_below(task.0), result) {
-                    return Ok(());
-                }
-                next = task.next();
-            }
-            if is_last {
-                return Ok(());
-            }
-        }
-    }
 }
 
 impl Flow {
@@ -165,7 +141,7 @@ impl Flow {
         // A retry starts its tally from the tasks that have succeeded.
         let (pass, mut counted) = (self.ledger.pass, 0);
         if self.has_results {
-            Batch::results(&record, (books.store, self.ledger.job), |position, result| {
+            record.results(books.store, self.ledger.job, |position, result| {
                 if result.counts_in(pass) {
                     batch.end(position, result.state == TaskState::Succeeded);
                     counted += u64::from(result.pass != pass);
@@ -327,7 +303,7 @@ impl Flow {
             self.plan.step(call.step).action().is_some_and(|it| it.all_outputs().next().is_some());
         if call.is_condition || (has_files && self.graph.wants_files(call.caller)) {
             let sweep = spread.sweep(&self.plan, call.step);
-            Batch::results(record, (books.store, self.ledger.job), |position, result| {
+            record.results(books.store, self.ledger.job, |position, result| {
                 if let (TaskState::Succeeded, Some(outcome)) = (result.state, result.outcome) {
                     let directory = sweep.map(|sweep| sweep.number(position).to_string());
                     files.add(&directory.unwrap_or_default(), &Files::of(&outcome.outputs[..]));

@@ -8,10 +8,8 @@ use smartgrid_proto::{Array, Hash, JobId, TaskIndex, codec};
 use super::Books;
 use super::call::Call;
 use crate::Ticket;
-use crate::kernel::records::{BatchRecord, Batches};
+use crate::kernel::records::{self, BatchRecord, Batches};
 use crate::kernel::status::TaskState;
-
-const PAGE: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Ledger {
@@ -30,6 +28,11 @@ fn name_of(path: &str, is_stub: bool) -> Hash {
     Hash::of(&codec::encode(&(path, is_stub)))
 }
 
+/// Names the run of a step at this path.
+pub(super) fn run_key(path: &str) -> Hash {
+    name_of(path, false)
+}
+
 impl Ledger {
     pub(super) fn open(
         store: &Store,
@@ -38,29 +41,25 @@ impl Ledger {
         is_new: bool,
     ) -> Result<Self, StoreError> {
         let mut ledger = Self { job, pass, next: 0, count: 0, earlier: BTreeMap::new() };
-        let mut has_more = !is_new;
-        while has_more {
-            let rest = (job, TaskIndex(ledger.next))..=(job, TaskIndex(u64::MAX));
-            let page = store.scan::<Batches>(rest, PAGE)?;
-            has_more = page.len() == PAGE;
-            for ((_, last), record) in page {
+        if !is_new {
+            records::each_batch(store, job, |last, record| {
                 ledger.next = last.next().0;
                 if record.stub.is_none() || record.pass == pass {
                     ledger.count += record.indices.count();
                     ledger.earlier.insert(name_of(&record.path, record.stub.is_some()), last);
                 }
-            }
+            })?;
         }
         Ok(ledger)
     }
 
     pub(super) fn ticket(&self, call: &Call) -> Ticket {
-        Ticket { job: self.job, pass: self.pass, run: name_of(&call.path, false) }
+        Ticket { job: self.job, pass: self.pass, run: run_key(&call.path) }
     }
 
     /// Whether so many more tasks keep the job within a limit.
     pub(super) fn has_room(&self, call: &Call, count: u64, limit: u64) -> bool {
-        self.count + count <= limit || self.earlier.contains_key(&name_of(&call.path, false))
+        self.count + count <= limit || self.earlier.contains_key(&run_key(&call.path))
     }
 
     /// The record of a run's tasks. Unless `own` are given, their indices are the next free ones.

@@ -4,7 +4,7 @@
 //! only inputs are on disk: the results, the batches that it has opened, and the values that it
 //! has read. So it keeps no state of its own there. After a restart it walks again from the top,
 //! passes every decision as it fell, and comes to rest where it was. A retry is the same walk
-//! with the failures forgotten.
+//! with the failures forgotten, and the results that came after them.
 
 mod batch;
 mod call;
@@ -12,6 +12,7 @@ mod fan;
 mod files;
 mod graph;
 mod ledger;
+pub(super) mod outdated;
 mod positions;
 mod ready;
 mod skeleton;

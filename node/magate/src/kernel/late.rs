@@ -1,0 +1,140 @@
+//! The results of at-most-once tasks that come home after their task was given up as lost.
+//!
+//! Nothing can compute them again, so they are always stored. But the job's flow has gone on as if
+//! the task had failed. So the task stays `lost` until that can no longer matter: at the job's end
+//! if no step depends on it, and otherwise at a retry.
+
+use std::sync::Arc;
+
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::{Action, AttemptId, Ending, Outcome, Plan, SiteId, TaskIndex};
+use tracing::{error, info};
+
+use super::checks::CHECK;
+use super::flow::Spread;
+use super::records::{self, BatchRecord, Batches, Jobs, Results, TaskResult};
+use super::{JobState, Kernel, Status, TaskState, retention};
+use crate::context::Context;
+
+impl Kernel {
+    /// What an attempt at this site ran, if its task is lost and still lacks its result.
+    pub(crate) fn lost_action(
+        &self,
+        store: &Store,
+        site: SiteId,
+        AttemptId { job, attempt }: AttemptId,
+    ) -> Option<Action> {
+        let result = store.get::<Results>(&(job, attempt.task)).ok()??;
+        let is_awaited = result.state == TaskState::Lost
+            && result.outcome.is_none()
+            && result.placed.is_some_and(|(lost, at, _)| (lost, at) == (attempt, site))
+            && result.pass == self.tentative_status(store, job).ok()??.pass;
+        let plan = is_awaited.then(|| self.plan(store, job).ok())???;
+        let (_, record) =
+            store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1).ok()?.pop()?;
+        let (inherited, position) =
+            ((record.number, &record.values), record.position_of(attempt.task)?);
+        let point =
+            Spread::of(store, job, &record).ok()?.point(&plan, record.step, inherited, position);
+        point.action(plan.step(record.step).action()?).ok()
+    }
+
+    /// Stores the outcome of a lost task, whose files are here.
+    pub(crate) fn finished_late(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
+        if outcome.ending.fault().is_none()
+            && outcome.ending != Ending::Cancelled
+            && let Err(cause) = self.store_late(cx.store, id, outcome)
+        {
+            error!(job = %id.job, %cause, "a late result cannot be stored");
+        }
+    }
+
+    fn store_late(
+        &mut self,
+        store: &mut Store,
+        AttemptId { job, attempt }: AttemptId,
+        outcome: Arc<Outcome>,
+    ) -> Result<(), StoreError> {
+        let Some(lost) = store.get::<Results>(&(job, attempt.task))? else { return Ok(()) };
+        info!(%job, task = %attempt.task, "a lost task's result has come home");
+        retention::note_files(store, job, outcome.blobs());
+        store.put::<Results>(&(job, attempt.task), &TaskResult { outcome: Some(outcome), ..lost });
+        self.changed.insert(job);
+
+        let ended = store.get::<Jobs>(&job)?.filter(|checkpoint| checkpoint.status.has_ended());
+        if let Some((mut checkpoint, plan)) = ended.zip(self.plan(store, job)?) {
+            let status = &mut checkpoint.status;
+            let batch = store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1)?.pop();
+            if let Some((_, record)) = batch.filter(|(_, record)| is_last(&plan, record))
+                && let Some(result) = store.get::<Results>(&(job, attempt.task))?
+            {
+                count(store, &plan, status, (&record, attempt.task), result);
+            }
+            if status.end == Some(JobState::Failed) && status.tally.failed + status.tally.lost == 0
+            {
+                status.end = Some(JobState::Succeeded);
+            }
+            store.put::<Jobs>(&job, &checkpoint);
+        }
+        Ok(())
+    }
+}
+
+/// Whether no other task depends on how a batch's tasks end.
+pub(super) fn is_last(plan: &Plan, record: &BatchRecord) -> bool {
+    let step = plan.step(record.step);
+    let mut awaited = plan.job().steps.iter().flat_map(|other| other.dependencies());
+    record.path == step.name.as_str()
+        && step.max_failures.is_none()
+        && !awaited.any(|name| *name == step.name)
+}
+
+/// Gives the lost tasks of the chosen batches the state that their late results call for.
+pub(super) fn count_all(
+    store: &mut Store,
+    plan: &Plan,
+    status: &mut Status,
+    is_chosen: impl Fn(&Plan, &BatchRecord) -> bool,
+) -> Result<(), StoreError> {
+    if status.tally.lost == 0 {
+        return Ok(());
+    }
+    let mut batches = Vec::new();
+    records::each_batch(store, status.id, |_, record| {
+        let is_once = plan.step(record.step).action().is_some_and(|action| action.at_most_once);
+        batches.extend((is_once && is_chosen(plan, &record)).then_some(record));
+    })?;
+    for record in batches {
+        let mut late = Vec::new();
+        record.results(store, status.id, |position, result| {
+            if result.state == TaskState::Lost && result.pass == status.pass {
+                late.push((TaskIndex(record.indices.at(position)), result));
+            }
+            true
+        })?;
+        for (task, result) in late {
+            count(store, plan, status, (&record, task), result);
+        }
+    }
+    Ok(())
+}
+
+fn count(
+    store: &mut Store,
+    plan: &Plan,
+    status: &mut Status,
+    (record, task): (&BatchRecord, TaskIndex),
+    result: TaskResult,
+) {
+    let ending = result.outcome.as_ref().map(|outcome| &outcome.ending);
+    let Some(ending) = ending.filter(|ending| ending.fault().is_none()) else { return };
+    let has_succeeded = plan.step(record.step).action().is_some_and(|it| it.accepts(ending));
+    let state = if has_succeeded { TaskState::Succeeded } else { TaskState::Failed };
+    status.tally.lost -= 1;
+    status.tally.add(state, 1);
+    let site = result.site_name().and_then(|name| status.sites.get_mut(name));
+    if let Some(site) = site.filter(|_| has_succeeded) {
+        (site.failed, site.succeeded) = (site.failed - 1, site.succeeded + 1);
+    }
+    store.put::<Results>(&(status.id, task), &TaskResult { state, ..result });
+}
