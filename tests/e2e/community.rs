@@ -45,7 +45,7 @@ fn every_slot_is_filled_and_none_twice() {
     let job = home.submit(&["--array", "1-20", "--", "sh", "-c", &lab.gated("true")]);
     eventually("six tasks run", || home.json(&["status", &job])["tasks"]["running"] == 6);
     eventually("the sites are in line", || {
-        home.run(&["explain", &job]).ok().matches("is busy, and expects").count() == 3
+        home.run(&["explain", &job]).ok().matches("is busy; the job is in line").count() == 3
     });
 
     let mut placed = home.sites_of(&job);

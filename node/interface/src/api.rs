@@ -40,6 +40,10 @@ pub(crate) const MAX_WAIT: Span = Span::from_secs(30);
 /// The type of the entry with which an archive ends early. It holds a [`Problem`] in JSON.
 pub(crate) const PROBLEM_ENTRY: u8 = b'P';
 
+/// Among a job's files, the directory for those of the tasks that did not succeed. No step can have
+/// this name.
+pub(crate) const FAILED_DIRECTORY: &str = "_failed";
+
 /// The body of every answer that is not a success.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
@@ -325,6 +329,17 @@ pub struct TaskView {
     pub wall_s: Option<f64>,
     pub cpu_s: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
+}
+
+impl TaskView {
+    /// Its path and its number, as in `count/7`. The task of a job of one task has no name.
+    pub(crate) fn name(&self) -> String {
+        match self.number {
+            Some(number) if self.path.is_empty() => number.to_string(),
+            Some(number) => format!("{}/{number}", self.path),
+            None => self.path.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

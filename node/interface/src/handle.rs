@@ -57,6 +57,11 @@ impl Handle {
         answered.await.map_err(|_| Stopping)
     }
 
+    /// Whether the event loop has ended.
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.calls.is_closed()
+    }
+
     /// Wakes those who wait for a job.
     pub fn announce(&self, job: JobId, ended: bool) {
         self.journal().note(job, Instant::now());

@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod cli;
+mod directives;
 mod downloads;
 mod handle;
 mod journal;

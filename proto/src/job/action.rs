@@ -64,6 +64,9 @@ pub struct Replacement {
 }
 
 impl Action {
+    /// A task that has this variable gets a standard input that never ends, and never has a byte.
+    pub const OPEN_STDIN: &str = "SMARTGRID_OPEN_STDIN";
+
     /// The program, and then its arguments.
     pub fn words(&self) -> impl Iterator<Item = &String> {
         [&self.executable].into_iter().chain(&self.arguments)

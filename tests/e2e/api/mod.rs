@@ -3,6 +3,7 @@
 mod document;
 mod events;
 pub(crate) mod http;
+mod large;
 mod metrics;
 mod page;
 mod ports;

@@ -66,11 +66,11 @@ impl View {
     }
 }
 
-/// The fetched files, but for the table of tasks, which may gain columns.
+/// The fetched files, but for the table of tasks, which may gain columns, and the record of the fetch.
 fn tree(path: &Path) -> Value {
     let Ok(entries) = fs::read_dir(path) else { return fs::read_to_string(path).unwrap().into() };
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let outputs = names.filter(|name| name != "results.csv");
+    let outputs = names.filter(|name| name != "results.csv" && name != ".smartgrid-fetched.json");
     Map::from_iter(outputs.map(|name| (name.clone(), tree(&path.join(name))))).into()
 }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsStr};
 use std::fs::File;
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
-use smartgrid_proto::Ending;
+use smartgrid_proto::{Action, Ending};
 
 use super::program;
 use crate::protocol::Command;
@@ -27,6 +27,8 @@ pub(super) struct Spawner {
     work: PathBuf,
     /// The standard input of those that have none.
     null: File,
+    /// That of those whose input has not come yet.
+    silent: (PipeReader, PipeWriter),
 }
 
 impl Spawner {
@@ -40,7 +42,13 @@ impl Spawner {
                 | PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
         )?;
         let null = File::open("/dev/null")?;
-        Ok(Self { attributes, directories: slot.variables(), work: slot.work(), null })
+        Ok(Self {
+            attributes,
+            directories: slot.variables(),
+            work: slot.work(),
+            null,
+            silent: io::pipe()?,
+        })
     }
 
     /// Starts the command, or says how it has ended instead.
@@ -54,8 +62,12 @@ impl Spawner {
         let stdin = stdin.transpose().map_err(|error| {
             Ending::StartFault(format!("cannot open its standard input: {error}"))
         })?;
-        let stdin = stdin.as_ref().unwrap_or(&self.null);
-        let streams = [stdin.as_raw_fd(), logs[0].as_raw_fd(), logs[1].as_raw_fd()];
+        let stdin = match &stdin {
+            Some(file) => file.as_raw_fd(),
+            None if command.env.contains_key(Action::OPEN_STDIN) => self.silent.0.as_raw_fd(),
+            None => self.null.as_raw_fd(),
+        };
+        let streams = [stdin, logs[0].as_raw_fd(), logs[1].as_raw_fd()];
 
         let start = |program: &Path, first: &[&OsStr]| {
             let mut actions = PosixSpawnFileActions::init()?;

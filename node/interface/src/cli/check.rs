@@ -12,6 +12,7 @@ use smartgrid_proto::{
 use super::draft::{beside, read_job_file};
 use super::{Failure, Table, print, print_json, warn};
 use crate::api::StepKind;
+use crate::directives;
 use crate::staging::{Beside, Staging};
 
 /// The most lines of a plan. A step that many skeletons use is shown in each.
@@ -40,6 +41,7 @@ pub(super) fn check(file: &Path, json: bool) -> Result<(), Failure> {
     };
     warnings.extend(missing);
     warnings.extend(unknown_features(&plan));
+    warnings.extend(directives::check(plan.job(), &beside(file))?);
 
     let (shown, format) = (Shown { plan: &plan, staging: &staging }, draft.format.to_string());
     let (first, action) = shown.first_task();

@@ -182,6 +182,21 @@ impl Client {
         self.fetch(request, Body::empty()).await
     }
 
+    /// A job's first tasks whose name is, or ends in, this one.
+    pub(super) async fn tasks_named(
+        &self,
+        job: JobId,
+        name: &str,
+    ) -> Result<Vec<TaskView>, Failure> {
+        let query = serde_urlencoded::to_string([("name", name), ("limit", "100")])
+            .map_err(Failure::bad_input)?;
+        self.fetch(
+            self.about(JobRef::Id(job), &format!("/tasks?{query}"), Right::Read).await?,
+            Body::empty(),
+        )
+        .await
+    }
+
     pub(super) fn task_pages(&self, job: JobId) -> TaskPages<'_> {
         TaskPages { client: self, job, from: Some(TaskIndex(0)) }
     }

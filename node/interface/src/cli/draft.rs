@@ -10,6 +10,7 @@ use smartgrid_proto::{Action, Job, Sweep};
 use super::options::JobOptions;
 use super::output::write_bytes;
 use super::{Failure, JobRef, note, print_json, warn};
+use crate::directives;
 use crate::staging::{Beside, Staging, read_up_to};
 
 /// A valid job, the files that will be its inputs, and the jobs that it is to wait for.
@@ -100,6 +101,7 @@ pub(super) fn from_arguments(
     let (staging, notices) = Staging::find(&base, &mut job, &sent, &mut Err)?;
     staging.plan(&job)?;
     notices.iter().for_each(note);
+    directives::check(&job, &base)?.iter().for_each(warn);
     Ok(Ready { job, staging, after })
 }
 

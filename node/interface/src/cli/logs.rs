@@ -6,7 +6,7 @@ use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use super::client::{Patience, broken};
 use super::output::unwritable;
 use super::{Client, Failure, JobRef, note};
-use crate::api::{LogFrame, Problem};
+use crate::api::{Code, LogFrame, Problem, TaskView};
 
 /// The tasks whose logs are wanted.
 #[derive(Debug, Clone)]
@@ -22,11 +22,53 @@ pub enum Whose {
 /// Writes beside the event loop, so that a reader who pauses does not keep signals from it.
 pub(super) async fn print_logs(
     client: &Client,
-    job: JobId,
-    whose: Whose,
+    job: JobRef,
+    task: Option<String>,
+    step: Option<StepName>,
     follow: bool,
 ) -> Result<(), Failure> {
+    let job = client.status(job).await?.id;
+    let whose = match task {
+        Some(task) => Whose::Task(find_task(client, job, &task).await?),
+        None => step.map_or(Whose::All, Whose::Step),
+    };
     copy_logs(client, job, whose, follow, [&mut io::stdout(), &mut io::stderr()]).await
+}
+
+/// The task that a user names: by its index, by its name, or by the end of its name.
+async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex, Failure> {
+    let named = client.tasks_named(job, given).await?;
+    let some = |tasks: &[&TaskView]| {
+        Vec::from_iter(tasks.iter().take(3).map(|task| task.name())).join(", ")
+    };
+    if let Ok(index) = given.parse().map(TaskIndex) {
+        let others = Vec::from_iter(named.iter().filter(|task| task.index != index));
+        let Some(other) = others.first() else { return Ok(index) };
+        let write = format!("for that, write --task {}", other.name());
+        return match client.tasks(job, index).await?.first().filter(|it| it.index == index) {
+            Some(task) => {
+                note(format!(
+                    "task {index} is {}, and not {}; {write}",
+                    task.name(),
+                    some(&others)
+                ));
+                Ok(index)
+            }
+            None => {
+                Err(Failure::bad_input(format!("job {job} has no task with the index {index}"))
+                    .hint(format!("it has {}; {write}", some(&others))))
+            }
+        };
+    }
+    match (named.iter().find(|task| task.name() == given), &named[..]) {
+        (Some(task), _) | (None, [task]) => Ok(task.index),
+        (None, []) => Err(Failure::bad_input(format!("job {job} has no task {given}"))
+            .hint("`smartgrid tasks` lists them, and --step takes all of one step's")),
+        (None, several) => Err(Failure::bad_input(format!(
+            "several tasks have a name that ends in {given}, such as {}",
+            some(&Vec::from_iter(several))
+        ))),
+    }
 }
 
 /// Copies the standard output and error of some of a job's tasks to two writers. When
@@ -53,10 +95,19 @@ pub async fn copy_logs(
             patience = Patience::default();
             copy.run(frames).await
         };
-        match copied.await {
-            Err(failure) if follow => patience.bear(failure).await?,
-            copied => return copied,
+        let failure = match copied.await {
+            Ok(None) => return Ok(()),
+            // The node has waited long enough for the job's keepers. The job itself goes on.
+            Ok(Some(Problem { code: Code::Unavailable, message, .. })) => {
+                return Err(Failure::unanswered(message));
+            }
+            Ok(Some(problem)) => problem.into(),
+            Err(failure) => failure,
+        };
+        if !follow {
+            return Err(failure);
         }
+        patience.bear(failure).await?;
     }
 }
 
@@ -69,7 +120,11 @@ struct Copy<'a> {
 }
 
 impl Copy<'_> {
-    async fn run(&mut self, mut frames: impl AsyncRead + Unpin) -> Result<(), Failure> {
+    /// Returns the problem with which the node has ended the stream, if any.
+    async fn run(
+        &mut self,
+        mut frames: impl AsyncRead + Unpin,
+    ) -> Result<Option<Problem>, Failure> {
         const KINDS: [LogFrame; 5] = [
             LogFrame::Stdout,
             LogFrame::Stderr,
@@ -90,13 +145,13 @@ impl Copy<'_> {
                     self.turn_to(serde_json::from_slice(&bytes).map_err(broken)?)
                 }
                 Some(LogFrame::Problem) => {
-                    return Err(serde_json::from_slice::<Problem>(&bytes).map_err(broken)?.into());
+                    return serde_json::from_slice(&bytes).map(Some).map_err(broken);
                 }
                 // A newer node may send kinds that this command does not know.
                 None => {}
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn turn_to(&mut self, attempt: Attempt) {

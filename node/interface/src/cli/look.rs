@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smartgrid_proto::{Closure, Size, Span};
 
-use super::output::{or_dash, write_bytes};
+use super::output::{or_dash, to_json, write_bytes};
 use super::{Client, Failure, JobRef, Table, custody, note, print, print_json};
 use crate::api::{
     ChoiceNote, ExplanationView, FailureNote, JobQuery, JobView, Learned, SiteState, TaskCounts,
@@ -70,7 +70,7 @@ pub(super) async fn agreements(client: &Client, job: JobRef, json: bool) -> Resu
     } else if agreements.is_empty() {
         note("no site has been granted a task of this job yet");
     }
-    agreements.iter().try_for_each(|it| write_bytes(io::stdout(), it.document.as_bytes()))
+    agreements.iter().try_for_each(|it| print(it.document.trim_end()))
 }
 
 /// Fitness, success rate and speed, once a site has been tried.
@@ -146,7 +146,7 @@ pub(super) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<()
     let mut is_first = true;
     while let Some(page) = pages.next().await? {
         if json {
-            let list = serde_json::to_string(&page).expect("it is plain data");
+            let list = to_json(&page);
             let items = [if is_first { "[" } else { "," }, &list[1..list.len() - 1]].concat();
             write_bytes(io::stdout(), items.as_bytes())?;
         } else {
@@ -285,10 +285,7 @@ pub(super) fn failures(ExplanationView { job, failures, .. }: &ExplanationView) 
 
 /// Where in its flow a task stands.
 fn place(task: &TaskView) -> String {
-    match task.number {
-        Some(number) if !task.path.is_empty() => format!("{}/{number}", task.path),
-        _ => task.path.clone(),
-    }
+    if task.path.is_empty() { String::new() } else { task.name() }
 }
 
 fn values_of(task: &TaskView) -> String {

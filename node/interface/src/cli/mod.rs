@@ -11,12 +11,15 @@ mod fetch;
 mod link;
 mod logs;
 mod look;
+mod once;
 mod operate;
 mod options;
 mod output;
 mod progress;
 mod rules;
+mod run;
 mod scripts;
+mod stdin;
 mod submit;
 mod target;
 mod token;
@@ -26,7 +29,7 @@ mod web;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use smartgrid_proto::{Span, StepName, TaskIndex};
+use smartgrid_proto::{Span, StepName};
 
 pub use client::{Client, JobRef};
 pub use draft::{read_limited, read_text};
@@ -34,8 +37,8 @@ pub use failure::{Exit, Failure};
 pub use logs::{Whose, copy_logs};
 pub use options::key_value;
 pub use output::{Table, note, print, print_json, warn};
+pub use run::interruption;
 pub use scripts::Ant;
-pub use submit::interruption;
 pub use target::Target;
 pub use web::page_link;
 
@@ -43,6 +46,7 @@ use crate::api::{JobQuery, JobState, UserName};
 use options::JobOptions;
 use rules::RulesCommand;
 use scripts::{AntCommand, PolicyCommand};
+use stdin::StdinOptions;
 use token::TokenCommand;
 
 /// A command that asks a node, or, like `check`, needs none.
@@ -118,6 +122,8 @@ pub enum Command {
         wait: bool,
         #[command(flatten)]
         options: Box<JobOptions>,
+        #[command(flatten)]
+        stdin: StdinOptions,
     },
     /// Run a command, stream its output, and exit with its code
     #[command(override_usage = "smartgrid run [OPTIONS] -- COMMAND...")]
@@ -130,6 +136,8 @@ pub enum Command {
         wait: bool,
         #[command(flatten)]
         options: Box<JobOptions>,
+        #[command(flatten)]
+        stdin: StdinOptions,
     },
     /// Read a job file and show what would run
     Check {
@@ -183,9 +191,9 @@ pub enum Command {
     Logs {
         #[command(flatten)]
         which: Which,
-        /// Only this task's
-        #[arg(long, value_name = "N")]
-        task: Option<u64>,
+        /// Only this task's, by its index or by its name in a flow, such as count/7
+        #[arg(long, value_name = "TASK")]
+        task: Option<String>,
         /// Only those of this step's tasks
         #[arg(long, value_name = "NAME", conflicts_with = "task")]
         step: Option<StepName>,
@@ -210,7 +218,7 @@ pub enum Command {
         #[arg(long)]
         no_wait: bool,
     },
-    /// Run an ended job's failed, skipped and cancelled tasks again
+    /// Run an ended job's failed, skipped and cancelled tasks again, and those that came after them
     Retry {
         #[command(flatten)]
         which: Which,
@@ -222,9 +230,12 @@ pub enum Command {
     Fetch {
         #[command(flatten)]
         which: Which,
-        /// The directory, which is made if need be; files in it are replaced
+        /// The directory, which is made if need be
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
+        /// Delete the files that are in the way, rather than move them to DIR/_earlier
+        #[arg(long)]
+        overwrite: bool,
     },
 }
 
@@ -253,13 +264,15 @@ impl Command {
             Self::Revoke { site, with_invitees, root_key } => {
                 operate::revoke(&client()?, site, with_invitees, root_key, json).await
             }
-            Self::Submit { file, command, wait, options } => {
+            Self::Submit { file, command, wait, options, stdin } => {
+                let stdin = stdin.source(false, options.reads_stdin())?;
                 let draft = draft::from_arguments(&file, command, *options)?;
-                submit::submit(&client()?, draft, wait, json).await
+                submit::submit(&client()?, draft, stdin, wait, json).await
             }
-            Self::Run { command, options, wait: _ } => {
+            Self::Run { command, options, stdin, wait: _ } => {
+                let stdin = stdin.source(true, options.reads_stdin())?;
                 let draft = draft::from_arguments(&[], command, *options)?;
-                submit::run(&client()?, draft).await
+                run::run(&client()?, draft, stdin).await
             }
             Self::Check { file } if file.extension().is_some_and(|it| it == "rhai") => {
                 Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
@@ -281,14 +294,14 @@ impl Command {
             Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
             Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
             Self::Logs { which, task, step, follow } => {
-                let (client, task) = (client()?, task.map(|task| Whose::Task(TaskIndex(task))));
-                let whose = task.or(step.map(Whose::Step)).unwrap_or(Whose::All);
-                logs::print_logs(&client, client.status(which.job).await?.id, whose, follow).await
+                logs::print_logs(&client()?, which.job, task, step, follow).await
             }
             Self::Retry { which, wait } => act::retry(&client()?, which.job, wait, json).await,
             Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
             Self::Cancel { jobs, no_wait } => act::cancel(&client()?, &jobs, !no_wait, json).await,
-            Self::Fetch { which, to } => fetch::fetch(&client()?, which.job, to, json).await,
+            Self::Fetch { which, to, overwrite } => {
+                fetch::fetch(&client()?, which.job, to, overwrite, json).await
+            }
         }
     }
 }

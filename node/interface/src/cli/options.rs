@@ -220,6 +220,13 @@ impl JobOptions {
         Ok(())
     }
 
+    /// Whether they take a list from this command's standard input.
+    pub(super) fn reads_stdin(&self) -> bool {
+        self.each_line
+            .as_deref()
+            .is_some_and(|path| ["-", "/dev/stdin"].map(Path::new).contains(&path))
+    }
+
     /// The sweep that the options ask for.
     pub(super) fn sweep(&self) -> Result<Option<Sweep>, Failure> {
         let Some(path) = &self.each_line else {

@@ -13,10 +13,27 @@ use super::{Exit, Failure};
 /// What a shell reports for a program whose reader has gone, as with `| head`.
 const BROKEN_PIPE: u8 = 141;
 
+/// Whether a character steers a terminal, breaks a line, or changes the direction of the text
+/// around it.
+fn is_steering(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 fn harmless(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() && c != '\n' { char::REPLACEMENT_CHARACTER } else { c })
-        .collect()
+    text.replace(|c| is_steering(c) && c != '\n', "\u{fffd}")
+}
+
+/// One line of JSON, in which such characters are escaped.
+pub(super) fn to_json(value: &impl Serialize) -> String {
+    let line = serde_json::to_string(value).expect("it is plain data");
+    line.chars().fold(String::with_capacity(line.len()), |mut escaped, c| {
+        match is_steering(c) {
+            true => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => escaped.push(c),
+        }
+        escaped
+    })
 }
 
 pub(super) fn write_bytes(mut to: impl Write, bytes: &[u8]) -> Result<(), Failure> {
@@ -37,9 +54,7 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
 
 /// Prints a result as one line of JSON.
 pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
-    let mut line = serde_json::to_vec(value).map_err(|error| Failure::new(Exit::Failed, error))?;
-    line.push(b'\n');
-    write_bytes(io::stdout(), &line)
+    write_bytes(io::stdout(), (to_json(value) + "\n").as_bytes())
 }
 
 /// Prints a notice. One that cannot be printed is not worth failing for.
@@ -100,5 +115,12 @@ mod tests {
         let mut table = Table::new(["NAME", "STATE"]);
         table.row([&"a\x1b[2J\nb", &"up"]);
         assert_eq!(harmless(&table.to_string()), "NAME     STATE\na\u{fffd}[2J b  up");
+    }
+
+    #[test]
+    fn a_name_cannot_turn_the_text_around_it_backwards() {
+        let name = "a\u{202e}b\u{2067}\u{9b}";
+        assert_eq!(harmless(name), "a\u{fffd}b\u{fffd}\u{fffd}");
+        assert_eq!(to_json(&name), r#""a\u202eb\u2067\u009b""#);
     }
 }

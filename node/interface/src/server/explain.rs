@@ -13,7 +13,7 @@ use smartgrid_magate::{
     Appraisal, Choice, Explanation, Holdup, Reservation, Standing, TaskState, Wait,
 };
 use smartgrid_proto::wire::v1::Class;
-use smartgrid_proto::{Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, Span, StepName};
+use smartgrid_proto::{Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName};
 
 use super::access::Subject;
 use super::census::Censuses;
@@ -234,12 +234,12 @@ fn standing_in_words(standing: Standing, may_read: bool) -> String {
         }
         Standing::Declined(refusal) => format!("declined: it {refusal}"),
         Standing::Offered => "has not answered the offer yet".into(),
-        Standing::InLine(bid, class) => {
-            let wait = Span::from_secs(bid.duration().as_secs().max(1));
+        // Its bid only ranks it among other sites: nobody knows how long a running task will take.
+        Standing::InLine(_, class) => {
             let class = class.map_or_else(String::new, |Class { rank, of }| {
                 format!("; the job is in its priority class {rank} of {of}")
             });
-            format!("is busy, and expects a slot in about {wait}{class}")
+            format!("is busy; the job is in line there for a slot{class}")
         }
         Standing::NotAsked => "could run it, and has not been asked".into(),
         Standing::HeldBack(reservation) => reservation_in_words(reservation).into(),

@@ -5,11 +5,10 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::body::{Body, Bytes};
-use axum::extract::{FromRequest, Request, State};
+use axum::body::Body;
+use axum::extract::State;
 use axum::{Extension, Json};
 use futures::TryStreamExt;
-use serde::de::DeserializeOwned;
 use smartgrid_datastore::Store;
 use smartgrid_magate::{MaGate, Refused, Submission, User, UserName};
 use smartgrid_proto::{Blob, Entry, Hash, HomeTag, Job, Keypair, Plan, RelPath};
@@ -17,12 +16,10 @@ use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::access::Caller;
+use super::large_json::LargeJson;
 use super::transfers::USERS_UPLOADS;
 use super::{Node, explain};
 use crate::api::{Code, MAX_PAGE, Problem, SubmitRequest, Submitted};
-
-/// A longer one is read beside the event loop.
-const SMALL_BODY: usize = 64 << 10;
 
 pub(super) async fn post_file(
     State(node): State<Arc<Node>>,
@@ -36,25 +33,9 @@ pub(super) async fn post_file(
 pub(super) async fn post_job(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    LargeJson(request): LargeJson<SubmitRequest>,
+    LargeJson(request, _turn): LargeJson<SubmitRequest>,
 ) -> Result<Json<Submitted>, Problem> {
     submit(&node, &caller, request).await.map(Json)
-}
-
-/// A JSON body that may be too long to be read in the event loop's thread.
-pub(super) struct LargeJson<T>(pub(super) T);
-
-impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for LargeJson<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let body = Bytes::from_request(request, state).await?;
-        let is_small = body.len() < SMALL_BODY;
-        let read = move || Json::from_bytes(&body);
-        let Json(value) =
-            if is_small { read() } else { spawn_blocking(read).await.map_err(io::Error::from)? }?;
-        Ok(Self(value))
-    }
 }
 
 /// Stores a file, which this caller's jobs can then name as an input. The reader may block.

@@ -11,9 +11,10 @@ use smartgrid_proto::{Entry, Job, Plan, RelPath, limits};
 use tokio::task::spawn_blocking;
 
 use super::access::Caller;
-use super::intake::LargeJson;
+use super::large_json::{LargeJson, Turn, turn_of};
 use super::{Node, explain, intake};
 use crate::api::{Code, JobFileRequest, JobFileView, Problem, SubmitRequest, Submitted};
+use crate::directives;
 use crate::staging::{Staging, Upload, Uploads};
 
 const MEND: &str = "mend the job file, or send what it names along with it";
@@ -21,11 +22,12 @@ const MEND: &str = "mend the job file, or send what it names along with it";
 pub(super) async fn check(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    LargeJson(request): LargeJson<JobFileRequest>,
+    LargeJson(request, turn): LargeJson<JobFileRequest>,
 ) -> Result<Json<JobFileView>, Problem> {
     let JobFileRequest { path, files, .. } = request;
     let sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?;
-    let Read { format, plan, mut warnings, .. } = read(&node, &caller, path, files).await?;
+    let Read { format, plan, mut warnings, _turn, .. } =
+        read(&node, &caller, turn, path, files).await?;
     warnings.extend(explain::warnings(&plan, &sites));
     Ok(Json(JobFileView {
         format,
@@ -39,10 +41,11 @@ pub(super) async fn check(
 pub(super) async fn submit(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    LargeJson(request): LargeJson<JobFileRequest>,
+    LargeJson(request, turn): LargeJson<JobFileRequest>,
 ) -> Result<Json<Submitted>, Problem> {
     let JobFileRequest { path, files, owner, idempotency_key } = request;
-    let Read { mut job, staging, warnings, .. } = read(&node, &caller, path, files).await?;
+    let Read { mut job, staging, warnings, _turn, .. } =
+        read(&node, &caller, turn, path, files).await?;
     let mut blobs = BTreeMap::new();
     for origin in staging.origins() {
         let blob = match origin.clone() {
@@ -65,11 +68,14 @@ struct Read {
     staging: Staging<Uploads>,
     plan: Plan,
     warnings: Vec<String>,
+    /// A small request can name a large job file.
+    _turn: Turn,
 }
 
 async fn read(
     node: &Arc<Node>,
     caller: &Caller,
+    turn: Option<Turn>,
     path: RelPath,
     files: Vec<Entry>,
 ) -> Result<Read, Problem> {
@@ -80,13 +86,17 @@ async fn read(
     // A message may quote a file, so none is read before it is known to be the caller's.
     intake::require_uploads(node, caller, &files).await?;
     let (store, shelf) = (node.files.clone(), node.id().tag());
-    spawn_blocking(move || stage(&path, &Uploads::new(&path, files, store, shelf)))
+    let turn = match turn {
+        Some(turn) => turn,
+        None => turn_of(caller).await,
+    };
+    spawn_blocking(move || stage(&path, &Uploads::new(&path, files, store, shelf), turn))
         .await
         .map_err(io::Error::from)?
         .map_err(|problem| if problem.hint.is_some() { problem } else { problem.hint(MEND) })
 }
 
-fn stage(path: &RelPath, uploads: &Uploads) -> Result<Read, Problem> {
+fn stage(path: &RelPath, uploads: &Uploads, turn: Turn) -> Result<Read, Problem> {
     let path = path.as_str();
     let in_file = |diagnostic: &Diagnostic| Problem {
         hint: diagnostic.hint.clone(),
@@ -102,6 +112,7 @@ fn stage(path: &RelPath, uploads: &Uploads) -> Result<Read, Problem> {
     }
     let (staging, _) = Staging::find(uploads, &mut job, &sent, &mut Err)?;
     let plan = staging.plan(&job)?;
-    let warnings = warnings.iter().map(|warning| warning.with_hint(path)).collect();
-    Ok(Read { format: format.to_string(), job, staging, plan, warnings })
+    let mut warnings = Vec::from_iter(warnings.iter().map(|warning| warning.with_hint(path)));
+    warnings.extend(directives::check(&job, uploads)?);
+    Ok(Read { format: format.to_string(), job, staging, plan, warnings, _turn: turn })
 }

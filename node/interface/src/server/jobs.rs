@@ -9,7 +9,7 @@ use rangemap::RangeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_magate::{NotRetried, TaskReport};
-use smartgrid_proto::{JobId, Plan, Right, Span, Step, TaskIndex, When};
+use smartgrid_proto::{JobId, Plan, Right, Span, TaskIndex};
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{self, Subject};
@@ -110,30 +110,19 @@ pub(super) async fn retry(
     subject: Subject,
 ) -> Result<Json<Submitted>, Problem> {
     subject.require(Right::Retry)?;
-    let (id, plan) = (subject.id(), plan(&node, subject.id()).await?);
-    let warnings = match node
-        .decide(id, move |magate, store, now| magate.retry(store, now, id))
-        .await?
-    {
-        Ok(()) => {
-            let always = plan.job().steps.iter().filter(|step| step.when == When::Always);
-            let warning = |step: &Step| {
-                format!(
-                    "step `{}` keeps its points and its finished tasks, which saw only what had succeeded before",
-                    step.name
-                )
-            };
-            always.filter(|step| !step.after.is_empty()).map(warning).collect()
-        }
-        Err(NotRetried::Succeeded) => {
-            vec![format!("job {id} has succeeded; there is nothing to retry")]
-        }
-        Err(NotRetried::Open) => {
-            return Err(Problem::new(Code::Invalid, format!("job {id} has not ended"))
-                .hint("wait for it, or cancel it, and then retry"));
-        }
-        Err(NotRetried::Elsewhere) => return Err(not_at_home(id)),
-        Err(NotRetried::Refused(refused)) => return Err(refused.into()),
-    };
+    let id = subject.id();
+    let warnings =
+        match node.decide(id, move |magate, store, now| magate.retry(store, now, id)).await? {
+            Ok(()) => Vec::new(),
+            Err(NotRetried::Succeeded) => {
+                vec![format!("job {id} has succeeded; there is nothing to retry")]
+            }
+            Err(NotRetried::Open) => {
+                return Err(Problem::new(Code::Invalid, format!("job {id} has not ended"))
+                    .hint("wait for it, or cancel it, and then retry"));
+            }
+            Err(NotRetried::Elsewhere) => return Err(not_at_home(id)),
+            Err(NotRetried::Refused(refused)) => return Err(refused.into()),
+        };
     Ok(Json(Submitted { id, warnings }))
 }

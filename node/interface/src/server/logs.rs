@@ -88,7 +88,7 @@ pub(super) async fn logs(
         tokio::select! {
             sent = reader.send_all(options, within) => match sent {
                 // The client is to see that the node has gone, and may come back.
-                Err(problem) if problem.code == Code::Unavailable => drop(frames.send(Err(problem.into())).await),
+                Err(problem) if node.handle.has_stopped() => drop(frames.send(Err(problem.into())).await),
                 Err(problem) => drop(reader.send_json(LogFrame::Problem, &problem).await),
                 Ok(()) => {}
             },

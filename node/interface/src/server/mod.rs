@@ -17,6 +17,7 @@ mod forward;
 mod intake;
 mod job_files;
 mod jobs;
+mod large_json;
 mod listen;
 mod listing;
 mod logs;
@@ -46,7 +47,7 @@ use axum::{Extension, Router};
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
-use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId, limits};
+use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId};
 use tokio::task::spawn_blocking;
 use tracing::error;
 
@@ -59,8 +60,8 @@ pub use self::tokens::Tokens;
 use crate::api::{Code, Finding, Problem};
 use crate::{Handle, Meters};
 
-/// The most bytes in a JSON request.
-const MAX_BODY: usize = 2 * limits::JOB_BYTES;
+/// The most bytes in a JSON request, unless it [describes a job](large_json).
+const MAX_BODY: usize = 8 << 20;
 
 /// The parts of a node that the API stands on.
 pub struct Node {

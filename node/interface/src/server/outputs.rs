@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use bytes::Bytes;
-use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right};
+use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right, TaskIndex};
 use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
@@ -28,6 +28,8 @@ pub(super) async fn outputs(
     subject.require(Right::Read)?;
     let job = subject.id();
     let plan = jobs::plan(&node, job).await?;
+    // A job that cannot be read now gets a proper refusal, and no archive that breaks off.
+    jobs::task_reports(&node, job, TaskIndex(0), 1).await?;
     let ((pieces, body), turn) = (piped_body(), ARCHIVES.take().await);
     tokio::task::spawn_blocking(move || {
         let _turn = turn;
@@ -67,7 +69,8 @@ fn wait<T>(future: impl Future<Output = T>) -> T {
 impl Archive<'_> {
     fn write(mut self, plan: &Plan) -> io::Result<()> {
         match self.add_all(plan) {
-            Err(problem) if problem.code == Code::Damaged => {
+            // An internal one may have come in the middle of a file.
+            Err(problem) if problem.code != Code::Internal => {
                 let (json, kind) = (serde_json::to_vec(&problem)?, EntryType::new(PROBLEM_ENTRY));
                 self.add(Path::new("PROBLEM.json"), kind, 0o644, json.len() as u64, &json[..])?;
             }

@@ -76,7 +76,12 @@ fn of_a_job() -> Vec<Route> {
         get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
             .raw(&["application/octet-stream"], files::file),
         post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(jobs::cancel),
-        post("/jobs/{job}/retry", "retryJob", "Run again what has not succeeded").json(jobs::retry),
+        post(
+            "/jobs/{job}/retry",
+            "retryJob",
+            "Run again what has not succeeded, and what came after it",
+        )
+        .json(jobs::retry),
     ]
 }
 

@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer};
-use smartgrid_magate::TaskState;
+use smartgrid_magate::{TaskReport, TaskState};
 use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex};
 
 use super::access::Subject;
@@ -31,6 +31,9 @@ pub(super) struct Options {
     step: Option<StepName>,
     /// Only tasks that are at the site of this name, or had their result there.
     site: Option<SiteName>,
+    /// Only tasks whose name, which is `path` and `number` as in `count/7`, is or ends in this.
+    /// It takes no other filter.
+    name: Option<String>,
 }
 
 fn states<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TaskState>, D::Error> {
@@ -44,7 +47,7 @@ pub(super) async fn list(
     options: Result<Query<Options>, QueryRejection>,
     subject: Subject,
 ) -> Result<Json<Vec<TaskView>>, Problem> {
-    let Query(Options { from, limit, state, step, site }) = options?;
+    let Query(Options { from, limit, state, step, site, name }) = options?;
     let (from, limit) = (from.unwrap_or(TaskIndex(0)), jobs::page(limit));
     let step = match step {
         Some(name) => {
@@ -53,7 +56,14 @@ pub(super) async fn list(
         }
         None => None,
     };
-    let reports = if state.is_empty() && step.is_none() && site.is_none() {
+    let is_filtered = !state.is_empty() || step.is_some() || site.is_some();
+    let reports = if let Some(name) = name {
+        subject.require(Right::Read)?;
+        if is_filtered {
+            return Err(Problem::new(Code::Invalid, "`name` takes no other filter"));
+        }
+        named(&node, subject.id(), name, (from, limit)).await?
+    } else if !is_filtered {
         jobs::task_reports(&node, subject.id(), from, limit).await?
     } else {
         let is_wanted = move |kind: &Kind| {
@@ -65,6 +75,27 @@ pub(super) async fn list(
     };
     let may_read = subject.may(Right::Read);
     Ok(Json(reports.iter().map(|report| views::task(report, may_read)).collect()))
+}
+
+async fn named(
+    node: &Node,
+    job: JobId,
+    name: String,
+    (first, limit): (TaskIndex, usize),
+) -> Result<Vec<TaskReport>, Problem> {
+    let (mut reports, mut next) = (Vec::new(), Some(first));
+    while let Some(from) = next.filter(|_| reports.len() < limit) {
+        let name = name.clone();
+        let found;
+        (found, next) = node
+            .read(job, move |magate, store, _| magate.tasks_named(store, job, &name, from))
+            .await??;
+        for index in found.into_iter().filter(|&index| index >= first).take(limit - reports.len()) {
+            let report = jobs::task_reports(node, job, index, 1).await?;
+            reports.extend(report.into_iter().filter(|report| report.index == index));
+        }
+    }
+    Ok(reports)
 }
 
 /// The step that a caller has named.

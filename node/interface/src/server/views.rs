@@ -5,8 +5,8 @@ use smartgrid_magate::{Custody, Keeper, Record, SiteTally, Status, Tally, TaskRe
 use smartgrid_proto::{Ending, Values};
 
 use crate::api::{
-    CustodyView, HolderView, JobView, Learned, SiteCounts, SiteState, SiteView, TaskCounts,
-    TaskView,
+    CustodyView, FAILED_DIRECTORY, HolderView, JobView, Learned, SiteCounts, SiteState, SiteView,
+    TaskCounts, TaskView,
 };
 
 /// `may_read` is whether the caller may see what the job runs.
@@ -63,14 +63,14 @@ pub(super) fn custody(Custody { epoch, members, .. }: &Custody) -> CustodyView {
 }
 
 /// Where `fetch` puts a task's files. A skeleton's own directory is for what it yields, so its
-/// tasks have one beside it.
+/// tasks have one beside it. What a failed task has left is set apart from the results.
 pub(super) fn directory(report: &TaskReport) -> String {
     let path = report.path.replacen('/', ".steps/", 1);
-    match report.number {
-        Some(number) if path.is_empty() => number.to_string(),
-        Some(number) => format!("{path}/{number}"),
-        None => path,
-    }
+    let has_files = report.outcome.as_ref().is_some_and(|outcome| !outcome.outputs.is_empty());
+    let apart =
+        (has_files && report.state != TaskState::Succeeded).then(|| FAILED_DIRECTORY.into());
+    let names = apart.into_iter().chain([path]).chain(report.number.map(|it| it.to_string()));
+    Vec::from_iter(names.filter(|name| !name.is_empty())).join("/")
 }
 
 pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
@@ -84,6 +84,11 @@ pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
     let reason = match ending {
         None if report.state == TaskState::Lost => {
             Some("was lost: its site fell silent, and it may run at most once".into())
+        }
+        Some(ending) if report.state == TaskState::Lost && ending.fault().is_none() => {
+            Some(format!(
+                "was given up as lost, but then {ending}; its result is kept, and `retry` goes on from it"
+            ))
         }
         _ if report.state == TaskState::Succeeded => None,
         Some(ending) => Some(ending.to_string()),

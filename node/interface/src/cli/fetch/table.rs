@@ -1,19 +1,17 @@
-//! `fetch`: a job's output files, and a table of its tasks.
+//! The table of a job's tasks, which `fetch` writes beside their files.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::Path;
 
-use serde_json::json;
 use smartgrid_proto::JobId;
-use tokio_util::io::SyncIoBridge;
 
-use super::{Client, Failure, JobRef, look, note, print, print_json, warn};
-use crate::api::{PROBLEM_ENTRY, Problem, TaskView};
+use crate::api::TaskView;
+use crate::cli::{Client, Failure};
 
 /// The table's name. No step's directory can have it, nor any task's.
-const TABLE: &str = "results.csv";
+pub(super) const TABLE: &str = "results.csv";
 
 /// The table's columns before the tasks' values, and after.
 const LEADING: [&str; 3] = ["index", "step", "directory"];
@@ -30,73 +28,12 @@ const TRAILING: [&str; 10] = [
     "reason",
 ];
 
-pub(super) async fn fetch(
-    client: &Client,
-    job: JobRef,
-    to: PathBuf,
-    json: bool,
-) -> Result<(), Failure> {
-    let status = client.status(job).await?;
-    let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
-    let directory = to.clone();
-    let unpacked = tokio::task::spawn_blocking(move || unpack(archive, &directory)).await;
-    let mut files = unpacked
-        .unwrap_or_else(|error| Err(error.into()))
-        .map_err(|error| Failure::file("fetch into", &to, innermost(&error)))??;
-    if !status.ended {
-        warn(format!(
-            "job {} has not ended, so only its ended tasks have files: {}",
-            status.id,
-            look::counts(status.tasks)
-        ));
-    } else if files.is_empty() {
-        note(format!(
-            "job {0} has no output files; name them with --output, or see `smartgrid logs {0}`",
-            status.id
-        ));
-    }
-    let table = to.join(TABLE);
-    if tabulate(client, status.id, &table).await? {
-        files.push(table.display().to_string());
-    }
-    if json {
-        print_json(&json!({ "id": status.id, "files": files }))
-    } else {
-        files.iter().try_for_each(print)
-    }
-}
-
-fn innermost<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    error.source().map_or(error, innermost)
-}
-
-/// Unpacks files and directories, and nothing that could lead out. Returns the files' paths.
-fn unpack(archive: impl Read, to: &Path) -> io::Result<Result<Vec<String>, Problem>> {
-    fs::create_dir_all(to)?;
-    let mut files = Vec::new();
-    let mut archive = tar::Archive::new(archive);
-    for entry in archive.entries()? {
-        let mut entry = entry?;
-        let kind = entry.header().entry_type();
-        if kind.as_byte() == PROBLEM_ENTRY {
-            return Ok(Err(serde_json::from_reader(entry)?));
-        } else if (kind.is_file() || kind.is_dir()) && entry.unpack_in(to)? && kind.is_file() {
-            files.push(to.join(entry.path()?).display().to_string());
-        }
-    }
-    // An answer that was broken off shows only at its very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
-    Ok(Ok(files))
-}
-
 /// Writes a row for each task, and says so; unless the job is one task, whose files lie at the top.
-async fn tabulate(client: &Client, job: JobId, path: &Path) -> Result<bool, Failure> {
+pub(super) async fn tabulate(client: &Client, job: JobId, path: &Path) -> Result<bool, Failure> {
     let unwritable = |error: io::Error| Failure::file("write", path, error);
     let mut pages = client.task_pages(job);
     let mut page = pages.next().await?;
-    if page.as_ref().and_then(|tasks| tasks.first()).is_none_or(|task| task.directory.is_empty()) {
+    if page.as_ref().and_then(|tasks| tasks.first()).is_none_or(|task| task.name().is_empty()) {
         return Ok(false);
     }
     let mut sheet = Sheet::new(path).map_err(unwritable)?;
@@ -141,8 +78,6 @@ impl Sheet {
     fn save(self, path: &Path) -> io::Result<()> {
         let mut spool = self.rows.into_inner().map_err(csv::IntoInnerError::into_error)?;
         spool.rewind()?;
-        // It may be a link, which is to be replaced and not followed.
-        fs::remove_file(path).ok();
         let mut table = csv::Writer::from_writer(File::create_new(path)?);
         let is_taken = |name: &str| LEADING.contains(&name) || TRAILING.contains(&name);
         let names = self

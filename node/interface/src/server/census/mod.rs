@@ -1,8 +1,8 @@
 //! Sums over all of a job's tasks, and searches among them.
 //!
-//! A task that has ended stays so until the job is retried, and so is counted only once: a later
-//! look at the job reads just the others. The first look reads all, a little at each turn of the
-//! event loop.
+//! A task that has ended stays so until the job is retried, unless it is lost. So it is counted only
+//! once: a later look at the job reads just the others. The first look reads all, a little at each
+//! turn of the event loop.
 
 mod scan;
 mod timeline;
@@ -122,7 +122,7 @@ impl Censuses {
             let (mut from, lifetime) = (page.from, submitted..SystemTime::now().into());
             for task in page.tasks {
                 census.add(task, &lifetime);
-                if task.state.is_some_and(TaskState::has_ended) {
+                if task.state.is_some_and(|state| state.has_ended() && state != TaskState::Lost) {
                     settled.census.add(task, &lifetime);
                     settled.indices.insert(from..task.index.next().0);
                 }

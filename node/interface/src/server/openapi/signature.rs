@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Operation;
 use crate::api::{Problem, WARRANT_HEADER};
 use crate::server::access::Subject;
-use crate::server::intake::LargeJson;
+use crate::server::large_json::LargeJson;
 use crate::server::listing::Paged;
 
 /// An async function with these arguments.

@@ -1,0 +1,36 @@
+//! Requests that would take far more memory than their length.
+
+use serde_json::json;
+
+use super::http::{Caller, serving};
+use crate::harness::Lab;
+
+/// A job's body, with so many copies of an item in the place of `ITEMS`.
+fn body(steps: &str, item: &str, count: usize) -> String {
+    let items = format!("{item},").repeat(count);
+    format!(r#"{{"job":{{"steps":[{}]}}}}"#, steps.replace("ITEMS", items.trim_end_matches(',')))
+}
+
+#[test]
+fn they_are_refused_at_a_limit_by_a_node_with_little_memory() {
+    let lab = Lab::new().through(["prlimit", "--data=805306368"].map(String::from).into());
+    let home = serving(&lab, 1);
+    let user = Caller::user(&home, "ada");
+    let arguments = r#"{"body":{"run":{"executable":"a","arguments":[ITEMS]}}}"#;
+    let many_arguments = body(arguments, r#""""#, 100_000);
+    let full_step = &many_arguments[r#"{"job":{"steps":["#.len()..many_arguments.len() - 3];
+    let ranges = r#"{"sweep":{"array":"ITEMS"}}"#;
+    for (request, limit) in [
+        (body("ITEMS", "{}", 12_000_000), "over 10000 steps"),
+        (body(arguments, r#""""#, 12_000_000), "items in one list"),
+        (body("ITEMS", full_step, 120), "of memory"),
+        (body(ranges, "1-2", 10_000_000), "a text of over 4M"),
+        (body("ITEMS", r#"{"sweep":{"array":"0-199990:2,1"}}"#, 10_000), "of memory"),
+        (body(r#"{"sweep":{"for_each":[ITEMS]}}"#, "[]", 12_000_000), "items in one list"),
+        (body(r#"{"ITEMS":1}"#, "k", 60_000_000), "a text of over 4M"),
+    ] {
+        user.send("POST", "/jobs", request.as_bytes()).refuses(413, limit);
+    }
+    assert_eq!(user.get("/jobs").ok(), json!([]));
+    home.wait(&user.submit("small", "true"));
+}
