@@ -92,6 +92,40 @@ fn a_power_cut_loses_no_acknowledged_job_or_result() {
 
 #[test]
 #[ignore = "needs root"]
+fn full_disks_at_both_keepers_are_named_by_every_command_that_waits_for_them() {
+    let lab = Lab::new();
+    let home = lab.found("home", &["--cores", "1"]);
+    let mut keepers =
+        ["k1", "k2"].map(|name| lab.init(name, &["--join", &home.invite(&[]), "--cores", "0"]));
+    let _disks = keepers.each_ref().map(Disk::under);
+    keepers.iter_mut().for_each(Node::start);
+    home.until_it_sees(3);
+    let script = lab.gated("seq 1000000 | tee out");
+    let job = home.submit(&["--replicate", "--output", "out", "--", "sh", "-c", &script]);
+    eventually("it runs", || lab.board("started").len() == 1);
+
+    let fillers = keepers.each_ref().map(|keeper| keeper.dir().join("filler"));
+    for (keeper, filler) in keepers.iter().zip(&fillers) {
+        fill(filler);
+        eventually("it has noticed", || keeper.log().contains("the disk is full"));
+    }
+    lab.open_gate();
+    eventually("the task has ended", || home.log().contains("task ended"));
+    std::thread::scope(|scope| {
+        for command in [&["logs"][..], &["logs", "--follow"], &["fetch", "--to", "res"], &["tasks"]]
+        {
+            let (home, command) = (&home, [command, &[&job]].concat());
+            scope.spawn(move || home.run(&command).refuses(3, &["waits for its keepers", "disk"]));
+        }
+    });
+
+    fillers.iter().for_each(|filler| fs::remove_file(filler).unwrap());
+    home.wait(&job);
+    keepers.iter_mut().for_each(Node::power_off);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn on_a_full_disk_a_node_refuses_new_work_and_resumes_by_itself() {
     let lab = Lab::new();
     let mut home = lab.init("home", &["--cores", "1"]);

@@ -237,6 +237,8 @@ impl Step {
         self.sweep.iter().try_for_each(Sweep::validate)?;
         within("input files and directories", self.inputs.len(), limits::ENTRIES)?;
         within("files for a sweep to pick from", self.stock.len(), limits::GATHERED)?;
+        within("paths for each point to pick", self.picks.len(), limits::ENTRIES)?;
+        within("steps to wait for", self.dependencies().count(), limits::STEPS)?;
         validate_tree(&self.inputs)?;
         validate_tree(&self.stock)?;
         match (self.max_running, self.max_failures) {

@@ -206,6 +206,9 @@ impl Sweep {
 
     /// Checks all that can be known without the files that its step receives.
     pub fn validate(&self) -> Result<(), Flaw> {
+        if self.factors().iter().any(Vec::is_empty) {
+            return Err(Flaw::Shape("each list in `for_each` needs at least one axis"));
+        }
         self.axes().try_for_each(Axis::validate)?;
         let mut names = BTreeSet::new();
         for name in self.axes().flat_map(Axis::names) {

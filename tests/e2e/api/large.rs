@@ -31,6 +31,18 @@ fn they_are_refused_at_a_limit_by_a_node_with_little_memory() {
     ] {
         user.send("POST", "/jobs", request.as_bytes()).refuses(413, limit);
     }
+    for (request, flaw) in [
+        (
+            body(r#"{"body":{"run":{"executable":"a"}},"sweep":{"for_each":[ITEMS]}}"#, "[]", 9),
+            "one axis",
+        ),
+        (
+            body(r#"{"body":{"run":{"executable":"a"}},"picks":[ITEMS]}"#, r#""a""#, 20_000),
+            "to pick",
+        ),
+    ] {
+        user.send("POST", "/jobs", request.as_bytes()).refuses(400, flaw);
+    }
     assert_eq!(user.get("/jobs").ok(), json!([]));
     home.wait(&user.submit("small", "true"));
 }
