@@ -36,6 +36,28 @@ publish() {
     printf '%s\n' "$@" >>"$CLUSTER/env"
 }
 
+# offer TREE PROGRAM...: puts programs that `unpack_from` has unpacked in the clients' PATH. Each is
+# started through the tree's own loader and libraries, so jobs see the host as it is.
+offer() {
+    local tree=$1 loader libraries program name
+    shift
+    loader=$(find "$tree"/{usr/,}lib/*-linux-gnu -maxdepth 1 -name 'ld-linux*' -print -quit 2>/dev/null || true)
+    libraries=$(printf '%s:' "$tree"/{usr/,}lib{/*-linux-gnu,}{,/condor,/slurm-wlm})
+    mkdir -p "$CLUSTER/loaders"
+    for program in "$@"; do
+        [[ -f $program ]] || continue
+        # Debian gives Slurm's daemons their usual names only on installation.
+        name=$(basename "$program" -wlm)
+        # Slurm goes by a process's name, which comes from the path that started it. It also runs
+        # its own first argument again.
+        ln -sf "$loader" "$CLUSTER/loaders/$name"
+        printf '#!/bin/sh\nexec %s --argv0 %s --library-path %s %s "$@"\n' \
+            "$CLUSTER/loaders/$name" "$CLUSTER/bin/$name" "${libraries%:}" "$program" \
+            >"$CLUSTER/bin/$name"
+        chmod +x "$CLUSTER/bin/$name"
+    done
+}
+
 # Runs a command as root in the clients' environment.
 admin() {
     local settings

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # A personal HTCondor pool, run by `nobody`, with one partitionable slot. Its controller is the
-# schedd. Debian 12 has no package, so Debian 13's is unpacked with the libraries that it needs,
-# and each program is started through their loader. Jobs see the host as it is.
+# schedd. Debian 12 has no package, so this is Debian 13's.
 
 ROOT=$CACHE/htcondor
 
@@ -10,35 +9,16 @@ is_installed() {
 }
 
 install_packages() {
-    update_lists
-    local mirror keyring=/usr/share/keyrings/debian-archive-keyring.gpg
-    # shellcheck disable=SC2016
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-    mkdir -p {lists,archives}/partial
-    echo "deb [signed-by=$keyring] $mirror trixie main" >sources.list
-    local apt=(apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::SourceParts=-
-        -o Dir::State="$PWD" -o Dir::State::status=/dev/null -o Dir::Cache="$PWD/cache"
-        -o Dir::Cache::archives="$PWD/archives" -o APT::Sandbox::User=root)
-    mkdir cache
-    "${apt[@]}" update
-    "${apt[@]}" install -y --download-only --no-install-recommends condor
-    unpack archives "$ROOT"
+    unpack_from trixie "$ROOT" condor
 }
 
 start() {
-    local home=$CLUSTER/htcondor loader libraries program
+    local home=$CLUSTER/htcondor
     mkdir -p "$home"/{root,spool,execute,lock} "$CLUSTER/log/htcondor"
     chown nobody: "$home"/{spool,execute,lock} "$CLUSTER/log/htcondor"
     # The cache may be in a home directory that `nobody` cannot enter.
     mount --bind -o ro "$ROOT" "$home/root"
-    loader=$(find "$home"/root/usr/lib/*-linux-gnu -maxdepth 1 -name 'ld-linux*' -print -quit)
-    libraries=${loader%/*}:${loader%/*}/condor:$home/root/usr/lib:$home/root/usr/lib/condor
-    for program in "$home"/root/usr/{bin,sbin,libexec/condor}/condor_*; do
-        [[ -f $program ]] || continue
-        printf '#!/bin/sh\nexec %s --library-path %s %s "$@"\n' "$loader" "$libraries" "$program" \
-            >"$CLUSTER/bin/${program##*/}"
-    done
-    chmod +x "$CLUSTER"/bin/condor_*
+    offer "$home/root" "$home"/root/usr/{bin,sbin,libexec/condor}/condor_*
 
     cat >"$home/config" <<CONF
 RELEASE_DIR = $home/root/usr
