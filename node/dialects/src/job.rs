@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::excerpt;
 use crate::script::NO_DIRECTORY;
 
 /// The system's own name for a job, such as `12`, Slurm's `12;cluster` or PBS's `12.server`.
@@ -27,6 +28,46 @@ impl fmt::Display for BatchId {
 /// The number, if `text` is nothing but its digits.
 pub(crate) fn digits(text: &str) -> Option<u64> {
     text.parse().ok().filter(|_| !text.starts_with('+'))
+}
+
+/// The answer to a query for jobs.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Listing {
+    /// The jobs that could be read.
+    pub jobs: Vec<Listed>,
+    /// The text of each entry that could not.
+    pub unreadable: Vec<String>,
+}
+
+impl Listing {
+    /// Sorts entries, each of which is a job or else its text.
+    pub(crate) fn of(entries: impl IntoIterator<Item = Result<Listed, String>>) -> Self {
+        let mut listing = Self::default();
+        for entry in entries {
+            match entry {
+                Ok(job) => listing.jobs.push(job),
+                Err(text) => listing.unreadable.push(text),
+            }
+        }
+        listing
+    }
+
+    pub(crate) fn with_prefix(mut self, prefix: &str) -> Self {
+        self.jobs.retain(|job| job.tag.starts_with(prefix));
+        self
+    }
+
+    /// An unreadable entry that has this part of a tag, or this id, cut to one printable line. The
+    /// job that it names may well be alive.
+    pub fn unreadable_about(&self, tag: &str, id: Option<&BatchId>) -> Option<String> {
+        let number = id.and_then(BatchId::number);
+        let has_id = |text: &str| {
+            text.split(|c: char| !c.is_alphanumeric())
+                .filter_map(digits)
+                .any(|it| Some(it) == number)
+        };
+        self.unreadable.iter().find(|it| it.contains(tag) || has_id(it)).map(|it| excerpt(it))
+    }
 }
 
 /// One job in a list.
@@ -56,7 +97,8 @@ impl Listed {
 pub enum State {
     /// It waits for its turn.
     Queued,
-    /// It holds machines, though it may be starting, suspended or being cleaned up.
+    /// It holds machines, though it may be starting, suspended or being cleaned up. A state that
+    /// the dialect does not know counts as this, so that the job is kept and can be cancelled.
     Running,
     /// It is held or in error for this reason, and will not start by itself. Cancel it.
     Stuck(String),

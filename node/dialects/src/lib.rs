@@ -21,7 +21,7 @@ mod system;
 
 pub use cluster::Cluster;
 pub use error::{InvalidOptions, NotSubmitted, Trouble, UnknownSystem};
-pub use job::{BatchId, End, Listed, State};
+pub use job::{BatchId, End, Listed, Listing, State};
 pub use options::{GridEngineOptions, Options};
 pub use request::Request;
 pub use shell::{Call, Reply, Shell};
@@ -35,8 +35,9 @@ pub trait Dialect {
     fn submit(&self, shell: &mut dyn Shell, request: &Request) -> Result<BatchId, NotSubmitted>;
 
     /// The user's jobs whose tag begins with `prefix`, from one query. Some systems go on listing
-    /// a job for a while after its end. A failed or garbled query is never an empty list.
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Vec<Listed>, Trouble>;
+    /// a job for a while after its end. A query that fails, or whose answer is no list, is never an
+    /// empty list. An entry that cannot be read spoils none of the others.
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble>;
 
     /// How a job that is no longer listed ended, if the system has a record of it. The record may
     /// be written some seconds after the job leaves the list, or never.

@@ -112,17 +112,12 @@ pub(crate) fn mentions(text: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| text.contains(phrase))
 }
 
-/// Reads every line that is not blank. One that cannot be read, or is cut short, spoils them all.
-pub(crate) fn rows<'a, T>(
-    program: &'static str,
-    text: &'a str,
-    read: impl Fn(&'a str) -> Option<T>,
-) -> Result<Vec<T>, Trouble> {
-    let row = |line: &'a str| {
-        let whole = line.strip_suffix('\n');
-        whole.and_then(|it| read(it.trim())).ok_or_else(|| Trouble::garbled(program, line))
-    };
-    text.split_inclusive('\n').filter(|line| !line.trim().is_empty()).map(row).collect()
+/// The lines that are not blank. Output that is cut short is refused, as more may be missing.
+pub(crate) fn lines<'a>(program: &'static str, text: &'a str) -> Result<Vec<&'a str>, Trouble> {
+    match text.rsplit('\n').next().filter(|rest| !rest.trim().is_empty()) {
+        Some(rest) => Err(Trouble::garbled(program, rest)),
+        None => Ok(text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()),
+    }
 }
 
 /// The `N` fields of a line. Only the last may itself have the separator.

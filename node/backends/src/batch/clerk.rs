@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
 use smartgrid_dialects::{
-    BatchId, Cluster, Dialect, End, Listed, NotSubmitted, Request, Shell, State, Trouble,
+    BatchId, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Request, Shell, State, Trouble,
 };
 use smartgrid_proto::BerthId;
 use tracing::{debug, info, warn};
@@ -149,8 +149,9 @@ impl<S: Shell> Clerk<S> {
 
     /// Does what is due once an interval.
     pub(super) fn round(&mut self) {
-        // A list also finds the jobs that nobody knows of, so the first round has one.
-        let lists = self.rounds == 0 || !self.jobs.is_empty();
+        // A list also finds the jobs that nobody knows of, so the first round has one. Trouble is
+        // over only once both queries work.
+        let lists = self.rounds == 0 || !self.jobs.is_empty() || self.trouble.is_some();
         let surveys = self.rounds.is_multiple_of(SURVEY_EVERY) || self.trouble.is_some();
         self.rounds += 1;
         let listed = if lists { self.follow() } else { Ok(()) };
@@ -186,7 +187,8 @@ impl<S: Shell> Clerk<S> {
 
     fn follow(&mut self) -> Result<(), Trouble> {
         let mut by_tag: BTreeMap<String, Vec<Listed>> = BTreeMap::new();
-        for listed in self.dialect.list(&mut self.shell, &self.settings.prefix())? {
+        let mut listing = self.dialect.list(&mut self.shell, &self.settings.prefix())?;
+        for listed in std::mem::take(&mut listing.jobs) {
             by_tag.entry(listed.tag.clone()).or_default().push(listed);
         }
         let mut unwanted = Vec::new();
@@ -195,13 +197,19 @@ impl<S: Shell> Clerk<S> {
             let listed = by_tag.remove(&tag(&self.settings, berth)).unwrap_or_default();
             match listed.into_iter().min_by_key(|it| matches!(it.state, State::Ended(_))) {
                 Some(listed) => unwanted.extend(self.found(berth, listed)),
-                None => self.missed(berth),
+                None => self.missed(berth, &listing),
             }
         }
         let strays =
             by_tag.into_values().flatten().filter(|it| !matches!(it.state, State::Ended(_)));
         let unwanted = Vec::from_iter(unwanted.into_iter().chain(strays).map(|it| (it.tag, it.id)));
-        if unwanted.is_empty() { Ok(()) } else { self.dialect.cancel(&mut self.shell, &unwanted) }
+        // A job that cannot be cancelled is in the next list again, and stops no other meanwhile.
+        if !unwanted.is_empty()
+            && let Err(trouble) = self.dialect.cancel(&mut self.shell, &unwanted)
+        {
+            warn!(%trouble, "a batch job cannot be cancelled");
+        }
+        Ok(())
     }
 
     /// Returns the job if it is to be cancelled.
@@ -222,10 +230,17 @@ impl<S: Shell> Clerk<S> {
         None
     }
 
-    fn missed(&mut self, berth: BerthId) {
+    fn missed(&mut self, berth: BerthId, listing: &Listing) {
         let Some(job) = self.jobs.get_mut(&berth) else { return };
-        job.misses += 1;
-        let (is_given_up, tag) = (job.misses >= PATIENCE, tag(&self.settings, berth));
+        let tag = tag(&self.settings, berth);
+        match listing.unreadable_about(&tag, job.id.as_ref()) {
+            Some(entry) => {
+                debug!(tag, entry, "a batch job's entry cannot be read; it is taken to go on");
+                job.misses = 0;
+            }
+            None => job.misses += 1,
+        }
+        let is_given_up = job.misses >= PATIENCE;
         match &job.id {
             Some(_) if job.grace.is_some() => self.conclude(berth, None),
             Some(id) => match self.dialect.post_mortem(&mut self.shell, &tag, id).ok().flatten() {

@@ -12,8 +12,8 @@ use crate::error::excerpt;
 use crate::job::digits;
 use crate::script::script;
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, Listed, NotSubmitted, Options, Request, Shell, State,
-    Trouble,
+    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Shell,
+    State, Trouble,
 };
 
 /// What `qsub` says when the controller is away, or its answer was lost.
@@ -72,15 +72,13 @@ impl Dialect for GridEngine {
             .submit(shell, |line| digits(line).map(|_| BatchId(line.into())), AWAY)
     }
 
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Vec<Listed>, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
         // `-s` overrides a site's default of showing only some states.
         let call = Call::new("qstat", &["-xml", "-u", &self.options.user, "-s", "prs"]);
         let text = document(shell, call, "job_info")?;
-        let mut jobs: Vec<Listed> = elements(&text, "job_list")
-            .and_then(|jobs| jobs.into_iter().map(listed).collect())
-            .ok_or_else(|| Trouble::garbled("qstat", &text))?;
-        jobs.retain(|job| job.tag.starts_with(prefix));
-        Ok(jobs)
+        let jobs = elements(&text, "job_list").ok_or_else(|| Trouble::garbled("qstat", &text))?;
+        let entries = jobs.into_iter().map(|job| listed(job).ok_or_else(|| job.text.into()));
+        Ok(Listing::of(entries).with_prefix(prefix))
     }
 
     fn post_mortem(
@@ -100,7 +98,7 @@ impl Dialect for GridEngine {
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
-        let live = self.list(shell, "")?.into_iter().filter(|it| it.is_live_among(jobs));
+        let live = self.list(shell, "")?.jobs.into_iter().filter(|it| it.is_live_among(jobs));
         let ids: Vec<String> = live.map(|it| it.id.0).collect();
         if !ids.is_empty() {
             let harmless = ["does not exist", "deletion", "has deleted"];
@@ -116,12 +114,12 @@ impl Dialect for GridEngine {
 }
 
 fn listed(job: Element) -> Option<Listed> {
-    let state = match job.child("state")? {
+    let state = match job.child("state").unwrap_or_default() {
         flags if flags.contains('E') => State::Stuck("in error; `qstat -j` tells why".into()),
-        flags if flags.contains(['r', 't', 's', 'S', 'T', 'd']) => State::Running,
+        flags if flags.contains(['r', 't', 's', 'S', 'T', 'd', 'x']) => State::Running,
         flags if flags.contains('h') => State::Stuck("held".into()),
         flags if flags.contains(['q', 'w']) => State::Queued,
-        _ => return None,
+        _ => State::Running,
     };
     let id = BatchId(digits(job.child("JB_job_number")?)?.to_string());
     Some(Listed { tag: job.child("JB_name")?.into(), id, state })

@@ -14,11 +14,12 @@ pub(super) fn survey(
 ) -> Result<Cluster, Trouble> {
     let gpu = setup.gpu.iter().flat_map(|gpu| ["-F", &gpu.name]);
     let text = document(shell, Call::new("qhost", &["-xml", "-q"]).with(gpu), "qhost")?;
-    let machines = elements(&text, "host")
-        .and_then(|hosts| {
-            hosts.into_iter().map(|it| machine(it, setup)).collect::<Option<Vec<_>>>()
-        })
-        .ok_or_else(|| Trouble::garbled("qhost", &text))?;
+    let hosts = elements(&text, "host").ok_or_else(|| Trouble::garbled("qhost", &text))?;
+    let read = Vec::from_iter(hosts.into_iter().map(|host| machine(host, setup)));
+    let machines = Vec::from_iter(read.iter().flatten().copied().filter(|it| it.cores > 0));
+    if machines.is_empty() && read.iter().any(Option::is_none) {
+        return Err(Trouble::garbled("qhost", &text));
+    }
 
     let call = Call::new("qstat", &["-xml", "-u", "*", "-s", "p", "-g", "d"])
         .with(chosen.into_iter().flat_map(|queue| ["-q", queue]));
@@ -27,11 +28,9 @@ pub(super) fn survey(
         state if state.contains(['h', 'E']) => Some(0),
         _ => job.child("slots")?.parse::<u32>().ok().map(u64::from),
     };
-    let queued_cores = elements(&text, "job_list")
-        .and_then(|jobs| jobs.into_iter().map(wanted).sum())
-        .ok_or_else(|| Trouble::garbled("qstat", &text))?;
+    let queued_cores = elements(&text, "job_list").into_iter().flatten().filter_map(wanted).sum();
 
-    let size = Cluster::of(machines.into_iter().filter(|machine| machine.cores > 0));
+    let size = Cluster::of(machines);
     Ok(Cluster {
         machine_cores: size.machine_cores.min(if setup.smp.is_some() { u32::MAX } else { 1 }),
         spans_machines: size.machines > 1 && setup.mpi.is_some(),

@@ -4,14 +4,14 @@ mod description;
 mod survey;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::error::excerpt;
 use crate::job::digits;
 use crate::request::is_tag;
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, NotSubmitted, Options, Request,
-    Shell, State, Trouble,
+    BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, Listing, NotSubmitted, Options,
+    Request, Shell, State, Trouble,
 };
 
 /// What `condor_submit` says when the schedd is away, or its answer was lost.
@@ -43,27 +43,36 @@ fn exactly(tag: &str, id: &BatchId) -> Option<String> {
     Some(format!("(ClusterId == {number} && JobBatchName =?= \"{tag}\")"))
 }
 
-/// The ads that a query finds. If there are none it may print nothing at all.
-fn ads<T: DeserializeOwned>(
-    shell: &mut dyn Shell,
-    call: Call,
-    attributes: &str,
-) -> Result<Vec<T>, Trouble> {
+/// The ads that a query finds. If there are none it may print nothing at all. A site's banner may
+/// come before them.
+fn ads(shell: &mut dyn Shell, call: Call, attributes: &str) -> Result<Vec<Value>, Trouble> {
     let program = call.program;
-    match call.with(["-json", "-attributes", attributes]).output(shell)?.trim() {
-        "" => Ok(Vec::new()),
-        text => serde_json::from_str(text).map_err(|_| Trouble::garbled(program, text)),
+    let text = call.with(["-json", "-attributes", attributes]).output(shell)?;
+    if text.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let start = text.find("\n[\n").unwrap_or(0);
+    serde_json::from_str(&text[start..]).map_err(|_| Trouble::garbled(program, &text))
+}
+
+/// As [`ads`], for the queued jobs that these arguments select.
+fn queued(shell: &mut dyn Shell, select: &[&str], attributes: &str) -> Result<Vec<Value>, Trouble> {
+    match ads(shell, Call::new("condor_q", select), attributes) {
+        // A banner above no ads looks just like a message in their place. The totals tell which.
+        Err(garbled @ Trouble::Garbled { .. }) => {
+            let totals = Call::new("condor_q", select).with(["-totals"]).output(shell)?;
+            totals.contains("Total for query: 0 jobs").then(Vec::new).ok_or(garbled)
+        }
+        other => other,
     }
 }
 
-fn jobs(shell: &mut dyn Shell, call: Call) -> Result<Vec<Listed>, Trouble> {
-    let program = call.program;
-    let listed = |job: Job| {
-        let unknown = || Trouble::garbled(program, &format!("JobStatus {}", job.job_status));
-        let state = job.state().ok_or_else(unknown)?;
-        Ok(Listed { tag: job.job_batch_name, id: BatchId(job.cluster_id.to_string()), state })
-    };
-    ads(shell, call, ATTRIBUTES)?.into_iter().map(listed).collect()
+fn jobs(ads: Vec<Value>) -> Listing {
+    Listing::of(ads.iter().map(|ad| {
+        let job = Job::deserialize(ad).map_err(|_| ad.to_string())?;
+        let (state, id) = (job.state(), BatchId(job.cluster_id.to_string()));
+        Ok(Listed { tag: job.job_batch_name, id, state })
+    }))
 }
 
 impl Dialect for HtCondor {
@@ -78,11 +87,9 @@ impl Dialect for HtCondor {
             .submit(shell, id, AWAY)
     }
 
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Vec<Listed>, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
         let constraint = self.owned("isString(JobBatchName)");
-        let mut jobs = jobs(shell, Call::new("condor_q", &["-constraint", &constraint]))?;
-        jobs.retain(|job| job.tag.starts_with(prefix));
-        Ok(jobs)
+        Ok(jobs(queued(shell, &["-constraint", &constraint], ATTRIBUTES)?).with_prefix(prefix))
     }
 
     fn post_mortem(
@@ -93,7 +100,7 @@ impl Dialect for HtCondor {
     ) -> Result<Option<End>, Trouble> {
         let Some(job) = exactly(tag, id) else { return Ok(None) };
         let call = Call::new("condor_history", &["-limit", "1", "-constraint", &self.owned(&job)]);
-        Ok(jobs(shell, call)?.into_iter().find_map(|job| match job.state {
+        Ok(jobs(ads(shell, call, ATTRIBUTES)?).jobs.into_iter().find_map(|job| match job.state {
             State::Ended(end) if job.is(tag, id) => Some(end),
             _ => None,
         }))
@@ -120,7 +127,7 @@ struct Job {
     cluster_id: u64,
     #[serde(default)]
     job_batch_name: String,
-    job_status: u8,
+    job_status: i64,
     num_job_starts: Option<u32>,
     exit_code: Option<i64>,
     exit_by_signal: Option<bool>,
@@ -133,22 +140,24 @@ struct Job {
 }
 
 impl Job {
-    fn state(&self) -> Option<State> {
+    fn state(&self) -> State {
         let hold_reason = self.hold_reason.as_ref().or(self.last_hold_reason.as_ref());
         let hold_reason = excerpt(hold_reason.map_or("held", String::as_str));
-        Some(match self.job_status {
-            1 => State::Queued,
-            2 | 6 | 7 => State::Running,
+        match self.job_status {
+            // Idle, blocked, or being prepared.
+            1 | 9 | 10 => State::Queued,
             3 => State::Ended(self.removed(hold_reason)),
             4 => State::Ended(match (self.exit_by_signal, self.exit_signal) {
                 (Some(true), Some(signal)) => End::signalled(signal),
-                _ => End::exited(self.exit_code?),
+                _ => {
+                    self.exit_code.map_or(End::Failed("it has no exit status".into()), End::exited)
+                }
             }),
             // One that has run is about to be removed, by the rule in its description.
             5 if self.has_started() => State::Running,
             5 => State::Stuck(hold_reason),
-            _ => return None,
-        })
+            _ => State::Running,
+        }
     }
 
     fn has_started(&self) -> bool {

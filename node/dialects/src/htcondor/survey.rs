@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use serde_json::Value;
 use smartgrid_proto::Size;
 
-use super::ads;
+use super::{ads, queued};
 use crate::cluster::Machine;
 use crate::{Call, Cluster, Shell, Trouble};
 
@@ -23,21 +22,17 @@ struct Slot {
     total_slot_gpus: f64,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Idle {
-    /// It may be an expression, or absent.
-    #[serde(default)]
-    request_cpus: Value,
-}
-
 pub(super) fn survey(shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
     let call = Call::new("condor_status", &["-constraint", "SlotType =!= \"Dynamic\""]);
     let attributes = "Machine,State,Cpus,TotalSlotCpus,TotalSlotMemory,TotalSlotGPUs";
-    let mut slots: Vec<Slot> = ads(shell, call, attributes)?;
+    let ads = ads(shell, call, attributes)?;
+    let mut slots = Vec::from_iter(ads.iter().filter_map(|ad| Slot::deserialize(ad).ok()));
+    if let Some(ad) = ads.first().filter(|_| slots.is_empty()) {
+        return Err(Trouble::garbled("condor_status", &ad.to_string()));
+    }
     slots.retain(|slot| !matches!(&*slot.state, "Owner" | "Drained"));
-    let call = Call::new("condor_q", &["-allusers", "-constraint", "JobStatus == 1"]);
-    let idle: Vec<Idle> = ads(shell, call, "ClusterId,RequestCpus")?;
+    let select = ["-allusers", "-constraint", "JobStatus == 1"];
+    let idle = queued(shell, &select, "ClusterId,RequestCpus")?;
 
     // A job gets one slot, so a slot is what counts as a machine but for their number.
     let size = Cluster::of(slots.iter().map(|slot| Machine {
@@ -51,7 +46,8 @@ pub(super) fn survey(shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
         gpus: slot.total_slot_gpus as u32,
     }));
     let machines: BTreeSet<&str> = slots.iter().map(|slot| &*slot.machine).collect();
-    let wanted = idle.iter().map(|job| job.request_cpus.as_u64().unwrap_or(1));
+    // It may be an expression, or absent.
+    let wanted = idle.iter().map(|job| job["RequestCpus"].as_u64().unwrap_or(1));
     Ok(Cluster {
         machines: machines.len().try_into().unwrap_or(u32::MAX),
         queued_cores: wanted.fold(0, u64::saturating_add),

@@ -7,10 +7,10 @@ use self::records::{Record, records};
 use crate::error::excerpt;
 use crate::options::is_name;
 use crate::script::script;
-use crate::shell::{mentions, rows};
+use crate::shell::{lines, mentions};
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, Listed, NotSubmitted, Options, Request, Shell, State,
-    Trouble,
+    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Shell,
+    State, Trouble,
 };
 
 /// What `qsub` says when the server is away, or its answer was lost.
@@ -38,16 +38,17 @@ fn batch_id(text: &str) -> Option<BatchId> {
     (plain.number().is_some() && is_name(&plain.0)).then(|| BatchId(text.into()))
 }
 
-fn jobs(text: &str) -> Result<Vec<Listed>, Trouble> {
+fn jobs(text: &str) -> Result<Listing, Trouble> {
     let listed = |job: &Record| {
         Some(Listed {
             tag: job.get("Job_Name")?.into(),
             id: batch_id(job.name)?,
-            state: state(job)?,
+            state: state(job),
         })
     };
     let jobs = records("qstat", "Job Id:", text)?;
-    jobs.iter().map(|job| listed(job).ok_or_else(|| Trouble::garbled("qstat", job.name))).collect()
+    let text = |job: &Record| format!("{} {}", job.name, job.get("Job_Name").unwrap_or_default());
+    Ok(Listing::of(jobs.iter().map(|job| listed(job).ok_or_else(|| text(job)))))
 }
 
 impl Dialect for Pbs {
@@ -78,16 +79,22 @@ impl Dialect for Pbs {
 
     /// It takes two calls, because `qstat -u` cuts names short and `qstat -f` alone would fetch
     /// everyone's jobs.
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Vec<Listed>, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
         let text = Call::new("qselect", &["-u", &self.options.user]).output(shell)?;
-        let ids = rows("qselect", &text, batch_id)?;
-        if ids.is_empty() {
-            return Ok(Vec::new());
+        let lines = lines("qselect", &text)?;
+        let ids = Vec::from_iter(lines.iter().filter_map(|line| batch_id(line)));
+        let others = lines.into_iter().filter(|line| batch_id(line).is_none());
+        let others = Vec::from_iter(others.map(String::from));
+        let mut listing = Listing::default();
+        if !ids.is_empty() {
+            let call = Call::new("qstat", &["-f"]).with(ids.into_iter().map(|id| id.0));
+            listing = jobs(&call.output_despite(shell, GONE)?)?;
+        } else if !others.is_empty() {
+            // That was a site's banner above an empty list only if the server is there.
+            records("qstat", "Server:", &Call::new("qstat", &["-B", "-f"]).output(shell)?)?;
         }
-        let call = Call::new("qstat", &["-f"]).with(ids.into_iter().map(|id| id.0));
-        let mut jobs = jobs(&call.output_despite(shell, GONE)?)?;
-        jobs.retain(|job| job.tag.starts_with(prefix));
-        Ok(jobs)
+        listing.unreadable.extend(others);
+        Ok(listing.with_prefix(prefix))
     }
 
     fn post_mortem(
@@ -99,14 +106,14 @@ impl Dialect for Pbs {
         let Some(id) = batch_id(&id.0) else { return Ok(None) };
         let harmless = ["unknown job id", "not configured to maintain job history"];
         let text = Call::new("qstat", &["-x", "-f", &id.0]).output_despite(shell, &harmless)?;
-        Ok(jobs(&text)?.into_iter().find_map(|job| match job.state {
+        Ok(jobs(&text)?.jobs.into_iter().find_map(|job| match job.state {
             State::Ended(end) if job.is(tag, &id) => Some(end),
             _ => None,
         }))
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
-        let live = self.list(shell, "")?.into_iter().filter(|it| it.is_live_among(jobs));
+        let live = self.list(shell, "")?.jobs.into_iter().filter(|it| it.is_live_among(jobs));
         let ids: Vec<String> = live.map(|it| it.id.0).collect();
         if !ids.is_empty() {
             let harmless = [GONE, &["invalid for state of job"]].concat();
@@ -120,23 +127,24 @@ impl Dialect for Pbs {
     }
 }
 
-fn state(job: &Record) -> Option<State> {
+fn state(job: &Record) -> State {
     let comment = job.get("comment").unwrap_or_default();
-    Some(match job.get("job_state")? {
+    match job.get("job_state").unwrap_or_default() {
         "Q" if mentions(comment, &["can never run"]) => State::Stuck(excerpt(comment)),
         "Q" | "W" | "T" | "M" => State::Queued,
         "H" => State::Stuck(excerpt(&format!("held {comment}"))),
-        "R" | "E" | "B" | "S" | "U" => State::Running,
-        "F" | "X" => State::Ended(end(job, comment)?),
-        _ => return None,
-    })
+        "F" | "X" => State::Ended(end(job, comment)),
+        _ => State::Running,
+    }
 }
 
 /// A negative exit status is PBS's own, and one above 256 is a signal.
-fn end(job: &Record, comment: &str) -> Option<End> {
+fn end(job: &Record, comment: &str) -> End {
     const TERMINATED: &str = "91";
-    let status = job.get("Exit_status").map(str::parse::<i64>).transpose().ok()?;
-    Some(match status {
+    let Ok(status) = job.get("Exit_status").map(str::parse::<i64>).transpose() else {
+        return End::Failed(excerpt(&format!("PBS gives no readable status {comment}")));
+    };
+    match status {
         Some(-29 | -28) => End::TimedOut,
         Some(-27 | -26) => End::OutOfMemory,
         Some(-4 | -14 | -20) => End::MachineFailed,
@@ -146,5 +154,5 @@ fn end(job: &Record, comment: &str) -> Option<End> {
         Some(status @ ..0) => End::Failed(excerpt(&format!("PBS status {status} {comment}"))),
         Some(status @ 257..) => End::signalled(status - 256),
         Some(status) => End::exited(status),
-    })
+    }
 }

@@ -15,7 +15,7 @@ pub(super) struct Record<'a> {
     values: BTreeMap<&'a str, String>,
 }
 
-/// `heading` is what stands before each record's name.
+/// `heading` is what stands before each record's name. A site's banner may come before the first.
 pub(super) fn records<'a>(
     program: &'static str,
     heading: &str,
@@ -36,10 +36,10 @@ pub(super) fn records<'a>(
             (.., Some(record)) => {
                 record.values.entry(key).or_default().push_str(line.trim_start_matches('\t'));
             }
-            (.., None) => return Err(Trouble::garbled(program, line)),
+            (.., None) => {}
         }
     }
-    let is_whole = text.is_empty() || text.ends_with('\n');
+    let is_whole = text.trim().is_empty() || (text.ends_with('\n') && !records.is_empty());
     if is_whole { Ok(records) } else { Err(Trouble::garbled(program, text)) }
 }
 

@@ -26,14 +26,18 @@ pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Clust
     let text = Call::new("pbsnodes", &["-a", "-v"]).output(shell)?;
     let nodes = records("pbsnodes", "", &text)?;
     let mut machines = BTreeMap::<&str, Machine>::new();
+    if !nodes.is_empty() && nodes.iter().all(|node| node.get("state").is_none()) {
+        return Err(Trouble::garbled("pbsnodes", &text));
+    }
     for node in &nodes {
-        let state = node.get("state").ok_or_else(|| Trouble::garbled("pbsnodes", node.name))?;
+        let Some(state) = node.get("state") else { continue };
         // A queue with machines of its own uses no others.
         let serves = |queue: &&Record| match node.get("queue") {
             Some(name) => name == queue.name,
             None => queue.get("hasnodes") != Some("True"),
         };
-        let is_up = |it: &str| matches!(it, "free" | "busy" | "job-busy" | "job-exclusive");
+        let is_up =
+            |it: &str| matches!(it, "free" | "busy" | "job-busy" | "job-exclusive" | "job-sharing");
         if state.split(',').all(is_up) && queues.iter().any(serves) {
             // One machine may be divided into several virtual nodes.
             let host = node.get("resources_available.host").unwrap_or(node.name);
@@ -45,7 +49,7 @@ pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Clust
     if !queues.is_empty() {
         let call = Call::new("qstat", &["-f"]).with(queues.iter().map(|queue| queue.name));
         let text = call.output(shell)?;
-        let jobs = records("qstat", "Job Id:", &text)?;
+        let jobs = records("qstat", "Job Id:", &text).unwrap_or_default();
         let pending = jobs.iter().filter(|job| job.get("job_state") == Some("Q"));
         queued_cores =
             pending.map(|it| u64::from(it.count("Resource_List.ncpus").unwrap_or(1))).sum();

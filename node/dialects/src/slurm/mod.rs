@@ -3,16 +3,15 @@
 mod state;
 mod survey;
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use crate::job::digits;
 use crate::options::is_name;
 use crate::script::script;
-use crate::shell::{fields, rows};
+use crate::shell::{fields, lines};
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, NotSubmitted, Options, Request,
-    Shell, State, Trouble,
+    BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, Listing, NotSubmitted, Options,
+    Request, Shell, State, Trouble,
 };
 
 /// What `sbatch` says when the controller is away, or its answer was lost.
@@ -48,49 +47,40 @@ impl Slurm {
         Ok(Self { options, partition, cluster })
     }
 
-    /// Reads each line of a query. `--all` includes hidden partitions.
-    fn query<T>(
+    /// The lines of a query below its header, whose first column is `first`. Only the header tells
+    /// an empty list from what a site's wrapper has printed instead of one.
+    fn query(
         shell: &mut dyn Shell,
         call: Call,
         cluster: Option<&str>,
-        read: impl Fn(&str) -> Option<T>,
-    ) -> Result<Vec<T>, Trouble> {
+        first: &str,
+    ) -> Result<Vec<String>, Trouble> {
         let program = call.program;
-        let text = call.with(["--noheader", "--all"]).with(on(cluster)).output(shell)?;
-        let heading = format!("CLUSTER: {}\n", cluster.unwrap_or_default());
-        rows(program, text.strip_prefix(&heading).unwrap_or(&text), read)
+        // `--all` includes hidden partitions.
+        let text = call.with(["--all"]).with(on(cluster)).output(shell)?;
+        let lines = lines(program, &text)?;
+        let header = lines.iter().position(|line| line.split('|').next() == Some(first));
+        let header = header.ok_or_else(|| Trouble::garbled(program, &text))?;
+        Ok(lines[header + 1..].iter().map(|&line| line.into()).collect())
     }
 
-    fn jobs(
-        &self,
-        shell: &mut dyn Shell,
-        cluster: Option<&str>,
-        is_ours: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Listed>, Trouble> {
-        // The name comes last, as those of the user's other jobs may have anything in them.
+    /// All of the user's jobs.
+    fn jobs(&self, shell: &mut dyn Shell, cluster: Option<&str>) -> Result<Listing, Trouble> {
         let format = "--Format=JobID:|,State:|,exit_code:|,Reason:|,Name:";
         let user = format!("--user={}", self.options.user);
         let read = |line: &str| {
-            let [id, state, status, reason, tag] = fields(line, '|')?;
-            let id = digits(id)?;
+            let [id, state, status, rest] = fields(line, '|')?;
+            // A reason is free text, and may have the separator. A tag never does.
+            let ((reason, tag), id) = (rest.rsplit_once('|')?, digits(id)?);
             Some(Listed {
-                tag: tag.into(),
+                tag: tag.trim().into(),
                 id: BatchId(cluster.map_or(id.to_string(), |cluster| format!("{id};{cluster}"))),
-                state: state::read(state, status.parse().ok()?, reason)?,
+                state: state::read(state, status, reason.trim()),
             })
         };
-        // That includes line breaks, so what follows another job's line may be more of its name.
-        let follows_a_stranger = Cell::new(false);
         let call = Call::new("squeue", &[&user, "--states=all", format]);
-        let rows = Self::query(shell, call, cluster, |line| match read(line) {
-            Some(job) => {
-                follows_a_stranger.set(!is_ours(&job.tag));
-                Some(Some(job).filter(|job| is_ours(&job.tag)))
-            }
-            None => (follows_a_stranger.get() && !line.split('|').any(|it| is_ours(it.trim())))
-                .then_some(None),
-        });
-        Ok(rows?.into_iter().flatten().collect())
+        let lines = Self::query(shell, call, cluster, "JOBID")?;
+        Ok(Listing::of(lines.into_iter().map(|line| read(&line).ok_or(line))))
     }
 
     fn cluster_of<'a>(&'a self, id: &'a BatchId) -> Option<&'a str> {
@@ -139,8 +129,8 @@ impl Dialect for Slurm {
             .submit(shell, id, AWAY)
     }
 
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Vec<Listed>, Trouble> {
-        self.jobs(shell, self.cluster.as_deref(), |tag| tag.starts_with(prefix))
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
+        Ok(self.jobs(shell, self.cluster.as_deref())?.with_prefix(prefix))
     }
 
     fn post_mortem(
@@ -157,9 +147,7 @@ impl Dialect for Slurm {
         let text = call.output(shell).unwrap_or_default();
         Ok(text.lines().rev().find_map(|line| {
             let [state, status, _] = fields::<3>(line, '|').filter(|[.., name]| *name == tag)?;
-            let [code, signal] = fields(status, ':')?.map(str::parse::<u8>);
-            let status = u32::from(code.ok()?) << 8 | u32::from(signal.ok()?);
-            match state::read(state.split(' ').next()?, status, "None")? {
+            match state::read(state.split(' ').next()?, status, "None") {
                 State::Ended(end) => Some(end),
                 _ => None,
             }
@@ -173,8 +161,7 @@ impl Dialect for Slurm {
             by_cluster.entry(self.cluster_of(&job.1)).or_default().push(job.clone());
         }
         for (cluster, jobs) in by_cluster {
-            let listed =
-                self.jobs(shell, cluster, |tag| jobs.iter().any(|(ours, _)| ours == tag))?;
+            let listed = self.jobs(shell, cluster)?.jobs;
             let live = listed.into_iter().filter(|it| it.is_live_among(&jobs));
             let ids: Vec<_> = live.filter_map(|it| Some(it.id.number()?.to_string())).collect();
             if !ids.is_empty() {

@@ -21,34 +21,52 @@ const LASTING: &[&str] = &[
     "pernode",
     "qosmin",
     "maxmemperlimit",
+    "reservationdeleted",
+    "reservationinvalid",
 ];
 
-/// `status` is a wait status, or one of Slurm's error numbers if the script never ran.
-pub(super) fn read(state: &str, status: u32, reason: &str) -> Option<State> {
-    let is_word = state.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_');
-    let end = match state {
-        "PENDING" if is_lasting(reason) => return Some(State::Stuck(excerpt(reason))),
-        "PENDING" | "REQUEUED" | "REQUEUE_FED" => return Some(State::Queued),
-        "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => {
-            return Some(State::Stuck(state.into()));
-        }
+/// Those above it are real-time signals, which end no batch job.
+const LAST_USUAL_SIGNAL: u32 = 31;
+
+/// `status` matters only for a job that has failed.
+pub(super) fn read(state: &str, status: &str, reason: &str) -> State {
+    State::Ended(match state {
+        "PENDING" if is_lasting(reason) => return State::Stuck(excerpt(reason)),
+        "PENDING" | "REQUEUED" | "REQUEUE_FED" => return State::Queued,
+        "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => return State::Stuck(state.into()),
         "COMPLETED" => End::Finished,
         "CANCELLED" | "REVOKED" => End::Cancelled,
         "TIMEOUT" | "DEADLINE" => End::TimedOut,
         "OUT_OF_MEMORY" => End::OutOfMemory,
         "PREEMPTED" => End::Preempted,
         "NODE_FAIL" | "BOOT_FAIL" => End::MachineFailed,
-        "FAILED" | "LAUNCH_FAILED" => match (status >> 8, status & 0xff) {
-            (code @ 1..=255, 0) => End::exited(code.into()),
-            (0, signal @ 1..) if reason != "BadConstraints" => {
-                End::signalled((signal & 0x7f).into())
-            }
-            _ => End::Failed(format!("Slurm could not start it: {}", excerpt(reason))),
-        },
-        // Every state that later releases have added is a stage of a live job.
-        _ => return (is_word && !state.is_empty()).then_some(State::Running),
-    };
-    Some(State::Ended(end))
+        "FAILED" | "LAUNCH_FAILED" => failure(status, reason),
+        _ => return State::Running,
+    })
+}
+
+fn failure(status: &str, reason: &str) -> End {
+    match code_and_signal(status) {
+        Some((code @ 1..=255, 0)) => End::exited(code.into()),
+        // One of Slurm's own error numbers stands for the status of a script that never ran. From
+        // 23.02 on only its low bits show, as a signal: 53 for a log that cannot be opened.
+        Some((0, signal @ 1..))
+            if reason != "BadConstraints" && (signal & 0x7f) <= LAST_USUAL_SIGNAL =>
+        {
+            End::signalled((signal & 0x7f).into())
+        }
+        Some(_) => End::Failed(format!("Slurm could not start it: {}", excerpt(reason))),
+        None => End::Failed(format!("Slurm's reason is {}", excerpt(reason))),
+    }
+}
+
+/// `sacct` prints `CODE:SIGNAL`, and so does `squeue` from 23.02 on, or nothing if there is no
+/// status. Earlier, it prints a wait status.
+fn code_and_signal(status: &str) -> Option<(u32, u32)> {
+    match status.split_once(':') {
+        Some((code, signal)) => code.parse().ok().zip(signal.parse().ok()),
+        None => status.parse().ok().map(|status: u32| (status >> 8, status & 0xff)),
+    }
 }
 
 pub(super) fn is_lasting(reason: &str) -> bool {

@@ -27,7 +27,11 @@ pub(super) fn survey(
 ) -> Result<Cluster, Trouble> {
     let format = "--Format=NodeList:|,Partition:|,Available:|,StateCompact:|,CPUsState:|,\
                   Memory:|,Time:|,Size:|,Gres:";
-    let mut rows = Slurm::query(shell, Call::new("sinfo", &["--Node", format]), cluster, row)?;
+    let lines = Slurm::query(shell, Call::new("sinfo", &["--Node", format]), cluster, "NODELIST")?;
+    let mut rows = Vec::from_iter(lines.iter().filter_map(|line| row(line)));
+    if let Some(line) = lines.first().filter(|_| rows.is_empty()) {
+        return Err(Trouble::garbled("sinfo", line));
+    }
     rows.retain(|row| {
         partitions.map_or(row.is_default, |names| names.split(',').any(|it| it == row.partition))
     });
@@ -40,18 +44,18 @@ pub(super) fn survey(
     let pending =
         Call::new("squeue", &["--states=PENDING", "--array", "--Format=NumCPUs:|,Reason:"])
             .with([format!("--partition={}", Vec::from_iter(names).join(","))]);
-    let queued = Slurm::query(shell, pending, cluster, |line| {
-        let [cores, reason] = fields(line, '|')?;
+    let queued = Slurm::query(shell, pending, cluster, "CPUS")?.into_iter().filter_map(|line| {
+        let [cores, reason] = fields(&line, '|')?;
         let cores: u32 = cores.parse().ok()?;
         Some(if state::is_lasting(reason) { 0 } else { u64::from(cores) })
-    })?;
+    });
 
     rows.retain(|row| row.is_usable);
     let machines: BTreeMap<_, _> = rows.iter().map(|row| (&row.name, row.machine)).collect();
     Ok(Cluster {
         spans_machines: machines.len() > 1 && rows.iter().any(|row| row.max_machines != Some(1)),
         max_time: longest(rows.iter().map(|row| row.max_time)),
-        queued_cores: queued.iter().sum(),
+        queued_cores: queued.sum(),
         ..Cluster::of(machines.into_values())
     })
 }

@@ -31,6 +31,88 @@ fn a_failed_or_garbled_query_is_not_an_empty_list() {
     }
 }
 
+#[test]
+fn a_job_in_an_unknown_state_counts_as_alive() {
+    for (system, old, new) in [
+        (System::Slurm, "RUNNING", "?"),
+        (System::GridEngine, "<state>r<", "<state>z<"),
+        (System::Pbs, "job_state = R", "job_state = Z"),
+        (System::HtCondor, "\"JobStatus\": 2", "\"JobStatus\": 300"),
+    ] {
+        let shell = Scene::of(system, &["list"]).but(old, new);
+        assert_eq!(state_of(system, shell, "sg-running"), State::Running, "{system}");
+    }
+}
+
+#[test]
+fn an_unreadable_entry_spoils_no_other_and_is_known_to_be_about_its_job() {
+    for (system, old, new) in [
+        (System::Slurm, "14|RUNNING", "#14|RUNNING"),
+        (System::GridEngine, "<JB_job_number>10<", "<JB_job_number>#10<"),
+        (System::Pbs, "Job Id: 10.", "Job Id: #10."),
+        (System::HtCondor, "\"ClusterId\": 10", "\"ClusterId\": [10]"),
+    ] {
+        let list = |mut shell: Scene| dialect(system).list(&mut shell, "sg-").unwrap();
+        let mut others = list(Scene::of(system, &["list"])).jobs;
+        let spoilt = others.remove(others.iter().position(|it| it.tag == "sg-running").unwrap());
+        let listing = list(Scene::of(system, &["list"]).but(old, new));
+        assert_eq!(listing.jobs, others, "{system}");
+        assert!(listing.unreadable_about("sg-running", None).is_some(), "{system}");
+        assert!(listing.unreadable_about("sg-other", Some(&spoilt.id)).is_some(), "{system}");
+        assert_eq!(listing.unreadable_about("sg-other", Some(&BatchId("99".into()))), None);
+    }
+}
+
+#[test]
+fn a_banner_above_each_answer_changes_nothing() {
+    for system in System::ALL {
+        let scene = |name, banner| {
+            let mut scene = Scene::of(system, &[name]);
+            let queries = scene.replies.iter_mut().filter(|(program, _)| *program != "qconf");
+            queries.for_each(|(_, reply)| reply.stdout.insert_str(0, banner));
+            scene
+        };
+        let survey = if system == System::Pbs {
+            "survey"
+        } else if system == System::Slurm {
+            "survey-down"
+        } else {
+            "survey-busy"
+        };
+        let [plain, bannered] = ["", "Welcome to the cluster\n"].map(|banner| {
+            let jobs = dialect(system).list(&mut scene("list", banner), "sg-").unwrap().jobs;
+            (jobs, dialect(system).survey(&mut scene(survey, banner)).unwrap())
+        });
+        assert_eq!(plain, bannered, "{system}");
+    }
+}
+
+#[test]
+fn a_banner_alone_is_an_empty_list_only_if_a_second_query_says_so() {
+    for (system, programs, proof) in [
+        (System::Pbs, ["qselect", "qstat"], "Server: head\n"),
+        (System::HtCondor, ["condor_q"; 2], "Total for query: 0 jobs; 0 completed\n"),
+    ] {
+        let list = |second: &str| {
+            let reply =
+                |text: &str| Reply { code: Some(0), stdout: text.into(), stderr: String::new() };
+            let replies = programs.into_iter().zip(["Notice\n", second].map(reply)).collect();
+            dialect(system).list(&mut Scene { replies, calls: Vec::new() }, "sg-").map(|it| it.jobs)
+        };
+        assert_eq!(list(proof), Ok(Vec::new()), "{system}");
+        assert!(list("Notice\n").is_err(), "{system}");
+    }
+}
+
+#[test]
+fn an_unreadable_machine_is_left_out_of_a_survey() {
+    let machines = |system, name, old, new| {
+        dialect(system).survey(&mut Scene::of(system, &[name]).but(old, new)).map(|it| it.machines)
+    };
+    assert_eq!(machines(System::Slurm, "survey-idle", "node2|main*|up|", "node2|"), Ok(1));
+    assert!(machines(System::Slurm, "survey-idle", "|4000|", "|much|").is_err());
+}
+
 fn mangle(text: &str, random: &mut fastrand::Rng) -> String {
     const ODD: [&str; 10] =
         ["", "é", "|", "\n", "<", ">", "-", ":", "4294967295", "18446744073709551615"];

@@ -1,4 +1,5 @@
-//! Against output recorded from Slurm 22.05.8. What `but` puts in was not recorded.
+//! Against output recorded from Slurm 22.05.8, and in one scene from 24.11.5.
+//! What `but` puts in was not recorded.
 
 use smartgrid_dialects::{System::Slurm, *};
 use smartgrid_proto::{Size, Span};
@@ -39,6 +40,32 @@ fn the_ways_to_wait_and_to_end_are_told_apart() {
 }
 
 #[test]
+fn an_exit_status_is_read_as_later_releases_print_it() {
+    for (tag, state) in [
+        ("sg-running", State::Running),
+        ("sg-waiting", State::Queued),
+        ("sg-finished", State::Ended(End::Finished)),
+        ("sg-exit", State::Ended(failed("exit status 3"))),
+        ("sg-signal", State::Ended(failed("killed by signal 9"))),
+        ("sg-wide", State::Ended(failed("Slurm could not start it: BadConstraints"))),
+        ("sg-cancelled", State::Ended(End::Cancelled)),
+        ("sg-queued", State::Ended(End::Preempted)),
+        ("sg-node", State::Ended(End::MachineFailed)),
+    ] {
+        assert_eq!(state_of(Slurm, scene("list-24.11"), tag), state, "{tag}");
+    }
+    let state = |old, new, tag| state_of(Slurm, scene("list-24.11").but(old, new), tag);
+    assert_eq!(state("|0:0|", "||", "sg-running"), State::Running);
+    assert_eq!(
+        state("|3:0|", "||", "sg-exit"),
+        State::Ended(failed("Slurm's reason is NonZeroExitCode"))
+    );
+    let unstarted = State::Ended(failed("Slurm could not start it: JobLaunchFailure"));
+    assert_eq!(state("3:0|NonZeroExitCode", "0:53|JobLaunchFailure", "sg-exit"), unstarted);
+    assert_eq!(state("Resources", "waits for a|b", "sg-waiting"), State::Queued);
+}
+
+#[test]
 fn a_job_that_has_reused_an_id_is_not_cancelled() {
     let mut shell = scene("cancel");
     let jobs = [job("sg-cancelled", "10"), job("sg-old", "1"), job("sg-gone", "99")];
@@ -52,7 +79,7 @@ fn a_job_sent_to_another_cluster_is_followed_there() {
     let slurm = Slurm.dialect(Options { directives, ..options() }).unwrap();
     let id = slurm.submit(&mut scene("submit").but("1\n", "Welcome\n10;far\n"), &small()).unwrap();
     assert_eq!(id.0, "10;far");
-    assert!(slurm.list(&mut scene("list"), "sg-").unwrap().iter().any(|job| job.id == id));
+    assert!(slurm.list(&mut scene("list"), "sg-").unwrap().jobs.iter().any(|job| job.id == id));
     let mut shell = scene("cancel");
     slurm.cancel(&mut shell, &[("sg-cancelled".into(), id)]).unwrap();
     assert_eq!(shell.last(), "scancel --clusters=far 10\n");

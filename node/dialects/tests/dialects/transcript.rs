@@ -115,7 +115,7 @@ pub(crate) fn failed(why: &str) -> End {
 }
 
 pub(crate) fn state_of(system: System, mut scene: Scene, tag: &str) -> State {
-    let jobs = dialect(system).list(&mut scene, "sg-").unwrap();
+    let jobs = dialect(system).list(&mut scene, "sg-").unwrap().jobs;
     jobs.into_iter().find(|job| job.tag == tag).expect(tag).state
 }
 

@@ -10,7 +10,9 @@ use super::*;
 #[derive(Default)]
 struct Mock {
     jobs: Vec<Listed>,
+    unreadable: Vec<String>,
     is_away: bool,
+    refuses_to_cancel: bool,
     /// What a submission answers, instead of the id.
     mishap: Option<NotSubmitted>,
     record: Option<End>,
@@ -40,8 +42,8 @@ impl Dialect for Shared {
         mock.mishap.clone().map_or(Ok(id), Err)
     }
 
-    fn list(&self, _: &mut dyn Shell, _: &str) -> Result<Vec<Listed>, Trouble> {
-        self.answer(|mock| mock.jobs.clone())
+    fn list(&self, _: &mut dyn Shell, _: &str) -> Result<Listing, Trouble> {
+        self.answer(|mock| Listing { jobs: mock.jobs.clone(), unreadable: mock.unreadable.clone() })
     }
 
     fn post_mortem(&self, _: &mut dyn Shell, _: &str, _: &BatchId) -> Result<Option<End>, Trouble> {
@@ -49,6 +51,9 @@ impl Dialect for Shared {
     }
 
     fn cancel(&self, _: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
+        if self.0.lock().unwrap().refuses_to_cancel {
+            return Err(Trouble::Failed { program: "scancel", said: "denied".into() });
+        }
         self.answer(|mock| mock.jobs.retain(|it| jobs.iter().all(|(tag, _)| *tag != it.tag)))
     }
 
@@ -160,4 +165,28 @@ fn a_record_that_is_written_late_is_waited_for() {
     assert_eq!(after(1, &mut clerk).len(), 1);
     mock.lock().unwrap().record = Some(End::OutOfMemory);
     assert_eq!(after(1, &mut clerk), [Finding::Over(ONE, Some(End::OutOfMemory))]);
+}
+
+#[test]
+fn a_job_whose_entry_cannot_be_read_is_neither_gone_nor_in_the_way_of_others() {
+    let (mut clerk, mock) = clerk(Mock::default(), 1);
+    after(1, &mut clerk);
+    mock.lock().unwrap().jobs.clear();
+    for entry in [format!("? {}", tag(&clerk.settings, ONE)), "7|RUNNING".into()] {
+        mock.lock().unwrap().unreadable = vec![entry];
+        assert_eq!(after(2 * PATIENCE, &mut clerk), []);
+        assert_eq!(clerk.trouble, None);
+    }
+    mock.lock().unwrap().unreadable = vec!["77|RUNNING".into()];
+    assert_eq!(after(PATIENCE, &mut clerk), [Finding::Over(ONE, None)]);
+}
+
+#[test]
+fn a_job_that_cannot_be_cancelled_stops_no_other_and_is_tried_again() {
+    let (mut clerk, mock) = clerk(Mock { refuses_to_cancel: true, ..Mock::default() }, 1);
+    clerk.accept(Errand::Drop { berth: ONE, has_pilot: false });
+    after(2, &mut clerk);
+    assert_eq!((&clerk.trouble, mock.lock().unwrap().jobs.len()), (&None, 1));
+    mock.lock().unwrap().refuses_to_cancel = false;
+    assert_eq!(after(2, &mut clerk), [Finding::Over(ONE, None)]);
 }
