@@ -45,7 +45,7 @@ impl NodeDir {
         self.0.join("token")
     }
 
-    /// Locked by the running node.
+    /// Locked by the running node, as the directory itself is.
     pub fn lock(&self) -> PathBuf {
         self.0.join("lock")
     }
@@ -73,6 +73,11 @@ impl NodeDir {
     /// Where the runner listens.
     pub fn runner_socket(&self) -> io::Result<SocketPath> {
         self.socket("runner.sock")
+    }
+
+    /// Holds second links to the runner's socket and lock file, in case those are deleted.
+    pub fn runner_links(&self) -> PathBuf {
+        self.0.join("runner-links")
     }
 
     fn socket(&self, name: &str) -> io::Result<SocketPath> {

@@ -4,13 +4,15 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use rustix::fs::{FallocateFlags, StatVfs, fallocate, statvfs};
 use smartgrid_proto::Size;
 
 use crate::NodeDir;
 
 /// The reserve is so large, or a sixteenth of a small disk.
 const RESERVE: u64 = 16 << 20;
+/// So many free inodes count as one reserve, or a sixteenth of a disk that has few.
+const RESERVE_INODES: u64 = 256;
 
 /// Keeps a reserve on the disk, and gives it up to the store when all else is used.
 ///
@@ -26,15 +28,24 @@ impl Room {
         Self { reserve: dir.reserve() }
     }
 
-    /// The free bytes, and those of the reserve.
+    /// The free bytes, and those of the reserve. Scarce inodes count as bytes that are as scarce.
     fn measure(&self) -> io::Result<(u64, u64)> {
-        let disk = statvfs(self.reserve.with_file_name("."))?;
-        Ok((disk.f_bavail * disk.f_frsize, RESERVE.min(disk.f_blocks * disk.f_frsize / 16)))
+        let disk = self.disk()?;
+        let reserve = RESERVE.min(disk.f_blocks * disk.f_frsize / 16);
+        // A file system that makes inodes as they are needed says that it has none.
+        let per_inode = reserve.checked_div(RESERVE_INODES.min(disk.f_files / 16));
+        let by_inodes = per_inode.map_or(u64::MAX, |bytes| disk.f_favail.saturating_mul(bytes));
+        Ok((by_inodes.min(disk.f_bavail * disk.f_frsize), reserve))
     }
 
-    /// What is free.
-    pub fn free(&self) -> io::Result<Size> {
-        self.measure().map(|(free, _)| Size(free))
+    fn disk(&self) -> io::Result<StatVfs> {
+        Ok(statvfs(self.reserve.with_file_name("."))?)
+    }
+
+    /// The bytes that are free, and the inodes if their number is limited.
+    pub fn free(&self) -> io::Result<(Size, Option<u64>)> {
+        let disk = self.disk()?;
+        Ok((Size(disk.f_bavail * disk.f_frsize), (disk.f_files > 0).then_some(disk.f_favail)))
     }
 
     /// Gives the reserve up or takes it again, as is due, and says whether the disk is full.

@@ -19,7 +19,7 @@ use smartgrid_interface::cli::{Client, Exit, Failure, note, print_json, warn};
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Hash, SiteId, SiteName};
 
-use crate::daemon::{lock, unusable_store};
+use crate::daemon::{Lock, unusable_store};
 use crate::identity::Identity;
 
 const MANIFEST: &str = "backup.json";
@@ -59,7 +59,7 @@ pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Fa
     }
     let beside = std::path::absolute(to).map_err(|it| unwritable(&it))?.with_file_name(".");
     let mut rows = tempfile::tempfile_in(&beside).map_err(|it| unwritable(&it))?;
-    match lock(&dir) {
+    match Lock::take(&dir) {
         Ok(_lock) => {
             let disk = SledDisk::open(&dir.store()).map_err(|it| unusable_store(&dir, &it))?;
             let mut buffer = BufWriter::new(&mut rows);
@@ -149,7 +149,7 @@ pub(crate) fn restore(dir: NodeDir, from: &Path, json: bool) -> Result<(), Failu
     let (is_new, has_node) = (!dir.path().exists(), dir.node_key().exists());
     let made = DirBuilder::new().recursive(true).mode(0o700).create(dir.path());
     made.map_err(|cause| Failure::file("make", dir.path(), cause))?;
-    let _lock = lock(&dir).map_err(|failure| failure.hint("stop it first"))?;
+    let _lock = Lock::take(&dir).map_err(|failure| failure.hint("stop it first"))?;
     unpack(&dir, &manifest, entries, has_node).map_err(|cause| {
         is_new.then(|| fs::remove_dir_all(dir.path()));
         unusable(&cause)
@@ -222,19 +222,27 @@ fn unpack(
 /// Goes on from what is intact of a damaged store, as if that were a backup.
 pub(crate) fn salvage(dir: NodeDir, json: bool) -> Result<(), Failure> {
     Identity::load(&dir)?;
-    let _lock = lock(&dir).map_err(|failure| failure.hint("stop it first"))?;
-    let Salvaged { kept, lost } = keep_what_is_intact(&dir).map_err(|cause| {
+    let _lock = Lock::take(&dir).map_err(|failure| failure.hint("stop it first"))?;
+    let salvaged = keep_what_is_intact(&dir).map_err(|cause| {
         Failure::new(Exit::Failed, format!("the store cannot be salvaged: {cause}"))
             .hint("restore a backup, or have this site revoked and join anew in another directory")
+    })?;
+    let Salvaged { kept, lost } = salvaged.ok_or_else(|| {
+        Failure::bad_input("the store is not damaged, so there is nothing to salvage")
+            .hint("nothing was changed; `smartgrid start` starts the node as it is")
     })?;
     note(format!("the store has its first {kept} commits; the {lost} after those are lost"));
     if json { print_json(&serde_json::json!({ "kept": kept, "lost": lost })) } else { Ok(()) }
 }
 
-fn keep_what_is_intact(dir: &NodeDir) -> Result<Salvaged, Fault> {
+/// `None` if the store is whole. To salvage it would void its invites and tokens for nothing.
+fn keep_what_is_intact(dir: &NodeDir) -> Result<Option<Salvaged>, Fault> {
     let staging = tempfile::tempdir_in(dir.path())?;
     let mut rows = BufWriter::new(tempfile::tempfile_in(dir.path())?);
     let salvaged = SledDisk::salvage(&dir.store(), &mut rows)?;
+    if salvaged.lost == 0 {
+        return Ok(None);
+    }
     if salvaged.kept == 0 {
         return Err("none of it is intact".into());
     }
@@ -245,7 +253,7 @@ fn keep_what_is_intact(dir: &NodeDir) -> Result<Salvaged, Fault> {
     // What is lost may reach back to the making of the node.
     let age = fs::metadata(dir.node_key())?.modified()?.elapsed().unwrap_or_default();
     install(dir, (&staged, disk), age, &BTreeMap::new())?;
-    Ok(salvaged)
+    Ok(Some(salvaged))
 }
 
 /// Puts a staged store of this age in place of any other, which is kept. Keys and settings that

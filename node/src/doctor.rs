@@ -1,18 +1,26 @@
 //! `doctor`: what is wrong with a site, and what to do about it.
 
-use smartgrid_backends::{BatchSettings, Confinement, Enforcement};
+use std::io::Write;
+use std::time::Duration;
+
+use smartgrid_backends::{BatchSettings, Confinement, Enforcement, check_without_node};
 use smartgrid_datastore::{NodeDir, Room};
+use smartgrid_interface::add_faults;
 use smartgrid_interface::api::{Finding, Level};
 use smartgrid_interface::cli::{Client, Exit, Failure, Table, print, print_json};
 use smartgrid_proto::Size;
 
 use crate::config::Config;
-use crate::daemon::Site;
+use crate::daemon::{Lock, Site};
 use crate::identity::Identity;
 use crate::init::is_network_file_system;
 
 /// With less room than this, a disk draws a warning.
 const LITTLE: Size = Size(1 << 30);
+/// Likewise with fewer free inodes.
+const FEW_INODES: u64 = 1000;
+/// A node that takes longer than this over a simple question is reported.
+const ANSWER: Duration = Duration::from_secs(20);
 
 pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
     let (client, config) = (Client::new(dir.clone())?, Config::load(&dir));
@@ -30,19 +38,34 @@ pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
         Finding::warning("labels", it, "as it stands, it does not count when sites are ranked")
     }));
     findings.extend(disk(&dir));
-    match client.findings().await {
+    match ask(&client).await {
         Ok(found) => findings.extend(found),
+        Err(failure) if Lock::is_held(&dir) => findings.push(Finding::problem(
+            "node",
+            format!("it runs, but does not answer: {failure}"),
+            "if it has just been started, try again; else see its log, and restart it",
+        )),
         Err(failure) => {
             findings.push(Finding::warning("node", failure, "`smartgrid start` starts it; until then its reachability and its clock cannot be checked"));
             if let Ok(config) = &config {
                 let broken = config.broken_scripts().into_iter();
                 findings.extend(broken.map(|it| Finding::problem("scripts", it, "mend it")));
-                findings
-                    .extend(back_end(config, &Site::survey(&dir, config, key, credentials, &[])?));
+                let site = Site::survey(&dir, config, key, credentials, &[])?;
+                findings.extend(back_end(config, &site));
+                if let Some(runner) = site.runner {
+                    add_faults(&mut findings, check_without_node(runner, site.batch).await);
+                }
             }
         }
     }
     report(&findings, json)
+}
+
+/// The findings themselves may take long, so a simple question shows first that the node is awake.
+async fn ask(client: &Client) -> Result<Vec<Finding>, Failure> {
+    let silent = |_| Failure::new(Exit::Unreachable, format!("it has said nothing for {ANSWER:?}"));
+    tokio::time::timeout(ANSWER, client.sites()).await.map_err(silent)??;
+    client.findings().await
 }
 
 /// Prints them, and fails if one is a problem.
@@ -72,15 +95,26 @@ fn disk(dir: &NodeDir) -> Vec<Finding> {
             format!("{place} cannot be measured: {cause}"),
             "see that it is mounted",
         ),
-        Ok(free) if room.is_full() => Finding::problem(
-            "disk",
-            format!("it is full, with {} free, so the node takes no new work", free.rounded()),
-            advice,
-        ),
-        Ok(free) if free < LITTLE => {
-            Finding::warning("disk", format!("only {} is free", free.rounded()), advice)
+        Ok((free, inodes)) => {
+            let few_inodes = inodes.filter(|&inodes| inodes < FEW_INODES);
+            let left = match few_inodes {
+                Some(inodes) => format!("{} and {inodes} inodes", free.rounded()),
+                None => free.rounded().to_string(),
+            };
+            let probe = || tempfile::tempfile_in(dir.path())?.write_all(&[1; 4096]);
+            if room.is_full() {
+                let problem =
+                    format!("it is full, with {left} free, so the node takes no new work");
+                Finding::problem("disk", problem, advice)
+            } else if let Err(cause) = probe() {
+                let advice = "see that it is mounted for writing, and within its quota";
+                Finding::problem("disk", format!("{place} cannot be written: {cause}"), advice)
+            } else if free < LITTLE || few_inodes.is_some() {
+                Finding::warning("disk", format!("it has only {left} free"), advice)
+            } else {
+                Finding::ok("disk", format!("{left} is free"))
+            }
         }
-        Ok(free) => Finding::ok("disk", format!("{} is free", free.rounded())),
     }];
     if is_network_file_system(dir.path()) {
         findings.push(Finding::problem(
@@ -104,19 +138,12 @@ fn disk(dir: &NodeDir) -> Vec<Finding> {
 
 fn batch_system(config: &Config, batch: &BatchSettings) -> Vec<Finding> {
     let (system, shared) = (batch.system, batch.shared.display());
-    let mut findings = vec![match batch.missing_program() {
-        None => Finding::ok(
-            "back end",
-            format!(
-                "{system}, with its spool in {shared}; what follows is of this host, not of the compute machines"
-            ),
+    let mut findings = vec![Finding::ok(
+        "back end",
+        format!(
+            "{system}, with its spool in {shared}; what follows is of this host, not of the compute machines"
         ),
-        Some(program) => Finding::problem(
-            "back end",
-            format!("{program} is not in the node's PATH"),
-            "start the node where the batch system's commands work",
-        ),
-    }];
+    )];
     if config.batch.shared.is_none() {
         findings.push(Finding::warning(
             "back end",
@@ -132,18 +159,11 @@ pub(crate) fn back_end(config: &Config, site: &Site) -> Vec<Finding> {
     let Some(runner) = &site.runner else {
         return vec![Finding::ok("back end", "none: this site has no cores")];
     };
-    let scratch = runner.scratch.display();
-    let mut findings = vec![match runner.scratch.parent().is_some_and(|parent| parent.is_dir()) {
-        true => Finding::ok("back end", format!("the local runner, with its scratch in {scratch}")),
-        false => Finding::problem(
-            "back end",
-            format!("the directory that is to hold {scratch} does not exist"),
-            "make it, or change `scratch` under [tasks]",
-        ),
-    }];
-    if let Some(batch) = &site.batch {
-        findings = batch_system(config, batch);
-    }
+    let local = format!("the local runner, with its scratch in {}", runner.scratch.display());
+    let mut findings = match &site.batch {
+        Some(batch) => batch_system(config, batch),
+        None => vec![Finding::ok("back end", local)],
+    };
     for path in runner.readable.iter().chain(&runner.writable).filter(|path| !path.exists()) {
         findings.push(Finding::warning(
             "back end",

@@ -115,3 +115,14 @@ fn without_a_backup_a_node_goes_on_from_what_is_intact() {
     fs::write(&path, "").unwrap();
     home.run(&["restore", "--salvage"]).refuses(1, &["cannot be salvaged"]);
 }
+
+#[test]
+fn a_healthy_store_is_not_salvaged() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([0]);
+    let invite = home.invite(&[]);
+    home.stop(Signal::KILL);
+    home.run(&["restore", "--salvage"]).refuses(2, &["not damaged"]);
+    home.start();
+    lab.init("guest", &["--join", &invite]);
+}

@@ -242,6 +242,42 @@ fn a_missing_image_is_not_an_exit_code() {
 
 #[test]
 #[ignore = "needs root and Podman"]
+fn what_outlives_a_container_s_program_finishes_or_is_killed() {
+    let podman = Podman::new();
+    leftovers_finish_or_are_killed(&podman.lab, &podman.node, &["--image", IMAGE]);
+    podman.until_nothing_is_left();
+}
+
+#[test]
+#[ignore = "needs root and Podman"]
+fn a_container_s_task_has_its_grace_and_unbuffered_python() {
+    let Podman { lab, node, .. } = &Podman::new();
+    let script = format!("trap 'echo saved $PYTHONUNBUFFERED; exit' TERM; {}", lab.gated(""));
+    let job = node.submit(&["--image", IMAGE, "--", "sh", "-c", &script]);
+    eventually("it runs", || lab.board("started").len() == 1);
+    node.run(&["cancel", &job]).ok();
+    eventually("it has saved", || node.run(&["logs", &job]).ok() == "saved 1\n");
+}
+
+/// Holds for each way to launch a task, which these flags choose.
+pub(crate) fn leftovers_finish_or_are_killed(lab: &Lab, node: &Node, flags: &[&str]) {
+    let run = |script: &str| {
+        let file = lab.write("task.sh", format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(file, Permissions::from_mode(0o755)).unwrap();
+        node.run(&[&["run", "--output", "out"], flags, &["--", "./task.sh"]].concat())
+    };
+    let late = "(while kill -0 $$; do sleep 0.1; done; sleep 1; echo late) >out 2>&- &";
+    let ran = run(late);
+    assert!(ran.code == Some(0) && !ran.stderr.contains("killed"), "{ran:?}");
+    node.run(&["fetch", "last", "--to", "late"]).ok();
+    assert_eq!(fs::read_to_string(lab.path("work/late/out")).unwrap(), "late\n");
+
+    run("touch out; tail -f /dev/null & exit 0").says(0, &["(tail) were still running"]);
+    run("tail -f /dev/null >out &").says(1, &["its output out may be cut short"]);
+}
+
+#[test]
+#[ignore = "needs root and Podman"]
 fn a_sweep_s_containers_run_side_by_side() {
     let podman = Podman::new();
     podman.node.wait(&podman.node.submit(&["--image", IMAGE, "--array", "1-8", "--", "true"]));
@@ -291,6 +327,7 @@ fn apptainer_does_as_podman_does() {
     sees_its_files_where_it_mounts_them(lab, node);
     is_not_steered_by_the_job(node);
     tells_the_task_s_failures_from_the_runtime_s(node);
+    leftovers_finish_or_are_killed(lab, node, &["--image", IMAGE]);
     sh(node, &["--time", "2s"], &lab.gated("")).says(1, &["time limit"]);
     assert!(!lab.processes().iter().any(|it| it.contains("board/gate")));
 }
@@ -315,7 +352,12 @@ fn docker_is_told_the_limits_and_then_to_remove_the_container() {
     for option in ["--network=none", "--cap-drop=all", "--memory=1073741824", "--pids-limit=4097"] {
         assert!(run.contains(option), "{run}");
     }
-    assert!(run.ends_with(" localhost/tiny sh -c --privileged ") && !run.contains("hush"), "{run}");
+    let (options, command) = run.split_once(" localhost/tiny ").unwrap();
+    assert!(
+        !options.contains("--privileged") && command.ends_with(" sh -c --privileged "),
+        "{run}"
+    );
+    assert!(!run.contains("hush"), "{run}");
     let name = run.split(' ').find_map(|word| word.strip_prefix("--name=")).unwrap();
     assert!(calls.contains(&format!("rm --force --volumes {name} ")), "{calls:?}");
 }

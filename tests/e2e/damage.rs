@@ -5,10 +5,11 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use smartgrid_datastore::NodeDir;
 
 use crate::harness::{Lab, Node, eventually, signal};
+use crate::operating::problems;
 
 #[test]
 fn a_store_that_has_lost_commits_is_refused() {
@@ -71,6 +72,52 @@ fn a_node_whose_directory_is_deleted_stops() {
     let [mut home] = lab.community([0]);
     fs::remove_dir_all(home.dir()).unwrap();
     eventually("it has stopped", || home.daemon().try_wait().unwrap().is_some());
+}
+
+#[test]
+fn deleted_sockets_and_locks_are_put_back_and_cost_no_task() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([1]);
+    let job = home.submit(&["--at-most-once", "--", "sh", "-c", &lab.gated("true")]);
+    eventually("it runs", || lab.board("started").len() == 1);
+    let files = ["api.sock", "runner.sock", "lock", "runner.lock"].map(|it| home.dir().join(it));
+    // While it is frozen, the node cannot have put anything back.
+    signal(home.daemon(), Signal::STOP);
+    files.iter().for_each(|file| fs::remove_file(file).unwrap());
+    for command in [&["start"][..], &["restore", "--salvage"]] {
+        home.run(command).refuses(2, &["already running"]);
+    }
+    signal(home.daemon(), Signal::CONT);
+    eventually("they are back", || files.iter().all(|file| file.exists()));
+    assert_eq!(home.json(&["status", &job])["state"], "running");
+
+    assert_eq!(home.stop(Signal::TERM), Some(0));
+    fs::remove_file(&files[1]).unwrap();
+    home.start();
+    lab.open_gate();
+    home.wait(&job);
+}
+
+#[test]
+fn doctor_finds_a_frozen_runner_with_its_node_and_without() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([1]);
+    let runner = home.run(&["run", "--", "sh", "-c", "cut -d ' ' -f 4 /proc/$PPID/stat"]).ok();
+    let runner = Pid::from_raw(runner.trim().parse().unwrap()).unwrap();
+    kill_process(runner, Signal::STOP).unwrap();
+    let with_node = problems(&home);
+    home.stop(Signal::TERM);
+    let without = problems(&home);
+    kill_process(runner, Signal::CONT).unwrap();
+    let words = format!("the runner, process {runner}, is stopped");
+    assert!(with_node.contains(&words) && without.contains(&words), "{with_node}{without}");
+}
+
+#[test]
+fn doctor_tells_a_frozen_node_from_a_stopped_one() {
+    let [mut home] = Lab::new().community([0]);
+    signal(home.daemon(), Signal::STOP);
+    assert!(problems(&home).contains("it runs, but does not answer"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::harness::{Lab, Node, Ran, eventually};
-use crate::operating::findings;
+use crate::operating::{findings, problems};
 
 /// An ext4 image that is mounted in the place of a stopped node's directory.
 struct Disk {
@@ -159,4 +159,58 @@ fn on_a_full_disk_a_node_refuses_new_work_and_resumes_by_itself() {
     assert_eq!(home.run(&["logs", &job]).ok().lines().count(), 300 * 2000);
     assert_eq!(lab.board("started").len(), 300);
     home.power_off();
+}
+
+/// A small tmpfs, with 2,000 inodes.
+fn tmpfs(place: PathBuf) -> Disk {
+    fs::create_dir(&place).unwrap();
+    let options = ["-t", "tmpfs", "-o", "size=2G,nr_inodes=2000", "tmpfs"];
+    Ran::of(Command::new("mount").args(options).arg(&place)).ok();
+    Disk { image: PathBuf::new(), place }
+}
+
+/// Takes all the inodes that there are.
+fn fill_with_files(directory: &Path) {
+    fs::create_dir(directory).unwrap();
+    (0..).find(|number| File::create(directory.join(format!("{number}"))).is_err());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn doctor_finds_scratch_that_is_read_only_or_out_of_inodes() {
+    let lab = Lab::new();
+    let disk = tmpfs(lab.path("disk"));
+    let mut home = lab.init("home", &["--cores", "1"]);
+    home.configure("# kill_grace = \"5s\"", &format!("scratch = {:?}", disk.place.join("scratch")));
+    let remount = |mode: &str| {
+        Ran::of(Command::new("mount").args(["-o", &format!("remount,{mode}")]).arg(&disk.place))
+            .ok()
+    };
+    remount("ro");
+    assert!(problems(&home).contains("Read-only file system"));
+    remount("rw");
+    home.start();
+    home.run(&["doctor"]).ok();
+    remount("ro");
+    assert!(problems(&home).contains("tasks cannot write in their scratch"));
+    remount("rw");
+    fill_with_files(&disk.place.join("filler"));
+    assert!(problems(&home).contains("No space left"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_disk_without_inodes_is_a_full_disk() {
+    let lab = Lab::new();
+    let disk = tmpfs(lab.path("disk"));
+    let mut home = lab.vacant("disk/home");
+    home.run(&["init", "--name", "home", "--listen", "none", "--cores", "1"]).ok();
+    home.start();
+    let filler = disk.place.join("filler");
+    fill_with_files(&filler);
+    eventually("it has noticed", || home.log().contains("the disk is full"));
+    home.run(&["submit", "--", "true"]).refuses(3, &["disk is full"]);
+    assert!(problems(&home).contains("inodes free, so the node takes no new work"));
+    fs::remove_dir_all(filler).unwrap();
+    eventually("it runs jobs again", || home.run(&["run", "--", "true"]).code == Some(0));
 }

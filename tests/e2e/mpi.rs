@@ -79,6 +79,14 @@ fn cancelling_ends_every_rank() {
 }
 
 #[test]
+#[ignore = "needs root and MPI"]
+fn what_outlives_a_rank_finishes_or_is_killed() {
+    let Island { lab, .. } = &Island::new();
+    let [node] = &lab.community([4]);
+    crate::containers::leftovers_finish_or_are_killed(lab, node, &["--processes", "2"]);
+}
+
+#[test]
 fn a_site_that_turns_off_mpi_or_the_network_is_no_candidate() {
     for (old, new, reason) in [
         ("# enabled = true", "enabled = false", "has no MPI launcher"),

@@ -131,6 +131,12 @@ pub(crate) fn findings(node: &Node, code: i32) -> Vec<Value> {
     findings
 }
 
+/// The messages of the problems that `doctor` finds, of which there must be one.
+pub(crate) fn problems(node: &Node) -> String {
+    let problems = findings(node, 1).into_iter().filter(|it| it["level"] == "problem");
+    problems.map(|it| format!("{}\n", it["message"].as_str().unwrap())).collect()
+}
+
 #[test]
 fn doctor_looks_at_every_topic_and_says_what_to_do() {
     let lab = Lab::new();

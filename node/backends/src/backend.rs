@@ -4,7 +4,7 @@ use smartgrid_proto::{AttemptId, Launch, Stream};
 use tokio::sync::oneshot;
 
 use crate::local::Request;
-use crate::{Batch, Local};
+use crate::{Batch, Fault, Local};
 
 /// What runs a site's tasks. [`Local`] says what each method does.
 #[derive(Debug, Clone)]
@@ -35,6 +35,14 @@ impl Backend {
         let (reply, answer) = oneshot::channel();
         self.request(Request::Peek { attempt, stream, offset, reply });
         answer.await.ok()?
+    }
+
+    /// Tries what a task would need, and says what fails.
+    pub async fn check(&self) -> Vec<Fault> {
+        match self {
+            Self::Local(local) => local.check().await,
+            Self::Batch(batch) => batch.check().await,
+        }
     }
 
     /// Itself, if it is a batch system.

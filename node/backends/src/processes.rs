@@ -23,11 +23,21 @@ impl Process {
         Self::parse(pid, &fs::read(format!("/proc/{pid}/stat")).ok()?)
     }
 
-    /// The name that precedes the fields is the process's own choice, and may hold any byte.
     fn parse(pid: Pid, stat: &[u8]) -> Option<Self> {
-        let fields = str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
-        Some(Self { pid, parent: Pid::from_raw(fields.split_whitespace().nth(1)?.parse().ok()?) })
+        Some(Self { pid, parent: Pid::from_raw(field(stat, 1)?.parse().ok()?) })
     }
+}
+
+/// A field of a `stat` file, counted from the state. The name that precedes that is the process's
+/// own choice, and may hold any byte.
+fn field(stat: &[u8], index: usize) -> Option<&str> {
+    str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split_whitespace().nth(index)
+}
+
+/// Whether a process or thread is in a state that has one of these letters.
+pub(crate) fn is_in_state(id: Pid, letters: &str) -> bool {
+    let stat = fs::read(format!("/proc/{id}/stat")).unwrap_or_default();
+    field(&stat, 0).is_some_and(|state| letters.contains(state))
 }
 
 fn pids() -> impl Iterator<Item = Pid> {
@@ -46,7 +56,7 @@ pub(crate) fn send(pid: Pid, signal: Signal) {
     }
 }
 
-fn descendants(roots: &[Pid]) -> Vec<Pid> {
+pub(crate) fn descendants(roots: &[Pid]) -> Vec<Pid> {
     let mut others: Vec<Process> = pids().filter_map(Process::read).collect();
     let mut found = roots.to_vec();
     let mut next = 0;
@@ -62,6 +72,19 @@ pub(crate) struct Member {
     pub pid: Pid,
     pub parent: Pid,
     pub threads: Vec<Pid>,
+}
+
+impl Member {
+    /// Whether one of its threads runs, waits for a core, or waits for a disk.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.threads.iter().any(|&thread| is_in_state(thread, "RD"))
+    }
+
+    /// Its name, made safe to print.
+    pub(crate) fn name(&self) -> Option<String> {
+        let name = fs::read(format!("/proc/{}/comm", self.pid)).ok()?;
+        Some(name.trim_ascii_end().escape_ascii().to_string())
+    }
 }
 
 /// Every descendant. Where the kernel lists children, this costs by the size of the tree and not
@@ -157,9 +180,7 @@ pub(crate) fn kill_marked(mark: &[u8]) -> bool {
 
 /// Whether the user's process of this id is known to have ended, reaped or not.
 pub(crate) fn has_ended(pid: Pid) -> bool {
-    let is_zombie = |status: String| status.contains("\nState:\tZ");
-    signal::kill(pid, None).is_err()
-        || fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(is_zombie)
+    signal::kill(pid, None).is_err() || is_in_state(pid, "Z")
 }
 
 /// Whether a process is known to descend from this one.

@@ -43,6 +43,8 @@ impl StageId {
 pub(crate) struct Slot(PathBuf);
 
 impl Slot {
+    pub(crate) const DELETED: &str = "its scratch directory was deleted";
+
     pub(crate) fn at(path: PathBuf) -> Self {
         Self(path)
     }
@@ -74,6 +76,12 @@ impl Slot {
     /// The variables that name those, unless a job sets them.
     pub(crate) fn variables(&self) -> [(&'static str, PathBuf); 3] {
         [("HOME", self.home()), ("TMPDIR", self.tmp()), ("SMARTGRID_SCRATCH", self.work())]
+    }
+
+    /// Whether someone has cleared it out. A task cannot: the log lies outside its directories.
+    pub(crate) fn is_deleted(&self) -> bool {
+        let log = fs::symlink_metadata(self.log(Stream::Stdout));
+        log.is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     }
 
     pub(crate) fn private(&self) -> PathBuf {

@@ -18,5 +18,5 @@ mod transport;
 pub use handle::{Call, Handle, Reply, Stopping};
 pub use meters::{Direction, Meters};
 pub use secrets::{create_key, create_token, random, read_key, read_token};
-pub use server::{Api, HttpListener, Node, Prefix, Storage, Tes, Tokens};
+pub use server::{Api, HttpListener, Node, Prefix, Storage, Tes, Tokens, add_faults};
 pub use transport::Tls;

@@ -42,8 +42,7 @@ pub(super) async fn wait_for_room(dir: &NodeDir, room: &Room) {
         return;
     }
     warn!("the disk is full; the node waits until there is room");
-    let refusing =
-        super::bind_api(dir).map(|listener| tokio::spawn(Api::serve_full_disk(listener)));
+    let refusing = super::directory::serve_api(dir.clone(), Api::serve_full_disk).map(tokio::spawn);
     while is_stuck() {
         sleep(PAUSE).await;
     }

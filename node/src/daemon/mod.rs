@@ -1,5 +1,6 @@
 //! `start`: puts a node's parts together, and runs it until it is told to stop.
 
+mod directory;
 mod event_loop;
 mod full_disk;
 mod housekeeping;
@@ -8,12 +9,9 @@ mod monitors;
 mod requests;
 mod site;
 
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::{fs, io};
 
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -26,10 +24,10 @@ use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
-use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 
+pub(crate) use self::directory::Lock;
 use self::event_loop::{EventLoop, Inputs};
 use self::housekeeping::Housekeeper;
 use self::requests::Services;
@@ -52,21 +50,22 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
     let config = Config::load(&dir)?;
-    let lock = lock(&dir)?;
+    let mut lock = Lock::take(&dir)?;
+    let locked = lock.dir();
     let identity = Identity::load(&dir)?;
     let _log = logging::start(
         options.log_level.unwrap_or(config.log.level),
         if json { LogFormat::Json } else { config.log.format },
     );
 
-    let (room, mut stop) = (Room::of(&dir), pin!(told_to_stop(&lock, options.lifeline)));
+    let (room, mut stop) = (Room::of(&dir), pin!(told_to_stop(&mut lock, options.lifeline)));
     let served = tokio::select! {
         // It goes first, to catch the signals from the very start.
         biased;
         () = &mut stop => Ok(()),
-        () = full_disk::wait_for_room(&dir, &room) => serve(&dir, config, identity, &room, stop).await,
+        () = full_disk::wait_for_room(&locked, &room) => serve(&dir, &locked, config, identity, &room, stop).await,
     };
-    dir.api_socket().and_then(fs::remove_file).ok();
+    locked.api_socket().and_then(fs::remove_file).ok();
     match served {
         Ok(()) => info!("node stopped; its running tasks go on"),
         Err(Stop::Refused(failure)) => return Err(failure),
@@ -117,6 +116,7 @@ pub(crate) fn unusable_store(dir: &NodeDir, error: &StoreError) -> Failure {
 
 async fn serve(
     dir: &NodeDir,
+    locked: &NodeDir,
     config: Config,
     Identity { key, credentials, token }: Identity,
     room: &Room,
@@ -184,7 +184,9 @@ async fn serve(
         files: files.clone(),
         runner: runner.clone(),
     });
-    tokio::spawn(api.clone().serve_socket(bind_api(dir)?, most_clients));
+    let local = api.clone();
+    let serve_socket = move |listener| local.clone().serve_socket(listener, most_clients);
+    tokio::spawn(directory::serve_api(locked.clone(), serve_socket)?);
     if let Some(http) = http {
         tokio::spawn(api.clone().serve_http(http, most_clients));
     }
@@ -204,21 +206,6 @@ async fn serve(
         Services { api, handle, meters, network, files, runner, apps: config.apps.into() };
     let inputs = Inputs { from_network, from_runner, calls, committed };
     Ok(EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?)
-}
-
-/// The kernel lets go of the lock however the node ends.
-pub(crate) fn lock(dir: &NodeDir) -> Result<File, Failure> {
-    let unusable = |error: io::Error| Failure::file("lock", &dir.lock(), error);
-    let file = File::create(dir.lock()).map_err(unusable)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::Error(error)) => Err(unusable(error)),
-        Err(TryLockError::WouldBlock) => Err(Failure::bad_input(format!(
-            "a node is already running in {}",
-            dir.path().display()
-        ))
-        .hint("a second node needs a directory of its own: smartgrid --dir DIR init")),
-    }
 }
 
 fn not_listening(error: ListenError) -> Failure {
@@ -255,13 +242,6 @@ async fn attach(
     }
 }
 
-fn bind_api(dir: &NodeDir) -> io::Result<UnixListener> {
-    let socket = dir.api_socket()?;
-    // This node holds the lock, so a socket that is still there is a dead node's.
-    fs::remove_file(&socket).ok();
-    UnixListener::bind(&socket)
-}
-
 /// Raises the limit of open files, which is often too low for a server, and returns it.
 fn make_room_for_files() -> usize {
     const ENOUGH: u64 = 65_536;
@@ -273,14 +253,7 @@ fn make_room_for_files() -> usize {
     wanted as usize
 }
 
-async fn until_deleted(lock: &File) {
-    while lock.metadata().is_ok_and(|file| file.nlink() > 0) {
-        tokio::time::sleep(Duration::from_secs(2)).await;
-    }
-    warn!("the node's directory has been deleted");
-}
-
-async fn told_to_stop(lock: &File, lifeline: bool) {
+async fn told_to_stop(lock: &mut Lock, lifeline: bool) {
     let (holds, cut) = oneshot::channel::<()>();
     if lifeline {
         std::thread::spawn(move || {
@@ -291,6 +264,6 @@ async fn told_to_stop(lock: &File, lifeline: bool) {
     tokio::select! {
         _ = interruption() => {}
         _ = cut, if lifeline => {}
-        () = until_deleted(lock) => {}
+        () = lock.keep() => {}
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use smartgrid_backends::{Confinement, Gpu, Hardware, Profiles, Software};
+use smartgrid_backends::{Confinement, Gpu, Hardware, Profiles, Software, has_runner};
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::Machine;
 use smartgrid_interface::cli::Failure;
@@ -45,24 +45,24 @@ impl Site {
         let profiles = config.profiles();
         let (capacity, gpus) = resources(config, &profiles, Hardware::detect(&scratch));
         // A site whose cores have been taken away still has to see its running tasks out.
-        let has_runner = dir.runner_socket().is_ok_and(|socket| socket.as_ref().exists());
-        let runner = (capacity.cores > 0 || has_runner).then(|| smartgrid_backends::Settings {
-            dir: dir.clone(),
-            site: own.name.clone(),
-            scratch,
-            user: config.tasks.user.clone(),
-            readable: paths(&config.tasks.readable),
-            writable: paths(&config.tasks.writable),
-            gpus,
-            kill_grace: config.tasks.kill_grace,
-            max_processes: config.tasks.max_processes.get(),
-            max_output: config.tasks.max_output,
-            memory: capacity.memory,
-            max_landlock_abi: config.tasks.max_landlock_abi,
-            hidden: Vec::new(),
-            profiles,
-            berth: None,
-        });
+        let runner =
+            (capacity.cores > 0 || has_runner(dir)).then(|| smartgrid_backends::Settings {
+                dir: dir.clone(),
+                site: own.name.clone(),
+                scratch,
+                user: config.tasks.user.clone(),
+                readable: paths(&config.tasks.readable),
+                writable: paths(&config.tasks.writable),
+                gpus,
+                kill_grace: config.tasks.kill_grace,
+                max_processes: config.tasks.max_processes.get(),
+                max_output: config.tasks.max_output,
+                memory: capacity.memory,
+                max_landlock_abi: config.tasks.max_landlock_abi,
+                hidden: Vec::new(),
+                profiles,
+                berth: None,
+            });
 
         config.slip().into_iter().for_each(|slip| warn!("{slip}"));
         let addresses = addresses(config, bound);

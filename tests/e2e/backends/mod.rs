@@ -1,6 +1,7 @@
 //! One suite for every back end, and what only batch systems do.
 
 mod parallel;
+mod sample_sheet;
 mod slurm;
 mod suite;
 
@@ -24,6 +25,8 @@ macro_rules! suite {
                 each_ending_is_reported_as_it_was
                 a_task_has_its_files_and_no_others_and_its_output_shows_while_it_runs
                 a_job_is_cancelled_while_it_is_queued_and_while_it_runs
+                what_outlives_a_task_s_program_finishes_its_output
+                python_s_lines_show_while_it_runs
                 tasks_outlive_their_node_and_run_once
                 tasks_outlive_what_controls_them
             );

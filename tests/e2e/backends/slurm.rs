@@ -9,6 +9,7 @@ use rustix::process::Signal;
 use super::beside;
 use crate::cluster::{self, admin, jobs_in};
 use crate::harness::{Lab, Node, eventually};
+use crate::operating::problems;
 
 const NOBODY: u32 = 65534;
 
@@ -22,6 +23,18 @@ fn started(lab: &Lab, settings: &[(&str, &str)]) -> Node {
 fn spool(lab: &Lab) -> PathBuf {
     let mut all = fs::read_dir(lab.path("tmp")).unwrap().map(|entry| entry.unwrap().path());
     all.find(|path| path.join("id").exists()).unwrap()
+}
+
+/// Puts a script in the place of one of Slurm's commands, which it can call as `real`.
+fn wrap(command: &str, script: &str) {
+    let path = PathBuf::from(std::env::var("CLUSTER").unwrap()).join("bin").join(command);
+    let (real, new) = (path.with_extension("real"), path.with_extension("new"));
+    if !real.exists() {
+        fs::hard_link(&path, &real).unwrap();
+    }
+    fs::write(&new, format!("#!/bin/sh\nreal() {{ {real:?} \"$@\"; }}\n{script}\n")).unwrap();
+    fs::set_permissions(&new, Permissions::from_mode(0o755)).unwrap();
+    fs::rename(new, path).unwrap();
 }
 
 fn until_explained(node: &Node, job: &str, words: &str) {
@@ -126,14 +139,8 @@ fn a_task_behind_a_full_cluster_goes_to_a_site_that_can_start_it() {
 fn a_submission_that_times_out_is_found_by_its_tag() {
     beside(&["slurm"], || {
         let lab = cluster::lab();
-        let (wrapper, calls) =
-            (format!("{}/bin/sbatch", std::env::var("CLUSTER").unwrap()), lab.path("board/sbatch"));
-        let script = format!(
-            "#!/bin/sh\necho >> {}\n/usr/bin/sbatch \"$@\" > /dev/null\nsleep 600\n",
-            calls.display()
-        );
-        fs::write(&wrapper, script).unwrap();
-        fs::set_permissions(&wrapper, Permissions::from_mode(0o755)).unwrap();
+        let calls = lab.path("board/sbatch");
+        wrap("sbatch", &format!("echo >> {}; real \"$@\" > /dev/null; sleep 600", calls.display()));
         let node = started(&lab, &[(r#"# timeout = "60s""#, r#"timeout = "2s""#)]);
         let job = node.submit(&["--", "sh", "-c", &lab.gated("true")]);
         eventually("the clerk has recovered", || node.log().contains("answers again"));
@@ -234,5 +241,39 @@ fn a_result_waits_for_room_in_the_spool() {
         assert_eq!(node.run(&["logs", &job]).ok().lines().count(), 100_000);
         drop(node);
         admin(&format!("umount -l {shared}"));
+    });
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn an_unreadable_line_stops_neither_its_own_task_nor_the_site() {
+    beside(&["slurm"], || {
+        let lab = cluster::lab();
+        let node = started(&lab, &[]);
+        let job = node.submit(&["--at-most-once", "--", "sh", "-c", &lab.gated("true")]);
+        eventually("it runs", || lab.board("started").len() == 1);
+        wrap("squeue", "echo Welcome; real \"$@\" | sed 's/^1|/one|/'");
+        eventually("the node has seen that for long", || {
+            node.log().matches("entry cannot be read").count() > 5
+        });
+        assert!(problems(&node).contains("listed in an unknown form: one|RUNNING"));
+        node.wait(&node.submit(&["--", "true"]));
+        lab.open_gate();
+        node.wait(&job);
+    });
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
+fn doctor_tries_the_list_at_an_idle_site_and_at_a_stopped_one() {
+    beside(&["slurm"], || {
+        let lab = cluster::lab();
+        let mut node = started(&lab, &[]);
+        node.run(&["doctor"]).ok();
+        wrap("squeue", "case $* in *exit_code*) echo Out of order ;; *) real \"$@\" ;; esac");
+        let words = "its jobs cannot be listed: squeue printed something unexpected: Out of order";
+        assert!(problems(&node).contains(words));
+        node.stop(Signal::TERM);
+        assert!(problems(&node).contains(words));
     });
 }

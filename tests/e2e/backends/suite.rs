@@ -1,12 +1,13 @@
 //! What every back end must do. Each site has two cores.
 
 use std::fs;
+use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::cluster;
-use crate::harness::{Lab, Node, eventually};
+use crate::harness::{Lab, Node, Ran, eventually};
 
 pub(super) struct Site {
     node: Node,
@@ -122,6 +123,34 @@ pub(super) fn a_job_is_cancelled_while_it_is_queued_and_while_it_runs(site: Site
     }
     site.until_started(1);
     assert!(site.lab.processes().iter().all(|it| !it.contains("board/gate")));
+}
+
+pub(super) fn what_outlives_a_task_s_program_finishes_its_output(site: Site) {
+    let script = "seq 300000 | tee >(gzip -9 > n.gz) >/dev/null";
+    let job = site.node.submit(&["--array", "1-4", "--output", "n.gz", "--", "bash", "-c", script]);
+    site.node.wait(&job);
+    site.node.run(&["fetch", &job, "--to", "fetched"]).ok();
+    assert_eq!(unpacked(&site.lab, "fetched", "n.gz").lines().count(), 4 * 300_000);
+}
+
+/// The text of all the gzip files of this name below a directory, each of which must be whole.
+pub(super) fn unpacked(lab: &Lab, directory: &str, name: &str) -> String {
+    let mut find = Command::new("find");
+    find.arg(lab.path("work").join(directory))
+        .args(["-name", name, "-exec", "gzip", "-dc", "{}", "+"]);
+    Ran::of(&mut find).ok()
+}
+
+pub(super) fn python_s_lines_show_while_it_runs(site: Site) {
+    let job =
+        site.node.submit(&["--", "python3", "-c", "import time; print('begun'); time.sleep(600)"]);
+    eventually("its line shows", || site.node.run(&["logs", &job]).ok() == "begun\n");
+    site.node.run(&["cancel", &job]).ok();
+    let script = "import sys; print(sys.stdout.write_through)";
+    let buffered =
+        site.node.run(&["run", "--env", "PYTHONUNBUFFERED=", "--", "python3", "-c", script]);
+    assert_eq!(buffered.ok(), "False\n");
+    site.until_it_has_batch_jobs(0);
 }
 
 pub(super) fn tasks_outlive_their_node_and_run_once(mut site: Site) {

@@ -164,6 +164,7 @@ fn pack(node: &Node, to: &Path) {
     fs::remove_file(dir.reserve()).unwrap();
     fs::remove_file(dir.path().join("runner.lock")).unwrap();
     fs::remove_file(dir.runner_socket().unwrap()).ok();
+    fs::remove_dir_all(dir.runner_links()).unwrap();
     let mut archive = tar::Builder::new(File::create(to).unwrap());
     archive.mode(tar::HeaderMode::Deterministic);
     archive.sparse(false);

@@ -17,6 +17,7 @@ mod porter;
 mod settings;
 mod shell;
 mod spool;
+mod trial;
 mod verdict;
 
 use std::sync::{Arc, mpsc};
@@ -28,13 +29,15 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use self::driver::{Driver, Input};
 pub use self::pilot::{PILOT, serve_as_pilot};
 pub use self::settings::BatchSettings;
+pub(crate) use self::trial::try_out;
 use crate::local::Request;
-use crate::{Error, Event, Settings};
+use crate::{Error, Event, Fault, Settings, health};
 
 /// The back end that runs tasks through a batch system. They run on when the daemon stops.
 #[derive(Debug, Clone)]
 pub struct Batch {
     inputs: mpsc::Sender<Input>,
+    settings: Arc<(Settings, BatchSettings)>,
 }
 
 impl Batch {
@@ -47,9 +50,10 @@ impl Batch {
     ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
         let (events, outbox) = unbounded_channel();
         let runtime = tokio::runtime::Handle::current();
+        let settings = Arc::new((tasks.clone(), batch.clone()));
         let start = move || Driver::start(tasks, Arc::new(batch), files, events, runtime);
         let inputs = tokio::task::spawn_blocking(start).await.map_err(std::io::Error::from)??;
-        Ok((Self { inputs }, outbox))
+        Ok((Self { inputs, settings }, outbox))
     }
 
     /// Asks the batch system for a berth.
@@ -60,6 +64,11 @@ impl Batch {
     /// Ends a berth, queued or running.
     pub fn release(&self, berth: BerthId) {
         _ = self.inputs.send(Input::Release(berth));
+    }
+
+    pub(crate) async fn check(&self) -> Vec<Fault> {
+        let (tasks, batch) = (*self.settings).clone();
+        health::check_batch(tasks, batch).await
     }
 
     pub(crate) fn request(&self, request: Request) {

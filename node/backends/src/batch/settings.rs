@@ -41,7 +41,7 @@ pub struct BatchSettings {
 
 impl BatchSettings {
     /// A command of the batch system that this process cannot find.
-    pub fn missing_program(&self) -> Option<&'static str> {
+    pub(super) fn missing_program(&self) -> Option<&'static str> {
         let path = env::var_os("PATH").unwrap_or_default();
         let is_there = |program| env::split_paths(&path).any(|place| place.join(program).is_file());
         self.system.programs().iter().copied().find(|&program| !is_there(program))

@@ -8,23 +8,25 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use smartgrid_dialects::{Call, Reply, Shell};
+use smartgrid_dialects::{Call, Dialect, Options, Reply, Shell};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::runtime::Handle;
 
+use super::BatchSettings;
 use crate::account::{self, Account};
+use crate::{Error, Settings};
 
 /// Variables that begin so would filter or reshape what a query prints.
 const FILTERS: [&str; 3] = ["SQUEUE_", "SINFO_", "SCANCEL_"];
 
 pub(super) struct UserShell {
-    pub runtime: Handle,
+    runtime: Handle,
     pub account: Account,
-    pub user: String,
+    user: String,
     /// Stands for the user's home if the node is root's.
-    pub directory: PathBuf,
-    pub timeout: Duration,
+    directory: PathBuf,
+    timeout: Duration,
 }
 
 impl Shell for UserShell {
@@ -40,6 +42,23 @@ impl Shell for UserShell {
 }
 
 impl UserShell {
+    /// The site's dialect, and the shell that runs its commands.
+    pub(super) fn with_dialect(
+        tasks: &Settings,
+        batch: &BatchSettings,
+        runtime: Handle,
+    ) -> Result<(Box<dyn Dialect + Send + Sync>, Self), Error> {
+        if let Some(program) = batch.missing_program() {
+            return Err(Error::Batch(format!("{program} is not in the node's PATH")));
+        }
+        let account = Account::for_tasks(&tasks.user).map_err(|it| Error::Batch(it.to_string()))?;
+        let user = account.name();
+        let dialect = batch.system.dialect(Options { user: user.clone(), ..batch.options.clone() });
+        let dialect = dialect.map_err(|it| Error::Batch(format!("{it}, under [batch]")))?;
+        let (directory, timeout) = (batch.shared.join(batch.spool_name()), batch.timeout);
+        Ok((dialect, Self { runtime, account, user, directory, timeout }))
+    }
+
     async fn output(&self, call: &Call) -> io::Result<Output> {
         let mut command = Command::new(call.program);
         command.args(&call.arguments).current_dir("/").env("LC_ALL", "C").process_group(0);

@@ -62,16 +62,32 @@ impl Capture {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
             read => room.take(read?),
         };
-        self.file.write_all_at(&buffer[..count], self.length).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot keep its output in scratch: {error}"))
-        })?;
-        self.length += count as u64;
-        Ok(count > 0)
+        self.keep(&buffer[..count]).map(|()| count > 0)
     }
 
-    /// Copies the rest, once nothing is left to write more.
-    pub(super) fn finish(&mut self, buffer: &mut [u8], room: &mut Room) -> io::Result<Log> {
+    fn keep(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all_at(bytes, self.length).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot keep its output in scratch: {error}"))
+        })?;
+        self.length += bytes.len() as u64;
+        Ok(())
+    }
+
+    pub(super) fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Copies the rest, once nothing is left to write more, and adds the site's own line if it fits.
+    pub(super) fn finish(
+        &mut self,
+        buffer: &mut [u8],
+        room: &mut Room,
+        line: Option<String>,
+    ) -> io::Result<Log> {
         while self.pump(buffer, room)? {}
+        if let Some(line) = line.filter(|line| (line.len() as u64) < room.left) {
+            self.keep(format!("{line}\n").as_bytes())?;
+        }
         // What had no room must not become the next task's.
         while room.overflowed && self.reader.read(buffer).is_ok() {}
         if self.length > Content::MAX_INLINE as u64 {

@@ -19,17 +19,18 @@ use smartgrid_proto::{Ending, Stream};
 use self::capture::Capture;
 use self::spawn::Spawner;
 use self::tidy::Directory;
+use self::watch::Launched;
 use crate::confinement::Policy;
 use crate::limits::Meter;
 use crate::link::Link;
 use crate::profile;
-use crate::protocol::{Command, Exit};
+use crate::protocol::{Command, Exit, Outputs};
 use crate::scratch::Slot;
 
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Instruction {
-    Run { command: Command, has_outputs: bool },
+    Run { command: Command, outputs: Outputs },
     Cancel,
 }
 
@@ -46,13 +47,23 @@ pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy, meter: Meter) {
     let mut helper = Helper::new(&slot, policy, meter);
     while let Ok(instruction) = link.receive() {
         // A cancellation can cross with the end of its task.
-        let Instruction::Run { command, has_outputs } = instruction else { continue };
+        let Instruction::Run { command, outputs } = instruction else { continue };
         let exit = match &mut helper {
-            Ok(helper) => profile::launch(policy, &slot, &command, |it| helper.run(it, &mut link)),
+            Ok(helper) => {
+                profile::launch(policy, &slot, &command, &outputs.files, |command, first| {
+                    helper
+                        .run(Launched { command, first, slot: &slot, outputs: &outputs }, &mut link)
+                })
+            }
             Err(error) => Err(io::Error::other(format!("cannot confine it: {error}"))),
         };
-        let exit = exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
-        let leaves_files = has_outputs || exit.has_log_files();
+        let mut exit =
+            exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
+        // Even exit code 0 says nothing about a task whose inputs have vanished under it.
+        if exit.ending.fault().is_none() && exit.ending != Ending::Cancelled && slot.is_deleted() {
+            exit.ending = Ending::SiteFault(Slot::DELETED.into());
+        }
+        let leaves_files = !outputs.files.is_empty() || exit.has_log_files();
         let is_sound = exit.ending.fault().is_none();
         let reusable = is_sound && !leaves_files && helper.as_mut().is_ok_and(Helper::reset);
         link.send(&Done { exit, reusable });

@@ -46,7 +46,7 @@ fn first_line(program: &Path) -> Option<Vec<u8>> {
     head.split(|byte| *byte == b'\n').next().map(Vec::from)
 }
 
-fn interpreter_line(program: &Path) -> Option<String> {
+pub(crate) fn interpreter_line(program: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(first_line(program)?.strip_prefix(b"#!")?).into_owned())
 }
 

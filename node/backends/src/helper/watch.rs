@@ -14,17 +14,34 @@ use smartgrid_proto::{Ending, Limit, Size, Span, Usage};
 
 use super::capture::{Capture, Room};
 use super::{Helper, Instruction};
+use crate::leftovers::{Killed, Leftovers};
 use crate::limits::{self, Meter};
 use crate::link::Link;
 use crate::processes;
-use crate::protocol::{Command, Exit};
+use crate::profile::FirstProcess;
+use crate::protocol::{Command, Exit, Outputs};
+use crate::scratch::Slot;
 use crate::sys::{self, Reaped, Wait};
 
 /// Looking at a large task takes long. It then gets so many times as long to itself.
 const REST: u32 = 20;
 
+/// Once leftover processes are killed, a runtime or a launcher gets so long to exit, even past the
+/// task's time limit.
+const EXIT: Duration = Duration::from_secs(30);
+
+/// What a helper starts for a task: its own command, or a runtime or a launcher.
+#[derive(Clone, Copy)]
+pub(super) struct Launched<'a> {
+    pub command: &'a Command,
+    pub first: &'a FirstProcess,
+    pub slot: &'a Slot,
+    pub outputs: &'a Outputs,
+}
+
 impl Helper {
-    pub(super) fn run(&mut self, command: &Command, link: &mut Link) -> io::Result<Exit> {
+    pub(super) fn run(&mut self, launched: Launched<'_>, link: &mut Link) -> io::Result<Exit> {
+        let command = launched.command;
         self.meter.set(command.limits)?;
         let captures = &mut self.captures;
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
@@ -37,20 +54,25 @@ impl Helper {
                 return Ok(Exit::bare(hit.map_or(ending, Ending::OverLimit)));
             }
         };
-        let mut task = Running::new(leader, command);
+        let mut task = Running::new(leader, launched);
         let watched = task.watch(&self.children, link, &mut self.meter, captures, &mut self.buffer);
         let wall = clock.elapsed().into();
         processes::kill_descendants(|child| task.count(child));
         watched?;
 
-        let [stdout, stderr] =
-            captures.each_mut().map(|capture| capture.finish(&mut self.buffer, &mut task.room));
+        let stdout = captures[0].finish(&mut self.buffer, &mut task.room, None);
+        let notice = task.killed.as_ref().map(Killed::to_string);
+        let stderr = captures[1].finish(&mut self.buffer, &mut task.room, notice);
         // What a task makes of a refused fork or a killed child hides the cause, even as exit 0.
         if let Some(limit) = self.meter.recorded(command.limits).or(task.overflow()) {
             task.blame(limit);
         }
+        let ending = task.ending.ok_or_else(|| io::Error::other("its exit status was lost"))?;
+        let would_succeed =
+            ending.is_success() || (launched.outputs.ignores_error && ending.exit_code().is_some());
+        let complaint = task.killed.and_then(|it| it.complaint()).filter(|_| would_succeed);
         Ok(Exit {
-            ending: task.ending.ok_or_else(|| io::Error::other("its exit status was lost"))?,
+            ending: complaint.map_or(ending, Ending::BadOutput),
             usage: Usage {
                 started: Some(started.into()),
                 wall,
@@ -65,7 +87,7 @@ impl Helper {
 
 struct Running<'a> {
     leader: Pid,
-    command: &'a Command,
+    launched: Launched<'a>,
     /// The first reason for its end.
     ending: Option<Ending>,
     /// Whether it has had TERM, or has hit a limit.
@@ -74,6 +96,10 @@ struct Running<'a> {
     deadline: Option<Instant>,
     /// When its memory and processes are next looked at.
     next_look: Instant,
+    /// Set while processes outlive its first one.
+    leftovers: Option<Leftovers<'a>>,
+    /// Set if those have not ended by themselves.
+    killed: Option<Killed>,
     room: Room,
     cpu: Duration,
     peak_memory: u64,
@@ -88,10 +114,13 @@ fn cpu_time() -> Duration {
 }
 
 impl<'a> Running<'a> {
-    fn new(leader: Pid, command: &'a Command) -> Self {
+    fn new(leader: Pid, launched: Launched<'a>) -> Self {
+        let command = launched.command;
         Self {
             leader,
-            command,
+            launched,
+            leftovers: None,
+            killed: None,
             ending: None,
             stopping: false,
             deadline: command.wall_time.and_then(after),
@@ -136,34 +165,61 @@ impl<'a> Running<'a> {
             if has_orders {
                 link.fill()?;
             }
+            let is_late = self.deadline.is_some_and(|deadline| deadline <= now);
+            // By the clock, a task that crowds the helper off its core would be looked at less.
+            let look = (now >= self.next_look || is_late).then(cpu_time);
+            let limits = self.launched.command.limits;
             // No grace: it would go on growing meanwhile.
-            if let Some(limit) = self.overflow().or_else(|| self.look(meter, now)) {
+            if let Some(limit) = self.overflow().or_else(|| look.and_then(|_| meter.look(limits))) {
                 self.blame(limit);
                 return Ok(());
+            }
+            if let Some(before) = look {
+                self.look_at_leftovers(captures.iter().map(Capture::length).sum(), is_late);
+                if self.is_over() {
+                    return Ok(());
+                }
+                self.next_look = Instant::now() + limits::PERIOD.max((cpu_time() - before) * REST);
             }
             if self.deadline.is_some_and(|deadline| deadline <= now) {
                 if self.stopping {
                     return Ok(());
                 }
-                self.stop(Ending::TimedOut(self.command.wall_time.unwrap_or_default()));
+                self.stop(Ending::TimedOut(self.launched.command.wall_time.unwrap_or_default()));
             }
         }
     }
 
     fn overflow(&self) -> Option<Limit> {
-        self.room.overflowed.then_some(Limit::Output(self.command.limits.output))
+        self.room.overflowed.then_some(Limit::Output(self.launched.command.limits.output))
     }
 
-    /// Does nothing until a look is due.
-    fn look(&mut self, meter: &mut Meter, now: Instant) -> Option<Limit> {
-        if now < self.next_look {
-            return None;
+    /// Gives the processes that outlive the task's program their time, and then kills them.
+    fn look_at_leftovers(&mut self, logged: u64, is_late: bool) {
+        let Launched { first, slot, outputs, .. } = self.launched;
+        let running = self.ending.is_none().then_some(self.leader);
+        let Some(processes) = (!self.stopping).then(|| first.leftovers(running)).flatten() else {
+            self.leftovers = None;
+            return;
+        };
+        if self.killed.is_none() {
+            let leftovers =
+                self.leftovers.get_or_insert_with(|| Leftovers::new(slot.work(), &outputs.files));
+            self.killed = leftovers.look(&processes, logged, is_late);
+            if self.killed.is_some() {
+                self.deadline = Some(Instant::now() + EXIT);
+            }
         }
-        // By the clock, a task that crowds the helper off its core would be looked at less.
-        let before = cpu_time();
-        let hit = meter.look(self.command.limits);
-        self.next_look = Instant::now() + limits::PERIOD.max((cpu_time() - before) * REST);
-        hit
+        if self.killed.is_some() {
+            first.kill(&processes);
+        }
+    }
+
+    /// Whether nothing that still runs is to be waited for. The grace is for all its processes.
+    fn is_over(&self) -> bool {
+        // What a container's runtime leaves is not the task's.
+        let is_runtime = matches!(self.launched.first, FirstProcess::Runtime(_));
+        self.ending.is_some() && !self.stopping && (is_runtime || self.killed.is_some())
     }
 
     /// Makes a limit the reason for its end, unless the helper had one already.
@@ -176,17 +232,17 @@ impl<'a> Running<'a> {
     fn stop(&mut self, reason: Ending) {
         if !std::mem::replace(&mut self.stopping, true) {
             self.ending = Some(reason);
-            self.deadline = after(self.command.kill_grace);
+            self.deadline = after(self.launched.command.kill_grace);
             processes::terminate_descendants();
         }
     }
 
-    /// Says whether the task is over. The grace is for all its processes, not the leader alone.
+    /// Says whether the task is over.
     fn reap(&mut self) -> bool {
         loop {
             match sys::wait(WaitPidFlag::WNOHANG) {
                 Wait::Reaped(child) => self.count(child),
-                Wait::AllRunning => return self.ending.is_some() && !self.stopping,
+                Wait::AllRunning => return self.is_over(),
                 Wait::NoChildren => return true,
             }
         }

@@ -11,7 +11,7 @@ use tokio::net::UnixStream;
 
 use crate::link::Buffers;
 use crate::protocol::{Greeting, Setup, VERSION};
-use crate::runner::{self, Record};
+use crate::runner::{self, Record, SpareLinks};
 use crate::{Error, Settings};
 
 /// Longer than a new runner waits for an old one to go.
@@ -27,6 +27,7 @@ impl Connection {
         settings: &Settings,
         cgroups: bool,
     ) -> Result<(Self, Greeting), Error> {
+        SpareLinks::mended(&settings.dir);
         let open = async {
             match Self::join(settings).await {
                 // There is none, or it held nothing and was on its way out.

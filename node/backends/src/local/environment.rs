@@ -11,8 +11,13 @@ use crate::software::PATH;
 pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<String, String> {
     let cores = launch.allocation.cores.to_string();
     let each = launch.allocation.cores / launch.work.action.needs.processes.unwrap_or(1).max(1);
-    let defaults =
-        [("PATH", PATH.into()), ("LANG", "C.UTF-8".into()), ("OMP_NUM_THREADS", each.to_string())];
+    let defaults = [
+        ("PATH", PATH.into()),
+        ("LANG", "C.UTF-8".into()),
+        ("OMP_NUM_THREADS", each.to_string()),
+        // Its output is a pipe, so Python would hold lines back, and lose them when it is killed.
+        ("PYTHONUNBUFFERED", "1".into()),
+    ];
     let fixed = [
         ("SMARTGRID_JOB", launch.attempt.job.to_string()),
         ("SMARTGRID_TASK", launch.number.to_string()),

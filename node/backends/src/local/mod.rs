@@ -7,6 +7,7 @@ mod outputs;
 mod session;
 mod terms;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_datastore::FileStore;
@@ -19,10 +20,13 @@ use tokio::sync::oneshot;
 use self::connection::Connection;
 use self::session::Session;
 use crate::protocol::Greeting;
-use crate::{Error, Settings};
+use crate::{Error, Fault, Settings, health};
 
 /// The pause between tries to replace a runner.
 const RETRY: Duration = Duration::from_secs(1);
+
+/// A runner that takes longer than this to answer is reported.
+const ANSWER: Duration = Duration::from_secs(20);
 
 /// The back end that runs tasks on this machine.
 ///
@@ -30,6 +34,8 @@ const RETRY: Duration = Duration::from_secs(1);
 #[derive(Debug, Clone)]
 pub struct Local {
     requests: UnboundedSender<Request>,
+    pings: UnboundedSender<PeekReply>,
+    settings: Arc<Settings>,
 }
 
 /// What a back end has to say.
@@ -87,8 +93,28 @@ impl Local {
         let attached = Connection::open(&settings, cgroups).await?;
         let (requests, inbox) = mpsc::unbounded_channel();
         let (events, outbox) = mpsc::unbounded_channel();
-        tokio::spawn(Driver { settings, cgroups, files, requests: inbox, events }.run(attached));
-        Ok((Self { requests }, outbox))
+        let ((pings, pinged), settings) = (mpsc::unbounded_channel(), Arc::new(settings));
+        let local = Self { requests, pings, settings: Arc::clone(&settings) };
+        let driver = Driver { settings, cgroups, files, requests: inbox, pings: pinged, events };
+        tokio::spawn(driver.run(attached));
+        Ok((local, outbox))
+    }
+
+    pub(crate) async fn check(&self) -> Vec<Fault> {
+        let runner = match health::stopped_runner(&self.settings) {
+            None if !self.answers().await => Some(Fault::new(
+                "the runner does not answer, so no task starts or ends",
+                "see the node's log; if `sg-runner` hangs, kill it, and the node starts another",
+            )),
+            stopped => stopped,
+        };
+        runner.into_iter().chain(health::scratch(&self.settings).await).collect()
+    }
+
+    async fn answers(&self) -> bool {
+        let (reply, answer) = oneshot::channel();
+        _ = self.pings.send(reply);
+        matches!(tokio::time::timeout(ANSWER, answer).await, Ok(Ok(_)))
     }
 
     pub(crate) fn request(&self, request: Request) {
@@ -121,10 +147,11 @@ impl Local {
 
 /// Keeps a runner attached for as long as a [`Local`] exists.
 struct Driver {
-    settings: Settings,
+    settings: Arc<Settings>,
     cgroups: bool,
     files: FileStore,
     requests: UnboundedReceiver<Request>,
+    pings: UnboundedReceiver<PeekReply>,
     events: UnboundedSender<Event>,
 }
 
@@ -132,7 +159,7 @@ impl Driver {
     async fn run(mut self, mut attached: (Connection, Greeting)) {
         loop {
             let mut session = Session::new(attached, &self.settings, &self.files, &self.events);
-            let Err(error) = session.run(&mut self.requests).await else { return };
+            let Err(error) = session.run(&mut self.requests, &mut self.pings).await else { return };
             tracing::warn!(%error, "the runner is gone; starting another");
             let orphans = session.into_attempts();
             let Some(next) = self.reattach(orphans).await else { return };
@@ -151,6 +178,7 @@ impl Driver {
                 Err(error) => error,
             };
             tracing::error!(%error, "tasks cannot run");
+            while self.pings.try_recv().is_ok() {}
             // No inventory is coming to say that these are gone.
             for attempt in orphans.drain(..) {
                 let outcome = Outcome::bare(Ending::SiteFault("its runner went down".into()));

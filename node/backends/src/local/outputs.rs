@@ -46,9 +46,11 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Ou
         }
         io::Result::Ok(())
     };
-    match (fill(), &exit.ending) {
+    let filled = fill();
+    let is_deleted = slot.is_some_and(|slot| places.account.visit(|| slot.is_deleted()));
+    match (filled, &exit.ending) {
         (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
-
+        _ if is_deleted => outcome.ending = Ending::SiteFault(Slot::DELETED.into()),
         (Err(error), _) => {
             outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
             if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
@@ -61,6 +63,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Ou
         (Ok(()), Ending::Exited(0)) => {
             outcome.ending = collector.complaint.map_or(Ending::Exited(0), Ending::BadOutput);
         }
+        (Ok(()), Ending::BadOutput(_)) => {}
         (Ok(()), ending) if outputs.ignores_error => {
             if let Some((complaint, code)) = collector.complaint.zip(ending.exit_code()) {
                 outcome.ending =

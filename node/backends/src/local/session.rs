@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
+use smartgrid_proto::{
+    Attempt, AttemptId, Ending, HomeTag, JobId, Launch, Outcome, Stream, TaskIndex,
+};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
@@ -20,8 +22,9 @@ use super::{Event, PeekReply, Request, outputs};
 use crate::Settings;
 use crate::account::Account;
 use crate::protocol::{Greeting, Order, Remains, Report, Task};
+use crate::runner::SpareLinks;
 
-/// How often a full disk is looked at.
+/// How often a full disk and the runner's files are looked at.
 const LOOK: Duration = Duration::from_secs(1);
 /// How long output waits for room. It may be that very output which fills the disk.
 const PATIENCE: Duration = Duration::from_secs(3600);
@@ -60,6 +63,7 @@ enum Moved {
 
 pub(super) struct Session<'a> {
     connection: Connection,
+    links: SpareLinks,
     terms: Terms,
     places: Arc<Places>,
     events: &'a UnboundedSender<Event>,
@@ -95,13 +99,15 @@ impl<'a> Session<'a> {
         _ = events.send(Event::Attached(inventory));
         let places = Arc::new(Places { files: files.clone(), scratch: scratch.into(), account });
         let (peeks, moving, unstored) = Default::default();
-        Self { connection, terms, places, events, attempts, peeks, moving, unstored }
+        let links = SpareLinks::mended(&settings.dir);
+        Self { connection, links, terms, places, events, attempts, peeks, moving, unstored }
     }
 
     /// Ends well when the daemon lets go, and with an error when the runner does.
     pub(super) async fn run(
         &mut self,
         requests: &mut UnboundedReceiver<Request>,
+        pings: &mut UnboundedReceiver<PeekReply>,
     ) -> io::Result<()> {
         let mut looks = tokio::time::interval(LOOK);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -115,7 +121,11 @@ impl<'a> Session<'a> {
                 },
                 Some(moved) = self.moving.join_next() => self.proceed(moved?),
                 report = self.connection.receive() => self.hear(report?),
-                _ = looks.tick(), if !self.unstored.is_empty() => self.collect_unstored(),
+                Some(reply) = pings.recv() => self.ping(reply),
+                _ = looks.tick() => {
+                    self.links.mend_if_still_amiss();
+                    self.collect_unstored();
+                }
             }
         }
         self.connection.flush();
@@ -152,6 +162,14 @@ impl<'a> Session<'a> {
                 stage => _ = reply.send(stage.map(|_| Vec::new())),
             },
         }
+    }
+
+    /// The runner answers a peek even at an attempt that there has never been.
+    fn ping(&mut self, reply: PeekReply) {
+        let job = JobId { home: HomeTag([0; 5]), number: 0 };
+        let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(0), number: 0 } };
+        self.connection.push(&Order::Peek { attempt, stream: Stream::Stdout, offset: 0 });
+        self.peeks.push_back(reply);
     }
 
     fn launch(&mut self, launch: Launch) {
@@ -208,10 +226,9 @@ impl<'a> Session<'a> {
 
     /// The pauses double, as a try at a large file fills the disk for a moment.
     fn collect_unstored(&mut self) {
-        let is_full = self.places.files.is_full();
         for (attempt, it) in std::mem::take(&mut self.unstored) {
             let waited = it.since.elapsed();
-            if waited >= PATIENCE || (!is_full && waited >= it.tried * 2) {
+            if waited >= PATIENCE || (waited >= it.tried * 2 && !self.places.files.is_full()) {
                 self.collect(attempt, it.remains, it.since);
             } else {
                 self.unstored.insert(attempt, it);

@@ -11,17 +11,20 @@ mod tool;
 
 use std::io;
 
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{Ending, Needs};
+use smartgrid_proto::{Ending, Needs, RelPath};
 
-use self::container::Container;
 pub(crate) use self::container::Engine;
+use self::container::{Container, Wrapper};
 pub use self::container::{Containers, Runtime};
-use self::mpi::Parallel;
 pub use self::mpi::{Launcher, Mpi};
+use self::mpi::{Parallel, Ranks};
 use crate::Settings;
 use crate::account::Account;
 use crate::confinement::Policy;
+use crate::processes::{self, Member};
 use crate::protocol::{Command, Exit};
 use crate::scratch::Slot;
 
@@ -103,17 +106,56 @@ impl Profile {
     }
 }
 
+/// What a helper starts for a task. That decides which processes count as left over, and when.
+pub(crate) enum FirstProcess {
+    Task,
+    /// A container's runtime.
+    Runtime(Wrapper),
+    /// An MPI launcher.
+    Launcher(Ranks),
+}
+
+impl FirstProcess {
+    /// The task's processes that have outlived its program, if that has ended and left any.
+    /// `running` is the first process, unless it has ended.
+    pub(crate) fn leftovers(&self, running: Option<Pid>) -> Option<Vec<Member>> {
+        let tree = || processes::tree().into_iter();
+        match (self, running) {
+            (Self::Runtime(wrapper), _) if wrapper.is_waiting() => {
+                Some(tree().filter(|it| wrapper.is_waiting_for(it.pid)).collect())
+            }
+            (Self::Launcher(ranks), Some(launcher)) if ranks.have_ended() => {
+                let mut its_own = processes::descendants(&[launcher]);
+                its_own.push(launcher);
+                let others = Vec::from_iter(tree().filter(|it| !its_own.contains(&it.pid)));
+                (!others.is_empty()).then_some(others)
+            }
+            (Self::Task | Self::Launcher(_), None) => Some(tree().collect()),
+            _ => None,
+        }
+    }
+
+    /// Ends those, so that a runtime or a launcher goes on to exit with the task's code.
+    pub(crate) fn kill(&self, leftovers: &[Member]) {
+        match self {
+            Self::Runtime(wrapper) => wrapper.stop_waiting(),
+            _ => leftovers.iter().for_each(|it| processes::send(it.pid, Signal::SIGKILL)),
+        }
+    }
+}
+
 /// Has `run` see a task through, or whatever its policy starts in the task's place.
 pub(crate) fn launch(
     policy: &Policy,
     slot: &Slot,
     task: &Command,
-    run: impl FnOnce(&Command) -> io::Result<Exit>,
+    outputs: &[RelPath],
+    run: impl FnOnce(&Command, &FirstProcess) -> io::Result<Exit>,
 ) -> io::Result<Exit> {
     match &policy.profile {
-        Profile::Plain => run(task),
+        Profile::Plain => run(task, &FirstProcess::Task),
         Profile::Container(container) => container.launch(policy, slot, task, run),
-        Profile::Parallel(parallel) => parallel.launch(policy, slot, task, run),
+        Profile::Parallel(parallel) => parallel.launch(policy, slot, task, outputs, run),
     }
 }
 

@@ -56,9 +56,7 @@ impl Runner {
             Ok(slot) => {
                 let helper = self.pool.helpers.get_mut(&slot).expect("it has just been hired");
                 helper.state = State::Busy(attempt);
-                helper
-                    .link
-                    .send(&Instruction::Run { command, has_outputs: !outputs.files.is_empty() });
+                helper.link.send(&Instruction::Run { command, outputs: outputs.clone() });
                 Stage::Running { slot, outputs, limits }
             }
             Err(error) => {

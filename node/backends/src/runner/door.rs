@@ -1,12 +1,13 @@
 //! The runner's socket, which lets in daemons and nobody else.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use nix::unistd::Pid;
+use rustix::fs::{Mode, OFlags};
 use smartgrid_datastore::NodeDir;
 
 use crate::link::Link;
@@ -17,6 +18,8 @@ const KEY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Door {
     listener: UnixListener,
+    /// The socket's entry in the file system.
+    file: OwnedFd,
     key: u128,
 }
 
@@ -31,7 +34,13 @@ impl Door {
         _ = std::fs::remove_file(&path);
         let listener = UnixListener::bind(&path)?;
         listener.set_nonblocking(true)?;
-        Ok(Self { listener, key })
+        let file = rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { listener, file, key })
+    }
+
+    /// Whether every link to the socket has been deleted, so that no daemon can ever come.
+    pub(super) fn is_unreachable(&self) -> bool {
+        rustix::fs::fstat(&self.file).is_ok_and(|file| file.st_nlink == 0)
     }
 
     /// The next caller, if it is a daemon.

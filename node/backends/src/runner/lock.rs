@@ -13,11 +13,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::codec;
 
-use super::{door, root};
+use super::{SpareLinks, door, root};
 use crate::{limits, processes};
 
 /// How long an earlier runner may take to end its tasks and remove their files.
@@ -87,16 +89,32 @@ pub(super) fn lock_within(file: &File, patience: Duration) -> io::Result<bool> {
     }
 }
 
+/// Whether this directory has had a runner, which may still hold tasks.
+pub fn has_runner(dir: &NodeDir) -> bool {
+    dir.runner_socket().is_ok_and(|socket| socket.as_ref().exists())
+        || dir.runner_links().join("runner.sock").exists()
+}
+
+/// Unlike an id in a file, the id behind a socket that accepts cannot be stale.
+pub(crate) fn runner_pid(dir: &NodeDir) -> Option<Pid> {
+    // A runner accepts nobody while a daemon is attached, so its backlog may be full.
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    let path = dir.runner_socket().ok()?;
+    net::connect(&socket, &SocketAddrUnix::new(path.as_ref()).ok()?).ok()?;
+    door::peer(&UnixStream::from(socket)).ok()
+}
+
 /// Ends this directory's runner, if any, with all its tasks, waits until they are gone, and
 /// removes its scratch and cgroups. A daemon that is still attached would start another.
 pub fn stop_runner(dir: &NodeDir) -> io::Result<()> {
-    if !path(dir).exists() {
+    if !path(dir).exists() && !dir.runner_links().exists() {
         return Ok(());
     }
-    // Unlike an id in a file, the id behind a socket that accepts cannot be stale.
-    if let Ok(socket) = UnixStream::connect(dir.runner_socket()?) {
-        processes::send(door::peer(&socket)?, Signal::SIGTERM);
+    if runner_pid(dir).is_none() {
+        SpareLinks::mended(dir);
     }
+    runner_pid(dir).into_iter().for_each(|pid| processes::send(pid, Signal::SIGTERM));
     let lock = Lock::take(dir)?;
     limits::clear_after(lock.file());
     if let Ok(record) = Record::read(dir) {

@@ -9,6 +9,7 @@ mod lock;
 mod pool;
 mod root;
 mod serve;
+mod spare_links;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -21,10 +22,11 @@ use smartgrid_datastore::NodeDir;
 
 use self::door::Door;
 use self::lock::Lock;
-pub(crate) use self::lock::Record;
-pub use self::lock::stop_runner;
+pub(crate) use self::lock::{Record, runner_pid};
+pub use self::lock::{has_runner, stop_runner};
 use self::root::Root;
 use self::serve::Runner;
+pub(crate) use self::spare_links::SpareLinks;
 use crate::account::Account;
 use crate::limits::Branch;
 use crate::link::Link;

@@ -119,11 +119,11 @@ impl Pool {
             let mut helpers = self.helpers.iter();
             helpers.find(|(_, it)| suits(it.state) && it.policy == policy).map(|(slot, _)| *slot)
         };
-        if let Some(slot) = find(&|state| matches!(state, State::Idle(its, _) if its == job)) {
-            return Ok(slot);
+        let idle = find(&|state| matches!(state, State::Idle(its, _) if its == job));
+        if idle.is_none() {
+            self.spare_until = Instant::now() + SPARE_LIFE;
         }
-        self.spare_until = Instant::now() + SPARE_LIFE;
-        match find(&|state| state == State::Spare) {
+        match idle.or_else(|| find(&|state| state == State::Spare)) {
             // Scratch may have been cleared out while it waited.
             Some(slot) if root.slot(slot).work().is_dir() => return Ok(slot),
             Some(slot) => self.dismiss(slot, root),

@@ -114,7 +114,8 @@ impl Runner {
                 }
             }
             if last_tick.elapsed() >= TICK {
-                if self.lock.is_orphaned() {
+                if self.lock.is_orphaned() || (self.daemon.is_none() && self.door.is_unreachable())
+                {
                     break;
                 }
                 _ = self.root.mend();

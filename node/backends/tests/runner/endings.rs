@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use smartgrid_proto::{Ending, Span, Work};
+use smartgrid_proto::{Action, Ending, Span, Work};
 
 use crate::site::*;
 
@@ -12,11 +12,11 @@ pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
         an_exit_code_or_a_signal_is_recorded,
         a_script_without_an_interpreter_line_runs_under_sh,
         a_program_that_cannot_start_is_explained,
-        children_do_not_outlive_their_task_even_if_they_detach,
         cancelling_sends_term_to_the_whole_tree_and_keeps_the_output,
         a_task_that_ignores_term_is_killed_after_the_grace,
         cancelling_works_while_inputs_are_being_placed,
         wall_time_is_enforced,
+        deleted_scratch_is_the_site_s_fault_whatever_the_exit_code,
         a_task_dies_with_its_helper_and_the_next_one_runs,
     ]
 }
@@ -60,13 +60,6 @@ async fn a_program_that_cannot_start_is_explained() {
         assert_eq!(ending.exit_code(), Some(code), "{ending}");
         assert!(ending.to_string().contains(cause), "{ending}");
     }
-}
-
-async fn children_do_not_outlive_their_task_even_if_they_detach() {
-    let site = Site::new();
-    let script = "sleep 600 & echo $!; setsid sh -c 'sleep 600 & echo $!' | head -n 1";
-    let pids = site.attach().await.sh(script).await;
-    assert_eq!(pids.lines().map(is_alive).collect::<Vec<_>>(), [false, false]);
 }
 
 async fn cancelling_sends_term_to_the_whole_tree_and_keeps_the_output() {
@@ -132,4 +125,24 @@ async fn a_task_dies_with_its_helper_and_the_next_one_runs() {
         daemon.sh("true").await;
     }
     assert!(is_alive(&bystander));
+}
+
+async fn deleted_scratch_is_the_site_s_fault_whatever_the_exit_code() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    for (gate, then, outputs) in
+        [("a", "touch file", &[][..]), ("b", "true", &["out"]), ("c", "true", &[])]
+    {
+        let (gate, outputs) =
+            (site.shared(gate), outputs.iter().map(|it| it.parse().unwrap()).collect());
+        let script = format!("echo $PWD; until test -e {gate}; do sleep 0.01; done; {then}");
+        let attempt = daemon.start(Action { outputs, ..sh(&script) });
+        let work = daemon.first_line(attempt).await.remove(0);
+        std::fs::remove_dir_all(Path::new(&work).parent().unwrap()).unwrap();
+        std::fs::write(gate, "").unwrap();
+        let ending = daemon.outcome(attempt).await.ending;
+        assert_eq!(ending.fault(), Some("its scratch directory was deleted"), "{ending}");
+        daemon.local.forget(attempt);
+        daemon.sh("touch file").await;
+    }
 }

@@ -5,6 +5,7 @@ mod cgroups;
 mod confinement;
 mod endings;
 mod files;
+mod leftovers;
 mod limits;
 mod output;
 mod probe;
@@ -40,6 +41,7 @@ fn main() {
                 world::all,
                 files::all,
                 endings::all,
+                leftovers::all,
                 survival::all,
                 confinement::all,
                 limits::all,

@@ -7,6 +7,7 @@ use libtest_mimic::Trial;
 use smartgrid_backends::{Berth, Containers, Mpi, Runtime};
 use smartgrid_proto::{Action, Ending};
 
+use crate::leftovers::{OUTLIVE, only_file, with_output};
 use crate::site::{Site, chmod, command, sh, text};
 
 pub(crate) fn all() -> Vec<Trial> {
@@ -14,6 +15,7 @@ pub(crate) fn all() -> Vec<Trial> {
         a_site_refuses_an_image_that_it_does_not_list,
         a_launcher_that_spans_machines_has_nothing_of_the_job_s,
         a_rank_is_confined_although_its_launcher_is_not,
+        a_rank_s_leftovers_finish_or_else_fail_its_task,
     ]
 }
 
@@ -74,4 +76,15 @@ async fn a_rank_is_confined_although_its_launcher_is_not() {
     let outcome = site.attach().await.run(parallel(sh(&script))).await;
     assert_eq!(text(&outcome.stdout), "0 job's unset work\n");
     assert_eq!(outcome.ending, Ending::Exited(3));
+}
+
+async fn a_rank_s_leftovers_finish_or_else_fail_its_task() {
+    let site = spanning("");
+    let mut daemon = site.attach().await;
+    let outcome =
+        daemon.run(parallel(with_output("out", &format!("({OUTLIVE}; echo late) >out &")))).await;
+    assert_eq!((&outcome.ending, &*only_file(&site, &outcome)), (&Ending::Exited(0), "late\n"));
+    let outcome = daemon.run(parallel(with_output("out", "sleep 600 >out &"))).await;
+    assert_eq!(outcome.ending, Ending::Exited(1));
+    assert!(text(&outcome.stderr).contains("out may be cut short"));
 }

@@ -28,6 +28,8 @@ pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
         a_runner_of_another_version_is_left_alone,
         a_runner_that_is_not_needed_leaves_nothing,
         deleting_the_node_ends_its_tasks,
+        tasks_outlive_the_deletion_of_the_runner_s_socket_and_lock,
+        a_runner_that_nobody_can_reach_makes_way_for_another,
         stopping_the_runner_leaves_nothing,
         a_dead_runner_is_replaced_once_its_tasks_are_dead,
         tasks_that_lost_both_runner_and_helper_are_killed_by_the_next_runner,
@@ -169,6 +171,31 @@ async fn deleting_the_node_ends_its_tasks() {
     fs::remove_dir_all(site.settings.dir.path()).unwrap();
     until(async || !pids.iter().any(|pid| is_alive(pid))).await;
     assert!(!site.settings.scratch.exists());
+}
+
+async fn tasks_outlive_the_deletion_of_the_runner_s_socket_and_lock() {
+    let site = Site::new();
+    let files = ["runner.sock", "runner.lock"].map(|name| site.settings.dir.path().join(name));
+    let delete = || files.iter().for_each(|file| fs::remove_file(file).unwrap());
+    let mut first = site.attach().await;
+    let [task, ..] = three_generations(&mut first).await;
+    delete();
+    until(async || files.iter().all(|file| file.exists())).await;
+
+    let runner = first.inventory.runner;
+    drop(first);
+    delete();
+    assert_eq!(site.attach().await.inventory.runner, runner);
+    assert!(is_alive(&task));
+}
+
+async fn a_runner_that_nobody_can_reach_makes_way_for_another() {
+    let site = Site::new();
+    let [task, ..] = three_generations(&mut site.attach().await).await;
+    fs::remove_dir_all(site.settings.dir.runner_links()).unwrap();
+    fs::remove_file(site.settings.dir.runner_socket().unwrap()).unwrap();
+    assert_eq!(site.attach().await.inventory.attempts, []);
+    assert!(!is_alive(&task));
 }
 
 async fn stopping_the_runner_leaves_nothing() {

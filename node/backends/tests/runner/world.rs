@@ -42,7 +42,7 @@ async fn the_environment_is_clean_and_the_site_s_part_cannot_be_overridden() {
         rest.join(" "),
         format!(
             "CUDA_VISIBLE_DEVICES=4,6 HIP_VISIBLE_DEVICES=0,1 LANG=mine OMP_NUM_THREADS=3 OWN=mine \
-             ROCR_VISIBLE_DEVICES=4,6 SMARTGRID_CORES=3 SMARTGRID_JOB={HOME}-1 \
+             PYTHONUNBUFFERED=1 ROCR_VISIBLE_DEVICES=4,6 SMARTGRID_CORES=3 SMARTGRID_JOB={HOME}-1 \
              SMARTGRID_SITE=lab SMARTGRID_TASK=1"
         )
     );

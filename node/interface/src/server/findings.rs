@@ -1,4 +1,5 @@
-//! What only a running node can tell `doctor`: how it stands with the others.
+//! What only a running node can tell `doctor`: how its back end does, and how it stands with the
+//! others.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,12 +7,13 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use futures::future::join_all;
+use smartgrid_backends::Fault;
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_network::Probe;
 use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
 
 use super::{Node, plugins};
-use crate::api::{Finding, Problem};
+use crate::api::{Finding, Level, Problem};
 
 /// So many members are asked to dial back, and are given so long.
 const WITNESSES: usize = 3;
@@ -23,6 +25,9 @@ pub(super) async fn findings(State(node): State<Arc<Node>>) -> Result<Json<Vec<F
     let (sites, refusals) =
         node.handle.ask(|magate, store, _| (magate.sites(store), magate.batch_refusals())).await?;
     let mut findings = node.findings.clone();
+    if let Some(runner) = &node.runner {
+        add_faults(&mut findings, runner.check().await);
+    }
     findings.extend(node.handle.ask(|magate, _, _| plugins::findings(magate)).await?);
     let Some((own, others)) = sites.split_first() else { return Ok(Json(findings)) };
     if own.advert.capacity.closed == Some(Closure::Drained) {
@@ -64,6 +69,16 @@ pub(super) async fn findings(State(node): State<Arc<Node>>) -> Result<Json<Vec<F
     let probes = Vec::from_iter(probes.into_iter().flatten());
     findings.extend([reachability(&own.advert, !live.is_empty(), &probes), clock(&probes)]);
     Ok(Json(findings))
+}
+
+/// Puts what is wrong with the back end in the place of the finding that it is in order.
+pub fn add_faults(findings: &mut Vec<Finding>, faults: Vec<Fault>) {
+    const TOPIC: &str = "back end";
+    let at = findings.iter().position(|it| it.topic == TOPIC && it.level == Level::Ok);
+    if !faults.is_empty() {
+        let problems = faults.into_iter().map(|it| Finding::problem(TOPIC, it.problem, it.advice));
+        findings.splice(at.map_or(0..0, |at| at..at + 1), problems);
+    }
 }
 
 fn reachability(own: &Advert, has_company: bool, probes: &[(SiteName, Probe)]) -> Finding {
@@ -143,7 +158,6 @@ fn cluster(site: &Capacity) -> Option<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::Level;
 
     #[test]
     fn a_clock_draws_a_warning_only_if_it_agrees_with_nobody() {

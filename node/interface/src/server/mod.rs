@@ -53,6 +53,7 @@ use tracing::error;
 
 use self::census::Censuses;
 use self::downloads::with_tickets;
+pub use self::findings::add_faults;
 pub use self::listen::HttpListener;
 use self::routes::Access;
 pub use self::tes::{Prefix, Storage, Tes};

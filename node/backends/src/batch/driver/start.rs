@@ -6,13 +6,11 @@ use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_dialects::Options;
 use smartgrid_proto::{BerthId, Inventory, Shape, Size};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Driver, Input};
-use crate::account::Account;
 use crate::batch::BatchSettings;
 use crate::batch::berth::Berth;
 use crate::batch::clerk::{Clerk, Errand};
@@ -32,16 +30,8 @@ impl Driver {
         events: UnboundedSender<Event>,
         runtime: Handle,
     ) -> Result<mpsc::Sender<Input>, Error> {
-        if let Some(program) = settings.missing_program() {
-            return Err(Error::Batch(format!("{program} is not in the node's PATH")));
-        }
-        let account = Account::for_tasks(&tasks.user).map_err(|it| Error::Batch(it.to_string()))?;
-        let user = account.name();
-        let options = Options { user: user.clone(), ..settings.options.clone() };
-        let dialect = settings
-            .system
-            .dialect(options)
-            .map_err(|it| Error::Batch(format!("{it}, under [batch]")))?;
+        let (dialect, shell) = UserShell::with_dialect(&tasks, &settings, runtime)?;
+        let account = shell.account.clone();
         let unusable = |error: io::Error| Error::Spool(settings.shared.clone(), error);
         let spool = Spool::claim(&settings, &account).map_err(unusable)?;
         let (build, (ledger, listed)) =
@@ -64,8 +54,6 @@ impl Driver {
             berths: live.map(|(&id, berth)| (id, berth.terms.shape)).collect(),
         }));
 
-        let (directory, timeout) = (spool.path().into(), settings.timeout);
-        let shell = UserShell { runtime, account: account.clone(), user, directory, timeout };
         let mut clerk = Clerk::new(dialect, shell, Arc::clone(&settings), cluster);
         for (&id, berth) in &berths {
             clerk.accept(Errand::Watch(

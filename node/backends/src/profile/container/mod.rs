@@ -9,6 +9,7 @@ mod engine;
 mod mounts;
 mod oci;
 mod view;
+mod wrapper;
 
 use std::path::PathBuf;
 use std::{fmt, fs, io};
@@ -18,7 +19,8 @@ use smartgrid_proto::{Ending, Image, Limit, Size, Stream};
 
 pub(crate) use self::engine::Engine;
 use self::view::View;
-use super::{ProfileFault, tool};
+pub(crate) use self::wrapper::Wrapper;
+use super::{FirstProcess, ProfileFault, tool};
 use crate::account::Account;
 use crate::confinement::Policy;
 use crate::limits::Limits;
@@ -113,7 +115,7 @@ impl Container {
         policy: &Policy,
         slot: &Slot,
         task: &Command,
-        run: impl FnOnce(&Command) -> io::Result<Exit>,
+        run: impl FnOnce(&Command, &FirstProcess) -> io::Result<Exit>,
     ) -> io::Result<Exit> {
         if let Some(name) = task.env.keys().find(|name| !view::is_portable(name)) {
             return Ok(Exit::bare(Ending::NotRunnable(format!(
@@ -133,7 +135,7 @@ impl Container {
         env.insert("TMPDIR".into(), super::host::word(&slot.private())?);
         env.extend(variables);
 
-        let exit = run(&Command {
+        let runtime = Command {
             executable: tool.program.clone(),
             arguments: [tool.options.clone(), arguments].concat(),
             env,
@@ -143,7 +145,8 @@ impl Container {
                 ..task.limits
             },
             ..task.clone()
-        });
+        };
+        let exit = run(&runtime, &FirstProcess::Runtime(Wrapper::new(slot)));
         let exit = exit.map(|exit| Exit { ending: self.interpret(&exit, &view), ..exit });
         self.engine.remove(&view.name);
         processes::kill_descendants(drop);

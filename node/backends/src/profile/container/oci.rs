@@ -76,6 +76,8 @@ fn docker(view: &View<'_>) -> Vec<String> {
         format!("--pids-limit={}", limits.processes.saturating_add(1)),
     ];
     words.extend((!has_tmp).then(|| "--tmpfs=/tmp".into()));
+    // The client hands a TERM only to the container's init, and the wrapper would not pass it on.
+    words.extend(view.is_wrapped.then(|| "--env=TINI_KILL_PROCESS_GROUP=1".into()));
     words
 }
 

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use super::engine;
 use super::mounts::{self, Mount};
+use super::{engine, wrapper};
 use crate::confinement::Policy;
 use crate::profile::host::{Variables, word};
 use crate::protocol::Command;
@@ -23,6 +23,8 @@ pub(super) struct View<'a> {
     pub variables: Variables,
     /// The program and its arguments.
     pub words: Vec<String>,
+    /// Whether those begin with the [`wrapper`]'s.
+    pub is_wrapped: bool,
 }
 
 impl<'a> View<'a> {
@@ -44,9 +46,11 @@ impl<'a> View<'a> {
             && !task.executable.contains('/')
             && slot.work().join(&task.executable).is_file();
         let program = format!("{}{}", if is_input { "./" } else { "" }, task.executable);
-        let words = [program].into_iter().chain(task.arguments.iter().cloned()).collect();
+        let mut words = wrapper::words(slot, task)?;
+        let is_wrapped = !words.is_empty();
+        words.extend([program].into_iter().chain(task.arguments.iter().cloned()));
         let (name, mounts) = (engine::new_name()?, mounts::of(policy, slot, task));
-        Ok(Self { policy, slot, task, name, mounts, workdir, variables, words })
+        Ok(Self { policy, slot, task, name, mounts, workdir, variables, words, is_wrapped })
     }
 
     /// Its NVIDIA GPUs, as CUDA names them.

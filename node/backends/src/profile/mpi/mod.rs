@@ -6,17 +6,20 @@
 
 mod launcher;
 pub(super) mod rank;
+mod ranks;
 
 use std::io;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use smartgrid_proto::RelPath;
 
 pub use self::launcher::Launcher;
 use self::launcher::Shape;
-use super::ProfileFault;
+pub(crate) use self::ranks::Ranks;
 use super::host::{self, Variables};
 use super::tool::Tool;
+use super::{FirstProcess, ProfileFault};
 use crate::Settings;
 use crate::confinement::Policy;
 use crate::helper::program;
@@ -118,22 +121,25 @@ impl Parallel {
         policy: &Policy,
         slot: &Slot,
         task: &Command,
-        run: impl FnOnce(&Command) -> io::Result<Exit>,
+        outputs: &[RelPath],
+        run: impl FnOnce(&Command, &FirstProcess) -> io::Result<Exit>,
     ) -> io::Result<Exit> {
+        let ranks = Ranks::new(slot);
         let (rank, env) = match &self.shim {
-            Some(shim) => rank::through_shim(shim, &self.launcher, policy, slot, task)?,
+            Some(shim) => rank::through_shim(shim, &self.launcher, policy, slot, task, outputs)?,
             None => match program::find(&task.executable, task.path()) {
-                Ok(program) => self.through_shell(&slot.work().join(program), policy, task)?,
+                Ok(program) => {
+                    self.through_shell(&slot.work().join(program), &ranks, policy, task)?
+                }
                 Err(ending) => return Ok(Exit::bare(ending)),
             },
         };
         let Tool { program, options, .. } = self.launcher.clone();
-        run(&Command {
-            executable: program,
-            arguments: [options, rank].concat(),
-            env,
-            ..task.clone()
-        })
+        let arguments = [options, rank].concat();
+        run(
+            &Command { executable: program, arguments, env, ..task.clone() },
+            &FirstProcess::Launcher(ranks),
+        )
     }
 
     /// The words of a rank, and the launcher's environment, which is the task's. The job's words
@@ -141,6 +147,7 @@ impl Parallel {
     fn through_shell(
         &self,
         program: &std::path::Path,
+        ranks: &Ranks,
         policy: &Policy,
         task: &Command,
     ) -> io::Result<(Vec<String>, Variables)> {
@@ -152,7 +159,8 @@ impl Parallel {
         }
         env.extend(task.env.clone());
 
-        let mut script = "exec".to_owned();
+        env.insert(ranks::VARIABLE.into(), host::word(&ranks.file)?);
+        let mut script = format!(r#"echo $$ >>"${}"; exec"#, ranks::VARIABLE);
         let words = [host::word(program)?].into_iter().chain(task.arguments.iter().cloned());
         for (number, word) in words.enumerate() {
             script += &format!(r#" "$SMARTGRID_{number}""#);

@@ -13,18 +13,19 @@ use nix::sys::signal::SigSet;
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{Ending, codec};
+use smartgrid_proto::{Ending, RelPath, codec};
 
 use super::{WITHOUT_PTRACE, is_the_library_s, owned};
 use crate::confinement::Policy;
 use crate::helper::program;
+use crate::leftovers::Leftovers;
 use crate::profile::Profile;
 use crate::profile::host::{Variables, word};
 use crate::profile::tool::Tool;
 use crate::protocol::Command;
 use crate::scratch::Slot;
 use crate::sys::{self, Wait};
-use crate::{Gpu, processes};
+use crate::{Gpu, limits, processes};
 
 /// The first argument with which the binary is the shim. The second is the slot.
 pub(crate) const PART: &str = "--smartgrid-rank";
@@ -46,6 +47,7 @@ const SESSION_DIRECTORIES: [&str; 3] = [
 struct Orders {
     policy: Policy,
     task: Command,
+    outputs: Vec<RelPath>,
 }
 
 /// Leaves the orders in the slot, and returns the words of a rank and the launcher's environment.
@@ -55,10 +57,12 @@ pub(super) fn through_shim(
     policy: &Policy,
     slot: &Slot,
     task: &Command,
+    outputs: &[RelPath],
 ) -> io::Result<(Vec<String>, Variables)> {
     // The process ids that it shields are this machine's.
     let policy = Policy { profile: Profile::Plain, shielded: Vec::new(), ..policy.clone() };
-    fs::write(slot.private().join(ORDERS), codec::encode(&Orders { policy, task: task.clone() }))?;
+    let orders = Orders { policy, task: task.clone(), outputs: outputs.into() };
+    fs::write(slot.private().join(ORDERS), codec::encode(&orders))?;
     let mut env = launcher.environment.clone();
     env.entry("TMPDIR".into()).or_insert_with(|| "/tmp".into());
     env.extend(owned(&NO_SHARED_FILES));
@@ -69,7 +73,8 @@ pub(super) fn through_shim(
 pub(crate) fn play(words: Vec<OsString>) -> io::Result<i32> {
     let slot = Slot::at(words.first().ok_or(io::ErrorKind::InvalidInput)?.into());
     let orders = fs::read(slot.private().join(ORDERS))?;
-    let Orders { mut policy, mut task } = codec::decode(&orders).map_err(io::Error::other)?;
+    let Orders { mut policy, mut task, outputs } =
+        codec::decode(&orders).map_err(io::Error::other)?;
     if !policy.confinement.is_in_force_here() {
         return Err(io::Error::other("this machine cannot confine tasks as the job's first does"));
     }
@@ -94,8 +99,26 @@ pub(crate) fn play(words: Vec<OsString>) -> io::Result<i32> {
             ending.exit_code().unwrap_or(126)
         }
     };
+    let are_outputs_whole = wait_for(Leftovers::new(slot.work(), &outputs));
     processes::kill_descendants(drop);
-    Ok(code)
+    Ok(if code == 0 && !are_outputs_whole { 1 } else { code })
+}
+
+/// Gives the processes that outlive the first their time, and says whether the outputs are whole.
+fn wait_for(mut leftovers: Leftovers<'_>) -> bool {
+    loop {
+        match sys::wait(WaitPidFlag::WNOHANG) {
+            Wait::Reaped(_) => {}
+            Wait::NoChildren => return true,
+            Wait::AllRunning => match leftovers.look(&processes::tree(), 0, false) {
+                Some(killed) => {
+                    eprintln!("{killed}");
+                    return killed.complaint().is_none();
+                }
+                None => std::thread::sleep(limits::PERIOD),
+            },
+        }
+    }
 }
 
 fn is_about_gpus(name: &str) -> bool {
