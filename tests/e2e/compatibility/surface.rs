@@ -103,6 +103,8 @@ fn every_released_field_is_still_in_a_commands_json() {
     }
     node.power_off();
     note(&node, "restore", "node.tar");
+    // Only a store that has lost commits is salvaged.
+    fs::write(node.dir().join("store.commits"), 1_000_000_u64.to_be_bytes()).unwrap();
     note(&node, "restore --salvage", "");
     assert_still_offered("fields", fields);
 }

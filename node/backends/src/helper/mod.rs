@@ -30,7 +30,7 @@ use crate::scratch::Slot;
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Instruction {
-    Run { command: Command, outputs: Outputs },
+    Run { command: Box<Command>, outputs: Outputs },
     Cancel,
 }
 

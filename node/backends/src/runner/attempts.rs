@@ -56,7 +56,9 @@ impl Runner {
             Ok(slot) => {
                 let helper = self.pool.helpers.get_mut(&slot).expect("it has just been hired");
                 helper.state = State::Busy(attempt);
-                helper.link.send(&Instruction::Run { command, outputs: outputs.clone() });
+                helper
+                    .link
+                    .send(&Instruction::Run { command: command.into(), outputs: outputs.clone() });
                 Stage::Running { slot, outputs, limits }
             }
             Err(error) => {
