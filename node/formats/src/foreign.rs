@@ -4,6 +4,7 @@ use crate::toml_job::SMALLEST;
 use crate::{Diagnostic, jdl};
 
 const RUN_IT: &str = "to run it as a job: smartgrid submit -- ./SCRIPT";
+const RUN_WITH_OPTIONS: &str = "its directives are not read, so ask for the same with options such as --array and --memory: smartgrid submit OPTIONS -- ./SCRIPT";
 
 /// Says what a file is, if it is plainly not meant to be a job file. Asked only after reading
 /// has failed, so a wrong guess never turns a good file away.
@@ -36,7 +37,7 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
     {
         return None;
     } else if begins_a_line(&["#SBATCH", "#PBS", "#$ -"]) {
-        ("a batch script", RUN_IT)
+        ("a batch script", RUN_WITH_OPTIONS)
     } else if text.starts_with("#!") {
         ("a script", RUN_IT)
     } else if text.trim_start_matches(['[', ' ', '\t', '\n']).starts_with('{') {
