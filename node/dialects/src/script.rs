@@ -3,6 +3,8 @@
 //! The script finds its own directory and log, because each system reads a different set of
 //! characters in a path as patterns or separators, and a shell can quote them all.
 
+use shlex::Quoter;
+
 use crate::{Options, Request};
 
 /// The script's exit status if it cannot enter its directory or write its log.
@@ -23,7 +25,7 @@ pub(crate) fn body(options: &Options, request: &Request) -> String {
     if !options.prologue.trim().is_empty() {
         // `module` is a function that the login profile defines. The profile and the prologue
         // may both change directory.
-        let prologue = quoted(&options.prologue).replace('\n', r"'$'\n''");
+        let prologue = Vec::from_iter(options.prologue.split('\n').map(quoted)).join(r"$'\n'");
         let inner = format!("set -e; eval {prologue}; {enter}; {run}");
         run = format!("exec /bin/bash -l -c {}", quoted(&inner));
     }
@@ -31,5 +33,5 @@ pub(crate) fn body(options: &Options, request: &Request) -> String {
 }
 
 fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
+    Quoter::new().allow_nul(true).quote(word).expect("only a NUL can be refused").into()
 }

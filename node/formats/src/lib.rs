@@ -15,6 +15,7 @@ mod glue;
 mod input;
 mod jdl;
 mod jsdl;
+mod shell;
 mod suggest;
 mod table;
 pub mod tes;

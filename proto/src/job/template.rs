@@ -44,12 +44,16 @@ pub fn escape(text: &str) -> String {
     template + rest
 }
 
-enum Piece<'a> {
+/// A part of a template.
+pub enum Piece<'a> {
+    /// Text that stands for itself.
     Text(&'a str),
+    /// The name of a value.
     Placeholder(&'a str),
 }
 
-fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
+/// A template's parts, in order.
+pub fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
     std::iter::from_fn(move || {
         let (piece, length) = if let Some(name) = enclosed("{{{{", rest, "}}}}") {
             (Piece::Text(&rest[2..name.len() + 6]), name.len() + 8)

@@ -6,8 +6,9 @@ mod xml;
 
 use std::sync::{Mutex, PoisonError};
 
+use roxmltree::Node;
+
 use self::setup::{Setup, setting};
-use self::xml::{Element, document, elements};
 use crate::error::excerpt;
 use crate::job::digits;
 use crate::script::script;
@@ -75,10 +76,12 @@ impl Dialect for GridEngine {
     fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
         // `-s` overrides a site's default of showing only some states.
         let call = Call::new("qstat", &["-xml", "-u", &self.options.user, "-s", "prs"]);
-        let text = document(shell, call, "job_info")?;
-        let jobs = elements(&text, "job_list").ok_or_else(|| Trouble::garbled("qstat", &text))?;
-        let entries = jobs.into_iter().map(|job| listed(job).ok_or_else(|| job.text.into()));
-        Ok(Listing::of(entries).with_prefix(prefix))
+        xml::read(shell, call, "job_info", |root| {
+            let source = |job: Node| root.document().input_text()[job.range()].into();
+            let entries =
+                xml::elements(root, "job_list").map(|job| listed(job).ok_or_else(|| source(job)));
+            Some(Listing::of(entries).with_prefix(prefix))
+        })
     }
 
     fn post_mortem(
@@ -113,16 +116,16 @@ impl Dialect for GridEngine {
     }
 }
 
-fn listed(job: Element) -> Option<Listed> {
-    let state = match job.child("state").unwrap_or_default() {
+fn listed(job: Node) -> Option<Listed> {
+    let state = match xml::text(job, "state").unwrap_or_default() {
         flags if flags.contains('E') => State::Stuck("in error; `qstat -j` tells why".into()),
         flags if flags.contains(['r', 't', 's', 'S', 'T', 'd', 'x']) => State::Running,
         flags if flags.contains('h') => State::Stuck("held".into()),
         flags if flags.contains(['q', 'w']) => State::Queued,
         _ => State::Running,
     };
-    let id = BatchId(digits(job.child("JB_job_number")?)?.to_string());
-    Some(Listed { tag: job.child("JB_name")?.into(), id, state })
+    let id = BatchId(digits(xml::text(job, "JB_job_number")?)?.to_string());
+    Some(Listed { tag: xml::text(job, "JB_name")?.into(), id, state })
 }
 
 /// Reads an accounting record, whose `failed` codes sge_status(5) lists.

@@ -1,9 +1,10 @@
 //! The size of a Grid Engine's queues.
 
+use roxmltree::Node;
 use smartgrid_proto::Size;
 
 use super::setup::Setup;
-use super::xml::{Element, document, elements};
+use super::xml;
 use crate::cluster::Machine;
 use crate::{Call, Cluster, Shell, Trouble};
 
@@ -13,22 +14,22 @@ pub(super) fn survey(
     chosen: Option<&str>,
 ) -> Result<Cluster, Trouble> {
     let gpu = setup.gpu.iter().flat_map(|gpu| ["-F", &gpu.name]);
-    let text = document(shell, Call::new("qhost", &["-xml", "-q"]).with(gpu), "qhost")?;
-    let hosts = elements(&text, "host").ok_or_else(|| Trouble::garbled("qhost", &text))?;
-    let read = Vec::from_iter(hosts.into_iter().map(|host| machine(host, setup)));
-    let machines = Vec::from_iter(read.iter().flatten().copied().filter(|it| it.cores > 0));
-    if machines.is_empty() && read.iter().any(Option::is_none) {
-        return Err(Trouble::garbled("qhost", &text));
-    }
+    let machines =
+        xml::read(shell, Call::new("qhost", &["-xml", "-q"]).with(gpu), "qhost", |root| {
+            let read = Vec::from_iter(xml::elements(root, "host").map(|host| machine(host, setup)));
+            let machines = Vec::from_iter(read.iter().flatten().copied().filter(|it| it.cores > 0));
+            (!machines.is_empty() || read.iter().all(Option::is_some)).then_some(machines)
+        })?;
 
     let call = Call::new("qstat", &["-xml", "-u", "*", "-s", "p", "-g", "d"])
         .with(chosen.into_iter().flat_map(|queue| ["-q", queue]));
-    let text = document(shell, call, "job_info")?;
-    let wanted = |job: Element| match job.child("state")? {
+    let wanted = |job: Node| match xml::text(job, "state")? {
         state if state.contains(['h', 'E']) => Some(0),
-        _ => job.child("slots")?.parse::<u32>().ok().map(u64::from),
+        _ => xml::text(job, "slots")?.parse::<u32>().ok().map(u64::from),
     };
-    let queued_cores = elements(&text, "job_list").into_iter().flatten().filter_map(wanted).sum();
+    let queued_cores = xml::read(shell, call, "job_info", |root| {
+        Some(xml::elements(root, "job_list").filter_map(wanted).sum())
+    })?;
 
     let size = Cluster::of(machines);
     Ok(Cluster {
@@ -41,17 +42,17 @@ pub(super) fn survey(
 }
 
 /// One with no usable queue has no cores.
-fn machine(host: Element, setup: &Setup) -> Option<Machine> {
+fn machine(host: Node, setup: &Setup) -> Option<Machine> {
     let (mut slots, mut widest, mut free, mut used) = (0u32, 0u32, 0u32, 0u32);
-    for queue in elements(host.text, "queue")? {
-        let value = |name| queue.value("queuevalue", name);
+    for queue in xml::elements(host, "queue") {
+        let value = |name| xml::value(queue, "queuevalue", name);
         let all: u32 = value("slots")?.parse().ok()?;
         let taken: u32 = value("slots_used")?.parse().ok()?;
         used = used.saturating_add(taken);
         // A load alarm (a, A) or a queue that outranks it (S) makes it busy, not unusable.
         let state = value("state_string")?;
         let is_usable = state.chars().all(|flag| "aAS".contains(flag));
-        if is_usable && setup.queues.iter().any(|name| queue.name() == Some(name)) {
+        if is_usable && setup.queues.iter().any(|name| queue.attribute("name") == Some(name)) {
             slots = slots.saturating_add(all);
             widest = widest.max(all);
             free =
@@ -59,10 +60,10 @@ fn machine(host: Element, setup: &Setup) -> Option<Machine> {
         }
     }
     // Several queues often offer the same cores.
-    let processors = host.value("hostvalue", "num_proc").and_then(|it| it.parse().ok());
+    let processors = xml::value(host, "hostvalue", "num_proc").and_then(|it| it.parse().ok());
     let capacity = widest.max(processors.unwrap_or(0));
-    let gpus = setup.gpu.as_ref().and_then(|gpu| host.value("resourcevalue", &gpu.name));
-    let memory = host.value("hostvalue", "mem_total").and_then(|it| it.parse::<Size>().ok());
+    let gpus = setup.gpu.as_ref().and_then(|gpu| xml::value(host, "resourcevalue", &gpu.name));
+    let memory = xml::value(host, "hostvalue", "mem_total").and_then(|it| it.parse::<Size>().ok());
     Some(Machine {
         cores: slots.min(capacity),
         free_cores: free.min(capacity.saturating_sub(used)),

@@ -1,48 +1,41 @@
-//! As much XML as `qstat` and `qhost` write: no element holds another of its own name.
+//! Reading the XML that `qstat` and `qhost` print.
+
+use roxmltree::{Document, Node};
 
 use crate::{Call, Shell, Trouble};
 
-/// What stands between `<name …>` and `</name>`.
-#[derive(Clone, Copy)]
-pub(super) struct Element<'a> {
-    attributes: &'a str,
-    pub(super) text: &'a str,
-}
-
-/// The output of a call, if it is a whole document with that `root`.
-pub(super) fn document(shell: &mut dyn Shell, call: Call, root: &str) -> Result<String, Trouble> {
+/// Makes a call, and reads the element `root` that it prints.
+pub(super) fn read<T>(
+    shell: &mut dyn Shell,
+    call: Call,
+    root: &str,
+    read: impl FnOnce(Node) -> Option<T>,
+) -> Result<T, Trouble> {
     let program = call.program;
-    let text = call.output(shell)?;
-    // `qstat` uses the name of its root again inside it, so the last tag alone proves nothing.
-    let opened = text.matches(&format!("<{root}")).count();
-    let close = format!("</{root}>");
-    let is_whole = text.trim_end().ends_with(&close) && text.matches(&close).count() == opened;
-    if is_whole { Ok(text) } else { Err(Trouble::garbled(program, &text)) }
+    let output = call.output(shell)?;
+    // A site's banner may stand above it, and a job's name may hold what XML forbids.
+    let text = &output[output.find(&format!("<{root}")).unwrap_or(0)..];
+    let text = text.replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), "?");
+    let document = Document::parse(&text).ok();
+    let root = document.as_ref().map(Document::root_element).filter(|it| it.has_tag_name(root));
+    root.and_then(read).ok_or_else(|| Trouble::garbled(program, &output))
 }
 
-/// The elements of that name at any depth; `None` if one is not closed.
-pub(super) fn elements<'a>(text: &'a str, name: &str) -> Option<Vec<Element<'a>>> {
-    let (open, close) = (format!("<{name}"), format!("</{name}>"));
-    let rests = text.match_indices(&open).map(|(at, _)| &text[at + open.len()..]);
-    let element = |rest: &'a str| {
-        let (attributes, rest) = rest.split_once('>')?;
-        Some(Element { attributes, text: rest.split_once(&close)?.0 })
-    };
-    rests.filter(|rest| rest.starts_with([' ', '>'])).map(element).collect()
+/// The elements of a kind, at any depth.
+pub(super) fn elements<'a, 'x>(
+    within: Node<'a, 'x>,
+    kind: &'a str,
+) -> impl Iterator<Item = Node<'a, 'x>> {
+    within.descendants().filter(move |node| node.has_tag_name(kind))
 }
 
-impl<'a> Element<'a> {
-    pub(super) fn child(self, name: &str) -> Option<&'a str> {
-        Some(elements(self.text, name)?.first()?.text)
-    }
+/// The text of the first element of a kind.
+pub(super) fn text<'a>(within: Node<'a, '_>, kind: &'a str) -> Option<&'a str> {
+    elements(within, kind).next()?.text()
+}
 
-    /// Its attribute `name`.
-    pub(super) fn name(self) -> Option<&'a str> {
-        self.attributes.split_once(" name=")?.1.split(['\'', '"']).nth(1)
-    }
-
-    /// The text of `<kind name='name'>` within it.
-    pub(super) fn value(self, kind: &str, name: &str) -> Option<&'a str> {
-        Some(elements(self.text, kind)?.into_iter().find(|it| it.name() == Some(name))?.text)
-    }
+/// The text of `<kind name='name'>`.
+pub(super) fn value<'a>(within: Node<'a, '_>, kind: &'a str, name: &str) -> Option<&'a str> {
+    let element = elements(within, kind).find(|it| it.attribute("name") == Some(name))?;
+    Some(element.text().unwrap_or_default())
 }

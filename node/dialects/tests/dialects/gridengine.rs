@@ -83,3 +83,9 @@ fn a_survey_counts_the_slots_of_usable_queues() {
     assert_eq!((busy.free_cores, busy.queued_cores), (0, 3));
     assert_eq!(survey(scene("survey").but("'state_string'>", "'state_string'>d")).machines, 0);
 }
+
+#[test]
+fn a_name_that_xml_forbids_spoils_no_list() {
+    let shell = scene("list").but("sg-held", "sg-\u{1b}held&amp;");
+    assert_eq!(state_of(GridEngine, shell, "sg-running"), State::Running);
+}

@@ -1,11 +1,14 @@
 //! What has to happen around a command, as a script that runs the command as `"$@"`.
 
+use std::convert::Infallible;
+
 use smartgrid_proto::template;
 
 use super::document::Scope;
 use super::sandbox::Sandbox;
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
+use crate::shell::quote_template;
 
 /// All its texts are templates.
 #[derive(Default)]
@@ -99,11 +102,8 @@ fn hook(words: &[String]) -> String {
 
 /// A template as one word. Its values come from the environment, so that none becomes code.
 fn quote(word: &str) -> String {
-    let (mut quoted, names) = (word.replace('\'', r"'\''"), Vec::from_iter(template::names(word)));
-    for name in names {
-        quoted = quoted.replace(&["{{", name, "}}"].concat(), &format!(r#"'"${name}"'"#));
-    }
-    format!("'{quoted}'")
+    let Ok(quoted) = quote_template(word, |name| Ok::<_, Infallible>(format!("\"${name}\"")));
+    template::escape(&quoted)
 }
 
 fn pattern(pattern: &str) -> String {

@@ -7,10 +7,11 @@ use smartgrid_proto::{RelPath, SiteName, template};
 
 use super::element::Element;
 use super::scope::Scope;
-use super::shell::{Code, STATE, quote};
+use super::shell::{Code, STATE};
 use crate::Input;
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
+use crate::shell::{quote, quote_template};
 
 /// The keys of one command alone.
 pub(super) const COMMAND: [&str; 6] = ["command", "script", "stdin", "stdout", "stderr", "outputs"];
@@ -123,19 +124,11 @@ impl Setting {
 
     /// One word of sh, in which each `{{name}}` is that field's value.
     fn filled(&self, word: &str, scope: &Scope) -> Result<String, Fault> {
-        // XML has no NUL, so it can mark the places.
-        let pieces = template::fill(word, |_| Some("\0")).unwrap_or_default();
-        let (mut names, mut filled) = (template::names(word), String::new());
-        for piece in pieces.split('\0') {
-            filled += &quote(piece);
-            if let Some(name) = names.next() {
-                let field = scope.find(name);
-                let field =
-                    field.ok_or_else(|| self.fault(format!("`{name}` is no data field")))?;
-                filled += &format!("\"$(get {})\"", field.file);
-            }
-        }
-        Ok(filled)
+        quote_template(word, |name| {
+            let field =
+                scope.find(name).ok_or_else(|| self.fault(format!("`{name}` is no data field")))?;
+            Ok(format!("\"$(get {})\"", field.file))
+        })
     }
 
     fn command(&self, scope: &Scope) -> Result<String, Fault> {

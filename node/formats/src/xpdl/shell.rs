@@ -6,6 +6,7 @@
 use super::binding::Setting;
 use super::expression::Awk;
 use super::scope::{Field, Kind};
+use crate::shell::quote;
 
 /// The directory that each task receives from the one before, and yields.
 pub(super) const STATE: &str = "workflow";
@@ -115,11 +116,6 @@ impl Code {
         self.settings.extend(other.settings);
         self
     }
-}
-
-/// One word of sh that stands for this very text.
-pub(super) fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// The functions of the runtime that `text` may call.
