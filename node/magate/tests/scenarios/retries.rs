@@ -8,8 +8,10 @@ use crate::skeletons::{Skeleton, harass};
 use crate::sums::{self, finish, job, retry};
 use crate::world::World;
 
-/// Each task's place, values, state and outputs.
-fn results(world: &World, job: JobId) -> Vec<(String, Option<u64>, Values, TaskState, Vec<Entry>)> {
+/// A task's place, values, state and outputs.
+type TaskResult = (String, Option<u64>, Values, TaskState, Vec<Entry>);
+
+fn results(world: &World, job: JobId) -> Vec<TaskResult> {
     let result = |task: smartgrid_magate::TaskReport| {
         let outputs = task.outcome.map(|it| it.outputs.clone()).unwrap_or_default();
         (task.path, task.number, task.values, task.state, outputs)
