@@ -27,8 +27,8 @@ pub struct Salvaged {
 impl SledDisk {
     /// Exports a database as of its last commit before any damage, by way of a copy.
     pub fn salvage(directory: &Path, to: &mut impl Write) -> Result<Salvaged, StoreError> {
-        let workshop = tempfile::tempdir_in(directory.join(".."))?;
-        let copy = workshop.path().join("store");
+        let scratch = tempfile::tempdir_in(directory.join(".."))?;
+        let copy = scratch.path().join("store");
         for part in ["", "blobs"] {
             fs::create_dir(copy.join(part))?;
             for entry in fs::read_dir(directory.join(part)).into_iter().flatten() {

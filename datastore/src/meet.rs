@@ -19,7 +19,7 @@ use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 
 use crate::table;
 
-/// While a node knows at most so many other live sites, its Nest keeps in touch with them all.
+/// While a node knows at most this many other live sites, its Nest keeps in touch with them all.
 pub const SMALL_COMMUNITY: usize = 64;
 
 table! {

@@ -9,9 +9,9 @@ use smartgrid_proto::Size;
 
 use crate::NodeDir;
 
-/// The reserve is so large, or a sixteenth of a small disk.
+/// The reserve is this large, or a sixteenth of a small disk.
 const RESERVE: u64 = 16 << 20;
-/// So many free inodes count as one reserve, or a sixteenth of a disk that has few.
+/// This many free inodes count as one reserve, or a sixteenth of a disk that has few.
 const RESERVE_INODES: u64 = 256;
 
 /// Keeps a reserve on the disk, and gives it up to the store when all else is used.

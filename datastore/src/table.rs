@@ -58,7 +58,7 @@ pub enum TableId {
     Yields = 14,
     /// The ended jobs, by the time of their end.
     Ends = 15,
-    /// The jobs that use each file on this home's shelf.
+    /// The jobs that use each file in this home's cache.
     FileUses = 16,
     /// The core time given to and taken from each site.
     Usage = 17,
@@ -78,7 +78,7 @@ pub enum TableId {
     Tokens = 24,
     /// The jobs that each user has submitted.
     UserJobs = 25,
-    /// Which users have uploaded each file on this home's shelf.
+    /// Which users have uploaded each file in this home's cache.
     Uploads = 26,
     /// How far each TES task has come, outside its job.
     TesRecords = 28,

@@ -16,8 +16,8 @@ const RESTLESS: u32 = 16;
 /// The most rounds between a node's ants.
 const CALM: u32 = 256;
 
-/// A node that wants a link takes it from one ant in so many. A link reaches only as far as its ant
-/// has come, so links must be made a few at a time, each on the back of the earlier ones.
+/// A node that wants a link takes it from one ant in this many. A link reaches only as far as its
+/// ant has come, so links must be made a few at a time, each on the back of the earlier ones.
 const RELUCTANCE: u32 = 12;
 
 /// The rounds for which the alpha table trusts an entry.

@@ -306,7 +306,7 @@ impl Nest {
         self.settings.round.saturating_mul(count)
     }
 
-    /// Whether something happened less than so many rounds ago.
+    /// Whether something happened less than `rounds` rounds ago.
     pub(crate) fn is_recent(&self, time: Option<Time>, rounds: u32) -> bool {
         time.is_some_and(|time| self.now - time < self.rounds(rounds))
     }

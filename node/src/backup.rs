@@ -119,7 +119,7 @@ fn pack(
 
     // The files are listed after the rows were read, so none that those name is missed.
     let mut count = 0;
-    for file in FileStore::list(&dir.files())?.iter().filter(|it| it.shelf == manifest.id.tag()) {
+    for file in FileStore::list(&dir.files())?.iter().filter(|it| it.home == manifest.id.tag()) {
         let opened = match file.open_checked() {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 warn(format!("{} is damaged, and left out", file.path.display()));

@@ -10,8 +10,8 @@ pub const MAX_ENCODED: usize = 8 << 20;
 /// aborts the process.
 const MAX_CLAIMED: usize = 4 * MAX_ENCODED;
 
-/// Likewise for a message of up to so many bytes, such as all that strangers send. No byte honestly
-/// claims more than 16.
+/// Likewise for a message of up to this many bytes, such as all that strangers send. No byte
+/// honestly claims more than 16.
 const SMALL: usize = 64 << 10;
 const MAX_CLAIMED_BY_SMALL: usize = 16 * SMALL;
 

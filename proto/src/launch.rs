@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Allocation, AttemptId, Capacity, Machines, Needs, Size, Span, Work};
 
-/// An order to start an attempt. Its inputs are in the file store, on the shelf of its job's home.
+/// An order to start an attempt. Its inputs are in the file store, in the cache of its job's home.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
     /// The attempt.
@@ -17,7 +17,7 @@ pub struct Launch {
     pub work: Arc<Work>,
     /// Its share of the site.
     pub allocation: Allocation,
-    /// It is stopped so long after its actual start.
+    /// It is stopped this long after its actual start.
     pub wall_time: Option<Span>,
 }
 

@@ -62,7 +62,7 @@ fn line_of(credentials: &Credentials) -> Vec<SiteId> {
 struct Held {
     signed: Signed<Revocation>,
     id: Hash,
-    /// The signer's line is so long a start of the site's.
+    /// How many certificates of the site's chain lead to the signer.
     rank: usize,
 }
 

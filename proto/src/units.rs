@@ -69,12 +69,12 @@ serde_as_text_or!(Size, u64, |size| size.0, |bytes| Ok(Size(bytes)));
 pub struct Span(u64);
 
 impl Span {
-    /// A span of so many milliseconds.
+    /// A span, from milliseconds.
     pub const fn from_millis(millis: u64) -> Self {
         Self(millis)
     }
 
-    /// A span of so many seconds.
+    /// A span, from seconds.
     pub const fn from_secs(seconds: u64) -> Self {
         Self(seconds.saturating_mul(1000))
     }

@@ -29,9 +29,9 @@ fn a_store_that_has_lost_commits_is_refused() {
 }
 
 pub(crate) fn stored_files(node: &Node) -> Vec<PathBuf> {
-    let shelves = fs::read_dir(node.dir().join("files")).unwrap();
-    shelves
-        .flat_map(|shelf| fs::read_dir(shelf.unwrap().path()).unwrap())
+    let caches = fs::read_dir(node.dir().join("files")).unwrap();
+    caches
+        .flat_map(|cache| fs::read_dir(cache.unwrap().path()).unwrap())
         .map(|file| file.unwrap().path())
         .collect()
 }

@@ -105,8 +105,8 @@ fn a_bad_sweep_or_flow_is_refused_and_nothing_is_stored() {
         .refuses(2, &["did you mean {{task}}?"]);
     assert_eq!(home.json(&["jobs"]), json!([]));
     let stored = smartgrid_proto::Hash::of(b"content").to_string();
-    let shelves = fs::read_dir(home.dir().join("files")).unwrap();
-    assert!(shelves.flatten().all(|shelf| !shelf.path().join(&stored).exists()));
+    let caches = fs::read_dir(home.dir().join("files")).unwrap();
+    assert!(caches.flatten().all(|cache| !cache.path().join(&stored).exists()));
 }
 
 #[test]

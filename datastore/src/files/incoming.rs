@@ -11,9 +11,9 @@ use tempfile::{NamedTempFile, TempPath};
 use super::{FileStore, make_directory};
 use crate::Room;
 
-/// The room on the disk is looked at once in so many bytes.
+/// The room on the disk is looked at once in this many bytes.
 const STRIDE: u64 = 1 << 20;
-/// The disk is set to work on each so many bytes, so that little is left for the sync at the end.
+/// The disk is set to work on each this many bytes, so that little is left for the sync at the end.
 const WRITE_BEHIND: NonZeroU64 = NonZeroU64::new(8 << 20).unwrap();
 
 /// A file on its way into the store. Dropping it leaves nothing behind, unless it is a large one
@@ -21,7 +21,7 @@ const WRITE_BEHIND: NonZeroU64 = NonZeroU64::new(8 << 20).unwrap();
 #[derive(Debug)]
 pub struct Incoming {
     store: FileStore,
-    shelf: HomeTag,
+    home: HomeTag,
     file: File,
     path: TempPath,
     hasher: blake3::Hasher,
@@ -30,21 +30,21 @@ pub struct Incoming {
 
 impl FileStore {
     /// Begins a file whose content comes in pieces.
-    pub(crate) fn receive(&self, shelf: HomeTag) -> io::Result<Incoming> {
+    pub(crate) fn receive(&self, home: HomeTag) -> io::Result<Incoming> {
         let (file, path) = NamedTempFile::new_in(self.temporary())?.into_parts();
         let hasher = blake3::Hasher::new();
-        Ok(Incoming { store: self.clone(), shelf, file, path, hasher, is_resumable: false })
+        Ok(Incoming { store: self.clone(), home, file, path, hasher, is_resumable: false })
     }
 
     /// Begins a file whose content is known, or goes on with what was kept of it, which is hashed
     /// again. The caller must see to it that a file has one [`Incoming`] at a time.
-    pub fn resume(&self, shelf: HomeTag, blob: Blob) -> io::Result<Incoming> {
-        let Some((file, mut path)) = self.open_partial(shelf, blob)? else {
-            return self.receive(shelf);
+    pub fn resume(&self, home: HomeTag, blob: Blob) -> io::Result<Incoming> {
+        let Some((file, mut path)) = self.open_partial(home, blob)? else {
+            return self.receive(home);
         };
         let mut hasher = blake3::Hasher::new();
         path.disable_cleanup(hasher.update_reader(&file)?.count() > 0);
-        Ok(Incoming { store: self.clone(), shelf, file, path, hasher, is_resumable: true })
+        Ok(Incoming { store: self.clone(), home, file, path, hasher, is_resumable: true })
     }
 }
 
@@ -58,14 +58,14 @@ impl Incoming {
     pub fn finish(mut self) -> io::Result<Blob> {
         self.path.disable_cleanup(false);
         let blob = self.blob();
-        let shelf = self.store.shelf(self.shelf);
-        if self.store.verify(self.shelf, blob).is_err() {
+        let cache = self.store.cache(self.home);
+        if self.store.verify(self.home, blob).is_err() {
             self.file.sync_data()?;
-            make_directory(&shelf)?;
-            self.path.persist(self.store.path(self.shelf, blob.hash))?;
+            make_directory(&cache)?;
+            self.path.persist(self.store.path(self.home, blob.hash))?;
         }
         // Also when the file was there: whoever added it may not have come this far yet.
-        File::open(shelf)?.sync_all()?;
+        File::open(cache)?.sync_all()?;
         Ok(blob)
     }
 

@@ -14,8 +14,8 @@ use super::FileStore;
 /// A file in the store.
 #[derive(Debug, Clone)]
 pub struct Stored {
-    /// Its shelf.
-    pub shelf: HomeTag,
+    /// The home in whose cache it lies.
+    pub home: HomeTag,
     /// Its content.
     pub blob: Blob,
     /// When it was last added or read.
@@ -28,11 +28,11 @@ impl FileStore {
     /// The files of the store in this directory, which may be in use.
     pub fn list(root: &Path) -> io::Result<Vec<Stored>> {
         let mut all = Vec::new();
-        for (shelf, directory) in named::<HomeTag>(root)? {
+        for (home, directory) in named::<HomeTag>(root)? {
             for (hash, path) in named(&directory)? {
                 let Some(found) = unless_gone(fs::metadata(&path))? else { continue };
                 let blob = Blob { hash, size: Size(found.len()) };
-                all.push(Stored { shelf, blob, used: found.modified()?, path });
+                all.push(Stored { home, blob, used: found.modified()?, path });
             }
         }
         Ok(all)

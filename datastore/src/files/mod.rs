@@ -51,17 +51,16 @@ impl FileStore {
     }
 
     /// Whether the content is here.
-    pub fn contains(&self, shelf: HomeTag, blob: Blob) -> bool {
-        fs::metadata(self.path(shelf, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
+    pub fn contains(&self, home: HomeTag, blob: Blob) -> bool {
+        fs::metadata(self.path(home, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
     }
 
     /// Reads some content through, to be sure of it. If it is damaged, it is taken out.
-    pub fn verify(&self, shelf: HomeTag, blob: Blob) -> io::Result<()> {
-        let hash = Hash(
-            blake3::Hasher::new().update_reader(self.read(shelf, blob, 0)?)?.finalize().into(),
-        );
+    pub fn verify(&self, home: HomeTag, blob: Blob) -> io::Result<()> {
+        let hash =
+            Hash(blake3::Hasher::new().update_reader(self.read(home, blob, 0)?)?.finalize().into());
         if hash != blob.hash {
-            fs::remove_file(self.path(shelf, blob.hash))?;
+            fs::remove_file(self.path(home, blob.hash))?;
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,
                 "its content has changed on disk",
@@ -71,16 +70,16 @@ impl FileStore {
     }
 
     /// Opens some content, and skips `offset` bytes. That counts as a use of it.
-    pub fn read(&self, shelf: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
-        let mut file = File::open(self.path(shelf, blob.hash))?;
+    pub fn read(&self, home: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
+        let mut file = File::open(self.path(home, blob.hash))?;
         file.set_modified(SystemTime::now()).ok();
         file.seek(io::SeekFrom::Start(offset))?;
         Ok(file)
     }
 
     /// Adds all that a reader yields.
-    pub fn add(&self, shelf: HomeTag, content: impl Read) -> io::Result<Blob> {
-        let mut incoming = self.receive(shelf)?;
+    pub fn add(&self, home: HomeTag, content: impl Read) -> io::Result<Blob> {
+        let mut incoming = self.receive(home)?;
         io::copy(&mut io::BufReader::with_capacity(256 << 10, content), &mut incoming)?;
         incoming.finish()
     }
@@ -89,12 +88,12 @@ impl FileStore {
         self.root.join("incoming.tmp")
     }
 
-    fn shelf(&self, shelf: HomeTag) -> PathBuf {
-        self.root.join(shelf.to_string())
+    fn cache(&self, home: HomeTag) -> PathBuf {
+        self.root.join(home.to_string())
     }
 
-    fn path(&self, shelf: HomeTag, hash: Hash) -> PathBuf {
-        self.shelf(shelf).join(hash.to_string())
+    fn path(&self, home: HomeTag, hash: Hash) -> PathBuf {
+        self.cache(home).join(hash.to_string())
     }
 }
 
@@ -118,7 +117,7 @@ mod tests {
     const THEIRS: HomeTag = HomeTag([2; 5]);
 
     #[test]
-    fn content_is_found_by_hash_on_its_own_shelf_only() {
+    fn content_is_found_by_hash_in_its_homes_cache_only() {
         let directory = tempfile::tempdir().unwrap();
         let store = FileStore::open(directory.path()).unwrap();
         let blob = store.add(OURS, &b"some bytes"[..]).unwrap();

@@ -16,14 +16,14 @@ use super::FileStore;
 
 /// A smaller file is as quickly sent again.
 const LARGE: Size = Size(1 << 20);
-/// A partial file that nobody has gone on with for so long is dropped.
+/// A partial file that nobody has gone on with for this long is dropped.
 const STALE_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 impl FileStore {
     /// Opens or makes the partial file of some content, if that is large enough to have one.
     pub(super) fn open_partial(
         &self,
-        shelf: HomeTag,
+        home: HomeTag,
         blob: Blob,
     ) -> io::Result<Option<(File, TempPath)>> {
         if blob.size < LARGE {
@@ -31,7 +31,7 @@ impl FileStore {
         }
         // Only here do partial files become more, so this bounds them.
         self.drop_stale_partials()?;
-        let path = self.partials().join(format!("{shelf}-{}-{}", blob.hash, blob.size.0));
+        let path = self.partials().join(format!("{home}-{}-{}", blob.hash, blob.size.0));
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
         file.set_modified(SystemTime::now())?;
         Ok(Some((file, TempPath::try_from_path(path)?)))
@@ -63,7 +63,7 @@ mod tests {
 
     use super::*;
 
-    const SHELF: HomeTag = HomeTag([1; 5]);
+    const HOME: HomeTag = HomeTag([1; 5]);
 
     fn large(byte: u8) -> (Vec<u8>, Blob) {
         let bytes = vec![byte; LARGE.0 as usize];
@@ -76,18 +76,18 @@ mod tests {
     }
 
     #[test]
-    fn a_large_file_goes_on_after_a_restart_on_its_own_shelf_only() {
+    fn a_large_file_goes_on_after_a_restart_in_its_homes_cache_only() {
         let (directory, (bytes, blob)) = (tempfile::tempdir().unwrap(), large(1));
         let store = FileStore::open(directory.path()).unwrap();
-        store.resume(SHELF, blob).unwrap().write_all(&bytes[..1000]).unwrap();
+        store.resume(HOME, blob).unwrap().write_all(&bytes[..1000]).unwrap();
 
         let store = FileStore::open(directory.path()).unwrap();
         assert_eq!(store.resume(HomeTag([2; 5]), blob).unwrap().blob().size, Size(0));
-        assert_eq!(store.resume(SHELF, blob).unwrap().blob().size, Size(1000));
-        let mut incoming = store.resume(SHELF, blob).unwrap();
+        assert_eq!(store.resume(HOME, blob).unwrap().blob().size, Size(1000));
+        let mut incoming = store.resume(HOME, blob).unwrap();
         incoming.write_all(&bytes[1000..]).unwrap();
         assert_eq!(incoming.finish().unwrap(), blob);
-        store.verify(SHELF, blob).unwrap();
+        store.verify(HOME, blob).unwrap();
         assert!(kept(&store).is_empty());
     }
 
@@ -96,7 +96,7 @@ mod tests {
         let (directory, (bytes, blob)) = (tempfile::tempdir().unwrap(), large(1));
         let store = FileStore::open(directory.path()).unwrap();
         let written = |blob, bytes| {
-            let mut incoming = store.resume(SHELF, blob).unwrap();
+            let mut incoming = store.resume(HOME, blob).unwrap();
             incoming.write_all(bytes).unwrap();
             incoming
         };
@@ -104,7 +104,7 @@ mod tests {
         written(blob, &bytes[..1000]).discard().unwrap();
         assert!(kept(&store).is_empty());
 
-        store.add(SHELF, &bytes[..]).unwrap();
+        store.add(HOME, &bytes[..]).unwrap();
         written(blob, &bytes).finish().unwrap();
         assert!(kept(&store).is_empty());
     }
@@ -114,9 +114,9 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let store = FileStore::open(directory.path()).unwrap();
         let restart = || drop(FileStore::open(directory.path()).unwrap());
-        let next_file = || drop(store.resume(SHELF, large(2).1).unwrap());
+        let next_file = || drop(store.resume(HOME, large(2).1).unwrap());
         for occasion in [&restart as &dyn Fn(), &next_file] {
-            store.resume(SHELF, large(1).1).unwrap().write_all(b"some").unwrap();
+            store.resume(HOME, large(1).1).unwrap().write_all(b"some").unwrap();
             for (age, left) in [(STALE_AFTER / 2, 1), (STALE_AFTER * 2, 0)] {
                 let partial = File::open(&kept(&store)[0]).unwrap();
                 partial.set_modified(SystemTime::now() - age).unwrap();

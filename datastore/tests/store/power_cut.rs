@@ -51,7 +51,7 @@ fn a_power_cut_loses_nothing_that_was_committed() {
     let open =
         |at: &Mounted| Store::open(Arc::new(SledDisk::open(&at.0.join("store")).unwrap())).unwrap();
     let (mut store, files) = (open(&live), FileStore::open(&live.0.join("files")).unwrap());
-    let shelf = HomeTag([1; 5]);
+    let home = HomeTag([1; 5]);
 
     for key in 0..120 {
         store.put::<Notes>(&key, &value(key));
@@ -68,11 +68,11 @@ fn a_power_cut_loses_nothing_that_was_committed() {
                 "cut after {key}"
             );
 
-            let blob = files.add(shelf, &value(key)[..]).unwrap();
+            let blob = files.add(home, &value(key)[..]).unwrap();
             let copy = after_cut("files");
             let mut found = Vec::new();
             let mut file =
-                FileStore::open(&copy.0.join("files")).unwrap().read(shelf, blob, 0).unwrap();
+                FileStore::open(&copy.0.join("files")).unwrap().read(home, blob, 0).unwrap();
             std::io::copy(&mut file, &mut found).unwrap();
             assert!(found == value(key), "cut after file {key}");
         }

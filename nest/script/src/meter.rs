@@ -33,7 +33,7 @@ thread_local! {
     static METER: RefCell<Meter> = RefCell::default();
 }
 
-/// Runs a script with so many operations, and tells how many of them it has spent.
+/// Runs a script with `allowed` operations, and tells how many of them it has spent.
 pub(crate) fn metered<T>(allowed: u64, run: impl FnOnce() -> Fallible<T>) -> (Fallible<T>, u64) {
     METER.set(Meter { allowed, ..Meter::default() });
     let result = run().and_then(|value| spend(0).map(|()| value));
@@ -59,7 +59,7 @@ fn termination(reason: &str) -> Box<EvalAltResult> {
     EvalAltResult::ErrorTerminated(reason.into(), Position::NONE).into()
 }
 
-/// Pays for so many bytes of one value, before it is made if need be.
+/// Pays for `bytes` of one value, before it is made if need be.
 pub(crate) fn pay_for_bytes(bytes: usize) -> Fallible<()> {
     if bytes > VALUE_BYTES {
         return stop(too_large());

@@ -63,7 +63,7 @@ impl Purse for Budget {
     }
 }
 
-/// So many of `whole` equal shares.
+/// `count` of `whole` equal shares.
 pub(super) fn shares(budget: Budget, count: u64, whole: u64) -> Budget {
     budget.with(budget, |part, _| part * count / whole)
 }

@@ -1,7 +1,7 @@
 //! Scripted ants: the Nest as a platform for species that it has never seen (Solenopsis).
 //!
 //! An ant that arrives has a [`Stay`] here until it and all its clones are done. Each of its runs
-//! waits for its turn in one line, which gets so many operations a round. `letters.rs` takes what
+//! waits for its turn in one line, which gets a budget of operations a round. `letters.rs` takes what
 //! other nests say, and `upkeep.rs` what the time brings.
 
 mod budget;
@@ -36,7 +36,7 @@ const COMPILING: i64 = 2;
 /// The most ants that stay at a nest, and the most bytes of state and reports that they hold.
 const MAX_STAYS: usize = 1024;
 const MAX_HELD: usize = 16 << 20;
-/// So many of this site's releases are remembered once they have ended.
+/// This many of this site's releases are remembered once they have ended.
 const MAX_ENDED: usize = 16;
 
 /// An ant, by the nest that sent it and that one's number for it. The first of a release has its

@@ -15,11 +15,11 @@ const MAX_KINDS: usize = 32;
 pub(super) type Kind = (SiteId, Hash);
 
 /// By their names, each with the time when it expires.
-type Shelf = BTreeMap<String, (Time, Arc<Baggage>)>;
+type ByName = BTreeMap<String, (Time, Arc<Baggage>)>;
 
 /// Where there is no room, whatever would expire first makes way.
 #[derive(Default)]
-pub(super) struct Notes(BTreeMap<Kind, Shelf>);
+pub(super) struct Notes(BTreeMap<Kind, ByName>);
 
 impl Notes {
     pub(super) fn of(&self, kind: Kind, now: Time) -> BTreeMap<String, Arc<Baggage>> {
@@ -30,17 +30,19 @@ impl Notes {
 
     pub(super) fn keep(&mut self, kind: Kind, notes: BTreeMap<String, Note>, now: Time) {
         for (name, Note { value, life }) in notes {
-            make_room(&mut self.0, &kind, MAX_KINDS, |shelf| shelf.values().map(|it| it.0).max());
-            let shelf = self.0.entry(kind).or_default();
-            make_room(shelf, &name, NOTES, |(until, _)| Some(*until));
-            shelf.insert(name, (now + life, value));
+            make_room(&mut self.0, &kind, MAX_KINDS, |by_name| {
+                by_name.values().map(|it| it.0).max()
+            });
+            let by_name = self.0.entry(kind).or_default();
+            make_room(by_name, &name, NOTES, |(until, _)| Some(*until));
+            by_name.insert(name, (now + life, value));
         }
     }
 
     pub(super) fn expire(&mut self, now: Time) {
-        self.0.retain(|_, shelf| {
-            shelf.retain(|_, (until, _)| now < *until);
-            !shelf.is_empty()
+        self.0.retain(|_, by_name| {
+            by_name.retain(|_, (until, _)| now < *until);
+            !by_name.is_empty()
         });
     }
 }

@@ -19,8 +19,9 @@ use super::ledger::Brood;
 
 /// The most hops between an ant and its home.
 const MAX_WAY: u16 = 256;
-/// An ant is asked after from so many rounds of silence on, and given up after so many.
+/// The rounds of silence after which an ant is asked after.
 const ASK_AFTER: u8 = 2;
+/// The rounds of silence after which it is given up.
 const PATIENCE: u8 = 8;
 
 pub(super) struct Stay {
@@ -58,7 +59,7 @@ struct Away {
 enum State {
     /// `word` began this turn, and is repeated until it is answered.
     Out { lent: Budget, word: Option<Word>, silence: u8 },
-    /// It is back, and so many of its clones wait.
+    /// It is back, and this many of its clones wait.
     Waiting(u32),
 }
 

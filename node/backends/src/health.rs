@@ -49,7 +49,7 @@ pub(crate) fn stopped_runner(tasks: &Settings) -> Option<Fault> {
 }
 
 pub(crate) async fn scratch(tasks: &Settings) -> Option<Fault> {
-    /// Within so long, a runner makes scratch anew or gives it back its mode.
+    /// Within this long, a runner makes scratch anew or gives it back its mode.
     const MENDING: Duration = Duration::from_secs(1);
     let attempt = async || {
         let (path, user) = (tasks.scratch.clone(), tasks.user.clone());

@@ -11,7 +11,7 @@ use crate::{Diagnostic, Input, Sent};
 /// than its text, if that is short.
 const MAX_ITEMS: usize = 1_000_000;
 
-/// So many cells of a table count as one item, since they share an allocation.
+/// This many cells of a table count as one item, since they share an allocation.
 const CELLS_PER_ITEM: usize = 20;
 
 /// What a job's steps have come to so far.
@@ -63,7 +63,7 @@ impl Budget {
             .try_for_each(|it| self.add(it.source.as_os_str().len() + it.target.as_str().len(), 1))
     }
 
-    /// Counts so many items, whose texts have so many bytes in all.
+    /// Counts `items`, whose texts have `bytes` in all.
     pub fn add(&mut self, bytes: usize, items: usize) -> Result<(), Diagnostic> {
         self.bytes = self.bytes.saturating_add(bytes);
         self.items = self.items.saturating_add(items);

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use crate::identity::peer_of;
 use crate::{Network, Stream, frame};
 
-/// A revoked node has so long to read why it is turned away.
+/// A revoked node has this long to read why it is turned away.
 const LAST_WORD: Duration = Duration::from_secs(2);
 /// The answer to a hello may be a revocation, with its signature.
 const MAX_ANSWER: usize = Revocation::MAX_BYTES + (1 << 10);
@@ -20,7 +20,7 @@ const MAX_ANSWER: usize = Revocation::MAX_BYTES + (1 << 10);
 impl Network {
     pub(crate) fn hello(&self) -> Hello {
         let (credentials, router) = (self.0.credentials.clone(), self.0.is_router);
-        Hello { credentials, router, revocations: self.roster().digest() }
+        Hello { credentials, router, revocations: self.known_revocations().digest() }
     }
 
     /// Shakes hands on a stream that this node has opened.
@@ -56,8 +56,8 @@ impl Network {
             return Err(io::Error::other(Untrusted::OtherSite));
         }
         credentials.verify(self.community()).map_err(io::Error::other)?;
-        let roster = self.roster();
-        if let Some(revocation) = roster.revocations.against(credentials) {
+        let known = self.known_revocations();
+        if let Some(revocation) = known.revocations.against(credentials) {
             return Ok(Err(revocation.clone()));
         }
         // A site with two certificates keeps to one while it is connected. Else it could hide the

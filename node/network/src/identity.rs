@@ -8,7 +8,7 @@ use libp2p::multiaddr::Protocol;
 use libp2p::{Multiaddr, PeerId};
 use smartgrid_proto::{Address, Keypair, PublicKey, SiteId};
 
-/// So many of a site's addresses are dialled, and so many of those that one name stands for.
+/// The most addresses that are dialled of one site, and of one host name.
 pub(crate) const MAX_DIALLED: usize = 16;
 
 pub(crate) fn libp2p_key(key: &Keypair) -> identity::Keypair {

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
-use crate::switchboard::{Members, Switchboard};
+use crate::swarm_driver::{Members, SwarmDriver};
 use crate::versions::NoCommonVersion;
 use crate::{Stream, frame};
 
@@ -38,11 +38,11 @@ pub async fn join(
     name: SiteName,
 ) -> Result<Credentials, JoinError> {
     let request = JoinRequest { voucher: invite.voucher, name };
-    let (switchboard, _notices) = Switchboard::spawn(key, false, Members::default());
+    let (swarm_driver, _notices) = SwarmDriver::spawn(key, false, Members::default());
     let exchange = async {
         let inviter = peer_of(invite.inviter)?;
-        switchboard.dial(Some(inviter), resolve(&invite.addresses).await?).await?;
-        let mut stream = switchboard.open(inviter, Protocol::Join).await?;
+        swarm_driver.dial(Some(inviter), resolve(&invite.addresses).await?).await?;
+        let mut stream = swarm_driver.open(inviter, Protocol::Join).await?;
         frame::write(&mut stream, &request).await?;
         frame::read::<JoinAnswer>(&mut stream, frame::MAX_OPENING).await
     };

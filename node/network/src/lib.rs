@@ -4,7 +4,7 @@
 //! and moves files. It decides nothing: whom to talk to, who is alive and who may read a file is
 //! for the Nest and the MaGate.
 
-mod book;
+mod address_book;
 mod files;
 mod frame;
 mod handshake;
@@ -14,10 +14,10 @@ mod links;
 mod listen;
 mod network;
 mod probe;
-mod roster;
-mod sift;
+mod revocation_filter;
+mod revocations;
 mod streams;
-mod switchboard;
+mod swarm_driver;
 #[cfg(test)]
 mod tests;
 mod versions;

@@ -25,21 +25,21 @@ use tracing::{debug, warn};
 
 use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
-use crate::sift::sift;
-use crate::switchboard::circuit;
+use crate::revocation_filter::without_revoked;
+use crate::swarm_driver::circuit;
 use crate::versions::NoCommonVersion;
 use crate::{Event, Network, Stream, Unreachable, frame};
 
-/// A peer that lets so many messages pile up is disconnected, so that it stalls nobody else.
+/// A peer that lets this many messages pile up is disconnected, so that it stalls nobody else.
 pub(crate) const MAX_BACKLOG: usize = 32 << 10;
-/// A link that carries nothing for so long is closed.
+/// A link that carries nothing for this long is closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Messages that are ready together go out in writes of about this size.
 const WRITE_BYTES: usize = 64 << 10;
-/// A link's reader lets others run after so long: signatures make some messages dear.
+/// A link's reader lets others run after this long: signatures make some messages dear.
 const TURN: Duration = Duration::from_millis(2);
 pub(crate) const MAX_LINKS_PER_SITE: usize = 4;
-/// So many sites with no common version are named in the log.
+/// This many sites with no common version are named in the log.
 const MAX_MISMATCHED: usize = 256;
 
 #[derive(Debug, Default)]
@@ -130,12 +130,12 @@ impl Network {
 
     async fn greet_site(&self, site: SiteId) -> io::Result<()> {
         let peer = peer_of(site)?;
-        let stream = match self.0.switchboard.open(peer, Protocol::Control).await {
+        let stream = match self.0.swarm_driver.open(peer, Protocol::Control).await {
             Ok(stream) => stream,
             Err(error) if NoCommonVersion::caused(&error) => return Err(error),
             Err(_) => {
                 self.connect(site, peer).await?;
-                self.0.switchboard.open(peer, Protocol::Control).await?
+                self.0.swarm_driver.open(peer, Protocol::Control).await?
             }
         };
         self.greet_on(site, stream).await
@@ -151,17 +151,17 @@ impl Network {
             return Err(io::Error::other(Untrusted::Revoked));
         }
         if !advert.addresses.is_empty() {
-            return self.0.switchboard.dial(Some(peer), resolve(&advert.addresses).await?).await;
+            return self.0.swarm_driver.dial(Some(peer), resolve(&advert.addresses).await?).await;
         }
         let mut connected = Err(io::Error::other("it only dials out, and no router relays for it"));
         for &router in advert.relays.iter().filter(|&&router| router != site).take(4) {
             if connected.is_err() && self.link(router).await.is_ok() {
                 let router = peer_of(router)?;
                 if let Some(via) =
-                    self.0.switchboard.address_of(router).await.and_then(|at| circuit(router, at))
+                    self.0.swarm_driver.address_of(router).await.and_then(|at| circuit(router, at))
                 {
                     connected =
-                        self.0.switchboard.dial(Some(peer), vec![via.with(P2p(peer))]).await;
+                        self.0.swarm_driver.dial(Some(peer), vec![via.with(P2p(peer))]).await;
                 }
             }
         }
@@ -172,12 +172,12 @@ impl Network {
     pub(crate) fn adopt(&self, site: SiteId, hello: Hello, stream: Stream) -> io::Result<()> {
         let (queue, queued) = mpsc::channel(MAX_BACKLOG);
         // Held until the link is listed, so that no revocation passes it by.
-        let mut roster = self.roster();
-        if !roster.revocations.admits(&hello.credentials) {
+        let mut known = self.known_revocations();
+        if !known.revocations.admits(&hello.credentials) {
             return Err(io::Error::other(Untrusted::Revoked));
         }
-        if roster.digest() != hello.revocations {
-            let all = roster.revocations.iter().cloned().map(ControlFrame::Revocation);
+        if known.digest() != hello.revocations {
+            let all = known.revocations.iter().cloned().map(ControlFrame::Revocation);
             all.for_each(|frame| drop(queue.try_send(frame)));
         }
         let mut links = self.links();
@@ -193,7 +193,7 @@ impl Network {
         waiters.into_iter().for_each(|waiter| drop(waiter.send(Ok(()))));
         tokio::spawn(self.clone().carry(hello.credentials, stream, queue, queued));
         if hello.router && self.0.bound.is_empty() {
-            self.0.switchboard.consider_relay(peer_of(site)?);
+            self.0.swarm_driver.consider_relay(peer_of(site)?);
         }
         Ok(())
     }
@@ -261,8 +261,9 @@ impl Link<'_> {
                 }
                 ControlFrame::Message(message) => {
                     self.network.book().check(self.site, &message).map_err(invalid)?;
-                    let sifted = sift(message, &self.network.roster().revocations);
-                    if let Some(message) = sifted {
+                    let filtered =
+                        without_revoked(message, &self.network.known_revocations().revocations);
+                    if let Some(message) = filtered {
                         self.network.emit(Event::Message { from: self.site, message }).await;
                     }
                 }

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use smartgrid_proto::Address;
 
 use crate::identity::multiaddr;
-use crate::switchboard::Switchboard;
+use crate::swarm_driver::SwarmDriver;
 
 /// The most addresses that a node gives out of its own accord.
 const MAX_ADDRESSES: usize = 8;
@@ -28,27 +28,27 @@ impl ListenError {
 
 /// Listens at an address, and returns it with its port chosen. `0.0.0.0` includes IPv6.
 pub(crate) async fn listen(
-    switchboard: &Switchboard,
+    swarm_driver: &SwarmDriver,
     address: &Address,
 ) -> Result<Vec<SocketAddr>, ListenError> {
     let failed = |source| ListenError { address: address.clone(), source };
-    let first = listen_at(switchboard, address.as_str()).await.map_err(failed)?;
+    let first = listen_at(swarm_driver, address.as_str()).await.map_err(failed)?;
     let mut bound = vec![first];
     if first.ip().is_unspecified() && first.is_ipv4() {
         // A host without IPv6 is no error.
         let ipv6 = SocketAddr::from((Ipv6Addr::UNSPECIFIED, first.port()));
-        bound.extend(switchboard.listen(multiaddr(ipv6)).await.ok().map(|()| ipv6));
+        bound.extend(swarm_driver.listen(multiaddr(ipv6)).await.ok().map(|()| ipv6));
     }
     Ok(bound)
 }
 
 async fn listen_at(
-    switchboard: &Switchboard,
+    swarm_driver: &SwarmDriver,
     address: impl ToSocketAddrs,
 ) -> io::Result<SocketAddr> {
     // libp2p would silently share a port with another node, so a plain bind tries it first.
     let free = TcpListener::bind(address)?.local_addr()?;
-    switchboard.listen(multiaddr(free)).await?;
+    swarm_driver.listen(multiaddr(free)).await?;
     Ok(free)
 }
 

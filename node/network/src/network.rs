@@ -15,20 +15,20 @@ use tokio::time::timeout;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 use tracing::debug;
 
-use crate::book::Book;
+use crate::address_book::AddressBook;
 use crate::files::Pulls;
 use crate::identity::{peer_of, resolve, site_of};
 use crate::links::Links;
 use crate::listen::listen;
 use crate::probe::Answered;
-use crate::roster::Roster;
+use crate::revocations::KnownRevocations;
 use crate::streams::Inbound;
-use crate::switchboard::{Members, Notice, Switchboard};
+use crate::swarm_driver::{Members, Notice, SwarmDriver};
 use crate::{JoinCall, ListenError, PullRequest, Stream};
 
-/// A peer has so long to open a stream as its protocol demands.
+/// A peer has this long to open a stream as its protocol demands.
 pub(crate) const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
-/// While so many events wait, no more is read from any peer.
+/// While this many events wait, no more is read from any peer.
 const MAX_EVENTS: usize = 1024;
 
 /// Who a node is, and how it takes part.
@@ -105,14 +105,14 @@ pub(crate) struct Inner {
     pub(crate) credentials: Credentials,
     pub(crate) is_router: bool,
     pub(crate) bound: Vec<SocketAddr>,
-    pub(crate) switchboard: Switchboard,
+    pub(crate) swarm_driver: SwarmDriver,
     pub(crate) members: Members,
     pub(crate) pulls: Pulls,
     events: mpsc::Sender<Event>,
     /// Whoever needs another lock as well takes this one first.
-    roster: Mutex<Roster>,
+    known_revocations: Mutex<KnownRevocations>,
     probes: Mutex<Answered>,
-    book: Mutex<Book>,
+    book: Mutex<AddressBook>,
     links: Mutex<Links>,
 }
 
@@ -122,22 +122,22 @@ impl Network {
         let Settings { key, credentials, listen: address, router, revocations } = settings;
         let router = router && address.is_some();
         let members = Members::default();
-        let (switchboard, notices) = Switchboard::spawn(&key, router, members.clone());
+        let (swarm_driver, notices) = SwarmDriver::spawn(&key, router, members.clone());
         let bound = match &address {
-            Some(address) => listen(&switchboard, address).await?,
+            Some(address) => listen(&swarm_driver, address).await?,
             None => Vec::new(),
         };
         let (events, received) = mpsc::channel(MAX_EVENTS);
-        let (roster, news) = Roster::new(revocations);
+        let (known_revocations, news) = KnownRevocations::new(revocations);
         let network = Self(Arc::new(Inner {
-            book: Mutex::new(Book::new(credentials.certificate().community)),
+            book: Mutex::new(AddressBook::new(credentials.certificate().community)),
             key,
             credentials,
             is_router: router,
-            roster: Mutex::new(roster),
+            known_revocations: Mutex::new(known_revocations),
             probes: Mutex::default(),
             bound,
-            switchboard,
+            swarm_driver,
             members,
             pulls: Pulls::default(),
             events,
@@ -172,7 +172,7 @@ impl Network {
     async fn greet(&self, address: &Address) -> Result<SiteId, Unreachable> {
         let mut dialled = Err(io::ErrorKind::AddrNotAvailable.into());
         for resolved in resolve(std::slice::from_ref(address)).await? {
-            dialled = self.0.switchboard.dial(None, vec![resolved]).await;
+            dialled = self.0.swarm_driver.dial(None, vec![resolved]).await;
             if dialled.is_ok() {
                 break;
             }
@@ -185,7 +185,7 @@ impl Network {
     /// Drops the connections to a site that is presumed dead.
     pub fn hang_up(&self, site: SiteId) {
         if let Ok(peer) = peer_of(site) {
-            self.0.switchboard.disconnect(peer);
+            self.0.swarm_driver.disconnect(peer);
         }
     }
 
@@ -200,7 +200,7 @@ impl Network {
         protocol: Protocol,
     ) -> Result<Stream, Unreachable> {
         self.link(site).await?;
-        Ok(self.0.switchboard.open(peer_of(site)?, protocol).await?)
+        Ok(self.0.swarm_driver.open(peer_of(site)?, protocol).await?)
     }
 
     async fn attend(self, mut notices: mpsc::UnboundedReceiver<Notice>) {
@@ -216,7 +216,7 @@ impl Network {
     }
 
     async fn receive(self, Inbound { peer, protocol, stream }: Inbound) {
-        let Some(from) = site_of(peer) else { return self.0.switchboard.disconnect(peer) };
+        let Some(from) = site_of(peer) else { return self.0.swarm_driver.disconnect(peer) };
         let stream = stream.compat();
         let opening = async {
             Ok::<_, io::Error>(match protocol {
@@ -243,7 +243,7 @@ impl Network {
             Err(cause) => {
                 debug!(peer = %from.tag(), ?protocol, %cause, "a stream was refused");
                 if !self.0.members.borrow().contains_key(&peer) {
-                    self.0.switchboard.disconnect(peer);
+                    self.0.swarm_driver.disconnect(peer);
                 }
             }
         }
@@ -267,15 +267,15 @@ impl Network {
         self.0.credentials.certificate().community
     }
 
-    pub(crate) fn roster(&self) -> MutexGuard<'_, Roster> {
-        self.0.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn known_revocations(&self) -> MutexGuard<'_, KnownRevocations> {
+        self.0.known_revocations.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn probes(&self) -> MutexGuard<'_, Answered> {
         self.0.probes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn book(&self) -> MutexGuard<'_, Book> {
+    pub(crate) fn book(&self) -> MutexGuard<'_, AddressBook> {
         self.0.book.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

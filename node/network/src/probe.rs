@@ -12,10 +12,10 @@ use tokio::time::{Instant, timeout};
 
 use crate::identity::{MAX_DIALLED, peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
-use crate::switchboard::{Members, Switchboard};
+use crate::swarm_driver::{Members, SwarmDriver};
 use crate::{Network, Stream, Unreachable, frame};
 
-/// A node answers so many probes of one member in a [`WINDOW`], and so many in all.
+/// A node answers this many probes of one member in a [`WINDOW`], and this many in all.
 pub(crate) const PER_MEMBER: usize = 6;
 const IN_ALL: usize = 60;
 const WINDOW: Duration = Duration::from_secs(60);
@@ -98,9 +98,9 @@ impl Network {
     async fn dial_back(&self, site: SiteId, address: &Address) -> io::Result<()> {
         let seed = [&b"dial back"[..], &self.0.key.seed(), address.as_str().as_bytes()].concat();
         let key = Keypair::from_seed(Hash::of(&seed).0);
-        let (switchboard, _notices) = Switchboard::spawn(&key, false, Members::default());
+        let (swarm_driver, _notices) = SwarmDriver::spawn(&key, false, Members::default());
         let resolved = resolve(std::slice::from_ref(address)).await?;
-        switchboard.dial(Some(peer_of(site)?), resolved).await.map(drop)
+        swarm_driver.dial(Some(peer_of(site)?), resolved).await.map(drop)
     }
 }
 

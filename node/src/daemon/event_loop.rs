@@ -22,9 +22,9 @@ use tracing::{info, warn};
 
 use super::requests::Services;
 
-/// So many inputs of each kind are taken in at one go, and then share a commit.
+/// This many inputs of each kind are taken in at one go, and then share a commit.
 const BURST: usize = 256;
-/// The MaGate and the Nest wake each other at most so often before other inputs get their turn.
+/// The MaGate and the Nest wake each other at most this often before other inputs get their turn.
 const ROUNDS: usize = 64;
 /// A commit costs as much CPU as a short task, so they are so far apart while nobody waits for one.
 const PACE: Duration = Duration::from_millis(8);

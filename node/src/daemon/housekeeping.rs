@@ -17,11 +17,11 @@ use crate::config::{Config, Files, Monitors, Watched};
 
 const LOOK: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(3600);
-/// A file is kept for so long after its last use in any case, as it may be waiting to be named
+/// A file is kept for this long after its last use in any case, as it may be waiting to be named
 /// in a submission or a result. This home's own get longer: theirs may be the only copy.
 const FRESH: Duration = Duration::from_secs(3600);
 const FRESH_AT_HOME: Duration = Duration::from_secs(24 * 3600);
-/// So many files are put to the MaGate at once.
+/// This many files are put to the MaGate at once.
 const PAGE: usize = 1000;
 
 pub(super) fn complain_of_scripts(config: &Config) {
@@ -120,7 +120,7 @@ impl Housekeeper {
                 let (page, files) = (page.to_vec(), self.files.clone());
                 // They go within the event loop, so that nothing can come to need one in between.
                 let taken = self.handle.ask(move |magate, store, _| {
-                    let unneeded = magate.unneeded(store, page, |file| (file.shelf, file.blob));
+                    let unneeded = magate.unneeded(store, page, |file| (file.home, file.blob));
                     Vec::from_iter(unneeded.iter().filter_map(|file| files.take_out(file).ok()))
                 });
                 let Ok(taken) = taken.await else { break };
@@ -141,7 +141,7 @@ fn dispensable(mut files: Vec<Stored>, home: HomeTag, cap: Size, keep: Duration)
     files.sort_by_key(|file| std::cmp::Reverse(file.used));
     files.retain(|file| {
         let idle = now.duration_since(file.used).unwrap_or_default();
-        if file.shelf == home {
+        if file.home == home {
             return idle > FRESH_AT_HOME;
         }
         cached += file.blob.size.0;
@@ -158,11 +158,11 @@ mod tests {
 
     #[test]
     fn the_least_recently_used_go_first_and_fresh_ones_never() {
-        let file = |(shelf, hours): (u8, u32)| Stored {
-            shelf: HomeTag([shelf; 5]),
+        let file = |(home, hours): (u8, u32)| Stored {
+            home: HomeTag([home; 5]),
             blob: Blob { hash: Hash([0; 32]), size: Size(10) },
             used: SystemTime::now() - FRESH * hours,
-            path: format!("{shelf}-{hours}").into(),
+            path: format!("{home}-{hours}").into(),
         };
         let dropped = |cap: u64| {
             let files = [(1, 3), (1, 0), (2, 2), (1, 50), (0, 20), (0, 30)].map(file);

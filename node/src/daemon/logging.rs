@@ -10,7 +10,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::{LogFormat, LogLevel};
 
-/// Lines beyond so many that nobody has read are dropped.
+/// Lines beyond this many that nobody has read are dropped.
 const BACKLOG: usize = 4096;
 
 /// Dropping what this returns writes the last lines.

@@ -16,7 +16,7 @@ echo "task $SMARTGRID_TASK sleeps for $seconds s at $SMARTGRID_SITE"
 sleep $seconds
 "#;
 
-/// So many tasks for each that runs at once last about six hours.
+/// This many tasks for each that runs at once last about six hours.
 const ROUNDS: u32 = 6000;
 const MAX_AT_ONCE: u32 = 16;
 

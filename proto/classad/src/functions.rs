@@ -127,7 +127,7 @@ fn join(between: &str, items: &[Value]) -> Option<Value> {
     Some(Text(items.iter().map(Value::text).collect::<Option<Vec<_>>>()?.join(between)))
 }
 
-/// A negative start counts from the end, and a negative length leaves so many off it.
+/// A negative start counts from the end, and a negative length leaves that many characters off.
 fn substring(text: &str, start: i64, length: i64) -> Option<Value> {
     let size = i64::try_from(text.chars().count()).ok()?;
     let start = if start < 0 { size + start } else { start }.clamp(0, size);

@@ -73,7 +73,7 @@ impl<S: Clone> Memory<S> {
         self.rosters.last().is_some_and(|&(index, _)| index <= self.settled)
     }
 
-    /// Whether a follower that holds so much of the log has a roster, and so could go on with it.
+    /// Whether a follower that holds the log up to `index` has a roster, and so could go on with it.
     pub(crate) fn has_roster_by(&self, index: u64) -> bool {
         self.rosters.first().is_some_and(|&(first, _)| first <= index)
     }

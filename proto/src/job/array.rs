@@ -7,7 +7,7 @@ use rangemap::RangeInclusiveSet;
 use crate::ParseError;
 use crate::text::serde_as_text_or;
 
-/// Strides that run into other parts of an array are spelt out, up to so many numbers.
+/// Strides that run into other parts of an array are spelt out, up to this many numbers.
 const MAX_SPELT_OUT: u64 = 100_000;
 
 /// Rising whole numbers, written like `1-100`, `1,3,10-20` or `0-100:5`.
@@ -33,7 +33,7 @@ impl Array {
     /// The highest number, chosen so that JSON readers hold each exactly.
     pub(crate) const MAX: u64 = (1 << 53) - 1;
 
-    /// So many numbers in a row.
+    /// `count` numbers in a row, from `first` on.
     pub fn run(first: u64, count: u64) -> Self {
         Self(vec![Stride { first, last: first + count.max(1) - 1, step: 1, before: 0 }])
     }

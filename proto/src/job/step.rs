@@ -54,7 +54,7 @@ pub struct Step {
     pub sweep: Option<Sweep>,
     /// The most of its points or parts that are under way at once.
     pub max_running: Option<u32>,
-    /// No further point or part starts once so many have failed.
+    /// No further point or part starts once this many have failed.
     pub max_failures: Option<u32>,
     /// The files that are sent along. What it receives replaces any of the same name.
     pub inputs: Arc<[Entry]>,
@@ -88,7 +88,7 @@ pub enum Body {
     },
     /// The body, on its own yield, as long as the condition holds; it fails past the bound.
     While { condition: StepName, body: StepName, max_rounds: u32 },
-    /// The body, on its own yield, so many times.
+    /// The body, on its own yield, this many times.
     For { rounds: u32, body: StepName },
     /// The body on each part.
     Map { split: StepName, body: StepName, merge: Option<StepName> },

@@ -41,7 +41,7 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
 fn until_stored(node: &Node, size: usize) {
     let entries = |directory: PathBuf| fs::read_dir(directory).into_iter().flatten().flatten();
     within(PATIENCE, "the file is stored", || {
-        let mut files = entries(node.dir().join("files")).flat_map(|shelf| entries(shelf.path()));
+        let mut files = entries(node.dir().join("files")).flat_map(|cache| entries(cache.path()));
         files.any(|file| {
             let is_named = file.file_name().to_string_lossy().parse::<Hash>().is_ok();
             is_named && file.metadata().is_ok_and(|file| file.len() == size as u64)

@@ -143,7 +143,7 @@ fn a_submission_that_times_out_is_found_by_its_tag() {
         wrap("sbatch", &format!("echo >> {}; real \"$@\" > /dev/null; sleep 600", calls.display()));
         let node = started(&lab, &[(r#"# timeout = "60s""#, r#"timeout = "2s""#)]);
         let job = node.submit(&["--", "sh", "-c", &lab.gated("true")]);
-        eventually("the clerk has recovered", || node.log().contains("answers again"));
+        eventually("the batch client has recovered", || node.log().contains("answers again"));
         lab.open_gate();
         node.wait(&job);
         assert_eq!((lab.board("sbatch").len(), lab.board("started").len()), (1, 1));

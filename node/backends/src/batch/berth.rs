@@ -14,10 +14,10 @@ use super::spool::BerthDir;
 use super::verdict;
 use crate::{Error, removal};
 
-/// A pilot with no task hears so often that the node is still there.
+/// A pilot with no task hears this often that the node is still there.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-/// One that has not stopped a task so long after its grace may be suspended.
+/// One that has not stopped a task this long after its grace may be suspended.
 const DEAF: Duration = Duration::from_secs(30);
 
 /// What the driver has to pass on.

@@ -79,7 +79,7 @@ pub(super) enum Report {
     Killed(AttemptId, Outcome),
     /// The answer to this peek is in its file, if the attempt was still there.
     Peeked(u64),
-    /// Its last word. It has not taken up any of the orders after so many.
+    /// Its last word. It has not taken up any of the orders after this many.
     Left {
         obeyed: u64,
     },

@@ -2,21 +2,21 @@
 //!
 //! A *berth* is a batch job whose program is a [pilot]: it has a runner of its own, and runs task
 //! after task. Node and pilots share nothing but files in the [spool]. On the node's side, the
-//! [driver] follows those files, the [clerk] talks to the batch system, and two [porters](porter)
-//! move inputs and outputs. Each has a thread, so that neither a silent controller nor a stalled
-//! file system holds up the other, or the node.
+//! [driver] follows those files, the [batch client](client) talks to the batch system, and two
+//! [stagers](stager) move inputs and outputs. Each has a thread, so that neither a silent
+//! controller nor a stalled file system holds up the other, or the node.
 
 mod berth;
-mod clerk;
+mod client;
 mod driver;
 mod ledger;
 mod mail;
 mod messages;
 mod pilot;
-mod porter;
 mod settings;
 mod shell;
 mod spool;
+mod stager;
 mod trial;
 mod verdict;
 

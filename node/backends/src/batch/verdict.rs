@@ -5,7 +5,7 @@ use std::time::Duration;
 use smartgrid_dialects::End;
 use smartgrid_proto::{Ending, Launch, Limit, Size};
 
-/// The ending of an attempt that was sent to its pilot so long ago. `seen` is what the pilot saw,
+/// The ending of an attempt that was sent to its pilot, by its age. `seen` is what the pilot saw,
 /// if it lived to record that.
 pub(super) fn ending(
     launch: &Launch,

@@ -23,11 +23,11 @@ use crate::protocol::{Command, Exit, Outputs};
 use crate::scratch::Slot;
 use crate::sys::{self, Reaped, Wait};
 
-/// Looking at a large task takes long. It then gets so many times as long to itself.
+/// Looking at a large task takes long. It then gets this many times as long to itself.
 const REST: u32 = 20;
 
-/// Once leftover processes are killed, a runtime or a launcher gets so long to exit, even past the
-/// task's time limit.
+/// Once leftover processes are killed, a runtime or a launcher gets this long to exit, even past
+/// the task's time limit.
 const EXIT: Duration = Duration::from_secs(30);
 
 /// What a helper starts for a task: its own command, or a runtime or a launcher.

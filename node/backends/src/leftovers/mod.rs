@@ -18,7 +18,7 @@ use self::outputs::Snapshot;
 use self::timeout::{Activity, QUIET, Timeout};
 use crate::processes::Member;
 
-/// A message names so many processes.
+/// A message names this many processes.
 const NAMED: usize = 3;
 
 pub(crate) struct Leftovers<'a> {
@@ -50,7 +50,7 @@ impl<'a> Leftovers<'a> {
         Self { work, outputs, began, timeout, snapshot: None, changed: None, logged: 0 }
     }
 
-    /// Looks at the processes, which have brought the logs to so many bytes. Returns them once
+    /// Looks at the processes, given the length of the logs. Returns them once
     /// their time is up, or the task's is.
     pub(crate) fn look(
         &mut self,

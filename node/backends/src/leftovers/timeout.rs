@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-/// They are killed after so long without any work...
+/// They are killed after this long without any work...
 pub(super) const QUIET: Duration = Duration::from_secs(5);
-/// ...and after so long in any case.
+/// ...and after this long in any case.
 const LONGEST: Duration = Duration::from_secs(30);
 /// The same for those that write an output. Killing them fails the task, so they get longer.
 const QUIET_WRITING: Duration = Duration::from_secs(15);

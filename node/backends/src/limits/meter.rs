@@ -23,7 +23,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    /// Call it before confinement, which leaves the helper with so many threads.
+    /// Call it before confinement, which leaves the helper with `helper_threads` threads.
     pub(crate) fn new(branch: Option<&Branch>, slot: SlotId, helper_threads: u32) -> Self {
         // The kernel can run out of cgroups, and a sampled task is better than a failed one.
         let cgroup = branch.and_then(|branch| branch.group(slot).join().ok());

@@ -32,7 +32,7 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// Of a task that has set so much memory aside, which may be none.
+    /// Of a task with the memory `set_aside`, which may be none.
     pub(crate) fn new(settings: &Settings, set_aside: Size) -> Self {
         // A site's memory is 0 where it could not be detected.
         let memory = [set_aside, settings.memory].into_iter().find(|size| size.0 > 0);

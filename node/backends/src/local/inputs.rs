@@ -40,7 +40,7 @@ impl Interest {
 /// Places all the inputs in a new directory, or leaves nothing.
 pub(super) fn place(
     places: &Places,
-    shelf: HomeTag,
+    home: HomeTag,
     work: &Work,
     interest: &Interest,
 ) -> io::Result<StageId> {
@@ -49,7 +49,7 @@ pub(super) fn place(
     places.account.visit(|| fs::create_dir(&directory))?;
     for Entry { path, kind } in &work.inputs {
         let texts: Vec<_> = work.action.replacements.iter().filter(|it| it.file == *path).collect();
-        if let Err(error) = place_one(places, shelf, *kind, &texts, &directory.join(path), interest)
+        if let Err(error) = place_one(places, home, *kind, &texts, &directory.join(path), interest)
         {
             remove(places, stage);
             return Err(io::Error::new(error.kind(), format!("{path}: {error}")));
@@ -60,7 +60,7 @@ pub(super) fn place(
 
 fn place_one(
     places: &Places,
-    shelf: HomeTag,
+    home: HomeTag,
     kind: EntryKind,
     texts: &[&Replacement],
     path: &Path,
@@ -70,7 +70,7 @@ fn place_one(
     let EntryKind::File { blob, executable } = kind else {
         return places.account.visit(|| fs::create_dir_all(path));
     };
-    let source = places.files.read(shelf, blob, 0)?;
+    let source = places.files.read(home, blob, 0)?;
     let mut copy = places.account.visit(|| {
         path.parent().map(fs::create_dir_all).transpose()?;
         let mode = if executable { 0o755 } else { 0o644 };

@@ -49,7 +49,7 @@ pub enum Event {
     Ended {
         /// The attempt.
         attempt: AttemptId,
-        /// Its blobs are durable in the file store, on the shelf of the job's home.
+        /// Its blobs are durable in the file store, in the cache of the job's home.
         outcome: Outcome,
     },
     /// Something has become of a berth.

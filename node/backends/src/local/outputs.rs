@@ -23,12 +23,12 @@ pub(super) enum Room {
 }
 
 /// Touches no file unless the remains name a slot or a stream.
-pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Outcome, Room) {
+pub(super) fn collect(places: &Places, home: HomeTag, remains: &Remains) -> (Outcome, Room) {
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
     let slot = slot.as_ref().map(|slot| slot.under(&places.scratch));
     let mut collector =
-        Collector { places, shelf, room: outputs.limit.0, overflowed: false, complaint: None };
+        Collector { places, home, room: outputs.limit.0, overflowed: false, complaint: None };
     let mut fill = || {
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
@@ -38,7 +38,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Ou
         for (name, log) in outputs.streams.iter().zip([&outcome.stdout, &outcome.stderr]) {
             let Some(path) = name.clone() else { continue };
             let blob = match log {
-                Content::Inline(bytes) => places.files.add(shelf, &bytes[..])?,
+                Content::Inline(bytes) => places.files.add(home, &bytes[..])?,
                 Content::Stored(blob) => *blob,
             };
             outcome.outputs.retain(|entry| entry.path != path);
@@ -77,7 +77,7 @@ pub(super) fn collect(places: &Places, shelf: HomeTag, remains: &Remains) -> (Ou
 
 struct Collector<'a> {
     places: &'a Places,
-    shelf: HomeTag,
+    home: HomeTag,
     /// What is left of the limit on output, in bytes.
     room: u64,
     /// Whether a file was left behind for want of room.
@@ -92,7 +92,7 @@ impl Collector<'_> {
         account.visit(|| scratch::open_plain(path, account.uid))
     }
 
-    /// Takes room for so many bytes, if there is that much.
+    /// Takes room for `bytes`, if there is that much.
     fn admit(&mut self, bytes: u64) -> bool {
         let left = self.room.checked_sub(bytes);
         self.room = left.unwrap_or(self.room);
@@ -114,7 +114,7 @@ impl Collector<'_> {
         {
             return Ok(Content::Inline(head));
         }
-        self.places.files.add(self.shelf, head.chain(file)).map(Content::Stored)
+        self.places.files.add(self.home, head.chain(file)).map(Content::Stored)
     }
 
     fn outputs(&mut self, work: &Path, declared: &Outputs) -> io::Result<Vec<Entry>> {
@@ -136,7 +136,7 @@ impl Collector<'_> {
                     }
                     EntryKind::File {
                         executable: found.permissions().mode() & 0o100 != 0,
-                        blob: self.places.files.add(self.shelf, file)?,
+                        blob: self.places.files.add(self.home, file)?,
                     }
                 }
                 Some(Err(error)) if is_the_sites(&error) => return Err(error),

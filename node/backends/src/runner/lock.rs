@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::codec;
 
-use super::{SpareLinks, door, root};
+use super::{SpareLinks, listener, root};
 use crate::{limits, processes};
 
 /// How long an earlier runner may take to end its tasks and remove their files.
@@ -102,7 +102,7 @@ pub(crate) fn runner_pid(dir: &NodeDir) -> Option<Pid> {
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
     let path = dir.runner_socket().ok()?;
     net::connect(&socket, &SocketAddrUnix::new(path.as_ref()).ok()?).ok()?;
-    door::peer(&UnixStream::from(socket)).ok()
+    listener::peer(&UnixStream::from(socket)).ok()
 }
 
 /// Ends this directory's runner, if any, with all its tasks, waits until they are gone, and

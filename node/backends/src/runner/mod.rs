@@ -4,7 +4,7 @@
 //! again, shares their memory, and works when the binary is gone or out of the user's reach.
 
 mod attempts;
-mod door;
+mod listener;
 mod lock;
 mod pool;
 mod root;
@@ -20,7 +20,7 @@ use nix::sys::signal::SigSet;
 use rustix::fs::Mode;
 use smartgrid_datastore::NodeDir;
 
-use self::door::Door;
+use self::listener::Listener;
 use self::lock::Lock;
 pub(crate) use self::lock::{Record, runner_pid};
 pub use self::lock::{has_runner, stop_runner};
@@ -75,7 +75,7 @@ fn start(setup: &Setup) -> io::Result<Runner> {
     let root = Root::claim(Path::new(&setup.scratch), &account)?;
     let record = Record { key: random()?, scratch: root.path().into() };
     lock.write(&record)?;
-    let door = Door::open(&dir, record.key)?;
+    let listener = Listener::open(&dir, record.key)?;
 
     let branch = if setup.cgroups { Branch::make(lock.file(), &account) } else { Ok(None) };
     nix::sys::prctl::set_child_subreaper(true)?;
@@ -89,7 +89,7 @@ fn start(setup: &Setup) -> io::Result<Runner> {
     }
     // Keeps tasks, which share its user, out of its memory and descriptors, and its helpers'.
     nix::sys::prctl::set_dumpable(false)?;
-    Runner::new(lock, door, root, branch, setup.user.clone())
+    Runner::new(lock, listener, root, branch, setup.user.clone())
 }
 
 fn random() -> io::Result<u128> {

@@ -21,7 +21,7 @@ use crate::{helper, sys};
 /// How long a helper waits for another task of its job.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// A spare lasts so long, as its rules hold only the directories that existed at its start. It is
+/// A spare lasts this long, as its rules hold only the directories that existed at its start. It is
 /// renewed only if a helper was taken meanwhile, so an idle node has none.
 const SPARE_LIFE: Duration = Duration::from_secs(2);
 

@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use smartgrid_proto::{AttemptId, Ending, Inventory, RunnerId};
 
 use super::attempts::{Held, Stage};
-use super::door::Door;
+use super::listener::Listener;
 use super::lock::Lock;
 use super::pool::{Pool, State};
 use super::root::Root;
@@ -29,13 +29,13 @@ use crate::sys::{self, Wait};
 /// How often it tidies up, and looks whether its node still exists.
 const TICK: Duration = Duration::from_millis(500);
 
-/// A spare is started after so much quiet, so that it does not slow the task that took the last.
+/// A spare is started after this much quiet, so that it does not slow the task that took the last.
 const LULL: Duration = Duration::from_millis(2);
 
 pub(super) struct Runner {
     id: RunnerId,
     lock: Lock,
-    door: Door,
+    listener: Listener,
     signals: SignalFd,
     daemon: Option<Link>,
     /// Attempts whose helpers have died, and whose processes are being hunted down.
@@ -50,7 +50,7 @@ pub(super) struct Runner {
 #[derive(Debug, Clone, Copy)]
 enum Source {
     Helper(SlotId),
-    /// The daemon, or the door when there is none.
+    /// The daemon, or the listener when there is none.
     Daemon,
     Signals,
 }
@@ -58,7 +58,7 @@ enum Source {
 impl Runner {
     pub(super) fn new(
         lock: Lock,
-        door: Door,
+        listener: Listener,
         root: Root,
         branch: io::Result<Option<Branch>>,
         user: String,
@@ -73,7 +73,7 @@ impl Runner {
             pool: Pool::new(lock.as_raw_fd(), branch.unwrap_or_default()),
             held: BTreeMap::new(),
             lock,
-            door,
+            listener,
             user,
             root,
         })
@@ -83,7 +83,7 @@ impl Runner {
     pub(super) fn serve(mut self, daemon: Link) -> io::Result<()> {
         self.greet(daemon);
         let result = self.work();
-        drop((self.door, self.daemon));
+        drop((self.listener, self.daemon));
         processes::kill_descendants(drop);
         if let Some(engine) = &self.pool.engine {
             engine.sweep(self.root.path());
@@ -114,7 +114,8 @@ impl Runner {
                 }
             }
             if last_tick.elapsed() >= TICK {
-                if self.lock.is_orphaned() || (self.daemon.is_none() && self.door.is_unreachable())
+                if self.lock.is_orphaned()
+                    || (self.daemon.is_none() && self.listener.is_unreachable())
                 {
                     break;
                 }
@@ -129,13 +130,13 @@ impl Runner {
     }
 
     fn wait(&self, timeout: Duration) -> io::Result<Vec<Source>> {
-        // The door stays shut until the last daemon's orders have all been read, so that the
+        // Nobody is let in until the last daemon's orders have all been read, so that the
         // next one's inventory is complete.
         let daemon = self.daemon.as_ref().map(Link::interest);
         let (sources, mut fds): (Vec<_>, Vec<_>) = (self.pool.helpers.iter())
             .map(|(slot, helper)| (Source::Helper(*slot), helper.link.interest()))
             .chain([
-                (Source::Daemon, daemon.unwrap_or(PollFd::new(&self.door, PollFlags::IN))),
+                (Source::Daemon, daemon.unwrap_or(PollFd::new(&self.listener, PollFlags::IN))),
                 (Source::Signals, PollFd::new(&self.signals, PollFlags::IN)),
             ])
             .unzip();
@@ -174,7 +175,7 @@ impl Runner {
 
     fn hear_daemon(&mut self) {
         if self.daemon.is_none() {
-            if let Some(daemon) = self.door.admit() {
+            if let Some(daemon) = self.listener.admit() {
                 self.greet(daemon);
             }
         } else if self.take_orders().is_err() {

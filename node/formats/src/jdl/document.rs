@@ -81,7 +81,7 @@ impl<'a> Scope<'a> {
         Fault::new(self.ad.offset, message)
     }
 
-    /// Counts so many reads against the limit.
+    /// Counts `reads` against the limit.
     pub(super) fn pay(self, reads: usize) -> Result<(), Fault> {
         self.document.reads.update(|sum| sum + reads);
         if self.document.reads.get() > MAX_READS {

@@ -35,7 +35,7 @@ pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The most machines that share the processes evenly and have at least so many each.
+/// The most machines that share the processes evenly and have `least` or more each.
 fn machines(processes: u32, least: u32) -> u32 {
     let most = (processes / least).min(smartgrid_proto::Machines::MOST);
     (1..=most).rfind(|&count| processes.is_multiple_of(count)).unwrap_or(1)

@@ -11,7 +11,7 @@ use crate::diagnostic::Fault;
 /// semicolons.
 const DELIMITERS: [u8; 4] = *b"\t;,|";
 
-/// The header is among so many lines, counted from the last of the remarks at the top.
+/// The header is among this many lines, counted from the last of the remarks at the top.
 const CANDIDATES: usize = 30;
 
 /// Where a table begins, and how it is written.

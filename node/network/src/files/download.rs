@@ -13,7 +13,7 @@ use tracing::debug;
 use super::{Front, PIECE, PullError, Want, on_disk};
 use crate::{Network, Stream, Unreachable, frame};
 
-/// A transfer that moves no byte for so long counts as cut.
+/// A transfer that moves no byte for this long counts as cut.
 const STALL: Duration = Duration::from_secs(60);
 /// After a cut, a pull resumes after each of these pauses in turn; progress starts them over.
 const PAUSES: [Duration; 4] = [

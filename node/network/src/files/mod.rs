@@ -1,11 +1,11 @@
 //! File transfer, on streams of its own so that it never delays a control message.
 
 mod download;
-mod line;
 mod serve;
 #[cfg(test)]
 mod tests;
 mod verified;
+mod waiters;
 
 use std::collections::HashMap;
 use std::io;
@@ -18,17 +18,18 @@ use smartgrid_proto::{Blob, JobId, SiteId};
 use tokio::sync::Semaphore;
 use tokio::task::{coop, spawn_blocking};
 
-use self::line::{Front, Lines};
 pub use self::serve::PullRequest;
 use self::verified::Verified;
+use self::waiters::{Front, Lines};
 use crate::{Network, Unreachable};
 
 /// A file moves in pieces of this size, so that its own size takes no memory.
 const PIECE: u64 = 512 << 10;
-/// So many files of one pull move at once, and so many from one site.
+/// The most files of one pull that move at once.
 const PARALLEL: usize = 8;
+/// The most that move at once from one site.
 const PER_SITE: usize = 16;
-/// So many pulls of one member are served at once. Each holds a piece and an open file.
+/// This many pulls of one member are served at once. Each holds a piece and an open file.
 pub(crate) const MAX_SERVED: usize = 64;
 
 /// Why bytes did not arrive.

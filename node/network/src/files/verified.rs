@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_proto::{Hash, JobId};
 
-/// At least so many recently used files are remembered, and at most twice as many. To forget one
+/// At least this many recently used files are remembered, and at most twice as many. To forget one
 /// only means hashing it again.
 const GENERATION: usize = 32 << 10;
 

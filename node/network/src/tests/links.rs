@@ -9,7 +9,7 @@ use super::mock::Mock;
 use super::*;
 use crate::frame;
 use crate::identity::{multiaddr, peer_of};
-use crate::switchboard::{Members, Switchboard};
+use crate::swarm_driver::{Members, SwarmDriver};
 
 #[tokio::test]
 async fn two_nodes_that_dial_each_other_at_once_keep_their_messages_in_order() {
@@ -56,7 +56,7 @@ async fn a_message_that_cannot_be_delivered_is_reported() {
 async fn a_stranger_with_a_members_certificate_or_none_is_told_nothing() {
     let [mut a, b] = pair().await;
     let (stranger, _notices) =
-        Switchboard::spawn(&Keypair::from_seed([9; 32]), false, Members::default());
+        SwarmDriver::spawn(&Keypair::from_seed([9; 32]), false, Members::default());
     let peer =
         stranger.dial(peer_of(a.id).ok(), vec![multiaddr(a.network.bound()[0])]).await.unwrap();
     let mut api = stranger.open(peer, Protocol::Api).await.unwrap();

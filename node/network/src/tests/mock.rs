@@ -9,12 +9,12 @@ use tokio::io::AsyncReadExt;
 
 use super::{Member, credentials, in_time, key};
 use crate::identity::multiaddr;
-use crate::switchboard::{Members, Switchboard};
+use crate::swarm_driver::{Members, SwarmDriver};
 use crate::versions::Versions;
 use crate::{Stream, frame};
 
 pub(super) struct Mock {
-    pub(super) switchboard: Switchboard,
+    pub(super) swarm_driver: SwarmDriver,
     pub(super) peer: PeerId,
 }
 
@@ -24,10 +24,10 @@ impl Mock {
     }
 
     pub(super) async fn speaking(versions: Versions, seed: u8, to: &Member) -> Self {
-        let (switchboard, _) =
-            Switchboard::speaking(versions, &key(seed), false, Members::default());
-        let peer = switchboard.dial(None, vec![multiaddr(to.network.bound()[0])]).await.unwrap();
-        Self { switchboard, peer }
+        let (swarm_driver, _) =
+            SwarmDriver::speaking(versions, &key(seed), false, Members::default());
+        let peer = swarm_driver.dial(None, vec![multiaddr(to.network.bound()[0])]).await.unwrap();
+        Self { swarm_driver, peer }
     }
 
     /// One that has shaken hands, and its control stream.
@@ -39,7 +39,7 @@ impl Mock {
     }
 
     pub(super) async fn open(&self, protocol: Protocol) -> io::Result<Stream> {
-        self.switchboard.open(self.peer, protocol).await
+        self.swarm_driver.open(self.peer, protocol).await
     }
 
     pub(super) async fn greet(

@@ -9,7 +9,7 @@ use super::mock::{Mock, ends_in_silence};
 use super::*;
 use crate::frame;
 use crate::identity::{multiaddr, peer_of};
-use crate::switchboard::circuit;
+use crate::swarm_driver::circuit;
 
 fn revocation(by: u8, credentials: Credentials) -> Signed<Revocation> {
     key(by).sign(Revocations::default().draft(credentials, [].into(), key(by).public()))
@@ -139,7 +139,7 @@ async fn a_revoked_node_is_not_relayed_and_a_revoked_router_is_left() {
     other.loses(revoked.id).await;
     let again = Mock::connect(2, &router).await;
     let via = circuit(again.peer, multiaddr(router.network.bound()[0])).unwrap();
-    assert!(again.switchboard.dial(peer_of(other.id).ok(), vec![via]).await.is_err());
+    assert!(again.swarm_driver.dial(peer_of(other.id).ok(), vec![via]).await.is_err());
 
     other.network.revoke(of(1)).unwrap();
     assert_eq!(other.relays().await, []);

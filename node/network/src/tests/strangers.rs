@@ -10,9 +10,9 @@ use tokio::time::{advance, pause, resume};
 use super::mock::{Mock, ends_in_silence};
 use super::*;
 use crate::identity::{multiaddr, peer_of};
-use crate::switchboard::circuit;
-use crate::switchboard::hosts::MAX_HANDSHAKES_PER_HOST;
-use crate::switchboard::strangers::{MAX_STAY, MAX_STRANGERS, MAX_STREAMS};
+use crate::swarm_driver::circuit;
+use crate::swarm_driver::hosts::MAX_HANDSHAKES_PER_HOST;
+use crate::swarm_driver::strangers::{MAX_STAY, MAX_STRANGERS, MAX_STREAMS};
 use crate::{JoinCall, Stream, frame};
 
 pub(super) fn pull() -> Pull {
@@ -70,7 +70,7 @@ async fn a_router_relays_for_no_stranger() {
     let (member, _control) = Mock::member(3, &router).await;
     for (mock, is_relayed) in [(Mock::connect(9, &router).await, false), (member, true)] {
         let via = circuit(mock.peer, multiaddr(router.network.bound()[0])).unwrap();
-        let dialled = mock.switchboard.dial(peer_of(client.id).ok(), vec![via]).await;
+        let dialled = mock.swarm_driver.dial(peer_of(client.id).ok(), vec![via]).await;
         assert_eq!(dialled.is_ok(), is_relayed);
     }
 }

@@ -9,7 +9,7 @@ use tokio_util::compat::FuturesAsyncReadCompatExt;
 use super::mock::Mock;
 use super::*;
 use crate::listen::listen;
-use crate::switchboard::{Members, Notice, Switchboard};
+use crate::swarm_driver::{Members, Notice, SwarmDriver};
 use crate::versions::{NoCommonVersion, Versions};
 use crate::{JoinError, frame, join};
 
@@ -18,18 +18,18 @@ const NEWER_ONLY: Versions = Versions(&[3, 2]);
 
 /// The member of seed 9, which listens.
 struct Later {
-    _switchboard: Switchboard,
+    _swarm_driver: SwarmDriver,
     notices: UnboundedReceiver<Notice>,
     advert: Signed<Advert>,
 }
 
 impl Later {
     async fn start(versions: Versions) -> Self {
-        let (switchboard, notices) =
-            Switchboard::speaking(versions, &key(9), false, Members::default());
-        let bound = listen(&switchboard, &"127.0.0.1:0".parse().unwrap()).await.unwrap();
+        let (swarm_driver, notices) =
+            SwarmDriver::speaking(versions, &key(9), false, Members::default());
+        let bound = listen(&swarm_driver, &"127.0.0.1:0".parse().unwrap()).await.unwrap();
         let advert = advert(9, vec![bound[0].into()], Vec::new());
-        Self { _switchboard: switchboard, notices, advert }
+        Self { _swarm_driver: swarm_driver, notices, advert }
     }
 }
 

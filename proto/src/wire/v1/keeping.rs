@@ -10,7 +10,7 @@ use crate::{Blob, Charter, Credentials, Deed, Epoch, Hash, Seat, Signed, Size, S
 /// A message about one replicated job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Keeping {
-    /// From its home: asks a site to keep the job, which is so large by now.
+    /// From its home: asks a site to keep the job, which is this large by now.
     Enlist(Box<Commission>, Size),
     /// The answer: when the site took its seat, or why it takes none.
     Enlisted(Result<Stamp, Unwilling>),

@@ -229,11 +229,11 @@ pub struct Agreement {
     pub queue: QueueId,
     /// What each is given.
     pub needs: Needs,
-    /// An attempt that has not been given a slot so long after its grant is handed back.
+    /// An attempt that has not been given a slot this long after its grant is handed back.
     pub start_by: Span,
-    /// An attempt is stopped so long after its actual start.
+    /// An attempt is stopped this long after its actual start.
     pub wall_time: Option<Span>,
-    /// A result waits at least so long for its home.
+    /// A result waits at least this long for its home.
     pub retention: Span,
 }
 

@@ -128,7 +128,7 @@ pub enum Source {
 /// Whether bytes follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PullAnswer {
-    /// So many do.
+    /// This many do.
     Follows(u64),
     /// The bytes are not here, or not the sender's to read.
     Refused,

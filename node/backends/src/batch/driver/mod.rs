@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tracing::debug;
 
 use super::berth::{Berth, News};
-use super::clerk::{self, Errand, Finding};
+use super::client::{self, ClientRequest, Finding};
 use super::ledger::Ledger;
 use super::messages::{Order, Terms};
 use super::spool::{self, BerthDir, Spool};
@@ -22,11 +22,11 @@ use super::{BatchSettings, PILOT};
 use crate::Event;
 use crate::local::{PeekReply, Request};
 
-/// A quiet berth is looked at so often...
+/// A quiet berth is looked at this often...
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// ...unless there are so many that this would leave less than so long between two looks.
+/// ...or less often if there are many, so that any two looks are at least this far apart.
 const SPACING: Duration = Duration::from_millis(5);
-/// A pilot that has not answered a peek within so long is taken to have nothing new.
+/// A pilot that has not answered a peek within this long is taken to have nothing new.
 const PEEK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) enum Input {
@@ -50,7 +50,7 @@ pub(super) struct Driver {
     /// The berth of each attempt that has not been forgotten.
     berth_of: BTreeMap<AttemptId, BerthId>,
     peeks: BTreeMap<u64, (PeekReply, Instant)>,
-    errands: Sender<Errand>,
+    requests: Sender<ClientRequest>,
     placer: Sender<Launch>,
     storer: Sender<(BerthDir, AttemptId, Outcome)>,
     events: UnboundedSender<Event>,
@@ -59,7 +59,7 @@ pub(super) struct Driver {
 impl Driver {
     fn run(mut self, inbox: &Receiver<Input>) {
         self.tidy();
-        // What the clerk found at the start goes before any news of a berth.
+        // What the batch client found at the start goes before any news of a berth.
         inbox.try_iter().for_each(|input| self.handle(input));
         while !self.events.is_closed() {
             let next = self.attend();
@@ -84,10 +84,10 @@ impl Driver {
                     ));
                 }
             }
-            Input::Release(id) => self.with(id, |berth, errands| {
+            Input::Release(id) => self.with(id, |berth, requests| {
                 berth.is_dismissed = true;
                 _ = berth.order(&Order::Leave);
-                _ = errands.send(Errand::Drop { berth: id, has_pilot: berth.has_pilot });
+                _ = requests.send(ClientRequest::Drop { berth: id, has_pilot: berth.has_pilot });
             }),
             Input::Request(request) => self.serve(request),
             Input::Found(finding) => self.learn(finding),
@@ -110,7 +110,7 @@ impl Driver {
         };
         let Shape { machines, processes, cores, memory, gpus, time } = shape;
         let job = BatchJob {
-            tag: clerk::tag(&self.settings, id),
+            tag: client::tag(&self.settings, id),
             time: time.map(|time| time.duration().saturating_add(extra).into()),
             directory: text(&dir.0)?,
             command: vec![text(&self.terms.program)?, PILOT.into(), text(&dir.0)?],
@@ -124,7 +124,7 @@ impl Driver {
         let berth = Berth::create(dir, Terms { shape, window, ..self.terms.clone() })?;
         self.ledger.write(self.berths.keys().chain([&id]))?;
         self.berths.insert(id, berth);
-        _ = self.errands.send(Errand::Submit(id, job));
+        _ = self.requests.send(ClientRequest::Submit(id, job));
         Ok(())
     }
 
@@ -179,11 +179,13 @@ impl Driver {
                 self.with(id, |berth, _| berth.dismiss(BerthNews::Refused(reason)))
             }
             Finding::Over(id, end) => {
-                self.with(id, |berth, errands| match berth.look(LONGEST_PAUSE) {
+                self.with(id, |berth, requests| match berth.look(LONGEST_PAUSE) {
                     // Its exit record may be behind a file server that is away, so ask again.
                     Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                        _ = errands
-                            .send(Errand::Watch(id, spool::read(&berth.dir.batch_id()).ok()));
+                        _ = requests.send(ClientRequest::Watch(
+                            id,
+                            spool::read(&berth.dir.batch_id()).ok(),
+                        ));
                     }
                     _ => berth.conclude(end.as_ref()),
                 })
@@ -217,9 +219,9 @@ impl Driver {
                     News::Ended(attempt, outcome) => {
                         drop(self.events.send(Event::Ended { attempt, outcome }))
                     }
-                    News::Deaf => {
-                        drop(self.errands.send(Errand::Drop { berth: id, has_pilot: false }))
-                    }
+                    News::Deaf => drop(
+                        self.requests.send(ClientRequest::Drop { berth: id, has_pilot: false }),
+                    ),
                     News::Peeked(number) => {
                         if let Some((reply, _)) = self.peeks.remove(&number) {
                             _ = reply
@@ -253,9 +255,9 @@ impl Driver {
         self.spool.tidy(|path| needed.contains(&path.with_extension("")));
     }
 
-    fn with(&mut self, id: BerthId, act: impl FnOnce(&mut Berth, &Sender<Errand>)) {
+    fn with(&mut self, id: BerthId, act: impl FnOnce(&mut Berth, &Sender<ClientRequest>)) {
         if let Some(berth) = self.berths.get_mut(&id) {
-            act(berth, &self.errands);
+            act(berth, &self.requests);
         }
     }
 

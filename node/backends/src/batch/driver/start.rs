@@ -13,12 +13,12 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{Driver, Input};
 use crate::batch::BatchSettings;
 use crate::batch::berth::Berth;
-use crate::batch::clerk::{Clerk, Errand};
+use crate::batch::client::{BatchClient, ClientRequest};
 use crate::batch::ledger::Ledger;
 use crate::batch::messages::Terms;
-use crate::batch::porter::Porter;
 use crate::batch::shell::UserShell;
 use crate::batch::spool::{self, Spool};
+use crate::batch::stager::Stager;
 use crate::{Error, Event, Settings};
 
 impl Driver {
@@ -54,34 +54,36 @@ impl Driver {
             berths: live.map(|(&id, berth)| (id, berth.terms.shape)).collect(),
         }));
 
-        let mut clerk = Clerk::new(dialect, shell, Arc::clone(&settings), cluster);
+        let mut client = BatchClient::new(dialect, shell, Arc::clone(&settings), cluster);
         for (&id, berth) in &berths {
-            clerk.accept(Errand::Watch(
+            client.accept(ClientRequest::Watch(
                 id,
                 account.visit(|| spool::read(&berth.dir.batch_id()).ok()),
             ));
             if berth.is_dismissed {
-                clerk.accept(Errand::Drop { berth: id, has_pilot: true });
+                client.accept(ClientRequest::Drop { berth: id, has_pilot: true });
             }
         }
-        let ((inputs, inbox), (errands, tray)) = (mpsc::channel(), mpsc::channel());
+        let ((inputs, inbox), (requests, queue)) = (mpsc::channel(), mpsc::channel());
         let tell = {
             let inputs = inputs.clone();
             move |finding| _ = inputs.send(Input::Found(finding))
         };
-        clerk.round();
-        clerk.take_findings().into_iter().for_each(&tell);
-        thread::Builder::new().name("sg-clerk".into()).spawn(move || clerk.run(&tray, tell))?;
+        client.round();
+        client.take_findings().into_iter().for_each(&tell);
+        thread::Builder::new()
+            .name("sg-batch-client".into())
+            .spawn(move || client.run(&queue, tell))?;
 
-        let porter = Porter { files, spool: spool.clone(), account: account.clone() };
+        let stager = Stager { files, spool: spool.clone(), account: account.clone() };
         let driver = Self {
             terms: terms(tasks, &settings, &spool, program),
             berth_of: berths
                 .iter()
                 .flat_map(|(&id, it)| it.launches().map(move |it| (it.attempt, id)))
                 .collect(),
-            placer: porter.clone().for_inputs(inputs.clone())?,
-            storer: porter.for_outputs(inputs.clone())?,
+            placer: stager.clone().for_inputs(inputs.clone())?,
+            storer: stager.for_outputs(inputs.clone())?,
             cluster: Default::default(),
             peeks: BTreeMap::new(),
             build,
@@ -89,7 +91,7 @@ impl Driver {
             settings,
             spool,
             berths,
-            errands,
+            requests,
             events,
         };
         thread::Builder::new()

@@ -1,7 +1,7 @@
 //! The pilot: the program of a berth. It runs tasks through a runner, just as a node does on its
 //! own machine, and writes an exit record for each.
 
-mod workshop;
+mod directory;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use smartgrid_proto::{AttemptId, Blob, Ending, Launch, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
-use self::workshop::Workshop;
+use self::directory::PilotDirectory;
 use super::mail::{self, Mail};
 use super::messages::{Order, Report, Terms};
 use super::spool::{self, BerthDir};
@@ -22,9 +22,9 @@ use crate::{Berth, Confinement, Error, Event, Hardware, Local, Settings};
 /// The command of this program that is to call [`serve_as_pilot`] with its one argument.
 pub const PILOT: &str = "pilot";
 
-/// With no task and no word from its node for so long, a pilot gives its machine back.
+/// With no task and no word from its node for this long, a pilot gives its machine back.
 const ORPHANED: Duration = Duration::from_secs(45);
-/// However short its window, a berth waits so long for a first task.
+/// However short its window, a berth waits this long for a first task.
 const FIRST_TASK: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -35,9 +35,10 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
     // Whatever its directives say, a batch system may start a job twice.
     fs::File::create_new(dir.started())?;
     let name = format!("smartgrid-{}", dir.0.file_name().unwrap_or_default().display());
-    let workshop = Workshop::open(terms.scratch.clone().unwrap_or_else(env::temp_dir).join(name))?;
+    let directory =
+        PilotDirectory::open(terms.scratch.clone().unwrap_or_else(env::temp_dir).join(name))?;
     let (settings, files) =
-        (settings(&terms, &dir, &workshop), FileStore::open(&workshop.dir.files())?);
+        (settings(&terms, &dir, &directory), FileStore::open(&directory.dir.files())?);
     let is_confined = Confinement::probe(&settings).meets_minimum();
     let (runner, mut events) = Local::attach_without_cgroups(settings, files.clone()).await?;
     events.recv().await;
@@ -49,7 +50,7 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
         last_news: now,
         last_order: now,
         obeyed: 0,
-        store: workshop.dir.files(),
+        store: directory.dir.files(),
         running: BTreeSet::new(),
         dir,
         terms,
@@ -76,7 +77,7 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
     Ok(pilot.report(&Report::Left { obeyed: pilot.obeyed })?)
 }
 
-fn settings(terms: &Terms, dir: &BerthDir, workshop: &Workshop) -> Settings {
+fn settings(terms: &Terms, dir: &BerthDir, directory: &PilotDirectory) -> Settings {
     let Terms {
         shape,
         program,
@@ -91,16 +92,16 @@ fn settings(terms: &Terms, dir: &BerthDir, workshop: &Workshop) -> Settings {
         profiles,
         ..
     } = terms.clone();
-    let scratch = if shape.machines > 1 { &dir.0 } else { workshop.path() }.join("scratch");
+    let scratch = if shape.machines > 1 { &dir.0 } else { directory.path() }.join("scratch");
     let Hardware { mut gpus, memory, .. } = Hardware::detect(&scratch);
     gpus.extend((gpus.len() as u32..shape.gpus).map(crate::Gpu::numbered));
-    hidden.push(workshop.path().into());
+    hidden.push(directory.path().into());
     let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
         name.into_string().ok().zip(value.into_string().ok())
     };
     let environment = env::vars_os().filter_map(text).collect();
     Settings {
-        dir: workshop.dir.clone(),
+        dir: directory.dir.clone(),
         user: String::new(),
         berth: Some(Berth { machines: shape.machines, environment, program }),
         site,

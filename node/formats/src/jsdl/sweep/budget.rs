@@ -32,7 +32,7 @@ impl Budget {
         within(cause, "tasks", self.tasks, limits::TASKS)
     }
 
-    /// Checks that so many more steps would fit.
+    /// Checks that `steps` more steps would fit.
     pub(super) fn allow_steps(&self, cause: Element, steps: u64) -> Result<(), Fault> {
         within(cause, "steps", self.steps.saturating_add(steps), limits::STEPS as u64)
     }

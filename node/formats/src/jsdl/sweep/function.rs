@@ -90,13 +90,13 @@ fn read_loop(
 /// A number held exactly, so that a loop by 0.1 meets its end and its exceptions.
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Decimal {
-    /// It is so many of the smallest [`unit`].
+    /// It is this many of the smallest [`unit`].
     units: i128,
     /// How many digits follow its point, once it is written without an exponent.
     decimals: u32,
 }
 
-/// What the last digit of a number with so many decimals is worth.
+/// What the last digit of a number with `decimals` decimals is worth.
 fn unit(decimals: u32) -> i128 {
     10_i128.pow(MAX_DECIMALS - decimals)
 }

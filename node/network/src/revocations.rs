@@ -8,7 +8,7 @@ use tracing::debug;
 use crate::{Event, Network};
 
 #[derive(Debug)]
-pub(crate) struct Roster {
+pub(crate) struct KnownRevocations {
     pub(crate) revocations: Revocations,
     /// Every handshake needs it, and it takes a walk over them all.
     digest: Option<Hash>,
@@ -16,7 +16,7 @@ pub(crate) struct Roster {
     news: mpsc::UnboundedSender<Signed<Revocation>>,
 }
 
-impl Roster {
+impl KnownRevocations {
     pub(crate) fn new(
         revocations: Revocations,
     ) -> (Self, mpsc::UnboundedReceiver<Signed<Revocation>>) {
@@ -37,11 +37,11 @@ impl Network {
 
     /// The revocations that this node knows now.
     pub fn revocations(&self) -> Revocations {
-        self.roster().revocations.clone()
+        self.known_revocations().revocations.clone()
     }
 
     pub(crate) fn admits(&self, credentials: &Credentials) -> bool {
-        self.roster().revocations.admits(credentials)
+        self.known_revocations().revocations.admits(credentials)
     }
 
     /// Takes a revocation from a peer, and fails only for one that no honest node passes on.
@@ -62,18 +62,18 @@ impl Network {
 
     fn enforce(&self, new: Signed<Revocation>, from: Option<SiteId>) -> Result<(), Untrusted> {
         // Held to the end, so that no handshake slips between the table and what follows from it.
-        let mut roster = self.roster();
-        if !roster.revocations.insert(self.community(), &new)? {
+        let mut known = self.known_revocations();
+        if !known.revocations.insert(self.community(), &new)? {
             return Ok(());
         }
-        roster.digest = None;
-        roster.news.send(new.clone()).ok();
+        known.digest = None;
+        known.news.send(new.clone()).ok();
         // The revoked lose their connections at once, and hear why when they call again.
         self.0.members.send_modify(|members| {
             members.retain(|&peer, credentials| {
-                let stays = roster.revocations.admits(credentials);
+                let stays = known.revocations.admits(credentials);
                 if !stays {
-                    self.0.switchboard.disconnect(peer);
+                    self.0.swarm_driver.disconnect(peer);
                 }
                 stays
             })

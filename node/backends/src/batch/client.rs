@@ -15,14 +15,14 @@ use tracing::{debug, info, warn};
 
 use super::BatchSettings;
 
-/// While the batch system does not answer, the interval doubles up to so many times.
+/// While the batch system does not answer, the interval doubles up to this many times.
 const MOST_DOUBLINGS: u32 = 3;
-/// The cluster is surveyed every so many intervals.
+/// The cluster is surveyed every this many intervals.
 const SURVEY_EVERY: u32 = 3;
-/// A job counts as never accepted, or its end as unrecorded, once so many lists have lacked it.
+/// A job counts as never accepted, or its end as unrecorded, once this many lists have lacked it.
 const PATIENCE: u32 = 3;
 
-pub(super) enum Errand {
+pub(super) enum ClientRequest {
     Submit(BerthId, Request),
     /// Follow one that an earlier daemon has submitted, or was about to.
     Watch(BerthId, Option<BatchId>),
@@ -53,7 +53,7 @@ struct Job {
     grace: Option<u32>,
 }
 
-pub(super) struct Clerk<S> {
+pub(super) struct BatchClient<S> {
     dialect: Box<dyn Dialect + Send + Sync>,
     shell: S,
     settings: Arc<BatchSettings>,
@@ -69,7 +69,7 @@ pub(super) fn tag(settings: &BatchSettings, berth: BerthId) -> String {
     format!("{}{:016x}", settings.prefix(), berth.0)
 }
 
-impl<S: Shell> Clerk<S> {
+impl<S: Shell> BatchClient<S> {
     /// `cluster` holds until a survey succeeds.
     pub(super) fn new(
         dialect: Box<dyn Dialect + Send + Sync>,
@@ -81,7 +81,7 @@ impl<S: Shell> Clerk<S> {
         Self { dialect, shell, settings, jobs, cluster, trouble: None, rounds: 0, findings }
     }
 
-    pub(super) fn run(mut self, errands: &Receiver<Errand>, tell: impl Fn(Finding)) {
+    pub(super) fn run(mut self, requests: &Receiver<ClientRequest>, tell: impl Fn(Finding)) {
         let mut next = Instant::now() + self.settings.poll;
         loop {
             let wait = if self.has_work() {
@@ -89,8 +89,8 @@ impl<S: Shell> Clerk<S> {
             } else {
                 next.saturating_duration_since(Instant::now())
             };
-            match errands.recv_timeout(wait) {
-                Ok(errand) => self.accept(errand),
+            match requests.recv_timeout(wait) {
+                Ok(request) => self.accept(request),
                 Err(RecvTimeoutError::Timeout) if Instant::now() < next => self.work(),
                 Err(RecvTimeoutError::Timeout) => {
                     self.round();
@@ -103,13 +103,15 @@ impl<S: Shell> Clerk<S> {
         }
     }
 
-    pub(super) fn accept(&mut self, errand: Errand) {
-        match errand {
-            Errand::Submit(berth, request) => {
+    pub(super) fn accept(&mut self, request: ClientRequest) {
+        match request {
+            ClientRequest::Submit(berth, request) => {
                 drop(self.jobs.insert(berth, Job { unsent: Some(request), ..Job::default() }))
             }
-            Errand::Watch(berth, id) => drop(self.jobs.insert(berth, Job { id, ..Job::default() })),
-            Errand::Drop { berth, has_pilot } => match self.jobs.get_mut(&berth) {
+            ClientRequest::Watch(berth, id) => {
+                drop(self.jobs.insert(berth, Job { id, ..Job::default() }))
+            }
+            ClientRequest::Drop { berth, has_pilot } => match self.jobs.get_mut(&berth) {
                 Some(job) if job.unsent.is_none() => job.grace = Some(has_pilot.into()),
                 _ => self.conclude(berth, None),
             },

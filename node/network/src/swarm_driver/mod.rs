@@ -34,7 +34,7 @@ use crate::streams::{Inbound, Streams};
 use crate::versions::Versions;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// A connection with no stream is closed after so long.
+/// A connection with no stream is closed after this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the usual limit of 1,024 open files.
 const MAX_CONNECTIONS: u32 = 700;
@@ -52,7 +52,7 @@ struct Behaviour {
     relayed: relay::client::Behaviour,
 }
 
-/// What the switchboard passes on.
+/// What the swarm driver passes on.
 pub(crate) enum Notice {
     Inbound(Inbound),
     /// The routers that now relay for this node.
@@ -63,7 +63,7 @@ type Job = Box<dyn FnOnce(&mut Driver) + Send>;
 
 /// A handle on the task, which ends with the last of them.
 #[derive(Debug, Clone)]
-pub(crate) struct Switchboard(mpsc::UnboundedSender<Job>);
+pub(crate) struct SwarmDriver(mpsc::UnboundedSender<Job>);
 
 struct Driver {
     swarm: Swarm<Behaviour>,
@@ -76,7 +76,7 @@ struct Driver {
     strangers: Strangers,
 }
 
-impl Switchboard {
+impl SwarmDriver {
     /// Starts the task. A router relays for the members.
     pub(crate) fn spawn(
         key: &Keypair,

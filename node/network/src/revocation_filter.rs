@@ -5,7 +5,7 @@ use smartgrid_proto::wire::v1::{Errand, MaGateMessage, Message, Report};
 use smartgrid_proto::{Advert, Revocations, Signed};
 
 /// What is left of a message, unless it was all about a revoked site.
-pub(crate) fn sift(mut message: Message, revocations: &Revocations) -> Option<Message> {
+pub(crate) fn without_revoked(mut message: Message, revocations: &Revocations) -> Option<Message> {
     let stays = |advert: &Signed<Advert>| revocations.admits(&advert.credentials);
     match &mut message {
         Message::Nest(nest) if !stays(&nest.sender) => return None,

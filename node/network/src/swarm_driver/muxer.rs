@@ -16,12 +16,12 @@ use yamux::{Config, Connection, ConnectionError, DEFAULT_CREDIT, Mode, Stream};
 
 use super::strangers::{Allowance, Metered};
 
-/// The windows of a connection's streams together grow by so much at most.
+/// The windows of a connection's streams together grow by this much at most.
 const MAX_GROWTH: usize = 32 << 20;
 const MAX_STREAMS: usize = 512;
 /// With its header, it just fits one message of noise.
 const FRAME: usize = 62 << 10;
-/// So many of a peer's new streams wait to be taken up; further ones are reset.
+/// This many of a peer's new streams wait to be taken up; further ones are reset.
 const MAX_WAITING: usize = 256;
 
 /// Turns a secured connection into a [`Muxer`].

@@ -72,8 +72,8 @@ impl Shell for NoShell {
 
 const ONE: BerthId = BerthId(1);
 
-/// A clerk that has tried to submit so many berths.
-fn clerk(mock: Mock, berths: u64) -> (Clerk<NoShell>, Arc<Mutex<Mock>>) {
+/// A batch client that has tried to submit `berths` berths.
+fn client(mock: Mock, berths: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
     let settings = BatchSettings {
         system: System::Slurm,
         options: Options::default(),
@@ -89,10 +89,14 @@ fn clerk(mock: Mock, berths: u64) -> (Clerk<NoShell>, Arc<Mutex<Mock>>) {
         gpus: None,
     };
     let mock = Arc::new(Mutex::new(mock));
-    let mut clerk =
-        Clerk::new(Box::new(Shared(mock.clone())), NoShell, settings.into(), Cluster::default());
+    let mut client = BatchClient::new(
+        Box::new(Shared(mock.clone())),
+        NoShell,
+        settings.into(),
+        Cluster::default(),
+    );
     for berth in (1..=berths).map(BerthId) {
-        let (tag, directory, command) = (tag(&clerk.settings, berth), String::new(), Vec::new());
+        let (tag, directory, command) = (tag(&client.settings, berth), String::new(), Vec::new());
         let request = Request {
             tag,
             machines: 1,
@@ -104,18 +108,18 @@ fn clerk(mock: Mock, berths: u64) -> (Clerk<NoShell>, Arc<Mutex<Mock>>) {
             directory,
             command,
         };
-        clerk.accept(Errand::Submit(berth, request));
+        client.accept(ClientRequest::Submit(berth, request));
     }
-    while clerk.has_work() {
-        clerk.work();
+    while client.has_work() {
+        client.work();
     }
-    (clerk, mock)
+    (client, mock)
 }
 
-/// What is found about berths in so many rounds.
-fn after(rounds: u32, clerk: &mut Clerk<NoShell>) -> Vec<Finding> {
-    (0..rounds).for_each(|_| clerk.round());
-    clerk.take_findings().into_iter().filter(|it| !matches!(it, Finding::Surveyed(..))).collect()
+/// What is found about berths in `rounds` rounds.
+fn after(rounds: u32, client: &mut BatchClient<NoShell>) -> Vec<Finding> {
+    (0..rounds).for_each(|_| client.round());
+    client.take_findings().into_iter().filter(|it| !matches!(it, Finding::Surveyed(..))).collect()
 }
 
 fn timed_out() -> Option<NotSubmitted> {
@@ -124,69 +128,69 @@ fn timed_out() -> Option<NotSubmitted> {
 
 #[test]
 fn a_submission_that_timed_out_is_found_by_its_tag_and_not_repeated() {
-    let (mut clerk, mock) = clerk(Mock { mishap: timed_out(), ..Mock::default() }, 1);
-    assert_eq!(after(10, &mut clerk), [Finding::Submitted(ONE, BatchId("7".into()))]);
+    let (mut client, mock) = client(Mock { mishap: timed_out(), ..Mock::default() }, 1);
+    assert_eq!(after(10, &mut client), [Finding::Submitted(ONE, BatchId("7".into()))]);
     assert_eq!(mock.lock().unwrap().submissions, 1);
 }
 
 #[test]
 fn nothing_is_submitted_or_concluded_while_the_controller_is_away() {
-    let (mut clerk, mock) =
-        clerk(Mock { mishap: timed_out(), is_away: true, ..Mock::default() }, 5);
-    assert_eq!(after(100, &mut clerk), []);
-    assert!(!clerk.has_work() && mock.lock().unwrap().submissions == 1);
+    let (mut client, mock) =
+        client(Mock { mishap: timed_out(), is_away: true, ..Mock::default() }, 5);
+    assert_eq!(after(100, &mut client), []);
+    assert!(!client.has_work() && mock.lock().unwrap().submissions == 1);
 
     mock.lock().unwrap().is_away = false;
-    assert_eq!(after(PATIENCE, &mut clerk), [Finding::Over(ONE, None)]);
-    assert!(clerk.has_work());
+    assert_eq!(after(PATIENCE, &mut client), [Finding::Over(ONE, None)]);
+    assert!(client.has_work());
 }
 
 #[test]
 fn one_refusal_answers_for_all_equal_requests() {
     let mishap = Some(NotSubmitted::Refused("no such account".into()));
-    let (mut clerk, mock) = clerk(Mock { mishap, ..Mock::default() }, 5);
-    let refused = after(0, &mut clerk).into_iter().filter(|it| matches!(it, Finding::Refused(..)));
+    let (mut client, mock) = client(Mock { mishap, ..Mock::default() }, 5);
+    let refused = after(0, &mut client).into_iter().filter(|it| matches!(it, Finding::Refused(..)));
     assert_eq!((refused.count(), mock.lock().unwrap().submissions), (5, 1));
 }
 
 #[test]
 fn a_job_that_has_taken_over_an_id_is_not_taken_for_ours_and_a_stray_of_ours_is_cancelled() {
-    let (mut clerk, mock) = clerk(Mock::default(), 1);
-    after(1, &mut clerk);
-    mock.lock().unwrap().jobs[0].tag = tag(&clerk.settings, BerthId(99));
-    assert_eq!(after(PATIENCE, &mut clerk), [Finding::Over(ONE, None)]);
+    let (mut client, mock) = client(Mock::default(), 1);
+    after(1, &mut client);
+    mock.lock().unwrap().jobs[0].tag = tag(&client.settings, BerthId(99));
+    assert_eq!(after(PATIENCE, &mut client), [Finding::Over(ONE, None)]);
     assert_eq!(mock.lock().unwrap().jobs, []);
 }
 
 #[test]
 fn a_record_that_is_written_late_is_waited_for() {
-    let (mut clerk, mock) = clerk(Mock::default(), 1);
+    let (mut client, mock) = client(Mock::default(), 1);
     mock.lock().unwrap().jobs.clear();
-    assert_eq!(after(1, &mut clerk).len(), 1);
+    assert_eq!(after(1, &mut client).len(), 1);
     mock.lock().unwrap().record = Some(End::OutOfMemory);
-    assert_eq!(after(1, &mut clerk), [Finding::Over(ONE, Some(End::OutOfMemory))]);
+    assert_eq!(after(1, &mut client), [Finding::Over(ONE, Some(End::OutOfMemory))]);
 }
 
 #[test]
 fn a_job_whose_entry_cannot_be_read_is_neither_gone_nor_in_the_way_of_others() {
-    let (mut clerk, mock) = clerk(Mock::default(), 1);
-    after(1, &mut clerk);
+    let (mut client, mock) = client(Mock::default(), 1);
+    after(1, &mut client);
     mock.lock().unwrap().jobs.clear();
-    for entry in [format!("? {}", tag(&clerk.settings, ONE)), "7|RUNNING".into()] {
+    for entry in [format!("? {}", tag(&client.settings, ONE)), "7|RUNNING".into()] {
         mock.lock().unwrap().unreadable = vec![entry];
-        assert_eq!(after(2 * PATIENCE, &mut clerk), []);
-        assert_eq!(clerk.trouble, None);
+        assert_eq!(after(2 * PATIENCE, &mut client), []);
+        assert_eq!(client.trouble, None);
     }
     mock.lock().unwrap().unreadable = vec!["77|RUNNING".into()];
-    assert_eq!(after(PATIENCE, &mut clerk), [Finding::Over(ONE, None)]);
+    assert_eq!(after(PATIENCE, &mut client), [Finding::Over(ONE, None)]);
 }
 
 #[test]
 fn a_job_that_cannot_be_cancelled_stops_no_other_and_is_tried_again() {
-    let (mut clerk, mock) = clerk(Mock { refuses_to_cancel: true, ..Mock::default() }, 1);
-    clerk.accept(Errand::Drop { berth: ONE, has_pilot: false });
-    after(2, &mut clerk);
-    assert_eq!((&clerk.trouble, mock.lock().unwrap().jobs.len()), (&None, 1));
+    let (mut client, mock) = client(Mock { refuses_to_cancel: true, ..Mock::default() }, 1);
+    client.accept(ClientRequest::Drop { berth: ONE, has_pilot: false });
+    after(2, &mut client);
+    assert_eq!((&client.trouble, mock.lock().unwrap().jobs.len()), (&None, 1));
     mock.lock().unwrap().refuses_to_cancel = false;
-    assert_eq!(after(2, &mut clerk), [Finding::Over(ONE, None)]);
+    assert_eq!(after(2, &mut client), [Finding::Over(ONE, None)]);
 }

@@ -9,9 +9,9 @@ use libp2p::{Multiaddr, PeerId, relay};
 
 use super::{Driver, Members, Notice};
 
-/// A node that only dials out keeps reservations at so many routers.
+/// A node that only dials out keeps reservations at this many routers.
 const RELAYS: usize = 2;
-/// A router serves so many such nodes, and carries so many connections for them.
+/// A router serves this many such nodes, and carries this many connections for them.
 const MAX_CLIENTS: usize = 256;
 const MAX_CIRCUITS: usize = 2048;
 

@@ -13,13 +13,13 @@ use crate::account::Account;
 use crate::scratch;
 
 #[derive(Clone)]
-pub(super) struct Porter {
+pub(super) struct Stager {
     pub files: FileStore,
     pub spool: Spool,
     pub account: Account,
 }
 
-impl Porter {
+impl Stager {
     /// Starts a thread that places the inputs of each launch.
     pub(super) fn for_inputs(self, driver: Sender<Input>) -> io::Result<Sender<Launch>> {
         spawn("sg-inputs", move |launch: Launch| {
@@ -33,7 +33,7 @@ impl Porter {
         driver: Sender<Input>,
     ) -> io::Result<Sender<(BerthDir, AttemptId, Outcome)>> {
         spawn("sg-outputs", move |(dir, attempt, outcome)| {
-            let (first, porter, driver) =
+            let (first, stager, driver) =
                 (self.store(&dir, attempt, &outcome), self.clone(), driver.clone());
             let conclude = move |stored: io::Result<()>, outcome| {
                 let fault = |error| Ending::SiteFault(format!("cannot store its output: {error}"));
@@ -45,7 +45,7 @@ impl Porter {
             if first.as_ref().is_err_and(spool::is_full) {
                 // It waits by itself, as smaller ones may fit meanwhile.
                 std::thread::spawn(move || {
-                    conclude(spool::patiently(|| porter.store(&dir, attempt, &outcome)), outcome)
+                    conclude(spool::patiently(|| stager.store(&dir, attempt, &outcome)), outcome)
                 });
             } else {
                 conclude(first, outcome);

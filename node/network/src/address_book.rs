@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use smartgrid_proto::wire::v1::{MAX_HINTS, MaGateMessage, Message, Report};
 use smartgrid_proto::{Advert, PublicKey, Signed, SiteId, Untrusted};
 
-/// The book holds at least the adverts of so many recent sites, and at most twice as many.
+/// The book holds at least the adverts of this many recent sites, and at most twice as many.
 const GENERATION: usize = 1024;
 
 #[derive(Debug)]
-pub(crate) struct Book {
+pub(crate) struct AddressBook {
     community: PublicKey,
     recent: HashMap<SiteId, Signed<Advert>>,
     older: HashMap<SiteId, Signed<Advert>>,
 }
 
-impl Book {
+impl AddressBook {
     pub(crate) fn new(community: PublicKey) -> Self {
         Self { community, recent: HashMap::new(), older: HashMap::new() }
     }
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn only_a_member_can_advertise_and_only_itself() {
-        let mut book = Book::new(key(0).public());
+        let mut book = AddressBook::new(key(0).public());
         assert_eq!(book.check_advert(&advert(0, 1, 1, 1)), Ok(()));
         assert_eq!(book.check_advert(&advert(0, 1, 2, 2)), Err(Untrusted::BadSignature));
         assert_eq!(book.check_advert(&advert(9, 1, 1, 2)), Err(Untrusted::OtherCommunity));
@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn an_old_advert_does_not_displace_a_newer_one() {
-        let mut book = Book::new(key(0).public());
+        let mut book = AddressBook::new(key(0).public());
         book.remember(&advert(0, 1, 1, 5));
         book.remember(&advert(0, 1, 1, 4));
         assert_eq!(book.get(SiteId(key(1).public())).unwrap().version.sequence, 5);

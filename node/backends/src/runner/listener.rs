@@ -16,7 +16,7 @@ use crate::processes;
 /// A daemon sends the key as it connects.
 const KEY_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Door {
+pub(super) struct Listener {
     listener: UnixListener,
     /// The socket's entry in the file system.
     file: OwnedFd,
@@ -28,7 +28,7 @@ pub(super) fn peer(socket: &UnixStream) -> io::Result<Pid> {
     Ok(Pid::from_raw(getsockopt(socket, PeerCredentials)?.pid()))
 }
 
-impl Door {
+impl Listener {
     pub(super) fn open(dir: &NodeDir, key: u128) -> io::Result<Self> {
         let path = dir.runner_socket()?;
         _ = std::fs::remove_file(&path);
@@ -57,7 +57,7 @@ impl Door {
     }
 }
 
-impl AsFd for Door {
+impl AsFd for Listener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
