@@ -6,7 +6,10 @@ use csv::StringRecord;
 const TOTALS: [&str; 8] =
     ["total", "totals", "subtotal", "grand total", "totale", "totaal", "gesamt", "summe"];
 /// These do so with a capital; in lower case they are as often a parameter's value.
-const STATISTICS: [&str; 4] = ["sum", "mean", "average", "median"];
+const STATISTICS: [&str; 8] =
+    ["sum", "mean", "average", "median", "avg", "stdev", "stddev", "variance"];
+/// A label with one of these words is a total's if its row also has a column's sum.
+const SUMMING: [&str; 4] = ["total", "all", "overall", "sum"];
 
 const UNITS: &str = "s sec seconds ms us ns min minutes h hr hours d days weeks years m km cm mm \
     um nm g kg mg ug ng l L ml mL ul uL M mM uM nM mol mmol K C F Pa kPa MPa bar atm Hz kHz MHz \
@@ -43,6 +46,8 @@ pub(super) struct Rows {
     first: Option<(usize, StringRecord, String)>,
     /// For each column, whether the later rows have numbers in it and nothing else.
     is_numeric: Vec<Option<bool>>,
+    /// The sum of each column's numbers so far.
+    sums: Vec<f64>,
     /// The first of the rows at the end that have only a sentence, or only numbers and no name.
     footer: Option<(usize, Doubt)>,
     /// Whether such a row has come before others, and so is like any.
@@ -51,7 +56,7 @@ pub(super) struct Rows {
 
 impl Rows {
     pub(super) fn new(width: usize) -> Self {
-        Self { width, is_numeric: vec![None; width], ..Self::default() }
+        Self { width, is_numeric: vec![None; width], sums: vec![0.0; width], ..Self::default() }
     }
 
     /// Adds a line of a list, or a row's first cell. `is_said`: it is known to be a task's.
@@ -88,7 +93,15 @@ impl Rows {
             cells.trim().to_owned()
         };
         let doubt = |what| (offset, Doubt { what, start: start() });
-        if !is_said && self.certain.is_none() && is_total(label) {
+        let mut has_sum = false;
+        for (sum, number) in self.sums.iter_mut().zip(row.iter().map(number)) {
+            let Some(number) = number else { continue };
+            has_sum |= self.count > 1 && *sum != 0.0 && (number / *sum - 1.0).abs() < 1e-3;
+            *sum += number;
+        }
+        let is_summing = |word: &str| SUMMING.iter().any(|it| it.eq_ignore_ascii_case(word));
+        let sums_up = has_sum && label.split(' ').any(is_summing);
+        if !is_said && self.certain.is_none() && (is_total(label) || sums_up) {
             self.certain = Some(doubt("a total"));
         }
 
@@ -133,14 +146,18 @@ fn commented() -> Doubt {
 }
 
 fn is_total(label: &str) -> bool {
-    let word = label.split(['(', ':']).next().unwrap_or_default().trim();
+    let word = label.split(['(', ':', ',']).next().unwrap_or_default().trim();
     let is_among = |words: &[&str]| words.iter().any(|it| it.eq_ignore_ascii_case(word));
     is_among(&TOTALS) || word.starts_with(char::is_uppercase) && is_among(&STATISTICS)
 }
 
-fn is_number(cell: &str) -> bool {
+fn number(cell: &str) -> Option<f64> {
     let cell = cell.trim().trim_end_matches('%');
-    cell.contains(|c: char| c.is_ascii_digit()) && cell.replace(',', ".").parse::<f64>().is_ok()
+    cell.contains(|c: char| c.is_ascii_digit()).then(|| cell.replace(',', ".").parse().ok())?
+}
+
+fn is_number(cell: &str) -> bool {
+    number(cell).is_some()
 }
 
 fn is_missing(cell: &str) -> bool {

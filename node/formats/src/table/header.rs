@@ -57,7 +57,7 @@ pub(super) fn find(text: &str, wanted: &[String], rules: &Rules) -> Result<Optio
 
     let wanted = BTreeSet::from_iter(wanted.iter().map(|name| name.to_ascii_lowercase()));
     let used = rules.used.filter(|_| wanted.is_empty()).unwrap_or(&wanted);
-    let header = match by_names(&lines, used) {
+    let header = match by_names(&lines, used, !wanted.is_empty()) {
         Some(header) => Some(header),
         None => by_shape(&lines)?,
     };
@@ -69,7 +69,12 @@ pub(super) fn find(text: &str, wanted: &[String], rules: &Rules) -> Result<Optio
 }
 
 /// The line with the most names that the job uses, unless a line above it is plainly a header.
-fn by_names<'a>(lines: &[Line<'a>], used: &BTreeSet<String>) -> Option<Line<'a>> {
+/// `are_columns` is whether the job says that they are its table's columns.
+fn by_names<'a>(
+    lines: &[Line<'a>],
+    used: &BTreeSet<String>,
+    are_columns: bool,
+) -> Option<Line<'a>> {
     let hits = |line: &Line| {
         line.cells().filter(|cell| used.contains(&column_name(cell).to_ascii_lowercase())).count()
     };
@@ -82,7 +87,14 @@ fn by_names<'a>(lines: &[Line<'a>], used: &BTreeSet<String>) -> Option<Line<'a>>
         let is_alike = line.delimiter == best.delimiter && line.width() >= best.width();
         !line.is_commented() && is_alike && line.has_names() && !line.is_prose_above(best)
     };
-    (hits(best) > 0 && !lines[..at].iter().any(is_rival)).then_some(*best)
+    let has_gap_above = |at: usize| {
+        let pair = at.checked_sub(1).and_then(|above| lines.get(above..=at));
+        pair.is_some_and(|pair| pair[0].offset + pair[0].text.len() + 1 < pair[1].offset)
+    };
+    // A blank row parts a table from a preamble of keys and values.
+    let stands_apart = best.has_names() && has_gap_above(at) && !has_gap_above(at + 1);
+    let is_certain = stands_apart || are_columns && hits(best) >= used.len();
+    (hits(best) > 0 && (is_certain || !lines[..at].iter().any(is_rival))).then_some(*best)
 }
 
 /// The first line that is neither a remark nor a title, to judge by the lines below it.

@@ -151,12 +151,28 @@ fn csv(
     let mut rows = Rows::new(width);
     for record in records {
         let (offset, row) = record?;
-        let is_quoted = quotes_tell && text[offset..].starts_with('"');
+        // A cell that holds the separator needs its quotes anyway.
+        let is_quoted = quotes_tell
+            && text[offset..].starts_with('"')
+            && !row[0].contains([char::from(header.delimiter), '"', '\n']);
         let is_alone = row.iter().skip(1).all(|cell| cell.trim().is_empty());
         let is_no_row = !(width..=headings.len()).contains(&row.len()) || is_alone && width > 1;
         let is_said = match rules.keeps(|| Vec::from_iter(&row).join(&separator)) {
             Some(false) => continue,
             None if is_no_row && doubt::is_remark(&row[0]) => continue,
+            None if is_alone && width > 1 && is_section(&row[0]) => {
+                if !filled_lines(&text[..header_offset]).any(|(_, line)| is_section(line)) {
+                    return Err(Fault::new(
+                        offset,
+                        "this row could begin another section, or be a task's",
+                    )
+                    .hint("save the table in a file of its own, or name this row in `keep_rows`"));
+                }
+                let fault =
+                    Fault::new(offset, "the table ends here, where the next section begins");
+                values.warning.get_or_insert(fault);
+                break;
+            }
             said => said.is_some() || is_quoted,
         };
         check_shape(offset, &row, &names[..width], &headings)?;
@@ -177,6 +193,13 @@ fn csv(
         Some((offset, doubt)) => Err(rules.refusal(offset, doubt, true)),
         None => Ok(columns.into_iter().map(|(_, name)| name).collect()),
     }
+}
+
+/// Whether a line is like `[Data],,`, which heads a section of an instrument's sample sheet.
+fn is_section(line: &str) -> bool {
+    let name = line.trim_matches([',', ';', '\t', ' ', '"']).strip_prefix('[');
+    let name = name.and_then(|name| name.strip_suffix(']'));
+    name.is_some_and(|name| template::is_name(&name.replace(' ', "_")))
 }
 
 /// The header and the rows that are not blank, each with its offset.
@@ -220,8 +243,8 @@ fn check_shape(
     let (message, hint) = if let Some((column, _)) = stray {
         (
             format!("this row has a value in column {}, which has no name", column + 1),
-            "name every column in the header, begin a title above it with `# `, and put a value \
-             that holds the separator in quotes",
+            "name every column in the header, and put a value that holds the separator in quotes; \
+             if there are lines above the header, begin them with `# ` or list its names in `columns`",
         )
     } else if let Some(name) = names.get(row.len()) {
         let (found, width) = (row.len(), names.len());

@@ -218,3 +218,43 @@ fn a_list_in_another_encoding_is_refused_at_its_line() {
     let message = error.with_hint("t");
     assert!(message.starts_with("t:2:1:") && message.ends_with("save as UTF-8"), "{message}");
 }
+
+#[test]
+fn a_table_among_sections_or_below_a_preamble_is_read_alone() {
+    let read = |file: &str, form: &Form| read_for(file, form, &["sample"], [&[], &[]]);
+    for padding in ["", ",,"] {
+        let sheet = format!(
+            "[Header]{padding}\nVersion,2\n\n[Data]{padding}\nSample,i,j\na,A,C\n\n[Cloud]{padding}\nVersion,1,\n"
+        );
+        assert_eq!(read(&sheet, &CSV), "Sample i j a A C");
+    }
+    assert!(
+        read("sample,i\na,1\n[Cloud],\nb,2\n", &CSV)
+            .contains("t:3:1: this row could begin another")
+    );
+
+    assert_eq!(
+        read("Project,X\nOperator,Jo\n,\nsample,file\na,a.fq\n", &CSV),
+        "sample file a a.fq"
+    );
+    let columns = Form::Csv(vec!["sample".into(), "file".into()]);
+    assert_eq!(read("Project,X\nsample,file\na,a.fq\n", &columns), "sample file a a.fq");
+}
+
+#[test]
+fn needed_quotes_and_longer_labels_do_not_hide_a_total_or_a_footnote() {
+    for row in [
+        "\"Note: b was redone, see log\",",
+        "\"Total, all samples\",9",
+        "\"#b, failed\",2",
+        "Total reads,3",
+        "a Total,3",
+        "All,3",
+        "Stdev,0.7",
+    ] {
+        refused(format!("name,n\na,1\nb,2\n{row}\n"), "t:4:1: this row could be");
+    }
+    for row in ["c,3", "Total RNA,5"] {
+        assert_eq!(read(format!("name,n\na,1\nb,2\n{row}\n"), &CSV).len(), 8);
+    }
+}
