@@ -84,7 +84,7 @@ fn none_of_the_users_files_is_destroyed_unasked() {
 
     let failed = ended(home, &["--output", "out"], "echo half > out; false");
     home.run(&["fetch", &failed, "--to", "res"]).says(0, &["failed"]);
-    assert_eq!(listing(&lab, "res")[2..], ["_failed/out half", "out new"]);
+    assert_eq!(listing(&lab, "res")[2..], ["_earlier/3/out new", "_failed/out half"]);
 
     let sweep = ended(home, &["--array", "1-2"], "true");
     let table = lab.write("res/results.csv", "mine");
@@ -104,6 +104,17 @@ fn an_output_directory_holds_only_the_latest_jobs_files() {
         home.run(&["fetch", &ended(home, &["--output", output], script), "--to", "res"]).ok();
     }
     assert_eq!(listing(&lab, "res"), ["_earlier/1/d/a 1", "d/b 2", "model 1"]);
+
+    // Here `d` only leads to the output.
+    let job = ended(home, &["--output", "d/c"], "mkdir d; echo 3 > d/c");
+    home.run(&["fetch", &job, "--to", "res", "--overwrite"]).ok();
+    assert_eq!(listing(&lab, "res")[1..3], ["d/b 2", "d/c 3"]);
+    lab.write("res/d/b", "edited");
+    let job = ended(home, &["--output", "d"], "mkdir d; echo 4 > d/e");
+    home.run(&["fetch", &job, "--to", "res", "--overwrite"]).ok();
+    assert_eq!(listing(&lab, "res")[1..], ["_earlier/2/d/b edited", "d/e 4", "model 1"]);
+    let failed = ended(home, &["--output", "model"], "false");
+    home.run(&["fetch", &failed, "--to", "res"]).says(0, &["still holds files of job"]);
 }
 
 #[test]

@@ -210,7 +210,19 @@ fn a_directory_or_an_options_file_travels_unasked_up_to_a_size() {
     let ran = list(&[], &["data", "--file=d.yaml", ".", "./", "here"]);
     ran.says(0, &["sending data/ along", "sending d.yaml along"]);
     assert_eq!(ran.ok(), "./d.yaml ./data/a.csv ./data/b.csv\n");
-    assert_eq!(list(&["--input", "data/a.csv"], &["data"]).ok(), "./data/a.csv\n");
+    let some = list(&["--input", "data/a.csv"], &["data"]);
+    some.says(0, &["only those files of data/"]);
+    assert_eq!(some.ok(), "./data/a.csv\n");
+    let absolute = lab.path("work/data").display().to_string();
+    for outside in [&absolute, "../work/data", "."] {
+        list(&[], &[outside]).says(0, &[&format!("not sending {outside},")]);
+    }
+    let (file, option) = (format!("{absolute}/a.csv"), format!("--in={absolute}"));
+    let named = home.run(&["run", "--input", &absolute, "--", "echo", &absolute, &file, &option]);
+    assert_eq!(
+        (named.stderr.clone(), named.ok()),
+        (String::new(), "data data/a.csv --in=data\n".into())
+    );
     lab.write("names", "data\n");
     assert_eq!(
         list(&["--each-line", "names"], &["--in={{line}}"]).ok(),

@@ -39,7 +39,11 @@ fn a_batch_scripts_directives_are_never_ignored_in_silence() {
     ] {
         lab.write("job.sh", format!("#!/bin/sh\n\n{directive}\necho ${variable}\n"));
         let given = format!("{variable}={{{{task}}}}");
-        for command in [&["./job.sh"][..], &["bash", "-e", "job.sh"]] {
+        for command in [
+            &["./job.sh"][..],
+            &["bash", "-euo", "pipefail", "job.sh"],
+            &["env", "X=1", "timeout", "60", "./job.sh"],
+        ] {
             home.run(&[&["submit", "--"], command].concat())
                 .refuses(2, &["job.sh:3", directive, &given]);
         }

@@ -11,6 +11,10 @@ use crate::api::{Code, Problem};
 const INTERPRETERS: [&str; 11] =
     ["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "python", "perl", "Rscript", "julia"];
 
+/// The programs that run the command which follows their own arguments.
+const WRAPPERS: [&str; 9] =
+    ["env", "nice", "ionice", "nohup", "stdbuf", "taskset", "time", "timeout", "srun"];
+
 struct System {
     prefix: &'static str,
     /// Whether a directive's words ask for an array of tasks.
@@ -79,15 +83,23 @@ fn script_of(action: &Action) -> Option<Script<'_>> {
         let name = word.rsplit('/').next().unwrap_or(word);
         name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
     };
-    let mut words = action.words().map(String::as_str).skip_while(|word| name(word) == "env");
-    let program = words.next()?;
-    if !INTERPRETERS.contains(&name(program).as_str()) {
+    let is_interpreter = |word: &str| INTERPRETERS.contains(&name(word).as_str());
+    let is_wrapper = |word: &str| WRAPPERS.contains(&name(word).as_str());
+    let mut words = action.words().map(String::as_str);
+    let mut program = words.next()?;
+    while is_wrapper(program) {
+        let is_path = |word: &str| word.contains('/') && !word.contains('=');
+        program = words.find(|word| is_interpreter(word) || is_path(word))?;
+    }
+    if !is_interpreter(program) {
         return Some(Script::File(program));
     }
-    let mut is_text = false;
+    let (mut is_text, mut is_value) = (false, false);
     let script = words.find(|word| {
-        is_text |= *word == "-c";
-        !word.starts_with('-')
+        let is_option = word.starts_with('-');
+        is_text |= is_option && !word.starts_with("--") && word.ends_with('c');
+        // As `pipefail` in `-euo pipefail`.
+        !std::mem::replace(&mut is_value, is_option && word.ends_with('o')) && !is_option
     })?;
     Some(if is_text { Script::Text(script) } else { Script::File(script) })
 }

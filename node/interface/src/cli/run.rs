@@ -53,10 +53,11 @@ pub(super) async fn run(client: &Client, ready: Ready, stdin: Source) -> Result<
             (None, _) => unreachable!("only a job whose input is pending is given up"),
         }
     };
+    exit_like_the_task(client, id).await?;
     if has_outputs {
         note(format!("get the output files with `smartgrid fetch {id} --to .`"));
     }
-    exit_like_the_task(client, id).await
+    Ok(())
 }
 
 impl Run<'_> {

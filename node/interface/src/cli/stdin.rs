@@ -25,6 +25,9 @@ const NAME: &str = ".smartgrid-stdin";
 const MAX_PIPED: Size = Size(1 << 30);
 /// A pipe that brings nothing for so long is not waited for.
 const SILENCE: Duration = Duration::from_millis(500);
+/// One that keeps bringing bytes through this many such times gets a notice.
+const LOOKS_BEFORE_NOTICE: u32 = 6;
+const WAITING: &str = "waiting for the standard input to end; --no-stdin starts without it";
 
 // A doc comment would become the help of `submit` and `run`.
 #[derive(Debug, Args)]
@@ -79,7 +82,16 @@ impl StdinOptions {
                 return Err(Failure::bad_input("--stdin - and --each-line - cannot both read it"));
             }
             Some(_) => Source::Stream(own()?),
-            None if is_taken || !passes_on => Source::Job,
+            None if is_taken => Source::Job,
+            None if !passes_on => {
+                let is_pipe = own()?.metadata().is_ok_and(|it| it.file_type().is_fifo());
+                if is_pipe && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0) {
+                    note(
+                        "the standard input is not sent along; add --stdin - to send it, or --no-stdin",
+                    );
+                }
+                Source::Job
+            }
             None => match own()?.metadata().map_err(unreadable)?.file_type() {
                 kind if kind.is_file() => Source::Redirected(own()?),
                 kind if kind.is_fifo() || kind.is_socket() => Source::Pipe(own()?),
@@ -113,7 +125,7 @@ impl Source {
                     if !is_once {
                         return Ok(Stdin::Pending(spool));
                     }
-                    note("waiting for the standard input to end; --no-stdin starts without it");
+                    note(WAITING);
                 }
                 spool.upload(client).await
             }
@@ -187,7 +199,7 @@ impl Spool {
     }
 
     async fn falls_silent(&mut self) -> Result<bool, Failure> {
-        let mut before = 0;
+        let (mut before, mut looks) = (0, 0);
         loop {
             if let Ok(closed) = timeout(SILENCE, self.closed()).await {
                 return closed.map(|_| false);
@@ -195,6 +207,10 @@ impl Spool {
             let length = self.file.metadata().map_err(unreadable)?.len();
             if std::mem::replace(&mut before, length) == length {
                 return Ok(true);
+            }
+            looks += 1;
+            if looks == LOOKS_BEFORE_NOTICE {
+                note(WAITING);
             }
         }
     }

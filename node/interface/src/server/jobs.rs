@@ -113,7 +113,9 @@ pub(super) async fn retry(
     let id = subject.id();
     let warnings =
         match node.decide(id, move |magate, store, now| magate.retry(store, now, id)).await? {
-            Ok(()) => Vec::new(),
+            Ok(()) => Vec::from_iter((subject.status.tally.lost > 0).then(|| {
+            "a lost task whose result has not come runs again, though it may still run or have finished at its site".into()
+        })),
             Err(NotRetried::Succeeded) => {
                 vec![format!("job {id} has succeeded; there is nothing to retry")]
             }

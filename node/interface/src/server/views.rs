@@ -83,7 +83,7 @@ pub(super) fn task(report: &TaskReport, may_read: bool) -> TaskView {
     let signal = if let Some(&Ending::Signalled(signal)) = ending { Some(signal) } else { None };
     let reason = match ending {
         None if report.state == TaskState::Lost => {
-            Some("was lost: its site fell silent, and it may run at most once".into())
+            Some("was lost: its site fell silent, and it may run at most once; if it still runs there, its result comes home later".into())
         }
         Some(ending) if report.state == TaskState::Lost && ending.fault().is_none() => {
             Some(format!(

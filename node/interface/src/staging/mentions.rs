@@ -17,6 +17,10 @@ const SAMPLE: u64 = 100;
 /// The most that one argument sends unasked as directories. It may name them only by chance.
 const MAX_DIRECTORY_BYTES: Size = Size(100 << 20);
 
+/// Every site has these of its own.
+const EVERYWHERE: [&str; 9] =
+    ["/bin", "/dev", "/etc", "/lib", "/opt", "/proc", "/sbin", "/sys", "/usr"];
+
 /// What a word is to its command.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -39,6 +43,11 @@ pub(super) fn sending(what: impl std::fmt::Display) -> String {
     format!("sending {what} along with the job")
 }
 
+/// The two parts of `--file=d.yaml` or `if=disk.img`, with the `=` in the first.
+fn split_option(word: &str) -> Option<(&str, &str)> {
+    word.find('=').map(|at| word.split_at(at + 1)).filter(|(option, _)| !option.contains(' '))
+}
+
 impl<F: Folder> Finder<'_, F> {
     /// Adds what the program, the arguments and the standard input name under `base`.
     pub(super) fn add_mentioned(
@@ -52,12 +61,46 @@ impl<F: Folder> Finder<'_, F> {
         }
         for word in BTreeSet::from_iter(&action.arguments) {
             self.mention(word, Role::Argument, is_received)?;
-            // As in `--file=d.yaml` and `if=disk.img`.
-            if let Some((_, value)) = word.split_once('=').filter(|it| !it.0.contains(' ')) {
+            if let Some((_, value)) = split_option(word) {
                 self.mention(value, Role::Argument, is_received)?;
             }
         }
         Ok(())
+    }
+
+    /// The arguments that name an input by its path here, each with the word that names it in the
+    /// task's directory.
+    pub(super) fn relocated(&self, action: &Action) -> Vec<(usize, String)> {
+        let relocate = |(position, word): (usize, &String)| {
+            let (option, path) = split_option(word).unwrap_or(("", word));
+            Some((position, format!("{option}{}", template::escape(&self.arrival(path)?))))
+        };
+        action.arguments.iter().enumerate().filter_map(relocate).collect()
+    }
+
+    /// Where a path from outside the directory arrives, if the job lists it or a directory above it.
+    fn arrival(&self, word: &str) -> Option<String> {
+        let path =
+            template::fill(word, |_| None).ok().filter(|it| it.parse::<RelPath>().is_err())?;
+        self.listed.iter().filter(|input| input.url().is_none()).find_map(|input| {
+            let below = Path::new(&path).strip_prefix(&input.source).ok()?.to_str()?;
+            let slash = if below.is_empty() && !path.ends_with('/') { "" } else { "/" };
+            Some(format!("{}{slash}{below}", input.target))
+        })
+    }
+
+    /// Says so if a word names a file or directory here that cannot travel unasked.
+    fn note_outside(&mut self, word: &str) {
+        let is_everywhere = word == "/" || EVERYWHERE.iter().any(|it| is_within(word, it));
+        if !word.is_empty()
+            && !is_everywhere
+            && self.base.exists(word)
+            && self.arrival(word).is_none()
+        {
+            self.notices.insert(format!(
+                "not sending {word}, so the task will not find these files there; name those that it needs as inputs"
+            ));
+        }
     }
 
     fn mention(
@@ -66,7 +109,12 @@ impl<F: Folder> Finder<'_, F> {
         role: Role,
         is_received: &dyn Fn(&RelPath) -> bool,
     ) -> Result<(), Problem> {
-        let Ok(target) = word.parse::<RelPath>() else { return Ok(()) };
+        let Ok(target) = word.parse::<RelPath>() else {
+            if role == Role::Argument {
+                self.note_outside(word);
+            }
+            return Ok(());
+        };
         let judge = |finder: &Self, point: &Point, path: &str| match path.parse() {
             Ok(path) if !is_received(&path) => finder.judge(&path, role, point),
             _ => Verdict::Nothing,
@@ -81,7 +129,13 @@ impl<F: Folder> Finder<'_, F> {
                     return Ok(());
                 }
                 Verdict::File => input.target.to_string(),
-                Verdict::Directory if self.has_files_in(input.target.as_str()) => return Ok(()),
+                Verdict::Directory if self.has_files_in(input.target.as_str()) => {
+                    self.notices.insert(format!(
+                        "sending only those files of {}/ that are named as inputs",
+                        input.target
+                    ));
+                    return Ok(());
+                }
                 Verdict::Directory => {
                     self.weigh(&input, word, &spent)?;
                     format!("{}/", input.target)
@@ -158,7 +212,7 @@ impl<F: Folder> Finder<'_, F> {
     /// Adds a directory's size to what an argument has sent, and refuses it past the limit.
     fn weigh(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<(), Problem> {
         let mut entries = 0;
-        let weighed = self.base.walk(directory, &mut |_, source| {
+        self.base.walk(directory, &mut |_, source| {
             if let Source::File { origin, .. } = &source {
                 spent.update(|sum| sum.saturating_add(F::size(origin)));
             }
@@ -170,13 +224,11 @@ impl<F: Folder> Finder<'_, F> {
             Err(bad_input(format!(
                 "the argument {word} names a directory, which is sent unasked only up to \
                  {MAX_DIRECTORY_BYTES} and {most} files"
-            )))
-        });
-        weighed.map_err(|problem| {
-            problem.hint(&format!(
+            ))
+            .hint(&format!(
                 "send it with --input {word} or `inputs`, or name just the files in it that are \
                  needed; if the task needs none, run the command through `sh -c`"
-            ))
+            )))
         })
     }
 

@@ -133,15 +133,18 @@ impl<F: Folder> Staging<F> {
                     .or_else(&mut missing)?;
             }
             finder.leave_out_outputs()?;
-            edits.push((finder.picks, moved));
+            let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
+            edits.push((finder.picks, moved, relocated));
             parcels.push([finder.inputs, finder.stock]);
         }
 
         *job = plan.into_job();
-        for (id, (step, (picks, program))) in job.steps.iter_mut().zip(edits).enumerate() {
+        for (id, (step, (picks, program, arguments))) in job.steps.iter_mut().zip(edits).enumerate()
+        {
             step.picks = picks;
-            if let Some((action, program)) = step.action_mut().zip(program) {
-                action.executable = program;
+            if let Some(action) = step.action_mut() {
+                program.into_iter().for_each(|program| action.executable = program);
+                arguments.into_iter().for_each(|(at, word)| action.arguments[at] = word);
             }
             if let Some((arrivals, sweep)) = arrivals.get(&id).zip(step.sweep.as_mut()) {
                 arrivals.apply(sweep);

@@ -45,11 +45,22 @@ pub(super) struct Destination {
     _lock: File,
 }
 
+/// What is known of the files that have been gathered.
+pub(super) struct Brought {
+    pub(super) has_table: bool,
+    /// The directories that are outputs as a whole.
+    pub(super) directories: BTreeSet<PathBuf>,
+    /// Whether they are all that the job has.
+    pub(super) is_whole: bool,
+}
+
 /// What a fetch has done.
 #[derive(Default)]
 pub(super) struct Placed {
     pub(super) files: Vec<PathBuf>,
     pub(super) has_directories: bool,
+    /// Another job whose files are still there.
+    pub(super) others: Option<JobId>,
     /// How many files it has moved aside, and where to.
     pub(super) moved: Option<(usize, PathBuf)>,
 }
@@ -90,8 +101,11 @@ impl Destination {
             && self.root.join(name).is_file()
     }
 
-    /// Moves the gathered files into place. `is_whole` is whether they are all that the job has.
-    pub(super) fn place(mut self, has_table: bool, is_whole: bool) -> io::Result<Placed> {
+    /// Moves the gathered files into place.
+    pub(super) fn place(
+        mut self,
+        Brought { has_table, directories, is_whole }: Brought,
+    ) -> io::Result<Placed> {
         let (arriving, mut brought) = (self.arriving(), BTreeSet::new());
         for entry in WalkDir::new(&arriving).min_depth(1) {
             brought.extend(entry?.path().strip_prefix(&arriving).map(Path::to_owned));
@@ -100,9 +114,10 @@ impl Destination {
 
         let is_stale = |(path, fetched): &(&PathBuf, &Fetched)| {
             let top = PathBuf::from_iter(path.iter().take(1));
-            let is_among_ours = (has_table && fetched.has_table)
-                || brought.contains(&top)
-                || top == Path::new(FAILED_DIRECTORY);
+            let is_among_ours = has_table && (fetched.has_table || brought.contains(&top))
+                || path.ancestors().any(|above| directories.contains(above))
+                || top == Path::new(FAILED_DIRECTORY)
+                || brought.contains(&Path::new(FAILED_DIRECTORY).join(path));
             is_among_ours && !brought.contains(*path) && (is_whole || fetched.job != self.job)
         };
         let stale =
@@ -110,6 +125,7 @@ impl Destination {
         let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
         let done =
             done.and_then(|()| brought.into_iter().try_for_each(|it| self.move_in(it, has_table)));
+        self.placed.others = self.record.values().map(|it| it.job).find(|&job| job != self.job);
         done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
     }
 
@@ -118,7 +134,10 @@ impl Destination {
         match target.symlink_metadata() {
             // It stays if the user has put something into it.
             Ok(old) if old.is_dir() => drop(fs::remove_dir(target)),
-            Ok(old) => self.displace(path, &old)?,
+            Ok(old) => {
+                let is_unchanged = stamp(&old).ok() == self.record.get(path).map(|it| it.stamp);
+                self.displace(path, &old, self.overwrite && is_unchanged)?;
+            }
             Err(_) => {}
         }
         self.record.remove(path);
@@ -136,7 +155,7 @@ impl Destination {
                 }
             };
             if !is_same {
-                self.displace(&path, &old)?;
+                self.displace(&path, &old, self.overwrite)?;
             }
         }
         if new.is_dir() {
@@ -150,11 +169,11 @@ impl Destination {
         Ok(())
     }
 
-    /// Takes something out of the way. It is deleted only if the user has said so, or if it is
-    /// what this very job gave before.
-    fn displace(&mut self, path: &Path, old: &Metadata) -> io::Result<()> {
+    /// Takes something out of the way. It is deleted only if `may_delete`, or if it is what this
+    /// very job gave before.
+    fn displace(&mut self, path: &Path, old: &Metadata, may_delete: bool) -> io::Result<()> {
         let is_superseded = |it: &Fetched| it.job == self.job && stamp(old).ok() == Some(it.stamp);
-        if !old.is_dir() && (self.overwrite || self.record.get(path).is_some_and(is_superseded)) {
+        if !old.is_dir() && (may_delete || self.record.get(path).is_some_and(is_superseded)) {
             return fs::remove_file(self.root.join(path));
         }
         let (count, aside) = self.placed.moved.get_or_insert_with(|| {

@@ -3,13 +3,14 @@
 mod destination;
 mod table;
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use tokio_util::io::SyncIoBridge;
 
-use self::destination::{Destination, Placed};
+use self::destination::{Brought, Destination, Placed};
 use self::table::{TABLE, tabulate};
 use super::{Client, Failure, JobRef, look, note, print, print_json, warn};
 use crate::api::{FAILED_DIRECTORY, JobState, JobView, PROBLEM_ENTRY, Problem};
@@ -37,11 +38,15 @@ pub(super) async fn fetch(
     }
     let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
     let fetched = tokio::task::spawn_blocking(move || {
-        let unpacked = unpack(archive, &arriving)?;
+        let mut directories = BTreeSet::new();
+        let unpacked = unpack(archive, &arriving, &mut directories)?;
         if unpacked.is_err() && has_table {
             std::fs::remove_file(arriving.join(TABLE))?;
         }
-        Ok((destination.place(has_table, unpacked.is_ok())?, unpacked))
+        Ok((
+            destination.place(Brought { has_table, directories, is_whole: unpacked.is_ok() })?,
+            unpacked,
+        ))
     });
     let (placed, unpacked) = fetched.await.map_err(io::Error::from).flatten().map_err(failure)?;
     if let Some((count, aside)) = &placed.moved {
@@ -65,6 +70,9 @@ fn remark(status: &JobView, placed: &Placed, to: &Path, has_table: bool) {
     } else if status.state != JobState::Succeeded {
         warn(format!("job {id} {}, so results are missing: {counts}", status.state));
         note(format!("hint: `smartgrid explain {id}` says why"));
+        if let Some(other) = placed.others.filter(|_| !has_table) {
+            note(format!("{} still holds files of job {other}", to.display()));
+        }
     } else if placed.files.len() == usize::from(has_table) {
         note(match placed.has_directories {
             true => format!("the outputs of job {id} are directories with no files in them"),
@@ -86,8 +94,12 @@ fn innermost<'a>(
 }
 
 /// Unpacks files and directories, and nothing that could lead out. The files before a problem are
-/// whole.
-fn unpack(archive: impl Read, to: &Path) -> io::Result<Result<(), Problem>> {
+/// whole. It notes the directories that are outputs themselves, and do not just lead to one.
+fn unpack(
+    archive: impl Read,
+    to: &Path,
+    directories: &mut BTreeSet<PathBuf>,
+) -> io::Result<Result<(), Problem>> {
     let mut archive = tar::Archive::new(archive);
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -96,6 +108,9 @@ fn unpack(archive: impl Read, to: &Path) -> io::Result<Result<(), Problem>> {
             return Ok(Err(serde_json::from_reader(entry)?));
         } else if kind.is_file() || kind.is_dir() {
             entry.unpack_in(to)?;
+            if kind.is_dir() {
+                directories.insert(entry.path()?.into());
+            }
         }
     }
     // An answer that was broken off shows only at its very end.
