@@ -3,36 +3,34 @@
 //! Events and the time go in; effects come out, each once what it depends on is on disk. The
 //! MaGate touches nothing but the node's store, and meets the Nest only there.
 //!
-//! | Component | As a job's home | As an executing site |
+//! | Folder | Owns | May import |
 //! | --- | --- | --- |
-//! | `kernel` | job logs, flows, queues of equal tasks, the matchmaker | the load analyzer |
-//! | `community` | offers, grants, audits, inquiries; also invites | agreements and credit |
-//! | `drm` | | slots, berths, and the attempts that it holds |
-//! | `external` | discovery and monitoring, by way of the Nest; selection | the advert; priorities |
-//! | `keeping` | a replicated job's log of changes, and its keepers | the copies that it keeps |
+//! | `magate` | The public methods, and the routing of events | all below |
+//! | `replication` | A replicated job's three copies | `home`, `external` |
+//! | `home` | The jobs submitted here: their logs, flows and queues, offers and grants | `external` |
+//! | `site` | The tasks run here: admission, the wait queue, slots and allocations | `external` |
+//! | `external` | What both take from the Nest and from plug-ins | |
 //!
-//! A home deals with its own site as with any other, by messages that never leave the MaGate.
+//! The files beside this one serve them all. A home deals with its own site as with any other, by
+//! messages that never leave the MaGate.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod alarms;
-mod community;
+mod barrier;
 mod context;
-mod drm;
 mod event;
 mod external;
-mod keeping;
-mod kernel;
+mod home;
+mod limits;
 mod magate;
-mod metrics;
-mod operator;
 mod policy;
-mod queries;
+mod replication;
 mod settings;
-mod traffic;
+mod site;
+mod usage;
 mod users;
 
-pub use community::{Standing, Terms, Usage};
 pub use event::{Effect, Event, PullFailure, Reading, Ticket, Transfer};
 pub use external::attributes::{MAX_DESCRIPTION, MonitorHealth};
 pub use external::priority::{
@@ -40,15 +38,17 @@ pub use external::priority::{
 };
 pub use external::scripts::{ScriptHealth, Scripted};
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
-pub use keeping::{Custody, Finality, Keeper, NoKeepers, Pledge, Residence};
-pub use kernel::{
-    Agreements, Among, Glance, JobState, NotRetried, Refused, Run, SiteTally, Status, Submission,
-    Tally, TaskReport, TaskState,
+pub use home::kernel::{
+    Agreements, Among, Counters, Glance, Histogram, JobState, NoKeepers, NotRetried, Refused, Run,
+    SiteTally, Status, Submission, Tally, TaskReport, TaskState,
 };
-pub use magate::MaGate;
-pub use metrics::{Counters, Histogram, Metrics};
+pub use home::{Holdup, Standing};
+pub use magate::{Choice, Explanation, MaGate, Metrics, Terms, Traffic, Wait};
+pub use replication::{Custody, Finality, Keeper, Pledge, Residence};
+pub use usage::Usage;
+
 pub use policy::Policy;
-pub use queries::{Choice, Explanation, Holdup, Wait};
+
 pub use settings::{BatchLimits, LineOrder, Settings};
-pub use traffic::Traffic;
+
 pub use users::{InvalidUserName, Token, User, UserName};

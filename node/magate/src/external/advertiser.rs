@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_datastore::meet::OwnAdvert;
-use smartgrid_proto::{Advert, Load, SiteId, Time};
+use smartgrid_proto::{Advert, Capacity, Load, SiteId, Time};
 
 use super::is_small_community;
 use crate::alarms::Alarm;
@@ -27,26 +27,26 @@ impl Advertiser {
     }
 
     /// Signs a new advert, unless the current one says much the same.
-    pub(crate) fn publish(&mut self, cx: &mut Context, load: Load) {
+    pub(crate) fn publish(&mut self, cx: &mut Context, capacity: &Capacity, load: Load) {
         let current = cx.store.row::<OwnAdvert>(&());
         // People look at a small community's every change of load. In a large one it is enough to
         // tell when what is free has halved or doubled.
         let is_exact = is_small_community(cx.store);
         if current.is_some_and(|advert| {
             advert.relays == self.relays
-                && advert.capacity == cx.settings().capacity
+                && advert.capacity == *capacity
                 && alike(advert.load, load, is_exact)
         }) {
             return;
         }
         let version = cx.stamp();
-        let site = cx.settings();
+        let site = cx.settings;
         let advert = site.key.sign(Advert {
             credentials: site.credentials.clone(),
             version,
             addresses: site.addresses.clone(),
             relays: self.relays.clone(),
-            capacity: site.capacity.clone(),
+            capacity: capacity.clone(),
             load,
         });
         cx.store.set::<OwnAdvert>((), advert);

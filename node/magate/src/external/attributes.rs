@@ -2,13 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::OwnAdvert;
-use smartgrid_proto::{Advert, Time, codec, glue};
+use smartgrid_proto::{Address, Advert, Capacity, codec, glue};
 use tracing::{info, warn};
-
-use crate::MaGate;
-use crate::alarms::Alarm;
 
 /// The most bytes in a site's addresses and capacity. The rest of an advert is for the longest
 /// chain of certificates.
@@ -30,21 +25,28 @@ pub struct MonitorHealth {
     pub failures: Option<(u32, String)>,
 }
 
-/// By the monitors' names.
-pub(crate) type Attributes = BTreeMap<String, MonitorHealth>;
+/// The monitors that have run, by name.
+#[derive(Debug, Default)]
+pub(crate) struct Attributes(pub(crate) BTreeMap<String, MonitorHealth>);
 
-impl MaGate {
-    /// Takes what a run of a monitor has printed, or why it has failed.
-    pub fn monitored(
+impl Attributes {
+    /// Takes a monitor's labels out of the site's capacity.
+    pub(crate) fn withdraw(&mut self, capacity: &mut Capacity, name: &str) -> MonitorHealth {
+        let gone = self.0.remove(name).unwrap_or_default();
+        capacity.labels.retain(|key, _| !gone.labels.contains_key(key));
+        gone
+    }
+
+    /// Puts what a run of a monitor has printed into the site's capacity, or notes its failure.
+    pub(crate) fn record(
         &mut self,
-        store: &mut Store,
-        now: Time,
+        capacity: &mut Capacity,
+        addresses: &[Address],
         name: &str,
         reading: Result<Labels, String>,
     ) {
-        let before = self.parts.attributes.remove(name).unwrap_or_default();
-        self.shared.settings.capacity.labels.retain(|key, _| !before.labels.contains_key(key));
-        let health = match reading.and_then(|labels| self.vet(labels)) {
+        let before = self.withdraw(capacity, name);
+        let health = match reading.and_then(|labels| vet(capacity, addresses, labels)) {
             Ok(health) => {
                 if before.failures.is_some() {
                     info!(monitor = name, "a monitor works again");
@@ -68,53 +70,27 @@ impl MaGate {
                 MonitorHealth { labels, ignored: before.ignored, failures: Some((count, cause)) }
             }
         };
-        self.shared.settings.capacity.labels.extend(health.labels.clone());
-        self.parts.attributes.insert(name.to_owned(), health);
-        self.advertise_labels(store, now);
+        capacity.labels.extend(health.labels.clone());
+        self.0.insert(name.to_owned(), health);
     }
+}
 
-    /// Withdraws the labels of a monitor that is no longer run.
-    pub fn forget_monitor(&mut self, store: &mut Store, now: Time, name: &str) {
-        let gone = self.parts.attributes.remove(name).unwrap_or_default();
-        self.shared.settings.capacity.labels.retain(|key, _| !gone.labels.contains_key(key));
-        self.advertise_labels(store, now);
-    }
-
-    /// How each monitor that has run is doing.
-    pub fn monitors(&self) -> &BTreeMap<String, MonitorHealth> {
-        &self.parts.attributes
-    }
-
-    /// Expressions find a label in any case, and prefer it to the attribute of its name.
-    fn vet(&self, reading: Labels) -> Result<MonitorHealth, String> {
-        let site = &self.shared.settings;
-        let is_taken = |key: &str| {
-            let labels = site.capacity.labels.keys().map(String::as_str);
-            labels.chain(glue::names().map(|it| it as &str)).any(|it| it.eq_ignore_ascii_case(key))
-        };
-        let (ignored, labels): (Labels, Labels) =
-            reading.into_iter().partition(|it| is_taken(&it.0));
-        let room =
-            MAX_DESCRIPTION.saturating_sub(codec::length(&(&site.addresses, &site.capacity)));
-        match codec::length(&labels) {
-            bytes if bytes > room => {
-                Err(format!("its labels take {bytes} bytes, and the advert has room for {room}"))
-            }
-            _ => {
-                Ok(MonitorHealth { labels, ignored: ignored.into_keys().collect(), failures: None })
-            }
+/// Expressions find a label in any case, and prefer it to the attribute of its name.
+fn vet(
+    capacity: &Capacity,
+    addresses: &[Address],
+    reading: Labels,
+) -> Result<MonitorHealth, String> {
+    let is_taken = |key: &str| {
+        let labels = capacity.labels.keys().map(String::as_str);
+        labels.chain(glue::names().map(|it| it as &str)).any(|it| it.eq_ignore_ascii_case(key))
+    };
+    let (ignored, labels): (Labels, Labels) = reading.into_iter().partition(|it| is_taken(&it.0));
+    let room = MAX_DESCRIPTION.saturating_sub(codec::length(&(addresses, capacity)));
+    match codec::length(&labels) {
+        bytes if bytes > room => {
+            Err(format!("its labels take {bytes} bytes, and the advert has room for {room}"))
         }
-    }
-
-    fn advertise_labels(&mut self, store: &mut Store, now: Time) {
-        let (cx, parts) = (&mut self.shared.context(store, now), &mut self.parts);
-        let advertised = cx.store.row::<OwnAdvert>(&()).map(|it| &it.capacity.labels);
-        if advertised == Some(&cx.settings().capacity.labels) {
-            return;
-        }
-        parts.ring(cx, Alarm::Advert);
-        let Some(advert) = cx.store.row::<OwnAdvert>(&()).cloned() else { return };
-        parts.host.lapse_unsuited(cx, &mut parts.drm, &advert);
-        parts.broker.site_advertised(now, &advert);
+        _ => Ok(MonitorHealth { labels, ignored: ignored.into_keys().collect(), failures: None }),
     }
 }

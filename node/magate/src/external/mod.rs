@@ -2,8 +2,9 @@
 //! policies that the other components consult.
 
 mod advertiser;
-mod ants;
+
 pub(crate) mod attributes;
+mod candidates;
 mod discovery;
 mod monitor;
 pub(crate) mod priority;
@@ -11,6 +12,7 @@ pub(crate) mod scripts;
 pub(crate) mod selection;
 
 pub(crate) use advertiser::Advertiser;
+pub(crate) use candidates::{Candidate, arrival, candidates, capable_sites};
 pub(crate) use discovery::Discovery;
 pub(crate) use monitor::{Monitor, News};
 

@@ -5,10 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use smartgrid_datastore::meet::{OwnAdvert, Sites};
 use smartgrid_proto::wire::v1::Refusal;
 use smartgrid_proto::{Needs, PublicKey, SiteId};
-use smartgrid_script::{Admission, Offer, Ranking, ScriptError, Verdict};
+use smartgrid_script::{Admission, Offer, ScriptError, Verdict};
 use tracing::warn;
 
-use crate::MaGate;
 use crate::context::Context;
 
 /// A policy script, as it was loaded. One that could not be fails whenever it is consulted.
@@ -77,7 +76,7 @@ pub(crate) fn admit(
     needs: &Needs,
     waiting: u64,
 ) -> Result<(), Refusal> {
-    let Some(script) = cx.settings().policy.script.as_ref().filter(|_| home != cx.me()) else {
+    let Some(script) = cx.settings.policy.script.as_ref().filter(|_| home != cx.me()) else {
         return Ok(());
     };
     let known = cx.store.row::<Sites>(&home).zip(cx.store.row::<OwnAdvert>(&()));
@@ -88,14 +87,5 @@ pub(crate) fn admit(
         Ok(Verdict::Decline(reason)) => Err(Refusal::Script(reason)),
         // The fault may quote the script, which is no business of a guest's.
         Err(_) => Err(Refusal::Script("the script fails, as `doctor` there shows".to_owned())),
-    }
-}
-
-impl MaGate {
-    /// How the script that ranks sites is doing, and how the one that admits guests is.
-    pub fn scripts(&self) -> [Option<ScriptHealth>; 2] {
-        let policy = &self.shared.settings.policy;
-        let ranking = policy.selection.script.as_ref().map(Scripted::<Ranking>::health);
-        [ranking, policy.script.as_ref().map(Scripted::health)]
     }
 }

@@ -7,6 +7,7 @@ mod flows;
 mod invites;
 mod keeping;
 mod late;
+mod layers;
 mod limits;
 mod operating;
 mod placement;

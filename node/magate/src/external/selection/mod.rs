@@ -24,7 +24,7 @@ pub(crate) use self::record::PAR;
 pub use self::record::Record;
 pub(crate) use self::shortlist::{Demand, Pick, Ration, Shortlist, shortlist};
 pub use self::strategies::Sets;
-use crate::Scripted;
+use super::scripts::Scripted;
 
 /// How a home chooses sites for its jobs.
 #[derive(Debug, Clone, PartialEq)]

@@ -9,7 +9,7 @@ use super::appraisal::{Appraisal, Entrant, Reservation, appraise};
 use super::experience::{Campaign, Experience};
 use super::strategies::{self, Contender};
 use crate::context::Context;
-use crate::kernel::Candidate;
+use crate::external::Candidate;
 
 /// While its first attempt is under way, an untried site ranks just below a sound one.
 const ON_TRIAL: f64 = 0.8;
@@ -79,7 +79,7 @@ pub(crate) fn shortlist(
     let entrants = Vec::from_iter(
         candidates.iter().map(|it| Entrant { advert: &it.advert, has_room: it.room > 0 }),
     );
-    let policy = &cx.settings().policy.selection;
+    let policy = &cx.settings.policy.selection;
     let appraisals =
         appraise((policy, demand.method), (experience, job), (cx.me(), demand.needs), &entrants);
     let patience_ends = demand.since + policy.patience;
@@ -166,7 +166,7 @@ fn places(
             is_explored: by.record.is_tried() || is_on_trial,
         });
     }
-    let sets = cx.settings().policy.selection.sets;
+    let sets = cx.settings.policy.selection.sets;
     let order =
         strategies::order(demand.method.strategy, &contenders, sets, &mut job.search, cx.random());
     let mut places = vec![usize::MAX; sites.len()];

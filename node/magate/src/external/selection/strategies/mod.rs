@@ -8,10 +8,9 @@ mod scatter;
 use fastrand::Rng;
 use smartgrid_proto::{SiteId, Strategy};
 
-use crate::kernel::arrival;
-
 pub(super) use self::neighbourhood::Search;
 pub use self::scatter::Sets;
+use crate::external::arrival;
 
 /// A suitable site, as a strategy sees it.
 #[derive(Debug, Clone, Copy)]

@@ -1,0 +1,253 @@
+//! A home's side of agreements: one negotiation for each of the kernel's queues.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Hints;
+use smartgrid_proto::wire::v1::{Agreement, AgreementId, Backlog, Command, QueueId, Refusal};
+use smartgrid_proto::{Advert, Signed, SiteId, Time};
+use tracing::{debug, warn};
+
+use super::Bid;
+use super::negotiation::{Negotiation, Standing};
+use super::offer::Talk;
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::external::Discovery;
+use crate::home::kernel::{Granted, Kernel, QueueKey};
+use crate::home::matchmaker::Matchmaker;
+
+/// A site that declined is asked again after so long.
+const AFTER_DECLINE: Duration = Duration::from_secs(30);
+/// A site that could not be reached, or let an agreement lapse, is asked again after so long.
+const AFTER_HICCUP: Duration = Duration::from_secs(2);
+/// A site that fails a task is left alone for so long, doubled with each fault in a row...
+const FIRST_PENALTY: Duration = Duration::from_secs(1);
+/// ...up to so long.
+const LONGEST_PENALTY: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Default)]
+pub(crate) struct Broker {
+    negotiations: BTreeMap<QueueId, Negotiation>,
+    by_key: BTreeMap<QueueKey, QueueId>,
+    /// The negotiations to review before the MaGate rests.
+    stale: BTreeSet<QueueId>,
+    penalties: BTreeMap<SiteId, Penalty>,
+    discovery: Discovery,
+    pub(crate) matchmaker: Matchmaker,
+}
+
+#[derive(Debug)]
+struct Penalty {
+    until: Time,
+    length: Duration,
+    fault: String,
+}
+
+impl Broker {
+    /// Follows the kernel's queues, and reviews one negotiation if any is stale. Says whether it
+    /// did, since this site's answer must then be heard before the next.
+    pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
+        for key in kernel.take_stirred() {
+            let id = *self.by_key.entry(key.clone()).or_insert_with(|| QueueId(cx.stamp()));
+            self.negotiations.entry(id).or_insert_with(|| Negotiation::new(id, key, cx.now)).stir();
+            self.stale.insert(id);
+        }
+        let Some(id) = self.stale.pop_first() else { return false };
+        let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
+        let inputs =
+            self.matchmaker.knows_of_files().then(|| kernel.next_inputs(cx, &negotiation.key));
+        match kernel.backlog(cx.now, &negotiation.key) {
+            Backlog { waiting: 0, .. } => {
+                self.by_key.remove(&negotiation.key);
+                if let Some(negotiation) = self.negotiations.remove(&id) {
+                    negotiation.close(cx, &mut self.discovery);
+                }
+            }
+            backlog => {
+                let now = cx.now;
+                self.penalties.retain(|_, penalty| now < penalty.until + LONGEST_PENALTY);
+                let served = self
+                    .penalties
+                    .values()
+                    .map(|penalty| penalty.until)
+                    .filter(|&until| until > now)
+                    .min();
+                let key = &negotiation.key;
+                let admits = |site| negotiation.is_open_to(now, site) && kernel.admits(key, site);
+                let all =
+                    self.matchmaker.candidates(cx, &key.needs, &inputs.unwrap_or_default(), admits);
+                let mut list = kernel.shortlist(cx, (key, negotiation.opened), all);
+                list.picks.retain(|pick| {
+                    self.penalties
+                        .get(&pick.candidate.advert.site())
+                        .is_none_or(|it| it.until <= now)
+                });
+                negotiation.review(cx, backlog, list, &mut self.discovery);
+                if let Some(served) = served {
+                    cx.ring_by(Alarm::Negotiation(id), served);
+                }
+            }
+        }
+        true
+    }
+
+    pub(crate) fn review_soon(&mut self, queue: QueueId) {
+        self.stale.insert(queue);
+    }
+
+    /// Takes note of a site's agreement. Its credit comes separately.
+    pub(crate) fn accepted(
+        &mut self,
+        cx: &mut Context,
+        from: SiteId,
+        agreement: &Signed<Agreement>,
+        granted: u64,
+        bid: Bid,
+    ) {
+        if (agreement.site, agreement.home) == (from, cx.me())
+            && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
+            && negotiation.accepted(cx.now, agreement, granted, bid)
+        {
+            self.stale.insert(agreement.queue);
+        }
+    }
+
+    /// Spends a site's credit, or gives it up if the queue has no more use for the site.
+    pub(crate) fn credited(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        from: SiteId,
+        (queue, agreement): (QueueId, AgreementId),
+        credit: u64,
+    ) -> Vec<Granted> {
+        match self
+            .negotiations
+            .get_mut(&queue)
+            .filter(|negotiation| negotiation.talk(from).is_some())
+        {
+            Some(negotiation)
+                if negotiation
+                    .talk(from)
+                    .and_then(Talk::agreement)
+                    .is_some_and(|terms| terms.id == agreement) =>
+            {
+                let grants = negotiation.spend(cx, kernel, from, credit);
+                let wants_probe = negotiation.has_weak_site && kernel.experience.is_probe_due();
+                if wants_probe || negotiation.talk(from).is_none() {
+                    self.stale.insert(queue);
+                }
+                return grants;
+            }
+            None if credit > 0 => cx.command(from, Command::Withdraw(queue)),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    pub(crate) fn declined(
+        &mut self,
+        cx: &mut Context,
+        from: SiteId,
+        queue: QueueId,
+        reason: Refusal,
+        hints: Vec<Signed<Advert>>,
+    ) {
+        let Some(negotiation) = self.negotiations.get_mut(&queue) else { return };
+        debug!(peer = %from.tag(), %reason, "offer declined");
+        let pause = if reason == Refusal::Lapsed { AFTER_HICCUP } else { AFTER_DECLINE };
+        if negotiation.set_back(from, cx.now + pause, Standing::Declined(reason)) {
+            self.stale.insert(queue);
+            for hint in hints {
+                cx.store.set::<Hints>(hint.site(), hint);
+            }
+        }
+    }
+
+    /// A busy site tells of an idle one. The Nest confirms it, and so brings it to a review.
+    pub(crate) fn referred(
+        &self,
+        cx: &mut Context,
+        from: SiteId,
+        queue: QueueId,
+        idle: Signed<Advert>,
+    ) {
+        let is_news = |negotiation: &Negotiation| {
+            negotiation.talk(from).is_some() && negotiation.may_ask(cx.now, idle.site())
+        };
+        if self.negotiations.get(&queue).is_some_and(is_news) {
+            cx.store.set::<Hints>(idle.site(), idle);
+        }
+    }
+
+    pub(crate) fn disconnected(&mut self, cx: &Context, site: SiteId) {
+        for (&id, negotiation) in &mut self.negotiations {
+            if negotiation.set_back(site, cx.now + AFTER_HICCUP, Standing::Unreachable) {
+                self.stale.insert(id);
+            }
+        }
+    }
+
+    /// A site has come up, gone down or restarted, so what was agreed with it is void.
+    pub(crate) fn site_turned(&mut self, site: SiteId) {
+        self.negotiations.values_mut().for_each(|negotiation| negotiation.forget(site));
+        self.stale.extend(self.negotiations.keys());
+    }
+
+    /// A live site is newly known, or has a new advert.
+    pub(crate) fn site_advertised(&mut self, now: Time, advert: &Advert) {
+        for (&id, negotiation) in &mut self.negotiations {
+            if negotiation.advertised(now, advert) {
+                self.stale.insert(id);
+            }
+        }
+    }
+
+    /// Whether a site has room for the tasks of a queue that could ask it.
+    pub(crate) fn could_use(&self, now: Time, advert: &Advert) -> bool {
+        self.negotiations.values().any(|it| {
+            it.may_ask(now, advert.site())
+                && advert.load.room_for(&it.key.needs) > 0
+                && advert.check(&it.key.needs).is_ok()
+        })
+    }
+
+    /// Leaves a site that has failed a task alone for a while, so that the task goes elsewhere.
+    pub(crate) fn penalise(&mut self, cx: &mut Context, site: SiteId, fault: &str) {
+        let length = match self.penalties.get(&site) {
+            Some(penalty) if penalty.until > cx.now => return,
+            Some(penalty) => (penalty.length * 2).min(LONGEST_PENALTY),
+            None => FIRST_PENALTY,
+        };
+        warn!(peer = %site.tag(), fault, "a site failed a task");
+        self.penalties
+            .insert(site, Penalty { until: cx.now + length, length, fault: fault.to_owned() });
+        for (&id, negotiation) in &mut self.negotiations {
+            negotiation.withdraw_from(cx, site);
+            self.stale.insert(id);
+        }
+    }
+
+    pub(crate) fn pardon(&mut self, now: Time, site: SiteId) {
+        if self.penalties.get(&site).is_some_and(|penalty| penalty.until <= now) {
+            self.penalties.remove(&site);
+        }
+    }
+
+    /// Whether a site counts among those that a queue could go to.
+    pub(crate) fn is_open_to(&self, now: Time, key: &QueueKey, site: SiteId) -> bool {
+        let negotiation = self.by_key.get(key).and_then(|id| self.negotiations.get(id));
+        negotiation.is_none_or(|negotiation| negotiation.is_open_to(now, site))
+    }
+
+    /// Where a live, suitable site stands with a queue.
+    pub(crate) fn standing(&self, now: Time, key: &QueueKey, site: SiteId) -> Standing {
+        let penalty = self.penalties.get(&site).filter(|penalty| penalty.until > now);
+        let in_talks = || self.negotiations.get(self.by_key.get(key)?)?.standing(site);
+        penalty
+            .map(|penalty| Standing::Faulty(penalty.fault.clone()))
+            .or_else(in_talks)
+            .unwrap_or(Standing::NotAsked)
+    }
+}

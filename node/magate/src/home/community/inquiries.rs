@@ -1,0 +1,55 @@
+//! Jobs that wait for other jobs, whose home may be any node.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Sites;
+use smartgrid_proto::wire::v1::{Fate, MaGateMessage};
+use smartgrid_proto::{JobId, SiteId};
+
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::home::kernel::Kernel;
+
+/// An inquiry is repeated so often, as the other home may have restarted and forgotten it...
+const AGAIN: Duration = Duration::from_secs(15);
+/// ...and so soon while that home is being sought.
+const SEEKING: Duration = Duration::from_secs(2);
+
+/// The homes that have asked after this one's open jobs.
+#[derive(Debug, Default)]
+pub(crate) struct Inquiries(BTreeMap<JobId, BTreeSet<SiteId>>);
+
+impl Inquiries {
+    /// Asks a job's latest known home what has become of it, and the node that accepted it too,
+    /// which knows if it is gone. Says whether the home needs to be sought.
+    pub(crate) fn ask(cx: &mut Context, job: JobId, home: Option<SiteId>) -> bool {
+        let sites = cx.store.rows::<Sites>().map(|(&site, _)| site).chain([cx.me()]);
+        let origin = sites.filter(|site| site.tag() == job.home);
+        let asked = BTreeSet::from_iter(origin.chain(home).filter(|&site| cx.is_up(site)));
+        asked.iter().for_each(|&site| cx.send(site, MaGateMessage::Inquiry(job)));
+        let is_up = home.is_some_and(|home| asked.contains(&home));
+        cx.ring_within(Alarm::Inquiry(job), if is_up { AGAIN } else { SEEKING });
+        !is_up || home.is_some_and(|home| home.tag() != job.home)
+    }
+
+    /// Answers an inquiry, at once or when the job ends. Any member may know a job's state.
+    pub(crate) fn answer(&mut self, cx: &mut Context, kernel: &Kernel, from: SiteId, job: JobId) {
+        let fate = match kernel.status(cx.store, job).map(|status| status.map(|it| it.fate())) {
+            Ok(None) if job.home == cx.me().tag() => Fate::Unknown,
+            Ok(Some(Some(fate))) => fate,
+            Ok(Some(None)) => return self.0.entry(job).or_default().extend([from]),
+            Ok(None) | Err(_) => return,
+        };
+        cx.send(from, MaGateMessage::Fate(job, fate));
+    }
+
+    /// Tells those who have asked of the jobs that have ended since.
+    pub(crate) fn tell(&mut self, cx: &mut Context, kernel: &mut Kernel) {
+        for (job, fate) in kernel.take_ended() {
+            for home in self.0.remove(&job).into_iter().flatten() {
+                cx.send(home, MaGateMessage::Fate(job, fate));
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A home's side of one offer, and of the agreement that it leads to.
+
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Hints;
+use smartgrid_proto::wire::v1::{Agreement, Backlog, Class, Grant, Order, WorkId};
+use smartgrid_proto::{Advert, Signed, Span, Time};
+use tracing::debug;
+
+use crate::alarms::Backoff;
+use crate::context::Context;
+use crate::external::selection::Ration;
+use crate::home::kernel::{Granted, Kernel, QueueKey};
+use crate::limits::LEASE;
+
+/// An offer that gets no answer is first repeated after twice so long. Until then, the room in
+/// the site's advert counts as taken by it.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// Slots that a site expects soon are waited for so long before other sites are asked. Every
+/// cluster would otherwise start a batch job for the same task.
+const SOON: Duration = Duration::from_secs(10);
+/// An agreement that is not used is renewed so often.
+const RENEWAL: Duration = LEASE.checked_div(3).unwrap();
+/// The most attempts that one credit makes a home grant.
+pub(super) const MAX_BURST: u64 = 4096;
+
+/// What a site expects for a queue that it has put in its line.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Bid {
+    pub(crate) wait: Span,
+    pub(crate) class: Option<Class>,
+    /// For how many tasks its batch system should have slots within seconds.
+    pub(crate) soon: u32,
+}
+
+#[derive(Debug)]
+pub(super) struct Talk {
+    advert: Signed<Advert>,
+    /// When the offer was last sent, and when it is next due.
+    offered: Option<Time>,
+    offer: Backoff,
+    /// How many tasks the site is expected to take: until it answers, and then until some time.
+    expected: u64,
+    expected_by: Option<Time>,
+    deal: Option<Deal>,
+    pub(super) ration: Ration,
+}
+
+#[derive(Debug)]
+struct Deal {
+    agreement: Signed<Agreement>,
+    bid: Bid,
+    granted: u64,
+    /// The work that the site was last sent.
+    described: Option<WorkId>,
+}
+
+impl Talk {
+    pub(super) fn new(advert: Signed<Advert>, expected: u64, ration: Ration, now: Time) -> Self {
+        let offer = Backoff::at_once(now, PATIENCE);
+        Self { advert, offered: None, offer, expected, expected_by: None, deal: None, ration }
+    }
+
+    /// What the site is told waits. It keeps slots for no more than that.
+    pub(super) fn share_of(&self, backlog: Backlog) -> Backlog {
+        within(self.ration, backlog)
+    }
+
+    pub(super) fn expected(&self, now: Time) -> u64 {
+        if self.expected_by.is_some_and(|time| time <= now) { 0 } else { self.expected }
+    }
+
+    pub(super) fn offered(&self) -> Option<Time> {
+        self.offered
+    }
+
+    /// When it next calls for a review.
+    pub(super) fn next_turn(&self, now: Time) -> Time {
+        self.expected_by.filter(|&time| time > now).into_iter().fold(self.offer.due, Time::min)
+    }
+
+    pub(super) fn agreement(&self) -> Option<&Agreement> {
+        Some(&self.deal.as_ref()?.agreement)
+    }
+
+    pub(super) fn bid(&self) -> Option<Bid> {
+        Some(self.deal.as_ref()?.bid)
+    }
+
+    /// Whether the offer is to be sent now.
+    pub(super) fn take_offer_due(&mut self, now: Time) -> bool {
+        let due = self.offer.take_due(now);
+        if due && self.offered.replace(now).is_some() {
+            self.expected = 0;
+        }
+        due
+    }
+
+    /// Has the offer repeated soon, but not in a tight loop.
+    pub(super) fn doubt(&mut self, now: Time) {
+        let rested = self.offered.map_or(now, |offered| now.max(offered + PATIENCE));
+        self.offer.hasten(now, rested - now);
+    }
+
+    pub(super) fn accepted(
+        &mut self,
+        now: Time,
+        agreement: &Signed<Agreement>,
+        granted: u64,
+        bid: Bid,
+    ) {
+        if self.deal.is_none() {
+            self.expected = u64::from(bid.soon).min(self.ration.most());
+            self.expected_by = (bid.soon > 0).then(|| now + SOON);
+        }
+        self.offer = Backoff::at_once(now + RENEWAL, PATIENCE);
+        match &mut self.deal {
+            Some(deal) if deal.agreement.id == agreement.id => deal.bid = bid,
+            // An answer that comes late must not displace a newer agreement.
+            Some(deal) if deal.agreement.id > agreement.id => {}
+            deal => {
+                *deal = Some(Deal { agreement: agreement.clone(), bid, granted, described: None })
+            }
+        }
+    }
+
+    /// Whether the site keeps slots for more than it has been granted.
+    pub(super) fn is_owed(&self, credit: u64) -> bool {
+        self.deal.as_ref().is_some_and(|deal| credit > deal.granted)
+    }
+
+    /// Has the offer sent again at once, as what waits has changed in kind.
+    pub(super) fn renew(&mut self, now: Time) {
+        self.offer = Backoff::at_once(now, PATIENCE);
+    }
+
+    /// Grants the queue's oldest tasks, as far as the credit goes.
+    pub(super) fn spend(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        key: &QueueKey,
+        credit: u64,
+    ) -> Vec<Granted> {
+        let (mut grants, site) = (Vec::new(), self.advert.site());
+        let Some(deal) = &mut self.deal else { return grants };
+        let mut unspent =
+            credit.saturating_sub(deal.granted).min(MAX_BURST).min(self.ration.most());
+
+        while unspent > 0
+            && let Some(granted) = kernel.grant(
+                cx,
+                key,
+                (&deal.agreement, self.advert.name()),
+                (unspent as usize, self.ration),
+            )
+        {
+            debug!(job = %granted.job, peer = %site.tag(), tasks = granted.attempts.len(), "granted");
+            unspent -= granted.attempts.len() as u64;
+            deal.granted += granted.attempts.len() as u64;
+            self.ration.spend(granted.attempts.len() as u64);
+            self.expected = self.expected.saturating_sub(granted.attempts.len() as u64);
+            let is_new = deal.described.replace(granted.work_id) != Some(granted.work_id);
+            // While a site is being checked, it is to keep no slot for the queue.
+            let backlog = kernel.admits(key, site).then(|| kernel.backlog(cx.now, key));
+            let grant = Grant {
+                queue: deal.agreement.queue,
+                agreement: deal.agreement.id,
+                granted: deal.granted,
+                backlog: within(self.ration, backlog.unwrap_or_default()),
+                work_id: granted.work_id,
+                work: is_new.then(|| granted.work.clone()),
+                points: granted.points.clone(),
+            };
+            cx.order(site, granted.job, granted.attempts.clone(), Order::Grant(grant));
+            self.offer = Backoff::at_once(cx.now + RENEWAL, PATIENCE);
+            grants.push(granted);
+        }
+        if !grants.is_empty() && !cx.is_up(site) {
+            // The Nest has dropped it since the offer, and would have to seek it to watch it.
+            cx.store.set::<Hints>(site, self.advert.clone());
+        }
+        grants
+    }
+}
+
+fn within(ration: Ration, backlog: Backlog) -> Backlog {
+    Backlog { waiting: backlog.waiting.min(ration.most()), ..backlog }
+}

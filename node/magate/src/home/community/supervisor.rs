@@ -1,0 +1,408 @@
+//! A home's side of attempts: hears how they go, brings their output home, and notices silence.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Watched;
+use smartgrid_proto::wire::v1::{Order, Progress};
+use smartgrid_proto::{
+    Attempt, AttemptId, Blob, Ending, HomeTag, JobId, Outcome, SiteId, Size, Time,
+};
+use tracing::warn;
+
+use crate::alarms::{Alarm, Backoff};
+use crate::context::Context;
+use crate::home::kernel::{Kernel, Phase};
+use crate::{Effect, PullFailure, Transfer, Usage};
+
+/// A site is first audited so long after a grant that it has not confirmed, then ever more rarely.
+const FIRST_AUDIT: Duration = Duration::from_secs(10);
+/// And so long after something that may have cost a message.
+const PROMPT_AUDIT: Duration = Duration::from_secs(1);
+/// A site that has been silent for so long beyond the grace period is no longer waited for.
+const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// A cancellation lets smaller outputs finish their way home.
+const LARGE_OUTPUT: Size = Size(8 << 20);
+
+/// What keeps one task.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Holdup {
+    /// The site has it, and is fetching its inputs or freeing its slot.
+    Starting,
+    /// It has ended, and its output is on its way home.
+    Collecting,
+    /// It has ended, but its output did not get home, for this reason. That is tried again.
+    Uncollected(String),
+    /// The site is silent. After the grace period, the task is issued again or lost.
+    Silent,
+    /// The site stayed silent, and the task has been issued again.
+    Abandoned,
+    /// An attempt there ended so, and the task has been issued again.
+    Retried(Ending),
+    /// An attempt there ended so, and the task pauses before its retry.
+    Resting(Ending),
+    /// It has run there for four times as long as its like.
+    Overdue,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Supervisor {
+    sites: BTreeMap<SiteId, Charge>,
+    /// The attempts that have ended, and whose files are on their way from this site.
+    collecting: BTreeMap<AttemptId, (SiteId, Arc<Outcome>)>,
+    /// Why the files of others did not arrive the last time.
+    uncollected: BTreeMap<AttemptId, String>,
+}
+
+/// What one site holds for this home.
+#[derive(Debug)]
+struct Charge {
+    /// The attempts whose end it has not reported, even if their result no longer counts.
+    attempts: BTreeSet<AttemptId>,
+    /// Those that it has to be asked about. Of one that runs, it repeats the result unasked.
+    doubtful: BTreeSet<AttemptId>,
+    audit: Backoff,
+    silent_since: Option<Time>,
+}
+
+impl Charge {
+    fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
+        self.audit = Backoff::at_once(self.audit.due.clamp(cx.now, cx.now + pause), pause);
+        cx.ring_by(Alarm::Supervision(site), self.audit.due);
+    }
+}
+
+impl Supervisor {
+    /// Asks every site that held attempts before the restart how they stand. Nothing is issued
+    /// again until it has answered, or has been silent for a whole grace period.
+    pub(crate) fn recover(cx: &mut Context, kernel: &Kernel) -> Self {
+        let mut supervisor = Self::default();
+        kernel.open_jobs().for_each(|job| supervisor.adopt(cx, kernel, job.status.id));
+        supervisor
+    }
+
+    /// Likewise for one job, whose home this node has become.
+    pub(crate) fn adopt(&mut self, cx: &mut Context, kernel: &Kernel, job: JobId) {
+        for (attempt, open) in kernel.job(job).iter().flat_map(|job| job.attempts()) {
+            self.granted(cx, open.site, job, &[attempt]);
+        }
+        self.audit_job(cx, job);
+    }
+
+    /// Asks at once how all of one job's attempts stand.
+    pub(crate) fn audit_job(&mut self, cx: &mut Context, job: JobId) {
+        for (&site, charge) in &mut self.sites {
+            let mut held = charge.attempts.range(AttemptId::all_of(job)).peekable();
+            if held.peek().is_some() {
+                charge.doubtful.extend(held);
+                charge.audit_within(cx, site, Duration::ZERO);
+            }
+        }
+    }
+
+    /// The job is no longer at home here.
+    pub(crate) fn forget(&mut self, job: JobId) {
+        for charge in self.sites.values_mut() {
+            for id in Vec::from_iter(charge.attempts.range(AttemptId::all_of(job)).copied()) {
+                charge.attempts.remove(&id);
+                charge.doubtful.remove(&id);
+            }
+        }
+        self.collecting.retain(|id, _| id.job != job);
+        self.uncollected.retain(|id, _| id.job != job);
+    }
+
+    /// What keeps an attempt that has ended from being concluded.
+    pub(crate) fn holdup(&self, id: AttemptId) -> Option<Holdup> {
+        let failed = self.uncollected.get(&id).cloned().map(Holdup::Uncollected);
+        failed.or_else(|| self.collecting.contains_key(&id).then_some(Holdup::Collecting))
+    }
+
+    /// The files that are on their way home, each with its shelf.
+    pub(crate) fn expected_files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
+        self.collecting.iter().flat_map(|(id, (_, it))| it.blobs().map(|blob| (id.job.home, blob)))
+    }
+
+    /// Asks every site how all that it holds stands, and so for the results that are not home yet.
+    pub(crate) fn audit_all(&mut self, cx: &mut Context) {
+        for site in Vec::from_iter(self.sites.keys().copied()) {
+            self.audit_within(cx, site, Duration::ZERO);
+        }
+    }
+
+    pub(crate) fn granted(
+        &mut self,
+        cx: &mut Context,
+        site: SiteId,
+        job: JobId,
+        attempts: &[Attempt],
+    ) {
+        let audit = Backoff::after(cx.now, FIRST_AUDIT);
+        let charge = self.sites.entry(site).or_insert_with(|| {
+            watch(cx, site);
+            Charge {
+                attempts: BTreeSet::new(),
+                doubtful: BTreeSet::new(),
+                audit,
+                silent_since: None,
+            }
+        });
+        if charge.doubtful.is_empty() {
+            charge.audit = audit;
+        }
+        for id in attempts.iter().map(|&attempt| AttemptId { job, attempt }) {
+            charge.attempts.insert(id);
+            charge.doubtful.insert(id);
+        }
+        charge.audit.hasten(cx.now, FIRST_AUDIT);
+        cx.ring_by(Alarm::Supervision(site), charge.audit.due);
+    }
+
+    /// Orders every site to stop what it holds of a job, and soon looks whether it has.
+    pub(crate) fn cancel(&mut self, cx: &mut Context, kernel: &mut Kernel, job: JobId) {
+        self.stop_collecting(cx, kernel, job);
+        for (&site, charge) in &mut self.sites {
+            let held: Vec<AttemptId> =
+                charge.attempts.range(AttemptId::all_of(job)).copied().collect();
+            if !held.is_empty() {
+                cx.order(site, job, held.iter().map(|id| id.attempt).collect(), Order::Cancel);
+                charge.doubtful.extend(held);
+                charge.audit_within(cx, site, PROMPT_AUDIT);
+            }
+        }
+    }
+
+    /// Gives up the large outputs of a cancelled job that are on their way, unless nothing could
+    /// compute them again.
+    fn stop_collecting(&mut self, cx: &mut Context, kernel: &mut Kernel, job: JobId) {
+        let is_large = |outcome: &Outcome| {
+            outcome.blobs().map(|blob| blob.size.0).fold(0, u64::saturating_add) > LARGE_OUTPUT.0
+        };
+        let large = self.collecting.range(AttemptId::all_of(job)).filter(|(_, it)| is_large(&it.1));
+        for (id, site) in Vec::from_iter(large.map(|(&id, &(site, _))| (id, site))) {
+            if kernel.attempt(id).is_some() && !kernel.is_at_most_once(id) {
+                self.conclude(cx, kernel, site, id, Outcome::bare(Ending::Cancelled).into());
+            }
+        }
+    }
+
+    /// Messages to or from this site may have been lost.
+    pub(crate) fn audit_soon(&mut self, cx: &mut Context, site: SiteId) {
+        self.audit_within(cx, site, PROMPT_AUDIT);
+    }
+
+    /// Puts all that a site holds in doubt.
+    pub(crate) fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
+        if let Some(charge) = self.sites.get_mut(&site) {
+            charge.doubtful.clone_from(&charge.attempts);
+            charge.audit_within(cx, site, pause);
+        }
+    }
+
+    /// Audits a live site when that is due, and gives up on a silent one after the grace period.
+    pub(crate) fn review(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
+        let Some(charge) = self.sites.get_mut(&site) else { return };
+        if charge.attempts.is_empty() {
+            self.dismiss_site(cx, site);
+        } else if cx.is_up(site) {
+            charge.silent_since = None;
+            if !charge.doubtful.is_empty() {
+                if charge.audit.take_due(cx.now) {
+                    audit(cx, kernel, site, &charge.doubtful);
+                }
+                cx.ring_by(Alarm::Supervision(site), charge.audit.due);
+            }
+        } else {
+            let deadline = *charge.silent_since.get_or_insert(cx.now) + cx.settings.grace;
+            for &id in &charge.attempts {
+                let is_live = kernel.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned);
+                let is_due = cx.now >= deadline || is_cancelled(kernel, id.job);
+                if is_live && is_due && !cx.is_paused(id.job) {
+                    warn!(job = %id.job, task = %id.attempt.task, peer = %site.tag(), "its site is silent");
+                    kernel.abandon(cx, id);
+                }
+            }
+            match [deadline, deadline + FORGET_AFTER].into_iter().find(|&time| cx.now < time) {
+                Some(next) => cx.ring_by(Alarm::Supervision(site), next),
+                // It is reviewed again when the job goes on.
+                None if charge.attempts.iter().any(|id| cx.is_paused(id.job)) => {}
+                None => self.dismiss_site(cx, site),
+            }
+        }
+    }
+
+    /// Gives up on a site that will never be heard again.
+    pub(crate) fn write_off(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
+        for &id in self.sites.get(&site).into_iter().flat_map(|charge| &charge.attempts) {
+            if kernel.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned) {
+                kernel.abandon(cx, id);
+            }
+        }
+        self.dismiss_site(cx, site);
+    }
+
+    fn dismiss_site(&mut self, cx: &mut Context, site: SiteId) {
+        for id in self.sites.remove(&site).into_iter().flat_map(|charge| charge.attempts) {
+            self.uncollected.remove(&id);
+        }
+        cx.store.unset::<Watched>(&site);
+    }
+
+    /// Hears a site's report on an attempt.
+    pub(crate) fn heard(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        from: SiteId,
+        id: AttemptId,
+        progress: Progress,
+    ) {
+        let is_open = kernel.attempt(id).is_some_and(|open| open.site == from);
+        if let Some(charge) = self.sites.get_mut(&from) {
+            if charge.silent_since.is_some() {
+                charge.silent_since = Some(cx.now);
+                cx.ring_within(Alarm::Supervision(from), cx.settings.grace);
+            }
+            // An order to cancel is repeated until the attempt has ended.
+            if progress == Progress::Started && !is_cancelled(kernel, id.job) {
+                charge.doubtful.remove(&id);
+            }
+        }
+        match progress {
+            Progress::Started if is_open => kernel.started(cx, id),
+            Progress::Started => stop_unwanted(cx, kernel, from, id),
+            Progress::Returned { fault } => {
+                if is_open {
+                    kernel.returned(cx, id, fault);
+                }
+                self.discharge(cx, from, id);
+            }
+            Progress::Finished(outcome) => {
+                let fits = match is_open {
+                    true => Some(kernel.fits(id, &outcome)),
+                    false => kernel.lost_action(cx.store, from, id).map(|it| outcome.fits(&it)),
+                };
+                match fits {
+                    Some(true) => self.collect(cx, kernel, from, id, outcome),
+                    Some(false) => {
+                        let outcome = fault("it sent a result that the job did not ask for");
+                        self.conclude(cx, kernel, from, id, outcome);
+                    }
+                    None => self.release(cx, from, id),
+                }
+            }
+        }
+    }
+
+    fn collect(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        from: SiteId,
+        id: AttemptId,
+        outcome: Arc<Outcome>,
+    ) {
+        let blobs: Vec<Blob> = outcome.blobs().collect();
+        if blobs.is_empty() || from == cx.me() {
+            self.conclude(cx, kernel, from, id, outcome);
+        } else if self.collecting.insert(id, (from, outcome)).is_none() {
+            kernel.started(cx, id);
+            cx.emit(Effect::Pull { from, transfer: Transfer::Outputs(id), blobs });
+        }
+    }
+
+    pub(crate) fn collected(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        id: AttemptId,
+        result: Result<(), PullFailure>,
+    ) {
+        let Some((site, outcome)) = self.collecting.remove(&id) else { return };
+        match result {
+            Ok(()) => self.conclude(cx, kernel, site, id, outcome),
+            Err(PullFailure::Unavailable) => {
+                self.conclude(cx, kernel, site, id, fault("it lost the task's output"))
+            }
+            Err(PullFailure::Interrupted(cause)) => {
+                // The site still holds the result, and repeats it, ever more rarely.
+                warn!(job = %id.job, peer = %site.tag(), cause, "a task's output did not arrive");
+                self.uncollected.insert(id, cause);
+            }
+        }
+    }
+
+    fn conclude(
+        &mut self,
+        cx: &mut Context,
+        kernel: &mut Kernel,
+        site: SiteId,
+        id: AttemptId,
+        outcome: Arc<Outcome>,
+    ) {
+        if kernel.attempt(id).is_some_and(|open| open.site == site) {
+            Usage::book(cx, site, |account| &mut account.taken, kernel.cores_of(id), &outcome);
+            kernel.finished(cx, id, outcome);
+        } else if let Some(action) = kernel.lost_action(cx.store, site, id) {
+            Usage::book(cx, site, |account| &mut account.taken, action.needs.cores, &outcome);
+            kernel.finished_late(cx, id, outcome);
+        }
+        self.release(cx, site, id);
+    }
+
+    fn release(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+        if self.collecting.get(&id).is_some_and(|&(from, _)| from == site) {
+            self.collecting.remove(&id);
+            cx.emit(Effect::StopPull(Transfer::Outputs(id)));
+        }
+        self.discharge(cx, site, id);
+        cx.order(site, id.job, vec![id.attempt], Order::Release);
+    }
+
+    fn discharge(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+        self.uncollected.remove(&id);
+        let Some(charge) = self.sites.get_mut(&site) else { return };
+        charge.attempts.remove(&id);
+        charge.doubtful.remove(&id);
+        if charge.attempts.is_empty() {
+            // Not at once, as more tasks often follow.
+            cx.ring_within(Alarm::Supervision(site), FIRST_AUDIT);
+        }
+    }
+}
+
+/// Has the Nest keep an eye on a site.
+fn watch(cx: &mut Context, site: SiteId) {
+    if site != cx.me() {
+        cx.store.set::<Watched>(site, ());
+    }
+}
+
+fn fault(cause: &str) -> Arc<Outcome> {
+    Arc::new(Outcome::bare(Ending::SiteFault(cause.to_owned())))
+}
+
+fn is_cancelled(kernel: &Kernel, job: JobId) -> bool {
+    kernel.job(job).is_some_and(|job| job.status.cancelled)
+}
+
+fn audit(cx: &mut Context, kernel: &Kernel, site: SiteId, attempts: &BTreeSet<AttemptId>) {
+    let attempts: Vec<&AttemptId> = attempts.iter().collect();
+    for of_one_job in attempts.chunk_by(|a, b| a.job == b.job) {
+        let job = of_one_job[0].job;
+        let order = if is_cancelled(kernel, job) { Order::Cancel } else { Order::Audit };
+        if !cx.is_paused(job) {
+            cx.order(site, job, of_one_job.iter().map(|id| id.attempt).collect(), order);
+        }
+    }
+}
+
+/// Stops an attempt whose result would not count. But a lost task has no other attempt, and
+/// silence is no reason to kill its only one.
+fn stop_unwanted(cx: &mut Context, kernel: &Kernel, site: SiteId, id: AttemptId) {
+    if kernel.is_lost(cx.store, id.job, id.attempt.task).is_ok_and(|is_lost| !is_lost) {
+        cx.order(site, id.job, vec![id.attempt], Order::Cancel);
+    }
+}

@@ -1,0 +1,201 @@
+//! The job analyzer: checks a submission, and makes it a job.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_features::FeatureError;
+use smartgrid_proto::{
+    Entry, Hash, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec, template,
+};
+use tracing::info;
+
+use super::flow::Walk;
+use super::quota::{Claim, MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB};
+use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
+use super::{Kernel, OpenJob, Status, Tally, listing, retention};
+use crate::User;
+use crate::context::Context;
+use crate::limits::{MAX_KEPT, MAX_QUEUES};
+
+/// A job as it is handed to its home. Its input files are in the file store already.
+#[derive(Debug, Clone)]
+pub struct Submission {
+    /// The job.
+    pub plan: Plan,
+    /// The key of the user who may act on it at any node.
+    pub owner: Option<PublicKey>,
+    /// Who submits it, unless the operator does.
+    pub user: Option<User>,
+    /// The same user's, or else owner's, second submission with this key gives the first one's job.
+    pub idempotency_key: Option<String>,
+    /// The time on this node's wall clock.
+    pub at: Timestamp,
+}
+
+/// Why a submission made no job.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum Refused {
+    #[error("there is no job {0} to wait for")]
+    NoSuchJob(JobId),
+    #[error("this node takes no submissions")]
+    NotAnInterface,
+    #[error("the node's disk is full, so it takes no new jobs")]
+    DiskFull,
+    #[error("you already have {MAX_JOBS} unfinished jobs at this node")]
+    TooManyJobs,
+    #[error("your unfinished jobs would have over {MAX_QUEUES} different sets of requirements")]
+    TooManyQueues,
+    #[error(
+        "its steps have {0} different sets of requirements; the limit is {MAX_QUEUES_OF_A_JOB}"
+    )]
+    TooVaried(usize),
+    #[error("your unfinished jobs would take over {MAX_MEMORY} of this node's memory")]
+    TooMuchMemory,
+    #[error("this node already has {MAX_KEPT} replicated jobs of its own")]
+    TooManyKept,
+    #[error("it is to be kept at this node alone")]
+    Bound,
+    #[error(transparent)]
+    NoKeepers(#[from] NoKeepers),
+    #[error(transparent)]
+    Feature(#[from] FeatureError),
+    #[error(transparent)]
+    Invalid(#[from] InvalidJob),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Why a job cannot have two keepers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NoKeepers {
+    pub(crate) willing: usize,
+    /// The first few of the other known sites, each with its reason.
+    pub(crate) others: Vec<(SiteName, String)>,
+}
+
+impl std::error::Error for NoKeepers {}
+
+impl fmt::Display for NoKeepers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let found = if self.willing == 0 { "none" } else { "only one" };
+        write!(f, "a replicated job needs two other sites to keep it, and {found} can")?;
+        if self.others.is_empty() {
+            f.write_str(": this node knows of no more")?;
+        }
+        self.others.iter().try_for_each(|(site, why)| write!(f, "\n  {site} {why}"))
+    }
+}
+
+impl Submission {
+    fn account(&self) -> Option<PublicKey> {
+        self.user.as_ref().map(|user| user.key).or(self.owner)
+    }
+
+    fn key(&self) -> Option<Hash> {
+        self.idempotency_key.as_ref().map(|key| Hash::of(&codec::encode(&(self.account(), key))))
+    }
+
+    /// The job that it has made before, if it is repeated.
+    pub(crate) fn earlier_job(&self, store: &Store) -> Result<Option<JobId>, StoreError> {
+        self.key().map_or(Ok(None), |key| store.get::<Submissions>(&key))
+    }
+}
+
+impl Kernel {
+    pub(crate) fn reserve(
+        &mut self,
+        cx: &mut Context,
+        like: &Submission,
+    ) -> Result<JobId, Refused> {
+        takes_submissions(cx)?;
+        self.has_room(cx, &self.claim_of(&like.plan, like.user.as_ref()))?;
+        Ok(self.next_id(cx))
+    }
+
+    fn next_id(&mut self, cx: &mut Context) -> JobId {
+        self.job_count += 1;
+        cx.store.put::<JobCount>(&(), &self.job_count);
+        JobId { home: self.home, number: self.job_count }
+    }
+
+    pub(crate) fn submit(
+        &mut self,
+        cx: &mut Context,
+        submission: Submission,
+        reserved: Option<JobId>,
+    ) -> Result<JobId, Refused> {
+        takes_submissions(cx)?;
+        let key = submission.key();
+        let Submission { plan, owner, user, at, .. } = submission;
+        let lowered = cx.settings.policy.selection.lower(plan.job())?;
+        let plan = lowered.map_or(Ok(plan), Plan::new)?;
+        self.has_room(cx, &self.claim_of(&plan, user.as_ref()))?;
+        for &job in plan.job().after.iter().filter(|job| job.home == self.home) {
+            cx.store.get::<Jobs>(&job)?.ok_or(Refused::NoSuchJob(job))?;
+        }
+
+        let id = reserved.unwrap_or_else(|| self.next_id(cx));
+        let status = Status {
+            id,
+            title: title(&plan),
+            owner,
+            user,
+            submitted: at,
+            pass: 0,
+            cancelled: false,
+            end: None,
+            ended: None,
+            planned: plan.tasks(),
+            tally: Tally::default(),
+            sites: BTreeMap::new(),
+        };
+        info!(job = %id, tasks = plan.tasks(), "job accepted");
+        listing::list(cx.store, &status);
+        let checkpoint =
+            Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
+        cx.store.put::<Descriptions>(&id, plan.job());
+        let sent = plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
+        retention::note_files(cx.store, id, sent.filter_map(Entry::blob));
+        cx.store.put::<Jobs>(&id, &checkpoint);
+        cx.store.put::<OpenJobs>(&id, &());
+        if let Some(key) = &key {
+            cx.store.put::<Submissions>(key, &id);
+        }
+        self.open(cx, OpenJob::new(checkpoint, Arc::new(plan), cx.now), Walk::First)?;
+        Ok(id)
+    }
+
+    /// What a job would take, were it the next.
+    fn claim_of(&self, plan: &Plan, user: Option<&User>) -> Claim {
+        let next = JobId { home: self.home, number: self.job_count + 1 };
+        Claim::of(plan, next, user.map(|user| user.key))
+    }
+
+    /// Whether this node takes one more open job.
+    pub(super) fn has_room(&self, cx: &Context, claim: &Claim) -> Result<(), Refused> {
+        if cx.availability.is_disk_full { Err(Refused::DiskFull) } else { self.quotas.check(claim) }
+    }
+}
+
+fn takes_submissions(cx: &Context) -> Result<(), Refused> {
+    cx.settings.takes_submissions.then_some(()).ok_or(Refused::NotAnInterface)
+}
+
+/// Its name; else the start of its one command, or of its steps' names.
+fn title(plan: &Plan) -> String {
+    if let Some(name) = &plan.job().name {
+        return name.clone();
+    }
+    let as_typed = |word: &String| template::fill(word, |_| None).unwrap_or_else(|_| word.clone());
+    let words: Vec<String> = match plan.only_command().and_then(Step::action) {
+        Some(action) => {
+            action.needs.app.iter().chain(action.words()).take(30).map(as_typed).collect()
+        }
+        None => plan.roots().iter().map(|&id| plan.step(id).name.to_string()).collect(),
+    };
+    let words = words.iter().flat_map(|word| word.split_whitespace());
+    words.flat_map(|word| " ".chars().chain(word.chars())).skip(1).take(60).collect()
+}

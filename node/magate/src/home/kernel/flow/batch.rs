@@ -1,0 +1,330 @@
+//! A batch: the tasks of one run of a command.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smartgrid_datastore::StoreError;
+use smartgrid_proto::{Blob, Ending, StepName, Sweep, TaskIndex, limits};
+
+use super::call::{Call, Caller, Verdict};
+use super::files::Files;
+use super::positions::Positions;
+use super::ready::Shared;
+use super::spread::Spread;
+use super::{Books, Flow};
+use crate::home::kernel::TaskState;
+use crate::home::kernel::records::BatchRecord;
+
+/// Where a task is that has had a grant and has not ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// Sites have so many attempts at it, and it may wait for one more.
+    Live {
+        attempts: u64,
+        wants_copy: bool,
+    },
+    /// It pauses before a retry.
+    Resting,
+    Queued,
+}
+
+#[derive(Debug)]
+pub(super) struct Batch {
+    pub(super) record: BatchRecord,
+    pub(super) call: Call,
+    pub(super) spread: Spread,
+    /// What its tasks share, from its first grant until its end.
+    pub(super) shared: Option<Shared>,
+    /// The inputs that each task which has begun has of its own.
+    pub(super) own: BTreeMap<u64, BTreeSet<Blob>>,
+    /// How many of its tasks are counted as ready.
+    pub(super) offered: u64,
+
+    /// Those that wait for another step.
+    pub(super) blocked: Positions,
+    pub(super) queued: Positions,
+    begun: Positions,
+    pub(super) live: Positions,
+    /// How many further attempts some of those have.
+    copies: BTreeMap<u64, u64>,
+    pub(super) ended: Positions,
+    pub(super) succeeded: Positions,
+    /// Those that failed, or were skipped because of a failure.
+    pub(super) failed: Positions,
+    failures: u64,
+    pub(super) skipped: u64,
+    pub(super) is_started: bool,
+    pub(super) is_closed: bool,
+}
+
+impl Batch {
+    pub(super) fn place(&mut self, position: u64, place: Place) {
+        self.blocked.set(position, false);
+        self.begun.set(position, true);
+        let (attempts, is_queued) = match place {
+            Place::Live { attempts, wants_copy } => (attempts, wants_copy),
+            Place::Resting | Place::Queued => (0, place == Place::Queued),
+        };
+        self.queued.set(position, is_queued);
+        self.live.set(position, attempts > 0);
+        self.copies.remove(&position);
+        self.copies.extend((attempts > 1).then(|| (position, attempts - 1)));
+    }
+
+    /// How many attempts sites have.
+    pub(super) fn under_way(&self) -> u64 {
+        self.live.count() + self.copies.values().sum::<u64>()
+    }
+
+    /// Takes note of a result, and returns its position as a set.
+    pub(super) fn end(&mut self, position: u64, has_succeeded: bool) -> Positions {
+        for set in [&mut self.blocked, &mut self.queued, &mut self.begun, &mut self.live] {
+            set.set(position, false);
+        }
+        self.own.remove(&position);
+        self.copies.remove(&position);
+        self.ended.set(position, true);
+        if has_succeeded { &mut self.succeeded } else { &mut self.failed }.set(position, true);
+        self.failures += u64::from(!has_succeeded);
+        Positions::of(position..position + 1)
+    }
+
+    pub(super) fn release(&mut self, positions: &Positions) {
+        self.blocked.remove_all(positions);
+        self.queued.add_all(positions);
+    }
+
+    /// Those that have neither ended nor had a grant.
+    pub(super) fn untouched(&self) -> Positions {
+        let mut untouched = self.queued.clone();
+        untouched.add_all(&self.blocked);
+        untouched.remove_all(&self.begun);
+        untouched
+    }
+}
+
+impl Flow {
+    /// Makes a run's tasks, all blocked, or takes them up as an earlier walk left them.
+    pub(super) fn open_batch(
+        &mut self,
+        books: &mut Books,
+        call: Call,
+        spread: Spread,
+    ) -> Result<TaskIndex, StoreError> {
+        let count = spread.count(&self.plan, call.step);
+        let own = match self.plan.only_command().and_then(|step| step.sweep.as_ref()) {
+            Some(Sweep::Array(array)) => Some(array),
+            _ => None,
+        };
+        let record = self.ledger.batch(books.store, &call, count, own, spread.listing())?;
+        let (first, last) = (record.first(), TaskIndex(record.indices.last()));
+        let mut batch = Box::new(Batch {
+            record: record.clone(),
+            call,
+            spread,
+            shared: None,
+            own: BTreeMap::new(),
+            offered: 0,
+            blocked: Positions::of(0..count),
+            queued: Positions::default(),
+            begun: Positions::default(),
+            live: Positions::default(),
+            copies: BTreeMap::new(),
+            ended: Positions::default(),
+            succeeded: Positions::default(),
+            failed: Positions::default(),
+            failures: 0,
+            skipped: 0,
+            is_started: false,
+            is_closed: false,
+        });
+
+        // A retry starts its tally from the tasks that have succeeded.
+        let (pass, mut counted) = (self.ledger.pass, 0);
+        if self.has_results {
+            record.results(books.store, self.ledger.job, |position, result| {
+                if result.counts_in(pass) {
+                    batch.end(position, result.state == TaskState::Succeeded);
+                    counted += u64::from(result.pass != pass);
+                }
+                true
+            })?;
+        }
+        books.tally.total += count - counted;
+        for (&task, begun) in books.begun.range(first..=last) {
+            batch.place(record.indices.count_below(task.0), begun.place());
+        }
+        self.batches.insert(first, batch);
+        Ok(first)
+    }
+
+    pub(super) fn start_batch(
+        &mut self,
+        books: &mut Books,
+        call: Call,
+        spread: Spread,
+    ) -> Result<(), StoreError> {
+        let caller = call.caller;
+        let first = match self.graph.batch_of(caller) {
+            Some(first) => {
+                self.batch_mut(first).call = call;
+                first
+            }
+            None => {
+                let leader = self.graph.batch_of(Caller::Graph(self.plan.origin(call.step)));
+                let spread = leader.map_or(spread, |first| self.batches[&first].spread.followed());
+                if !self.ledger.has_room(&call, spread.count(&self.plan, call.step), limits::TASKS)
+                {
+                    let reason = format!("it would take the job past {} tasks", limits::TASKS);
+                    return self.fault(books, &call, reason);
+                }
+                self.open_batch(books, call, spread)?
+            }
+        };
+        let batch = self.batch_mut(first);
+        batch.is_started = true;
+        let mut changed = batch.ended.clone();
+        let blocked = batch.blocked.clone();
+        changed.add_all(&self.sift(books, first, &blocked));
+        self.batch_changed(books, first, changed)?;
+        if let Caller::Graph(step) = caller {
+            self.announce(books, step, Some(first))?;
+        }
+        Ok(())
+    }
+
+    /// Ends some tasks that have had no grant as skipped.
+    pub(super) fn skip(
+        &mut self,
+        books: &mut Books,
+        first: TaskIndex,
+        positions: &Positions,
+        (verdict, reason): (Verdict, String),
+    ) {
+        let batch = self.batches.get_mut(&first).expect("the batch is open");
+        batch.blocked.remove_all(positions);
+        batch.queued.remove_all(positions);
+        batch.ended.add_all(positions);
+        if verdict.is_failure() {
+            batch.failed.add_all(positions);
+        }
+        batch.skipped += positions.count();
+        books.tally.skipped += positions.count();
+        // Skipped tasks have no rows, so all of a batch share one reason.
+        let earlier = batch.record.reason.as_deref();
+        if positions.count() > 0 && earlier.is_none_or(|earlier| !earlier.contains(&reason)) {
+            batch.record.reason =
+                Some(earlier.map_or(reason.clone(), |it| format!("{it}, or {reason}")));
+            self.ledger.write(books.store, &batch.record);
+        }
+    }
+
+    /// Carries the ending of some tasks on: to their batch, to the tasks that follow them, and
+    /// from there on in the same way.
+    pub(super) fn batch_changed(
+        &mut self,
+        books: &mut Books,
+        first: TaskIndex,
+        ended: Positions,
+    ) -> Result<(), StoreError> {
+        let mut pending = vec![(first, ended)];
+        while let Some((first, mut ended)) = pending.pop() {
+            ended.add_all(&self.halt_if_due(books, first));
+            for follower in self.graph.followers(self.batches[&first].call.caller) {
+                let batch = &self.batches[&follower];
+                let affected = ended.among(&batch.blocked);
+                if batch.is_started && affected.count() > 0 {
+                    pending.push((follower, self.sift(books, follower, &affected)));
+                }
+            }
+            self.offer(first);
+            self.close_if_ended(books, first)?;
+        }
+        Ok(())
+    }
+
+    /// Skips the tasks, points and parts that wait in the runs below a path.
+    pub(super) fn halt_below(
+        &mut self,
+        books: &mut Books,
+        path: &str,
+        reason: &str,
+    ) -> Result<(), StoreError> {
+        let is_below =
+            |call: &Call| call.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        self.frames
+            .values_mut()
+            .filter(|frame| is_below(&frame.call))
+            .for_each(|it| it.halt(reason));
+        let below = self.batches.iter().filter(|(_, batch)| is_below(&batch.call));
+        for first in Vec::from_iter(below.map(|(&first, _)| first)) {
+            let record = &mut self.batches.get_mut(&first).expect("the batch is open").record;
+            record.halted = Some(reason.to_owned());
+            self.ledger.write(books.store, record);
+            self.batch_changed(books, first, Positions::default())?;
+        }
+        Ok(())
+    }
+
+    /// Skips, and returns, the tasks that are not to start because of too many failures.
+    fn halt_if_due(&mut self, books: &mut Books, first: TaskIndex) -> Positions {
+        let batch = &self.batches[&first];
+        let step = self.plan.step(batch.call.step);
+        let reason = match (step.max_failures, &batch.record.halted) {
+            _ if batch.queued.count() + batch.blocked.count() == 0 => return Positions::default(),
+            (_, Some(reason)) => reason.clone(),
+            (Some(most), _) if batch.failures >= most.into() => stopped_after(&step.name, most),
+            _ => return Positions::default(),
+        };
+        let untouched = batch.untouched();
+        self.skip(books, first, &untouched, (Verdict::Failed, reason));
+        untouched
+    }
+
+    fn close_if_ended(&mut self, books: &mut Books, first: TaskIndex) -> Result<(), StoreError> {
+        let batch = self.batches.get_mut(&first).expect("the batch is open");
+        if batch.is_closed
+            || !batch.is_started
+            || batch.ended.count() < batch.record.indices.count()
+        {
+            return Ok(());
+        }
+        (batch.is_closed, batch.shared) = (true, None);
+        if batch.skipped > 0 && !std::mem::replace(&mut batch.record.is_closed, true) {
+            self.ledger.write(books.store, &batch.record);
+        }
+        let mut verdict = match (batch.failed.count(), batch.succeeded.count()) {
+            (1.., _) => Verdict::Failed,
+            (0, 0) => Verdict::Unneeded,
+            (0, 1..) => Verdict::Succeeded,
+        };
+
+        let (Batch { call, record, spread, .. }, mut files) = (&**batch, Files::default());
+        let has_files =
+            self.plan.step(call.step).action().is_some_and(|it| it.all_outputs().next().is_some());
+        if call.is_condition || (has_files && self.graph.wants_files(call.caller)) {
+            let sweep = spread.sweep(&self.plan, call.step);
+            record.results(books.store, self.ledger.job, |position, result| {
+                if let (TaskState::Succeeded, Some(outcome)) = (result.state, result.outcome) {
+                    let directory = sweep.map(|sweep| sweep.number(position).to_string());
+                    files.add(&directory.unwrap_or_default(), &Files::of(&outcome.outputs[..]));
+                    if call.is_condition && outcome.ending != Ending::Exited(0) {
+                        verdict = Verdict::Denied;
+                    }
+                }
+                !files.is_too_many()
+            })?;
+        }
+        self.agenda.push_back(call.ends(verdict, files.compacted()));
+        if let Caller::Frame(_) = call.caller {
+            self.batches.remove(&first);
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn stopped_after(step: &StepName, failures: u32) -> String {
+    format!(
+        "step `{step}` stopped after {failures} failure{}",
+        if failures == 1 { "" } else { "s" }
+    )
+}

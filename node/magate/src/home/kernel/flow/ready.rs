@@ -1,0 +1,254 @@
+//! The tasks that may run now, and making them into work for a site.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::wire::v1::WorkId;
+use smartgrid_proto::{Action, Blob, Needs, Point, Stamp, StepId, TaskIndex, Work, codec, limits};
+
+use super::Flow;
+use super::batch::{Batch, Place};
+use super::call::{Caller, Rank};
+use super::files::Files;
+use crate::home::kernel::TaskState;
+use crate::home::kernel::records::Results;
+
+/// The batches that have tasks to grant, by their needs, with the number of those tasks. The
+/// needs are boxed, as a map has room for eleven keys however few it holds.
+#[derive(Debug, Default)]
+pub(super) struct Ready(BTreeMap<Box<Needs>, (u64, Ranked)>);
+
+type Ranked = BTreeSet<(Rank, TaskIndex)>;
+
+/// What a batch's tasks share.
+#[derive(Debug)]
+pub(super) struct Shared {
+    id: WorkId,
+    work: Arc<Work>,
+    bytes: usize,
+    blobs: BTreeSet<Blob>,
+}
+
+/// The next tasks of one batch.
+#[derive(Debug)]
+pub(crate) struct Draw {
+    pub(crate) step: StepId,
+    pub(crate) work_id: WorkId,
+    pub(crate) work: Arc<Work>,
+    pub(crate) tasks: Vec<TaskIndex>,
+    pub(crate) points: Vec<Point>,
+}
+
+/// A task that cannot be made, and why.
+#[derive(Debug)]
+pub(crate) struct Unfit(pub(crate) TaskIndex, pub(crate) String);
+
+impl Flow {
+    /// How many tasks want a grant, by their needs.
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = (&Needs, u64)> + Clone {
+        self.ready.0.iter().map(|(needs, (count, _))| (&**needs, *count))
+    }
+
+    /// A task has been granted, or has come back.
+    pub(crate) fn place(&mut self, task: TaskIndex, place: Place) {
+        if let Some((first, position)) = self.locate(task) {
+            self.batch_mut(first).place(position, place);
+            self.offer(first);
+        }
+    }
+
+    /// Brings the count of ready tasks in line with a batch.
+    pub(super) fn offer(&mut self, first: TaskIndex) {
+        let batch = self.batches.get_mut(&first).expect("the batch is open");
+        let step = self.plan.step(batch.call.step);
+        let room = step.max_running.map_or(u64::MAX, u64::from).saturating_sub(batch.under_way());
+        let now = if batch.is_started { batch.queued.count().min(room) } else { 0 };
+        let before = std::mem::replace(&mut batch.offered, now);
+        let Some(Action { needs, .. }) = step.action().filter(|_| now != before) else { return };
+
+        let (count, batches) = self.ready.0.entry(needs.clone().into()).or_default();
+        *count = *count + now - before;
+        if before == 0 {
+            batches.insert((batch.call.rank.clone(), first));
+        } else if now == 0 {
+            batches.remove(&(batch.call.rank.clone(), first));
+        }
+        if *count == 0 {
+            self.ready.0.remove(needs);
+        }
+    }
+
+    /// The action of the first tasks with these needs.
+    pub(crate) fn next_action(&self, needs: &Needs) -> Option<&Action> {
+        let (_, first) = self.ready.0.get(needs)?.1.first()?;
+        self.plan.step(self.batches[first].call.step).action()
+    }
+
+    /// Makes up to `most` of the first tasks with these needs that are wanted. They stay queued
+    /// until placed.
+    pub(crate) fn draw(
+        &mut self,
+        store: &Store,
+        stamp: Stamp,
+        (needs, most): (&Needs, usize),
+        is_wanted: impl Fn(TaskIndex) -> bool,
+    ) -> Result<Option<Result<Draw, Unfit>>, StoreError> {
+        let wanted_in = |&(_, first): &(Rank, TaskIndex)| {
+            let Batch { queued, record, offered, .. } = &*self.batches[&first];
+            let wanted = queued.iter().filter(|&it| is_wanted(TaskIndex(record.indices.at(it))));
+            let positions = Vec::from_iter(wanted.take(most.min(*offered as usize)));
+            (!positions.is_empty()).then_some((first, positions))
+        };
+        let mut batches = self.ready.0.get(needs).into_iter().flat_map(|(_, batches)| batches);
+        let Some((first, positions)) = batches.find_map(wanted_in) else { return Ok(None) };
+        let (mut draw, mut bytes): (Option<Draw>, usize) = (None, 0);
+        for position in positions {
+            let made = self.make(store, stamp, first, position)?;
+            let batch = &self.batches[&first];
+            let task = TaskIndex(batch.record.indices.at(position));
+            let (point, shared) = match (made, &batch.shared) {
+                (Ok(point), Some(shared)) => (point, shared),
+                (Err(reason), _) if draw.is_none() => return Ok(Some(Err(Unfit(task, reason)))),
+                _ => break,
+            };
+            bytes += codec::length(&point);
+            if draw.is_some() && shared.bytes + bytes > limits::TASK_BYTES {
+                break;
+            }
+            let draw = draw.get_or_insert_with(|| Draw {
+                step: batch.call.step,
+                work_id: shared.id,
+                work: Arc::clone(&shared.work),
+                tasks: Vec::new(),
+                points: Vec::new(),
+            });
+            draw.tasks.push(task);
+            draw.points.push(point);
+        }
+        Ok(draw.map(Ok))
+    }
+
+    /// A task could not be made, and is about to fail. If its batch's others are no better, they
+    /// will be skipped.
+    pub(crate) fn note_unfit(&mut self, store: &mut Store, task: TaskIndex) {
+        let Some((first, _)) = self.locate(task) else { return };
+        self.faults += 1;
+        let exhaustion = self.exhaustion();
+        let batch = self.batches.get_mut(&first).expect("the batch is open");
+        let alike = batch.shared.is_none().then(|| "the tasks of its step cannot be made".into());
+        if let Some(reason) = alike.or(exhaustion) {
+            batch.record.halted = Some(reason);
+            self.ledger.write(store, &batch.record);
+        }
+    }
+
+    /// Makes a task that was granted before a restart again, so that its inputs can be served.
+    pub(crate) fn remake(
+        &mut self,
+        store: &Store,
+        stamp: Stamp,
+        task: TaskIndex,
+    ) -> Result<(), StoreError> {
+        let Some((first, position)) = self.locate(task) else { return Ok(()) };
+        self.make(store, stamp, first, position).map(drop)
+    }
+
+    /// `stamp` names what the batch's tasks share, should this be the first that is made.
+    fn make(
+        &mut self,
+        store: &Store,
+        stamp: Stamp,
+        first: TaskIndex,
+        position: u64,
+    ) -> Result<Result<Point, String>, StoreError> {
+        let followed = self.followed(store, self.batches[&first].call.step, position)?;
+        let (plan, batch) = (&self.plan, self.batches.get_mut(&first).expect("the batch is open"));
+        let (call, spread) = (&batch.call, &batch.spread);
+        let mut make = || {
+            let shared = match &mut batch.shared {
+                Some(shared) => shared,
+                unmade => {
+                    let action = plan.step(call.step).action().cloned().unwrap_or_default();
+                    let work = Work { action, inputs: spread.shared(plan, call).entries()? };
+                    work.validate().map_err(|flaw| flaw.to_string())?;
+                    let (bytes, blobs) = (codec::length(&work), work.blobs().collect());
+                    unmade.insert(Shared { id: WorkId(stamp), work: work.into(), bytes, blobs })
+                }
+            };
+            let mut point = spread.point(plan, call.step, (call.number, &call.values), position);
+            spread.pick(plan, call.step, &mut point).map_err(|flaw| flaw.to_string())?;
+            point.inputs.extend(followed.entries()?);
+            shared.work.at(&point).map_err(|flaw| flaw.to_string())?;
+            if shared.bytes + codec::length(&point) > limits::TASK_BYTES {
+                return Err(format!("its list of inputs is past {} bytes", limits::TASK_BYTES));
+            }
+            if !point.inputs.is_empty() {
+                batch
+                    .own
+                    .insert(position, point.inputs.iter().filter_map(|it| it.blob()).collect());
+            }
+            Ok(point)
+        };
+        Ok(make())
+    }
+
+    /// The outputs of the tasks that a step's task follows.
+    fn followed(&self, store: &Store, step: StepId, position: u64) -> Result<Files, StoreError> {
+        let mut files = Files::default();
+        for name in &self.plan.step(step).follows {
+            let Some(first) = self.graph.batch_of(Caller::Graph(self.plan.id(name))) else {
+                continue;
+            };
+            let task = TaskIndex(self.batches[&first].record.indices.at(position));
+            let result = store.get::<Results>(&(self.ledger.job, task))?;
+            let succeeded = result.filter(|result| result.state == TaskState::Succeeded);
+            if let Some(outcome) = succeeded.and_then(|result| result.outcome) {
+                files.add(name.as_str(), &Files::of(&outcome.outputs[..]));
+            }
+        }
+        Ok(files)
+    }
+
+    /// What a task that has not ended runs.
+    pub(crate) fn action(&self, task: TaskIndex) -> Option<Action> {
+        let (first, position) = self.locate(task)?;
+        let (call, spread) = (&self.batches[&first].call, &self.batches[&first].spread);
+        let point = spread.point(&self.plan, call.step, (call.number, &call.values), position);
+        point.action(self.plan.step(call.step).action()?).ok()
+    }
+
+    /// Whether this is an input of a task that has been granted.
+    pub(crate) fn is_input(&self, task: TaskIndex, blob: Blob) -> bool {
+        self.locate(task).is_some_and(|(first, position)| {
+            let batch = &self.batches[&first];
+            batch.shared.as_ref().is_some_and(|shared| shared.blobs.contains(&blob))
+                || batch.own.get(&position).is_some_and(|own| own.contains(&blob))
+        })
+    }
+
+    /// Whether a task's exit code is an answer.
+    pub(crate) fn is_condition(&self, task: TaskIndex) -> bool {
+        self.locate(task).is_some_and(|(first, _)| self.batches[&first].call.is_condition)
+    }
+
+    /// Whether a task that has no result is known to have been skipped.
+    pub(crate) fn has_skipped(&self, task: TaskIndex) -> bool {
+        self.locate(task).is_some_and(|(first, it)| self.batches[&first].ended.contains(it))
+    }
+
+    /// Writes down what the open batches have skipped. A cancelled job is not walked again, so
+    /// nothing else could tell those tasks from the cancelled ones.
+    pub(crate) fn record_skips(&mut self, store: &mut Store) {
+        for batch in self.batches.values_mut().filter(|it| !it.is_closed && it.skipped > 0) {
+            batch.record.ended_at_cancel = batch.ended.ranges().collect();
+            self.ledger.write(store, &batch.record);
+        }
+    }
+
+    /// The steps whose `max_running` holds tasks back.
+    pub(crate) fn throttled(&self) -> impl Iterator<Item = StepId> + '_ {
+        let all = self.batches.values();
+        all.filter(|it| it.is_started && it.queued.count() > it.offered).map(|it| it.call.step)
+    }
+}

@@ -1,0 +1,207 @@
+//! The points of one run of a step, whether the job lists them or the files that it receives.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use glob::Pattern;
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::{
+    Axis, Entry, Flaw, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table, Values,
+};
+
+use super::call::Call;
+use super::files::Files;
+use super::ledger::Ledger;
+use crate::Reading;
+use crate::home::kernel::records::{BatchRecord, Listing, Listings};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spread {
+    /// The sweep with the values that were found among received files, and where it is stored.
+    listed: Option<(Hash, Arc<Sweep>)>,
+    /// The received files that a pattern matches, which only their own points are given.
+    matched: Arc<[Entry]>,
+    /// The other received files, if that leaves some out.
+    rest: Option<Files>,
+}
+
+pub(super) enum Found {
+    Spread(Spread),
+    /// These files must be read first.
+    Unread(Vec<Reading>),
+    /// The step cannot run, for this reason.
+    Nothing(String),
+}
+
+impl Spread {
+    /// The points of a stored batch, without their files.
+    pub(crate) fn of(store: &Store, job: JobId, record: &BatchRecord) -> Result<Self, StoreError> {
+        let Some(key) = record.listing else { return Ok(Self::default()) };
+        let sweep = store.get::<Listings>(&(job, key))?.and_then(|listing| listing.sweep.ok());
+        let lost = || StoreError::Damaged(format!("job {job} has lost the values of a sweep"));
+        Ok(Self { listed: Some((key, sweep.ok_or_else(lost)?)), ..Self::default() })
+    }
+
+    /// The same points, for a step that follows this one.
+    pub(super) fn followed(&self) -> Self {
+        Self { listed: self.listed.clone(), ..Self::default() }
+    }
+
+    pub(super) fn listing(&self) -> Option<Hash> {
+        self.listed.as_ref().map(|&(key, _)| key)
+    }
+
+    pub(crate) fn sweep<'a>(&'a self, plan: &'a Plan, step: StepId) -> Option<&'a Sweep> {
+        self.listed.as_ref().map(|(_, sweep)| &**sweep).or(plan.sweep(step))
+    }
+
+    pub(super) fn count(&self, plan: &Plan, step: StepId) -> u64 {
+        self.sweep(plan, step).and_then(Sweep::count).unwrap_or(1)
+    }
+
+    /// What all the points are given.
+    pub(super) fn shared(&self, plan: &Plan, call: &Call) -> Files {
+        let sent = Files::of(Arc::clone(&plan.step(call.step).inputs));
+        sent.under(self.rest.as_ref().unwrap_or(&call.received))
+    }
+
+    /// The number and the values of the point at a position, given those that it inherits.
+    pub(crate) fn point(
+        &self,
+        plan: &Plan,
+        step: StepId,
+        (number, values): (u64, &Values),
+        position: u64,
+    ) -> Point {
+        let mut point = Point { number, values: values.clone(), inputs: Vec::new() };
+        if let Some(sweep) = self.sweep(plan, step) {
+            point.number = sweep.number(position);
+            sweep.put_values(position, &mut point.values);
+        }
+        point
+    }
+
+    /// Gives a point the files that it picks, and those that it stands for.
+    pub(super) fn pick(&self, plan: &Plan, step: StepId, point: &mut Point) -> Result<(), Flaw> {
+        let step = plan.step(step);
+        point.inputs.extend(step.picked(point)?);
+        for (name, ..) in received(step.sweep.as_ref()).filter(|(.., it)| **it == Form::Files) {
+            point.inputs.extend(Entry::at_or_below(&self.matched, &point.values[name]).cloned());
+        }
+        Ok(())
+    }
+}
+
+/// The name, path and form of each axis that lies among received files.
+fn received(sweep: Option<&Sweep>) -> impl Iterator<Item = (&String, &String, &Form)> {
+    sweep.into_iter().flat_map(Sweep::axes).filter_map(|axis| match axis {
+        Axis::Received { name, path, form } => Some((name, path, form)),
+        _ => None,
+    })
+}
+
+/// The points of a step that is about to start. Values that were found once are never sought again.
+pub(super) fn find(
+    store: &mut Store,
+    ledger: &Ledger,
+    plan: &Plan,
+    call: &Call,
+) -> Result<Found, StoreError> {
+    let axes = || received(plan.step(call.step).sweep.as_ref());
+    if axes().next().is_none() {
+        return Ok(Found::Spread(Spread::default()));
+    }
+    let entries = match call.received.entries() {
+        Ok(entries) => entries,
+        Err(reason) => return Ok(Found::Nothing(reason)),
+    };
+    let key = ledger.ticket(call).run;
+    let known = store.get::<Listings>(&(ledger.job, key))?;
+    let sweep = match known.filter(|it| it.sweep.is_ok() || it.pass == ledger.pass) {
+        Some(listing) => listing.sweep,
+        None => {
+            let to_read = axes().filter(|(.., form)| **form != Form::Files);
+            match to_read.map(|axis| reading(&entries, axis)).collect::<Result<Vec<_>, _>>() {
+                Ok(readings) if !readings.is_empty() => return Ok(Found::Unread(readings)),
+                none => record(store, ledger, plan, call, none.map(|_| Vec::new())),
+            }
+        }
+    };
+    Ok(sweep.map_or_else(Found::Nothing, |sweep| {
+        let patterns = axes().filter(|(.., form)| **form == Form::Files);
+        let paths: BTreeSet<&str> = patterns.flat_map(|it| matches(&entries, it.1)).collect();
+        let is_matched = |entry: &&Entry| places(entry).any(|place| paths.contains(place));
+        let (matched, rest): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(is_matched);
+        Found::Spread(Spread {
+            listed: Some((key, sweep)),
+            matched: matched.into_iter().cloned().collect(),
+            rest: Some(Files::of(Vec::from_iter(rest.into_iter().cloned()))),
+        })
+    }))
+}
+
+/// Stores a step's points, given the tables that were read for it, and returns them.
+pub(super) fn record(
+    store: &mut Store,
+    ledger: &Ledger,
+    plan: &Plan,
+    call: &Call,
+    tables: Result<Vec<Table>, String>,
+) -> Result<Arc<Sweep>, String> {
+    let sweep = tables.and_then(|tables| {
+        let (entries, mut tables) = (call.received.entries()?, tables.into_iter());
+        let mut factors = plan.sweep(call.step).map_or(&[][..], Sweep::factors).to_vec();
+        for axis in factors.iter_mut().flatten() {
+            let Axis::Received { name, path, form } = axis else { continue };
+            let mut table = match form {
+                Form::Files => Table::list(name, matches(&entries, path).into_iter().collect()),
+                _ => tables.next().ok_or("a file was left unread")?,
+            };
+            if matches!(form, Form::Csv(named) if named.is_empty()) {
+                Spellings::of(&plan.job().steps, []).apply(&mut table);
+            }
+            if table.cells.count() == 0 {
+                return Err(format!("nothing matches {path}; {}", inventory(&entries)));
+            }
+            *axis = Axis::Table(table);
+        }
+        let sweep = Sweep::ForEach(factors);
+        sweep.validate().map_err(|flaw| flaw.to_string())?;
+        Ok(Arc::new(sweep))
+    });
+    let listing = Listing { pass: ledger.pass, sweep };
+    store.put::<Listings>(&(ledger.job, ledger.ticket(call).run), &listing);
+    listing.sweep
+}
+
+fn reading(
+    entries: &[Entry],
+    (name, path, form): (&String, &String, &Form),
+) -> Result<Reading, String> {
+    let blob = entries.iter().find(|entry| entry.path.as_str() == path).and_then(Entry::blob);
+    let blob = blob.ok_or_else(|| format!("there is no file {path}; {}", inventory(entries)))?;
+    Ok(Reading { name: name.clone(), path: path.clone(), form: form.clone(), blob })
+}
+
+/// An entry's path, and the directories that lead to it.
+fn places(entry: &Entry) -> impl Iterator<Item = &str> {
+    entry.path.ancestors().chain([entry.path.as_str()])
+}
+
+fn matches<'a>(entries: &'a [Entry], pattern: &str) -> BTreeSet<&'a str> {
+    let pattern = Pattern::new(pattern).unwrap_or_default();
+    entries
+        .iter()
+        .flat_map(places)
+        .filter(|path| pattern.matches_with(path, Form::MATCHING))
+        .collect()
+}
+
+fn inventory(entries: &[Entry]) -> String {
+    let some: Vec<&str> = entries.iter().take(3).map(|entry| entry.path.as_str()).collect();
+    match entries.len() {
+        0 => "the step received no files".to_owned(),
+        1..=3 => format!("the step received {}", some.join(", ")),
+        all => format!("the step received {} and {} more", some.join(", "), all - 3),
+    }
+}

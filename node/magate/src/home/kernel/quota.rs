@@ -1,0 +1,99 @@
+//! What each user's unfinished jobs take of their home, so that nobody can shut the others out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Size, Step, codec};
+
+use super::{Refused, Status};
+use crate::limits::MAX_QUEUES;
+
+pub(super) const MAX_JOBS: usize = 200_000;
+/// No one job takes them all.
+pub(super) const MAX_QUEUES_OF_A_JOB: usize = MAX_QUEUES / 4;
+/// The most memory, as [`Claim::of`] estimates it.
+pub(super) const MAX_MEMORY: Size = Size(1 << 30);
+
+/// What a flow keeps for each step, beside the step's description.
+const STEP_BYTES: usize = 3 << 10;
+/// A text in a list takes up to this many times the bytes that it is written in.
+const OVERHEAD: usize = 3;
+
+/// What one job takes.
+#[derive(Debug)]
+pub(super) struct Claim {
+    /// `None` is the operator.
+    user: Option<PublicKey>,
+    memory: u64,
+    queues: Box<[Hash]>,
+}
+
+impl Claim {
+    pub(super) fn of(plan: &Plan, id: JobId, user: Option<PublicKey>) -> Self {
+        let job = plan.job();
+        let checked = job.site_check.as_ref().map(|_| id);
+        let commands = job.steps.iter().filter(|step| job.site_check.as_ref() != Some(&step.name));
+        let queues = commands
+            .filter_map(Step::action)
+            .map(|action| Hash::of(&codec::encode(&(&action.needs, checked))));
+        let memory = OVERHEAD * codec::fixed_width_length(job) + STEP_BYTES * job.steps.len();
+        Self {
+            user,
+            memory: memory as u64,
+            queues: BTreeSet::from_iter(queues).into_iter().collect(),
+        }
+    }
+
+    pub(super) fn of_job(plan: &Plan, status: &Status) -> Self {
+        Self::of(plan, status.id, status.user.as_ref().map(|user| user.key))
+    }
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    jobs: usize,
+    memory: u64,
+    /// How many jobs have tasks for each queue.
+    queues: BTreeMap<Hash, u32>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Quotas(BTreeMap<Option<PublicKey>, Account>);
+
+impl Quotas {
+    pub(super) fn check(&self, claim: &Claim) -> Result<(), Refused> {
+        let none = Account::default();
+        let account = self.0.get(&claim.user).unwrap_or(&none);
+        let new = claim.queues.iter().filter(|queue| !account.queues.contains_key(queue)).count();
+        if claim.queues.len() > MAX_QUEUES_OF_A_JOB {
+            Err(Refused::TooVaried(claim.queues.len()))
+        } else if account.jobs >= MAX_JOBS {
+            Err(Refused::TooManyJobs)
+        } else if new > 0 && account.queues.len() + new > MAX_QUEUES {
+            Err(Refused::TooManyQueues)
+        } else if account.memory + claim.memory > MAX_MEMORY.0 {
+            Err(Refused::TooMuchMemory)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn add(&mut self, claim: &Claim) {
+        let account = self.0.entry(claim.user).or_default();
+        account.jobs += 1;
+        account.memory += claim.memory;
+        claim.queues.iter().for_each(|&queue| *account.queues.entry(queue).or_default() += 1);
+    }
+
+    pub(super) fn remove(&mut self, claim: &Claim) {
+        let account = self.0.get_mut(&claim.user).expect("an open job has been added");
+        account.jobs -= 1;
+        account.memory -= claim.memory;
+        for queue in &claim.queues {
+            let others = account.queues.remove(queue).filter(|&jobs| jobs > 1);
+            account.queues.extend(others.map(|jobs| (*queue, jobs - 1)));
+        }
+        if account.jobs == 0 {
+            self.0.remove(&claim.user);
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! How jobs and tasks stand.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smartgrid_proto::wire::v1::Fate;
+use smartgrid_proto::{
+    Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
+    Values,
+};
+
+use crate::{User, UserName};
+
+/// How a job stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    /// The job.
+    pub id: JobId,
+    /// Its name, or else the start of its command.
+    pub title: String,
+    /// The key of the user who may act on it at any node.
+    pub owner: Option<PublicKey>,
+    /// Who submitted it, unless the operator did.
+    pub user: Option<User>,
+    /// When it was accepted, by its home's clock.
+    pub submitted: Timestamp,
+    /// How often it has been retried.
+    pub pass: u32,
+    /// Whether it was cancelled.
+    pub cancelled: bool,
+    /// Its state, once all its tasks have ended.
+    pub end: Option<JobState>,
+    /// Its home's uptime then, in milliseconds.
+    pub(crate) ended: Option<u64>,
+    /// How many tasks it will have, unless only a run can tell.
+    pub planned: Option<u64>,
+    /// The tasks that it has so far, by state.
+    pub tally: Tally,
+    /// Those that run or ran, by site.
+    pub sites: BTreeMap<SiteName, SiteTally>,
+}
+
+impl Status {
+    /// The job's state. A cancelled job says so at once, while its tasks may still be stopping.
+    pub fn state(&self) -> JobState {
+        match self.end {
+            _ if self.cancelled => JobState::Cancelled,
+            Some(state) => state,
+            None if self.tally.waiting() == self.tally.total => JobState::Waiting,
+            None => JobState::Running,
+        }
+    }
+
+    /// The user who submitted it, if that was at this node. Another node's names mean nothing.
+    pub fn user_at(&self, node: HomeTag) -> Option<&UserName> {
+        self.user.as_ref().filter(|_| self.id.home == node).map(|user| &user.name)
+    }
+
+    /// Whose fair share it uses.
+    pub(crate) fn account(&self) -> Option<PublicKey> {
+        self.user.as_ref().map(|user| user.key).or(self.owner)
+    }
+
+    /// What the jobs that wait for it are told, once it has ended.
+    pub(crate) fn fate(&self) -> Option<Fate> {
+        self.end.map(|state| match state {
+            JobState::Succeeded => Fate::Succeeded,
+            JobState::Cancelled => Fate::Cancelled,
+            _ => Fate::Failed,
+        })
+    }
+
+    /// Whether every task has ended, and there will be no more.
+    pub fn has_ended(&self) -> bool {
+        self.end.is_some()
+    }
+}
+
+/// How many of a job's tasks are in each state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the fields are named after the states")]
+pub struct Tally {
+    pub total: u64,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub lost: u64,
+    pub skipped: u64,
+}
+
+impl Tally {
+    /// The tasks that neither run nor have ended.
+    pub fn waiting(&self) -> u64 {
+        self.total.saturating_sub(self.ended() + self.running)
+    }
+
+    pub(super) fn ended(&self) -> u64 {
+        self.succeeded + self.failed + self.cancelled + self.lost + self.skipped
+    }
+
+    /// Counts so many more tasks as having ended so.
+    pub(super) fn add(&mut self, state: TaskState, count: u64) {
+        *match state {
+            TaskState::Succeeded => &mut self.succeeded,
+            TaskState::Failed => &mut self.failed,
+            TaskState::Cancelled => &mut self.cancelled,
+            TaskState::Lost => &mut self.lost,
+            TaskState::Skipped => &mut self.skipped,
+            TaskState::Waiting | TaskState::Running => unreachable!("a task ends in a final state"),
+        } += count;
+    }
+}
+
+/// How many of a job's tasks run at one site, and how many have had their result there.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the fields are named after the states")]
+pub struct SiteTally {
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+}
+
+/// The state of a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    /// No task has started.
+    Waiting,
+    /// Some have started, and not all have ended.
+    Running,
+    /// Every task that was to run has succeeded.
+    Succeeded,
+    /// Every task has ended, and some failed or were lost; or a job that it waited for failed.
+    Failed,
+    /// A user cancelled it.
+    Cancelled,
+}
+
+/// The state of a task.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    /// It waits for a site, or at one.
+    Waiting,
+    /// It runs, or its output is on its way home.
+    Running,
+    /// It exited with 0, and its output is home.
+    Succeeded,
+    /// Its last attempt ended otherwise.
+    Failed,
+    /// Its job was cancelled before it ended.
+    Cancelled,
+    /// It may run at most once, and whether it did is unknown.
+    Lost,
+    /// It did not run, because of how others ended.
+    Skipped,
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl TaskState {
+    /// Whether the state is final.
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Running)
+    }
+}
+
+/// How a task stands; once it has ended, its result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskReport {
+    /// The task.
+    pub index: TaskIndex,
+    /// Its step.
+    pub step: StepName,
+    /// Which run of that step it belongs to, such as `search/3/do/evaluate`. It is empty in
+    /// a job of one command.
+    pub path: String,
+    /// Its number, if its step is a sweep.
+    pub number: Option<u64>,
+    /// Its values.
+    pub values: Values,
+    /// Its state.
+    pub state: TaskState,
+    /// How many attempts it has had, not counting those that were handed back unstarted.
+    pub attempts: u32,
+    /// The attempt that is under way or gave the result, with its site.
+    pub placed: Option<(Attempt, SiteId, SiteName)>,
+    /// What that attempt left behind.
+    pub outcome: Option<Arc<Outcome>>,
+    /// Why it was skipped, or failed without an attempt.
+    pub reason: Option<String>,
+}

@@ -1,0 +1,258 @@
+//! What becomes of a task when there is news of one of its attempts.
+//!
+//! Each method expects an attempt that is open.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::Order;
+use smartgrid_proto::{AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
+use tracing::debug;
+
+use super::checks::CHECK;
+use super::records::{Entry, Results, TaskResult};
+use super::{Kernel, OpenJob, Phase, TaskState, retention};
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::external::capable_sites;
+
+/// A task that fails pauses for so long before its first retry, unless its job says otherwise...
+const FIRST_REST: Duration = Duration::from_secs(1);
+/// ...and twice as long before each next, up to so many times as long.
+const LONGEST_REST: u32 = 64;
+/// A task that is handed back a second time pauses for so long, which doubles likewise.
+const FIRST_REST_AFTER_HAND_BACK: Duration = Duration::from_millis(100);
+
+/// A task is given up after so many faults of its sites, unless a site remains to be tried.
+const MAX_FAULTS: usize = 5;
+/// It is given up even then once so many sites have failed it, as it is the likely cause...
+const MAX_FAULTY_SITES: usize = 3;
+/// ...or after so many faults, which take hours: the untried sites may never take it.
+const MAX_FAULTS_EVER: usize = 100;
+
+impl Kernel {
+    pub(crate) fn started(&mut self, cx: &mut Context, id: AttemptId) {
+        let Some(open) = self.attempt(id) else { return };
+        self.time(cx, id);
+        if open.phase != Phase::Started {
+            self.log(cx, id.job, Entry::Started(id.attempt));
+        }
+    }
+
+    /// The attempt never started, so even an at-most-once task may be issued again.
+    pub(crate) fn returned(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
+        match fault {
+            Some(fault) => {
+                self.finished(cx, id, Arc::new(Outcome::bare(Ending::StartFault(fault))))
+            }
+            None if id.attempt.task == CHECK => self.check_ended(cx, id, None),
+            None => {
+                let earlier = self.jobs[&id.job].begun[&id.attempt.task].hand_backs;
+                if let Some(rests) = earlier.checked_sub(1) {
+                    self.rest(cx, id, doubled(FIRST_REST_AFTER_HAND_BACK, rests));
+                }
+                self.reissue(cx, id, Entry::Returned(id.attempt));
+            }
+        }
+    }
+
+    /// The attempt's site has been silent for too long.
+    pub(crate) fn abandon(&mut self, cx: &mut Context, id: AttemptId) {
+        if id.attempt.task == CHECK {
+            self.check_ended(cx, id, None);
+        } else if self.is_at_most_once(id) && !self.jobs[&id.job].status.cancelled {
+            self.end(cx, id, TaskState::Lost, None, None);
+        } else {
+            self.reissue(cx, id, Entry::Abandoned(id.attempt));
+        }
+    }
+
+    /// The cores of an attempt at a task; a site check counts for none.
+    pub(crate) fn cores_of(&self, id: AttemptId) -> u32 {
+        let task = id.attempt.task;
+        if task == CHECK { 0 } else { self.jobs[&id.job].action_of(task).needs.cores }
+    }
+
+    /// Whether an attempt's task must not run twice.
+    pub(crate) fn is_at_most_once(&self, id: AttemptId) -> bool {
+        let task = id.attempt.task;
+        task != CHECK && self.jobs[&id.job].action_of(task).at_most_once
+    }
+
+    /// Whether an outcome holds only what its attempt was asked for.
+    pub(crate) fn fits(&self, id: AttemptId, outcome: &Outcome) -> bool {
+        let (job, task) = (&self.jobs[&id.job], id.attempt.task);
+        let action = || match job.site_check() {
+            Some(check) if task == CHECK => check.action().cloned(),
+            _ => job
+                .flow
+                .as_ref()
+                .and_then(|flow| flow.action(task))
+                .or_else(|| Some(job.action_of(task).clone())),
+        };
+        let action = (!outcome.outputs.is_empty()).then(action).flatten();
+        outcome.fits(&action.unwrap_or_default())
+    }
+
+    /// The attempt has ended, and the files of its outcome are here.
+    pub(crate) fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
+        let (job, index) = (&self.jobs[&id.job], id.attempt.task);
+        if index == CHECK {
+            return self.check_ended(cx, id, Some(&outcome));
+        }
+        let (task, action) = (&job.begun[&index], job.action_of(index));
+        let ending = match &outcome.ending {
+            Ending::Cancelled if !job.status.cancelled => {
+                Ending::SiteFault("it was stopped unasked".into())
+            }
+            ending => ending.clone(),
+        };
+        let is_condition = || job.flow.as_ref().is_some_and(|flow| flow.is_condition(index));
+        let state = match ending {
+            Ending::Exited(0) => Some(TaskState::Succeeded),
+            _ if job.status.cancelled => Some(TaskState::Cancelled),
+            Ending::Exited(1) if is_condition() => Some(TaskState::Succeeded),
+            _ if action.accepts(&ending) => Some(TaskState::Succeeded),
+            Ending::SiteFault(_) if action.at_most_once => Some(TaskState::Lost),
+            Ending::SiteFault(_) | Ending::StartFault(_) => {
+                is_hopeless(cx, job, id).then_some(TaskState::Failed)
+            }
+            _ if action.speculate && has_rival(job, id) => None,
+            _ => (task.failures.len() >= action.retries as usize).then_some(TaskState::Failed),
+        };
+        let first_rest = action.retry_delay.map_or(FIRST_REST, Span::duration);
+        let pause = doubled(first_rest, task.failures.len() as u32);
+        let took = (state == Some(TaskState::Succeeded))
+            .then(|| self.learn_from_success(cx, id, &outcome));
+        if !matches!(state, Some(TaskState::Succeeded | TaskState::Cancelled)) {
+            self.learn_from_failure(cx.now, id);
+        }
+        if let Some(state) = state {
+            return self.end(cx, id, state, Some(outcome), took);
+        }
+        if ending.fault().is_none() {
+            self.rest(cx, id, pause);
+        }
+        self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending });
+    }
+
+    /// Keeps an attempt's task out of its queue for a while.
+    fn rest(&mut self, cx: &mut Context, id: AttemptId, pause: Duration) {
+        let (job, until) = (self.jobs.get_mut(&id.job).expect("the job is open"), cx.now + pause);
+        job.resting.insert((until, id.attempt.task));
+        job.change(id.attempt.task, |task| task.is_resting = true);
+        cx.ring_by(Alarm::Rest(id.job), until);
+    }
+
+    /// Queues the tasks of a job whose pause is over.
+    pub(crate) fn end_rests(&mut self, cx: &mut Context, id: JobId) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        while let Some(&(until, task)) = job.resting.first() {
+            if until > cx.now {
+                cx.ring_by(Alarm::Rest(id), until);
+                break;
+            }
+            job.resting.pop_first();
+            if job.begun.contains_key(&task) {
+                job.change(task, |task| task.is_resting = false);
+            }
+        }
+        self.requeue(id);
+    }
+
+    /// Fails a task that cannot be made.
+    pub(super) fn refuse(&mut self, cx: &mut Context, id: JobId, task: TaskIndex, reason: String) {
+        let (pass, outcome) =
+            (self.jobs[&id].status.pass, Outcome::bare(Ending::NotRunnable(reason)));
+        let result = TaskResult {
+            pass,
+            state: TaskState::Failed,
+            attempts: 0,
+            placed: None,
+            outcome: Some(outcome.into()),
+        };
+        self.record(cx, id, task, result, None);
+    }
+
+    /// Logs why the task waits again; in a cancelled job, ends it instead.
+    fn reissue(&mut self, cx: &mut Context, id: AttemptId, why: Entry) {
+        if self.jobs[&id.job].status.cancelled {
+            self.end(cx, id, TaskState::Cancelled, None, None);
+        } else {
+            debug!(job = %id.job, ?why, "task waits again");
+            self.log(cx, id.job, why);
+        }
+    }
+
+    /// Records the task's one result, and cancels its other attempts.
+    fn end(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        state: TaskState,
+        outcome: Option<Arc<Outcome>>,
+        took: Option<Span>,
+    ) {
+        let (job, task) = (&self.jobs[&id.job], id.attempt.task);
+        let (progress, open) =
+            job.progress(task).zip(job.attempt(id.attempt)).expect("the attempt is open");
+        let placed = Some((id.attempt, open.site, job.site_name(open.site).clone()));
+        let rivals: Vec<_> =
+            job.attempts_of(task).filter(|&(other, _)| other != id.attempt).collect();
+        debug!(job = %id.job, %task, peer = %open.site.tag(), %state, "task ended");
+
+        self.record(cx, id.job, task, TaskResult { state, placed, outcome, ..progress }, took);
+        for (rival, open) in rivals {
+            cx.order(open.site, id.job, vec![rival], Order::Cancel);
+        }
+    }
+
+    fn record(
+        &mut self,
+        cx: &mut Context,
+        id: JobId,
+        task: TaskIndex,
+        mut result: TaskResult,
+        took: Option<Span>,
+    ) {
+        if result.pass > 0
+            && let Ok(Some(earlier)) = cx.store.get::<Results>(&(id, task))
+        {
+            result.attempts += earlier.attempts;
+        }
+        retention::note_files(
+            cx.store,
+            id,
+            result.outcome.iter().flat_map(|outcome| outcome.blobs()),
+        );
+        cx.store.put::<Results>(&(id, task), &result);
+        let site = result.placed.map(|(_, site, _)| site);
+        self.log(cx, id, Entry::Ended { task, state: result.state, site, took });
+    }
+}
+
+/// How long a task pauses that has paused `rests` times before.
+fn doubled(first: Duration, rests: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(rests).min(LONGEST_REST))
+}
+
+/// Whether to give up on a task whose site has just failed it.
+fn is_hopeless(cx: &Context, job: &OpenJob, id: AttemptId) -> bool {
+    let earlier = &job.begun[&id.attempt.task].faults;
+    let latest = job.attempt(id.attempt).map(|open| open.site);
+    let faulty: BTreeSet<SiteId> = earlier.iter().copied().chain(latest).collect();
+    let needs = &job.action_of(id.attempt.task).needs;
+    let none_untried =
+        || capable_sites(cx.store, needs).all(|advert| faulty.contains(&advert.site()));
+    let faults = earlier.len() + 1;
+    !has_rival(job, id)
+        && faults >= MAX_FAULTS
+        && (faults >= MAX_FAULTS_EVER || faulty.len() >= MAX_FAULTY_SITES || none_untried())
+}
+
+/// Whether another attempt of the task is under way.
+fn has_rival(job: &OpenJob, id: AttemptId) -> bool {
+    let mut attempts = job.attempts_of(id.attempt.task);
+    attempts.any(|(other, open)| other != id.attempt && open.phase != Phase::Abandoned)
+}

@@ -1,0 +1,83 @@
+//! The matchmaker: which sites to ask, and in what order.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Sites;
+use smartgrid_proto::{Blob, Load, Needs, SiteId, Size, Stamp, Time};
+
+use crate::context::Context;
+use crate::external::{self, Candidate};
+
+/// A site's word on its load counts for so long. It may have been full for a moment only, and
+/// then signs no new advert.
+const TOLD_FOR: Duration = Duration::from_secs(120);
+
+/// A file of this size is worth a detour to a site that has it.
+const LARGE: Size = Size(8 << 20);
+/// So many large files are remembered, with the sites that have them.
+const MAX_PLACED: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(crate) struct Matchmaker {
+    /// What each known site last said of its load in an answer. In a large community that is
+    /// often newer than the advert that ants have brought.
+    told: BTreeMap<SiteId, (Stamp, Load, Time)>,
+    /// The sites that have been sent each large file, or have made it; and the files by age.
+    holders: BTreeMap<Blob, BTreeSet<SiteId>>,
+    placed: VecDeque<Blob>,
+}
+
+impl Matchmaker {
+    /// `as_of` is comparable with the versions of that site's adverts.
+    pub(crate) fn note_load(&mut self, cx: &Context, site: SiteId, as_of: Stamp, load: Load) {
+        if cx.store.row::<Sites>(&site).is_some() {
+            self.told.insert(site, (as_of, load, cx.now + TOLD_FOR));
+        }
+    }
+
+    pub(crate) fn forget(&mut self, site: SiteId) {
+        self.told.remove(&site);
+    }
+
+    /// Notes that another site has these files.
+    pub(crate) fn note_files(&mut self, site: SiteId, blobs: impl Iterator<Item = Blob>) {
+        for blob in blobs.filter(|blob| blob.size >= LARGE) {
+            let holders = self.holders.entry(blob).or_default();
+            self.placed.extend(holders.is_empty().then_some(blob));
+            holders.insert(site);
+            if self.placed.len() > MAX_PLACED {
+                self.placed.pop_front().and_then(|oldest| self.holders.remove(&oldest));
+            }
+        }
+    }
+
+    pub(crate) fn knows_of_files(&self) -> bool {
+        !self.holders.is_empty()
+    }
+
+    /// The sites to ask, by their adverts and by what this home knows beyond those.
+    pub(crate) fn candidates(
+        &self,
+        cx: &mut Context,
+        needs: &Needs,
+        inputs: &[Blob],
+        admits: impl Fn(SiteId) -> bool,
+    ) -> Vec<Candidate> {
+        let mut held: BTreeMap<SiteId, u64> = BTreeMap::new();
+        for (blob, holders) in inputs.iter().filter_map(|blob| self.holders.get_key_value(blob)) {
+            holders.iter().for_each(|&site| *held.entry(site).or_default() += blob.size.0);
+        }
+        let now = cx.now;
+        external::candidates(cx, needs, admits, |advert| {
+            let told = self
+                .told
+                .get(&advert.site())
+                .filter(|&&(as_of, _, until)| as_of > advert.version && now < until);
+            (
+                told.map_or(advert.load, |&(_, load, _)| load),
+                held.get(&advert.site()).copied().unwrap_or(0),
+            )
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! An inviter's ledger: the invites that it has made, and the names that it has certified.
+
+use serde::{Deserialize, Serialize};
+use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::{Advert, Credentials, Hash, SiteId, SiteName, Timestamp, Voucher};
+use tracing::info;
+
+use crate::MaGate;
+
+table! {
+    /// By the hash of the voucher.
+    Invites: Hash => Terms, in Invites;
+}
+
+table! {
+    /// By the hash of the name, each with that of the voucher that it used.
+    Admitted: Hash => (SiteId, Hash), in Admitted;
+}
+
+/// What an invite allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// When it stops working, by the inviter's clock.
+    pub expires: Timestamp,
+    /// How many more sites may join with it.
+    pub uses: u32,
+    /// Whether they may invite others in their turn.
+    pub delegate: bool,
+}
+
+/// Voids all invites, when it is not known how often they have been used.
+pub(crate) fn void_invites(store: &mut Store) -> Result<(), StoreError> {
+    store.clear::<Invites>(.., usize::MAX).map(drop)
+}
+
+impl MaGate {
+    /// Records an invite.
+    pub fn invite(&mut self, store: &mut Store, voucher: Voucher, terms: Terms) {
+        store.put::<Invites>(&Hash::of(&voucher.0), &terms);
+    }
+
+    /// The credentials of the site that this one has admitted under a name, even if it is long gone.
+    pub fn invitee(
+        &self,
+        store: &Store,
+        name: &SiteName,
+    ) -> Result<Option<Credentials>, StoreError> {
+        let inviter = &self.settings;
+        let site = store.get::<Admitted>(&Hash::of(name.as_str().as_bytes()))?;
+        Ok(site.map(|(site, _)| inviter.credentials.admit(&inviter.key, site, name.clone(), false)))
+    }
+
+    /// Answers a site that presents an invite, given the time on this node's wall clock. One that
+    /// asks again, having missed the answer, uses up nothing more.
+    pub fn admit(
+        &mut self,
+        store: &mut Store,
+        site: SiteId,
+        JoinRequest { voucher, name }: JoinRequest,
+        at: Timestamp,
+    ) -> Result<JoinAnswer, StoreError> {
+        let inviter = &self.settings;
+        let (invite, name_key) = (Hash::of(&voucher.0), Hash::of(name.as_str().as_bytes()));
+        let Some(terms) = store.get::<Invites>(&invite)? else {
+            return Ok(Err(JoinRefusal::Unknown));
+        };
+        if at >= terms.expires {
+            return Ok(Err(JoinRefusal::Expired));
+        }
+        let revoked = Self::revocations(store, inviter.credentials.certificate().community)?;
+        let credentials =
+            inviter.credentials.admit(&inviter.key, site, name.clone(), terms.delegate);
+        if !revoked.admits(&credentials) {
+            return Ok(Err(JoinRefusal::Unknown));
+        }
+        let holder = self.invitee(store, &name)?.filter(|holder| revoked.admits(holder));
+        let holder = holder.map(|holder| holder.certificate().site);
+        if store.get::<Admitted>(&name_key)? != Some((site, invite)) {
+            let Some(uses) = terms.uses.checked_sub(1) else { return Ok(Err(JoinRefusal::UsedUp)) };
+            let has_it =
+                |advert: &Advert| *advert.name() == name && revoked.admits(&advert.credentials);
+            let is_known = store.rows::<Sites>().any(|(_, other)| has_it(&other.advert));
+            if holder != Some(site) && (holder.is_some() || is_known || *inviter.name() == name) {
+                return Ok(Err(JoinRefusal::NameTaken));
+            }
+            store.put::<Invites>(&invite, &Terms { uses, ..terms });
+            store.put::<Admitted>(&name_key, &(site, invite));
+            info!(peer = %site.tag(), %name, "site admitted");
+        }
+        Ok(Ok(credentials))
+    }
+}

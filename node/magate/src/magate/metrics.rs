@@ -1,0 +1,56 @@
+//! The figures by which an operator's monitoring follows a MaGate.
+
+use std::time::Duration;
+
+use smartgrid_proto::{Load, Time};
+
+use crate::home::kernel::Counters;
+use crate::{JobState, MaGate};
+
+/// How a MaGate stands, and what it has done.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Metrics {
+    /// Its jobs of which no task has started.
+    pub jobs_waiting: u64,
+    /// Its other jobs that have neither ended nor been cancelled.
+    pub jobs_running: u64,
+    /// Their tasks that wait for anything, other steps included.
+    pub tasks_waiting: u64,
+    /// Their tasks that run, at any site.
+    pub tasks_running: u64,
+    /// For each queue of equal tasks: how many wait for a site, and the age of its first job.
+    pub queues: Vec<(u64, Duration)>,
+    /// This site's cores.
+    pub cores: u32,
+    /// How busy it is.
+    pub load: Load,
+    /// The replicated jobs that it has a copy of.
+    pub kept_jobs: usize,
+    /// The bytes in those of other nodes.
+    pub kept_bytes: u64,
+    /// What has happened.
+    pub counters: Counters,
+}
+
+impl MaGate {
+    /// Its figures as of now.
+    pub fn metrics(&self, now: Time) -> Metrics {
+        let (kernel, parts) = (&self.parts.home.kernel, &self.parts);
+        let backlogs = kernel.queue_keys().map(|key| kernel.backlog(now, key));
+        let mut metrics = Metrics {
+            queues: backlogs.map(|it| (it.waiting, it.waited.duration())).collect(),
+            cores: parts.site.capacity().cores,
+            load: parts.site.load(now),
+            counters: Counters { guests: parts.site.drm.guests_started, ..kernel.counters.clone() },
+            ..Metrics::default()
+        };
+        (metrics.kept_jobs, metrics.kept_bytes) = parts.keeping.size();
+        for job in kernel.open_jobs().map(|job| &job.status) {
+            metrics.jobs_waiting += u64::from(job.state() == JobState::Waiting);
+            metrics.jobs_running += u64::from(job.state() == JobState::Running);
+            metrics.tasks_waiting += job.tally.waiting();
+            metrics.tasks_running += job.tally.running;
+        }
+        metrics
+    }
+}

@@ -1,0 +1,151 @@
+//! The MaGate's public methods. The [`router`] passes what they take in to the roles.
+
+mod custody;
+mod invites;
+mod metrics;
+mod operator;
+mod plugins;
+mod queries;
+mod router;
+mod traffic;
+
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::{Inventory, JobId, Time};
+
+use self::router::Parts;
+use crate::context::{Availability, Context, Runtime};
+use crate::{Effect, Event, NotRetried, Refused, Settings, Submission};
+pub use invites::Terms;
+pub use metrics::Metrics;
+pub use queries::{Choice, Explanation, Wait};
+pub use traffic::Traffic;
+
+/// A node's scheduler.
+///
+/// After feeding it events, and after each commit, trigger and due timer, call [`MaGate::wake`];
+/// then drain [`MaGate::poll_effect`]. What a method returns reflects writes that may not be
+/// durable yet, so pass it on through an [`Outbox`](smartgrid_datastore::Outbox).
+#[derive(Debug)]
+pub struct MaGate {
+    settings: Settings,
+    availability: Availability,
+    runtime: Runtime,
+    parts: Parts,
+}
+
+impl MaGate {
+    /// Picks up where the store and the runner say that this node left off, and writes its advert.
+    pub fn new(
+        settings: Settings,
+        seed: u64,
+        inventory: Inventory,
+        store: &mut Store,
+        now: Time,
+    ) -> Result<Self, StoreError> {
+        let availability = operator::availability(store, false)?;
+        let mut runtime = Runtime::new(seed, store.boot());
+        let cx =
+            &mut Context { store, now, settings: &settings, availability, runtime: &mut runtime };
+        let parts = Parts::recover(cx, inventory)?;
+        Ok(Self { settings, availability, runtime, parts })
+    }
+
+    fn enter<'a>(&'a mut self, store: &'a mut Store, now: Time) -> (Context<'a>, &'a mut Parts) {
+        let Self { settings, availability, runtime, parts } = self;
+        (Context { store, now, settings, availability: *availability, runtime }, parts)
+    }
+
+    /// Takes in an event.
+    pub fn handle(&mut self, store: &mut Store, now: Time, event: Event) {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.on_event(cx, event);
+    }
+
+    /// Accepts a job. One that is replicated counts as accepted once it [is held](crate::Custody).
+    pub fn submit(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        submission: Submission,
+    ) -> Result<JobId, Refused> {
+        if let Some(earlier) = submission.earlier_job(store)? {
+            return Ok(earlier);
+        }
+        let (cx, parts) = &mut self.enter(store, now);
+        if !cx.settings.policy.replicates(submission.plan.job()) {
+            return parts.home.kernel.submit(cx, submission, None);
+        }
+        parts.keeping.check(cx, submission.plan.job())?;
+        let job = parts.home.kernel.submit(cx, submission, None)?;
+        parts.keeping.replicate(cx, &mut parts.home, job, false);
+        Ok(job)
+    }
+
+    /// Gives out the id for a job whose inputs are yet to come, if it would take one like it now.
+    pub fn reserve(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        like: &Submission,
+    ) -> Result<JobId, Refused> {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.home.kernel.reserve(cx, like)
+    }
+
+    /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used. It is
+    /// not replicated.
+    pub fn submit_as(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        id: JobId,
+        submission: Submission,
+    ) -> Result<(), Refused> {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.home.kernel.submit(cx, submission, Some(id)).map(drop)
+    }
+
+    /// Cancels a job of this home. Of one that has ended, it stops any lost task that still runs.
+    pub fn cancel(&mut self, store: &mut Store, now: Time, job: JobId) {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.home.cancel(cx, job);
+    }
+
+    /// Opens an ended job of this home again, to run the tasks that have not succeeded, and those
+    /// that came after them.
+    pub fn retry(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), NotRetried> {
+        if self.parts.keeping.is_elsewhere(job) {
+            return Err(NotRetried::Elsewhere);
+        }
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.home.kernel.retry(cx, job)
+    }
+
+    /// Before a clean stop: hands back what has not started. Running tasks go on.
+    pub fn leave(&mut self, store: &mut Store, now: Time) {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.site.hand_back_waiting(cx);
+        parts.keeping.seal(cx, &mut parts.home);
+    }
+
+    /// Acts on triggers, due timers, commits, and all that has been taken in since the last call.
+    pub fn wake(&mut self, store: &mut Store, now: Time) {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.settle(cx);
+    }
+
+    /// When [`MaGate::wake`] is next due, if nothing else happens.
+    pub fn next_wake(&self) -> Option<Time> {
+        self.runtime.alarms.next()
+    }
+
+    /// Whether short tasks would go on starting if the next commit were put off for a moment.
+    pub fn is_stocked(&self) -> bool {
+        self.parts.site.drm.is_stocked()
+    }
+
+    /// The next effect whose writes are durable.
+    pub fn poll_effect(&mut self, store: &Store) -> Option<Effect> {
+        self.runtime.poll_effect(store)
+    }
+}

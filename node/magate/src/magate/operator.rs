@@ -1,0 +1,186 @@
+//! What an operator, or the node on their behalf, does with the site as a whole.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::{
+    Blob, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time,
+};
+use tracing::{info, warn};
+
+use super::invites;
+use super::router::Parts;
+use crate::alarms::Alarm;
+use crate::context::Availability;
+use crate::home::kernel::Kernel;
+use crate::replication::Keeping;
+use crate::site::Drm;
+use crate::{MaGate, Policy, Token, Usage, users};
+
+table! {
+    /// Has a row while the site is drained.
+    Drained: () => (), in Drained;
+}
+
+table! {
+    /// By their hash.
+    RevocationRows: Hash => Signed<Revocation>, in Revocations;
+}
+
+impl MaGate {
+    /// Takes new settings into use. Tasks that run go on; every agreement is negotiated again.
+    pub fn reconfigure(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        policy: Policy,
+        max_time: Option<Span>,
+        network: bool,
+    ) {
+        let site = &mut self.settings;
+        (site.policy, site.capacity.network, site.capacity.max_time) = (policy, network, max_time);
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.renegotiate(cx);
+        parts.keeping.review_all(cx);
+        cx.ring_by(Alarm::Prune, now);
+    }
+
+    /// Stops taking tasks, until told otherwise. Those that run go on; the others go back.
+    pub fn drain(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        is_drained: bool,
+    ) -> Result<(), StoreError> {
+        if is_drained {
+            store.put::<Drained>(&(), &())
+        } else {
+            store.delete::<Drained>(&())
+        }
+        self.availability = availability(store, self.availability.is_disk_full)?;
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.renegotiate(cx);
+        Ok(())
+    }
+
+    /// While the disk is full, the node takes neither jobs nor tasks.
+    pub fn set_disk_full(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        is_full: bool,
+    ) -> Result<(), StoreError> {
+        if self.availability.is_disk_full == is_full {
+            return Ok(());
+        }
+        self.availability.is_disk_full = is_full;
+        let (cx, parts) = &mut self.enter(store, now);
+        if is_full {
+            warn!("the disk is full; no new work is taken until there is room");
+        } else {
+            info!("the disk has room again");
+            parts.home.supervisor.audit_all(cx);
+        }
+        parts.renegotiate(cx);
+        Ok(())
+    }
+
+    /// Why the site's batch system has lately given no slot.
+    pub fn batch_refusals(&self) -> BTreeSet<String> {
+        self.parts
+            .site
+            .drm
+            .pool
+            .berths
+            .iter()
+            .flat_map(|it| it.refusals())
+            .map(Into::into)
+            .collect()
+    }
+
+    /// How many tasks run here.
+    pub fn running(&self, now: Time) -> u32 {
+        self.parts.site.drm.load(now, 0).running
+    }
+
+    /// The core time given to and taken from each site, this one included.
+    pub fn usage(&self, store: &Store) -> Result<Vec<(SiteId, Usage)>, StoreError> {
+        Usage::all(store)
+    }
+
+    /// The revocations that a node has kept.
+    pub fn revocations(store: &Store, community: PublicKey) -> Result<Revocations, StoreError> {
+        let (mut all, mut rows) =
+            (Revocations::default(), store.scan::<RevocationRows>(.., usize::MAX)?);
+        // One may stand only by another that upholds it, so go round until none is added.
+        loop {
+            let before = rows.len();
+            rows.retain(|(_, revocation)| all.insert(community, revocation).is_err());
+            if rows.len() == before {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Keeps a revocation that has been checked, and ends all dealings with the sites that it puts out.
+    pub fn revoked(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        revocation: &Signed<Revocation>,
+        sites: &[SiteId],
+    ) {
+        store.put::<RevocationRows>(&revocation.id(), revocation);
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.renegotiate(cx);
+        let me = cx.me();
+        for site in sites.iter().copied().chain([revocation.site()]).filter(|&site| site != me) {
+            parts.keeping.outlaw(cx, &mut parts.home, site);
+        }
+        for &site in sites.iter().filter(|&&site| site != me) {
+            parts.site.drm.expel(cx, site);
+            parts.home.supervisor.write_off(cx, &mut parts.home.kernel, site);
+            parts.home.broker.site_turned(site);
+        }
+    }
+
+    /// Picks those of some stored files that no job and no attempt here needs.
+    pub fn unneeded<T>(
+        &self,
+        store: &mut Store,
+        files: Vec<T>,
+        name: fn(&T) -> (HomeTag, Blob),
+    ) -> Vec<T> {
+        let (me, Parts { home, site, .. }) = (self.id().tag(), &self.parts);
+        let expected = home.supervisor.expected_files();
+        let pinned = BTreeSet::from_iter(
+            site.drm.files().chain(expected).map(|(shelf, it)| (shelf, it.hash)),
+        );
+        let mut lets_go = |shelf, hash| -> Result<bool, StoreError> {
+            let is_used = home.kernel.uses_file(store, hash)?;
+            if !is_used && shelf == me {
+                users::forget_uploads(store, hash)?;
+            }
+            Ok(!is_used)
+        };
+        let is_unneeded = |file: &T| {
+            let (shelf, Blob { hash, .. }) = name(file);
+            !pinned.contains(&(shelf, hash)) && lets_go(shelf, hash).unwrap_or(false)
+        };
+        files.into_iter().filter(is_unneeded).collect()
+    }
+
+    /// Makes a store from a backup of this age safe to start from.
+    pub fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+        invites::void_invites(store)?;
+        Token::revoke_all(store)?;
+        Drm::mark_restored(store);
+        Keeping::mark_restored(store)?;
+        Kernel::mark_restored(store, age)
+    }
+}
+
+pub(super) fn availability(store: &Store, is_disk_full: bool) -> Result<Availability, StoreError> {
+    Ok(Availability { is_drained: store.get::<Drained>(&())?.is_some(), is_disk_full })
+}

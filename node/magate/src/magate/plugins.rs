@@ -1,0 +1,65 @@
+//! The operator's plug-ins: monitors, policy scripts and scripted ants.
+
+use std::collections::BTreeMap;
+
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::scripted::Releases;
+use smartgrid_proto::wire::v1::scripted::Release;
+use smartgrid_proto::{Stamp, Time};
+use smartgrid_script::{Ranking, Terms};
+
+use crate::MaGate;
+use crate::external::attributes::MonitorHealth;
+use crate::external::scripts::{ScriptHealth, Scripted};
+
+impl MaGate {
+    /// Takes what a run of a monitor has printed, or why it has failed.
+    pub fn monitored(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        name: &str,
+        reading: Result<BTreeMap<String, String>, String>,
+    ) {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.attributes.record(parts.site.capacity_mut(), &cx.settings.addresses, name, reading);
+        parts.advertise_labels(cx);
+    }
+
+    /// Withdraws the labels of a monitor that is no longer run.
+    pub fn forget_monitor(&mut self, store: &mut Store, now: Time, name: &str) {
+        let (cx, parts) = &mut self.enter(store, now);
+        parts.attributes.withdraw(parts.site.capacity_mut(), name);
+        parts.advertise_labels(cx);
+    }
+
+    /// How each monitor that has run is doing.
+    pub fn monitors(&self) -> &BTreeMap<String, MonitorHealth> {
+        &self.parts.attributes.0
+    }
+
+    /// How the script that ranks sites is doing, and how the one that admits guests is.
+    pub fn scripts(&self) -> [Option<ScriptHealth>; 2] {
+        let policy = &self.settings.policy;
+        let ranking = policy.selection.script.as_ref().map(Scripted::<Ranking>::health);
+        [ranking, policy.script.as_ref().map(Scripted::health)]
+    }
+
+    /// Signs a species, and leaves it for the Nest to release. What comes of it appears in
+    /// [`Expeditions`](smartgrid_datastore::meet::scripted::Expeditions), under the stamp.
+    pub fn release(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        source: String,
+        arguments: BTreeMap<String, String>,
+        Terms { budget, lifetime }: Terms,
+    ) -> Stamp {
+        let stamp = self.enter(store, now).0.stamp();
+        let site = &self.settings;
+        let signer = site.credentials.clone();
+        let release = Release { signer, stamp, source, arguments, budget, lifetime };
+        store.set::<Releases>(stamp, site.key.sign(release));
+        stamp
+    }
+}

@@ -1,0 +1,319 @@
+//! What a MaGate can be asked.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
+use smartgrid_datastore::{Store, StoreError};
+use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::{
+    AttemptId, Entry, JobId, Needs, Plan, SiteId, SiteName, StepId, StepName, TaskIndex, Time,
+};
+
+use crate::context::is_up;
+use crate::external::capable_sites;
+use crate::external::selection::{Campaign, Entrant, appraise};
+use crate::home::kernel::{Check, Kernel, OpenJob, Phase, QueueKey};
+use crate::home::{Holdup, Home};
+use crate::{
+    Agreements, Among, Appraisal, Glance, MaGate, Method, Record, ScriptHealth, Standing, Status,
+    TaskReport,
+};
+
+/// The most tasks, steps or queues that an explanation names.
+const MAX_HOLDUPS: usize = 20;
+
+/// Why a job's unfinished tasks are not running.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Explanation {
+    /// The other jobs that it waits for.
+    pub awaited: Vec<JobId>,
+    /// The first few steps that wait for others, each with those.
+    pub blocked: Vec<(StepName, Vec<StepName>)>,
+    /// The first few steps whose `max_running` holds tasks back.
+    pub throttled: Vec<StepName>,
+    /// Whether its records could not be read, so that it stands still until the node restarts.
+    pub is_stalled: bool,
+    /// The first few kinds of task that wait for a site.
+    pub waits: Vec<Wait>,
+    /// The first few tasks that are held up in some other way, each with the site concerned.
+    pub holdups: Vec<(TaskIndex, SiteName, Holdup)>,
+}
+
+/// Tasks with equal needs that wait for a site.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wait {
+    /// The steps that have these needs.
+    pub steps: Vec<StepName>,
+    /// How many of its user's jobs with the same needs go first.
+    pub jobs_ahead: usize,
+    /// Where each known site stands.
+    pub sites: Vec<(SiteId, SiteName, Standing)>,
+}
+
+/// How the sites compare for the steps of a job that have equal needs.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choice {
+    /// The steps.
+    pub steps: Vec<StepName>,
+    /// How their sites are chosen.
+    pub method: Method,
+    /// The home's ranking script, if it has one.
+    pub script: Option<ScriptHealth>,
+    /// The live sites that can run them, the best first.
+    pub sites: Vec<(SiteId, SiteName, Appraisal)>,
+}
+
+impl MaGate {
+    /// This site.
+    pub fn id(&self) -> SiteId {
+        self.settings.id()
+    }
+
+    /// How a job stands, if it is at home or kept here. Of a replicated one, it tells what is final.
+    pub fn status(&self, store: &Store, job: JobId) -> Result<Option<Status>, StoreError> {
+        self.parts.home.kernel.status(store, job)
+    }
+
+    /// How a job stands by its rows here. As with its tasks, see [`MaGate::pledge`].
+    pub fn tentative_status(
+        &self,
+        store: &Store,
+        job: JobId,
+    ) -> Result<Option<Status>, StoreError> {
+        self.parts.home.kernel.tentative_status(store, job)
+    }
+
+    /// The newest `limit` of some of this home's jobs with a number below `before`, oldest first.
+    pub fn jobs(
+        &self,
+        store: &Store,
+        among: &Among,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<Status>, StoreError> {
+        self.parts.home.kernel.statuses_among(store, among, before, limit)
+    }
+
+    /// What a job of this home runs.
+    pub fn plan(&self, store: &Store, job: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
+        self.parts.home.kernel.plan(store, job)
+    }
+
+    /// What one of a job's outermost skeletons has yielded.
+    pub fn yielded(
+        &self,
+        store: &Store,
+        job: JobId,
+        step: StepId,
+    ) -> Result<Vec<Entry>, StoreError> {
+        Kernel::yielded(store, job, step)
+    }
+
+    /// The agreements in a page of a job's log, from the start or from where the last page ended.
+    pub fn agreements(
+        &self,
+        store: &Store,
+        job: JobId,
+        from: u64,
+    ) -> Result<(Agreements, Option<u64>), StoreError> {
+        Kernel::agreements(store, job, from)
+    }
+
+    /// A job's first `limit` tasks with an index of at least `first`.
+    pub fn tasks(
+        &self,
+        store: &Store,
+        job: JobId,
+        first: TaskIndex,
+        limit: usize,
+    ) -> Result<Vec<TaskReport>, StoreError> {
+        self.parts.home.kernel.tasks(store, job, first, limit)
+    }
+
+    /// Some of a job's tasks from `first` on whose name, such as `count/7`, is or ends in this one;
+    /// and where to go on, unless those are the last.
+    pub fn tasks_named(
+        &self,
+        store: &Store,
+        job: JobId,
+        name: &str,
+        first: TaskIndex,
+    ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
+        self.parts.home.kernel.tasks_named(store, job, name, first)
+    }
+
+    /// A cheap look at the first of a job's tasks in a range. It reads a bounded number of rows,
+    /// and gives nothing only if there are no such tasks.
+    pub fn glance(
+        &self,
+        store: &Store,
+        now: Time,
+        job: &Status,
+        tasks: RangeInclusive<TaskIndex>,
+    ) -> Result<Vec<Glance>, StoreError> {
+        self.parts.home.kernel.glance(store, now, job, tasks)
+    }
+
+    /// The known sites, this one first.
+    pub fn sites(&self, store: &Store) -> Vec<Site> {
+        let own = store
+            .row::<OwnAdvert>(&())
+            .map(|advert| Site { advert: advert.clone(), liveness: Liveness::Up });
+        own.into_iter().chain(store.rows::<Sites>().map(|(_, site)| site.clone())).collect()
+    }
+
+    /// Why a job's tasks wait. It is empty for a job that has ended.
+    pub fn explain(&self, store: &Store, now: Time, id: JobId) -> Explanation {
+        let Some(job) = self.parts.home.kernel.job(id) else { return Explanation::default() };
+        let steps = job.plan.steps_by_needs();
+        let wait = |key: QueueKey| {
+            let appraised =
+                self.appraise(store, now, (job.method(&self.settings), Some(job)), &key);
+            let reservation = |site| appraised.iter().find(|it| it.0 == site)?.2.reservation;
+            let standing = |Site { advert, liveness }: Site| {
+                let QueueKey { needs, .. } = &key;
+                let standing = match (advert.check(needs), job.checks.get(&advert.site())) {
+                    // A cluster that has never answered has no size yet.
+                    (Err(mismatch), _) => advert
+                        .capacity
+                        .trouble
+                        .clone()
+                        .filter(|_| advert.capacity.cores == 0)
+                        .map_or(Standing::Unsuitable(mismatch), Standing::Troubled),
+                    (_, Some(Check::Failed(how))) => Standing::CheckFailed(how.clone()),
+                    _ if liveness == Liveness::Down => Standing::Down,
+                    (_, Some(Check::Running(_))) => Standing::Checking,
+                    _ => match (
+                        self.parts.home.broker.standing(now, &key, advert.site()),
+                        reservation(advert.site()),
+                    ) {
+                        (Standing::NotAsked, Some(reservation)) => Standing::HeldBack(reservation),
+                        (standing @ (Standing::NotAsked | Standing::InLine(..)), _) => {
+                            advert.capacity.trouble.clone().map_or(standing, Standing::Troubled)
+                        }
+                        (standing, _) => standing,
+                    },
+                };
+                (advert.site(), advert.name().clone(), standing)
+            };
+            Wait {
+                steps: steps
+                    .get(&key.needs)
+                    .into_iter()
+                    .flatten()
+                    .take(MAX_HOLDUPS)
+                    .cloned()
+                    .collect(),
+                jobs_ahead: self.parts.home.kernel.jobs_ahead(&key, job),
+                sites: self.sites(store).into_iter().map(standing).collect(),
+            }
+        };
+        let flow = || job.flow.iter().filter(|_| !job.status.cancelled);
+        let blocked = flow().flat_map(|flow| flow.blocked()).take(MAX_HOLDUPS);
+        let throttled = BTreeSet::from_iter(flow().flat_map(|flow| flow.throttled()));
+        let throttled = throttled.into_iter().take(MAX_HOLDUPS);
+        Explanation {
+            awaited: job.awaited().collect(),
+            blocked: blocked
+                .map(|(it, on)| (it.clone(), on.into_iter().cloned().collect()))
+                .collect(),
+            throttled: throttled.map(|step| job.plan.step(step).name.clone()).collect(),
+            is_stalled: job.flow.is_none() && !job.status.cancelled,
+            waits: job.queues().take(MAX_HOLDUPS).map(wait).collect(),
+            holdups: self.holdups(store, job),
+        }
+    }
+
+    /// The lasting record of how a site has run this home's tasks, and its fitness by the home's
+    /// own weights.
+    pub fn learned(&self, site: SiteId) -> (Record, f64) {
+        let record = self.parts.home.kernel.experience.of(site);
+        (record, record.fitness(self.settings.policy.selection.method.weights))
+    }
+
+    /// How the sites compare now for the first few kinds of a job's tasks.
+    pub fn choices(&self, store: &Store, now: Time, id: JobId) -> Result<Vec<Choice>, StoreError> {
+        let (job, Some(plan)) = (self.parts.home.kernel.job(id), self.plan(store, id)?) else {
+            return Ok(Vec::new());
+        };
+        let method = self.settings.policy.selection.method.amended(plan.job().selection);
+        let choice = |(needs, steps): (&Needs, Vec<StepName>)| {
+            let key = job.map_or_else(|| QueueKey::of(needs), |job| job.queue_for(needs));
+            let sites = self.appraise(store, now, (method, job), &key);
+            let [script, _] = self.scripts();
+            Choice { steps, method, script, sites }
+        };
+        Ok(plan.steps_by_needs().into_iter().take(MAX_HOLDUPS).map(choice).collect())
+    }
+
+    fn appraise(
+        &self,
+        store: &Store,
+        now: Time,
+        (method, job): (Method, Option<&OpenJob>),
+        key: &QueueKey,
+    ) -> Vec<(SiteId, SiteName, Appraisal)> {
+        let Home { kernel, broker, .. } = &self.parts.home;
+        let entrants = capable_sites(store, &key.needs)
+            .filter(|it| kernel.admits(key, it.site()) && broker.is_open_to(now, key, it.site()))
+            .map(|advert| Entrant { advert, has_room: advert.load.room_for(&key.needs) > 0 });
+        let (entrants, fresh) = (Vec::from_iter(entrants), Campaign::default());
+        let campaign = job.and_then(|job| job.watch.as_ref()).map_or(&fresh, |it| &it.campaign);
+        let policy = (&self.settings.policy.selection, method);
+        let demand = (self.settings.id(), &key.needs);
+        let appraisals = appraise(policy, (&kernel.experience, campaign), demand, &entrants);
+        let named = |(it, appraisal): (&Entrant, Appraisal)| {
+            (it.advert.site(), it.advert.name().clone(), appraisal)
+        };
+        let mut sites = Vec::from_iter(entrants.iter().zip(appraisals).map(named));
+        sites.sort_by(|(.., a), (.., b)| {
+            (b.rank, b.score, b.adequacy, b.fitness)
+                .partial_cmp(&(a.rank, a.score, a.adequacy, a.fitness))
+                .unwrap_or(Ordering::Equal)
+        });
+        sites
+    }
+
+    fn holdups(&self, store: &Store, job: &OpenJob) -> Vec<(TaskIndex, SiteName, Holdup)> {
+        let is_up = |site: SiteId| is_up(store, self.id(), site);
+        let of_tasks = job.attempts().filter(|(attempt, _)| job.begun.contains_key(&attempt.task));
+        let held_up = of_tasks.filter_map(|(attempt, open)| {
+            let holdup = match open.phase {
+                Phase::Abandoned => Holdup::Abandoned,
+                _ if !is_up(open.site) => Holdup::Silent,
+                Phase::Granted => Holdup::Starting,
+                Phase::Started => {
+                    let is_overdue = job.watch.as_ref().is_some_and(|it| it.is_overdue(attempt));
+                    let holdup = self
+                        .parts
+                        .home
+                        .supervisor
+                        .holdup(AttemptId { job: job.status.id, attempt });
+                    holdup.or(is_overdue.then_some(Holdup::Overdue))?
+                }
+            };
+            Some((attempt.task, open.site, holdup))
+        });
+        let retried = job.begun.iter().filter_map(|(&index, task)| {
+            let holdup = if task.is_resting { Holdup::Resting } else { Holdup::Retried };
+            task.setback.clone().map(|(site, ending)| (index, site, holdup(ending)))
+        });
+        let named = |(task, site, holdup)| (task, job.site_name(site).clone(), holdup);
+        held_up.chain(retried).take(MAX_HOLDUPS).map(named).collect()
+    }
+
+    /// Whether that site is a party to the job of these bytes. A hash is not permission.
+    pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
+        match source {
+            Source::File { job, blob } => {
+                self.parts.home.kernel.is_input_for(site, job, blob)
+                    || self.parts.site.drm.holds_for(site, job)
+                    || self.parts.keeping.shares(store, site, job, blob)
+            }
+            Source::Log { attempt, .. } => self.parts.site.drm.holds_for(site, attempt.job),
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! Routes each event, message and timer to the role that it is for, and lets the roles settle.
+
+use std::time::Duration;
+
+use smartgrid_datastore::meet::scripted::Leads;
+use smartgrid_datastore::meet::{Hints, OwnAdvert, Sites};
+use smartgrid_datastore::{StoreError, Trigger};
+use smartgrid_proto::wire::v1 as wire;
+use smartgrid_proto::wire::v1::{Command, Fate, MaGateMessage, Report};
+use smartgrid_proto::{Deed, Inventory, JobId, SiteId, Survey};
+
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::external::attributes::Attributes;
+use crate::external::{Advertiser, Monitor, News};
+use crate::home::{Home, Inquiries};
+use crate::replication::Keeping;
+use crate::replication::is_kept;
+use crate::site::ExecutingSite;
+use crate::{Event, Transfer};
+
+/// One wake takes at most so many turns, so that no cycle among the parts can hold up the node.
+const MAX_TURNS: usize = 1024;
+
+#[derive(Debug)]
+pub(super) struct Parts {
+    pub(super) home: Home,
+    pub(super) site: ExecutingSite,
+    pub(super) keeping: Keeping,
+    pub(super) monitor: Monitor,
+    pub(super) attributes: Attributes,
+    advertiser: Advertiser,
+    leads: Trigger<Leads>,
+}
+
+impl Parts {
+    pub(super) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
+        let mut home = Home::recover(cx, is_kept)?;
+        let mut parts = Self {
+            keeping: Keeping::recover(cx, &mut home)?,
+            home,
+            site: ExecutingSite::recover(cx, inventory)?,
+            monitor: Monitor::new(cx.store),
+            attributes: Attributes::default(),
+            advertiser: Advertiser::default(),
+            leads: cx.store.watch(),
+        };
+        parts.renegotiate(cx);
+        Ok(parts)
+    }
+
+    pub(super) fn on_event(&mut self, cx: &mut Context, event: Event) {
+        let Self { home, site, keeping, .. } = self;
+        match event {
+            Event::Message { from, message } => self.on_message(cx, from, message),
+            Event::Read(ticket, tables) => home.kernel.read(cx, ticket, tables),
+            Event::Disconnected(peer) => {
+                home.broker.disconnected(cx, peer);
+                home.supervisor.audit_soon(cx, peer);
+                site.on_disconnected(cx, peer);
+                keeping.disconnected(cx, peer);
+            }
+            Event::Relays(relays) => self.advertiser.relays = relays,
+            Event::Pulled(Transfer::Outputs(id), result) => {
+                home.supervisor.collected(cx, &mut home.kernel, id, result)
+            }
+            Event::Pulled(Transfer::Inputs(id), result) => site.on_inputs_pulled(cx, id, result),
+            Event::Pulled(Transfer::Copies(job, ticket), result) => {
+                keeping.pulled(cx, home, (job, ticket), result)
+            }
+            Event::Attached(inventory) => {
+                site.lapse_where(cx, |_| true);
+                site.drm.attach(cx, inventory);
+            }
+            Event::Berth(id, news) => site.on_berth_news(cx, id, news),
+            Event::Surveyed(survey) => self.on_survey(cx, &survey),
+            Event::Ended(id, outcome) => site.on_ended(cx, id, outcome),
+        }
+        self.advertiser.stir(cx);
+    }
+
+    fn on_message(&mut self, cx: &mut Context, from: SiteId, message: MaGateMessage) {
+        match message {
+            MaGateMessage::Command { stamp, command } => {
+                if self.is_command_valid(cx, from, &command) {
+                    self.site.on_command(cx, from, stamp, command);
+                }
+            }
+            MaGateMessage::Report(Report::Attempt { job, .. }) | MaGateMessage::Inquiry(job)
+                if self.keeping.is_elsewhere(job) =>
+            {
+                self.keeping.refer(cx, from, job)
+            }
+            // It is asked for again when the job goes on.
+            MaGateMessage::Report(Report::Attempt { job, .. }) if cx.is_paused(job) => {}
+            MaGateMessage::Report(report) => self.home.on_report(cx, from, report),
+            MaGateMessage::Inquiry(job) if self.may_have_lost(cx, job) => {
+                self.keeping.refer(cx, from, job);
+                self.keeping.seek(cx, &mut self.monitor, job);
+            }
+            MaGateMessage::Inquiry(job) => {
+                self.home.inquiries.answer(cx, &self.home.kernel, from, job)
+            }
+            // The copy here proves otherwise.
+            MaGateMessage::Fate(job, Fate::Unknown) if self.keeping.is_elsewhere(job) => {}
+            MaGateMessage::Fate(job, fate) => {
+                if from.tag() == job.home
+                    || self.keeping.home_of(cx.store, cx.me(), job) == Some(from)
+                {
+                    self.home.kernel.heard(cx, job, fate);
+                }
+            }
+            MaGateMessage::Keeping(job, wire::Keeping::Where) => self.keeping.refer(cx, from, job),
+            MaGateMessage::Keeping(job, wire::Keeping::Deed(deed)) => self.on_deed(cx, job, &deed),
+            MaGateMessage::Keeping(job, message) => {
+                self.keeping.hear(cx, &mut self.home, from, job, message)
+            }
+        }
+    }
+
+    /// Whether the site is to hear a command. If not, this sets right what is missing.
+    fn is_command_valid(&mut self, cx: &mut Context, from: SiteId, command: &Command) -> bool {
+        match command {
+            // The offer comes again, and by then the Nest knows whose it is.
+            Command::Offer { .. }
+                if cx.settings.policy.goes_by_name()
+                    && from != cx.me()
+                    && cx.store.row::<Sites>(&from).is_none() =>
+            {
+                self.monitor.look_up(cx, from.tag());
+                false
+            }
+            Command::Job { job, deed, .. } => {
+                deed.iter().for_each(|deed| self.on_deed(cx, *job, deed));
+                let is_home = self.keeping.whereabouts.is_home(from, *job, deed.as_ref());
+                if !is_home {
+                    self.keeping.refer(cx, from, *job);
+                }
+                is_home
+            }
+            _ => true,
+        }
+    }
+
+    fn on_deed(&mut self, cx: &mut Context, job: JobId, deed: &Deed) {
+        let Some(has_forgotten) = self.keeping.whereabouts.insert(job, deed) else { return };
+        if has_forgotten {
+            self.site.lapse_where(cx, |_| true);
+        }
+        self.site.on_new_home(cx, job, deed);
+        self.keeping.deeded(cx, &mut self.home, job, deed);
+    }
+
+    /// Whether this node, which knows nothing of a job of its own, may merely have lost it in a
+    /// restore, while its keepers go on with it.
+    fn may_have_lost(&self, cx: &Context, job: JobId) -> bool {
+        self.site.drm.has_amnesia()
+            && self.keeping.whereabouts.may_have_keepers(cx, job)
+            && self.home.kernel.status(cx.store, job).is_ok_and(|status| status.is_none())
+    }
+
+    fn on_survey(&mut self, cx: &mut Context, survey: &Survey) {
+        self.site.on_survey(cx, survey);
+        let before =
+            cx.store.row::<OwnAdvert>(&()).map(|it| (it.capacity.cores, it.capacity.cluster));
+        self.advertise(cx);
+        if before != Some((survey.cores, Some(survey.machines))) {
+            self.home.broker.site_turned(cx.me());
+        }
+    }
+
+    fn on_timer(&mut self, cx: &mut Context, alarm: Alarm) {
+        let Self { home, site, keeping, monitor, advertiser, .. } = self;
+        match alarm {
+            Alarm::Negotiation(queue) => home.broker.review_soon(queue),
+            Alarm::Supervision(peer) => home.supervisor.review(cx, &mut home.kernel, peer),
+            Alarm::Rest(job) => home.kernel.end_rests(cx, job),
+            Alarm::Lifetime(job) => home.kernel.note_overdue(cx, job),
+            Alarm::Prune => home.kernel.prune(cx),
+            Alarm::Inquiry(job) if home.kernel.dependents(job).next().is_none() => {}
+            Alarm::Inquiry(job) => {
+                if Inquiries::ask(cx, job, keeping.home_of(cx.store, cx.me(), job)) {
+                    keeping.seek(cx, monitor, job);
+                }
+            }
+
+            Alarm::Agreement(peer, queue) => {
+                site.on_agreement_due(cx, peer, queue);
+                advertiser.stir(cx);
+            }
+            Alarm::Reminder(peer) => {
+                site.drm.remind(cx, peer);
+                keeping.seek_heirs(cx, peer, site.drm.jobs_of(peer));
+            }
+            Alarm::Berths => site.drm.pool.berths.iter_mut().for_each(|it| it.have_changed = true),
+            // If the store cannot be read, the site stays in doubt, which is safe.
+            Alarm::Amnesia => drop(site.drm.outlive_amnesia(cx, 1)),
+            Alarm::Expiry(peer) => site.drm.expire(cx, peer),
+
+            Alarm::Keeping(job) => keeping.review(cx, home, job),
+            Alarm::Whereabouts(job) => keeping.seek(cx, monitor, job),
+            Alarm::Fellows => {
+                keeping.survey(cx, home, site.capacity_mut());
+                advertiser.stir(cx);
+            }
+            Alarm::Gates => cx.runtime.gates.stir(),
+
+            Alarm::Advert => self.advertise(cx),
+            Alarm::Lookup(tag) => monitor.end_lookup(cx, tag),
+            Alarm::KeeperLookup(origin) => monitor.end_keeper_lookup(cx, origin),
+            Alarm::Unsettled => {}
+        }
+    }
+
+    fn advertise(&mut self, cx: &mut Context) {
+        self.advertiser.publish(cx, self.site.capacity(), self.site.load(cx.now));
+    }
+
+    /// After a change of the site's terms: ends its agreements, and advertises it as it is now.
+    pub(super) fn renegotiate(&mut self, cx: &mut Context) {
+        self.site.apply_settings(cx);
+        self.site.hand_back_waiting(cx);
+        self.keeping.survey(cx, &self.home, self.site.capacity_mut());
+        self.advertise(cx);
+        self.home.broker.site_turned(cx.me());
+    }
+
+    /// Advertises the site's labels if they have changed, and ends the agreements that they break.
+    pub(super) fn advertise_labels(&mut self, cx: &mut Context) {
+        let advertised = cx.store.row::<OwnAdvert>(&()).map(|it| &it.capacity.labels);
+        if advertised == Some(&self.site.capacity().labels) {
+            return;
+        }
+        self.advertise(cx);
+        let Some(advert) = cx.store.row::<OwnAdvert>(&()).cloned() else { return };
+        self.site.lapse_where(cx, |terms| advert.check(&terms.needs).is_err());
+        self.home.broker.site_advertised(cx.now, &advert);
+    }
+
+    /// Acts on what the Nest has learned of other sites.
+    fn read_news(&mut self, cx: &mut Context) {
+        let Self { home, site, keeping, monitor, .. } = self;
+        for (peer, news) in monitor.news(cx.store) {
+            match news {
+                News::Advertised(advert) => {
+                    home.broker.site_advertised(cx.now, &advert);
+                    site.on_advert(cx, &advert);
+                    continue;
+                }
+                News::Appeared(advert) => home.broker.site_advertised(cx.now, &advert),
+                News::Returned => {
+                    home.broker.site_turned(peer);
+                    site.drm.report_all(cx, peer);
+                }
+                News::Fell => home.broker.site_turned(peer),
+                News::Vanished => home.broker.matchmaker.forget(peer),
+            }
+            home.supervisor.audit_within(cx, peer, Duration::ZERO);
+            site.drm.remind_within(cx, peer, Duration::from_secs(1));
+            keeping.site_turned(cx, home, peer);
+        }
+    }
+
+    /// Follows up the sites that ants have told of, wherever one of the two has work and the
+    /// other room. The Nest then confirms such a site, which so hears of this one as well.
+    fn follow_leads(&mut self, cx: &mut Context) {
+        if cx.store.changes(&self.leads).is_none() {
+            return;
+        }
+        for lead in Vec::from_iter(cx.store.rows::<Leads>().map(|(_, advert)| advert.clone())) {
+            cx.store.unset::<Leads>(&lead.site());
+            self.site.on_advert(cx, &lead);
+            let is_idle = cx.store.row::<OwnAdvert>(&()).is_some_and(|it| it.load.free_cores > 0);
+            let could_help = is_idle && lead.load.free_cores == 0;
+            if could_help || self.home.broker.could_use(cx.now, &lead) {
+                cx.store.set::<Hints>(lead.site(), lead);
+            }
+        }
+    }
+
+    /// Takes turns until no role has anything left to do.
+    pub(super) fn settle(&mut self, cx: &mut Context) {
+        self.read_news(cx);
+        self.follow_leads(cx);
+        for turn in 0.. {
+            self.site.serve(cx);
+            self.home.inquiries.tell(cx, &mut self.home.kernel);
+            cx.release_commands();
+            if turn == MAX_TURNS {
+                cx.ring_by(Alarm::Unsettled, cx.now);
+                break;
+            } else if let Some(message) = cx.runtime.loopback.pop_front() {
+                self.on_event(cx, Event::Message { from: cx.me(), message });
+            } else if let Some(alarm) = cx.runtime.alarms.pop_due(cx.now) {
+                self.on_timer(cx, alarm);
+            } else if self.home.broker.step(cx, &mut self.home.kernel) {
+            } else if !cx.store.is_busy() && cx.store.next_tapped().is_some() {
+                // All that gathers during one commit makes one change.
+                self.keeping.seal(cx, &mut self.home);
+            } else {
+                break;
+            }
+        }
+        self.home.kernel.announce_changes(cx);
+    }
+}

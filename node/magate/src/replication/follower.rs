@@ -1,0 +1,231 @@
+//! A replicated job at a node that is not its home: following the home, and missing it.
+
+use std::time::Duration;
+
+use smartgrid_datastore::StoreError;
+use smartgrid_proto::wire::v1::{Keeping, MaGateMessage, Piece, Word};
+use smartgrid_proto::{Epoch, Seat, Stamp, Time};
+use smartgrid_quorum::{Body, Message, Position};
+
+use super::kept::{Kept, Stage};
+use super::leader::TICK;
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::home::Home;
+use crate::home::kernel::Kernel;
+use crate::{Effect, PullFailure, Transfer};
+
+/// A home that goes down is given from so long to twice as long, as it may only be restarting.
+/// Each doubt that leads nowhere doubles that.
+const FIRST_DOUBT: Duration = Duration::from_secs(1);
+/// A home that is up but has nothing to say is asked so often whether it still has the job.
+const LONGEST_DOUBT: Duration = Duration::from_secs(300);
+
+/// A trouble is told again after so long, as the home may have restarted.
+const RETELL: Duration = Duration::from_secs(5);
+
+/// How this site's quota stands.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Room {
+    /// Whether it is past it, and wants to be replaced.
+    pub(super) is_crowded: bool,
+    /// Whether it is so far past that it takes only the files which no other keeper has taken.
+    pub(super) is_overfull: bool,
+}
+
+/// When it next asks after the home, and about how long it will have waited by then.
+#[derive(Debug, Clone, Copy)]
+struct Doubt {
+    due: Time,
+    pause: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Follower {
+    doubt: Option<Doubt>,
+    /// How many epochs have begun since it heard a home.
+    epochs: u8,
+    /// Whether it has asked, and not stood or heard a home since.
+    is_asking: bool,
+    /// A home that it knows only by a deed.
+    pub(super) rumoured: Option<Seat>,
+    /// The append whose files are on their way, with the ticket of that transfer.
+    awaited: Option<(Stamp, Seat, Message<Seat, Piece>)>,
+    /// The index after which it has last left an append to the other keeper.
+    declined: Option<u64>,
+    /// Why the last such files did not arrive.
+    failure: Option<PullFailure>,
+    /// What it has last told the home of its troubles, and when.
+    told: Option<(String, Time)>,
+    /// The index of the log that the job's rows are in line with, if any.
+    pub(super) written: Option<u64>,
+}
+
+impl Follower {
+    /// Whether it has asked after a home more than once, and in vain.
+    pub(super) fn has_given_up(&self) -> bool {
+        self.is_asking && self.doubt.is_some_and(|it| it.pause > 2 * FIRST_DOUBT)
+    }
+    pub(super) fn forget_home(&mut self) {
+        *self = Self { epochs: self.epochs.saturating_add(1), ..Self::default() };
+    }
+}
+
+impl Kept {
+    fn misses_home(&self, cx: &Context) -> bool {
+        self.replica.leader().or(self.follower.rumoured).is_none_or(|home| !self.is_alive(cx, home))
+    }
+
+    fn doubt_after(&mut self, cx: &mut Context, pause: Duration) {
+        let due = cx.now + pause.mul_f64(1.0 + cx.random().f64());
+        self.follower.doubt = Some(Doubt { due, pause });
+        cx.ring_by(Alarm::Keeping(self.job), due);
+    }
+
+    pub(super) fn doubt_soon(&mut self, cx: &mut Context) {
+        // Elections that fail come ever more slowly, so that one of them has the time it needs.
+        let pause = FIRST_DOUBT * u32::from(self.follower.epochs.clamp(1, 8));
+        if self.follower.doubt.is_none_or(|it| it.due > cx.now + 2 * pause) {
+            self.doubt_after(cx, pause);
+        }
+    }
+
+    pub(super) fn follow(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
+        let (uptime, is_seated) = (home.kernel.uptime(cx.now), self.books.stage == Stage::Seated);
+        let is_forsaken = !is_seated || self.misses_home(cx);
+        self.books.forsaken = is_forsaken.then(|| self.books.forsaken.unwrap_or(uptime));
+        match self.follower.doubt {
+            _ if !is_seated => {}
+            None => self.doubt_after(cx, 2 * FIRST_DOUBT),
+            Some(Doubt { due, .. }) if cx.now < due => cx.ring_by(Alarm::Keeping(self.job), due),
+            Some(Doubt { pause, .. }) => {
+                self.doubt(cx);
+                self.doubt_after(cx, LONGEST_DOUBT.min(2 * pause));
+            }
+        }
+        let settled = self.replica.settled();
+        // A home that has just stepped down may well see the rest of its log made final.
+        let is_early = self.books.rows > Some(settled)
+            && is_seated
+            && self.follower.epochs > 0
+            && !self.follower.is_asking;
+        if !is_early && self.follower.written != Some(settled) {
+            self.follower.written = None;
+            self.follower.written = self.write_rows(cx, settled)?.then_some(settled);
+        }
+        Ok(())
+    }
+
+    fn doubt(&mut self, cx: &mut Context) {
+        let is_missed = self.misses_home(cx);
+        let home = self.replica.leader().or(self.follower.rumoured);
+        self.follower.is_asking = is_missed;
+        // One that has forgotten a deed would otherwise never hear of the home again.
+        self.follower.rumoured.take_if(|_| is_missed);
+        for seat in self.fellows().into_iter().chain(home.filter(|_| is_missed)) {
+            if (is_missed || Some(seat) == home) && !cx.is_down(seat.site) {
+                self.tell(seat, Word::Doubt(self.replica.last()));
+            }
+        }
+        if is_missed && !self.replica.roster().is_empty() {
+            cx.ring_by(Alarm::Whereabouts(self.job), cx.now);
+        }
+    }
+
+    /// Answers another's doubt.
+    pub(super) fn share_doubt(&mut self, cx: &mut Context, from: Seat, last: Position) {
+        if !self.misses_home(cx) {
+            if let Some(deed) = self.deed() {
+                cx.send(from.site, MaGateMessage::Keeping(self.job, Keeping::Deed(deed)));
+            }
+            // The other may have found the home without its copy.
+            self.doubt_soon(cx);
+        } else if last >= self.replica.last() {
+            self.tell(from, Word::Support);
+        } else {
+            self.doubt_soon(cx);
+        }
+    }
+
+    pub(super) fn supported(&mut self, cx: &mut Context, by: Seat) {
+        if self.follower.is_asking && self.misses_home(cx) && self.replica.roster().contains(&by) {
+            self.act(cx.store, |replica, pen| replica.stand(pen));
+        }
+    }
+
+    /// Takes an append only once it has the files that it names.
+    pub(super) fn hear_fellow(
+        &mut self,
+        cx: &mut Context,
+        (from, epoch): (Seat, Epoch),
+        message: Message<Seat, Piece>,
+        room: Room,
+    ) {
+        let (Message::Append { after, entries, settled }, true) =
+            (&message, epoch == self.replica.epoch())
+        else {
+            return self.act(cx.store, |replica, pen| replica.hear(pen, from, epoch, message));
+        };
+        let follower = &mut self.follower;
+        (follower.epochs, follower.is_asking, follower.rumoured) = (0, false, Some(from));
+        self.doubt_after(cx, LONGEST_DOUBT);
+        let is_guest = self.guest_bytes() > 0;
+        let trouble = match &self.follower.failure {
+            _ if cx.availability.is_disk_full => Some("has a full disk".into()),
+            _ if is_guest && room.is_crowded => Some("is past its `keeper_quota`".into()),
+            failure => failure.as_ref().map(|cause| format!("cannot get the job's files: {cause}")),
+        };
+        let told = self.follower.told.as_ref();
+        // Word that a trouble is over can be lost too, so each empty append has it said again.
+        if told.map(|it| &it.0) != trouble.as_ref()
+            || told.is_some_and(|it| it.1 + RETELL <= cx.now)
+            || entries.is_empty()
+        {
+            self.follower.told = trouble.clone().map(|trouble| (trouble, cx.now));
+            self.tell(from, Word::Trouble(trouble));
+        }
+        let pieces = entries.iter().filter_map(|it| match &it.body {
+            Body::Data(piece) => Some(piece),
+            Body::Opening | Body::Roster(_) => None,
+        });
+        let blobs = Vec::from_iter(pieces.flat_map(|piece| piece.files.iter().copied()));
+        if blobs.is_empty() {
+            return self.take(cx, from, message);
+        }
+        // If the append comes again and is still not final, the job depends on this node. The home
+        // has paused by then, so little more follows.
+        let declines = is_guest
+            && room.is_overfull
+            && (self.follower.declined.replace(after.index) != Some(after.index)
+                || *settled > after.index);
+        if !declines && !cx.availability.is_disk_full && self.follower.awaited.is_none() {
+            Kernel::note_files(cx.store, self.job, &blobs);
+            let ticket = cx.stamp();
+            self.follower.awaited = Some((ticket, from, message));
+            cx.emit(Effect::Pull {
+                from: from.site,
+                transfer: Transfer::Copies(self.job, ticket),
+                blobs,
+            });
+        }
+    }
+
+    pub(super) fn pulled(
+        &mut self,
+        cx: &mut Context,
+        ticket: Stamp,
+        result: Result<(), PullFailure>,
+    ) {
+        if let Some((_, from, append)) = self.follower.awaited.take_if(|it| it.0 == ticket) {
+            self.follower.failure = result.err();
+            if self.follower.failure.is_none() {
+                self.take(cx, from, append);
+            }
+        }
+    }
+
+    fn take(&mut self, cx: &mut Context, from: Seat, append: Message<Seat, Piece>) {
+        self.act(cx.store, |replica, pen| replica.hear(pen, from, replica.epoch(), append));
+        cx.ring_within(Alarm::Keeping(self.job), TICK);
+    }
+}

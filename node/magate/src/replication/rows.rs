@@ -1,0 +1,158 @@
+//! From the writes to a job's rows to the entries of its log, and back.
+
+use std::time::Duration;
+
+use smartgrid_datastore::{JobWrite, Store, StoreError};
+use smartgrid_proto::codec;
+use smartgrid_proto::wire::v1::Piece;
+use smartgrid_quorum::Body;
+
+use super::kept::{Changes, Kept, Stage, entry};
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::home::Home;
+use crate::home::kernel::{Kernel, Status};
+
+/// The most bytes of writes, and the most files, in one entry.
+const PIECE_BYTES: usize = 256 << 10;
+const PIECE_FILES: usize = 4096;
+/// So many rows are written or deleted at a time, with such pauses, so that other work goes on.
+const ROWS: usize = 2000;
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// One change, in as many pieces as it takes.
+fn cut(writes: &[JobWrite], status: &Status) -> Vec<Piece> {
+    let files = Vec::from_iter(writes.iter().flat_map(Kernel::files_named_by));
+    let writes = codec::encode(writes);
+    let (mut writes, mut files) = (writes.chunks(PIECE_BYTES), files.chunks(PIECE_FILES));
+    let count = writes.len().max(files.len());
+    let piece = |number: usize| Piece {
+        writes: writes.next().unwrap_or_default().to_vec().into(),
+        files: files.next().unwrap_or_default().to_vec(),
+        status: (number == count).then(|| codec::encode(status).into()),
+    };
+    (1..=count).map(piece).collect()
+}
+
+impl Kept {
+    fn malformed(&self, cause: codec::DecodeError) -> StoreError {
+        StoreError::Damaged(format!("a change to job {} holds {cause}", self.job))
+    }
+
+    /// Adds writes that have been made here to the log, as one change.
+    pub(super) fn log(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+        writes: &[JobWrite],
+    ) -> Result<(), StoreError> {
+        let lost = || StoreError::Damaged(format!("job {} has lost its summary", self.job));
+        let status = home.kernel.tentative_status(cx.store, self.job)?.ok_or_else(lost)?;
+        self.act(cx.store, |replica, pen| replica.append(pen, cut(writes, &status)));
+        self.books.rows = Some(self.replica.last().index);
+        Ok(())
+    }
+
+    /// Logs some more of the rows that the job had before it was replicated. What is written
+    /// meanwhile is logged as ever, so each row's last entry has its latest value.
+    pub(super) fn log_earlier_rows(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+    ) -> Result<(), StoreError> {
+        // Pages must not pile up in memory faster than the disk takes them.
+        if self.leader.logged.is_none() || !cx.store.is_busy() {
+            let mut page = cx.store.job_rows(self.job, self.leader.logged.as_ref(), ROWS)?;
+            self.log(cx, home, &page)?;
+            self.books.is_logged = page.len() < ROWS;
+            self.leader.logged = page.pop().filter(|_| !self.books.is_logged);
+        }
+        if !self.books.is_logged {
+            cx.ring_within(Alarm::Keeping(self.job), PAUSE);
+        }
+        Ok(())
+    }
+
+    /// Brings the rows some way towards this index of the log. Says whether they are there; if
+    /// not, the next review is soon.
+    pub(super) fn write_rows(&mut self, cx: &mut Context, target: u64) -> Result<bool, StoreError> {
+        let (job, store) = (self.job, &mut *cx.store);
+        self.books.rows.take_if(|rows| *rows > target);
+        if self.books.rows.is_none() && store.wipe_job(job, ROWS)? {
+            self.books.rows = Some(0);
+        }
+        let (mut change, mut budget) = (Vec::new(), ROWS);
+        for index in self.books.rows.into_iter().flat_map(|rows| rows + 1..=target) {
+            // A change that its home did not live to finish ends at the next home's opening.
+            if let Body::Data(Piece { writes, status, .. }) = entry(store, job, index)?.body {
+                change.extend_from_slice(&writes);
+                if status.is_none() {
+                    continue;
+                }
+                let writes: Vec<JobWrite> =
+                    codec::decode_record(&change).map_err(|cause| self.malformed(cause))?;
+                budget = budget.saturating_sub(writes.len());
+                writes.into_iter().for_each(|write| store.replay(job, write));
+            }
+            change.clear();
+            self.books.rows = Some(index);
+            if budget == 0 {
+                break;
+            }
+        }
+        let is_there = self.books.rows.is_some() && budget > 0;
+        if !is_there {
+            cx.ring_within(Alarm::Keeping(job), PAUSE);
+        }
+        Ok(is_there)
+    }
+
+    /// Tells the kernel how the job stands by the last change that is final.
+    pub(super) fn show(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
+        if matches!(self.books.stage, Stage::Erasing | Stage::Gone) {
+            return Ok(());
+        }
+        let settled = self.replica.settled();
+        let unseen = std::mem::replace(&mut self.shown, settled) + 1..=settled;
+        for index in unseen.rev() {
+            let Body::Data(Piece { status: Some(status), .. }) =
+                entry(cx.store, self.job, index)?.body
+            else {
+                continue;
+            };
+            let status: Status = codec::decode_record(&status).map_err(|it| self.malformed(it))?;
+            let uptime = home.kernel.uptime(cx.now);
+            let ended = status.has_ended().then(|| self.books.ended.unwrap_or(uptime));
+            if std::mem::replace(&mut self.books.ended, ended) != ended {
+                // Whoever waits for the end at another node is to hear of it at once.
+                self.repeat_to_laggards(cx.store);
+                cx.ring_by(Alarm::Keeping(self.job), cx.now);
+            }
+            home.kernel.publish(cx, Status { id: self.job, ..status });
+            break;
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_log(&mut self, store: &mut Store) -> Result<(), StoreError> {
+        store.clear::<Changes>((self.job, 0)..=(self.job, u64::MAX), usize::MAX).map(drop)
+    }
+
+    /// Deletes some of the copy; with the last of it, the job is unknown here.
+    pub(super) fn erase_some(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+    ) -> Result<(), StoreError> {
+        let (job, store) = (self.job, &mut *cx.store);
+        home.kernel.forget(store, job)?;
+        if store.wipe_job(job, ROWS)?
+            && store.clear::<Changes>((job, 0)..=(job, u64::MAX), ROWS)? < ROWS
+        {
+            self.vanish(cx, home);
+        } else {
+            cx.ring_within(Alarm::Keeping(job), PAUSE);
+        }
+        Ok(())
+    }
+}

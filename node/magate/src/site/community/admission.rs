@@ -1,0 +1,335 @@
+//! A site's side of agreements: answers offers, takes grants, and gives credit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use smartgrid_datastore::meet::Sites;
+use smartgrid_proto::wire::v1::{
+    Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
+};
+use smartgrid_proto::{
+    AttemptId, Deed, Epoch, JobId, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
+};
+use tracing::debug;
+
+use super::agreement::Contract;
+use super::ranking::Ranking;
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::external::{candidates, scripts};
+use crate::limits::MAX_QUEUES;
+use crate::policy::Caps;
+use crate::site::Drm;
+use crate::site::drm::{Origin, RETENTION};
+
+/// The most agreements of one home, which is more than one of its users can need, and of all homes.
+const MAX_OF_A_HOME: usize = 2 * MAX_QUEUES;
+const MAX_AGREEMENTS: usize = 2 * MAX_OF_A_HOME;
+const START_BY: Span = Span::from_secs(2);
+
+pub(super) type Key = (SiteId, QueueId);
+
+#[derive(Debug, Default)]
+pub(crate) struct Host {
+    pub(super) contracts: BTreeMap<Key, Contract>,
+    pub(super) ranking: Ranking,
+    /// The contracts whose slots or credit may be out of date.
+    pub(super) stale: BTreeSet<Key>,
+    /// What was left free when slots were last shared out, unless the line has changed since.
+    pub(super) shared: Option<Load>,
+    guests: BTreeMap<SiteId, Guest>,
+}
+
+/// A home that has agreements here.
+#[derive(Debug, Default)]
+struct Guest {
+    contracts: usize,
+    /// Its latest command. This can go with its last agreement, as no grant is taken without one.
+    latest: Stamp,
+}
+
+impl Host {
+    pub(crate) fn obey(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        home: SiteId,
+        stamp: Stamp,
+        command: Command,
+    ) {
+        let overtaken = self.guests.get(&home).is_some_and(|guest| stamp <= guest.latest);
+        match command {
+            Command::Offer { .. } | Command::Withdraw(_) if overtaken => {}
+            Command::Offer { queue, needs, user, backlog } => {
+                self.consider(cx, drm, (home, queue), (*needs, user), backlog)
+            }
+            Command::Withdraw(queue) => {
+                self.touch((home, queue), |contract| contract.renew(cx.now, Backlog::default()))
+            }
+            Command::Job { job, deed, attempts, order } => {
+                let epoch = deed.as_ref().map(Deed::epoch).unwrap_or_default();
+                let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
+                match order {
+                    _ if !drm.obeys(home, job, epoch) => {}
+                    Order::Grant(grant) if !overtaken => {
+                        self.take(cx, drm, (home, job, epoch), attempts, grant)
+                    }
+                    // A grant that is not taken is answered as never started.
+                    Order::Grant(_) => attempts.for_each(|id| drm.report(cx, home, id)),
+                    Order::Audit => attempts.for_each(|id| drm.account_for(cx, home, id)),
+                    Order::Release => attempts.for_each(|id| drm.release(cx, id)),
+                    Order::Cancel => {
+                        for id in attempts {
+                            if let Some(queue) = drm.cancel(cx, home, id) {
+                                self.touch((home, queue), |contract| contract.dequeue(id));
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        if let Some(guest) = self.guests.get_mut(&home) {
+            guest.latest = guest.latest.max(stamp);
+        }
+    }
+
+    fn consider(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        key @ (home, queue): Key,
+        (needs, user): (Needs, Option<PublicKey>),
+        backlog: Backlog,
+    ) {
+        if !self.contracts.contains_key(&key) {
+            let wall_time = needs.time.or(drm.pool.capacity.max_time);
+            let shape = Shape::of(&needs, &drm.pool.capacity, wall_time);
+            let checked = self.check(cx, drm, home, &needs).and_then(|caps| {
+                scripts::admit(cx, (home, user), &needs, backlog.waiting).map(|()| caps)
+            });
+            let caps = match checked.and_then(|caps| refusal(cx, drm, shape).map_or(Ok(caps), Err))
+            {
+                Ok(caps) => caps,
+                Err(reason) => return decline(cx, key, &needs, reason),
+            };
+            let (id, site) = (AgreementId(cx.stamp()), cx.me());
+            let terms = Agreement {
+                id,
+                site,
+                home,
+                queue,
+                needs,
+                start_by: START_BY,
+                wall_time,
+                retention: RETENTION,
+            };
+            let mut contract =
+                Contract::new(cx.settings.key.sign(terms), user, caps, shape, cx.now);
+            contract.renew(cx.now, backlog);
+            self.ranking.admit(cx, &mut contract);
+            self.contracts.insert(key, contract);
+            self.guests.entry(home).or_default().contracts += 1;
+        }
+        self.touch(key, |contract| contract.renew(cx.now, backlog));
+        self.share_slots(cx, drm);
+
+        let (load, as_of) = (drm.load(cx.now, self.cores_up_to(cx, drm, key)), cx.stamp());
+        let contract = self.contracts.get_mut(&key).expect("it was just made");
+        contract.fill_slots(cx.now, drm);
+        contract.raise_credit(cx.now);
+        let Contract { granted, credit, .. } = *contract;
+        let is_coming = contract.shape.is_some() && drm.pool.capacity.trouble.is_none();
+        let soon = if is_coming { load.room_for(&contract.terms.needs) } else { 0 };
+        cx.report(
+            home,
+            Report::Accept {
+                agreement: contract.terms.clone(),
+                granted,
+                credit,
+                load,
+                as_of,
+                class: self.ranking.class(cx, contract),
+                soon,
+            },
+        );
+    }
+
+    /// This site's own policy.
+    fn check(
+        &self,
+        cx: &Context,
+        drm: &Drm,
+        home: SiteId,
+        needs: &Needs,
+    ) -> Result<Option<Caps>, Refusal> {
+        let (site, capacity) = (cx.settings, &drm.pool.capacity);
+        needs.check(site.id(), site.name(), capacity).map_err(Refusal::Unsuitable)?;
+        if home != site.id() && !site.takes_guests {
+            return Err(Refusal::Unconfined);
+        }
+        let has = self.guests.get(&home).map_or(0, |guest| guest.contracts);
+        if has >= MAX_OF_A_HOME || self.contracts.len() >= MAX_AGREEMENTS || drm.is_full(home) {
+            return Err(Refusal::Full);
+        }
+        if home == site.id() {
+            return Ok(None);
+        }
+        if !site.policy.guests_may_span && needs.machines_at(capacity) > Some(1) {
+            return Err(Refusal::Spanning);
+        }
+        let name = cx.store.row::<Sites>(&home).map(|known| known.advert.name());
+        let caps = site.policy.caps(home, name, capacity.cores)?;
+        match caps.guests.min(caps.site).min(caps.user) {
+            most if !(1..=most).contains(&needs.cores) => Err(Refusal::OverCap(most)),
+            _ => Ok(Some(caps)),
+        }
+    }
+
+    fn take(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        (home, job, epoch): (SiteId, JobId, Epoch),
+        attempts: impl Iterator<Item = AttemptId>,
+        mut grant: Grant,
+    ) {
+        let key @ (_, queue) = (home, grant.queue);
+        let Some(contract) =
+            self.contracts.get_mut(&key).filter(|each| each.terms.id == grant.agreement)
+        else {
+            attempts.for_each(|id| drm.report(cx, home, id));
+            return cx.report(
+                home,
+                Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() },
+            );
+        };
+        let points = std::mem::take(&mut grant.points);
+        let work = contract.note_grant(cx.now, job, grant);
+        let mut tasks =
+            points.iter().map(|point| Some((point.number, work.as_ref()?.at(point).ok()?)));
+        let origin =
+            Origin { tenant: contract.tenant, epoch, queue, wall_time: contract.terms.wall_time };
+        let mut took_all = true;
+        for id in attempts {
+            match tasks.next().flatten() {
+                Some((number, work)) if contract.has_room() && drm.can_admit(home, id) => {
+                    drm.admit(cx, id, origin, number, work);
+                    contract.enqueue(cx.now, id);
+                }
+                _ => {
+                    drm.report(cx, home, id);
+                    took_all = false;
+                }
+            }
+        }
+        contract.fill_slots(cx.now, drm);
+        self.stale.insert(key);
+        // Going on would only have the home grant the same again.
+        if !took_all {
+            self.lapse(cx, drm, key);
+        }
+    }
+
+    fn touch(&mut self, key: Key, change: impl FnOnce(&mut Contract)) {
+        if let Some(contract) = self.contracts.get_mut(&key) {
+            change(contract);
+            self.stale.insert(key);
+        }
+    }
+
+    /// An attempt from this queue has ended; if well, after running for so long.
+    pub(crate) fn ended(&mut self, now: Time, key: Key, succeeded_after: Option<Duration>) {
+        self.touch(key, |contract| contract.note_ending(now, succeeded_after));
+    }
+
+    /// Ends the agreements for which the batch system gives no berth.
+    pub(crate) fn decline_refused(&mut self, cx: &mut Context, drm: &mut Drm) {
+        let refused = |(&key, it): (&Key, &Contract)| {
+            Some((key, it.terms.clone(), refusal(cx, drm, it.shape)?))
+        };
+        for (key, terms, reason) in Vec::from_iter(self.contracts.iter().filter_map(refused)) {
+            decline(cx, key, &terms.needs, reason);
+            self.dissolve(cx, drm, key);
+        }
+    }
+
+    /// An attempt from this queue was handed back before it had a slot.
+    pub(crate) fn handed_back(&mut self, key: Key, id: AttemptId) {
+        self.touch(key, |contract| contract.dequeue(id));
+    }
+
+    /// Shares out the free slots, and tells the homes whose credit has risen.
+    pub(crate) fn serve(&mut self, cx: &mut Context, drm: &mut Drm) {
+        self.share_slots(cx, drm);
+        while let Some(key @ (home, queue)) = self.stale.pop_first() {
+            let Some(contract) = self.contracts.get_mut(&key) else { continue };
+            contract.fill_slots(cx.now, drm);
+            if contract.is_spent() {
+                self.dissolve(cx, drm, key);
+            } else {
+                if contract.raise_credit(cx.now) {
+                    let (agreement, credit) = (contract.terms.id, contract.credit);
+                    cx.report(home, Report::Credit { queue, agreement, credit });
+                }
+                cx.ring_by(Alarm::Agreement(home, queue), contract.next_deadline());
+            }
+            self.share_slots(cx, drm);
+        }
+    }
+
+    /// Applies an agreement's time limits.
+    pub(crate) fn review(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
+        match self.contracts.get(&key) {
+            Some(contract) if contract.lapses_at() <= cx.now => self.lapse(cx, drm, key),
+            _ => self.touch(key, |contract| contract.return_overdue(cx, drm)),
+        }
+    }
+
+    pub(crate) fn lapse_where(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        is_void: impl Fn(&Agreement) -> bool,
+    ) {
+        let void = self.contracts.iter().filter(|(_, it)| is_void(&it.terms));
+        let keys = Vec::from_iter(void.map(|(&key, _)| key));
+        keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
+    }
+
+    fn lapse(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, queue): Key) {
+        cx.report(home, Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() });
+        self.dissolve(cx, drm, key);
+    }
+
+    fn dissolve(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, _): Key) {
+        let Some(contract) = self.contracts.remove(&key) else { return };
+        let mut of_home = self
+            .contracts
+            .range((home, QueueId(Stamp::default()))..)
+            .take_while(|(key, _)| key.0 == home);
+        if of_home.all(|(_, other)| other.user() != contract.user()) {
+            self.ranking.forget(contract.user());
+        }
+        contract.dissolve(cx, drm);
+        self.shared = None;
+        let guest = self.guests.get_mut(&home).expect("a contract has a guest");
+        guest.contracts -= 1;
+        if guest.contracts == 0 {
+            self.guests.remove(&home);
+        }
+    }
+}
+
+fn refusal(cx: &Context, drm: &Drm, shape: Option<Shape>) -> Option<Refusal> {
+    Some(Refusal::Batch(drm.pool.berths.as_ref()?.refusal(cx.now, shape?)?.into()))
+}
+
+/// Declines an offer, with a hint of whom to try.
+fn decline(cx: &mut Context, (home, queue): Key, needs: &Needs, reason: Refusal) {
+    debug!(peer = %home.tag(), %reason, "declining an offer");
+    let me = cx.me();
+    let others =
+        candidates(cx, needs, |site| site != me && site != home, |advert| (advert.load, 0));
+    let hints = others.into_iter().take(MAX_HINTS).map(|candidate| candidate.advert).collect();
+    cx.report(home, Report::Decline { queue, reason, hints });
+}

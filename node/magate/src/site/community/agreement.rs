@@ -1,0 +1,243 @@
+//! A site's side of one agreement: its credit, and the attempts that wait for a slot under it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant, WorkId};
+use smartgrid_proto::{
+    Allocation, AttemptId, JobId, Needs, PublicKey, Shape, Signed, SiteId, Time, Work,
+};
+
+use crate::context::Context;
+use crate::external::priority::Measure;
+use crate::limits::LEASE;
+use crate::policy::Caps;
+use crate::site::Drm;
+use crate::site::drm::Tenant;
+
+/// An agreement lapses if its home leaves a slot empty for this time.
+const SLOT_LEASE: Duration = Duration::from_secs(5);
+
+/// A site takes as many tasks ahead as have both started and ended within the last so long. Short
+/// tasks thus never wait for a round trip or a commit, and long ones stay at home, in order,
+/// until a slot is free.
+const QUICK: Duration = Duration::from_millis(100);
+const MAX_PREFETCH: usize = 64;
+
+/// One user of one home.
+pub(super) type User = (SiteId, Option<PublicKey>);
+
+#[derive(Debug)]
+pub(super) struct Contract {
+    pub(super) terms: Signed<Agreement>,
+    pub(super) tenant: Tenant,
+    /// `None` for this site's own queues.
+    pub(super) caps: Option<Caps>,
+    /// That of its berths, at a site with a batch system.
+    pub(super) shape: Option<Shape>,
+    /// How many attempts have been granted, and how many may be.
+    pub(super) granted: u64,
+    pub(super) credit: u64,
+    /// How many tasks waited at home when it last said. With none, it has withdrawn.
+    waiting: u64,
+    /// When that was, and how long the first had waited by then.
+    renewed: Time,
+    waited: Duration,
+    /// How that one ranks among its user's own.
+    pub(super) priority: i32,
+    /// Its number in the line.
+    pub(super) ticket: u64,
+    /// When it last got a slot, unless a new job has been granted since.
+    served: Option<Time>,
+    /// The job of the latest grant.
+    job: Option<JobId>,
+    /// The slots set aside for credit, and since when none has been filled.
+    slots: Vec<Allocation>,
+    slots_since: Time,
+    /// The attempts that were granted ahead of a slot, and when.
+    ahead: VecDeque<(AttemptId, Time)>,
+    /// The work of the latest grant.
+    described: Option<(WorkId, Arc<Work>)>,
+    /// When the latest quick attempts ended.
+    endings: VecDeque<Time>,
+}
+
+impl Contract {
+    pub(super) fn new(
+        terms: Signed<Agreement>,
+        user: Option<PublicKey>,
+        caps: Option<Caps>,
+        shape: Option<Shape>,
+        now: Time,
+    ) -> Self {
+        Self {
+            tenant: Tenant { home: terms.home, user },
+            caps,
+            shape,
+            terms,
+            granted: 0,
+            credit: 0,
+            waiting: 0,
+            renewed: now,
+            waited: Duration::ZERO,
+            priority: 0,
+            ticket: 0,
+            served: None,
+            job: None,
+            slots: Vec::new(),
+            slots_since: now,
+            ahead: VecDeque::new(),
+            described: None,
+            endings: VecDeque::new(),
+        }
+    }
+
+    pub(super) fn user(&self) -> User {
+        (self.tenant.home, self.tenant.user)
+    }
+
+    pub(super) fn measure(&self, measure: &Measure) -> f64 {
+        measure.of(&self.terms.needs, self.terms.wall_time, self.waiting)
+    }
+
+    /// How long its first task has waited, unless another site has taken that since.
+    pub(super) fn age(&self, now: Time) -> Duration {
+        self.waited + (now - self.renewed)
+    }
+
+    /// Its age; but a job that comes back for more counts from its latest slot. All tasks of a
+    /// sweep are equally old, and it would otherwise hold the head of the line to its end.
+    pub(super) fn wait_for_turn(&self, now: Time) -> Duration {
+        self.served.map_or(Duration::MAX, |at| now - at).min(self.age(now))
+    }
+
+    /// Hears what waits at home.
+    pub(super) fn renew(&mut self, now: Time, Backlog { waiting, waited, priority }: Backlog) {
+        (self.renewed, self.waiting, self.waited) = (now, waiting, waited.duration());
+        if waiting == 0 {
+            self.credit = self.granted;
+        } else {
+            self.priority = priority;
+        }
+    }
+
+    /// Hears of a grant, and returns what it runs unless that was lost on the way.
+    pub(super) fn note_grant(&mut self, now: Time, job: JobId, grant: Grant) -> Option<Arc<Work>> {
+        if self.job.replace(job) != Some(job) {
+            self.served = None;
+        }
+        self.granted = self.granted.max(grant.granted);
+        self.renew(now, grant.backlog);
+        if let Some(work) = grant.work {
+            // A site check has its tasks' needs, but no application.
+            let (needs, agreed) = (&work.action.needs, &self.terms.needs);
+            let has_needs = needs == agreed || *needs == Needs { app: None, ..agreed.clone() };
+            let is_as_agreed = has_needs && work.validate().is_ok();
+            self.described = is_as_agreed.then_some((grant.work_id, work));
+        }
+        let described = self.described.as_ref().filter(|(id, _)| *id == grant.work_id);
+        described.map(|(_, work)| Arc::clone(work))
+    }
+
+    /// Whether one more attempt may wait here. Credit can cross a withdrawal, so this is lenient.
+    pub(super) fn has_room(&self) -> bool {
+        self.ahead.len() < self.slots.len() + 2 * MAX_PREFETCH
+    }
+
+    pub(super) fn enqueue(&mut self, now: Time, id: AttemptId) {
+        self.ahead.push_back((id, now));
+    }
+
+    pub(super) fn dequeue(&mut self, id: AttemptId) {
+        self.ahead.retain(|&(other, _)| other != id);
+    }
+
+    /// Only successes count, or a site that fails every task at once would draw ever more.
+    pub(super) fn note_ending(&mut self, now: Time, succeeded_after: Option<Duration>) {
+        if succeeded_after.is_some_and(|ran| ran < QUICK) {
+            self.endings.push_back(now);
+        }
+        if self.endings.len() > MAX_PREFETCH {
+            self.endings.pop_front();
+        }
+    }
+
+    pub(super) fn wants_a_slot(&self) -> bool {
+        self.slots_wanted() > 0
+    }
+
+    pub(super) fn slots_wanted(&self) -> u64 {
+        self.waiting.saturating_add(self.ahead.len() as u64).saturating_sub(self.slots.len() as u64)
+    }
+
+    /// The cores that are set aside for it, and have no attempt yet.
+    pub(super) fn idle_cores(&self) -> u32 {
+        self.slots.iter().map(|slot| slot.cores).sum()
+    }
+
+    pub(super) fn add_slot(&mut self, now: Time, slot: Allocation) {
+        if self.slots.is_empty() {
+            self.slots_since = now;
+        }
+        self.slots.push(slot);
+        self.served = Some(now);
+    }
+
+    /// Puts waiting attempts into the slots set aside, and frees the slots that nothing will fill.
+    pub(super) fn fill_slots(&mut self, now: Time, drm: &mut Drm) {
+        while let Some(&(id, _)) = self.ahead.front()
+            && let Some(slot) = self.slots.pop()
+        {
+            self.ahead.pop_front();
+            self.slots_since = now;
+            drm.assign(id, slot);
+        }
+        let wanted = self.waiting.min(self.slots.len() as u64) as usize;
+        self.slots.drain(wanted..).for_each(|slot| drm.pool.give_back(&slot));
+    }
+
+    /// Raises the credit to what the site can take now, and says whether that is news.
+    pub(super) fn raise_credit(&mut self, now: Time) -> bool {
+        let prefetch = self.endings.iter().rev().take_while(|&&ended| now - ended < QUICK).count();
+        let room = (self.slots.len() + prefetch).saturating_sub(self.ahead.len());
+        // A grant of many attempts costs hardly more than one of one.
+        let room = if self.slots.is_empty() && room < prefetch / 4 { 0 } else { room as u64 };
+        let credit = self.granted.saturating_add(room.min(self.waiting));
+        let raised = credit > self.credit;
+        self.credit = self.credit.max(credit);
+        raised
+    }
+
+    /// Hands back the attempts that have waited past the start-by limit.
+    pub(super) fn return_overdue(&mut self, cx: &mut Context, drm: &mut Drm) {
+        while self.start_by().is_some_and(|limit| limit <= cx.now) {
+            if let Some((id, _)) = self.ahead.pop_front() {
+                drm.hand_back(cx, id, None);
+            }
+        }
+    }
+
+    fn start_by(&self) -> Option<Time> {
+        self.ahead.front().map(|&(_, granted)| granted + self.terms.start_by.duration())
+    }
+
+    pub(super) fn lapses_at(&self) -> Time {
+        if self.slots.is_empty() { self.renewed + LEASE } else { self.slots_since + SLOT_LEASE }
+    }
+
+    pub(super) fn next_deadline(&self) -> Time {
+        self.start_by().into_iter().fold(self.lapses_at(), Time::min)
+    }
+
+    /// Whether it is withdrawn, and nothing waits under it.
+    pub(super) fn is_spent(&self) -> bool {
+        self.waiting == 0 && self.ahead.is_empty()
+    }
+
+    /// Gives back all that it holds.
+    pub(super) fn dissolve(self, cx: &mut Context, drm: &mut Drm) {
+        self.slots.iter().for_each(|slot| drm.pool.give_back(slot));
+        self.ahead.into_iter().for_each(|(id, _)| drm.hand_back(cx, id, None));
+    }
+}

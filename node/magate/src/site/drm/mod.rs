@@ -1,0 +1,326 @@
+//! The DRM: the attempts that this site holds, from their grant until their home releases them.
+//!
+//! It launches an attempt only once its row is on disk, so that after any crash the site can say
+//! truly whether the attempt may have run.
+
+mod amnesia;
+mod berths;
+mod held;
+mod pool;
+mod recovery;
+mod rehoming;
+mod reminders;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use smartgrid_proto::wire::v1::{Progress, QueueId};
+use smartgrid_proto::{
+    Allocation, AttemptId, Blob, Epoch, HomeTag, JobId, Launch, Load, Outcome, RunnerId, SiteId,
+    Time, Work,
+};
+use tracing::debug;
+
+use super::load::LoadAnalyzer;
+use crate::context::Context;
+use crate::{Effect, PullFailure, Transfer, Usage};
+pub(crate) use berths::Wants;
+use held::{Held, HeldRows, Row, State};
+pub(crate) use held::{Origin, Tenant};
+use pool::Pool;
+pub(crate) use reminders::RETENTION;
+use reminders::{Account, FIRST_REMINDER};
+
+#[derive(Debug)]
+pub(crate) struct Drm {
+    pub(crate) pool: Pool,
+    analyzer: LoadAnalyzer,
+    runner: RunnerId,
+    has_amnesia: bool,
+    held: BTreeMap<AttemptId, Held>,
+    /// The pending attempts that have their row, and wait for a slot.
+    stock: BTreeSet<AttemptId>,
+    /// The pending attempts that have a slot, in the order of their grants.
+    starting: Vec<AttemptId>,
+    /// Since when each running attempt has run, as far as this daemon has seen.
+    running: BTreeMap<AttemptId, Time>,
+    accounts: BTreeMap<SiteId, Account>,
+    /// How many attempts of other homes have started here.
+    pub(crate) guests_started: u64,
+}
+
+impl Drm {
+    /// Whether no attempt of a job here is from another home than this, or from a later epoch.
+    pub(crate) fn obeys(&self, home: SiteId, job: JobId, epoch: Epoch) -> bool {
+        let first = self.held.range(AttemptId::all_of(job)).next();
+        first.is_none_or(|(_, held)| held.home == home && held.epoch <= epoch)
+    }
+
+    /// Whether this site holds anything of this job for that home.
+    pub(crate) fn holds_for(&self, home: SiteId, job: JobId) -> bool {
+        self.held.range(AttemptId::all_of(job)).next().is_some_and(|(_, held)| held.home == home)
+    }
+
+    /// Whether an attempt is not held already, and its home has not too many here.
+    pub(crate) fn can_admit(&self, home: SiteId, id: AttemptId) -> bool {
+        !self.held.contains_key(&id) && !self.is_full(home)
+    }
+
+    /// Takes an attempt on.
+    pub(crate) fn admit(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        origin: Origin,
+        number: u64,
+        work: Arc<Work>,
+    ) {
+        let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
+        let blobs: Vec<Blob> = if home == cx.me() { Vec::new() } else { work.blobs().collect() };
+        let state = State::Pending { number, work, wall_time, slot: None, row: None };
+        self.hold(id, Held { home, user, epoch, queue: Some(queue), state });
+        if blobs.is_empty() {
+            self.write_row(cx, id);
+        } else {
+            cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id), blobs });
+        }
+    }
+
+    /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
+    /// inputs, which can take long.
+    fn write_row(&mut self, cx: &mut Context, id: AttemptId) {
+        if let Some(Held { home, user, epoch, state: State::Pending { row, slot, .. }, .. }) =
+            self.held.get_mut(&id)
+        {
+            cx.store.put::<HeldRows>(
+                &id,
+                &Row {
+                    home: *home,
+                    user: *user,
+                    epoch: *epoch,
+                    runner: self.runner,
+                    outcome: None,
+                },
+            );
+            *row = Some(cx.store.mark());
+            self.stock.extend(slot.is_none().then_some(id));
+        }
+    }
+
+    /// Hears that an attempt's inputs have arrived, or hands it back and returns its queue.
+    pub(crate) fn inputs_pulled(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        result: Result<(), PullFailure>,
+    ) -> Option<(SiteId, QueueId)> {
+        let &Held { home, queue, state: State::Pending { row: None, .. }, .. } =
+            self.held.get(&id)?
+        else {
+            return None;
+        };
+        let Err(failure) = result else {
+            self.write_row(cx, id);
+            return None;
+        };
+        self.hand_back(cx, id, Some(format!("its inputs did not arrive: {failure}")));
+        Some((home, queue?))
+    }
+
+    /// Gives a pending attempt its slot.
+    pub(crate) fn assign(&mut self, id: AttemptId, allocation: Allocation) {
+        let Some(Held { state: State::Pending { slot: slot @ None, .. }, .. }) =
+            self.held.get_mut(&id)
+        else {
+            unreachable!("only pending attempts wait for a slot");
+        };
+        *slot = Some(allocation);
+        self.stock.remove(&id);
+        self.starting.push(id);
+    }
+
+    /// Whether no slot waits for a commit, and each has more than its next attempt at hand.
+    pub(crate) fn is_stocked(&self) -> bool {
+        self.starting.is_empty() && self.stock.len() > self.running.len()
+    }
+
+    /// Launches the attempts that lack nothing.
+    pub(crate) fn launch_ready(&mut self, cx: &mut Context) {
+        self.starting.retain(|&id| {
+            let Some(held) = self.held.get_mut(&id) else { return false };
+            let State::Pending { number, work, wall_time, slot: Some(slot), row } = &held.state
+            else {
+                return false;
+            };
+            if !row.is_some_and(|row| cx.store.is_durable(row)) {
+                return true;
+            }
+            debug!(job = %id.job, task = %id.attempt.task, peer = %held.home.tag(), "launching");
+            cx.launch(Launch {
+                attempt: id,
+                number: *number,
+                work: Arc::clone(work),
+                allocation: slot.clone(),
+                wall_time: *wall_time,
+            });
+            held.state = State::Running { slot: slot.clone(), work: Some(Arc::clone(work)) };
+            self.running.insert(id, cx.now);
+            self.guests_started += u64::from(held.home != cx.me());
+            cx.report_progress(held.home, id, Progress::Started);
+            false
+        });
+    }
+
+    /// Records a running attempt's outcome, and returns its queue and how long it held its slot.
+    pub(crate) fn ended(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        outcome: Outcome,
+    ) -> Option<((SiteId, QueueId), Duration)> {
+        let ended = match self.held.get(&id) {
+            Some(&Held { home, queue, state: State::Running { .. }, .. }) => {
+                let ran = cx.now - self.running[&id];
+                self.analyzer.observe(ran);
+                self.finish(cx, id, outcome);
+                queue.map(|queue| ((home, queue), ran))
+            }
+            _ => None,
+        };
+        cx.emit(Effect::Forget(id));
+        ended
+    }
+
+    fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
+        let Some(Held { home, user, epoch, state, .. }) = self.held.get_mut(&id) else { return };
+        let (home, outcome) = (*home, Arc::new(outcome));
+        if let Some(slot) = state.slot() {
+            self.pool.give_back(slot);
+            Usage::book(cx, home, |account| &mut account.given, slot.cores, &outcome);
+        }
+        *state = State::Finished(Arc::clone(&outcome));
+        self.running.remove(&id);
+        let row = Row {
+            home,
+            user: *user,
+            epoch: *epoch,
+            runner: self.runner,
+            outcome: Some(Arc::clone(&outcome)),
+        };
+        cx.store.put::<HeldRows>(&id, &row);
+        cx.report_progress(home, id, Progress::Finished(outcome));
+        self.remind_within(cx, home, FIRST_REMINDER);
+        self.keep_results(cx, home);
+    }
+
+    /// Tells a home how an attempt stands. One that is not here has never started here.
+    pub(crate) fn report(&self, cx: &mut Context, home: SiteId, id: AttemptId) {
+        let progress = self
+            .held
+            .get(&id)
+            .map_or(Some(Progress::Returned { fault: None }), |held| held.state.progress());
+        if let Some(progress) = progress {
+            cx.report_progress(home, id, progress);
+        }
+    }
+
+    /// Stops an attempt or hands it back. In the latter case, returns the queue that it came from.
+    pub(crate) fn cancel(
+        &mut self,
+        cx: &mut Context,
+        home: SiteId,
+        id: AttemptId,
+    ) -> Option<QueueId> {
+        match self.held.get(&id) {
+            Some(&Held { queue, state: State::Pending { .. }, .. }) => {
+                self.hand_back(cx, id, None);
+                return queue;
+            }
+            Some(Held { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
+            _ => self.account_for(cx, home, id),
+        }
+        None
+    }
+
+    /// Returns a pending attempt to its home.
+    pub(crate) fn hand_back(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
+        if let Some(held) = self.drop_held(cx, id) {
+            assert!(
+                matches!(held.state, State::Pending { .. }),
+                "only what never started is handed back"
+            );
+            if matches!(held.state, State::Pending { row: None, .. }) {
+                cx.emit(Effect::StopPull(Transfer::Inputs(id)));
+            }
+            cx.report_progress(held.home, id, Progress::Returned { fault });
+        }
+    }
+
+    pub(crate) fn release(&mut self, cx: &mut Context, id: AttemptId) {
+        if self.held.get(&id).is_some_and(|held| matches!(held.state, State::Finished(_))) {
+            self.drop_held(cx, id);
+        }
+    }
+
+    fn hold(&mut self, id: AttemptId, held: Held) {
+        self.open_account(held.home);
+        self.held.insert(id, held);
+    }
+
+    fn drop_held(&mut self, cx: &mut Context, id: AttemptId) -> Option<Held> {
+        let held = self.held.remove(&id)?;
+        cx.store.delete::<HeldRows>(&id);
+        self.stock.remove(&id);
+        held.state.slot().inspect(|slot| self.pool.give_back(slot));
+        self.close_account(held.home);
+        Some(held)
+    }
+
+    /// The cores of each attempt that has a slot.
+    pub(crate) fn tenants(&self) -> impl Iterator<Item = (Tenant, u32)> + '_ {
+        let held = self.running.keys().chain(&self.starting).filter_map(|id| self.held.get(id));
+        held.filter_map(|it| {
+            Some((Tenant { home: it.home, user: it.user }, it.state.slot()?.cores))
+        })
+    }
+
+    /// The home of each attempt that has not ended, and whether it runs.
+    pub(crate) fn guests(&self) -> impl Iterator<Item = (SiteId, bool)> + '_ {
+        self.held.values().filter_map(|held| match held.state {
+            State::Pending { .. } => Some((held.home, false)),
+            State::Running { .. } => Some((held.home, true)),
+            State::Finished(_) => None,
+        })
+    }
+
+    /// The files of the attempts that it holds, each with its shelf.
+    pub(crate) fn files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
+        self.held
+            .iter()
+            .flat_map(|(id, held)| held.state.files().into_iter().map(|it| (id.job.home, it)))
+    }
+
+    /// Stops and drops all that it holds for a home, none of which may be pending.
+    pub(crate) fn expel(&mut self, cx: &mut Context, home: SiteId) {
+        for id in Vec::from_iter(self.held.iter().filter(|(_, it)| it.home == home).map(|it| *it.0))
+        {
+            self.cancel(cx, home, id);
+            self.release(cx, id);
+        }
+    }
+
+    /// How busy the site is, with the wait until so many more cores have been given out.
+    pub(crate) fn load(&self, now: Time, cores: u64) -> Load {
+        let running = self.running.len() as u32;
+        let total: Duration = self.running.values().map(|&since| now - since).sum();
+        let running_for = total.checked_div(running).unwrap_or_default();
+        let wait_for =
+            |cores: u64| self.analyzer.wait_for(cores, self.pool.capacity.cores, running_for);
+        let load = Load { running, wait: wait_for(cores), ..self.pool.free() };
+        let Some(berths) = &self.pool.berths else { return load };
+        let (queued_cores, least) = berths.queue(now);
+        let wait = wait_for(cores.saturating_add(queued_cores)).max(least.into());
+        Load { free_cores: load.free_cores.min(berths.free_cores()), wait, ..load }
+    }
+}

@@ -1,0 +1,119 @@
+//! The site's cores, memory and GPUs, and which of them are taken.
+
+use std::collections::BTreeMap;
+
+use smartgrid_proto::{Allocation, BerthId, Capacity, Load, Needs, Shape, Size};
+
+use super::berths::Berths;
+
+/// Counts what is taken rather than what is free: after a restart with smaller settings, the
+/// tasks that still run may hold more than the site now has.
+#[derive(Debug)]
+pub(crate) struct Pool {
+    /// What the site has now, which its batch system and its monitors can change.
+    pub(crate) capacity: Capacity,
+    cores: u32,
+    memory: u64,
+    gpus: Holders<u32>,
+    taken_berths: Holders<BerthId>,
+    /// At a site with a batch system, a slot also takes one of these.
+    pub(crate) berths: Option<Berths>,
+}
+
+/// How many slots name each thing. After a restart two can: that of an attempt whose end has yet
+/// to be heard again, and that of the attempt which came after it.
+#[derive(Debug)]
+struct Holders<T>(BTreeMap<T, u32>);
+
+impl<T: Ord + Copy> Holders<T> {
+    fn add(&mut self, thing: T) {
+        *self.0.entry(thing).or_default() += 1;
+    }
+
+    /// Says whether that has freed it.
+    fn remove(&mut self, thing: T) -> bool {
+        let left = self.0.remove(&thing).filter(|&count| count > 1);
+        self.0.extend(left.map(|count| (thing, count - 1)));
+        left.is_none()
+    }
+}
+
+impl Pool {
+    pub(super) fn new(capacity: Capacity, berths: Option<Berths>) -> Self {
+        Self {
+            capacity,
+            cores: 0,
+            memory: 0,
+            gpus: Holders(BTreeMap::new()),
+            taken_berths: Holders(BTreeMap::new()),
+            berths,
+        }
+    }
+
+    pub(crate) fn free(&self) -> Load {
+        Load {
+            free_cores: self.capacity.cores.saturating_sub(self.cores),
+            free_memory: Size(self.capacity.memory.0.saturating_sub(self.memory)),
+            free_gpus: self.free_gpus().count() as u32,
+            ..Load::default()
+        }
+    }
+
+    fn free_gpus(&self) -> impl Iterator<Item = u32> + '_ {
+        (0..self.capacity.gpus).filter(|gpu| !self.gpus.0.contains_key(gpu))
+    }
+
+    /// Takes a slot, for which the caller has seen room, unless it needs a berth and none is idle.
+    pub(crate) fn take(&mut self, needs: &Needs, shape: Option<Shape>) -> Option<Allocation> {
+        assert!(self.free().room_for(needs) > 0, "a site is never oversubscribed");
+        let berth = match &mut self.berths {
+            Some(berths) => Some(berths.take(shape?)?),
+            None => None,
+        };
+        let gpus = self.free_gpus().take(needs.gpus as usize).collect();
+        let slot = Allocation { cores: needs.cores.max(1), memory: needs.memory, gpus, berth };
+        self.occupy(&slot);
+        Some(slot)
+    }
+
+    /// Counts a slot that a task already runs in.
+    pub(super) fn occupy(&mut self, slot: &Allocation) {
+        self.cores += slot.cores;
+        self.memory += slot.memory.0;
+        slot.gpus.iter().for_each(|&gpu| self.gpus.add(gpu));
+        slot.berth.inspect(|&berth| self.taken_berths.add(berth));
+        self.mark_berth(slot, true);
+    }
+
+    pub(crate) fn give_back(&mut self, slot: &Allocation) {
+        self.cores -= slot.cores;
+        self.memory -= slot.memory.0;
+        slot.gpus.iter().for_each(|&gpu| _ = self.gpus.remove(gpu));
+        if slot.berth.is_some_and(|berth| self.taken_berths.remove(berth)) {
+            self.mark_berth(slot, false);
+        }
+    }
+
+    fn mark_berth(&mut self, slot: &Allocation, is_taken: bool) {
+        if let Some((berths, berth)) = self.berths.as_mut().zip(slot.berth) {
+            berths.set_taken(berth, is_taken);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gpu_that_two_recovered_slots_name_is_free_only_when_both_are_given_back() {
+        let mut pool = Pool::new(Capacity { cores: 4, gpus: 1, ..Capacity::default() }, None);
+        let slot = pool.take(&Needs { gpus: 1, ..Needs::default() }, None).unwrap();
+        pool.occupy(&slot);
+        let free = [(); 2].map(|()| {
+            pool.give_back(&slot);
+            pool.free().free_gpus
+        });
+        assert_eq!(free, [0, 1]);
+    }
+}

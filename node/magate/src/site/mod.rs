@@ -1,0 +1,140 @@
+//! The node as an executing site: the tasks that run here, for any home.
+//!
+//! It hears a home's commands in [`ExecutingSite::on_command`], and answers with reports. The
+//! [`community`] part decides whose tasks get slots, and the [`drm`] launches and holds them.
+
+mod community;
+mod drm;
+mod load;
+
+use std::time::Duration;
+
+use smartgrid_datastore::StoreError;
+use smartgrid_proto::wire::v1::{Agreement, Command, QueueId};
+use smartgrid_proto::{
+    Advert, AttemptId, BerthId, BerthNews, Capacity, Deed, Inventory, JobId, Load, Outcome, Signed,
+    SiteId, Span, Stamp, Survey, Time,
+};
+
+use self::community::Host;
+use crate::PullFailure;
+use crate::context::Context;
+pub(crate) use drm::Drm;
+
+#[derive(Debug)]
+pub(crate) struct ExecutingSite {
+    host: Host,
+    pub(crate) drm: Drm,
+    /// The longest that the batch system lets a task run.
+    batch_max_time: Option<Span>,
+}
+
+impl ExecutingSite {
+    pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
+        Ok(Self { host: Host::default(), drm: Drm::recover(cx, inventory)?, batch_max_time: None })
+    }
+
+    pub(crate) fn capacity(&self) -> &Capacity {
+        &self.drm.pool.capacity
+    }
+
+    pub(crate) fn capacity_mut(&mut self) -> &mut Capacity {
+        &mut self.drm.pool.capacity
+    }
+
+    /// How busy it is, with the wait that one more task should expect.
+    pub(crate) fn load(&self, now: Time) -> Load {
+        self.drm.load(now, self.host.cores_wanted() + 1)
+    }
+
+    /// Brings the capacity in line with the settings, and with whether the node takes work.
+    pub(crate) fn apply_settings(&mut self, cx: &Context) {
+        let (capacity, configured) = (&mut self.drm.pool.capacity, &cx.settings.capacity);
+        capacity.max_time = configured.max_time.into_iter().chain(self.batch_max_time).min();
+        (capacity.network, capacity.closed) = (configured.network, cx.availability.closure());
+    }
+
+    pub(crate) fn on_command(
+        &mut self,
+        cx: &mut Context,
+        home: SiteId,
+        stamp: Stamp,
+        command: Command,
+    ) {
+        self.host.obey(cx, &mut self.drm, home, stamp, command);
+    }
+
+    /// Shares out the free slots, and launches the attempts that lack nothing.
+    pub(crate) fn serve(&mut self, cx: &mut Context) {
+        self.host.serve(cx, &mut self.drm);
+        self.drm.launch_ready(cx);
+    }
+
+    pub(crate) fn on_inputs_pulled(
+        &mut self,
+        cx: &mut Context,
+        id: AttemptId,
+        result: Result<(), PullFailure>,
+    ) {
+        if let Some(queue) = self.drm.inputs_pulled(cx, id, result) {
+            self.host.handed_back(queue, id);
+        }
+    }
+
+    pub(crate) fn on_ended(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
+        let is_success = outcome.ending.is_success();
+        if let Some((queue, ran)) = self.drm.ended(cx, id, outcome) {
+            self.host.ended(cx.now, queue, is_success.then_some(ran));
+        }
+    }
+
+    pub(crate) fn on_agreement_due(&mut self, cx: &mut Context, home: SiteId, queue: QueueId) {
+        self.host.review(cx, &mut self.drm, (home, queue));
+    }
+
+    pub(crate) fn on_disconnected(&mut self, cx: &mut Context, home: SiteId) {
+        self.host.lapse_where(cx, &mut self.drm, |terms| terms.home == home);
+        self.drm.remind_within(cx, home, Duration::from_secs(1));
+    }
+
+    pub(crate) fn on_berth_news(&mut self, cx: &mut Context, id: BerthId, news: BerthNews) {
+        if let Some(berths) = &mut self.drm.pool.berths {
+            berths.hear(cx.now, id, news);
+        }
+        self.host.decline_refused(cx, &mut self.drm);
+    }
+
+    /// Takes the size that the batch system has.
+    pub(crate) fn on_survey(&mut self, cx: &Context, survey: &Survey) {
+        let capacity = self.capacity_mut();
+        (capacity.cores, capacity.memory, capacity.gpus) =
+            (survey.cores, survey.memory, survey.gpus);
+        (capacity.cluster, capacity.trouble) = (Some(survey.machines), survey.trouble.clone());
+        self.batch_max_time = survey.max_time;
+        self.apply_settings(cx);
+        self.drm.pool.berths.iter_mut().for_each(|berths| berths.survey(survey));
+    }
+
+    /// Another site may be idle, and could take work that waits here.
+    pub(crate) fn on_advert(&self, cx: &mut Context, other: &Signed<Advert>) {
+        self.host.refer(cx, other);
+    }
+
+    /// Has a job's attempts report to its new home.
+    pub(crate) fn on_new_home(&mut self, cx: &mut Context, job: JobId, deed: &Deed) {
+        for (queue, id) in self.drm.rehome(cx, job, deed) {
+            self.host.handed_back(queue, id);
+        }
+    }
+
+    /// Ends the agreements that `is_void` picks, so that no slot waits for them.
+    pub(crate) fn lapse_where(&mut self, cx: &mut Context, is_void: impl Fn(&Agreement) -> bool) {
+        self.host.lapse_where(cx, &mut self.drm, is_void);
+    }
+
+    /// Ends all agreements, and hands back the attempts that have not started.
+    pub(crate) fn hand_back_waiting(&mut self, cx: &mut Context) {
+        self.lapse_where(cx, |_| true);
+        self.drm.hand_back_pending(cx);
+    }
+}
