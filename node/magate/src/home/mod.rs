@@ -9,7 +9,7 @@ pub(crate) mod kernel;
 mod matchmaker;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::wire::v1::{AgreementId, Progress, QueueId, Report};
+use smartgrid_proto::wire::v1::Report;
 use smartgrid_proto::{AttemptId, JobId, SiteId};
 
 use self::community::{Bid, Broker, Supervisor};
@@ -33,7 +33,7 @@ impl Home {
         is_replicated: IsReplicated,
     ) -> Result<Self, StoreError> {
         let kernel = Kernel::recover(cx, is_replicated)?;
-        let supervisor = Supervisor::recover(cx, &kernel);
+        let supervisor = Supervisor::recover(cx, &kernel.jobs);
         Ok(Self { kernel, broker: Broker::default(), supervisor, inquiries: Inquiries::default() })
     }
 
@@ -45,7 +45,7 @@ impl Home {
     /// Goes on with a replicated job whose rows are here, as after a restart.
     pub(crate) fn take_up(&mut self, cx: &mut Context, job: JobId) -> Result<(), StoreError> {
         self.kernel.take_up(cx, job)?;
-        self.supervisor.adopt(cx, &self.kernel, job);
+        self.supervisor.adopt(cx, &self.kernel.jobs, job);
         Ok(())
     }
 
@@ -62,69 +62,40 @@ impl Home {
     }
 
     pub(crate) fn on_report(&mut self, cx: &mut Context, from: SiteId, report: Report) {
+        let Self { kernel, broker, supervisor, .. } = self;
         match report {
             Report::Accept { agreement, granted, credit, load, as_of, class, soon } => {
-                self.broker.matchmaker.note_load(cx, from, as_of, load);
-                self.broker.accepted(
+                broker.matchmaker.note_load(cx, from, as_of, load);
+                broker.accepted(
                     cx,
                     from,
                     &agreement,
                     granted,
                     Bid { wait: load.wait, class, soon },
                 );
-                self.grant(cx, from, (agreement.queue, agreement.id), credit);
+                broker.credited(
+                    cx,
+                    kernel,
+                    supervisor,
+                    from,
+                    (agreement.queue, agreement.id),
+                    credit,
+                );
             }
             Report::Credit { queue, agreement, credit } => {
-                self.grant(cx, from, (queue, agreement), credit)
+                broker.credited(cx, kernel, supervisor, from, (queue, agreement), credit)
             }
-            Report::Refer { queue, idle } => self.broker.referred(cx, from, queue, idle),
+            Report::Refer { queue, idle } => broker.referred(cx, from, queue, idle),
             Report::Decline { queue, reason, hints } => {
-                self.broker.declined(cx, from, queue, reason, hints)
+                broker.declined(cx, from, queue, reason, hints)
             }
             Report::Attempt { job, attempt, progress } => {
                 let id = AttemptId { job, attempt };
-                if self.kernel.attempt(id).is_some_and(|open| open.site == from) {
-                    self.rate_site(cx, from, &progress);
+                if kernel.jobs.is_open_at(from, id) {
+                    broker.rate_site(cx, from, &progress);
                 }
-                self.supervisor.heard(cx, &mut self.kernel, from, id, progress);
+                supervisor.heard(cx, kernel, from, id, progress);
             }
-        }
-    }
-
-    /// Spends a site's credit on tasks, and has those supervised.
-    fn grant(
-        &mut self,
-        cx: &mut Context,
-        site: SiteId,
-        under: (QueueId, AgreementId),
-        credit: u64,
-    ) {
-        for granted in self.broker.credited(cx, &mut self.kernel, site, under, credit) {
-            self.supervisor.granted(cx, site, granted.job, &granted.attempts);
-            if site != cx.me() {
-                self.broker.matchmaker.note_files(site, granted.blobs());
-            }
-        }
-    }
-
-    /// Lets what became of an attempt count for or against its site.
-    fn rate_site(&mut self, cx: &mut Context, site: SiteId, progress: &Progress) {
-        if *progress != Progress::Started {
-            // A slot has come free there, so its last word on its load is out of date.
-            self.broker.matchmaker.forget(site);
-        }
-        if let Progress::Finished(outcome) = progress
-            && site != cx.me()
-        {
-            self.broker.matchmaker.note_files(site, outcome.blobs());
-        }
-        match progress {
-            Progress::Returned { fault: Some(fault) } => self.broker.penalise(cx, site, fault),
-            Progress::Finished(outcome) => match outcome.ending.fault() {
-                Some(fault) => self.broker.penalise(cx, site, fault),
-                None => self.broker.pardon(cx.now, site),
-            },
-            Progress::Started | Progress::Returned { fault: None } => {}
         }
     }
 }

@@ -38,7 +38,7 @@ impl MaGate {
 
     /// The jobs that this node decides: those that are open, and those that are replicated.
     pub fn jobs_at_home(&self) -> Vec<JobId> {
-        let open = self.parts.home.kernel.open_jobs().map(|job| job.status.id);
+        let open = self.parts.home.kernel.jobs.open_jobs().map(|job| job.status.id);
         let kept = self.parts.keeping.led_jobs();
         let mut jobs = Vec::from_iter(open.chain(kept));
         jobs.sort_unstable();

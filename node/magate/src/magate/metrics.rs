@@ -36,7 +36,7 @@ impl MaGate {
     /// Its figures as of now.
     pub fn metrics(&self, now: Time) -> Metrics {
         let (kernel, parts) = (&self.parts.home.kernel, &self.parts);
-        let backlogs = kernel.queue_keys().map(|key| kernel.backlog(now, key));
+        let backlogs = kernel.queues.keys().map(|key| kernel.queues.backlog(now, key));
         let mut metrics = Metrics {
             queues: backlogs.map(|it| (it.waiting, it.waited.duration())).collect(),
             cores: parts.site.capacity().cores,
@@ -45,7 +45,7 @@ impl MaGate {
             ..Metrics::default()
         };
         (metrics.kept_jobs, metrics.kept_bytes) = parts.keeping.size();
-        for job in kernel.open_jobs().map(|job| &job.status) {
+        for job in kernel.jobs.open_jobs().map(|job| &job.status) {
             metrics.jobs_waiting += u64::from(job.state() == JobState::Waiting);
             metrics.jobs_running += u64::from(job.state() == JobState::Running);
             metrics.tasks_waiting += job.tally.waiting();

@@ -89,7 +89,7 @@ impl MaGate {
         like: &Submission,
     ) -> Result<JobId, Refused> {
         let (cx, parts) = &mut self.enter(store, now);
-        parts.home.kernel.reserve(cx, like)
+        parts.home.kernel.analyzer.reserve(cx, like)
     }
 
     /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used. It is

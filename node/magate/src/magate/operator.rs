@@ -158,7 +158,7 @@ impl MaGate {
             site.drm.files().chain(expected).map(|(shelf, it)| (shelf, it.hash)),
         );
         let mut lets_go = |shelf, hash| -> Result<bool, StoreError> {
-            let is_used = home.kernel.uses_file(store, hash)?;
+            let is_used = home.kernel.retention.uses_file(store, hash)?;
             if !is_used && shelf == me {
                 users::forget_uploads(store, hash)?;
             }

@@ -15,7 +15,7 @@ use smartgrid_proto::{
 use crate::context::is_up;
 use crate::external::capable_sites;
 use crate::external::selection::{Campaign, Entrant, appraise};
-use crate::home::kernel::{Check, Kernel, OpenJob, Phase, QueueKey};
+use crate::home::kernel::{Catalog, Check, OpenJob, Phase, QueueKey};
 use crate::home::{Holdup, Home};
 use crate::{
     Agreements, Among, Appraisal, Glance, MaGate, Method, Record, ScriptHealth, Standing, Status,
@@ -74,7 +74,7 @@ impl MaGate {
 
     /// How a job stands, if it is at home or kept here. Of a replicated one, it tells what is final.
     pub fn status(&self, store: &Store, job: JobId) -> Result<Option<Status>, StoreError> {
-        self.parts.home.kernel.status(store, job)
+        self.parts.home.kernel.jobs.status(store, job)
     }
 
     /// How a job stands by its rows here. As with its tasks, see [`MaGate::pledge`].
@@ -83,7 +83,7 @@ impl MaGate {
         store: &Store,
         job: JobId,
     ) -> Result<Option<Status>, StoreError> {
-        self.parts.home.kernel.tentative_status(store, job)
+        self.parts.home.kernel.jobs.tentative_status(store, job)
     }
 
     /// The newest `limit` of some of this home's jobs with a number below `before`, oldest first.
@@ -94,12 +94,12 @@ impl MaGate {
         before: u64,
         limit: usize,
     ) -> Result<Vec<Status>, StoreError> {
-        self.parts.home.kernel.statuses_among(store, among, before, limit)
+        self.parts.home.kernel.jobs.statuses(store, among, before, limit)
     }
 
     /// What a job of this home runs.
     pub fn plan(&self, store: &Store, job: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
-        self.parts.home.kernel.plan(store, job)
+        self.parts.home.kernel.jobs.plan(store, job)
     }
 
     /// What one of a job's outermost skeletons has yielded.
@@ -109,7 +109,7 @@ impl MaGate {
         job: JobId,
         step: StepId,
     ) -> Result<Vec<Entry>, StoreError> {
-        Kernel::yielded(store, job, step)
+        Catalog::yielded(store, job, step)
     }
 
     /// The agreements in a page of a job's log, from the start or from where the last page ended.
@@ -119,7 +119,7 @@ impl MaGate {
         job: JobId,
         from: u64,
     ) -> Result<(Agreements, Option<u64>), StoreError> {
-        Kernel::agreements(store, job, from)
+        Catalog::agreements(store, job, from)
     }
 
     /// A job's first `limit` tasks with an index of at least `first`.
@@ -130,7 +130,7 @@ impl MaGate {
         first: TaskIndex,
         limit: usize,
     ) -> Result<Vec<TaskReport>, StoreError> {
-        self.parts.home.kernel.tasks(store, job, first, limit)
+        self.parts.home.kernel.jobs.tasks(store, job, first, limit)
     }
 
     /// Some of a job's tasks from `first` on whose name, such as `count/7`, is or ends in this one;
@@ -142,7 +142,7 @@ impl MaGate {
         name: &str,
         first: TaskIndex,
     ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
-        self.parts.home.kernel.tasks_named(store, job, name, first)
+        self.parts.home.kernel.jobs.tasks_named(store, job, name, first)
     }
 
     /// A cheap look at the first of a job's tasks in a range. It reads a bounded number of rows,
@@ -154,7 +154,7 @@ impl MaGate {
         job: &Status,
         tasks: RangeInclusive<TaskIndex>,
     ) -> Result<Vec<Glance>, StoreError> {
-        self.parts.home.kernel.glance(store, now, job, tasks)
+        self.parts.home.kernel.jobs.glance(store, now, job, tasks)
     }
 
     /// The known sites, this one first.
@@ -167,7 +167,7 @@ impl MaGate {
 
     /// Why a job's tasks wait. It is empty for a job that has ended.
     pub fn explain(&self, store: &Store, now: Time, id: JobId) -> Explanation {
-        let Some(job) = self.parts.home.kernel.job(id) else { return Explanation::default() };
+        let Some(job) = self.parts.home.kernel.jobs.get(id) else { return Explanation::default() };
         let steps = job.plan.steps_by_needs();
         let wait = |key: QueueKey| {
             let appraised =
@@ -207,7 +207,7 @@ impl MaGate {
                     .take(MAX_HOLDUPS)
                     .cloned()
                     .collect(),
-                jobs_ahead: self.parts.home.kernel.jobs_ahead(&key, job),
+                jobs_ahead: self.parts.home.kernel.queues.jobs_ahead(&key, job),
                 sites: self.sites(store).into_iter().map(standing).collect(),
             }
         };
@@ -236,7 +236,7 @@ impl MaGate {
 
     /// How the sites compare now for the first few kinds of a job's tasks.
     pub fn choices(&self, store: &Store, now: Time, id: JobId) -> Result<Vec<Choice>, StoreError> {
-        let (job, Some(plan)) = (self.parts.home.kernel.job(id), self.plan(store, id)?) else {
+        let (job, Some(plan)) = (self.parts.home.kernel.jobs.get(id), self.plan(store, id)?) else {
             return Ok(Vec::new());
         };
         let method = self.settings.policy.selection.method.amended(plan.job().selection);
@@ -258,7 +258,9 @@ impl MaGate {
     ) -> Vec<(SiteId, SiteName, Appraisal)> {
         let Home { kernel, broker, .. } = &self.parts.home;
         let entrants = capable_sites(store, &key.needs)
-            .filter(|it| kernel.admits(key, it.site()) && broker.is_open_to(now, key, it.site()))
+            .filter(|it| {
+                kernel.jobs.admits(key, it.site()) && broker.is_open_to(now, key, it.site())
+            })
             .map(|advert| Entrant { advert, has_room: advert.load.room_for(&key.needs) > 0 });
         let (entrants, fresh) = (Vec::from_iter(entrants), Campaign::default());
         let campaign = job.and_then(|job| job.watch.as_ref()).map_or(&fresh, |it| &it.campaign);
@@ -309,7 +311,7 @@ impl MaGate {
     pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
         match source {
             Source::File { job, blob } => {
-                self.parts.home.kernel.is_input_for(site, job, blob)
+                self.parts.home.kernel.jobs.is_input_for(site, job, blob)
                     || self.parts.site.drm.holds_for(site, job)
                     || self.parts.keeping.shares(store, site, job, blob)
             }

@@ -99,7 +99,7 @@ impl Parts {
                 self.keeping.seek(cx, &mut self.monitor, job);
             }
             MaGateMessage::Inquiry(job) => {
-                self.home.inquiries.answer(cx, &self.home.kernel, from, job)
+                self.home.inquiries.answer(cx, &self.home.kernel.jobs, from, job)
             }
             // The copy here proves otherwise.
             MaGateMessage::Fate(job, Fate::Unknown) if self.keeping.is_elsewhere(job) => {}
@@ -156,7 +156,7 @@ impl Parts {
     fn may_have_lost(&self, cx: &Context, job: JobId) -> bool {
         self.site.drm.has_amnesia()
             && self.keeping.whereabouts.may_have_keepers(cx, job)
-            && self.home.kernel.status(cx.store, job).is_ok_and(|status| status.is_none())
+            && self.home.kernel.jobs.status(cx.store, job).is_ok_and(|status| status.is_none())
     }
 
     fn on_survey(&mut self, cx: &mut Context, survey: &Survey) {
@@ -177,7 +177,7 @@ impl Parts {
             Alarm::Rest(job) => home.kernel.end_rests(cx, job),
             Alarm::Lifetime(job) => home.kernel.note_overdue(cx, job),
             Alarm::Prune => home.kernel.prune(cx),
-            Alarm::Inquiry(job) if home.kernel.dependents(job).next().is_none() => {}
+            Alarm::Inquiry(job) if home.kernel.dependencies.dependents(job).next().is_none() => {}
             Alarm::Inquiry(job) => {
                 if Inquiries::ask(cx, job, keeping.home_of(cx.store, cx.me(), job)) {
                     keeping.seek(cx, monitor, job);
@@ -284,7 +284,7 @@ impl Parts {
         self.follow_leads(cx);
         for turn in 0.. {
             self.site.serve(cx);
-            self.home.inquiries.tell(cx, &mut self.home.kernel);
+            self.home.inquiries.tell(cx, &mut self.home.kernel.dependencies);
             cx.release_commands();
             if turn == MAX_TURNS {
                 cx.ring_by(Alarm::Unsettled, cx.now);
@@ -301,6 +301,6 @@ impl Parts {
                 break;
             }
         }
-        self.home.kernel.announce_changes(cx);
+        self.home.kernel.jobs.announce_changes(cx);
     }
 }

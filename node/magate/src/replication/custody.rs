@@ -8,7 +8,7 @@ use super::kept::{Kept, Stage};
 use super::{Keeping, name_of};
 use crate::Settings;
 use crate::barrier::Gates;
-use crate::home::kernel::{Kernel, NoKeepers};
+use crate::home::kernel::{NoKeepers, retention};
 
 /// Who holds a replicated job, as far as this node knows.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,7 +76,7 @@ impl Keeping {
     /// Whether a site may have one of a job's files, as it holds that job with this one.
     pub(crate) fn shares(&self, store: &Store, site: SiteId, job: JobId, file: Blob) -> bool {
         let is_follower = |kept: &Kept| kept.replica.followers().any(|(seat, _)| seat.site == site);
-        self.jobs.get(&job).is_some_and(is_follower) && Kernel::names_file(store, job, file)
+        self.jobs.get(&job).is_some_and(is_follower) && retention::names_file(store, job, file)
     }
 
     fn visible(&self, job: JobId) -> Option<&Kept> {

@@ -12,7 +12,7 @@ use super::leader::TICK;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::Home;
-use crate::home::kernel::Kernel;
+use crate::home::kernel::retention;
 use crate::{Effect, PullFailure, Transfer};
 
 /// A home that goes down is given from so long to twice as long, as it may only be restarting.
@@ -91,7 +91,8 @@ impl Kept {
     }
 
     pub(super) fn follow(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
-        let (uptime, is_seated) = (home.kernel.uptime(cx.now), self.books.stage == Stage::Seated);
+        let (uptime, is_seated) =
+            (home.kernel.retention.uptime(cx.now), self.books.stage == Stage::Seated);
         let is_forsaken = !is_seated || self.misses_home(cx);
         self.books.forsaken = is_forsaken.then(|| self.books.forsaken.unwrap_or(uptime));
         match self.follower.doubt {
@@ -199,7 +200,7 @@ impl Kept {
             && (self.follower.declined.replace(after.index) != Some(after.index)
                 || *settled > after.index);
         if !declines && !cx.availability.is_disk_full && self.follower.awaited.is_none() {
-            Kernel::note_files(cx.store, self.job, &blobs);
+            retention::note_files(cx.store, self.job, blobs.iter().copied());
             let ticket = cx.stamp();
             self.follower.awaited = Some((ticket, from, message));
             cx.emit(Effect::Pull {

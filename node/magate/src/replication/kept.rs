@@ -13,10 +13,11 @@ use tracing::error;
 
 use super::follower::{Follower, Room};
 use super::leader::{Leader, TICK};
+use crate::Effect;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::Home;
-use crate::home::kernel::Kernel;
+use crate::home::kernel::retention;
 
 table! {
     Commissions: JobId => Commission, in Commissions;
@@ -233,13 +234,14 @@ impl Kept {
             (self.books.forsaken, long.max(FORSAKEN)),
         ];
         let left = limits.into_iter().filter_map(|(since, limit)| {
-            let age = Duration::from_millis(home.kernel.uptime(cx.now).saturating_sub(since?));
+            let age =
+                Duration::from_millis(home.kernel.retention.uptime(cx.now).saturating_sub(since?));
             Some(limit.saturating_sub(age))
         });
         let Some(left) = left.min() else { return false };
         cx.ring_within(Alarm::Keeping(self.job), left.clamp(TICK, DAY));
         // A retry may be on its way to being final.
-        left.is_zero() && home.kernel.job(self.job).is_none()
+        left.is_zero() && home.kernel.jobs.get(self.job).is_none()
     }
 
     /// Has this copy erased, and those of its followers if it leads.
@@ -256,7 +258,8 @@ impl Kept {
     pub(super) fn vanish(&mut self, cx: &mut Context, home: &mut Home) {
         cx.store.delete::<Commissions>(&self.job);
         cx.store.delete::<Copies>(&self.job);
-        home.kernel.unpublish(cx, self.job);
+        home.kernel.jobs.unpublish(self.job);
+        cx.emit(Effect::Changed { job: self.job, ended: false });
         self.books.stage = Stage::Gone;
     }
 
@@ -373,7 +376,7 @@ impl Driver<Seat> for Pen<'_> {
 
     fn write(&mut self, index: u64, entry: Entry<Seat, Piece>) {
         if let Body::Data(piece) = &entry.body {
-            Kernel::note_files(self.store, self.job, &piece.files);
+            retention::note_files(self.store, self.job, piece.files.iter().copied());
             // The writes are there twice: in the log, and as rows.
             let sizes =
                 piece.files.iter().map(|file| file.size.0).chain([2 * bytes_in(piece) as u64]);

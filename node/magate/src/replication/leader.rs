@@ -65,7 +65,7 @@ impl Kept {
         was_plain: bool,
     ) -> Result<(), StoreError> {
         self.books.was_plain = was_plain;
-        let status = home.kernel.tentative_status(cx.store, self.job)?;
+        let status = home.kernel.jobs.tentative_status(cx.store, self.job)?;
         self.books.rows = Some(0);
         self.open_gate(cx);
         status.into_iter().for_each(|status| home.kernel.publish(cx, status));
@@ -116,7 +116,7 @@ impl Kept {
             home.take_up(cx, self.job)?;
         }
         if self.books.is_outlawed
-            && home.kernel.job(self.job).is_some_and(|it| !it.status.cancelled)
+            && home.kernel.jobs.get(self.job).is_some_and(|it| !it.status.cancelled)
         {
             home.cancel(cx, self.job);
         }
@@ -151,7 +151,7 @@ impl Kept {
         // Pausing before they refuse anything keeps the job fit to be read, and to be cancelled.
         let is_too_much = !self.leader.staff.troubles.is_empty()
             && self.fit_allies(cx).is_empty()
-            && home.kernel.job(self.job).is_some_and(|job| !job.status.cancelled);
+            && home.kernel.jobs.get(self.job).is_some_and(|job| !job.status.cancelled);
         let (job, leader) = (self.job, &mut *self.leader);
         let settled =
             leader.tentative.partition_point(|(index, ..)| *index <= self.replica.settled());

@@ -139,7 +139,7 @@ impl Keeping {
         job: JobId,
     ) -> Result<(), Refused> {
         if !self.jobs.contains_key(&job) {
-            let plan = home.kernel.plan(cx.store, job)?.ok_or(Refused::NoSuchJob(job))?;
+            let plan = home.kernel.jobs.plan(cx.store, job)?.ok_or(Refused::NoSuchJob(job))?;
             if plan.job().replicate == Some(false) {
                 return Err(Refused::Bound);
             }
@@ -367,7 +367,7 @@ impl Keeping {
         if !self.jobs.is_empty() {
             if cx.now >= self.noted + NOTING {
                 self.noted = cx.now;
-                home.kernel.note_uptime(cx);
+                home.kernel.retention.note_uptime(cx);
             }
             cx.ring_by(Alarm::Fellows, self.noted + NOTING);
         }

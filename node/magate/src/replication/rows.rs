@@ -11,7 +11,7 @@ use super::kept::{Changes, Kept, Stage, entry};
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::Home;
-use crate::home::kernel::{Kernel, Status};
+use crate::home::kernel::{Status, retention};
 
 /// The most bytes of writes, and the most files, in one entry.
 const PIECE_BYTES: usize = 256 << 10;
@@ -22,7 +22,7 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 /// One change, in as many pieces as it takes.
 fn cut(writes: &[JobWrite], status: &Status) -> Vec<Piece> {
-    let files = Vec::from_iter(writes.iter().flat_map(Kernel::files_named_by));
+    let files = Vec::from_iter(writes.iter().flat_map(retention::files_named_by));
     let writes = codec::encode(writes);
     let (mut writes, mut files) = (writes.chunks(PIECE_BYTES), files.chunks(PIECE_FILES));
     let count = writes.len().max(files.len());
@@ -47,7 +47,7 @@ impl Kept {
         writes: &[JobWrite],
     ) -> Result<(), StoreError> {
         let lost = || StoreError::Damaged(format!("job {} has lost its summary", self.job));
-        let status = home.kernel.tentative_status(cx.store, self.job)?.ok_or_else(lost)?;
+        let status = home.kernel.jobs.tentative_status(cx.store, self.job)?.ok_or_else(lost)?;
         self.act(cx.store, |replica, pen| replica.append(pen, cut(writes, &status)));
         self.books.rows = Some(self.replica.last().index);
         Ok(())
@@ -121,7 +121,7 @@ impl Kept {
                 continue;
             };
             let status: Status = codec::decode_record(&status).map_err(|it| self.malformed(it))?;
-            let uptime = home.kernel.uptime(cx.now);
+            let uptime = home.kernel.retention.uptime(cx.now);
             let ended = status.has_ended().then(|| self.books.ended.unwrap_or(uptime));
             if std::mem::replace(&mut self.books.ended, ended) != ended {
                 // Whoever waits for the end at another node is to hear of it at once.

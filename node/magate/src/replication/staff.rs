@@ -162,7 +162,7 @@ impl Kept {
 
     /// Nothing has been shipped, so no other node can go on with the job.
     fn give_up(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
-        let (plan, staff) = (home.kernel.plan(cx.store, self.job)?, &self.leader.staff);
+        let (plan, staff) = (home.kernel.jobs.plan(cx.store, self.job)?, &self.leader.staff);
         let objection = |site: &Site| {
             let id = site.advert.site();
             let refusal = staff.refusal_of(cx.now, id).map(Unwilling::to_string);
@@ -195,7 +195,7 @@ impl Kept {
         home: &mut Home,
         wanted: usize,
     ) -> Result<bool, StoreError> {
-        let Some(plan) = home.kernel.plan(cx.store, self.job)? else { return Ok(false) };
+        let Some(plan) = home.kernel.jobs.plan(cx.store, self.job)? else { return Ok(false) };
         let (now, staff, origin) = (cx.now, &self.leader.staff, self.origin().site);
         let is_awaited =
             |(at, refusal): &(Time, Option<Unwilling>)| refusal.is_none() && now < *at + ANSWER;

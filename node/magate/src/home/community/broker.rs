@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
-use smartgrid_proto::wire::v1::{Agreement, AgreementId, Backlog, Command, QueueId, Refusal};
+use smartgrid_proto::wire::v1::{
+    Agreement, AgreementId, Backlog, Command, Progress, QueueId, Refusal,
+};
 use smartgrid_proto::{Advert, Signed, SiteId, Time};
 use tracing::{debug, warn};
 
-use super::Bid;
 use super::negotiation::{Negotiation, Standing};
-use super::offer::Talk;
+use super::{Bid, Supervisor};
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::Discovery;
-use crate::home::kernel::{Granted, Kernel, QueueKey};
+use crate::home::kernel::{Kernel, QueueKey};
 use crate::home::matchmaker::Matchmaker;
 
 /// A site that declined is asked again after so long.
@@ -48,7 +49,7 @@ impl Broker {
     /// Follows the kernel's queues, and reviews one negotiation if any is stale. Says whether it
     /// did, since this site's answer must then be heard before the next.
     pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
-        for key in kernel.take_stirred() {
+        for key in kernel.queues.take_dirty() {
             let id = *self.by_key.entry(key.clone()).or_insert_with(|| QueueId(cx.stamp()));
             self.negotiations.entry(id).or_insert_with(|| Negotiation::new(id, key, cx.now)).stir();
             self.stale.insert(id);
@@ -57,7 +58,7 @@ impl Broker {
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
         let inputs =
             self.matchmaker.knows_of_files().then(|| kernel.next_inputs(cx, &negotiation.key));
-        match kernel.backlog(cx.now, &negotiation.key) {
+        match kernel.queues.backlog(cx.now, &negotiation.key) {
             Backlog { waiting: 0, .. } => {
                 self.by_key.remove(&negotiation.key);
                 if let Some(negotiation) = self.negotiations.remove(&id) {
@@ -74,7 +75,8 @@ impl Broker {
                     .filter(|&until| until > now)
                     .min();
                 let key = &negotiation.key;
-                let admits = |site| negotiation.is_open_to(now, site) && kernel.admits(key, site);
+                let admits =
+                    |site| negotiation.is_open_to(now, site) && kernel.jobs.admits(key, site);
                 let all =
                     self.matchmaker.candidates(cx, &key.needs, &inputs.unwrap_or_default(), admits);
                 let mut list = kernel.shortlist(cx, (key, negotiation.opened), all);
@@ -118,32 +120,29 @@ impl Broker {
         &mut self,
         cx: &mut Context,
         kernel: &mut Kernel,
+        supervisor: &mut Supervisor,
         from: SiteId,
         (queue, agreement): (QueueId, AgreementId),
         credit: u64,
-    ) -> Vec<Granted> {
-        match self
-            .negotiations
-            .get_mut(&queue)
-            .filter(|negotiation| negotiation.talk(from).is_some())
-        {
-            Some(negotiation)
-                if negotiation
-                    .talk(from)
-                    .and_then(Talk::agreement)
-                    .is_some_and(|terms| terms.id == agreement) =>
-            {
-                let grants = negotiation.spend(cx, kernel, from, credit);
-                let wants_probe = negotiation.has_weak_site && kernel.experience.is_probe_due();
-                if wants_probe || negotiation.talk(from).is_none() {
-                    self.stale.insert(queue);
-                }
-                return grants;
+    ) {
+        let Some(negotiation) = self.negotiations.get_mut(&queue).filter(|it| it.has_talk(from))
+        else {
+            if credit > 0 {
+                cx.command(from, Command::Withdraw(queue));
             }
-            None if credit > 0 => cx.command(from, Command::Withdraw(queue)),
-            _ => {}
+            return;
+        };
+        let Some(grants) = negotiation.spend(cx, kernel, from, agreement, credit) else { return };
+        let wants_probe = negotiation.has_weak_site && kernel.experience.is_probe_due();
+        if wants_probe || !negotiation.has_talk(from) {
+            self.stale.insert(queue);
         }
-        Vec::new()
+        for granted in grants {
+            supervisor.granted(cx, from, granted.job, &granted.attempts);
+            if from != cx.me() {
+                self.matchmaker.note_files(from, granted.blobs());
+            }
+        }
     }
 
     pub(crate) fn declined(
@@ -174,7 +173,7 @@ impl Broker {
         idle: Signed<Advert>,
     ) {
         let is_news = |negotiation: &Negotiation| {
-            negotiation.talk(from).is_some() && negotiation.may_ask(cx.now, idle.site())
+            negotiation.has_talk(from) && negotiation.may_ask(cx.now, idle.site())
         };
         if self.negotiations.get(&queue).is_some_and(is_news) {
             cx.store.set::<Hints>(idle.site(), idle);
@@ -213,8 +212,33 @@ impl Broker {
         })
     }
 
+    /// Lets what became of an attempt count for or against its site.
+    pub(crate) fn rate_site(&mut self, cx: &mut Context, site: SiteId, progress: &Progress) {
+        if *progress != Progress::Started {
+            // A slot has come free there, so its last word on its load is out of date.
+            self.matchmaker.forget(site);
+        }
+        if let Progress::Finished(outcome) = progress
+            && site != cx.me()
+        {
+            self.matchmaker.note_files(site, outcome.blobs());
+        }
+        match progress {
+            Progress::Returned { fault: Some(fault) } => self.penalise(cx, site, fault),
+            Progress::Finished(outcome) => match outcome.ending.fault() {
+                Some(fault) => self.penalise(cx, site, fault),
+                None => {
+                    if self.penalties.get(&site).is_some_and(|it| it.until <= cx.now) {
+                        self.penalties.remove(&site);
+                    }
+                }
+            },
+            Progress::Started | Progress::Returned { fault: None } => {}
+        }
+    }
+
     /// Leaves a site that has failed a task alone for a while, so that the task goes elsewhere.
-    pub(crate) fn penalise(&mut self, cx: &mut Context, site: SiteId, fault: &str) {
+    fn penalise(&mut self, cx: &mut Context, site: SiteId, fault: &str) {
         let length = match self.penalties.get(&site) {
             Some(penalty) if penalty.until > cx.now => return,
             Some(penalty) => (penalty.length * 2).min(LONGEST_PENALTY),
@@ -226,12 +250,6 @@ impl Broker {
         for (&id, negotiation) in &mut self.negotiations {
             negotiation.withdraw_from(cx, site);
             self.stale.insert(id);
-        }
-    }
-
-    pub(crate) fn pardon(&mut self, now: Time, site: SiteId) {
-        if self.penalties.get(&site).is_some_and(|penalty| penalty.until <= now) {
-            self.penalties.remove(&site);
         }
     }
 

@@ -9,7 +9,7 @@ use smartgrid_proto::{JobId, SiteId};
 
 use crate::alarms::Alarm;
 use crate::context::Context;
-use crate::home::kernel::Kernel;
+use crate::home::kernel::{Catalog, Dependencies};
 
 /// An inquiry is repeated so often, as the other home may have restarted and forgotten it...
 const AGAIN: Duration = Duration::from_secs(15);
@@ -34,8 +34,8 @@ impl Inquiries {
     }
 
     /// Answers an inquiry, at once or when the job ends. Any member may know a job's state.
-    pub(crate) fn answer(&mut self, cx: &mut Context, kernel: &Kernel, from: SiteId, job: JobId) {
-        let fate = match kernel.status(cx.store, job).map(|status| status.map(|it| it.fate())) {
+    pub(crate) fn answer(&mut self, cx: &mut Context, jobs: &Catalog, from: SiteId, job: JobId) {
+        let fate = match jobs.status(cx.store, job).map(|status| status.map(|it| it.fate())) {
             Ok(None) if job.home == cx.me().tag() => Fate::Unknown,
             Ok(Some(Some(fate))) => fate,
             Ok(Some(None)) => return self.0.entry(job).or_default().extend([from]),
@@ -45,8 +45,8 @@ impl Inquiries {
     }
 
     /// Tells those who have asked of the jobs that have ended since.
-    pub(crate) fn tell(&mut self, cx: &mut Context, kernel: &mut Kernel) {
-        for (job, fate) in kernel.take_ended() {
+    pub(crate) fn tell(&mut self, cx: &mut Context, dependencies: &mut Dependencies) {
+        for (job, fate) in std::mem::take(&mut dependencies.ended) {
             for home in self.0.remove(&job).into_iter().flatten() {
                 cx.send(home, MaGateMessage::Fate(job, fate));
             }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Agreement, Backlog, Class, Command, QueueId, Refusal};
+use smartgrid_proto::wire::v1::{
+    Agreement, AgreementId, Backlog, Class, Command, QueueId, Refusal,
+};
 use smartgrid_proto::{Advert, Mismatch, Query, Signed, SiteId, Span, Time};
 
 use super::Bid;
@@ -254,23 +256,26 @@ impl Negotiation {
         }
     }
 
-    pub(super) fn talk(&self, site: SiteId) -> Option<&Talk> {
-        self.talks.get(&site)
+    pub(super) fn has_talk(&self, site: SiteId) -> bool {
+        self.talks.contains_key(&site)
     }
 
-    /// Grants the oldest tasks to a site, as far as its credit goes.
+    /// Grants the oldest tasks to a site, as far as its credit goes, unless that is under an
+    /// agreement that no longer counts.
     pub(super) fn spend(
         &mut self,
         cx: &mut Context,
         kernel: &mut Kernel,
         site: SiteId,
+        agreement: AgreementId,
         credit: u64,
-    ) -> Vec<Granted> {
-        let Some(talk) = self.talks.get_mut(&site) else { return Vec::new() };
+    ) -> Option<Vec<Granted>> {
+        let talk = self.talks.get_mut(&site)?;
+        talk.agreement().filter(|terms| terms.id == agreement)?;
         let grants = talk.spend(cx, kernel, &self.key, credit);
         self.has_moved |= !grants.is_empty();
-        let backlog = talk.share_of(kernel.backlog(cx.now, &self.key));
-        if backlog.waiting == 0 || !kernel.admits(&self.key, site) {
+        let backlog = talk.share_of(kernel.queues.backlog(cx.now, &self.key));
+        if backlog.waiting == 0 || !kernel.jobs.admits(&self.key, site) {
             if grants.is_empty() {
                 self.withdraw_from(cx, site);
             } else {
@@ -283,7 +288,7 @@ impl Negotiation {
             self.passed_over.insert(site);
             self.withdraw_from(cx, site);
         }
-        grants
+        Some(grants)
     }
 
     /// Ends the talk with a site, if there is one, and leaves it alone for a while.

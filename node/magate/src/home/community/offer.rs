@@ -162,7 +162,7 @@ impl Talk {
             self.expected = self.expected.saturating_sub(granted.attempts.len() as u64);
             let is_new = deal.described.replace(granted.work_id) != Some(granted.work_id);
             // While a site is being checked, it is to keep no slot for the queue.
-            let backlog = kernel.admits(key, site).then(|| kernel.backlog(cx.now, key));
+            let backlog = kernel.jobs.admits(key, site).then(|| kernel.queues.backlog(cx.now, key));
             let grant = Grant {
                 queue: deal.agreement.queue,
                 agreement: deal.agreement.id,

@@ -13,8 +13,8 @@ use tracing::warn;
 
 use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
-use crate::home::kernel::{Kernel, Phase};
-use crate::{Effect, PullFailure, Transfer, Usage};
+use crate::home::kernel::{Catalog, Kernel, Phase};
+use crate::{Effect, PullFailure, Transfer};
 
 /// A site is first audited so long after a grant that it has not confirmed, then ever more rarely.
 const FIRST_AUDIT: Duration = Duration::from_secs(10);
@@ -77,15 +77,15 @@ impl Charge {
 impl Supervisor {
     /// Asks every site that held attempts before the restart how they stand. Nothing is issued
     /// again until it has answered, or has been silent for a whole grace period.
-    pub(crate) fn recover(cx: &mut Context, kernel: &Kernel) -> Self {
+    pub(crate) fn recover(cx: &mut Context, jobs: &Catalog) -> Self {
         let mut supervisor = Self::default();
-        kernel.open_jobs().for_each(|job| supervisor.adopt(cx, kernel, job.status.id));
+        jobs.open_jobs().for_each(|job| supervisor.adopt(cx, jobs, job.status.id));
         supervisor
     }
 
     /// Likewise for one job, whose home this node has become.
-    pub(crate) fn adopt(&mut self, cx: &mut Context, kernel: &Kernel, job: JobId) {
-        for (attempt, open) in kernel.job(job).iter().flat_map(|job| job.attempts()) {
+    pub(crate) fn adopt(&mut self, cx: &mut Context, jobs: &Catalog, job: JobId) {
+        for (attempt, open) in jobs.get(job).iter().flat_map(|job| job.attempts()) {
             self.granted(cx, open.site, job, &[attempt]);
         }
         self.audit_job(cx, job);
@@ -182,7 +182,7 @@ impl Supervisor {
         };
         let large = self.collecting.range(AttemptId::all_of(job)).filter(|(_, it)| is_large(&it.1));
         for (id, site) in Vec::from_iter(large.map(|(&id, &(site, _))| (id, site))) {
-            if kernel.attempt(id).is_some() && !kernel.is_at_most_once(id) {
+            if kernel.jobs.attempt(id).is_some() && !kernel.is_at_most_once(id) {
                 self.conclude(cx, kernel, site, id, Outcome::bare(Ending::Cancelled).into());
             }
         }
@@ -210,15 +210,16 @@ impl Supervisor {
             charge.silent_since = None;
             if !charge.doubtful.is_empty() {
                 if charge.audit.take_due(cx.now) {
-                    audit(cx, kernel, site, &charge.doubtful);
+                    audit(cx, &kernel.jobs, site, &charge.doubtful);
                 }
                 cx.ring_by(Alarm::Supervision(site), charge.audit.due);
             }
         } else {
             let deadline = *charge.silent_since.get_or_insert(cx.now) + cx.settings.grace;
             for &id in &charge.attempts {
-                let is_live = kernel.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned);
-                let is_due = cx.now >= deadline || is_cancelled(kernel, id.job);
+                let is_live =
+                    kernel.jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned);
+                let is_due = cx.now >= deadline || is_cancelled(&kernel.jobs, id.job);
                 if is_live && is_due && !cx.is_paused(id.job) {
                     warn!(job = %id.job, task = %id.attempt.task, peer = %site.tag(), "its site is silent");
                     kernel.abandon(cx, id);
@@ -236,7 +237,7 @@ impl Supervisor {
     /// Gives up on a site that will never be heard again.
     pub(crate) fn write_off(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
         for &id in self.sites.get(&site).into_iter().flat_map(|charge| &charge.attempts) {
-            if kernel.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned) {
+            if kernel.jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned) {
                 kernel.abandon(cx, id);
             }
         }
@@ -259,20 +260,20 @@ impl Supervisor {
         id: AttemptId,
         progress: Progress,
     ) {
-        let is_open = kernel.attempt(id).is_some_and(|open| open.site == from);
+        let is_open = kernel.jobs.is_open_at(from, id);
         if let Some(charge) = self.sites.get_mut(&from) {
             if charge.silent_since.is_some() {
                 charge.silent_since = Some(cx.now);
                 cx.ring_within(Alarm::Supervision(from), cx.settings.grace);
             }
             // An order to cancel is repeated until the attempt has ended.
-            if progress == Progress::Started && !is_cancelled(kernel, id.job) {
+            if progress == Progress::Started && !is_cancelled(&kernel.jobs, id.job) {
                 charge.doubtful.remove(&id);
             }
         }
         match progress {
             Progress::Started if is_open => kernel.started(cx, id),
-            Progress::Started => stop_unwanted(cx, kernel, from, id),
+            Progress::Started => stop_unwanted(cx, &kernel.jobs, from, id),
             Progress::Returned { fault } => {
                 if is_open {
                     kernel.returned(cx, id, fault);
@@ -280,12 +281,15 @@ impl Supervisor {
                 self.discharge(cx, from, id);
             }
             Progress::Finished(outcome) => {
-                let fits = match is_open {
-                    true => Some(kernel.fits(id, &outcome)),
-                    false => kernel.lost_action(cx.store, from, id).map(|it| outcome.fits(&it)),
-                };
-                match fits {
-                    Some(true) => self.collect(cx, kernel, from, id, outcome),
+                let blobs = Vec::from_iter(outcome.blobs().filter(|_| from != cx.me()));
+                match kernel.fits(cx.store, from, id, &outcome) {
+                    Some(true) if blobs.is_empty() => self.conclude(cx, kernel, from, id, outcome),
+                    Some(true) => {
+                        if self.collecting.insert(id, (from, outcome)).is_none() {
+                            kernel.started(cx, id);
+                            cx.emit(Effect::Pull { from, transfer: Transfer::Outputs(id), blobs });
+                        }
+                    }
                     Some(false) => {
                         let outcome = fault("it sent a result that the job did not ask for");
                         self.conclude(cx, kernel, from, id, outcome);
@@ -293,23 +297,6 @@ impl Supervisor {
                     None => self.release(cx, from, id),
                 }
             }
-        }
-    }
-
-    fn collect(
-        &mut self,
-        cx: &mut Context,
-        kernel: &mut Kernel,
-        from: SiteId,
-        id: AttemptId,
-        outcome: Arc<Outcome>,
-    ) {
-        let blobs: Vec<Blob> = outcome.blobs().collect();
-        if blobs.is_empty() || from == cx.me() {
-            self.conclude(cx, kernel, from, id, outcome);
-        } else if self.collecting.insert(id, (from, outcome)).is_none() {
-            kernel.started(cx, id);
-            cx.emit(Effect::Pull { from, transfer: Transfer::Outputs(id), blobs });
         }
     }
 
@@ -334,6 +321,7 @@ impl Supervisor {
         }
     }
 
+    /// Has the kernel record an outcome, and lets the site drop it.
     fn conclude(
         &mut self,
         cx: &mut Context,
@@ -342,13 +330,7 @@ impl Supervisor {
         id: AttemptId,
         outcome: Arc<Outcome>,
     ) {
-        if kernel.attempt(id).is_some_and(|open| open.site == site) {
-            Usage::book(cx, site, |account| &mut account.taken, kernel.cores_of(id), &outcome);
-            kernel.finished(cx, id, outcome);
-        } else if let Some(action) = kernel.lost_action(cx.store, site, id) {
-            Usage::book(cx, site, |account| &mut account.taken, action.needs.cores, &outcome);
-            kernel.finished_late(cx, id, outcome);
-        }
+        kernel.record_outcome(cx, site, id, outcome);
         self.release(cx, site, id);
     }
 
@@ -384,15 +366,15 @@ fn fault(cause: &str) -> Arc<Outcome> {
     Arc::new(Outcome::bare(Ending::SiteFault(cause.to_owned())))
 }
 
-fn is_cancelled(kernel: &Kernel, job: JobId) -> bool {
-    kernel.job(job).is_some_and(|job| job.status.cancelled)
+fn is_cancelled(jobs: &Catalog, job: JobId) -> bool {
+    jobs.get(job).is_some_and(|job| job.status.cancelled)
 }
 
-fn audit(cx: &mut Context, kernel: &Kernel, site: SiteId, attempts: &BTreeSet<AttemptId>) {
+fn audit(cx: &mut Context, jobs: &Catalog, site: SiteId, attempts: &BTreeSet<AttemptId>) {
     let attempts: Vec<&AttemptId> = attempts.iter().collect();
     for of_one_job in attempts.chunk_by(|a, b| a.job == b.job) {
         let job = of_one_job[0].job;
-        let order = if is_cancelled(kernel, job) { Order::Cancel } else { Order::Audit };
+        let order = if is_cancelled(jobs, job) { Order::Cancel } else { Order::Audit };
         if !cx.is_paused(job) {
             cx.order(site, job, of_one_job.iter().map(|id| id.attempt).collect(), order);
         }
@@ -401,8 +383,8 @@ fn audit(cx: &mut Context, kernel: &Kernel, site: SiteId, attempts: &BTreeSet<At
 
 /// Stops an attempt whose result would not count. But a lost task has no other attempt, and
 /// silence is no reason to kill its only one.
-fn stop_unwanted(cx: &mut Context, kernel: &Kernel, site: SiteId, id: AttemptId) {
-    if kernel.is_lost(cx.store, id.job, id.attempt.task).is_ok_and(|is_lost| !is_lost) {
+fn stop_unwanted(cx: &mut Context, jobs: &Catalog, site: SiteId, id: AttemptId) {
+    if jobs.is_lost(cx.store, id.job, id.attempt.task).is_ok_and(|is_lost| !is_lost) {
         cx.order(site, id.job, vec![id.attempt], Order::Cancel);
     }
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_features::FeatureError;
 use smartgrid_proto::{
-    Entry, Hash, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec, template,
+    Entry, Hash, HomeTag, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec,
+    template,
 };
 use tracing::info;
 
-use super::flow::Walk;
-use super::quota::{Claim, MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB};
+use super::quota::{Claim, MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB, Quotas};
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
-use super::{Kernel, OpenJob, Status, Tally, listing, retention};
+use super::{OpenJob, Status, Tally, catalog, retention};
 use crate::User;
 use crate::context::Context;
 use crate::limits::{MAX_KEPT, MAX_QUEUES};
@@ -104,7 +104,20 @@ impl Submission {
     }
 }
 
-impl Kernel {
+/// Gives out job ids, and keeps each user's open jobs within their quota.
+#[derive(Debug)]
+pub(crate) struct Analyzer {
+    home: HomeTag,
+    job_count: u64,
+    pub(super) quotas: Quotas,
+}
+
+impl Analyzer {
+    pub(super) fn recover(cx: &Context) -> Result<Self, StoreError> {
+        let job_count = cx.store.get::<JobCount>(&())?.unwrap_or(0);
+        Ok(Self { home: cx.me().tag(), job_count, quotas: Quotas::default() })
+    }
+
     pub(crate) fn reserve(
         &mut self,
         cx: &mut Context,
@@ -121,12 +134,13 @@ impl Kernel {
         JobId { home: self.home, number: self.job_count }
     }
 
-    pub(crate) fn submit(
+    /// Checks a submission, and stores it as a job that has yet to be opened.
+    pub(super) fn accept(
         &mut self,
         cx: &mut Context,
         submission: Submission,
         reserved: Option<JobId>,
-    ) -> Result<JobId, Refused> {
+    ) -> Result<OpenJob, Refused> {
         takes_submissions(cx)?;
         let key = submission.key();
         let Submission { plan, owner, user, at, .. } = submission;
@@ -153,7 +167,7 @@ impl Kernel {
             sites: BTreeMap::new(),
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");
-        listing::list(cx.store, &status);
+        catalog::list(cx.store, &status);
         let checkpoint =
             Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<Descriptions>(&id, plan.job());
@@ -164,8 +178,7 @@ impl Kernel {
         if let Some(key) = &key {
             cx.store.put::<Submissions>(key, &id);
         }
-        self.open(cx, OpenJob::new(checkpoint, Arc::new(plan), cx.now), Walk::First)?;
-        Ok(id)
+        Ok(OpenJob::new(checkpoint, Arc::new(plan), cx.now))
     }
 
     /// What a job would take, were it the next.

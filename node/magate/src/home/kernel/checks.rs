@@ -5,12 +5,11 @@
 
 use smartgrid_proto::wire::v1::WorkId;
 use smartgrid_proto::{
-    Action, Attempt, AttemptId, Content, Ending, JobId, Needs, Outcome, Point, SiteId, Step,
-    TaskIndex, Work,
+    Action, Attempt, Content, Ending, Needs, Outcome, Point, SiteId, TaskIndex, Work,
 };
 
 use super::records::{Check, Entry};
-use super::{Granted, Kernel, OpenJob, QueueKey};
+use super::{Granted, OpenJob};
 use crate::context::Context;
 
 /// The task that a check's attempts name. No job has one of this index.
@@ -19,66 +18,43 @@ pub(super) const CHECK: TaskIndex = TaskIndex(u64::MAX);
 /// A site that has handed a check back or failed it so often counts as not having passed it.
 const MAX_UNFINISHED: u32 = 20;
 
-impl OpenJob {
-    pub(super) fn site_check(&self) -> Option<&Step> {
-        Some(self.plan.step(self.plan.id(self.plan.job().site_check.as_ref()?)))
-    }
+/// A grant of the check to a site, with the entry that logs it.
+pub(super) fn grant(
+    cx: &mut Context,
+    job: &OpenJob,
+    site: SiteId,
+    needs: &Needs,
+) -> (Granted, Entry) {
+    let step = job.site_check().expect("its queue is checked");
+    // The site must have the tasks' application, but the check runs a command of its own.
+    let needs = Needs { app: None, ..needs.clone() };
+    let action = Action { needs, ..step.action().cloned().unwrap_or_default() };
+    let work = Work { action, inputs: step.inputs.to_vec() }.into();
+    let attempt = Attempt { task: CHECK, number: job.last_attempt + 1 };
+
+    let (work_id, points) = (WorkId(cx.stamp()), vec![Point::default()]);
+    let granted = Granted { job: job.status.id, attempts: vec![attempt], work_id, work, points };
+    (granted, Entry::Check(site, Some(Check::Running(attempt))))
 }
 
-impl Kernel {
-    /// Whether a site may be offered a queue: its check there neither runs nor has failed.
-    pub(crate) fn admits(&self, key: &QueueKey, site: SiteId) -> bool {
-        let check = key.checked.and_then(|id| self.job(id)?.checks.get(&site));
-        check.is_none_or(|check| *check == Check::Passed)
-    }
-
-    pub(super) fn grant_check(
-        &mut self,
-        cx: &mut Context,
-        id: JobId,
-        site: SiteId,
-        needs: &Needs,
-    ) -> Granted {
-        let job = &self.jobs[&id];
-        let step = job.site_check().expect("its queue is checked");
-        // The site must have the tasks' application, but the check runs a command of its own.
-        let needs = Needs { app: None, ..needs.clone() };
-        let action = Action { needs, ..step.action().cloned().unwrap_or_default() };
-        let work = Work { action, inputs: step.inputs.to_vec() }.into();
-        let attempt = Attempt { task: CHECK, number: job.last_attempt + 1 };
-        self.log(cx, id, Entry::Check(site, Some(Check::Running(attempt))));
-        let (work_id, points) = (WorkId(cx.stamp()), vec![Point::default()]);
-        Granted { job: id, attempts: vec![attempt], work_id, work, points }
-    }
-
-    /// A check has ended so; without an outcome of its own doing, it is run again, up to a limit.
-    pub(super) fn check_ended(
-        &mut self,
-        cx: &mut Context,
-        id: AttemptId,
-        outcome: Option<&Outcome>,
-    ) {
-        let Some(open) = self.attempt(id) else { return };
-        let verdict = |outcome: &Outcome| match last_words(&outcome.stderr) {
-            _ if outcome.ending.is_success() => Check::Passed,
-            Some(words) => Check::Failed(format!("{}: {words}", outcome.ending)),
-            None => Check::Failed(outcome.ending.to_string()),
-        };
-        let is_its_own =
-            |it: &Outcome| it.ending.fault().is_none() && it.ending != Ending::Cancelled;
-        let unfinished =
-            self.jobs[&id.job].unfinished_checks.get(&open.site).map_or(1, |it| it + 1);
-        let check = match outcome {
-            Some(outcome) if is_its_own(outcome) || unfinished >= MAX_UNFINISHED => {
-                Some(verdict(outcome))
-            }
-            None if unfinished >= MAX_UNFINISHED => {
-                Some(Check::Failed(format!("did not get to run in {unfinished} tries")))
-            }
-            _ => None,
-        };
-        self.stirred.extend(self.jobs[&id.job].queues());
-        self.log(cx, id.job, Entry::Check(open.site, check));
+/// How a check stands once it has ended. Without an outcome of its own doing it is to run again,
+/// up to a limit.
+pub(super) fn state_after(job: &OpenJob, site: SiteId, outcome: Option<&Outcome>) -> Option<Check> {
+    let verdict = |outcome: &Outcome| match last_words(&outcome.stderr) {
+        _ if outcome.ending.is_success() => Check::Passed,
+        Some(words) => Check::Failed(format!("{}: {words}", outcome.ending)),
+        None => Check::Failed(outcome.ending.to_string()),
+    };
+    let is_its_own = |it: &Outcome| it.ending.fault().is_none() && it.ending != Ending::Cancelled;
+    let unfinished = job.unfinished_checks.get(&site).map_or(1, |it| it + 1);
+    match outcome {
+        Some(outcome) if is_its_own(outcome) || unfinished >= MAX_UNFINISHED => {
+            Some(verdict(outcome))
+        }
+        None if unfinished >= MAX_UNFINISHED => {
+            Some(Check::Failed(format!("did not get to run in {unfinished} tries")))
+        }
+        _ => None,
     }
 }
 

@@ -6,16 +6,19 @@ use std::sync::Arc;
 use smartgrid_datastore::{Mark, Store};
 use smartgrid_proto::wire::v1::{AgreementId, Fate};
 use smartgrid_proto::{
-    Action, Attempt, Ending, Hash, JobId, Needs, Plan, SiteId, SiteName, Span, StepId, TaskIndex,
-    Time,
+    Action, Attempt, Ending, Hash, JobId, Needs, Plan, SiteId, SiteName, Span, Step, StepId,
+    TaskIndex, Time,
 };
 
+use super::QueueKey;
 use super::flow::{Flow, Place};
-use super::lessons::Watch;
 use super::pace::Pace;
 use super::quota::Claim;
-use super::records::{Check, Checkpoint, Entry, Log};
+use super::records::{Check, Checkpoint, Entry, Log, TaskResult};
+use super::statistics::Watch;
 use super::status::{Status, TaskState};
+use crate::Settings;
+use crate::external::selection::Method;
 
 /// A row costs the store far more than its bytes do, so up to so many entries of a log share one.
 const ENTRIES_A_ROW: usize = 32;
@@ -326,5 +329,44 @@ impl OpenJob {
                 &mut tally.failed
             } += 1;
         }
+    }
+
+    pub(super) fn current_status(&self) -> Status {
+        let mut status = self.status.clone();
+        for (_, open) in
+            self.begun.values().filter(|it| it.is_running()).flat_map(|it| it.leading())
+        {
+            status.sites.entry(self.site_name(open.site).clone()).or_default().running += 1;
+        }
+        status
+    }
+
+    /// How a task that has had a grant stands, unless it has ended.
+    pub(super) fn progress(&self, index: TaskIndex) -> Option<TaskResult> {
+        let task = self.begun.get(&index)?;
+        let placed = task.leading().map(|(number, open)| {
+            (Attempt { task: index, number }, open.site, self.site_name(open.site).clone())
+        });
+        let state = if task.is_running() { TaskState::Running } else { TaskState::Waiting };
+        let (pass, attempts) = (self.status.pass, task.attempts);
+        Some(TaskResult { pass, state, attempts, placed, outcome: None })
+    }
+
+    pub(crate) fn queue_for(&self, needs: &Needs) -> QueueKey {
+        let checked = self.plan.job().site_check.as_ref().map(|_| self.status.id);
+        QueueKey { needs: needs.clone(), user: self.status.account(), checked }
+    }
+
+    /// The queues in which it has tasks.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = QueueKey> + '_ {
+        self.queued.iter().map(|(needs, _)| self.queue_for(needs))
+    }
+
+    pub(crate) fn method(&self, home: &Settings) -> Method {
+        home.policy.selection.method.amended(self.plan.job().selection)
+    }
+
+    pub(super) fn site_check(&self) -> Option<&Step> {
+        Some(self.plan.step(self.plan.id(self.plan.job().site_check.as_ref()?)))
     }
 }

@@ -7,77 +7,44 @@
 use std::sync::Arc;
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::{Action, AttemptId, Ending, Outcome, Plan, SiteId, TaskIndex};
-use tracing::{error, info};
+use smartgrid_proto::{AttemptId, Ending, Outcome, Plan, TaskIndex};
+use tracing::info;
 
 use super::checks::CHECK;
-use super::flow::Spread;
 use super::records::{self, BatchRecord, Batches, Jobs, Results, TaskResult};
-use super::{JobState, Kernel, Status, TaskState, retention};
-use crate::context::Context;
+use super::{Catalog, JobState, Status, TaskState, retention};
 
-impl Kernel {
-    /// What an attempt at this site ran, if its task is lost and still lacks its result.
-    pub(crate) fn lost_action(
-        &self,
-        store: &Store,
-        site: SiteId,
-        AttemptId { job, attempt }: AttemptId,
-    ) -> Option<Action> {
-        let result = store.get::<Results>(&(job, attempt.task)).ok()??;
-        let is_awaited = result.state == TaskState::Lost
-            && result.outcome.is_none()
-            && result.placed.is_some_and(|(lost, at, _)| (lost, at) == (attempt, site))
-            && result.pass == self.tentative_status(store, job).ok()??.pass;
-        let plan = is_awaited.then(|| self.plan(store, job).ok())???;
-        let (_, record) =
-            store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1).ok()?.pop()?;
-        let (inherited, position) =
-            ((record.number, &record.values), record.position_of(attempt.task)?);
-        let point =
-            Spread::of(store, job, &record).ok()?.point(&plan, record.step, inherited, position);
-        point.action(plan.step(record.step).action()?).ok()
+/// Stores the outcome of a lost task, whose files are here.
+pub(super) fn store(
+    jobs: &mut Catalog,
+    store: &mut Store,
+    AttemptId { job, attempt }: AttemptId,
+    outcome: Arc<Outcome>,
+) -> Result<(), StoreError> {
+    if outcome.ending.fault().is_some() || outcome.ending == Ending::Cancelled {
+        return Ok(());
     }
+    let Some(lost) = store.get::<Results>(&(job, attempt.task))? else { return Ok(()) };
+    info!(%job, task = %attempt.task, "a lost task's result has come home");
+    retention::note_files(store, job, outcome.blobs());
+    store.put::<Results>(&(job, attempt.task), &TaskResult { outcome: Some(outcome), ..lost });
+    jobs.changed.insert(job);
 
-    /// Stores the outcome of a lost task, whose files are here.
-    pub(crate) fn finished_late(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
-        if outcome.ending.fault().is_none()
-            && outcome.ending != Ending::Cancelled
-            && let Err(cause) = self.store_late(cx.store, id, outcome)
+    let ended = store.get::<Jobs>(&job)?.filter(|checkpoint| checkpoint.status.has_ended());
+    if let Some((mut checkpoint, plan)) = ended.zip(jobs.plan(store, job)?) {
+        let status = &mut checkpoint.status;
+        let batch = store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1)?.pop();
+        if let Some((_, record)) = batch.filter(|(_, record)| is_last(&plan, record))
+            && let Some(result) = store.get::<Results>(&(job, attempt.task))?
         {
-            error!(job = %id.job, %cause, "a late result cannot be stored");
+            count(store, &plan, status, (&record, attempt.task), result);
         }
-    }
-
-    fn store_late(
-        &mut self,
-        store: &mut Store,
-        AttemptId { job, attempt }: AttemptId,
-        outcome: Arc<Outcome>,
-    ) -> Result<(), StoreError> {
-        let Some(lost) = store.get::<Results>(&(job, attempt.task))? else { return Ok(()) };
-        info!(%job, task = %attempt.task, "a lost task's result has come home");
-        retention::note_files(store, job, outcome.blobs());
-        store.put::<Results>(&(job, attempt.task), &TaskResult { outcome: Some(outcome), ..lost });
-        self.changed.insert(job);
-
-        let ended = store.get::<Jobs>(&job)?.filter(|checkpoint| checkpoint.status.has_ended());
-        if let Some((mut checkpoint, plan)) = ended.zip(self.plan(store, job)?) {
-            let status = &mut checkpoint.status;
-            let batch = store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1)?.pop();
-            if let Some((_, record)) = batch.filter(|(_, record)| is_last(&plan, record))
-                && let Some(result) = store.get::<Results>(&(job, attempt.task))?
-            {
-                count(store, &plan, status, (&record, attempt.task), result);
-            }
-            if status.end == Some(JobState::Failed) && status.tally.failed + status.tally.lost == 0
-            {
-                status.end = Some(JobState::Succeeded);
-            }
-            store.put::<Jobs>(&job, &checkpoint);
+        if status.end == Some(JobState::Failed) && status.tally.failed + status.tally.lost == 0 {
+            status.end = Some(JobState::Succeeded);
         }
-        Ok(())
+        store.put::<Jobs>(&job, &checkpoint);
     }
+    Ok(())
 }
 
 /// Whether no other task depends on how a batch's tasks end.

@@ -1,122 +1,89 @@
-//! Reading jobs, open and ended alike.
+//! Reading a job's tasks: in full, or as summaries without their values, paths and files.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::wire::v1::Agreement;
 use smartgrid_proto::{
-    Attempt, Blob, Entry, JobId, Plan, Signed, SiteId, SiteName, StepId, Sweep, TaskIndex,
+    Action, AttemptId, JobId, SiteId, SiteName, Span, StepId, Sweep, TaskIndex, Time, Timestamp,
 };
 
 use super::checks::CHECK;
 use super::flow::Spread;
-use super::records::{
-    self, BatchRecord, Batches, Descriptions, Jobs, Log, Results, TaskResult, Yields,
-};
-use super::{Kernel, OpenJob, Status, TaskReport, TaskState};
+use super::records::{BatchRecord, Batches, Results, TaskResult};
+use super::{Catalog, Status, TaskReport, TaskState};
 
-/// Agreements, each with the name of its site.
-pub type Agreements = Vec<(Signed<Agreement>, SiteName)>;
+/// The most results that one glance reads, and the most tasks that it covers.
+const ROWS: usize = 512;
+const TASKS: u64 = 4096;
 
-impl OpenJob {
-    fn current_status(&self) -> Status {
-        let mut status = self.status.clone();
-        for (_, open) in
-            self.begun.values().filter(|it| it.is_running()).flat_map(|it| it.leading())
-        {
-            status.sites.entry(self.site_name(open.site).clone()).or_default().running += 1;
-        }
-        status
-    }
-
-    /// How a task that has had a grant stands, unless it has ended.
-    pub(super) fn progress(&self, index: TaskIndex) -> Option<TaskResult> {
-        let task = self.begun.get(&index)?;
-        let placed = task.leading().map(|(number, open)| {
-            (Attempt { task: index, number }, open.site, self.site_name(open.site).clone())
-        });
-        let state = if task.is_running() { TaskState::Running } else { TaskState::Waiting };
-        let (pass, attempts) = (self.status.pass, task.attempts);
-        Some(TaskResult { pass, state, attempts, placed, outcome: None })
-    }
+/// How a task stands, in short.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Glance {
+    /// The task.
+    pub index: TaskIndex,
+    /// Its step.
+    pub step: StepId,
+    /// Its state; none if a retry has set it aside, and not come to it again.
+    pub state: Option<TaskState>,
+    /// Where it is, or had its result.
+    pub site: Option<SiteName>,
+    /// When it ran, if that is known.
+    pub run: Option<Run>,
 }
 
-impl Kernel {
-    pub(crate) fn status(&self, store: &Store, id: JobId) -> Result<Option<Status>, StoreError> {
-        match self.published.get(&id) {
-            Some(status) => Ok(Some(status.clone())),
-            None => self.tentative_status(store, id),
-        }
-    }
+/// When a task ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Run {
+    /// It has run for so long, as far as its home has seen.
+    For(Span),
+    /// It started then, by its site's clock, and took so long.
+    From(Timestamp, Span),
+}
 
-    /// How a job stands by its rows here, which for a replicated one may not be final.
-    pub(crate) fn tentative_status(
+impl Catalog {
+    /// The first tasks of a range, all of one batch.
+    pub(crate) fn glance(
         &self,
         store: &Store,
-        id: JobId,
-    ) -> Result<Option<Status>, StoreError> {
-        if let Some(job) = self.job(id) {
-            return Ok(Some(job.current_status()));
-        }
-        // The row of an open job is only where its log begins.
-        let status = store.get::<Jobs>(&id)?.map(|checkpoint| checkpoint.status);
-        Ok(status
-            .map(|it| self.published.get(&id).filter(|_| !it.has_ended()).cloned().unwrap_or(it)))
-    }
-
-    /// The newest `limit` jobs with a number below `before`, oldest first.
-    pub(crate) fn statuses(
-        &self,
-        store: &Store,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<Status>, StoreError> {
-        let id = |number: u64| JobId { home: self.home, number };
-        let stored = store.scan_back::<Jobs>(id(0)..id(before), limit)?;
-        let stored = stored.into_iter();
-        let current = |id| {
-            self.published.get(&id).cloned().or_else(|| self.job(id).map(OpenJob::current_status))
+        now: Time,
+        status: &Status,
+        tasks: RangeInclusive<TaskIndex>,
+    ) -> Result<Vec<Glance>, StoreError> {
+        let (id, (first, last)) = (status.id, tasks.into_inner());
+        let Some((_, record)) = store.scan::<Batches>((id, first)..(id, CHECK), 1)?.pop() else {
+            return Ok(Vec::new());
         };
-        Ok(stored.map(|(id, it)| current(id).unwrap_or(it.status)).collect())
-    }
-
-    pub(crate) fn plan(&self, store: &Store, id: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
-        if let Some(job) = self.job(id) {
-            return Ok(Some(Arc::clone(&job.plan)));
+        let from = record.indices.count_below(first.0);
+        let indices = (from..record.indices.count().min(from + TASKS))
+            .map(|position| TaskIndex(record.indices.at(position)));
+        let mut indices = Vec::from_iter(indices.take_while(|&index| index <= last));
+        let Some(&last) = indices.last() else { return Ok(Vec::new()) };
+        let results = store.scan::<Results>((id, first)..=(id, last), ROWS)?;
+        if let Some(&((_, last_read), _)) = results.get(ROWS - 1) {
+            indices.retain(|&index| index <= last_read);
         }
-        let mut last_read = self.last_read.borrow_mut();
-        if last_read.as_ref().is_none_or(|(last, _)| *last != id) {
-            let plan = store.get::<Descriptions>(&id)?.map(Plan::resume).transpose();
-            let plan = plan.map_err(|flaw| StoreError::Damaged(format!("in job {id}, {flaw}")))?;
-            *last_read = plan.map(|plan| (id, Arc::new(plan)));
+        let mut results = BTreeMap::from_iter(results);
+        let glance = |index| {
+            let result = self.standing(status, &record, index, results.remove(&(id, index)));
+            Glance {
+                index,
+                step: record.step,
+                state: result.as_ref().map(|result| result.state),
+                run: result.as_ref().and_then(|result| self.run(now, status, result)),
+                site: result.and_then(|result| result.placed).map(|(.., name)| name),
+            }
+        };
+        Ok(indices.into_iter().map(glance).collect())
+    }
+
+    fn run(&self, now: Time, status: &Status, result: &TaskResult) -> Option<Run> {
+        if let Some(outcome) = &result.outcome {
+            return Some(Run::From(outcome.usage.started?, outcome.usage.wall));
         }
-        Ok(last_read.as_ref().map(|(_, plan)| Arc::clone(plan)))
-    }
-
-    /// The agreements in one page of a job's log, and where the next page begins.
-    pub(crate) fn agreements(
-        store: &Store,
-        id: JobId,
-        from: u64,
-    ) -> Result<(Agreements, Option<u64>), StoreError> {
-        const PAGE: usize = 512;
-        let page = store.scan::<Log>((id, from)..=(id, u64::MAX), PAGE)?;
-        let next = page.get(PAGE - 1).map(|((_, position), _)| position + 1);
-        let agreed = page.into_iter().flat_map(|(_, row)| row).filter_map(|entry| match entry {
-            records::Entry::Agreed { agreement, name } => Some((agreement, name)),
-            _ => None,
-        });
-        Ok((agreed.collect(), next))
-    }
-
-    /// What one of a job's outermost skeletons has yielded.
-    pub(crate) fn yielded(
-        store: &Store,
-        id: JobId,
-        step: StepId,
-    ) -> Result<Vec<Entry>, StoreError> {
-        Ok(store.get::<Yields>(&(id, step as u64))?.unwrap_or_default())
+        let (attempt, ..) = result.placed.as_ref()?;
+        let started = self.get(status.id)?.watch.as_ref()?.started(*attempt)?;
+        Some(Run::For((now - started).into()))
     }
 
     /// The first `limit` tasks with an index of at least `first`.
@@ -211,7 +178,7 @@ impl Kernel {
     }
 
     /// How a task stands, unless a retry has set it aside and not come to it again.
-    pub(super) fn standing(
+    fn standing(
         &self,
         status: &Status,
         record: &BatchRecord,
@@ -223,7 +190,7 @@ impl Kernel {
             _ if record.pass != status.pass => return None,
             stored => stored.map_or(0, |result| result.attempts),
         };
-        let job = self.job(status.id);
+        let job = self.get(status.id);
         let progress = job.and_then(|job| job.progress(index)).unwrap_or_else(|| {
             let flow = job.and_then(|job| job.flow.as_ref());
             let state = match record.stub {
@@ -252,15 +219,25 @@ impl Kernel {
             .is_some_and(|result| result.state == TaskState::Lost))
     }
 
-    /// Whether this is an input of an attempt that this site holds.
-    pub(crate) fn is_input_for(&self, site: SiteId, id: JobId, blob: Blob) -> bool {
-        let Some(job) = self.job(id) else { return false };
-        let mut held = job.attempts().filter(|(_, open)| open.site == site);
-        held.any(|(Attempt { task, .. }, _)| match (job.site_check(), &job.flow) {
-            (Some(check), _) if task == CHECK => {
-                check.inputs.iter().any(|it| it.blob() == Some(blob))
-            }
-            (_, flow) => flow.as_ref().is_some_and(|flow| flow.is_input(task, blob)),
-        })
+    /// What an attempt at this site ran, if its task is lost and still lacks its result.
+    pub(crate) fn lost_action(
+        &self,
+        store: &Store,
+        site: SiteId,
+        AttemptId { job, attempt }: AttemptId,
+    ) -> Option<Action> {
+        let result = store.get::<Results>(&(job, attempt.task)).ok()??;
+        let is_awaited = result.state == TaskState::Lost
+            && result.outcome.is_none()
+            && result.placed.is_some_and(|(lost, at, _)| (lost, at) == (attempt, site))
+            && result.pass == self.tentative_status(store, job).ok()??.pass;
+        let plan = is_awaited.then(|| self.plan(store, job).ok())???;
+        let (_, record) =
+            store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1).ok()?.pop()?;
+        let (inherited, position) =
+            ((record.number, &record.values), record.position_of(attempt.task)?);
+        let point =
+            Spread::of(store, job, &record).ok()?.point(&plan, record.step, inherited, position);
+        point.action(plan.step(record.step).action()?).ok()
     }
 }

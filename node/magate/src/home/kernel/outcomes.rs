@@ -1,18 +1,20 @@
 //! What becomes of a task when there is news of one of its attempts.
 //!
-//! Each method expects an attempt that is open.
+//! Unless it takes a site, each method expects an attempt that is open.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smartgrid_datastore::Store;
 use smartgrid_proto::wire::v1::Order;
 use smartgrid_proto::{AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
-use tracing::debug;
+use tracing::{debug, error};
 
 use super::checks::CHECK;
 use super::records::{Entry, Results, TaskResult};
-use super::{Kernel, OpenJob, Phase, TaskState, retention};
+use super::{Kernel, OpenAttempt, OpenJob, Phase, TaskState, checks, late, retention, statistics};
+use crate::Usage;
 use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::capable_sites;
@@ -33,8 +35,8 @@ const MAX_FAULTS_EVER: usize = 100;
 
 impl Kernel {
     pub(crate) fn started(&mut self, cx: &mut Context, id: AttemptId) {
-        let Some(open) = self.attempt(id) else { return };
-        self.time(cx, id);
+        let Some(open) = self.jobs.attempt(id) else { return };
+        statistics::start_clock(cx, &mut self.jobs[id.job], id);
         if open.phase != Phase::Started {
             self.log(cx, id.job, Entry::Started(id.attempt));
         }
@@ -48,7 +50,7 @@ impl Kernel {
             }
             None if id.attempt.task == CHECK => self.check_ended(cx, id, None),
             None => {
-                let earlier = self.jobs[&id.job].begun[&id.attempt.task].hand_backs;
+                let earlier = self.jobs[id.job].begun[&id.attempt.task].hand_backs;
                 if let Some(rests) = earlier.checked_sub(1) {
                     self.rest(cx, id, doubled(FIRST_REST_AFTER_HAND_BACK, rests));
                 }
@@ -61,28 +63,31 @@ impl Kernel {
     pub(crate) fn abandon(&mut self, cx: &mut Context, id: AttemptId) {
         if id.attempt.task == CHECK {
             self.check_ended(cx, id, None);
-        } else if self.is_at_most_once(id) && !self.jobs[&id.job].status.cancelled {
+        } else if self.is_at_most_once(id) && !self.jobs[id.job].status.cancelled {
             self.end(cx, id, TaskState::Lost, None, None);
         } else {
             self.reissue(cx, id, Entry::Abandoned(id.attempt));
         }
     }
 
-    /// The cores of an attempt at a task; a site check counts for none.
-    pub(crate) fn cores_of(&self, id: AttemptId) -> u32 {
-        let task = id.attempt.task;
-        if task == CHECK { 0 } else { self.jobs[&id.job].action_of(task).needs.cores }
-    }
-
     /// Whether an attempt's task must not run twice.
     pub(crate) fn is_at_most_once(&self, id: AttemptId) -> bool {
         let task = id.attempt.task;
-        task != CHECK && self.jobs[&id.job].action_of(task).at_most_once
+        task != CHECK && self.jobs[id.job].action_of(task).at_most_once
     }
 
-    /// Whether an outcome holds only what its attempt was asked for.
-    pub(crate) fn fits(&self, id: AttemptId, outcome: &Outcome) -> bool {
-        let (job, task) = (&self.jobs[&id.job], id.attempt.task);
+    /// Whether an outcome holds only what its attempt was asked for; `None` if it is not awaited.
+    pub(crate) fn fits(
+        &self,
+        store: &Store,
+        site: SiteId,
+        id: AttemptId,
+        outcome: &Outcome,
+    ) -> Option<bool> {
+        if !self.jobs.is_open_at(site, id) {
+            return self.jobs.lost_action(store, site, id).map(|action| outcome.fits(&action));
+        }
+        let (job, task) = (&self.jobs[id.job], id.attempt.task);
         let action = || match job.site_check() {
             Some(check) if task == CHECK => check.action().cloned(),
             _ => job
@@ -92,12 +97,34 @@ impl Kernel {
                 .or_else(|| Some(job.action_of(task).clone())),
         };
         let action = (!outcome.outputs.is_empty()).then(action).flatten();
-        outcome.fits(&action.unwrap_or_default())
+        Some(outcome.fits(&action.unwrap_or_default()))
     }
 
-    /// The attempt has ended, and the files of its outcome are here.
-    pub(crate) fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
-        let (job, index) = (&self.jobs[&id.job], id.attempt.task);
+    /// Records how an attempt ended at a site. The files of its outcome are here.
+    pub(crate) fn record_outcome(
+        &mut self,
+        cx: &mut Context,
+        site: SiteId,
+        id: AttemptId,
+        outcome: Arc<Outcome>,
+    ) {
+        if self.jobs.is_open_at(site, id) {
+            let task = id.attempt.task;
+            let cores =
+                if task == CHECK { 0 } else { self.jobs[id.job].action_of(task).needs.cores };
+            Usage::book(cx, site, |account| &mut account.taken, cores, &outcome);
+            self.finished(cx, id, outcome);
+        } else if let Some(action) = self.jobs.lost_action(cx.store, site, id) {
+            Usage::book(cx, site, |account| &mut account.taken, action.needs.cores, &outcome);
+            if let Err(cause) = late::store(&mut self.jobs, cx.store, id, outcome) {
+                error!(job = %id.job, %cause, "a late result cannot be stored");
+            }
+        }
+    }
+
+    /// Ends the attempt's task, or issues it again.
+    fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
+        let (job, index) = (&self.jobs[id.job], id.attempt.task);
         if index == CHECK {
             return self.check_ended(cx, id, Some(&outcome));
         }
@@ -123,10 +150,21 @@ impl Kernel {
         };
         let first_rest = action.retry_delay.map_or(FIRST_REST, Span::duration);
         let pause = doubled(first_rest, task.failures.len() as u32);
-        let took = (state == Some(TaskState::Succeeded))
-            .then(|| self.learn_from_success(cx, id, &outcome));
-        if !matches!(state, Some(TaskState::Succeeded | TaskState::Cancelled)) {
-            self.learn_from_failure(cx.now, id);
+        let (job, experience) = (&mut self.jobs[id.job], &mut self.experience);
+        let (took, has_site_changed) = match state {
+            Some(TaskState::Succeeded) => {
+                let (took, has_recovered) =
+                    statistics::record_success(cx, experience, job, id, &outcome);
+                (Some(took), has_recovered)
+            }
+            Some(TaskState::Cancelled) => (None, false),
+            _ => {
+                statistics::record_failure(cx.now, experience, job, id);
+                (None, true)
+            }
+        };
+        if has_site_changed {
+            self.queues.mark_dirty(job);
         }
         if let Some(state) = state {
             return self.end(cx, id, state, Some(outcome), took);
@@ -137,9 +175,25 @@ impl Kernel {
         self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending });
     }
 
+    fn check_ended(&mut self, cx: &mut Context, id: AttemptId, outcome: Option<&Outcome>) {
+        let Some(OpenAttempt { site, .. }) = self.jobs.attempt(id) else { return };
+        let check = checks::state_after(&self.jobs[id.job], site, outcome);
+        self.queues.mark_dirty(&self.jobs[id.job]);
+        self.log(cx, id.job, Entry::Check(site, check));
+    }
+
+    /// Acts on a job's attempts that have run for too long.
+    pub(crate) fn note_overdue(&mut self, cx: &mut Context, id: JobId) {
+        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.status.cancelled) else { return };
+        if statistics::find_overdue(cx, &mut self.experience, job) {
+            self.queues.mark_dirty(job);
+        }
+        self.queues.update(job);
+    }
+
     /// Keeps an attempt's task out of its queue for a while.
     fn rest(&mut self, cx: &mut Context, id: AttemptId, pause: Duration) {
-        let (job, until) = (self.jobs.get_mut(&id.job).expect("the job is open"), cx.now + pause);
+        let (job, until) = (&mut self.jobs[id.job], cx.now + pause);
         job.resting.insert((until, id.attempt.task));
         job.change(id.attempt.task, |task| task.is_resting = true);
         cx.ring_by(Alarm::Rest(id.job), until);
@@ -147,7 +201,7 @@ impl Kernel {
 
     /// Queues the tasks of a job whose pause is over.
     pub(crate) fn end_rests(&mut self, cx: &mut Context, id: JobId) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
+        let Some(job) = self.jobs.get_mut(id) else { return };
         while let Some(&(until, task)) = job.resting.first() {
             if until > cx.now {
                 cx.ring_by(Alarm::Rest(id), until);
@@ -158,13 +212,13 @@ impl Kernel {
                 job.change(task, |task| task.is_resting = false);
             }
         }
-        self.requeue(id);
+        self.queues.update(job);
     }
 
     /// Fails a task that cannot be made.
     pub(super) fn refuse(&mut self, cx: &mut Context, id: JobId, task: TaskIndex, reason: String) {
         let (pass, outcome) =
-            (self.jobs[&id].status.pass, Outcome::bare(Ending::NotRunnable(reason)));
+            (self.jobs[id].status.pass, Outcome::bare(Ending::NotRunnable(reason)));
         let result = TaskResult {
             pass,
             state: TaskState::Failed,
@@ -177,7 +231,7 @@ impl Kernel {
 
     /// Logs why the task waits again; in a cancelled job, ends it instead.
     fn reissue(&mut self, cx: &mut Context, id: AttemptId, why: Entry) {
-        if self.jobs[&id.job].status.cancelled {
+        if self.jobs[id.job].status.cancelled {
             self.end(cx, id, TaskState::Cancelled, None, None);
         } else {
             debug!(job = %id.job, ?why, "task waits again");
@@ -194,7 +248,7 @@ impl Kernel {
         outcome: Option<Arc<Outcome>>,
         took: Option<Span>,
     ) {
-        let (job, task) = (&self.jobs[&id.job], id.attempt.task);
+        let (job, task) = (&self.jobs[id.job], id.attempt.task);
         let (progress, open) =
             job.progress(task).zip(job.attempt(id.attempt)).expect("the attempt is open");
         let placed = Some((id.attempt, open.site, job.site_name(open.site).clone()));

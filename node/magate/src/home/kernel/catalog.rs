@@ -1,0 +1,275 @@
+//! The catalog of a home's jobs: the open ones in memory, and reading any of them.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::wire::v1::{Agreement, Fate};
+use smartgrid_proto::{
+    Attempt, AttemptId, Blob, Entry, Hash, HomeTag, JobId, Plan, Signed, SiteId, SiteName, StepId,
+    Time,
+};
+
+use super::checks::CHECK;
+use super::records::{self, Descriptions, Jobs, Log, OpenJobs, Yields};
+use super::{Check, OpenAttempt, OpenJob, QueueKey, Status};
+use crate::context::Context;
+use crate::{Effect, UserName};
+
+/// Agreements, each with the name of its site.
+pub type Agreements = Vec<(Signed<Agreement>, SiteName)>;
+
+table! {
+    /// By the hash of the user's name, and the job's number.
+    UserJobs: (Hash, u64) => (), in UserJobs;
+}
+
+/// The sets of jobs that can be listed without reading any other.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Among {
+    /// All that this node has accepted, and still keeps.
+    All,
+    /// Those that have not ended.
+    Open,
+    /// Those that one user has submitted.
+    User(UserName),
+}
+
+pub(super) fn list(store: &mut Store, job: &Status) {
+    if let Some(user) = &job.user {
+        store.put::<UserJobs>(&(user.name.hash(), job.id.number), &());
+    }
+}
+
+pub(super) fn unlist(store: &mut Store, job: &Status, home: HomeTag) {
+    if let Some(user) = job.user_at(home) {
+        store.delete::<UserJobs>(&(user.hash(), job.id.number));
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    home: HomeTag,
+    open: BTreeMap<JobId, Box<OpenJob>>,
+    /// How each replicated job stands by what is final.
+    published: BTreeMap<JobId, Status>,
+    /// The jobs whose change has yet to be announced.
+    pub(super) changed: BTreeSet<JobId>,
+    /// The ended job that was read last. Its tasks are asked for page by page.
+    last_read: RefCell<Option<(JobId, Arc<Plan>)>>,
+}
+
+impl Index<JobId> for Catalog {
+    type Output = OpenJob;
+
+    fn index(&self, id: JobId) -> &OpenJob {
+        self.get(id).expect("the job is open")
+    }
+}
+
+impl IndexMut<JobId> for Catalog {
+    fn index_mut(&mut self, id: JobId) -> &mut OpenJob {
+        self.get_mut(id).expect("the job is open")
+    }
+}
+
+impl Catalog {
+    pub(super) fn new(home: HomeTag) -> Self {
+        let (open, published, changed, last_read) = Default::default();
+        Self { home, open, published, changed, last_read }
+    }
+
+    /// The job, if it is open.
+    pub(crate) fn get(&self, id: JobId) -> Option<&OpenJob> {
+        self.open.get(&id).map(Box::as_ref)
+    }
+
+    pub(super) fn get_mut(&mut self, id: JobId) -> Option<&mut OpenJob> {
+        self.open.get_mut(&id).map(Box::as_mut)
+    }
+
+    pub(crate) fn open_jobs(&self) -> impl Iterator<Item = &OpenJob> {
+        self.open.values().map(Box::as_ref)
+    }
+
+    /// The attempt, if its result would count.
+    pub(crate) fn attempt(&self, id: AttemptId) -> Option<OpenAttempt> {
+        self.get(id.job)?.attempt(id.attempt)
+    }
+
+    /// Whether a site has the attempt, and its result would count.
+    pub(crate) fn is_open_at(&self, site: SiteId, id: AttemptId) -> bool {
+        self.attempt(id).is_some_and(|open| open.site == site)
+    }
+
+    pub(super) fn insert(&mut self, job: OpenJob) {
+        self.open.insert(job.status.id, job.into());
+    }
+
+    pub(super) fn remove(&mut self, id: JobId) -> Option<Box<OpenJob>> {
+        self.open.remove(&id)
+    }
+
+    /// Call this when a job's description may have left the store.
+    pub(super) fn clear_cache(&mut self) {
+        self.last_read.take();
+    }
+
+    /// Takes how a replicated job stands by what is final, and returns its fate if that is new.
+    pub(super) fn publish(&mut self, status: Status) -> Option<Fate> {
+        let (pass, fate) = (status.pass, status.fate());
+        let was =
+            self.published.insert(status.id, status).and_then(|it| Some((it.pass, it.fate()?)));
+        fate.filter(|&fate| was != Some((pass, fate)))
+    }
+
+    pub(crate) fn unpublish(&mut self, job: JobId) {
+        self.published.remove(&job);
+    }
+
+    /// Wakes those who wait for a job that has changed.
+    pub(crate) fn announce_changes(&mut self, cx: &mut Context) {
+        while let Some(job) = self.changed.pop_first() {
+            if !self.published.contains_key(&job) {
+                cx.emit(Effect::Changed { job, ended: !self.open.contains_key(&job) });
+            }
+        }
+    }
+
+    /// Reads a job, and replays its log.
+    pub(super) fn load(
+        &self,
+        store: &Store,
+        id: JobId,
+        opened: Time,
+    ) -> Result<OpenJob, StoreError> {
+        let (checkpoint, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
+            .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
+        let mut job = OpenJob::new(checkpoint, plan, opened);
+        loop {
+            let rows = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 1024)?;
+            if rows.is_empty() {
+                return Ok(job);
+            }
+            for ((_, position), entries) in rows {
+                if position != job.log_length {
+                    return Err(StoreError::Damaged(format!("the log of job {id} has a gap")));
+                }
+                entries.iter().for_each(|entry| job.apply(entry));
+            }
+        }
+    }
+
+    /// Whether a site may be offered a queue: its check there neither runs nor has failed.
+    pub(crate) fn admits(&self, key: &QueueKey, site: SiteId) -> bool {
+        let check = key.checked.and_then(|id| self.get(id)?.checks.get(&site));
+        check.is_none_or(|check| *check == Check::Passed)
+    }
+
+    /// The newest `limit` jobs of a set with a number below `before`, oldest first.
+    pub(crate) fn statuses(
+        &self,
+        store: &Store,
+        among: &Among,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<Status>, StoreError> {
+        let id = |number: u64| JobId { home: self.home, number };
+        let ids = match among {
+            Among::All => {
+                let rows = store.scan_back::<Jobs>(id(0)..id(before), limit)?.into_iter();
+                let current = |id| {
+                    self.published
+                        .get(&id)
+                        .cloned()
+                        .or_else(|| self.get(id).map(OpenJob::current_status))
+                };
+                return Ok(rows.map(|(id, it)| current(id).unwrap_or(it.status)).collect());
+            }
+            Among::Open => {
+                let rows = store.scan_back::<OpenJobs>(id(0)..id(before), limit)?;
+                Vec::from_iter(rows.into_iter().map(|(id, ())| id))
+            }
+            Among::User(user) => {
+                let user = user.hash();
+                let rows = store.scan_back::<UserJobs>((user, 0)..(user, before), limit)?;
+                Vec::from_iter(rows.into_iter().map(|((_, number), ())| id(number)))
+            }
+        };
+        ids.into_iter().filter_map(|id| self.status(store, id).transpose()).collect()
+    }
+
+    pub(crate) fn status(&self, store: &Store, id: JobId) -> Result<Option<Status>, StoreError> {
+        match self.published.get(&id) {
+            Some(status) => Ok(Some(status.clone())),
+            None => self.tentative_status(store, id),
+        }
+    }
+
+    /// How a job stands by its rows here, which for a replicated one may not be final.
+    pub(crate) fn tentative_status(
+        &self,
+        store: &Store,
+        id: JobId,
+    ) -> Result<Option<Status>, StoreError> {
+        if let Some(job) = self.get(id) {
+            return Ok(Some(job.current_status()));
+        }
+        // The row of an open job is only where its log begins.
+        let status = store.get::<Jobs>(&id)?.map(|checkpoint| checkpoint.status);
+        Ok(status
+            .map(|it| self.published.get(&id).filter(|_| !it.has_ended()).cloned().unwrap_or(it)))
+    }
+
+    pub(crate) fn plan(&self, store: &Store, id: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
+        if let Some(job) = self.get(id) {
+            return Ok(Some(Arc::clone(&job.plan)));
+        }
+        let mut last_read = self.last_read.borrow_mut();
+        if last_read.as_ref().is_none_or(|(last, _)| *last != id) {
+            let plan = store.get::<Descriptions>(&id)?.map(Plan::resume).transpose();
+            let plan = plan.map_err(|flaw| StoreError::Damaged(format!("in job {id}, {flaw}")))?;
+            *last_read = plan.map(|plan| (id, Arc::new(plan)));
+        }
+        Ok(last_read.as_ref().map(|(_, plan)| Arc::clone(plan)))
+    }
+
+    /// The agreements in one page of a job's log, and where the next page begins.
+    pub(crate) fn agreements(
+        store: &Store,
+        id: JobId,
+        from: u64,
+    ) -> Result<(Agreements, Option<u64>), StoreError> {
+        const PAGE: usize = 512;
+        let page = store.scan::<Log>((id, from)..=(id, u64::MAX), PAGE)?;
+        let next = page.get(PAGE - 1).map(|((_, position), _)| position + 1);
+        let agreed = page.into_iter().flat_map(|(_, row)| row).filter_map(|entry| match entry {
+            records::Entry::Agreed { agreement, name } => Some((agreement, name)),
+            _ => None,
+        });
+        Ok((agreed.collect(), next))
+    }
+
+    /// What one of a job's outermost skeletons has yielded.
+    pub(crate) fn yielded(
+        store: &Store,
+        id: JobId,
+        step: StepId,
+    ) -> Result<Vec<Entry>, StoreError> {
+        Ok(store.get::<Yields>(&(id, step as u64))?.unwrap_or_default())
+    }
+
+    /// Whether this is an input of an attempt that this site holds.
+    pub(crate) fn is_input_for(&self, site: SiteId, id: JobId, blob: Blob) -> bool {
+        let Some(job) = self.get(id) else { return false };
+        let mut held = job.attempts().filter(|(_, open)| open.site == site);
+        held.any(|(Attempt { task, .. }, _)| match (job.site_check(), &job.flow) {
+            (Some(check), _) if task == CHECK => {
+                check.inputs.iter().any(|it| it.blob() == Some(blob))
+            }
+            (_, flow) => flow.as_ref().is_some_and(|flow| flow.is_input(task, blob)),
+        })
+    }
+}

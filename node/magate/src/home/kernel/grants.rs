@@ -1,0 +1,137 @@
+//! Granting: taking the first tasks from a queue for a site, and logging that.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::records::Entry;
+use smartgrid_proto::wire::v1::{Agreement, WorkId};
+use smartgrid_proto::{
+    Action, Attempt, Blob, Entry as File, JobId, Point, Signed, SiteName, Time, Work,
+};
+
+use super::flow::{Draw, Unfit};
+use super::job::Task;
+use super::{Kernel, OpenJob, QueueKey, checks};
+use crate::context::Context;
+use crate::external::selection::{Demand, Ration, Shortlist};
+use crate::external::{Candidate, selection};
+
+/// Attempts of one job, just logged as granted.
+pub(crate) struct Granted {
+    pub(crate) job: JobId,
+    pub(crate) attempts: Vec<Attempt>,
+    pub(crate) work_id: WorkId,
+    pub(crate) work: Arc<Work>,
+    pub(crate) points: Vec<Point>,
+}
+
+impl Granted {
+    /// The content of their inputs.
+    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+        blobs(&self.work, &self.points)
+    }
+}
+
+fn blobs<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Blob> + 'a {
+    work.blobs().chain(points.iter().flat_map(|point| &point.inputs).filter_map(File::blob))
+}
+
+impl Kernel {
+    /// The sites to ask for a queue that has had tasks since some time.
+    pub(crate) fn shortlist(
+        &mut self,
+        cx: &mut Context,
+        (key, since): (&QueueKey, Time),
+        candidates: Vec<Candidate>,
+    ) -> Shortlist {
+        let waiting = self.queues.backlog(cx.now, key).waiting;
+        let Some(job) =
+            self.queues.next(key, Bound::Unbounded).and_then(|(_, id)| self.jobs.get_mut(id))
+        else {
+            return Shortlist::default();
+        };
+        let next = job.flow.as_ref().and_then(|flow| flow.next_action(&key.needs));
+        let has_retries = next.is_some_and(|action| action.retries > 0);
+        let method = job.method(cx.settings);
+        let demand = Demand { needs: &key.needs, method, waiting, since, has_retries };
+        let campaign = &mut job.watch.get_or_insert_default().campaign;
+        selection::shortlist(cx, (&self.experience, campaign), &demand, candidates)
+    }
+
+    /// The content of the inputs of a queue's first task.
+    pub(crate) fn next_inputs(&mut self, cx: &mut Context, key: &QueueKey) -> Vec<Blob> {
+        let next = self.draw(cx, key, 1, |_, _| true);
+        next.map_or_else(Vec::new, |(_, draw)| blobs(&draw.work, &draw.points).collect())
+    }
+
+    /// Grants a site up to `most` of a queue's first tasks; or, if their job wants the site
+    /// checked first, that check. It gets no second copy of a task that it runs.
+    pub(crate) fn grant(
+        &mut self,
+        cx: &mut Context,
+        key: &QueueKey,
+        (agreement, name): (&Signed<Agreement>, &SiteName),
+        (most, ration): (usize, Ration),
+    ) -> Option<Granted> {
+        let site = agreement.site;
+        if !self.jobs.admits(key, site) {
+            return None;
+        }
+        let is_wanted = |task: &Task, action: &Action| {
+            let can_fail = task.attempts == 0 || task.attempts + 1 < action.retries;
+            !task.is_live_at(site) && (can_fail || !matches!(ration, Ration::Probe(_)))
+        };
+        let (id, Draw { step, work_id, work, tasks, points }) =
+            self.draw(cx, key, most, is_wanted)?;
+        if self.jobs[id].sites.get(&site).is_none_or(|(logged, _)| *logged != agreement.id) {
+            self.log(cx, id, Entry::Agreed { agreement: agreement.clone(), name: name.clone() });
+        }
+        let job = &self.jobs[id];
+        if key.checked.is_some() && !job.checks.contains_key(&site) {
+            let (granted, entry) = checks::grant(cx, job, site, &key.needs);
+            self.log(cx, id, entry);
+            return Some(granted);
+        }
+        let next_attempt = |task| Attempt {
+            task,
+            number: job.begun.get(&task).map_or(0, |begun| begun.latest).max(job.earlier_attempts)
+                + 1,
+        };
+        let attempts: Vec<Attempt> = tasks.into_iter().map(next_attempt).collect();
+        let watch = self.jobs.get_mut(id)?.watch.get_or_insert_default();
+        self.experience.granted(&mut watch.campaign, site, attempts.len() as u64);
+        if ration != Ration::Any {
+            self.experience.probed();
+        }
+        self.log(cx, id, Entry::Granted { site, step, attempts: attempts.clone() });
+        Some(Granted { job: id, attempts, work_id, work, points })
+    }
+
+    /// A queue's first tasks that can be made, but for those that have begun and are not wanted.
+    /// Those that cannot be made fail.
+    fn draw(
+        &mut self,
+        cx: &mut Context,
+        key: &QueueKey,
+        most: usize,
+        is_wanted: impl Fn(&Task, &Action) -> bool,
+    ) -> Option<(JobId, Draw)> {
+        let mut passed = Bound::Unbounded;
+        loop {
+            let turn @ (_, id) = self.queues.next(key, passed)?;
+            let (OpenJob { flow, begun, plan, .. }, stamp) = (self.jobs.get_mut(id)?, cx.stamp());
+            let is_wanted =
+                |task: &Task| plan.step(task.step).action().is_none_or(|it| is_wanted(task, it));
+            let (flow, is_wanted) = (flow.as_mut()?, |task| begun.get(&task).is_none_or(is_wanted));
+            match flow.draw(cx.store, stamp, (&key.needs, most), is_wanted) {
+                Ok(Some(Ok(draw))) => return Some((id, draw)),
+                Ok(Some(Err(Unfit(task, reason)))) => {
+                    flow.note_unfit(cx.store, task);
+                    self.refuse(cx, id, task, reason);
+                }
+                Ok(None) => passed = Bound::Excluded(turn),
+                Err(cause) => self.stall(id, &cause),
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! How jobs come and go: submission, recovery, cancellation, retry, a change of home, pruning.
+
+use std::time::Duration;
+
+use super::records::Entry;
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::{JobId, Step, Time};
+use tracing::{error, info};
+
+use super::analyzer::Analyzer;
+use super::flow::{Walk, outdated};
+use super::queues::Queues;
+use super::records::{JobCount, Jobs, OpenJobs};
+use super::retention::Retention;
+use super::{
+    Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, OpenJob, Refused, Status,
+    Submission, Tally, late, retention,
+};
+use crate::Effect;
+use crate::alarms::Alarm;
+use crate::context::Context;
+use crate::external::selection::Experience;
+
+table! {
+    /// Has a row from a restore until the next start.
+    Restored: () => (), in Restored;
+}
+
+/// More than any node accepts, and more than any task is given.
+const MAX_JOBS_A_SECOND: u64 = 10_000;
+const MAX_ATTEMPTS: u32 = 1_000_000;
+
+/// Why a job was not retried.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum NotRetried {
+    #[error("it has not ended")]
+    Open,
+    #[error("it has succeeded")]
+    Succeeded,
+    #[error("it is at home elsewhere")]
+    Elsewhere,
+    #[error(transparent)]
+    Refused(#[from] Refused),
+}
+
+impl Kernel {
+    /// Replays the log of every job that had not ended, and walks its flow again.
+    pub(crate) fn recover(
+        cx: &mut Context,
+        is_replicated: IsReplicated,
+    ) -> Result<Self, StoreError> {
+        let mut kernel = Self {
+            retention: Retention::recover(cx, is_replicated)?,
+            experience: Experience::recover(cx.store)?,
+            analyzer: Analyzer::recover(cx)?,
+            jobs: Catalog::new(cx.me().tag()),
+            queues: Queues::default(),
+            dependencies: Dependencies::default(),
+            counters: Counters::new(),
+        };
+        for (id, ()) in cx.store.scan::<OpenJobs>(.., usize::MAX)? {
+            if !is_replicated(cx.store, id)? {
+                let job = kernel.jobs.load(cx.store, id, Time::START)?;
+                kernel.open(cx, job, Walk::Restart)?;
+            }
+        }
+        if cx.store.get::<Restored>(&())?.is_some() {
+            // What waited when the backup was made may have run since.
+            let is_once = |job: &&OpenJob| {
+                job.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
+            };
+            for id in
+                Vec::from_iter(kernel.jobs.open_jobs().filter(is_once).map(|job| job.status.id))
+            {
+                kernel.cancel(cx, id);
+            }
+            cx.store.delete::<Restored>(&());
+        }
+        kernel.jobs.clear_cache();
+        // Nobody can have been watching these.
+        for id in Vec::from_iter(kernel.jobs.open_jobs().map(|job| job.status.id)) {
+            kernel.jobs.changed.remove(&id);
+        }
+        cx.ring_by(Alarm::Prune, cx.now);
+        Ok(kernel)
+    }
+
+    /// Makes a store that is so old safe to go on from: no job's or attempt's number that the node
+    /// may have used since is used again.
+    pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+        let count = store.get::<JobCount>(&())?.unwrap_or(0);
+        store.put::<JobCount>(&(), &(count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND));
+        for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
+            if let Some(mut checkpoint) = store.get::<Jobs>(&id)? {
+                checkpoint.last_attempt += MAX_ATTEMPTS + age.as_secs() as u32;
+                store.put::<Jobs>(&id, &checkpoint);
+            }
+        }
+        store.put::<Restored>(&(), &());
+        Ok(())
+    }
+
+    /// Accepts a job, under an id that was reserved or else the next, and queues its first tasks.
+    pub(crate) fn submit(
+        &mut self,
+        cx: &mut Context,
+        submission: Submission,
+        reserved: Option<JobId>,
+    ) -> Result<JobId, Refused> {
+        let job = self.analyzer.accept(cx, submission, reserved)?;
+        let id = job.status.id;
+        self.open(cx, job, Walk::First)?;
+        Ok(id)
+    }
+
+    /// Logs that a job is cancelled, unless it has ended.
+    pub(crate) fn cancel(&mut self, cx: &mut Context, id: JobId) {
+        let Some(job) = self.jobs.get_mut(id).filter(|job| !job.status.cancelled) else { return };
+        let mut tally = job.status.tally;
+        job.flow.iter_mut().for_each(|flow| flow.record_skips(cx.store));
+        let held = job.begun.values().filter(|task| task.leading().is_some()).count() as u64;
+        tally.total = tally.total.max(tally.ended() + held);
+        tally.cancelled += tally.total - tally.ended() - held;
+        self.log(cx, id, Entry::Cancelled(tally));
+    }
+
+    /// Opens an ended job again. Its tasks that succeeded stand, unless they came after one that
+    /// did not. All others run, or are skipped, anew.
+    pub(crate) fn retry(&mut self, cx: &mut Context, id: JobId) -> Result<(), NotRetried> {
+        if self.jobs.get(id).is_some() {
+            return Err(NotRetried::Open);
+        }
+        let mut job = self.jobs.load(cx.store, id, cx.now).map_err(Refused::from)?;
+        if job.status.end == Some(JobState::Succeeded) {
+            return Err(NotRetried::Succeeded);
+        }
+        self.analyzer.has_room(cx, &job.claim)?;
+        // In this order, since what came after a lost task has not seen its late result.
+        outdated::discard(cx.store, &job.plan, &mut job.status)
+            .and_then(|()| late::count_all(cx.store, &job.plan, &mut job.status, |_, _| true))
+            .map_err(Refused::from)?;
+        retention::forget_end(cx.store, id, job.status.ended.take());
+        let status = &mut job.status;
+        let succeeded = status.tally.succeeded;
+        status.tally = Tally { total: succeeded, succeeded, ..Tally::default() };
+        (status.pass, status.cancelled, status.end) = (status.pass + 1, false, None);
+        status.sites.values_mut().for_each(|site| site.failed = 0);
+        info!(job = %id, "job retried");
+        cx.store.put::<Jobs>(&id, &job.checkpoint());
+        cx.store.put::<OpenJobs>(&id, &());
+        Ok(self.open(cx, job, Walk::Retry).map_err(Refused::from)?)
+    }
+
+    /// Goes on with a job whose rows are here, as after a restart.
+    pub(crate) fn take_up(&mut self, cx: &mut Context, id: JobId) -> Result<(), StoreError> {
+        self.jobs.clear_cache();
+        if cx.store.get::<OpenJobs>(&id)?.is_some() {
+            let job = self.jobs.load(cx.store, id, cx.now)?;
+            self.open(cx, job, Walk::Restart)?;
+        }
+        Ok(())
+    }
+
+    /// Decides no more about a job, and tells nobody.
+    pub(crate) fn set_aside(&mut self, id: JobId) {
+        self.pause(id, true);
+        self.unload(id);
+    }
+
+    /// A job that is paused has no tasks in any queue.
+    pub(crate) fn pause(&mut self, id: JobId, is_paused: bool) {
+        if let Some(job) = self.jobs.get_mut(id) {
+            job.is_paused = is_paused;
+            self.queues.update(job);
+        }
+    }
+
+    /// Takes how a replicated job stands by what is final. Nothing later is shown to anyone.
+    pub(crate) fn publish(&mut self, cx: &mut Context, status: Status) {
+        let (job, fate) = (status.id, self.jobs.publish(status));
+        self.dependencies.ended.extend(fate.map(|fate| (job, fate)));
+        cx.emit(Effect::Changed { job, ended: fate.is_some() });
+    }
+
+    /// Deletes some rows of the jobs whose time is up.
+    pub(crate) fn prune(&mut self, cx: &mut Context) {
+        self.jobs.clear_cache();
+        match self.retention.prune(cx) {
+            Ok(next) => next.into_iter().for_each(|pause| cx.ring_within(Alarm::Prune, pause)),
+            Err(cause) => error!(%cause, "ended jobs cannot be pruned"),
+        }
+    }
+
+    /// Makes a replicated job unknown here, whatever other rows it still has.
+    pub(crate) fn forget(&mut self, store: &mut Store, id: JobId) -> Result<(), StoreError> {
+        self.jobs.clear_cache();
+        self.jobs.unpublish(id);
+        self.retention.forget(store, id)
+    }
+}
