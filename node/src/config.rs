@@ -22,7 +22,7 @@ use serde::Deserialize;
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::FeatureError;
 use smartgrid_interface::cli::{Failure, read_limited};
-use smartgrid_magate::{LineOrder, ScriptHealth, Scripted};
+use smartgrid_magate::{ScriptHealth, Scripted, WaitOrder};
 use smartgrid_proto::{Address, SiteName, Size, Span};
 use smartgrid_script::Admission;
 
@@ -101,7 +101,7 @@ pub(crate) struct Tasks {
     pub(crate) readable: Vec<Absolute>,
     pub(crate) writable: Vec<Absolute>,
     pub(crate) network: bool,
-    pub(crate) order: LineOrder,
+    pub(crate) order: WaitOrder,
     pub(crate) max_time: Option<Span>,
     pub(crate) max_processes: NonZeroU32,
     pub(crate) max_output: Size,
@@ -210,7 +210,7 @@ impl Default for Tasks {
             readable: Vec::new(),
             writable: Vec::new(),
             network: true,
-            order: LineOrder::default(),
+            order: WaitOrder::default(),
             max_time: None,
             max_processes: NonZeroU32::new(4096).unwrap_or(NonZeroU32::MAX),
             max_output: Size(100 << 30),

@@ -1,5 +1,5 @@
-//! The rule "final, then send": a command about a replicated job waits until two nodes hold all
-//! that has been written to the job.
+//! The commit barrier, or "final, then send": a command about a replicated job waits until two
+//! nodes hold all that has been written to the job.
 //!
 //! Commands to one site keep their order as far as it matters: within a job always, and within a
 //! queue for as long as a change should take.
@@ -11,28 +11,28 @@ use smartgrid_datastore::{Mark, Store};
 use smartgrid_proto::wire::v1::{Command, Order, QueueId};
 use smartgrid_proto::{Deed, JobId, SiteId, Time};
 
-/// A job pauses while a change has waited so long to be final, as when large files are copied.
+/// How long a change may wait to be final before its job pauses, as when large files are copied.
 pub(crate) const STALL: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
-pub(crate) struct Gates {
+pub(crate) struct CommitBarrier {
     /// The replicated jobs that are at home here.
-    jobs: BTreeMap<JobId, Gate>,
-    held: BTreeMap<SiteId, VecDeque<Held>>,
+    jobs: BTreeMap<JobId, JobBarrier>,
+    held: BTreeMap<SiteId, VecDeque<HeldCommand>>,
     /// Whether something that is held may have become free to go.
-    is_stirred: bool,
+    is_dirty: bool,
 }
 
 #[derive(Debug)]
-struct Gate {
-    deed: Option<Deed>,
+struct JobBarrier {
+    proof: Option<Deed>,
     /// The job's writes up to here are final.
     settled: Option<Mark>,
     is_paused: bool,
 }
 
 #[derive(Debug)]
-struct Held {
+struct HeldCommand {
     command: Command,
     /// The latest write to its job, if that is replicated.
     mark: Option<Mark>,
@@ -51,49 +51,49 @@ fn queue_of(command: &Command) -> Option<QueueId> {
     }
 }
 
-impl Gates {
-    pub(crate) fn open(&mut self, job: JobId, deed: Option<Deed>) {
-        self.jobs.insert(job, Gate { deed, settled: None, is_paused: false });
+impl CommitBarrier {
+    pub(crate) fn open(&mut self, job: JobId, proof: Option<Deed>) {
+        self.jobs.insert(job, JobBarrier { proof, settled: None, is_paused: false });
     }
 
     pub(crate) fn settle(&mut self, job: JobId, mark: Mark) {
-        self.jobs.entry(job).and_modify(|gate| gate.settled = Some(mark));
-        self.stir();
+        self.jobs.entry(job).and_modify(|it| it.settled = Some(mark));
+        self.mark_dirty();
     }
 
-    /// Says whether that is news.
+    /// Says whether that changes anything.
     pub(crate) fn pause(&mut self, job: JobId, is_paused: bool) -> bool {
-        let gate = self.jobs.get_mut(&job);
-        gate.is_some_and(|gate| std::mem::replace(&mut gate.is_paused, is_paused) != is_paused)
+        let it = self.jobs.get_mut(&job);
+        it.is_some_and(|it| std::mem::replace(&mut it.is_paused, is_paused) != is_paused)
     }
 
     /// The job is no longer at home here, so its commands never go.
-    pub(crate) fn shut(&mut self, job: JobId) {
+    pub(crate) fn discard(&mut self, job: JobId) {
         self.held.values_mut().for_each(|held| held.retain(|it| job_of(&it.command) != Some(job)));
-        self.lift(job);
+        self.remove(job);
     }
 
     /// The job is no longer replicated.
-    pub(crate) fn lift(&mut self, job: JobId) {
+    pub(crate) fn remove(&mut self, job: JobId) {
         self.jobs.remove(&job);
-        self.stir();
+        self.mark_dirty();
     }
 
-    pub(crate) fn stir(&mut self) {
-        self.is_stirred = true;
+    pub(crate) fn mark_dirty(&mut self) {
+        self.is_dirty = true;
     }
 
-    pub(crate) fn deed(&self, job: JobId) -> Option<Deed> {
-        self.jobs.get(&job)?.deed.clone()
+    pub(crate) fn proof(&self, job: JobId) -> Option<Deed> {
+        self.jobs.get(&job)?.proof.clone()
     }
 
     /// Whether nothing is to be decided about a job for now.
     pub(crate) fn is_paused(&self, job: JobId) -> bool {
-        self.jobs.get(&job).is_some_and(|gate| gate.is_paused)
+        self.jobs.get(&job).is_some_and(|it| it.is_paused)
     }
 
     pub(crate) fn is_final(&self, job: JobId, mark: Option<Mark>) -> bool {
-        self.jobs.get(&job).is_none_or(|gate| mark <= gate.settled)
+        self.jobs.get(&job).is_none_or(|it| mark <= it.settled)
     }
 
     /// Gives a command back if it may go at once, and otherwise holds it.
@@ -110,15 +110,15 @@ impl Gates {
         if is_final && !is_behind {
             return Some(command);
         }
-        self.is_stirred |= is_final;
-        self.held.entry(site).or_default().push_back(Held { command, mark, since: now });
+        self.is_dirty |= is_final;
+        self.held.entry(site).or_default().push_back(HeldCommand { command, mark, since: now });
         None
     }
 
     /// The commands that may go now, and when a queue next stops waiting for one that may not.
     pub(crate) fn release(&mut self, now: Time) -> (Vec<(SiteId, Command)>, Option<Time>) {
         let (mut free, mut next) = (Vec::new(), None::<Time>);
-        if !std::mem::take(&mut self.is_stirred) {
+        if !std::mem::take(&mut self.is_dirty) {
             return (free, next);
         }
         for (site, held) in std::mem::take(&mut self.held) {

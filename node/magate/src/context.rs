@@ -8,8 +8,8 @@ use smartgrid_datastore::{Outbox, Store};
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
 use smartgrid_proto::{Attempt, AttemptId, Closure, JobId, Launch, SiteId, Stamp, Time};
 
-use crate::alarms::{Alarm, Alarms};
-use crate::barrier::Gates;
+use crate::barrier::CommitBarrier;
+use crate::timers::{Timer, Timers};
 use crate::{Effect, Settings};
 
 /// Why the node takes no new work, if it does not.
@@ -30,8 +30,8 @@ impl Availability {
 /// What the parts have asked for and has not left yet, and their source of stamps and chance.
 #[derive(Debug)]
 pub(crate) struct Runtime {
-    pub(crate) alarms: Alarms,
-    pub(crate) gates: Gates,
+    pub(crate) timers: Timers,
+    pub(crate) barrier: CommitBarrier,
     /// Messages to this very site. They need not wait for a commit: what they cause is written
     /// later to the same store, and so is never durable before what caused them.
     pub(crate) loopback: VecDeque<MaGateMessage>,
@@ -44,8 +44,8 @@ pub(crate) struct Runtime {
 impl Runtime {
     pub(crate) fn new(seed: u64, boot: u32) -> Self {
         Self {
-            alarms: Alarms::default(),
-            gates: Gates::default(),
+            timers: Timers::default(),
+            barrier: CommitBarrier::default(),
             loopback: VecDeque::new(),
             launches: VecDeque::new(),
             outbox: Outbox::default(),
@@ -83,7 +83,7 @@ impl Context<'_> {
 
     /// Whether a replicated job waits for its keepers, so that nothing is decided about it.
     pub(crate) fn is_paused(&self, job: JobId) -> bool {
-        self.runtime.gates.is_paused(job)
+        self.runtime.barrier.is_paused(job)
     }
 
     /// A stamp that this node has never used.
@@ -95,12 +95,12 @@ impl Context<'_> {
         &mut self.runtime.random
     }
 
-    pub(crate) fn ring_by(&mut self, alarm: Alarm, time: Time) {
-        self.runtime.alarms.ring_by(alarm, time);
+    pub(crate) fn wake_by(&mut self, timer: Timer, time: Time) {
+        self.runtime.timers.wake_by(timer, time);
     }
 
-    pub(crate) fn ring_within(&mut self, alarm: Alarm, span: Duration) {
-        self.ring_by(alarm, self.now + span);
+    pub(crate) fn wake_within(&mut self, timer: Timer, span: Duration) {
+        self.wake_by(timer, self.now + span);
     }
 
     /// Emits an effect once everything written so far is durable.
@@ -116,16 +116,16 @@ impl Context<'_> {
 
     /// Commands a site, once what that follows from is final.
     pub(crate) fn command(&mut self, site: SiteId, command: Command) {
-        if let Some(command) = self.runtime.gates.pass(self.store, self.now, site, command) {
+        if let Some(command) = self.runtime.barrier.pass(self.store, self.now, site, command) {
             self.dispatch(site, command);
         }
     }
 
     /// Sends the commands that need wait no longer.
     pub(crate) fn release_commands(&mut self) {
-        let (free, next) = self.runtime.gates.release(self.now);
+        let (free, next) = self.runtime.barrier.release(self.now);
         free.into_iter().for_each(|(site, command)| self.dispatch(site, command));
-        next.into_iter().for_each(|time| self.ring_by(Alarm::Gates, time));
+        next.into_iter().for_each(|time| self.wake_by(Timer::Barrier, time));
     }
 
     fn dispatch(&mut self, site: SiteId, command: Command) {
@@ -135,7 +135,7 @@ impl Context<'_> {
 
     /// Commands a site about a job that is at home here.
     pub(crate) fn order(&mut self, site: SiteId, job: JobId, attempts: Vec<Attempt>, order: Order) {
-        let deed = self.runtime.gates.deed(job);
+        let deed = self.runtime.barrier.proof(job);
         self.command(site, Command::Job { job, deed, attempts, order });
     }
 

@@ -28,7 +28,7 @@ pub enum Event {
     Ended(AttemptId, Outcome),
     /// An [`Effect::Read`] has given a table for each file, or this complaint.
     Read(Ticket, Result<Vec<Table>, String>),
-    /// Something has become of a berth.
+    /// Something has become of an allocation.
     Berth(BerthId, BerthNews),
     /// The site's batch system has been asked how it stands.
     Surveyed(Survey),
@@ -63,9 +63,9 @@ pub enum Effect {
     Cancel(AttemptId),
     /// Let the runner drop an ended attempt.
     Forget(AttemptId),
-    /// Ask the batch system for a berth.
+    /// Ask the batch system for an allocation.
     Acquire(BerthId, Shape),
-    /// Give up a berth that runs no task. No more is said of it.
+    /// Give up an allocation that runs no task. No more is said of it.
     Release(BerthId),
     /// Wake those who wait for a job.
     Changed {

@@ -16,7 +16,6 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
-mod alarms;
 mod barrier;
 mod context;
 mod event;
@@ -28,6 +27,7 @@ mod policy;
 mod replication;
 mod settings;
 mod site;
+mod timers;
 mod usage;
 mod users;
 
@@ -39,16 +39,16 @@ pub use external::priority::{
 pub use external::scripts::{ScriptHealth, Scripted};
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
 pub use home::kernel::{
-    Agreements, Among, Counters, Glance, Histogram, JobState, NoKeepers, NotRetried, Refused, Run,
-    SiteTally, Status, Submission, Tally, TaskReport, TaskState,
+    Agreements, Among, Counters, Histogram, JobState, NoKeepers, NotRetried, Refused, Run,
+    SiteTally, Status, Submission, Tally, TaskReport, TaskState, TaskSummary,
 };
 pub use home::{Holdup, Standing};
 pub use magate::{Choice, Explanation, MaGate, Metrics, Terms, Traffic, Wait};
-pub use replication::{Custody, Finality, Keeper, Pledge, Residence};
+pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
 pub use usage::Usage;
 
 pub use policy::Policy;
 
-pub use settings::{BatchLimits, LineOrder, Settings};
+pub use settings::{BatchLimits, Settings, WaitOrder};
 
 pub use users::{InvalidUserName, Token, User, UserName};

@@ -79,7 +79,7 @@ impl Policy {
             || !self.site_cores.is_empty()
     }
 
-    /// What another home may have of a site with so many cores, if anything.
+    /// What another home may have of a site that has `cores`, if anything.
     pub(crate) fn caps(
         &self,
         home: SiteId,

@@ -20,8 +20,8 @@ pub struct Settings {
     pub capacity: Capacity,
     /// Set if its slots come from a batch system, whose surveys then give the size of the site.
     pub batch: Option<BatchLimits>,
-    /// The order in which it serves the queues in its line.
-    pub order: LineOrder,
+    /// The order in which it serves the queues in its wait queue.
+    pub order: WaitOrder,
     /// How it sorts those queues into classes.
     pub priorities: Priorities,
     /// Whether it takes submissions.
@@ -46,7 +46,7 @@ pub struct BatchLimits {
 /// Which of the queues that wait at a site gets its next free slots.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum LineOrder {
+pub enum WaitOrder {
     /// The site's own users first. Then the home, and of its users the one, that holds fewest
     /// cores; equals take turns. The classes order each user's queues, and the first turn.
     #[default]

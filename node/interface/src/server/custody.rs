@@ -9,7 +9,7 @@ use axum::extract::{Query, State};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_datastore::Store;
-use smartgrid_magate::{Custody, Finality, MaGate, Pledge, Refused, Residence};
+use smartgrid_magate::{Custody, Finality, MaGate, ReadBarrier, Refused, Residence};
 use smartgrid_proto::{JobId, Time};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -65,7 +65,7 @@ impl Node {
         read: impl FnOnce(&MaGate, &Store, Time) -> T + Send + 'static,
     ) -> Result<Option<T>, Problem> {
         let asked = self.handle.ask(move |magate, store, now| {
-            let pledge = magate.pledge(store, job)?;
+            let pledge = magate.read_barrier(store, job)?;
             Some((read(magate, store, now), pledge, magate.finality(pledge)))
         });
         let Some((value, pledge, finality)) = asked.await? else { return Ok(None) };
@@ -81,7 +81,7 @@ impl Node {
         let asked = self.handle.ask(move |magate, store, now| {
             let is_here = magate.residence(store, job) == Residence::Here;
             let value = is_here.then(|| decide(magate, store, now))?;
-            magate.pledge(store, job).map(|pledge| (value, pledge, magate.finality(pledge)))
+            magate.read_barrier(store, job).map(|pledge| (value, pledge, magate.finality(pledge)))
         });
         let (value, pledge, finality) = asked.await?.ok_or_else(|| not_at_home(job))?;
         if finality == Finality::Final || self.redeem(job, pledge).await? {
@@ -121,7 +121,7 @@ impl Node {
     }
 
     /// Says whether a pledge has become final, or never will here. Files take the time they take.
-    async fn redeem(&self, job: JobId, pledge: Pledge) -> Result<bool, Problem> {
+    async fn redeem(&self, job: JobId, pledge: ReadBarrier) -> Result<bool, Problem> {
         let mut changes = self.handle.changes(job);
         let deadline = Instant::now() + TROUBLE;
         loop {

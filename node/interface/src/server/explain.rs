@@ -127,7 +127,7 @@ fn wait_note(
         standings().all(|it| matches!(it, Standing::Unsuitable(_) | Standing::CheckFailed(_)));
     let is_unchecked = standings().any(|it| matches!(it, Standing::CheckFailed(_)));
     let in_line = standings()
-        .any(|standing| matches!(standing, Standing::InLine(..) | Standing::Troubled(_)));
+        .any(|standing| matches!(standing, Standing::InWaitQueue(..) | Standing::Troubled(_)));
     let it = if names_steps { steps_in_words(&steps) } else { "it".to_owned() };
     let reason = match jobs_ahead {
         _ if unsatisfiable && is_unchecked => format!(
@@ -235,7 +235,7 @@ fn standing_in_words(standing: Standing, may_read: bool) -> String {
         Standing::Declined(refusal) => format!("declined: it {refusal}"),
         Standing::Offered => "has not answered the offer yet".into(),
         // Its bid only ranks it among other sites: nobody knows how long a running task will take.
-        Standing::InLine(_, class) => {
+        Standing::InWaitQueue(_, class) => {
             let class = class.map_or_else(String::new, |Class { rank, of }| {
                 format!("; the job is in its priority class {rank} of {of}")
             });

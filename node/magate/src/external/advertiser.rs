@@ -6,10 +6,10 @@ use smartgrid_datastore::meet::OwnAdvert;
 use smartgrid_proto::{Advert, Capacity, Load, SiteId, Time};
 
 use super::is_small_community;
-use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::timers::Timer;
 
-/// A change must last so long to be advertised, so a quick task costs no advert.
+/// How long a change must last to be advertised, so that a quick task costs no advert.
 const SETTLE: Duration = Duration::from_millis(50);
 /// The shortest time between two adverts.
 const PERIOD: Duration = Duration::from_millis(250);
@@ -22,8 +22,8 @@ pub(crate) struct Advertiser {
 
 impl Advertiser {
     /// Something has happened that may have changed the advert.
-    pub(crate) fn stir(&self, cx: &mut Context) {
-        cx.ring_by(Alarm::Advert, self.not_before.max(cx.now + SETTLE));
+    pub(crate) fn mark_dirty(&self, cx: &mut Context) {
+        cx.wake_by(Timer::Advert, self.not_before.max(cx.now + SETTLE));
     }
 
     /// Signs a new advert, unless the current one says much the same.

@@ -9,7 +9,7 @@ use tracing::{info, warn};
 /// chain of certificates.
 pub const MAX_DESCRIPTION: usize = Advert::MAX_BYTES / 2;
 
-/// A monitor's labels go once it has failed so often in a row.
+/// The failures in a row after which a monitor's labels are withdrawn.
 const MAX_FAILURES: u32 = 3;
 
 type Labels = BTreeMap<String, String>;

@@ -7,10 +7,10 @@ use smartgrid_datastore::meet::{Liveness, Search, Searches, Site, Sites};
 use smartgrid_datastore::{Changes, Store, Trigger};
 use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId};
 
-use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::timers::Timer;
 
-/// A job's home is sought for so long after someone has asked for it.
+/// How long a job's home is sought after someone has asked for it.
 const LOOKUP: Duration = Duration::from_secs(10);
 const MAX_LOOKUPS: usize = 256;
 
@@ -80,7 +80,7 @@ impl Monitor {
     pub(crate) fn look_up(&mut self, cx: &mut Context, home: HomeTag) {
         if self.lookups.len() < MAX_LOOKUPS && self.lookups.insert(home) {
             cx.store.set::<Searches>(Query::Site(home), Search::default());
-            cx.ring_within(Alarm::Lookup(home), LOOKUP);
+            cx.wake_within(Timer::Lookup(home), LOOKUP);
         }
     }
 
@@ -91,7 +91,7 @@ impl Monitor {
         if round.is_some() || self.keeper_lookups.len() < MAX_LOOKUPS {
             self.keeper_lookups.insert(origin);
             cx.store.set::<Searches>(query, Search { round: round.unwrap_or(1) });
-            cx.ring_within(Alarm::KeeperLookup(origin), LOOKUP);
+            cx.wake_within(Timer::KeeperLookup(origin), LOOKUP);
         }
     }
 

@@ -9,13 +9,13 @@ use smartgrid_proto::{Blob, Load, Needs, SiteId, Size, Stamp, Time};
 use crate::context::Context;
 use crate::external::{self, Candidate};
 
-/// A site's word on its load counts for so long. It may have been full for a moment only, and
+/// How long the load in a site's answer is trusted. It may have been full for a moment only, and
 /// then signs no new advert.
 const TOLD_FOR: Duration = Duration::from_secs(120);
 
 /// A file of this size is worth a detour to a site that has it.
 const LARGE: Size = Size(8 << 20);
-/// So many large files are remembered, with the sites that have them.
+/// How many large files are remembered, with the sites that have them.
 const MAX_PLACED: usize = 4096;
 
 #[derive(Debug, Default)]

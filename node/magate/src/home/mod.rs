@@ -73,7 +73,7 @@ impl Home {
                     granted,
                     Bid { wait: load.wait, class, soon },
                 );
-                broker.credited(
+                broker.on_credit(
                     cx,
                     kernel,
                     supervisor,
@@ -83,7 +83,7 @@ impl Home {
                 );
             }
             Report::Credit { queue, agreement, credit } => {
-                broker.credited(cx, kernel, supervisor, from, (queue, agreement), credit)
+                broker.on_credit(cx, kernel, supervisor, from, (queue, agreement), credit)
             }
             Report::Refer { queue, idle } => broker.referred(cx, from, queue, idle),
             Report::Decline { queue, reason, hints } => {
@@ -94,7 +94,7 @@ impl Home {
                 if kernel.jobs.is_open_at(from, id) {
                     broker.rate_site(cx, from, &progress);
                 }
-                supervisor.heard(cx, kernel, from, id, progress);
+                supervisor.on_progress(cx, kernel, from, id, progress);
             }
         }
     }

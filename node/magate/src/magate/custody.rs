@@ -5,14 +5,14 @@ use smartgrid_proto::{JobId, Time};
 
 use crate::MaGate;
 use crate::home::kernel::{NoKeepers, Refused, Status};
-use crate::replication::{Custody, Finality, Pledge, Residence};
+use crate::replication::{Custody, Finality, ReadBarrier, Residence};
 
 impl MaGate {
     /// Who answers for a job.
     pub fn residence(&self, store: &Store, job: JobId) -> Residence {
         let me = self.settings.id();
-        let is_here = self.parts.keeping.is_home_of(job).unwrap_or(job.home == me.tag());
-        match self.parts.keeping.home_of(store, me, job).filter(|&home| home != me) {
+        let is_here = self.router.replication.is_home_of(job).unwrap_or(job.home == me.tag());
+        match self.router.replication.home_of(store, me, job).filter(|&home| home != me) {
             _ if is_here => Residence::Here,
             Some(home) => Residence::At(home),
             None => Residence::Unknown,
@@ -21,8 +21,8 @@ impl MaGate {
 
     /// Has a job's home sought for a while, among the sites that may keep the job too.
     pub fn look_up(&mut self, store: &mut Store, now: Time, job: JobId) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.keeping.seek(cx, &mut parts.monitor, job);
+        let (cx, router) = &mut self.enter(store, now);
+        router.replication.find_home(cx, &mut router.monitor, job);
     }
 
     /// The first `limit` of the replicated jobs that this node has a copy of, or of those after one.
@@ -32,14 +32,14 @@ impl MaGate {
         after: Option<JobId>,
         limit: usize,
     ) -> Result<Vec<Status>, StoreError> {
-        let jobs = self.parts.keeping.visible_jobs().filter(|&job| Some(job) > after);
+        let jobs = self.router.replication.visible_jobs().filter(|&job| Some(job) > after);
         jobs.filter_map(|job| self.status(store, job).transpose()).take(limit).collect()
     }
 
     /// The jobs that this node decides: those that are open, and those that are replicated.
     pub fn jobs_at_home(&self) -> Vec<JobId> {
-        let open = self.parts.home.kernel.jobs.open_jobs().map(|job| job.status.id);
-        let kept = self.parts.keeping.led_jobs();
+        let open = self.router.home.kernel.jobs.open_jobs().map(|job| job.status.id);
+        let kept = self.router.replication.led_jobs();
         let mut jobs = Vec::from_iter(open.chain(kept));
         jobs.sort_unstable();
         jobs.dedup();
@@ -49,29 +49,30 @@ impl MaGate {
     /// Has a job of this home pass to a keeper, as soon as one holds all of it. One that is not
     /// replicated becomes so. The attempt lasts for a minute from the latest call.
     pub fn hand_over(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), Refused> {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.keeping.hand_over(cx, &mut parts.home, job)
+        let (cx, router) = &mut self.enter(store, now);
+        router.replication.hand_over(cx, &mut router.home, job)
     }
 
     /// Who holds a job, if it is replicated and this node has a copy.
     pub fn custody(&self, store: &Store, job: JobId) -> Option<Custody> {
-        self.parts.keeping.custody(store, &self.settings, &self.runtime.gates, job)
+        self.router.replication.custody(store, &self.settings, &self.runtime.barrier, job)
     }
 
     /// Why a job has lately found no keepers.
     pub fn keepers_refusal(&self, job: JobId) -> Option<NoKeepers> {
-        self.parts.keeping.keepers_refusal(job)
+        self.router.replication.keepers_refusal(job)
     }
 
     /// Take this with anything that is read of a job but its status, and pass that on only once it
-    /// is [final](Self::finality). There is none while the job's rows here are behind or astray.
-    pub fn pledge(&self, store: &Store, job: JobId) -> Option<Pledge> {
-        self.parts.keeping.pledge(store, job)
+    /// is [final](Self::finality). There is none while the job's rows here lag behind its log, or
+    /// differ from it.
+    pub fn read_barrier(&self, store: &Store, job: JobId) -> Option<ReadBarrier> {
+        self.router.replication.read_barrier(store, job)
     }
 
-    /// Whether two nodes hold all that a pledge stands for. An [`Effect::Changed`](crate::Effect)
+    /// Whether two nodes hold all that a read barrier marks. An [`Effect::Changed`](crate::Effect)
     /// follows when they do.
-    pub fn finality(&self, pledge: Pledge) -> Finality {
-        self.parts.keeping.finality(&self.runtime.gates, pledge)
+    pub fn finality(&self, read: ReadBarrier) -> Finality {
+        self.router.replication.finality(&self.runtime.barrier, read)
     }
 }

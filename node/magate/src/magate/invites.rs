@@ -1,4 +1,4 @@
-//! An inviter's ledger: the invites that it has made, and the names that it has certified.
+//! An inviter's records: the invites that it has made, and the names that it has certified.
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;

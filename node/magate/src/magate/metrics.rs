@@ -35,16 +35,19 @@ pub struct Metrics {
 impl MaGate {
     /// Its figures as of now.
     pub fn metrics(&self, now: Time) -> Metrics {
-        let (kernel, parts) = (&self.parts.home.kernel, &self.parts);
+        let (kernel, router) = (&self.router.home.kernel, &self.router);
         let backlogs = kernel.queues.keys().map(|key| kernel.queues.backlog(now, key));
         let mut metrics = Metrics {
             queues: backlogs.map(|it| (it.waiting, it.waited.duration())).collect(),
-            cores: parts.site.capacity().cores,
-            load: parts.site.load(now),
-            counters: Counters { guests: parts.site.drm.guests_started, ..kernel.counters.clone() },
+            cores: router.site.capacity().cores,
+            load: router.site.load(now),
+            counters: Counters {
+                guests: router.site.drm.guests_started,
+                ..kernel.counters.clone()
+            },
             ..Metrics::default()
         };
-        (metrics.kept_jobs, metrics.kept_bytes) = parts.keeping.size();
+        (metrics.kept_jobs, metrics.kept_bytes) = router.replication.size();
         for job in kernel.jobs.open_jobs().map(|job| &job.status) {
             metrics.jobs_waiting += u64::from(job.state() == JobState::Waiting);
             metrics.jobs_running += u64::from(job.state() == JobState::Running);

@@ -12,7 +12,7 @@ mod traffic;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{Inventory, JobId, Time};
 
-use self::router::Parts;
+use self::router::Router;
 use crate::context::{Availability, Context, Runtime};
 use crate::{Effect, Event, NotRetried, Refused, Settings, Submission};
 pub use invites::Terms;
@@ -30,7 +30,7 @@ pub struct MaGate {
     settings: Settings,
     availability: Availability,
     runtime: Runtime,
-    parts: Parts,
+    router: Router,
 }
 
 impl MaGate {
@@ -46,19 +46,19 @@ impl MaGate {
         let mut runtime = Runtime::new(seed, store.boot());
         let cx =
             &mut Context { store, now, settings: &settings, availability, runtime: &mut runtime };
-        let parts = Parts::recover(cx, inventory)?;
-        Ok(Self { settings, availability, runtime, parts })
+        let router = Router::recover(cx, inventory)?;
+        Ok(Self { settings, availability, runtime, router })
     }
 
-    fn enter<'a>(&'a mut self, store: &'a mut Store, now: Time) -> (Context<'a>, &'a mut Parts) {
-        let Self { settings, availability, runtime, parts } = self;
-        (Context { store, now, settings, availability: *availability, runtime }, parts)
+    fn enter<'a>(&'a mut self, store: &'a mut Store, now: Time) -> (Context<'a>, &'a mut Router) {
+        let Self { settings, availability, runtime, router } = self;
+        (Context { store, now, settings, availability: *availability, runtime }, router)
     }
 
     /// Takes in an event.
     pub fn handle(&mut self, store: &mut Store, now: Time, event: Event) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.on_event(cx, event);
+        let (cx, router) = &mut self.enter(store, now);
+        router.on_event(cx, event);
     }
 
     /// Accepts a job. One that is replicated counts as accepted once it [is held](crate::Custody).
@@ -71,13 +71,13 @@ impl MaGate {
         if let Some(earlier) = submission.earlier_job(store)? {
             return Ok(earlier);
         }
-        let (cx, parts) = &mut self.enter(store, now);
+        let (cx, router) = &mut self.enter(store, now);
         if !cx.settings.policy.replicates(submission.plan.job()) {
-            return parts.home.kernel.submit(cx, submission, None);
+            return router.home.kernel.submit(cx, submission, None);
         }
-        parts.keeping.check(cx, submission.plan.job())?;
-        let job = parts.home.kernel.submit(cx, submission, None)?;
-        parts.keeping.replicate(cx, &mut parts.home, job, false);
+        router.replication.check(cx, submission.plan.job())?;
+        let job = router.home.kernel.submit(cx, submission, None)?;
+        router.replication.replicate(cx, &mut router.home, job, false);
         Ok(job)
     }
 
@@ -88,8 +88,8 @@ impl MaGate {
         now: Time,
         like: &Submission,
     ) -> Result<JobId, Refused> {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.home.kernel.analyzer.reserve(cx, like)
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.analyzer.reserve(cx, like)
     }
 
     /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used. It is
@@ -101,47 +101,47 @@ impl MaGate {
         id: JobId,
         submission: Submission,
     ) -> Result<(), Refused> {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.home.kernel.submit(cx, submission, Some(id)).map(drop)
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.submit(cx, submission, Some(id)).map(drop)
     }
 
     /// Cancels a job of this home. Of one that has ended, it stops any lost task that still runs.
     pub fn cancel(&mut self, store: &mut Store, now: Time, job: JobId) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.home.cancel(cx, job);
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.cancel(cx, job);
     }
 
     /// Opens an ended job of this home again, to run the tasks that have not succeeded, and those
     /// that came after them.
     pub fn retry(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), NotRetried> {
-        if self.parts.keeping.is_elsewhere(job) {
+        if self.router.replication.is_elsewhere(job) {
             return Err(NotRetried::Elsewhere);
         }
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.home.kernel.retry(cx, job)
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.retry(cx, job)
     }
 
     /// Before a clean stop: hands back what has not started. Running tasks go on.
     pub fn leave(&mut self, store: &mut Store, now: Time) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.site.hand_back_waiting(cx);
-        parts.keeping.seal(cx, &mut parts.home);
+        let (cx, router) = &mut self.enter(store, now);
+        router.site.hand_back_waiting(cx);
+        router.replication.seal(cx, &mut router.home);
     }
 
     /// Acts on triggers, due timers, commits, and all that has been taken in since the last call.
     pub fn wake(&mut self, store: &mut Store, now: Time) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.settle(cx);
+        let (cx, router) = &mut self.enter(store, now);
+        router.settle(cx);
     }
 
     /// When [`MaGate::wake`] is next due, if nothing else happens.
     pub fn next_wake(&self) -> Option<Time> {
-        self.runtime.alarms.next()
+        self.runtime.timers.next()
     }
 
     /// Whether short tasks would go on starting if the next commit were put off for a moment.
     pub fn is_stocked(&self) -> bool {
-        self.parts.site.drm.is_stocked()
+        self.router.site.drm.is_stocked()
     }
 
     /// The next effect whose writes are durable.

@@ -10,12 +10,12 @@ use smartgrid_proto::{
 use tracing::{info, warn};
 
 use super::invites;
-use super::router::Parts;
-use crate::alarms::Alarm;
+use super::router::Router;
 use crate::context::Availability;
 use crate::home::kernel::Kernel;
-use crate::replication::Keeping;
+use crate::replication::Replication;
 use crate::site::Drm;
+use crate::timers::Timer;
 use crate::{MaGate, Policy, Token, Usage, users};
 
 table! {
@@ -40,10 +40,10 @@ impl MaGate {
     ) {
         let site = &mut self.settings;
         (site.policy, site.capacity.network, site.capacity.max_time) = (policy, network, max_time);
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.renegotiate(cx);
-        parts.keeping.review_all(cx);
-        cx.ring_by(Alarm::Prune, now);
+        let (cx, router) = &mut self.enter(store, now);
+        router.renegotiate(cx);
+        router.replication.review_all(cx);
+        cx.wake_by(Timer::Prune, now);
     }
 
     /// Stops taking tasks, until told otherwise. Those that run go on; the others go back.
@@ -59,8 +59,8 @@ impl MaGate {
             store.delete::<Drained>(&())
         }
         self.availability = availability(store, self.availability.is_disk_full)?;
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.renegotiate(cx);
+        let (cx, router) = &mut self.enter(store, now);
+        router.renegotiate(cx);
         Ok(())
     }
 
@@ -75,24 +75,24 @@ impl MaGate {
             return Ok(());
         }
         self.availability.is_disk_full = is_full;
-        let (cx, parts) = &mut self.enter(store, now);
+        let (cx, router) = &mut self.enter(store, now);
         if is_full {
             warn!("the disk is full; no new work is taken until there is room");
         } else {
             info!("the disk has room again");
-            parts.home.supervisor.audit_all(cx);
+            router.home.supervisor.audit_all(cx);
         }
-        parts.renegotiate(cx);
+        router.renegotiate(cx);
         Ok(())
     }
 
     /// Why the site's batch system has lately given no slot.
     pub fn batch_refusals(&self) -> BTreeSet<String> {
-        self.parts
+        self.router
             .site
             .drm
             .pool
-            .berths
+            .allocations
             .iter()
             .flat_map(|it| it.refusals())
             .map(Into::into)
@@ -101,7 +101,7 @@ impl MaGate {
 
     /// How many tasks run here.
     pub fn running(&self, now: Time) -> u32 {
-        self.parts.site.drm.load(now, 0).running
+        self.router.site.drm.load(now, 0).running
     }
 
     /// The core time given to and taken from each site, this one included.
@@ -132,16 +132,16 @@ impl MaGate {
         sites: &[SiteId],
     ) {
         store.put::<RevocationRows>(&revocation.id(), revocation);
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.renegotiate(cx);
+        let (cx, router) = &mut self.enter(store, now);
+        router.renegotiate(cx);
         let me = cx.me();
         for site in sites.iter().copied().chain([revocation.site()]).filter(|&site| site != me) {
-            parts.keeping.outlaw(cx, &mut parts.home, site);
+            router.replication.on_revoked(cx, &mut router.home, site);
         }
         for &site in sites.iter().filter(|&&site| site != me) {
-            parts.site.drm.expel(cx, site);
-            parts.home.supervisor.write_off(cx, &mut parts.home.kernel, site);
-            parts.home.broker.site_turned(site);
+            router.site.drm.expel(cx, site);
+            router.home.supervisor.write_off(cx, &mut router.home.kernel, site);
+            router.home.broker.on_site_changed(site);
         }
     }
 
@@ -152,21 +152,20 @@ impl MaGate {
         files: Vec<T>,
         name: fn(&T) -> (HomeTag, Blob),
     ) -> Vec<T> {
-        let (me, Parts { home, site, .. }) = (self.id().tag(), &self.parts);
+        let (me, Router { home, site, .. }) = (self.id().tag(), &self.router);
         let expected = home.supervisor.expected_files();
-        let pinned = BTreeSet::from_iter(
-            site.drm.files().chain(expected).map(|(shelf, it)| (shelf, it.hash)),
-        );
-        let mut lets_go = |shelf, hash| -> Result<bool, StoreError> {
+        let pinned =
+            BTreeSet::from_iter(site.drm.files().chain(expected).map(|(tag, it)| (tag, it.hash)));
+        let mut release = |tag, hash| -> Result<bool, StoreError> {
             let is_used = home.kernel.retention.uses_file(store, hash)?;
-            if !is_used && shelf == me {
+            if !is_used && tag == me {
                 users::forget_uploads(store, hash)?;
             }
             Ok(!is_used)
         };
         let is_unneeded = |file: &T| {
-            let (shelf, Blob { hash, .. }) = name(file);
-            !pinned.contains(&(shelf, hash)) && lets_go(shelf, hash).unwrap_or(false)
+            let (tag, Blob { hash, .. }) = name(file);
+            !pinned.contains(&(tag, hash)) && release(tag, hash).unwrap_or(false)
         };
         files.into_iter().filter(is_unneeded).collect()
     }
@@ -176,7 +175,7 @@ impl MaGate {
         invites::void_invites(store)?;
         Token::revoke_all(store)?;
         Drm::mark_restored(store);
-        Keeping::mark_restored(store)?;
+        Replication::mark_restored(store)?;
         Kernel::mark_restored(store, age)
     }
 }

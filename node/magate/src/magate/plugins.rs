@@ -21,21 +21,21 @@ impl MaGate {
         name: &str,
         reading: Result<BTreeMap<String, String>, String>,
     ) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.attributes.record(parts.site.capacity_mut(), &cx.settings.addresses, name, reading);
-        parts.advertise_labels(cx);
+        let (cx, router) = &mut self.enter(store, now);
+        router.attributes.record(router.site.capacity_mut(), &cx.settings.addresses, name, reading);
+        router.advertise_labels(cx);
     }
 
     /// Withdraws the labels of a monitor that is no longer run.
     pub fn forget_monitor(&mut self, store: &mut Store, now: Time, name: &str) {
-        let (cx, parts) = &mut self.enter(store, now);
-        parts.attributes.withdraw(parts.site.capacity_mut(), name);
-        parts.advertise_labels(cx);
+        let (cx, router) = &mut self.enter(store, now);
+        router.attributes.withdraw(router.site.capacity_mut(), name);
+        router.advertise_labels(cx);
     }
 
     /// How each monitor that has run is doing.
     pub fn monitors(&self) -> &BTreeMap<String, MonitorHealth> {
-        &self.parts.attributes.0
+        &self.router.attributes.0
     }
 
     /// How the script that ranks sites is doing, and how the one that admits guests is.

@@ -14,12 +14,12 @@ use smartgrid_proto::{
 
 use crate::context::is_up;
 use crate::external::capable_sites;
-use crate::external::selection::{Campaign, Entrant, appraise};
+use crate::external::selection::{Entrant, JobRecords, appraise};
 use crate::home::kernel::{Catalog, Check, OpenJob, Phase, QueueKey};
 use crate::home::{Holdup, Home};
 use crate::{
-    Agreements, Among, Appraisal, Glance, MaGate, Method, Record, ScriptHealth, Standing, Status,
-    TaskReport,
+    Agreements, Among, Appraisal, MaGate, Method, Record, ScriptHealth, Standing, Status,
+    TaskReport, TaskSummary,
 };
 
 /// The most tasks, steps or queues that an explanation names.
@@ -74,16 +74,16 @@ impl MaGate {
 
     /// How a job stands, if it is at home or kept here. Of a replicated one, it tells what is final.
     pub fn status(&self, store: &Store, job: JobId) -> Result<Option<Status>, StoreError> {
-        self.parts.home.kernel.jobs.status(store, job)
+        self.router.home.kernel.jobs.status(store, job)
     }
 
-    /// How a job stands by its rows here. As with its tasks, see [`MaGate::pledge`].
+    /// How a job stands by its rows here. As with its tasks, see [`MaGate::read_barrier`].
     pub fn tentative_status(
         &self,
         store: &Store,
         job: JobId,
     ) -> Result<Option<Status>, StoreError> {
-        self.parts.home.kernel.jobs.tentative_status(store, job)
+        self.router.home.kernel.jobs.tentative_status(store, job)
     }
 
     /// The newest `limit` of some of this home's jobs with a number below `before`, oldest first.
@@ -94,12 +94,12 @@ impl MaGate {
         before: u64,
         limit: usize,
     ) -> Result<Vec<Status>, StoreError> {
-        self.parts.home.kernel.jobs.statuses(store, among, before, limit)
+        self.router.home.kernel.jobs.statuses(store, among, before, limit)
     }
 
     /// What a job of this home runs.
     pub fn plan(&self, store: &Store, job: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
-        self.parts.home.kernel.jobs.plan(store, job)
+        self.router.home.kernel.jobs.plan(store, job)
     }
 
     /// What one of a job's outermost skeletons has yielded.
@@ -130,7 +130,7 @@ impl MaGate {
         first: TaskIndex,
         limit: usize,
     ) -> Result<Vec<TaskReport>, StoreError> {
-        self.parts.home.kernel.jobs.tasks(store, job, first, limit)
+        self.router.home.kernel.jobs.tasks(store, job, first, limit)
     }
 
     /// Some of a job's tasks from `first` on whose name, such as `count/7`, is or ends in this one;
@@ -142,19 +142,19 @@ impl MaGate {
         name: &str,
         first: TaskIndex,
     ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
-        self.parts.home.kernel.jobs.tasks_named(store, job, name, first)
+        self.router.home.kernel.jobs.tasks_named(store, job, name, first)
     }
 
-    /// A cheap look at the first of a job's tasks in a range. It reads a bounded number of rows,
-    /// and gives nothing only if there are no such tasks.
-    pub fn glance(
+    /// Summaries of the first of a job's tasks in a range. It reads a bounded number of rows, and
+    /// gives nothing only if there are no such tasks.
+    pub fn task_summaries(
         &self,
         store: &Store,
         now: Time,
         job: &Status,
         tasks: RangeInclusive<TaskIndex>,
-    ) -> Result<Vec<Glance>, StoreError> {
-        self.parts.home.kernel.jobs.glance(store, now, job, tasks)
+    ) -> Result<Vec<TaskSummary>, StoreError> {
+        self.router.home.kernel.jobs.task_summaries(store, now, job, tasks)
     }
 
     /// The known sites, this one first.
@@ -167,7 +167,7 @@ impl MaGate {
 
     /// Why a job's tasks wait. It is empty for a job that has ended.
     pub fn explain(&self, store: &Store, now: Time, id: JobId) -> Explanation {
-        let Some(job) = self.parts.home.kernel.jobs.get(id) else { return Explanation::default() };
+        let Some(job) = self.router.home.kernel.jobs.get(id) else { return Explanation::default() };
         let steps = job.plan.steps_by_needs();
         let wait = |key: QueueKey| {
             let appraised =
@@ -187,11 +187,11 @@ impl MaGate {
                     _ if liveness == Liveness::Down => Standing::Down,
                     (_, Some(Check::Running(_))) => Standing::Checking,
                     _ => match (
-                        self.parts.home.broker.standing(now, &key, advert.site()),
+                        self.router.home.broker.standing(now, &key, advert.site()),
                         reservation(advert.site()),
                     ) {
                         (Standing::NotAsked, Some(reservation)) => Standing::HeldBack(reservation),
-                        (standing @ (Standing::NotAsked | Standing::InLine(..)), _) => {
+                        (standing @ (Standing::NotAsked | Standing::InWaitQueue(..)), _) => {
                             advert.capacity.trouble.clone().map_or(standing, Standing::Troubled)
                         }
                         (standing, _) => standing,
@@ -207,7 +207,7 @@ impl MaGate {
                     .take(MAX_HOLDUPS)
                     .cloned()
                     .collect(),
-                jobs_ahead: self.parts.home.kernel.queues.jobs_ahead(&key, job),
+                jobs_ahead: self.router.home.kernel.queues.jobs_ahead(&key, job),
                 sites: self.sites(store).into_iter().map(standing).collect(),
             }
         };
@@ -230,13 +230,14 @@ impl MaGate {
     /// The lasting record of how a site has run this home's tasks, and its fitness by the home's
     /// own weights.
     pub fn learned(&self, site: SiteId) -> (Record, f64) {
-        let record = self.parts.home.kernel.experience.of(site);
+        let record = self.router.home.kernel.experience.of(site);
         (record, record.fitness(self.settings.policy.selection.method.weights))
     }
 
     /// How the sites compare now for the first few kinds of a job's tasks.
     pub fn choices(&self, store: &Store, now: Time, id: JobId) -> Result<Vec<Choice>, StoreError> {
-        let (job, Some(plan)) = (self.parts.home.kernel.jobs.get(id), self.plan(store, id)?) else {
+        let (job, Some(plan)) = (self.router.home.kernel.jobs.get(id), self.plan(store, id)?)
+        else {
             return Ok(Vec::new());
         };
         let method = self.settings.policy.selection.method.amended(plan.job().selection);
@@ -256,17 +257,17 @@ impl MaGate {
         (method, job): (Method, Option<&OpenJob>),
         key: &QueueKey,
     ) -> Vec<(SiteId, SiteName, Appraisal)> {
-        let Home { kernel, broker, .. } = &self.parts.home;
+        let Home { kernel, broker, .. } = &self.router.home;
         let entrants = capable_sites(store, &key.needs)
             .filter(|it| {
                 kernel.jobs.admits(key, it.site()) && broker.is_open_to(now, key, it.site())
             })
             .map(|advert| Entrant { advert, has_room: advert.load.room_for(&key.needs) > 0 });
-        let (entrants, fresh) = (Vec::from_iter(entrants), Campaign::default());
-        let campaign = job.and_then(|job| job.watch.as_ref()).map_or(&fresh, |it| &it.campaign);
+        let (entrants, fresh) = (Vec::from_iter(entrants), JobRecords::default());
+        let records = job.and_then(|job| job.stats.as_ref()).map_or(&fresh, |it| &it.records);
         let policy = (&self.settings.policy.selection, method);
         let demand = (self.settings.id(), &key.needs);
-        let appraisals = appraise(policy, (&kernel.experience, campaign), demand, &entrants);
+        let appraisals = appraise(policy, (&kernel.experience, records), demand, &entrants);
         let named = |(it, appraisal): (&Entrant, Appraisal)| {
             (it.advert.site(), it.advert.name().clone(), appraisal)
         };
@@ -288,9 +289,9 @@ impl MaGate {
                 _ if !is_up(open.site) => Holdup::Silent,
                 Phase::Granted => Holdup::Starting,
                 Phase::Started => {
-                    let is_overdue = job.watch.as_ref().is_some_and(|it| it.is_overdue(attempt));
+                    let is_overdue = job.stats.as_ref().is_some_and(|it| it.is_overdue(attempt));
                     let holdup = self
-                        .parts
+                        .router
                         .home
                         .supervisor
                         .holdup(AttemptId { job: job.status.id, attempt });
@@ -300,7 +301,7 @@ impl MaGate {
             Some((attempt.task, open.site, holdup))
         });
         let retried = job.begun.iter().filter_map(|(&index, task)| {
-            let holdup = if task.is_resting { Holdup::Resting } else { Holdup::Retried };
+            let holdup = if task.is_backing_off { Holdup::Resting } else { Holdup::Retried };
             task.setback.clone().map(|(site, ending)| (index, site, holdup(ending)))
         });
         let named = |(task, site, holdup)| (task, job.site_name(site).clone(), holdup);
@@ -311,11 +312,11 @@ impl MaGate {
     pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
         match source {
             Source::File { job, blob } => {
-                self.parts.home.kernel.jobs.is_input_for(site, job, blob)
-                    || self.parts.site.drm.holds_for(site, job)
-                    || self.parts.keeping.shares(store, site, job, blob)
+                self.router.home.kernel.jobs.is_input_for(site, job, blob)
+                    || self.router.site.drm.holds_for(site, job)
+                    || self.router.replication.shares(store, site, job, blob)
             }
-            Source::Log { attempt, .. } => self.parts.site.drm.holds_for(site, attempt.job),
+            Source::Log { attempt, .. } => self.router.site.drm.holds_for(site, attempt.job),
         }
     }
 }

@@ -9,35 +9,35 @@ use smartgrid_proto::wire::v1 as wire;
 use smartgrid_proto::wire::v1::{Command, Fate, MaGateMessage, Report};
 use smartgrid_proto::{Deed, Inventory, JobId, SiteId, Survey};
 
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::attributes::Attributes;
 use crate::external::{Advertiser, Monitor, News};
 use crate::home::{Home, Inquiries};
-use crate::replication::Keeping;
-use crate::replication::is_kept;
+use crate::replication::Replication;
+use crate::replication::is_replicated;
 use crate::site::ExecutingSite;
+use crate::timers::Timer;
 use crate::{Event, Transfer};
 
-/// One wake takes at most so many turns, so that no cycle among the parts can hold up the node.
+/// The most turns in one wake, so that no cycle among the parts can hold up the node.
 const MAX_TURNS: usize = 1024;
 
 #[derive(Debug)]
-pub(super) struct Parts {
+pub(super) struct Router {
     pub(super) home: Home,
     pub(super) site: ExecutingSite,
-    pub(super) keeping: Keeping,
+    pub(super) replication: Replication,
     pub(super) monitor: Monitor,
     pub(super) attributes: Attributes,
     advertiser: Advertiser,
     leads: Trigger<Leads>,
 }
 
-impl Parts {
+impl Router {
     pub(super) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
-        let mut home = Home::recover(cx, is_kept)?;
-        let mut parts = Self {
-            keeping: Keeping::recover(cx, &mut home)?,
+        let mut home = Home::recover(cx, is_replicated)?;
+        let mut router = Self {
+            replication: Replication::recover(cx, &mut home)?,
             home,
             site: ExecutingSite::recover(cx, inventory)?,
             monitor: Monitor::new(cx.store),
@@ -45,12 +45,12 @@ impl Parts {
             advertiser: Advertiser::default(),
             leads: cx.store.watch(),
         };
-        parts.renegotiate(cx);
-        Ok(parts)
+        router.renegotiate(cx);
+        Ok(router)
     }
 
     pub(super) fn on_event(&mut self, cx: &mut Context, event: Event) {
-        let Self { home, site, keeping, .. } = self;
+        let Self { home, site, replication, .. } = self;
         match event {
             Event::Message { from, message } => self.on_message(cx, from, message),
             Event::Read(ticket, tables) => home.kernel.read(cx, ticket, tables),
@@ -58,7 +58,7 @@ impl Parts {
                 home.broker.disconnected(cx, peer);
                 home.supervisor.audit_soon(cx, peer);
                 site.on_disconnected(cx, peer);
-                keeping.disconnected(cx, peer);
+                replication.disconnected(cx, peer);
             }
             Event::Relays(relays) => self.advertiser.relays = relays,
             Event::Pulled(Transfer::Outputs(id), result) => {
@@ -66,17 +66,17 @@ impl Parts {
             }
             Event::Pulled(Transfer::Inputs(id), result) => site.on_inputs_pulled(cx, id, result),
             Event::Pulled(Transfer::Copies(job, ticket), result) => {
-                keeping.pulled(cx, home, (job, ticket), result)
+                replication.pulled(cx, home, (job, ticket), result)
             }
             Event::Attached(inventory) => {
                 site.lapse_where(cx, |_| true);
                 site.drm.attach(cx, inventory);
             }
-            Event::Berth(id, news) => site.on_berth_news(cx, id, news),
+            Event::Berth(id, news) => site.on_allocation_news(cx, id, news),
             Event::Surveyed(survey) => self.on_survey(cx, &survey),
             Event::Ended(id, outcome) => site.on_ended(cx, id, outcome),
         }
-        self.advertiser.stir(cx);
+        self.advertiser.mark_dirty(cx);
     }
 
     fn on_message(&mut self, cx: &mut Context, from: SiteId, message: MaGateMessage) {
@@ -87,38 +87,40 @@ impl Parts {
                 }
             }
             MaGateMessage::Report(Report::Attempt { job, .. }) | MaGateMessage::Inquiry(job)
-                if self.keeping.is_elsewhere(job) =>
+                if self.replication.is_elsewhere(job) =>
             {
-                self.keeping.refer(cx, from, job)
+                self.replication.redirect(cx, from, job)
             }
             // It is asked for again when the job goes on.
             MaGateMessage::Report(Report::Attempt { job, .. }) if cx.is_paused(job) => {}
             MaGateMessage::Report(report) => self.home.on_report(cx, from, report),
             MaGateMessage::Inquiry(job) if self.may_have_lost(cx, job) => {
-                self.keeping.refer(cx, from, job);
-                self.keeping.seek(cx, &mut self.monitor, job);
+                self.replication.redirect(cx, from, job);
+                self.replication.find_home(cx, &mut self.monitor, job);
             }
             MaGateMessage::Inquiry(job) => {
                 self.home.inquiries.answer(cx, &self.home.kernel.jobs, from, job)
             }
             // The copy here proves otherwise.
-            MaGateMessage::Fate(job, Fate::Unknown) if self.keeping.is_elsewhere(job) => {}
+            MaGateMessage::Fate(job, Fate::Unknown) if self.replication.is_elsewhere(job) => {}
             MaGateMessage::Fate(job, fate) => {
                 if from.tag() == job.home
-                    || self.keeping.home_of(cx.store, cx.me(), job) == Some(from)
+                    || self.replication.home_of(cx.store, cx.me(), job) == Some(from)
                 {
-                    self.home.kernel.heard(cx, job, fate);
+                    self.home.kernel.on_dependency_ended(cx, job, fate);
                 }
             }
-            MaGateMessage::Keeping(job, wire::Keeping::Where) => self.keeping.refer(cx, from, job),
-            MaGateMessage::Keeping(job, wire::Keeping::Deed(deed)) => self.on_deed(cx, job, &deed),
+            MaGateMessage::Keeping(job, wire::Keeping::Where) => {
+                self.replication.redirect(cx, from, job)
+            }
+            MaGateMessage::Keeping(job, wire::Keeping::Deed(deed)) => self.on_proof(cx, job, &deed),
             MaGateMessage::Keeping(job, message) => {
-                self.keeping.hear(cx, &mut self.home, from, job, message)
+                self.replication.on_message(cx, &mut self.home, from, job, message)
             }
         }
     }
 
-    /// Whether the site is to hear a command. If not, this sets right what is missing.
+    /// Whether the site may act on a command. If not, looks up or redirects the sender.
     fn is_command_valid(&mut self, cx: &mut Context, from: SiteId, command: &Command) -> bool {
         match command {
             // The offer comes again, and by then the Nest knows whose it is.
@@ -131,10 +133,10 @@ impl Parts {
                 false
             }
             Command::Job { job, deed, .. } => {
-                deed.iter().for_each(|deed| self.on_deed(cx, *job, deed));
-                let is_home = self.keeping.whereabouts.is_home(from, *job, deed.as_ref());
+                deed.iter().for_each(|deed| self.on_proof(cx, *job, deed));
+                let is_home = self.replication.directory.is_home(from, *job, deed.as_ref());
                 if !is_home {
-                    self.keeping.refer(cx, from, *job);
+                    self.replication.redirect(cx, from, *job);
                 }
                 is_home
             }
@@ -142,20 +144,20 @@ impl Parts {
         }
     }
 
-    fn on_deed(&mut self, cx: &mut Context, job: JobId, deed: &Deed) {
-        let Some(has_forgotten) = self.keeping.whereabouts.insert(job, deed) else { return };
+    fn on_proof(&mut self, cx: &mut Context, job: JobId, proof: &Deed) {
+        let Some(has_forgotten) = self.replication.directory.insert(job, proof) else { return };
         if has_forgotten {
             self.site.lapse_where(cx, |_| true);
         }
-        self.site.on_new_home(cx, job, deed);
-        self.keeping.deeded(cx, &mut self.home, job, deed);
+        self.site.on_new_home(cx, job, proof);
+        self.replication.on_proof(cx, &mut self.home, job, proof);
     }
 
     /// Whether this node, which knows nothing of a job of its own, may merely have lost it in a
     /// restore, while its keepers go on with it.
     fn may_have_lost(&self, cx: &Context, job: JobId) -> bool {
-        self.site.drm.has_amnesia()
-            && self.keeping.whereabouts.may_have_keepers(cx, job)
+        self.site.drm.is_restored()
+            && self.replication.directory.may_have_keepers(cx, job)
             && self.home.kernel.jobs.status(cx.store, job).is_ok_and(|status| status.is_none())
     }
 
@@ -165,50 +167,52 @@ impl Parts {
             cx.store.row::<OwnAdvert>(&()).map(|it| (it.capacity.cores, it.capacity.cluster));
         self.advertise(cx);
         if before != Some((survey.cores, Some(survey.machines))) {
-            self.home.broker.site_turned(cx.me());
+            self.home.broker.on_site_changed(cx.me());
         }
     }
 
-    fn on_timer(&mut self, cx: &mut Context, alarm: Alarm) {
-        let Self { home, site, keeping, monitor, advertiser, .. } = self;
-        match alarm {
-            Alarm::Negotiation(queue) => home.broker.review_soon(queue),
-            Alarm::Supervision(peer) => home.supervisor.review(cx, &mut home.kernel, peer),
-            Alarm::Rest(job) => home.kernel.end_rests(cx, job),
-            Alarm::Lifetime(job) => home.kernel.note_overdue(cx, job),
-            Alarm::Prune => home.kernel.prune(cx),
-            Alarm::Inquiry(job) if home.kernel.dependencies.dependents(job).next().is_none() => {}
-            Alarm::Inquiry(job) => {
-                if Inquiries::ask(cx, job, keeping.home_of(cx.store, cx.me(), job)) {
-                    keeping.seek(cx, monitor, job);
+    fn on_timer(&mut self, cx: &mut Context, timer: Timer) {
+        let Self { home, site, replication, monitor, advertiser, .. } = self;
+        match timer {
+            Timer::Negotiation(queue) => home.broker.review_soon(queue),
+            Timer::Supervision(peer) => home.supervisor.review(cx, &mut home.kernel, peer),
+            Timer::Backoff(job) => home.kernel.end_backoffs(cx, job),
+            Timer::Lifetime(job) => home.kernel.note_overdue(cx, job),
+            Timer::Prune => home.kernel.prune(cx),
+            Timer::Inquiry(job) if home.kernel.dependencies.dependents(job).next().is_none() => {}
+            Timer::Inquiry(job) => {
+                if Inquiries::ask(cx, job, replication.home_of(cx.store, cx.me(), job)) {
+                    replication.find_home(cx, monitor, job);
                 }
             }
 
-            Alarm::Agreement(peer, queue) => {
+            Timer::Agreement(peer, queue) => {
                 site.on_agreement_due(cx, peer, queue);
-                advertiser.stir(cx);
+                advertiser.mark_dirty(cx);
             }
-            Alarm::Reminder(peer) => {
+            Timer::Reminder(peer) => {
                 site.drm.remind(cx, peer);
-                keeping.seek_heirs(cx, peer, site.drm.jobs_of(peer));
+                replication.find_new_homes(cx, peer, site.drm.jobs_of(peer));
             }
-            Alarm::Berths => site.drm.pool.berths.iter_mut().for_each(|it| it.have_changed = true),
+            Timer::Allocations => {
+                site.drm.pool.allocations.iter_mut().for_each(|it| it.have_changed = true)
+            }
             // If the store cannot be read, the site stays in doubt, which is safe.
-            Alarm::Amnesia => drop(site.drm.outlive_amnesia(cx, 1)),
-            Alarm::Expiry(peer) => site.drm.expire(cx, peer),
+            Timer::RestoreHour => drop(site.drm.count_restored_hours(cx, 1)),
+            Timer::Expiry(peer) => site.drm.expire(cx, peer),
 
-            Alarm::Keeping(job) => keeping.review(cx, home, job),
-            Alarm::Whereabouts(job) => keeping.seek(cx, monitor, job),
-            Alarm::Fellows => {
-                keeping.survey(cx, home, site.capacity_mut());
-                advertiser.stir(cx);
+            Timer::Replica(job) => replication.review(cx, home, job),
+            Timer::LeaderSearch(job) => replication.find_home(cx, monitor, job),
+            Timer::Members => {
+                replication.survey(cx, home, site.capacity_mut());
+                advertiser.mark_dirty(cx);
             }
-            Alarm::Gates => cx.runtime.gates.stir(),
+            Timer::Barrier => cx.runtime.barrier.mark_dirty(),
 
-            Alarm::Advert => self.advertise(cx),
-            Alarm::Lookup(tag) => monitor.end_lookup(cx, tag),
-            Alarm::KeeperLookup(origin) => monitor.end_keeper_lookup(cx, origin),
-            Alarm::Unsettled => {}
+            Timer::Advert => self.advertise(cx),
+            Timer::Lookup(tag) => monitor.end_lookup(cx, tag),
+            Timer::KeeperLookup(origin) => monitor.end_keeper_lookup(cx, origin),
+            Timer::Unsettled => {}
         }
     }
 
@@ -220,9 +224,9 @@ impl Parts {
     pub(super) fn renegotiate(&mut self, cx: &mut Context) {
         self.site.apply_settings(cx);
         self.site.hand_back_waiting(cx);
-        self.keeping.survey(cx, &self.home, self.site.capacity_mut());
+        self.replication.survey(cx, &self.home, self.site.capacity_mut());
         self.advertise(cx);
-        self.home.broker.site_turned(cx.me());
+        self.home.broker.on_site_changed(cx.me());
     }
 
     /// Advertises the site's labels if they have changed, and ends the agreements that they break.
@@ -239,7 +243,7 @@ impl Parts {
 
     /// Acts on what the Nest has learned of other sites.
     fn read_news(&mut self, cx: &mut Context) {
-        let Self { home, site, keeping, monitor, .. } = self;
+        let Self { home, site, replication, monitor, .. } = self;
         for (peer, news) in monitor.news(cx.store) {
             match news {
                 News::Advertised(advert) => {
@@ -249,15 +253,15 @@ impl Parts {
                 }
                 News::Appeared(advert) => home.broker.site_advertised(cx.now, &advert),
                 News::Returned => {
-                    home.broker.site_turned(peer);
+                    home.broker.on_site_changed(peer);
                     site.drm.report_all(cx, peer);
                 }
-                News::Fell => home.broker.site_turned(peer),
+                News::Fell => home.broker.on_site_changed(peer),
                 News::Vanished => home.broker.matchmaker.forget(peer),
             }
             home.supervisor.audit_within(cx, peer, Duration::ZERO);
             site.drm.remind_within(cx, peer, Duration::from_secs(1));
-            keeping.site_turned(cx, home, peer);
+            replication.on_site_changed(cx, home, peer);
         }
     }
 
@@ -287,16 +291,16 @@ impl Parts {
             self.home.inquiries.tell(cx, &mut self.home.kernel.dependencies);
             cx.release_commands();
             if turn == MAX_TURNS {
-                cx.ring_by(Alarm::Unsettled, cx.now);
+                cx.wake_by(Timer::Unsettled, cx.now);
                 break;
             } else if let Some(message) = cx.runtime.loopback.pop_front() {
                 self.on_event(cx, Event::Message { from: cx.me(), message });
-            } else if let Some(alarm) = cx.runtime.alarms.pop_due(cx.now) {
-                self.on_timer(cx, alarm);
+            } else if let Some(timer) = cx.runtime.timers.pop_due(cx.now) {
+                self.on_timer(cx, timer);
             } else if self.home.broker.step(cx, &mut self.home.kernel) {
             } else if !cx.store.is_busy() && cx.store.next_tapped().is_some() {
                 // All that gathers during one commit makes one change.
-                self.keeping.seal(cx, &mut self.home);
+                self.replication.seal(cx, &mut self.home);
             } else {
                 break;
             }

@@ -20,10 +20,10 @@ impl MaGate {
     /// By home and site: this home's attempts wherever they are, and other homes' attempts here.
     pub fn traffic(&self) -> BTreeMap<(SiteId, SiteId), Traffic> {
         let me = self.settings.id();
-        let sent = (self.parts.home.kernel.jobs.open_jobs().flat_map(OpenJob::attempts))
+        let sent = (self.router.home.kernel.jobs.open_jobs().flat_map(OpenJob::attempts))
             .filter(|(_, open)| open.phase != Phase::Abandoned)
             .map(|(_, open)| ((me, open.site), open.phase == Phase::Started));
-        let guests = self.parts.site.drm.guests().filter(|&(home, _)| home != me);
+        let guests = self.router.site.drm.guests().filter(|&(home, _)| home != me);
         let mut all = BTreeMap::<_, Traffic>::new();
         for (way, runs) in sent.chain(guests.map(|(home, runs)| ((home, me), runs))) {
             let traffic = all.entry(way).or_default();

@@ -4,10 +4,10 @@ use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Mark, Store};
 use smartgrid_proto::{Blob, Epoch, JobId, Seat, SiteId};
 
-use super::kept::{Kept, Stage};
-use super::{Keeping, name_of};
+use super::copy::{JobCopy, Stage};
+use super::{Replication, name_of};
 use crate::Settings;
-use crate::barrier::Gates;
+use crate::barrier::CommitBarrier;
 use crate::home::kernel::{NoKeepers, retention};
 
 /// Who holds a replicated job, as far as this node knows.
@@ -53,9 +53,9 @@ pub enum Residence {
     Unknown,
 }
 
-/// Stands for all that had been written to a job when it was read.
+/// Marks all that had been written to a job when it was read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Pledge {
+pub struct ReadBarrier {
     job: JobId,
     /// `None` if it was final already.
     awaits: Option<(Epoch, Mark)>,
@@ -72,53 +72,54 @@ pub enum Finality {
     Unknown,
 }
 
-impl Keeping {
+impl Replication {
     /// Whether a site may have one of a job's files, as it holds that job with this one.
     pub(crate) fn shares(&self, store: &Store, site: SiteId, job: JobId, file: Blob) -> bool {
-        let is_follower = |kept: &Kept| kept.replica.followers().any(|(seat, _)| seat.site == site);
+        let is_follower =
+            |copy: &JobCopy| copy.replica.followers().any(|(member, _)| member.site == site);
         self.jobs.get(&job).is_some_and(is_follower) && retention::names_file(store, job, file)
     }
 
-    fn visible(&self, job: JobId) -> Option<&Kept> {
+    fn visible(&self, job: JobId) -> Option<&JobCopy> {
         self.jobs
             .get(&job)
-            .filter(|kept| matches!(kept.books.stage, Stage::Seated | Stage::Retired))
+            .filter(|copy| matches!(copy.books.stage, Stage::Seated | Stage::Retired))
     }
 
     pub(crate) fn custody(
         &self,
         store: &Store,
         me: &Settings,
-        gates: &Gates,
+        barrier: &CommitBarrier,
         job: JobId,
     ) -> Option<Custody> {
-        let kept = self.visible(job)?;
+        let copy = self.visible(job)?;
         let is_down =
             |site| store.row::<Sites>(&site).is_none_or(|it| it.liveness == Liveness::Down);
-        let keeper = |&seat: &Seat| Keeper {
-            site: seat.site,
-            name: if seat.site == me.id() {
+        let keeper = |&member: &Seat| Keeper {
+            site: member.site,
+            name: if member.site == me.id() {
                 me.name().to_string()
             } else {
-                name_of(store, seat.site)
+                name_of(store, member.site)
             },
-            is_home: kept.replica.leader() == Some(seat),
-            trouble: match kept.leader.staff.troubles.get(&seat) {
-                _ if kept.gone.contains(&seat) => Some("has lost its copy".into()),
-                _ if seat.site != me.id() && is_down(seat.site) => Some("is down".into()),
+            is_home: copy.replica.leader() == Some(member),
+            trouble: match copy.leader.membership.troubles.get(&member) {
+                _ if copy.gone.contains(&member) => Some("has lost its copy".into()),
+                _ if member.site != me.id() && is_down(member.site) => Some("is down".into()),
                 trouble => trouble.cloned(),
             },
         };
         Some(Custody {
-            origin: kept.origin().site,
-            epoch: kept.replica.epoch(),
-            members: kept.replica.roster().iter().map(keeper).collect(),
-            is_held: kept.replica.settled() > 0,
-            is_paused: gates.is_paused(job),
-            is_homeless: kept.follower.has_given_up(),
-            is_abandoned: kept.follower.has_given_up()
-                && !kept.gone.is_empty()
-                && kept.fellows().is_empty(),
+            origin: copy.origin().site,
+            epoch: copy.replica.epoch(),
+            members: copy.replica.roster().iter().map(keeper).collect(),
+            is_held: copy.replica.settled() > 0,
+            is_paused: barrier.is_paused(job),
+            is_homeless: copy.follower.has_given_up(),
+            is_abandoned: copy.follower.has_given_up()
+                && !copy.gone.is_empty()
+                && copy.peers().is_empty(),
         })
     }
 
@@ -127,22 +128,26 @@ impl Keeping {
         refusals.rfind(|(other, _)| *other == job).map(|(_, why)| why.clone())
     }
 
-    pub(crate) fn pledge(&self, store: &Store, job: JobId) -> Option<Pledge> {
-        let Some(kept) = self.jobs.get(&job) else {
-            return Some(Pledge { job, awaits: None });
+    pub(crate) fn read_barrier(&self, store: &Store, job: JobId) -> Option<ReadBarrier> {
+        let Some(copy) = self.jobs.get(&job) else {
+            return Some(ReadBarrier { job, awaits: None });
         };
-        let awaits = store.mark_of(job).map(|mark| (kept.replica.epoch(), mark));
-        let is_in_line = kept.follower.written == Some(kept.replica.settled());
+        let awaits = store.mark_of(job).map(|mark| (copy.replica.epoch(), mark));
+        let is_in_line = copy.follower.written == Some(copy.replica.settled());
         (awaits.is_some() || (is_in_line && self.visible(job).is_some()))
-            .then_some(Pledge { job, awaits })
+            .then_some(ReadBarrier { job, awaits })
     }
 
-    pub(crate) fn finality(&self, gates: &Gates, Pledge { job, awaits }: Pledge) -> Finality {
+    pub(crate) fn finality(
+        &self,
+        barrier: &CommitBarrier,
+        ReadBarrier { job, awaits }: ReadBarrier,
+    ) -> Finality {
         let Some((epoch, mark)) = awaits else { return Finality::Final };
-        let kept = self.jobs.get(&job);
-        if !kept.is_some_and(|kept| kept.leader.is_open && kept.replica.epoch() == epoch) {
+        let copy = self.jobs.get(&job);
+        if !copy.is_some_and(|copy| copy.leader.is_open && copy.replica.epoch() == epoch) {
             Finality::Unknown
-        } else if gates.is_final(job, Some(mark)) {
+        } else if barrier.is_final(job, Some(mark)) {
             Finality::Final
         } else {
             Finality::Pending
@@ -156,7 +161,7 @@ impl Keeping {
 
     /// The replicated jobs that are at home here.
     pub(crate) fn led_jobs(&self) -> impl Iterator<Item = JobId> + '_ {
-        self.jobs.values().filter(|kept| kept.leader.is_open).map(|kept| kept.job)
+        self.jobs.values().filter(|copy| copy.leader.is_open).map(|copy| copy.job)
     }
 
     /// Whether this node is a job's home, if it has a copy to show.

@@ -7,33 +7,34 @@ use smartgrid_proto::wire::v1::{Keeping, MaGateMessage, Piece, Word};
 use smartgrid_proto::{Epoch, Seat, Stamp, Time};
 use smartgrid_quorum::{Body, Message, Position};
 
-use super::kept::{Kept, Stage};
+use super::copy::{JobCopy, Stage};
 use super::leader::TICK;
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::retention;
+use crate::timers::Timer;
 use crate::{Effect, PullFailure, Transfer};
 
-/// A home that goes down is given from so long to twice as long, as it may only be restarting.
-/// Each doubt that leads nowhere doubles that.
+/// The least wait for a home that has gone down, as it may only be restarting. Each doubt that
+/// leads nowhere doubles that.
 const FIRST_DOUBT: Duration = Duration::from_secs(1);
-/// A home that is up but has nothing to say is asked so often whether it still has the job.
+/// How often a home that is up but silent is asked whether it still has the job.
 const LONGEST_DOUBT: Duration = Duration::from_secs(300);
 
-/// A trouble is told again after so long, as the home may have restarted.
-const RETELL: Duration = Duration::from_secs(5);
+/// The time after which a trouble is reported again, as the home may have restarted.
+const TROUBLE_PERIOD: Duration = Duration::from_secs(5);
 
 /// How this site's quota stands.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Room {
+pub(super) struct QuotaState {
     /// Whether it is past it, and wants to be replaced.
     pub(super) is_crowded: bool,
-    /// Whether it is so far past that it takes only the files which no other keeper has taken.
+    /// Whether it is past twice the quota, and takes only the files which no other keeper has
+    /// taken.
     pub(super) is_overfull: bool,
 }
 
-/// When it next asks after the home, and about how long it will have waited by then.
+/// When it next asks whether the job has a home, and the pause before that.
 #[derive(Debug, Clone, Copy)]
 struct Doubt {
     due: Time,
@@ -47,8 +48,8 @@ pub(super) struct Follower {
     epochs: u8,
     /// Whether it has asked, and not stood or heard a home since.
     is_asking: bool,
-    /// A home that it knows only by a deed.
-    pub(super) rumoured: Option<Seat>,
+    /// A home that it knows only by a leader proof.
+    pub(super) reported_home: Option<Seat>,
     /// The append whose files are on their way, with the ticket of that transfer.
     awaited: Option<(Stamp, Seat, Message<Seat, Piece>)>,
     /// The index after which it has last left an append to the other keeper.
@@ -71,15 +72,18 @@ impl Follower {
     }
 }
 
-impl Kept {
+impl JobCopy {
     fn misses_home(&self, cx: &Context) -> bool {
-        self.replica.leader().or(self.follower.rumoured).is_none_or(|home| !self.is_alive(cx, home))
+        self.replica
+            .leader()
+            .or(self.follower.reported_home)
+            .is_none_or(|home| !self.is_alive(cx, home))
     }
 
     fn doubt_after(&mut self, cx: &mut Context, pause: Duration) {
         let due = cx.now + pause.mul_f64(1.0 + cx.random().f64());
         self.follower.doubt = Some(Doubt { due, pause });
-        cx.ring_by(Alarm::Keeping(self.job), due);
+        cx.wake_by(Timer::Replica(self.job), due);
     }
 
     pub(super) fn doubt_soon(&mut self, cx: &mut Context) {
@@ -91,14 +95,14 @@ impl Kept {
     }
 
     pub(super) fn follow(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
-        let (uptime, is_seated) =
+        let (uptime, is_member) =
             (home.kernel.retention.uptime(cx.now), self.books.stage == Stage::Seated);
-        let is_forsaken = !is_seated || self.misses_home(cx);
-        self.books.forsaken = is_forsaken.then(|| self.books.forsaken.unwrap_or(uptime));
+        let is_homeless = !is_member || self.misses_home(cx);
+        self.books.forsaken = is_homeless.then(|| self.books.forsaken.unwrap_or(uptime));
         match self.follower.doubt {
-            _ if !is_seated => {}
+            _ if !is_member => {}
             None => self.doubt_after(cx, 2 * FIRST_DOUBT),
-            Some(Doubt { due, .. }) if cx.now < due => cx.ring_by(Alarm::Keeping(self.job), due),
+            Some(Doubt { due, .. }) if cx.now < due => cx.wake_by(Timer::Replica(self.job), due),
             Some(Doubt { pause, .. }) => {
                 self.doubt(cx);
                 self.doubt_after(cx, LONGEST_DOUBT.min(2 * pause));
@@ -107,7 +111,7 @@ impl Kept {
         let settled = self.replica.settled();
         // A home that has just stepped down may well see the rest of its log made final.
         let is_early = self.books.rows > Some(settled)
-            && is_seated
+            && is_member
             && self.follower.epochs > 0
             && !self.follower.is_asking;
         if !is_early && self.follower.written != Some(settled) {
@@ -119,25 +123,25 @@ impl Kept {
 
     fn doubt(&mut self, cx: &mut Context) {
         let is_missed = self.misses_home(cx);
-        let home = self.replica.leader().or(self.follower.rumoured);
+        let home = self.replica.leader().or(self.follower.reported_home);
         self.follower.is_asking = is_missed;
-        // One that has forgotten a deed would otherwise never hear of the home again.
-        self.follower.rumoured.take_if(|_| is_missed);
-        for seat in self.fellows().into_iter().chain(home.filter(|_| is_missed)) {
-            if (is_missed || Some(seat) == home) && !cx.is_down(seat.site) {
-                self.tell(seat, Word::Doubt(self.replica.last()));
+        // One that has forgotten a leader proof would otherwise never hear of the home again.
+        self.follower.reported_home.take_if(|_| is_missed);
+        for member in self.peers().into_iter().chain(home.filter(|_| is_missed)) {
+            if (is_missed || Some(member) == home) && !cx.is_down(member.site) {
+                self.tell(member, Word::Doubt(self.replica.last()));
             }
         }
         if is_missed && !self.replica.roster().is_empty() {
-            cx.ring_by(Alarm::Whereabouts(self.job), cx.now);
+            cx.wake_by(Timer::LeaderSearch(self.job), cx.now);
         }
     }
 
-    /// Answers another's doubt.
-    pub(super) fn share_doubt(&mut self, cx: &mut Context, from: Seat, last: Position) {
+    /// Answers another keeper that asks whether the job still has a home.
+    pub(super) fn on_peer_doubt(&mut self, cx: &mut Context, from: Seat, last: Position) {
         if !self.misses_home(cx) {
-            if let Some(deed) = self.deed() {
-                cx.send(from.site, MaGateMessage::Keeping(self.job, Keeping::Deed(deed)));
+            if let Some(proof) = self.proof() {
+                cx.send(from.site, MaGateMessage::Keeping(self.job, Keeping::Deed(proof)));
             }
             // The other may have found the home without its copy.
             self.doubt_soon(cx);
@@ -148,38 +152,39 @@ impl Kept {
         }
     }
 
-    pub(super) fn supported(&mut self, cx: &mut Context, by: Seat) {
+    pub(super) fn on_support(&mut self, cx: &mut Context, by: Seat) {
         if self.follower.is_asking && self.misses_home(cx) && self.replica.roster().contains(&by) {
-            self.act(cx.store, |replica, pen| replica.stand(pen));
+            self.with_replica(cx.store, |replica, log| replica.stand(log));
         }
     }
 
     /// Takes an append only once it has the files that it names.
-    pub(super) fn hear_fellow(
+    pub(super) fn on_leader_message(
         &mut self,
         cx: &mut Context,
         (from, epoch): (Seat, Epoch),
         message: Message<Seat, Piece>,
-        room: Room,
+        quota: QuotaState,
     ) {
         let (Message::Append { after, entries, settled }, true) =
             (&message, epoch == self.replica.epoch())
         else {
-            return self.act(cx.store, |replica, pen| replica.hear(pen, from, epoch, message));
+            return self
+                .with_replica(cx.store, |replica, log| replica.hear(log, from, epoch, message));
         };
         let follower = &mut self.follower;
-        (follower.epochs, follower.is_asking, follower.rumoured) = (0, false, Some(from));
+        (follower.epochs, follower.is_asking, follower.reported_home) = (0, false, Some(from));
         self.doubt_after(cx, LONGEST_DOUBT);
         let is_guest = self.guest_bytes() > 0;
         let trouble = match &self.follower.failure {
             _ if cx.availability.is_disk_full => Some("has a full disk".into()),
-            _ if is_guest && room.is_crowded => Some("is past its `keeper_quota`".into()),
+            _ if is_guest && quota.is_crowded => Some("is past its `keeper_quota`".into()),
             failure => failure.as_ref().map(|cause| format!("cannot get the job's files: {cause}")),
         };
         let told = self.follower.told.as_ref();
-        // Word that a trouble is over can be lost too, so each empty append has it said again.
+        // The news that a trouble is over can be lost too, so it is repeated at each empty append.
         if told.map(|it| &it.0) != trouble.as_ref()
-            || told.is_some_and(|it| it.1 + RETELL <= cx.now)
+            || told.is_some_and(|it| it.1 + TROUBLE_PERIOD <= cx.now)
             || entries.is_empty()
         {
             self.follower.told = trouble.clone().map(|trouble| (trouble, cx.now));
@@ -196,7 +201,7 @@ impl Kept {
         // If the append comes again and is still not final, the job depends on this node. The home
         // has paused by then, so little more follows.
         let declines = is_guest
-            && room.is_overfull
+            && quota.is_overfull
             && (self.follower.declined.replace(after.index) != Some(after.index)
                 || *settled > after.index);
         if !declines && !cx.availability.is_disk_full && self.follower.awaited.is_none() {
@@ -226,7 +231,9 @@ impl Kept {
     }
 
     fn take(&mut self, cx: &mut Context, from: Seat, append: Message<Seat, Piece>) {
-        self.act(cx.store, |replica, pen| replica.hear(pen, from, replica.epoch(), append));
-        cx.ring_within(Alarm::Keeping(self.job), TICK);
+        self.with_replica(cx.store, |replica, log| {
+            replica.hear(log, from, replica.epoch(), append)
+        });
+        cx.wake_within(Timer::Replica(self.job), TICK);
     }
 }

@@ -10,24 +10,24 @@ use smartgrid_proto::{Epoch, Seat, SiteId, Time};
 use smartgrid_quorum::Message;
 use tracing::{info, warn};
 
-use super::kept::Kept;
-use super::staff::Staff;
-use crate::alarms::{Alarm, Backoff};
+use super::copy::JobCopy;
+use super::membership::Membership;
 use crate::barrier::STALL;
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::NoKeepers;
+use crate::timers::{Backoff, Timer};
 
-/// A busy job is reviewed so often, and an append is first repeated after so long.
+/// The time between reviews of a busy job, and before an append is first repeated.
 pub(super) const TICK: Duration = Duration::from_millis(250);
-/// While the job waits for it, a keeper is spoken to at least so often.
-const URGENT: Duration = Duration::from_secs(5);
-/// A home that has had no majority for so long gives the job up, and can then show what is final.
-const ALONE: Duration = Duration::from_secs(10);
-/// A handover is given up so long after it was last asked for.
-const LEAVING: Duration = Duration::from_secs(60);
-/// A keeper that has been asked to succeed the home is given so long.
-const SUCCEEDING: Duration = Duration::from_secs(1);
+/// The longest pause between appends to a keeper that the job waits for.
+const URGENT_PERIOD: Duration = Duration::from_secs(5);
+/// How long a home goes on without a majority. It resigns, and can then show what is final.
+const RESIGN_AFTER: Duration = Duration::from_secs(10);
+/// How long a handover is tried after it was last asked for.
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a keeper has to take over, once the home has asked it to.
+const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Leader {
@@ -35,7 +35,7 @@ pub(super) struct Leader {
     pub(super) is_open: bool,
     /// Whether the next review comes within a tick.
     pub(super) is_review_due: bool,
-    pub(super) staff: Staff,
+    pub(super) membership: Membership,
     /// Why the job has just been given up for want of keepers.
     pub(super) refusal: Option<NoKeepers>,
     /// The changes that are not final: each one's last index, its mark, and when it was made.
@@ -43,22 +43,22 @@ pub(super) struct Leader {
     pub(super) repeats: BTreeMap<Seat, Backoff>,
     /// Since when too few members are alive.
     pub(super) alone: Option<Time>,
-    leaving: Option<Leaving>,
+    handover: Option<Handover>,
     /// The last of the job's earlier rows that it has logged, while there are more.
     pub(super) logged: Option<JobWrite>,
 }
 
 /// A handover under way.
 #[derive(Debug, Clone, Copy)]
-struct Leaving {
+struct Handover {
     until: Time,
     /// When a keeper is next asked.
     next: Time,
 }
 
-impl Kept {
+impl JobCopy {
     /// Begins the log of a job that the kernel has.
-    pub(super) fn found(
+    pub(super) fn start_log(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
@@ -67,14 +67,14 @@ impl Kept {
         self.books.was_plain = was_plain;
         let status = home.kernel.jobs.tentative_status(cx.store, self.job)?;
         self.books.rows = Some(0);
-        self.open_gate(cx);
+        self.open_barrier(cx);
         status.into_iter().for_each(|status| home.kernel.publish(cx, status));
         self.lead(cx, home)
     }
 
-    fn open_gate(&mut self, cx: &mut Context) {
+    fn open_barrier(&mut self, cx: &mut Context) {
         cx.store.tap(self.job);
-        cx.runtime.gates.open(self.job, self.deed());
+        cx.runtime.barrier.open(self.job, self.proof());
         self.leader.is_open = true;
         self.note_change(cx);
     }
@@ -88,7 +88,7 @@ impl Kept {
 
     fn review_soon(&mut self, cx: &mut Context) {
         self.leader.is_review_due = true;
-        cx.ring_within(Alarm::Keeping(self.job), TICK);
+        cx.wake_within(Timer::Replica(self.job), TICK);
     }
 
     pub(super) fn seal(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
@@ -108,7 +108,7 @@ impl Kept {
             if !self.write_rows(cx, self.replica.last().index)? {
                 return Ok(());
             }
-            self.open_gate(cx);
+            self.open_barrier(cx);
             self.repeat_to_laggards(cx.store);
             if self.replica.epoch() > Epoch::default() {
                 info!(job = %self.job, epoch = self.replica.epoch().0, "this node is the job's home");
@@ -123,11 +123,11 @@ impl Kept {
         if self.replica.roster().is_empty() && !self.books.is_logged {
             self.log_earlier_rows(cx, home)?;
         }
-        self.staff(cx, home)?;
+        self.review_members(cx, home)?;
         if self.replica.leads() {
             self.repeat_when_due(cx);
-            self.pass_on(cx);
-            self.count_allies(cx);
+            self.try_hand_over(cx);
+            self.check_majority(cx);
         }
         Ok(())
     }
@@ -138,46 +138,46 @@ impl Kept {
             if cx.store.untap(self.job) {
                 self.books.rows = None;
             }
-            cx.runtime.gates.shut(self.job);
+            cx.runtime.barrier.discard(self.job);
             home.set_aside(self.job);
         }
     }
 
-    /// Lets go of what is final, and pauses the job while nothing more can be.
-    pub(super) fn work_gate(&mut self, cx: &mut Context, home: &mut Home) {
+    /// Releases the commands that are final, and pauses the job while nothing more can be.
+    pub(super) fn update_barrier(&mut self, cx: &mut Context, home: &mut Home) {
         if !self.leader.is_open {
             return;
         }
         // Pausing before they refuse anything keeps the job fit to be read, and to be cancelled.
-        let is_too_much = !self.leader.staff.troubles.is_empty()
-            && self.fit_allies(cx).is_empty()
+        let is_too_much = !self.leader.membership.troubles.is_empty()
+            && self.fit_followers(cx).is_empty()
             && home.kernel.jobs.get(self.job).is_some_and(|job| !job.status.cancelled);
         let (job, leader) = (self.job, &mut *self.leader);
         let settled =
             leader.tentative.partition_point(|(index, ..)| *index <= self.replica.settled());
         if let Some((_, mark, _)) = leader.tentative.drain(..settled).next_back() {
-            cx.runtime.gates.settle(job, mark);
+            cx.runtime.barrier.settle(job, mark);
         }
         let stalls = leader.tentative.front().map(|&(.., made)| made + STALL);
         if let Some(time) = stalls.filter(|&time| time > cx.now) {
-            cx.ring_by(Alarm::Keeping(job), time);
+            cx.wake_by(Timer::Replica(job), time);
         }
         let is_paused = self.replica.roster().is_empty()
             || leader.alone.is_some()
-            || leader.leaving.is_some()
+            || leader.handover.is_some()
             || is_too_much
             || stalls.is_some_and(|time| time <= cx.now);
-        if cx.runtime.gates.pause(job, is_paused) {
+        if cx.runtime.barrier.pause(job, is_paused) {
             if is_paused {
                 home.kernel.pause(job, true);
-                cx.ring_within(Alarm::Keeping(job), TICK);
+                cx.wake_within(Timer::Replica(job), TICK);
             } else {
                 home.resume(cx, job);
             }
         }
     }
 
-    pub(super) fn hear_follower(
+    pub(super) fn on_follower_message(
         &mut self,
         cx: &mut Context,
         from: Seat,
@@ -185,22 +185,23 @@ impl Kept {
         message: Message<Seat, Piece>,
     ) {
         self.leader.repeats.remove(&from);
-        self.act(cx.store, |replica, pen| replica.hear(pen, from, epoch, message));
+        self.with_replica(cx.store, |replica, log| replica.hear(log, from, epoch, message));
         self.review_soon(cx);
-        if self.leader.leaving.is_some() || self.leader.staff.is_short {
-            cx.ring_by(Alarm::Keeping(self.job), cx.now);
+        if self.leader.handover.is_some() || self.leader.membership.is_short {
+            cx.wake_by(Timer::Replica(self.job), cx.now);
         }
     }
 
-    pub(super) fn repeat(&mut self, store: &mut Store, seat: Seat) {
-        self.leader.repeats.remove(&seat);
-        self.act(store, |replica, pen| replica.repeat(pen, seat));
+    pub(super) fn repeat(&mut self, store: &mut Store, member: Seat) {
+        self.leader.repeats.remove(&member);
+        self.with_replica(store, |replica, log| replica.repeat(log, member));
     }
 
     pub(super) fn repeat_to(&mut self, cx: &mut Context, site: SiteId) {
-        let seats = self.replica.followers().map(|(seat, _)| seat);
-        for seat in Vec::from_iter(seats.filter(|it| it.site == site && self.is_alive(cx, *it))) {
-            self.repeat(cx.store, seat);
+        let members = self.replica.followers().map(|(member, _)| member);
+        for member in Vec::from_iter(members.filter(|it| it.site == site && self.is_alive(cx, *it)))
+        {
+            self.repeat(cx.store, member);
         }
     }
 
@@ -209,54 +210,56 @@ impl Kept {
     }
 
     fn repeat_when_due(&mut self, cx: &mut Context) {
-        let may_hear = |seat: &Seat| !cx.is_down(seat.site) && !self.gone.contains(seat);
+        let may_hear = |member: &Seat| !cx.is_down(member.site) && !self.gone.contains(member);
         // A keeper says that its trouble is over only when it is spoken to.
-        let troubled = self.leader.staff.troubles.keys().copied();
+        let troubled = self.leader.membership.troubles.keys().copied();
         let troubled = troubled.filter(|_| cx.is_paused(self.job));
         let laggards =
             BTreeSet::from_iter(self.replica.laggards().chain(troubled).filter(may_hear));
-        self.leader.repeats.retain(|seat, _| laggards.contains(seat));
+        self.leader.repeats.retain(|member, _| laggards.contains(member));
         let is_urgent = cx.is_paused(self.job) || !self.leader.tentative.is_empty();
-        for seat in laggards {
-            let first = if self.replica.laggards().any(|it| it == seat) { TICK } else { URGENT };
-            let backoff = self.leader.repeats.entry(seat).or_insert(Backoff::after(cx.now, first));
+        for member in laggards {
+            let first =
+                if self.replica.laggards().any(|it| it == member) { TICK } else { URGENT_PERIOD };
+            let backoff =
+                self.leader.repeats.entry(member).or_insert(Backoff::after(cx.now, first));
             let is_due = backoff.take_due(cx.now);
-            if is_urgent && cx.is_up(seat.site) {
-                backoff.hasten(cx.now, URGENT);
+            if is_urgent && cx.is_up(member.site) {
+                backoff.hasten(cx.now, URGENT_PERIOD);
             }
-            cx.ring_by(Alarm::Keeping(self.job), backoff.due);
+            cx.wake_by(Timer::Replica(self.job), backoff.due);
             if is_due {
-                self.act(cx.store, |replica, pen| replica.repeat(pen, seat));
+                self.with_replica(cx.store, |replica, log| replica.repeat(log, member));
             }
         }
     }
 
     /// The other members that are alive, each with how much of the log it holds.
-    fn allies(&self, cx: &Context) -> Vec<(Seat, u64)> {
-        let is_ally =
-            |seat: &Seat| self.replica.roster().contains(seat) && self.is_alive(cx, *seat);
-        self.replica.followers().filter(|(seat, _)| is_ally(seat)).collect()
+    fn live_followers(&self, cx: &Context) -> Vec<(Seat, u64)> {
+        let is_live =
+            |member: &Seat| self.replica.roster().contains(member) && self.is_alive(cx, *member);
+        self.replica.followers().filter(|(member, _)| is_live(member)).collect()
     }
 
-    /// Those of them that have told of no trouble.
-    fn fit_allies(&self, cx: &Context) -> Vec<(Seat, u64)> {
-        let mut allies = self.allies(cx);
-        allies.retain(|(seat, _)| !self.leader.staff.troubles.contains_key(seat));
-        allies
+    /// The live followers that have reported no trouble.
+    fn fit_followers(&self, cx: &Context) -> Vec<(Seat, u64)> {
+        let mut live_followers = self.live_followers(cx);
+        live_followers.retain(|(member, _)| !self.leader.membership.troubles.contains_key(member));
+        live_followers
     }
 
     pub(super) fn has_majority(&self, cx: &Context) -> bool {
-        self.allies(cx).len() >= self.replica.allies_needed()
+        self.live_followers(cx).len() >= self.replica.allies_needed()
     }
 
-    fn count_allies(&mut self, cx: &mut Context) {
+    fn check_majority(&mut self, cx: &mut Context) {
         if self.replica.roster().is_empty() || self.has_majority(cx) {
             self.leader.alone = None;
             return;
         }
-        let deadline = *self.leader.alone.get_or_insert(cx.now) + ALONE;
+        let deadline = *self.leader.alone.get_or_insert(cx.now) + RESIGN_AFTER;
         if cx.now < deadline {
-            cx.ring_by(Alarm::Keeping(self.job), deadline);
+            cx.wake_by(Timer::Replica(self.job), deadline);
         } else {
             if self.books.ended.is_none() {
                 warn!(job = %self.job, "its keepers are silent, so nothing more is decided here");
@@ -267,28 +270,31 @@ impl Kept {
 
     pub(super) fn leave(&mut self, cx: &mut Context) {
         if self.replica.leads() {
-            let next = self.leader.leaving.map_or(cx.now, |it| it.next);
-            self.leader.leaving = Some(Leaving { until: cx.now + LEAVING, next });
-            cx.ring_by(Alarm::Keeping(self.job), cx.now);
+            let next = self.leader.handover.map_or(cx.now, |it| it.next);
+            self.leader.handover = Some(Handover { until: cx.now + HANDOVER_TIMEOUT, next });
+            cx.wake_by(Timer::Replica(self.job), cx.now);
         }
     }
 
-    fn pass_on(&mut self, cx: &mut Context) {
-        let (mut heirs, has_roster) = (self.fit_allies(cx), !self.replica.roster().is_empty());
-        self.leader.leaving.take_if(|it| it.until <= cx.now || (has_roster && heirs.is_empty()));
-        let Some(leaving) = self.leader.leaving else { return };
-        heirs.retain(|&(_, holds)| holds == self.replica.last().index);
-        cx.random().shuffle(&mut heirs);
-        let may_leave_too = |(seat, _): &(Seat, u64)| {
-            let advert = cx.store.row::<Sites>(&seat.site).map(|known| &known.advert);
+    fn try_hand_over(&mut self, cx: &mut Context) {
+        let (mut successors, has_roster) =
+            (self.fit_followers(cx), !self.replica.roster().is_empty());
+        self.leader
+            .handover
+            .take_if(|it| it.until <= cx.now || (has_roster && successors.is_empty()));
+        let Some(handover) = self.leader.handover else { return };
+        successors.retain(|&(_, holds)| holds == self.replica.last().index);
+        cx.random().shuffle(&mut successors);
+        let may_leave_too = |(member, _): &(Seat, u64)| {
+            let advert = cx.store.row::<Sites>(&member.site).map(|known| &known.advert);
             advert.is_none_or(|it| it.capacity.closed.is_some() || it.addresses.is_empty())
         };
-        if let Some((heir, _)) = heirs.into_iter().min_by_key(may_leave_too)
-            && leaving.next <= cx.now
+        if let Some((successor, _)) = successors.into_iter().min_by_key(may_leave_too)
+            && handover.next <= cx.now
         {
-            self.act(cx.store, |replica, pen| replica.hand_over(pen, heir));
-            self.leader.leaving = Some(Leaving { next: cx.now + SUCCEEDING, ..leaving });
+            self.with_replica(cx.store, |replica, log| replica.hand_over(log, successor));
+            self.leader.handover = Some(Handover { next: cx.now + TAKEOVER_TIMEOUT, ..handover });
         }
-        cx.ring_within(Alarm::Keeping(self.job), SUCCEEDING);
+        cx.wake_within(Timer::Replica(self.job), TAKEOVER_TIMEOUT);
     }
 }

@@ -1,17 +1,18 @@
-//! The keeping component: replicated jobs, as their home and as their keeper.
+//! Replicated jobs, as their home and as their keeper.
 //!
 //! The kernel runs a replicated job like any other. Each write to the job's rows also goes into a
 //! log of changes, on which the home and two keepers agree by [`smartgrid_quorum`], and the
-//! [`Gates`](crate::barrier::Gates) hold the job's commands until what they follow from is final. Keepers make the same
-//! writes in their own stores. So a takeover is no more than a restart on another node.
+//! [`CommitBarrier`](crate::barrier::CommitBarrier) holds the job's commands until what they follow from is final.
+//! Keepers make the same writes in their own stores. So a takeover is no more than a restart on
+//! another node.
 
+mod copy;
 mod custody;
+mod directory;
 mod follower;
-mod kept;
 mod leader;
+mod membership;
 mod rows;
-mod staff;
-mod whereabouts;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -25,31 +26,31 @@ use smartgrid_proto::{
 use smartgrid_quorum::Memory;
 use tracing::error;
 
-pub use self::custody::{Custody, Finality, Keeper, Pledge, Residence};
-use self::follower::Room;
-pub(crate) use self::kept::is_kept;
-use self::kept::{Kept, Stage};
-use self::whereabouts::Whereabouts;
+pub(crate) use self::copy::is_replicated;
+use self::copy::{JobCopy, Stage};
+pub use self::custody::{Custody, Finality, Keeper, ReadBarrier, Residence};
+use self::directory::LeaderDirectory;
+use self::follower::QuotaState;
 use crate::PullFailure;
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::{NoKeepers, Refused};
 use crate::limits::MAX_KEPT;
+use crate::timers::Timer;
 
 /// The most other nodes whose jobs it keeps, as its advert names each.
 const MAX_ORIGINS: usize = 64;
-/// So many of the latest failures to find keepers are remembered, for those who wait to hear.
+/// How many of the latest failures to find keepers are remembered, for those who wait to hear.
 const MAX_REFUSALS: usize = 1024;
-/// What the Nest and the advert are told follows a change within so long.
+/// The time within which the Nest and the advert learn of a change.
 const SURVEY: Duration = Duration::from_millis(200);
-/// While any job is kept, the uptime is noted so often.
-const NOTING: Duration = Duration::from_secs(3600);
+/// How often the uptime is stored while any job is kept.
+const UPTIME_PERIOD: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
-pub(crate) struct Keeping {
-    pub(crate) whereabouts: Whereabouts,
-    jobs: BTreeMap<JobId, Kept>,
+pub(crate) struct Replication {
+    pub(crate) directory: LeaderDirectory,
+    jobs: BTreeMap<JobId, JobCopy>,
     /// The bytes in other nodes' jobs.
     used: u64,
     refusals: VecDeque<(JobId, NoKeepers)>,
@@ -58,23 +59,23 @@ pub(crate) struct Keeping {
     keeps_for: BTreeSet<HomeTag>,
 }
 
-impl Keeping {
+impl Replication {
     pub(crate) fn recover(cx: &mut Context, home: &mut Home) -> Result<Self, StoreError> {
-        let mut keeping =
-            Self { whereabouts: Whereabouts::new(cx.now), noted: cx.now, ..Self::default() };
-        for kept in Kept::load_all(cx)? {
-            let job = kept.job;
-            keeping.used += kept.guest_bytes();
-            keeping.jobs.insert(job, kept);
-            keeping.review(cx, home, job);
+        let mut replication =
+            Self { directory: LeaderDirectory::new(cx.now), noted: cx.now, ..Self::default() };
+        for copy in JobCopy::load_all(cx)? {
+            let job = copy.job;
+            replication.used += copy.guest_bytes();
+            replication.jobs.insert(job, copy);
+            replication.review(cx, home, job);
         }
-        keeping.survey(cx, home, &mut Capacity::default());
-        Ok(keeping)
+        replication.survey(cx, home, &mut Capacity::default());
+        Ok(replication)
     }
 
-    /// Gives up every seat: a store from a backup may lack what its seats have promised since.
+    /// Ends every membership: a backup may lack what this node has promised as a member since.
     pub(crate) fn mark_restored(store: &mut Store) -> Result<(), StoreError> {
-        kept::retire_all(store)
+        copy::retire_all(store)
     }
 
     /// How many jobs it holds, and the bytes in those of other nodes.
@@ -83,19 +84,19 @@ impl Keeping {
     }
 
     /// A site has been revoked. Its open jobs are cancelled, and its results stay.
-    pub(crate) fn outlaw(&mut self, cx: &mut Context, home: &mut Home, site: SiteId) {
-        let of_site = self.jobs.values().filter(|kept| kept.origin().site == site);
-        for job in Vec::from_iter(of_site.map(|kept| kept.job)) {
-            self.try_update(cx, home, job, |kept, cx, home| {
-                kept.books.is_outlawed = true;
-                kept.review(cx, home)
+    pub(crate) fn on_revoked(&mut self, cx: &mut Context, home: &mut Home, site: SiteId) {
+        let of_site = self.jobs.values().filter(|copy| copy.origin().site == site);
+        for job in Vec::from_iter(of_site.map(|copy| copy.job)) {
+            self.try_update(cx, home, job, |copy, cx, home| {
+                copy.books.is_outlawed = true;
+                copy.review(cx, home)
             });
         }
     }
 
     /// Whether the job is replicated, and is not this node's to decide.
     pub(crate) fn is_elsewhere(&self, job: JobId) -> bool {
-        self.jobs.get(&job).is_some_and(|kept| !kept.leader.is_open)
+        self.jobs.get(&job).is_some_and(|copy| !copy.leader.is_open)
     }
 
     /// Whether a job could be replicated, as far as adverts tell.
@@ -103,7 +104,7 @@ impl Keeping {
         if self.own_jobs(cx) >= MAX_KEPT {
             return Err(Refused::TooManyKept);
         }
-        Ok(staff::check(cx, job)?)
+        Ok(membership::check(cx, job)?)
     }
 
     /// Has a job of this home replicated. Without keepers it goes on as before if it `was_plain`,
@@ -115,20 +116,20 @@ impl Keeping {
         job: JobId,
         was_plain: bool,
     ) {
-        let (seat, site) = (Seat { site: cx.me(), since: cx.stamp() }, cx.settings);
+        let (member, site) = (Seat { site: cx.me(), since: cx.stamp() }, cx.settings);
         let seed = [b"job key", &site.key.seed()[..], job.to_string().as_bytes()].concat();
         let secret = Secret(Hash::of(&seed).0);
         let key = Keypair::from_seed(secret.0).public();
         let commission = Commission {
             origin: site.credentials.clone(),
-            charter: site.key.sign(Charter { job, origin: seat, key }),
+            charter: site.key.sign(Charter { job, origin: member, key }),
             secret,
             keep: site.policy.keep_jobs.into(),
             format: FORMAT_VERSION,
         };
         self.refusals.retain(|(other, _)| *other != job);
-        self.jobs.insert(job, Kept::new(cx, commission, seat, Memory::of_founder(seat)));
-        self.try_update(cx, home, job, |kept, cx, home| kept.found(cx, home, was_plain));
+        self.jobs.insert(job, JobCopy::new(cx, commission, member, Memory::of_founder(member)));
+        self.try_update(cx, home, job, |copy, cx, home| copy.start_log(cx, home, was_plain));
     }
 
     /// Has a job of this home pass to one of its keepers, as soon as one holds all of it.
@@ -146,46 +147,47 @@ impl Keeping {
             self.check(cx, plan.job())?;
             self.replicate(cx, home, job, true);
         }
-        self.update(cx, home, job, Kept::leave);
+        self.update(cx, home, job, JobCopy::leave);
         Ok(())
     }
 
     /// Puts what has been written to replicated jobs into their logs.
     pub(crate) fn seal(&mut self, cx: &mut Context, home: &mut Home) {
         while let Some(job) = cx.store.next_tapped() {
-            self.try_update(cx, home, job, Kept::seal);
+            self.try_update(cx, home, job, JobCopy::seal);
         }
     }
 
     pub(crate) fn review(&mut self, cx: &mut Context, home: &mut Home, job: JobId) {
-        self.try_update(cx, home, job, Kept::review);
+        self.try_update(cx, home, job, JobCopy::review);
     }
 
     /// The site's policy has changed.
     pub(crate) fn review_all(&self, cx: &mut Context) {
-        self.jobs.keys().for_each(|&job| cx.ring_by(Alarm::Keeping(job), cx.now));
+        self.jobs.keys().for_each(|&job| cx.wake_by(Timer::Replica(job), cx.now));
     }
 
     /// Messages to or from a site may have been lost.
     pub(crate) fn disconnected(&mut self, cx: &mut Context, site: SiteId) {
         // Not at once, as each try that fails would bring the next.
         let is_up = cx.is_up(site);
-        for kept in self.jobs.values_mut().filter(|kept| is_up && kept.minds(site)) {
-            kept.leader.repeats.retain(|seat, _| seat.site != site);
-            cx.ring_within(Alarm::Keeping(kept.job), Duration::from_secs(1));
+        for copy in self.jobs.values_mut().filter(|copy| is_up && copy.is_affected_by(site)) {
+            copy.leader.repeats.retain(|member, _| member.site != site);
+            cx.wake_within(Timer::Replica(copy.job), Duration::from_secs(1));
         }
     }
 
     /// A site has come up, gone down or restarted.
-    pub(crate) fn site_turned(&mut self, cx: &mut Context, home: &mut Home, site: SiteId) {
-        let concerned = self.jobs.values().filter(|kept| kept.minds(site)).map(|kept| kept.job);
+    pub(crate) fn on_site_changed(&mut self, cx: &mut Context, home: &mut Home, site: SiteId) {
+        let concerned =
+            self.jobs.values().filter(|copy| copy.is_affected_by(site)).map(|copy| copy.job);
         for job in Vec::from_iter(concerned) {
-            self.update(cx, home, job, |kept, cx| kept.site_turned(cx, site));
+            self.update(cx, home, job, |copy, cx| copy.on_site_changed(cx, site));
         }
     }
 
     /// Takes in a message of any kind but those that only seek a job.
-    pub(crate) fn hear(
+    pub(crate) fn on_message(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
@@ -193,25 +195,26 @@ impl Keeping {
         job: JobId,
         message: wire::Keeping,
     ) {
-        let seat = |since: Stamp| Seat { site: from, since };
+        let member = |since: Stamp| Seat { site: from, since };
         let answer = match message {
             wire::Keeping::Enlist(commission, size) if is_genuine(cx, job, &commission) => {
                 wire::Keeping::Enlisted(self.enlist(cx, home, *commission, size))
             }
             wire::Keeping::Enlisted(answer) => {
-                return self.update(cx, home, job, |kept, cx| kept.enlisted(cx, from, answer));
+                return self.update(cx, home, job, |copy, cx| copy.enlisted(cx, from, answer));
             }
-            wire::Keeping::Seated(letter) if self.seat(job) == Some(letter.to) => {
-                let quota = cx.settings.policy.keeper_quota.0;
-                let room =
-                    Room { is_crowded: self.used > quota, is_overfull: self.used / 2 > quota };
-                return self.try_update(cx, home, job, |kept, cx, home| {
-                    kept.read(cx, home, from, *letter, room)
+            wire::Keeping::Seated(letter) if self.member_since(job) == Some(letter.to) => {
+                let most = cx.settings.policy.keeper_quota.0;
+                let quota =
+                    QuotaState { is_crowded: self.used > most, is_overfull: self.used / 2 > most };
+                return self.try_update(cx, home, job, |copy, cx, home| {
+                    copy.on_letter(cx, home, from, *letter, quota)
                 });
             }
             wire::Keeping::Seated(letter) => wire::Keeping::Gone(letter.to),
             wire::Keeping::Gone(since) => {
-                return self.update(cx, home, job, |kept, cx| kept.seat_gone(cx, seat(since)));
+                return self
+                    .update(cx, home, job, |copy, cx| copy.on_member_gone(cx, member(since)));
             }
             wire::Keeping::Enlist(..) | wire::Keeping::Where | wire::Keeping::Deed(_) => return,
         };
@@ -226,12 +229,12 @@ impl Keeping {
         (job, ticket): (JobId, Stamp),
         result: Result<(), PullFailure>,
     ) {
-        self.update(cx, home, job, |kept, cx| kept.pulled(cx, ticket, result));
+        self.update(cx, home, job, |copy, cx| copy.pulled(cx, ticket, result));
     }
 
-    /// Hears of a home that its copy of a job may not know yet.
-    pub(crate) fn deeded(&mut self, cx: &mut Context, home: &mut Home, job: JobId, deed: &Deed) {
-        self.try_update(cx, home, job, |kept, cx, home| kept.deeded(cx, home, deed));
+    /// Takes note of a home that its copy of a job may not know yet.
+    pub(crate) fn on_proof(&mut self, cx: &mut Context, home: &mut Home, job: JobId, proof: &Deed) {
+        self.try_update(cx, home, job, |copy, cx, home| copy.on_proof(cx, home, proof));
     }
 
     fn own_jobs(&self, cx: &Context) -> usize {
@@ -239,9 +242,9 @@ impl Keeping {
         self.jobs.range(first..=last).count()
     }
 
-    fn seat(&self, job: JobId) -> Option<Stamp> {
-        let kept = self.jobs.get(&job).filter(|kept| kept.books.stage == Stage::Seated);
-        kept.map(|kept| kept.replica.seat().since)
+    fn member_since(&self, job: JobId) -> Option<Stamp> {
+        let copy = self.jobs.get(&job).filter(|copy| copy.books.stage == Stage::Seated);
+        copy.map(|copy| copy.replica.seat().since)
     }
 
     fn enlist(
@@ -252,29 +255,29 @@ impl Keeping {
         size: Size,
     ) -> Result<Stamp, Unwilling> {
         let job = commission.charter.job;
-        if let Some(since) = self.seat(job) {
+        if let Some(since) = self.member_since(job) {
             return Ok(since);
-        } else if self.jobs.get(&job).is_some_and(|kept| kept.books.stage == Stage::Erasing) {
+        } else if self.jobs.get(&job).is_some_and(|copy| copy.books.stage == Stage::Erasing) {
             return Err(Unwilling::Closed);
         } else if commission.format > FORMAT_VERSION {
             return Err(Unwilling::TooOld);
         } else if job.home != cx.me().tag() {
             // Its retired copy makes room for the new one.
             let size =
-                Size(size.0.saturating_sub(self.jobs.get(&job).map_or(0, Kept::guest_bytes)));
+                Size(size.0.saturating_sub(self.jobs.get(&job).map_or(0, JobCopy::guest_bytes)));
             self.admits(cx, &commission, size)?;
         }
         // After a restore, this node may hold an older state of the job.
         home.set_aside(job);
-        let seat = Seat { site: cx.me(), since: cx.stamp() };
-        let mut kept = Kept::new(cx, commission, seat, Memory::default());
+        let member = Seat { site: cx.me(), since: cx.stamp() };
+        let mut copy = JobCopy::new(cx, commission, member, Memory::default());
         if let Some(retired) = self.jobs.remove(&job) {
             self.used -= retired.guest_bytes();
-            kept.drop_log(cx.store).map_err(|_| Unwilling::Closed)?;
+            copy.drop_log(cx.store).map_err(|_| Unwilling::Closed)?;
         }
-        self.jobs.insert(job, kept);
+        self.jobs.insert(job, copy);
         self.review(cx, home, job);
-        Ok(seat.since)
+        Ok(member.since)
     }
 
     /// This site's own policy.
@@ -302,10 +305,10 @@ impl Keeping {
         cx: &mut Context,
         home: &mut Home,
         job: JobId,
-        change: impl FnOnce(&mut Kept, &mut Context),
+        change: impl FnOnce(&mut JobCopy, &mut Context),
     ) {
-        self.try_update(cx, home, job, |kept, cx, _| {
-            change(kept, cx);
+        self.try_update(cx, home, job, |copy, cx, _| {
+            change(copy, cx);
             Ok(())
         });
     }
@@ -316,25 +319,25 @@ impl Keeping {
         cx: &mut Context,
         home: &mut Home,
         job: JobId,
-        act: impl FnOnce(&mut Kept, &mut Context, &mut Home) -> Result<(), StoreError>,
+        act: impl FnOnce(&mut JobCopy, &mut Context, &mut Home) -> Result<(), StoreError>,
     ) {
-        let Some(kept) = self.jobs.get_mut(&job) else { return };
+        let Some(copy) = self.jobs.get_mut(&job) else { return };
         let quota = cx.settings.policy.keeper_quota.0;
         let outline =
-            |kept: &Kept, used| (kept.fellows(), kept.books.stage, kept.books.ended, used < quota);
-        let before = kept.is_saved().then(|| outline(kept, self.used));
-        self.used -= kept.guest_bytes();
-        if let Err(cause) = act(kept, cx, home).and(kept.conclude(cx, home)) {
+            |copy: &JobCopy, used| (copy.peers(), copy.books.stage, copy.books.ended, used < quota);
+        let before = copy.is_saved().then(|| outline(copy, self.used));
+        self.used -= copy.guest_bytes();
+        if let Err(cause) = act(copy, cx, home).and(copy.save_and_send(cx, home)) {
             error!(%job, %cause, "a replicated job cannot be read");
         }
-        if let Some(refusal) = kept.leader.refusal.take() {
+        if let Some(refusal) = copy.leader.refusal.take() {
             self.refusals.push_back((job, refusal));
             self.refusals.drain(..self.refusals.len().saturating_sub(MAX_REFUSALS));
         }
-        let is_gone = kept.books.stage == Stage::Gone;
-        self.used += if is_gone { 0 } else { kept.guest_bytes() };
-        if before != Some(outline(kept, self.used)) {
-            cx.ring_within(Alarm::Fellows, SURVEY);
+        let is_gone = copy.books.stage == Stage::Gone;
+        self.used += if is_gone { 0 } else { copy.guest_bytes() };
+        if before != Some(outline(copy, self.used)) {
+            cx.wake_within(Timer::Members, SURVEY);
         }
         if is_gone {
             self.jobs.remove(&job);
@@ -343,19 +346,19 @@ impl Keeping {
 
     /// Tells the Nest whom to watch, and the advert what this site keeps and would keep.
     pub(crate) fn survey(&mut self, cx: &mut Context, home: &Home, capacity: &mut Capacity) {
-        let (me, mut fellows) = (cx.me(), BTreeMap::<SiteId, bool>::new());
+        let (me, mut peers) = (cx.me(), BTreeMap::<SiteId, bool>::new());
         let mut origins = BTreeSet::<HomeTag>::new();
-        for kept in self.jobs.values().filter(|kept| kept.books.stage == Stage::Seated) {
-            origins.extend((kept.job.home != me.tag()).then_some(kept.job.home));
-            for seat in kept.fellows() {
-                *fellows.entry(seat.site).or_default() |= kept.books.ended.is_none();
+        for copy in self.jobs.values().filter(|copy| copy.books.stage == Stage::Seated) {
+            origins.extend((copy.job.home != me.tag()).then_some(copy.job.home));
+            for member in copy.peers() {
+                *peers.entry(member.site).or_default() |= copy.books.ended.is_none();
             }
         }
         let known = Vec::from_iter(cx.store.rows::<Fellows>().map(|(&site, _)| site));
-        for site in known.iter().filter(|site| !fellows.contains_key(site)) {
+        for site in known.iter().filter(|site| !peers.contains_key(site)) {
             cx.store.unset::<Fellows>(site);
         }
-        for (site, is_open) in fellows {
+        for (site, is_open) in peers {
             if cx.store.row::<Fellows>(&site) != Some(&is_open) {
                 cx.store.set::<Fellows>(site, is_open);
             }
@@ -365,11 +368,11 @@ impl Keeping {
         self.keeps_for = origins.into_iter().take(2 * MAX_ORIGINS).collect();
         capacity.keeps_for.clone_from(&self.keeps_for);
         if !self.jobs.is_empty() {
-            if cx.now >= self.noted + NOTING {
+            if cx.now >= self.noted + UPTIME_PERIOD {
                 self.noted = cx.now;
                 home.kernel.retention.note_uptime(cx);
             }
-            cx.ring_by(Alarm::Fellows, self.noted + NOTING);
+            cx.wake_by(Timer::Members, self.noted + UPTIME_PERIOD);
         }
     }
 }

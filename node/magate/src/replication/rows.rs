@@ -7,16 +7,16 @@ use smartgrid_proto::codec;
 use smartgrid_proto::wire::v1::Piece;
 use smartgrid_quorum::Body;
 
-use super::kept::{Changes, Kept, Stage, entry};
-use crate::alarms::Alarm;
+use super::copy::{Changes, JobCopy, Stage, entry};
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::{Status, retention};
+use crate::timers::Timer;
 
 /// The most bytes of writes, and the most files, in one entry.
 const PIECE_BYTES: usize = 256 << 10;
 const PIECE_FILES: usize = 4096;
-/// So many rows are written or deleted at a time, with such pauses, so that other work goes on.
+/// How many rows are written or deleted at a time, and the pause in which other work goes on.
 const ROWS: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -34,7 +34,7 @@ fn cut(writes: &[JobWrite], status: &Status) -> Vec<Piece> {
     (1..=count).map(piece).collect()
 }
 
-impl Kept {
+impl JobCopy {
     fn malformed(&self, cause: codec::DecodeError) -> StoreError {
         StoreError::Damaged(format!("a change to job {} holds {cause}", self.job))
     }
@@ -48,7 +48,7 @@ impl Kept {
     ) -> Result<(), StoreError> {
         let lost = || StoreError::Damaged(format!("job {} has lost its summary", self.job));
         let status = home.kernel.jobs.tentative_status(cx.store, self.job)?.ok_or_else(lost)?;
-        self.act(cx.store, |replica, pen| replica.append(pen, cut(writes, &status)));
+        self.with_replica(cx.store, |replica, log| replica.append(log, cut(writes, &status)));
         self.books.rows = Some(self.replica.last().index);
         Ok(())
     }
@@ -68,7 +68,7 @@ impl Kept {
             self.leader.logged = page.pop().filter(|_| !self.books.is_logged);
         }
         if !self.books.is_logged {
-            cx.ring_within(Alarm::Keeping(self.job), PAUSE);
+            cx.wake_within(Timer::Replica(self.job), PAUSE);
         }
         Ok(())
     }
@@ -102,18 +102,22 @@ impl Kept {
         }
         let is_there = self.books.rows.is_some() && budget > 0;
         if !is_there {
-            cx.ring_within(Alarm::Keeping(job), PAUSE);
+            cx.wake_within(Timer::Replica(job), PAUSE);
         }
         Ok(is_there)
     }
 
     /// Tells the kernel how the job stands by the last change that is final.
-    pub(super) fn show(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
+    pub(super) fn publish_status(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+    ) -> Result<(), StoreError> {
         if matches!(self.books.stage, Stage::Erasing | Stage::Gone) {
             return Ok(());
         }
         let settled = self.replica.settled();
-        let unseen = std::mem::replace(&mut self.shown, settled) + 1..=settled;
+        let unseen = std::mem::replace(&mut self.published, settled) + 1..=settled;
         for index in unseen.rev() {
             let Body::Data(Piece { status: Some(status), .. }) =
                 entry(cx.store, self.job, index)?.body
@@ -126,7 +130,7 @@ impl Kept {
             if std::mem::replace(&mut self.books.ended, ended) != ended {
                 // Whoever waits for the end at another node is to hear of it at once.
                 self.repeat_to_laggards(cx.store);
-                cx.ring_by(Alarm::Keeping(self.job), cx.now);
+                cx.wake_by(Timer::Replica(self.job), cx.now);
             }
             home.kernel.publish(cx, Status { id: self.job, ..status });
             break;
@@ -149,9 +153,9 @@ impl Kept {
         if store.wipe_job(job, ROWS)?
             && store.clear::<Changes>((job, 0)..=(job, u64::MAX), ROWS)? < ROWS
         {
-            self.vanish(cx, home);
+            self.delete(cx, home);
         } else {
-            cx.ring_within(Alarm::Keeping(job), PAUSE);
+            cx.wake_within(Timer::Replica(job), PAUSE);
         }
         Ok(())
     }

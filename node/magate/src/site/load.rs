@@ -22,8 +22,8 @@ impl LoadAnalyzer {
         self.run_time = Some(self.run_time.map_or(ran, blend));
     }
 
-    /// How long it takes until so many of the site's busy cores have come free, given how long
-    /// the running tasks have run on average. Tasks that outlast the mean raise the estimate.
+    /// How long it takes until `cores` of the site's busy cores have come free, given how long the
+    /// running tasks have run on average. Tasks that outlast the mean raise the estimate.
     pub(crate) fn wait_for(&self, cores: u64, of: u32, running_for: Duration) -> Span {
         let run_time = self.run_time.unwrap_or(Self::PRIOR).max(running_for);
         run_time.mul_f64(cores as f64 / f64::from(of.max(1))).into()

@@ -61,7 +61,7 @@ impl ExecutingSite {
         stamp: Stamp,
         command: Command,
     ) {
-        self.host.obey(cx, &mut self.drm, home, stamp, command);
+        self.host.on_command(cx, &mut self.drm, home, stamp, command);
     }
 
     /// Shares out the free slots, and launches the attempts that lack nothing.
@@ -97,9 +97,9 @@ impl ExecutingSite {
         self.drm.remind_within(cx, home, Duration::from_secs(1));
     }
 
-    pub(crate) fn on_berth_news(&mut self, cx: &mut Context, id: BerthId, news: BerthNews) {
-        if let Some(berths) = &mut self.drm.pool.berths {
-            berths.hear(cx.now, id, news);
+    pub(crate) fn on_allocation_news(&mut self, cx: &mut Context, id: BerthId, news: BerthNews) {
+        if let Some(allocations) = &mut self.drm.pool.allocations {
+            allocations.on_news(cx.now, id, news);
         }
         self.host.decline_refused(cx, &mut self.drm);
     }
@@ -112,7 +112,7 @@ impl ExecutingSite {
         (capacity.cluster, capacity.trouble) = (Some(survey.machines), survey.trouble.clone());
         self.batch_max_time = survey.max_time;
         self.apply_settings(cx);
-        self.drm.pool.berths.iter_mut().for_each(|berths| berths.survey(survey));
+        self.drm.pool.allocations.iter_mut().for_each(|allocations| allocations.survey(survey));
     }
 
     /// Another site may be idle, and could take work that waits here.
@@ -121,8 +121,8 @@ impl ExecutingSite {
     }
 
     /// Has a job's attempts report to its new home.
-    pub(crate) fn on_new_home(&mut self, cx: &mut Context, job: JobId, deed: &Deed) {
-        for (queue, id) in self.drm.rehome(cx, job, deed) {
+    pub(crate) fn on_new_home(&mut self, cx: &mut Context, job: JobId, proof: &Deed) {
+        for (queue, id) in self.drm.rehome(cx, job, proof) {
             self.host.handed_back(queue, id);
         }
     }

@@ -1,11 +1,10 @@
 //! MaGates in virtual time, with stand-ins for the Nest, the network and the runner.
 
-mod berths;
+mod allocations;
 mod cluster;
 mod faults;
 mod flows;
 mod invites;
-mod keeping;
 mod late;
 mod layers;
 mod limits;
@@ -14,6 +13,7 @@ mod placement;
 mod policy;
 mod priority;
 mod recovery;
+mod replication;
 mod retries;
 mod scripts;
 mod selection;

@@ -61,7 +61,7 @@ fn a_waiting_task_runs_wherever_a_slot_is_free_first() {
     world.pass(secs(5));
     assert!(matches!(
         standings(&world, job)[..],
-        [_, (_, Standing::InLine(..)), (_, Standing::InLine(..))]
+        [_, (_, Standing::InWaitQueue(..)), (_, Standing::InWaitQueue(..))]
     ));
 
     world.pass(secs(26));
@@ -213,7 +213,7 @@ fn a_remote_task_costs_six_messages_however_long_it_runs() {
 }
 
 #[test]
-fn in_a_large_community_a_busy_site_tells_its_line_of_an_idle_one() {
+fn in_a_large_community_a_busy_site_tells_its_wait_queue_of_an_idle_one() {
     let mut world =
         World::new([0, 1, 1].map(cores).into_iter().chain(vec![cores(0); SMALL_COMMUNITY]));
     let idle = world.id(2);

@@ -1,8 +1,8 @@
-//! Classes and users' priorities in a site's line, and how they go with its fair shares.
+//! Classes and users' priorities in a site's wait queue, and how they go with its fair shares.
 
 use smartgrid_datastore::meet::Searches;
 use smartgrid_magate::{
-    Classes, JobState, LineOrder, Priorities, Settings, Standing, Target, Thresholds,
+    Classes, JobState, Priorities, Settings, Standing, Target, Thresholds, WaitOrder,
 };
 use smartgrid_proto::wire::v1::Class;
 use smartgrid_proto::{Capacity, Job, JobId, Span, Step};
@@ -21,7 +21,7 @@ fn site(slots: u32, set: impl FnOnce(&mut Settings)) -> World {
     world
 }
 
-/// Its one core is taken for a minute, so that a line forms.
+/// Its one core is taken for a minute, so that a wait queue forms.
 fn busy_site(set: impl FnOnce(&mut Settings)) -> World {
     let mut world = site(1, set);
     world.submit(0, task(60_000));
@@ -57,18 +57,18 @@ fn one_users<const N: usize>(times: [u64; N]) -> [(usize, u64, i32); N] {
 fn standing(world: &World, job: JobId) -> (Span, Option<Class>) {
     let (magate, store) = world.daemon(world.home_of(job));
     let sites = magate.explain(store, world.now, job).waits.pop().unwrap().sites;
-    let in_line = sites.into_iter().find_map(|(_, _, standing)| match standing {
-        Standing::InLine(bid, class) => Some((bid, class)),
+    let queued = sites.into_iter().find_map(|(_, _, standing)| match standing {
+        Standing::InWaitQueue(bid, class) => Some((bid, class)),
         _ => None,
     });
-    in_line.expect("it is in the line")
+    queued.expect("it is in the wait queue")
 }
 
 #[test]
 fn short_tasks_overtake_long_ones_unless_the_site_says_otherwise() {
     let jobs = one_users([9 * HOUR, HOUR, MINUTE]);
     assert_eq!(starts(busy_site(|_| {}), jobs), [2, 1, 0]);
-    assert_eq!(starts(busy_site(|site| site.order = LineOrder::Fifo), jobs), [0, 1, 2]);
+    assert_eq!(starts(busy_site(|site| site.order = WaitOrder::Fifo), jobs), [0, 1, 2]);
 
     let near_an_hour = "-max(time - 1h, 1h - time)".parse().unwrap();
     assert_eq!(starts(busy_site(|site| site.priorities.measure = near_an_hour), jobs), [1, 2, 0]);
@@ -86,7 +86,7 @@ fn within_a_class_the_first_in_is_the_first_out_whatever_its_queue() {
 fn a_long_task_rises_through_an_endless_stream_of_short_ones() {
     // The short ones are the long one's user's own, or each another newcomer's.
     for (order, users) in
-        [(LineOrder::Fair, 0..1), (LineOrder::Fair, 1..200), (LineOrder::Classes, 1..2)]
+        [(WaitOrder::Fair, 0..1), (WaitOrder::Fair, 1..200), (WaitOrder::Classes, 1..2)]
     {
         let classes = Classes::Fixed(Thresholds::new(vec![-7200.0, -3600.0]).unwrap());
         let priorities = Priorities { classes, ageing: secs(100), ..Priorities::default() };
@@ -115,12 +115,12 @@ fn an_old_sweep_does_not_keep_its_users_short_task_waiting() {
 fn a_users_priority_outweighs_the_classes_of_their_own_tasks() {
     let jobs = [(1, MINUTE, -1), (1, HOUR, 0), (1, 9 * HOUR, 5), (1, MINUTE / 2, 0)];
     assert_eq!(starts(busy_site(|_| {}), jobs), [2, 3, 1, 0]);
-    assert_eq!(starts(busy_site(|site| site.order = LineOrder::Fifo), jobs), [2, 1, 3, 0]);
+    assert_eq!(starts(busy_site(|site| site.order = WaitOrder::Fifo), jobs), [2, 1, 3, 0]);
 }
 
 #[test]
 fn a_users_priority_gains_nothing_over_another_user() {
-    for order in [LineOrder::Fair, LineOrder::Classes, LineOrder::Fifo] {
+    for order in [WaitOrder::Fair, WaitOrder::Classes, WaitOrder::Fifo] {
         // Nor can the ranked task take the place of its user's older and shorter one.
         let jobs = [(1, MINUTE, 0), (2, HOUR, i32::MIN), (1, HOUR, i32::MAX)];
         assert_eq!(starts(busy_site(|site| site.order = order), jobs), [1, 2, 0], "{order:?}");
@@ -137,13 +137,13 @@ fn a_favourite_that_waits_for_a_gpu_leaves_the_cores_to_its_users_other_tasks() 
 }
 
 #[test]
-fn classes_give_a_guest_the_first_turn_and_only_a_line_of_classes_gives_it_all() {
+fn classes_give_a_guest_the_first_turn_and_only_a_wait_queue_of_classes_gives_it_all() {
     let jobs = [(1, 9 * HOUR, 0), (2, MINUTE, 0), (2, MINUTE + 1, 0), (0, 99 * HOUR, 0)];
     let within_an_hour = || Classes::Fixed(Thresholds::new(vec![-3600.0]).unwrap());
-    let line =
+    let world =
         |order| busy_site(|site| (site.order, site.priorities.classes) = (order, within_an_hour()));
-    assert_eq!(starts(line(LineOrder::Fair), jobs), [3, 1, 0, 2]);
-    assert_eq!(starts(line(LineOrder::Classes), jobs), [1, 2, 0, 3]);
+    assert_eq!(starts(world(WaitOrder::Fair), jobs), [3, 1, 0, 2]);
+    assert_eq!(starts(world(WaitOrder::Classes), jobs), [1, 2, 0, 3]);
 }
 
 #[test]
@@ -174,7 +174,7 @@ fn the_home_hears_the_class_and_a_bid_that_follows_the_place_in_the_line() {
 
     let one_class = Classes::Tuned(Target::new(&[1.0]).unwrap());
     for world in [
-        busy_site(|site| site.order = LineOrder::Fifo),
+        busy_site(|site| site.order = WaitOrder::Fifo),
         busy_site(|site| site.priorities.classes = one_class),
     ] {
         let [_, long, short] = standings(world);

@@ -1,6 +1,6 @@
 //! How a site shares itself out. The world itself checks that nothing is oversubscribed.
 
-use smartgrid_magate::{JobState, LineOrder, TaskState};
+use smartgrid_magate::{JobState, TaskState, WaitOrder};
 use smartgrid_proto::{Capacity, Needs, Size, Span, Step};
 
 use crate::world::{World, changed, cores, secs, sweep, task};
@@ -128,7 +128,7 @@ fn a_task_that_fails_runs_again_only_as_its_job_asks() {
 
 #[test]
 fn a_first_in_first_out_site_serves_the_oldest_task_whatever_its_home() {
-    let order_of_homes = |order: LineOrder| {
+    let order_of_homes = |order: WaitOrder| {
         let mut world = World::new([0, 0, 1].map(cores));
         world.nodes[2].settings.order = order;
         world.start(2);
@@ -141,6 +141,6 @@ fn a_first_in_first_out_site_serves_the_oldest_task_whatever_its_home() {
         world.finish(last.unwrap());
         Vec::from_iter(world.runs.iter().map(|run| world.home_of(run.launch.attempt.job)))
     };
-    assert_eq!(order_of_homes(LineOrder::Fifo), [0, 0, 0, 1, 1, 0, 1]);
-    assert_eq!(order_of_homes(LineOrder::Fair)[..5], [0, 0, 1, 0, 1]);
+    assert_eq!(order_of_homes(WaitOrder::Fifo), [0, 0, 0, 1, 1, 0, 1]);
+    assert_eq!(order_of_homes(WaitOrder::Fair)[..5], [0, 0, 1, 0, 1]);
 }

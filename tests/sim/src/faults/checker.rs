@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::{Mark, Outbox};
-use smartgrid_magate::{Finality, Pledge, Residence, TaskState};
+use smartgrid_magate::{Finality, ReadBarrier, Residence, TaskState};
 use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
 use smartgrid_proto::{AttemptId, Epoch, Job, JobId, Launch, Outcome};
 
@@ -39,7 +39,7 @@ struct Desk {
 #[derive(Clone, PartialEq)]
 struct Answer {
     sight: Sight,
-    pledge: Pledge,
+    barrier: ReadBarrier,
     voice: Voice,
 }
 
@@ -83,7 +83,7 @@ impl Checker {
         let desk = &mut self.desks[node];
         desk.pending.extend(std::iter::from_fn(|| desk.answers.pop(store)));
         for answer in std::mem::take(&mut desk.pending) {
-            match magate.finality(answer.pledge) {
+            match magate.finality(answer.barrier) {
                 Finality::Final => self.hear(world, node, answer)?,
                 Finality::Pending => self.desks[node].pending.push(answer),
                 Finality::Unknown => {}
@@ -108,12 +108,13 @@ impl Checker {
             (_, None) => return Ok(()),
         };
         let (desk, record) = (&mut self.desks[node], self.jobs.get_mut(&id).expect("it is listed"));
-        let (pledge, is_refused) = (magate.pledge(store, id), magate.keepers_refusal(id).is_some());
+        let (barrier, is_refused) =
+            (magate.read_barrier(store, id), magate.keepers_refusal(id).is_some());
         // Reading tasks is most of a run's work. An ended job's are read again at each start.
         let is_unchanged = |it: &Answer| {
             let is_alike =
                 || magate.status(store, id).ok().flatten().as_ref() == Some(&it.sight.status);
-            (Some(it.pledge), it.voice) == (pledge, voice)
+            (Some(it.barrier), it.voice) == (barrier, voice)
                 && match voice {
                     Voice::Home(_) => true,
                     Voice::Keeper => is_alike(),
@@ -123,9 +124,9 @@ impl Checker {
         if desk.latest.get(&id).is_some_and(is_unchanged) {
             return Ok(());
         }
-        match (pledge, pledge.and_then(|_| Sight::of(magate, store, id))) {
-            (Some(pledge), Some(sight)) => {
-                let answer = Answer { sight, pledge, voice };
+        match (barrier, barrier.and_then(|_| Sight::of(magate, store, id))) {
+            (Some(barrier), Some(sight)) => {
+                let answer = Answer { sight, barrier, voice };
                 if desk.latest.get(&id) != Some(&answer) {
                     if voice == Voice::OnlyHome {
                         record.note_written(answer.sight.clone());

@@ -82,7 +82,8 @@ impl Checker {
                 .demand(holders.len() == living.min(3), || format!("{id} has {custody:?}"))?;
             for node in holders.into_iter().chain([world.index_of(custody.origin)]) {
                 let Some((magate, store)) = world.nodes[node].magate() else { continue };
-                let sight = magate.pledge(store, id).and_then(|_| Sight::of(magate, store, id));
+                let sight =
+                    magate.read_barrier(store, id).and_then(|_| Sight::of(magate, store, id));
                 let outcomes = sight.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.outcome);
                 let has_files = outcomes
                     .flat_map(|it| it.blobs())

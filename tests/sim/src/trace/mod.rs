@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
-use smartgrid_magate::LineOrder;
+use smartgrid_magate::WaitOrder;
 use smartgrid_proto::Span;
 
 use self::model::{Waits, ideal_starts};
@@ -98,9 +98,9 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     let plot = Output::create(options.plot.as_deref())?;
     let round = options.round.duration().max(Duration::from_millis(100));
     let order = match options.order {
-        Order::Fifo => LineOrder::Fifo,
-        Order::Classes => LineOrder::Classes,
-        Order::Default => LineOrder::default(),
+        Order::Fifo => WaitOrder::Fifo,
+        Order::Classes => WaitOrder::Classes,
+        Order::Default => WaitOrder::default(),
     };
     let spec = Spec {
         order,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use smartgrid_datastore::{Disk, MemoryDisk, Store};
-use smartgrid_magate::{Event, LineOrder, MaGate};
+use smartgrid_magate::{Event, MaGate, WaitOrder};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
     Address, Allocation, AttemptId, Blob, Capacity, Credentials, Inventory, Keypair, Outcome,
@@ -22,7 +22,7 @@ pub(super) const INFALLIBLE: &str = "a disk in memory does not fail";
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Spec {
     pub(crate) capacity: Capacity,
-    pub(crate) order: LineOrder,
+    pub(crate) order: WaitOrder,
     pub(crate) policy: smartgrid_magate::Policy,
     pub(crate) nest: smartgrid_nest::Settings,
     pub(crate) grace: Option<Duration>,

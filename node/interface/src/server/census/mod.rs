@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use rangemap::RangeSet;
-use smartgrid_magate::{Glance, TaskReport, TaskState};
+use smartgrid_magate::{TaskReport, TaskState, TaskSummary};
 use smartgrid_proto::{Epoch, JobId, SiteName, StepId, TaskIndex, Timestamp};
 use tokio::sync::Mutex;
 
@@ -42,7 +42,7 @@ pub(super) struct Kind {
 }
 
 impl Kind {
-    fn of(task: &Glance) -> Option<Self> {
+    fn of(task: &TaskSummary) -> Option<Self> {
         Some(Self { step: task.step, state: task.state?, site: task.site.clone() })
     }
 }
@@ -86,7 +86,7 @@ impl Census {
         wanted.flat_map(|(_, group)| group.stretches).collect()
     }
 
-    fn add(&mut self, task: &Glance, lifetime: &Range<Timestamp>) {
+    fn add(&mut self, task: &TaskSummary, lifetime: &Range<Timestamp>) {
         if let Some(kind) = Kind::of(task) {
             self.groups.entry(kind).or_default().add(task.index);
             self.timeline.add(task, lifetime);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_magate::{Glance, MaGate, Status};
+use smartgrid_magate::{MaGate, Status, TaskSummary};
 use smartgrid_proto::{TaskIndex, Time};
 
 use crate::api::Problem;
@@ -22,7 +22,7 @@ pub(super) struct Page<'a> {
     pub(super) store: &'a Store,
     /// The job has no other tasks from this index to the last of these.
     pub(super) from: u64,
-    pub(super) tasks: &'a [Glance],
+    pub(super) tasks: &'a [TaskSummary],
 }
 
 /// Shows the tasks in some ranges to `visit`, in order, and gives what it has gathered.
@@ -59,7 +59,7 @@ impl<S, V: Fn(&mut S, Page) -> Result<ControlFlow<()>, StoreError>> Scan<S, V> {
             && let Some(Range { start, end }) = self.ranges.pop_front()
         {
             let range = TaskIndex(start)..=TaskIndex(end - 1);
-            let tasks = magate.glance(store, now, &self.job, range)?;
+            let tasks = magate.task_summaries(store, now, &self.job, range)?;
             rows += 2 + tasks.len() / CHEAP + tasks.iter().filter(|it| it.site.is_some()).count();
             if let Some(next) = tasks.last().map(|it| it.index.next().0).filter(|&it| it < end) {
                 self.ranges.push_front(next..end);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use smartgrid_magate::{Glance, Run, TaskState};
+use smartgrid_magate::{Run, TaskState, TaskSummary};
 use smartgrid_proto::{SiteName, Span, TaskIndex, Timestamp};
 
 use crate::api::{LaneView, RunView, TimelineView};
@@ -28,7 +28,7 @@ pub(in crate::server) struct Timeline {
 
 impl Timeline {
     /// Adds a task's run. Its site's clock may be wrong, so it is moved into the job's lifetime.
-    pub(super) fn add(&mut self, task: &Glance, lifetime: &Range<Timestamp>) {
+    pub(super) fn add(&mut self, task: &TaskSummary, lifetime: &Range<Timestamp>) {
         let (Some(site), Some(state), Some(run)) = (&task.site, task.state, task.run) else {
             return;
         };
@@ -116,7 +116,10 @@ mod tests {
         for start in starts {
             let (site, state) = ("a".parse().ok(), Some(TaskState::Succeeded));
             let run = Some(Run::From(Timestamp(start), Span::from_secs(2)));
-            timeline.add(&Glance { index: TaskIndex(start), step: 0, state, site, run }, &LIFETIME);
+            timeline.add(
+                &TaskSummary { index: TaskIndex(start), step: 0, state, site, run },
+                &LIFETIME,
+            );
         }
         timeline.into_view()
     }

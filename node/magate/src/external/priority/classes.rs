@@ -63,7 +63,7 @@ impl Target {
         Ok(Self { shares, window: 250, tolerance: 0.02 })
     }
 
-    /// The same, judged by so many of the latest measures.
+    /// The same, judged by the latest `window` measures.
     pub fn with_window(self, window: usize) -> Result<Self, InvalidClasses> {
         let is_valid = (1..=MAX_WINDOW).contains(&window);
         is_valid.then_some(Self { window, ..self }).ok_or(InvalidClasses::Window(window))

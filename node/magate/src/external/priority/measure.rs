@@ -45,8 +45,8 @@ pub(super) enum Operator {
 }
 
 impl Measure {
-    /// Its value for so many waiting tasks with these needs and this limit of wall time. That is
-    /// always finite: what has no value, such as 0 / 0, measures least of all.
+    /// Its value for `waiting` tasks with these needs and this limit of wall time. That is always
+    /// finite: what has no value, such as 0 / 0, measures least of all.
     pub(crate) fn of(&self, needs: &Needs, time: Option<Span>, waiting: u64) -> f64 {
         let value = self.0.value(&|attribute| match attribute {
             Attribute::Time => time.unwrap_or(UNLIMITED).duration().as_secs_f64(),

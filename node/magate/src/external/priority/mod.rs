@@ -12,14 +12,14 @@ pub use classifier::Classifier;
 pub use measure::Measure;
 pub use parser::InvalidMeasure;
 
-/// How a site sorts the queues in its line into classes.
+/// How a site sorts the queues in its wait queue into classes.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Priorities {
     /// The higher a queue measures, the higher its class.
     pub measure: Measure,
     /// Where one class ends and the next begins.
     pub classes: Classes,
-    /// A queue rises by one class each time that it has waited so long.
+    /// The wait after which a queue rises by one class.
     pub ageing: Duration,
 }
 

@@ -3,13 +3,14 @@
 use smartgrid_proto::{Advert, Needs, Signed, SiteId, Strategy, Weights};
 use smartgrid_script::Learned;
 
-use super::experience::{Campaign, Experience};
+use super::experience::{Experience, JobRecords};
 use super::record::Record;
 use super::{Method, SelectionPolicy};
 
-/// A site is second choice if its adequacy is more than so many points below the best...
+/// How far below the best a site's adequacy may be before it is second choice.
 const ADEQUACY_MARGIN: u8 = 15;
-/// ...or if even its successes leave its fitness below this share of the best.
+/// A site is also second choice if even its successes leave its fitness below this share of the
+/// best.
 const SLOW: f64 = 0.7;
 /// Below this share of the best fitness, a site loses its privileges and is due for probes.
 const WEAK: f64 = 0.8;
@@ -52,7 +53,7 @@ pub(crate) struct Entrant<'a> {
 /// Appraises each site. One is held back only in favour of another, so never all are.
 pub(crate) fn appraise(
     (policy, method): (&SelectionPolicy, Method),
-    (experience, job): (&Experience, &Campaign),
+    (experience, job): (&Experience, &JobRecords),
     (home, needs): (SiteId, &Needs),
     entrants: &[Entrant],
 ) -> Vec<Appraisal> {
@@ -84,7 +85,7 @@ pub(crate) fn appraise(
     let rivals = entrants.iter().zip(&all).filter(|(it, _)| it.has_room || !only_free);
     let learns = method.strategy != Strategy::Trs;
     let bar = Bar::set_by(rivals.map(|(_, &it)| it).collect(), method.weights, learns);
-    all.iter_mut().for_each(|site| bar.judge(site));
+    all.iter_mut().for_each(|site| bar.apply(site));
     all
 }
 
@@ -108,7 +109,7 @@ impl Bar {
         Self { weights, has_sound_site, adequacy, promise, fitness }
     }
 
-    fn judge(&self, site: &mut Appraisal) {
+    fn apply(&self, site: &mut Appraisal) {
         site.is_weak = site.fitness < WEAK * self.fitness;
         site.reservation = if self.has_sound_site && site.record.is_failing() {
             Some(Reservation::Failing)

@@ -19,10 +19,10 @@ use smartgrid_script::Ranking;
 
 pub use self::appraisal::{Appraisal, Reservation};
 pub(crate) use self::appraisal::{Entrant, appraise};
-pub(crate) use self::experience::{Campaign, Experience};
+pub(crate) use self::experience::{Experience, JobRecords};
 pub(crate) use self::record::PAR;
 pub use self::record::Record;
-pub(crate) use self::shortlist::{Demand, Pick, Ration, Shortlist, shortlist};
+pub(crate) use self::shortlist::{Demand, GrantLimit, Pick, Shortlist, shortlist};
 pub use self::strategies::Sets;
 use super::scripts::Scripted;
 
@@ -39,7 +39,7 @@ pub struct SelectionPolicy {
     pub vocabulary: Arc<Vocabulary>,
     /// How well a site suits an application.
     pub rules: Arc<Rules>,
-    /// Scores the sites by the operator's own lights.
+    /// Scores the sites by the operator's own rules.
     pub script: Option<Scripted<Ranking>>,
 }
 

@@ -21,7 +21,7 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(600)]
 
 /// What one attempt says about its site.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Lesson {
+pub(super) enum Observation {
     /// It succeeded, with this share of its lifetime left.
     Success { speed: f64 },
     /// It failed or outlasted its lifetime, as this share of its like do at other sites.
@@ -96,13 +96,13 @@ impl Record {
         }
     }
 
-    pub(super) fn learn(&mut self, now: Time, lesson: Lesson) {
-        let (success, speed, evidence) = match lesson {
-            Lesson::Success { speed } => {
+    pub(super) fn learn(&mut self, now: Time, observation: Observation) {
+        let (success, speed, evidence) = match observation {
+            Observation::Success { speed } => {
                 (self.streak, self.failing) = (self.streak.saturating_add(1), None);
                 (1.0, speed.clamp(0.0, 1.0), 0.5_f64.ln())
             }
-            Lesson::Failure { elsewhere } => {
+            Observation::Failure { elsewhere } => {
                 let first = self.failing.filter(|_| self.is_failing()).map_or(now, |it| it.0);
                 (self.streak, self.failing) = (0, Some((first, now)));
                 (0.0, 0.0, (f64::midpoint(elsewhere, 1.0) / elsewhere).ln())
@@ -120,11 +120,11 @@ impl Record {
 mod tests {
     use super::*;
 
-    const SUCCESS: Lesson = Lesson::Success { speed: PAR };
+    const SUCCESS: Observation = Observation::Success { speed: PAR };
 
-    fn after(lessons: impl IntoIterator<Item = Lesson>) -> Record {
+    fn after(observations: impl IntoIterator<Item = Observation>) -> Record {
         let mut record = Record::default();
-        lessons.into_iter().for_each(|lesson| record.learn(Time::START, lesson));
+        observations.into_iter().for_each(|observation| record.learn(Time::START, observation));
         record
     }
 
@@ -135,13 +135,16 @@ mod tests {
         };
         assert_eq!(fitness(after([]), "60:40"), 1.0);
         assert_eq!(fitness(after([SUCCESS]), "60:40"), 0.9);
-        assert_eq!(fitness(after([Lesson::Success { speed: 0.25 }]), "0:1"), 0.25);
-        assert_eq!(fitness(after([SUCCESS, Lesson::Failure { elsewhere: 0.5 }]), "60:40"), 0.45);
+        assert_eq!(fitness(after([Observation::Success { speed: 0.25 }]), "0:1"), 0.25);
+        assert_eq!(
+            fitness(after([SUCCESS, Observation::Failure { elsewhere: 0.5 }]), "60:40"),
+            0.45
+        );
     }
 
     #[test]
     fn five_successes_clear_a_site_however_long_it_has_failed() {
-        let failures = || std::iter::repeat_n(Lesson::Failure { elsewhere: 0.02 }, 500);
+        let failures = || std::iter::repeat_n(Observation::Failure { elsewhere: 0.02 }, 500);
         assert!(after(failures().chain([SUCCESS; 4])).is_failing());
         assert!(!after(failures().chain([SUCCESS; 5])).is_failing());
     }
@@ -155,7 +158,7 @@ mod tests {
                 let (fails, was_failing) = (random.f64() < elsewhere, record.is_failing());
                 record.learn(
                     Time::START,
-                    if fails { Lesson::Failure { elsewhere } } else { SUCCESS },
+                    if fails { Observation::Failure { elsewhere } } else { SUCCESS },
                 );
                 alarms += u32::from(record.is_failing() && !was_failing);
             }

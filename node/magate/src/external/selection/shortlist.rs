@@ -6,7 +6,7 @@ use smartgrid_proto::{Needs, SiteId, Strategy, Time};
 
 use super::Method;
 use super::appraisal::{Appraisal, Entrant, Reservation, appraise};
-use super::experience::{Campaign, Experience};
+use super::experience::{Experience, JobRecords};
 use super::strategies::{self, Contender};
 use crate::context::Context;
 use crate::external::Candidate;
@@ -29,7 +29,7 @@ pub(crate) struct Demand<'a> {
 
 /// How many tasks a site may be granted before it is appraised again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ration {
+pub(crate) enum GrantLimit {
     Any,
     /// It is untried or weak, and other sites can take the rest.
     Trial(u64),
@@ -37,7 +37,7 @@ pub(crate) enum Ration {
     Probe(u64),
 }
 
-impl Ration {
+impl GrantLimit {
     pub(crate) fn most(self) -> u64 {
         match self {
             Self::Any => u64::MAX,
@@ -56,7 +56,7 @@ impl Ration {
 #[derive(Debug)]
 pub(crate) struct Pick {
     pub(crate) candidate: Candidate,
-    pub(crate) ration: Ration,
+    pub(crate) limit: GrantLimit,
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +72,7 @@ pub(crate) struct Shortlist {
 /// Takes the candidates in the matchmaker's order, which stands wherever nothing tells them apart.
 pub(crate) fn shortlist(
     cx: &mut Context,
-    (experience, job): (&Experience, &mut Campaign),
+    (experience, job): (&Experience, &mut JobRecords),
     demand: &Demand,
     candidates: Vec<Candidate>,
 ) -> Shortlist {
@@ -105,24 +105,24 @@ pub(crate) fn shortlist(
         let (site, has_room) = (candidate.advert.site(), candidate.room > 0);
         let is_doubted = is_weak || (learns && record.has_just_failed());
         let is_spread = learns && !record.is_tried() && !candidate.is_preferred;
-        let (ration, changes) = match reservation {
+        let (limit, changes) = match reservation {
             Some(Reservation::Failing) => {
-                let unused = record.allowance(cx.now).saturating_sub(job.dealings(site).in_flight);
-                (Ration::Probe(unused), record.rests_until())
+                let unused = record.allowance(cx.now).saturating_sub(job.history(site).in_flight);
+                (GrantLimit::Probe(unused), record.rests_until())
             }
-            Some(_) if cx.now < patience_ends => (Ration::Probe(0), Some(patience_ends)),
+            Some(_) if cx.now < patience_ends => (GrantLimit::Probe(0), Some(patience_ends)),
             _ if is_spread && trial < demand.waiting.min(candidate.room.into()) => {
-                (Ration::Trial(trial), None)
+                (GrantLimit::Trial(trial), None)
             }
-            _ => (Ration::Any, None),
+            _ => (GrantLimit::Any, None),
         };
-        let ration = match ration {
-            _ if probe != Some(site) => ration,
-            Ration::Probe(_) => Ration::Probe(1),
-            _ => Ration::Trial(1),
+        let limit = match limit {
+            _ if probe != Some(site) => limit,
+            GrantLimit::Probe(_) => GrantLimit::Probe(1),
+            _ => GrantLimit::Trial(1),
         };
         list.has_weak_site |= is_weak || reservation == Some(Reservation::Failing);
-        if ration.most() == 0 {
+        if limit.most() == 0 {
             list.held_back.push(site);
             list.until = changes.filter(|&it| it > cx.now).into_iter().chain(list.until).min();
             continue;
@@ -134,7 +134,7 @@ pub(crate) fn shortlist(
             // The matchmaker's order stands among the preferred, and among the busy.
             if has_room && !candidate.is_preferred { place } else { 0 },
         );
-        picks.push((turn, Pick { candidate, ration }));
+        picks.push((turn, Pick { candidate, limit }));
     }
     picks.sort_by_key(|&(turn, _)| turn);
     list.picks = picks.into_iter().map(|(_, pick)| pick).collect();
@@ -144,7 +144,7 @@ pub(crate) fn shortlist(
 /// Each site's place by the job's strategy. Those that are held back come last.
 fn places(
     cx: &mut Context,
-    job: &mut Campaign,
+    job: &mut JobRecords,
     demand: &Demand,
     sites: &[(Candidate, Appraisal)],
 ) -> Vec<usize> {
@@ -153,8 +153,8 @@ fn places(
     };
     let (mut suitable, mut contenders) = (Vec::new(), Vec::new());
     for (index, (it, by)) in sites.iter().enumerate().filter(|(_, site)| suits(site)) {
-        let (site, dealings) = (it.advert.site(), job.dealings(it.advert.site()));
-        let is_on_trial = !by.record.is_tried() && dealings.in_flight > 0;
+        let (site, history) = (it.advert.site(), job.history(it.advert.site()));
+        let is_on_trial = !by.record.is_tried() && history.in_flight > 0;
         let fitness = if is_on_trial { ON_TRIAL } else { by.fitness };
         suitable.push(index);
         contenders.push(Contender {
@@ -162,7 +162,7 @@ fn places(
             location: it.advert.capacity.labels.get("location").map(String::as_str),
             fitness: fitness * (1.0 - LOAD_PENALTY * it.busy),
             busy: it.busy,
-            uses: dealings.granted,
+            uses: history.granted,
             is_explored: by.record.is_tried() || is_on_trial,
         });
     }
@@ -178,7 +178,7 @@ fn places(
 /// would lose that task to a site that still fails, so it waits for the site's pause to end.
 fn probe(
     now: Time,
-    (experience, job): (&Experience, &Campaign),
+    (experience, job): (&Experience, &JobRecords),
     demand: &Demand,
     sites: &[(Candidate, Appraisal)],
 ) -> Option<SiteId> {
@@ -189,7 +189,7 @@ fn probe(
         };
         is_weak
             && it.room > 0
-            && job.dealings(it.advert.site()).in_flight == 0
+            && job.history(it.advert.site()).in_flight == 0
             && (demand.has_retries || by.record.allowance(now) > 0)
     };
     let due = sites.iter().filter(|_| experience.is_probe_due()).filter(is_due);

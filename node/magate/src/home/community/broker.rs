@@ -12,19 +12,18 @@ use tracing::{debug, warn};
 
 use super::negotiation::{Negotiation, Standing};
 use super::{Bid, Supervisor};
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::Discovery;
 use crate::home::kernel::{Kernel, QueueKey};
 use crate::home::matchmaker::Matchmaker;
+use crate::timers::Timer;
 
-/// A site that declined is asked again after so long.
+/// The pause before a site that declined is asked again.
 const AFTER_DECLINE: Duration = Duration::from_secs(30);
-/// A site that could not be reached, or let an agreement lapse, is asked again after so long.
-const AFTER_HICCUP: Duration = Duration::from_secs(2);
-/// A site that fails a task is left alone for so long, doubled with each fault in a row...
+/// The same for a site that could not be reached, or let an agreement lapse.
+const AFTER_LAPSE: Duration = Duration::from_secs(2);
+/// How long a site that fails a task is left alone. It doubles with each fault in a row.
 const FIRST_PENALTY: Duration = Duration::from_secs(1);
-/// ...up to so long.
 const LONGEST_PENALTY: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
@@ -32,7 +31,7 @@ pub(crate) struct Broker {
     negotiations: BTreeMap<QueueId, Negotiation>,
     by_key: BTreeMap<QueueKey, QueueId>,
     /// The negotiations to review before the MaGate rests.
-    stale: BTreeSet<QueueId>,
+    dirty: BTreeSet<QueueId>,
     penalties: BTreeMap<SiteId, Penalty>,
     discovery: Discovery,
     pub(crate) matchmaker: Matchmaker,
@@ -51,10 +50,13 @@ impl Broker {
     pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
         for key in kernel.queues.take_dirty() {
             let id = *self.by_key.entry(key.clone()).or_insert_with(|| QueueId(cx.stamp()));
-            self.negotiations.entry(id).or_insert_with(|| Negotiation::new(id, key, cx.now)).stir();
-            self.stale.insert(id);
+            self.negotiations
+                .entry(id)
+                .or_insert_with(|| Negotiation::new(id, key, cx.now))
+                .mark_dirty();
+            self.dirty.insert(id);
         }
-        let Some(id) = self.stale.pop_first() else { return false };
+        let Some(id) = self.dirty.pop_first() else { return false };
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
         let inputs =
             self.matchmaker.knows_of_files().then(|| kernel.next_inputs(cx, &negotiation.key));
@@ -87,7 +89,7 @@ impl Broker {
                 });
                 negotiation.review(cx, backlog, list, &mut self.discovery);
                 if let Some(served) = served {
-                    cx.ring_by(Alarm::Negotiation(id), served);
+                    cx.wake_by(Timer::Negotiation(id), served);
                 }
             }
         }
@@ -95,7 +97,7 @@ impl Broker {
     }
 
     pub(crate) fn review_soon(&mut self, queue: QueueId) {
-        self.stale.insert(queue);
+        self.dirty.insert(queue);
     }
 
     /// Takes note of a site's agreement. Its credit comes separately.
@@ -111,12 +113,12 @@ impl Broker {
             && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
             && negotiation.accepted(cx.now, agreement, granted, bid)
         {
-            self.stale.insert(agreement.queue);
+            self.dirty.insert(agreement.queue);
         }
     }
 
     /// Spends a site's credit, or gives it up if the queue has no more use for the site.
-    pub(crate) fn credited(
+    pub(crate) fn on_credit(
         &mut self,
         cx: &mut Context,
         kernel: &mut Kernel,
@@ -125,7 +127,7 @@ impl Broker {
         (queue, agreement): (QueueId, AgreementId),
         credit: u64,
     ) {
-        let Some(negotiation) = self.negotiations.get_mut(&queue).filter(|it| it.has_talk(from))
+        let Some(negotiation) = self.negotiations.get_mut(&queue).filter(|it| it.has_offer(from))
         else {
             if credit > 0 {
                 cx.command(from, Command::Withdraw(queue));
@@ -134,8 +136,8 @@ impl Broker {
         };
         let Some(grants) = negotiation.spend(cx, kernel, from, agreement, credit) else { return };
         let wants_probe = negotiation.has_weak_site && kernel.experience.is_probe_due();
-        if wants_probe || !negotiation.has_talk(from) {
-            self.stale.insert(queue);
+        if wants_probe || !negotiation.has_offer(from) {
+            self.dirty.insert(queue);
         }
         for granted in grants {
             supervisor.granted(cx, from, granted.job, &granted.attempts);
@@ -155,9 +157,9 @@ impl Broker {
     ) {
         let Some(negotiation) = self.negotiations.get_mut(&queue) else { return };
         debug!(peer = %from.tag(), %reason, "offer declined");
-        let pause = if reason == Refusal::Lapsed { AFTER_HICCUP } else { AFTER_DECLINE };
+        let pause = if reason == Refusal::Lapsed { AFTER_LAPSE } else { AFTER_DECLINE };
         if negotiation.set_back(from, cx.now + pause, Standing::Declined(reason)) {
-            self.stale.insert(queue);
+            self.dirty.insert(queue);
             for hint in hints {
                 cx.store.set::<Hints>(hint.site(), hint);
             }
@@ -173,7 +175,7 @@ impl Broker {
         idle: Signed<Advert>,
     ) {
         let is_news = |negotiation: &Negotiation| {
-            negotiation.has_talk(from) && negotiation.may_ask(cx.now, idle.site())
+            negotiation.has_offer(from) && negotiation.may_ask(cx.now, idle.site())
         };
         if self.negotiations.get(&queue).is_some_and(is_news) {
             cx.store.set::<Hints>(idle.site(), idle);
@@ -182,23 +184,23 @@ impl Broker {
 
     pub(crate) fn disconnected(&mut self, cx: &Context, site: SiteId) {
         for (&id, negotiation) in &mut self.negotiations {
-            if negotiation.set_back(site, cx.now + AFTER_HICCUP, Standing::Unreachable) {
-                self.stale.insert(id);
+            if negotiation.set_back(site, cx.now + AFTER_LAPSE, Standing::Unreachable) {
+                self.dirty.insert(id);
             }
         }
     }
 
     /// A site has come up, gone down or restarted, so what was agreed with it is void.
-    pub(crate) fn site_turned(&mut self, site: SiteId) {
+    pub(crate) fn on_site_changed(&mut self, site: SiteId) {
         self.negotiations.values_mut().for_each(|negotiation| negotiation.forget(site));
-        self.stale.extend(self.negotiations.keys());
+        self.dirty.extend(self.negotiations.keys());
     }
 
     /// A live site is newly known, or has a new advert.
     pub(crate) fn site_advertised(&mut self, now: Time, advert: &Advert) {
         for (&id, negotiation) in &mut self.negotiations {
             if negotiation.advertised(now, advert) {
-                self.stale.insert(id);
+                self.dirty.insert(id);
             }
         }
     }
@@ -249,7 +251,7 @@ impl Broker {
             .insert(site, Penalty { until: cx.now + length, length, fault: fault.to_owned() });
         for (&id, negotiation) in &mut self.negotiations {
             negotiation.withdraw_from(cx, site);
-            self.stale.insert(id);
+            self.dirty.insert(id);
         }
     }
 
@@ -262,10 +264,10 @@ impl Broker {
     /// Where a live, suitable site stands with a queue.
     pub(crate) fn standing(&self, now: Time, key: &QueueKey, site: SiteId) -> Standing {
         let penalty = self.penalties.get(&site).filter(|penalty| penalty.until > now);
-        let in_talks = || self.negotiations.get(self.by_key.get(key)?)?.standing(site);
+        let of_offer = || self.negotiations.get(self.by_key.get(key)?)?.standing(site);
         penalty
             .map(|penalty| Standing::Faulty(penalty.fault.clone()))
-            .or_else(in_talks)
+            .or_else(of_offer)
             .unwrap_or(Standing::NotAsked)
     }
 }

@@ -7,14 +7,14 @@ use smartgrid_datastore::meet::Sites;
 use smartgrid_proto::wire::v1::{Fate, MaGateMessage};
 use smartgrid_proto::{JobId, SiteId};
 
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::kernel::{Catalog, Dependencies};
+use crate::timers::Timer;
 
-/// An inquiry is repeated so often, as the other home may have restarted and forgotten it...
-const AGAIN: Duration = Duration::from_secs(15);
-/// ...and so soon while that home is being sought.
-const SEEKING: Duration = Duration::from_secs(2);
+/// The time between inquiries. The other home may have restarted and forgotten the last.
+const PERIOD: Duration = Duration::from_secs(15);
+/// The same while that home is being sought.
+const PERIOD_WHILE_SOUGHT: Duration = Duration::from_secs(2);
 
 /// The homes that have asked after this one's open jobs.
 #[derive(Debug, Default)]
@@ -29,7 +29,7 @@ impl Inquiries {
         let asked = BTreeSet::from_iter(origin.chain(home).filter(|&site| cx.is_up(site)));
         asked.iter().for_each(|&site| cx.send(site, MaGateMessage::Inquiry(job)));
         let is_up = home.is_some_and(|home| asked.contains(&home));
-        cx.ring_within(Alarm::Inquiry(job), if is_up { AGAIN } else { SEEKING });
+        cx.wake_within(Timer::Inquiry(job), if is_up { PERIOD } else { PERIOD_WHILE_SOUGHT });
         !is_up || home.is_some_and(|home| home.tag() != job.home)
     }
 

@@ -1,4 +1,4 @@
-//! One queue's dealings with the sites that might run it.
+//! One queue's negotiation with the sites that might run it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,23 +9,23 @@ use smartgrid_proto::wire::v1::{
 use smartgrid_proto::{Advert, Mismatch, Query, Signed, SiteId, Span, Time};
 
 use super::Bid;
-use super::offer::{MAX_BURST, Talk};
-use crate::alarms::{Alarm, Backoff};
+use super::offer::{MAX_BURST, Offer};
 use crate::context::Context;
-use crate::external::selection::{Pick, Ration, Reservation, Shortlist};
+use crate::external::selection::{GrantLimit, Pick, Reservation, Shortlist};
 use crate::external::{Candidate, Discovery};
 use crate::home::kernel::{Granted, Kernel, QueueKey};
+use crate::timers::{Backoff, Timer};
 
-/// A queue waits in line at one busy site for each of its tasks, and at least at so many...
-const FEWEST_LINES: u64 = 2;
-/// ...which doubles each time that it has waited in vain, up to so many.
-const PATIENT_LINES: u64 = 8;
+/// A queue waits at one busy site for each of its tasks. This is the least number of sites.
+const MIN_BUSY_SITES: u64 = 2;
+/// That least number doubles each time the queue has waited in vain, up to this.
+const MAX_BUSY_SITES: u64 = 8;
 /// The most sites that a queue deals with at once.
-const MAX_TALKS: u64 = 1024;
-/// A queue that waits so long behind busy sites has the Nest seek a free one, and again each time
-/// that its age has doubled. When all sites are busy, that is in vain and costs many messages.
+const MAX_OFFERS: u64 = 1024;
+/// How long a queue waits behind busy sites before the Nest seeks a free one. It seeks again when
+/// its age has doubled. When all sites are busy, that is in vain and costs many messages.
 const SEEK_FREE_AFTER: Duration = Duration::from_secs(10);
-/// A queue first tries harder after so long.
+/// How long a queue stands still before it first asks more sites, and widens its search.
 const WIDEN_AFTER: Duration = Duration::from_secs(2);
 
 /// Where a site stands with respect to a job's waiting tasks.
@@ -43,9 +43,8 @@ pub enum Standing {
     Declined(Refusal),
     /// It has not answered the offer yet.
     Offered,
-    /// It is busy. The tasks are in its line, in this priority class if it has any, and it
-    /// expects a slot in about so long.
-    InLine(Span, Option<Class>),
+    /// It is busy, and has the tasks in its wait queue: with this expected wait, and in this class.
+    InWaitQueue(Span, Option<Class>),
     /// It could run them, and has not been asked.
     NotAsked,
     /// The job's site check runs there.
@@ -62,7 +61,7 @@ pub enum Standing {
 pub(super) struct Negotiation {
     id: QueueId,
     pub(super) key: QueueKey,
-    talks: BTreeMap<SiteId, Talk>,
+    offers: BTreeMap<SiteId, Offer>,
     /// The sites that are not asked again before some time, and why.
     setbacks: BTreeMap<SiteId, (Time, Standing)>,
     /// The sites that had credit when no task that waited was for them.
@@ -70,13 +69,13 @@ pub(super) struct Negotiation {
     pub(super) opened: Time,
     /// That of the first task, as the sites were last told.
     priority: i32,
-    /// Whether a site is waiting for a probe.
+    /// Whether any site is weak, and so may get a task as a probe.
     pub(super) has_weak_site: bool,
     seek_free: Time,
     /// When to try harder, and whether a site has taken a task since the last time.
     widen: Backoff,
     has_moved: bool,
-    lines: u64,
+    busy_sites: u64,
 }
 
 impl Negotiation {
@@ -84,7 +83,7 @@ impl Negotiation {
         Self {
             id,
             key,
-            talks: BTreeMap::new(),
+            offers: BTreeMap::new(),
             setbacks: BTreeMap::new(),
             passed_over: BTreeSet::new(),
             opened: now,
@@ -93,7 +92,7 @@ impl Negotiation {
             seek_free: now + SEEK_FREE_AFTER,
             widen: Backoff::after(now, WIDEN_AFTER),
             has_moved: false,
-            lines: FEWEST_LINES,
+            busy_sites: MIN_BUSY_SITES,
         }
     }
 
@@ -102,31 +101,32 @@ impl Negotiation {
         self.setbacks.get(&site).is_none_or(|(until, _)| *until <= now)
     }
 
-    /// Whether a site is neither in talks nor being left alone.
+    /// Whether a site has no offer, and is not being left alone.
     pub(super) fn may_ask(&self, now: Time, site: SiteId) -> bool {
-        !self.talks.contains_key(&site)
+        !self.offers.contains_key(&site)
             && !self.passed_over.contains(&site)
             && self.is_open_to(now, site)
     }
 
     /// The queue has changed, and may now have tasks for any site.
-    pub(super) fn stir(&mut self) {
+    pub(super) fn mark_dirty(&mut self) {
         self.passed_over.clear();
     }
 
-    /// Ends the talks that the shortlist has overtaken, and returns the sites that may be asked.
+    /// Withdraws the offers that the shortlist no longer allows, and returns the sites that may be
+    /// asked.
     fn follow(&mut self, cx: &mut Context, list: Shortlist) -> Vec<Pick> {
         let is_curbed = |pick: &&Pick| {
-            let talk = self.talks.get(&pick.candidate.advert.site());
-            matches!(pick.ration, Ration::Probe(_))
-                && talk.is_some_and(|talk| talk.ration.most() > pick.ration.most())
+            let offer = self.offers.get(&pick.candidate.advert.site());
+            matches!(pick.limit, GrantLimit::Probe(_))
+                && offer.is_some_and(|offer| offer.limit.most() > pick.limit.most())
         };
         let curbed = list.picks.iter().filter(is_curbed).map(|it| it.candidate.advert.site());
         for site in Vec::from_iter(curbed.chain(list.held_back)) {
             self.withdraw_from(cx, site);
         }
         if let Some(until) = list.until {
-            cx.ring_by(Alarm::Negotiation(self.id), until);
+            cx.wake_by(Timer::Negotiation(self.id), until);
         }
         self.has_weak_site = list.has_weak_site;
         let mut willing = list.picks;
@@ -145,17 +145,17 @@ impl Negotiation {
         let now = cx.now;
         self.setbacks.retain(|_, (until, _)| *until > now);
         if std::mem::replace(&mut self.priority, backlog.priority) != backlog.priority {
-            self.talks.values_mut().for_each(|talk| talk.renew(now));
+            self.offers.values_mut().for_each(|offer| offer.renew(now));
         }
 
         let is_time_to_widen = self.widen.take_due(now);
         let is_stalled = is_time_to_widen && !std::mem::take(&mut self.has_moved);
         if is_stalled {
-            self.lines = PATIENT_LINES.min(self.lines * 2);
-            self.stir();
+            self.busy_sites = MAX_BUSY_SITES.min(self.busy_sites * 2);
+            self.mark_dirty();
             // Should a site have forgotten its agreement, a queue that stands still finds out.
-            let longest_unasked = self.talks.values_mut().min_by_key(|talk| talk.offered());
-            longest_unasked.into_iter().for_each(|talk| talk.doubt(now));
+            let longest_unasked = self.offers.values_mut().min_by_key(|offer| offer.offered());
+            longest_unasked.into_iter().for_each(|offer| offer.doubt(now));
         }
 
         let willing = self.follow(cx, list);
@@ -163,7 +163,7 @@ impl Negotiation {
         if is_time_to_seek {
             self.seek_free = now + (now - self.opened);
         }
-        if willing.is_empty() && self.talks.is_empty() {
+        if willing.is_empty() && self.offers.is_empty() {
             discovery.seek(
                 cx,
                 self.id,
@@ -175,48 +175,51 @@ impl Negotiation {
                 (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.key.needs.clone()));
             discovery.seek(cx, self.id, query, is_time_to_seek);
         }
-        self.open_talks(cx, backlog.waiting, willing);
-        for (&site, talk) in &mut self.talks {
-            if talk.take_offer_due(now) {
+        self.open_offers(cx, backlog.waiting, willing);
+        for (&site, offer) in &mut self.offers {
+            if offer.take_due(now) {
                 cx.command(
                     site,
                     Command::Offer {
                         queue: self.id,
                         needs: self.key.needs.clone().into(),
                         user: self.key.user,
-                        backlog: talk.share_of(backlog),
+                        backlog: offer.share_of(backlog),
                     },
                 );
             }
         }
-        cx.ring_by(Alarm::Negotiation(self.id), self.next_review(now));
+        cx.wake_by(Timer::Negotiation(self.id), self.next_review(now));
     }
 
-    fn open_talks(&mut self, cx: &Context, waiting: u64, willing: Vec<Pick>) {
+    fn open_offers(&mut self, cx: &Context, waiting: u64, willing: Vec<Pick>) {
         let mut uncovered =
-            waiting.saturating_sub(self.talks.values().map(|talk| talk.expected(cx.now)).sum());
-        for Pick { candidate: Candidate { advert, room, is_preferred, .. }, ration } in willing {
-            let (site, talks) = (advert.site(), self.talks.len() as u64);
-            let lines = talks - u64::from(self.talks.contains_key(&cx.me()));
-            let is_first = is_preferred && (site == cx.me() || lines < PATIENT_LINES);
-            if uncovered == 0 || talks >= MAX_TALKS {
+            waiting.saturating_sub(self.offers.values().map(|offer| offer.expected(cx.now)).sum());
+        for Pick { candidate: Candidate { advert, room, is_preferred, .. }, limit } in willing {
+            let (site, offers) = (advert.site(), self.offers.len() as u64);
+            let busy_sites = offers - u64::from(self.offers.contains_key(&cx.me()));
+            let is_first = is_preferred && (site == cx.me() || busy_sites < MAX_BUSY_SITES);
+            if uncovered == 0 || offers >= MAX_OFFERS {
                 break;
-            } else if room == 0 && !is_first && site != cx.me() && lines >= self.lines.max(waiting)
+            } else if room == 0
+                && !is_first
+                && site != cx.me()
+                && busy_sites >= self.busy_sites.max(waiting)
             {
                 continue;
             }
             // The others are asked only once a preferred site has answered, whatever its advert
             // says: it may have made the inputs a moment ago, and so have room again.
-            let expected = if is_first { waiting } else { room.into() }.min(ration.most());
+            let expected = if is_first { waiting } else { room.into() }.min(limit.most());
             uncovered = uncovered.saturating_sub(expected);
-            self.talks.insert(site, Talk::new(advert, expected, ration, cx.now));
+            self.offers.insert(site, Offer::new(advert, expected, limit, cx.now));
         }
     }
 
     fn next_review(&self, now: Time) -> Time {
-        let talks = self.talks.values().map(|talk| talk.next_turn(now));
+        let offers = self.offers.values().map(|offer| offer.next_turn(now));
         let setbacks = self.setbacks.values().map(|&(until, _)| until);
-        talks.chain(setbacks).fold(self.widen.due.min(self.seek_free), Time::min)
+        offers.chain(setbacks).fold(self.widen.due.min(self.seek_free), Time::min)
     }
 
     /// Takes note of an agreement, and says whether it answers our offer.
@@ -227,21 +230,21 @@ impl Negotiation {
         granted: u64,
         bid: Bid,
     ) -> bool {
-        let talk =
-            self.talks.get_mut(&agreement.site).filter(|_| agreement.needs == self.key.needs);
-        talk.map(|talk| talk.accepted(now, agreement, granted, bid)).is_some()
+        let offer =
+            self.offers.get_mut(&agreement.site).filter(|_| agreement.needs == self.key.needs);
+        offer.map(|offer| offer.accepted(now, agreement, granted, bid)).is_some()
     }
 
     /// Says whether a site's new advert calls for a review.
     pub(super) fn advertised(&mut self, now: Time, advert: &Advert) -> bool {
         let has_room = advert.load.room_for(&self.key.needs) > 0;
-        match self.talks.get_mut(&advert.site()) {
+        match self.offers.get_mut(&advert.site()) {
             // A site that has room would have given credit, had it not forgotten its agreement.
-            Some(talk)
+            Some(offer)
                 if has_room
-                    && talk.agreement().is_some_and(|terms| terms.id.0 < advert.version) =>
+                    && offer.agreement().is_some_and(|terms| terms.id.0 < advert.version) =>
             {
-                talk.doubt(now);
+                offer.doubt(now);
                 true
             }
             Some(_) => false,
@@ -256,8 +259,8 @@ impl Negotiation {
         }
     }
 
-    pub(super) fn has_talk(&self, site: SiteId) -> bool {
-        self.talks.contains_key(&site)
+    pub(super) fn has_offer(&self, site: SiteId) -> bool {
+        self.offers.contains_key(&site)
     }
 
     /// Grants the oldest tasks to a site, as far as its credit goes, unless that is under an
@@ -270,19 +273,19 @@ impl Negotiation {
         agreement: AgreementId,
         credit: u64,
     ) -> Option<Vec<Granted>> {
-        let talk = self.talks.get_mut(&site)?;
-        talk.agreement().filter(|terms| terms.id == agreement)?;
-        let grants = talk.spend(cx, kernel, &self.key, credit);
+        let offer = self.offers.get_mut(&site)?;
+        offer.agreement().filter(|terms| terms.id == agreement)?;
+        let grants = offer.spend(cx, kernel, &self.key, credit);
         self.has_moved |= !grants.is_empty();
-        let backlog = talk.share_of(kernel.queues.backlog(cx.now, &self.key));
+        let backlog = offer.share_of(kernel.queues.backlog(cx.now, &self.key));
         if backlog.waiting == 0 || !kernel.jobs.admits(&self.key, site) {
             if grants.is_empty() {
                 self.withdraw_from(cx, site);
             } else {
                 // The last grant has told the site so, which withdraws the agreement.
-                self.talks.remove(&site);
+                self.offers.remove(&site);
             }
-        } else if talk.is_owed(credit)
+        } else if offer.is_owed(credit)
             && grants.iter().map(|it| it.attempts.len() as u64).sum::<u64>() < MAX_BURST
         {
             self.passed_over.insert(site);
@@ -291,38 +294,40 @@ impl Negotiation {
         Some(grants)
     }
 
-    /// Ends the talk with a site, if there is one, and leaves it alone for a while.
+    /// Drops the offer to a site, if there is one, and leaves it alone for a while.
     pub(super) fn set_back(&mut self, site: SiteId, until: Time, why: Standing) -> bool {
-        let talked = self.talks.remove(&site).is_some();
-        if talked {
+        let had_offer = self.offers.remove(&site).is_some();
+        if had_offer {
             self.setbacks.insert(site, (until, why));
         }
-        talked
+        had_offer
     }
 
     /// Starts afresh with a site, so that the next review asks it again.
     pub(super) fn forget(&mut self, site: SiteId) {
-        self.talks.remove(&site);
+        self.offers.remove(&site);
         self.setbacks.remove(&site);
     }
 
     pub(super) fn withdraw_from(&mut self, cx: &mut Context, site: SiteId) {
-        if self.talks.remove(&site).is_some() {
+        if self.offers.remove(&site).is_some() {
             cx.command(site, Command::Withdraw(self.id));
         }
     }
 
     pub(super) fn close(self, cx: &mut Context, discovery: &mut Discovery) {
-        for site in self.talks.into_keys() {
+        for site in self.offers.into_keys() {
             cx.command(site, Command::Withdraw(self.id));
         }
         discovery.seek(cx, self.id, None, false);
     }
 
     pub(super) fn standing(&self, site: SiteId) -> Option<Standing> {
-        match self.talks.get(&site) {
-            Some(talk) => Some(
-                talk.bid().map_or(Standing::Offered, |bid| Standing::InLine(bid.wait, bid.class)),
+        match self.offers.get(&site) {
+            Some(offer) => Some(
+                offer
+                    .bid()
+                    .map_or(Standing::Offered, |bid| Standing::InWaitQueue(bid.wait, bid.class)),
             ),
             None => self.setbacks.get(&site).map(|(_, why)| why.clone()),
         }

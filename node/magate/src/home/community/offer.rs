@@ -7,24 +7,24 @@ use smartgrid_proto::wire::v1::{Agreement, Backlog, Class, Grant, Order, WorkId}
 use smartgrid_proto::{Advert, Signed, Span, Time};
 use tracing::debug;
 
-use crate::alarms::Backoff;
 use crate::context::Context;
-use crate::external::selection::Ration;
+use crate::external::selection::GrantLimit;
 use crate::home::kernel::{Granted, Kernel, QueueKey};
 use crate::limits::LEASE;
+use crate::timers::Backoff;
 
-/// An offer that gets no answer is first repeated after twice so long. Until then, the room in
-/// the site's advert counts as taken by it.
+/// Half the time after which an unanswered offer is first repeated. Until then, the room in the
+/// site's advert counts as taken by it.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Slots that a site expects soon are waited for so long before other sites are asked. Every
-/// cluster would otherwise start a batch job for the same task.
+/// How long to wait for slots that a site expects soon, before other sites are asked. Every cluster
+/// would otherwise start a batch job for the same task.
 const SOON: Duration = Duration::from_secs(10);
-/// An agreement that is not used is renewed so often.
+/// The time between renewals of an agreement that is not used.
 const RENEWAL: Duration = LEASE.checked_div(3).unwrap();
 /// The most attempts that one credit makes a home grant.
 pub(super) const MAX_BURST: u64 = 4096;
 
-/// What a site expects for a queue that it has put in its line.
+/// What a site expects for a queue that it has put in its wait queue.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Bid {
     pub(crate) wait: Span,
@@ -34,20 +34,20 @@ pub(crate) struct Bid {
 }
 
 #[derive(Debug)]
-pub(super) struct Talk {
+pub(super) struct Offer {
     advert: Signed<Advert>,
     /// When the offer was last sent, and when it is next due.
     offered: Option<Time>,
-    offer: Backoff,
+    resend: Backoff,
     /// How many tasks the site is expected to take: until it answers, and then until some time.
     expected: u64,
     expected_by: Option<Time>,
-    deal: Option<Deal>,
-    pub(super) ration: Ration,
+    acceptance: Option<Acceptance>,
+    pub(super) limit: GrantLimit,
 }
 
 #[derive(Debug)]
-struct Deal {
+struct Acceptance {
     agreement: Signed<Agreement>,
     bid: Bid,
     granted: u64,
@@ -55,15 +55,15 @@ struct Deal {
     described: Option<WorkId>,
 }
 
-impl Talk {
-    pub(super) fn new(advert: Signed<Advert>, expected: u64, ration: Ration, now: Time) -> Self {
-        let offer = Backoff::at_once(now, PATIENCE);
-        Self { advert, offered: None, offer, expected, expected_by: None, deal: None, ration }
+impl Offer {
+    pub(super) fn new(advert: Signed<Advert>, expected: u64, limit: GrantLimit, now: Time) -> Self {
+        let resend = Backoff::at_once(now, PATIENCE);
+        Self { advert, offered: None, resend, expected, expected_by: None, acceptance: None, limit }
     }
 
     /// What the site is told waits. It keeps slots for no more than that.
     pub(super) fn share_of(&self, backlog: Backlog) -> Backlog {
-        within(self.ration, backlog)
+        within(self.limit, backlog)
     }
 
     pub(super) fn expected(&self, now: Time) -> u64 {
@@ -76,20 +76,20 @@ impl Talk {
 
     /// When it next calls for a review.
     pub(super) fn next_turn(&self, now: Time) -> Time {
-        self.expected_by.filter(|&time| time > now).into_iter().fold(self.offer.due, Time::min)
+        self.expected_by.filter(|&time| time > now).into_iter().fold(self.resend.due, Time::min)
     }
 
     pub(super) fn agreement(&self) -> Option<&Agreement> {
-        Some(&self.deal.as_ref()?.agreement)
+        Some(&self.acceptance.as_ref()?.agreement)
     }
 
     pub(super) fn bid(&self) -> Option<Bid> {
-        Some(self.deal.as_ref()?.bid)
+        Some(self.acceptance.as_ref()?.bid)
     }
 
     /// Whether the offer is to be sent now.
-    pub(super) fn take_offer_due(&mut self, now: Time) -> bool {
-        let due = self.offer.take_due(now);
+    pub(super) fn take_due(&mut self, now: Time) -> bool {
+        let due = self.resend.take_due(now);
         if due && self.offered.replace(now).is_some() {
             self.expected = 0;
         }
@@ -99,7 +99,7 @@ impl Talk {
     /// Has the offer repeated soon, but not in a tight loop.
     pub(super) fn doubt(&mut self, now: Time) {
         let rested = self.offered.map_or(now, |offered| now.max(offered + PATIENCE));
-        self.offer.hasten(now, rested - now);
+        self.resend.hasten(now, rested - now);
     }
 
     pub(super) fn accepted(
@@ -109,29 +109,30 @@ impl Talk {
         granted: u64,
         bid: Bid,
     ) {
-        if self.deal.is_none() {
-            self.expected = u64::from(bid.soon).min(self.ration.most());
+        if self.acceptance.is_none() {
+            self.expected = u64::from(bid.soon).min(self.limit.most());
             self.expected_by = (bid.soon > 0).then(|| now + SOON);
         }
-        self.offer = Backoff::at_once(now + RENEWAL, PATIENCE);
-        match &mut self.deal {
-            Some(deal) if deal.agreement.id == agreement.id => deal.bid = bid,
+        self.resend = Backoff::at_once(now + RENEWAL, PATIENCE);
+        match &mut self.acceptance {
+            Some(acceptance) if acceptance.agreement.id == agreement.id => acceptance.bid = bid,
             // An answer that comes late must not displace a newer agreement.
-            Some(deal) if deal.agreement.id > agreement.id => {}
-            deal => {
-                *deal = Some(Deal { agreement: agreement.clone(), bid, granted, described: None })
+            Some(acceptance) if acceptance.agreement.id > agreement.id => {}
+            acceptance => {
+                *acceptance =
+                    Some(Acceptance { agreement: agreement.clone(), bid, granted, described: None })
             }
         }
     }
 
     /// Whether the site keeps slots for more than it has been granted.
     pub(super) fn is_owed(&self, credit: u64) -> bool {
-        self.deal.as_ref().is_some_and(|deal| credit > deal.granted)
+        self.acceptance.as_ref().is_some_and(|acceptance| credit > acceptance.granted)
     }
 
     /// Has the offer sent again at once, as what waits has changed in kind.
     pub(super) fn renew(&mut self, now: Time) {
-        self.offer = Backoff::at_once(now, PATIENCE);
+        self.resend = Backoff::at_once(now, PATIENCE);
     }
 
     /// Grants the queue's oldest tasks, as far as the credit goes.
@@ -143,37 +144,37 @@ impl Talk {
         credit: u64,
     ) -> Vec<Granted> {
         let (mut grants, site) = (Vec::new(), self.advert.site());
-        let Some(deal) = &mut self.deal else { return grants };
+        let Some(acceptance) = &mut self.acceptance else { return grants };
         let mut unspent =
-            credit.saturating_sub(deal.granted).min(MAX_BURST).min(self.ration.most());
+            credit.saturating_sub(acceptance.granted).min(MAX_BURST).min(self.limit.most());
 
         while unspent > 0
             && let Some(granted) = kernel.grant(
                 cx,
                 key,
-                (&deal.agreement, self.advert.name()),
-                (unspent as usize, self.ration),
+                (&acceptance.agreement, self.advert.name()),
+                (unspent as usize, self.limit),
             )
         {
             debug!(job = %granted.job, peer = %site.tag(), tasks = granted.attempts.len(), "granted");
             unspent -= granted.attempts.len() as u64;
-            deal.granted += granted.attempts.len() as u64;
-            self.ration.spend(granted.attempts.len() as u64);
+            acceptance.granted += granted.attempts.len() as u64;
+            self.limit.spend(granted.attempts.len() as u64);
             self.expected = self.expected.saturating_sub(granted.attempts.len() as u64);
-            let is_new = deal.described.replace(granted.work_id) != Some(granted.work_id);
+            let is_new = acceptance.described.replace(granted.work_id) != Some(granted.work_id);
             // While a site is being checked, it is to keep no slot for the queue.
             let backlog = kernel.jobs.admits(key, site).then(|| kernel.queues.backlog(cx.now, key));
             let grant = Grant {
-                queue: deal.agreement.queue,
-                agreement: deal.agreement.id,
-                granted: deal.granted,
-                backlog: within(self.ration, backlog.unwrap_or_default()),
+                queue: acceptance.agreement.queue,
+                agreement: acceptance.agreement.id,
+                granted: acceptance.granted,
+                backlog: within(self.limit, backlog.unwrap_or_default()),
                 work_id: granted.work_id,
                 work: is_new.then(|| granted.work.clone()),
                 points: granted.points.clone(),
             };
             cx.order(site, granted.job, granted.attempts.clone(), Order::Grant(grant));
-            self.offer = Backoff::at_once(cx.now + RENEWAL, PATIENCE);
+            self.resend = Backoff::at_once(cx.now + RENEWAL, PATIENCE);
             grants.push(granted);
         }
         if !grants.is_empty() && !cx.is_up(site) {
@@ -184,6 +185,6 @@ impl Talk {
     }
 }
 
-fn within(ration: Ration, backlog: Backlog) -> Backlog {
-    Backlog { waiting: backlog.waiting.min(ration.most()), ..backlog }
+fn within(limit: GrantLimit, backlog: Backlog) -> Backlog {
+    Backlog { waiting: backlog.waiting.min(limit.most()), ..backlog }
 }

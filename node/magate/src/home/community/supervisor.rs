@@ -1,4 +1,4 @@
-//! A home's side of attempts: hears how they go, brings their output home, and notices silence.
+//! A home's side of attempts: follows their reports, brings their output home, and notices silence.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,16 +11,16 @@ use smartgrid_proto::{
 };
 use tracing::warn;
 
-use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
 use crate::home::kernel::{Catalog, Kernel, Phase};
+use crate::timers::{Backoff, Timer};
 use crate::{Effect, PullFailure, Transfer};
 
-/// A site is first audited so long after a grant that it has not confirmed, then ever more rarely.
+/// The time from an unconfirmed grant to the first audit of its site. Later pauses double.
 const FIRST_AUDIT: Duration = Duration::from_secs(10);
-/// And so long after something that may have cost a message.
+/// The time to an audit after something that may have cost a message.
 const PROMPT_AUDIT: Duration = Duration::from_secs(1);
-/// A site that has been silent for so long beyond the grace period is no longer waited for.
+/// How long beyond the grace period a silent site is still waited for.
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// A cancellation lets smaller outputs finish their way home.
@@ -39,9 +39,9 @@ pub enum Holdup {
     Silent,
     /// The site stayed silent, and the task has been issued again.
     Abandoned,
-    /// An attempt there ended so, and the task has been issued again.
+    /// An attempt there had this ending, and the task has been issued again.
     Retried(Ending),
-    /// An attempt there ended so, and the task pauses before its retry.
+    /// An attempt there had this ending, and the task pauses before its retry.
     Resting(Ending),
     /// It has run there for four times as long as its like.
     Overdue,
@@ -49,7 +49,7 @@ pub enum Holdup {
 
 #[derive(Debug, Default)]
 pub(crate) struct Supervisor {
-    sites: BTreeMap<SiteId, Charge>,
+    sites: BTreeMap<SiteId, Peer>,
     /// The attempts that have ended, and whose files are on their way from this site.
     collecting: BTreeMap<AttemptId, (SiteId, Arc<Outcome>)>,
     /// Why the files of others did not arrive the last time.
@@ -58,7 +58,7 @@ pub(crate) struct Supervisor {
 
 /// What one site holds for this home.
 #[derive(Debug)]
-struct Charge {
+struct Peer {
     /// The attempts whose end it has not reported, even if their result no longer counts.
     attempts: BTreeSet<AttemptId>,
     /// Those that it has to be asked about. Of one that runs, it repeats the result unasked.
@@ -67,10 +67,10 @@ struct Charge {
     silent_since: Option<Time>,
 }
 
-impl Charge {
+impl Peer {
     fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
         self.audit = Backoff::at_once(self.audit.due.clamp(cx.now, cx.now + pause), pause);
-        cx.ring_by(Alarm::Supervision(site), self.audit.due);
+        cx.wake_by(Timer::Supervision(site), self.audit.due);
     }
 }
 
@@ -93,21 +93,21 @@ impl Supervisor {
 
     /// Asks at once how all of one job's attempts stand.
     pub(crate) fn audit_job(&mut self, cx: &mut Context, job: JobId) {
-        for (&site, charge) in &mut self.sites {
-            let mut held = charge.attempts.range(AttemptId::all_of(job)).peekable();
+        for (&site, peer) in &mut self.sites {
+            let mut held = peer.attempts.range(AttemptId::all_of(job)).peekable();
             if held.peek().is_some() {
-                charge.doubtful.extend(held);
-                charge.audit_within(cx, site, Duration::ZERO);
+                peer.doubtful.extend(held);
+                peer.audit_within(cx, site, Duration::ZERO);
             }
         }
     }
 
     /// The job is no longer at home here.
     pub(crate) fn forget(&mut self, job: JobId) {
-        for charge in self.sites.values_mut() {
-            for id in Vec::from_iter(charge.attempts.range(AttemptId::all_of(job)).copied()) {
-                charge.attempts.remove(&id);
-                charge.doubtful.remove(&id);
+        for peer in self.sites.values_mut() {
+            for id in Vec::from_iter(peer.attempts.range(AttemptId::all_of(job)).copied()) {
+                peer.attempts.remove(&id);
+                peer.doubtful.remove(&id);
             }
         }
         self.collecting.retain(|id, _| id.job != job);
@@ -120,7 +120,7 @@ impl Supervisor {
         failed.or_else(|| self.collecting.contains_key(&id).then_some(Holdup::Collecting))
     }
 
-    /// The files that are on their way home, each with its shelf.
+    /// The files that are on their way home, each with the home whose cache holds it.
     pub(crate) fn expected_files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
         self.collecting.iter().flat_map(|(id, (_, it))| it.blobs().map(|blob| (id.job.home, blob)))
     }
@@ -140,36 +140,31 @@ impl Supervisor {
         attempts: &[Attempt],
     ) {
         let audit = Backoff::after(cx.now, FIRST_AUDIT);
-        let charge = self.sites.entry(site).or_insert_with(|| {
+        let peer = self.sites.entry(site).or_insert_with(|| {
             watch(cx, site);
-            Charge {
-                attempts: BTreeSet::new(),
-                doubtful: BTreeSet::new(),
-                audit,
-                silent_since: None,
-            }
+            Peer { attempts: BTreeSet::new(), doubtful: BTreeSet::new(), audit, silent_since: None }
         });
-        if charge.doubtful.is_empty() {
-            charge.audit = audit;
+        if peer.doubtful.is_empty() {
+            peer.audit = audit;
         }
         for id in attempts.iter().map(|&attempt| AttemptId { job, attempt }) {
-            charge.attempts.insert(id);
-            charge.doubtful.insert(id);
+            peer.attempts.insert(id);
+            peer.doubtful.insert(id);
         }
-        charge.audit.hasten(cx.now, FIRST_AUDIT);
-        cx.ring_by(Alarm::Supervision(site), charge.audit.due);
+        peer.audit.hasten(cx.now, FIRST_AUDIT);
+        cx.wake_by(Timer::Supervision(site), peer.audit.due);
     }
 
     /// Orders every site to stop what it holds of a job, and soon looks whether it has.
     pub(crate) fn cancel(&mut self, cx: &mut Context, kernel: &mut Kernel, job: JobId) {
         self.stop_collecting(cx, kernel, job);
-        for (&site, charge) in &mut self.sites {
+        for (&site, peer) in &mut self.sites {
             let held: Vec<AttemptId> =
-                charge.attempts.range(AttemptId::all_of(job)).copied().collect();
+                peer.attempts.range(AttemptId::all_of(job)).copied().collect();
             if !held.is_empty() {
                 cx.order(site, job, held.iter().map(|id| id.attempt).collect(), Order::Cancel);
-                charge.doubtful.extend(held);
-                charge.audit_within(cx, site, PROMPT_AUDIT);
+                peer.doubtful.extend(held);
+                peer.audit_within(cx, site, PROMPT_AUDIT);
             }
         }
     }
@@ -195,28 +190,28 @@ impl Supervisor {
 
     /// Puts all that a site holds in doubt.
     pub(crate) fn audit_within(&mut self, cx: &mut Context, site: SiteId, pause: Duration) {
-        if let Some(charge) = self.sites.get_mut(&site) {
-            charge.doubtful.clone_from(&charge.attempts);
-            charge.audit_within(cx, site, pause);
+        if let Some(peer) = self.sites.get_mut(&site) {
+            peer.doubtful.clone_from(&peer.attempts);
+            peer.audit_within(cx, site, pause);
         }
     }
 
     /// Audits a live site when that is due, and gives up on a silent one after the grace period.
     pub(crate) fn review(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
-        let Some(charge) = self.sites.get_mut(&site) else { return };
-        if charge.attempts.is_empty() {
+        let Some(peer) = self.sites.get_mut(&site) else { return };
+        if peer.attempts.is_empty() {
             self.dismiss_site(cx, site);
         } else if cx.is_up(site) {
-            charge.silent_since = None;
-            if !charge.doubtful.is_empty() {
-                if charge.audit.take_due(cx.now) {
-                    audit(cx, &kernel.jobs, site, &charge.doubtful);
+            peer.silent_since = None;
+            if !peer.doubtful.is_empty() {
+                if peer.audit.take_due(cx.now) {
+                    audit(cx, &kernel.jobs, site, &peer.doubtful);
                 }
-                cx.ring_by(Alarm::Supervision(site), charge.audit.due);
+                cx.wake_by(Timer::Supervision(site), peer.audit.due);
             }
         } else {
-            let deadline = *charge.silent_since.get_or_insert(cx.now) + cx.settings.grace;
-            for &id in &charge.attempts {
+            let deadline = *peer.silent_since.get_or_insert(cx.now) + cx.settings.grace;
+            for &id in &peer.attempts {
                 let is_live =
                     kernel.jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned);
                 let is_due = cx.now >= deadline || is_cancelled(&kernel.jobs, id.job);
@@ -226,9 +221,9 @@ impl Supervisor {
                 }
             }
             match [deadline, deadline + FORGET_AFTER].into_iter().find(|&time| cx.now < time) {
-                Some(next) => cx.ring_by(Alarm::Supervision(site), next),
+                Some(next) => cx.wake_by(Timer::Supervision(site), next),
                 // It is reviewed again when the job goes on.
-                None if charge.attempts.iter().any(|id| cx.is_paused(id.job)) => {}
+                None if peer.attempts.iter().any(|id| cx.is_paused(id.job)) => {}
                 None => self.dismiss_site(cx, site),
             }
         }
@@ -236,7 +231,7 @@ impl Supervisor {
 
     /// Gives up on a site that will never be heard again.
     pub(crate) fn write_off(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
-        for &id in self.sites.get(&site).into_iter().flat_map(|charge| &charge.attempts) {
+        for &id in self.sites.get(&site).into_iter().flat_map(|peer| &peer.attempts) {
             if kernel.jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned) {
                 kernel.abandon(cx, id);
             }
@@ -245,14 +240,14 @@ impl Supervisor {
     }
 
     fn dismiss_site(&mut self, cx: &mut Context, site: SiteId) {
-        for id in self.sites.remove(&site).into_iter().flat_map(|charge| charge.attempts) {
+        for id in self.sites.remove(&site).into_iter().flat_map(|peer| peer.attempts) {
             self.uncollected.remove(&id);
         }
         cx.store.unset::<Watched>(&site);
     }
 
-    /// Hears a site's report on an attempt.
-    pub(crate) fn heard(
+    /// Acts on a site's report on an attempt.
+    pub(crate) fn on_progress(
         &mut self,
         cx: &mut Context,
         kernel: &mut Kernel,
@@ -261,14 +256,14 @@ impl Supervisor {
         progress: Progress,
     ) {
         let is_open = kernel.jobs.is_open_at(from, id);
-        if let Some(charge) = self.sites.get_mut(&from) {
-            if charge.silent_since.is_some() {
-                charge.silent_since = Some(cx.now);
-                cx.ring_within(Alarm::Supervision(from), cx.settings.grace);
+        if let Some(peer) = self.sites.get_mut(&from) {
+            if peer.silent_since.is_some() {
+                peer.silent_since = Some(cx.now);
+                cx.wake_within(Timer::Supervision(from), cx.settings.grace);
             }
             // An order to cancel is repeated until the attempt has ended.
             if progress == Progress::Started && !is_cancelled(&kernel.jobs, id.job) {
-                charge.doubtful.remove(&id);
+                peer.doubtful.remove(&id);
             }
         }
         match progress {
@@ -278,7 +273,7 @@ impl Supervisor {
                 if is_open {
                     kernel.returned(cx, id, fault);
                 }
-                self.discharge(cx, from, id);
+                self.drop_attempt(cx, from, id);
             }
             Progress::Finished(outcome) => {
                 let blobs = Vec::from_iter(outcome.blobs().filter(|_| from != cx.me()));
@@ -339,18 +334,18 @@ impl Supervisor {
             self.collecting.remove(&id);
             cx.emit(Effect::StopPull(Transfer::Outputs(id)));
         }
-        self.discharge(cx, site, id);
+        self.drop_attempt(cx, site, id);
         cx.order(site, id.job, vec![id.attempt], Order::Release);
     }
 
-    fn discharge(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
+    fn drop_attempt(&mut self, cx: &mut Context, site: SiteId, id: AttemptId) {
         self.uncollected.remove(&id);
-        let Some(charge) = self.sites.get_mut(&site) else { return };
-        charge.attempts.remove(&id);
-        charge.doubtful.remove(&id);
-        if charge.attempts.is_empty() {
+        let Some(peer) = self.sites.get_mut(&site) else { return };
+        peer.attempts.remove(&id);
+        peer.doubtful.remove(&id);
+        if peer.attempts.is_empty() {
             // Not at once, as more tasks often follow.
-            cx.ring_within(Alarm::Supervision(site), FIRST_AUDIT);
+            cx.wake_within(Timer::Supervision(site), FIRST_AUDIT);
         }
     }
 }

@@ -12,7 +12,7 @@ use smartgrid_proto::{
 };
 use tracing::info;
 
-use super::quota::{Claim, MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB, Quotas};
+use super::quota::{MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB, QuotaUse, Quotas};
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
 use super::{OpenJob, Status, Tally, catalog, retention};
 use crate::User;
@@ -124,7 +124,7 @@ impl Analyzer {
         like: &Submission,
     ) -> Result<JobId, Refused> {
         takes_submissions(cx)?;
-        self.has_room(cx, &self.claim_of(&like.plan, like.user.as_ref()))?;
+        self.has_room(cx, &self.quota_use_of(&like.plan, like.user.as_ref()))?;
         Ok(self.next_id(cx))
     }
 
@@ -146,7 +146,7 @@ impl Analyzer {
         let Submission { plan, owner, user, at, .. } = submission;
         let lowered = cx.settings.policy.selection.lower(plan.job())?;
         let plan = lowered.map_or(Ok(plan), Plan::new)?;
-        self.has_room(cx, &self.claim_of(&plan, user.as_ref()))?;
+        self.has_room(cx, &self.quota_use_of(&plan, user.as_ref()))?;
         for &job in plan.job().after.iter().filter(|job| job.home == self.home) {
             cx.store.get::<Jobs>(&job)?.ok_or(Refused::NoSuchJob(job))?;
         }
@@ -182,14 +182,18 @@ impl Analyzer {
     }
 
     /// What a job would take, were it the next.
-    fn claim_of(&self, plan: &Plan, user: Option<&User>) -> Claim {
+    fn quota_use_of(&self, plan: &Plan, user: Option<&User>) -> QuotaUse {
         let next = JobId { home: self.home, number: self.job_count + 1 };
-        Claim::of(plan, next, user.map(|user| user.key))
+        QuotaUse::of(plan, next, user.map(|user| user.key))
     }
 
     /// Whether this node takes one more open job.
-    pub(super) fn has_room(&self, cx: &Context, claim: &Claim) -> Result<(), Refused> {
-        if cx.availability.is_disk_full { Err(Refused::DiskFull) } else { self.quotas.check(claim) }
+    pub(super) fn has_room(&self, cx: &Context, quota_use: &QuotaUse) -> Result<(), Refused> {
+        if cx.availability.is_disk_full {
+            Err(Refused::DiskFull)
+        } else {
+            self.quotas.check(quota_use)
+        }
     }
 }
 

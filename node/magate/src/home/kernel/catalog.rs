@@ -230,7 +230,8 @@ impl Catalog {
         let mut last_read = self.last_read.borrow_mut();
         if last_read.as_ref().is_none_or(|(last, _)| *last != id) {
             let plan = store.get::<Descriptions>(&id)?.map(Plan::resume).transpose();
-            let plan = plan.map_err(|flaw| StoreError::Damaged(format!("in job {id}, {flaw}")))?;
+            let plan =
+                plan.map_err(|error| StoreError::Damaged(format!("in job {id}, {error}")))?;
             *last_read = plan.map(|plan| (id, Arc::new(plan)));
         }
         Ok(last_read.as_ref().map(|(_, plan)| Arc::clone(plan)))

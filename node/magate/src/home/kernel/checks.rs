@@ -15,7 +15,7 @@ use crate::context::Context;
 /// The task that a check's attempts name. No job has one of this index.
 pub(super) const CHECK: TaskIndex = TaskIndex(u64::MAX);
 
-/// A site that has handed a check back or failed it so often counts as not having passed it.
+/// How often a site may leave a check unfinished before it counts as having failed it.
 const MAX_UNFINISHED: u32 = 20;
 
 /// A grant of the check to a site, with the entry that logs it.
@@ -40,7 +40,7 @@ pub(super) fn grant(
 /// How a check stands once it has ended. Without an outcome of its own doing it is to run again,
 /// up to a limit.
 pub(super) fn state_after(job: &OpenJob, site: SiteId, outcome: Option<&Outcome>) -> Option<Check> {
-    let verdict = |outcome: &Outcome| match last_words(&outcome.stderr) {
+    let verdict = |outcome: &Outcome| match last_line(&outcome.stderr) {
         _ if outcome.ending.is_success() => Check::Passed,
         Some(words) => Check::Failed(format!("{}: {words}", outcome.ending)),
         None => Check::Failed(outcome.ending.to_string()),
@@ -58,7 +58,7 @@ pub(super) fn state_after(job: &OpenJob, site: SiteId, outcome: Option<&Outcome>
     }
 }
 
-fn last_words(log: &Content) -> Option<String> {
+fn last_line(log: &Content) -> Option<String> {
     let Content::Inline(bytes) = log else { return None };
     Some(String::from_utf8_lossy(bytes).trim().lines().last()?.chars().take(200).collect())
 }

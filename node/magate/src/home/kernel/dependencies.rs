@@ -6,8 +6,8 @@ use smartgrid_proto::wire::v1::Fate;
 use smartgrid_proto::{HomeTag, JobId};
 
 use super::OpenJob;
-use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::timers::Timer;
 
 #[derive(Debug, Default)]
 pub(crate) struct Dependencies {
@@ -22,7 +22,7 @@ impl Dependencies {
     pub(super) fn add(&mut self, cx: &mut Context, job: &OpenJob) {
         for other in job.awaited() {
             self.awaited.insert((other, job.status.id));
-            cx.ring_by(Alarm::Inquiry(other), cx.now);
+            cx.wake_by(Timer::Inquiry(other), cx.now);
         }
     }
 

@@ -9,11 +9,11 @@ use smartgrid_proto::{
     Action, Attempt, Blob, Entry as File, JobId, Point, Signed, SiteName, Time, Work,
 };
 
-use super::flow::{Draw, Unfit};
+use super::flow::{InvalidTask, TaskGroup};
 use super::job::Task;
 use super::{Kernel, OpenJob, QueueKey, checks};
 use crate::context::Context;
-use crate::external::selection::{Demand, Ration, Shortlist};
+use crate::external::selection::{Demand, GrantLimit, Shortlist};
 use crate::external::{Candidate, selection};
 
 /// Attempts of one job, just logged as granted.
@@ -54,14 +54,14 @@ impl Kernel {
         let has_retries = next.is_some_and(|action| action.retries > 0);
         let method = job.method(cx.settings);
         let demand = Demand { needs: &key.needs, method, waiting, since, has_retries };
-        let campaign = &mut job.watch.get_or_insert_default().campaign;
-        selection::shortlist(cx, (&self.experience, campaign), &demand, candidates)
+        let records = &mut job.stats.get_or_insert_default().records;
+        selection::shortlist(cx, (&self.experience, records), &demand, candidates)
     }
 
     /// The content of the inputs of a queue's first task.
     pub(crate) fn next_inputs(&mut self, cx: &mut Context, key: &QueueKey) -> Vec<Blob> {
-        let next = self.draw(cx, key, 1, |_, _| true);
-        next.map_or_else(Vec::new, |(_, draw)| blobs(&draw.work, &draw.points).collect())
+        let next = self.next_tasks(cx, key, 1, |_, _| true);
+        next.map_or_else(Vec::new, |(_, group)| blobs(&group.work, &group.points).collect())
     }
 
     /// Grants a site up to `most` of a queue's first tasks; or, if their job wants the site
@@ -71,7 +71,7 @@ impl Kernel {
         cx: &mut Context,
         key: &QueueKey,
         (agreement, name): (&Signed<Agreement>, &SiteName),
-        (most, ration): (usize, Ration),
+        (most, limit): (usize, GrantLimit),
     ) -> Option<Granted> {
         let site = agreement.site;
         if !self.jobs.admits(key, site) {
@@ -79,10 +79,10 @@ impl Kernel {
         }
         let is_wanted = |task: &Task, action: &Action| {
             let can_fail = task.attempts == 0 || task.attempts + 1 < action.retries;
-            !task.is_live_at(site) && (can_fail || !matches!(ration, Ration::Probe(_)))
+            !task.is_live_at(site) && (can_fail || !matches!(limit, GrantLimit::Probe(_)))
         };
-        let (id, Draw { step, work_id, work, tasks, points }) =
-            self.draw(cx, key, most, is_wanted)?;
+        let (id, TaskGroup { step, work_id, work, tasks, points }) =
+            self.next_tasks(cx, key, most, is_wanted)?;
         if self.jobs[id].sites.get(&site).is_none_or(|(logged, _)| *logged != agreement.id) {
             self.log(cx, id, Entry::Agreed { agreement: agreement.clone(), name: name.clone() });
         }
@@ -98,9 +98,9 @@ impl Kernel {
                 + 1,
         };
         let attempts: Vec<Attempt> = tasks.into_iter().map(next_attempt).collect();
-        let watch = self.jobs.get_mut(id)?.watch.get_or_insert_default();
-        self.experience.granted(&mut watch.campaign, site, attempts.len() as u64);
-        if ration != Ration::Any {
+        let stats = self.jobs.get_mut(id)?.stats.get_or_insert_default();
+        self.experience.granted(&mut stats.records, site, attempts.len() as u64);
+        if limit != GrantLimit::Any {
             self.experience.probed();
         }
         self.log(cx, id, Entry::Granted { site, step, attempts: attempts.clone() });
@@ -109,13 +109,13 @@ impl Kernel {
 
     /// A queue's first tasks that can be made, but for those that have begun and are not wanted.
     /// Those that cannot be made fail.
-    fn draw(
+    fn next_tasks(
         &mut self,
         cx: &mut Context,
         key: &QueueKey,
         most: usize,
         is_wanted: impl Fn(&Task, &Action) -> bool,
-    ) -> Option<(JobId, Draw)> {
+    ) -> Option<(JobId, TaskGroup)> {
         let mut passed = Bound::Unbounded;
         loop {
             let turn @ (_, id) = self.queues.next(key, passed)?;
@@ -123,10 +123,10 @@ impl Kernel {
             let is_wanted =
                 |task: &Task| plan.step(task.step).action().is_none_or(|it| is_wanted(task, it));
             let (flow, is_wanted) = (flow.as_mut()?, |task| begun.get(&task).is_none_or(is_wanted));
-            match flow.draw(cx.store, stamp, (&key.needs, most), is_wanted) {
-                Ok(Some(Ok(draw))) => return Some((id, draw)),
-                Ok(Some(Err(Unfit(task, reason)))) => {
-                    flow.note_unfit(cx.store, task);
+            match flow.next_tasks(cx.store, stamp, (&key.needs, most), is_wanted) {
+                Ok(Some(Ok(group))) => return Some((id, group)),
+                Ok(Some(Err(InvalidTask(task, reason)))) => {
+                    flow.note_invalid(cx.store, task);
                     self.refuse(cx, id, task, reason);
                 }
                 Ok(None) => passed = Bound::Excluded(turn),

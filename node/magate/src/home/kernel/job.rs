@@ -11,16 +11,16 @@ use smartgrid_proto::{
 };
 
 use super::QueueKey;
-use super::flow::{Flow, Place};
+use super::flow::{Flow, TaskPlace};
 use super::pace::Pace;
-use super::quota::Claim;
+use super::quota::QuotaUse;
 use super::records::{Check, Checkpoint, Entry, Log, TaskResult};
-use super::statistics::Watch;
+use super::statistics::JobStatistics;
 use super::status::{Status, TaskState};
 use crate::Settings;
 use crate::external::selection::Method;
 
-/// A row costs the store far more than its bytes do, so up to so many entries of a log share one.
+/// The most entries of a log that share a row. A row costs the store far more than its bytes do.
 const ENTRIES_A_ROW: usize = 32;
 
 /// An open job. Its size follows the tasks in flight, not the tasks that wait or have ended.
@@ -28,7 +28,7 @@ const ENTRIES_A_ROW: usize = 32;
 pub(crate) struct OpenJob {
     pub(crate) status: Status,
     pub(crate) plan: Arc<Plan>,
-    pub(super) claim: Claim,
+    pub(super) quota_use: QuotaUse,
     /// `None` after a restart if the job is cancelled, and if its records cannot be read.
     pub(crate) flow: Option<Box<Flow>>,
     /// Whether it waits for its keepers.
@@ -47,17 +47,17 @@ pub(crate) struct OpenJob {
     /// The tasks that have had a grant and have not ended.
     pub(crate) begun: BTreeMap<TaskIndex, Task>,
     /// Those that pause before their next attempt, and until when.
-    pub(crate) resting: BTreeSet<(Time, TaskIndex)>,
+    pub(crate) backoffs: BTreeSet<(Time, TaskIndex)>,
     /// The latest agreement with each site that has had a grant.
     pub(super) sites: BTreeMap<SiteId, (AgreementId, SiteName)>,
     pub(crate) checks: BTreeMap<SiteId, Check>,
     /// How often each site has failed to run the check to its end.
     pub(super) unfinished_checks: BTreeMap<SiteId, u32>,
     /// What became of the jobs that it waits for.
-    pub(super) heard: BTreeMap<JobId, Fate>,
+    pub(super) fates: BTreeMap<JobId, Fate>,
     pub(super) paces: BTreeMap<StepId, Pace>,
     /// Most open jobs only wait, and have none.
-    pub(crate) watch: Option<Box<Watch>>,
+    pub(crate) stats: Option<Box<JobStatistics>>,
 }
 
 #[derive(Debug, Default)]
@@ -77,7 +77,7 @@ pub(crate) struct Task {
     pub(crate) setback: Option<(SiteId, Ending)>,
     /// The attempts whose result would count, by number.
     pub(crate) open: BTreeMap<u32, OpenAttempt>,
-    pub(crate) is_resting: bool,
+    pub(crate) is_backing_off: bool,
     /// Whether it is overdue, and waits for another attempt beside those that run.
     pub(crate) wants_copy: bool,
 }
@@ -88,7 +88,7 @@ pub(crate) struct OpenAttempt {
     pub(crate) phase: Phase,
 }
 
-/// In rising order of promise.
+/// In rising order of progress.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Phase {
     Abandoned,
@@ -111,11 +111,13 @@ impl Task {
         self.open.values().any(|open| open.site == site && open.phase != Phase::Abandoned)
     }
 
-    pub(super) fn place(&self) -> Place {
+    pub(super) fn place(&self) -> TaskPlace {
         match self.open.values().filter(|open| open.phase != Phase::Abandoned).count() as u64 {
-            0 if self.is_resting => Place::Resting,
-            0 => Place::Queued,
-            attempts => Place::Live { attempts, wants_copy: self.wants_copy && !self.is_resting },
+            0 if self.is_backing_off => TaskPlace::BackingOff,
+            0 => TaskPlace::Queued,
+            attempts => {
+                TaskPlace::Live { attempts, wants_copy: self.wants_copy && !self.is_backing_off }
+            }
         }
     }
 }
@@ -123,7 +125,7 @@ impl Task {
 impl OpenJob {
     pub(super) fn new(checkpoint: Checkpoint, plan: Arc<Plan>, opened: Time) -> Self {
         Self {
-            claim: Claim::of_job(&plan, &checkpoint.status),
+            quota_use: QuotaUse::of_job(&plan, &checkpoint.status),
             status: checkpoint.status,
             plan,
             flow: None,
@@ -136,13 +138,13 @@ impl OpenJob {
             last_attempt: checkpoint.last_attempt,
             queued: Box::default(),
             begun: BTreeMap::new(),
-            resting: BTreeSet::new(),
+            backoffs: BTreeSet::new(),
             sites: BTreeMap::new(),
             checks: BTreeMap::new(),
             unfinished_checks: BTreeMap::new(),
             paces: BTreeMap::new(),
-            watch: None,
-            heard: checkpoint.succeeded.into_iter().map(|job| (job, Fate::Succeeded)).collect(),
+            stats: None,
+            fates: checkpoint.succeeded.into_iter().map(|job| (job, Fate::Succeeded)).collect(),
         }
     }
 
@@ -155,7 +157,7 @@ impl OpenJob {
             logged: self.log_length,
             last_attempt: self.last_attempt,
             succeeded: self
-                .heard
+                .fates
                 .iter()
                 .filter(|it| *it.1 == Fate::Succeeded)
                 .map(|it| *it.0)
@@ -200,18 +202,18 @@ impl OpenJob {
 
     /// The jobs that it still waits for.
     pub(crate) fn awaited(&self) -> impl Iterator<Item = JobId> + '_ {
-        self.plan.job().after.iter().copied().filter(|job| !self.heard.contains_key(job))
+        self.plan.job().after.iter().copied().filter(|job| !self.fates.contains_key(job))
     }
 
     /// Once it is known: that the job may start, or why it is skipped.
-    pub(super) fn gate(&self) -> Option<Result<(), String>> {
+    pub(super) fn may_start(&self) -> Option<Result<(), String>> {
         let why = |(job, fate): (&JobId, &Fate)| match fate {
             Fate::Succeeded => None,
             Fate::Failed => Some(format!("job {job} failed")),
             Fate::Cancelled => Some(format!("job {job} was cancelled")),
             Fate::Unknown => Some(format!("there is no job {job}")),
         };
-        let refusal = self.heard.iter().find_map(why).map(Err);
+        let refusal = self.fates.iter().find_map(why).map(Err);
         refusal.or_else(|| self.awaited().next().is_none().then_some(Ok(())))
     }
 
@@ -264,7 +266,7 @@ impl OpenJob {
                 (self.status.cancelled, self.status.tally) = (true, *tally);
                 self.begun.retain(|_, task| task.leading().is_some());
             }
-            &Entry::Heard(job, fate) => drop(self.heard.insert(job, fate)),
+            &Entry::Heard(job, fate) => drop(self.fates.insert(job, fate)),
             Entry::Check(site, None) => {
                 self.checks.remove(site);
                 *self.unfinished_checks.entry(*site).or_default() += 1;
@@ -281,7 +283,7 @@ impl OpenJob {
     /// Takes an attempt from its task, and then changes that.
     fn close(&mut self, attempt: Attempt, change: impl FnOnce(&mut Task, SiteId)) {
         let Some(OpenAttempt { site, .. }) = self.attempt(attempt) else { return };
-        self.watch.iter_mut().for_each(|watch| watch.close(attempt, site));
+        self.stats.iter_mut().for_each(|stats| stats.close(attempt, site));
         self.change(attempt.task, |task| {
             task.open.remove(&attempt.number);
             change(task, site);
@@ -317,7 +319,7 @@ impl OpenJob {
             took.into_iter().for_each(|took| self.paces.entry(task.step).or_default().note(took));
             for (number, open) in task.open {
                 let attempt = Attempt { task: index, number };
-                self.watch.iter_mut().for_each(|watch| watch.close(attempt, open.site));
+                self.stats.iter_mut().for_each(|stats| stats.close(attempt, open.site));
             }
         }
         self.status.tally.add(state, 1);

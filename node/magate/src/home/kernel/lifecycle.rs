@@ -17,9 +17,9 @@ use super::{
     Submission, Tally, late, retention,
 };
 use crate::Effect;
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::selection::Experience;
+use crate::timers::Timer;
 
 table! {
     /// Has a row from a restore until the next start.
@@ -82,11 +82,11 @@ impl Kernel {
         for id in Vec::from_iter(kernel.jobs.open_jobs().map(|job| job.status.id)) {
             kernel.jobs.changed.remove(&id);
         }
-        cx.ring_by(Alarm::Prune, cx.now);
+        cx.wake_by(Timer::Prune, cx.now);
         Ok(kernel)
     }
 
-    /// Makes a store that is so old safe to go on from: no job's or attempt's number that the node
+    /// Makes a backup of this age safe to go on from: no job's or attempt's number that the node
     /// may have used since is used again.
     pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
         let count = store.get::<JobCount>(&())?.unwrap_or(0);
@@ -135,7 +135,7 @@ impl Kernel {
         if job.status.end == Some(JobState::Succeeded) {
             return Err(NotRetried::Succeeded);
         }
-        self.analyzer.has_room(cx, &job.claim)?;
+        self.analyzer.has_room(cx, &job.quota_use)?;
         // In this order, since what came after a lost task has not seen its late result.
         outdated::discard(cx.store, &job.plan, &mut job.status)
             .and_then(|()| late::count_all(cx.store, &job.plan, &mut job.status, |_, _| true))
@@ -187,7 +187,7 @@ impl Kernel {
     pub(crate) fn prune(&mut self, cx: &mut Context) {
         self.jobs.clear_cache();
         match self.retention.prune(cx) {
-            Ok(next) => next.into_iter().for_each(|pause| cx.ring_within(Alarm::Prune, pause)),
+            Ok(next) => next.into_iter().for_each(|pause| cx.wake_within(Timer::Prune, pause)),
             Err(cause) => error!(%cause, "ended jobs cannot be pruned"),
         }
     }

@@ -42,7 +42,7 @@ pub(crate) use catalog::Catalog;
 pub use catalog::{Agreements, Among};
 pub use counters::{Counters, Histogram};
 pub(crate) use dependencies::Dependencies;
-use flow::{Books, Flow, Walk};
+use flow::{Flow, FlowContext, Walk};
 pub(crate) use grants::Granted;
 pub(crate) use job::{OpenAttempt, OpenJob, Phase};
 pub use lifecycle::NotRetried;
@@ -51,7 +51,7 @@ pub(crate) use records::Check;
 use records::{Entry, Jobs, OpenJobs};
 pub(crate) use retention::IsReplicated;
 pub use status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
-pub use tasks::{Glance, Run};
+pub use tasks::{Run, TaskSummary};
 
 #[derive(Debug)]
 pub(crate) struct Kernel {
@@ -65,8 +65,8 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    /// Hears what has become of a job that some wait for.
-    pub(crate) fn heard(&mut self, cx: &mut Context, other: JobId, fate: Fate) {
+    /// Logs what has become of a job that some wait for.
+    pub(crate) fn on_dependency_ended(&mut self, cx: &mut Context, other: JobId, fate: Fate) {
         for id in Vec::from_iter(self.dependencies.dependents(other)) {
             self.dependencies.remove(other, id);
             self.log(cx, id, Entry::Heard(other, fate));
@@ -81,8 +81,8 @@ impl Kernel {
         tables: Result<Vec<Table>, String>,
     ) {
         if self.jobs.get(ticket.job).is_some() {
-            self.drive(cx, ticket.job, |flow, books| {
-                flow.read(books, ticket, tables);
+            self.drive(cx, ticket.job, |flow, flow_cx| {
+                flow.read(flow_cx, ticket, tables);
                 Ok(())
             });
         }
@@ -93,10 +93,10 @@ impl Kernel {
         job.write(cx.store, entry.clone());
         counters::count(cx, &mut self.counters, job, &entry);
         job.apply(&entry);
-        let gate = matches!(entry, Entry::Heard(..)).then(|| job.gate()).flatten();
-        self.drive(cx, id, |flow, books| match (entry, gate) {
-            (Entry::Ended { task, state, .. }, _) => flow.task_ended(books, task, state),
-            (_, Some(gate)) => flow.open_gate(books, gate),
+        let may_start = matches!(entry, Entry::Heard(..)).then(|| job.may_start()).flatten();
+        self.drive(cx, id, |flow, flow_cx| match (entry, may_start) {
+            (Entry::Ended { task, state, .. }, _) => flow.task_ended(flow_cx, task, state),
+            (_, Some(may_start)) => flow.start_or_skip(flow_cx, may_start),
             _ => Ok(()),
         });
     }
@@ -106,13 +106,14 @@ impl Kernel {
         &mut self,
         cx: &mut Context,
         id: JobId,
-        tell: impl FnOnce(&mut Flow, &mut Books) -> Result<(), StoreError>,
+        tell: impl FnOnce(&mut Flow, &mut FlowContext) -> Result<(), StoreError>,
     ) {
         let OpenJob { flow, status, begun, .. } = &mut self.jobs[id];
         let readings = &mut Vec::new();
         if let Some(flow) = flow.as_mut().filter(|_| !status.cancelled) {
-            let books = &mut Books { store: cx.store, tally: &mut status.tally, begun, readings };
-            if let Err(cause) = tell(flow, books).and_then(|()| flow.advance(books)) {
+            let flow_cx =
+                &mut FlowContext { store: cx.store, tally: &mut status.tally, begun, readings };
+            if let Err(cause) = tell(flow, flow_cx).and_then(|()| flow.advance(flow_cx)) {
                 return self.stall(id, &cause);
             }
         }
@@ -132,14 +133,14 @@ impl Kernel {
 
     /// Starts a job's flow, which walks on to where its results leave it.
     fn open(&mut self, cx: &mut Context, mut job: OpenJob, walk: Walk) -> Result<(), StoreError> {
-        let (id, gate, readings) = (job.status.id, job.gate(), &mut Vec::new());
+        let (id, may_start, readings) = (job.status.id, job.may_start(), &mut Vec::new());
         if !job.status.cancelled {
             let (plan, run) = (Arc::clone(&job.plan), (id, job.status.pass));
             let (tally, begun) = (&mut job.status.tally, &job.begun);
-            let books = &mut Books { store: cx.store, tally, begun, readings };
-            let mut flow = Box::new(Flow::new(books, plan, run, walk, job.log_length > 0)?);
-            gate.clone().map_or(Ok(()), |gate| flow.open_gate(books, gate))?;
-            flow.advance(books)?;
+            let flow_cx = &mut FlowContext { store: cx.store, tally, begun, readings };
+            let mut flow = Box::new(Flow::new(flow_cx, plan, run, walk, job.log_length > 0)?);
+            may_start.clone().map_or(Ok(()), |may_start| flow.start_or_skip(flow_cx, may_start))?;
+            flow.advance(flow_cx)?;
             flow.is_retracing = false;
             for &task in job.begun.keys() {
                 let stamp = cx.stamp();
@@ -148,10 +149,10 @@ impl Kernel {
             job.flow = Some(flow);
         }
         readings.drain(..).for_each(|(ticket, files)| cx.emit(Effect::Read(ticket, files)));
-        if gate.is_none() {
+        if may_start.is_none() {
             self.dependencies.add(cx, &job);
         }
-        self.analyzer.quotas.add(&job.claim);
+        self.analyzer.quotas.add(&job.quota_use);
         self.jobs.insert(job);
         self.drive(cx, id, |_, _| Ok(()));
         Ok(())
@@ -169,7 +170,7 @@ impl Kernel {
         let Tally { failed, lost, .. } = job.status.tally;
         let (state, fate) = if is_cancelled {
             (JobState::Cancelled, Fate::Cancelled)
-        } else if failed + lost > 0 || job.gate() != Some(Ok(())) {
+        } else if failed + lost > 0 || job.may_start() != Some(Ok(())) {
             (JobState::Failed, Fate::Failed)
         } else {
             (JobState::Succeeded, Fate::Succeeded)
@@ -192,7 +193,7 @@ impl Kernel {
     /// Takes an open job out of memory.
     fn unload(&mut self, id: JobId) {
         let Some(job) = self.jobs.remove(id) else { return };
-        self.analyzer.quotas.remove(&job.claim);
+        self.analyzer.quotas.remove(&job.quota_use);
         for other in job.awaited() {
             self.dependencies.remove(other, id);
         }

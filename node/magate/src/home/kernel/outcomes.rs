@@ -15,22 +15,22 @@ use super::checks::CHECK;
 use super::records::{Entry, Results, TaskResult};
 use super::{Kernel, OpenAttempt, OpenJob, Phase, TaskState, checks, late, retention, statistics};
 use crate::Usage;
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::capable_sites;
+use crate::timers::Timer;
 
-/// A task that fails pauses for so long before its first retry, unless its job says otherwise...
-const FIRST_REST: Duration = Duration::from_secs(1);
-/// ...and twice as long before each next, up to so many times as long.
-const LONGEST_REST: u32 = 64;
-/// A task that is handed back a second time pauses for so long, which doubles likewise.
-const FIRST_REST_AFTER_HAND_BACK: Duration = Duration::from_millis(100);
+/// The pause before a failed task's first retry, unless its job gives one.
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+/// Each further pause doubles, up to this multiple of the first.
+const MAX_BACKOFF_FACTOR: u32 = 64;
+/// The pause after a task is handed back a second time. It doubles likewise.
+const HAND_BACK_BACKOFF: Duration = Duration::from_millis(100);
 
-/// A task is given up after so many faults of its sites, unless a site remains to be tried.
+/// The site faults after which a task is given up, unless a site remains to be tried.
 const MAX_FAULTS: usize = 5;
-/// It is given up even then once so many sites have failed it, as it is the likely cause...
+/// Once this number of sites have failed it, the task is the likely cause, and no other is tried.
 const MAX_FAULTY_SITES: usize = 3;
-/// ...or after so many faults, which take hours: the untried sites may never take it.
+/// The faults after which it is given up in any case: the untried sites may never take it.
 const MAX_FAULTS_EVER: usize = 100;
 
 impl Kernel {
@@ -51,8 +51,8 @@ impl Kernel {
             None if id.attempt.task == CHECK => self.check_ended(cx, id, None),
             None => {
                 let earlier = self.jobs[id.job].begun[&id.attempt.task].hand_backs;
-                if let Some(rests) = earlier.checked_sub(1) {
-                    self.rest(cx, id, doubled(FIRST_REST_AFTER_HAND_BACK, rests));
+                if let Some(earlier) = earlier.checked_sub(1) {
+                    self.back_off(cx, id, doubled(HAND_BACK_BACKOFF, earlier));
                 }
                 self.reissue(cx, id, Entry::Returned(id.attempt));
             }
@@ -148,8 +148,8 @@ impl Kernel {
             _ if action.speculate && has_rival(job, id) => None,
             _ => (task.failures.len() >= action.retries as usize).then_some(TaskState::Failed),
         };
-        let first_rest = action.retry_delay.map_or(FIRST_REST, Span::duration);
-        let pause = doubled(first_rest, task.failures.len() as u32);
+        let first_pause = action.retry_delay.map_or(FIRST_BACKOFF, Span::duration);
+        let pause = doubled(first_pause, task.failures.len() as u32);
         let (job, experience) = (&mut self.jobs[id.job], &mut self.experience);
         let (took, has_site_changed) = match state {
             Some(TaskState::Succeeded) => {
@@ -170,7 +170,7 @@ impl Kernel {
             return self.end(cx, id, state, Some(outcome), took);
         }
         if ending.fault().is_none() {
-            self.rest(cx, id, pause);
+            self.back_off(cx, id, pause);
         }
         self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending });
     }
@@ -192,24 +192,24 @@ impl Kernel {
     }
 
     /// Keeps an attempt's task out of its queue for a while.
-    fn rest(&mut self, cx: &mut Context, id: AttemptId, pause: Duration) {
+    fn back_off(&mut self, cx: &mut Context, id: AttemptId, pause: Duration) {
         let (job, until) = (&mut self.jobs[id.job], cx.now + pause);
-        job.resting.insert((until, id.attempt.task));
-        job.change(id.attempt.task, |task| task.is_resting = true);
-        cx.ring_by(Alarm::Rest(id.job), until);
+        job.backoffs.insert((until, id.attempt.task));
+        job.change(id.attempt.task, |task| task.is_backing_off = true);
+        cx.wake_by(Timer::Backoff(id.job), until);
     }
 
     /// Queues the tasks of a job whose pause is over.
-    pub(crate) fn end_rests(&mut self, cx: &mut Context, id: JobId) {
+    pub(crate) fn end_backoffs(&mut self, cx: &mut Context, id: JobId) {
         let Some(job) = self.jobs.get_mut(id) else { return };
-        while let Some(&(until, task)) = job.resting.first() {
+        while let Some(&(until, task)) = job.backoffs.first() {
             if until > cx.now {
-                cx.ring_by(Alarm::Rest(id), until);
+                cx.wake_by(Timer::Backoff(id), until);
                 break;
             }
-            job.resting.pop_first();
+            job.backoffs.pop_first();
             if job.begun.contains_key(&task) {
-                job.change(task, |task| task.is_resting = false);
+                job.change(task, |task| task.is_backing_off = false);
             }
         }
         self.queues.update(job);
@@ -286,9 +286,9 @@ impl Kernel {
     }
 }
 
-/// How long a task pauses that has paused `rests` times before.
-fn doubled(first: Duration, rests: u32) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(rests).min(LONGEST_REST))
+/// How long a task pauses that has paused `earlier` times before.
+fn doubled(first: Duration, earlier: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(earlier).min(MAX_BACKOFF_FACTOR))
 }
 
 /// Whether to give up on a task whose site has just failed it.

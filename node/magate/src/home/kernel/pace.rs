@@ -7,7 +7,7 @@ use smartgrid_proto::Span;
 
 use crate::external::selection::PAR;
 
-/// So many of the latest successes count.
+/// How many of the latest successes count.
 const WINDOW: usize = 15;
 /// Below this, times say more about the network and the disk than about a site.
 const SHORTEST_LIFETIME: Duration = Duration::from_secs(2);

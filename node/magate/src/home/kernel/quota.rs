@@ -10,7 +10,7 @@ use crate::limits::MAX_QUEUES;
 pub(super) const MAX_JOBS: usize = 200_000;
 /// No one job takes them all.
 pub(super) const MAX_QUEUES_OF_A_JOB: usize = MAX_QUEUES / 4;
-/// The most memory, as [`Claim::of`] estimates it.
+/// The most memory, as [`QuotaUse::of`] estimates it.
 pub(super) const MAX_MEMORY: Size = Size(1 << 30);
 
 /// What a flow keeps for each step, beside the step's description.
@@ -20,14 +20,14 @@ const OVERHEAD: usize = 3;
 
 /// What one job takes.
 #[derive(Debug)]
-pub(super) struct Claim {
+pub(super) struct QuotaUse {
     /// `None` is the operator.
     user: Option<PublicKey>,
     memory: u64,
     queues: Box<[Hash]>,
 }
 
-impl Claim {
+impl QuotaUse {
     pub(super) fn of(plan: &Plan, id: JobId, user: Option<PublicKey>) -> Self {
         let job = plan.job();
         let checked = job.site_check.as_ref().map(|_| id);
@@ -49,7 +49,7 @@ impl Claim {
 }
 
 #[derive(Debug, Default)]
-struct Account {
+struct UserTotals {
     jobs: usize,
     memory: u64,
     /// How many jobs have tasks for each queue.
@@ -57,43 +57,44 @@ struct Account {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Quotas(BTreeMap<Option<PublicKey>, Account>);
+pub(super) struct Quotas(BTreeMap<Option<PublicKey>, UserTotals>);
 
 impl Quotas {
-    pub(super) fn check(&self, claim: &Claim) -> Result<(), Refused> {
-        let none = Account::default();
-        let account = self.0.get(&claim.user).unwrap_or(&none);
-        let new = claim.queues.iter().filter(|queue| !account.queues.contains_key(queue)).count();
-        if claim.queues.len() > MAX_QUEUES_OF_A_JOB {
-            Err(Refused::TooVaried(claim.queues.len()))
+    pub(super) fn check(&self, quota_use: &QuotaUse) -> Result<(), Refused> {
+        let none = UserTotals::default();
+        let account = self.0.get(&quota_use.user).unwrap_or(&none);
+        let new =
+            quota_use.queues.iter().filter(|queue| !account.queues.contains_key(queue)).count();
+        if quota_use.queues.len() > MAX_QUEUES_OF_A_JOB {
+            Err(Refused::TooVaried(quota_use.queues.len()))
         } else if account.jobs >= MAX_JOBS {
             Err(Refused::TooManyJobs)
         } else if new > 0 && account.queues.len() + new > MAX_QUEUES {
             Err(Refused::TooManyQueues)
-        } else if account.memory + claim.memory > MAX_MEMORY.0 {
+        } else if account.memory + quota_use.memory > MAX_MEMORY.0 {
             Err(Refused::TooMuchMemory)
         } else {
             Ok(())
         }
     }
 
-    pub(super) fn add(&mut self, claim: &Claim) {
-        let account = self.0.entry(claim.user).or_default();
+    pub(super) fn add(&mut self, quota_use: &QuotaUse) {
+        let account = self.0.entry(quota_use.user).or_default();
         account.jobs += 1;
-        account.memory += claim.memory;
-        claim.queues.iter().for_each(|&queue| *account.queues.entry(queue).or_default() += 1);
+        account.memory += quota_use.memory;
+        quota_use.queues.iter().for_each(|&queue| *account.queues.entry(queue).or_default() += 1);
     }
 
-    pub(super) fn remove(&mut self, claim: &Claim) {
-        let account = self.0.get_mut(&claim.user).expect("an open job has been added");
+    pub(super) fn remove(&mut self, quota_use: &QuotaUse) {
+        let account = self.0.get_mut(&quota_use.user).expect("an open job has been added");
         account.jobs -= 1;
-        account.memory -= claim.memory;
-        for queue in &claim.queues {
+        account.memory -= quota_use.memory;
+        for queue in &quota_use.queues {
             let others = account.queues.remove(queue).filter(|&jobs| jobs > 1);
             account.queues.extend(others.map(|jobs| (*queue, jobs - 1)));
         }
         if account.jobs == 0 {
-            self.0.remove(&claim.user);
+            self.0.remove(&quota_use.user);
         }
     }
 }

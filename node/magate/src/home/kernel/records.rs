@@ -95,7 +95,7 @@ pub(super) enum Entry {
     Abandoned(Attempt),
     /// It ended badly, and the task is issued again.
     Setback { attempt: Attempt, ending: Ending },
-    /// The task has its result, from this site if it got to one. A success took so long.
+    /// The task has its result, from this site if it got to one. `took` is the time of a success.
     Ended { task: TaskIndex, state: TaskState, site: Option<SiteId>, took: Option<Span> },
     /// The job was cancelled, and with it every task that no site holds, which gave this tally.
     Cancelled(Tally),
@@ -110,7 +110,7 @@ pub(super) enum Entry {
 pub(crate) enum Check {
     Running(Attempt),
     Passed,
-    /// With how it ended, and its last words.
+    /// With how it ended, and its last line of standard error.
     Failed(String),
 }
 
@@ -133,7 +133,7 @@ pub(crate) struct BatchRecord {
     pub(super) reason: Option<String>,
     /// Why no more of its tasks start.
     pub(super) halted: Option<String>,
-    /// Whether all its tasks without a result have ended so.
+    /// Whether all its tasks without a result have been skipped.
     pub(super) is_closed: bool,
     /// The positions that had ended when the job was cancelled, in order, if any were skipped.
     pub(super) ended_at_cancel: Vec<Range<u64>>,

@@ -11,8 +11,8 @@ use tracing::debug;
 
 use super::catalog;
 use super::records::{Batches, Descriptions, Jobs, Listings, Log, Results, Submissions, Yields};
-use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::timers::Timer;
 
 table! {
     /// The ended jobs, by the uptime at their end.
@@ -29,11 +29,11 @@ table! {
     FileUses: (Hash, JobId) => (), in FileUses;
 }
 
-/// So many rows are deleted at a time, with such pauses, so that other work goes on.
+/// How many rows are deleted at a time, and the pause in which other work goes on.
 const ROWS: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(20);
-/// While ended jobs are kept, the uptime is noted so often.
-const NOTING: Duration = Duration::from_secs(3600);
+/// How often the uptime is stored while ended jobs are kept.
+const UPTIME_PERIOD: Duration = Duration::from_secs(3600);
 
 /// Says whether a job is replicated, and so is not this node's to take up or to prune.
 pub(crate) type IsReplicated = fn(&Store, JobId) -> Result<bool, StoreError>;
@@ -89,7 +89,7 @@ impl Retention {
     pub(super) fn note_end(&self, cx: &mut Context, job: JobId) -> u64 {
         let now = self.uptime(cx.now);
         cx.store.put::<Ends>(&(now, job), &());
-        cx.ring_within(Alarm::Prune, cx.settings.policy.keep_jobs.min(NOTING));
+        cx.wake_within(Timer::Prune, cx.settings.policy.keep_jobs.min(UPTIME_PERIOD));
         now
     }
 
@@ -134,7 +134,7 @@ impl Retention {
             let age = Duration::from_millis(now.saturating_sub(ended));
             if age < keep {
                 store.put::<Uptimes>(&(), &now);
-                return Ok(Some(NOTING.min(keep - age)));
+                return Ok(Some(UPTIME_PERIOD.min(keep - age)));
             }
             if (self.is_replicated)(store, id)? {
                 // Its home drops it at all three nodes.

@@ -6,22 +6,22 @@ use std::time::Duration;
 use smartgrid_proto::{Attempt, AttemptId, Outcome, SiteId, Span, TaskIndex, Time};
 
 use super::{OpenJob, Phase};
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::external::capable_sites;
-use crate::external::selection::{Campaign, Experience};
+use crate::external::selection::{Experience, JobRecords};
+use crate::timers::Timer;
 
 /// The most attempts of a speculating task that run at once.
 const MAX_COPIES: usize = 3;
-/// A job's attempts are looked over about so many times in a lifetime.
-const LOOKS: u32 = 8;
+/// How often in a task's lifetime its job is searched for overdue attempts.
+const SCANS: u32 = 8;
 
-/// What an open job has seen since this node started.
+/// The statistics of an open job since this node started.
 #[derive(Debug, Default)]
-pub(crate) struct Watch {
-    pub(crate) campaign: Campaign,
+pub(crate) struct JobStatistics {
+    pub(crate) records: JobRecords,
     clocks: BTreeMap<Attempt, Clock>,
-    /// The latest start of a success that was not overdue, at each site.
+    /// The latest start of an attempt that succeeded in time, at each site.
     prompt: BTreeMap<SiteId, Time>,
 }
 
@@ -33,10 +33,10 @@ struct Clock {
     has_counted: bool,
 }
 
-impl Watch {
+impl JobStatistics {
     pub(super) fn close(&mut self, attempt: Attempt, site: SiteId) {
         self.clocks.remove(&attempt);
-        self.campaign.closed(site);
+        self.records.closed(site);
     }
 
     /// Whether a task that started later has succeeded in time elsewhere. If none has, the
@@ -56,8 +56,8 @@ impl Watch {
     ) {
         if let Some(clock) = self.clocks.get_mut(&attempt).filter(|clock| !clock.has_counted) {
             clock.has_counted = true;
-            experience.failed(cx.now, &mut self.campaign, site);
-            experience.blame(cx, &self.campaign, site);
+            experience.failed(cx.now, &mut self.records, site);
+            experience.blame(cx, &self.records, site);
         }
     }
 
@@ -75,9 +75,9 @@ impl Watch {
 pub(super) fn start_clock(cx: &mut Context, job: &mut OpenJob, id: AttemptId) {
     if job.begun.contains_key(&id.attempt.task) {
         let clock = Clock { started: cx.now, is_overdue: false, has_counted: false };
-        job.watch.get_or_insert_default().clocks.entry(id.attempt).or_insert(clock);
+        job.stats.get_or_insert_default().clocks.entry(id.attempt).or_insert(clock);
         if let Some(lifetime) = lifetime(job, id.attempt.task) {
-            cx.ring_within(Alarm::Lifetime(id.job), lifetime);
+            cx.wake_within(Timer::Lifetime(id.job), lifetime);
         }
     }
 }
@@ -92,10 +92,10 @@ pub(super) fn record_success(
     outcome: &Outcome,
 ) -> (Span, bool) {
     let (limit, task) = (job.action_of(id.attempt.task).needs.time, &job.begun[&id.attempt.task]);
-    let (site, watch) = (task.open[&id.attempt.number].site, job.watch.get_or_insert_default());
-    let clock = watch.clocks.get(&id.attempt).copied();
+    let (site, stats) = (task.open[&id.attempt.number].site, job.stats.get_or_insert_default());
+    let clock = stats.clocks.get(&id.attempt).copied();
     if let Some(Clock { started, is_overdue: false, .. }) = clock {
-        let latest = watch.prompt.entry(site).or_default();
+        let latest = stats.prompt.entry(site).or_default();
         *latest = started.max(*latest);
     }
     let seen = clock.map(|clock| cx.now - clock.started);
@@ -103,17 +103,17 @@ pub(super) fn record_success(
     let pace = job.paces.entry(task.step).or_default();
     let speed = pace.speed(took, limit);
     if let Some(lifetime) = pace.usual_lifetime() {
-        cx.ring_within(Alarm::Lifetime(id.job), lifetime / LOOKS);
+        cx.wake_within(Timer::Lifetime(id.job), lifetime / SCANS);
     }
 
-    let matters = experience.succeeded(cx, &mut watch.campaign, site, speed);
+    let matters = experience.succeeded(cx, &mut stats.records, site, speed);
     for &other in task.failures.iter().chain(&task.faults).filter(|&&other| other != site) {
-        experience.blame(cx, &watch.campaign, other);
+        experience.blame(cx, &stats.records, other);
     }
     for (&number, open) in task.open.iter().filter(|(_, open)| open.site != site) {
         let outrun = Attempt { number, ..id.attempt };
-        if watch.is_overdue(outrun) {
-            watch.count(cx, experience, outrun, open.site);
+        if stats.is_overdue(outrun) {
+            stats.count(cx, experience, outrun, open.site);
         }
     }
     (took, matters)
@@ -127,9 +127,9 @@ pub(super) fn record_failure(
     id: AttemptId,
 ) {
     let site = job.begun[&id.attempt.task].open[&id.attempt.number].site;
-    let watch = job.watch.get_or_insert_default();
-    if watch.clocks.get(&id.attempt).is_none_or(|clock| !clock.has_counted) {
-        experience.failed(now, &mut watch.campaign, site);
+    let stats = job.stats.get_or_insert_default();
+    if stats.clocks.get(&id.attempt).is_none_or(|clock| !clock.has_counted) {
+        experience.failed(now, &mut stats.records, site);
     }
 }
 
@@ -140,23 +140,23 @@ pub(super) fn find_overdue(
     experience: &mut Experience,
     job: &mut OpenJob,
 ) -> bool {
-    let clocks = job.watch.iter().flat_map(|watch| &watch.clocks);
+    let clocks = job.stats.iter().flat_map(|stats| &stats.clocks);
     let mut overdue = Vec::new();
     for (&attempt, clock) in clocks.filter(|(_, clock)| !clock.is_overdue) {
         match lifetime(job, attempt.task).map(|lifetime| (clock.started + lifetime, lifetime)) {
             Some((end, _)) if end <= cx.now => overdue.push(attempt),
             Some((end, lifetime)) => {
-                cx.ring_by(Alarm::Lifetime(job.status.id), end.max(cx.now + lifetime / LOOKS))
+                cx.wake_by(Timer::Lifetime(job.status.id), end.max(cx.now + lifetime / SCANS))
             }
             None => {}
         }
     }
     for &attempt in &overdue {
         let site = job.begun[&attempt.task].open[&attempt.number].site;
-        let watch = job.watch.get_or_insert_default();
-        watch.clocks.entry(attempt).and_modify(|clock| clock.is_overdue = true);
-        if watch.is_outpaced(attempt, site) {
-            watch.count(cx, experience, attempt, site);
+        let stats = job.stats.get_or_insert_default();
+        stats.clocks.entry(attempt).and_modify(|clock| clock.is_overdue = true);
+        if stats.is_outpaced(attempt, site) {
+            stats.count(cx, experience, attempt, site);
         }
         if wants_a_copy(cx, job, attempt.task) {
             job.change(attempt.task, |task| task.wants_copy = true);

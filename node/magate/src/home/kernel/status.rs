@@ -102,7 +102,7 @@ impl Tally {
         self.succeeded + self.failed + self.cancelled + self.lost + self.skipped
     }
 
-    /// Counts so many more tasks as having ended so.
+    /// Counts `count` more tasks as having ended in `state`.
     pub(super) fn add(&mut self, state: TaskState, count: u64) {
         *match state {
             TaskState::Succeeded => &mut self.succeeded,

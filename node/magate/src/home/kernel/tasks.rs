@@ -9,17 +9,17 @@ use smartgrid_proto::{
 };
 
 use super::checks::CHECK;
-use super::flow::Spread;
+use super::flow::Points;
 use super::records::{BatchRecord, Batches, Results, TaskResult};
 use super::{Catalog, Status, TaskReport, TaskState};
 
-/// The most results that one glance reads, and the most tasks that it covers.
+/// The most results that one call for summaries reads, and the most tasks that it covers.
 const ROWS: usize = 512;
 const TASKS: u64 = 4096;
 
 /// How a task stands, in short.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Glance {
+pub struct TaskSummary {
     /// The task.
     pub index: TaskIndex,
     /// Its step.
@@ -35,21 +35,21 @@ pub struct Glance {
 /// When a task ran.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Run {
-    /// It has run for so long, as far as its home has seen.
+    /// The time for which it has run, as far as its home has seen.
     For(Span),
-    /// It started then, by its site's clock, and took so long.
+    /// When it started, by its site's clock, and how long it took.
     From(Timestamp, Span),
 }
 
 impl Catalog {
     /// The first tasks of a range, all of one batch.
-    pub(crate) fn glance(
+    pub(crate) fn task_summaries(
         &self,
         store: &Store,
         now: Time,
         status: &Status,
         tasks: RangeInclusive<TaskIndex>,
-    ) -> Result<Vec<Glance>, StoreError> {
+    ) -> Result<Vec<TaskSummary>, StoreError> {
         let (id, (first, last)) = (status.id, tasks.into_inner());
         let Some((_, record)) = store.scan::<Batches>((id, first)..(id, CHECK), 1)?.pop() else {
             return Ok(Vec::new());
@@ -64,9 +64,9 @@ impl Catalog {
             indices.retain(|&index| index <= last_read);
         }
         let mut results = BTreeMap::from_iter(results);
-        let glance = |index| {
+        let summary = |index| {
             let result = self.standing(status, &record, index, results.remove(&(id, index)));
-            Glance {
+            TaskSummary {
                 index,
                 step: record.step,
                 state: result.as_ref().map(|result| result.state),
@@ -74,7 +74,7 @@ impl Catalog {
                 site: result.and_then(|result| result.placed).map(|(.., name)| name),
             }
         };
-        Ok(indices.into_iter().map(glance).collect())
+        Ok(indices.into_iter().map(summary).collect())
     }
 
     fn run(&self, now: Time, status: &Status, result: &TaskResult) -> Option<Run> {
@@ -82,7 +82,7 @@ impl Catalog {
             return Some(Run::From(outcome.usage.started?, outcome.usage.wall));
         }
         let (attempt, ..) = result.placed.as_ref()?;
-        let started = self.get(status.id)?.watch.as_ref()?.started(*attempt)?;
+        let started = self.get(status.id)?.stats.as_ref()?.started(*attempt)?;
         Some(Run::For((now - started).into()))
     }
 
@@ -111,9 +111,9 @@ impl Catalog {
                 record.indices.count().min(from.saturating_add((limit - reports.len()) as u64));
             let [start, last] = [from, to - 1].map(|at| TaskIndex(record.indices.at(at)));
             let results = store.scan::<Results>((id, start)..=(id, last), usize::MAX)?;
-            let (mut results, spread) =
-                (BTreeMap::from_iter(results), Spread::of(store, id, &record)?);
-            let sweep = spread.sweep(&plan, record.step).filter(|_| record.stub.is_none());
+            let (mut results, points) =
+                (BTreeMap::from_iter(results), Points::of(store, id, &record)?);
+            let sweep = points.sweep(&plan, record.step).filter(|_| record.stub.is_none());
             for position in from..to {
                 let index = TaskIndex(record.indices.at(position));
                 let Some(result) =
@@ -122,7 +122,7 @@ impl Catalog {
                     continue;
                 };
                 let inherited = (record.number, &record.values);
-                let point = sweep.map(|_| spread.point(&plan, record.step, inherited, position));
+                let point = sweep.map(|_| points.point(&plan, record.step, inherited, position));
                 let is_explained = result.state == TaskState::Skipped || record.stub.is_some();
                 reports.push(TaskReport {
                     index,
@@ -237,7 +237,7 @@ impl Catalog {
         let (inherited, position) =
             ((record.number, &record.values), record.position_of(attempt.task)?);
         let point =
-            Spread::of(store, job, &record).ok()?.point(&plan, record.step, inherited, position);
+            Points::of(store, job, &record).ok()?.point(&plan, record.step, inherited, position);
         point.action(plan.step(record.step).action()?).ok()
     }
 }

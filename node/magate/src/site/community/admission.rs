@@ -12,15 +12,15 @@ use smartgrid_proto::{
 };
 use tracing::debug;
 
-use super::agreement::Contract;
-use super::ranking::Ranking;
-use crate::alarms::Alarm;
+use super::agreement::ActiveAgreement;
+use super::ranking::QueueRanking;
 use crate::context::Context;
 use crate::external::{candidates, scripts};
 use crate::limits::MAX_QUEUES;
 use crate::policy::Caps;
 use crate::site::Drm;
 use crate::site::drm::{Origin, RETENTION};
+use crate::timers::Timer;
 
 /// The most agreements of one home, which is more than one of its users can need, and of all homes.
 const MAX_OF_A_HOME: usize = 2 * MAX_QUEUES;
@@ -31,11 +31,11 @@ pub(super) type Key = (SiteId, QueueId);
 
 #[derive(Debug, Default)]
 pub(crate) struct Host {
-    pub(super) contracts: BTreeMap<Key, Contract>,
-    pub(super) ranking: Ranking,
-    /// The contracts whose slots or credit may be out of date.
-    pub(super) stale: BTreeSet<Key>,
-    /// What was left free when slots were last shared out, unless the line has changed since.
+    pub(super) agreements: BTreeMap<Key, ActiveAgreement>,
+    pub(super) ranking: QueueRanking,
+    /// The agreements whose slots or credit may be out of date.
+    pub(super) dirty: BTreeSet<Key>,
+    /// What was left free when slots were last shared out, unless the wait queue has changed since.
     pub(super) shared: Option<Load>,
     guests: BTreeMap<SiteId, Guest>,
 }
@@ -43,13 +43,13 @@ pub(crate) struct Host {
 /// A home that has agreements here.
 #[derive(Debug, Default)]
 struct Guest {
-    contracts: usize,
+    agreements: usize,
     /// Its latest command. This can go with its last agreement, as no grant is taken without one.
     latest: Stamp,
 }
 
 impl Host {
-    pub(crate) fn obey(
+    pub(crate) fn on_command(
         &mut self,
         cx: &mut Context,
         drm: &mut Drm,
@@ -61,18 +61,18 @@ impl Host {
         match command {
             Command::Offer { .. } | Command::Withdraw(_) if overtaken => {}
             Command::Offer { queue, needs, user, backlog } => {
-                self.consider(cx, drm, (home, queue), (*needs, user), backlog)
+                self.on_offer(cx, drm, (home, queue), (*needs, user), backlog)
             }
             Command::Withdraw(queue) => {
-                self.touch((home, queue), |contract| contract.renew(cx.now, Backlog::default()))
+                self.touch((home, queue), |agreement| agreement.renew(cx.now, Backlog::default()))
             }
             Command::Job { job, deed, attempts, order } => {
                 let epoch = deed.as_ref().map(Deed::epoch).unwrap_or_default();
                 let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
                 match order {
-                    _ if !drm.obeys(home, job, epoch) => {}
+                    _ if !drm.accepts_from(home, job, epoch) => {}
                     Order::Grant(grant) if !overtaken => {
-                        self.take(cx, drm, (home, job, epoch), attempts, grant)
+                        self.on_grant(cx, drm, (home, job, epoch), attempts, grant)
                     }
                     // A grant that is not taken is answered as never started.
                     Order::Grant(_) => attempts.for_each(|id| drm.report(cx, home, id)),
@@ -81,7 +81,7 @@ impl Host {
                     Order::Cancel => {
                         for id in attempts {
                             if let Some(queue) = drm.cancel(cx, home, id) {
-                                self.touch((home, queue), |contract| contract.dequeue(id));
+                                self.touch((home, queue), |agreement| agreement.dequeue(id));
                             }
                         }
                     }
@@ -93,7 +93,7 @@ impl Host {
         }
     }
 
-    fn consider(
+    fn on_offer(
         &mut self,
         cx: &mut Context,
         drm: &mut Drm,
@@ -101,7 +101,7 @@ impl Host {
         (needs, user): (Needs, Option<PublicKey>),
         backlog: Backlog,
     ) {
-        if !self.contracts.contains_key(&key) {
+        if !self.agreements.contains_key(&key) {
             let wall_time = needs.time.or(drm.pool.capacity.max_time);
             let shape = Shape::of(&needs, &drm.pool.capacity, wall_time);
             let checked = self.check(cx, drm, home, &needs).and_then(|caps| {
@@ -123,32 +123,32 @@ impl Host {
                 wall_time,
                 retention: RETENTION,
             };
-            let mut contract =
-                Contract::new(cx.settings.key.sign(terms), user, caps, shape, cx.now);
-            contract.renew(cx.now, backlog);
-            self.ranking.admit(cx, &mut contract);
-            self.contracts.insert(key, contract);
-            self.guests.entry(home).or_default().contracts += 1;
+            let mut agreement =
+                ActiveAgreement::new(cx.settings.key.sign(terms), user, caps, shape, cx.now);
+            agreement.renew(cx.now, backlog);
+            self.ranking.admit(cx, &mut agreement);
+            self.agreements.insert(key, agreement);
+            self.guests.entry(home).or_default().agreements += 1;
         }
-        self.touch(key, |contract| contract.renew(cx.now, backlog));
+        self.touch(key, |agreement| agreement.renew(cx.now, backlog));
         self.share_slots(cx, drm);
 
         let (load, as_of) = (drm.load(cx.now, self.cores_up_to(cx, drm, key)), cx.stamp());
-        let contract = self.contracts.get_mut(&key).expect("it was just made");
-        contract.fill_slots(cx.now, drm);
-        contract.raise_credit(cx.now);
-        let Contract { granted, credit, .. } = *contract;
-        let is_coming = contract.shape.is_some() && drm.pool.capacity.trouble.is_none();
-        let soon = if is_coming { load.room_for(&contract.terms.needs) } else { 0 };
+        let agreement = self.agreements.get_mut(&key).expect("it was just made");
+        agreement.fill_slots(cx.now, drm);
+        agreement.raise_credit(cx.now);
+        let ActiveAgreement { granted, credit, .. } = *agreement;
+        let is_coming = agreement.shape.is_some() && drm.pool.capacity.trouble.is_none();
+        let soon = if is_coming { load.room_for(&agreement.terms.needs) } else { 0 };
         cx.report(
             home,
             Report::Accept {
-                agreement: contract.terms.clone(),
+                agreement: agreement.terms.clone(),
                 granted,
                 credit,
                 load,
                 as_of,
-                class: self.ranking.class(cx, contract),
+                class: self.ranking.class(cx, agreement),
                 soon,
             },
         );
@@ -167,8 +167,8 @@ impl Host {
         if home != site.id() && !site.takes_guests {
             return Err(Refusal::Unconfined);
         }
-        let has = self.guests.get(&home).map_or(0, |guest| guest.contracts);
-        if has >= MAX_OF_A_HOME || self.contracts.len() >= MAX_AGREEMENTS || drm.is_full(home) {
+        let has = self.guests.get(&home).map_or(0, |guest| guest.agreements);
+        if has >= MAX_OF_A_HOME || self.agreements.len() >= MAX_AGREEMENTS || drm.is_full(home) {
             return Err(Refusal::Full);
         }
         if home == site.id() {
@@ -185,7 +185,7 @@ impl Host {
         }
     }
 
-    fn take(
+    fn on_grant(
         &mut self,
         cx: &mut Context,
         drm: &mut Drm,
@@ -194,8 +194,8 @@ impl Host {
         mut grant: Grant,
     ) {
         let key @ (_, queue) = (home, grant.queue);
-        let Some(contract) =
-            self.contracts.get_mut(&key).filter(|each| each.terms.id == grant.agreement)
+        let Some(agreement) =
+            self.agreements.get_mut(&key).filter(|each| each.terms.id == grant.agreement)
         else {
             attempts.for_each(|id| drm.report(cx, home, id));
             return cx.report(
@@ -204,17 +204,17 @@ impl Host {
             );
         };
         let points = std::mem::take(&mut grant.points);
-        let work = contract.note_grant(cx.now, job, grant);
+        let work = agreement.note_grant(cx.now, job, grant);
         let mut tasks =
             points.iter().map(|point| Some((point.number, work.as_ref()?.at(point).ok()?)));
         let origin =
-            Origin { tenant: contract.tenant, epoch, queue, wall_time: contract.terms.wall_time };
+            Origin { tenant: agreement.tenant, epoch, queue, wall_time: agreement.terms.wall_time };
         let mut took_all = true;
         for id in attempts {
             match tasks.next().flatten() {
-                Some((number, work)) if contract.has_room() && drm.can_admit(home, id) => {
+                Some((number, work)) if agreement.has_room() && drm.can_admit(home, id) => {
                     drm.admit(cx, id, origin, number, work);
-                    contract.enqueue(cx.now, id);
+                    agreement.enqueue(cx.now, id);
                 }
                 _ => {
                     drm.report(cx, home, id);
@@ -222,56 +222,56 @@ impl Host {
                 }
             }
         }
-        contract.fill_slots(cx.now, drm);
-        self.stale.insert(key);
+        agreement.fill_slots(cx.now, drm);
+        self.dirty.insert(key);
         // Going on would only have the home grant the same again.
         if !took_all {
             self.lapse(cx, drm, key);
         }
     }
 
-    fn touch(&mut self, key: Key, change: impl FnOnce(&mut Contract)) {
-        if let Some(contract) = self.contracts.get_mut(&key) {
-            change(contract);
-            self.stale.insert(key);
+    fn touch(&mut self, key: Key, change: impl FnOnce(&mut ActiveAgreement)) {
+        if let Some(agreement) = self.agreements.get_mut(&key) {
+            change(agreement);
+            self.dirty.insert(key);
         }
     }
 
-    /// An attempt from this queue has ended; if well, after running for so long.
+    /// An attempt from this queue has ended. `succeeded_after` is the run time of a success.
     pub(crate) fn ended(&mut self, now: Time, key: Key, succeeded_after: Option<Duration>) {
-        self.touch(key, |contract| contract.note_ending(now, succeeded_after));
+        self.touch(key, |agreement| agreement.note_ending(now, succeeded_after));
     }
 
-    /// Ends the agreements for which the batch system gives no berth.
+    /// Ends the agreements for which the batch system gives no allocation.
     pub(crate) fn decline_refused(&mut self, cx: &mut Context, drm: &mut Drm) {
-        let refused = |(&key, it): (&Key, &Contract)| {
+        let refused = |(&key, it): (&Key, &ActiveAgreement)| {
             Some((key, it.terms.clone(), refusal(cx, drm, it.shape)?))
         };
-        for (key, terms, reason) in Vec::from_iter(self.contracts.iter().filter_map(refused)) {
+        for (key, terms, reason) in Vec::from_iter(self.agreements.iter().filter_map(refused)) {
             decline(cx, key, &terms.needs, reason);
-            self.dissolve(cx, drm, key);
+            self.end(cx, drm, key);
         }
     }
 
     /// An attempt from this queue was handed back before it had a slot.
     pub(crate) fn handed_back(&mut self, key: Key, id: AttemptId) {
-        self.touch(key, |contract| contract.dequeue(id));
+        self.touch(key, |agreement| agreement.dequeue(id));
     }
 
     /// Shares out the free slots, and tells the homes whose credit has risen.
     pub(crate) fn serve(&mut self, cx: &mut Context, drm: &mut Drm) {
         self.share_slots(cx, drm);
-        while let Some(key @ (home, queue)) = self.stale.pop_first() {
-            let Some(contract) = self.contracts.get_mut(&key) else { continue };
-            contract.fill_slots(cx.now, drm);
-            if contract.is_spent() {
-                self.dissolve(cx, drm, key);
+        while let Some(key @ (home, queue)) = self.dirty.pop_first() {
+            let Some(agreement) = self.agreements.get_mut(&key) else { continue };
+            agreement.fill_slots(cx.now, drm);
+            if agreement.is_spent() {
+                self.end(cx, drm, key);
             } else {
-                if contract.raise_credit(cx.now) {
-                    let (agreement, credit) = (contract.terms.id, contract.credit);
-                    cx.report(home, Report::Credit { queue, agreement, credit });
+                if agreement.raise_credit(cx.now) {
+                    let (id, credit) = (agreement.terms.id, agreement.credit);
+                    cx.report(home, Report::Credit { queue, agreement: id, credit });
                 }
-                cx.ring_by(Alarm::Agreement(home, queue), contract.next_deadline());
+                cx.wake_by(Timer::Agreement(home, queue), agreement.next_deadline());
             }
             self.share_slots(cx, drm);
         }
@@ -279,9 +279,9 @@ impl Host {
 
     /// Applies an agreement's time limits.
     pub(crate) fn review(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
-        match self.contracts.get(&key) {
-            Some(contract) if contract.lapses_at() <= cx.now => self.lapse(cx, drm, key),
-            _ => self.touch(key, |contract| contract.return_overdue(cx, drm)),
+        match self.agreements.get(&key) {
+            Some(agreement) if agreement.lapses_at() <= cx.now => self.lapse(cx, drm, key),
+            _ => self.touch(key, |agreement| agreement.return_overdue(cx, drm)),
         }
     }
 
@@ -291,37 +291,37 @@ impl Host {
         drm: &mut Drm,
         is_void: impl Fn(&Agreement) -> bool,
     ) {
-        let void = self.contracts.iter().filter(|(_, it)| is_void(&it.terms));
+        let void = self.agreements.iter().filter(|(_, it)| is_void(&it.terms));
         let keys = Vec::from_iter(void.map(|(&key, _)| key));
         keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
     }
 
     fn lapse(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, queue): Key) {
         cx.report(home, Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() });
-        self.dissolve(cx, drm, key);
+        self.end(cx, drm, key);
     }
 
-    fn dissolve(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, _): Key) {
-        let Some(contract) = self.contracts.remove(&key) else { return };
+    fn end(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, _): Key) {
+        let Some(agreement) = self.agreements.remove(&key) else { return };
         let mut of_home = self
-            .contracts
+            .agreements
             .range((home, QueueId(Stamp::default()))..)
             .take_while(|(key, _)| key.0 == home);
-        if of_home.all(|(_, other)| other.user() != contract.user()) {
-            self.ranking.forget(contract.user());
+        if of_home.all(|(_, other)| other.user() != agreement.user()) {
+            self.ranking.forget(agreement.user());
         }
-        contract.dissolve(cx, drm);
+        agreement.end(cx, drm);
         self.shared = None;
-        let guest = self.guests.get_mut(&home).expect("a contract has a guest");
-        guest.contracts -= 1;
-        if guest.contracts == 0 {
+        let guest = self.guests.get_mut(&home).expect("an agreement has a guest");
+        guest.agreements -= 1;
+        if guest.agreements == 0 {
             self.guests.remove(&home);
         }
     }
 }
 
 fn refusal(cx: &Context, drm: &Drm, shape: Option<Shape>) -> Option<Refusal> {
-    Some(Refusal::Batch(drm.pool.berths.as_ref()?.refusal(cx.now, shape?)?.into()))
+    Some(Refusal::Batch(drm.pool.allocations.as_ref()?.refusal(cx.now, shape?)?.into()))
 }
 
 /// Declines an offer, with a hint of whom to try.

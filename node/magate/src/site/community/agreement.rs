@@ -19,24 +19,24 @@ use crate::site::drm::Tenant;
 /// An agreement lapses if its home leaves a slot empty for this time.
 const SLOT_LEASE: Duration = Duration::from_secs(5);
 
-/// A site takes as many tasks ahead as have both started and ended within the last so long. Short
-/// tasks thus never wait for a round trip or a commit, and long ones stay at home, in order,
-/// until a slot is free.
+/// A site takes as many tasks ahead as have both started and ended within this time. Short tasks
+/// thus never wait for a round trip or a commit, and long ones stay at home, in order, until a slot
+/// is free.
 const QUICK: Duration = Duration::from_millis(100);
 const MAX_PREFETCH: usize = 64;
 
 /// One user of one home.
-pub(super) type User = (SiteId, Option<PublicKey>);
+pub(super) type UserId = (SiteId, Option<PublicKey>);
 
 #[derive(Debug)]
-pub(super) struct Contract {
+pub(super) struct ActiveAgreement {
     pub(super) terms: Signed<Agreement>,
     pub(super) tenant: Tenant,
     /// `None` for this site's own queues.
     pub(super) caps: Option<Caps>,
-    /// That of its berths, at a site with a batch system.
+    /// That of its allocations, at a site with a batch system.
     pub(super) shape: Option<Shape>,
-    /// How many attempts have been granted, and how many may be.
+    /// How many attempts have been granted. `credit` is how many may be.
     pub(super) granted: u64,
     pub(super) credit: u64,
     /// How many tasks waited at home when it last said. With none, it has withdrawn.
@@ -46,7 +46,7 @@ pub(super) struct Contract {
     waited: Duration,
     /// How that one ranks among its user's own.
     pub(super) priority: i32,
-    /// Its number in the line.
+    /// Breaks ties in the wait queue: the lower number goes first.
     pub(super) ticket: u64,
     /// When it last got a slot, unless a new job has been granted since.
     served: Option<Time>,
@@ -63,7 +63,7 @@ pub(super) struct Contract {
     endings: VecDeque<Time>,
 }
 
-impl Contract {
+impl ActiveAgreement {
     pub(super) fn new(
         terms: Signed<Agreement>,
         user: Option<PublicKey>,
@@ -93,7 +93,7 @@ impl Contract {
         }
     }
 
-    pub(super) fn user(&self) -> User {
+    pub(super) fn user(&self) -> UserId {
         (self.tenant.home, self.tenant.user)
     }
 
@@ -107,12 +107,12 @@ impl Contract {
     }
 
     /// Its age; but a job that comes back for more counts from its latest slot. All tasks of a
-    /// sweep are equally old, and it would otherwise hold the head of the line to its end.
+    /// sweep are equally old, and it would otherwise hold the head of the wait queue to its end.
     pub(super) fn wait_for_turn(&self, now: Time) -> Duration {
         self.served.map_or(Duration::MAX, |at| now - at).min(self.age(now))
     }
 
-    /// Hears what waits at home.
+    /// Takes note of what waits at home.
     pub(super) fn renew(&mut self, now: Time, Backlog { waiting, waited, priority }: Backlog) {
         (self.renewed, self.waiting, self.waited) = (now, waiting, waited.duration());
         if waiting == 0 {
@@ -122,7 +122,7 @@ impl Contract {
         }
     }
 
-    /// Hears of a grant, and returns what it runs unless that was lost on the way.
+    /// Takes note of a grant, and returns what it runs unless that was lost on the way.
     pub(super) fn note_grant(&mut self, now: Time, job: JobId, grant: Grant) -> Option<Arc<Work>> {
         if self.job.replace(job) != Some(job) {
             self.served = None;
@@ -236,7 +236,7 @@ impl Contract {
     }
 
     /// Gives back all that it holds.
-    pub(super) fn dissolve(self, cx: &mut Context, drm: &mut Drm) {
+    pub(super) fn end(self, cx: &mut Context, drm: &mut Drm) {
         self.slots.iter().for_each(|slot| drm.pool.give_back(slot));
         self.ahead.into_iter().for_each(|(id, _)| drm.hand_back(cx, id, None));
     }

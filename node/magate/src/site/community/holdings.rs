@@ -59,7 +59,7 @@ impl Holdings {
         (tenant.home != self.me, self.held(home), self.held(user))
     }
 
-    /// Whether a queue may have so many more cores.
+    /// Whether a queue may have `cores` more.
     pub(super) fn allow(&mut self, tenant: Tenant, caps: Option<Caps>, cores: u32) -> bool {
         let Some(Caps { guests, site, user }) = caps else { return true };
         let is_full = |&(group, cap): &(Group, u32)| {

@@ -1,4 +1,4 @@
-//! How the queues in a site's line compare. Of each key here, the lower goes first.
+//! How the queues in a site's wait queue compare. Of each key here, the lower goes first.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -7,37 +7,38 @@ use std::time::Duration;
 use smartgrid_proto::Time;
 use smartgrid_proto::wire::v1::Class;
 
-use super::agreement::{Contract, User};
+use super::agreement::{ActiveAgreement, UserId};
 use super::holdings::{Holdings, Share};
-use crate::LineOrder;
+use crate::WaitOrder;
 use crate::context::Context;
 use crate::external::priority::Classifier;
 
 /// By class, and first in, first out within one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct QueuePlace {
     class: Reverse<u8>,
     waited: Reverse<Duration>,
     ticket: u64,
 }
 
 /// How a queue stands among its user's own.
-pub(super) type Preference = (Reverse<i32>, Place);
+pub(super) type Preference = (Reverse<i32>, QueuePlace);
 
 /// How it stands against other users' queues. Its user's priority is no part of that.
-pub(super) type Claim = (Option<Share>, Place);
+pub(super) type Claim = (Option<Share>, QueuePlace);
 
 #[derive(Debug, Default)]
-pub(super) struct Ranking {
+pub(super) struct QueueRanking {
     classifier: Classifier,
-    /// The users in the line who have had a slot: when last, and the ticket that they drew then.
-    served: BTreeMap<User, (Time, u64)>,
+    /// The users in the wait queue who have had a slot: when last, and the ticket that they drew
+    /// then.
+    served: BTreeMap<UserId, (Time, u64)>,
     /// Tickets tell apart those who have waited equally long.
     tickets: u64,
 }
 
-impl Place {
-    /// The place of one that has waited so long since it was put in that class.
+impl QueuePlace {
+    /// The place of a queue that was put in `class`, and has risen since by waiting.
     fn aged(cx: &Context, class: u8, waited: Duration, ticket: u64) -> Self {
         let priorities = &cx.settings.priorities;
         let risen = waited.as_millis() / priorities.ageing.as_millis().max(1);
@@ -46,22 +47,22 @@ impl Place {
     }
 }
 
-impl Ranking {
-    /// Puts a new queue in the line, and lets the classifier learn from it.
-    pub(super) fn admit(&mut self, cx: &Context, contract: &mut Contract) {
+impl QueueRanking {
+    /// Puts a new queue in the wait queue, and lets the classifier learn from it.
+    pub(super) fn admit(&mut self, cx: &Context, agreement: &mut ActiveAgreement) {
         let priorities = &cx.settings.priorities;
-        self.classifier.admit(&priorities.classes, contract.measure(&priorities.measure));
-        contract.ticket = self.draw_ticket();
+        self.classifier.admit(&priorities.classes, agreement.measure(&priorities.measure));
+        agreement.ticket = self.draw_ticket();
     }
 
     /// Sends a queue that has been given a slot to the back, and its user too.
-    pub(super) fn note_slot(&mut self, now: Time, contract: &mut Contract) {
-        contract.ticket = self.draw_ticket();
-        self.served.insert(contract.user(), (now, contract.ticket));
+    pub(super) fn note_slot(&mut self, now: Time, agreement: &mut ActiveAgreement) {
+        agreement.ticket = self.draw_ticket();
+        self.served.insert(agreement.user(), (now, agreement.ticket));
     }
 
-    /// A user's last queue has left the line.
-    pub(super) fn forget(&mut self, user: User) {
+    /// A user's last queue has left the wait queue.
+    pub(super) fn forget(&mut self, user: UserId) {
         self.served.remove(&user);
     }
 
@@ -71,38 +72,47 @@ impl Ranking {
     }
 
     /// The class that a queue has risen to, unless the site has no use for classes.
-    pub(super) fn class(&self, cx: &Context, contract: &Contract) -> Option<Class> {
-        let (site, Reverse(class)) = (cx.settings, self.place(cx, contract).class);
+    pub(super) fn class(&self, cx: &Context, agreement: &ActiveAgreement) -> Option<Class> {
+        let (site, Reverse(class)) = (cx.settings, self.place(cx, agreement).class);
         let of = site.priorities.classes.count();
-        (site.order != LineOrder::Fifo && of > 1).then_some(Class { rank: class + 1, of })
+        (site.order != WaitOrder::Fifo && of > 1).then_some(Class { rank: class + 1, of })
     }
 
     /// All queues are held against the thresholds as they are now, so that moving those never
     /// puts a lower measure in a higher class.
-    pub(super) fn place(&self, cx: &Context, contract: &Contract) -> Place {
-        let (site, ticket) = (cx.settings, contract.ticket);
-        if site.order == LineOrder::Fifo {
-            return Place { class: Reverse(0), waited: Reverse(contract.age(cx.now)), ticket };
+    pub(super) fn place(&self, cx: &Context, agreement: &ActiveAgreement) -> QueuePlace {
+        let (site, ticket) = (cx.settings, agreement.ticket);
+        if site.order == WaitOrder::Fifo {
+            return QueuePlace {
+                class: Reverse(0),
+                waited: Reverse(agreement.age(cx.now)),
+                ticket,
+            };
         }
-        let measure = contract.measure(&site.priorities.measure);
+        let measure = agreement.measure(&site.priorities.measure);
         let class = self.classifier.class_of(&site.priorities.classes, measure);
-        Place::aged(cx, class, contract.wait_for_turn(cx.now), ticket)
+        QueuePlace::aged(cx, class, agreement.wait_for_turn(cx.now), ticket)
     }
 
-    pub(super) fn preference(&self, cx: &Context, contract: &Contract) -> Preference {
-        (Reverse(contract.priority), self.place(cx, contract))
+    pub(super) fn preference(&self, cx: &Context, agreement: &ActiveAgreement) -> Preference {
+        (Reverse(agreement.priority), self.place(cx, agreement))
     }
 
-    /// In a fair line, a user who has had a slot goes to the back of the lowest class. A flood of
-    /// short tasks would otherwise win every tie, and on one core there are only ties.
-    pub(super) fn claim(&self, cx: &Context, holdings: &Holdings, contract: &Contract) -> Claim {
-        if cx.settings.order != LineOrder::Fair {
-            return (None, self.place(cx, contract));
+    /// In a fair wait queue, a user who has had a slot goes to the back of the lowest class. A
+    /// flood of short tasks would otherwise win every tie, and on one core there are only ties.
+    pub(super) fn claim(
+        &self,
+        cx: &Context,
+        holdings: &Holdings,
+        agreement: &ActiveAgreement,
+    ) -> Claim {
+        if cx.settings.order != WaitOrder::Fair {
+            return (None, self.place(cx, agreement));
         }
-        let place = match self.served.get(&contract.user()) {
-            Some(&(at, ticket)) => Place::aged(cx, 0, cx.now - at, ticket),
-            None => self.place(cx, contract),
+        let place = match self.served.get(&agreement.user()) {
+            Some(&(at, ticket)) => QueuePlace::aged(cx, 0, cx.now - at, ticket),
+            None => self.place(cx, agreement),
         };
-        (Some(holdings.share(contract.tenant)), place)
+        (Some(holdings.share(agreement.tenant)), place)
     }
 }

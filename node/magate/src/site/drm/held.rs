@@ -41,7 +41,7 @@ pub(crate) struct Origin {
 }
 
 #[derive(Debug)]
-pub(super) struct Held {
+pub(super) struct HeldAttempt {
     pub(super) home: SiteId,
     pub(super) user: Option<PublicKey>,
     pub(super) epoch: Epoch,

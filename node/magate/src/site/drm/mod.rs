@@ -3,13 +3,13 @@
 //! It launches an attempt only once its row is on disk, so that after any crash the site can say
 //! truly whether the attempt may have run.
 
-mod amnesia;
-mod berths;
+mod allocations;
 mod held;
 mod pool;
 mod recovery;
 mod rehoming;
 mod reminders;
+mod restored;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -25,34 +25,34 @@ use tracing::debug;
 use super::load::LoadAnalyzer;
 use crate::context::Context;
 use crate::{Effect, PullFailure, Transfer, Usage};
-pub(crate) use berths::Wants;
-use held::{Held, HeldRows, Row, State};
+pub(crate) use allocations::Wants;
+use held::{HeldAttempt, HeldRows, Row, State};
 pub(crate) use held::{Origin, Tenant};
 use pool::Pool;
 pub(crate) use reminders::RETENTION;
-use reminders::{Account, FIRST_REMINDER};
+use reminders::{FIRST_REMINDER, HomeAccount};
 
 #[derive(Debug)]
 pub(crate) struct Drm {
     pub(crate) pool: Pool,
     analyzer: LoadAnalyzer,
     runner: RunnerId,
-    has_amnesia: bool,
-    held: BTreeMap<AttemptId, Held>,
+    is_restored: bool,
+    held: BTreeMap<AttemptId, HeldAttempt>,
     /// The pending attempts that have their row, and wait for a slot.
-    stock: BTreeSet<AttemptId>,
+    prefetched: BTreeSet<AttemptId>,
     /// The pending attempts that have a slot, in the order of their grants.
     starting: Vec<AttemptId>,
     /// Since when each running attempt has run, as far as this daemon has seen.
     running: BTreeMap<AttemptId, Time>,
-    accounts: BTreeMap<SiteId, Account>,
+    accounts: BTreeMap<SiteId, HomeAccount>,
     /// How many attempts of other homes have started here.
     pub(crate) guests_started: u64,
 }
 
 impl Drm {
     /// Whether no attempt of a job here is from another home than this, or from a later epoch.
-    pub(crate) fn obeys(&self, home: SiteId, job: JobId, epoch: Epoch) -> bool {
+    pub(crate) fn accepts_from(&self, home: SiteId, job: JobId, epoch: Epoch) -> bool {
         let first = self.held.range(AttemptId::all_of(job)).next();
         first.is_none_or(|(_, held)| held.home == home && held.epoch <= epoch)
     }
@@ -79,7 +79,7 @@ impl Drm {
         let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
         let blobs: Vec<Blob> = if home == cx.me() { Vec::new() } else { work.blobs().collect() };
         let state = State::Pending { number, work, wall_time, slot: None, row: None };
-        self.hold(id, Held { home, user, epoch, queue: Some(queue), state });
+        self.hold(id, HeldAttempt { home, user, epoch, queue: Some(queue), state });
         if blobs.is_empty() {
             self.write_row(cx, id);
         } else {
@@ -90,8 +90,13 @@ impl Drm {
     /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
     /// inputs, which can take long.
     fn write_row(&mut self, cx: &mut Context, id: AttemptId) {
-        if let Some(Held { home, user, epoch, state: State::Pending { row, slot, .. }, .. }) =
-            self.held.get_mut(&id)
+        if let Some(HeldAttempt {
+            home,
+            user,
+            epoch,
+            state: State::Pending { row, slot, .. },
+            ..
+        }) = self.held.get_mut(&id)
         {
             cx.store.put::<HeldRows>(
                 &id,
@@ -104,18 +109,18 @@ impl Drm {
                 },
             );
             *row = Some(cx.store.mark());
-            self.stock.extend(slot.is_none().then_some(id));
+            self.prefetched.extend(slot.is_none().then_some(id));
         }
     }
 
-    /// Hears that an attempt's inputs have arrived, or hands it back and returns its queue.
+    /// Takes note that an attempt's inputs have arrived, or hands it back and returns its queue.
     pub(crate) fn inputs_pulled(
         &mut self,
         cx: &mut Context,
         id: AttemptId,
         result: Result<(), PullFailure>,
     ) -> Option<(SiteId, QueueId)> {
-        let &Held { home, queue, state: State::Pending { row: None, .. }, .. } =
+        let &HeldAttempt { home, queue, state: State::Pending { row: None, .. }, .. } =
             self.held.get(&id)?
         else {
             return None;
@@ -130,19 +135,19 @@ impl Drm {
 
     /// Gives a pending attempt its slot.
     pub(crate) fn assign(&mut self, id: AttemptId, allocation: Allocation) {
-        let Some(Held { state: State::Pending { slot: slot @ None, .. }, .. }) =
+        let Some(HeldAttempt { state: State::Pending { slot: slot @ None, .. }, .. }) =
             self.held.get_mut(&id)
         else {
             unreachable!("only pending attempts wait for a slot");
         };
         *slot = Some(allocation);
-        self.stock.remove(&id);
+        self.prefetched.remove(&id);
         self.starting.push(id);
     }
 
     /// Whether no slot waits for a commit, and each has more than its next attempt at hand.
     pub(crate) fn is_stocked(&self) -> bool {
-        self.starting.is_empty() && self.stock.len() > self.running.len()
+        self.starting.is_empty() && self.prefetched.len() > self.running.len()
     }
 
     /// Launches the attempts that lack nothing.
@@ -180,7 +185,7 @@ impl Drm {
         outcome: Outcome,
     ) -> Option<((SiteId, QueueId), Duration)> {
         let ended = match self.held.get(&id) {
-            Some(&Held { home, queue, state: State::Running { .. }, .. }) => {
+            Some(&HeldAttempt { home, queue, state: State::Running { .. }, .. }) => {
                 let ran = cx.now - self.running[&id];
                 self.analyzer.observe(ran);
                 self.finish(cx, id, outcome);
@@ -193,7 +198,9 @@ impl Drm {
     }
 
     fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
-        let Some(Held { home, user, epoch, state, .. }) = self.held.get_mut(&id) else { return };
+        let Some(HeldAttempt { home, user, epoch, state, .. }) = self.held.get_mut(&id) else {
+            return;
+        };
         let (home, outcome) = (*home, Arc::new(outcome));
         if let Some(slot) = state.slot() {
             self.pool.give_back(slot);
@@ -233,11 +240,11 @@ impl Drm {
         id: AttemptId,
     ) -> Option<QueueId> {
         match self.held.get(&id) {
-            Some(&Held { queue, state: State::Pending { .. }, .. }) => {
+            Some(&HeldAttempt { queue, state: State::Pending { .. }, .. }) => {
                 self.hand_back(cx, id, None);
                 return queue;
             }
-            Some(Held { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
+            Some(HeldAttempt { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
             _ => self.account_for(cx, home, id),
         }
         None
@@ -263,15 +270,15 @@ impl Drm {
         }
     }
 
-    fn hold(&mut self, id: AttemptId, held: Held) {
+    fn hold(&mut self, id: AttemptId, held: HeldAttempt) {
         self.open_account(held.home);
         self.held.insert(id, held);
     }
 
-    fn drop_held(&mut self, cx: &mut Context, id: AttemptId) -> Option<Held> {
+    fn drop_held(&mut self, cx: &mut Context, id: AttemptId) -> Option<HeldAttempt> {
         let held = self.held.remove(&id)?;
         cx.store.delete::<HeldRows>(&id);
-        self.stock.remove(&id);
+        self.prefetched.remove(&id);
         held.state.slot().inspect(|slot| self.pool.give_back(slot));
         self.close_account(held.home);
         Some(held)
@@ -294,7 +301,7 @@ impl Drm {
         })
     }
 
-    /// The files of the attempts that it holds, each with its shelf.
+    /// The files of the attempts that it holds, each with the home whose cache holds it.
     pub(crate) fn files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
         self.held
             .iter()
@@ -310,7 +317,7 @@ impl Drm {
         }
     }
 
-    /// How busy the site is, with the wait until so many more cores have been given out.
+    /// How busy the site is, with the wait until `cores` more have been given out.
     pub(crate) fn load(&self, now: Time, cores: u64) -> Load {
         let running = self.running.len() as u32;
         let total: Duration = self.running.values().map(|&since| now - since).sum();
@@ -318,9 +325,9 @@ impl Drm {
         let wait_for =
             |cores: u64| self.analyzer.wait_for(cores, self.pool.capacity.cores, running_for);
         let load = Load { running, wait: wait_for(cores), ..self.pool.free() };
-        let Some(berths) = &self.pool.berths else { return load };
-        let (queued_cores, least) = berths.queue(now);
+        let Some(allocations) = &self.pool.allocations else { return load };
+        let (queued_cores, least) = allocations.queue(now);
         let wait = wait_for(cores.saturating_add(queued_cores)).max(least.into());
-        Load { free_cores: load.free_cores.min(berths.free_cores()), wait, ..load }
+        Load { free_cores: load.free_cores.min(allocations.free_cores()), wait, ..load }
     }
 }

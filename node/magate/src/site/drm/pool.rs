@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smartgrid_proto::{Allocation, BerthId, Capacity, Load, Needs, Shape, Size};
 
-use super::berths::Berths;
+use super::allocations::BatchAllocations;
 
 /// Counts what is taken rather than what is free: after a restart with smaller settings, the
 /// tasks that still run may hold more than the site now has.
@@ -15,9 +15,9 @@ pub(crate) struct Pool {
     cores: u32,
     memory: u64,
     gpus: Holders<u32>,
-    taken_berths: Holders<BerthId>,
+    taken_allocations: Holders<BerthId>,
     /// At a site with a batch system, a slot also takes one of these.
-    pub(crate) berths: Option<Berths>,
+    pub(crate) allocations: Option<BatchAllocations>,
 }
 
 /// How many slots name each thing. After a restart two can: that of an attempt whose end has yet
@@ -39,14 +39,14 @@ impl<T: Ord + Copy> Holders<T> {
 }
 
 impl Pool {
-    pub(super) fn new(capacity: Capacity, berths: Option<Berths>) -> Self {
+    pub(super) fn new(capacity: Capacity, allocations: Option<BatchAllocations>) -> Self {
         Self {
             capacity,
             cores: 0,
             memory: 0,
             gpus: Holders(BTreeMap::new()),
-            taken_berths: Holders(BTreeMap::new()),
-            berths,
+            taken_allocations: Holders(BTreeMap::new()),
+            allocations,
         }
     }
 
@@ -63,15 +63,17 @@ impl Pool {
         (0..self.capacity.gpus).filter(|gpu| !self.gpus.0.contains_key(gpu))
     }
 
-    /// Takes a slot, for which the caller has seen room, unless it needs a berth and none is idle.
+    /// Takes a slot, for which the caller has seen room, unless it needs an allocation and none is
+    /// idle.
     pub(crate) fn take(&mut self, needs: &Needs, shape: Option<Shape>) -> Option<Allocation> {
         assert!(self.free().room_for(needs) > 0, "a site is never oversubscribed");
-        let berth = match &mut self.berths {
-            Some(berths) => Some(berths.take(shape?)?),
+        let allocation = match &mut self.allocations {
+            Some(allocations) => Some(allocations.take(shape?)?),
             None => None,
         };
         let gpus = self.free_gpus().take(needs.gpus as usize).collect();
-        let slot = Allocation { cores: needs.cores.max(1), memory: needs.memory, gpus, berth };
+        let slot =
+            Allocation { cores: needs.cores.max(1), memory: needs.memory, gpus, berth: allocation };
         self.occupy(&slot);
         Some(slot)
     }
@@ -81,22 +83,22 @@ impl Pool {
         self.cores += slot.cores;
         self.memory += slot.memory.0;
         slot.gpus.iter().for_each(|&gpu| self.gpus.add(gpu));
-        slot.berth.inspect(|&berth| self.taken_berths.add(berth));
-        self.mark_berth(slot, true);
+        slot.berth.inspect(|&allocation| self.taken_allocations.add(allocation));
+        self.mark_allocation(slot, true);
     }
 
     pub(crate) fn give_back(&mut self, slot: &Allocation) {
         self.cores -= slot.cores;
         self.memory -= slot.memory.0;
         slot.gpus.iter().for_each(|&gpu| _ = self.gpus.remove(gpu));
-        if slot.berth.is_some_and(|berth| self.taken_berths.remove(berth)) {
-            self.mark_berth(slot, false);
+        if slot.berth.is_some_and(|allocation| self.taken_allocations.remove(allocation)) {
+            self.mark_allocation(slot, false);
         }
     }
 
-    fn mark_berth(&mut self, slot: &Allocation, is_taken: bool) {
-        if let Some((berths, berth)) = self.berths.as_mut().zip(slot.berth) {
-            berths.set_taken(berth, is_taken);
+    fn mark_allocation(&mut self, slot: &Allocation, is_taken: bool) {
+        if let Some((allocations, allocation)) = self.allocations.as_mut().zip(slot.berth) {
+            allocations.set_taken(allocation, is_taken);
         }
     }
 }

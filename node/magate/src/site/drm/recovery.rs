@@ -7,8 +7,8 @@ use smartgrid_datastore::StoreError;
 use smartgrid_proto::{AttemptId, Ending, Inventory, Outcome};
 
 use super::Drm;
-use super::berths::Berths;
-use super::held::{Held, HeldRows, Row, State};
+use super::allocations::BatchAllocations;
+use super::held::{HeldAttempt, HeldRows, Row, State};
 use super::pool::Pool;
 use crate::Effect;
 use crate::context::Context;
@@ -21,20 +21,21 @@ fn interrupted() -> Outcome {
 impl Drm {
     /// Matches the rows on disk with what the runner holds.
     pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
-        let berths = cx.settings.batch.map(|it| Berths::new(it, &inventory.berths, cx.now));
+        let allocations =
+            cx.settings.batch.map(|it| BatchAllocations::new(it, &inventory.berths, cx.now));
         let mut drm = Self {
-            pool: Pool::new(cx.settings.capacity.clone(), berths),
+            pool: Pool::new(cx.settings.capacity.clone(), allocations),
             analyzer: LoadAnalyzer::default(),
             runner: inventory.runner,
             held: BTreeMap::new(),
-            stock: BTreeSet::new(),
+            prefetched: BTreeSet::new(),
             starting: Vec::new(),
             running: BTreeMap::new(),
             accounts: BTreeMap::new(),
-            has_amnesia: false,
+            is_restored: false,
             guests_started: 0,
         };
-        drm.outlive_amnesia(cx, 0)?;
+        drm.count_restored_hours(cx, 0)?;
         let mut launched = BTreeMap::from_iter(inventory.attempts);
         for (id, Row { home, user, epoch, runner, outcome }) in
             cx.store.scan::<HeldRows>(.., usize::MAX)?
@@ -53,7 +54,7 @@ impl Drm {
                 }
                 (None, None) => State::Finished(interrupted().into()),
             };
-            drm.hold(id, Held { home, user, epoch, queue: None, state });
+            drm.hold(id, HeldAttempt { home, user, epoch, queue: None, state });
             drm.remind_within(cx, home, Duration::ZERO);
             drm.keep_results(cx, home);
         }

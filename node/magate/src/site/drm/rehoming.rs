@@ -16,15 +16,15 @@ impl Drm {
         self.held.iter().filter(|(_, held)| held.home == home).map(|(id, _)| id.job).collect()
     }
 
-    /// Reports to the home that a deed names from now on. What has not started is handed back
-    /// instead; those attempts are returned, each with the queue that it came from.
+    /// Reports to the home that a leader proof names from now on. What has not started is handed
+    /// back instead; those attempts are returned, each with the queue that it came from.
     pub(crate) fn rehome(
         &mut self,
         cx: &mut Context,
         job: JobId,
-        deed: &Deed,
+        proof: &Deed,
     ) -> Vec<((SiteId, QueueId), AttemptId)> {
-        let (home, epoch, mut handed_back) = (deed.home(), deed.epoch(), Vec::new());
+        let (home, epoch, mut handed_back) = (proof.home(), proof.epoch(), Vec::new());
         let earlier =
             self.held.range(AttemptId::all_of(job)).filter(|(_, held)| held.epoch < epoch);
         for id in Vec::from_iter(earlier.map(|(&id, _)| id)) {

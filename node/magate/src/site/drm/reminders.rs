@@ -6,19 +6,19 @@ use smartgrid_proto::{Ending, Outcome, SiteId, Span, Time};
 
 use super::Drm;
 use super::held::State;
-use crate::alarms::{Alarm, Backoff};
 use crate::context::Context;
+use crate::timers::{Backoff, Timer};
 
 /// The most attempts, running or ended, that a site holds for one home.
 const MAX_HELD: usize = 20_000;
-/// A result is first repeated after so long, and then ever more rarely.
+/// The time after which a result is first repeated. Later pauses double.
 pub(super) const FIRST_REMINDER: Duration = Duration::from_secs(10);
 
-/// A home's results are kept until none has been added for so long.
+/// How long a home's results are kept after the latest was added.
 pub(crate) const RETENTION: Span = Span::from_secs(7 * 24 * 3600);
 
 #[derive(Debug, Default)]
-pub(super) struct Account {
+pub(super) struct HomeAccount {
     held: usize,
     reminder: Option<Backoff>,
     expiry: Time,
@@ -44,7 +44,7 @@ impl Drm {
     pub(super) fn keep_results(&mut self, cx: &mut Context, home: SiteId) {
         if let Some(account) = self.accounts.get_mut(&home) {
             account.expiry = cx.now + RETENTION.duration();
-            cx.ring_by(Alarm::Expiry(home), account.expiry);
+            cx.wake_by(Timer::Expiry(home), account.expiry);
         }
     }
 
@@ -53,7 +53,7 @@ impl Drm {
     pub(crate) fn expire(&mut self, cx: &mut Context, home: SiteId) {
         match self.accounts.get(&home) {
             Some(account) if account.expiry > cx.now => {
-                return cx.ring_by(Alarm::Expiry(home), account.expiry);
+                return cx.wake_by(Timer::Expiry(home), account.expiry);
             }
             _ => {}
         }
@@ -71,13 +71,13 @@ impl Drm {
         if let Some(account) = self.accounts.get_mut(&home) {
             let reminder = account.reminder.get_or_insert(Backoff::after(cx.now, pause));
             reminder.hasten(cx.now, pause);
-            cx.ring_by(Alarm::Reminder(home), reminder.due);
+            cx.wake_by(Timer::Reminder(home), reminder.due);
         }
     }
 
     /// Repeats a home's results, if that is due. One that is down gets them when it is back.
     pub(crate) fn remind(&mut self, cx: &mut Context, home: SiteId) {
-        let Some(Account { reminder, .. }) = self.accounts.get_mut(&home) else { return };
+        let Some(HomeAccount { reminder, .. }) = self.accounts.get_mut(&home) else { return };
         let mut results = self
             .held
             .iter()
@@ -86,7 +86,7 @@ impl Drm {
         *reminder = reminder.filter(|_| results.peek().is_some() && !cx.is_down(home));
         let Some(reminder) = reminder else { return };
         let is_due = reminder.take_due(cx.now);
-        cx.ring_by(Alarm::Reminder(home), reminder.due);
+        cx.wake_by(Timer::Reminder(home), reminder.due);
         if is_due {
             results.for_each(|(&id, _)| self.report(cx, home, id));
         }

@@ -6,9 +6,9 @@ use super::Contender;
 
 /// The fewest cells in a subnetwork.
 const SMALLEST: usize = 3;
-/// So many of a subnetwork's least loaded cells live.
+/// How many of a subnetwork's least loaded cells live.
 const SURVIVORS: usize = 2;
-/// A cell with so many of its cores taken dies, unless all its neighbours are dead.
+/// A cell with this share of its cores taken dies, unless all its neighbours are dead.
 const OVERLOADED: f64 = 0.9;
 
 /// The fitter half of the living cells, and a scout.

@@ -8,7 +8,7 @@ mod scatter;
 use fastrand::Rng;
 use smartgrid_proto::{SiteId, Strategy};
 
-pub(super) use self::neighbourhood::Search;
+pub(super) use self::neighbourhood::NeighbourhoodSearch;
 pub use self::scatter::Sets;
 use crate::external::arrival;
 
@@ -32,7 +32,7 @@ pub(super) fn order(
     strategy: Strategy,
     all: &[Contender],
     sets: Sets,
-    search: &mut Search,
+    search: &mut NeighbourhoodSearch,
     random: &mut Rng,
 ) -> Vec<usize> {
     let mut ranking = Vec::from_iter(0..all.len());

@@ -13,12 +13,12 @@ const NEIGHBOURHOODS: [(f64, f64); 3] = [(0.2, 0.25), (0.4, 0.5), (0.6, 1.0)];
 
 /// Where one job's search stands.
 #[derive(Debug, Default)]
-pub(crate) struct Search {
+pub(crate) struct NeighbourhoodSearch {
     solution: Vec<SiteId>,
     neighbourhood: usize,
 }
 
-impl Search {
+impl NeighbourhoodSearch {
     /// Shakes the solution, improves that locally, and moves there if it is better.
     pub(super) fn step(
         &mut self,

@@ -17,12 +17,12 @@ fn contenders(sites: &[(f64, &'static str)]) -> Vec<Contender<'static>> {
 }
 
 fn ordered(strategy: Strategy, all: &[Contender], seed: u64) -> Vec<usize> {
-    order(strategy, all, SETS, &mut Search::default(), &mut Rng::with_seed(seed))
+    order(strategy, all, SETS, &mut NeighbourhoodSearch::default(), &mut Rng::with_seed(seed))
 }
 
 #[test]
 fn every_strategy_lists_each_site_once() {
-    let (mut random, mut search) = (Rng::with_seed(1), Search::default());
+    let (mut random, mut search) = (Rng::with_seed(1), NeighbourhoodSearch::default());
     for count in 0..40 {
         let site = |_| (random.f64().max(0.2) - 0.2, ["a", "b", "c", "d"][random.usize(..4)]);
         let mut all = contenders(&Vec::from_iter((0..count).map(site)));
@@ -52,7 +52,7 @@ fn preferential_attachment_favours_the_used_and_still_tries_the_unused() {
 #[test]
 fn neighbourhood_search_swaps_out_the_sites_that_turn_bad() {
     let mut all = contenders(&[(0.9, "a"); 20]);
-    let (mut search, mut random) = (Search::default(), Rng::with_seed(1));
+    let (mut search, mut random) = (NeighbourhoodSearch::default(), Rng::with_seed(1));
     let mut step = |all: &[Contender]| {
         order(Strategy::Neighbourhood, all, SETS, &mut search, &mut random)[..10].to_vec()
     };

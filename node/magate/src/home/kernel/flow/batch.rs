@@ -5,39 +5,39 @@ use std::collections::{BTreeMap, BTreeSet};
 use smartgrid_datastore::StoreError;
 use smartgrid_proto::{Blob, Ending, StepName, Sweep, TaskIndex, limits};
 
-use super::call::{Call, Caller, Verdict};
+use super::call::{Caller, StepCall, Verdict};
 use super::files::Files;
+use super::points::Points;
 use super::positions::Positions;
-use super::ready::Shared;
-use super::spread::Spread;
-use super::{Books, Flow};
+use super::ready::SharedWork;
+use super::{Flow, FlowContext};
 use crate::home::kernel::TaskState;
 use crate::home::kernel::records::BatchRecord;
 
 /// Where a task is that has had a grant and has not ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Place {
-    /// Sites have so many attempts at it, and it may wait for one more.
+pub(crate) enum TaskPlace {
+    /// Sites hold `attempts` of it, and it may wait for one more.
     Live {
         attempts: u64,
         wants_copy: bool,
     },
     /// It pauses before a retry.
-    Resting,
+    BackingOff,
     Queued,
 }
 
 #[derive(Debug)]
 pub(super) struct Batch {
     pub(super) record: BatchRecord,
-    pub(super) call: Call,
-    pub(super) spread: Spread,
+    pub(super) call: StepCall,
+    pub(super) points: Points,
     /// What its tasks share, from its first grant until its end.
-    pub(super) shared: Option<Shared>,
+    pub(super) shared: Option<SharedWork>,
     /// The inputs that each task which has begun has of its own.
     pub(super) own: BTreeMap<u64, BTreeSet<Blob>>,
     /// How many of its tasks are counted as ready.
-    pub(super) offered: u64,
+    pub(super) ready_count: u64,
 
     /// Those that wait for another step.
     pub(super) blocked: Positions,
@@ -57,12 +57,12 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) fn place(&mut self, position: u64, place: Place) {
+    pub(super) fn place(&mut self, position: u64, place: TaskPlace) {
         self.blocked.set(position, false);
         self.begun.set(position, true);
         let (attempts, is_queued) = match place {
-            Place::Live { attempts, wants_copy } => (attempts, wants_copy),
-            Place::Resting | Place::Queued => (0, place == Place::Queued),
+            TaskPlace::Live { attempts, wants_copy } => (attempts, wants_copy),
+            TaskPlace::BackingOff | TaskPlace::Queued => (0, place == TaskPlace::Queued),
         };
         self.queued.set(position, is_queued);
         self.live.set(position, attempts > 0);
@@ -106,24 +106,24 @@ impl Flow {
     /// Makes a run's tasks, all blocked, or takes them up as an earlier walk left them.
     pub(super) fn open_batch(
         &mut self,
-        books: &mut Books,
-        call: Call,
-        spread: Spread,
+        cx: &mut FlowContext,
+        call: StepCall,
+        points: Points,
     ) -> Result<TaskIndex, StoreError> {
-        let count = spread.count(&self.plan, call.step);
+        let count = points.count(&self.plan, call.step);
         let own = match self.plan.only_command().and_then(|step| step.sweep.as_ref()) {
             Some(Sweep::Array(array)) => Some(array),
             _ => None,
         };
-        let record = self.ledger.batch(books.store, &call, count, own, spread.listing())?;
+        let record = self.indexer.batch(cx.store, &call, count, own, points.listing())?;
         let (first, last) = (record.first(), TaskIndex(record.indices.last()));
         let mut batch = Box::new(Batch {
             record: record.clone(),
             call,
-            spread,
+            points,
             shared: None,
             own: BTreeMap::new(),
-            offered: 0,
+            ready_count: 0,
             blocked: Positions::of(0..count),
             queued: Positions::default(),
             begun: Positions::default(),
@@ -139,9 +139,9 @@ impl Flow {
         });
 
         // A retry starts its tally from the tasks that have succeeded.
-        let (pass, mut counted) = (self.ledger.pass, 0);
+        let (pass, mut counted) = (self.indexer.pass, 0);
         if self.has_results {
-            record.results(books.store, self.ledger.job, |position, result| {
+            record.results(cx.store, self.indexer.job, |position, result| {
                 if result.counts_in(pass) {
                     batch.end(position, result.state == TaskState::Succeeded);
                     counted += u64::from(result.pass != pass);
@@ -149,8 +149,8 @@ impl Flow {
                 true
             })?;
         }
-        books.tally.total += count - counted;
-        for (&task, begun) in books.begun.range(first..=last) {
+        cx.tally.total += count - counted;
+        for (&task, begun) in cx.begun.range(first..=last) {
             batch.place(record.indices.count_below(task.0), begun.place());
         }
         self.batches.insert(first, batch);
@@ -159,9 +159,9 @@ impl Flow {
 
     pub(super) fn start_batch(
         &mut self,
-        books: &mut Books,
-        call: Call,
-        spread: Spread,
+        cx: &mut FlowContext,
+        call: StepCall,
+        points: Points,
     ) -> Result<(), StoreError> {
         let caller = call.caller;
         let first = match self.graph.batch_of(caller) {
@@ -171,23 +171,23 @@ impl Flow {
             }
             None => {
                 let leader = self.graph.batch_of(Caller::Graph(self.plan.origin(call.step)));
-                let spread = leader.map_or(spread, |first| self.batches[&first].spread.followed());
-                if !self.ledger.has_room(&call, spread.count(&self.plan, call.step), limits::TASKS)
+                let points = leader.map_or(points, |first| self.batches[&first].points.followed());
+                if !self.indexer.has_room(&call, points.count(&self.plan, call.step), limits::TASKS)
                 {
                     let reason = format!("it would take the job past {} tasks", limits::TASKS);
-                    return self.fault(books, &call, reason);
+                    return self.fault(cx, &call, reason);
                 }
-                self.open_batch(books, call, spread)?
+                self.open_batch(cx, call, points)?
             }
         };
         let batch = self.batch_mut(first);
         batch.is_started = true;
         let mut changed = batch.ended.clone();
         let blocked = batch.blocked.clone();
-        changed.add_all(&self.sift(books, first, &blocked));
-        self.batch_changed(books, first, changed)?;
+        changed.add_all(&self.release_followers(cx, first, &blocked));
+        self.batch_changed(cx, first, changed)?;
         if let Caller::Graph(step) = caller {
-            self.announce(books, step, Some(first))?;
+            self.announce(cx, step, Some(first))?;
         }
         Ok(())
     }
@@ -195,7 +195,7 @@ impl Flow {
     /// Ends some tasks that have had no grant as skipped.
     pub(super) fn skip(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         first: TaskIndex,
         positions: &Positions,
         (verdict, reason): (Verdict, String),
@@ -208,13 +208,13 @@ impl Flow {
             batch.failed.add_all(positions);
         }
         batch.skipped += positions.count();
-        books.tally.skipped += positions.count();
+        cx.tally.skipped += positions.count();
         // Skipped tasks have no rows, so all of a batch share one reason.
         let earlier = batch.record.reason.as_deref();
         if positions.count() > 0 && earlier.is_none_or(|earlier| !earlier.contains(&reason)) {
             batch.record.reason =
                 Some(earlier.map_or(reason.clone(), |it| format!("{it}, or {reason}")));
-            self.ledger.write(books.store, &batch.record);
+            self.indexer.write(cx.store, &batch.record);
         }
     }
 
@@ -222,22 +222,22 @@ impl Flow {
     /// from there on in the same way.
     pub(super) fn batch_changed(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         first: TaskIndex,
         ended: Positions,
     ) -> Result<(), StoreError> {
         let mut pending = vec![(first, ended)];
         while let Some((first, mut ended)) = pending.pop() {
-            ended.add_all(&self.halt_if_due(books, first));
+            ended.add_all(&self.halt_if_due(cx, first));
             for follower in self.graph.followers(self.batches[&first].call.caller) {
                 let batch = &self.batches[&follower];
                 let affected = ended.among(&batch.blocked);
                 if batch.is_started && affected.count() > 0 {
-                    pending.push((follower, self.sift(books, follower, &affected)));
+                    pending.push((follower, self.release_followers(cx, follower, &affected)));
                 }
             }
-            self.offer(first);
-            self.close_if_ended(books, first)?;
+            self.update_ready(first);
+            self.close_if_ended(cx, first)?;
         }
         Ok(())
     }
@@ -245,12 +245,13 @@ impl Flow {
     /// Skips the tasks, points and parts that wait in the runs below a path.
     pub(super) fn halt_below(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         path: &str,
         reason: &str,
     ) -> Result<(), StoreError> {
-        let is_below =
-            |call: &Call| call.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+        let is_below = |call: &StepCall| {
+            call.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'))
+        };
         self.frames
             .values_mut()
             .filter(|frame| is_below(&frame.call))
@@ -259,14 +260,14 @@ impl Flow {
         for first in Vec::from_iter(below.map(|(&first, _)| first)) {
             let record = &mut self.batches.get_mut(&first).expect("the batch is open").record;
             record.halted = Some(reason.to_owned());
-            self.ledger.write(books.store, record);
-            self.batch_changed(books, first, Positions::default())?;
+            self.indexer.write(cx.store, record);
+            self.batch_changed(cx, first, Positions::default())?;
         }
         Ok(())
     }
 
     /// Skips, and returns, the tasks that are not to start because of too many failures.
-    fn halt_if_due(&mut self, books: &mut Books, first: TaskIndex) -> Positions {
+    fn halt_if_due(&mut self, cx: &mut FlowContext, first: TaskIndex) -> Positions {
         let batch = &self.batches[&first];
         let step = self.plan.step(batch.call.step);
         let reason = match (step.max_failures, &batch.record.halted) {
@@ -276,11 +277,11 @@ impl Flow {
             _ => return Positions::default(),
         };
         let untouched = batch.untouched();
-        self.skip(books, first, &untouched, (Verdict::Failed, reason));
+        self.skip(cx, first, &untouched, (Verdict::Failed, reason));
         untouched
     }
 
-    fn close_if_ended(&mut self, books: &mut Books, first: TaskIndex) -> Result<(), StoreError> {
+    fn close_if_ended(&mut self, cx: &mut FlowContext, first: TaskIndex) -> Result<(), StoreError> {
         let batch = self.batches.get_mut(&first).expect("the batch is open");
         if batch.is_closed
             || !batch.is_started
@@ -290,7 +291,7 @@ impl Flow {
         }
         (batch.is_closed, batch.shared) = (true, None);
         if batch.skipped > 0 && !std::mem::replace(&mut batch.record.is_closed, true) {
-            self.ledger.write(books.store, &batch.record);
+            self.indexer.write(cx.store, &batch.record);
         }
         let mut verdict = match (batch.failed.count(), batch.succeeded.count()) {
             (1.., _) => Verdict::Failed,
@@ -298,12 +299,12 @@ impl Flow {
             (0, 1..) => Verdict::Succeeded,
         };
 
-        let (Batch { call, record, spread, .. }, mut files) = (&**batch, Files::default());
+        let (Batch { call, record, points, .. }, mut files) = (&**batch, Files::default());
         let has_files =
             self.plan.step(call.step).action().is_some_and(|it| it.all_outputs().next().is_some());
         if call.is_condition || (has_files && self.graph.wants_files(call.caller)) {
-            let sweep = spread.sweep(&self.plan, call.step);
-            record.results(books.store, self.ledger.job, |position, result| {
+            let sweep = points.sweep(&self.plan, call.step);
+            record.results(cx.store, self.indexer.job, |position, result| {
                 if let (TaskState::Succeeded, Some(outcome)) = (result.state, result.outcome) {
                     let directory = sweep.map(|sweep| sweep.number(position).to_string());
                     files.add(&directory.unwrap_or_default(), &Files::of(&outcome.outputs[..]));

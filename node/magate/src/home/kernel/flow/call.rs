@@ -2,11 +2,11 @@
 
 use smartgrid_proto::{StepId, Values};
 
-use super::Move;
+use super::Transition;
 use super::files::Files;
 
-/// How many points and parts the skeletons of one step of the graph have under way, in all.
-/// Each takes some kilobytes. The outermost skeleton's `max_running` may raise that, so far.
+/// How many points and parts the skeletons of one step of the graph have under way, in all. Each
+/// takes some kilobytes. The outermost skeleton's `max_running` may raise that to [`WIDEST`].
 const WIDTH: u64 = 1024;
 const WIDEST: u64 = 65_536;
 
@@ -17,7 +17,7 @@ pub(super) type Rank = Vec<u64>;
 
 /// One run of a step.
 #[derive(Debug, Clone)]
-pub(super) struct Call {
+pub(super) struct StepCall {
     pub(super) step: StepId,
     pub(super) caller: Caller,
     /// Names this run within the job, the same in every walk: `search/3/do/evaluate`.
@@ -29,7 +29,7 @@ pub(super) struct Call {
     pub(super) received: Files,
     /// Its share of [`WIDTH`].
     pub(super) width: u64,
-    /// How often it is a part of itself.
+    /// How deep it lies in a recursive `divide`.
     pub(super) depth: u32,
     pub(super) is_condition: bool,
 }
@@ -41,7 +41,7 @@ pub(super) enum Caller {
     Frame(FrameId),
 }
 
-impl Call {
+impl StepCall {
     pub(super) fn root(step: StepId, path: String, rank: Rank) -> Self {
         Self {
             step,
@@ -79,8 +79,8 @@ impl Call {
     }
 
     /// The move that ends this run.
-    pub(super) fn ends(&self, verdict: Verdict, files: Files) -> Move {
-        Move::Return(self.caller, Return { verdict, path: self.path.clone(), files })
+    pub(super) fn ends(&self, verdict: Verdict, files: Files) -> Transition {
+        Transition::Return(self.caller, Return { verdict, path: self.path.clone(), files })
     }
 }
 

@@ -6,10 +6,10 @@ use smartgrid_datastore::StoreError;
 use smartgrid_proto::{Body, Entry, Plan, StepId, StepName};
 
 use super::batch::stopped_after;
-use super::call::{Call, FrameId, Return, Verdict};
+use super::call::{FrameId, Return, StepCall, Verdict};
 use super::files::Files;
-use super::spread::Spread;
-use super::{Books, Flow, Move};
+use super::points::Points;
+use super::{Flow, FlowContext, Transition};
 use crate::home::kernel::TaskState;
 
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub(super) struct Fan {
 
 #[derive(Debug)]
 enum Runs {
-    Points(Spread),
+    Points(Points),
     Parts(Vec<Part>),
 }
 
@@ -55,12 +55,12 @@ pub(super) fn label(steps: &[StepName], position: usize) -> String {
     }
 }
 
-pub(super) fn of_points(plan: &Plan, call: &Call, spread: Spread) -> Fan {
-    Fan::new(spread.count(plan, call.step), Runs::Points(spread))
+pub(super) fn of_points(plan: &Plan, call: &StepCall, points: Points) -> Fan {
+    Fan::new(points.count(plan, call.step), Runs::Points(points))
 }
 
 /// Each branch of a fork, on all that the fork works on.
-pub(super) fn of_branches(plan: &Plan, call: &Call) -> Fan {
+pub(super) fn of_branches(plan: &Plan, call: &StepCall) -> Fan {
     let branches = branches(plan, call);
     let part = |at: usize| Part {
         name: label(branches, at),
@@ -72,7 +72,11 @@ pub(super) fn of_branches(plan: &Plan, call: &Call) -> Fan {
 }
 
 /// The parts among what a splitter yields, and its other files.
-pub(super) fn of_parts(plan: &Plan, call: &Call, split: &Files) -> Result<(Fan, Files), String> {
+pub(super) fn of_parts(
+    plan: &Plan,
+    call: &StepCall,
+    split: &Files,
+) -> Result<(Fan, Files), String> {
     let (mut found, mut aside) = (BTreeMap::<String, Vec<Entry>>::new(), Vec::new());
     for entry in split.entries()?.into_iter().filter(|entry| entry.path.as_str() != Body::PARTS) {
         let below =
@@ -106,7 +110,7 @@ pub(super) fn of_parts(plan: &Plan, call: &Call, split: &Files) -> Result<(Fan, 
     Ok((Fan::new(parts.len() as u64, Runs::Parts(parts)), Files::of(aside)))
 }
 
-fn branches<'a>(plan: &'a Plan, call: &Call) -> &'a [StepName] {
+fn branches<'a>(plan: &'a Plan, call: &StepCall) -> &'a [StepName] {
     if let Body::Fork { branches, .. } = &plan.step(call.step).body { branches } else { &[] }
 }
 
@@ -141,18 +145,23 @@ impl Fan {
     }
 
     /// The next run, or why it cannot be made.
-    fn next_run(&mut self, plan: &Plan, id: FrameId, call: &Call) -> (Call, Option<String>) {
+    fn next_run(
+        &mut self,
+        plan: &Plan,
+        id: FrameId,
+        call: &StepCall,
+    ) -> (StepCall, Option<String>) {
         let position = self.started;
         self.started += 1;
         let (mut run, fault) = match &mut self.runs {
-            Runs::Points(spread) => {
+            Runs::Points(points) => {
                 let body = plan.id(plan.step(call.step).body.parts()[0].1);
                 let mut point =
-                    spread.point(plan, call.step, (call.number, &call.values), position);
-                let fault = spread.pick(plan, call.step, &mut point).err();
+                    points.point(plan, call.step, (call.number, &call.values), position);
+                let fault = points.pick(plan, call.step, &mut point).err();
                 let files = call.received.clone().under(&Files::of(point.inputs));
                 let run = call.part(id, body, &point.number.to_string(), files);
-                (Call { number: point.number, values: point.values, ..run }, fault)
+                (StepCall { number: point.number, values: point.values, ..run }, fault)
             }
             Runs::Parts(parts) => {
                 let Part { name, step, value, files } = &mut parts[position as usize];
@@ -167,17 +176,17 @@ impl Fan {
             }
         };
         run.rank.push(position);
-        (run, fault.map(|flaw| flaw.to_string()))
+        (run, fault.map(|error| error.to_string()))
     }
 }
 
 impl Flow {
     /// Starts as many of a fan's runs as may be under way.
-    pub(super) fn spread_out(
+    pub(super) fn start_runs(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         id: FrameId,
-        call: &Call,
+        call: &StepCall,
         fan: &mut Fan,
     ) -> Result<(), StoreError> {
         let step = self.plan.step(call.step);
@@ -192,17 +201,17 @@ impl Flow {
             .or(fan.halted.take())
             .or_else(|| self.exhaustion().filter(|_| fan.started < fan.count));
         if fan.started == 0
-            && let Some(left) = self.ledger.stubbed(books.store, &rest().path)?
+            && let Some(left) = self.indexer.stubbed(cx.store, &rest().path)?
         {
-            self.ledger.stub(books, &rest(), left, TaskState::Skipped, String::new())?;
+            self.indexer.stub(cx, &rest(), left, TaskState::Skipped, String::new())?;
             (fan.count, fan.is_cut) = (fan.count - left, true);
         } else if let Some(reason) = stop.filter(|_| !fan.is_cut && !self.is_retracing) {
             if failures.is_some() {
-                self.halt_below(books, &call.path, &reason)?;
+                self.halt_below(cx, &call.path, &reason)?;
             }
             if fan.started < fan.count {
-                self.ledger.stub(
-                    books,
+                self.indexer.stub(
+                    cx,
                     &rest(),
                     fan.count - fan.started,
                     TaskState::Skipped,
@@ -214,10 +223,10 @@ impl Flow {
 
         while fan.started < fan.count && fan.started - fan.ended < window {
             let (run, fault) = fan.next_run(&self.plan, id, call);
-            let run = Call { width: (call.width / window).max(1), ..run };
+            let run = StepCall { width: (call.width / window).max(1), ..run };
             match fault {
-                Some(reason) => self.fault(books, &run, reason)?,
-                None => self.agenda.push_back(Move::Start(run)),
+                Some(reason) => self.fault(cx, &run, reason)?,
+                None => self.agenda.push_back(Transition::Start(run)),
             }
         }
         // One that stopped with all its runs started has no stub.

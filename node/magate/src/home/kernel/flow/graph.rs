@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use smartgrid_datastore::StoreError;
 use smartgrid_proto::{Plan, StepId, StepName, TaskIndex, When};
 
-use super::call::{Call, Caller, Return, Verdict};
+use super::call::{Caller, Return, StepCall, Verdict};
 use super::files::Files;
+use super::points::Points;
 use super::positions::Positions;
-use super::spread::Spread;
-use super::{Books, Flow, Move};
+use super::{Flow, FlowContext, Transition};
 use crate::home::kernel::TaskState;
 use crate::home::kernel::records::Yields;
 
@@ -19,7 +19,7 @@ pub(super) struct Graph {
     /// How many have not ended.
     open: usize,
     /// Once known: why no step is to run, if that is so.
-    gate: Option<Result<(), String>>,
+    may_start: Option<Result<(), String>>,
 }
 
 #[derive(Debug, Default)]
@@ -49,7 +49,7 @@ impl Graph {
             let pending = step.dependencies().count();
             members.insert(id, Box::new(Member { position, pending, ..Member::default() }));
         }
-        Self { open: members.len(), members, gate: None }
+        Self { open: members.len(), members, may_start: None }
     }
 
     fn member(&self, caller: Caller) -> Option<&Member> {
@@ -99,70 +99,70 @@ impl Flow {
 
     /// Makes the tasks that are known from the start, so that they count as waiting. Those that
     /// come after unknown ones are made later, to keep the indices in the order of the flow.
-    pub(super) fn open_known_batches(&mut self, books: &mut Books) -> Result<(), StoreError> {
+    pub(super) fn open_known_batches(&mut self, cx: &mut FlowContext) -> Result<(), StoreError> {
         for id in self.plan.roots().to_vec() {
             let has_batch = |name| self.graph.members[&self.plan.id(name)].batch.is_some();
             if self.plan.step(id).dependencies().all(has_batch) {
-                self.open_if_known(books, id)?;
+                self.open_if_known(cx, id)?;
             }
         }
         Ok(())
     }
 
-    fn open_if_known(&mut self, books: &mut Books, id: StepId) -> Result<(), StoreError> {
+    fn open_if_known(&mut self, cx: &mut FlowContext, id: StepId) -> Result<(), StoreError> {
         let is_known = self.plan.sweep(id).is_none_or(|sweep| sweep.count().is_some());
         if is_known
             && self.plan.step(id).action().is_some()
             && self.graph.members[&id].batch.is_none()
         {
-            let first = self.open_batch(books, self.root_call(id), Spread::default())?;
+            let first = self.open_batch(cx, self.root_call(id), Points::default())?;
             self.graph.member_mut(id).batch = Some(first);
         }
         Ok(())
     }
 
     /// The jobs that this one waited for have succeeded, or it is skipped for this reason.
-    pub(crate) fn open_gate(
+    pub(crate) fn start_or_skip(
         &mut self,
-        books: &mut Books,
-        gate: Result<(), String>,
+        cx: &mut FlowContext,
+        may_start: Result<(), String>,
     ) -> Result<(), StoreError> {
-        if self.graph.gate.is_some() {
+        if self.graph.may_start.is_some() {
             return Ok(());
         }
-        self.graph.gate = Some(gate);
+        self.graph.may_start = Some(may_start);
         let free = self.plan.roots().iter().filter(|id| self.graph.members[id].pending == 0);
         for id in Vec::from_iter(free.copied()) {
-            self.start_root(books, id)?;
+            self.start_root(cx, id)?;
         }
         Ok(())
     }
 
-    fn root_call(&self, id: StepId) -> Call {
+    fn root_call(&self, id: StepId) -> StepCall {
         let position = |id: StepId| self.graph.members[&id].position;
         // A follower goes before its leader, or it would wait for the whole sweep after all.
         let rank = vec![position(self.plan.origin(id)), u64::MAX - position(id)];
-        Call::root(id, self.plan.step(id).name.to_string(), rank)
+        StepCall::root(id, self.plan.step(id).name.to_string(), rank)
     }
 
-    fn start_root(&mut self, books: &mut Books, id: StepId) -> Result<(), StoreError> {
+    fn start_root(&mut self, cx: &mut FlowContext, id: StepId) -> Result<(), StoreError> {
         let mut call = self.root_call(id);
         let Some((verdict, reason)) = self.why_skipped(id) else {
             for (name, ended) in self.awaited(id) {
                 call.received.add(name.as_str(), &ended.files);
             }
-            self.agenda.push_back(Move::Start(call));
+            self.agenda.push_back(Transition::Start(call));
             return Ok(());
         };
-        self.open_if_known(books, id)?;
+        self.open_if_known(cx, id)?;
         let Some(first) = self.graph.members[&id].batch else {
-            self.ledger.stub(books, &call, 1, TaskState::Skipped, reason)?;
+            self.indexer.stub(cx, &call, 1, TaskState::Skipped, reason)?;
             self.agenda.push_back(call.ends(verdict, Files::default()));
             return Ok(());
         };
         let untouched = self.batches[&first].untouched();
-        self.skip(books, first, &untouched, (verdict, reason));
-        self.agenda.push_back(Move::Start(call));
+        self.skip(cx, first, &untouched, (verdict, reason));
+        self.agenda.push_back(Transition::Start(call));
         Ok(())
     }
 
@@ -177,7 +177,7 @@ impl Flow {
         let failed = |name: &StepName| (Verdict::Failed, format!("step `{name}` did not succeed"));
         let unneeded = |name: &StepName| (Verdict::Unneeded, format!("step `{name}` was skipped"));
         let member = |name: &StepName| &self.graph.members[&self.plan.id(name)];
-        if let Some(Err(reason)) = &self.graph.gate {
+        if let Some(Err(reason)) = &self.graph.may_start {
             return Some((Verdict::Failed, reason.clone()));
         }
         if let Some(name) = step.follows.iter().find(|name| member(name).batch.is_none()) {
@@ -199,9 +199,9 @@ impl Flow {
 
     /// Queues or skips those of a batch's blocked tasks whose leaders have ended, and returns the
     /// skipped ones.
-    pub(super) fn sift(
+    pub(super) fn release_followers(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         first: TaskIndex,
         blocked: &Positions,
     ) -> Positions {
@@ -230,8 +230,8 @@ impl Flow {
             };
             let (failed, mut unneeded) = (skipped.among(&failed), skipped.clone());
             unneeded.remove_all(&failed);
-            self.skip(books, first, &failed, (Verdict::Failed, reason.clone()));
-            self.skip(books, first, &unneeded, (Verdict::Unneeded, reason));
+            self.skip(cx, first, &failed, (Verdict::Failed, reason.clone()));
+            self.skip(cx, first, &unneeded, (Verdict::Unneeded, reason));
         }
         self.batch_mut(first).release(&to_run);
         skipped
@@ -240,7 +240,7 @@ impl Flow {
     /// A step has made its tasks, or never will. Its followers can now make theirs.
     pub(super) fn announce(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         step: StepId,
         batch: Option<TaskIndex>,
     ) -> Result<(), StoreError> {
@@ -249,30 +249,30 @@ impl Flow {
             return Ok(());
         }
         member.batch = member.batch.or(batch);
-        member.followers.clone().into_iter().try_for_each(|id| self.count_down(books, id))
+        member.followers.clone().into_iter().try_for_each(|id| self.count_down(cx, id))
     }
 
     pub(super) fn root_ended(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         step: StepId,
         ended: Return,
     ) -> Result<(), StoreError> {
         if self.plan.step(step).action().is_none()
             && let Ok(entries) = ended.files.entries()
         {
-            books.store.put::<Yields>(&(self.ledger.job, step as u64), &entries);
+            cx.store.put::<Yields>(&(self.indexer.job, step as u64), &entries);
         }
         self.graph.open -= 1;
         self.graph.member_mut(step).ended = Some(ended);
-        self.announce(books, step, None)?;
+        self.announce(cx, step, None)?;
         let dependents = self.graph.members[&step].dependents.clone();
-        dependents.into_iter().try_for_each(|id| self.count_down(books, id))
+        dependents.into_iter().try_for_each(|id| self.count_down(cx, id))
     }
 
-    fn count_down(&mut self, books: &mut Books, id: StepId) -> Result<(), StoreError> {
+    fn count_down(&mut self, cx: &mut FlowContext, id: StepId) -> Result<(), StoreError> {
         let member = self.graph.member_mut(id);
         member.pending -= 1;
-        if member.pending == 0 { self.start_root(books, id) } else { Ok(()) }
+        if member.pending == 0 { self.start_root(cx, id) } else { Ok(()) }
     }
 }

@@ -1,22 +1,22 @@
 //! A job's flow: which of its tasks exist, and which may run now.
 //!
-//! The flow is a walk over the job's steps that waits wherever a task has no result yet. Its
-//! only inputs are on disk: the results, the batches that it has opened, and the values that it
-//! has read. So it keeps no state of its own there. After a restart it walks again from the top,
-//! passes every decision as it fell, and comes to rest where it was. A retry is the same walk
-//! with the failures forgotten, and the results that came after them.
+//! The flow is a walk over the job's steps that waits wherever a task has no result yet. Its only
+//! inputs are on disk: the results, the batches that it has opened, and the values that it has
+//! read. So it keeps no state of its own there. After a restart it walks again from the top, makes
+//! the same decisions, and stops where it was. A retry is the same walk with the failures
+//! forgotten, and the results that came after them.
 
 mod batch;
 mod call;
 mod fan;
 mod files;
 mod graph;
-mod ledger;
+mod indexer;
 pub(super) mod outdated;
+mod points;
 mod positions;
 mod ready;
 mod skeleton;
-mod spread;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -25,22 +25,22 @@ use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{Body, JobId, Plan, Table, TaskIndex};
 
 use self::batch::Batch;
-pub(crate) use self::batch::Place;
-use self::call::{Call, Caller, FrameId, Return, Verdict};
+pub(crate) use self::batch::TaskPlace;
+use self::call::{Caller, FrameId, Return, StepCall, Verdict};
 use self::files::Files;
 use self::graph::Graph;
-use self::ledger::Ledger;
+use self::indexer::Indexer;
+use self::points::Found;
+pub(crate) use self::points::Points;
 use self::ready::Ready;
-pub(crate) use self::ready::{Draw, Unfit};
+pub(crate) use self::ready::{InvalidTask, TaskGroup};
 use self::skeleton::Frame;
-use self::spread::Found;
-pub(crate) use self::spread::Spread;
 use super::job::Task;
 use super::status::{Tally, TaskState};
 use crate::{Reading, Ticket};
 
-/// After so many faults a flow starts no more points or parts. A fault takes no time, so
-/// millions of them would come at once, and hold up the node.
+/// The number of faults after which a flow starts no more points or parts. A fault takes no time,
+/// so millions of them would come at once, and hold up the node.
 const MAX_FAULTS: u32 = 1000;
 
 /// Why a flow is walked.
@@ -52,7 +52,7 @@ pub(super) enum Walk {
 }
 
 /// What a flow reads and writes as it moves on.
-pub(crate) struct Books<'a> {
+pub(crate) struct FlowContext<'a> {
     pub(super) store: &'a mut Store,
     pub(super) tally: &'a mut Tally,
     /// The tasks that have had a grant and have not ended.
@@ -64,7 +64,7 @@ pub(crate) struct Books<'a> {
 #[derive(Debug)]
 pub(crate) struct Flow {
     plan: Arc<Plan>,
-    ledger: Ledger,
+    indexer: Indexer,
     graph: Graph,
     /// The skeletons that are under way.
     frames: BTreeMap<FrameId, Box<Frame>>,
@@ -73,9 +73,9 @@ pub(crate) struct Flow {
     batches: BTreeMap<TaskIndex, Box<Batch>>,
     ready: Ready,
     /// The steps that wait for their values to be read.
-    reading: BTreeMap<Ticket, Call>,
-    /// What is still to be done. With it, the depth of a flow is not that of the stack.
-    agenda: VecDeque<Move>,
+    reading: BTreeMap<Ticket, StepCall>,
+    /// What is still to be done. It keeps a deep flow from needing a deep stack.
+    agenda: VecDeque<Transition>,
     /// Whether it is on its way to where it was before a restart.
     pub(super) is_retracing: bool,
     /// Whether an earlier walk may have left results.
@@ -85,24 +85,24 @@ pub(crate) struct Flow {
 }
 
 #[derive(Debug)]
-enum Move {
-    Start(Call),
+enum Transition {
+    Start(StepCall),
     /// The step does not run, for this reason.
-    Skip(Call, String),
+    Skip(StepCall, String),
     Return(Caller, Return),
 }
 
 impl Flow {
-    /// A flow that waits for [`Flow::open_gate`].
+    /// A flow that waits for [`Flow::start_or_skip`].
     pub(super) fn new(
-        books: &mut Books,
+        cx: &mut FlowContext,
         plan: Arc<Plan>,
         (job, pass): (JobId, u32),
         walk: Walk,
         has_results: bool,
     ) -> Result<Self, StoreError> {
         let mut flow = Self {
-            ledger: Ledger::open(books.store, job, pass, walk == Walk::First)?,
+            indexer: Indexer::open(cx.store, job, pass, walk == Walk::First)?,
             graph: Graph::new(&plan),
             plan,
             frames: BTreeMap::new(),
@@ -115,20 +115,22 @@ impl Flow {
             has_results,
             faults: 0,
         };
-        flow.open_known_batches(books)?;
+        flow.open_known_batches(cx)?;
         Ok(flow)
     }
 
     /// Goes on until all that is left waits for a task or a file.
-    pub(super) fn advance(&mut self, books: &mut Books) -> Result<(), StoreError> {
+    pub(super) fn advance(&mut self, cx: &mut FlowContext) -> Result<(), StoreError> {
         while let Some(next) = self.agenda.pop_front() {
             match next {
-                Move::Start(call) => self.start(books, call)?,
-                Move::Skip(call, reason) => {
-                    self.ledger.stub(books, &call, 1, TaskState::Skipped, reason)?;
+                Transition::Start(call) => self.start(cx, call)?,
+                Transition::Skip(call, reason) => {
+                    self.indexer.stub(cx, &call, 1, TaskState::Skipped, reason)?;
                 }
-                Move::Return(Caller::Graph(step), ended) => self.root_ended(books, step, ended)?,
-                Move::Return(Caller::Frame(id), ended) => self.part_ended(books, id, ended)?,
+                Transition::Return(Caller::Graph(step), ended) => {
+                    self.root_ended(cx, step, ended)?
+                }
+                Transition::Return(Caller::Frame(id), ended) => self.part_ended(cx, id, ended)?,
             }
         }
         self.agenda.shrink_to_fit();
@@ -138,50 +140,55 @@ impl Flow {
     /// A task has its result on disk.
     pub(super) fn task_ended(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         task: TaskIndex,
         state: TaskState,
     ) -> Result<(), StoreError> {
         let Some((first, position)) = self.locate(task) else { return Ok(()) };
         let changed = self.batch_mut(first).end(position, state == TaskState::Succeeded);
-        self.batch_changed(books, first, changed)
+        self.batch_changed(cx, first, changed)
     }
 
     /// The files that a step takes its values from have been read.
     pub(super) fn read(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         ticket: Ticket,
         tables: Result<Vec<Table>, String>,
     ) {
         if let Some(call) = self.reading.remove(&ticket) {
             // The step finds them there when it starts again.
-            _ = spread::record(books.store, &self.ledger, &self.plan, &call, tables);
-            self.agenda.push_back(Move::Start(call));
+            _ = points::record(cx.store, &self.indexer, &self.plan, &call, tables);
+            self.agenda.push_back(Transition::Start(call));
         }
     }
 
-    fn start(&mut self, books: &mut Books, call: Call) -> Result<(), StoreError> {
-        let spread = match spread::find(books.store, &self.ledger, &self.plan, &call)? {
-            Found::Spread(spread) => spread,
-            Found::Nothing(reason) => return self.fault(books, &call, reason),
+    fn start(&mut self, cx: &mut FlowContext, call: StepCall) -> Result<(), StoreError> {
+        let points = match points::find(cx.store, &self.indexer, &self.plan, &call)? {
+            Found::Points(points) => points,
+            Found::Nothing(reason) => return self.fault(cx, &call, reason),
             Found::Unread(readings) => {
-                let ticket = self.ledger.ticket(&call);
-                books.readings.push((ticket, readings));
+                let ticket = self.indexer.ticket(&call);
+                cx.readings.push((ticket, readings));
                 self.reading.insert(ticket, call);
                 return Ok(());
             }
         };
         match self.plan.step(call.step).body {
-            Body::Run(_) => self.start_batch(books, call, spread),
-            _ => self.start_frame(books, call, spread),
+            Body::Run(_) => self.start_batch(cx, call, points),
+            _ => self.start_frame(cx, call, points),
         }
     }
 
     /// Fails a step for a reason that is no task's.
-    fn fault(&mut self, books: &mut Books, call: &Call, reason: String) -> Result<(), StoreError> {
+    fn fault(
+        &mut self,
+        cx: &mut FlowContext,
+        call: &StepCall,
+        reason: String,
+    ) -> Result<(), StoreError> {
         self.faults += 1;
-        self.ledger.stub(books, call, 1, TaskState::Failed, reason)?;
+        self.indexer.stub(cx, call, 1, TaskState::Failed, reason)?;
         self.agenda.push_back(call.ends(Verdict::Failed, Files::default()));
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::ops::Bound::Excluded;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{Hash, JobId, Plan, StepId, StepName, TaskIndex};
 
-use super::ledger::run_key;
+use super::indexer::run_key;
 use super::positions::Positions;
 use crate::home::kernel::records::{BatchRecord, Batches, Listings, Results, TaskResult, Yields};
 use crate::home::kernel::{Status, TaskState, records};

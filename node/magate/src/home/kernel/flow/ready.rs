@@ -8,7 +8,7 @@ use smartgrid_proto::wire::v1::WorkId;
 use smartgrid_proto::{Action, Blob, Needs, Point, Stamp, StepId, TaskIndex, Work, codec, limits};
 
 use super::Flow;
-use super::batch::{Batch, Place};
+use super::batch::{Batch, TaskPlace};
 use super::call::{Caller, Rank};
 use super::files::Files;
 use crate::home::kernel::TaskState;
@@ -23,7 +23,7 @@ type Ranked = BTreeSet<(Rank, TaskIndex)>;
 
 /// What a batch's tasks share.
 #[derive(Debug)]
-pub(super) struct Shared {
+pub(super) struct SharedWork {
     id: WorkId,
     work: Arc<Work>,
     bytes: usize,
@@ -32,7 +32,7 @@ pub(super) struct Shared {
 
 /// The next tasks of one batch.
 #[derive(Debug)]
-pub(crate) struct Draw {
+pub(crate) struct TaskGroup {
     pub(crate) step: StepId,
     pub(crate) work_id: WorkId,
     pub(crate) work: Arc<Work>,
@@ -42,7 +42,7 @@ pub(crate) struct Draw {
 
 /// A task that cannot be made, and why.
 #[derive(Debug)]
-pub(crate) struct Unfit(pub(crate) TaskIndex, pub(crate) String);
+pub(crate) struct InvalidTask(pub(crate) TaskIndex, pub(crate) String);
 
 impl Flow {
     /// How many tasks want a grant, by their needs.
@@ -51,20 +51,20 @@ impl Flow {
     }
 
     /// A task has been granted, or has come back.
-    pub(crate) fn place(&mut self, task: TaskIndex, place: Place) {
+    pub(crate) fn place(&mut self, task: TaskIndex, place: TaskPlace) {
         if let Some((first, position)) = self.locate(task) {
             self.batch_mut(first).place(position, place);
-            self.offer(first);
+            self.update_ready(first);
         }
     }
 
     /// Brings the count of ready tasks in line with a batch.
-    pub(super) fn offer(&mut self, first: TaskIndex) {
+    pub(super) fn update_ready(&mut self, first: TaskIndex) {
         let batch = self.batches.get_mut(&first).expect("the batch is open");
         let step = self.plan.step(batch.call.step);
         let room = step.max_running.map_or(u64::MAX, u64::from).saturating_sub(batch.under_way());
         let now = if batch.is_started { batch.queued.count().min(room) } else { 0 };
-        let before = std::mem::replace(&mut batch.offered, now);
+        let before = std::mem::replace(&mut batch.ready_count, now);
         let Some(Action { needs, .. }) = step.action().filter(|_| now != before) else { return };
 
         let (count, batches) = self.ready.0.entry(needs.clone().into()).or_default();
@@ -87,51 +87,53 @@ impl Flow {
 
     /// Makes up to `most` of the first tasks with these needs that are wanted. They stay queued
     /// until placed.
-    pub(crate) fn draw(
+    pub(crate) fn next_tasks(
         &mut self,
         store: &Store,
         stamp: Stamp,
         (needs, most): (&Needs, usize),
         is_wanted: impl Fn(TaskIndex) -> bool,
-    ) -> Result<Option<Result<Draw, Unfit>>, StoreError> {
+    ) -> Result<Option<Result<TaskGroup, InvalidTask>>, StoreError> {
         let wanted_in = |&(_, first): &(Rank, TaskIndex)| {
-            let Batch { queued, record, offered, .. } = &*self.batches[&first];
+            let Batch { queued, record, ready_count, .. } = &*self.batches[&first];
             let wanted = queued.iter().filter(|&it| is_wanted(TaskIndex(record.indices.at(it))));
-            let positions = Vec::from_iter(wanted.take(most.min(*offered as usize)));
+            let positions = Vec::from_iter(wanted.take(most.min(*ready_count as usize)));
             (!positions.is_empty()).then_some((first, positions))
         };
         let mut batches = self.ready.0.get(needs).into_iter().flat_map(|(_, batches)| batches);
         let Some((first, positions)) = batches.find_map(wanted_in) else { return Ok(None) };
-        let (mut draw, mut bytes): (Option<Draw>, usize) = (None, 0);
+        let (mut group, mut bytes): (Option<TaskGroup>, usize) = (None, 0);
         for position in positions {
             let made = self.make(store, stamp, first, position)?;
             let batch = &self.batches[&first];
             let task = TaskIndex(batch.record.indices.at(position));
             let (point, shared) = match (made, &batch.shared) {
                 (Ok(point), Some(shared)) => (point, shared),
-                (Err(reason), _) if draw.is_none() => return Ok(Some(Err(Unfit(task, reason)))),
+                (Err(reason), _) if group.is_none() => {
+                    return Ok(Some(Err(InvalidTask(task, reason))));
+                }
                 _ => break,
             };
             bytes += codec::length(&point);
-            if draw.is_some() && shared.bytes + bytes > limits::TASK_BYTES {
+            if group.is_some() && shared.bytes + bytes > limits::TASK_BYTES {
                 break;
             }
-            let draw = draw.get_or_insert_with(|| Draw {
+            let group = group.get_or_insert_with(|| TaskGroup {
                 step: batch.call.step,
                 work_id: shared.id,
                 work: Arc::clone(&shared.work),
                 tasks: Vec::new(),
                 points: Vec::new(),
             });
-            draw.tasks.push(task);
-            draw.points.push(point);
+            group.tasks.push(task);
+            group.points.push(point);
         }
-        Ok(draw.map(Ok))
+        Ok(group.map(Ok))
     }
 
     /// A task could not be made, and is about to fail. If its batch's others are no better, they
     /// will be skipped.
-    pub(crate) fn note_unfit(&mut self, store: &mut Store, task: TaskIndex) {
+    pub(crate) fn note_invalid(&mut self, store: &mut Store, task: TaskIndex) {
         let Some((first, _)) = self.locate(task) else { return };
         self.faults += 1;
         let exhaustion = self.exhaustion();
@@ -139,7 +141,7 @@ impl Flow {
         let alike = batch.shared.is_none().then(|| "the tasks of its step cannot be made".into());
         if let Some(reason) = alike.or(exhaustion) {
             batch.record.halted = Some(reason);
-            self.ledger.write(store, &batch.record);
+            self.indexer.write(store, &batch.record);
         }
     }
 
@@ -164,22 +166,22 @@ impl Flow {
     ) -> Result<Result<Point, String>, StoreError> {
         let followed = self.followed(store, self.batches[&first].call.step, position)?;
         let (plan, batch) = (&self.plan, self.batches.get_mut(&first).expect("the batch is open"));
-        let (call, spread) = (&batch.call, &batch.spread);
+        let (call, points) = (&batch.call, &batch.points);
         let mut make = || {
             let shared = match &mut batch.shared {
                 Some(shared) => shared,
                 unmade => {
                     let action = plan.step(call.step).action().cloned().unwrap_or_default();
-                    let work = Work { action, inputs: spread.shared(plan, call).entries()? };
-                    work.validate().map_err(|flaw| flaw.to_string())?;
+                    let work = Work { action, inputs: points.shared(plan, call).entries()? };
+                    work.validate().map_err(|error| error.to_string())?;
                     let (bytes, blobs) = (codec::length(&work), work.blobs().collect());
-                    unmade.insert(Shared { id: WorkId(stamp), work: work.into(), bytes, blobs })
+                    unmade.insert(SharedWork { id: WorkId(stamp), work: work.into(), bytes, blobs })
                 }
             };
-            let mut point = spread.point(plan, call.step, (call.number, &call.values), position);
-            spread.pick(plan, call.step, &mut point).map_err(|flaw| flaw.to_string())?;
+            let mut point = points.point(plan, call.step, (call.number, &call.values), position);
+            points.pick(plan, call.step, &mut point).map_err(|error| error.to_string())?;
             point.inputs.extend(followed.entries()?);
-            shared.work.at(&point).map_err(|flaw| flaw.to_string())?;
+            shared.work.at(&point).map_err(|error| error.to_string())?;
             if shared.bytes + codec::length(&point) > limits::TASK_BYTES {
                 return Err(format!("its list of inputs is past {} bytes", limits::TASK_BYTES));
             }
@@ -201,7 +203,7 @@ impl Flow {
                 continue;
             };
             let task = TaskIndex(self.batches[&first].record.indices.at(position));
-            let result = store.get::<Results>(&(self.ledger.job, task))?;
+            let result = store.get::<Results>(&(self.indexer.job, task))?;
             let succeeded = result.filter(|result| result.state == TaskState::Succeeded);
             if let Some(outcome) = succeeded.and_then(|result| result.outcome) {
                 files.add(name.as_str(), &Files::of(&outcome.outputs[..]));
@@ -213,8 +215,8 @@ impl Flow {
     /// What a task that has not ended runs.
     pub(crate) fn action(&self, task: TaskIndex) -> Option<Action> {
         let (first, position) = self.locate(task)?;
-        let (call, spread) = (&self.batches[&first].call, &self.batches[&first].spread);
-        let point = spread.point(&self.plan, call.step, (call.number, &call.values), position);
+        let (call, points) = (&self.batches[&first].call, &self.batches[&first].points);
+        let point = points.point(&self.plan, call.step, (call.number, &call.values), position);
         point.action(self.plan.step(call.step).action()?).ok()
     }
 
@@ -242,13 +244,13 @@ impl Flow {
     pub(crate) fn record_skips(&mut self, store: &mut Store) {
         for batch in self.batches.values_mut().filter(|it| !it.is_closed && it.skipped > 0) {
             batch.record.ended_at_cancel = batch.ended.ranges().collect();
-            self.ledger.write(store, &batch.record);
+            self.indexer.write(store, &batch.record);
         }
     }
 
     /// The steps whose `max_running` holds tasks back.
     pub(crate) fn throttled(&self) -> impl Iterator<Item = StepId> + '_ {
         let all = self.batches.values();
-        all.filter(|it| it.is_started && it.queued.count() > it.offered).map(|it| it.call.step)
+        all.filter(|it| it.is_started && it.queued.count() > it.ready_count).map(|it| it.call.step)
     }
 }

@@ -5,25 +5,25 @@ use std::sync::Arc;
 use smartgrid_datastore::StoreError;
 use smartgrid_proto::{Body, Plan, StepName};
 
-use super::call::{Call, FrameId, Return, Verdict};
+use super::call::{FrameId, Return, StepCall, Verdict};
 use super::fan::{self, Fan};
 use super::files::Files;
-use super::spread::Spread;
-use super::{Books, Flow, Move};
+use super::points::Points;
+use super::{Flow, FlowContext, Transition};
 
 /// A skeleton that is under way.
 #[derive(Debug)]
 pub(super) struct Frame {
     id: FrameId,
     /// Its `received` are the files that it works on; in a loop, those of the latest round.
-    pub(super) call: Call,
-    stage: Stage,
+    pub(super) call: StepCall,
+    awaiting: Awaiting,
     round: u32,
 }
 
 /// What a frame waits for.
 #[derive(Debug)]
-enum Stage {
+enum Awaiting {
     Condition,
     /// The body of a loop.
     Round,
@@ -38,7 +38,7 @@ enum Stage {
 
 /// What a frame does next.
 enum Next {
-    Run(Stage, Call),
+    Run(Awaiting, StepCall),
     Fan(Fan, Files),
     End(Verdict, Files),
     Fault(String),
@@ -47,79 +47,79 @@ enum Next {
 impl Flow {
     pub(super) fn start_frame(
         &mut self,
-        books: &mut Books,
-        mut call: Call,
-        spread: Spread,
+        cx: &mut FlowContext,
+        mut call: StepCall,
+        points: Points,
     ) -> Result<(), StoreError> {
         // The parts of a division have their share of the step's inputs from the splitter.
         if call.depth == 0 {
-            call.received = spread.shared(&self.plan, &call).compacted();
+            call.received = points.shared(&self.plan, &call).compacted();
         }
         self.frame_count += 1;
         let mut frame =
-            Box::new(Frame { id: self.frame_count, call, stage: Stage::Last, round: 0 });
-        let next = frame.begin(&self.plan, spread);
-        self.proceed(books, frame, next)
+            Box::new(Frame { id: self.frame_count, call, awaiting: Awaiting::Last, round: 0 });
+        let next = frame.begin(&self.plan, points);
+        self.proceed(cx, frame, next)
     }
 
     pub(super) fn part_ended(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         id: FrameId,
         ended: Return,
     ) -> Result<(), StoreError> {
         let mut frame = self.frames.remove(&id).expect("a frame outlasts its parts");
         let plan = Arc::clone(&self.plan);
-        let next = match std::mem::replace(&mut frame.stage, Stage::Last) {
-            Stage::Parts(mut fan, aside) => {
+        let next = match std::mem::replace(&mut frame.awaiting, Awaiting::Last) {
+            Awaiting::Parts(mut fan, aside) => {
                 fan.part_ended(ended);
                 Next::Fan(*fan, aside)
             }
-            Stage::Last => Next::End(ended.verdict, ended.files),
-            stage if ended.verdict.is_failure() => {
-                self.agenda.extend(frame.skip_rest(&plan, &stage, &ended.path));
+            Awaiting::Last => Next::End(ended.verdict, ended.files),
+            awaiting if ended.verdict.is_failure() => {
+                self.agenda.extend(frame.skip_rest(&plan, &awaiting, &ended.path));
                 Next::End(ended.verdict, Files::default())
             }
-            Stage::Condition => frame.answered(&plan, ended.verdict == Verdict::Succeeded),
-            Stage::Round => {
+            Awaiting::Condition => frame.answered(&plan, ended.verdict == Verdict::Succeeded),
+            Awaiting::Round => {
                 frame.call.received = ended.files;
                 frame.next_round(&plan)
             }
-            Stage::Piping(mut earlier) => {
+            Awaiting::Piping(mut earlier) => {
                 earlier.push(ended.files);
                 frame.next_stage(&plan, earlier)
             }
-            Stage::Splitter => match fan::of_parts(&plan, &frame.call, &ended.files) {
+            Awaiting::Splitter => match fan::of_parts(&plan, &frame.call, &ended.files) {
                 Ok((fan, aside)) => Next::Fan(fan, aside),
                 Err(reason) => Next::Fault(reason),
             },
         };
-        self.proceed(books, frame, next)
+        self.proceed(cx, frame, next)
     }
 
     fn proceed(
         &mut self,
-        books: &mut Books,
+        cx: &mut FlowContext,
         mut frame: Box<Frame>,
         next: Next,
     ) -> Result<(), StoreError> {
         match next {
-            Next::Run(stage, call) => {
-                frame.stage = stage;
-                self.agenda.push_back(Move::Start(call));
+            Next::Run(awaiting, call) => {
+                frame.awaiting = awaiting;
+                self.agenda.push_back(Transition::Start(call));
                 self.frames.insert(frame.id, frame);
             }
             Next::Fan(mut fan, aside) => {
-                self.spread_out(books, frame.id, &frame.call, &mut fan)?;
+                self.start_runs(cx, frame.id, &frame.call, &mut fan)?;
                 if let Some((verdict, results)) = fan.ending() {
                     let next = frame.merge(&self.plan, &mut self.agenda, verdict, results, aside);
-                    return self.proceed(books, frame, next);
+                    return self.proceed(cx, frame, next);
                 }
-                frame.stage = Stage::Parts(fan.into(), aside);
+                frame.awaiting = Awaiting::Parts(fan.into(), aside);
                 self.frames.insert(frame.id, frame);
             }
             Next::End(verdict, files) => self.agenda.push_back(frame.call.ends(verdict, files)),
-            Next::Fault(reason) => self.fault(books, &frame.call, reason)?,
+            Next::Fault(reason) => self.fault(cx, &frame.call, reason)?,
         }
         Ok(())
     }
@@ -128,7 +128,7 @@ impl Flow {
 impl Frame {
     /// Starts no more of its points or parts.
     pub(super) fn halt(&mut self, reason: &str) {
-        if let Stage::Parts(fan, _) = &mut self.stage {
+        if let Awaiting::Parts(fan, _) = &mut self.awaiting {
             fan.halted = Some(reason.to_owned());
         }
     }
@@ -138,34 +138,34 @@ impl Frame {
     }
 
     /// One of its parts, on the files that it works on.
-    fn part(&self, plan: &Plan, step: &StepName, name: &str) -> Call {
+    fn part(&self, plan: &Plan, step: &StepName, name: &str) -> StepCall {
         self.call.part(self.id, plan.id(step), name, self.call.received.clone())
     }
 
-    fn in_round(&self, plan: &Plan, step: &StepName, role: &str) -> Call {
+    fn in_round(&self, plan: &Plan, step: &StepName, role: &str) -> StepCall {
         let mut call = self.part(plan, step, &format!("{}/{role}", self.round));
         call.values.insert(Body::ROUND.into(), self.round.to_string());
         call
     }
 
-    fn ask(call: Call) -> Next {
-        Next::Run(Stage::Condition, Call { is_condition: true, ..call })
+    fn ask(call: StepCall) -> Next {
+        Next::Run(Awaiting::Condition, StepCall { is_condition: true, ..call })
     }
 
     fn pass_through(&self) -> Next {
         Next::End(Verdict::Succeeded, self.call.received.clone())
     }
 
-    fn begin(&mut self, plan: &Plan, spread: Spread) -> Next {
+    fn begin(&mut self, plan: &Plan, points: Points) -> Next {
         match self.body(plan) {
             Body::Run(_) => unreachable!("a command has a batch, not a frame"),
             Body::Pipe(_) => self.next_stage(plan, Vec::new()),
-            Body::Farm(_) => Next::Fan(fan::of_points(plan, &self.call, spread), Files::default()),
+            Body::Farm(_) => Next::Fan(fan::of_points(plan, &self.call, points), Files::default()),
             Body::If { condition, .. } => Self::ask(self.part(plan, condition, "if")),
             Body::Divide { condition, .. } => Self::ask(self.part(plan, condition, "divide_if")),
             Body::While { .. } | Body::For { .. } => self.next_round(plan),
             Body::Map { split, .. } | Body::Fork { split: Some(split), .. } => {
-                Next::Run(Stage::Splitter, self.part(plan, split, "split"))
+                Next::Run(Awaiting::Splitter, self.part(plan, split, "split"))
             }
             Body::Fork { split: None, .. } => {
                 Next::Fan(fan::of_branches(plan, &self.call), Files::default())
@@ -175,7 +175,7 @@ impl Frame {
 
     fn answered(&self, plan: &Plan, is_yes: bool) -> Next {
         let last =
-            |step: &StepName, role: &str| Next::Run(Stage::Last, self.part(plan, step, role));
+            |step: &StepName, role: &str| Next::Run(Awaiting::Last, self.part(plan, step, role));
         match (self.body(plan), is_yes) {
             (Body::If { then, .. }, true) => last(then, "then"),
             (Body::If { otherwise: Some(otherwise), .. }, false) => last(otherwise, "else"),
@@ -183,13 +183,13 @@ impl Frame {
                 format!("its condition still holds after {max_rounds} rounds; raise `max_rounds`"),
             ),
             (Body::While { body, .. }, true) => {
-                Next::Run(Stage::Round, self.in_round(plan, body, "do"))
+                Next::Run(Awaiting::Round, self.in_round(plan, body, "do"))
             }
             (Body::Divide { max_depth, .. }, true) if self.call.depth >= *max_depth => Next::Fault(
                 format!("a part is still to be divided at depth {max_depth}; raise `max_depth`"),
             ),
             (Body::Divide { split, .. }, true) => {
-                Next::Run(Stage::Splitter, self.part(plan, split, "split"))
+                Next::Run(Awaiting::Splitter, self.part(plan, split, "split"))
             }
             (Body::Divide { solve, .. }, false) => last(solve, "solve"),
             _ => self.pass_through(),
@@ -201,7 +201,7 @@ impl Frame {
         match self.body(plan) {
             Body::While { condition, .. } => Self::ask(self.in_round(plan, condition, "while")),
             Body::For { rounds, body } if self.round <= *rounds => {
-                Next::Run(Stage::Round, self.in_round(plan, body, "do"))
+                Next::Run(Awaiting::Round, self.in_round(plan, body, "do"))
             }
             _ => self.pass_through(),
         }
@@ -223,26 +223,26 @@ impl Frame {
             }
         }
         Next::Run(
-            if position + 1 == stages.len() { Stage::Last } else { Stage::Piping(earlier) },
+            if position + 1 == stages.len() { Awaiting::Last } else { Awaiting::Piping(earlier) },
             call,
         )
     }
 
     /// Skips the parts that were sure to come after one that failed.
-    fn skip_rest(&self, plan: &Plan, stage: &Stage, failed: &str) -> Vec<Move> {
+    fn skip_rest(&self, plan: &Plan, awaiting: &Awaiting, failed: &str) -> Vec<Transition> {
         let stages = self.stages(plan);
-        let rest = match stage {
-            Stage::Piping(earlier) => (earlier.len() + 1..stages.len())
+        let rest = match awaiting {
+            Awaiting::Piping(earlier) => (earlier.len() + 1..stages.len())
                 .map(|at| self.part(plan, &stages[at], &fan::label(stages, at)))
                 .collect(),
-            Stage::Splitter => Vec::from_iter(self.merger(plan)),
+            Awaiting::Splitter => Vec::from_iter(self.merger(plan)),
             _ => Vec::new(),
         };
-        let skip = |call| Move::Skip(call, format!("step `{failed}` did not succeed"));
+        let skip = |call| Transition::Skip(call, format!("step `{failed}` did not succeed"));
         rest.into_iter().map(skip).collect()
     }
 
-    fn merger(&self, plan: &Plan) -> Option<Call> {
+    fn merger(&self, plan: &Plan) -> Option<StepCall> {
         let (role, step) =
             self.body(plan).parts().into_iter().find(|(role, _)| *role == "merge")?;
         Some(self.part(plan, step, role))
@@ -251,19 +251,19 @@ impl Frame {
     fn merge(
         &self,
         plan: &Plan,
-        agenda: &mut impl Extend<Move>,
+        agenda: &mut impl Extend<Transition>,
         verdict: Verdict,
         results: Files,
         mut aside: Files,
     ) -> Next {
         match self.merger(plan) {
             Some(call) if verdict.is_failure() => {
-                agenda.extend([Move::Skip(call, "one of its parts did not succeed".into())]);
+                agenda.extend([Transition::Skip(call, "one of its parts did not succeed".into())]);
                 Next::End(verdict, Files::default())
             }
             Some(call) => {
                 aside.add(Body::PARTS, &results);
-                Next::Run(Stage::Last, Call { received: aside, ..call })
+                Next::Run(Awaiting::Last, StepCall { received: aside, ..call })
             }
             None => Next::End(verdict, results),
         }

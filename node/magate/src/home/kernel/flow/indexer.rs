@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{Array, Hash, JobId, TaskIndex, codec};
 
-use super::Books;
-use super::call::Call;
+use super::FlowContext;
+use super::call::StepCall;
 use crate::Ticket;
 use crate::home::kernel::records::{BatchRecord, Batches};
 use crate::home::kernel::{TaskState, records};
 
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(super) struct Indexer {
     pub(super) job: JobId,
     /// How often the job has been retried.
     pub(super) pass: u32,
@@ -33,32 +33,32 @@ pub(super) fn run_key(path: &str) -> Hash {
     name_of(path, false)
 }
 
-impl Ledger {
+impl Indexer {
     pub(super) fn open(
         store: &Store,
         job: JobId,
         pass: u32,
         is_new: bool,
     ) -> Result<Self, StoreError> {
-        let mut ledger = Self { job, pass, next: 0, count: 0, earlier: BTreeMap::new() };
+        let mut indexer = Self { job, pass, next: 0, count: 0, earlier: BTreeMap::new() };
         if !is_new {
             records::each_batch(store, job, |last, record| {
-                ledger.next = last.next().0;
+                indexer.next = last.next().0;
                 if record.stub.is_none() || record.pass == pass {
-                    ledger.count += record.indices.count();
-                    ledger.earlier.insert(name_of(&record.path, record.stub.is_some()), last);
+                    indexer.count += record.indices.count();
+                    indexer.earlier.insert(name_of(&record.path, record.stub.is_some()), last);
                 }
             })?;
         }
-        Ok(ledger)
+        Ok(indexer)
     }
 
-    pub(super) fn ticket(&self, call: &Call) -> Ticket {
+    pub(super) fn ticket(&self, call: &StepCall) -> Ticket {
         Ticket { job: self.job, pass: self.pass, run: run_key(&call.path) }
     }
 
-    /// Whether so many more tasks keep the job within a limit.
-    pub(super) fn has_room(&self, call: &Call, count: u64, limit: u64) -> bool {
+    /// Whether `count` more tasks keep the job within a limit.
+    pub(super) fn has_room(&self, call: &StepCall, count: u64, limit: u64) -> bool {
         self.count + count <= limit || self.earlier.contains_key(&run_key(&call.path))
     }
 
@@ -66,7 +66,7 @@ impl Ledger {
     pub(super) fn batch(
         &mut self,
         store: &mut Store,
-        call: &Call,
+        call: &StepCall,
         count: u64,
         own: Option<&Array>,
         listing: Option<Hash>,
@@ -84,21 +84,21 @@ impl Ledger {
     /// Records tasks that end as they are made, and stand for a run that did not take place.
     pub(super) fn stub(
         &mut self,
-        books: &mut Books,
-        call: &Call,
+        cx: &mut FlowContext,
+        call: &StepCall,
         count: u64,
         state: TaskState,
         reason: String,
     ) -> Result<(), StoreError> {
-        if self.recall(books.store, &call.path, true)?.is_none() {
+        if self.recall(cx.store, &call.path, true)?.is_none() {
             let indices = self.take(count);
             let (stub, reason) = (Some(state), Some(reason));
             let record =
                 BatchRecord { stub, reason, is_closed: true, ..self.record(call, indices) };
-            self.write(books.store, &record);
+            self.write(cx.store, &record);
         }
-        books.tally.total += count;
-        books.tally.add(state, count);
+        cx.tally.total += count;
+        cx.tally.add(state, count);
         Ok(())
     }
 
@@ -127,7 +127,7 @@ impl Ledger {
         Array::run(self.next - count, count)
     }
 
-    fn record(&self, call: &Call, indices: Array) -> BatchRecord {
+    fn record(&self, call: &StepCall, indices: Array) -> BatchRecord {
         BatchRecord {
             pass: self.pass,
             step: call.step,

@@ -9,14 +9,14 @@ use smartgrid_proto::{
     Axis, Entry, Flaw, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table, Values,
 };
 
-use super::call::Call;
+use super::call::StepCall;
 use super::files::Files;
-use super::ledger::Ledger;
+use super::indexer::Indexer;
 use crate::Reading;
 use crate::home::kernel::records::{BatchRecord, Listing, Listings};
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Spread {
+pub(crate) struct Points {
     /// The sweep with the values that were found among received files, and where it is stored.
     listed: Option<(Hash, Arc<Sweep>)>,
     /// The received files that a pattern matches, which only their own points are given.
@@ -26,14 +26,14 @@ pub(crate) struct Spread {
 }
 
 pub(super) enum Found {
-    Spread(Spread),
+    Points(Points),
     /// These files must be read first.
     Unread(Vec<Reading>),
     /// The step cannot run, for this reason.
     Nothing(String),
 }
 
-impl Spread {
+impl Points {
     /// The points of a stored batch, without their files.
     pub(crate) fn of(store: &Store, job: JobId, record: &BatchRecord) -> Result<Self, StoreError> {
         let Some(key) = record.listing else { return Ok(Self::default()) };
@@ -60,7 +60,7 @@ impl Spread {
     }
 
     /// What all the points are given.
-    pub(super) fn shared(&self, plan: &Plan, call: &Call) -> Files {
+    pub(super) fn shared(&self, plan: &Plan, call: &StepCall) -> Files {
         let sent = Files::of(Arc::clone(&plan.step(call.step).inputs));
         sent.under(self.rest.as_ref().unwrap_or(&call.received))
     }
@@ -103,27 +103,27 @@ fn received(sweep: Option<&Sweep>) -> impl Iterator<Item = (&String, &String, &F
 /// The points of a step that is about to start. Values that were found once are never sought again.
 pub(super) fn find(
     store: &mut Store,
-    ledger: &Ledger,
+    indexer: &Indexer,
     plan: &Plan,
-    call: &Call,
+    call: &StepCall,
 ) -> Result<Found, StoreError> {
     let axes = || received(plan.step(call.step).sweep.as_ref());
     if axes().next().is_none() {
-        return Ok(Found::Spread(Spread::default()));
+        return Ok(Found::Points(Points::default()));
     }
     let entries = match call.received.entries() {
         Ok(entries) => entries,
         Err(reason) => return Ok(Found::Nothing(reason)),
     };
-    let key = ledger.ticket(call).run;
-    let known = store.get::<Listings>(&(ledger.job, key))?;
-    let sweep = match known.filter(|it| it.sweep.is_ok() || it.pass == ledger.pass) {
+    let key = indexer.ticket(call).run;
+    let known = store.get::<Listings>(&(indexer.job, key))?;
+    let sweep = match known.filter(|it| it.sweep.is_ok() || it.pass == indexer.pass) {
         Some(listing) => listing.sweep,
         None => {
             let to_read = axes().filter(|(.., form)| **form != Form::Files);
             match to_read.map(|axis| reading(&entries, axis)).collect::<Result<Vec<_>, _>>() {
                 Ok(readings) if !readings.is_empty() => return Ok(Found::Unread(readings)),
-                none => record(store, ledger, plan, call, none.map(|_| Vec::new())),
+                none => record(store, indexer, plan, call, none.map(|_| Vec::new())),
             }
         }
     };
@@ -132,7 +132,7 @@ pub(super) fn find(
         let paths: BTreeSet<&str> = patterns.flat_map(|it| matches(&entries, it.1)).collect();
         let is_matched = |entry: &&Entry| places(entry).any(|place| paths.contains(place));
         let (matched, rest): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(is_matched);
-        Found::Spread(Spread {
+        Found::Points(Points {
             listed: Some((key, sweep)),
             matched: matched.into_iter().cloned().collect(),
             rest: Some(Files::of(Vec::from_iter(rest.into_iter().cloned()))),
@@ -143,9 +143,9 @@ pub(super) fn find(
 /// Stores a step's points, given the tables that were read for it, and returns them.
 pub(super) fn record(
     store: &mut Store,
-    ledger: &Ledger,
+    indexer: &Indexer,
     plan: &Plan,
-    call: &Call,
+    call: &StepCall,
     tables: Result<Vec<Table>, String>,
 ) -> Result<Arc<Sweep>, String> {
     let sweep = tables.and_then(|tables| {
@@ -166,11 +166,11 @@ pub(super) fn record(
             *axis = Axis::Table(table);
         }
         let sweep = Sweep::ForEach(factors);
-        sweep.validate().map_err(|flaw| flaw.to_string())?;
+        sweep.validate().map_err(|error| error.to_string())?;
         Ok(Arc::new(sweep))
     });
-    let listing = Listing { pass: ledger.pass, sweep };
-    store.put::<Listings>(&(ledger.job, ledger.ticket(call).run), &listing);
+    let listing = Listing { pass: indexer.pass, sweep };
+    store.put::<Listings>(&(indexer.job, indexer.ticket(call).run), &listing);
     listing.sweep
 }
 

@@ -19,7 +19,7 @@ fn standing(world: &World, job: JobId) -> Standing {
 }
 
 #[test]
-fn short_tasks_share_a_few_berths_which_end_when_idle() {
+fn short_tasks_share_a_few_allocations_which_end_when_idle() {
     let mut world = site(2, 2, 8);
     let job = world.submit(0, sweep(500, 10));
     assert_eq!(world.finish(job).tally.succeeded, 500);
@@ -44,7 +44,8 @@ fn a_site_keeps_to_its_caps_on_queued_jobs_and_on_cores() {
 }
 
 #[test]
-fn a_task_behind_a_full_cluster_goes_to_the_first_site_with_a_slot_and_its_berth_is_given_up() {
+fn a_task_behind_a_full_cluster_goes_to_the_first_site_with_a_slot_and_its_allocation_is_given_up()
+{
     let mut world = World::new([cores(8), cores(1)]);
     world.make_cluster(0, 0, 8);
     world.submit(1, changed(task(100_000), |it| it.needs.sites = ["s1".into()].into()));
@@ -84,7 +85,7 @@ fn a_refusal_is_explained_and_tried_again_ever_more_rarely_with_one_job() {
 }
 
 #[test]
-fn a_berth_that_is_spent_or_gone_is_replaced() {
+fn an_allocation_that_is_spent_or_gone_is_replaced() {
     for news in [BerthNews::Spent, BerthNews::Gone] {
         let mut world = site(1, 1, 8);
         let job = world.submit(0, sweep(2, 5000));
@@ -99,7 +100,7 @@ fn a_berth_that_is_spent_or_gone_is_replaced() {
 }
 
 #[test]
-fn a_restarted_node_goes_on_with_the_berths_that_it_had() {
+fn a_restarted_node_goes_on_with_the_allocations_that_it_had() {
     let mut world = site(4, 2, 8);
     let job = world.submit(0, sweep(8, 10_000));
     world.pass(secs(5));

@@ -44,7 +44,7 @@ impl World {
     fn replicate(&mut self, job: Job) -> (JobId, [usize; 2]) {
         let job = self.submit(0, job);
         let (magate, store) = self.daemon(0);
-        assert_eq!(magate.finality(magate.pledge(store, job).unwrap()), Finality::Pending);
+        assert_eq!(magate.finality(magate.read_barrier(store, job).unwrap()), Finality::Pending);
         let is_held = |world: &Self, site| world.custody(site, job).is_some_and(|it| it.is_held);
         self.run_until(|world| {
             (0..world.nodes.len()).filter(|&it| is_held(world, it)).count() == 3
@@ -111,14 +111,14 @@ fn a_result_is_final_only_once_a_keeper_has_its_files() {
     world.pull.0 = secs(100);
     world.pass(secs(60));
     let (magate, store) = world.daemon(0);
-    let pledge = magate.pledge(store, job).unwrap();
+    let barrier = magate.read_barrier(store, job).unwrap();
     assert_eq!(world.tasks(job)[0].state, TaskState::Succeeded);
     assert_eq!(
-        (magate.finality(pledge), world.status(job).state()),
+        (magate.finality(barrier), world.status(job).state()),
         (Finality::Pending, JobState::Running)
     );
     world.finish(job);
-    assert_eq!(world.daemon(0).0.finality(pledge), Finality::Final);
+    assert_eq!(world.daemon(0).0.finality(barrier), Finality::Final);
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn the_last_of_three_still_shows_what_is_final() {
     world.start(2);
     world.pass(secs(30));
     let (magate, store) = world.daemon(2);
-    assert_eq!(magate.finality(magate.pledge(store, job).unwrap()), Finality::Final);
+    assert_eq!(magate.finality(magate.read_barrier(store, job).unwrap()), Finality::Final);
     assert_eq!(magate.status(store, job).unwrap(), Some(status));
     assert_eq!(magate.tasks(store, job, TaskIndex(0), 9).unwrap(), tasks);
 }
@@ -206,7 +206,7 @@ fn a_job_that_outgrows_both_keepers_pauses_and_can_be_read_resumed_and_cancelled
     world.pass(secs(600));
     let ((magate, store), paused_at) = (world.daemon(0), world.runs.len());
     assert!(paused_at < 20 && world.custody(0, job).unwrap().is_paused);
-    assert_eq!(magate.finality(magate.pledge(store, job).unwrap()), Finality::Final);
+    assert_eq!(magate.finality(magate.read_barrier(store, job).unwrap()), Finality::Final);
 
     set_quotas(&mut world, 1 << 30);
     world.pass(secs(10));
@@ -332,7 +332,7 @@ fn every_copy_goes_when_the_job_is_pruned_and_its_files_are_kept_until_then() {
 }
 
 #[test]
-fn a_restored_home_gives_up_its_seat_and_takes_a_new_one() {
+fn a_restored_home_gives_up_its_membership_and_joins_anew() {
     let mut world = community(3);
     let (job, _) = world.replicate(replicated(at_most_once(sweep(20, 1000))));
     world.kill(0);

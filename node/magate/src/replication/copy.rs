@@ -11,13 +11,13 @@ use smartgrid_proto::{Blob, Deed, Epoch, Hash, JobId, Keypair, Seat, SiteId, Sta
 use smartgrid_quorum::{Body, Driver, Entry, Memory, Message, Replica};
 use tracing::error;
 
-use super::follower::{Follower, Room};
+use super::follower::{Follower, QuotaState};
 use super::leader::{Leader, TICK};
 use crate::Effect;
-use crate::alarms::Alarm;
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::retention;
+use crate::timers::Timer;
 
 table! {
     Commissions: JobId => Commission, in Commissions;
@@ -32,11 +32,11 @@ table! {
     pub(super) Changes: (JobId, u64) => Entry<Seat, Piece>, in Changes;
 }
 
-/// An append takes no further entry once it holds so many bytes.
+/// The size at which an append takes no further entry.
 const APPEND_BYTES: usize = 1 << 20;
 const DAY: Duration = Duration::from_secs(24 * 3600);
-/// A copy whose job has no home is dropped after so long at the least.
-const FORSAKEN: Duration = DAY.saturating_mul(30);
+/// The least time for which a copy is kept whose job has no home.
+const HOMELESS: Duration = DAY.saturating_mul(30);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Row {
@@ -74,7 +74,7 @@ pub(super) enum Stage {
 }
 
 #[derive(Debug)]
-pub(super) struct Kept {
+pub(super) struct JobCopy {
     pub(super) job: JobId,
     pub(super) commission: Commission,
     pub(super) replica: Replica<Seat>,
@@ -82,18 +82,18 @@ pub(super) struct Kept {
     /// What it knows in each role. Both start afresh with each epoch.
     pub(super) leader: Box<Leader>,
     pub(super) follower: Follower,
-    /// The seats that have said that they are no more.
+    /// The members that have said that their copy is gone.
     pub(super) gone: BTreeSet<Seat>,
     /// The epoch that the roles are of, and whether it leads in it.
     term: (Epoch, bool),
     /// The index up to which the kernel has been told how the job stands.
-    pub(super) shown: u64,
+    pub(super) published: u64,
     /// It is written before any letter goes.
     saved: Option<Row>,
     letters: Vec<(Seat, Epoch, Word)>,
 }
 
-pub(crate) fn is_kept(store: &Store, job: JobId) -> Result<bool, StoreError> {
+pub(crate) fn is_replicated(store: &Store, job: JobId) -> Result<bool, StoreError> {
     Ok(store.get::<Copies>(&job)?.is_some())
 }
 
@@ -107,15 +107,15 @@ pub(super) fn retire_all(store: &mut Store) -> Result<(), StoreError> {
     Ok(())
 }
 
-impl Kept {
+impl JobCopy {
     pub(super) fn new(
         cx: &mut Context,
         commission: Commission,
-        seat: Seat,
+        member: Seat,
         memory: Memory<Seat>,
     ) -> Self {
         cx.store.put::<Commissions>(&commission.charter.job, &commission);
-        let row = Row { since: seat.since, memory, books: Books::default() };
+        let row = Row { since: member.since, memory, books: Books::default() };
         Self { saved: None, ..Self::of(cx, commission, row) }
     }
 
@@ -144,7 +144,7 @@ impl Kept {
             leader: Box::default(),
             follower: Follower::default(),
             gone: BTreeSet::new(),
-            shown: 0,
+            published: 0,
             saved: Some(row),
             letters: Vec::new(),
         }
@@ -163,26 +163,27 @@ impl Kept {
         if self.origin().site == self.replica.seat().site { 0 } else { self.books.size }
     }
 
-    /// The other members, its home, and the seat that is to replace a member.
-    pub(super) fn fellows(&self) -> BTreeSet<Seat> {
+    /// The others on its roster, its home, and any that is about to join.
+    pub(super) fn peers(&self) -> BTreeSet<Seat> {
         let members = self.replica.roster().iter().copied().chain(self.replica.leader());
-        let all = members.chain(self.leader.staff.recruits()).chain(self.follower.rumoured);
-        all.filter(|seat| *seat != self.replica.seat() && !self.gone.contains(seat)).collect()
+        let all =
+            members.chain(self.leader.membership.joining()).chain(self.follower.reported_home);
+        all.filter(|member| *member != self.replica.seat() && !self.gone.contains(member)).collect()
     }
 
     /// Whether news of a site concerns it.
-    pub(super) fn minds(&self, site: SiteId) -> bool {
-        self.leader.staff.is_short
+    pub(super) fn is_affected_by(&self, site: SiteId) -> bool {
+        self.leader.membership.is_short
             || site == self.origin().site
-            || self.fellows().iter().any(|seat| seat.site == site)
+            || self.peers().iter().any(|member| member.site == site)
     }
 
-    pub(super) fn is_alive(&self, cx: &Context, seat: Seat) -> bool {
-        cx.is_up(seat.site) && !self.gone.contains(&seat)
+    pub(super) fn is_alive(&self, cx: &Context, member: Seat) -> bool {
+        cx.is_up(member.site) && !self.gone.contains(&member)
     }
 
-    /// Names the home that it knows, unless that is the first, which needs no deed.
-    pub(super) fn deed(&self) -> Option<Deed> {
+    /// Names the home that it knows, unless that is the first, which needs no leader proof.
+    pub(super) fn proof(&self) -> Option<Deed> {
         let (epoch, home) = (self.replica.epoch(), self.replica.leader()?);
         (epoch > Epoch::default()).then(|| Deed {
             charter: self.commission.charter.clone(),
@@ -199,19 +200,19 @@ impl Kept {
     }
 
     /// Lets the replica write and send.
-    pub(super) fn act(
+    pub(super) fn with_replica(
         &mut self,
         store: &mut Store,
-        act: impl FnOnce(&mut Replica<Seat>, &mut Pen),
+        act: impl FnOnce(&mut Replica<Seat>, &mut LogWriter),
     ) {
         let Self { job, replica, books, letters, .. } = self;
-        act(replica, &mut Pen { store, job: *job, books, letters });
+        act(replica, &mut LogWriter { store, job: *job, books, letters });
     }
 
     pub(super) fn review(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
-        self.show(cx, home)?;
+        self.publish_status(cx, home)?;
         if self.books.stage != Stage::Erasing && self.has_expired(cx, home) {
-            self.disband(cx);
+            self.erase_everywhere(cx);
         }
         match self.books.stage {
             Stage::Erasing => self.erase_some(cx, home),
@@ -231,7 +232,7 @@ impl Kept {
         let long = self.commission.keep.duration().saturating_mul(2).saturating_add(DAY);
         let limits = [
             (self.books.ended.filter(|_| self.replica.leads()), keep),
-            (self.books.forsaken, long.max(FORSAKEN)),
+            (self.books.forsaken, long.max(HOMELESS)),
         ];
         let left = limits.into_iter().filter_map(|(since, limit)| {
             let age =
@@ -239,23 +240,23 @@ impl Kept {
             Some(limit.saturating_sub(age))
         });
         let Some(left) = left.min() else { return false };
-        cx.ring_within(Alarm::Keeping(self.job), left.clamp(TICK, DAY));
+        cx.wake_within(Timer::Replica(self.job), left.clamp(TICK, DAY));
         // A retry may be on its way to being final.
         left.is_zero() && home.kernel.jobs.get(self.job).is_none()
     }
 
     /// Has this copy erased, and those of its followers if it leads.
-    pub(super) fn disband(&mut self, cx: &mut Context) {
-        for (seat, _) in Vec::from_iter(self.replica.followers()) {
-            self.tell(seat, Word::Dismiss);
+    pub(super) fn erase_everywhere(&mut self, cx: &mut Context) {
+        for (member, _) in Vec::from_iter(self.replica.followers()) {
+            self.tell(member, Word::Dismiss);
         }
         self.replica.resign();
         self.books.stage = Stage::Erasing;
-        cx.ring_by(Alarm::Keeping(self.job), cx.now);
+        cx.wake_by(Timer::Replica(self.job), cx.now);
     }
 
     /// Leaves no trace that the job was replicated, once its log is gone.
-    pub(super) fn vanish(&mut self, cx: &mut Context, home: &mut Home) {
+    pub(super) fn delete(&mut self, cx: &mut Context, home: &mut Home) {
         cx.store.delete::<Commissions>(&self.job);
         cx.store.delete::<Copies>(&self.job);
         home.kernel.jobs.unpublish(self.job);
@@ -263,45 +264,45 @@ impl Kept {
         self.books.stage = Stage::Gone;
     }
 
-    pub(super) fn site_turned(&mut self, cx: &mut Context, site: SiteId) {
+    pub(super) fn on_site_changed(&mut self, cx: &mut Context, site: SiteId) {
         match self.replica.leads() {
             true => self.repeat_to(cx, site),
             false => self.doubt_soon(cx),
         }
-        cx.ring_by(Alarm::Keeping(self.job), cx.now);
+        cx.wake_by(Timer::Replica(self.job), cx.now);
     }
 
-    pub(super) fn seat_gone(&mut self, cx: &mut Context, seat: Seat) {
-        let is_follower = self.replica.followers().any(|(follower, _)| follower == seat);
-        if is_follower || self.fellows().contains(&seat) {
-            self.gone.insert(seat);
-            self.site_turned(cx, seat.site);
+    pub(super) fn on_member_gone(&mut self, cx: &mut Context, member: Seat) {
+        let is_follower = self.replica.followers().any(|(follower, _)| follower == member);
+        if is_follower || self.peers().contains(&member) {
+            self.gone.insert(member);
+            self.on_site_changed(cx, member.site);
         }
     }
 
-    pub(super) fn deeded(
+    pub(super) fn on_proof(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
-        deed: &Deed,
+        proof: &Deed,
     ) -> Result<(), StoreError> {
-        self.replica.observe(deed.epoch());
+        self.replica.observe(proof.epoch());
         self.change_roles(cx, home);
-        if deed.epoch() == self.replica.epoch() && self.replica.leader().is_none() {
-            self.follower.rumoured = Some(deed.title.home);
+        if proof.epoch() == self.replica.epoch() && self.replica.leader().is_none() {
+            self.follower.reported_home = Some(proof.title.home);
             self.doubt_soon(cx);
         }
         Ok(())
     }
 
-    /// Takes in a letter to its seat.
-    pub(super) fn read(
+    /// Acts on a letter from another member.
+    pub(super) fn on_letter(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
         site: SiteId,
         letter: Letter,
-        room: Room,
+        quota: QuotaState,
     ) -> Result<(), StoreError> {
         let Letter { from, pass, epoch, word, .. } = letter;
         if pass != self.pass_of(site) {
@@ -311,14 +312,16 @@ impl Kept {
         self.replica.observe(epoch);
         self.change_roles(cx, home);
         match (word, self.replica.leads()) {
-            (Word::Quorum(message), true) => self.hear_follower(cx, from, epoch, message),
-            (Word::Quorum(message), false) => self.hear_fellow(cx, (from, epoch), message, room),
-            (Word::Doubt(_), true) => self.reassure(cx, from),
-            (Word::Doubt(last), false) => self.share_doubt(cx, from, last),
+            (Word::Quorum(message), true) => self.on_follower_message(cx, from, epoch, message),
+            (Word::Quorum(message), false) => {
+                self.on_leader_message(cx, (from, epoch), message, quota)
+            }
+            (Word::Doubt(_), true) => self.on_doubt(cx, from),
+            (Word::Doubt(last), false) => self.on_peer_doubt(cx, from, last),
             _ if epoch < self.replica.epoch() => {}
-            (Word::Trouble(trouble), true) => self.troubled(cx, from, trouble),
-            (Word::Support, false) => self.supported(cx, from),
-            (Word::Dismiss, false) => self.disband(cx),
+            (Word::Trouble(trouble), true) => self.on_trouble(cx, from, trouble),
+            (Word::Support, false) => self.on_support(cx, from),
+            (Word::Dismiss, false) => self.erase_everywhere(cx),
             (Word::Trouble(_), false) | (Word::Support | Word::Dismiss, true) => {}
         }
         Ok(())
@@ -333,16 +336,20 @@ impl Kept {
             self.leader.refusal = std::mem::take(&mut *self.leader).refusal;
             self.follower.forget_home();
             self.doubt_soon(cx);
-            cx.ring_by(Alarm::Keeping(self.job), cx.now);
+            cx.wake_by(Timer::Replica(self.job), cx.now);
         }
     }
 
-    /// Acts on all that has just changed: writes it, and then sends what follows from it.
-    pub(super) fn conclude(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
+    /// Writes all that has just changed, and then sends what follows from it.
+    pub(super) fn save_and_send(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+    ) -> Result<(), StoreError> {
         self.change_roles(cx, home);
-        let shown = self.show(cx, home);
-        self.work_gate(cx, home);
-        let (seat, memory) = (self.replica.seat(), self.replica.memory());
+        let published = self.publish_status(cx, home);
+        self.update_barrier(cx, home);
+        let (member, memory) = (self.replica.seat(), self.replica.memory());
         // A sync for each acknowledgement would only slow the home down.
         let is_current = |saved: &Row| {
             saved.books == self.books
@@ -350,28 +357,28 @@ impl Kept {
                     || (self.leader.is_review_due && saved.memory.is_like(memory)))
         };
         if self.books.stage != Stage::Gone && !self.saved.as_ref().is_some_and(is_current) {
-            let row = Row { since: seat.since, memory: memory.clone(), books: self.books };
+            let row = Row { since: member.since, memory: memory.clone(), books: self.books };
             cx.store.put::<Copies>(&self.job, &row);
             self.saved = Some(row);
         }
         for (to, epoch, word) in std::mem::take(&mut self.letters) {
-            let (from, pass) = (seat.since, self.pass_of(seat.site));
+            let (from, pass) = (member.since, self.pass_of(member.site));
             let letter = Letter { from, to: to.since, pass, epoch, word };
             cx.send(to.site, MaGateMessage::Keeping(self.job, Keeping::Seated(letter.into())));
         }
-        shown
+        published
     }
 }
 
 /// Writes a replica's entries to the store, and gathers its messages.
-pub(super) struct Pen<'a> {
+pub(super) struct LogWriter<'a> {
     store: &'a mut Store,
     job: JobId,
     books: &'a mut Books,
     letters: &'a mut Vec<(Seat, Epoch, Word)>,
 }
 
-impl Driver<Seat> for Pen<'_> {
+impl Driver<Seat> for LogWriter<'_> {
     type Data = Piece;
 
     fn write(&mut self, index: u64, entry: Entry<Seat, Piece>) {

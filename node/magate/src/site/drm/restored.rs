@@ -7,39 +7,39 @@ use smartgrid_proto::wire::v1::Progress;
 use smartgrid_proto::{AttemptId, Ending, Outcome, SiteId};
 
 use super::{Drm, RETENTION};
-use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::timers::Timer;
 
 table! {
     /// For how many more hours of running a home may ask about such an attempt.
-    Amnesia: () => u64, in Amnesia;
+    RestoredHours: () => u64, in Amnesia;
 }
 
 const HOUR: Duration = Duration::from_secs(3600);
 
 impl Drm {
     pub(crate) fn mark_restored(store: &mut Store) {
-        store.put::<Amnesia>(&(), &(RETENTION.duration().as_secs() / HOUR.as_secs()));
+        store.put::<RestoredHours>(&(), &(RETENTION.duration().as_secs() / HOUR.as_secs()));
     }
 
-    pub(crate) fn has_amnesia(&self) -> bool {
-        self.has_amnesia
+    pub(crate) fn is_restored(&self) -> bool {
+        self.is_restored
     }
 
-    /// Notes that so many hours have passed.
-    pub(crate) fn outlive_amnesia(
+    /// Counts `hours` off the time for which the site is in doubt.
+    pub(crate) fn count_restored_hours(
         &mut self,
         cx: &mut Context,
         hours: u64,
     ) -> Result<(), StoreError> {
-        let left = cx.store.get::<Amnesia>(&())?.map(|left| left.saturating_sub(hours));
-        self.has_amnesia = left > Some(0);
+        let left = cx.store.get::<RestoredHours>(&())?.map(|left| left.saturating_sub(hours));
+        self.is_restored = left > Some(0);
         match left {
             None => {}
-            Some(0) => cx.store.delete::<Amnesia>(&()),
+            Some(0) => cx.store.delete::<RestoredHours>(&()),
             Some(left) => {
-                cx.store.put::<Amnesia>(&(), &left);
-                cx.ring_within(Alarm::Amnesia, HOUR);
+                cx.store.put::<RestoredHours>(&(), &left);
+                cx.wake_within(Timer::RestoreHour, HOUR);
             }
         }
         Ok(())
@@ -47,7 +47,7 @@ impl Drm {
 
     /// As [`Drm::report`], for an attempt that may have been granted long ago.
     pub(crate) fn account_for(&self, cx: &mut Context, home: SiteId, id: AttemptId) {
-        if self.has_amnesia && !self.held.contains_key(&id) {
+        if self.is_restored && !self.held.contains_key(&id) {
             let fault = Ending::SiteFault("it was restored from a backup".into());
             cx.report_progress(home, id, Progress::Finished(Outcome::bare(fault).into()));
         } else {

@@ -1,7 +1,7 @@
 //! The batch jobs that a site holds, at a site whose slots come from a batch system.
 //!
-//! Such a site gives credit only for a berth that runs. A task therefore never waits in a batch
-//! queue: it stays at home, where any site that has a slot sooner can take it.
+//! Such a site gives credit only for an allocation that runs. A task therefore never waits in a
+//! batch queue: it stays at home, where any site that has a slot sooner can take it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,16 +9,15 @@ use std::time::Duration;
 use smartgrid_proto::{BerthId, BerthNews, Shape, Survey, Time};
 use tracing::{debug, warn};
 
-use crate::alarms::Alarm;
 use crate::context::Context;
+use crate::timers::Timer;
 use crate::{BatchLimits, Effect};
 
-/// A shape that has been refused is not asked for again for so long, doubled with each refusal...
+/// The pause before a refused shape is asked for again. It doubles with each refusal.
 const FIRST_PAUSE: Duration = Duration::from_secs(20);
-/// ...up to so long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
-/// What the queues in the line want beyond the slots that they have.
+/// What the queues in the wait queue want beyond the slots that they have.
 #[derive(Debug, Default)]
 pub(crate) struct Wants {
     /// A shape for each slot that they would have been given, in that order.
@@ -28,24 +27,24 @@ pub(crate) struct Wants {
 }
 
 #[derive(Debug)]
-pub(crate) struct Berths {
+pub(crate) struct BatchAllocations {
     pub(crate) limits: BatchLimits,
-    all: BTreeMap<BerthId, Berth>,
-    refusals: BTreeMap<Shape, Setback>,
-    /// Whether the line should be looked at again.
+    all: BTreeMap<BerthId, BatchAllocation>,
+    refusals: BTreeMap<Shape, ShapeRefusal>,
+    /// Whether the wait queue should be looked at again.
     pub(crate) have_changed: bool,
     /// The cores that were free or ours at the latest survey, and those wanted by other jobs.
     within_reach: u32,
     queued_by_others: u64,
     is_capped: bool,
-    /// A moving average of how long berths have been queued.
+    /// A moving average of how long allocations have been queued.
     usual_wait: Duration,
 }
 
 #[derive(Debug)]
-struct Berth {
+struct BatchAllocation {
     shape: Shape,
-    stage: Stage,
+    state: AllocationState,
     asked: Time,
     is_taken: bool,
     /// Since when nothing has wanted it.
@@ -53,38 +52,38 @@ struct Berth {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum AllocationState {
     Queued,
     Up,
     Spent,
 }
 
 #[derive(Debug)]
-struct Setback {
+struct ShapeRefusal {
     reason: String,
     until: Time,
     pause: Duration,
 }
 
-impl Berth {
+impl BatchAllocation {
     fn new(shape: Shape, asked: Time) -> Self {
-        Self { shape, stage: Stage::Queued, asked, is_taken: false, spare_since: None }
+        Self { shape, state: AllocationState::Queued, asked, is_taken: false, spare_since: None }
     }
 
     fn is_idle(&self) -> bool {
-        self.stage == Stage::Up && !self.is_taken
+        self.state == AllocationState::Up && !self.is_taken
     }
 
     fn is_queued(&self) -> bool {
-        self.stage == Stage::Queued && !self.is_taken
+        self.state == AllocationState::Queued && !self.is_taken
     }
 }
 
-impl Berths {
+impl BatchAllocations {
     pub(super) fn new(limits: BatchLimits, held: &[(BerthId, Shape)], now: Time) -> Self {
         Self {
             limits,
-            all: held.iter().map(|&(id, shape)| (id, Berth::new(shape, now))).collect(),
+            all: held.iter().map(|&(id, shape)| (id, BatchAllocation::new(shape, now))).collect(),
             refusals: BTreeMap::new(),
             have_changed: true,
             within_reach: 0,
@@ -105,27 +104,29 @@ impl Berths {
         self.have_changed = true;
     }
 
-    pub(crate) fn hear(&mut self, now: Time, id: BerthId, news: BerthNews) {
-        let Some(berth) = self.all.get_mut(&id) else { return };
+    pub(crate) fn on_news(&mut self, now: Time, id: BerthId, news: BerthNews) {
+        let Some(allocation) = self.all.get_mut(&id) else { return };
         self.have_changed = true;
         match news {
             BerthNews::Up => {
-                (berth.stage, berth.spare_since) = (Stage::Up, None);
-                self.usual_wait = (self.usual_wait * 3 + (now - berth.asked)) / 4;
-                self.refusals.remove(&berth.shape);
+                (allocation.state, allocation.spare_since) = (AllocationState::Up, None);
+                self.usual_wait = (self.usual_wait * 3 + (now - allocation.asked)) / 4;
+                self.refusals.remove(&allocation.shape);
             }
-            BerthNews::Spent => berth.stage = Stage::Spent,
+            BerthNews::Spent => allocation.state = AllocationState::Spent,
             BerthNews::Gone => drop(self.all.remove(&id)),
             BerthNews::Refused(reason) => {
-                let pause = match self.refusals.get(&berth.shape) {
+                let pause = match self.refusals.get(&allocation.shape) {
                     Some(last) if now < last.until => None,
                     Some(last) => Some(LONGEST_PAUSE.min(last.pause * 2)),
                     None => Some(FIRST_PAUSE),
                 };
                 if let Some(pause) = pause {
                     warn!(reason, "the batch system gives no slot");
-                    self.refusals
-                        .insert(berth.shape, Setback { reason, until: now + pause, pause });
+                    self.refusals.insert(
+                        allocation.shape,
+                        ShapeRefusal { reason, until: now + pause, pause },
+                    );
                 }
                 self.all.remove(&id);
             }
@@ -133,17 +134,17 @@ impl Berths {
     }
 
     pub(crate) fn survey(&mut self, survey: &Survey) {
-        let queued = self.cores(Berth::is_queued);
+        let queued = self.cores(BatchAllocation::is_queued);
         self.within_reach = survey.free_cores.saturating_add(self.cores(|_| true) - queued);
         self.is_capped = survey.is_capped;
         self.queued_by_others = survey.queued_cores.saturating_sub(queued.into());
         self.have_changed = true;
     }
 
-    /// Why there is no hope of a berth of this shape for now.
+    /// Why there is no hope of an allocation of this shape for now.
     pub(crate) fn refusal(&self, now: Time, shape: Shape) -> Option<&str> {
-        let setback = self.refusals.get(&shape).filter(|it| now < it.until)?;
-        self.all.values().all(|it| it.shape != shape).then_some(&setback.reason)
+        let refusal = self.refusals.get(&shape).filter(|it| now < it.until)?;
+        self.all.values().all(|it| it.shape != shape).then_some(&refusal.reason)
     }
 
     /// Whether such a task must wait for other people's jobs, whatever this site holds. Nothing is
@@ -154,28 +155,30 @@ impl Berths {
             && !self.all.values().any(|it| it.is_idle() && it.shape == shape)
     }
 
-    /// Why the latest berths of some shapes never took a task.
+    /// Why the latest allocations of some shapes never took a task.
     pub(crate) fn refusals(&self) -> impl Iterator<Item = &str> {
-        self.refusals.values().map(|setback| setback.reason.as_str())
+        self.refusals.values().map(|refusal| refusal.reason.as_str())
     }
 
     /// The cores that tasks could have at once or within seconds.
     pub(super) fn free_cores(&self) -> u32 {
-        let idle = self.cores(Berth::is_idle);
+        let idle = self.cores(BatchAllocation::is_idle);
         idle.max(self.within_reach.saturating_sub(self.cores(|it| it.is_taken)))
     }
 
-    /// The cores that others are queued for, and the least that a new berth should expect to wait.
+    /// The cores that others are queued for, and the least that a new allocation should expect to
+    /// wait.
     pub(super) fn queue(&self, now: Time) -> (u64, Duration) {
         let waits = self.all.values().filter(|it| it.is_queued()).map(|it| now - it.asked);
         (self.queued_by_others, waits.fold(self.usual_wait, Duration::max))
     }
 
-    fn cores(&self, of: impl Fn(&Berth) -> bool) -> u32 {
+    fn cores(&self, of: impl Fn(&BatchAllocation) -> bool) -> u32 {
         self.all.values().filter(|it| of(it)).map(|it| it.shape.cores).sum()
     }
 
-    /// Gives up the berths that nothing has wanted for a while, and asks for those that are wanted.
+    /// Gives up the allocations that nothing has wanted for a while, and asks for those that are
+    /// wanted.
     pub(crate) fn adjust(&mut self, cx: &mut Context, most_cores: u32, wants: Wants) {
         self.have_changed = false;
         self.release_spare(cx, wants.tasks);
@@ -186,8 +189,8 @@ impl Berths {
                 Some(count @ 1..) => *count -= 1,
                 _ if self.may_ask(cx, shape) && self.make_room(cx, most_cores, shape) => {
                     let id = BerthId(cx.random().u64(..));
-                    debug!(?id, ?shape, "asking for a berth");
-                    self.all.insert(id, Berth::new(shape, cx.now));
+                    debug!(?id, ?shape, "asking for an allocation");
+                    self.all.insert(id, BatchAllocation::new(shape, cx.now));
                     cx.emit(Effect::Acquire(id, shape));
                 }
                 _ => {}
@@ -202,31 +205,31 @@ impl Berths {
         counts
     }
 
-    /// A queued berth keeps its place as long as any task could use it, the oldest first.
+    /// A queued allocation keeps its place as long as any task could use it, the oldest first.
     fn release_spare(&mut self, cx: &mut Context, mut tasks: BTreeMap<Shape, u64>) {
         let mut untaken = Vec::from_iter(self.all.iter_mut().filter(|(_, it)| !it.is_taken));
-        untaken.sort_by_key(|(_, berth)| berth.asked);
+        untaken.sort_by_key(|(_, allocation)| allocation.asked);
         let mut released = Vec::new();
-        for (&id, berth) in untaken {
-            match (berth.stage, tasks.get_mut(&berth.shape)) {
-                (Stage::Spent, _) => released.push(id),
-                (Stage::Queued, Some(count @ 1..)) => {
-                    (*count, berth.spare_since) = (*count - 1, None)
+        for (&id, allocation) in untaken {
+            match (allocation.state, tasks.get_mut(&allocation.shape)) {
+                (AllocationState::Spent, _) => released.push(id),
+                (AllocationState::Queued, Some(count @ 1..)) => {
+                    (*count, allocation.spare_since) = (*count - 1, None)
                 }
-                _ => match *berth.spare_since.get_or_insert(cx.now) + self.limits.linger {
+                _ => match *allocation.spare_since.get_or_insert(cx.now) + self.limits.linger {
                     end if end <= cx.now => released.push(id),
-                    end => cx.ring_by(Alarm::Berths, end),
+                    end => cx.wake_by(Timer::Allocations, end),
                 },
             }
         }
         released.into_iter().for_each(|id| self.release(cx, id));
     }
 
-    /// After a refusal, berths of a shape are asked for one at a time until one runs.
+    /// After a refusal, allocations of a shape are asked for one at a time until one runs.
     fn may_ask(&self, cx: &mut Context, shape: Shape) -> bool {
         match self.refusals.get(&shape) {
-            Some(setback) if cx.now < setback.until => {
-                cx.ring_by(Alarm::Berths, setback.until);
+            Some(refusal) if cx.now < refusal.until => {
+                cx.wake_by(Timer::Allocations, refusal.until);
                 false
             }
             Some(_) => !self.queued().contains_key(&shape),
@@ -234,7 +237,7 @@ impl Berths {
         }
     }
 
-    /// Gives up other berths where the limits require that: those that are spare, or one of a
+    /// Gives up other allocations where the limits require that: those that are spare, or one of a
     /// shape that has more than its share of the queued ones. Says whether there is room now.
     fn make_room(&mut self, cx: &mut Context, most_cores: u32, shape: Shape) -> bool {
         loop {
@@ -244,7 +247,7 @@ impl Berths {
             let own = queued.get(&shape).copied().unwrap_or(0);
             // Without a cap of its own, the site leaves it to the batch system who gets the cores.
             let is_stuck = lacks_places || (lacks_cores && self.is_capped);
-            let can_go = |it: &Berth| match it.is_queued() {
+            let can_go = |it: &BatchAllocation| match it.is_queued() {
                 true => is_stuck && (it.spare_since.is_some() || queued[&it.shape] > own + 1),
                 false => lacks_cores && it.is_idle(),
             };

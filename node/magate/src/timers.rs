@@ -6,10 +6,10 @@ use std::time::Duration;
 use smartgrid_proto::wire::v1::QueueId;
 use smartgrid_proto::{HomeTag, JobId, SiteId, Time};
 
-/// What to look at when a timer is due. Alarms are never taken back, so each handler checks
-/// whether there is anything to do.
+/// What to look at when a timer is due. Timers are never cancelled, so each handler checks whether
+/// there is anything to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Alarm {
+pub(crate) enum Timer {
     /// The negotiation for one of this home's queues.
     Negotiation(QueueId),
     /// A site that holds this home's attempts.
@@ -25,7 +25,7 @@ pub(crate) enum Alarm {
     /// The search for the sites that keep another's jobs.
     KeeperLookup(HomeTag),
     /// A job whose tasks pause before a retry.
-    Rest(JobId),
+    Backoff(JobId),
     /// A job whose attempts may be overdue.
     Lifetime(JobId),
     /// A job that one of this home waits for.
@@ -33,50 +33,50 @@ pub(crate) enum Alarm {
     /// The ended job whose time is up next.
     Prune,
     /// Another hour has passed since a restore.
-    Amnesia,
-    /// This site's berths.
-    Berths,
+    RestoreHour,
+    /// This site's allocations.
+    Allocations,
     /// The results that a home has not taken.
     Expiry(SiteId),
     /// This node's copy of a replicated job.
-    Keeping(JobId),
-    /// The sites that hold such jobs with this one.
-    Fellows,
+    Replica(JobId),
+    /// The other members of such jobs, and what the advert says of them.
+    Members,
     /// The commands that wait for a change to be final.
-    Gates,
+    Barrier,
     /// The work that one wake had no turns left for.
     Unsettled,
     /// A job whose home is to be sought.
-    Whereabouts(JobId),
+    LeaderSearch(JobId),
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Alarms {
-    by_alarm: BTreeMap<Alarm, Time>,
-    by_time: BTreeSet<(Time, Alarm)>,
+pub(crate) struct Timers {
+    by_timer: BTreeMap<Timer, Time>,
+    by_time: BTreeSet<(Time, Timer)>,
 }
 
-impl Alarms {
-    /// Makes the alarm ring at this time at the latest.
-    pub(crate) fn ring_by(&mut self, alarm: Alarm, time: Time) {
-        match self.by_alarm.get(&alarm) {
+impl Timers {
+    /// Makes the timer due at this time at the latest.
+    pub(crate) fn wake_by(&mut self, timer: Timer, time: Time) {
+        match self.by_timer.get(&timer) {
             Some(&set) if set <= time => return,
-            Some(&set) => drop(self.by_time.remove(&(set, alarm))),
+            Some(&set) => drop(self.by_time.remove(&(set, timer))),
             None => {}
         }
-        self.by_alarm.insert(alarm, time);
-        self.by_time.insert((time, alarm));
+        self.by_timer.insert(timer, time);
+        self.by_time.insert((time, timer));
     }
 
     pub(crate) fn next(&self) -> Option<Time> {
         self.by_time.first().map(|&(time, _)| time)
     }
 
-    pub(crate) fn pop_due(&mut self, now: Time) -> Option<Alarm> {
+    pub(crate) fn pop_due(&mut self, now: Time) -> Option<Timer> {
         self.next().filter(|&time| time <= now)?;
-        let (_, alarm) = self.by_time.pop_first()?;
-        self.by_alarm.remove(&alarm);
-        Some(alarm)
+        let (_, timer) = self.by_time.pop_first()?;
+        self.by_timer.remove(&timer);
+        Some(timer)
     }
 }
 

@@ -1,0 +1,142 @@
+//! The leader directory: where other nodes' jobs are at home, by the leader proofs seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_proto::wire::v1::{Keeping, MaGateMessage};
+use smartgrid_proto::{Capacity, Deed, Epoch, JobId, SiteId, Time};
+
+use crate::context::Context;
+use crate::external::Monitor;
+use crate::timers::Timer;
+
+const MAX_PROOFS: usize = 16_384;
+/// The least time between two requests for a job's leader proof, and the most sites that each goes
+/// to.
+const ASK_PERIOD: Duration = Duration::from_millis(400);
+const MAX_ASKED: usize = 16;
+/// The time in which a node that starts meets those that it knew before.
+const STARTUP: Duration = Duration::from_secs(10);
+/// How often the keepers are asked while results wait for a silent home.
+const UNCLAIMED_PERIOD: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Default)]
+pub(crate) struct LeaderDirectory {
+    started: Time,
+    /// They need not outlast a restart: they only fence a late grant, whose agreement a restart
+    /// ends.
+    proofs: BTreeMap<JobId, Deed>,
+    /// The jobs that have been asked for lately, and until when that holds.
+    asked: (BTreeSet<JobId>, Time),
+}
+
+impl LeaderDirectory {
+    pub(crate) fn new(started: Time) -> Self {
+        Self { started, proofs: BTreeMap::new(), asked: (BTreeSet::new(), started) }
+    }
+
+    /// Whether a site may command about a job, by the leader proof that came with it.
+    pub(crate) fn is_home(&self, site: SiteId, job: JobId, proof: Option<&Deed>) -> bool {
+        match self.proofs.get(&job) {
+            Some(known) => known.home() == site && proof.map(Deed::epoch) == Some(known.epoch()),
+            None => proof.is_none() && site.tag() == job.home,
+        }
+    }
+
+    /// Keeps a leader proof if it is genuine, and newer than the one known. Then says whether all
+    /// others had to be forgotten to make room.
+    pub(crate) fn insert(&mut self, job: JobId, proof: &Deed) -> Option<bool> {
+        let known = self.proofs.get(&job).map_or(Epoch::default(), Deed::epoch);
+        if proof.epoch() <= known || !proof.is_for(job) {
+            return None;
+        }
+        let is_full = self.proofs.len() >= MAX_PROOFS;
+        if is_full {
+            self.proofs.clear();
+        }
+        self.proofs.insert(job, proof.clone());
+        Some(is_full)
+    }
+
+    /// Whether other sites may keep a job, as far as this node can tell yet.
+    pub(crate) fn may_have_keepers(&self, cx: &Context, job: JobId) -> bool {
+        let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
+        cx.now < self.started + STARTUP || cx.store.rows::<Sites>().any(keeps)
+    }
+}
+
+impl super::Replication {
+    /// Tells a site where a job is at home, if that is not where it was accepted.
+    pub(crate) fn redirect(&self, cx: &mut Context, site: SiteId, job: JobId) {
+        let own = cx.runtime.barrier.proof(job).or_else(|| self.jobs.get(&job)?.proof());
+        let proofs = own.into_iter().chain(self.directory.proofs.get(&job).cloned());
+        if let Some(proof) = proofs.max_by_key(Deed::epoch) {
+            cx.send(site, MaGateMessage::Keeping(job, Keeping::Deed(proof)));
+        }
+    }
+
+    /// The latest home of a job that this node has heard of.
+    pub(crate) fn home_of(&self, store: &Store, me: SiteId, job: JobId) -> Option<SiteId> {
+        let copy = self.jobs.get(&job);
+        let own = copy.and_then(|copy| Some((copy.replica.epoch(), copy.replica.leader()?.site)));
+        let heard = self.directory.proofs.get(&job).map(|proof| (proof.epoch(), proof.home()));
+        let sites = store.rows::<Sites>().map(|(&site, _)| site);
+        let origin = || sites.chain([me]).find(|site| site.tag() == job.home);
+        own.max(heard).map(|(_, home)| home).or_else(origin)
+    }
+
+    /// Has the Nest seek a job's home and its keepers, and asks those that are known.
+    pub(crate) fn find_home(&mut self, cx: &mut Context, monitor: &mut Monitor, job: JobId) {
+        let home = self.home_of(cx.store, cx.me(), job);
+        let asked = &mut self.directory.asked;
+        if asked.1 <= cx.now {
+            *asked = (BTreeSet::new(), cx.now + ASK_PERIOD);
+        }
+        if !asked.0.insert(job) {
+            return;
+        }
+        if home.is_none_or(|home| !cx.is_up(home)) {
+            monitor.look_up(cx, home.map_or(job.home, |home| home.tag()));
+        }
+        monitor.look_up_keepers(cx, job.home);
+        self.ask_keepers(cx, job);
+    }
+
+    /// Asks where the jobs have gone whose attempts a home may no longer claim. A new home asks
+    /// only for those that it still needs.
+    pub(crate) fn find_new_homes(
+        &mut self,
+        cx: &mut Context,
+        home: SiteId,
+        mut jobs: BTreeSet<JobId>,
+    ) {
+        jobs.retain(|job| !cx.is_up(home) || job.home != home.tag());
+        if !jobs.is_empty() {
+            cx.wake_within(Timer::Reminder(home), UNCLAIMED_PERIOD);
+        }
+        for job in cx.random().choose_multiple(jobs, 4 * MAX_ASKED) {
+            self.redirect(cx, cx.me(), job);
+            self.ask_keepers(cx, job);
+        }
+    }
+
+    /// Asks the known sites that may hold a job for its leader proof, if any keeps jobs of its
+    /// origin.
+    fn ask_keepers(&self, cx: &mut Context, job: JobId) {
+        let keeps = |capacity: &Capacity| capacity.keeps_for.contains(&job.home);
+        let sites = || cx.store.rows::<Sites>();
+        if !self.keeps_for.contains(&job.home) && !sites().any(|(_, it)| keeps(&it.advert.capacity))
+        {
+            return;
+        }
+        let may_know = sites().filter(|(site, it)| {
+            it.liveness == Liveness::Up && (site.tag() == job.home || keeps(&it.advert.capacity))
+        });
+        let may_know = Vec::from_iter(may_know.map(|(&site, _)| site));
+        for site in cx.random().choose_multiple(may_know, MAX_ASKED) {
+            cx.send(site, MaGateMessage::Keeping(job, Keeping::Where));
+        }
+    }
+}
