@@ -11,13 +11,13 @@ pub(crate) mod priority;
 pub(crate) mod scripts;
 pub(crate) mod selection;
 
-pub(crate) use advertiser::Advertiser;
-pub(crate) use candidates::{Candidate, arrival, candidates, capable_sites};
-pub(crate) use discovery::Discovery;
-pub(crate) use monitor::{Monitor, News};
-
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{SMALL_COMMUNITY, Sites};
+
+pub(crate) use self::advertiser::Advertiser;
+pub(crate) use self::candidates::{Candidate, arrival, candidates, capable_sites};
+pub(crate) use self::discovery::Discovery;
+pub(crate) use self::monitor::{Monitor, News};
 
 /// Whether every site hears every advert.
 pub(crate) fn is_small_community(store: &Store) -> bool {

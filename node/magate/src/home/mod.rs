@@ -12,11 +12,11 @@ use smartgrid_datastore::StoreError;
 use smartgrid_proto::wire::v1::Report;
 use smartgrid_proto::{AttemptId, JobId, SiteId};
 
+pub(crate) use self::community::Inquiries;
 use self::community::{Bid, Broker, Supervisor};
+pub use self::community::{Holdup, Standing};
 use self::kernel::{IsReplicated, Kernel};
 use crate::context::Context;
-pub(crate) use community::Inquiries;
-pub use community::{Holdup, Standing};
 
 #[derive(Debug)]
 pub(crate) struct Home {
@@ -66,28 +66,17 @@ impl Home {
         match report {
             Report::Accept { agreement, granted, credit, load, as_of, class, soon } => {
                 broker.matchmaker.note_load(cx, from, as_of, load);
-                broker.accepted(
-                    cx,
-                    from,
-                    &agreement,
-                    granted,
-                    Bid { wait: load.wait, class, soon },
-                );
-                broker.on_credit(
-                    cx,
-                    kernel,
-                    supervisor,
-                    from,
-                    (agreement.queue, agreement.id),
-                    credit,
-                );
+                let bid = Bid { wait: load.wait, class, soon };
+                broker.on_accept(cx, from, &agreement, granted, bid);
+                let under = (agreement.queue, agreement.id);
+                broker.on_credit(cx, kernel, supervisor, from, under, credit);
             }
             Report::Credit { queue, agreement, credit } => {
                 broker.on_credit(cx, kernel, supervisor, from, (queue, agreement), credit)
             }
-            Report::Refer { queue, idle } => broker.referred(cx, from, queue, idle),
+            Report::Refer { queue, idle } => broker.on_referral(cx, from, queue, idle),
             Report::Decline { queue, reason, hints } => {
-                broker.declined(cx, from, queue, reason, hints)
+                broker.on_decline(cx, from, queue, reason, hints)
             }
             Report::Attempt { job, attempt, progress } => {
                 let id = AttemptId { job, attempt };

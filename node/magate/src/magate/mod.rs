@@ -7,18 +7,16 @@ mod operator;
 mod plugins;
 mod queries;
 mod router;
-mod traffic;
 
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{Inventory, JobId, Time};
 
+pub use self::invites::Terms;
+pub use self::metrics::{Metrics, Traffic};
+pub use self::queries::{Choice, Explanation, Wait};
 use self::router::Router;
 use crate::context::{Availability, Context, Runtime};
 use crate::{Effect, Event, NotRetried, Refused, Settings, Submission};
-pub use invites::Terms;
-pub use metrics::Metrics;
-pub use queries::{Choice, Explanation, Wait};
-pub use traffic::Traffic;
 
 /// A node's scheduler.
 ///

@@ -55,18 +55,18 @@ impl Router {
             Event::Message { from, message } => self.on_message(cx, from, message),
             Event::Read(ticket, tables) => home.kernel.read(cx, ticket, tables),
             Event::Disconnected(peer) => {
-                home.broker.disconnected(cx, peer);
+                home.broker.on_disconnected(cx, peer);
                 home.supervisor.audit_soon(cx, peer);
                 site.on_disconnected(cx, peer);
-                replication.disconnected(cx, peer);
+                replication.on_disconnected(cx, peer);
             }
             Event::Relays(relays) => self.advertiser.relays = relays,
             Event::Pulled(Transfer::Outputs(id), result) => {
-                home.supervisor.collected(cx, &mut home.kernel, id, result)
+                home.supervisor.on_outputs_pulled(cx, &mut home.kernel, id, result)
             }
             Event::Pulled(Transfer::Inputs(id), result) => site.on_inputs_pulled(cx, id, result),
             Event::Pulled(Transfer::Copies(job, ticket), result) => {
-                replication.pulled(cx, home, (job, ticket), result)
+                replication.on_pulled(cx, home, (job, ticket), result)
             }
             Event::Attached(inventory) => {
                 site.lapse_where(cx, |_| true);
@@ -238,7 +238,7 @@ impl Router {
         self.advertise(cx);
         let Some(advert) = cx.store.row::<OwnAdvert>(&()).cloned() else { return };
         self.site.lapse_where(cx, |terms| advert.check(&terms.needs).is_err());
-        self.home.broker.site_advertised(cx.now, &advert);
+        self.home.broker.on_advert(cx.now, &advert);
     }
 
     /// Acts on what the Nest has learned of other sites.
@@ -247,11 +247,11 @@ impl Router {
         for (peer, news) in monitor.news(cx.store) {
             match news {
                 News::Advertised(advert) => {
-                    home.broker.site_advertised(cx.now, &advert);
+                    home.broker.on_advert(cx.now, &advert);
                     site.on_advert(cx, &advert);
                     continue;
                 }
-                News::Appeared(advert) => home.broker.site_advertised(cx.now, &advert),
+                News::Appeared(advert) => home.broker.on_advert(cx.now, &advert),
                 News::Returned => {
                     home.broker.on_site_changed(peer);
                     site.drm.report_all(cx, peer);

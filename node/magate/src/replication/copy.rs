@@ -45,6 +45,7 @@ struct Row {
     books: Books,
 }
 
+/// The state of a copy that outlasts a restart.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Books {
     pub(super) stage: Stage,
@@ -65,6 +66,7 @@ pub(super) struct Books {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Stage {
+    /// It is a member of the job.
     #[default]
     Seated,
     /// It comes from a backup, and is only there to be read.

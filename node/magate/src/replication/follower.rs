@@ -216,7 +216,7 @@ impl JobCopy {
         }
     }
 
-    pub(super) fn pulled(
+    pub(super) fn on_pulled(
         &mut self,
         cx: &mut Context,
         ticket: Stamp,

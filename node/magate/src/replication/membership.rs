@@ -250,7 +250,7 @@ impl JobCopy {
         cx.send(site, MaGateMessage::Keeping(self.job, enlist));
     }
 
-    pub(super) fn enlisted(
+    pub(super) fn on_enlisted(
         &mut self,
         cx: &mut Context,
         site: SiteId,

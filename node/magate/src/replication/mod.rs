@@ -5,6 +5,9 @@
 //! [`CommitBarrier`](crate::barrier::CommitBarrier) holds the job's commands until what they follow from is final.
 //! Keepers make the same writes in their own stores. So a takeover is no more than a restart on
 //! another node.
+//!
+//! A [`Seat`] names a member, which is one node's copy of one job. A [`Deed`] is a leader proof:
+//! it shows which member is the home in an epoch.
 
 mod copy;
 mod custody;
@@ -168,7 +171,7 @@ impl Replication {
     }
 
     /// Messages to or from a site may have been lost.
-    pub(crate) fn disconnected(&mut self, cx: &mut Context, site: SiteId) {
+    pub(crate) fn on_disconnected(&mut self, cx: &mut Context, site: SiteId) {
         // Not at once, as each try that fails would bring the next.
         let is_up = cx.is_up(site);
         for copy in self.jobs.values_mut().filter(|copy| is_up && copy.is_affected_by(site)) {
@@ -201,7 +204,7 @@ impl Replication {
                 wire::Keeping::Enlisted(self.enlist(cx, home, *commission, size))
             }
             wire::Keeping::Enlisted(answer) => {
-                return self.update(cx, home, job, |copy, cx| copy.enlisted(cx, from, answer));
+                return self.update(cx, home, job, |copy, cx| copy.on_enlisted(cx, from, answer));
             }
             wire::Keeping::Seated(letter) if self.member_since(job) == Some(letter.to) => {
                 let most = cx.settings.policy.keeper_quota.0;
@@ -222,14 +225,14 @@ impl Replication {
     }
 
     /// The files of an append have arrived, or will not.
-    pub(crate) fn pulled(
+    pub(crate) fn on_pulled(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
         (job, ticket): (JobId, Stamp),
         result: Result<(), PullFailure>,
     ) {
-        self.update(cx, home, job, |copy, cx| copy.pulled(cx, ticket, result));
+        self.update(cx, home, job, |copy, cx| copy.on_pulled(cx, ticket, result));
     }
 
     /// Takes note of a home that its copy of a job may not know yet.

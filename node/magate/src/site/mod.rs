@@ -17,9 +17,9 @@ use smartgrid_proto::{
 };
 
 use self::community::Host;
+pub(crate) use self::drm::Drm;
 use crate::PullFailure;
 use crate::context::Context;
-pub(crate) use drm::Drm;
 
 #[derive(Debug)]
 pub(crate) struct ExecutingSite {
@@ -76,15 +76,15 @@ impl ExecutingSite {
         id: AttemptId,
         result: Result<(), PullFailure>,
     ) {
-        if let Some(queue) = self.drm.inputs_pulled(cx, id, result) {
-            self.host.handed_back(queue, id);
+        if let Some(queue) = self.drm.on_inputs_pulled(cx, id, result) {
+            self.host.on_handed_back(queue, id);
         }
     }
 
     pub(crate) fn on_ended(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
         let is_success = outcome.ending.is_success();
-        if let Some((queue, ran)) = self.drm.ended(cx, id, outcome) {
-            self.host.ended(cx.now, queue, is_success.then_some(ran));
+        if let Some((queue, ran)) = self.drm.on_ended(cx, id, outcome) {
+            self.host.on_ended(cx.now, queue, is_success.then_some(ran));
         }
     }
 
@@ -123,7 +123,7 @@ impl ExecutingSite {
     /// Has a job's attempts report to its new home.
     pub(crate) fn on_new_home(&mut self, cx: &mut Context, job: JobId, proof: &Deed) {
         for (queue, id) in self.drm.rehome(cx, job, proof) {
-            self.host.handed_back(queue, id);
+            self.host.on_handed_back(queue, id);
         }
     }
 

@@ -7,10 +7,10 @@ mod parser;
 
 use std::time::Duration;
 
-pub use classes::{Classes, InvalidClasses, Target, Thresholds};
-pub use classifier::Classifier;
-pub use measure::Measure;
-pub use parser::InvalidMeasure;
+pub use self::classes::{Classes, InvalidClasses, Target, Thresholds};
+pub use self::classifier::Classifier;
+pub use self::measure::Measure;
+pub use self::parser::InvalidMeasure;
 
 /// How a site sorts the queues in its wait queue into classes.
 #[derive(Debug, Clone, PartialEq)]

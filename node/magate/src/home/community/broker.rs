@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
-use smartgrid_proto::wire::v1::{
-    Agreement, AgreementId, Backlog, Command, Progress, QueueId, Refusal,
-};
+use smartgrid_proto::wire::v1::{Agreement, AgreementId, Command, Progress, QueueId, Refusal};
 use smartgrid_proto::{Advert, Signed, SiteId, Time};
 use tracing::{debug, warn};
 
@@ -45,7 +43,7 @@ struct Penalty {
 }
 
 impl Broker {
-    /// Follows the kernel's queues, and reviews one negotiation if any is stale. Says whether it
+    /// Follows the kernel's queues, and reviews one negotiation if any is dirty. Says whether it
     /// did, since this site's answer must then be heard before the next.
     pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
         for key in kernel.queues.take_dirty() {
@@ -60,38 +58,27 @@ impl Broker {
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
         let inputs =
             self.matchmaker.knows_of_files().then(|| kernel.next_inputs(cx, &negotiation.key));
-        match kernel.queues.backlog(cx.now, &negotiation.key) {
-            Backlog { waiting: 0, .. } => {
-                self.by_key.remove(&negotiation.key);
-                if let Some(negotiation) = self.negotiations.remove(&id) {
-                    negotiation.close(cx, &mut self.discovery);
-                }
-            }
-            backlog => {
-                let now = cx.now;
-                self.penalties.retain(|_, penalty| now < penalty.until + LONGEST_PENALTY);
-                let served = self
-                    .penalties
-                    .values()
-                    .map(|penalty| penalty.until)
-                    .filter(|&until| until > now)
-                    .min();
-                let key = &negotiation.key;
-                let admits =
-                    |site| negotiation.is_open_to(now, site) && kernel.jobs.admits(key, site);
-                let all =
-                    self.matchmaker.candidates(cx, &key.needs, &inputs.unwrap_or_default(), admits);
-                let mut list = kernel.shortlist(cx, (key, negotiation.opened), all);
-                list.picks.retain(|pick| {
-                    self.penalties
-                        .get(&pick.candidate.advert.site())
-                        .is_none_or(|it| it.until <= now)
-                });
-                negotiation.review(cx, backlog, list, &mut self.discovery);
-                if let Some(served) = served {
-                    cx.wake_by(Timer::Negotiation(id), served);
-                }
-            }
+        let (now, key) = (cx.now, &negotiation.key);
+        let backlog = kernel.queues.backlog(now, key);
+        if backlog.waiting == 0 {
+            self.by_key.remove(key);
+            self.negotiations
+                .remove(&id)
+                .into_iter()
+                .for_each(|it| it.close(cx, &mut self.discovery));
+            return true;
+        }
+
+        self.penalties.retain(|_, penalty| now < penalty.until + LONGEST_PENALTY);
+        let penalty_end = |penalty: &Penalty| Some(penalty.until).filter(|&until| until > now);
+        let admits = |site| negotiation.is_open_to(now, site) && kernel.jobs.admits(key, site);
+        let all = self.matchmaker.candidates(cx, &key.needs, &inputs.unwrap_or_default(), admits);
+        let mut list = kernel.shortlist(cx, (key, negotiation.opened), all);
+        let is_penalised = |site| self.penalties.get(&site).and_then(penalty_end).is_some();
+        list.picks.retain(|pick| !is_penalised(pick.candidate.advert.site()));
+        negotiation.review(cx, backlog, list, &mut self.discovery);
+        if let Some(end) = self.penalties.values().filter_map(penalty_end).min() {
+            cx.wake_by(Timer::Negotiation(id), end);
         }
         true
     }
@@ -101,7 +88,7 @@ impl Broker {
     }
 
     /// Takes note of a site's agreement. Its credit comes separately.
-    pub(crate) fn accepted(
+    pub(crate) fn on_accept(
         &mut self,
         cx: &mut Context,
         from: SiteId,
@@ -111,7 +98,7 @@ impl Broker {
     ) {
         if (agreement.site, agreement.home) == (from, cx.me())
             && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
-            && negotiation.accepted(cx.now, agreement, granted, bid)
+            && negotiation.on_accept(cx.now, agreement, granted, bid)
         {
             self.dirty.insert(agreement.queue);
         }
@@ -140,14 +127,14 @@ impl Broker {
             self.dirty.insert(queue);
         }
         for granted in grants {
-            supervisor.granted(cx, from, granted.job, &granted.attempts);
+            supervisor.on_grant(cx, from, granted.job, &granted.attempts);
             if from != cx.me() {
                 self.matchmaker.note_files(from, granted.blobs());
             }
         }
     }
 
-    pub(crate) fn declined(
+    pub(crate) fn on_decline(
         &mut self,
         cx: &mut Context,
         from: SiteId,
@@ -167,7 +154,7 @@ impl Broker {
     }
 
     /// A busy site tells of an idle one. The Nest confirms it, and so brings it to a review.
-    pub(crate) fn referred(
+    pub(crate) fn on_referral(
         &self,
         cx: &mut Context,
         from: SiteId,
@@ -182,7 +169,7 @@ impl Broker {
         }
     }
 
-    pub(crate) fn disconnected(&mut self, cx: &Context, site: SiteId) {
+    pub(crate) fn on_disconnected(&mut self, cx: &Context, site: SiteId) {
         for (&id, negotiation) in &mut self.negotiations {
             if negotiation.set_back(site, cx.now + AFTER_LAPSE, Standing::Unreachable) {
                 self.dirty.insert(id);
@@ -197,9 +184,9 @@ impl Broker {
     }
 
     /// A live site is newly known, or has a new advert.
-    pub(crate) fn site_advertised(&mut self, now: Time, advert: &Advert) {
+    pub(crate) fn on_advert(&mut self, now: Time, advert: &Advert) {
         for (&id, negotiation) in &mut self.negotiations {
-            if negotiation.advertised(now, advert) {
+            if negotiation.on_advert(now, advert) {
                 self.dirty.insert(id);
             }
         }
@@ -217,7 +204,7 @@ impl Broker {
     /// Lets what became of an attempt count for or against its site.
     pub(crate) fn rate_site(&mut self, cx: &mut Context, site: SiteId, progress: &Progress) {
         if *progress != Progress::Started {
-            // A slot has come free there, so its last word on its load is out of date.
+            // A slot has come free there, so the load that it last reported is out of date.
             self.matchmaker.forget(site);
         }
         if let Progress::Finished(outcome) = progress

@@ -223,7 +223,7 @@ impl Negotiation {
     }
 
     /// Takes note of an agreement, and says whether it answers our offer.
-    pub(super) fn accepted(
+    pub(super) fn on_accept(
         &mut self,
         now: Time,
         agreement: &Signed<Agreement>,
@@ -232,11 +232,11 @@ impl Negotiation {
     ) -> bool {
         let offer =
             self.offers.get_mut(&agreement.site).filter(|_| agreement.needs == self.key.needs);
-        offer.map(|offer| offer.accepted(now, agreement, granted, bid)).is_some()
+        offer.map(|offer| offer.on_accept(now, agreement, granted, bid)).is_some()
     }
 
     /// Says whether a site's new advert calls for a review.
-    pub(super) fn advertised(&mut self, now: Time, advert: &Advert) -> bool {
+    pub(super) fn on_advert(&mut self, now: Time, advert: &Advert) -> bool {
         let has_room = advert.load.room_for(&self.key.needs) > 0;
         match self.offers.get_mut(&advert.site()) {
             // A site that has room would have given credit, had it not forgotten its agreement.

@@ -42,12 +42,12 @@ pub(super) struct Offer {
     /// How many tasks the site is expected to take: until it answers, and then until some time.
     expected: u64,
     expected_by: Option<Time>,
-    acceptance: Option<Acceptance>,
+    accepted: Option<Accepted>,
     pub(super) limit: GrantLimit,
 }
 
 #[derive(Debug)]
-struct Acceptance {
+struct Accepted {
     agreement: Signed<Agreement>,
     bid: Bid,
     granted: u64,
@@ -58,7 +58,7 @@ struct Acceptance {
 impl Offer {
     pub(super) fn new(advert: Signed<Advert>, expected: u64, limit: GrantLimit, now: Time) -> Self {
         let resend = Backoff::at_once(now, PATIENCE);
-        Self { advert, offered: None, resend, expected, expected_by: None, acceptance: None, limit }
+        Self { advert, offered: None, resend, expected, expected_by: None, accepted: None, limit }
     }
 
     /// What the site is told waits. It keeps slots for no more than that.
@@ -80,11 +80,11 @@ impl Offer {
     }
 
     pub(super) fn agreement(&self) -> Option<&Agreement> {
-        Some(&self.acceptance.as_ref()?.agreement)
+        Some(&self.accepted.as_ref()?.agreement)
     }
 
     pub(super) fn bid(&self) -> Option<Bid> {
-        Some(self.acceptance.as_ref()?.bid)
+        Some(self.accepted.as_ref()?.bid)
     }
 
     /// Whether the offer is to be sent now.
@@ -102,32 +102,32 @@ impl Offer {
         self.resend.hasten(now, rested - now);
     }
 
-    pub(super) fn accepted(
+    pub(super) fn on_accept(
         &mut self,
         now: Time,
         agreement: &Signed<Agreement>,
         granted: u64,
         bid: Bid,
     ) {
-        if self.acceptance.is_none() {
+        if self.accepted.is_none() {
             self.expected = u64::from(bid.soon).min(self.limit.most());
             self.expected_by = (bid.soon > 0).then(|| now + SOON);
         }
         self.resend = Backoff::at_once(now + RENEWAL, PATIENCE);
-        match &mut self.acceptance {
-            Some(acceptance) if acceptance.agreement.id == agreement.id => acceptance.bid = bid,
+        match &mut self.accepted {
+            Some(accepted) if accepted.agreement.id == agreement.id => accepted.bid = bid,
             // An answer that comes late must not displace a newer agreement.
-            Some(acceptance) if acceptance.agreement.id > agreement.id => {}
-            acceptance => {
-                *acceptance =
-                    Some(Acceptance { agreement: agreement.clone(), bid, granted, described: None })
+            Some(accepted) if accepted.agreement.id > agreement.id => {}
+            accepted => {
+                *accepted =
+                    Some(Accepted { agreement: agreement.clone(), bid, granted, described: None })
             }
         }
     }
 
     /// Whether the site keeps slots for more than it has been granted.
     pub(super) fn is_owed(&self, credit: u64) -> bool {
-        self.acceptance.as_ref().is_some_and(|acceptance| credit > acceptance.granted)
+        self.accepted.as_ref().is_some_and(|accepted| credit > accepted.granted)
     }
 
     /// Has the offer sent again at once, as what waits has changed in kind.
@@ -144,30 +144,31 @@ impl Offer {
         credit: u64,
     ) -> Vec<Granted> {
         let (mut grants, site) = (Vec::new(), self.advert.site());
-        let Some(acceptance) = &mut self.acceptance else { return grants };
+        let Some(accepted) = &mut self.accepted else { return grants };
         let mut unspent =
-            credit.saturating_sub(acceptance.granted).min(MAX_BURST).min(self.limit.most());
+            credit.saturating_sub(accepted.granted).min(MAX_BURST).min(self.limit.most());
 
         while unspent > 0
             && let Some(granted) = kernel.grant(
                 cx,
                 key,
-                (&acceptance.agreement, self.advert.name()),
+                (&accepted.agreement, self.advert.name()),
                 (unspent as usize, self.limit),
             )
         {
-            debug!(job = %granted.job, peer = %site.tag(), tasks = granted.attempts.len(), "granted");
-            unspent -= granted.attempts.len() as u64;
-            acceptance.granted += granted.attempts.len() as u64;
-            self.limit.spend(granted.attempts.len() as u64);
-            self.expected = self.expected.saturating_sub(granted.attempts.len() as u64);
-            let is_new = acceptance.described.replace(granted.work_id) != Some(granted.work_id);
+            let tasks = granted.attempts.len() as u64;
+            debug!(job = %granted.job, peer = %site.tag(), tasks, "granted");
+            unspent -= tasks;
+            accepted.granted += tasks;
+            self.limit.spend(tasks);
+            self.expected = self.expected.saturating_sub(tasks);
+            let is_new = accepted.described.replace(granted.work_id) != Some(granted.work_id);
             // While a site is being checked, it is to keep no slot for the queue.
             let backlog = kernel.jobs.admits(key, site).then(|| kernel.queues.backlog(cx.now, key));
             let grant = Grant {
-                queue: acceptance.agreement.queue,
-                agreement: acceptance.agreement.id,
-                granted: acceptance.granted,
+                queue: accepted.agreement.queue,
+                agreement: accepted.agreement.id,
+                granted: accepted.granted,
                 backlog: within(self.limit, backlog.unwrap_or_default()),
                 work_id: granted.work_id,
                 work: is_new.then(|| granted.work.clone()),

@@ -86,7 +86,7 @@ impl Supervisor {
     /// Likewise for one job, whose home this node has become.
     pub(crate) fn adopt(&mut self, cx: &mut Context, jobs: &Catalog, job: JobId) {
         for (attempt, open) in jobs.get(job).iter().flat_map(|job| job.attempts()) {
-            self.granted(cx, open.site, job, &[attempt]);
+            self.on_grant(cx, open.site, job, &[attempt]);
         }
         self.audit_job(cx, job);
     }
@@ -132,7 +132,7 @@ impl Supervisor {
         }
     }
 
-    pub(crate) fn granted(
+    pub(crate) fn on_grant(
         &mut self,
         cx: &mut Context,
         site: SiteId,
@@ -212,10 +212,8 @@ impl Supervisor {
         } else {
             let deadline = *peer.silent_since.get_or_insert(cx.now) + cx.settings.grace;
             for &id in &peer.attempts {
-                let is_live =
-                    kernel.jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned);
                 let is_due = cx.now >= deadline || is_cancelled(&kernel.jobs, id.job);
-                if is_live && is_due && !cx.is_paused(id.job) {
+                if is_live(&kernel.jobs, id) && is_due && !cx.is_paused(id.job) {
                     warn!(job = %id.job, task = %id.attempt.task, peer = %site.tag(), "its site is silent");
                     kernel.abandon(cx, id);
                 }
@@ -232,7 +230,7 @@ impl Supervisor {
     /// Gives up on a site that will never be heard again.
     pub(crate) fn write_off(&mut self, cx: &mut Context, kernel: &mut Kernel, site: SiteId) {
         for &id in self.sites.get(&site).into_iter().flat_map(|peer| &peer.attempts) {
-            if kernel.jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned) {
+            if is_live(&kernel.jobs, id) {
                 kernel.abandon(cx, id);
             }
         }
@@ -267,11 +265,11 @@ impl Supervisor {
             }
         }
         match progress {
-            Progress::Started if is_open => kernel.started(cx, id),
+            Progress::Started if is_open => kernel.on_started(cx, id),
             Progress::Started => stop_unwanted(cx, &kernel.jobs, from, id),
             Progress::Returned { fault } => {
                 if is_open {
-                    kernel.returned(cx, id, fault);
+                    kernel.on_returned(cx, id, fault);
                 }
                 self.drop_attempt(cx, from, id);
             }
@@ -281,7 +279,7 @@ impl Supervisor {
                     Some(true) if blobs.is_empty() => self.conclude(cx, kernel, from, id, outcome),
                     Some(true) => {
                         if self.collecting.insert(id, (from, outcome)).is_none() {
-                            kernel.started(cx, id);
+                            kernel.on_started(cx, id);
                             cx.emit(Effect::Pull { from, transfer: Transfer::Outputs(id), blobs });
                         }
                     }
@@ -295,7 +293,7 @@ impl Supervisor {
         }
     }
 
-    pub(crate) fn collected(
+    pub(crate) fn on_outputs_pulled(
         &mut self,
         cx: &mut Context,
         kernel: &mut Kernel,
@@ -359,6 +357,10 @@ fn watch(cx: &mut Context, site: SiteId) {
 
 fn fault(cause: &str) -> Arc<Outcome> {
     Arc::new(Outcome::bare(Ending::SiteFault(cause.to_owned())))
+}
+
+fn is_live(jobs: &Catalog, id: AttemptId) -> bool {
+    jobs.attempt(id).is_some_and(|open| open.phase != Phase::Abandoned)
 }
 
 fn is_cancelled(jobs: &Catalog, job: JobId) -> bool {

@@ -10,8 +10,7 @@ use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{AttemptId, Ending, Outcome, Plan, TaskIndex};
 use tracing::info;
 
-use super::checks::CHECK;
-use super::records::{self, BatchRecord, Batches, Jobs, Results, TaskResult};
+use super::records::{self, BatchRecord, Jobs, Results, TaskResult, batch_from};
 use super::{Catalog, JobState, Status, TaskState, retention};
 
 /// Stores the outcome of a lost task, whose files are here.
@@ -33,8 +32,8 @@ pub(super) fn store(
     let ended = store.get::<Jobs>(&job)?.filter(|checkpoint| checkpoint.status.has_ended());
     if let Some((mut checkpoint, plan)) = ended.zip(jobs.plan(store, job)?) {
         let status = &mut checkpoint.status;
-        let batch = store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1)?.pop();
-        if let Some((_, record)) = batch.filter(|(_, record)| is_last(&plan, record))
+        let batch = batch_from(store, job, attempt.task)?;
+        if let Some(record) = batch.filter(|record| is_last(&plan, record))
             && let Some(result) = store.get::<Results>(&(job, attempt.task))?
         {
             count(store, &plan, status, (&record, attempt.task), result);

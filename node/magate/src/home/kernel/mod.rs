@@ -32,26 +32,26 @@ use smartgrid_proto::{JobId, Table};
 use tracing::{error, info};
 
 use self::analyzer::Analyzer;
+pub use self::analyzer::{NoKeepers, Refused, Submission};
+pub(crate) use self::catalog::Catalog;
+pub use self::catalog::{Agreements, Among};
+pub use self::counters::{Counters, Histogram};
+pub(crate) use self::dependencies::Dependencies;
+use self::flow::{Flow, FlowContext, Walk};
+pub(crate) use self::grants::Granted;
+pub(crate) use self::job::{OpenAttempt, OpenJob, Phase};
+pub use self::lifecycle::NotRetried;
+pub(crate) use self::queues::QueueKey;
 use self::queues::Queues;
+pub(crate) use self::records::Check;
+use self::records::{Entry, Jobs, OpenJobs};
+pub(crate) use self::retention::IsReplicated;
 use self::retention::Retention;
+pub use self::status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
+pub use self::tasks::{Run, TaskSummary};
 use crate::context::Context;
 use crate::external::selection::Experience;
 use crate::{Effect, Ticket};
-pub use analyzer::{NoKeepers, Refused, Submission};
-pub(crate) use catalog::Catalog;
-pub use catalog::{Agreements, Among};
-pub use counters::{Counters, Histogram};
-pub(crate) use dependencies::Dependencies;
-use flow::{Flow, FlowContext, Walk};
-pub(crate) use grants::Granted;
-pub(crate) use job::{OpenAttempt, OpenJob, Phase};
-pub use lifecycle::NotRetried;
-pub(crate) use queues::QueueKey;
-pub(crate) use records::Check;
-use records::{Entry, Jobs, OpenJobs};
-pub(crate) use retention::IsReplicated;
-pub use status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
-pub use tasks::{Run, TaskSummary};
 
 #[derive(Debug)]
 pub(crate) struct Kernel {
@@ -81,8 +81,8 @@ impl Kernel {
         tables: Result<Vec<Table>, String>,
     ) {
         if self.jobs.get(ticket.job).is_some() {
-            self.drive(cx, ticket.job, |flow, flow_cx| {
-                flow.read(flow_cx, ticket, tables);
+            self.drive(cx, ticket.job, |flow, cx| {
+                flow.read(cx, ticket, tables);
                 Ok(())
             });
         }
@@ -94,9 +94,9 @@ impl Kernel {
         counters::count(cx, &mut self.counters, job, &entry);
         job.apply(&entry);
         let may_start = matches!(entry, Entry::Heard(..)).then(|| job.may_start()).flatten();
-        self.drive(cx, id, |flow, flow_cx| match (entry, may_start) {
-            (Entry::Ended { task, state, .. }, _) => flow.task_ended(flow_cx, task, state),
-            (_, Some(may_start)) => flow.start_or_skip(flow_cx, may_start),
+        self.drive(cx, id, |flow, cx| match (entry, may_start) {
+            (Entry::Ended { task, state, .. }, _) => flow.task_ended(cx, task, state),
+            (_, Some(may_start)) => flow.start_or_skip(cx, may_start),
             _ => Ok(()),
         });
     }

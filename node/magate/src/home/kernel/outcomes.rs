@@ -34,7 +34,7 @@ const MAX_FAULTY_SITES: usize = 3;
 const MAX_FAULTS_EVER: usize = 100;
 
 impl Kernel {
-    pub(crate) fn started(&mut self, cx: &mut Context, id: AttemptId) {
+    pub(crate) fn on_started(&mut self, cx: &mut Context, id: AttemptId) {
         let Some(open) = self.jobs.attempt(id) else { return };
         statistics::start_clock(cx, &mut self.jobs[id.job], id);
         if open.phase != Phase::Started {
@@ -43,7 +43,7 @@ impl Kernel {
     }
 
     /// The attempt never started, so even an at-most-once task may be issued again.
-    pub(crate) fn returned(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
+    pub(crate) fn on_returned(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
         match fault {
             Some(fault) => {
                 self.finished(cx, id, Arc::new(Outcome::bare(Ending::StartFault(fault))))

@@ -11,6 +11,7 @@ use smartgrid_proto::{
     Sweep, TaskIndex, Values,
 };
 
+use super::checks::CHECK;
 use super::status::{Status, Tally, TaskState};
 
 /// How many rows are read at a time.
@@ -137,6 +138,15 @@ pub(crate) struct BatchRecord {
     pub(super) is_closed: bool,
     /// The positions that had ended when the job was cancelled, in order, if any were skipped.
     pub(super) ended_at_cancel: Vec<Range<u64>>,
+}
+
+/// The batch that holds a task, or else the next.
+pub(super) fn batch_from(
+    store: &Store,
+    job: JobId,
+    task: TaskIndex,
+) -> Result<Option<BatchRecord>, StoreError> {
+    Ok(store.scan::<Batches>((job, task)..(job, CHECK), 1)?.pop().map(|(_, record)| record))
 }
 
 /// Visits a job's batches, each with the index of its last task.

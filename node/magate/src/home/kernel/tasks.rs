@@ -10,7 +10,7 @@ use smartgrid_proto::{
 
 use super::checks::CHECK;
 use super::flow::Points;
-use super::records::{BatchRecord, Batches, Results, TaskResult};
+use super::records::{BatchRecord, Batches, Results, TaskResult, batch_from};
 use super::{Catalog, Status, TaskReport, TaskState};
 
 /// The most results that one call for summaries reads, and the most tasks that it covers.
@@ -51,7 +51,7 @@ impl Catalog {
         tasks: RangeInclusive<TaskIndex>,
     ) -> Result<Vec<TaskSummary>, StoreError> {
         let (id, (first, last)) = (status.id, tasks.into_inner());
-        let Some((_, record)) = store.scan::<Batches>((id, first)..(id, CHECK), 1)?.pop() else {
+        let Some(record) = batch_from(store, id, first)? else {
             return Ok(Vec::new());
         };
         let from = record.indices.count_below(first.0);
@@ -100,7 +100,7 @@ impl Catalog {
             return Ok(reports);
         };
         while reports.len() < limit
-            && let Some((_, record)) = store.scan::<Batches>((id, first)..(id, CHECK), 1)?.pop()
+            && let Some(record) = batch_from(store, id, first)?
         {
             if record.stub.is_some() && record.pass != status.pass {
                 first = TaskIndex(record.indices.last()).next();
@@ -232,8 +232,7 @@ impl Catalog {
             && result.placed.is_some_and(|(lost, at, _)| (lost, at) == (attempt, site))
             && result.pass == self.tentative_status(store, job).ok()??.pass;
         let plan = is_awaited.then(|| self.plan(store, job).ok())???;
-        let (_, record) =
-            store.scan::<Batches>((job, attempt.task)..(job, CHECK), 1).ok()?.pop()?;
+        let record = batch_from(store, job, attempt.task).ok()??;
         let (inherited, position) =
             ((record.number, &record.values), record.position_of(attempt.task)?);
         let point =

@@ -238,7 +238,7 @@ impl Host {
     }
 
     /// An attempt from this queue has ended. `succeeded_after` is the run time of a success.
-    pub(crate) fn ended(&mut self, now: Time, key: Key, succeeded_after: Option<Duration>) {
+    pub(crate) fn on_ended(&mut self, now: Time, key: Key, succeeded_after: Option<Duration>) {
         self.touch(key, |agreement| agreement.note_ending(now, succeeded_after));
     }
 
@@ -254,7 +254,7 @@ impl Host {
     }
 
     /// An attempt from this queue was handed back before it had a slot.
-    pub(crate) fn handed_back(&mut self, key: Key, id: AttemptId) {
+    pub(crate) fn on_handed_back(&mut self, key: Key, id: AttemptId) {
         self.touch(key, |agreement| agreement.dequeue(id));
     }
 

@@ -135,7 +135,7 @@ impl Host {
     }
 
     /// An idle site asks for work by advertising its room. In a large community only its neighbours
-    /// hear that at once, so they pass it on to the first queue in their wait queue that fits.
+    /// hear that at once, so they pass it on to the first waiting queue that fits.
     pub(crate) fn refer(&self, cx: &mut Context, idle: &Signed<Advert>) {
         if idle.load.free_cores == 0 || self.agreements.is_empty() || is_small_community(cx.store) {
             return;

@@ -1,4 +1,4 @@
-//! The batch jobs that a site holds, at a site whose slots come from a batch system.
+//! A site's allocations: the jobs that it holds in its batch system, each named by a [`BerthId`].
 //!
 //! Such a site gives credit only for an allocation that runs. A task therefore never waits in a
 //! batch queue: it stays at home, where any site that has a slot sooner can take it.

@@ -68,6 +68,12 @@ pub(super) enum State {
     Finished(Arc<Outcome>),
 }
 
+impl HeldAttempt {
+    pub(super) fn row(&self, runner: RunnerId, outcome: Option<Arc<Outcome>>) -> Row {
+        Row { home: self.home, user: self.user, epoch: self.epoch, runner, outcome }
+    }
+}
+
 impl State {
     /// What its home is told, if anything.
     pub(super) fn progress(&self) -> Option<Progress> {

@@ -7,9 +7,8 @@ mod allocations;
 mod held;
 mod pool;
 mod recovery;
-mod rehoming;
+
 mod reminders;
-mod restored;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,15 +21,15 @@ use smartgrid_proto::{
 };
 use tracing::debug;
 
+pub(crate) use self::allocations::Wants;
+use self::held::{HeldAttempt, HeldRows, State};
+pub(crate) use self::held::{Origin, Tenant};
+use self::pool::Pool;
+pub(crate) use self::reminders::RETENTION;
+use self::reminders::{FIRST_REMINDER, HomeAccount};
 use super::load::LoadAnalyzer;
 use crate::context::Context;
 use crate::{Effect, PullFailure, Transfer, Usage};
-pub(crate) use allocations::Wants;
-use held::{HeldAttempt, HeldRows, Row, State};
-pub(crate) use held::{Origin, Tenant};
-use pool::Pool;
-pub(crate) use reminders::RETENTION;
-use reminders::{FIRST_REMINDER, HomeAccount};
 
 #[derive(Debug)]
 pub(crate) struct Drm {
@@ -90,31 +89,17 @@ impl Drm {
     /// From here on, a crash may leave it in doubt whether the attempt ran. So this waits for the
     /// inputs, which can take long.
     fn write_row(&mut self, cx: &mut Context, id: AttemptId) {
-        if let Some(HeldAttempt {
-            home,
-            user,
-            epoch,
-            state: State::Pending { row, slot, .. },
-            ..
-        }) = self.held.get_mut(&id)
-        {
-            cx.store.put::<HeldRows>(
-                &id,
-                &Row {
-                    home: *home,
-                    user: *user,
-                    epoch: *epoch,
-                    runner: self.runner,
-                    outcome: None,
-                },
-            );
+        let Some(held) = self.held.get_mut(&id) else { return };
+        let stored = held.row(self.runner, None);
+        if let State::Pending { row, slot, .. } = &mut held.state {
+            cx.store.put::<HeldRows>(&id, &stored);
             *row = Some(cx.store.mark());
             self.prefetched.extend(slot.is_none().then_some(id));
         }
     }
 
     /// Takes note that an attempt's inputs have arrived, or hands it back and returns its queue.
-    pub(crate) fn inputs_pulled(
+    pub(crate) fn on_inputs_pulled(
         &mut self,
         cx: &mut Context,
         id: AttemptId,
@@ -178,7 +163,7 @@ impl Drm {
     }
 
     /// Records a running attempt's outcome, and returns its queue and how long it held its slot.
-    pub(crate) fn ended(
+    pub(crate) fn on_ended(
         &mut self,
         cx: &mut Context,
         id: AttemptId,
@@ -198,24 +183,15 @@ impl Drm {
     }
 
     fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
-        let Some(HeldAttempt { home, user, epoch, state, .. }) = self.held.get_mut(&id) else {
-            return;
-        };
-        let (home, outcome) = (*home, Arc::new(outcome));
-        if let Some(slot) = state.slot() {
+        let Some(held) = self.held.get_mut(&id) else { return };
+        let (home, outcome) = (held.home, Arc::new(outcome));
+        if let Some(slot) = held.state.slot() {
             self.pool.give_back(slot);
             Usage::book(cx, home, |account| &mut account.given, slot.cores, &outcome);
         }
-        *state = State::Finished(Arc::clone(&outcome));
+        held.state = State::Finished(Arc::clone(&outcome));
         self.running.remove(&id);
-        let row = Row {
-            home,
-            user: *user,
-            epoch: *epoch,
-            runner: self.runner,
-            outcome: Some(Arc::clone(&outcome)),
-        };
-        cx.store.put::<HeldRows>(&id, &row);
+        cx.store.put::<HeldRows>(&id, &held.row(self.runner, Some(Arc::clone(&outcome))));
         cx.report_progress(home, id, Progress::Finished(outcome));
         self.remind_within(cx, home, FIRST_REMINDER);
         self.keep_results(cx, home);
@@ -270,6 +246,10 @@ impl Drm {
         }
     }
 
+    fn held_for(&self, home: SiteId) -> impl Iterator<Item = (AttemptId, &State)> {
+        self.held.iter().filter(move |(_, it)| it.home == home).map(|(&id, it)| (id, &it.state))
+    }
+
     fn hold(&mut self, id: AttemptId, held: HeldAttempt) {
         self.open_account(held.home);
         self.held.insert(id, held);
@@ -310,8 +290,7 @@ impl Drm {
 
     /// Stops and drops all that it holds for a home, none of which may be pending.
     pub(crate) fn expel(&mut self, cx: &mut Context, home: SiteId) {
-        for id in Vec::from_iter(self.held.iter().filter(|(_, it)| it.home == home).map(|it| *it.0))
-        {
+        for id in Vec::from_iter(self.held_for(home).map(|(id, _)| id)) {
             self.cancel(cx, home, id);
             self.release(cx, id);
         }

@@ -15,7 +15,7 @@ pub(crate) struct Pool {
     cores: u32,
     memory: u64,
     gpus: Holders<u32>,
-    taken_allocations: Holders<BerthId>,
+    taken: Holders<BerthId>,
     /// At a site with a batch system, a slot also takes one of these.
     pub(crate) allocations: Option<BatchAllocations>,
 }
@@ -45,7 +45,7 @@ impl Pool {
             cores: 0,
             memory: 0,
             gpus: Holders(BTreeMap::new()),
-            taken_allocations: Holders(BTreeMap::new()),
+            taken: Holders(BTreeMap::new()),
             allocations,
         }
     }
@@ -67,13 +67,12 @@ impl Pool {
     /// idle.
     pub(crate) fn take(&mut self, needs: &Needs, shape: Option<Shape>) -> Option<Allocation> {
         assert!(self.free().room_for(needs) > 0, "a site is never oversubscribed");
-        let allocation = match &mut self.allocations {
+        let id = match &mut self.allocations {
             Some(allocations) => Some(allocations.take(shape?)?),
             None => None,
         };
         let gpus = self.free_gpus().take(needs.gpus as usize).collect();
-        let slot =
-            Allocation { cores: needs.cores.max(1), memory: needs.memory, gpus, berth: allocation };
+        let slot = Allocation { cores: needs.cores.max(1), memory: needs.memory, gpus, berth: id };
         self.occupy(&slot);
         Some(slot)
     }
@@ -83,7 +82,7 @@ impl Pool {
         self.cores += slot.cores;
         self.memory += slot.memory.0;
         slot.gpus.iter().for_each(|&gpu| self.gpus.add(gpu));
-        slot.berth.inspect(|&allocation| self.taken_allocations.add(allocation));
+        slot.berth.inspect(|&id| self.taken.add(id));
         self.mark_allocation(slot, true);
     }
 
@@ -91,14 +90,14 @@ impl Pool {
         self.cores -= slot.cores;
         self.memory -= slot.memory.0;
         slot.gpus.iter().for_each(|&gpu| _ = self.gpus.remove(gpu));
-        if slot.berth.is_some_and(|allocation| self.taken_allocations.remove(allocation)) {
+        if slot.berth.is_some_and(|id| self.taken.remove(id)) {
             self.mark_allocation(slot, false);
         }
     }
 
     fn mark_allocation(&mut self, slot: &Allocation, is_taken: bool) {
-        if let Some((allocations, allocation)) = self.allocations.as_mut().zip(slot.berth) {
-            allocations.set_taken(allocation, is_taken);
+        if let Some((allocations, id)) = self.allocations.as_mut().zip(slot.berth) {
+            allocations.set_taken(id, is_taken);
         }
     }
 }

@@ -1,5 +1,15 @@
-//! Finding out what became of the held attempts, after a restart of the daemon or the runner.
+//! The held attempts after a restart of the daemon or the runner, a restore, or a change of home.
 
+use super::RETENTION;
+use super::reminders::FIRST_REMINDER;
+use crate::timers::Timer;
+use smartgrid_datastore::Store;
+use smartgrid_datastore::table;
+use smartgrid_proto::Deed;
+use smartgrid_proto::JobId;
+use smartgrid_proto::SiteId;
+use smartgrid_proto::wire::v1::Progress;
+use smartgrid_proto::wire::v1::QueueId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -13,6 +23,14 @@ use super::pool::Pool;
 use crate::Effect;
 use crate::context::Context;
 use crate::site::load::LoadAnalyzer;
+
+table! {
+    /// A site that was restored from a backup cannot tell what it started after that was made. This
+    /// is for how many more hours of running a home may ask about such an attempt.
+    RestoredHours: () => u64, in Amnesia;
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 fn interrupted() -> Outcome {
     Outcome::bare(Ending::SiteFault("the machine or its runner went down".into()))
@@ -81,5 +99,80 @@ impl Drm {
         for id in std::mem::take(&mut self.starting) {
             self.hand_back(cx, id, None);
         }
+    }
+
+    pub(crate) fn mark_restored(store: &mut Store) {
+        store.put::<RestoredHours>(&(), &(RETENTION.duration().as_secs() / HOUR.as_secs()));
+    }
+
+    pub(crate) fn is_restored(&self) -> bool {
+        self.is_restored
+    }
+
+    /// Counts `hours` off the time for which the site is in doubt.
+    pub(crate) fn count_restored_hours(
+        &mut self,
+        cx: &mut Context,
+        hours: u64,
+    ) -> Result<(), StoreError> {
+        let left = cx.store.get::<RestoredHours>(&())?.map(|left| left.saturating_sub(hours));
+        self.is_restored = left > Some(0);
+        match left {
+            None => {}
+            Some(0) => cx.store.delete::<RestoredHours>(&()),
+            Some(left) => {
+                cx.store.put::<RestoredHours>(&(), &left);
+                cx.wake_within(Timer::RestoreHour, HOUR);
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`Drm::report`], for an attempt that may have been granted long ago.
+    pub(crate) fn account_for(&self, cx: &mut Context, home: SiteId, id: AttemptId) {
+        if self.is_restored && !self.held.contains_key(&id) {
+            let fault = Ending::SiteFault("it was restored from a backup".into());
+            cx.report_progress(home, id, Progress::Finished(Outcome::bare(fault).into()));
+        } else {
+            self.report(cx, home, id);
+        }
+    }
+
+    /// The jobs of which it holds attempts for a home.
+    pub(crate) fn jobs_of(&self, home: SiteId) -> BTreeSet<JobId> {
+        self.held_for(home).map(|(id, _)| id.job).collect()
+    }
+
+    /// Reports to the home that a leader proof names from now on. What has not started is handed
+    /// back instead; those attempts are returned, each with the queue that it came from.
+    pub(crate) fn rehome(
+        &mut self,
+        cx: &mut Context,
+        job: JobId,
+        proof: &Deed,
+    ) -> Vec<((SiteId, QueueId), AttemptId)> {
+        let (home, epoch, mut handed_back) = (proof.home(), proof.epoch(), Vec::new());
+        let earlier =
+            self.held.range(AttemptId::all_of(job)).filter(|(_, held)| held.epoch < epoch);
+        for id in Vec::from_iter(earlier.map(|(&id, _)| id)) {
+            let held = self.held.get_mut(&id).expect("it was just found");
+            if let State::Pending { .. } = held.state {
+                handed_back.extend(held.queue.map(|queue| ((held.home, queue), id)));
+                self.hand_back(cx, id, None);
+                continue;
+            }
+            let former = std::mem::replace(&mut held.home, home);
+            (held.epoch, held.queue) = (epoch, None);
+            // A row that cannot be read is put right when its attempt ends.
+            if let Ok(Some(mut row)) = cx.store.get::<HeldRows>(&id) {
+                (row.home, row.epoch) = (home, epoch);
+                cx.store.put::<HeldRows>(&id, &row);
+            }
+            self.close_account(former);
+            self.open_account(home);
+            self.remind_within(cx, home, FIRST_REMINDER);
+            self.keep_results(cx, home);
+        }
+        handed_back
     }
 }

@@ -59,9 +59,8 @@ impl Drm {
         }
         let has_files =
             |state: &State| matches!(state, State::Finished(it) if it.blobs().next().is_some());
-        let expired =
-            self.held.iter().filter(|(_, held)| held.home == home && has_files(&held.state));
-        for id in Vec::from_iter(expired.map(|(&id, _)| id)) {
+        let expired = self.held_for(home).filter(|(_, state)| has_files(state));
+        for id in Vec::from_iter(expired.map(|(id, _)| id)) {
             let cause = format!("its output was not collected within {RETENTION}");
             self.finish(cx, id, Outcome::bare(Ending::SiteFault(cause)));
         }
@@ -94,9 +93,7 @@ impl Drm {
 
     /// Reports all that it holds to a home that is back, which cancels what it no longer wants.
     pub(crate) fn report_all(&mut self, cx: &mut Context, home: SiteId) {
-        for (&id, _) in self.held.iter().filter(|(_, held)| held.home == home) {
-            self.report(cx, home, id);
-        }
+        self.held_for(home).for_each(|(id, _)| self.report(cx, home, id));
         self.remind_within(cx, home, FIRST_REMINDER);
     }
 }
