@@ -48,7 +48,7 @@ test("names, values, labels, logs and file names stay text", async (t) => {
   await shows(page.locator("h1"), [MARKUP]);
   await shows(column(page, "Tasks", 1), [`0 line=${MARKUP}`]);
   await shows(page.getByRole("group", { name: "Log" }), [`${MARKUP}\ufffd`]);
-  await shows(column(page, "Files", 1), [`0/out/${name.replace("\u202e", "\ufffd")}`]);
+  await shows(column(page, "Files", 1), [`_failed/0/out/${name.replace("\u202e", "\ufffd")}`]);
   await isInert();
 
   const file = await saved(column(page, "Files", 1).getByRole("button"));
