@@ -12,10 +12,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+use smartgrid_cli::{Client, Exit, Failure, note, print_json, warn};
 use smartgrid_datastore::{
     FORMAT_VERSION, FileStore, NodeDir, Salvaged, SledDisk, Store, write_private,
 };
-use smartgrid_interface::cli::{Client, Exit, Failure, note, print_json, warn};
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Hash, SiteId, SiteName};
 
@@ -184,7 +184,7 @@ fn unpack(
     entries: tar::Entries<impl Read>,
     has_node: bool,
 ) -> Result<(), Fault> {
-    if has_node && smartgrid_interface::read_key(&dir.node_key())?.public() != manifest.id.0 {
+    if has_node && smartgrid_transport::read_key(&dir.node_key())?.public() != manifest.id.0 {
         return Err(format!(
             "it is of site {}, and {} holds another",
             manifest.name,

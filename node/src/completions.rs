@@ -2,7 +2,7 @@
 
 use clap::{Command, ValueEnum};
 use clap_complete::{generate, shells};
-use smartgrid_interface::cli::{Failure, print};
+use smartgrid_cli::{Failure, print};
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub(crate) enum Shell {

@@ -19,9 +19,9 @@ use std::str::FromStr;
 use std::{fmt, io};
 
 use serde::Deserialize;
+use smartgrid_cli::{Failure, read_limited};
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::FeatureError;
-use smartgrid_interface::cli::{Failure, read_limited};
 use smartgrid_magate::{ScriptHealth, Scripted, WaitOrder};
 use smartgrid_proto::{Address, SiteName, Size, Span};
 use smartgrid_script::Admission;

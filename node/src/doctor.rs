@@ -3,12 +3,12 @@
 use std::io::Write;
 use std::time::Duration;
 
+use smartgrid_api::{Finding, Level};
 use smartgrid_backends::{BatchSettings, Confinement, Enforcement, check_without_node};
+use smartgrid_cli::{Client, Exit, Failure, Table, print, print_json};
 use smartgrid_datastore::{NodeDir, Room};
-use smartgrid_interface::add_faults;
-use smartgrid_interface::api::{Finding, Level};
-use smartgrid_interface::cli::{Client, Exit, Failure, Table, print, print_json};
 use smartgrid_proto::Size;
+use smartgrid_server::add_faults;
 
 use crate::config::Config;
 use crate::daemon::{Lock, Site};

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use data_encoding::HEXLOWER;
+use smartgrid_cli::Failure;
 use smartgrid_datastore::{NodeDir, write_private};
-use smartgrid_interface::cli::Failure;
-use smartgrid_interface::{create_key, create_token, read_key, read_token};
 use smartgrid_proto::{Credentials, Keypair, SiteId, Untrusted, codec};
+use smartgrid_transport::{create_key, create_token, read_key, read_token};
 
 pub(crate) struct Identity {
     pub(crate) key: Keypair,

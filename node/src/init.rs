@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
+use smartgrid_cli::{Exit, Failure, key_value, note, print_json, warn};
 use smartgrid_datastore::{NodeDir, write_private};
-use smartgrid_interface::cli::{Exit, Failure, key_value, note, print_json, warn};
-use smartgrid_interface::{create_key, random};
 use smartgrid_network::JoinError;
 use smartgrid_proto::wire::v1::JoinRefusal;
 use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName};
+use smartgrid_transport::{create_key, random};
 
 pub(crate) use self::http::HttpOptions;
 use crate::config::{BackendName, DEFAULT_LISTEN, Listen};

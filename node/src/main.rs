@@ -17,8 +17,8 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
+use smartgrid_cli::{Exit, Failure, Target};
 use smartgrid_datastore::NodeDir;
-use smartgrid_interface::cli::{self, Exit, Failure, Target};
 
 /// A peer-to-peer job scheduler: submit at any node, run wherever it fits
 #[derive(Debug, Parser)]
@@ -62,7 +62,7 @@ enum Command {
     #[command(name = smartgrid_backends::PILOT, hide = true)]
     Pilot { directory: PathBuf },
     #[command(flatten)]
-    Client(cli::Command),
+    Client(smartgrid_cli::Command),
     /// Print the script with which a shell completes these commands
     Completions {
         /// The shell that is to read it

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use clap::Command;
 use clap_mangen::Man;
-use smartgrid_interface::cli::Failure;
+use smartgrid_cli::Failure;
 
 pub(crate) fn run(directory: &Path, whole: Command) -> Result<(), Failure> {
     let mut whole = whole.disable_help_subcommand(true);

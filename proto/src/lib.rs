@@ -24,9 +24,11 @@ mod resources;
 mod revocation;
 mod schema;
 mod signed;
+mod state;
 mod text;
 mod trust;
 mod units;
+mod user;
 pub mod wire;
 
 pub use advert::{Address, Advert, Load, Query};
@@ -47,6 +49,8 @@ pub use resources::{Allocation, Capacity, Closure, Features, Machines, Mismatch,
 pub use revocation::{Revocation, Revocations};
 pub use signed::{Keypair, PublicKey, Signable, Signed};
 pub use smartgrid_quorum::Epoch;
+pub use state::{JobState, TaskState};
 pub use text::ParseError;
 pub use trust::{Certificate, Credentials, Right, Untrusted, Warrant};
 pub use units::{Size, Span, Time, Timestamp};
+pub use user::{InvalidUserName, UserName};

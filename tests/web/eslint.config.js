@@ -19,7 +19,7 @@ export default [
       ],
     },
   },
-  { files: ["node/interface/web/**"], languageOptions: { globals: globals.browser } },
+  { files: ["node/interface/server/web/**"], languageOptions: { globals: globals.browser } },
   // A test also has functions that run in the page.
   {
     files: ["tests/web/**"],

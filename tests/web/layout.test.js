@@ -3,8 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { layOut } from "../../node/interface/web/community/layout.js";
-import { community } from "../../node/interface/web/community/model.js";
+import { layOut } from "../../node/interface/server/web/community/layout.js";
+import { community } from "../../node/interface/server/web/community/model.js";
 
 /** Sites in a circle, each linked to those so many places on. */
 function circle(size, strides) {

@@ -51,4 +51,4 @@ pub use policy::Policy;
 
 pub use settings::{BatchLimits, Settings, WaitOrder};
 
-pub use users::{InvalidUserName, Token, User, UserName};
+pub use users::{Token, User, UserName, has_uploaded, note_upload};

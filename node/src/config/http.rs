@@ -3,9 +3,10 @@
 use std::io;
 
 use serde::Deserialize;
-use smartgrid_interface::cli::Failure;
-use smartgrid_interface::{HttpListener, Tls};
+use smartgrid_cli::Failure;
 use smartgrid_proto::Address;
+use smartgrid_server::HttpListener;
+use smartgrid_transport::Tls;
 
 use super::{Absolute, Listen};
 
@@ -28,7 +29,7 @@ impl Http {
         let Some(address) = self.address() else { return Ok(None) };
         match (&self.certificate, &self.key) {
             (Some(Absolute(certificate)), Some(Absolute(key))) => {
-                Tls::load(certificate, key).map(Some)
+                Ok(Some(Tls::load(certificate, key)?))
             }
             (None, None) if address.is_loopback() || self.allow_plaintext => Ok(None),
             (None, None) => Err(in_the_clear(address)),

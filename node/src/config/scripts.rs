@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Deserialize;
+use smartgrid_cli::read_text;
 use smartgrid_datastore::meet::scripted::Trust;
-use smartgrid_interface::cli::read_text;
 use smartgrid_magate::Scripted;
 use smartgrid_proto::SiteId;
 use smartgrid_script::ScriptError;

@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use smartgrid_cli::{Failure, read_text};
 use smartgrid_features::Rules;
-use smartgrid_interface::cli::{Failure, read_text};
 use smartgrid_magate::{SelectionPolicy, Sets};
 use smartgrid_proto::{Features, Span, Strategy, Weights};
 use smartgrid_script::Ranking;

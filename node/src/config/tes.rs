@@ -1,7 +1,7 @@
 //! `[tes]`: the URLs that the node reads and writes for TES tasks.
 
 use serde::Deserialize;
-use smartgrid_interface::Prefix;
+use smartgrid_server::Prefix;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

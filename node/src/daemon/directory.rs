@@ -9,8 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use smartgrid_cli::Failure;
 use smartgrid_datastore::NodeDir;
-use smartgrid_interface::cli::Failure;
 use tokio::net::UnixListener;
 use tokio::time::sleep;
 use tracing::warn;

@@ -8,9 +8,9 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, io};
 
+use smartgrid_cli::{Exit, Failure};
 use smartgrid_datastore::{NodeDir, Room, StoreError};
-use smartgrid_interface::Api;
-use smartgrid_interface::cli::{Exit, Failure};
+use smartgrid_server::Api;
 use tokio::time::sleep;
 use tracing::warn;
 

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{FileStore, NodeDir, Room, Stored};
-use smartgrid_interface::{Handle, Stopping};
 use smartgrid_proto::{HomeTag, Size};
+use smartgrid_server::{Handle, Stopping};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep};

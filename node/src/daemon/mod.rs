@@ -16,14 +16,15 @@ use std::{fs, io};
 use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
+use smartgrid_cli::{Exit, Failure, interruption};
 use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
-use smartgrid_interface::cli::{Exit, Failure, interruption};
-use smartgrid_interface::{Api, Handle, Meters, Node, Storage, Tes, Tokens, random};
 use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
+use smartgrid_server::{Api, Handle, Meters, Node, Storage, Tes, Tokens};
+use smartgrid_transport::random;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
 

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use smartgrid_backends::Backend;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
-use smartgrid_interface::{Api, Handle, Meters};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::wire::v1::{Pull, Source};
 use smartgrid_proto::{Blob, JobId, SiteId};
+use smartgrid_server::{Api, Handle, Meters};
 use tokio::task::spawn_blocking;
 use tracing::{debug, error};
 

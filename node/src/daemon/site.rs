@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use smartgrid_backends::{Confinement, Gpu, Hardware, Profiles, Software, has_runner};
+use smartgrid_cli::Failure;
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::Machine;
-use smartgrid_interface::cli::Failure;
 use smartgrid_magate::MAX_DESCRIPTION;
 use smartgrid_proto::{Address, Capacity, Credentials, Keypair, Span, codec};
 use tracing::{info, warn};

@@ -3,8 +3,8 @@
 //! It is one long job, and so leaves the name `last` to the user's own. Its tasks only sleep,
 //! longer at some sites than at others, which gives the home something to learn.
 
-use smartgrid_interface::api::SubmitRequest;
-use smartgrid_interface::cli::{Client, Failure};
+use smartgrid_api::SubmitRequest;
+use smartgrid_cli::{Client, Failure};
 use smartgrid_proto::{Array, Job, JobId, Step, Sweep};
 
 use super::jobs::shell;

@@ -6,9 +6,9 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{env, io};
 
+use smartgrid_api::{InviteRequest, SiteState};
+use smartgrid_cli::{Client, Exit, Failure, note};
 use smartgrid_datastore::NodeDir;
-use smartgrid_interface::api::{InviteRequest, SiteState};
-use smartgrid_interface::cli::{Client, Exit, Failure, note};
 use smartgrid_proto::{SiteName, Span};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};

@@ -4,9 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
-use smartgrid_interface::api::{JobState, JobView, SubmitRequest, TaskView};
-use smartgrid_interface::cli::{Client, Failure, Table, Whose, copy_logs};
-use smartgrid_proto::{Action, Entry, EntryKind, Job, Step, Sweep, TaskIndex};
+use smartgrid_api::{JobView, SubmitRequest, TaskView};
+use smartgrid_cli::{Client, Failure, Table, Whose, copy_logs};
+use smartgrid_proto::{Action, Entry, EntryKind, Job, JobState, Step, Sweep, TaskIndex};
 
 /// The last site's label.
 pub(super) const LABEL: (&str, &str) = ("licence", "sorter");

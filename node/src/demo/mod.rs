@@ -6,9 +6,7 @@ mod jobs;
 
 use clap::Args;
 use serde_json::json;
-use smartgrid_interface::cli::{
-    Exit, Failure, Table, interruption, note, page_link, print, print_json,
-};
+use smartgrid_cli::{Exit, Failure, Table, interruption, note, page_link, print, print_json};
 
 use self::community::Community;
 use self::jobs::Example;

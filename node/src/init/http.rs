@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use smartgrid_interface::cli::Failure;
+use smartgrid_cli::Failure;
 use smartgrid_proto::Address;
 
 use crate::config::Http;

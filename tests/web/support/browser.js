@@ -30,7 +30,7 @@ export async function newTab(browser, options) {
   if (process.env.WEB_FROM_DISK) {
     await context.route("**/web/**", (route) =>
       route.fulfill({
-        path: join(ROOT, "node/interface", new URL(route.request().url()).pathname),
+        path: join(ROOT, "node/interface/server", new URL(route.request().url()).pathname),
       }),
     );
   }

@@ -6,7 +6,7 @@ mod labels;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use smartgrid_interface::{Handle, Stopping};
+use smartgrid_server::{Handle, Stopping};
 use tokio::task::JoinHandle;
 use tokio::time::{MissedTickBehavior, interval};
 

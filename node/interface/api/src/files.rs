@@ -1,0 +1,63 @@
+//! Job files on their way in, and output files on their way out.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smartgrid_proto::{Entry, PublicKey, RelPath, StepName, TaskIndex};
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobFileRequest {
+    /// Which of the files is the job file.
+    pub path: RelPath,
+    /// All that it can name, uploaded before.
+    pub files: Vec<Entry>,
+    pub owner: Option<PublicKey>,
+    pub idempotency_key: Option<String>,
+}
+
+/// What a job file would run.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct JobFileView {
+    pub format: String,
+    pub name: Option<String>,
+    /// How many, unless only a run can tell.
+    pub tasks: Option<u64>,
+    /// The outermost ones.
+    pub steps: Vec<StepName>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FilesView {
+    pub files: Vec<FileView>,
+    /// Where the next page begins, unless this is the last.
+    pub next: Option<String>,
+}
+
+/// A file that a task has left, or that one of the outermost skeletons has yielded.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FileView {
+    pub task: Option<TaskIndex>,
+    /// The skeleton.
+    pub step: Option<StepName>,
+    pub path: RelPath,
+    /// Where the archive has the files of that task or skeleton.
+    pub directory: String,
+    pub size_bytes: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DownloadRequest {
+    /// A job's `outputs` or `file` route, such as `/jobs/last/outputs`.
+    pub route: String,
+    /// The name under which a browser is to save it.
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct DownloadView {
+    /// A path on this node that needs no token, and works once.
+    pub url: String,
+    pub expires_s: u64,
+}

@@ -1,0 +1,308 @@
+//! The commands that are clients of a node's API, and what all commands share.
+//!
+//! They reach a node only through its HTTP API, and know nothing of the server.
+
+mod act;
+mod check;
+mod client;
+mod custody;
+mod download;
+mod draft;
+mod failure;
+mod fetch;
+mod link;
+mod logs;
+mod look;
+mod once;
+mod operate;
+mod options;
+mod output;
+mod progress;
+mod rules;
+mod run;
+mod scripts;
+mod stdin;
+mod submit;
+mod target;
+mod token;
+mod user;
+mod web;
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use options::JobOptions;
+use rules::RulesCommand;
+use scripts::{AntCommand, PolicyCommand};
+use smartgrid_api::JobQuery;
+use smartgrid_proto::{JobState, Span, StepName, UserName};
+use stdin::StdinOptions;
+use token::TokenCommand;
+
+pub use client::{Client, JobRef};
+pub use draft::{read_limited, read_text};
+pub use failure::{Exit, Failure};
+pub use logs::{Whose, copy_logs};
+pub use options::key_value;
+pub use output::{Table, note, print, print_json, warn};
+pub use run::interruption;
+pub use scripts::Ant;
+pub use target::Target;
+pub use web::page_link;
+
+/// A command that asks a node, or, like `check`, needs none.
+#[derive(Debug, Subcommand)]
+// Building every command's options would take a good part of a short `run`.
+#[command(defer = true)]
+#[expect(missing_docs, reason = "flattened arguments are described where they are declared")]
+pub enum Command {
+    /// Print an invite with which a new site can join
+    Invite {
+        /// How many sites may join with it
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        uses: u32,
+        /// How long it lasts
+        #[arg(long, value_name = "TIME", default_value = "7d")]
+        expires: Span,
+        /// Let the sites that join with it invite others
+        #[arg(long)]
+        delegate: bool,
+    },
+    /// Make, list and revoke the tokens with which users reach this node
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Print a link that opens this node's web page, signed in
+    Web,
+    /// List the known sites
+    Sites {
+        /// Print their adverts as GLUE 2 JSON
+        #[arg(long)]
+        glue: bool,
+    },
+    /// Take no new tasks here: running ones finish, and waiting ones go to other sites
+    Drain {
+        /// Take tasks again
+        #[arg(long)]
+        undo: bool,
+        /// Wait until no task runs here
+        #[arg(long, conflicts_with = "undo")]
+        wait: bool,
+    },
+    /// Pass this node's jobs on to other nodes, before it leaves
+    Handover {
+        /// Only these [default: every job at home here that is open or replicated]
+        #[arg(value_name = "JOB")]
+        jobs: Vec<JobRef>,
+    },
+    /// Show the core-hours given to other sites, and taken from them
+    Usage,
+    /// Put a site out of the community, for good
+    Revoke {
+        /// Its name, or at least eight characters of its id
+        site: String,
+        /// Also put out the sites that came in through it
+        #[arg(long)]
+        with_invitees: bool,
+        /// Sign with the community's root key, which may revoke any site
+        #[arg(long, value_name = "FILE")]
+        root_key: Option<PathBuf>,
+    },
+    /// Submit a job file or a command, and print the job's id
+    #[command(
+        override_usage = "smartgrid submit [OPTIONS] FILE\n       smartgrid submit [OPTIONS] -- COMMAND..."
+    )]
+    Submit {
+        /// A job file, in TOML, JSDL, JDL, XPDL or TES; options override what it says
+        #[arg(value_name = "FILE")]
+        file: Vec<PathBuf>,
+        /// The program to run, and its arguments
+        #[arg(last = true)]
+        command: Vec<String>,
+        /// Wait for the job, and exit with 1 unless it succeeds
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        options: Box<JobOptions>,
+        #[command(flatten)]
+        stdin: StdinOptions,
+    },
+    /// Run a command, stream its output, and exit with its code
+    #[command(override_usage = "smartgrid run [OPTIONS] -- COMMAND...")]
+    Run {
+        /// The program to run, and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<String>,
+        /// Has no effect, as `run` always waits
+        #[arg(long, hide = true)]
+        wait: bool,
+        #[command(flatten)]
+        options: Box<JobOptions>,
+        #[command(flatten)]
+        stdin: StdinOptions,
+    },
+    /// Read a job file and show what would run
+    Check {
+        /// A job file, in TOML, JSDL, JDL, XPDL or TES
+        file: PathBuf,
+    },
+    /// Print a JSDL, JDL, XPDL or TES file as a TOML job, whose paths start from the same directory
+    Convert {
+        /// The job file
+        file: PathBuf,
+    },
+    /// Try the fuzzy rules that rank sites for an application
+    #[command(subcommand)]
+    Rules(RulesCommand),
+    /// Release a scripted ant, or check one
+    #[command(subcommand)]
+    Ant(AntCommand),
+    /// Check a script that ranks sites or answers offers
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// List the jobs that were submitted at this node
+    Jobs {
+        /// Only the newest N [default: 1000]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        /// However many there are
+        #[arg(long, conflicts_with = "limit")]
+        all: bool,
+        /// Only those in one of these states, such as waiting,running
+        #[arg(long, value_delimiter = ',', value_parser = JobQuery::state)]
+        state: Vec<JobState>,
+        /// Only those whose name contains this
+        #[arg(long, value_name = "TEXT")]
+        name: Option<String>,
+        /// Only this user's
+        #[arg(long)]
+        user: Option<UserName>,
+        /// List the replicated jobs that this node has a copy of instead, whoever submitted them
+        #[arg(long, conflicts_with_all = ["limit", "all", "state", "name", "user"])]
+        kept: bool,
+    },
+    /// Show how a job stands
+    Status(Which),
+    /// List a job's tasks, with where and how each ran
+    Tasks(Which),
+    /// Say why a job's tasks wait, or why they failed
+    Explain(Which),
+    /// Print the agreements under which a job's tasks were granted, as WS-Agreement documents
+    Agreements(Which),
+    /// Print the output of a job's tasks, in their order
+    Logs {
+        #[command(flatten)]
+        which: Which,
+        /// Only this task's, by its index or by its name in a flow, such as count/7
+        #[arg(long, value_name = "TASK")]
+        task: Option<String>,
+        /// Only those of this step's tasks
+        #[arg(long, value_name = "NAME", conflicts_with = "task")]
+        step: Option<StepName>,
+        /// Go on printing until the job has ended
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Wait for a job, and exit with 1 unless it succeeds
+    Wait {
+        #[command(flatten)]
+        which: Which,
+        /// Give up after so long, and exit with 4
+        #[arg(long, value_name = "TIME")]
+        timeout: Option<Span>,
+    },
+    /// Cancel jobs, wherever their tasks are
+    Cancel {
+        /// Each job's id, or `last` for the newest at this node
+        #[arg(value_name = "JOB", required = true)]
+        jobs: Vec<JobRef>,
+        /// Return once the cancellations are on disk, while the tasks may still be stopping
+        #[arg(long)]
+        no_wait: bool,
+    },
+    /// Run an ended job's failed, skipped and cancelled tasks again, and those that came after them
+    Retry {
+        #[command(flatten)]
+        which: Which,
+        /// Wait for the job, and exit with 1 unless it succeeds
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Copy a job's output files to a directory, with a table of its tasks
+    Fetch {
+        #[command(flatten)]
+        which: Which,
+        /// The directory, which is made if need be
+        #[arg(long, value_name = "DIR")]
+        to: PathBuf,
+        /// Delete the files that are in the way, rather than move them to DIR/_earlier
+        #[arg(long)]
+        overwrite: bool,
+    },
+}
+
+// The job that a command is about.
+#[derive(Debug, Args)]
+#[expect(missing_docs, reason = "they would become the help of each such command")]
+pub struct Which {
+    /// The job's id, or `last` for the newest at this node
+    job: JobRef,
+}
+
+impl Command {
+    /// Runs the command, with JSON output if asked.
+    pub async fn run(self, target: &Target, json: bool) -> Result<(), Failure> {
+        let client = || target.client();
+        match self {
+            Self::Invite { uses, expires, delegate } => {
+                act::invite(&client()?, uses, expires, delegate, json).await
+            }
+            Self::Token(command) => command.run(&client()?, json).await,
+            Self::Web => web::web(&client()?, json).await,
+            Self::Sites { glue: false } => look::sites(&client()?, json).await,
+            Self::Sites { glue: true } => look::glue(&client()?, json).await,
+            Self::Drain { undo, wait } => operate::drain(&client()?, undo, wait, json).await,
+            Self::Usage => operate::usage(&client()?, json).await,
+            Self::Revoke { site, with_invitees, root_key } => {
+                operate::revoke(&client()?, site, with_invitees, root_key, json).await
+            }
+            Self::Submit { file, command, wait, options, stdin } => {
+                let stdin = stdin.source(false, options.reads_stdin())?;
+                let draft = draft::from_arguments(&file, command, *options)?;
+                submit::submit(&client()?, draft, stdin, wait, json).await
+            }
+            Self::Run { command, options, stdin, wait: _ } => {
+                let stdin = stdin.source(true, options.reads_stdin())?;
+                let draft = draft::from_arguments(&[], command, *options)?;
+                run::run(&client()?, draft, stdin).await
+            }
+            Self::Check { file } if file.extension().is_some_and(|it| it == "rhai") => {
+                Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
+                    .hint("`smartgrid ant check` and `smartgrid policy check` read those"))
+            }
+            Self::Check { file } => check::check(&file, json),
+            Self::Convert { file } => draft::convert(&file, json),
+            Self::Agreements(Which { job }) => look::agreements(&client()?, job, json).await,
+            Self::Rules(command) => command.run(json),
+            Self::Ant(command) => command.run(target, json).await,
+            Self::Policy(command) => command.run(json),
+            Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
+            Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
+            Self::Jobs { limit, all, state, name, user, kept: false } => {
+                let query = JobQuery { before: None, limit, state, name, user };
+                look::jobs(&client()?, query, all, json).await
+            }
+            Self::Status(Which { job }) => look::status(&client()?, job, json).await,
+            Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
+            Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
+            Self::Logs { which, task, step, follow } => {
+                logs::print_logs(&client()?, which.job, task, step, follow).await
+            }
+            Self::Retry { which, wait } => act::retry(&client()?, which.job, wait, json).await,
+            Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
+            Self::Cancel { jobs, no_wait } => act::cancel(&client()?, &jobs, !no_wait, json).await,
+            Self::Fetch { which, to, overwrite } => {
+                fetch::fetch(&client()?, which.job, to, overwrite, json).await
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The table of routes. Both the router and the OpenAPI document are made from it.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::handler::Handler;
+use axum::http::Method;
+use axum::routing::{MethodFilter, MethodRouter, on};
+use smartgrid_api::PREFIX;
+
+use crate::openapi::{self, Gives, Operation, Signature};
+use crate::{
+    Node, ants, community, custody, downloads, events, explain, files, findings, intake, job_files,
+    jobs, listing, logs, metrics, operator, outputs, overlay, progress, revocations, standards,
+    tasks, tokens,
+};
+
+/// Who may use a route.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Whoever may see the job that it names, at any node.
+    Job,
+    /// Whoever has a token.
+    Token,
+    Operator,
+    /// Anyone.
+    Open,
+}
+
+pub(crate) fn all() -> [(Access, Vec<Route>); 4] {
+    [Access::Job, Access::Token, Access::Operator, Access::Open].map(|it| (it, it.routes()))
+}
+
+impl Access {
+    pub(crate) fn tag(self) -> &'static str {
+        match self {
+            Self::Job => "job",
+            Self::Token => "node",
+            Self::Operator => "operator",
+            Self::Open => "open",
+        }
+    }
+
+    fn routes(self) -> Vec<Route> {
+        match self {
+            Self::Job => of_a_job(),
+            Self::Token => for_any_token(),
+            Self::Operator => for_the_operator(),
+            Self::Open => for_anyone(),
+        }
+    }
+
+    /// Its routes, still without the check of their callers.
+    pub(crate) fn router(self) -> Router<Arc<Node>> {
+        self.routes().into_iter().fold(Router::new(), |all, it| all.route(&it.path, it.handler))
+    }
+}
+
+fn of_a_job() -> Vec<Route> {
+    vec![
+        get("/jobs/{job}", "getJob", "How a job stands").json(jobs::status),
+        get("/jobs/{job}/tasks", "listTasks", "A page of its tasks").json(tasks::list),
+        get("/jobs/{job}/flow", "getFlow", "Its steps, with their tasks' counts")
+            .json(progress::flow),
+        get("/jobs/{job}/timeline", "getTimeline", "When its tasks ran at each site")
+            .json(progress::timeline),
+        get("/jobs/{job}/explanation", "explainJob", "Why its tasks wait, or failed")
+            .json(explain::explain),
+        get("/jobs/{job}/agreements", "listAgreements", "Its agreements, in WS-Agreement")
+            .json(standards::agreements),
+        get("/jobs/{job}/logs", "getLogs", "Its tasks' output, in frames")
+            .raw(&["application/octet-stream"], logs::logs),
+        get("/jobs/{job}/outputs", "getOutputs", "Its output files, as an archive")
+            .raw(&["application/x-tar"], outputs::outputs),
+        get("/jobs/{job}/files", "listFiles", "A page of its output files").json(files::list),
+        get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
+            .raw(&["application/octet-stream"], files::file),
+        post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(jobs::cancel),
+        post(
+            "/jobs/{job}/retry",
+            "retryJob",
+            "Run again what has not succeeded, and what came after it",
+        )
+        .json(jobs::retry),
+    ]
+}
+
+fn for_any_token() -> Vec<Route> {
+    vec![
+        get("/jobs", "listJobs", "The caller's newest jobs, oldest first").json(listing::list),
+        post("/jobs", "submitJob", "Submit a job").json(intake::post_job),
+        post("/files", "uploadFile", "Store a file, for use as an input").json(intake::post_file),
+        post("/job-files", "submitJobFile", "Submit an uploaded job file").json(job_files::submit),
+        post("/job-files/check", "checkJobFile", "What one would run").json(job_files::check),
+        post("/downloads", "createDownload", "Make a link to a job's files").json(downloads::issue),
+        get("/events", "streamEvents", "Changes to the caller's jobs, and to sites")
+            .raw(&["text/event-stream"], events::events),
+        get("/node", "getNode", "Who the node is, and who the caller").json(community::node),
+        get("/sites", "listSites", "The known sites").json(community::sites),
+        get("/overlay", "getOverlay", "The known links, and the work under way")
+            .json(overlay::overlay),
+        get("/glue", "getGlue", "The known sites, in GLUE 2").json(standards::glue),
+        get("/openapi.json", "getOpenApi", "This document")
+            .raw(&["application/json"], openapi::serve),
+        get("/metrics", "getMetrics", "Figures for Prometheus")
+            .at_the_root()
+            .raw(&["text/plain"], metrics::metrics),
+    ]
+}
+
+fn for_the_operator() -> Vec<Route> {
+    vec![
+        get("/tokens", "listTokens", "The users' tokens").json(tokens::list),
+        post("/tokens", "createToken", "Make a token").json(tokens::create),
+        delete("/tokens/{id}", "revokeToken", "Revoke a token").json(tokens::revoke),
+        post("/invites", "createInvite", "Make an invite").json(community::invite),
+        post("/revocations/draft", "draftRevocation", "Draft a site's revocation")
+            .json(revocations::draft),
+        post("/revocations", "revokeSite", "Put a site out").json(revocations::revoke),
+        get("/drain", "getDrain", "Whether the site is drained").json(operator::drained),
+        post("/drain", "setDrain", "Drain the site, or open it again").json(operator::drain),
+        post("/handover", "handOver", "Pass jobs on to their keepers").json(custody::hand_over),
+        get("/kept", "listKeptJobs", "The replicated jobs that it has a copy of")
+            .json(custody::kept),
+        post("/ants", "releaseAnts", "Sign a scripted ant, and let it loose").json(ants::release),
+        get("/ants/{id}", "getRelease", "Wait for what a release comes to").json(ants::outcome),
+        get("/usage", "listUsage", "The core-hours given and taken").json(operator::usage),
+        get("/findings", "listFindings", "What `doctor` shows").json(findings::findings),
+        get("/store", "exportStore", "The store's rows, for `backup`")
+            .raw(&["application/octet-stream"], operator::export),
+    ]
+}
+
+fn for_anyone() -> Vec<Route> {
+    let summary = "`ok`, if the node takes requests and commits them";
+    vec![
+        get("/downloads/{ticket}", "download", "What a ticket was made for, once")
+            .raw(&["application/octet-stream"], downloads::redeem),
+        get("/health", "getHealth", summary).raw(&["text/plain"], operator::health),
+        get("/health", "getRootHealth", summary)
+            .at_the_root()
+            .raw(&["text/plain"], operator::health),
+    ]
+}
+
+pub(crate) struct Route {
+    pub(crate) method: Method,
+    pub(crate) path: String,
+    /// What generated clients call it.
+    pub(crate) name: &'static str,
+    pub(crate) summary: &'static str,
+    /// What it answers in, unless that follows from its handler's type.
+    pub(crate) media: &'static [&'static str],
+    pub(crate) describe: fn(&mut Operation),
+    handler: MethodRouter<Arc<Node>>,
+}
+
+/// A route that lacks its handler.
+struct Draft {
+    method: Method,
+    prefix: &'static str,
+    path: &'static str,
+    name: &'static str,
+    summary: &'static str,
+}
+
+fn get(path: &'static str, name: &'static str, summary: &'static str) -> Draft {
+    Draft { method: Method::GET, prefix: PREFIX, path, name, summary }
+}
+
+fn post(path: &'static str, name: &'static str, summary: &'static str) -> Draft {
+    Draft { method: Method::POST, ..get(path, name, summary) }
+}
+
+fn delete(path: &'static str, name: &'static str, summary: &'static str) -> Draft {
+    Draft { method: Method::DELETE, ..get(path, name, summary) }
+}
+
+impl Draft {
+    /// Without the prefix, where other tools look for it.
+    fn at_the_root(self) -> Self {
+        Self { prefix: "", ..self }
+    }
+
+    /// With a handler that answers in JSON.
+    fn json<H, T: 'static, Arguments>(self, handler: H) -> Route
+    where
+        H: Handler<T, Arc<Node>> + Signature<Arguments, Answer: Gives>,
+    {
+        let describe = |operation: &mut Operation| {
+            H::describe_arguments(operation);
+            H::Answer::describe(operation);
+        };
+        Route { describe, ..self.raw(&[], handler) }
+    }
+
+    /// With a handler that answers in one of these media types.
+    fn raw<H, T: 'static, Arguments>(self, media: &'static [&'static str], handler: H) -> Route
+    where
+        H: Handler<T, Arc<Node>> + Signature<Arguments>,
+    {
+        let Self { method, prefix, path, name, summary } = self;
+        let filter = MethodFilter::try_from(method.clone()).expect("it is a standard method");
+        let (path, handler) = (format!("{prefix}{path}"), on(filter, handler));
+        Route { method, path, name, summary, media, describe: H::describe_arguments, handler }
+    }
+}

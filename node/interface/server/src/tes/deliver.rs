@@ -1,0 +1,61 @@
+//! Writing a task's outputs to their URLs.
+
+use std::io;
+
+use smartgrid_formats::tes::{FileType, Task};
+use smartgrid_proto::{ContainerPath, Entry, EntryKind, JobId};
+
+use super::record::Written;
+use super::storage::Place;
+use crate::Node;
+
+/// Writes them from its last executor's results, and lists each file once it is whole. Their types
+/// are filled in. It blocks.
+pub(super) fn outputs(
+    node: &Node,
+    id: JobId,
+    task: &mut Task,
+    results: &[Entry],
+    written: &mut Vec<Written>,
+) -> Result<(), String> {
+    let unwritable = |url: &str, cause: &dyn std::fmt::Display| {
+        format!("cannot write the output {url}: {cause}")
+    };
+    // All that can be found wrong beforehand is, so that nothing is written then.
+    let mut planned = Vec::new();
+    for (delivery, output) in
+        task.lower().map_err(|it| it.to_string())?.outputs.iter().zip(&mut task.outputs)
+    {
+        let root = node
+            .tes
+            .storage
+            .for_writing(&delivery.to)
+            .map_err(|why| unwritable(&output.url, &why))?;
+        for (entry, below) in delivery.select(results)? {
+            let url = delivery.url(below.as_ref());
+            if entry.path == delivery.path {
+                output.kind = Some(FileType::of(entry));
+            }
+            let place = below.map_or_else(|| Ok(root.clone()), |below| root.join(below.as_ref()));
+            planned.push((entry, place.map_err(|why| unwritable(&url, &why))?, url));
+        }
+    }
+    for (entry, place, url) in planned {
+        write(node, id, entry, &place).map_err(|cause| unwritable(&url, &cause))?;
+        let path = ContainerPath::from(&entry.path).to_string();
+        written.extend(entry.blob().map(|blob| Written {
+            url,
+            path,
+            size_bytes: blob.size.0.to_string(),
+        }));
+    }
+    Ok(())
+}
+
+fn write(node: &Node, id: JobId, entry: &Entry, place: &Place) -> io::Result<()> {
+    let EntryKind::File { blob, executable } = entry.kind else { return place.make_directory() };
+    node.files.verify(id.home, blob)?;
+    // The same name each time, so that a second try clears up after the first.
+    let draft = format!(".smartgrid-{id}.part");
+    place.write(node.files.read(id.home, blob, 0)?, executable, &draft)
+}

@@ -1,0 +1,105 @@
+//! Bringing a task's inputs into the file store.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+
+use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
+use smartgrid_proto::{Entry, EntryKind, Plan, RelPath, limits};
+use tokio_util::sync::CancellationToken;
+
+use super::storage::Found;
+use crate::Node;
+
+const CANCELLED: &str = "the task was cancelled";
+
+/// The task's job, with its inputs. Their types are filled in. It blocks.
+pub(super) fn job(
+    node: &Node,
+    task: &mut Task,
+    cancelled: &CancellationToken,
+) -> Result<Plan, String> {
+    let Lowering { mut job, inputs, blanks, .. } = task.lower().map_err(|it| it.to_string())?;
+    let mut gathered = Gathered { node, cancelled, entries: Vec::new() };
+    for path in blanks {
+        gathered.add_text(&path, "").map_err(|cause| format!("cannot make /{path}: {cause}"))?;
+    }
+    // An input that lies within another takes the place of what that has there.
+    let mut inputs = Vec::from_iter(inputs.into_iter().zip(&mut task.inputs));
+    inputs.sort_by(|((one, _), _), ((other, _), _)| one.cmp(other));
+    for ((path, source), input) in inputs {
+        let first = gathered.entries.len();
+        let added = match &source {
+            _ if cancelled.is_cancelled() => Err(io::Error::other(CANCELLED)),
+            Source::Text(text) => gathered.add_text(&path, text),
+            Source::Stored(location) => {
+                let origin = node.tes.storage.for_reading(location).map_err(io::Error::other);
+                origin.and_then(|origin| origin.read(&path, &mut |path, it| gathered.add(path, it)))
+            }
+        };
+        let from = input.url.iter().map(|url| format!(" from {url}")).collect::<String>();
+        added.map_err(|cause| format!("cannot fetch the input /{path}{from}: {cause}"))?;
+        input.kind = gathered.entries.get(first).map(FileType::of);
+    }
+    if let Some(clash) = below_a_file(&gathered.entries) {
+        return Err(format!("the input /{clash} lies below another, which is a file"));
+    }
+    job.steps[0].inputs = Entry::overlay(gathered.entries).into();
+    // Only this node can deliver its outputs.
+    Plan::new(smartgrid_proto::Job { replicate: Some(false), ..job })
+        .map_err(|invalid| invalid.to_string())
+}
+
+fn below_a_file(entries: &[Entry]) -> Option<&RelPath> {
+    let files = entries.iter().filter(|entry| entry.blob().is_some());
+    let files = BTreeSet::from_iter(files.map(|entry| entry.path.as_str()));
+    entries
+        .iter()
+        .map(|entry| &entry.path)
+        .find(|path| path.ancestors().any(|it| files.contains(it)))
+}
+
+struct Gathered<'a> {
+    node: &'a Node,
+    cancelled: &'a CancellationToken,
+    entries: Vec<Entry>,
+}
+
+impl Gathered<'_> {
+    fn add_text(&mut self, path: &RelPath, text: &str) -> io::Result<()> {
+        self.add(
+            path,
+            Found::File { content: &mut text.as_bytes(), executable: text.starts_with("#!") },
+        )
+    }
+
+    fn add(&mut self, path: &RelPath, found: Found) -> io::Result<()> {
+        if self.entries.len() == limits::ENTRIES {
+            return Err(io::Error::other(format!(
+                "the inputs hold more than {} files and directories; pack them with tar",
+                limits::ENTRIES
+            )));
+        }
+        let kind = match found {
+            Found::Directory => EntryKind::Directory,
+            Found::File { content, executable } => {
+                let blob =
+                    self.node.files.add(self.node.id().tag(), Until(content, self.cancelled))?;
+                EntryKind::File { blob, executable }
+            }
+        };
+        self.entries.push(Entry { path: path.clone(), kind });
+        Ok(())
+    }
+}
+
+/// Reads until it is cancelled.
+struct Until<'a>(&'a mut dyn Read, &'a CancellationToken);
+
+impl Read for Until<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.1.is_cancelled() {
+            true => Err(io::Error::other(CANCELLED)),
+            false => self.0.read(buffer),
+        }
+    }
+}

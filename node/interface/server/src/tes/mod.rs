@@ -1,0 +1,60 @@
+//! GA4GH's Task Execution Service, 1.1.
+//!
+//! A task is a job, and has its id. The clerk fetches its inputs before that job is submitted, and
+//! writes its outputs once that has succeeded. Its record says how far this has come; all else is
+//! read from the job.
+
+mod clerk;
+mod deliver;
+mod fetch;
+mod list;
+mod logs;
+mod record;
+mod routes;
+mod state;
+mod storage;
+mod view;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::get;
+use axum::{Router, middleware};
+use smartgrid_formats::tes::Task;
+use tokio::sync::Semaphore;
+
+use super::{Node, access};
+
+pub(super) use self::clerk::attend_to_all;
+pub use self::storage::{Prefix, Storage};
+
+/// So many tasks' inputs are fetched at once, and the outputs of as many written.
+const TRANSFERS: usize = 8;
+
+/// A node's TES service.
+pub struct Tes {
+    storage: Storage,
+    keep: Duration,
+    fetches: Semaphore,
+    deliveries: Semaphore,
+}
+
+impl Tes {
+    /// `keep` is for how long a task is kept that ended before it had a job.
+    pub fn new(storage: Storage, keep: Duration) -> Self {
+        let (fetches, deliveries) = (Semaphore::new(TRANSFERS), Semaphore::new(TRANSFERS));
+        Self { storage, keep, fetches, deliveries }
+    }
+}
+
+pub(super) fn routes(node: &Arc<Node>) -> Router<Arc<Node>> {
+    let routes = Router::new()
+        .route("/service-info", get(routes::service_info))
+        .route("/tasks", get(list::list).post(routes::create))
+        .route("/tasks/{id}", get(routes::get).post(routes::cancel))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(node), access::require_token))
+        .route_layer(middleware::map_request(routes::password_as_token))
+        .layer(DefaultBodyLimit::max(Task::MAX_BYTES));
+    Router::new().nest("/ga4gh/tes/v1", routes.clone()).nest("/v1", routes)
+}

@@ -1,0 +1,85 @@
+//! What a node keeps about a task, beside its job.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_formats::tes::Task;
+use smartgrid_proto::{JobId, Timestamp, UserName};
+
+use crate::access::Caller;
+
+table! {
+    /// What a list goes through.
+    pub(super) Records: JobId => Record, in TesRecords;
+}
+
+table! {
+    /// The rest, which may be large.
+    pub(super) Documents: JobId => Document, in TesDocuments;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// `None` for the operator.
+    pub(super) user: Option<UserName>,
+    pub(super) name: String,
+    pub(super) tags: BTreeMap<String, String>,
+    pub(super) created: Timestamp,
+    pub(super) phase: Phase,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Phase {
+    /// Its job has an id, and will be submitted once its inputs are here.
+    Fetching { has_urls: bool },
+    /// It will have no job: it was cancelled first, or failed so.
+    Abandoned { at: Timestamp, failure: Option<String> },
+    /// Its job tells how it stands.
+    Submitted,
+    /// Its job has succeeded, and its outputs are written, or have failed so.
+    Delivered { at: Timestamp, failure: Option<String> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Document {
+    /// In JSON, as its optional fields have no positional encoding.
+    task: String,
+    pub(super) warnings: Vec<String>,
+    pub(super) written: Vec<Written>,
+}
+
+/// The specification's `tesOutputFileLog`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Written {
+    pub(super) url: String,
+    pub(super) path: String,
+    pub(super) size_bytes: String,
+}
+
+impl Record {
+    pub(super) fn is_seen_by(&self, caller: &Caller) -> bool {
+        caller.user().is_none_or(|name| self.user.as_ref() == Some(name))
+    }
+}
+
+impl Document {
+    pub(super) fn new(task: &Task, warnings: Vec<String>) -> Self {
+        let task = serde_json::to_string(task).expect("it is plain data");
+        Self { task, warnings, written: Vec::new() }
+    }
+
+    pub(super) fn task(&self) -> Result<Task, String> {
+        serde_json::from_str(&self.task).map_err(|error| format!("its record is damaged: {error}"))
+    }
+}
+
+pub(super) fn forget(store: &mut Store, id: JobId) {
+    store.delete::<Records>(&id);
+    store.delete::<Documents>(&id);
+}
+
+pub(super) fn document(store: &Store, id: JobId) -> Result<Document, StoreError> {
+    let missing = || StoreError::Damaged(format!("task {id} has lost its description"));
+    store.get::<Documents>(&id)?.ok_or_else(missing)
+}

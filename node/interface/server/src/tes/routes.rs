@@ -1,0 +1,183 @@
+//! The routes of the service itself, and of one task.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::{Path, Query, Request, State};
+use axum::http::HeaderValue;
+use axum::http::header::AUTHORIZATION;
+use axum::{Extension, Json};
+use data_encoding::BASE64;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use smartgrid_api::Code;
+use smartgrid_formats::Diagnostic;
+use smartgrid_formats::tes::{BACKEND_PARAMETERS, FileType, Location, Source, Task};
+use smartgrid_magate::Refused;
+use smartgrid_proto::{JobId, Plan};
+use tokio::task::spawn_blocking;
+
+use super::record::{Document, Documents, Phase, Record, Records};
+use super::state::Standing;
+use super::view::{self, TaskView, View};
+use super::{Storage, clerk};
+use crate::Node;
+use crate::access::Caller;
+use crate::problem::ApiError;
+
+/// The most bytes in a task's name and tags together, all of which a list reads.
+const MAX_LABELS: usize = 16 << 10;
+
+/// Many clients know only Basic authentication. No answer asks for it, so no browser offers it.
+pub(super) async fn password_as_token(mut request: Request) -> Request {
+    let as_bearer = |header: &HeaderValue| {
+        let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
+        let pair = BASE64
+            .decode(encoded.trim().as_bytes())
+            .ok()
+            .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        format!("Bearer {}", str::from_utf8(&pair).ok()?.split_once(':')?.1).try_into().ok()
+    };
+    if let Some(header) = request.headers().get(AUTHORIZATION).and_then(as_bearer) {
+        request.headers_mut().insert(AUTHORIZATION, header);
+    }
+    request
+}
+
+pub(super) async fn service_info(State(node): State<Arc<Node>>) -> Json<Value> {
+    let site = &node.credentials.certificate().name;
+    Json(json!({
+        "id": format!("smartgrid.{}", node.id().tag()),
+        "name": format!("SmartGRID at {site}"),
+        "type": { "group": "org.ga4gh", "artifact": "tes", "version": "1.1.0" },
+        "organization": { "name": site, "url": node.url.as_deref().unwrap_or("http://localhost") },
+        "version": env!("CARGO_PKG_VERSION"),
+        "storage": node.tes.storage.urls(),
+        "tesResources_backend_parameters": BACKEND_PARAMETERS,
+    }))
+}
+
+/// Clients send a task again after an error or a long silence. So this waits for no transfer, and
+/// nothing can fail once the task is written.
+pub(super) async fn create(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Value>, ApiError> {
+    let body = body.map_err(|rejection| {
+        let limit =
+            format!("a task has at most {} MiB; give large inputs by URL", Task::MAX_BYTES >> 20);
+        ApiError::new(Code::Invalid, rejection.body_text()).hint(&limit)
+    })?;
+    let checker = Arc::clone(&node);
+    let checked = spawn_blocking(move || check(&checker.tes.storage, &body));
+    let (task, plan, document) = checked.await.map_err(std::io::Error::from)??;
+    let has_urls = task.inputs.iter().any(|input| input.url.is_some());
+    let record = Record {
+        user: caller.user().cloned(),
+        name: task.name.unwrap_or_default(),
+        tags: task.tags,
+        created: SystemTime::now().into(),
+        phase: Phase::Fetching { has_urls },
+    };
+    let (home, is_full) = (Arc::clone(&node), node.room.is_full());
+    let created = node.handle.ask(move |magate, store, now| {
+        if clerk::is_swamped(store) {
+            return Err(Refused::TooManyJobs);
+        }
+        magate.set_disk_full(store, now, is_full)?;
+        let id = magate.reserve(store, now, &clerk::submission(&home, &record, plan))?;
+        store.put::<Records>(&id, &record);
+        store.put::<Documents>(&id, &document);
+        // From here, since the request is dropped if its client leaves.
+        tokio::spawn(clerk::attend_to(home, id));
+        Ok(id)
+    });
+    Ok(Json(json!({ "id": created.await?? })))
+}
+
+fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document), ApiError> {
+    let invalid = |fault: Diagnostic| {
+        let hint = fault.hint.as_deref().unwrap_or("send a task as GA4GH TES 1.1 describes it");
+        ApiError::new(Code::Invalid, fault.one_line("task")).hint(hint)
+    };
+    let mut task = Task::read(body).map_err(invalid)?;
+    let lowering = task.lower().map_err(invalid)?;
+    let labels = task.name.iter().chain(task.tags.iter().flat_map(|(key, value)| [key, value]));
+    if labels.map(String::len).sum::<usize>() > MAX_LABELS {
+        let message = format!("the task's name and tags have more than {MAX_LABELS} bytes");
+        return Err(
+            ApiError::new(Code::Invalid, message).hint("put long texts in its `description`")
+        );
+    }
+    let refused = |list: &str, at: usize, why: &str| {
+        ApiError::new(Code::Invalid, format!("task: {list}[{at}].url: {why}")).hint(
+            "service-info lists what this node reaches under `storage`; its operator sets `readable` and `writable` under [tes]",
+        )
+    };
+    for (at, ((_, source), input)) in lowering.inputs.iter().zip(&task.inputs).enumerate() {
+        match source {
+            Source::Stored(Location::Web(_)) if input.kind == Some(FileType::Directory) => {
+                Err("HTTP cannot list a DIRECTORY".into())
+            }
+            Source::Stored(location) => storage.for_reading(location).map(drop),
+            Source::Text(_) => Ok(()),
+        }
+        .map_err(|why| refused("inputs", at, &why))?;
+    }
+    for (at, output) in lowering.outputs.iter().enumerate() {
+        storage.for_writing(&output.to).map_err(|why| refused("outputs", at, &why))?;
+    }
+    task.resources.iter_mut().for_each(|resources| resources.drop_unsupported());
+    let warnings = lowering.warnings.iter().map(|it| it.with_hint("task")).collect();
+    let document = Document::new(&task, warnings);
+    Ok((task, Plan::resume(lowering.job).map_err(Refused::Invalid)?, document))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Options {
+    #[serde(default)]
+    view: View,
+}
+
+pub(super) async fn get(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    name: Result<Path<String>, PathRejection>,
+    options: Result<Query<Options>, QueryRejection>,
+) -> Result<Json<TaskView>, ApiError> {
+    let (Path(name), Query(Options { view })) = (name?, options?);
+    let id = name.parse().map_err(|_| no_such_task(&name))?;
+    view::of(&node, &caller, id, view).await?.map(Json).ok_or_else(|| no_such_task(&name))
+}
+
+pub(super) async fn cancel(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Json<Value>, ApiError> {
+    let Path(name) = name?;
+    let name = name.strip_suffix(":cancel").ok_or_else(|| {
+        ApiError::new(Code::NotFound, "there is no such route")
+            .hint("to cancel, POST to /tasks/ID:cancel")
+    })?;
+    let id: JobId = name.parse().map_err(|_| no_such_task(name))?;
+    let found = node.handle.ask(move |magate, store, now| {
+        let task = Standing::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
+        Ok::<_, ApiError>(task.map(|Standing { record, .. }| match record.phase {
+            Phase::Fetching { .. } => clerk::abandon(store, id, record, None),
+            Phase::Submitted => magate.cancel(store, now, id),
+            Phase::Abandoned { .. } | Phase::Delivered { .. } => {}
+        }))
+    });
+    found.await??.map(|()| Json(json!({}))).ok_or_else(|| no_such_task(name))
+}
+
+/// Also the answer about another user's task.
+fn no_such_task(name: &str) -> ApiError {
+    ApiError::new(Code::NotFound, format!("there is no task {name}"))
+        .hint("a user sees only the tasks that they created at this node, and only while it keeps their jobs")
+}

@@ -1,0 +1,90 @@
+//! A task in the specification's three views. Clients refuse any field that it does not have.
+
+use std::io;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smartgrid_api::Code;
+use smartgrid_formats::tes::Task;
+use smartgrid_proto::JobId;
+use tokio::task::spawn_blocking;
+
+use super::logs::{self, TaskLog};
+use super::record::{self, Document};
+use super::state::{Standing, State};
+use crate::Node;
+use crate::access::Caller;
+use crate::problem::ApiError;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(super) enum View {
+    #[default]
+    Minimal,
+    Basic,
+    Full,
+}
+
+#[derive(Serialize)]
+pub(super) struct TaskView {
+    pub(super) id: JobId,
+    pub(super) state: State,
+    #[serde(flatten)]
+    details: Option<Details>,
+}
+
+#[derive(Serialize)]
+struct Details {
+    #[serde(flatten)]
+    task: Task,
+    creation_time: String,
+    logs: [TaskLog; 1],
+}
+
+impl TaskView {
+    pub(super) fn minimal(task: &Standing) -> Self {
+        Self { id: task.id, state: task.state(), details: None }
+    }
+}
+
+/// `None` unless there is such a task for this caller.
+pub(super) async fn of(
+    node: &Arc<Node>,
+    caller: &Caller,
+    id: JobId,
+    view: View,
+) -> Result<Option<TaskView>, ApiError> {
+    let caller = caller.clone();
+    let found = node.handle.ask(move |magate, store, now| {
+        let task = Standing::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
+        let Some(task) = task else { return Ok(None) };
+        let document = (view != View::Minimal).then(|| record::document(store, id)).transpose()?;
+        let waits =
+            (view == View::Full).then(|| logs::waits(magate, store, now, &task)).transpose()?;
+        Ok::<_, ApiError>(Some((task, document, waits)))
+    });
+    let (task, document, waits) = match found.await?? {
+        Some((task, Some(document), waits)) => (task, document, waits),
+        other => return Ok(other.map(|(task, ..)| TaskView::minimal(&task))),
+    };
+    let node = Arc::clone(node);
+    let detailed = spawn_blocking(move || detailed(&node, &task, document, waits));
+    detailed.await.map_err(io::Error::from)?.map(Some)
+}
+
+/// Only the full view has `waits`.
+fn detailed(
+    node: &Node,
+    standing: &Standing,
+    document: Document,
+    waits: Option<Vec<String>>,
+) -> Result<TaskView, ApiError> {
+    let mut task = document.task().map_err(|why| ApiError::new(Code::Damaged, why))?;
+    let mut log = TaskLog::basic(standing, document.written);
+    match waits {
+        Some(waits) => log.complete(&node.files, standing, document.warnings, waits),
+        None => task.inputs.iter_mut().for_each(|input| input.content = None),
+    }
+    let details = Details { task, creation_time: standing.record.created.to_string(), logs: [log] };
+    Ok(TaskView { details: Some(details), ..TaskView::minimal(standing) })
+}

@@ -1,0 +1,137 @@
+//! The lines in which a script asks a batch system for something, such as `#SBATCH --mem=4G`.
+//!
+//! To a shell they are comments, so a task would pass them by in silence.
+
+use smartgrid_api::{Code, Problem};
+use smartgrid_formats::Files;
+use smartgrid_proto::{Action, Job, Step};
+
+/// The programs whose first argument, after their options, is a script.
+const INTERPRETERS: [&str; 11] =
+    ["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "python", "perl", "Rscript", "julia"];
+
+/// The programs that run the command which follows their own arguments.
+const WRAPPERS: [&str; 9] =
+    ["env", "nice", "ionice", "nohup", "stdbuf", "taskset", "time", "timeout", "srun"];
+
+struct System {
+    prefix: &'static str,
+    /// Whether a directive's words ask for an array of tasks.
+    is_array: fn(&str) -> bool,
+    /// The variables from which a task of an array may read its number.
+    index: &'static [&'static str],
+}
+
+fn has_option(words: &str, options: &[&str]) -> bool {
+    let before_remark = words.split_whitespace().take_while(|word| !word.starts_with('#'));
+    before_remark.into_iter().any(|word| {
+        let is_it = |option: &&str| {
+            let rest = word.strip_prefix(option);
+            rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphabetic()))
+        };
+        options.iter().any(is_it)
+    })
+}
+
+const SYSTEMS: [System; 4] = [
+    System {
+        prefix: "#SBATCH",
+        is_array: |words| has_option(words, &["--array", "-a"]),
+        index: &["SLURM_ARRAY_TASK_ID"],
+    },
+    System {
+        prefix: "#PBS",
+        is_array: |words| has_option(words, &["-J", "-t"]),
+        index: &["PBS_ARRAY_INDEX", "PBS_ARRAYID"],
+    },
+    System { prefix: "#$", is_array: |words| has_option(words, &["-t"]), index: &["SGE_TASK_ID"] },
+    System {
+        prefix: "#BSUB",
+        is_array: |words| has_option(words, &["-J"]) && words.contains('['),
+        index: &["LSB_JOBINDEX"],
+    },
+];
+
+/// A warning for each of a job's scripts that has directives. A script that asks for an array is
+/// refused, unless the job gives it its number: it would do one task's work, and succeed.
+pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>, Problem> {
+    let (mut warnings, mut last) = (Vec::new(), None);
+    for action in job.steps.iter().filter_map(Step::action) {
+        let Some(script) = script_of(action) else { continue };
+        // Many steps often run one script.
+        if last.replace((script, &action.env)) == Some((script, &action.env)) {
+            continue;
+        }
+        let (name, text) = match script {
+            Script::Text(text) => ("the script", text.as_bytes().to_vec()),
+            Script::File(path) => (path, files.read(path).unwrap_or_default()),
+        };
+        warnings.extend(check_script(name, &text, action)?.filter(|it| !warnings.contains(it)));
+    }
+    Ok(warnings)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Script<'a> {
+    File(&'a str),
+    Text(&'a str),
+}
+
+fn script_of(action: &Action) -> Option<Script<'_>> {
+    let name = |word: &'_ str| {
+        let name = word.rsplit('/').next().unwrap_or(word);
+        name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
+    };
+    let is_interpreter = |word: &str| INTERPRETERS.contains(&name(word).as_str());
+    let is_wrapper = |word: &str| WRAPPERS.contains(&name(word).as_str());
+    let mut words = action.words().map(String::as_str);
+    let mut program = words.next()?;
+    while is_wrapper(program) {
+        let is_path = |word: &str| word.contains('/') && !word.contains('=');
+        program = words.find(|word| is_interpreter(word) || is_path(word))?;
+    }
+    if !is_interpreter(program) {
+        return Some(Script::File(program));
+    }
+    let (mut is_text, mut is_value) = (false, false);
+    let script = words.find(|word| {
+        let is_option = word.starts_with('-');
+        is_text |= is_option && !word.starts_with("--") && word.ends_with('c');
+        // As `pipefail` in `-euo pipefail`.
+        !std::mem::replace(&mut is_value, is_option && word.ends_with('o')) && !is_option
+    })?;
+    Some(if is_text { Script::Text(script) } else { Script::File(script) })
+}
+
+fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<String>, Problem> {
+    let lines = text.split(|&byte| byte == b'\n').map(String::from_utf8_lossy);
+    let mut found = Vec::new();
+    for (number, line) in (1..).zip(lines).take_while(|(_, line)| !line.contains('\0')) {
+        let line = line.trim_start_matches('\u{feff}').trim();
+        let directive = |system: &&System| {
+            line.strip_prefix(system.prefix).is_some_and(|rest| rest.trim_start().starts_with('-'))
+        };
+        // Directives stand before the first command; later ones are text that the script writes.
+        if !line.is_empty() && !line.starts_with('#') {
+            break;
+        }
+        let Some(System { prefix, is_array, index }) = SYSTEMS.iter().find(directive) else {
+            continue;
+        };
+        if is_array(&line[prefix.len()..]) && !index.iter().any(|it| action.env.contains_key(*it)) {
+            let message = format!(
+                "{name}:{number}: `{line}` asks for an array of tasks, but {prefix} lines are not read"
+            );
+            let hint =
+                format!("ask for the array with --array NUMBERS --env '{}={{{{task}}}}'", index[0]);
+            return Err(Problem::new(Code::Invalid, message).hint(&hint));
+        }
+        found.push(line.to_owned());
+    }
+    Ok((!found.is_empty()).then(|| {
+        format!(
+            "these lines of {name} have no effect here; ask with --cores, --memory, --gpus and --time instead: {}",
+            found[..found.len().min(20)].join("; ")
+        )
+    }))
+}

@@ -1,0 +1,299 @@
+//! Which of the user's files travel with each step of a job.
+//!
+//! The files lie in a [`Folder`]: on the command line's disk, or among a caller's uploads.
+
+mod arrivals;
+mod beside;
+mod directives;
+mod finder;
+mod mentions;
+mod parcel;
+mod points;
+mod tally;
+mod uploads;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use smartgrid_api::{Code, Problem};
+use smartgrid_formats::{Files, Input, Sent, for_placeholder};
+use smartgrid_proto::{
+    Action, Blob, Flaw, Hash, InvalidJob, Job, Plan, RelPath, Size, Step, StepId, limits,
+};
+
+use self::arrivals::Arrivals;
+use self::finder::{Finder, is_within};
+use self::parcel::{Parcel, Source};
+use self::tally::Tally;
+
+pub use self::beside::{Beside, Origin, read_up_to};
+pub use self::directives::check_directives;
+pub use self::uploads::{Upload, Uploads};
+
+/// Stands for content that has not been read.
+const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
+
+/// Where a job's paths start from. Staging sees no file but through this.
+pub trait Folder: Files {
+    /// Where a file's content comes from.
+    type Origin: Ord + Clone;
+
+    /// Goes through a file, or a directory and all that it holds, with each path below it.
+    fn walk(&self, input: &Input, found: Found<Self::Origin>) -> Result<(), Problem>;
+
+    /// The origin of a file whose content is in the job file itself.
+    fn text(text: &str) -> Self::Origin;
+
+    /// Whether a path leads to a file.
+    fn is_file(&self, path: &str) -> bool;
+
+    /// Whether a path leads to anything.
+    fn exists(&self, path: &str) -> bool;
+
+    /// Whether a path leads to a directory, other than the folder itself or one around it.
+    fn is_subdirectory(&self, path: &str) -> bool;
+
+    /// The length of a file that a walk has found.
+    fn size(origin: &Self::Origin) -> u64;
+
+    /// Whether two origins are one file.
+    fn is_same(one: &Self::Origin, other: &Self::Origin) -> bool {
+        one == other
+    }
+
+    /// The relative path of a program of the user's that was given by its absolute one.
+    fn below(&self, _program: &str) -> Option<RelPath> {
+        None
+    }
+}
+
+type Found<'a, O> = &'a mut dyn FnMut(&str, Source<O>) -> Result<(), Problem>;
+
+/// For each step, its inputs and its stock.
+pub struct Staging<F: Folder>(Vec<[Parcel<F>; 2]>);
+
+/// Says whether to go on without a file.
+type Lenience<'a> = &'a mut dyn FnMut(Problem) -> Result<(), Problem>;
+
+impl<F: Folder> Staging<F> {
+    /// Finds every step's files. It also returns notices of what a command names, and is sent or not.
+    pub fn find(
+        base: &F,
+        job: &mut Job,
+        sent: &[Sent],
+        missing: Lenience,
+    ) -> Result<(Self, BTreeSet<String>), Problem> {
+        let plan = Plan::resume(std::mem::take(job)).map_err(invalid)?;
+        let (mut parcels, mut edits, mut notices) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (tally, arrivals, none) =
+            (Tally::default(), arrivals(base, &plan, sent), Arrivals::default());
+        // A job that is too large is refused even by a caller who can do without a file.
+        let mut missing = |problem| tally.check().and_then(|()| missing(problem));
+        // What a step is to receive must not be stood in for by a file of an earlier run.
+        let steps = &plan.job().steps;
+        let outputs = steps.iter().filter_map(Step::action).flat_map(Action::all_outputs);
+        let outputs = BTreeSet::from_iter(outputs.map(RelPath::as_str));
+        let (any_directories, roots) = (directories(steps), BTreeSet::from_iter(plan.roots()));
+        for (id, (step, own)) in steps.iter().zip(sent).enumerate() {
+            // With a layout, a command's words name files in its container.
+            let action = step.action().filter(|action| action.layout.is_none());
+            let mut finder = Finder {
+                base,
+                sweep: plan.sweep(id),
+                sheets: &sent[plan.origin(id)].sheets,
+                arrivals: arrivals.get(&plan.origin(id)).unwrap_or(&none),
+                action,
+                listed: own.inputs.iter().chain(&own.stock).collect(),
+                tally: &tally,
+                notices: &mut notices,
+                inputs: Parcel::new(limits::ENTRIES),
+                stock: Parcel::new(limits::GATHERED),
+                picks: step.picks.clone(),
+            };
+            for input in &own.inputs {
+                finder.inputs.add(base, input, &tally).or_else(&mut missing)?;
+            }
+            for (target, text) in &own.texts {
+                finder.inputs.add_text(target, text)?;
+            }
+            for input in &own.stock {
+                finder.stock.add(base, input, &tally).or_else(&mut missing)?;
+            }
+            for (directory, input) in picked(own) {
+                finder.pick(directory, input, |_, _, _| Ok(true)).or_else(&mut missing)?;
+            }
+            // A part is handed what its skeleton received, and any other step only what it names.
+            let (is_part, own_directories) = (!roots.contains(&id), directories(&steps[id..=id]));
+            let receives = is_part || !own_directories.is_empty();
+            let directories = if is_part { &any_directories } else { &own_directories };
+            let is_made = |path: &str| outputs.contains(path) || directories.contains(path);
+            let is_received =
+                |path: &RelPath| receives && path.ancestors().chain([path.as_str()]).any(is_made);
+            let moved =
+                action.and_then(|it| base.below(&it.executable)).map(|it| format!("./{it}"));
+            if let Some(action) = action {
+                let program = moved.as_ref().unwrap_or(&action.executable);
+                (finder.add_mentioned(program, action, &is_received))
+                    .and_then(|()| finder.make_runnable(program, receives))
+                    .or_else(&mut missing)?;
+            }
+            finder.leave_out_outputs()?;
+            let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
+            edits.push((finder.picks, moved, relocated));
+            parcels.push([finder.inputs, finder.stock]);
+        }
+
+        *job = plan.into_job();
+        for (id, (step, (picks, program, arguments))) in job.steps.iter_mut().zip(edits).enumerate()
+        {
+            step.picks = picks;
+            if let Some(action) = step.action_mut() {
+                program.into_iter().for_each(|program| action.executable = program);
+                arguments.into_iter().for_each(|(at, word)| action.arguments[at] = word);
+            }
+            if let Some((arrivals, sweep)) = arrivals.get(&id).zip(step.sweep.as_mut()) {
+                arrivals.apply(sweep);
+            }
+        }
+        for input in sent.iter().flat_map(|sent| &sent.inputs) {
+            notices.remove(&mentions::sending(&input.target));
+        }
+        Ok((Self(parcels), notices))
+    }
+
+    /// The paths that all of a step's tasks are sent, and how many its points pick from.
+    pub fn paths(&self, step: usize) -> (Vec<&RelPath>, usize) {
+        let [inputs, stock] = &self.0[step];
+        (inputs.paths().collect(), stock.files().count())
+    }
+
+    /// Checks the job as it will be, before anything is uploaded.
+    pub fn plan(&self, job: &Job) -> Result<Plan, Problem> {
+        let mut job = job.clone();
+        self.fill(&mut job.steps, |_| UNREAD);
+        Plan::new(job).map_err(invalid)
+    }
+
+    /// Where the files come from, each once.
+    pub fn origins(&self) -> BTreeSet<&F::Origin> {
+        self.0.iter().flatten().flat_map(Parcel::files).collect()
+    }
+
+    /// Puts the files' entries into the job.
+    pub fn fill(&self, steps: &mut [Step], blob_of: impl Fn(&F::Origin) -> Blob + Copy) {
+        for (step, [inputs, stock]) in steps.iter_mut().zip(&self.0) {
+            (step.inputs, step.stock) = (inputs.entries(blob_of), stock.entries(blob_of));
+        }
+    }
+}
+
+/// The inputs that a step's points pick, each with the directory that it starts from.
+fn picked(sent: &Sent) -> impl Iterator<Item = (&Path, &Input)> {
+    let elsewhere = sent.picked_elsewhere.iter().map(|(directory, input)| (&**directory, input));
+    sent.picked.iter().map(|input| (Path::new(""), input)).chain(elsewhere)
+}
+
+/// For each step whose sweep has points that pick files, where those from outside arrive.
+fn arrivals(base: &impl Folder, plan: &Plan, sent: &[Sent]) -> BTreeMap<StepId, Arrivals> {
+    let mut pickers: BTreeMap<StepId, Vec<StepId>> = BTreeMap::new();
+    for id in (0..sent.len()).filter(|&id| picked(&sent[id]).next().is_some()) {
+        pickers.entry(plan.origin(id)).or_default().push(id);
+    }
+    let paths_of = |id: StepId| {
+        let (step, sent) = (plan.step(id), &sent[id]);
+        let inputs = sent.inputs.iter().chain(&sent.stock).chain(picked(sent).map(|it| it.1));
+        let outputs = step.action().into_iter().flat_map(Action::all_outputs);
+        let paths = inputs.map(|input| &input.target).chain(sent.texts.keys()).chain(outputs);
+        paths.map(RelPath::as_str).chain(step.dependencies().map(|name| name.as_str()))
+    };
+    let of_sweep = |(origin, steps): (StepId, Vec<StepId>)| {
+        let inputs = steps.iter().flat_map(|&id| picked(&sent[id])).map(|(_, input)| input);
+        let is_taken = |name: &str| {
+            base.exists(name) || steps.iter().any(|&id| paths_of(id).any(|it| is_within(it, name)))
+        };
+        Some((origin, Arrivals::new(plan.sweep(origin)?, inputs, is_taken)))
+    };
+    pickers.into_iter().filter_map(of_sweep).collect()
+}
+
+/// The directories in which these steps receive what others yield.
+fn directories(steps: &[Step]) -> BTreeSet<&str> {
+    steps.iter().flat_map(Step::dependencies).map(|name| name.as_str()).collect()
+}
+
+/// A pattern's names before the first that varies, and from that on.
+fn split_pattern(pattern: &str) -> (PathBuf, PathBuf) {
+    let fixed = Input::fixed_part(pattern);
+    let names = Path::new(pattern).components().filter(|name| *name != Component::CurDir);
+    let varying = names.skip(fixed.components().count()).collect();
+    (fixed, varying)
+}
+
+fn bad_input(message: impl ToString) -> Problem {
+    Problem { code: Code::Invalid, message: message.to_string(), hint: None }
+}
+
+fn invalid(invalid: InvalidJob) -> Problem {
+    let problem = bad_input(&invalid);
+    match &invalid.flaw {
+        Flaw::UnknownPlaceholder { name, known } => problem.hint(&for_placeholder(name, known)),
+        _ => problem,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use smartgrid_proto::{Axis, Sweep, Table};
+
+    use super::*;
+
+    /// The program, and what is sent along, in a sweep over `x`.
+    fn staged(files: &[&str], command: &[&str]) -> Result<(String, Vec<String>), Problem> {
+        let base = tempfile::tempdir().unwrap();
+        for file in files {
+            fs::create_dir_all(base.path().join(file).parent().unwrap()).unwrap();
+            fs::write(base.path().join(file), "").unwrap();
+        }
+        let with_base = |word: &&str| word.replace("$PWD", base.path().to_str().unwrap());
+        let mut words = command.iter().map(with_base);
+        let (executable, arguments) = (words.next().unwrap(), words.collect());
+        let mut job = Job::from(Action { executable, arguments, ..Action::default() });
+        let values = ["a", "b", "$PWD/secret", "../secret"].iter().map(with_base).collect();
+        job.steps[0].sweep =
+            Some(Sweep::ForEach(vec![vec![Axis::Table(Table::list("x", values))]]));
+
+        let folder = Beside(base.path().into());
+        let (staging, _) = Staging::find(&folder, &mut job, &[Sent::default()], &mut Err)?;
+        let paths = staging.0[0].iter().flat_map(Parcel::paths).map(RelPath::to_string);
+        Ok((job.steps[0].action().unwrap().executable.clone(), paths.collect()))
+    }
+
+    #[test]
+    fn arguments_that_name_files_below_are_staged_and_no_others() {
+        let command = [
+            "python3",
+            "train.py",
+            "./data/a.csv",
+            ".",
+            "missing.csv",
+            "../x",
+            "$PWD/secret",
+            "",
+            "{{x}}",
+        ];
+        let (_, added) = staged(&["train.py", "data/a.csv", "secret", "a"], &command).unwrap();
+        assert_eq!(added, ["data/a.csv", "train.py", "a"]);
+    }
+
+    #[test]
+    fn a_program_below_travels_even_by_its_absolute_path() {
+        assert_eq!(
+            staged(&["bin/go"], &["$PWD/bin/go"]).unwrap(),
+            ("./bin/go".into(), vec!["bin/go".into()])
+        );
+        assert_eq!(staged(&[], &["/bin/sh"]).unwrap(), ("/bin/sh".into(), vec![]));
+        assert!(staged(&[], &["./go"]).is_err());
+    }
+}

@@ -1,0 +1,250 @@
+//! The files and directories that travel because a command names them.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use smartgrid_api::Problem;
+use smartgrid_formats::Input;
+use smartgrid_proto::{Action, Point, RelPath, Size, Step, template};
+
+use crate::finder::{Finder, fill, is_within};
+use crate::{Folder, Source, bad_input};
+
+/// A word with a placeholder is taken to name files if it does for one of so many first points.
+const SAMPLE: u64 = 100;
+
+/// The most that one argument sends unasked as directories. It may name them only by chance.
+const MAX_DIRECTORY_BYTES: Size = Size(100 << 20);
+
+/// Every site has these of its own.
+const EVERYWHERE: [&str; 9] =
+    ["/bin", "/dev", "/etc", "/lib", "/opt", "/proc", "/sbin", "/sys", "/usr"];
+
+/// What a word is to its command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// The program or its standard input, which it reads for sure.
+    Read,
+    Argument,
+}
+
+/// What to do about a path that a command names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Nothing,
+    File,
+    Directory,
+    /// It would come back as if the task had made it.
+    OldOutput,
+}
+
+pub(crate) fn sending(what: impl std::fmt::Display) -> String {
+    format!("sending {what} along with the job")
+}
+
+/// The two parts of `--file=d.yaml` or `if=disk.img`, with the `=` in the first.
+fn split_option(word: &str) -> Option<(&str, &str)> {
+    word.find('=').map(|at| word.split_at(at + 1)).filter(|(option, _)| !option.contains(' '))
+}
+
+impl<F: Folder> Finder<'_, F> {
+    /// Adds what the program, the arguments and the standard input name under `base`.
+    pub(crate) fn add_mentioned(
+        &mut self,
+        program: &str,
+        action: &Action,
+        is_received: &dyn Fn(&RelPath) -> bool,
+    ) -> Result<(), Problem> {
+        for word in [program].into_iter().chain(action.stdin.iter().map(RelPath::as_str)) {
+            self.mention(word, Role::Read, is_received)?;
+        }
+        for word in BTreeSet::from_iter(&action.arguments) {
+            self.mention(word, Role::Argument, is_received)?;
+            if let Some((_, value)) = split_option(word) {
+                self.mention(value, Role::Argument, is_received)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The arguments that name an input by its path here, each with the word that names it in the
+    /// task's directory.
+    pub(super) fn relocated(&self, action: &Action) -> Vec<(usize, String)> {
+        let relocate = |(position, word): (usize, &String)| {
+            let (option, path) = split_option(word).unwrap_or(("", word));
+            Some((position, format!("{option}{}", template::escape(&self.arrival(path)?))))
+        };
+        action.arguments.iter().enumerate().filter_map(relocate).collect()
+    }
+
+    /// Where a path from outside the directory arrives, if the job lists it or a directory above it.
+    fn arrival(&self, word: &str) -> Option<String> {
+        let path =
+            template::fill(word, |_| None).ok().filter(|it| it.parse::<RelPath>().is_err())?;
+        self.listed.iter().filter(|input| input.url().is_none()).find_map(|input| {
+            let below = Path::new(&path).strip_prefix(&input.source).ok()?.to_str()?;
+            let slash = if below.is_empty() && !path.ends_with('/') { "" } else { "/" };
+            Some(format!("{}{slash}{below}", input.target))
+        })
+    }
+
+    /// Says so if a word names a file or directory here that cannot travel unasked.
+    fn note_outside(&mut self, word: &str) {
+        let is_everywhere = word == "/" || EVERYWHERE.iter().any(|it| is_within(word, it));
+        if !word.is_empty()
+            && !is_everywhere
+            && self.base.exists(word)
+            && self.arrival(word).is_none()
+        {
+            self.notices.insert(format!(
+                "not sending {word}, so the task will not find these files there; name those that it needs as inputs"
+            ));
+        }
+    }
+
+    fn mention(
+        &mut self,
+        word: &str,
+        role: Role,
+        is_received: &dyn Fn(&RelPath) -> bool,
+    ) -> Result<(), Problem> {
+        let Ok(target) = word.parse::<RelPath>() else {
+            if role == Role::Argument {
+                self.note_outside(word);
+            }
+            return Ok(());
+        };
+        let judge = |finder: &Self, point: &Point, path: &str| match path.parse() {
+            Ok(path) if !is_received(&path) => finder.judge(&path, role, point),
+            _ => Verdict::Nothing,
+        };
+        let spent = Cell::new(0);
+        if let Ok(path) = template::fill(word, |_| None) {
+            let Ok(input) = Input::from_path(&path) else { return Ok(()) };
+            let name = match judge(self, &Point::default(), &path) {
+                Verdict::Nothing => return Ok(()),
+                Verdict::OldOutput => {
+                    self.note_output(input.target.as_str());
+                    return Ok(());
+                }
+                Verdict::File => input.target.to_string(),
+                Verdict::Directory if self.has_files_in(input.target.as_str()) => {
+                    self.notices.insert(format!(
+                        "sending only those files of {}/ that are named as inputs",
+                        input.target
+                    ));
+                    return Ok(());
+                }
+                Verdict::Directory => {
+                    self.weigh(&input, word, &spent)?;
+                    format!("{}/", input.target)
+                }
+            };
+            self.notices.insert(sending(name));
+            return self.inputs.add(self.base, &input, self.tally);
+        }
+
+        let Some(points) = self.points(&[word]).filter(|_| !self.is_picked(target.as_str())) else {
+            return Ok(());
+        };
+        self.tally.add_points(points.count.min(SAMPLE))?;
+        let verdict = |position| {
+            let point = points.at(position);
+            Some(judge(self, &point, &point.fill(word).ok()?))
+        };
+        let verdicts = Vec::from_iter((0..points.count.min(SAMPLE)).filter_map(verdict));
+        let is_free = !self.has_files_in(target.as_str());
+        let is_sent = |it: Verdict| it == Verdict::File || it == Verdict::Directory && is_free;
+        if verdicts.contains(&Verdict::OldOutput) {
+            self.note_output(word);
+        }
+        if !verdicts.into_iter().any(is_sent) {
+            return Ok(());
+        }
+        self.notices.insert(sending(format!("the files {word}")));
+        self.pick(Path::new(""), &Input { source: word.into(), target }, |finder, point, path| {
+            let verdict = judge(finder, point, path);
+            if verdict == Verdict::Directory && is_free {
+                let input = Input::from_path(path).map_err(bad_input)?;
+                if !finder.stock.contains(&input.target) {
+                    finder.weigh(&input, word, &spent)?;
+                }
+            }
+            Ok(is_sent(verdict))
+        })
+    }
+
+    fn judge(&self, path: &RelPath, role: Role, point: &Point) -> Verdict {
+        let is_output = || {
+            let outputs = self.action.into_iter().flat_map(Action::all_outputs);
+            let mut filled = outputs.filter_map(|output| fill(point, output.as_str()).ok());
+            filled.any(|output| is_within(path.as_str(), output.as_str()))
+        };
+        if self.inputs.contains(path) || !self.base.exists(path.as_str()) {
+            Verdict::Nothing
+        } else if role == Role::Argument && is_output() {
+            Verdict::OldOutput
+        } else if self.base.is_file(path.as_str()) {
+            Verdict::File
+        } else if role == Role::Argument && self.base.is_subdirectory(path.as_str()) {
+            Verdict::Directory
+        } else {
+            Verdict::Nothing
+        }
+    }
+
+    /// The templates of the paths at which its points' own files arrive.
+    fn picked(&self) -> impl Iterator<Item = &str> {
+        self.picks.iter().map(|it| it.split_once(Step::PICK_ROOT).map_or(&**it, |(_, path)| path))
+    }
+
+    fn is_picked(&self, path: &str) -> bool {
+        self.picked().any(|picked| picked == path)
+    }
+
+    /// Whether the job lists some of a directory's files, and so has said which are needed.
+    fn has_files_in(&self, directory: &str) -> bool {
+        let listed = self.listed.iter().map(|input| input.target.as_str());
+        listed.chain(self.picked()).any(|path| is_within(path, directory))
+    }
+
+    /// Adds a directory's size to what an argument has sent, and refuses it past the limit.
+    fn weigh(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<(), Problem> {
+        let mut entries = 0;
+        self.base.walk(directory, &mut |_, source| {
+            if let Source::File { origin, .. } = &source {
+                spent.update(|sum| sum.saturating_add(F::size(origin)));
+            }
+            entries += 1;
+            let most = smartgrid_proto::limits::ENTRIES;
+            if spent.get() <= MAX_DIRECTORY_BYTES.0 && entries <= most {
+                return Ok(());
+            }
+            Err(bad_input(format!(
+                "the argument {word} names a directory, which is sent unasked only up to \
+                 {MAX_DIRECTORY_BYTES} and {most} files"
+            ))
+            .hint(&format!(
+                "send it with --input {word} or `inputs`, or name just the files in it that are \
+                 needed; if the task needs none, run the command through `sh -c`"
+            )))
+        })
+    }
+
+    /// A program given by a relative path can only be among the inputs, or be received.
+    pub(crate) fn make_runnable(&mut self, program: &str, receives: bool) -> Result<(), Problem> {
+        let Ok(program) = template::fill(program, |_| None) else { return Ok(()) };
+        let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
+        if is_sent || program.starts_with('/') || !program.contains('/') {
+            Ok(())
+        } else if program.split('/').any(|part| part == "..") {
+            Err(bad_input(format!("the program {program} is outside the current directory"))
+                .hint("send it with --input, and run it as ./NAME"))
+        } else if receives {
+            Ok(())
+        } else {
+            Err(bad_input(format!("the program {program} is not a file that exists")))
+        }
+    }
+}
