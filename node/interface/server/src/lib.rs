@@ -3,44 +3,18 @@
 //! The operator and the users come in by the Unix socket or by TCP, each with a token. Other
 //! members come in over libp2p, and get only the routes of jobs that are at home here.
 
-mod access;
-mod ants;
-mod census;
-mod community;
-mod custody;
-mod downloads;
-mod events;
-mod explain;
 mod files;
-mod findings;
-mod forward;
 mod handle;
-mod intake;
-mod job_files;
+mod http;
 mod jobs;
 mod journal;
-mod large_json;
-mod listen;
-mod listing;
-mod logs;
-mod meters;
-mod metrics;
-mod openapi;
+mod monitoring;
 mod operator;
-mod outputs;
-mod overlay;
 mod page;
-mod plugins;
-mod problem;
-mod progress;
-mod revocations;
 mod routes;
-mod standards;
+mod sites;
 mod tasks;
 mod tes;
-mod tokens;
-mod transfers;
-mod views;
 
 use std::sync::Arc;
 
@@ -53,21 +27,21 @@ use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
 use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId};
 use tokio::task::spawn_blocking;
-use tracing::error;
 
-use self::census::Censuses;
-use self::downloads::with_tickets;
+use self::files::downloads::with_tickets;
+use self::http::error::{self, ApiError};
+use self::http::{access, forward};
 use self::routes::Access;
-use crate::problem::ApiError;
+use self::tasks::census::Censuses;
 
-pub use self::findings::add_faults;
 pub use self::handle::{Call, Handle, Reply, Stopping};
-pub use self::listen::HttpListener;
-pub use self::meters::{Direction, Meters};
+pub use self::http::listen::HttpListener;
+pub use self::monitoring::meters::{Direction, Meters};
+pub use self::operator::findings::add_faults;
+pub use self::operator::tokens::Tokens;
 pub use self::tes::{Prefix, Storage, Tes};
-pub use self::tokens::Tokens;
 
-/// The most bytes in a JSON request, unless it [describes a job](large_json).
+/// The most bytes in a JSON request, unless it [describes a job](http::large_json).
 const MAX_BODY: usize = 8 << 20;
 
 /// The parts of a node that the API stands on.
@@ -114,7 +88,7 @@ impl Node {
             .await
             .map_err(std::io::Error::from)?
             .map_err(|cause| {
-                error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
+                tracing::error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
                 ApiError::new(
                     Code::Damaged,
                     format!("a file of job {job} is damaged at its home: {cause}"),
@@ -148,8 +122,8 @@ impl Api {
             .merge(page::routes());
         let finish = |routes: Router<Arc<Node>>| {
             routes
-                .method_not_allowed_fallback(problem::no_such_method)
-                .fallback(problem::no_such_route)
+                .method_not_allowed_fallback(error::no_such_method)
+                .fallback(error::no_such_route)
                 .layer(DefaultBodyLimit::max(MAX_BODY))
                 .with_state(Arc::clone(&node))
         };

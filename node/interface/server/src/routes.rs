@@ -8,12 +8,14 @@ use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use smartgrid_api::PREFIX;
 
-use crate::openapi::{self, Gives, Operation, Signature};
-use crate::{
-    Node, ants, community, custody, downloads, events, explain, files, findings, intake, job_files,
-    jobs, listing, logs, metrics, operator, outputs, overlay, progress, revocations, standards,
-    tasks, tokens,
-};
+use crate::Node;
+use crate::files::{self, archive, downloads, upload};
+use crate::http::openapi::{self, Gives, Operation, Signature};
+use crate::jobs::{self, agreements, custody, explain, job_files, list, submit};
+use crate::monitoring::{events, metrics};
+use crate::operator::{self, findings, tokens};
+use crate::sites::{self, ants, invites, overlay, revocations};
+use crate::tasks::{self, logs, progress};
 
 /// Who may use a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,11 +69,11 @@ fn of_a_job() -> Vec<Route> {
         get("/jobs/{job}/explanation", "explainJob", "Why its tasks wait, or failed")
             .json(explain::explain),
         get("/jobs/{job}/agreements", "listAgreements", "Its agreements, in WS-Agreement")
-            .json(standards::agreements),
+            .json(agreements::agreements),
         get("/jobs/{job}/logs", "getLogs", "Its tasks' output, in frames")
             .raw(&["application/octet-stream"], logs::logs),
         get("/jobs/{job}/outputs", "getOutputs", "Its output files, as an archive")
-            .raw(&["application/x-tar"], outputs::outputs),
+            .raw(&["application/x-tar"], archive::outputs),
         get("/jobs/{job}/files", "listFiles", "A page of its output files").json(files::list),
         get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
             .raw(&["application/octet-stream"], files::file),
@@ -87,19 +89,19 @@ fn of_a_job() -> Vec<Route> {
 
 fn for_any_token() -> Vec<Route> {
     vec![
-        get("/jobs", "listJobs", "The caller's newest jobs, oldest first").json(listing::list),
-        post("/jobs", "submitJob", "Submit a job").json(intake::post_job),
-        post("/files", "uploadFile", "Store a file, for use as an input").json(intake::post_file),
+        get("/jobs", "listJobs", "The caller's newest jobs, oldest first").json(list::list),
+        post("/jobs", "submitJob", "Submit a job").json(submit::post_job),
+        post("/files", "uploadFile", "Store a file, for use as an input").json(upload::post_file),
         post("/job-files", "submitJobFile", "Submit an uploaded job file").json(job_files::submit),
         post("/job-files/check", "checkJobFile", "What one would run").json(job_files::check),
         post("/downloads", "createDownload", "Make a link to a job's files").json(downloads::issue),
         get("/events", "streamEvents", "Changes to the caller's jobs, and to sites")
             .raw(&["text/event-stream"], events::events),
-        get("/node", "getNode", "Who the node is, and who the caller").json(community::node),
-        get("/sites", "listSites", "The known sites").json(community::sites),
+        get("/node", "getNode", "Who the node is, and who the caller").json(sites::node),
+        get("/sites", "listSites", "The known sites").json(sites::sites),
         get("/overlay", "getOverlay", "The known links, and the work under way")
             .json(overlay::overlay),
-        get("/glue", "getGlue", "The known sites, in GLUE 2").json(standards::glue),
+        get("/glue", "getGlue", "The known sites, in GLUE 2").json(sites::glue),
         get("/openapi.json", "getOpenApi", "This document")
             .raw(&["application/json"], openapi::serve),
         get("/metrics", "getMetrics", "Figures for Prometheus")
@@ -113,7 +115,7 @@ fn for_the_operator() -> Vec<Route> {
         get("/tokens", "listTokens", "The users' tokens").json(tokens::list),
         post("/tokens", "createToken", "Make a token").json(tokens::create),
         delete("/tokens/{id}", "revokeToken", "Revoke a token").json(tokens::revoke),
-        post("/invites", "createInvite", "Make an invite").json(community::invite),
+        post("/invites", "createInvite", "Make an invite").json(invites::invite),
         post("/revocations/draft", "draftRevocation", "Draft a site's revocation")
             .json(revocations::draft),
         post("/revocations", "revokeSite", "Put a site out").json(revocations::revoke),

@@ -19,7 +19,7 @@ use super::record::{self, Document, Documents, Phase, Record, Records};
 use super::state::Standing;
 use super::{deliver, fetch};
 use crate::Node;
-use crate::problem::ApiError;
+use crate::http::error::ApiError;
 
 /// How often all records are gone through, and how many at a time.
 const ROUND: Duration = Duration::from_secs(3600);

@@ -16,8 +16,8 @@ use super::record::{Record, Records};
 use super::state::{self, Standing};
 use super::view::{self, TaskView, View};
 use crate::Node;
-use crate::access::Caller;
-use crate::problem::ApiError;
+use crate::http::access::Caller;
+use crate::http::error::ApiError;
 
 /// The specification's default, and its limit.
 const PAGE: usize = 256;

@@ -11,7 +11,8 @@ use smartgrid_proto::{Content, HomeTag, JobState, Outcome, Time, Timestamp};
 
 use super::record::{Phase, Written};
 use super::state::Standing;
-use crate::{explain, views};
+use crate::jobs::explain;
+use crate::tasks::view::task_view;
 
 /// So much of the end of each stream is shown.
 const TAIL: u64 = 16 << 10;
@@ -147,7 +148,7 @@ fn text(time: Option<Timestamp>) -> Option<String> {
 fn in_words(report: &TaskReport) -> Option<String> {
     let ending = report.outcome.as_ref().map(|outcome| &outcome.ending);
     let ignored = || Some(format!("{}, which is ignored", ending.filter(|it| !it.is_success())?));
-    let how = views::task(report, true).reason.or_else(ignored)?;
+    let how = task_view(report, true).reason.or_else(ignored)?;
     let site = report.placed.as_ref().map(|(.., site)| format!(" at {site}")).unwrap_or_default();
     Some(format!("executor {}{site} {how}", executor_of(&report.step)))
 }

@@ -24,9 +24,10 @@ use axum::{Router, middleware};
 use smartgrid_formats::tes::Task;
 use tokio::sync::Semaphore;
 
-use super::{Node, access};
+use crate::Node;
+use crate::http::access;
 
-pub(super) use self::clerk::attend_to_all;
+pub(crate) use self::clerk::attend_to_all;
 pub use self::storage::{Prefix, Storage};
 
 /// So many tasks' inputs are fetched at once, and the outputs of as many written.

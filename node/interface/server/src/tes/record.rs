@@ -7,7 +7,7 @@ use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_formats::tes::Task;
 use smartgrid_proto::{JobId, Timestamp, UserName};
 
-use crate::access::Caller;
+use crate::http::access::Caller;
 
 table! {
     /// What a list goes through.
@@ -22,7 +22,7 @@ table! {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Record {
     /// `None` for the operator.
-    pub(super) user: Option<UserName>,
+    pub(crate) user: Option<UserName>,
     pub(super) name: String,
     pub(super) tags: BTreeMap<String, String>,
     pub(super) created: Timestamp,

@@ -24,8 +24,8 @@ use super::state::Standing;
 use super::view::{self, TaskView, View};
 use super::{Storage, clerk};
 use crate::Node;
-use crate::access::Caller;
-use crate::problem::ApiError;
+use crate::http::access::Caller;
+use crate::http::error::ApiError;
 
 /// The most bytes in a task's name and tags together, all of which a list reads.
 const MAX_LABELS: usize = 16 << 10;

@@ -13,8 +13,8 @@ use super::logs::{self, TaskLog};
 use super::record::{self, Document};
 use super::state::{Standing, State};
 use crate::Node;
-use crate::access::Caller;
-use crate::problem::ApiError;
+use crate::http::access::Caller;
+use crate::http::error::ApiError;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]

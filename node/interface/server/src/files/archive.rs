@@ -1,0 +1,134 @@
+//! The route that gives a job's output files, as one tar archive.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONTENT_TYPE, HeaderName};
+use bytes::Bytes;
+use smartgrid_api::{Code, PROBLEM_ENTRY};
+use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right, TaskIndex};
+use tar::{Builder, EntryType, Header};
+use tokio::runtime;
+use tokio::sync::mpsc;
+
+use crate::http::access::Subject;
+use crate::http::error::ApiError;
+use crate::http::piped_body;
+use crate::http::transfers::ARCHIVES;
+use crate::jobs::{self, AllTasks};
+use crate::tasks::view::task_directory;
+use crate::{Node, files};
+
+pub(crate) async fn outputs(
+    State(node): State<Arc<Node>>,
+    subject: Subject,
+) -> Result<([(HeaderName, &'static str); 1], Body), ApiError> {
+    subject.require(Right::Read)?;
+    let job = subject.id();
+    let plan = jobs::plan(&node, job).await?;
+    // A job that cannot be read now gets a proper refusal, and no archive that breaks off.
+    jobs::task_reports(&node, job, TaskIndex(0), 1).await?;
+    let ((pieces, body), turn) = (piped_body(), ARCHIVES.take().await);
+    tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
+        if let Err(error) = (Archive { node: &node, job, tar }).write(&plan) {
+            pieces.blocking_send(Err(error)).ok();
+        }
+    });
+    Ok(([(CONTENT_TYPE, "application/x-tar")], body))
+}
+
+struct Pipe(mpsc::Sender<io::Result<Bytes>>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0
+            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
+            .map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Archive<'a> {
+    node: &'a Node,
+    job: JobId,
+    tar: Builder<BufWriter<Pipe>>,
+}
+
+fn wait<T>(future: impl Future<Output = T>) -> T {
+    runtime::Handle::current().block_on(future)
+}
+
+impl Archive<'_> {
+    fn write(mut self, plan: &Plan) -> io::Result<()> {
+        match self.add_all(plan) {
+            // An internal one may have come in the middle of a file.
+            Err(ApiError(problem)) if problem.code != Code::Internal => {
+                let (json, kind) = (serde_json::to_vec(&problem)?, EntryType::new(PROBLEM_ENTRY));
+                self.add(Path::new("PROBLEM.json"), kind, 0o644, json.len() as u64, &json[..])?;
+            }
+            added => added?,
+        }
+        self.tar.into_inner()?.flush()
+    }
+
+    fn add_all(&mut self, plan: &Plan) -> Result<(), ApiError> {
+        let (node, job) = (self.node, self.job);
+        for step in files::skeletons(plan) {
+            let entries = wait(files::yielded(node, job, step))?;
+            self.add_entries(plan.step(step).name.as_str(), &entries)?;
+        }
+        let mut tasks = AllTasks::new(node, job);
+        while let Some(report) = wait(tasks.next())? {
+            if let Some(outcome) = &report.outcome {
+                self.add_entries(&task_directory(&report), &outcome.outputs)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_entries(&mut self, directory: &str, entries: &[Entry]) -> Result<(), ApiError> {
+        for entry in entries {
+            let path = Path::new(directory).join(&entry.path);
+            match entry.kind {
+                EntryKind::Directory => {
+                    self.add(&path, EntryType::Directory, 0o755, 0, io::empty())?
+                }
+                EntryKind::File { blob, executable } => {
+                    wait(self.node.verify(self.job, blob))?;
+                    let file = self.node.files.read(self.job.home, blob, 0)?;
+                    let mode = if executable { 0o755 } else { 0o644 };
+                    self.add(&path, EntryType::Regular, mode, blob.size.0, file)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        path: &Path,
+        kind: EntryType,
+        mode: u32,
+        size: u64,
+        bytes: impl Read,
+    ) -> io::Result<()> {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(mode);
+        header.set_size(size);
+        header.set_mtime(
+            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs()),
+        );
+        self.tar.append_data(&mut header, path, bytes)
+    }
+}

@@ -1,0 +1,173 @@
+//! Tickets for downloads.
+//!
+//! A browser saves a file to disk as it comes only if it follows a link, and a link carries no
+//! token. So a caller trades one request for a secret path, which makes that request in their name
+//! once. Whatever a job wrote, the answer is an attachment that no browser will show.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::rejection::{JsonRejection, PathRejection};
+use axum::extract::{Path, Request};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY,
+    CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json, Router};
+use data_encoding::HEXLOWER;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use smartgrid_api::{Code, DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
+use smartgrid_proto::Hash;
+use smartgrid_transport::random;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::http::error::ApiError;
+
+const LIFETIME: Duration = Duration::from_secs(60);
+/// The most tickets that wait to be used. One more voids the oldest.
+const MAX_TICKETS: usize = 1024;
+const MAX_ROUTE: usize = 4096;
+const MAX_NAME: usize = 255;
+
+struct Ticket {
+    /// The hash of its secret.
+    key: Hash,
+    expires: Instant,
+    uri: Uri,
+    /// The caller's, which are judged only when it is used.
+    credentials: HeaderMap,
+    name: String,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Tickets {
+    /// The oldest first.
+    unused: Arc<Mutex<VecDeque<Ticket>>>,
+    /// A ticket's request goes here, like any other.
+    api: Router,
+}
+
+impl Tickets {
+    async fn add(&self, ticket: Ticket) {
+        let mut tickets = self.unused.lock().await;
+        if tickets.len() == MAX_TICKETS {
+            tickets.pop_front();
+        }
+        tickets.push_back(ticket);
+    }
+
+    async fn take(&self, secret: &str, now: Instant) -> Option<Ticket> {
+        let (mut tickets, key) = (self.unused.lock().await, Hash::of(secret.as_bytes()));
+        tickets.retain(|ticket| ticket.expires > now);
+        let position = tickets.iter().position(|ticket| ticket.key == key)?;
+        tickets.remove(position)
+    }
+}
+
+/// Gives the API's routes their tickets.
+pub(crate) fn with_tickets(api: Router) -> Router {
+    api.clone().layer(Extension(Tickets { api, ..Tickets::default() }))
+}
+
+pub(crate) async fn issue(
+    Extension(tickets): Extension<Tickets>,
+    headers: HeaderMap,
+    request: Result<Json<DownloadRequest>, JsonRejection>,
+) -> Result<Json<DownloadView>, ApiError> {
+    let Json(DownloadRequest { route, name }) = request?;
+    let uri = download_route(&route).ok_or_else(|| {
+        ApiError::new(Code::Invalid, "the route is not /jobs/JOB/outputs or /jobs/JOB/file?…")
+    })?;
+    if !(1..=MAX_NAME).contains(&name.len()) {
+        return Err(ApiError::new(Code::Invalid, format!("a name has 1 to {MAX_NAME} bytes")));
+    }
+    let credentials = [AUTHORIZATION, HeaderName::from_static(WARRANT_HEADER)]
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), headers.get(name)?.clone())))
+        .collect();
+    let secret = HEXLOWER.encode(&random::<32>());
+    let (key, expires) = (Hash::of(secret.as_bytes()), Instant::now() + LIFETIME);
+    tickets.add(Ticket { key, expires, uri, credentials, name }).await;
+    let url = format!("{PREFIX}/downloads/{secret}");
+    Ok(Json(DownloadView { url, expires_s: LIFETIME.as_secs() }))
+}
+
+fn download_route(route: &str) -> Option<Uri> {
+    let uri: Uri = format!("{PREFIX}{route}").parse().ok().filter(|_| route.len() <= MAX_ROUTE)?;
+    let names = Vec::from_iter(uri.path().strip_prefix(PREFIX)?.split('/'));
+    matches!(names[..], ["", "jobs", _, "outputs" | "file"]).then_some(uri)
+}
+
+pub(crate) async fn redeem(
+    Extension(tickets): Extension<Tickets>,
+    secret: Result<Path<String>, PathRejection>,
+) -> Result<Response, ApiError> {
+    let Path(secret) = secret?;
+    let ticket = tickets.take(&secret, Instant::now()).await.ok_or_else(|| {
+        ApiError::new(Code::NotFound, "this download has been used, or has expired")
+            .hint("ask for it again")
+    })?;
+    let mut request = Request::new(Body::empty());
+    (*request.uri_mut(), *request.headers_mut()) = (ticket.uri, ticket.credentials);
+    let Ok(answer) = TowerToHyperService::new(tickets.api).call(request).await;
+
+    // The answer may be another site's, so none of its headers but the length is passed on.
+    let (answer, body) = answer.into_parts();
+    let (kind, disposition) = match answer.status {
+        StatusCode::OK => ("application/octet-stream", attachment(&ticket.name)),
+        _ => ("application/json", "inline".to_owned()),
+    };
+    let headers = [
+        (CONTENT_TYPE, kind),
+        (CONTENT_DISPOSITION, &disposition),
+        (CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    let length = answer.headers.get(CONTENT_LENGTH).map(|it| [(CONTENT_LENGTH, it.clone())]);
+    Ok((answer.status, headers, length, body).into_response())
+}
+
+/// As in RFC 6266, with all but plain characters escaped.
+fn attachment(name: &str) -> String {
+    let escaped = name.bytes().map(|byte| match byte {
+        b'.' | b'-' | b'_' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    });
+    format!("attachment; filename*=UTF-8''{}", String::from_iter(escaped))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_is_only_for_a_jobs_files() {
+        for route in ["/jobs/last/outputs", "/jobs/abc-1/file?task=0&path=a%20b"] {
+            assert!(download_route(route).is_some(), "{route}");
+        }
+        for route in ["/store", "x/jobs/a/file", "/jobs/a/logs", "/jobs/../../store/file", ""] {
+            assert!(download_route(route).is_none(), "{route}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_ticket_works_once_and_only_in_time() {
+        let (tickets, now) = (Tickets::default(), Instant::now());
+        for secret in ["prompt", "late"] {
+            let (key, expires) = (Hash::of(secret.as_bytes()), now + LIFETIME);
+            let (uri, credentials, name) = Default::default();
+            tickets.add(Ticket { key, expires, uri, credentials, name }).await;
+        }
+        assert!(tickets.take("prompt", now).await.is_some());
+        assert!(tickets.take("prompt", now).await.is_none());
+        assert!(tickets.take("late", now + LIFETIME).await.is_none());
+    }
+}

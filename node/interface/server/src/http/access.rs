@@ -1,0 +1,231 @@
+//! Who is asking, and what they may do with a job.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
+use axum::middleware::Next;
+use axum::response::Response;
+use smartgrid_api::{Code, JobView, WARRANT_HEADER};
+use smartgrid_magate::{Among, Custody, Residence, Status};
+use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, UserName, Warrant};
+
+use super::error::ApiError;
+use crate::Node;
+use crate::jobs::custody::not_at_home;
+use crate::jobs::view::job_view_with_custody;
+
+/// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
+const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
+
+/// Who has sent a request. Each way in puts one among the request's extensions.
+#[derive(Debug, Clone)]
+pub(crate) enum Caller {
+    Operator,
+    User(UserName),
+    Member(SiteId),
+}
+
+impl Caller {
+    pub(crate) fn user(&self) -> Option<&UserName> {
+        if let Self::User(name) = self { Some(name) } else { None }
+    }
+
+    /// Whether a job at this node is there for them at all.
+    pub(crate) fn sees(&self, job: &Status, node: HomeTag) -> bool {
+        self.user().is_none_or(|name| job.user_at(node) == Some(name))
+    }
+
+    /// The jobs that they can list.
+    pub(crate) fn jobs(&self) -> Among {
+        self.user().cloned().map_or(Among::All, Among::User)
+    }
+}
+
+/// Lets in the operator and the users. An answer ends when its token does.
+pub(crate) async fn require_token(
+    State(node): State<Arc<Node>>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    // Only hashes are compared, so the time that this takes tells nothing of any token.
+    let hash = Hash::of(bearer_token(request.headers())?.as_bytes());
+    if hash == Hash::of(node.token.as_bytes()) {
+        request.extensions_mut().insert(Caller::Operator);
+        return Ok(next.run(request).await);
+    }
+    let pass = node.tokens.find(hash)?;
+    request.extensions_mut().insert(Caller::User(pass.user().clone()));
+    pass.guard(next.run(request)).await
+}
+
+fn bearer_token(headers: &HeaderMap) -> Result<&str, ApiError> {
+    let parts = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+    let token = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    token.map(|(_, token)| token.trim()).ok_or_else(|| {
+        ApiError::new(Code::Unauthorized, "the request has no token").hint(
+            "send `Authorization: Bearer TOKEN`; the operator makes one with `smartgrid token create USER`",
+        )
+    })
+}
+
+/// Goes inside [`require_token`].
+pub(crate) async fn require_operator(request: Request, next: Next) -> Result<Response, ApiError> {
+    match request.extensions().get() {
+        Some(Caller::Operator) => Ok(next.run(request).await),
+        _ => Err(ApiError::new(Code::Forbidden, "only the node's operator may do that")
+            .hint("the operator's token is the file `token` in the node's directory, which commands there use unless SMARTGRID_TOKEN is set")),
+    }
+}
+
+/// The job that a request names, and the headers with which that is passed on to its home. The
+/// warrant goes along; the token must not. The home takes this node's word for whom it has let in
+/// if the job was accepted here.
+pub(crate) async fn for_home(
+    node: &Node,
+    request: &Parts,
+    name: &str,
+) -> Result<(JobId, HeaderMap), ApiError> {
+    let caller: &Caller = request.extensions.get().expect("each way in names its caller");
+    let (job, found) = find(node, name, caller).await?;
+    let (mut headers, warrant) = (HeaderMap::new(), request.headers.get(WARRANT_HEADER));
+    if caller.user().is_some() && !found.status.is_some_and(|it| caller.sees(&it, node.id().tag()))
+    {
+        warrant.ok_or_else(|| no_such_job(job))?;
+        headers.insert(OWNER_ONLY_HEADER, HeaderValue::from_static("1"));
+    }
+    if let Some(warrant) = warrant {
+        headers.insert(WARRANT_HEADER, warrant.clone());
+    }
+    Ok((job, headers))
+}
+
+/// Among a request's extensions: its job's home is out of reach, so a keeper's copy will do.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct AnyCopy;
+
+/// What this node has of a job.
+struct Found {
+    status: Option<Status>,
+    custody: Option<Custody>,
+    is_here: bool,
+}
+
+async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, Found), ApiError> {
+    let job = match (name, caller) {
+        ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?.id,
+        _ => name.parse().map_err(|error| {
+            ApiError::new(Code::Invalid, error).hint("name a job by its id, or as `last`")
+        })?,
+    };
+    let found = node.handle.ask(move |magate, store, _| {
+        let (custody, residence) = (magate.custody(store, job), magate.residence(store, job));
+        magate.status(store, job).map(|status| Found {
+            status,
+            custody,
+            is_here: residence == Residence::Here,
+        })
+    });
+    Ok((job, found.await??))
+}
+
+/// The job that a route names, which is at home here, and what its caller may do with it.
+pub(crate) struct Subject {
+    pub(crate) status: Status,
+    pub(crate) custody: Option<Custody>,
+    /// Whether this node is its home, and not a keeper that stands in.
+    pub(crate) is_here: bool,
+    /// Whether the caller is the operator, or the user who submitted it.
+    may_do_all: bool,
+    /// What its owner has warranted.
+    warranted: Option<Right>,
+}
+
+impl FromRequestParts<Arc<Node>> for Subject {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, ApiError> {
+        let Path(name) = Path::<String>::from_request_parts(parts, node).await?;
+        let caller: &Caller = parts.extensions.get().expect("each way in names its caller");
+        let (job, Found { status, custody, is_here }) = find(node, &name, caller).await?;
+        if !is_here && parts.extensions.get::<AnyCopy>().is_none() {
+            return Err(not_at_home(job));
+        }
+        let status = status.ok_or_else(|| no_such_job(job))?;
+        let (bearer, may_do_all, is_owner_only) = match *caller {
+            Caller::Member(site) => {
+                let is_owner_only = parts.headers.contains_key(OWNER_ONLY_HEADER);
+                let is_origin = custody.as_ref().is_some_and(|it| it.origin == site);
+                (site, is_origin && !is_owner_only, is_owner_only)
+            }
+            _ => (node.id(), caller.sees(&status, node.id().tag()), true),
+        };
+        let warranted = warranted(&parts.headers, &status, bearer);
+        if is_owner_only && !may_do_all && warranted.is_none() {
+            return Err(no_such_job(status.id));
+        }
+        Ok(Self { status, custody, is_here, may_do_all, warranted })
+    }
+}
+
+fn warranted(headers: &HeaderMap, job: &Status, bearer: SiteId) -> Option<Right> {
+    let warrant: Signed<Warrant> = headers.get(WARRANT_HEADER)?.to_str().ok()?.parse().ok()?;
+    let is_valid =
+        (warrant.job, warrant.bearer) == (job.id, bearer) && warrant.is_signed_by(job.owner?);
+    is_valid.then_some(warrant.right)
+}
+
+async fn newest(node: &Node, caller: &Caller) -> Result<Status, ApiError> {
+    let among = caller.jobs();
+    let newest = node.handle.ask(move |magate, store, _| magate.jobs(store, &among, u64::MAX, 1));
+    newest.await??.pop().ok_or_else(|| {
+        let by = caller.user().map(|name| format!(" by {name}")).unwrap_or_default();
+        ApiError::new(Code::NotFound, format!("no job has been submitted at this node{by}"))
+            .hint("submit one, or name another home's job by its id")
+    })
+}
+
+/// Any job of this home, whoever asks. A caller's own is found with [`Subject`].
+pub(crate) async fn status(node: &Node, job: JobId) -> Result<Status, ApiError> {
+    let status = node.handle.ask(move |magate, store, _| magate.status(store, job)).await??;
+    // This node may have been sent away as its keeper.
+    status.ok_or_else(
+        || if job.home == node.id().tag() { no_such_job(job) } else { not_at_home(job) },
+    )
+}
+
+/// Also the answer about another user's job.
+pub(crate) fn no_such_job(job: JobId) -> ApiError {
+    ApiError::new(Code::NotFound, format!("there is no job {job}")).hint(
+        "a user sees only their own jobs, and a home forgets a job some time after its end: see `retention` under [jobs]",
+    )
+}
+
+impl Subject {
+    pub(crate) fn id(&self) -> JobId {
+        self.status.id
+    }
+
+    /// Its view, when it stands so.
+    pub(crate) fn view(&self, status: &Status) -> JobView {
+        job_view_with_custody(status, self.custody.as_ref(), self.may(Right::Read))
+    }
+
+    pub(crate) fn may(&self, right: Right) -> bool {
+        self.may_do_all || self.warranted == Some(right)
+    }
+
+    pub(crate) fn require(&self, right: Right) -> Result<(), ApiError> {
+        let act = match right {
+            _ if self.may(right) => return Ok(()),
+            Right::Read => "read the logs and files of",
+            Right::Cancel => "cancel",
+            Right::Retry => "retry",
+        };
+        let message = format!("only its owner and its home's operator may {act} job {}", self.id());
+        Err(ApiError::new(Code::Forbidden, message)
+            .hint("if it is yours, copy ~/.config/smartgrid/key here from where you submitted it"))
+    }
+}

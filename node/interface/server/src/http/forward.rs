@@ -1,0 +1,158 @@
+//! Any node answers for any job: a request about a job that is at home elsewhere is passed on.
+//!
+//! Every node that is asked first tries to answer, and says `home_unreachable` if it is not the
+//! job's home. So a home that has just changed is found by asking again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{OriginalUri, Path, Request, State};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri};
+use axum::middleware::Next;
+use axum::response::Response;
+use hyper_util::rt::TokioIo;
+use smartgrid_api::{Code, MAX_WAIT};
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_magate::{Custody, Residence};
+use smartgrid_proto::JobId;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::access::{self, AnyCopy};
+use super::error::ApiError;
+use crate::Node;
+use crate::jobs::custody::abandoned;
+
+/// How long the Nest is given to find a home that is not known to be up...
+const SEARCH: Duration = Duration::from_secs(2);
+/// ...and keepers, to take its place.
+const TAKEOVER: Duration = Duration::from_secs(12);
+/// How long a home may take to begin its answer, beyond what the request asks it to wait.
+const ANSWER: Duration = Duration::from_secs(15);
+
+/// What this node knows of where a job is.
+struct Lead {
+    is_here: bool,
+    home: Option<Site>,
+    copy: Option<Custody>,
+    /// Whether any node is known to keep jobs of its origin.
+    may_move: bool,
+}
+
+pub(crate) async fn to_home(
+    State(node): State<Arc<Node>>,
+    Path(name): Path<String>,
+    OriginalUri(uri): OriginalUri,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    // No route of a job has a body.
+    let (parts, _) = request.into_parts();
+    let here = |parts: &Parts| next.clone().run(Request::from_parts(parts.clone(), Body::empty()));
+    let answer = here(&parts).await;
+    if is_answer(&answer) {
+        return Ok(answer);
+    }
+    let (job, headers) = access::for_home(&node, &parts, &name).await?;
+    let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
+    let uri: Uri = uri.parse().map_err(|error| ApiError::new(Code::Invalid, error))?;
+    let passed = || {
+        let mut passed = Request::new(Body::empty());
+        (*passed.method_mut(), *passed.uri_mut()) = (parts.method.clone(), uri.clone());
+        *passed.headers_mut() = headers.clone();
+        passed
+    };
+    // The time counts from the first try that fails, which may itself have been a long wait.
+    let (mut first_failed, mut failure) = (None::<Instant>, None);
+    loop {
+        let Lead { is_here, home, copy, may_move } =
+            follow(&node, job, first_failed.is_some()).await?;
+        let waited = first_failed.map(|at| at.elapsed()).unwrap_or_default();
+        if is_here && let Some(answer) = Some(here(&parts).await).filter(is_answer) {
+            return Ok(answer);
+        } else if let Some(home) = home.filter(|it| it.liveness == Liveness::Up || waited >= SEARCH)
+        {
+            match exchange(&node, &home, passed()).await {
+                Ok(answer) if is_answer(&answer) => return Ok(answer),
+                Ok(_) => failure = Some((home, "it has given the job up".into())),
+                Err(cause) if may_move => failure = Some((home, cause)),
+                Err(cause) => return Err(unreachable(job, Some((home, cause)), None)),
+            }
+        }
+        let will_do =
+            |copy: &Custody| parts.method == Method::GET && (waited >= SEARCH || copy.is_homeless);
+        if copy.as_ref().is_some_and(will_do) {
+            let mut parts = parts.clone();
+            parts.extensions.insert(AnyCopy);
+            return Ok(here(&parts).await);
+        } else if waited >= if may_move { TAKEOVER } else { SEARCH } {
+            return Err(unreachable(job, failure, copy));
+        }
+        first_failed.get_or_insert_with(Instant::now);
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+fn is_answer(response: &Response) -> bool {
+    response.status() != StatusCode::BAD_GATEWAY
+}
+
+/// Has the home sought, unless it seems to be up and has not been tried.
+async fn follow(node: &Node, job: JobId, is_in_doubt: bool) -> Result<Lead, ApiError> {
+    let lead = node.handle.ask(move |magate, store, now| {
+        let (residence, copy) = (magate.residence(store, job), magate.custody(store, job));
+        let home = if let Residence::At(home) = residence {
+            store.row::<Sites>(&home).cloned()
+        } else {
+            None
+        };
+        if is_in_doubt || home.as_ref().is_none_or(|home| home.liveness == Liveness::Down) {
+            magate.look_up(store, now, job);
+        }
+        let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
+        let may_move = copy.is_some() || store.rows::<Sites>().any(keeps);
+        Lead { is_here: residence == Residence::Here, home, copy, may_move }
+    });
+    Ok(lead.await?)
+}
+
+fn unreachable(job: JobId, failure: Option<(Site, String)>, copy: Option<Custody>) -> ApiError {
+    let (message, hint) = match failure {
+        _ if copy.as_ref().is_some_and(|it| it.is_abandoned) => return abandoned(job),
+        _ if copy.is_some() => (
+            format!("job {job} has no home that this node can reach"),
+            "it goes on once two of the three nodes that hold it are in touch; `smartgrid status` names them",
+        ),
+        Some((home, cause)) => (
+            format!(
+                "site {}, the home of job {job}, cannot be reached: {cause}",
+                home.advert.name()
+            ),
+            "the job is not lost; ask again when that node is back",
+        ),
+        None => (
+            format!(
+                "the home of job {job} cannot be reached: no known site has the id {}",
+                job.home
+            ),
+            "check the id; `smartgrid sites` lists the known sites",
+        ),
+    };
+    ApiError::new(Code::HomeUnreachable, message).hint(hint)
+}
+
+async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response, String> {
+    node.network.introduce(&home.advert);
+    let exchange = async {
+        let stream = node.network.open_api(home.advert.site()).await?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(
+            sender.send_request(request).await?.map(Body::new),
+        )
+    };
+    let answer = timeout(MAX_WAIT.duration() + ANSWER, exchange).await;
+    answer.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| cause.to_string())
+}

@@ -1,0 +1,43 @@
+//! The route that gives a job's agreements, as WS-Agreement documents.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use smartgrid_api::{AgreementView, MAX_PAGE};
+use smartgrid_formats::agreement_as_xml;
+use smartgrid_proto::{Action, Needs, Plan, Point, Right, Step};
+
+use crate::http::access::Subject;
+use crate::http::error::ApiError;
+use crate::{Node, jobs};
+
+pub(crate) async fn agreements(
+    State(node): State<Arc<Node>>,
+    subject: Subject,
+) -> Result<Json<Vec<AgreementView>>, ApiError> {
+    subject.require(Right::Read)?;
+    let (job, home) = (subject.id(), &node.credentials.certificate().name);
+    let plan = jobs::plan(&node, job).await?;
+    let (mut agreements, mut next) = (Vec::new(), Some(0));
+    while let Some(from) = next.filter(|_| agreements.len() < MAX_PAGE) {
+        let page;
+        (page, next) =
+            node.handle.ask(move |magate, store, _| magate.agreements(store, job, from)).await??;
+        agreements.extend(page);
+    }
+    let views = agreements.into_iter().take(MAX_PAGE).map(|(agreement, site)| {
+        let task = common_action(&plan, &agreement.needs);
+        let document = agreement_as_xml(job, &agreement, &site, home, task.as_ref());
+        AgreementView { site, site_id: agreement.site, document }
+    });
+    Ok(Json(views.collect()))
+}
+
+/// What the tasks with these needs run, if that is the same for all.
+fn common_action(plan: &Plan, needs: &Needs) -> Option<Action> {
+    let actions = plan.job().steps.iter().filter_map(Step::action);
+    let mut actions = actions.filter(|action| action.needs == *needs);
+    let only = actions.next().filter(|_| actions.next().is_none())?;
+    Point::default().action(only).ok()
+}

@@ -1,0 +1,358 @@
+//! Putting into words why tasks wait, and why they failed.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use smartgrid_api::{
+    ChoiceNote, ExplanationView, FailureNote, Rating, SiteNote, TaskNote, WaitNote,
+};
+use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_magate::{Appraisal, Choice, Explanation, Holdup, Reservation, Standing, Wait};
+use smartgrid_proto::wire::v1::Class;
+use smartgrid_proto::{
+    Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState,
+};
+
+use super::AllTasks;
+use crate::http::access::Subject;
+use crate::http::error::ApiError;
+use crate::sites::learned_view;
+use crate::tasks::census::Censuses;
+use crate::tasks::view::task_view;
+use crate::{Node, jobs};
+
+/// The most causes of failure that an explanation names.
+const MAX_CAUSES: usize = 100;
+/// Once all failures are found, it reads no further than so many skipped tasks.
+const MAX_SKIPPED: u64 = 100_000;
+/// The most sites whose reasons a warning at submission gives.
+const MAX_REASONS: usize = 5;
+/// So much of the end of a failed task's standard error is searched for a known cause.
+const TAIL: u64 = 4096;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Whether to sum up the failures. Without them, it costs the same however many tasks the job has.
+    failures: Option<bool>,
+}
+
+pub(crate) async fn explain(
+    State(node): State<Arc<Node>>,
+    Extension(censuses): Extension<Censuses>,
+    options: Result<Query<Options>, QueryRejection>,
+    subject: Subject,
+) -> Result<Json<ExplanationView>, ApiError> {
+    let (Query(options), job, may_read) = (options?, subject.id(), subject.may(Right::Read));
+    let asked = node.handle.ask(move |magate, store, now| {
+        (magate.explain(store, now, job), magate.choices(store, now, job))
+    });
+    let (explanation, choices) = asked.await?;
+    let names_steps = may_read && jobs::plan(&node, job).await?.only_command().is_none();
+    let mut notes = notes(&explanation, may_read);
+    if subject.custody.as_ref().is_some_and(|it| it.is_paused) && !subject.status.has_ended() {
+        notes.push("it decides nothing more until a keeper holds all that has happened".into());
+    }
+    let tally = subject.status.tally;
+    let all = [tally.failed + tally.lost, tally.skipped.min(MAX_SKIPPED)];
+    let wanted = if options.failures == Some(false) { [0, 0] } else { all };
+    // The sums of a job that somebody watches tell where its failures lie.
+    let tasks = if wanted != [0, 0] && censuses.knows(job).await {
+        let census = censuses.take(&node, &subject).await?;
+        AllTasks::around(&node, job, census.stretches(|kind| went_wrong(kind.state)))
+    } else {
+        AllTasks::new(&node, job)
+    };
+    let holdup =
+        |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
+    Ok(Json(ExplanationView {
+        job: subject.view(&subject.status),
+        notes,
+        waits: explanation
+            .waits
+            .into_iter()
+            .map(|it| wait_note(it, names_steps, may_read))
+            .collect(),
+        holdups: explanation.holdups.into_iter().map(holdup).collect(),
+        failures: failures(&node, job, tasks, wanted, may_read).await?,
+        selection: choices?.into_iter().map(|it| choice_note(it, names_steps, may_read)).collect(),
+    }))
+}
+
+/// Why a job's tasks wait, for one who may read it.
+pub(crate) fn in_lines(explanation: Explanation) -> Vec<String> {
+    let wait = |wait| {
+        let WaitNote { reason, sites, .. } = wait_note(wait, false, true);
+        let sites =
+            sites.into_iter().take(MAX_REASONS).map(|it| format!("{} {}", it.name, it.reason));
+        [reason].into_iter().chain(sites)
+    };
+    let holdup =
+        |(_, site, holdup)| format!("its task at {site} {}", holdup_in_words(holdup, true));
+    let waits = explanation.waits.into_iter().flat_map(wait);
+    waits.chain(explanation.holdups.into_iter().map(holdup)).collect()
+}
+
+fn steps_in_words(steps: &[StepName]) -> String {
+    let names = Vec::from_iter(steps.iter().take(MAX_REASONS).map(|name| format!("`{name}`")));
+    let more = if steps.len() > MAX_REASONS { " and others" } else { "" };
+    format!("step{} {}{more}", if steps.len() == 1 { "" } else { "s" }, names.join(", "))
+}
+
+fn notes(explanation: &Explanation, may_read: bool) -> Vec<String> {
+    let mut notes =
+        Vec::from_iter(explanation.awaited.iter().map(|job| format!("it waits for job {job}")));
+    if explanation.is_stalled {
+        notes.push("its home cannot read its records, and tries again when it restarts".into());
+    }
+    for (step, awaited) in explanation.blocked.iter().filter(|_| may_read) {
+        notes.push(format!("step `{step}` waits for {}", steps_in_words(awaited)));
+    }
+    for step in explanation.throttled.iter().filter(|_| may_read) {
+        notes
+            .push(format!("step `{step}` has as many tasks under way as its `max_running` allows"));
+    }
+    notes
+}
+
+fn wait_note(
+    Wait { steps, jobs_ahead, sites }: Wait,
+    names_steps: bool,
+    may_read: bool,
+) -> WaitNote {
+    let standings = || sites.iter().map(|(.., standing)| standing);
+    let unsatisfiable =
+        standings().all(|it| matches!(it, Standing::Unsuitable(_) | Standing::CheckFailed(_)));
+    let is_unchecked = standings().any(|it| matches!(it, Standing::CheckFailed(_)));
+    let in_line = standings()
+        .any(|standing| matches!(standing, Standing::InWaitQueue(..) | Standing::Troubled(_)));
+    let it = if names_steps { steps_in_words(&steps) } else { "it".to_owned() };
+    let reason = match jobs_ahead {
+        _ if unsatisfiable && is_unchecked => format!(
+            "the site check has failed at every known site that could run {it}; it waits until another joins"
+        ),
+        _ if unsatisfiable => format!("no known site can run {it}; it waits until one can"),
+        0 if in_line => format!("the sites that can run {it} are busy; it is next in its queue"),
+        ahead if in_line => format!(
+            "the sites that can run {it} are busy; other jobs with the same needs go first ({ahead})"
+        ),
+        _ => format!("no site that can run {it} has agreed yet"),
+    };
+    let note =
+        |(id, name, standing)| SiteNote { name, id, reason: standing_in_words(standing, may_read) };
+    WaitNote { reason, unsatisfiable, sites: sites.into_iter().map(note).collect() }
+}
+
+fn choice_note(choice: Choice, names_steps: bool, may_read: bool) -> ChoiceNote {
+    let Choice { steps, method, script, sites } = choice;
+    let has_failed = sites.iter().any(|(.., it)| it.score.is_none());
+    let script_failure = script.clone().filter(|_| has_failed).map(|it| {
+        let cause = it.fault.or(it.failures.map(|(_, last)| last));
+        cause.filter(|_| may_read).unwrap_or_else(|| "its home's operator can see why".into())
+    });
+    let rating = |(id, name, it): (_, _, Appraisal)| Rating {
+        name,
+        id,
+        learned: learned_view(it.record, it.fitness),
+        adequacy: it.adequacy,
+        rank: it.rank,
+        score: it.score,
+        reservation: it.reservation.map(|it| reservation_in_words(it).into()),
+    };
+    ChoiceNote {
+        script: script.map(|it| it.name),
+        script_failure,
+        steps: if names_steps { steps } else { Vec::new() },
+        strategy: method.strategy,
+        weights: method.weights,
+        free_slots: method.free_slots,
+        sites: sites.into_iter().map(rating).collect(),
+    }
+}
+
+fn reservation_in_words(reservation: Reservation) -> &'static str {
+    match reservation {
+        Reservation::Failing => {
+            "fails tasks that other sites do not, and gets only one now and then"
+        }
+        Reservation::Slow => {
+            "is much slower than others, and gets tasks only once they have waited long"
+        }
+        Reservation::Inadequate => {
+            "suits the application less than others, and gets tasks only once they have waited long"
+        }
+    }
+}
+
+/// Flags, at submission, the steps that no live site is known to be able to run.
+pub(crate) fn warnings(plan: &Plan, sites: &[Site]) -> Vec<String> {
+    let warning = |(needs, steps): (&Needs, Vec<StepName>)| {
+        let it = plan.only_command().map_or_else(|| steps_in_words(&steps), |_| "this job".into());
+        Some(format!(
+            "no known site can run {it}, so it waits until one can: {}",
+            obstacles(needs, sites)?
+        ))
+    };
+    plan.steps_by_needs().into_iter().filter_map(warning).take(MAX_REASONS).collect()
+}
+
+/// Why each site cannot run such a task, unless one can.
+fn obstacles(needs: &Needs, sites: &[Site]) -> Option<String> {
+    let reason = |Site { advert, liveness }: &Site| match advert.check(needs) {
+        Err(mismatch) => {
+            Some(match advert.capacity.trouble.as_ref().filter(|_| advert.capacity.cores == 0) {
+                Some(trouble) => {
+                    format!("{} has no answer from its batch system: {trouble}", advert.name())
+                }
+                None => format!("{} {mismatch}", advert.name()),
+            })
+        }
+        Ok(()) => (*liveness == Liveness::Down).then(|| format!("{} is down", advert.name())),
+    };
+    let is_known = |wanted: &&String| {
+        sites.iter().any(|Site { advert, .. }| advert.site().answers_to(advert.name(), wanted))
+    };
+    let unknown = needs.sites.iter().filter(|wanted| !is_known(wanted));
+    let unknown = unknown.map(|wanted| Some(format!("none is called {wanted}")));
+    let mut reasons = unknown.chain(sites.iter().map(reason)).collect::<Option<Vec<String>>>()?;
+    if reasons.len() > MAX_REASONS {
+        reasons.truncate(MAX_REASONS);
+        reasons.push("`smartgrid explain` lists the others".into());
+    }
+    Some(reasons.join("; "))
+}
+
+fn standing_in_words(standing: Standing, may_read: bool) -> String {
+    match standing {
+        Standing::Unsuitable(mismatch) => mismatch.to_string(),
+        Standing::Down => "could run it, but is down".into(),
+        Standing::Unreachable => "could run it, but cannot be reached from its home".into(),
+        Standing::Faulty(fault) => {
+            format!("is left alone for a while, having failed a task: {fault}")
+        }
+        Standing::Declined(refusal) => format!("declined: it {refusal}"),
+        Standing::Offered => "has not answered the offer yet".into(),
+        // Its bid only ranks it among other sites: nobody knows how long a running task will take.
+        Standing::InWaitQueue(_, class) => {
+            let class = class.map_or_else(String::new, |Class { rank, of }| {
+                format!("; the job is in its priority class {rank} of {of}")
+            });
+            format!("is busy; the job is in line there for a slot{class}")
+        }
+        Standing::NotAsked => "could run it, and has not been asked".into(),
+        Standing::HeldBack(reservation) => reservation_in_words(reservation).into(),
+        Standing::Troubled(trouble) => {
+            format!("could run it, but its batch system does not answer: {trouble}")
+        }
+        Standing::Checking => "is running the site check".into(),
+        Standing::CheckFailed(how) if may_read => format!("failed the site check, which {how}"),
+        Standing::CheckFailed(_) => "failed the site check".into(),
+    }
+}
+
+fn holdup_in_words(holdup: Holdup, may_read: bool) -> String {
+    match holdup {
+        Holdup::Starting => "is about to start: its inputs or its slot are on their way".into(),
+        Holdup::Collecting => "has ended, and its output is on its way home".into(),
+        Holdup::Uncollected(cause) => {
+            format!("has ended, but its output has not got home yet: {cause}")
+        }
+        Holdup::Overdue => "has run for over four times as long as its like".into(),
+        Holdup::Silent => "may still be running, but its site is silent".into(),
+        Holdup::Abandoned => "was issued again, as its site stayed silent".into(),
+        Holdup::Retried(ending) if may_read => format!("was issued again, as it {ending}"),
+        Holdup::Retried(_) => "was issued again, as it failed".into(),
+        Holdup::Resting(ending) if may_read => format!("{ending}, and pauses before its retry"),
+        Holdup::Resting(_) => "failed, and pauses before its retry".into(),
+    }
+}
+
+fn went_wrong(state: TaskState) -> bool {
+    matches!(state, TaskState::Failed | TaskState::Lost | TaskState::Skipped)
+}
+
+/// Groups the first so many failed and so many skipped tasks by their step and their cause.
+async fn failures(
+    node: &Node,
+    job: JobId,
+    mut tasks: AllTasks<'_>,
+    [mut failed, mut skipped]: [u64; 2],
+    may_read: bool,
+) -> Result<Vec<FailureNote>, ApiError> {
+    let mut notes = Vec::<FailureNote>::new();
+    while failed + skipped > 0
+        && let Some(report) = tasks.next().await?
+    {
+        if !went_wrong(report.state) {
+            continue;
+        }
+        let wanted = if report.state == TaskState::Skipped { &mut skipped } else { &mut failed };
+        *wanted = wanted.saturating_sub(1);
+        let task = task_view(&report, may_read);
+        let is_alike = |it: &&mut FailureNote| {
+            (&it.task.step, it.task.state, &it.task.reason)
+                == (&task.step, task.state, &task.reason)
+        };
+        if let Some(note) = notes.iter_mut().find(is_alike) {
+            note.count += 1;
+        } else if notes.len() < MAX_CAUSES {
+            let outcome = report.outcome.as_deref().filter(|_| may_read);
+            let hint = outcome.and_then(|outcome| hint(node, job, outcome)).map(str::to_owned);
+            notes.push(FailureNote { task, count: 1, hint });
+        }
+    }
+    Ok(notes)
+}
+
+fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
+    match (&outcome.ending, &outcome.stderr) {
+        (Ending::TimedOut(_), _) => Some("ask for more with --time"),
+        (Ending::OverLimit(Limit::Memory(_) | Limit::BatchMemory), _) => {
+            Some("ask for more with --memory")
+        }
+        (Ending::OverLimit(_), _) => {
+            Some("the site's operator can raise `max_processes` and `max_output` under [tasks]")
+        }
+        (Ending::Exited(_), Content::Inline(bytes)) => likely_cause(bytes),
+        (Ending::Exited(_), Content::Stored(blob)) => {
+            let mut tail = Vec::new();
+            node.files
+                .read(job.home, *blob, blob.size.0.saturating_sub(TAIL))
+                .ok()?
+                .read_to_end(&mut tail)
+                .ok()?;
+            likely_cause(&tail)
+        }
+        _ => None,
+    }
+}
+
+/// Recognises the errors that programs print when they run into their confinement.
+fn likely_cause(stderr: &[u8]) -> Option<&'static str> {
+    const CAUSES: [(&[&str], &str); 3] = [
+        (
+            &["network is unreachable", "name resolution", "could not resolve", "couldn't connect"],
+            "a task has no network unless it is submitted with --network and its site allows that",
+        ),
+        (
+            &["permission denied", "read-only file system"],
+            "a task may use only its own directory and read the system's: send files along with --input, \
+             or have the site's operator add a directory to `readable` or `writable` under [tasks]",
+        ),
+        (
+            &["no such file", "cannot open", "can't open", ": not found", "no module named"],
+            "a task sees only the files that travel with it: add files and directories with --input, \
+             or have the site's operator add a directory to `readable` under [tasks]",
+        ),
+    ];
+    let text = String::from_utf8_lossy(stderr).to_lowercase();
+    CAUSES
+        .into_iter()
+        .find(|(signs, _)| signs.iter().any(|sign| text.contains(sign)))
+        .map(|(_, hint)| hint)
+}

@@ -1,0 +1,121 @@
+//! The routes that take a job file with its inputs, and read it as the command line would.
+
+use std::collections::BTreeMap;
+use std::io::{self, Cursor};
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use smartgrid_api::{Code, JobFileRequest, JobFileView, Problem, SubmitRequest, Submitted};
+use smartgrid_formats::{Diagnostic, Draft, Files, read_job};
+use smartgrid_proto::{Entry, Job, Plan, RelPath, limits};
+use smartgrid_staging::{Staging, Upload, Uploads, check_directives};
+use tokio::task::spawn_blocking;
+
+use super::{explain, submit};
+use crate::Node;
+use crate::files::upload::{require_uploads, upload};
+use crate::http::access::Caller;
+use crate::http::error::ApiError;
+use crate::http::large_json::{LargeJson, Turn, turn_of};
+
+const MEND: &str = "mend the job file, or send what it names along with it";
+
+pub(crate) async fn check(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    LargeJson(request, turn): LargeJson<JobFileRequest>,
+) -> Result<Json<JobFileView>, ApiError> {
+    let JobFileRequest { path, files, .. } = request;
+    let sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?;
+    let Read { format, plan, mut warnings, _turn, .. } =
+        read(&node, &caller, turn, path, files).await?;
+    warnings.extend(explain::warnings(&plan, &sites));
+    Ok(Json(JobFileView {
+        format,
+        name: plan.job().name.clone(),
+        tasks: plan.tasks(),
+        steps: plan.roots().iter().map(|&id| plan.step(id).name.clone()).collect(),
+        warnings,
+    }))
+}
+
+pub(crate) async fn submit(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    LargeJson(request, turn): LargeJson<JobFileRequest>,
+) -> Result<Json<Submitted>, ApiError> {
+    let JobFileRequest { path, files, owner, idempotency_key } = request;
+    let Read { mut job, staging, warnings, _turn, .. } =
+        read(&node, &caller, turn, path, files).await?;
+    let mut blobs = BTreeMap::new();
+    for origin in staging.origins() {
+        let blob = match origin.clone() {
+            Upload::Stored(blob) => blob,
+            Upload::Text(text) => upload(&node, &caller, Cursor::new(text)).await?,
+        };
+        blobs.insert(origin, blob);
+    }
+    staging.fill(&mut job.steps, |origin| blobs[origin]);
+    let mut submitted =
+        submit::submit(&node, &caller, SubmitRequest { job, owner, idempotency_key }).await?;
+    submitted.warnings.splice(..0, warnings);
+    Ok(Json(submitted))
+}
+
+/// A job file's job, and the files that are to be its inputs.
+struct Read {
+    format: String,
+    job: Job,
+    staging: Staging<Uploads>,
+    plan: Plan,
+    warnings: Vec<String>,
+    /// A small request can name a large job file.
+    _turn: Turn,
+}
+
+async fn read(
+    node: &Arc<Node>,
+    caller: &Caller,
+    turn: Option<Turn>,
+    path: RelPath,
+    files: Vec<Entry>,
+) -> Result<Read, ApiError> {
+    if files.len() > limits::GATHERED {
+        let message = format!("a job file comes with at most {} files", limits::GATHERED);
+        return Err(ApiError::new(Code::Invalid, message));
+    }
+    // A message may quote a file, so none is read before it is known to be the caller's.
+    require_uploads(node, caller, &files).await?;
+    let (store, shelf) = (node.files.clone(), node.id().tag());
+    let turn = match turn {
+        Some(turn) => turn,
+        None => turn_of(caller).await,
+    };
+    spawn_blocking(move || stage(&path, &Uploads::new(&path, files, store, shelf), turn))
+        .await
+        .map_err(io::Error::from)?
+        .map_err(|problem| if problem.hint.is_some() { problem } else { problem.hint(MEND) })
+        .map_err(ApiError)
+}
+
+fn stage(path: &RelPath, uploads: &Uploads, turn: Turn) -> Result<Read, Problem> {
+    let path = path.as_str();
+    let in_file = |diagnostic: &Diagnostic| Problem {
+        hint: diagnostic.hint.clone(),
+        ..Problem::new(Code::Invalid, diagnostic.render(path))
+    };
+    let bytes = uploads.read(path.rsplit('/').next().unwrap_or(path)).map_err(|cause| {
+        Problem::new(Code::Invalid, format!("cannot read the job file {path}: {cause}"))
+    })?;
+    let Draft { format, mut job, sent, warnings, unsupported } =
+        read_job(&bytes, uploads, None).map_err(|diagnostic| in_file(&diagnostic))?;
+    if let Some(first) = unsupported.first() {
+        return Err(in_file(first));
+    }
+    let (staging, _) = Staging::find(uploads, &mut job, &sent, &mut Err)?;
+    let plan = staging.plan(&job)?;
+    let mut warnings = Vec::from_iter(warnings.iter().map(|warning| warning.with_hint(path)));
+    warnings.extend(check_directives(&job, uploads)?);
+    Ok(Read { format: format.to_string(), job, staging, plan, warnings, _turn: turn })
+}

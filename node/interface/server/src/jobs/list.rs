@@ -1,0 +1,113 @@
+//! The list of jobs, with its filters and pages.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{OriginalUri, Query, State};
+use axum::http::Uri;
+use axum::http::header::LINK;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use serde::Serialize;
+use smartgrid_api::{JobQuery, JobView, MAX_PAGE};
+use smartgrid_magate::{Among, Status};
+use smartgrid_proto::{HomeTag, JobId, JobState, UserName};
+
+use super::view::job_view;
+use crate::Node;
+use crate::http::access::Caller;
+use crate::http::error::ApiError;
+use crate::http::page_size;
+
+/// One request looks at so many jobs, however few of them match.
+const MAX_EXAMINED: usize = 25 * MAX_PAGE;
+
+/// The newest jobs that match, oldest first. A `Link` header leads on, unless there are no more.
+pub(crate) async fn list(
+    State(node): State<Arc<Node>>,
+    Extension(caller): Extension<Caller>,
+    OriginalUri(uri): OriginalUri,
+    options: Result<Query<JobQuery>, QueryRejection>,
+) -> Result<Paged<JobView>, ApiError> {
+    let Query(JobQuery { before, limit, state, name, user }) = options?;
+    let filter = Filter { caller, states: state, name: name.map(|it| it.to_lowercase()), user };
+    let (found, next) = filter.find(&node, before, page_size(limit)).await?;
+    let views = Vec::from_iter(found.iter().rev().map(|status| job_view(status, true)));
+    Ok(Paged { items: views, next: next.map(|next| link(&uri, next)) })
+}
+
+/// A list, with the `Link` header that leads to its next page.
+pub(crate) struct Paged<T> {
+    items: Vec<T>,
+    next: Option<String>,
+}
+
+impl<T: Serialize> IntoResponse for Paged<T> {
+    fn into_response(self) -> Response {
+        (self.next.map(|link| [(LINK, link)]), Json(self.items)).into_response()
+    }
+}
+
+struct Filter {
+    caller: Caller,
+    states: Vec<JobState>,
+    /// In lower case.
+    name: Option<String>,
+    user: Option<UserName>,
+}
+
+impl Filter {
+    /// The smallest set that has an index and holds all that match.
+    fn among(&self) -> Among {
+        let is_open = |state: &JobState| matches!(state, JobState::Waiting | JobState::Running);
+        match self.caller.user().or(self.user.as_ref()) {
+            Some(user) => Among::User(user.clone()),
+            None if !self.states.is_empty() && self.states.iter().all(is_open) => Among::Open,
+            None => Among::All,
+        }
+    }
+
+    fn matches(&self, job: &Status, node: HomeTag) -> bool {
+        self.caller.sees(job, node)
+            && (self.states.is_empty() || self.states.contains(&job.state()))
+            && self.user.as_ref().is_none_or(|user| job.user_at(node) == Some(user))
+            && self.name.as_ref().is_none_or(|name| job.title.to_lowercase().contains(name))
+    }
+
+    /// The jobs that match, newest first, and the job before which there may be more. The event
+    /// loop is asked for a page at a time, so that it is never held up.
+    async fn find(
+        &self,
+        node: &Node,
+        mut before: Option<JobId>,
+        limit: usize,
+    ) -> Result<(Vec<Status>, Option<JobId>), ApiError> {
+        let (mut found, mut examined, mut size) = (Vec::new(), 0, limit);
+        while found.len() < limit && examined < MAX_EXAMINED {
+            let (among, below) = (self.among(), before.map_or(u64::MAX, |job| job.number));
+            let page =
+                node.handle.ask(move |magate, store, _| magate.jobs(store, &among, below, size));
+            let page = page.await??;
+            let is_last = page.len() < size;
+            for job in page.into_iter().rev() {
+                if found.len() == limit {
+                    return Ok((found, before));
+                }
+                before = Some(job.id);
+                found.extend(self.matches(&job, node.id().tag()).then_some(job));
+            }
+            if is_last {
+                return Ok((found, None));
+            }
+            (examined, size) = (examined + size, MAX_PAGE);
+        }
+        Ok((found, before))
+    }
+}
+
+/// The same request, for the jobs before this one.
+fn link(uri: &Uri, before: JobId) -> String {
+    let kept = uri.query().unwrap_or_default().split_terminator('&');
+    let kept = kept.filter(|pair| !pair.starts_with("before=")).map(|pair| format!("{pair}&"));
+    format!("<{}?{}before={before}>; rel=\"next\"", uri.path(), String::from_iter(kept))
+}

@@ -1,0 +1,60 @@
+//! From what the MaGate reports of a job to what the API shows.
+
+use smartgrid_api::{CustodyView, HolderView, JobView, SiteCounts, TaskCounts};
+use smartgrid_magate::{Custody, Keeper, SiteTally, Status, Tally};
+
+/// `may_read` is whether the caller may see what the job runs.
+pub(crate) fn job_view(status: &Status, may_read: bool) -> JobView {
+    let Tally { total, running, succeeded, failed, cancelled, lost, skipped } = status.tally;
+    JobView {
+        id: status.id,
+        name: may_read.then(|| status.title.clone()),
+        user: status.user.as_ref().filter(|_| may_read).map(|user| user.name.clone()),
+        state: status.state(),
+        ended: status.has_ended(),
+        submitted: status.submitted.to_string(),
+        tasks: TaskCounts {
+            total,
+            waiting: status.tally.waiting(),
+            running,
+            succeeded,
+            failed,
+            cancelled,
+            lost,
+            skipped,
+        },
+        planned: status.planned,
+        sites: status
+            .sites
+            .iter()
+            .map(|(name, &SiteTally { running, succeeded, failed })| SiteCounts {
+                name: name.clone(),
+                running,
+                succeeded,
+                failed,
+            })
+            .collect(),
+        custody: None,
+    }
+}
+
+pub(crate) fn job_view_with_custody(
+    status: &Status,
+    custody: Option<&Custody>,
+    may_read: bool,
+) -> JobView {
+    JobView { custody: custody.map(custody_view), ..job_view(status, may_read) }
+}
+
+pub(crate) fn custody_view(Custody { epoch, members, .. }: &Custody) -> CustodyView {
+    let view = |it: &Keeper| HolderView {
+        name: it.name.clone(),
+        id: it.site,
+        trouble: it.trouble.clone(),
+    };
+    CustodyView {
+        epoch: epoch.0,
+        home: members.iter().find(|it| it.is_home).map(view),
+        keepers: members.iter().filter(|it| !it.is_home).map(view).collect(),
+    }
+}

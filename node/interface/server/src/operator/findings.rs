@@ -1,0 +1,183 @@
+//! What only a running node can tell `doctor`: how its back end does, and how it stands with the
+//! others.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use futures::future::join_all;
+use smartgrid_api::{Finding, Level};
+use smartgrid_backends::Fault;
+use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_network::Probe;
+use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
+
+use super::plugins;
+use crate::Node;
+use crate::http::error::ApiError;
+
+/// So many members are asked to dial back, and are given so long.
+const WITNESSES: usize = 3;
+const PATIENCE: Duration = Duration::from_secs(15);
+/// A clock that differs by more draws a warning.
+const SKEW: Duration = Duration::from_secs(30);
+
+pub(crate) async fn findings(
+    State(node): State<Arc<Node>>,
+) -> Result<Json<Vec<Finding>>, ApiError> {
+    let (sites, refusals) =
+        node.handle.ask(|magate, store, _| (magate.sites(store), magate.batch_refusals())).await?;
+    let mut findings = node.findings.clone();
+    if let Some(runner) = &node.runner {
+        add_faults(&mut findings, runner.check().await);
+    }
+    findings.extend(node.handle.ask(|magate, _, _| plugins::findings(magate)).await?);
+    let Some((own, others)) = sites.split_first() else { return Ok(Json(findings)) };
+    if own.advert.capacity.closed == Some(Closure::Drained) {
+        findings.push(Finding::warning(
+            "back end",
+            "this site is drained, and takes no tasks",
+            "`smartgrid drain --undo` opens it again",
+        ));
+    }
+    findings.extend(cluster(&own.advert.capacity));
+    findings.extend(
+        refusals
+            .iter()
+            .map(|it| Finding::problem("cluster", it, "check the settings under [batch]")),
+    );
+    let revoked = node.network.revocations();
+    if !revoked.admits(&node.credentials) {
+        findings.push(Finding::problem(
+            "community",
+            "this site has been revoked",
+            "to come back, join with a new invite in a new directory",
+        ));
+        return Ok(Json(findings));
+    }
+
+    let members = Vec::from_iter(others.iter().filter(|it| revoked.admits(&it.advert.credentials)));
+    let live = Vec::from_iter(members.iter().filter(|site| site.liveness == Liveness::Up));
+    findings.push(match (live.len(), members.len()) {
+        (0, 0) if node.credentials.chain().count() == 1 => Finding::ok("community", "no other site is known"),
+        (0, _) => Finding::problem("community", "no other member answers", "see that outgoing connections are allowed, and put a live member under `bootstrap` in [network]"),
+        (live, known) => Finding::ok("community", format!("{live} of {known} other known sites are up")),
+    });
+    let probe = async |Site { advert, .. }: &Site| {
+        node.network.introduce(advert);
+        let probe = tokio::time::timeout(PATIENCE, node.network.probe(advert.site())).await;
+        Some((advert.name().clone(), probe.ok()?.ok()?))
+    };
+    let probes = join_all(live.iter().take(WITNESSES).map(|site| probe(site))).await;
+    let probes = Vec::from_iter(probes.into_iter().flatten());
+    findings.extend([reachability(&own.advert, !live.is_empty(), &probes), clock(&probes)]);
+    Ok(Json(findings))
+}
+
+/// Puts what is wrong with the back end in the place of the finding that it is in order.
+pub fn add_faults(findings: &mut Vec<Finding>, faults: Vec<Fault>) {
+    const TOPIC: &str = "back end";
+    let at = findings.iter().position(|it| it.topic == TOPIC && it.level == Level::Ok);
+    if !faults.is_empty() {
+        let problems = faults.into_iter().map(|it| Finding::problem(TOPIC, it.problem, it.advice));
+        findings.splice(at.map_or(0..0, |at| at..at + 1), problems);
+    }
+}
+
+fn reachability(own: &Advert, has_company: bool, probes: &[(SiteName, Probe)]) -> Finding {
+    const TOPIC: &str = "reachability";
+    let addresses = Vec::from_iter(own.addresses.iter().map(Address::as_str)).join(", ");
+    let mut tried =
+        probes.iter().flat_map(|(name, probe)| probe.addresses.iter().map(move |it| (name, it)));
+    match tried.find(|(_, (_, is_reached))| *is_reached) {
+        _ if own.addresses.is_empty() && own.relays.is_empty() => Finding::problem(
+            TOPIC,
+            "this node only dials out, and no member relays for it",
+            "have a member that listens keep `router = true` under [roles]",
+        ),
+        _ if own.addresses.is_empty() => Finding::ok(
+            TOPIC,
+            format!("this node only dials out; members that relay for it: {}", own.relays.len()),
+        ),
+        Some((name, (address, _))) => {
+            Finding::ok(TOPIC, format!("{name} reaches this node at {address}"))
+        }
+        None if !probes.is_empty() => Finding::problem(
+            TOPIC,
+            format!("no member that was asked reaches this node at {addresses}"),
+            "open that port, or set `advertise` to the address that others can reach, or set `listen = \"none\"`; all under [network]",
+        ),
+        None if has_company => {
+            Finding::warning(TOPIC, "no member would dial back just now", "try again in a minute")
+        }
+        None if own.addresses.iter().all(Address::is_loopback) => Finding::warning(
+            TOPIC,
+            format!("only this machine can reach {addresses}"),
+            "set `listen` or `advertise` under [network] before inviting others",
+        ),
+        None => {
+            Finding::ok(TOPIC, format!("it listens at {addresses}; no member is there to try that"))
+        }
+    }
+}
+
+fn clock(probes: &[(SiteName, Probe)]) -> Finding {
+    let difference = |probe: &Probe| {
+        Duration::from_millis(probe.clock_ahead_ms.unsigned_abs()).saturating_sub(probe.round_trip)
+    };
+    // If it agrees with one, it is the others that are wrong.
+    match probes.iter().min_by_key(|(_, probe)| difference(probe)) {
+        None => Finding::ok("clock", "there is no other clock to compare it with"),
+        Some((name, probe)) if difference(probe) < SKEW => {
+            Finding::ok("clock", format!("it is within {} of that of {name}", Span::from(SKEW)))
+        }
+        Some((name, probe)) => Finding::warning(
+            "clock",
+            format!(
+                "it is {} {} that of {name}",
+                Span::from_secs(difference(probe).as_secs()),
+                if probe.clock_ahead_ms > 0 { "behind" } else { "ahead of" }
+            ),
+            "scheduling does not mind, but shown times, invites and retention do; turn NTP on, and restart the node",
+        ),
+    }
+}
+
+fn cluster(site: &Capacity) -> Option<Finding> {
+    let machines = site.cluster?;
+    Some(match &site.trouble {
+        Some(trouble) => Finding::problem(
+            "cluster",
+            trouble,
+            "running tasks go on; check `queue` under [batch], and the batch system itself",
+        ),
+        None => Finding::ok(
+            "cluster",
+            format!("it lends {} cores, and a task up to {machines}", site.cores),
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clock_draws_a_warning_only_if_it_agrees_with_nobody() {
+        let probes = |offsets: &[i64]| {
+            let probe = |&clock_ahead_ms: &i64| Probe {
+                addresses: Vec::new(),
+                round_trip: Duration::ZERO,
+                clock_ahead_ms,
+            };
+            Vec::from_iter(offsets.iter().map(|it| ("lab".parse().unwrap(), probe(it))))
+        };
+        assert_eq!(clock(&probes(&[600_000, -20])).level, Level::Ok);
+        let found = clock(&probes(&[600_000, 120_000]));
+        assert_eq!(
+            (found.level, found.message.as_str()),
+            (Level::Warning, "it is 2m behind that of lab")
+        );
+    }
+}

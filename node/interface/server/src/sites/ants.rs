@@ -1,0 +1,104 @@
+//! Releasing scripted ants, and telling what became of them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::{JsonRejection, PathRejection};
+use axum::extract::{Path, State};
+use smartgrid_api::{
+    AntFate, AntReport, Code, MAX_WAIT, MishapView, ReleaseRequest, ReleaseView, Released,
+};
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::scripted::{Expeditions, Homecoming, Releases};
+use smartgrid_proto::Stamp;
+use smartgrid_proto::wire::v1::scripted::{Fate, Mishap, Observation, Release};
+use smartgrid_script::{Species, Terms};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+use tracing::info;
+
+use crate::Node;
+use crate::http::error::ApiError;
+
+/// How often a request that waits looks at its release.
+const GLANCE: Duration = Duration::from_millis(25);
+
+pub(crate) async fn release(
+    State(node): State<Arc<Node>>,
+    request: Result<Json<ReleaseRequest>, JsonRejection>,
+) -> Result<Json<Released>, ApiError> {
+    let Json(ReleaseRequest { source, arguments, hops, lifetime }) = request?;
+    let terms = Terms::new(hops, lifetime).map_err(|fault| ApiError::new(Code::Invalid, fault))?;
+    Species::compile(&source, &arguments).map_err(|fault| ApiError::new(Code::Invalid, fault))?;
+    let released = node
+        .handle
+        .ask(move |magate, store, now| magate.release(store, now, source, arguments, terms));
+    let id = id(released.await?);
+    info!(release = id, "ants released");
+    Ok(Json(Released { id }))
+}
+
+/// Answers once no ant is left, or after [`MAX_WAIT`].
+pub(crate) async fn outcome(
+    State(node): State<Arc<Node>>,
+    wanted: Result<Path<String>, PathRejection>,
+) -> Result<Json<ReleaseView>, ApiError> {
+    let (Path(wanted), began) = (wanted?, Instant::now());
+    let unknown = || {
+        ApiError::new(Code::NotFound, format!("this node knows no release {wanted:?}"))
+            .hint("it remembers its last 16, until it restarts")
+    };
+    let stamp = stamp(&wanted).ok_or_else(unknown)?;
+    let look = move |store: &Store| match store.row::<Expeditions>(&stamp) {
+        Some(it) => Some(it.homecoming.clone().map(|end| (it.release.clone(), end))),
+        None => store.row::<Releases>(&stamp).map(|_| None),
+    };
+    while began.elapsed() < MAX_WAIT.duration() {
+        match node.handle.ask(move |_, store, _| look(store)).await?.ok_or_else(unknown)? {
+            // Summing up many reports takes too long for the node's one thread.
+            Some((release, end)) => {
+                let made = spawn_blocking(move || view(&release, &end)).await;
+                return Ok(Json(made.map_err(std::io::Error::from)?));
+            }
+            None => sleep(GLANCE).await,
+        }
+    }
+    Ok(Json(ReleaseView { id: id(stamp), ..ReleaseView::default() }))
+}
+
+fn id(Stamp { boot, sequence }: Stamp) -> String {
+    format!("{boot}-{sequence}")
+}
+
+fn stamp(id: &str) -> Option<Stamp> {
+    let (boot, sequence) = id.split_once('-')?;
+    Some(Stamp { boot: boot.parse().ok()?, sequence: sequence.parse().ok()? })
+}
+
+fn view(release: &Release, Homecoming { harvest, spent }: &Homecoming) -> ReleaseView {
+    let mut harvest = harvest.clone();
+    let total = smartgrid_script::sum_up(release, &mut harvest);
+    let report = |Observation { site, json }| AntReport {
+        site,
+        value: serde_json::from_str(&json).unwrap_or_default(),
+    };
+    let mishap = |Mishap { fate, reason, site, ants }| {
+        let fate = match fate {
+            Fate::Lost => AntFate::Lost,
+            Fate::Refused => AntFate::Refused,
+            Fate::Stopped => AntFate::Stopped,
+        };
+        MishapView { fate, ants, site, reason }
+    };
+    ReleaseView {
+        id: id(release.stamp),
+        done: true,
+        visits: harvest.visits,
+        hops: spent.hops,
+        operations: spent.operations,
+        reports: harvest.reports.into_iter().map(report).collect(),
+        total,
+        mishaps: harvest.mishaps.into_iter().map(mishap).collect(),
+    }
+}

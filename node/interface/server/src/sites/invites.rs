@@ -1,0 +1,84 @@
+//! The route that makes invites.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use axum::Json;
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use smartgrid_api::{Code, InviteRequest, Invited};
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_magate::Terms;
+use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
+use smartgrid_transport::random;
+
+use crate::Node;
+use crate::http::error::ApiError;
+
+/// An invite names so many members besides its inviter.
+const OTHER_MEMBERS: usize = 3;
+
+pub(crate) async fn invite(
+    State(node): State<Arc<Node>>,
+    request: Result<Json<InviteRequest>, JsonRejection>,
+) -> Result<Json<Invited>, ApiError> {
+    let Json(request) = request?;
+    check(&node, &request)?;
+    let mut sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?.into_iter();
+    let addresses = sites.next().map(|own| own.advert.addresses.clone()).unwrap_or_default();
+    if addresses.is_empty() {
+        return Err(ApiError::new(
+            Code::Forbidden,
+            "this node only dials out, so no new site can reach it to join",
+        )
+        .hint("run `smartgrid invite` at an inviter that listens"));
+    }
+    let is_local = addresses.iter().all(Address::is_loopback);
+    let others = sites
+        .filter(|site| site.liveness == Liveness::Up)
+        .filter_map(|site| {
+            site.advert.addresses.iter().find(|address| is_local || !address.is_loopback()).cloned()
+        })
+        .take(OTHER_MEMBERS)
+        .collect();
+
+    let InviteRequest { uses, expires, delegate } = request;
+    let (voucher, expires) = (Voucher(random()), Timestamp::from(SystemTime::now()) + expires);
+    node.handle
+        .ask(move |magate, store, _| {
+            magate.invite(store, voucher, Terms { expires, uses, delegate })
+        })
+        .await?;
+
+    let community = node.credentials.certificate().community;
+    let invite = Invite { community, inviter: node.id(), addresses, others, voucher }.to_string();
+    let warning = "this invite works only on this machine, as the node has only a loopback address; \
+                   set `listen` or `advertise` under [network] for others";
+    Ok(Json(Invited {
+        invite,
+        warnings: is_local.then(|| warning.to_owned()).into_iter().collect(),
+    }))
+}
+
+fn check(node: &Node, request: &InviteRequest) -> Result<(), ApiError> {
+    if !node.network.revocations().admits(&node.credentials) {
+        Err(ApiError::new(Code::Forbidden, "this site has been revoked")
+            .hint("run `smartgrid invite` at a member"))
+    } else if !node.credentials.certificate().inviter {
+        Err(ApiError::new(Code::Forbidden, "this site may not invite others")
+            .hint("run `smartgrid invite` at the founder, or at a site that joined with an invite made with --delegate"))
+    } else if request.delegate && !node.credentials.can_delegate() {
+        Err(ApiError::new(
+            Code::Forbidden,
+            "the right to invite has been passed on as often as it can be",
+        )
+        .hint("leave out --delegate, or invite at a site nearer the founder"))
+    } else if request.uses == 0 || request.expires.duration().is_zero() {
+        Err(ApiError::new(
+            Code::Invalid,
+            "an invite needs at least one use, and some time before it expires",
+        ))
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,319 @@
+//! The route that streams tasks' logs, in the order of the tasks and live if asked to.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use bytes::{BufMut, Bytes, BytesMut};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smartgrid_api::{Code, LogFrame};
+use smartgrid_magate::{Residence, TaskReport};
+use smartgrid_proto::{
+    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
+    TaskState,
+};
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::step_id;
+use crate::http::access::{self, Subject};
+use crate::http::error::ApiError;
+use crate::http::piped_body;
+use crate::jobs::custody::not_at_home;
+use crate::jobs::{plan, task_reports};
+use crate::{Node, Stopping};
+
+/// How often a followed task's site is asked for more.
+const POLL: Duration = Duration::from_millis(150);
+/// How many tasks are looked up at once.
+const PAGE: usize = 64;
+const FRAME_BYTES: usize = 256 << 10;
+const STREAMS: [(Stream, LogFrame); 2] =
+    [(Stream::Stdout, LogFrame::Stdout), (Stream::Stderr, LogFrame::Stderr)];
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Only this task's.
+    task: Option<TaskIndex>,
+    /// Begin with this task.
+    from: Option<TaskIndex>,
+    /// Only those of this step and its parts.
+    step: Option<StepName>,
+    /// Go on until the job has ended.
+    #[serde(default)]
+    follow: bool,
+    /// Of each log of an ended task, at most so many last bytes.
+    tail: Option<u64>,
+}
+
+pub(crate) async fn logs(
+    State(node): State<Arc<Node>>,
+    options: Result<Query<Options>, QueryRejection>,
+    subject: Subject,
+) -> Result<impl IntoResponse, ApiError> {
+    let (Query(options), job) = (options?, subject.id());
+    subject.require(Right::Read)?;
+    if let Some(task) = options.task
+        && task_reports(&node, job, task, 1)
+            .await?
+            .first()
+            .is_none_or(|report| report.index != task)
+    {
+        return Err(ApiError::new(Code::NotFound, format!("job {job} has no task {task}"))
+            .hint("`smartgrid tasks` lists them"));
+    }
+    let within = match &options.step {
+        Some(step) => Some(Within::step(&*plan(&node, job).await?, job, step)?),
+        None => None,
+    };
+    let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
+    let was_home = subject.is_here;
+    tokio::spawn(async move {
+        let mut reader = Reader {
+            node: &node,
+            job,
+            was_home,
+            frames: &frames,
+            tail,
+            attempt: None,
+            sent: [0; 2],
+        };
+        tokio::select! {
+            sent = reader.send_all(options, within) => match sent {
+                // The client is to see that the node has gone, and may come back.
+                Err(problem) if node.handle.has_stopped() => drop(frames.send(Err(problem.into())).await),
+                Err(problem) => drop(reader.send_json(LogFrame::Problem, &problem.0).await),
+                Ok(()) => {}
+            },
+            () = frames.closed() => {}
+        }
+    });
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], body))
+}
+
+/// The tasks of one step and its parts.
+struct Within {
+    steps: BTreeSet<StepName>,
+    /// The step itself if it is an outermost skeleton, as others may have the same parts.
+    root: Option<StepName>,
+}
+
+impl Within {
+    fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self, ApiError> {
+        let id = step_id(plan, job, name)?;
+        let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
+        while let Some(name) = pending.pop() {
+            if steps.insert(name.clone()) {
+                pending.extend(plan.step(plan.id(name)).body.parts().into_iter().map(|it| it.1));
+            }
+        }
+        let is_root = plan.roots().contains(&id) && steps.len() > 1;
+        Ok(Self { steps, root: is_root.then(|| name.clone()) })
+    }
+
+    fn holds(&self, report: &TaskReport) -> bool {
+        let root = report.path.split('/').next();
+        self.steps.contains(&report.step)
+            && self.root.as_ref().is_none_or(|it| root == Some(it.as_str()))
+    }
+}
+
+struct Reader<'a> {
+    node: &'a Node,
+    job: JobId,
+    /// Whether the job was at home here when the stream began.
+    was_home: bool,
+    frames: &'a mpsc::Sender<io::Result<Bytes>>,
+    tail: u64,
+    /// The attempt that is being read, and how much of each of its logs has been sent.
+    attempt: Option<Attempt>,
+    sent: [u64; 2],
+}
+
+impl Reader<'_> {
+    async fn send_all(
+        &mut self,
+        Options { task, from, follow, .. }: Options,
+        within: Option<Within>,
+    ) -> Result<(), ApiError> {
+        let mut changes = self.node.handle.changes(self.job);
+        let mut next = task.or(from).unwrap_or(TaskIndex(0));
+        let (mut next_poll, mut has_ended) = (Instant::now() + POLL, false);
+        loop {
+            let reports =
+                task_reports(self.node, self.job, next, if task.is_some() { 1 } else { PAGE })
+                    .await?;
+            if reports.is_empty() {
+                // A flow may still grow, and may have done so between that look and this one.
+                if !follow || has_ended {
+                    return Ok(());
+                }
+                has_ended = access::status(self.node, self.job).await?.has_ended();
+                if !has_ended {
+                    changes.next().await;
+                }
+            }
+            for report in &reports {
+                if within.as_ref().is_some_and(|within| !within.holds(report)) {
+                    next = report.index.next();
+                    continue;
+                } else if report.state.has_ended() {
+                    self.send_rest(report).await?;
+                } else if !follow {
+                    self.send_so_far(report).await?;
+                } else {
+                    tokio::select! {
+                        () = changes.next() => {}
+                        () = sleep_until(next_poll), if report.state == TaskState::Running => {
+                            self.send_live(report).await?;
+                            next_poll = Instant::now() + POLL;
+                        }
+                    }
+                    break;
+                }
+                if task.is_some() {
+                    return Ok(());
+                }
+                next = report.index.next();
+            }
+        }
+    }
+
+    /// Sends what an unfinished task has written. If its site has nothing, it may just have ended.
+    async fn send_so_far(&mut self, report: &TaskReport) -> Result<(), ApiError> {
+        if self.send_live(report).await? {
+            return Ok(());
+        }
+        match task_reports(self.node, self.job, report.index, 1).await?.first() {
+            Some(report) if report.state.has_ended() => self.send_rest(report).await,
+            _ => {
+                self.note(format!(
+                    "task {} runs, but its output cannot be read just now",
+                    report.index
+                ))
+                .await
+            }
+        }
+    }
+
+    /// Sends the rest of an ended task's logs.
+    async fn send_rest(&mut self, report: &TaskReport) -> Result<(), ApiError> {
+        let Some(((attempt, ..), outcome)) = report.placed.as_ref().zip(report.outcome.as_ref())
+        else {
+            return Ok(());
+        };
+        self.turn_to(*attempt).await?;
+        for (sent, (stream, kind)) in self.sent.into_iter().zip(STREAMS) {
+            let skipped =
+                outcome.log(stream).size().0.saturating_sub(sent).saturating_sub(self.tail);
+            if skipped > 0 {
+                self.note(format!("{} of earlier output left out", Size(skipped).rounded()))
+                    .await?;
+            }
+            let sent = sent + skipped;
+            match outcome.log(stream) {
+                Content::Inline(bytes) => {
+                    self.send(kind, bytes.get(sent as usize..).unwrap_or_default()).await?
+                }
+                Content::Stored(blob) => {
+                    self.node.verify(self.job, *blob).await?;
+                    let mut file = tokio::fs::File::from_std(self.node.files.read(
+                        self.job.home,
+                        *blob,
+                        sent,
+                    )?);
+                    let mut buffer = Vec::with_capacity(FRAME_BYTES);
+                    while file.read_buf(&mut buffer).await? > 0 {
+                        self.send(kind, &buffer).await?;
+                        buffer.clear();
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends what a task has written since the last time, and says whether its site answered.
+    async fn send_live(&mut self, report: &TaskReport) -> Result<bool, ApiError> {
+        let Some(&(attempt, site, _)) =
+            report.placed.as_ref().filter(|_| report.state == TaskState::Running)
+        else {
+            return Ok(true);
+        };
+        self.turn_to(attempt).await?;
+        for (index, (stream, kind)) in STREAMS.into_iter().enumerate() {
+            loop {
+                let Some(bytes) = self.peek(site, attempt, stream, self.sent[index]).await else {
+                    return self.still_home().await.map(|()| false);
+                };
+                self.sent[index] += bytes.len() as u64;
+                self.send(kind, &bytes).await?;
+                if bytes.len() < FRAME_BYTES {
+                    break;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Sites show a running task's output to its job's home alone, so the client must follow that.
+    async fn still_home(&self) -> Result<(), ApiError> {
+        let job = self.job;
+        let residence = self.node.handle.ask(move |magate, store, _| magate.residence(store, job));
+        if self.was_home && residence.await? != Residence::Here {
+            Err(not_at_home(job))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn peek(
+        &self,
+        site: SiteId,
+        attempt: Attempt,
+        stream: Stream,
+        offset: u64,
+    ) -> Option<Vec<u8>> {
+        let attempt = AttemptId { job: self.job, attempt };
+        if site == self.node.id() {
+            self.node.runner.as_ref()?.peek(attempt, stream, offset).await
+        } else {
+            self.node.network.peek(site, attempt, stream, offset).await.ok()
+        }
+    }
+
+    async fn turn_to(&mut self, attempt: Attempt) -> Result<(), ApiError> {
+        if self.attempt.replace(attempt) != Some(attempt) {
+            self.sent = [0; 2];
+            self.send_json(LogFrame::Attempt, &attempt).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_json(&self, kind: LogFrame, value: &impl Serialize) -> Result<(), ApiError> {
+        self.send(kind, &serde_json::to_vec(value).expect("it is plain data")).await
+    }
+
+    async fn note(&self, text: String) -> Result<(), ApiError> {
+        self.send(LogFrame::Note, text.as_bytes()).await
+    }
+
+    async fn send(&self, kind: LogFrame, bytes: &[u8]) -> Result<(), ApiError> {
+        for piece in bytes.chunks(FRAME_BYTES) {
+            let mut frame = BytesMut::with_capacity(5 + piece.len());
+            frame.put_u8(kind as u8);
+            frame.put_u32(piece.len() as u32);
+            frame.put_slice(piece);
+            self.frames.send(Ok(frame.freeze())).await.map_err(|_| Stopping)?;
+        }
+        Ok(())
+    }
+}

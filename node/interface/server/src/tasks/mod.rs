@@ -1,0 +1,116 @@
+//! The routes of a job's tasks. The one here lists them, with filters and pages.
+
+pub(crate) mod census;
+pub(crate) mod logs;
+pub(crate) mod progress;
+pub(crate) mod view;
+
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer};
+use smartgrid_api::{Code, TaskView};
+use smartgrid_magate::TaskReport;
+use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex, TaskState};
+
+use self::census::{Censuses, Kind};
+use self::view::task_view;
+use crate::http::access::Subject;
+use crate::http::error::ApiError;
+use crate::http::page_size;
+use crate::{Node, jobs};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Options {
+    /// Only tasks with at least this index.
+    from: Option<TaskIndex>,
+    /// The most tasks in the answer, up to 1,000.
+    limit: Option<usize>,
+    /// Only tasks in one of these states, with commas between them.
+    #[serde(default, deserialize_with = "states")]
+    #[schemars(with = "Option<String>")]
+    state: Vec<TaskState>,
+    /// Only this step's own tasks.
+    step: Option<StepName>,
+    /// Only tasks that are at the site of this name, or had their result there.
+    site: Option<SiteName>,
+    /// Only tasks whose name, which is `path` and `number` as in `count/7`, is or ends in this.
+    /// It takes no other filter.
+    name: Option<String>,
+}
+
+fn states<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TaskState>, D::Error> {
+    let state = |word: &str| TaskState::deserialize(word.into_deserializer());
+    String::deserialize(from)?.split_terminator(',').map(state).collect()
+}
+
+pub(crate) async fn list(
+    State(node): State<Arc<Node>>,
+    Extension(censuses): Extension<Censuses>,
+    options: Result<Query<Options>, QueryRejection>,
+    subject: Subject,
+) -> Result<Json<Vec<TaskView>>, ApiError> {
+    let Query(Options { from, limit, state, step, site, name }) = options?;
+    let (from, limit) = (from.unwrap_or(TaskIndex(0)), page_size(limit));
+    let step = match step {
+        Some(name) => {
+            subject.require(Right::Read)?;
+            Some(step_id(&*jobs::plan(&node, subject.id()).await?, subject.id(), &name)?)
+        }
+        None => None,
+    };
+    let is_filtered = !state.is_empty() || step.is_some() || site.is_some();
+    let reports = if let Some(name) = name {
+        subject.require(Right::Read)?;
+        if is_filtered {
+            return Err(ApiError::new(Code::Invalid, "`name` takes no other filter"));
+        }
+        named(&node, subject.id(), name, (from, limit)).await?
+    } else if !is_filtered {
+        jobs::task_reports(&node, subject.id(), from, limit).await?
+    } else {
+        let is_wanted = move |kind: &Kind| {
+            (state.is_empty() || state.contains(&kind.state))
+                && step.is_none_or(|step| kind.step == step)
+                && (site.is_none() || kind.site == site)
+        };
+        censuses.select(&node, &subject, (from, limit), is_wanted).await?
+    };
+    let may_read = subject.may(Right::Read);
+    Ok(Json(reports.iter().map(|report| task_view(report, may_read)).collect()))
+}
+
+async fn named(
+    node: &Node,
+    job: JobId,
+    name: String,
+    (first, limit): (TaskIndex, usize),
+) -> Result<Vec<TaskReport>, ApiError> {
+    let (mut reports, mut next) = (Vec::new(), Some(first));
+    while let Some(from) = next.filter(|_| reports.len() < limit) {
+        let name = name.clone();
+        let found;
+        (found, next) = node
+            .read(job, move |magate, store, _| magate.tasks_named(store, job, &name, from))
+            .await??;
+        for index in found.into_iter().filter(|&index| index >= first).take(limit - reports.len()) {
+            let report = jobs::task_reports(node, job, index, 1).await?;
+            reports.extend(report.into_iter().filter(|report| report.index == index));
+        }
+    }
+    Ok(reports)
+}
+
+/// The step that a caller has named.
+pub(crate) fn step_id(plan: &Plan, job: JobId, name: &StepName) -> Result<StepId, ApiError> {
+    let names = Vec::from_iter(plan.job().steps.iter().map(|step| step.name.as_str()));
+    names.iter().position(|&known| known == name.as_str()).ok_or_else(|| {
+        ApiError::new(Code::NotFound, format!("job {job} has no step {name}"))
+            .hint(&format!("its steps are: {}", names[..names.len().min(20)].join(", ")))
+    })
+}
