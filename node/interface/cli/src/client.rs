@@ -10,13 +10,15 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, LINK};
 use hyper::http::request::Builder;
-use hyper::{Method, Response};
+use hyper::{Method, Request, Response};
+use hyper_util::client::legacy;
+use hyper_util::rt::TokioExecutor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smartgrid_api::{
     AgreementView, ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE,
-    MAX_WAIT, NodeView, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
-    WaitNote,
+    MAX_WAIT, NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView,
+    WARRANT_HEADER, WaitNote,
 };
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
@@ -25,11 +27,14 @@ use tokio::io::AsyncRead;
 use tokio::time::{Instant, sleep};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use crate::link::{Link, Way};
+use crate::link::Way;
 use crate::{Exit, Failure, user};
 
 /// A command that is under way bears with an outage of so long.
 const OUTAGE: Duration = Duration::from_secs(20);
+
+/// How long an idle connection is used again, which is well before a node hangs up on it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A job as a user names it.
 #[derive(Debug, Clone, Copy)]
@@ -58,9 +63,9 @@ impl fmt::Display for JobRef {
 }
 
 /// Speaks to one node, with one token.
-#[derive(Debug)]
 pub struct Client {
-    link: Link,
+    way: Way,
+    http: legacy::Client<Way, Body>,
     token: String,
     node: tokio::sync::OnceCell<NodeView>,
 }
@@ -81,12 +86,15 @@ impl Client {
             return Err(Failure::bad_input("that is not a token")
                 .hint("a token is the one word that `smartgrid token create` prints"));
         }
-        Ok(Self { link: Link::new(way), token, node: tokio::sync::OnceCell::new() })
+        let http = legacy::Client::builder(TokioExecutor::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(way.clone());
+        Ok(Self { way, http, token, node: tokio::sync::OnceCell::new() })
     }
 
     /// The URL by which it reaches the node, unless it uses the socket.
     pub(crate) fn url(&self) -> Option<String> {
-        self.link.url()
+        self.way.url()
     }
 
     pub(crate) fn token(&self) -> &str {
@@ -119,8 +127,7 @@ impl Client {
 
     /// The rows of the node's store, as of one commit.
     pub async fn export(&self) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
-        let answer = self.send(self.request(Method::GET, "/store"), Body::empty()).await?;
-        Ok(StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other)))
+        self.send(self.request(Method::GET, "/store"), Body::empty()).await.map(reader)
     }
 
     /// Puts an input file into the node's file store.
@@ -156,7 +163,7 @@ impl Client {
 
     /// How a job stands.
     pub(crate) async fn status(&self, job: JobRef) -> Result<JobView, Failure> {
-        self.fetch(self.about(job, "", Right::Read).await?, Body::empty()).await
+        self.get_job(job, "").await
     }
 
     /// How a job stands once it has ended, or once the timeout has passed. It bears with a
@@ -178,9 +185,7 @@ impl Client {
 
     /// A page of a job's tasks, from an index on. One of fewer than [`MAX_PAGE`] is the last.
     pub async fn tasks(&self, job: JobId, from: TaskIndex) -> Result<Vec<TaskView>, Failure> {
-        let request =
-            self.about(JobRef::Id(job), &format!("/tasks?from={from}"), Right::Read).await?;
-        self.fetch(request, Body::empty()).await
+        self.get_job(JobRef::Id(job), &format!("/tasks?from={from}")).await
     }
 
     /// A job's first tasks whose name is, or ends in, this one.
@@ -191,11 +196,7 @@ impl Client {
     ) -> Result<Vec<TaskView>, Failure> {
         let query = serde_urlencoded::to_string([("name", name), ("limit", "100")])
             .map_err(Failure::bad_input)?;
-        self.fetch(
-            self.about(JobRef::Id(job), &format!("/tasks?{query}"), Right::Read).await?,
-            Body::empty(),
-        )
-        .await
+        self.get_job(JobRef::Id(job), &format!("/tasks?{query}")).await
     }
 
     pub(crate) fn task_pages(&self, job: JobId) -> TaskPages<'_> {
@@ -204,8 +205,7 @@ impl Client {
 
     /// Why a job's tasks wait for a site.
     pub(crate) async fn explain_waits(&self, job: JobRef) -> Result<Vec<WaitNote>, Failure> {
-        let request = self.about(job, "/explanation?failures=false", Right::Read).await?;
-        Ok(self.fetch::<ExplanationView>(request, Body::empty()).await?.waits)
+        Ok(self.get_job::<ExplanationView>(job, "/explanation?failures=false").await?.waits)
     }
 
     /// Opens an ended job again.
@@ -216,20 +216,17 @@ impl Client {
 
     /// Why a job's tasks wait or failed.
     pub(crate) async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
-        self.fetch(self.about(job, "/explanation", Right::Read).await?, Body::empty()).await
+        self.get_job(job, "/explanation").await
     }
 
     pub(crate) async fn agreements(&self, job: JobRef) -> Result<Vec<AgreementView>, Failure> {
-        self.fetch(self.about(job, "/agreements", Right::Read).await?, Body::empty()).await
+        self.get_job(job, "/agreements").await
     }
 
     /// Cancels a job.
     pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView, Failure> {
-        self.fetch(
-            self.about(job, "/cancel", Right::Cancel).await?.method(Method::POST),
-            Body::empty(),
-        )
-        .await
+        let request = self.about(job, "/cancel", Right::Cancel).await?;
+        self.fetch(request.method(Method::POST), Body::empty()).await
     }
 
     /// Reads one of a job's streaming routes.
@@ -238,8 +235,11 @@ impl Client {
         job: JobRef,
         route: &str,
     ) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
-        let answer = self.send(self.about(job, route, Right::Read).await?, Body::empty()).await?;
-        Ok(StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other)))
+        self.send(self.about(job, route, Right::Read).await?, Body::empty()).await.map(reader)
+    }
+
+    async fn get_job<T: DeserializeOwned>(&self, job: JobRef, route: &str) -> Result<T, Failure> {
+        self.fetch(self.about(job, route, Right::Read).await?, Body::empty()).await
     }
 
     /// A request about a job, with the user's warrant if the job is at home elsewhere.
@@ -256,7 +256,8 @@ impl Client {
     }
 
     fn request(&self, method: Method, route: &str) -> Builder {
-        let request = self.link.request(route).method(method);
+        let base = self.url().unwrap_or_else(|| "http://localhost".into());
+        let request = Request::builder().method(method).uri(format!("{base}{PREFIX}{route}"));
         request.header(AUTHORIZATION, format!("Bearer {}", self.token))
     }
 
@@ -274,11 +275,8 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<T, Failure> {
         let body = serde_json::to_vec(body).map_err(Failure::bad_input)?;
-        self.fetch(
-            self.request(Method::POST, route).header(CONTENT_TYPE, "application/json"),
-            body.into(),
-        )
-        .await
+        let request = self.request(Method::POST, route).header(CONTENT_TYPE, "application/json");
+        self.fetch(request, body.into()).await
     }
 
     async fn fetch<T: DeserializeOwned>(&self, request: Builder, body: Body) -> Result<T, Failure> {
@@ -286,7 +284,8 @@ impl Client {
     }
 
     async fn send(&self, request: Builder, body: Body) -> Result<Response<Incoming>, Failure> {
-        let answer = self.link.send(request.body(body).map_err(Failure::bad_input)?).await?;
+        let answer = self.http.request(request.body(body).map_err(Failure::bad_input)?);
+        let answer = answer.await.map_err(|error| self.way.failure(&error))?;
         let status = answer.status();
         if status.is_success() {
             return Ok(answer);
@@ -297,7 +296,7 @@ impl Client {
             // A reverse proxy whose node is down.
             Err(_) if matches!(status.as_u16(), 502..=504) => broken(status),
             Err(_) => {
-                let message = format!("{} answers {status}, and not as a node would", self.link);
+                let message = format!("{} answers {status}, and not as a node would", self.way);
                 Failure::new(Exit::Unreachable, message).hint("check the URL")
             }
         })
@@ -340,6 +339,10 @@ impl Patience {
 pub(crate) fn broken(cause: impl fmt::Display) -> Failure {
     Failure::unanswered(format!("the connection to the node broke: {cause}"))
         .hint("accepted jobs go on; ask again when the node is back")
+}
+
+fn reader(answer: Response<Incoming>) -> impl AsyncRead + Unpin {
+    StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other))
 }
 
 async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, Failure> {

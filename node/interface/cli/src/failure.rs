@@ -25,7 +25,7 @@ pub enum Exit {
 }
 
 /// One message with the cause, perhaps a hint, and the exit status.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Failure {
     status: u8,
     message: Option<String>,
@@ -129,6 +129,8 @@ impl From<TlsError> for Failure {
         }
     }
 }
+
+impl std::error::Error for Failure {}
 
 /// The cause alone.
 impl Display for Failure {

@@ -1,17 +1,16 @@
 //! How a request gets to a node: by its Unix socket, or by TCP to its URL.
 
+use std::error::Error;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, io};
 
-use axum::body::Body;
-use hyper::body::Incoming;
-use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::header::HOST;
-use hyper::http::request::Builder;
+use futures::future::BoxFuture;
+use hyper::Uri;
 use hyper::http::uri::Authority;
-use hyper::{Request, Response, Uri};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
 use rustls::CertificateError;
 use rustls::pki_types::ServerName;
@@ -22,6 +21,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsConnector;
+use tower_service::Service;
 
 use crate::client::broken;
 use crate::{Exit, Failure};
@@ -30,87 +30,81 @@ use crate::{Exit, Failure};
 const STARTING: Duration = Duration::from_secs(1);
 /// For a TCP connection with its TLS handshake.
 const CONNECTING: Duration = Duration::from_secs(15);
-/// A connection is used again for so long, which is well before a node hangs up on it.
-const FRESH: Duration = Duration::from_secs(3);
 
-pub(crate) struct Link {
-    way: Way,
-    /// The connections that have begun an answer lately, and when.
-    recent: Mutex<Vec<(SendRequest<Body>, Instant)>>,
-}
-
+/// Where a node is.
+#[derive(Clone)]
 pub(crate) enum Way {
     Socket(NodeDir),
-    Remote(Box<Remote>),
+    Remote(Remote),
 }
 
-impl Link {
-    pub(crate) fn new(way: Way) -> Self {
-        Self { way, recent: Mutex::default() }
+pub(crate) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+impl Connection for Box<dyn Socket> {
+    fn connected(&self) -> Connected {
+        Connected::new()
+    }
+}
+
+/// How hyper's client opens a connection.
+impl Service<Uri> for Way {
+    type Response = TokioIo<Box<dyn Socket>>;
+    type Error = Failure;
+    type Future = BoxFuture<'static, Result<Self::Response, Failure>>;
+
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Failure>> {
+        Poll::Ready(Ok(()))
     }
 
-    pub(crate) fn url(&self) -> Option<String> {
-        if let Way::Remote(remote) = &self.way { Some(remote.to_string()) } else { None }
+    fn call(&mut self, _: Uri) -> Self::Future {
+        let way = self.clone();
+        Box::pin(async { way.connect().await.map(TokioIo::new) })
     }
+}
 
-    /// A request for one of the API's routes.
-    pub(crate) fn request(&self, route: &str) -> Builder {
-        let (host, base) = match &self.way {
-            Way::Socket(_) => ("localhost", ""),
-            Way::Remote(remote) => (remote.authority.as_str(), remote.base.as_str()),
-        };
-        Request::builder().uri(format!("{base}{PREFIX}{route}")).header(HOST, host)
-    }
-
-    pub(crate) async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
-        let mut sender = match (self.take_idle(), &self.way) {
-            (Some(sender), _) => sender,
-            (None, Way::Socket(dir)) => speak_http(connect_to_socket(dir).await?).await?,
-            (None, Way::Remote(remote)) => timeout(CONNECTING, remote.connect())
+impl Way {
+    async fn connect(self) -> Result<Box<dyn Socket>, Failure> {
+        match self {
+            Self::Socket(dir) => Ok(Box::new(connect_to_socket(&dir).await?)),
+            Self::Remote(remote) => timeout(CONNECTING, remote.connect())
                 .await
-                .map_err(|_| remote.unreachable(&io::ErrorKind::TimedOut.into()))??,
-        };
-        let answer = sender.send_request(request).await.map_err(|cause| match &self.way {
-            Way::Remote(remote) if cause.is_parse() => {
-                Failure::new(Exit::Unreachable, format!("{remote} does not speak HTTP"))
+                .map_err(|_| remote.unreachable(&io::ErrorKind::TimedOut.into()))?,
+        }
+    }
+
+    /// Its URL, unless it is reached by its socket.
+    pub(crate) fn url(&self) -> Option<String> {
+        if let Self::Remote(remote) = self { Some(remote.to_string()) } else { None }
+    }
+
+    /// Explains why a request got no answer.
+    pub(crate) fn failure(&self, error: &legacy::Error) -> Failure {
+        let cause = error.source().unwrap_or(error);
+        match (cause.downcast_ref::<Failure>(), self) {
+            (Some(failure), _) => failure.clone(),
+            (_, Self::Remote(_)) if cause.downcast_ref().is_some_and(hyper::Error::is_parse) => {
+                Failure::new(Exit::Unreachable, format!("{self} does not speak HTTP"))
                     .hint("the port is that of `listen` under [http], and not under [network]")
             }
             _ => broken(cause),
-        })?;
-        self.recent().push((sender, Instant::now()));
-        Ok(answer)
-    }
-
-    fn recent(&self) -> MutexGuard<'_, Vec<(SendRequest<Body>, Instant)>> {
-        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn take_idle(&self) -> Option<SendRequest<Body>> {
-        let mut recent = self.recent();
-        recent.retain(|(_, used)| used.elapsed() < FRESH);
-        let idle = recent.iter().position(|(sender, _)| sender.is_ready())?;
-        Some(recent.swap_remove(idle).0)
-    }
-}
-
-impl fmt::Display for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.way {
-            Way::Socket(dir) => write!(f, "the node in {}", dir.path().display()),
-            Way::Remote(remote) => remote.fmt(f),
         }
     }
 }
 
-impl fmt::Debug for Link {
+impl fmt::Display for Way {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        match self {
+            Self::Socket(dir) => write!(f, "the node in {}", dir.path().display()),
+            Self::Remote(remote) => remote.fmt(f),
+        }
     }
 }
 
 async fn connect_to_socket(dir: &NodeDir) -> Result<UnixStream, Failure> {
     let place = dir.path().display();
-    let connected = once_started(async || UnixStream::connect(&dir.api_socket()?).await).await;
+    let connected = once_started(|| async { UnixStream::connect(&dir.api_socket()?).await }).await;
     connected.map_err(|error| match is_absence(&error) {
         true => Failure::unanswered(format!("the node in {place} is not running"))
             .hint("start it with `smartgrid start`"),
@@ -118,7 +112,9 @@ async fn connect_to_socket(dir: &NodeDir) -> Result<UnixStream, Failure> {
     })
 }
 
-async fn once_started<T>(connect: impl AsyncFn() -> io::Result<T>) -> io::Result<T> {
+async fn once_started<T, F: Future<Output = io::Result<T>>>(
+    connect: impl Fn() -> F,
+) -> io::Result<T> {
     let began = Instant::now();
     loop {
         match connect().await {
@@ -132,15 +128,8 @@ fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
 }
 
-async fn speak_http(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Result<SendRequest<Body>, Failure> {
-    let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(broken)?;
-    tokio::spawn(connection);
-    Ok(sender)
-}
-
 /// A node at a URL.
+#[derive(Clone)]
 pub(crate) struct Remote {
     authority: Authority,
     /// The path under which a reverse proxy has put it, if any.
@@ -163,15 +152,15 @@ impl Remote {
         Ok(Self { authority, base, tls })
     }
 
-    async fn connect(&self) -> Result<SendRequest<Body>, Failure> {
+    async fn connect(&self) -> Result<Box<dyn Socket>, Failure> {
         let host = self.authority.host().trim_matches(['[', ']']);
         let port = self.authority.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 });
-        let stream = once_started(async || TcpStream::connect((host, port)).await).await;
+        let stream = once_started(|| TcpStream::connect((host, port))).await;
         let stream = stream.and_then(|stream| tune(&stream).map(|()| stream));
         let stream = stream.map_err(|cause| self.unreachable(&cause))?;
-        let Some(tls) = &self.tls else { return speak_http(stream).await };
+        let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
         let name = ServerName::try_from(host.to_owned()).map_err(Failure::bad_input)?;
-        speak_http(tls.connect(name, stream).await.map_err(|cause| self.insecure(&cause))?).await
+        Ok(Box::new(tls.connect(name, stream).await.map_err(|cause| self.insecure(&cause))?))
     }
 
     fn unreachable(&self, cause: &io::Error) -> Failure {

@@ -88,7 +88,7 @@ impl Target {
                 "set SMARTGRID_TOKEN, or use --token-file; the node's operator makes one with `smartgrid token create USER`",
             )
         })?;
-        Client::with_token(Way::Remote(remote.into()), &token)
+        Client::with_token(Way::Remote(remote), &token)
     }
 
     fn token(&self) -> Result<Option<String>, Failure> {

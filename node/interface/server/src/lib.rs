@@ -84,17 +84,14 @@ impl Node {
     /// Makes sure that a stored file of a job is whole before it is handed out.
     async fn verify(&self, job: JobId, blob: Blob) -> Result<(), ApiError> {
         let files = self.files.clone();
-        spawn_blocking(move || files.verify(job.home, blob))
-            .await
-            .map_err(std::io::Error::from)?
-            .map_err(|cause| {
-                tracing::error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
-                ApiError::new(
-                    Code::Damaged,
-                    format!("a file of job {job} is damaged at its home: {cause}"),
-                )
-                .hint("run the job again")
-            })
+        spawn_blocking(move || files.verify(job.home, blob)).await?.map_err(|cause| {
+            tracing::error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
+            ApiError::new(
+                Code::Damaged,
+                format!("a file of job {job} is damaged at its home: {cause}"),
+            )
+            .hint("run the job again")
+        })
     }
 }
 

@@ -21,6 +21,7 @@ use axum::{Extension, Json, Router};
 use data_encoding::HEXLOWER;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smartgrid_api::{Code, DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
 use smartgrid_proto::Hash;
 use smartgrid_transport::random;
@@ -136,12 +137,8 @@ pub(crate) async fn redeem(
 
 /// As in RFC 6266, with all but plain characters escaped.
 fn attachment(name: &str) -> String {
-    let escaped = name.bytes().map(|byte| match byte {
-        b'.' | b'-' | b'_' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    });
-    format!("attachment; filename*=UTF-8''{}", String::from_iter(escaped))
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+    format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, ESCAPED))
 }
 
 #[cfg(test)]

@@ -18,10 +18,10 @@ use smartgrid_api::{Code, FileView, FilesView, MAX_PAGE};
 use smartgrid_proto::{
     Content, Entry, JobId, Outcome, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex,
 };
-use tokio_util::io::ReaderStream;
 
 use crate::http::access::Subject;
 use crate::http::error::ApiError;
+use crate::http::file_body;
 use crate::tasks::census::{Censuses, Kind};
 use crate::tasks::view::task_directory;
 use crate::{Node, jobs};
@@ -221,8 +221,7 @@ pub(crate) async fn file(
         Content::Inline(bytes) => Body::from(bytes),
         Content::Stored(blob) => {
             node.verify(job, blob).await?;
-            let file = tokio::fs::File::from_std(node.files.read(job.home, blob, 0)?);
-            Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))
+            file_body(node.files.read(job.home, blob, 0)?)
         }
     };
     Ok((headers, body).into_response())

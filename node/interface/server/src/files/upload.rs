@@ -45,7 +45,7 @@ pub(crate) async fn upload(
         io::copy(&mut content, &mut io::sink()).ok();
         stored
     });
-    let blob = stored.await.map_err(io::Error::from)??;
+    let blob = stored.await??;
     if let Some(user) = caller.user().cloned() {
         node.handle.ask(move |_, store, _| note_upload(store, &user, blob.hash)).await?;
     }

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use smartgrid_api::{Code, Problem};
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Refused;
+use tokio::task::JoinError;
 
 use crate::Stopping;
 
@@ -67,6 +68,12 @@ impl From<io::Error> for ApiError {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Refused::DiskFull.into(),
             _ => Self::new(Code::Internal, format!("the node's file store failed: {error}")),
         }
+    }
+}
+
+impl From<JoinError> for ApiError {
+    fn from(error: JoinError) -> Self {
+        io::Error::from(error).into()
     }
 }
 

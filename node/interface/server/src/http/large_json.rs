@@ -2,9 +2,9 @@
 //! of JSON can stand for a kilobyte of memory.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
-use std::{fmt, io};
 
 use axum::Json;
 use axum::body::HttpBody;
@@ -82,7 +82,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for La
             weigh(&body, MAX_WEIGHT)?;
             Ok(Self(Json::from_bytes(&body)?.0, Some(turn)))
         };
-        spawn_blocking(read).await.map_err(io::Error::from)?
+        spawn_blocking(read).await?
     }
 }
 

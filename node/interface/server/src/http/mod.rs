@@ -8,20 +8,25 @@ pub(crate) mod listen;
 pub(crate) mod openapi;
 pub(crate) mod transfers;
 
+use std::fs::File;
 use std::io;
 
 use axum::body::Body;
 use bytes::Bytes;
+use futures::stream;
 use smartgrid_api::MAX_PAGE;
 use tokio::sync::mpsc;
+use tokio_util::io::ReaderStream;
 
 /// A body, and the sender that feeds it. An error breaks the answer off, for the client to see.
 pub(crate) fn piped_body() -> (mpsc::Sender<io::Result<Bytes>>, Body) {
     let (sender, mut receiver) = mpsc::channel(4);
-    (
-        sender,
-        Body::from_stream(futures::stream::poll_fn(move |context| receiver.poll_recv(context))),
-    )
+    let pieces = stream::poll_fn(move |context| receiver.poll_recv(context));
+    (sender, Body::from_stream(pieces))
+}
+
+pub(crate) fn file_body(file: File) -> Body {
+    Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10))
 }
 
 /// How many items an answer lists, given the `limit` in its request.

@@ -1,7 +1,7 @@
 //! The routes that take a job file with its inputs, and read it as the command line would.
 
 use std::collections::BTreeMap;
-use std::io::{self, Cursor};
+use std::io::Cursor;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -93,8 +93,7 @@ async fn read(
         None => turn_of(caller).await,
     };
     spawn_blocking(move || stage(&path, &Uploads::new(&path, files, store, shelf), turn))
-        .await
-        .map_err(io::Error::from)?
+        .await?
         .map_err(|problem| if problem.hint.is_some() { problem } else { problem.hint(MEND) })
         .map_err(ApiError)
 }

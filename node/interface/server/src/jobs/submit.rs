@@ -1,7 +1,6 @@
 //! How a job is checked and accepted, whether it came as JSON or as a job file.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -37,7 +36,7 @@ pub(crate) async fn submit(
     let checker = Arc::clone(node);
     let plan = match is_slight(&job) {
         true => check(node, job)?,
-        false => spawn_blocking(move || check(&checker, job)).await.map_err(io::Error::from)??,
+        false => spawn_blocking(move || check(&checker, job)).await??,
     };
     let user = caller.user().map(|name| node.user(name));
     let owner = owner.or(user.as_ref().map(|user| user.key));

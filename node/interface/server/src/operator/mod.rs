@@ -8,7 +8,6 @@ use std::io::{self, BufWriter, Seek};
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Body;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::header::CONTENT_TYPE;
@@ -17,10 +16,10 @@ use smartgrid_api::{DrainRequest, DrainView, UsageView};
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Usage;
 use smartgrid_proto::Closure;
-use tokio_util::io::ReaderStream;
 
 use crate::Node;
 use crate::http::error::ApiError;
+use crate::http::file_body;
 
 /// It goes through the event loop, and so waits for the commit under way.
 pub(crate) async fn health(State(node): State<Arc<Node>>) -> Result<&'static str, ApiError> {
@@ -67,7 +66,5 @@ pub(crate) async fn export(State(node): State<Arc<Node>>) -> Result<impl IntoRes
         file.rewind()?;
         Ok(file)
     });
-    let file = tokio::fs::File::from_std(spooled.await.map_err(io::Error::from)??);
-    let body = Body::from_stream(ReaderStream::with_capacity(file, 256 << 10));
-    Ok(([(CONTENT_TYPE, "application/octet-stream")], body))
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], file_body(spooled.await??)))
 }

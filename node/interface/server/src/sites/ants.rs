@@ -59,7 +59,7 @@ pub(crate) async fn outcome(
             // Summing up many reports takes too long for the node's one thread.
             Some((release, end)) => {
                 let made = spawn_blocking(move || view(&release, &end)).await;
-                return Ok(Json(made.map_err(std::io::Error::from)?));
+                return Ok(Json(made?));
             }
             None => sleep(GLANCE).await,
         }

@@ -212,7 +212,7 @@ async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<(), ApiError> {
         document.written = written;
         (document, delivered.err())
     });
-    let (document, failure) = delivered.await.map_err(std::io::Error::from)?;
+    let (document, failure) = delivered.await?;
     if failure.is_some() {
         info!(job = %id, "a TES task's outputs cannot be written");
     }

@@ -73,7 +73,7 @@ pub(super) async fn create(
     })?;
     let checker = Arc::clone(&node);
     let checked = spawn_blocking(move || check(&checker.tes.storage, &body));
-    let (task, plan, document) = checked.await.map_err(std::io::Error::from)??;
+    let (task, plan, document) = checked.await??;
     let has_urls = task.inputs.iter().any(|input| input.url.is_some());
     let record = Record {
         user: caller.user().cloned(),

@@ -1,6 +1,5 @@
 //! A task in the specification's three views. Clients refuse any field that it does not have.
 
-use std::io;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -69,7 +68,7 @@ pub(super) async fn of(
     };
     let node = Arc::clone(node);
     let detailed = spawn_blocking(move || detailed(&node, &task, document, waits));
-    detailed.await.map_err(io::Error::from)?.map(Some)
+    detailed.await?.map(Some)
 }
 
 /// Only the full view has `waits`.
