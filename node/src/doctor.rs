@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smartgrid_api::{Finding, Level};
 use smartgrid_backends::{BatchSettings, Confinement, Enforcement, check_without_node};
-use smartgrid_cli::{Client, Exit, Failure, Table, print, print_json};
+use smartgrid_cli::{Client, Exit, Failure, TextTable, print, print_json};
 use smartgrid_datastore::{NodeDir, Room};
 use smartgrid_proto::Size;
 use smartgrid_server::add_faults;
@@ -77,8 +77,8 @@ pub(crate) fn report(findings: &[Finding], json: bool) -> Result<(), Failure> {
     }
 }
 
-fn table(findings: &[Finding]) -> Table<3> {
-    let mut table = Table::default();
+fn table(findings: &[Finding]) -> TextTable<3> {
+    let mut table = TextTable::default();
     for Finding { topic, level, message, advice } in findings {
         table.row([&format!("{level:?}").to_lowercase(), topic, message]);
         advice.iter().for_each(|advice| table.row([&"", &"", &format!("-> {advice}")]));

@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, Subcommand};
-use smartgrid_cli::{Exit, Failure, Target};
+use smartgrid_cli::{Exit, Failure, NodeOptions};
 use smartgrid_datastore::NodeDir;
 
 /// A peer-to-peer job scheduler: submit at any node, run wherever it fits
@@ -25,7 +25,7 @@ use smartgrid_datastore::NodeDir;
 #[command(name = "smartgrid", version, after_help = "New here? Try `smartgrid demo`.")]
 struct Arguments {
     #[command(flatten)]
-    target: Target,
+    target: NodeOptions,
     /// Print results, and a node's log, as JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,

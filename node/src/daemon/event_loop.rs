@@ -13,7 +13,7 @@ use smartgrid_nest::{self as nest, Nest};
 use smartgrid_network as network;
 use smartgrid_proto::wire::v1::Message;
 use smartgrid_proto::{Revocation, Signed, SiteId, Time};
-use smartgrid_server::{Call, Direction, Reply};
+use smartgrid_server::{Direction, LoopCall, LoopReply};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
 use tokio::task::{JoinError, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -34,7 +34,7 @@ const FAREWELL: Duration = Duration::from_millis(100);
 pub(super) struct Inputs {
     pub(super) from_network: Receiver<network::Event>,
     pub(super) from_runner: UnboundedReceiver<runner::Event>,
-    pub(super) calls: Receiver<Call>,
+    pub(super) calls: Receiver<LoopCall>,
     pub(super) committed: UnboundedReceiver<Result<Batch, StoreError>>,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct EventLoop {
     magate: MaGate,
     nest: Nest,
     writer: Writer,
-    replies: Outbox<Reply>,
+    replies: Outbox<LoopReply>,
     services: Services,
     pulls: JoinMap<Transfer, Result<(), PullFailure>>,
     started: Instant,
@@ -161,11 +161,11 @@ impl EventLoop {
     }
 
     fn on_commit(&mut self, batch: Batch) {
-        self.services.meters.commit(self.commit_began.elapsed());
+        self.services.loop_metrics.commit(self.commit_began.elapsed());
         self.store.committed(batch);
     }
 
-    fn on_call(&mut self, call: Call) {
+    fn on_call(&mut self, call: LoopCall) {
         let now = self.now();
         let reply = call(&mut self.magate, &mut self.store, now);
         self.replies.push(&self.store, reply);
@@ -191,7 +191,7 @@ impl EventLoop {
         use network::Event;
         match event {
             Event::Message { from, message: Message::Nest(message) } => {
-                self.services.meters.nest_message(Direction::In, &message);
+                self.services.loop_metrics.nest_message(Direction::In, &message);
                 self.tell_nest(nest::Event::Message { from, message })
             }
             Event::Message { from, message: Message::MaGate(message) } => {
@@ -237,7 +237,7 @@ impl EventLoop {
         while let Some(effect) = self.nest.poll_effect() {
             match effect {
                 nest::Effect::Send { to, message } => {
-                    self.services.meters.nest_message(Direction::Out, &message);
+                    self.services.loop_metrics.nest_message(Direction::Out, &message);
                     self.send(to, Message::Nest(message));
                 }
                 nest::Effect::Dial(address) => self.services.network.dial(address),

@@ -23,7 +23,7 @@ use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
-use smartgrid_server::{Api, Handle, Meters, Node, Storage, Tes, Tokens};
+use smartgrid_server::{Api, Handle, LoopMetrics, Node, Storage, Tes, Tokens};
 use smartgrid_transport::random;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
@@ -168,7 +168,7 @@ async fn serve(
     let (commits, committed) = mpsc::unbounded_channel();
     let writer = Writer::spawn(disk.clone(), move |result| drop(commits.send(result)))?;
 
-    let ((handle, calls), meters) = (Handle::new(), Meters::default());
+    let ((handle, calls), loop_metrics) = (Handle::new(), LoopMetrics::default());
     let api = Api::new(Node {
         credentials,
         key,
@@ -180,7 +180,7 @@ async fn serve(
         url: url.clone(),
         tes: Tes::new(storage, config.policy().keep_jobs),
         handle: handle.clone(),
-        meters: meters.clone(),
+        loop_metrics: loop_metrics.clone(),
         network: network.clone(),
         files: files.clone(),
         runner: runner.clone(),
@@ -204,7 +204,7 @@ async fn serve(
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
     let services =
-        Services { api, handle, meters, network, files, runner, apps: config.apps.into() };
+        Services { api, handle, loop_metrics, network, files, runner, apps: config.apps.into() };
     let inputs = Inputs { from_network, from_runner, calls, committed };
     Ok(EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?)
 }

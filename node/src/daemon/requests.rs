@@ -11,7 +11,7 @@ use smartgrid_magate::{Event, PullFailure, Reading, Ticket};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::wire::v1::{Pull, Source};
 use smartgrid_proto::{Blob, JobId, SiteId};
-use smartgrid_server::{Api, Handle, Meters};
+use smartgrid_server::{Api, Handle, LoopMetrics};
 use tokio::task::spawn_blocking;
 use tracing::{debug, error};
 
@@ -22,7 +22,7 @@ use crate::config::Apps;
 pub(super) struct Services {
     pub(super) api: Api,
     pub(super) handle: Handle,
-    pub(super) meters: Meters,
+    pub(super) loop_metrics: LoopMetrics,
     pub(super) network: Network,
     pub(super) files: FileStore,
     pub(super) runner: Option<Backend>,

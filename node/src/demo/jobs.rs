@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use smartgrid_api::{JobView, SubmitRequest, TaskView};
-use smartgrid_cli::{Client, Failure, Table, Whose, copy_logs};
+use smartgrid_cli::{Client, Failure, LogSelection, TextTable, copy_logs};
 use smartgrid_proto::{Action, Entry, EntryKind, Job, JobState, Step, Sweep, TaskIndex};
 
 /// The last site's label.
@@ -99,7 +99,7 @@ impl Example {
             copy_logs(
                 client,
                 id,
-                Whose::Task(task.index),
+                LogSelection::Task(task.index),
                 false,
                 [&mut output, &mut tokio::io::stderr()],
             )
@@ -117,7 +117,7 @@ impl Example {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::new(["", "TASK", "RAN AT", "STATE", "OUTPUT"]);
+        let mut table = TextTable::new(["", "TASK", "RAN AT", "STATE", "OUTPUT"]);
         for (task, output) in self.tasks.iter().zip(&self.outputs) {
             let site = task.site.as_ref().map_or("-", |site| site.as_str());
             table.row([

@@ -6,7 +6,7 @@ mod jobs;
 
 use clap::Args;
 use serde_json::json;
-use smartgrid_cli::{Exit, Failure, Table, interruption, note, page_link, print, print_json};
+use smartgrid_cli::{Exit, Failure, TextTable, interruption, note, page_link, print, print_json};
 
 use self::community::Community;
 use self::jobs::Example;
@@ -49,7 +49,7 @@ async fn show(community: &mut Community, sites: u8, json: bool) -> Result<(), Fa
     let home = community.first();
     let known = home.client.sites().await?;
     if !json {
-        let mut table = Table::new(["SITE", "CORES", "ADDRESS"]);
+        let mut table = TextTable::new(["SITE", "CORES", "ADDRESS"]);
         known.iter().for_each(|site| table.row([&site.name, &site.cores, &site.addresses[0]]));
         print(format!("\n{table}"))?;
     }

@@ -26,7 +26,7 @@ pub struct Released {
     pub id: String,
 }
 
-/// What a release has come to. It is empty until no ant is left.
+/// The result of a release. It is empty until no ant is left.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ReleaseView {
     pub id: String,

@@ -26,7 +26,7 @@ pub use overlay::*;
 pub use progress::*;
 pub use query::JobQuery;
 
-/// Opens every route.
+/// The start of every route's path.
 pub const PREFIX: &str = "/api/v1";
 
 /// Carries a signed [`Warrant`](smartgrid_proto::Warrant) to a job's home.
@@ -86,7 +86,7 @@ pub enum Code {
     TooLarge,
     /// The same request may succeed later.
     HomeUnreachable,
-    /// Likewise: the node is stopping, or is at a limit.
+    /// The same request may succeed later: the node is stopping, or is at a limit.
     Unavailable,
     /// A stored file is missing or has changed.
     Damaged,

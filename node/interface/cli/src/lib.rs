@@ -2,53 +2,41 @@
 //!
 //! They reach a node only through its HTTP API, and know nothing of the server.
 
-mod act;
-mod check;
 mod client;
-mod custody;
-mod download;
-mod draft;
 mod failure;
-mod fetch;
-mod link;
-mod logs;
-mod look;
-mod once;
-mod operate;
-mod options;
+mod jobs;
+mod operator;
 mod output;
-mod progress;
 mod rules;
-mod run;
 mod scripts;
-mod stdin;
+mod sites;
 mod submit;
-mod target;
 mod token;
-mod user;
 mod web;
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use options::JobOptions;
-use rules::RulesCommand;
-use scripts::{AntCommand, PolicyCommand};
 use smartgrid_api::JobQuery;
 use smartgrid_proto::{JobState, Span, StepName, UserName};
-use stdin::StdinOptions;
-use token::TokenCommand;
 
-pub use client::{Client, JobRef};
-pub use draft::{read_limited, read_text};
-pub use failure::{Exit, Failure};
-pub use logs::{Whose, copy_logs};
-pub use options::key_value;
-pub use output::{Table, note, print, print_json, warn};
-pub use run::interruption;
-pub use scripts::Ant;
-pub use target::Target;
-pub use web::page_link;
+use self::jobs::{control, custody, explain, fetch, logs, show};
+use self::rules::RulesCommand;
+use self::scripts::{AntCommand, PolicyCommand};
+use self::submit::options::JobOptions;
+use self::submit::stdin::StdinOptions;
+use self::submit::{check, prepare, run};
+use self::token::TokenCommand;
+
+pub use self::client::node_options::NodeOptions;
+pub use self::client::{Client, JobRef};
+pub use self::failure::{Exit, Failure};
+pub use self::jobs::logs::{LogSelection, copy_logs};
+pub use self::output::{TextTable, note, print, print_json, warn};
+pub use self::submit::options::key_value;
+pub use self::submit::prepare::{read_limited, read_text};
+pub use self::submit::run::interruption;
+pub use self::web::page_link;
 
 /// A command that asks a node, or, like `check`, needs none.
 #[derive(Debug, Subcommand)]
@@ -164,7 +152,7 @@ pub enum Command {
         /// Only the newest N [default: 1000]
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
-        /// However many there are
+        /// List all of them, however many there are
         #[arg(long, conflicts_with = "limit")]
         all: bool,
         /// Only those in one of these states, such as waiting,running
@@ -181,17 +169,17 @@ pub enum Command {
         kept: bool,
     },
     /// Show how a job stands
-    Status(Which),
+    Status(JobArgument),
     /// List a job's tasks, with where and how each ran
-    Tasks(Which),
+    Tasks(JobArgument),
     /// Say why a job's tasks wait, or why they failed
-    Explain(Which),
+    Explain(JobArgument),
     /// Print the agreements under which a job's tasks were granted, as WS-Agreement documents
-    Agreements(Which),
+    Agreements(JobArgument),
     /// Print the output of a job's tasks, in their order
     Logs {
         #[command(flatten)]
-        which: Which,
+        which: JobArgument,
         /// Only this task's, by its index or by its name in a flow, such as count/7
         #[arg(long, value_name = "TASK")]
         task: Option<String>,
@@ -205,8 +193,8 @@ pub enum Command {
     /// Wait for a job, and exit with 1 unless it succeeds
     Wait {
         #[command(flatten)]
-        which: Which,
-        /// Give up after so long, and exit with 4
+        which: JobArgument,
+        /// Give up after this time, and exit with 4
         #[arg(long, value_name = "TIME")]
         timeout: Option<Span>,
     },
@@ -222,7 +210,7 @@ pub enum Command {
     /// Run an ended job's failed, skipped and cancelled tasks again, and those that came after them
     Retry {
         #[command(flatten)]
-        which: Which,
+        which: JobArgument,
         /// Wait for the job, and exit with 1 unless it succeeds
         #[arg(long)]
         wait: bool,
@@ -230,7 +218,7 @@ pub enum Command {
     /// Copy a job's output files to a directory, with a table of its tasks
     Fetch {
         #[command(flatten)]
-        which: Which,
+        which: JobArgument,
         /// The directory, which is made if need be
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
@@ -243,63 +231,67 @@ pub enum Command {
 // The job that a command is about.
 #[derive(Debug, Args)]
 #[expect(missing_docs, reason = "they would become the help of each such command")]
-pub struct Which {
+pub struct JobArgument {
     /// The job's id, or `last` for the newest at this node
     job: JobRef,
 }
 
 impl Command {
     /// Runs the command, with JSON output if asked.
-    pub async fn run(self, target: &Target, json: bool) -> Result<(), Failure> {
-        let client = || target.client();
+    pub async fn run(self, node: &NodeOptions, json: bool) -> Result<(), Failure> {
+        let client = || node.client();
         match self {
             Self::Invite { uses, expires, delegate } => {
-                act::invite(&client()?, uses, expires, delegate, json).await
+                sites::invite(&client()?, uses, expires, delegate, json).await
             }
             Self::Token(command) => command.run(&client()?, json).await,
             Self::Web => web::web(&client()?, json).await,
-            Self::Sites { glue: false } => look::sites(&client()?, json).await,
-            Self::Sites { glue: true } => look::glue(&client()?, json).await,
-            Self::Drain { undo, wait } => operate::drain(&client()?, undo, wait, json).await,
-            Self::Usage => operate::usage(&client()?, json).await,
+            Self::Sites { glue: false } => sites::sites(&client()?, json).await,
+            Self::Sites { glue: true } => sites::glue(&client()?, json).await,
+            Self::Drain { undo, wait } => operator::drain(&client()?, undo, wait, json).await,
+            Self::Usage => operator::usage(&client()?, json).await,
             Self::Revoke { site, with_invitees, root_key } => {
-                operate::revoke(&client()?, site, with_invitees, root_key, json).await
+                operator::revoke(&client()?, site, with_invitees, root_key, json).await
             }
             Self::Submit { file, command, wait, options, stdin } => {
                 let stdin = stdin.source(false, options.reads_stdin())?;
-                let draft = draft::from_arguments(&file, command, *options)?;
-                submit::submit(&client()?, draft, stdin, wait, json).await
+                let job = prepare::from_arguments(&file, command, *options)?;
+                submit::submit(&client()?, job, stdin, wait, json).await
             }
             Self::Run { command, options, stdin, wait: _ } => {
                 let stdin = stdin.source(true, options.reads_stdin())?;
-                let draft = draft::from_arguments(&[], command, *options)?;
-                run::run(&client()?, draft, stdin).await
+                let job = prepare::from_arguments(&[], command, *options)?;
+                run::run(&client()?, job, stdin).await
             }
             Self::Check { file } if file.extension().is_some_and(|it| it == "rhai") => {
                 Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
                     .hint("`smartgrid ant check` and `smartgrid policy check` read those"))
             }
             Self::Check { file } => check::check(&file, json),
-            Self::Convert { file } => draft::convert(&file, json),
-            Self::Agreements(Which { job }) => look::agreements(&client()?, job, json).await,
+            Self::Convert { file } => prepare::convert(&file, json),
+            Self::Agreements(JobArgument { job }) => show::agreements(&client()?, job, json).await,
             Self::Rules(command) => command.run(json),
-            Self::Ant(command) => command.run(target, json).await,
+            Self::Ant(command) => command.run(node, json).await,
             Self::Policy(command) => command.run(json),
             Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
             Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
             Self::Jobs { limit, all, state, name, user, kept: false } => {
                 let query = JobQuery { before: None, limit, state, name, user };
-                look::jobs(&client()?, query, all, json).await
+                show::jobs(&client()?, query, all, json).await
             }
-            Self::Status(Which { job }) => look::status(&client()?, job, json).await,
-            Self::Tasks(Which { job }) => look::tasks(&client()?, job, json).await,
-            Self::Explain(Which { job }) => look::explain(&client()?, job, json).await,
+            Self::Status(JobArgument { job }) => show::status(&client()?, job, json).await,
+            Self::Tasks(JobArgument { job }) => show::tasks(&client()?, job, json).await,
+            Self::Explain(JobArgument { job }) => explain::explain(&client()?, job, json).await,
             Self::Logs { which, task, step, follow } => {
                 logs::print_logs(&client()?, which.job, task, step, follow).await
             }
-            Self::Retry { which, wait } => act::retry(&client()?, which.job, wait, json).await,
-            Self::Wait { which, timeout } => act::wait(&client()?, which.job, timeout, json).await,
-            Self::Cancel { jobs, no_wait } => act::cancel(&client()?, &jobs, !no_wait, json).await,
+            Self::Retry { which, wait } => control::retry(&client()?, which.job, wait, json).await,
+            Self::Wait { which, timeout } => {
+                control::wait(&client()?, which.job, timeout, json).await
+            }
+            Self::Cancel { jobs, no_wait } => {
+                control::cancel(&client()?, &jobs, !no_wait, json).await
+            }
             Self::Fetch { which, to, overwrite } => {
                 fetch::fetch(&client()?, which.job, to, overwrite, json).await
             }

@@ -13,22 +13,22 @@ use crate::{Exit, Failure};
 /// What a shell reports for a program whose reader has gone, as with `| head`.
 const BROKEN_PIPE: u8 = 141;
 
-/// Whether a character steers a terminal, breaks a line, or changes the direction of the text
+/// Whether a character controls a terminal, breaks a line, or changes the direction of the text
 /// around it.
-fn is_steering(c: char) -> bool {
+fn is_unsafe_for_terminal(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn harmless(text: &str) -> String {
-    text.replace(|c| is_steering(c) && c != '\n', "\u{fffd}")
+fn sanitized(text: &str) -> String {
+    text.replace(|c| is_unsafe_for_terminal(c) && c != '\n', "\u{fffd}")
 }
 
 /// One line of JSON, in which such characters are escaped.
 pub(crate) fn to_json(value: &impl Serialize) -> String {
     let line = serde_json::to_string(value).expect("it is plain data");
     line.chars().fold(String::with_capacity(line.len()), |mut escaped, c| {
-        match is_steering(c) {
+        match is_unsafe_for_terminal(c) {
             true => escaped.push_str(&format!("\\u{:04x}", u32::from(c))),
             false => escaped.push(c),
         }
@@ -49,7 +49,7 @@ pub(crate) fn unwritable(error: io::Error) -> Failure {
 
 /// Prints a result, and ends the line.
 pub fn print(text: impl Display) -> Result<(), Failure> {
-    write_bytes(io::stdout(), harmless(&format!("{text}\n")).as_bytes())
+    write_bytes(io::stdout(), sanitized(&format!("{text}\n")).as_bytes())
 }
 
 /// Prints a result as one line of JSON.
@@ -59,7 +59,7 @@ pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
 
 /// Prints a notice. One that cannot be printed is not worth failing for.
 pub fn note(text: impl Display) {
-    write_bytes(io::stderr(), harmless(&format!("{text}\n")).as_bytes()).ok();
+    write_bytes(io::stderr(), sanitized(&format!("{text}\n")).as_bytes()).ok();
 }
 
 /// Prints a warning.
@@ -69,9 +69,9 @@ pub fn warn(text: impl Display) {
 
 /// Text in aligned columns, one line a row. A column that is empty throughout takes no room.
 #[derive(Debug, Default)]
-pub struct Table<const N: usize>(Vec<[String; N]>);
+pub struct TextTable<const N: usize>(Vec<[String; N]>);
 
-impl<const N: usize> Table<N> {
+impl<const N: usize> TextTable<N> {
     /// A table with these headings.
     pub fn new(headings: [&str; N]) -> Self {
         Self(vec![headings.map(str::to_owned)])
@@ -83,7 +83,7 @@ impl<const N: usize> Table<N> {
     }
 }
 
-impl<const N: usize> Display for Table<N> {
+impl<const N: usize> Display for TextTable<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width =
             |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
@@ -111,16 +111,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_name_cannot_steer_the_terminal_or_forge_a_row() {
-        let mut table = Table::new(["NAME", "STATE"]);
+    fn a_name_cannot_control_the_terminal_or_forge_a_row() {
+        let mut table = TextTable::new(["NAME", "STATE"]);
         table.row([&"a\x1b[2J\nb", &"up"]);
-        assert_eq!(harmless(&table.to_string()), "NAME     STATE\na\u{fffd}[2J b  up");
+        assert_eq!(sanitized(&table.to_string()), "NAME     STATE\na\u{fffd}[2J b  up");
     }
 
     #[test]
     fn a_name_cannot_turn_the_text_around_it_backwards() {
         let name = "a\u{202e}b\u{2067}\u{9b}";
-        assert_eq!(harmless(name), "a\u{fffd}b\u{fffd}\u{fffd}");
+        assert_eq!(sanitized(name), "a\u{fffd}b\u{fffd}\u{fffd}");
         assert_eq!(to_json(&name), r#""a\u202eb\u2067\u009b""#);
     }
 }

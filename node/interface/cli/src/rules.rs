@@ -8,7 +8,7 @@ use smartgrid_features::Rules;
 use smartgrid_fuzzy::RuleBase;
 
 use crate::output::or_dash;
-use crate::{Failure, Table, key_value, print, print_json, read_text, warn};
+use crate::{Failure, TextTable, key_value, print, print_json, read_text, warn};
 
 /// What to do with rules.
 #[derive(Debug, Subcommand)]
@@ -57,7 +57,7 @@ fn eval(file: &Path, values: BTreeMap<String, f64>, json: bool) -> Result<(), Fa
     if json {
         return print_json(&BTreeMap::from_iter(outputs));
     }
-    let mut table = Table::<2>::default();
+    let mut table = TextTable::<2>::default();
     outputs.for_each(|(name, value)| table.row([&name, &or_dash(value)]));
     print(table)
 }

@@ -10,7 +10,8 @@ use smartgrid_proto::Span;
 use smartgrid_script::{ScriptError, Species, Terms, check_policy};
 
 use crate::{
-    Client, Exit, Failure, Table, Target, key_value, note, print, print_json, read_text, warn,
+    Client, Exit, Failure, NodeOptions, TextTable, key_value, note, print, print_json, read_text,
+    warn,
 };
 
 /// What to do with a species of ant.
@@ -20,7 +21,7 @@ pub enum AntCommand {
     Release {
         /// The script and its arguments
         #[command(flatten)]
-        ant: Ant,
+        ant: AntScript,
         /// The most hops of the ant and all its clones together [default: 16384]
         #[arg(long, value_name = "N")]
         hops: Option<u64>,
@@ -29,12 +30,12 @@ pub enum AntCommand {
         lifetime: Option<Span>,
     },
     /// Find its mistakes and list its arguments, without a node
-    Check(Ant),
+    Check(AntScript),
 }
 
 /// A species, as the command line names it.
 #[derive(Debug, Args)]
-pub struct Ant {
+pub struct AntScript {
     /// The script
     #[arg(value_name = "FILE.rhai")]
     file: PathBuf,
@@ -55,20 +56,19 @@ pub enum PolicyCommand {
 }
 
 impl AntCommand {
-    pub(crate) async fn run(self, target: &Target, json: bool) -> Result<(), Failure> {
+    pub(crate) async fn run(self, node: &NodeOptions, json: bool) -> Result<(), Failure> {
         match self {
             Self::Check(ant) => check(&ant, json),
             Self::Release { ant, hops, lifetime } => {
                 Terms::new(hops, lifetime).map_err(Failure::bad_input)?;
                 let (request, _) = ant.load()?;
-                release(&target.client()?, &ReleaseRequest { hops, lifetime, ..request }, json)
-                    .await
+                release(&node.client()?, &ReleaseRequest { hops, lifetime, ..request }, json).await
             }
         }
     }
 }
 
-impl Ant {
+impl AntScript {
     fn load(&self) -> Result<(ReleaseRequest, Species), Failure> {
         let (source, arguments) =
             (read_text(&self.file)?, BTreeMap::from_iter(self.arguments.clone()));
@@ -108,7 +108,7 @@ fn in_script(path: &Path, source: &str, ScriptError { line, message }: &ScriptEr
     })
 }
 
-fn check(ant: &Ant, json: bool) -> Result<(), Failure> {
+fn check(ant: &AntScript, json: bool) -> Result<(), Failure> {
     let arguments = ant.load()?.1.parameters();
     if json {
         return print_json(&json!({ "arguments": arguments }));
@@ -133,7 +133,7 @@ async fn release(client: &Client, request: &ReleaseRequest, json: bool) -> Resul
 }
 
 fn print_reports(view: &ReleaseView) -> Result<(), Failure> {
-    let mut table = Table::default();
+    let mut table = TextTable::default();
     view.reports.iter().for_each(|it| table.row([&it.site, &in_words(&it.value)]));
     if !view.reports.is_empty() {
         print(table)?;

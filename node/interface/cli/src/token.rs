@@ -4,7 +4,7 @@ use clap::Subcommand;
 use smartgrid_api::{IssuedToken, TokenRequest, TokenView};
 use smartgrid_proto::{Span, UserName};
 
-use crate::{Client, Failure, Table, note, print, print_json};
+use crate::{Client, Failure, TextTable, note, print, print_json};
 
 /// What can be done with tokens.
 #[derive(Debug, Subcommand)]
@@ -44,8 +44,8 @@ impl TokenCommand {
     }
 }
 
-fn table(tokens: &[TokenView]) -> Table<4> {
-    let mut table = Table::new(["ID", "USER", "CREATED", "EXPIRES"]);
+fn table(tokens: &[TokenView]) -> TextTable<4> {
+    let mut table = TextTable::new(["ID", "USER", "CREATED", "EXPIRES"]);
     for token in tokens {
         let expires = token.expires.as_deref().unwrap_or("never");
         let expires = if token.expired { "expired" } else { expires };

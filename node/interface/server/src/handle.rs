@@ -1,25 +1,31 @@
 //! How other tasks reach the MaGate, which lives in the node's event loop.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::PoisonError;
 use std::time::Instant;
 
 use smartgrid_datastore::Store;
 use smartgrid_magate::MaGate;
-use smartgrid_proto::{JobId, Time};
-use tokio::sync::{broadcast, mpsc, oneshot};
+use smartgrid_proto::JobId;
+use smartgrid_proto::Time;
+use tokio::sync::broadcast;
+use tokio::sync::mpsc;
+use tokio::sync::oneshot;
 
 use crate::journal::Journal;
 
-/// So many calls wait for the event loop before callers are held up.
+/// How many calls can queue for the event loop before callers have to wait.
 const MAX_CALLS: usize = 1024;
-/// A waiter that misses so many changes simply looks again.
+/// How many changes are buffered. A waiter that falls further behind looks at its job again.
 const MAX_CHANGES: usize = 1024;
 
 /// Work for the event loop.
-pub type Call = Box<dyn FnOnce(&mut MaGate, &mut Store, Time) -> Reply + Send>;
+pub type LoopCall = Box<dyn FnOnce(&mut MaGate, &mut Store, Time) -> LoopReply + Send>;
 
 /// Hands a call's result back. The event loop runs it once all that the call saw is durable.
-pub type Reply = Box<dyn FnOnce() + Send>;
+pub type LoopReply = Box<dyn FnOnce() + Send>;
 
 /// The event loop has ended.
 #[derive(Debug, Clone, Copy)]
@@ -28,7 +34,7 @@ pub struct Stopping;
 /// A handle on the event loop.
 #[derive(Debug, Clone)]
 pub struct Handle {
-    calls: mpsc::Sender<Call>,
+    calls: mpsc::Sender<LoopCall>,
     changes: broadcast::Sender<JobId>,
     endings: broadcast::Sender<JobId>,
     journal: Arc<Mutex<Journal>>,
@@ -36,7 +42,7 @@ pub struct Handle {
 
 impl Handle {
     /// A handle, and the calls that the event loop is to run.
-    pub fn new() -> (Self, mpsc::Receiver<Call>) {
+    pub fn new() -> (Self, mpsc::Receiver<LoopCall>) {
         let (calls, inbox) = mpsc::channel(MAX_CALLS);
         let (changes, endings) =
             (broadcast::Sender::new(MAX_CHANGES), broadcast::Sender::new(MAX_CHANGES));
@@ -49,7 +55,7 @@ impl Handle {
         question: impl FnOnce(&mut MaGate, &mut Store, Time) -> T + Send + 'static,
     ) -> Result<T, Stopping> {
         let (answer, answered) = oneshot::channel();
-        let call: Call = Box::new(|magate, store, now| {
+        let call: LoopCall = Box::new(|magate, store, now| {
             let result = question(magate, store, now);
             Box::new(|| drop(answer.send(result)))
         });
@@ -77,13 +83,13 @@ impl Handle {
     }
 
     /// Subscribe before looking at the job, so that no change is missed in between.
-    pub(crate) fn changes(&self, job: JobId) -> Watch {
-        Watch { job, news: self.changes.subscribe() }
+    pub(crate) fn changes(&self, job: JobId) -> JobWatch {
+        JobWatch { job, news: self.changes.subscribe() }
     }
 
     /// Likewise, but only for the job's end.
-    pub(crate) fn ending(&self, job: JobId) -> Watch {
-        Watch { job, news: self.endings.subscribe() }
+    pub(crate) fn ending(&self, job: JobId) -> JobWatch {
+        JobWatch { job, news: self.endings.subscribe() }
     }
 
     /// Every job as it ends.
@@ -92,12 +98,12 @@ impl Handle {
     }
 }
 
-pub(crate) struct Watch {
+pub(crate) struct JobWatch {
     job: JobId,
     news: broadcast::Receiver<JobId>,
 }
 
-impl Watch {
+impl JobWatch {
     /// Returns when the job is worth another look.
     pub(crate) async fn next(&mut self) {
         while self.news.recv().await.is_ok_and(|job| job != self.job) {}

@@ -4,25 +4,26 @@
 //! somebody listens and for a while after, and is otherwise empty.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::time::Instant;
 
 use smartgrid_proto::JobId;
 
 /// The most jobs that are remembered.
 const CAPACITY: usize = 10_000;
-/// For so long after its last reading, it is still kept for a listener who may come back.
+/// How long the journal is kept after its last reading, for a listener who may come back.
 const LINGER: Duration = Duration::from_secs(300);
 
 /// Counts the changes since the node started.
-pub(crate) type Position = u64;
+pub(crate) type JournalPosition = u64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
-    jobs: BTreeMap<Position, JobId>,
-    positions: BTreeMap<JobId, Position>,
-    latest: Position,
+    jobs: BTreeMap<JournalPosition, JobId>,
+    positions: BTreeMap<JobId, JournalPosition>,
+    latest: JournalPosition,
     /// The latest change that has been forgotten.
-    forgotten: Position,
+    forgotten: JournalPosition,
     kept_until: Option<Instant>,
 }
 
@@ -46,7 +47,7 @@ impl Journal {
     }
 
     /// Where a listener begins who wants to hear only of what is to come.
-    pub(crate) fn end(&mut self, now: Instant) -> Position {
+    pub(crate) fn end(&mut self, now: Instant) -> JournalPosition {
         self.kept_until = Some(now + LINGER);
         self.latest
     }
@@ -54,10 +55,10 @@ impl Journal {
     /// The first jobs that have changed after a position, unless some have been forgotten.
     pub(crate) fn after(
         &mut self,
-        position: Position,
+        position: JournalPosition,
         limit: usize,
         now: Instant,
-    ) -> Option<Vec<(Position, JobId)>> {
+    ) -> Option<Vec<(JournalPosition, JobId)>> {
         (self.forgotten..=self.end(now)).contains(&position).then(|| {
             self.jobs.range(position + 1..).take(limit).map(|(&at, &job)| (at, job)).collect()
         })

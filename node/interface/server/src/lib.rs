@@ -18,25 +18,36 @@ mod tes;
 
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware::{from_fn, from_fn_with_state};
-use axum::{Extension, Router};
-use smartgrid_api::{Code, Finding};
+use axum::middleware::from_fn;
+use axum::middleware::from_fn_with_state;
+use smartgrid_api::Code;
+use smartgrid_api::Finding;
 use smartgrid_backends::Backend;
-use smartgrid_datastore::{FileStore, Room, SledDisk};
+use smartgrid_datastore::FileStore;
+use smartgrid_datastore::Room;
+use smartgrid_datastore::SledDisk;
 use smartgrid_network::Network;
-use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId};
+use smartgrid_proto::Blob;
+use smartgrid_proto::Credentials;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Keypair;
+use smartgrid_proto::SiteId;
 use tokio::task::spawn_blocking;
 
 use self::files::downloads::with_tickets;
-use self::http::error::{self, ApiError};
-use self::http::{access, forward};
+use self::http::access;
+use self::http::error;
+use self::http::error::ApiError;
+use self::http::forward;
 use self::routes::Access;
-use self::tasks::census::Censuses;
+use self::tasks::statistics::StatisticsCache;
 
-pub use self::handle::{Call, Handle, Reply, Stopping};
+pub use self::handle::{Handle, LoopCall, LoopReply, Stopping};
 pub use self::http::listen::HttpListener;
-pub use self::monitoring::meters::{Direction, Meters};
+pub use self::monitoring::loop_metrics::{Direction, LoopMetrics};
 pub use self::operator::findings::add_faults;
 pub use self::operator::tokens::Tokens;
 pub use self::tes::{Prefix, Storage, Tes};
@@ -66,8 +77,8 @@ pub struct Node {
     pub tes: Tes,
     /// Its event loop.
     pub handle: Handle,
-    /// What that counts.
-    pub meters: Meters,
+    /// What the event loop counts.
+    pub loop_metrics: LoopMetrics,
     /// Its connections.
     pub network: Network,
     /// Its file store.
@@ -106,8 +117,8 @@ impl Api {
     /// Builds the routes, and takes up the TES tasks that the node has.
     pub fn new(node: Node) -> Self {
         let node = Arc::new(node);
-        tokio::spawn(tes::attend_to_all(Arc::clone(&node)));
-        let of_a_job = Access::Job.router().layer(Extension(Censuses::default()));
+        tokio::spawn(tes::advance_all(Arc::clone(&node)));
+        let of_a_job = Access::Job.router().layer(Extension(StatisticsCache::default()));
         let for_callers = of_a_job
             .clone()
             .route_layer(from_fn_with_state(Arc::clone(&node), forward::to_home))

@@ -5,17 +5,40 @@ use std::sync::Arc;
 use axum::Router;
 use axum::handler::Handler;
 use axum::http::Method;
-use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::routing::MethodFilter;
+use axum::routing::MethodRouter;
+use axum::routing::on;
 use smartgrid_api::PREFIX;
 
 use crate::Node;
-use crate::files::{self, archive, downloads, upload};
-use crate::http::openapi::{self, Gives, Operation, Signature};
-use crate::jobs::{self, agreements, custody, explain, job_files, list, submit};
-use crate::monitoring::{events, metrics};
-use crate::operator::{self, findings, tokens};
-use crate::sites::{self, ants, invites, overlay, revocations};
-use crate::tasks::{self, logs, progress};
+use crate::files;
+use crate::files::archive;
+use crate::files::downloads;
+use crate::files::upload;
+use crate::http::openapi;
+use crate::http::openapi::DescribeAnswer;
+use crate::http::openapi::Operation;
+use crate::http::openapi::Signature;
+use crate::jobs;
+use crate::jobs::agreements;
+use crate::jobs::custody;
+use crate::jobs::explain;
+use crate::jobs::job_files;
+use crate::jobs::list;
+use crate::jobs::submit;
+use crate::monitoring::events;
+use crate::monitoring::metrics;
+use crate::operator;
+use crate::operator::findings;
+use crate::operator::tokens;
+use crate::sites;
+use crate::sites::ants;
+use crate::sites::invites;
+use crate::sites::overlay;
+use crate::sites::revocations;
+use crate::tasks;
+use crate::tasks::logs;
+use crate::tasks::progress;
 
 /// Who may use a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -158,7 +181,7 @@ pub(crate) struct Route {
 }
 
 /// A route that lacks its handler.
-struct Draft {
+struct RouteBuilder {
     method: Method,
     prefix: &'static str,
     path: &'static str,
@@ -166,19 +189,19 @@ struct Draft {
     summary: &'static str,
 }
 
-fn get(path: &'static str, name: &'static str, summary: &'static str) -> Draft {
-    Draft { method: Method::GET, prefix: PREFIX, path, name, summary }
+fn get(path: &'static str, name: &'static str, summary: &'static str) -> RouteBuilder {
+    RouteBuilder { method: Method::GET, prefix: PREFIX, path, name, summary }
 }
 
-fn post(path: &'static str, name: &'static str, summary: &'static str) -> Draft {
-    Draft { method: Method::POST, ..get(path, name, summary) }
+fn post(path: &'static str, name: &'static str, summary: &'static str) -> RouteBuilder {
+    RouteBuilder { method: Method::POST, ..get(path, name, summary) }
 }
 
-fn delete(path: &'static str, name: &'static str, summary: &'static str) -> Draft {
-    Draft { method: Method::DELETE, ..get(path, name, summary) }
+fn delete(path: &'static str, name: &'static str, summary: &'static str) -> RouteBuilder {
+    RouteBuilder { method: Method::DELETE, ..get(path, name, summary) }
 }
 
-impl Draft {
+impl RouteBuilder {
     /// Without the prefix, where other tools look for it.
     fn at_the_root(self) -> Self {
         Self { prefix: "", ..self }
@@ -187,7 +210,7 @@ impl Draft {
     /// With a handler that answers in JSON.
     fn json<H, T: 'static, Arguments>(self, handler: H) -> Route
     where
-        H: Handler<T, Arc<Node>> + Signature<Arguments, Answer: Gives>,
+        H: Handler<T, Arc<Node>> + Signature<Arguments, Answer: DescribeAnswer>,
     {
         let describe = |operation: &mut Operation| {
             H::describe_arguments(operation);

@@ -14,7 +14,7 @@ const INTERPRETERS: [&str; 11] =
 const WRAPPERS: [&str; 9] =
     ["env", "nice", "ionice", "nohup", "stdbuf", "taskset", "time", "timeout", "srun"];
 
-struct System {
+struct Directives {
     prefix: &'static str,
     /// Whether a directive's words ask for an array of tasks.
     is_array: fn(&str) -> bool,
@@ -33,19 +33,23 @@ fn has_option(words: &str, options: &[&str]) -> bool {
     })
 }
 
-const SYSTEMS: [System; 4] = [
-    System {
+const BATCH_SYSTEMS: [Directives; 4] = [
+    Directives {
         prefix: "#SBATCH",
         is_array: |words| has_option(words, &["--array", "-a"]),
         index: &["SLURM_ARRAY_TASK_ID"],
     },
-    System {
+    Directives {
         prefix: "#PBS",
         is_array: |words| has_option(words, &["-J", "-t"]),
         index: &["PBS_ARRAY_INDEX", "PBS_ARRAYID"],
     },
-    System { prefix: "#$", is_array: |words| has_option(words, &["-t"]), index: &["SGE_TASK_ID"] },
-    System {
+    Directives {
+        prefix: "#$",
+        is_array: |words| has_option(words, &["-t"]),
+        index: &["SGE_TASK_ID"],
+    },
+    Directives {
         prefix: "#BSUB",
         is_array: |words| has_option(words, &["-J"]) && words.contains('['),
         index: &["LSB_JOBINDEX"],
@@ -63,8 +67,8 @@ pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>, Pro
             continue;
         }
         let (name, text) = match script {
-            Script::Text(text) => ("the script", text.as_bytes().to_vec()),
-            Script::File(path) => (path, files.read(path).unwrap_or_default()),
+            ScriptSource::Text(text) => ("the script", text.as_bytes().to_vec()),
+            ScriptSource::File(path) => (path, files.read(path).unwrap_or_default()),
         };
         warnings.extend(check_script(name, &text, action)?.filter(|it| !warnings.contains(it)));
     }
@@ -72,12 +76,12 @@ pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>, Pro
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Script<'a> {
+enum ScriptSource<'a> {
     File(&'a str),
     Text(&'a str),
 }
 
-fn script_of(action: &Action) -> Option<Script<'_>> {
+fn script_of(action: &Action) -> Option<ScriptSource<'_>> {
     let name = |word: &'_ str| {
         let name = word.rsplit('/').next().unwrap_or(word);
         name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
@@ -91,7 +95,7 @@ fn script_of(action: &Action) -> Option<Script<'_>> {
         program = words.find(|word| is_interpreter(word) || is_path(word))?;
     }
     if !is_interpreter(program) {
-        return Some(Script::File(program));
+        return Some(ScriptSource::File(program));
     }
     let (mut is_text, mut is_value) = (false, false);
     let script = words.find(|word| {
@@ -100,7 +104,7 @@ fn script_of(action: &Action) -> Option<Script<'_>> {
         // As `pipefail` in `-euo pipefail`.
         !std::mem::replace(&mut is_value, is_option && word.ends_with('o')) && !is_option
     })?;
-    Some(if is_text { Script::Text(script) } else { Script::File(script) })
+    Some(if is_text { ScriptSource::Text(script) } else { ScriptSource::File(script) })
 }
 
 fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<String>, Problem> {
@@ -108,14 +112,15 @@ fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<Strin
     let mut found = Vec::new();
     for (number, line) in (1..).zip(lines).take_while(|(_, line)| !line.contains('\0')) {
         let line = line.trim_start_matches('\u{feff}').trim();
-        let directive = |system: &&System| {
+        let directive = |system: &&Directives| {
             line.strip_prefix(system.prefix).is_some_and(|rest| rest.trim_start().starts_with('-'))
         };
         // Directives stand before the first command; later ones are text that the script writes.
         if !line.is_empty() && !line.starts_with('#') {
             break;
         }
-        let Some(System { prefix, is_array, index }) = SYSTEMS.iter().find(directive) else {
+        let Some(Directives { prefix, is_array, index }) = BATCH_SYSTEMS.iter().find(directive)
+        else {
             continue;
         };
         if is_array(&line[prefix.len()..]) && !index.iter().any(|it| action.env.contains_key(*it)) {

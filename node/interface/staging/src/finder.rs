@@ -7,10 +7,10 @@ use smartgrid_api::Problem;
 use smartgrid_formats::{Input, Sheet};
 use smartgrid_proto::{Action, Point, RelPath, Step, Sweep, limits, template};
 
-use crate::arrivals::Arrivals;
-use crate::parcel::Parcel;
+use crate::external::ExternalInputs;
+use crate::file_set::FileSet;
 use crate::points::Points;
-use crate::{Folder, Tally, bad_input};
+use crate::{Folder, StagingBudget, bad_input};
 
 /// The most points for which one path is filled.
 const MAX_POINTS: u64 = 10 * limits::GATHERED as u64;
@@ -19,15 +19,15 @@ pub(crate) struct Finder<'a, F: Folder> {
     pub(crate) base: &'a F,
     pub(crate) sweep: Option<&'a Sweep>,
     pub(crate) sheets: &'a [Sheet],
-    pub(crate) arrivals: &'a Arrivals,
+    pub(crate) external_inputs: &'a ExternalInputs,
     /// Its command, unless it has none or its paths are a container's.
     pub(crate) action: Option<&'a Action>,
     /// The inputs that the job lists for all its tasks, and for its points to pick from.
     pub(crate) listed: Vec<&'a Input>,
-    pub(crate) tally: &'a Tally,
+    pub(crate) budget: &'a StagingBudget,
     pub(crate) notices: &'a mut BTreeSet<String>,
-    pub(crate) inputs: Parcel<F>,
-    pub(crate) stock: Parcel<F>,
+    pub(crate) inputs: FileSet<F>,
+    pub(crate) stock: FileSet<F>,
     pub(crate) picks: Vec<String>,
 }
 
@@ -57,12 +57,14 @@ impl<'a, F: Folder> Finder<'a, F> {
                 let points = self.points(&[&path]).filter(|points| points.count <= MAX_POINTS);
                 let points = points.filter(|_| template::names(&path).next().is_some());
                 let (count, mut is_found) = (points.as_ref().map_or(1, |it| it.count), false);
-                self.tally.add_points(count)?;
+                self.budget.add_points(count)?;
                 for position in 0..count {
                     let point = points.as_ref().map(|it| it.at(position)).unwrap_or_default();
-                    let Ok(path) = fill(&self.arrivals.applied(point), &path) else { continue };
-                    let parcel = if is_stock { &mut self.stock } else { &mut self.inputs };
-                    is_found |= parcel.remove_unnamed(path.as_str());
+                    let Ok(path) = fill(&self.external_inputs.applied(point), &path) else {
+                        continue;
+                    };
+                    let set = if is_stock { &mut self.stock } else { &mut self.inputs };
+                    is_found |= set.remove_unnamed(path.as_str());
                 }
                 if is_found {
                     self.note_output(output.as_str());
@@ -96,10 +98,10 @@ impl<'a, F: Folder> Finder<'a, F> {
             Some(slot) => [&slot, Step::PICK_ROOT, target].concat(),
             None => target.to_owned(),
         };
-        let is_rival = |other: &String| {
+        let has_same_target = |other: &String| {
             other.split_once(Step::PICK_ROOT).map_or(&**other, |(_, target)| target) == target
         };
-        if pick != target && self.picks.iter().any(is_rival) {
+        if pick != target && self.picks.iter().any(has_same_target) {
             return Err(bad_input(format!("two different inputs would both arrive as {target}")));
         }
         let points = self.points(&[source, &pick]).ok_or_else(unknown)?;
@@ -111,7 +113,7 @@ impl<'a, F: Folder> Finder<'a, F> {
                 if self.is_absent(directory, source, &point) || !wanted(self, &point, &path)? {
                     return Ok(());
                 }
-                let point = self.arrivals.applied(point.clone());
+                let point = self.external_inputs.applied(point.clone());
                 fill(&point, target)?;
                 let mut input = Input { source: path.into(), target: fill(&point, &pick)? };
                 // `{{book}}` alone may name the match of a pattern, which is in stock already.
@@ -121,7 +123,7 @@ impl<'a, F: Folder> Finder<'a, F> {
                 if input.url().is_none() {
                     input.source = directory.join(input.source);
                 }
-                self.stock.add(self.base, &input, self.tally)
+                self.stock.add(self.base, &input, self.budget)
             };
             stock().map_err(|problem: Problem| Problem {
                 message: points.place(position, self.sheets) + &problem.message,
@@ -138,7 +140,7 @@ impl<'a, F: Folder> Finder<'a, F> {
         if points.count > MAX_POINTS {
             return Err(self.stock.too_many());
         }
-        self.tally.add_points(points.count)
+        self.budget.add_points(points.count)
     }
 
     /// Whether an empty cell says that a point has no such file. `data{{suffix}}.txt` may well name
@@ -174,7 +176,7 @@ impl<'a, F: Folder> Finder<'a, F> {
         let parts = names.iter().map(|name| ["/_{{", name, "}}_"].concat());
         let by_values = top.clone() + &String::from_iter(parts);
         let whole = format!("{by_values}/{target}");
-        let fits = all().all(|point| fill(&self.arrivals.applied(point), &whole).is_ok());
+        let fits = all().all(|point| fill(&self.external_inputs.applied(point), &whole).is_ok());
         Ok(Some(if fits { by_values } else { top + "/{{task}}" }))
     }
 }

@@ -2,14 +2,14 @@
 //!
 //! The files lie in a [`Folder`]: on the command line's disk, or among a caller's uploads.
 
-mod arrivals;
-mod beside;
+mod budget;
 mod directives;
+mod external;
+mod file_set;
 mod finder;
+mod local;
 mod mentions;
-mod parcel;
 mod points;
-mod tally;
 mod uploads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,14 +21,14 @@ use smartgrid_proto::{
     Action, Blob, Flaw, Hash, InvalidJob, Job, Plan, RelPath, Size, Step, StepId, limits,
 };
 
-use self::arrivals::Arrivals;
+use self::budget::StagingBudget;
+use self::external::ExternalInputs;
+use self::file_set::{FileSet, FoundEntry};
 use self::finder::{Finder, is_within};
-use self::parcel::{Parcel, Source};
-use self::tally::Tally;
 
-pub use self::beside::{Beside, Origin, read_up_to};
 pub use self::directives::check_directives;
-pub use self::uploads::{Upload, Uploads};
+pub use self::local::{LocalFolder, LocalOrigin, read_up_to};
+pub use self::uploads::{UploadOrigin, UploadedFolder};
 
 /// Stands for content that has not been read.
 const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
@@ -39,7 +39,7 @@ pub trait Folder: Files {
     type Origin: Ord + Clone;
 
     /// Goes through a file, or a directory and all that it holds, with each path below it.
-    fn walk(&self, input: &Input, found: Found<Self::Origin>) -> Result<(), Problem>;
+    fn walk(&self, input: &Input, found: OnFound<Self::Origin>) -> Result<(), Problem>;
 
     /// The origin of a file whose content is in the job file itself.
     fn text(text: &str) -> Self::Origin;
@@ -67,13 +67,13 @@ pub trait Folder: Files {
     }
 }
 
-type Found<'a, O> = &'a mut dyn FnMut(&str, Source<O>) -> Result<(), Problem>;
+type OnFound<'a, O> = &'a mut dyn FnMut(&str, FoundEntry<O>) -> Result<(), Problem>;
 
 /// For each step, its inputs and its stock.
-pub struct Staging<F: Folder>(Vec<[Parcel<F>; 2]>);
+pub struct Staging<F: Folder>(Vec<[FileSet<F>; 2]>);
 
-/// Says whether to go on without a file.
-type Lenience<'a> = &'a mut dyn FnMut(Problem) -> Result<(), Problem>;
+/// Is told of a missing file, and returns `Ok` to go on without it.
+type OnMissing<'a> = &'a mut dyn FnMut(Problem) -> Result<(), Problem>;
 
 impl<F: Folder> Staging<F> {
     /// Finds every step's files. It also returns notices of what a command names, and is sent or not.
@@ -81,14 +81,17 @@ impl<F: Folder> Staging<F> {
         base: &F,
         job: &mut Job,
         sent: &[Sent],
-        missing: Lenience,
+        missing: OnMissing,
     ) -> Result<(Self, BTreeSet<String>), Problem> {
         let plan = Plan::resume(std::mem::take(job)).map_err(invalid)?;
-        let (mut parcels, mut edits, mut notices) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let (tally, arrivals, none) =
-            (Tally::default(), arrivals(base, &plan, sent), Arrivals::default());
+        let (mut sets, mut edits, mut notices) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (budget, external_inputs, none) = (
+            StagingBudget::default(),
+            external_inputs(base, &plan, sent),
+            ExternalInputs::default(),
+        );
         // A job that is too large is refused even by a caller who can do without a file.
-        let mut missing = |problem| tally.check().and_then(|()| missing(problem));
+        let mut missing = |problem| budget.check().and_then(|()| missing(problem));
         // What a step is to receive must not be stood in for by a file of an earlier run.
         let steps = &plan.job().steps;
         let outputs = steps.iter().filter_map(Step::action).flat_map(Action::all_outputs);
@@ -101,23 +104,23 @@ impl<F: Folder> Staging<F> {
                 base,
                 sweep: plan.sweep(id),
                 sheets: &sent[plan.origin(id)].sheets,
-                arrivals: arrivals.get(&plan.origin(id)).unwrap_or(&none),
+                external_inputs: external_inputs.get(&plan.origin(id)).unwrap_or(&none),
                 action,
                 listed: own.inputs.iter().chain(&own.stock).collect(),
-                tally: &tally,
+                budget: &budget,
                 notices: &mut notices,
-                inputs: Parcel::new(limits::ENTRIES),
-                stock: Parcel::new(limits::GATHERED),
+                inputs: FileSet::new(limits::ENTRIES),
+                stock: FileSet::new(limits::GATHERED),
                 picks: step.picks.clone(),
             };
             for input in &own.inputs {
-                finder.inputs.add(base, input, &tally).or_else(&mut missing)?;
+                finder.inputs.add(base, input, &budget).or_else(&mut missing)?;
             }
             for (target, text) in &own.texts {
                 finder.inputs.add_text(target, text)?;
             }
             for input in &own.stock {
-                finder.stock.add(base, input, &tally).or_else(&mut missing)?;
+                finder.stock.add(base, input, &budget).or_else(&mut missing)?;
             }
             for (directory, input) in picked(own) {
                 finder.pick(directory, input, |_, _, _| Ok(true)).or_else(&mut missing)?;
@@ -140,7 +143,7 @@ impl<F: Folder> Staging<F> {
             finder.leave_out_outputs()?;
             let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
             edits.push((finder.picks, moved, relocated));
-            parcels.push([finder.inputs, finder.stock]);
+            sets.push([finder.inputs, finder.stock]);
         }
 
         *job = plan.into_job();
@@ -151,14 +154,16 @@ impl<F: Folder> Staging<F> {
                 program.into_iter().for_each(|program| action.executable = program);
                 arguments.into_iter().for_each(|(at, word)| action.arguments[at] = word);
             }
-            if let Some((arrivals, sweep)) = arrivals.get(&id).zip(step.sweep.as_mut()) {
-                arrivals.apply(sweep);
+            if let Some((external_inputs, sweep)) =
+                external_inputs.get(&id).zip(step.sweep.as_mut())
+            {
+                external_inputs.apply(sweep);
             }
         }
         for input in sent.iter().flat_map(|sent| &sent.inputs) {
             notices.remove(&mentions::sending(&input.target));
         }
-        Ok((Self(parcels), notices))
+        Ok((Self(sets), notices))
     }
 
     /// The paths that all of a step's tasks are sent, and how many its points pick from.
@@ -176,7 +181,7 @@ impl<F: Folder> Staging<F> {
 
     /// Where the files come from, each once.
     pub fn origins(&self) -> BTreeSet<&F::Origin> {
-        self.0.iter().flatten().flat_map(Parcel::files).collect()
+        self.0.iter().flatten().flat_map(FileSet::files).collect()
     }
 
     /// Puts the files' entries into the job.
@@ -194,7 +199,11 @@ fn picked(sent: &Sent) -> impl Iterator<Item = (&Path, &Input)> {
 }
 
 /// For each step whose sweep has points that pick files, where those from outside arrive.
-fn arrivals(base: &impl Folder, plan: &Plan, sent: &[Sent]) -> BTreeMap<StepId, Arrivals> {
+fn external_inputs(
+    base: &impl Folder,
+    plan: &Plan,
+    sent: &[Sent],
+) -> BTreeMap<StepId, ExternalInputs> {
     let mut pickers: BTreeMap<StepId, Vec<StepId>> = BTreeMap::new();
     for id in (0..sent.len()).filter(|&id| picked(&sent[id]).next().is_some()) {
         pickers.entry(plan.origin(id)).or_default().push(id);
@@ -211,7 +220,7 @@ fn arrivals(base: &impl Folder, plan: &Plan, sent: &[Sent]) -> BTreeMap<StepId, 
         let is_taken = |name: &str| {
             base.exists(name) || steps.iter().any(|&id| paths_of(id).any(|it| is_within(it, name)))
         };
-        Some((origin, Arrivals::new(plan.sweep(origin)?, inputs, is_taken)))
+        Some((origin, ExternalInputs::new(plan.sweep(origin)?, inputs, is_taken)))
     };
     pickers.into_iter().filter_map(of_sweep).collect()
 }
@@ -264,9 +273,9 @@ mod tests {
         job.steps[0].sweep =
             Some(Sweep::ForEach(vec![vec![Axis::Table(Table::list("x", values))]]));
 
-        let folder = Beside(base.path().into());
+        let folder = LocalFolder(base.path().into());
         let (staging, _) = Staging::find(&folder, &mut job, &[Sent::default()], &mut Err)?;
-        let paths = staging.0[0].iter().flat_map(Parcel::paths).map(RelPath::to_string);
+        let paths = staging.0[0].iter().flat_map(FileSet::paths).map(RelPath::to_string);
         Ok((job.steps[0].action().unwrap().executable.clone(), paths.collect()))
     }
 

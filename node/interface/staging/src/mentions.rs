@@ -9,12 +9,13 @@ use smartgrid_formats::Input;
 use smartgrid_proto::{Action, Point, RelPath, Size, Step, template};
 
 use crate::finder::{Finder, fill, is_within};
-use crate::{Folder, Source, bad_input};
+use crate::{Folder, FoundEntry, bad_input};
 
-/// A word with a placeholder is taken to name files if it does for one of so many first points.
+/// A word with a placeholder is taken to name files if it does for one of the first `SAMPLE`
+/// points.
 const SAMPLE: u64 = 100;
 
-/// The most that one argument sends unasked as directories. It may name them only by chance.
+/// The most bytes in the directories that one argument sends. It may name them only by chance.
 const MAX_DIRECTORY_BYTES: Size = Size(100 << 20);
 
 /// Every site has these of its own.
@@ -23,7 +24,7 @@ const EVERYWHERE: [&str; 9] =
 
 /// What a word is to its command.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum WordRole {
     /// The program or its standard input, which it reads for sure.
     Read,
     Argument,
@@ -31,7 +32,7 @@ enum Role {
 
 /// What to do about a path that a command names.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum Mention {
     Nothing,
     File,
     Directory,
@@ -57,12 +58,12 @@ impl<F: Folder> Finder<'_, F> {
         is_received: &dyn Fn(&RelPath) -> bool,
     ) -> Result<(), Problem> {
         for word in [program].into_iter().chain(action.stdin.iter().map(RelPath::as_str)) {
-            self.mention(word, Role::Read, is_received)?;
+            self.add_word(word, WordRole::Read, is_received)?;
         }
         for word in BTreeSet::from_iter(&action.arguments) {
-            self.mention(word, Role::Argument, is_received)?;
+            self.add_word(word, WordRole::Argument, is_received)?;
             if let Some((_, value)) = split_option(word) {
-                self.mention(value, Role::Argument, is_received)?;
+                self.add_word(value, WordRole::Argument, is_received)?;
             }
         }
         Ok(())
@@ -103,94 +104,94 @@ impl<F: Folder> Finder<'_, F> {
         }
     }
 
-    fn mention(
+    fn add_word(
         &mut self,
         word: &str,
-        role: Role,
+        role: WordRole,
         is_received: &dyn Fn(&RelPath) -> bool,
     ) -> Result<(), Problem> {
         let Ok(target) = word.parse::<RelPath>() else {
-            if role == Role::Argument {
+            if role == WordRole::Argument {
                 self.note_outside(word);
             }
             return Ok(());
         };
-        let judge = |finder: &Self, point: &Point, path: &str| match path.parse() {
-            Ok(path) if !is_received(&path) => finder.judge(&path, role, point),
-            _ => Verdict::Nothing,
+        let classify = |finder: &Self, point: &Point, path: &str| match path.parse() {
+            Ok(path) if !is_received(&path) => finder.classify(&path, role, point),
+            _ => Mention::Nothing,
         };
         let spent = Cell::new(0);
         if let Ok(path) = template::fill(word, |_| None) {
             let Ok(input) = Input::from_path(&path) else { return Ok(()) };
-            let name = match judge(self, &Point::default(), &path) {
-                Verdict::Nothing => return Ok(()),
-                Verdict::OldOutput => {
+            let name = match classify(self, &Point::default(), &path) {
+                Mention::Nothing => return Ok(()),
+                Mention::OldOutput => {
                     self.note_output(input.target.as_str());
                     return Ok(());
                 }
-                Verdict::File => input.target.to_string(),
-                Verdict::Directory if self.has_files_in(input.target.as_str()) => {
+                Mention::File => input.target.to_string(),
+                Mention::Directory if self.has_files_in(input.target.as_str()) => {
                     self.notices.insert(format!(
                         "sending only those files of {}/ that are named as inputs",
                         input.target
                     ));
                     return Ok(());
                 }
-                Verdict::Directory => {
-                    self.weigh(&input, word, &spent)?;
+                Mention::Directory => {
+                    self.check_size(&input, word, &spent)?;
                     format!("{}/", input.target)
                 }
             };
             self.notices.insert(sending(name));
-            return self.inputs.add(self.base, &input, self.tally);
+            return self.inputs.add(self.base, &input, self.budget);
         }
 
         let Some(points) = self.points(&[word]).filter(|_| !self.is_picked(target.as_str())) else {
             return Ok(());
         };
-        self.tally.add_points(points.count.min(SAMPLE))?;
-        let verdict = |position| {
+        self.budget.add_points(points.count.min(SAMPLE))?;
+        let mention = |position| {
             let point = points.at(position);
-            Some(judge(self, &point, &point.fill(word).ok()?))
+            Some(classify(self, &point, &point.fill(word).ok()?))
         };
-        let verdicts = Vec::from_iter((0..points.count.min(SAMPLE)).filter_map(verdict));
+        let mentions = Vec::from_iter((0..points.count.min(SAMPLE)).filter_map(mention));
         let is_free = !self.has_files_in(target.as_str());
-        let is_sent = |it: Verdict| it == Verdict::File || it == Verdict::Directory && is_free;
-        if verdicts.contains(&Verdict::OldOutput) {
+        let is_sent = |it: Mention| it == Mention::File || it == Mention::Directory && is_free;
+        if mentions.contains(&Mention::OldOutput) {
             self.note_output(word);
         }
-        if !verdicts.into_iter().any(is_sent) {
+        if !mentions.into_iter().any(is_sent) {
             return Ok(());
         }
         self.notices.insert(sending(format!("the files {word}")));
         self.pick(Path::new(""), &Input { source: word.into(), target }, |finder, point, path| {
-            let verdict = judge(finder, point, path);
-            if verdict == Verdict::Directory && is_free {
+            let mention = classify(finder, point, path);
+            if mention == Mention::Directory && is_free {
                 let input = Input::from_path(path).map_err(bad_input)?;
                 if !finder.stock.contains(&input.target) {
-                    finder.weigh(&input, word, &spent)?;
+                    finder.check_size(&input, word, &spent)?;
                 }
             }
-            Ok(is_sent(verdict))
+            Ok(is_sent(mention))
         })
     }
 
-    fn judge(&self, path: &RelPath, role: Role, point: &Point) -> Verdict {
+    fn classify(&self, path: &RelPath, role: WordRole, point: &Point) -> Mention {
         let is_output = || {
             let outputs = self.action.into_iter().flat_map(Action::all_outputs);
             let mut filled = outputs.filter_map(|output| fill(point, output.as_str()).ok());
             filled.any(|output| is_within(path.as_str(), output.as_str()))
         };
         if self.inputs.contains(path) || !self.base.exists(path.as_str()) {
-            Verdict::Nothing
-        } else if role == Role::Argument && is_output() {
-            Verdict::OldOutput
+            Mention::Nothing
+        } else if role == WordRole::Argument && is_output() {
+            Mention::OldOutput
         } else if self.base.is_file(path.as_str()) {
-            Verdict::File
-        } else if role == Role::Argument && self.base.is_subdirectory(path.as_str()) {
-            Verdict::Directory
+            Mention::File
+        } else if role == WordRole::Argument && self.base.is_subdirectory(path.as_str()) {
+            Mention::Directory
         } else {
-            Verdict::Nothing
+            Mention::Nothing
         }
     }
 
@@ -210,10 +211,10 @@ impl<F: Folder> Finder<'_, F> {
     }
 
     /// Adds a directory's size to what an argument has sent, and refuses it past the limit.
-    fn weigh(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<(), Problem> {
+    fn check_size(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<(), Problem> {
         let mut entries = 0;
         self.base.walk(directory, &mut |_, source| {
-            if let Source::File { origin, .. } = &source {
+            if let FoundEntry::File { origin, .. } = &source {
                 spent.update(|sum| sum.saturating_add(F::size(origin)));
             }
             entries += 1;

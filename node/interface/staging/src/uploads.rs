@@ -14,14 +14,14 @@ use smartgrid_datastore::FileStore;
 use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
 use smartgrid_proto::{Blob, Entry, EntryKind, Form, HomeTag, RelPath};
 
-use crate::{Folder, Found, Source, bad_input};
+use crate::{Folder, FoundEntry, OnFound, bad_input};
 
 const MISSING: &str = "it is not among the files that were sent";
 const OUTSIDE: &str = "it lies outside the files that were sent";
 
 /// Where a file's content is.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Upload {
+pub enum UploadOrigin {
     /// In the node's file store.
     Stored(Blob),
     /// In the job file, and so still to be stored.
@@ -29,21 +29,21 @@ pub enum Upload {
 }
 
 /// The uploaded files, as the folder that a job file's paths start from.
-pub struct Uploads {
+pub struct UploadedFolder {
     /// In the order of their paths.
     entries: Vec<Entry>,
     /// The job file's directory among them, by its names.
     base: Vec<String>,
     store: FileStore,
-    shelf: HomeTag,
+    home: HomeTag,
 }
 
-impl Uploads {
+impl UploadedFolder {
     /// The `entries` include the job file. Their content lies in the `store`.
-    pub fn new(job_file: &RelPath, entries: Vec<Entry>, store: FileStore, shelf: HomeTag) -> Self {
+    pub fn new(job_file: &RelPath, entries: Vec<Entry>, store: FileStore, home: HomeTag) -> Self {
         let mut base = Vec::from_iter(job_file.as_str().split('/').map(str::to_owned));
         base.pop();
-        Self { entries: Entry::overlay(entries), base, store, shelf }
+        Self { entries: Entry::overlay(entries), base, store, home }
     }
 
     /// The place among the uploads to which a path leads from the job file; empty for their top.
@@ -80,10 +80,10 @@ impl Uploads {
     }
 }
 
-impl Folder for Uploads {
-    type Origin = Upload;
+impl Folder for UploadedFolder {
+    type Origin = UploadOrigin;
 
-    fn walk(&self, input: &Input, found: Found<Upload>) -> Result<(), Problem> {
+    fn walk(&self, input: &Input, found: OnFound<UploadOrigin>) -> Result<(), Problem> {
         let cannot =
             |cause| bad_input(format!("cannot read the input {}: {cause}", input.source.display()));
         if input.url().is_some() {
@@ -96,15 +96,15 @@ impl Folder for Uploads {
                 cannot(cause).hint("send it along, and name it by its path from the job file")
             })?;
         entries.into_iter().try_for_each(|(below, kind)| match kind {
-            EntryKind::Directory => found(below, Source::Directory),
+            EntryKind::Directory => found(below, FoundEntry::Directory),
             EntryKind::File { blob, executable } => {
-                found(below, Source::File { origin: Upload::Stored(blob), executable })
+                found(below, FoundEntry::File { origin: UploadOrigin::Stored(blob), executable })
             }
         })
     }
 
-    fn text(text: &str) -> Upload {
-        Upload::Text(text.as_bytes().into())
+    fn text(text: &str) -> UploadOrigin {
+        UploadOrigin::Text(text.as_bytes().into())
     }
 
     fn is_file(&self, path: &str) -> bool {
@@ -120,15 +120,15 @@ impl Folder for Uploads {
         self.exists(path) && !self.is_file(path)
     }
 
-    fn size(origin: &Upload) -> u64 {
-        if let Upload::Stored(blob) = origin { blob.size.0 } else { 0 }
+    fn size(origin: &UploadOrigin) -> u64 {
+        if let UploadOrigin::Stored(blob) = origin { blob.size.0 } else { 0 }
     }
 }
 
-impl Files for Uploads {
+impl Files for UploadedFolder {
     fn read(&self, path: &str) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
-        (self.store.read(self.shelf, self.file(path)?, 0))
+        (self.store.read(self.home, self.file(path)?, 0))
             .and_then(|file| file.take(MAX_TABLE_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| error.to_string())?;
         Ok(bytes)
@@ -155,23 +155,23 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::Beside;
+    use crate::LocalFolder;
 
-    const SHELF: HomeTag = HomeTag([1; 5]);
+    const HOME: HomeTag = HomeTag([1; 5]);
     const FILES: [&str; 6] =
         ["job/a.txt", "job/.b.txt", "job/d/c.txt", "job/d/e/f.txt", "job/d.txt", "x/1/in"];
 
     /// The same files on a disk and as uploads, with the job file in `job`.
-    fn both(root: &Path) -> (Beside, Uploads) {
+    fn both(root: &Path) -> (LocalFolder, UploadedFolder) {
         let store = FileStore::open(&root.join("store")).unwrap();
         let entry = |path: &str| {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             fs::write(root.join(path), path).unwrap();
-            let blob = store.add(SHELF, path.as_bytes()).unwrap();
+            let blob = store.add(HOME, path.as_bytes()).unwrap();
             Entry { path: path.parse().unwrap(), kind: EntryKind::File { blob, executable: false } }
         };
         let (entries, job_file) = (FILES.map(entry).into(), "job/job.toml".parse().unwrap());
-        (Beside(root.join("job")), Uploads::new(&job_file, entries, store, SHELF))
+        (LocalFolder(root.join("job")), UploadedFolder::new(&job_file, entries, store, HOME))
     }
 
     #[test]

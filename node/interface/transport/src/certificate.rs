@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use crate::{TlsError, cryptography, read_certificates};
+use crate::{TlsError, crypto_provider, read_certificates};
 
 /// A certificate chain with its private key.
 #[derive(Debug, Clone)]
@@ -24,7 +24,7 @@ impl Tls {
         let pem = fs::read(key).map_err(|cause| TlsError::Unreadable(key.into(), cause))?;
         let secret = PrivateKeyDer::from_pem_slice(&pem)
             .map_err(|_| TlsError::Missing(key.into(), "unencrypted private key"))?;
-        let config = ServerConfig::builder_with_provider(cryptography())
+        let config = ServerConfig::builder_with_provider(crypto_provider())
             .with_safe_default_protocol_versions()
             .and_then(|it| it.with_no_client_auth().with_single_cert(chain, secret));
         let mismatch = |cause| TlsError::Mismatch(certificate.into(), key.into(), cause);

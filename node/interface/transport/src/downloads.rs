@@ -6,17 +6,17 @@ use ureq::config::ConfigBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
-/// For a connection, and again for each piece of the answer.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The time limit for connecting, and again for each piece of the answer.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// An HTTP client's settings: it trusts the system's certificates, and honours the proxy variables.
 pub fn download_settings() -> ConfigBuilder<AgentScope> {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(crate::cryptography());
+        .unversioned_rustls_crypto_provider(crate::crypto_provider());
     ureq::Agent::config_builder()
         .tls_config(tls.build())
-        .timeout_connect(Some(PATIENCE))
-        .timeout_per_read(Some(PATIENCE))
+        .timeout_connect(Some(TIMEOUT))
+        .timeout_per_read(Some(TIMEOUT))
         .user_agent(concat!("smartgrid/", env!("CARGO_PKG_VERSION")))
 }

@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 pub use self::certificate::Tls;
 pub use self::downloads::download_settings;
 pub use self::secrets::{create_key, create_token, random, read_key, read_token};
-pub use self::trust::connector;
+pub use self::trust::tls_connector;
 
 /// Why TLS cannot be set up.
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +39,7 @@ pub enum TlsError {
 }
 
 /// Sends small writes at once, and notices within a minute that the other host has vanished.
-pub fn tune(connection: &TcpStream) -> io::Result<()> {
+pub fn tune_tcp(connection: &TcpStream) -> io::Result<()> {
     let probes = TcpKeepalive::new().with_time(Duration::from_secs(30));
     let probes = probes.with_interval(Duration::from_secs(10)).with_retries(3);
     SockRef::from(connection).set_tcp_keepalive(&probes)?;
@@ -47,7 +47,7 @@ pub fn tune(connection: &TcpStream) -> io::Result<()> {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is built anyway")]
-fn cryptography() -> Arc<CryptoProvider> {
+fn crypto_provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 

@@ -1,4 +1,4 @@
-//! Which certificates the command line believes.
+//! Which certificates a client trusts.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,19 +12,20 @@ use rustls::{
 };
 use tokio_rustls::TlsConnector;
 
-use crate::{TlsError, cryptography, read_certificates};
+use crate::{TlsError, crypto_provider, read_certificates};
 
 /// Trusts the certificates in a file; without one, the system's, or those in `SSL_CERT_FILE`.
-pub fn connector(authorities: Option<&Path>) -> Result<TlsConnector, TlsError> {
+pub fn tls_connector(authorities: Option<&Path>) -> Result<TlsConnector, TlsError> {
     let trusted = match authorities {
         Some(path) => read_certificates(path)?,
         None => rustls_native_certs::load_native_certs().certs,
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(trusted.iter().cloned());
-    let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), cryptography()).build();
+    let chains =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), crypto_provider()).build();
     let chains = chains.map_err(|_| TlsError::NoAuthority)?;
-    let config = ClientConfig::builder_with_provider(cryptography())
+    let config = ClientConfig::builder_with_provider(crypto_provider())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()

@@ -1,40 +1,55 @@
 //! The route that gives a job's output files, as one tar archive.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io;
+use std::io::BufWriter;
+use std::io::Read;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
+use std::time::UNIX_EPOCH;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::{CONTENT_TYPE, HeaderName};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::header::HeaderName;
 use bytes::Bytes;
-use smartgrid_api::{Code, PROBLEM_ENTRY};
-use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right, TaskIndex};
-use tar::{Builder, EntryType, Header};
+use smartgrid_api::Code;
+use smartgrid_api::PROBLEM_ENTRY;
+use smartgrid_proto::Entry;
+use smartgrid_proto::EntryKind;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Plan;
+use smartgrid_proto::Right;
+use smartgrid_proto::TaskIndex;
+use tar::Builder;
+use tar::EntryType;
+use tar::Header;
 use tokio::runtime;
 use tokio::sync::mpsc;
 
-use crate::http::access::Subject;
+use crate::Node;
+use crate::files;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::piped_body;
 use crate::http::transfers::ARCHIVES;
-use crate::jobs::{self, AllTasks};
+use crate::jobs;
+use crate::jobs::AllTasks;
 use crate::tasks::view::task_directory;
-use crate::{Node, files};
 
 pub(crate) async fn outputs(
     State(node): State<Arc<Node>>,
-    subject: Subject,
+    requested: RequestedJob,
 ) -> Result<([(HeaderName, &'static str); 1], Body), ApiError> {
-    subject.require(Right::Read)?;
-    let job = subject.id();
+    requested.require(Right::Read)?;
+    let job = requested.id();
     let plan = jobs::plan(&node, job).await?;
     // A job that cannot be read now gets a proper refusal, and no archive that breaks off.
     jobs::task_reports(&node, job, TaskIndex(0), 1).await?;
-    let ((pieces, body), turn) = (piped_body(), ARCHIVES.take().await);
+    let ((pieces, body), permit) = (piped_body(), ARCHIVES.take().await);
     tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
         if let Err(error) = (Archive { node: &node, job, tar }).write(&plan) {
             pieces.blocking_send(Err(error)).ok();

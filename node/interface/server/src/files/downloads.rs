@@ -8,21 +8,38 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
+use axum::Json;
+use axum::Router;
 use axum::body::Body;
-use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{Path, Request};
-use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY,
-    CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
-};
-use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json, Router};
+use axum::extract::Path;
+use axum::extract::Request;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::rejection::PathRejection;
+use axum::http::HeaderMap;
+use axum::http::HeaderName;
+use axum::http::StatusCode;
+use axum::http::Uri;
+use axum::http::header::AUTHORIZATION;
+use axum::http::header::CACHE_CONTROL;
+use axum::http::header::CONTENT_DISPOSITION;
+use axum::http::header::CONTENT_LENGTH;
+use axum::http::header::CONTENT_SECURITY_POLICY;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::header::X_CONTENT_TYPE_OPTIONS;
+use axum::response::IntoResponse;
+use axum::response::Response;
 use data_encoding::HEXLOWER;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use smartgrid_api::{Code, DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
+use percent_encoding::AsciiSet;
+use percent_encoding::NON_ALPHANUMERIC;
+use percent_encoding::utf8_percent_encode;
+use smartgrid_api::Code;
+use smartgrid_api::DownloadRequest;
+use smartgrid_api::DownloadView;
+use smartgrid_api::PREFIX;
+use smartgrid_api::WARRANT_HEADER;
 use smartgrid_proto::Hash;
 use smartgrid_transport::random;
 use tokio::sync::Mutex;
@@ -36,12 +53,12 @@ const MAX_TICKETS: usize = 1024;
 const MAX_ROUTE: usize = 4096;
 const MAX_NAME: usize = 255;
 
-struct Ticket {
+struct DownloadTicket {
     /// The hash of its secret.
     key: Hash,
     expires: Instant,
     uri: Uri,
-    /// The caller's, which are judged only when it is used.
+    /// The caller's, which are checked only when the ticket is used.
     credentials: HeaderMap,
     name: String,
 }
@@ -49,13 +66,13 @@ struct Ticket {
 #[derive(Clone, Default)]
 pub(crate) struct Tickets {
     /// The oldest first.
-    unused: Arc<Mutex<VecDeque<Ticket>>>,
+    unused: Arc<Mutex<VecDeque<DownloadTicket>>>,
     /// A ticket's request goes here, like any other.
     api: Router,
 }
 
 impl Tickets {
-    async fn add(&self, ticket: Ticket) {
+    async fn add(&self, ticket: DownloadTicket) {
         let mut tickets = self.unused.lock().await;
         if tickets.len() == MAX_TICKETS {
             tickets.pop_front();
@@ -63,7 +80,7 @@ impl Tickets {
         tickets.push_back(ticket);
     }
 
-    async fn take(&self, secret: &str, now: Instant) -> Option<Ticket> {
+    async fn take(&self, secret: &str, now: Instant) -> Option<DownloadTicket> {
         let (mut tickets, key) = (self.unused.lock().await, Hash::of(secret.as_bytes()));
         tickets.retain(|ticket| ticket.expires > now);
         let position = tickets.iter().position(|ticket| ticket.key == key)?;
@@ -94,7 +111,7 @@ pub(crate) async fn issue(
         .collect();
     let secret = HEXLOWER.encode(&random::<32>());
     let (key, expires) = (Hash::of(secret.as_bytes()), Instant::now() + LIFETIME);
-    tickets.add(Ticket { key, expires, uri, credentials, name }).await;
+    tickets.add(DownloadTicket { key, expires, uri, credentials, name }).await;
     let url = format!("{PREFIX}/downloads/{secret}");
     Ok(Json(DownloadView { url, expires_s: LIFETIME.as_secs() }))
 }
@@ -161,7 +178,7 @@ mod tests {
         for secret in ["prompt", "late"] {
             let (key, expires) = (Hash::of(secret.as_bytes()), now + LIFETIME);
             let (uri, credentials, name) = Default::default();
-            tickets.add(Ticket { key, expires, uri, credentials, name }).await;
+            tickets.add(DownloadTicket { key, expires, uri, credentials, name }).await;
         }
         assert!(tickets.take("prompt", now).await.is_some());
         assert!(tickets.take("prompt", now).await.is_none());

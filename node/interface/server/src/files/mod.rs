@@ -6,32 +6,49 @@ pub(crate) mod upload;
 
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
 use axum::body::Body;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
+use axum::http::header::CONTENT_LENGTH;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{Code, FileView, FilesView, MAX_PAGE};
-use smartgrid_proto::{
-    Content, Entry, JobId, Outcome, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex,
-};
+use smartgrid_api::Code;
+use smartgrid_api::FileView;
+use smartgrid_api::FilesView;
+use smartgrid_api::MAX_PAGE;
+use smartgrid_proto::Content;
+use smartgrid_proto::Entry;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Outcome;
+use smartgrid_proto::Plan;
+use smartgrid_proto::RelPath;
+use smartgrid_proto::Right;
+use smartgrid_proto::StepId;
+use smartgrid_proto::StepName;
+use smartgrid_proto::Stream;
+use smartgrid_proto::TaskIndex;
 
-use crate::http::access::Subject;
+use crate::Node;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::file_body;
-use crate::tasks::census::{Censuses, Kind};
+use crate::jobs;
+use crate::tasks::statistics::GroupKey;
+use crate::tasks::statistics::StatisticsCache;
 use crate::tasks::view::task_directory;
-use crate::{Node, jobs};
 
-/// A page ends after the files of so many tasks, even if they have left few.
+/// The most tasks whose files are on one page, even if they have left few.
 const MAX_TASKS: usize = 100;
 
 /// Whose files they are. They are listed in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
+enum FileOwner {
     Skeleton(StepId),
     Task(TaskIndex),
 }
@@ -39,17 +56,17 @@ enum Owner {
 /// A place in the list: an owner, and a position among its entries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-struct Cursor(Owner, usize);
+struct FileCursor(FileOwner, usize);
 
-impl TryFrom<String> for Cursor {
+impl TryFrom<String> for FileCursor {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let read = || {
             let (owner, position) = text.split_once('.')?;
             let owner = match owner.split_at_checked(1)? {
-                ("s", step) => Owner::Skeleton(step.parse().ok()?),
-                ("t", task) => Owner::Task(TaskIndex(task.parse().ok()?)),
+                ("s", step) => FileOwner::Skeleton(step.parse().ok()?),
+                ("t", task) => FileOwner::Task(TaskIndex(task.parse().ok()?)),
                 _ => return None,
             };
             Some(Self(owner, position.parse().ok()?))
@@ -58,41 +75,41 @@ impl TryFrom<String> for Cursor {
     }
 }
 
-impl From<Cursor> for String {
-    fn from(Cursor(owner, position): Cursor) -> Self {
+impl From<FileCursor> for String {
+    fn from(FileCursor(owner, position): FileCursor) -> Self {
         match owner {
-            Owner::Skeleton(step) => format!("s{step}.{position}"),
-            Owner::Task(task) => format!("t{task}.{position}"),
+            FileOwner::Skeleton(step) => format!("s{step}.{position}"),
+            FileOwner::Task(task) => format!("t{task}.{position}"),
         }
     }
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ListOptions {
+pub(crate) struct FileListOptions {
     /// The `next` of the page before.
     #[schemars(with = "Option<String>")]
-    from: Option<Cursor>,
+    from: Option<FileCursor>,
     /// The most files in the answer, up to 1,000.
     limit: Option<usize>,
 }
 
-struct Page<'a> {
+struct FilesPage<'a> {
     plan: &'a Plan,
-    from: Cursor,
+    from: FileCursor,
     limit: usize,
     view: FilesView,
 }
 
-impl Page<'_> {
+impl FilesPage<'_> {
     /// Adds an owner's files, as far as they belong on this page, and says whether it is full.
-    fn add(&mut self, owner: Owner, directory: &str, entries: &[Entry]) -> bool {
+    fn add(&mut self, owner: FileOwner, directory: &str, entries: &[Entry]) -> bool {
         let (task, step) = match owner {
-            Owner::Skeleton(step) => (None, Some(&self.plan.step(step).name)),
-            Owner::Task(task) => (Some(task), None),
+            FileOwner::Skeleton(step) => (None, Some(&self.plan.step(step).name)),
+            FileOwner::Task(task) => (Some(task), None),
         };
         for (position, entry) in entries.iter().enumerate() {
-            let place = Cursor(owner, position);
+            let place = FileCursor(owner, position);
             let Some(blob) = entry.blob().filter(|_| place >= self.from) else { continue };
             if self.view.files.len() == self.limit {
                 self.view.next = Some(place.into());
@@ -112,44 +129,43 @@ impl Page<'_> {
 
 pub(crate) async fn list(
     State(node): State<Arc<Node>>,
-    Extension(censuses): Extension<Censuses>,
-    options: Result<Query<ListOptions>, QueryRejection>,
-    subject: Subject,
+    Extension(cache): Extension<StatisticsCache>,
+    options: Result<Query<FileListOptions>, QueryRejection>,
+    requested: RequestedJob,
 ) -> Result<Json<FilesView>, ApiError> {
-    let (Query(ListOptions { from, limit }), job) = (options?, subject.id());
-    subject.require(Right::Read)?;
+    let (Query(FileListOptions { from, limit }), job) = (options?, requested.id());
+    requested.require(Right::Read)?;
     let plan = jobs::plan(&node, job).await?;
-    let from = from.unwrap_or(Cursor(Owner::Skeleton(0), 0));
+    let from = from.unwrap_or(FileCursor(FileOwner::Skeleton(0), 0));
     let (limit, view) =
         (limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE), FilesView { files: Vec::new(), next: None });
-    let mut page = Page { plan: &plan, from, limit, view };
+    let mut page = FilesPage { plan: &plan, from, limit, view };
 
     let mut skeletons =
-        Vec::from_iter(skeletons(&plan).filter(|&it| Owner::Skeleton(it) >= from.0));
+        Vec::from_iter(skeletons(&plan).filter(|&it| FileOwner::Skeleton(it) >= from.0));
     skeletons.sort_unstable();
     for step in skeletons {
         let entries = yielded(&node, job, step).await?;
-        if page.add(Owner::Skeleton(step), plan.step(step).name.as_str(), &entries) {
+        if page.add(FileOwner::Skeleton(step), plan.step(step).name.as_str(), &entries) {
             return Ok(Json(page.view));
         }
     }
 
     let steps = Arc::clone(&plan);
-    let may_have_files = move |kind: &Kind| {
-        let action = steps.step(kind.step).action();
-        kind.state.has_ended()
-            && kind.site.is_some()
+    let may_have_files = move |group: &GroupKey| {
+        let action = steps.step(group.step).action();
+        group.state.has_ended()
+            && group.site.is_some()
             && action.is_some_and(|action| action.all_outputs().next().is_some())
     };
-    let first = if let Owner::Task(task) = from.0 { task } else { TaskIndex(0) };
-    let mut tasks =
-        censuses.select(&node, &subject, (first, MAX_TASKS + 1), may_have_files).await?;
-    let beyond = tasks.get(MAX_TASKS).map(|task| Cursor(Owner::Task(task.index), 0));
+    let first = if let FileOwner::Task(task) = from.0 { task } else { TaskIndex(0) };
+    let mut tasks = cache.select(&node, &requested, (first, MAX_TASKS + 1), may_have_files).await?;
+    let beyond = tasks.get(MAX_TASKS).map(|task| FileCursor(FileOwner::Task(task.index), 0));
     tasks.truncate(MAX_TASKS);
     page.view.next = beyond.map(String::from);
     for task in tasks {
         let entries = task.outcome.as_ref().map_or(&[][..], |outcome| &outcome.outputs);
-        if page.add(Owner::Task(task.index), &task_directory(&task), entries) {
+        if page.add(FileOwner::Task(task.index), &task_directory(&task), entries) {
             break;
         }
     }
@@ -181,10 +197,10 @@ pub(crate) struct FileOptions {
 pub(crate) async fn file(
     State(node): State<Arc<Node>>,
     options: Result<Query<FileOptions>, QueryRejection>,
-    subject: Subject,
+    requested: RequestedJob,
 ) -> Result<Response, ApiError> {
-    let (Query(FileOptions { task, step, path, log }), job) = (options?, subject.id());
-    subject.require(Right::Read)?;
+    let (Query(FileOptions { task, step, path, log }), job) = (options?, requested.id());
+    requested.require(Right::Read)?;
     let among = |entries: &[Entry], path: RelPath| {
         entries.iter().find(|entry| entry.path == path)?.blob().map(Content::Stored)
     };

@@ -1,17 +1,24 @@
 //! How input files come in, and who may then name them.
 
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::{Extension, Json};
 use futures::TryStreamExt;
-use smartgrid_api::{Code, MAX_PAGE};
-use smartgrid_magate::{has_uploaded, note_upload};
-use smartgrid_proto::{Blob, Entry, RelPath};
+use smartgrid_api::Code;
+use smartgrid_api::MAX_PAGE;
+use smartgrid_magate::has_uploaded;
+use smartgrid_magate::note_upload;
+use smartgrid_proto::Blob;
+use smartgrid_proto::Entry;
+use smartgrid_proto::RelPath;
 use tokio::task::spawn_blocking;
-use tokio_util::io::{StreamReader, SyncIoBridge};
+use tokio_util::io::StreamReader;
+use tokio_util::io::SyncIoBridge;
 
 use crate::Node;
 use crate::http::access::Caller;
@@ -33,13 +40,13 @@ pub(crate) async fn upload(
     caller: &Caller,
     mut content: impl Read + Send + 'static,
 ) -> Result<Blob, ApiError> {
-    let keeper = Arc::clone(node);
-    let turn = if caller.user().is_some() { Some(USERS_UPLOADS.take().await) } else { None };
+    let shared = Arc::clone(node);
+    let permit = if caller.user().is_some() { Some(USERS_UPLOADS.take().await) } else { None };
     let stored = spawn_blocking(move || {
-        let _turn = turn;
-        let stored = match keeper.room.is_full() {
+        let _permit = permit;
+        let stored = match shared.room.is_full() {
             true => Err(io::ErrorKind::StorageFull.into()),
-            false => keeper.files.add(keeper.id().tag(), &mut content),
+            false => shared.files.add(shared.id().tag(), &mut content),
         };
         // A client that is still sending would see a broken pipe, and not the answer.
         io::copy(&mut content, &mut io::sink()).ok();
@@ -59,12 +66,12 @@ pub(crate) async fn require_uploads(
     files: &[Entry],
 ) -> Result<(), ApiError> {
     for page in files.chunks(MAX_PAGE) {
-        let (page, user, keeper) = (page.to_vec(), caller.user().cloned(), Arc::clone(node));
+        let (page, user, shared) = (page.to_vec(), caller.user().cloned(), Arc::clone(node));
         let checked = node.handle.ask(move |_, store, _| {
             for (blob, path) in page.iter().filter_map(|it| Some((it.blob()?, &it.path))) {
                 let is_theirs =
                     user.as_ref().map_or(Ok(true), |it| has_uploaded(store, it, blob.hash));
-                if !is_theirs? || !keeper.files.contains(keeper.id().tag(), blob) {
+                if !is_theirs? || !shared.files.contains(shared.id().tag(), blob) {
                     return Err(not_uploaded(path));
                 }
             }

@@ -2,15 +2,31 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::extract::FromRequestParts;
+use axum::extract::Path;
+use axum::extract::Request;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use smartgrid_api::{Code, JobView, WARRANT_HEADER};
-use smartgrid_magate::{Among, Custody, Residence, Status};
-use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, UserName, Warrant};
+use smartgrid_api::Code;
+use smartgrid_api::JobView;
+use smartgrid_api::WARRANT_HEADER;
+use smartgrid_magate::Among;
+use smartgrid_magate::Custody;
+use smartgrid_magate::Residence;
+use smartgrid_magate::Status;
+use smartgrid_proto::Hash;
+use smartgrid_proto::HomeTag;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Right;
+use smartgrid_proto::Signed;
+use smartgrid_proto::SiteId;
+use smartgrid_proto::UserName;
+use smartgrid_proto::Warrant;
 
 use super::error::ApiError;
 use crate::Node;
@@ -20,7 +36,7 @@ use crate::jobs::view::job_view_with_custody;
 /// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
 const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
 
-/// Who has sent a request. Each way in puts one among the request's extensions.
+/// Who has sent a request. Each listener puts one among the request's extensions.
 #[derive(Debug, Clone)]
 pub(crate) enum Caller {
     Operator,
@@ -56,9 +72,9 @@ pub(crate) async fn require_token(
         request.extensions_mut().insert(Caller::Operator);
         return Ok(next.run(request).await);
     }
-    let pass = node.tokens.find(hash)?;
-    request.extensions_mut().insert(Caller::User(pass.user().clone()));
-    pass.guard(next.run(request)).await
+    let token = node.tokens.find(hash)?;
+    request.extensions_mut().insert(Caller::User(token.user().clone()));
+    token.guard(next.run(request)).await
 }
 
 fn bearer_token(headers: &HeaderMap) -> Result<&str, ApiError> {
@@ -88,7 +104,7 @@ pub(crate) async fn for_home(
     request: &Parts,
     name: &str,
 ) -> Result<(JobId, HeaderMap), ApiError> {
-    let caller: &Caller = request.extensions.get().expect("each way in names its caller");
+    let caller: &Caller = request.extensions.get().expect("each listener names its caller");
     let (job, found) = find(node, name, caller).await?;
     let (mut headers, warrant) = (HeaderMap::new(), request.headers.get(WARRANT_HEADER));
     if caller.user().is_some() && !found.status.is_some_and(|it| caller.sees(&it, node.id().tag()))
@@ -107,13 +123,13 @@ pub(crate) async fn for_home(
 pub(crate) struct AnyCopy;
 
 /// What this node has of a job.
-struct Found {
+struct LocalCopy {
     status: Option<Status>,
     custody: Option<Custody>,
     is_here: bool,
 }
 
-async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, Found), ApiError> {
+async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, LocalCopy), ApiError> {
     let job = match (name, caller) {
         ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?.id,
         _ => name.parse().map_err(|error| {
@@ -122,7 +138,7 @@ async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, Found)
     };
     let found = node.handle.ask(move |magate, store, _| {
         let (custody, residence) = (magate.custody(store, job), magate.residence(store, job));
-        magate.status(store, job).map(|status| Found {
+        magate.status(store, job).map(|status| LocalCopy {
             status,
             custody,
             is_here: residence == Residence::Here,
@@ -132,7 +148,7 @@ async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, Found)
 }
 
 /// The job that a route names, which is at home here, and what its caller may do with it.
-pub(crate) struct Subject {
+pub(crate) struct RequestedJob {
     pub(crate) status: Status,
     pub(crate) custody: Option<Custody>,
     /// Whether this node is its home, and not a keeper that stands in.
@@ -143,13 +159,13 @@ pub(crate) struct Subject {
     warranted: Option<Right>,
 }
 
-impl FromRequestParts<Arc<Node>> for Subject {
+impl FromRequestParts<Arc<Node>> for RequestedJob {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, ApiError> {
         let Path(name) = Path::<String>::from_request_parts(parts, node).await?;
-        let caller: &Caller = parts.extensions.get().expect("each way in names its caller");
-        let (job, Found { status, custody, is_here }) = find(node, &name, caller).await?;
+        let caller: &Caller = parts.extensions.get().expect("each listener names its caller");
+        let (job, LocalCopy { status, custody, is_here }) = find(node, &name, caller).await?;
         if !is_here && parts.extensions.get::<AnyCopy>().is_none() {
             return Err(not_at_home(job));
         }
@@ -187,7 +203,7 @@ async fn newest(node: &Node, caller: &Caller) -> Result<Status, ApiError> {
     })
 }
 
-/// Any job of this home, whoever asks. A caller's own is found with [`Subject`].
+/// Any job of this home, whoever asks. A caller's own is found with [`RequestedJob`].
 pub(crate) async fn status(node: &Node, job: JobId) -> Result<Status, ApiError> {
     let status = node.handle.ask(move |magate, store, _| magate.status(store, job)).await??;
     // This node may have been sent away as its keeper.
@@ -203,12 +219,12 @@ pub(crate) fn no_such_job(job: JobId) -> ApiError {
     )
 }
 
-impl Subject {
+impl RequestedJob {
     pub(crate) fn id(&self) -> JobId {
         self.status.id
     }
 
-    /// Its view, when it stands so.
+    /// The caller's view of the job, with this status.
     pub(crate) fn view(&self, status: &Status) -> JobView {
         job_view_with_custody(status, self.custody.as_ref(), self.may(Right::Read))
     }

@@ -3,11 +3,18 @@
 use std::io;
 
 use axum::Json;
-use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
+use axum::extract::rejection::BytesRejection;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::rejection::PathRejection;
+use axum::extract::rejection::QueryRejection;
+use axum::http::Method;
+use axum::http::StatusCode;
+use axum::http::Uri;
 use axum::http::header::WWW_AUTHENTICATE;
-use axum::http::{Method, StatusCode, Uri};
-use axum::response::{IntoResponse, Response};
-use smartgrid_api::{Code, Problem};
+use axum::response::IntoResponse;
+use axum::response::Response;
+use smartgrid_api::Code;
+use smartgrid_api::Problem;
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Refused;
 use tokio::task::JoinError;

@@ -7,32 +7,44 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{OriginalUri, Path, Request, State};
+use axum::extract::OriginalUri;
+use axum::extract::Path;
+use axum::extract::Request;
+use axum::extract::State;
+use axum::http::Method;
+use axum::http::StatusCode;
+use axum::http::Uri;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
 use hyper_util::rt::TokioIo;
-use smartgrid_api::{Code, MAX_WAIT};
-use smartgrid_datastore::meet::{Liveness, Site, Sites};
-use smartgrid_magate::{Custody, Residence};
+use smartgrid_api::Code;
+use smartgrid_api::MAX_WAIT;
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::Site;
+use smartgrid_datastore::meet::Sites;
+use smartgrid_magate::Custody;
+use smartgrid_magate::Residence;
 use smartgrid_proto::JobId;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::Instant;
+use tokio::time::sleep;
+use tokio::time::timeout;
 
-use super::access::{self, AnyCopy};
+use super::access;
+use super::access::AnyCopy;
 use super::error::ApiError;
 use crate::Node;
 use crate::jobs::custody::abandoned;
 
 /// How long the Nest is given to find a home that is not known to be up...
-const SEARCH: Duration = Duration::from_secs(2);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 /// ...and keepers, to take its place.
-const TAKEOVER: Duration = Duration::from_secs(12);
+const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(12);
 /// How long a home may take to begin its answer, beyond what the request asks it to wait.
-const ANSWER: Duration = Duration::from_secs(15);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What this node knows of where a job is.
-struct Lead {
+struct JobLocation {
     is_here: bool,
     home: Option<Site>,
     copy: Option<Custody>,
@@ -57,36 +69,38 @@ pub(crate) async fn to_home(
     let (job, headers) = access::for_home(&node, &parts, &name).await?;
     let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
     let uri: Uri = uri.parse().map_err(|error| ApiError::new(Code::Invalid, error))?;
-    let passed = || {
-        let mut passed = Request::new(Body::empty());
-        (*passed.method_mut(), *passed.uri_mut()) = (parts.method.clone(), uri.clone());
-        *passed.headers_mut() = headers.clone();
-        passed
+    let forwarded = || {
+        let mut forwarded = Request::new(Body::empty());
+        (*forwarded.method_mut(), *forwarded.uri_mut()) = (parts.method.clone(), uri.clone());
+        *forwarded.headers_mut() = headers.clone();
+        forwarded
     };
     // The time counts from the first try that fails, which may itself have been a long wait.
     let (mut first_failed, mut failure) = (None::<Instant>, None);
     loop {
-        let Lead { is_here, home, copy, may_move } =
-            follow(&node, job, first_failed.is_some()).await?;
+        let JobLocation { is_here, home, copy, may_move } =
+            locate(&node, job, first_failed.is_some()).await?;
         let waited = first_failed.map(|at| at.elapsed()).unwrap_or_default();
         if is_here && let Some(answer) = Some(here(&parts).await).filter(is_answer) {
             return Ok(answer);
-        } else if let Some(home) = home.filter(|it| it.liveness == Liveness::Up || waited >= SEARCH)
+        } else if let Some(home) =
+            home.filter(|it| it.liveness == Liveness::Up || waited >= SEARCH_TIMEOUT)
         {
-            match exchange(&node, &home, passed()).await {
+            match exchange(&node, &home, forwarded()).await {
                 Ok(answer) if is_answer(&answer) => return Ok(answer),
                 Ok(_) => failure = Some((home, "it has given the job up".into())),
                 Err(cause) if may_move => failure = Some((home, cause)),
                 Err(cause) => return Err(unreachable(job, Some((home, cause)), None)),
             }
         }
-        let will_do =
-            |copy: &Custody| parts.method == Method::GET && (waited >= SEARCH || copy.is_homeless);
-        if copy.as_ref().is_some_and(will_do) {
+        let may_answer = |copy: &Custody| {
+            parts.method == Method::GET && (waited >= SEARCH_TIMEOUT || copy.is_homeless)
+        };
+        if copy.as_ref().is_some_and(may_answer) {
             let mut parts = parts.clone();
             parts.extensions.insert(AnyCopy);
             return Ok(here(&parts).await);
-        } else if waited >= if may_move { TAKEOVER } else { SEARCH } {
+        } else if waited >= if may_move { TAKEOVER_TIMEOUT } else { SEARCH_TIMEOUT } {
             return Err(unreachable(job, failure, copy));
         }
         first_failed.get_or_insert_with(Instant::now);
@@ -98,9 +112,9 @@ fn is_answer(response: &Response) -> bool {
     response.status() != StatusCode::BAD_GATEWAY
 }
 
-/// Has the home sought, unless it seems to be up and has not been tried.
-async fn follow(node: &Node, job: JobId, is_in_doubt: bool) -> Result<Lead, ApiError> {
-    let lead = node.handle.ask(move |magate, store, now| {
+/// Also starts a search for the home, unless that seems to be up and has not been tried.
+async fn locate(node: &Node, job: JobId, is_in_doubt: bool) -> Result<JobLocation, ApiError> {
+    let location = node.handle.ask(move |magate, store, now| {
         let (residence, copy) = (magate.residence(store, job), magate.custody(store, job));
         let home = if let Residence::At(home) = residence {
             store.row::<Sites>(&home).cloned()
@@ -112,9 +126,9 @@ async fn follow(node: &Node, job: JobId, is_in_doubt: bool) -> Result<Lead, ApiE
         }
         let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
         let may_move = copy.is_some() || store.rows::<Sites>().any(keeps);
-        Lead { is_here: residence == Residence::Here, home, copy, may_move }
+        JobLocation { is_here: residence == Residence::Here, home, copy, may_move }
     });
-    Ok(lead.await?)
+    Ok(location.await?)
 }
 
 fn unreachable(job: JobId, failure: Option<(Site, String)>, copy: Option<Custody>) -> ApiError {
@@ -153,6 +167,6 @@ async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response
             sender.send_request(request).await?.map(Body::new),
         )
     };
-    let answer = timeout(MAX_WAIT.duration() + ANSWER, exchange).await;
+    let answer = timeout(MAX_WAIT.duration() + ANSWER_TIMEOUT, exchange).await;
     answer.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| cause.to_string())
 }

@@ -1,20 +1,31 @@
-//! JSON bodies that may describe a large job. Each is weighed before it is read, since a few bytes
-//! of JSON can stand for a kilobyte of memory.
+//! JSON bodies that may describe a large job. The memory that one would take is estimated before it
+//! is parsed, since a few bytes of JSON can stand for a kilobyte of memory.
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use axum::Json;
 use axum::body::HttpBody;
-use axum::extract::{FromRequest, Request};
+use axum::extract::FromRequest;
+use axum::extract::Request;
 use futures::TryStreamExt;
-use serde::de::{
-    DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor,
-};
+use serde::de::DeserializeOwned;
+use serde::de::DeserializeSeed;
+use serde::de::Deserializer;
+use serde::de::Error;
+use serde::de::MapAccess;
+use serde::de::SeqAccess;
+use serde::de::Visitor;
 use smartgrid_api::Code;
-use smartgrid_proto::{Array, Size, UserName, codec, limits};
+use smartgrid_proto::Array;
+use smartgrid_proto::Size;
+use smartgrid_proto::UserName;
+use smartgrid_proto::codec;
+use smartgrid_proto::limits;
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
@@ -25,29 +36,29 @@ use super::error::ApiError;
 /// The most bytes in a body.
 const MAX_BYTES: usize = 2 * limits::JOB_BYTES;
 /// The most memory that what it describes may take.
-const MAX_WEIGHT: usize = 3 * limits::JOB_BYTES;
-/// The most items in a list, but for a table's cells. No command has room for so many arguments.
+const MAX_MEMORY: usize = 3 * limits::JOB_BYTES;
+/// The most items in a list, but for a table's cells. No command has room for more arguments.
 const MAX_ITEMS: usize = 1 << 17;
-/// A longer or a heavier body waits for its user's turn, and is read beside the event loop.
+/// A body past either limit needs its user's permit, and is parsed on another thread.
 const SMALL_BYTES: usize = 64 << 10;
-const SMALL_WEIGHT: usize = 1 << 20;
-/// A client that sends nothing for so long loses its turn.
-const STALL: Duration = Duration::from_secs(60);
+const SMALL_MEMORY: usize = 1 << 20;
+/// How long a client may send nothing before its request fails.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Each user has one large request in memory at a time, for as long as this is kept.
-pub(crate) type Turn = OwnedMutexGuard<()>;
+pub(crate) type LargeBodyPermit = OwnedMutexGuard<()>;
 
-pub(crate) async fn turn_of(caller: &Caller) -> Turn {
-    type Turns = BTreeMap<Option<UserName>, Arc<tokio::sync::Mutex<()>>>;
-    static TURNS: Mutex<Turns> = Mutex::new(BTreeMap::new());
+pub(crate) async fn large_body_permit(caller: &Caller) -> LargeBodyPermit {
+    type Locks = BTreeMap<Option<UserName>, Arc<tokio::sync::Mutex<()>>>;
+    static LOCKS: Mutex<Locks> = Mutex::new(BTreeMap::new());
     let user = caller.user().cloned();
-    let turn =
-        TURNS.lock().unwrap_or_else(PoisonError::into_inner).entry(user).or_default().clone();
-    turn.lock_owned().await
+    let permit =
+        LOCKS.lock().unwrap_or_else(PoisonError::into_inner).entry(user).or_default().clone();
+    permit.lock_owned().await
 }
 
-/// A body, with its user's turn if it is large.
-pub(crate) struct LargeJson<T>(pub(crate) T, pub(crate) Option<Turn>);
+/// A body, with its user's permit if it is large.
+pub(crate) struct LargeJson<T>(pub(crate) T, pub(crate) Option<LargeBodyPermit>);
 
 impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for LargeJson<T> {
     type Rejection = ApiError;
@@ -56,37 +67,39 @@ impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for La
         let caller =
             request.extensions().get::<Caller>().expect("the token has been checked").clone();
         let announced = usize::try_from(request.body().size_hint().lower()).unwrap_or(usize::MAX);
-        let (mut chunks, mut body, mut turn) =
+        let (mut chunks, mut body, mut permit) =
             (request.into_body().into_data_stream(), Vec::new(), None);
-        while let Some(chunk) =
-            timeout(STALL, chunks.try_next()).await.map_err(cut)?.map_err(cut)?
+        while let Some(chunk) = timeout(STALL_TIMEOUT, chunks.try_next())
+            .await
+            .map_err(incomplete)?
+            .map_err(incomplete)?
         {
             let length = body.len() + chunk.len();
             if length > MAX_BYTES {
                 return Err(too_large(format!("is longer than {}", Size(MAX_BYTES as u64))));
-            } else if length > SMALL_BYTES && turn.is_none() {
-                turn = Some(turn_of(&caller).await);
+            } else if length > SMALL_BYTES && permit.is_none() {
+                permit = Some(large_body_permit(&caller).await);
                 body.reserve_exact(announced.min(MAX_BYTES));
             }
             body.extend_from_slice(&chunk);
         }
-        if turn.is_none() && weigh(&body, SMALL_WEIGHT).is_ok() {
+        if permit.is_none() && check_memory(&body, SMALL_MEMORY).is_ok() {
             return Ok(Self(Json::from_bytes(&body)?.0, None));
         }
-        let turn = match turn {
-            Some(turn) => turn,
-            None => turn_of(&caller).await,
+        let permit = match permit {
+            Some(permit) => permit,
+            None => large_body_permit(&caller).await,
         };
-        // The turn goes along, since this runs on even if the client hangs up.
+        // The permit goes along, since this runs on even if the client hangs up.
         let read = move || {
-            weigh(&body, MAX_WEIGHT)?;
-            Ok(Self(Json::from_bytes(&body)?.0, Some(turn)))
+            check_memory(&body, MAX_MEMORY)?;
+            Ok(Self(Json::from_bytes(&body)?.0, Some(permit)))
         };
         spawn_blocking(read).await?
     }
 }
 
-fn cut(cause: impl fmt::Display) -> ApiError {
+fn incomplete(cause: impl fmt::Display) -> ApiError {
     ApiError::new(Code::Invalid, format!("the request's body did not arrive: {cause}"))
 }
 
@@ -95,9 +108,9 @@ fn too_large(how: impl fmt::Display) -> ApiError {
 }
 
 /// Refuses a body that is past a limit. One that is no JSON is left for its reader to explain.
-fn weigh(body: &[u8], mut budget: usize) -> Result<(), ApiError> {
-    let scale = Scale { budget: &mut budget, under: Key::Other };
-    match scale.deserialize(&mut serde_json::Deserializer::from_slice(body)) {
+fn check_memory(body: &[u8], mut budget: usize) -> Result<(), ApiError> {
+    let estimator = MemoryEstimator { budget: &mut budget, under: JsonKey::Other };
+    match estimator.deserialize(&mut serde_json::Deserializer::from_slice(body)) {
         Err(error) if error.is_data() => Err(too_large(error)),
         _ => Ok(()),
     }
@@ -105,7 +118,7 @@ fn weigh(body: &[u8], mut budget: usize) -> Result<(), ApiError> {
 
 /// The keys of a job whose values take more memory, or less, than others.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Key {
+enum JsonKey {
     Steps,
     /// A table's values, which share one allocation.
     Cells,
@@ -118,7 +131,7 @@ enum Key {
     Other,
 }
 
-impl Key {
+impl JsonKey {
     fn of(key: &str) -> Self {
         match key {
             "steps" => Self::Steps,
@@ -132,94 +145,102 @@ impl Key {
 }
 
 /// Goes through a value without keeping it, and takes its estimated memory from a budget.
-struct Scale<'a> {
+struct MemoryEstimator<'a> {
     budget: &'a mut usize,
-    under: Key,
+    under: JsonKey,
 }
 
-impl Scale<'_> {
+impl MemoryEstimator<'_> {
     fn take<E: Error>(&mut self, bytes: usize) -> Result<(), E> {
-        let limit = Size(MAX_WEIGHT as u64);
-        let heavy = || E::custom(format!("would take over {limit} of memory"));
-        *self.budget = self.budget.checked_sub(bytes).ok_or_else(heavy)?;
+        let limit = Size(MAX_MEMORY as u64);
+        let too_much = || E::custom(format!("would take over {limit} of memory"));
+        *self.budget = self.budget.checked_sub(bytes).ok_or_else(too_much)?;
         Ok(())
     }
 
-    fn inner(&mut self, under: Key) -> Scale<'_> {
-        Scale { budget: self.budget, under }
+    fn inner(&mut self, under: JsonKey) -> MemoryEstimator<'_> {
+        MemoryEstimator { budget: self.budget, under }
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Scale<'_> {
+impl<'de> DeserializeSeed<'de> for MemoryEstimator<'_> {
     /// What a text would mean as a key.
-    type Value = Key;
+    type Value = JsonKey;
 
-    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Key, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<JsonKey, D::Error> {
         from.deserialize_any(self)
     }
 }
 
-macro_rules! weightless {
+macro_rules! takes_no_memory {
     ($($visit:ident($($type:ty)?)),+) => {$(
-        fn $visit<E>(self $(, _: $type)?) -> Result<Key, E> {
-            Ok(Key::Other)
+        fn $visit<E>(self $(, _: $type)?) -> Result<JsonKey, E> {
+            Ok(JsonKey::Other)
         }
     )+};
 }
 
-impl<'de> Visitor<'de> for Scale<'_> {
-    type Value = Key;
+impl<'de> Visitor<'de> for MemoryEstimator<'_> {
+    type Value = JsonKey;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("JSON")
     }
 
-    weightless!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
+    takes_no_memory!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64)
+    );
 
-    fn visit_str<E: Error>(mut self, text: &str) -> Result<Key, E> {
+    fn visit_str<E: Error>(mut self, text: &str) -> Result<JsonKey, E> {
         if text.len() > limits::ENCODED_BYTES {
             let limit = Size(limits::ENCODED_BYTES as u64);
             return Err(E::custom(format!("has a text of over {limit}")));
         }
         self.take(match self.under {
-            Key::Array => text.parse().map_or(0, |it: Array| 2 * codec::fixed_width_length(&it)),
-            Key::Expression => 32 * text.len(),
+            JsonKey::Array => {
+                text.parse().map_or(0, |it: Array| 2 * codec::fixed_width_length(&it))
+            }
+            JsonKey::Expression => 32 * text.len(),
             _ => text.len(),
         })?;
-        Ok(Key::of(text))
+        Ok(JsonKey::of(text))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Key, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<JsonKey, A::Error> {
         let (most, what, each) = match self.under {
-            Key::Steps => (limits::STEPS, "steps", 1024),
-            Key::Cells => (usize::MAX, "cells", 8),
+            JsonKey::Steps => (limits::STEPS, "steps", 1024),
+            JsonKey::Cells => (usize::MAX, "cells", 8),
             _ => (MAX_ITEMS, "items in one list", 96),
         };
         let mut count = 0;
-        while list.next_element_seed(self.inner(Key::Other))?.is_some() {
+        while list.next_element_seed(self.inner(JsonKey::Other))?.is_some() {
             count += 1;
             if count > most {
                 return Err(A::Error::custom(format!("has over {most} {what}")));
             }
             self.take(each)?;
         }
-        Ok(Key::Other)
+        Ok(JsonKey::Other)
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Key, A::Error> {
-        let is_free = self.under == Key::Map;
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<JsonKey, A::Error> {
+        let is_free = self.under == JsonKey::Map;
         loop {
             // A field's name takes no memory.
             let before = *self.budget;
-            let Some(key) = map.next_key_seed(self.inner(Key::Other))? else {
-                return Ok(Key::Other);
+            let Some(key) = map.next_key_seed(self.inner(JsonKey::Other))? else {
+                return Ok(JsonKey::Other);
             };
             if is_free {
                 self.take(256)?;
             } else {
                 *self.budget = before;
             }
-            map.next_value_seed(self.inner(if is_free { Key::Other } else { key }))?;
+            map.next_value_seed(self.inner(if is_free { JsonKey::Other } else { key }))?;
         }
     }
 }

@@ -1,36 +1,45 @@
-//! The ways in: the Unix socket, TCP with or without TLS, and the streams that members open.
+//! The listeners: the Unix socket, TCP with or without TLS, and the streams that members open.
 //!
-//! The socket and TCP each have seats of their own, so no number of remote clients can keep the
-//! operator out, or use up the files that the node needs for its work.
+//! The socket and TCP each have their own limit of clients, so no number of remote clients can keep
+//! the operator out, or use up the files that the node needs for its work.
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
+use axum::Router;
 use axum::http::header::CONNECTION;
-use axum::{Extension, Router};
 use futures::FutureExt;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
+use hyper_util::rt::TokioTimer;
 use hyper_util::service::TowerToHyperService;
 use smartgrid_api::Code;
 use smartgrid_magate::Refused;
-use smartgrid_proto::{Address, SiteId};
-use smartgrid_transport::{Tls, tune};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream, UnixListener};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use smartgrid_proto::Address;
+use smartgrid_proto::SiteId;
+use smartgrid_transport::Tls;
+use smartgrid_transport::tune_tcp;
+use tokio::io::AsyncRead;
+use tokio::io::AsyncWrite;
+use tokio::net::TcpListener;
+use tokio::net::TcpStream;
+use tokio::net::UnixListener;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
-use tracing::{debug, warn};
+use tracing::debug;
+use tracing::warn;
 
 use super::access::Caller;
 use super::error::ApiError;
 use crate::Api;
 
 /// How long a client has for its TLS handshake, and for the head of each request.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// So many clients at once are told that there is no seat; any more are just hung up on.
-const STANDING_ROOM: usize = 64;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How many clients at once are told that the node is full. Any more are disconnected.
+const MAX_REFUSALS: usize = 64;
 /// The first byte of a TLS connection.
 const HANDSHAKE: u8 = 0x16;
 
@@ -65,29 +74,29 @@ impl HttpListener {
 }
 
 impl Api {
-    /// Serves the Unix socket for ever, to so many clients at once.
+    /// Serves the Unix socket for ever, to at most `most_clients` at once.
     pub async fn serve_socket(self, listener: UnixListener, most_clients: usize) {
-        let seats = Seats::new(self.for_callers, most_clients);
+        let limit = ClientLimit::new(self.for_callers, most_clients);
         loop {
             let Some((connection, _)) = accepted(listener.accept().await).await else { continue };
-            if let Some((routes, seat)) = seats.take() {
-                tokio::spawn(serve(routes, connection).map(|()| drop(seat)));
+            if let Some((routes, permit)) = limit.take() {
+                tokio::spawn(serve(routes, connection).map(|()| drop(permit)));
             }
         }
     }
 
-    /// Serves a TCP port for ever, to so many clients at once.
+    /// Serves a TCP port for ever, to at most `most_clients` at once.
     pub async fn serve_http(self, http: HttpListener, most_clients: usize) {
-        let seats = Seats::new(self.for_callers, most_clients);
+        let limit = ClientLimit::new(self.for_callers, most_clients);
         loop {
             let Some((connection, _)) = accepted(http.listener.accept().await).await else {
                 continue;
             };
-            if let Some((routes, seat)) = seats.take() {
+            if let Some((routes, permit)) = limit.take() {
                 let served = serve_tcp(routes, connection, http.tls.clone());
                 tokio::spawn(served.map(|served| {
                     served.inspect_err(|cause| debug!(%cause, "an API client did not get in")).ok();
-                    drop(seat);
+                    drop(permit);
                 }));
             }
         }
@@ -108,20 +117,20 @@ impl Api {
 }
 
 /// The clients that one listener serves, and those that it is turning away.
-struct Seats([(Router, Arc<Semaphore>); 2]);
+struct ClientLimit([(Router, Arc<Semaphore>); 2]);
 
-impl Seats {
+impl ClientLimit {
     fn new(routes: Router, count: usize) -> Self {
         let full =
             ApiError::new(Code::Unavailable, format!("the node already serves {count} clients"))
                 .hint("wait for fewer jobs at once, or raise the node's hard limit of open files");
-        let rooms = [(routes, count), (refusing(full), STANDING_ROOM)];
-        Self(rooms.map(|(routes, count)| (routes, Arc::new(Semaphore::new(count)))))
+        let limits = [(routes, count), (refusing(full), MAX_REFUSALS)];
+        Self(limits.map(|(routes, count)| (routes, Arc::new(Semaphore::new(count)))))
     }
 
     fn take(&self) -> Option<(Router, OwnedSemaphorePermit)> {
-        self.0.iter().find_map(|(routes, seats)| {
-            Some((routes.clone(), Arc::clone(seats).try_acquire_owned().ok()?))
+        self.0.iter().find_map(|(routes, limit)| {
+            Some((routes.clone(), Arc::clone(limit).try_acquire_owned().ok()?))
         })
     }
 }
@@ -141,13 +150,13 @@ async fn accepted<T>(connection: io::Result<T>) -> Option<T> {
 }
 
 async fn serve_tcp(routes: Router, connection: TcpStream, tls: Option<Tls>) -> io::Result<()> {
-    tune(&connection)?;
+    tune_tcp(&connection)?;
     let mut first = [0];
-    timeout(PATIENCE, connection.peek(&mut first)).await??;
+    timeout(CLIENT_TIMEOUT, connection.peek(&mut first)).await??;
     match tls {
         None => serve(routes, connection).await,
         Some(tls) if first == [HANDSHAKE] => {
-            serve(routes, timeout(PATIENCE, tls.accept(connection)).await??).await;
+            serve(routes, timeout(CLIENT_TIMEOUT, tls.accept(connection)).await??).await;
         }
         Some(_) => {
             let problem = ApiError::new(Code::Invalid, "this port takes only HTTPS").hint(
@@ -162,7 +171,7 @@ async fn serve_tcp(routes: Router, connection: TcpStream, tls: Option<Tls>) -> i
 async fn serve(routes: Router, connection: impl AsyncRead + AsyncWrite + Unpin) {
     let served = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(PATIENCE)
+        .header_read_timeout(CLIENT_TIMEOUT)
         .serve_connection(TokioIo::new(connection), TowerToHyperService::new(routes));
     if let Err(cause) = served.await {
         debug!(%cause, "an API connection broke");

@@ -4,20 +4,27 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use smartgrid_api::{AgreementView, MAX_PAGE};
+use smartgrid_api::AgreementView;
+use smartgrid_api::MAX_PAGE;
 use smartgrid_formats::agreement_as_xml;
-use smartgrid_proto::{Action, Needs, Plan, Point, Right, Step};
+use smartgrid_proto::Action;
+use smartgrid_proto::Needs;
+use smartgrid_proto::Plan;
+use smartgrid_proto::Point;
+use smartgrid_proto::Right;
+use smartgrid_proto::Step;
 
-use crate::http::access::Subject;
+use crate::Node;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
-use crate::{Node, jobs};
+use crate::jobs;
 
 pub(crate) async fn agreements(
     State(node): State<Arc<Node>>,
-    subject: Subject,
+    requested: RequestedJob,
 ) -> Result<Json<Vec<AgreementView>>, ApiError> {
-    subject.require(Right::Read)?;
-    let (job, home) = (subject.id(), &node.credentials.certificate().name);
+    requested.require(Right::Read)?;
+    let (job, home) = (requested.id(), &node.credentials.certificate().name);
     let plan = jobs::plan(&node, job).await?;
     let (mut agreements, mut next) = (Vec::new(), Some(0));
     while let Some(from) = next.filter(|_| agreements.len() < MAX_PAGE) {

@@ -4,27 +4,43 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{Query, State};
+use axum::extract::Query;
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::rejection::QueryRejection;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{Code, HandoverRequest, HandoverState, HandoverView, JobView, MAX_WAIT};
+use smartgrid_api::Code;
+use smartgrid_api::HandoverRequest;
+use smartgrid_api::HandoverState;
+use smartgrid_api::HandoverView;
+use smartgrid_api::JobView;
+use smartgrid_api::MAX_WAIT;
 use smartgrid_datastore::Store;
-use smartgrid_magate::{Custody, Finality, MaGate, ReadBarrier, Refused, Residence};
-use smartgrid_proto::{JobId, Time};
-use tokio::time::{Instant, sleep, timeout};
+use smartgrid_magate::Custody;
+use smartgrid_magate::Finality;
+use smartgrid_magate::MaGate;
+use smartgrid_magate::ReadBarrier;
+use smartgrid_magate::Refused;
+use smartgrid_magate::Residence;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Time;
+use tokio::time::Instant;
+use tokio::time::sleep;
+use tokio::time::timeout;
 
-use super::view::{custody_view, job_view_with_custody};
+use super::view::custody_view;
+use super::view::job_view_with_custody;
 use crate::Node;
 use crate::http::error::ApiError;
 use crate::http::page_size;
 
-/// What sends no word of itself is looked at so often.
-const GLANCE: Duration = Duration::from_millis(100);
-/// A change that no keeper is fit to take is waited for so long.
-const TROUBLE: Duration = Duration::from_secs(15);
-/// A keeper whose rows are behind its log is waited for so long.
-const BEHIND: Duration = Duration::from_secs(5);
+/// How often a state is checked whose changes are not announced.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a change waits while no keeper is able to store it.
+const KEEPER_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a read waits for this node's copy of a job to catch up with its log.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Also how a node tells another to ask elsewhere.
 pub(crate) fn not_at_home(job: JobId) -> ApiError {
@@ -36,15 +52,15 @@ pub(crate) fn abandoned(job: JobId) -> ApiError {
         .hint("it was most likely pruned while this node was away; this node shows it as it last knew it")
 }
 
-/// The other members, if there are some and something is wrong with each.
-fn all_troubled(custody: &Custody) -> Option<String> {
+/// What is wrong with the keepers, if there are some and none is in order.
+fn keeper_troubles(custody: &Custody) -> Option<String> {
     let keepers = custody.members.iter().filter(|it| !it.is_home);
     let troubles = keepers.map(|it| Some(format!("{} {}", it.name, it.trouble.as_ref()?)));
     troubles.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(|all| all.join(", and "))
 }
 
 impl Node {
-    /// Reads of a job, and returns once what was read can never change.
+    /// Reads something of a job, and returns once what was read can never change.
     pub(crate) async fn read<T: Send + 'static>(
         &self,
         job: JobId,
@@ -54,14 +70,17 @@ impl Node {
         loop {
             if let Some(value) = self.read_once(job, read.clone()).await? {
                 return Ok(value);
-            } else if *deadline.get_or_insert_with(|| Instant::now() + BEHIND) < Instant::now() {
+            } else if *deadline.get_or_insert_with(|| Instant::now() + CATCH_UP_TIMEOUT)
+                < Instant::now()
+            {
                 return Err(not_at_home(job));
             }
-            sleep(GLANCE).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Likewise, but gives nothing if the job's rows here are behind, or turn out to be astray.
+    /// Likewise, but gives nothing if the job's rows here are behind, or if what was read is then
+    /// undone.
     pub(crate) async fn read_once<T: Send + 'static>(
         &self,
         job: JobId,
@@ -72,7 +91,8 @@ impl Node {
             Some((read(magate, store, now), pledge, magate.finality(pledge)))
         });
         let Some((value, pledge, finality)) = asked.await? else { return Ok(None) };
-        Ok((finality == Finality::Final || self.redeem(job, pledge).await?).then_some(value))
+        Ok((finality == Finality::Final || self.await_finality(job, pledge).await?)
+            .then_some(value))
     }
 
     /// Changes a job of this home, and returns once that can no longer be undone.
@@ -87,7 +107,7 @@ impl Node {
             magate.read_barrier(store, job).map(|pledge| (value, pledge, magate.finality(pledge)))
         });
         let (value, pledge, finality) = asked.await?.ok_or_else(|| not_at_home(job))?;
-        if finality == Finality::Final || self.redeem(job, pledge).await? {
+        if finality == Finality::Final || self.await_finality(job, pledge).await? {
             return Ok(value);
         }
         let message = format!(
@@ -100,7 +120,7 @@ impl Node {
     /// Waits until two nodes hold a job that has just been submitted as a replicated one.
     pub(crate) async fn until_held(&self, job: JobId) -> Result<(), ApiError> {
         let mut changes = self.handle.changes(job);
-        let deadline = Instant::now() + TROUBLE;
+        let deadline = Instant::now() + KEEPER_TIMEOUT;
         loop {
             let asked = self.handle.ask(move |magate, store, _| {
                 (magate.custody(store, job), magate.keepers_refusal(job))
@@ -114,24 +134,26 @@ impl Node {
             };
             let others = custody.members.iter().filter(|it| it.site != self.id());
             let others = Custody { members: others.cloned().collect(), ..custody };
-            if let Some(troubles) = all_troubled(&others).filter(|_| Instant::now() >= deadline) {
+            if let Some(troubles) = keeper_troubles(&others).filter(|_| Instant::now() >= deadline)
+            {
                 let message = format!("no keeper holds job {job} yet: {troubles}");
                 return Err(ApiError::new(Code::Unavailable, message)
                     .hint("it starts when one of them is back in order"));
             }
-            timeout(GLANCE, changes.next()).await.ok();
+            timeout(POLL_INTERVAL, changes.next()).await.ok();
         }
     }
 
-    /// Says whether a pledge has become final, or never will here. Files take the time they take.
-    async fn redeem(&self, job: JobId, pledge: ReadBarrier) -> Result<bool, ApiError> {
+    /// Waits until what was read is final (true), or can no longer become so here (false). Copying
+    /// files to a keeper has no time limit.
+    async fn await_finality(&self, job: JobId, pledge: ReadBarrier) -> Result<bool, ApiError> {
         let mut changes = self.handle.changes(job);
-        let deadline = Instant::now() + TROUBLE;
+        let deadline = Instant::now() + KEEPER_TIMEOUT;
         loop {
             let asked = self.handle.ask(move |magate, store, _| {
                 let finality = magate.finality(pledge);
                 let custody = (finality == Finality::Pending).then(|| magate.custody(store, job));
-                (finality, custody.flatten().as_ref().and_then(all_troubled))
+                (finality, custody.flatten().as_ref().and_then(keeper_troubles))
             });
             match asked.await? {
                 (Finality::Pending, Some(troubles)) if Instant::now() >= deadline => {
@@ -139,7 +161,7 @@ impl Node {
                     return Err(ApiError::new(Code::Unavailable, message)
                         .hint("all that was asked of it takes effect when one is back in order"));
                 }
-                (Finality::Pending, _) => drop(timeout(GLANCE, changes.next()).await),
+                (Finality::Pending, _) => drop(timeout(POLL_INTERVAL, changes.next()).await),
                 (finality, _) => return Ok(finality == Finality::Final),
             }
         }
@@ -189,7 +211,7 @@ pub(crate) async fn hand_over(
         views.extend(begun.await?);
     }
     while views.iter().any(|it| it.state == HandoverState::Passing) && Instant::now() < deadline {
-        sleep(GLANCE / 4).await;
+        sleep(POLL_INTERVAL / 4).await;
         let looked = node.handle.ask(|magate, store, _| {
             let look = |it: HandoverView| match it.state {
                 HandoverState::Passing => progress(magate, store, it.id),
@@ -229,7 +251,7 @@ fn progress(magate: &MaGate, store: &Store, id: JobId) -> HandoverView {
     let has_home = custody.members.iter().any(|it| it.is_home && it.trouble.is_none());
     let (view, me) = (Some(custody_view(&custody)), magate.id());
     custody.members.retain(|it| it.site != me);
-    match all_troubled(&custody) {
+    match keeper_troubles(&custody) {
         Some(troubles) if is_here || !has_home => {
             HandoverView { custody: view, ..stays(id, troubles) }
         }

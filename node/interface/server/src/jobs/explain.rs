@@ -3,75 +3,96 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{
-    ChoiceNote, ExplanationView, FailureNote, Rating, SiteNote, TaskNote, WaitNote,
-};
-use smartgrid_datastore::meet::{Liveness, Site};
-use smartgrid_magate::{Appraisal, Choice, Explanation, Holdup, Reservation, Standing, Wait};
+use smartgrid_api::ChoiceNote;
+use smartgrid_api::ExplanationView;
+use smartgrid_api::FailureNote;
+use smartgrid_api::Rating;
+use smartgrid_api::SiteNote;
+use smartgrid_api::TaskNote;
+use smartgrid_api::WaitNote;
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::Site;
+use smartgrid_magate::Appraisal;
+use smartgrid_magate::Choice;
+use smartgrid_magate::Explanation;
+use smartgrid_magate::Holdup;
+use smartgrid_magate::Reservation;
+use smartgrid_magate::Standing;
+use smartgrid_magate::Wait;
+use smartgrid_proto::Content;
+use smartgrid_proto::Ending;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Limit;
+use smartgrid_proto::Needs;
+use smartgrid_proto::Outcome;
+use smartgrid_proto::Plan;
+use smartgrid_proto::Right;
+use smartgrid_proto::StepName;
+use smartgrid_proto::TaskState;
 use smartgrid_proto::wire::v1::Class;
-use smartgrid_proto::{
-    Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState,
-};
 
 use super::AllTasks;
-use crate::http::access::Subject;
+use crate::Node;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
+use crate::jobs;
 use crate::sites::learned_view;
-use crate::tasks::census::Censuses;
+use crate::tasks::statistics::StatisticsCache;
 use crate::tasks::view::task_view;
-use crate::{Node, jobs};
 
 /// The most causes of failure that an explanation names.
 const MAX_CAUSES: usize = 100;
-/// Once all failures are found, it reads no further than so many skipped tasks.
+/// The most skipped tasks that are read once all failures are found.
 const MAX_SKIPPED: u64 = 100_000;
 /// The most sites whose reasons a warning at submission gives.
 const MAX_REASONS: usize = 5;
-/// So much of the end of a failed task's standard error is searched for a known cause.
+/// How many last bytes of a failed task's standard error are searched for a known cause.
 const TAIL: u64 = 4096;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Options {
+pub(crate) struct ExplainOptions {
     /// Whether to sum up the failures. Without them, it costs the same however many tasks the job has.
     failures: Option<bool>,
 }
 
 pub(crate) async fn explain(
     State(node): State<Arc<Node>>,
-    Extension(censuses): Extension<Censuses>,
-    options: Result<Query<Options>, QueryRejection>,
-    subject: Subject,
+    Extension(cache): Extension<StatisticsCache>,
+    options: Result<Query<ExplainOptions>, QueryRejection>,
+    requested: RequestedJob,
 ) -> Result<Json<ExplanationView>, ApiError> {
-    let (Query(options), job, may_read) = (options?, subject.id(), subject.may(Right::Read));
+    let (Query(options), job, may_read) = (options?, requested.id(), requested.may(Right::Read));
     let asked = node.handle.ask(move |magate, store, now| {
         (magate.explain(store, now, job), magate.choices(store, now, job))
     });
     let (explanation, choices) = asked.await?;
     let names_steps = may_read && jobs::plan(&node, job).await?.only_command().is_none();
     let mut notes = notes(&explanation, may_read);
-    if subject.custody.as_ref().is_some_and(|it| it.is_paused) && !subject.status.has_ended() {
+    if requested.custody.as_ref().is_some_and(|it| it.is_paused) && !requested.status.has_ended() {
         notes.push("it decides nothing more until a keeper holds all that has happened".into());
     }
-    let tally = subject.status.tally;
+    let tally = requested.status.tally;
     let all = [tally.failed + tally.lost, tally.skipped.min(MAX_SKIPPED)];
     let wanted = if options.failures == Some(false) { [0, 0] } else { all };
-    // The sums of a job that somebody watches tell where its failures lie.
-    let tasks = if wanted != [0, 0] && censuses.knows(job).await {
-        let census = censuses.take(&node, &subject).await?;
-        AllTasks::around(&node, job, census.stretches(|kind| went_wrong(kind.state)))
+    // The cached statistics of a job that somebody watches tell where its failures lie.
+    let tasks = if wanted != [0, 0] && cache.contains(job).await {
+        let statistics = cache.get(&node, &requested).await?;
+        AllTasks::around(&node, job, statistics.ranges(|group| went_wrong(group.state)))
     } else {
         AllTasks::new(&node, job)
     };
     let holdup =
         |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
     Ok(Json(ExplanationView {
-        job: subject.view(&subject.status),
+        job: requested.view(&requested.status),
         notes,
         waits: explanation
             .waits
@@ -276,7 +297,7 @@ fn went_wrong(state: TaskState) -> bool {
     matches!(state, TaskState::Failed | TaskState::Lost | TaskState::Skipped)
 }
 
-/// Groups the first so many failed and so many skipped tasks by their step and their cause.
+/// Groups the first `failed` failures and `skipped` skipped tasks by their step and their cause.
 async fn failures(
     node: &Node,
     job: JobId,

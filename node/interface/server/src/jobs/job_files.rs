@@ -4,32 +4,52 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
-use smartgrid_api::{Code, JobFileRequest, JobFileView, Problem, SubmitRequest, Submitted};
-use smartgrid_formats::{Diagnostic, Draft, Files, read_job};
-use smartgrid_proto::{Entry, Job, Plan, RelPath, limits};
-use smartgrid_staging::{Staging, Upload, Uploads, check_directives};
+use smartgrid_api::Code;
+use smartgrid_api::JobFileRequest;
+use smartgrid_api::JobFileView;
+use smartgrid_api::Problem;
+use smartgrid_api::SubmitRequest;
+use smartgrid_api::Submitted;
+use smartgrid_formats::Diagnostic;
+use smartgrid_formats::Draft;
+use smartgrid_formats::Files;
+use smartgrid_formats::read_job;
+use smartgrid_proto::Entry;
+use smartgrid_proto::Job;
+use smartgrid_proto::Plan;
+use smartgrid_proto::RelPath;
+use smartgrid_proto::limits;
+use smartgrid_staging::Staging;
+use smartgrid_staging::UploadOrigin;
+use smartgrid_staging::UploadedFolder;
+use smartgrid_staging::check_directives;
 use tokio::task::spawn_blocking;
 
-use super::{explain, submit};
+use super::explain;
+use super::submit;
 use crate::Node;
-use crate::files::upload::{require_uploads, upload};
+use crate::files::upload::require_uploads;
+use crate::files::upload::upload;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
-use crate::http::large_json::{LargeJson, Turn, turn_of};
+use crate::http::large_json::LargeBodyPermit;
+use crate::http::large_json::LargeJson;
+use crate::http::large_json::large_body_permit;
 
-const MEND: &str = "mend the job file, or send what it names along with it";
+const FIX_HINT: &str = "mend the job file, or send what it names along with it";
 
 pub(crate) async fn check(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    LargeJson(request, turn): LargeJson<JobFileRequest>,
+    LargeJson(request, permit): LargeJson<JobFileRequest>,
 ) -> Result<Json<JobFileView>, ApiError> {
     let JobFileRequest { path, files, .. } = request;
     let sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?;
-    let Read { format, plan, mut warnings, _turn, .. } =
-        read(&node, &caller, turn, path, files).await?;
+    let StagedJob { format, plan, mut warnings, _permit, .. } =
+        read(&node, &caller, permit, path, files).await?;
     warnings.extend(explain::warnings(&plan, &sites));
     Ok(Json(JobFileView {
         format,
@@ -43,16 +63,16 @@ pub(crate) async fn check(
 pub(crate) async fn submit(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    LargeJson(request, turn): LargeJson<JobFileRequest>,
+    LargeJson(request, permit): LargeJson<JobFileRequest>,
 ) -> Result<Json<Submitted>, ApiError> {
     let JobFileRequest { path, files, owner, idempotency_key } = request;
-    let Read { mut job, staging, warnings, _turn, .. } =
-        read(&node, &caller, turn, path, files).await?;
+    let StagedJob { mut job, staging, warnings, _permit, .. } =
+        read(&node, &caller, permit, path, files).await?;
     let mut blobs = BTreeMap::new();
     for origin in staging.origins() {
         let blob = match origin.clone() {
-            Upload::Stored(blob) => blob,
-            Upload::Text(text) => upload(&node, &caller, Cursor::new(text)).await?,
+            UploadOrigin::Stored(blob) => blob,
+            UploadOrigin::Text(text) => upload(&node, &caller, Cursor::new(text)).await?,
         };
         blobs.insert(origin, blob);
     }
@@ -64,41 +84,45 @@ pub(crate) async fn submit(
 }
 
 /// A job file's job, and the files that are to be its inputs.
-struct Read {
+struct StagedJob {
     format: String,
     job: Job,
-    staging: Staging<Uploads>,
+    staging: Staging<UploadedFolder>,
     plan: Plan,
     warnings: Vec<String>,
     /// A small request can name a large job file.
-    _turn: Turn,
+    _permit: LargeBodyPermit,
 }
 
 async fn read(
     node: &Arc<Node>,
     caller: &Caller,
-    turn: Option<Turn>,
+    permit: Option<LargeBodyPermit>,
     path: RelPath,
     files: Vec<Entry>,
-) -> Result<Read, ApiError> {
+) -> Result<StagedJob, ApiError> {
     if files.len() > limits::GATHERED {
         let message = format!("a job file comes with at most {} files", limits::GATHERED);
         return Err(ApiError::new(Code::Invalid, message));
     }
     // A message may quote a file, so none is read before it is known to be the caller's.
     require_uploads(node, caller, &files).await?;
-    let (store, shelf) = (node.files.clone(), node.id().tag());
-    let turn = match turn {
-        Some(turn) => turn,
-        None => turn_of(caller).await,
+    let (store, home) = (node.files.clone(), node.id().tag());
+    let permit = match permit {
+        Some(permit) => permit,
+        None => large_body_permit(caller).await,
     };
-    spawn_blocking(move || stage(&path, &Uploads::new(&path, files, store, shelf), turn))
+    spawn_blocking(move || stage(&path, &UploadedFolder::new(&path, files, store, home), permit))
         .await?
-        .map_err(|problem| if problem.hint.is_some() { problem } else { problem.hint(MEND) })
+        .map_err(|problem| if problem.hint.is_some() { problem } else { problem.hint(FIX_HINT) })
         .map_err(ApiError)
 }
 
-fn stage(path: &RelPath, uploads: &Uploads, turn: Turn) -> Result<Read, Problem> {
+fn stage(
+    path: &RelPath,
+    uploads: &UploadedFolder,
+    permit: LargeBodyPermit,
+) -> Result<StagedJob, Problem> {
     let path = path.as_str();
     let in_file = |diagnostic: &Diagnostic| Problem {
         hint: diagnostic.hint.clone(),
@@ -116,5 +140,5 @@ fn stage(path: &RelPath, uploads: &Uploads, turn: Turn) -> Result<Read, Problem>
     let plan = staging.plan(&job)?;
     let mut warnings = Vec::from_iter(warnings.iter().map(|warning| warning.with_hint(path)));
     warnings.extend(check_directives(&job, uploads)?);
-    Ok(Read { format: format.to_string(), job, staging, plan, warnings, _turn: turn })
+    Ok(StagedJob { format: format.to_string(), job, staging, plan, warnings, _permit: permit })
 }

@@ -2,16 +2,26 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
+use axum::extract::OriginalUri;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{OriginalUri, Query, State};
 use axum::http::Uri;
 use axum::http::header::LINK;
-use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
+use axum::response::IntoResponse;
+use axum::response::Response;
 use serde::Serialize;
-use smartgrid_api::{JobQuery, JobView, MAX_PAGE};
-use smartgrid_magate::{Among, Status};
-use smartgrid_proto::{HomeTag, JobId, JobState, UserName};
+use smartgrid_api::JobQuery;
+use smartgrid_api::JobView;
+use smartgrid_api::MAX_PAGE;
+use smartgrid_magate::Among;
+use smartgrid_magate::Status;
+use smartgrid_proto::HomeTag;
+use smartgrid_proto::JobId;
+use smartgrid_proto::JobState;
+use smartgrid_proto::UserName;
 
 use super::view::job_view;
 use crate::Node;
@@ -19,7 +29,7 @@ use crate::http::access::Caller;
 use crate::http::error::ApiError;
 use crate::http::page_size;
 
-/// One request looks at so many jobs, however few of them match.
+/// The most jobs that one request looks at, however few of them match.
 const MAX_EXAMINED: usize = 25 * MAX_PAGE;
 
 /// The newest jobs that match, oldest first. A `Link` header leads on, unless there are no more.

@@ -11,20 +11,33 @@ pub(crate) mod view;
 use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
 use rangemap::RangeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{Code, JobView, MAX_PAGE, MAX_WAIT, Submitted};
-use smartgrid_magate::{NotRetried, TaskReport};
-use smartgrid_proto::{JobId, Plan, Right, Span, TaskIndex};
-use tokio::time::{Instant, timeout_at};
+use smartgrid_api::Code;
+use smartgrid_api::JobView;
+use smartgrid_api::MAX_PAGE;
+use smartgrid_api::MAX_WAIT;
+use smartgrid_api::Submitted;
+use smartgrid_magate::NotRetried;
+use smartgrid_magate::TaskReport;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Plan;
+use smartgrid_proto::Right;
+use smartgrid_proto::Span;
+use smartgrid_proto::TaskIndex;
+use tokio::time::Instant;
+use tokio::time::timeout_at;
 
-use self::custody::{abandoned, not_at_home};
+use self::custody::abandoned;
+use self::custody::not_at_home;
 use self::view::job_view_with_custody;
 use crate::Node;
-use crate::http::access::{self, Subject};
+use crate::http::access;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 
 pub(crate) async fn plan(node: &Node, job: JobId) -> Result<Arc<Plan>, ApiError> {
@@ -35,30 +48,30 @@ pub(crate) async fn plan(node: &Node, job: JobId) -> Result<Arc<Plan>, ApiError>
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StatusOptions {
-    /// Answer once the job has ended, or after so long, up to 30 s.
+    /// Answer once the job has ended or this time has passed, up to 30 s.
     wait: Option<Span>,
 }
 
 pub(crate) async fn status(
     State(node): State<Arc<Node>>,
     options: Result<Query<StatusOptions>, QueryRejection>,
-    subject: Subject,
+    requested: RequestedJob,
 ) -> Result<Json<JobView>, ApiError> {
     let Query(StatusOptions { wait }) = options?;
-    let mut status = subject.status.clone();
+    let mut status = requested.status.clone();
     if let Some(wait) = wait.filter(|_| !status.has_ended()) {
         let deadline = Instant::now() + wait.min(MAX_WAIT).duration();
         let mut ending = node.handle.ending(status.id);
         status = access::status(&node, status.id).await?;
         while !status.has_ended() && Instant::now() < deadline {
-            if subject.custody.as_ref().is_some_and(|it| it.is_abandoned) {
+            if requested.custody.as_ref().is_some_and(|it| it.is_abandoned) {
                 return Err(abandoned(status.id));
             }
             timeout_at(deadline, ending.next()).await.ok();
             status = access::status(&node, status.id).await?;
         }
     }
-    Ok(Json(subject.view(&status)))
+    Ok(Json(requested.view(&status)))
 }
 
 pub(crate) async fn task_reports(
@@ -103,27 +116,27 @@ impl<'a> AllTasks<'a> {
 
 pub(crate) async fn cancel(
     State(node): State<Arc<Node>>,
-    subject: Subject,
+    requested: RequestedJob,
 ) -> Result<Json<JobView>, ApiError> {
-    subject.require(Right::Cancel)?;
-    let job = subject.id();
+    requested.require(Right::Cancel)?;
+    let job = requested.id();
     node.decide(job, move |magate, store, now| magate.cancel(store, now, job)).await?;
     Ok(Json(job_view_with_custody(
         &access::status(&node, job).await?,
-        subject.custody.as_ref(),
+        requested.custody.as_ref(),
         true,
     )))
 }
 
 pub(crate) async fn retry(
     State(node): State<Arc<Node>>,
-    subject: Subject,
+    requested: RequestedJob,
 ) -> Result<Json<Submitted>, ApiError> {
-    subject.require(Right::Retry)?;
-    let id = subject.id();
+    requested.require(Right::Retry)?;
+    let id = requested.id();
     let warnings =
         match node.decide(id, move |magate, store, now| magate.retry(store, now, id)).await? {
-            Ok(()) => Vec::from_iter((subject.status.tally.lost > 0).then(|| {
+            Ok(()) => Vec::from_iter((requested.status.tally.lost > 0).then(|| {
             "a lost task whose result has not come runs again, though it may still run or have finished at its site".into()
         })),
             Err(NotRetried::Succeeded) => {

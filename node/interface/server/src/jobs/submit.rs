@@ -4,12 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use axum::Extension;
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
-use smartgrid_api::{SubmitRequest, Submitted};
+use smartgrid_api::SubmitRequest;
+use smartgrid_api::Submitted;
 use smartgrid_datastore::Store;
-use smartgrid_magate::{MaGate, Refused, Submission, User, has_uploaded};
-use smartgrid_proto::{Blob, Hash, HomeTag, Job, Keypair, Plan, RelPath, UserName};
+use smartgrid_magate::MaGate;
+use smartgrid_magate::Refused;
+use smartgrid_magate::Submission;
+use smartgrid_magate::User;
+use smartgrid_magate::has_uploaded;
+use smartgrid_proto::Blob;
+use smartgrid_proto::Hash;
+use smartgrid_proto::HomeTag;
+use smartgrid_proto::Job;
+use smartgrid_proto::Keypair;
+use smartgrid_proto::Plan;
+use smartgrid_proto::RelPath;
+use smartgrid_proto::UserName;
 use tokio::task::spawn_blocking;
 
 use super::explain;
@@ -22,7 +35,7 @@ use crate::http::large_json::LargeJson;
 pub(crate) async fn post_job(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
-    LargeJson(request, _turn): LargeJson<SubmitRequest>,
+    LargeJson(request, _permit): LargeJson<SubmitRequest>,
 ) -> Result<Json<Submitted>, ApiError> {
     submit(&node, &caller, request).await.map(Json)
 }
@@ -33,10 +46,10 @@ pub(crate) async fn submit(
     caller: &Caller,
     SubmitRequest { job, owner, idempotency_key }: SubmitRequest,
 ) -> Result<Submitted, ApiError> {
-    let checker = Arc::clone(node);
-    let plan = match is_slight(&job) {
+    let shared = Arc::clone(node);
+    let plan = match is_quick_to_check(&job) {
         true => check(node, job)?,
-        false => spawn_blocking(move || check(&checker, job)).await??,
+        false => spawn_blocking(move || check(&shared, job)).await??,
     };
     let user = caller.user().map(|name| node.user(name));
     let owner = owner.or(user.as_ref().map(|user| user.key));
@@ -62,7 +75,7 @@ pub(crate) async fn submit(
 }
 
 /// Whether it takes less to check a job than to hand that to another thread.
-fn is_slight(job: &Job) -> bool {
+fn is_quick_to_check(job: &Job) -> bool {
     matches!(&job.steps[..], [step] if step.sweep.is_none() && step.inputs.len() + step.stock.len() == 0)
 }
 

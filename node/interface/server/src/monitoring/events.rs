@@ -5,46 +5,54 @@
 
 use std::fmt::Write;
 use std::io;
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::time::Instant;
 
 use axum::Extension;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
 use axum::http::HeaderMap;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
+use axum::http::header::CACHE_CONTROL;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::header::HeaderName;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 use serde_json::json;
 use smartgrid_proto::SiteId;
 use smartgrid_transport::random;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
+use crate::Node;
+use crate::Stopping;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
 use crate::http::piped_body;
 use crate::jobs::view::job_view;
-use crate::journal::Position;
-use crate::{Node, Stopping, sites};
+use crate::journal::JournalPosition;
+use crate::sites;
 
-/// A job's changes within so long make one event, and so do a site's.
-const JOBS: Duration = Duration::from_millis(250);
-const SITES: Duration = Duration::from_secs(1);
+/// The least time between two events about one job, and about one site.
+const JOB_INTERVAL: Duration = Duration::from_millis(250);
+const SITE_INTERVAL: Duration = Duration::from_secs(1);
 /// The longest silence.
 const HEARTBEAT: Duration = Duration::from_secs(15);
-/// So many jobs are looked up at once.
+/// How many jobs are looked up at once.
 const PAGE: usize = 256;
 
-/// Opens each event's id, so that one from before a restart is known for what it is.
-static RUN: LazyLock<String> = LazyLock::new(|| HEXLOWER.encode(&random::<6>()));
+/// Begins each event's id, so that an id from before a restart is recognised.
+static BOOT_ID: LazyLock<String> = LazyLock::new(|| HEXLOWER.encode(&random::<6>()));
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Options {
+pub(crate) struct EventOptions {
     /// The id of the last event that was received. The header `Last-Event-ID` wins over it.
     after: Option<String>,
 }
@@ -53,12 +61,13 @@ pub(crate) async fn events(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
     headers: HeaderMap,
-    options: Result<Query<Options>, QueryRejection>,
+    options: Result<Query<EventOptions>, QueryRejection>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let Query(Options { after }) = options?;
+    let Query(EventOptions { after }) = options?;
     let after = headers.get("last-event-id").and_then(|it| it.to_str().ok()).or(after.as_deref());
     let (position, (pieces, body)) = (node.handle.journal().end(Instant::now()), piped_body());
-    let mut stream = Stream { node, caller, position, sites: Vec::new(), unsent: String::new() };
+    let mut stream =
+        EventStream { node, caller, position, sites: Vec::new(), unsent: String::new() };
     match after.filter(|id| !id.is_empty()).map(position_of) {
         Some(Some(position)) => stream.position = position,
         Some(None) => stream.reset("the node has restarted since that event"),
@@ -75,28 +84,28 @@ pub(crate) async fn events(
     Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-store"), unbuffered], body))
 }
 
-fn position_of(id: &str) -> Option<Position> {
-    id.strip_prefix(RUN.as_str())?.strip_prefix('-')?.parse().ok()
+fn position_of(id: &str) -> Option<JournalPosition> {
+    id.strip_prefix(BOOT_ID.as_str())?.strip_prefix('-')?.parse().ok()
 }
 
-struct Stream {
+struct EventStream {
     node: Arc<Node>,
     caller: Caller,
     /// How far the listener has been told of the journal.
-    position: Position,
+    position: JournalPosition,
     /// The sites as they were last sent.
     sites: Vec<(SiteId, String)>,
     unsent: String,
 }
 
-impl Stream {
+impl EventStream {
     async fn run(&mut self, pieces: &mpsc::Sender<io::Result<Bytes>>) -> Result<(), ApiError> {
-        let (mut next_survey, mut last_sent) = (Instant::now(), Instant::now());
+        let (mut next_sites, mut last_sent) = (Instant::now(), Instant::now());
         loop {
             let is_behind = self.add_jobs().await?;
-            if Instant::now() >= next_survey {
+            if Instant::now() >= next_sites {
                 self.add_sites().await?;
-                next_survey = Instant::now() + SITES;
+                next_sites = Instant::now() + SITE_INTERVAL;
             }
             if self.unsent.is_empty() && last_sent.elapsed() >= HEARTBEAT {
                 self.add("heartbeat", "{}");
@@ -107,7 +116,7 @@ impl Stream {
                 last_sent = Instant::now();
             }
             if !is_behind {
-                sleep(JOBS).await;
+                sleep(JOB_INTERVAL).await;
             }
         }
     }
@@ -160,7 +169,7 @@ impl Stream {
     }
 
     fn add(&mut self, kind: &str, data: &str) {
-        writeln!(self.unsent, "id: {}-{}\nevent: {kind}\ndata: {data}\n", *RUN, self.position)
+        writeln!(self.unsent, "id: {}-{}\nevent: {kind}\ndata: {data}\n", *BOOT_ID, self.position)
             .expect("a string takes any text");
     }
 }

@@ -8,37 +8,41 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use smartgrid_api::{SiteState, SiteView};
-use smartgrid_magate::{Counters, Histogram, Metrics};
+use smartgrid_api::SiteState;
+use smartgrid_api::SiteView;
+use smartgrid_magate::Counters;
+use smartgrid_magate::Histogram;
+use smartgrid_magate::Metrics;
 use smartgrid_proto::Closure;
 
-use super::meters::Readings;
+use super::loop_metrics::LoopCounts;
+use crate::Node;
 use crate::http::error::ApiError;
-use crate::{Node, sites};
+use crate::sites;
 
 pub(crate) async fn metrics(State(node): State<Arc<Node>>) -> Result<impl IntoResponse, ApiError> {
     let metrics = node.handle.ask(|magate, _, now| magate.metrics(now)).await?;
     let sites = sites::site_views(&node).await?;
     let (name, version) = (&node.credentials.certificate().name, env!("CARGO_PKG_VERSION"));
-    let mut page = Page::default();
+    let mut page = MetricsText::default();
     page.gauge("node_info", "Which node this is.")
         .with(&[("site", name.as_str()), ("id", &node.id().to_string()), ("version", version)], 1);
     page.home(&metrics);
     page.history(&metrics.counters);
     page.site(&metrics, sites.iter().find(|site| site.id == node.id()).and_then(|it| it.closed));
-    page.community(&sites, &node.meters.read());
-    page.histogram("commit_seconds", "How long commits took.", &node.meters.read().commits);
+    page.community(&sites, &node.loop_metrics.read());
+    page.histogram("commit_seconds", "How long commits took.", &node.loop_metrics.read().commits);
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.text))
 }
 
 #[derive(Default)]
-struct Page {
+struct MetricsText {
     text: String,
     /// The metric that is being written.
     name: String,
 }
 
-impl Page {
+impl MetricsText {
     fn home(&mut self, metrics: &Metrics) {
         self.gauge("jobs", "This home's unfinished jobs.")
             .by("state", [("waiting", metrics.jobs_waiting), ("running", metrics.jobs_running)]);
@@ -85,7 +89,7 @@ impl Page {
         );
     }
 
-    fn community(&mut self, sites: &[SiteView], readings: &Readings) {
+    fn community(&mut self, sites: &[SiteView], counts: &LoopCounts) {
         let count = |state| sites.iter().filter(|site| site.state == state).count() as u64;
         let states =
             [("up", SiteState::Up), ("down", SiteState::Down), ("revoked", SiteState::Revoked)];
@@ -94,7 +98,7 @@ impl Page {
         self.gauge("neighbours", "The sites that this one is linked to in the overlay.")
             .is(sites.iter().filter(|site| site.neighbour).count());
         self.counter("ants", "The ants that have come to this node, and left it.");
-        for (kind, [came, left]) in Readings::ANTS.into_iter().zip(readings.ants) {
+        for (kind, [came, left]) in LoopCounts::ANTS.into_iter().zip(counts.ants) {
             self.with(&[("kind", kind), ("direction", "in")], came);
             self.with(&[("kind", kind), ("direction", "out")], left);
         }

@@ -7,21 +7,28 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use futures::future::join_all;
-use smartgrid_api::{Finding, Level};
+use smartgrid_api::Finding;
+use smartgrid_api::Level;
 use smartgrid_backends::Fault;
-use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::Site;
 use smartgrid_network::Probe;
-use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
+use smartgrid_proto::Address;
+use smartgrid_proto::Advert;
+use smartgrid_proto::Capacity;
+use smartgrid_proto::Closure;
+use smartgrid_proto::SiteName;
+use smartgrid_proto::Span;
 
 use super::plugins;
 use crate::Node;
 use crate::http::error::ApiError;
 
-/// So many members are asked to dial back, and are given so long.
-const WITNESSES: usize = 3;
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How many members are asked to dial back, and how long they may take.
+const PROBED_MEMBERS: usize = 3;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 /// A clock that differs by more draws a warning.
-const SKEW: Duration = Duration::from_secs(30);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(30);
 
 pub(crate) async fn findings(
     State(node): State<Arc<Node>>,
@@ -66,10 +73,10 @@ pub(crate) async fn findings(
     });
     let probe = async |Site { advert, .. }: &Site| {
         node.network.introduce(advert);
-        let probe = tokio::time::timeout(PATIENCE, node.network.probe(advert.site())).await;
+        let probe = tokio::time::timeout(PROBE_TIMEOUT, node.network.probe(advert.site())).await;
         Some((advert.name().clone(), probe.ok()?.ok()?))
     };
-    let probes = join_all(live.iter().take(WITNESSES).map(|site| probe(site))).await;
+    let probes = join_all(live.iter().take(PROBED_MEMBERS).map(|site| probe(site))).await;
     let probes = Vec::from_iter(probes.into_iter().flatten());
     findings.extend([reachability(&own.advert, !live.is_empty(), &probes), clock(&probes)]);
     Ok(Json(findings))
@@ -85,7 +92,7 @@ pub fn add_faults(findings: &mut Vec<Finding>, faults: Vec<Fault>) {
     }
 }
 
-fn reachability(own: &Advert, has_company: bool, probes: &[(SiteName, Probe)]) -> Finding {
+fn reachability(own: &Advert, has_live_peers: bool, probes: &[(SiteName, Probe)]) -> Finding {
     const TOPIC: &str = "reachability";
     let addresses = Vec::from_iter(own.addresses.iter().map(Address::as_str)).join(", ");
     let mut tried =
@@ -108,7 +115,7 @@ fn reachability(own: &Advert, has_company: bool, probes: &[(SiteName, Probe)]) -
             format!("no member that was asked reaches this node at {addresses}"),
             "open that port, or set `advertise` to the address that others can reach, or set `listen = \"none\"`; all under [network]",
         ),
-        None if has_company => {
+        None if has_live_peers => {
             Finding::warning(TOPIC, "no member would dial back just now", "try again in a minute")
         }
         None if own.addresses.iter().all(Address::is_loopback) => Finding::warning(
@@ -129,9 +136,10 @@ fn clock(probes: &[(SiteName, Probe)]) -> Finding {
     // If it agrees with one, it is the others that are wrong.
     match probes.iter().min_by_key(|(_, probe)| difference(probe)) {
         None => Finding::ok("clock", "there is no other clock to compare it with"),
-        Some((name, probe)) if difference(probe) < SKEW => {
-            Finding::ok("clock", format!("it is within {} of that of {name}", Span::from(SKEW)))
-        }
+        Some((name, probe)) if difference(probe) < MAX_CLOCK_SKEW => Finding::ok(
+            "clock",
+            format!("it is within {} of that of {name}", Span::from(MAX_CLOCK_SKEW)),
+        ),
         Some((name, probe)) => Finding::warning(
             "clock",
             format!(

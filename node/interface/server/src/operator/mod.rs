@@ -4,7 +4,9 @@ pub(crate) mod findings;
 mod plugins;
 pub(crate) mod tokens;
 
-use std::io::{self, BufWriter, Seek};
+use std::io;
+use std::io::BufWriter;
+use std::io::Seek;
 use std::sync::Arc;
 
 use axum::Json;
@@ -12,7 +14,9 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use smartgrid_api::{DrainRequest, DrainView, UsageView};
+use smartgrid_api::DrainRequest;
+use smartgrid_api::DrainView;
+use smartgrid_api::UsageView;
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Usage;
 use smartgrid_proto::Closure;

@@ -1,7 +1,9 @@
 //! What `doctor` is told of the operator's policy scripts and monitors.
 
 use smartgrid_api::Finding;
-use smartgrid_magate::{MaGate, MonitorHealth, ScriptHealth};
+use smartgrid_magate::MaGate;
+use smartgrid_magate::MonitorHealth;
+use smartgrid_magate::ScriptHealth;
 
 pub(crate) fn findings(magate: &MaGate) -> Vec<Finding> {
     let [ranking, admission] = magate.scripts();

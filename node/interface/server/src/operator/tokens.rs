@@ -5,20 +5,35 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::MutexGuard;
+use std::sync::PoisonError;
+use std::time::Duration;
+use std::time::SystemTime;
 
 use axum::Json;
-use axum::body::{Body, HttpBody};
-use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{Path, State};
+use axum::body::Body;
+use axum::body::HttpBody;
+use axum::extract::Path;
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::rejection::PathRejection;
 use axum::response::Response;
 use data_encoding::HEXLOWER;
-use futures::{StreamExt, TryStreamExt, stream};
-use smartgrid_api::{Code, IssuedToken, TokenRequest, TokenView};
-use smartgrid_datastore::{Store, StoreError};
+use futures::StreamExt;
+use futures::TryStreamExt;
+use futures::stream;
+use smartgrid_api::Code;
+use smartgrid_api::IssuedToken;
+use smartgrid_api::TokenRequest;
+use smartgrid_api::TokenView;
+use smartgrid_datastore::Store;
+use smartgrid_datastore::StoreError;
 use smartgrid_magate::Token;
-use smartgrid_proto::{Hash, Timestamp, UserName};
+use smartgrid_proto::Hash;
+use smartgrid_proto::Timestamp;
+use smartgrid_proto::UserName;
 use smartgrid_transport::random;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -28,17 +43,17 @@ use crate::http::error::ApiError;
 
 /// The most tokens at one node, expired ones included.
 const MAX_TOKENS: usize = 10_000;
-/// Opens a user's token, so that people and secret scanners know one when they see it.
+/// Begins a user's token, so that people and secret scanners know one when they see it.
 const TOKEN_PREFIX: &str = "sgt_";
 const ASK_FOR_ANOTHER: &str = "the node's operator makes one with `smartgrid token create USER`";
 
 /// The tokens that a node has issued and not revoked, by their hashes.
 #[derive(Debug)]
-pub struct Tokens(Mutex<BTreeMap<Hash, Pass>>);
+pub struct Tokens(Mutex<BTreeMap<Hash, ActiveToken>>);
 
 /// A token that a request has presented.
 #[derive(Debug, Clone)]
-pub(crate) struct Pass {
+pub(crate) struct ActiveToken {
     token: Token,
     revoked: CancellationToken,
 }
@@ -46,18 +61,19 @@ pub(crate) struct Pass {
 impl Tokens {
     /// Reads them from a node's store.
     pub fn load(store: &Store) -> Result<Self, StoreError> {
-        let all = Token::all(store)?.into_iter().map(|(hash, token)| (hash, Pass::new(token)));
+        let all =
+            Token::all(store)?.into_iter().map(|(hash, token)| (hash, ActiveToken::new(token)));
         Ok(Self(Mutex::new(all.collect())))
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Hash, Pass>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Hash, ActiveToken>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn find(&self, hash: Hash) -> Result<Pass, ApiError> {
+    pub(crate) fn find(&self, hash: Hash) -> Result<ActiveToken, ApiError> {
         match self.lock().get(&hash) {
-            Some(pass) if pass.has_expired() => Err(refusal("the token has expired")),
-            Some(pass) => Ok(pass.clone()),
+            Some(active) if active.has_expired() => Err(refusal("the token has expired")),
+            Some(active) => Ok(active.clone()),
             None => Err(refusal("the token is not one of this node's, or has been revoked")),
         }
     }
@@ -67,7 +83,7 @@ fn refusal(why: &str) -> ApiError {
     ApiError::new(Code::Unauthorized, why).hint(ASK_FOR_ANOTHER)
 }
 
-impl Pass {
+impl ActiveToken {
     fn new(token: Token) -> Self {
         Self { token, revoked: CancellationToken::new() }
     }
@@ -86,7 +102,7 @@ impl Pass {
     }
 
     /// Returns once the token no longer works.
-    async fn lapse(self) -> ApiError {
+    async fn until_invalid(self) -> ApiError {
         let expiry = async {
             match self.time_left() {
                 Some(left) => tokio::time::sleep(left).await,
@@ -104,17 +120,18 @@ impl Pass {
         self,
         answer: impl Future<Output = Response>,
     ) -> Result<Response, ApiError> {
-        let mut lapse = Box::pin(self.lapse());
+        let mut until_invalid = Box::pin(self.until_invalid());
         let answer = tokio::select! {
             biased;
-            problem = &mut lapse => return Err(problem),
+            problem = &mut until_invalid => return Err(problem),
             answer = answer => answer,
         };
         if answer.body().size_hint().exact().is_some() {
             return Ok(answer);
         }
         Ok(answer.map(|body| {
-            let mut chunks = body.into_data_stream().map_err(io::Error::other).take_until(lapse);
+            let mut chunks =
+                body.into_data_stream().map_err(io::Error::other).take_until(until_invalid);
             // It ends in an error, so that a part cannot pass for the whole.
             Body::from_stream(stream::poll_fn(move |context| {
                 let chunk = chunks.poll_next_unpin(context);
@@ -141,8 +158,8 @@ fn id(hash: Hash) -> String {
 pub(crate) async fn list(State(node): State<Arc<Node>>) -> Json<Vec<TokenView>> {
     let tokens = node.tokens.lock();
     let mut all = Vec::from_iter(tokens.iter());
-    all.sort_by_key(|(_, pass)| (pass.user(), pass.token.created));
-    Json(all.into_iter().map(|(&hash, pass)| pass.view(hash)).collect())
+    all.sort_by_key(|(_, active)| (active.user(), active.token.created));
+    Json(all.into_iter().map(|(&hash, active)| active.view(hash)).collect())
 }
 
 pub(crate) async fn create(
@@ -159,13 +176,14 @@ pub(crate) async fn create(
     }
     let token = format!("{TOKEN_PREFIX}{}", HEXLOWER.encode(&random::<32>()));
     let (hash, created) = (Hash::of(token.as_bytes()), Timestamp::from(SystemTime::now()));
-    let pass = Pass::new(Token { user, created, expires: expires.map(|span| created + span) });
-    let (about, keeper) = (pass.view(hash), Arc::clone(&node));
+    let active =
+        ActiveToken::new(Token { user, created, expires: expires.map(|span| created + span) });
+    let (about, shared) = (active.view(hash), Arc::clone(&node));
     // Both copies change in one call, which is carried out even if the client hangs up.
     let kept = node.handle.ask(move |_, store, _| {
-        info!(user = %pass.user(), id = %id(hash), "token created");
-        pass.token.keep(store, hash);
-        keeper.tokens.lock().insert(hash, pass);
+        info!(user = %active.user(), id = %id(hash), "token created");
+        active.token.keep(store, hash);
+        shared.tokens.lock().insert(hash, active);
     });
     kept.await?;
     Ok(Json(IssuedToken { token, about }))
@@ -175,15 +193,15 @@ pub(crate) async fn revoke(
     State(node): State<Arc<Node>>,
     wanted: Result<Path<String>, PathRejection>,
 ) -> Result<Json<TokenView>, ApiError> {
-    let (Path(wanted), keeper) = (wanted?, Arc::clone(&node));
+    let (Path(wanted), shared) = (wanted?, Arc::clone(&node));
     let revoked = node.handle.ask(move |_, store, _| {
-        let mut tokens = keeper.tokens.lock();
+        let mut tokens = shared.tokens.lock();
         let hash = tokens.keys().copied().find(|&hash| id(hash) == wanted)?;
-        let pass = tokens.remove(&hash)?;
-        info!(user = %pass.user(), id = %wanted, "token revoked");
+        let active = tokens.remove(&hash)?;
+        info!(user = %active.user(), id = %wanted, "token revoked");
         Token::revoke(store, hash);
-        pass.revoked.cancel();
-        Some(pass.view(hash))
+        active.revoked.cancel();
+        Some(active.view(hash))
     });
     revoked.await?.map(Json).ok_or_else(|| {
         ApiError::new(Code::NotFound, "there is no token with that id")

@@ -4,25 +4,39 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{Path, State};
-use smartgrid_api::{
-    AntFate, AntReport, Code, MAX_WAIT, MishapView, ReleaseRequest, ReleaseView, Released,
-};
+use axum::extract::Path;
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use axum::extract::rejection::PathRejection;
+use smartgrid_api::AntFate;
+use smartgrid_api::AntReport;
+use smartgrid_api::Code;
+use smartgrid_api::MAX_WAIT;
+use smartgrid_api::MishapView;
+use smartgrid_api::ReleaseRequest;
+use smartgrid_api::ReleaseView;
+use smartgrid_api::Released;
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::scripted::{Expeditions, Homecoming, Releases};
+use smartgrid_datastore::meet::scripted::Expeditions;
+use smartgrid_datastore::meet::scripted::Homecoming;
+use smartgrid_datastore::meet::scripted::Releases;
 use smartgrid_proto::Stamp;
-use smartgrid_proto::wire::v1::scripted::{Fate, Mishap, Observation, Release};
-use smartgrid_script::{Species, Terms};
+use smartgrid_proto::wire::v1::scripted::Fate;
+use smartgrid_proto::wire::v1::scripted::Mishap;
+use smartgrid_proto::wire::v1::scripted::Observation;
+use smartgrid_proto::wire::v1::scripted::Release;
+use smartgrid_script::Species;
+use smartgrid_script::Terms;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
+use tokio::time::sleep;
 use tracing::info;
 
 use crate::Node;
 use crate::http::error::ApiError;
 
-/// How often a request that waits looks at its release.
-const GLANCE: Duration = Duration::from_millis(25);
+/// How often a waiting request checks whether its ants are done.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 pub(crate) async fn release(
     State(node): State<Arc<Node>>,
@@ -61,7 +75,7 @@ pub(crate) async fn outcome(
                 let made = spawn_blocking(move || view(&release, &end)).await;
                 return Ok(Json(made?));
             }
-            None => sleep(GLANCE).await,
+            None => sleep(POLL_INTERVAL).await,
         }
     }
     Ok(Json(ReleaseView { id: id(stamp), ..ReleaseView::default() }))

@@ -6,16 +6,21 @@ use std::time::SystemTime;
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use smartgrid_api::{Code, InviteRequest, Invited};
+use smartgrid_api::Code;
+use smartgrid_api::InviteRequest;
+use smartgrid_api::Invited;
 use smartgrid_datastore::meet::Liveness;
 use smartgrid_magate::Terms;
-use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
+use smartgrid_proto::Address;
+use smartgrid_proto::Invite;
+use smartgrid_proto::Timestamp;
+use smartgrid_proto::Voucher;
 use smartgrid_transport::random;
 
 use crate::Node;
 use crate::http::error::ApiError;
 
-/// An invite names so many members besides its inviter.
+/// How many members an invite names besides its inviter.
 const OTHER_MEMBERS: usize = 3;
 
 pub(crate) async fn invite(

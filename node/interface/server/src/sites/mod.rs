@@ -8,11 +8,17 @@ pub(crate) mod revocations;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use axum::Extension;
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use serde_json::Value;
-use smartgrid_api::{Learned, NodeView, SiteState, SiteView};
-use smartgrid_datastore::meet::{Liveness, Neighbours, Site};
+use smartgrid_api::Learned;
+use smartgrid_api::NodeView;
+use smartgrid_api::SiteState;
+use smartgrid_api::SiteView;
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::Neighbours;
+use smartgrid_datastore::meet::Site;
 use smartgrid_formats::sites_as_glue;
 use smartgrid_magate::Record;
 

@@ -1,13 +1,20 @@
 //! The route that shows the community as a graph, as far as this node knows it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use smartgrid_api::{OverlayView, TrafficView};
+use smartgrid_api::OverlayView;
+use smartgrid_api::TrafficView;
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::{Claim, Claims, Liveness, Neighbours, SMALL_COMMUNITY, Sites};
+use smartgrid_datastore::meet::Claim;
+use smartgrid_datastore::meet::Claims;
+use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::Neighbours;
+use smartgrid_datastore::meet::SMALL_COMMUNITY;
+use smartgrid_datastore::meet::Sites;
 use smartgrid_magate::Traffic;
 use smartgrid_proto::SiteId;
 
@@ -34,8 +41,11 @@ pub(crate) async fn overlay(State(node): State<Arc<Node>>) -> Result<Json<Overla
 fn live_claims(store: &Store) -> BTreeMap<SiteId, Option<&Claim>> {
     let live = store.rows::<Sites>().filter(|(_, site)| site.liveness == Liveness::Up);
     let live = Vec::from_iter(live.map(|(&site, _)| site));
-    let is_heard = |site| live.len() <= SMALL_COMMUNITY || store.row::<Neighbours>(site).is_some();
-    live.iter().map(|site| (*site, store.row::<Claims>(site).filter(|_| is_heard(site)))).collect()
+    let is_current =
+        |site| live.len() <= SMALL_COMMUNITY || store.row::<Neighbours>(site).is_some();
+    live.iter()
+        .map(|site| (*site, store.row::<Claims>(site).filter(|_| is_current(site))))
+        .collect()
 }
 
 /// The links that one end claims, and that the other has not denied since.
@@ -64,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn where_the_ends_of_a_link_differ_the_later_word_holds() {
+    fn where_the_ends_of_a_link_differ_the_later_claim_holds() {
         let [a, b, unknown] = [1, 2, 3].map(|seed| SiteId(Keypair::from_seed([seed; 32]).public()));
         let claim = |sites: &[SiteId], second| Claim {
             links: sites.iter().map(SiteId::tag).collect(),

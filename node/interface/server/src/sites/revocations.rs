@@ -3,14 +3,21 @@
 //! A revocation is drafted first and then handed in, so that a root key can sign it in between
 //! without ever reaching the node.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use smartgrid_api::{Code, DraftRequest, RevokeRequest, Revoked};
-use smartgrid_proto::{Credentials, Revocation, SiteId, Untrusted};
+use smartgrid_api::Code;
+use smartgrid_api::DraftRequest;
+use smartgrid_api::RevokeRequest;
+use smartgrid_api::Revoked;
+use smartgrid_proto::Credentials;
+use smartgrid_proto::Revocation;
+use smartgrid_proto::SiteId;
+use smartgrid_proto::Untrusted;
 
 use crate::Node;
 use crate::http::error::ApiError;
@@ -28,8 +35,8 @@ async fn members(node: &Node) -> Result<Vec<Credentials>, ApiError> {
         .collect())
 }
 
-/// The site that `inviter` let in on the way to these credentials, if it lies on that way.
-fn let_in_by(inviter: SiteId, credentials: &Credentials) -> Option<SiteId> {
+/// The site that follows `inviter` in these credentials' chain of invitations, if it is in that.
+fn invited_by(inviter: SiteId, credentials: &Credentials) -> Option<SiteId> {
     credentials
         .chain()
         .map(|certificate| certificate.site)
@@ -70,7 +77,7 @@ pub(crate) async fn draft(
                 .hint("name one by its id"));
         }
     };
-    let invitees = members.iter().filter_map(|it| let_in_by(credentials.certificate().site, it));
+    let invitees = members.iter().filter_map(|it| invited_by(credentials.certificate().site, it));
     let spared = if with_invitees { BTreeSet::new() } else { invitees.collect() };
     Ok(Json(revoked.draft(credentials, spared, by.unwrap_or(node.key.public()))))
 }
@@ -95,7 +102,7 @@ pub(crate) async fn revoke(
     node.handle.ask(move |magate, store, now| magate.revoked(store, now, &revocation, &[])).await?;
 
     let revoked = node.network.revocations();
-    let below = before.iter().filter(|member| let_in_by(site.site, member).is_some());
+    let below = before.iter().filter(|member| invited_by(site.site, member).is_some());
     let (spared, fallen): (Vec<_>, Vec<_>) = below.partition(|member| revoked.admits(member));
     let names = |all: Vec<&Credentials>| {
         let mut names = Vec::from_iter(all.iter().map(|it| it.certificate().name.clone()));

@@ -5,30 +5,48 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use bytes::{BufMut, Bytes, BytesMut};
+use bytes::BufMut;
+use bytes::Bytes;
+use bytes::BytesMut;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use smartgrid_api::{Code, LogFrame};
-use smartgrid_magate::{Residence, TaskReport};
-use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
-    TaskState,
-};
+use serde::Deserialize;
+use serde::Serialize;
+use smartgrid_api::Code;
+use smartgrid_api::LogFrame;
+use smartgrid_magate::Residence;
+use smartgrid_magate::TaskReport;
+use smartgrid_proto::Attempt;
+use smartgrid_proto::AttemptId;
+use smartgrid_proto::Content;
+use smartgrid_proto::JobId;
+use smartgrid_proto::Plan;
+use smartgrid_proto::Right;
+use smartgrid_proto::SiteId;
+use smartgrid_proto::Size;
+use smartgrid_proto::StepName;
+use smartgrid_proto::Stream;
+use smartgrid_proto::TaskIndex;
+use smartgrid_proto::TaskState;
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
+use tokio::time::sleep_until;
 
 use super::step_id;
-use crate::http::access::{self, Subject};
+use crate::Node;
+use crate::Stopping;
+use crate::http::access;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::piped_body;
 use crate::jobs::custody::not_at_home;
-use crate::jobs::{plan, task_reports};
-use crate::{Node, Stopping};
+use crate::jobs::plan;
+use crate::jobs::task_reports;
 
 /// How often a followed task's site is asked for more.
 const POLL: Duration = Duration::from_millis(150);
@@ -40,7 +58,7 @@ const STREAMS: [(Stream, LogFrame); 2] =
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Options {
+pub(crate) struct LogOptions {
     /// Only this task's.
     task: Option<TaskIndex>,
     /// Begin with this task.
@@ -50,17 +68,17 @@ pub(crate) struct Options {
     /// Go on until the job has ended.
     #[serde(default)]
     follow: bool,
-    /// Of each log of an ended task, at most so many last bytes.
+    /// Of each log of an ended task, at most this many last bytes.
     tail: Option<u64>,
 }
 
 pub(crate) async fn logs(
     State(node): State<Arc<Node>>,
-    options: Result<Query<Options>, QueryRejection>,
-    subject: Subject,
+    options: Result<Query<LogOptions>, QueryRejection>,
+    requested: RequestedJob,
 ) -> Result<impl IntoResponse, ApiError> {
-    let (Query(options), job) = (options?, subject.id());
-    subject.require(Right::Read)?;
+    let (Query(options), job) = (options?, requested.id());
+    requested.require(Right::Read)?;
     if let Some(task) = options.task
         && task_reports(&node, job, task, 1)
             .await?
@@ -70,14 +88,14 @@ pub(crate) async fn logs(
         return Err(ApiError::new(Code::NotFound, format!("job {job} has no task {task}"))
             .hint("`smartgrid tasks` lists them"));
     }
-    let within = match &options.step {
-        Some(step) => Some(Within::step(&*plan(&node, job).await?, job, step)?),
+    let filter = match &options.step {
+        Some(step) => Some(StepFilter::step(&*plan(&node, job).await?, job, step)?),
         None => None,
     };
     let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
-    let was_home = subject.is_here;
+    let was_home = requested.is_here;
     tokio::spawn(async move {
-        let mut reader = Reader {
+        let mut sender = LogSender {
             node: &node,
             job,
             was_home,
@@ -87,10 +105,10 @@ pub(crate) async fn logs(
             sent: [0; 2],
         };
         tokio::select! {
-            sent = reader.send_all(options, within) => match sent {
+            sent = sender.send_all(options, filter) => match sent {
                 // The client is to see that the node has gone, and may come back.
                 Err(problem) if node.handle.has_stopped() => drop(frames.send(Err(problem.into())).await),
-                Err(problem) => drop(reader.send_json(LogFrame::Problem, &problem.0).await),
+                Err(problem) => drop(sender.send_json(LogFrame::Problem, &problem.0).await),
                 Ok(()) => {}
             },
             () = frames.closed() => {}
@@ -100,13 +118,13 @@ pub(crate) async fn logs(
 }
 
 /// The tasks of one step and its parts.
-struct Within {
+struct StepFilter {
     steps: BTreeSet<StepName>,
     /// The step itself if it is an outermost skeleton, as others may have the same parts.
     root: Option<StepName>,
 }
 
-impl Within {
+impl StepFilter {
     fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self, ApiError> {
         let id = step_id(plan, job, name)?;
         let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
@@ -119,14 +137,14 @@ impl Within {
         Ok(Self { steps, root: is_root.then(|| name.clone()) })
     }
 
-    fn holds(&self, report: &TaskReport) -> bool {
+    fn matches(&self, report: &TaskReport) -> bool {
         let root = report.path.split('/').next();
         self.steps.contains(&report.step)
             && self.root.as_ref().is_none_or(|it| root == Some(it.as_str()))
     }
 }
 
-struct Reader<'a> {
+struct LogSender<'a> {
     node: &'a Node,
     job: JobId,
     /// Whether the job was at home here when the stream began.
@@ -138,11 +156,11 @@ struct Reader<'a> {
     sent: [u64; 2],
 }
 
-impl Reader<'_> {
+impl LogSender<'_> {
     async fn send_all(
         &mut self,
-        Options { task, from, follow, .. }: Options,
-        within: Option<Within>,
+        LogOptions { task, from, follow, .. }: LogOptions,
+        filter: Option<StepFilter>,
     ) -> Result<(), ApiError> {
         let mut changes = self.node.handle.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
@@ -162,7 +180,7 @@ impl Reader<'_> {
                 }
             }
             for report in &reports {
-                if within.as_ref().is_some_and(|within| !within.holds(report)) {
+                if filter.as_ref().is_some_and(|filter| !filter.matches(report)) {
                     next = report.index.next();
                     continue;
                 } else if report.state.has_ended() {
@@ -210,7 +228,7 @@ impl Reader<'_> {
         else {
             return Ok(());
         };
-        self.turn_to(*attempt).await?;
+        self.switch_attempt(*attempt).await?;
         for (sent, (stream, kind)) in self.sent.into_iter().zip(STREAMS) {
             let skipped =
                 outcome.log(stream).size().0.saturating_sub(sent).saturating_sub(self.tail);
@@ -248,7 +266,7 @@ impl Reader<'_> {
         else {
             return Ok(true);
         };
-        self.turn_to(attempt).await?;
+        self.switch_attempt(attempt).await?;
         for (index, (stream, kind)) in STREAMS.into_iter().enumerate() {
             loop {
                 let Some(bytes) = self.peek(site, attempt, stream, self.sent[index]).await else {
@@ -290,7 +308,7 @@ impl Reader<'_> {
         }
     }
 
-    async fn turn_to(&mut self, attempt: Attempt) -> Result<(), ApiError> {
+    async fn switch_attempt(&mut self, attempt: Attempt) -> Result<(), ApiError> {
         if self.attempt.replace(attempt) != Some(attempt) {
             self.sent = [0; 2];
             self.send_json(LogFrame::Attempt, &attempt).await?;

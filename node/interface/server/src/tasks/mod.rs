@@ -1,32 +1,45 @@
 //! The routes of a job's tasks. The one here lists them, with filters and pages.
 
-pub(crate) mod census;
 pub(crate) mod logs;
 pub(crate) mod progress;
+pub(crate) mod statistics;
 pub(crate) mod view;
 
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::{Extension, Json};
 use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::Deserializer;
 use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer};
-use smartgrid_api::{Code, TaskView};
+use smartgrid_api::Code;
+use smartgrid_api::TaskView;
 use smartgrid_magate::TaskReport;
-use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex, TaskState};
+use smartgrid_proto::JobId;
+use smartgrid_proto::Plan;
+use smartgrid_proto::Right;
+use smartgrid_proto::SiteName;
+use smartgrid_proto::StepId;
+use smartgrid_proto::StepName;
+use smartgrid_proto::TaskIndex;
+use smartgrid_proto::TaskState;
 
-use self::census::{Censuses, Kind};
+use self::statistics::GroupKey;
+use self::statistics::StatisticsCache;
 use self::view::task_view;
-use crate::http::access::Subject;
+use crate::Node;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::page_size;
-use crate::{Node, jobs};
+use crate::jobs;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Options {
+pub(crate) struct TaskListOptions {
     /// Only tasks with at least this index.
     from: Option<TaskIndex>,
     /// The most tasks in the answer, up to 1,000.
@@ -51,37 +64,37 @@ fn states<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TaskState>, D::Error
 
 pub(crate) async fn list(
     State(node): State<Arc<Node>>,
-    Extension(censuses): Extension<Censuses>,
-    options: Result<Query<Options>, QueryRejection>,
-    subject: Subject,
+    Extension(cache): Extension<StatisticsCache>,
+    options: Result<Query<TaskListOptions>, QueryRejection>,
+    requested: RequestedJob,
 ) -> Result<Json<Vec<TaskView>>, ApiError> {
-    let Query(Options { from, limit, state, step, site, name }) = options?;
+    let Query(TaskListOptions { from, limit, state, step, site, name }) = options?;
     let (from, limit) = (from.unwrap_or(TaskIndex(0)), page_size(limit));
     let step = match step {
         Some(name) => {
-            subject.require(Right::Read)?;
-            Some(step_id(&*jobs::plan(&node, subject.id()).await?, subject.id(), &name)?)
+            requested.require(Right::Read)?;
+            Some(step_id(&*jobs::plan(&node, requested.id()).await?, requested.id(), &name)?)
         }
         None => None,
     };
     let is_filtered = !state.is_empty() || step.is_some() || site.is_some();
     let reports = if let Some(name) = name {
-        subject.require(Right::Read)?;
+        requested.require(Right::Read)?;
         if is_filtered {
             return Err(ApiError::new(Code::Invalid, "`name` takes no other filter"));
         }
-        named(&node, subject.id(), name, (from, limit)).await?
+        named(&node, requested.id(), name, (from, limit)).await?
     } else if !is_filtered {
-        jobs::task_reports(&node, subject.id(), from, limit).await?
+        jobs::task_reports(&node, requested.id(), from, limit).await?
     } else {
-        let is_wanted = move |kind: &Kind| {
-            (state.is_empty() || state.contains(&kind.state))
-                && step.is_none_or(|step| kind.step == step)
-                && (site.is_none() || kind.site == site)
+        let is_wanted = move |group: &GroupKey| {
+            (state.is_empty() || state.contains(&group.state))
+                && step.is_none_or(|step| group.step == step)
+                && (site.is_none() || group.site == site)
         };
-        censuses.select(&node, &subject, (from, limit), is_wanted).await?
+        cache.select(&node, &requested, (from, limit), is_wanted).await?
     };
-    let may_read = subject.may(Right::Read);
+    let may_read = requested.may(Right::Read);
     Ok(Json(reports.iter().map(|report| task_view(report, may_read)).collect()))
 }
 

@@ -2,28 +2,37 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
-use smartgrid_api::{FlowView, PartView, StepView, TaskCounts, TimelineView};
-use smartgrid_proto::{Right, Step, StepName, TaskState};
+use smartgrid_api::FlowView;
+use smartgrid_api::PartView;
+use smartgrid_api::StepView;
+use smartgrid_api::TaskCounts;
+use smartgrid_api::TimelineView;
+use smartgrid_proto::Right;
+use smartgrid_proto::Step;
+use smartgrid_proto::StepName;
+use smartgrid_proto::TaskState;
 
-use super::census::Censuses;
-use crate::http::access::Subject;
+use super::statistics::StatisticsCache;
+use crate::Node;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
-use crate::{Node, jobs};
+use crate::jobs;
 
 pub(crate) async fn flow(
     State(node): State<Arc<Node>>,
-    Extension(censuses): Extension<Censuses>,
-    subject: Subject,
+    Extension(cache): Extension<StatisticsCache>,
+    requested: RequestedJob,
 ) -> Result<Json<FlowView>, ApiError> {
-    subject.require(Right::Read)?;
-    let plan = jobs::plan(&node, subject.id()).await?;
+    requested.require(Right::Read)?;
+    let plan = jobs::plan(&node, requested.id()).await?;
     let mut steps = Vec::from_iter(plan.job().steps.iter().map(step));
-    for (kind, count) in censuses.take(&node, &subject).await?.counts() {
-        let tasks = &mut steps[kind.step].tasks;
+    for (group, count) in cache.get(&node, &requested).await?.counts() {
+        let tasks = &mut steps[group.step].tasks;
         tasks.total += count;
-        *match kind.state {
+        *match group.state {
             TaskState::Waiting => &mut tasks.waiting,
             TaskState::Running => &mut tasks.running,
             TaskState::Succeeded => &mut tasks.succeeded,
@@ -52,8 +61,8 @@ fn step(step: &Step) -> StepView {
 
 pub(crate) async fn timeline(
     State(node): State<Arc<Node>>,
-    Extension(censuses): Extension<Censuses>,
-    subject: Subject,
+    Extension(cache): Extension<StatisticsCache>,
+    requested: RequestedJob,
 ) -> Result<Json<TimelineView>, ApiError> {
-    Ok(Json(censuses.take(&node, &subject).await?.timeline.into_view()))
+    Ok(Json(cache.get(&node, &requested).await?.timeline.into_view()))
 }

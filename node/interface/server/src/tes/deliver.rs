@@ -2,11 +2,15 @@
 
 use std::io;
 
-use smartgrid_formats::tes::{FileType, Task};
-use smartgrid_proto::{ContainerPath, Entry, EntryKind, JobId};
+use smartgrid_formats::tes::FileType;
+use smartgrid_formats::tes::Task;
+use smartgrid_proto::ContainerPath;
+use smartgrid_proto::Entry;
+use smartgrid_proto::EntryKind;
+use smartgrid_proto::JobId;
 
 use super::record::Written;
-use super::storage::Place;
+use super::storage::AllowedPath;
 use crate::Node;
 
 /// Writes them from its last executor's results, and lists each file once it is whole. Their types
@@ -21,7 +25,7 @@ pub(super) fn outputs(
     let unwritable = |url: &str, cause: &dyn std::fmt::Display| {
         format!("cannot write the output {url}: {cause}")
     };
-    // All that can be found wrong beforehand is, so that nothing is written then.
+    // Everything is checked first, so that nothing is written if one output is refused.
     let mut planned = Vec::new();
     for (delivery, output) in
         task.lower().map_err(|it| it.to_string())?.outputs.iter().zip(&mut task.outputs)
@@ -52,7 +56,7 @@ pub(super) fn outputs(
     Ok(())
 }
 
-fn write(node: &Node, id: JobId, entry: &Entry, place: &Place) -> io::Result<()> {
+fn write(node: &Node, id: JobId, entry: &Entry, place: &AllowedPath) -> io::Result<()> {
     let EntryKind::File { blob, executable } = entry.kind else { return place.make_directory() };
     node.files.verify(id.home, blob)?;
     // The same name each time, so that a second try clears up after the first.

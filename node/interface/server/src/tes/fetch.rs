@@ -1,13 +1,21 @@
 //! Bringing a task's inputs into the file store.
 
 use std::collections::BTreeSet;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 
-use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
-use smartgrid_proto::{Entry, EntryKind, Plan, RelPath, limits};
+use smartgrid_formats::tes::FileType;
+use smartgrid_formats::tes::Lowering;
+use smartgrid_formats::tes::Source;
+use smartgrid_formats::tes::Task;
+use smartgrid_proto::Entry;
+use smartgrid_proto::EntryKind;
+use smartgrid_proto::Plan;
+use smartgrid_proto::RelPath;
+use smartgrid_proto::limits;
 use tokio_util::sync::CancellationToken;
 
-use super::storage::Found;
+use super::storage::InputEntry;
 use crate::Node;
 
 const CANCELLED: &str = "the task was cancelled";
@@ -19,31 +27,32 @@ pub(super) fn job(
     cancelled: &CancellationToken,
 ) -> Result<Plan, String> {
     let Lowering { mut job, inputs, blanks, .. } = task.lower().map_err(|it| it.to_string())?;
-    let mut gathered = Gathered { node, cancelled, entries: Vec::new() };
+    let mut collector = InputCollector { node, cancelled, entries: Vec::new() };
     for path in blanks {
-        gathered.add_text(&path, "").map_err(|cause| format!("cannot make /{path}: {cause}"))?;
+        collector.add_text(&path, "").map_err(|cause| format!("cannot make /{path}: {cause}"))?;
     }
     // An input that lies within another takes the place of what that has there.
     let mut inputs = Vec::from_iter(inputs.into_iter().zip(&mut task.inputs));
     inputs.sort_by(|((one, _), _), ((other, _), _)| one.cmp(other));
     for ((path, source), input) in inputs {
-        let first = gathered.entries.len();
+        let first = collector.entries.len();
         let added = match &source {
             _ if cancelled.is_cancelled() => Err(io::Error::other(CANCELLED)),
-            Source::Text(text) => gathered.add_text(&path, text),
+            Source::Text(text) => collector.add_text(&path, text),
             Source::Stored(location) => {
                 let origin = node.tes.storage.for_reading(location).map_err(io::Error::other);
-                origin.and_then(|origin| origin.read(&path, &mut |path, it| gathered.add(path, it)))
+                origin
+                    .and_then(|origin| origin.read(&path, &mut |path, it| collector.add(path, it)))
             }
         };
         let from = input.url.iter().map(|url| format!(" from {url}")).collect::<String>();
         added.map_err(|cause| format!("cannot fetch the input /{path}{from}: {cause}"))?;
-        input.kind = gathered.entries.get(first).map(FileType::of);
+        input.kind = collector.entries.get(first).map(FileType::of);
     }
-    if let Some(clash) = below_a_file(&gathered.entries) {
+    if let Some(clash) = below_a_file(&collector.entries) {
         return Err(format!("the input /{clash} lies below another, which is a file"));
     }
-    job.steps[0].inputs = Entry::overlay(gathered.entries).into();
+    job.steps[0].inputs = Entry::overlay(collector.entries).into();
     // Only this node can deliver its outputs.
     Plan::new(smartgrid_proto::Job { replicate: Some(false), ..job })
         .map_err(|invalid| invalid.to_string())
@@ -58,21 +67,21 @@ fn below_a_file(entries: &[Entry]) -> Option<&RelPath> {
         .find(|path| path.ancestors().any(|it| files.contains(it)))
 }
 
-struct Gathered<'a> {
+struct InputCollector<'a> {
     node: &'a Node,
     cancelled: &'a CancellationToken,
     entries: Vec<Entry>,
 }
 
-impl Gathered<'_> {
+impl InputCollector<'_> {
     fn add_text(&mut self, path: &RelPath, text: &str) -> io::Result<()> {
         self.add(
             path,
-            Found::File { content: &mut text.as_bytes(), executable: text.starts_with("#!") },
+            InputEntry::File { content: &mut text.as_bytes(), executable: text.starts_with("#!") },
         )
     }
 
-    fn add(&mut self, path: &RelPath, found: Found) -> io::Result<()> {
+    fn add(&mut self, path: &RelPath, found: InputEntry) -> io::Result<()> {
         if self.entries.len() == limits::ENTRIES {
             return Err(io::Error::other(format!(
                 "the inputs hold more than {} files and directories; pack them with tar",
@@ -80,10 +89,12 @@ impl Gathered<'_> {
             )));
         }
         let kind = match found {
-            Found::Directory => EntryKind::Directory,
-            Found::File { content, executable } => {
-                let blob =
-                    self.node.files.add(self.node.id().tag(), Until(content, self.cancelled))?;
+            InputEntry::Directory => EntryKind::Directory,
+            InputEntry::File { content, executable } => {
+                let blob = self
+                    .node
+                    .files
+                    .add(self.node.id().tag(), CancellableReader(content, self.cancelled))?;
                 EntryKind::File { blob, executable }
             }
         };
@@ -93,9 +104,9 @@ impl Gathered<'_> {
 }
 
 /// Reads until it is cancelled.
-struct Until<'a>(&'a mut dyn Read, &'a CancellationToken);
+struct CancellableReader<'a>(&'a mut dyn Read, &'a CancellationToken);
 
-impl Read for Until<'_> {
+impl Read for CancellableReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.1.is_cancelled() {
             true => Err(io::Error::other(CANCELLED)),

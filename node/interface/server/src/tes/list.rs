@@ -2,19 +2,28 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::Json;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::{Extension, Json};
 use serde::Serialize;
-use serde::de::{DeserializeOwned, IntoDeserializer, value};
+use serde::de::DeserializeOwned;
+use serde::de::IntoDeserializer;
+use serde::de::value;
 use smartgrid_api::Code;
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::Store;
+use smartgrid_datastore::StoreError;
 use smartgrid_magate::MaGate;
 use smartgrid_proto::JobId;
 
-use super::record::{Record, Records};
-use super::state::{self, Standing};
-use super::view::{self, TaskView, View};
+use super::record::Record;
+use super::record::Records;
+use super::state;
+use super::state::TaskSnapshot;
+use super::view;
+use super::view::TesTaskView;
+use super::view::TesView;
 use crate::Node;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
@@ -22,42 +31,42 @@ use crate::http::error::ApiError;
 /// The specification's default, and its limit.
 const PAGE: usize = 256;
 const MAX_PAGE: usize = 2047;
-/// A page ends early once it has so many bytes.
+/// A page ends early once it has more bytes than this.
 const MAX_BYTES: usize = 16 << 20;
-/// The event loop goes through so many records at a time.
-const STRIDE: usize = 128;
+/// How many records one call on the event loop reads.
+const RECORDS_PER_CALL: usize = 128;
 
 #[derive(Serialize)]
-pub(super) struct Page {
-    tasks: Vec<TaskView>,
+pub(super) struct TesTaskPage {
+    tasks: Vec<TesTaskView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_page_token: Option<JobId>,
 }
 
 #[derive(Default)]
-struct Options {
+struct TesListOptions {
     name_prefix: String,
-    state: Option<state::State>,
+    state: Option<state::TesState>,
     tag_keys: Vec<String>,
     tag_values: Vec<String>,
     page_size: Option<usize>,
     page_token: Option<JobId>,
-    view: View,
+    view: TesView,
 }
 
 pub(super) async fn list(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
     query: Result<Query<Vec<(String, String)>>, QueryRejection>,
-) -> Result<Json<Page>, ApiError> {
-    let options = Arc::new(Options::read(query?.0).map_err(|why| {
+) -> Result<Json<TesTaskPage>, ApiError> {
+    let options = Arc::new(TesListOptions::read(query?.0).map_err(|why| {
         ApiError::new(Code::Invalid, why).hint(
             "a list takes name_prefix, state, tag_key, tag_value, page_size, page_token and view",
         )
     })?);
     let first = JobId { home: node.id().tag(), number: u64::MAX };
     let (mut before, mut tasks, mut bytes) =
-        (options.page_token.or(Some(first)), Vec::<TaskView>::new(), 0);
+        (options.page_token.or(Some(first)), Vec::<TesTaskView>::new(), 0);
     while let Some(end) = before {
         let (wanted, asker) = (Arc::clone(&options), caller.clone());
         let found =
@@ -65,10 +74,13 @@ pub(super) async fn list(
         let (found, rest) = found.await??;
         for task in found {
             if tasks.len() == options.page_size.unwrap_or(PAGE) || bytes > MAX_BYTES {
-                return Ok(Json(Page { next_page_token: tasks.last().map(|it| it.id), tasks }));
+                return Ok(Json(TesTaskPage {
+                    next_page_token: tasks.last().map(|it| it.id),
+                    tasks,
+                }));
             }
             let task = match options.view {
-                View::Minimal => Some(task),
+                TesView::Minimal => Some(task),
                 view => view::of(&node, &caller, task.id, view).await?,
             };
             // It may have moved on between the two looks.
@@ -78,10 +90,10 @@ pub(super) async fn list(
         }
         before = rest;
     }
-    Ok(Json(Page { tasks, next_page_token: None }))
+    Ok(Json(TesTaskPage { tasks, next_page_token: None }))
 }
 
-impl Options {
+impl TesListOptions {
     fn read(query: Vec<(String, String)>) -> Result<Self, String> {
         let mut options = Self::default();
         for (key, value) in query {
@@ -128,14 +140,14 @@ impl Options {
         store: &Store,
         caller: &Caller,
         before: JobId,
-    ) -> Result<(Vec<TaskView>, Option<JobId>), StoreError> {
-        let records = store.scan_back::<Records>(..before, STRIDE)?;
-        let rest = records.first().filter(|_| records.len() == STRIDE).map(|(id, _)| *id);
+    ) -> Result<(Vec<TesTaskView>, Option<JobId>), StoreError> {
+        let records = store.scan_back::<Records>(..before, RECORDS_PER_CALL)?;
+        let rest = records.first().filter(|_| records.len() == RECORDS_PER_CALL).map(|(id, _)| *id);
         let mut found = Vec::new();
         for (id, record) in records.into_iter().rev() {
             if record.is_seen_by(caller) && self.admits(&record) {
                 found.extend(
-                    Standing::of(magate, store, id, record)?.as_ref().map(TaskView::minimal),
+                    TaskSnapshot::of(magate, store, id, record)?.as_ref().map(TesTaskView::minimal),
                 );
             }
         }

@@ -1,20 +1,31 @@
 //! What has become of a task and its executors, as the specification's logs.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 
 use serde::Serialize;
-use smartgrid_datastore::{FileStore, Store, StoreError};
+use smartgrid_datastore::FileStore;
+use smartgrid_datastore::Store;
+use smartgrid_datastore::StoreError;
 use smartgrid_formats::tes::executor_of;
-use smartgrid_magate::{MaGate, Status, TaskReport};
-use smartgrid_proto::{Content, HomeTag, JobState, Outcome, Time, Timestamp};
+use smartgrid_magate::MaGate;
+use smartgrid_magate::Status;
+use smartgrid_magate::TaskReport;
+use smartgrid_proto::Content;
+use smartgrid_proto::HomeTag;
+use smartgrid_proto::JobState;
+use smartgrid_proto::Outcome;
+use smartgrid_proto::Time;
+use smartgrid_proto::Timestamp;
 
-use super::record::{Phase, Written};
-use super::state::Standing;
+use super::record::Phase;
+use super::record::Written;
+use super::state::TaskSnapshot;
 use crate::jobs::explain;
 use crate::tasks::view::task_view;
 
-/// So much of the end of each stream is shown.
+/// How many last bytes of each stream are shown.
 const TAIL: u64 = 16 << 10;
 /// The exit code of an executor that was stopped, as after `SIGKILL`.
 const STOPPED: i32 = 137;
@@ -48,7 +59,7 @@ struct ExecutorLog {
 }
 
 impl TaskLog {
-    pub(super) fn basic(task: &Standing, outputs: Vec<Written>) -> Self {
+    pub(super) fn basic(task: &TaskSnapshot, outputs: Vec<Written>) -> Self {
         let executor = |outcome: &Outcome| ExecutorLog {
             start_time: text(outcome.usage.started),
             end_time: text(end_of(outcome)),
@@ -82,7 +93,7 @@ impl TaskLog {
     pub(super) fn complete(
         &mut self,
         files: &FileStore,
-        task: &Standing,
+        task: &TaskSnapshot,
         warnings: Vec<String>,
         waits: Vec<String>,
     ) {
@@ -110,7 +121,7 @@ pub(super) fn waits(
     magate: &MaGate,
     store: &Store,
     now: Time,
-    task: &Standing,
+    task: &TaskSnapshot,
 ) -> Result<Vec<String>, StoreError> {
     let is_open = task.job.as_ref().is_some_and(|job| !job.has_ended() && !job.cancelled);
     let Some(plan) = magate.plan(store, task.id)?.filter(|_| is_open) else {
@@ -131,7 +142,7 @@ fn is_over(job: &Status) -> bool {
 }
 
 /// Of the executors that ended by themselves or were stopped, in their order.
-fn outcomes(task: &Standing) -> impl Iterator<Item = &Outcome> {
+fn outcomes(task: &TaskSnapshot) -> impl Iterator<Item = &Outcome> {
     let outcomes = task.reports.iter().map_while(|report| report.outcome.as_deref());
     outcomes.take_while(|outcome| outcome.ending.fault().is_none())
 }

@@ -1,12 +1,12 @@
 //! GA4GH's Task Execution Service, 1.1.
 //!
-//! A task is a job, and has its id. The clerk fetches its inputs before that job is submitted, and
-//! writes its outputs once that has succeeded. Its record says how far this has come; all else is
-//! read from the job.
+//! A task is a job, and has its id. [`lifecycle`] fetches its inputs before that job is submitted,
+//! and writes its outputs once that has succeeded. Its record says how far this has come; all else
+//! is read from the job.
 
-mod clerk;
 mod deliver;
 mod fetch;
+mod lifecycle;
 mod list;
 mod logs;
 mod record;
@@ -18,20 +18,21 @@ mod view;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::DefaultBodyLimit;
+use axum::middleware;
 use axum::routing::get;
-use axum::{Router, middleware};
 use smartgrid_formats::tes::Task;
 use tokio::sync::Semaphore;
 
 use crate::Node;
 use crate::http::access;
 
-pub(crate) use self::clerk::attend_to_all;
+pub(crate) use self::lifecycle::advance_all;
 pub use self::storage::{Prefix, Storage};
 
-/// So many tasks' inputs are fetched at once, and the outputs of as many written.
-const TRANSFERS: usize = 8;
+/// How many tasks' inputs are fetched at once, and how many tasks' outputs written.
+const PARALLEL_TRANSFERS: usize = 8;
 
 /// A node's TES service.
 pub struct Tes {
@@ -44,7 +45,8 @@ pub struct Tes {
 impl Tes {
     /// `keep` is for how long a task is kept that ended before it had a job.
     pub fn new(storage: Storage, keep: Duration) -> Self {
-        let (fetches, deliveries) = (Semaphore::new(TRANSFERS), Semaphore::new(TRANSFERS));
+        let (fetches, deliveries) =
+            (Semaphore::new(PARALLEL_TRANSFERS), Semaphore::new(PARALLEL_TRANSFERS));
         Self { storage, keep, fetches, deliveries }
     }
 }

@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use smartgrid_datastore::{Store, StoreError, table};
+use serde::Deserialize;
+use serde::Serialize;
+use smartgrid_datastore::Store;
+use smartgrid_datastore::StoreError;
+use smartgrid_datastore::table;
 use smartgrid_formats::tes::Task;
-use smartgrid_proto::{JobId, Timestamp, UserName};
+use smartgrid_proto::JobId;
+use smartgrid_proto::Timestamp;
+use smartgrid_proto::UserName;
 
 use crate::http::access::Caller;
 
 table! {
-    /// What a list goes through.
+    /// The small part of each task, which a list reads.
     pub(super) Records: JobId => Record, in TesRecords;
 }
 
@@ -33,11 +38,11 @@ pub(super) struct Record {
 pub(super) enum Phase {
     /// Its job has an id, and will be submitted once its inputs are here.
     Fetching { has_urls: bool },
-    /// It will have no job: it was cancelled first, or failed so.
+    /// It will have no job: it was cancelled first, or its inputs or its submission failed.
     Abandoned { at: Timestamp, failure: Option<String> },
     /// Its job tells how it stands.
     Submitted,
-    /// Its job has succeeded, and its outputs are written, or have failed so.
+    /// Its job has succeeded, and its outputs are written, unless there is a `failure`.
     Delivered { at: Timestamp, failure: Option<String> },
 }
 

@@ -3,26 +3,45 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use axum::Extension;
+use axum::Json;
 use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::Path;
+use axum::extract::Query;
+use axum::extract::Request;
+use axum::extract::State;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::rejection::PathRejection;
+use axum::extract::rejection::QueryRejection;
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
-use axum::{Extension, Json};
 use data_encoding::BASE64;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::json;
 use smartgrid_api::Code;
 use smartgrid_formats::Diagnostic;
-use smartgrid_formats::tes::{BACKEND_PARAMETERS, FileType, Location, Source, Task};
+use smartgrid_formats::tes::BACKEND_PARAMETERS;
+use smartgrid_formats::tes::FileType;
+use smartgrid_formats::tes::Location;
+use smartgrid_formats::tes::Source;
+use smartgrid_formats::tes::Task;
 use smartgrid_magate::Refused;
-use smartgrid_proto::{JobId, Plan};
+use smartgrid_proto::JobId;
+use smartgrid_proto::Plan;
 use tokio::task::spawn_blocking;
 
-use super::record::{Document, Documents, Phase, Record, Records};
-use super::state::Standing;
-use super::view::{self, TaskView, View};
-use super::{Storage, clerk};
+use super::Storage;
+use super::lifecycle;
+use super::record::Document;
+use super::record::Documents;
+use super::record::Phase;
+use super::record::Record;
+use super::record::Records;
+use super::state::TaskSnapshot;
+use super::view;
+use super::view::TesTaskView;
+use super::view::TesView;
 use crate::Node;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
@@ -84,15 +103,15 @@ pub(super) async fn create(
     };
     let (home, is_full) = (Arc::clone(&node), node.room.is_full());
     let created = node.handle.ask(move |magate, store, now| {
-        if clerk::is_swamped(store) {
+        if lifecycle::is_overloaded(store) {
             return Err(Refused::TooManyJobs);
         }
         magate.set_disk_full(store, now, is_full)?;
-        let id = magate.reserve(store, now, &clerk::submission(&home, &record, plan))?;
+        let id = magate.reserve(store, now, &lifecycle::submission(&home, &record, plan))?;
         store.put::<Records>(&id, &record);
         store.put::<Documents>(&id, &document);
         // From here, since the request is dropped if its client leaves.
-        tokio::spawn(clerk::attend_to(home, id));
+        tokio::spawn(lifecycle::advance(home, id));
         Ok(id)
     });
     Ok(Json(json!({ "id": created.await?? })))
@@ -138,18 +157,18 @@ fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document), ApiEr
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Options {
+pub(super) struct TesViewOptions {
     #[serde(default)]
-    view: View,
+    view: TesView,
 }
 
 pub(super) async fn get(
     State(node): State<Arc<Node>>,
     Extension(caller): Extension<Caller>,
     name: Result<Path<String>, PathRejection>,
-    options: Result<Query<Options>, QueryRejection>,
-) -> Result<Json<TaskView>, ApiError> {
-    let (Path(name), Query(Options { view })) = (name?, options?);
+    options: Result<Query<TesViewOptions>, QueryRejection>,
+) -> Result<Json<TesTaskView>, ApiError> {
+    let (Path(name), Query(TesViewOptions { view })) = (name?, options?);
     let id = name.parse().map_err(|_| no_such_task(&name))?;
     view::of(&node, &caller, id, view).await?.map(Json).ok_or_else(|| no_such_task(&name))
 }
@@ -166,9 +185,10 @@ pub(super) async fn cancel(
     })?;
     let id: JobId = name.parse().map_err(|_| no_such_task(name))?;
     let found = node.handle.ask(move |magate, store, now| {
-        let task = Standing::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
-        Ok::<_, ApiError>(task.map(|Standing { record, .. }| match record.phase {
-            Phase::Fetching { .. } => clerk::abandon(store, id, record, None),
+        let task =
+            TaskSnapshot::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
+        Ok::<_, ApiError>(task.map(|TaskSnapshot { record, .. }| match record.phase {
+            Phase::Fetching { .. } => lifecycle::abandon(store, id, record, None),
             Phase::Submitted => magate.cancel(store, now, id),
             Phase::Abandoned { .. } | Phase::Delivered { .. } => {}
         }))

@@ -1,17 +1,27 @@
 //! How a task stands, by its record and its job.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 use smartgrid_api::MAX_PAGE;
-use smartgrid_datastore::{Store, StoreError};
-use smartgrid_magate::{MaGate, Status, TaskReport};
-use smartgrid_proto::{Ending, JobId, JobState, TaskIndex, TaskState};
+use smartgrid_datastore::Store;
+use smartgrid_datastore::StoreError;
+use smartgrid_magate::MaGate;
+use smartgrid_magate::Status;
+use smartgrid_magate::TaskReport;
+use smartgrid_proto::Ending;
+use smartgrid_proto::JobId;
+use smartgrid_proto::JobState;
+use smartgrid_proto::TaskIndex;
+use smartgrid_proto::TaskState;
 
-use super::record::{Phase, Record, Records};
+use super::record::Phase;
+use super::record::Record;
+use super::record::Records;
 
 /// The specification's `tesState`. No task here is ever in the last three.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(super) enum State {
+pub(super) enum TesState {
     Queued,
     Initializing,
     Running,
@@ -26,7 +36,7 @@ pub(super) enum State {
 }
 
 /// A task at one moment.
-pub(super) struct Standing {
+pub(super) struct TaskSnapshot {
     pub(super) id: JobId,
     pub(super) record: Record,
     pub(super) job: Option<Status>,
@@ -34,7 +44,7 @@ pub(super) struct Standing {
     pub(super) reports: Vec<TaskReport>,
 }
 
-impl Standing {
+impl TaskSnapshot {
     pub(super) fn find(
         magate: &MaGate,
         store: &Store,
@@ -58,24 +68,24 @@ impl Standing {
         Ok(Some(Self { id, record, job, reports }))
     }
 
-    pub(super) fn state(&self) -> State {
+    pub(super) fn state(&self) -> TesState {
         match (&self.record.phase, &self.job) {
-            (Phase::Abandoned { failure: None, .. }, _) => State::Canceled,
-            (Phase::Delivered { failure: None, .. }, _) => State::Complete,
-            (Phase::Abandoned { .. } | Phase::Delivered { .. }, _) => State::SystemError,
-            (Phase::Fetching { .. }, _) | (_, None) => State::Queued,
+            (Phase::Abandoned { failure: None, .. }, _) => TesState::Canceled,
+            (Phase::Delivered { failure: None, .. }, _) => TesState::Complete,
+            (Phase::Abandoned { .. } | Phase::Delivered { .. }, _) => TesState::SystemError,
+            (Phase::Fetching { .. }, _) | (_, None) => TesState::Queued,
             (Phase::Submitted, Some(job)) => match job.state() {
                 JobState::Waiting if self.reports.iter().any(|it| it.placed.is_some()) => {
-                    State::Initializing
+                    TesState::Initializing
                 }
-                JobState::Waiting => State::Queued,
-                JobState::Running | JobState::Succeeded => State::Running,
+                JobState::Waiting => TesState::Queued,
+                JobState::Running | JobState::Succeeded => TesState::Running,
                 JobState::Failed if self.reports.iter().any(failed_by_itself) => {
-                    State::ExecutorError
+                    TesState::ExecutorError
                 }
-                JobState::Failed => State::SystemError,
-                JobState::Cancelled if job.has_ended() => State::Canceled,
-                JobState::Cancelled => State::Canceling,
+                JobState::Failed => TesState::SystemError,
+                JobState::Cancelled if job.has_ended() => TesState::Canceled,
+                JobState::Cancelled => TesState::Canceling,
             },
         }
     }

@@ -2,22 +2,26 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde::Serialize;
 use smartgrid_api::Code;
 use smartgrid_formats::tes::Task;
 use smartgrid_proto::JobId;
 use tokio::task::spawn_blocking;
 
-use super::logs::{self, TaskLog};
-use super::record::{self, Document};
-use super::state::{Standing, State};
+use super::logs;
+use super::logs::TaskLog;
+use super::record;
+use super::record::Document;
+use super::state::TaskSnapshot;
+use super::state::TesState;
 use crate::Node;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(super) enum View {
+pub(super) enum TesView {
     #[default]
     Minimal,
     Basic,
@@ -25,9 +29,9 @@ pub(super) enum View {
 }
 
 #[derive(Serialize)]
-pub(super) struct TaskView {
+pub(super) struct TesTaskView {
     pub(super) id: JobId,
-    pub(super) state: State,
+    pub(super) state: TesState,
     #[serde(flatten)]
     details: Option<Details>,
 }
@@ -40,8 +44,8 @@ struct Details {
     logs: [TaskLog; 1],
 }
 
-impl TaskView {
-    pub(super) fn minimal(task: &Standing) -> Self {
+impl TesTaskView {
+    pub(super) fn minimal(task: &TaskSnapshot) -> Self {
         Self { id: task.id, state: task.state(), details: None }
     }
 }
@@ -51,20 +55,22 @@ pub(super) async fn of(
     node: &Arc<Node>,
     caller: &Caller,
     id: JobId,
-    view: View,
-) -> Result<Option<TaskView>, ApiError> {
+    view: TesView,
+) -> Result<Option<TesTaskView>, ApiError> {
     let caller = caller.clone();
     let found = node.handle.ask(move |magate, store, now| {
-        let task = Standing::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
+        let task =
+            TaskSnapshot::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
         let Some(task) = task else { return Ok(None) };
-        let document = (view != View::Minimal).then(|| record::document(store, id)).transpose()?;
+        let document =
+            (view != TesView::Minimal).then(|| record::document(store, id)).transpose()?;
         let waits =
-            (view == View::Full).then(|| logs::waits(magate, store, now, &task)).transpose()?;
+            (view == TesView::Full).then(|| logs::waits(magate, store, now, &task)).transpose()?;
         Ok::<_, ApiError>(Some((task, document, waits)))
     });
     let (task, document, waits) = match found.await?? {
         Some((task, Some(document), waits)) => (task, document, waits),
-        other => return Ok(other.map(|(task, ..)| TaskView::minimal(&task))),
+        other => return Ok(other.map(|(task, ..)| TesTaskView::minimal(&task))),
     };
     let node = Arc::clone(node);
     let detailed = spawn_blocking(move || detailed(&node, &task, document, waits));
@@ -74,16 +80,16 @@ pub(super) async fn of(
 /// Only the full view has `waits`.
 fn detailed(
     node: &Node,
-    standing: &Standing,
+    snapshot: &TaskSnapshot,
     document: Document,
     waits: Option<Vec<String>>,
-) -> Result<TaskView, ApiError> {
+) -> Result<TesTaskView, ApiError> {
     let mut task = document.task().map_err(|why| ApiError::new(Code::Damaged, why))?;
-    let mut log = TaskLog::basic(standing, document.written);
+    let mut log = TaskLog::basic(snapshot, document.written);
     match waits {
-        Some(waits) => log.complete(&node.files, standing, document.warnings, waits),
+        Some(waits) => log.complete(&node.files, snapshot, document.warnings, waits),
         None => task.inputs.iter_mut().for_each(|input| input.content = None),
     }
-    let details = Details { task, creation_time: standing.record.created.to_string(), logs: [log] };
-    Ok(TaskView { details: Some(details), ..TaskView::minimal(standing) })
+    let details = Details { task, creation_time: snapshot.record.created.to_string(), logs: [log] };
+    Ok(TesTaskView { details: Some(details), ..TesTaskView::minimal(snapshot) })
 }

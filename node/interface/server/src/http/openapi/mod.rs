@@ -1,21 +1,26 @@
 //! The OpenAPI document, which is made from the table of routes and their handlers' types.
 
-mod plain;
 mod signature;
+mod simplify;
 
 use std::sync::LazyLock;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use schemars::JsonSchema;
+use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::{Map, Value, json};
+use serde_json::Map;
+use serde_json::Value;
+use serde_json::json;
 use smartgrid_api::Problem;
 
-use crate::routes::{self, Access, Route};
+use crate::routes;
+use crate::routes::Access;
+use crate::routes::Route;
 
-pub(crate) use self::signature::{Gives, Signature};
+pub(crate) use self::signature::{DescribeAnswer, Signature};
 
 const SCHEMAS: &str = "/components/schemas";
 
@@ -29,7 +34,7 @@ pub(crate) async fn serve() -> impl IntoResponse {
 fn document() -> Value {
     let mut settings = SchemaSettings::draft2020_12();
     (settings.definitions_path, settings.meta_schema) = (SCHEMAS.into(), None);
-    settings.transforms.push(Box::new(RecursiveTransform(plain::simplify)));
+    settings.transforms.push(Box::new(RecursiveTransform(simplify::simplify)));
     let mut requests = settings.clone().for_deserialize().into_generator();
     let mut answers = settings.for_serialize().into_generator();
     let problem = json!({ "application/json": { "schema": answers.subschema_for::<Problem>() } });
@@ -45,7 +50,7 @@ fn document() -> Value {
     // A type that goes both ways is described as it is read, which asks for no more.
     let mut schemas = answers.take_definitions(true);
     schemas.extend(requests.take_definitions(true));
-    plain::name_variants(&mut schemas);
+    simplify::name_variants(&mut schemas);
     json!({
         "openapi": "3.1.0",
         "info": {

@@ -1,16 +1,20 @@
 //! What a handler's types say of its route. A handler with a type that is not here does not
 //! compile, so the document cannot fall behind the code.
 
+use axum::Extension;
+use axum::Json;
 use axum::body::Body;
-use axum::extract::{OriginalUri, Path, Query, State};
+use axum::extract::OriginalUri;
+use axum::extract::Path;
+use axum::extract::Query;
+use axum::extract::State;
 use axum::http::HeaderMap;
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde_json::json;
 use smartgrid_api::WARRANT_HEADER;
 
 use super::Operation;
-use crate::http::access::Subject;
+use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::large_json::LargeJson;
 use crate::jobs::list::Paged;
@@ -24,7 +28,7 @@ pub(crate) trait Signature<Arguments> {
 
 macro_rules! signature {
     ($($argument:ident),*) => {
-        impl<F, Answer: Future, $($argument: Takes),*> Signature<($($argument,)*)> for F
+        impl<F, Answer: Future, $($argument: DescribeArgument),*> Signature<($($argument,)*)> for F
         where
             F: FnOnce($($argument),*) -> Answer,
         {
@@ -45,47 +49,47 @@ signature!(A, B, C, D);
 signature!(A, B, C, D, E);
 
 /// A handler's argument.
-trait Takes {
+trait DescribeArgument {
     fn describe(_: &mut Operation) {}
 }
 
-impl<T> Takes for State<T> {}
-impl<T> Takes for Extension<T> {}
-impl<T> Takes for Path<T> {}
-impl Takes for HeaderMap {}
-impl Takes for OriginalUri {}
+impl<T> DescribeArgument for State<T> {}
+impl<T> DescribeArgument for Extension<T> {}
+impl<T> DescribeArgument for Path<T> {}
+impl DescribeArgument for HeaderMap {}
+impl DescribeArgument for OriginalUri {}
 
-impl<T: Takes, Rejection> Takes for Result<T, Rejection> {
+impl<T: DescribeArgument, Rejection> DescribeArgument for Result<T, Rejection> {
     fn describe(operation: &mut Operation) {
         T::describe(operation);
     }
 }
 
-impl<T: JsonSchema> Takes for Query<T> {
+impl<T: JsonSchema> DescribeArgument for Query<T> {
     fn describe(operation: &mut Operation) {
         operation.query::<T>();
     }
 }
 
-impl<T: JsonSchema> Takes for Json<T> {
+impl<T: JsonSchema> DescribeArgument for Json<T> {
     fn describe(operation: &mut Operation) {
         operation.json_body::<T>();
     }
 }
 
-impl<T: JsonSchema> Takes for LargeJson<T> {
+impl<T: JsonSchema> DescribeArgument for LargeJson<T> {
     fn describe(operation: &mut Operation) {
         operation.json_body::<T>();
     }
 }
 
-impl Takes for Body {
+impl DescribeArgument for Body {
     fn describe(operation: &mut Operation) {
         operation.body("application/octet-stream", json!({ "type": "string", "format": "binary" }));
     }
 }
 
-impl Takes for Subject {
+impl DescribeArgument for RequestedJob {
     fn describe(operation: &mut Operation) {
         let about = "For another home's job: a warrant that its owner has signed.".into();
         operation.parameter("header", WARRANT_HEADER, Some(about), json!({ "type": "string" }));
@@ -93,23 +97,23 @@ impl Takes for Subject {
 }
 
 /// What a handler returns, if that is JSON.
-pub(crate) trait Gives {
+pub(crate) trait DescribeAnswer {
     fn describe(operation: &mut Operation);
 }
 
-impl<T: Gives> Gives for Result<T, ApiError> {
+impl<T: DescribeAnswer> DescribeAnswer for Result<T, ApiError> {
     fn describe(operation: &mut Operation) {
         T::describe(operation);
     }
 }
 
-impl<T: JsonSchema> Gives for Json<T> {
+impl<T: JsonSchema> DescribeAnswer for Json<T> {
     fn describe(operation: &mut Operation) {
         operation.json_answer::<T>();
     }
 }
 
-impl<T: JsonSchema> Gives for Paged<T> {
+impl<T: JsonSchema> DescribeAnswer for Paged<T> {
     fn describe(operation: &mut Operation) {
         operation.json_answer::<Vec<T>>();
         operation.answer_header("Link", "The next page, as `rel=\"next\"`, if there may be one.");

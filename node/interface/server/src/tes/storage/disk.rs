@@ -4,25 +4,36 @@
 //! followed: nothing that changes meanwhile can lead elsewhere.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::fs::File;
+use std::io;
+use std::io::Read;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{
-    AtFlags, Dir, FileType, Mode, OFlags, mkdirat, openat, renameat, statat, unlinkat,
-};
+use rustix::fs::AtFlags;
+use rustix::fs::Dir;
+use rustix::fs::FileType;
+use rustix::fs::Mode;
+use rustix::fs::OFlags;
+use rustix::fs::mkdirat;
+use rustix::fs::openat;
+use rustix::fs::renameat;
+use rustix::fs::statat;
+use rustix::fs::unlinkat;
 use rustix::io::Errno;
 use smartgrid_proto::RelPath;
 
-use super::{Found, Visitor};
+use super::InputEntry;
+use super::OnEntry;
 
 /// A path that is allowed.
 #[derive(Debug, Clone)]
-pub(in crate::tes) struct Place {
+pub(in crate::tes) struct AllowedPath {
     /// Free of links.
     prefix: PathBuf,
     below: PathBuf,
@@ -37,7 +48,7 @@ pub(super) fn resolved(path: &Path) -> PathBuf {
     })
 }
 
-impl Place {
+impl AllowedPath {
     /// It must be [joined](Self::join) before it is used.
     pub(super) fn at(prefix: &Path, closed: Arc<[PathBuf]>) -> Self {
         Self { prefix: resolved(prefix), below: PathBuf::new(), closed }
@@ -52,19 +63,19 @@ impl Place {
         }
     }
 
-    pub(super) fn read(&self, path: &RelPath, visit: Visitor) -> io::Result<()> {
+    pub(super) fn read(&self, path: &RelPath, visit: OnEntry) -> io::Result<()> {
         let file =
             self.below.iter().try_fold(self.open_prefix()?, |above, name| open(&above, name))?;
         self.walk(file, path, visit)
     }
 
-    fn walk(&self, mut file: File, path: &RelPath, visit: Visitor) -> io::Result<()> {
+    fn walk(&self, mut file: File, path: &RelPath, visit: OnEntry) -> io::Result<()> {
         let found = file.metadata()?;
         if !found.is_dir() {
             let executable = found.permissions().mode() & 0o111 != 0;
-            return visit(path, Found::File { content: &mut file, executable });
+            return visit(path, InputEntry::File { content: &mut file, executable });
         }
-        visit(path, Found::Directory)?;
+        visit(path, InputEntry::Directory)?;
         for entry in Dir::read_from(&file)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());

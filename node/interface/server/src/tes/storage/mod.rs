@@ -3,8 +3,11 @@
 mod disk;
 mod web;
 
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::io;
+use std::io::Read;
+use std::path::Component;
+use std::path::Path;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -14,15 +17,15 @@ use smartgrid_proto::RelPath;
 use tracing::warn;
 use url::Url;
 
-pub(super) use self::disk::Place;
+pub(super) use self::disk::AllowedPath;
 
 /// A directory on this machine or on a web server, with all that is below it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Prefix(Root);
+pub struct Prefix(PrefixKind);
 
 #[derive(Debug, Clone)]
-enum Root {
+enum PrefixKind {
     Directory(PathBuf),
     Web(Url),
 }
@@ -30,7 +33,7 @@ enum Root {
 impl Prefix {
     /// Whether outputs could go there.
     pub fn is_local(&self) -> bool {
-        matches!(self.0, Root::Directory(_))
+        matches!(self.0, PrefixKind::Directory(_))
     }
 }
 
@@ -39,8 +42,8 @@ impl FromStr for Prefix {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let root = match text.parse()? {
-            Location::File(path) => check_path(&path).map(|()| Root::Directory(path)),
-            Location::Web(url) => web::prefix(&url).map(Root::Web),
+            Location::File(path) => check_path(&path).map(|()| PrefixKind::Directory(path)),
+            Location::Web(url) => web::prefix(&url).map(PrefixKind::Web),
             Location::Other(_) => Err(UNKNOWN_SCHEME.into()),
         };
         root.map(Self).map_err(|why| format!("{text:?} is no prefix: {why}"))
@@ -60,32 +63,32 @@ const UNKNOWN_SCHEME: &str = "only paths, and file:, http: and https: URLs are s
 /// Where tasks' inputs may come from, and their outputs go.
 #[derive(Debug)]
 pub struct Storage {
-    directories: Vec<Directory>,
+    directories: Vec<LocalPrefix>,
     web: Vec<Url>,
 }
 
 #[derive(Debug)]
-struct Directory {
+struct LocalPrefix {
     /// As the operator wrote it.
     path: PathBuf,
     /// Where that led when the node started.
-    place: Place,
+    place: AllowedPath,
     is_writable: bool,
 }
 
 /// An input's source, which is allowed.
-pub(super) enum Origin<'a> {
-    Disk(Place),
+pub(super) enum InputSource<'a> {
+    Disk(AllowedPath),
     Web { url: Url, allowed: &'a [Url] },
 }
 
 /// What there is at a path of an input.
-pub(super) enum Found<'a> {
+pub(super) enum InputEntry<'a> {
     Directory,
     File { content: &'a mut dyn Read, executable: bool },
 }
 
-type Visitor<'a> = &'a mut dyn FnMut(&RelPath, Found) -> io::Result<()>;
+type OnEntry<'a> = &'a mut dyn FnMut(&RelPath, InputEntry) -> io::Result<()>;
 
 impl Storage {
     /// What is writable is readable too. The `closed` directories are neither, whatever holds them.
@@ -95,14 +98,14 @@ impl Storage {
         for (prefixes, is_writable) in [(writable, true), (readable, false)] {
             for Prefix(root) in prefixes.iter().cloned() {
                 match root {
-                    Root::Directory(path) => {
+                    PrefixKind::Directory(path) => {
                         if !path.is_dir() {
                             warn!(prefix = %path.display(), "a prefix under [tes] is not a directory");
                         }
-                        let place = Place::at(&path, Arc::clone(&closed));
-                        directories.push(Directory { path, place, is_writable });
+                        let place = AllowedPath::at(&path, Arc::clone(&closed));
+                        directories.push(LocalPrefix { path, place, is_writable });
                     }
-                    Root::Web(url) => web.push(url),
+                    PrefixKind::Web(url) => web.push(url),
                 }
             }
         }
@@ -114,25 +117,25 @@ impl Storage {
         local.chain(self.web.iter().cloned()).map(String::from).collect()
     }
 
-    pub(super) fn for_reading(&self, location: &Location) -> Result<Origin<'_>, String> {
+    pub(super) fn for_reading(&self, location: &Location) -> Result<InputSource<'_>, String> {
         match location {
-            Location::File(path) => self.place(path, false).map(Origin::Disk),
+            Location::File(path) => self.place(path, false).map(InputSource::Disk),
             Location::Web(url) => {
                 let url = Url::parse(url).map_err(|error| error.to_string())?;
-                web::check(&url, &self.web).map(|()| Origin::Web { url, allowed: &self.web })
+                web::check(&url, &self.web).map(|()| InputSource::Web { url, allowed: &self.web })
             }
             Location::Other(_) => Err(UNKNOWN_SCHEME.into()),
         }
     }
 
-    pub(super) fn for_writing(&self, location: &Location) -> Result<Place, String> {
+    pub(super) fn for_writing(&self, location: &Location) -> Result<AllowedPath, String> {
         match location {
             Location::File(path) => self.place(path, true),
             _ => Err("an output can only go to a path, or a file: URL".into()),
         }
     }
 
-    fn place(&self, path: &Path, writes: bool) -> Result<Place, String> {
+    fn place(&self, path: &Path, writes: bool) -> Result<AllowedPath, String> {
         check_path(path)?;
         let allowed = self.directories.iter().filter(|it| it.is_writable || !writes);
         let within = allowed.filter_map(|it| Some((&it.place, path.strip_prefix(&it.path).ok()?)));
@@ -146,14 +149,14 @@ impl Storage {
     }
 }
 
-impl Origin<'_> {
+impl InputSource<'_> {
     /// Shows a visitor the file, or the directory and then all that it holds, as lying at a path.
-    pub(super) fn read(&self, path: &RelPath, visit: Visitor) -> io::Result<()> {
+    pub(super) fn read(&self, path: &RelPath, visit: OnEntry) -> io::Result<()> {
         match self {
             Self::Disk(place) => place.read(path, visit),
             Self::Web { url, allowed } => visit(
                 path,
-                Found::File { content: &mut web::get(url, allowed)?, executable: false },
+                InputEntry::File { content: &mut web::get(url, allowed)?, executable: false },
             ),
         }
     }

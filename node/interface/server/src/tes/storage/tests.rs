@@ -40,7 +40,7 @@ impl Site {
         let read = self.storage.for_reading(&self.url(name))?.read(
             &"x".parse().unwrap(),
             &mut |_, found| {
-                if let Found::File { content, .. } = found {
+                if let InputEntry::File { content, .. } = found {
                     contents.push(io::read_to_string(content)?);
                 }
                 Ok(())

@@ -1,6 +1,7 @@
 //! Inputs on web servers.
 
-use std::io::{self, Read};
+use std::io;
+use std::io::Read;
 
 use percent_encoding::percent_decode_str;
 use smartgrid_transport::download_settings;
@@ -19,7 +20,7 @@ pub(super) fn prefix(text: &str) -> Result<Url, String> {
 
 /// Parsing has resolved the plain `..` and `%2e%2e`. Servers know further ways to spell them.
 pub(super) fn check(url: &Url, allowed: &[Url]) -> Result<(), String> {
-    let is_devious = |name: &str| {
+    let may_escape = |name: &str| {
         let name = percent_decode_str(name).decode_utf8_lossy().to_lowercase();
         name.starts_with("..")
             || ["/", "\\", "\0", "%2e", "%2f", "%5c", "%25"].iter().any(|it| name.contains(it))
@@ -27,7 +28,7 @@ pub(super) fn check(url: &Url, allowed: &[Url]) -> Result<(), String> {
     let holds = |prefix: &Url| {
         let rest = url.path().strip_prefix(prefix.path().trim_end_matches('/'));
         let is_below = |rest: &str| {
-            (rest.is_empty() || rest.starts_with('/')) && !rest.split('/').any(is_devious)
+            (rest.is_empty() || rest.starts_with('/')) && !rest.split('/').any(may_escape)
         };
         prefix.origin() == url.origin()
             && prefix.scheme() == url.scheme()

@@ -1,0 +1,370 @@
+//! A client of the API.
+
+mod endpoint;
+pub(crate) mod node_options;
+pub(crate) mod user_key;
+
+use std::str::FromStr;
+use std::time::Duration;
+use std::{fmt, io};
+
+use axum::body::Body;
+use futures::TryStreamExt;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, LINK};
+use hyper::http::request::Builder;
+use hyper::{Method, Request, Response};
+use hyper_util::client::legacy;
+use hyper_util::rt::TokioExecutor;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smartgrid_api::{
+    AgreementView, ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE,
+    MAX_WAIT, NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView,
+    WARRANT_HEADER, WaitNote,
+};
+use smartgrid_datastore::NodeDir;
+use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
+use smartgrid_transport::read_token;
+use tokio::io::AsyncRead;
+use tokio::time::{Instant, sleep};
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use self::endpoint::Endpoint;
+use crate::{Exit, Failure};
+
+/// The longest outage of the node that a running command waits out.
+const MAX_OUTAGE: Duration = Duration::from_secs(20);
+
+/// How long an idle connection is used again, which is well before a node hangs up on it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A job as a user names it.
+#[derive(Debug, Clone, Copy)]
+pub enum JobRef {
+    /// The newest at this node.
+    Last,
+    /// By its id.
+    Id(JobId),
+}
+
+impl FromStr for JobRef {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text == "last" { Ok(Self::Last) } else { text.trim().parse().map(Self::Id) }
+    }
+}
+
+impl fmt::Display for JobRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Last => f.write_str("last"),
+            Self::Id(id) => id.fmt(f),
+        }
+    }
+}
+
+/// Speaks to one node, with one token.
+pub struct Client {
+    endpoint: Endpoint,
+    http: legacy::Client<Endpoint, Body>,
+    token: String,
+    node: tokio::sync::OnceCell<NodeView>,
+}
+
+impl Client {
+    /// The operator's client of the node in this directory.
+    pub fn new(dir: NodeDir) -> Result<Self, Failure> {
+        let token = read_token(&dir.token()).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if !dir.config().exists() => Failure::no_node(&dir),
+            _ => Failure::file("read", &dir.token(), error),
+        })?;
+        Self::with_token(Endpoint::Socket(dir), &token)
+    }
+
+    pub(crate) fn with_token(endpoint: Endpoint, token: &str) -> Result<Self, Failure> {
+        let token = token.trim().to_owned();
+        if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
+            return Err(Failure::bad_input("that is not a token")
+                .hint("a token is the one word that `smartgrid token create` prints"));
+        }
+        let http = legacy::Client::builder(TokioExecutor::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(endpoint.clone());
+        Ok(Self { endpoint, http, token, node: tokio::sync::OnceCell::new() })
+    }
+
+    /// The URL by which it reaches the node, unless it uses the socket.
+    pub(crate) fn url(&self) -> Option<String> {
+        self.endpoint.url()
+    }
+
+    pub(crate) fn token(&self) -> &str {
+        &self.token
+    }
+
+    /// Who the node is.
+    pub async fn node(&self) -> Result<&NodeView, Failure> {
+        self.node.get_or_try_init(|| self.get("/node")).await
+    }
+
+    /// The sites that the node knows.
+    pub async fn sites(&self) -> Result<Vec<SiteView>, Failure> {
+        self.get("/sites").await
+    }
+
+    pub(crate) async fn glue(&self) -> Result<serde_json::Value, Failure> {
+        self.get("/glue").await
+    }
+
+    /// Makes an invite.
+    pub async fn invite(&self, request: &InviteRequest) -> Result<Invited, Failure> {
+        self.post("/invites", request).await
+    }
+
+    /// What the node has found about itself.
+    pub async fn findings(&self) -> Result<Vec<Finding>, Failure> {
+        self.get("/findings").await
+    }
+
+    /// The rows of the node's store, as of one commit.
+    pub async fn export(&self) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
+        self.send(self.request(Method::GET, "/store"), Body::empty()).await.map(reader)
+    }
+
+    /// Puts an input file into the node's file store.
+    pub async fn upload(&self, file: impl AsyncRead + Send + 'static) -> Result<Blob, Failure> {
+        let body = Body::from_stream(ReaderStream::with_capacity(file, 256 << 10));
+        self.send_for_json(self.request(Method::POST, "/files"), body).await
+    }
+
+    /// Submits a job whose inputs have been uploaded.
+    pub async fn submit(&self, request: &SubmitRequest) -> Result<Submitted, Failure> {
+        self.post("/jobs", request).await
+    }
+
+    /// The node's newest jobs that match, oldest first. The query's `limit` is for all pages.
+    pub(crate) async fn jobs(&self, mut query: JobQuery) -> Result<Vec<JobView>, Failure> {
+        let (limit, mut newest_first) = (query.limit.unwrap_or(usize::MAX), Vec::new());
+        while newest_first.len() < limit {
+            query.limit = Some(MAX_PAGE.min(limit - newest_first.len()));
+            let query_string = serde_urlencoded::to_string(&query).map_err(Failure::bad_input)?;
+            let request = self.request(Method::GET, &format!("/jobs?{query_string}"));
+            let (head, page) = self.send(request, Body::empty()).await?.into_parts();
+            newest_first.extend(read_json::<Vec<JobView>>(page).await?.into_iter().rev());
+            let link = head.headers.get(LINK).and_then(|link| link.to_str().ok());
+            let next = link.and_then(|link| link.split_once('?')?.1.split_once('>'));
+            match next.and_then(|(query_string, _)| serde_urlencoded::from_str(query_string).ok()) {
+                Some(next) => query = next,
+                None => break,
+            }
+        }
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+
+    /// How a job stands.
+    pub(crate) async fn status(&self, job: JobRef) -> Result<JobView, Failure> {
+        self.get_job(job, "").await
+    }
+
+    /// How a job stands once it has ended, or once the timeout has passed. It waits out a restart
+    /// of the node or of the job's home.
+    pub async fn wait(&self, job: JobId, timeout: Option<Duration>) -> Result<JobView, Failure> {
+        let (began, mut retry) = (Instant::now(), OutageRetry::default());
+        loop {
+            let left = timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
+            let wait = left.map_or(MAX_WAIT, Span::from).min(MAX_WAIT);
+            let route = format!("?wait={}ms", wait.duration().as_millis());
+            let request = self.job_request(JobRef::Id(job), &route, Right::Read).await?;
+            match self.send_for_json::<JobView>(request, Body::empty()).await {
+                Ok(status) if status.ended || wait < MAX_WAIT => return Ok(status),
+                Ok(_) => retry = OutageRetry::default(),
+                Err(failure) => retry.pause_or_fail(failure).await?,
+            }
+        }
+    }
+
+    /// A page of a job's tasks, from an index on. One of fewer than [`MAX_PAGE`] is the last.
+    pub async fn tasks(&self, job: JobId, from: TaskIndex) -> Result<Vec<TaskView>, Failure> {
+        self.get_job(JobRef::Id(job), &format!("/tasks?from={from}")).await
+    }
+
+    /// A job's first tasks whose name is, or ends in, this one.
+    pub(crate) async fn tasks_named(
+        &self,
+        job: JobId,
+        name: &str,
+    ) -> Result<Vec<TaskView>, Failure> {
+        let query = serde_urlencoded::to_string([("name", name), ("limit", "100")])
+            .map_err(Failure::bad_input)?;
+        self.get_job(JobRef::Id(job), &format!("/tasks?{query}")).await
+    }
+
+    pub(crate) fn task_pages(&self, job: JobId) -> TaskPages<'_> {
+        TaskPages { client: self, job, from: Some(TaskIndex(0)) }
+    }
+
+    /// Why a job's tasks wait for a site.
+    pub(crate) async fn explain_waits(&self, job: JobRef) -> Result<Vec<WaitNote>, Failure> {
+        Ok(self.get_job::<ExplanationView>(job, "/explanation?failures=false").await?.waits)
+    }
+
+    /// Opens an ended job again.
+    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted, Failure> {
+        let request = self.job_request(job, "/retry", Right::Retry).await?;
+        self.send_for_json(request.method(Method::POST), Body::empty()).await
+    }
+
+    /// Why a job's tasks wait or failed.
+    pub(crate) async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
+        self.get_job(job, "/explanation").await
+    }
+
+    pub(crate) async fn agreements(&self, job: JobRef) -> Result<Vec<AgreementView>, Failure> {
+        self.get_job(job, "/agreements").await
+    }
+
+    /// Cancels a job.
+    pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView, Failure> {
+        let request = self.job_request(job, "/cancel", Right::Cancel).await?;
+        self.send_for_json(request.method(Method::POST), Body::empty()).await
+    }
+
+    /// Reads one of a job's streaming routes.
+    pub(crate) async fn stream(
+        &self,
+        job: JobRef,
+        route: &str,
+    ) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
+        self.send(self.job_request(job, route, Right::Read).await?, Body::empty()).await.map(reader)
+    }
+
+    async fn get_job<T: DeserializeOwned>(&self, job: JobRef, route: &str) -> Result<T, Failure> {
+        self.send_for_json(self.job_request(job, route, Right::Read).await?, Body::empty()).await
+    }
+
+    /// A request about a job, with the user's warrant if the job is at home elsewhere.
+    async fn job_request(
+        &self,
+        job: JobRef,
+        route: &str,
+        right: Right,
+    ) -> Result<Builder, Failure> {
+        let request = self.request(Method::GET, &format!("/jobs/{job}{route}"));
+        let JobRef::Id(job) = job else { return Ok(request) };
+        let bearer = self.node().await?.id;
+        Ok(match (job.home != bearer.tag()).then(user_key::existing_key).flatten() {
+            Some(key) => {
+                request.header(WARRANT_HEADER, key.sign(Warrant { job, bearer, right }).to_string())
+            }
+            None => request,
+        })
+    }
+
+    fn request(&self, method: Method, route: &str) -> Builder {
+        let base = self.url().unwrap_or_else(|| "http://localhost".into());
+        let request = Request::builder().method(method).uri(format!("{base}{PREFIX}{route}"));
+        request.header(AUTHORIZATION, format!("Bearer {}", self.token))
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+        self.send_for_json(self.request(Method::GET, route), Body::empty()).await
+    }
+
+    pub(crate) async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+        self.send_for_json(self.request(Method::DELETE, route), Body::empty()).await
+    }
+
+    pub(crate) async fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Failure> {
+        let body = serde_json::to_vec(body).map_err(Failure::bad_input)?;
+        let request = self.request(Method::POST, route).header(CONTENT_TYPE, "application/json");
+        self.send_for_json(request, body.into()).await
+    }
+
+    async fn send_for_json<T: DeserializeOwned>(
+        &self,
+        request: Builder,
+        body: Body,
+    ) -> Result<T, Failure> {
+        read_json(self.send(request, body).await?.into_body()).await
+    }
+
+    async fn send(&self, request: Builder, body: Body) -> Result<Response<Incoming>, Failure> {
+        let answer = self.http.request(request.body(body).map_err(Failure::bad_input)?);
+        let answer = answer.await.map_err(|error| self.endpoint.failure(&error))?;
+        let status = answer.status();
+        if status.is_success() {
+            return Ok(answer);
+        }
+        Err(match read_json::<Problem>(answer.into_body()).await {
+            Ok(problem) => problem.into(),
+            Err(failure) if failure.is_unanswered() => failure,
+            // A reverse proxy whose node is down.
+            Err(_) if matches!(status.as_u16(), 502..=504) => connection_broke(status),
+            Err(_) => {
+                let message =
+                    format!("{} answers {status}, and not as a node would", self.endpoint);
+                Failure::new(Exit::Unreachable, message).hint("check the URL")
+            }
+        })
+    }
+}
+
+/// All of a job's tasks, which may be millions.
+pub(crate) struct TaskPages<'a> {
+    client: &'a Client,
+    job: JobId,
+    from: Option<TaskIndex>,
+}
+
+impl TaskPages<'_> {
+    /// The next page, which is never empty.
+    pub(crate) async fn next(&mut self) -> Result<Option<Vec<TaskView>>, Failure> {
+        let Some(from) = self.from else { return Ok(None) };
+        let page = self.client.tasks(self.job, from).await?;
+        self.from = page.get(MAX_PAGE - 1).map(|last| last.index.next());
+        Ok(Some(page).filter(|page| !page.is_empty()))
+    }
+}
+
+/// Retries an unanswered request for up to [`MAX_OUTAGE`] after its first failure.
+#[derive(Default)]
+pub(crate) struct OutageRetry(Option<Instant>);
+
+impl OutageRetry {
+    /// Pauses before the request is made again, or gives the failure back.
+    pub(crate) async fn pause_or_fail(&mut self, failure: Failure) -> Result<(), Failure> {
+        if !failure.is_unanswered()
+            || self.0.get_or_insert_with(Instant::now).elapsed() > MAX_OUTAGE
+        {
+            return Err(failure);
+        }
+        sleep(Duration::from_millis(200)).await;
+        Ok(())
+    }
+}
+
+/// The node, or a job's home, broke off its answer.
+pub(crate) fn connection_broke(cause: impl fmt::Display) -> Failure {
+    Failure::unanswered(format!("the connection to the node broke: {cause}"))
+        .hint("accepted jobs go on; ask again when the node is back")
+}
+
+fn reader(answer: Response<Incoming>) -> impl AsyncRead + Unpin {
+    StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other))
+}
+
+async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, Failure> {
+    serde_json::from_slice(&body.collect().await.map_err(connection_broke)?.to_bytes()).map_err(
+        |error| {
+            Failure::new(Exit::Unreachable, format!("the node's answer cannot be read: {error}"))
+        },
+    )
+}

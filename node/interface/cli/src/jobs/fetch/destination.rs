@@ -1,0 +1,211 @@
+//! The directory that `fetch` fills. It may hold the user's own files, and those of other jobs.
+//!
+//! A job's files are first gathered in a directory of their own there, and then moved into place.
+//! What is in their way, or could be mistaken for one of them, is moved aside and not destroyed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use smartgrid_api::FAILED_DIRECTORY;
+use smartgrid_proto::JobId;
+use walkdir::WalkDir;
+
+/// Lists what `fetch` has put into a directory.
+const RECORD: &str = ".smartgrid-fetched.json";
+const TEMP_DIR: &str = ".smartgrid-fetching";
+/// Holds a numbered directory for each time that files were moved aside.
+const EARLIER: &str = "_earlier";
+
+/// A file or directory that `fetch` has written.
+#[derive(Serialize, Deserialize)]
+struct Fetched {
+    job: JobId,
+    /// Whether it came with a table of tasks.
+    has_table: bool,
+    /// Its length and time, which tell whether the user has changed it since.
+    stamp: (u64, SystemTime),
+}
+
+fn stamp(metadata: &Metadata) -> io::Result<(u64, SystemTime)> {
+    Ok((metadata.len(), metadata.modified()?))
+}
+
+pub(super) struct Destination {
+    root: PathBuf,
+    job: JobId,
+    overwrite: bool,
+    record: BTreeMap<PathBuf, Fetched>,
+    placed: FetchSummary,
+    /// Keeps another `fetch` waiting.
+    _lock: File,
+}
+
+/// What is known of the files that have been gathered.
+pub(super) struct Brought {
+    pub(super) has_table: bool,
+    /// The directories that are outputs as a whole.
+    pub(super) directories: BTreeSet<PathBuf>,
+    /// Whether they are all that the job has.
+    pub(super) is_whole: bool,
+}
+
+/// What a fetch has done.
+#[derive(Default)]
+pub(super) struct FetchSummary {
+    pub(super) files: Vec<PathBuf>,
+    pub(super) has_directories: bool,
+    /// Another job whose files are still there.
+    pub(super) others: Option<JobId>,
+    /// How many files it has moved aside, and where to.
+    pub(super) moved: Option<(usize, PathBuf)>,
+}
+
+impl Destination {
+    pub(super) fn open(root: &Path, job: JobId, overwrite: bool) -> io::Result<Self> {
+        fs::create_dir_all(root)?;
+        let lock = File::open(root)?;
+        // Some network file systems lock no directories.
+        lock.lock().ok();
+        let mut record: BTreeMap<PathBuf, Fetched> = match File::open(root.join(RECORD)) {
+            Ok(file) => serde_json::from_reader(BufReader::new(file)).unwrap_or_default(),
+            Err(_) => BTreeMap::new(),
+        };
+        record.retain(|path, _| path.components().all(|name| matches!(name, Component::Normal(_))));
+        // An interrupted fetch leaves it behind.
+        fs::remove_dir_all(root.join(TEMP_DIR)).ok();
+        fs::create_dir(root.join(TEMP_DIR))?;
+        Ok(Self {
+            root: root.into(),
+            job,
+            overwrite,
+            record,
+            placed: FetchSummary::default(),
+            _lock: lock,
+        })
+    }
+
+    /// Where the job's files are to be gathered.
+    pub(super) fn temp_dir(&self) -> PathBuf {
+        self.root.join(TEMP_DIR)
+    }
+
+    /// Whether a file is there that no fetch has recorded, and that may not be overwritten.
+    pub(super) fn is_users_file(&self, name: &str) -> bool {
+        !self.overwrite
+            && !self.record.contains_key(Path::new(name))
+            && self.root.join(name).is_file()
+    }
+
+    /// Moves the gathered files into place.
+    pub(super) fn place(
+        mut self,
+        Brought { has_table, directories, is_whole }: Brought,
+    ) -> io::Result<FetchSummary> {
+        let (temp_dir, mut brought) = (self.temp_dir(), BTreeSet::new());
+        for entry in WalkDir::new(&temp_dir).min_depth(1) {
+            brought.extend(entry?.path().strip_prefix(&temp_dir).map(Path::to_owned));
+        }
+        brought.retain(|path| !path.starts_with(RECORD) && !path.starts_with(TEMP_DIR));
+
+        let is_stale = |(path, fetched): &(&PathBuf, &Fetched)| {
+            let top = PathBuf::from_iter(path.iter().take(1));
+            let is_among_ours = has_table && (fetched.has_table || brought.contains(&top))
+                || path.ancestors().any(|above| directories.contains(above))
+                || top == Path::new(FAILED_DIRECTORY)
+                || brought.contains(&Path::new(FAILED_DIRECTORY).join(path));
+            is_among_ours && !brought.contains(*path) && (is_whole || fetched.job != self.job)
+        };
+        let stale =
+            Vec::from_iter(self.record.iter().filter(is_stale).map(|(path, _)| path.clone()));
+        let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
+        let done =
+            done.and_then(|()| brought.into_iter().try_for_each(|it| self.move_in(it, has_table)));
+        self.placed.others = self.record.values().map(|it| it.job).find(|&job| job != self.job);
+        done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
+    }
+
+    fn clear_stale(&mut self, path: &Path) -> io::Result<()> {
+        let target = self.root.join(path);
+        match target.symlink_metadata() {
+            // It stays if the user has put something into it.
+            Ok(old) if old.is_dir() => drop(fs::remove_dir(target)),
+            Ok(old) => {
+                let is_unchanged = stamp(&old).ok() == self.record.get(path).map(|it| it.stamp);
+                self.displace(path, &old, self.overwrite && is_unchanged)?;
+            }
+            Err(_) => {}
+        }
+        self.record.remove(path);
+        Ok(())
+    }
+
+    fn move_in(&mut self, path: PathBuf, has_table: bool) -> io::Result<()> {
+        let (source, target) = (self.temp_dir().join(&path), self.root.join(&path));
+        let new = source.symlink_metadata()?;
+        if let Ok(old) = target.symlink_metadata() {
+            let is_same = match new.is_dir() {
+                true => old.is_dir(),
+                false => {
+                    old.is_file() && old.len() == new.len() && is_same_content(&source, &target)
+                }
+            };
+            if !is_same {
+                self.displace(&path, &old, self.overwrite)?;
+            }
+        }
+        if new.is_dir() {
+            fs::create_dir_all(&target)?;
+            self.placed.has_directories = true;
+        } else {
+            fs::rename(&source, &target)?;
+            self.placed.files.push(path.clone());
+        }
+        self.record.insert(path, Fetched { job: self.job, has_table, stamp: stamp(&new)? });
+        Ok(())
+    }
+
+    /// Takes something out of the way. It is deleted only if `may_delete`, or if it is what this
+    /// very job gave before.
+    fn displace(&mut self, path: &Path, old: &Metadata, may_delete: bool) -> io::Result<()> {
+        let is_superseded = |it: &Fetched| it.job == self.job && stamp(old).ok() == Some(it.stamp);
+        if !old.is_dir() && (may_delete || self.record.get(path).is_some_and(is_superseded)) {
+            return fs::remove_file(self.root.join(path));
+        }
+        let (count, aside) = self.placed.moved.get_or_insert_with(|| {
+            let mut numbered =
+                (1_u64..).map(|number| self.root.join(EARLIER).join(number.to_string()));
+            (0, numbered.find(|path| !path.exists()).expect("there is no last number"))
+        });
+        *count += 1;
+        let aside = aside.join(path);
+        fs::create_dir_all(aside.parent().expect("it lies in a directory"))?;
+        fs::rename(self.root.join(path), aside)
+    }
+
+    fn save_record(&self) -> io::Result<()> {
+        if self.record.is_empty() {
+            return fs::remove_file(self.root.join(RECORD)).or(Ok(()));
+        }
+        let draft = self.temp_dir().join(RECORD);
+        let mut file = BufWriter::new(File::create(&draft)?);
+        serde_json::to_writer(&mut file, &self.record)?;
+        file.flush()?;
+        fs::rename(draft, self.root.join(RECORD))
+    }
+}
+
+impl Drop for Destination {
+    fn drop(&mut self) {
+        fs::remove_dir_all(self.temp_dir()).ok();
+    }
+}
+
+fn is_same_content(one: &Path, other: &Path) -> bool {
+    let hash =
+        |path| Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize());
+    hash(one).is_some_and(|one| hash(other) == Some(one))
+}

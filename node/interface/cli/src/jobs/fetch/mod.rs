@@ -1,0 +1,121 @@
+//! `fetch`: a job's output files, and a table of its tasks.
+
+mod destination;
+mod table;
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use smartgrid_api::{FAILED_DIRECTORY, JobView, PROBLEM_ENTRY, Problem};
+use smartgrid_proto::JobState;
+use tokio_util::io::SyncIoBridge;
+
+use self::destination::{Brought, Destination, FetchSummary};
+use self::table::{TABLE, write_table};
+use super::show::counts_in_words;
+use crate::{Client, Failure, JobRef, note, print, print_json, warn};
+
+pub(crate) async fn fetch(
+    client: &Client,
+    job: JobRef,
+    to: PathBuf,
+    overwrite: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    let status = client.status(job).await?;
+    let failure = |error: io::Error| Failure::file("fetch into", &to, innermost(&error));
+    let destination = Destination::open(&to, status.id, overwrite).map_err(failure)?;
+    let temp_dir = destination.temp_dir();
+    // The table comes first, so that it calls no task finished whose files are missing.
+    let has_table = write_table(client, status.id, &temp_dir.join(TABLE)).await?;
+    if has_table && destination.is_users_file(TABLE) {
+        let table = to.join(TABLE);
+        return Err(Failure::bad_input(format!(
+            "{} is not known to come from `fetch`, so the files beside it could be mistaken for this job's",
+            table.display()
+        ))
+        .hint("fetch into another directory, or add --overwrite"));
+    }
+    let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
+    let fetched = tokio::task::spawn_blocking(move || {
+        let mut directories = BTreeSet::new();
+        let unpacked = unpack(archive, &temp_dir, &mut directories)?;
+        if unpacked.is_err() && has_table {
+            std::fs::remove_file(temp_dir.join(TABLE))?;
+        }
+        Ok((
+            destination.place(Brought { has_table, directories, is_whole: unpacked.is_ok() })?,
+            unpacked,
+        ))
+    });
+    let (placed, unpacked) = fetched.await.map_err(io::Error::from).flatten().map_err(failure)?;
+    if let Some((count, aside)) = &placed.moved {
+        note(format!("moved {count} earlier file(s) out of the way, to {}", aside.display()));
+    }
+    unpacked?;
+    warn_of_missing_files(&status, &placed, &to, has_table);
+    let files = Vec::from_iter(placed.files.iter().map(|file| to.join(file).display().to_string()));
+    if json {
+        print_json(&json!({ "id": status.id, "files": files }))
+    } else {
+        files.iter().try_for_each(print)
+    }
+}
+
+/// Says why the files may not be what the user expects.
+fn warn_of_missing_files(status: &JobView, placed: &FetchSummary, to: &Path, has_table: bool) {
+    let (id, counts) = (status.id, counts_in_words(status.tasks));
+    if !status.ended {
+        warn(format!("job {id} has not ended, so only its ended tasks have files: {counts}"));
+    } else if status.state != JobState::Succeeded {
+        warn(format!("job {id} {}, so results are missing: {counts}", status.state));
+        note(format!("hint: `smartgrid explain {id}` says why"));
+        if let Some(other) = placed.others.filter(|_| !has_table) {
+            note(format!("{} still holds files of job {other}", to.display()));
+        }
+    } else if placed.files.len() == usize::from(has_table) {
+        note(match placed.has_directories {
+            true => format!("the outputs of job {id} are directories with no files in them"),
+            false => {
+                format!("job {id} named no --output; `smartgrid logs {id}` shows what it printed")
+            }
+        });
+    }
+    if placed.files.iter().any(|file| file.starts_with(FAILED_DIRECTORY)) {
+        let apart = to.join(FAILED_DIRECTORY);
+        note(format!("the files of tasks that did not succeed are in {}", apart.display()));
+    }
+}
+
+fn innermost<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
+    error.source().map_or(error, innermost)
+}
+
+/// Unpacks files and directories, and nothing that could lead out. The files before a problem are
+/// whole. It notes the directories that are outputs themselves, and do not just lead to one.
+fn unpack(
+    archive: impl Read,
+    to: &Path,
+    directories: &mut BTreeSet<PathBuf>,
+) -> io::Result<Result<(), Problem>> {
+    let mut archive = tar::Archive::new(archive);
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let kind = entry.header().entry_type();
+        if kind.as_byte() == PROBLEM_ENTRY {
+            return Ok(Err(serde_json::from_reader(entry)?));
+        } else if kind.is_file() || kind.is_dir() {
+            entry.unpack_in(to)?;
+            if kind.is_dir() {
+                directories.insert(entry.path()?.into());
+            }
+        }
+    }
+    // An answer that was broken off shows only at its very end.
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    Ok(Ok(()))
+}

@@ -1,0 +1,181 @@
+//! `logs`: each task's standard output and error go to ours, byte for byte.
+
+use smartgrid_api::{Code, LogFrame, Problem, TaskView};
+use smartgrid_proto::{Attempt, JobId, StepName, TaskIndex};
+use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::client::{OutageRetry, connection_broke};
+use crate::output::unwritable;
+use crate::{Client, Failure, JobRef, note};
+
+/// The tasks whose logs are wanted.
+#[derive(Debug, Clone)]
+pub enum LogSelection {
+    /// All of the job's.
+    All,
+    /// Those of a step, and of its parts.
+    Step(StepName),
+    /// One.
+    Task(TaskIndex),
+}
+
+/// Writes on another thread, so that signals are still handled while the reader pauses.
+pub(crate) async fn print_logs(
+    client: &Client,
+    job: JobRef,
+    task: Option<String>,
+    step: Option<StepName>,
+    follow: bool,
+) -> Result<(), Failure> {
+    let job = client.status(job).await?.id;
+    let selection = match task {
+        Some(task) => LogSelection::Task(find_task(client, job, &task).await?),
+        None => step.map_or(LogSelection::All, LogSelection::Step),
+    };
+    copy_logs(client, job, selection, follow, [&mut io::stdout(), &mut io::stderr()]).await
+}
+
+/// The task that a user names: by its index, by its name, or by the end of its name.
+async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex, Failure> {
+    let named = client.tasks_named(job, given).await?;
+    let some = |tasks: &[&TaskView]| {
+        Vec::from_iter(tasks.iter().take(3).map(|task| task.name())).join(", ")
+    };
+    if let Ok(index) = given.parse().map(TaskIndex) {
+        let others = Vec::from_iter(named.iter().filter(|task| task.index != index));
+        let Some(other) = others.first() else { return Ok(index) };
+        let write = format!("for that, write --task {}", other.name());
+        return match client.tasks(job, index).await?.first().filter(|it| it.index == index) {
+            Some(task) => {
+                note(format!(
+                    "task {index} is {}, and not {}; {write}",
+                    task.name(),
+                    some(&others)
+                ));
+                Ok(index)
+            }
+            None => {
+                Err(Failure::bad_input(format!("job {job} has no task with the index {index}"))
+                    .hint(format!("it has {}; {write}", some(&others))))
+            }
+        };
+    }
+    match (named.iter().find(|task| task.name() == given), &named[..]) {
+        (Some(task), _) | (None, [task]) => Ok(task.index),
+        (None, []) => Err(Failure::bad_input(format!("job {job} has no task {given}"))
+            .hint("`smartgrid tasks` lists them, and --step takes all of one step's")),
+        (None, several) => Err(Failure::bad_input(format!(
+            "several tasks have a name that ends in {given}, such as {}",
+            some(&Vec::from_iter(several))
+        ))),
+    }
+}
+
+/// Copies the standard output and error of some of a job's tasks to two writers. When
+/// following, it takes up again where a restart of the node broke it off.
+pub async fn copy_logs(
+    client: &Client,
+    job: JobId,
+    selection: LogSelection,
+    follow: bool,
+    to: [&mut (dyn AsyncWrite + Unpin); 2],
+) -> Result<(), Failure> {
+    let mut copy = LogCopier { to, attempt: None, written: [0; 2], seen: [0; 2] };
+    let mut retry = OutageRetry::default();
+    loop {
+        let from = copy.attempt.map(|it| format!("&from={}", it.task)).unwrap_or_default();
+        let which = match &selection {
+            LogSelection::All => from,
+            LogSelection::Step(step) => format!("&step={step}{from}"),
+            LogSelection::Task(task) => format!("&task={task}"),
+        };
+        let copied = async {
+            let frames =
+                client.stream(JobRef::Id(job), &format!("/logs?follow={follow}{which}")).await?;
+            retry = OutageRetry::default();
+            copy.run(frames).await
+        };
+        let failure = match copied.await {
+            Ok(None) => return Ok(()),
+            // The node has waited long enough for the job's keepers. The job itself goes on.
+            Ok(Some(Problem { code: Code::Unavailable, message, .. })) => {
+                return Err(Failure::unanswered(message));
+            }
+            Ok(Some(problem)) => problem.into(),
+            Err(failure) => failure,
+        };
+        if !follow {
+            return Err(failure);
+        }
+        retry.pause_or_fail(failure).await?;
+    }
+}
+
+struct LogCopier<'a> {
+    to: [&'a mut (dyn AsyncWrite + Unpin); 2],
+    attempt: Option<Attempt>,
+    /// How much of each of that attempt's logs has been written, and how much this stream brought.
+    written: [usize; 2],
+    seen: [usize; 2],
+}
+
+impl LogCopier<'_> {
+    /// Returns the problem with which the node has ended the stream, if any.
+    async fn run(
+        &mut self,
+        mut frames: impl AsyncRead + Unpin,
+    ) -> Result<Option<Problem>, Failure> {
+        const KINDS: [LogFrame; 5] = [
+            LogFrame::Stdout,
+            LogFrame::Stderr,
+            LogFrame::Note,
+            LogFrame::Attempt,
+            LogFrame::Problem,
+        ];
+        let (mut kind, mut bytes) = ([0], Vec::new());
+        while frames.read(&mut kind).await.map_err(connection_broke)? > 0 {
+            let length = frames.read_u32().await.map_err(connection_broke)?;
+            bytes.clear();
+            (&mut frames)
+                .take(length.into())
+                .read_to_end(&mut bytes)
+                .await
+                .map_err(connection_broke)?;
+            match KINDS.into_iter().find(|&known| known as u8 == kind[0]) {
+                Some(LogFrame::Stdout) => self.write(0, &bytes).await?,
+                Some(LogFrame::Stderr) => self.write(1, &bytes).await?,
+                Some(LogFrame::Note) => note(String::from_utf8_lossy(&bytes)),
+                Some(LogFrame::Attempt) => {
+                    self.switch_attempt(serde_json::from_slice(&bytes).map_err(connection_broke)?)
+                }
+                Some(LogFrame::Problem) => {
+                    return serde_json::from_slice(&bytes).map(Some).map_err(connection_broke);
+                }
+                // A newer node may send kinds that this command does not know.
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn switch_attempt(&mut self, attempt: Attempt) {
+        self.seen = [0; 2];
+        let earlier = self.attempt.replace(attempt).filter(|&earlier| earlier != attempt);
+        if let Some(earlier) = earlier
+            && std::mem::take(&mut self.written) != [0; 2]
+            && earlier.task == attempt.task
+        {
+            note(format!("task {} has started over; its output begins again", attempt.task));
+        }
+    }
+
+    async fn write(&mut self, log: usize, bytes: &[u8]) -> Result<(), Failure> {
+        let new = bytes
+            .get(self.written[log] - self.seen[log].min(self.written[log])..)
+            .unwrap_or_default();
+        self.seen[log] += bytes.len();
+        self.written[log] += new.len();
+        self.to[log].write_all(new).await.map_err(unwritable)?;
+        self.to[log].flush().await.map_err(unwritable)
+    }
+}

@@ -1,0 +1,9 @@
+//! The commands about jobs that have been submitted.
+
+pub(crate) mod control;
+pub(crate) mod custody;
+pub(crate) mod explain;
+pub(crate) mod fetch;
+pub(crate) mod logs;
+pub(crate) mod progress;
+pub(crate) mod show;

@@ -1,0 +1,96 @@
+//! The commands for a site's operator: `drain`, `usage` and `revoke`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use smartgrid_api::{DraftRequest, DrainRequest, DrainView, RevokeRequest, Revoked, UsageView};
+use smartgrid_proto::{Revocation, SiteName};
+use smartgrid_transport::read_key;
+
+use crate::output::or_dash;
+use crate::{Client, Failure, TextTable, note, print, print_json};
+
+const POLL: Duration = Duration::from_millis(200);
+
+pub(crate) async fn drain(
+    client: &Client,
+    undo: bool,
+    wait: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    let mut view: DrainView = client.post("/drain", &DrainRequest { drained: !undo }).await?;
+    note(match view {
+        DrainView { drained: false, .. } => "this site takes tasks again".to_owned(),
+        DrainView { running, .. } => format!(
+            "this site takes no new tasks until `smartgrid drain --undo`; still running: {running}"
+        ),
+    });
+    while wait && view.running > 0 && view.drained {
+        tokio::time::sleep(POLL).await;
+        view = client.get("/drain").await?;
+    }
+    if json { print_json(&view) } else { Ok(()) }
+}
+
+pub(crate) async fn usage(client: &Client, json: bool) -> Result<(), Failure> {
+    let accounts: Vec<UsageView> = client.get("/usage").await?;
+    if json {
+        return print_json(&accounts);
+    }
+    let here = client.node().await?.id;
+    let (own, others): (Vec<_>, Vec<_>) = accounts.iter().partition(|account| account.id == here);
+    let hours = |hours: f64| format!("{hours:.*}", if hours < 1.0 { 4 } else { 1 });
+    let mut table = TextTable::new(["SITE", "ID", "CORE-HOURS GIVEN", "TAKEN"]);
+    for it in &others {
+        table.row([
+            &or_dash(it.name.as_ref()),
+            &it.id.tag(),
+            &hours(it.given_core_hours),
+            &hours(it.taken_core_hours),
+        ]);
+    }
+    let sum = |all: &[&UsageView], side: fn(&UsageView) -> f64| {
+        hours(all.iter().fold(0.0, |sum, it| sum + side(it)))
+    };
+    table.row([
+        &"all others",
+        &"",
+        &sum(&others, |it| it.given_core_hours),
+        &sum(&others, |it| it.taken_core_hours),
+    ]);
+    print(format!(
+        "{table}\nthis site's own jobs had {} core-hours here",
+        sum(&own, |it| it.given_core_hours)
+    ))
+}
+
+pub(crate) async fn revoke(
+    client: &Client,
+    site: String,
+    with_invitees: bool,
+    root_key: Option<PathBuf>,
+    json: bool,
+) -> Result<(), Failure> {
+    let read = |path: PathBuf| read_key(&path).map_err(|cause| Failure::file("read", &path, cause));
+    let root = root_key.map(read).transpose()?;
+    let by = root.as_ref().map(|root| root.public());
+    let draft: Revocation =
+        client.post("/revocations/draft", &DraftRequest { site, with_invitees, by }).await?;
+    let request = match root {
+        Some(root) => RevokeRequest::Signed(root.sign(draft)),
+        None if draft.site() == client.node().await?.id => {
+            return Err(Failure::bad_input("that is this very site")
+                .hint("revoke it at its inviter, or with the community's --root-key"));
+        }
+        None => RevokeRequest::Draft(draft.into()),
+    };
+    let revoked: Revoked = client.post("/revocations", &request).await?;
+    note(format!("site {} ({}) is revoked", revoked.name, revoked.id.tag()));
+    for (sites, fate) in [(&revoked.spared, "stay"), (&revoked.fallen, "go with it")] {
+        if !sites.is_empty() {
+            let names = Vec::from_iter(sites.iter().map(SiteName::as_str)).join(", ");
+            note(format!("these came in through it, and {fate}: {names}"));
+        }
+    }
+    if json { print_json(&revoked) } else { Ok(()) }
+}

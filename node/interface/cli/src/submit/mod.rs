@@ -1,0 +1,107 @@
+//! The commands that take a job. Here are `submit`, and sending a job with its files.
+
+pub(crate) mod check;
+mod download;
+pub(crate) mod options;
+pub(crate) mod prepare;
+mod repeat_filter;
+pub(crate) mod run;
+pub(crate) mod stdin;
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+
+use data_encoding::HEXLOWER;
+use futures::{StreamExt, TryStreamExt, stream};
+use smartgrid_api::{SubmitRequest, Submitted};
+use smartgrid_proto::{Blob, Job};
+use smartgrid_staging::{LocalFolder, LocalOrigin, Staging};
+use smartgrid_transport::random;
+
+use self::download::download;
+use self::prepare::PreparedJob;
+use self::stdin::{Stdin, StdinSource};
+use crate::client::{OutageRetry, user_key};
+use crate::jobs::control;
+use crate::{Client, Failure, warn};
+
+/// How many files are uploaded at once, as each waits for the node's disk.
+const PARALLEL_UPLOADS: usize = 8;
+
+pub(crate) async fn submit(
+    client: &Client,
+    prepared: PreparedJob,
+    stdin: StdinSource,
+    wait: bool,
+    json: bool,
+) -> Result<(), Failure> {
+    let (job, stdin) = upload(client, prepared, stdin).await?;
+    control::report_submitted(client, &send(client, stdin.give_to(job)?).await?, wait, json).await
+}
+
+/// Gives the node all that a job names.
+pub(crate) async fn upload(
+    client: &Client,
+    PreparedJob { mut job, staging, after }: PreparedJob,
+    stdin: StdinSource,
+) -> Result<(Job, Stdin), Failure> {
+    client.node().await?;
+    for other in after {
+        job.after.push(client.status(other).await?.id);
+    }
+    upload_inputs(client, &staging, &mut job).await?;
+    let stdin = stdin.upload(client, &mut job).await?;
+    Ok((job, stdin))
+}
+
+pub(crate) async fn send(client: &Client, job: Job) -> Result<Submitted, Failure> {
+    let owner = user_key::key().map(|key| key.public());
+    let owner = owner.inspect_err(|cause| {
+        warn(format!("you have no key, so only this node can show or cancel the job: {cause}"))
+    });
+    let request = SubmitRequest {
+        job,
+        owner: owner.ok(),
+        idempotency_key: Some(HEXLOWER.encode(&random::<16>())),
+    };
+
+    let mut retry = OutageRetry::default();
+    let submitted = loop {
+        let paused = match client.submit(&request).await {
+            Ok(submitted) => break submitted,
+            Err(failure) => retry.pause_or_fail(failure).await,
+        };
+        let doubt =
+            "the job may have been accepted; look with `smartgrid jobs` when the node is back";
+        paused.map_err(
+            |failure| if failure.is_unanswered() { failure.hint(doubt) } else { failure },
+        )?;
+    };
+    submitted.warnings.iter().for_each(warn);
+    Ok(submitted)
+}
+
+/// Puts the files into the node's file store, and their entries into the job.
+async fn upload_inputs(
+    client: &Client,
+    staging: &Staging<LocalFolder>,
+    job: &mut Job,
+) -> Result<(), Failure> {
+    let upload = async |origin: &LocalOrigin| {
+        let file = match origin {
+            LocalOrigin::Path(path) => tokio::fs::File::open(path)
+                .await
+                .map_err(|error| Failure::file("read the input", path, error))?,
+            LocalOrigin::Url(url) => download(url).await?.into(),
+            LocalOrigin::Text(text) => {
+                let blob = client.upload(Cursor::new(text.to_string())).await?;
+                return Ok((origin.clone(), blob));
+            }
+        };
+        Ok::<_, Failure>((origin.clone(), client.upload(file).await?))
+    };
+    let uploads = stream::iter(staging.origins()).map(upload).buffer_unordered(PARALLEL_UPLOADS);
+    let blobs: BTreeMap<LocalOrigin, Blob> = uploads.try_collect().await?;
+    staging.fill(&mut job.steps, |origin| blobs[origin]);
+    Ok(())
+}

@@ -1,0 +1,295 @@
+//! The options of `submit` and `run`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, value_parser};
+use smartgrid_formats::{Budget, Input, MAX_TABLE_BYTES, Rules, RulesIn, Sent, read_values};
+use smartgrid_proto::{
+    Action, Array, Axis, Body, Expression, Features, Form, Image, Job, RelPath, Size, Span, Step,
+    StepName, Strategy, Sweep, Weights, template,
+};
+use smartgrid_staging::read_up_to;
+
+use crate::{Failure, JobRef, warn};
+
+// What a job asks for. Given with a job file, each option overrides or adds to the file, in
+// every step that it can apply to. (A doc comment would become the help of `submit` and `run`.)
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Job options")]
+pub struct JobOptions {
+    /// A name for the job
+    #[arg(long)]
+    name: Option<String>,
+    /// Cores for each task [default: 1, or one for each of its processes]
+    #[arg(long, value_name = "N")]
+    cores: Option<u32>,
+    /// Memory to set aside for each task, such as 200M or 4G
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Scratch space that the site must have
+    #[arg(long, value_name = "SIZE")]
+    disk: Option<Size>,
+    /// GPUs for each task
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// Start N copies of the program together, through the site's MPI launcher
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), visible_alias = "mpi")]
+    processes: Option<u32>,
+    /// Spread those processes evenly over N machines of one site
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..), visible_alias = "nodes")]
+    machines: Option<u32>,
+    /// Run each task in a container of this image
+    #[arg(long, value_name = "NAME")]
+    image: Option<Image>,
+    /// Stop a task after this time, such as 30s or 2h
+    #[arg(long, value_name = "TIME")]
+    time: Option<Span>,
+    /// Run only at sites with this label
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    require: Vec<(String, String)>,
+    /// Run only at sites of which this ClassAd expression is true, such as 'other.GlueCEInfoTotalCPUs >= 8'
+    #[arg(long, value_name = "EXPRESSION", allow_hyphen_values = true, value_parser = Expression::parse)]
+    requirements: Option<Expression>,
+    /// Ask the sites first for which this ClassAd expression is highest
+    #[arg(long, value_name = "EXPRESSION", allow_hyphen_values = true, value_parser = Expression::parse)]
+    rank: Option<Expression>,
+    /// Describe the application, such as granularity=fine, runtime=python or library=fftw
+    #[arg(long, value_name = "KIND=WORD", value_parser = key_value)]
+    feature: Vec<(String, String)>,
+    /// Run only at this site; repeat it to allow several
+    #[arg(long, value_name = "NAME")]
+    site: Vec<String>,
+    /// Set an environment variable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    env: Vec<(String, String)>,
+    /// Let the tasks use the network, at sites that allow it
+    #[arg(long)]
+    network: bool,
+    /// Send a file or directory along, or what an http(s) URL gives
+    #[arg(long, value_name = "PATH", value_parser = input)]
+    input: Vec<Input>,
+    /// Bring a file or directory home, for `fetch`
+    #[arg(long, value_name = "PATH")]
+    output: Vec<RelPath>,
+    /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK; 1-100%10 runs 10 at once
+    #[arg(long, value_name = "1-100", value_parser = Array::parse_with_limit)]
+    array: Option<(Array, Option<u32>)>,
+    /// Run one task for each line of a file, given as {{line}} and $line; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "array")]
+    each_line: Option<PathBuf>,
+    /// With --each-line, leave out the lines that begin with this text, such as '#'
+    #[arg(long, value_name = "TEXT", requires = "each_line")]
+    skip_row: Vec<String>,
+    /// With --each-line, run the lines that begin with this text, though they look like remarks
+    #[arg(long, value_name = "TEXT", requires = "each_line")]
+    keep_row: Vec<String>,
+    /// Have at most N tasks of a sweep under way at once
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_running: Option<u32>,
+    /// Skip the rest of a sweep once N of its tasks have failed
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_failures: Option<u32>,
+    /// Run a task again, up to N times, if it fails
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// The pause before a task's first retry; later ones double [default: 1s]
+    #[arg(long, value_name = "TIME")]
+    retry_delay: Option<Span>,
+    /// Start once this job, of any site, has succeeded
+    #[arg(long, value_name = "JOB")]
+    pub(crate) after: Vec<JobRef>,
+    /// Use only the sites where this shell script succeeds; it runs once at each
+    #[arg(long, value_name = "SCRIPT")]
+    site_check: Option<String>,
+    /// Never run a task twice, even if its site dies
+    #[arg(long)]
+    at_most_once: bool,
+    /// Have two other nodes keep the job, and take it over should this one fall silent
+    #[arg(long)]
+    replicate: bool,
+    /// Keep the job at this node alone, whatever the node's default
+    #[arg(long, conflicts_with_all = ["replicate", "keeper"])]
+    no_replicate: bool,
+    /// Replicate the job, but only at this site; repeat it to name at least two
+    #[arg(long, value_name = "NAME")]
+    keeper: Vec<String>,
+    /// Start a second copy of a task that takes four times as long as similar ones
+    #[arg(long)]
+    speculate: bool,
+    /// Start before your jobs of a lower priority [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// How to choose among the sites: scatter, attachment, neighbourhood, automaton or trs
+    #[arg(long, value_name = "NAME")]
+    strategy: Option<Strategy>,
+    /// How much a site's success rate counts against its speed [default: 60:40]
+    #[arg(long, value_name = "SUCCESS:SPEED")]
+    weights: Option<Weights>,
+    /// Take the best site that has a free slot, however poor, rather than wait for a good one
+    #[arg(long)]
+    free_slots: bool,
+}
+
+/// Reads an option's `KEY=VALUE`.
+pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+fn input(text: &str) -> Result<Input, String> {
+    Input::from_path(text).map_err(|error| match Path::new(text).file_name() {
+        Some(_) => error.to_string(),
+        None => {
+            "it has no name to arrive under; name the files and directories in it instead".into()
+        }
+    })
+}
+
+impl JobOptions {
+    /// Applies the options to a job, and adds the inputs that they name. Where neither a file nor
+    /// a sweep brings placeholders into it, a command line is plain text.
+    pub(crate) fn apply(
+        self,
+        job: &mut Job,
+        sent: &mut Vec<Sent>,
+        sweep: Option<Sweep>,
+        is_file: bool,
+    ) -> Result<(), Failure> {
+        let is_template = is_file || sweep.is_some();
+        let is_check = |step: &Step| job.site_check.as_ref() == Some(&step.name);
+        let is_flow = job.steps.iter().filter(|step| !is_check(step)).nth(1).is_some();
+        if is_flow && (sweep.is_some() || !self.output.is_empty()) {
+            return Err(Failure::bad_input(
+                "--array, --each-line and --output are for a job of one command",
+            )
+            .hint("set `array`, `for_each` or `outputs` on a step in the job file"));
+        }
+        let limit = self.array.as_ref().and_then(|&(_, limit)| limit);
+        if limit.zip(self.max_running).is_some_and(|(one, other)| one != other) {
+            return Err(Failure::bad_input("the limit after `%` differs from --max-running"));
+        }
+        let mut budget = Budget::default();
+        for (step, sent) in job.steps.iter_mut().zip(&mut *sent) {
+            if job.site_check.as_ref() == Some(&step.name) {
+                continue;
+            }
+            if let (Some(Sweep::ForEach(_)), Some(_)) = (&step.sweep, &sweep) {
+                return Err(Failure::bad_input(
+                    "--array and --each-line do not go with the job file's `for_each`",
+                ));
+            }
+            step.sweep = sweep.clone().or(step.sweep.take());
+            let has_parts =
+                matches!(step.body, Body::Map { .. } | Body::Fork { .. } | Body::Divide { .. });
+            if step.sweep.is_some() || !step.follows.is_empty() || has_parts {
+                step.max_running = self.max_running.or(limit).or(step.max_running);
+                step.max_failures = self.max_failures.or(step.max_failures);
+            }
+            if let Some(action) = step.action_mut() {
+                self.apply_to(action);
+                if !is_template {
+                    *action = action.escaped().map_err(Failure::bad_input)?;
+                }
+                self.send(sent, is_template, is_file)?;
+            }
+            budget.add_step(step, sent).map_err(Failure::bad_input)?;
+        }
+        job.name = self.name.or(job.name.take());
+        job.priority = self.priority.unwrap_or(job.priority);
+        if self.replicate || self.no_replicate || !self.keeper.is_empty() {
+            job.replicate = Some(!self.no_replicate);
+        }
+        if !self.keeper.is_empty() {
+            job.keepers = self.keeper.iter().cloned().collect();
+        }
+        let selection = &mut job.selection;
+        selection.strategy = self.strategy.or(selection.strategy);
+        selection.weights = self.weights.or(selection.weights);
+        selection.free_slots = self.free_slots.then_some(true).or(selection.free_slots);
+        if let Some(script) = &self.site_check {
+            let arguments = vec!["-c".into(), template::escape(script)];
+            let check =
+                Step::from(Action { executable: "/bin/sh".into(), arguments, ..Action::default() });
+            let name: StepName = "site_check".parse().map_err(Failure::bad_input)?;
+            if job.site_check.replace(name.clone()).is_some() {
+                return Err(Failure::bad_input("the job file has a `site_check` already"));
+            }
+            job.steps.push(Step { name, ..check });
+            sent.push(Sent::default());
+        }
+        Ok(())
+    }
+
+    /// Whether they take a list from this command's standard input.
+    pub(crate) fn reads_stdin(&self) -> bool {
+        self.each_line
+            .as_deref()
+            .is_some_and(|path| ["-", "/dev/stdin"].map(Path::new).contains(&path))
+    }
+
+    /// The sweep that the options ask for.
+    pub(crate) fn sweep(&self) -> Result<Option<Sweep>, Failure> {
+        let Some(path) = &self.each_line else {
+            return Ok(self.array.clone().map(|(array, _)| Sweep::Array(array)));
+        };
+        let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+        let bytes =
+            read_up_to(source, MAX_TABLE_BYTES).map_err(|it| Failure::file("read", path, it))?;
+        let (skip, keep) = (self.skip_row.clone(), self.keep_row.clone());
+        let rules = Rules { written_in: RulesIn::Options, used: None, skip, keep };
+        let lines = read_values(&bytes, "line", &Form::Lines, &rules)
+            .map_err(|it| Failure::in_file(path, &it))?;
+        lines.warning.iter().for_each(|it| warn(it.with_hint(&path.to_string_lossy())));
+        Ok(Some(Sweep::ForEach(vec![vec![Axis::Table(lines.table)]])))
+    }
+
+    fn apply_to(&self, action: &mut Action) {
+        let needs = &mut action.needs;
+        let each = needs.processes.map_or(1, |processes| needs.cores / processes.max(1));
+        let for_all = self.processes.map(|processes| processes.saturating_mul(each));
+        needs.cores = self.cores.or(for_all).unwrap_or(needs.cores);
+        needs.processes = self.processes.or(needs.processes);
+        needs.machines = self.machines.or(needs.machines);
+        needs.image = self.image.clone().or(needs.image.take());
+        needs.requirements = self.requirements.clone().or(needs.requirements.take());
+        needs.rank = self.rank.clone().or(needs.rank.take());
+        needs.memory = self.memory.unwrap_or(needs.memory);
+        needs.disk = self.disk.unwrap_or(needs.disk);
+        needs.gpus = self.gpus.unwrap_or(needs.gpus);
+        needs.time = self.time.or(needs.time);
+        needs.network |= self.network;
+        needs.require.extend(self.require.iter().cloned());
+        let mut features = Features::new();
+        for (kind, word) in &self.feature {
+            features.entry(kind.clone()).or_default().insert(word.clone());
+        }
+        needs.features.extend(features);
+        if !self.site.is_empty() {
+            needs.sites = self.site.iter().cloned().collect();
+        }
+        action.env.extend(self.env.iter().cloned());
+        action.outputs.extend(self.output.iter().cloned());
+        action.retries = self.retries.unwrap_or(action.retries);
+        action.retry_delay = self.retry_delay.or(action.retry_delay);
+        action.at_most_once |= self.at_most_once;
+        action.speculate |= self.speculate;
+    }
+
+    fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<(), Failure> {
+        for input @ Input { source, target } in &self.input {
+            let text = source.to_string_lossy();
+            // They start from the current directory, and not from a job file's.
+            let directory = match is_file && input.url().is_none() {
+                true => std::env::current_dir().map_err(|it| Failure::file("find", source, it))?,
+                false => PathBuf::new(),
+            };
+            if is_template && template::names(&text).next().is_some() {
+                let input = Input::from_pattern(&text, &text).map_err(Failure::bad_input)?;
+                sent.picked_elsewhere.push((directory, input));
+            } else {
+                sent.inputs.push(Input { source: directory.join(source), target: target.clone() });
+            }
+        }
+        Ok(())
+    }
+}

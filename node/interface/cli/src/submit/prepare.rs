@@ -1,0 +1,122 @@
+//! From a command line or a job file to a job that is ready to be sent.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use smartgrid_formats::{Draft, MAX_FILE_BYTES, Sent, read_job};
+use smartgrid_proto::{Action, Job, Sweep};
+use smartgrid_staging::{LocalFolder, Staging, check_directives, read_up_to};
+
+use super::options::JobOptions;
+use crate::output::write_bytes;
+use crate::{Failure, JobRef, note, print_json, warn};
+
+/// A valid job, the files that will be its inputs, and the jobs that it is to wait for.
+pub(crate) struct PreparedJob {
+    pub(crate) job: Job,
+    pub(crate) staging: Staging<LocalFolder>,
+    pub(crate) after: Vec<JobRef>,
+}
+
+/// Reads a file up to just past the size at which it would be refused.
+pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+/// Reads a text file.
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    let bytes = read_limited(path).map_err(|error| Failure::file("read", path, error))?;
+    smartgrid_formats::decode(&bytes).map_err(|diagnostic| Failure::in_file(path, &diagnostic))
+}
+
+pub(crate) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
+    let bytes =
+        read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
+    read_job(&bytes, &folder_of(path), given)
+        .map_err(|diagnostic| Failure::in_file(path, &diagnostic))
+}
+
+/// Prints a job file as TOML.
+pub(crate) fn convert(path: &Path, json: bool) -> Result<(), Failure> {
+    let bytes =
+        read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
+    let (toml, draft) = smartgrid_formats::convert(&bytes, &folder_of(path))
+        .map_err(|diagnostic| Failure::in_file(path, &diagnostic))?;
+    let remarks = draft.warnings.iter().chain(&draft.unsupported);
+    let warnings = Vec::from_iter(remarks.map(|it| it.with_hint(&path.to_string_lossy())));
+    if json {
+        return print_json(
+            &json!({ "format": draft.format.to_string(), "toml": toml, "warnings": warnings }),
+        );
+    }
+    warnings.iter().for_each(warn);
+    // It is a file, and not a message: nothing in it may be made safe for a terminal.
+    write_bytes(io::stdout(), toml.as_bytes())
+}
+
+/// The directory that a job file's paths start from.
+pub(crate) fn folder_of(file: &Path) -> LocalFolder {
+    LocalFolder(file.parent().map(Path::to_owned).unwrap_or_default())
+}
+
+pub(crate) fn from_arguments(
+    files: &[PathBuf],
+    command: Vec<String>,
+    options: JobOptions,
+) -> Result<PreparedJob, Failure> {
+    let sweep = options.sweep()?;
+    let (mut job, mut sent, base) = match (files, command.split_first()) {
+        ([], Some((file, _)))
+            if [".toml", ".jsdl", ".xml", ".jdl", ".xpdl"]
+                .iter()
+                .any(|ending| file.ends_with(ending)) =>
+        {
+            let hint = format!("submit it with `smartgrid submit {file}`");
+            return Err(
+                Failure::bad_input(format!("{file} is a job file, not a program")).hint(hint)
+            );
+        }
+        ([], Some((executable, arguments))) => {
+            if arguments.is_empty() && executable.contains(' ') && !Path::new(executable).exists() {
+                warn(format!(
+                    "\"{executable}\" is taken as one program's name; for a shell's command line, put `sh -c` before it"
+                ));
+            }
+            let (executable, arguments) = (executable.clone(), arguments.to_vec());
+            let action = Action { executable, arguments, ..Action::default() };
+            (Job::from(action), vec![Sent::default()], LocalFolder(PathBuf::new()))
+        }
+        ([file], None) => {
+            let Draft { job, sent, .. } = from_file(file, sweep.as_ref())?;
+            (job, sent, folder_of(file))
+        }
+        _ => {
+            return Err(Failure::bad_input("give either one job file, or `--` and a command")
+                .hint(COMMAND_HINT));
+        }
+    };
+    let after = options.after.clone();
+    options.apply(&mut job, &mut sent, sweep, !files.is_empty())?;
+    let (staging, notices) = Staging::find(&base, &mut job, &sent, &mut Err)?;
+    staging.plan(&job)?;
+    notices.iter().for_each(note);
+    check_directives(&job, &base)?.iter().for_each(warn);
+    Ok(PreparedJob { job, staging, after })
+}
+
+const COMMAND_HINT: &str =
+    "to submit a command, put `--` before it: smartgrid submit -- echo hello";
+
+fn from_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
+    let draft = read_job_file(path, given)
+        .map_err(|failure| if path.exists() { failure } else { failure.hint(COMMAND_HINT) })?;
+    if let Some((first, others)) = draft.unsupported.split_first() {
+        others.iter().for_each(|other| {
+            note(format!("unsupported: {}", other.with_hint(&path.to_string_lossy())))
+        });
+        return Err(Failure::in_file(path, first));
+    }
+    draft.warnings.iter().for_each(|warning| warn(warning.with_hint(&path.to_string_lossy())));
+    Ok(draft)
+}

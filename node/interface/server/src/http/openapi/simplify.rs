@@ -1,0 +1,51 @@
+//! Turns what is derived from Rust into what readers and client generators expect.
+
+use schemars::Schema;
+use serde_json::Map;
+use serde_json::Value;
+use serde_json::json;
+
+use super::SCHEMAS;
+
+pub(super) fn simplify(schema: &mut Schema) {
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace("[`", "`").replace("`]", "`").replace('\n', " ");
+    }
+    // An enum whose variants have comments comes as a choice among constants.
+    if let Some(words) = schema.get("oneOf").and_then(words_of) {
+        schema.remove("oneOf");
+        schema.insert("type".into(), "string".into());
+        schema.insert("enum".into(), words.into());
+    }
+}
+
+fn words_of(choices: &Value) -> Option<Vec<Value>> {
+    let words = |choice: &Value| match choice.get("const") {
+        Some(word) => Some(vec![word.clone()]),
+        None => choice.get("enum")?.as_array().cloned(),
+    };
+    Some(choices.as_array()?.iter().map(words).collect::<Option<Vec<_>>>()?.concat())
+}
+
+/// Gives each variant of an enum a schema of its own, such as `BodyIf`, and its fields another,
+/// `BodyIfFields`. Generators would have to invent their names, which then collide.
+pub(super) fn name_variants(schemas: &mut Map<String, Value>) {
+    let mut named = Map::new();
+    let mut extract = |name: String, schema: &mut Value| {
+        let reference = json!({ "$ref": format!("#{SCHEMAS}/{name}") });
+        named.insert(name, std::mem::replace(schema, reference));
+    };
+    for (name, schema) in schemas.iter_mut() {
+        for variant in schema.get_mut("oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
+            let Some(tag) = variant["required"][0].as_str().map(str::to_owned) else { continue };
+            let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+            let name = format!("{name}{}", String::from_iter(tag.split('_').map(capitalised)));
+            let fields = &mut variant["properties"][tag];
+            if fields.get("properties").is_some() {
+                extract(format!("{name}Fields"), fields);
+            }
+            extract(name, variant);
+        }
+    }
+    schemas.append(&mut named);
+}
