@@ -23,7 +23,7 @@ use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
-use smartgrid_server::{Api, Handle, LoopMetrics, Node, Storage, Tes, Tokens};
+use smartgrid_server::{Api, Handle, LoopMetrics, Node, Scheduler, Storage, Tes, Tokens};
 use smartgrid_transport::random;
 use tokio::sync::{mpsc, oneshot};
 use tracing::{info, warn};
@@ -179,7 +179,7 @@ async fn serve(
         tokens: Tokens::load(&store)?,
         url: url.clone(),
         tes: Tes::new(storage, config.policy().keep_jobs),
-        handle: handle.clone(),
+        scheduler: Scheduler::new(handle.clone(), own.site),
         loop_metrics: loop_metrics.clone(),
         network: network.clone(),
         files: files.clone(),

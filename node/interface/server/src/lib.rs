@@ -4,52 +4,43 @@
 //! members come in over libp2p, and get only the routes of jobs that are at home here.
 
 mod files;
-mod handle;
+
 mod http;
 mod jobs;
-mod journal;
+
 mod monitoring;
 mod operator;
 mod page;
 mod routes;
+mod scheduler;
 mod sites;
 mod tasks;
 mod tes;
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware::from_fn;
-use axum::middleware::from_fn_with_state;
-use smartgrid_api::Code;
-use smartgrid_api::Finding;
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::{Extension, Router};
+use smartgrid_api::{Code, Finding};
 use smartgrid_backends::Backend;
-use smartgrid_datastore::FileStore;
-use smartgrid_datastore::Room;
-use smartgrid_datastore::SledDisk;
+use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
-use smartgrid_proto::Blob;
-use smartgrid_proto::Credentials;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Keypair;
-use smartgrid_proto::SiteId;
+use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId};
 use tokio::task::spawn_blocking;
 
 use self::files::downloads::with_tickets;
-use self::http::access;
-use self::http::error;
-use self::http::error::ApiError;
-use self::http::forward;
+use self::http::error::{self, ApiError};
+use self::http::{access, forward};
 use self::routes::Access;
 use self::tasks::statistics::StatisticsCache;
 
-pub use self::handle::{Handle, LoopCall, LoopReply, Stopping};
 pub use self::http::listen::HttpListener;
+pub use self::http::tokens::Tokens;
 pub use self::monitoring::loop_metrics::{Direction, LoopMetrics};
 pub use self::operator::findings::add_faults;
-pub use self::operator::tokens::Tokens;
+pub use self::scheduler::Scheduler;
+pub use self::scheduler::handle::{Handle, LoopCall, LoopReply, Stopping};
 pub use self::tes::{Prefix, Storage, Tes};
 
 /// The most bytes in a JSON request, unless it [describes a job](http::large_json).
@@ -75,8 +66,8 @@ pub struct Node {
     pub url: Option<String>,
     /// Its TES service.
     pub tes: Tes,
-    /// Its event loop.
-    pub handle: Handle,
+    /// Its MaGate and its store.
+    pub scheduler: Scheduler,
     /// What the event loop counts.
     pub loop_metrics: LoopMetrics,
     /// Its connections.

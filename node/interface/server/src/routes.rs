@@ -5,40 +5,17 @@ use std::sync::Arc;
 use axum::Router;
 use axum::handler::Handler;
 use axum::http::Method;
-use axum::routing::MethodFilter;
-use axum::routing::MethodRouter;
-use axum::routing::on;
+use axum::routing::{MethodFilter, MethodRouter, on};
 use smartgrid_api::PREFIX;
 
 use crate::Node;
-use crate::files;
-use crate::files::archive;
-use crate::files::downloads;
-use crate::files::upload;
-use crate::http::openapi;
-use crate::http::openapi::DescribeAnswer;
-use crate::http::openapi::Operation;
-use crate::http::openapi::Signature;
-use crate::jobs;
-use crate::jobs::agreements;
-use crate::jobs::custody;
-use crate::jobs::explain;
-use crate::jobs::job_files;
-use crate::jobs::list;
-use crate::jobs::submit;
-use crate::monitoring::events;
-use crate::monitoring::metrics;
-use crate::operator;
-use crate::operator::findings;
-use crate::operator::tokens;
-use crate::sites;
-use crate::sites::ants;
-use crate::sites::invites;
-use crate::sites::overlay;
-use crate::sites::revocations;
-use crate::tasks;
-use crate::tasks::logs;
-use crate::tasks::progress;
+use crate::files::{self, archive, downloads, upload};
+use crate::http::openapi::{self, DescribeAnswer, Operation, Signature};
+use crate::jobs::{self, agreements, custody, explain, job_files, list, submit};
+use crate::monitoring::{events, metrics};
+use crate::operator::{self, findings, tokens};
+use crate::sites::{self, ants, invites, revocations};
+use crate::tasks::{self, logs, progress};
 
 /// Who may use a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -123,7 +100,7 @@ fn for_any_token() -> Vec<Route> {
         get("/node", "getNode", "Who the node is, and who the caller").json(sites::node),
         get("/sites", "listSites", "The known sites").json(sites::sites),
         get("/overlay", "getOverlay", "The known links, and the work under way")
-            .json(overlay::overlay),
+            .json(sites::overlay),
         get("/glue", "getGlue", "The known sites, in GLUE 2").json(sites::glue),
         get("/openapi.json", "getOpenApi", "This document")
             .raw(&["application/json"], openapi::serve),

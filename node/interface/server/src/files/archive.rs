@@ -1,42 +1,27 @@
 //! The route that gives a job's output files, as one tar archive.
 
-use std::io;
-use std::io::BufWriter;
-use std::io::Read;
-use std::io::Write;
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
-use axum::http::header::HeaderName;
+use axum::http::header::{CONTENT_TYPE, HeaderName};
 use bytes::Bytes;
-use smartgrid_api::Code;
-use smartgrid_api::PROBLEM_ENTRY;
-use smartgrid_proto::Entry;
-use smartgrid_proto::EntryKind;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Plan;
-use smartgrid_proto::Right;
-use smartgrid_proto::TaskIndex;
-use tar::Builder;
-use tar::EntryType;
-use tar::Header;
+use smartgrid_api::{Code, PROBLEM_ENTRY};
+use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right, TaskIndex};
+use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
 
-use crate::Node;
-use crate::files;
 use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::piped_body;
 use crate::http::transfers::ARCHIVES;
-use crate::jobs;
 use crate::jobs::AllTasks;
 use crate::tasks::view::task_directory;
+use crate::{Node, files};
 
 pub(crate) async fn outputs(
     State(node): State<Arc<Node>>,
@@ -44,9 +29,9 @@ pub(crate) async fn outputs(
 ) -> Result<([(HeaderName, &'static str); 1], Body), ApiError> {
     requested.require(Right::Read)?;
     let job = requested.id();
-    let plan = jobs::plan(&node, job).await?;
+    let plan = node.scheduler.plan(job).await?;
     // A job that cannot be read now gets a proper refusal, and no archive that breaks off.
-    jobs::task_reports(&node, job, TaskIndex(0), 1).await?;
+    node.scheduler.tasks(job, TaskIndex(0), 1).await?;
     let ((pieces, body), permit) = (piped_body(), ARCHIVES.take().await);
     tokio::task::spawn_blocking(move || {
         let _permit = permit;
@@ -99,7 +84,7 @@ impl Archive<'_> {
     fn add_all(&mut self, plan: &Plan) -> Result<(), ApiError> {
         let (node, job) = (self.node, self.job);
         for step in files::skeletons(plan) {
-            let entries = wait(files::yielded(node, job, step))?;
+            let entries = wait(node.scheduler.yielded(job, step))?;
             self.add_entries(plan.step(step).name.as_str(), &entries)?;
         }
         let mut tasks = AllTasks::new(node, job);

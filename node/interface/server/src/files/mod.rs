@@ -6,41 +6,22 @@ pub(crate) mod upload;
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
 use axum::body::Body;
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
-use axum::http::header::CONTENT_LENGTH;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use axum::response::Response;
+use axum::extract::{Query, State};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::Code;
-use smartgrid_api::FileView;
-use smartgrid_api::FilesView;
-use smartgrid_api::MAX_PAGE;
-use smartgrid_proto::Content;
-use smartgrid_proto::Entry;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Outcome;
-use smartgrid_proto::Plan;
-use smartgrid_proto::RelPath;
-use smartgrid_proto::Right;
-use smartgrid_proto::StepId;
-use smartgrid_proto::StepName;
-use smartgrid_proto::Stream;
-use smartgrid_proto::TaskIndex;
+use smartgrid_api::{Code, FileView, FilesView, MAX_PAGE};
+use smartgrid_proto::{Content, Entry, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex};
 
 use crate::Node;
 use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::file_body;
-use crate::jobs;
-use crate::tasks::statistics::GroupKey;
-use crate::tasks::statistics::StatisticsCache;
+use crate::tasks::statistics::{GroupKey, StatisticsCache};
 use crate::tasks::view::task_directory;
 
 /// The most tasks whose files are on one page, even if they have left few.
@@ -135,7 +116,7 @@ pub(crate) async fn list(
 ) -> Result<Json<FilesView>, ApiError> {
     let (Query(FileListOptions { from, limit }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
-    let plan = jobs::plan(&node, job).await?;
+    let plan = node.scheduler.plan(job).await?;
     let from = from.unwrap_or(FileCursor(FileOwner::Skeleton(0), 0));
     let (limit, view) =
         (limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE), FilesView { files: Vec::new(), next: None });
@@ -145,7 +126,7 @@ pub(crate) async fn list(
         Vec::from_iter(skeletons(&plan).filter(|&it| FileOwner::Skeleton(it) >= from.0));
     skeletons.sort_unstable();
     for step in skeletons {
-        let entries = yielded(&node, job, step).await?;
+        let entries = node.scheduler.yielded(job, step).await?;
         if page.add(FileOwner::Skeleton(step), plan.step(step).name.as_str(), &entries) {
             return Ok(Json(page.view));
         }
@@ -177,10 +158,6 @@ pub(crate) fn skeletons(plan: &Plan) -> impl Iterator<Item = StepId> {
     plan.roots().iter().copied().filter(|&step| plan.step(step).action().is_none())
 }
 
-pub(crate) async fn yielded(node: &Node, job: JobId, step: StepId) -> Result<Vec<Entry>, ApiError> {
-    Ok(node.read(job, move |magate, store, _| magate.yielded(store, job, step)).await??)
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FileOptions {
@@ -204,18 +181,21 @@ pub(crate) async fn file(
     let among = |entries: &[Entry], path: RelPath| {
         entries.iter().find(|entry| entry.path == path)?.blob().map(Content::Stored)
     };
+    let outcome = async |task| {
+        Ok::<_, ApiError>(node.scheduler.task(job, task).await?.and_then(|it| it.outcome))
+    };
     let content = match (task, step, path, log) {
         (Some(task), None, Some(path), None) => {
-            outcome(&node, job, task).await?.and_then(|outcome| among(&outcome.outputs, path))
+            outcome(task).await?.and_then(|outcome| among(&outcome.outputs, path))
         }
         (Some(task), None, None, Some(stream)) => {
-            outcome(&node, job, task).await?.map(|outcome| outcome.log(stream).clone())
+            outcome(task).await?.map(|outcome| outcome.log(stream).clone())
         }
         (None, Some(name), Some(path), None) => {
-            let plan = jobs::plan(&node, job).await?;
+            let plan = node.scheduler.plan(job).await?;
             let step = skeletons(&plan).find(|&step| plan.step(step).name == name);
             match step {
-                Some(step) => among(&yielded(&node, job, step).await?, path),
+                Some(step) => among(&node.scheduler.yielded(job, step).await?, path),
                 None => None,
             }
         }
@@ -241,13 +221,4 @@ pub(crate) async fn file(
         }
     };
     Ok((headers, body).into_response())
-}
-
-async fn outcome(
-    node: &Node,
-    job: JobId,
-    task: TaskIndex,
-) -> Result<Option<Arc<Outcome>>, ApiError> {
-    let report = jobs::task_reports(node, job, task, 1).await?.pop();
-    Ok(report.filter(|report| report.index == task).and_then(|report| report.outcome))
 }

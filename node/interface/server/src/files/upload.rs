@@ -1,24 +1,15 @@
-//! How input files come in, and who may then name them.
+//! How input files come in.
 
-use std::io;
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
+use axum::{Extension, Json};
 use futures::TryStreamExt;
-use smartgrid_api::Code;
-use smartgrid_api::MAX_PAGE;
-use smartgrid_magate::has_uploaded;
-use smartgrid_magate::note_upload;
 use smartgrid_proto::Blob;
-use smartgrid_proto::Entry;
-use smartgrid_proto::RelPath;
 use tokio::task::spawn_blocking;
-use tokio_util::io::StreamReader;
-use tokio_util::io::SyncIoBridge;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::Node;
 use crate::http::access::Caller;
@@ -54,35 +45,7 @@ pub(crate) async fn upload(
     });
     let blob = stored.await??;
     if let Some(user) = caller.user().cloned() {
-        node.handle.ask(move |_, store, _| note_upload(store, &user, blob.hash)).await?;
+        node.scheduler.note_upload(user, blob.hash).await?;
     }
     Ok(blob)
-}
-
-/// Makes sure that these files are here, and that the caller may name them.
-pub(crate) async fn require_uploads(
-    node: &Arc<Node>,
-    caller: &Caller,
-    files: &[Entry],
-) -> Result<(), ApiError> {
-    for page in files.chunks(MAX_PAGE) {
-        let (page, user, shared) = (page.to_vec(), caller.user().cloned(), Arc::clone(node));
-        let checked = node.handle.ask(move |_, store, _| {
-            for (blob, path) in page.iter().filter_map(|it| Some((it.blob()?, &it.path))) {
-                let is_theirs =
-                    user.as_ref().map_or(Ok(true), |it| has_uploaded(store, it, blob.hash));
-                if !is_theirs? || !shared.files.contains(shared.id().tag(), blob) {
-                    return Err(not_uploaded(path));
-                }
-            }
-            Ok(())
-        });
-        checked.await??;
-    }
-    Ok(())
-}
-
-pub(crate) fn not_uploaded(path: &RelPath) -> ApiError {
-    ApiError::new(Code::Invalid, format!("the input {path} has not been uploaded"))
-        .hint("send its bytes to POST /api/v1/files first, as the same user")
 }

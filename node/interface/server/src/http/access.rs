@@ -2,36 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
-use axum::extract::Path;
-use axum::extract::Request;
-use axum::extract::State;
-use axum::http::HeaderMap;
-use axum::http::HeaderValue;
+use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use smartgrid_api::Code;
-use smartgrid_api::JobView;
-use smartgrid_api::WARRANT_HEADER;
-use smartgrid_magate::Among;
-use smartgrid_magate::Custody;
-use smartgrid_magate::Residence;
-use smartgrid_magate::Status;
-use smartgrid_proto::Hash;
-use smartgrid_proto::HomeTag;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Right;
-use smartgrid_proto::Signed;
-use smartgrid_proto::SiteId;
-use smartgrid_proto::UserName;
-use smartgrid_proto::Warrant;
+use smartgrid_api::{Code, JobView, WARRANT_HEADER};
+use smartgrid_magate::{Among, Custody, Status};
+use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, UserName, Warrant};
 
-use super::error::ApiError;
+use super::error::{ApiError, no_such_job, not_at_home};
 use crate::Node;
-use crate::jobs::custody::not_at_home;
 use crate::jobs::view::job_view_with_custody;
+use crate::scheduler::jobs::LocalCopy;
 
 /// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
 const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
@@ -122,13 +106,6 @@ pub(crate) async fn for_home(
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct AnyCopy;
 
-/// What this node has of a job.
-struct LocalCopy {
-    status: Option<Status>,
-    custody: Option<Custody>,
-    is_here: bool,
-}
-
 async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, LocalCopy), ApiError> {
     let job = match (name, caller) {
         ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?.id,
@@ -136,15 +113,7 @@ async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, LocalC
             ApiError::new(Code::Invalid, error).hint("name a job by its id, or as `last`")
         })?,
     };
-    let found = node.handle.ask(move |magate, store, _| {
-        let (custody, residence) = (magate.custody(store, job), magate.residence(store, job));
-        magate.status(store, job).map(|status| LocalCopy {
-            status,
-            custody,
-            is_here: residence == Residence::Here,
-        })
-    });
-    Ok((job, found.await??))
+    Ok((job, node.scheduler.local_copy(job).await?))
 }
 
 /// The job that a route names, which is at home here, and what its caller may do with it.
@@ -194,29 +163,11 @@ fn warranted(headers: &HeaderMap, job: &Status, bearer: SiteId) -> Option<Right>
 }
 
 async fn newest(node: &Node, caller: &Caller) -> Result<Status, ApiError> {
-    let among = caller.jobs();
-    let newest = node.handle.ask(move |magate, store, _| magate.jobs(store, &among, u64::MAX, 1));
-    newest.await??.pop().ok_or_else(|| {
+    node.scheduler.jobs(caller.jobs(), u64::MAX, 1).await?.pop().ok_or_else(|| {
         let by = caller.user().map(|name| format!(" by {name}")).unwrap_or_default();
         ApiError::new(Code::NotFound, format!("no job has been submitted at this node{by}"))
             .hint("submit one, or name another home's job by its id")
     })
-}
-
-/// Any job of this home, whoever asks. A caller's own is found with [`RequestedJob`].
-pub(crate) async fn status(node: &Node, job: JobId) -> Result<Status, ApiError> {
-    let status = node.handle.ask(move |magate, store, _| magate.status(store, job)).await??;
-    // This node may have been sent away as its keeper.
-    status.ok_or_else(
-        || if job.home == node.id().tag() { no_such_job(job) } else { not_at_home(job) },
-    )
-}
-
-/// Also the answer about another user's job.
-pub(crate) fn no_such_job(job: JobId) -> ApiError {
-    ApiError::new(Code::NotFound, format!("there is no job {job}")).hint(
-        "a user sees only their own jobs, and a home forgets a job some time after its end: see `retention` under [jobs]",
-    )
 }
 
 impl RequestedJob {

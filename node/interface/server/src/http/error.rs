@@ -3,20 +3,14 @@
 use std::io;
 
 use axum::Json;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::rejection::JsonRejection;
-use axum::extract::rejection::PathRejection;
-use axum::extract::rejection::QueryRejection;
-use axum::http::Method;
-use axum::http::StatusCode;
-use axum::http::Uri;
+use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::http::header::WWW_AUTHENTICATE;
-use axum::response::IntoResponse;
-use axum::response::Response;
-use smartgrid_api::Code;
-use smartgrid_api::Problem;
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use smartgrid_api::{Code, Problem};
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Refused;
+use smartgrid_proto::{JobId, RelPath};
 use tokio::task::JoinError;
 
 use crate::Stopping;
@@ -147,3 +141,25 @@ macro_rules! invalid_from {
 }
 
 invalid_from!(BytesRejection, JsonRejection, PathRejection, QueryRejection);
+
+/// Also how a node tells another to ask elsewhere.
+pub(crate) fn not_at_home(job: JobId) -> ApiError {
+    ApiError::new(Code::HomeUnreachable, format!("job {job} is changing its home"))
+}
+
+pub(crate) fn abandoned(job: JobId) -> ApiError {
+    ApiError::new(Code::NotFound, format!("the other nodes that held job {job} have dropped it"))
+        .hint("it was most likely pruned while this node was away; this node shows it as it last knew it")
+}
+
+/// Also the answer about another user's job.
+pub(crate) fn no_such_job(job: JobId) -> ApiError {
+    ApiError::new(Code::NotFound, format!("there is no job {job}")).hint(
+        "a user sees only their own jobs, and a home forgets a job some time after its end: see `retention` under [jobs]",
+    )
+}
+
+pub(crate) fn not_uploaded(path: &RelPath) -> ApiError {
+    ApiError::new(Code::Invalid, format!("the input {path} has not been uploaded"))
+        .hint("send its bytes to POST /api/v1/files first, as the same user")
+}

@@ -7,34 +7,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::OriginalUri;
-use axum::extract::Path;
-use axum::extract::Request;
-use axum::extract::State;
-use axum::http::Method;
-use axum::http::StatusCode;
-use axum::http::Uri;
+use axum::extract::{OriginalUri, Path, Request, State};
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::Response;
 use hyper_util::rt::TokioIo;
-use smartgrid_api::Code;
-use smartgrid_api::MAX_WAIT;
-use smartgrid_datastore::meet::Liveness;
-use smartgrid_datastore::meet::Site;
-use smartgrid_datastore::meet::Sites;
+use smartgrid_api::{Code, MAX_WAIT};
+use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::Custody;
-use smartgrid_magate::Residence;
 use smartgrid_proto::JobId;
-use tokio::time::Instant;
-use tokio::time::sleep;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::access;
-use super::access::AnyCopy;
-use super::error::ApiError;
+use super::access::{self, AnyCopy};
+use super::error::{ApiError, abandoned};
 use crate::Node;
-use crate::jobs::custody::abandoned;
+use crate::scheduler::custody::JobLocation;
 
 /// How long the Nest is given to find a home that is not known to be up...
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -42,15 +30,6 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(12);
 /// How long a home may take to begin its answer, beyond what the request asks it to wait.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// What this node knows of where a job is.
-struct JobLocation {
-    is_here: bool,
-    home: Option<Site>,
-    copy: Option<Custody>,
-    /// Whether any node is known to keep jobs of its origin.
-    may_move: bool,
-}
 
 pub(crate) async fn to_home(
     State(node): State<Arc<Node>>,
@@ -79,7 +58,7 @@ pub(crate) async fn to_home(
     let (mut first_failed, mut failure) = (None::<Instant>, None);
     loop {
         let JobLocation { is_here, home, copy, may_move } =
-            locate(&node, job, first_failed.is_some()).await?;
+            node.scheduler.locate(job, first_failed.is_some()).await?;
         let waited = first_failed.map(|at| at.elapsed()).unwrap_or_default();
         if is_here && let Some(answer) = Some(here(&parts).await).filter(is_answer) {
             return Ok(answer);
@@ -110,25 +89,6 @@ pub(crate) async fn to_home(
 
 fn is_answer(response: &Response) -> bool {
     response.status() != StatusCode::BAD_GATEWAY
-}
-
-/// Also starts a search for the home, unless that seems to be up and has not been tried.
-async fn locate(node: &Node, job: JobId, is_in_doubt: bool) -> Result<JobLocation, ApiError> {
-    let location = node.handle.ask(move |magate, store, now| {
-        let (residence, copy) = (magate.residence(store, job), magate.custody(store, job));
-        let home = if let Residence::At(home) = residence {
-            store.row::<Sites>(&home).cloned()
-        } else {
-            None
-        };
-        if is_in_doubt || home.as_ref().is_none_or(|home| home.liveness == Liveness::Down) {
-            magate.look_up(store, now, job);
-        }
-        let keeps = |(_, it): (_, &Site)| it.advert.capacity.keeps_for.contains(&job.home);
-        let may_move = copy.is_some() || store.rows::<Sites>().any(keeps);
-        JobLocation { is_here: residence == Residence::Here, home, copy, may_move }
-    });
-    Ok(location.await?)
 }
 
 fn unreachable(job: JobId, failure: Option<(Site, String)>, copy: Option<Custody>) -> ApiError {

@@ -3,29 +3,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Json;
 use axum::body::HttpBody;
-use axum::extract::FromRequest;
-use axum::extract::Request;
+use axum::extract::{FromRequest, Request};
 use futures::TryStreamExt;
-use serde::de::DeserializeOwned;
-use serde::de::DeserializeSeed;
-use serde::de::Deserializer;
-use serde::de::Error;
-use serde::de::MapAccess;
-use serde::de::SeqAccess;
-use serde::de::Visitor;
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor,
+};
 use smartgrid_api::Code;
-use smartgrid_proto::Array;
-use smartgrid_proto::Size;
-use smartgrid_proto::UserName;
-use smartgrid_proto::codec;
-use smartgrid_proto::limits;
+use smartgrid_proto::{Array, Size, UserName, codec, limits};
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;

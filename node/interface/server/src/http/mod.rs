@@ -6,6 +6,7 @@ pub(crate) mod forward;
 pub(crate) mod large_json;
 pub(crate) mod listen;
 pub(crate) mod openapi;
+pub(crate) mod tokens;
 pub(crate) mod transfers;
 
 use std::fs::File;

@@ -1,8 +1,7 @@
 //! A transfer holds a blocking thread for as long as its client takes. The runtime has 512, so
 //! slow clients must not be able to hold them all; theirs wait their turn instead.
 
-use tokio::sync::Semaphore;
-use tokio::sync::SemaphorePermit;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MAX_TRANSFERS: usize = 128;
 

@@ -4,20 +4,13 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use smartgrid_api::AgreementView;
-use smartgrid_api::MAX_PAGE;
+use smartgrid_api::{AgreementView, MAX_PAGE};
 use smartgrid_formats::agreement_as_xml;
-use smartgrid_proto::Action;
-use smartgrid_proto::Needs;
-use smartgrid_proto::Plan;
-use smartgrid_proto::Point;
-use smartgrid_proto::Right;
-use smartgrid_proto::Step;
+use smartgrid_proto::{Action, Needs, Plan, Point, Right, Step};
 
 use crate::Node;
 use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
-use crate::jobs;
 
 pub(crate) async fn agreements(
     State(node): State<Arc<Node>>,
@@ -25,12 +18,11 @@ pub(crate) async fn agreements(
 ) -> Result<Json<Vec<AgreementView>>, ApiError> {
     requested.require(Right::Read)?;
     let (job, home) = (requested.id(), &node.credentials.certificate().name);
-    let plan = jobs::plan(&node, job).await?;
+    let plan = node.scheduler.plan(job).await?;
     let (mut agreements, mut next) = (Vec::new(), Some(0));
     while let Some(from) = next.filter(|_| agreements.len() < MAX_PAGE) {
         let page;
-        (page, next) =
-            node.handle.ask(move |magate, store, _| magate.agreements(store, job, from)).await??;
+        (page, next) = node.scheduler.agreements(job, from).await?;
         agreements.extend(page);
     }
     let views = agreements.into_iter().take(MAX_PAGE).map(|(agreement, site)| {

@@ -3,47 +3,26 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::ChoiceNote;
-use smartgrid_api::ExplanationView;
-use smartgrid_api::FailureNote;
-use smartgrid_api::Rating;
-use smartgrid_api::SiteNote;
-use smartgrid_api::TaskNote;
-use smartgrid_api::WaitNote;
-use smartgrid_datastore::meet::Liveness;
-use smartgrid_datastore::meet::Site;
-use smartgrid_magate::Appraisal;
-use smartgrid_magate::Choice;
-use smartgrid_magate::Explanation;
-use smartgrid_magate::Holdup;
-use smartgrid_magate::Reservation;
-use smartgrid_magate::Standing;
-use smartgrid_magate::Wait;
-use smartgrid_proto::Content;
-use smartgrid_proto::Ending;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Limit;
-use smartgrid_proto::Needs;
-use smartgrid_proto::Outcome;
-use smartgrid_proto::Plan;
-use smartgrid_proto::Right;
-use smartgrid_proto::StepName;
-use smartgrid_proto::TaskState;
+use smartgrid_api::{
+    ChoiceNote, ExplanationView, FailureNote, Rating, SiteNote, TaskNote, WaitNote,
+};
+use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_magate::{Appraisal, Choice, Explanation, Holdup, Reservation, Standing, Wait};
 use smartgrid_proto::wire::v1::Class;
+use smartgrid_proto::{
+    Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState,
+};
 
 use super::AllTasks;
 use crate::Node;
 use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
-use crate::jobs;
-use crate::sites::learned_view;
+use crate::sites::view::learned_view;
 use crate::tasks::statistics::StatisticsCache;
 use crate::tasks::view::task_view;
 
@@ -70,11 +49,8 @@ pub(crate) async fn explain(
     requested: RequestedJob,
 ) -> Result<Json<ExplanationView>, ApiError> {
     let (Query(options), job, may_read) = (options?, requested.id(), requested.may(Right::Read));
-    let asked = node.handle.ask(move |magate, store, now| {
-        (magate.explain(store, now, job), magate.choices(store, now, job))
-    });
-    let (explanation, choices) = asked.await?;
-    let names_steps = may_read && jobs::plan(&node, job).await?.only_command().is_none();
+    let (explanation, choices) = node.scheduler.explain(job).await?;
+    let names_steps = may_read && node.scheduler.plan(job).await?.only_command().is_none();
     let mut notes = notes(&explanation, may_read);
     if requested.custody.as_ref().is_some_and(|it| it.is_paused) && !requested.status.has_ended() {
         notes.push("it decides nothing more until a keeper holds all that has happened".into());
@@ -101,7 +77,7 @@ pub(crate) async fn explain(
             .collect(),
         holdups: explanation.holdups.into_iter().map(holdup).collect(),
         failures: failures(&node, job, tasks, wanted, may_read).await?,
-        selection: choices?.into_iter().map(|it| choice_note(it, names_steps, may_read)).collect(),
+        selection: choices.into_iter().map(|it| choice_note(it, names_steps, may_read)).collect(),
     }))
 }
 

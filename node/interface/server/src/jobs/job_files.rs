@@ -4,40 +4,22 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
 use axum::extract::State;
-use smartgrid_api::Code;
-use smartgrid_api::JobFileRequest;
-use smartgrid_api::JobFileView;
-use smartgrid_api::Problem;
-use smartgrid_api::SubmitRequest;
-use smartgrid_api::Submitted;
-use smartgrid_formats::Diagnostic;
-use smartgrid_formats::Draft;
-use smartgrid_formats::Files;
-use smartgrid_formats::read_job;
-use smartgrid_proto::Entry;
-use smartgrid_proto::Job;
-use smartgrid_proto::Plan;
-use smartgrid_proto::RelPath;
-use smartgrid_proto::limits;
-use smartgrid_staging::Staging;
-use smartgrid_staging::UploadOrigin;
-use smartgrid_staging::UploadedFolder;
-use smartgrid_staging::check_directives;
+use axum::{Extension, Json};
+use smartgrid_api::{
+    Code, JobFileRequest, JobFileView, MAX_PAGE, Problem, SubmitRequest, Submitted,
+};
+use smartgrid_formats::{Diagnostic, Draft, Files, read_job};
+use smartgrid_proto::{Entry, Job, Plan, RelPath, limits};
+use smartgrid_staging::{Staging, UploadOrigin, UploadedFolder, check_directives};
 use tokio::task::spawn_blocking;
 
-use super::explain;
-use super::submit;
+use super::{explain, submit};
 use crate::Node;
-use crate::files::upload::require_uploads;
 use crate::files::upload::upload;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
-use crate::http::large_json::LargeBodyPermit;
-use crate::http::large_json::LargeJson;
-use crate::http::large_json::large_body_permit;
+use crate::http::large_json::{LargeBodyPermit, LargeJson, large_body_permit};
 
 const FIX_HINT: &str = "mend the job file, or send what it names along with it";
 
@@ -47,7 +29,7 @@ pub(crate) async fn check(
     LargeJson(request, permit): LargeJson<JobFileRequest>,
 ) -> Result<Json<JobFileView>, ApiError> {
     let JobFileRequest { path, files, .. } = request;
-    let sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?;
+    let sites = node.scheduler.sites().await?;
     let StagedJob { format, plan, mut warnings, _permit, .. } =
         read(&node, &caller, permit, path, files).await?;
     warnings.extend(explain::warnings(&plan, &sites));
@@ -106,7 +88,10 @@ async fn read(
         return Err(ApiError::new(Code::Invalid, message));
     }
     // A message may quote a file, so none is read before it is known to be the caller's.
-    require_uploads(node, caller, &files).await?;
+    for page in files.chunks(MAX_PAGE) {
+        let user = caller.user().cloned();
+        node.scheduler.require_uploads(node.files.clone(), user, page.to_vec()).await?;
+    }
     let (store, home) = (node.files.clone(), node.id().tag());
     let permit = match permit {
         Some(permit) => permit,

@@ -2,26 +2,16 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
-use axum::extract::OriginalUri;
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{OriginalUri, Query, State};
 use axum::http::Uri;
 use axum::http::header::LINK;
-use axum::response::IntoResponse;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
-use smartgrid_api::JobQuery;
-use smartgrid_api::JobView;
-use smartgrid_api::MAX_PAGE;
-use smartgrid_magate::Among;
-use smartgrid_magate::Status;
-use smartgrid_proto::HomeTag;
-use smartgrid_proto::JobId;
-use smartgrid_proto::JobState;
-use smartgrid_proto::UserName;
+use smartgrid_api::{JobQuery, JobView, MAX_PAGE};
+use smartgrid_magate::{Among, Status};
+use smartgrid_proto::{HomeTag, JobId, JobState, UserName};
 
 use super::view::job_view;
 use crate::Node;
@@ -94,10 +84,8 @@ impl Filter {
     ) -> Result<(Vec<Status>, Option<JobId>), ApiError> {
         let (mut found, mut examined, mut size) = (Vec::new(), 0, limit);
         while found.len() < limit && examined < MAX_EXAMINED {
-            let (among, below) = (self.among(), before.map_or(u64::MAX, |job| job.number));
-            let page =
-                node.handle.ask(move |magate, store, _| magate.jobs(store, &among, below, size));
-            let page = page.await??;
+            let below = before.map_or(u64::MAX, |job| job.number);
+            let page = node.scheduler.jobs(self.among(), below, size).await?;
             let is_last = page.len() < size;
             for job in page.into_iter().rev() {
                 if found.len() == limit {

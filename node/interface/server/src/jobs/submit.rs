@@ -4,32 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::Extension;
-use axum::Json;
 use axum::extract::State;
-use smartgrid_api::SubmitRequest;
-use smartgrid_api::Submitted;
-use smartgrid_datastore::Store;
-use smartgrid_magate::MaGate;
-use smartgrid_magate::Refused;
-use smartgrid_magate::Submission;
-use smartgrid_magate::User;
-use smartgrid_magate::has_uploaded;
-use smartgrid_proto::Blob;
-use smartgrid_proto::Hash;
-use smartgrid_proto::HomeTag;
-use smartgrid_proto::Job;
-use smartgrid_proto::Keypair;
-use smartgrid_proto::Plan;
-use smartgrid_proto::RelPath;
-use smartgrid_proto::UserName;
+use axum::{Extension, Json};
+use smartgrid_api::{SubmitRequest, Submitted};
+use smartgrid_magate::{Refused, Submission, User};
+use smartgrid_proto::{Blob, Hash, Job, Keypair, Plan, RelPath, UserName};
 use tokio::task::spawn_blocking;
 
-use super::explain;
 use crate::Node;
-use crate::files::upload::not_uploaded;
 use crate::http::access::Caller;
-use crate::http::error::ApiError;
+use crate::http::error::{ApiError, not_uploaded};
 use crate::http::large_json::LargeJson;
 
 pub(crate) async fn post_job(
@@ -55,23 +39,7 @@ pub(crate) async fn submit(
     let owner = owner.or(user.as_ref().map(|user| user.key));
     let submission =
         Submission { plan, owner, user, idempotency_key, at: SystemTime::now().into() };
-    let (home, is_full) = (node.id().tag(), node.room.is_full());
-    let answer = node.handle.ask(move |magate, store, now| {
-        if let Some(user) = &submission.user {
-            check_rights(magate, store, (&user.name, home), submission.plan.job())?;
-        }
-        magate.set_disk_full(store, now, is_full)?;
-        let id = magate.submit(store, now, submission)?;
-        let plan = magate.plan(store, id)?;
-        let warnings = plan.map(|plan| explain::warnings(&plan, &magate.sites(store)));
-        let is_replicated = magate.custody(store, id).is_some();
-        Ok::<_, ApiError>((Submitted { id, warnings: warnings.unwrap_or_default() }, is_replicated))
-    });
-    let (submitted, is_replicated) = answer.await??;
-    if is_replicated {
-        node.until_held(submitted.id).await?;
-    }
-    Ok(submitted)
+    node.scheduler.submit(submission, node.room.is_full()).await
 }
 
 /// Whether it takes less to check a job than to hand that to another thread.
@@ -89,28 +57,8 @@ fn check(node: &Node, job: Job) -> Result<Plan, ApiError> {
     Ok(plan)
 }
 
-/// A user's job names only their own files and jobs. Those of others are as good as absent.
-fn check_rights(
-    magate: &MaGate,
-    store: &Store,
-    (user, home): (&UserName, HomeTag),
-    job: &Job,
-) -> Result<(), ApiError> {
-    for (blob, path) in inputs(job) {
-        if !has_uploaded(store, user, blob.hash)? {
-            return Err(not_uploaded(path));
-        }
-    }
-    for &other in &job.after {
-        if magate.status(store, other)?.is_none_or(|it| it.user_at(home) != Some(user)) {
-            return Err(Refused::NoSuchJob(other).into());
-        }
-    }
-    Ok(())
-}
-
 /// Each file that a job is sent, with one of its paths.
-fn inputs(job: &Job) -> BTreeMap<Blob, &RelPath> {
+pub(crate) fn inputs(job: &Job) -> BTreeMap<Blob, &RelPath> {
     let entries = job.steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
     entries.filter_map(|entry| Some((entry.blob()?, &entry.path))).collect()
 }

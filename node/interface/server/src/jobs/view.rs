@@ -1,15 +1,7 @@
 //! From what the MaGate reports of a job to what the API shows.
 
-use smartgrid_api::CustodyView;
-use smartgrid_api::HolderView;
-use smartgrid_api::JobView;
-use smartgrid_api::SiteCounts;
-use smartgrid_api::TaskCounts;
-use smartgrid_magate::Custody;
-use smartgrid_magate::Keeper;
-use smartgrid_magate::SiteTally;
-use smartgrid_magate::Status;
-use smartgrid_magate::Tally;
+use smartgrid_api::{CustodyView, HolderView, JobView, SiteCounts, TaskCounts};
+use smartgrid_magate::{Custody, Keeper, SiteTally, Status, Tally};
 
 /// `may_read` is whether the caller may see what the job runs.
 pub(crate) fn job_view(status: &Status, may_read: bool) -> JobView {

@@ -5,39 +5,31 @@
 
 use std::fmt::Write;
 use std::io;
-use std::sync::Arc;
-use std::sync::LazyLock;
-use std::time::Duration;
-use std::time::Instant;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use axum::Extension;
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
 use axum::http::HeaderMap;
-use axum::http::header::CACHE_CONTROL;
-use axum::http::header::CONTENT_TYPE;
-use axum::http::header::HeaderName;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smartgrid_proto::SiteId;
 use smartgrid_transport::random;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use crate::Node;
-use crate::Stopping;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
 use crate::http::piped_body;
 use crate::jobs::view::job_view;
-use crate::journal::JournalPosition;
-use crate::sites;
+use crate::scheduler::journal::JournalPosition;
+use crate::{Node, Stopping};
 
 /// The least time between two events about one job, and about one site.
 const JOB_INTERVAL: Duration = Duration::from_millis(250);
@@ -65,7 +57,7 @@ pub(crate) async fn events(
 ) -> Result<impl IntoResponse, ApiError> {
     let Query(EventOptions { after }) = options?;
     let after = headers.get("last-event-id").and_then(|it| it.to_str().ok()).or(after.as_deref());
-    let (position, (pieces, body)) = (node.handle.journal().end(Instant::now()), piped_body());
+    let (position, (pieces, body)) = (node.scheduler.journal().end(Instant::now()), piped_body());
     let mut stream =
         EventStream { node, caller, position, sites: Vec::new(), unsent: String::new() };
     match after.filter(|id| !id.is_empty()).map(position_of) {
@@ -123,7 +115,7 @@ impl EventStream {
 
     /// Adds a page of the jobs that have changed, and says whether there may be more.
     async fn add_jobs(&mut self) -> Result<bool, ApiError> {
-        let changed = self.node.handle.journal().after(self.position, PAGE, Instant::now());
+        let changed = self.node.scheduler.journal().after(self.position, PAGE, Instant::now());
         let Some(changed) = changed else {
             self.reset("too much has happened since that event");
             return Ok(false);
@@ -132,14 +124,13 @@ impl EventStream {
             return Ok(false);
         }
         let is_behind = changed.len() == PAGE;
-        let statuses = self.node.handle.ask(|magate, store, _| {
-            Vec::from_iter(changed.into_iter().map(|(at, job)| (at, magate.status(store, job))))
-        });
-        for (position, status) in statuses.await? {
+        let (positions, jobs): (Vec<_>, _) = changed.into_iter().unzip();
+        let statuses = self.node.scheduler.statuses(jobs).await?;
+        for (position, status) in positions.into_iter().zip(statuses) {
             self.position = position;
             // Other nodes' jobs that are merely kept here are not this node's to list.
             let here = self.node.id().tag();
-            if let Some(job) = status?.filter(|it| it.id.home == here && self.caller.sees(it, here))
+            if let Some(job) = status.filter(|it| it.id.home == here && self.caller.sees(it, here))
             {
                 self.add("job", &in_json(&job_view(&job, true)));
             }
@@ -149,7 +140,7 @@ impl EventStream {
 
     /// Adds the sites that have changed; all of them at first, and when one comes or goes.
     async fn add_sites(&mut self) -> Result<(), ApiError> {
-        let views = sites::site_views(&self.node).await?;
+        let views = self.node.scheduler.site_views(self.node.network.revocations()).await?;
         let sites = Vec::from_iter(views.iter().map(|site| (site.id, in_json(site))));
         let before = std::mem::take(&mut self.sites);
         if sites.iter().map(|it| it.0).eq(before.iter().map(|it| it.0)) {
@@ -164,7 +155,7 @@ impl EventStream {
 
     /// Tells the listener to read the jobs afresh, and goes on from now.
     fn reset(&mut self, reason: &str) {
-        self.position = self.node.handle.journal().end(Instant::now());
+        self.position = self.node.scheduler.journal().end(Instant::now());
         self.add("reset", &in_json(&json!({ "reason": reason })));
     }
 

@@ -1,14 +1,10 @@
 //! What only the event loop sees, and counts for `/metrics`: ants, and commits.
 
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use smartgrid_magate::Histogram;
-use smartgrid_proto::wire::v1::Errand;
-use smartgrid_proto::wire::v1::NestMessage;
+use smartgrid_proto::wire::v1::{Errand, NestMessage};
 
 /// A handle on the counts.
 #[derive(Debug, Clone)]

@@ -8,21 +8,17 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use smartgrid_api::SiteState;
-use smartgrid_api::SiteView;
-use smartgrid_magate::Counters;
-use smartgrid_magate::Histogram;
-use smartgrid_magate::Metrics;
+use smartgrid_api::{SiteState, SiteView};
+use smartgrid_magate::{Counters, Histogram, Metrics};
 use smartgrid_proto::Closure;
 
 use super::loop_metrics::LoopCounts;
 use crate::Node;
 use crate::http::error::ApiError;
-use crate::sites;
 
 pub(crate) async fn metrics(State(node): State<Arc<Node>>) -> Result<impl IntoResponse, ApiError> {
-    let metrics = node.handle.ask(|magate, _, now| magate.metrics(now)).await?;
-    let sites = sites::site_views(&node).await?;
+    let metrics = node.scheduler.metrics().await?;
+    let sites = node.scheduler.site_views(node.network.revocations()).await?;
     let (name, version) = (&node.credentials.certificate().name, env!("CARGO_PKG_VERSION"));
     let mut page = MetricsText::default();
     page.gauge("node_info", "Which node this is.")

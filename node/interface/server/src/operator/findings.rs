@@ -7,20 +7,12 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use futures::future::join_all;
-use smartgrid_api::Finding;
-use smartgrid_api::Level;
+use smartgrid_api::{Finding, Level};
 use smartgrid_backends::Fault;
-use smartgrid_datastore::meet::Liveness;
-use smartgrid_datastore::meet::Site;
+use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_network::Probe;
-use smartgrid_proto::Address;
-use smartgrid_proto::Advert;
-use smartgrid_proto::Capacity;
-use smartgrid_proto::Closure;
-use smartgrid_proto::SiteName;
-use smartgrid_proto::Span;
+use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
 
-use super::plugins;
 use crate::Node;
 use crate::http::error::ApiError;
 
@@ -34,12 +26,12 @@ pub(crate) async fn findings(
     State(node): State<Arc<Node>>,
 ) -> Result<Json<Vec<Finding>>, ApiError> {
     let (sites, refusals) =
-        node.handle.ask(|magate, store, _| (magate.sites(store), magate.batch_refusals())).await?;
+        tokio::try_join!(node.scheduler.sites(), node.scheduler.batch_refusals())?;
     let mut findings = node.findings.clone();
     if let Some(runner) = &node.runner {
         add_faults(&mut findings, runner.check().await);
     }
-    findings.extend(node.handle.ask(|magate, _, _| plugins::findings(magate)).await?);
+    findings.extend(node.scheduler.plugin_findings().await?);
     let Some((own, others)) = sites.split_first() else { return Ok(Json(findings)) };
     if own.advert.capacity.closed == Some(Closure::Drained) {
         findings.push(Finding::warning(

@@ -1,17 +1,19 @@
 //! What `doctor` is told of the operator's policy scripts and monitors.
 
-use smartgrid_api::Finding;
-use smartgrid_magate::MaGate;
-use smartgrid_magate::MonitorHealth;
-use smartgrid_magate::ScriptHealth;
+use std::collections::BTreeMap;
 
-pub(crate) fn findings(magate: &MaGate) -> Vec<Finding> {
-    let [ranking, admission] = magate.scripts();
+use smartgrid_api::Finding;
+use smartgrid_magate::{MonitorHealth, ScriptHealth};
+
+pub(crate) fn findings(
+    [ranking, admission]: [Option<ScriptHealth>; 2],
+    monitors: &BTreeMap<String, MonitorHealth>,
+) -> Vec<Finding> {
     let scripts = [
         ranking.map(|it| script(it, "ranks the sites", "the built-in ranking holds")),
         admission.map(|it| script(it, "answers other sites' offers", "such offers are declined")),
     ];
-    let monitors = magate.monitors().iter().map(|(name, health)| monitor(name, health));
+    let monitors = monitors.iter().map(|(name, health)| monitor(name, health));
     scripts.into_iter().flatten().chain(monitors).collect()
 }
 

@@ -4,36 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::Path;
-use axum::extract::State;
-use axum::extract::rejection::JsonRejection;
-use axum::extract::rejection::PathRejection;
-use smartgrid_api::AntFate;
-use smartgrid_api::AntReport;
-use smartgrid_api::Code;
-use smartgrid_api::MAX_WAIT;
-use smartgrid_api::MishapView;
-use smartgrid_api::ReleaseRequest;
-use smartgrid_api::ReleaseView;
-use smartgrid_api::Released;
-use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::scripted::Expeditions;
+use axum::extract::rejection::{JsonRejection, PathRejection};
+use axum::extract::{Path, State};
+use smartgrid_api::{
+    AntFate, AntReport, Code, MAX_WAIT, MishapView, ReleaseRequest, ReleaseView, Released,
+};
 use smartgrid_datastore::meet::scripted::Homecoming;
-use smartgrid_datastore::meet::scripted::Releases;
 use smartgrid_proto::Stamp;
-use smartgrid_proto::wire::v1::scripted::Fate;
-use smartgrid_proto::wire::v1::scripted::Mishap;
-use smartgrid_proto::wire::v1::scripted::Observation;
-use smartgrid_proto::wire::v1::scripted::Release;
-use smartgrid_script::Species;
-use smartgrid_script::Terms;
+use smartgrid_proto::wire::v1::scripted::{Fate, Mishap, Observation, Release};
+use smartgrid_script::{Species, Terms};
 use tokio::task::spawn_blocking;
-use tokio::time::Instant;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::info;
 
 use crate::Node;
 use crate::http::error::ApiError;
+use crate::scheduler::sites::ReleaseState;
 
 /// How often a waiting request checks whether its ants are done.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -45,10 +31,7 @@ pub(crate) async fn release(
     let Json(ReleaseRequest { source, arguments, hops, lifetime }) = request?;
     let terms = Terms::new(hops, lifetime).map_err(|fault| ApiError::new(Code::Invalid, fault))?;
     Species::compile(&source, &arguments).map_err(|fault| ApiError::new(Code::Invalid, fault))?;
-    let released = node
-        .handle
-        .ask(move |magate, store, now| magate.release(store, now, source, arguments, terms));
-    let id = id(released.await?);
+    let id = id(node.scheduler.release_ants(source, arguments, terms).await?);
     info!(release = id, "ants released");
     Ok(Json(Released { id }))
 }
@@ -64,18 +47,15 @@ pub(crate) async fn outcome(
             .hint("it remembers its last 16, until it restarts")
     };
     let stamp = stamp(&wanted).ok_or_else(unknown)?;
-    let look = move |store: &Store| match store.row::<Expeditions>(&stamp) {
-        Some(it) => Some(it.homecoming.clone().map(|end| (it.release.clone(), end))),
-        None => store.row::<Releases>(&stamp).map(|_| None),
-    };
     while began.elapsed() < MAX_WAIT.duration() {
-        match node.handle.ask(move |_, store, _| look(store)).await?.ok_or_else(unknown)? {
+        match node.scheduler.release_state(stamp).await? {
+            ReleaseState::Unknown => return Err(unknown()),
             // Summing up many reports takes too long for the node's one thread.
-            Some((release, end)) => {
+            ReleaseState::Done(release, end) => {
                 let made = spawn_blocking(move || view(&release, &end)).await;
                 return Ok(Json(made?));
             }
-            None => sleep(POLL_INTERVAL).await,
+            ReleaseState::UnderWay => sleep(POLL_INTERVAL).await,
         }
     }
     Ok(Json(ReleaseView { id: id(stamp), ..ReleaseView::default() }))

@@ -6,15 +6,10 @@ use std::time::SystemTime;
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use smartgrid_api::Code;
-use smartgrid_api::InviteRequest;
-use smartgrid_api::Invited;
+use smartgrid_api::{Code, InviteRequest, Invited};
 use smartgrid_datastore::meet::Liveness;
 use smartgrid_magate::Terms;
-use smartgrid_proto::Address;
-use smartgrid_proto::Invite;
-use smartgrid_proto::Timestamp;
-use smartgrid_proto::Voucher;
+use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
 use smartgrid_transport::random;
 
 use crate::Node;
@@ -29,7 +24,7 @@ pub(crate) async fn invite(
 ) -> Result<Json<Invited>, ApiError> {
     let Json(request) = request?;
     check(&node, &request)?;
-    let mut sites = node.handle.ask(|magate, store, _| magate.sites(store)).await?.into_iter();
+    let mut sites = node.scheduler.sites().await?.into_iter();
     let addresses = sites.next().map(|own| own.advert.addresses.clone()).unwrap_or_default();
     if addresses.is_empty() {
         return Err(ApiError::new(
@@ -49,11 +44,7 @@ pub(crate) async fn invite(
 
     let InviteRequest { uses, expires, delegate } = request;
     let (voucher, expires) = (Voucher(random()), Timestamp::from(SystemTime::now()) + expires);
-    node.handle
-        .ask(move |magate, store, _| {
-            magate.invite(store, voucher, Terms { expires, uses, delegate })
-        })
-        .await?;
+    node.scheduler.invite(voucher, Terms { expires, uses, delegate }).await?;
 
     let community = node.credentials.certificate().community;
     let invite = Invite { community, inviter: node.id(), addresses, others, voucher }.to_string();

@@ -3,31 +3,21 @@
 //! A revocation is drafted first and then handed in, so that a root key can sign it in between
 //! without ever reaching the node.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use smartgrid_api::Code;
-use smartgrid_api::DraftRequest;
-use smartgrid_api::RevokeRequest;
-use smartgrid_api::Revoked;
-use smartgrid_proto::Credentials;
-use smartgrid_proto::Revocation;
-use smartgrid_proto::SiteId;
-use smartgrid_proto::Untrusted;
+use smartgrid_api::{Code, DraftRequest, RevokeRequest, Revoked};
+use smartgrid_proto::{Credentials, Revocation, SiteId, Untrusted};
 
 use crate::Node;
 use crate::http::error::ApiError;
 
 /// The credentials of the known sites that are members.
 async fn members(node: &Node) -> Result<Vec<Credentials>, ApiError> {
-    let (sites, revoked) = (
-        node.handle.ask(|magate, store, _| magate.sites(store)).await?,
-        node.network.revocations(),
-    );
+    let (sites, revoked) = (node.scheduler.sites().await?, node.network.revocations());
     Ok(sites
         .into_iter()
         .map(|site| site.advert.credentials.clone())
@@ -54,7 +44,7 @@ pub(crate) async fn draft(
         |it: &&Credentials| it.certificate().site.answers_to(&it.certificate().name, &word);
     let mut meant = Vec::from_iter(members.iter().filter(is_meant).cloned());
     if let (true, Ok(name)) = (meant.is_empty(), word.parse()) {
-        meant.extend(node.handle.ask(move |magate, store, _| magate.invitee(store, &name)).await??);
+        meant.extend(node.scheduler.invitee(name).await?);
     }
     if meant.is_empty() {
         let out = revoked.iter().map(|it| &it.credentials).filter(is_meant);
@@ -99,7 +89,7 @@ pub(crate) async fn revoke(
         }
     })?;
     // The answer must wait until it is on disk.
-    node.handle.ask(move |magate, store, now| magate.revoked(store, now, &revocation, &[])).await?;
+    node.scheduler.record_revocation(revocation).await?;
 
     let revoked = node.network.revocations();
     let below = before.iter().filter(|member| invited_by(site.site, member).is_some());

@@ -5,48 +5,28 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use bytes::BufMut;
-use bytes::Bytes;
-use bytes::BytesMut;
+use bytes::{BufMut, Bytes, BytesMut};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Serialize;
-use smartgrid_api::Code;
-use smartgrid_api::LogFrame;
-use smartgrid_magate::Residence;
+use serde::{Deserialize, Serialize};
+use smartgrid_api::{Code, LogFrame};
 use smartgrid_magate::TaskReport;
-use smartgrid_proto::Attempt;
-use smartgrid_proto::AttemptId;
-use smartgrid_proto::Content;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Plan;
-use smartgrid_proto::Right;
-use smartgrid_proto::SiteId;
-use smartgrid_proto::Size;
-use smartgrid_proto::StepName;
-use smartgrid_proto::Stream;
-use smartgrid_proto::TaskIndex;
-use smartgrid_proto::TaskState;
+use smartgrid_proto::{
+    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
+    TaskState,
+};
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
-use tokio::time::Instant;
-use tokio::time::sleep_until;
+use tokio::time::{Instant, sleep_until};
 
 use super::step_id;
-use crate::Node;
-use crate::Stopping;
-use crate::http::access;
 use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
+use crate::http::error::{ApiError, not_at_home};
 use crate::http::piped_body;
-use crate::jobs::custody::not_at_home;
-use crate::jobs::plan;
-use crate::jobs::task_reports;
+use crate::{Node, Stopping};
 
 /// How often a followed task's site is asked for more.
 const POLL: Duration = Duration::from_millis(150);
@@ -80,16 +60,13 @@ pub(crate) async fn logs(
     let (Query(options), job) = (options?, requested.id());
     requested.require(Right::Read)?;
     if let Some(task) = options.task
-        && task_reports(&node, job, task, 1)
-            .await?
-            .first()
-            .is_none_or(|report| report.index != task)
+        && node.scheduler.task(job, task).await?.is_none()
     {
         return Err(ApiError::new(Code::NotFound, format!("job {job} has no task {task}"))
             .hint("`smartgrid tasks` lists them"));
     }
     let filter = match &options.step {
-        Some(step) => Some(StepFilter::step(&*plan(&node, job).await?, job, step)?),
+        Some(step) => Some(StepFilter::step(&*node.scheduler.plan(job).await?, job, step)?),
         None => None,
     };
     let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
@@ -107,7 +84,7 @@ pub(crate) async fn logs(
         tokio::select! {
             sent = sender.send_all(options, filter) => match sent {
                 // The client is to see that the node has gone, and may come back.
-                Err(problem) if node.handle.has_stopped() => drop(frames.send(Err(problem.into())).await),
+                Err(problem) if node.scheduler.has_stopped() => drop(frames.send(Err(problem.into())).await),
                 Err(problem) => drop(sender.send_json(LogFrame::Problem, &problem.0).await),
                 Ok(()) => {}
             },
@@ -162,19 +139,21 @@ impl LogSender<'_> {
         LogOptions { task, from, follow, .. }: LogOptions,
         filter: Option<StepFilter>,
     ) -> Result<(), ApiError> {
-        let mut changes = self.node.handle.changes(self.job);
+        let mut changes = self.node.scheduler.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
         let (mut next_poll, mut has_ended) = (Instant::now() + POLL, false);
         loop {
-            let reports =
-                task_reports(self.node, self.job, next, if task.is_some() { 1 } else { PAGE })
-                    .await?;
+            let reports = self
+                .node
+                .scheduler
+                .tasks(self.job, next, if task.is_some() { 1 } else { PAGE })
+                .await?;
             if reports.is_empty() {
                 // A flow may still grow, and may have done so between that look and this one.
                 if !follow || has_ended {
                     return Ok(());
                 }
-                has_ended = access::status(self.node, self.job).await?.has_ended();
+                has_ended = self.node.scheduler.status(self.job).await?.has_ended();
                 if !has_ended {
                     changes.next().await;
                 }
@@ -210,7 +189,7 @@ impl LogSender<'_> {
         if self.send_live(report).await? {
             return Ok(());
         }
-        match task_reports(self.node, self.job, report.index, 1).await?.first() {
+        match self.node.scheduler.tasks(self.job, report.index, 1).await?.first() {
             Some(report) if report.state.has_ended() => self.send_rest(report).await,
             _ => {
                 self.note(format!(
@@ -284,13 +263,8 @@ impl LogSender<'_> {
 
     /// Sites show a running task's output to its job's home alone, so the client must follow that.
     async fn still_home(&self) -> Result<(), ApiError> {
-        let job = self.job;
-        let residence = self.node.handle.ask(move |magate, store, _| magate.residence(store, job));
-        if self.was_home && residence.await? != Residence::Here {
-            Err(not_at_home(job))
-        } else {
-            Ok(())
-        }
+        let has_moved = self.was_home && !self.node.scheduler.is_home_of(self.job).await?;
+        if has_moved { Err(not_at_home(self.job)) } else { Ok(()) }
     }
 
     async fn peek(

@@ -7,35 +7,21 @@ pub(crate) mod view;
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::Deserializer;
 use serde::de::IntoDeserializer;
-use smartgrid_api::Code;
-use smartgrid_api::TaskView;
-use smartgrid_magate::TaskReport;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Plan;
-use smartgrid_proto::Right;
-use smartgrid_proto::SiteName;
-use smartgrid_proto::StepId;
-use smartgrid_proto::StepName;
-use smartgrid_proto::TaskIndex;
-use smartgrid_proto::TaskState;
+use serde::{Deserialize, Deserializer};
+use smartgrid_api::{Code, TaskView};
+use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex, TaskState};
 
-use self::statistics::GroupKey;
-use self::statistics::StatisticsCache;
+use self::statistics::{GroupKey, StatisticsCache};
 use self::view::task_view;
 use crate::Node;
 use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
 use crate::http::page_size;
-use crate::jobs;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -73,7 +59,7 @@ pub(crate) async fn list(
     let step = match step {
         Some(name) => {
             requested.require(Right::Read)?;
-            Some(step_id(&*jobs::plan(&node, requested.id()).await?, requested.id(), &name)?)
+            Some(step_id(&*node.scheduler.plan(requested.id()).await?, requested.id(), &name)?)
         }
         None => None,
     };
@@ -83,9 +69,9 @@ pub(crate) async fn list(
         if is_filtered {
             return Err(ApiError::new(Code::Invalid, "`name` takes no other filter"));
         }
-        named(&node, requested.id(), name, (from, limit)).await?
+        node.scheduler.tasks_named(requested.id(), name, (from, limit)).await?
     } else if !is_filtered {
-        jobs::task_reports(&node, requested.id(), from, limit).await?
+        node.scheduler.tasks(requested.id(), from, limit).await?
     } else {
         let is_wanted = move |group: &GroupKey| {
             (state.is_empty() || state.contains(&group.state))
@@ -96,27 +82,6 @@ pub(crate) async fn list(
     };
     let may_read = requested.may(Right::Read);
     Ok(Json(reports.iter().map(|report| task_view(report, may_read)).collect()))
-}
-
-async fn named(
-    node: &Node,
-    job: JobId,
-    name: String,
-    (first, limit): (TaskIndex, usize),
-) -> Result<Vec<TaskReport>, ApiError> {
-    let (mut reports, mut next) = (Vec::new(), Some(first));
-    while let Some(from) = next.filter(|_| reports.len() < limit) {
-        let name = name.clone();
-        let found;
-        (found, next) = node
-            .read(job, move |magate, store, _| magate.tasks_named(store, job, &name, from))
-            .await??;
-        for index in found.into_iter().filter(|&index| index >= first).take(limit - reports.len()) {
-            let report = jobs::task_reports(node, job, index, 1).await?;
-            reports.extend(report.into_iter().filter(|report| report.index == index));
-        }
-    }
-    Ok(reports)
 }
 
 /// The step that a caller has named.

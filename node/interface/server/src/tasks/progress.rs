@@ -2,24 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
 use axum::extract::State;
-use smartgrid_api::FlowView;
-use smartgrid_api::PartView;
-use smartgrid_api::StepView;
-use smartgrid_api::TaskCounts;
-use smartgrid_api::TimelineView;
-use smartgrid_proto::Right;
-use smartgrid_proto::Step;
-use smartgrid_proto::StepName;
-use smartgrid_proto::TaskState;
+use axum::{Extension, Json};
+use smartgrid_api::{FlowView, PartView, StepView, TaskCounts, TimelineView};
+use smartgrid_proto::{Right, Step, StepName, TaskState};
 
 use super::statistics::StatisticsCache;
 use crate::Node;
 use crate::http::access::RequestedJob;
 use crate::http::error::ApiError;
-use crate::jobs;
 
 pub(crate) async fn flow(
     State(node): State<Arc<Node>>,
@@ -27,7 +18,7 @@ pub(crate) async fn flow(
     requested: RequestedJob,
 ) -> Result<Json<FlowView>, ApiError> {
     requested.require(Right::Read)?;
-    let plan = jobs::plan(&node, requested.id()).await?;
+    let plan = node.scheduler.plan(requested.id()).await?;
     let mut steps = Vec::from_iter(plan.job().steps.iter().map(step));
     for (group, count) in cache.get(&node, &requested).await?.counts() {
         let tasks = &mut steps[group.step].tasks;

@@ -1,11 +1,8 @@
 //! From what the MaGate reports of a task to what the API shows.
 
-use smartgrid_api::FAILED_DIRECTORY;
-use smartgrid_api::TaskView;
+use smartgrid_api::{FAILED_DIRECTORY, TaskView};
 use smartgrid_magate::TaskReport;
-use smartgrid_proto::Ending;
-use smartgrid_proto::TaskState;
-use smartgrid_proto::Values;
+use smartgrid_proto::{Ending, TaskState, Values};
 
 /// Where `fetch` puts a task's files. A skeleton's own directory is for what it yields, so its
 /// tasks have one beside it. What a failed task has left is set apart from the results.

@@ -2,12 +2,8 @@
 
 use std::io;
 
-use smartgrid_formats::tes::FileType;
-use smartgrid_formats::tes::Task;
-use smartgrid_proto::ContainerPath;
-use smartgrid_proto::Entry;
-use smartgrid_proto::EntryKind;
-use smartgrid_proto::JobId;
+use smartgrid_formats::tes::{FileType, Task};
+use smartgrid_proto::{ContainerPath, Entry, EntryKind, JobId};
 
 use super::record::Written;
 use super::storage::AllowedPath;

@@ -1,18 +1,10 @@
 //! Bringing a task's inputs into the file store.
 
 use std::collections::BTreeSet;
-use std::io;
-use std::io::Read;
+use std::io::{self, Read};
 
-use smartgrid_formats::tes::FileType;
-use smartgrid_formats::tes::Lowering;
-use smartgrid_formats::tes::Source;
-use smartgrid_formats::tes::Task;
-use smartgrid_proto::Entry;
-use smartgrid_proto::EntryKind;
-use smartgrid_proto::Plan;
-use smartgrid_proto::RelPath;
-use smartgrid_proto::limits;
+use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
+use smartgrid_proto::{Entry, EntryKind, Plan, RelPath, limits};
 use tokio_util::sync::CancellationToken;
 
 use super::storage::InputEntry;

@@ -2,28 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::Json;
-use axum::extract::Query;
-use axum::extract::State;
 use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde::de::IntoDeserializer;
-use serde::de::value;
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use smartgrid_api::Code;
-use smartgrid_datastore::Store;
-use smartgrid_datastore::StoreError;
-use smartgrid_magate::MaGate;
 use smartgrid_proto::JobId;
 
 use super::record::Record;
-use super::record::Records;
 use super::state;
-use super::state::TaskSnapshot;
-use super::view;
-use super::view::TesTaskView;
-use super::view::TesView;
+use super::view::{self, TesTaskView, TesView};
 use crate::Node;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
@@ -33,8 +22,6 @@ const PAGE: usize = 256;
 const MAX_PAGE: usize = 2047;
 /// A page ends early once it has more bytes than this.
 const MAX_BYTES: usize = 16 << 20;
-/// How many records one call on the event loop reads.
-const RECORDS_PER_CALL: usize = 128;
 
 #[derive(Serialize)]
 pub(super) struct TesTaskPage {
@@ -69,10 +56,9 @@ pub(super) async fn list(
         (options.page_token.or(Some(first)), Vec::<TesTaskView>::new(), 0);
     while let Some(end) = before {
         let (wanted, asker) = (Arc::clone(&options), caller.clone());
-        let found =
-            node.handle.ask(move |magate, store, _| wanted.find(magate, store, &asker, end));
-        let (found, rest) = found.await??;
-        for task in found {
+        let is_wanted = move |record: &Record| record.is_seen_by(&asker) && wanted.admits(record);
+        let (found, rest) = node.scheduler.tes_tasks(end, is_wanted).await?;
+        for task in found.into_iter().filter(|it| options.has_state(it)) {
             if tasks.len() == options.page_size.unwrap_or(PAGE) || bytes > MAX_BYTES {
                 return Ok(Json(TesTaskPage {
                     next_page_token: tasks.last().map(|it| it.id),
@@ -84,7 +70,7 @@ pub(super) async fn list(
                 view => view::of(&node, &caller, task.id, view).await?,
             };
             // It may have moved on between the two looks.
-            let task = task.filter(|it| options.state.is_none_or(|state| state == it.state));
+            let task = task.filter(|it| options.has_state(it));
             bytes += serde_json::to_vec(&task).map_or(0, |json| json.len());
             tasks.extend(task);
         }
@@ -125,34 +111,16 @@ impl TesListOptions {
         }
     }
 
+    fn has_state(&self, task: &TesTaskView) -> bool {
+        self.state.is_none_or(|state| state == task.state)
+    }
+
     fn admits(&self, record: &Record) -> bool {
         let has_tag = |(at, key): (usize, &String)| {
             let wanted = self.tag_values.get(at).filter(|value| !value.is_empty());
             record.tags.get(key).is_some_and(|value| wanted.is_none_or(|wanted| wanted == value))
         };
         record.name.starts_with(&self.name_prefix) && self.tag_keys.iter().enumerate().all(has_tag)
-    }
-
-    /// The matches among the records just before one, and where to go on unless those were all.
-    fn find(
-        &self,
-        magate: &MaGate,
-        store: &Store,
-        caller: &Caller,
-        before: JobId,
-    ) -> Result<(Vec<TesTaskView>, Option<JobId>), StoreError> {
-        let records = store.scan_back::<Records>(..before, RECORDS_PER_CALL)?;
-        let rest = records.first().filter(|_| records.len() == RECORDS_PER_CALL).map(|(id, _)| *id);
-        let mut found = Vec::new();
-        for (id, record) in records.into_iter().rev() {
-            if record.is_seen_by(caller) && self.admits(&record) {
-                found.extend(
-                    TaskSnapshot::of(magate, store, id, record)?.as_ref().map(TesTaskView::minimal),
-                );
-            }
-        }
-        found.retain(|task| self.state.is_none_or(|state| state == task.state));
-        Ok((found, rest))
     }
 }
 

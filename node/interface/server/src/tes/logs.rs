@@ -1,28 +1,16 @@
 //! What has become of a task and its executors, as the specification's logs.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::io::Read;
+use std::io::{self, Read};
 
 use serde::Serialize;
 use smartgrid_datastore::FileStore;
-use smartgrid_datastore::Store;
-use smartgrid_datastore::StoreError;
 use smartgrid_formats::tes::executor_of;
-use smartgrid_magate::MaGate;
-use smartgrid_magate::Status;
-use smartgrid_magate::TaskReport;
-use smartgrid_proto::Content;
-use smartgrid_proto::HomeTag;
-use smartgrid_proto::JobState;
-use smartgrid_proto::Outcome;
-use smartgrid_proto::Time;
-use smartgrid_proto::Timestamp;
+use smartgrid_magate::{Status, TaskReport};
+use smartgrid_proto::{Content, HomeTag, JobState, Outcome, Timestamp};
 
-use super::record::Phase;
-use super::record::Written;
+use super::record::{Phase, Written};
 use super::state::TaskSnapshot;
-use crate::jobs::explain;
 use crate::tasks::view::task_view;
 
 /// How many last bytes of each stream are shown.
@@ -114,26 +102,6 @@ impl TaskLog {
         });
         self.system_logs = Some(lines);
     }
-}
-
-/// Why a task that has not ended is not running.
-pub(super) fn waits(
-    magate: &MaGate,
-    store: &Store,
-    now: Time,
-    task: &TaskSnapshot,
-) -> Result<Vec<String>, StoreError> {
-    let is_open = task.job.as_ref().is_some_and(|job| !job.has_ended() && !job.cancelled);
-    let Some(plan) = magate.plan(store, task.id)?.filter(|_| is_open) else {
-        return Ok(Vec::new());
-    };
-    // These also cover the executors that are yet to come.
-    let obstacles = explain::warnings(&plan, &magate.sites(store));
-    Ok(if obstacles.is_empty() {
-        explain::in_lines(magate.explain(store, now, task.id))
-    } else {
-        obstacles
-    })
 }
 
 /// Whether a job has ended and leaves nothing to deliver.

@@ -9,19 +9,18 @@ mod fetch;
 mod lifecycle;
 mod list;
 mod logs;
-mod record;
+pub(crate) mod record;
 mod routes;
-mod state;
+pub(crate) mod state;
 mod storage;
-mod view;
+pub(crate) mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::middleware;
 use axum::routing::get;
+use axum::{Router, middleware};
 use smartgrid_formats::tes::Task;
 use tokio::sync::Semaphore;
 

@@ -3,45 +3,25 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::Extension;
-use axum::Json;
 use axum::body::Bytes;
-use axum::extract::Path;
-use axum::extract::Query;
-use axum::extract::Request;
-use axum::extract::State;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::rejection::PathRejection;
-use axum::extract::rejection::QueryRejection;
+use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
+use axum::extract::{Path, Query, Request, State};
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
+use axum::{Extension, Json};
 use data_encoding::BASE64;
 use serde::Deserialize;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use smartgrid_api::Code;
 use smartgrid_formats::Diagnostic;
-use smartgrid_formats::tes::BACKEND_PARAMETERS;
-use smartgrid_formats::tes::FileType;
-use smartgrid_formats::tes::Location;
-use smartgrid_formats::tes::Source;
-use smartgrid_formats::tes::Task;
+use smartgrid_formats::tes::{BACKEND_PARAMETERS, FileType, Location, Source, Task};
 use smartgrid_magate::Refused;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Plan;
+use smartgrid_proto::{JobId, Plan};
 use tokio::task::spawn_blocking;
 
-use super::Storage;
-use super::lifecycle;
-use super::record::Document;
-use super::record::Documents;
-use super::record::Phase;
-use super::record::Record;
-use super::record::Records;
-use super::state::TaskSnapshot;
-use super::view;
-use super::view::TesTaskView;
-use super::view::TesView;
+use super::record::{Document, Phase, Record};
+use super::view::{self, TesTaskView, TesView};
+use super::{Storage, lifecycle};
 use crate::Node;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
@@ -101,20 +81,11 @@ pub(super) async fn create(
         created: SystemTime::now().into(),
         phase: Phase::Fetching { has_urls },
     };
-    let (home, is_full) = (Arc::clone(&node), node.room.is_full());
-    let created = node.handle.ask(move |magate, store, now| {
-        if lifecycle::is_overloaded(store) {
-            return Err(Refused::TooManyJobs);
-        }
-        magate.set_disk_full(store, now, is_full)?;
-        let id = magate.reserve(store, now, &lifecycle::submission(&home, &record, plan))?;
-        store.put::<Records>(&id, &record);
-        store.put::<Documents>(&id, &document);
-        // From here, since the request is dropped if its client leaves.
-        tokio::spawn(lifecycle::advance(home, id));
-        Ok(id)
-    });
-    Ok(Json(json!({ "id": created.await?? })))
+    let (job, is_full) = (lifecycle::submission(&node, &record, plan), node.room.is_full());
+    let shared = Arc::clone(&node);
+    let start = |id| drop(tokio::spawn(lifecycle::advance(shared, id)));
+    let id = node.scheduler.create_tes_task((record, document), job, is_full, start).await?;
+    Ok(Json(json!({ "id": id })))
 }
 
 fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document), ApiError> {
@@ -184,16 +155,8 @@ pub(super) async fn cancel(
             .hint("to cancel, POST to /tasks/ID:cancel")
     })?;
     let id: JobId = name.parse().map_err(|_| no_such_task(name))?;
-    let found = node.handle.ask(move |magate, store, now| {
-        let task =
-            TaskSnapshot::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
-        Ok::<_, ApiError>(task.map(|TaskSnapshot { record, .. }| match record.phase {
-            Phase::Fetching { .. } => lifecycle::abandon(store, id, record, None),
-            Phase::Submitted => magate.cancel(store, now, id),
-            Phase::Abandoned { .. } | Phase::Delivered { .. } => {}
-        }))
-    });
-    found.await??.map(|()| Json(json!({}))).ok_or_else(|| no_such_task(name))
+    let found = node.scheduler.cancel_tes_task(caller, id).await?;
+    found.map(|()| Json(json!({}))).ok_or_else(|| no_such_task(name))
 }
 
 /// Also the answer about another user's task.

@@ -1,27 +1,15 @@
 //! How a task stands, by its record and its job.
 
-use serde::Deserialize;
-use serde::Serialize;
-use smartgrid_api::MAX_PAGE;
-use smartgrid_datastore::Store;
-use smartgrid_datastore::StoreError;
-use smartgrid_magate::MaGate;
-use smartgrid_magate::Status;
-use smartgrid_magate::TaskReport;
-use smartgrid_proto::Ending;
-use smartgrid_proto::JobId;
-use smartgrid_proto::JobState;
-use smartgrid_proto::TaskIndex;
-use smartgrid_proto::TaskState;
+use serde::{Deserialize, Serialize};
+use smartgrid_magate::{Status, TaskReport};
+use smartgrid_proto::{Ending, JobId, JobState, TaskState};
 
-use super::record::Phase;
-use super::record::Record;
-use super::record::Records;
+use super::record::{Phase, Record};
 
 /// The specification's `tesState`. No task here is ever in the last three.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(super) enum TesState {
+pub(crate) enum TesState {
     Queued,
     Initializing,
     Running,
@@ -36,39 +24,16 @@ pub(super) enum TesState {
 }
 
 /// A task at one moment.
-pub(super) struct TaskSnapshot {
-    pub(super) id: JobId,
-    pub(super) record: Record,
-    pub(super) job: Option<Status>,
+pub(crate) struct TaskSnapshot {
+    pub(crate) id: JobId,
+    pub(crate) record: Record,
+    pub(crate) job: Option<Status>,
     /// Those of its executors that its job has come to.
-    pub(super) reports: Vec<TaskReport>,
+    pub(crate) reports: Vec<TaskReport>,
 }
 
 impl TaskSnapshot {
-    pub(super) fn find(
-        magate: &MaGate,
-        store: &Store,
-        id: JobId,
-    ) -> Result<Option<Self>, StoreError> {
-        store.get::<Records>(&id)?.map_or(Ok(None), |record| Self::of(magate, store, id, record))
-    }
-
-    /// `None` if its job has been pruned.
-    pub(super) fn of(
-        magate: &MaGate,
-        store: &Store,
-        id: JobId,
-        record: Record,
-    ) -> Result<Option<Self>, StoreError> {
-        let job = magate.status(store, id)?;
-        if job.is_none() && matches!(record.phase, Phase::Submitted | Phase::Delivered { .. }) {
-            return Ok(None);
-        }
-        let reports = magate.tasks(store, id, TaskIndex(0), MAX_PAGE)?;
-        Ok(Some(Self { id, record, job, reports }))
-    }
-
-    pub(super) fn state(&self) -> TesState {
+    pub(crate) fn state(&self) -> TesState {
         match (&self.record.phase, &self.job) {
             (Phase::Abandoned { failure: None, .. }, _) => TesState::Canceled,
             (Phase::Delivered { failure: None, .. }, _) => TesState::Complete,

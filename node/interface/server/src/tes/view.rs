@@ -2,26 +2,22 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use smartgrid_api::Code;
 use smartgrid_formats::tes::Task;
 use smartgrid_proto::JobId;
 use tokio::task::spawn_blocking;
 
-use super::logs;
-use super::logs::TaskLog;
-use super::record;
+use super::logs::{self, TaskLog};
 use super::record::Document;
-use super::state::TaskSnapshot;
-use super::state::TesState;
+use super::state::{TaskSnapshot, TesState};
 use crate::Node;
 use crate::http::access::Caller;
 use crate::http::error::ApiError;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub(super) enum TesView {
+pub(crate) enum TesView {
     #[default]
     Minimal,
     Basic,
@@ -29,7 +25,7 @@ pub(super) enum TesView {
 }
 
 #[derive(Serialize)]
-pub(super) struct TesTaskView {
+pub(crate) struct TesTaskView {
     pub(super) id: JobId,
     pub(super) state: TesState,
     #[serde(flatten)]
@@ -45,7 +41,7 @@ struct Details {
 }
 
 impl TesTaskView {
-    pub(super) fn minimal(task: &TaskSnapshot) -> Self {
+    pub(crate) fn minimal(task: &TaskSnapshot) -> Self {
         Self { id: task.id, state: task.state(), details: None }
     }
 }
@@ -57,18 +53,7 @@ pub(super) async fn of(
     id: JobId,
     view: TesView,
 ) -> Result<Option<TesTaskView>, ApiError> {
-    let caller = caller.clone();
-    let found = node.handle.ask(move |magate, store, now| {
-        let task =
-            TaskSnapshot::find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
-        let Some(task) = task else { return Ok(None) };
-        let document =
-            (view != TesView::Minimal).then(|| record::document(store, id)).transpose()?;
-        let waits =
-            (view == TesView::Full).then(|| logs::waits(magate, store, now, &task)).transpose()?;
-        Ok::<_, ApiError>(Some((task, document, waits)))
-    });
-    let (task, document, waits) = match found.await?? {
+    let (task, document, waits) = match node.scheduler.tes_task(caller.clone(), id, view).await? {
         Some((task, Some(document), waits)) => (task, document, waits),
         other => return Ok(other.map(|(task, ..)| TesTaskView::minimal(&task))),
     };

@@ -7,18 +7,13 @@ use std::sync::LazyLock;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use schemars::JsonSchema;
-use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
 use smartgrid_api::Problem;
 
-use crate::routes;
-use crate::routes::Access;
-use crate::routes::Route;
+use crate::routes::{self, Access, Route};
 
 pub(crate) use self::signature::{DescribeAnswer, Signature};
 

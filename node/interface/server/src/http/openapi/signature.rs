@@ -1,14 +1,10 @@
 //! What a handler's types say of its route. A handler with a type that is not here does not
 //! compile, so the document cannot fall behind the code.
 
-use axum::Extension;
-use axum::Json;
 use axum::body::Body;
-use axum::extract::OriginalUri;
-use axum::extract::Path;
-use axum::extract::Query;
-use axum::extract::State;
+use axum::extract::{OriginalUri, Path, Query, State};
 use axum::http::HeaderMap;
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde_json::json;
 use smartgrid_api::WARRANT_HEADER;

@@ -1,9 +1,7 @@
 //! Turns what is derived from Rust into what readers and client generators expect.
 
 use schemars::Schema;
-use serde_json::Map;
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::SCHEMAS;
 

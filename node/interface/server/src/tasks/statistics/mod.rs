@@ -4,29 +4,18 @@
 //! once: a later look at the job reads just the others. The first look reads all, a little at each
 //! turn of the event loop.
 
-mod scan;
 mod timeline;
 
-use std::collections::BTreeMap;
-use std::collections::VecDeque;
-use std::ops::ControlFlow;
-use std::ops::Range;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use rangemap::RangeSet;
-use smartgrid_magate::TaskReport;
-use smartgrid_magate::TaskSummary;
-use smartgrid_proto::Epoch;
-use smartgrid_proto::JobId;
-use smartgrid_proto::SiteName;
-use smartgrid_proto::StepId;
-use smartgrid_proto::TaskIndex;
-use smartgrid_proto::TaskState;
-use smartgrid_proto::Timestamp;
+use smartgrid_magate::{TaskReport, TaskSummary};
+use smartgrid_proto::{Epoch, JobId, SiteName, StepId, TaskIndex, TaskState, Timestamp};
 use tokio::sync::Mutex;
 
-use self::scan::scan;
 use self::timeline::Timeline;
 use crate::Node;
 use crate::http::access::RequestedJob;
@@ -131,19 +120,22 @@ impl StatisticsCache {
         }
         let (unended, submitted) = (ended.indices.gaps(&ALL).collect(), job.submitted);
         let sums = (ended.statistics.clone(), ended);
-        let (statistics, _) = scan(node, job, unended, sums, move |(statistics, ended), page| {
-            let (mut from, lifetime) = (page.from, submitted..SystemTime::now().into());
-            for task in page.tasks {
-                statistics.add(task, &lifetime);
-                if task.state.is_some_and(|state| state.has_ended() && state != TaskState::Lost) {
-                    ended.statistics.add(task, &lifetime);
-                    ended.indices.insert(from..task.index.next().0);
+        let (statistics, _) = node
+            .scheduler
+            .scan_tasks(job, unended, sums, move |(statistics, ended), page| {
+                let (mut from, lifetime) = (page.from, submitted..SystemTime::now().into());
+                for task in page.tasks {
+                    statistics.add(task, &lifetime);
+                    if task.state.is_some_and(|state| state.has_ended() && state != TaskState::Lost)
+                    {
+                        ended.statistics.add(task, &lifetime);
+                        ended.indices.insert(from..task.index.next().0);
+                    }
+                    from = task.index.next().0;
                 }
-                from = task.index.next().0;
-            }
-            Ok(ControlFlow::Continue(()))
-        })
-        .await?;
+                Ok(ControlFlow::Continue(()))
+            })
+            .await?;
         Ok(statistics)
     }
 
@@ -160,23 +152,28 @@ impl StatisticsCache {
         if first.0 > 0 {
             ranges.remove(0..first.0);
         }
-        let id = job.id;
-        scan(node, job, ranges.into_iter().collect(), Vec::new(), move |found, page| {
-            let is_match =
-                |&at: &usize| GroupKey::of(&page.tasks[at]).is_some_and(|it| is_wanted(&it));
-            let matches = (0..page.tasks.len()).filter(is_match).take(limit - found.len());
-            let matches = Vec::from_iter(matches);
-            if let Some((&first, &last)) = matches.first().zip(matches.last()) {
-                let (from, count) = (page.tasks[first].index, last - first + 1);
-                let index = |&at: &usize| page.tasks[at].index;
-                let reports = page.magate.tasks(page.store, id, from, count)?.into_iter();
-                found.extend(
-                    reports.filter(|it| matches.binary_search_by_key(&it.index, index).is_ok()),
-                );
-            }
-            Ok(if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
-        })
-        .await
+
+        node.scheduler
+            .scan_tasks(job, ranges.into_iter().collect(), Vec::new(), move |found, page| {
+                let is_match =
+                    |&at: &usize| GroupKey::of(&page.tasks[at]).is_some_and(|it| is_wanted(&it));
+                let matches = (0..page.tasks.len()).filter(is_match).take(limit - found.len());
+                let matches = Vec::from_iter(matches);
+                if let Some((&first, &last)) = matches.first().zip(matches.last()) {
+                    let (from, count) = (page.tasks[first].index, last - first + 1);
+                    let index = |&at: &usize| page.tasks[at].index;
+                    let reports = page.reports(from, count)?.into_iter();
+                    found.extend(
+                        reports.filter(|it| matches.binary_search_by_key(&it.index, index).is_ok()),
+                    );
+                }
+                Ok(if found.len() < limit {
+                    ControlFlow::Continue(())
+                } else {
+                    ControlFlow::Break(())
+                })
+            })
+            .await
     }
 
     /// Whether a job has been looked at lately, so that another look is cheap.

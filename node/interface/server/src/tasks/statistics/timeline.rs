@@ -3,16 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use smartgrid_api::LaneView;
-use smartgrid_api::RunView;
-use smartgrid_api::TimelineView;
-use smartgrid_magate::Run;
-use smartgrid_magate::TaskSummary;
-use smartgrid_proto::SiteName;
-use smartgrid_proto::Span;
-use smartgrid_proto::TaskIndex;
-use smartgrid_proto::TaskState;
-use smartgrid_proto::Timestamp;
+use smartgrid_api::{LaneView, RunView, TimelineView};
+use smartgrid_magate::{Run, TaskSummary};
+use smartgrid_proto::{SiteName, Span, TaskIndex, TaskState, Timestamp};
 
 /// The most slices. When there would be more, each two become one.
 const MAX_SLICES: u64 = 256;

@@ -4,32 +4,21 @@
 //! followed: nothing that changes meanwhile can lead elsewhere.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::fs::File;
-use std::io;
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::AtFlags;
-use rustix::fs::Dir;
-use rustix::fs::FileType;
-use rustix::fs::Mode;
-use rustix::fs::OFlags;
-use rustix::fs::mkdirat;
-use rustix::fs::openat;
-use rustix::fs::renameat;
-use rustix::fs::statat;
-use rustix::fs::unlinkat;
+use rustix::fs::{
+    AtFlags, Dir, FileType, Mode, OFlags, mkdirat, openat, renameat, statat, unlinkat,
+};
 use rustix::io::Errno;
 use smartgrid_proto::RelPath;
 
-use super::InputEntry;
-use super::OnEntry;
+use super::{InputEntry, OnEntry};
 
 /// A path that is allowed.
 #[derive(Debug, Clone)]

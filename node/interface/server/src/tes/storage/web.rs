@@ -1,7 +1,6 @@
 //! Inputs on web servers.
 
-use std::io;
-use std::io::Read;
+use std::io::{self, Read};
 
 use percent_encoding::percent_decode_str;
 use smartgrid_transport::download_settings;

@@ -1,40 +1,31 @@
-//! The route that shows the community as a graph, as far as this node knows it.
+//! The community as a graph, as far as this node knows it.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
-use axum::Json;
-use axum::extract::State;
-use smartgrid_api::OverlayView;
-use smartgrid_api::TrafficView;
+use smartgrid_api::{OverlayView, TrafficView};
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::Claim;
-use smartgrid_datastore::meet::Claims;
-use smartgrid_datastore::meet::Liveness;
-use smartgrid_datastore::meet::Neighbours;
-use smartgrid_datastore::meet::SMALL_COMMUNITY;
-use smartgrid_datastore::meet::Sites;
+use smartgrid_datastore::meet::{Claim, Claims, Liveness, Neighbours, SMALL_COMMUNITY, Sites};
 use smartgrid_magate::Traffic;
 use smartgrid_proto::SiteId;
 
-use crate::Node;
+use super::Scheduler;
 use crate::http::error::ApiError;
 
-pub(crate) async fn overlay(State(node): State<Arc<Node>>) -> Result<Json<OverlayView>, ApiError> {
-    let me = node.id();
-    let view = node.handle.ask(move |magate, store, _| {
-        let own = store.rows::<Neighbours>().map(|(&site, ())| ordered(me, site));
-        let traffic = magate.traffic().into_iter().map(|((home, site), traffic)| {
-            let Traffic { waiting, running } = traffic;
-            TrafficView { home, site, waiting, running }
-        });
-        OverlayView {
-            links: own.chain(links_between(&live_claims(store))).collect(),
-            traffic: traffic.collect(),
-        }
-    });
-    Ok(Json(view.await?))
+impl Scheduler {
+    pub(crate) async fn overlay(&self) -> Result<OverlayView, ApiError> {
+        self.ask(|magate, store, _| {
+            let own = store.rows::<Neighbours>().map(|(&site, ())| ordered(magate.id(), site));
+            let traffic = magate.traffic().into_iter().map(|((home, site), traffic)| {
+                let Traffic { waiting, running } = traffic;
+                TrafficView { home, site, waiting, running }
+            });
+            OverlayView {
+                links: own.chain(links_between(&live_claims(store))).collect(),
+                traffic: traffic.collect(),
+            }
+        })
+        .await
+    }
 }
 
 /// The other live sites, each with what it has said of its links if that is kept up to date.

@@ -4,8 +4,7 @@
 //! somebody listens and for a while after, and is otherwise empty.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use smartgrid_proto::JobId;
 

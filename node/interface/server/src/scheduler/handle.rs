@@ -1,20 +1,15 @@
 //! How other tasks reach the MaGate, which lives in the node's event loop.
 
-use std::sync::Arc;
-use std::sync::Mutex;
-use std::sync::MutexGuard;
-use std::sync::PoisonError;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use smartgrid_datastore::Store;
 use smartgrid_magate::MaGate;
-use smartgrid_proto::JobId;
-use smartgrid_proto::Time;
-use tokio::sync::broadcast;
-use tokio::sync::mpsc;
-use tokio::sync::oneshot;
+use smartgrid_proto::{JobId, Time};
+use tokio::sync::{broadcast, mpsc, oneshot};
 
-use crate::journal::Journal;
+use super::Scheduler;
+use super::journal::Journal;
 
 /// How many calls can queue for the event loop before callers have to wait.
 const MAX_CALLS: usize = 1024;
@@ -63,11 +58,6 @@ impl Handle {
         answered.await.map_err(|_| Stopping)
     }
 
-    /// Whether the event loop has ended.
-    pub(crate) fn has_stopped(&self) -> bool {
-        self.calls.is_closed()
-    }
-
     /// Wakes those who wait for a job.
     pub fn announce(&self, job: JobId, ended: bool) {
         self.journal().note(job, Instant::now());
@@ -78,23 +68,34 @@ impl Handle {
         }
     }
 
-    pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
+    fn journal(&self) -> MutexGuard<'_, Journal> {
         self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Scheduler {
+    /// Whether the event loop has ended.
+    pub(crate) fn has_stopped(&self) -> bool {
+        self.handle.calls.is_closed()
+    }
+
+    pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.handle.journal()
     }
 
     /// Subscribe before looking at the job, so that no change is missed in between.
     pub(crate) fn changes(&self, job: JobId) -> JobWatch {
-        JobWatch { job, news: self.changes.subscribe() }
+        JobWatch { job, news: self.handle.changes.subscribe() }
     }
 
     /// Likewise, but only for the job's end.
     pub(crate) fn ending(&self, job: JobId) -> JobWatch {
-        JobWatch { job, news: self.endings.subscribe() }
+        JobWatch { job, news: self.handle.endings.subscribe() }
     }
 
     /// Every job as it ends.
     pub(crate) fn endings(&self) -> broadcast::Receiver<JobId> {
-        self.endings.subscribe()
+        self.handle.endings.subscribe()
     }
 }
 

@@ -1,0 +1,141 @@
+//! Submitting, reading, cancelling and retrying jobs.
+
+use std::sync::Arc;
+
+use smartgrid_api::{Code, Submitted};
+use smartgrid_datastore::Store;
+use smartgrid_magate::{
+    Agreements, Among, Choice, Custody, Explanation, MaGate, NotRetried, Refused, Residence,
+    Status, Submission, has_uploaded,
+};
+use smartgrid_proto::{Job, JobId, Plan, UserName};
+
+use super::Scheduler;
+use crate::http::error::{ApiError, no_such_job, not_at_home, not_uploaded};
+use crate::jobs::explain;
+use crate::jobs::submit::inputs;
+
+/// What this node has of a job.
+pub(crate) struct LocalCopy {
+    pub(crate) status: Option<Status>,
+    pub(crate) custody: Option<Custody>,
+    pub(crate) is_here: bool,
+}
+
+impl Scheduler {
+    /// Accepts a job, and returns once it is safe. It warns of steps that no known site can run.
+    pub(crate) async fn submit(
+        &self,
+        submission: Submission,
+        is_disk_full: bool,
+    ) -> Result<Submitted, ApiError> {
+        let accepted = self.try_ask(move |magate, store, now| {
+            if let Some(user) = &submission.user {
+                check_rights(magate, store, &user.name, submission.plan.job())?;
+            }
+            magate.set_disk_full(store, now, is_disk_full)?;
+            let id = magate.submit(store, now, submission)?;
+            let plan = magate.plan(store, id)?;
+            let warnings = plan.map(|plan| explain::warnings(&plan, &magate.sites(store)));
+            let is_replicated = magate.custody(store, id).is_some();
+            Ok((Submitted { id, warnings: warnings.unwrap_or_default() }, is_replicated))
+        });
+        let (submitted, is_replicated) = accepted.await?;
+        if is_replicated {
+            self.until_held(submitted.id).await?;
+        }
+        Ok(submitted)
+    }
+
+    /// The newest `limit` jobs whose number is less than `below`, oldest first.
+    pub(crate) async fn jobs(
+        &self,
+        among: Among,
+        below: u64,
+        limit: usize,
+    ) -> Result<Vec<Status>, ApiError> {
+        Ok(self.ask(move |magate, store, _| magate.jobs(store, &among, below, limit)).await??)
+    }
+
+    pub(crate) async fn local_copy(&self, job: JobId) -> Result<LocalCopy, ApiError> {
+        self.try_ask(move |magate, store, _| {
+            let is_here = magate.residence(store, job) == Residence::Here;
+            Ok(LocalCopy {
+                status: magate.status(store, job)?,
+                custody: magate.custody(store, job),
+                is_here,
+            })
+        })
+        .await
+    }
+
+    /// How a job stands. It does not check who asks.
+    pub(crate) async fn status(&self, job: JobId) -> Result<Status, ApiError> {
+        let status = self.ask(move |magate, store, _| magate.status(store, job)).await??;
+        // This node may have been dismissed as its keeper.
+        status.ok_or_else(|| {
+            if job.home == self.site.tag() { no_such_job(job) } else { not_at_home(job) }
+        })
+    }
+
+    /// How each of these jobs stands, if it is here.
+    pub(crate) async fn statuses(&self, jobs: Vec<JobId>) -> Result<Vec<Option<Status>>, ApiError> {
+        self.try_ask(|magate, store, _| {
+            jobs.into_iter().map(|job| Ok(magate.status(store, job)?)).collect()
+        })
+        .await
+    }
+
+    pub(crate) async fn plan(&self, job: JobId) -> Result<Arc<Plan>, ApiError> {
+        let plan = self.ask(move |magate, store, _| magate.plan(store, job)).await??;
+        plan.ok_or_else(|| {
+            ApiError::new(Code::Internal, format!("job {job} has lost its description"))
+        })
+    }
+
+    /// Why a job's tasks wait, and how the sites compare for them.
+    pub(crate) async fn explain(&self, job: JobId) -> Result<(Explanation, Vec<Choice>), ApiError> {
+        self.try_ask(move |magate, store, now| {
+            Ok((magate.explain(store, now, job), magate.choices(store, now, job)?))
+        })
+        .await
+    }
+
+    /// A page of a job's agreements, and where the next begins.
+    pub(crate) async fn agreements(
+        &self,
+        job: JobId,
+        from: u64,
+    ) -> Result<(Agreements, Option<u64>), ApiError> {
+        Ok(self.ask(move |magate, store, _| magate.agreements(store, job, from)).await??)
+    }
+
+    pub(crate) async fn cancel(&self, job: JobId) -> Result<(), ApiError> {
+        self.decide(job, move |magate, store, now| magate.cancel(store, now, job)).await
+    }
+
+    pub(crate) async fn retry(&self, job: JobId) -> Result<Result<(), NotRetried>, ApiError> {
+        self.decide(job, move |magate, store, now| magate.retry(store, now, job)).await
+    }
+}
+
+/// A user's job names only their own files and jobs. Those of others are as good as absent.
+fn check_rights(
+    magate: &MaGate,
+    store: &Store,
+    user: &UserName,
+    job: &Job,
+) -> Result<(), ApiError> {
+    for (blob, path) in inputs(job) {
+        if !has_uploaded(store, user, blob.hash)? {
+            return Err(not_uploaded(path));
+        }
+    }
+    for &other in &job.after {
+        if magate.status(store, other)?.is_none_or(|it| it.user_at(magate.id().tag()) != Some(user))
+        {
+            return Err(Refused::NoSuchJob(other).into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! Everything that the server asks of the MaGate and the store, as plain async methods.
+//!
+//! Both live in the node's event loop. Only this module sends closures there: a route handler
+//! calls a method of [`Scheduler`], which returns once its answer is on disk.
+
+pub(crate) mod custody;
+mod finality;
+pub(crate) mod handle;
+pub(crate) mod jobs;
+pub(crate) mod journal;
+mod operator;
+mod overlay;
+mod scan;
+pub(crate) mod sites;
+mod tasks;
+pub(crate) mod tes;
+
+use smartgrid_datastore::Store;
+use smartgrid_magate::MaGate;
+use smartgrid_proto::{SiteId, Time};
+
+use self::handle::Handle;
+use crate::http::error::ApiError;
+
+/// The node's MaGate and store, as the route handlers see them.
+#[derive(Debug)]
+pub struct Scheduler {
+    handle: Handle,
+    site: SiteId,
+}
+
+impl Scheduler {
+    /// The scheduler of this site, which runs in the event loop behind the handle.
+    pub fn new(handle: Handle, site: SiteId) -> Self {
+        Self { handle, site }
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut MaGate, &mut Store, Time) -> T + Send + 'static,
+    ) -> Result<T, ApiError> {
+        Ok(self.handle.ask(question).await?)
+    }
+
+    async fn try_ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut MaGate, &mut Store, Time) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.handle.ask(question).await?
+    }
+}

@@ -1,0 +1,106 @@
+//! What a site's operator sees and sets, and the users' tokens and uploads.
+
+use std::collections::BTreeSet;
+
+use smartgrid_api::{DrainView, Finding, TokenView};
+use smartgrid_datastore::FileStore;
+use smartgrid_magate::{Metrics, Token, Usage, has_uploaded, note_upload};
+use smartgrid_proto::{Closure, Entry, Hash, SiteId, UserName};
+use tracing::info;
+
+use super::Scheduler;
+use crate::Tokens;
+use crate::http::error::{ApiError, not_uploaded};
+use crate::operator::plugins;
+
+impl Scheduler {
+    /// Returns once the event loop has taken a call, and finished the commit under way.
+    pub(crate) async fn ping(&self) -> Result<(), ApiError> {
+        self.ask(|_, _, _| ()).await
+    }
+
+    pub(crate) async fn drain_state(&self) -> Result<DrainView, ApiError> {
+        self.ask(|magate, store, now| {
+            let closed = magate.sites(store).first().and_then(|own| own.advert.capacity.closed);
+            DrainView { drained: closed == Some(Closure::Drained), running: magate.running(now) }
+        })
+        .await
+    }
+
+    pub(crate) async fn drain(&self, is_drained: bool) -> Result<(), ApiError> {
+        Ok(self.ask(move |magate, store, now| magate.drain(store, now, is_drained)).await??)
+    }
+
+    pub(crate) async fn usage(&self) -> Result<Vec<(SiteId, Usage)>, ApiError> {
+        Ok(self.ask(|magate, store, _| magate.usage(store)).await??)
+    }
+
+    pub(crate) async fn metrics(&self) -> Result<Metrics, ApiError> {
+        self.ask(|magate, _, now| magate.metrics(now)).await
+    }
+
+    /// Why the batch system has refused this site's jobs lately.
+    pub(crate) async fn batch_refusals(&self) -> Result<BTreeSet<String>, ApiError> {
+        self.ask(|magate, _, _| magate.batch_refusals()).await
+    }
+
+    /// How the policy scripts and the monitors are doing.
+    pub(crate) async fn plugin_findings(&self) -> Result<Vec<Finding>, ApiError> {
+        self.ask(|magate, _, _| plugins::findings(magate.scripts(), magate.monitors())).await
+    }
+
+    /// The store and the `tokens` change in one call, which is made even if the client hangs up.
+    pub(crate) async fn create_token(
+        &self,
+        tokens: Tokens,
+        hash: Hash,
+        token: Token,
+    ) -> Result<TokenView, ApiError> {
+        self.ask(move |_, store, _| {
+            token.keep(store, hash);
+            let view = tokens.insert(hash, token);
+            info!(user = %view.user, id = %view.id, "token created");
+            view
+        })
+        .await
+    }
+
+    /// Returns the token that had this id, if any did.
+    pub(crate) async fn revoke_token(
+        &self,
+        tokens: Tokens,
+        id: String,
+    ) -> Result<Option<TokenView>, ApiError> {
+        self.ask(move |_, store, _| {
+            let (hash, view) = tokens.remove(&id)?;
+            info!(user = %view.user, %id, "token revoked");
+            Token::revoke(store, hash);
+            Some(view)
+        })
+        .await
+    }
+
+    pub(crate) async fn note_upload(&self, user: UserName, file: Hash) -> Result<(), ApiError> {
+        self.ask(move |_, store, _| note_upload(store, &user, file)).await
+    }
+
+    /// Fails unless these `entries` are among the `files`, and this user, if any, has uploaded them.
+    pub(crate) async fn require_uploads(
+        &self,
+        files: FileStore,
+        user: Option<UserName>,
+        entries: Vec<Entry>,
+    ) -> Result<(), ApiError> {
+        self.try_ask(move |magate, store, _| {
+            for (blob, path) in entries.iter().filter_map(|it| Some((it.blob()?, &it.path))) {
+                let is_theirs =
+                    user.as_ref().map_or(Ok(true), |it| has_uploaded(store, it, blob.hash));
+                if !is_theirs? || !files.contains(magate.id().tag(), blob) {
+                    return Err(not_uploaded(path));
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,82 @@
+//! The known sites, inviting and revoking them, and scripted ants.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smartgrid_api::SiteView;
+use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, Releases};
+use smartgrid_datastore::meet::{Neighbours, Site};
+use smartgrid_magate::Terms;
+use smartgrid_proto::wire::v1::scripted::Release;
+use smartgrid_proto::{Credentials, Revocation, Revocations, Signed, SiteName, Stamp, Voucher};
+
+use super::Scheduler;
+use crate::http::error::ApiError;
+use crate::sites::view::{learned_view, site_view};
+
+impl Scheduler {
+    /// The known sites, this one first.
+    pub(crate) async fn sites(&self) -> Result<Vec<Site>, ApiError> {
+        self.ask(|magate, store, _| magate.sites(store)).await
+    }
+
+    /// The known sites by name, with what this node has learned of each.
+    pub(crate) async fn site_views(&self, revoked: Revocations) -> Result<Vec<SiteView>, ApiError> {
+        let views = self.ask(move |magate, store, _| {
+            let view = |site: &Site| {
+                let (record, fitness) = magate.learned(site.advert.site());
+                let is_neighbour = store.row::<Neighbours>(&site.advert.site()).is_some();
+                let is_member = revoked.admits(&site.advert.credentials);
+                site_view(site, learned_view(record, fitness), is_neighbour, is_member)
+            };
+            Vec::from_iter(magate.sites(store).iter().map(view))
+        });
+        let mut views = views.await?;
+        views.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(views)
+    }
+
+    pub(crate) async fn invite(&self, voucher: Voucher, terms: Terms) -> Result<(), ApiError> {
+        self.ask(move |magate, store, _| magate.invite(store, voucher, terms)).await
+    }
+
+    /// The site of this name that this node has invited, even if it is long gone.
+    pub(crate) async fn invitee(&self, name: SiteName) -> Result<Option<Credentials>, ApiError> {
+        Ok(self.ask(move |magate, store, _| magate.invitee(store, &name)).await??)
+    }
+
+    pub(crate) async fn record_revocation(
+        &self,
+        revocation: Signed<Revocation>,
+    ) -> Result<(), ApiError> {
+        self.ask(move |magate, store, now| magate.revoked(store, now, &revocation, &[])).await
+    }
+
+    pub(crate) async fn release_ants(
+        &self,
+        source: String,
+        arguments: BTreeMap<String, String>,
+        terms: smartgrid_script::Terms,
+    ) -> Result<Stamp, ApiError> {
+        self.ask(move |magate, store, now| magate.release(store, now, source, arguments, terms))
+            .await
+    }
+
+    pub(crate) async fn release_state(&self, stamp: Stamp) -> Result<ReleaseState, ApiError> {
+        self.ask(move |_, store, _| match store.row::<Expeditions>(&stamp) {
+            Some(Expedition { release, homecoming: Some(end) }) => {
+                ReleaseState::Done(release.clone(), Arc::clone(end))
+            }
+            None if store.row::<Releases>(&stamp).is_none() => ReleaseState::Unknown,
+            _ => ReleaseState::UnderWay,
+        })
+        .await
+    }
+}
+
+/// How far a release of scripted ants has come.
+pub(crate) enum ReleaseState {
+    Unknown,
+    UnderWay,
+    Done(Signed<Release>, Arc<Homecoming>),
+}
