@@ -1,4 +1,4 @@
-//! A job's tasks in sum: by step, and by site over time.
+//! A job's task statistics: by step, and by site over time.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

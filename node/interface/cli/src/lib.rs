@@ -38,6 +38,8 @@ pub use self::submit::prepare::{read_limited, read_text};
 pub use self::submit::run::interruption;
 pub use self::web::page_link;
 
+type Result<T, E = Failure> = std::result::Result<T, E>;
+
 /// A command that asks a node, or, like `check`, needs none.
 #[derive(Debug, Subcommand)]
 // Building every command's options would take a good part of a short `run`.
@@ -238,7 +240,7 @@ pub struct JobArgument {
 
 impl Command {
     /// Runs the command, with JSON output if asked.
-    pub async fn run(self, node: &NodeOptions, json: bool) -> Result<(), Failure> {
+    pub async fn run(self, node: &NodeOptions, json: bool) -> Result<()> {
         let client = || node.client();
         match self {
             Self::Invite { uses, expires, delegate } => {

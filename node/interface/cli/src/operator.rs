@@ -8,16 +8,11 @@ use smartgrid_proto::{Revocation, SiteName};
 use smartgrid_transport::read_key;
 
 use crate::output::or_dash;
-use crate::{Client, Failure, TextTable, note, print, print_json};
+use crate::{Client, Failure, Result, TextTable, note, print, print_json};
 
 const POLL: Duration = Duration::from_millis(200);
 
-pub(crate) async fn drain(
-    client: &Client,
-    undo: bool,
-    wait: bool,
-    json: bool,
-) -> Result<(), Failure> {
+pub(crate) async fn drain(client: &Client, undo: bool, wait: bool, json: bool) -> Result<()> {
     let mut view: DrainView = client.post("/drain", &DrainRequest { drained: !undo }).await?;
     note(match view {
         DrainView { drained: false, .. } => "this site takes tasks again".to_owned(),
@@ -32,7 +27,7 @@ pub(crate) async fn drain(
     if json { print_json(&view) } else { Ok(()) }
 }
 
-pub(crate) async fn usage(client: &Client, json: bool) -> Result<(), Failure> {
+pub(crate) async fn usage(client: &Client, json: bool) -> Result<()> {
     let accounts: Vec<UsageView> = client.get("/usage").await?;
     if json {
         return print_json(&accounts);
@@ -70,7 +65,7 @@ pub(crate) async fn revoke(
     with_invitees: bool,
     root_key: Option<PathBuf>,
     json: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let read = |path: PathBuf| read_key(&path).map_err(|cause| Failure::file("read", &path, cause));
     let root = root_key.map(read).transpose()?;
     let by = root.as_ref().map(|root| root.public());

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
-use crate::{Exit, Failure};
+use crate::{Exit, Failure, Result};
 
 /// What a shell reports for a program whose reader has gone, as with `| head`.
 const BROKEN_PIPE: u8 = 141;
@@ -36,7 +36,7 @@ pub(crate) fn to_json(value: &impl Serialize) -> String {
     })
 }
 
-pub(crate) fn write_bytes(mut to: impl Write, bytes: &[u8]) -> Result<(), Failure> {
+pub(crate) fn write_bytes(mut to: impl Write, bytes: &[u8]) -> Result<()> {
     to.write_all(bytes).and_then(|()| to.flush()).map_err(unwritable)
 }
 
@@ -48,12 +48,12 @@ pub(crate) fn unwritable(error: io::Error) -> Failure {
 }
 
 /// Prints a result, and ends the line.
-pub fn print(text: impl Display) -> Result<(), Failure> {
+pub fn print(text: impl Display) -> Result<()> {
     write_bytes(io::stdout(), sanitized(&format!("{text}\n")).as_bytes())
 }
 
 /// Prints a result as one line of JSON.
-pub fn print_json(value: &impl Serialize) -> Result<(), Failure> {
+pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_bytes(io::stdout(), (to_json(value) + "\n").as_bytes())
 }
 

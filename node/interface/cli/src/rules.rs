@@ -8,7 +8,7 @@ use smartgrid_features::Rules;
 use smartgrid_fuzzy::RuleBase;
 
 use crate::output::or_dash;
-use crate::{Failure, TextTable, key_value, print, print_json, read_text, warn};
+use crate::{Failure, Result, TextTable, key_value, print, print_json, read_text, warn};
 
 /// What to do with rules.
 #[derive(Debug, Subcommand)]
@@ -32,7 +32,7 @@ fn input(text: &str) -> Result<(String, f64), &'static str> {
 }
 
 impl RulesCommand {
-    pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
+    pub(crate) fn run(self, json: bool) -> Result<()> {
         match self {
             Self::Eval { file, inputs } => eval(&file, inputs.into_iter().collect(), json),
             Self::Default => print(Rules::DEFAULT_TEXT),
@@ -40,7 +40,7 @@ impl RulesCommand {
     }
 }
 
-fn eval(file: &Path, values: BTreeMap<String, f64>, json: bool) -> Result<(), Failure> {
+fn eval(file: &Path, values: BTreeMap<String, f64>, json: bool) -> Result<()> {
     let rules = RuleBase::parse(&read_text(file)?)
         .map_err(|error| Failure::bad_input(format!("{}: {error}", file.display())))?;
     let inputs = Vec::from_iter(rules.inputs());

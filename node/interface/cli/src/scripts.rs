@@ -10,8 +10,8 @@ use smartgrid_proto::Span;
 use smartgrid_script::{ScriptError, Species, Terms, check_policy};
 
 use crate::{
-    Client, Exit, Failure, NodeOptions, TextTable, key_value, note, print, print_json, read_text,
-    warn,
+    Client, Exit, Failure, NodeOptions, Result, TextTable, key_value, note, print, print_json,
+    read_text, warn,
 };
 
 /// What to do with a species of ant.
@@ -56,7 +56,7 @@ pub enum PolicyCommand {
 }
 
 impl AntCommand {
-    pub(crate) async fn run(self, node: &NodeOptions, json: bool) -> Result<(), Failure> {
+    pub(crate) async fn run(self, node: &NodeOptions, json: bool) -> Result<()> {
         match self {
             Self::Check(ant) => check(&ant, json),
             Self::Release { ant, hops, lifetime } => {
@@ -69,7 +69,7 @@ impl AntCommand {
 }
 
 impl AntScript {
-    fn load(&self) -> Result<(ReleaseRequest, Species), Failure> {
+    fn load(&self) -> Result<(ReleaseRequest, Species)> {
         let (source, arguments) =
             (read_text(&self.file)?, BTreeMap::from_iter(self.arguments.clone()));
         let species = Species::compile(&source, &arguments)
@@ -79,7 +79,7 @@ impl AntScript {
 }
 
 impl PolicyCommand {
-    pub(crate) fn run(self, json: bool) -> Result<(), Failure> {
+    pub(crate) fn run(self, json: bool) -> Result<()> {
         let Self::Check { file } = self;
         let source = read_text(&file)?;
         let (ranking, admission) =
@@ -108,7 +108,7 @@ fn in_script(path: &Path, source: &str, ScriptError { line, message }: &ScriptEr
     })
 }
 
-fn check(ant: &AntScript, json: bool) -> Result<(), Failure> {
+fn check(ant: &AntScript, json: bool) -> Result<()> {
     let arguments = ant.load()?.1.parameters();
     if json {
         return print_json(&json!({ "arguments": arguments }));
@@ -120,7 +120,7 @@ fn check(ant: &AntScript, json: bool) -> Result<(), Failure> {
     })
 }
 
-async fn release(client: &Client, request: &ReleaseRequest, json: bool) -> Result<(), Failure> {
+async fn release(client: &Client, request: &ReleaseRequest, json: bool) -> Result<()> {
     let Released { id } = client.post("/ants", request).await?;
     let view = loop {
         match client.get::<ReleaseView>(&format!("/ants/{id}")).await? {
@@ -132,7 +132,7 @@ async fn release(client: &Client, request: &ReleaseRequest, json: bool) -> Resul
     if view.mishaps.is_empty() { Ok(()) } else { Err(Failure::quiet(Exit::Failed as u8)) }
 }
 
-fn print_reports(view: &ReleaseView) -> Result<(), Failure> {
+fn print_reports(view: &ReleaseView) -> Result<()> {
     let mut table = TextTable::default();
     view.reports.iter().for_each(|it| table.row([&it.site, &in_words(&it.value)]));
     if !view.reports.is_empty() {

@@ -4,9 +4,9 @@ use smartgrid_api::{InviteRequest, Learned, SiteState};
 use smartgrid_proto::{Closure, Size, Span};
 
 use crate::output::or_dash;
-use crate::{Client, Failure, TextTable, print, print_json, warn};
+use crate::{Client, Result, TextTable, print, print_json, warn};
 
-pub(crate) async fn sites(client: &Client, json: bool) -> Result<(), Failure> {
+pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
     let sites = client.sites().await?;
     if json {
         return print_json(&sites);
@@ -51,7 +51,7 @@ pub(crate) async fn sites(client: &Client, json: bool) -> Result<(), Failure> {
     print(table)
 }
 
-pub(crate) async fn glue(client: &Client, json: bool) -> Result<(), Failure> {
+pub(crate) async fn glue(client: &Client, json: bool) -> Result<()> {
     let glue = client.glue().await?;
     if json { print_json(&glue) } else { print(format!("{glue:#}")) }
 }
@@ -71,7 +71,7 @@ pub(crate) async fn invite(
     expires: Span,
     delegate: bool,
     json: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let invited = client.invite(&InviteRequest { uses, expires, delegate }).await?;
     invited.warnings.iter().for_each(warn);
     if json { print_json(&invited) } else { print(invited.invite) }

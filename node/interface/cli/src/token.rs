@@ -4,7 +4,7 @@ use clap::Subcommand;
 use smartgrid_api::{IssuedToken, TokenRequest, TokenView};
 use smartgrid_proto::{Span, UserName};
 
-use crate::{Client, Failure, TextTable, note, print, print_json};
+use crate::{Client, Failure, Result, TextTable, note, print, print_json};
 
 /// What can be done with tokens.
 #[derive(Debug, Subcommand)]
@@ -28,7 +28,7 @@ pub enum TokenCommand {
 }
 
 impl TokenCommand {
-    pub(crate) async fn run(self, client: &Client, json: bool) -> Result<(), Failure> {
+    pub(crate) async fn run(self, client: &Client, json: bool) -> Result<()> {
         match self {
             Self::Create { user, expires } => {
                 let issued: IssuedToken =
@@ -54,7 +54,7 @@ fn table(tokens: &[TokenView]) -> TextTable<4> {
     table
 }
 
-async fn revoke(client: &Client, which: &str, json: bool) -> Result<(), Failure> {
+async fn revoke(client: &Client, which: &str, json: bool) -> Result<()> {
     let mut tokens: Vec<TokenView> = client.get("/tokens").await?;
     tokens.retain(|token| token.id == which || token.user.as_str() == which);
     if tokens.is_empty() {

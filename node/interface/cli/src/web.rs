@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::{Client, Failure, note, print, print_json};
+use crate::{Client, Failure, Result, note, print, print_json};
 
-pub(crate) async fn web(client: &Client, json: bool) -> Result<(), Failure> {
+pub(crate) async fn web(client: &Client, json: bool) -> Result<()> {
     let (link, user) = (page_link(client).await?, &client.node().await?.user);
     let whom = user.as_ref().map_or("this node's operator", |user| user.as_str());
     note(format!("Whoever has this link acts as {whom}."));
@@ -12,7 +12,7 @@ pub(crate) async fn web(client: &Client, json: bool) -> Result<(), Failure> {
 }
 
 /// The token is in the fragment, which a browser sends to no server.
-pub async fn page_link(client: &Client) -> Result<String, Failure> {
+pub async fn page_link(client: &Client) -> Result<String> {
     let url = client.url().or(client.node().await?.url.clone()).ok_or_else(|| {
         Failure::bad_input("this node serves no web page").hint(
             "set `listen = \"127.0.0.1:7412\"` under [http] in its smartgrid.toml, and restart it",

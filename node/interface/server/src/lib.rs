@@ -4,10 +4,8 @@
 //! members come in over libp2p, and get only the routes of jobs that are at home here.
 
 mod files;
-
 mod http;
 mod jobs;
-
 mod monitoring;
 mod operator;
 mod page;
@@ -19,21 +17,19 @@ mod tes;
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, from_fn_with_state};
-use axum::{Extension, Router};
-use smartgrid_api::{Code, Finding};
+use smartgrid_api::Finding;
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
-use smartgrid_proto::{Blob, Credentials, JobId, Keypair, SiteId};
-use tokio::task::spawn_blocking;
+use smartgrid_proto::{Credentials, Keypair, SiteId};
 
 use self::files::downloads::with_tickets;
 use self::http::error::{self, ApiError};
 use self::http::{access, forward};
 use self::routes::Access;
-use self::tasks::statistics::StatisticsCache;
 
 pub use self::http::listen::HttpListener;
 pub use self::http::tokens::Tokens;
@@ -42,6 +38,8 @@ pub use self::operator::findings::add_faults;
 pub use self::scheduler::Scheduler;
 pub use self::scheduler::handle::{Handle, LoopCall, LoopReply, Stopping};
 pub use self::tes::{Prefix, Storage, Tes};
+
+type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 /// The most bytes in a JSON request, unless it [describes a job](http::large_json).
 const MAX_BODY: usize = 8 << 20;
@@ -82,19 +80,6 @@ impl Node {
     fn id(&self) -> SiteId {
         self.credentials.certificate().site
     }
-
-    /// Makes sure that a stored file of a job is whole before it is handed out.
-    async fn verify(&self, job: JobId, blob: Blob) -> Result<(), ApiError> {
-        let files = self.files.clone();
-        spawn_blocking(move || files.verify(job.home, blob)).await?.map_err(|cause| {
-            tracing::error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
-            ApiError::new(
-                Code::Damaged,
-                format!("a file of job {job} is damaged at its home: {cause}"),
-            )
-            .hint("run the job again")
-        })
-    }
 }
 
 /// A node's HTTP API.
@@ -109,7 +94,7 @@ impl Api {
     pub fn new(node: Node) -> Self {
         let node = Arc::new(node);
         tokio::spawn(tes::advance_all(Arc::clone(&node)));
-        let of_a_job = Access::Job.router().layer(Extension(StatisticsCache::default()));
+        let of_a_job = Access::Job.router();
         let for_callers = of_a_job
             .clone()
             .route_layer(from_fn_with_state(Arc::clone(&node), forward::to_home))

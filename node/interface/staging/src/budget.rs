@@ -6,7 +6,7 @@ use smartgrid_api::Problem;
 use smartgrid_formats::Budget;
 use smartgrid_proto::limits;
 
-use crate::bad_input;
+use crate::{Result, bad_input};
 
 /// The most times that paths are filled with a point's values.
 const MAX_FILLS: u64 = 4 * limits::TASKS;
@@ -19,11 +19,11 @@ pub(crate) struct StagingBudget {
 
 impl StagingBudget {
     /// Counts a file or a directory, and the `bytes` in its paths.
-    pub(crate) fn add_entry(&self, bytes: usize) -> Result<(), Problem> {
+    pub(crate) fn add_entry(&self, bytes: usize) -> Result<()> {
         self.add(bytes, 1)
     }
 
-    pub(crate) fn add_points(&self, count: u64) -> Result<(), Problem> {
+    pub(crate) fn add_points(&self, count: u64) -> Result<()> {
         self.fills.update(|sum| sum.saturating_add(count));
         if self.fills.get() > MAX_FILLS {
             let message = format!("the job's paths take values more than {MAX_FILLS} times");
@@ -33,11 +33,11 @@ impl StagingBudget {
     }
 
     /// Fails if a limit has been passed.
-    pub(crate) fn check(&self) -> Result<(), Problem> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.add(0, 0).and_then(|()| self.add_points(0))
     }
 
-    fn add(&self, bytes: usize, items: usize) -> Result<(), Problem> {
+    fn add(&self, bytes: usize, items: usize) -> Result<()> {
         let added = self.entries.borrow_mut().add(bytes, items);
         added.map_err(|past| Problem { hint: past.hint, ..bad_input(past.message) })
     }

@@ -6,6 +6,8 @@ use smartgrid_api::{Code, Problem};
 use smartgrid_formats::Files;
 use smartgrid_proto::{Action, Job, Step};
 
+use crate::Result;
+
 /// The programs whose first argument, after their options, is a script.
 const INTERPRETERS: [&str; 11] =
     ["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "python", "perl", "Rscript", "julia"];
@@ -58,7 +60,7 @@ const BATCH_SYSTEMS: [Directives; 4] = [
 
 /// A warning for each of a job's scripts that has directives. A script that asks for an array is
 /// refused, unless the job gives it its number: it would do one task's work, and succeed.
-pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>, Problem> {
+pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>> {
     let (mut warnings, mut last) = (Vec::new(), None);
     for action in job.steps.iter().filter_map(Step::action) {
         let Some(script) = script_of(action) else { continue };
@@ -107,7 +109,7 @@ fn script_of(action: &Action) -> Option<ScriptSource<'_>> {
     Some(if is_text { ScriptSource::Text(script) } else { ScriptSource::File(script) })
 }
 
-fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<String>, Problem> {
+fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<String>> {
     let lines = text.split(|&byte| byte == b'\n').map(String::from_utf8_lossy);
     let mut found = Vec::new();
     for (number, line) in (1..).zip(lines).take_while(|(_, line)| !line.contains('\0')) {

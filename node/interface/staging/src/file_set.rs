@@ -8,7 +8,7 @@ use smartgrid_api::Problem;
 use smartgrid_formats::Input;
 use smartgrid_proto::{Blob, Entry, EntryKind, RelPath};
 
-use crate::{Folder, StagingBudget, bad_input};
+use crate::{Folder, Result, StagingBudget, bad_input};
 
 pub(crate) struct FileSet<F: Folder> {
     sources: BTreeMap<RelPath, FoundEntry<F::Origin>>,
@@ -28,12 +28,7 @@ impl<F: Folder> FileSet<F> {
     }
 
     /// Adds a file, or a directory with all that it holds.
-    pub(crate) fn add(
-        &mut self,
-        base: &F,
-        input: &Input,
-        budget: &StagingBudget,
-    ) -> Result<(), Problem> {
+    pub(crate) fn add(&mut self, base: &F, input: &Input, budget: &StagingBudget) -> Result<()> {
         base.walk(input, &mut |below, source| {
             let target: RelPath = format!("{}/{below}", input.target).parse().map_err(|error| {
                 bad_input(format!("cannot send the input {}: {error}", input.source.display()))
@@ -69,13 +64,13 @@ impl<F: Folder> FileSet<F> {
         !unnamed.is_empty()
     }
 
-    pub(crate) fn add_text(&mut self, target: &RelPath, text: &str) -> Result<(), Problem> {
+    pub(crate) fn add_text(&mut self, target: &RelPath, text: &str) -> Result<()> {
         let (origin, executable) = (F::text(text), text.starts_with("#!"));
         self.named.insert(target.clone());
         self.insert(target.clone(), FoundEntry::File { origin, executable })
     }
 
-    fn insert(&mut self, target: RelPath, source: FoundEntry<F::Origin>) -> Result<(), Problem> {
+    fn insert(&mut self, target: RelPath, source: FoundEntry<F::Origin>) -> Result<()> {
         let is_same = match (self.sources.get(&target), &source) {
             (None, _) | (Some(FoundEntry::Directory), FoundEntry::Directory) => true,
             (Some(FoundEntry::File { origin: old, .. }), FoundEntry::File { origin: new, .. }) => {

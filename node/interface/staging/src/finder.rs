@@ -10,7 +10,7 @@ use smartgrid_proto::{Action, Point, RelPath, Step, Sweep, limits, template};
 use crate::external::ExternalInputs;
 use crate::file_set::FileSet;
 use crate::points::Points;
-use crate::{Folder, StagingBudget, bad_input};
+use crate::{Folder, Result, StagingBudget, bad_input};
 
 /// The most points for which one path is filled.
 const MAX_POINTS: u64 = 10 * limits::GATHERED as u64;
@@ -44,7 +44,7 @@ impl<'a, F: Folder> Finder<'a, F> {
 
     /// Takes the old outputs out of the directories that are sent. They would come back as if a task
     /// had made them.
-    pub(crate) fn leave_out_outputs(&mut self) -> Result<(), Problem> {
+    pub(crate) fn leave_out_outputs(&mut self) -> Result<()> {
         let slots = self.picks.iter().filter_map(|pick| pick.split_once(Step::PICK_ROOT));
         let slots = Vec::from_iter(slots.map(|(slot, _)| format!("{slot}/")));
         let mut places = Vec::from_iter(self.inputs.has_unnamed().then_some((false, "")));
@@ -86,8 +86,8 @@ impl<'a, F: Folder> Finder<'a, F> {
         &mut self,
         directory: &Path,
         input: &Input,
-        mut wanted: impl FnMut(&Self, &Point, &str) -> Result<bool, Problem>,
-    ) -> Result<(), Problem> {
+        mut wanted: impl FnMut(&Self, &Point, &str) -> Result<bool>,
+    ) -> Result<()> {
         let (source, target) = (&*input.source.to_string_lossy(), input.target.as_str());
         let unknown = || {
             bad_input(format!("the input {source} uses a value that is not known yet"))
@@ -136,7 +136,7 @@ impl<'a, F: Folder> Finder<'a, F> {
         Ok(())
     }
 
-    fn count(&self, points: &Points) -> Result<(), Problem> {
+    fn count(&self, points: &Points) -> Result<()> {
         if points.count > MAX_POINTS {
             return Err(self.stock.too_many());
         }
@@ -159,7 +159,7 @@ impl<'a, F: Folder> Finder<'a, F> {
 
     /// The template of a directory in the stock that keeps each point's file apart from the others',
     /// unless the path at which it arrives does that.
-    fn slot(&self, points: &Points, source: &str, target: &str) -> Result<Option<String>, Problem> {
+    fn slot(&self, points: &Points, source: &str, target: &str) -> Result<Option<String>> {
         self.count(points)?;
         let all = || (0..points.count).map(|position| points.at(position));
         let names = BTreeSet::from_iter(template::names(source));
@@ -181,6 +181,6 @@ impl<'a, F: Folder> Finder<'a, F> {
     }
 }
 
-pub(crate) fn fill(point: &Point, template: &str) -> Result<RelPath, Problem> {
+pub(crate) fn fill(point: &Point, template: &str) -> Result<RelPath> {
     point.fill(template).map_err(bad_input)?.parse().map_err(bad_input)
 }

@@ -30,6 +30,8 @@ pub use self::directives::check_directives;
 pub use self::local::{LocalFolder, LocalOrigin, read_up_to};
 pub use self::uploads::{UploadOrigin, UploadedFolder};
 
+type Result<T, E = Problem> = std::result::Result<T, E>;
+
 /// Stands for content that has not been read.
 const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
 
@@ -39,7 +41,7 @@ pub trait Folder: Files {
     type Origin: Ord + Clone;
 
     /// Goes through a file, or a directory and all that it holds, with each path below it.
-    fn walk(&self, input: &Input, found: OnFound<Self::Origin>) -> Result<(), Problem>;
+    fn walk(&self, input: &Input, found: OnFound<Self::Origin>) -> Result<()>;
 
     /// The origin of a file whose content is in the job file itself.
     fn text(text: &str) -> Self::Origin;
@@ -67,13 +69,13 @@ pub trait Folder: Files {
     }
 }
 
-type OnFound<'a, O> = &'a mut dyn FnMut(&str, FoundEntry<O>) -> Result<(), Problem>;
+type OnFound<'a, O> = &'a mut dyn FnMut(&str, FoundEntry<O>) -> Result<()>;
 
 /// For each step, its inputs and its stock.
 pub struct Staging<F: Folder>(Vec<[FileSet<F>; 2]>);
 
 /// Is told of a missing file, and returns `Ok` to go on without it.
-type OnMissing<'a> = &'a mut dyn FnMut(Problem) -> Result<(), Problem>;
+type OnMissing<'a> = &'a mut dyn FnMut(Problem) -> Result<()>;
 
 impl<F: Folder> Staging<F> {
     /// Finds every step's files. It also returns notices of what a command names, and is sent or not.
@@ -82,7 +84,7 @@ impl<F: Folder> Staging<F> {
         job: &mut Job,
         sent: &[Sent],
         missing: OnMissing,
-    ) -> Result<(Self, BTreeSet<String>), Problem> {
+    ) -> Result<(Self, BTreeSet<String>)> {
         let plan = Plan::resume(std::mem::take(job)).map_err(invalid)?;
         let (mut sets, mut edits, mut notices) = (Vec::new(), Vec::new(), BTreeSet::new());
         let (budget, external_inputs, none) = (
@@ -173,7 +175,7 @@ impl<F: Folder> Staging<F> {
     }
 
     /// Checks the job as it will be, before anything is uploaded.
-    pub fn plan(&self, job: &Job) -> Result<Plan, Problem> {
+    pub fn plan(&self, job: &Job) -> Result<Plan> {
         let mut job = job.clone();
         self.fill(&mut job.steps, |_| UNREAD);
         Plan::new(job).map_err(invalid)
@@ -259,7 +261,7 @@ mod tests {
     use super::*;
 
     /// The program, and what is sent along, in a sweep over `x`.
-    fn staged(files: &[&str], command: &[&str]) -> Result<(String, Vec<String>), Problem> {
+    fn staged(files: &[&str], command: &[&str]) -> Result<(String, Vec<String>)> {
         let base = tempfile::tempdir().unwrap();
         for file in files {
             fs::create_dir_all(base.path().join(file).parent().unwrap()).unwrap();

@@ -14,7 +14,7 @@ use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
 use smartgrid_proto::{Form, RelPath, limits};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{Folder, FoundEntry, OnFound, bad_input};
+use crate::{Folder, FoundEntry, OnFound, Result, bad_input};
 
 /// Every site has these of its own.
 const SYSTEM_DIRECTORIES: [&str; 6] = ["/bin", "/sbin", "/usr", "/lib", "/opt", "/nix"];
@@ -48,7 +48,7 @@ impl Folder for LocalFolder {
     type Origin = LocalOrigin;
 
     /// Symbolic links are followed.
-    fn walk(&self, input: &Input, found: OnFound<LocalOrigin>) -> Result<(), Problem> {
+    fn walk(&self, input: &Input, found: OnFound<LocalOrigin>) -> Result<()> {
         if let Some(url) = input.url() {
             return found(
                 "",

@@ -4,12 +4,11 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use smartgrid_api::Problem;
 use smartgrid_formats::Input;
 use smartgrid_proto::{Action, Point, RelPath, Size, Step, template};
 
 use crate::finder::{Finder, fill, is_within};
-use crate::{Folder, FoundEntry, bad_input};
+use crate::{Folder, FoundEntry, Result, bad_input};
 
 /// A word with a placeholder is taken to name files if it does for one of the first `SAMPLE`
 /// points.
@@ -56,7 +55,7 @@ impl<F: Folder> Finder<'_, F> {
         program: &str,
         action: &Action,
         is_received: &dyn Fn(&RelPath) -> bool,
-    ) -> Result<(), Problem> {
+    ) -> Result<()> {
         for word in [program].into_iter().chain(action.stdin.iter().map(RelPath::as_str)) {
             self.add_word(word, WordRole::Read, is_received)?;
         }
@@ -109,7 +108,7 @@ impl<F: Folder> Finder<'_, F> {
         word: &str,
         role: WordRole,
         is_received: &dyn Fn(&RelPath) -> bool,
-    ) -> Result<(), Problem> {
+    ) -> Result<()> {
         let Ok(target) = word.parse::<RelPath>() else {
             if role == WordRole::Argument {
                 self.note_outside(word);
@@ -211,7 +210,7 @@ impl<F: Folder> Finder<'_, F> {
     }
 
     /// Adds a directory's size to what an argument has sent, and refuses it past the limit.
-    fn check_size(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<(), Problem> {
+    fn check_size(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<()> {
         let mut entries = 0;
         self.base.walk(directory, &mut |_, source| {
             if let FoundEntry::File { origin, .. } = &source {
@@ -234,7 +233,7 @@ impl<F: Folder> Finder<'_, F> {
     }
 
     /// A program given by a relative path can only be among the inputs, or be received.
-    pub(crate) fn make_runnable(&mut self, program: &str, receives: bool) -> Result<(), Problem> {
+    pub(crate) fn make_runnable(&mut self, program: &str, receives: bool) -> Result<()> {
         let Ok(program) = template::fill(program, |_| None) else { return Ok(()) };
         let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
         if is_sent || program.starts_with('/') || !program.contains('/') {

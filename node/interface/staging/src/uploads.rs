@@ -9,12 +9,11 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use glob::Pattern;
-use smartgrid_api::Problem;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
 use smartgrid_proto::{Blob, Entry, EntryKind, Form, HomeTag, RelPath};
 
-use crate::{Folder, FoundEntry, OnFound, bad_input};
+use crate::{Folder, FoundEntry, OnFound, Result, bad_input};
 
 const MISSING: &str = "it is not among the files that were sent";
 const OUTSIDE: &str = "it lies outside the files that were sent";
@@ -83,7 +82,7 @@ impl UploadedFolder {
 impl Folder for UploadedFolder {
     type Origin = UploadOrigin;
 
-    fn walk(&self, input: &Input, found: OnFound<UploadOrigin>) -> Result<(), Problem> {
+    fn walk(&self, input: &Input, found: OnFound<UploadOrigin>) -> Result<()> {
         let cannot =
             |cause| bad_input(format!("cannot read the input {}: {cause}", input.source.display()));
         if input.url().is_some() {

@@ -24,7 +24,7 @@ use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
 use super::connection_broke;
-use crate::{Exit, Failure};
+use crate::{Exit, Failure, Result};
 
 /// How long to wait for a node to listen, as it may have been started just now.
 const STARTUP_GRACE: Duration = Duration::from_secs(1);
@@ -52,9 +52,9 @@ impl Connection for Box<dyn ByteStream> {
 impl Service<Uri> for Endpoint {
     type Response = TokioIo<Box<dyn ByteStream>>;
     type Error = Failure;
-    type Future = BoxFuture<'static, Result<Self::Response, Failure>>;
+    type Future = BoxFuture<'static, Result<Self::Response>>;
 
-    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), Failure>> {
+    fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<()>> {
         Poll::Ready(Ok(()))
     }
 
@@ -65,7 +65,7 @@ impl Service<Uri> for Endpoint {
 }
 
 impl Endpoint {
-    async fn connect(self) -> Result<Box<dyn ByteStream>, Failure> {
+    async fn connect(self) -> Result<Box<dyn ByteStream>> {
         match self {
             Self::Socket(dir) => Ok(Box::new(connect_to_socket(&dir).await?)),
             Self::Remote(remote) => timeout(CONNECT_TIMEOUT, remote.connect())
@@ -102,7 +102,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-async fn connect_to_socket(dir: &NodeDir) -> Result<UnixStream, Failure> {
+async fn connect_to_socket(dir: &NodeDir) -> Result<UnixStream> {
     let place = dir.path().display();
     let connected =
         retry_while_starting(|| async { UnixStream::connect(&dir.api_socket()?).await }).await;
@@ -139,7 +139,7 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) fn new(url: &str, authorities: Option<&Path>) -> Result<Self, Failure> {
+    pub(crate) fn new(url: &str, authorities: Option<&Path>) -> Result<Self> {
         let (is_https, authority, base) = parse(url).ok_or_else(|| {
             // It is not repeated, as it may hold a secret.
             Failure::bad_input(
@@ -153,7 +153,7 @@ impl Remote {
         Ok(Self { authority, base, tls })
     }
 
-    async fn connect(&self) -> Result<Box<dyn ByteStream>, Failure> {
+    async fn connect(&self) -> Result<Box<dyn ByteStream>> {
         let host = self.authority.host().trim_matches(['[', ']']);
         let port = self.authority.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 });
         let stream = retry_while_starting(|| TcpStream::connect((host, port))).await;

@@ -32,7 +32,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use self::endpoint::Endpoint;
-use crate::{Exit, Failure};
+use crate::{Exit, Failure, Result};
 
 /// The longest outage of the node that a running command waits out.
 const MAX_OUTAGE: Duration = Duration::from_secs(20);
@@ -76,7 +76,7 @@ pub struct Client {
 
 impl Client {
     /// The operator's client of the node in this directory.
-    pub fn new(dir: NodeDir) -> Result<Self, Failure> {
+    pub fn new(dir: NodeDir) -> Result<Self> {
         let token = read_token(&dir.token()).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound if !dir.config().exists() => Failure::no_node(&dir),
             _ => Failure::file("read", &dir.token(), error),
@@ -84,7 +84,7 @@ impl Client {
         Self::with_token(Endpoint::Socket(dir), &token)
     }
 
-    pub(crate) fn with_token(endpoint: Endpoint, token: &str) -> Result<Self, Failure> {
+    pub(crate) fn with_token(endpoint: Endpoint, token: &str) -> Result<Self> {
         let token = token.trim().to_owned();
         if token.is_empty() || !token.chars().all(|c| c.is_ascii_graphic()) {
             return Err(Failure::bad_input("that is not a token")
@@ -106,47 +106,47 @@ impl Client {
     }
 
     /// Who the node is.
-    pub async fn node(&self) -> Result<&NodeView, Failure> {
+    pub async fn node(&self) -> Result<&NodeView> {
         self.node.get_or_try_init(|| self.get("/node")).await
     }
 
     /// The sites that the node knows.
-    pub async fn sites(&self) -> Result<Vec<SiteView>, Failure> {
+    pub async fn sites(&self) -> Result<Vec<SiteView>> {
         self.get("/sites").await
     }
 
-    pub(crate) async fn glue(&self) -> Result<serde_json::Value, Failure> {
+    pub(crate) async fn glue(&self) -> Result<serde_json::Value> {
         self.get("/glue").await
     }
 
     /// Makes an invite.
-    pub async fn invite(&self, request: &InviteRequest) -> Result<Invited, Failure> {
+    pub async fn invite(&self, request: &InviteRequest) -> Result<Invited> {
         self.post("/invites", request).await
     }
 
     /// What the node has found about itself.
-    pub async fn findings(&self) -> Result<Vec<Finding>, Failure> {
+    pub async fn findings(&self) -> Result<Vec<Finding>> {
         self.get("/findings").await
     }
 
     /// The rows of the node's store, as of one commit.
-    pub async fn export(&self) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
+    pub async fn export(&self) -> Result<impl AsyncRead + Unpin + use<>> {
         self.send(self.request(Method::GET, "/store"), Body::empty()).await.map(reader)
     }
 
     /// Puts an input file into the node's file store.
-    pub async fn upload(&self, file: impl AsyncRead + Send + 'static) -> Result<Blob, Failure> {
+    pub async fn upload(&self, file: impl AsyncRead + Send + 'static) -> Result<Blob> {
         let body = Body::from_stream(ReaderStream::with_capacity(file, 256 << 10));
         self.send_for_json(self.request(Method::POST, "/files"), body).await
     }
 
     /// Submits a job whose inputs have been uploaded.
-    pub async fn submit(&self, request: &SubmitRequest) -> Result<Submitted, Failure> {
+    pub async fn submit(&self, request: &SubmitRequest) -> Result<Submitted> {
         self.post("/jobs", request).await
     }
 
     /// The node's newest jobs that match, oldest first. The query's `limit` is for all pages.
-    pub(crate) async fn jobs(&self, mut query: JobQuery) -> Result<Vec<JobView>, Failure> {
+    pub(crate) async fn jobs(&self, mut query: JobQuery) -> Result<Vec<JobView>> {
         let (limit, mut newest_first) = (query.limit.unwrap_or(usize::MAX), Vec::new());
         while newest_first.len() < limit {
             query.limit = Some(MAX_PAGE.min(limit - newest_first.len()));
@@ -166,13 +166,13 @@ impl Client {
     }
 
     /// How a job stands.
-    pub(crate) async fn status(&self, job: JobRef) -> Result<JobView, Failure> {
+    pub(crate) async fn status(&self, job: JobRef) -> Result<JobView> {
         self.get_job(job, "").await
     }
 
     /// How a job stands once it has ended, or once the timeout has passed. It waits out a restart
     /// of the node or of the job's home.
-    pub async fn wait(&self, job: JobId, timeout: Option<Duration>) -> Result<JobView, Failure> {
+    pub async fn wait(&self, job: JobId, timeout: Option<Duration>) -> Result<JobView> {
         let (began, mut retry) = (Instant::now(), OutageRetry::default());
         loop {
             let left = timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
@@ -188,16 +188,12 @@ impl Client {
     }
 
     /// A page of a job's tasks, from an index on. One of fewer than [`MAX_PAGE`] is the last.
-    pub async fn tasks(&self, job: JobId, from: TaskIndex) -> Result<Vec<TaskView>, Failure> {
+    pub async fn tasks(&self, job: JobId, from: TaskIndex) -> Result<Vec<TaskView>> {
         self.get_job(JobRef::Id(job), &format!("/tasks?from={from}")).await
     }
 
     /// A job's first tasks whose name is, or ends in, this one.
-    pub(crate) async fn tasks_named(
-        &self,
-        job: JobId,
-        name: &str,
-    ) -> Result<Vec<TaskView>, Failure> {
+    pub(crate) async fn tasks_named(&self, job: JobId, name: &str) -> Result<Vec<TaskView>> {
         let query = serde_urlencoded::to_string([("name", name), ("limit", "100")])
             .map_err(Failure::bad_input)?;
         self.get_job(JobRef::Id(job), &format!("/tasks?{query}")).await
@@ -208,27 +204,27 @@ impl Client {
     }
 
     /// Why a job's tasks wait for a site.
-    pub(crate) async fn explain_waits(&self, job: JobRef) -> Result<Vec<WaitNote>, Failure> {
+    pub(crate) async fn explain_waits(&self, job: JobRef) -> Result<Vec<WaitNote>> {
         Ok(self.get_job::<ExplanationView>(job, "/explanation?failures=false").await?.waits)
     }
 
     /// Opens an ended job again.
-    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted, Failure> {
+    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted> {
         let request = self.job_request(job, "/retry", Right::Retry).await?;
         self.send_for_json(request.method(Method::POST), Body::empty()).await
     }
 
     /// Why a job's tasks wait or failed.
-    pub(crate) async fn explain(&self, job: JobRef) -> Result<ExplanationView, Failure> {
+    pub(crate) async fn explain(&self, job: JobRef) -> Result<ExplanationView> {
         self.get_job(job, "/explanation").await
     }
 
-    pub(crate) async fn agreements(&self, job: JobRef) -> Result<Vec<AgreementView>, Failure> {
+    pub(crate) async fn agreements(&self, job: JobRef) -> Result<Vec<AgreementView>> {
         self.get_job(job, "/agreements").await
     }
 
     /// Cancels a job.
-    pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView, Failure> {
+    pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView> {
         let request = self.job_request(job, "/cancel", Right::Cancel).await?;
         self.send_for_json(request.method(Method::POST), Body::empty()).await
     }
@@ -238,21 +234,16 @@ impl Client {
         &self,
         job: JobRef,
         route: &str,
-    ) -> Result<impl AsyncRead + Unpin + use<>, Failure> {
+    ) -> Result<impl AsyncRead + Unpin + use<>> {
         self.send(self.job_request(job, route, Right::Read).await?, Body::empty()).await.map(reader)
     }
 
-    async fn get_job<T: DeserializeOwned>(&self, job: JobRef, route: &str) -> Result<T, Failure> {
+    async fn get_job<T: DeserializeOwned>(&self, job: JobRef, route: &str) -> Result<T> {
         self.send_for_json(self.job_request(job, route, Right::Read).await?, Body::empty()).await
     }
 
     /// A request about a job, with the user's warrant if the job is at home elsewhere.
-    async fn job_request(
-        &self,
-        job: JobRef,
-        route: &str,
-        right: Right,
-    ) -> Result<Builder, Failure> {
+    async fn job_request(&self, job: JobRef, route: &str, right: Right) -> Result<Builder> {
         let request = self.request(Method::GET, &format!("/jobs/{job}{route}"));
         let JobRef::Id(job) = job else { return Ok(request) };
         let bearer = self.node().await?.id;
@@ -270,11 +261,11 @@ impl Client {
         request.header(AUTHORIZATION, format!("Bearer {}", self.token))
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         self.send_for_json(self.request(Method::GET, route), Body::empty()).await
     }
 
-    pub(crate) async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
+    pub(crate) async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         self.send_for_json(self.request(Method::DELETE, route), Body::empty()).await
     }
 
@@ -282,21 +273,17 @@ impl Client {
         &self,
         route: &str,
         body: &impl Serialize,
-    ) -> Result<T, Failure> {
+    ) -> Result<T> {
         let body = serde_json::to_vec(body).map_err(Failure::bad_input)?;
         let request = self.request(Method::POST, route).header(CONTENT_TYPE, "application/json");
         self.send_for_json(request, body.into()).await
     }
 
-    async fn send_for_json<T: DeserializeOwned>(
-        &self,
-        request: Builder,
-        body: Body,
-    ) -> Result<T, Failure> {
+    async fn send_for_json<T: DeserializeOwned>(&self, request: Builder, body: Body) -> Result<T> {
         read_json(self.send(request, body).await?.into_body()).await
     }
 
-    async fn send(&self, request: Builder, body: Body) -> Result<Response<Incoming>, Failure> {
+    async fn send(&self, request: Builder, body: Body) -> Result<Response<Incoming>> {
         let answer = self.http.request(request.body(body).map_err(Failure::bad_input)?);
         let answer = answer.await.map_err(|error| self.endpoint.failure(&error))?;
         let status = answer.status();
@@ -326,7 +313,7 @@ pub(crate) struct TaskPages<'a> {
 
 impl TaskPages<'_> {
     /// The next page, which is never empty.
-    pub(crate) async fn next(&mut self) -> Result<Option<Vec<TaskView>>, Failure> {
+    pub(crate) async fn next(&mut self) -> Result<Option<Vec<TaskView>>> {
         let Some(from) = self.from else { return Ok(None) };
         let page = self.client.tasks(self.job, from).await?;
         self.from = page.get(MAX_PAGE - 1).map(|last| last.index.next());
@@ -340,7 +327,7 @@ pub(crate) struct OutageRetry(Option<Instant>);
 
 impl OutageRetry {
     /// Pauses before the request is made again, or gives the failure back.
-    pub(crate) async fn pause_or_fail(&mut self, failure: Failure) -> Result<(), Failure> {
+    pub(crate) async fn pause_or_fail(&mut self, failure: Failure) -> Result<()> {
         if !failure.is_unanswered()
             || self.0.get_or_insert_with(Instant::now).elapsed() > MAX_OUTAGE
         {
@@ -361,7 +348,7 @@ fn reader(answer: Response<Incoming>) -> impl AsyncRead + Unpin {
     StreamReader::new(answer.into_body().into_data_stream().map_err(io::Error::other))
 }
 
-async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T, Failure> {
+async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T> {
     serde_json::from_slice(&body.collect().await.map_err(connection_broke)?.to_bytes()).map_err(
         |error| {
             Failure::new(Exit::Unreachable, format!("the node's answer cannot be read: {error}"))

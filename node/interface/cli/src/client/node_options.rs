@@ -8,7 +8,7 @@ use smartgrid_datastore::NodeDir;
 use smartgrid_transport::read_token;
 
 use super::endpoint::{Endpoint, Remote};
-use crate::{Client, Failure};
+use crate::{Client, Failure, Result};
 
 /// The options that all commands have. Each wins over the environment.
 #[derive(Debug, Args)]
@@ -50,7 +50,7 @@ impl NodeOptions {
     }
 
     /// The directory in which a node is made or run. It takes no notice of `SMARTGRID_URL`.
-    pub fn dir(&self) -> Result<NodeDir, Failure> {
+    pub fn dir(&self) -> Result<NodeDir> {
         if self.url.is_some() {
             return Err(only_local());
         }
@@ -66,12 +66,12 @@ impl NodeOptions {
     }
 
     /// The directory of the node that the other commands would speak to, which must be local.
-    pub fn local_dir(&self) -> Result<NodeDir, Failure> {
+    pub fn local_dir(&self) -> Result<NodeDir> {
         if self.is_remote() { Err(only_local()) } else { self.dir() }
     }
 
     /// A client of the node.
-    pub fn client(&self) -> Result<Client, Failure> {
+    pub fn client(&self) -> Result<Client> {
         if self.url.is_some() && self.dir.is_some() {
             return Err(Failure::bad_input("--url and --dir each name a node").hint("give one"));
         }
@@ -91,7 +91,7 @@ impl NodeOptions {
         Client::with_token(Endpoint::Remote(remote), &token)
     }
 
-    fn token(&self) -> Result<Option<String>, Failure> {
+    fn token(&self) -> Result<Option<String>> {
         if let Some(path) = &self.token_file {
             return read_token(path).map(Some).map_err(|cause| Failure::file("read", path, cause));
         }

@@ -8,7 +8,7 @@ use smartgrid_proto::{JobState, Span};
 
 use super::show::counts_in_words;
 use super::{explain, progress};
-use crate::{Client, Exit, Failure, JobRef, note, print, print_json, warn};
+use crate::{Client, Exit, Failure, JobRef, Result, note, print, print_json, warn};
 
 /// How long `cancel` waits for the tasks to be gone.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -22,7 +22,7 @@ pub(crate) async fn wait(
     job: JobRef,
     timeout: Option<Span>,
     json: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let timed_out = |how: String| {
         Failure::new(Exit::TimedOut, format!("after {}, {how}", timeout.unwrap_or_default()))
     };
@@ -44,7 +44,7 @@ pub(crate) async fn wait(
 }
 
 /// Fails, saying why, unless an ended job has succeeded.
-async fn require_success(client: &Client, status: &JobView) -> Result<(), Failure> {
+async fn require_success(client: &Client, status: &JobView) -> Result<()> {
     if status.state == JobState::Succeeded {
         return Ok(());
     }
@@ -53,12 +53,7 @@ async fn require_success(client: &Client, status: &JobView) -> Result<(), Failur
 }
 
 /// If one job cannot be cancelled, the others still are.
-pub(crate) async fn cancel(
-    client: &Client,
-    jobs: &[JobRef],
-    wait: bool,
-    json: bool,
-) -> Result<(), Failure> {
+pub(crate) async fn cancel(client: &Client, jobs: &[JobRef], wait: bool, json: bool) -> Result<()> {
     let cancel = async |&job: &JobRef| client.cancel(job).await;
     let cancelled: Vec<_> =
         stream::iter(jobs).map(cancel).buffered(PARALLEL_CANCELS).collect().await;
@@ -78,7 +73,7 @@ pub(crate) async fn cancel(
     outcome
 }
 
-fn report_cancelled(status: &JobView, json: bool) -> Result<(), Failure> {
+fn report_cancelled(status: &JobView, json: bool) -> Result<()> {
     let id = status.id;
     match status.state {
         JobState::Cancelled if status.ended => note(format!("job {id} cancelled")),
@@ -90,12 +85,7 @@ fn report_cancelled(status: &JobView, json: bool) -> Result<(), Failure> {
     if json { print_json(status) } else { Ok(()) }
 }
 
-pub(crate) async fn retry(
-    client: &Client,
-    job: JobRef,
-    wait: bool,
-    json: bool,
-) -> Result<(), Failure> {
+pub(crate) async fn retry(client: &Client, job: JobRef, wait: bool, json: bool) -> Result<()> {
     let retried = client.retry(job).await?;
     retried.warnings.iter().for_each(warn);
     report_submitted(client, &retried, wait, json).await
@@ -107,7 +97,7 @@ pub(crate) async fn report_submitted(
     job: &Submitted,
     wait: bool,
     json: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     if json { print_json(job) } else { print(job.id) }?;
     if !wait {
         return Ok(());

@@ -6,13 +6,9 @@ use smartgrid_api::{
 };
 
 use super::show;
-use crate::{Client, Exit, Failure, JobRef, note, print, print_json, warn};
+use crate::{Client, Exit, Failure, JobRef, Result, note, print, print_json, warn};
 
-pub(crate) async fn hand_over(
-    client: &Client,
-    named: &[JobRef],
-    json: bool,
-) -> Result<(), Failure> {
+pub(crate) async fn hand_over(client: &Client, named: &[JobRef], json: bool) -> Result<()> {
     let mut request = HandoverRequest::default();
     for &job in named {
         request.jobs.get_or_insert_default().push(client.status(job).await?.id);
@@ -62,7 +58,7 @@ pub(crate) async fn hand_over(
     }
 }
 
-pub(crate) async fn kept(client: &Client, json: bool) -> Result<(), Failure> {
+pub(crate) async fn kept(client: &Client, json: bool) -> Result<()> {
     let mut jobs: Vec<JobView> = Vec::new();
     loop {
         let after = jobs.last().map(|job| format!("?after={}", job.id)).unwrap_or_default();

@@ -8,9 +8,9 @@ use smartgrid_proto::TaskState;
 use super::custody;
 use super::show::{counts_in_words, name_in_flow, values_of};
 use crate::sites::learned_columns;
-use crate::{Client, Failure, JobRef, TextTable, print, print_json};
+use crate::{Client, JobRef, Result, TextTable, print, print_json};
 
-pub(crate) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
+pub(crate) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<()> {
     let explanation = client.explain(job).await?;
     if json {
         return print_json(&explanation);

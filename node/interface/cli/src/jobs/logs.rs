@@ -6,7 +6,7 @@ use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::client::{OutageRetry, connection_broke};
 use crate::output::unwritable;
-use crate::{Client, Failure, JobRef, note};
+use crate::{Client, Failure, JobRef, Result, note};
 
 /// The tasks whose logs are wanted.
 #[derive(Debug, Clone)]
@@ -26,7 +26,7 @@ pub(crate) async fn print_logs(
     task: Option<String>,
     step: Option<StepName>,
     follow: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let job = client.status(job).await?.id;
     let selection = match task {
         Some(task) => LogSelection::Task(find_task(client, job, &task).await?),
@@ -36,7 +36,7 @@ pub(crate) async fn print_logs(
 }
 
 /// The task that a user names: by its index, by its name, or by the end of its name.
-async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex, Failure> {
+async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex> {
     let named = client.tasks_named(job, given).await?;
     let some = |tasks: &[&TaskView]| {
         Vec::from_iter(tasks.iter().take(3).map(|task| task.name())).join(", ")
@@ -79,7 +79,7 @@ pub async fn copy_logs(
     selection: LogSelection,
     follow: bool,
     to: [&mut (dyn AsyncWrite + Unpin); 2],
-) -> Result<(), Failure> {
+) -> Result<()> {
     let mut copy = LogCopier { to, attempt: None, written: [0; 2], seen: [0; 2] };
     let mut retry = OutageRetry::default();
     loop {
@@ -121,10 +121,7 @@ struct LogCopier<'a> {
 
 impl LogCopier<'_> {
     /// Returns the problem with which the node has ended the stream, if any.
-    async fn run(
-        &mut self,
-        mut frames: impl AsyncRead + Unpin,
-    ) -> Result<Option<Problem>, Failure> {
+    async fn run(&mut self, mut frames: impl AsyncRead + Unpin) -> Result<Option<Problem>> {
         const KINDS: [LogFrame; 5] = [
             LogFrame::Stdout,
             LogFrame::Stderr,
@@ -169,7 +166,7 @@ impl LogCopier<'_> {
         }
     }
 
-    async fn write(&mut self, log: usize, bytes: &[u8]) -> Result<(), Failure> {
+    async fn write(&mut self, log: usize, bytes: &[u8]) -> Result<()> {
         let new = bytes
             .get(self.written[log] - self.seen[log].min(self.written[log])..)
             .unwrap_or_default();

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use smartgrid_api::{JobView, SiteCounts, TaskCounts};
 use smartgrid_proto::Span;
 
-use crate::{Client, Failure, JobRef, note, warn};
+use crate::{Client, JobRef, Result, note, warn};
 
 /// How often the job is looked at for the bar.
 const REDRAW: Duration = Duration::from_millis(200);
@@ -27,7 +27,7 @@ pub(crate) async fn watch(
     client: &Client,
     first: JobView,
     timeout: Option<Duration>,
-) -> Result<JobView, Failure> {
+) -> Result<JobView> {
     if first.ended {
         return Ok(first);
     }

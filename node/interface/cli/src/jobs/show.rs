@@ -8,9 +8,9 @@ use smartgrid_proto::{Size, Span};
 
 use super::custody;
 use crate::output::{or_dash, to_json, write_bytes};
-use crate::{Client, Failure, JobRef, TextTable, note, print, print_json};
+use crate::{Client, JobRef, Result, TextTable, note, print, print_json};
 
-pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
+pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Result<()> {
     let agreements = client.agreements(job).await?;
     if json {
         return print_json(&agreements);
@@ -20,12 +20,7 @@ pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Resu
     agreements.iter().try_for_each(|it| print(it.document.trim_end()))
 }
 
-pub(crate) async fn jobs(
-    client: &Client,
-    query: JobQuery,
-    all: bool,
-    json: bool,
-) -> Result<(), Failure> {
+pub(crate) async fn jobs(client: &Client, query: JobQuery, all: bool, json: bool) -> Result<()> {
     const NEWEST: usize = 1000;
     let is_capped = !all && query.limit.is_none();
     let limit = if is_capped { Some(NEWEST + 1) } else { query.limit };
@@ -37,7 +32,7 @@ pub(crate) async fn jobs(
     if json { print_json(&jobs) } else { print(job_table(&jobs)) }
 }
 
-pub(crate) async fn status(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
+pub(crate) async fn status(client: &Client, job: JobRef, json: bool) -> Result<()> {
     let status = client.status(job).await?;
     if json {
         return print_json(&status);
@@ -81,7 +76,7 @@ pub(crate) fn counts_in_words(tasks: TaskCounts) -> String {
 }
 
 /// Prints page by page, since a job may have millions of tasks.
-pub(crate) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<(), Failure> {
+pub(crate) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<()> {
     let mut pages = client.task_pages(client.status(job).await?.id);
     let mut is_first = true;
     while let Some(page) = pages.next().await? {

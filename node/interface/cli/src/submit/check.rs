@@ -12,7 +12,7 @@ use smartgrid_proto::{
 use smartgrid_staging::{LocalFolder, Staging, check_directives};
 
 use super::prepare::{folder_of, read_job_file};
-use crate::{Failure, TextTable, print, print_json, warn};
+use crate::{Failure, Result, TextTable, print, print_json, warn};
 
 /// The most lines of a plan. A step that many skeletons use is shown in each.
 const MAX_LINES: usize = 2000;
@@ -20,7 +20,7 @@ const MAX_LINES: usize = 2000;
 /// The most characters of a command in such a line.
 const MAX_COMMAND_CHARS: usize = 2000;
 
-pub(crate) fn check(file: &Path, json: bool) -> Result<(), Failure> {
+pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
     let mut draft = read_job_file(file, None)?;
     let diagnostics = draft.warnings.iter().chain(&draft.unsupported);
     let mut warnings: Vec<String> =

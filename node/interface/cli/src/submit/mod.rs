@@ -23,7 +23,7 @@ use self::prepare::PreparedJob;
 use self::stdin::{Stdin, StdinSource};
 use crate::client::{OutageRetry, user_key};
 use crate::jobs::control;
-use crate::{Client, Failure, warn};
+use crate::{Client, Failure, Result, warn};
 
 /// How many files are uploaded at once, as each waits for the node's disk.
 const PARALLEL_UPLOADS: usize = 8;
@@ -34,7 +34,7 @@ pub(crate) async fn submit(
     stdin: StdinSource,
     wait: bool,
     json: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let (job, stdin) = upload(client, prepared, stdin).await?;
     control::report_submitted(client, &send(client, stdin.give_to(job)?).await?, wait, json).await
 }
@@ -44,7 +44,7 @@ pub(crate) async fn upload(
     client: &Client,
     PreparedJob { mut job, staging, after }: PreparedJob,
     stdin: StdinSource,
-) -> Result<(Job, Stdin), Failure> {
+) -> Result<(Job, Stdin)> {
     client.node().await?;
     for other in after {
         job.after.push(client.status(other).await?.id);
@@ -54,7 +54,7 @@ pub(crate) async fn upload(
     Ok((job, stdin))
 }
 
-pub(crate) async fn send(client: &Client, job: Job) -> Result<Submitted, Failure> {
+pub(crate) async fn send(client: &Client, job: Job) -> Result<Submitted> {
     let owner = user_key::key().map(|key| key.public());
     let owner = owner.inspect_err(|cause| {
         warn(format!("you have no key, so only this node can show or cancel the job: {cause}"))
@@ -86,7 +86,7 @@ async fn upload_inputs(
     client: &Client,
     staging: &Staging<LocalFolder>,
     job: &mut Job,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let upload = async |origin: &LocalOrigin| {
         let file = match origin {
             LocalOrigin::Path(path) => tokio::fs::File::open(path)

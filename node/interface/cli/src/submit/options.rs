@@ -10,7 +10,7 @@ use smartgrid_proto::{
 };
 use smartgrid_staging::read_up_to;
 
-use crate::{Failure, JobRef, warn};
+use crate::{Failure, JobRef, Result, warn};
 
 // What a job asks for. Given with a job file, each option overrides or adds to the file, in
 // every step that it can apply to. (A doc comment would become the help of `submit` and `run`.)
@@ -154,7 +154,7 @@ impl JobOptions {
         sent: &mut Vec<Sent>,
         sweep: Option<Sweep>,
         is_file: bool,
-    ) -> Result<(), Failure> {
+    ) -> Result<()> {
         let is_template = is_file || sweep.is_some();
         let is_check = |step: &Step| job.site_check.as_ref() == Some(&step.name);
         let is_flow = job.steps.iter().filter(|step| !is_check(step)).nth(1).is_some();
@@ -228,7 +228,7 @@ impl JobOptions {
     }
 
     /// The sweep that the options ask for.
-    pub(crate) fn sweep(&self) -> Result<Option<Sweep>, Failure> {
+    pub(crate) fn sweep(&self) -> Result<Option<Sweep>> {
         let Some(path) = &self.each_line else {
             return Ok(self.array.clone().map(|(array, _)| Sweep::Array(array)));
         };
@@ -275,7 +275,7 @@ impl JobOptions {
         action.speculate |= self.speculate;
     }
 
-    fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<(), Failure> {
+    fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<()> {
         for input @ Input { source, target } in &self.input {
             let text = source.to_string_lossy();
             // They start from the current directory, and not from a job file's.

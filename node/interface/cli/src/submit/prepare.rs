@@ -10,7 +10,7 @@ use smartgrid_staging::{LocalFolder, Staging, check_directives, read_up_to};
 
 use super::options::JobOptions;
 use crate::output::write_bytes;
-use crate::{Failure, JobRef, note, print_json, warn};
+use crate::{Failure, JobRef, Result, note, print_json, warn};
 
 /// A valid job, the files that will be its inputs, and the jobs that it is to wait for.
 pub(crate) struct PreparedJob {
@@ -25,12 +25,12 @@ pub fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Reads a text file.
-pub fn read_text(path: &Path) -> Result<String, Failure> {
+pub fn read_text(path: &Path) -> Result<String> {
     let bytes = read_limited(path).map_err(|error| Failure::file("read", path, error))?;
     smartgrid_formats::decode(&bytes).map_err(|diagnostic| Failure::in_file(path, &diagnostic))
 }
 
-pub(crate) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
+pub(crate) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft> {
     let bytes =
         read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
     read_job(&bytes, &folder_of(path), given)
@@ -38,7 +38,7 @@ pub(crate) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft,
 }
 
 /// Prints a job file as TOML.
-pub(crate) fn convert(path: &Path, json: bool) -> Result<(), Failure> {
+pub(crate) fn convert(path: &Path, json: bool) -> Result<()> {
     let bytes =
         read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
     let (toml, draft) = smartgrid_formats::convert(&bytes, &folder_of(path))
@@ -64,7 +64,7 @@ pub(crate) fn from_arguments(
     files: &[PathBuf],
     command: Vec<String>,
     options: JobOptions,
-) -> Result<PreparedJob, Failure> {
+) -> Result<PreparedJob> {
     let sweep = options.sweep()?;
     let (mut job, mut sent, base) = match (files, command.split_first()) {
         ([], Some((file, _)))
@@ -108,7 +108,7 @@ pub(crate) fn from_arguments(
 const COMMAND_HINT: &str =
     "to submit a command, put `--` before it: smartgrid submit -- echo hello";
 
-fn from_file(path: &Path, given: Option<&Sweep>) -> Result<Draft, Failure> {
+fn from_file(path: &Path, given: Option<&Sweep>) -> Result<Draft> {
     let draft = read_job_file(path, given)
         .map_err(|failure| if path.exists() { failure } else { failure.hint(COMMAND_HINT) })?;
     if let Some((first, others)) = draft.unsupported.split_first() {

@@ -14,7 +14,7 @@ use super::repeat_filter::RepeatFilter;
 use super::stdin::{Stdin, StdinSource};
 use crate::jobs::explain;
 use crate::jobs::logs::{LogSelection, copy_logs};
-use crate::{Client, Exit, Failure, JobRef, note, warn};
+use crate::{Client, Exit, Failure, JobRef, Result, note, warn};
 
 /// How long an interrupted `run` waits for its node to take the cancellation.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -29,11 +29,7 @@ fn stopped(signal: u8) -> Failure {
     Failure::quiet(128 + signal)
 }
 
-pub(crate) async fn run(
-    client: &Client,
-    prepared: PreparedJob,
-    stdin: StdinSource,
-) -> Result<(), Failure> {
+pub(crate) async fn run(client: &Client, prepared: PreparedJob, stdin: StdinSource) -> Result<()> {
     let has_outputs =
         prepared.job.steps[0].action().is_some_and(|action| !action.outputs.is_empty());
     let mut interrupted = pin!(interruption());
@@ -69,7 +65,7 @@ pub(crate) async fn run(
 impl RunningCommand<'_> {
     /// Submits a job and prints its output. Returns its id at its end, or nothing once it has been
     /// cancelled because its pending input is whole.
-    async fn follow(&mut self, job: Job, stdin: &mut Stdin) -> Result<Option<JobId>, Failure> {
+    async fn follow(&mut self, job: Job, stdin: &mut Stdin) -> Result<Option<JobId>> {
         let Self { client, interrupted, output: (stdout, stderr) } = self;
         let mut sending = pin!(super::send(client, job));
         let arrived = async {
@@ -138,7 +134,7 @@ pub fn interruption() -> impl Future<Output = u8> {
 }
 
 /// In an array, it is the first failed task that gives the code.
-async fn exit_like_the_task(client: &Client, id: JobId) -> Result<(), Failure> {
+async fn exit_like_the_task(client: &Client, id: JobId) -> Result<()> {
     let explanation = client.explain(JobRef::Id(id)).await?;
     if explanation.job.state == JobState::Succeeded {
         return Ok(());

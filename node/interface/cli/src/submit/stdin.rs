@@ -17,7 +17,7 @@ use smartgrid_proto::{Action, Blob, Entry, EntryKind, Job, RelPath, Size, Step};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::{Client, Failure, note};
+use crate::{Client, Failure, Result, note};
 
 /// The input's name in the task's directory.
 const NAME: &str = ".smartgrid-stdin";
@@ -67,7 +67,7 @@ fn unreadable(error: io::Error) -> Failure {
 
 impl StdinOptions {
     /// `is_taken` is whether another option reads this command's standard input.
-    pub(crate) fn source(&self, passes_on: bool, is_taken: bool) -> Result<StdinSource, Failure> {
+    pub(crate) fn source(&self, passes_on: bool, is_taken: bool) -> Result<StdinSource> {
         let own = || io::stdin().as_fd().try_clone_to_owned().map(File::from).map_err(unreadable);
         Ok(match self.stdin.as_deref() {
             _ if self.no_stdin => StdinSource::Nothing,
@@ -103,7 +103,7 @@ impl StdinOptions {
 
 impl StdinSource {
     /// Uploads it, unless it is a pipe that has fallen silent.
-    pub(crate) async fn upload(self, client: &Client, job: &mut Job) -> Result<Stdin, Failure> {
+    pub(crate) async fn upload(self, client: &Client, job: &mut Job) -> Result<Stdin> {
         let is_once = match self {
             Self::Job => false,
             _ => only_command(job)?.action().is_some_and(|action| action.at_most_once),
@@ -133,11 +133,11 @@ impl StdinSource {
     }
 }
 
-async fn store(client: &Client, file: File) -> Result<Stdin, Failure> {
+async fn store(client: &Client, file: File) -> Result<Stdin> {
     Ok(Stdin::Stored(client.upload(tokio::fs::File::from_std(file)).await?))
 }
 
-fn only_command(job: &mut Job) -> Result<&mut Step, Failure> {
+fn only_command(job: &mut Job) -> Result<&mut Step> {
     let mut steps = job.steps.iter_mut().filter(|step| job.site_check.as_ref() != Some(&step.name));
     steps.next().filter(|step| step.action().is_some() && steps.next().is_none()).ok_or_else(|| {
         Failure::bad_input("--stdin and --no-stdin are for a job of one command")
@@ -147,7 +147,7 @@ fn only_command(job: &mut Job) -> Result<&mut Step, Failure> {
 
 impl Stdin {
     /// The job, with this as its standard input.
-    pub(crate) fn give_to(&self, mut job: Job) -> Result<Job, Failure> {
+    pub(crate) fn give_to(&self, mut job: Job) -> Result<Job> {
         if let Self::AsTheJobSays = self {
             return Ok(job);
         }
@@ -187,7 +187,7 @@ impl PipeBuffer {
     }
 
     /// Waits for the end of the pipe, and says how much it held.
-    pub(crate) async fn closed(&mut self) -> Result<u64, Failure> {
+    pub(crate) async fn closed(&mut self) -> Result<u64> {
         if self.length.is_none() {
             let copied = (&mut self.copied).await.map_err(io::Error::other).flatten();
             self.length = Some(copied.map_err(unreadable)?);
@@ -198,7 +198,7 @@ impl PipeBuffer {
         })
     }
 
-    async fn falls_silent(&mut self) -> Result<bool, Failure> {
+    async fn falls_silent(&mut self) -> Result<bool> {
         let (mut before, mut looks) = (0, 0);
         loop {
             if let Ok(closed) = timeout(SILENCE_TIMEOUT, self.closed()).await {
@@ -215,7 +215,7 @@ impl PipeBuffer {
         }
     }
 
-    pub(crate) async fn upload(mut self, client: &Client) -> Result<Stdin, Failure> {
+    pub(crate) async fn upload(mut self, client: &Client) -> Result<Stdin> {
         if self.closed().await? == 0 {
             return Ok(Stdin::Empty);
         }

@@ -2,11 +2,9 @@
 
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
-use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use bytes::Bytes;
 use smartgrid_api::{Code, PROBLEM_ENTRY};
@@ -15,18 +13,16 @@ use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
 
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
-use crate::http::piped_body;
 use crate::http::transfers::ARCHIVES;
-use crate::jobs::AllTasks;
+use crate::http::{NodeState, RequestedJob, piped_body};
+use crate::scheduler::tasks::AllTasks;
 use crate::tasks::view::task_directory;
-use crate::{Node, files};
+use crate::{ApiError, Node, Result, files};
 
 pub(crate) async fn outputs(
-    State(node): State<Arc<Node>>,
+    node: NodeState,
     requested: RequestedJob,
-) -> Result<([(HeaderName, &'static str); 1], Body), ApiError> {
+) -> Result<([(HeaderName, &'static str); 1], Body)> {
     requested.require(Right::Read)?;
     let job = requested.id();
     let plan = node.scheduler.plan(job).await?;
@@ -81,13 +77,13 @@ impl Archive<'_> {
         self.tar.into_inner()?.flush()
     }
 
-    fn add_all(&mut self, plan: &Plan) -> Result<(), ApiError> {
+    fn add_all(&mut self, plan: &Plan) -> Result<()> {
         let (node, job) = (self.node, self.job);
         for step in files::skeletons(plan) {
             let entries = wait(node.scheduler.yielded(job, step))?;
             self.add_entries(plan.step(step).name.as_str(), &entries)?;
         }
-        let mut tasks = AllTasks::new(node, job);
+        let mut tasks = AllTasks::new(&node.scheduler, job);
         while let Some(report) = wait(tasks.next())? {
             if let Some(outcome) = &report.outcome {
                 self.add_entries(&task_directory(&report), &outcome.outputs)?;
@@ -96,7 +92,7 @@ impl Archive<'_> {
         Ok(())
     }
 
-    fn add_entries(&mut self, directory: &str, entries: &[Entry]) -> Result<(), ApiError> {
+    fn add_entries(&mut self, directory: &str, entries: &[Entry]) -> Result<()> {
         for entry in entries {
             let path = Path::new(directory).join(&entry.path);
             match entry.kind {
@@ -104,8 +100,7 @@ impl Archive<'_> {
                     self.add(&path, EntryType::Directory, 0o755, 0, io::empty())?
                 }
                 EntryKind::File { blob, executable } => {
-                    wait(self.node.verify(self.job, blob))?;
-                    let file = self.node.files.read(self.job.home, blob, 0)?;
+                    let file = wait(self.node.open_file(self.job, blob, 0))?;
                     let mode = if executable { 0o755 } else { 0o644 };
                     self.add(&path, EntryType::Regular, mode, blob.size.0, file)?;
                 }
@@ -126,9 +121,7 @@ impl Archive<'_> {
         header.set_entry_type(kind);
         header.set_mode(mode);
         header.set_size(size);
-        header.set_mtime(
-            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs()),
-        );
+        header.set_mtime(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()));
         self.tar.append_data(&mut header, path, bytes)
     }
 }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::rejection::{JsonRejection, PathRejection};
 use axum::extract::{Path, Request};
 use axum::http::header::{
     AUTHORIZATION, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY,
@@ -22,13 +21,14 @@ use data_encoding::HEXLOWER;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use smartgrid_api::{Code, DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
+use smartgrid_api::{DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
 use smartgrid_proto::Hash;
 use smartgrid_transport::random;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::http::error::ApiError;
+use crate::http::{JsonArg, PathArg};
+use crate::{ApiError, Result};
 
 const LIFETIME: Duration = Duration::from_secs(60);
 /// The most tickets that wait to be used. One more voids the oldest.
@@ -79,14 +79,14 @@ pub(crate) fn with_tickets(api: Router) -> Router {
 pub(crate) async fn issue(
     Extension(tickets): Extension<Tickets>,
     headers: HeaderMap,
-    request: Result<Json<DownloadRequest>, JsonRejection>,
-) -> Result<Json<DownloadView>, ApiError> {
+    request: JsonArg<DownloadRequest>,
+) -> Result<Json<DownloadView>> {
     let Json(DownloadRequest { route, name }) = request?;
     let uri = download_route(&route).ok_or_else(|| {
-        ApiError::new(Code::Invalid, "the route is not /jobs/JOB/outputs or /jobs/JOB/file?…")
+        ApiError::invalid("the route is not /jobs/JOB/outputs or /jobs/JOB/file?…")
     })?;
     if !(1..=MAX_NAME).contains(&name.len()) {
-        return Err(ApiError::new(Code::Invalid, format!("a name has 1 to {MAX_NAME} bytes")));
+        return Err(ApiError::invalid(format!("a name has 1 to {MAX_NAME} bytes")));
     }
     let credentials = [AUTHORIZATION, HeaderName::from_static(WARRANT_HEADER)]
         .into_iter()
@@ -107,12 +107,11 @@ fn download_route(route: &str) -> Option<Uri> {
 
 pub(crate) async fn redeem(
     Extension(tickets): Extension<Tickets>,
-    secret: Result<Path<String>, PathRejection>,
-) -> Result<Response, ApiError> {
+    secret: PathArg,
+) -> Result<Response> {
     let Path(secret) = secret?;
     let ticket = tickets.take(&secret, Instant::now()).await.ok_or_else(|| {
-        ApiError::new(Code::NotFound, "this download has been used, or has expired")
-            .hint("ask for it again")
+        ApiError::not_found("this download has been used, or has expired").hint("ask for it again")
     })?;
     let mut request = Request::new(Body::empty());
     (*request.uri_mut(), *request.headers_mut()) = (ticket.uri, ticket.credentials);

@@ -2,27 +2,25 @@
 
 pub(crate) mod archive;
 pub(crate) mod downloads;
+mod stored;
 pub(crate) mod upload;
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{Code, FileView, FilesView, MAX_PAGE};
+use smartgrid_api::{FileView, FilesView, MAX_PAGE};
 use smartgrid_proto::{Content, Entry, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex};
 
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
-use crate::http::file_body;
-use crate::tasks::statistics::{GroupKey, StatisticsCache};
+use crate::http::{NodeState, QueryArg, RequestedJob, file_body};
+use crate::scheduler::statistics::GroupKey;
 use crate::tasks::view::task_directory;
+use crate::{ApiError, Result};
 
 /// The most tasks whose files are on one page, even if they have left few.
 const MAX_TASKS: usize = 100;
@@ -109,11 +107,10 @@ impl FilesPage<'_> {
 }
 
 pub(crate) async fn list(
-    State(node): State<Arc<Node>>,
-    Extension(cache): Extension<StatisticsCache>,
-    options: Result<Query<FileListOptions>, QueryRejection>,
+    node: NodeState,
+    options: QueryArg<FileListOptions>,
     requested: RequestedJob,
-) -> Result<Json<FilesView>, ApiError> {
+) -> Result<Json<FilesView>> {
     let (Query(FileListOptions { from, limit }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
     let plan = node.scheduler.plan(job).await?;
@@ -140,7 +137,8 @@ pub(crate) async fn list(
             && action.is_some_and(|action| action.all_outputs().next().is_some())
     };
     let first = if let FileOwner::Task(task) = from.0 { task } else { TaskIndex(0) };
-    let mut tasks = cache.select(&node, &requested, (first, MAX_TASKS + 1), may_have_files).await?;
+    let mut tasks =
+        node.scheduler.select_tasks(&requested, (first, MAX_TASKS + 1), may_have_files).await?;
     let beyond = tasks.get(MAX_TASKS).map(|task| FileCursor(FileOwner::Task(task.index), 0));
     tasks.truncate(MAX_TASKS);
     page.view.next = beyond.map(String::from);
@@ -172,10 +170,10 @@ pub(crate) struct FileOptions {
 }
 
 pub(crate) async fn file(
-    State(node): State<Arc<Node>>,
-    options: Result<Query<FileOptions>, QueryRejection>,
+    node: NodeState,
+    options: QueryArg<FileOptions>,
     requested: RequestedJob,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (Query(FileOptions { task, step, path, log }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
     let among = |entries: &[Entry], path: RelPath| {
@@ -202,11 +200,11 @@ pub(crate) async fn file(
         _ => {
             let message =
                 "name a file by `task` and `path`, `step` and `path`, or `task` and `log`";
-            return Err(ApiError::new(Code::Invalid, message));
+            return Err(ApiError::invalid(message));
         }
     };
     let content = content.ok_or_else(|| {
-        ApiError::new(Code::NotFound, format!("job {job} has no such file"))
+        ApiError::not_found(format!("job {job} has no such file"))
             .hint("a task's files come home when it ends; the job's `files` route lists them")
     })?;
     let headers = [
@@ -215,10 +213,7 @@ pub(crate) async fn file(
     ];
     let body = match content {
         Content::Inline(bytes) => Body::from(bytes),
-        Content::Stored(blob) => {
-            node.verify(job, blob).await?;
-            file_body(node.files.read(job.home, blob, 0)?)
-        }
+        Content::Stored(blob) => file_body(node.open_file(job, blob, 0).await?),
     };
     Ok((headers, body).into_response())
 }

@@ -3,24 +3,18 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
-use axum::extract::State;
-use axum::{Extension, Json};
 use futures::TryStreamExt;
 use smartgrid_proto::Blob;
 use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
 use crate::http::transfers::USERS_UPLOADS;
+use crate::http::{Caller, NodeState};
+use crate::{Node, Result};
 
-pub(crate) async fn post_file(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
-    body: Body,
-) -> Result<Json<Blob>, ApiError> {
+pub(crate) async fn post_file(node: NodeState, caller: Caller, body: Body) -> Result<Json<Blob>> {
     let bytes = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
     upload(&node, &caller, SyncIoBridge::new(bytes)).await.map(Json)
 }
@@ -30,7 +24,7 @@ pub(crate) async fn upload(
     node: &Arc<Node>,
     caller: &Caller,
     mut content: impl Read + Send + 'static,
-) -> Result<Blob, ApiError> {
+) -> Result<Blob> {
     let shared = Arc::clone(node);
     let permit = if caller.user().is_some() { Some(USERS_UPLOADS.take().await) } else { None };
     let stored = spawn_blocking(move || {

@@ -1,21 +1,23 @@
 //! Who is asking, and what they may do with a job.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Path, Request, State};
+use axum::extract::{FromRequestParts, Path, Request};
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{Extensions, HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
 use smartgrid_api::{Code, JobView, WARRANT_HEADER};
 use smartgrid_magate::{Among, Custody, Status};
 use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, UserName, Warrant};
 
-use super::error::{ApiError, no_such_job, not_at_home};
-use crate::Node;
+use super::NodeState;
+use super::error::{no_such_job, not_at_home};
 use crate::jobs::view::job_view_with_custody;
 use crate::scheduler::jobs::LocalCopy;
+use crate::{ApiError, Node, Result};
 
 /// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
 const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
@@ -28,7 +30,19 @@ pub(crate) enum Caller {
     Member(SiteId),
 }
 
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self::of(&parts.extensions).clone())
+    }
+}
+
 impl Caller {
+    pub(super) fn of(request: &Extensions) -> &Self {
+        request.get().expect("each listener names its caller")
+    }
+
     pub(crate) fn user(&self) -> Option<&UserName> {
         if let Self::User(name) = self { Some(name) } else { None }
     }
@@ -46,10 +60,10 @@ impl Caller {
 
 /// Lets in the operator and the users. An answer ends when its token does.
 pub(crate) async fn require_token(
-    State(node): State<Arc<Node>>,
+    node: NodeState,
     mut request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     // Only hashes are compared, so the time that this takes tells nothing of any token.
     let hash = Hash::of(bearer_token(request.headers())?.as_bytes());
     if hash == Hash::of(node.token.as_bytes()) {
@@ -61,7 +75,7 @@ pub(crate) async fn require_token(
     token.guard(next.run(request)).await
 }
 
-fn bearer_token(headers: &HeaderMap) -> Result<&str, ApiError> {
+fn bearer_token(headers: &HeaderMap) -> Result<&str> {
     let parts = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
     let token = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     token.map(|(_, token)| token.trim()).ok_or_else(|| {
@@ -72,10 +86,10 @@ fn bearer_token(headers: &HeaderMap) -> Result<&str, ApiError> {
 }
 
 /// Goes inside [`require_token`].
-pub(crate) async fn require_operator(request: Request, next: Next) -> Result<Response, ApiError> {
+pub(crate) async fn require_operator(request: Request, next: Next) -> Result<Response> {
     match request.extensions().get() {
         Some(Caller::Operator) => Ok(next.run(request).await),
-        _ => Err(ApiError::new(Code::Forbidden, "only the node's operator may do that")
+        _ => Err(ApiError::forbidden("only the node's operator may do that")
             .hint("the operator's token is the file `token` in the node's directory, which commands there use unless SMARTGRID_TOKEN is set")),
     }
 }
@@ -87,8 +101,8 @@ pub(crate) async fn for_home(
     node: &Node,
     request: &Parts,
     name: &str,
-) -> Result<(JobId, HeaderMap), ApiError> {
-    let caller: &Caller = request.extensions.get().expect("each listener names its caller");
+) -> Result<(JobId, HeaderMap)> {
+    let caller = Caller::of(&request.extensions);
     let (job, found) = find(node, name, caller).await?;
     let (mut headers, warrant) = (HeaderMap::new(), request.headers.get(WARRANT_HEADER));
     if caller.user().is_some() && !found.status.is_some_and(|it| caller.sees(&it, node.id().tag()))
@@ -106,12 +120,12 @@ pub(crate) async fn for_home(
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct AnyCopy;
 
-async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, LocalCopy), ApiError> {
+async fn find(node: &Node, name: &str, caller: &Caller) -> Result<(JobId, LocalCopy)> {
     let job = match (name, caller) {
         ("last", Caller::Operator | Caller::User(_)) => newest(node, caller).await?.id,
-        _ => name.parse().map_err(|error| {
-            ApiError::new(Code::Invalid, error).hint("name a job by its id, or as `last`")
-        })?,
+        _ => name
+            .parse()
+            .map_err(|error| ApiError::invalid(error).hint("name a job by its id, or as `last`"))?,
     };
     Ok((job, node.scheduler.local_copy(job).await?))
 }
@@ -131,9 +145,9 @@ pub(crate) struct RequestedJob {
 impl FromRequestParts<Arc<Node>> for RequestedJob {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self> {
         let Path(name) = Path::<String>::from_request_parts(parts, node).await?;
-        let caller: &Caller = parts.extensions.get().expect("each listener names its caller");
+        let caller = Caller::of(&parts.extensions);
         let (job, LocalCopy { status, custody, is_here }) = find(node, &name, caller).await?;
         if !is_here && parts.extensions.get::<AnyCopy>().is_none() {
             return Err(not_at_home(job));
@@ -162,10 +176,10 @@ fn warranted(headers: &HeaderMap, job: &Status, bearer: SiteId) -> Option<Right>
     is_valid.then_some(warrant.right)
 }
 
-async fn newest(node: &Node, caller: &Caller) -> Result<Status, ApiError> {
+async fn newest(node: &Node, caller: &Caller) -> Result<Status> {
     node.scheduler.jobs(caller.jobs(), u64::MAX, 1).await?.pop().ok_or_else(|| {
         let by = caller.user().map(|name| format!(" by {name}")).unwrap_or_default();
-        ApiError::new(Code::NotFound, format!("no job has been submitted at this node{by}"))
+        ApiError::not_found(format!("no job has been submitted at this node{by}"))
             .hint("submit one, or name another home's job by its id")
     })
 }
@@ -184,7 +198,7 @@ impl RequestedJob {
         self.may_do_all || self.warranted == Some(right)
     }
 
-    pub(crate) fn require(&self, right: Right) -> Result<(), ApiError> {
+    pub(crate) fn require(&self, right: Right) -> Result<()> {
         let act = match right {
             _ if self.may(right) => return Ok(()),
             Right::Read => "read the logs and files of",
@@ -192,7 +206,7 @@ impl RequestedJob {
             Right::Retry => "retry",
         };
         let message = format!("only its owner and its home's operator may {act} job {}", self.id());
-        Err(ApiError::new(Code::Forbidden, message)
+        Err(ApiError::forbidden(message)
             .hint("if it is yours, copy ~/.config/smartgrid/key here from where you submitted it"))
     }
 }

@@ -27,6 +27,22 @@ impl ApiError {
         Self(Problem::new(code, message))
     }
 
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self::new(Code::Invalid, message)
+    }
+
+    pub(crate) fn not_found(message: impl ToString) -> Self {
+        Self::new(Code::NotFound, message)
+    }
+
+    pub(crate) fn forbidden(message: impl ToString) -> Self {
+        Self::new(Code::Forbidden, message)
+    }
+
+    pub(crate) fn unavailable(message: impl ToString) -> Self {
+        Self::new(Code::Unavailable, message)
+    }
+
     pub(crate) fn hint(self, hint: &str) -> Self {
         Self(self.0.hint(hint))
     }
@@ -53,7 +69,7 @@ impl IntoResponse for ApiError {
 
 impl From<Stopping> for ApiError {
     fn from(_: Stopping) -> Self {
-        Self::new(Code::Unavailable, "the node is stopping")
+        Self::unavailable("the node is stopping")
     }
 }
 
@@ -88,30 +104,29 @@ impl From<ApiError> for io::Error {
 impl From<Refused> for ApiError {
     fn from(refused: Refused) -> Self {
         match refused {
-            Refused::NoSuchJob(_) => Self::new(Code::Invalid, refused)
+            Refused::NoSuchJob(_) => Self::invalid(refused)
                 .hint("a user's job can wait only for jobs that they have submitted at this node"),
-            Refused::Feature(_) | Refused::Invalid(_) | Refused::Bound => {
-                Self::new(Code::Invalid, refused)
-            }
-            Refused::NotAnInterface => Self::new(Code::Forbidden, refused)
+            Refused::Feature(_) | Refused::Invalid(_) | Refused::Bound => Self::invalid(refused),
+            Refused::NotAnInterface => Self::forbidden(refused)
                 .hint("submit at another node, or set `interface = true` under [roles]"),
-            Refused::TooVaried(_) => Self::new(Code::Invalid, refused)
+            Refused::TooVaried(_) => Self::invalid(refused)
                 .hint("round `memory`, `disk` and `time` up, so that steps ask for the same"),
             Refused::TooManyJobs | Refused::TooManyQueues | Refused::TooMuchMemory => {
-                Self::new(Code::Unavailable, refused).hint("wait for some to end, or cancel some")
+                Self::unavailable(refused).hint("wait for some to end, or cancel some")
             }
-            Refused::TooManyKept => Self::new(Code::Unavailable, refused)
-                .hint("use --array, or shorten `retention` under [jobs]"),
-            Refused::NoKeepers(_) => Self::new(Code::Invalid, refused)
+            Refused::TooManyKept => {
+                Self::unavailable(refused).hint("use --array, or shorten `retention` under [jobs]")
+            }
+            Refused::NoKeepers(_) => Self::invalid(refused)
                 .hint("name other sites with --keeper, or do without keepers: --no-replicate"),
-            Refused::DiskFull => Self::new(Code::Unavailable, refused).hint(MAKE_ROOM),
+            Refused::DiskFull => Self::unavailable(refused).hint(MAKE_ROOM),
             Refused::Store(error) => error.into(),
         }
     }
 }
 
 pub(crate) async fn no_such_route(uri: Uri) -> ApiError {
-    ApiError::new(Code::NotFound, format!("there is no route {}", uri.path())).hint(SEE_DOCUMENT)
+    ApiError::not_found(format!("there is no route {}", uri.path())).hint(SEE_DOCUMENT)
 }
 
 pub(crate) async fn no_such_method(method: Method) -> ApiError {
@@ -124,9 +139,9 @@ fn rejected(status: StatusCode, reason: String) -> ApiError {
         StatusCode::PAYLOAD_TOO_LARGE => {
             ApiError::new(Code::TooLarge, "the request's body is longer than this route takes")
         }
-        StatusCode::UNSUPPORTED_MEDIA_TYPE => ApiError::new(Code::Invalid, "the body must be JSON")
+        StatusCode::UNSUPPORTED_MEDIA_TYPE => ApiError::invalid("the body must be JSON")
             .hint("send `Content-Type: application/json`, as `curl --json` does"),
-        _ => ApiError::new(Code::Invalid, reason).hint(SEE_DOCUMENT),
+        _ => ApiError::invalid(reason).hint(SEE_DOCUMENT),
     }
 }
 
@@ -148,18 +163,19 @@ pub(crate) fn not_at_home(job: JobId) -> ApiError {
 }
 
 pub(crate) fn abandoned(job: JobId) -> ApiError {
-    ApiError::new(Code::NotFound, format!("the other nodes that held job {job} have dropped it"))
-        .hint("it was most likely pruned while this node was away; this node shows it as it last knew it")
+    ApiError::not_found(format!("the other nodes that held job {job} have dropped it")).hint(
+        "it was most likely pruned while this node was away; this node shows it as it last knew it",
+    )
 }
 
 /// Also the answer about another user's job.
 pub(crate) fn no_such_job(job: JobId) -> ApiError {
-    ApiError::new(Code::NotFound, format!("there is no job {job}")).hint(
+    ApiError::not_found(format!("there is no job {job}")).hint(
         "a user sees only their own jobs, and a home forgets a job some time after its end: see `retention` under [jobs]",
     )
 }
 
 pub(crate) fn not_uploaded(path: &RelPath) -> ApiError {
-    ApiError::new(Code::Invalid, format!("the input {path} has not been uploaded"))
+    ApiError::invalid(format!("the input {path} has not been uploaded"))
         .hint("send its bytes to POST /api/v1/files first, as the same user")
 }

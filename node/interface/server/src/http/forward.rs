@@ -3,11 +3,10 @@
 //! Every node that is asked first tries to answer, and says `home_unreachable` if it is not the
 //! job's home. So a home that has just changed is found by asking again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{OriginalUri, Path, Request, State};
+use axum::extract::{OriginalUri, Path, Request};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
@@ -19,10 +18,11 @@ use smartgrid_magate::Custody;
 use smartgrid_proto::JobId;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::NodeState;
 use super::access::{self, AnyCopy};
-use super::error::{ApiError, abandoned};
-use crate::Node;
+use super::error::abandoned;
 use crate::scheduler::custody::JobLocation;
+use crate::{ApiError, Node, Result};
 
 /// How long the Nest is given to find a home that is not known to be up...
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -32,12 +32,12 @@ const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(12);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(crate) async fn to_home(
-    State(node): State<Arc<Node>>,
+    node: NodeState,
     Path(name): Path<String>,
     OriginalUri(uri): OriginalUri,
     request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     // No route of a job has a body.
     let (parts, _) = request.into_parts();
     let here = |parts: &Parts| next.clone().run(Request::from_parts(parts.clone(), Body::empty()));
@@ -47,7 +47,7 @@ pub(crate) async fn to_home(
     }
     let (job, headers) = access::for_home(&node, &parts, &name).await?;
     let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
-    let uri: Uri = uri.parse().map_err(|error| ApiError::new(Code::Invalid, error))?;
+    let uri: Uri = uri.parse().map_err(ApiError::invalid)?;
     let forwarded = || {
         let mut forwarded = Request::new(Body::empty());
         (*forwarded.method_mut(), *forwarded.uri_mut()) = (parts.method.clone(), uri.clone());

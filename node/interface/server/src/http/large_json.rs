@@ -19,8 +19,8 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::access::Caller;
-use super::error::ApiError;
+use super::Caller;
+use crate::{ApiError, Result};
 
 /// The most bytes in a body.
 const MAX_BYTES: usize = 2 * limits::JOB_BYTES;
@@ -52,9 +52,8 @@ pub(crate) struct LargeJson<T>(pub(crate) T, pub(crate) Option<LargeBodyPermit>)
 impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for LargeJson<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
-        let caller =
-            request.extensions().get::<Caller>().expect("the token has been checked").clone();
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let caller = Caller::of(request.extensions()).clone();
         let announced = usize::try_from(request.body().size_hint().lower()).unwrap_or(usize::MAX);
         let (mut chunks, mut body, mut permit) =
             (request.into_body().into_data_stream(), Vec::new(), None);
@@ -89,7 +88,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for La
 }
 
 fn incomplete(cause: impl fmt::Display) -> ApiError {
-    ApiError::new(Code::Invalid, format!("the request's body did not arrive: {cause}"))
+    ApiError::invalid(format!("the request's body did not arrive: {cause}"))
 }
 
 fn too_large(how: impl fmt::Display) -> ApiError {
@@ -97,7 +96,7 @@ fn too_large(how: impl fmt::Display) -> ApiError {
 }
 
 /// Refuses a body that is past a limit. One that is no JSON is left for its reader to explain.
-fn check_memory(body: &[u8], mut budget: usize) -> Result<(), ApiError> {
+fn check_memory(body: &[u8], mut budget: usize) -> Result<()> {
     let estimator = MemoryEstimator { budget: &mut budget, under: JsonKey::Other };
     match estimator.deserialize(&mut serde_json::Deserializer::from_slice(body)) {
         Err(error) if error.is_data() => Err(too_large(error)),

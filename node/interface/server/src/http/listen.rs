@@ -13,7 +13,6 @@ use axum::{Extension, Router};
 use futures::FutureExt;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use smartgrid_api::Code;
 use smartgrid_magate::Refused;
 use smartgrid_proto::{Address, SiteId};
 use smartgrid_transport::{Tls, tune_tcp};
@@ -23,9 +22,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
-use super::access::Caller;
-use super::error::ApiError;
-use crate::Api;
+use super::Caller;
+use crate::{Api, ApiError};
 
 /// How long a client has for its TLS handshake, and for the head of each request.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -112,9 +110,8 @@ struct ClientLimit([(Router, Arc<Semaphore>); 2]);
 
 impl ClientLimit {
     fn new(routes: Router, count: usize) -> Self {
-        let full =
-            ApiError::new(Code::Unavailable, format!("the node already serves {count} clients"))
-                .hint("wait for fewer jobs at once, or raise the node's hard limit of open files");
+        let full = ApiError::unavailable(format!("the node already serves {count} clients"))
+            .hint("wait for fewer jobs at once, or raise the node's hard limit of open files");
         let limits = [(routes, count), (refusing(full), MAX_REFUSALS)];
         Self(limits.map(|(routes, count)| (routes, Arc::new(Semaphore::new(count)))))
     }
@@ -150,7 +147,7 @@ async fn serve_tcp(routes: Router, connection: TcpStream, tls: Option<Tls>) -> i
             serve(routes, timeout(CLIENT_TIMEOUT, tls.accept(connection)).await??).await;
         }
         Some(_) => {
-            let problem = ApiError::new(Code::Invalid, "this port takes only HTTPS").hint(
+            let problem = ApiError::invalid("this port takes only HTTPS").hint(
                 "use https://, and replace the token if it has crossed a network in the clear",
             );
             serve(refusing(problem), connection).await;

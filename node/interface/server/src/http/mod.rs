@@ -11,13 +11,28 @@ pub(crate) mod transfers;
 
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
+use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
 use bytes::Bytes;
 use futures::stream;
 use smartgrid_api::MAX_PAGE;
 use tokio::sync::mpsc;
 use tokio_util::io::ReaderStream;
+
+use crate::Node;
+
+pub(crate) use self::access::{Caller, RequestedJob};
+
+pub(crate) type NodeState = State<Arc<Node>>;
+
+// A handler takes these as results, so that `?` turns a bad request into an `ApiError`.
+pub(crate) type JsonArg<T> = Result<Json<T>, JsonRejection>;
+pub(crate) type PathArg = Result<Path<String>, PathRejection>;
+pub(crate) type QueryArg<T> = Result<Query<T>, QueryRejection>;
 
 /// A body, and the sender that feeds it. An error breaks the answer off, for the client to see.
 pub(crate) fn piped_body() -> (mpsc::Sender<io::Result<Bytes>>, Body) {

@@ -18,7 +18,7 @@ use smartgrid_magate::Token;
 use smartgrid_proto::{Hash, Timestamp, UserName};
 use tokio_util::sync::CancellationToken;
 
-use crate::http::error::ApiError;
+use crate::{ApiError, Result};
 
 const ASK_FOR_ANOTHER: &str = "the node's operator makes one with `smartgrid token create USER`";
 
@@ -70,7 +70,7 @@ impl Tokens {
         Some((hash, active.view(hash)))
     }
 
-    pub(crate) fn find(&self, hash: Hash) -> Result<ActiveToken, ApiError> {
+    pub(crate) fn find(&self, hash: Hash) -> Result<ActiveToken> {
         match self.lock().get(&hash) {
             Some(active) if active.has_expired() => Err(refusal("the token has expired")),
             Some(active) => Ok(active.clone()),
@@ -116,10 +116,7 @@ impl ActiveToken {
     }
 
     /// Breaks off an answer, or the wait for it, when the token lapses.
-    pub(crate) async fn guard(
-        self,
-        answer: impl Future<Output = Response>,
-    ) -> Result<Response, ApiError> {
+    pub(crate) async fn guard(self, answer: impl Future<Output = Response>) -> Result<Response> {
         let mut until_invalid = Box::pin(self.until_invalid());
         let answer = tokio::select! {
             biased;

@@ -1,5 +1,5 @@
 //! A transfer holds a blocking thread for as long as its client takes. The runtime has 512, so
-//! slow clients must not be able to hold them all; theirs wait their turn instead.
+//! slow clients must not be able to hold them all. Past a limit, their transfers wait instead.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 

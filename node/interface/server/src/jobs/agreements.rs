@@ -1,21 +1,17 @@
 //! The route that gives a job's agreements, as WS-Agreement documents.
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::State;
 use smartgrid_api::{AgreementView, MAX_PAGE};
 use smartgrid_formats::agreement_as_xml;
 use smartgrid_proto::{Action, Needs, Plan, Point, Right, Step};
 
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
+use crate::Result;
+use crate::http::{NodeState, RequestedJob};
 
 pub(crate) async fn agreements(
-    State(node): State<Arc<Node>>,
+    node: NodeState,
     requested: RequestedJob,
-) -> Result<Json<Vec<AgreementView>>, ApiError> {
+) -> Result<Json<Vec<AgreementView>>> {
     requested.require(Right::Read)?;
     let (job, home) = (requested.id(), &node.credentials.certificate().name);
     let plan = node.scheduler.plan(job).await?;

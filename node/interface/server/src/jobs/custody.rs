@@ -1,20 +1,17 @@
 //! The routes of replicated jobs: listing the copies here, and passing jobs on.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, QueryRejection};
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_api::{HandoverRequest, HandoverState, HandoverView, JobView, MAX_WAIT};
 use smartgrid_proto::JobId;
 use tokio::time::{Instant, sleep};
 
-use crate::Node;
-use crate::http::error::ApiError;
-use crate::http::page_size;
+use crate::Result;
+use crate::http::{JsonArg, NodeState, QueryArg, page_size};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,18 +23,18 @@ pub(crate) struct KeptOptions {
 }
 
 pub(crate) async fn kept(
-    State(node): State<Arc<Node>>,
-    options: Result<Query<KeptOptions>, QueryRejection>,
-) -> Result<Json<Vec<JobView>>, ApiError> {
+    node: NodeState,
+    options: QueryArg<KeptOptions>,
+) -> Result<Json<Vec<JobView>>> {
     let Query(KeptOptions { after, limit }) = options?;
     node.scheduler.kept_jobs(after, page_size(limit)).await.map(Json)
 }
 
 /// Answers once no job is still passing, or after as long as any request waits.
 pub(crate) async fn hand_over(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<HandoverRequest>, JsonRejection>,
-) -> Result<Json<Vec<HandoverView>>, ApiError> {
+    node: NodeState,
+    request: JsonArg<HandoverRequest>,
+) -> Result<Json<Vec<HandoverView>>> {
     let (Json(HandoverRequest { jobs }), deadline) =
         (request?, Instant::now() + MAX_WAIT.duration());
     let jobs = match jobs {

@@ -1,11 +1,7 @@
 //! Putting into words why tasks wait, and why they failed.
 
-use std::io::Read;
-use std::sync::Arc;
-
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::{Extension, Json};
+use axum::Json;
+use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_api::{
@@ -14,17 +10,13 @@ use smartgrid_api::{
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::{Appraisal, Choice, Explanation, Holdup, Reservation, Standing, Wait};
 use smartgrid_proto::wire::v1::Class;
-use smartgrid_proto::{
-    Content, Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState,
-};
+use smartgrid_proto::{Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState};
 
-use super::AllTasks;
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
+use crate::http::{NodeState, QueryArg, RequestedJob};
+use crate::scheduler::tasks::AllTasks;
 use crate::sites::view::learned_view;
-use crate::tasks::statistics::StatisticsCache;
 use crate::tasks::view::task_view;
+use crate::{Node, Result};
 
 /// The most causes of failure that an explanation names.
 const MAX_CAUSES: usize = 100;
@@ -43,11 +35,10 @@ pub(crate) struct ExplainOptions {
 }
 
 pub(crate) async fn explain(
-    State(node): State<Arc<Node>>,
-    Extension(cache): Extension<StatisticsCache>,
-    options: Result<Query<ExplainOptions>, QueryRejection>,
+    node: NodeState,
+    options: QueryArg<ExplainOptions>,
     requested: RequestedJob,
-) -> Result<Json<ExplanationView>, ApiError> {
+) -> Result<Json<ExplanationView>> {
     let (Query(options), job, may_read) = (options?, requested.id(), requested.may(Right::Read));
     let (explanation, choices) = node.scheduler.explain(job).await?;
     let names_steps = may_read && node.scheduler.plan(job).await?.only_command().is_none();
@@ -59,11 +50,11 @@ pub(crate) async fn explain(
     let all = [tally.failed + tally.lost, tally.skipped.min(MAX_SKIPPED)];
     let wanted = if options.failures == Some(false) { [0, 0] } else { all };
     // The cached statistics of a job that somebody watches tell where its failures lie.
-    let tasks = if wanted != [0, 0] && cache.contains(job).await {
-        let statistics = cache.get(&node, &requested).await?;
-        AllTasks::around(&node, job, statistics.ranges(|group| went_wrong(group.state)))
+    let tasks = if wanted != [0, 0] && node.scheduler.has_statistics(job).await {
+        let statistics = node.scheduler.task_statistics(&requested).await?;
+        AllTasks::around(&node.scheduler, job, statistics.ranges(|group| went_wrong(group.state)))
     } else {
-        AllTasks::new(&node, job)
+        AllTasks::new(&node.scheduler, job)
     };
     let holdup =
         |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
@@ -280,7 +271,7 @@ async fn failures(
     mut tasks: AllTasks<'_>,
     [mut failed, mut skipped]: [u64; 2],
     may_read: bool,
-) -> Result<Vec<FailureNote>, ApiError> {
+) -> Result<Vec<FailureNote>> {
     let mut notes = Vec::<FailureNote>::new();
     while failed + skipped > 0
         && let Some(report) = tasks.next().await?
@@ -307,30 +298,21 @@ async fn failures(
 }
 
 fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
-    match (&outcome.ending, &outcome.stderr) {
-        (Ending::TimedOut(_), _) => Some("ask for more with --time"),
-        (Ending::OverLimit(Limit::Memory(_) | Limit::BatchMemory), _) => {
+    match outcome.ending {
+        Ending::TimedOut(_) => Some("ask for more with --time"),
+        Ending::OverLimit(Limit::Memory(_) | Limit::BatchMemory) => {
             Some("ask for more with --memory")
         }
-        (Ending::OverLimit(_), _) => {
+        Ending::OverLimit(_) => {
             Some("the site's operator can raise `max_processes` and `max_output` under [tasks]")
         }
-        (Ending::Exited(_), Content::Inline(bytes)) => likely_cause(bytes),
-        (Ending::Exited(_), Content::Stored(blob)) => {
-            let mut tail = Vec::new();
-            node.files
-                .read(job.home, *blob, blob.size.0.saturating_sub(TAIL))
-                .ok()?
-                .read_to_end(&mut tail)
-                .ok()?;
-            likely_cause(&tail)
-        }
+        Ending::Exited(_) => likely_cause(&node.log_tail(job, &outcome.stderr, TAIL).ok()?),
         _ => None,
     }
 }
 
 /// Recognises the errors that programs print when they run into their confinement.
-fn likely_cause(stderr: &[u8]) -> Option<&'static str> {
+fn likely_cause(stderr: &str) -> Option<&'static str> {
     const CAUSES: [(&[&str], &str); 3] = [
         (
             &["network is unreachable", "name resolution", "could not resolve", "couldn't connect"],
@@ -347,7 +329,7 @@ fn likely_cause(stderr: &[u8]) -> Option<&'static str> {
              or have the site's operator add a directory to `readable` under [tasks]",
         ),
     ];
-    let text = String::from_utf8_lossy(stderr).to_lowercase();
+    let text = stderr.to_lowercase();
     CAUSES
         .into_iter()
         .find(|(signs, _)| signs.iter().any(|sign| text.contains(sign)))

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use smartgrid_api::{
     Code, JobFileRequest, JobFileView, MAX_PAGE, Problem, SubmitRequest, Submitted,
 };
@@ -15,19 +14,18 @@ use smartgrid_staging::{Staging, UploadOrigin, UploadedFolder, check_directives}
 use tokio::task::spawn_blocking;
 
 use super::{explain, submit};
-use crate::Node;
 use crate::files::upload::upload;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
 use crate::http::large_json::{LargeBodyPermit, LargeJson, large_body_permit};
+use crate::http::{Caller, NodeState};
+use crate::{ApiError, Node, Result};
 
 const FIX_HINT: &str = "mend the job file, or send what it names along with it";
 
 pub(crate) async fn check(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
+    node: NodeState,
+    caller: Caller,
     LargeJson(request, permit): LargeJson<JobFileRequest>,
-) -> Result<Json<JobFileView>, ApiError> {
+) -> Result<Json<JobFileView>> {
     let JobFileRequest { path, files, .. } = request;
     let sites = node.scheduler.sites().await?;
     let StagedJob { format, plan, mut warnings, _permit, .. } =
@@ -43,10 +41,10 @@ pub(crate) async fn check(
 }
 
 pub(crate) async fn submit(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
+    node: NodeState,
+    caller: Caller,
     LargeJson(request, permit): LargeJson<JobFileRequest>,
-) -> Result<Json<Submitted>, ApiError> {
+) -> Result<Json<Submitted>> {
     let JobFileRequest { path, files, owner, idempotency_key } = request;
     let StagedJob { mut job, staging, warnings, _permit, .. } =
         read(&node, &caller, permit, path, files).await?;
@@ -82,10 +80,10 @@ async fn read(
     permit: Option<LargeBodyPermit>,
     path: RelPath,
     files: Vec<Entry>,
-) -> Result<StagedJob, ApiError> {
+) -> Result<StagedJob> {
     if files.len() > limits::GATHERED {
         let message = format!("a job file comes with at most {} files", limits::GATHERED);
-        return Err(ApiError::new(Code::Invalid, message));
+        return Err(ApiError::invalid(message));
     }
     // A message may quote a file, so none is read before it is known to be the caller's.
     for page in files.chunks(MAX_PAGE) {

@@ -1,34 +1,29 @@
 //! The list of jobs, with its filters and pages.
 
-use std::sync::Arc;
-
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{OriginalUri, Query, State};
+use axum::Json;
+use axum::extract::{OriginalUri, Query};
 use axum::http::Uri;
 use axum::http::header::LINK;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde::Serialize;
 use smartgrid_api::{JobQuery, JobView, MAX_PAGE};
 use smartgrid_magate::{Among, Status};
 use smartgrid_proto::{HomeTag, JobId, JobState, UserName};
 
 use super::view::job_view;
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
-use crate::http::page_size;
+use crate::http::{Caller, NodeState, QueryArg, page_size};
+use crate::{Node, Result};
 
 /// The most jobs that one request looks at, however few of them match.
 const MAX_EXAMINED: usize = 25 * MAX_PAGE;
 
 /// The newest jobs that match, oldest first. A `Link` header leads on, unless there are no more.
 pub(crate) async fn list(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
+    node: NodeState,
+    caller: Caller,
     OriginalUri(uri): OriginalUri,
-    options: Result<Query<JobQuery>, QueryRejection>,
-) -> Result<Paged<JobView>, ApiError> {
+    options: QueryArg<JobQuery>,
+) -> Result<Paged<JobView>> {
     let Query(JobQuery { before, limit, state, name, user }) = options?;
     let filter = Filter { caller, states: state, name: name.map(|it| it.to_lowercase()), user };
     let (found, next) = filter.find(&node, before, page_size(limit)).await?;
@@ -81,7 +76,7 @@ impl Filter {
         node: &Node,
         mut before: Option<JobId>,
         limit: usize,
-    ) -> Result<(Vec<Status>, Option<JobId>), ApiError> {
+    ) -> Result<(Vec<Status>, Option<JobId>)> {
         let (mut found, mut examined, mut size) = (Vec::new(), 0, limit);
         while found.len() < limit && examined < MAX_EXAMINED {
             let below = before.map_or(u64::MAX, |job| job.number);

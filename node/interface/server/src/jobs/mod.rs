@@ -8,23 +8,19 @@ pub(crate) mod list;
 pub(crate) mod submit;
 pub(crate) mod view;
 
-use std::sync::Arc;
-
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use rangemap::RangeSet;
+use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{Code, JobView, MAX_PAGE, MAX_WAIT, Submitted};
-use smartgrid_magate::{NotRetried, TaskReport};
-use smartgrid_proto::{JobId, Right, Span, TaskIndex};
+use smartgrid_api::{JobView, MAX_WAIT, Submitted};
+use smartgrid_magate::NotRetried;
+use smartgrid_proto::{Right, Span};
 use tokio::time::{Instant, timeout_at};
 
 use self::view::job_view_with_custody;
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::{ApiError, abandoned, not_at_home};
+use crate::http::error::{abandoned, not_at_home};
+use crate::http::{NodeState, QueryArg, RequestedJob};
+use crate::{ApiError, Result};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -34,10 +30,10 @@ pub(crate) struct StatusOptions {
 }
 
 pub(crate) async fn status(
-    State(node): State<Arc<Node>>,
-    options: Result<Query<StatusOptions>, QueryRejection>,
+    node: NodeState,
+    options: QueryArg<StatusOptions>,
     requested: RequestedJob,
-) -> Result<Json<JobView>, ApiError> {
+) -> Result<Json<JobView>> {
     let Query(StatusOptions { wait }) = options?;
     let mut status = requested.status.clone();
     if let Some(wait) = wait.filter(|_| !status.has_ended()) {
@@ -55,55 +51,15 @@ pub(crate) async fn status(
     Ok(Json(requested.view(&status)))
 }
 
-/// Goes through all of a job's tasks, a page at a time so that the event loop is never held up.
-pub(crate) struct AllTasks<'a> {
-    node: &'a Node,
-    job: JobId,
-    /// The indices that are still to be read.
-    unread: RangeSet<u64>,
-    page: std::vec::IntoIter<TaskReport>,
-}
-
-impl<'a> AllTasks<'a> {
-    pub(crate) fn new(node: &'a Node, job: JobId) -> Self {
-        Self::around(node, job, RangeSet::from_iter(std::iter::once(0..u64::MAX)))
-    }
-
-    /// Only the pages that begin at one of these indices.
-    pub(crate) fn around(node: &'a Node, job: JobId, unread: RangeSet<u64>) -> Self {
-        Self { node, job, unread, page: Vec::new().into_iter() }
-    }
-
-    pub(crate) async fn next(&mut self) -> Result<Option<TaskReport>, ApiError> {
-        if self.page.len() == 0
-            && let Some(first) = self.unread.first().map(|range| range.start)
-        {
-            let page = self.node.scheduler.tasks(self.job, TaskIndex(first), MAX_PAGE).await?;
-            self.unread.remove(0..page.last().map_or(u64::MAX, |last| last.index.next().0));
-            self.page = page.into_iter();
-        }
-        Ok(self.page.next())
-    }
-}
-
-pub(crate) async fn cancel(
-    State(node): State<Arc<Node>>,
-    requested: RequestedJob,
-) -> Result<Json<JobView>, ApiError> {
+pub(crate) async fn cancel(node: NodeState, requested: RequestedJob) -> Result<Json<JobView>> {
     requested.require(Right::Cancel)?;
     let job = requested.id();
     node.scheduler.cancel(job).await?;
-    Ok(Json(job_view_with_custody(
-        &node.scheduler.status(job).await?,
-        requested.custody.as_ref(),
-        true,
-    )))
+    let status = node.scheduler.status(job).await?;
+    Ok(Json(job_view_with_custody(&status, requested.custody.as_ref(), true)))
 }
 
-pub(crate) async fn retry(
-    State(node): State<Arc<Node>>,
-    requested: RequestedJob,
-) -> Result<Json<Submitted>, ApiError> {
+pub(crate) async fn retry(node: NodeState, requested: RequestedJob) -> Result<Json<Submitted>> {
     requested.require(Right::Retry)?;
     let id = requested.id();
     let warnings = match node.scheduler.retry(id).await? {
@@ -115,7 +71,7 @@ pub(crate) async fn retry(
             vec![format!("job {id} has succeeded; there is nothing to retry")]
         }
         Err(NotRetried::Open) => {
-            return Err(ApiError::new(Code::Invalid, format!("job {id} has not ended"))
+            return Err(ApiError::invalid(format!("job {id} has not ended"))
                 .hint("wait for it, or cancel it, and then retry"));
         }
         Err(NotRetried::Elsewhere) => return Err(not_at_home(id)),

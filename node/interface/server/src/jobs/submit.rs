@@ -4,23 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use smartgrid_api::{SubmitRequest, Submitted};
 use smartgrid_magate::{Refused, Submission, User};
 use smartgrid_proto::{Blob, Hash, Job, Keypair, Plan, RelPath, UserName};
 use tokio::task::spawn_blocking;
 
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::{ApiError, not_uploaded};
+use crate::http::error::not_uploaded;
 use crate::http::large_json::LargeJson;
+use crate::http::{Caller, NodeState};
+use crate::{Node, Result};
 
 pub(crate) async fn post_job(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
+    node: NodeState,
+    caller: Caller,
     LargeJson(request, _permit): LargeJson<SubmitRequest>,
-) -> Result<Json<Submitted>, ApiError> {
+) -> Result<Json<Submitted>> {
     submit(&node, &caller, request).await.map(Json)
 }
 
@@ -29,7 +28,7 @@ pub(crate) async fn submit(
     node: &Arc<Node>,
     caller: &Caller,
     SubmitRequest { job, owner, idempotency_key }: SubmitRequest,
-) -> Result<Submitted, ApiError> {
+) -> Result<Submitted> {
     let shared = Arc::clone(node);
     let plan = match is_quick_to_check(&job) {
         true => check(node, job)?,
@@ -47,7 +46,7 @@ fn is_quick_to_check(job: &Job) -> bool {
     matches!(&job.steps[..], [step] if step.sweep.is_none() && step.inputs.len() + step.stock.len() == 0)
 }
 
-fn check(node: &Node, job: Job) -> Result<Plan, ApiError> {
+fn check(node: &Node, job: Job) -> Result<Plan> {
     let plan = Plan::new(job).map_err(Refused::Invalid)?;
     for (blob, path) in inputs(plan.job()) {
         if !node.files.contains(node.id().tag(), blob) {

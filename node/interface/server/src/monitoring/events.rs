@@ -8,9 +8,7 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use axum::Extension;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
@@ -24,12 +22,10 @@ use smartgrid_transport::random;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
-use crate::http::piped_body;
+use crate::http::{Caller, NodeState, QueryArg, piped_body};
 use crate::jobs::view::job_view;
 use crate::scheduler::journal::JournalPosition;
-use crate::{Node, Stopping};
+use crate::{Node, Result, Stopping};
 
 /// The least time between two events about one job, and about one site.
 const JOB_INTERVAL: Duration = Duration::from_millis(250);
@@ -50,16 +46,16 @@ pub(crate) struct EventOptions {
 }
 
 pub(crate) async fn events(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
+    node: NodeState,
+    caller: Caller,
     headers: HeaderMap,
-    options: Result<Query<EventOptions>, QueryRejection>,
-) -> Result<impl IntoResponse, ApiError> {
+    options: QueryArg<EventOptions>,
+) -> Result<impl IntoResponse> {
     let Query(EventOptions { after }) = options?;
     let after = headers.get("last-event-id").and_then(|it| it.to_str().ok()).or(after.as_deref());
     let (position, (pieces, body)) = (node.scheduler.journal().end(Instant::now()), piped_body());
     let mut stream =
-        EventStream { node, caller, position, sites: Vec::new(), unsent: String::new() };
+        EventStream { node: node.0, caller, position, sites: Vec::new(), unsent: String::new() };
     match after.filter(|id| !id.is_empty()).map(position_of) {
         Some(Some(position)) => stream.position = position,
         Some(None) => stream.reset("the node has restarted since that event"),
@@ -91,7 +87,7 @@ struct EventStream {
 }
 
 impl EventStream {
-    async fn run(&mut self, pieces: &mpsc::Sender<io::Result<Bytes>>) -> Result<(), ApiError> {
+    async fn run(&mut self, pieces: &mpsc::Sender<io::Result<Bytes>>) -> Result<()> {
         let (mut next_sites, mut last_sent) = (Instant::now(), Instant::now());
         loop {
             let is_behind = self.add_jobs().await?;
@@ -114,7 +110,7 @@ impl EventStream {
     }
 
     /// Adds a page of the jobs that have changed, and says whether there may be more.
-    async fn add_jobs(&mut self) -> Result<bool, ApiError> {
+    async fn add_jobs(&mut self) -> Result<bool> {
         let changed = self.node.scheduler.journal().after(self.position, PAGE, Instant::now());
         let Some(changed) = changed else {
             self.reset("too much has happened since that event");
@@ -139,7 +135,7 @@ impl EventStream {
     }
 
     /// Adds the sites that have changed; all of them at first, and when one comes or goes.
-    async fn add_sites(&mut self) -> Result<(), ApiError> {
+    async fn add_sites(&mut self) -> Result<()> {
         let views = self.node.scheduler.site_views(self.node.network.revocations()).await?;
         let sites = Vec::from_iter(views.iter().map(|site| (site.id, in_json(site))));
         let before = std::mem::take(&mut self.sites);

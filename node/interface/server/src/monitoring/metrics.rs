@@ -2,10 +2,8 @@
 //! the number of series is fixed, and any token may read them.
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use smartgrid_api::{SiteState, SiteView};
@@ -13,10 +11,10 @@ use smartgrid_magate::{Counters, Histogram, Metrics};
 use smartgrid_proto::Closure;
 
 use super::loop_metrics::LoopCounts;
-use crate::Node;
-use crate::http::error::ApiError;
+use crate::Result;
+use crate::http::NodeState;
 
-pub(crate) async fn metrics(State(node): State<Arc<Node>>) -> Result<impl IntoResponse, ApiError> {
+pub(crate) async fn metrics(node: NodeState) -> Result<impl IntoResponse> {
     let metrics = node.scheduler.metrics().await?;
     let sites = node.scheduler.site_views(node.network.revocations()).await?;
     let (name, version) = (&node.credentials.certificate().name, env!("CARGO_PKG_VERSION"));

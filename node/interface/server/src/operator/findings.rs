@@ -1,11 +1,9 @@
 //! What only a running node can tell `doctor`: how its back end does, and how it stands with the
 //! others.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
 use futures::future::join_all;
 use smartgrid_api::{Finding, Level};
 use smartgrid_backends::Fault;
@@ -13,8 +11,8 @@ use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_network::Probe;
 use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
 
-use crate::Node;
-use crate::http::error::ApiError;
+use crate::Result;
+use crate::http::NodeState;
 
 /// How many members are asked to dial back, and how long they may take.
 const PROBED_MEMBERS: usize = 3;
@@ -22,9 +20,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
 /// A clock that differs by more draws a warning.
 const MAX_CLOCK_SKEW: Duration = Duration::from_secs(30);
 
-pub(crate) async fn findings(
-    State(node): State<Arc<Node>>,
-) -> Result<Json<Vec<Finding>>, ApiError> {
+pub(crate) async fn findings(node: NodeState) -> Result<Json<Vec<Finding>>> {
     let (sites, refusals) =
         tokio::try_join!(node.scheduler.sites(), node.scheduler.batch_refusals())?;
     let mut findings = node.findings.clone();

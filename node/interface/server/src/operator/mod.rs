@@ -5,38 +5,34 @@ pub(crate) mod plugins;
 pub(crate) mod tokens;
 
 use std::io::{self, BufWriter, Seek};
-use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
-use axum::extract::rejection::JsonRejection;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use smartgrid_api::{DrainRequest, DrainView, UsageView};
 use smartgrid_datastore::StoreError;
 use smartgrid_magate::Usage;
 
-use crate::Node;
-use crate::http::error::ApiError;
-use crate::http::file_body;
+use crate::Result;
+use crate::http::{JsonArg, NodeState, file_body};
 
-pub(crate) async fn health(State(node): State<Arc<Node>>) -> Result<&'static str, ApiError> {
+pub(crate) async fn health(node: NodeState) -> Result<&'static str> {
     node.scheduler.ping().await.map(|()| "ok\n")
 }
 
-pub(crate) async fn drained(State(node): State<Arc<Node>>) -> Result<Json<DrainView>, ApiError> {
+pub(crate) async fn drained(node: NodeState) -> Result<Json<DrainView>> {
     node.scheduler.drain_state().await.map(Json)
 }
 
 pub(crate) async fn drain(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<DrainRequest>, JsonRejection>,
-) -> Result<Json<DrainView>, ApiError> {
+    node: NodeState,
+    request: JsonArg<DrainRequest>,
+) -> Result<Json<DrainView>> {
     node.scheduler.drain(request?.drained).await?;
-    drained(State(node)).await
+    drained(node).await
 }
 
-pub(crate) async fn usage(State(node): State<Arc<Node>>) -> Result<Json<Vec<UsageView>>, ApiError> {
+pub(crate) async fn usage(node: NodeState) -> Result<Json<Vec<UsageView>>> {
     let hours = |millis: u64| millis as f64 / 3_600_000.0;
     let view = |(id, Usage { name, given, taken })| UsageView {
         name,
@@ -51,7 +47,7 @@ pub(crate) async fn usage(State(node): State<Arc<Node>>) -> Result<Json<Vec<Usag
 }
 
 /// The store's rows. They go by way of a file, so that a slow reader holds up no commit.
-pub(crate) async fn export(State(node): State<Arc<Node>>) -> Result<impl IntoResponse, ApiError> {
+pub(crate) async fn export(node: NodeState) -> Result<impl IntoResponse> {
     let spooled = tokio::task::spawn_blocking(move || -> Result<_, StoreError> {
         let mut spool = BufWriter::new(tempfile::tempfile()?);
         node.disk.export(&mut spool)?;

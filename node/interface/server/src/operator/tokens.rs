@@ -1,39 +1,36 @@
 //! The routes that make, list and revoke users' tokens.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{Path, State};
 use data_encoding::HEXLOWER;
-use smartgrid_api::{Code, IssuedToken, TokenRequest, TokenView};
+use smartgrid_api::{IssuedToken, TokenRequest, TokenView};
 use smartgrid_magate::Token;
 use smartgrid_proto::{Hash, Timestamp};
 use smartgrid_transport::random;
 
-use crate::Node;
-use crate::http::error::ApiError;
+use crate::http::{JsonArg, NodeState, PathArg};
+use crate::{ApiError, Result};
 
 /// The most tokens at one node, expired ones included.
 const MAX_TOKENS: usize = 10_000;
 /// Begins a user's token, so that people and secret scanners know one when they see it.
 const TOKEN_PREFIX: &str = "sgt_";
 
-pub(crate) async fn list(State(node): State<Arc<Node>>) -> Json<Vec<TokenView>> {
+pub(crate) async fn list(node: NodeState) -> Json<Vec<TokenView>> {
     Json(node.tokens.views())
 }
 
 pub(crate) async fn create(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<TokenRequest>, JsonRejection>,
-) -> Result<Json<IssuedToken>, ApiError> {
+    node: NodeState,
+    request: JsonArg<TokenRequest>,
+) -> Result<Json<IssuedToken>> {
     let Json(TokenRequest { user, expires }) = request?;
     if expires.is_some_and(|span| span.duration().is_zero()) {
-        return Err(ApiError::new(Code::Invalid, "a token needs some time before it expires")
+        return Err(ApiError::invalid("a token needs some time before it expires")
             .hint("leave `expires` out for one that lasts until it is revoked"));
     } else if node.tokens.count() >= MAX_TOKENS {
-        return Err(ApiError::new(Code::Invalid, format!("this node has {MAX_TOKENS} tokens"))
+        return Err(ApiError::invalid(format!("this node has {MAX_TOKENS} tokens"))
             .hint("revoke those that are expired or unused"));
     }
     let token = format!("{TOKEN_PREFIX}{}", HEXLOWER.encode(&random::<32>()));
@@ -43,12 +40,9 @@ pub(crate) async fn create(
     Ok(Json(IssuedToken { token, about }))
 }
 
-pub(crate) async fn revoke(
-    State(node): State<Arc<Node>>,
-    wanted: Result<Path<String>, PathRejection>,
-) -> Result<Json<TokenView>, ApiError> {
+pub(crate) async fn revoke(node: NodeState, wanted: PathArg) -> Result<Json<TokenView>> {
     node.scheduler.revoke_token(node.tokens.clone(), wanted?.0).await?.map(Json).ok_or_else(|| {
-        ApiError::new(Code::NotFound, "there is no token with that id")
+        ApiError::not_found("there is no token with that id")
             .hint("`smartgrid token list` shows their ids")
     })
 }

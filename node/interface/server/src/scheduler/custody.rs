@@ -8,7 +8,7 @@ use smartgrid_proto::{JobId, Time};
 
 use super::Scheduler;
 use super::finality::keeper_troubles;
-use crate::http::error::ApiError;
+use crate::Result;
 use crate::jobs::view::{custody_view, job_view_with_custody};
 
 /// What this node knows of where a job is.
@@ -22,11 +22,7 @@ pub(crate) struct JobLocation {
 
 impl Scheduler {
     /// Also starts a search for the home, unless that seems to be up and has not been tried.
-    pub(crate) async fn locate(
-        &self,
-        job: JobId,
-        is_in_doubt: bool,
-    ) -> Result<JobLocation, ApiError> {
+    pub(crate) async fn locate(&self, job: JobId, is_in_doubt: bool) -> Result<JobLocation> {
         self.ask(move |magate, store, now| {
             let (residence, copy) = (magate.residence(store, job), magate.custody(store, job));
             let home = if let Residence::At(home) = residence {
@@ -44,7 +40,7 @@ impl Scheduler {
         .await
     }
 
-    pub(crate) async fn is_home_of(&self, job: JobId) -> Result<bool, ApiError> {
+    pub(crate) async fn is_home_of(&self, job: JobId) -> Result<bool> {
         self.ask(move |magate, store, _| magate.residence(store, job) == Residence::Here).await
     }
 
@@ -53,7 +49,7 @@ impl Scheduler {
         &self,
         after: Option<JobId>,
         limit: usize,
-    ) -> Result<Vec<JobView>, ApiError> {
+    ) -> Result<Vec<JobView>> {
         self.try_ask(move |magate, store, _| {
             let view = |it| job_view_with_custody(&it, magate.custody(store, it.id).as_ref(), true);
             Ok(magate.kept_jobs(store, after, limit)?.into_iter().map(view).collect())
@@ -62,14 +58,11 @@ impl Scheduler {
     }
 
     /// The jobs at home here that are open or replicated.
-    pub(crate) async fn jobs_at_home(&self) -> Result<Vec<JobId>, ApiError> {
+    pub(crate) async fn jobs_at_home(&self) -> Result<Vec<JobId>> {
         self.ask(|magate, _, _| magate.jobs_at_home()).await
     }
 
-    pub(crate) async fn begin_handovers(
-        &self,
-        jobs: Vec<JobId>,
-    ) -> Result<Vec<HandoverView>, ApiError> {
+    pub(crate) async fn begin_handovers(&self, jobs: Vec<JobId>) -> Result<Vec<HandoverView>> {
         self.ask(|magate, store, now| {
             jobs.into_iter().map(|job| begin(magate, store, now, job)).collect()
         })
@@ -80,7 +73,7 @@ impl Scheduler {
     pub(crate) async fn update_handovers(
         &self,
         views: Vec<HandoverView>,
-    ) -> Result<Vec<HandoverView>, ApiError> {
+    ) -> Result<Vec<HandoverView>> {
         self.ask(|magate, store, _| {
             let update = |it: HandoverView| match it.state {
                 HandoverState::Passing => progress(magate, store, it.id),

@@ -2,21 +2,19 @@
 
 use std::time::Duration;
 
-use smartgrid_api::Code;
 use smartgrid_datastore::Store;
 use smartgrid_magate::{Custody, Finality, MaGate, ReadBarrier, Refused, Residence};
 use smartgrid_proto::{JobId, Time};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Scheduler;
-use crate::http::error::{ApiError, not_at_home};
+use crate::http::error::not_at_home;
+use crate::{ApiError, Result};
 
 /// How often a state is checked whose changes are not announced.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-
 /// How long a change waits while no keeper is able to store it.
 const KEEPER_TIMEOUT: Duration = Duration::from_secs(15);
-
 /// How long a read waits for this node's copy of a job to catch up with its log.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -33,7 +31,7 @@ impl Scheduler {
         &self,
         job: JobId,
         read: impl FnOnce(&MaGate, &Store, Time) -> T + Clone + Send + 'static,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T> {
         let mut deadline = None;
         loop {
             if let Some(value) = self.read_once(job, read.clone()).await? {
@@ -53,13 +51,13 @@ impl Scheduler {
         &self,
         job: JobId,
         read: impl FnOnce(&MaGate, &Store, Time) -> T + Send + 'static,
-    ) -> Result<Option<T>, ApiError> {
+    ) -> Result<Option<T>> {
         let asked = self.ask(move |magate, store, now| {
-            let pledge = magate.read_barrier(store, job)?;
-            Some((read(magate, store, now), pledge, magate.finality(pledge)))
+            let barrier = magate.read_barrier(store, job)?;
+            Some((read(magate, store, now), barrier, magate.finality(barrier)))
         });
-        let Some((value, pledge, finality)) = asked.await? else { return Ok(None) };
-        Ok((finality == Finality::Final || self.await_finality(job, pledge).await?)
+        let Some((value, barrier, finality)) = asked.await? else { return Ok(None) };
+        Ok((finality == Finality::Final || self.await_finality(job, barrier).await?)
             .then_some(value))
     }
 
@@ -68,25 +66,27 @@ impl Scheduler {
         &self,
         job: JobId,
         decide: impl FnOnce(&mut MaGate, &mut Store, Time) -> T + Send + 'static,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T> {
         let asked = self.ask(move |magate, store, now| {
             let is_here = magate.residence(store, job) == Residence::Here;
             let value = is_here.then(|| decide(magate, store, now))?;
-            magate.read_barrier(store, job).map(|pledge| (value, pledge, magate.finality(pledge)))
+            magate
+                .read_barrier(store, job)
+                .map(|barrier| (value, barrier, magate.finality(barrier)))
         });
-        let (value, pledge, finality) = asked.await?.ok_or_else(|| not_at_home(job))?;
-        if finality == Finality::Final || self.await_finality(job, pledge).await? {
+        let (value, barrier, finality) = asked.await?.ok_or_else(|| not_at_home(job))?;
+        if finality == Finality::Final || self.await_finality(job, barrier).await? {
             return Ok(value);
         }
         let message = format!(
             "job {job} changed its home, or lost its keepers, before they had heard of that"
         );
-        Err(ApiError::new(Code::Unavailable, message)
+        Err(ApiError::unavailable(message)
             .hint("it may still take effect; look with `smartgrid status`"))
     }
 
     /// Waits until two nodes hold a job that has just been submitted as a replicated one.
-    pub(super) async fn until_held(&self, job: JobId) -> Result<(), ApiError> {
+    pub(super) async fn until_held(&self, job: JobId) -> Result<()> {
         let mut changes = self.changes(job);
         let deadline = Instant::now() + KEEPER_TIMEOUT;
         loop {
@@ -105,7 +105,7 @@ impl Scheduler {
             if let Some(troubles) = keeper_troubles(&others).filter(|_| Instant::now() >= deadline)
             {
                 let message = format!("no keeper holds job {job} yet: {troubles}");
-                return Err(ApiError::new(Code::Unavailable, message)
+                return Err(ApiError::unavailable(message)
                     .hint("it starts when one of them is back in order"));
             }
             timeout(POLL_INTERVAL, changes.next()).await.ok();
@@ -114,19 +114,19 @@ impl Scheduler {
 
     /// Waits until what was read is final (true), or can no longer become so here (false). Copying
     /// files to a keeper has no time limit.
-    async fn await_finality(&self, job: JobId, pledge: ReadBarrier) -> Result<bool, ApiError> {
+    async fn await_finality(&self, job: JobId, barrier: ReadBarrier) -> Result<bool> {
         let mut changes = self.changes(job);
         let deadline = Instant::now() + KEEPER_TIMEOUT;
         loop {
             let asked = self.ask(move |magate, store, _| {
-                let finality = magate.finality(pledge);
+                let finality = magate.finality(barrier);
                 let custody = (finality == Finality::Pending).then(|| magate.custody(store, job));
                 (finality, custody.flatten().as_ref().and_then(keeper_troubles))
             });
             match asked.await? {
                 (Finality::Pending, Some(troubles)) if Instant::now() >= deadline => {
                     let message = format!("job {job} waits for its keepers: {troubles}");
-                    return Err(ApiError::new(Code::Unavailable, message)
+                    return Err(ApiError::unavailable(message)
                         .hint("all that was asked of it takes effect when one is back in order"));
                 }
                 (Finality::Pending, _) => drop(timeout(POLL_INTERVAL, changes.next()).await),

@@ -11,9 +11,10 @@ use smartgrid_magate::{
 use smartgrid_proto::{Job, JobId, Plan, UserName};
 
 use super::Scheduler;
-use crate::http::error::{ApiError, no_such_job, not_at_home, not_uploaded};
+use crate::http::error::{no_such_job, not_at_home, not_uploaded};
 use crate::jobs::explain;
 use crate::jobs::submit::inputs;
+use crate::{ApiError, Result};
 
 /// What this node has of a job.
 pub(crate) struct LocalCopy {
@@ -28,7 +29,7 @@ impl Scheduler {
         &self,
         submission: Submission,
         is_disk_full: bool,
-    ) -> Result<Submitted, ApiError> {
+    ) -> Result<Submitted> {
         let accepted = self.try_ask(move |magate, store, now| {
             if let Some(user) = &submission.user {
                 check_rights(magate, store, &user.name, submission.plan.job())?;
@@ -48,16 +49,11 @@ impl Scheduler {
     }
 
     /// The newest `limit` jobs whose number is less than `below`, oldest first.
-    pub(crate) async fn jobs(
-        &self,
-        among: Among,
-        below: u64,
-        limit: usize,
-    ) -> Result<Vec<Status>, ApiError> {
+    pub(crate) async fn jobs(&self, among: Among, below: u64, limit: usize) -> Result<Vec<Status>> {
         Ok(self.ask(move |magate, store, _| magate.jobs(store, &among, below, limit)).await??)
     }
 
-    pub(crate) async fn local_copy(&self, job: JobId) -> Result<LocalCopy, ApiError> {
+    pub(crate) async fn local_copy(&self, job: JobId) -> Result<LocalCopy> {
         self.try_ask(move |magate, store, _| {
             let is_here = magate.residence(store, job) == Residence::Here;
             Ok(LocalCopy {
@@ -70,7 +66,7 @@ impl Scheduler {
     }
 
     /// How a job stands. It does not check who asks.
-    pub(crate) async fn status(&self, job: JobId) -> Result<Status, ApiError> {
+    pub(crate) async fn status(&self, job: JobId) -> Result<Status> {
         let status = self.ask(move |magate, store, _| magate.status(store, job)).await??;
         // This node may have been dismissed as its keeper.
         status.ok_or_else(|| {
@@ -79,14 +75,14 @@ impl Scheduler {
     }
 
     /// How each of these jobs stands, if it is here.
-    pub(crate) async fn statuses(&self, jobs: Vec<JobId>) -> Result<Vec<Option<Status>>, ApiError> {
+    pub(crate) async fn statuses(&self, jobs: Vec<JobId>) -> Result<Vec<Option<Status>>> {
         self.try_ask(|magate, store, _| {
             jobs.into_iter().map(|job| Ok(magate.status(store, job)?)).collect()
         })
         .await
     }
 
-    pub(crate) async fn plan(&self, job: JobId) -> Result<Arc<Plan>, ApiError> {
+    pub(crate) async fn plan(&self, job: JobId) -> Result<Arc<Plan>> {
         let plan = self.ask(move |magate, store, _| magate.plan(store, job)).await??;
         plan.ok_or_else(|| {
             ApiError::new(Code::Internal, format!("job {job} has lost its description"))
@@ -94,7 +90,7 @@ impl Scheduler {
     }
 
     /// Why a job's tasks wait, and how the sites compare for them.
-    pub(crate) async fn explain(&self, job: JobId) -> Result<(Explanation, Vec<Choice>), ApiError> {
+    pub(crate) async fn explain(&self, job: JobId) -> Result<(Explanation, Vec<Choice>)> {
         self.try_ask(move |magate, store, now| {
             Ok((magate.explain(store, now, job), magate.choices(store, now, job)?))
         })
@@ -106,26 +102,21 @@ impl Scheduler {
         &self,
         job: JobId,
         from: u64,
-    ) -> Result<(Agreements, Option<u64>), ApiError> {
+    ) -> Result<(Agreements, Option<u64>)> {
         Ok(self.ask(move |magate, store, _| magate.agreements(store, job, from)).await??)
     }
 
-    pub(crate) async fn cancel(&self, job: JobId) -> Result<(), ApiError> {
+    pub(crate) async fn cancel(&self, job: JobId) -> Result<()> {
         self.decide(job, move |magate, store, now| magate.cancel(store, now, job)).await
     }
 
-    pub(crate) async fn retry(&self, job: JobId) -> Result<Result<(), NotRetried>, ApiError> {
+    pub(crate) async fn retry(&self, job: JobId) -> Result<Result<(), NotRetried>> {
         self.decide(job, move |magate, store, now| magate.retry(store, now, job)).await
     }
 }
 
 /// A user's job names only their own files and jobs. Those of others are as good as absent.
-fn check_rights(
-    magate: &MaGate,
-    store: &Store,
-    user: &UserName,
-    job: &Job,
-) -> Result<(), ApiError> {
+fn check_rights(magate: &MaGate, store: &Store, user: &UserName, job: &Job) -> Result<()> {
     for (blob, path) in inputs(job) {
         if !has_uploaded(store, user, blob.hash)? {
             return Err(not_uploaded(path));

@@ -10,9 +10,9 @@ pub(crate) mod jobs;
 pub(crate) mod journal;
 mod operator;
 mod overlay;
-mod scan;
 pub(crate) mod sites;
-mod tasks;
+pub(crate) mod statistics;
+pub(crate) mod tasks;
 pub(crate) mod tes;
 
 use smartgrid_datastore::Store;
@@ -20,32 +20,33 @@ use smartgrid_magate::MaGate;
 use smartgrid_proto::{SiteId, Time};
 
 use self::handle::Handle;
-use crate::http::error::ApiError;
+use self::statistics::StatisticsCache;
+use crate::Result;
 
 /// The node's MaGate and store, as the route handlers see them.
-#[derive(Debug)]
 pub struct Scheduler {
     handle: Handle,
     site: SiteId,
+    statistics: StatisticsCache,
 }
 
 impl Scheduler {
     /// The scheduler of this site, which runs in the event loop behind the handle.
     pub fn new(handle: Handle, site: SiteId) -> Self {
-        Self { handle, site }
+        Self { handle, site, statistics: StatisticsCache::default() }
     }
 
     async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&mut MaGate, &mut Store, Time) -> T + Send + 'static,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T> {
         Ok(self.handle.ask(question).await?)
     }
 
     async fn try_ask<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&mut MaGate, &mut Store, Time) -> Result<T, ApiError> + Send + 'static,
-    ) -> Result<T, ApiError> {
+        question: impl FnOnce(&mut MaGate, &mut Store, Time) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.handle.ask(question).await?
     }
 }

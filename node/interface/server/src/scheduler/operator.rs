@@ -9,17 +9,17 @@ use smartgrid_proto::{Closure, Entry, Hash, SiteId, UserName};
 use tracing::info;
 
 use super::Scheduler;
-use crate::Tokens;
-use crate::http::error::{ApiError, not_uploaded};
+use crate::http::error::not_uploaded;
 use crate::operator::plugins;
+use crate::{Result, Tokens};
 
 impl Scheduler {
     /// Returns once the event loop has taken a call, and finished the commit under way.
-    pub(crate) async fn ping(&self) -> Result<(), ApiError> {
+    pub(crate) async fn ping(&self) -> Result<()> {
         self.ask(|_, _, _| ()).await
     }
 
-    pub(crate) async fn drain_state(&self) -> Result<DrainView, ApiError> {
+    pub(crate) async fn drain_state(&self) -> Result<DrainView> {
         self.ask(|magate, store, now| {
             let closed = magate.sites(store).first().and_then(|own| own.advert.capacity.closed);
             DrainView { drained: closed == Some(Closure::Drained), running: magate.running(now) }
@@ -27,25 +27,25 @@ impl Scheduler {
         .await
     }
 
-    pub(crate) async fn drain(&self, is_drained: bool) -> Result<(), ApiError> {
+    pub(crate) async fn drain(&self, is_drained: bool) -> Result<()> {
         Ok(self.ask(move |magate, store, now| magate.drain(store, now, is_drained)).await??)
     }
 
-    pub(crate) async fn usage(&self) -> Result<Vec<(SiteId, Usage)>, ApiError> {
+    pub(crate) async fn usage(&self) -> Result<Vec<(SiteId, Usage)>> {
         Ok(self.ask(|magate, store, _| magate.usage(store)).await??)
     }
 
-    pub(crate) async fn metrics(&self) -> Result<Metrics, ApiError> {
+    pub(crate) async fn metrics(&self) -> Result<Metrics> {
         self.ask(|magate, _, now| magate.metrics(now)).await
     }
 
     /// Why the batch system has refused this site's jobs lately.
-    pub(crate) async fn batch_refusals(&self) -> Result<BTreeSet<String>, ApiError> {
+    pub(crate) async fn batch_refusals(&self) -> Result<BTreeSet<String>> {
         self.ask(|magate, _, _| magate.batch_refusals()).await
     }
 
     /// How the policy scripts and the monitors are doing.
-    pub(crate) async fn plugin_findings(&self) -> Result<Vec<Finding>, ApiError> {
+    pub(crate) async fn plugin_findings(&self) -> Result<Vec<Finding>> {
         self.ask(|magate, _, _| plugins::findings(magate.scripts(), magate.monitors())).await
     }
 
@@ -55,7 +55,7 @@ impl Scheduler {
         tokens: Tokens,
         hash: Hash,
         token: Token,
-    ) -> Result<TokenView, ApiError> {
+    ) -> Result<TokenView> {
         self.ask(move |_, store, _| {
             token.keep(store, hash);
             let view = tokens.insert(hash, token);
@@ -70,7 +70,7 @@ impl Scheduler {
         &self,
         tokens: Tokens,
         id: String,
-    ) -> Result<Option<TokenView>, ApiError> {
+    ) -> Result<Option<TokenView>> {
         self.ask(move |_, store, _| {
             let (hash, view) = tokens.remove(&id)?;
             info!(user = %view.user, %id, "token revoked");
@@ -80,7 +80,7 @@ impl Scheduler {
         .await
     }
 
-    pub(crate) async fn note_upload(&self, user: UserName, file: Hash) -> Result<(), ApiError> {
+    pub(crate) async fn note_upload(&self, user: UserName, file: Hash) -> Result<()> {
         self.ask(move |_, store, _| note_upload(store, &user, file)).await
     }
 
@@ -90,7 +90,7 @@ impl Scheduler {
         files: FileStore,
         user: Option<UserName>,
         entries: Vec<Entry>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         self.try_ask(move |magate, store, _| {
             for (blob, path) in entries.iter().filter_map(|it| Some((it.blob()?, &it.path))) {
                 let is_theirs =

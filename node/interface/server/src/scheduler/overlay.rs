@@ -9,10 +9,10 @@ use smartgrid_magate::Traffic;
 use smartgrid_proto::SiteId;
 
 use super::Scheduler;
-use crate::http::error::ApiError;
+use crate::Result;
 
 impl Scheduler {
-    pub(crate) async fn overlay(&self) -> Result<OverlayView, ApiError> {
+    pub(crate) async fn overlay(&self) -> Result<OverlayView> {
         self.ask(|magate, store, _| {
             let own = store.rows::<Neighbours>().map(|(&site, ())| ordered(magate.id(), site));
             let traffic = magate.traffic().into_iter().map(|((home, site), traffic)| {

@@ -11,17 +11,17 @@ use smartgrid_proto::wire::v1::scripted::Release;
 use smartgrid_proto::{Credentials, Revocation, Revocations, Signed, SiteName, Stamp, Voucher};
 
 use super::Scheduler;
-use crate::http::error::ApiError;
+use crate::Result;
 use crate::sites::view::{learned_view, site_view};
 
 impl Scheduler {
     /// The known sites, this one first.
-    pub(crate) async fn sites(&self) -> Result<Vec<Site>, ApiError> {
+    pub(crate) async fn sites(&self) -> Result<Vec<Site>> {
         self.ask(|magate, store, _| magate.sites(store)).await
     }
 
     /// The known sites by name, with what this node has learned of each.
-    pub(crate) async fn site_views(&self, revoked: Revocations) -> Result<Vec<SiteView>, ApiError> {
+    pub(crate) async fn site_views(&self, revoked: Revocations) -> Result<Vec<SiteView>> {
         let views = self.ask(move |magate, store, _| {
             let view = |site: &Site| {
                 let (record, fitness) = magate.learned(site.advert.site());
@@ -36,19 +36,16 @@ impl Scheduler {
         Ok(views)
     }
 
-    pub(crate) async fn invite(&self, voucher: Voucher, terms: Terms) -> Result<(), ApiError> {
+    pub(crate) async fn invite(&self, voucher: Voucher, terms: Terms) -> Result<()> {
         self.ask(move |magate, store, _| magate.invite(store, voucher, terms)).await
     }
 
     /// The site of this name that this node has invited, even if it is long gone.
-    pub(crate) async fn invitee(&self, name: SiteName) -> Result<Option<Credentials>, ApiError> {
+    pub(crate) async fn invitee(&self, name: SiteName) -> Result<Option<Credentials>> {
         Ok(self.ask(move |magate, store, _| magate.invitee(store, &name)).await??)
     }
 
-    pub(crate) async fn record_revocation(
-        &self,
-        revocation: Signed<Revocation>,
-    ) -> Result<(), ApiError> {
+    pub(crate) async fn record_revocation(&self, revocation: Signed<Revocation>) -> Result<()> {
         self.ask(move |magate, store, now| magate.revoked(store, now, &revocation, &[])).await
     }
 
@@ -57,12 +54,12 @@ impl Scheduler {
         source: String,
         arguments: BTreeMap<String, String>,
         terms: smartgrid_script::Terms,
-    ) -> Result<Stamp, ApiError> {
+    ) -> Result<Stamp> {
         self.ask(move |magate, store, now| magate.release(store, now, source, arguments, terms))
             .await
     }
 
-    pub(crate) async fn release_state(&self, stamp: Stamp) -> Result<ReleaseState, ApiError> {
+    pub(crate) async fn release_state(&self, stamp: Stamp) -> Result<ReleaseState> {
         self.ask(move |_, store, _| match store.row::<Expeditions>(&stamp) {
             Some(Expedition { release, homecoming: Some(end) }) => {
                 ReleaseState::Done(release.clone(), Arc::clone(end))

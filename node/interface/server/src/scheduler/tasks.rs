@@ -1,10 +1,12 @@
 //! Reading a job's tasks and results.
 
+use rangemap::RangeSet;
+use smartgrid_api::MAX_PAGE;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{Entry, JobId, StepId, TaskIndex};
 
 use super::Scheduler;
-use crate::http::error::ApiError;
+use crate::Result;
 
 impl Scheduler {
     /// Up to `limit` of a job's tasks, from an index on.
@@ -13,15 +15,11 @@ impl Scheduler {
         job: JobId,
         first: TaskIndex,
         limit: usize,
-    ) -> Result<Vec<TaskReport>, ApiError> {
+    ) -> Result<Vec<TaskReport>> {
         Ok(self.read(job, move |magate, store, _| magate.tasks(store, job, first, limit)).await??)
     }
 
-    pub(crate) async fn task(
-        &self,
-        job: JobId,
-        index: TaskIndex,
-    ) -> Result<Option<TaskReport>, ApiError> {
+    pub(crate) async fn task(&self, job: JobId, index: TaskIndex) -> Result<Option<TaskReport>> {
         Ok(self.tasks(job, index, 1).await?.pop().filter(|report| report.index == index))
     }
 
@@ -31,7 +29,7 @@ impl Scheduler {
         job: JobId,
         name: String,
         (first, limit): (TaskIndex, usize),
-    ) -> Result<Vec<TaskReport>, ApiError> {
+    ) -> Result<Vec<TaskReport>> {
         let (mut reports, mut next) = (Vec::new(), Some(first));
         while let Some(from) = next.filter(|_| reports.len() < limit) {
             let name = name.clone();
@@ -49,7 +47,38 @@ impl Scheduler {
     }
 
     /// The files that one of a job's outermost skeletons has yielded.
-    pub(crate) async fn yielded(&self, job: JobId, step: StepId) -> Result<Vec<Entry>, ApiError> {
+    pub(crate) async fn yielded(&self, job: JobId, step: StepId) -> Result<Vec<Entry>> {
         Ok(self.read(job, move |magate, store, _| magate.yielded(store, job, step)).await??)
+    }
+}
+
+/// Goes through all of a job's tasks, a page at a time so that the event loop is never held up.
+pub(crate) struct AllTasks<'a> {
+    scheduler: &'a Scheduler,
+    job: JobId,
+    /// The indices that are still to be read.
+    unread: RangeSet<u64>,
+    page: std::vec::IntoIter<TaskReport>,
+}
+
+impl<'a> AllTasks<'a> {
+    pub(crate) fn new(scheduler: &'a Scheduler, job: JobId) -> Self {
+        Self::around(scheduler, job, RangeSet::from_iter(std::iter::once(0..u64::MAX)))
+    }
+
+    /// Only the pages that begin at one of these indices.
+    pub(crate) fn around(scheduler: &'a Scheduler, job: JobId, unread: RangeSet<u64>) -> Self {
+        Self { scheduler, job, unread, page: Vec::new().into_iter() }
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<TaskReport>> {
+        if self.page.len() == 0
+            && let Some(first) = self.unread.first().map(|range| range.start)
+        {
+            let page = self.scheduler.tasks(self.job, TaskIndex(first), MAX_PAGE).await?;
+            self.unread.remove(0..page.last().map_or(u64::MAX, |last| last.index.next().0));
+            self.page = page.into_iter();
+        }
+        Ok(self.page.next())
     }
 }

@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::Scheduler;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
+use crate::Result;
+use crate::http::Caller;
 use crate::jobs::explain;
 use crate::tes::record::{Document, Phase, Record};
 use crate::tes::state::TaskSnapshot;
@@ -58,7 +58,7 @@ impl Scheduler {
         job: Submission,
         is_disk_full: bool,
         then: impl FnOnce(JobId) + Send + 'static,
-    ) -> Result<JobId, ApiError> {
+    ) -> Result<JobId> {
         self.try_ask(move |magate, store, now| {
             if store.count::<InProgress>() >= MAX_IN_PROGRESS {
                 return Err(Refused::TooManyJobs.into());
@@ -79,7 +79,7 @@ impl Scheduler {
         caller: Caller,
         id: JobId,
         view: TesView,
-    ) -> Result<Option<ViewedTask>, ApiError> {
+    ) -> Result<Option<ViewedTask>> {
         self.try_ask(move |magate, store, now| {
             let task = find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
             let Some(task) = task else { return Ok(None) };
@@ -96,7 +96,7 @@ impl Scheduler {
         &self,
         before: JobId,
         is_wanted: impl Fn(&Record) -> bool + Send + 'static,
-    ) -> Result<(Vec<TesTaskView>, Option<JobId>), ApiError> {
+    ) -> Result<(Vec<TesTaskView>, Option<JobId>)> {
         self.try_ask(move |magate, store, _| {
             let records = store.scan_back::<Records>(..before, LISTED_PER_CALL)?;
             let rest = records.first().filter(|_| records.len() == LISTED_PER_CALL).map(|it| it.0);
@@ -112,11 +112,7 @@ impl Scheduler {
     }
 
     /// `None` unless there is such a task for this caller.
-    pub(crate) async fn cancel_tes_task(
-        &self,
-        caller: Caller,
-        id: JobId,
-    ) -> Result<Option<()>, ApiError> {
+    pub(crate) async fn cancel_tes_task(&self, caller: Caller, id: JobId) -> Result<Option<()>> {
         self.try_ask(move |magate, store, now| {
             let task = find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
             Ok(task.map(|TaskSnapshot { record, .. }| match record.phase {
@@ -128,14 +124,14 @@ impl Scheduler {
         .await
     }
 
-    /// Forgets the expired tasks among the records just before one. It returns those that have work due,
-    /// and where to go on.
+    /// Forgets the expired tasks among the records just below `before`. It returns those that have
+    /// work due, and where to go on.
     pub(crate) async fn sweep_tes_tasks(
         &self,
         before: JobId,
         keep: Span,
         now: Timestamp,
-    ) -> Result<(Vec<JobId>, Option<JobId>), ApiError> {
+    ) -> Result<(Vec<JobId>, Option<JobId>)> {
         self.try_ask(move |magate, store, _| {
             let (records, mut due) =
                 (store.scan_back::<Records>(..before, SWEPT_PER_CALL)?, Vec::new());
@@ -158,7 +154,7 @@ impl Scheduler {
     }
 
     /// Marks a task as in progress if it has work due, and nobody else has taken that.
-    pub(crate) async fn claim_tes_work(&self, id: JobId) -> Result<Option<PendingWork>, ApiError> {
+    pub(crate) async fn claim_tes_work(&self, id: JobId) -> Result<Option<PendingWork>> {
         self.try_ask(move |magate, store, _| {
             let record =
                 store.get::<Records>(&id)?.filter(|_| store.row::<InProgress>(&id).is_none());
@@ -176,7 +172,7 @@ impl Scheduler {
         .await
     }
 
-    pub(crate) async fn tes_document(&self, id: JobId) -> Result<Document, ApiError> {
+    pub(crate) async fn tes_document(&self, id: JobId) -> Result<Document> {
         Ok(self.ask(move |_, store, _| document(store, id)).await??)
     }
 
@@ -186,7 +182,7 @@ impl Scheduler {
         &self,
         id: JobId,
         fetched: Result<(Submission, Document), String>,
-    ) -> Result<bool, ApiError> {
+    ) -> Result<bool> {
         self.try_ask(move |magate, store, now| {
             let record = store.get::<Records>(&id)?;
             match (record.filter(|it| matches!(it.phase, Phase::Fetching { .. })), fetched) {
@@ -219,7 +215,7 @@ impl Scheduler {
     pub(crate) async fn begin_tes_delivery(
         &self,
         id: JobId,
-    ) -> Result<Option<(Arc<Outcome>, Document)>, ApiError> {
+    ) -> Result<Option<(Arc<Outcome>, Document)>> {
         self.try_ask(move |magate, store, _| {
             let Some(last) = find(magate, store, id)?.and_then(|mut it| it.reports.pop()?.outcome)
             else {
@@ -236,7 +232,7 @@ impl Scheduler {
         id: JobId,
         document: Document,
         failure: Option<String>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let phase = Phase::Delivered { at: SystemTime::now().into(), failure };
         self.try_ask(move |_, store, _| {
             store.unset::<InProgress>(&id);

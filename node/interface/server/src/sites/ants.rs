@@ -1,13 +1,11 @@
 //! Releasing scripted ants, and telling what became of them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use smartgrid_api::{
-    AntFate, AntReport, Code, MAX_WAIT, MishapView, ReleaseRequest, ReleaseView, Released,
+    AntFate, AntReport, MAX_WAIT, MishapView, ReleaseRequest, ReleaseView, Released,
 };
 use smartgrid_datastore::meet::scripted::Homecoming;
 use smartgrid_proto::Stamp;
@@ -17,33 +15,30 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-use crate::Node;
-use crate::http::error::ApiError;
+use crate::http::{JsonArg, NodeState, PathArg};
 use crate::scheduler::sites::ReleaseState;
+use crate::{ApiError, Result};
 
 /// How often a waiting request checks whether its ants are done.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 pub(crate) async fn release(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<ReleaseRequest>, JsonRejection>,
-) -> Result<Json<Released>, ApiError> {
+    node: NodeState,
+    request: JsonArg<ReleaseRequest>,
+) -> Result<Json<Released>> {
     let Json(ReleaseRequest { source, arguments, hops, lifetime }) = request?;
-    let terms = Terms::new(hops, lifetime).map_err(|fault| ApiError::new(Code::Invalid, fault))?;
-    Species::compile(&source, &arguments).map_err(|fault| ApiError::new(Code::Invalid, fault))?;
+    let terms = Terms::new(hops, lifetime).map_err(ApiError::invalid)?;
+    Species::compile(&source, &arguments).map_err(ApiError::invalid)?;
     let id = id(node.scheduler.release_ants(source, arguments, terms).await?);
     info!(release = id, "ants released");
     Ok(Json(Released { id }))
 }
 
 /// Answers once no ant is left, or after [`MAX_WAIT`].
-pub(crate) async fn outcome(
-    State(node): State<Arc<Node>>,
-    wanted: Result<Path<String>, PathRejection>,
-) -> Result<Json<ReleaseView>, ApiError> {
+pub(crate) async fn outcome(node: NodeState, wanted: PathArg) -> Result<Json<ReleaseView>> {
     let (Path(wanted), began) = (wanted?, Instant::now());
     let unknown = || {
-        ApiError::new(Code::NotFound, format!("this node knows no release {wanted:?}"))
+        ApiError::not_found(format!("this node knows no release {wanted:?}"))
             .hint("it remembers its last 16, until it restarts")
     };
     let stamp = stamp(&wanted).ok_or_else(unknown)?;

@@ -1,34 +1,30 @@
 //! The route that makes invites.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::Json;
-use axum::extract::State;
-use axum::extract::rejection::JsonRejection;
-use smartgrid_api::{Code, InviteRequest, Invited};
+use smartgrid_api::{InviteRequest, Invited};
 use smartgrid_datastore::meet::Liveness;
 use smartgrid_magate::Terms;
 use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
 use smartgrid_transport::random;
 
-use crate::Node;
-use crate::http::error::ApiError;
+use crate::http::{JsonArg, NodeState};
+use crate::{ApiError, Node, Result};
 
 /// How many members an invite names besides its inviter.
 const OTHER_MEMBERS: usize = 3;
 
 pub(crate) async fn invite(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<InviteRequest>, JsonRejection>,
-) -> Result<Json<Invited>, ApiError> {
+    node: NodeState,
+    request: JsonArg<InviteRequest>,
+) -> Result<Json<Invited>> {
     let Json(request) = request?;
     check(&node, &request)?;
     let mut sites = node.scheduler.sites().await?.into_iter();
     let addresses = sites.next().map(|own| own.advert.addresses.clone()).unwrap_or_default();
     if addresses.is_empty() {
-        return Err(ApiError::new(
-            Code::Forbidden,
+        return Err(ApiError::forbidden(
             "this node only dials out, so no new site can reach it to join",
         )
         .hint("run `smartgrid invite` at an inviter that listens"));
@@ -56,24 +52,18 @@ pub(crate) async fn invite(
     }))
 }
 
-fn check(node: &Node, request: &InviteRequest) -> Result<(), ApiError> {
+fn check(node: &Node, request: &InviteRequest) -> Result<()> {
     if !node.network.revocations().admits(&node.credentials) {
-        Err(ApiError::new(Code::Forbidden, "this site has been revoked")
+        Err(ApiError::forbidden("this site has been revoked")
             .hint("run `smartgrid invite` at a member"))
     } else if !node.credentials.certificate().inviter {
-        Err(ApiError::new(Code::Forbidden, "this site may not invite others")
+        Err(ApiError::forbidden("this site may not invite others")
             .hint("run `smartgrid invite` at the founder, or at a site that joined with an invite made with --delegate"))
     } else if request.delegate && !node.credentials.can_delegate() {
-        Err(ApiError::new(
-            Code::Forbidden,
-            "the right to invite has been passed on as often as it can be",
-        )
-        .hint("leave out --delegate, or invite at a site nearer the founder"))
+        Err(ApiError::forbidden("the right to invite has been passed on as often as it can be")
+            .hint("leave out --delegate, or invite at a site nearer the founder"))
     } else if request.uses == 0 || request.expires.duration().is_zero() {
-        Err(ApiError::new(
-            Code::Invalid,
-            "an invite needs at least one use, and some time before it expires",
-        ))
+        Err(ApiError::invalid("an invite needs at least one use, and some time before it expires"))
     } else {
         Ok(())
     }

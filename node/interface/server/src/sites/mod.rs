@@ -2,28 +2,21 @@
 
 pub(crate) mod ants;
 pub(crate) mod invites;
-
 pub(crate) mod revocations;
 pub(crate) mod view;
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use serde_json::Value;
 use smartgrid_api::{NodeView, OverlayView, SiteView};
 use smartgrid_datastore::meet::Liveness;
 use smartgrid_formats::sites_as_glue;
 
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
+use crate::Result;
+use crate::http::{Caller, NodeState};
 
-pub(crate) async fn node(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
-) -> Json<NodeView> {
+pub(crate) async fn node(node: NodeState, caller: Caller) -> Json<NodeView> {
     Json(NodeView {
         name: node.credentials.certificate().name.clone(),
         id: node.id(),
@@ -33,11 +26,11 @@ pub(crate) async fn node(
     })
 }
 
-pub(crate) async fn sites(State(node): State<Arc<Node>>) -> Result<Json<Vec<SiteView>>, ApiError> {
+pub(crate) async fn sites(node: NodeState) -> Result<Json<Vec<SiteView>>> {
     node.scheduler.site_views(node.network.revocations()).await.map(Json)
 }
 
-pub(crate) async fn glue(State(node): State<Arc<Node>>) -> Result<Json<Value>, ApiError> {
+pub(crate) async fn glue(node: NodeState) -> Result<Json<Value>> {
     let revoked = node.network.revocations();
     let sites = node.scheduler.sites().await?;
     let members = sites.iter().filter(|site| revoked.admits(&site.advert.credentials));
@@ -45,6 +38,6 @@ pub(crate) async fn glue(State(node): State<Arc<Node>>) -> Result<Json<Value>, A
     Ok(Json(sites_as_glue(&Vec::from_iter(members), SystemTime::now().into())))
 }
 
-pub(crate) async fn overlay(State(node): State<Arc<Node>>) -> Result<Json<OverlayView>, ApiError> {
+pub(crate) async fn overlay(node: NodeState) -> Result<Json<OverlayView>> {
     node.scheduler.overlay().await.map(Json)
 }

@@ -4,19 +4,16 @@
 //! without ever reaching the node.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::State;
-use axum::extract::rejection::JsonRejection;
-use smartgrid_api::{Code, DraftRequest, RevokeRequest, Revoked};
+use smartgrid_api::{DraftRequest, RevokeRequest, Revoked};
 use smartgrid_proto::{Credentials, Revocation, SiteId, Untrusted};
 
-use crate::Node;
-use crate::http::error::ApiError;
+use crate::http::{JsonArg, NodeState};
+use crate::{ApiError, Node, Result};
 
 /// The credentials of the known sites that are members.
-async fn members(node: &Node) -> Result<Vec<Credentials>, ApiError> {
+async fn members(node: &Node) -> Result<Vec<Credentials>> {
     let (sites, revoked) = (node.scheduler.sites().await?, node.network.revocations());
     Ok(sites
         .into_iter()
@@ -35,9 +32,9 @@ fn invited_by(inviter: SiteId, credentials: &Credentials) -> Option<SiteId> {
 }
 
 pub(crate) async fn draft(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<DraftRequest>, JsonRejection>,
-) -> Result<Json<Revocation>, ApiError> {
+    node: NodeState,
+    request: JsonArg<DraftRequest>,
+) -> Result<Json<Revocation>> {
     let Json(DraftRequest { site: word, with_invitees, by }) = request?;
     let (members, revoked) = (members(&node).await?, node.network.revocations());
     let is_meant =
@@ -55,15 +52,15 @@ pub(crate) async fn draft(
     let credentials = match <[Credentials; 1]>::try_from(meant) {
         Ok([only]) if with_invitees || revoked.admits(&only) => only,
         Ok(_) => {
-            return Err(ApiError::new(Code::Invalid, format!("{word} has been revoked already"))
+            return Err(ApiError::invalid(format!("{word} has been revoked already"))
                 .hint("with --with-invitees, the sites that it invited go too"));
         }
         Err(all) if all.is_empty() => {
-            return Err(ApiError::new(Code::NotFound, format!("no known member is called {word}"))
+            return Err(ApiError::not_found(format!("no known member is called {word}"))
                 .hint("`smartgrid sites` lists them; one that has long been down is known only to its inviter"));
         }
         Err(_) => {
-            return Err(ApiError::new(Code::Invalid, format!("several sites are called {word}"))
+            return Err(ApiError::invalid(format!("several sites are called {word}"))
                 .hint("name one by its id"));
         }
     };
@@ -73,16 +70,16 @@ pub(crate) async fn draft(
 }
 
 pub(crate) async fn revoke(
-    State(node): State<Arc<Node>>,
-    request: Result<Json<RevokeRequest>, JsonRejection>,
-) -> Result<Json<Revoked>, ApiError> {
+    node: NodeState,
+    request: JsonArg<RevokeRequest>,
+) -> Result<Json<Revoked>> {
     let revocation = match request?.0 {
         RevokeRequest::Draft(draft) => node.key.sign(*draft),
         RevokeRequest::Signed(signed) => signed,
     };
     let (before, site) = (members(&node).await?, revocation.credentials.certificate().clone());
     node.network.revoke(revocation.clone()).map_err(|cause| {
-        let problem = ApiError::new(Code::Forbidden, format!("{} cannot be revoked here: {cause}", site.name));
+        let problem = ApiError::forbidden(format!("{} cannot be revoked here: {cause}", site.name));
         match cause {
             Untrusted::NotEntitled => problem.hint("run it at the site that invited it, or at the founder, or with the community's --root-key"),
             _ => problem,

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use bytes::{BufMut, Bytes, BytesMut};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smartgrid_api::{Code, LogFrame};
+use smartgrid_api::LogFrame;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
     Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
@@ -23,10 +21,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::step_id;
-use crate::http::access::RequestedJob;
-use crate::http::error::{ApiError, not_at_home};
-use crate::http::piped_body;
-use crate::{Node, Stopping};
+use crate::http::error::not_at_home;
+use crate::http::{NodeState, QueryArg, RequestedJob, piped_body};
+use crate::{ApiError, Node, Result, Stopping};
 
 /// How often a followed task's site is asked for more.
 const POLL: Duration = Duration::from_millis(150);
@@ -53,16 +50,16 @@ pub(crate) struct LogOptions {
 }
 
 pub(crate) async fn logs(
-    State(node): State<Arc<Node>>,
-    options: Result<Query<LogOptions>, QueryRejection>,
+    node: NodeState,
+    options: QueryArg<LogOptions>,
     requested: RequestedJob,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<impl IntoResponse> {
     let (Query(options), job) = (options?, requested.id());
     requested.require(Right::Read)?;
     if let Some(task) = options.task
         && node.scheduler.task(job, task).await?.is_none()
     {
-        return Err(ApiError::new(Code::NotFound, format!("job {job} has no task {task}"))
+        return Err(ApiError::not_found(format!("job {job} has no task {task}"))
             .hint("`smartgrid tasks` lists them"));
     }
     let filter = match &options.step {
@@ -102,7 +99,7 @@ struct StepFilter {
 }
 
 impl StepFilter {
-    fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self, ApiError> {
+    fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self> {
         let id = step_id(plan, job, name)?;
         let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
         while let Some(name) = pending.pop() {
@@ -138,7 +135,7 @@ impl LogSender<'_> {
         &mut self,
         LogOptions { task, from, follow, .. }: LogOptions,
         filter: Option<StepFilter>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         let mut changes = self.node.scheduler.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
         let (mut next_poll, mut has_ended) = (Instant::now() + POLL, false);
@@ -185,7 +182,7 @@ impl LogSender<'_> {
     }
 
     /// Sends what an unfinished task has written. If its site has nothing, it may just have ended.
-    async fn send_so_far(&mut self, report: &TaskReport) -> Result<(), ApiError> {
+    async fn send_so_far(&mut self, report: &TaskReport) -> Result<()> {
         if self.send_live(report).await? {
             return Ok(());
         }
@@ -202,7 +199,7 @@ impl LogSender<'_> {
     }
 
     /// Sends the rest of an ended task's logs.
-    async fn send_rest(&mut self, report: &TaskReport) -> Result<(), ApiError> {
+    async fn send_rest(&mut self, report: &TaskReport) -> Result<()> {
         let Some(((attempt, ..), outcome)) = report.placed.as_ref().zip(report.outcome.as_ref())
         else {
             return Ok(());
@@ -221,12 +218,8 @@ impl LogSender<'_> {
                     self.send(kind, bytes.get(sent as usize..).unwrap_or_default()).await?
                 }
                 Content::Stored(blob) => {
-                    self.node.verify(self.job, *blob).await?;
-                    let mut file = tokio::fs::File::from_std(self.node.files.read(
-                        self.job.home,
-                        *blob,
-                        sent,
-                    )?);
+                    let file = self.node.open_file(self.job, *blob, sent).await?;
+                    let mut file = tokio::fs::File::from_std(file);
                     let mut buffer = Vec::with_capacity(FRAME_BYTES);
                     while file.read_buf(&mut buffer).await? > 0 {
                         self.send(kind, &buffer).await?;
@@ -239,7 +232,7 @@ impl LogSender<'_> {
     }
 
     /// Sends what a task has written since the last time, and says whether its site answered.
-    async fn send_live(&mut self, report: &TaskReport) -> Result<bool, ApiError> {
+    async fn send_live(&mut self, report: &TaskReport) -> Result<bool> {
         let Some(&(attempt, site, _)) =
             report.placed.as_ref().filter(|_| report.state == TaskState::Running)
         else {
@@ -262,7 +255,7 @@ impl LogSender<'_> {
     }
 
     /// Sites show a running task's output to its job's home alone, so the client must follow that.
-    async fn still_home(&self) -> Result<(), ApiError> {
+    async fn still_home(&self) -> Result<()> {
         let has_moved = self.was_home && !self.node.scheduler.is_home_of(self.job).await?;
         if has_moved { Err(not_at_home(self.job)) } else { Ok(()) }
     }
@@ -282,7 +275,7 @@ impl LogSender<'_> {
         }
     }
 
-    async fn switch_attempt(&mut self, attempt: Attempt) -> Result<(), ApiError> {
+    async fn switch_attempt(&mut self, attempt: Attempt) -> Result<()> {
         if self.attempt.replace(attempt) != Some(attempt) {
             self.sent = [0; 2];
             self.send_json(LogFrame::Attempt, &attempt).await?;
@@ -290,15 +283,15 @@ impl LogSender<'_> {
         Ok(())
     }
 
-    async fn send_json(&self, kind: LogFrame, value: &impl Serialize) -> Result<(), ApiError> {
+    async fn send_json(&self, kind: LogFrame, value: &impl Serialize) -> Result<()> {
         self.send(kind, &serde_json::to_vec(value).expect("it is plain data")).await
     }
 
-    async fn note(&self, text: String) -> Result<(), ApiError> {
+    async fn note(&self, text: String) -> Result<()> {
         self.send(LogFrame::Note, text.as_bytes()).await
     }
 
-    async fn send(&self, kind: LogFrame, bytes: &[u8]) -> Result<(), ApiError> {
+    async fn send(&self, kind: LogFrame, bytes: &[u8]) -> Result<()> {
         for piece in bytes.chunks(FRAME_BYTES) {
             let mut frame = BytesMut::with_capacity(5 + piece.len());
             frame.put_u8(kind as u8);

@@ -2,26 +2,20 @@
 
 pub(crate) mod logs;
 pub(crate) mod progress;
-pub(crate) mod statistics;
 pub(crate) mod view;
 
-use std::sync::Arc;
-
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::{Extension, Json};
+use axum::Json;
+use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer};
-use smartgrid_api::{Code, TaskView};
+use smartgrid_api::TaskView;
 use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex, TaskState};
 
-use self::statistics::{GroupKey, StatisticsCache};
 use self::view::task_view;
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
-use crate::http::page_size;
+use crate::http::{NodeState, QueryArg, RequestedJob, page_size};
+use crate::scheduler::statistics::GroupKey;
+use crate::{ApiError, Result};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,11 +43,10 @@ fn states<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TaskState>, D::Error
 }
 
 pub(crate) async fn list(
-    State(node): State<Arc<Node>>,
-    Extension(cache): Extension<StatisticsCache>,
-    options: Result<Query<TaskListOptions>, QueryRejection>,
+    node: NodeState,
+    options: QueryArg<TaskListOptions>,
     requested: RequestedJob,
-) -> Result<Json<Vec<TaskView>>, ApiError> {
+) -> Result<Json<Vec<TaskView>>> {
     let Query(TaskListOptions { from, limit, state, step, site, name }) = options?;
     let (from, limit) = (from.unwrap_or(TaskIndex(0)), page_size(limit));
     let step = match step {
@@ -67,7 +60,7 @@ pub(crate) async fn list(
     let reports = if let Some(name) = name {
         requested.require(Right::Read)?;
         if is_filtered {
-            return Err(ApiError::new(Code::Invalid, "`name` takes no other filter"));
+            return Err(ApiError::invalid("`name` takes no other filter"));
         }
         node.scheduler.tasks_named(requested.id(), name, (from, limit)).await?
     } else if !is_filtered {
@@ -78,17 +71,17 @@ pub(crate) async fn list(
                 && step.is_none_or(|step| group.step == step)
                 && (site.is_none() || group.site == site)
         };
-        cache.select(&node, &requested, (from, limit), is_wanted).await?
+        node.scheduler.select_tasks(&requested, (from, limit), is_wanted).await?
     };
     let may_read = requested.may(Right::Read);
     Ok(Json(reports.iter().map(|report| task_view(report, may_read)).collect()))
 }
 
 /// The step that a caller has named.
-pub(crate) fn step_id(plan: &Plan, job: JobId, name: &StepName) -> Result<StepId, ApiError> {
+pub(crate) fn step_id(plan: &Plan, job: JobId, name: &StepName) -> Result<StepId> {
     let names = Vec::from_iter(plan.job().steps.iter().map(|step| step.name.as_str()));
     names.iter().position(|&known| known == name.as_str()).ok_or_else(|| {
-        ApiError::new(Code::NotFound, format!("job {job} has no step {name}"))
+        ApiError::not_found(format!("job {job} has no step {name}"))
             .hint(&format!("its steps are: {}", names[..names.len().min(20)].join(", ")))
     })
 }

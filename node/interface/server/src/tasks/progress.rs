@@ -1,26 +1,17 @@
-//! The routes that sum a job's tasks up: by step, and by site over time.
+//! The routes that give a job's task statistics: by step, and by site over time.
 
-use std::sync::Arc;
-
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use smartgrid_api::{FlowView, PartView, StepView, TaskCounts, TimelineView};
 use smartgrid_proto::{Right, Step, StepName, TaskState};
 
-use super::statistics::StatisticsCache;
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
+use crate::Result;
+use crate::http::{NodeState, RequestedJob};
 
-pub(crate) async fn flow(
-    State(node): State<Arc<Node>>,
-    Extension(cache): Extension<StatisticsCache>,
-    requested: RequestedJob,
-) -> Result<Json<FlowView>, ApiError> {
+pub(crate) async fn flow(node: NodeState, requested: RequestedJob) -> Result<Json<FlowView>> {
     requested.require(Right::Read)?;
     let plan = node.scheduler.plan(requested.id()).await?;
     let mut steps = Vec::from_iter(plan.job().steps.iter().map(step));
-    for (group, count) in cache.get(&node, &requested).await?.counts() {
+    for (group, count) in node.scheduler.task_statistics(&requested).await?.counts() {
         let tasks = &mut steps[group.step].tasks;
         tasks.total += count;
         *match group.state {
@@ -51,9 +42,8 @@ fn step(step: &Step) -> StepView {
 }
 
 pub(crate) async fn timeline(
-    State(node): State<Arc<Node>>,
-    Extension(cache): Extension<StatisticsCache>,
+    node: NodeState,
     requested: RequestedJob,
-) -> Result<Json<TimelineView>, ApiError> {
-    Ok(Json(cache.get(&node, &requested).await?.timeline.into_view()))
+) -> Result<Json<TimelineView>> {
+    Ok(Json(node.scheduler.task_statistics(&requested).await?.timeline.into_view()))
 }

@@ -14,11 +14,10 @@ use tokio::time::{interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info};
 
-use super::record::{self, Document, Phase, Record};
+use super::record::{Document, Phase, Record};
 use super::{deliver, fetch};
-use crate::Node;
-use crate::http::error::ApiError;
 use crate::scheduler::tes::PendingWork;
+use crate::{ApiError, Node, Result};
 
 /// How often all records are gone through.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
@@ -60,7 +59,7 @@ pub(super) async fn advance(node: Arc<Node>, id: JobId) {
     report(done.await);
 }
 
-fn report(result: Result<(), ApiError>) {
+fn report(result: Result<()>) {
     if let Err(ApiError(problem)) = result
         && problem.code != Code::Unavailable
     {
@@ -69,7 +68,7 @@ fn report(result: Result<(), ApiError>) {
 }
 
 /// Takes up what a restart has interrupted, and forgets the tasks whose time is up.
-async fn sweep(node: &Arc<Node>) -> Result<(), ApiError> {
+async fn sweep(node: &Arc<Node>) -> Result<()> {
     let mut before = Some(JobId { home: node.id().tag(), number: u64::MAX });
     let (keep, now) = (node.tes.keep.into(), Timestamp::from(SystemTime::now()));
     while let Some(end) = before {
@@ -87,7 +86,7 @@ async fn fetch_and_submit(
     id: JobId,
     record: &Record,
     cancelled: CancellationToken,
-) -> Result<(), ApiError> {
+) -> Result<()> {
     // A task that brings all its inputs along need not wait behind downloads.
     let has_urls = record.phase == Phase::Fetching { has_urls: true };
     let permit = if has_urls { node.tes.fetches.acquire().await.ok() } else { None };
@@ -110,7 +109,7 @@ async fn fetch_and_submit(
     }
 }
 
-async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<(), ApiError> {
+async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<()> {
     let _permit = node.tes.deliveries.acquire().await;
     let Some((outcome, mut document)) = node.scheduler.begin_tes_delivery(id).await? else {
         return Ok(());

@@ -2,20 +2,16 @@
 
 use std::sync::Arc;
 
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Query, State};
-use axum::{Extension, Json};
+use axum::Json;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
-use smartgrid_api::Code;
 use smartgrid_proto::JobId;
 
 use super::record::Record;
 use super::state;
 use super::view::{self, TesTaskView, TesView};
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
+use crate::http::{Caller, NodeState, QueryArg};
+use crate::{ApiError, Result};
 
 /// The specification's default, and its limit.
 const PAGE: usize = 256;
@@ -42,12 +38,12 @@ struct TesListOptions {
 }
 
 pub(super) async fn list(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
-    query: Result<Query<Vec<(String, String)>>, QueryRejection>,
-) -> Result<Json<TesTaskPage>, ApiError> {
+    node: NodeState,
+    caller: Caller,
+    query: QueryArg<Vec<(String, String)>>,
+) -> Result<Json<TesTaskPage>> {
     let options = Arc::new(TesListOptions::read(query?.0).map_err(|why| {
-        ApiError::new(Code::Invalid, why).hint(
+        ApiError::invalid(why).hint(
             "a list takes name_prefix, state, tag_key, tag_value, page_size, page_token and view",
         )
     })?);

@@ -1,16 +1,15 @@
 //! What has become of a task and its executors, as the specification's logs.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
 
 use serde::Serialize;
-use smartgrid_datastore::FileStore;
 use smartgrid_formats::tes::executor_of;
 use smartgrid_magate::{Status, TaskReport};
-use smartgrid_proto::{Content, HomeTag, JobState, Outcome, Timestamp};
+use smartgrid_proto::{JobState, Outcome, Timestamp};
 
 use super::record::{Phase, Written};
 use super::state::TaskSnapshot;
+use crate::Node;
 use crate::tasks::view::task_view;
 
 /// How many last bytes of each stream are shown.
@@ -80,7 +79,7 @@ impl TaskLog {
     /// Adds what only the full view has.
     pub(super) fn complete(
         &mut self,
-        files: &FileStore,
+        node: &Node,
         task: &TaskSnapshot,
         warnings: Vec<String>,
         waits: Vec<String>,
@@ -90,7 +89,7 @@ impl TaskLog {
             [log.stdout, log.stderr] = [&outcome.stdout, &outcome.stderr].map(|stream| {
                 let unreadable =
                     |cause| lines.push(format!("an executor's log cannot be read: {cause}"));
-                tail(files, task.id.home, stream).map_err(unreadable).ok()
+                node.log_tail(task.id, stream, TAIL).map_err(unreadable).ok()
             });
         }
         lines.extend(task.reports.iter().filter_map(in_words));
@@ -130,17 +129,4 @@ fn in_words(report: &TaskReport) -> Option<String> {
     let how = task_view(report, true).reason.or_else(ignored)?;
     let site = report.placed.as_ref().map(|(.., site)| format!(" at {site}")).unwrap_or_default();
     Some(format!("executor {}{site} {how}", executor_of(&report.step)))
-}
-
-fn tail(files: &FileStore, home: HomeTag, stream: &Content) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    match stream {
-        Content::Inline(inline) => bytes.extend(inline),
-        Content::Stored(blob) => {
-            _ = files
-                .read(home, *blob, blob.size.0.saturating_sub(TAIL))?
-                .read_to_end(&mut bytes)?
-        }
-    }
-    Ok(String::from_utf8_lossy(&bytes).into())
 }

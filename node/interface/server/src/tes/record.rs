@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_formats::tes::Task;
 use smartgrid_proto::{Timestamp, UserName};
 
-use crate::http::access::Caller;
+use crate::http::Caller;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Record {

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use axum::Json;
 use axum::body::Bytes;
-use axum::extract::rejection::{BytesRejection, PathRejection, QueryRejection};
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{Path, Query, Request};
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
-use axum::{Extension, Json};
 use data_encoding::BASE64;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use smartgrid_api::Code;
 use smartgrid_formats::Diagnostic;
 use smartgrid_formats::tes::{BACKEND_PARAMETERS, FileType, Location, Source, Task};
 use smartgrid_magate::Refused;
@@ -22,9 +21,8 @@ use tokio::task::spawn_blocking;
 use super::record::{Document, Phase, Record};
 use super::view::{self, TesTaskView, TesView};
 use super::{Storage, lifecycle};
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
+use crate::http::{Caller, NodeState, PathArg, QueryArg};
+use crate::{ApiError, Result};
 
 /// The most bytes in a task's name and tags together, all of which a list reads.
 const MAX_LABELS: usize = 16 << 10;
@@ -45,7 +43,7 @@ pub(super) async fn password_as_token(mut request: Request) -> Request {
     request
 }
 
-pub(super) async fn service_info(State(node): State<Arc<Node>>) -> Json<Value> {
+pub(super) async fn service_info(node: NodeState) -> Json<Value> {
     let site = &node.credentials.certificate().name;
     Json(json!({
         "id": format!("smartgrid.{}", node.id().tag()),
@@ -61,14 +59,14 @@ pub(super) async fn service_info(State(node): State<Arc<Node>>) -> Json<Value> {
 /// Clients send a task again after an error or a long silence. So this waits for no transfer, and
 /// nothing can fail once the task is written.
 pub(super) async fn create(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
+    node: NodeState,
+    caller: Caller,
     body: Result<Bytes, BytesRejection>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Value>> {
     let body = body.map_err(|rejection| {
         let limit =
             format!("a task has at most {} MiB; give large inputs by URL", Task::MAX_BYTES >> 20);
-        ApiError::new(Code::Invalid, rejection.body_text()).hint(&limit)
+        ApiError::invalid(rejection.body_text()).hint(&limit)
     })?;
     let checker = Arc::clone(&node);
     let checked = spawn_blocking(move || check(&checker.tes.storage, &body));
@@ -88,22 +86,20 @@ pub(super) async fn create(
     Ok(Json(json!({ "id": id })))
 }
 
-fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document), ApiError> {
+fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document)> {
     let invalid = |fault: Diagnostic| {
         let hint = fault.hint.as_deref().unwrap_or("send a task as GA4GH TES 1.1 describes it");
-        ApiError::new(Code::Invalid, fault.one_line("task")).hint(hint)
+        ApiError::invalid(fault.one_line("task")).hint(hint)
     };
     let mut task = Task::read(body).map_err(invalid)?;
     let lowering = task.lower().map_err(invalid)?;
     let labels = task.name.iter().chain(task.tags.iter().flat_map(|(key, value)| [key, value]));
     if labels.map(String::len).sum::<usize>() > MAX_LABELS {
         let message = format!("the task's name and tags have more than {MAX_LABELS} bytes");
-        return Err(
-            ApiError::new(Code::Invalid, message).hint("put long texts in its `description`")
-        );
+        return Err(ApiError::invalid(message).hint("put long texts in its `description`"));
     }
     let refused = |list: &str, at: usize, why: &str| {
-        ApiError::new(Code::Invalid, format!("task: {list}[{at}].url: {why}")).hint(
+        ApiError::invalid(format!("task: {list}[{at}].url: {why}")).hint(
             "service-info lists what this node reaches under `storage`; its operator sets `readable` and `writable` under [tes]",
         )
     };
@@ -134,25 +130,20 @@ pub(super) struct TesViewOptions {
 }
 
 pub(super) async fn get(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
-    name: Result<Path<String>, PathRejection>,
-    options: Result<Query<TesViewOptions>, QueryRejection>,
-) -> Result<Json<TesTaskView>, ApiError> {
+    node: NodeState,
+    caller: Caller,
+    name: PathArg,
+    options: QueryArg<TesViewOptions>,
+) -> Result<Json<TesTaskView>> {
     let (Path(name), Query(TesViewOptions { view })) = (name?, options?);
     let id = name.parse().map_err(|_| no_such_task(&name))?;
     view::of(&node, &caller, id, view).await?.map(Json).ok_or_else(|| no_such_task(&name))
 }
 
-pub(super) async fn cancel(
-    State(node): State<Arc<Node>>,
-    Extension(caller): Extension<Caller>,
-    name: Result<Path<String>, PathRejection>,
-) -> Result<Json<Value>, ApiError> {
+pub(super) async fn cancel(node: NodeState, caller: Caller, name: PathArg) -> Result<Json<Value>> {
     let Path(name) = name?;
     let name = name.strip_suffix(":cancel").ok_or_else(|| {
-        ApiError::new(Code::NotFound, "there is no such route")
-            .hint("to cancel, POST to /tasks/ID:cancel")
+        ApiError::not_found("there is no such route").hint("to cancel, POST to /tasks/ID:cancel")
     })?;
     let id: JobId = name.parse().map_err(|_| no_such_task(name))?;
     let found = node.scheduler.cancel_tes_task(caller, id).await?;
@@ -161,6 +152,6 @@ pub(super) async fn cancel(
 
 /// Also the answer about another user's task.
 fn no_such_task(name: &str) -> ApiError {
-    ApiError::new(Code::NotFound, format!("there is no task {name}"))
+    ApiError::not_found(format!("there is no task {name}"))
         .hint("a user sees only the tasks that they created at this node, and only while it keeps their jobs")
 }

@@ -8,12 +8,11 @@ use smartgrid_formats::tes::Task;
 use smartgrid_proto::JobId;
 use tokio::task::spawn_blocking;
 
-use super::logs::{self, TaskLog};
+use super::logs::TaskLog;
 use super::record::Document;
 use super::state::{TaskSnapshot, TesState};
-use crate::Node;
-use crate::http::access::Caller;
-use crate::http::error::ApiError;
+use crate::http::Caller;
+use crate::{ApiError, Node, Result};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -52,7 +51,7 @@ pub(super) async fn of(
     caller: &Caller,
     id: JobId,
     view: TesView,
-) -> Result<Option<TesTaskView>, ApiError> {
+) -> Result<Option<TesTaskView>> {
     let (task, document, waits) = match node.scheduler.tes_task(caller.clone(), id, view).await? {
         Some((task, Some(document), waits)) => (task, document, waits),
         other => return Ok(other.map(|(task, ..)| TesTaskView::minimal(&task))),
@@ -68,11 +67,11 @@ fn detailed(
     snapshot: &TaskSnapshot,
     document: Document,
     waits: Option<Vec<String>>,
-) -> Result<TesTaskView, ApiError> {
+) -> Result<TesTaskView> {
     let mut task = document.task().map_err(|why| ApiError::new(Code::Damaged, why))?;
     let mut log = TaskLog::basic(snapshot, document.written);
     match waits {
-        Some(waits) => log.complete(&node.files, snapshot, document.warnings, waits),
+        Some(waits) => log.complete(node, snapshot, document.warnings, waits),
         None => task.inputs.iter_mut().for_each(|input| input.content = None),
     }
     let details = Details { task, creation_time: snapshot.record.created.to_string(), logs: [log] };

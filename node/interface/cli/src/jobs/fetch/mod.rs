@@ -15,7 +15,7 @@ use tokio_util::io::SyncIoBridge;
 use self::destination::{Brought, Destination, FetchSummary};
 use self::table::{TABLE, write_table};
 use super::show::counts_in_words;
-use crate::{Client, Failure, JobRef, note, print, print_json, warn};
+use crate::{Client, Failure, JobRef, Result, note, print, print_json, warn};
 
 pub(crate) async fn fetch(
     client: &Client,
@@ -23,7 +23,7 @@ pub(crate) async fn fetch(
     to: PathBuf,
     overwrite: bool,
     json: bool,
-) -> Result<(), Failure> {
+) -> Result<()> {
     let status = client.status(job).await?;
     let failure = |error: io::Error| Failure::file("fetch into", &to, innermost(&error));
     let destination = Destination::open(&to, status.id, overwrite).map_err(failure)?;

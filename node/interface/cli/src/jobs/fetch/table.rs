@@ -8,7 +8,7 @@ use std::path::Path;
 use smartgrid_api::TaskView;
 use smartgrid_proto::JobId;
 
-use crate::{Client, Failure};
+use crate::{Client, Failure, Result};
 
 /// The table's name. No step's directory can have it, nor any task's.
 pub(super) const TABLE: &str = "results.csv";
@@ -29,7 +29,7 @@ const TRAILING: [&str; 10] = [
 ];
 
 /// Writes a row for each task and returns true. A job of one task gets no table.
-pub(super) async fn write_table(client: &Client, job: JobId, path: &Path) -> Result<bool, Failure> {
+pub(super) async fn write_table(client: &Client, job: JobId, path: &Path) -> Result<bool> {
     let unwritable = |error: io::Error| Failure::file("write", path, error);
     let mut pages = client.task_pages(job);
     let mut page = pages.next().await?;

@@ -10,9 +10,9 @@ use serde_json::json;
 use smartgrid_api::WARRANT_HEADER;
 
 use super::Operation;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
+use crate::Result;
 use crate::http::large_json::LargeJson;
+use crate::http::{Caller, RequestedJob};
 use crate::jobs::list::Paged;
 
 /// An async function with these arguments.
@@ -52,6 +52,7 @@ trait DescribeArgument {
 impl<T> DescribeArgument for State<T> {}
 impl<T> DescribeArgument for Extension<T> {}
 impl<T> DescribeArgument for Path<T> {}
+impl DescribeArgument for Caller {}
 impl DescribeArgument for HeaderMap {}
 impl DescribeArgument for OriginalUri {}
 
@@ -97,7 +98,7 @@ pub(crate) trait DescribeAnswer {
     fn describe(operation: &mut Operation);
 }
 
-impl<T: DescribeAnswer> DescribeAnswer for Result<T, ApiError> {
+impl<T: DescribeAnswer> DescribeAnswer for Result<T> {
     fn describe(operation: &mut Operation) {
         T::describe(operation);
     }

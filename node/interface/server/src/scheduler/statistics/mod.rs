@@ -1,9 +1,10 @@
 //! Statistics of all of a job's tasks, and searches among them.
 //!
-//! A task that has ended stays so until the job is retried, unless it is lost. So it is counted only
-//! once: a later look at the job reads just the others. The first look reads all, a little at each
-//! turn of the event loop.
+//! A task that has ended stays so until the job is retried, unless it is lost. So it is counted
+//! only once, and a later request reads just the other tasks. The first request reads them all, a
+//! few in each call on the event loop.
 
+mod scan;
 mod timeline;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -17,9 +18,8 @@ use smartgrid_proto::{Epoch, JobId, SiteName, StepId, TaskIndex, TaskState, Time
 use tokio::sync::Mutex;
 
 use self::timeline::Timeline;
-use crate::Node;
-use crate::http::access::RequestedJob;
-use crate::http::error::ApiError;
+use crate::http::RequestedJob;
+use crate::{Result, Scheduler};
 
 /// How many jobs' statistics are cached.
 const CACHED_JOBS: usize = 16;
@@ -28,8 +28,6 @@ const MAX_GAP: u64 = 64;
 /// A group with more ranges is dense enough to be searched from end to end.
 const MAX_RANGES: usize = 1024;
 const ALL: Range<u64> = 0..u64::MAX;
-
-type Shared<T> = Arc<Mutex<T>>;
 
 /// What some tasks have in common.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,33 +93,27 @@ impl TaskStatistics {
 /// A job's tasks that are known to have ended. They are forgotten at a retry, and when the job gets
 /// a new home, which may not have heard of the last few.
 #[derive(Default)]
-struct EndedTasks {
+pub(super) struct EndedTasks {
     generation: (u32, Option<Epoch>),
     indices: RangeSet<u64>,
     statistics: TaskStatistics,
 }
 
 /// The jobs that were looked at last, the latest first.
-#[derive(Clone, Default)]
-pub(crate) struct StatisticsCache(Shared<VecDeque<(JobId, Shared<EndedTasks>)>>);
+pub(super) type StatisticsCache = Mutex<VecDeque<(JobId, Arc<Mutex<EndedTasks>>)>>;
 
-impl StatisticsCache {
+impl Scheduler {
     /// All of a job's tasks, as they stand.
-    pub(crate) async fn get(
-        &self,
-        node: &Node,
-        requested: &RequestedJob,
-    ) -> Result<TaskStatistics, ApiError> {
+    pub(crate) async fn task_statistics(&self, requested: &RequestedJob) -> Result<TaskStatistics> {
         let job = &requested.status;
         let generation = (job.pass, requested.custody.as_ref().map(|custody| custody.epoch));
-        let mut ended = self.entry(job.id).await.lock_owned().await;
+        let mut ended = self.cache_entry(job.id).await.lock_owned().await;
         if ended.generation != generation {
             *ended = EndedTasks { generation, ..EndedTasks::default() };
         }
         let (unended, submitted) = (ended.indices.gaps(&ALL).collect(), job.submitted);
         let sums = (ended.statistics.clone(), ended);
-        let (statistics, _) = node
-            .scheduler
+        let (statistics, _) = self
             .scan_tasks(job, unended, sums, move |(statistics, ended), page| {
                 let (mut from, lifetime) = (page.from, submitted..SystemTime::now().into());
                 for task in page.tasks {
@@ -140,49 +132,42 @@ impl StatisticsCache {
     }
 
     /// The first `limit` tasks of the wanted groups with an index of at least `first`.
-    pub(crate) async fn select(
+    pub(crate) async fn select_tasks(
         &self,
-        node: &Node,
         requested: &RequestedJob,
         (first, limit): (TaskIndex, usize),
         is_wanted: impl Fn(&GroupKey) -> bool + Send + 'static,
-    ) -> Result<Vec<TaskReport>, ApiError> {
+    ) -> Result<Vec<TaskReport>> {
         let job = &requested.status;
-        let mut ranges = self.get(node, requested).await?.ranges(&is_wanted);
+        let mut ranges = self.task_statistics(requested).await?.ranges(&is_wanted);
         if first.0 > 0 {
             ranges.remove(0..first.0);
         }
-
-        node.scheduler
-            .scan_tasks(job, ranges.into_iter().collect(), Vec::new(), move |found, page| {
-                let is_match =
-                    |&at: &usize| GroupKey::of(&page.tasks[at]).is_some_and(|it| is_wanted(&it));
-                let matches = (0..page.tasks.len()).filter(is_match).take(limit - found.len());
-                let matches = Vec::from_iter(matches);
-                if let Some((&first, &last)) = matches.first().zip(matches.last()) {
-                    let (from, count) = (page.tasks[first].index, last - first + 1);
-                    let index = |&at: &usize| page.tasks[at].index;
-                    let reports = page.reports(from, count)?.into_iter();
-                    found.extend(
-                        reports.filter(|it| matches.binary_search_by_key(&it.index, index).is_ok()),
-                    );
-                }
-                Ok(if found.len() < limit {
-                    ControlFlow::Continue(())
-                } else {
-                    ControlFlow::Break(())
-                })
-            })
-            .await
+        self.scan_tasks(job, ranges.into_iter().collect(), Vec::new(), move |found, page| {
+            let is_match =
+                |&at: &usize| GroupKey::of(&page.tasks[at]).is_some_and(|it| is_wanted(&it));
+            let matches = (0..page.tasks.len()).filter(is_match).take(limit - found.len());
+            let matches = Vec::from_iter(matches);
+            if let Some((&first, &last)) = matches.first().zip(matches.last()) {
+                let (from, count) = (page.tasks[first].index, last - first + 1);
+                let index = |&at: &usize| page.tasks[at].index;
+                let reports = page.reports(from, count)?.into_iter();
+                found.extend(
+                    reports.filter(|it| matches.binary_search_by_key(&it.index, index).is_ok()),
+                );
+            }
+            Ok(if found.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })
+        .await
     }
 
     /// Whether a job has been looked at lately, so that another look is cheap.
-    pub(crate) async fn contains(&self, job: JobId) -> bool {
-        self.0.lock().await.iter().any(|(id, _)| *id == job)
+    pub(crate) async fn has_statistics(&self, job: JobId) -> bool {
+        self.statistics.lock().await.iter().any(|(id, _)| *id == job)
     }
 
-    async fn entry(&self, job: JobId) -> Shared<EndedTasks> {
-        let mut kept = self.0.lock().await;
+    async fn cache_entry(&self, job: JobId) -> Arc<Mutex<EndedTasks>> {
+        let mut kept = self.statistics.lock().await;
         let known = kept.iter().position(|(id, _)| *id == job).and_then(|at| kept.remove(at));
         let ended = known.map(|(_, ended)| ended).unwrap_or_default();
         kept.push_front((job, Arc::clone(&ended)));

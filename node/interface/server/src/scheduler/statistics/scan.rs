@@ -7,8 +7,9 @@ use smartgrid_datastore::{Store, StoreError};
 use smartgrid_magate::{MaGate, Status, TaskReport, TaskSummary};
 use smartgrid_proto::{JobId, TaskIndex, Time};
 
-use super::Scheduler;
-use crate::http::error::{ApiError, not_at_home};
+use crate::Result;
+use crate::http::error::not_at_home;
+use crate::scheduler::Scheduler;
 
 /// About how many rows one call on the event loop reads.
 const ROWS_PER_CALL: usize = 500;
@@ -16,18 +17,18 @@ const ROWS_PER_CALL: usize = 500;
 const ROWLESS_TASKS_PER_ROW: usize = 8;
 
 /// The summaries of some consecutive tasks, while the event loop holds still.
-pub(crate) struct TaskPage<'a> {
+pub(super) struct TaskPage<'a> {
     magate: &'a MaGate,
     store: &'a Store,
     job: JobId,
     /// The job has no other tasks from this index to the last of these.
-    pub(crate) from: u64,
-    pub(crate) tasks: &'a [TaskSummary],
+    pub(super) from: u64,
+    pub(super) tasks: &'a [TaskSummary],
 }
 
 impl TaskPage<'_> {
     /// The full reports of `count` tasks, from an index on.
-    pub(crate) fn reports(
+    pub(super) fn reports(
         &self,
         from: TaskIndex,
         count: usize,
@@ -38,21 +39,22 @@ impl TaskPage<'_> {
 
 impl Scheduler {
     /// Shows the tasks in some ranges to `visit`, in order, and gives what it has gathered.
-    pub(crate) async fn scan_tasks<S, V>(
+    pub(super) async fn scan_tasks<S, V>(
         &self,
         job: &Status,
         ranges: VecDeque<Range<u64>>,
         gathered: S,
         visit: V,
-    ) -> Result<S, ApiError>
+    ) -> Result<S>
     where
         S: Send + 'static,
         V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>, StoreError> + Send + 'static,
     {
         let mut scan = Scan { job: job.clone(), ranges, gathered, visit };
         while !scan.ranges.is_empty() {
-            let turn = move |magate: &MaGate, store: &Store, now| scan.turn(magate, store, now);
-            scan = self.read_once(job.id, turn).await?.ok_or_else(|| not_at_home(job.id))??;
+            let advance =
+                move |magate: &MaGate, store: &Store, now| scan.advance(magate, store, now);
+            scan = self.read_once(job.id, advance).await?.ok_or_else(|| not_at_home(job.id))??;
         }
         Ok(scan.gathered)
     }
@@ -66,7 +68,7 @@ struct Scan<S, V> {
 }
 
 impl<S, V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>, StoreError>> Scan<S, V> {
-    fn turn(mut self, magate: &MaGate, store: &Store, now: Time) -> Result<Self, StoreError> {
+    fn advance(mut self, magate: &MaGate, store: &Store, now: Time) -> Result<Self, StoreError> {
         let mut rows = 0;
         while rows < ROWS_PER_CALL
             && let Some(Range { start, end }) = self.ranges.pop_front()

@@ -1,0 +1,37 @@
+//! Reading a job's files from the node's file store.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use smartgrid_api::Code;
+use smartgrid_proto::{Blob, Content, JobId};
+use tokio::task::spawn_blocking;
+use tracing::error;
+
+use crate::{ApiError, Node, Result};
+
+impl Node {
+    /// Opens a stored file of a job at an offset, once it has made sure that the file is whole.
+    pub(crate) async fn open_file(&self, job: JobId, blob: Blob, offset: u64) -> Result<File> {
+        let files = self.files.clone();
+        if let Err(cause) = spawn_blocking(move || files.verify(job.home, blob)).await? {
+            error!(%job, file = %blob.hash, %cause, "a stored file cannot be used");
+            let message = format!("a file of job {job} is damaged at its home: {cause}");
+            return Err(ApiError::new(Code::Damaged, message).hint("run the job again"));
+        }
+        Ok(self.files.read(job.home, blob, offset)?)
+    }
+
+    /// The end of a log: all of a short one, and the last `limit` bytes of a stored one.
+    pub(crate) fn log_tail(&self, job: JobId, log: &Content, limit: u64) -> io::Result<String> {
+        let mut bytes = Vec::new();
+        match log {
+            Content::Inline(inline) => bytes.extend(inline),
+            Content::Stored(blob) => {
+                let offset = blob.size.0.saturating_sub(limit);
+                self.files.read(job.home, *blob, offset)?.read_to_end(&mut bytes)?;
+            }
+        }
+        Ok(String::from_utf8_lossy(&bytes).into())
+    }
+}
