@@ -46,3 +46,20 @@ fn they_are_refused_at_a_limit_by_a_node_with_little_memory() {
     assert_eq!(user.get("/jobs").ok(), json!([]));
     home.wait(&user.submit("small", "true"));
 }
+
+#[test]
+fn a_job_file_whose_steps_multiply_its_defaults_is_refused_by_a_node_with_little_memory() {
+    let lab = Lab::new().through(["prlimit", "--data=805306368"].map(String::from).into());
+    let home = serving(&lab, 1);
+    let user = Caller::user(&home, "ada");
+    let env = (0..9).map(|at| format!("env.v{at} = '{}'\n", "x".repeat(100_000)));
+    let steps = (0..9000).map(|at| format!("steps.s{at}.command = ['true']\n"));
+    let blob = user.send("POST", "/files", String::from_iter(env.chain(steps)).as_bytes()).ok();
+    let file =
+        json!({ "path": "job.toml", "kind": { "file": { "blob": blob, "executable": false } } });
+    for route in ["/job-files/check", "/job-files"] {
+        user.post(route, json!({ "path": "job.toml", "files": [file] }))
+            .refuses(400, "expands past the limit");
+    }
+    home.wait(&user.submit("small", "true"));
+}
