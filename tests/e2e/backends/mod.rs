@@ -26,7 +26,6 @@ macro_rules! suite {
                 a_task_has_its_files_and_no_others_and_its_output_shows_while_it_runs
                 a_job_is_cancelled_while_it_is_queued_and_while_it_runs
                 what_outlives_a_task_s_program_finishes_its_output
-                python_s_lines_show_while_it_runs
                 tasks_outlive_their_node_and_run_once
                 tasks_outlive_what_controls_them
             );
@@ -52,6 +51,18 @@ suite!(on_this_machine, |test: fn(suite::Site)| test(suite::Site::local()));
 suite!(on_slurm, on("slurm"), #[ignore = "needs root and Slurm"]);
 suite!(on_gridengine, on("gridengine"), #[ignore = "needs root and Grid Engine"]);
 suite!(on_htcondor, on("htcondor"), #[ignore = "needs root and HTCondor"]);
+
+#[test]
+#[ignore = "needs Python"]
+fn python_s_lines_show_while_it_runs_on_this_machine() {
+    suite::python_s_lines_show_while_it_runs(suite::Site::local());
+}
+
+#[test]
+#[ignore = "needs root, Slurm and Python"]
+fn python_s_lines_show_while_it_runs_on_slurm() {
+    on("slurm")(suite::python_s_lines_show_while_it_runs);
+}
 
 #[test]
 #[ignore = "needs root, Slurm and Grid Engine"]
