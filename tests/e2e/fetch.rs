@@ -114,7 +114,8 @@ fn an_output_directory_holds_only_the_latest_jobs_files() {
     home.run(&["fetch", &job, "--to", "res", "--overwrite"]).ok();
     assert_eq!(listing(&lab, "res")[1..], ["_earlier/2/d/b edited", "d/e 4", "model 1"]);
     let failed = ended(home, &["--output", "model"], "false");
-    home.run(&["fetch", &failed, "--to", "res"]).says(0, &["still holds files of job"]);
+    home.run(&["fetch", &failed, "--to", "res"]).says(0, &["moved 1"]);
+    assert_eq!(listing(&lab, "res")[2..], ["_earlier/3/model 1", "d/e 4"]);
 }
 
 #[test]

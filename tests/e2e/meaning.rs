@@ -1,6 +1,8 @@
 //! Commands that could do something else than their user meant.
 
-use crate::harness::Lab;
+use std::fs::File;
+
+use crate::harness::{Lab, Ran};
 
 #[test]
 fn a_task_answers_to_its_index_and_to_its_name_and_a_mix_up_is_pointed_out() {
@@ -47,6 +49,8 @@ fn a_batch_scripts_directives_are_never_ignored_in_silence() {
             home.run(&[&["submit", "--"], command].concat())
                 .refuses(2, &["job.sh:3", directive, &given]);
         }
+        let script = File::open(lab.path("work/job.sh")).unwrap();
+        Ran::of(home.command(&["run", "--", "bash"]).stdin(script)).refuses(2, &[directive]);
         let ran = home.run(&["run", "--array", "1-2", "--env", &given, "--", "./job.sh"]);
         assert_eq!(ran.ok(), "1\n2\n");
     }

@@ -83,6 +83,7 @@ impl Rows {
         row: &StringRecord,
         separator: &str,
         is_said: bool,
+        follows_blank: bool,
     ) {
         self.add_line(offset, &row[0], is_said);
         let filled = || row.iter().map(str::trim).filter(|cell| !cell.is_empty());
@@ -105,7 +106,9 @@ impl Rows {
             self.certain = Some(doubt("a total"));
         }
 
-        let is_note = filled().count() == 1 && row[0].split_whitespace().nth(2).is_some();
+        let words = row[0].split_whitespace().count();
+        let is_note = filled().count() == 1 && words > 2
+            || follows_blank && filled().count() < self.width && words > 1;
         let is_sum = row[0].trim().is_empty() && filled().all(is_number);
         if !is_said && self.width > 1 && self.count > 0 && (is_note || is_sum) {
             self.footer.get_or_insert_with(|| doubt(if is_sum { "a total" } else { "a footnote" }));

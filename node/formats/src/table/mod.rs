@@ -176,7 +176,10 @@ fn csv(
             said => said.is_some() || is_quoted,
         };
         check_shape(offset, &row, &names[..width], &headings)?;
-        rows.add(offset, &row, &separator, is_said);
+        let above =
+            text[..offset].trim_end_matches([' ', '\t']).lines().next_back().unwrap_or_default();
+        let follows_blank = above.chars().all(|c| c.is_whitespace() || separator.contains(c));
+        rows.add(offset, &row, &separator, is_said, follows_blank);
         values.begin_row(text, offset)?;
         for (column, name) in &columns {
             let cell = &row[*column];

@@ -258,3 +258,14 @@ fn needed_quotes_and_longer_labels_do_not_hide_a_total_or_a_footnote() {
         assert_eq!(read(format!("name,n\na,1\nb,2\n{row}\n"), &CSV).len(), 8);
     }
 }
+
+#[test]
+fn a_short_phrase_below_a_blank_row_is_in_doubt() {
+    for blank in ["", ",,"] {
+        refused(
+            format!("id,x,y\na,1,2\n{blank}\nExported by,Jo,\n"),
+            "t:4:1: this row could be a footnote",
+        );
+    }
+    assert_eq!(read("id,x,y\na,1,2\nsample b,3,\n", &CSV).len(), 9);
+}

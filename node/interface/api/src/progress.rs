@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{Body, SiteName, StepName, TaskIndex, TaskState, When};
+use smartgrid_proto::{Body, RelPath, SiteName, StepName, TaskIndex, TaskState, When};
 
 use crate::TaskCounts;
 
@@ -21,6 +21,9 @@ pub struct StepView {
     pub follows: Vec<StepName>,
     pub when: When,
     pub parts: Vec<PartView>,
+    /// The outputs of its command, with their placeholders.
+    #[serde(default)]
+    pub outputs: Vec<RelPath>,
     /// Its own so far, in all its runs. Those of its parts are not among them.
     pub tasks: TaskCounts,
 }

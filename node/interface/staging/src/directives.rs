@@ -65,22 +65,36 @@ pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>> {
     for action in job.steps.iter().filter_map(Step::action) {
         let Some(script) = script_of(action) else { continue };
         // Many steps often run one script.
-        if last.replace((script, &action.env)) == Some((script, &action.env)) {
+        if last.replace((script, &action.stdin, &action.env))
+            == Some((script, &action.stdin, &action.env))
+        {
             continue;
         }
         let (name, text) = match script {
             ScriptSource::Text(text) => ("the script", text.as_bytes().to_vec()),
             ScriptSource::File(path) => (path, files.read(path).unwrap_or_default()),
+            ScriptSource::Stdin => {
+                let Some(path) = &action.stdin else { continue };
+                (path.as_str(), files.read(path.as_str()).unwrap_or_default())
+            }
         };
         warnings.extend(check_script(name, &text, action)?.filter(|it| !warnings.contains(it)));
     }
     Ok(warnings)
 }
 
+/// Likewise for the start of a standard input that is a command's script, as in `bash < job.sh`.
+pub fn check_stdin_directives(job: &Job, start: &[u8]) -> Result<Option<String>> {
+    let mut actions = job.steps.iter().filter_map(Step::action);
+    let reader = actions.find(|action| script_of(action) == Some(ScriptSource::Stdin));
+    reader.map_or(Ok(None), |action| check_script("the standard input", start, action))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum ScriptSource<'a> {
     File(&'a str),
     Text(&'a str),
+    Stdin,
 }
 
 fn script_of(action: &Action) -> Option<ScriptSource<'_>> {
@@ -105,8 +119,12 @@ fn script_of(action: &Action) -> Option<ScriptSource<'_>> {
         is_text |= is_option && !word.starts_with("--") && word.ends_with('c');
         // As `pipefail` in `-euo pipefail`.
         !std::mem::replace(&mut is_value, is_option && word.ends_with('o')) && !is_option
-    })?;
-    Some(if is_text { ScriptSource::Text(script) } else { ScriptSource::File(script) })
+    });
+    Some(match script {
+        Some(text) if is_text => ScriptSource::Text(text),
+        Some(path) => ScriptSource::File(path),
+        None => ScriptSource::Stdin,
+    })
 }
 
 fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<String>> {

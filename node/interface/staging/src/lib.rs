@@ -26,7 +26,7 @@ use self::external::ExternalInputs;
 use self::file_set::{FileSet, FoundEntry};
 use self::finder::{Finder, is_within};
 
-pub use self::directives::check_directives;
+pub use self::directives::{check_directives, check_stdin_directives};
 pub use self::local::{LocalFolder, LocalOrigin, read_up_to};
 pub use self::uploads::{UploadOrigin, UploadedFolder};
 

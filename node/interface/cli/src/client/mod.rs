@@ -20,8 +20,8 @@ use hyper_util::rt::TokioExecutor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smartgrid_api::{
-    AgreementView, ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE,
-    MAX_WAIT, NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView,
+    AgreementView, ExplanationView, Finding, FlowView, InviteRequest, Invited, JobQuery, JobView,
+    MAX_PAGE, MAX_WAIT, NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView,
     WARRANT_HEADER, WaitNote,
 };
 use smartgrid_datastore::NodeDir;
@@ -217,6 +217,10 @@ impl Client {
     /// Why a job's tasks wait or failed.
     pub(crate) async fn explain(&self, job: JobRef) -> Result<ExplanationView> {
         self.get_job(job, "/explanation").await
+    }
+
+    pub(crate) async fn flow(&self, job: JobRef) -> Result<FlowView> {
+        self.get_job(job, "/flow").await
     }
 
     pub(crate) async fn agreements(&self, job: JobRef) -> Result<Vec<AgreementView>> {

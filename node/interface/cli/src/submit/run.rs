@@ -46,7 +46,7 @@ pub(crate) async fn run(client: &Client, prepared: PreparedJob, stdin: StdinSour
             (Some(id), _) => break id,
             (None, Stdin::Pending(buffer)) => {
                 stdin = tokio::select! {
-                    uploaded = buffer.upload(client) => uploaded?,
+                    uploaded = buffer.upload(client, &job) => uploaded?,
                     signal = &mut run.interrupted => return Err(stopped(signal)),
                 };
                 run.output.0.start_over();

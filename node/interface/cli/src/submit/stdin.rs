@@ -14,13 +14,17 @@ use std::time::Duration;
 
 use clap::Args;
 use smartgrid_proto::{Action, Blob, Entry, EntryKind, Job, RelPath, Size, Step};
+use smartgrid_staging::check_stdin_directives;
+use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use crate::{Client, Failure, Result, note};
+use crate::{Client, Failure, Result, note, warn};
 
 /// The input's name in the task's directory.
 const NAME: &str = ".smartgrid-stdin";
+/// How much of its start is searched for a batch script's directives.
+const HEADER_BYTES: u64 = 64 << 10;
 /// The most that is taken from a pipe unasked. It may never end.
 const MAX_PIPED: Size = Size(1 << 30);
 /// How long a pipe may be silent before the command starts without its end.
@@ -111,11 +115,11 @@ impl StdinSource {
         match self {
             Self::Job => Ok(Stdin::AsTheJobSays),
             Self::Nothing => Ok(Stdin::Empty),
-            Self::Stream(file) => store(client, file).await,
+            Self::Stream(file) => store(client, job, file).await,
             // Its position is put back, so that a `while read` loop over it goes on.
             Self::Redirected(mut file) => {
                 let position = file.stream_position().map_err(unreadable)?;
-                let stored = store(client, file.try_clone().map_err(unreadable)?).await;
+                let stored = store(client, job, file.try_clone().map_err(unreadable)?).await;
                 file.seek(SeekFrom::Start(position)).map_err(unreadable)?;
                 stored
             }
@@ -127,14 +131,17 @@ impl StdinSource {
                     }
                     note(WAITING);
                 }
-                buffer.upload(client).await
+                buffer.upload(client, job).await
             }
         }
     }
 }
 
-async fn store(client: &Client, file: File) -> Result<Stdin> {
-    Ok(Stdin::Stored(client.upload(tokio::fs::File::from_std(file)).await?))
+async fn store(client: &Client, job: &Job, file: File) -> Result<Stdin> {
+    let (mut rest, mut start) = (tokio::fs::File::from_std(file), Vec::new());
+    (&mut rest).take(HEADER_BYTES).read_to_end(&mut start).await.map_err(unreadable)?;
+    check_stdin_directives(job, &start)?.into_iter().for_each(warn);
+    Ok(Stdin::Stored(client.upload(AsyncReadExt::chain(io::Cursor::new(start), rest)).await?))
 }
 
 fn only_command(job: &mut Job) -> Result<&mut Step> {
@@ -215,11 +222,11 @@ impl PipeBuffer {
         }
     }
 
-    pub(crate) async fn upload(mut self, client: &Client) -> Result<Stdin> {
+    pub(crate) async fn upload(mut self, client: &Client, job: &Job) -> Result<Stdin> {
         if self.closed().await? == 0 {
             return Ok(Stdin::Empty);
         }
         self.file.rewind().map_err(unreadable)?;
-        store(client, self.file).await
+        store(client, job, self.file).await
     }
 }

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use smartgrid_api::{FlowView, PartView, StepView, TaskCounts, TimelineView};
-use smartgrid_proto::{Right, Step, StepName, TaskState};
+use smartgrid_proto::{Action, Right, Step, StepName, TaskState};
 
 use crate::Result;
 use crate::http::{NodeState, RequestedJob};
@@ -37,6 +37,7 @@ fn step(step: &Step) -> StepView {
         follows: step.follows.clone(),
         when: step.when,
         parts: step.body.parts().into_iter().map(part).collect(),
+        outputs: step.action().into_iter().flat_map(Action::all_outputs).cloned().collect(),
         tasks: TaskCounts::default(),
     }
 }

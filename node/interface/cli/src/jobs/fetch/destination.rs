@@ -47,8 +47,8 @@ pub(super) struct Destination {
 /// What is known of the files that have been gathered.
 pub(super) struct Brought {
     pub(super) has_table: bool,
-    /// The directories that are outputs as a whole.
-    pub(super) directories: BTreeSet<PathBuf>,
+    /// The paths at and below which only this job's files belong.
+    pub(super) outputs: BTreeSet<PathBuf>,
     /// Whether they are all that the job has.
     pub(super) is_whole: bool,
 }
@@ -58,8 +58,6 @@ pub(super) struct Brought {
 pub(super) struct FetchSummary {
     pub(super) files: Vec<PathBuf>,
     pub(super) has_directories: bool,
-    /// Another job whose files are still there.
-    pub(super) others: Option<JobId>,
     /// How many files it has moved aside, and where to.
     pub(super) moved: Option<(usize, PathBuf)>,
 }
@@ -103,7 +101,7 @@ impl Destination {
     /// Moves the gathered files into place.
     pub(super) fn place(
         mut self,
-        Brought { has_table, directories, is_whole }: Brought,
+        Brought { has_table, outputs, is_whole }: Brought,
     ) -> io::Result<FetchSummary> {
         let (temp_dir, mut brought) = (self.temp_dir(), BTreeSet::new());
         for entry in WalkDir::new(&temp_dir).min_depth(1) {
@@ -114,9 +112,8 @@ impl Destination {
         let is_stale = |(path, fetched): &(&PathBuf, &Fetched)| {
             let top = PathBuf::from_iter(path.iter().take(1));
             let is_among_ours = has_table && (fetched.has_table || brought.contains(&top))
-                || path.ancestors().any(|above| directories.contains(above))
-                || top == Path::new(FAILED_DIRECTORY)
-                || brought.contains(&Path::new(FAILED_DIRECTORY).join(path));
+                || path.ancestors().any(|above| outputs.contains(above))
+                || top == Path::new(FAILED_DIRECTORY);
             is_among_ours && !brought.contains(*path) && (is_whole || fetched.job != self.job)
         };
         let stale =
@@ -124,7 +121,6 @@ impl Destination {
         let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
         let done =
             done.and_then(|()| brought.into_iter().try_for_each(|it| self.move_in(it, has_table)));
-        self.placed.others = self.record.values().map(|it| it.job).find(|&job| job != self.job);
         done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use smartgrid_api::{FAILED_DIRECTORY, JobView, PROBLEM_ENTRY, Problem};
-use smartgrid_proto::JobState;
+use smartgrid_proto::{JobState, Point};
 use tokio_util::io::SyncIoBridge;
 
 use self::destination::{Brought, Destination, FetchSummary};
@@ -38,15 +38,22 @@ pub(crate) async fn fetch(
         ))
         .hint("fetch into another directory, or add --overwrite"));
     }
+    // Another job's file must not stand in for one that a lone task has failed to make.
+    let mut outputs = BTreeSet::new();
+    if !has_table && status.ended && status.state != JobState::Succeeded {
+        let steps = client.flow(JobRef::Id(status.id)).await?.steps;
+        let declared = steps.iter().flat_map(|step| &step.outputs);
+        outputs
+            .extend(declared.flat_map(|it| Point::default().fill(it.as_str())).map(PathBuf::from));
+    }
     let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
     let fetched = tokio::task::spawn_blocking(move || {
-        let mut directories = BTreeSet::new();
-        let unpacked = unpack(archive, &temp_dir, &mut directories)?;
+        let unpacked = unpack(archive, &temp_dir, &mut outputs)?;
         if unpacked.is_err() && has_table {
             std::fs::remove_file(temp_dir.join(TABLE))?;
         }
         Ok((
-            destination.place(Brought { has_table, directories, is_whole: unpacked.is_ok() })?,
+            destination.place(Brought { has_table, outputs, is_whole: unpacked.is_ok() })?,
             unpacked,
         ))
     });
@@ -72,9 +79,6 @@ fn warn_of_missing_files(status: &JobView, placed: &FetchSummary, to: &Path, has
     } else if status.state != JobState::Succeeded {
         warn(format!("job {id} {}, so results are missing: {counts}", status.state));
         note(format!("hint: `smartgrid explain {id}` says why"));
-        if let Some(other) = placed.others.filter(|_| !has_table) {
-            note(format!("{} still holds files of job {other}", to.display()));
-        }
     } else if placed.files.len() == usize::from(has_table) {
         note(match placed.has_directories {
             true => format!("the outputs of job {id} are directories with no files in them"),
