@@ -5,7 +5,7 @@
 //! | [`OwnAdvert`] | MaGate | what this site has, and how busy it is |
 //! | [`Searches`] | MaGate | which sites to seek |
 //! | [`Watched`] | MaGate | whose life or death matters now |
-//! | [`Fellows`] | MaGate | with whom it holds replicated jobs |
+//! | [`ReplicaPeers`] | MaGate | with whom it holds replicated jobs |
 //! | [`Hints`] | MaGate | whom a declining site suggested |
 //! | [`Sites`] | Nest | which sites are known, and whether they are alive |
 //! | [`Neighbours`] | Nest | which of them it is linked to |
@@ -43,7 +43,7 @@ table! {
 table! {
     /// The sites that hold replicated jobs with this one, each with whether one of those is open.
     /// They are watched too, and then so closely that a takeover need not wait.
-    pub Fellows: SiteId => bool;
+    pub ReplicaPeers: SiteId => bool;
 }
 
 table! {

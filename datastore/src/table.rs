@@ -71,7 +71,7 @@ pub enum TableId {
     /// For how long the node has run.
     Uptime = 21,
     /// For how long a restored site doubts what it has run.
-    Amnesia = 22,
+    RestoredHours = 22,
     /// How well each site has run this home's tasks.
     Fitness = 23,
     /// The hashes of this node's users' tokens.
@@ -84,8 +84,8 @@ pub enum TableId {
     TesRecords = 28,
     /// Each TES task as it was written, and the outputs that it has delivered.
     TesDocuments = 29,
-    /// What this node was told when it took its seat at each replicated job.
-    Commissions = 30,
+    /// What this node was told when it became a member of each replicated job.
+    ReplicaSetups = 30,
     /// How its copy of each stands.
     Copies = 31,
     /// The changes to each, as its three nodes agree on them.

@@ -1,6 +1,6 @@
 //! The BlåtAnt ants, and the two rules by which a node rewires on what they show it.
 
-use smartgrid_proto::wire::v1::{Errand, Footprint, NestMessage};
+use smartgrid_proto::message::{Footprint, NestMessage, NestPayload};
 use smartgrid_proto::{HomeTag, SiteId};
 
 use crate::Nest;
@@ -87,7 +87,7 @@ impl Nest {
             trail.remove(0);
         }
         trail.push(Footprint { advert: self.advert.clone(), links: self.links.tags() });
-        self.send(next, Errand::Ant { trail, hops });
+        self.send(next, NestPayload::Ant { trail, hops });
     }
 
     /// The connection rule: link to a site whose known distance is at least 2D − 1.
@@ -139,7 +139,7 @@ impl Nest {
         });
         if let Some((.., site)) = redundant.min() {
             self.drop_link(site);
-            self.send(site, Errand::Unlink);
+            self.send(site, NestPayload::Unlink);
         }
     }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use smartgrid_datastore::meet::Liveness;
-use smartgrid_proto::wire::v1::Errand;
+use smartgrid_proto::message::NestPayload;
 use smartgrid_proto::{Advert, Signed, SiteId, Time};
 
 use crate::state::directory::{Contact, can_be_dialled};
@@ -54,7 +54,7 @@ impl Probes {
 
 impl Nest {
     /// Takes a message as a sign of life, unless it comes from an earlier life of its sender.
-    pub(crate) fn hear(&mut self, sender: &Signed<Advert>, errand: &Errand) -> bool {
+    pub(crate) fn hear(&mut self, sender: &Signed<Advert>, payload: &NestPayload) -> bool {
         let site = sender.site();
         let known = self.directory.get(site);
         let before = known.map(|old| (old.is_up(), old.advert().version.boot));
@@ -71,7 +71,7 @@ impl Nest {
         }
         let contact = self.directory.file(sender, self.now);
         contact.heard = Some(self.now);
-        if matches!(errand, Errand::Leave { .. }) {
+        if matches!(payload, NestPayload::Leave { .. }) {
             return true;
         }
         self.peers.note(contact.advert());
@@ -181,7 +181,7 @@ impl Nest {
         self.bury(site);
         if was_neighbour && self.directory.is_small() {
             for other in self.live_sites() {
-                self.send(other, Errand::Obituary(site));
+                self.send(other, NestPayload::Suspect(site));
             }
             self.on_obituary(site);
         }

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_datastore::meet::{Fellows, Hints, OwnAdvert, Searches, Watched};
+use smartgrid_datastore::meet::{Hints, OwnAdvert, ReplicaPeers, Searches, Watched};
 use smartgrid_datastore::{Store, StoreError, Trigger};
-use smartgrid_proto::wire::v1::{Errand, NestMessage};
+use smartgrid_proto::message::{NestMessage, NestPayload};
 use smartgrid_proto::{Address, Advert, Signed, SiteId, Time};
 
 use crate::Settings;
@@ -64,7 +64,7 @@ struct Triggers {
     advert: Trigger<OwnAdvert>,
     searches: Trigger<Searches>,
     watched: Trigger<Watched>,
-    fellows: Trigger<Fellows>,
+    replica_peers: Trigger<ReplicaPeers>,
     hints: Trigger<Hints>,
 }
 
@@ -143,7 +143,7 @@ impl Nest {
                 advert: store.watch(),
                 searches: store.watch(),
                 watched: store.watch(),
-                fellows: store.watch(),
+                replica_peers: store.watch(),
                 hints: store.watch(),
             },
             rounds_done: 0,
@@ -172,8 +172,8 @@ impl Nest {
     pub fn wake(&mut self, store: &mut Store, now: Time) {
         let advert = store.changes(&self.triggers.advert).is_some();
         let searches = store.changes(&self.triggers.searches).is_some();
-        let fellows = store.changes(&self.triggers.fellows).is_some();
-        let watched = store.changes(&self.triggers.watched).is_some() || fellows;
+        let replica_peers = store.changes(&self.triggers.replica_peers).is_some();
+        let watched = store.changes(&self.triggers.watched).is_some() || replica_peers;
         let hints = store.changes(&self.triggers.hints).is_some();
         let releases = store.changes(&self.guests.releases).is_some();
         if !(advert || searches || watched || hints || releases || self.next_wake <= now) {
@@ -190,8 +190,8 @@ impl Nest {
         }
         if watched {
             self.watched = store.rows::<Watched>().map(|(site, ())| *site).collect();
-            self.watched.extend(store.rows::<Fellows>().map(|(site, _)| site));
-            let close = store.rows::<Fellows>().filter(|(_, is_open)| **is_open);
+            self.watched.extend(store.rows::<ReplicaPeers>().map(|(site, _)| site));
+            let close = store.rows::<ReplicaPeers>().filter(|(_, is_open)| **is_open);
             self.closely_watched = close.map(|(site, _)| *site).collect();
             self.watched.remove(&self.id);
         }
@@ -249,25 +249,25 @@ impl Nest {
             tracing::debug!(peer = %from.tag(), "ignored a malformed message");
             return;
         }
-        let NestMessage { sender, links, errand } = message;
-        if !self.hear(&sender, &errand) {
+        let NestMessage { sender, links, payload } = message;
+        if !self.hear(&sender, &payload) {
             return;
         }
-        self.compare_links(from, &links, &errand);
+        self.compare_links(from, &links, &payload);
         self.note_claim(store, from, &links);
-        match errand {
-            Errand::Probe { knows } => self.on_probe(from, knows),
-            Errand::News { sites, knows } => self.on_news(from, &sites, knows),
-            Errand::Obituary(site) => self.on_obituary(site),
-            Errand::Link { bridge } => self.on_link(&sender, links, bridge),
-            Errand::Linked => self.on_linked(from, links),
-            Errand::Unlink => self.on_unlink(from),
-            Errand::Introduce { site, hops } => self.introduce(site, hops),
-            Errand::Leave { heir } => self.on_leave(from, heir),
-            Errand::Ant { trail, hops } => self.on_ant(trail, hops),
-            Errand::Seek(seeker) => self.on_seeker(from, seeker),
-            Errand::Found { origin, sites } => self.on_found(origin, sites),
-            Errand::Scripted(letter) => self.on_letter(store, from, *letter),
+        match payload {
+            NestPayload::Probe { knows } => self.on_probe(from, knows),
+            NestPayload::News { sites, knows } => self.on_news(from, &sites, knows),
+            NestPayload::Suspect(site) => self.on_obituary(site),
+            NestPayload::Link { bridge } => self.on_link(&sender, links, bridge),
+            NestPayload::Linked => self.on_linked(from, links),
+            NestPayload::Unlink => self.on_unlink(from),
+            NestPayload::Introduce { site, hops } => self.introduce(site, hops),
+            NestPayload::Leave { successor } => self.on_leave(from, successor),
+            NestPayload::Ant { trail, hops } => self.on_ant(trail, hops),
+            NestPayload::Seek(seeker) => self.on_seeker(from, seeker),
+            NestPayload::Found { origin, sites } => self.on_found(origin, sites),
+            NestPayload::Scripted(letter) => self.on_letter(store, from, *letter),
         }
     }
 
@@ -297,8 +297,9 @@ impl Nest {
         self.next_wake = timers.into_iter().flatten().fold(self.next_round, Time::min);
     }
 
-    pub(crate) fn send(&mut self, to: SiteId, errand: Errand) {
-        let message = NestMessage { sender: self.advert.clone(), links: self.links.tags(), errand };
+    pub(crate) fn send(&mut self, to: SiteId, payload: NestPayload) {
+        let message =
+            NestMessage { sender: self.advert.clone(), links: self.links.tags(), payload };
         self.effects.push_back(Effect::Send { to, message });
     }
 

@@ -5,7 +5,7 @@
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Hints, Liveness};
-use smartgrid_proto::wire::v1::{Errand, NestMessage};
+use smartgrid_proto::message::{NestMessage, NestPayload};
 use smartgrid_proto::{Advert, HomeTag, Signed, SiteId, Time};
 
 use crate::Nest;
@@ -30,8 +30,8 @@ impl Herald {
     }
 }
 
-fn news(sites: Vec<Signed<Advert>>) -> Errand {
-    Errand::News { sites, knows: None }
+fn news(sites: Vec<Signed<Advert>>) -> NestPayload {
+    NestPayload::News { sites, knows: None }
 }
 
 impl Nest {
@@ -66,12 +66,12 @@ impl Nest {
 
     pub(crate) fn send_probe(&mut self, site: SiteId) {
         let knows = self.directory.is_small().then(|| self.known_tags());
-        self.send(site, Errand::Probe { knows });
+        self.send(site, NestPayload::Probe { knows });
     }
 
     /// Probes a site, and asks whom it knows, whatever the size of the community.
     pub(crate) fn ask_around(&mut self, site: SiteId) {
-        self.send(site, Errand::Probe { knows: Some(self.known_tags()) });
+        self.send(site, NestPayload::Probe { knows: Some(self.known_tags()) });
     }
 
     pub(crate) fn on_probe(&mut self, from: SiteId, knows: Option<Vec<HomeTag>>) {
@@ -80,7 +80,7 @@ impl Nest {
         let knows = self.directory.is_small().then(|| self.known_tags()).filter(|ours| {
             theirs.iter().any(|tag| *tag != self.id.tag() && ours.binary_search(tag).is_err())
         });
-        self.send(from, Errand::News { sites, knows });
+        self.send(from, NestPayload::News { sites, knows });
     }
 
     pub(crate) fn on_news(

@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Claim, Claims};
-use smartgrid_proto::wire::v1::Errand;
+use smartgrid_proto::message::NestPayload;
 use smartgrid_proto::{Address, Advert, HomeTag, Signed, SiteId};
 
 use crate::state::alpha::Graph;
@@ -83,16 +83,16 @@ impl Nest {
     pub(crate) fn ask_for_link(&mut self, site: SiteId, bridge: bool) {
         if self.is_stranger(site) && self.links.promised() < MAX_DEGREE {
             self.links.ask(site, self.now);
-            self.send(site, Errand::Link { bridge });
+            self.send(site, NestPayload::Link { bridge });
         }
     }
 
     pub(crate) fn on_link(&mut self, asker: &Signed<Advert>, beyond: Vec<HomeTag>, bridge: bool) {
         let site = asker.site();
         if self.accept(site, beyond) {
-            self.send(site, Errand::Linked);
+            self.send(site, NestPayload::Linked);
         } else {
-            self.send(site, Errand::Unlink);
+            self.send(site, NestPayload::Unlink);
             if bridge {
                 self.pass_on(asker.clone(), INTRODUCTION_HOPS);
             }
@@ -101,7 +101,7 @@ impl Nest {
 
     pub(crate) fn on_linked(&mut self, site: SiteId, beyond: Vec<HomeTag>) {
         if !self.accept(site, beyond) {
-            self.send(site, Errand::Unlink);
+            self.send(site, NestPayload::Unlink);
         }
     }
 
@@ -121,7 +121,7 @@ impl Nest {
 
     fn pass_on(&mut self, site: Signed<Advert>, hops: u8) {
         if let Some(neighbour) = self.roomiest_neighbour() {
-            self.send(neighbour, Errand::Introduce { site, hops });
+            self.send(neighbour, NestPayload::Introduce { site, hops });
         }
     }
 
@@ -130,7 +130,7 @@ impl Nest {
     fn offer_neighbour(&mut self, to: SiteId) {
         if let Some(contact) = self.roomiest_neighbour().and_then(|site| self.directory.get(site)) {
             let site = contact.advert().clone();
-            self.send(to, Errand::Introduce { site, hops: INTRODUCTION_HOPS });
+            self.send(to, NestPayload::Introduce { site, hops: INTRODUCTION_HOPS });
         }
     }
 
@@ -142,7 +142,12 @@ impl Nest {
     }
 
     /// Repairs a link that only one end believes in, after a lost message or a restart.
-    pub(crate) fn compare_links(&mut self, site: SiteId, theirs: &[HomeTag], errand: &Errand) {
+    pub(crate) fn compare_links(
+        &mut self,
+        site: SiteId,
+        theirs: &[HomeTag],
+        payload: &NestPayload,
+    ) {
         if self.directory.is_small()
             && let Some(contact) = self.directory.get_mut(site)
         {
@@ -150,12 +155,12 @@ impl Nest {
         }
         let is_claimed = theirs.contains(&self.id.tag());
         let (is_asked, grace) = (self.links.is_asked(site), self.rounds(GRACE));
-        match (self.links.get_mut(site), errand) {
+        match (self.links.get_mut(site), payload) {
             (Some(link), _) if is_claimed => theirs.clone_into(&mut link.beyond),
-            (_, Errand::Link { .. } | Errand::Linked | Errand::Leave { .. }) => {}
+            (_, NestPayload::Link { .. } | NestPayload::Linked | NestPayload::Leave { .. }) => {}
             (Some(link), _) if self.now - link.since >= grace => self.drop_link(site),
             (None, _) if is_claimed && is_asked => self.on_linked(site, theirs.to_vec()),
-            (None, _) if is_claimed => self.send(site, Errand::Unlink),
+            (None, _) if is_claimed => self.send(site, NestPayload::Unlink),
             _ => {}
         }
     }
@@ -201,22 +206,22 @@ impl Nest {
         let advert = |site| Some(self.directory.get(site)?.advert().clone());
         let ring: Vec<_> = self.links.sites().filter_map(advert).collect();
         for (neighbour, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
-            let heir = (next != neighbour).then(|| next.clone());
-            self.send(neighbour.site(), Errand::Leave { heir });
+            let successor = (next != neighbour).then(|| next.clone());
+            self.send(neighbour.site(), NestPayload::Leave { successor });
         }
         let is_small = self.directory.is_small();
         for site in self.live_sites() {
             if !self.links.contains(site) && (is_small || self.watched.contains(&site)) {
-                self.send(site, Errand::Leave { heir: None });
+                self.send(site, NestPayload::Leave { successor: None });
             }
         }
     }
 
-    pub(crate) fn on_leave(&mut self, site: SiteId, heir: Option<Signed<Advert>>) {
+    pub(crate) fn on_leave(&mut self, site: SiteId, successor: Option<Signed<Advert>>) {
         tracing::info!(peer = %site.tag(), "a site has left");
         self.bury(site);
-        if let Some(heir) = heir.filter(|heir| can_be_dialled(heir)) {
-            self.ask_for_link(heir.site(), true);
+        if let Some(successor) = successor.filter(|successor| can_be_dialled(successor)) {
+            self.ask_for_link(successor.site(), true);
         }
     }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use smartgrid_cli::{Exit, Failure, key_value, note, print_json, warn};
 use smartgrid_datastore::{NodeDir, write_private};
 use smartgrid_network::JoinError;
-use smartgrid_proto::wire::v1::JoinRefusal;
+use smartgrid_proto::message::JoinRefusal;
 use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName};
 use smartgrid_transport::{create_key, random};
 

@@ -58,7 +58,7 @@ enum Command {
         #[arg(long, conflicts_with = "file")]
         salvage: bool,
     },
-    /// Serve a berth, inside a batch job
+    /// Serve an allocation, inside a batch job
     #[command(name = smartgrid_backends::PILOT, hide = true)]
     Pilot { directory: PathBuf },
     #[command(flatten)]

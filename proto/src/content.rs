@@ -138,17 +138,17 @@ checked_string!(RelPath);
 
 /// A file or directory among a task's inputs or outputs. Its parents need no entries.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Entry {
+pub struct FileEntry {
     /// Where it lies in the task's directory.
     pub path: RelPath,
     /// What it is.
-    pub kind: EntryKind,
+    pub kind: FileKind,
 }
 
-/// What an [`Entry`] is. Symbolic links do not travel.
+/// What an [`FileEntry`] is. Symbolic links do not travel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum EntryKind {
+pub enum FileKind {
     /// A directory, which may be empty.
     Directory,
     /// A regular file.
@@ -160,25 +160,25 @@ pub enum EntryKind {
     },
 }
 
-impl Entry {
+impl FileEntry {
     /// The content, if it is a file.
     pub fn blob(&self) -> Option<Blob> {
         match self.kind {
-            EntryKind::Directory => None,
-            EntryKind::File { blob, .. } => Some(blob),
+            FileKind::Directory => None,
+            FileKind::File { blob, .. } => Some(blob),
         }
     }
 
     /// One tree, in the order of its paths, in which each entry has replaced what was in its way.
     pub fn overlay(entries: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let mut tree: BTreeMap<RelPath, EntryKind> = BTreeMap::new();
+        let mut tree: BTreeMap<RelPath, FileKind> = BTreeMap::new();
         for Self { path, kind } in entries {
             for parent in path.ancestors() {
-                if let Some(EntryKind::File { .. }) = tree.get(parent) {
+                if let Some(FileKind::File { .. }) = tree.get(parent) {
                     tree.remove(parent);
                 }
             }
-            if kind != EntryKind::Directory {
+            if kind != FileKind::Directory {
                 // `0` is the character after `/`.
                 let below = tree.range(RelPath(format!("{path}/"))..RelPath(format!("{path}0")));
                 for covered in Vec::from_iter(below.map(|(path, _)| path.clone())) {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_classad::{Target, Value};
 
-use crate::{Advert, Closure, Size};
+use crate::{Advert, ClosedReason, Size};
 
 /// The attribute that says whether tasks can have the network.
 pub const OUTBOUND_IP: &str = "GlueHostNetworkAdapterOutboundIP";
@@ -128,8 +128,8 @@ fn unique_id(site: &Advert) -> String {
 /// `Production`, `Queueing`, `Draining` or `Closed`.
 pub fn status(site: &Advert) -> &'static str {
     match site.capacity.closed {
-        Some(Closure::Drained) => "Draining",
-        Some(Closure::DiskFull) => "Closed",
+        Some(ClosedReason::Drained) => "Draining",
+        Some(ClosedReason::DiskFull) => "Closed",
         None if site.capacity.cores == 0 => "Closed",
         None if site.capacity.trouble.is_some() => "Queueing",
         None => "Production",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Allocation, AttemptId, Capacity, Machines, Needs, Size, Span, Work};
+use crate::{AttemptId, Capacity, Machines, Needs, Size, Slot, Span, Work};
 
 /// An order to start an attempt. Its inputs are in the file store, in the cache of its job's home.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,16 +16,16 @@ pub struct Launch {
     /// What it runs, with no placeholder left.
     pub work: Arc<Work>,
     /// Its share of the site.
-    pub allocation: Allocation,
+    pub slot: Slot,
     /// It is stopped this long after its actual start.
     pub wall_time: Option<Span>,
 }
 
-/// Names a berth: a batch job that a site holds, and runs task after task in. It is never reused.
+/// Names an allocation: a batch job that a site holds, and runs task after task in. It is never reused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct BerthId(pub u64);
+pub struct AllocationId(pub u64);
 
-/// What a berth has for each of its tasks. All amounts are for its machines together.
+/// What an allocation has for each of its tasks. All amounts are for its machines together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the fields are those of `Needs`")]
 pub struct Shape {
@@ -38,7 +38,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// That of a site's berths for such tasks, unless it has no batch system or they do not fit.
+    /// That of a site's allocations for such tasks, unless it has no batch system or they do not fit.
     pub fn of(needs: &Needs, site: &Capacity, time: Option<Span>) -> Option<Self> {
         let Needs { cores, memory, gpus, .. } = *needs;
         let (machines, processes) =
@@ -47,9 +47,9 @@ impl Shape {
     }
 }
 
-/// What has become of a berth that was asked for.
+/// What has become of an allocation that was asked for.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum BerthNews {
+pub enum AllocationNews {
     /// It runs, and takes tasks.
     Up,
     /// It has too little time left for a further task.
@@ -96,8 +96,8 @@ pub struct Inventory {
     pub runner: RunnerId,
     /// Every attempt that it was told to launch and has not been told to forget. The outcomes
     /// of those that have ended follow.
-    pub attempts: Vec<(AttemptId, Allocation)>,
-    /// The berths that have been asked for and are not gone. Their news follows.
+    pub attempts: Vec<(AttemptId, Slot)>,
+    /// The allocations that have been asked for and are not gone. Their news follows.
     #[serde(skip)]
-    pub berths: Vec<(BerthId, Shape)>,
+    pub allocations: Vec<(AllocationId, Shape)>,
 }

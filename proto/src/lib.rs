@@ -11,7 +11,6 @@
 mod advert;
 pub mod codec;
 mod content;
-mod deed;
 mod expression;
 pub mod glue;
 mod id;
@@ -19,6 +18,8 @@ mod image;
 mod invite;
 mod job;
 mod launch;
+mod leader_proof;
+pub mod message;
 mod outcome;
 mod resources;
 mod revocation;
@@ -32,20 +33,20 @@ mod user;
 pub mod wire;
 
 pub use advert::{Address, Advert, Load, Query};
-pub use content::{Blob, Content, Entry, EntryKind, Hash, RelPath};
-pub use deed::{Charter, Deed, Seat, Title};
+pub use content::{Blob, Content, FileEntry, FileKind, Hash, RelPath};
 pub use expression::Expression;
 pub use id::{Attempt, AttemptId, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
 pub use image::Image;
 pub use invite::{Invite, Voucher};
 pub use job::{
-    Action, Array, Axis, Body, ContainerPath, Flaw, Form, InvalidJob, Job, Layout, Plan, Point,
+    Action, Array, Axis, Body, ContainerPath, Form, InvalidJob, Job, Layout, Plan, Point,
     Replacement, Selection, Spellings, Step, StepId, StepName, Strategy, Sweep, Table, Texts,
-    Values, Weights, When, Work, limits, template, variables,
+    ValidationError, Values, Weights, When, Work, limits, template, variables,
 };
-pub use launch::{BerthId, BerthNews, Inventory, Launch, RunnerId, Shape, Survey};
+pub use launch::{AllocationId, AllocationNews, Inventory, Launch, RunnerId, Shape, Survey};
+pub use leader_proof::{JobCertificate, LeaderClaim, LeaderProof, Member};
 pub use outcome::{Ending, Limit, Outcome, Stream, Usage};
-pub use resources::{Allocation, Capacity, Closure, Features, Machines, Mismatch, Needs};
+pub use resources::{Capacity, ClosedReason, Features, Machines, Mismatch, Needs, Slot};
 pub use revocation::{Revocation, Revocations};
 pub use signed::{Keypair, PublicKey, Signable, Signed};
 pub use smartgrid_quorum::Epoch;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Blob, Content, Entry, RelPath, Size, Span, Timestamp, limits};
+use crate::{Action, Blob, Content, FileEntry, RelPath, Size, Span, Timestamp, limits};
 
 /// The result of one attempt.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct Outcome {
     pub stderr: Content,
     /// Those of its declared outputs that exist, with all that the directories among them hold,
     /// and the streams that it named.
-    pub outputs: Vec<Entry>,
+    pub outputs: Vec<FileEntry>,
 }
 
 impl Outcome {
@@ -46,7 +46,7 @@ impl Outcome {
     /// must not be able to plant other files in the directory that a user fetches to.
     pub fn fits(&self, action: &Action) -> bool {
         let declared: BTreeSet<&str> = action.all_outputs().map(RelPath::as_str).collect();
-        let is_declared = |Entry { path, .. }: &Entry| {
+        let is_declared = |FileEntry { path, .. }: &FileEntry| {
             path.ancestors().chain([path.as_str()]).any(|each| declared.contains(each))
         };
         let is_short =
@@ -61,7 +61,7 @@ impl Outcome {
     /// All that must be in the home's file store before the result counts.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
         let logs = [&self.stdout, &self.stderr].into_iter().filter_map(Content::blob);
-        logs.chain(self.outputs.iter().filter_map(Entry::blob))
+        logs.chain(self.outputs.iter().filter_map(FileEntry::blob))
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BerthId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span};
+use crate::{AllocationId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span};
 
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
 pub type Features = BTreeMap<String, BTreeSet<String>>;
@@ -171,7 +171,7 @@ pub struct Capacity {
     /// What it provides to applications, with all that this implies.
     pub features: Features,
     /// Why it takes no new tasks for now.
-    pub closed: Option<Closure>,
+    pub closed: Option<ClosedReason>,
     /// The images that tasks may run in, as [`Image::matches`] reads them.
     pub images: Vec<String>,
     /// Whether it has an MPI launcher.
@@ -235,7 +235,7 @@ impl fmt::Display for Machines {
 )]
 #[serde(rename_all = "snake_case")]
 #[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum Closure {
+pub enum ClosedReason {
     #[error("is drained, and takes no new tasks")]
     Drained,
     #[error("has a full disk, and takes no new tasks")]
@@ -267,7 +267,7 @@ pub enum Mismatch {
     )]
     Network,
     #[error(transparent)]
-    Closed(Closure),
+    Closed(ClosedReason),
     #[error("does not provide the {kind} {word}")]
     Feature { kind: String, word: String },
     #[error("runs no containers (its operator can enable them under [containers])")]
@@ -294,7 +294,7 @@ fn label(key: &str, value: Option<&str>) -> String {
 
 /// The share of a site that one attempt holds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Allocation {
+pub struct Slot {
     /// Cores.
     pub cores: u32,
     /// Memory.
@@ -302,7 +302,7 @@ pub struct Allocation {
     /// Which of the site's GPUs, counted from 0.
     pub gpus: Vec<u32>,
     /// Where that is, at a site with a batch system.
-    pub berth: Option<BerthId>,
+    pub allocation: Option<AllocationId>,
 }
 
 #[cfg(test)]

@@ -177,7 +177,7 @@ fn the_tasks_of_a_runner_that_cannot_be_replaced_finish_elsewhere() {
     fs::write(&scratch, "").unwrap();
     smartgrid_backends::stop_runner(&NodeDir::new(&site.dir()).unwrap()).unwrap();
     lab.open_gate();
-    let _heir = home.admit("heir", &["--cores", "1"]);
+    let _heir = home.admit("successor", &["--cores", "1"]);
     home.wait(&job);
-    assert_eq!(home.sites_of(&job), ["heir"]);
+    assert_eq!(home.sites_of(&job), ["successor"]);
 }

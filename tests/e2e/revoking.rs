@@ -59,9 +59,9 @@ fn the_tasks_at_a_revoked_site_run_elsewhere_without_a_grace_period() {
     eventually("it runs", || lab.board("started").len() == 1);
     home.run(&["revoke", "n1"]).ok();
     lab.open_gate();
-    let _heir = home.admit("heir", &["--cores", "1"]);
+    let _heir = home.admit("successor", &["--cores", "1"]);
     home.wait(&job);
-    assert_eq!(home.sites_of(&job), ["heir"]);
+    assert_eq!(home.sites_of(&job), ["successor"]);
 }
 
 #[test]

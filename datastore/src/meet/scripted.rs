@@ -10,7 +10,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use smartgrid_proto::wire::v1::scripted::{Budget, Harvest, Release};
+use smartgrid_proto::message::scripted::{Budget, Harvest, Release};
 use smartgrid_proto::{Advert, Signed, SiteId, Stamp};
 
 use crate::table;

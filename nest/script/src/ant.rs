@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rhai::{Array, Dynamic, Engine};
-use smartgrid_proto::wire::v1::scripted::{Baggage, Observation};
+use smartgrid_proto::message::scripted::{Observation, ScriptValue};
 use smartgrid_proto::{Advert, Signed};
 
 use crate::error::Fallible;
@@ -41,7 +41,7 @@ pub struct Surroundings {
     /// How many visits its release has made here, with this one.
     pub visits: u32,
     /// What its species has noted here.
-    pub notes: BTreeMap<String, Arc<Baggage>>,
+    pub notes: BTreeMap<String, Arc<ScriptValue>>,
     /// For its random numbers.
     pub seed: u64,
     /// The most operations that it may take.
@@ -69,14 +69,14 @@ pub struct Departure {
     /// Where to.
     pub to: Signed<Advert>,
     /// What it takes along.
-    pub state: Baggage,
+    pub state: ScriptValue,
 }
 
 /// Something that an ant leaves at a nest.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Note {
     /// What it says.
-    pub value: Arc<Baggage>,
+    pub value: Arc<ScriptValue>,
     /// For how long it is kept.
     pub life: Duration,
 }
@@ -165,8 +165,8 @@ impl Visit {
             return Err(format!("the ant is at {} already", to.name()).into());
         }
         let state = json::pack(state)?;
-        if state.size() > Baggage::MAX_BYTES {
-            return stop(format!("its state is larger than {} KiB", Baggage::MAX_BYTES >> 10));
+        if state.size() > ScriptValue::MAX_BYTES {
+            return stop(format!("its state is larger than {} KiB", ScriptValue::MAX_BYTES >> 10));
         }
         self.deeds.departures.push(Departure { to, state });
         let bytes = self.deeds.departures.iter().map(|it| it.state.size()).sum();

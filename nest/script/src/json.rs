@@ -2,7 +2,7 @@
 
 use rhai::{Array, Dynamic, Map};
 use serde_json::{Number, Value, json};
-use smartgrid_proto::wire::v1::scripted::Baggage;
+use smartgrid_proto::message::scripted::ScriptValue;
 use smartgrid_proto::{Advert, Signed};
 
 use crate::error::Fallible;
@@ -19,7 +19,7 @@ pub(crate) fn plain(value: &Dynamic) -> Fallible<Value> {
 }
 
 /// A value for a later run to read.
-pub(crate) fn pack(value: &Dynamic) -> Fallible<Baggage> {
+pub(crate) fn pack(value: &Dynamic) -> Fallible<ScriptValue> {
     pay_for(value)?;
     let mut sites: Vec<Signed<Advert>> = Vec::new();
     let json = write(value, &mut |advert| {
@@ -27,7 +27,7 @@ pub(crate) fn pack(value: &Dynamic) -> Fallible<Baggage> {
         sites.extend((index == sites.len()).then(|| advert.clone()));
         json!({ SITE: index })
     })?;
-    let baggage = Baggage { json: json.to_string(), sites };
+    let baggage = ScriptValue { json: json.to_string(), sites };
     pay_for_bytes(baggage.size()).map(|()| baggage)
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::scripted::Budget;
+use smartgrid_proto::message::scripted::Budget;
 
 /// The bytes of a script.
 pub(crate) const SOURCE_BYTES: usize = 16 << 10;

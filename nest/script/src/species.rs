@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rhai::Dynamic;
 use serde_json::Value;
-use smartgrid_proto::wire::v1::scripted::{Baggage, Fate, Harvest, Mishap, Observation, Release};
+use smartgrid_proto::message::scripted::{
+    Harvest, Mishap, MishapKind, Observation, Release, ScriptValue,
+};
 
 use crate::compile::{Entry, compile};
 use crate::engine::{Constants, Script};
@@ -27,7 +29,7 @@ pub struct Species(Script);
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Occasion {
     /// It has come to a nest, with this state.
-    Arrived(Baggage),
+    Arrived(ScriptValue),
     /// It has not got where it was to go, for this reason, and is still at the nest before.
     Failed(Departure, String),
 }
@@ -44,7 +46,7 @@ pub struct Visited {
 impl Occasion {
     /// The first of a release, at its home, where the state is an empty map.
     pub fn birth() -> Self {
-        Self::Arrived(Baggage { json: "{}".to_owned(), sites: Vec::new() })
+        Self::Arrived(ScriptValue { json: "{}".to_owned(), sites: Vec::new() })
     }
 }
 
@@ -77,7 +79,7 @@ impl Species {
 
     /// Runs an ant of this species.
     pub fn run(&self, occasion: &Occasion, surroundings: Surroundings) -> Visited {
-        let unpack = |state: &Baggage| json::unpack(&state.json, &state.sites);
+        let unpack = |state: &ScriptValue| json::unpack(&state.json, &state.sites);
         let function = match occasion {
             Occasion::Arrived(_) => VISIT.name,
             Occasion::Failed(..) if self.0.defines(FAILED.name) => FAILED.name,
@@ -125,7 +127,7 @@ pub fn sum_up(release: &Release, harvest: &mut Harvest) -> Option<Value> {
     species.total(&harvest.reports).unwrap_or_else(|fault| {
         let (site, reason) =
             (release.signer.certificate().name.clone(), format!("in `total`, {fault}"));
-        harvest.mishaps.push(Mishap { fate: Fate::Stopped, reason, site, ants: 1 });
+        harvest.mishaps.push(Mishap { fate: MishapKind::Stopped, reason, site, ants: 1 });
         None
     })
 }

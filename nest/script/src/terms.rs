@@ -1,7 +1,7 @@
 //! What an operator may choose of a release's budget.
 
 use smartgrid_proto::Span;
-use smartgrid_proto::wire::v1::scripted::Budget;
+use smartgrid_proto::message::scripted::Budget;
 
 use crate::limits::{BUDGET, LIFETIME};
 

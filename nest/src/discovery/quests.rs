@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Search, Searches};
-use smartgrid_proto::wire::v1::NestMessage;
+use smartgrid_proto::message::NestMessage;
 use smartgrid_proto::{Query, Time};
 
 use crate::Nest;

@@ -1,6 +1,6 @@
 //! The discovery ants: walkers that consult caches, and floods.
 
-use smartgrid_proto::wire::v1::{Errand, Gait, NestMessage, Seeker};
+use smartgrid_proto::message::{Movement, NestMessage, NestPayload, Seeker};
 use smartgrid_proto::{Advert, Query, Signed, SiteId};
 
 use crate::Nest;
@@ -14,29 +14,29 @@ const FLOODS_REMEMBERED: usize = 64;
 
 impl Nest {
     pub(super) fn send_walker(&mut self, query: &Query) {
-        let seeker = self.seeker(query, Gait::Walk { visited: Vec::new() }, WALK_HOPS);
+        let seeker = self.seeker(query, Movement::Walk { visited: Vec::new() }, WALK_HOPS);
         self.forward(self.id, seeker);
     }
 
     pub(super) fn flood(&mut self, query: &Query) {
-        let gait = Gait::Flood { id: self.random.u64(..) };
-        self.forward(self.id, self.seeker(query, gait, FLOOD_HOPS));
+        let movement = Movement::Flood { id: self.random.u64(..) };
+        self.forward(self.id, self.seeker(query, movement, FLOOD_HOPS));
     }
 
-    fn seeker(&self, query: &Query, gait: Gait, hops: u8) -> Box<Seeker> {
+    fn seeker(&self, query: &Query, movement: Movement, hops: u8) -> Box<Seeker> {
         let known = self.directory.matching(query).map(|(site, _)| site.tag());
         Box::new(Seeker {
             origin: self.id,
             reply_to: self.advert.clone(),
             query: query.clone(),
             except: known.take(NestMessage::MAX_SITES).collect(),
-            gait,
+            movement,
             hops,
         })
     }
 
     pub(crate) fn on_seeker(&mut self, from: SiteId, mut seeker: Box<Seeker>) {
-        if seeker.origin == self.id || !self.is_first_sight(&seeker.gait) {
+        if seeker.origin == self.id || !self.is_first_sight(&seeker.movement) {
             return;
         }
         if from == seeker.origin && !can_be_dialled(&seeker.reply_to) {
@@ -48,14 +48,14 @@ impl Nest {
         } else if seeker.reply_to.site() == self.id {
             self.on_found(seeker.origin, sites);
         } else {
-            self.send(seeker.reply_to.site(), Errand::Found { origin: seeker.origin, sites });
+            self.send(seeker.reply_to.site(), NestPayload::Found { origin: seeker.origin, sites });
         }
     }
 
     pub(crate) fn on_found(&mut self, origin: SiteId, sites: Vec<Signed<Advert>>) {
         if origin != self.id {
             if self.links.contains(origin) {
-                self.send(origin, Errand::Found { origin, sites });
+                self.send(origin, NestPayload::Found { origin, sites });
             }
             return;
         }
@@ -76,8 +76,8 @@ impl Nest {
         }
     }
 
-    fn is_first_sight(&mut self, gait: &Gait) -> bool {
-        let Gait::Flood { id } = gait else { return true };
+    fn is_first_sight(&mut self, movement: &Movement) -> bool {
+        let Movement::Flood { id } = movement else { return true };
         let floods = &mut self.discovery.floods;
         if floods.contains(id) {
             return false;
@@ -95,7 +95,7 @@ impl Nest {
         if is_news(self.id) && seeker.query.matches(&self.advert) {
             return vec![self.advert.clone()];
         }
-        if let Gait::Flood { .. } = seeker.gait {
+        if let Movement::Flood { .. } = seeker.movement {
             // The same site is in a great many caches.
             return Vec::new();
         }
@@ -109,21 +109,21 @@ impl Nest {
 
     fn forward(&mut self, from: SiteId, mut seeker: Box<Seeker>) {
         let Some(hops) = seeker.hops.checked_sub(1) else { return };
-        match &mut seeker.gait {
-            Gait::Walk { visited } => {
+        match &mut seeker.movement {
+            Movement::Walk { visited } => {
                 visited.push(self.id.tag());
                 if visited.len() <= usize::from(WALK_HOPS)
                     && let Some(next) =
                         self.links.depart(&mut self.random, |tag| visited.contains(&tag))
                 {
                     seeker.hops = hops;
-                    self.send(next, Errand::Seek(seeker));
+                    self.send(next, NestPayload::Seek(seeker));
                 }
             }
-            Gait::Flood { .. } => {
+            Movement::Flood { .. } => {
                 seeker.hops = hops.min(FLOOD_HOPS - 1);
                 for next in self.links.sites().filter(|&site| site != from).collect::<Vec<_>>() {
-                    self.send(next, Errand::Seek(seeker.clone()));
+                    self.send(next, NestPayload::Seek(seeker.clone()));
                 }
             }
         }

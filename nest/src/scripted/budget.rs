@@ -1,6 +1,6 @@
 //! Sharing one budget among an ant and its clones.
 
-use smartgrid_proto::wire::v1::scripted::{Budget, Shortage};
+use smartgrid_proto::message::scripted::{Budget, Shortage};
 use smartgrid_script::limits::{BUDGET, VISIT_OPERATIONS, VISIT_REPORT_BYTES};
 
 pub(super) const HOP: Budget = Budget { hops: 1, operations: 0, report_bytes: 0 };

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use smartgrid_datastore::meet::scripted::{Trust, Trusted};
 use smartgrid_datastore::{Store, table};
-use smartgrid_proto::wire::v1::scripted::Release;
+use smartgrid_proto::message::scripted::Release;
 use smartgrid_proto::{Hash, PublicKey, Signed, SiteId, Span, Stamp, Time};
 use smartgrid_script::limits::LIFETIME;
 use smartgrid_script::{ScriptError, Species};

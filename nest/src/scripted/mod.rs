@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, Leads, Releases};
 use smartgrid_datastore::{Store, Trigger};
-use smartgrid_proto::wire::v1::Errand;
-use smartgrid_proto::wire::v1::scripted::{Fate, Harvest, Letter, Release, Return};
+use smartgrid_proto::message::NestPayload;
+use smartgrid_proto::message::scripted::{AntMessage, Harvest, MishapKind, Release, Return};
 use smartgrid_proto::{Signed, SiteId, Stamp};
 use smartgrid_script::limits::{VISIT_OPERATIONS, VISIT_REPORT_BYTES};
 use smartgrid_script::{Deeds, Occasion, Surroundings};
@@ -92,7 +92,13 @@ impl Nest {
                 }
                 Err(refusal) => {
                     let mut harvest = Harvest::default();
-                    stay::note_mishap(&mut harvest, Fate::Refused, refusal, self.advert.name(), 1);
+                    stay::note_mishap(
+                        &mut harvest,
+                        MishapKind::Refused,
+                        refusal,
+                        self.advert.name(),
+                        1,
+                    );
                     conclude(store, release, Return { unspent: budget, waiting: 0, harvest });
                 }
             }
@@ -123,14 +129,14 @@ impl Nest {
         let (brood, name) = (Arc::clone(&stay.brood), self.advert.name());
         let left = ledger.operations_left(&brood.release);
         if left < VISIT_OPERATIONS {
-            return stay.note(Fate::Stopped, ledger::Refusal::Share, name);
+            return stay.note(MishapKind::Stopped, ledger::Refusal::Share, name);
         }
         if !brood.is_compiled() {
             *allowance -= COMPILING * brood.release.source.len() as i64;
         }
         let species = match brood.species() {
             Ok(species) => species,
-            Err(fault) => return stay.note(Fate::Stopped, fault, name),
+            Err(fault) => return stay.note(MishapKind::Stopped, fault, name),
         };
         let neighbours = self.links.sites().filter_map(|site| self.directory.get(site));
         let surroundings = Surroundings {
@@ -148,7 +154,7 @@ impl Nest {
         stay.purse.operations -= visited.operations;
         let Deeds { departures, reports, notes: kept, leads } = match visited.deeds {
             Ok(deeds) => deeds,
-            Err(fault) => return stay.note(Fate::Stopped, fault, name),
+            Err(fault) => return stay.note(MishapKind::Stopped, fault, name),
         };
         stay.carry_out(departures, reports, name);
         notes.keep(brood.kind, kept, self.now);
@@ -177,8 +183,8 @@ impl Nest {
         }
     }
 
-    fn post(&mut self, to: SiteId, letter: Letter) {
-        self.send(to, Errand::Scripted(Box::new(letter)));
+    fn post(&mut self, to: SiteId, letter: AntMessage) {
+        self.send(to, NestPayload::Scripted(Box::new(letter)));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use smartgrid_proto::wire::v1::scripted::Baggage;
+use smartgrid_proto::message::scripted::ScriptValue;
 use smartgrid_proto::{Hash, SiteId, Time};
 use smartgrid_script::Note;
 use smartgrid_script::limits::NOTES;
@@ -15,14 +15,14 @@ const MAX_KINDS: usize = 32;
 pub(super) type Kind = (SiteId, Hash);
 
 /// By their names, each with the time when it expires.
-type ByName = BTreeMap<String, (Time, Arc<Baggage>)>;
+type ByName = BTreeMap<String, (Time, Arc<ScriptValue>)>;
 
 /// Where there is no room, whatever would expire first makes way.
 #[derive(Default)]
 pub(super) struct Notes(BTreeMap<Kind, ByName>);
 
 impl Notes {
-    pub(super) fn of(&self, kind: Kind, now: Time) -> BTreeMap<String, Arc<Baggage>> {
+    pub(super) fn of(&self, kind: Kind, now: Time) -> BTreeMap<String, Arc<ScriptValue>> {
         let current =
             self.0.get(&kind).into_iter().flatten().filter(|(_, (until, _))| now < *until);
         current.map(|(name, (_, value))| (name.clone(), Arc::clone(value))).collect()

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Display;
 use std::sync::Arc;
 
-use smartgrid_proto::wire::v1::scripted::{
-    Arrival, Baggage, Budget, Fate, Harvest, Letter, Mishap, Observation, Return, Shortage, Word,
+use smartgrid_proto::message::scripted::{
+    AntMessage, AntPayload, Arrival, Budget, Harvest, Mishap, MishapKind, Observation, Return,
+    ScriptValue, Shortage,
 };
 use smartgrid_proto::{Advert, Signed, SiteId, SiteName, Stamp, Time};
 use smartgrid_script::{Departure, Occasion};
@@ -58,27 +59,27 @@ struct Away {
 
 enum State {
     /// `word` began this turn, and is repeated until it is answered.
-    Out { lent: Budget, word: Option<Word>, silence: u8 },
+    Out { lent: Budget, word: Option<AntPayload>, silence: u8 },
     /// It is back, and this many of its clones wait.
     Waiting(u32),
 }
 
 /// What a stay has to send.
 pub(super) enum Post {
-    Down(Signed<Advert>, Letter),
+    Down(Signed<Advert>, AntMessage),
     /// The end of this turn.
     Up(u32, Return),
 }
 
-pub(super) fn back(ant: Stamp, turn: u32, back: Return) -> Letter {
-    Letter { ant, turn, word: Word::Back(back) }
+pub(super) fn back(ant: Stamp, turn: u32, back: Return) -> AntMessage {
+    AntMessage { ant, turn, word: AntPayload::Back(back) }
 }
 
 impl Away {
-    fn send(&mut self, ant: Stamp, lent: Budget, word: Word) -> Post {
-        self.turn += u32::from(!matches!(word, Word::Arrive(_)));
+    fn send(&mut self, ant: Stamp, lent: Budget, word: AntPayload) -> Post {
+        self.turn += u32::from(!matches!(word, AntPayload::Arrive(_)));
         self.state = State::Out { lent, word: Some(word.clone()), silence: 0 };
-        Post::Down(self.departure.to.clone(), Letter { ant, turn: self.turn, word })
+        Post::Down(self.departure.to.clone(), AntMessage { ant, turn: self.turn, word })
     }
 
     fn waiting(&self) -> u32 {
@@ -116,7 +117,7 @@ impl Stay {
             Occasion::Arrived(state) | Occasion::Failed(Departure { state, .. }, _) => state,
         });
         let leaving = self.departures.iter().chain(self.away.values().map(|it| &it.departure));
-        let size = |state: &Baggage| {
+        let size = |state: &ScriptValue| {
             state.json.len() + state.sites.iter().map(Signed::encoded_len).sum::<usize>()
         };
         states.chain(leaving.map(|it| &it.state)).map(size).sum::<usize>() + self.reported as usize
@@ -128,7 +129,7 @@ impl Stay {
         Some(occasion)
     }
 
-    pub(super) fn note(&mut self, fate: Fate, reason: impl Display, site: &SiteName) {
+    pub(super) fn note(&mut self, fate: MishapKind, reason: impl Display, site: &SiteName) {
         note_mishap(&mut self.harvest, fate, reason, site, 1);
     }
 
@@ -146,7 +147,13 @@ impl Stay {
             self.departures.extend(departures);
         } else {
             let reason = format!("it has made {MAX_WAY} hops since it left home");
-            note_mishap(&mut self.harvest, Fate::Stopped, reason, here, departures.len() as u64);
+            note_mishap(
+                &mut self.harvest,
+                MishapKind::Stopped,
+                reason,
+                here,
+                departures.len() as u64,
+            );
         }
     }
 
@@ -166,7 +173,7 @@ impl Stay {
     /// Whether the nest that an ant was sent to has said that it is there.
     pub(super) fn has_arrived(&self, ant: Stamp) -> bool {
         let state = self.away.get(&ant).map(|it| &it.state);
-        !matches!(state, Some(State::Out { word: Some(Word::Arrive(_)), .. }))
+        !matches!(state, Some(State::Out { word: Some(AntPayload::Arrive(_)), .. }))
     }
 
     pub(super) fn on_busy(&mut self, ant: Stamp) {
@@ -184,7 +191,7 @@ impl Stay {
         let bytes: u64 = harvest.reports.iter().map(Observation::size).sum();
         if bytes > lent.report_bytes.min(room as u64) {
             self.on_busy(ant);
-            self.give_up(ant, Fate::Lost, "there is no room for its reports");
+            self.give_up(ant, MishapKind::Lost, "there is no room for its reports");
             return;
         }
         let unspent =
@@ -206,17 +213,19 @@ impl Stay {
 
     /// Writes an ant off. If it is not known to have arrived, its loan comes back and it gets a
     /// run here, to be told; this returns whether so.
-    pub(super) fn give_up(&mut self, ant: Stamp, fate: Fate, reason: &str) -> bool {
+    pub(super) fn give_up(&mut self, ant: Stamp, fate: MishapKind, reason: &str) -> bool {
         let Some(Away { departure, state, .. }) = self.away.remove(&ant) else { return false };
         self.note(fate, reason, departure.to.name());
-        let State::Out { lent, word: Some(Word::Arrive(_)), .. } = state else { return false };
+        let State::Out { lent, word: Some(AntPayload::Arrive(_)), .. } = state else {
+            return false;
+        };
         self.purse = self.purse.plus(lent);
         self.occasions.push_back(Occasion::Failed(departure, reason.to_owned()));
         true
     }
 
     /// One round's questions after the ants that are out, and those that have been silent too long.
-    pub(super) fn inquire(&mut self) -> (Vec<(SiteId, Letter)>, Vec<Stamp>) {
+    pub(super) fn inquire(&mut self) -> (Vec<(SiteId, AntMessage)>, Vec<Stamp>) {
         let (mut letters, mut silent) = (Vec::new(), Vec::new());
         for (&ant, Away { departure, turn, state }) in &mut self.away {
             let State::Out { word, silence, .. } = state else { continue };
@@ -224,8 +233,8 @@ impl Stay {
             if *silence > PATIENCE {
                 silent.push(ant);
             } else if *silence >= ASK_AFTER {
-                let word = word.clone().unwrap_or(Word::Ask);
-                letters.push((departure.to.site(), Letter { ant, turn: *turn, word }));
+                let word = word.clone().unwrap_or(AntPayload::Ask);
+                letters.push((departure.to.site(), AntMessage { ant, turn: *turn, word }));
             }
         }
         (letters, silent)
@@ -291,7 +300,7 @@ impl Stay {
                 time_left: (self.brood.deadline - now).into(),
             };
             let mut away = Away { departure, turn: 0, state: State::Waiting(1) };
-            posts.push(away.send(ant, arrival.budget, Word::Arrive(arrival)));
+            posts.push(away.send(ant, arrival.budget, AntPayload::Arrive(arrival)));
             self.away.insert(ant, away);
             (self.purse, left) = (self.purse.less(share), left - 1);
         }
@@ -299,7 +308,7 @@ impl Stay {
             let count = left.min(away.waiting().into());
             if count > 0 {
                 let share = shares(whole, count, parts);
-                posts.push(away.send(ant, share, Word::Resume(share)));
+                posts.push(away.send(ant, share, AntPayload::Resume(share)));
                 (self.purse, left) = (self.purse.less(share), left - count);
             }
         }
@@ -308,16 +317,18 @@ impl Stay {
 
     fn recall(&mut self, shortage: Shortage, here: &SiteName) -> Vec<Post> {
         let stopped = self.occasions.drain(..).count() + self.departures.drain(..).count();
-        note_mishap(&mut self.harvest, Fate::Stopped, shortage, here, stopped as u64);
+        note_mishap(&mut self.harvest, MishapKind::Stopped, shortage, here, stopped as u64);
         let waiting = self.away.iter_mut().filter(|(_, away)| away.waiting() > 0);
-        waiting.map(|(&ant, it)| it.send(ant, Budget::default(), Word::Recall(shortage))).collect()
+        waiting
+            .map(|(&ant, it)| it.send(ant, Budget::default(), AntPayload::Recall(shortage)))
+            .collect()
     }
 }
 
 /// Counts ants under their fate and reason. The last few places are kept for all further reasons.
 pub(super) fn note_mishap(
     harvest: &mut Harvest,
-    fate: Fate,
+    fate: MishapKind,
     reason: impl Display,
     site: &SiteName,
     ants: u64,

@@ -1,7 +1,7 @@
 //! What each round brings for scripted ants: new operations, questions after silent ones, and ends.
 
 use smartgrid_datastore::Store;
-use smartgrid_proto::wire::v1::scripted::Fate;
+use smartgrid_proto::message::scripted::MishapKind;
 
 use super::{AntId, ROUND_OPERATIONS};
 use crate::Nest;
@@ -40,7 +40,7 @@ impl Nest {
             false => (silent, "the site does not answer"),
         };
         for ant in lost {
-            self.guests.line.extend(stay.give_up(ant, Fate::Lost, reason).then_some(id));
+            self.guests.line.extend(stay.give_up(ant, MishapKind::Lost, reason).then_some(id));
         }
         letters.into_iter().for_each(|(to, letter)| self.post(to, letter));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::Neighbours;
-use smartgrid_proto::wire::v1::NestMessage;
+use smartgrid_proto::message::NestMessage;
 use smartgrid_proto::{HomeTag, SiteId, Time};
 
 /// A node with fewer links takes any that it can get.

@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::meet::{Liveness, Watched};
 use smartgrid_nest::{Effect, Event};
-use smartgrid_proto::wire::v1::{Errand, Footprint, NestMessage};
+use smartgrid_proto::message::{Footprint, NestMessage, NestPayload};
 
 use crate::world::{INTERNET, LOOPBACK, World};
 
@@ -92,13 +92,16 @@ fn hearsay_does_not_bring_back_the_dead() {
     // Its last advert is newer than any that got through.
     world.nodes[2].advert.version.advance();
     let ghost = world.advert(2);
-    for errand in [
-        Errand::News { sites: vec![ghost.clone()], knows: None },
-        Errand::Ant { trail: vec![Footprint { advert: ghost.clone(), links: vec![] }], hops: 0 },
-        Errand::Found { origin: world.nodes[0].id, sites: vec![ghost.clone()] },
+    for payload in [
+        NestPayload::News { sites: vec![ghost.clone()], knows: None },
+        NestPayload::Ant {
+            trail: vec![Footprint { advert: ghost.clone(), links: vec![] }],
+            hops: 0,
+        },
+        NestPayload::Found { origin: world.nodes[0].id, sites: vec![ghost.clone()] },
     ] {
         let links = vec![world.nodes[0].id.tag()];
-        world.tell(0, 1, NestMessage { sender: world.advert(1), links, errand });
+        world.tell(0, 1, NestMessage { sender: world.advert(1), links, payload });
         assert!(world.sees(0, 2, Liveness::Down));
     }
     assert_eq!(world.row(0, 2).unwrap().advert, ghost);
@@ -107,8 +110,8 @@ fn hearsay_does_not_bring_back_the_dead() {
 #[test]
 fn a_goodbye_from_before_a_restart_is_ignored() {
     let mut world = World::settled(2, LOOPBACK, 1);
-    let errand = Errand::Leave { heir: None };
-    let goodbye = NestMessage { sender: world.advert(1), links: Vec::new(), errand };
+    let payload = NestPayload::Leave { successor: None };
+    let goodbye = NestMessage { sender: world.advert(1), links: Vec::new(), payload };
     world.kill(1);
     world.start(1);
     world.run(1.0);

@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::meet::{Claims, Neighbours, Sites};
 use smartgrid_nest::Effect;
-use smartgrid_proto::wire::v1::{Errand, NestMessage};
+use smartgrid_proto::message::{NestMessage, NestPayload};
 
 use crate::shape::Shape;
 use crate::world::{INTERNET, LOOPBACK, World};
@@ -116,15 +116,15 @@ fn a_node_that_leaves_links_its_neighbours_in_a_ring() {
 fn a_link_that_only_one_end_believes_in_is_dropped() {
     let mut world = World::settled(20, LOOPBACK, 1);
     let message = |world: &World, from, links| {
-        let errand = Errand::News { sites: Vec::new(), knows: None };
-        NestMessage { sender: world.advert(from), links, errand }
+        let payload = NestPayload::News { sites: Vec::new(), knows: None };
+        NestMessage { sender: world.advert(from), links, payload }
     };
 
     let stranger = (1..20).find(|node| !world.neighbours(0).contains(node)).unwrap();
     let claim = message(&world, stranger, vec![world.nodes[0].id.tag()]);
     let effects = world.tell(0, stranger, claim);
     assert!(
-        matches!(&effects[..], [Effect::Send { message, .. }] if message.errand == Errand::Unlink)
+        matches!(&effects[..], [Effect::Send { message, .. }] if message.payload == NestPayload::Unlink)
     );
 
     let neighbour = world.neighbours(0)[0];

@@ -7,8 +7,10 @@ use smartgrid_datastore::meet::scripted::{
     Expeditions, Homecoming, Leads, Releases, Trust, Trusted,
 };
 use smartgrid_nest::Effect;
-use smartgrid_proto::wire::v1::scripted::{Arrival, Baggage, Budget, Fate, Letter, Release, Word};
-use smartgrid_proto::wire::v1::{Errand, NestMessage};
+use smartgrid_proto::message::scripted::{
+    AntMessage, AntPayload, Arrival, Budget, MishapKind, Release, ScriptValue,
+};
+use smartgrid_proto::message::{NestMessage, NestPayload};
 use smartgrid_proto::{Credentials, Keypair, Signed, SiteId, Span, Stamp};
 use smartgrid_script::Terms;
 
@@ -53,19 +55,27 @@ impl World {
         release: &Signed<Release>,
         sequence: u64,
         budget: Budget,
-    ) -> Option<Word> {
-        let (release, state) = (release.clone(), Baggage { json: "{}".into(), sites: Vec::new() });
+    ) -> Option<AntPayload> {
+        let (release, state) =
+            (release.clone(), ScriptValue { json: "{}".into(), sites: Vec::new() });
         let arrival =
             Arrival { release, state, way: 1, budget, time_left: Span::from_secs(99_999) };
-        let letter =
-            Letter { ant: Stamp { boot: 9, sequence }, turn: 0, word: Word::Arrive(arrival) };
+        let letter = AntMessage {
+            ant: Stamp { boot: 9, sequence },
+            turn: 0,
+            word: AntPayload::Arrive(arrival),
+        };
         let links = self.neighbours(0).iter().map(|&node| self.nodes[node].id.tag()).collect();
-        let message =
-            NestMessage { sender: self.advert(0), links, errand: Errand::Scripted(letter.into()) };
+        let message = NestMessage {
+            sender: self.advert(0),
+            links,
+            payload: NestPayload::Scripted(letter.into()),
+        };
         self.tell(1, 0, message).into_iter().find_map(|effect| match effect {
-            Effect::Send { message: NestMessage { errand: Errand::Scripted(it), .. }, .. } => {
-                Some(it.word)
-            }
+            Effect::Send {
+                message: NestMessage { payload: NestPayload::Scripted(it), .. },
+                ..
+            } => Some(it.word),
             _ => None,
         })
     }
@@ -76,13 +86,13 @@ fn reports(end: &Homecoming) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_mishap(end: &Homecoming, fate: Fate, reason: &str) {
+fn assert_mishap(end: &Homecoming, fate: MishapKind, reason: &str) {
     let mishaps = &end.harvest.mishaps;
     assert!(mishaps.iter().any(|it| it.fate == fate && it.reason.contains(reason)), "{mishaps:?}");
 }
 
-fn is_refused(answer: Option<Word>, why: &str) -> bool {
-    matches!(answer, Some(Word::Refused(reason)) if reason.contains(why))
+fn is_refused(answer: Option<AntPayload>, why: &str) -> bool {
+    matches!(answer, Some(AntPayload::Refused(reason)) if reason.contains(why))
 }
 
 #[test]
@@ -113,26 +123,30 @@ fn clones_share_their_parent_s_hops_operations_and_reports() {
     let mut world = World::settled(12, LOOPBACK, 3);
     let end = world.release(0, BOMB, terms(Some(500), None));
     assert_eq!((end.spent.hops, end.harvest.visits), (500, 501));
-    assert_mishap(&end, Fate::Stopped, "used up its hops");
+    assert_mishap(&end, MishapKind::Stopped, "used up its hops");
 
     let (mut few, talker) = (terms(None, None), BOMB.replace("{ for", "{ report(state); for"));
     few.budget.report_bytes = 5000;
     let end = world.release(0, &talker, few);
     assert!(end.harvest.reports.iter().map(|it| it.size()).sum::<u64>() <= 5000);
-    assert_mishap(&end, Fate::Stopped, "room for reports");
+    assert_mishap(&end, MishapKind::Stopped, "room for reports");
 
     few.budget = Budget { operations: 30_000, ..terms(None, None).budget };
     let end = world.release(0, BOMB, few);
     assert!((10_000..=30_000).contains(&end.spent.operations), "{:?}", end.spent);
-    assert_mishap(&end, Fate::Stopped, "used up its operations");
+    assert_mishap(&end, MishapKind::Stopped, "used up its operations");
 }
 
 #[test]
 fn a_wanderer_ends_with_its_lifetime_or_its_way() {
     let wanderer = "fn visit(state) { migrate(neighbours()[random(4)], state); }";
     let mut world = World::settled(8, INTERNET, 4);
-    assert_mishap(&world.release(0, wanderer, terms(None, Some(3))), Fate::Stopped, "lifetime");
-    assert_mishap(&world.release(0, wanderer, terms(None, None)), Fate::Stopped, "256 hops");
+    assert_mishap(
+        &world.release(0, wanderer, terms(None, Some(3))),
+        MishapKind::Stopped,
+        "lifetime",
+    );
+    assert_mishap(&world.release(0, wanderer, terms(None, None)), MishapKind::Stopped, "256 hops");
 }
 
 #[test]
@@ -152,8 +166,8 @@ fn an_ant_is_told_when_it_cannot_migrate_and_goes_on() {
         r#"n0 "7 n2: the site does not answer""#,
     ];
     assert_eq!(reports(&end), expected);
-    assert_mishap(&end, Fate::Refused, "runs no scripted ants");
-    assert_mishap(&end, Fate::Lost, "does not answer");
+    assert_mishap(&end, MishapKind::Refused, "runs no scripted ants");
+    assert_mishap(&end, MishapKind::Lost, "does not answer");
 }
 
 #[test]
@@ -162,7 +176,7 @@ fn a_release_ends_although_a_nest_dies_under_its_ants() {
     let stamp = world.begin(0, BOMB, terms(Some(1000), None));
     world.run(0.15);
     world.kill(world.neighbours(0)[0]);
-    assert_mishap(&world.end(0, stamp), Fate::Lost, "does not answer");
+    assert_mishap(&world.end(0, stamp), MishapKind::Lost, "does not answer");
 }
 
 #[test]
@@ -187,7 +201,7 @@ fn a_run_that_fails_does_nothing_and_one_that_ends_well_reaches_the_magate() {
     let end =
         world.release(0, &teller.replace("report(1);", "report(1); loop {}"), terms(None, None));
     assert_eq!((reports(&end).len(), world.store(0).count::<Leads>()), (0, 0));
-    assert_mishap(&end, Fate::Stopped, "it takes more than 20000 operations");
+    assert_mishap(&end, MishapKind::Stopped, "it takes more than 20000 operations");
     world.release(0, teller, terms(None, None));
     assert_eq!(world.store(0).row::<Leads>(&world.nodes[1].id), Some(&world.advert(1)));
 }
@@ -214,7 +228,7 @@ fn a_nest_runs_only_what_a_signer_that_it_trusts_has_signed() {
 
     let trust = Trust { inviters: false, sites: [id].into(), ..Trust::default() };
     world.write(1, |store| store.set::<Trusted>((), trust));
-    assert!(matches!(world.smuggle(&of_member, 4, budget), Some(Word::Back(_))));
+    assert!(matches!(world.smuggle(&of_member, 4, budget), Some(AntPayload::Back(_))));
     assert!(is_refused(world.smuggle(&own.sign(release), 5, budget), "does not trust"));
 }
 
@@ -227,7 +241,7 @@ fn a_release_that_is_replayed_with_any_budget_gets_one_share_of_a_nest_for_good(
     let mut runs = 0;
     for sequence in 0..300 {
         match world.smuggle(&release, sequence, endless) {
-            Some(Word::Back(back)) => runs += u32::from(back.unspent.hops <= 65_536),
+            Some(AntPayload::Back(back)) => runs += u32::from(back.unspent.hops <= 65_536),
             other => assert!(is_refused(other, "has had its share")),
         }
     }
@@ -250,7 +264,7 @@ fn a_flood_of_visits_gets_so_many_operations_a_round_and_so_many_in_all() {
 
     world.run(8.0);
     let reason = |sequence| match world.smuggle(&release, sequence, budget) {
-        Some(Word::Back(back)) => back.harvest.mishaps[0].reason.clone(),
+        Some(AntPayload::Back(back)) => back.harvest.mishaps[0].reason.clone(),
         other => panic!("{other:?}"),
     };
     let ran = (0..100).map(reason).filter(|it| it.contains("more than 20000 operations")).count();

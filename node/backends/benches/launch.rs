@@ -33,7 +33,7 @@ impl Daemon {
             },
             number: task,
             work: Arc::clone(&self.work),
-            allocation: Allocation::default(),
+            slot: Slot::default(),
             wall_time: None,
         });
         let start = Instant::now();
@@ -122,7 +122,7 @@ fn main() {
         max_landlock_abi: None,
         hidden: Vec::new(),
         profiles: Default::default(),
-        berth: None,
+        allocation: None,
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(measure(settings));

@@ -43,5 +43,5 @@ pub use limits::Enforcement;
 pub use local::{Event, Local};
 pub use profile::{Containers, Launcher, Mpi, ProfileFault, Profiles, Runtime};
 pub use runner::{has_runner, play_part_if_asked, stop_runner};
-pub use settings::{Berth, Settings};
+pub use settings::{Allocation, Settings};
 pub use software::Software;

@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::{
-    Allocation, AttemptId, Ending, Inventory, Layout, RelPath, Size, Span, Stream, Usage,
+    AttemptId, Ending, Inventory, Layout, RelPath, Size, Slot, Span, Stream, Usage,
 };
 
 use crate::account::Account;
@@ -72,7 +72,7 @@ pub(crate) enum Report {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub attempt: AttemptId,
-    pub allocation: Allocation,
+    pub resources: Slot,
     pub policy: Policy,
     /// Where the daemon has put its inputs, if it has any.
     pub inputs: Option<StageId>,
@@ -170,7 +170,7 @@ mod tests {
     fn the_encoding_changes_only_with_the_version() {
         let job: JobId = "k3f9x2ab-17".parse().unwrap();
         let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(2), number: 3 } };
-        let allocation = Allocation { cores: 4, gpus: vec![5], ..Allocation::default() };
+        let resources = Slot { cores: 4, gpus: vec![5], ..Slot::default() };
         let outputs = Outputs {
             files: vec!["out".parse().unwrap()],
             streams: ["log".parse().ok(), None],
@@ -202,8 +202,8 @@ mod tests {
         let greeting = Greeting {
             inventory: Inventory {
                 runner: RunnerId(10),
-                attempts: vec![(attempt, allocation.clone())],
-                berths: Vec::new(),
+                attempts: vec![(attempt, resources.clone())],
+                allocations: Vec::new(),
             },
             scratch: "/s".into(),
             user: "nobody".into(),
@@ -215,7 +215,7 @@ mod tests {
         let inputs = Some(StageId(15));
         let orders = [
             Order::Expect(policy.clone()),
-            Order::Launch(Box::new(Task { attempt, allocation, policy, inputs, outputs, command })),
+            Order::Launch(Box::new(Task { attempt, resources, policy, inputs, outputs, command })),
             Order::Cancel(attempt),
             Order::Forget(attempt),
             Order::Peek { attempt, stream: Stream::Stderr, offset: 16 },

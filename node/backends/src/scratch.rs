@@ -22,8 +22,8 @@ pub(crate) struct SlotId(pub u64);
 impl SlotId {
     pub(crate) const PREFIX: &str = "slot-";
 
-    pub(crate) fn under(self, scratch: &Path) -> Slot {
-        Slot(scratch.join(format!("{}{}", Self::PREFIX, self.0)))
+    pub(crate) fn under(self, scratch: &Path) -> SlotDir {
+        SlotDir(scratch.join(format!("{}{}", Self::PREFIX, self.0)))
     }
 }
 
@@ -40,9 +40,9 @@ impl StageId {
 
 /// The directory of one helper.
 #[derive(Debug, Clone)]
-pub(crate) struct Slot(PathBuf);
+pub(crate) struct SlotDir(PathBuf);
 
-impl Slot {
+impl SlotDir {
     pub(crate) const DELETED: &str = "its scratch directory was deleted";
 
     pub(crate) fn at(path: PathBuf) -> Self {

@@ -27,7 +27,7 @@ pub struct Settings {
     pub readable: Vec<PathBuf>,
     /// What tasks may read and write besides their own directories.
     pub writable: Vec<PathBuf>,
-    /// The GPUs that an allocation's indices refer to.
+    /// The GPUs that a slot's indices refer to.
     pub gpus: Vec<Gpu>,
     /// How long a task that is being stopped has between TERM and KILL.
     pub kill_grace: Span,
@@ -44,7 +44,7 @@ pub struct Settings {
     /// How tasks with an image, and parallel ones, are launched.
     pub profiles: Profiles,
     /// Set inside a batch job.
-    pub berth: Option<Berth>,
+    pub allocation: Option<Allocation>,
 }
 
 impl Settings {
@@ -58,7 +58,7 @@ impl Settings {
 
 /// What a pilot adds to the settings, inside a batch job.
 #[derive(Debug, Clone)]
-pub struct Berth {
+pub struct Allocation {
     /// How many machines the job has. With several, scratch is on the shared file system.
     pub machines: u32,
     /// The job's environment after the operator's prologue, by which a launcher finds them.

@@ -32,14 +32,14 @@ pub enum NotSubmitted {
 
 /// A setting that cannot be passed on to the batch system.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("the {setting} {value:?} {flaw}")]
+#[error("the {setting} {value:?} {problem}")]
 pub struct InvalidOptions {
     /// Which setting.
     pub(crate) setting: &'static str,
     /// What it was set to.
     pub(crate) value: String,
     /// What is wrong with that.
-    pub(crate) flaw: &'static str,
+    pub(crate) problem: &'static str,
 }
 
 /// A name that is not a batch system's.

@@ -36,8 +36,9 @@ pub struct GridEngineOptions {
 
 impl Options {
     pub(crate) fn check(&self) -> Result<(), InvalidOptions> {
-        let refuse =
-            |setting, value: &str, flaw| Err(InvalidOptions { setting, value: value.into(), flaw });
+        let refuse = |setting, value: &str, problem| {
+            Err(InvalidOptions { setting, value: value.into(), problem })
+        };
         let names = [
             ("user", Some(&self.user)),
             ("queue", self.queue.as_ref()),
@@ -49,8 +50,8 @@ impl Options {
         ];
         for (setting, name) in names {
             if let Some(name) = name.filter(|name| !is_name(name)) {
-                let flaw = "must be letters, digits and _ . , : @ + / -, and not begin with -";
-                return refuse(setting, name, flaw);
+                let problem = "must be letters, digits and _ . , : @ + / -, and not begin with -";
+                return refuse(setting, name, problem);
             }
         }
         for directive in &self.directives {

@@ -32,7 +32,7 @@ impl Request {
     /// Everything below relies on this.
     pub(crate) fn check(&self) -> Result<(), NotSubmitted> {
         let mut words = self.command.iter().chain([&self.directory]);
-        let flaw = if !is_tag(&self.tag) {
+        let problem = if !is_tag(&self.tag) {
             "its tag must be at most 40 of a-z, 0-9 and -, beginning with a letter"
         } else if self.cores == 0 || self.machines == 0 || self.processes < self.machines {
             "it needs a core, a machine, and a process for each machine"
@@ -46,7 +46,7 @@ impl Request {
         } else {
             return Ok(());
         };
-        Err(NotSubmitted::Refused(flaw.into()))
+        Err(NotSubmitted::Refused(problem.into()))
     }
 
     pub(crate) fn process_cores(&self) -> u64 {

@@ -37,18 +37,18 @@ fn in_units(units: &[String]) -> String {
 
 /// A fault in a vocabulary file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {flaw}")]
+#[error("line {line}: {cause}")]
 pub struct VocabularyError {
     /// The line, counted from 1.
     pub line: usize,
     /// What is wrong there.
-    pub(crate) flaw: VocabularyFlaw,
+    pub(crate) cause: VocabularyProblem,
 }
 
 /// What is wrong at one place of a vocabulary file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum VocabularyFlaw {
+pub enum VocabularyProblem {
     #[error("the file is past the limit of {} bytes", Vocabulary::MAX_FILE_BYTES)]
     TooLarge,
     #[error("this key has too many parts")]

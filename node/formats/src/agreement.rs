@@ -1,6 +1,6 @@
 //! An agreement between two sites, as a WS-Agreement (GFD.192) document with JSDL terms.
 
-use smartgrid_proto::wire::v1::Agreement;
+use smartgrid_proto::message::Agreement;
 use smartgrid_proto::{Action, JobId, SiteId, SiteName, Span, Stamp};
 
 use crate::jsdl;

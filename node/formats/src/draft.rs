@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use smartgrid_proto::{Action, Flaw, Job, RelPath, Step, limits};
+use smartgrid_proto::{Action, Job, RelPath, Step, ValidationError, limits};
 
 use crate::diagnostic::{Diagnostic, Fault};
 use crate::{Input, Sent};
@@ -106,7 +106,7 @@ impl Builder {
         text: &str,
     ) -> Result<(), Fault> {
         match self.sent.texts.insert(target.clone(), text.into()) {
-            Some(_) => Err(Fault::new(offset, Flaw::InputClash(target.to_string()))),
+            Some(_) => Err(Fault::new(offset, ValidationError::InputClash(target.to_string()))),
             None => within_entries(offset, "inputs", self.sent.texts.len()),
         }
     }
@@ -137,7 +137,7 @@ impl Builder {
 
     /// Checks the action so far, and blames what was read last, at `offset`.
     pub(crate) fn validate(&self, offset: usize) -> Result<(), Fault> {
-        self.action.validate().map_err(|flaw| Fault::new(offset, flaw))
+        self.action.validate().map_err(|cause| Fault::new(offset, cause))
     }
 }
 
@@ -168,7 +168,7 @@ impl Lowered {
         if found > limit {
             return Err(Fault::new(
                 offset,
-                Flaw::PastLimit { what: "bytes in its name", found, limit },
+                ValidationError::PastLimit { what: "bytes in its name", found, limit },
             ));
         }
         self.job.name = (!name.is_empty()).then(|| name.to_owned());
@@ -189,7 +189,7 @@ impl Lowered {
 fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<(), Fault> {
     let (found, limit) = (found as u64, limits::ENTRIES as u64);
     if found > limit {
-        return Err(Fault::new(offset, Flaw::PastLimit { what, found, limit }));
+        return Err(Fault::new(offset, ValidationError::PastLimit { what, found, limit }));
     }
     Ok(())
 }

@@ -26,8 +26,8 @@ pub enum Problem {
     Twice(String),
     #[error("{shape} takes these numbers: {parameters}")]
     Parameters { shape: &'static str, parameters: &'static str },
-    #[error("`{name}` {flaw}")]
-    Invalid { name: String, flaw: &'static str },
+    #[error("`{name}` {problem}")]
+    Invalid { name: String, problem: &'static str },
     #[error("this is past the limit of {most} {of}")]
     Limit { most: usize, of: &'static str },
 }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_datastore::{Mark, Store};
-use smartgrid_proto::wire::v1::{Command, Order, QueueId};
-use smartgrid_proto::{Deed, JobId, SiteId, Time};
+use smartgrid_proto::message::{Command, Order, QueueId};
+use smartgrid_proto::{JobId, LeaderProof, SiteId, Time};
 
 /// How long a change may wait to be final before its job pauses, as when large files are copied.
 pub(crate) const STALL: Duration = Duration::from_secs(3);
@@ -25,7 +25,7 @@ pub(crate) struct CommitBarrier {
 
 #[derive(Debug)]
 struct JobBarrier {
-    proof: Option<Deed>,
+    proof: Option<LeaderProof>,
     /// The job's writes up to here are final.
     settled: Option<Mark>,
     is_paused: bool,
@@ -52,7 +52,7 @@ fn queue_of(command: &Command) -> Option<QueueId> {
 }
 
 impl CommitBarrier {
-    pub(crate) fn open(&mut self, job: JobId, proof: Option<Deed>) {
+    pub(crate) fn open(&mut self, job: JobId, proof: Option<LeaderProof>) {
         self.jobs.insert(job, JobBarrier { proof, settled: None, is_paused: false });
     }
 
@@ -83,7 +83,7 @@ impl CommitBarrier {
         self.is_dirty = true;
     }
 
-    pub(crate) fn proof(&self, job: JobId) -> Option<Deed> {
+    pub(crate) fn proof(&self, job: JobId) -> Option<LeaderProof> {
         self.jobs.get(&job)?.proof.clone()
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Outbox, Store};
-use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
-use smartgrid_proto::{Attempt, AttemptId, Closure, JobId, Launch, SiteId, Stamp, Time};
+use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report};
+use smartgrid_proto::{Attempt, AttemptId, ClosedReason, JobId, Launch, SiteId, Stamp, Time};
 
 use crate::barrier::CommitBarrier;
 use crate::timers::{Timer, Timers};
@@ -20,10 +20,10 @@ pub(crate) struct Availability {
 }
 
 impl Availability {
-    pub(crate) fn closure(self) -> Option<Closure> {
+    pub(crate) fn closure(self) -> Option<ClosedReason> {
         self.is_drained
-            .then_some(Closure::Drained)
-            .or(self.is_disk_full.then_some(Closure::DiskFull))
+            .then_some(ClosedReason::Drained)
+            .or(self.is_disk_full.then_some(ClosedReason::DiskFull))
     }
 }
 
@@ -135,8 +135,8 @@ impl Context<'_> {
 
     /// Commands a site about a job that is at home here.
     pub(crate) fn order(&mut self, site: SiteId, job: JobId, attempts: Vec<Attempt>, order: Order) {
-        let deed = self.runtime.barrier.proof(job);
-        self.command(site, Command::Job { job, deed, attempts, order });
+        let proof = self.runtime.barrier.proof(job);
+        self.command(site, Command::Job { job, proof, attempts, order });
     }
 
     pub(crate) fn report(&mut self, home: SiteId, report: Report) {

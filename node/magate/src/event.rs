@@ -1,9 +1,9 @@
 //! What goes into a MaGate, and what comes out.
 
-use smartgrid_proto::wire::v1::MaGateMessage;
+use smartgrid_proto::message::MaGateMessage;
 use smartgrid_proto::{
-    AttemptId, BerthId, BerthNews, Blob, Form, Hash, Inventory, JobId, Launch, Outcome, Shape,
-    SiteId, Stamp, Survey, Table,
+    AllocationId, AllocationNews, AttemptId, Blob, Form, Hash, Inventory, JobId, Launch, Outcome,
+    Shape, SiteId, Stamp, Survey, Table,
 };
 
 /// Something that happened outside the MaGate.
@@ -29,7 +29,7 @@ pub enum Event {
     /// An [`Effect::Read`] has given a table for each file, or this complaint.
     Read(Ticket, Result<Vec<Table>, String>),
     /// Something has become of an allocation.
-    Berth(BerthId, BerthNews),
+    Allocation(AllocationId, AllocationNews),
     /// The site's batch system has been asked how it stands.
     Surveyed(Survey),
 }
@@ -64,9 +64,9 @@ pub enum Effect {
     /// Let the runner drop an ended attempt.
     Forget(AttemptId),
     /// Ask the batch system for an allocation.
-    Acquire(BerthId, Shape),
+    Acquire(AllocationId, Shape),
     /// Give up an allocation that runs no task. No more is said of it.
-    Release(BerthId),
+    Release(AllocationId),
     /// Wake those who wait for a job.
     Changed {
         /// The job.

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::Refusal;
+use smartgrid_proto::message::Refusal;
 use smartgrid_proto::{Job, SiteId, SiteName, Size};
 use smartgrid_script::Admission;
 

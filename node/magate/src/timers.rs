@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::QueueId;
+use smartgrid_proto::message::QueueId;
 use smartgrid_proto::{HomeTag, JobId, SiteId, Time};
 
 /// What to look at when a timer is due. Timers are never cancelled, so each handler checks whether

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use smartgrid_proto::wire::v1::{MAX_HINTS, MaGateMessage, Message, Report};
+use smartgrid_proto::message::{MAX_HINTS, MaGateMessage, Message, Report};
 use smartgrid_proto::{Advert, PublicKey, Signed, SiteId, Untrusted};
 
 /// The book holds at least the adverts of this many recent sites, and at most twice as many.

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use serde::Serialize;
-use smartgrid_proto::wire::v1::{ControlFrame, Hello, HelloAnswer};
+use smartgrid_proto::wire::{ControlFrame, Hello, HelloAnswer};
 use smartgrid_proto::{Revocation, Signed, SiteId, Untrusted};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest, Protocol};
+use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::wire::Protocol;
 use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName, Untrusted};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use libp2p::PeerId;
-use smartgrid_proto::wire::v1::{Message, Protocol};
+use smartgrid_proto::message::Message;
+use smartgrid_proto::wire::Protocol;
 use smartgrid_proto::{
     Address, Advert, Credentials, Keypair, PublicKey, Revocation, Revocations, Signed, SiteId,
 };

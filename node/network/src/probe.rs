@@ -5,7 +5,7 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
-use smartgrid_proto::wire::v1::{ProbeAnswer, ProbeRequest, Protocol, Reached};
+use smartgrid_proto::wire::{ProbeAnswer, ProbeRequest, Protocol, Reached};
 use smartgrid_proto::{Address, Hash, Keypair, SiteId, Timestamp, Untrusted};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout};

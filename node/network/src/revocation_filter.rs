@@ -1,7 +1,7 @@
 //! Takes the adverts of revoked sites out of a message, whose sender may not have heard yet.
 
-use smartgrid_proto::wire::v1::scripted::Word;
-use smartgrid_proto::wire::v1::{Errand, MaGateMessage, Message, Report};
+use smartgrid_proto::message::scripted::AntPayload;
+use smartgrid_proto::message::{MaGateMessage, Message, NestPayload, Report};
 use smartgrid_proto::{Advert, Revocations, Signed};
 
 /// What is left of a message, unless it was all about a revoked site.
@@ -9,25 +9,29 @@ pub(crate) fn without_revoked(mut message: Message, revocations: &Revocations) -
     let stays = |advert: &Signed<Advert>| revocations.admits(&advert.credentials);
     match &mut message {
         Message::Nest(nest) if !stays(&nest.sender) => return None,
-        Message::Nest(nest) => match &mut nest.errand {
-            Errand::News { sites, .. } | Errand::Found { sites, .. } => sites.retain(stays),
-            Errand::Leave { heir } => drop(heir.take_if(|heir| !stays(heir))),
-            Errand::Ant { trail, .. } => {
+        Message::Nest(nest) => match &mut nest.payload {
+            NestPayload::News { sites, .. } | NestPayload::Found { sites, .. } => {
+                sites.retain(stays)
+            }
+            NestPayload::Leave { successor } => {
+                drop(successor.take_if(|successor| !stays(successor)))
+            }
+            NestPayload::Ant { trail, .. } => {
                 // With a gap in it, a trail would show a link that does not exist.
                 let last = trail.iter().rposition(|step| !stays(&step.advert));
                 trail.drain(..last.map_or(0, |at| at + 1));
             }
-            Errand::Introduce { site, .. } => stays(site).then_some(())?,
-            Errand::Seek(seeker) => stays(&seeker.reply_to).then_some(())?,
-            Errand::Scripted(letter) => {
-                let is_void = matches!(&letter.word, Word::Arrive(ant) if !revocations.admits(&ant.release.signer));
+            NestPayload::Introduce { site, .. } => stays(site).then_some(())?,
+            NestPayload::Seek(seeker) => stays(&seeker.reply_to).then_some(())?,
+            NestPayload::Scripted(letter) => {
+                let is_void = matches!(&letter.word, AntPayload::Arrive(ant) if !revocations.admits(&ant.release.signer));
                 (!is_void && letter.adverts().iter().all(stays)).then_some(())?
             }
-            Errand::Probe { .. }
-            | Errand::Obituary(_)
-            | Errand::Link { .. }
-            | Errand::Linked
-            | Errand::Unlink => {}
+            NestPayload::Probe { .. }
+            | NestPayload::Suspect(_)
+            | NestPayload::Link { .. }
+            | NestPayload::Linked
+            | NestPayload::Unlink => {}
         },
         Message::MaGate(MaGateMessage::Report(Report::Decline { hints, .. })) => {
             hints.retain(stays)

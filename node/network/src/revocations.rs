@@ -1,6 +1,6 @@
 //! Revocations: learning of them, passing them on, and putting the revoked out.
 
-use smartgrid_proto::wire::v1::ControlFrame;
+use smartgrid_proto::wire::ControlFrame;
 use smartgrid_proto::{Credentials, Hash, Revocation, Revocations, Signed, SiteId, Untrusted};
 use tokio::sync::mpsc;
 use tracing::debug;

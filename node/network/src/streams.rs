@@ -13,7 +13,7 @@ use libp2p::swarm::{
     FromSwarm, NetworkBehaviour, NotifyHandler, StreamUpgradeError, SubstreamProtocol, ToSwarm,
 };
 use libp2p::{Multiaddr, PeerId, Stream};
-use smartgrid_proto::wire::v1::Protocol;
+use smartgrid_proto::wire::Protocol;
 use tokio::sync::oneshot;
 
 use crate::versions::{NoCommonVersion, Offer, Versions};

@@ -9,7 +9,7 @@ use std::io;
 use futures::future::{Ready, ready};
 use libp2p::Stream;
 use libp2p::core::upgrade::{InboundUpgrade, OutboundUpgrade, UpgradeInfo};
-use smartgrid_proto::wire::v1::Protocol;
+use smartgrid_proto::wire::Protocol;
 
 /// The versions that a peer speaks, newest first.
 #[derive(Debug, Clone, Copy)]

@@ -11,7 +11,7 @@ use smartgrid_datastore::{Batch, Outbox, Store, StoreError, Writer};
 use smartgrid_magate::{self as magate, MaGate, PullFailure, Transfer};
 use smartgrid_nest::{self as nest, Nest};
 use smartgrid_network as network;
-use smartgrid_proto::wire::v1::Message;
+use smartgrid_proto::message::Message;
 use smartgrid_proto::{Revocation, Signed, SiteId, Time};
 use smartgrid_server::{Direction, LoopCall, LoopReply};
 use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
@@ -253,7 +253,7 @@ impl EventLoop {
         use magate::Effect;
         let runner =
             || self.services.runner.as_ref().expect("only a site with cores holds attempts");
-        let batch = || runner().batch().expect("only a site with a batch system has berths");
+        let batch = || runner().batch().expect("only a site with a batch system has allocations");
         match effect {
             Effect::Send { to, message } => self.send(to, Message::MaGate(message)),
             Effect::Pull { from, transfer, blobs } => {
@@ -266,8 +266,8 @@ impl EventLoop {
             Effect::Launch(launch) => runner().launch(self.services.apps.resolve(launch)),
             Effect::Cancel(attempt) => runner().cancel(attempt),
             Effect::Forget(attempt) => runner().forget(attempt),
-            Effect::Acquire(berth, shape) => batch().acquire(berth, shape),
-            Effect::Release(berth) => batch().release(berth),
+            Effect::Acquire(allocation, shape) => batch().acquire(allocation, shape),
+            Effect::Release(allocation) => batch().release(allocation),
             Effect::Changed { job, ended } => self.services.handle.announce(job, ended),
         }
     }
@@ -284,7 +284,7 @@ pub(super) fn for_magate(event: runner::Event) -> magate::Event {
     match event {
         runner::Event::Attached(inventory) => magate::Event::Attached(inventory),
         runner::Event::Ended { attempt, outcome } => magate::Event::Ended(attempt, outcome),
-        runner::Event::Berth(berth, news) => magate::Event::Berth(berth, news),
+        runner::Event::Allocation(allocation, news) => magate::Event::Allocation(allocation, news),
         runner::Event::Surveyed(survey) => magate::Event::Surveyed(survey),
     }
 }

@@ -9,7 +9,7 @@ use smartgrid_datastore::FileStore;
 use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
-use smartgrid_proto::wire::v1::{Pull, Source};
+use smartgrid_proto::message::{Pull, Source};
 use smartgrid_proto::{Blob, JobId, SiteId};
 use smartgrid_server::{Api, Handle, LoopMetrics};
 use tokio::task::spawn_blocking;

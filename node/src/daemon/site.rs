@@ -61,7 +61,7 @@ impl Site {
                 max_landlock_abi: config.tasks.max_landlock_abi,
                 hidden: Vec::new(),
                 profiles,
-                berth: None,
+                allocation: None,
             });
 
         config.slip().into_iter().for_each(|slip| warn!("{slip}"));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use smartgrid_api::{JobView, SubmitRequest, TaskView};
 use smartgrid_cli::{Client, Failure, LogSelection, TextTable, copy_logs};
-use smartgrid_proto::{Action, Entry, EntryKind, Job, JobState, Step, Sweep, TaskIndex};
+use smartgrid_proto::{Action, FileEntry, FileKind, Job, JobState, Step, Sweep, TaskIndex};
 
 /// The last site's label.
 pub(super) const LABEL: (&str, &str) = ("licence", "sorter");
@@ -84,8 +84,8 @@ impl Example {
             self.input.zip(step.action().and_then(|action| action.stdin.clone()))
         {
             let kind =
-                EntryKind::File { blob: client.upload(input.as_bytes()).await?, executable: false };
-            step.inputs = [Entry { path, kind }].into();
+                FileKind::File { blob: client.upload(input.as_bytes()).await?, executable: false };
+            step.inputs = [FileEntry { path, kind }].into();
         }
         let job = Job { name: Some(self.title.into()), ..step.into() };
         let id =

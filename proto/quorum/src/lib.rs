@@ -5,19 +5,19 @@
 //! has three members, and four while one is being replaced: the newcomer joins before the other
 //! leaves, so that no single loss can ever end the majority.
 //!
-//! A member is a *seat* `S`, whose state is never lost: a node that has lost it takes a new seat.
+//! A member `S` never loses its state: a node that has lost it joins as a new member.
 //! A replica knows only the shape of its log. The entries, with their data `D`, are the driver's.
 //!
 //! `tests/model.rs` explores these very types with a model checker.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod hard_state;
 mod leader;
-mod memory;
 mod message;
 mod replica;
 
-pub use memory::Memory;
+pub use hard_state::HardState;
 pub use message::{Body, Entry, Epoch, Message, Position};
 pub use replica::{Driver, Replica};
 

@@ -66,11 +66,11 @@ pub enum Message<S, D> {
         retry: u64,
     },
     /// A candidate, whose log ends here, asks for a vote.
-    Canvass(Position),
+    RequestVote(Position),
     /// It gets one.
     Vote,
     /// The leader asks a member to succeed it.
-    Succeed,
+    TakeOver,
     /// The answer to a message of an earlier epoch.
     Outdated,
 }

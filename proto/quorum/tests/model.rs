@@ -1,13 +1,13 @@
-//! Every order in which four seats can hear, miss and hear again each other's messages, while
+//! Every order in which four nodes can hear, miss and hear again each other's messages, while
 //! leaders change, restart and replace members, within a budget of such events.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use smartgrid_quorum::{Body, Driver, Entry, Epoch, Memory, Message, Replica};
+use smartgrid_quorum::{Body, Driver, Entry, Epoch, HardState, Message, Replica};
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-const SEATS: u8 = 4;
+const NODES: u8 = 4;
 
 type Log = Vec<Entry<u8, ()>>;
 /// From, to, in which epoch, and what.
@@ -26,11 +26,11 @@ struct Budget {
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct State {
-    seats: Vec<(Replica<u8>, Log)>,
+    nodes: Vec<(Replica<u8>, Log)>,
     network: BTreeSet<Letter>,
     budget: Budget,
     leaders: BTreeSet<(Epoch, u8)>,
-    /// The longest log that any seat has called final.
+    /// The longest log that any member has called final.
     settled: Log,
     has_overwritten: bool,
 }
@@ -49,8 +49,8 @@ enum Action {
     Restart(u8),
 }
 
-struct Seat<'a> {
-    seat: u8,
+struct Wire<'a> {
+    member: u8,
     log: &'a mut Log,
     network: &'a mut BTreeSet<Letter>,
     has_overwritten: &'a mut bool,
@@ -58,7 +58,7 @@ struct Seat<'a> {
     load: usize,
 }
 
-impl Driver<u8> for Seat<'_> {
+impl Driver<u8> for Wire<'_> {
     type Data = ();
 
     fn write(&mut self, index: u64, entry: Entry<u8, ()>) {
@@ -76,7 +76,7 @@ impl Driver<u8> for Seat<'_> {
     }
 
     fn send(&mut self, to: u8, epoch: Epoch, message: Message<u8, ()>) {
-        self.network.insert((self.seat, to, epoch, message));
+        self.network.insert((self.member, to, epoch, message));
     }
 }
 
@@ -88,25 +88,25 @@ struct Community {
     load: usize,
     /// How many members it begins with, on a roster that is final. With none, it is being founded.
     members: u8,
-    /// The planted bug: a restart loses a follower's state, and yet it keeps its seat.
+    /// The planted bug: a restart loses a follower's state, and yet it stays a member.
     is_forgetful: bool,
 }
 
 impl Community {
-    fn at(&self, state: &mut State, seat: u8, act: impl FnOnce(&mut Replica<u8>, &mut Seat)) {
-        let State { seats, network, has_overwritten, leaders, settled, .. } = state;
-        let (replica, log) = &mut seats[usize::from(seat)];
-        act(replica, &mut Seat { seat, log, network, has_overwritten, load: self.load });
-        leaders.extend(replica.leads().then_some((replica.epoch(), seat)));
+    fn at(&self, state: &mut State, member: u8, act: impl FnOnce(&mut Replica<u8>, &mut Wire)) {
+        let State { nodes, network, has_overwritten, leaders, settled, .. } = state;
+        let (replica, log) = &mut nodes[usize::from(member)];
+        act(replica, &mut Wire { member, log, network, has_overwritten, load: self.load });
+        leaders.extend(replica.leads().then_some((replica.epoch(), member)));
         settled.extend(log[..replica.settled() as usize].iter().skip(settled.len()).cloned());
         // Of the messages from earlier epochs, a late append stands for all that get any answer.
         network.retain(|(_, to, epoch, message)| {
-            *to != seat || *epoch >= replica.epoch() || matches!(message, Message::Append { .. })
+            *to != member || *epoch >= replica.epoch() || matches!(message, Message::Append { .. })
         });
     }
 
     fn deliver(&self, state: &mut State, (from, to, epoch, message): Letter) {
-        self.at(state, to, |replica, seat| replica.hear(seat, from, epoch, message));
+        self.at(state, to, |replica, wire| replica.handle(wire, from, epoch, message));
     }
 }
 
@@ -115,9 +115,12 @@ impl Model for Community {
     type Action = Action;
 
     fn init_states(&self) -> Vec<State> {
-        let memory = |seat| if seat == 0 { Memory::of_founder(0) } else { Memory::default() };
+        let hard_state =
+            |member| if member == 0 { HardState::of_founder(0) } else { HardState::default() };
         let mut state = State {
-            seats: (0..SEATS).map(|seat| (Replica::new(seat, memory(seat)), Log::new())).collect(),
+            nodes: (0..NODES)
+                .map(|member| (Replica::new(member, hard_state(member)), Log::new()))
+                .collect(),
             network: BTreeSet::new(),
             budget: self.budget,
             leaders: BTreeSet::new(),
@@ -125,11 +128,11 @@ impl Model for Community {
             has_overwritten: false,
         };
         if self.members == 0 {
-            self.at(&mut state, 0, |replica, seat| replica.append(seat, [()]));
+            self.at(&mut state, 0, |replica, wire| replica.append(wire, [()]));
         }
-        self.at(&mut state, 0, |replica, seat| replica.found(seat, [1, 2]));
+        self.at(&mut state, 0, |replica, wire| replica.found(wire, [1, 2]));
         for members in 3..=self.members {
-            self.at(&mut state, 0, |replica, seat| replica.add(seat, members - 1));
+            self.at(&mut state, 0, |replica, wire| replica.add(wire, members - 1));
             while let Some(letter) = state.network.pop_first() {
                 self.deliver(&mut state, letter);
             }
@@ -137,7 +140,7 @@ impl Model for Community {
         vec![state]
     }
 
-    fn actions(&self, State { seats, network, budget, .. }: &State, actions: &mut Vec<Action>) {
+    fn actions(&self, State { nodes, network, budget, .. }: &State, actions: &mut Vec<Action>) {
         if network.len() > self.in_flight {
             return actions.extend(network.iter().cloned().map(Action::Lose));
         }
@@ -146,23 +149,23 @@ impl Model for Community {
             offer(1, Action::Deliver(letter.clone()));
             offer(budget.duplicates, Action::Duplicate(letter.clone()));
         }
-        for (seat, (replica, _)) in (0..).zip(seats) {
-            let is_member = |seat| replica.roster().contains(&seat);
+        for (member, (replica, _)) in (0..).zip(nodes) {
+            let is_member = |member| replica.roster().contains(&member);
             if replica.leads() || self.is_forgetful {
-                offer(budget.restarts, Action::Restart(seat));
+                offer(budget.restarts, Action::Restart(member));
             }
             if !replica.leads() {
-                offer(budget.elections * u8::from(is_member(seat)), Action::Stand(seat));
+                offer(budget.elections * u8::from(is_member(member)), Action::Stand(member));
                 continue;
             }
-            offer(budget.appends, Action::Append(seat));
-            for other in (0..SEATS).filter(|&other| other != seat) {
-                offer(budget.repeats, Action::Repeat(seat, other));
+            offer(budget.appends, Action::Append(member));
+            for other in (0..NODES).filter(|&other| other != member) {
+                offer(budget.repeats, Action::Repeat(member, other));
                 if is_member(other) {
-                    offer(budget.elections.min(budget.restarts), Action::HandOver(seat, other));
+                    offer(budget.elections.min(budget.restarts), Action::HandOver(member, other));
                 }
                 let change = if is_member(other) { Action::Remove } else { Action::Add };
-                offer(budget.roster_changes, change(seat, other));
+                offer(budget.roster_changes, change(member, other));
             }
         }
     }
@@ -185,39 +188,40 @@ impl Model for Community {
                 self.deliver(next, letter);
                 &mut left.duplicates
             }
-            Action::Stand(seat) => {
-                self.at(next, seat, |replica, seat| replica.stand(seat));
+            Action::Stand(member) => {
+                self.at(next, member, |replica, wire| replica.stand(wire));
                 &mut left.elections
             }
-            Action::HandOver(seat, to) => {
-                self.at(next, seat, |replica, seat| replica.hand_over(seat, to));
+            Action::HandOver(member, to) => {
+                self.at(next, member, |replica, wire| replica.hand_over(wire, to));
                 &mut left.elections
             }
-            Action::Append(seat) => {
-                self.at(next, seat, |replica, seat| replica.append(seat, [()]));
+            Action::Append(member) => {
+                self.at(next, member, |replica, wire| replica.append(wire, [()]));
                 &mut left.appends
             }
-            Action::Remove(seat, other) => {
-                self.at(next, seat, |replica, seat| replica.remove(seat, other));
+            Action::Remove(member, other) => {
+                self.at(next, member, |replica, wire| replica.remove(wire, other));
                 &mut left.roster_changes
             }
-            Action::Add(seat, other) => {
-                self.at(next, seat, |replica, seat| replica.add(seat, other));
+            Action::Add(member, other) => {
+                self.at(next, member, |replica, wire| replica.add(wire, other));
                 &mut left.roster_changes
             }
-            Action::Repeat(seat, to) => {
-                self.at(next, seat, |replica, seat| {
-                    replica.teach(to);
-                    replica.repeat(seat, to);
+            Action::Repeat(member, to) => {
+                self.at(next, member, |replica, wire| {
+                    replica.add_follower(to);
+                    replica.repeat(wire, to);
                 });
                 &mut left.repeats
             }
-            Action::Restart(seat) => {
-                let (replica, log) = &mut next.seats[usize::from(seat)];
+            Action::Restart(member) => {
+                let (replica, log) = &mut next.nodes[usize::from(member)];
                 let is_lost = self.is_forgetful && !replica.leads();
                 log.retain(|_| !is_lost);
-                let memory = if is_lost { Memory::default() } else { replica.memory().clone() };
-                *replica = Replica::new(seat, memory);
+                let hard_state =
+                    if is_lost { HardState::default() } else { replica.hard_state().clone() };
+                *replica = Replica::new(member, hard_state);
                 &mut left.restarts
             }
         };
@@ -234,14 +238,14 @@ impl Model for Community {
                 let is_prefix = |(replica, log): &(Replica<u8>, Log)| {
                     state.settled.starts_with(&log[..replica.settled() as usize])
                 };
-                state.seats.iter().all(is_prefix)
+                state.nodes.iter().all(is_prefix)
             }),
             Property::always(HELD_BY_TWO, |_, state: &State| {
-                state.seats.iter().filter(|(_, log)| log.starts_with(&state.settled)).count() >= 2
+                state.nodes.iter().filter(|(_, log)| log.starts_with(&state.settled)).count() >= 2
             }),
             Property::always("a leader holds all that was final before it", |_, state: &State| {
                 let latest = state.leaders.last().map(|&(epoch, _)| epoch);
-                let mut leaders = state.seats.iter().filter(|(it, _)| it.leads());
+                let mut leaders = state.nodes.iter().filter(|(it, _)| it.leads());
                 leaders
                     .all(|(it, log)| Some(it.epoch()) < latest || log.starts_with(&state.settled))
             }),
@@ -260,7 +264,7 @@ impl Model for Community {
 
 const ONE_LEADER: &str = "an epoch has one leader";
 const NEVER_CHANGES: &str = "a final entry never changes";
-const HELD_BY_TWO: &str = "two seats hold all that is final";
+const HELD_BY_TWO: &str = "two nodes hold all that is final";
 const TAKEN_OVER: &str = "a new leader makes an entry final";
 const OVERWRITTEN: &str = "an entry that was not final is overwritten";
 const REPLACED: &str = "a member is replaced";
@@ -350,14 +354,14 @@ fn a_candidate_that_has_lost_counts_no_late_vote() {
         pass(&mut state, candidate, voter);
         pass(&mut state, voter, candidate);
     }
-    state.network.retain(|it| !matches!(it.3, Message::Canvass(_)));
+    state.network.retain(|it| !matches!(it.3, Message::RequestVote(_)));
     pass(&mut state, 1, 0);
     pass(&mut state, 3, 0);
     assert_eq!(state.leaders, [(Epoch(0), 0), (Epoch(2), 1)].into());
 }
 
 #[test]
-fn a_seat_that_outlives_its_state_is_caught() {
+fn a_member_that_outlives_its_state_is_caught() {
     let budget = Budget { elections: 2, appends: 1, restarts: 1, ..Budget::default() };
     let broken = BTreeSet::from([ONE_LEADER, NEVER_CHANGES, HELD_BY_TWO]);
     let checker = Community { is_forgetful: true, ..founded(budget) }.checker();

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Flaw, Layout, limits, template};
+use super::{Layout, ValidationError, limits, template};
 use crate::{Ending, Needs, RelPath, Span, codec};
 
 const RESERVED_VARIABLES: [&str; 5] =
@@ -107,17 +107,17 @@ impl Action {
     }
 
     /// The action whose templates stand for the very texts of this one.
-    pub fn escaped(&self) -> Result<Self, Flaw> {
+    pub fn escaped(&self) -> Result<Self, ValidationError> {
         self.rewritten(|text| Ok(template::escape(text)))
     }
 
     pub(super) fn rewritten(
         &self,
-        rewrite: impl Fn(&str) -> Result<String, Flaw>,
-    ) -> Result<Self, Flaw> {
+        rewrite: impl Fn(&str) -> Result<String, ValidationError>,
+    ) -> Result<Self, ValidationError> {
         let path = |path: &RelPath| {
             let text = rewrite(path.as_str())?;
-            text.parse().map_err(|_| Flaw::BadPath(text.chars().take(200).collect()))
+            text.parse().map_err(|_| ValidationError::BadPath(text.chars().take(200).collect()))
         };
         let variable = |(name, value): (&String, &String)| Ok((name.clone(), rewrite(value)?));
         let replacement = |Replacement { file, token, value }: &Replacement| {
@@ -139,27 +139,29 @@ impl Action {
     }
 
     /// Checks all that can be known without a site.
-    pub fn validate(&self) -> Result<(), Flaw> {
+    pub fn validate(&self) -> Result<(), ValidationError> {
         self.validate_command()?;
         if self.needs.cores == 0 {
-            return Err(Flaw::NoCores);
+            return Err(ValidationError::NoCores);
         }
         if self.needs.time.is_some_and(|time| time.duration().is_zero()) {
-            return Err(Flaw::NoTime);
+            return Err(ValidationError::NoTime);
         }
         self.validate_parallelism()?;
         if self.layout.is_some() && self.needs.image.is_none() {
-            return Err(Flaw::Shape("only a task with an `image` has `mounts` and a `workdir`"));
+            return Err(ValidationError::Shape(
+                "only a task with an `image` has `mounts` and a `workdir`",
+            ));
         }
         self.layout.iter().try_for_each(Layout::validate)?;
         if self.at_most_once && self.retries > 0 {
-            return Err(Flaw::RetriedOnce);
+            return Err(ValidationError::RetriedOnce);
         }
         if self.at_most_once && self.speculate {
-            return Err(Flaw::CopiedOnce);
+            return Err(ValidationError::CopiedOnce);
         }
         if self.replacements.iter().any(|it| it.token.is_empty()) {
-            return Err(Flaw::Shape("an empty text cannot be replaced"));
+            return Err(ValidationError::Shape("an empty text cannot be replaced"));
         }
         within("texts to replace", self.replacements.len(), limits::PARTS)?;
         within("outputs", self.outputs.len(), limits::ENTRIES)?;
@@ -168,46 +170,46 @@ impl Action {
         within("bytes in one command's description", codec::length(self), limits::ENCODED_BYTES)
     }
 
-    fn validate_parallelism(&self) -> Result<(), Flaw> {
+    fn validate_parallelism(&self) -> Result<(), ValidationError> {
         let Needs { cores, processes, machines, ref image, .. } = self.needs;
         Err(match (processes, machines.unwrap_or(1)) {
-            (Some(0), _) => Flaw::Zero("processes"),
-            (_, 0) => Flaw::Zero("machines"),
+            (Some(0), _) => ValidationError::Zero("processes"),
+            (_, 0) => ValidationError::Zero("machines"),
             (None, 1) => return Ok(()),
-            (None, _) => Flaw::Shape("only a task with `processes` can span `machines`"),
-            (Some(_), _) if image.is_some() => Flaw::Shape(
+            (None, _) => ValidationError::Shape("only a task with `processes` can span `machines`"),
+            (Some(_), _) if image.is_some() => ValidationError::Shape(
                 "`processes` does not go with an `image`; start the launcher inside the container",
             ),
-            (Some(processes), _) if !cores.is_multiple_of(processes) => Flaw::Shape(
+            (Some(processes), _) if !cores.is_multiple_of(processes) => ValidationError::Shape(
                 "`cores` counts those of all `processes` together, so it must be a multiple of them",
             ),
             (Some(processes), machines) if !processes.is_multiple_of(machines) => {
-                Flaw::Shape("`processes` must be a multiple of `machines`")
+                ValidationError::Shape("`processes` must be a multiple of `machines`")
             }
             _ => return Ok(()),
         })
     }
 
-    pub(super) fn validate_command(&self) -> Result<(), Flaw> {
+    pub(super) fn validate_command(&self) -> Result<(), ValidationError> {
         match (self.executable.is_empty(), &self.needs.app) {
-            (true, None) => return Err(Flaw::NoExecutable),
+            (true, None) => return Err(ValidationError::NoExecutable),
             (false, Some(_)) => {
-                return Err(Flaw::Shape("a task runs a command or an `app`, not both"));
+                return Err(ValidationError::Shape("a task runs a command or an `app`, not both"));
             }
             _ => {}
         }
         if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
-            return Err(Flaw::VariableName(name.clone()));
+            return Err(ValidationError::VariableName(name.clone()));
         }
         if let Some(name) = self.env.keys().find(|name| RESERVED_VARIABLES.contains(&name.as_str()))
         {
-            return Err(Flaw::ReservedVariable(name.clone()));
+            return Err(ValidationError::ReservedVariable(name.clone()));
         }
         let variables: Vec<String> =
             self.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let words = || self.words().chain(&variables);
         if words().any(|word| word.contains('\0')) {
-            return Err(Flaw::Nul);
+            return Err(ValidationError::Nul);
         }
         let longest = words().map(String::len).max().unwrap_or(0);
         within("bytes in one argument or variable", longest, limits::WORD_BYTES)?;
@@ -221,7 +223,7 @@ impl Action {
 mod tests {
     use super::*;
 
-    fn validate(change: impl FnOnce(&mut Action)) -> Result<(), Flaw> {
+    fn validate(change: impl FnOnce(&mut Action)) -> Result<(), ValidationError> {
         let mut action = Action { executable: "true".into(), ..Action::default() };
         change(&mut action);
         action.validate()
@@ -230,8 +232,14 @@ mod tests {
     #[test]
     fn a_command_that_the_kernel_would_refuse_is_refused_first() {
         assert_eq!(validate(|_| {}), Ok(()));
-        assert_eq!(validate(|action| action.executable.clear()), Err(Flaw::NoExecutable));
-        assert_eq!(validate(|action| action.arguments.push("a\0".into())), Err(Flaw::Nul));
+        assert_eq!(
+            validate(|action| action.executable.clear()),
+            Err(ValidationError::NoExecutable)
+        );
+        assert_eq!(
+            validate(|action| action.arguments.push("a\0".into())),
+            Err(ValidationError::Nul)
+        );
         assert!(validate(|action| action.arguments.push("a".repeat(200_000))).is_err());
         assert!(validate(|action| action.env = [("A=B".into(), String::new())].into()).is_err());
     }

@@ -4,34 +4,34 @@ use std::fmt;
 
 use crate::{ContainerPath, RelPath, StepName};
 
-/// A flaw, and the step that has it.
+/// A validation error, and the step that has it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct InvalidJob {
-    /// `None` if the flaw is the whole job's, or the job has only one step.
+    /// `None` if the error is the whole job's, or the job has only one step.
     pub step: Option<StepName>,
     /// What is wrong.
-    pub flaw: Flaw,
+    pub cause: ValidationError,
 }
 
 impl fmt::Display for InvalidJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.step {
-            Some(step) => write!(f, "step `{step}`: {}", self.flaw),
-            None => self.flaw.fmt(f),
+            Some(step) => write!(f, "step `{step}`: {}", self.cause),
+            None => self.cause.fmt(f),
         }
     }
 }
 
-impl From<Flaw> for InvalidJob {
-    fn from(flaw: Flaw) -> Self {
-        Self { step: None, flaw }
+impl From<ValidationError> for InvalidJob {
+    fn from(cause: ValidationError) -> Self {
+        Self { step: None, cause }
     }
 }
 
 /// What is wrong with a job, a step or a task.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum Flaw {
+pub enum ValidationError {
     #[error("the job names no program to run")]
     NoExecutable,
     #[error("the command or its environment holds a NUL character")]
@@ -107,12 +107,16 @@ pub enum Flaw {
     TooMuchToGather { from: StepName, found: u64, limit: usize },
 }
 
-pub(super) fn within(what: &'static str, found: usize, limit: usize) -> Result<(), Flaw> {
+pub(super) fn within(
+    what: &'static str,
+    found: usize,
+    limit: usize,
+) -> Result<(), ValidationError> {
     let (found, limit) = (found as u64, limit as u64);
-    if found > limit { Err(Flaw::PastLimit { what, found, limit }) } else { Ok(()) }
+    if found > limit { Err(ValidationError::PastLimit { what, found, limit }) } else { Ok(()) }
 }
 
-impl Flaw {
+impl ValidationError {
     /// Whether it may be gone once the job's input files have been found.
     pub fn awaits_inputs(&self) -> bool {
         matches!(self, Self::StdinNotStaged(_) | Self::NothingToReplace(_))

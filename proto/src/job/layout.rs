@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Flaw, limits};
+use super::{ValidationError, limits};
 use crate::text::checked_string;
 use crate::{ParseError, RelPath};
 
@@ -70,7 +70,7 @@ impl Layout {
         self.mounts.iter().filter(move |mount| mount.relative().is_some_and(is_outermost))
     }
 
-    pub(super) fn validate(&self) -> Result<(), Flaw> {
+    pub(super) fn validate(&self) -> Result<(), ValidationError> {
         const RESERVED: [&str; 4] = ["/dev", "/proc", "/sys", Layout::OWN];
         let is_refused = |ContainerPath(path): &&ContainerPath| {
             path == "/"
@@ -78,7 +78,7 @@ impl Layout {
                 || RESERVED.iter().any(|it| std::path::Path::new(path).starts_with(it))
         };
         match self.mounts.iter().find(is_refused) {
-            Some(path) => Err(Flaw::Unmountable(path.clone())),
+            Some(path) => Err(ValidationError::Unmountable(path.clone())),
             None => within("paths to mount", self.mounts.len(), limits::MOUNTS),
         }
     }

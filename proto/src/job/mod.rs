@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Replacement};
 pub use self::array::Array;
-pub use self::error::{Flaw, InvalidJob};
+pub use self::error::{InvalidJob, ValidationError};
 pub use self::layout::{ContainerPath, Layout};
 pub use self::plan::{Plan, StepId};
 pub use self::selection::{Selection, Strategy, Weights};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::error::within;
-use super::{Body, Flaw, InvalidJob, Job, Step, StepName, Sweep, When, limits, scope};
+use super::{Body, InvalidJob, Job, Step, StepName, Sweep, ValidationError, When, limits, scope};
 use crate::{Needs, codec};
 
 /// A step's position in its job.
@@ -35,7 +35,7 @@ impl Plan {
         let mut plan = Self::link(job)?;
         for (id, step) in plan.job.steps.iter().enumerate() {
             let valid = step.validate().and_then(|()| step.validate_shape());
-            valid.and_then(|()| plan.check_links(step)).map_err(|flaw| plan.blame(id, flaw))?;
+            valid.and_then(|()| plan.check_links(step)).map_err(|cause| plan.blame(id, cause))?;
         }
         let order = plan.order()?;
         plan.check_places(&order)?;
@@ -116,8 +116,8 @@ impl Plan {
         by_needs
     }
 
-    pub(super) fn blame(&self, id: StepId, flaw: Flaw) -> InvalidJob {
-        InvalidJob { step: (self.job.steps.len() > 1).then(|| self.step(id).name.clone()), flaw }
+    pub(super) fn blame(&self, id: StepId, cause: ValidationError) -> InvalidJob {
+        InvalidJob { step: (self.job.steps.len() > 1).then(|| self.step(id).name.clone()), cause }
     }
 
     fn link(mut job: Job) -> Result<Self, InvalidJob> {
@@ -132,12 +132,14 @@ impl Plan {
 
         let name = |id: StepId| &plan.step(id).name;
         if let Some(pair) = plan.by_name.windows(2).find(|pair| name(pair[0]) == name(pair[1])) {
-            return Err(Flaw::StepTwice(name(pair[0]).clone()).into());
+            return Err(ValidationError::StepTwice(name(pair[0]).clone()).into());
         }
-        let find = |name: &StepName| plan.find(name).ok_or_else(|| Flaw::UnknownStep(name.clone()));
+        let find = |name: &StepName| {
+            plan.find(name).ok_or_else(|| ValidationError::UnknownStep(name.clone()))
+        };
         let mut is_part = vec![false; plan.job.steps.len()];
         for (id, step) in plan.job.steps.iter().enumerate() {
-            let find = |name| find(name).map_err(|flaw| plan.blame(id, flaw));
+            let find = |name| find(name).map_err(|cause| plan.blame(id, cause));
             step.dependencies().try_for_each(|name| find(name).map(drop))?;
             for (_, name) in step.body.parts() {
                 is_part[find(name)?] = true;
@@ -152,7 +154,7 @@ impl Plan {
             }
             plan.roots.extend((!is_part[id]).then_some(id));
         }
-        if plan.roots.is_empty() { Err(Flaw::NoExecutable.into()) } else { Ok(plan) }
+        if plan.roots.is_empty() { Err(ValidationError::NoExecutable.into()) } else { Ok(plan) }
     }
 
     /// All steps, each after its parts and those that it waits for, and otherwise as written.
@@ -170,7 +172,10 @@ impl Plan {
                     let cycle = trail.iter().map(|&(id, _)| id).skip_while(|&id| id != next);
                     let names = cycle.chain([next]).map(|id| self.step(id).name.to_string());
                     let step = Some(self.step(next).name.clone());
-                    return Err(InvalidJob { step, flaw: Flaw::Cycle(names.collect()) });
+                    return Err(InvalidJob {
+                        step,
+                        cause: ValidationError::Cycle(names.collect()),
+                    });
                 }
                 Some((next, None)) => {
                     is_placed.insert(next, false);
@@ -188,8 +193,9 @@ impl Plan {
     }
 
     /// Checks that the steps that one names can serve it so.
-    fn check_links(&self, step: &Step) -> Result<(), Flaw> {
-        let misplaced = |name: &StepName, why| Err(Flaw::Misplaced { name: name.clone(), why });
+    fn check_links(&self, step: &Step) -> Result<(), ValidationError> {
+        let misplaced =
+            |name: &StepName, why| Err(ValidationError::Misplaced { name: name.clone(), why });
         for name in &step.follows {
             let leader = self.id(name);
             if self.sweep(leader).is_none() || self.step(leader).action().is_none() {
@@ -211,7 +217,7 @@ impl Plan {
             let found = self.sweep(from).map_or(1, Sweep::least).saturating_mul(outputs as u64);
             if found > limits::GATHERED as u64 {
                 let (from, limit) = (name.clone(), limits::GATHERED);
-                return Err(Flaw::TooMuchToGather { from, found, limit });
+                return Err(ValidationError::TooMuchToGather { from, found, limit });
             }
         }
         Ok(())
@@ -222,14 +228,14 @@ impl Plan {
         let mut is_root = vec![false; order.len()];
         self.roots.iter().for_each(|&id| is_root[id] = true);
         let misplaced = |id: StepId, name: &StepName, why| {
-            Err(self.blame(id, Flaw::Misplaced { name: name.clone(), why }))
+            Err(self.blame(id, ValidationError::Misplaced { name: name.clone(), why }))
         };
         let check_part = |name: &StepName, earlier: &[StepName]| {
             let (id, why) = (self.id(name), "is not an earlier stage of the `pipe` that runs this");
             let part = self.step(id);
             if !part.follows.is_empty() || part.when != When::Success {
                 let why = "a part of a skeleton runs when that says, without `follows` or `when`";
-                return Err(self.blame(id, Flaw::Shape(why)));
+                return Err(self.blame(id, ValidationError::Shape(why)));
             }
             let stranger = part.after.iter().find(|name| !earlier.contains(name));
             stranger.map_or(Ok(()), |name| misplaced(id, name, why))
@@ -256,7 +262,7 @@ impl Plan {
         Ok(())
     }
 
-    fn count(&self, order: &[StepId]) -> Result<Option<u64>, Flaw> {
+    fn count(&self, order: &[StepId]) -> Result<Option<u64>, ValidationError> {
         let add = |a: Count, b: Count| (a.0.saturating_add(b.0), a.1 && b.1);
         let times = |a: Count, b: Count| (a.0.saturating_mul(b.0), a.1 && b.1);
         let mut counts = vec![(0, true); order.len()];
@@ -276,7 +282,7 @@ impl Plan {
         }
         match self.roots.iter().map(|&id| counts[id]).fold((0, true), add) {
             (found, _) if found > limits::TASKS => {
-                Err(Flaw::PastLimit { what: "tasks", found, limit: limits::TASKS })
+                Err(ValidationError::PastLimit { what: "tasks", found, limit: limits::TASKS })
             }
             (found, is_exact) => Ok(is_exact.then_some(found)),
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::error::within;
-use super::{Action, Axis, Body, Flaw, InvalidJob, Plan, Point, StepId, Work};
+use super::{Action, Axis, Body, InvalidJob, Plan, Point, StepId, ValidationError, Work};
 use super::{limits, template, variables};
 
 const SHELLS: [&str; 8] = ["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish"];
@@ -37,7 +37,7 @@ pub(super) fn check(plan: &Plan, order: &[StepId]) -> Result<(), InvalidJob> {
             }
             if is_part { Ok(()) } else { try_first_task(plan, id) }
         };
-        check().map_err(|flaw| plan.blame(id, flaw))?;
+        check().map_err(|cause| plan.blame(id, cause))?;
 
         for (role, name) in step.body.parts() {
             let added = match (role, &step.body) {
@@ -79,9 +79,12 @@ fn of_sweep(plan: &Plan, id: StepId) -> Scope<'_> {
     scope
 }
 
-fn check_names<'a>(templates: impl Iterator<Item = &'a str>, scope: &Scope) -> Result<(), Flaw> {
+fn check_names<'a>(
+    templates: impl Iterator<Item = &'a str>,
+    scope: &Scope,
+) -> Result<(), ValidationError> {
     match templates.flat_map(template::names).find(|name| !scope.contains_key(name)) {
-        Some(name) => Err(Flaw::UnknownPlaceholder {
+        Some(name) => Err(ValidationError::UnknownPlaceholder {
             name: name.to_owned(),
             known: scope.keys().map(|&name| name.to_owned()).collect(),
         }),
@@ -90,26 +93,28 @@ fn check_names<'a>(templates: impl Iterator<Item = &'a str>, scope: &Scope) -> R
 }
 
 /// In `sh -c "echo {{x}}"` the job itself would pass a value through a shell.
-fn check_shell(action: &Action, scope: &Scope) -> Result<(), Flaw> {
+fn check_shell(action: &Action, scope: &Scope) -> Result<(), ValidationError> {
     let is_shell = |word: &str| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word));
     let takes_code =
         |word: &str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
     let words = action.words().skip_while(|word| !is_shell(word));
     let code = words.skip_while(|word| !takes_code(word)).find(|word| !word.starts_with('-'));
     match code.into_iter().flat_map(|code| template::names(code)).find(|name| !scope[name]) {
-        Some(name) => Err(Flaw::ShellCode(name.to_owned())),
+        Some(name) => Err(ValidationError::ShellCode(name.to_owned())),
         None => Ok(()),
     }
 }
 
 /// Makes a step's first task, if all that it is given is known, to see that it can be made.
-fn try_first_task(plan: &Plan, id: StepId) -> Result<(), Flaw> {
+fn try_first_task(plan: &Plan, id: StepId) -> Result<(), ValidationError> {
     let step = plan.step(id);
     let (Some(action), None) = (step.action(), step.dependencies().next()) else { return Ok(()) };
     let mut point = Point::default();
     if let Some(sweep) = &step.sweep {
         if sweep.count().is_none() {
-            return Err(Flaw::Shape("it receives no files to take its values from; add `after`"));
+            return Err(ValidationError::Shape(
+                "it receives no files to take its values from; add `after`",
+            ));
         }
         point.number = sweep.number(0);
         sweep.put_values(0, &mut point.values);

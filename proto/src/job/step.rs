@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::error::within;
 use super::work::validate_tree;
-use super::{Action, Flaw, Point, Sweep, limits};
+use super::{Action, Point, Sweep, ValidationError, limits};
 use crate::text::checked_string;
-use crate::{Entry, ParseError, RelPath};
+use crate::{FileEntry, ParseError, RelPath};
 
 /// Names a step within its job, and the directory in which its files arrive.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,9 +57,9 @@ pub struct Step {
     /// No further point or part starts once this many have failed.
     pub max_failures: Option<u32>,
     /// The files that are sent along. What it receives replaces any of the same name.
-    pub inputs: Arc<[Entry]>,
+    pub inputs: Arc<[FileEntry]>,
     /// Files that are sent along, but given only to the points that pick them.
-    pub stock: Arc<[Entry]>,
+    pub stock: Arc<[FileEntry]>,
     /// Templates of the paths in the stock that each point is given. As in rsync, `a/./b` picks
     /// `a/b` and delivers it as `b`.
     pub picks: Vec<String>,
@@ -171,17 +171,17 @@ impl Body {
         }
     }
 
-    fn validate(&self) -> Result<(), Flaw> {
+    fn validate(&self) -> Result<(), ValidationError> {
         match self {
             Self::Run(action) => action.validate(),
             Self::Pipe(steps) | Self::Fork { branches: steps, .. } if steps.is_empty() => {
-                Err(Flaw::Shape("a `pipe` or `fork` needs at least one step"))
+                Err(ValidationError::Shape("a `pipe` or `fork` needs at least one step"))
             }
             Self::Pipe(steps) | Self::Fork { branches: steps, .. } => {
                 within("steps in one `pipe` or `fork`", steps.len(), limits::PARTS)
             }
-            Self::While { max_rounds: 0, .. } => Err(Flaw::Zero("max_rounds")),
-            Self::For { rounds: 0, .. } => Err(Flaw::Zero("for")),
+            Self::While { max_rounds: 0, .. } => Err(ValidationError::Zero("max_rounds")),
+            Self::For { rounds: 0, .. } => Err(ValidationError::Zero("for")),
             Self::Divide { max_depth, .. } => {
                 within("levels as `max_depth`", *max_depth as usize, limits::DEPTH as usize)
             }
@@ -201,15 +201,16 @@ impl Step {
     pub const PICK_ROOT: &str = "/./";
 
     /// The files of its stock that a point picks, at their paths in that point's directory.
-    pub fn picked(&self, point: &Point) -> Result<Vec<Entry>, Flaw> {
+    pub fn picked(&self, point: &Point) -> Result<Vec<FileEntry>, ValidationError> {
         let mut picked = Vec::new();
         for pick in &self.picks {
             let root = pick.split_once(Self::PICK_ROOT).map(|(root, _)| point.fill(root));
             let root = root.transpose()?.and_then(|root| root.parse::<RelPath>().ok());
             let hidden = root.map_or(0, |root| root.as_str().len() + 1);
-            for Entry { path, kind } in Entry::at_or_below(&self.stock, &point.fill(pick)?) {
+            for FileEntry { path, kind } in FileEntry::at_or_below(&self.stock, &point.fill(pick)?)
+            {
                 let below = path.as_str().get(hidden..).and_then(|below| below.parse().ok());
-                picked.extend(below.map(|path| Entry { path, kind: *kind }));
+                picked.extend(below.map(|path| FileEntry { path, kind: *kind }));
             }
             within("inputs for one task", picked.len(), limits::GATHERED)?;
         }
@@ -232,7 +233,7 @@ impl Step {
     }
 
     /// Checks all that can be known without the other steps.
-    pub(crate) fn validate(&self) -> Result<(), Flaw> {
+    pub(crate) fn validate(&self) -> Result<(), ValidationError> {
         self.body.validate()?;
         self.sweep.iter().try_for_each(Sweep::validate)?;
         within("input files and directories", self.inputs.len(), limits::ENTRIES)?;
@@ -242,20 +243,20 @@ impl Step {
         validate_tree(&self.inputs)?;
         validate_tree(&self.stock)?;
         match (self.max_running, self.max_failures) {
-            (Some(0), _) => Err(Flaw::Zero("max_running")),
-            (_, Some(0)) => Err(Flaw::Zero("max_failures")),
+            (Some(0), _) => Err(ValidationError::Zero("max_running")),
+            (_, Some(0)) => Err(ValidationError::Zero("max_failures")),
             _ => Ok(()),
         }
     }
 
     /// Checks that its settings go together.
-    pub(super) fn validate_shape(&self) -> Result<(), Flaw> {
+    pub(super) fn validate_shape(&self) -> Result<(), ValidationError> {
         let (is_command, is_farm) = (self.action().is_some(), matches!(self.body, Body::Farm(_)));
         let is_serial = matches!(
             self.body,
             Body::Pipe(_) | Body::If { .. } | Body::While { .. } | Body::For { .. }
         );
-        Err(Flaw::Shape(if is_farm && self.sweep.is_none() {
+        Err(ValidationError::Shape(if is_farm && self.sweep.is_none() {
             "a `farm` needs a `for_each` or an `array`"
         } else if self.sweep.is_some() && !is_command && !is_farm {
             "only a command or a `farm` can be swept; make this the step of a `farm`"

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Array, Flaw, Texts, limits, template};
+use super::{Array, Texts, ValidationError, limits, template};
 
 /// A task's values, by name.
 pub type Values = BTreeMap<String, String>;
@@ -125,22 +125,22 @@ impl Axis {
         }
     }
 
-    fn validate(&self) -> Result<(), Flaw> {
+    fn validate(&self) -> Result<(), ValidationError> {
         match self {
-            _ if self.count() == Some(0) => Err(Flaw::NoTasks),
+            _ if self.count() == Some(0) => Err(ValidationError::NoTasks),
             Self::Table(Table { columns, cells }) => {
                 if cells.count().checked_rem(columns.len()) != Some(0) {
-                    return Err(Flaw::Ragged);
+                    return Err(ValidationError::Ragged);
                 }
                 if cells.iter().any(|cell| cell.contains('\0')) {
-                    return Err(Flaw::Nul);
+                    return Err(ValidationError::Nul);
                 }
                 let longest = cells.iter().map(str::len).max().unwrap_or(0);
                 within("bytes in one value", longest, limits::WORD_BYTES)
             }
             Self::Received { path, form: Form::Files, .. } => match glob::Pattern::new(path) {
                 Ok(_) => Ok(()),
-                Err(error) => Err(Flaw::BadPattern(path.clone(), error.msg)),
+                Err(error) => Err(ValidationError::BadPattern(path.clone(), error.msg)),
             },
             Self::Numbers { .. } | Self::Received { .. } => Ok(()),
         }
@@ -205,19 +205,19 @@ impl Sweep {
     }
 
     /// Checks all that can be known without the files that its step receives.
-    pub fn validate(&self) -> Result<(), Flaw> {
+    pub fn validate(&self) -> Result<(), ValidationError> {
         if self.factors().iter().any(Vec::is_empty) {
-            return Err(Flaw::Shape("each list in `for_each` needs at least one axis"));
+            return Err(ValidationError::Shape("each list in `for_each` needs at least one axis"));
         }
         self.axes().try_for_each(Axis::validate)?;
         let mut names = BTreeSet::new();
         for name in self.axes().flat_map(Axis::names) {
             if !template::is_name(name) {
-                return Err(Flaw::ValueName(name.clone()));
+                return Err(ValidationError::ValueName(name.clone()));
             } else if name == "task" || name.starts_with("SMARTGRID_") {
-                return Err(Flaw::ReservedValue(name.clone()));
+                return Err(ValidationError::ReservedValue(name.clone()));
             } else if !names.insert(name) {
-                return Err(Flaw::ValueTwice(name.clone()));
+                return Err(ValidationError::ValueTwice(name.clone()));
             }
         }
         for factor in self.factors() {
@@ -225,12 +225,12 @@ impl Sweep {
             if let Some((one, count)) = known.next()
                 && let Some((other, differs)) = known.find(|&(_, other)| other != count)
             {
-                return Err(Flaw::Uneven(one.clone(), count, other.clone(), differs));
+                return Err(ValidationError::Uneven(one.clone(), count, other.clone(), differs));
             }
         }
         match self.least() {
             found if found > limits::TASKS => {
-                Err(Flaw::PastLimit { what: "tasks", found, limit: limits::TASKS })
+                Err(ValidationError::PastLimit { what: "tasks", found, limit: limits::TASKS })
             }
             _ => Ok(()),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use super::{Action, Flaw, template};
+use super::{Action, ValidationError, template};
 
 /// The variables that say how programs, libraries and modules are found or loaded, apart from the
 /// dynamic linker's.
@@ -62,7 +62,7 @@ fn names_between<'a>(action: &'a Action, signs: &[(&str, &str)]) -> BTreeSet<&'a
 pub(super) fn check<'a>(
     action: &Action,
     values: impl Iterator<Item = &'a str>,
-) -> Result<(), Flaw> {
+) -> Result<(), ValidationError> {
     let mut left_out = values.filter(|name| controls_loading(name)).peekable();
     if left_out.peek().is_none() {
         return Ok(());
@@ -70,7 +70,7 @@ pub(super) fn check<'a>(
     let passed_on = action.env.values().flat_map(|value| template::names(value)).collect();
     let missed = &names_between(action, &READS) - &passed_on;
     match left_out.find(|name| missed.contains(name)) {
-        Some(name) => Err(Flaw::ValueNotExported(name.to_owned())),
+        Some(name) => Err(ValidationError::ValueNotExported(name.to_owned())),
         None => Ok(()),
     }
 }
@@ -80,7 +80,7 @@ mod tests {
     use super::*;
     use crate::Point;
 
-    fn run(name: &str, code: &str, env: &[(&str, &str)]) -> Result<Action, Flaw> {
+    fn run(name: &str, code: &str, env: &[(&str, &str)]) -> Result<Action, ValidationError> {
         let action = Action {
             executable: "sh".into(),
             arguments: vec![code.into()],
@@ -104,7 +104,10 @@ mod tests {
     #[test]
     fn code_that_would_miss_such_a_value_is_refused_until_env_passes_it_on() {
         for code in ["cat $PATH", "cat \"${PATH}\"", "os.environ['PATH']", "getenv(\"PATH\")"] {
-            assert_eq!(run("PATH", code, &[]), Err(Flaw::ValueNotExported("PATH".into())));
+            assert_eq!(
+                run("PATH", code, &[]),
+                Err(ValidationError::ValueNotExported("PATH".into()))
+            );
             assert_eq!(run("PATH", code, &[("file", "{{PATH}}")]).unwrap().env["file"], "v");
         }
         assert!(run("PATH", "echo PATH is $PATHS", &[]).is_ok());

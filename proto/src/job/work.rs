@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Action, Flaw, Replacement, Values, limits, template, variables};
-use crate::{Blob, Entry, RelPath, codec};
+use super::{Action, Replacement, ValidationError, Values, limits, template, variables};
+use crate::{Blob, FileEntry, RelPath, codec};
 
 /// An action, and the files that it finds in its directory.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Work {
     /// What runs.
     pub action: Action,
     /// Its inputs.
-    pub inputs: Vec<Entry>,
+    pub inputs: Vec<FileEntry>,
 }
 
 /// What sets one task apart from the others of its step.
@@ -26,7 +26,7 @@ pub struct Point {
     /// They fill its placeholders, and are added to its environment.
     pub values: Values,
     /// The inputs that it alone is given.
-    pub inputs: Vec<Entry>,
+    pub inputs: Vec<FileEntry>,
 }
 
 impl From<Action> for Work {
@@ -37,21 +37,24 @@ impl From<Action> for Work {
 
 impl Point {
     /// A template, filled for this task.
-    pub fn fill(&self, template: &str) -> Result<String, Flaw> {
+    pub fn fill(&self, template: &str) -> Result<String, ValidationError> {
         self.check_growth([template])?;
         let number = self.number.to_string();
         let value_of = |name: &str| match name {
             "task" => Some(number.as_str()),
             _ => self.values.get(name).map(String::as_str),
         };
-        template::fill(template, value_of).map_err(|name| Flaw::UnknownPlaceholder {
+        template::fill(template, value_of).map_err(|name| ValidationError::UnknownPlaceholder {
             name: name.to_owned(),
             known: self.values.keys().cloned().collect(),
         })
     }
 
     /// A long value in many placeholders must be refused before it has filled the memory.
-    fn check_growth<'a>(&self, templates: impl IntoIterator<Item = &'a str>) -> Result<(), Flaw> {
+    fn check_growth<'a>(
+        &self,
+        templates: impl IntoIterator<Item = &'a str>,
+    ) -> Result<(), ValidationError> {
         let values = templates
             .into_iter()
             .flat_map(template::names)
@@ -64,7 +67,7 @@ impl Point {
     }
 
     /// An action as this task runs it.
-    pub fn action(&self, template: &Action) -> Result<Action, Flaw> {
+    pub fn action(&self, template: &Action) -> Result<Action, ValidationError> {
         self.check_growth(template.templates())?;
         let mut action = template.rewritten(|text| self.fill(text))?;
         variables::check(template, self.values.keys().map(String::as_str))?;
@@ -79,26 +82,26 @@ impl Point {
 impl Work {
     /// The content of its input files.
     pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
-        self.inputs.iter().filter_map(Entry::blob)
+        self.inputs.iter().filter_map(FileEntry::blob)
     }
 
     /// The work of one task, with no placeholder left.
-    pub fn at(self: &Arc<Self>, point: &Point) -> Result<Arc<Self>, Flaw> {
+    pub fn at(self: &Arc<Self>, point: &Point) -> Result<Arc<Self>, ValidationError> {
         let is_plain = point.values.is_empty()
             && point.inputs.is_empty()
             && !self.action.templates().any(|text| text.contains("{{"));
         let work = if is_plain {
             Arc::clone(self)
         } else {
-            let inputs = Entry::overlay(self.inputs.iter().chain(&point.inputs).cloned());
+            let inputs = FileEntry::overlay(self.inputs.iter().chain(&point.inputs).cloned());
             Arc::new(Self { action: point.action(&self.action)?, inputs })
         };
         within("inputs for one task", work.inputs.len(), limits::GATHERED)?;
         let is_file =
             |path: &RelPath| work.inputs.iter().any(|it| it.path == *path && it.blob().is_some());
         for Replacement { file, .. } in &work.action.replacements {
-            let blob = work.inputs.iter().find(|it| it.path == *file).and_then(Entry::blob);
-            let size = blob.ok_or_else(|| Flaw::NothingToReplace(file.clone()))?.size;
+            let blob = work.inputs.iter().find(|it| it.path == *file).and_then(FileEntry::blob);
+            let size = blob.ok_or_else(|| ValidationError::NothingToReplace(file.clone()))?.size;
             within(
                 "bytes in a file with texts to replace",
                 size.0 as usize,
@@ -106,13 +109,13 @@ impl Work {
             )?;
         }
         match &work.action.stdin {
-            Some(path) if !is_file(path) => Err(Flaw::StdinNotStaged(path.clone())),
+            Some(path) if !is_file(path) => Err(ValidationError::StdinNotStaged(path.clone())),
             _ => Ok(work),
         }
     }
 
     /// Checks all that can be known without a site or a point.
-    pub fn validate(&self) -> Result<(), Flaw> {
+    pub fn validate(&self) -> Result<(), ValidationError> {
         self.action.validate()?;
         validate_tree(&self.inputs)?;
         within("inputs for one task", self.inputs.len(), limits::GATHERED)?;
@@ -120,14 +123,14 @@ impl Work {
     }
 }
 
-pub(super) fn validate_tree(entries: &[Entry]) -> Result<(), Flaw> {
+pub(super) fn validate_tree(entries: &[FileEntry]) -> Result<(), ValidationError> {
     let files = entries.iter().filter(|entry| entry.blob().is_some());
     let files: BTreeSet<&str> = files.map(|entry| entry.path.as_str()).collect();
     let mut seen = BTreeSet::new();
-    for Entry { path, .. } in entries {
+    for FileEntry { path, .. } in entries {
         let twice = (!seen.insert(path)).then_some(path.as_str());
         if let Some(clash) = twice.or_else(|| path.ancestors().find(|it| files.contains(it))) {
-            return Err(Flaw::InputClash(clash.to_owned()));
+            return Err(ValidationError::InputClash(clash.to_owned()));
         }
     }
     Ok(())
@@ -136,15 +139,15 @@ pub(super) fn validate_tree(entries: &[Entry]) -> Result<(), Flaw> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{EntryKind, Hash, Size};
+    use crate::{FileKind, Hash, Size};
 
-    fn files(paths: &[&str]) -> Vec<Entry> {
+    fn files(paths: &[&str]) -> Vec<FileEntry> {
         let blob = Blob { hash: Hash::of(b""), size: Size(0) };
-        let kind = EntryKind::File { blob, executable: false };
-        paths.iter().map(|path| Entry { path: path.parse().unwrap(), kind }).collect()
+        let kind = FileKind::File { blob, executable: false };
+        paths.iter().map(|path| FileEntry { path: path.parse().unwrap(), kind }).collect()
     }
 
-    fn bound(value: &str) -> Result<Arc<Work>, Flaw> {
+    fn bound(value: &str) -> Result<Arc<Work>, ValidationError> {
         let action = Action {
             executable: "echo".into(),
             arguments: vec!["{{x}}".into(), "{{task}}".into()],
@@ -160,7 +163,10 @@ mod tests {
     fn inputs_must_form_a_tree() {
         assert_eq!(validate_tree(&files(&["a/b", "a/c"])), Ok(()));
         for inputs in [["a", "a"], ["a/b", "a"]] {
-            assert_eq!(validate_tree(&files(&inputs)), Err(Flaw::InputClash("a".into())));
+            assert_eq!(
+                validate_tree(&files(&inputs)),
+                Err(ValidationError::InputClash("a".into()))
+            );
         }
     }
 
@@ -176,11 +182,14 @@ mod tests {
     fn placeholders_cannot_multiply_a_value_past_the_limit() {
         let point =
             Point { values: [("x".into(), "v".repeat(100_000))].into(), ..Point::default() };
-        assert!(matches!(point.fill(&"{{x}}".repeat(100_000)), Err(Flaw::PastLimit { .. })));
+        assert!(matches!(
+            point.fill(&"{{x}}".repeat(100_000)),
+            Err(ValidationError::PastLimit { .. })
+        ));
     }
 
     #[test]
     fn a_value_cannot_lead_a_path_out_of_the_directory() {
-        assert_eq!(bound("../../x"), Err(Flaw::BadPath("out/../../x".into())));
+        assert_eq!(bound("../../x"), Err(ValidationError::BadPath("out/../../x".into())));
     }
 }

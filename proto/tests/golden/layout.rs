@@ -1,7 +1,8 @@
 //! Version 1 is closed: a node that speaks it can read nothing more.
 
 use smartgrid_golden::{assert_laid_out_as, layout};
-use smartgrid_proto::wire::v1::*;
+use smartgrid_proto::message::*;
+use smartgrid_proto::wire::*;
 use smartgrid_proto::*;
 
 #[test]
@@ -21,10 +22,10 @@ fn every_frame_has_the_fields_and_variants_of_version_1() {
         layout::<Advert>(Advert::DOMAIN),
         layout::<Agreement>(Agreement::DOMAIN),
         layout::<Certificate>(Certificate::DOMAIN),
-        layout::<Charter>(Charter::DOMAIN),
+        layout::<JobCertificate>(JobCertificate::DOMAIN),
         layout::<scripted::Release>(scripted::Release::DOMAIN),
         layout::<Revocation>(Revocation::DOMAIN),
-        layout::<Title>(Title::DOMAIN),
+        layout::<LeaderClaim>(LeaderClaim::DOMAIN),
         layout::<Warrant>(Warrant::DOMAIN),
     ];
     assert_laid_out_as("wire-1.txt", layouts.into_iter().flatten().collect());

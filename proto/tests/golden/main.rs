@@ -3,8 +3,8 @@
 //! `v1.txt` holds one sample of every kind of frame, and `tests/golden/wire-1.txt` the place of
 //! every field and variant.
 
-mod keeping;
 mod layout;
+mod replication;
 mod samples;
 
 use std::fs;
@@ -12,7 +12,7 @@ use std::fs;
 use data_encoding::HEXLOWER;
 use serde::{Serialize, de::DeserializeOwned};
 use smartgrid_proto::codec;
-use smartgrid_proto::wire::v1::Message;
+use smartgrid_proto::message::Message;
 
 fn lines<T>(kind: &str, samples: Vec<T>) -> Vec<String>
 where
@@ -32,8 +32,8 @@ fn every_frame_has_the_bytes_of_version_1() {
         lines("command", samples::commands()),
         lines("report", samples::reports()),
         lines("inquiry", samples::inquiries()),
-        lines("keeping", keeping::messages()),
-        lines("nest", samples::errands()),
+        lines("keeping", replication::messages()),
+        lines("nest", samples::nest_messages()),
         lines("hello", samples::hellos()),
         lines("hello-answer", samples::hello_answers()),
         lines("control", samples::control_frames()),
@@ -63,7 +63,8 @@ fn every_frame_has_the_bytes_of_version_1() {
 fn a_damaged_message_is_an_error_or_another_message_and_never_a_panic() {
     let mut random = fastrand::Rng::with_seed(1);
     for message in
-        [samples::commands(), samples::reports(), keeping::messages(), samples::errands()].concat()
+        [samples::commands(), samples::reports(), replication::messages(), samples::nest_messages()]
+            .concat()
     {
         let bytes = codec::encode(&message);
         for _ in 0..40 {

@@ -1,6 +1,7 @@
 //! One value of every variant on the wire, with no two neighbouring fields alike.
 
-use smartgrid_proto::wire::v1::*;
+use smartgrid_proto::message::*;
+use smartgrid_proto::wire::*;
 use smartgrid_proto::*;
 
 pub(crate) const JOB: JobId = JobId { home: HomeTag([1, 2, 3, 4, 5]), number: 300 };
@@ -62,7 +63,7 @@ fn advert() -> Signed<Advert> {
             network: true,
             labels: [("k".into(), "v".into())].into(),
             features: [("f".into(), ["w".into()].into())].into(),
-            closed: Some(Closure::DiskFull),
+            closed: Some(ClosedReason::DiskFull),
             images: vec!["i*".into()],
             mpi: true,
             cluster: Some(MACHINES),
@@ -81,9 +82,9 @@ fn advert() -> Signed<Advert> {
     })
 }
 
-fn entries() -> Vec<Entry> {
-    let kinds = [EntryKind::Directory, EntryKind::File { blob: BLOB, executable: true }];
-    kinds.map(|kind| Entry { path: parse("p"), kind }).into()
+fn entries() -> Vec<FileEntry> {
+    let kinds = [FileKind::Directory, FileKind::File { blob: BLOB, executable: true }];
+    kinds.map(|kind| FileEntry { path: parse("p"), kind }).into()
 }
 
 pub(crate) fn commands() -> Vec<Message> {
@@ -120,7 +121,7 @@ pub(crate) fn commands() -> Vec<Message> {
     let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
     let orders = orders.map(|order| Command::Job {
         job: JOB,
-        deed: (order == Order::Audit).then(super::keeping::deed),
+        proof: (order == Order::Audit).then(super::replication::proof),
         attempts: vec![ATTEMPT],
         order,
     });
@@ -142,8 +143,8 @@ pub(crate) fn commands() -> Vec<Message> {
 }
 
 pub(crate) fn inquiries() -> Vec<Message> {
-    let fates = [Fate::Succeeded, Fate::Failed, Fate::Cancelled, Fate::Unknown];
-    let fates = fates.map(|fate| MaGateMessage::Fate(JOB, fate));
+    let fates = [JobEnd::Succeeded, JobEnd::Failed, JobEnd::Cancelled, JobEnd::Unknown];
+    let fates = fates.map(|fate| MaGateMessage::JobEnd(JOB, fate));
     [MaGateMessage::Inquiry(JOB)].into_iter().chain(fates).map(Message::MaGate).collect()
 }
 
@@ -158,7 +159,7 @@ fn refusals() -> Vec<Refusal> {
         Mismatch::Gpus { needs: 2, has: 1 },
         Mismatch::Time { needs: Span::from_millis(2), has: Span::from_millis(1) },
         Mismatch::Network,
-        Mismatch::Closed(Closure::Drained),
+        Mismatch::Closed(ClosedReason::Drained),
         Mismatch::Feature { kind: "k".into(), word: "w".into() },
         Mismatch::NoContainers,
         Mismatch::Image(parse("i")),
@@ -260,37 +261,44 @@ pub(crate) fn reports() -> Vec<Message> {
         .collect()
 }
 
-pub(crate) fn errands() -> Vec<Message> {
+pub(crate) fn nest_messages() -> Vec<Message> {
     let tags = |seed: u8| vec![HomeTag([seed; 5])];
-    let seek = |query, gait| {
-        Errand::Seek(
-            Seeker { origin: site(2), reply_to: advert(), query, except: tags(1), gait, hops: 2 }
-                .into(),
+    let seek = |query, movement| {
+        NestPayload::Seek(
+            Seeker {
+                origin: site(2),
+                reply_to: advert(),
+                query,
+                except: tags(1),
+                movement,
+                hops: 2,
+            }
+            .into(),
         )
     };
-    let errands = [
-        Errand::Probe { knows: Some(tags(3)) },
-        Errand::News { sites: vec![advert()], knows: Some(tags(4)) },
-        Errand::Obituary(site(2)),
-        Errand::Link { bridge: true },
-        Errand::Linked,
-        Errand::Unlink,
-        Errand::Introduce { site: advert(), hops: 5 },
-        Errand::Leave { heir: Some(advert()) },
-        Errand::Ant { trail: vec![Footprint { advert: advert(), links: tags(6) }], hops: 7 },
-        seek(Query::Capable(needs()), Gait::Walk { visited: tags(8) }),
-        seek(Query::Free(needs()), Gait::Flood { id: 9 }),
-        seek(Query::Site(JOB.home), Gait::Flood { id: 9 }),
-        seek(Query::KeeperFor(JOB.home), Gait::Flood { id: 10 }),
-        Errand::Found { origin: site(2), sites: vec![advert()] },
+    let nest_messages = [
+        NestPayload::Probe { knows: Some(tags(3)) },
+        NestPayload::News { sites: vec![advert()], knows: Some(tags(4)) },
+        NestPayload::Suspect(site(2)),
+        NestPayload::Link { bridge: true },
+        NestPayload::Linked,
+        NestPayload::Unlink,
+        NestPayload::Introduce { site: advert(), hops: 5 },
+        NestPayload::Leave { successor: Some(advert()) },
+        NestPayload::Ant { trail: vec![Footprint { advert: advert(), links: tags(6) }], hops: 7 },
+        seek(Query::Capable(needs()), Movement::Walk { visited: tags(8) }),
+        seek(Query::Free(needs()), Movement::Flood { id: 9 }),
+        seek(Query::Site(JOB.home), Movement::Flood { id: 9 }),
+        seek(Query::KeeperFor(JOB.home), Movement::Flood { id: 10 }),
+        NestPayload::Found { origin: site(2), sites: vec![advert()] },
     ];
-    (errands.into_iter().chain(letters()))
-        .map(|errand| Message::Nest(NestMessage { sender: advert(), links: tags(10), errand }))
+    (nest_messages.into_iter().chain(letters()))
+        .map(|payload| Message::Nest(NestMessage { sender: advert(), links: tags(10), payload }))
         .collect()
 }
 
-fn letters() -> impl Iterator<Item = Errand> {
-    use scripted::{Fate, *};
+fn letters() -> impl Iterator<Item = NestPayload> {
+    use scripted::{MishapKind, *};
     let budget = Budget { hops: 1, operations: 2, report_bytes: 3 };
     let release = key(1).sign(Release {
         signer: founder(),
@@ -300,24 +308,30 @@ fn letters() -> impl Iterator<Item = Errand> {
         budget,
         lifetime: Span::from_millis(4),
     });
-    let state = Baggage { json: "j".into(), sites: vec![advert()] };
+    let state = ScriptValue { json: "j".into(), sites: vec![advert()] };
     let mishap = |fate| Mishap { fate, reason: "r".into(), site: parse("m"), ants: 9 };
     let harvest = Harvest {
         visits: 8,
         reports: vec![Observation { site: parse("o"), json: "j".into() }],
-        mishaps: [Fate::Lost, Fate::Refused, Fate::Stopped].map(mishap).into(),
+        mishaps: [MishapKind::Lost, MishapKind::Refused, MishapKind::Stopped].map(mishap).into(),
     };
     let words = [
-        Word::Arrive(Arrival { release, state, way: 5, budget, time_left: Span::from_millis(6) }),
-        Word::Resume(budget),
-        Word::Ask,
-        Word::Busy,
-        Word::Refused("r".into()),
-        Word::Back(Return { unspent: budget, waiting: 7, harvest }),
+        AntPayload::Arrive(Arrival {
+            release,
+            state,
+            way: 5,
+            budget,
+            time_left: Span::from_millis(6),
+        }),
+        AntPayload::Resume(budget),
+        AntPayload::Ask,
+        AntPayload::Busy,
+        AntPayload::Refused("r".into()),
+        AntPayload::Back(Return { unspent: budget, waiting: 7, harvest }),
     ];
     let shortages = [Shortage::Hops, Shortage::Operations, Shortage::Reports, Shortage::Lifetime];
-    (words.into_iter().chain(shortages.map(Word::Recall)))
-        .map(|word| Errand::Scripted(Letter { ant: QUEUE.0, turn: 12, word }.into()))
+    (words.into_iter().chain(shortages.map(AntPayload::Recall)))
+        .map(|word| NestPayload::Scripted(AntMessage { ant: QUEUE.0, turn: 12, word }.into()))
 }
 
 pub(crate) fn hellos() -> Vec<Hello> {

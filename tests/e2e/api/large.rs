@@ -31,7 +31,7 @@ fn they_are_refused_at_a_limit_by_a_node_with_little_memory() {
     ] {
         user.send("POST", "/jobs", request.as_bytes()).refuses(413, limit);
     }
-    for (request, flaw) in [
+    for (request, cause) in [
         (
             body(r#"{"body":{"run":{"executable":"a"}},"sweep":{"for_each":[ITEMS]}}"#, "[]", 9),
             "one axis",
@@ -41,7 +41,7 @@ fn they_are_refused_at_a_limit_by_a_node_with_little_memory() {
             "to pick",
         ),
     ] {
-        user.send("POST", "/jobs", request.as_bytes()).refuses(400, flaw);
+        user.send("POST", "/jobs", request.as_bytes()).refuses(400, cause);
     }
     assert_eq!(user.get("/jobs").ok(), json!([]));
     home.wait(&user.submit("small", "true"));

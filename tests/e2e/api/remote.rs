@@ -151,10 +151,10 @@ fn a_self_signed_certificate_is_trusted_only_if_named_in_date_and_for_that_host(
     jobs(&home, "own.pem").ok();
     jobs(&home, "other.pem").refuses(3, &["no trusted authority"]);
 
-    for (host, until, flaw) in [("127.0.0.1", 2001, "expired"), ("other", 9999, "not valid for")] {
+    for (host, until, cause) in [("127.0.0.1", 2001, "expired"), ("other", 9999, "not valid for")] {
         home.stop(Signal::TERM);
         Made::authority(host, until).install(&lab);
         home.start();
-        jobs(&home, "own.pem").refuses(3, &["cannot be trusted", flaw]);
+        jobs(&home, "own.pem").refuses(3, &["cannot be trusted", cause]);
     }
 }

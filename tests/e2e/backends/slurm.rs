@@ -215,7 +215,7 @@ fn a_purged_spool_is_mended_and_is_no_proof_that_a_task_never_ran() {
         node.start();
         node.run(&["wait", &job, "--timeout", "90s"]);
         assert_eq!(node.json(&["tasks", &job])[0]["state"], "lost");
-        eventually("its berth is cancelled", || admin("squeue -h -t running").is_empty());
+        eventually("its allocation is cancelled", || admin("squeue -h -t running").is_empty());
     });
 }
 

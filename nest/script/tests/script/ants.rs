@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_proto::wire::v1::scripted::{Harvest, Observation, Release};
+use smartgrid_proto::message::scripted::{Harvest, Observation, Release};
 use smartgrid_script::{Deeds, Occasion, Species, sum_up};
 
 use crate::nest::{advert, run, surroundings, visit};

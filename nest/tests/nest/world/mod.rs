@@ -11,7 +11,7 @@ use fastrand::Rng;
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{MemoryDisk, Store};
 use smartgrid_nest::{Effect, Event, Nest, Settings};
-use smartgrid_proto::wire::v1::NestMessage;
+use smartgrid_proto::message::NestMessage;
 use smartgrid_proto::{
     Address, Advert, Capacity, Credentials, Keypair, Load, Signed, SiteId, Stamp, Time,
 };

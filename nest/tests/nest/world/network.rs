@@ -2,7 +2,7 @@
 //! open connection or at the address in a known advert, and messages overtake each other.
 
 use smartgrid_nest::{Effect, Event};
-use smartgrid_proto::wire::v1::{Errand, Gait, NestMessage};
+use smartgrid_proto::message::{Movement, NestMessage, NestPayload};
 
 use super::{Happening, World};
 
@@ -49,14 +49,15 @@ impl World {
 
     fn count(&mut self, node: usize, to: usize, message: &NestMessage) {
         self.traffic.messages += 1;
-        match &message.errand {
-            Errand::Ant { .. } => self.traffic.ants += 1,
-            Errand::Seek(seeker) => {
+        match &message.payload {
+            NestPayload::Ant { .. } => self.traffic.ants += 1,
+            NestPayload::Seek(seeker) => {
                 self.traffic.seeking += 1;
-                self.traffic.flooding += u64::from(matches!(seeker.gait, Gait::Flood { .. }));
+                self.traffic.flooding +=
+                    u64::from(matches!(seeker.movement, Movement::Flood { .. }));
             }
-            Errand::Found { .. } => self.traffic.seeking += 1,
-            Errand::Probe { .. }
+            NestPayload::Found { .. } => self.traffic.seeking += 1,
+            NestPayload::Probe { .. }
                 if self.traced == Some(node) && !self.neighbours(node).contains(&to) =>
             {
                 self.traffic.confirming += 2;

@@ -1,4 +1,4 @@
-//! All dealings with the batch system: one list of all berths an interval, and no more.
+//! All dealings with the batch system: one list of all allocations an interval, and no more.
 //!
 //! A query that fails says nothing about any job. A job is known by its tag, never by its id alone.
 
@@ -10,7 +10,7 @@ use std::time::Instant;
 use smartgrid_dialects::{
     BatchId, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Request, Shell, State, Trouble,
 };
-use smartgrid_proto::BerthId;
+use smartgrid_proto::AllocationId;
 use tracing::{debug, info, warn};
 
 use super::BatchSettings;
@@ -23,22 +23,22 @@ const SURVEY_EVERY: u32 = 3;
 const PATIENCE: u32 = 3;
 
 pub(super) enum ClientRequest {
-    Submit(BerthId, Request),
+    Submit(AllocationId, Request),
     /// Follow one that an earlier daemon has submitted, or was about to.
-    Watch(BerthId, Option<BatchId>),
+    Watch(AllocationId, Option<BatchId>),
     /// Cancel it, unless its pilot leaves by itself within an interval.
     Drop {
-        berth: BerthId,
+        allocation: AllocationId,
         has_pilot: bool,
     },
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Finding {
-    Submitted(BerthId, BatchId),
-    Refused(BerthId, String),
-    /// The last word on a berth: how it ended, if that is known and matters.
-    Over(BerthId, Option<End>),
+    Submitted(AllocationId, BatchId),
+    Refused(AllocationId, String),
+    /// The last word on an allocation: how it ended, if that is known and matters.
+    Over(AllocationId, Option<End>),
     /// With the trouble, if the latest answer is not a new one.
     Surveyed(Cluster, Option<String>),
 }
@@ -57,7 +57,7 @@ pub(super) struct BatchClient<S> {
     dialect: Box<dyn Dialect + Send + Sync>,
     shell: S,
     settings: Arc<BatchSettings>,
-    jobs: BTreeMap<BerthId, Job>,
+    jobs: BTreeMap<AllocationId, Job>,
     cluster: Cluster,
     /// What went wrong last, and how often in a row.
     trouble: Option<(String, u32)>,
@@ -65,8 +65,8 @@ pub(super) struct BatchClient<S> {
     findings: Vec<Finding>,
 }
 
-pub(super) fn tag(settings: &BatchSettings, berth: BerthId) -> String {
-    format!("{}{:016x}", settings.prefix(), berth.0)
+pub(super) fn tag(settings: &BatchSettings, allocation: AllocationId) -> String {
+    format!("{}{:016x}", settings.prefix(), allocation.0)
 }
 
 impl<S: Shell> BatchClient<S> {
@@ -105,15 +105,15 @@ impl<S: Shell> BatchClient<S> {
 
     pub(super) fn accept(&mut self, request: ClientRequest) {
         match request {
-            ClientRequest::Submit(berth, request) => {
-                drop(self.jobs.insert(berth, Job { unsent: Some(request), ..Job::default() }))
+            ClientRequest::Submit(allocation, request) => {
+                drop(self.jobs.insert(allocation, Job { unsent: Some(request), ..Job::default() }))
             }
-            ClientRequest::Watch(berth, id) => {
-                drop(self.jobs.insert(berth, Job { id, ..Job::default() }))
+            ClientRequest::Watch(allocation, id) => {
+                drop(self.jobs.insert(allocation, Job { id, ..Job::default() }))
             }
-            ClientRequest::Drop { berth, has_pilot } => match self.jobs.get_mut(&berth) {
+            ClientRequest::Drop { allocation, has_pilot } => match self.jobs.get_mut(&allocation) {
                 Some(job) if job.unsent.is_none() => job.grace = Some(has_pilot.into()),
-                _ => self.conclude(berth, None),
+                _ => self.conclude(allocation, None),
             },
         }
     }
@@ -125,14 +125,15 @@ impl<S: Shell> BatchClient<S> {
     /// Submits one job.
     fn work(&mut self) {
         let mut unsent = self.jobs.iter_mut().filter(|_| self.trouble.is_none());
-        let Some((berth, request)) = unsent.find_map(|(&id, job)| Some((id, job.unsent.take()?)))
+        let Some((allocation, request)) =
+            unsent.find_map(|(&id, job)| Some((id, job.unsent.take()?)))
         else {
             return;
         };
         match self.dialect.submit(&mut self.shell, &request) {
             Ok(id) => {
                 debug!(tag = request.tag, %id, "batch job submitted");
-                self.identify(berth, id);
+                self.identify(allocation, id);
             }
             // The next lists will tell.
             Err(NotSubmitted::Unknown(said)) => self.note_trouble(said),
@@ -141,9 +142,9 @@ impl<S: Shell> BatchClient<S> {
                     |job: &Job| job.unsent.as_ref().is_some_and(|it| needs(it) == needs(&request));
                 let alike =
                     Vec::from_iter(self.jobs.iter().filter(|(_, it)| is_alike(it)).map(|it| *it.0));
-                for berth in [berth].into_iter().chain(alike) {
-                    self.findings.push(Finding::Refused(berth, reason.clone()));
-                    self.conclude(berth, None);
+                for allocation in [allocation].into_iter().chain(alike) {
+                    self.findings.push(Finding::Refused(allocation, reason.clone()));
+                    self.conclude(allocation, None);
                 }
             }
         }
@@ -195,11 +196,11 @@ impl<S: Shell> BatchClient<S> {
         }
         let mut unwanted = Vec::new();
         let sent = self.jobs.iter().filter(|(_, job)| job.unsent.is_none());
-        for berth in Vec::from_iter(sent.map(|(&berth, _)| berth)) {
-            let listed = by_tag.remove(&tag(&self.settings, berth)).unwrap_or_default();
+        for allocation in Vec::from_iter(sent.map(|(&allocation, _)| allocation)) {
+            let listed = by_tag.remove(&tag(&self.settings, allocation)).unwrap_or_default();
             match listed.into_iter().min_by_key(|it| matches!(it.state, State::Ended(_))) {
-                Some(listed) => unwanted.extend(self.found(berth, listed)),
-                None => self.missed(berth, &listing),
+                Some(listed) => unwanted.extend(self.found(allocation, listed)),
+                None => self.missed(allocation, &listing),
             }
         }
         let strays =
@@ -215,14 +216,14 @@ impl<S: Shell> BatchClient<S> {
     }
 
     /// Returns the job if it is to be cancelled.
-    fn found(&mut self, berth: BerthId, listed: Listed) -> Option<Listed> {
-        self.identify(berth, listed.id.clone());
-        let job = self.jobs.get_mut(&berth)?;
+    fn found(&mut self, allocation: AllocationId, listed: Listed) -> Option<Listed> {
+        self.identify(allocation, listed.id.clone());
+        let job = self.jobs.get_mut(&allocation)?;
         job.misses = 0;
         match (&listed.state, &mut job.grace) {
-            (State::Ended(end), _) => self.conclude(berth, Some(end.clone())),
+            (State::Ended(end), _) => self.conclude(allocation, Some(end.clone())),
             (State::Stuck(reason), _) => {
-                self.conclude(berth, Some(End::Failed(reason.clone())));
+                self.conclude(allocation, Some(End::Failed(reason.clone())));
                 return Some(listed);
             }
             (_, Some(0)) => return Some(listed),
@@ -232,9 +233,9 @@ impl<S: Shell> BatchClient<S> {
         None
     }
 
-    fn missed(&mut self, berth: BerthId, listing: &Listing) {
-        let Some(job) = self.jobs.get_mut(&berth) else { return };
-        let tag = tag(&self.settings, berth);
+    fn missed(&mut self, allocation: AllocationId, listing: &Listing) {
+        let Some(job) = self.jobs.get_mut(&allocation) else { return };
+        let tag = tag(&self.settings, allocation);
         match listing.unreadable_about(&tag, job.id.as_ref()) {
             Some(entry) => {
                 debug!(tag, entry, "a batch job's entry cannot be read; it is taken to go on");
@@ -244,26 +245,26 @@ impl<S: Shell> BatchClient<S> {
         }
         let is_given_up = job.misses >= PATIENCE;
         match &job.id {
-            Some(_) if job.grace.is_some() => self.conclude(berth, None),
+            Some(_) if job.grace.is_some() => self.conclude(allocation, None),
             Some(id) => match self.dialect.post_mortem(&mut self.shell, &tag, id).ok().flatten() {
                 None if !is_given_up => {}
-                end => self.conclude(berth, end),
+                end => self.conclude(allocation, end),
             },
-            None if is_given_up => self.conclude(berth, None),
+            None if is_given_up => self.conclude(allocation, None),
             None => {}
         }
     }
 
-    fn identify(&mut self, berth: BerthId, id: BatchId) {
-        if let Some(job) = self.jobs.get_mut(&berth).filter(|job| job.id.is_none()) {
+    fn identify(&mut self, allocation: AllocationId, id: BatchId) {
+        if let Some(job) = self.jobs.get_mut(&allocation).filter(|job| job.id.is_none()) {
             job.id = Some(id.clone());
-            self.findings.push(Finding::Submitted(berth, id));
+            self.findings.push(Finding::Submitted(allocation, id));
         }
     }
 
-    fn conclude(&mut self, berth: BerthId, end: Option<End>) {
-        self.jobs.remove(&berth);
-        self.findings.push(Finding::Over(berth, end));
+    fn conclude(&mut self, allocation: AllocationId, end: Option<End>) {
+        self.jobs.remove(&allocation);
+        self.findings.push(Finding::Over(allocation, end));
     }
 }
 

@@ -1,4 +1,4 @@
-//! The node's own list of its berths, by which it knows whether the spool has lost one.
+//! The node's own list of its allocations, by which it knows whether the spool has lost one.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -6,13 +6,13 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
 use smartgrid_datastore::NodeDir;
-use smartgrid_proto::{BerthId, codec};
+use smartgrid_proto::{AllocationId, codec};
 
 pub(super) struct Ledger(File);
 
 impl Ledger {
     /// Also returns what it lists, unless a crash has torn that.
-    pub(super) fn open(dir: &NodeDir) -> io::Result<(Self, Option<BTreeSet<BerthId>>)> {
+    pub(super) fn open(dir: &NodeDir) -> io::Result<(Self, Option<BTreeSet<AllocationId>>)> {
         let mut options = File::options();
         let mut file =
             options.read(true).write(true).create(true).open(dir.path().join("berths"))?;
@@ -21,8 +21,11 @@ impl Ledger {
         Ok((Self(file), codec::decode(&bytes).ok()))
     }
 
-    pub(super) fn write<'a>(&self, berths: impl Iterator<Item = &'a BerthId>) -> io::Result<()> {
-        let bytes = codec::encode(&BTreeSet::from_iter(berths));
+    pub(super) fn write<'a>(
+        &self,
+        allocations: impl Iterator<Item = &'a AllocationId>,
+    ) -> io::Result<()> {
+        let bytes = codec::encode(&BTreeSet::from_iter(allocations));
         self.0.write_all_at(&bytes, 0)?;
         self.0.set_len(bytes.len() as u64)?;
         self.0.sync_data()

@@ -10,7 +10,7 @@ use smartgrid_proto::{
     AttemptId, HomeTag, Launch, Outcome, Shape, SiteName, Size, Span, Stream, codec,
 };
 
-use super::spool::{self, BerthDir};
+use super::spool::{self, AllocationDir};
 use crate::{Error, Profiles};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of the spool.
@@ -38,12 +38,12 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    pub(super) fn write(&self, dir: &BerthDir) -> io::Result<()> {
+    pub(super) fn write(&self, dir: &AllocationDir) -> io::Result<()> {
         spool::write(&dir.terms(), &(VERSION, ByteBuf::from(codec::encode(self))))
     }
 
     /// The version comes first and never changes its form: a pilot may be older than its daemon.
-    pub(super) fn read(dir: &BerthDir) -> Result<Self, Error> {
+    pub(super) fn read(dir: &AllocationDir) -> Result<Self, Error> {
         match spool::read::<(u32, ByteBuf)>(&dir.terms())? {
             (VERSION, bytes) => Ok(codec::decode(&bytes).map_err(io::Error::other)?),
             (other, _) => Err(Error::SpoolVersion(other)),
@@ -89,7 +89,7 @@ pub(super) enum Report {
 mod tests {
     use std::sync::Arc;
 
-    use smartgrid_proto::{Allocation, Attempt, BerthId, Ending, Hash, TaskIndex};
+    use smartgrid_proto::{AllocationId, Attempt, Ending, Hash, Slot, TaskIndex};
 
     use super::*;
 
@@ -114,9 +114,8 @@ mod tests {
             max_landlock_abi: Some(14),
             profiles: Profiles::default(),
         };
-        let allocation = Allocation { berth: Some(BerthId(15)), ..Allocation::default() };
-        let launch =
-            Launch { attempt, number: 16, work: Arc::default(), allocation, wall_time: time };
+        let slot = Slot { allocation: Some(AllocationId(15)), ..Slot::default() };
+        let launch = Launch { attempt, number: 16, work: Arc::default(), slot, wall_time: time };
         let peek = Order::Peek { number: 17, attempt, stream: Stream::Stderr, offset: 18 };
         let orders = [
             Order::Launch(launch),

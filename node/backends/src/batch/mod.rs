@@ -1,12 +1,12 @@
 //! The back end that runs tasks through a batch system.
 //!
-//! A *berth* is a batch job whose program is a [pilot]: it has a runner of its own, and runs task
+//! A *allocation* is a batch job whose program is a [pilot]: it has a runner of its own, and runs task
 //! after task. Node and pilots share nothing but files in the [spool]. On the node's side, the
 //! [driver] follows those files, the [batch client](client) talks to the batch system, and two
 //! [stagers](stager) move inputs and outputs. Each has a thread, so that neither a silent
 //! controller nor a stalled file system holds up the other, or the node.
 
-mod berth;
+mod allocation;
 mod client;
 mod driver;
 mod ledger;
@@ -23,7 +23,7 @@ mod verdict;
 use std::sync::{Arc, mpsc};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{BerthId, Shape};
+use smartgrid_proto::{AllocationId, Shape};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::driver::{Driver, Input};
@@ -41,7 +41,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Takes up the berths in the spool. The first event is their inventory, and the second a
+    /// Takes up the allocations in the spool. The first event is their inventory, and the second a
     /// survey of the cluster.
     pub async fn attach(
         tasks: Settings,
@@ -56,14 +56,14 @@ impl Batch {
         Ok((Self { inputs, settings }, outbox))
     }
 
-    /// Asks the batch system for a berth.
-    pub fn acquire(&self, berth: BerthId, shape: Shape) {
-        _ = self.inputs.send(Input::Acquire(berth, shape));
+    /// Asks the batch system for an allocation.
+    pub fn acquire(&self, allocation: AllocationId, shape: Shape) {
+        _ = self.inputs.send(Input::Acquire(allocation, shape));
     }
 
-    /// Ends a berth, queued or running.
-    pub fn release(&self, berth: BerthId) {
-        _ = self.inputs.send(Input::Release(berth));
+    /// Ends an allocation, queued or running.
+    pub fn release(&self, allocation: AllocationId) {
+        _ = self.inputs.send(Input::Release(allocation));
     }
 
     pub(crate) async fn check(&self) -> Vec<Fault> {

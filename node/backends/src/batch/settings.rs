@@ -1,4 +1,4 @@
-//! What the operator decides about a batch system, and the time that berths are asked for.
+//! What the operator decides about a batch system, and the time that allocations are asked for.
 
 use std::env;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use smartgrid_dialects::{Cluster, Options, System};
 use smartgrid_proto::{HomeTag, Machines, Size, Span, Survey};
 
-/// What a berth needs beside its tasks' time: to start, to stop a task, and to hand over its files.
+/// What an allocation needs beside its tasks' time: to start, to stop a task, and to hand over its files.
 const MARGIN: Duration = Duration::from_secs(60);
 
 /// How a site uses its batch system.
@@ -27,7 +27,7 @@ pub struct BatchSettings {
     pub poll: Duration,
     /// How long a command of the batch system may take.
     pub timeout: Duration,
-    /// For how long after its start a berth takes further tasks.
+    /// For how long after its start an allocation takes further tasks.
     pub bundle: Duration,
     /// Whether a pilot runs other sites' tasks on a machine that cannot confine them.
     pub allow_unconfined: bool,
@@ -57,7 +57,7 @@ impl BatchSettings {
         format!("sg-{}-", self.site)
     }
 
-    /// For how long a berth takes tasks, and what it is asked for beyond the time of one.
+    /// For how long an allocation takes tasks, and what it is asked for beyond the time of one.
     pub(super) fn window(&self, cluster: &Cluster) -> (Duration, Duration) {
         let tenth = cluster.max_time.map_or(Duration::MAX, |limit| limit.duration() / 10);
         (self.bundle.min(tenth), self.bundle.min(tenth) + MARGIN.min(tenth))

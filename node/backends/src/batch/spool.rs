@@ -4,7 +4,7 @@
 //! ```text
 //! id, cluster          names this spool; the latest survey
 //! program-HASH         this program, where compute machines can run it
-//! inputs/HASH          the input files of the berths' tasks
+//! inputs/HASH          the input files of the allocations' tasks
 //! berth-ID/
 //!   terms              what its pilot needs to know
 //!   orders, reports    mail to the pilot, and from it
@@ -20,21 +20,22 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
-use smartgrid_proto::{AttemptId, BerthId, Hash, RunnerId, codec};
+use smartgrid_proto::{AllocationId, AttemptId, Hash, RunnerId, codec};
 
 use super::BatchSettings;
 use crate::account::Account;
 use crate::removal;
 
-const BERTH: &str = "berth-";
+/// It must stay, so that the allocations of an earlier release are found.
+const ALLOCATION: &str = "berth-";
 const PROGRAM: &str = "program-";
 
 #[derive(Debug, Clone)]
 pub(super) struct Spool(PathBuf);
 
-/// The directory of one berth.
+/// The directory of one allocation.
 #[derive(Debug, Clone)]
-pub(super) struct BerthDir(pub PathBuf);
+pub(super) struct AllocationDir(pub PathBuf);
 
 impl Spool {
     /// Makes the spool, or checks that the one that is there is the account's.
@@ -68,8 +69,8 @@ impl Spool {
         &self.0
     }
 
-    /// An attempt that was meant for this spool, and is in none of its berths, never started. So
-    /// a spool that has lost a berth must become another.
+    /// An attempt that was meant for this spool, and is in none of its allocations, never started. So
+    /// a spool that has lost an allocation must become another.
     pub(super) fn id(&self, is_whole: bool) -> io::Result<RunnerId> {
         let path = self.0.join("id");
         if !is_whole || !fs::exists(&path)? {
@@ -117,20 +118,20 @@ impl Spool {
         self.0.join("inputs").join(hash.to_string())
     }
 
-    pub(super) fn berth(&self, id: BerthId) -> BerthDir {
-        BerthDir(self.0.join(format!("{BERTH}{:016x}", id.0)))
+    pub(super) fn allocation(&self, id: AllocationId) -> AllocationDir {
+        AllocationDir(self.0.join(format!("{ALLOCATION}{:016x}", id.0)))
     }
 
-    pub(super) fn berths(&self) -> io::Result<Vec<BerthId>> {
+    pub(super) fn allocations(&self) -> io::Result<Vec<AllocationId>> {
         let names = fs::read_dir(&self.0)?.map(|entry| Ok(entry?.file_name()));
         let id = |name: &std::ffi::OsString| {
-            u64::from_str_radix(name.to_str()?.strip_prefix(BERTH)?, 16).ok()
+            u64::from_str_radix(name.to_str()?.strip_prefix(ALLOCATION)?, 16).ok()
         };
-        Ok(names.collect::<io::Result<Vec<_>>>()?.iter().filter_map(id).map(BerthId).collect())
+        Ok(names.collect::<io::Result<Vec<_>>>()?.iter().filter_map(id).map(AllocationId).collect())
     }
 }
 
-impl BerthDir {
+impl AllocationDir {
     pub(super) fn spool(&self) -> Spool {
         Spool(self.0.parent().unwrap_or(&self.0).into())
     }
@@ -172,7 +173,7 @@ impl BerthDir {
         Some(last.chars().take(300).collect())
     }
 
-    /// Its terms go first: without them, what a crash leaves is no berth.
+    /// Its terms go first: without them, what a crash leaves is no allocation.
     pub(super) fn remove(&self) {
         _ = fs::remove_file(self.terms());
         _ = removal::remove(&self.0);

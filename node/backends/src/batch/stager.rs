@@ -8,7 +8,7 @@ use smartgrid_datastore::FileStore;
 use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
 
 use super::driver::Input;
-use super::spool::{self, BerthDir, Spool};
+use super::spool::{self, AllocationDir, Spool};
 use crate::account::Account;
 use crate::scratch;
 
@@ -31,7 +31,7 @@ impl Stager {
     pub(super) fn for_outputs(
         self,
         driver: Sender<Input>,
-    ) -> io::Result<Sender<(BerthDir, AttemptId, Outcome)>> {
+    ) -> io::Result<Sender<(AllocationDir, AttemptId, Outcome)>> {
         spawn("sg-outputs", move |(dir, attempt, outcome)| {
             let (first, stager, driver) =
                 (self.store(&dir, attempt, &outcome), self.clone(), driver.clone());
@@ -63,7 +63,7 @@ impl Stager {
         })
     }
 
-    fn store(&self, dir: &BerthDir, attempt: AttemptId, outcome: &Outcome) -> io::Result<()> {
+    fn store(&self, dir: &AllocationDir, attempt: AttemptId, outcome: &Outcome) -> io::Result<()> {
         outcome.blobs().try_for_each(|blob| {
             let path = dir.outputs(attempt).join(blob.hash.to_string());
             let file = self.account.visit(|| scratch::open_plain(&path, self.account.uid))?;

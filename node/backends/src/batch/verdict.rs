@@ -1,4 +1,4 @@
-//! What the end of a berth means for the attempt that it held.
+//! What the end of an allocation means for the attempt that it held.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ pub(super) fn ending(
 ) -> Ending {
     let fault = |what: &str| Ending::SiteFault(format!("its batch job {what}"));
     match (end, launch.wall_time) {
-        (Some(End::OutOfMemory), _) if launch.allocation.memory == Size(0) => {
+        (Some(End::OutOfMemory), _) if launch.slot.memory == Size(0) => {
             Ending::OverLimit(Limit::BatchMemory)
         }
-        (Some(End::OutOfMemory), _) => Ending::OverLimit(Limit::Memory(launch.allocation.memory)),
+        (Some(End::OutOfMemory), _) => Ending::OverLimit(Limit::Memory(launch.slot.memory)),
         (Some(End::TimedOut), Some(limit)) if ran >= limit.duration() => Ending::TimedOut(limit),
         (Some(End::TimedOut), Some(_)) => fault("ran out of time before the task did"),
         // It had the batch system's default limit, and would fare no better a second time.
@@ -33,7 +33,7 @@ pub(super) fn ending(
     }
 }
 
-/// Why a berth ended before its pilot was up.
+/// Why an allocation ended before its pilot was up.
 pub(super) fn stillborn(end: Option<&End>, last_words: Option<String>) -> String {
     let how = match end {
         Some(End::Failed(how)) => format!("failed ({how})"),
@@ -53,7 +53,7 @@ pub(super) fn stillborn(end: Option<&End>, last_words: Option<String>) -> String
 mod tests {
     use std::sync::Arc;
 
-    use smartgrid_proto::{Allocation, Attempt, AttemptId, Span, TaskIndex};
+    use smartgrid_proto::{Attempt, AttemptId, Slot, Span, TaskIndex};
 
     use super::*;
 
@@ -63,7 +63,7 @@ mod tests {
             attempt: AttemptId { job: "k3f9x2ab-17".parse().unwrap(), attempt },
             number: 0,
             work: Arc::default(),
-            allocation: Allocation { memory: Size(1 << 30), ..Allocation::default() },
+            slot: Slot { memory: Size(1 << 30), ..Slot::default() },
             wall_time: Some(Span::from_secs(60)),
         };
         ending(&launch, Duration::from_secs(ran), seen, end.as_ref()).to_string()

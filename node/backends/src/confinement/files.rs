@@ -10,7 +10,7 @@ use landlock::{
 use rustix::fs::{Mode, OFlags};
 
 use super::{ABI_SCOPES, Policy};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 /// `resolv.conf` is named because it is often a link into `/run`.
 const SYSTEM: [&str; 14] = [
@@ -48,7 +48,7 @@ pub(super) fn landlock_abi() -> u8 {
     abi.clamp(0, u8::MAX.into()) as u8
 }
 
-pub(super) fn restrict(policy: &Policy, slot: &Slot) -> Result<(), RulesetError> {
+pub(super) fn restrict(policy: &Policy, slot: &SlotDir) -> Result<(), RulesetError> {
     // Later ABIs govern more, and would refuse things that no rule here allows.
     let abi = ABI::from(i32::from(policy.confinement.landlock_abi.min(ABI_SCOPES)));
     let mut ruleset = Ruleset::default().handle_access(AccessFs::from_all(abi))?;
@@ -67,7 +67,7 @@ pub(super) fn restrict(policy: &Policy, slot: &Slot) -> Result<(), RulesetError>
     ruleset.restrict_self().map(drop)
 }
 
-fn grants(policy: &Policy, slot: &Slot, abi: ABI) -> Vec<(PathBuf, BitFlags<AccessFs>)> {
+fn grants(policy: &Policy, slot: &SlotDir, abi: ABI) -> Vec<(PathBuf, BitFlags<AccessFs>)> {
     let (read, all) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
     let hidden: Vec<&Path> = policy.hidden.iter().map(Path::new).collect();
     let mut grants = Vec::from(slot.task_directories().map(|path| (path, all)));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::files::around;
 use crate::profile::Profile;
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 use crate::{Settings, account};
 
 /// The first Landlock ABI that lets a file be moved to another directory (Linux 5.19).
@@ -145,7 +145,7 @@ impl Policy {
     }
 
     /// Confines the calling process, which must have one thread, and all that it will start.
-    pub(crate) fn enforce(&self, slot: &Slot) -> io::Result<()> {
+    pub(crate) fn enforce(&self, slot: &SlotDir) -> io::Result<()> {
         rustix::thread::set_no_new_privs(true)?;
         if self.confinement.landlock_abi > 0 {
             files::restrict(self, slot).map_err(io::Error::other)?;

@@ -21,7 +21,7 @@ use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 use seccompiler::BpfProgram;
 
 use super::{ABI_SCOPES, Policy, syscalls};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 pub(super) fn can_broker() -> bool {
     let yama = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
@@ -37,7 +37,7 @@ pub(super) fn can_broker() -> bool {
 }
 
 /// Filters the calling thread, and starts the broker beside it, outside the filter.
-pub(super) fn filter_and_broker(policy: &Policy, slot: &Slot) -> io::Result<()> {
+pub(super) fn filter_and_broker(policy: &Policy, slot: &SlotDir) -> io::Result<()> {
     let granted = policy.writable.iter().filter_map(|path| fs::canonicalize(path).ok());
     let rules = Rules {
         own: slot.path().into(),

@@ -25,7 +25,7 @@ use crate::limits::Meter;
 use crate::link::Link;
 use crate::profile;
 use crate::protocol::{Command, Exit, Outputs};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub(crate) struct Done {
 }
 
 /// The life of a helper, which the runner has forked with every signal blocked.
-pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy, meter: Meter) {
+pub(crate) fn serve(mut link: Link, slot: SlotDir, policy: &Policy, meter: Meter) {
     let mut helper = Helper::new(&slot, policy, meter);
     while let Ok(instruction) = link.receive() {
         // A cancellation can cross with the end of its task.
@@ -61,7 +61,7 @@ pub(crate) fn serve(mut link: Link, slot: Slot, policy: &Policy, meter: Meter) {
             exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
         // Even exit code 0 says nothing about a task whose inputs have vanished under it.
         if exit.ending.fault().is_none() && exit.ending != Ending::Cancelled && slot.is_deleted() {
-            exit.ending = Ending::SiteFault(Slot::DELETED.into());
+            exit.ending = Ending::SiteFault(SlotDir::DELETED.into());
         }
         let leaves_files = !outputs.files.is_empty() || exit.has_log_files();
         let is_sound = exit.ending.fault().is_none();
@@ -81,7 +81,7 @@ struct Helper {
 }
 
 impl Helper {
-    fn new(slot: &Slot, policy: &Policy, meter: Meter) -> io::Result<Self> {
+    fn new(slot: &SlotDir, policy: &Policy, meter: Meter) -> io::Result<Self> {
         nix::sys::prctl::set_name(c"sg-helper")?;
         // A session of its own keeps a task from joining the process group of another job.
         nix::unistd::setsid()?;

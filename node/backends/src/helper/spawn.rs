@@ -15,7 +15,7 @@ use smartgrid_proto::{Action, Ending};
 
 use super::program;
 use crate::protocol::Command;
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 use crate::sys;
 
 const SHELL: &str = "/bin/sh";
@@ -32,7 +32,7 @@ pub(super) struct Spawner {
 }
 
 impl Spawner {
-    pub(super) fn new(slot: &Slot) -> io::Result<Self> {
+    pub(super) fn new(slot: &SlotDir) -> io::Result<Self> {
         let mut attributes = PosixSpawnAttr::init()?;
         attributes.set_sigmask(&SigSet::empty())?;
         attributes.set_sigdefault(&sys::every_signal())?;

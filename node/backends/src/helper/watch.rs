@@ -20,7 +20,7 @@ use crate::link::Link;
 use crate::processes;
 use crate::profile::FirstProcess;
 use crate::protocol::{Command, Exit, Outputs};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 use crate::sys::{self, Reaped, Wait};
 
 /// Looking at a large task takes long. It then gets this many times as long to itself.
@@ -35,7 +35,7 @@ const EXIT: Duration = Duration::from_secs(30);
 pub(super) struct Launched<'a> {
     pub command: &'a Command,
     pub first: &'a FirstProcess,
-    pub slot: &'a Slot,
+    pub slot: &'a SlotDir,
     pub outputs: &'a Outputs,
 }
 

@@ -9,8 +9,8 @@ use crate::software::PATH;
 
 /// Defaults, then the job's own variables, then those that it cannot override.
 pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<String, String> {
-    let cores = launch.allocation.cores.to_string();
-    let each = launch.allocation.cores / launch.work.action.needs.processes.unwrap_or(1).max(1);
+    let cores = launch.slot.cores.to_string();
+    let each = launch.slot.cores / launch.work.action.needs.processes.unwrap_or(1).max(1);
     let defaults = [
         ("PATH", PATH.into()),
         ("LANG", "C.UTF-8".into()),

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use smartgrid_proto::{Entry, EntryKind, HomeTag, Replacement, Work, limits};
+use smartgrid_proto::{FileEntry, FileKind, HomeTag, Replacement, Work, limits};
 
 use super::session::Places;
 use crate::removal;
@@ -47,7 +47,7 @@ pub(super) fn place(
     let stage = StageId(getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?);
     let directory = stage.under(&places.scratch);
     places.account.visit(|| fs::create_dir(&directory))?;
-    for Entry { path, kind } in &work.inputs {
+    for FileEntry { path, kind } in &work.inputs {
         let texts: Vec<_> = work.action.replacements.iter().filter(|it| it.file == *path).collect();
         if let Err(error) = place_one(places, home, *kind, &texts, &directory.join(path), interest)
         {
@@ -61,13 +61,13 @@ pub(super) fn place(
 fn place_one(
     places: &Places,
     home: HomeTag,
-    kind: EntryKind,
+    kind: FileKind,
     texts: &[&Replacement],
     path: &Path,
     interest: &Interest,
 ) -> io::Result<()> {
     interest.check()?;
-    let EntryKind::File { blob, executable } = kind else {
+    let FileKind::File { blob, executable } = kind else {
         return places.account.visit(|| fs::create_dir_all(path));
     };
     let source = places.files.read(home, blob, 0)?;

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::FileStore;
 use smartgrid_proto::{
-    AttemptId, BerthId, BerthNews, Ending, Inventory, Launch, Outcome, Stream, Survey,
+    AllocationId, AllocationNews, AttemptId, Ending, Inventory, Launch, Outcome, Stream, Survey,
 };
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
@@ -52,8 +52,8 @@ pub enum Event {
         /// Its blobs are durable in the file store, in the cache of the job's home.
         outcome: Outcome,
     },
-    /// Something has become of a berth.
-    Berth(BerthId, BerthNews),
+    /// Something has become of an allocation.
+    Allocation(AllocationId, AllocationNews),
     /// The batch system has been asked how it stands.
     Surveyed(Survey),
 }

@@ -9,12 +9,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use smartgrid_proto::{
-    Content, Ending, Entry, EntryKind, HomeTag, Limit, Outcome, RelPath, Stream, codec, limits,
+    Content, Ending, FileEntry, FileKind, HomeTag, Limit, Outcome, RelPath, Stream, codec, limits,
 };
 
 use super::session::Places;
 use crate::protocol::{Log, Outputs, Remains};
-use crate::scratch::{self, Slot};
+use crate::scratch::{self, SlotDir};
 
 /// Whether the node's disk could take an attempt's files.
 pub(super) enum Room {
@@ -42,7 +42,9 @@ pub(super) fn collect(places: &Places, home: HomeTag, remains: &Remains) -> (Out
                 Content::Stored(blob) => *blob,
             };
             outcome.outputs.retain(|entry| entry.path != path);
-            outcome.outputs.push(Entry { path, kind: EntryKind::File { blob, executable: false } });
+            outcome
+                .outputs
+                .push(FileEntry { path, kind: FileKind::File { blob, executable: false } });
         }
         io::Result::Ok(())
     };
@@ -50,7 +52,7 @@ pub(super) fn collect(places: &Places, home: HomeTag, remains: &Remains) -> (Out
     let is_deleted = slot.is_some_and(|slot| places.account.visit(|| slot.is_deleted()));
     match (filled, &exit.ending) {
         (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
-        _ if is_deleted => outcome.ending = Ending::SiteFault(Slot::DELETED.into()),
+        _ if is_deleted => outcome.ending = Ending::SiteFault(SlotDir::DELETED.into()),
         (Err(error), _) => {
             outcome.ending = Ending::SiteFault(format!("cannot store its output: {error}"));
             if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) {
@@ -101,7 +103,7 @@ impl Collector<'_> {
     }
 
     /// The helper has cut the logs to the limit already.
-    fn log(&mut self, log: &Log, slot: Option<&Slot>, stream: Stream) -> io::Result<Content> {
+    fn log(&mut self, log: &Log, slot: Option<&SlotDir>, stream: Stream) -> io::Result<Content> {
         if let Log::Inline(bytes) = log {
             self.admit(bytes.len() as u64);
             return Ok(Content::Inline(bytes.to_vec()));
@@ -117,7 +119,7 @@ impl Collector<'_> {
         self.places.files.add(self.home, head.chain(file)).map(Content::Stored)
     }
 
-    fn outputs(&mut self, work: &Path, declared: &Outputs) -> io::Result<Vec<Entry>> {
+    fn outputs(&mut self, work: &Path, declared: &Outputs) -> io::Result<Vec<FileEntry>> {
         let Outputs { files, is_rooted, .. } = declared;
         let mut walk =
             Walk { work, is_rooted: *is_rooted, found: BTreeMap::new(), complaint: None };
@@ -127,14 +129,14 @@ impl Collector<'_> {
         let (mut entries, mut encoded) = (Vec::new(), 0);
         for (path, source) in walk.found {
             let kind = match source.map(|source| self.open(&source)) {
-                None => EntryKind::Directory,
+                None => FileKind::Directory,
                 Some(Ok(file)) => {
                     let found = file.metadata()?;
                     // By length and not by blocks: a sparse file travels in full.
                     if !self.admit(found.len()) {
                         continue;
                     }
-                    EntryKind::File {
+                    FileKind::File {
                         executable: found.permissions().mode() & 0o100 != 0,
                         blob: self.places.files.add(self.home, file)?,
                     }
@@ -146,7 +148,7 @@ impl Collector<'_> {
                     continue;
                 }
             };
-            let entry = Entry { path, kind };
+            let entry = FileEntry { path, kind };
             encoded += codec::encode(&entry).len();
             if encoded + size_of::<u64>() > limits::ENCODED_BYTES {
                 let (path, limit) = (entry.path, limits::ENCODED_BYTES);

@@ -72,21 +72,21 @@ impl Terms {
     }
 
     pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
-        let Launch { attempt, work, allocation, wall_time, .. } = launch;
+        let Launch { attempt, work, slot, wall_time, .. } = launch;
         let action = &work.action;
         let gpu = |index: &u32| {
             let missing = || Ending::StartFault(format!("the site has no GPU {index}"));
             self.settings.gpus.get(*index as usize).ok_or_else(missing)
         };
-        let gpus = allocation.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;
+        let gpus = slot.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;
         let devices = gpus.iter().flat_map(|gpu| gpu.devices()).map(Into::into).collect();
-        let limits = Limits::new(&self.settings, allocation.memory);
+        let limits = Limits::new(&self.settings, slot.memory);
         let profile = Profile::choose(&action.needs, &self.settings, &self.account)?;
         // MPI's processes find each other through TCP, even on one machine.
         let network = action.needs.network || matches!(profile, Profile::Parallel(_));
         Ok(Box::new(Task {
             attempt: *attempt,
-            allocation: allocation.clone(),
+            resources: slot.clone(),
             policy: Policy { devices, network, profile, ..self.policy.clone() },
             inputs: None,
             outputs: Outputs {

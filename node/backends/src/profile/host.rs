@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::ProfileFault;
 use crate::helper::program::is_executable;
-use crate::{Berth, software};
+use crate::{Allocation, software};
 
 pub(super) type Variables = BTreeMap<String, String>;
 
@@ -27,10 +27,10 @@ const KEPT: [&str; 13] = [
 ];
 
 /// The batch job's variables, or else a few of the node's. It always has a `PATH` and a `HOME`.
-pub(super) fn environment(berth: Option<&Berth>) -> Variables {
+pub(super) fn environment(allocation: Option<&Allocation>) -> Variables {
     let own = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
-    let mut variables: Variables = match berth {
-        Some(berth) => berth.environment.clone(),
+    let mut variables: Variables = match allocation {
+        Some(allocation) => allocation.environment.clone(),
         None => KEPT.into_iter().filter_map(own).collect(),
     };
     variables.entry("HOME".into()).or_insert_with(|| "/nonexistent".into());

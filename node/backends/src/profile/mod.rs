@@ -26,7 +26,7 @@ use crate::account::Account;
 use crate::confinement::Policy;
 use crate::processes::{self, Member};
 use crate::protocol::{Command, Exit};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 /// How a site launches tasks with an image, and parallel ones.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -147,7 +147,7 @@ impl FirstProcess {
 /// Has `run` see a task through, or whatever its policy starts in the task's place.
 pub(crate) fn launch(
     policy: &Policy,
-    slot: &Slot,
+    slot: &SlotDir,
     task: &Command,
     outputs: &[RelPath],
     run: impl FnOnce(&Command, &FirstProcess) -> io::Result<Exit>,

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Instant;
 
 use serde_bytes::ByteBuf;
-use smartgrid_proto::{Allocation, AttemptId, Ending, Stream};
+use smartgrid_proto::{AttemptId, Ending, Slot, Stream};
 
 use super::pool::State;
 use super::serve::Runner;
@@ -18,7 +18,7 @@ use crate::scratch::{self, SlotId};
 const MAX_PEEK: u64 = 1 << 20;
 
 pub(super) struct Held {
-    pub allocation: Allocation,
+    pub resources: Slot,
     pub stage: Stage,
 }
 
@@ -43,7 +43,7 @@ impl Runner {
     }
 
     fn launch(&mut self, task: Task) {
-        let Task { attempt, allocation, policy, inputs, outputs, command } = task;
+        let Task { attempt, resources, policy, inputs, outputs, command } = task;
         let limits = command.limits;
         let placed = self.pool.hire(attempt.job, policy, &mut self.root).and_then(|slot| {
             let moved = inputs.map_or(Ok(()), |inputs| self.root.move_inputs(inputs, slot));
@@ -71,7 +71,7 @@ impl Runner {
                 Stage::Ended(remains)
             }
         };
-        self.held.insert(attempt, Held { allocation, stage });
+        self.held.insert(attempt, Held { resources, stage });
     }
 
     fn cancel(&mut self, attempt: AttemptId) {

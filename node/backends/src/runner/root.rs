@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
 use super::lock::lock_within;
 use crate::account::Account;
-use crate::scratch::{Slot, SlotId, StageId};
+use crate::scratch::{SlotDir, SlotId, StageId};
 use crate::{processes, removal, sys};
 
 /// Marks a directory as one that a runner may empty. A mistyped setting must not cost its
@@ -134,7 +134,7 @@ impl Root {
         Ok(())
     }
 
-    pub(super) fn slot(&self, id: SlotId) -> Slot {
+    pub(super) fn slot(&self, id: SlotId) -> SlotDir {
         id.under(&self.path)
     }
 

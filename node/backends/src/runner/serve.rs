@@ -150,10 +150,10 @@ impl Runner {
         if daemon.stop_blocking().is_err() {
             return;
         }
-        let attempts = self.held.iter().map(|(id, held)| (*id, held.allocation.clone())).collect();
+        let attempts = self.held.iter().map(|(id, held)| (*id, held.resources.clone())).collect();
         daemon.send(&VERSION);
         daemon.send(&Greeting {
-            inventory: Inventory { runner: self.id, attempts, berths: Vec::new() },
+            inventory: Inventory { runner: self.id, attempts, allocations: Vec::new() },
             scratch: self.root.path().into(),
             user: self.user.clone(),
             account: self.root.account.clone(),

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use smartgrid_proto::{Action, Ending, Entry, EntryKind, Outcome, Work};
+use smartgrid_proto::{Action, Ending, FileEntry, FileKind, Outcome, Work};
 
 use crate::site::*;
 
@@ -31,9 +31,9 @@ fn leaving(outputs: &[&str], script: &str) -> Action {
 }
 
 fn listing(site: &Site, outcome: &Outcome) -> Vec<String> {
-    let describe = |Entry { path, kind }: &Entry| match *kind {
-        EntryKind::Directory => format!("{path}/"),
-        EntryKind::File { blob, executable } => {
+    let describe = |FileEntry { path, kind }: &FileEntry| match *kind {
+        FileKind::Directory => format!("{path}/"),
+        FileKind::File { blob, executable } => {
             let content = String::from_utf8(site.read(blob)).unwrap();
             format!("{path}{}={}", if executable { "*" } else { "" }, content.trim())
         }
@@ -48,7 +48,7 @@ async fn inputs_arrive_as_copies_with_their_directories_and_modes() {
     let inputs = vec![
         site.input("run", script, true),
         site.input("a/b/data", "original", false),
-        Entry { path: "empty".parse().unwrap(), kind: EntryKind::Directory },
+        FileEntry { path: "empty".parse().unwrap(), kind: FileKind::Directory },
     ];
     for _ in 0..2 {
         let outcome =

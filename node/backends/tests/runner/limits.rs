@@ -51,7 +51,7 @@ pub(crate) fn site(cgroups: bool) -> Site {
 }
 
 fn setting_aside(memory: Size) -> impl FnOnce(&mut Launch) {
-    move |launch| launch.allocation.memory = memory
+    move |launch| launch.slot.memory = memory
 }
 
 /// The task prints its helper's id once its load is in place, and then waits. The helper has

@@ -4,7 +4,7 @@
 use std::fs;
 
 use libtest_mimic::Trial;
-use smartgrid_backends::{Berth, Containers, Mpi, Runtime};
+use smartgrid_backends::{Allocation, Containers, Mpi, Runtime};
 use smartgrid_proto::{Action, Ending};
 
 use crate::leftovers::{OUTLIVE, only_file, with_output};
@@ -48,7 +48,7 @@ fn spanning(script: &str) -> Site {
 
     let path = format!("{}:/usr/bin:/bin", modules.display());
     let environment = [("PATH".into(), path), ("TOKEN".into(), "operator's".into())].into();
-    site.settings.berth = Some(Berth { machines: 2, environment, program });
+    site.settings.allocation = Some(Allocation { machines: 2, environment, program });
     let script = modules.join("script").display().to_string();
     let words = vec!["launch".into(), script, "{processes}/{machines}".into()];
     site.settings.profiles.mpi =

@@ -41,7 +41,7 @@ pub(crate) fn settings_under(base: &Path) -> Settings {
         max_landlock_abi: None,
         hidden: Vec::new(),
         profiles: Default::default(),
-        berth: None,
+        allocation: None,
     }
 }
 
@@ -84,9 +84,14 @@ impl Site {
         self.base().join("shared").join(name).display().to_string()
     }
 
-    pub(crate) fn input(&self, path: &str, content: impl AsRef<[u8]>, executable: bool) -> Entry {
+    pub(crate) fn input(
+        &self,
+        path: &str,
+        content: impl AsRef<[u8]>,
+        executable: bool,
+    ) -> FileEntry {
         let blob = self.files.add(HOME, content.as_ref()).unwrap();
-        Entry { path: path.parse().unwrap(), kind: EntryKind::File { blob, executable } }
+        FileEntry { path: path.parse().unwrap(), kind: FileKind::File { blob, executable } }
     }
 
     pub(crate) fn read(&self, blob: Blob) -> Vec<u8> {
@@ -158,7 +163,7 @@ impl Daemon {
             },
             number: self.launches,
             work: work.into().into(),
-            allocation: Allocation { cores: 1, ..Allocation::default() },
+            slot: Slot { cores: 1, ..Slot::default() },
             wall_time: None,
         };
         change(&mut launch);

@@ -28,7 +28,7 @@ async fn the_environment_is_clean_and_the_site_s_part_cannot_be_overridden() {
     let env = env.map(|name| (name.into(), "mine".into())).into();
     let outcome = daemon
         .run_with(Action { env, ..command("env", &[]) }, |launch| {
-            (launch.allocation.cores, launch.allocation.gpus) = (3, vec![0, 2]);
+            (launch.slot.cores, launch.slot.gpus) = (3, vec![0, 2]);
         })
         .await;
 

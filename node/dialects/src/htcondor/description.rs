@@ -5,8 +5,8 @@ use crate::{InvalidOptions, Options, Request};
 
 pub(super) fn check(options: &Options) -> Result<(), InvalidOptions> {
     if let Some(value) = options.queue.clone() {
-        let flaw = "means nothing to HTCondor; choose machines with a `requirements` directive";
-        return Err(InvalidOptions { setting: "queue", value, flaw });
+        let problem = "means nothing to HTCondor; choose machines with a `requirements` directive";
+        return Err(InvalidOptions { setting: "queue", value, problem });
     }
     let is_assignment = |line: &str| {
         let key = line.split_once('=').map(|(key, _)| key.trim());
@@ -14,7 +14,7 @@ pub(super) fn check(options: &Options) -> Result<(), InvalidOptions> {
     };
     match options.directives.iter().find(|line| !is_assignment(line)).cloned() {
         Some(value) => {
-            Err(InvalidOptions { setting: "directive", value, flaw: "must be KEY = VALUE" })
+            Err(InvalidOptions { setting: "directive", value, problem: "must be KEY = VALUE" })
         }
         None => Ok(()),
     }

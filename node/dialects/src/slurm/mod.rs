@@ -40,8 +40,8 @@ impl Slurm {
     pub(crate) fn new(options: Options) -> Result<Self, InvalidOptions> {
         let cluster = options.directed(&["--clusters", "--cluster", "-M"]);
         if let Some(value) = cluster.clone().filter(|it| it.contains(',') || it == "all") {
-            let flaw = "must be a single one, as a site is one cluster";
-            return Err(InvalidOptions { setting: "cluster", value, flaw });
+            let problem = "must be a single one, as a site is one cluster";
+            return Err(InvalidOptions { setting: "cluster", value, problem });
         }
         let partition = options.queue.clone().or_else(|| options.directed(&["--partition", "-p"]));
         Ok(Self { options, partition, cluster })

@@ -3,7 +3,7 @@
 use super::file::{self, Fault, File, Placed};
 use super::names::Names;
 use super::{Part, Vocabulary};
-use crate::{VocabularyError, VocabularyFlaw};
+use crate::{VocabularyError, VocabularyProblem};
 
 impl Vocabulary {
     /// This vocabulary with the kinds and words of a TOML file. Lists are added to and numbers are
@@ -12,9 +12,9 @@ impl Vocabulary {
         let mut extended = self.clone();
         match File::read(text).and_then(|file| extended.add(file)) {
             Ok(()) => Ok(extended),
-            Err(Fault(offset, flaw)) => {
+            Err(Fault(offset, cause)) => {
                 let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-                Err(VocabularyError { line, flaw })
+                Err(VocabularyError { line, cause })
             }
         }
     }
@@ -31,7 +31,7 @@ impl Vocabulary {
                 let figure = define(words, &name, &word.synonyms)?;
                 *figure = word.figure.or(*figure);
                 if !figure.is_some_and(|figure| Self::SCALE.contains(&figure)) {
-                    return Err(Fault::at(&name, VocabularyFlaw::NoFigure(text(&name).into())));
+                    return Err(Fault::at(&name, VocabularyProblem::NoFigure(text(&name).into())));
                 }
             }
         }
@@ -71,10 +71,10 @@ fn add_parts(parts: &mut Names<Part>, kind: file::Kind<file::Part>) -> Result<()
 fn link(parts: &mut Names<Part>, word: &Placed, to: &Placed) -> Result<(), Fault> {
     let (word, parent) = (parts.canonical(text(word)), parts.canonical(text(to)));
     if parts.get(&parent).is_none() {
-        return Err(Fault::at(to, VocabularyFlaw::UnknownParent(parent)));
+        return Err(Fault::at(to, VocabularyProblem::UnknownParent(parent)));
     }
     if parts.lineage(&parent).contains(&word) {
-        return Err(Fault::at(to, VocabularyFlaw::Cycle { word, parent }));
+        return Err(Fault::at(to, VocabularyProblem::Cycle { word, parent }));
     }
     parts.entry(&word).parents.insert(parent);
     Ok(())
@@ -88,7 +88,7 @@ fn define<'a, T: Default>(
 ) -> Result<&'a mut T, Fault> {
     names.entry(text(name));
     for synonym in synonyms {
-        names.add_synonym(text(synonym), text(name)).map_err(|flaw| Fault::at(synonym, flaw))?;
+        names.add_synonym(text(synonym), text(name)).map_err(|cause| Fault::at(synonym, cause))?;
     }
     Ok(names.entry(text(name)))
 }
@@ -96,7 +96,7 @@ fn define<'a, T: Default>(
 /// Refuses a kind that has a name of one among the `others`.
 fn refuse_known<T>(others: &Names<T>, kind: &Placed, synonyms: &[Placed]) -> Result<(), Fault> {
     match [kind].into_iter().chain(synonyms).find(|name| others.get(text(name)).is_some()) {
-        Some(name) => Err(Fault::at(name, VocabularyFlaw::BothSorts(text(name).into()))),
+        Some(name) => Err(Fault::at(name, VocabularyProblem::BothSorts(text(name).into()))),
         None => Ok(()),
     }
 }

@@ -7,17 +7,17 @@ use toml::Spanned;
 use toml_parser::{Source, lexer::TokenKind};
 
 use super::names::checked;
-use crate::{FeatureError, Vocabulary, VocabularyFlaw};
+use crate::{FeatureError, Vocabulary, VocabularyProblem};
 
 /// More than any key of the format has.
 const MAX_DOTS: usize = 8;
 
-/// A flaw, and its offset in the file.
-pub(super) struct Fault(pub(super) usize, pub(super) VocabularyFlaw);
+/// A validation error, and its offset in the file.
+pub(super) struct Fault(pub(super) usize, pub(super) VocabularyProblem);
 
 impl Fault {
-    pub(super) fn at(name: &Placed, flaw: VocabularyFlaw) -> Self {
-        Self(name.span().start, flaw)
+    pub(super) fn at(name: &Placed, cause: VocabularyProblem) -> Self {
+        Self(name.span().start, cause)
     }
 }
 
@@ -36,12 +36,12 @@ pub(super) struct File {
 impl File {
     pub(super) fn read(text: &str) -> Result<Self, Fault> {
         if text.len() > Vocabulary::MAX_FILE_BYTES {
-            return Err(Fault(0, VocabularyFlaw::TooLarge));
+            return Err(Fault(0, VocabularyProblem::TooLarge));
         }
         refuse_long_keys(text)?;
         toml::from_str(text).map_err(|error| {
             let message = error.message().replace(char::is_control, " ");
-            Fault(error.span().map_or(0, |span| span.start), VocabularyFlaw::Toml(message))
+            Fault(error.span().map_or(0, |span| span.start), VocabularyProblem::Toml(message))
         })
     }
 }
@@ -52,7 +52,7 @@ fn refuse_long_keys(text: &str) -> Result<(), Fault> {
     for token in Source::new(text).lex() {
         match token.kind() {
             TokenKind::Dot if dots == MAX_DOTS => {
-                return Err(Fault(token.span().start(), VocabularyFlaw::LongKey));
+                return Err(Fault(token.span().start(), VocabularyProblem::LongKey));
             }
             TokenKind::Dot => dots += 1,
             TokenKind::Equals | TokenKind::Comma | TokenKind::Newline => dots = 0,

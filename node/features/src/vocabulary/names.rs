@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{FeatureError, Vocabulary, VocabularyFlaw};
+use crate::{FeatureError, Vocabulary, VocabularyProblem};
 
 /// The one spelling of a name that is stored and compared: lower case, with `_` between its parts.
 pub(super) fn plain(name: &str) -> String {
@@ -71,12 +71,16 @@ impl<T> Names<T> {
     }
 
     /// Gives an entry one more name, unless that means something else.
-    pub(super) fn add_synonym(&mut self, synonym: &str, name: &str) -> Result<(), VocabularyFlaw> {
+    pub(super) fn add_synonym(
+        &mut self,
+        synonym: &str,
+        name: &str,
+    ) -> Result<(), VocabularyProblem> {
         let (name, meaning) = (self.canonical(name), self.canonical(synonym));
         if !self.entries.contains_key(&meaning) {
             self.synonyms.insert(meaning, name);
         } else if meaning != name {
-            return Err(VocabularyFlaw::Taken { synonym: synonym.into(), meaning });
+            return Err(VocabularyProblem::Taken { synonym: synonym.into(), meaning });
         }
         Ok(())
     }

@@ -135,7 +135,7 @@ fn validate(lowered: &Lowered, places: &[usize]) -> Result<(), Fault> {
     let Err(invalid) = Plan::new(lowered.job.clone()) else { return Ok(()) };
     let mut steps = lowered.job.steps.iter().zip(places);
     let blamed = steps.find(|(step, _)| invalid.step.as_ref().is_none_or(|it| *it == step.name));
-    match invalid.flaw.awaits_inputs() {
+    match invalid.cause.awaits_inputs() {
         true => Ok(()),
         false => Err(Fault::new(blamed.map_or(0, |(_, &offset)| offset), invalid)),
     }

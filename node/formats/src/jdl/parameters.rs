@@ -81,7 +81,7 @@ impl Parameters {
             _ => dirac(job, given, &names, &uses)?,
         };
         let parameters = Self { offset, sequences };
-        parameters.sweep().validate().map_err(|flaw| Fault::new(offset, flaw))?;
+        parameters.sweep().validate().map_err(|cause| Fault::new(offset, cause))?;
         Ok(Some(parameters))
     }
 

@@ -1,6 +1,6 @@
 //! A task's cores, and for a parallel application its processes and machines.
 
-use smartgrid_proto::{Flaw, Machines};
+use smartgrid_proto::{Machines, ValidationError};
 
 use super::element::{Children, Element};
 use super::range::{self, Amount};
@@ -25,7 +25,7 @@ pub(super) fn lower(
     let (count, machines) = range::named(resources, "TotalResourceCount", builder)?;
     for (element, amount) in [(individual, cores_each), (total, cores), (count, machines)] {
         if amount.most == 0 {
-            return Err(element.fault(Flaw::NoCores));
+            return Err(element.fault(ValidationError::NoCores));
         }
         narrow(element, amount.least)?;
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::de::{Error, IgnoredAny, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
-use smartgrid_proto::Entry;
+use smartgrid_proto::FileEntry;
 
 use crate::diagnostic::Fault;
 use crate::{Diagnostic, MAX_FILE_BYTES, suggest};
@@ -93,7 +93,7 @@ pub enum FileType {
 
 impl FileType {
     /// That of an entry.
-    pub fn of(entry: &Entry) -> Self {
+    pub fn of(entry: &FileEntry) -> Self {
         entry.blob().map_or(Self::Directory, |_| Self::File)
     }
 }

@@ -64,7 +64,7 @@ impl Task {
         let name = self.name.as_deref().map(shortened);
         let job = Job { name, steps, ..Job::default() };
         match Plan::new(job.clone()) {
-            Err(invalid) if !invalid.flaw.awaits_inputs() => Err(Diagnostic::new(invalid)),
+            Err(invalid) if !invalid.cause.awaits_inputs() => Err(Diagnostic::new(invalid)),
             _ => Ok(Lowering { job, inputs, outputs, blanks, warnings }),
         }
     }

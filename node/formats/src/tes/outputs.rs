@@ -2,7 +2,7 @@
 
 use glob::Pattern;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use smartgrid_proto::{ContainerPath, Entry, Form, RelPath};
+use smartgrid_proto::{ContainerPath, FileEntry, Form, RelPath};
 
 use super::{FileType, Location, TaskOutput, in_field, place};
 
@@ -58,8 +58,8 @@ impl Delivery {
     /// itself has none.
     pub fn select<'a>(
         &self,
-        results: &'a [Entry],
-    ) -> Result<Vec<(&'a Entry, Option<RelPath>)>, String> {
+        results: &'a [FileEntry],
+    ) -> Result<Vec<(&'a FileEntry, Option<RelPath>)>, String> {
         let mut selected = Vec::new();
         for entry in results.iter().filter(|entry| entry.path.as_ref().starts_with(&self.path)) {
             let path = entry.path.as_str();

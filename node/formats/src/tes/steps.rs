@@ -94,7 +94,7 @@ impl Shared {
             action.outputs = yielded.into_iter().cloned().collect();
             self.files.extend(action.stdout.iter().chain(&action.stderr).cloned());
             let action = action.escaped().and_then(|action| action.validate().map(|()| action));
-            let step = action.map(Step::from).map_err(|flaw| format!(": {flaw}"))?;
+            let step = action.map(Step::from).map_err(|cause| format!(": {cause}"))?;
             budget.add_step(&step, &Sent::default()).map_err(|why| format!(": {why}"))?;
             Ok(step)
         })?;

@@ -11,7 +11,9 @@ mod write;
 
 use std::collections::BTreeSet;
 
-use smartgrid_proto::{Body, Flaw, InvalidJob, Job, Plan, RelPath, Step, StepName, Sweep};
+use smartgrid_proto::{
+    Body, InvalidJob, Job, Plan, RelPath, Step, StepName, Sweep, ValidationError,
+};
 
 use self::step::{Read, Reader};
 use self::value::Entry;
@@ -178,7 +180,7 @@ fn validate(
     // Without the files of its sweeps, only its links can be judged.
     let check = if lowered.unsupported.is_empty() { Plan::new } else { Plan::resume };
     let Err(invalid) = check(job) else { return Ok(()) };
-    let InvalidJob { step, flaw } = &invalid;
+    let InvalidJob { step, cause } = &invalid;
     let steps: &[Step] = &lowered.job.steps;
     let position = steps.iter().position(|it| Some(&it.name) == step.as_ref() || steps.len() == 1);
     let start = position.map_or(0, |position| offsets[position]);
@@ -188,24 +190,26 @@ fn validate(
     };
     let quoted = |name: &StepName| find(&[format!("\"{name}\""), format!("'{name}'")]);
     let braced = |name: &str| find(&[["{{", name, "}}"].concat()]);
-    Err(match flaw {
-        _ if flaw.awaits_inputs() => return Ok(()),
+    Err(match cause {
+        _ if cause.awaits_inputs() => return Ok(()),
         // A value that names an input becomes the path at which that arrives.
-        Flaw::BadPath(_) if lowered.sent.iter().any(|it| !it.picked.is_empty()) => return Ok(()),
-        Flaw::ValueNotExported(name) => {
-            Fault::new(find(&[format!("${name}"), format!("${{{name}")]), flaw)
+        ValidationError::BadPath(_) if lowered.sent.iter().any(|it| !it.picked.is_empty()) => {
+            return Ok(());
         }
-        Flaw::UnknownStep(name) => {
+        ValidationError::ValueNotExported(name) => {
+            Fault::new(find(&[format!("${name}"), format!("${{{name}")]), cause)
+        }
+        ValidationError::UnknownStep(name) => {
             let known = Vec::from_iter(steps.iter().map(|step| step.name.as_str()));
             suggest::unknown(quoted(name), "step", name.as_str(), &known)
         }
-        Flaw::UnknownPlaceholder { name, known } => {
-            Fault::new(braced(name), flaw).hint(suggest::for_placeholder(name, known))
+        ValidationError::UnknownPlaceholder { name, known } => {
+            Fault::new(braced(name), cause).hint(suggest::for_placeholder(name, known))
         }
-        Flaw::ShellCode(name) => Fault::new(braced(name), flaw),
-        Flaw::Misplaced { name, .. } => Fault::new(quoted(name), &invalid),
-        Flaw::Cycle(_) => {
-            Fault::new(start, flaw).hint("each of these waits for the next, or runs it")
+        ValidationError::ShellCode(name) => Fault::new(braced(name), cause),
+        ValidationError::Misplaced { name, .. } => Fault::new(quoted(name), &invalid),
+        ValidationError::Cycle(_) => {
+            Fault::new(start, cause).hint("each of these waits for the next, or runs it")
         }
         _ => Fault::new(start, &invalid),
     })

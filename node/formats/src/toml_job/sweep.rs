@@ -53,7 +53,7 @@ pub(super) fn read(
                     .and_then(|()| budget.add_inputs(builder.sent.stock[stocked..].iter()))
                     .map_err(|diagnostic| diagnostic.at(entry.offset))?;
                 let alone = Sweep::ForEach(vec![vec![axis.clone()]]);
-                alone.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
+                alone.validate().map_err(|cause| Fault::new(entry.offset, cause))?;
                 axes.push((entry.key, axis));
             }
             (zip.unwrap_or(for_each), Sweep::ForEach(factors(axes, zip)?))
@@ -62,7 +62,7 @@ pub(super) fn read(
     if matches!(&sweep, Sweep::ForEach(factors) if factors.is_empty()) {
         return Err(Fault::new(entry.offset, "`for_each` names no values"));
     }
-    sweep.validate().map_err(|flaw| Fault::new(entry.offset, flaw))?;
+    sweep.validate().map_err(|cause| Fault::new(entry.offset, cause))?;
     builder.warnings.extend(missed(&sweep, &builder.action).map(|it| Fault::new(entry.offset, it)));
     Ok(Some(sweep))
 }

@@ -2,7 +2,7 @@ use std::process::Command;
 use std::{fs, path::Path};
 
 use smartgrid_formats::agreement_as_xml;
-use smartgrid_proto::wire::v1::{Agreement, AgreementId, QueueId};
+use smartgrid_proto::message::{Agreement, AgreementId, QueueId};
 use smartgrid_proto::{Action, JobId, Keypair, Needs, SiteId, Size, Span, Stamp};
 
 use crate::{accepted, action, command};

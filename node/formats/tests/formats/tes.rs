@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use serde_json::{Value, json};
 use smartgrid_formats::tes::Task;
 use smartgrid_formats::{Draft, Format, convert};
-use smartgrid_proto::{Action, Blob, Body, Entry, EntryKind, Hash, Point, Size, Span};
+use smartgrid_proto::{Action, Blob, Body, FileEntry, FileKind, Hash, Point, Size, Span};
 
 use crate::{Beside, accepted, action, inputs, refused, warned};
 
@@ -165,10 +165,10 @@ fn urls(output: Value, results: &[&str]) -> Result<String, String> {
     let task = Task::read(task(json!({ "outputs": [output] })).as_bytes()).unwrap();
     let delivery = task.lower().unwrap().outputs.remove(0);
     let file =
-        EntryKind::File { blob: Blob { hash: Hash::of(b""), size: Size(0) }, executable: false };
+        FileKind::File { blob: Blob { hash: Hash::of(b""), size: Size(0) }, executable: false };
     let entry = |path: &&str| {
-        let kind = if path.ends_with('/') { EntryKind::Directory } else { file };
-        Entry { path: path.parse().unwrap(), kind }
+        let kind = if path.ends_with('/') { FileKind::Directory } else { file };
+        FileEntry { path: path.parse().unwrap(), kind }
     };
     let results = Vec::from_iter(results.iter().map(entry));
     Ok(joined(delivery.select(&results)?.iter().map(|(_, below)| delivery.url(below.as_ref()))))

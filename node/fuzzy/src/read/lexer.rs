@@ -33,9 +33,9 @@ impl Token<'_> {
         Error { line: self.line, column: self.column, problem }
     }
 
-    /// The error of which this token is the subject and `flaw` the rest of the sentence.
-    pub(super) fn invalid(self, flaw: &'static str) -> Error {
-        self.error(Problem::Invalid { name: self.text.into(), flaw })
+    /// The error of which this token is the subject and `problem` the rest of the sentence.
+    pub(super) fn invalid(self, problem: &'static str) -> Error {
+        self.error(Problem::Invalid { name: self.text.into(), problem })
     }
 
     pub(super) fn twice(self) -> Error {

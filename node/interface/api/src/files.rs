@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{Entry, PublicKey, RelPath, StepName, TaskIndex};
+use smartgrid_proto::{FileEntry, PublicKey, RelPath, StepName, TaskIndex};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -10,7 +10,7 @@ pub struct JobFileRequest {
     /// Which of the files is the job file.
     pub path: RelPath,
     /// All that it can name, uploaded before.
-    pub files: Vec<Entry>,
+    pub files: Vec<FileEntry>,
     pub owner: Option<PublicKey>,
     pub idempotency_key: Option<String>,
 }

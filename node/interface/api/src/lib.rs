@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{
-    Address, Closure, Features, Job, JobId, JobState, PublicKey, Revocation, Signed, SiteId,
+    Address, ClosedReason, Features, Job, JobId, JobState, PublicKey, Revocation, Signed, SiteId,
     SiteName, Span, StepName, Strategy, TaskIndex, TaskState, UserName, Values, Weights,
 };
 
@@ -140,7 +140,7 @@ pub struct SiteView {
     #[serde(default)]
     pub neighbour: bool,
     /// Why it takes no new tasks for now.
-    pub closed: Option<Closure>,
+    pub closed: Option<ClosedReason>,
     pub cores: u32,
     pub free_cores: u32,
     pub running: u32,

@@ -1,7 +1,7 @@
 //! `sites` and `invite`.
 
 use smartgrid_api::{InviteRequest, Learned, SiteState};
-use smartgrid_proto::{Closure, Size, Span};
+use smartgrid_proto::{ClosedReason, Size, Span};
 
 use crate::output::or_dash;
 use crate::{Client, Result, TextTable, print, print_json, warn};
@@ -24,8 +24,8 @@ pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
             SiteState::Revoked => "revoked",
         };
         let state = match site.closed.filter(|_| site.state == SiteState::Up) {
-            Some(Closure::Drained) => format!("{state}, drained"),
-            Some(Closure::DiskFull) => format!("{state}, disk full"),
+            Some(ClosedReason::Drained) => format!("{state}, drained"),
+            Some(ClosedReason::DiskFull) => format!("{state}, disk full"),
             None if site.trouble.is_some() => format!("{state}, batch system silent"),
             None => state.to_owned(),
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smartgrid_api::Problem;
 use smartgrid_formats::Input;
-use smartgrid_proto::{Blob, Entry, EntryKind, RelPath};
+use smartgrid_proto::{Blob, FileEntry, FileKind, RelPath};
 
 use crate::{Folder, Result, StagingBudget, bad_input};
 
@@ -115,13 +115,16 @@ impl<F: Folder> FileSet<F> {
         })
     }
 
-    pub(crate) fn entries(&self, blob_of: impl Fn(&F::Origin) -> Blob) -> Arc<[Entry]> {
+    pub(crate) fn entries(&self, blob_of: impl Fn(&F::Origin) -> Blob) -> Arc<[FileEntry]> {
         let kind = |source: &FoundEntry<F::Origin>| match source {
-            FoundEntry::Directory => EntryKind::Directory,
+            FoundEntry::Directory => FileKind::Directory,
             FoundEntry::File { origin, executable } => {
-                EntryKind::File { blob: blob_of(origin), executable: *executable }
+                FileKind::File { blob: blob_of(origin), executable: *executable }
             }
         };
-        self.sources.iter().map(|(path, it)| Entry { path: path.clone(), kind: kind(it) }).collect()
+        self.sources
+            .iter()
+            .map(|(path, it)| FileEntry { path: path.clone(), kind: kind(it) })
+            .collect()
     }
 }

@@ -18,7 +18,7 @@ use std::path::{Component, Path, PathBuf};
 use smartgrid_api::{Code, Problem};
 use smartgrid_formats::{Files, Input, Sent, for_placeholder};
 use smartgrid_proto::{
-    Action, Blob, Flaw, Hash, InvalidJob, Job, Plan, RelPath, Size, Step, StepId, limits,
+    Action, Blob, Hash, InvalidJob, Job, Plan, RelPath, Size, Step, StepId, ValidationError, limits,
 };
 
 use self::budget::StagingBudget;
@@ -246,8 +246,10 @@ fn bad_input(message: impl ToString) -> Problem {
 
 fn invalid(invalid: InvalidJob) -> Problem {
     let problem = bad_input(&invalid);
-    match &invalid.flaw {
-        Flaw::UnknownPlaceholder { name, known } => problem.hint(&for_placeholder(name, known)),
+    match &invalid.cause {
+        ValidationError::UnknownPlaceholder { name, known } => {
+            problem.hint(&for_placeholder(name, known))
+        }
         _ => problem,
     }
 }

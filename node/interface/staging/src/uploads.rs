@@ -11,7 +11,7 @@ use std::sync::Arc;
 use glob::Pattern;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
-use smartgrid_proto::{Blob, Entry, EntryKind, Form, HomeTag, RelPath};
+use smartgrid_proto::{Blob, FileEntry, FileKind, Form, HomeTag, RelPath};
 
 use crate::{Folder, FoundEntry, OnFound, Result, bad_input};
 
@@ -30,7 +30,7 @@ pub enum UploadOrigin {
 /// The uploaded files, as the folder that a job file's paths start from.
 pub struct UploadedFolder {
     /// In the order of their paths.
-    entries: Vec<Entry>,
+    entries: Vec<FileEntry>,
     /// The job file's directory among them, by its names.
     base: Vec<String>,
     store: FileStore,
@@ -39,10 +39,15 @@ pub struct UploadedFolder {
 
 impl UploadedFolder {
     /// The `entries` include the job file. Their content lies in the `store`.
-    pub fn new(job_file: &RelPath, entries: Vec<Entry>, store: FileStore, home: HomeTag) -> Self {
+    pub fn new(
+        job_file: &RelPath,
+        entries: Vec<FileEntry>,
+        store: FileStore,
+        home: HomeTag,
+    ) -> Self {
         let mut base = Vec::from_iter(job_file.as_str().split('/').map(str::to_owned));
         base.pop();
-        Self { entries: Entry::overlay(entries), base, store, home }
+        Self { entries: FileEntry::overlay(entries), base, store, home }
     }
 
     /// The place among the uploads to which a path leads from the job file; empty for their top.
@@ -60,11 +65,11 @@ impl UploadedFolder {
     }
 
     /// The entries at a path and below it, each with the rest of its own.
-    fn at(&self, path: &Path) -> Result<Vec<(&str, EntryKind)>, &'static str> {
+    fn at(&self, path: &Path) -> Result<Vec<(&str, FileKind)>, &'static str> {
         let place = self.resolve(path)?;
         let entries = match place.as_str() {
             "" => Vec::from_iter(&self.entries),
-            place => Entry::at_or_below(&self.entries, place).collect(),
+            place => FileEntry::at_or_below(&self.entries, place).collect(),
         };
         let entries = entries.into_iter();
         Ok(entries
@@ -74,7 +79,7 @@ impl UploadedFolder {
 
     fn file(&self, path: &str) -> Result<Blob, &'static str> {
         let place = self.resolve(path.as_ref())?;
-        let entry = Entry::at_or_below(&self.entries, &place).next().ok_or(MISSING)?;
+        let entry = FileEntry::at_or_below(&self.entries, &place).next().ok_or(MISSING)?;
         entry.blob().filter(|_| entry.path.as_str() == place).ok_or("it is a directory")
     }
 }
@@ -95,8 +100,8 @@ impl Folder for UploadedFolder {
                 cannot(cause).hint("send it along, and name it by its path from the job file")
             })?;
         entries.into_iter().try_for_each(|(below, kind)| match kind {
-            EntryKind::Directory => found(below, FoundEntry::Directory),
-            EntryKind::File { blob, executable } => {
+            FileKind::Directory => found(below, FoundEntry::Directory),
+            FileKind::File { blob, executable } => {
                 found(below, FoundEntry::File { origin: UploadOrigin::Stored(blob), executable })
             }
         })
@@ -112,7 +117,7 @@ impl Folder for UploadedFolder {
 
     fn exists(&self, path: &str) -> bool {
         let place = self.resolve(path.as_ref());
-        place.is_ok_and(|place| Entry::at_or_below(&self.entries, &place).next().is_some())
+        place.is_ok_and(|place| FileEntry::at_or_below(&self.entries, &place).next().is_some())
     }
 
     fn is_subdirectory(&self, path: &str) -> bool {
@@ -167,7 +172,10 @@ mod tests {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             fs::write(root.join(path), path).unwrap();
             let blob = store.add(HOME, path.as_bytes()).unwrap();
-            Entry { path: path.parse().unwrap(), kind: EntryKind::File { blob, executable: false } }
+            FileEntry {
+                path: path.parse().unwrap(),
+                kind: FileKind::File { blob, executable: false },
+            }
         };
         let (entries, job_file) = (FILES.map(entry).into(), "job/job.toml".parse().unwrap());
         (LocalFolder(root.join("job")), UploadedFolder::new(&job_file, entries, store, HOME))

@@ -1,4 +1,4 @@
-//! Keeping this site's advert true, without flooding the community.
+//! ReplicationMessage this site's advert true, without flooding the community.
 
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Search, Searches, Sites};
 use smartgrid_proto::Query;
-use smartgrid_proto::wire::v1::QueueId;
+use smartgrid_proto::message::QueueId;
 
 use crate::context::Context;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use smartgrid_datastore::meet::{OwnAdvert, Sites};
-use smartgrid_proto::wire::v1::Refusal;
+use smartgrid_proto::message::Refusal;
 use smartgrid_proto::{Needs, PublicKey, SiteId};
 use smartgrid_script::{Admission, Offer, ScriptError, Verdict};
 use tracing::warn;

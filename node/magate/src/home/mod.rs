@@ -9,7 +9,7 @@ pub(crate) mod kernel;
 mod matchmaker;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::wire::v1::Report;
+use smartgrid_proto::message::Report;
 use smartgrid_proto::{AttemptId, JobId, SiteId};
 
 pub(crate) use self::community::Inquiries;

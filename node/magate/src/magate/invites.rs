@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError, table};
-use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
 use smartgrid_proto::{Advert, Credentials, Hash, SiteId, SiteName, Timestamp, Voucher};
 use tracing::info;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::scripted::Releases;
-use smartgrid_proto::wire::v1::scripted::Release;
+use smartgrid_proto::message::scripted::Release;
 use smartgrid_proto::{Stamp, Time};
 use smartgrid_script::{Ranking, Terms};
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::message::Source;
 use smartgrid_proto::{
-    AttemptId, Entry, JobId, Needs, Plan, SiteId, SiteName, StepId, StepName, TaskIndex, Time,
+    AttemptId, FileEntry, JobId, Needs, Plan, SiteId, SiteName, StepId, StepName, TaskIndex, Time,
 };
 
 use crate::context::is_up;
@@ -108,7 +108,7 @@ impl MaGate {
         store: &Store,
         job: JobId,
         step: StepId,
-    ) -> Result<Vec<Entry>, StoreError> {
+    ) -> Result<Vec<FileEntry>, StoreError> {
         Catalog::yielded(store, job, step)
     }
 

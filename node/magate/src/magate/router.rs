@@ -5,9 +5,8 @@ use std::time::Duration;
 use smartgrid_datastore::meet::scripted::Leads;
 use smartgrid_datastore::meet::{Hints, OwnAdvert, Sites};
 use smartgrid_datastore::{StoreError, Trigger};
-use smartgrid_proto::wire::v1 as wire;
-use smartgrid_proto::wire::v1::{Command, Fate, MaGateMessage, Report};
-use smartgrid_proto::{Deed, Inventory, JobId, SiteId, Survey};
+use smartgrid_proto::message::{Command, JobEnd, MaGateMessage, ReplicationMessage, Report};
+use smartgrid_proto::{Inventory, JobId, LeaderProof, SiteId, Survey};
 
 use crate::context::Context;
 use crate::external::attributes::Attributes;
@@ -72,7 +71,7 @@ impl Router {
                 site.lapse_where(cx, |_| true);
                 site.drm.attach(cx, inventory);
             }
-            Event::Berth(id, news) => site.on_allocation_news(cx, id, news),
+            Event::Allocation(id, news) => site.on_allocation_news(cx, id, news),
             Event::Surveyed(survey) => self.on_survey(cx, &survey),
             Event::Ended(id, outcome) => site.on_ended(cx, id, outcome),
         }
@@ -102,19 +101,21 @@ impl Router {
                 self.home.inquiries.answer(cx, &self.home.kernel.jobs, from, job)
             }
             // The copy here proves otherwise.
-            MaGateMessage::Fate(job, Fate::Unknown) if self.replication.is_elsewhere(job) => {}
-            MaGateMessage::Fate(job, fate) => {
+            MaGateMessage::JobEnd(job, JobEnd::Unknown) if self.replication.is_elsewhere(job) => {}
+            MaGateMessage::JobEnd(job, end) => {
                 if from.tag() == job.home
                     || self.replication.home_of(cx.store, cx.me(), job) == Some(from)
                 {
-                    self.home.kernel.on_dependency_ended(cx, job, fate);
+                    self.home.kernel.on_dependency_ended(cx, job, end);
                 }
             }
-            MaGateMessage::Keeping(job, wire::Keeping::Where) => {
+            MaGateMessage::Replication(job, ReplicationMessage::Where) => {
                 self.replication.redirect(cx, from, job)
             }
-            MaGateMessage::Keeping(job, wire::Keeping::Deed(deed)) => self.on_proof(cx, job, &deed),
-            MaGateMessage::Keeping(job, message) => {
+            MaGateMessage::Replication(job, ReplicationMessage::LeaderProof(proof)) => {
+                self.on_proof(cx, job, &proof)
+            }
+            MaGateMessage::Replication(job, message) => {
                 self.replication.on_message(cx, &mut self.home, from, job, message)
             }
         }
@@ -132,9 +133,9 @@ impl Router {
                 self.monitor.look_up(cx, from.tag());
                 false
             }
-            Command::Job { job, deed, .. } => {
-                deed.iter().for_each(|deed| self.on_proof(cx, *job, deed));
-                let is_home = self.replication.directory.is_home(from, *job, deed.as_ref());
+            Command::Job { job, proof, .. } => {
+                proof.iter().for_each(|proof| self.on_proof(cx, *job, proof));
+                let is_home = self.replication.directory.is_home(from, *job, proof.as_ref());
                 if !is_home {
                     self.replication.redirect(cx, from, *job);
                 }
@@ -144,7 +145,7 @@ impl Router {
         }
     }
 
-    fn on_proof(&mut self, cx: &mut Context, job: JobId, proof: &Deed) {
+    fn on_proof(&mut self, cx: &mut Context, job: JobId, proof: &LeaderProof) {
         let Some(has_forgotten) = self.replication.directory.insert(job, proof) else { return };
         if has_forgotten {
             self.site.lapse_where(cx, |_| true);

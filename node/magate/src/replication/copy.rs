@@ -6,9 +6,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Store, StoreError, table};
-use smartgrid_proto::wire::v1::{Commission, Keeping, Letter, MaGateMessage, Piece, Word};
-use smartgrid_proto::{Blob, Deed, Epoch, Hash, JobId, Keypair, Seat, SiteId, Stamp, Title};
-use smartgrid_quorum::{Body, Driver, Entry, Memory, Message, Replica};
+use smartgrid_proto::message::{
+    ChangeChunk, MaGateMessage, MemberMessage, MemberPayload, ReplicaSetup, ReplicationMessage,
+};
+use smartgrid_proto::{
+    Blob, Epoch, Hash, JobId, Keypair, LeaderClaim, LeaderProof, Member, SiteId, Stamp,
+};
+use smartgrid_quorum::{Body, Driver, Entry, HardState, Message, Replica};
 use tracing::error;
 
 use super::follower::{Follower, QuotaState};
@@ -20,7 +24,7 @@ use crate::home::kernel::retention;
 use crate::timers::Timer;
 
 table! {
-    Commissions: JobId => Commission, in Commissions;
+    ReplicaSetups: JobId => ReplicaSetup, in ReplicaSetups;
 }
 
 table! {
@@ -29,7 +33,7 @@ table! {
 
 table! {
     /// Each replicated job's log of changes, by index.
-    pub(super) Changes: (JobId, u64) => Entry<Seat, Piece>, in Changes;
+    pub(super) Changes: (JobId, u64) => Entry<Member, ChangeChunk>, in Changes;
 }
 
 /// The size at which an append takes no further entry.
@@ -41,34 +45,34 @@ const HOMELESS: Duration = DAY.saturating_mul(30);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Row {
     since: Stamp,
-    memory: Memory<Seat>,
-    books: Books,
+    hard_state: HardState<Member>,
+    state: CopyState,
 }
 
 /// The state of a copy that outlasts a restart.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Books {
-    pub(super) stage: Stage,
+pub(super) struct CopyState {
+    pub(super) stage: CopyStage,
     /// Whether the job ran unreplicated before.
     pub(super) was_plain: bool,
     /// At the node that accepted it: whether the log has all the rows that the job had before.
     pub(super) is_logged: bool,
     /// Whether the node that accepted it has been revoked.
-    pub(super) is_outlawed: bool,
+    pub(super) is_origin_revoked: bool,
     /// The index up to which the job's rows follow its log; `None` if they must be made anew.
     pub(super) rows: Option<u64>,
     /// Roughly, the bytes in its log, rows and files.
     pub(super) size: u64,
     /// This node's uptime when it learned that the job had ended, and when the job lost its home.
     pub(super) ended: Option<u64>,
-    pub(super) forsaken: Option<u64>,
+    pub(super) leaderless_since: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Stage {
+pub(super) enum CopyStage {
     /// It is a member of the job.
     #[default]
-    Seated,
+    Active,
     /// It comes from a backup, and is only there to be read.
     Retired,
     Erasing,
@@ -78,21 +82,21 @@ pub(super) enum Stage {
 #[derive(Debug)]
 pub(super) struct JobCopy {
     pub(super) job: JobId,
-    pub(super) commission: Commission,
-    pub(super) replica: Replica<Seat>,
-    pub(super) books: Books,
+    pub(super) setup: ReplicaSetup,
+    pub(super) replica: Replica<Member>,
+    pub(super) state: CopyState,
     /// What it knows in each role. Both start afresh with each epoch.
     pub(super) leader: Box<Leader>,
     pub(super) follower: Follower,
     /// The members that have said that their copy is gone.
-    pub(super) gone: BTreeSet<Seat>,
+    pub(super) gone: BTreeSet<Member>,
     /// The epoch that the roles are of, and whether it leads in it.
     term: (Epoch, bool),
     /// The index up to which the kernel has been told how the job stands.
     pub(super) published: u64,
-    /// It is written before any letter goes.
+    /// It is written before any message goes.
     saved: Option<Row>,
-    letters: Vec<(Seat, Epoch, Word)>,
+    outgoing: Vec<(Member, Epoch, MemberPayload)>,
 }
 
 pub(crate) fn is_replicated(store: &Store, job: JobId) -> Result<bool, StoreError> {
@@ -101,8 +105,8 @@ pub(crate) fn is_replicated(store: &Store, job: JobId) -> Result<bool, StoreErro
 
 pub(super) fn retire_all(store: &mut Store) -> Result<(), StoreError> {
     for (job, mut row) in store.scan::<Copies>(.., usize::MAX)? {
-        if row.books.stage == Stage::Seated {
-            row.books.stage = Stage::Retired;
+        if row.state.stage == CopyStage::Active {
+            row.state.stage = CopyStage::Retired;
             store.put::<Copies>(&job, &row);
         }
     }
@@ -112,43 +116,43 @@ pub(super) fn retire_all(store: &mut Store) -> Result<(), StoreError> {
 impl JobCopy {
     pub(super) fn new(
         cx: &mut Context,
-        commission: Commission,
-        member: Seat,
-        memory: Memory<Seat>,
+        setup: ReplicaSetup,
+        member: Member,
+        hard_state: HardState<Member>,
     ) -> Self {
-        cx.store.put::<Commissions>(&commission.charter.job, &commission);
-        let row = Row { since: member.since, memory, books: Books::default() };
-        Self { saved: None, ..Self::of(cx, commission, row) }
+        cx.store.put::<ReplicaSetups>(&setup.certificate.job, &setup);
+        let row = Row { since: member.since, hard_state, state: CopyState::default() };
+        Self { saved: None, ..Self::of(cx, setup, row) }
     }
 
     pub(super) fn load_all(cx: &mut Context) -> Result<Vec<Self>, StoreError> {
         let load = |(job, row): (JobId, Row)| {
-            let lost = || StoreError::Damaged(format!("job {job} has lost its commission"));
-            let commission = cx.store.get::<Commissions>(&job)?.ok_or_else(lost)?;
-            Ok(Self::of(cx, commission, row))
+            let lost = || StoreError::Damaged(format!("job {job} has lost its setup"));
+            let setup = cx.store.get::<ReplicaSetups>(&job)?.ok_or_else(lost)?;
+            Ok(Self::of(cx, setup, row))
         };
         let rows = cx.store.scan::<Copies>(.., usize::MAX)?;
         rows.into_iter().map(load).collect()
     }
 
-    fn of(cx: &Context, commission: Commission, row: Row) -> Self {
+    fn of(cx: &Context, setup: ReplicaSetup, row: Row) -> Self {
         let mut replica =
-            Replica::new(Seat { site: cx.me(), since: row.since }, row.memory.clone());
-        if row.books.stage != Stage::Seated && replica.leads() {
+            Replica::new(Member { site: cx.me(), since: row.since }, row.hard_state.clone());
+        if row.state.stage != CopyStage::Active && replica.leads() {
             replica.resign();
         }
         Self {
-            job: commission.charter.job,
-            commission,
+            job: setup.certificate.job,
+            setup,
             term: (replica.epoch(), replica.leads()),
             replica,
-            books: row.books,
+            state: row.state,
             leader: Box::default(),
             follower: Follower::default(),
             gone: BTreeSet::new(),
             published: 0,
             saved: Some(row),
-            letters: Vec::new(),
+            outgoing: Vec::new(),
         }
     }
 
@@ -156,21 +160,21 @@ impl JobCopy {
         self.saved.is_some()
     }
 
-    pub(super) fn origin(&self) -> Seat {
-        self.commission.charter.origin
+    pub(super) fn origin(&self) -> Member {
+        self.setup.certificate.origin
     }
 
     /// What it takes of this site's quota.
     pub(super) fn guest_bytes(&self) -> u64 {
-        if self.origin().site == self.replica.seat().site { 0 } else { self.books.size }
+        if self.origin().site == self.replica.id().site { 0 } else { self.state.size }
     }
 
     /// The others on its roster, its home, and any that is about to join.
-    pub(super) fn peers(&self) -> BTreeSet<Seat> {
+    pub(super) fn peers(&self) -> BTreeSet<Member> {
         let members = self.replica.roster().iter().copied().chain(self.replica.leader());
         let all =
             members.chain(self.leader.membership.joining()).chain(self.follower.reported_home);
-        all.filter(|member| *member != self.replica.seat() && !self.gone.contains(member)).collect()
+        all.filter(|member| *member != self.replica.id() && !self.gone.contains(member)).collect()
     }
 
     /// Whether news of a site concerns it.
@@ -180,44 +184,44 @@ impl JobCopy {
             || self.peers().iter().any(|member| member.site == site)
     }
 
-    pub(super) fn is_alive(&self, cx: &Context, member: Seat) -> bool {
+    pub(super) fn is_alive(&self, cx: &Context, member: Member) -> bool {
         cx.is_up(member.site) && !self.gone.contains(&member)
     }
 
     /// Names the home that it knows, unless that is the first, which needs no leader proof.
-    pub(super) fn proof(&self) -> Option<Deed> {
+    pub(super) fn proof(&self) -> Option<LeaderProof> {
         let (epoch, home) = (self.replica.epoch(), self.replica.leader()?);
-        (epoch > Epoch::default()).then(|| Deed {
-            charter: self.commission.charter.clone(),
-            title: Keypair::from_seed(self.commission.secret.0).sign(Title { epoch, home }),
+        (epoch > Epoch::default()).then(|| LeaderProof {
+            certificate: self.setup.certificate.clone(),
+            claim: Keypair::from_seed(self.setup.secret.0).sign(LeaderClaim { epoch, home }),
         })
     }
 
     fn pass_of(&self, site: SiteId) -> Hash {
-        Hash::of(&[self.commission.secret.0, site.0.0].concat())
+        Hash::of(&[self.setup.secret.0, site.0.0].concat())
     }
 
-    pub(super) fn tell(&mut self, to: Seat, word: Word) {
-        self.letters.push((to, self.replica.epoch(), word));
+    pub(super) fn tell(&mut self, to: Member, payload: MemberPayload) {
+        self.outgoing.push((to, self.replica.epoch(), payload));
     }
 
     /// Lets the replica write and send.
     pub(super) fn with_replica(
         &mut self,
         store: &mut Store,
-        act: impl FnOnce(&mut Replica<Seat>, &mut LogWriter),
+        act: impl FnOnce(&mut Replica<Member>, &mut LogWriter),
     ) {
-        let Self { job, replica, books, letters, .. } = self;
-        act(replica, &mut LogWriter { store, job: *job, books, letters });
+        let Self { job, replica, state, outgoing, .. } = self;
+        act(replica, &mut LogWriter { store, job: *job, state, outgoing });
     }
 
     pub(super) fn review(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
         self.publish_status(cx, home)?;
-        if self.books.stage != Stage::Erasing && self.has_expired(cx, home) {
+        if self.state.stage != CopyStage::Erasing && self.has_expired(cx, home) {
             self.erase_everywhere(cx);
         }
-        match self.books.stage {
-            Stage::Erasing => self.erase_some(cx, home),
+        match self.state.stage {
+            CopyStage::Erasing => self.erase_some(cx, home),
             _ if self.replica.leads() => self.lead(cx, home),
             _ => self.follow(cx, home),
         }
@@ -226,15 +230,12 @@ impl JobCopy {
     /// The home drops an ended job everywhere. A copy that misses that is left without a home.
     fn has_expired(&self, cx: &mut Context, home: &mut Home) -> bool {
         let is_first_home = self.replica.leads() && self.origin().site == cx.me();
-        let keep = if is_first_home {
-            cx.settings.policy.keep_jobs
-        } else {
-            self.commission.keep.duration()
-        };
-        let long = self.commission.keep.duration().saturating_mul(2).saturating_add(DAY);
+        let keep =
+            if is_first_home { cx.settings.policy.keep_jobs } else { self.setup.keep.duration() };
+        let long = self.setup.keep.duration().saturating_mul(2).saturating_add(DAY);
         let limits = [
-            (self.books.ended.filter(|_| self.replica.leads()), keep),
-            (self.books.forsaken, long.max(HOMELESS)),
+            (self.state.ended.filter(|_| self.replica.leads()), keep),
+            (self.state.leaderless_since, long.max(HOMELESS)),
         ];
         let left = limits.into_iter().filter_map(|(since, limit)| {
             let age =
@@ -250,20 +251,20 @@ impl JobCopy {
     /// Has this copy erased, and those of its followers if it leads.
     pub(super) fn erase_everywhere(&mut self, cx: &mut Context) {
         for (member, _) in Vec::from_iter(self.replica.followers()) {
-            self.tell(member, Word::Dismiss);
+            self.tell(member, MemberPayload::Dismiss);
         }
         self.replica.resign();
-        self.books.stage = Stage::Erasing;
+        self.state.stage = CopyStage::Erasing;
         cx.wake_by(Timer::Replica(self.job), cx.now);
     }
 
     /// Leaves no trace that the job was replicated, once its log is gone.
     pub(super) fn delete(&mut self, cx: &mut Context, home: &mut Home) {
-        cx.store.delete::<Commissions>(&self.job);
+        cx.store.delete::<ReplicaSetups>(&self.job);
         cx.store.delete::<Copies>(&self.job);
         home.kernel.jobs.unpublish(self.job);
         cx.emit(Effect::Changed { job: self.job, ended: false });
-        self.books.stage = Stage::Gone;
+        self.state.stage = CopyStage::Gone;
     }
 
     pub(super) fn on_site_changed(&mut self, cx: &mut Context, site: SiteId) {
@@ -274,7 +275,7 @@ impl JobCopy {
         cx.wake_by(Timer::Replica(self.job), cx.now);
     }
 
-    pub(super) fn on_member_gone(&mut self, cx: &mut Context, member: Seat) {
+    pub(super) fn on_member_gone(&mut self, cx: &mut Context, member: Member) {
         let is_follower = self.replica.followers().any(|(follower, _)| follower == member);
         if is_follower || self.peers().contains(&member) {
             self.gone.insert(member);
@@ -286,45 +287,48 @@ impl JobCopy {
         &mut self,
         cx: &mut Context,
         home: &mut Home,
-        proof: &Deed,
+        proof: &LeaderProof,
     ) -> Result<(), StoreError> {
         self.replica.observe(proof.epoch());
         self.change_roles(cx, home);
         if proof.epoch() == self.replica.epoch() && self.replica.leader().is_none() {
-            self.follower.reported_home = Some(proof.title.home);
+            self.follower.reported_home = Some(proof.claim.home);
             self.doubt_soon(cx);
         }
         Ok(())
     }
 
-    /// Acts on a letter from another member.
-    pub(super) fn on_letter(
+    /// Acts on a message from another member.
+    pub(super) fn on_message(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
         site: SiteId,
-        letter: Letter,
+        sent: MemberMessage,
         quota: QuotaState,
     ) -> Result<(), StoreError> {
-        let Letter { from, pass, epoch, word, .. } = letter;
+        let MemberMessage { from, pass, epoch, payload, .. } = sent;
         if pass != self.pass_of(site) {
             return Ok(());
         }
-        let from = Seat { site, since: from };
+        let from = Member { site, since: from };
         self.replica.observe(epoch);
         self.change_roles(cx, home);
-        match (word, self.replica.leads()) {
-            (Word::Quorum(message), true) => self.on_follower_message(cx, from, epoch, message),
-            (Word::Quorum(message), false) => {
+        match (payload, self.replica.leads()) {
+            (MemberPayload::Quorum(message), true) => {
+                self.on_follower_message(cx, from, epoch, message)
+            }
+            (MemberPayload::Quorum(message), false) => {
                 self.on_leader_message(cx, (from, epoch), message, quota)
             }
-            (Word::Doubt(_), true) => self.on_doubt(cx, from),
-            (Word::Doubt(last), false) => self.on_peer_doubt(cx, from, last),
+            (MemberPayload::Doubt(_), true) => self.on_doubt(cx, from),
+            (MemberPayload::Doubt(last), false) => self.on_peer_doubt(cx, from, last),
             _ if epoch < self.replica.epoch() => {}
-            (Word::Trouble(trouble), true) => self.on_trouble(cx, from, trouble),
-            (Word::Support, false) => self.on_support(cx, from),
-            (Word::Dismiss, false) => self.erase_everywhere(cx),
-            (Word::Trouble(_), false) | (Word::Support | Word::Dismiss, true) => {}
+            (MemberPayload::Trouble(trouble), true) => self.on_trouble(cx, from, trouble),
+            (MemberPayload::Support, false) => self.on_support(cx, from),
+            (MemberPayload::Dismiss, false) => self.erase_everywhere(cx),
+            (MemberPayload::Trouble(_), false)
+            | (MemberPayload::Support | MemberPayload::Dismiss, true) => {}
         }
         Ok(())
     }
@@ -351,22 +355,26 @@ impl JobCopy {
         self.change_roles(cx, home);
         let published = self.publish_status(cx, home);
         self.update_barrier(cx, home);
-        let (member, memory) = (self.replica.seat(), self.replica.memory());
+        let (member, hard_state) = (self.replica.id(), self.replica.hard_state());
         // A sync for each acknowledgement would only slow the home down.
         let is_current = |saved: &Row| {
-            saved.books == self.books
-                && (saved.memory == *memory
-                    || (self.leader.is_review_due && saved.memory.is_like(memory)))
+            saved.state == self.state
+                && (saved.hard_state == *hard_state
+                    || (self.leader.is_review_due && saved.hard_state.is_like(hard_state)))
         };
-        if self.books.stage != Stage::Gone && !self.saved.as_ref().is_some_and(is_current) {
-            let row = Row { since: member.since, memory: memory.clone(), books: self.books };
+        if self.state.stage != CopyStage::Gone && !self.saved.as_ref().is_some_and(is_current) {
+            let row =
+                Row { since: member.since, hard_state: hard_state.clone(), state: self.state };
             cx.store.put::<Copies>(&self.job, &row);
             self.saved = Some(row);
         }
-        for (to, epoch, word) in std::mem::take(&mut self.letters) {
+        for (to, epoch, payload) in std::mem::take(&mut self.outgoing) {
             let (from, pass) = (member.since, self.pass_of(member.site));
-            let letter = Letter { from, to: to.since, pass, epoch, word };
-            cx.send(to.site, MaGateMessage::Keeping(self.job, Keeping::Seated(letter.into())));
+            let sent = MemberMessage { from, to: to.since, pass, epoch, payload };
+            cx.send(
+                to.site,
+                MaGateMessage::Replication(self.job, ReplicationMessage::Member(sent.into())),
+            );
         }
         published
     }
@@ -376,36 +384,36 @@ impl JobCopy {
 pub(super) struct LogWriter<'a> {
     store: &'a mut Store,
     job: JobId,
-    books: &'a mut Books,
-    letters: &'a mut Vec<(Seat, Epoch, Word)>,
+    state: &'a mut CopyState,
+    outgoing: &'a mut Vec<(Member, Epoch, MemberPayload)>,
 }
 
-impl Driver<Seat> for LogWriter<'_> {
-    type Data = Piece;
+impl Driver<Member> for LogWriter<'_> {
+    type Data = ChangeChunk;
 
-    fn write(&mut self, index: u64, entry: Entry<Seat, Piece>) {
-        if let Body::Data(piece) = &entry.body {
-            retention::note_files(self.store, self.job, piece.files.iter().copied());
+    fn write(&mut self, index: u64, entry: Entry<Member, ChangeChunk>) {
+        if let Body::Data(chunk) = &entry.body {
+            retention::note_files(self.store, self.job, chunk.files.iter().copied());
             // The writes are there twice: in the log, and as rows.
             let sizes =
-                piece.files.iter().map(|file| file.size.0).chain([2 * bytes_in(piece) as u64]);
-            self.books.size = sizes.fold(self.books.size, u64::saturating_add).min(u64::MAX >> 16);
+                chunk.files.iter().map(|file| file.size.0).chain([2 * bytes_in(chunk) as u64]);
+            self.state.size = sizes.fold(self.state.size, u64::saturating_add).min(u64::MAX >> 16);
         }
         self.store.put::<Changes>(&(self.job, index), &entry);
     }
 
     fn erase(&mut self, indices: RangeInclusive<u64>) {
-        self.books.rows.take_if(|rows| *rows >= *indices.start());
+        self.state.rows.take_if(|rows| *rows >= *indices.start());
         indices.for_each(|index| self.store.delete::<Changes>(&(self.job, index)));
     }
 
-    fn read(&self, indices: RangeInclusive<u64>) -> Vec<Entry<Seat, Piece>> {
+    fn read(&self, indices: RangeInclusive<u64>) -> Vec<Entry<Member, ChangeChunk>> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for index in indices {
             match entry(self.store, self.job, index) {
                 Ok(entry) if bytes < APPEND_BYTES => {
                     bytes += size_of_val(&entry);
-                    bytes += if let Body::Data(piece) = &entry.body { bytes_in(piece) } else { 0 };
+                    bytes += if let Body::Data(chunk) = &entry.body { bytes_in(chunk) } else { 0 };
                     entries.push(entry);
                 }
                 Ok(_) => break,
@@ -418,12 +426,12 @@ impl Driver<Seat> for LogWriter<'_> {
         entries
     }
 
-    fn send(&mut self, to: Seat, epoch: Epoch, message: Message<Seat, Piece>) {
-        self.letters.push((to, epoch, Word::Quorum(message)));
+    fn send(&mut self, to: Member, epoch: Epoch, message: Message<Member, ChangeChunk>) {
+        self.outgoing.push((to, epoch, MemberPayload::Quorum(message)));
     }
 }
 
-fn bytes_in(Piece { writes, files, status }: &Piece) -> usize {
+fn bytes_in(ChangeChunk { writes, files, status }: &ChangeChunk) -> usize {
     writes.len() + files.len() * size_of::<Blob>() + status.as_ref().map_or(0, |it| it.len())
 }
 
@@ -431,7 +439,7 @@ pub(super) fn entry(
     store: &Store,
     job: JobId,
     index: u64,
-) -> Result<Entry<Seat, Piece>, StoreError> {
+) -> Result<Entry<Member, ChangeChunk>, StoreError> {
     let gap = || StoreError::Damaged(format!("the changes to job {job} have a gap"));
     store.get::<Changes>(&(job, index))?.ok_or_else(gap)
 }

@@ -2,9 +2,9 @@
 
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Mark, Store};
-use smartgrid_proto::{Blob, Epoch, JobId, Seat, SiteId};
+use smartgrid_proto::{Blob, Epoch, JobId, Member, SiteId};
 
-use super::copy::{JobCopy, Stage};
+use super::copy::{CopyStage, JobCopy};
 use super::{Replication, name_of};
 use crate::Settings;
 use crate::barrier::CommitBarrier;
@@ -83,7 +83,7 @@ impl Replication {
     fn visible(&self, job: JobId) -> Option<&JobCopy> {
         self.jobs
             .get(&job)
-            .filter(|copy| matches!(copy.books.stage, Stage::Seated | Stage::Retired))
+            .filter(|copy| matches!(copy.state.stage, CopyStage::Active | CopyStage::Retired))
     }
 
     pub(crate) fn custody(
@@ -96,7 +96,7 @@ impl Replication {
         let copy = self.visible(job)?;
         let is_down =
             |site| store.row::<Sites>(&site).is_none_or(|it| it.liveness == Liveness::Down);
-        let keeper = |&member: &Seat| Keeper {
+        let keeper = |&member: &Member| Keeper {
             site: member.site,
             name: if member.site == me.id() {
                 me.name().to_string()

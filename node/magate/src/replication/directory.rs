@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
-use smartgrid_proto::wire::v1::{Keeping, MaGateMessage};
-use smartgrid_proto::{Capacity, Deed, Epoch, JobId, SiteId, Time};
+use smartgrid_proto::message::{MaGateMessage, ReplicationMessage};
+use smartgrid_proto::{Capacity, Epoch, JobId, LeaderProof, SiteId, Time};
 
 use crate::context::Context;
 use crate::external::Monitor;
@@ -27,7 +27,7 @@ pub(crate) struct LeaderDirectory {
     started: Time,
     /// They need not outlast a restart: they only fence a late grant, whose agreement a restart
     /// ends.
-    proofs: BTreeMap<JobId, Deed>,
+    proofs: BTreeMap<JobId, LeaderProof>,
     /// The jobs that have been asked for lately, and until when that holds.
     asked: (BTreeSet<JobId>, Time),
 }
@@ -38,17 +38,19 @@ impl LeaderDirectory {
     }
 
     /// Whether a site may command about a job, by the leader proof that came with it.
-    pub(crate) fn is_home(&self, site: SiteId, job: JobId, proof: Option<&Deed>) -> bool {
+    pub(crate) fn is_home(&self, site: SiteId, job: JobId, proof: Option<&LeaderProof>) -> bool {
         match self.proofs.get(&job) {
-            Some(known) => known.home() == site && proof.map(Deed::epoch) == Some(known.epoch()),
+            Some(known) => {
+                known.home() == site && proof.map(LeaderProof::epoch) == Some(known.epoch())
+            }
             None => proof.is_none() && site.tag() == job.home,
         }
     }
 
     /// Keeps a leader proof if it is genuine, and newer than the one known. Then says whether all
     /// others had to be forgotten to make room.
-    pub(crate) fn insert(&mut self, job: JobId, proof: &Deed) -> Option<bool> {
-        let known = self.proofs.get(&job).map_or(Epoch::default(), Deed::epoch);
+    pub(crate) fn insert(&mut self, job: JobId, proof: &LeaderProof) -> Option<bool> {
+        let known = self.proofs.get(&job).map_or(Epoch::default(), LeaderProof::epoch);
         if proof.epoch() <= known || !proof.is_for(job) {
             return None;
         }
@@ -72,8 +74,8 @@ impl super::Replication {
     pub(crate) fn redirect(&self, cx: &mut Context, site: SiteId, job: JobId) {
         let own = cx.runtime.barrier.proof(job).or_else(|| self.jobs.get(&job)?.proof());
         let proofs = own.into_iter().chain(self.directory.proofs.get(&job).cloned());
-        if let Some(proof) = proofs.max_by_key(Deed::epoch) {
-            cx.send(site, MaGateMessage::Keeping(job, Keeping::Deed(proof)));
+        if let Some(proof) = proofs.max_by_key(LeaderProof::epoch) {
+            cx.send(site, MaGateMessage::Replication(job, ReplicationMessage::LeaderProof(proof)));
         }
     }
 
@@ -136,7 +138,7 @@ impl super::Replication {
         });
         let may_know = Vec::from_iter(may_know.map(|(&site, _)| site));
         for site in cx.random().choose_multiple(may_know, MAX_ASKED) {
-            cx.send(site, MaGateMessage::Keeping(job, Keeping::Where));
+            cx.send(site, MaGateMessage::Replication(job, ReplicationMessage::Where));
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::wire::v1::{Keeping, MaGateMessage, Piece, Word};
-use smartgrid_proto::{Epoch, Seat, Stamp, Time};
+use smartgrid_proto::message::{ChangeChunk, MaGateMessage, MemberPayload, ReplicationMessage};
+use smartgrid_proto::{Epoch, Member, Stamp, Time};
 use smartgrid_quorum::{Body, Message, Position};
 
-use super::copy::{JobCopy, Stage};
+use super::copy::{CopyStage, JobCopy};
 use super::leader::TICK;
 use crate::context::Context;
 use crate::home::Home;
@@ -49,9 +49,9 @@ pub(super) struct Follower {
     /// Whether it has asked, and not stood or heard a home since.
     is_asking: bool,
     /// A home that it knows only by a leader proof.
-    pub(super) reported_home: Option<Seat>,
+    pub(super) reported_home: Option<Member>,
     /// The append whose files are on their way, with the ticket of that transfer.
-    awaited: Option<(Stamp, Seat, Message<Seat, Piece>)>,
+    awaited: Option<(Stamp, Member, Message<Member, ChangeChunk>)>,
     /// The index after which it has last left an append to the other keeper.
     declined: Option<u64>,
     /// Why the last such files did not arrive.
@@ -96,9 +96,10 @@ impl JobCopy {
 
     pub(super) fn follow(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
         let (uptime, is_member) =
-            (home.kernel.retention.uptime(cx.now), self.books.stage == Stage::Seated);
+            (home.kernel.retention.uptime(cx.now), self.state.stage == CopyStage::Active);
         let is_homeless = !is_member || self.misses_home(cx);
-        self.books.forsaken = is_homeless.then(|| self.books.forsaken.unwrap_or(uptime));
+        self.state.leaderless_since =
+            is_homeless.then(|| self.state.leaderless_since.unwrap_or(uptime));
         match self.follower.doubt {
             _ if !is_member => {}
             None => self.doubt_after(cx, 2 * FIRST_DOUBT),
@@ -110,7 +111,7 @@ impl JobCopy {
         }
         let settled = self.replica.settled();
         // A home that has just stepped down may well see the rest of its log made final.
-        let is_early = self.books.rows > Some(settled)
+        let is_early = self.state.rows > Some(settled)
             && is_member
             && self.follower.epochs > 0
             && !self.follower.is_asking;
@@ -129,7 +130,7 @@ impl JobCopy {
         self.follower.reported_home.take_if(|_| is_missed);
         for member in self.peers().into_iter().chain(home.filter(|_| is_missed)) {
             if (is_missed || Some(member) == home) && !cx.is_down(member.site) {
-                self.tell(member, Word::Doubt(self.replica.last()));
+                self.tell(member, MemberPayload::Doubt(self.replica.last()));
             }
         }
         if is_missed && !self.replica.roster().is_empty() {
@@ -138,21 +139,24 @@ impl JobCopy {
     }
 
     /// Answers another keeper that asks whether the job still has a home.
-    pub(super) fn on_peer_doubt(&mut self, cx: &mut Context, from: Seat, last: Position) {
+    pub(super) fn on_peer_doubt(&mut self, cx: &mut Context, from: Member, last: Position) {
         if !self.misses_home(cx) {
             if let Some(proof) = self.proof() {
-                cx.send(from.site, MaGateMessage::Keeping(self.job, Keeping::Deed(proof)));
+                cx.send(
+                    from.site,
+                    MaGateMessage::Replication(self.job, ReplicationMessage::LeaderProof(proof)),
+                );
             }
             // The other may have found the home without its copy.
             self.doubt_soon(cx);
         } else if last >= self.replica.last() {
-            self.tell(from, Word::Support);
+            self.tell(from, MemberPayload::Support);
         } else {
             self.doubt_soon(cx);
         }
     }
 
-    pub(super) fn on_support(&mut self, cx: &mut Context, by: Seat) {
+    pub(super) fn on_support(&mut self, cx: &mut Context, by: Member) {
         if self.follower.is_asking && self.misses_home(cx) && self.replica.roster().contains(&by) {
             self.with_replica(cx.store, |replica, log| replica.stand(log));
         }
@@ -162,15 +166,15 @@ impl JobCopy {
     pub(super) fn on_leader_message(
         &mut self,
         cx: &mut Context,
-        (from, epoch): (Seat, Epoch),
-        message: Message<Seat, Piece>,
+        (from, epoch): (Member, Epoch),
+        message: Message<Member, ChangeChunk>,
         quota: QuotaState,
     ) {
         let (Message::Append { after, entries, settled }, true) =
             (&message, epoch == self.replica.epoch())
         else {
             return self
-                .with_replica(cx.store, |replica, log| replica.hear(log, from, epoch, message));
+                .with_replica(cx.store, |replica, log| replica.handle(log, from, epoch, message));
         };
         let follower = &mut self.follower;
         (follower.epochs, follower.is_asking, follower.reported_home) = (0, false, Some(from));
@@ -188,13 +192,13 @@ impl JobCopy {
             || entries.is_empty()
         {
             self.follower.told = trouble.clone().map(|trouble| (trouble, cx.now));
-            self.tell(from, Word::Trouble(trouble));
+            self.tell(from, MemberPayload::Trouble(trouble));
         }
-        let pieces = entries.iter().filter_map(|it| match &it.body {
-            Body::Data(piece) => Some(piece),
+        let chunks = entries.iter().filter_map(|it| match &it.body {
+            Body::Data(chunk) => Some(chunk),
             Body::Opening | Body::Roster(_) => None,
         });
-        let blobs = Vec::from_iter(pieces.flat_map(|piece| piece.files.iter().copied()));
+        let blobs = Vec::from_iter(chunks.flat_map(|chunk| chunk.files.iter().copied()));
         if blobs.is_empty() {
             return self.take(cx, from, message);
         }
@@ -230,9 +234,9 @@ impl JobCopy {
         }
     }
 
-    fn take(&mut self, cx: &mut Context, from: Seat, append: Message<Seat, Piece>) {
+    fn take(&mut self, cx: &mut Context, from: Member, append: Message<Member, ChangeChunk>) {
         self.with_replica(cx.store, |replica, log| {
-            replica.hear(log, from, replica.epoch(), append)
+            replica.handle(log, from, replica.epoch(), append)
         });
         cx.wake_within(Timer::Replica(self.job), TICK);
     }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{JobWrite, Mark, Store, StoreError};
-use smartgrid_proto::wire::v1::Piece;
-use smartgrid_proto::{Epoch, Seat, SiteId, Time};
+use smartgrid_proto::message::ChangeChunk;
+use smartgrid_proto::{Epoch, Member, SiteId, Time};
 use smartgrid_quorum::Message;
 use tracing::{info, warn};
 
@@ -40,7 +40,7 @@ pub(super) struct Leader {
     pub(super) refusal: Option<NoKeepers>,
     /// The changes that are not final: each one's last index, its mark, and when it was made.
     pub(super) tentative: VecDeque<(u64, Mark, Time)>,
-    pub(super) repeats: BTreeMap<Seat, Backoff>,
+    pub(super) repeats: BTreeMap<Member, Backoff>,
     /// Since when too few members are alive.
     pub(super) alone: Option<Time>,
     handover: Option<Handover>,
@@ -64,9 +64,9 @@ impl JobCopy {
         home: &mut Home,
         was_plain: bool,
     ) -> Result<(), StoreError> {
-        self.books.was_plain = was_plain;
+        self.state.was_plain = was_plain;
         let status = home.kernel.jobs.tentative_status(cx.store, self.job)?;
-        self.books.rows = Some(0);
+        self.state.rows = Some(0);
         self.open_barrier(cx);
         status.into_iter().for_each(|status| home.kernel.publish(cx, status));
         self.lead(cx, home)
@@ -94,7 +94,7 @@ impl JobCopy {
     pub(super) fn seal(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
         let writes = cx.store.take_tapped(self.job);
         if let Err(cause) = self.log(cx, home, &writes) {
-            self.books.rows = None;
+            self.state.rows = None;
             self.replica.resign();
             return Err(cause);
         }
@@ -103,7 +103,7 @@ impl JobCopy {
     }
 
     pub(super) fn lead(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
-        (self.books.forsaken, self.leader.is_review_due) = (None, false);
+        (self.state.leaderless_since, self.leader.is_review_due) = (None, false);
         if !self.leader.is_open {
             if !self.write_rows(cx, self.replica.last().index)? {
                 return Ok(());
@@ -115,12 +115,12 @@ impl JobCopy {
             }
             home.take_up(cx, self.job)?;
         }
-        if self.books.is_outlawed
+        if self.state.is_origin_revoked
             && home.kernel.jobs.get(self.job).is_some_and(|it| !it.status.cancelled)
         {
             home.cancel(cx, self.job);
         }
-        if self.replica.roster().is_empty() && !self.books.is_logged {
+        if self.replica.roster().is_empty() && !self.state.is_logged {
             self.log_earlier_rows(cx, home)?;
         }
         self.review_members(cx, home)?;
@@ -136,7 +136,7 @@ impl JobCopy {
     pub(super) fn step_down(&mut self, cx: &mut Context, home: &mut Home) {
         if std::mem::take(&mut self.leader.is_open) {
             if cx.store.untap(self.job) {
-                self.books.rows = None;
+                self.state.rows = None;
             }
             cx.runtime.barrier.discard(self.job);
             home.set_aside(self.job);
@@ -180,19 +180,19 @@ impl JobCopy {
     pub(super) fn on_follower_message(
         &mut self,
         cx: &mut Context,
-        from: Seat,
+        from: Member,
         epoch: Epoch,
-        message: Message<Seat, Piece>,
+        message: Message<Member, ChangeChunk>,
     ) {
         self.leader.repeats.remove(&from);
-        self.with_replica(cx.store, |replica, log| replica.hear(log, from, epoch, message));
+        self.with_replica(cx.store, |replica, log| replica.handle(log, from, epoch, message));
         self.review_soon(cx);
         if self.leader.handover.is_some() || self.leader.membership.is_short {
             cx.wake_by(Timer::Replica(self.job), cx.now);
         }
     }
 
-    pub(super) fn repeat(&mut self, store: &mut Store, member: Seat) {
+    pub(super) fn repeat(&mut self, store: &mut Store, member: Member) {
         self.leader.repeats.remove(&member);
         self.with_replica(store, |replica, log| replica.repeat(log, member));
     }
@@ -210,7 +210,7 @@ impl JobCopy {
     }
 
     fn repeat_when_due(&mut self, cx: &mut Context) {
-        let may_hear = |member: &Seat| !cx.is_down(member.site) && !self.gone.contains(member);
+        let may_hear = |member: &Member| !cx.is_down(member.site) && !self.gone.contains(member);
         // A keeper says that its trouble is over only when it is spoken to.
         let troubled = self.leader.membership.troubles.keys().copied();
         let troubled = troubled.filter(|_| cx.is_paused(self.job));
@@ -235,14 +235,14 @@ impl JobCopy {
     }
 
     /// The other members that are alive, each with how much of the log it holds.
-    fn live_followers(&self, cx: &Context) -> Vec<(Seat, u64)> {
+    fn live_followers(&self, cx: &Context) -> Vec<(Member, u64)> {
         let is_live =
-            |member: &Seat| self.replica.roster().contains(member) && self.is_alive(cx, *member);
+            |member: &Member| self.replica.roster().contains(member) && self.is_alive(cx, *member);
         self.replica.followers().filter(|(member, _)| is_live(member)).collect()
     }
 
     /// The live followers that have reported no trouble.
-    fn fit_followers(&self, cx: &Context) -> Vec<(Seat, u64)> {
+    fn fit_followers(&self, cx: &Context) -> Vec<(Member, u64)> {
         let mut live_followers = self.live_followers(cx);
         live_followers.retain(|(member, _)| !self.leader.membership.troubles.contains_key(member));
         live_followers
@@ -261,7 +261,7 @@ impl JobCopy {
         if cx.now < deadline {
             cx.wake_by(Timer::Replica(self.job), deadline);
         } else {
-            if self.books.ended.is_none() {
+            if self.state.ended.is_none() {
                 warn!(job = %self.job, "its keepers are silent, so nothing more is decided here");
             }
             self.replica.resign();
@@ -285,7 +285,7 @@ impl JobCopy {
         let Some(handover) = self.leader.handover else { return };
         successors.retain(|&(_, holds)| holds == self.replica.last().index);
         cx.random().shuffle(&mut successors);
-        let may_leave_too = |(member, _): &(Seat, u64)| {
+        let may_leave_too = |(member, _): &(Member, u64)| {
             let advert = cx.store.row::<Sites>(&member.site).map(|known| &known.advert);
             advert.is_none_or(|it| it.capacity.closed.is_some() || it.addresses.is_empty())
         };

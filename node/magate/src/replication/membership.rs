@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
-use smartgrid_proto::wire::v1::{Keeping, MaGateMessage, Unwilling, Word};
-use smartgrid_proto::{Advert, Job, Needs, Seat, SiteId, Size, Stamp, Step, Time};
+use smartgrid_proto::message::{KeeperRefusal, MaGateMessage, MemberPayload, ReplicationMessage};
+use smartgrid_proto::{Advert, Job, Member, Needs, SiteId, Size, Stamp, Step, Time};
 use smartgrid_quorum::MEMBERS;
 use tracing::info;
 
@@ -32,32 +32,32 @@ pub(super) struct Membership {
     pub(super) is_short: bool,
 
     /// The members that are to join the roster, each once it holds the log up to an index.
-    joining: BTreeMap<Seat, u64>,
+    joining: BTreeMap<Member, u64>,
     /// When each site was last asked, and its refusal.
-    asked: BTreeMap<SiteId, (Time, Option<Unwilling>)>,
+    asked: BTreeMap<SiteId, (Time, Option<KeeperRefusal>)>,
     /// Since when the first keepers are sought.
     founding: Option<Time>,
     /// Since when each member is silent.
-    silent: BTreeMap<Seat, Time>,
+    silent: BTreeMap<Member, Time>,
     /// The followers that want to be replaced, and why.
-    pub(super) troubles: BTreeMap<Seat, String>,
+    pub(super) troubles: BTreeMap<Member, String>,
     /// The member that was taken off the roster. It is dismissed once that is final.
-    removed: Option<Seat>,
+    removed: Option<Member>,
 }
 
 impl Membership {
-    pub(super) fn joining(&self) -> impl Iterator<Item = Seat> {
+    pub(super) fn joining(&self) -> impl Iterator<Item = Member> {
         self.joining.keys().copied()
     }
 
-    fn refusal_of(&self, now: Time, site: SiteId) -> Option<&Unwilling> {
+    fn refusal_of(&self, now: Time, site: SiteId) -> Option<&KeeperRefusal> {
         self.asked.get(&site).filter(|(at, _)| now < *at + ASK_AGAIN)?.1.as_ref()
     }
 }
 
 /// A job's data goes only where it names its keepers, or else where one of its steps may go.
 fn allows(job: &Job, advert: &Advert) -> bool {
-    let names_it = |word: &String| advert.site().answers_to(advert.name(), word);
+    let names_it = |payload: &String| advert.site().answers_to(advert.name(), payload);
     let may_go = |Needs { sites, require, .. }: &Needs| {
         (sites.is_empty() || sites.iter().any(names_it))
             && require.iter().all(|(key, value)| advert.capacity.labels.get(key) == Some(value))
@@ -109,7 +109,7 @@ impl JobCopy {
             }
         }
         if self.replica.roster().is_empty() {
-            return if self.books.is_logged { self.seek_first_keepers(cx, home) } else { Ok(()) };
+            return if self.state.is_logged { self.seek_first_keepers(cx, home) } else { Ok(()) };
         }
         self.follow_origin(cx);
         let (lost, is_whole) = (self.member_to_replace(cx), self.replica.roster().len() == MEMBERS);
@@ -142,9 +142,9 @@ impl JobCopy {
     }
 
     /// Takes the lost member off a roster of four; or the newest, if the lost one is back.
-    fn remove_member(&mut self, cx: &mut Context, lost: Option<Seat>) {
+    fn remove_member(&mut self, cx: &mut Context, lost: Option<Member>) {
         let mut others =
-            self.replica.roster().iter().filter(|&&member| member != self.replica.seat());
+            self.replica.roster().iter().filter(|&&member| member != self.replica.id());
         self.leader.membership.removed = lost.or(others.next_back().copied());
         if let Some(member) = self.leader.membership.removed {
             self.with_replica(cx.store, |replica, log| replica.remove(log, member));
@@ -175,13 +175,13 @@ impl JobCopy {
             (home.kernel.jobs.plan(cx.store, self.job)?, &self.leader.membership);
         let objection = |site: &Site| {
             let id = site.advert.site();
-            let refusal = membership.refusal_of(cx.now, id).map(Unwilling::to_string);
+            let refusal = membership.refusal_of(cx.now, id).map(KeeperRefusal::to_string);
             let why = refusal.or_else(|| objection(plan.as_ref()?.job(), site));
             let is_willing = membership.joining().any(|member| member.site == id);
             (!is_willing).then(|| why.unwrap_or_else(|| "does not answer".into()))
         };
         self.leader.refusal = Some(count_willing(cx, objection));
-        if !self.books.was_plain {
+        if !self.state.was_plain {
             self.erase_everywhere(cx);
             return Ok(());
         }
@@ -207,7 +207,7 @@ impl JobCopy {
     ) -> Result<bool, StoreError> {
         let Some(plan) = home.kernel.jobs.plan(cx.store, self.job)? else { return Ok(false) };
         let (now, membership, origin) = (cx.now, &self.leader.membership, self.origin().site);
-        let is_awaited = |(at, refusal): &(Time, Option<Unwilling>)| {
+        let is_awaited = |(at, refusal): &(Time, Option<KeeperRefusal>)| {
             refusal.is_none() && now < *at + ANSWER_TIMEOUT
         };
         let awaited = membership.asked.values().filter(|it| is_awaited(it)).count();
@@ -246,21 +246,21 @@ impl JobCopy {
     fn ask(&mut self, cx: &mut Context, site: SiteId) {
         self.leader.membership.asked.retain(|_, (at, _)| cx.now < *at + ASK_AGAIN);
         self.leader.membership.asked.insert(site, (cx.now, None));
-        let enlist = Keeping::Enlist(self.commission.clone().into(), Size(self.books.size));
-        cx.send(site, MaGateMessage::Keeping(self.job, enlist));
+        let enlist = ReplicationMessage::Enlist(self.setup.clone().into(), Size(self.state.size));
+        cx.send(site, MaGateMessage::Replication(self.job, enlist));
     }
 
     pub(super) fn on_enlisted(
         &mut self,
         cx: &mut Context,
         site: SiteId,
-        answer: Result<Stamp, Unwilling>,
+        answer: Result<Stamp, KeeperRefusal>,
     ) {
         let membership = &mut self.leader.membership;
         let Some((_, refusal @ None)) = membership.asked.get_mut(&site) else { return };
         cx.wake_by(Timer::Replica(self.job), cx.now);
         let member = match answer {
-            Ok(since) => Seat { site, since },
+            Ok(since) => Member { site, since },
             Err(unwilling) => {
                 *refusal = Some(unwilling);
                 return;
@@ -269,7 +269,7 @@ impl JobCopy {
         membership.asked.remove(&site);
         let room = if self.replica.roster().is_empty() { KEEPERS } else { 1 };
         if !self.replica.roster().contains(&member) {
-            self.replica.teach(member);
+            self.replica.add_follower(member);
             if membership.joining.len() < room {
                 membership.joining.insert(member, self.replica.last().index);
                 self.repeat(cx.store, member);
@@ -283,12 +283,12 @@ impl JobCopy {
     fn follow_origin(&mut self, cx: &mut Context) {
         let origin = self.origin();
         let is_taught =
-            |(member, _): (Seat, u64)| member.site == origin.site && !self.gone.contains(&member);
+            |(member, _): (Member, u64)| member.site == origin.site && !self.gone.contains(&member);
         if origin.site == cx.me() || self.replica.followers().any(is_taught) {
             return;
         }
         if !self.gone.contains(&origin) {
-            self.replica.teach(origin);
+            self.replica.add_follower(origin);
         } else if cx.is_up(origin.site) {
             if self
                 .leader
@@ -304,7 +304,7 @@ impl JobCopy {
     }
 
     /// The member that it is most urgent to replace.
-    fn member_to_replace(&mut self, cx: &mut Context) -> Option<Seat> {
+    fn member_to_replace(&mut self, cx: &mut Context) -> Option<Member> {
         let (roster, membership) = (self.replica.roster(), &mut self.leader.membership);
         membership.silent.retain(|member, _| roster.contains(member) && !cx.is_up(member.site));
         for &member in roster.iter().filter(|member| !cx.is_up(member.site)) {
@@ -316,8 +316,8 @@ impl JobCopy {
             cx.wake_by(Timer::Replica(self.job), next);
         }
         let is_silent =
-            |member: &Seat| membership.silent.get(member).is_some_and(|&it| it + grace <= cx.now);
-        let harm = |member: &Seat| {
+            |member: &Member| membership.silent.get(member).is_some_and(|&it| it + grace <= cx.now);
+        let harm = |member: &Member| {
             (
                 self.gone.contains(member),
                 is_silent(member),
@@ -332,22 +332,22 @@ impl JobCopy {
     }
 
     /// Sends a member away that is not on the roster.
-    fn dismiss(&mut self, cx: &mut Context, member: Seat) {
+    fn dismiss(&mut self, cx: &mut Context, member: Member) {
         let membership = &mut self.leader.membership;
         membership.joining.remove(&member);
         // Were it enlisted again at once, a late dismissal could cost the job a member.
-        membership.asked.insert(member.site, (cx.now, Some(Unwilling::Closed)));
-        if member.site != self.commission.charter.origin.site {
+        membership.asked.insert(member.site, (cx.now, Some(KeeperRefusal::Closed)));
+        if member.site != self.setup.certificate.origin.site {
             membership.troubles.remove(&member);
-            self.replica.neglect(member);
-            self.tell(member, Word::Dismiss);
+            self.replica.remove_follower(member);
+            self.tell(member, MemberPayload::Dismiss);
         }
     }
 
     /// Answers a member that is not sure whether the job has a home.
-    pub(super) fn on_doubt(&mut self, cx: &mut Context, member: Seat) {
+    pub(super) fn on_doubt(&mut self, cx: &mut Context, member: Member) {
         if member.site == self.origin().site {
-            self.replica.teach(member);
+            self.replica.add_follower(member);
         }
         if self.replica.followers().any(|(follower, _)| follower == member) {
             self.repeat(cx.store, member);
@@ -356,7 +356,7 @@ impl JobCopy {
         }
     }
 
-    pub(super) fn on_trouble(&mut self, cx: &mut Context, member: Seat, trouble: Option<String>) {
+    pub(super) fn on_trouble(&mut self, cx: &mut Context, member: Member, trouble: Option<String>) {
         let is_follower = self.replica.followers().any(|(follower, _)| follower == member);
         let troubles = &mut self.leader.membership.troubles;
         let is_news = match trouble.filter(|_| is_follower) {

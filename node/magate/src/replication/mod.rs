@@ -6,8 +6,8 @@
 //! Keepers make the same writes in their own stores. So a takeover is no more than a restart on
 //! another node.
 //!
-//! A [`Seat`] names a member, which is one node's copy of one job. A [`Deed`] is a leader proof:
-//! it shows which member is the home in an epoch.
+//! A [`Member`] is one node's copy of one job. A [`LeaderProof`] shows which member is the home in
+//! an epoch.
 
 mod copy;
 mod custody;
@@ -20,17 +20,20 @@ mod rows;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use smartgrid_datastore::meet::{Fellows, Sites};
+use smartgrid_datastore::meet::{ReplicaPeers, Sites};
 use smartgrid_datastore::{FORMAT_VERSION, Store, StoreError};
-use smartgrid_proto::wire::v1::{self as wire, Commission, MaGateMessage, Secret, Unwilling};
-use smartgrid_proto::{
-    Capacity, Charter, Deed, Hash, HomeTag, Job, JobId, Keypair, Seat, SiteId, Size, Stamp, Time,
+use smartgrid_proto::message::{
+    KeeperRefusal, MaGateMessage, ReplicaSetup, ReplicationMessage, Secret,
 };
-use smartgrid_quorum::Memory;
+use smartgrid_proto::{
+    Capacity, Hash, HomeTag, Job, JobCertificate, JobId, Keypair, LeaderProof, Member, SiteId,
+    Size, Stamp, Time,
+};
+use smartgrid_quorum::HardState;
 use tracing::error;
 
 pub(crate) use self::copy::is_replicated;
-use self::copy::{JobCopy, Stage};
+use self::copy::{CopyStage, JobCopy};
 pub use self::custody::{Custody, Finality, Keeper, ReadBarrier, Residence};
 use self::directory::LeaderDirectory;
 use self::follower::QuotaState;
@@ -91,7 +94,7 @@ impl Replication {
         let of_site = self.jobs.values().filter(|copy| copy.origin().site == site);
         for job in Vec::from_iter(of_site.map(|copy| copy.job)) {
             self.try_update(cx, home, job, |copy, cx, home| {
-                copy.books.is_outlawed = true;
+                copy.state.is_origin_revoked = true;
                 copy.review(cx, home)
             });
         }
@@ -119,19 +122,19 @@ impl Replication {
         job: JobId,
         was_plain: bool,
     ) {
-        let (member, site) = (Seat { site: cx.me(), since: cx.stamp() }, cx.settings);
+        let (member, site) = (Member { site: cx.me(), since: cx.stamp() }, cx.settings);
         let seed = [b"job key", &site.key.seed()[..], job.to_string().as_bytes()].concat();
         let secret = Secret(Hash::of(&seed).0);
         let key = Keypair::from_seed(secret.0).public();
-        let commission = Commission {
+        let setup = ReplicaSetup {
             origin: site.credentials.clone(),
-            charter: site.key.sign(Charter { job, origin: member, key }),
+            certificate: site.key.sign(JobCertificate { job, origin: member, key }),
             secret,
             keep: site.policy.keep_jobs.into(),
             format: FORMAT_VERSION,
         };
         self.refusals.retain(|(other, _)| *other != job);
-        self.jobs.insert(job, JobCopy::new(cx, commission, member, Memory::of_founder(member)));
+        self.jobs.insert(job, JobCopy::new(cx, setup, member, HardState::of_founder(member)));
         self.try_update(cx, home, job, |copy, cx, home| copy.start_log(cx, home, was_plain));
     }
 
@@ -196,32 +199,34 @@ impl Replication {
         home: &mut Home,
         from: SiteId,
         job: JobId,
-        message: wire::Keeping,
+        message: ReplicationMessage,
     ) {
-        let member = |since: Stamp| Seat { site: from, since };
+        let member = |since: Stamp| Member { site: from, since };
         let answer = match message {
-            wire::Keeping::Enlist(commission, size) if is_genuine(cx, job, &commission) => {
-                wire::Keeping::Enlisted(self.enlist(cx, home, *commission, size))
+            ReplicationMessage::Enlist(setup, size) if is_genuine(cx, job, &setup) => {
+                ReplicationMessage::Enlisted(self.enlist(cx, home, *setup, size))
             }
-            wire::Keeping::Enlisted(answer) => {
+            ReplicationMessage::Enlisted(answer) => {
                 return self.update(cx, home, job, |copy, cx| copy.on_enlisted(cx, from, answer));
             }
-            wire::Keeping::Seated(letter) if self.member_since(job) == Some(letter.to) => {
+            ReplicationMessage::Member(sent) if self.member_since(job) == Some(sent.to) => {
                 let most = cx.settings.policy.keeper_quota.0;
                 let quota =
                     QuotaState { is_crowded: self.used > most, is_overfull: self.used / 2 > most };
                 return self.try_update(cx, home, job, |copy, cx, home| {
-                    copy.on_letter(cx, home, from, *letter, quota)
+                    copy.on_message(cx, home, from, *sent, quota)
                 });
             }
-            wire::Keeping::Seated(letter) => wire::Keeping::Gone(letter.to),
-            wire::Keeping::Gone(since) => {
+            ReplicationMessage::Member(sent) => ReplicationMessage::Gone(sent.to),
+            ReplicationMessage::Gone(since) => {
                 return self
                     .update(cx, home, job, |copy, cx| copy.on_member_gone(cx, member(since)));
             }
-            wire::Keeping::Enlist(..) | wire::Keeping::Where | wire::Keeping::Deed(_) => return,
+            ReplicationMessage::Enlist(..)
+            | ReplicationMessage::Where
+            | ReplicationMessage::LeaderProof(_) => return,
         };
-        cx.send(from, MaGateMessage::Keeping(job, answer));
+        cx.send(from, MaGateMessage::Replication(job, answer));
     }
 
     /// The files of an append have arrived, or will not.
@@ -236,7 +241,13 @@ impl Replication {
     }
 
     /// Takes note of a home that its copy of a job may not know yet.
-    pub(crate) fn on_proof(&mut self, cx: &mut Context, home: &mut Home, job: JobId, proof: &Deed) {
+    pub(crate) fn on_proof(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+        job: JobId,
+        proof: &LeaderProof,
+    ) {
         self.try_update(cx, home, job, |copy, cx, home| copy.on_proof(cx, home, proof));
     }
 
@@ -246,37 +257,37 @@ impl Replication {
     }
 
     fn member_since(&self, job: JobId) -> Option<Stamp> {
-        let copy = self.jobs.get(&job).filter(|copy| copy.books.stage == Stage::Seated);
-        copy.map(|copy| copy.replica.seat().since)
+        let copy = self.jobs.get(&job).filter(|copy| copy.state.stage == CopyStage::Active);
+        copy.map(|copy| copy.replica.id().since)
     }
 
     fn enlist(
         &mut self,
         cx: &mut Context,
         home: &mut Home,
-        commission: Commission,
+        setup: ReplicaSetup,
         size: Size,
-    ) -> Result<Stamp, Unwilling> {
-        let job = commission.charter.job;
+    ) -> Result<Stamp, KeeperRefusal> {
+        let job = setup.certificate.job;
         if let Some(since) = self.member_since(job) {
             return Ok(since);
-        } else if self.jobs.get(&job).is_some_and(|copy| copy.books.stage == Stage::Erasing) {
-            return Err(Unwilling::Closed);
-        } else if commission.format > FORMAT_VERSION {
-            return Err(Unwilling::TooOld);
+        } else if self.jobs.get(&job).is_some_and(|copy| copy.state.stage == CopyStage::Erasing) {
+            return Err(KeeperRefusal::Closed);
+        } else if setup.format > FORMAT_VERSION {
+            return Err(KeeperRefusal::TooOld);
         } else if job.home != cx.me().tag() {
             // Its retired copy makes room for the new one.
             let size =
                 Size(size.0.saturating_sub(self.jobs.get(&job).map_or(0, JobCopy::guest_bytes)));
-            self.admits(cx, &commission, size)?;
+            self.admits(cx, &setup, size)?;
         }
         // After a restore, this node may hold an older state of the job.
         home.set_aside(job);
-        let member = Seat { site: cx.me(), since: cx.stamp() };
-        let mut copy = JobCopy::new(cx, commission, member, Memory::default());
+        let member = Member { site: cx.me(), since: cx.stamp() };
+        let mut copy = JobCopy::new(cx, setup, member, HardState::default());
         if let Some(retired) = self.jobs.remove(&job) {
             self.used -= retired.guest_bytes();
-            copy.drop_log(cx.store).map_err(|_| Unwilling::Closed)?;
+            copy.drop_log(cx.store).map_err(|_| KeeperRefusal::Closed)?;
         }
         self.jobs.insert(job, copy);
         self.review(cx, home, job);
@@ -284,20 +295,20 @@ impl Replication {
     }
 
     /// This site's own policy.
-    fn admits(&self, cx: &Context, commission: &Commission, size: Size) -> Result<(), Unwilling> {
-        let (site, origin) = (cx.settings, commission.origin.certificate());
+    fn admits(&self, cx: &Context, setup: &ReplicaSetup, size: Size) -> Result<(), KeeperRefusal> {
+        let (site, origin) = (cx.settings, setup.origin.certificate());
         let (quota, keeps_for) = (site.policy.keeper_quota.0, &self.keeps_for);
         let is_stranger = !keeps_for.contains(&origin.site.tag());
         if quota == 0 || cx.availability.closure().is_some() {
-            Err(Unwilling::Closed)
+            Err(KeeperRefusal::Closed)
         } else if site.policy.caps(origin.site, Some(&origin.name), 0).is_err() {
-            Err(Unwilling::Unwelcome)
+            Err(KeeperRefusal::Unwelcome)
         } else if self.jobs.len() - self.own_jobs(cx) >= MAX_KEPT
             || (is_stranger && keeps_for.len() >= MAX_ORIGINS)
         {
-            Err(Unwilling::Full)
+            Err(KeeperRefusal::Full)
         } else if self.used.saturating_add(size.0) > quota {
-            Err(Unwilling::NoRoom(Size(quota.saturating_sub(self.used))))
+            Err(KeeperRefusal::NoRoom(Size(quota.saturating_sub(self.used))))
         } else {
             Ok(())
         }
@@ -327,7 +338,7 @@ impl Replication {
         let Some(copy) = self.jobs.get_mut(&job) else { return };
         let quota = cx.settings.policy.keeper_quota.0;
         let outline =
-            |copy: &JobCopy, used| (copy.peers(), copy.books.stage, copy.books.ended, used < quota);
+            |copy: &JobCopy, used| (copy.peers(), copy.state.stage, copy.state.ended, used < quota);
         let before = copy.is_saved().then(|| outline(copy, self.used));
         self.used -= copy.guest_bytes();
         if let Err(cause) = act(copy, cx, home).and(copy.save_and_send(cx, home)) {
@@ -337,7 +348,7 @@ impl Replication {
             self.refusals.push_back((job, refusal));
             self.refusals.drain(..self.refusals.len().saturating_sub(MAX_REFUSALS));
         }
-        let is_gone = copy.books.stage == Stage::Gone;
+        let is_gone = copy.state.stage == CopyStage::Gone;
         self.used += if is_gone { 0 } else { copy.guest_bytes() };
         if before != Some(outline(copy, self.used)) {
             cx.wake_within(Timer::Members, SURVEY);
@@ -351,19 +362,19 @@ impl Replication {
     pub(crate) fn survey(&mut self, cx: &mut Context, home: &Home, capacity: &mut Capacity) {
         let (me, mut peers) = (cx.me(), BTreeMap::<SiteId, bool>::new());
         let mut origins = BTreeSet::<HomeTag>::new();
-        for copy in self.jobs.values().filter(|copy| copy.books.stage == Stage::Seated) {
+        for copy in self.jobs.values().filter(|copy| copy.state.stage == CopyStage::Active) {
             origins.extend((copy.job.home != me.tag()).then_some(copy.job.home));
             for member in copy.peers() {
-                *peers.entry(member.site).or_default() |= copy.books.ended.is_none();
+                *peers.entry(member.site).or_default() |= copy.state.ended.is_none();
             }
         }
-        let known = Vec::from_iter(cx.store.rows::<Fellows>().map(|(&site, _)| site));
+        let known = Vec::from_iter(cx.store.rows::<ReplicaPeers>().map(|(&site, _)| site));
         for site in known.iter().filter(|site| !peers.contains_key(site)) {
-            cx.store.unset::<Fellows>(site);
+            cx.store.unset::<ReplicaPeers>(site);
         }
         for (site, is_open) in peers {
-            if cx.store.row::<Fellows>(&site) != Some(&is_open) {
-                cx.store.set::<Fellows>(site, is_open);
+            if cx.store.row::<ReplicaPeers>(&site) != Some(&is_open) {
+                cx.store.set::<ReplicaPeers>(site, is_open);
             }
         }
         let is_full = self.jobs.len() - self.own_jobs(cx) >= MAX_KEPT;
@@ -381,11 +392,11 @@ impl Replication {
 }
 
 /// Whether it comes from the member that accepted the job, by way of a node that holds the job.
-fn is_genuine(cx: &Context, job: JobId, commission: &Commission) -> bool {
-    let Commission { origin, charter, secret, .. } = commission;
-    charter.is_for(job)
-        && charter.key == Keypair::from_seed(secret.0).public()
-        && charter.origin.site == origin.certificate().site
+fn is_genuine(cx: &Context, job: JobId, setup: &ReplicaSetup) -> bool {
+    let ReplicaSetup { origin, certificate, secret, .. } = setup;
+    certificate.is_for(job)
+        && certificate.key == Keypair::from_seed(secret.0).public()
+        && certificate.origin.site == origin.certificate().site
         && origin.verify(cx.settings.credentials.certificate().community).is_ok()
 }
 

@@ -4,34 +4,34 @@ use std::time::Duration;
 
 use smartgrid_datastore::{JobWrite, Store, StoreError};
 use smartgrid_proto::codec;
-use smartgrid_proto::wire::v1::Piece;
+use smartgrid_proto::message::ChangeChunk;
 use smartgrid_quorum::Body;
 
-use super::copy::{Changes, JobCopy, Stage, entry};
+use super::copy::{Changes, CopyStage, JobCopy, entry};
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::{Status, retention};
 use crate::timers::Timer;
 
 /// The most bytes of writes, and the most files, in one entry.
-const PIECE_BYTES: usize = 256 << 10;
-const PIECE_FILES: usize = 4096;
+const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_FILES: usize = 4096;
 /// How many rows are written or deleted at a time, and the pause in which other work goes on.
 const ROWS: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(5);
 
-/// One change, in as many pieces as it takes.
-fn cut(writes: &[JobWrite], status: &Status) -> Vec<Piece> {
+/// One change, in as many chunks as it takes.
+fn cut(writes: &[JobWrite], status: &Status) -> Vec<ChangeChunk> {
     let files = Vec::from_iter(writes.iter().flat_map(retention::files_named_by));
     let writes = codec::encode(writes);
-    let (mut writes, mut files) = (writes.chunks(PIECE_BYTES), files.chunks(PIECE_FILES));
+    let (mut writes, mut files) = (writes.chunks(CHUNK_BYTES), files.chunks(CHUNK_FILES));
     let count = writes.len().max(files.len());
-    let piece = |number: usize| Piece {
+    let chunk = |number: usize| ChangeChunk {
         writes: writes.next().unwrap_or_default().to_vec().into(),
         files: files.next().unwrap_or_default().to_vec(),
         status: (number == count).then(|| codec::encode(status).into()),
     };
-    (1..=count).map(piece).collect()
+    (1..=count).map(chunk).collect()
 }
 
 impl JobCopy {
@@ -49,7 +49,7 @@ impl JobCopy {
         let lost = || StoreError::Damaged(format!("job {} has lost its summary", self.job));
         let status = home.kernel.jobs.tentative_status(cx.store, self.job)?.ok_or_else(lost)?;
         self.with_replica(cx.store, |replica, log| replica.append(log, cut(writes, &status)));
-        self.books.rows = Some(self.replica.last().index);
+        self.state.rows = Some(self.replica.last().index);
         Ok(())
     }
 
@@ -64,10 +64,10 @@ impl JobCopy {
         if self.leader.logged.is_none() || !cx.store.is_busy() {
             let mut page = cx.store.job_rows(self.job, self.leader.logged.as_ref(), ROWS)?;
             self.log(cx, home, &page)?;
-            self.books.is_logged = page.len() < ROWS;
-            self.leader.logged = page.pop().filter(|_| !self.books.is_logged);
+            self.state.is_logged = page.len() < ROWS;
+            self.leader.logged = page.pop().filter(|_| !self.state.is_logged);
         }
-        if !self.books.is_logged {
+        if !self.state.is_logged {
             cx.wake_within(Timer::Replica(self.job), PAUSE);
         }
         Ok(())
@@ -77,14 +77,14 @@ impl JobCopy {
     /// not, the next review is soon.
     pub(super) fn write_rows(&mut self, cx: &mut Context, target: u64) -> Result<bool, StoreError> {
         let (job, store) = (self.job, &mut *cx.store);
-        self.books.rows.take_if(|rows| *rows > target);
-        if self.books.rows.is_none() && store.wipe_job(job, ROWS)? {
-            self.books.rows = Some(0);
+        self.state.rows.take_if(|rows| *rows > target);
+        if self.state.rows.is_none() && store.wipe_job(job, ROWS)? {
+            self.state.rows = Some(0);
         }
         let (mut change, mut budget) = (Vec::new(), ROWS);
-        for index in self.books.rows.into_iter().flat_map(|rows| rows + 1..=target) {
+        for index in self.state.rows.into_iter().flat_map(|rows| rows + 1..=target) {
             // A change that its home did not live to finish ends at the next home's opening.
-            if let Body::Data(Piece { writes, status, .. }) = entry(store, job, index)?.body {
+            if let Body::Data(ChangeChunk { writes, status, .. }) = entry(store, job, index)?.body {
                 change.extend_from_slice(&writes);
                 if status.is_none() {
                     continue;
@@ -95,12 +95,12 @@ impl JobCopy {
                 writes.into_iter().for_each(|write| store.replay(job, write));
             }
             change.clear();
-            self.books.rows = Some(index);
+            self.state.rows = Some(index);
             if budget == 0 {
                 break;
             }
         }
-        let is_there = self.books.rows.is_some() && budget > 0;
+        let is_there = self.state.rows.is_some() && budget > 0;
         if !is_there {
             cx.wake_within(Timer::Replica(job), PAUSE);
         }
@@ -113,21 +113,21 @@ impl JobCopy {
         cx: &mut Context,
         home: &mut Home,
     ) -> Result<(), StoreError> {
-        if matches!(self.books.stage, Stage::Erasing | Stage::Gone) {
+        if matches!(self.state.stage, CopyStage::Erasing | CopyStage::Gone) {
             return Ok(());
         }
         let settled = self.replica.settled();
         let unseen = std::mem::replace(&mut self.published, settled) + 1..=settled;
         for index in unseen.rev() {
-            let Body::Data(Piece { status: Some(status), .. }) =
+            let Body::Data(ChangeChunk { status: Some(status), .. }) =
                 entry(cx.store, self.job, index)?.body
             else {
                 continue;
             };
             let status: Status = codec::decode_record(&status).map_err(|it| self.malformed(it))?;
             let uptime = home.kernel.retention.uptime(cx.now);
-            let ended = status.has_ended().then(|| self.books.ended.unwrap_or(uptime));
-            if std::mem::replace(&mut self.books.ended, ended) != ended {
+            let ended = status.has_ended().then(|| self.state.ended.unwrap_or(uptime));
+            if std::mem::replace(&mut self.state.ended, ended) != ended {
                 // Whoever waits for the end at another node is to hear of it at once.
                 self.repeat_to_laggards(cx.store);
                 cx.wake_by(Timer::Replica(self.job), cx.now);

@@ -10,10 +10,10 @@ mod load;
 use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::wire::v1::{Agreement, Command, QueueId};
+use smartgrid_proto::message::{Agreement, Command, QueueId};
 use smartgrid_proto::{
-    Advert, AttemptId, BerthId, BerthNews, Capacity, Deed, Inventory, JobId, Load, Outcome, Signed,
-    SiteId, Span, Stamp, Survey, Time,
+    Advert, AllocationId, AllocationNews, AttemptId, Capacity, Inventory, JobId, LeaderProof, Load,
+    Outcome, Signed, SiteId, Span, Stamp, Survey, Time,
 };
 
 use self::community::Host;
@@ -97,7 +97,12 @@ impl ExecutingSite {
         self.drm.remind_within(cx, home, Duration::from_secs(1));
     }
 
-    pub(crate) fn on_allocation_news(&mut self, cx: &mut Context, id: BerthId, news: BerthNews) {
+    pub(crate) fn on_allocation_news(
+        &mut self,
+        cx: &mut Context,
+        id: AllocationId,
+        news: AllocationNews,
+    ) {
         if let Some(allocations) = &mut self.drm.pool.allocations {
             allocations.on_news(cx.now, id, news);
         }
@@ -121,7 +126,7 @@ impl ExecutingSite {
     }
 
     /// Has a job's attempts report to its new home.
-    pub(crate) fn on_new_home(&mut self, cx: &mut Context, job: JobId, proof: &Deed) {
+    pub(crate) fn on_new_home(&mut self, cx: &mut Context, job: JobId, proof: &LeaderProof) {
         for (queue, id) in self.drm.rehome(cx, job, proof) {
             self.host.on_handed_back(queue, id);
         }

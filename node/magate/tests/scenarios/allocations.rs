@@ -1,8 +1,8 @@
 //! Sites whose slots come from a batch system.
 
 use smartgrid_magate::{Event, Standing};
-use smartgrid_proto::wire::v1::Refusal;
-use smartgrid_proto::{BerthNews, JobId, Mismatch};
+use smartgrid_proto::message::Refusal;
+use smartgrid_proto::{AllocationNews, JobId, Mismatch};
 
 use crate::world::*;
 
@@ -86,16 +86,16 @@ fn a_refusal_is_explained_and_tried_again_ever_more_rarely_with_one_job() {
 
 #[test]
 fn an_allocation_that_is_spent_or_gone_is_replaced() {
-    for news in [BerthNews::Spent, BerthNews::Gone] {
+    for news in [AllocationNews::Spent, AllocationNews::Gone] {
         let mut world = site(1, 1, 8);
         let job = world.submit(0, sweep(2, 5000));
         world.run_until(|world| world.running_at(0) == 1);
-        let (berth, _) = world.nodes[0].cluster.running[0];
-        (news == BerthNews::Gone).then(|| world.nodes[0].cluster.cancel(berth));
-        world.tell(0, Event::Berth(berth, news));
+        let (allocation, _) = world.nodes[0].cluster.running[0];
+        (news == AllocationNews::Gone).then(|| world.nodes[0].cluster.cancel(allocation));
+        world.tell(0, Event::Allocation(allocation, news));
         world.finish(job);
-        let berths = Vec::from_iter(world.runs.iter().map(|run| run.launch.allocation.berth));
-        assert!(berths[0] == Some(berth) && berths[1] != berths[0]);
+        let allocations = Vec::from_iter(world.runs.iter().map(|run| run.launch.slot.allocation));
+        assert!(allocations[0] == Some(allocation) && allocations[1] != allocations[0]);
     }
 }
 

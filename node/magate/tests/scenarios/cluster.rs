@@ -1,7 +1,7 @@
 //! A stand-in for a site's batch system, which schedules once a second.
 
 use smartgrid_magate::{BatchLimits, Event};
-use smartgrid_proto::{BerthId, BerthNews, Machines, Shape, Size, Survey};
+use smartgrid_proto::{AllocationId, AllocationNews, Machines, Shape, Size, Survey};
 
 use crate::world::{World, secs};
 
@@ -12,30 +12,30 @@ pub(crate) struct Cluster {
     pub(crate) open_cores: u32,
     /// Why it refuses every job.
     pub(crate) refusal: Option<&'static str>,
-    pub(crate) queued: Vec<(BerthId, Shape)>,
-    pub(crate) running: Vec<(BerthId, Shape)>,
+    pub(crate) queued: Vec<(AllocationId, Shape)>,
+    pub(crate) running: Vec<(AllocationId, Shape)>,
     pub(crate) submitted: usize,
 }
 
 impl Cluster {
-    pub(crate) fn submit(&mut self, id: BerthId, shape: Shape) {
+    pub(crate) fn submit(&mut self, id: AllocationId, shape: Shape) {
         self.submitted += 1;
         self.queued.push((id, shape));
     }
 
-    pub(crate) fn cancel(&mut self, id: BerthId) {
+    pub(crate) fn cancel(&mut self, id: AllocationId) {
         [&mut self.queued, &mut self.running]
             .into_iter()
             .for_each(|it| it.retain(|job| job.0 != id));
     }
 
-    pub(crate) fn inventory(&self) -> Vec<(BerthId, Shape)> {
+    pub(crate) fn inventory(&self) -> Vec<(AllocationId, Shape)> {
         [&self.queued[..], &self.running].concat()
     }
 
     /// What a daemon hears when it attaches.
     pub(crate) fn events(&self) -> impl Iterator<Item = Event> {
-        let up = self.running.iter().map(|&(id, _)| Event::Berth(id, BerthNews::Up));
+        let up = self.running.iter().map(|&(id, _)| Event::Allocation(id, AllocationNews::Up));
         self.survey.clone().map(Event::Surveyed).into_iter().chain(up)
     }
 
@@ -44,10 +44,10 @@ impl Cluster {
         for job @ (id, shape) in std::mem::take(&mut self.queued) {
             let held: u32 = self.running.iter().map(|(_, shape)| shape.cores).sum();
             if let Some(reason) = self.refusal {
-                events.push(Event::Berth(id, BerthNews::Refused(reason.into())));
+                events.push(Event::Allocation(id, AllocationNews::Refused(reason.into())));
             } else if held + shape.cores <= self.open_cores {
                 self.running.push(job);
-                events.push(Event::Berth(id, BerthNews::Up));
+                events.push(Event::Allocation(id, AllocationNews::Up));
             } else {
                 self.queued.push(job);
             }

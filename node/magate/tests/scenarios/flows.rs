@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_magate::{JobState, NotRetried, Standing, TaskState};
-use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::message::Source;
 use smartgrid_proto::{Job, JobId, Step, TaskIndex};
 
 use crate::sums::{file, finish, job, retry, world};

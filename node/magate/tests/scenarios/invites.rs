@@ -1,7 +1,7 @@
 //! Who gets a certificate.
 
 use smartgrid_magate::Terms;
-use smartgrid_proto::wire::v1::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
 use smartgrid_proto::{Keypair, SiteId, Timestamp, Voucher};
 
 use crate::world::{World, cores};

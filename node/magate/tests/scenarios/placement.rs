@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::{Hints, SMALL_COMMUNITY, Searches};
 use smartgrid_magate::{Holdup, JobState, PullFailure, Standing, Submission};
-use smartgrid_proto::wire::v1::{Refusal, Source};
+use smartgrid_proto::message::{Refusal, Source};
 use smartgrid_proto::{
-    Blob, Capacity, Entry, EntryKind, Hash, JobId, Mismatch, Plan, Query, Size, Step, Timestamp,
+    Blob, Capacity, FileEntry, FileKind, Hash, JobId, Mismatch, Plan, Query, Size, Step, Timestamp,
 };
 
 use crate::world::{World, at_most_once, changed, cores, secs, sweep, task};
@@ -23,9 +23,9 @@ const BLOB: Blob = Blob { hash: Hash([1; 32]), size: Size(1) };
 
 /// The stand-in runner gives a task's inputs back as its outputs.
 fn with_file(step: Step) -> Step {
-    let entry = Entry {
+    let entry = FileEntry {
         path: "data".parse().unwrap(),
-        kind: EntryKind::File { blob: BLOB, executable: false },
+        kind: FileKind::File { blob: BLOB, executable: false },
     };
     let step = changed(step, |action| action.outputs = vec![entry.path.clone()]);
     Step { inputs: [entry].into(), ..step }

@@ -1,7 +1,7 @@
 //! Whose work a site takes, and how much of it.
 
 use smartgrid_magate::{JobState, Policy, Standing, Submission, User};
-use smartgrid_proto::wire::v1::Refusal;
+use smartgrid_proto::message::Refusal;
 use smartgrid_proto::{JobId, Plan, PublicKey, Timestamp};
 
 use crate::world::{World, changed, cores, secs, sweep, task};

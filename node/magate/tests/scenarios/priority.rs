@@ -4,7 +4,7 @@ use smartgrid_datastore::meet::Searches;
 use smartgrid_magate::{
     Classes, JobState, Priorities, Settings, Standing, Target, Thresholds, WaitOrder,
 };
-use smartgrid_proto::wire::v1::Class;
+use smartgrid_proto::message::Class;
 use smartgrid_proto::{Capacity, Job, JobId, Span, Step};
 
 use crate::world::{World, changed, cores, secs, sweep, task};

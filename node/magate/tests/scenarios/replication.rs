@@ -4,10 +4,12 @@ use smartgrid_datastore::Store;
 use smartgrid_magate::{
     Custody, Event, Finality, JobState, MaGate, Policy, Refused, Submission, TaskState,
 };
-use smartgrid_proto::wire::v1::{Command, Keeping, MaGateMessage, Order, Source, Word};
+use smartgrid_proto::message::{
+    Command, MaGateMessage, MemberPayload, Order, ReplicationMessage, Source,
+};
 use smartgrid_proto::{
-    Axis, Blob, Deed, Entry, EntryKind, Epoch, Hash, Job, JobId, Keypair, Plan, Revocations, Seat,
-    Size, Stamp, Step, Sweep, Table, TaskIndex, Timestamp, Title,
+    Axis, Blob, Epoch, FileEntry, FileKind, Hash, Job, JobId, Keypair, LeaderClaim, LeaderProof,
+    Member, Plan, Revocations, Size, Stamp, Step, Sweep, Table, TaskIndex, Timestamp,
 };
 
 use crate::world::{GRACE, World, at_most_once, changed, cores, secs, sweep, task};
@@ -26,9 +28,9 @@ fn replicated(step: Step) -> Job {
 }
 
 fn with_input(step: Step) -> Step {
-    let kind = EntryKind::File { blob: BLOB, executable: false };
+    let kind = FileKind::File { blob: BLOB, executable: false };
     let step = changed(step, |action| action.outputs = vec!["in".parse().unwrap()]);
-    Step { inputs: [Entry { path: "in".parse().unwrap(), kind }].into(), ..step }
+    Step { inputs: [FileEntry { path: "in".parse().unwrap(), kind }].into(), ..step }
 }
 
 impl World {
@@ -378,19 +380,19 @@ fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers
 
     // It has overheard everything but the job's secret.
     for (_, to, message) in sent {
-        let MaGateMessage::Keeping(_, message) = message else { continue };
+        let MaGateMessage::Replication(_, message) = message else { continue };
         let (to, message) = match message {
-            Keeping::Seated(mut letter) => {
-                (letter.epoch, letter.word) = (Epoch(9), Word::Dismiss);
-                (to, MaGateMessage::Keeping(job, Keeping::Seated(letter)))
+            ReplicationMessage::Member(mut sent) => {
+                (sent.epoch, sent.payload) = (Epoch(9), MemberPayload::Dismiss);
+                (to, MaGateMessage::Replication(job, ReplicationMessage::Member(sent)))
             }
-            Keeping::Enlist(commission, _) => {
-                let home = Seat { site: from, since: Stamp::default() };
-                let title =
-                    world.nodes[stranger].settings.key.sign(Title { epoch: Epoch(9), home });
-                let deed = Some(Deed { charter: commission.charter, title });
+            ReplicationMessage::Enlist(setup, _) => {
+                let home = Member { site: from, since: Stamp::default() };
+                let claim =
+                    world.nodes[stranger].settings.key.sign(LeaderClaim { epoch: Epoch(9), home });
+                let proof = Some(LeaderProof { certificate: setup.certificate, claim });
                 let attempts = vec![world.runs[0].launch.attempt.attempt];
-                let command = Command::Job { job, deed, attempts, order: Order::Cancel };
+                let command = Command::Job { job, proof, attempts, order: Order::Cancel };
                 (site, MaGateMessage::Command { stamp: Stamp::default(), command })
             }
             _ => continue,

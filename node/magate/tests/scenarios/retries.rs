@@ -2,14 +2,14 @@
 
 use fastrand::Rng;
 use smartgrid_magate::{JobState, TaskState};
-use smartgrid_proto::{Entry, JobId, Values};
+use smartgrid_proto::{FileEntry, JobId, Values};
 
 use crate::skeletons::{Skeleton, harass};
 use crate::sums::{self, finish, job, retry};
 use crate::world::World;
 
 /// A task's place, values, state and outputs.
-type TaskResult = (String, Option<u64>, Values, TaskState, Vec<Entry>);
+type TaskResult = (String, Option<u64>, Values, TaskState, Vec<FileEntry>);
 
 fn results(world: &World, job: JobId) -> Vec<TaskResult> {
     let result = |task: smartgrid_magate::TaskReport| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use smartgrid_datastore::meet::OwnAdvert;
 use smartgrid_magate::{JobState, Policy, Scripted};
 use smartgrid_proto::Capacity;
-use smartgrid_proto::wire::v1::Refusal;
+use smartgrid_proto::message::Refusal;
 use smartgrid_script::{Admission, Ranking};
 
 use crate::policy::refusal;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use smartgrid_formats::{Files, read_job};
 use smartgrid_magate::{Status, TaskState};
-use smartgrid_proto::{Blob, Ending, Entry, EntryKind, Hash, Job, JobId, Launch, Outcome, Size};
+use smartgrid_proto::{Blob, Ending, FileEntry, FileKind, Hash, Job, JobId, Launch, Outcome, Size};
 
 use crate::world::{World, cores};
 
@@ -27,13 +27,13 @@ pub(crate) fn job(file: &str) -> Job {
         .job
 }
 
-pub(crate) fn file(path: &str, size: u64) -> Entry {
+pub(crate) fn file(path: &str, size: u64) -> FileEntry {
     let blob = Blob { hash: Hash::of(&size.to_le_bytes()), size: Size(size) };
-    Entry { path: path.parse().unwrap(), kind: EntryKind::File { blob, executable: false } }
+    FileEntry { path: path.parse().unwrap(), kind: FileKind::File { blob, executable: false } }
 }
 
-pub(crate) fn sum(files: &[Entry]) -> u64 {
-    files.iter().filter_map(Entry::blob).map(|blob| blob.size.0).sum()
+pub(crate) fn sum(files: &[FileEntry]) -> u64 {
+    files.iter().filter_map(FileEntry::blob).map(|blob| blob.size.0).sum()
 }
 
 /// What `mix` makes of the sum of its inputs.

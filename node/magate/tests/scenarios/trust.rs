@@ -1,7 +1,7 @@
 //! A member that speaks of a job which is none of its business.
 
 use smartgrid_magate::{Event, JobState};
-use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report, Source};
+use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report, Source};
 use smartgrid_proto::{Ending, JobId, Outcome};
 
 use crate::world::{World, changed, cores, secs, task};

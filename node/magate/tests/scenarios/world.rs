@@ -10,10 +10,10 @@ use smartgrid_magate::{
     Effect, Event, MaGate, Policy, PullFailure, Reading, Residence, Settings, Status, Submission,
     TaskReport, Transfer,
 };
-use smartgrid_proto::wire::v1::{MaGateMessage, Source};
+use smartgrid_proto::message::{MaGateMessage, Source};
 use smartgrid_proto::{
-    Action, Allocation, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId,
-    Keypair, Launch, Outcome, Plan, RunnerId, SiteId, Size, Step, Sweep, Table, TaskIndex, Time,
+    Action, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId, Keypair,
+    Launch, Outcome, Plan, RunnerId, SiteId, Size, Slot, Step, Sweep, Table, TaskIndex, Time,
     Timestamp,
 };
 
@@ -63,7 +63,7 @@ pub(crate) struct Node {
     pub(crate) daemon: Option<(MaGate, Store)>,
     runner: RunnerId,
     /// What the runner holds, with the outcome of what has ended.
-    held: BTreeMap<AttemptId, (Allocation, Option<Outcome>)>,
+    held: BTreeMap<AttemptId, (Slot, Option<Outcome>)>,
     /// Every task here fails by the site's fault.
     pub(crate) is_broken: bool,
     /// No message gets in or out, and the others see it as down.
@@ -165,7 +165,7 @@ impl World {
         let mut store = Store::open(node.disk.clone()).unwrap();
         let attempts = node.held.iter().map(|(&id, (slot, _))| (id, slot.clone())).collect();
         let inventory =
-            Inventory { runner: node.runner, attempts, berths: node.cluster.inventory() };
+            Inventory { runner: node.runner, attempts, allocations: node.cluster.inventory() };
         let mut magate = MaGate::new(
             node.settings.clone(),
             self.random.u64(..),
@@ -449,8 +449,8 @@ impl World {
         let id = launch.attempt;
         assert!(self.runs.iter().all(|run| run.launch.attempt != id), "{id} is launched twice");
         let node = &mut self.nodes[site];
-        node.held.insert(id, (launch.allocation.clone(), None));
-        let slots: Vec<&Allocation> =
+        node.held.insert(id, (launch.slot.clone(), None));
+        let slots: Vec<&Slot> =
             node.held.values().filter(|(_, ended)| ended.is_none()).map(|(slot, _)| slot).collect();
         let mut gpus: Vec<u32> = slots.iter().flat_map(|slot| slot.gpus.clone()).collect();
         gpus.sort_unstable();

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use smartgrid_datastore::{FileStore, Incoming};
-use smartgrid_proto::wire::v1::{Protocol, Pull, PullAnswer, Source};
+use smartgrid_proto::message::{Pull, Source};
+use smartgrid_proto::wire::{Protocol, PullAnswer};
 use smartgrid_proto::{AttemptId, SiteId};
 use tokio::io::{AsyncReadExt, Take};
 use tokio::time::{sleep, timeout};

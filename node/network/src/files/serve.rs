@@ -3,7 +3,8 @@
 use std::io;
 
 use smartgrid_proto::SiteId;
-use smartgrid_proto::wire::v1::{Pull, PullAnswer};
+use smartgrid_proto::message::Pull;
+use smartgrid_proto::wire::PullAnswer;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::OwnedSemaphorePermit;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::message::Source;
 use smartgrid_proto::{Hash, HomeTag, Keypair, Size};
 use tempfile::TempDir;
 use tokio::join;

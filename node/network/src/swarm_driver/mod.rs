@@ -17,7 +17,7 @@ use libp2p::swarm::{ConnectionId, DialError, NetworkBehaviour, SwarmEvent};
 use libp2p::{
     Multiaddr, PeerId, Swarm, SwarmBuilder, Transport, connection_limits, noise, relay, tcp,
 };
-use smartgrid_proto::wire::v1::Protocol;
+use smartgrid_proto::wire::Protocol;
 use smartgrid_proto::{Credentials, Keypair};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};

@@ -1,7 +1,8 @@
 //! Members that forge, flood or dawdle harm only themselves.
 
 use smartgrid_proto::codec::MAX_ENCODED;
-use smartgrid_proto::wire::v1::{ControlFrame, Protocol, Refusal, Report};
+use smartgrid_proto::message::{Refusal, Report};
+use smartgrid_proto::wire::{ControlFrame, Protocol};
 use tokio::io::AsyncWriteExt;
 
 use super::mock::{Mock, ends_in_silence};
@@ -29,8 +30,8 @@ async fn a_forged_advert_is_refused_in_any_message_and_misleads_nobody() {
     let (queue, report) = (QueueId(version), |it| Message::MaGate(MaGateMessage::Report(it)));
     for forged in [lie.clone(), Advert { credentials: adopted, ..lie }].map(|it| key(9).sign(it)) {
         for message in [
-            errand(&forged, Errand::Linked),
-            errand(&own, Errand::News { sites: vec![forged.clone()], knows: None }),
+            payload(&forged, NestPayload::Linked),
+            payload(&own, NestPayload::News { sites: vec![forged.clone()], knows: None }),
             report(Report::Refer { queue, idle: forged.clone() }),
             report(Report::Decline { queue, reason: Refusal::Full, hints: vec![forged.clone()] }),
         ] {
@@ -45,10 +46,10 @@ async fn a_forged_advert_is_refused_in_any_message_and_misleads_nobody() {
 async fn too_large_an_advert_or_too_long_a_list_of_them_is_refused() {
     let [mut a] = community().await;
     let large = advert(9, Vec::new(), vec![id(1); Advert::MAX_BYTES / 32]);
-    is_refused(&mut a, errand(&large, Errand::Linked)).await;
+    is_refused(&mut a, payload(&large, NestPayload::Linked)).await;
     let own = advert(9, Vec::new(), Vec::new());
     let sites = vec![own.clone(); NestMessage::MAX_SITES + 1];
-    is_refused(&mut a, errand(&own, Errand::News { sites, knows: None })).await;
+    is_refused(&mut a, payload(&own, NestPayload::News { sites, knows: None })).await;
 }
 
 #[tokio::test]
@@ -128,7 +129,7 @@ async fn members_that_flood_or_stop_in_mid_frame_hold_up_no_other() {
     let own = advert(9, Vec::new(), Vec::new());
     let version = |sequence| Stamp { boot: 0, sequence };
     let sites = (0..8).map(|at| key(9).sign(Advert { version: version(at), ..(*own).clone() }));
-    let dear = errand(&own, Errand::News { sites: sites.collect(), knows: None });
+    let dear = payload(&own, NestPayload::News { sites: sites.collect(), knows: None });
     let mut flood = Vec::new();
     (0..100).for_each(|_| frame::append(&mut flood, &ControlFrame::Message(dear.clone())));
     let (_flooder, mut control) = Mock::member(9, &a).await;

@@ -7,7 +7,8 @@ use fastrand::Rng;
 use futures::FutureExt;
 use serde::de::DeserializeOwned;
 use smartgrid_proto::codec::{self, MAX_ENCODED};
-use smartgrid_proto::wire::v1::*;
+use smartgrid_proto::message::*;
+use smartgrid_proto::wire::*;
 
 use crate::frame;
 

@@ -1,6 +1,6 @@
 //! Messages between two members.
 
-use smartgrid_proto::wire::v1::{ControlFrame, Protocol};
+use smartgrid_proto::wire::{ControlFrame, Protocol};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;

@@ -3,7 +3,7 @@
 use std::io;
 
 use libp2p::PeerId;
-use smartgrid_proto::wire::v1::{Hello, HelloAnswer, Protocol};
+use smartgrid_proto::wire::{Hello, HelloAnswer, Protocol};
 use smartgrid_proto::{Credentials, Revocations};
 use tokio::io::AsyncReadExt;
 

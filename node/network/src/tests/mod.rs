@@ -11,7 +11,9 @@ mod versions;
 
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Command, Errand, MaGateMessage, Message, NestMessage, QueueId};
+use smartgrid_proto::message::{
+    Command, MaGateMessage, Message, NestMessage, NestPayload, QueueId,
+};
 use smartgrid_proto::{
     Address, Advert, Capacity, Credentials, Keypair, Load, Revocations, Signed, SiteId, Stamp,
 };
@@ -53,8 +55,8 @@ fn numbered(sequence: u64) -> Message {
     Message::MaGate(MaGateMessage::Command { stamp, command: Command::Withdraw(QueueId(stamp)) })
 }
 
-fn errand(sender: &Signed<Advert>, errand: Errand) -> Message {
-    Message::Nest(NestMessage { sender: sender.clone(), links: Vec::new(), errand })
+fn payload(sender: &Signed<Advert>, payload: NestPayload) -> Message {
+    Message::Nest(NestMessage { sender: sender.clone(), links: Vec::new(), payload })
 }
 
 pub(crate) struct Member {

@@ -1,6 +1,6 @@
 //! Dialling back.
 
-use smartgrid_proto::wire::v1::{ProbeRequest, Protocol};
+use smartgrid_proto::wire::{ProbeRequest, Protocol};
 use tokio::net::TcpSocket;
 
 use super::mock::{Mock, ends_in_silence};
@@ -19,7 +19,7 @@ async fn a_probe_tells_which_addresses_lead_to_this_very_node() {
         (other.advert.addresses[0].clone(), false),
     ];
     let own = advert(1, expected.iter().map(|it| it.0.clone()).collect(), Vec::new());
-    a.network.send(b.id, errand(&own, Errand::Linked));
+    a.network.send(b.id, payload(&own, NestPayload::Linked));
     b.message().await;
 
     let probe = a.network.probe(b.id).await.unwrap();

@@ -1,7 +1,8 @@
 //! What a revoked node still gets, and how the others hear of it.
 
-use smartgrid_proto::wire::v1::scripted::{Arrival, Baggage, Letter, Release, Word};
-use smartgrid_proto::wire::v1::{ControlFrame, Footprint, Protocol};
+use smartgrid_proto::message::Footprint;
+use smartgrid_proto::message::scripted::{AntMessage, AntPayload, Arrival, Release, ScriptValue};
+use smartgrid_proto::wire::{ControlFrame, Protocol};
 use smartgrid_proto::{Revocation, Untrusted};
 use tokio::io::AsyncWriteExt;
 
@@ -151,32 +152,37 @@ async fn a_member_that_has_not_heard_may_carry_a_revoked_advert_which_goes_no_fu
     a.network.revoke(of(9)).unwrap();
     let (_unaware, mut control) = Mock::member(2, &a).await;
     let [sender, good, bad] = [2, 8, 9].map(|seed| advert(seed, Vec::new(), Vec::new()));
-    let news = |sites| Errand::News { sites, knows: None };
+    let news = |sites| NestPayload::News { sites, knows: None };
     let ant = |trail: &[&Signed<Advert>]| {
         let step = |&it: &&Signed<Advert>| Footprint { advert: it.clone(), links: Vec::new() };
-        Errand::Ant { trail: trail.iter().map(step).collect(), hops: 1 }
+        NestPayload::Ant { trail: trail.iter().map(step).collect(), hops: 1 }
     };
     let scripted = |signer: u8, sites| {
         let (stamp, budget, lifetime) = Default::default();
         let (source, arguments) = Default::default();
         let release =
             Release { signer: credentials(signer), stamp, source, arguments, budget, lifetime };
-        let (release, state) = (key(signer).sign(release), Baggage { json: String::new(), sites });
-        let word = Word::Arrive(Arrival { release, state, way: 1, budget, time_left: lifetime });
-        Errand::Scripted(Letter { ant: stamp, turn: 0, word }.into())
+        let (release, state) =
+            (key(signer).sign(release), ScriptValue { json: String::new(), sites });
+        let word =
+            AntPayload::Arrive(Arrival { release, state, way: 1, budget, time_left: lifetime });
+        NestPayload::Scripted(AntMessage { ant: stamp, turn: 0, word }.into())
     };
     for (sent, left) in [
         (scripted(9, Vec::new()), None),
         (scripted(8, vec![bad.clone()]), None),
         (scripted(8, vec![good.clone()]), Some(scripted(8, vec![good.clone()]))),
-        (Errand::Introduce { site: bad.clone(), hops: 1 }, None),
+        (NestPayload::Introduce { site: bad.clone(), hops: 1 }, None),
         (news(vec![bad.clone(), good.clone()]), Some(news(vec![good.clone()]))),
         (ant(&[&good, &bad, &sender]), Some(ant(&[&sender]))),
-        (Errand::Leave { heir: Some(bad.clone()) }, Some(Errand::Leave { heir: None })),
+        (
+            NestPayload::Leave { successor: Some(bad.clone()) },
+            Some(NestPayload::Leave { successor: None }),
+        ),
     ] {
-        frame::write(&mut control, &ControlFrame::Message(errand(&sender, sent))).await.unwrap();
+        frame::write(&mut control, &ControlFrame::Message(payload(&sender, sent))).await.unwrap();
         if let Some(left) = left {
-            assert_eq!(a.message().await, errand(&sender, left));
+            assert_eq!(a.message().await, payload(&sender, left));
         }
     }
 }

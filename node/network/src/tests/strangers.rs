@@ -1,7 +1,8 @@
 //! Those without a valid certificate get nothing, and cost little.
 
 use futures::future::select_all;
-use smartgrid_proto::wire::v1::{JoinRequest, ProbeRequest, Protocol, Pull, Source};
+use smartgrid_proto::message::{JoinRequest, Pull, Source};
+use smartgrid_proto::wire::{ProbeRequest, Protocol};
 use smartgrid_proto::{Blob, Hash, HomeTag, JobId, Size, Voucher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpSocket;

@@ -1,7 +1,7 @@
 //! Meeting the nodes of later releases.
 
 use libp2p::core::upgrade::UpgradeInfo;
-use smartgrid_proto::wire::v1::{ControlFrame, Hello, HelloAnswer, Protocol};
+use smartgrid_proto::wire::{ControlFrame, Hello, HelloAnswer, Protocol};
 use smartgrid_proto::{Invite, Voucher};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::compat::FuturesAsyncReadCompatExt;

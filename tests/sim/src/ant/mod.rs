@@ -14,7 +14,7 @@ use fastrand::Rng;
 use serde::Serialize;
 use serde_json::Value;
 use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming};
-use smartgrid_proto::wire::v1::scripted::{Mishap, Observation, Release};
+use smartgrid_proto::message::scripted::{Mishap, Observation, Release};
 use smartgrid_proto::{Capacity, Signed, SiteName, Span};
 use smartgrid_script::{Species, Terms, sum_up};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::{Mark, Outbox};
 use smartgrid_magate::{Finality, ReadBarrier, Residence, TaskState};
-use smartgrid_proto::wire::v1::{Command, MaGateMessage, Order, Progress, Report};
+use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report};
 use smartgrid_proto::{AttemptId, Epoch, Job, JobId, Launch, Outcome};
 
 use super::counts::{Counts, Feat};
@@ -227,10 +227,10 @@ impl Checker {
     fn overhear(&mut self, from: usize, message: MaGateMessage) -> Checked {
         match message {
             MaGateMessage::Command {
-                command: Command::Job { job, deed, attempts, order: Order::Grant(_) },
+                command: Command::Job { job, proof, attempts, order: Order::Grant(_) },
                 ..
             } => {
-                self.decides(from, job, deed.map(|it| it.epoch()).unwrap_or_default())?;
+                self.decides(from, job, proof.map(|it| it.epoch()).unwrap_or_default())?;
                 for id in attempts.into_iter().map(|attempt| AttemptId { job, attempt }) {
                     self.record(id)?.check_grant(id)?;
                 }

@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::meet::OwnAdvert;
 use smartgrid_magate::{JobState, TaskState};
-use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::message::Source;
 use smartgrid_proto::{AttemptId, Stream};
 
 use super::checker::Checker;

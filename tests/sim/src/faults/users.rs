@@ -1,7 +1,7 @@
 //! What users do: submit, submit again when no answer came, cancel, retry and hand over.
 
 use smartgrid_magate::{Refused, Residence, Submission};
-use smartgrid_proto::{Entry, Job, JobId, Plan};
+use smartgrid_proto::{FileEntry, Job, JobId, Plan};
 
 use super::counts::Feat;
 use super::promise::{Breach, Checked, Promise};
@@ -45,7 +45,8 @@ impl Trial {
     }
 
     fn hand_in(&mut self, node: usize, job: Job) -> Checked {
-        let inputs = job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(Entry::blob));
+        let inputs =
+            job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(FileEntry::blob));
         self.world.nodes[node].files.extend(inputs);
         let submission = Submission {
             plan: Plan::new(job.clone()).expect("the job is valid"),

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use smartgrid_formats::{Files, read_job};
-use smartgrid_proto::{Blob, Content, Ending, Entry, EntryKind, Hash, Job, Launch, Outcome, Size};
+use smartgrid_proto::{
+    Blob, Content, Ending, FileEntry, FileKind, Hash, Job, Launch, Outcome, Size,
+};
 
 /// From far less than a round trip to more than any grace period, in milliseconds.
 const RUN_TIMES: [u64; 8] = [1, 40, 40, 700, 700, 4000, 15_000, 70_000];
@@ -49,7 +51,7 @@ pub(super) fn job(name: &str, random: &mut Rng) -> Job {
         _ => pick(random, FLOWS).replace("RUN", &format!("{command}\noutputs = ['out']")),
     };
     let read = read_job(text.as_bytes(), &NoFiles, None);
-    let mut job = read.unwrap_or_else(|flaw| panic!("{}", flaw.render(name))).job;
+    let mut job = read.unwrap_or_else(|cause| panic!("{}", cause.render(name))).job;
     job.name = Some(name.into());
     if random.bool() {
         job.steps[0].inputs = [file("in", name, 1)].into();
@@ -89,10 +91,10 @@ pub(super) fn program(
     )
 }
 
-fn file(path: &str, maker: &str, size: u64) -> Entry {
+fn file(path: &str, maker: &str, size: u64) -> FileEntry {
     let blob = Blob { hash: Hash::of(format!("{maker} {path}").as_bytes()), size: Size(size) };
-    let kind = EntryKind::File { blob, executable: false };
-    Entry { path: path.parse().expect("it is a plain path"), kind }
+    let kind = FileKind::File { blob, executable: false };
+    FileEntry { path: path.parse().expect("it is a plain path"), kind }
 }
 
 struct NoFiles;

@@ -83,7 +83,7 @@ pub(super) fn run(
         roles[(cast[node - 1] + shift) % roles.len()].run(random)
     }));
     let plan =
-        Plan::new(job(setup, strategy)).map_err(|flaw| Failure::BadInput(flaw.to_string()))?;
+        Plan::new(job(setup, strategy)).map_err(|cause| Failure::BadInput(cause.to_string()))?;
     let submission = Submission {
         plan,
         owner: None,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
-use smartgrid_proto::wire::v1::Source;
+use smartgrid_proto::message::Source;
 use smartgrid_proto::{Blob, SiteId, Table};
 
 use super::{Errand, Fault, World};

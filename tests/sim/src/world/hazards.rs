@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use smartgrid_magate::Event;
-use smartgrid_proto::wire::v1::{Keeping, Letter, MaGateMessage, Word};
+use smartgrid_proto::message::{MaGateMessage, MemberMessage, MemberPayload, ReplicationMessage};
 use smartgrid_proto::{Inventory, Timestamp};
 use smartgrid_quorum::Message;
 
@@ -44,11 +44,13 @@ pub(crate) enum Plant {
 impl Plant {
     /// A message that is made up, to come before this one.
     pub(super) fn forge(self, message: &MaGateMessage) -> Option<MaGateMessage> {
-        let MaGateMessage::Keeping(job, Keeping::Seated(letter)) = message else { return None };
-        let is_canvass = matches!(letter.word, Word::Quorum(Message::Canvass(_)));
+        let MaGateMessage::Replication(job, ReplicationMessage::Member(sent)) = message else {
+            return None;
+        };
+        let is_canvass = matches!(sent.payload, MemberPayload::Quorum(Message::RequestVote(_)));
         (self == Self::StolenVotes && is_canvass).then(|| {
-            let vote = Letter { word: Word::Quorum(Message::Vote), ..**letter };
-            MaGateMessage::Keeping(*job, Keeping::Seated(vote.into()))
+            let vote = MemberMessage { payload: MemberPayload::Quorum(Message::Vote), ..**sent };
+            MaGateMessage::Replication(*job, ReplicationMessage::Member(vote.into()))
         })
     }
 }

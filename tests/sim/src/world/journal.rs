@@ -3,7 +3,7 @@
 use std::fmt;
 
 use clap::ValueEnum;
-use smartgrid_proto::wire::v1::MaGateMessage;
+use smartgrid_proto::message::MaGateMessage;
 use smartgrid_proto::{AttemptId, Launch, Outcome};
 
 use super::World;

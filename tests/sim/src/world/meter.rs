@@ -1,7 +1,7 @@
 //! Counts of what a community sends, and of how its links change.
 
 use smartgrid_nest::Nest;
-use smartgrid_proto::wire::v1::Message;
+use smartgrid_proto::message::Message;
 use smartgrid_proto::{SiteId, codec};
 
 use super::{Node, World};

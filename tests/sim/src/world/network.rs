@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smartgrid_magate as magate;
 use smartgrid_nest as nest;
-use smartgrid_proto::wire::v1::{Errand, MaGateMessage, Message};
+use smartgrid_proto::message::{MaGateMessage, Message, NestPayload};
 use smartgrid_proto::{Address, SiteId};
 
 use super::{Fact, Fault, Happening, Plant, World};
@@ -63,15 +63,17 @@ impl World {
     pub(super) fn act_for_nest(&mut self, node: usize, effect: nest::Effect, cause: Purpose) {
         match effect {
             nest::Effect::Send { to, message } => {
-                let purpose = match message.errand {
-                    Errand::Ant { .. } if self.loses_ants => return,
-                    Errand::Seek(_) | Errand::Found { .. } => Purpose::Discovery,
-                    Errand::Scripted(_) => Purpose::Scripted,
-                    Errand::Probe { .. } | Errand::News { .. } if cause == Purpose::Scripted => {
+                let purpose = match message.payload {
+                    NestPayload::Ant { .. } if self.loses_ants => return,
+                    NestPayload::Seek(_) | NestPayload::Found { .. } => Purpose::Discovery,
+                    NestPayload::Scripted(_) => Purpose::Scripted,
+                    NestPayload::Probe { .. } | NestPayload::News { .. }
+                        if cause == Purpose::Scripted =>
+                    {
                         Purpose::Upkeep
                     }
-                    Errand::News { .. } if cause == Purpose::Scheduling => Purpose::Advert,
-                    Errand::Probe { .. } | Errand::News { .. } => cause,
+                    NestPayload::News { .. } if cause == Purpose::Scheduling => Purpose::Advert,
+                    NestPayload::Probe { .. } | NestPayload::News { .. } => cause,
                     _ => Purpose::Upkeep,
                 };
                 self.send(node, self.by_id[&to], Message::Nest(message), purpose);

@@ -9,8 +9,8 @@ use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{Event, MaGate, WaitOrder};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
-    Address, Allocation, AttemptId, Blob, Capacity, Credentials, Inventory, Keypair, Outcome,
-    RunnerId, SiteId, Stamp, Time, Timestamp,
+    Address, AttemptId, Blob, Capacity, Credentials, Inventory, Keypair, Outcome, RunnerId, SiteId,
+    Slot, Stamp, Time, Timestamp,
 };
 
 use super::Plant;
@@ -37,7 +37,7 @@ pub(crate) struct Node {
     pub(super) daemon: Option<Daemon>,
     pub(super) is_unplugged: bool,
     /// What its runner holds, with the outcome of what has ended.
-    pub(super) tasks: BTreeMap<AttemptId, (Allocation, Option<Outcome>)>,
+    pub(super) tasks: BTreeMap<AttemptId, (Slot, Option<Outcome>)>,
     pub(super) runner: RunnerId,
     /// What its file store holds. The real one syncs each file before it tells of it.
     pub(crate) files: BTreeSet<Blob>,
@@ -144,7 +144,7 @@ impl Node {
     }
 
     /// The slots of the tasks that really run.
-    pub(crate) fn slots(&self) -> impl Iterator<Item = &Allocation> {
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Slot> {
         self.tasks.values().filter(|(_, outcome)| outcome.is_none()).map(|(slot, _)| slot)
     }
 
@@ -168,8 +168,11 @@ impl Node {
         let attempts = (self.tasks.iter())
             .filter(|(_, (_, outcome))| outcome.is_some() || plant != Some(Plant::ShortInventory))
             .map(|(&attempt, (slot, _))| (attempt, slot.clone()));
-        let inventory =
-            Inventory { runner: self.runner, attempts: attempts.collect(), berths: Vec::new() };
+        let inventory = Inventory {
+            runner: self.runner,
+            attempts: attempts.collect(),
+            allocations: Vec::new(),
+        };
         let mut magate =
             MaGate::new(self.settings.clone(), random.u64(..), inventory, &mut store, Time::START)
                 .expect(INFALLIBLE);

@@ -70,7 +70,7 @@ impl World {
 
     fn launch(&mut self, node: usize, launch: Launch) {
         let attempt = launch.attempt;
-        self.nodes[node].tasks.insert(attempt, (launch.allocation.clone(), None));
+        self.nodes[node].tasks.insert(attempt, (launch.slot.clone(), None));
         let run = Run { node, start: self.now };
         let earlier = self.runs.insert(attempt, run);
         // Whoever reads the journal reports this as a broken promise.

@@ -70,10 +70,10 @@ impl Shell for NoShell {
     }
 }
 
-const ONE: BerthId = BerthId(1);
+const ONE: AllocationId = AllocationId(1);
 
-/// A batch client that has tried to submit `berths` berths.
-fn client(mock: Mock, berths: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
+/// A batch client that has tried to submit this many allocations.
+fn client(mock: Mock, allocations: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
     let settings = BatchSettings {
         system: System::Slurm,
         options: Options::default(),
@@ -95,8 +95,9 @@ fn client(mock: Mock, berths: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
         settings.into(),
         Cluster::default(),
     );
-    for berth in (1..=berths).map(BerthId) {
-        let (tag, directory, command) = (tag(&client.settings, berth), String::new(), Vec::new());
+    for allocation in (1..=allocations).map(AllocationId) {
+        let (tag, directory, command) =
+            (tag(&client.settings, allocation), String::new(), Vec::new());
         let request = Request {
             tag,
             machines: 1,
@@ -108,7 +109,7 @@ fn client(mock: Mock, berths: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
             directory,
             command,
         };
-        client.accept(ClientRequest::Submit(berth, request));
+        client.accept(ClientRequest::Submit(allocation, request));
     }
     while client.has_work() {
         client.work();
@@ -116,7 +117,7 @@ fn client(mock: Mock, berths: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
     (client, mock)
 }
 
-/// What is found about berths in `rounds` rounds.
+/// What is found about allocations in `rounds` rounds.
 fn after(rounds: u32, client: &mut BatchClient<NoShell>) -> Vec<Finding> {
     (0..rounds).for_each(|_| client.round());
     client.take_findings().into_iter().filter(|it| !matches!(it, Finding::Surveyed(..))).collect()
@@ -157,7 +158,7 @@ fn one_refusal_answers_for_all_equal_requests() {
 fn a_job_that_has_taken_over_an_id_is_not_taken_for_ours_and_a_stray_of_ours_is_cancelled() {
     let (mut client, mock) = client(Mock::default(), 1);
     after(1, &mut client);
-    mock.lock().unwrap().jobs[0].tag = tag(&client.settings, BerthId(99));
+    mock.lock().unwrap().jobs[0].tag = tag(&client.settings, AllocationId(99));
     assert_eq!(after(PATIENCE, &mut client), [Finding::Over(ONE, None)]);
     assert_eq!(mock.lock().unwrap().jobs, []);
 }
@@ -188,7 +189,7 @@ fn a_job_whose_entry_cannot_be_read_is_neither_gone_nor_in_the_way_of_others() {
 #[test]
 fn a_job_that_cannot_be_cancelled_stops_no_other_and_is_tried_again() {
     let (mut client, mock) = client(Mock { refuses_to_cancel: true, ..Mock::default() }, 1);
-    client.accept(ClientRequest::Drop { berth: ONE, has_pilot: false });
+    client.accept(ClientRequest::Drop { allocation: ONE, has_pilot: false });
     after(2, &mut client);
     assert_eq!((&client.trouble, mock.lock().unwrap().jobs.len()), (&None, 1));
     mock.lock().unwrap().refuses_to_cancel = false;

@@ -1,4 +1,4 @@
-//! The driver: passes the node's requests on to its berths, and what becomes of them back.
+//! The driver: passes the node's requests on to its allocations, and what becomes of them back.
 
 mod start;
 
@@ -9,20 +9,20 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use smartgrid_dialects::{Cluster, Request as BatchJob};
-use smartgrid_proto::{AttemptId, BerthId, BerthNews, Ending, Launch, Outcome, Shape};
+use smartgrid_proto::{AllocationId, AllocationNews, AttemptId, Ending, Launch, Outcome, Shape};
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::debug;
 
-use super::berth::{Berth, News};
+use super::allocation::{Allocation, News};
 use super::client::{self, ClientRequest, Finding};
 use super::ledger::Ledger;
 use super::messages::{Order, Terms};
-use super::spool::{self, BerthDir, Spool};
+use super::spool::{self, AllocationDir, Spool};
 use super::{BatchSettings, PILOT};
 use crate::Event;
 use crate::local::{PeekReply, Request};
 
-/// A quiet berth is looked at this often...
+/// A quiet allocation is looked at this often...
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// ...or less often if there are many, so that any two looks are at least this far apart.
 const SPACING: Duration = Duration::from_millis(5);
@@ -30,8 +30,8 @@ const SPACING: Duration = Duration::from_millis(5);
 const PEEK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) enum Input {
-    Acquire(BerthId, Shape),
-    Release(BerthId),
+    Acquire(AllocationId, Shape),
+    Release(AllocationId),
     Request(Request),
     Found(Finding),
     Placed(AttemptId, io::Result<()>),
@@ -46,20 +46,20 @@ pub(super) struct Driver {
     build: fs::File,
     terms: Terms,
     cluster: Cluster,
-    berths: BTreeMap<BerthId, Berth>,
-    /// The berth of each attempt that has not been forgotten.
-    berth_of: BTreeMap<AttemptId, BerthId>,
+    allocations: BTreeMap<AllocationId, Allocation>,
+    /// The allocation of each attempt that has not been forgotten.
+    allocation_of: BTreeMap<AttemptId, AllocationId>,
     peeks: BTreeMap<u64, (PeekReply, Instant)>,
     requests: Sender<ClientRequest>,
     placer: Sender<Launch>,
-    storer: Sender<(BerthDir, AttemptId, Outcome)>,
+    storer: Sender<(AllocationDir, AttemptId, Outcome)>,
     events: UnboundedSender<Event>,
 }
 
 impl Driver {
     fn run(mut self, inbox: &Receiver<Input>) {
         self.tidy();
-        // What the batch client found at the start goes before any news of a berth.
+        // What the batch client found at the start goes before any news of an allocation.
         inbox.try_iter().for_each(|input| self.handle(input));
         while !self.events.is_closed() {
             let next = self.attend();
@@ -77,32 +77,36 @@ impl Driver {
         match input {
             Input::Acquire(id, shape) => {
                 if let Err(error) = self.acquire(id, shape) {
-                    self.spool.berth(id).remove();
-                    self.tell(Event::Berth(
+                    self.spool.allocation(id).remove();
+                    self.tell(Event::Allocation(
                         id,
-                        BerthNews::Refused(format!("cannot write to the spool: {error}")),
+                        AllocationNews::Refused(format!("cannot write to the spool: {error}")),
                     ));
                 }
             }
-            Input::Release(id) => self.with(id, |berth, requests| {
-                berth.is_dismissed = true;
-                _ = berth.order(&Order::Leave);
-                _ = requests.send(ClientRequest::Drop { berth: id, has_pilot: berth.has_pilot });
+            Input::Release(id) => self.with(id, |allocation, requests| {
+                allocation.is_dismissed = true;
+                _ = allocation.order(&Order::Leave);
+                _ = requests
+                    .send(ClientRequest::Drop { allocation: id, has_pilot: allocation.has_pilot });
             }),
             Input::Request(request) => self.serve(request),
             Input::Found(finding) => self.learn(finding),
-            Input::Placed(attempt, placed) => self.at(attempt, |berth| berth.send(attempt, placed)),
+            Input::Placed(attempt, placed) => {
+                self.at(attempt, |allocation| allocation.send(attempt, placed))
+            }
             Input::Stored(attempt, outcome) => {
                 // Once it is forgotten, its files may have gone while they were being read.
-                if self.berth_of.contains_key(&attempt) {
+                if self.allocation_of.contains_key(&attempt) {
                     self.tell(Event::Ended { attempt, outcome });
                 }
             }
         }
     }
 
-    fn acquire(&mut self, id: BerthId, shape: Shape) -> io::Result<()> {
-        let (dir, (window, extra)) = (self.spool.berth(id), self.settings.window(&self.cluster));
+    fn acquire(&mut self, id: AllocationId, shape: Shape) -> io::Result<()> {
+        let (dir, (window, extra)) =
+            (self.spool.allocation(id), self.settings.window(&self.cluster));
         let text = |path: &std::path::Path| {
             path.to_str()
                 .map(str::to_owned)
@@ -121,31 +125,31 @@ impl Driver {
             gpus,
         };
         self.spool.install(&self.build)?;
-        let berth = Berth::create(dir, Terms { shape, window, ..self.terms.clone() })?;
-        self.ledger.write(self.berths.keys().chain([&id]))?;
-        self.berths.insert(id, berth);
+        let allocation = Allocation::create(dir, Terms { shape, window, ..self.terms.clone() })?;
+        self.ledger.write(self.allocations.keys().chain([&id]))?;
+        self.allocations.insert(id, allocation);
         _ = self.requests.send(ClientRequest::Submit(id, job));
         Ok(())
     }
 
     fn serve(&mut self, request: Request) {
         match request {
-            Request::Launch(launch) if self.berth_of.contains_key(&launch.attempt) => {}
+            Request::Launch(launch) if self.allocation_of.contains_key(&launch.attempt) => {}
             Request::Launch(launch) => self.launch(launch),
-            Request::Cancel(attempt) => self.at(attempt, |berth| berth.cancel(attempt)),
+            Request::Cancel(attempt) => self.at(attempt, |allocation| allocation.cancel(attempt)),
             Request::Forget(attempt) => {
-                self.at(attempt, |berth| berth.forget(attempt));
-                self.berth_of.remove(&attempt);
+                self.at(attempt, |allocation| allocation.forget(attempt));
+                self.allocation_of.remove(&attempt);
             }
             Request::Peek { attempt, stream, offset, reply } => {
-                let Some(berth) =
-                    self.berth_of.get(&attempt).and_then(|id| self.berths.get_mut(id))
+                let Some(allocation) =
+                    self.allocation_of.get(&attempt).and_then(|id| self.allocations.get_mut(id))
                 else {
                     return;
                 };
                 let number = getrandom::u64().unwrap_or_default();
-                if berth.runs(attempt)
-                    && berth.order(&Order::Peek { number, attempt, stream, offset }).is_ok()
+                if allocation.runs(attempt)
+                    && allocation.order(&Order::Peek { number, attempt, stream, offset }).is_ok()
                 {
                     self.peeks.insert(number, (reply, Instant::now()));
                 } else {
@@ -156,38 +160,38 @@ impl Driver {
     }
 
     fn launch(&mut self, launch: Launch) {
-        let (attempt, id) = (launch.attempt, launch.allocation.berth);
-        let Some((id, berth)) = id.and_then(|id| Some((id, self.berths.get_mut(&id)?))) else {
+        let (attempt, id) = (launch.attempt, launch.slot.allocation);
+        let Some((id, allocation)) = id.and_then(|id| Some((id, self.allocations.get_mut(&id)?)))
+        else {
             let outcome = Outcome::bare(Ending::StartFault("its batch job has ended".into()));
             return self.tell(Event::Ended { attempt, outcome });
         };
-        self.berth_of.insert(attempt, id);
-        berth.admit(launch.clone());
+        self.allocation_of.insert(attempt, id);
+        allocation.admit(launch.clone());
         if launch.work.blobs().next().is_some() {
             _ = self.placer.send(launch);
         } else {
-            berth.send(attempt, Ok(()));
+            allocation.send(attempt, Ok(()));
         }
     }
 
     fn learn(&mut self, finding: Finding) {
         match finding {
-            Finding::Submitted(id, batch_id) => {
-                self.with(id, |berth, _| _ = spool::write(&berth.dir.batch_id(), &batch_id))
-            }
+            Finding::Submitted(id, batch_id) => self
+                .with(id, |allocation, _| _ = spool::write(&allocation.dir.batch_id(), &batch_id)),
             Finding::Refused(id, reason) => {
-                self.with(id, |berth, _| berth.dismiss(BerthNews::Refused(reason)))
+                self.with(id, |allocation, _| allocation.dismiss(AllocationNews::Refused(reason)))
             }
             Finding::Over(id, end) => {
-                self.with(id, |berth, requests| match berth.look(LONGEST_PAUSE) {
+                self.with(id, |allocation, requests| match allocation.look(LONGEST_PAUSE) {
                     // Its exit record may be behind a file server that is away, so ask again.
                     Err(error) if error.kind() != io::ErrorKind::NotFound => {
                         _ = requests.send(ClientRequest::Watch(
                             id,
-                            spool::read(&berth.dir.batch_id()).ok(),
+                            spool::read(&allocation.dir.batch_id()).ok(),
                         ));
                     }
-                    _ => berth.conclude(end.as_ref()),
+                    _ => allocation.conclude(end.as_ref()),
                 })
             }
             Finding::Surveyed(cluster, trouble) => {
@@ -200,34 +204,36 @@ impl Driver {
         }
     }
 
-    /// Looks at the berths that are due, passes on their news, and says when the next one is.
+    /// Looks at the allocations that are due, passes on their news, and says when the next one is.
     fn attend(&mut self) -> Instant {
-        let (now, count) = (Instant::now(), self.berths.len());
+        let (now, count) = (Instant::now(), self.allocations.len());
         let longest_pause = LONGEST_PAUSE.max(SPACING * count as u32);
-        for (&id, berth) in &mut self.berths {
-            if berth.next_look <= now
-                && let Err(error) = berth.look(longest_pause)
+        for (&id, allocation) in &mut self.allocations {
+            if allocation.next_look <= now
+                && let Err(error) = allocation.look(longest_pause)
             {
-                debug!(%error, "a berth's reports cannot be read");
+                debug!(%error, "an allocation's reports cannot be read");
             }
-            for news in berth.news.drain(..) {
+            for news in allocation.news.drain(..) {
                 match news {
-                    News::Berth(news) => drop(self.events.send(Event::Berth(id, news))),
+                    News::Allocation(news) => drop(self.events.send(Event::Allocation(id, news))),
                     News::Ended(attempt, outcome) if outcome.blobs().next().is_some() => {
-                        _ = self.storer.send((berth.dir.clone(), attempt, outcome));
+                        _ = self.storer.send((allocation.dir.clone(), attempt, outcome));
                     }
                     News::Ended(attempt, outcome) => {
                         drop(self.events.send(Event::Ended { attempt, outcome }))
                     }
                     News::Deaf => drop(
-                        self.requests.send(ClientRequest::Drop { berth: id, has_pilot: false }),
+                        self.requests
+                            .send(ClientRequest::Drop { allocation: id, has_pilot: false }),
                     ),
                     News::Peeked(number) => {
                         if let Some((reply, _)) = self.peeks.remove(&number) {
-                            _ = reply
-                                .send(Some(fs::read(berth.dir.peek(number)).unwrap_or_default()));
+                            _ = reply.send(Some(
+                                fs::read(allocation.dir.peek(number)).unwrap_or_default(),
+                            ));
                         }
-                        _ = fs::remove_file(berth.dir.peek(number));
+                        _ = fs::remove_file(allocation.dir.peek(number));
                     }
                 }
             }
@@ -236,34 +242,45 @@ impl Driver {
         for number in Vec::from_iter(late.map(|(&number, _)| number)) {
             _ = self.peeks.remove(&number).map(|(reply, _)| reply.send(Some(Vec::new())));
         }
-        if self.berths.values().any(Berth::is_done) {
-            let done: BTreeMap<BerthId, Berth>;
-            (done, self.berths) =
-                std::mem::take(&mut self.berths).into_iter().partition(|(_, it)| it.is_done());
-            _ = self.ledger.write(self.berths.keys());
-            done.values().for_each(|berth| berth.dir.remove());
+        if self.allocations.values().any(Allocation::is_done) {
+            let done: BTreeMap<AllocationId, Allocation>;
+            (done, self.allocations) =
+                std::mem::take(&mut self.allocations).into_iter().partition(|(_, it)| it.is_done());
+            _ = self.ledger.write(self.allocations.keys());
+            done.values().for_each(|allocation| allocation.dir.remove());
             self.tidy();
         }
-        self.berths.values().map(|berth| berth.next_look).fold(now + PEEK_PATIENCE, Instant::min)
+        self.allocations
+            .values()
+            .map(|allocation| allocation.next_look)
+            .fold(now + PEEK_PATIENCE, Instant::min)
     }
 
     fn tidy(&self) {
-        let inputs =
-            self.berths.values().flat_map(|berth| &berth.inputs).map(|&it| self.spool.input(it));
-        let programs = self.berths.values().map(|berth| &berth.terms).chain([&self.terms]);
+        let inputs = self
+            .allocations
+            .values()
+            .flat_map(|allocation| &allocation.inputs)
+            .map(|&it| self.spool.input(it));
+        let programs =
+            self.allocations.values().map(|allocation| &allocation.terms).chain([&self.terms]);
         let needed = BTreeSet::from_iter(inputs.chain(programs.map(|terms| terms.program.clone())));
         self.spool.tidy(|path| needed.contains(&path.with_extension("")));
     }
 
-    fn with(&mut self, id: BerthId, act: impl FnOnce(&mut Berth, &Sender<ClientRequest>)) {
-        if let Some(berth) = self.berths.get_mut(&id) {
-            act(berth, &self.requests);
+    fn with(
+        &mut self,
+        id: AllocationId,
+        act: impl FnOnce(&mut Allocation, &Sender<ClientRequest>),
+    ) {
+        if let Some(allocation) = self.allocations.get_mut(&id) {
+            act(allocation, &self.requests);
         }
     }
 
-    fn at(&mut self, attempt: AttemptId, act: impl FnOnce(&mut Berth)) {
-        if let Some(&id) = self.berth_of.get(&attempt) {
-            self.with(id, |berth, _| act(berth));
+    fn at(&mut self, attempt: AttemptId, act: impl FnOnce(&mut Allocation)) {
+        if let Some(&id) = self.allocation_of.get(&attempt) {
+            self.with(id, |allocation, _| act(allocation));
         }
     }
 

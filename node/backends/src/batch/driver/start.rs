@@ -6,13 +6,13 @@ use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{BerthId, Inventory, Shape, Size};
+use smartgrid_proto::{AllocationId, Inventory, Shape, Size};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Driver, Input};
 use crate::batch::BatchSettings;
-use crate::batch::berth::Berth;
+use crate::batch::allocation::Allocation;
 use crate::batch::client::{BatchClient, ClientRequest};
 use crate::batch::ledger::Ledger;
 use crate::batch::messages::Terms;
@@ -36,32 +36,32 @@ impl Driver {
         let spool = Spool::claim(&settings, &account).map_err(unusable)?;
         let (build, (ledger, listed)) =
             (fs::File::open("/proc/self/exe")?, Ledger::open(&tasks.dir)?);
-        let berths = account.visit(|| resume(&spool)).map_err(|error| match error {
+        let allocations = account.visit(|| resume(&spool)).map_err(|error| match error {
             Error::Io(error) => unusable(error),
             other => other,
         })?;
-        let is_whole = listed.is_some_and(|all| all.iter().all(|id| berths.contains_key(id)));
+        let is_whole = listed.is_some_and(|all| all.iter().all(|id| allocations.contains_key(id)));
         let open = || Ok((spool.install(&build)?, spool.id(is_whole)?));
         let (program, runner) = account.visit(open).map_err(unusable)?;
         let cluster = account.visit(|| spool::read(&spool.cluster())).unwrap_or_default();
-        ledger.write(berths.keys())?;
+        ledger.write(allocations.keys())?;
 
-        let launches = berths.values().flat_map(Berth::launches);
-        let live = berths.iter().filter(|(_, berth)| !berth.is_dismissed);
+        let launches = allocations.values().flat_map(Allocation::launches);
+        let live = allocations.iter().filter(|(_, allocation)| !allocation.is_dismissed);
         _ = events.send(Event::Attached(Inventory {
             runner,
-            attempts: launches.map(|it| (it.attempt, it.allocation.clone())).collect(),
-            berths: live.map(|(&id, berth)| (id, berth.terms.shape)).collect(),
+            attempts: launches.map(|it| (it.attempt, it.slot.clone())).collect(),
+            allocations: live.map(|(&id, allocation)| (id, allocation.terms.shape)).collect(),
         }));
 
         let mut client = BatchClient::new(dialect, shell, Arc::clone(&settings), cluster);
-        for (&id, berth) in &berths {
+        for (&id, allocation) in &allocations {
             client.accept(ClientRequest::Watch(
                 id,
-                account.visit(|| spool::read(&berth.dir.batch_id()).ok()),
+                account.visit(|| spool::read(&allocation.dir.batch_id()).ok()),
             ));
-            if berth.is_dismissed {
-                client.accept(ClientRequest::Drop { berth: id, has_pilot: true });
+            if allocation.is_dismissed {
+                client.accept(ClientRequest::Drop { allocation: id, has_pilot: true });
             }
         }
         let ((inputs, inbox), (requests, queue)) = (mpsc::channel(), mpsc::channel());
@@ -78,7 +78,7 @@ impl Driver {
         let stager = Stager { files, spool: spool.clone(), account: account.clone() };
         let driver = Self {
             terms: terms(tasks, &settings, &spool, program),
-            berth_of: berths
+            allocation_of: allocations
                 .iter()
                 .flat_map(|(&id, it)| it.launches().map(move |it| (it.attempt, id)))
                 .collect(),
@@ -90,7 +90,7 @@ impl Driver {
             ledger,
             settings,
             spool,
-            berths,
+            allocations,
             requests,
             events,
         };
@@ -101,24 +101,24 @@ impl Driver {
     }
 }
 
-fn resume(spool: &Spool) -> Result<BTreeMap<BerthId, Berth>, Error> {
-    let mut berths = BTreeMap::new();
-    for (id, dir) in spool.berths()?.into_iter().map(|id| (id, spool.berth(id))) {
+fn resume(spool: &Spool) -> Result<BTreeMap<AllocationId, Allocation>, Error> {
+    let mut allocations = BTreeMap::new();
+    for (id, dir) in spool.allocations()?.into_iter().map(|id| (id, spool.allocation(id))) {
         if [dir.terms(), dir.orders(), dir.reports()]
             .iter()
             .map(fs::exists)
             .try_fold(true, |all, it| it.map(|it| all && it))?
         {
-            berths.insert(id, Berth::resume(dir)?);
+            allocations.insert(id, Allocation::resume(dir)?);
         } else {
             // It was being made or removed, or has been purged.
             dir.remove();
         }
     }
-    Ok(berths)
+    Ok(allocations)
 }
 
-/// Those of every berth, but for their shape and their window.
+/// Those of every allocation, but for their shape and their window.
 fn terms(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBuf) -> Terms {
     let Settings {
         dir,

@@ -1,4 +1,4 @@
-//! The pilot: the program of a berth. It runs tasks through a runner, just as a node does on its
+//! The pilot: the program of an allocation. It runs tasks through a runner, just as a node does on its
 //! own machine, and writes an exit record for each.
 
 mod directory;
@@ -16,21 +16,21 @@ use tokio::task::spawn_blocking;
 use self::directory::PilotDirectory;
 use super::mail::{self, Mail};
 use super::messages::{Order, Report, Terms};
-use super::spool::{self, BerthDir};
-use crate::{Berth, Confinement, Error, Event, Hardware, Local, Settings};
+use super::spool::{self, AllocationDir};
+use crate::{Allocation, Confinement, Error, Event, Hardware, Local, Settings};
 
 /// The command of this program that is to call [`serve_as_pilot`] with its one argument.
 pub const PILOT: &str = "pilot";
 
 /// With no task and no word from its node for this long, a pilot gives its machine back.
 const ORPHANED: Duration = Duration::from_secs(45);
-/// However short its window, a berth waits this long for a first task.
+/// However short its window, an allocation waits this long for a first task.
 const FIRST_TASK: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Serves the berth in this directory until it is told to leave, or the batch system ends it.
+/// Serves the allocation in this directory until it is told to leave, or the batch system ends it.
 pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
-    let dir = BerthDir(directory);
+    let dir = AllocationDir(directory);
     let (terms, mut told_to_go) = (Terms::read(&dir)?, signal(SignalKind::terminate())?);
     // Whatever its directives say, a batch system may start a job twice.
     fs::File::create_new(dir.started())?;
@@ -77,7 +77,7 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
     Ok(pilot.report(&Report::Left { obeyed: pilot.obeyed })?)
 }
 
-fn settings(terms: &Terms, dir: &BerthDir, directory: &PilotDirectory) -> Settings {
+fn settings(terms: &Terms, dir: &AllocationDir, directory: &PilotDirectory) -> Settings {
     let Terms {
         shape,
         program,
@@ -103,7 +103,7 @@ fn settings(terms: &Terms, dir: &BerthDir, directory: &PilotDirectory) -> Settin
     Settings {
         dir: directory.dir.clone(),
         user: String::new(),
-        berth: Some(Berth { machines: shape.machines, environment, program }),
+        allocation: Some(Allocation { machines: shape.machines, environment, program }),
         site,
         scratch,
         readable,
@@ -120,7 +120,7 @@ fn settings(terms: &Terms, dir: &BerthDir, directory: &PilotDirectory) -> Settin
 }
 
 struct Pilot {
-    dir: BerthDir,
+    dir: AllocationDir,
     terms: Terms,
     is_confined: bool,
     runner: Local,
@@ -246,9 +246,8 @@ impl Pilot {
                 Outcome::bare(Ending::StartFault(error.to_string())),
             ));
         }
-        // The site counts GPUs over its whole cluster, and a berth has its own.
-        launch.allocation.gpus =
-            (0..self.terms.shape.gpus.div_ceil(self.terms.shape.machines)).collect();
+        // The site counts GPUs over its whole cluster, and an allocation has its own.
+        launch.slot.gpus = (0..self.terms.shape.gpus.div_ceil(self.terms.shape.machines)).collect();
         self.running.insert(attempt);
         self.runner.launch(launch);
         Ok(())

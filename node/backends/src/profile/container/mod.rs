@@ -25,7 +25,7 @@ use crate::account::Account;
 use crate::confinement::Policy;
 use crate::limits::Limits;
 use crate::protocol::{Command, Exit, Log};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 use crate::{Settings, processes};
 
 /// What a runtime may use beyond its task's limits, as the helper counts the two together.
@@ -113,7 +113,7 @@ impl Container {
     pub(super) fn launch(
         &self,
         policy: &Policy,
-        slot: &Slot,
+        slot: &SlotDir,
         task: &Command,
         run: impl FnOnce(&Command, &FirstProcess) -> io::Result<Exit>,
     ) -> io::Result<Exit> {

@@ -9,7 +9,7 @@ use smartgrid_proto::{ContainerPath, Ending, Layout};
 use crate::confinement::{Policy, around};
 use crate::profile::host::word;
 use crate::protocol::Command;
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 pub(super) struct Mount {
     source: PathBuf,
@@ -18,7 +18,7 @@ pub(super) struct Mount {
 }
 
 /// Makes the directories that a layout names and the inputs have not brought.
-pub(super) fn prepare(slot: &Slot, layout: &Layout) -> Result<(), Ending> {
+pub(super) fn prepare(slot: &SlotDir, layout: &Layout) -> Result<(), Ending> {
     let is_mounted = |path: &&ContainerPath| layout.mounts.iter().any(|it| path.starts_with(it));
     for path in layout.mounts.iter().chain(layout.workdir.iter().filter(is_mounted)) {
         let source = source(slot, path);
@@ -34,7 +34,7 @@ pub(super) fn prepare(slot: &Slot, layout: &Layout) -> Result<(), Ending> {
 }
 
 /// No link can lead this elsewhere: none travels, and the task has not run yet.
-fn source(slot: &Slot, path: &ContainerPath) -> PathBuf {
+fn source(slot: &SlotDir, path: &ContainerPath) -> PathBuf {
     path.relative().map_or_else(|| slot.work(), |path| slot.work().join(path))
 }
 
@@ -46,7 +46,7 @@ pub(super) fn seen_at(task: &Command, directory: &Path) -> PathBuf {
     }
 }
 
-pub(super) fn of(policy: &Policy, slot: &Slot, task: &Command) -> Vec<Mount> {
+pub(super) fn of(policy: &Policy, slot: &SlotDir, task: &Command) -> Vec<Mount> {
     let own = slot.task_directories().map(|path| (seen_at(task, &path), path));
     let chosen = task.layout.as_deref().into_iter().flat_map(Layout::outermost);
     let chosen = chosen.map(|path| (path.as_str().into(), source(slot, path)));

@@ -8,12 +8,12 @@ use super::{engine, wrapper};
 use crate::confinement::Policy;
 use crate::profile::host::{Variables, word};
 use crate::protocol::Command;
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 use crate::software::PATH;
 
 pub(super) struct View<'a> {
     pub policy: &'a Policy,
-    pub slot: &'a Slot,
+    pub slot: &'a SlotDir,
     pub task: &'a Command,
     /// The container's.
     pub name: String,
@@ -28,7 +28,11 @@ pub(super) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(policy: &'a Policy, slot: &'a Slot, task: &'a Command) -> io::Result<Self> {
+    pub(super) fn new(
+        policy: &'a Policy,
+        slot: &'a SlotDir,
+        task: &'a Command,
+    ) -> io::Result<Self> {
         let mut variables = task.env.clone();
         // The image knows where its programs are. NVIDIA's hook takes its orders from the
         // container's variables, and runs outside it.

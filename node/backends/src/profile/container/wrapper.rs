@@ -1,4 +1,4 @@
-//! Keeping a container up for the processes that outlive its task's first one.
+//! ReplicationMessage a container up for the processes that outlive its task's first one.
 //!
 //! The kernel kills all of a container when its program ends. So a shell's task runs under a small
 //! script, which waits for the others and exits with the task's code. Other tasks do not, as their
@@ -14,7 +14,7 @@ use super::mounts;
 use crate::helper::program;
 use crate::profile::host::word;
 use crate::protocol::Command;
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 const SHELLS: [&str; 8] = ["sh", "ash", "bash", "dash", "ksh", "zsh", "csh", "tcsh"];
 
@@ -34,7 +34,7 @@ pub(crate) struct Wrapper {
 }
 
 impl Wrapper {
-    pub(super) fn new(slot: &Slot) -> Self {
+    pub(super) fn new(slot: &SlotDir) -> Self {
         Self { waiting: slot.tmp().join(WAITING) }
     }
 
@@ -60,7 +60,7 @@ impl Wrapper {
 }
 
 /// The words that go before a task's program: none, unless that is a shell or an input for one.
-pub(super) fn words(slot: &Slot, task: &Command) -> io::Result<Vec<String>> {
+pub(super) fn words(slot: &SlotDir, task: &Command) -> io::Result<Vec<String>> {
     let input = Some(Path::new(&task.executable)).filter(|it| it.is_relative());
     let line = input.and_then(|input| program::interpreter_line(&slot.work().join(input)));
     let runs_a_shell = match &line {

@@ -24,7 +24,7 @@ use crate::Settings;
 use crate::confinement::Policy;
 use crate::helper::program;
 use crate::protocol::{Command, Exit};
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 
 /// How the variables begin by which an MPI library is found and tuned.
 const LIBRARY_VARIABLES: [&str; 15] = [
@@ -99,16 +99,16 @@ impl Parallel {
         cores: u32,
         settings: &Settings,
     ) -> Result<Self, ProfileFault> {
-        let environment = host::environment(settings.berth.as_ref());
-        let berth = settings.berth.as_ref().filter(|berth| berth.machines > 1);
-        let stated = berth.and(mpi.spanning_launcher.as_ref()).or(mpi.launcher.as_ref());
+        let environment = host::environment(settings.allocation.as_ref());
+        let allocation = settings.allocation.as_ref().filter(|allocation| allocation.machines > 1);
+        let stated = allocation.and(mpi.spanning_launcher.as_ref()).or(mpi.launcher.as_ref());
         let launcher = stated.cloned().map_or_else(|| Launcher::detect(&environment), Ok)?;
         let words = launcher.words(Shape {
             processes,
-            machines: berth.map_or(1, |berth| berth.machines),
+            machines: allocation.map_or(1, |allocation| allocation.machines),
             cores_per_process: cores / processes.max(1),
         });
-        let shim = berth.map(|berth| berth.program.clone());
+        let shim = allocation.map(|allocation| allocation.program.clone());
         Ok(Self { launcher: Tool::find(&words, environment)?, shim })
     }
 
@@ -119,7 +119,7 @@ impl Parallel {
     pub(super) fn launch(
         &self,
         policy: &Policy,
-        slot: &Slot,
+        slot: &SlotDir,
         task: &Command,
         outputs: &[RelPath],
         run: impl FnOnce(&Command, &FirstProcess) -> io::Result<Exit>,

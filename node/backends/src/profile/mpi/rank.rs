@@ -23,7 +23,7 @@ use crate::profile::Profile;
 use crate::profile::host::{Variables, word};
 use crate::profile::tool::Tool;
 use crate::protocol::Command;
-use crate::scratch::Slot;
+use crate::scratch::SlotDir;
 use crate::sys::{self, Wait};
 use crate::{Gpu, limits, processes};
 
@@ -55,7 +55,7 @@ pub(super) fn through_shim(
     shim: &Path,
     launcher: &Tool,
     policy: &Policy,
-    slot: &Slot,
+    slot: &SlotDir,
     task: &Command,
     outputs: &[RelPath],
 ) -> io::Result<(Vec<String>, Variables)> {
@@ -71,7 +71,7 @@ pub(super) fn through_shim(
 
 /// Returns the exit code of the task's process, as a shell would report it.
 pub(crate) fn play(words: Vec<OsString>) -> io::Result<i32> {
-    let slot = Slot::at(words.first().ok_or(io::ErrorKind::InvalidInput)?.into());
+    let slot = SlotDir::at(words.first().ok_or(io::ErrorKind::InvalidInput)?.into());
     let orders = fs::read(slot.private().join(ORDERS))?;
     let Orders { mut policy, mut task, outputs } =
         codec::decode(&orders).map_err(io::Error::other)?;
@@ -132,7 +132,7 @@ fn is_passed_on(name: &str) -> bool {
 }
 
 /// The process keeps the descriptors and the group that the launcher gave the shim.
-fn start(task: &Command, slot: &Slot) -> Result<Pid, Ending> {
+fn start(task: &Command, slot: &SlotDir) -> Result<Pid, Ending> {
     let program = slot.work().join(program::find(&task.executable, task.path())?);
     let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed_on));
     // One for each machine, as the slot is shared.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use nix::unistd::{Pid, geteuid};
 
 use crate::processes;
-use crate::scratch::{self, Slot};
+use crate::scratch::{self, SlotDir};
 
 /// The variable that names the file to which each rank adds its process id.
 pub(super) const VARIABLE: &str = "SMARTGRID_RANK_IDS";
@@ -21,7 +21,7 @@ pub(crate) struct Ranks {
 }
 
 impl Ranks {
-    pub(super) fn new(slot: &Slot) -> Self {
+    pub(super) fn new(slot: &SlotDir) -> Self {
         Self { file: slot.tmp().join(".smartgrid-ranks") }
     }
 

@@ -1,6 +1,6 @@
 //! How far a file may expand.
 
-use smartgrid_proto::{Flaw, limits};
+use smartgrid_proto::{ValidationError, limits};
 
 use crate::diagnostic::Fault;
 use crate::jsdl::element::Element;
@@ -44,5 +44,9 @@ pub(super) fn within(
     found: u64,
     limit: u64,
 ) -> Result<(), Fault> {
-    if found > limit { Err(cause.fault(Flaw::PastLimit { what, found, limit })) } else { Ok(()) }
+    if found > limit {
+        Err(cause.fault(ValidationError::PastLimit { what, found, limit }))
+    } else {
+        Ok(())
+    }
 }

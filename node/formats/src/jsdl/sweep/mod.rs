@@ -162,7 +162,7 @@ fn factor(assignments: Vec<Assignment>) -> Result<Factor, Fault> {
     let rows = |assignment: &Assignment| assignment.values.count().unwrap_or_default();
     for assignment in &assignments {
         let alone = Sweep::ForEach(vec![vec![assignment.values.clone()]]);
-        alone.validate().map_err(|flaw| assignment.element.fault(flaw))?;
+        alone.validate().map_err(|cause| assignment.element.fault(cause))?;
         let (own, first) = (rows(assignment), rows(&assignments[0]));
         if own != first {
             let message = format!("this <Assignment> has {own} values, and the first has {first}");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smartgrid_proto::{Flaw, Plan, Step, Sweep, Values, codec, limits, template};
+use smartgrid_proto::{Plan, Step, Sweep, ValidationError, Values, codec, limits, template};
 
 use super::budget::{Budget, within};
 use super::field::{Filled, Swept};
@@ -110,16 +110,16 @@ impl Chain<'_> {
         }
         let step = Step { sweep: sweep.cloned(), ..std::mem::take(&mut builder.action).into() };
         budget.made.add_built(self.origin.offset(), &step, &builder)?;
-        match Plan::new(step.clone().into()).map_err(|invalid| invalid.flaw) {
+        match Plan::new(step.clone().into()).map_err(|invalid| invalid.cause) {
             Ok(_) => Ok((step, builder)),
-            Err(flaw) if flaw.awaits_inputs() => Ok((step, builder)),
+            Err(cause) if cause.awaits_inputs() => Ok((step, builder)),
             // The file itself lists these values as code, so they are written into the command.
-            Err(Flaw::ShellCode(name)) => {
+            Err(ValidationError::ShellCode(name)) => {
                 let names_it = |factor: &Factor| factor.iter().any(|it| it.name() == name);
                 let factor = self.factors.iter().position(names_it);
                 Err(Setback::List(factor.expect("each placeholder is an assignment's")))
             }
-            Err(flaw) => Err(self.origin.fault(flaw).into()),
+            Err(cause) => Err(self.origin.fault(cause).into()),
         }
     }
 

@@ -309,8 +309,8 @@ fn a_mutated_sweep_is_a_valid_job_or_is_refused() {
         let start = random.usize(..file.len() - 2);
         file.replace_range(start..start + random.usize(..3), random.choice(pieces).unwrap());
         if let Ok(draft) = read_job(file.as_bytes()) {
-            let flaw = Plan::new(draft.job).err().map(|invalid| invalid.flaw);
-            assert_eq!(flaw.filter(|flaw| !flaw.awaits_inputs()), None, "{file}");
+            let cause = Plan::new(draft.job).err().map(|invalid| invalid.cause);
+            assert_eq!(cause.filter(|cause| !cause.awaits_inputs()), None, "{file}");
         }
     }
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use smartgrid_proto::{Action, Blob, Entry, EntryKind, Job, RelPath, Size, Step};
+use smartgrid_proto::{Action, Blob, FileEntry, FileKind, Job, RelPath, Size, Step};
 use smartgrid_staging::check_stdin_directives;
 use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
@@ -167,7 +167,8 @@ impl Stdin {
             Self::Pending(_) => drop(action.env.insert(Action::OPEN_STDIN.into(), "1".into())),
             Self::Stored(blob) => {
                 action.stdin = Some(name.clone());
-                let entry = Entry { path: name, kind: EntryKind::File { blob, executable: false } };
+                let entry =
+                    FileEntry { path: name, kind: FileKind::File { blob, executable: false } };
                 step.inputs = step.inputs.iter().cloned().chain([entry]).collect();
             }
         }

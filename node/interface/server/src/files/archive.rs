@@ -8,7 +8,7 @@ use axum::body::Body;
 use axum::http::header::{CONTENT_TYPE, HeaderName};
 use bytes::Bytes;
 use smartgrid_api::{Code, PROBLEM_ENTRY};
-use smartgrid_proto::{Entry, EntryKind, JobId, Plan, Right, TaskIndex};
+use smartgrid_proto::{FileEntry, FileKind, JobId, Plan, Right, TaskIndex};
 use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
@@ -92,14 +92,14 @@ impl Archive<'_> {
         Ok(())
     }
 
-    fn add_entries(&mut self, directory: &str, entries: &[Entry]) -> Result<()> {
+    fn add_entries(&mut self, directory: &str, entries: &[FileEntry]) -> Result<()> {
         for entry in entries {
             let path = Path::new(directory).join(&entry.path);
             match entry.kind {
-                EntryKind::Directory => {
+                FileKind::Directory => {
                     self.add(&path, EntryType::Directory, 0o755, 0, io::empty())?
                 }
-                EntryKind::File { blob, executable } => {
+                FileKind::File { blob, executable } => {
                     let file = wait(self.node.open_file(self.job, blob, 0))?;
                     let mode = if executable { 0o755 } else { 0o644 };
                     self.add(&path, EntryType::Regular, mode, blob.size.0, file)?;

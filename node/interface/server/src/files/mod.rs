@@ -15,7 +15,9 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_api::{FileView, FilesView, MAX_PAGE};
-use smartgrid_proto::{Content, Entry, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex};
+use smartgrid_proto::{
+    Content, FileEntry, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex,
+};
 
 use crate::http::{NodeState, QueryArg, RequestedJob, file_body};
 use crate::scheduler::statistics::GroupKey;
@@ -82,7 +84,7 @@ struct FilesPage<'a> {
 
 impl FilesPage<'_> {
     /// Adds an owner's files, as far as they belong on this page, and says whether it is full.
-    fn add(&mut self, owner: FileOwner, directory: &str, entries: &[Entry]) -> bool {
+    fn add(&mut self, owner: FileOwner, directory: &str, entries: &[FileEntry]) -> bool {
         let (task, step) = match owner {
             FileOwner::Skeleton(step) => (None, Some(&self.plan.step(step).name)),
             FileOwner::Task(task) => (Some(task), None),
@@ -176,7 +178,7 @@ pub(crate) async fn file(
 ) -> Result<Response> {
     let (Query(FileOptions { task, step, path, log }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
-    let among = |entries: &[Entry], path: RelPath| {
+    let among = |entries: &[FileEntry], path: RelPath| {
         entries.iter().find(|entry| entry.path == path)?.blob().map(Content::Stored)
     };
     let outcome = async |task| {

@@ -9,7 +9,7 @@ use smartgrid_api::{
 };
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::{Appraisal, Choice, Explanation, Holdup, Reservation, Standing, Wait};
-use smartgrid_proto::wire::v1::Class;
+use smartgrid_proto::message::Class;
 use smartgrid_proto::{Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState};
 
 use crate::http::{NodeState, QueryArg, RequestedJob};

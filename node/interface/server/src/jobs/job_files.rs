@@ -9,7 +9,7 @@ use smartgrid_api::{
     Code, JobFileRequest, JobFileView, MAX_PAGE, Problem, SubmitRequest, Submitted,
 };
 use smartgrid_formats::{Diagnostic, Draft, Files, read_job};
-use smartgrid_proto::{Entry, Job, Plan, RelPath, limits};
+use smartgrid_proto::{FileEntry, Job, Plan, RelPath, limits};
 use smartgrid_staging::{Staging, UploadOrigin, UploadedFolder, check_directives};
 use tokio::task::spawn_blocking;
 
@@ -79,7 +79,7 @@ async fn read(
     caller: &Caller,
     permit: Option<LargeBodyPermit>,
     path: RelPath,
-    files: Vec<Entry>,
+    files: Vec<FileEntry>,
 ) -> Result<StagedJob> {
     if files.len() > limits::GATHERED {
         let message = format!("a job file comes with at most {} files", limits::GATHERED);

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use smartgrid_magate::Histogram;
-use smartgrid_proto::wire::v1::{Errand, NestMessage};
+use smartgrid_proto::message::{NestMessage, NestPayload};
 
 /// A handle on the counts.
 #[derive(Debug, Clone)]
@@ -41,10 +41,10 @@ impl Default for LoopMetrics {
 impl LoopMetrics {
     /// Counts a Nest's message, if it is an ant.
     pub fn nest_message(&self, direction: Direction, message: &NestMessage) {
-        let kind = match message.errand {
-            Errand::Ant { .. } => 0,
-            Errand::Seek(_) => 1,
-            Errand::Probe { .. } => 2,
+        let kind = match message.payload {
+            NestPayload::Ant { .. } => 0,
+            NestPayload::Seek(_) => 1,
+            NestPayload::Probe { .. } => 2,
             _ => return,
         };
         self.read().ants[kind][direction as usize] += 1;

@@ -8,7 +8,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use smartgrid_api::{SiteState, SiteView};
 use smartgrid_magate::{Counters, Histogram, Metrics};
-use smartgrid_proto::Closure;
+use smartgrid_proto::ClosedReason;
 
 use super::loop_metrics::LoopCounts;
 use crate::Result;
@@ -69,7 +69,7 @@ impl MetricsText {
             .is(counters.takeovers);
     }
 
-    fn site(&mut self, Metrics { cores, load, .. }: &Metrics, closed: Option<Closure>) {
+    fn site(&mut self, Metrics { cores, load, .. }: &Metrics, closed: Option<ClosedReason>) {
         self.gauge("site_cores", "This site's cores for tasks.").is(cores);
         self.gauge("site_free_cores", "Those that are neither in use nor promised.")
             .is(load.free_cores);
@@ -79,7 +79,7 @@ impl MetricsText {
         let is = |closure| u64::from(closed == Some(closure));
         self.gauge("site_closed", "Whether it takes no new tasks, and why.").by(
             "reason",
-            [("drained", is(Closure::Drained)), ("disk_full", is(Closure::DiskFull))],
+            [("drained", is(ClosedReason::Drained)), ("disk_full", is(ClosedReason::DiskFull))],
         );
     }
 

@@ -9,7 +9,7 @@ use smartgrid_api::{Finding, Level};
 use smartgrid_backends::Fault;
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_network::Probe;
-use smartgrid_proto::{Address, Advert, Capacity, Closure, SiteName, Span};
+use smartgrid_proto::{Address, Advert, Capacity, ClosedReason, SiteName, Span};
 
 use crate::Result;
 use crate::http::NodeState;
@@ -29,7 +29,7 @@ pub(crate) async fn findings(node: NodeState) -> Result<Json<Vec<Finding>>> {
     }
     findings.extend(node.scheduler.plugin_findings().await?);
     let Some((own, others)) = sites.split_first() else { return Ok(Json(findings)) };
-    if own.advert.capacity.closed == Some(Closure::Drained) {
+    if own.advert.capacity.closed == Some(ClosedReason::Drained) {
         findings.push(Finding::warning(
             "back end",
             "this site is drained, and takes no tasks",

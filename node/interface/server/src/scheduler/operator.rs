@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smartgrid_api::{DrainView, Finding, TokenView};
 use smartgrid_datastore::FileStore;
 use smartgrid_magate::{Metrics, Token, Usage, has_uploaded, note_upload};
-use smartgrid_proto::{Closure, Entry, Hash, SiteId, UserName};
+use smartgrid_proto::{ClosedReason, FileEntry, Hash, SiteId, UserName};
 use tracing::info;
 
 use super::Scheduler;
@@ -22,7 +22,10 @@ impl Scheduler {
     pub(crate) async fn drain_state(&self) -> Result<DrainView> {
         self.ask(|magate, store, now| {
             let closed = magate.sites(store).first().and_then(|own| own.advert.capacity.closed);
-            DrainView { drained: closed == Some(Closure::Drained), running: magate.running(now) }
+            DrainView {
+                drained: closed == Some(ClosedReason::Drained),
+                running: magate.running(now),
+            }
         })
         .await
     }
@@ -89,7 +92,7 @@ impl Scheduler {
         &self,
         files: FileStore,
         user: Option<UserName>,
-        entries: Vec<Entry>,
+        entries: Vec<FileEntry>,
     ) -> Result<()> {
         self.try_ask(move |magate, store, _| {
             for (blob, path) in entries.iter().filter_map(|it| Some((it.blob()?, &it.path))) {

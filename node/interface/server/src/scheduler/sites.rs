@@ -7,7 +7,7 @@ use smartgrid_api::SiteView;
 use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, Releases};
 use smartgrid_datastore::meet::{Neighbours, Site};
 use smartgrid_magate::Terms;
-use smartgrid_proto::wire::v1::scripted::Release;
+use smartgrid_proto::message::scripted::Release;
 use smartgrid_proto::{Credentials, Revocation, Revocations, Signed, SiteName, Stamp, Voucher};
 
 use super::Scheduler;

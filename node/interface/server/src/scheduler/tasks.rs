@@ -3,7 +3,7 @@
 use rangemap::RangeSet;
 use smartgrid_api::MAX_PAGE;
 use smartgrid_magate::TaskReport;
-use smartgrid_proto::{Entry, JobId, StepId, TaskIndex};
+use smartgrid_proto::{FileEntry, JobId, StepId, TaskIndex};
 
 use super::Scheduler;
 use crate::Result;
@@ -47,7 +47,7 @@ impl Scheduler {
     }
 
     /// The files that one of a job's outermost skeletons has yielded.
-    pub(crate) async fn yielded(&self, job: JobId, step: StepId) -> Result<Vec<Entry>> {
+    pub(crate) async fn yielded(&self, job: JobId, step: StepId) -> Result<Vec<FileEntry>> {
         Ok(self.read(job, move |magate, store, _| magate.yielded(store, job, step)).await??)
     }
 }

@@ -9,7 +9,7 @@ use smartgrid_api::{
 };
 use smartgrid_datastore::meet::scripted::Homecoming;
 use smartgrid_proto::Stamp;
-use smartgrid_proto::wire::v1::scripted::{Fate, Mishap, Observation, Release};
+use smartgrid_proto::message::scripted::{Mishap, MishapKind, Observation, Release};
 use smartgrid_script::{Species, Terms};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -74,9 +74,9 @@ fn view(release: &Release, Homecoming { harvest, spent }: &Homecoming) -> Releas
     };
     let mishap = |Mishap { fate, reason, site, ants }| {
         let fate = match fate {
-            Fate::Lost => AntFate::Lost,
-            Fate::Refused => AntFate::Refused,
-            Fate::Stopped => AntFate::Stopped,
+            MishapKind::Lost => AntFate::Lost,
+            MishapKind::Refused => AntFate::Refused,
+            MishapKind::Stopped => AntFate::Stopped,
         };
         MishapView { fate, ants, site, reason }
     };

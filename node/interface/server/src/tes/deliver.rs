@@ -3,7 +3,7 @@
 use std::io;
 
 use smartgrid_formats::tes::{FileType, Task};
-use smartgrid_proto::{ContainerPath, Entry, EntryKind, JobId};
+use smartgrid_proto::{ContainerPath, FileEntry, FileKind, JobId};
 
 use super::record::Written;
 use super::storage::AllowedPath;
@@ -15,7 +15,7 @@ pub(super) fn outputs(
     node: &Node,
     id: JobId,
     task: &mut Task,
-    results: &[Entry],
+    results: &[FileEntry],
     written: &mut Vec<Written>,
 ) -> Result<(), String> {
     let unwritable = |url: &str, cause: &dyn std::fmt::Display| {
@@ -52,8 +52,8 @@ pub(super) fn outputs(
     Ok(())
 }
 
-fn write(node: &Node, id: JobId, entry: &Entry, place: &AllowedPath) -> io::Result<()> {
-    let EntryKind::File { blob, executable } = entry.kind else { return place.make_directory() };
+fn write(node: &Node, id: JobId, entry: &FileEntry, place: &AllowedPath) -> io::Result<()> {
+    let FileKind::File { blob, executable } = entry.kind else { return place.make_directory() };
     node.files.verify(id.home, blob)?;
     // The same name each time, so that a second try clears up after the first.
     let draft = format!(".smartgrid-{id}.part");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
-use smartgrid_proto::{Entry, EntryKind, Plan, RelPath, limits};
+use smartgrid_proto::{FileEntry, FileKind, Plan, RelPath, limits};
 use tokio_util::sync::CancellationToken;
 
 use super::storage::InputEntry;
@@ -44,13 +44,13 @@ pub(super) fn job(
     if let Some(clash) = below_a_file(&collector.entries) {
         return Err(format!("the input /{clash} lies below another, which is a file"));
     }
-    job.steps[0].inputs = Entry::overlay(collector.entries).into();
+    job.steps[0].inputs = FileEntry::overlay(collector.entries).into();
     // Only this node can deliver its outputs.
     Plan::new(smartgrid_proto::Job { replicate: Some(false), ..job })
         .map_err(|invalid| invalid.to_string())
 }
 
-fn below_a_file(entries: &[Entry]) -> Option<&RelPath> {
+fn below_a_file(entries: &[FileEntry]) -> Option<&RelPath> {
     let files = entries.iter().filter(|entry| entry.blob().is_some());
     let files = BTreeSet::from_iter(files.map(|entry| entry.path.as_str()));
     entries
@@ -62,7 +62,7 @@ fn below_a_file(entries: &[Entry]) -> Option<&RelPath> {
 struct InputCollector<'a> {
     node: &'a Node,
     cancelled: &'a CancellationToken,
-    entries: Vec<Entry>,
+    entries: Vec<FileEntry>,
 }
 
 impl InputCollector<'_> {
@@ -81,16 +81,16 @@ impl InputCollector<'_> {
             )));
         }
         let kind = match found {
-            InputEntry::Directory => EntryKind::Directory,
+            InputEntry::Directory => FileKind::Directory,
             InputEntry::File { content, executable } => {
                 let blob = self
                     .node
                     .files
                     .add(self.node.id().tag(), CancellableReader(content, self.cancelled))?;
-                EntryKind::File { blob, executable }
+                FileKind::File { blob, executable }
             }
         };
-        self.entries.push(Entry { path: path.clone(), kind });
+        self.entries.push(FileEntry { path: path.clone(), kind });
         Ok(())
     }
 }

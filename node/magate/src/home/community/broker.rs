@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
-use smartgrid_proto::wire::v1::{Agreement, AgreementId, Command, Progress, QueueId, Refusal};
+use smartgrid_proto::message::{Agreement, AgreementId, Command, Progress, QueueId, Refusal};
 use smartgrid_proto::{Advert, Signed, SiteId, Time};
 use tracing::{debug, warn};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Sites;
-use smartgrid_proto::wire::v1::{Fate, MaGateMessage};
+use smartgrid_proto::message::{JobEnd, MaGateMessage};
 use smartgrid_proto::{JobId, SiteId};
 
 use crate::context::Context;
@@ -35,20 +35,20 @@ impl Inquiries {
 
     /// Answers an inquiry, at once or when the job ends. Any member may know a job's state.
     pub(crate) fn answer(&mut self, cx: &mut Context, jobs: &Catalog, from: SiteId, job: JobId) {
-        let fate = match jobs.status(cx.store, job).map(|status| status.map(|it| it.fate())) {
-            Ok(None) if job.home == cx.me().tag() => Fate::Unknown,
-            Ok(Some(Some(fate))) => fate,
+        let end = match jobs.status(cx.store, job).map(|status| status.map(|it| it.job_end())) {
+            Ok(None) if job.home == cx.me().tag() => JobEnd::Unknown,
+            Ok(Some(Some(end))) => end,
             Ok(Some(None)) => return self.0.entry(job).or_default().extend([from]),
             Ok(None) | Err(_) => return,
         };
-        cx.send(from, MaGateMessage::Fate(job, fate));
+        cx.send(from, MaGateMessage::JobEnd(job, end));
     }
 
     /// Tells those who have asked of the jobs that have ended since.
     pub(crate) fn tell(&mut self, cx: &mut Context, dependencies: &mut Dependencies) {
-        for (job, fate) in std::mem::take(&mut dependencies.ended) {
+        for (job, end) in std::mem::take(&mut dependencies.ended) {
             for home in self.0.remove(&job).into_iter().flatten() {
-                cx.send(home, MaGateMessage::Fate(job, fate));
+                cx.send(home, MaGateMessage::JobEnd(job, end));
             }
         }
     }

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{
-    Agreement, AgreementId, Backlog, Class, Command, QueueId, Refusal,
-};
+use smartgrid_proto::message::{Agreement, AgreementId, Backlog, Class, Command, QueueId, Refusal};
 use smartgrid_proto::{Advert, Mismatch, Query, Signed, SiteId, Span, Time};
 
 use super::Bid;

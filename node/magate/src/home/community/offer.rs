@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Hints;
-use smartgrid_proto::wire::v1::{Agreement, Backlog, Class, Grant, Order, WorkId};
+use smartgrid_proto::message::{Agreement, Backlog, Class, Grant, Order, WorkId};
 use smartgrid_proto::{Advert, Signed, Span, Time};
 use tracing::debug;
 

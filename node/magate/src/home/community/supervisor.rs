@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Watched;
-use smartgrid_proto::wire::v1::{Order, Progress};
+use smartgrid_proto::message::{Order, Progress};
 use smartgrid_proto::{
     Attempt, AttemptId, Blob, Ending, HomeTag, JobId, Outcome, SiteId, Size, Time,
 };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_features::FeatureError;
 use smartgrid_proto::{
-    Entry, Hash, HomeTag, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec,
+    FileEntry, Hash, HomeTag, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec,
     template,
 };
 use tracing::info;
@@ -172,7 +172,7 @@ impl Analyzer {
             Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<Descriptions>(&id, plan.job());
         let sent = plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
-        retention::note_files(cx.store, id, sent.filter_map(Entry::blob));
+        retention::note_files(cx.store, id, sent.filter_map(FileEntry::blob));
         cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.put::<OpenJobs>(&id, &());
         if let Some(key) = &key {

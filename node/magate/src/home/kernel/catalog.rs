@@ -6,10 +6,10 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Store, StoreError, table};
-use smartgrid_proto::wire::v1::{Agreement, Fate};
+use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
-    Attempt, AttemptId, Blob, Entry, Hash, HomeTag, JobId, Plan, Signed, SiteId, SiteName, StepId,
-    Time,
+    Attempt, AttemptId, Blob, FileEntry, Hash, HomeTag, JobId, Plan, Signed, SiteId, SiteName,
+    StepId, Time,
 };
 
 use super::checks::CHECK;
@@ -117,12 +117,12 @@ impl Catalog {
         self.last_read.take();
     }
 
-    /// Takes how a replicated job stands by what is final, and returns its fate if that is new.
-    pub(super) fn publish(&mut self, status: Status) -> Option<Fate> {
-        let (pass, fate) = (status.pass, status.fate());
+    /// Takes how a replicated job stands by what is final, and returns its end if that is new.
+    pub(super) fn publish(&mut self, status: Status) -> Option<JobEnd> {
+        let (pass, end) = (status.pass, status.job_end());
         let was =
-            self.published.insert(status.id, status).and_then(|it| Some((it.pass, it.fate()?)));
-        fate.filter(|&fate| was != Some((pass, fate)))
+            self.published.insert(status.id, status).and_then(|it| Some((it.pass, it.job_end()?)));
+        end.filter(|&end| was != Some((pass, end)))
     }
 
     pub(crate) fn unpublish(&mut self, job: JobId) {
@@ -247,7 +247,7 @@ impl Catalog {
         let page = store.scan::<Log>((id, from)..=(id, u64::MAX), PAGE)?;
         let next = page.get(PAGE - 1).map(|((_, position), _)| position + 1);
         let agreed = page.into_iter().flat_map(|(_, row)| row).filter_map(|entry| match entry {
-            records::Entry::Agreed { agreement, name } => Some((agreement, name)),
+            records::LogEntry::Agreed { agreement, name } => Some((agreement, name)),
             _ => None,
         });
         Ok((agreed.collect(), next))
@@ -258,7 +258,7 @@ impl Catalog {
         store: &Store,
         id: JobId,
         step: StepId,
-    ) -> Result<Vec<Entry>, StoreError> {
+    ) -> Result<Vec<FileEntry>, StoreError> {
         Ok(store.get::<Yields>(&(id, step as u64))?.unwrap_or_default())
     }
 

@@ -3,12 +3,12 @@
 //! A check runs in the slot that its site's first credit was for, so it sees what a task would.
 //! It is an attempt like any other, but of no task: it is neither counted nor listed.
 
-use smartgrid_proto::wire::v1::WorkId;
+use smartgrid_proto::message::WorkId;
 use smartgrid_proto::{
     Action, Attempt, Content, Ending, Needs, Outcome, Point, SiteId, TaskIndex, Work,
 };
 
-use super::records::{Check, Entry};
+use super::records::{Check, LogEntry};
 use super::{Granted, OpenJob};
 use crate::context::Context;
 
@@ -24,7 +24,7 @@ pub(super) fn grant(
     job: &OpenJob,
     site: SiteId,
     needs: &Needs,
-) -> (Granted, Entry) {
+) -> (Granted, LogEntry) {
     let step = job.site_check().expect("its queue is checked");
     // The site must have the tasks' application, but the check runs a command of its own.
     let needs = Needs { app: None, ..needs.clone() };
@@ -34,7 +34,7 @@ pub(super) fn grant(
 
     let (work_id, points) = (WorkId(cx.stamp()), vec![Point::default()]);
     let granted = Granted { job: job.status.id, attempts: vec![attempt], work_id, work, points };
-    (granted, Entry::Check(site, Some(Check::Running(attempt))))
+    (granted, LogEntry::Check(site, Some(Check::Running(attempt))))
 }
 
 /// How a check stands once it has ended. Without an outcome of its own doing it is to run again,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::records::Entry;
+use super::records::LogEntry;
 use super::{JobState, OpenJob, TaskState};
 use crate::context::Context;
 
@@ -64,9 +64,9 @@ impl Counters {
 }
 
 /// Takes the job as it is before the entry. A replay counts nothing.
-pub(super) fn count(cx: &Context, counters: &mut Counters, job: &OpenJob, entry: &Entry) {
+pub(super) fn count(cx: &Context, counters: &mut Counters, job: &OpenJob, entry: &LogEntry) {
     match entry {
-        &Entry::Started(attempt) => {
+        &LogEntry::Started(attempt) => {
             let is_here = job.attempt(attempt).is_some_and(|open| open.site == cx.me());
             *if is_here { &mut counters.at_home } else { &mut counters.abroad } += 1;
             let is_first = job.begun.get(&attempt.task).is_some_and(|task| task.attempts == 1);
@@ -74,11 +74,11 @@ pub(super) fn count(cx: &Context, counters: &mut Counters, job: &OpenJob, entry:
                 counters.waits.observe(cx.now - job.opened);
             }
         }
-        Entry::Ended { state: TaskState::Succeeded, .. } => counters.succeeded += 1,
-        Entry::Ended { state: TaskState::Failed | TaskState::Lost, .. } => counters.failed += 1,
-        Entry::Setback { .. } => counters.setbacks += 1,
-        Entry::Abandoned(_) => counters.abandoned += 1,
-        Entry::Returned(_) => counters.returned += 1,
+        LogEntry::Ended { state: TaskState::Succeeded, .. } => counters.succeeded += 1,
+        LogEntry::Ended { state: TaskState::Failed | TaskState::Lost, .. } => counters.failed += 1,
+        LogEntry::Setback { .. } => counters.setbacks += 1,
+        LogEntry::Abandoned(_) => counters.abandoned += 1,
+        LogEntry::Returned(_) => counters.returned += 1,
         _ => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use smartgrid_proto::wire::v1::Fate;
+use smartgrid_proto::message::JobEnd;
 use smartgrid_proto::{HomeTag, JobId};
 
 use super::OpenJob;
@@ -14,7 +14,7 @@ pub(crate) struct Dependencies {
     /// Each job that open ones wait for, paired with each of those.
     awaited: BTreeSet<(JobId, JobId)>,
     /// The jobs of this home whose end has yet to be told to those who wait.
-    pub(crate) ended: Vec<(JobId, Fate)>,
+    pub(crate) ended: Vec<(JobId, JobEnd)>,
 }
 
 impl Dependencies {

@@ -3,10 +3,10 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::records::Entry;
-use smartgrid_proto::wire::v1::{Agreement, WorkId};
+use super::records::LogEntry;
+use smartgrid_proto::message::{Agreement, WorkId};
 use smartgrid_proto::{
-    Action, Attempt, Blob, Entry as File, JobId, Point, Signed, SiteName, Time, Work,
+    Action, Attempt, Blob, FileEntry, JobId, Point, Signed, SiteName, Time, Work,
 };
 
 use super::flow::{InvalidTask, TaskGroup};
@@ -33,7 +33,7 @@ impl Granted {
 }
 
 fn blobs<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Blob> + 'a {
-    work.blobs().chain(points.iter().flat_map(|point| &point.inputs).filter_map(File::blob))
+    work.blobs().chain(points.iter().flat_map(|point| &point.inputs).filter_map(FileEntry::blob))
 }
 
 impl Kernel {
@@ -84,7 +84,7 @@ impl Kernel {
         let (id, TaskGroup { step, work_id, work, tasks, points }) =
             self.next_tasks(cx, key, most, is_wanted)?;
         if self.jobs[id].sites.get(&site).is_none_or(|(logged, _)| *logged != agreement.id) {
-            self.log(cx, id, Entry::Agreed { agreement: agreement.clone(), name: name.clone() });
+            self.log(cx, id, LogEntry::Agreed { agreement: agreement.clone(), name: name.clone() });
         }
         let job = &self.jobs[id];
         if key.checked.is_some() && !job.checks.contains_key(&site) {
@@ -103,7 +103,7 @@ impl Kernel {
         if limit != GrantLimit::Any {
             self.experience.probed();
         }
-        self.log(cx, id, Entry::Granted { site, step, attempts: attempts.clone() });
+        self.log(cx, id, LogEntry::Granted { site, step, attempts: attempts.clone() });
         Some(Granted { job: id, attempts, work_id, work, points })
     }
 

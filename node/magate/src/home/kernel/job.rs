@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Mark, Store};
-use smartgrid_proto::wire::v1::{AgreementId, Fate};
+use smartgrid_proto::message::{AgreementId, JobEnd};
 use smartgrid_proto::{
     Action, Attempt, Ending, Hash, JobId, Needs, Plan, SiteId, SiteName, Span, Step, StepId,
     TaskIndex, Time,
@@ -14,7 +14,7 @@ use super::QueueKey;
 use super::flow::{Flow, TaskPlace};
 use super::pace::Pace;
 use super::quota::QuotaUse;
-use super::records::{Check, Checkpoint, Entry, Log, TaskResult};
+use super::records::{Check, Checkpoint, Log, LogEntry, TaskResult};
 use super::statistics::JobStatistics;
 use super::status::{Status, TaskState};
 use crate::Settings;
@@ -38,7 +38,7 @@ pub(crate) struct OpenJob {
     key: Option<Hash>,
     pub(super) log_length: u64,
     /// The last row of its log, and the point after its latest write.
-    tail: (Vec<Entry>, Mark),
+    tail: (Vec<LogEntry>, Mark),
     /// The highest number of any attempt before the latest retry, and of any at all.
     pub(super) earlier_attempts: u32,
     pub(super) last_attempt: u32,
@@ -54,7 +54,7 @@ pub(crate) struct OpenJob {
     /// How often each site has failed to run the check to its end.
     pub(super) unfinished_checks: BTreeMap<SiteId, u32>,
     /// What became of the jobs that it waits for.
-    pub(super) fates: BTreeMap<JobId, Fate>,
+    pub(super) fates: BTreeMap<JobId, JobEnd>,
     pub(super) paces: BTreeMap<StepId, Pace>,
     /// Most open jobs only wait, and have none.
     pub(crate) stats: Option<Box<JobStatistics>>,
@@ -144,7 +144,7 @@ impl OpenJob {
             unfinished_checks: BTreeMap::new(),
             paces: BTreeMap::new(),
             stats: None,
-            fates: checkpoint.succeeded.into_iter().map(|job| (job, Fate::Succeeded)).collect(),
+            fates: checkpoint.succeeded.into_iter().map(|job| (job, JobEnd::Succeeded)).collect(),
         }
     }
 
@@ -159,7 +159,7 @@ impl OpenJob {
             succeeded: self
                 .fates
                 .iter()
-                .filter(|it| *it.1 == Fate::Succeeded)
+                .filter(|it| *it.1 == JobEnd::Succeeded)
                 .map(|it| *it.0)
                 .collect(),
         }
@@ -207,18 +207,18 @@ impl OpenJob {
 
     /// Once it is known: that the job may start, or why it is skipped.
     pub(super) fn may_start(&self) -> Option<Result<(), String>> {
-        let why = |(job, fate): (&JobId, &Fate)| match fate {
-            Fate::Succeeded => None,
-            Fate::Failed => Some(format!("job {job} failed")),
-            Fate::Cancelled => Some(format!("job {job} was cancelled")),
-            Fate::Unknown => Some(format!("there is no job {job}")),
+        let why = |(job, end): (&JobId, &JobEnd)| match end {
+            JobEnd::Succeeded => None,
+            JobEnd::Failed => Some(format!("job {job} failed")),
+            JobEnd::Cancelled => Some(format!("job {job} was cancelled")),
+            JobEnd::Unknown => Some(format!("there is no job {job}")),
         };
         let refusal = self.fates.iter().find_map(why).map(Err);
         refusal.or_else(|| self.awaited().next().is_none().then_some(Ok(())))
     }
 
     /// Adds an entry to its log, in the last row if that has not left for the disk yet.
-    pub(super) fn write(&mut self, store: &mut Store, entry: Entry) {
+    pub(super) fn write(&mut self, store: &mut Store, entry: LogEntry) {
         let (row, written) = &mut self.tail;
         if !store.is_gathering(*written) || row.len() == ENTRIES_A_ROW {
             row.clear();
@@ -229,13 +229,13 @@ impl OpenJob {
         *written = store.mark();
     }
 
-    pub(super) fn apply(&mut self, entry: &Entry) {
+    pub(super) fn apply(&mut self, entry: &LogEntry) {
         self.log_length += 1;
         match entry {
-            Entry::Agreed { agreement, name } => {
+            LogEntry::Agreed { agreement, name } => {
                 self.sites.insert(agreement.site, (agreement.id, name.clone()));
             }
-            &Entry::Granted { site, step, ref attempts } => {
+            &LogEntry::Granted { site, step, ref attempts } => {
                 for &Attempt { task, number } in attempts {
                     self.last_attempt = self.last_attempt.max(number);
                     self.change(task, |task| {
@@ -245,33 +245,33 @@ impl OpenJob {
                     });
                 }
             }
-            Entry::Started(attempt) => self.set_phase(*attempt, Phase::Started),
-            Entry::Abandoned(attempt) => self.set_phase(*attempt, Phase::Abandoned),
-            &Entry::Returned(attempt) => {
+            LogEntry::Started(attempt) => self.set_phase(*attempt, Phase::Started),
+            LogEntry::Abandoned(attempt) => self.set_phase(*attempt, Phase::Abandoned),
+            &LogEntry::Returned(attempt) => {
                 let speculates = self.action_of(attempt.task).speculate;
                 self.close(attempt, |task, _| {
                     (task.attempts, task.hand_backs) = (task.attempts - 1, task.hand_backs + 1);
                     task.wants_copy = speculates && task.is_running();
                 });
             }
-            Entry::Setback { attempt, ending } => self.close(*attempt, |task, site| {
+            LogEntry::Setback { attempt, ending } => self.close(*attempt, |task, site| {
                 match ending.fault() {
                     Some(_) => task.faults.push(site),
                     None => task.failures.push(site),
                 }
                 task.setback = Some((site, ending.clone()));
             }),
-            &Entry::Ended { task, state, site, took } => self.end(task, state, site, took),
-            Entry::Cancelled(tally) => {
+            &LogEntry::Ended { task, state, site, took } => self.end(task, state, site, took),
+            LogEntry::Cancelled(tally) => {
                 (self.status.cancelled, self.status.tally) = (true, *tally);
                 self.begun.retain(|_, task| task.leading().is_some());
             }
-            &Entry::Heard(job, fate) => drop(self.fates.insert(job, fate)),
-            Entry::Check(site, None) => {
+            &LogEntry::Heard(job, end) => drop(self.fates.insert(job, end)),
+            LogEntry::Check(site, None) => {
                 self.checks.remove(site);
                 *self.unfinished_checks.entry(*site).or_default() += 1;
             }
-            Entry::Check(site, Some(check)) => {
+            LogEntry::Check(site, Some(check)) => {
                 if let Check::Running(attempt) = check {
                     self.last_attempt = self.last_attempt.max(attempt.number);
                 }

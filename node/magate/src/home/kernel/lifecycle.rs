@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::records::Entry;
+use super::records::LogEntry;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::{JobId, Step, Time};
 use tracing::{error, info};
@@ -122,7 +122,7 @@ impl Kernel {
         let held = job.begun.values().filter(|task| task.leading().is_some()).count() as u64;
         tally.total = tally.total.max(tally.ended() + held);
         tally.cancelled += tally.total - tally.ended() - held;
-        self.log(cx, id, Entry::Cancelled(tally));
+        self.log(cx, id, LogEntry::Cancelled(tally));
     }
 
     /// Opens an ended job again. Its tasks that succeeded stand, unless they came after one that
@@ -178,9 +178,9 @@ impl Kernel {
 
     /// Takes how a replicated job stands by what is final. Nothing later is shown to anyone.
     pub(crate) fn publish(&mut self, cx: &mut Context, status: Status) {
-        let (job, fate) = (status.id, self.jobs.publish(status));
-        self.dependencies.ended.extend(fate.map(|fate| (job, fate)));
-        cx.emit(Effect::Changed { job, ended: fate.is_some() });
+        let (job, end) = (status.id, self.jobs.publish(status));
+        self.dependencies.ended.extend(end.map(|end| (job, end)));
+        cx.emit(Effect::Changed { job, ended: end.is_some() });
     }
 
     /// Deletes some rows of the jobs whose time is up.

@@ -27,7 +27,7 @@ mod tasks;
 use std::sync::Arc;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::wire::v1::{Fate, Order};
+use smartgrid_proto::message::{JobEnd, Order};
 use smartgrid_proto::{JobId, Table};
 use tracing::{error, info};
 
@@ -44,7 +44,7 @@ pub use self::lifecycle::NotRetried;
 pub(crate) use self::queues::QueueKey;
 use self::queues::Queues;
 pub(crate) use self::records::Check;
-use self::records::{Entry, Jobs, OpenJobs};
+use self::records::{Jobs, LogEntry, OpenJobs};
 pub(crate) use self::retention::IsReplicated;
 use self::retention::Retention;
 pub use self::status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
@@ -66,10 +66,10 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// Logs what has become of a job that some wait for.
-    pub(crate) fn on_dependency_ended(&mut self, cx: &mut Context, other: JobId, fate: Fate) {
+    pub(crate) fn on_dependency_ended(&mut self, cx: &mut Context, other: JobId, end: JobEnd) {
         for id in Vec::from_iter(self.dependencies.dependents(other)) {
             self.dependencies.remove(other, id);
-            self.log(cx, id, Entry::Heard(other, fate));
+            self.log(cx, id, LogEntry::Heard(other, end));
         }
     }
 
@@ -88,14 +88,14 @@ impl Kernel {
         }
     }
 
-    fn log(&mut self, cx: &mut Context, id: JobId, entry: Entry) {
+    fn log(&mut self, cx: &mut Context, id: JobId, entry: LogEntry) {
         let job = &mut self.jobs[id];
         job.write(cx.store, entry.clone());
         counters::count(cx, &mut self.counters, job, &entry);
         job.apply(&entry);
-        let may_start = matches!(entry, Entry::Heard(..)).then(|| job.may_start()).flatten();
+        let may_start = matches!(entry, LogEntry::Heard(..)).then(|| job.may_start()).flatten();
         self.drive(cx, id, |flow, cx| match (entry, may_start) {
-            (Entry::Ended { task, state, .. }, _) => flow.task_ended(cx, task, state),
+            (LogEntry::Ended { task, state, .. }, _) => flow.task_ended(cx, task, state),
             (_, Some(may_start)) => flow.start_or_skip(cx, may_start),
             _ => Ok(()),
         });
@@ -168,12 +168,12 @@ impl Kernel {
             error!(job = %id, %cause, "the late results of a job cannot be read");
         }
         let Tally { failed, lost, .. } = job.status.tally;
-        let (state, fate) = if is_cancelled {
-            (JobState::Cancelled, Fate::Cancelled)
+        let (state, end) = if is_cancelled {
+            (JobState::Cancelled, JobEnd::Cancelled)
         } else if failed + lost > 0 || job.may_start() != Some(Ok(())) {
-            (JobState::Failed, Fate::Failed)
+            (JobState::Failed, JobEnd::Failed)
         } else {
-            (JobState::Succeeded, Fate::Succeeded)
+            (JobState::Succeeded, JobEnd::Succeeded)
         };
         info!(job = %id, %state, "job ended");
         let mut checkpoint = job.checkpoint();
@@ -185,7 +185,7 @@ impl Kernel {
             cx.order(open.site, id, vec![check], Order::Cancel);
         }
         if cx.store.mark_of(id).is_none() {
-            self.dependencies.ended.push((id, fate));
+            self.dependencies.ended.push((id, end));
         }
         self.unload(id);
     }

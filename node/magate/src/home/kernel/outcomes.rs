@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_datastore::Store;
-use smartgrid_proto::wire::v1::Order;
+use smartgrid_proto::message::Order;
 use smartgrid_proto::{AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
 use tracing::{debug, error};
 
 use super::checks::CHECK;
-use super::records::{Entry, Results, TaskResult};
+use super::records::{LogEntry, Results, TaskResult};
 use super::{Kernel, OpenAttempt, OpenJob, Phase, TaskState, checks, late, retention, statistics};
 use crate::Usage;
 use crate::context::Context;
@@ -38,7 +38,7 @@ impl Kernel {
         let Some(open) = self.jobs.attempt(id) else { return };
         statistics::start_clock(cx, &mut self.jobs[id.job], id);
         if open.phase != Phase::Started {
-            self.log(cx, id.job, Entry::Started(id.attempt));
+            self.log(cx, id.job, LogEntry::Started(id.attempt));
         }
     }
 
@@ -54,7 +54,7 @@ impl Kernel {
                 if let Some(earlier) = earlier.checked_sub(1) {
                     self.back_off(cx, id, doubled(HAND_BACK_BACKOFF, earlier));
                 }
-                self.reissue(cx, id, Entry::Returned(id.attempt));
+                self.reissue(cx, id, LogEntry::Returned(id.attempt));
             }
         }
     }
@@ -66,7 +66,7 @@ impl Kernel {
         } else if self.is_at_most_once(id) && !self.jobs[id.job].status.cancelled {
             self.end(cx, id, TaskState::Lost, None, None);
         } else {
-            self.reissue(cx, id, Entry::Abandoned(id.attempt));
+            self.reissue(cx, id, LogEntry::Abandoned(id.attempt));
         }
     }
 
@@ -172,14 +172,14 @@ impl Kernel {
         if ending.fault().is_none() {
             self.back_off(cx, id, pause);
         }
-        self.reissue(cx, id, Entry::Setback { attempt: id.attempt, ending });
+        self.reissue(cx, id, LogEntry::Setback { attempt: id.attempt, ending });
     }
 
     fn check_ended(&mut self, cx: &mut Context, id: AttemptId, outcome: Option<&Outcome>) {
         let Some(OpenAttempt { site, .. }) = self.jobs.attempt(id) else { return };
         let check = checks::state_after(&self.jobs[id.job], site, outcome);
         self.queues.mark_dirty(&self.jobs[id.job]);
-        self.log(cx, id.job, Entry::Check(site, check));
+        self.log(cx, id.job, LogEntry::Check(site, check));
     }
 
     /// Acts on a job's attempts that have run for too long.
@@ -230,7 +230,7 @@ impl Kernel {
     }
 
     /// Logs why the task waits again; in a cancelled job, ends it instead.
-    fn reissue(&mut self, cx: &mut Context, id: AttemptId, why: Entry) {
+    fn reissue(&mut self, cx: &mut Context, id: AttemptId, why: LogEntry) {
         if self.jobs[id.job].status.cancelled {
             self.end(cx, id, TaskState::Cancelled, None, None);
         } else {
@@ -282,7 +282,7 @@ impl Kernel {
         );
         cx.store.put::<Results>(&(id, task), &result);
         let site = result.placed.map(|(_, site, _)| site);
-        self.log(cx, id, Entry::Ended { task, state: result.state, site, took });
+        self.log(cx, id, LogEntry::Ended { task, state: result.state, site, took });
     }
 }
 

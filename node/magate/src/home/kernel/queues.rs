@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use smartgrid_proto::wire::v1::Backlog;
+use smartgrid_proto::message::Backlog;
 use smartgrid_proto::{JobId, Needs, PublicKey, Time};
 
 use super::OpenJob;

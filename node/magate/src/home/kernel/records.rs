@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Store, StoreError, table};
-use smartgrid_proto::wire::v1::{Agreement, Fate};
+use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
     Array, Attempt, Ending, Hash, Job, JobId, Outcome, Signed, SiteId, SiteName, Span, StepId,
     Sweep, TaskIndex, Values,
@@ -39,7 +39,7 @@ table! {
 
 table! {
     /// Each job's log, in runs of entries, by the position of the first.
-    pub(super) Log: (JobId, u64) => Vec<Entry>, in Log;
+    pub(super) Log: (JobId, u64) => Vec<LogEntry>, in Log;
 }
 
 table! {
@@ -59,7 +59,7 @@ table! {
 
 table! {
     /// What each of a job's outermost skeletons yielded, by its step.
-    pub(super) Yields: (JobId, u64) => Vec<smartgrid_proto::Entry>, in Yields;
+    pub(super) Yields: (JobId, u64) => Vec<smartgrid_proto::FileEntry>, in Yields;
 }
 
 table! {
@@ -83,7 +83,7 @@ pub(super) struct Checkpoint {
 
 /// One fact or decision in a job's log. How its attempts stand is the replay of these.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) enum Entry {
+pub(super) enum LogEntry {
     /// The grants that follow, to this site, use this agreement.
     Agreed { agreement: Signed<Agreement>, name: SiteName },
     /// These attempts at tasks of this step were handed to a site.
@@ -101,7 +101,7 @@ pub(super) enum Entry {
     /// The job was cancelled, and with it every task that no site holds, which gave this tally.
     Cancelled(Tally),
     /// A job that this one waits for has ended.
-    Heard(JobId, Fate),
+    Heard(JobId, JobEnd),
     /// How the job's check stands at a site; `None` if it is to be run again.
     Check(SiteId, Option<Check>),
 }

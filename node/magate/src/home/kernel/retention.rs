@@ -57,7 +57,7 @@ pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Blob> {
     let steps = write.value::<Descriptions>().into_iter().flat_map(|job| job.steps);
     let sent = steps.flat_map(|step| {
         Vec::from_iter(
-            step.inputs.iter().chain(&*step.stock).filter_map(smartgrid_proto::Entry::blob),
+            step.inputs.iter().chain(&*step.stock).filter_map(smartgrid_proto::FileEntry::blob),
         )
     });
     let outcome = write.value::<Results>().and_then(|result| result.outcome);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::wire::v1::Fate;
+use smartgrid_proto::message::JobEnd;
 use smartgrid_proto::{
     Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
     Values,
@@ -65,11 +65,11 @@ impl Status {
     }
 
     /// What the jobs that wait for it are told, once it has ended.
-    pub(crate) fn fate(&self) -> Option<Fate> {
+    pub(crate) fn job_end(&self) -> Option<JobEnd> {
         self.end.map(|state| match state {
-            JobState::Succeeded => Fate::Succeeded,
-            JobState::Cancelled => Fate::Cancelled,
-            _ => Fate::Failed,
+            JobState::Succeeded => JobEnd::Succeeded,
+            JobState::Cancelled => JobEnd::Cancelled,
+            _ => JobEnd::Failed,
         })
     }
 

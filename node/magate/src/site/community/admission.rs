@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Sites;
-use smartgrid_proto::wire::v1::{
+use smartgrid_proto::message::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{
-    AttemptId, Deed, Epoch, JobId, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
+    AttemptId, Epoch, JobId, LeaderProof, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
 };
 use tracing::debug;
 
@@ -66,8 +66,8 @@ impl Host {
             Command::Withdraw(queue) => {
                 self.touch((home, queue), |agreement| agreement.renew(cx.now, Backlog::default()))
             }
-            Command::Job { job, deed, attempts, order } => {
-                let epoch = deed.as_ref().map(Deed::epoch).unwrap_or_default();
+            Command::Job { job, proof, attempts, order } => {
+                let epoch = proof.as_ref().map(LeaderProof::epoch).unwrap_or_default();
                 let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
                 match order {
                     _ if !drm.accepts_from(home, job, epoch) => {}

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Agreement, Backlog, Grant, WorkId};
+use smartgrid_proto::message::{Agreement, Backlog, Grant, WorkId};
 use smartgrid_proto::{
-    Allocation, AttemptId, JobId, Needs, PublicKey, Shape, Signed, SiteId, Time, Work,
+    AttemptId, JobId, Needs, PublicKey, Shape, Signed, SiteId, Slot, Time, Work,
 };
 
 use crate::context::Context;
@@ -53,7 +53,7 @@ pub(super) struct ActiveAgreement {
     /// The job of the latest grant.
     job: Option<JobId>,
     /// The slots set aside for credit, and since when none has been filled.
-    slots: Vec<Allocation>,
+    slots: Vec<Slot>,
     slots_since: Time,
     /// The attempts that were granted ahead of a slot, and when.
     ahead: VecDeque<(AttemptId, Time)>,
@@ -176,7 +176,7 @@ impl ActiveAgreement {
         self.slots.iter().map(|slot| slot.cores).sum()
     }
 
-    pub(super) fn add_slot(&mut self, now: Time, slot: Allocation) {
+    pub(super) fn add_slot(&mut self, now: Time, slot: Slot) {
         if self.slots.is_empty() {
             self.slots_since = now;
         }

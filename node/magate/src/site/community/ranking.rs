@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smartgrid_proto::Time;
-use smartgrid_proto::wire::v1::Class;
+use smartgrid_proto::message::Class;
 
 use super::agreement::{ActiveAgreement, UserId};
 use super::holdings::{Holdings, Share};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use smartgrid_proto::wire::v1::{Agreement, Report};
+use smartgrid_proto::message::{Agreement, Report};
 use smartgrid_proto::{Advert, Load, Needs, Shape, Signed};
 
 use super::Host;

@@ -1,4 +1,4 @@
-//! A site's allocations: the jobs that it holds in its batch system, each named by a [`BerthId`].
+//! A site's allocations: the jobs that it holds in its batch system, each named by a [`AllocationId`].
 //!
 //! Such a site gives credit only for an allocation that runs. A task therefore never waits in a
 //! batch queue: it stays at home, where any site that has a slot sooner can take it.
@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use smartgrid_proto::{BerthId, BerthNews, Shape, Survey, Time};
+use smartgrid_proto::{AllocationId, AllocationNews, Shape, Survey, Time};
 use tracing::{debug, warn};
 
 use crate::context::Context;
@@ -29,7 +29,7 @@ pub(crate) struct Wants {
 #[derive(Debug)]
 pub(crate) struct BatchAllocations {
     pub(crate) limits: BatchLimits,
-    all: BTreeMap<BerthId, BatchAllocation>,
+    all: BTreeMap<AllocationId, BatchAllocation>,
     refusals: BTreeMap<Shape, ShapeRefusal>,
     /// Whether the wait queue should be looked at again.
     pub(crate) have_changed: bool,
@@ -80,7 +80,7 @@ impl BatchAllocation {
 }
 
 impl BatchAllocations {
-    pub(super) fn new(limits: BatchLimits, held: &[(BerthId, Shape)], now: Time) -> Self {
+    pub(super) fn new(limits: BatchLimits, held: &[(AllocationId, Shape)], now: Time) -> Self {
         Self {
             limits,
             all: held.iter().map(|&(id, shape)| (id, BatchAllocation::new(shape, now))).collect(),
@@ -93,29 +93,29 @@ impl BatchAllocations {
         }
     }
 
-    pub(super) fn take(&mut self, shape: Shape) -> Option<BerthId> {
+    pub(super) fn take(&mut self, shape: Shape) -> Option<AllocationId> {
         let (&id, _) = self.all.iter().find(|(_, it)| it.is_idle() && it.shape == shape)?;
         self.set_taken(id, true);
         Some(id)
     }
 
-    pub(super) fn set_taken(&mut self, id: BerthId, is_taken: bool) {
+    pub(super) fn set_taken(&mut self, id: AllocationId, is_taken: bool) {
         self.all.entry(id).and_modify(|it| (it.is_taken, it.spare_since) = (is_taken, None));
         self.have_changed = true;
     }
 
-    pub(crate) fn on_news(&mut self, now: Time, id: BerthId, news: BerthNews) {
+    pub(crate) fn on_news(&mut self, now: Time, id: AllocationId, news: AllocationNews) {
         let Some(allocation) = self.all.get_mut(&id) else { return };
         self.have_changed = true;
         match news {
-            BerthNews::Up => {
+            AllocationNews::Up => {
                 (allocation.state, allocation.spare_since) = (AllocationState::Up, None);
                 self.usual_wait = (self.usual_wait * 3 + (now - allocation.asked)) / 4;
                 self.refusals.remove(&allocation.shape);
             }
-            BerthNews::Spent => allocation.state = AllocationState::Spent,
-            BerthNews::Gone => drop(self.all.remove(&id)),
-            BerthNews::Refused(reason) => {
+            AllocationNews::Spent => allocation.state = AllocationState::Spent,
+            AllocationNews::Gone => drop(self.all.remove(&id)),
+            AllocationNews::Refused(reason) => {
                 let pause = match self.refusals.get(&allocation.shape) {
                     Some(last) if now < last.until => None,
                     Some(last) => Some(LONGEST_PAUSE.min(last.pause * 2)),
@@ -188,7 +188,7 @@ impl BatchAllocations {
             match coming.get_mut(&shape) {
                 Some(count @ 1..) => *count -= 1,
                 _ if self.may_ask(cx, shape) && self.make_room(cx, most_cores, shape) => {
-                    let id = BerthId(cx.random().u64(..));
+                    let id = AllocationId(cx.random().u64(..));
                     debug!(?id, ?shape, "asking for an allocation");
                     self.all.insert(id, BatchAllocation::new(shape, cx.now));
                     cx.emit(Effect::Acquire(id, shape));
@@ -259,7 +259,7 @@ impl BatchAllocations {
         }
     }
 
-    fn release(&mut self, cx: &mut Context, id: BerthId) {
+    fn release(&mut self, cx: &mut Context, id: AllocationId) {
         self.all.remove(&id);
         cx.emit(Effect::Release(id));
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Mark, table};
-use smartgrid_proto::wire::v1::{Progress, QueueId};
+use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    Allocation, AttemptId, Blob, Epoch, Outcome, PublicKey, RunnerId, SiteId, Span, Work,
+    AttemptId, Blob, Epoch, Outcome, PublicKey, RunnerId, SiteId, Slot, Span, Work,
 };
 
 table! {
@@ -57,11 +57,11 @@ pub(super) enum State {
         number: u64,
         work: Arc<Work>,
         wall_time: Option<Span>,
-        slot: Option<Allocation>,
+        slot: Option<Slot>,
         row: Option<Mark>,
     },
     Running {
-        slot: Allocation,
+        slot: Slot,
         /// Unknown after a restart.
         work: Option<Arc<Work>>,
     },
@@ -95,7 +95,7 @@ impl State {
         }
     }
 
-    pub(super) fn slot(&self) -> Option<&Allocation> {
+    pub(super) fn slot(&self) -> Option<&Slot> {
         match self {
             Self::Pending { slot, .. } => slot.as_ref(),
             Self::Running { slot, .. } => Some(slot),

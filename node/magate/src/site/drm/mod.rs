@@ -14,10 +14,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use smartgrid_proto::wire::v1::{Progress, QueueId};
+use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    Allocation, AttemptId, Blob, Epoch, HomeTag, JobId, Launch, Load, Outcome, RunnerId, SiteId,
-    Time, Work,
+    AttemptId, Blob, Epoch, HomeTag, JobId, Launch, Load, Outcome, RunnerId, SiteId, Slot, Time,
+    Work,
 };
 use tracing::debug;
 
@@ -119,13 +119,13 @@ impl Drm {
     }
 
     /// Gives a pending attempt its slot.
-    pub(crate) fn assign(&mut self, id: AttemptId, allocation: Allocation) {
+    pub(crate) fn assign(&mut self, id: AttemptId, given: Slot) {
         let Some(HeldAttempt { state: State::Pending { slot: slot @ None, .. }, .. }) =
             self.held.get_mut(&id)
         else {
             unreachable!("only pending attempts wait for a slot");
         };
-        *slot = Some(allocation);
+        *slot = Some(given);
         self.prefetched.remove(&id);
         self.starting.push(id);
     }
@@ -151,7 +151,7 @@ impl Drm {
                 attempt: id,
                 number: *number,
                 work: Arc::clone(work),
-                allocation: slot.clone(),
+                slot: slot.clone(),
                 wall_time: *wall_time,
             });
             held.state = State::Running { slot: slot.clone(), work: Some(Arc::clone(work)) };

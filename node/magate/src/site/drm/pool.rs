@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_proto::{Allocation, BerthId, Capacity, Load, Needs, Shape, Size};
+use smartgrid_proto::{AllocationId, Capacity, Load, Needs, Shape, Size, Slot};
 
 use super::allocations::BatchAllocations;
 
@@ -15,7 +15,7 @@ pub(crate) struct Pool {
     cores: u32,
     memory: u64,
     gpus: Holders<u32>,
-    taken: Holders<BerthId>,
+    taken: Holders<AllocationId>,
     /// At a site with a batch system, a slot also takes one of these.
     pub(crate) allocations: Option<BatchAllocations>,
 }
@@ -65,38 +65,38 @@ impl Pool {
 
     /// Takes a slot, for which the caller has seen room, unless it needs an allocation and none is
     /// idle.
-    pub(crate) fn take(&mut self, needs: &Needs, shape: Option<Shape>) -> Option<Allocation> {
+    pub(crate) fn take(&mut self, needs: &Needs, shape: Option<Shape>) -> Option<Slot> {
         assert!(self.free().room_for(needs) > 0, "a site is never oversubscribed");
         let id = match &mut self.allocations {
             Some(allocations) => Some(allocations.take(shape?)?),
             None => None,
         };
         let gpus = self.free_gpus().take(needs.gpus as usize).collect();
-        let slot = Allocation { cores: needs.cores.max(1), memory: needs.memory, gpus, berth: id };
+        let slot = Slot { cores: needs.cores.max(1), memory: needs.memory, gpus, allocation: id };
         self.occupy(&slot);
         Some(slot)
     }
 
     /// Counts a slot that a task already runs in.
-    pub(super) fn occupy(&mut self, slot: &Allocation) {
+    pub(super) fn occupy(&mut self, slot: &Slot) {
         self.cores += slot.cores;
         self.memory += slot.memory.0;
         slot.gpus.iter().for_each(|&gpu| self.gpus.add(gpu));
-        slot.berth.inspect(|&id| self.taken.add(id));
+        slot.allocation.inspect(|&id| self.taken.add(id));
         self.mark_allocation(slot, true);
     }
 
-    pub(crate) fn give_back(&mut self, slot: &Allocation) {
+    pub(crate) fn give_back(&mut self, slot: &Slot) {
         self.cores -= slot.cores;
         self.memory -= slot.memory.0;
         slot.gpus.iter().for_each(|&gpu| _ = self.gpus.remove(gpu));
-        if slot.berth.is_some_and(|id| self.taken.remove(id)) {
+        if slot.allocation.is_some_and(|id| self.taken.remove(id)) {
             self.mark_allocation(slot, false);
         }
     }
 
-    fn mark_allocation(&mut self, slot: &Allocation, is_taken: bool) {
-        if let Some((allocations, id)) = self.allocations.as_mut().zip(slot.berth) {
+    fn mark_allocation(&mut self, slot: &Slot, is_taken: bool) {
+        if let Some((allocations, id)) = self.allocations.as_mut().zip(slot.allocation) {
             allocations.set_taken(id, is_taken);
         }
     }

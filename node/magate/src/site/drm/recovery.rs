@@ -5,11 +5,11 @@ use super::reminders::FIRST_REMINDER;
 use crate::timers::Timer;
 use smartgrid_datastore::Store;
 use smartgrid_datastore::table;
-use smartgrid_proto::Deed;
 use smartgrid_proto::JobId;
+use smartgrid_proto::LeaderProof;
 use smartgrid_proto::SiteId;
-use smartgrid_proto::wire::v1::Progress;
-use smartgrid_proto::wire::v1::QueueId;
+use smartgrid_proto::message::Progress;
+use smartgrid_proto::message::QueueId;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ use crate::site::load::LoadAnalyzer;
 table! {
     /// A site that was restored from a backup cannot tell what it started after that was made. This
     /// is for how many more hours of running a home may ask about such an attempt.
-    RestoredHours: () => u64, in Amnesia;
+    RestoredHours: () => u64, in RestoredHours;
 }
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -40,7 +40,7 @@ impl Drm {
     /// Matches the rows on disk with what the runner holds.
     pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
         let allocations =
-            cx.settings.batch.map(|it| BatchAllocations::new(it, &inventory.berths, cx.now));
+            cx.settings.batch.map(|it| BatchAllocations::new(it, &inventory.allocations, cx.now));
         let mut drm = Self {
             pool: Pool::new(cx.settings.capacity.clone(), allocations),
             analyzer: LoadAnalyzer::default(),
@@ -149,7 +149,7 @@ impl Drm {
         &mut self,
         cx: &mut Context,
         job: JobId,
-        proof: &Deed,
+        proof: &LeaderProof,
     ) -> Vec<((SiteId, QueueId), AttemptId)> {
         let (home, epoch, mut handed_back) = (proof.home(), proof.epoch(), Vec::new());
         let earlier =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use smartgrid_datastore::StoreError;
-use smartgrid_proto::{Body, Entry, Plan, StepId, StepName};
+use smartgrid_proto::{Body, FileEntry, Plan, StepId, StepName};
 
 use super::batch::stopped_after;
 use super::call::{FrameId, Return, StepCall, Verdict};
@@ -77,7 +77,7 @@ pub(super) fn of_parts(
     call: &StepCall,
     split: &Files,
 ) -> Result<(Fan, Files), String> {
-    let (mut found, mut aside) = (BTreeMap::<String, Vec<Entry>>::new(), Vec::new());
+    let (mut found, mut aside) = (BTreeMap::<String, Vec<FileEntry>>::new(), Vec::new());
     for entry in split.entries()?.into_iter().filter(|entry| entry.path.as_str() != Body::PARTS) {
         let below =
             entry.path.as_str().strip_prefix(Body::PARTS).and_then(|it| it.strip_prefix('/'));
@@ -88,7 +88,7 @@ pub(super) fn of_parts(
         // A directory gives its content; a file gives itself.
         let own = if entry.blob().is_some() { below } else { "" };
         let (name, inside) = below.split_once('/').unwrap_or((below, own));
-        let moved = inside.parse().map(|path| Entry { path, kind: entry.kind });
+        let moved = inside.parse().map(|path| FileEntry { path, kind: entry.kind });
         found.entry(name.to_owned()).or_default().extend(moved);
     }
     let branches = branches(plan, call);
@@ -98,7 +98,7 @@ pub(super) fn of_parts(
         let (parts, branches) = (found.len(), branches.len());
         return Err(format!("its splitter made {parts} parts for {branches} branches"));
     }
-    let part = |(at, (value, entries)): (usize, (String, Vec<Entry>))| {
+    let part = |(at, (value, entries)): (usize, (String, Vec<FileEntry>))| {
         let (name, step) = match &plan.step(call.step).body {
             Body::Fork { .. } => (label(branches, at), plan.id(&branches[at])),
             Body::Map { body, .. } => (value.clone(), plan.id(body)),

@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use smartgrid_proto::{Entry, limits};
+use smartgrid_proto::{FileEntry, limits};
 
 /// A tree of files, as layers that are cheap to hand on. A later one covers an earlier one.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Files {
     /// Each with the directory that it lies in. There are none once they are too many to be given
     /// to a task, which is an error only if one asks for them.
-    layers: Vec<(String, Arc<[Entry]>)>,
+    layers: Vec<(String, Arc<[FileEntry]>)>,
     count: usize,
 }
 
 impl Files {
-    pub(super) fn of(entries: impl Into<Arc<[Entry]>>) -> Self {
+    pub(super) fn of(entries: impl Into<Arc<[FileEntry]>>) -> Self {
         let entries = entries.into();
         let count = entries.len();
         Self { layers: Vec::from_iter((count > 0).then(|| (String::new(), entries))), count }
@@ -38,7 +38,7 @@ impl Files {
             return;
         }
         let slash = if directory.is_empty() { "" } else { "/" };
-        let moved = |(under, entries): &(String, Arc<[Entry]>)| {
+        let moved = |(under, entries): &(String, Arc<[FileEntry]>)| {
             (format!("{directory}{slash}{under}"), Arc::clone(entries))
         };
         self.layers.extend(others.layers.iter().map(moved));
@@ -51,7 +51,7 @@ impl Files {
     }
 
     /// The tree, in the order of its paths, or why there is none.
-    pub(super) fn entries(&self) -> Result<Vec<Entry>, String> {
+    pub(super) fn entries(&self) -> Result<Vec<FileEntry>, String> {
         if self.is_too_many() {
             return Err(format!(
                 "it would receive more than {} files and directories; have each earlier task do \
@@ -61,12 +61,12 @@ impl Files {
         }
         let mut all = Vec::with_capacity(self.count);
         for (under, entries) in &self.layers {
-            for Entry { path, kind } in entries.iter() {
+            for FileEntry { path, kind } in entries.iter() {
                 let path = format!("{under}{path}").parse();
                 let path = path.map_err(|error| format!("a file cannot be handed on: {error}"))?;
-                all.push(Entry { path, kind: *kind });
+                all.push(FileEntry { path, kind: *kind });
             }
         }
-        Ok(Entry::overlay(all))
+        Ok(FileEntry::overlay(all))
     }
 }

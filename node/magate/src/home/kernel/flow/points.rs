@@ -6,7 +6,8 @@ use std::sync::Arc;
 use glob::Pattern;
 use smartgrid_datastore::{Store, StoreError};
 use smartgrid_proto::{
-    Axis, Entry, Flaw, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table, Values,
+    Axis, FileEntry, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table,
+    ValidationError, Values,
 };
 
 use super::call::StepCall;
@@ -20,7 +21,7 @@ pub(crate) struct Points {
     /// The sweep with the values that were found among received files, and where it is stored.
     listed: Option<(Hash, Arc<Sweep>)>,
     /// The received files that a pattern matches, which only their own points are given.
-    matched: Arc<[Entry]>,
+    matched: Arc<[FileEntry]>,
     /// The other received files, if that leaves some out.
     rest: Option<Files>,
 }
@@ -82,11 +83,18 @@ impl Points {
     }
 
     /// Gives a point the files that it picks, and those that it stands for.
-    pub(super) fn pick(&self, plan: &Plan, step: StepId, point: &mut Point) -> Result<(), Flaw> {
+    pub(super) fn pick(
+        &self,
+        plan: &Plan,
+        step: StepId,
+        point: &mut Point,
+    ) -> Result<(), ValidationError> {
         let step = plan.step(step);
         point.inputs.extend(step.picked(point)?);
         for (name, ..) in received(step.sweep.as_ref()).filter(|(.., it)| **it == Form::Files) {
-            point.inputs.extend(Entry::at_or_below(&self.matched, &point.values[name]).cloned());
+            point
+                .inputs
+                .extend(FileEntry::at_or_below(&self.matched, &point.values[name]).cloned());
         }
         Ok(())
     }
@@ -130,8 +138,9 @@ pub(super) fn find(
     Ok(sweep.map_or_else(Found::Nothing, |sweep| {
         let patterns = axes().filter(|(.., form)| **form == Form::Files);
         let paths: BTreeSet<&str> = patterns.flat_map(|it| matches(&entries, it.1)).collect();
-        let is_matched = |entry: &&Entry| places(entry).any(|place| paths.contains(place));
-        let (matched, rest): (Vec<&Entry>, Vec<&Entry>) = entries.iter().partition(is_matched);
+        let is_matched = |entry: &&FileEntry| places(entry).any(|place| paths.contains(place));
+        let (matched, rest): (Vec<&FileEntry>, Vec<&FileEntry>) =
+            entries.iter().partition(is_matched);
         Found::Points(Points {
             listed: Some((key, sweep)),
             matched: matched.into_iter().cloned().collect(),
@@ -175,20 +184,20 @@ pub(super) fn record(
 }
 
 fn reading(
-    entries: &[Entry],
+    entries: &[FileEntry],
     (name, path, form): (&String, &String, &Form),
 ) -> Result<Reading, String> {
-    let blob = entries.iter().find(|entry| entry.path.as_str() == path).and_then(Entry::blob);
+    let blob = entries.iter().find(|entry| entry.path.as_str() == path).and_then(FileEntry::blob);
     let blob = blob.ok_or_else(|| format!("there is no file {path}; {}", inventory(entries)))?;
     Ok(Reading { name: name.clone(), path: path.clone(), form: form.clone(), blob })
 }
 
 /// An entry's path, and the directories that lead to it.
-fn places(entry: &Entry) -> impl Iterator<Item = &str> {
+fn places(entry: &FileEntry) -> impl Iterator<Item = &str> {
     entry.path.ancestors().chain([entry.path.as_str()])
 }
 
-fn matches<'a>(entries: &'a [Entry], pattern: &str) -> BTreeSet<&'a str> {
+fn matches<'a>(entries: &'a [FileEntry], pattern: &str) -> BTreeSet<&'a str> {
     let pattern = Pattern::new(pattern).unwrap_or_default();
     entries
         .iter()
@@ -197,7 +206,7 @@ fn matches<'a>(entries: &'a [Entry], pattern: &str) -> BTreeSet<&'a str> {
         .collect()
 }
 
-fn inventory(entries: &[Entry]) -> String {
+fn inventory(entries: &[FileEntry]) -> String {
     let some: Vec<&str> = entries.iter().take(3).map(|entry| entry.path.as_str()).collect();
     match entries.len() {
         0 => "the step received no files".to_owned(),

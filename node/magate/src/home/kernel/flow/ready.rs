@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Store, StoreError};
-use smartgrid_proto::wire::v1::WorkId;
+use smartgrid_proto::message::WorkId;
 use smartgrid_proto::{Action, Blob, Needs, Point, Stamp, StepId, TaskIndex, Work, codec, limits};
 
 use super::Flow;

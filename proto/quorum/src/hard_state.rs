@@ -9,7 +9,7 @@ use crate::{Body, Entry, Epoch, Position};
 /// It must be on disk, with the entries, before any message that followed it is sent. Only a
 /// leader's news of what is final can wait, as it would learn that again.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Memory<S> {
+pub struct HardState<S> {
     pub(crate) epoch: Epoch,
     pub(crate) voted: Option<S>,
     /// A leader that restarts goes on in its epoch, since it has lost nothing that it has sent.
@@ -22,7 +22,7 @@ pub struct Memory<S> {
     rosters: Vec<(u64, Vec<S>)>,
 }
 
-impl<S> Default for Memory<S> {
+impl<S> Default for HardState<S> {
     fn default() -> Self {
         Self {
             epoch: Epoch::default(),
@@ -36,10 +36,10 @@ impl<S> Default for Memory<S> {
     }
 }
 
-impl<S: Clone> Memory<S> {
+impl<S: Clone> HardState<S> {
     /// That of the first leader of a new log.
-    pub fn of_founder(seat: S) -> Self {
-        Self { voted: Some(seat.clone()), leader: Some(seat), ..Self::default() }
+    pub fn of_founder(member: S) -> Self {
+        Self { voted: Some(member.clone()), leader: Some(member), ..Self::default() }
     }
 
     /// Whether the two differ at most in what is known to be final.

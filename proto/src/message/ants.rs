@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scripted::Letter;
+use super::scripted::AntMessage;
 use crate::{Advert, HomeTag, Query, Signed, SiteId, codec};
 
 /// A message from Nest to Nest.
@@ -16,12 +16,12 @@ pub struct NestMessage {
     /// The sender's neighbours.
     pub links: Vec<HomeTag>,
     /// What it is sent for.
-    pub errand: Errand,
+    pub payload: NestPayload,
 }
 
 /// What a [`NestMessage`] is sent for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Errand {
+pub enum NestPayload {
     /// Asks for [`News`](Self::News), as a sign of life.
     Probe {
         /// The sites that the sender knows, if it wants to hear of the others.
@@ -35,7 +35,7 @@ pub enum Errand {
         knows: Option<Vec<HomeTag>>,
     },
     /// This neighbour of the sender does not answer. The receiver finds out for itself.
-    Obituary(SiteId),
+    Suspect(SiteId),
     /// Asks to become neighbours. The answer is `Linked` or `Unlink`.
     Link {
         /// The link may be the only one between two overlays, so a receiver without room
@@ -56,7 +56,7 @@ pub enum Errand {
     /// The sender shuts down.
     Leave {
         /// Whom the receiver links to instead, to close the ring of the sender's neighbours.
-        heir: Option<Signed<Advert>>,
+        successor: Option<Signed<Advert>>,
     },
     /// A BlåtAnt ant.
     Ant {
@@ -75,7 +75,7 @@ pub enum Errand {
         sites: Vec<Signed<Advert>>,
     },
     /// A scripted ant, or word of one.
-    Scripted(Box<Letter>),
+    Scripted(Box<AntMessage>),
 }
 
 /// What a BlåtAnt ant saw at one site.
@@ -99,14 +99,14 @@ pub struct Seeker {
     /// Matching sites that the origin knows already.
     pub except: Vec<HomeTag>,
     /// How it moves.
-    pub gait: Gait,
+    pub movement: Movement,
     /// How often it may still be passed on.
     pub hops: u8,
 }
 
 /// How a discovery ant moves.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Gait {
+pub enum Movement {
     /// To one neighbour at a time, consulting each cache.
     Walk {
         /// Where it has been.
@@ -135,18 +135,20 @@ impl NestMessage {
     /// where sites listen.
     pub fn adverts(&self) -> Vec<&Signed<Advert>> {
         let mut adverts = vec![&self.sender];
-        match &self.errand {
-            Errand::News { sites, .. } | Errand::Found { sites, .. } => adverts.extend(sites),
-            Errand::Introduce { site, .. } => adverts.push(site),
-            Errand::Leave { heir } => adverts.extend(heir),
-            Errand::Ant { trail, .. } => adverts.extend(trail.iter().map(|step| &step.advert)),
-            Errand::Seek(seeker) => adverts.push(&seeker.reply_to),
-            Errand::Scripted(letter) => adverts.extend(letter.adverts()),
-            Errand::Probe { .. }
-            | Errand::Obituary(_)
-            | Errand::Link { .. }
-            | Errand::Linked
-            | Errand::Unlink => {}
+        match &self.payload {
+            NestPayload::News { sites, .. } | NestPayload::Found { sites, .. } => {
+                adverts.extend(sites)
+            }
+            NestPayload::Introduce { site, .. } => adverts.push(site),
+            NestPayload::Leave { successor } => adverts.extend(successor),
+            NestPayload::Ant { trail, .. } => adverts.extend(trail.iter().map(|step| &step.advert)),
+            NestPayload::Seek(seeker) => adverts.push(&seeker.reply_to),
+            NestPayload::Scripted(letter) => adverts.extend(letter.adverts()),
+            NestPayload::Probe { .. }
+            | NestPayload::Suspect(_)
+            | NestPayload::Link { .. }
+            | NestPayload::Linked
+            | NestPayload::Unlink => {}
         }
         adverts
     }
@@ -156,29 +158,29 @@ impl NestMessage {
     pub fn is_bounded(&self) -> bool {
         let few = |tags: &Vec<HomeTag>| tags.len() <= Self::MAX_SITES;
         self.links.len() <= Self::MAX_LINKS
-            && match &self.errand {
-                Errand::Probe { knows } => knows.iter().all(few),
-                Errand::News { sites, knows } => {
+            && match &self.payload {
+                NestPayload::Probe { knows } => knows.iter().all(few),
+                NestPayload::News { sites, knows } => {
                     sites.len() <= Self::MAX_SITES && knows.iter().all(few)
                 }
-                Errand::Ant { trail, .. } => {
+                NestPayload::Ant { trail, .. } => {
                     trail.len() <= Self::MAX_TRAIL
                         && trail.iter().all(|step| step.links.len() <= Self::MAX_LINKS)
                 }
-                Errand::Seek(seeker) => {
-                    let Seeker { query, except, gait, .. } = &**seeker;
+                NestPayload::Seek(seeker) => {
+                    let Seeker { query, except, movement, .. } = &**seeker;
                     few(except)
-                        && !matches!(gait, Gait::Walk { visited } if !few(visited))
+                        && !matches!(movement, Movement::Walk { visited } if !few(visited))
                         && codec::encode(query).len() <= Self::MAX_QUERY_BYTES
                 }
-                Errand::Found { sites, .. } => sites.len() <= Self::MAX_FOUND,
-                Errand::Scripted(letter) => letter.is_bounded(),
-                Errand::Obituary(_)
-                | Errand::Link { .. }
-                | Errand::Linked
-                | Errand::Unlink
-                | Errand::Introduce { .. }
-                | Errand::Leave { .. } => true,
+                NestPayload::Found { sites, .. } => sites.len() <= Self::MAX_FOUND,
+                NestPayload::Scripted(letter) => letter.is_bounded(),
+                NestPayload::Suspect(_)
+                | NestPayload::Link { .. }
+                | NestPayload::Linked
+                | NestPayload::Unlink
+                | NestPayload::Introduce { .. }
+                | NestPayload::Leave { .. } => true,
             }
     }
 }

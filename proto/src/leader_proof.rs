@@ -4,32 +4,32 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Epoch, JobId, PublicKey, Signable, Signed, SiteId, Stamp};
 
-/// One node's place among those that hold a job. A node that loses its copy never has that seat
-/// again, so that what a seat has promised is either kept or never contradicted.
+/// One node's copy of a replicated job. A node that loses its copy joins again as a new member, so
+/// that what a member has promised is either kept or never contradicted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Seat {
+pub struct Member {
     /// The node.
     pub site: SiteId,
-    /// When it took the seat.
+    /// When it joined.
     pub since: Stamp,
 }
 
 /// Signed by the node that accepted a job, it names the key that the job's keepers share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Charter {
+pub struct JobCertificate {
     /// The job.
     pub job: JobId,
     /// The node that accepted it, and is its home in the first epoch.
-    pub origin: Seat,
+    pub origin: Member,
     /// The job's own key.
     pub key: PublicKey,
 }
 
-impl Signable for Charter {
+impl Signable for JobCertificate {
     const DOMAIN: &'static str = "charter/1";
 }
 
-impl Signed<Charter> {
+impl Signed<JobCertificate> {
     /// Whether the node that this job's id names has made it for this job.
     pub fn is_for(&self, job: JobId) -> bool {
         let origin = self.origin.site;
@@ -39,39 +39,39 @@ impl Signed<Charter> {
 
 /// Signed with a job's key, it names the job's home.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Title {
+pub struct LeaderClaim {
     /// The epoch.
     pub epoch: Epoch,
     /// The home in that epoch.
-    pub home: Seat,
+    pub home: Member,
 }
 
-impl Signable for Title {
+impl Signable for LeaderClaim {
     const DOMAIN: &'static str = "title/1";
 }
 
-/// Shows any member where a job is at home. Of two, the one of the higher epoch holds.
+/// Shows any node where a job is at home. Of two, the one of the higher epoch holds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Deed {
-    /// Vouches for the title's key.
-    pub charter: Signed<Charter>,
+pub struct LeaderProof {
+    /// Vouches for the claim's key.
+    pub certificate: Signed<JobCertificate>,
     /// Names the home.
-    pub title: Signed<Title>,
+    pub claim: Signed<LeaderClaim>,
 }
 
-impl Deed {
+impl LeaderProof {
     /// Whether it proves anything of this job.
     pub fn is_for(&self, job: JobId) -> bool {
-        self.charter.is_for(job) && self.title.is_signed_by(self.charter.key)
+        self.certificate.is_for(job) && self.claim.is_signed_by(self.certificate.key)
     }
 
     /// Its epoch.
     pub fn epoch(&self) -> Epoch {
-        self.title.epoch
+        self.claim.epoch
     }
 
     /// The job's home in that epoch.
     pub fn home(&self) -> SiteId {
-        self.title.home.site
+        self.claim.home.site
     }
 }

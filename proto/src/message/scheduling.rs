@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Keeping;
+use super::ReplicationMessage;
 use crate::{
-    Advert, Attempt, Deed, JobId, Load, Mismatch, Needs, Outcome, Point, PublicKey, Signable,
-    Signed, SiteId, Span, Stamp, Work,
+    Advert, Attempt, JobId, LeaderProof, Load, Mismatch, Needs, Outcome, Point, PublicKey,
+    Signable, Signed, SiteId, Span, Stamp, Work,
 };
 
 /// The most sites that a declining site suggests.
@@ -33,14 +33,14 @@ pub enum MaGateMessage {
     /// From the home of a job that waits for another, to that one's home.
     Inquiry(JobId),
     /// The answer to an inquiry, once there is one.
-    Fate(JobId, Fate),
+    JobEnd(JobId, JobEnd),
     /// About a replicated job.
-    Keeping(JobId, Keeping),
+    Replication(JobId, ReplicationMessage),
 }
 
 /// What has become of a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum JobEnd {
     /// It succeeded.
     Succeeded,
     /// It failed.
@@ -105,7 +105,7 @@ pub enum Command {
         job: JobId,
         /// Proves the sender's epoch as the job's home. The first, that of the node which the
         /// job's id names, needs none.
-        deed: Option<Deed>,
+        proof: Option<LeaderProof>,
         /// The attempts.
         attempts: Vec<Attempt>,
         /// What to do with them.

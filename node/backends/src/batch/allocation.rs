@@ -1,4 +1,4 @@
-//! One berth as the node sees it: the replay of its orders and its reports.
+//! One allocation as the node sees it: the replay of its orders and its reports.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -6,11 +6,11 @@ use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
 use smartgrid_dialects::End;
-use smartgrid_proto::{AttemptId, BerthNews, Ending, Hash, Launch, Outcome};
+use smartgrid_proto::{AllocationNews, AttemptId, Ending, Hash, Launch, Outcome};
 
 use super::mail::{self, Mail};
 use super::messages::{Order, Report, Terms};
-use super::spool::BerthDir;
+use super::spool::AllocationDir;
 use super::verdict;
 use crate::{Error, removal};
 
@@ -22,7 +22,7 @@ const DEAF: Duration = Duration::from_secs(30);
 
 /// What the driver has to pass on.
 pub(super) enum News {
-    Berth(BerthNews),
+    Allocation(AllocationNews),
     /// Its files are still in the spool.
     Ended(AttemptId, Outcome),
     Peeked(u64),
@@ -47,8 +47,8 @@ enum Stage {
     Ended,
 }
 
-pub(super) struct Berth {
-    pub dir: BerthDir,
+pub(super) struct Allocation {
+    pub dir: AllocationDir,
     pub terms: Terms,
     /// The inputs that its tasks have used. The next may well use them too.
     pub inputs: BTreeSet<Hash>,
@@ -69,9 +69,9 @@ pub(super) struct Berth {
     pub news: Vec<News>,
 }
 
-impl Berth {
+impl Allocation {
     /// The mail is there before the pilot looks for it: NFS would remember that it was not.
-    pub(super) fn create(dir: BerthDir, terms: Terms) -> io::Result<Self> {
+    pub(super) fn create(dir: AllocationDir, terms: Terms) -> io::Result<Self> {
         fs::create_dir(&dir.0)?;
         [dir.orders(), dir.reports()]
             .iter()
@@ -80,7 +80,7 @@ impl Berth {
         Ok(Self::new(dir, terms))
     }
 
-    fn new(dir: BerthDir, terms: Terms) -> Self {
+    fn new(dir: AllocationDir, terms: Terms) -> Self {
         let (orders, reports, now) =
             (Mail::new(dir.orders()), Mail::new(dir.reports()), Instant::now());
         Self {
@@ -103,22 +103,21 @@ impl Berth {
     }
 
     /// Takes up one that an earlier daemon made. Its reports are read at the next look.
-    pub(super) fn resume(dir: BerthDir) -> Result<Self, Error> {
-        let mut berth = Self::new(dir.clone(), Terms::read(&dir)?);
+    pub(super) fn resume(dir: AllocationDir) -> Result<Self, Error> {
+        let mut allocation = Self::new(dir.clone(), Terms::read(&dir)?);
         // Only the last launch can still run, and few orders follow that.
         let at = fs::metadata(dir.orders())?.modified()?;
-        for order in berth.orders.receive()? {
-            berth.ordered += 1;
+        for order in allocation.orders.receive()? {
+            allocation.ordered += 1;
             match order {
-                Order::Launch(launch) => {
-                    berth.hold(launch, Stage::Sent { order: berth.ordered, at, killed: None })
-                }
-                Order::Forget(attempt) => drop(berth.held.remove(&attempt)),
-                Order::Leave => berth.is_dismissed = true,
+                Order::Launch(launch) => allocation
+                    .hold(launch, Stage::Sent { order: allocation.ordered, at, killed: None }),
+                Order::Forget(attempt) => drop(allocation.held.remove(&attempt)),
+                Order::Leave => allocation.is_dismissed = true,
                 Order::Cancel(_) | Order::Peek { .. } | Order::Stay => {}
             }
         }
-        Ok(berth)
+        Ok(allocation)
     }
 
     pub(super) fn launches(&self) -> impl Iterator<Item = &Launch> {
@@ -206,7 +205,7 @@ impl Berth {
         }
         let patience = self.terms.kill_grace.duration() + DEAF;
         if self.cancelled.take_if(|since| since.elapsed() > patience).is_some() {
-            self.dismiss(BerthNews::Gone);
+            self.dismiss(AllocationNews::Gone);
             self.news.push(News::Deaf);
         }
         let is_busy = self.held.keys().any(|&attempt| self.runs(attempt));
@@ -222,9 +221,9 @@ impl Berth {
         match report {
             Report::Up => {
                 self.has_pilot = true;
-                self.tell(BerthNews::Up);
+                self.tell(AllocationNews::Up);
             }
-            Report::Spent => self.tell(BerthNews::Spent),
+            Report::Spent => self.tell(AllocationNews::Spent),
             Report::Ended(attempt, outcome) => self.end(attempt, outcome),
             Report::Killed(attempt, outcome) => {
                 if let Some(Held { stage: Stage::Sent { killed, .. }, .. }) =
@@ -235,7 +234,7 @@ impl Berth {
             }
             Report::Peeked(number) => self.news.push(News::Peeked(number)),
             Report::Left { obeyed } => {
-                self.dismiss(BerthNews::Gone);
+                self.dismiss(AllocationNews::Gone);
                 let is_unread =
                     |it: &&Held| matches!(it.stage, Stage::Sent { order, .. } if order > obeyed);
                 for attempt in
@@ -255,8 +254,8 @@ impl Berth {
         self.is_over = true;
         let was_accepted = end.is_some() || self.dir.batch_id().exists();
         self.dismiss(match self.has_pilot || !was_accepted {
-            true => BerthNews::Gone,
-            false => BerthNews::Refused(verdict::stillborn(end, self.dir.last_words())),
+            true => AllocationNews::Gone,
+            false => AllocationNews::Refused(verdict::stillborn(end, self.dir.last_words())),
         });
         for (&attempt, Held { launch, stage }) in &mut self.held {
             if let Stage::Sent { at, killed, .. } = stage {
@@ -270,13 +269,13 @@ impl Berth {
         }
     }
 
-    pub(super) fn dismiss(&mut self, news: BerthNews) {
+    pub(super) fn dismiss(&mut self, news: AllocationNews) {
         self.tell(news);
         self.is_dismissed = true;
     }
 
-    fn tell(&mut self, news: BerthNews) {
-        self.news.extend((!self.is_dismissed).then_some(News::Berth(news)));
+    fn tell(&mut self, news: AllocationNews) {
+        self.news.extend((!self.is_dismissed).then_some(News::Allocation(news)));
     }
 
     fn end(&mut self, attempt: AttemptId, outcome: Outcome) {

@@ -1,7 +1,7 @@
 //! What Nests say to each other about scripted ants.
 //!
 //! The visits of one release form a tree. A nest that sends an ant lends it a [`Budget`], and asks
-//! after it until it is [`Back`](Word::Back) with what it and its clones have reported and left
+//! after it until it is [`Back`](AntPayload::Back) with what it and its clones have reported and left
 //! unspent. So the home knows when all are done, and hears only from the nests that it sent ants to.
 
 use std::collections::BTreeMap;
@@ -54,14 +54,14 @@ pub struct Budget {
 
 /// A script's value, as it travels or is kept.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Baggage {
+pub struct ScriptValue {
     /// The value, with `{"$site": N}` for each site in it.
     pub json: String,
     /// Those sites.
     pub sites: Vec<Signed<Advert>>,
 }
 
-impl Baggage {
+impl ScriptValue {
     /// The most bytes in an encoded one.
     pub const MAX_BYTES: usize = 16 << 10;
 
@@ -73,18 +73,18 @@ impl Baggage {
 
 /// A message about one ant, between the nest that sent it and the one that it was sent to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Letter {
+pub struct AntMessage {
     /// The ant, as the former numbers it.
     pub ant: Stamp,
     /// How often it has been resumed or recalled. That tells a repeat from news.
     pub turn: u32,
     /// What is said.
-    pub word: Word,
+    pub word: AntPayload,
 }
 
 /// The first four go with the ant, and the others answer them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Word {
+pub enum AntPayload {
     /// The ant itself.
     Arrive(Arrival),
     /// More for one whose clones wait.
@@ -107,7 +107,7 @@ pub struct Arrival {
     /// Its code.
     pub release: Signed<Release>,
     /// Its state.
-    pub state: Baggage,
+    pub state: ScriptValue,
     /// The hops that it has made since it left home.
     pub way: u16,
     /// What it is lent.
@@ -175,7 +175,7 @@ impl Observation {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mishap {
     /// What became of them.
-    pub fate: Fate,
+    pub fate: MishapKind,
     /// Why.
     pub reason: String,
     /// Where that happened to the first.
@@ -193,7 +193,7 @@ impl Mishap {
 
 /// What became of an ant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum MishapKind {
     /// The nest that it was sent to fell silent.
     Lost,
     /// That nest would not run it.
@@ -202,11 +202,11 @@ pub enum Fate {
     Stopped,
 }
 
-impl Letter {
+impl AntMessage {
     /// The sites that an arriving ant carries.
     pub fn adverts(&self) -> &[Signed<Advert>] {
         match &self.word {
-            Word::Arrive(arrival) => &arrival.state.sites,
+            AntPayload::Arrive(arrival) => &arrival.state.sites,
             _ => &[],
         }
     }
@@ -215,14 +215,17 @@ impl Letter {
     pub(crate) fn is_bounded(&self) -> bool {
         let is_short = |reason: &String| reason.len() <= Mishap::MAX_REASON;
         match &self.word {
-            Word::Arrive(Arrival { release, state, .. }) => {
-                release.encoded_len() <= Release::MAX_BYTES && state.size() <= Baggage::MAX_BYTES
+            AntPayload::Arrive(Arrival { release, state, .. }) => {
+                release.encoded_len() <= Release::MAX_BYTES
+                    && state.size() <= ScriptValue::MAX_BYTES
             }
-            Word::Refused(reason) => is_short(reason),
-            Word::Back(Return { harvest: Harvest { mishaps, .. }, .. }) => {
+            AntPayload::Refused(reason) => is_short(reason),
+            AntPayload::Back(Return { harvest: Harvest { mishaps, .. }, .. }) => {
                 mishaps.len() <= Mishap::MOST && mishaps.iter().all(|it| is_short(&it.reason))
             }
-            Word::Resume(_) | Word::Recall(_) | Word::Ask | Word::Busy => true,
+            AntPayload::Resume(_) | AntPayload::Recall(_) | AntPayload::Ask | AntPayload::Busy => {
+                true
+            }
         }
     }
 }

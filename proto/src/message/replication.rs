@@ -5,32 +5,34 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Blob, Charter, Credentials, Deed, Epoch, Hash, Seat, Signed, Size, Span, Stamp};
+use crate::{
+    Blob, Credentials, Epoch, Hash, JobCertificate, LeaderProof, Member, Signed, Size, Span, Stamp,
+};
 
 /// A message about one replicated job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Keeping {
+pub enum ReplicationMessage {
     /// From its home: asks a site to keep the job, which is this large by now.
-    Enlist(Box<Commission>, Size),
-    /// The answer: when the site took its seat, or why it takes none.
-    Enlisted(Result<Stamp, Unwilling>),
-    /// From one seat to another.
-    Seated(Box<Letter>),
-    /// The answer of a site that no longer has the seat that it took then.
+    Enlist(Box<ReplicaSetup>, Size),
+    /// The answer: when the site became a member, or why it declines.
+    Enlisted(Result<Stamp, KeeperRefusal>),
+    /// From one member to another.
+    Member(Box<MemberMessage>),
+    /// The answer of a site that has lost the copy with which it became a member then.
     Gone(Stamp),
-    /// From any member: asks for the job's deed.
+    /// From any node: asks for the job's leader proof.
     Where,
     /// The latest that the sender knows.
-    Deed(Deed),
+    LeaderProof(LeaderProof),
 }
 
-/// All that a keeper is told when it takes its seat.
+/// All that a keeper is told when it becomes a member.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Commission {
-    /// Those of the node that accepted the job.
+pub struct ReplicaSetup {
+    /// The credentials of the node that accepted the job.
     pub origin: Credentials,
     /// Names the job's key.
-    pub charter: Signed<Charter>,
+    pub certificate: Signed<JobCertificate>,
     /// That key's secret half.
     pub secret: Secret,
     /// How long the job is kept after its end.
@@ -49,33 +51,33 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// What one seat tells another.
+/// What one member tells another.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Letter {
-    /// When the sender took its seat.
+pub struct MemberMessage {
+    /// When the sender became a member.
     pub from: Stamp,
-    /// When the receiver took its own.
+    /// When the receiver did.
     pub to: Stamp,
     /// The hash of the job's secret and the sender's id, which only those who hold the job know.
     pub pass: Hash,
     /// The sender's epoch.
     pub epoch: Epoch,
     /// What it says.
-    pub word: Word,
+    pub payload: MemberPayload,
 }
 
-/// What a [`Letter`] says.
+/// What a [`MemberMessage`] says.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Word {
+pub enum MemberPayload {
     /// Something about the log or a vote.
-    Quorum(smartgrid_quorum::Message<Seat, Piece>),
+    Quorum(smartgrid_quorum::Message<Member, ChangeChunk>),
     /// The sender, whose log ends here, is not sure that the job has a home. The home answers with
     /// its log; a member that misses the home too, with support.
     Doubt(smartgrid_quorum::Position),
     /// The sender would vote for the receiver. Asking first keeps one that is merely cut off from
-    /// unseating a home that the others hear.
+    /// deposing a home that the others hear.
     Support,
-    /// From the home: the receiver is to give up its seat and its copy.
+    /// From the home: the receiver is to leave, and erase its copy.
     Dismiss,
     /// From a keeper: it wants to be replaced, for this reason; or no longer does.
     Trouble(Option<String>),
@@ -83,19 +85,19 @@ pub enum Word {
 
 /// A change to a job, or a part of one that is too large for an entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Piece {
+pub struct ChangeChunk {
     /// The encoded writes to the job's rows.
     pub writes: ByteBuf,
     /// The files that they name. A keeper has them before it takes the entry.
     pub files: Vec<Blob>,
-    /// In a change's last piece: how the job then stands, encoded as in the store.
+    /// In a change's last chunk: how the job then stands, encoded as in the store.
     pub status: Option<ByteBuf>,
 }
 
 /// Why a site does not keep a job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum Unwilling {
+pub enum KeeperRefusal {
     #[error("keeps no jobs for now")]
     Closed,
     #[error("takes no work from this home")]

@@ -1,20 +1,20 @@
-//! The kinds of stream between two nodes, and the frames that open each.
+//! How [messages](crate::message) travel: the kinds of stream between two nodes, and their frames.
+//!
+//! A frame is a four-byte big-endian length and then one value in the [codec](crate::codec).
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Advert, AttemptId, Blob, Credentials, Hash, JobId, Revocation, Signed, SiteName, Stream,
-    Timestamp, Voucher,
-};
+use crate::message::Message;
+use crate::{Advert, Credentials, Hash, Revocation, Signed, Timestamp};
 
 /// What a stream is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
-    /// A [`Hello`] and its [`HelloAnswer`], then [`ControlFrame`](super::ControlFrame)s each way.
+    /// A [`Hello`] and its [`HelloAnswer`], then [`ControlFrame`]s each way.
     Control,
-    /// A [`JoinRequest`] and its [`JoinAnswer`]. It is all that a peer without a certificate gets.
+    /// A [request to join](crate::message::JoinRequest) and its answer. Strangers get no other.
     Join,
-    /// A [`Pull`], its [`PullAnswer`], and then the bytes.
+    /// A [`Pull`](crate::message::Pull), its [`PullAnswer`], and then the bytes.
     Files,
     /// One request to the HTTP API, made for a job that is at home at the other end.
     Api,
@@ -52,6 +52,17 @@ pub struct Hello {
 /// The other end's hello, or the revocation for which it turns the caller away.
 pub type HelloAnswer = Result<Hello, Signed<Revocation>>;
 
+/// One frame of a control stream, after the [`Hello`]s.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ControlFrame {
+    /// The sender's last, which asks the receiver to finish too.
+    Goodbye,
+    /// For the Nest or the MaGate.
+    Message(Message),
+    /// One that the receiver may not know.
+    Revocation(Signed<Revocation>),
+}
+
 /// Asks a member to dial the sender back.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProbeRequest {
@@ -70,60 +81,6 @@ pub enum ProbeAnswer {
 
 /// For each address of a probe's advert, whether its site answered there.
 pub type Reached = Vec<bool>;
-
-/// Asks an inviter to certify the key that secures the connection.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct JoinRequest {
-    /// From the invite.
-    pub voucher: Voucher,
-    /// The name that the new site wants.
-    pub name: SiteName,
-}
-
-/// An inviter's answer.
-pub type JoinAnswer = Result<Credentials, JoinRefusal>;
-
-/// Why an inviter signs no certificate.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum JoinRefusal {
-    #[error("the inviter does not know this invite")]
-    Unknown,
-    #[error("the invite has expired")]
-    Expired,
-    #[error("the invite has been used up")]
-    UsedUp,
-    #[error("another site has that name")]
-    NameTaken,
-}
-
-/// Asks for some bytes of a job that the sender is a party to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pull {
-    /// Which.
-    pub source: Source,
-    /// How many of them the sender already has.
-    pub offset: u64,
-}
-
-/// What can be pulled.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Source {
-    /// An input, from the job's home; or an output, from the site that holds it.
-    File {
-        /// The job.
-        job: JobId,
-        /// The file.
-        blob: Blob,
-    },
-    /// What a running attempt has written so far.
-    Log {
-        /// The attempt.
-        attempt: AttemptId,
-        /// Which of its logs.
-        stream: Stream,
-    },
-}
 
 /// Whether bytes follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,59 @@
+//! What a node asks of another and waits for: to join, and files.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptId, Blob, Credentials, JobId, SiteName, Stream, Voucher};
+
+/// Asks an inviter to certify the key that secures the connection.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JoinRequest {
+    /// From the invite.
+    pub voucher: Voucher,
+    /// The name that the new site wants.
+    pub name: SiteName,
+}
+
+/// An inviter's answer.
+pub type JoinAnswer = Result<Credentials, JoinRefusal>;
+
+/// Why an inviter signs no certificate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum JoinRefusal {
+    #[error("the inviter does not know this invite")]
+    Unknown,
+    #[error("the invite has expired")]
+    Expired,
+    #[error("the invite has been used up")]
+    UsedUp,
+    #[error("another site has that name")]
+    NameTaken,
+}
+
+/// Asks for some bytes of a job that the sender is a party to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pull {
+    /// Which.
+    pub source: Source,
+    /// How many of them the sender already has.
+    pub offset: u64,
+}
+
+/// What can be pulled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Source {
+    /// An input, from the job's home; or an output, from the site that holds it.
+    File {
+        /// The job.
+        job: JobId,
+        /// The file.
+        blob: Blob,
+    },
+    /// What a running attempt has written so far.
+    Log {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Which of its logs.
+        stream: Stream,
+    },
+}

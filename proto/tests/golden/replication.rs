@@ -1,0 +1,74 @@
+//! One value of every variant that concerns replicated jobs.
+
+use smartgrid_proto::message::*;
+use smartgrid_proto::*;
+use smartgrid_quorum::{Body, Entry, Message as Quorum, Position};
+
+use crate::samples::{BLOB, JOB, founder, key, site};
+
+const SINCE: Stamp = Stamp { boot: 2, sequence: 3 };
+const LAST: Position = Position { epoch: Epoch(4), index: 5 };
+
+fn member(seed: u8) -> Member {
+    Member { site: site(seed), since: SINCE }
+}
+
+fn certificate() -> Signed<JobCertificate> {
+    key(1).sign(JobCertificate { job: JOB, origin: member(1), key: key(7).public() })
+}
+
+pub(crate) fn proof() -> LeaderProof {
+    LeaderProof {
+        certificate: certificate(),
+        claim: key(7).sign(LeaderClaim { epoch: Epoch(3), home: member(2) }),
+    }
+}
+
+fn words() -> impl Iterator<Item = MemberPayload> {
+    let chunk =
+        ChangeChunk { writes: vec![1].into(), files: vec![BLOB], status: Some(vec![2].into()) };
+    let bodies = [Body::Opening, Body::Roster(vec![member(1)]), Body::Data(chunk)];
+    let entries = bodies.map(|body| Entry { epoch: Epoch(6), body }).into();
+    let quorum = [
+        Quorum::Append { after: LAST, entries, settled: 7 },
+        Quorum::Holds { index: 1, settled: 2 },
+        Quorum::Lacks { index: 3, retry: 4 },
+        Quorum::RequestVote(LAST),
+        Quorum::Vote,
+        Quorum::TakeOver,
+        Quorum::Outdated,
+    ];
+    let others = [
+        MemberPayload::Doubt(LAST),
+        MemberPayload::Support,
+        MemberPayload::Dismiss,
+        MemberPayload::Trouble(Some("t".into())),
+    ];
+    quorum.map(MemberPayload::Quorum).into_iter().chain(others)
+}
+
+pub(crate) fn messages() -> Vec<Message> {
+    let (secret, keep) = (Secret([7; 32]), Span::from_millis(8));
+    let setup =
+        ReplicaSetup { origin: founder(), certificate: certificate(), secret, keep, format: 9 };
+    let refusals = [
+        KeeperRefusal::Closed,
+        KeeperRefusal::Unwelcome,
+        KeeperRefusal::NoRoom(Size(1)),
+        KeeperRefusal::Full,
+        KeeperRefusal::TooOld,
+    ];
+    let (to, pass) = (Stamp { boot: 10, sequence: 11 }, Hash([12; 32]));
+    let outgoing =
+        words().map(|payload| MemberMessage { from: SINCE, to, pass, epoch: Epoch(13), payload });
+    let plain = [
+        ReplicationMessage::Enlist(setup.into(), Size(14)),
+        ReplicationMessage::Enlisted(Ok(SINCE)),
+        ReplicationMessage::Gone(SINCE),
+        ReplicationMessage::Where,
+        ReplicationMessage::LeaderProof(proof()),
+    ];
+    let all = plain.into_iter().chain(refusals.map(|why| ReplicationMessage::Enlisted(Err(why))));
+    let all = all.chain(outgoing.map(|sent| ReplicationMessage::Member(sent.into())));
+    all.map(|message| Message::MaGate(MaGateMessage::Replication(JOB, message))).collect()
+}
