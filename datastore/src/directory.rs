@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
+
 /// A node's directory, which only its operator can enter.
 #[derive(Debug, Clone)]
 pub struct NodeDir(PathBuf);
@@ -105,9 +107,12 @@ impl AsRef<Path> for SocketPath {
 /// another.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     let directory = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(content)?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
+    private_file(directory, content)?.persist_noclobber(path)?;
     fs::File::open(directory)?.sync_all()
+}
+
+pub(crate) fn private_file(directory: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(directory)?;
+    file.write_all(content)?;
+    file.as_file().sync_all().map(|()| file)
 }

@@ -60,6 +60,12 @@ pub trait Disk: Send + Sync {
 #[derive(Debug, Default)]
 pub struct MemoryDisk(Mutex<BTreeMap<Vec<u8>, Vec<u8>>>);
 
+impl FromIterator<(Vec<u8>, Vec<u8>)> for MemoryDisk {
+    fn from_iter<I: IntoIterator<Item = Row>>(rows: I) -> Self {
+        Self(Mutex::new(rows.into_iter().collect()))
+    }
+}
+
 impl MemoryDisk {
     fn rows(&self) -> MutexGuard<'_, BTreeMap<Vec<u8>, Vec<u8>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)

@@ -5,10 +5,11 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
-use crate::{NodeDir, StoreError, write_private};
+use crate::directory::private_file;
+use crate::{NodeDir, StoreError};
 
 /// The version of the directory's layout, its keys and records, and its backups.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 impl NodeDir {
     /// Holds the directory's [`FORMAT_VERSION`], in decimal, on one line. That never changes.
@@ -16,24 +17,24 @@ impl NodeDir {
         self.path().join("format")
     }
 
-    /// Fails if a newer release has written here. It only reads.
-    pub fn check_format(&self) -> Result<(), StoreError> {
+    /// The format that the directory is in. It fails if a newer release has written here.
+    pub fn format_version(&self) -> Result<u32, StoreError> {
         // Whatever keeps the directory from being read is told better by what comes next.
         if !self.format().exists() {
-            return Ok(());
+            return Ok(FORMAT_VERSION);
         }
         match fs::read_to_string(self.format())?.trim().parse() {
-            Ok(..=FORMAT_VERSION) => Ok(()),
+            Ok(known @ ..=FORMAT_VERSION) => Ok(known),
             Ok(newer) => Err(StoreError::Newer(newer)),
             Err(_) => Err(StoreError::UnknownFormat),
         }
     }
 
-    /// Notes this build's format in a directory that has none yet.
-    pub fn note_format(&self) -> io::Result<()> {
-        if self.format().exists() {
-            return Ok(());
-        }
-        write_private(&self.format(), format!("{FORMAT_VERSION}\n").as_bytes())
+    /// Marks the directory as being in this build's format, so that older releases leave it alone.
+    /// That must come before anything is written in this format.
+    pub fn mark_format(&self) -> io::Result<()> {
+        private_file(self.path(), format!("{FORMAT_VERSION}\n").as_bytes())?
+            .persist(self.format())?;
+        fs::File::open(self.path())?.sync_all()
     }
 }

@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 use smartgrid_proto::{JobId, codec};
 
 use crate::disk::Writes;
-use crate::{Durable, Key, Mark, Store, StoreError, TableId};
+use crate::{Durable, Key, Mark, Store, StoreError, TableId, upgrade_row};
 
 /// The tables that hold a job. Each of their keys begins with its id.
 const TABLES: [TableId; 8] = [
@@ -128,10 +128,12 @@ impl Store {
         Ok(rows)
     }
 
-    /// Makes another node's write here, unless it is to anything but this job's rows.
-    pub fn replay(&mut self, job: JobId, JobWrite { key, value }: JobWrite) {
+    /// Makes another node's write here, unless it is to anything but this job's rows. `format` is that
+    /// of the store in which it was first made.
+    pub fn replay(&mut self, job: JobId, format: u32, JobWrite { key, value }: JobWrite) {
         if job_of(&key) == Some(job) {
-            self.write_raw(key.into_vec(), value.map(ByteBuf::into_vec));
+            let value = value.map(|value| upgrade_row(format, &key, value.into_vec()));
+            self.write_raw(key.into_vec(), value);
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! [`Store`] is what the Nest and the MaGate see, and the only place where they [`meet`]. It
 //! does no writing itself. Whoever drives it takes a [`Batch`], has a [`Disk`] commit that, and
-//! reports back; only then do triggers fire and does an [`Outbox`] let dependent effects go. The
+//! reports back; only then does an [`Outbox`] let dependent effects go. The
 //! daemon does so with a [`SledDisk`] on a [`Writer`] thread, tests with a [`MemoryDisk`].
 //!
 //! This crate also owns the layout of a node's directory ([`NodeDir`]).
@@ -15,6 +15,7 @@ mod format;
 mod job_rows;
 mod key;
 pub mod meet;
+mod migration;
 mod outbox;
 mod room;
 mod sled_disk;
@@ -30,6 +31,7 @@ pub use files::{FileStore, Incoming, Stored};
 pub use format::FORMAT_VERSION;
 pub use job_rows::JobWrite;
 pub use key::Key;
+pub use migration::{runs_tasks_in_format_1, upgrade_row};
 pub use outbox::Outbox;
 pub use room::Room;
 pub use sled_disk::SledDisk;

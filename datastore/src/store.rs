@@ -1,7 +1,7 @@
 //! The typed tables, as a node's state machines see them.
 
 use std::any::{Any, TypeId};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
@@ -28,8 +28,6 @@ pub struct Mark(u64);
 
 type Rows<T> = Vec<(<T as Table>::Key, <T as Table>::Value)>;
 
-type Fire = Box<dyn FnOnce(&mut Triggers) + Send>;
-
 /// A node's tables. Reads see every write at once; a write is durable after the next commit.
 pub struct Store {
     disk: Arc<dyn Disk>,
@@ -45,13 +43,11 @@ pub struct Store {
     durable: Mark,
     volatile: BTreeMap<TypeId, Box<dyn Any + Send>>,
     triggers: Triggers,
-    /// The triggers of durable writes that are not committed yet.
-    armed: VecDeque<(Mark, Fire)>,
     pub(crate) taps: Taps,
 }
 
 impl Store {
-    /// Opens the tables on a disk, which may be empty, and counts one more boot.
+    /// Opens the tables on a disk, which may be empty or of an earlier format, and counts one more boot.
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
         let mut store = Self {
             disk,
@@ -64,17 +60,16 @@ impl Store {
             durable: Mark::default(),
             volatile: BTreeMap::new(),
             triggers: Triggers::default(),
-            armed: VecDeque::new(),
             taps: Taps::default(),
         };
-        if let Some(newer) =
-            store.get::<Header>(&FORMAT_ROW)?.filter(|&format| format > FORMAT_VERSION)
-        {
-            return Err(StoreError::Newer(newer));
+        match store.get::<Header>(&FORMAT_ROW)?.unwrap_or(FORMAT_VERSION) {
+            FORMAT_VERSION => {}
+            1 => store.begin_migration(),
+            newer => return Err(StoreError::Newer(newer)),
         }
-        store.boot = store.get::<Header>(&BOOT_ROW)?.unwrap_or(0) + 1;
         store.put::<Header>(&FORMAT_ROW, &FORMAT_VERSION);
-        store.put::<Header>(&BOOT_ROW, &store.boot.clone());
+        store.skip_to_boot(store.get::<Header>(&BOOT_ROW)?.unwrap_or(0) + 1);
+        store.finish_migration()?;
         store.commit()?;
         Ok(store)
     }
@@ -86,11 +81,12 @@ impl Store {
 
     /// Reads a durable row.
     pub fn get<T: Durable>(&self, key: &T::Key) -> Result<Option<T::Value>, StoreError> {
-        let key = encode_key::<T>(key);
-        match self.uncommitted().rev().find_map(|writes| writes.get(&key)) {
-            Some(written) => written.as_deref().map(decode_value::<T>).transpose(),
-            None => self.disk.get(&key)?.as_deref().map(decode_value::<T>).transpose(),
-        }
+        self.get_raw(&encode_key::<T>(key))?.as_deref().map(decode_value::<T>).transpose()
+    }
+
+    pub(crate) fn get_raw(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        let written = self.uncommitted().rev().find_map(|writes| writes.get(key));
+        written.map_or_else(|| self.disk.get(key), |value| Ok(value.clone()))
     }
 
     /// Reads the first `limit` durable rows of a range, in the order of their keys.
@@ -118,10 +114,9 @@ impl Store {
         limit: usize,
     ) -> Result<usize, StoreError> {
         let rows = self.encoded_rows::<T>(range, limit, false)?;
-        for (key, _) in &rows {
-            self.delete::<T>(&decode_key::<T>(key)?);
-        }
-        Ok(rows.len())
+        let count = rows.len();
+        rows.into_iter().for_each(|(key, _)| self.write_raw(key, None));
+        Ok(count)
     }
 
     fn encoded_rows<T: Durable>(
@@ -161,21 +156,12 @@ impl Store {
 
     /// Writes a durable row.
     pub fn put<T: Durable>(&mut self, key: &T::Key, value: &T::Value) {
-        self.write::<T>(key, Some(codec::encode(value)));
+        self.write_raw(encode_key::<T>(key), Some(codec::encode(value)));
     }
 
     /// Deletes a durable row.
     pub fn delete<T: Durable>(&mut self, key: &T::Key) {
-        self.write::<T>(key, None);
-    }
-
-    fn write<T: Durable>(&mut self, key: &T::Key, value: Option<Vec<u8>>) {
-        self.write_raw(encode_key::<T>(key), value);
-        if self.triggers.is_watched::<T>() {
-            let key = key.clone();
-            self.armed
-                .push_back((self.written, Box::new(move |triggers| triggers.fire::<T>(&key))));
-        }
+        self.write_raw(encode_key::<T>(key), None);
     }
 
     pub(crate) fn write_raw(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) {
@@ -228,12 +214,12 @@ impl Store {
     }
 
     /// Subscribes to a table. The trigger starts out fired, with [`Changes::Rescan`].
-    pub fn watch<T: Table>(&mut self) -> Trigger<T> {
+    pub fn watch<T: Volatile>(&mut self) -> Trigger<T> {
         self.triggers.watch()
     }
 
     /// What has changed since this trigger was last read, if it has fired.
-    pub fn changes<T: Table>(&mut self, trigger: &Trigger<T>) -> Option<Changes<T::Key>> {
+    pub fn changes<T: Volatile>(&mut self, trigger: &Trigger<T>) -> Option<Changes<T::Key>> {
         self.triggers.take(trigger)
     }
 
@@ -281,15 +267,11 @@ impl Store {
         Some(Batch { writes, mark: self.written })
     }
 
-    /// Learns that the disk has committed the batch under way, and fires its triggers.
+    /// Learns that the disk has committed the batch under way.
     pub fn committed(&mut self, batch: Batch) {
         assert!(batch.mark > self.durable, "a batch is committed once");
         self.committing = None;
         self.durable = batch.mark;
-        let due = self.armed.partition_point(|(mark, _)| *mark <= batch.mark);
-        for (_, fire) in self.armed.drain(..due) {
-            fire(&mut self.triggers);
-        }
     }
 
     /// Commits what has gathered on the calling thread, for a driver that has no [`Writer`](crate::Writer).

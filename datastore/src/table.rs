@@ -12,13 +12,14 @@ pub trait Table: 'static {
     type Value: Send + 'static;
 }
 
-/// A table that is on disk. Its triggers fire once a change is committed.
+/// A table that is on disk.
 pub trait Durable: Table<Key: Key, Value: Serialize + DeserializeOwned> {
     /// Its place on disk.
     const ID: TableId;
 }
 
-/// A table of fast-changing rows that is empty after a restart. Its triggers fire at once.
+/// A table of fast-changing rows that is empty after a restart. It can be watched with a
+/// [`Trigger`](crate::Trigger).
 pub trait Volatile: Table {}
 
 /// The byte that opens each key of a durable table. They are listed here, although most tables
@@ -92,6 +93,8 @@ pub enum TableId {
     Changes = 32,
     /// The latest release of scripted ants that the Nest has seen from each signer.
     Signers = 36,
+    /// How far a migration has come.
+    Migration = 253,
     /// How many commits a sled database has had.
     Commits = 254,
     /// The later chunks of values that are too long for one sled row.
@@ -100,7 +103,7 @@ pub enum TableId {
 
 /// Declares a table: `Name: Key => Value;` if it is volatile, and `Name: Key => Value, in Id;`
 /// if it is durable. A durable one gets a test of the same name, which holds it to the rows and
-/// the layout that are recorded for this format.
+/// the layout that are recorded for this format, and reads the rows of earlier ones.
 #[macro_export]
 macro_rules! table {
     ($(#[$doc:meta])* $vis:vis $name:ident: $key:ty => $value:ty $(, in $id:ident)?;) => {
@@ -132,6 +135,7 @@ macro_rules! table {
                 $crate::FORMAT_VERSION,
                 table,
                 |mut key, to| <$name as Table>::Key::read(&mut key).unwrap().write(to),
+                $crate::upgrade_row,
             );
         }
     };

@@ -42,10 +42,6 @@ impl Triggers {
         Trigger { index: self.0.len() - 1, table: PhantomData }
     }
 
-    pub(crate) fn is_watched<T: Table>(&self) -> bool {
-        self.0.iter().any(|subscription| subscription.table == TypeId::of::<T>())
-    }
-
     pub(crate) fn fire<T: Table>(&mut self, key: &T::Key) {
         for subscription in self.0.iter_mut().filter(|each| each.table == TypeId::of::<T>()) {
             subscription.fired = true;

@@ -76,7 +76,7 @@ pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Fa
         }
     }
     let manifest = Manifest {
-        format: FORMAT_VERSION,
+        format: dir.format_version().map_err(|it| unusable_store(&dir, &it))?,
         name: site.name,
         id: site.site,
         made,
@@ -271,7 +271,7 @@ fn install(
     store.commit()?;
     drop(store);
 
-    dir.note_format()?;
+    dir.mark_format()?;
     let parts = |dir: &NodeDir| [dir.store(), dir.store().with_extension("commits")];
     let mut places = (now..).map(|second| dir.path().join(format!("replaced-{second}")));
     let aside = NodeDir::new(&places.find(|place| !place.exists()).expect("there is no last one"))?;

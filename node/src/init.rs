@@ -143,7 +143,7 @@ async fn fill(
             Credentials::found(&root, SiteId(key.public()), name)
         }
     };
-    dir.note_format().map_err(unwritable)?;
+    dir.mark_format().map_err(unwritable)?;
     Identity::create(dir, &key, &credentials).map_err(unwritable)?;
     write_private(&dir.config(), config.as_bytes()).map_err(unwritable)?;
     Ok(credentials)
@@ -155,9 +155,7 @@ fn not_joined(error: JoinError) -> Failure {
             Exit::Unreachable,
             "the node that made the invite must be running, with that TCP port open to this host; behind NAT it needs `advertise` under [network], and then a new invite",
         ),
-        JoinError::NoCommonVersion => {
-            (Exit::BadInput, "install the inviter's release of smartgrid; the invite is still good")
-        }
+        JoinError::Version(_) => (Exit::BadInput, "the invite is still good"),
         JoinError::Refused(JoinRefusal::NameTaken) => {
             (Exit::BadInput, "choose another --name; the invite is still good")
         }

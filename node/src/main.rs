@@ -141,6 +141,6 @@ async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failu
 
 /// Refuses the directory of a later release, before even its settings are read.
 fn not_newer(dir: NodeDir) -> Result<NodeDir, Failure> {
-    dir.check_format().map_err(|error| daemon::unusable_store(&dir, &error))?;
+    dir.format_version().map_err(|error| daemon::unusable_store(&dir, &error))?;
     Ok(dir)
 }

@@ -72,7 +72,7 @@ pub struct Advert {
 }
 
 impl Signable for Advert {
-    const DOMAIN: &'static str = "advert/1";
+    const DOMAIN: &'static str = "advert/2";
 }
 
 impl Advert {

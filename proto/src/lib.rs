@@ -3,8 +3,7 @@
 //!
 //! This crate holds data and the rules that make it valid. It touches no clock, file or socket.
 //!
-//! Whatever derives `Serialize` here is encoded by position, on the wire and on disk: to move
-//! or add a field or a variant takes a new version of both.
+//! [`codec`] says how they are encoded, on the wire and on disk, and how they can grow.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 

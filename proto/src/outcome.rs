@@ -4,10 +4,11 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Extensions;
 use crate::{Action, Blob, Content, FileEntry, RelPath, Size, Span, Timestamp, limits};
 
 /// The result of one attempt.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outcome {
     /// How it ended.
     pub ending: Ending,
@@ -20,6 +21,8 @@ pub struct Outcome {
     /// Those of its declared outputs that exist, with all that the directories among them hold,
     /// and the streams that it named.
     pub outputs: Vec<FileEntry>,
+    /// The fields of a later release.
+    pub unknown: Extensions,
 }
 
 impl Outcome {
@@ -31,6 +34,7 @@ impl Outcome {
             stdout: Content::default(),
             stderr: Content::default(),
             outputs: Vec::new(),
+            unknown: Extensions::default(),
         }
     }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Extensions;
 use crate::{AllocationId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span};
 
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
@@ -13,7 +14,7 @@ pub type Features = BTreeMap<String, BTreeSet<String>>;
 
 /// What one task asks of the site that runs it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Needs", default, deny_unknown_fields)]
 pub struct Needs {
     /// Cores set aside for it, for all its processes together; at least one.
     pub cores: u32,
@@ -50,6 +51,12 @@ pub struct Needs {
     pub requirements: Option<Expression>,
     /// Sites for which this is higher are asked first.
     pub rank: Option<Expression>,
+    /// The required extensions that its task uses. A [`Plan`](crate::Plan) fills this in.
+    #[serde(skip)]
+    pub extensions: BTreeSet<String>,
+    /// The fields of a later release.
+    #[serde(skip)]
+    pub unknown: Extensions,
 }
 
 impl Default for Needs {
@@ -71,6 +78,8 @@ impl Default for Needs {
             app: None,
             requirements: None,
             rank: None,
+            extensions: BTreeSet::new(),
+            unknown: Extensions::default(),
         }
     }
 }
@@ -85,6 +94,8 @@ impl Needs {
             Mismatch::NotChosen
         } else if has.cores == 0 {
             Mismatch::NoExecutor
+        } else if let Some(name) = self.extensions.difference(&has.extensions).next() {
+            Mismatch::Extension(name.clone())
         } else if let Some((key, value)) = missing_label {
             Mismatch::Label {
                 key: key.clone(),
@@ -152,7 +163,7 @@ impl Needs {
 }
 
 /// All that a site has, busy or not.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Capacity {
     /// Cores for tasks. With none, the site only submits and routes.
     pub cores: u32,
@@ -186,6 +197,10 @@ pub struct Capacity {
     pub is_keeper: bool,
     /// The other nodes that accepted the replicated jobs which it holds.
     pub keeps_for: BTreeSet<HomeTag>,
+    /// The required extensions that its release knows.
+    pub extensions: BTreeSet<String>,
+    /// The fields of a later release.
+    pub unknown: Extensions,
 }
 
 impl Capacity {
@@ -282,6 +297,8 @@ pub enum Mismatch {
     App(String),
     #[error("does not meet the job's requirements: {0}")]
     Requirement(String),
+    #[error("runs a smartgrid too old to know `{0}`")]
+    Extension(String),
 }
 
 fn count(number: u32, noun: &str) -> String {

@@ -4,8 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::Extensions;
 use crate::message::Message;
 use crate::{Advert, Credentials, Hash, Revocation, Signed, Timestamp};
+
+/// The version that this release speaks. New fields and messages do not need another.
+pub const VERSION: u32 = 2;
 
 /// What a stream is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,20 +30,14 @@ impl Protocol {
     /// All of them.
     pub const ALL: [Self; 5] = [Self::Control, Self::Join, Self::Files, Self::Api, Self::Probe];
 
-    /// What it is called in a stream's name, such as `/smartgrid/control/1`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Control => "control",
-            Self::Join => "join",
-            Self::Files => "files",
-            Self::Api => "api",
-            Self::Probe => "probe",
-        }
+    /// The name of its streams in a version, such as `/smartgrid/control/2`.
+    pub fn stream_name(self, version: u32) -> String {
+        format!("/smartgrid/{self:?}/{version}").to_lowercase()
     }
 }
 
 /// Proves that the sender is a member.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hello {
     /// Must be those of the key that secures the connection.
     pub credentials: Credentials,
@@ -47,6 +45,8 @@ pub struct Hello {
     pub router: bool,
     /// The digest of the sender's revocations. A receiver whose own differs sends all that it has.
     pub revocations: Hash,
+    /// The fields of a later release.
+    pub unknown: Extensions,
 }
 
 /// The other end's hello, or the revocation for which it turns the caller away.

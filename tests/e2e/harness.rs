@@ -47,12 +47,14 @@ pub(crate) struct Lab(
     Arc<TempDir>,
     /// The words that go before each command.
     Vec<String>,
+    /// The binary.
+    &'static str,
 );
 
 impl Lab {
     pub(crate) fn new() -> Self {
         let directory = tempfile::Builder::new().prefix("smartgrid-e2e-").tempdir().unwrap();
-        let lab = Self(Arc::new(directory), Vec::new());
+        let lab = Self(Arc::new(directory), Vec::new(), env!("CARGO_BIN_EXE_smartgrid"));
         // Under root, tasks run as another user, who must reach their scratch and the board.
         for (name, mode) in
             [("", 0o755), ("home", 0o755), ("work", 0o755), ("tmp", 0o777), ("board", 0o777)]
@@ -65,7 +67,14 @@ impl Lab {
 
     /// The same lab, with its commands run through another, such as one that enters a namespace.
     pub(crate) fn through(&self, wrapper: Vec<String>) -> Self {
-        Self(self.0.clone(), wrapper)
+        Self(self.0.clone(), wrapper, self.2)
+    }
+
+    /// The same lab, with the binary of the first release.
+    pub(crate) fn of_release(&self) -> Self {
+        let binary = concat!(env!("CARGO_TARGET_TMPDIR"), "/release-1");
+        assert!(Path::new(binary).exists(), "run tests/golden/build-release first");
+        Self(self.0.clone(), self.1.clone(), binary)
     }
 
     /// As [`Lab::through`], but keeps the words that go before each command.
@@ -113,7 +122,7 @@ impl Lab {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut words = self.1.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_smartgrid")]);
+        let mut words = self.1.iter().map(String::as_str).chain([self.2]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words);
         command.args(arguments).current_dir(self.path("work")).stdin(Stdio::null()).env_clear();
@@ -345,6 +354,11 @@ impl Ran {
     pub(crate) fn of(command: &mut Command) -> Self {
         let process::Output { status, stdout, stderr } = command.output().unwrap();
         Self { code: status.code(), stdout, stderr: String::from_utf8_lossy(&stderr).into_owned() }
+    }
+
+    /// Its standard output, however it ended.
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).into_owned()
     }
 
     /// Its standard output, given that it succeeded.

@@ -64,24 +64,7 @@ pub(crate) fn reads_agree_with_a_model_at_every_stage_of_a_commit(disk: Arc<dyn 
     assert_eq!(store.scan::<Notes>(.., usize::MAX).unwrap(), Vec::from_iter(model));
 }
 
-pub(crate) fn a_durable_trigger_fires_after_the_commit(disk: Arc<dyn Disk>) {
-    let mut store = Store::open(disk.clone()).unwrap();
-    let trigger = store.watch::<Notes>();
-    assert_eq!(store.changes(&trigger), Some(Changes::Rescan));
-
-    store.put::<Notes>(&1, &vec![]);
-    store.put::<Others>(&2, &vec![]);
-    let batch = store.take_batch().unwrap();
-    store.put::<Notes>(&3, &vec![]);
-    disk.commit(&batch).unwrap();
-    assert!(!store.is_triggered());
-
-    store.committed(batch);
-    assert_eq!(store.changes(&trigger), Some(Changes::Rows([1].into())));
-    assert_eq!(store.changes(&trigger), None);
-}
-
-pub(crate) fn a_volatile_trigger_fires_at_once_and_a_laggard_rescans(disk: Arc<dyn Disk>) {
+pub(crate) fn a_trigger_fires_at_once_and_a_laggard_rescans(disk: Arc<dyn Disk>) {
     let mut store = Store::open(disk).unwrap();
     let (keen, laggard) = (store.watch::<Gauges>(), store.watch::<Gauges>());
     store.changes(&keen);

@@ -2,6 +2,7 @@
 
 mod contract;
 mod export;
+mod migration;
 mod power_cut;
 
 use std::sync::Arc;
@@ -52,8 +53,7 @@ macro_rules! on_both_disks {
 on_both_disks!(
     a_crash_keeps_what_was_committed_and_nothing_else,
     reads_agree_with_a_model_at_every_stage_of_a_commit,
-    a_durable_trigger_fires_after_the_commit,
-    a_volatile_trigger_fires_at_once_and_a_laggard_rescans,
+    a_trigger_fires_at_once_and_a_laggard_rescans,
     an_effect_waits_for_the_writes_before_it_only,
     writes_go_on_gathering_through_a_pause,
     what_gathers_during_a_commit_is_the_next_batch,

@@ -112,6 +112,9 @@ pub(crate) struct Command {
 }
 
 impl Command {
+    /// A command that has this variable reads from a pipe that stays open and silent.
+    pub(crate) const OPEN_STDIN: &str = "SMARTGRID_OPEN_STDIN";
+
     /// Where a bare name is looked up.
     pub(crate) fn path(&self) -> &str {
         self.env.get("PATH").map_or("", String::as_str)

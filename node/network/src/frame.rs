@@ -25,11 +25,20 @@ pub(crate) async fn write<T: Serialize>(
     stream.flush().await
 }
 
-/// Reads a frame of at most `limit` bytes. Memory grows only as bytes really arrive.
+/// Reads a frame of at most `limit` bytes.
 pub(crate) async fn read<T: DeserializeOwned>(
     stream: &mut (impl AsyncRead + Unpin),
     limit: usize,
 ) -> io::Result<T> {
+    let body = read_bytes(stream, limit).await?;
+    codec::decode(&body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+}
+
+/// Likewise, without decoding it. Memory grows only as bytes really arrive.
+pub(crate) async fn read_bytes(
+    stream: &mut (impl AsyncRead + Unpin),
+    limit: usize,
+) -> io::Result<Vec<u8>> {
     let length = stream.read_u32().await? as usize;
     if length > limit {
         let problem = format!("a frame of {length} bytes is past the limit of {limit}");
@@ -39,7 +48,7 @@ pub(crate) async fn read<T: DeserializeOwned>(
     if stream.take(length as u64).read_to_end(&mut body).await? < length {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    codec::decode(&body).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    Ok(body)
 }
 
 #[cfg(test)]

@@ -20,7 +20,12 @@ const MAX_ANSWER: usize = Revocation::MAX_BYTES + (1 << 10);
 impl Network {
     pub(crate) fn hello(&self) -> Hello {
         let (credentials, router) = (self.0.credentials.clone(), self.0.is_router);
-        Hello { credentials, router, revocations: self.known_revocations().digest() }
+        Hello {
+            credentials,
+            router,
+            revocations: self.known_revocations().digest(),
+            unknown: Default::default(),
+        }
     }
 
     /// Shakes hands on a stream that this node has opened.

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
 use crate::swarm_driver::{Members, SwarmDriver};
-use crate::versions::NoCommonVersion;
+use crate::versions::VersionMismatch;
 use crate::{Stream, frame};
 
 /// Why a site could not join.
@@ -20,8 +20,8 @@ use crate::{Stream, frame};
 pub enum JoinError {
     #[error("cannot reach the inviter at {}: {source}", list(.addresses))]
     Unreachable { addresses: Vec<Address>, source: io::Error },
-    #[error("the inviter speaks no version of the wire protocol that this smartgrid does")]
-    NoCommonVersion,
+    #[error("the inviter {0}")]
+    Version(VersionMismatch),
     #[error(transparent)]
     Refused(#[from] JoinRefusal),
     #[error("the inviter's answer cannot be trusted: {0}")]
@@ -49,9 +49,9 @@ pub async fn join(
     };
     let answer =
         timeout(2 * OPENING_TIMEOUT, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    let credentials = answer.map_err(|source| match NoCommonVersion::caused(&source) {
-        true => JoinError::NoCommonVersion,
-        false => JoinError::Unreachable { addresses: invite.addresses.clone(), source },
+    let credentials = answer.map_err(|source| match VersionMismatch::behind(&source) {
+        Some(mismatch) => JoinError::Version(mismatch),
+        None => JoinError::Unreachable { addresses: invite.addresses.clone(), source },
     })??;
     credentials.verify(invite.community)?;
     if credentials.certificate().site != SiteId(key.public()) {

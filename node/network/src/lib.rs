@@ -30,3 +30,4 @@ pub use probe::Probe;
 
 /// A stream to a member.
 pub type Stream = tokio_util::compat::Compat<libp2p::Stream>;
+pub use versions::VersionMismatch;

@@ -5,7 +5,7 @@
 //!
 //! An idle link is closed by a goodbye from each end. Then nothing is lost, and nobody is told.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use libp2p::PeerId;
 use libp2p::multiaddr::Protocol::P2p;
-use smartgrid_proto::codec::MAX_ENCODED;
+use smartgrid_proto::codec::{self, MAX_ENCODED};
 use smartgrid_proto::message::Message;
 use smartgrid_proto::wire::{ControlFrame, Hello, Protocol};
 use smartgrid_proto::{Credentials, SiteId, Untrusted};
@@ -28,7 +28,7 @@ use crate::identity::{peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
 use crate::revocation_filter::without_revoked;
 use crate::swarm_driver::circuit;
-use crate::versions::NoCommonVersion;
+use crate::versions::VersionMismatch;
 use crate::{Event, Network, Stream, Unreachable, frame};
 
 /// A peer that lets this many messages pile up is disconnected, so that it stalls nobody else.
@@ -40,21 +40,21 @@ const WRITE_BYTES: usize = 64 << 10;
 /// A link's reader lets others run after this long: signatures make some messages dear.
 const TURN: Duration = Duration::from_millis(2);
 pub(crate) const MAX_LINKS_PER_SITE: usize = 4;
-/// This many sites with no common version are named in the log.
+/// The most sites with another version that are remembered.
 const MAX_MISMATCHED: usize = 256;
 
 #[derive(Debug, Default)]
 pub(crate) struct Links {
     /// The queue of each link to each site; no list is empty.
     open: HashMap<SiteId, Vec<mpsc::Sender<ControlFrame>>>,
-    calling: HashMap<SiteId, Call>,
-    /// The sites that the log has named as having no version in common with this node.
-    mismatched: HashSet<SiteId>,
+    calling: HashMap<SiteId, PendingLink>,
+    /// The sites that spoke another version when they were last called.
+    mismatched: HashMap<SiteId, VersionMismatch>,
 }
 
 /// What waits for a link that is being made.
 #[derive(Debug, Default)]
-struct Call {
+struct PendingLink {
     backlog: Vec<ControlFrame>,
     waiters: Vec<oneshot::Sender<Result<(), Unreachable>>>,
 }
@@ -74,11 +74,16 @@ impl Network {
             }
         } else {
             let backlog = &mut self.call(&mut links, to).backlog;
-            // The one too many is what gets the loss reported.
+            // A backlog past the limit overflows the new link's queue, which reports a disconnection.
             if backlog.len() <= MAX_BACKLOG {
                 backlog.push(message);
             }
         }
+    }
+
+    /// How a site's version differed from this node's when it was last called, if it did.
+    pub fn version_mismatch(&self, site: SiteId) -> Option<VersionMismatch> {
+        self.links().mismatched.get(&site).copied()
     }
 
     /// Sends a frame to the sites that are linked now.
@@ -104,10 +109,10 @@ impl Network {
         linked.await.unwrap_or_else(|_| Err(Unreachable("this node is stopping".into())))
     }
 
-    fn call<'a>(&self, links: &'a mut Links, site: SiteId) -> &'a mut Call {
+    fn call<'a>(&self, links: &'a mut Links, site: SiteId) -> &'a mut PendingLink {
         links.calling.entry(site).or_insert_with(|| {
             tokio::spawn(self.clone().place_call(site));
-            Call::default()
+            PendingLink::default()
         })
     }
 
@@ -118,10 +123,11 @@ impl Network {
             let Err(cause) = called.unwrap_or_else(|elapsed| Err(elapsed.into())) else { return };
             // The call is over already if the site has meanwhile called us.
             let Some(call) = self.links().calling.remove(&site) else { return };
-            if NoCommonVersion::caused(&cause) && self.links().note_mismatch(site) {
-                warn!(peer = %site.tag(), %cause, "a site cannot be talked to; upgrade this node");
-            } else {
-                debug!(peer = %site.tag(), %cause, "a site cannot be reached");
+            match VersionMismatch::behind(&cause) {
+                Some(mismatch) if self.links().note_mismatch(site, mismatch) => {
+                    warn!(peer = %site.tag(), "a site cannot be talked to: it {mismatch}")
+                }
+                _ => debug!(peer = %site.tag(), %cause, "a site cannot be reached"),
             }
             let cause = Unreachable::from(cause);
             call.waiters.into_iter().for_each(|waiter| drop(waiter.send(Err(cause.clone()))));
@@ -133,7 +139,7 @@ impl Network {
         let peer = peer_of(site)?;
         let stream = match self.0.swarm_driver.open(peer, Protocol::Control).await {
             Ok(stream) => stream,
-            Err(error) if NoCommonVersion::caused(&error) => return Err(error),
+            Err(error) if VersionMismatch::behind(&error).is_some() => return Err(error),
             Err(_) => {
                 self.connect(site, peer).await?;
                 self.0.swarm_driver.open(peer, Protocol::Control).await?
@@ -182,12 +188,13 @@ impl Network {
             all.for_each(|frame| drop(queue.try_send(frame)));
         }
         let mut links = self.links();
+        links.mismatched.remove(&site);
         let open = links.open.entry(site).or_default();
         if open.len() >= MAX_LINKS_PER_SITE {
             return Err(io::Error::other("it has too many links to this node"));
         }
         open.push(queue.clone());
-        let Call { backlog, waiters } = links.calling.remove(&site).unwrap_or_default();
+        let PendingLink { backlog, waiters } = links.calling.remove(&site).unwrap_or_default();
         if !backlog.into_iter().all(|frame| queue.try_send(frame).is_ok()) {
             self.hang_up(site);
         }
@@ -249,18 +256,20 @@ impl Link<'_> {
         let invalid = |cause| io::Error::new(io::ErrorKind::InvalidData, cause);
         let mut turn = Instant::now();
         loop {
-            let frame = frame::read(&mut reader, MAX_ENCODED).await?;
+            let frame = codec::decode(&frame::read_bytes(&mut reader, MAX_ENCODED).await?);
             // What a site sent before it was revoked may still lie in a buffer.
             if !self.network.admits(&self.credentials) {
                 return Err(io::Error::other(Untrusted::Revoked));
             }
             self.heard.store(true, Ordering::Relaxed);
             match frame {
-                ControlFrame::Goodbye => break,
-                ControlFrame::Revocation(revocation) => {
+                // A later release may have more kinds of message, and any message may be lost.
+                Err(cause) => debug!(peer = %self.site.tag(), %cause, "a message is skipped"),
+                Ok(ControlFrame::Goodbye) => break,
+                Ok(ControlFrame::Revocation(revocation)) => {
                     self.network.hear_of(revocation, self.site).map_err(invalid)?
                 }
-                ControlFrame::Message(message) => {
+                Ok(ControlFrame::Message(message)) => {
                     self.network.book().check(self.site, &message).map_err(invalid)?;
                     let filtered =
                         without_revoked(message, &self.network.known_revocations().revocations);
@@ -322,8 +331,8 @@ impl Links {
     }
 
     /// Says whether it is news that a site has no version in common with this node.
-    fn note_mismatch(&mut self, site: SiteId) -> bool {
-        self.mismatched.len() < MAX_MISMATCHED && self.mismatched.insert(site)
+    fn note_mismatch(&mut self, site: SiteId, mismatch: VersionMismatch) -> bool {
+        self.mismatched.len() < MAX_MISMATCHED && self.mismatched.insert(site, mismatch).is_none()
     }
 
     /// Forgets a link, and says whether this node may have written to it.

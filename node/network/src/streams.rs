@@ -16,14 +16,14 @@ use libp2p::{Multiaddr, PeerId, Stream};
 use smartgrid_proto::wire::Protocol;
 use tokio::sync::oneshot;
 
-use crate::versions::{NoCommonVersion, Offer, Versions};
+use crate::versions::{Offer, VersionMismatch, WireVersion};
 
 /// No node speaks this protocol, and saying so is a sign of life.
 const CHECK: &str = "/smartgrid/check";
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Gets the stream, or is dropped if the connection fails.
-pub(crate) type Opener = oneshot::Sender<Result<Stream, NoCommonVersion>>;
+pub(crate) type Opener = oneshot::Sender<Result<Stream, VersionMismatch>>;
 
 /// A stream that a peer has opened.
 #[derive(Debug)]
@@ -49,17 +49,17 @@ pub(crate) enum Report {
 
 /// The swarm polls its behaviour after every call into it, so no waker is needed here.
 pub(crate) struct Streams {
-    versions: Versions,
+    version: WireVersion,
     events: VecDeque<ToSwarm<Inbound, Order>>,
 }
 
 impl Streams {
-    pub(crate) fn new(versions: Versions) -> Self {
-        Self { versions, events: VecDeque::new() }
+    pub(crate) fn new(version: WireVersion) -> Self {
+        Self { version, events: VecDeque::new() }
     }
 
     fn handler(&self) -> Handler {
-        Handler { versions: self.versions, events: VecDeque::new() }
+        Handler { version: self.version, events: VecDeque::new() }
     }
 
     pub(crate) fn open(
@@ -134,26 +134,26 @@ impl NetworkBehaviour for Streams {
 type HandlerEvent = ConnectionHandlerEvent<Offer, Option<Opener>, Report>;
 
 pub(crate) struct Handler {
-    versions: Versions,
+    version: WireVersion,
     events: VecDeque<HandlerEvent>,
 }
 
 impl ConnectionHandler for Handler {
     type FromBehaviour = Order;
     type ToBehaviour = Report;
-    type InboundProtocol = Versions;
+    type InboundProtocol = WireVersion;
     type OutboundProtocol = Offer;
     type InboundOpenInfo = ();
     type OutboundOpenInfo = Option<Opener>;
 
-    fn listen_protocol(&self) -> SubstreamProtocol<Versions> {
-        SubstreamProtocol::new(self.versions, ())
+    fn listen_protocol(&self) -> SubstreamProtocol<WireVersion> {
+        SubstreamProtocol::new(self.version, ())
     }
 
     fn on_behaviour_event(&mut self, order: Order) {
         let protocol = match order {
             Order::Open(protocol, opener) => {
-                SubstreamProtocol::new(self.versions.offer(protocol), Some(opener))
+                SubstreamProtocol::new(self.version.offer(protocol), Some(opener))
             }
             Order::Check => {
                 SubstreamProtocol::new(Offer(vec![CHECK.into()]), None).with_timeout(CHECK_TIMEOUT)
@@ -162,7 +162,10 @@ impl ConnectionHandler for Handler {
         self.events.push_back(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol });
     }
 
-    fn on_connection_event(&mut self, event: ConnectionEvent<Versions, Offer, (), Option<Opener>>) {
+    fn on_connection_event(
+        &mut self,
+        event: ConnectionEvent<WireVersion, Offer, (), Option<Opener>>,
+    ) {
         match event {
             ConnectionEvent::FullyNegotiatedInbound(FullyNegotiatedInbound {
                 protocol: (protocol, stream),
@@ -176,13 +179,13 @@ impl ConnectionHandler for Handler {
                 protocol,
                 info: Some(opener),
             }) => {
-                opener.send(Ok(protocol)).ok();
+                opener.send(protocol).ok();
             }
             ConnectionEvent::DialUpgradeError(DialUpgradeError {
                 info: Some(opener),
                 error: StreamUpgradeError::NegotiationFailed,
             }) => {
-                opener.send(Err(NoCommonVersion)).ok();
+                opener.send(Err(VersionMismatch::Newer)).ok();
             }
             ConnectionEvent::DialUpgradeError(DialUpgradeError {
                 info: None,

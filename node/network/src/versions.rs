@@ -1,7 +1,7 @@
-//! Agreeing on a version of the wire protocol.
+//! Finding out whether a peer speaks this node's version of the wire protocol.
 //!
-//! A stream's name ends in a version. Whoever opens it offers the names of all that it speaks,
-//! newest first, and the other end takes the first that it speaks too.
+//! A stream's name ends in the version. A node accepts only its own. When it opens a stream, it
+//! also offers the earlier names, and so learns which of the two has to be upgraded.
 
 use std::convert::Infallible;
 use std::io;
@@ -9,36 +9,38 @@ use std::io;
 use futures::future::{Ready, ready};
 use libp2p::Stream;
 use libp2p::core::upgrade::{InboundUpgrade, OutboundUpgrade, UpgradeInfo};
-use smartgrid_proto::wire::Protocol;
+use smartgrid_proto::wire::{self, Protocol};
 
-/// The versions that a peer speaks, newest first.
+/// The version that a node speaks.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Versions(pub(crate) &'static [u32]);
+pub(crate) struct WireVersion(pub(crate) u32);
 
-impl Versions {
-    pub(crate) const OURS: Self = Self(&[1]);
-
-    fn names(self, protocol: Protocol) -> impl Iterator<Item = String> {
-        self.0.iter().map(move |version| format!("/smartgrid/{}/{version}", protocol.name()))
-    }
+impl WireVersion {
+    pub(crate) const OURS: Self = Self(wire::VERSION);
 
     pub(crate) fn offer(self, protocol: Protocol) -> Offer {
-        Offer(self.names(protocol).collect())
+        Offer((1..=self.0).rev().map(|version| protocol.stream_name(version)).collect())
     }
 }
 
-/// A peer has turned down every version that this node speaks.
-#[derive(Debug, Clone, Copy, thiserror::Error)]
-#[error("it speaks no version of the wire protocol that this smartgrid does")]
-pub(crate) struct NoCommonVersion;
+/// A peer speaks another version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
+pub enum VersionMismatch {
+    #[error("runs an older smartgrid, and must be upgraded")]
+    Older,
+    #[error("runs a newer smartgrid, so this node must be upgraded")]
+    Newer,
+}
 
-impl NoCommonVersion {
-    pub(crate) fn caused(error: &io::Error) -> bool {
-        error.get_ref().is_some_and(|cause| cause.is::<Self>())
+impl VersionMismatch {
+    /// The mismatch that caused an error, if one did.
+    pub(crate) fn behind(error: &io::Error) -> Option<Self> {
+        error.get_ref()?.downcast_ref().copied()
     }
 }
 
-/// The names under which a stream may be opened, the best first.
+/// The names that are offered for a stream. Only the first is spoken.
 pub(crate) struct Offer(pub(crate) Vec<String>);
 
 impl UpgradeInfo for Offer {
@@ -51,16 +53,16 @@ impl UpgradeInfo for Offer {
 }
 
 impl OutboundUpgrade<Stream> for Offer {
-    type Output = Stream;
+    type Output = Result<Stream, VersionMismatch>;
     type Error = Infallible;
-    type Future = Ready<Result<Stream, Infallible>>;
+    type Future = Ready<Result<Self::Output, Infallible>>;
 
-    fn upgrade_outbound(self, stream: Stream, _: String) -> Self::Future {
-        ready(Ok(stream))
+    fn upgrade_outbound(self, stream: Stream, taken: String) -> Self::Future {
+        ready(Ok(if taken == self.0[0] { Ok(stream) } else { Err(VersionMismatch::Older) }))
     }
 }
 
-/// A protocol, with its name in one version.
+/// A protocol, with the name of its streams.
 #[derive(Clone)]
 pub(crate) struct Named(Protocol, String);
 
@@ -70,18 +72,17 @@ impl AsRef<str> for Named {
     }
 }
 
-impl UpgradeInfo for Versions {
+impl UpgradeInfo for WireVersion {
     type Info = Named;
-    type InfoIter = Vec<Named>;
+    type InfoIter = [Named; Protocol::ALL.len()];
 
-    fn protocol_info(&self) -> Vec<Named> {
-        let named = |protocol| self.names(protocol).map(move |name| Named(protocol, name));
-        Protocol::ALL.into_iter().flat_map(named).collect()
+    fn protocol_info(&self) -> Self::InfoIter {
+        Protocol::ALL.map(|protocol| Named(protocol, protocol.stream_name(self.0)))
     }
 }
 
-/// Accepts any protocol in any of these versions, and says which protocol it was.
-impl InboundUpgrade<Stream> for Versions {
+/// Accepts any protocol in this version, and says which protocol it was.
+impl InboundUpgrade<Stream> for WireVersion {
     type Output = (Protocol, Stream);
     type Error = Infallible;
     type Future = Ready<Result<Self::Output, Infallible>>;

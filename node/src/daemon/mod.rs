@@ -5,6 +5,7 @@ mod event_loop;
 mod full_disk;
 mod housekeeping;
 mod logging;
+mod migration;
 mod monitors;
 mod requests;
 mod site;
@@ -18,7 +19,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
 use smartgrid_cli::{Exit, Failure, interruption};
 use smartgrid_datastore::meet::scripted::Trusted;
-use smartgrid_datastore::{FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer};
+use smartgrid_datastore::{
+    FORMAT_VERSION, FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer,
+};
 use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
@@ -125,6 +128,13 @@ async fn serve(
 ) -> Result<(), Stop> {
     let (most_clients, own) = (make_room_for_files() / 4, credentials.certificate().clone());
     let disk = Arc::new(SledDisk::open(&dir.store())?);
+    if dir.format_version()? < FORMAT_VERSION {
+        migration::prepare(
+            dir,
+            &*disk,
+            Site::survey(dir, &config, key.clone(), credentials.clone(), &[])?,
+        )?;
+    }
     let mut store = Store::open(disk.clone())?;
     let files = FileStore::open(&dir.files())?.within(room.clone());
     let settings = smartgrid_network::Settings {

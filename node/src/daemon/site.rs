@@ -9,7 +9,7 @@ use smartgrid_cli::Failure;
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::Machine;
 use smartgrid_magate::MAX_DESCRIPTION;
-use smartgrid_proto::{Address, Capacity, Credentials, Keypair, Span, codec};
+use smartgrid_proto::{Address, Capacity, Credentials, Job, Keypair, Span, codec};
 use tracing::{info, warn};
 
 use crate::config::{Absolute, Config};
@@ -121,6 +121,7 @@ fn resources(config: &Config, profiles: &Profiles, found: Hardware) -> (Capacity
     let features =
         selection.policy.vocabulary.site_features(&installed, &labels, &selection.provides);
     let capacity = Capacity {
+        extensions: Job::known_extensions().map(Into::into).collect(),
         cores: stated.cores.unwrap_or(found.cores),
         memory: stated.memory.unwrap_or(found.memory),
         disk: stated.disk.unwrap_or(found.disk),

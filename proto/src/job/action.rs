@@ -1,12 +1,13 @@
 //! What a task does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
 use super::{Layout, ValidationError, limits, template};
+use crate::codec::{Extensions, Record};
 use crate::{Ending, Needs, RelPath, Span, codec};
 
 const RESERVED_VARIABLES: [&str; 5] =
@@ -16,7 +17,7 @@ const RESERVED_VARIABLES: [&str; 5] =
 ///
 /// In a job, its words, paths and variables' values are [templates](template).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Action", default, deny_unknown_fields)]
 pub struct Action {
     /// The program: a path, or a name to look up in the task's `PATH`. No shell sees it.
     /// It is empty if the task needs an `app`.
@@ -49,6 +50,12 @@ pub struct Action {
     pub layout: Option<Layout>,
     /// Whether the task succeeds whatever its exit code.
     pub ignore_error: bool,
+    /// Whether a task without `stdin` reads from a pipe that stays open and silent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub open_stdin: bool,
+    /// The fields of a later release.
+    #[serde(skip)]
+    pub unknown: Extensions,
 }
 
 /// A text that is replaced wherever it stands in an input file.
@@ -64,8 +71,15 @@ pub struct Replacement {
 }
 
 impl Action {
-    /// A task that has this variable gets a standard input that never ends, and never has a byte.
-    pub const OPEN_STDIN: &str = "SMARTGRID_OPEN_STDIN";
+    /// The extensions that a node must know to run it.
+    pub fn required_extensions(&self) -> BTreeSet<String> {
+        self.extensions().required().chain(self.needs.extensions().required()).collect()
+    }
+
+    /// Fails if it requires an extension of a later release.
+    pub fn check_extensions(&self) -> Result<(), ValidationError> {
+        super::check_known(self.required_extensions())
+    }
 
     /// The program, and then its arguments.
     pub fn words(&self) -> impl Iterator<Item = &String> {
@@ -134,12 +148,14 @@ impl Action {
             outputs: self.outputs.iter().map(path).collect::<Result<_, _>>()?,
             needs: self.needs.clone(),
             layout: self.layout.clone(),
+            unknown: self.unknown.clone(),
             ..*self
         })
     }
 
     /// Checks all that can be known without a site.
     pub fn validate(&self) -> Result<(), ValidationError> {
+        self.check_extensions()?;
         self.validate_command()?;
         if self.needs.cores == 0 {
             return Err(ValidationError::NoCores);

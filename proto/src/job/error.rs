@@ -62,6 +62,8 @@ pub enum ValidationError {
     PastLimit { what: &'static str, found: u64, limit: u64 },
     #[error("`{0}` must be at least 1")]
     Zero(&'static str),
+    #[error("it uses `{0}`, which takes a newer smartgrid")]
+    UnknownExtension(String),
 
     #[error("the sweep is empty")]
     NoTasks,

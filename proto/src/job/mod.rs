@@ -34,7 +34,8 @@ pub use self::step::{Body, Step, StepName, When};
 pub use self::sweep::{Axis, Form, Sweep, Table, Values};
 pub use self::texts::Texts;
 pub use self::work::{Point, Work};
-use crate::JobId;
+use crate::codec::{Extensions, Record};
+use crate::{JobId, Needs};
 
 /// The limits of a job. One that is past them from the start is refused at submission.
 pub mod limits {
@@ -82,7 +83,7 @@ pub mod limits {
 
 /// What a user submits. [`Plan::new`] checks it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Job", default, deny_unknown_fields)]
 pub struct Job {
     /// What its owner calls it.
     pub name: Option<String>,
@@ -100,6 +101,38 @@ pub struct Job {
     pub replicate: Option<bool>,
     /// The sites that may keep it, by name or id. By default, those that its steps allow.
     pub keepers: BTreeSet<String>,
+    /// The fields of a later release.
+    #[serde(skip)]
+    pub unknown: Extensions,
+}
+
+impl Job {
+    /// The required extensions that this release knows.
+    pub fn known_extensions() -> impl Iterator<Item = &'static str> {
+        [Self::REQUIRED, Step::REQUIRED, Action::REQUIRED, Needs::REQUIRED]
+            .into_iter()
+            .flatten()
+            .copied()
+    }
+
+    /// The extensions that a node must know to be its home.
+    pub fn required_extensions(&self) -> BTreeSet<String> {
+        let own = self.steps.iter().map(Step::extensions).chain([self.extensions()]);
+        let actions = self.steps.iter().filter_map(Step::action);
+        own.flat_map(Extensions::required)
+            .chain(actions.flat_map(Action::required_extensions))
+            .collect()
+    }
+
+    /// Fails if it requires an extension of a later release.
+    pub fn check_extensions(&self) -> Result<(), ValidationError> {
+        check_known(self.required_extensions())
+    }
+}
+
+fn check_known(required: BTreeSet<String>) -> Result<(), ValidationError> {
+    let unknown = required.into_iter().find(|name| Job::known_extensions().all(|it| it != name));
+    unknown.map_or(Ok(()), |name| Err(ValidationError::UnknownExtension(name)))
 }
 
 impl<S: Into<Step>> From<S> for Job {

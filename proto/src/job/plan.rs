@@ -124,6 +124,9 @@ impl Plan {
         for step in job.steps.iter_mut().filter(|step| !step.stock.is_empty()) {
             std::sync::Arc::make_mut(&mut step.stock).sort_by(|a, b| a.path.cmp(&b.path));
         }
+        for action in job.steps.iter_mut().filter_map(Step::action_mut) {
+            action.needs.extensions = action.required_extensions();
+        }
         job.steps.shrink_to_fit();
         let all = || Vec::from_iter(0..job.steps.len());
         let (mut by_name, origins) = (all(), all());

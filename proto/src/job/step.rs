@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::error::within;
 use super::work::validate_tree;
 use super::{Action, Point, Sweep, ValidationError, limits};
+use crate::codec::Extensions;
 use crate::text::checked_string;
 use crate::{FileEntry, ParseError, RelPath};
 
@@ -38,7 +39,7 @@ checked_string!(StepName);
 
 /// One step of a job. It receives files, and yields files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Step", default, deny_unknown_fields)]
 pub struct Step {
     /// Unique in its job.
     pub name: StepName,
@@ -63,6 +64,9 @@ pub struct Step {
     /// Templates of the paths in the stock that each point is given. As in rsync, `a/./b` picks
     /// `a/b` and delivers it as `b`.
     pub picks: Vec<String>,
+    /// The fields of a later release.
+    #[serde(skip)]
+    pub unknown: Extensions,
 }
 
 /// The nine skeletons. The steps that they name are their parts.

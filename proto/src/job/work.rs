@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::within;
 use super::{Action, Replacement, ValidationError, Values, limits, template, variables};
+use crate::codec::Extensions;
 use crate::{Blob, FileEntry, RelPath, codec};
 
 /// An action, and the files that it finds in its directory.
@@ -19,7 +20,7 @@ pub struct Work {
 }
 
 /// What sets one task apart from the others of its step.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Point {
     /// Its array value, else its position in its sweep.
     pub number: u64,
@@ -27,6 +28,8 @@ pub struct Point {
     pub values: Values,
     /// The inputs that it alone is given.
     pub inputs: Vec<FileEntry>,
+    /// The fields of a later release.
+    pub unknown: Extensions,
 }
 
 impl From<Action> for Work {
@@ -155,7 +158,8 @@ mod tests {
             ..Action::default()
         };
         let values = [("x".into(), value.into())].into();
-        let point = Point { number: 7, values, inputs: files(&["a/b", "c"]) };
+        let point =
+            Point { number: 7, values, inputs: files(&["a/b", "c"]), unknown: Default::default() };
         Arc::new(Work { action, inputs: files(&["a", "c/d", "e"]) }).at(&point)
     }
 

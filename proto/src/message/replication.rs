@@ -37,7 +37,7 @@ pub struct ReplicaSetup {
     pub secret: Secret,
     /// How long the job is kept after its end.
     pub keep: Span,
-    /// The store format of the rows in its log.
+    /// The store format of the node that accepted it, at that time.
     pub format: u32,
 }
 
@@ -86,6 +86,8 @@ pub enum MemberPayload {
 /// A change to a job, or a part of one that is too large for an entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChangeChunk {
+    /// The store format of the writes. A log outlasts a migration, since its copies must stay equal.
+    pub format: u32,
     /// The encoded writes to the job's rows.
     pub writes: ByteBuf,
     /// The files that they name. A keeper has them before it takes the entry.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::ReplicationMessage;
+use crate::codec::Extensions;
 use crate::{
     Advert, Attempt, JobId, LeaderProof, Load, Mismatch, Needs, Outcome, Point, PublicKey,
     Signable, Signed, SiteId, Span, Stamp, Work,
@@ -127,7 +128,7 @@ pub enum Order {
 }
 
 /// The terms under which attempts are handed to a site.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Grant {
     /// The queue that they come from.
     pub queue: QueueId,
@@ -143,6 +144,8 @@ pub struct Grant {
     pub work: Option<Arc<Work>>,
     /// What is each one's own, in their order.
     pub points: Vec<Point>,
+    /// The fields of a later release.
+    pub unknown: Extensions,
 }
 
 /// What a site tells a home.
@@ -238,7 +241,7 @@ pub struct Agreement {
 }
 
 impl Signable for Agreement {
-    const DOMAIN: &'static str = "agreement/1";
+    const DOMAIN: &'static str = "agreement/2";
 }
 
 /// Why a site declines.

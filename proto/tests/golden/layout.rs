@@ -1,4 +1,4 @@
-//! Version 1 is closed: a node that speaks it can read nothing more.
+//! The fixed fields and the variants of all that is sent keep their places.
 
 use smartgrid_golden::{assert_laid_out_as, layout};
 use smartgrid_proto::message::*;
@@ -6,7 +6,7 @@ use smartgrid_proto::wire::*;
 use smartgrid_proto::*;
 
 #[test]
-fn every_frame_has_the_fields_and_variants_of_version_1() {
+fn every_frame_has_the_fields_and_variants_of_version_2() {
     let layouts = [
         layout::<ControlFrame>("control"),
         layout::<Hello>("hello"),
@@ -28,5 +28,5 @@ fn every_frame_has_the_fields_and_variants_of_version_1() {
         layout::<LeaderClaim>(LeaderClaim::DOMAIN),
         layout::<Warrant>(Warrant::DOMAIN),
     ];
-    assert_laid_out_as("wire-1.txt", layouts.into_iter().flatten().collect());
+    assert_laid_out_as("wire-2.txt", layouts.into_iter().flatten().collect());
 }

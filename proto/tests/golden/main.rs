@@ -1,8 +1,9 @@
 //! The bytes of the wire protocol must not change: other builds read and write them.
 //!
-//! `v1.txt` holds one sample of every kind of frame, and `tests/golden/wire-1.txt` the place of
+//! `frames.txt` holds one sample of every kind of frame, and `tests/golden/wire-2.txt` the place of
 //! every field and variant.
 
+mod extensions;
 mod layout;
 mod replication;
 mod samples;
@@ -27,12 +28,12 @@ where
 }
 
 #[test]
-fn every_frame_has_the_bytes_of_version_1() {
+fn every_frame_has_the_bytes_of_version_2() {
     let now = [
         lines("command", samples::commands()),
         lines("report", samples::reports()),
         lines("inquiry", samples::inquiries()),
-        lines("keeping", replication::messages()),
+        lines("replication", replication::messages()),
         lines("nest", samples::nest_messages()),
         lines("hello", samples::hellos()),
         lines("hello-answer", samples::hello_answers()),
@@ -44,11 +45,12 @@ fn every_frame_has_the_bytes_of_version_1() {
         lines("join-answer", samples::join_answers()),
         lines("pull", samples::pulls()),
         lines("pull-answer", samples::pull_answers()),
+        lines("job", vec![samples::job()]),
         lines("invite", samples::invites()),
         lines("warrant", samples::warrants()),
     ]
     .concat();
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/v1.txt");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/frames.txt");
     if smartgrid_golden::is_recording() {
         fs::write(path, now.join("\n") + "\n").unwrap();
     }
@@ -56,7 +58,7 @@ fn every_frame_has_the_bytes_of_version_1() {
     let golden: Vec<&str> = golden.lines().collect();
     let new: Vec<&String> = now.iter().filter(|line| !golden.contains(&line.as_str())).collect();
     new.iter().for_each(|line| println!("{line}"));
-    assert_eq!((new.len(), now.len()), (0, golden.len()), "the lines above are not in v1.txt");
+    assert_eq!((new.len(), now.len()), (0, golden.len()), "the lines above are not in frames.txt");
 }
 
 #[test]

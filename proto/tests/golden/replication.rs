@@ -24,9 +24,13 @@ pub(crate) fn proof() -> LeaderProof {
     }
 }
 
-fn words() -> impl Iterator<Item = MemberPayload> {
-    let chunk =
-        ChangeChunk { writes: vec![1].into(), files: vec![BLOB], status: Some(vec![2].into()) };
+fn payloads() -> impl Iterator<Item = MemberPayload> {
+    let chunk = ChangeChunk {
+        format: 3,
+        writes: vec![1].into(),
+        files: vec![BLOB],
+        status: Some(vec![2].into()),
+    };
     let bodies = [Body::Opening, Body::Roster(vec![member(1)]), Body::Data(chunk)];
     let entries = bodies.map(|body| Entry { epoch: Epoch(6), body }).into();
     let quorum = [
@@ -59,8 +63,13 @@ pub(crate) fn messages() -> Vec<Message> {
         KeeperRefusal::TooOld,
     ];
     let (to, pass) = (Stamp { boot: 10, sequence: 11 }, Hash([12; 32]));
-    let outgoing =
-        words().map(|payload| MemberMessage { from: SINCE, to, pass, epoch: Epoch(13), payload });
+    let outgoing = payloads().map(|payload| MemberMessage {
+        from: SINCE,
+        to,
+        pass,
+        epoch: Epoch(13),
+        payload,
+    });
     let plain = [
         ReplicationMessage::Enlist(setup.into(), Size(14)),
         ReplicationMessage::Enlisted(Ok(SINCE)),

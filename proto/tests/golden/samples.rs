@@ -27,7 +27,7 @@ pub(crate) fn founder() -> Credentials {
     Credentials::found(&key(0), site(1), parse("a"))
 }
 
-fn needs() -> Needs {
+pub(crate) fn needs() -> Needs {
     Needs {
         cores: 2,
         memory: Size(3),
@@ -45,10 +45,12 @@ fn needs() -> Needs {
         app: Some("a".into()),
         requirements: Some(parse("true")),
         rank: Some(parse("1")),
+        extensions: ["x".into()].into(),
+        unknown: Default::default(),
     }
 }
 
-fn advert() -> Signed<Advert> {
+pub(crate) fn advert() -> Signed<Advert> {
     key(1).sign(Advert {
         credentials: founder(),
         version: Stamp { boot: 1, sequence: 2 },
@@ -71,6 +73,8 @@ fn advert() -> Signed<Advert> {
             apps: ["a".into()].into(),
             is_keeper: true,
             keeps_for: [JOB.home].into(),
+            extensions: ["x".into()].into(),
+            unknown: Default::default(),
         },
         load: Load {
             free_cores: 8,
@@ -87,8 +91,8 @@ fn entries() -> Vec<FileEntry> {
     kinds.map(|kind| FileEntry { path: parse("p"), kind }).into()
 }
 
-pub(crate) fn commands() -> Vec<Message> {
-    let action = Action {
+pub(crate) fn action() -> Action {
+    Action {
         executable: "x".into(),
         arguments: vec!["a".into()],
         env: [("E".into(), "e".into())].into(),
@@ -104,19 +108,31 @@ pub(crate) fn commands() -> Vec<Message> {
         replacements: vec![Replacement { file: parse("f"), token: "t".into(), value: "v".into() }],
         layout: Some(Layout { mounts: [parse("/m")].into(), workdir: Some(parse("/w")) }),
         ignore_error: true,
-    };
+        open_stdin: true,
+        unknown: Default::default(),
+    }
+}
+
+/// Each extension of a job and of its steps is set, as are those of the other samples.
+pub(crate) fn job() -> Job {
+    action().into()
+}
+
+pub(crate) fn commands() -> Vec<Message> {
     let grant = Grant {
         queue: QUEUE,
         agreement: AGREEMENT,
         granted: 1,
         backlog: Backlog { waiting: 2, waited: Span::from_millis(3), priority: -4 },
         work_id: WorkId(Stamp { boot: 4, sequence: 5 }),
-        work: Some(Work { action, inputs: entries() }.into()),
+        work: Some(Work { action: action(), inputs: entries() }.into()),
         points: vec![Point {
             number: 6,
             values: [("v".into(), "w".into())].into(),
             inputs: entries(),
+            unknown: Default::default(),
         }],
+        unknown: Default::default(),
     };
     let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
     let orders = orders.map(|order| Command::Job {
@@ -167,6 +183,7 @@ fn refusals() -> Vec<Refusal> {
         Mismatch::Machines(MACHINES),
         Mismatch::App("a".into()),
         Mismatch::Requirement("r".into()),
+        Mismatch::Extension("x".into()),
     ];
     mismatches
         .map(Refusal::Unsuitable)
@@ -209,6 +226,7 @@ fn progresses() -> Vec<Progress> {
         stdout: Content::Inline(vec![8]),
         stderr: Content::Stored(BLOB),
         outputs: entries(),
+        unknown: Default::default(),
     };
     let finished = endings
         .map(Outcome::bare)
@@ -292,12 +310,12 @@ pub(crate) fn nest_messages() -> Vec<Message> {
         seek(Query::KeeperFor(JOB.home), Movement::Flood { id: 10 }),
         NestPayload::Found { origin: site(2), sites: vec![advert()] },
     ];
-    (nest_messages.into_iter().chain(letters()))
+    (nest_messages.into_iter().chain(ant_messages()))
         .map(|payload| Message::Nest(NestMessage { sender: advert(), links: tags(10), payload }))
         .collect()
 }
 
-fn letters() -> impl Iterator<Item = NestPayload> {
+fn ant_messages() -> impl Iterator<Item = NestPayload> {
     use scripted::{MishapKind, *};
     let budget = Budget { hops: 1, operations: 2, report_bytes: 3 };
     let release = key(1).sign(Release {
@@ -336,7 +354,12 @@ fn letters() -> impl Iterator<Item = NestPayload> {
 
 pub(crate) fn hellos() -> Vec<Hello> {
     let credentials = founder().admit(&key(1), site(2), parse("b"), false);
-    vec![Hello { credentials, router: true, revocations: Hash([3; 32]) }]
+    vec![Hello {
+        credentials,
+        router: true,
+        revocations: Hash([3; 32]),
+        unknown: Default::default(),
+    }]
 }
 
 fn revocation() -> Signed<Revocation> {

@@ -8,7 +8,7 @@ mod suite;
 use crate::cluster;
 
 /// Runs the calling test beside real batch systems.
-fn beside(systems: &[&str], test: impl FnOnce()) {
+pub(crate) fn beside(systems: &[&str], test: impl FnOnce()) {
     let thread = std::thread::current();
     match cluster::rerun(systems, &["--exact", "--include-ignored", thread.name().unwrap()]) {
         Some(printed) => assert!(printed.contains("1 passed"), "{printed}"),

@@ -179,7 +179,7 @@ struct Rows(BTreeMap<(u8, Option<u8>, u32), String>);
 impl Rows {
     fn sample(&mut self, node: &Node) {
         let disk = SledDisk::open(&NodeDir::new(&node.dir()).unwrap().store()).unwrap();
-        let tables = (Unbounded, Excluded(vec![TableId::Commits as u8]));
+        let tables = (Unbounded, Excluded(vec![TableId::Migration as u8]));
         for (key, value) in disk.scan(tables, usize::MAX).unwrap() {
             let kind = (key[0], value.first().copied(), value.len().leading_zeros());
             self.0.entry(kind).or_insert_with(|| smartgrid_golden::row(&key, &value));

@@ -5,3 +5,4 @@ mod newer;
 mod openapi;
 mod stored;
 mod surface;
+mod upgrade;

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rustix::process::Signal;
-use smartgrid_datastore::FORMAT_VERSION;
-use smartgrid_proto::Hash;
+use smartgrid_datastore::{Durable, FORMAT_VERSION, SledDisk, Store, Table, TableId};
+use smartgrid_proto::{Hash, Job, JobId};
 
-use crate::harness::{Lab, Node};
+use crate::harness::{Lab, Node, eventually};
 
 /// When each thing at or below a path was last changed, and what it holds if it is a file.
 fn fingerprint(path: &Path) -> BTreeMap<PathBuf, (SystemTime, Option<Hash>)> {
@@ -73,6 +74,47 @@ fn the_backup_of_a_newer_release_is_refused_before_anything_is_written() {
     assert_eq!(fingerprint(&node.dir()), before);
     node.run(&["restore", "newer.tar", "--dir", "new/node"]).refuses(2, &["a newer smartgrid"]);
     assert!(!lab.path("work/new").exists());
+}
+
+/// A job's description, as a later release of the same format might store it.
+fn add_extension(store: &mut Store, job: &str, is_required: bool) {
+    struct Descriptions;
+    impl Table for Descriptions {
+        type Key = JobId;
+        type Value = Job;
+    }
+    impl Durable for Descriptions {
+        const ID: TableId = TableId::Descriptions;
+    }
+    let id = job.parse().unwrap();
+    let mut job = store.get::<Descriptions>(&id).unwrap().unwrap();
+    job.steps[0].action_mut().unwrap().unknown.put("teleport", is_required, &true);
+    store.put::<Descriptions>(&id, &job);
+    store.commit().unwrap();
+}
+
+#[test]
+fn a_job_runs_without_an_unknown_optional_extension_and_waits_for_a_required_one() {
+    let lab = Lab::new();
+    let [mut home, mut site] = lab.community([0, 1]);
+    site.power_off();
+    let [optional, required] = [(); 2].map(|()| home.submit(&["--", "echo", "ran"]));
+    home.power_off();
+    let disk = SledDisk::open(&home.dir().join("store")).unwrap();
+    let mut store = Store::open(Arc::new(disk)).unwrap();
+    add_extension(&mut store, &optional, false);
+    add_extension(&mut store, &required, true);
+    drop(store);
+    let is_unlocked = || fs::File::open(home.dir().join("store/db")).unwrap().try_lock().is_ok();
+    eventually("sled's threads have let go", is_unlocked);
+    [&mut home, &mut site].into_iter().for_each(Node::start);
+
+    home.wait(&optional);
+    assert_eq!(home.run(&["logs", &optional]).ok(), "ran\n");
+    home.run(&["explain", &required]).prints(&["`teleport`, which takes a newer smartgrid"]);
+    assert_eq!(home.json(&["status", &required])["state"], "waiting");
+    home.run(&["cancel", &required]).ok();
+    eventually("it has ended", || home.json(&["status", &required])["ended"] == true);
 }
 
 #[test]

@@ -46,29 +46,44 @@ pub fn assert_laid_out_as(file: &str, layout: BTreeSet<String>) {
 }
 
 /// Asserts that a table is laid out as it was in this format, and that its recorded rows, of
-/// which it must have some, are read and written again to the same bytes.
+/// which it must have some, are read and written again to the same bytes. So are those of earlier
+/// formats, once `upgrade` has converted them.
 pub fn assert_table<Value: Serialize + DeserializeOwned>(
     format: u32,
     (name, id): (&str, u8),
     rewrite_key: impl Fn(&[u8], &mut Vec<u8>),
+    upgrade: impl Fn(u32, &[u8], Vec<u8>) -> Vec<u8>,
 ) {
-    let directory = format!("format-{format}");
     assert_laid_out_as(
-        &format!("{directory}/layout.txt"),
+        &format!("format-{format}/layout.txt"),
         layout::<Value>(&format!("{id} {name}")),
     );
-
-    let rows = lines(&format!("{directory}/rows.txt"), &BTreeSet::new());
-    let own = Vec::from_iter(rows.iter().filter_map(|row| row.strip_prefix(&format!("{id} "))));
-    assert!(!own.is_empty(), "{name} has no sample; see tests/e2e/compatibility/history.rs");
-    for row in own {
-        let (key, value) = row.split_once(':').expect("a row is its table's id and KEY:VALUE");
-        let [key, value] = [key, value].map(|hex| HEXLOWER.decode(hex.as_bytes()).unwrap());
-        let mut rewritten = Vec::new();
-        rewrite_key(&key, &mut rewritten);
-        assert_eq!(rewritten, key, "{row}");
-        assert_eq!(codec::encode(&codec::decode_record::<Value>(&value).unwrap()), value, "{row}");
+    let of_table = |format| rows(format).into_iter().filter(|(key, _)| key[0] == id);
+    assert!(
+        of_table(format).count() > 0,
+        "{name} has no sample; see tests/e2e/compatibility/history.rs"
+    );
+    for written_in in 1..=format {
+        for (key, value) in of_table(written_in) {
+            let (mut rewritten, value) = (vec![id], upgrade(written_in, &key, value));
+            rewrite_key(&key[1..], &mut rewritten);
+            assert_eq!(rewritten, key);
+            let read = codec::decode_record::<Value>(&value);
+            assert_eq!(codec::encode(&read.unwrap()), value, "{key:?} of format {written_in}");
+        }
     }
+}
+
+/// The recorded rows of a format. Each key begins with its table's id.
+pub fn rows(format: u32) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let row = |line: &String| {
+        let (id, rest) = line.split_once(' ')?;
+        let (key, value) = rest.split_once(':')?;
+        let [key, value] = [key, value].map(|hex| HEXLOWER.decode(hex.as_bytes()).ok());
+        Some(([vec![id.parse().ok()?], key?].concat(), value?))
+    };
+    let lines = lines(&format!("format-{format}/rows.txt"), &BTreeSet::new());
+    lines.iter().map(|line| row(line).expect("a row is its table's id and KEY:VALUE")).collect()
 }
 
 /// The line of `rows.txt` for a row whose key begins with its table's id.

@@ -14,7 +14,7 @@ use super::spool::{self, AllocationDir};
 use crate::{Error, Profiles};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of the spool.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// What a pilot needs to know. Its settings are those of [`Settings`](crate::Settings).
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -136,6 +136,6 @@ mod tests {
         ];
 
         let hash = Hash::of(&codec::encode(&(terms, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (2, "8052a583083be147"));
+        assert_eq!((VERSION, &hash[..16]), (3, "b06e5854e79d259b"));
     }
 }

@@ -29,7 +29,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use self::driver::{Driver, Input};
 pub use self::pilot::{PILOT, serve_as_pilot};
 pub use self::settings::BatchSettings;
+use self::spool::Spool;
 pub(crate) use self::trial::try_out;
+use crate::account::Account;
 use crate::local::Request;
 use crate::{Error, Event, Fault, Settings, health};
 
@@ -54,6 +56,18 @@ impl Batch {
         let start = move || Driver::start(tasks, Arc::new(batch), files, events, runtime);
         let inputs = tokio::task::spawn_blocking(start).await.map_err(std::io::Error::from)??;
         Ok((Self { inputs, settings }, outbox))
+    }
+
+    /// Drops every allocation, for when those are another release's and hold no task. Their pilots
+    /// then end by themselves.
+    pub fn clear_spool(tasks: &Settings, batch: &BatchSettings) -> Result<(), Error> {
+        let account = Account::for_tasks(&tasks.user).map_err(|it| Error::Batch(it.to_string()))?;
+        let spool =
+            Spool::claim(batch, &account).map_err(|it| Error::Spool(batch.shared.clone(), it))?;
+        account.visit(|| {
+            spool.allocations()?.into_iter().for_each(|id| spool.allocation(id).remove());
+            Ok(())
+        })
     }
 
     /// Asks the batch system for an allocation.

@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
-use smartgrid_proto::{Action, Ending};
+use smartgrid_proto::Ending;
 
 use super::program;
 use crate::protocol::Command;
@@ -64,7 +64,7 @@ impl Spawner {
         })?;
         let stdin = match &stdin {
             Some(file) => file.as_raw_fd(),
-            None if command.env.contains_key(Action::OPEN_STDIN) => self.silent.0.as_raw_fd(),
+            None if command.env.contains_key(Command::OPEN_STDIN) => self.silent.0.as_raw_fd(),
             None => self.null.as_raw_fd(),
         };
         let streams = [stdin, logs[0].as_raw_fd(), logs[1].as_raw_fd()];

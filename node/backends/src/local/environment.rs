@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use smartgrid_proto::{Launch, SiteName};
 
 use crate::Gpu;
+use crate::protocol::Command;
 use crate::software::PATH;
 
 /// Defaults, then the job's own variables, then those that it cannot override.
@@ -25,6 +26,7 @@ pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<St
         ("SMARTGRID_CORES", cores),
     ];
     let own = launch.work.action.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
-    let all = defaults.into_iter().chain(own).chain(fixed).chain(Gpu::variables(gpus));
+    let stdin = launch.work.action.open_stdin.then(|| (Command::OPEN_STDIN, "1".into()));
+    let all = defaults.into_iter().chain(own).chain(fixed).chain(stdin).chain(Gpu::variables(gpus));
     all.map(|(name, value)| (name.to_owned(), value)).collect()
 }

@@ -74,6 +74,8 @@ impl Terms {
     pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
         let Launch { attempt, work, slot, wall_time, .. } = launch;
         let action = &work.action;
+        // A pilot may be older than its node.
+        action.check_extensions().map_err(|error| Ending::StartFault(error.to_string()))?;
         let gpu = |index: &u32| {
             let missing = || Ending::StartFault(format!("the site has no GPU {index}"));
             self.settings.gpus.get(*index as usize).ok_or_else(missing)

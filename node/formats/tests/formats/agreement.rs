@@ -67,6 +67,7 @@ fn any_needs(random: &mut fastrand::Rng) -> Needs {
         network: random.bool(),
         machines: processes.and_then(|all| random.choice([None, Some(1), Some(all)]).unwrap()),
         processes,
+        ..Needs::default()
     }
 }
 

@@ -34,8 +34,8 @@ pub struct Explanation {
     pub blocked: Vec<(StepName, Vec<StepName>)>,
     /// The first few steps whose `max_running` holds tasks back.
     pub throttled: Vec<StepName>,
-    /// Whether its records could not be read, so that it stands still until the node restarts.
-    pub is_stalled: bool,
+    /// Why it stands still until the node restarts, if it does.
+    pub stall: Option<String>,
     /// The first few kinds of task that wait for a site.
     pub waits: Vec<Wait>,
     /// The first few tasks that are held up in some other way, each with the site concerned.
@@ -221,7 +221,14 @@ impl MaGate {
                 .map(|(it, on)| (it.clone(), on.into_iter().cloned().collect()))
                 .collect(),
             throttled: throttled.map(|step| job.plan.step(step).name.clone()).collect(),
-            is_stalled: job.flow.is_none() && !job.status.cancelled,
+            stall: (job.flow.is_none() && !job.status.cancelled).then(|| {
+                let unreadable =
+                    "its home cannot read its records, and tries again when it restarts";
+                job.plan
+                    .job()
+                    .check_extensions()
+                    .map_or_else(|it| it.to_string(), |()| unreadable.into())
+            }),
             waits: job.queues().take(MAX_HOLDUPS).map(wait).collect(),
             holdups: self.holdups(store, job),
         }

@@ -304,10 +304,10 @@ impl JobCopy {
         cx: &mut Context,
         home: &mut Home,
         site: SiteId,
-        sent: MemberMessage,
+        message: MemberMessage,
         quota: QuotaState,
     ) -> Result<(), StoreError> {
-        let MemberMessage { from, pass, epoch, payload, .. } = sent;
+        let MemberMessage { from, pass, epoch, payload, .. } = message;
         if pass != self.pass_of(site) {
             return Ok(());
         }
@@ -370,10 +370,10 @@ impl JobCopy {
         }
         for (to, epoch, payload) in std::mem::take(&mut self.outgoing) {
             let (from, pass) = (member.since, self.pass_of(member.site));
-            let sent = MemberMessage { from, to: to.since, pass, epoch, payload };
+            let message = MemberMessage { from, to: to.since, pass, epoch, payload };
             cx.send(
                 to.site,
-                MaGateMessage::Replication(self.job, ReplicationMessage::Member(sent.into())),
+                MaGateMessage::Replication(self.job, ReplicationMessage::Member(message.into())),
             );
         }
         published
@@ -431,7 +431,7 @@ impl Driver<Member> for LogWriter<'_> {
     }
 }
 
-fn bytes_in(ChangeChunk { writes, files, status }: &ChangeChunk) -> usize {
+fn bytes_in(ChangeChunk { writes, files, status, .. }: &ChangeChunk) -> usize {
     writes.len() + files.len() * size_of::<Blob>() + status.as_ref().map_or(0, |it| it.len())
 }
 

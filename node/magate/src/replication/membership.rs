@@ -6,7 +6,7 @@ use std::time::Duration;
 use smartgrid_datastore::StoreError;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
 use smartgrid_proto::message::{KeeperRefusal, MaGateMessage, MemberPayload, ReplicationMessage};
-use smartgrid_proto::{Advert, Job, Member, Needs, SiteId, Size, Stamp, Step, Time};
+use smartgrid_proto::{Advert, Job, Member, Mismatch, Needs, SiteId, Size, Stamp, Step, Time};
 use smartgrid_quorum::MEMBERS;
 use tracing::info;
 
@@ -57,7 +57,7 @@ impl Membership {
 
 /// A job's data goes only where it names its keepers, or else where one of its steps may go.
 fn allows(job: &Job, advert: &Advert) -> bool {
-    let names_it = |payload: &String| advert.site().answers_to(advert.name(), payload);
+    let names_it = |name: &String| advert.site().answers_to(advert.name(), name);
     let may_go = |Needs { sites, require, .. }: &Needs| {
         (sites.is_empty() || sites.iter().any(names_it))
             && require.iter().all(|(key, value)| advert.capacity.labels.get(key) == Some(value))
@@ -71,6 +71,9 @@ fn allows(job: &Job, advert: &Advert) -> bool {
 
 /// Why a site is not worth asking.
 fn objection(job: &Job, Site { advert, liveness }: &Site) -> Option<String> {
+    if let Some(name) = job.required_extensions().difference(&advert.capacity.extensions).next() {
+        return Some(Mismatch::Extension(name.clone()).to_string());
+    }
     let why = match advert.capacity.closed {
         _ if !allows(job, advert) => "is not among the sites that the job allows",
         _ if *liveness == Liveness::Down => "is down",

@@ -209,15 +209,15 @@ impl Replication {
             ReplicationMessage::Enlisted(answer) => {
                 return self.update(cx, home, job, |copy, cx| copy.on_enlisted(cx, from, answer));
             }
-            ReplicationMessage::Member(sent) if self.member_since(job) == Some(sent.to) => {
+            ReplicationMessage::Member(message) if self.member_since(job) == Some(message.to) => {
                 let most = cx.settings.policy.keeper_quota.0;
                 let quota =
                     QuotaState { is_crowded: self.used > most, is_overfull: self.used / 2 > most };
                 return self.try_update(cx, home, job, |copy, cx, home| {
-                    copy.on_message(cx, home, from, *sent, quota)
+                    copy.on_message(cx, home, from, *message, quota)
                 });
             }
-            ReplicationMessage::Member(sent) => ReplicationMessage::Gone(sent.to),
+            ReplicationMessage::Member(message) => ReplicationMessage::Gone(message.to),
             ReplicationMessage::Gone(since) => {
                 return self
                     .update(cx, home, job, |copy, cx| copy.on_member_gone(cx, member(since)));

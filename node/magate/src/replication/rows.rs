@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use smartgrid_datastore::{JobWrite, Store, StoreError};
+use smartgrid_datastore::{FORMAT_VERSION, JobWrite, Store, StoreError};
 use smartgrid_proto::codec;
 use smartgrid_proto::message::ChangeChunk;
 use smartgrid_quorum::Body;
@@ -27,6 +27,7 @@ fn cut(writes: &[JobWrite], status: &Status) -> Vec<ChangeChunk> {
     let (mut writes, mut files) = (writes.chunks(CHUNK_BYTES), files.chunks(CHUNK_FILES));
     let count = writes.len().max(files.len());
     let chunk = |number: usize| ChangeChunk {
+        format: FORMAT_VERSION,
         writes: writes.next().unwrap_or_default().to_vec().into(),
         files: files.next().unwrap_or_default().to_vec(),
         status: (number == count).then(|| codec::encode(status).into()),
@@ -84,7 +85,12 @@ impl JobCopy {
         let (mut change, mut budget) = (Vec::new(), ROWS);
         for index in self.state.rows.into_iter().flat_map(|rows| rows + 1..=target) {
             // A change that its home did not live to finish ends at the next home's opening.
-            if let Body::Data(ChangeChunk { writes, status, .. }) = entry(store, job, index)?.body {
+            if let Body::Data(ChangeChunk { format, writes, status, .. }) =
+                entry(store, job, index)?.body
+            {
+                if format > FORMAT_VERSION {
+                    return Err(StoreError::Newer(format));
+                }
                 change.extend_from_slice(&writes);
                 if status.is_none() {
                     continue;
@@ -92,7 +98,7 @@ impl JobCopy {
                 let writes: Vec<JobWrite> =
                     codec::decode_record(&change).map_err(|cause| self.malformed(cause))?;
                 budget = budget.saturating_sub(writes.len());
-                writes.into_iter().for_each(|write| store.replay(job, write));
+                writes.into_iter().for_each(|write| store.replay(job, format, write));
             }
             change.clear();
             self.state.rows = Some(index);

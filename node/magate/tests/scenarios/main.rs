@@ -2,6 +2,7 @@
 
 mod allocations;
 mod cluster;
+mod extensions;
 mod faults;
 mod flows;
 mod invites;

@@ -31,7 +31,7 @@ use self::strangers::{Allowance, Strangers};
 use crate::Stream;
 use crate::identity::libp2p_key;
 use crate::streams::{Inbound, Streams};
-use crate::versions::Versions;
+use crate::versions::WireVersion;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection with no stream is closed after this long.
@@ -83,11 +83,11 @@ impl SwarmDriver {
         router: bool,
         members: Members,
     ) -> (Self, mpsc::UnboundedReceiver<Notice>) {
-        Self::speaking(Versions::OURS, key, router, members)
+        Self::speaking(WireVersion::OURS, key, router, members)
     }
 
     pub(crate) fn speaking(
-        versions: Versions,
+        version: WireVersion,
         key: &Keypair,
         router: bool,
         members: Members,
@@ -110,7 +110,7 @@ impl SwarmDriver {
             .with_behaviour(|key, relayed| Behaviour {
                 limits: connection_limits::Behaviour::new(limits),
                 hosts: Hosts::default(),
-                streams: Streams::new(versions),
+                streams: Streams::new(version),
                 router: router.then(|| relays::router(key.public().to_peer_id(), &members)).into(),
                 relayed,
             });

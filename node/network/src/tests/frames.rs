@@ -48,7 +48,7 @@ fn samples() -> Vec<(Vec<u8>, Reader)> {
         };
         Some((HEXLOWER.decode(hex.as_bytes()).unwrap(), reader))
     };
-    include_str!("../../../../proto/tests/golden/v1.txt").lines().filter_map(sample).collect()
+    include_str!("../../../../proto/tests/golden/frames.txt").lines().filter_map(sample).collect()
 }
 
 fn framed(length: usize, body: &[u8]) -> Vec<u8> {

@@ -10,7 +10,7 @@ use tokio::io::AsyncReadExt;
 use super::{Member, credentials, in_time, key};
 use crate::identity::multiaddr;
 use crate::swarm_driver::{Members, SwarmDriver};
-use crate::versions::Versions;
+use crate::versions::WireVersion;
 use crate::{Stream, frame};
 
 pub(super) struct Mock {
@@ -20,12 +20,12 @@ pub(super) struct Mock {
 
 impl Mock {
     pub(super) async fn connect(seed: u8, to: &Member) -> Self {
-        Self::speaking(Versions::OURS, seed, to).await
+        Self::speaking(WireVersion::OURS, seed, to).await
     }
 
-    pub(super) async fn speaking(versions: Versions, seed: u8, to: &Member) -> Self {
+    pub(super) async fn speaking(version: WireVersion, seed: u8, to: &Member) -> Self {
         let (swarm_driver, _) =
-            SwarmDriver::speaking(versions, &key(seed), false, Members::default());
+            SwarmDriver::speaking(version, &key(seed), false, Members::default());
         let peer = swarm_driver.dial(None, vec![multiaddr(to.network.bound()[0])]).await.unwrap();
         Self { swarm_driver, peer }
     }
@@ -48,7 +48,11 @@ impl Mock {
     ) -> io::Result<(HelloAnswer, Stream)> {
         let mut control = self.open(Protocol::Control).await?;
         let revocations = Revocations::default().digest();
-        frame::write(&mut control, &Hello { credentials, router: false, revocations }).await?;
+        frame::write(
+            &mut control,
+            &Hello { credentials, router: false, revocations, unknown: Default::default() },
+        )
+        .await?;
         Ok((in_time(frame::read(&mut control, frame::MAX_OPENING)).await?, control))
     }
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
-use smartgrid_proto::{Action, Blob, FileEntry, FileKind, Job, RelPath, Size, Step};
+use smartgrid_proto::{Blob, FileEntry, FileKind, Job, RelPath, Size, Step};
 use smartgrid_staging::check_stdin_directives;
 use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
@@ -164,7 +164,7 @@ impl Stdin {
         action.stdin = None;
         match *self {
             Self::AsTheJobSays | Self::Empty => {}
-            Self::Pending(_) => drop(action.env.insert(Action::OPEN_STDIN.into(), "1".into())),
+            Self::Pending(_) => action.open_stdin = true,
             Self::Stored(blob) => {
                 action.stdin = Some(name.clone());
                 let entry =

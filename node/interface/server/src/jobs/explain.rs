@@ -95,9 +95,7 @@ fn steps_in_words(steps: &[StepName]) -> String {
 fn notes(explanation: &Explanation, may_read: bool) -> Vec<String> {
     let mut notes =
         Vec::from_iter(explanation.awaited.iter().map(|job| format!("it waits for job {job}")));
-    if explanation.is_stalled {
-        notes.push("its home cannot read its records, and tries again when it restarts".into());
-    }
+    notes.extend(explanation.stall.clone());
     for (step, awaited) in explanation.blocked.iter().filter(|_| may_read) {
         notes.push(format!("step `{step}` waits for {}", steps_in_words(awaited)));
     }

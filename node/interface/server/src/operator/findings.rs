@@ -59,6 +59,11 @@ pub(crate) async fn findings(node: NodeState) -> Result<Json<Vec<Finding>>> {
         (0, _) => Finding::problem("community", "no other member answers", "see that outgoing connections are allowed, and put a live member under `bootstrap` in [network]"),
         (live, known) => Finding::ok("community", format!("{live} of {known} other known sites are up")),
     });
+    findings.extend(members.iter().filter_map(|Site { advert, .. }| {
+        let mismatch = node.network.version_mismatch(advert.site())?;
+        let hint = "until then the two count each other as down, and keep each other's results";
+        Some(Finding::warning("community", format!("{} {mismatch}", advert.name()), hint))
+    }));
     let probe = async |Site { advert, .. }: &Site| {
         node.network.introduce(advert);
         let probe = tokio::time::timeout(PROBE_TIMEOUT, node.network.probe(advert.site())).await;

@@ -173,6 +173,7 @@ impl Offer {
                 work_id: granted.work_id,
                 work: is_new.then(|| granted.work.clone()),
                 points: granted.points.clone(),
+                unknown: Default::default(),
             };
             cx.order(site, granted.job, granted.attempts.clone(), Order::Grant(grant));
             self.resend = Backoff::at_once(cx.now + RENEWAL, PATIENCE);

@@ -165,6 +165,7 @@ impl Analyzer {
             planned: plan.tasks(),
             tally: Tally::default(),
             sites: BTreeMap::new(),
+            unknown: Default::default(),
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");
         catalog::list(cx.store, &status);

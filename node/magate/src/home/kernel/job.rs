@@ -351,7 +351,14 @@ impl OpenJob {
         });
         let state = if task.is_running() { TaskState::Running } else { TaskState::Waiting };
         let (pass, attempts) = (self.status.pass, task.attempts);
-        Some(TaskResult { pass, state, attempts, placed, outcome: None })
+        Some(TaskResult {
+            pass,
+            state,
+            attempts,
+            placed,
+            outcome: None,
+            unknown: Default::default(),
+        })
     }
 
     pub(crate) fn queue_for(&self, needs: &Needs) -> QueueKey {

@@ -134,7 +134,9 @@ impl Kernel {
     /// Starts a job's flow, which walks on to where its results leave it.
     fn open(&mut self, cx: &mut Context, mut job: OpenJob, walk: Walk) -> Result<(), StoreError> {
         let (id, may_start, readings) = (job.status.id, job.may_start(), &mut Vec::new());
-        if !job.status.cancelled {
+        if let Err(cause) = job.plan.job().check_extensions() {
+            error!(job = %id, %cause, "a job cannot go on");
+        } else if !job.status.cancelled {
             let (plan, run) = (Arc::clone(&job.plan), (id, job.status.pass));
             let (tally, begun) = (&mut job.status.tally, &job.begun);
             let flow_cx = &mut FlowContext { store: cx.store, tally, begun, readings };

@@ -225,6 +225,7 @@ impl Kernel {
             attempts: 0,
             placed: None,
             outcome: Some(outcome.into()),
+            unknown: Default::default(),
         };
         self.record(cx, id, task, result, None);
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_proto::codec::Extensions;
 use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
     Array, Attempt, Ending, Hash, Job, JobId, Outcome, Signed, SiteId, SiteName, Span, StepId,
-    Sweep, TaskIndex, Values,
+    Sweep, TaskIndex, Values, record,
 };
 
 use super::checks::CHECK;
@@ -116,7 +117,7 @@ pub(crate) enum Check {
 }
 
 /// The tasks of one run of a step.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct BatchRecord {
     /// How often the job had been retried when the flow last came here.
     pub(super) pass: u32,
@@ -138,7 +139,26 @@ pub(crate) struct BatchRecord {
     pub(super) is_closed: bool,
     /// The positions that had ended when the job was cancelled, in order, if any were skipped.
     pub(super) ended_at_cancel: Vec<Range<u64>>,
+    /// The fields of a later release.
+    pub(super) unknown: Extensions,
 }
+
+record!(BatchRecord {
+    fixed: [
+        pass,
+        step,
+        path,
+        number,
+        values,
+        indices,
+        listing,
+        stub,
+        reason,
+        halted,
+        is_closed,
+        ended_at_cancel,
+    ],
+});
 
 /// The batch that holds a task, or else the next.
 pub(super) fn batch_from(
@@ -216,7 +236,7 @@ pub(super) struct Listing {
     pub(super) sweep: Result<Arc<Sweep>, String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(super) struct TaskResult {
     pub(super) pass: u32,
     pub(super) state: TaskState,
@@ -224,7 +244,11 @@ pub(super) struct TaskResult {
     pub(super) attempts: u32,
     pub(super) placed: Option<(Attempt, SiteId, SiteName)>,
     pub(super) outcome: Option<Arc<Outcome>>,
+    /// The fields of a later release.
+    pub(super) unknown: Extensions,
 }
+
+record!(TaskResult { fixed: [pass, state, attempts, placed, outcome] });
 
 impl TaskResult {
     pub(super) fn site_name(&self) -> Option<&SiteName> {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smartgrid_proto::codec::Extensions;
 use smartgrid_proto::message::JobEnd;
 use smartgrid_proto::{
     Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
-    Values,
+    Values, record,
 };
 
 use crate::{User, UserName};
@@ -15,7 +16,7 @@ use crate::{User, UserName};
 pub use smartgrid_proto::{JobState, TaskState};
 
 /// How a job stands.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Status {
     /// The job.
     pub id: JobId,
@@ -41,7 +42,13 @@ pub struct Status {
     pub tally: Tally,
     /// Those that run or ran, by site.
     pub sites: BTreeMap<SiteName, SiteTally>,
+    /// The fields of a later release.
+    pub(crate) unknown: Extensions,
 }
+
+record!(Status {
+    fixed: [id, title, owner, user, submitted, pass, cancelled, end, ended, planned, tally, sites],
+});
 
 impl Status {
     /// The job's state. A cancelled job says so at once, while its tasks may still be stopping.

@@ -203,7 +203,14 @@ impl Catalog {
                 None if flow.is_some_and(|flow| flow.has_skipped(index)) => TaskState::Skipped,
                 None => TaskState::Waiting,
             };
-            TaskResult { pass: status.pass, state, attempts: 0, placed: None, outcome: None }
+            TaskResult {
+                pass: status.pass,
+                state,
+                attempts: 0,
+                placed: None,
+                outcome: None,
+                unknown: Default::default(),
+            }
         });
         Some(TaskResult { attempts: earlier + progress.attempts, ..progress })
     }

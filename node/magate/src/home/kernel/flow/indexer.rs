@@ -141,6 +141,7 @@ impl Indexer {
             halted: None,
             is_closed: false,
             ended_at_cancel: Vec::new(),
+            unknown: Default::default(),
         }
     }
 }

@@ -74,7 +74,12 @@ impl Points {
         (number, values): (u64, &Values),
         position: u64,
     ) -> Point {
-        let mut point = Point { number, values: values.clone(), inputs: Vec::new() };
+        let mut point = Point {
+            number,
+            values: values.clone(),
+            inputs: Vec::new(),
+            unknown: Default::default(),
+        };
         if let Some(sweep) = self.sweep(plan, step) {
             point.number = sweep.number(position);
             sweep.put_values(position, &mut point.values);

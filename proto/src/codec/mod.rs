@@ -1,7 +1,14 @@
 //! The binary encoding of wire messages and stored records; the only user of `bincode`.
+//!
+//! It is positional. So an enum grows only at its end, and a struct only if it is a [`Record`].
+
+mod extensions;
+mod records;
 
 use bincode::config;
 use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::extensions::{Extensions, Record};
 
 /// The most bytes that one encoded message may take.
 pub const MAX_ENCODED: usize = 8 << 20;

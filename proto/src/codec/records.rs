@@ -1,0 +1,50 @@
+//! The binary encoding of each part of the model that can grow.
+//!
+//! To add a field, name it under `required` if a node that ignored it would give a wrong result,
+//! and else under `optional`. Then set it in a sample in `proto/tests/golden`.
+
+use crate::message::Grant;
+use crate::wire::Hello;
+use crate::{Action, Capacity, Job, Needs, Outcome, Point, Step, record};
+
+record!(json Job {
+    fixed: [name, steps, after, site_check, priority, selection, replicate, keepers],
+});
+
+record!(json Step {
+    fixed: [
+        name, body, after, follows, when, sweep, max_running, max_failures, inputs, stock, picks,
+    ],
+});
+
+record!(json Action {
+    fixed: [
+        executable, arguments, env, stdin, stdout, stderr, outputs, needs, retries, retry_delay,
+        at_most_once, speculate, replacements, layout, ignore_error,
+    ],
+    required: [open_stdin],
+});
+
+record!(json Needs {
+    fixed: [
+        cores, memory, disk, gpus, time, network, require, sites, features, behaviour, image,
+        processes, machines, app, requirements, rank,
+    ],
+    optional: [extensions],
+});
+
+record!(Capacity {
+    fixed: [
+        cores, memory, disk, gpus, max_time, network, labels, features, closed, images, mpi,
+        cluster, trouble, apps, is_keeper, keeps_for,
+    ],
+    optional: [extensions],
+});
+
+record!(Point { fixed: [number, values, inputs] });
+
+record!(Outcome { fixed: [ending, usage, stdout, stderr, outputs] });
+
+record!(Grant { fixed: [queue, agreement, granted, backlog, work_id, work, points] });
+
+record!(Hello { fixed: [credentials, router, revocations] });
