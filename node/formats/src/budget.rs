@@ -28,8 +28,8 @@ impl Budget {
         let actions = step.action().map_or(0, items_of_action);
         self.add(codec::length(step), 1 + actions + axes.map(items_of_axis).sum::<usize>())?;
         let picked_elsewhere = sent.picked_elsewhere.iter().map(|(_, input)| input);
-        self.add_inputs(sent.inputs.iter().chain(&sent.stock).chain(&sent.picked))?;
-        self.add_inputs(picked_elsewhere)?;
+        let inputs = sent.inputs.iter().chain(&sent.stock).chain(&sent.picked);
+        self.add_inputs(inputs.chain(picked_elsewhere))?;
         let texts = sent.texts.iter().map(|(path, text)| path.as_str().len() + text.len());
         self.add(texts.sum(), sent.texts.len())
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use smartgrid_proto::ValidationError;
+
 /// The most characters of a source line that are shown.
 const EXCERPT_CHARS: usize = 100;
 /// The most characters in a message or a hint, either of which may quote the file.
@@ -116,6 +118,11 @@ impl Fault {
         Self { diagnostic: Box::new(self.diagnostic.hint(hint)), ..self }
     }
 
+    /// "The `subject` is past the limit of `limit` `unit`".
+    pub(crate) fn past_limit(offset: usize, subject: &str, limit: usize, unit: &str) -> Self {
+        Self::new(offset, format!("the {subject} is past the limit of {limit} {unit}"))
+    }
+
     /// The length of its texts.
     pub(crate) fn bytes(&self) -> usize {
         self.diagnostic.message.len() + self.diagnostic.hint.as_ref().map_or(0, String::len)
@@ -136,6 +143,19 @@ impl Fault {
             },
         }
     }
+}
+
+/// Checks one of the job model's limits, with the model's own message.
+pub(crate) fn within(
+    offset: usize,
+    what: &'static str,
+    found: u64,
+    limit: u64,
+) -> Result<(), Fault> {
+    if found > limit {
+        return Err(Fault::new(offset, ValidationError::PastLimit { what, found, limit }));
+    }
+    Ok(())
 }
 
 fn printable(text: &impl Display) -> String {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use smartgrid_proto::{Action, Job, RelPath, Step, ValidationError, limits};
 
-use crate::diagnostic::{Diagnostic, Fault};
+use crate::diagnostic::{Diagnostic, Fault, within};
 use crate::{Input, Sent};
 
 /// The most diagnostics in one list; a last one counts the rest.
@@ -90,10 +90,8 @@ impl Builder {
         let target = input.target.to_string();
         if let Some(earlier) = self.inputs.get(&target).filter(|earlier| !earlier.covers(&input)) {
             let (one, other) = (earlier.source.display(), input.source.display());
-            return Err(Fault::new(
-                offset,
-                format!("{one} and {other} would both land at {target}"),
-            ));
+            let message = format!("{one} and {other} would both land at {target}");
+            return Err(Fault::new(offset, message));
         }
         self.inputs.entry(target).or_insert(input);
         within_entries(offset, "inputs", self.inputs.len())
@@ -114,10 +112,8 @@ impl Builder {
     pub(crate) fn add_output(&mut self, offset: usize, path: RelPath) -> Result<(), Fault> {
         if path.as_str().contains('*') {
             let message = format!("{path} is taken as a name, not as a pattern");
-            self.warnings.push(
-                Fault::new(offset, message)
-                    .hint("name a directory to bring home all that is in it"),
-            );
+            let hint = "name a directory to bring home all that is in it";
+            self.warnings.push(Fault::new(offset, message).hint(hint));
         }
         let outputs = &mut self.action.outputs;
         if self.outputs.insert(path.clone()) {
@@ -164,13 +160,7 @@ impl Lowered {
     }
 
     pub(crate) fn name(&mut self, offset: usize, name: &str) -> Result<(), Fault> {
-        let (found, limit) = (name.len() as u64, limits::NAME_BYTES as u64);
-        if found > limit {
-            return Err(Fault::new(
-                offset,
-                ValidationError::PastLimit { what: "bytes in its name", found, limit },
-            ));
-        }
+        within(offset, "bytes in its name", name.len() as u64, limits::NAME_BYTES as u64)?;
         self.job.name = (!name.is_empty()).then(|| name.to_owned());
         Ok(())
     }
@@ -187,11 +177,7 @@ impl Lowered {
 }
 
 fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<(), Fault> {
-    let (found, limit) = (found as u64, limits::ENTRIES as u64);
-    if found > limit {
-        return Err(Fault::new(offset, ValidationError::PastLimit { what, found, limit }));
-    }
-    Ok(())
+    within(offset, what, found as u64, limits::ENTRIES as u64)
 }
 
 fn listed(mut faults: Vec<Fault>, text: &str) -> Vec<Diagnostic> {

@@ -67,10 +67,8 @@ impl Input {
     /// under its last name.
     pub fn from_path(path: &str) -> Result<Self, ParseError> {
         if let Some(location) = web_location(path) {
-            let name = location
-                .split(['?', '#'])
-                .next()
-                .and_then(|it| it.split_once('/')?.1.rsplit('/').next());
+            let location = location.split(['?', '#']).next().unwrap_or_default();
+            let name = location.split_once('/').and_then(|(_, path)| path.rsplit('/').next());
             return Ok(Self { source: path.into(), target: name.unwrap_or_default().parse()? });
         }
         let source = Path::new(path);
@@ -107,6 +105,12 @@ impl Input {
             Path::new(".").join(&self.source).join(below) == Path::new(".").join(&other.source)
         })
     }
+}
+
+/// What stands before and after a URI's first colon, if the former could be a scheme.
+pub(crate) fn split_scheme(uri: &str) -> Option<(&str, &str)> {
+    let is_in_scheme = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    uri.split_once(':').filter(|(scheme, _)| scheme.chars().all(is_in_scheme))
 }
 
 /// What follows `http://` or `https://`.

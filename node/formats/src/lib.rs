@@ -8,6 +8,7 @@
 
 mod agreement;
 mod budget;
+mod decimal;
 mod diagnostic;
 mod draft;
 mod foreign;

@@ -50,8 +50,8 @@ fn limit_depth(text: &str) -> Result<(), Fault> {
             _ => {}
         }
         if depth > MAX_DEPTH {
-            let message = format!("the file is past the limit of {MAX_DEPTH} levels of nesting");
-            return Err(Fault::new(token.span().start(), message));
+            let offset = token.span().start();
+            return Err(Fault::past_limit(offset, "file", MAX_DEPTH, "levels of nesting"));
         }
     }
     Ok(())
@@ -77,8 +77,7 @@ fn limit_tables(text: &str) -> Result<(), Fault> {
             _ => {}
         }
         if tables > MAX_TABLES {
-            let message = format!("the file is past the limit of {MAX_TABLES} tables");
-            return Err(Fault::new(token.span().start(), message));
+            return Err(Fault::past_limit(token.span().start(), "file", MAX_TABLES, "tables"));
         }
     }
     Ok(())

@@ -89,28 +89,28 @@ fn report(
     is_command: bool,
     builder: &mut Builder,
 ) -> Result<(), Fault> {
+    let key = value.name;
     doubts.dedup();
     value.scope.pay(doubts.len())?;
     for doubt in doubts {
         match doubt {
-            Doubt::Unset(name) if is_command => builder
-                .unsupported
-                .push(value.fault(format!("no site sets ${name}")).hint("set it in Environment")),
-            Doubt::Unset(name) => {
-                builder.warnings.push(value.fault(format!("no site sets ${name}, so it is empty")))
+            Doubt::Unset(name) if is_command => {
+                let fault = value.fault(format!("no site sets ${name}"));
+                builder.unsupported.push(fault.hint("set it in Environment"));
             }
-            Doubt::Directory(name) => builder
-                .warnings
-                .push(value.fault(format!("${name} is read as `.`, the task's directory"))),
-            Doubt::Shell(sign) => builder.unsupported.push(
-                value
-                    .fault(format!("`{sign}` in {} needs a shell, and a task has none", value.name))
-                    .hint("put it in single quotes, use StdOutput, or move it into a script"),
-            ),
-            Doubt::Literal(sign) => builder.warnings.push(value.fault(format!(
-                "`{sign}` in {} stays as it is, since no shell sees it",
-                value.name
-            ))),
+            Doubt::Unset(name) => {
+                value.warn(builder, format!("no site sets ${name}, so it is empty"))
+            }
+            Doubt::Directory(name) => {
+                value.warn(builder, format!("${name} is read as `.`, the task's directory"))
+            }
+            Doubt::Shell(sign) => {
+                let message = format!("`{sign}` in {key} needs a shell, and a task has none");
+                let hint = "put it in single quotes, use StdOutput, or move it into a script";
+                builder.unsupported.push(value.fault(message).hint(hint));
+            }
+            Doubt::Literal(sign) => value
+                .warn(builder, format!("`{sign}` in {key} stays as it is, since no shell sees it")),
             Doubt::Unclosed => return Err(value.fault("a quote in this text is never closed")),
             Doubt::TooLong => {
                 let limit = limits::COMMAND_BYTES >> 20;

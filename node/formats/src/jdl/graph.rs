@@ -135,10 +135,8 @@ pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<us
             return Err(Fault::new(offset, message).hint("rename one of the two"));
         }
         if let Some(parent) = step.after.iter().find(|it| parametric.contains(it)) {
-            return Err(Fault::new(
-                offset,
-                format!("no node can wait for the parametric {parent}"),
-            ));
+            let message = format!("no node can wait for the parametric {parent}");
+            return Err(Fault::new(offset, message));
         }
     }
     Ok(places)

@@ -119,7 +119,7 @@ fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<(), F
 fn lower_step(job: Scope, name: StepName) -> Result<(Step, Builder), Fault> {
     job.pay(job.ad.attributes.len())?;
     let (mut builder, mut wrapper) = (Builder::default(), Wrapper::default());
-    let sandbox = sandbox::lower_inputs(job, &mut builder, &mut wrapper)?;
+    let sandbox = sandbox::lower_inputs(job, &mut builder)?;
     command::lower(job, &sandbox, &mut builder, &mut wrapper)?;
     sandbox::lower_outputs(job, &mut builder, &mut wrapper)?;
     resources::lower(job, &mut builder)?;

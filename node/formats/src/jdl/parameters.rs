@@ -11,6 +11,7 @@ use smartgrid_proto::{Axis, Sweep, Table, Values, limits, template, variables};
 
 use super::document::Scope;
 use super::value::Value;
+use crate::decimal::Decimal;
 use crate::diagnostic::Fault;
 
 const GLITE_MARKER: &str = "_PARAM_";
@@ -250,18 +251,21 @@ fn listed(name: &str, items: &[Value]) -> Result<Axis, Fault> {
 /// Each value is the one before times `ParameterFactor`, plus `ParameterStep`.
 fn progression(job: Scope, name: &str, suffix: &str, count: u64) -> Result<Axis, Fault> {
     let read = |key: &str, default: i64| match job.get(&format!("Parameter{key}{suffix}"))? {
-        Some(value) => Decimal::parse(&value.text()?).ok_or_else(|| value.must_be("a number")),
+        Some(value) => decimal(&value.text()?).ok_or_else(|| value.must_be("a number")),
         None => Ok(Decimal { digits: default, decimals: 0 }),
     };
     let (start, step, factor) = (read("Start", 1)?, read("Step", 0)?, read("Factor", 1)?);
     let decimals = start.decimals.max(step.decimals);
-    if factor.real() == 1.0
-        && let Some((first, step)) = start.scaled(decimals).zip(step.scaled(decimals))
+    let scaled =
+        |it: Decimal| it.digits.checked_mul(10_i64.checked_pow((decimals - it.decimals).into())?);
+    let real = |it: Decimal| it.digits as f64 / 10_f64.powi(it.decimals.into());
+    if real(factor) == 1.0
+        && let Some((first, step)) = scaled(start).zip(scaled(step))
     {
         return Ok(Axis::Numbers { name: name.into(), first, step, count, decimals });
     }
-    let next = |last: &f64| Some(last * factor.real() + step.real());
-    let values = std::iter::successors(Some(start.real()), next);
+    let next = |last: &f64| Some(last * real(factor) + real(step));
+    let values = std::iter::successors(Some(real(start)), next);
     // Past this, a float no longer holds every whole number.
     let values = values.take_while(|value| value.abs() < 9e15).map(|value| value.to_string());
     worked_out(job, name, count, values)
@@ -285,29 +289,9 @@ fn worked_out(
     Ok(Axis::Table(table))
 }
 
-/// A number without its point, so that sums are exact.
-#[derive(Clone, Copy)]
-struct Decimal {
-    digits: i64,
-    decimals: u8,
-}
-
-impl Decimal {
-    fn parse(text: &str) -> Option<Self> {
-        let plain = match text.trim() {
-            text if text.contains(['e', 'E']) => text.parse::<f64>().ok()?.to_string(),
-            text => text.to_owned(),
-        };
-        let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
-        let digits = [whole, fraction].concat().parse().ok()?;
-        Some(Self { digits, decimals: fraction.len().try_into().ok()? })
-    }
-
-    fn scaled(self, decimals: u8) -> Option<i64> {
-        self.digits.checked_mul(10_i64.checked_pow((decimals - self.decimals).into())?)
-    }
-
-    fn real(self) -> f64 {
-        self.digits as f64 / 10_f64.powi(self.decimals.into())
+fn decimal(text: &str) -> Option<Decimal> {
+    match text.trim() {
+        text if text.contains(['e', 'E']) => Decimal::plain(&text.parse::<f64>().ok()?.to_string()),
+        text => Decimal::plain(text),
     }
 }

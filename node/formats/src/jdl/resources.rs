@@ -52,7 +52,7 @@ fn is_mpi(job: Scope, builder: &mut Builder) -> Result<bool, Fault> {
             "interactive" | "checkpointable" | "partitionable" => {
                 builder.unsupported.push(kind.fault(format!("{word} jobs are not supported")));
             }
-            _ => builder.warnings.push(kind.fault(format!("JobType {word} is read as Normal"))),
+            _ => kind.warn(builder, format!("JobType {word} is read as Normal")),
         }
     }
     Ok(is_mpi)

@@ -10,6 +10,7 @@ use super::wrapper::Wrapper;
 use crate::Input;
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
+use crate::input::split_scheme;
 
 /// CREAM's way to say that the outputs are kept until they are fetched.
 const KEEP: &str = "gsiftp://localhost";
@@ -19,8 +20,8 @@ const KEEP: &str = "gsiftp://localhost";
 pub(super) struct Sandbox {
     /// Where each name comes from. Both are templates.
     sources: BTreeMap<String, String>,
-    /// Those that other nodes supply.
-    received: BTreeSet<String>,
+    /// The names that other nodes supply, in the order of the file.
+    received: Vec<String>,
     pub(super) suppliers: BTreeSet<StepName>,
 }
 
@@ -43,10 +44,15 @@ impl Sandbox {
     /// Where a file lies before the wrapper has moved any.
     pub(super) fn before_the_run(&self, path: String) -> String {
         match self.find(&path) {
-            Some(name) if self.received.contains(name) => self.sources[name].clone(),
+            Some(name) if self.received.iter().any(|it| it == name) => self.sources[name].clone(),
             Some(name) => name.to_owned(),
             None => path,
         }
+    }
+
+    /// Where each file of another node arrives, and where the job expects it.
+    pub(super) fn moves(&self) -> Vec<(&String, &String)> {
+        self.received.iter().map(|name| (&self.sources[name], name)).collect()
     }
 
     /// Notes where a name comes from, and says whether that is news.
@@ -60,11 +66,7 @@ impl Sandbox {
     }
 }
 
-pub(super) fn lower_inputs(
-    job: Scope,
-    builder: &mut Builder,
-    wrapper: &mut Wrapper,
-) -> Result<Sandbox, Fault> {
+pub(super) fn lower_inputs(job: Scope, builder: &mut Builder) -> Result<Sandbox, Fault> {
     let mut sandbox = Sandbox::default();
     for (entry, path) in paths(job, "InputSandbox")? {
         let Some(node) = entry.supplier else {
@@ -77,9 +79,8 @@ pub(super) fn lower_inputs(
                 .unsupported
                 .push(entry.fault("another node cannot receive a pattern's matches"));
         } else if sandbox.add(entry, name, &source)? {
-            sandbox.received.insert(name.to_owned());
+            sandbox.received.push(name.to_owned());
             sandbox.suppliers.insert(node.step.clone());
-            wrapper.moves.push((source, name.to_owned()));
         }
     }
     Ok(sandbox)
@@ -184,7 +185,7 @@ pub(super) fn lower_outputs(
         let mut path = inside(entry, &path)?;
         if is_pattern(path.as_str()) {
             let message = format!("what matches {path} comes home in {}/", Wrapper::MATCHES);
-            builder.warnings.push(entry.fault(message));
+            entry.warn(builder, message);
             wrapper.patterns.push(path.to_string());
             path = inside(entry, Wrapper::MATCHES)?;
         }
@@ -200,14 +201,15 @@ pub(super) fn lower_outputs(
         for (entry, uri) in paths(job, name)? {
             match scheme(&uri) {
                 _ if uri.trim_end_matches('/') == KEEP => {}
-                Some((scheme, _)) if scheme != "file" => builder.unsupported.push(
-                    entry
-                        .fault(format!("{scheme}: destinations are not supported: {uri}"))
-                        .hint("leave it out, and save the outputs with `smartgrid fetch`"),
-                ),
-                _ => builder
-                    .warnings
-                    .push(entry.fault(format!("{name} is ignored: outputs keep their own names"))),
+                Some((scheme, _)) if scheme != "file" => {
+                    let fault =
+                        entry.fault(format!("{scheme}: destinations are not supported: {uri}"));
+                    let hint = "leave it out, and save the outputs with `smartgrid fetch`";
+                    builder.unsupported.push(fault.hint(hint));
+                }
+                _ => {
+                    entry.warn(builder, format!("{name} is ignored: outputs keep their own names"))
+                }
             }
         }
     }
@@ -221,11 +223,11 @@ pub(super) fn inside(value: Value, path: &str) -> Result<RelPath, Fault> {
 
 /// A URI's scheme in lower case, and what follows its colon. `run:1.txt` has none, but `LFN:a` has.
 fn scheme(uri: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = uri.split_once(':')?;
+    let (scheme, rest) = split_scheme(uri)?;
     let scheme = scheme.to_ascii_lowercase();
-    let is_word = scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
+
     let is_known = ["file", "lfn", "guid", "sb"].contains(&scheme.as_str());
-    (is_word && (is_known || rest.starts_with('/'))).then_some((scheme, rest))
+    (is_known || rest.starts_with('/')).then_some((scheme, rest))
 }
 
 fn is_pattern(path: &str) -> bool {

@@ -159,8 +159,7 @@ impl<'a> Parser<'a> {
     fn item(&mut self, nesting: usize) -> Result<Item, Fault> {
         let offset = self.offset();
         let kind = if nesting == MAX_NESTING {
-            let message = format!("the file is past the limit of {MAX_NESTING} levels");
-            return Err(Fault::new(offset, message));
+            return Err(Fault::past_limit(offset, "file", MAX_NESTING, "levels"));
         } else if self.takes('[') {
             let ad = self.attributes(offset, nesting + 1)?;
             self.close(']', offset)?;

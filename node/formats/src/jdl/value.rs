@@ -10,6 +10,7 @@ use super::document::{Scope, path};
 use super::graph::Node;
 use super::syntax::{Item, Kind};
 use crate::diagnostic::Fault;
+use crate::draft::Builder;
 
 /// The most references that lead on from one another, which also ends a circle of them.
 const MAX_HOPS: usize = 16;
@@ -32,6 +33,10 @@ impl<'a> Value<'a> {
 
     pub(super) fn fault(self, message: impl Display) -> Fault {
         Fault::new(self.offset(), message)
+    }
+
+    pub(super) fn warn(self, builder: &mut Builder, message: impl Display) {
+        builder.warnings.push(self.fault(message));
     }
 
     pub(super) fn must_be(self, what: &str) -> Fault {

@@ -13,8 +13,6 @@ use crate::shell::quote_template;
 /// All its texts are templates.
 #[derive(Default)]
 pub(super) struct Wrapper {
-    /// Where each file of another node arrives, and where the job expects it.
-    pub(super) moves: Vec<(String, String)>,
     pub(super) prologue: Option<Vec<String>>,
     pub(super) epilogue: Option<Vec<String>>,
     /// The patterns among the outputs.
@@ -36,7 +34,7 @@ impl Wrapper {
         builder: &mut Builder,
     ) -> Result<(), Fault> {
         let has_hooks = self.prologue.is_some() || self.epilogue.is_some();
-        if !has_hooks && self.moves.is_empty() && self.patterns.is_empty() {
+        if !has_hooks && sandbox.moves().is_empty() && self.patterns.is_empty() {
             return Ok(());
         }
         if builder.action.needs.processes.is_some() {
@@ -57,13 +55,12 @@ impl Wrapper {
 
     fn script(mut self, program: &mut String, sandbox: &Sandbox) -> String {
         let mut before = Vec::new();
-        if !self.moves.is_empty() {
-            let each = |it: fn(&(String, String)) -> String| {
-                Vec::from_iter(self.moves.iter().map(it)).join(" ")
-            };
+        let moves = sandbox.moves();
+        if !moves.is_empty() {
+            let arrived = Vec::from_iter(moves.iter().map(|(from, _)| quote(from))).join(" ");
             before.push(format!("mkdir {}", Self::TRANSIT));
-            before.push(format!("mv -- {} {}", each(|(from, _)| quote(from)), Self::TRANSIT));
-            for (_, name) in &self.moves {
+            before.push(format!("mv -- {arrived} {}", Self::TRANSIT));
+            for (_, name) in moves {
                 let (name, transit) = (quote(name), Self::TRANSIT);
                 before.push(format!("rm -rf ./{name} && mv {transit}/{name} ."));
             }

@@ -62,9 +62,7 @@ pub(super) fn split<'a>(
     let mut misplaced = Children { parent: application, list: Vec::new() };
     for stranger in strangers {
         if stranger.is_jsdl() && resources::NAMES.contains(&stranger.name()) {
-            builder
-                .warnings
-                .push(stranger.fault(format!("the schema puts {stranger} in <Resources>")));
+            stranger.warn(builder, format!("the schema puts {stranger} in <Resources>"));
             misplaced.list.push(stranger);
         } else {
             application.refuse(stranger, NAMES, builder)?;
@@ -96,9 +94,8 @@ fn declared(application: &Children, builder: &mut Builder) -> Result<String, Fau
         None => name.text()?,
     };
     let fault = name.fault(format!("only sites that declare the application {app} can run this"));
-    builder
-        .warnings
-        .push(fault.hint("an operator declares it under [apps]; or give an <Executable>"));
+    let hint = "an operator declares it under [apps]; or give an <Executable>";
+    builder.warnings.push(fault.hint(hint));
     Ok(app)
 }
 
@@ -140,7 +137,7 @@ pub(super) fn lower(
             }
             "WallTimeLimit" | "MemoryLimit" => {}
             name if name.ends_with("Limit") => {
-                builder.warnings.push(element.fault(format!("{element} is ignored")))
+                element.warn(builder, format!("{element} is ignored"))
             }
             _ => {}
         }
@@ -161,7 +158,7 @@ fn stream(
     let Input { target, .. } = Input::from_path(&path).map_err(|error| element.fault(error))?;
     if path.parse::<RelPath>().is_err() {
         let message = format!("{path} is outside the task's directory; it comes home as {target}");
-        builder.warnings.push(element.fault(message));
+        element.warn(builder, message);
     }
     Ok(Some(target))
 }
@@ -173,7 +170,7 @@ fn variable(element: Element, mounts: &Mounts, builder: &mut Builder) -> Result<
     })?;
     let value = mounts.template(element, builder)?;
     if builder.action.env.insert(name.to_owned(), value).is_some() {
-        builder.warnings.push(element.fault(format!("{name} is set again; the last value counts")));
+        element.warn(builder, format!("{name} is set again; the last value counts"));
     }
     Ok(())
 }
@@ -192,7 +189,7 @@ pub(super) fn working_directory(
         path if path.parse().is_ok_and(|it| builder.has_files_in(&it)) => {
             element.not_supported(because, builder)
         }
-        _ => builder.warnings.push(element.fault(format!("{element} is ignored: {because}"))),
+        _ => element.warn(builder, format!("{element} is ignored: {because}")),
     }
     Ok(())
 }
@@ -201,7 +198,6 @@ pub(super) fn working_directory(
 pub(super) fn link_inputs(
     program: &Children,
     staged: &mut Staged,
-    mounts: &Mounts,
     builder: &mut Builder,
 ) -> Result<(), Fault> {
     // JSDL looks for a bare name in the task's directory, and an action only in its `PATH`.
@@ -210,7 +206,7 @@ pub(super) fn link_inputs(
         builder.action.executable.insert_str(0, "./");
     }
     let Some(element) = program.filled("Input")? else { return Ok(()) };
-    let path = mounts.template(element, builder)?;
+    let path = staged.mounts.template(element, builder)?;
     if !matches!(path.as_str(), "" | "/dev/null") {
         builder.action.stdin = Some(staged.require(element, &path, builder)?);
     }

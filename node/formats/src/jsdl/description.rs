@@ -24,7 +24,7 @@ pub(super) fn lower(description: Element, tokens: Vec<(&Token, String)>) -> Resu
 
     let (program, mut resources) = application::split(application, &mut builder)?;
     if let Some(section) = sections.one("Resources")? {
-        resources.extend(section.children(resources::NAMES, &mut builder)?);
+        resources.list.extend(section.children(resources::NAMES, &mut builder)?.list);
     }
     let stagings: Vec<_> = sections.all("DataStaging").collect();
     let mounts = Mounts::read(&resources, &stagings, &mut builder)?;
@@ -33,15 +33,15 @@ pub(super) fn lower(description: Element, tokens: Vec<(&Token, String)>) -> Resu
     parallel::lower(&program, &resources, &mut builder)?;
     builder.validate(application.offset())?;
     resources::lower(&resources, &mut builder)?;
-    let mut staged = Staged::default();
+    let mut staged = Staged { mounts, targets: Default::default() };
     for staging in stagings {
-        staging::lower(staging, &mut staged, &mounts, &mut builder)?;
+        staging::lower(staging, &mut staged, &mut builder)?;
     }
     for directory in program.all("WorkingDirectory").filter(|it| !it.is_blank()) {
-        application::working_directory(directory, &mounts, &mut builder)?;
+        application::working_directory(directory, &staged.mounts, &mut builder)?;
     }
-    replace(tokens, &mut staged, &mounts, &mut builder)?;
-    application::link_inputs(&program, &mut staged, &mounts, &mut builder)?;
+    replace(tokens, &mut staged, &mut builder)?;
+    application::link_inputs(&program, &mut staged, &mut builder)?;
     builder.validate(description.offset())?;
     Ok(builder)
 }
@@ -49,13 +49,13 @@ pub(super) fn lower(description: Element, tokens: Vec<(&Token, String)>) -> Resu
 fn replace(
     mut tokens: Vec<(&Token, String)>,
     staged: &mut Staged,
-    mounts: &Mounts,
+
     builder: &mut Builder,
 ) -> Result<(), Fault> {
     // The longest goes first, or `RATE` would spoil `RATE_2`.
     tokens.sort_by_key(|(token, _)| Reverse(token.text.len()));
     for (token, value) in tokens {
-        let path = mounts.path(token.file, token.system.as_deref(), builder)?;
+        let path = staged.mounts.path(token.file, token.system.as_deref(), builder)?;
         let file = staged.require(token.file, &path, builder)?;
         let replacements = &mut builder.action.replacements;
         if replacements.iter().any(|it| it.file == file && it.token == token.text) {

@@ -57,6 +57,10 @@ impl<'a> Element<'a> {
         Fault::new(self.offset(), message)
     }
 
+    pub(super) fn warn(self, builder: &mut Builder, message: impl Display) {
+        builder.warnings.push(self.fault(message));
+    }
+
     /// Notes a requirement that no site can honour: the job can be shown, but not submitted.
     pub(super) fn not_supported(self, because: &str, builder: &mut Builder) {
         let fault = self.fault(format!("{self} is not supported: {because}"));
@@ -100,19 +104,15 @@ impl<'a> Element<'a> {
 
     /// A warning for each attribute that JSDL does not define, here and below.
     pub(super) fn unread_attributes(self) -> impl Iterator<Item = Fault> {
-        self.descendants().filter(|it| it.is_jsdl()).flat_map(|element| {
+        let unread = |element: Self| {
             let is_of_xml = |uri: &str| uri.starts_with("http://www.w3.org/");
             let attributes = element.node.attributes();
-            attributes
-                .filter(move |it| {
-                    !it.namespace().is_some_and(is_of_xml) && !element.defines(it.name())
-                })
-                .map(|it| {
-                    Fault::new(
-                        it.range().start,
-                        format!("the attribute `{}` is ignored", it.name()),
-                    )
-                })
+            attributes.filter(move |it| {
+                !it.namespace().is_some_and(is_of_xml) && !element.defines(it.name())
+            })
+        };
+        self.descendants().filter(|it| it.is_jsdl()).flat_map(unread).map(|it| {
+            Fault::new(it.range().start, format!("the attribute `{}` is ignored", it.name()))
         })
     }
 
@@ -213,10 +213,10 @@ impl<'a> Element<'a> {
             self.elements().partition(|child| child.is_familiar() && rank(child).is_some());
         if let Some([earlier, late]) = list.windows(2).find(|pair| rank(&pair[0]) > rank(&pair[1]))
         {
-            builder.warnings.push(late.fault(format!("the schema puts {late} before {earlier}")));
+            late.warn(builder, format!("the schema puts {late} before {earlier}"));
         }
         if !self.own_text().trim().is_empty() {
-            builder.warnings.push(self.fault(format!("the loose text in {self} is ignored")));
+            self.warn(builder, format!("the loose text in {self} is ignored"));
         }
         (Children { parent: self, list }, strangers)
     }
@@ -233,7 +233,7 @@ impl<'a> Element<'a> {
                 child.not_supported(&format!("it is an extension from {uri}"), builder);
             }
             _ if child.is_blank() => {
-                builder.warnings.push(child.fault(format!("the empty {child} is ignored")));
+                child.warn(builder, format!("the empty {child} is ignored"));
             }
             _ => return Err(suggest::unknown(child.offset(), "element", child.name(), known)),
         }
@@ -262,10 +262,6 @@ pub(super) struct Children<'a> {
 }
 
 impl<'a> Children<'a> {
-    pub(super) fn extend(&mut self, more: Self) {
-        self.list.extend(more.list);
-    }
-
     pub(super) fn all(&self, name: &str) -> impl Iterator<Item = Element<'a>> {
         self.list.iter().copied().filter(move |child| child.name() == name)
     }

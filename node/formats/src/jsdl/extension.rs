@@ -32,12 +32,10 @@ pub(super) fn read(section: Element, builder: &mut Builder) -> Result<(), Fault>
             let name = element.attribute("name").map(str::to_owned);
             name.ok_or_else(|| element.fault(format!(r#"{element} needs a name="…""#)))
         };
+        let millis = || element.number().map(|it| Span::from_millis((it * 1000.0).round() as u64));
         let is_new = match element.name() {
             "GPUCount" => std::mem::replace(&mut needs.gpus, element.count()?) == 0,
-            "WallTime" => needs
-                .time
-                .replace(Span::from_millis((element.number()? * 1000.0).round() as u64))
-                .is_none(),
+            "WallTime" => needs.time.replace(millis()?).is_none(),
             "Network" => !std::mem::replace(&mut needs.network, element.flag()?),
             "Label" => needs.require.insert(key()?, element.text()?).is_none(),
             "Feature" => needs.features.entry(key()?).or_default().insert(element.text()?),

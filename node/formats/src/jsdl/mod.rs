@@ -24,7 +24,7 @@ use smartgrid_proto::Step;
 use self::collection::Collection;
 use self::element::Element;
 pub(crate) use self::extension::NAMESPACE as OWN_NAMESPACE;
-use self::sweep::{Budget, Sweeps};
+use self::sweep::Budget;
 pub(crate) use self::write::job_definition;
 use crate::diagnostic::Fault;
 use crate::draft::{Builder, Lowered};
@@ -44,8 +44,7 @@ pub(crate) fn lower(text: &str) -> Result<Lowered, Fault> {
         let description = parts.required("JobDescription")?;
         let own_name = identify(description, &mut file)?;
         name = own_name.filter(|_| jobs.len() == 1).or(name);
-        let sweeps = Sweeps::read(&parts, index.as_ref(), &mut budget, &mut file)?;
-        steps.extend(sweeps.expand(description, &mut budget)?);
+        steps.extend(sweep::steps(&parts, index.as_ref(), &mut budget, &mut file)?);
     }
     file.warnings.extend(root.unread_attributes());
 
@@ -78,9 +77,9 @@ fn add_steps(steps: Vec<(Step, Builder)>, lowered: &mut Lowered) {
 fn definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Element<'a>, Fault> {
     let name = root.name();
     match (name, root.namespace()) {
-        ("JobDefinition", None) => builder
-            .warnings
-            .push(root.fault("<JobDefinition> has no namespace; it is read as JSDL")),
+        ("JobDefinition", None) => {
+            root.warn(builder, "<JobDefinition> has no namespace; it is read as JSDL")
+        }
         ("JobDefinition", Some(_)) if root.is_jsdl() => {}
         ("JobDefinition", Some(other)) => {
             let fault = root
@@ -114,7 +113,7 @@ fn identify<'a>(
     let (children, strangers) = section.sort_children(&known, builder);
     // Nothing in this section bears on what runs, so nothing in it is worth a refusal.
     for hint in children.all("JobProject").chain(strangers).filter(|hint| !hint.is_blank()) {
-        builder.warnings.push(hint.fault(format!("{hint} is ignored")));
+        hint.warn(builder, format!("{hint} is ignored"));
     }
     children.filled("JobName")
 }

@@ -35,7 +35,7 @@ impl Mounts {
                 _ => {
                     let message =
                         format!("the task's own directory stands for the file system {name:?}");
-                    builder.warnings.push(system.fault(message));
+                    system.warn(builder, message);
                     None
                 }
             };
@@ -66,7 +66,7 @@ impl Mounts {
             let message = format!(
                 "the task's own directory stands for the undeclared file system {system:?}"
             );
-            builder.warnings.push(element.fault(message));
+            element.warn(builder, message);
         }
         Ok(match (self.0.get(system).and_then(Option::as_deref), text.trim_start_matches('/')) {
             (point, "") => point.unwrap_or(".").to_owned(),

@@ -72,7 +72,7 @@ fn spread(program: &Children, asked: Asked, builder: &mut Builder) -> Result<(),
         let processes = per_host.map_or((all_cores / threads).max(hosts), |each| each * hosts);
         let message =
             format!("{application} has no <NumberOfProcesses>; it is read as {processes}");
-        builder.warnings.push(application.fault(message));
+        application.warn(builder, message);
         processes
     };
     builder.action.needs.processes = Some(narrow(application, processes)?);
@@ -120,9 +120,8 @@ fn variation(program: &Children, builder: &mut Builder) -> Result<(), Fault> {
     match uri.rsplit('/').next().unwrap_or_default() {
         "MPI" => {}
         "PVM" => element.not_supported("sites launch MPI, not PVM", builder),
-        other => builder.warnings.push(
-            element.fault(format!("{element} {other:?} is read as whichever MPI the site has")),
-        ),
+        other => element
+            .warn(builder, format!("{element} {other:?} is read as whichever MPI the site has")),
     }
     Ok(())
 }

@@ -26,9 +26,7 @@ pub(super) fn named<'a>(
 pub(super) fn read(element: Element, builder: &mut Builder) -> Result<Amount, Fault> {
     if element.elements().next().is_none() {
         let amount = exact(element)?;
-        builder
-            .warnings
-            .push(element.fault(format!("the bare number in {element} is read as <Exact>")));
+        element.warn(builder, format!("the bare number in {element} is read as <Exact>"));
         return Ok(amount);
     }
     let parts =

@@ -51,7 +51,7 @@ pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<(), F
             | "IndividualNetworkBandwidth"
             | "IndividualVirtualMemory"
             | "TotalVirtualMemory" => {
-                builder.warnings.push(element.fault(format!("{element} is ignored")));
+                element.warn(builder, format!("{element} is ignored"));
             }
             "IndividualCPUTime" | "TotalCPUTime" => {
                 let fault = element.fault(format!("{element} is ignored"));
@@ -88,7 +88,7 @@ fn bytes(resources: &Children, what: &str, builder: &mut Builder) -> Result<Size
         bounded.find(|(_, it)| least == 0 && (1..u64::MAX).contains(&it.most))
     {
         let message = format!("{element} has no lower bound, so none is set aside");
-        builder.warnings.push(element.fault(message));
+        element.warn(builder, message);
     }
     Ok(Size(least))
 }
@@ -137,7 +137,7 @@ fn architecture(element: Element, builder: &mut Builder) -> Result<(), Fault> {
         same => (same, false),
     };
     if family {
-        builder.warnings.push(name.fault(format!("the family {written} is read as {arch}")));
+        name.warn(builder, format!("the family {written} is read as {arch}"));
     }
     require(name, "arch", arch, builder)
 }

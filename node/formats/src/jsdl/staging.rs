@@ -11,14 +11,17 @@ use super::mounts::Mounts;
 use crate::Input;
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
+use crate::input::split_scheme;
 
 const NAMES: &[&str] =
     &["FileName", "FilesystemName", "CreationFlag", "DeleteOnTermination", "Source", "Target"];
 
-/// The inputs that a builder does not count among its own: those that each task picks, and those
-/// that cannot be fetched. It holds the templates of the paths where they land.
-#[derive(Default)]
-pub(super) struct Staged(BTreeSet<String>);
+/// A task's files, beyond what its builder knows of them.
+pub(super) struct Staged {
+    pub(super) mounts: Mounts,
+    /// Where the inputs land that each task picks, or that cannot be fetched. These are templates.
+    pub(super) targets: BTreeSet<String>,
+}
 
 impl Staged {
     /// Whether any input lands at the path of this template, or at a directory above it.
@@ -26,7 +29,7 @@ impl Staged {
         let Ok(path) = path.parse::<RelPath>() else { return false };
         let fixed = literal(path.as_str()).and_then(|text| text.parse().ok());
         fixed.is_some_and(|path| builder.stages(&path))
-            || path.ancestors().chain([path.as_str()]).any(|target| self.0.contains(target))
+            || path.ancestors().chain([path.as_str()]).any(|target| self.targets.contains(target))
     }
 
     /// Where the task finds a file that `element` counts on. Unless it is staged already, it is
@@ -42,7 +45,7 @@ impl Staged {
         if !self.brings(path, builder) {
             let message =
                 format!("no <DataStaging> brings {path}, so it is staged from the submitter");
-            builder.warnings.push(element.fault(message));
+            element.warn(builder, message);
             self.send(element, input, builder)?;
         }
         Ok(target)
@@ -53,7 +56,7 @@ impl Staged {
         let (source, target) =
             (literal(&input.source.to_string_lossy()), literal(input.target.as_str()));
         let Some((source, target)) = source.zip(target) else {
-            self.0.insert(input.target.to_string());
+            self.targets.insert(input.target.to_string());
             builder.sent.picked.push(input);
             return Ok(());
         };
@@ -70,16 +73,14 @@ fn literal(template: &str) -> Option<String> {
 pub(super) fn lower(
     staging: Element,
     staged: &mut Staged,
-    mounts: &Mounts,
+
     builder: &mut Builder,
 ) -> Result<(), Fault> {
     let (parts, strangers) = staging.sort_children(NAMES, builder);
     let system = parts.filled("FilesystemName")?.map(Element::text).transpose()?;
     let file = parts.required("FileName")?;
-    let name: RelPath = mounts
-        .path(file, system.as_deref(), builder)?
-        .parse()
-        .map_err(|error| file.fault(error))?;
+    let path = staged.mounts.path(file, system.as_deref(), builder)?;
+    let name: RelPath = path.parse().map_err(|error| file.fault(error))?;
     let (source, target) = (parts.one("Source")?, parts.one("Target")?);
     let unsupported_before = builder.unsupported.len();
     creation_flag(&parts, builder)?;
@@ -89,29 +90,25 @@ pub(super) fn lower(
             Some(path) => {
                 staged.send(source, Input { source: path, target: name.clone() }, builder)?
             }
-            None => drop(staged.0.insert(name.to_string())),
+            None => drop(staged.targets.insert(name.to_string())),
         }
     }
     if let Some(target) = target {
         if let Some(path) = place(target, &name, builder)?
             && Path::new(".").join(&path) != Path::new(".").join(&name)
         {
-            let fault = target.fault(format!(
-                "{name} comes home under that name, and is not copied to {}",
-                path.display()
-            ));
-            builder
-                .warnings
-                .push(fault.hint("`smartgrid fetch JOB --to DIR` saves a job's outputs"));
+            let path = path.display();
+            let message = format!("{name} comes home under that name, and is not copied to {path}");
+            let hint = "`smartgrid fetch JOB --to DIR` saves a job's outputs";
+            builder.warnings.push(target.fault(message).hint(hint));
         }
         builder.add_output(file.offset(), name)?;
     } else if source.is_none()
         && !parts.filled("DeleteOnTermination")?.map_or(Ok(false), Element::flag)?
     {
         // This is how ARC's users ask for a file to be kept for download.
-        builder.warnings.push(
-            staging.fault(format!("{name} has no <Source> or <Target>; it is read as an output")),
-        );
+        staging
+            .warn(builder, format!("{name} has no <Source> or <Target>; it is read as an output"));
         builder.add_output(file.offset(), name)?;
     }
 
@@ -127,14 +124,12 @@ pub(super) fn lower(
 /// Every file is made anew, in the task's directory or at home, so all flags come to the same.
 fn creation_flag(parts: &Children, builder: &mut Builder) -> Result<(), Fault> {
     let Some(flag) = parts.filled("CreationFlag")? else {
-        builder
-            .warnings
-            .push(parts.parent.fault("the schema wants a <CreationFlag> in <DataStaging>"));
+        parts.parent.warn(builder, "the schema wants a <CreationFlag> in <DataStaging>");
         return Ok(());
     };
     let text = flag.text()?;
     if !matches!(text.as_str(), "overwrite" | "dontOverwrite") {
-        builder.warnings.push(flag.fault(format!("{flag} {text:?} is read as \"overwrite\"")));
+        flag.warn(builder, format!("{flag} {text:?} is read as \"overwrite\""));
     }
     Ok(())
 }
@@ -148,7 +143,7 @@ fn place(end: Element, name: &RelPath, builder: &mut Builder) -> Result<Option<P
     };
     let uri = element.template()?;
     if uri.is_empty() {
-        builder.warnings.push(element.fault(format!("{end} has no URI; it is read as {name}")));
+        element.warn(builder, format!("{end} has no URI; it is read as {name}"));
         return Ok(Some(name.as_str().into()));
     }
     let is_source = end.name() == "Source";
@@ -184,11 +179,8 @@ fn decode(path: &str) -> Option<String> {
 
 /// The path in a URI, or else words for where it leads, which leave out any password.
 fn local_path(uri: &str) -> Result<&str, String> {
-    let is_scheme = |word: &str| {
-        word.starts_with(|c: char| c.is_ascii_alphabetic())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
-    };
-    let Some((scheme, rest)) = uri.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) else {
+    let has_scheme = uri.starts_with(|c: char| c.is_ascii_alphabetic());
+    let Some((scheme, rest)) = split_scheme(uri).filter(|_| has_scheme) else {
         return Ok(uri);
     };
     if !scheme.eq_ignore_ascii_case("file") {

@@ -78,8 +78,7 @@ struct Values {
 impl Values {
     fn begin_row(&mut self, text: &str, offset: usize) -> Result<(), Fault> {
         if self.lines.len() as u64 == limits::TASKS {
-            let message = format!("the file is past the limit of {} rows", limits::TASKS);
-            return Err(Fault::new(offset, message));
+            return Err(Fault::past_limit(offset, "file", self.lines.len(), "rows"));
         }
         let breaks = text[self.offset..offset].matches('\n').count() as u32;
         self.lines.push(self.lines.last().unwrap_or(&1) + breaks);
@@ -162,11 +161,10 @@ fn csv(
             None if is_no_row && doubt::is_remark(&row[0]) => continue,
             None if is_alone && width > 1 && is_section(&row[0]) => {
                 if !filled_lines(&text[..header_offset]).any(|(_, line)| is_section(line)) {
-                    return Err(Fault::new(
-                        offset,
-                        "this row could begin another section, or be a task's",
-                    )
-                    .hint("save the table in a file of its own, or name this row in `keep_rows`"));
+                    let message = "this row could begin another section, or be a task's";
+                    let hint =
+                        "save the table in a file of its own, or name this row in `keep_rows`";
+                    return Err(Fault::new(offset, message).hint(hint));
                 }
                 let fault =
                     Fault::new(offset, "the table ends here, where the next section begins");
@@ -212,10 +210,7 @@ fn records<'a>(
 ) -> Result<impl Iterator<Item = Result<(usize, StringRecord), Fault>> + use<'a>, Fault> {
     // One row may have them all, and is read whole.
     if let Some((offset, _)) = text.match_indices(char::from(delimiter)).nth(MAX_CELLS) {
-        return Err(Fault::new(
-            offset,
-            format!("the table is past the limit of {MAX_CELLS} cells"),
-        ));
+        return Err(Fault::past_limit(offset, "table", MAX_CELLS, "cells"));
     }
     let ended = text.as_bytes()[start..].chain(&b"\n"[..]).chain(END.as_bytes());
     let mut reader = ReaderBuilder::new();
@@ -278,8 +273,7 @@ fn choose(
     wanted: &[String],
 ) -> Result<Vec<(usize, String)>, Fault> {
     if names.len().max(wanted.len()) > MAX_COLUMNS {
-        let message = format!("the table is past the limit of {MAX_COLUMNS} columns");
-        return Err(Fault::new(offset, message));
+        return Err(Fault::past_limit(offset, "table", MAX_COLUMNS, "columns"));
     }
     let known = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !name.is_empty()));
     let find = |name: &str| {

@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
+use crate::input::split_scheme;
+
 /// What a URL names. Reading one does not allow it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Location {
@@ -20,11 +22,7 @@ impl FromStr for Location {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_scheme =
-            |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-        let url = text
-            .split_once(':')
-            .filter(|(scheme, rest)| is_scheme(scheme) && rest.starts_with('/'));
+        let url = split_scheme(text).filter(|(_, rest)| rest.starts_with('/'));
         let path = match url.map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
             None => text.into(),
             Some((scheme, rest)) if scheme == "file" => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_proto::{ParseError, Replacement, SiteName, template};
+use smartgrid_proto::{Expression, ParseError, Replacement, SiteName, template};
 
 use super::value::{Entry, Value};
 use super::{MOVE_UP, keys, script};
@@ -20,26 +20,23 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
             action.executable = words.next().unwrap_or_default();
             action.arguments = words.collect();
             if action.arguments.is_empty() && action.executable.contains(char::is_whitespace) {
-                let message = format!(
-                    "{:?} is taken as one program's name, spaces and all",
-                    action.executable
-                );
-                builder
-                    .warnings
-                    .push(value.fault(message).hint("give each argument its own quotes"));
+                let program = &action.executable;
+                let message = format!("{program:?} is taken as one program's name, spaces and all");
+                let hint = "give each argument its own quotes";
+                builder.warnings.push(value.fault(message).hint(hint));
             }
         }
         "app" => {
-            let mut words = value.items().into_iter().map(|word| word.text().map(str::to_owned));
-            action.needs.app = words.next().transpose()?.filter(|name| !name.is_empty());
-            action.arguments = words.collect::<Result<_, _>>()?;
+            let mut words = value.texts::<Vec<_>>()?.into_iter();
+            action.needs.app = words.next().filter(|name| !name.is_empty());
+            action.arguments = words.collect();
         }
         "replace" => {
             action.replacements =
                 value.items().into_iter().map(replacement).collect::<Result<_, _>>()?
         }
-        "requirements" => action.needs.requirements = Some(value.expression()?),
-        "rank" => action.needs.rank = Some(value.expression()?),
+        "requirements" => action.needs.requirements = Some(value.parse_with(Expression::parse)?),
+        "rank" => action.needs.rank = Some(value.parse_with(Expression::parse)?),
         "env" => action.env.extend(table(entry, &mut builder.warnings)?),
         "stdin" => action.stdin = Some(value.parse_with(template_input)?.target),
         "stdout" => action.stdout = Some(value.parse()?),
@@ -68,8 +65,8 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
         "speculate" => action.speculate = value.flag()?,
         "image" => action.needs.image = Some(value.parse()?),
         "mounts" => {
-            let mounts = value.items().into_iter().map(Value::parse).collect::<Result<_, _>>()?;
-            action.layout.get_or_insert_default().mounts = mounts;
+            action.layout.get_or_insert_default().mounts =
+                value.parse_items()?.into_iter().collect()
         }
         "workdir" => action.layout.get_or_insert_default().workdir = Some(value.parse()?),
         "ignore_error" => action.ignore_error = value.flag()?,
@@ -84,8 +81,7 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
                 if entry.value.has_header() && key != "memory" && is_setting(key) {
                     return Err(swallowed(key, offset, entry));
                 }
-                let words = value.items().into_iter().map(|word| Ok(word.text()?.to_owned()));
-                action.needs.features.insert(key.into(), words.collect::<Result<_, Fault>>()?);
+                action.needs.features.insert(key.into(), value.texts()?);
             }
         }
         other => unreachable!("`{other}` is no key of a command"),
@@ -134,11 +130,8 @@ fn fields<'a, const N: usize>(table: Value<'a>, keys: [&str; N]) -> Result<[Valu
 
 fn replacement(table: Value) -> Result<Replacement, Fault> {
     let [file, token, value] = fields(table, ["file", "token", "value"])?;
-    Ok(Replacement {
-        file: file.parse()?,
-        token: token.text()?.into(),
-        value: value.text()?.into(),
-    })
+    let (file, token, value) = (file.parse()?, token.text()?.into(), value.text()?.into());
+    Ok(Replacement { file, token, value })
 }
 
 fn template_input(path: &str) -> Result<Input, ParseError> {
@@ -150,13 +143,11 @@ fn template_input(path: &str) -> Result<Input, ParseError> {
 
 fn command(value: Value) -> Result<Vec<String>, Fault> {
     if !value.is_list() {
-        return Err(value
-            .fault("`command` must be a list of words, because no shell splits it")
-            .hint(
-                r#"write command = ["echo", "hello"], or script = "echo hello" to use a shell"#,
-            ));
+        let fault = value.fault("`command` must be a list of words, because no shell splits it");
+        let hint = r#"write command = ["echo", "hello"], or script = "echo hello" to use a shell"#;
+        return Err(fault.hint(hint));
     }
-    value.items().into_iter().map(|word| word.text().map(str::to_owned)).collect()
+    value.texts()
 }
 
 fn table(table: &Entry, warnings: &mut Vec<Fault>) -> Result<BTreeMap<String, String>, Fault> {

@@ -39,23 +39,16 @@ pub(crate) fn lower(
         entries.into_iter().partition(|entry| keys::JOB.contains(&entry.key));
     let find = |key: &str| of_job.iter().find(|entry| entry.key == key);
 
-    let mut reader = Reader {
-        files,
-        defaults: &[],
-        steps: Vec::new(),
-        used: names::used(text),
-        budget: Budget::default(),
-    };
+    let (used, budget) = (names::used(text), Budget::default());
+    let mut reader = Reader { files, defaults: &[], steps: Vec::new(), used, budget };
     let mut lowered = Lowered::default();
     if let Some(check) = find("site_check") {
         lowered.job.site_check = Some(reader.site_check(check)?);
     }
     match find("steps") {
         None => {
-            refuse_flow_keys(
-                &others,
-                &[&keys::COMMAND[..], &keys::DEFAULTS, &keys::SWEEP].concat(),
-            )?;
+            let allowed = [&keys::COMMAND[..], &keys::DEFAULTS, &keys::SWEEP].concat();
+            refuse_flow_keys(&others, &allowed)?;
             reader.step(StepName::default(), 0, &others)?;
         }
         Some(steps) => {
@@ -83,11 +76,7 @@ pub(crate) fn lower(
             "weights" => selection.weights = Some(value.parse()?),
             "free_slots" => selection.free_slots = Some(value.flag()?),
             "replicate" => *replicate = Some(value.flag()?),
-            "keepers" => {
-                for item in value.items() {
-                    keepers.insert(item.text()?.to_owned());
-                }
-            }
+            "keepers" => *keepers = value.texts()?,
             "unsupported" => {
                 for item in value.items() {
                     let hint = "deal with that, and then take it out of `unsupported`";
@@ -110,14 +99,11 @@ fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<(), Fault> {
     else {
         return Ok(());
     };
-    Err(Fault::new(*offset, format!("`{key}` belongs to a step, not to the whole job")).hint(
-        match *key {
-            "after" => {
-                "put it under [steps.NAME]; to wait for another job, submit with --after JOB"
-            }
-            _ => "put it under [steps.NAME]",
-        },
-    ))
+    let hint = match *key {
+        "after" => "put it under [steps.NAME]; to wait for another job, submit with --after JOB",
+        _ => "put it under [steps.NAME]",
+    };
+    Err(Fault::new(*offset, format!("`{key}` belongs to a step, not to the whole job")).hint(hint))
 }
 
 /// Completes the steps, now that it is known which are parts, and returns where each begins.

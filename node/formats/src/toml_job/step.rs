@@ -191,23 +191,17 @@ fn kind_of<'e, 'a>(
 
 /// Applies a key that any kind of step may have, and refuses those of other kinds.
 fn apply(&Entry { key, offset, value }: &Entry, kind: &str, step: &mut Step) -> Result<(), Fault> {
-    let names =
-        || value.items().into_iter().map(Value::parse).collect::<Result<Vec<StepName>, _>>();
     match key {
-        "after" => step.after = names()?,
-        "follows" => step.follows = names()?,
+        "after" => step.after = value.parse_items()?,
+        "follows" => step.follows = value.parse_items()?,
         "when" => {
             step.when = match value.text()? {
                 "success" => When::Success,
                 "failure" => When::Failure,
                 "always" => When::Always,
                 other => {
-                    return Err(suggest::unknown(
-                        value.offset(),
-                        "value",
-                        other,
-                        &["success", "failure", "always"],
-                    ));
+                    let known = ["success", "failure", "always"];
+                    return Err(suggest::unknown(value.offset(), "value", other, &known));
                 }
             }
         }

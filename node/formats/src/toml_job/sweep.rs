@@ -7,6 +7,7 @@ use smartgrid_proto::{Action, Axis, Form, RelPath, Step, StepName, Sweep, Table,
 use super::keys;
 use super::step::Reader;
 use super::value::{Entry, Value};
+use crate::decimal::{self, Decimal, LoopError, MAX_DECIMALS};
 use crate::diagnostic::Fault;
 use crate::draft::Builder;
 use crate::{Budget, Files, Input, Rules, RulesIn, Sheet, read_values, suggest, table};
@@ -36,10 +37,8 @@ pub(super) fn read(
             (entry, Sweep::Array(array))
         }
         (None, Some(for_each), zip) => {
-            let named = for_each
-                .value
-                .entries()
-                .map_err(|it| it.hint("name the value: for_each.n = [1, 2]"))?;
+            let hint = "name the value: for_each.n = [1, 2]";
+            let named = for_each.value.entries().map_err(|fault| fault.hint(hint))?;
             if let Some(entry) = named.get(limits::VALUES) {
                 let message = format!("the limit is {} named values for one task", limits::VALUES);
                 return Err(Fault::new(entry.offset, message));
@@ -123,10 +122,9 @@ fn axis(
     let find = |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| entry.value);
     if let Some(rows) = find("rows") {
         keys::refuse_unknown(&entries, &["columns", "rows"])?;
-        return written_table(
-            find("columns").ok_or_else(|| rows.fault("`rows` needs `columns` beside it"))?,
-            rows,
-        );
+        let columns =
+            find("columns").ok_or_else(|| rows.fault("`rows` needs `columns` beside it"))?;
+        return written_table(columns, rows);
     }
     let forms = [("files", Form::Files), ("lines", Form::Lines), ("csv", Form::Csv(Vec::new()))];
     let Some((key, path, mut form)) =
@@ -144,11 +142,7 @@ fn axis(
     };
     keys::refuse_unknown(&entries, &[&[key, "received"], own].concat())?;
     if let (Form::Csv(wanted), Some(columns)) = (&mut form, find("columns")) {
-        *wanted = columns
-            .items()
-            .into_iter()
-            .map(|it| it.text().map(table::column_name))
-            .collect::<Result<_, _>>()?;
+        *wanted = columns.texts::<Vec<_>>()?.iter().map(|it| table::column_name(it)).collect();
     }
 
     let text = path.text()?;
@@ -167,12 +161,10 @@ fn axis(
     let found = match form {
         Form::Files => matches(name, path, reader.files, step, builder)?,
         _ => {
-            let [skip, keep] = ["skip_rows", "keep_rows"].map(|key| {
-                let items = find(key).map(Value::items).unwrap_or_default();
-                items.into_iter().map(|it| it.text().map(str::to_owned)).collect::<Result<_, _>>()
-            });
+            let texts = |key| find(key).map_or(Ok(Vec::new()), Value::texts);
             let (written_in, used) = (RulesIn::JobFile, Some(&reader.used));
-            let rules = Rules { written_in, used, skip: skip?, keep: keep? };
+            let rules =
+                Rules { written_in, used, skip: texts("skip_rows")?, keep: texts("keep_rows")? };
             listed(name, path, (&form, &rules), reader.files, builder)?
         }
     };
@@ -231,8 +223,7 @@ fn listed(
 }
 
 fn written_table(columns: Value, rows: Value) -> Result<Axis, Fault> {
-    let names = columns.items().into_iter().map(|it| it.text().map(str::to_owned));
-    let (columns, mut cells) = (names.collect::<Result<Vec<_>, _>>()?, Texts::default());
+    let (columns, mut cells) = (columns.texts::<Vec<_>>()?, Texts::default());
     for row in rows.items() {
         if row.items().len() != columns.len() {
             return Err(
@@ -245,36 +236,21 @@ fn written_table(columns: Value, rows: Value) -> Result<Axis, Fault> {
 }
 
 fn numbers(name: &str, from: Value, to: Value, step: Option<Value>) -> Result<Axis, Fault> {
-    let [first, last, by] = [decimal(from)?, decimal(to)?, step.map_or(Ok((1, 0)), decimal)?];
-    let decimals = first.1.max(by.1);
+    let (first, last) = (number(from)?, number(to)?);
+    let by = step.map_or(Ok(Decimal { digits: 1, decimals: 0 }), number)?;
     // An end with more digits than the numbers have is compared, not printed.
-    let scale = decimals.max(last.1);
-    let at = |(number, digits): (i128, u32), scale: u32| number * 10_i128.pow(scale - digits);
-    let (span, stride) = (at(last, scale) - at(first, scale), at(by, scale));
-    if stride == 0 || span.signum() * stride.signum() < 0 {
-        return Err(step
-            .unwrap_or(to)
-            .fault("these steps never get from `from` to `to`")
-            .hint("to count down, give a negative `step`"));
-    }
-    let small = |number: i128| {
-        i64::try_from(number).map_err(|_| from.fault("the numbers have more than 18 digits"))
-    };
-    Ok(Axis::Numbers {
-        name: name.to_owned(),
-        first: small(at(first, decimals))?,
-        step: small(at(by, decimals))?,
-        count: (span / stride + 1).try_into().unwrap_or(u64::MAX),
-        decimals: decimals as u8,
+    let decimals = first.decimals.max(by.decimals);
+    decimal::numbers(name, [first, last, by], decimals).map_err(|error| match error {
+        LoopError::Endless => {
+            let fault = step.unwrap_or(to).fault("these steps never get from `from` to `to`");
+            fault.hint("to count down, give a negative `step`")
+        }
+        LoopError::TooManyDigits => from.fault("the numbers have more than 18 digits"),
     })
 }
 
-/// A number without its decimal point, and how many digits followed that.
-fn decimal(value: Value) -> Result<(i128, u32), Fault> {
-    let text = value.text()?.replace('_', "");
-    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
-    let number = [whole, fraction].concat().parse::<i64>().ok().filter(|_| fraction.len() <= 18);
-    let number = number
-        .ok_or_else(|| value.expected("a plain number of up to 18 digits, such as 10 or -0.25"))?;
-    Ok((number.into(), fraction.len() as u32))
+fn number(value: Value) -> Result<Decimal, Fault> {
+    Decimal::plain(&value.text()?.replace('_', ""))
+        .filter(|number| number.decimals <= MAX_DECIMALS)
+        .ok_or_else(|| value.expected("a plain number of up to 18 digits, such as 10 or -0.25"))
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use smartgrid_proto::{Array, Expression, ParseError};
+use smartgrid_proto::Array;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -76,18 +76,14 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn parse_with<T>(
+    pub(super) fn parse_with<T, E: Display>(
         self,
-        read: impl Fn(&str) -> Result<T, ParseError>,
+        read: impl Fn(&str) -> Result<T, E>,
     ) -> Result<T, Fault> {
         read(self.text()?).map_err(|error| self.invalid(error))
     }
 
-    pub(super) fn expression(self) -> Result<Expression, Fault> {
-        Expression::parse(self.text()?).map_err(|error| self.invalid(error))
-    }
-
-    pub(super) fn parse<T: FromStr<Err = ParseError>>(self) -> Result<T, Fault> {
+    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T, Fault> {
         self.parse_with(str::parse)
     }
 
@@ -122,12 +118,12 @@ impl<'a> Value<'a> {
         if let DeValue::Integer(_) = self.node.get_ref() {
             let number = self.as_written();
             let hint =
-                format!(r#"write "1-{number}" for so many tasks, or "{number}" for that one"#);
+                format!(r#"write "1-{number}" for that many tasks, or "{number}" for that one"#);
             return Err(self
                 .fault("a bare number in `array` could be a count or an index")
                 .hint(hint));
         }
-        let parts: Vec<_> = self.items().into_iter().map(Self::text).collect::<Result<_, _>>()?;
+        let parts: Vec<_> = self.texts()?;
         Array::parse_with_limit(&parts.join(",")).map_err(|error| self.invalid(error))
     }
 
@@ -137,6 +133,15 @@ impl<'a> Value<'a> {
             DeValue::Array(items) => items.iter().map(|node| Self { node, ..self }).collect(),
             _ => vec![self],
         }
+    }
+
+    /// The text of each item.
+    pub(super) fn texts<C: FromIterator<String>>(self) -> Result<C, Fault> {
+        self.items().into_iter().map(|item| item.text().map(str::to_owned)).collect()
+    }
+
+    pub(super) fn parse_items<T: FromStr<Err: Display>>(self) -> Result<Vec<T>, Fault> {
+        self.items().into_iter().map(Self::parse).collect()
     }
 
     pub(super) fn entries(self) -> Result<Vec<Entry<'a>>, Fault> {

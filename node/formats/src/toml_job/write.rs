@@ -79,14 +79,12 @@ impl Page {
     fn step(&mut self, step: &Step, sent: &Sent) {
         self.set("after", texts(&step.after));
         self.set("follows", texts(&step.follows));
-        self.set(
-            "when",
-            match step.when {
-                When::Success => None,
-                When::Failure => Some("failure"),
-                When::Always => Some("always"),
-            },
-        );
+        let when = match step.when {
+            When::Success => None,
+            When::Failure => Some("failure"),
+            When::Always => Some("always"),
+        };
+        self.set("when", when);
         step.sweep.iter().for_each(|sweep| self.sweep(sweep));
         self.set("max_running", step.max_running);
         self.set("max_failures", step.max_failures);
@@ -181,20 +179,15 @@ fn values(axis: &Axis) -> Option<Value> {
     let at = |axis: &Axis, row: u64| {
         let mut values = Values::new();
         axis.put_row(row, &mut values);
-        text(values.into_values().next().unwrap_or_default())
+        let number = values.into_values().next().unwrap_or_default();
+        number.parse::<i64>().map_or_else(|_| text(&number), Value::from)
     };
     match axis {
         &Axis::Numbers { step, count, decimals, .. } => {
             let stride = Axis::Numbers { name: String::new(), first: step, step, count, decimals };
             let by = (step != 1 || decimals > 0).then(|| ("step", at(&stride, 0)));
             let ends = [("from", at(axis, 0)), ("to", at(axis, count.saturating_sub(1)))];
-            let as_number = |(key, value): (_, Value)| {
-                (
-                    key,
-                    value.as_str().and_then(|it| it.parse::<i64>().ok()).map_or(value, Value::from),
-                )
-            };
-            Some(table(ends.into_iter().chain(by).map(as_number)))
+            Some(table(ends.into_iter().chain(by)))
         }
         Axis::Table(it) if it.columns.len() == 1 => texts(it.cells.iter()),
         Axis::Table(it) => {

@@ -42,9 +42,7 @@ pub(crate) fn parse(text: &str) -> Result<Document<'_>, Fault> {
 /// Enforces the limits before a tree is built, and says whether there is a harmless DOCTYPE.
 /// Syntax errors are left to the parser, which words them better.
 fn survey(text: &str) -> Result<bool, Fault> {
-    let past = |offset, limit, what| {
-        Err(Fault::new(offset, format!("the file is past the limit of {limit} {what}")))
-    };
+    let past = |offset, limit, what| Err(Fault::past_limit(offset, "file", limit, what));
     // For each open element, the namespaces that were in scope outside it.
     let mut open = Vec::new();
     let (mut attributes, mut namespaces, mut doctype) = (0, 0, false);

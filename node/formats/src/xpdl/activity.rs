@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
                 || activity.child(mode).is_some_and(|it| it.child("Manual").is_some())
         };
         let counts = |key| activity.get(key).is_some_and(|count| count != "1");
-        let flags = |key| activity.says(key, &["true", "1"]);
+
         for (is_so, why) in [
             (is_manual("StartMode") || is_manual("FinishMode"), "a person starts or finishes it"),
             (activity.child("Deadline").is_some(), "it has a <Deadline>; `time` limits a command"),
@@ -134,8 +134,8 @@ impl<'a> Reader<'a> {
                 counts("StartQuantity") || counts("CompletionQuantity"),
                 "it takes or gives several tokens",
             ),
-            (flags("IsATransaction"), "it is a transaction"),
-            (flags("IsForCompensation"), "it is a compensation"),
+            (activity.is_true("IsATransaction"), "it is a transaction"),
+            (activity.is_true("IsForCompensation"), "it is a compensation"),
         ] {
             if is_so {
                 self.refuse(activity, why);

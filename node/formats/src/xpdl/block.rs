@@ -6,60 +6,37 @@ use super::shell::Code;
 
 /// Blocks that run one after another.
 #[derive(Default)]
-pub(super) struct Sequence(pub(super) Vec<Block>);
+pub(super) struct Sequence(pub(super) Vec<Named>);
 
-/// Each receives the workflow's state, and yields it. A `name` is that of its activity.
-pub(super) enum Block {
-    /// Bookkeeping, which costs a task only if it has none for a neighbour.
-    Code(Code),
-    Task {
-        name: String,
-        code: Code,
-    },
-    /// A subflow or a block activity.
-    Group {
-        name: String,
-        body: Sequence,
-    },
-    If {
-        name: String,
-        test: Code,
-        then: Sequence,
-        otherwise: Sequence,
-    },
-    While {
-        name: String,
-        test: Code,
-        body: Sequence,
-        max_rounds: u32,
-    },
-    For {
-        name: String,
-        rounds: u32,
-        body: Sequence,
-    },
-    Fork {
-        name: String,
-        branches: Vec<Sequence>,
-        merge: Code,
-    },
-    /// It yields a state for each point, so a merging task must follow.
-    Farm {
-        name: String,
-        points: Axis,
-        body: Sequence,
-    },
+/// A block with the name of its activity. Bookkeeping has no name.
+pub(super) struct Named {
+    pub(super) name: String,
+    pub(super) block: Block,
 }
 
-impl From<Block> for Sequence {
-    fn from(block: Block) -> Self {
-        Self(vec![block])
-    }
+/// Each receives the workflow's state, and yields it.
+pub(super) enum Block {
+    /// Bookkeeping, which costs a task only if no neighbouring task can take it in.
+    Code(Code),
+    /// An activity's command.
+    Task(Code),
+    /// A subflow or a block activity.
+    Group(Sequence),
+    /// An exclusive choice.
+    If { test: Code, then: Sequence, otherwise: Sequence },
+    /// A loop that tests before each round.
+    While { test: Code, body: Sequence, max_rounds: u32 },
+    /// A loop with a fixed number of rounds.
+    For { rounds: u32, body: Sequence },
+    /// Parallel branches, and the code that merges their states.
+    Fork { branches: Vec<Sequence>, merge: Code },
+    /// It yields a state for each point, so a merging task must follow.
+    Farm { points: Axis, body: Sequence },
 }
 
 impl From<Code> for Sequence {
     fn from(code: Code) -> Self {
-        if code.text.is_empty() { Self::default() } else { Block::Code(code).into() }
+        if code.text.is_empty() { Self::default() } else { Block::Code(code).named("") }
     }
 }
 
@@ -70,16 +47,7 @@ impl Sequence {
 
     /// That of the first activity in it.
     pub(super) fn name(&self) -> Option<&str> {
-        self.0.iter().find_map(|block| match block {
-            Block::Code(_) => None,
-            Block::Task { name, .. }
-            | Block::Group { name, .. }
-            | Block::If { name, .. }
-            | Block::While { name, .. }
-            | Block::For { name, .. }
-            | Block::Fork { name, .. }
-            | Block::Farm { name, .. } => Some(name.as_str()),
-        })
+        self.0.iter().find(|it| !matches!(it.block, Block::Code(_))).map(|it| it.name.as_str())
     }
 
     pub(super) fn then(mut self, next: impl Into<Self>) -> Self {
@@ -98,7 +66,7 @@ impl Sequence {
         } else if then.is_empty() {
             Self::choice(name, test.negated(), otherwise, then)
         } else {
-            Block::If { name: name.to_owned(), test, then, otherwise }.into()
+            Block::If { test, then, otherwise }.named(name)
         }
     }
 
@@ -109,7 +77,7 @@ impl Sequence {
             return branches.pop().unwrap_or_default();
         }
         let merge = Code::new("merge parts/*/workflow").labelled("join the branches");
-        Block::Fork { name: name.to_owned(), branches, merge }.into()
+        Block::Fork { branches, merge }.named(name)
     }
 
     /// Itself, made fit to be the body of a loop, which cannot be empty.
@@ -121,23 +89,24 @@ impl Sequence {
     pub(super) fn as_code(&self) -> Option<Code> {
         match &self.0[..] {
             [] => Some(Code::default()),
-            [Block::Code(code)] => Some(code.clone()),
+            [Named { block: Block::Code(code), .. }] => Some(code.clone()),
             _ => None,
         }
     }
 
-    fn push(&mut self, mut block: Block) {
-        if let Block::Code(code) = &mut block {
-            if let Some(host) = self.0.last_mut().and_then(|last| last.host(code, End::Last)) {
+    fn push(&mut self, mut next: Named) {
+        let last = self.0.last_mut().map(|it| &mut it.block);
+        if let Block::Code(code) = &mut next.block {
+            if let Some(host) = last.and_then(|last| last.host(code, End::Last)) {
                 return End::Last.attach(host, std::mem::take(code));
             }
-        } else if let Some(Block::Code(code)) = self.0.last_mut()
-            && let Some(host) = block.host(code, End::First)
+        } else if let Some(Block::Code(code)) = last
+            && let Some(host) = next.block.host(code, End::First)
         {
             End::First.attach(host, std::mem::take(code));
             self.0.pop();
         }
-        self.0.push(block);
+        self.0.push(next);
     }
 }
 
@@ -156,17 +125,21 @@ impl End {
 }
 
 impl Block {
+    pub(super) fn named(self, name: &str) -> Sequence {
+        Sequence(vec![Named { name: name.to_owned(), block: self }])
+    }
+
     /// The code that runs exactly once at this end of the block, if `guest` may join it.
     fn host(&mut self, guest: &Code, end: End) -> Option<&mut Code> {
         match self {
             Self::Code(code) => Some(code),
             // Its needs might not be those of the activity.
             _ if !guest.settings.is_empty() => None,
-            Self::Task { code, .. } => Some(code),
+            Self::Task(code) => Some(code),
             Self::Fork { merge, .. } if end == End::Last => Some(merge),
-            Self::Group { body, .. } => match end {
-                End::First => body.0.first_mut()?.host(guest, end),
-                End::Last => body.0.last_mut()?.host(guest, end),
+            Self::Group(body) => match end {
+                End::First => body.0.first_mut()?.block.host(guest, end),
+                End::Last => body.0.last_mut()?.block.host(guest, end),
             },
             _ => None,
         }

@@ -14,6 +14,16 @@ use super::shell::Code;
 use crate::diagnostic::Fault;
 
 const MAX_CALL_DEPTH: usize = 16;
+/// The children of a process or an activity set that are read.
+const READ: [&str; 7] = [
+    "FormalParameters",
+    "DataFields",
+    "Applications",
+    "ActivitySets",
+    "Activities",
+    "Transitions",
+    "Assignments",
+];
 
 /// An activity's use of a process or an application.
 #[derive(Clone, Copy)]
@@ -47,10 +57,8 @@ impl<'a> Reader<'a> {
                     !it.says("Mode", &["OUT"]) && it.child("InitialValue").is_none()
                 };
                 for &formal in formals.iter().filter(is_unset) {
-                    self.warn(
-                        formal,
-                        format!("`{}` has no <InitialValue>, so it is empty", formal.title()),
-                    );
+                    let name = formal.title();
+                    self.warn(formal, format!("`{name}` has no <InitialValue>, so it is empty"));
                 }
                 Default::default()
             }
@@ -90,19 +98,17 @@ impl<'a> Reader<'a> {
         own: &[Setting],
     ) -> Result<Sequence, Fault> {
         let Call { activity, scope, .. } = call;
-        let application =
-            match self.find(call, &[scope.process, self.package], "Applications/Application", "Id")
-            {
-                Ok(application) => application,
-                Err(why) => return Ok(self.stand_in(activity, why)),
-            };
+        let owners = [scope.process, self.package];
+        let application = match self.find(call, &owners, "Applications/Application", "Id") {
+            Ok(application) => application,
+            Err(why) => return Ok(self.stand_in(activity, why)),
+        };
         let settings = [&self.settings(application, &[&COMMAND, &DEFAULTS])?, own].concat();
         let (mut inner, prefix, formals) = (scope.clone(), self.prefix(), formals(application));
         let initial = self.declare(&formals, Some(&prefix), &mut inner)?;
         let Some(code) = binding::run(&settings, &inner)? else {
-            return Ok(
-                self.unbound(activity, &format!("its application `{}`", application.title()))
-            );
+            let subject = format!("its application `{}`", application.title());
+            return Ok(self.unbound(activity, &subject));
         };
         let [enter, leave] = self.parameters(call, &formals, &prefix, &inner)?;
         Ok(Sequence::from(initial.then(enter)).then(self.task(activity, code)?).then(leave))
@@ -111,14 +117,14 @@ impl<'a> Reader<'a> {
     pub(super) fn task(&mut self, activity: Element, code: Code) -> Result<Sequence, Fault> {
         self.spend_on(activity, &code)?;
         self.tasks += 1;
-        Ok(Block::Task { name: activity.title().to_owned(), code }.into())
+        Ok(Block::Task(code).named(activity.title()))
     }
 
     /// The task that shows an activity that cannot run.
     pub(super) fn stand_in(&mut self, activity: Element, why: String) -> Sequence {
         let code = self.refuse(activity, &why);
         self.tasks += 1;
-        Block::Task { name: activity.title().to_owned(), code }.into()
+        Block::Task(code).named(activity.title())
     }
 
     /// Likewise for one that a command would make fit to run.
@@ -162,28 +168,15 @@ impl<'a> Reader<'a> {
         if self.callers.len() > MAX_CALL_DEPTH {
             return Err(past_limit(owner.offset(), MAX_CALL_DEPTH, "subflows inside one another"));
         }
-        let read = [
-            "FormalParameters",
-            "DataFields",
-            "Applications",
-            "ActivitySets",
-            "Activities",
-            "Transitions",
-            "Assignments",
-        ];
-        self.warn_of_others(owner, &read);
-        if owner.says("AdHoc", &["true", "1"]) || owner.says("TriggeredByEvent", &["true", "1"]) {
+
+        self.warn_of_others(owner, &READ);
+        if owner.is_true("AdHoc") || owner.is_true("TriggeredByEvent") {
             self.refuse(owner, "people or events decide what runs in it");
         }
-        let reference = call.map(|call| call.reference);
-        let start = reference
-            .and_then(|it| it.get("StartActivityId"))
-            .or(owner.get("DefaultStartActivityId"));
-        if reference
-            .and_then(|it| it.get("StartActivitySetId"))
-            .or(owner.get("DefaultStartActivitySetId"))
-            .is_some()
-        {
+        let stated =
+            |key, default| call.and_then(|it| it.reference.get(key)).or(owner.get(default));
+        let start = stated("StartActivityId", "DefaultStartActivityId");
+        if stated("StartActivitySetId", "DefaultStartActivitySetId").is_some() {
             self.refuse(owner, "it starts inside an activity set");
         }
         let [first, last] = self.assignments(owner, scope)?;
@@ -206,10 +199,8 @@ impl<'a> Reader<'a> {
         let mappings = reference.all("DataMappings/DataMapping");
         if actuals.len() != formals.len() && (mappings.is_empty() || !actuals.is_empty()) {
             let (given, wanted) = (actuals.len(), formals.len());
-            self.refuse(
-                activity,
-                format!("it passes {given} parameters where {wanted} are declared"),
-            );
+            let why = format!("it passes {given} parameters where {wanted} are declared");
+            self.refuse(activity, why);
         }
         let by_place = formals.iter().zip(actuals).map(|(&formal, actual)| {
             (Field::declared(None, formal).variable, actual.text(), formal.get("Mode"))
@@ -246,6 +237,6 @@ fn formals(owner: Element) -> Vec<Element> {
 fn group(activity: Element, body: Sequence) -> Sequence {
     match body.as_code() {
         Some(_) => body,
-        None => Block::Group { name: activity.title().to_owned(), body }.into(),
+        None => Block::Group(body).named(activity.title()),
     }
 }

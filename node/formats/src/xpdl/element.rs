@@ -34,6 +34,10 @@ impl<'a> Element<'a> {
         self.get(name).is_some_and(|found| values.iter().any(|it| it.eq_ignore_ascii_case(found)))
     }
 
+    pub(super) fn is_true(self, name: &str) -> bool {
+        self.says(name, &["true", "1"])
+    }
+
     pub(super) fn id(self) -> &'a str {
         self.get("Id").unwrap_or_default()
     }

@@ -36,10 +36,8 @@ impl Awk {
             _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
             _ => format!("\\{byte:03o}"),
         };
-        Self {
-            code: format!("\"{}\"", String::from_iter(text.bytes().map(spell))),
-            kind: Kind::Text,
-        }
+        let spelt = String::from_iter(text.bytes().map(spell));
+        Self { code: format!("\"{spelt}\""), kind: Kind::Text }
     }
 
     /// The code that gives its value as this kind.

@@ -96,5 +96,5 @@ fn choose_process<'a>(reader: &mut Reader<'a>) -> Result<Element<'a>, Fault> {
 }
 
 fn past_limit(offset: usize, limit: usize, what: &str) -> Fault {
-    Fault::new(offset, format!("the workflow is past the limit of {limit} {what}"))
+    Fault::past_limit(offset, "workflow", limit, what)
 }

@@ -66,10 +66,8 @@ impl<'a> Reader<'a> {
             ignored: BTreeSet::new(),
         };
         reader.settings = reader.settings(package, &[&DEFAULTS, &["max_rounds", "process"]])?;
-        reader.warn_of_others(
-            package,
-            &["Script", "Applications", "DataFields", "WorkflowProcesses"],
-        );
+        let read = ["Script", "Applications", "DataFields", "WorkflowProcesses"];
+        reader.warn_of_others(package, &read);
         Ok(reader)
     }
 
@@ -108,22 +106,19 @@ impl<'a> Reader<'a> {
     /// Warns of what an element holds besides `read`, once for each tag.
     pub(super) fn warn_of_others(&mut self, element: Element<'a>, read: &[&str]) {
         for child in element.elements() {
-            let is_known = child.is_standard() && read.contains(&child.tag());
+            let tag = child.tag();
+            let is_known = child.is_standard() && read.contains(&tag);
             let is_empty = child.0.attributes().len() + child.elements().count() == 0
                 && child.text().is_empty();
-            if !is_known
-                && !is_empty
-                && !DESCRIPTIVE.contains(&child.tag())
-                && self.ignored.insert(child.tag())
+            if is_known || is_empty || DESCRIPTIVE.contains(&tag) || !self.ignored.insert(tag) {
+                continue;
+            }
+            if let Some(meant) = suggest(tag, read.iter().copied()).filter(|_| child.is_standard())
             {
-                let tag = child.tag();
-                match suggest(tag, read.iter().copied()).filter(|_| child.is_standard()) {
-                    Some(meant) => self
-                        .lowered
-                        .unsupported
-                        .push(child.fault(format!("<{tag}> is not XPDL; did you mean <{meant}>?"))),
-                    None => self.warn(child, format!("<{tag}> is ignored")),
-                }
+                let message = format!("<{tag}> is not XPDL; did you mean <{meant}>?");
+                self.lowered.unsupported.push(child.fault(message));
+            } else {
+                self.warn(child, format!("<{tag}> is ignored"));
             }
         }
     }
@@ -169,11 +164,8 @@ impl<'a> Reader<'a> {
     pub(super) fn spend(&mut self, at: Element, bytes: usize) -> Result<(), Fault> {
         self.code_bytes += bytes;
         if self.code_bytes > MAX_CODE_BYTES {
-            return Err(past_limit(
-                at.offset(),
-                MAX_CODE_BYTES >> 20,
-                "MiB of commands and expressions",
-            ));
+            let unit = "MiB of commands and expressions";
+            return Err(past_limit(at.offset(), MAX_CODE_BYTES >> 20, unit));
         }
         Ok(())
     }

@@ -135,12 +135,12 @@ impl Graph {
         node.body = match head.as_code() {
             Some(code) => {
                 let body = back.then(code).or_nothing();
-                head.then(Block::While { name, test, body, max_rounds })
+                head.then(Block::While { test, body, max_rounds }.named(&name))
             }
             None => {
                 let later = Code::first_round().negated();
                 let body = Sequence::choice(&name, later, back, Sequence::default()).then(head);
-                Block::While { name, test: Code::first_round().or(test), body, max_rounds }.into()
+                Block::While { test: Code::first_round().or(test), body, max_rounds }.named(&name)
             }
         };
         true

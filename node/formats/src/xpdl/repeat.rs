@@ -36,33 +36,30 @@ impl<'a> Repeat<'a> {
         Some(Self { activity, rule, counter, count })
     }
 
-    fn name(&self) -> String {
-        self.activity.title().to_owned()
-    }
-
     /// The body, after its counter is set to the task's value of this name.
     fn counted(&self, value: &str, body: Sequence) -> Sequence {
         Sequence::from(Code::new(format!("put {} \"${value}\"", self.counter.file))).then(body)
     }
 
     fn rounds(&self, rounds: u32, body: Sequence) -> Sequence {
-        Block::For { name: self.name(), rounds, body: self.counted("round", body) }.into()
+        Block::For { rounds, body: self.counted("round", body) }.named(self.activity.title())
     }
 
     fn as_long_as(&self, test: Code, max_rounds: u32, body: Sequence) -> Sequence {
-        Block::While { name: self.name(), test, body: self.counted("round", body), max_rounds }
-            .into()
+        Block::While { test, body: self.counted("round", body), max_rounds }
+            .named(self.activity.title())
     }
 
     fn farm(&self, points: Axis, body: Sequence) -> Sequence {
-        let farm = Block::Farm { name: self.name(), points, body: self.counted(INSTANCE, body) };
+        let name = self.activity.title();
+        let farm = Block::Farm { points, body: self.counted(INSTANCE, body) }.named(name);
         // Each instance has its own counter, on which they would disagree.
         let counter = &self.counter.file;
         let code = Code::new(format!(
             "for _part in [0-9]*/{STATE}; do echo >\"$_part/fields/{counter}\"; done\nmerge [0-9]*/{STATE}"
         ));
         let code = code.labelled("join the instances");
-        Sequence::from(farm).then(Block::Task { name: self.name() + " join", code })
+        farm.then(Block::Task(code).named(&format!("{name} join")))
     }
 }
 

@@ -38,7 +38,7 @@ impl Field {
         let (id, name) = (element.id(), element.get("Name"));
         let word = Some(id).filter(is_name).or(name).unwrap_or(id);
         let basic = element.all("DataType/BasicType").pop();
-        let kind = match basic.filter(|_| !element.says("IsArray", &["true", "1"])) {
+        let kind = match basic.filter(|_| !element.is_true("IsArray")) {
             Some(basic) if basic.says("Type", &["INTEGER", "FLOAT"]) => Kind::Number,
             Some(basic) if basic.says("Type", &["BOOLEAN"]) => Kind::Truth,
             _ => Kind::Text,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use smartgrid_proto::{Body, Step, StepName, Sweep, limits, template};
 
 use super::binding::Setting;
-use super::block::{Block, Sequence};
+use super::block::{Block, Named, Sequence};
 use super::past_limit;
 use super::shell::{Code, STATE};
 use crate::Budget;
@@ -22,18 +22,13 @@ pub(super) fn write(
     placement: &[Setting],
     lowered: &mut Lowered,
 ) -> Result<(), Fault> {
-    let mut writer = Writer {
-        offset,
-        placement,
-        names: BTreeSet::new(),
-        steps: Vec::new(),
-        budget: Budget::default(),
-    };
+    let mut writer = Writer { offset, placement, ..Writer::default() };
     writer.pipe(&slug(title), body, 0)?;
     writer.steps.into_iter().for_each(|(step, builder)| lowered.add(step, builder));
     Ok(())
 }
 
+#[derive(Default)]
 struct Writer<'a> {
     offset: usize,
     placement: &'a [Setting],
@@ -68,14 +63,15 @@ impl Writer<'_> {
     }
 
     /// `spare` names the block if it is no activity's.
-    fn block(&mut self, spare: &str, block: Block, depth: usize) -> Result<StepName, Fault> {
-        let name = match &block {
+    fn block(&mut self, spare: &str, named: Named, depth: usize) -> Result<StepName, Fault> {
+        let title = slug(&named.name);
+        let name = match &named.block {
             Block::Code(_) => spare.to_owned(),
-            Block::Task { name, .. } | Block::Group { name, .. } => slug(name),
-            Block::If { name, .. } => slug(name) + "-choice",
-            Block::While { name, .. } | Block::For { name, .. } => slug(name) + "-loop",
-            Block::Fork { name, .. } => slug(name) + "-branches",
-            Block::Farm { name, .. } => slug(name) + "-instances",
+            Block::Task(_) | Block::Group(_) => title,
+            Block::If { .. } => title + "-choice",
+            Block::While { .. } | Block::For { .. } => title + "-loop",
+            Block::Fork { .. } => title + "-branches",
+            Block::Farm { .. } => title + "-instances",
         };
         let stem = name.rsplit_once('-').map_or(&*name, |(stem, _)| stem);
         let part = |writer: &mut Self, role: &str, body| {
@@ -85,34 +81,32 @@ impl Writer<'_> {
             let text = format!("if {}; then exit 0; else exit 1; fi", test.text);
             writer.task(&format!("{stem}-test"), Code { text, ..test }, false)
         };
-        match block {
-            Block::Code(code) | Block::Task { code, .. } => self.task(&name, code, true),
-            Block::Group { body, .. } => self.pipe(&name, body, depth),
-            Block::If { test, then, otherwise, .. } => self.step(&name, depth, |writer, step| {
+        match named.block {
+            Block::Code(code) | Block::Task(code) => self.task(&name, code, true),
+            Block::Group(body) => self.pipe(&name, body, depth),
+            Block::If { test, then, otherwise } => self.step(&name, depth, |writer, step| {
                 let (condition, then) = (ask(writer, test)?, part(writer, "then", then)?);
                 let otherwise = (!otherwise.is_empty()).then(|| part(writer, "else", otherwise));
                 step.body = Body::If { condition, then, otherwise: otherwise.transpose()? };
                 Ok(())
             }),
-            Block::While { test, body, max_rounds, .. } => {
-                self.step(&name, depth, |writer, step| {
-                    let (condition, body) = (ask(writer, test)?, part(writer, "round", body)?);
-                    step.body = Body::While { condition, body, max_rounds };
-                    Ok(())
-                })
-            }
-            Block::For { rounds, body, .. } => self.step(&name, depth, |writer, step| {
+            Block::While { test, body, max_rounds } => self.step(&name, depth, |writer, step| {
+                let (condition, body) = (ask(writer, test)?, part(writer, "round", body)?);
+                step.body = Body::While { condition, body, max_rounds };
+                Ok(())
+            }),
+            Block::For { rounds, body } => self.step(&name, depth, |writer, step| {
                 step.body = Body::For { rounds, body: part(writer, "round", body)? };
                 Ok(())
             }),
-            Block::Fork { branches, merge, .. } => self.step(&name, depth, |writer, step| {
+            Block::Fork { branches, merge } => self.step(&name, depth, |writer, step| {
                 let branches = branches.into_iter().map(|branch| part(writer, "branch", branch));
                 let branches = branches.collect::<Result<_, _>>()?;
                 let merge = Some(writer.task(&format!("{stem}-join"), merge, true)?);
                 step.body = Body::Fork { split: None, branches, merge };
                 Ok(())
             }),
-            Block::Farm { points, body, .. } => self.step(&name, depth, |writer, step| {
+            Block::Farm { points, body } => self.step(&name, depth, |writer, step| {
                 step.sweep = Some(Sweep::ForEach(vec![vec![points]]));
                 step.body = Body::Farm(part(writer, "instance", body)?);
                 Ok(())

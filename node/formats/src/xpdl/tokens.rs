@@ -11,7 +11,7 @@ use petgraph::algo::{dominators, kosaraju_scc};
 use petgraph::stable_graph::{EdgeIndex, NodeIndex};
 use petgraph::visit::{DfsPostOrder, Walker};
 
-use super::block::{Block, Sequence};
+use super::block::{Block, Named, Sequence};
 use super::graph::{Edge, Gate, Graph, Node, Side};
 use super::shell::Code;
 
@@ -106,7 +106,7 @@ impl Tokens<'_> {
         }
         let test = self.any(ins).labelled("the loop has not been left");
         let max_rounds = self.graph.max_rounds;
-        Sequence::from(start).then(Block::While { name, test, body, max_rounds })
+        Sequence::from(start).then(Block::While { test, body, max_rounds }.named(&name))
     }
 
     /// Runs a node if it has been reached, and marks the edges that it takes.
@@ -157,12 +157,12 @@ impl Tokens<'_> {
     /// Marks the edges that a split takes. Marks do not bear on each other, so no fork is needed.
     fn depart(&self, node: NodeIndex, edges: Vec<Edge>) -> Sequence {
         let mut departure = Sequence::default();
-        for block in self.graph.branch(node, edges).0 {
+        for Named { name, block } in self.graph.branch(node, edges).0 {
             match block {
                 Block::Fork { branches, .. } => {
                     branches.into_iter().for_each(|it| departure.append(it))
                 }
-                other => departure.append(other),
+                other => departure.append(other.named(&name)),
             }
         }
         departure

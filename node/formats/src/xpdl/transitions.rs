@@ -49,10 +49,8 @@ impl<'a> Reader<'a> {
             nodes.push((activity, node));
         }
         let find = |at: Element, id: &str| {
-            by_id
-                .get(id)
-                .copied()
-                .ok_or_else(|| at.fault(format!("there is no activity `{id}` here")))
+            let node = by_id.get(id).copied();
+            node.ok_or_else(|| at.fault(format!("there is no activity `{id}` here")))
         };
         let mut leaving: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for transition in transitions {
@@ -112,11 +110,8 @@ impl<'a> Reader<'a> {
         scope: &Scope,
     ) -> Result<(), Fault> {
         if transitions.len() > MAX_BRANCHES {
-            return Err(past_limit(
-                activity.offset(),
-                MAX_BRANCHES,
-                "transitions from one activity",
-            ));
+            let unit = "transitions from one activity";
+            return Err(past_limit(activity.offset(), MAX_BRANCHES, unit));
         }
         let listed = activity
             .all("TransitionRestrictions/TransitionRestriction/Split/TransitionRefs/TransitionRef");
@@ -137,10 +132,9 @@ impl<'a> Reader<'a> {
             let is_shadowed = guards.iter().take(ordinary).any(Option::is_none);
             if is_shadowed && (is_exclusive || rank >= ordinary) {
                 let (name, from) = (transition.title(), activity.title());
-                self.warn(
-                    transition,
-                    format!("`{name}` is never taken: another from `{from}` has no condition"),
-                );
+                let message =
+                    format!("`{name}` is never taken: another from `{from}` has no condition");
+                self.warn(transition, message);
             }
             if rank >= ordinary && !is_exclusive {
                 let others =
@@ -150,11 +144,8 @@ impl<'a> Reader<'a> {
             }
             let [first, last] = self.assignments(transition, scope)?;
             guards.push(guard.clone());
-            graph.net.add_edge(
-                node,
-                target,
-                Edge { rank: rank + 1, guard, body: first.then(last).into() },
-            );
+            let edge = Edge { rank: rank + 1, guard, body: first.then(last).into() };
+            graph.net.add_edge(node, target, edge);
         }
         // A path ends where no transition leaves, or where a task's only one does not hold.
         let is_task = activity.child("Route").is_none();
@@ -200,7 +191,7 @@ fn is_otherwise(transition: Element) -> bool {
 fn begin(graph: &mut Graph, nodes: &Nodes, named: Option<NodeIndex>) {
     let is_start = |&&(activity, node): &&(Element, NodeIndex)| match named {
         Some(named) => node == named,
-        None => graph.ins(node).is_empty() || activity.says("StartActivity", &["true", "1"]),
+        None => graph.ins(node).is_empty() || activity.is_true("StartActivity"),
     };
     let starts = Vec::from_iter(nodes.iter().filter(is_start));
     for &&(_, node) in

@@ -1,8 +1,8 @@
 //! How far a file may expand.
 
-use smartgrid_proto::{ValidationError, limits};
+use smartgrid_proto::limits;
 
-use crate::diagnostic::Fault;
+use crate::diagnostic::{Fault, within};
 use crate::jsdl::element::Element;
 
 /// What a file's sweeps have come to so far. Work is charged before it is done, so a small file
@@ -29,24 +29,11 @@ impl Budget {
 
     pub(super) fn add_tasks(&mut self, cause: Element, tasks: u64) -> Result<(), Fault> {
         self.tasks = self.tasks.saturating_add(tasks);
-        within(cause, "tasks", self.tasks, limits::TASKS)
+        within(cause.offset(), "tasks", self.tasks, limits::TASKS)
     }
 
     /// Checks that `steps` more steps would fit.
     pub(super) fn allow_steps(&self, cause: Element, steps: u64) -> Result<(), Fault> {
-        within(cause, "steps", self.steps.saturating_add(steps), limits::STEPS as u64)
-    }
-}
-
-pub(super) fn within(
-    cause: Element,
-    what: &'static str,
-    found: u64,
-    limit: u64,
-) -> Result<(), Fault> {
-    if found > limit {
-        Err(cause.fault(ValidationError::PastLimit { what, found, limit }))
-    } else {
-        Ok(())
+        within(cause.offset(), "steps", self.steps.saturating_add(steps), limits::STEPS as u64)
     }
 }

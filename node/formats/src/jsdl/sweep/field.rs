@@ -67,7 +67,7 @@ impl Slot<'_> {
         let element = self.field.element;
         if element.name() == "JobName" {
             let message = "all tasks are one job, so <JobName> stays as it is written";
-            builder.warnings.push(self.origin.fault(message));
+            self.origin.warn(builder, message);
         }
         !matches!(element.name(), "JobName" | "Description" | "JobAnnotation" | "JobProject")
     }

@@ -34,16 +34,14 @@ struct Assignment<'a> {
 
 type Factor<'a> = Rc<[Assignment<'a>]>;
 
-/// All the sweeps of one `<JobDefinition>`. Without any, it has one chain, which is empty.
-pub(super) struct Sweeps<'a> {
+/// Reads all the sweeps of one `<JobDefinition>`.
+struct Reader<'a, 'r> {
+    /// Without any sweep there is one chain, which is empty.
     chains: Vec<Vec<Factor<'a>>>,
     /// The file tokens that have a value in the chains that assign them none.
     defaults: Vec<Token<'a>>,
-}
-
-struct Reader<'a, 'r> {
     definition: Element<'a>,
-    sweeps: Sweeps<'a>,
+
     assignments: usize,
     budget: &'r mut Budget,
     builder: &'r mut Builder,
@@ -55,54 +53,40 @@ impl Assignment<'_> {
     }
 }
 
-impl<'a> Sweeps<'a> {
-    /// Reads them from the children of a definition. Its collection's `index` goes round them all.
-    pub(super) fn read(
-        parts: &Children<'a>,
-        index: Option<&Index<'a>>,
-        budget: &mut Budget,
-        builder: &mut Builder,
-    ) -> Result<Self, Fault> {
-        let mut chain = Vec::new();
-        if let Some(Index { element, values }) = index {
-            let mut slots = parameter::marked(parts.required("JobDescription")?, builder);
-            slots.retain(|slot| slot.bears_on_tasks(builder));
-            if values.count() != Some(1) || !slots.is_empty() {
-                let (element, values) = (*element, values.clone());
-                chain.push(factor(vec![Assignment {
-                    element,
-                    values,
-                    slots,
-                    tokens: Vec::new(),
-                }])?);
-            }
+/// The steps that run all the jobs of a definition, in order and as yet unnamed. `parts` are its
+/// children. Its collection's `index` is the outermost factor.
+pub(super) fn steps<'a>(
+    parts: &Children<'a>,
+    index: Option<&Index<'a>>,
+    budget: &mut Budget,
+    builder: &mut Builder,
+) -> Result<Vec<(Step, Builder)>, Fault> {
+    let description = parts.required("JobDescription")?;
+    let mut chain = Vec::new();
+    if let Some(Index { element, values }) = index {
+        let mut slots = parameter::marked(description, builder);
+        slots.retain(|slot| slot.bears_on_tasks(builder));
+        if values.count() != Some(1) || !slots.is_empty() {
+            let (element, values) = (*element, values.clone());
+            let assignment = Assignment { element, values, slots, tokens: Vec::new() };
+            chain.push(factor(vec![assignment])?);
         }
-        let sweeps = Self { chains: Vec::new(), defaults: Vec::new() };
-        let mut reader =
-            Reader { definition: parts.parent, sweeps, assignments: 0, budget, builder };
-        reader.descend(parts, &mut chain)?;
-        Ok(reader.sweeps)
     }
-
-    /// The steps that run all its jobs, in order and as yet unnamed.
-    pub(super) fn expand(
-        &self,
-        description: Element,
-        budget: &mut Budget,
-    ) -> Result<Vec<(Step, Builder)>, Fault> {
-        let mut all = Vec::new();
-        for chain in &self.chains {
-            all.extend(steps::expand(description, chain, &self.defaults, budget)?);
-        }
-        Ok(all)
+    let (definition, chains, defaults) = (parts.parent, Vec::new(), Vec::new());
+    let mut reader = Reader { definition, chains, defaults, assignments: 0, budget, builder };
+    reader.descend(parts, &mut chain)?;
+    let mut all = Vec::new();
+    for chain in &reader.chains {
+        all.extend(steps::expand(description, chain, &reader.defaults, reader.budget)?);
     }
+    Ok(all)
 }
 
 impl<'a> Reader<'a, '_> {
     /// Continues `chain` through each sweep among `parts`, or ends it if there is none.
     fn descend(&mut self, parts: &Children<'a>, chain: &mut Vec<Factor<'a>>) -> Result<(), Fault> {
         if parts.all("Sweep").next().is_none() {
-            self.sweeps.chains.push(chain.clone());
+            self.chains.push(chain.clone());
         }
         for sweep in parts.all("Sweep") {
             let parts = sweep.children(&["Assignment", "Sweep"], self.builder)?;
@@ -124,19 +108,10 @@ impl<'a> Reader<'a, '_> {
         let (mut values, mut slots, mut tokens) = (None, Vec::new(), Vec::new());
         for child in element.elements() {
             match child.name() {
-                "DocumentNode" | "Parameter" => {
-                    slots.push(parameter::document_node(
-                        child,
-                        self.definition,
-                        self.budget,
-                        self.builder,
-                    )?);
-                }
-                "FileSweep" => {
-                    tokens.extend(parameter::file_sweep(child, self.budget, self.builder)?)
-                }
+                "DocumentNode" | "Parameter" => slots.push(parameter::document_node(child, self)?),
+                "FileSweep" => tokens.extend(parameter::file_sweep(child, self)?),
                 kind if function::NAMES.contains(&kind) => {
-                    let axis = function::read(child, &name, self.budget, self.builder)?;
+                    let axis = function::read(child, &name, self)?;
                     if values.replace(axis).is_some() {
                         return Err(child.fault("an <Assignment> has one list or loop of values"));
                     }
@@ -153,7 +128,7 @@ impl<'a> Reader<'a, '_> {
             return Err(lacks("<DocumentNode> or <FileSweep>"));
         }
         slots.retain(|slot| slot.bears_on_tasks(self.builder));
-        self.sweeps.defaults.extend(tokens.iter().filter(|it| it.default.is_some()).cloned());
+        self.defaults.extend(tokens.iter().filter(|it| it.default.is_some()).cloned());
         Ok(Assignment { element, values, slots, tokens })
     }
 }

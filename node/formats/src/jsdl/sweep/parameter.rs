@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use smartgrid_proto::limits;
 
-use super::budget::{Budget, within};
+use super::Reader;
 use super::field::{Field, Slot};
 use super::xpath::{Match, Substring};
-use crate::diagnostic::Fault;
+use crate::diagnostic::{Fault, within};
 use crate::draft::Builder;
 use crate::jsdl::collection::Index;
 use crate::jsdl::element::Element;
@@ -31,10 +31,9 @@ pub(crate) struct Token<'a> {
 /// Reads a `<DocumentNode>`, or the drafts' `<Parameter>`, which holds its XPath directly.
 pub(super) fn document_node<'a>(
     parameter: Element<'a>,
-    definition: Element<'a>,
-    budget: &mut Budget,
-    builder: &mut Builder,
+    reader: &mut Reader<'a, '_>,
 ) -> Result<Slot<'a>, Fault> {
+    let Reader { definition, budget, builder, .. } = reader;
     let (origin, bindings) = if parameter.name() == "Parameter" {
         (parameter, Vec::new())
     } else {
@@ -47,16 +46,16 @@ pub(super) fn document_node<'a>(
             None => origin.node.lookup_namespace_uri(Some(prefix)),
         };
     let source = origin.text()?;
-    within(origin, "bytes in one <Match>", source.len() as u64, MAX_MATCH_BYTES)?;
+    within(origin.offset(), "bytes in one <Match>", source.len() as u64, MAX_MATCH_BYTES)?;
     let found = Match::parse(&source, &namespace)
         .map_err(|error| origin.fault(format!("{origin} cannot be read: {error}")).hint(SUBSET))?;
-    let fields = found.select(definition, &mut |visited| budget.spend(origin, visited))?;
+    let fields = found.select(*definition, &mut |visited| budget.spend(origin, visited))?;
     let Some(&field) = fields.first() else {
         return Err(origin.fault(format!("{origin} selects nothing in the job")));
     };
     if fields.len() > 1 {
         let message = format!("{origin} selects {} nodes; only the first is swept", fields.len());
-        builder.warnings.push(origin.fault(message));
+        origin.warn(builder, message);
     }
     let target = field.element;
     let text = field.text().map_err(|_| {
@@ -68,7 +67,7 @@ pub(super) fn document_node<'a>(
     };
     if field.attribute.is_none() && !target.own_text().starts_with(&text) {
         let message = format!("substring() counts from the end of the padding in {target}");
-        builder.warnings.push(origin.fault(message));
+        origin.warn(builder, message);
     }
     let bytes = stretch(&text, substring).ok_or_else(|| {
         let length = text.chars().count();
@@ -89,15 +88,15 @@ fn stretch(text: &str, Substring { start, length }: Substring) -> Option<Range<u
 /// Reads a `<FileSweep>`: each of its tokens, in each of its files.
 pub(super) fn file_sweep<'a>(
     sweep: Element<'a>,
-    budget: &mut Budget,
-    builder: &mut Builder,
+    reader: &mut Reader,
 ) -> Result<Vec<Token<'a>>, Fault> {
+    let Reader { budget, builder, .. } = reader;
     let parts = sweep.children(&["TemplateFile", "FileToken"], builder)?;
     let count = parts.all("TemplateFile").count() as u64 * parts.all("FileToken").count() as u64;
     if count == 0 {
         return Err(sweep.fault("<FileSweep> needs a <TemplateFile> and a <FileToken>"));
     }
-    within(sweep, "texts to replace", count, limits::PARTS as u64)?;
+    within(sweep.offset(), "texts to replace", count, limits::PARTS as u64)?;
     let mut tokens = Vec::new();
     for template in parts.all("TemplateFile") {
         let names = template.children(&["FileName", "FilesystemName"], builder)?;
@@ -112,7 +111,7 @@ pub(super) fn file_sweep<'a>(
             let default = element.attribute("assignDefault");
             if default.is_some() {
                 let message = "`assignDefault` is read as the value in sweeps that assign none";
-                builder.warnings.push(element.fault(message));
+                element.warn(builder, message);
             }
             tokens.push(Token { element, file, system: system.clone(), text, default });
         }
@@ -134,7 +133,7 @@ pub(super) fn marked<'a>(description: Element<'a>, builder: &mut Builder) -> Vec
         if text.replace(Index::MARK, "").contains("@{") {
             let message =
                 format!("only {} is filled in; other variables stay as text", Index::MARK);
-            builder.warnings.push(origin.fault(message));
+            origin.warn(builder, message);
         }
     }
     slots

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_proto::{Plan, Step, Sweep, ValidationError, Values, codec, limits, template};
 
-use super::budget::{Budget, within};
 use super::field::{Filled, Swept};
-use super::{Factor, Token, lazy};
-use crate::diagnostic::Fault;
+use super::{Budget, Factor, Token, lazy};
+use crate::diagnostic::{Fault, within};
 use crate::draft::Builder;
 use crate::jsdl::description;
 use crate::jsdl::element::{Edits, Element};
@@ -146,7 +145,8 @@ impl Chain<'_> {
             };
             budget.spend(token.element, value.len())?;
             tokens.push((token, value));
-            within(token.element, "texts to replace", tokens.len() as u64, limits::PARTS as u64)?;
+            let (offset, count) = (token.element.offset(), tokens.len() as u64);
+            within(offset, "texts to replace", count, limits::PARTS as u64)?;
         }
         Ok(tokens)
     }
