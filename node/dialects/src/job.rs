@@ -57,14 +57,27 @@ impl Listing {
         self
     }
 
+    /// How the job with this tag and id ended, if it is listed as ended.
+    pub(crate) fn end_of(self, tag: &str, id: &BatchId) -> Option<End> {
+        self.jobs.into_iter().find_map(|job| match job.state {
+            State::Ended(end) if job.is(tag, id) => Some(end),
+            _ => None,
+        })
+    }
+
+    /// The ids of those of `jobs` that have yet to end.
+    pub(crate) fn live_among(self, jobs: &[(String, BatchId)]) -> impl Iterator<Item = BatchId> {
+        let live = self.jobs.into_iter().filter(|job| !matches!(job.state, State::Ended(_)));
+        live.filter(|job| jobs.iter().any(|(tag, id)| job.is(tag, id))).map(|job| job.id)
+    }
+
     /// An unreadable entry that has this part of a tag, or this id, cut to one printable line. The
     /// job that it names may well be alive.
     pub fn unreadable_about(&self, tag: &str, id: Option<&BatchId>) -> Option<String> {
         let number = id.and_then(BatchId::number);
         let has_id = |text: &str| {
-            text.split(|c: char| !c.is_alphanumeric())
-                .filter_map(digits)
-                .any(|it| Some(it) == number)
+            let words = text.split(|c: char| !c.is_alphanumeric());
+            words.filter_map(digits).any(|it| Some(it) == number)
         };
         self.unreadable.iter().find(|it| it.contains(tag) || has_id(it)).map(|it| excerpt(it))
     }
@@ -82,13 +95,8 @@ pub struct Listed {
 }
 
 impl Listed {
-    pub(crate) fn is(&self, tag: &str, id: &BatchId) -> bool {
+    fn is(&self, tag: &str, id: &BatchId) -> bool {
         self.tag == tag && self.id.number() == id.number()
-    }
-
-    /// Whether it is one of `jobs` and has yet to end.
-    pub(crate) fn is_live_among(&self, jobs: &[(String, BatchId)]) -> bool {
-        !matches!(self.state, State::Ended(_)) && jobs.iter().any(|(tag, id)| self.is(tag, id))
     }
 }
 

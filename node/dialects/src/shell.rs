@@ -71,6 +71,20 @@ impl Call {
         }
     }
 
+    /// Runs a cancellation with these ids as its last arguments, unless there are none.
+    pub(crate) fn cancel(
+        self,
+        shell: &mut dyn Shell,
+        ids: Vec<String>,
+        harmless: &[&str],
+    ) -> Result<(), Trouble> {
+        if ids.is_empty() {
+            Ok(())
+        } else {
+            self.with(ids).output_despite(shell, harmless).map(drop)
+        }
+    }
+
     /// Runs a submission. `id` recognises the line that gives the id, among a site's banners. A
     /// failure is a refusal only if a reason is given, with none of the phrases in `away`.
     pub(crate) fn submit(
@@ -80,14 +94,15 @@ impl Call {
         away: &[&str],
     ) -> Result<BatchId, NotSubmitted> {
         let reply = shell.run(self);
-        let unknown = || NotSubmitted::Unknown(reply.said());
+        let complaint = reply.complaint();
         match (reply.code, reply.stdout.lines().rev().find_map(|line| id(line.trim()))) {
             (Some(0), Some(id)) => Ok(id),
-            (None | Some(0), _) | (_, Some(_)) => Err(unknown()),
-            _ if reply.complaint().is_empty() || mentions(reply.complaint(), away) => {
-                Err(unknown())
+            (Some(code), None)
+                if code != 0 && !complaint.is_empty() && !mentions(complaint, away) =>
+            {
+                Err(NotSubmitted::Refused(reply.said()))
             }
-            _ => Err(NotSubmitted::Refused(reply.said())),
+            _ => Err(NotSubmitted::Unknown(reply.said())),
         }
     }
 }

@@ -35,36 +35,14 @@ fn in_units(units: &[String]) -> String {
     if units.is_empty() { String::new() } else { format!(", bare or in {}", units.join(", ")) }
 }
 
-/// A fault in a vocabulary file.
+/// An error in a vocabulary file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
 pub struct VocabularyError {
     /// The line, counted from 1.
     pub line: usize,
     /// What is wrong there.
-    pub(crate) cause: VocabularyProblem,
-}
-
-/// What is wrong at one place of a vocabulary file.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum VocabularyProblem {
-    #[error("the file is past the limit of {} bytes", Vocabulary::MAX_FILE_BYTES)]
-    TooLarge,
-    #[error("this key has too many parts")]
-    LongKey,
-    #[error("{0}")]
-    Toml(String),
-    #[error("`{synonym}` already stands for `{meaning}`")]
-    Taken { synonym: String, meaning: String },
-    #[error("`{0}` cannot be both structure and behaviour")]
-    BothSorts(String),
-    #[error("`{0}` is no word of this kind; add `{0} = {{}}`")]
-    UnknownParent(String),
-    #[error("this makes a cycle: `{parent}` is already `{word}`")]
-    Cycle { word: String, parent: String },
-    #[error("`{0}` needs a `figure` from 0 to 100")]
-    NoFigure(String),
+    pub(crate) cause: String,
 }
 
 /// Why a rule base cannot rank sites.

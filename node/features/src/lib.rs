@@ -10,6 +10,6 @@ mod error;
 mod rules;
 mod vocabulary;
 
-pub use error::{FeatureError, RulesError, VocabularyError, VocabularyProblem};
+pub use error::{FeatureError, RulesError, VocabularyError};
 pub use rules::Rules;
 pub use vocabulary::{Machine, Vocabulary};

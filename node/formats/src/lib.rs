@@ -34,6 +34,7 @@ pub use diagnostic::Diagnostic;
 pub use draft::{Draft, Format};
 pub use glue::sites_as_glue;
 pub use input::{Files, Input, Sent, Sheet};
+pub use shell::program_name;
 pub use suggest::for_placeholder;
 use suggest::suggest;
 pub use table::{Listed, MAX_TABLE_BYTES, Rules, RulesIn, read_values};

@@ -19,3 +19,9 @@ pub(crate) fn quote_template<E>(
     };
     if word.is_empty() { Ok(quote(word)) } else { template::pieces(word).map(piece).collect() }
 }
+
+/// A program's name, without its directory and version: `python` for `/bin/python3.12`.
+pub fn program_name(path: &str) -> &str {
+    let file = path.rsplit('/').next().unwrap_or(path);
+    file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+}

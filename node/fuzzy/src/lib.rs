@@ -15,7 +15,7 @@ mod read;
 mod rule;
 mod shape;
 
-pub use error::{Error, Problem};
+pub use error::Error;
 
 use output::Output;
 use rule::{Input, Rule};

@@ -79,10 +79,10 @@ pub(crate) enum Accumulation {
 }
 
 impl Accumulation {
-    pub(crate) fn names() -> impl Iterator<Item = (&'static str, Self)> + Clone {
+    pub(crate) fn names() -> Vec<(&'static str, Self)> {
         // The normalised sum divides the whole set by one number, which moves no centre or peak.
         let sums = ["NSUM", "SUM", "UnboundedSum"].map(|name| (name, Self::Sum));
-        Norm::OR_NAMES.iter().map(|&(name, norm)| (name, Self::Or(norm))).chain(sums)
+        Norm::OR_NAMES.iter().map(|&(name, norm)| (name, Self::Or(norm))).chain(sums).collect()
     }
 
     pub(crate) fn add(self, a: f64, b: f64) -> f64 {

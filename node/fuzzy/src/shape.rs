@@ -9,29 +9,18 @@ pub(crate) enum Shape {
     Singletons(Vec<(f64, f64)>),
     /// Half a Gaussian up to the first mean and half a Gaussian from the second, each given with
     /// its deviation.
-    Gaussian {
-        rise: (f64, f64),
-        fall: (f64, f64),
-    },
-    Bell {
-        centre: f64,
-        width: f64,
-        slope: f64,
-    },
-    Sigmoid {
-        centre: f64,
-        slope: f64,
-    },
-    Spike {
-        centre: f64,
-        width: f64,
-    },
+    Gaussian { rise: (f64, f64), fall: (f64, f64) },
+    /// The generalised bell curve.
+    Bell { centre: f64, width: f64, slope: f64 },
+    /// The logistic curve.
+    Sigmoid { centre: f64, slope: f64 },
+    /// Exponential decay on both sides of the centre.
+    Spike { centre: f64, width: f64 },
     /// Two parabolas that lead from 0 at `foot` to 1 at `top`, which may lie on either side.
-    Smooth {
-        foot: f64,
-        top: f64,
-    },
+    Smooth { foot: f64, top: f64 },
+    /// The product of two shapes.
     Product(Box<[Shape; 2]>),
+    /// The absolute difference of two shapes.
     Difference(Box<[Shape; 2]>),
     /// A shape scaled down to a height.
     Lowered(Box<Shape>, f64),

@@ -63,7 +63,7 @@ fn spelling(operator: Binary) -> (usize, &'static str) {
     found.map_or((CONDITIONAL, ""), |(level, sign, _)| (level + 1, sign))
 }
 
-/// An expression in a place for one that binds at least so tightly.
+/// An expression in a place for one that binds at least as tightly as the given level.
 struct Operand<'a>(&'a Expr, usize);
 
 impl Display for Operand<'_> {

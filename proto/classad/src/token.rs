@@ -1,13 +1,9 @@
 //! From text to tokens.
 
-use crate::{Problem, Value};
+use crate::{Binary, Problem, Unary, Value};
 
-/// Longer signs come before those that they begin with.
-const SIGNS: [&str; 36] = [
-    "=?=", "=!=", ">>>", "?:", "||", "&&", "==", "!=", "<=", ">=", "<<", ">>", "|", "^", "&", "<",
-    ">", "+", "-", "*", "/", "%", "!", "~", "?", ":", ".", ",", ";", "=", "(", ")", "[", "]", "{",
-    "}",
-];
+/// The signs that are no operators.
+const PUNCTUATION: [&str; 12] = ["?", ":", ".", ",", ";", "=", "(", ")", "[", "]", "{", "}"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Token {
@@ -44,7 +40,9 @@ pub(crate) fn read(text: &str) -> Result<(Token, usize), Problem> {
             Ok((word(&text[..end]), end))
         }
         _ => {
-            let sign = SIGNS.into_iter().find(|sign| text.starts_with(sign));
+            let operators = Binary::all().map(|it| it.1).chain(Unary::SIGNS.map(|it| it.0));
+            let signs = operators.chain(PUNCTUATION).filter(|sign| text.starts_with(sign));
+            let sign = signs.max_by_key(|sign| sign.len());
             Ok(sign.map_or((Token::End, 0), |sign| (Token::Sign(sign), sign.len())))
         }
     }

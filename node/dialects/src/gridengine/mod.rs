@@ -40,24 +40,20 @@ impl GridEngine {
         Ok(setup)
     }
 
-    fn resources(
-        &self,
-        shell: &mut dyn Shell,
-        request: &Request,
-    ) -> Result<Vec<String>, NotSubmitted> {
+    fn resources(&self, shell: &mut dyn Shell, request: &Request) -> Result<Vec<String>, Trouble> {
         let known = self.setup.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let setup = known.map_or_else(|| self.discover(shell), Ok);
-        let missing = |what: &str| Trouble::Missing(what.into());
-        setup.and_then(|it| it.arguments(request).map_err(missing)).map_err(|it| match it {
-            Trouble::Missing(_) => NotSubmitted::Refused(it.to_string()),
-            _ => NotSubmitted::Unknown(it.to_string()),
-        })
+        let setup = known.map_or_else(|| self.discover(shell), Ok)?;
+        setup.arguments(request).map_err(|what| Trouble::Missing(what.into()))
     }
 }
 
 impl Dialect for GridEngine {
     fn submit(&self, shell: &mut dyn Shell, request: &Request) -> Result<BatchId, NotSubmitted> {
         request.check()?;
+        let resources = self.resources(shell, request).map_err(|error| match error {
+            Trouble::Missing(_) => NotSubmitted::Refused(error.to_string()),
+            _ => NotSubmitted::Unknown(error.to_string()),
+        })?;
         let optional = [
             ("-l", request.seconds().map(|seconds| format!("h_rt={seconds}"))),
             ("-q", self.options.queue.clone()),
@@ -67,7 +63,7 @@ impl Dialect for GridEngine {
         let guard = "[ \"${RESTARTED:-0}\" = 0 ] || exit 1\n";
         Call::new("qsub", &["-terse", "-N", &request.tag, "-r", "n", "-m", "n", "-b", "n"])
             .with(["-S", "/bin/sh", "-wd", "/", "-j", "y", "-o", "/dev/null"])
-            .with(self.resources(shell, request)?)
+            .with(resources)
             .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
             .reading(script("#$", guard, &self.options, request))
             .submit(shell, |line| digits(line).map(|_| BatchId(line.into())), AWAY)
@@ -101,13 +97,8 @@ impl Dialect for GridEngine {
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
-        let live = self.list(shell, "")?.jobs.into_iter().filter(|it| it.is_live_among(jobs));
-        let ids: Vec<String> = live.map(|it| it.id.0).collect();
-        if !ids.is_empty() {
-            let harmless = ["does not exist", "deletion", "has deleted"];
-            Call::new("qdel", &[]).with(ids).output_despite(shell, &harmless)?;
-        }
-        Ok(())
+        let ids = self.list(shell, "")?.live_among(jobs).map(|id| id.0).collect();
+        Call::new("qdel", &[]).cancel(shell, ids, &["does not exist", "deletion", "has deleted"])
     }
 
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble> {

@@ -3,6 +3,18 @@
 use crate::script::body;
 use crate::{InvalidOptions, Options, Request};
 
+/// The lines that no directive can override.
+const FIXED: [&str; 7] = [
+    "executable = /bin/sh",
+    "transfer_executable = false",
+    "should_transfer_files = NO",
+    "initialdir = /",
+    "notification = never",
+    // An evicted job goes back to the queue, and one past a limit is held there.
+    "requirements = ($(requirements)) && NumJobStarts == 0",
+    "periodic_remove = NumJobStarts > 0 && (JobStatus == 1 || JobStatus == 5)",
+];
+
 pub(super) fn check(options: &Options) -> Result<(), InvalidOptions> {
     if let Some(value) = options.queue.clone() {
         let problem = "means nothing to HTCondor; choose machines with a `requirements` directive";
@@ -12,12 +24,9 @@ pub(super) fn check(options: &Options) -> Result<(), InvalidOptions> {
         let key = line.split_once('=').map(|(key, _)| key.trim());
         key.is_some_and(|key| !key.is_empty() && !key.contains([' ', '@']))
     };
-    match options.directives.iter().find(|line| !is_assignment(line)).cloned() {
-        Some(value) => {
-            Err(InvalidOptions { setting: "directive", value, problem: "must be KEY = VALUE" })
-        }
-        None => Ok(()),
-    }
+    let wrong = options.directives.iter().find(|line| !is_assignment(line));
+    let Some(value) = wrong.cloned() else { return Ok(()) };
+    Err(InvalidOptions { setting: "directive", value, problem: "must be KEY = VALUE" })
 }
 
 /// Of two lines with the same key, the later holds.
@@ -26,19 +35,8 @@ pub(super) fn write(options: &Options, request: &Request) -> String {
     // A job otherwise has no PATH at all.
     lines.push("getenv = PATH, HOME, USER, LOGNAME".into());
     lines.extend(options.directives.iter().cloned());
-    lines.extend(
-        [
-            "executable = /bin/sh",
-            "transfer_executable = false",
-            "should_transfer_files = NO",
-            "initialdir = /",
-            "notification = never",
-            // An evicted job goes back to the queue, and one past a limit is held there.
-            "requirements = ($(requirements)) && NumJobStarts == 0",
-            "periodic_remove = NumJobStarts > 0 && (JobStatus == 1 || JobStatus == 5)",
-        ]
-        .map(String::from),
-    );
+    lines.extend(FIXED.map(String::from));
+
     let (memory, gpus) = (request.machine_mebibytes(), request.gpus);
     let particular = [
         Some(format!("batch_name = {}", request.tag)),

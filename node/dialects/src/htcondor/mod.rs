@@ -100,10 +100,7 @@ impl Dialect for HtCondor {
     ) -> Result<Option<End>, Trouble> {
         let Some(job) = exactly(tag, id) else { return Ok(None) };
         let call = Call::new("condor_history", &["-limit", "1", "-constraint", &self.owned(&job)]);
-        Ok(jobs(ads(shell, call, ATTRIBUTES)?).jobs.into_iter().find_map(|job| match job.state {
-            State::Ended(end) if job.is(tag, id) => Some(end),
-            _ => None,
-        }))
+        Ok(jobs(ads(shell, call, ATTRIBUTES)?).end_of(tag, id))
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {

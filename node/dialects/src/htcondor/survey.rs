@@ -34,14 +34,11 @@ pub(super) fn survey(shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
     let select = ["-allusers", "-constraint", "JobStatus == 1"];
     let idle = queued(shell, &select, "ClusterId,RequestCpus")?;
 
-    // A job gets one slot, so a slot is what counts as a machine but for their number.
+    let is_free = |slot: &Slot| matches!(&*slot.state, "Unclaimed" | "Backfill");
+    // A job gets one slot, so sizes are per slot. Only `machines` counts real machines.
     let size = Cluster::of(slots.iter().map(|slot| Machine {
         cores: slot.total_slot_cpus as u32,
-        free_cores: if matches!(&*slot.state, "Unclaimed" | "Backfill") {
-            slot.cpus as u32
-        } else {
-            0
-        },
+        free_cores: if is_free(slot) { slot.cpus as u32 } else { 0 },
         memory: Size((slot.total_slot_memory as u64).saturating_mul(1 << 20)),
         gpus: slot.total_slot_gpus as u32,
     }));

@@ -40,11 +40,8 @@ fn batch_id(text: &str) -> Option<BatchId> {
 
 fn jobs(text: &str) -> Result<Listing, Trouble> {
     let listed = |job: &Record| {
-        Some(Listed {
-            tag: job.get("Job_Name")?.into(),
-            id: batch_id(job.name)?,
-            state: state(job),
-        })
+        let (tag, id) = (job.get("Job_Name")?.into(), batch_id(job.name)?);
+        Some(Listed { tag, id, state: state(job) })
     };
     let jobs = records("qstat", "Job Id:", text)?;
     let text = |job: &Record| format!("{} {}", job.name, job.get("Job_Name").unwrap_or_default());
@@ -106,20 +103,12 @@ impl Dialect for Pbs {
         let Some(id) = batch_id(&id.0) else { return Ok(None) };
         let harmless = ["unknown job id", "not configured to maintain job history"];
         let text = Call::new("qstat", &["-x", "-f", &id.0]).output_despite(shell, &harmless)?;
-        Ok(jobs(&text)?.jobs.into_iter().find_map(|job| match job.state {
-            State::Ended(end) if job.is(tag, &id) => Some(end),
-            _ => None,
-        }))
+        Ok(jobs(&text)?.end_of(tag, &id))
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
-        let live = self.list(shell, "")?.jobs.into_iter().filter(|it| it.is_live_among(jobs));
-        let ids: Vec<String> = live.map(|it| it.id.0).collect();
-        if !ids.is_empty() {
-            let harmless = [GONE, &["invalid for state of job"]].concat();
-            Call::new("qdel", &[]).with(ids).output_despite(shell, &harmless)?;
-        }
-        Ok(())
+        let ids = self.list(shell, "")?.live_among(jobs).map(|id| id.0).collect();
+        Call::new("qdel", &[]).cancel(shell, ids, &[GONE, &["invalid for state of job"]].concat())
     }
 
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble> {

@@ -161,13 +161,10 @@ impl Dialect for Slurm {
             by_cluster.entry(self.cluster_of(&job.1)).or_default().push(job.clone());
         }
         for (cluster, jobs) in by_cluster {
-            let listed = self.jobs(shell, cluster)?.jobs;
-            let live = listed.into_iter().filter(|it| it.is_live_among(&jobs));
-            let ids: Vec<_> = live.filter_map(|it| Some(it.id.number()?.to_string())).collect();
-            if !ids.is_empty() {
-                let call = Call::new("scancel", &[]).with(on(cluster)).with(ids);
-                call.output_despite(shell, &["invalid job id", "already completing"])?;
-            }
+            let live = self.jobs(shell, cluster)?.live_among(&jobs);
+            let ids = live.filter_map(|id| Some(id.number()?.to_string())).collect();
+            let call = Call::new("scancel", &[]).with(on(cluster));
+            call.cancel(shell, ids, &["invalid job id", "already completing"])?;
         }
         Ok(())
     }

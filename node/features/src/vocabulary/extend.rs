@@ -3,7 +3,7 @@
 use super::file::{self, Fault, File, Placed};
 use super::names::Names;
 use super::{Part, Vocabulary};
-use crate::{VocabularyError, VocabularyProblem};
+use crate::VocabularyError;
 
 impl Vocabulary {
     /// This vocabulary with the kinds and words of a TOML file. Lists are added to and numbers are
@@ -31,7 +31,8 @@ impl Vocabulary {
                 let figure = define(words, &name, &word.synonyms)?;
                 *figure = word.figure.or(*figure);
                 if !figure.is_some_and(|figure| Self::SCALE.contains(&figure)) {
-                    return Err(Fault::at(&name, VocabularyProblem::NoFigure(text(&name).into())));
+                    let cause = format!("`{}` needs a `figure` from 0 to 100", text(&name));
+                    return Err(Fault::at(&name, cause));
                 }
             }
         }
@@ -71,10 +72,11 @@ fn add_parts(parts: &mut Names<Part>, kind: file::Kind<file::Part>) -> Result<()
 fn link(parts: &mut Names<Part>, word: &Placed, to: &Placed) -> Result<(), Fault> {
     let (word, parent) = (parts.canonical(text(word)), parts.canonical(text(to)));
     if parts.get(&parent).is_none() {
-        return Err(Fault::at(to, VocabularyProblem::UnknownParent(parent)));
+        let cause = format!("`{parent}` is no word of this kind; add `{parent} = {{}}`");
+        return Err(Fault::at(to, cause));
     }
     if parts.lineage(&parent).contains(&word) {
-        return Err(Fault::at(to, VocabularyProblem::Cycle { word, parent }));
+        return Err(Fault::at(to, format!("this makes a cycle: `{parent}` is already `{word}`")));
     }
     parts.entry(&word).parents.insert(parent);
     Ok(())
@@ -95,10 +97,9 @@ fn define<'a, T: Default>(
 
 /// Refuses a kind that has a name of one among the `others`.
 fn refuse_known<T>(others: &Names<T>, kind: &Placed, synonyms: &[Placed]) -> Result<(), Fault> {
-    match [kind].into_iter().chain(synonyms).find(|name| others.get(text(name)).is_some()) {
-        Some(name) => Err(Fault::at(name, VocabularyProblem::BothSorts(text(name).into()))),
-        None => Ok(()),
-    }
+    let known = [kind].into_iter().chain(synonyms).find(|name| others.get(text(name)).is_some());
+    let Some(name) = known else { return Ok(()) };
+    Err(Fault::at(name, format!("`{}` cannot be both structure and behaviour", text(name))))
 }
 
 fn text(name: &Placed) -> &str {

@@ -7,16 +7,16 @@ use toml::Spanned;
 use toml_parser::{Source, lexer::TokenKind};
 
 use super::names::checked;
-use crate::{FeatureError, Vocabulary, VocabularyProblem};
+use crate::{FeatureError, Vocabulary};
 
 /// More than any key of the format has.
 const MAX_DOTS: usize = 8;
 
 /// A validation error, and its offset in the file.
-pub(super) struct Fault(pub(super) usize, pub(super) VocabularyProblem);
+pub(super) struct Fault(pub(super) usize, pub(super) String);
 
 impl Fault {
-    pub(super) fn at(name: &Placed, cause: VocabularyProblem) -> Self {
+    pub(super) fn at(name: &Placed, cause: String) -> Self {
         Self(name.span().start, cause)
     }
 }
@@ -35,13 +35,14 @@ pub(super) struct File {
 
 impl File {
     pub(super) fn read(text: &str) -> Result<Self, Fault> {
-        if text.len() > Vocabulary::MAX_FILE_BYTES {
-            return Err(Fault(0, VocabularyProblem::TooLarge));
+        let limit = Vocabulary::MAX_FILE_BYTES;
+        if text.len() > limit {
+            return Err(Fault(0, format!("the file is past the limit of {limit} bytes")));
         }
         refuse_long_keys(text)?;
         toml::from_str(text).map_err(|error| {
             let message = error.message().replace(char::is_control, " ");
-            Fault(error.span().map_or(0, |span| span.start), VocabularyProblem::Toml(message))
+            Fault(error.span().map_or(0, |span| span.start), message)
         })
     }
 }
@@ -52,7 +53,7 @@ fn refuse_long_keys(text: &str) -> Result<(), Fault> {
     for token in Source::new(text).lex() {
         match token.kind() {
             TokenKind::Dot if dots == MAX_DOTS => {
-                return Err(Fault(token.span().start(), VocabularyProblem::LongKey));
+                return Err(Fault(token.span().start(), "this key has too many parts".into()));
             }
             TokenKind::Dot => dots += 1,
             TokenKind::Equals | TokenKind::Comma | TokenKind::Newline => dots = 0,

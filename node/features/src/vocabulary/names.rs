@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{FeatureError, Vocabulary, VocabularyProblem};
+use crate::{FeatureError, Vocabulary};
 
 /// The one spelling of a name that is stored and compared: lower case, with `_` between its parts.
 pub(super) fn plain(name: &str) -> String {
@@ -71,16 +71,12 @@ impl<T> Names<T> {
     }
 
     /// Gives an entry one more name, unless that means something else.
-    pub(super) fn add_synonym(
-        &mut self,
-        synonym: &str,
-        name: &str,
-    ) -> Result<(), VocabularyProblem> {
+    pub(super) fn add_synonym(&mut self, synonym: &str, name: &str) -> Result<(), String> {
         let (name, meaning) = (self.canonical(name), self.canonical(synonym));
         if !self.entries.contains_key(&meaning) {
             self.synonyms.insert(meaning, name);
         } else if meaning != name {
-            return Err(VocabularyProblem::Taken { synonym: synonym.into(), meaning });
+            return Err(format!("`{synonym}` already stands for `{meaning}`"));
         }
         Ok(())
     }

@@ -38,10 +38,8 @@ impl Vocabulary {
         let declared =
             declared.iter().flat_map(|(kind, words)| words.iter().map(move |word| (&**kind, word)));
         let detected = self.structure.iter().flat_map(|(kind, parts)| {
-            parts
-                .iter()
-                .filter(|(_, part)| part.is_on(machine))
-                .map(move |(word, _)| (&**kind, word))
+            let present = parts.iter().filter(|(_, part)| part.is_on(machine));
+            present.map(move |(word, _)| (&**kind, word))
         });
         let found = distributions.iter().map(|id| ("os", id)).chain(labelled).chain(detected);
 
@@ -56,7 +54,7 @@ impl Vocabulary {
         features
     }
 
-    /// Finds a slip in what an operator says of a site, which would otherwise just have no effect:
+    /// Finds a mistake in what an operator says of a site, which would otherwise just have no effect:
     /// a misspelt kind, or a label such as `interconnect` with a value that means nothing here.
     pub fn check_site(
         &self,

@@ -4,6 +4,7 @@ use smartgrid_proto::template;
 
 use super::value::Value;
 use crate::diagnostic::Fault;
+use crate::program_name;
 
 /// A script has no placeholders, so the words are templates of their own text.
 pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
@@ -16,12 +17,12 @@ pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
     // A lone dash ends the options, and ours is still to come.
     let mut words: Vec<_> =
         shebang.split_whitespace().filter(|word| !matches!(*word, "-" | "--")).collect();
-    if words.get(1) == Some(&"-S") && name(words[0]) == "env" {
+    if words.get(1) == Some(&"-S") && program_name(words[0]) == "env" {
         // It asks `env` to split the line, which is done.
         words.remove(1);
     }
-    let interpreter = words.iter().find(|word| name(word) != "env" && !word.contains('='));
-    let option = match interpreter.map(|path| name(path)) {
+    let interpreter = words.iter().find(|word| program_name(word) != "env" && !word.contains('='));
+    let option = match interpreter.map(|path| program_name(path)) {
         Some("sh" | "bash" | "dash" | "ksh" | "zsh" | "csh" | "tcsh" | "fish" | "python") => "-c",
         Some("perl" | "ruby" | "node" | "julia") => "-e",
         _ => {
@@ -30,10 +31,4 @@ pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
         }
     };
     Ok(words.into_iter().chain([option, script]).map(template::escape).collect())
-}
-
-/// A program's name, without its directory and version.
-fn name(path: &str) -> &str {
-    let file = path.rsplit('/').next().unwrap_or(path);
-    file.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
 }

@@ -1,7 +1,7 @@
 //! Steps through tokens, and says what was expected when it meets something else.
 
 use super::lexer::{self, Kind, Token};
-use crate::{Error, Problem, limits};
+use crate::{Error, limits};
 
 pub(super) struct Cursor<'a> {
     rest: std::vec::IntoIter<Token<'a>>,
@@ -41,7 +41,7 @@ impl<'a> Cursor<'a> {
         match self.accept(text) {
             true => Ok(()),
             // The line that lacks its end is the one to mend, not the next.
-            false if text == ";" => Err(self.last.end().error(self.expected("`;`").problem)),
+            false if text == ";" => Err(self.last.end().error(self.expected("`;`").message)),
             false => Err(self.expected(&format!("`{text}`"))),
         }
     }
@@ -95,10 +95,10 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads the `: NAME;` after a keyword into `slot`. fuzzylite's `NONE` chooses nothing.
-    pub(super) fn choice<T>(
+    pub(super) fn choice<T: Copy>(
         &mut self,
         slot: &mut Option<T>,
-        names: impl Iterator<Item = (&'static str, T)> + Clone,
+        names: &[(&str, T)],
     ) -> Result<(), Error> {
         let keyword = self.last;
         if slot.is_some() {
@@ -107,9 +107,9 @@ impl<'a> Cursor<'a> {
         self.expect(":")?;
         if !self.accept("NONE") {
             let name = self.word("a name")?;
-            let known = names.clone().map(|(known, _)| known);
+            let known = names.iter().map(|&(known, _)| known);
             let what = format!("choice of {}", keyword.text.to_uppercase());
-            let chosen = names.clone().find(|(known, _)| name.is(known));
+            let chosen = names.iter().find(|(known, _)| name.is(known));
             *slot = Some(chosen.ok_or_else(|| unknown(name, &what, known))?.1);
         }
         self.expect(";")
@@ -121,7 +121,7 @@ impl<'a> Cursor<'a> {
             Kind::End => "the end of the file".into(),
             _ => format!("`{}`", next.text.escape_debug()),
         };
-        next.error(Problem::Syntax { expected: what.into(), found })
+        next.error(format!("expected {what}, found {found}"))
     }
 }
 
@@ -143,6 +143,9 @@ pub(super) fn resolve<'k>(
 }
 
 fn unknown<'k>(name: Token, what: &str, known: impl Iterator<Item = &'k str>) -> Error {
-    let known = known.map(str::to_owned).collect();
-    name.error(Problem::Unknown { what: what.into(), name: name.text.into(), known })
+    let choices = match Vec::from_iter(known).join(", ") {
+        known if known.is_empty() => "none is defined above this line".into(),
+        known => format!("expected one of: {known}"),
+    };
+    name.error(format!("unknown {what} `{}`; {choices}", name.text))
 }

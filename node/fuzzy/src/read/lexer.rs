@@ -1,19 +1,20 @@
 //! Cuts a text into tokens, and drops its comments.
 
-use crate::{Error, Problem, limits};
+use crate::{Error, limits};
 
 const BLOCK_COMMENTS: [(&str, &str); 2] = [("(*", "*)"), ("/*", "*/")];
 const LINE_COMMENTS: [&str; 2] = ["//", "#"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Kind {
     Word,
     Number,
     Symbol,
+    #[default]
     End,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Token<'a> {
     pub(super) kind: Kind,
     pub(super) text: &'a str,
@@ -29,22 +30,25 @@ impl Token<'_> {
         self.text.eq_ignore_ascii_case(text)
     }
 
-    pub(super) fn error(self, problem: Problem) -> Error {
-        Error { line: self.line, column: self.column, problem }
+    pub(super) fn error(self, message: impl Into<String>) -> Error {
+        Error { line: self.line, column: self.column, message: message.into() }
     }
 
     /// The error of which this token is the subject and `problem` the rest of the sentence.
-    pub(super) fn invalid(self, problem: &'static str) -> Error {
-        self.error(Problem::Invalid { name: self.text.into(), problem })
+    pub(super) fn invalid(self, problem: &str) -> Error {
+        self.error(format!("`{}` {problem}", self.text))
     }
 
     pub(super) fn twice(self) -> Error {
-        self.error(Problem::Twice(format!("`{}`", self.text)))
+        self.invalid("is given twice")
     }
 
     /// Refuses a `count` that this token has taken past `most`.
-    pub(super) fn within(self, count: usize, most: usize, of: &'static str) -> Result<(), Error> {
-        if count > most { Err(self.error(Problem::Limit { most, of })) } else { Ok(()) }
+    pub(super) fn within(self, count: usize, most: usize, of: &str) -> Result<(), Error> {
+        if count > most {
+            return Err(self.error(format!("this is past the limit of {most} {of}")));
+        }
+        Ok(())
     }
 
     /// The empty token right after this one.
@@ -79,12 +83,12 @@ pub(super) fn tokens(mut text: &str) -> Result<Vec<Token<'_>>, Error> {
 }
 
 /// The kind and length of what a text begins with. Blanks and comments have no kind.
-fn first(text: &str) -> Result<(Option<Kind>, usize), Problem> {
+fn first(text: &str) -> Result<(Option<Kind>, usize), &'static str> {
     let run = |of: fn(char) -> bool| text.find(|c| !of(c)).unwrap_or(text.len());
     let is_blank = |c: char| c.is_whitespace() || c == '\u{feff}';
     for (opening, closing) in BLOCK_COMMENTS {
         if let Some(body) = text.strip_prefix(opening) {
-            let length = body.find(closing).ok_or(Problem::OpenComment)?;
+            let length = body.find(closing).ok_or("this comment is never closed")?;
             return Ok((None, opening.len() + length + closing.len()));
         }
     }

@@ -11,7 +11,7 @@ use cursor::Cursor;
 use lexer::Kind;
 use variable::{Role, Scope};
 
-use crate::{Error, FunctionBlock, Problem, limits};
+use crate::{Error, FunctionBlock, limits};
 
 const SECTIONS: &[&str] = &[
     "VAR_INPUT",
@@ -33,7 +33,7 @@ pub(crate) fn function_blocks(text: &str) -> Result<Vec<FunctionBlock>, Error> {
         opening.within(blocks.len() + 1, limits::FUNCTION_BLOCKS, "function blocks")?;
         let block = function_block(&mut cursor)?;
         if blocks.iter().any(|earlier| earlier.name == block.name) {
-            return Err(opening.error(Problem::Twice("this function block's name".into())));
+            return Err(opening.error("this function block's name is given twice"));
         }
         blocks.push(block);
     }

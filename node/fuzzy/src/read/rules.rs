@@ -24,10 +24,10 @@ pub(super) fn rule_block(
                 cursor.last().within(rules.len() + 1, limits::RULES, "rules")?;
                 rules.push(RuleReader { cursor, scope }.rule()?);
             }
-            "AND" => cursor.choice(&mut and, Norm::AND_NAMES.iter().copied())?,
-            "OR" => cursor.choice(&mut or, Norm::OR_NAMES.iter().copied())?,
-            "ACT" => cursor.choice(&mut activation, Norm::AND_NAMES.iter().copied())?,
-            "ACCU" => cursor.choice(&mut accumulation, Accumulation::names())?,
+            "AND" => cursor.choice(&mut and, Norm::AND_NAMES)?,
+            "OR" => cursor.choice(&mut or, Norm::OR_NAMES)?,
+            "ACT" => cursor.choice(&mut activation, Norm::AND_NAMES)?,
+            "ACCU" => cursor.choice(&mut accumulation, &Accumulation::names())?,
             _ => break,
         }
     }
@@ -43,8 +43,8 @@ pub(super) fn rule_block(
         for conclusion in &rule.conclusions {
             let output = &mut scope.variables(Role::Output)[conclusion.output];
             if *output.accumulation.get_or_insert(accumulation) != accumulation {
-                let problem = output.name.invalid("has another ACCU above this block").problem;
-                return Err(opening.error(problem));
+                let message = format!("`{}` has another ACCU above this block", output.name.text);
+                return Err(opening.error(message));
             }
         }
     }

@@ -5,7 +5,7 @@ use super::lexer::Token;
 use super::named_shape::NAMED_SHAPES;
 use crate::output::Crisp;
 use crate::shape::Shape;
-use crate::{Error, Problem, limits};
+use crate::{Error, limits};
 
 /// The forms that take any number of numbers, or make no shape.
 const LISTS: [&str; 4] = ["Constant", "Linear", "Discrete", "SINGLETONS"];
@@ -40,7 +40,7 @@ fn named(cursor: &mut Cursor) -> Result<Shape, Error> {
     }
     let known = NAMED_SHAPES.iter().map(|shape| shape.name).chain(LISTS);
     let shape = &NAMED_SHAPES[resolve(name, "shape", known)?];
-    let wrong = Problem::Parameters { shape: shape.name, parameters: shape.parameters };
+    let wrong = format!("{} takes these numbers: {}", shape.name, shape.parameters);
     shape.build(&numbers(cursor, Cursor::number)?).ok_or_else(|| name.error(wrong))
 }
 

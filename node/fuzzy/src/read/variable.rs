@@ -25,6 +25,7 @@ pub(super) struct Scope<'a> {
     outputs: Vec<Variable<'a>>,
 }
 
+#[derive(Default)]
 pub(super) struct Variable<'a> {
     pub(super) name: Token<'a>,
     pub(super) accumulation: Option<Accumulation>,
@@ -69,7 +70,7 @@ impl<'a> Scope<'a> {
                     return Err(name.twice());
                 }
                 let variables = self.variables(role);
-                variables.push(Variable::new(name));
+                variables.push(Variable { name, ..Variable::default() });
                 name.within(variables.len(), limits::VARIABLES, "inputs or outputs")?;
                 if !cursor.accept(",") {
                     break;
@@ -97,8 +98,8 @@ impl<'a> Scope<'a> {
             match cursor.keyword(keywords)? {
                 "TERM" => variable.read_term(cursor)?,
                 "RANGE" => variable.range = Some(range(cursor)?),
-                "METHOD" => cursor.choice(&mut variable.method, Method::NAMES.iter().copied())?,
-                "ACCU" => cursor.choice(&mut variable.accumulation, Accumulation::names())?,
+                "METHOD" => cursor.choice(&mut variable.method, Method::NAMES)?,
+                "ACCU" => cursor.choice(&mut variable.accumulation, &Accumulation::names())?,
                 "DEFAULT" if variable.default.is_some() => return Err(cursor.last().twice()),
                 "DEFAULT" => variable.default = Some(default(cursor)?),
                 _ => return Ok(()),
@@ -115,17 +116,6 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Variable<'a> {
-    fn new(name: Token<'a>) -> Self {
-        Self {
-            name,
-            accumulation: None,
-            terms: Vec::new(),
-            range: None,
-            method: None,
-            default: None,
-        }
-    }
-
     pub(super) fn term_names(&self) -> impl Iterator<Item = &'a str> + Clone {
         self.terms.iter().map(|(name, _)| name.text)
     }
@@ -176,13 +166,11 @@ impl<'a> Variable<'a> {
             }
         }
         let range = self.range.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
+        let terms =
+            if shapes.is_empty() { Terms::Crisp(values) } else { Terms::fuzzy(shapes, range) };
         Ok(Output {
             name: self.name.text.into(),
-            terms: if shapes.is_empty() {
-                Terms::Crisp(values)
-            } else {
-                Terms::fuzzy(shapes, range)
-            },
+            terms,
             method,
             accumulation: self.accumulation,
             default: self.default.flatten(),

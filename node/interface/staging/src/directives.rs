@@ -3,7 +3,7 @@
 //! To a shell they are comments, so a task would pass them by in silence.
 
 use smartgrid_api::{Code, Problem};
-use smartgrid_formats::Files;
+use smartgrid_formats::{Files, program_name};
 use smartgrid_proto::{Action, Job, Step};
 
 use crate::Result;
@@ -25,14 +25,9 @@ struct Directives {
 }
 
 fn has_option(words: &str, options: &[&str]) -> bool {
-    let before_remark = words.split_whitespace().take_while(|word| !word.starts_with('#'));
-    before_remark.into_iter().any(|word| {
-        let is_it = |option: &&str| {
-            let rest = word.strip_prefix(option);
-            rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphabetic()))
-        };
-        options.iter().any(is_it)
-    })
+    let words = words.split_whitespace().take_while(|word| !word.starts_with('#'));
+    let mut rests = words.flat_map(|word| options.iter().filter_map(|it| word.strip_prefix(it)));
+    rests.any(|rest| !rest.starts_with(char::is_alphabetic))
 }
 
 const BATCH_SYSTEMS: [Directives; 4] = [
@@ -65,18 +60,16 @@ pub fn check_directives(job: &Job, files: &dyn Files) -> Result<Vec<String>> {
     for action in job.steps.iter().filter_map(Step::action) {
         let Some(script) = script_of(action) else { continue };
         // Many steps often run one script.
-        if last.replace((script, &action.stdin, &action.env))
-            == Some((script, &action.stdin, &action.env))
-        {
+        let run = (script, &action.stdin, &action.env);
+        if last.replace(run) == Some(run) {
             continue;
         }
-        let (name, text) = match script {
-            ScriptSource::Text(text) => ("the script", text.as_bytes().to_vec()),
-            ScriptSource::File(path) => (path, files.read(path).unwrap_or_default()),
-            ScriptSource::Stdin => {
-                let Some(path) = &action.stdin else { continue };
-                (path.as_str(), files.read(path.as_str()).unwrap_or_default())
-            }
+        let read = |path: &str| files.read(path).unwrap_or_default();
+        let (name, text) = match (script, &action.stdin) {
+            (ScriptSource::Text(text), _) => ("the script", text.as_bytes().to_vec()),
+            (ScriptSource::File(path), _) => (path, read(path)),
+            (ScriptSource::Stdin, Some(path)) => (path.as_str(), read(path.as_str())),
+            (ScriptSource::Stdin, None) => continue,
         };
         warnings.extend(check_script(name, &text, action)?.filter(|it| !warnings.contains(it)));
     }
@@ -98,12 +91,8 @@ enum ScriptSource<'a> {
 }
 
 fn script_of(action: &Action) -> Option<ScriptSource<'_>> {
-    let name = |word: &'_ str| {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
-    };
-    let is_interpreter = |word: &str| INTERPRETERS.contains(&name(word).as_str());
-    let is_wrapper = |word: &str| WRAPPERS.contains(&name(word).as_str());
+    let is_interpreter = |word: &str| INTERPRETERS.contains(&program_name(word));
+    let is_wrapper = |word: &str| WRAPPERS.contains(&program_name(word));
     let mut words = action.words().map(String::as_str);
     let mut program = words.next()?;
     while is_wrapper(program) {

@@ -60,9 +60,8 @@ impl<'a, F: Folder> Finder<'a, F> {
                 self.budget.add_points(count)?;
                 for position in 0..count {
                     let point = points.as_ref().map(|it| it.at(position)).unwrap_or_default();
-                    let Ok(path) = fill(&self.external_inputs.applied(point), &path) else {
-                        continue;
-                    };
+                    let point = self.external_inputs.applied(point);
+                    let Ok(path) = fill(&point, &path) else { continue };
                     let set = if is_stock { &mut self.stock } else { &mut self.inputs };
                     is_found |= set.remove_unnamed(path.as_str());
                 }
@@ -98,10 +97,7 @@ impl<'a, F: Folder> Finder<'a, F> {
             Some(slot) => [&slot, Step::PICK_ROOT, target].concat(),
             None => target.to_owned(),
         };
-        let has_same_target = |other: &String| {
-            other.split_once(Step::PICK_ROOT).map_or(&**other, |(_, target)| target) == target
-        };
-        if pick != target && self.picks.iter().any(has_same_target) {
+        if pick != target && self.is_picked(target) {
             return Err(bad_input(format!("two different inputs would both arrive as {target}")));
         }
         let points = self.points(&[source, &pick]).ok_or_else(unknown)?;

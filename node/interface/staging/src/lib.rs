@@ -87,11 +87,8 @@ impl<F: Folder> Staging<F> {
     ) -> Result<(Self, BTreeSet<String>)> {
         let plan = Plan::resume(std::mem::take(job)).map_err(invalid)?;
         let (mut sets, mut edits, mut notices) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let (budget, external_inputs, none) = (
-            StagingBudget::default(),
-            external_inputs(base, &plan, sent),
-            ExternalInputs::default(),
-        );
+        let (budget, none) = (StagingBudget::default(), ExternalInputs::default());
+        let external_inputs = external_inputs(base, &plan, sent);
         // A job that is too large is refused even by a caller who can do without a file.
         let mut missing = |problem| budget.check().and_then(|()| missing(problem));
         // What a step is to receive must not be stood in for by a file of an earlier run.
@@ -246,12 +243,10 @@ fn bad_input(message: impl ToString) -> Problem {
 
 fn invalid(invalid: InvalidJob) -> Problem {
     let problem = bad_input(&invalid);
-    match &invalid.cause {
-        ValidationError::UnknownPlaceholder { name, known } => {
-            problem.hint(&for_placeholder(name, known))
-        }
-        _ => problem,
-    }
+    let ValidationError::UnknownPlaceholder { name, known } = &invalid.cause else {
+        return problem;
+    };
+    problem.hint(&for_placeholder(name, known))
 }
 
 #[cfg(test)]

@@ -50,17 +50,14 @@ impl Folder for LocalFolder {
     /// Symbolic links are followed.
     fn walk(&self, input: &Input, found: OnFound<LocalOrigin>) -> Result<()> {
         if let Some(url) = input.url() {
-            return found(
-                "",
-                FoundEntry::File { origin: LocalOrigin::Url(url.into()), executable: false },
-            );
+            let origin = LocalOrigin::Url(url.into());
+            return found("", FoundEntry::File { origin, executable: false });
         }
         let root = self.0.join(&input.source);
         for entry in WalkDir::new(&root).follow_links(true) {
             let entry = entry.map_err(|error| {
-                let cause = error
-                    .io_error()
-                    .map_or_else(|| "its links form a loop".to_owned(), ToString::to_string);
+                let cause = error.io_error().map(ToString::to_string);
+                let cause = cause.as_deref().unwrap_or("its links form a loop");
                 cannot("read", error.path().unwrap_or(&root), cause)
             })?;
             let unusable = |cause: &dyn Display| cannot("send", entry.path(), cause);
@@ -69,13 +66,10 @@ impl Folder for LocalFolder {
             let source = if entry.file_type().is_dir() {
                 FoundEntry::Directory
             } else if entry.file_type().is_file() {
-                let metadata = File::open(entry.path())
-                    .and_then(|file| file.metadata())
-                    .map_err(|error| unusable(&error))?;
-                FoundEntry::File {
-                    origin: LocalOrigin::Path(entry.path().to_owned()),
-                    executable: metadata.permissions().mode() & 0o111 != 0,
-                }
+                let metadata = File::open(entry.path()).and_then(|file| file.metadata());
+                let mode = metadata.map_err(|error| unusable(&error))?.permissions().mode();
+                let origin = LocalOrigin::Path(entry.path().to_owned());
+                FoundEntry::File { origin, executable: mode & 0o111 != 0 }
             } else {
                 return Err(unusable(&"it is neither a file nor a directory"));
             };
@@ -139,13 +133,11 @@ impl Files for LocalFolder {
         let levels = varying.iter().take_while(|&name| name != "**").map(compile);
         let levels = levels.collect::<Result<Vec<Pattern>, _>>()?;
         let is_deep = levels.len() < varying.iter().count();
-        let leads_on =
-            |entry: &DirEntry| match entry.depth().checked_sub(1).and_then(|at| levels.get(at)) {
-                Some(level) => {
-                    level.matches_with(&entry.file_name().to_string_lossy(), Form::MATCHING)
-                }
-                None => true,
-            };
+        let leads_on = |entry: &DirEntry| {
+            let level = entry.depth().checked_sub(1).and_then(|at| levels.get(at));
+            let name = entry.file_name().to_string_lossy();
+            level.is_none_or(|level| level.matches_with(&name, Form::MATCHING))
+        };
 
         let (root, mut paths) = (self.0.join(".").join(&fixed), Vec::new());
         let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
@@ -153,10 +145,8 @@ impl Files for LocalFolder {
         for entry in walk.into_iter().filter_entry(leads_on) {
             let entry = match entry {
                 Err(error) if is_deep && error.loop_ancestor().is_some() => {
-                    return Err(format!(
-                        "the links at {} form a loop",
-                        error.path().unwrap_or(&root).display()
-                    ));
+                    let path = error.path().unwrap_or(&root).display();
+                    return Err(format!("the links at {path} form a loop"));
                 }
                 // A shell, too, finds nothing behind a dead link.
                 Err(error)

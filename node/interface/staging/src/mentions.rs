@@ -130,9 +130,9 @@ impl<F: Folder> Finder<'_, F> {
                 }
                 Mention::File => input.target.to_string(),
                 Mention::Directory if self.has_files_in(input.target.as_str()) => {
+                    let path = &input.target;
                     self.notices.insert(format!(
-                        "sending only those files of {}/ that are named as inputs",
-                        input.target
+                        "sending only those files of {path}/ that are named as inputs"
                     ));
                     return Ok(());
                 }
@@ -199,7 +199,7 @@ impl<F: Folder> Finder<'_, F> {
         self.picks.iter().map(|it| it.split_once(Step::PICK_ROOT).map_or(&**it, |(_, path)| path))
     }
 
-    fn is_picked(&self, path: &str) -> bool {
+    pub(crate) fn is_picked(&self, path: &str) -> bool {
         self.picked().any(|picked| picked == path)
     }
 
