@@ -16,6 +16,7 @@ mod glue;
 mod input;
 mod jdl;
 mod jsdl;
+mod name_error;
 mod shell;
 mod suggest;
 mod table;

@@ -6,6 +6,7 @@ use toml::de::{DeTable, Deserializer, Error};
 use toml_parser::{Source, lexer::TokenKind};
 
 use crate::diagnostic::{Diagnostic, Fault};
+use crate::name_error::NameError;
 use crate::{suggest, text};
 
 const MAX_DEPTH: usize = 64;
@@ -17,8 +18,9 @@ const MAX_TABLES: usize = 200_000;
 /// gets a suggestion.
 pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
     let text = text::decode(bytes)?;
-    let read =
-        |tree| T::deserialize(Deserializer::from(tree)).map_err(|error| explain(&error, &text));
+    let read = |tree| {
+        T::deserialize(Deserializer::from(tree)).map_err(|error| explain_data::<T>(&error, &text))
+    };
     parse(&text).and_then(read).map_err(|fault| fault.locate(&text))
 }
 
@@ -83,21 +85,24 @@ fn limit_tables(text: &str) -> Result<(), Fault> {
     Ok(())
 }
 
+/// Explains why a well-formed file is no `T`.
+fn explain_data<T: DeserializeOwned>(error: &Error, text: &str) -> Fault {
+    let offset = error.span().map_or(0, |span| span.start);
+    match toml::from_str(text).ok().and_then(NameError::find::<T>) {
+        Some(NameError::UnknownField(key, known)) => suggest::unknown(offset, "key", &key, known),
+        Some(NameError::UnknownVariant(it, known)) => suggest::unknown(offset, "value", &it, known),
+        Some(NameError::MissingField(key)) => Fault::new(offset, format!("missing key `{key}`")),
+        Some(NameError::Other) | None => explain(error, text),
+    }
+}
+
+/// The parser's syntax errors have no kinds, so only their wording tells them apart.
 fn explain(error: &Error, text: &str) -> Fault {
     let (message, offset) = (error.message(), error.span().map_or(0, |span| span.start));
-    // Serde hands over the known names only as prose: "unknown field `a`, expected `b` or `c`".
-    for (opening, kind) in [("unknown field `", "key"), ("unknown variant `", "value")] {
-        if let Some((word, rest)) =
-            message.strip_prefix(opening).and_then(|rest| rest.split_once("`, "))
-        {
-            let known: Vec<&str> = rest.split('`').skip(1).step_by(2).collect();
-            return suggest::unknown(offset, kind, word, &known);
-        }
-    }
     let culprit = error.span().and_then(|span| text.get(span)).unwrap_or_default();
     let fault = match message {
         "duplicate key" => Fault::new(offset, format!("`{culprit}` is given twice")),
-        _ => Fault::new(offset, message.replace("missing field", "missing key")),
+        _ => Fault::new(offset, message),
     };
     let line_start = text.get(..offset).and_then(|head| head.rfind('\n')).map_or(0, |end| end + 1);
     match likely_slip(message, text[line_start..].lines().next().unwrap_or_default()) {

@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 use serde::de::{Error, IgnoredAny, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_path_to_error::Segment;
 use smartgrid_proto::FileEntry;
 
 use crate::diagnostic::Fault;
+use crate::name_error::NameError;
 use crate::{Diagnostic, MAX_FILE_BYTES, suggest};
 
 /// The specification's `tesTask`, without what a service adds to it.
@@ -111,9 +113,13 @@ pub struct Resources {
     pub cpu_cores: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preemptible: Option<bool>,
-    #[serde(alias = "ramGb", skip_serializing_if = "Option::is_none")]
+    #[serde(alias = "ramGb", deserialize_with = "number", skip_serializing_if = "Option::is_none")]
     pub ram_gb: Option<f64>,
-    #[serde(alias = "diskGb", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "diskGb",
+        deserialize_with = "number",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub disk_gb: Option<f64>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
     pub zones: Vec<String>,
@@ -155,6 +161,11 @@ fn filled<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error
     Ok(Option::<String>::deserialize(from)?.filter(|text| !text.is_empty()))
 }
 
+/// Unlike `f64` itself, this names what it expects in a user's words.
+fn number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    Ok(Option::<serde_json::Number>::deserialize(from)?.and_then(|number| number.as_f64()))
+}
+
 /// JSON has one kind of number, so `4.0` is 4.
 fn whole<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
     let whole = |number: f64| match f64::from(number as u32) == number {
@@ -163,7 +174,7 @@ fn whole<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
             Err(D::Error::invalid_value(Unexpected::Float(number), &"a whole number of cores"))
         }
     };
-    Option::deserialize(from)?.map(whole).transpose()
+    number(from)?.map(whole).transpose()
 }
 
 impl Task {
@@ -183,19 +194,25 @@ impl Task {
 fn fault(error: &serde_json::Error, text: &str) -> Fault {
     let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
-    let message = error.to_string();
-    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-    let message = message.replace("expected f64", "expected a number");
-    // Serde quotes the unknown name, and then the known ones.
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match quoted.next().filter(|_| message.starts_with("unknown field")) {
-        Some(field) => {
-            let known = Vec::from_iter(quoted.filter(|name| !name.contains(char::is_uppercase)));
-            suggest::unknown(offset.saturating_sub(field.len() + 1), "field", field, &known)
-        }
-        None if error.is_syntax() && matches!(text.as_bytes().get(offset), Some(b'/' | b'#')) => {
-            Fault::new(offset, "JSON has no comments").hint("remove it, or use `description`")
-        }
-        None => Fault::new(offset, message),
+    if let Some(NameError::UnknownField(field, known)) = name_error(text) {
+        let known =
+            Vec::from_iter(known.iter().copied().filter(|it| !it.contains(char::is_uppercase)));
+        suggest::unknown(offset.saturating_sub(field.len() + 1), "field", &field, &known)
+    } else if error.is_syntax() && matches!(text.as_bytes().get(offset), Some(b'/' | b'#')) {
+        Fault::new(offset, "JSON has no comments").hint("remove it, or use `description`")
+    } else {
+        let place = format!(" at line {} column {}", error.line(), error.column());
+        Fault::new(offset, error.to_string().trim_end_matches(&place))
     }
+}
+
+/// Tries just the keys that lead to the error, since the rest of the text may be broken.
+fn name_error(text: &str) -> Option<NameError> {
+    let mut json = serde_json::Deserializer::from_str(text);
+    let error = serde_path_to_error::deserialize::<_, Task>(&mut json).err()?;
+    let wrap = |inner: toml::Value, segment: &Segment| match segment {
+        Segment::Map { key } => toml::Table::from_iter([(key.clone(), inner)]).into(),
+        _ => vec![inner].into(),
+    };
+    NameError::find::<Task>(error.path().iter().rfold(false.into(), wrap))
 }

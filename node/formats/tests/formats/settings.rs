@@ -48,3 +48,11 @@ fn a_misspelt_key_or_value_gets_a_suggestion_at_any_depth() {
         "job:1:17: unknown value `Slrum` (did you mean `slurm`?)\n"
     );
 }
+
+#[test]
+fn a_backtick_in_a_misspelt_key_is_part_of_the_key() {
+    assert_eq!(
+        error("'tas`, ks' = 1"),
+        "job:1:1: unknown key `tas`, ks` (expected one of: tasks)\n"
+    );
+}
