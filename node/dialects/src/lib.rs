@@ -27,6 +27,8 @@ pub use request::Request;
 pub use shell::{Call, Reply, Shell};
 pub use system::System;
 
+type Result<T, E = Trouble> = std::result::Result<T, E>;
+
 /// One batch system, as one operator has set it up.
 ///
 /// Systems reuse ids, Slurm even within seconds of a crash, so a job is known by its tag.
@@ -37,21 +39,16 @@ pub trait Dialect {
     /// The user's jobs whose tag begins with `prefix`, from one query. Some systems go on listing
     /// a job for a while after its end. A query that fails, or whose answer is no list, is never an
     /// empty list. An entry that cannot be read spoils none of the others.
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble>;
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing>;
 
     /// How a job that is no longer listed ended, if the system has a record of it. The record may
     /// be written some seconds after the job leaves the list, or never.
-    fn post_mortem(
-        &self,
-        shell: &mut dyn Shell,
-        tag: &str,
-        id: &BatchId,
-    ) -> Result<Option<End>, Trouble>;
+    fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>>;
 
     /// Cancels the jobs that have both the tag and the id of one of `jobs`, in whatever state.
     /// One that has ended or is unknown is no trouble.
-    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble>;
+    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()>;
 
     /// The usable machines of the configured queue, or else of the default one.
-    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble>;
+    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster>;
 }

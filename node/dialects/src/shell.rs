@@ -1,7 +1,7 @@
 //! How a dialect has a program run, and the first reading of what comes back.
 
 use crate::error::excerpt;
-use crate::{BatchId, NotSubmitted, Trouble};
+use crate::{BatchId, NotSubmitted, Result, Trouble};
 
 /// Runs the batch system's programs.
 pub trait Shell {
@@ -50,16 +50,12 @@ impl Call {
     }
 
     /// What it prints, if it succeeds.
-    pub(crate) fn output(self, shell: &mut dyn Shell) -> Result<String, Trouble> {
+    pub(crate) fn output(self, shell: &mut dyn Shell) -> Result<String> {
         self.output_despite(shell, &[])
     }
 
     /// The same, but it may fail if each line of its complaint has one of the `harmless` phrases.
-    pub(crate) fn output_despite(
-        self,
-        shell: &mut dyn Shell,
-        harmless: &[&str],
-    ) -> Result<String, Trouble> {
+    pub(crate) fn output_despite(self, shell: &mut dyn Shell, harmless: &[&str]) -> Result<String> {
         let program = self.program;
         let reply = shell.run(self);
         let complaint = reply.complaint();
@@ -77,7 +73,7 @@ impl Call {
         shell: &mut dyn Shell,
         ids: Vec<String>,
         harmless: &[&str],
-    ) -> Result<(), Trouble> {
+    ) -> Result<()> {
         if ids.is_empty() {
             Ok(())
         } else {
@@ -128,7 +124,7 @@ pub(crate) fn mentions(text: &str, phrases: &[&str]) -> bool {
 }
 
 /// The lines that are not blank. Output that is cut short is refused, as more may be missing.
-pub(crate) fn lines<'a>(program: &'static str, text: &'a str) -> Result<Vec<&'a str>, Trouble> {
+pub(crate) fn lines<'a>(program: &'static str, text: &'a str) -> Result<Vec<&'a str>> {
     match text.rsplit('\n').next().filter(|rest| !rest.trim().is_empty()) {
         Some(rest) => Err(Trouble::garbled(program, rest)),
         None => Ok(text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()),

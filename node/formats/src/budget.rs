@@ -3,8 +3,7 @@
 
 use smartgrid_proto::{Action, Axis, Step, Sweep, codec, limits};
 
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 use crate::{Diagnostic, Input, Sent};
 
 /// The most arguments, variables, paths, steps and messages in a job. Each takes far more memory
@@ -40,7 +39,7 @@ impl Budget {
         offset: usize,
         step: &Step,
         builder: &Builder,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         let messages = builder.warnings.iter().chain(&builder.unsupported);
         self.add_step(step, &builder.sent)
             .and_then(|()| self.add_inputs(builder.inputs()))

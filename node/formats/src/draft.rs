@@ -5,7 +5,8 @@ use std::fmt;
 
 use smartgrid_proto::{Action, Job, RelPath, Step, ValidationError, limits};
 
-use crate::diagnostic::{Diagnostic, Fault, within};
+use crate::diagnostic::within;
+use crate::{Diagnostic, Fault, Result};
 use crate::{Input, Sent};
 
 /// The most diagnostics in one list; a last one counts the rest.
@@ -86,7 +87,7 @@ impl Builder {
         inputs.chain(&self.outputs).any(|path| path.as_ref().starts_with(directory))
     }
 
-    pub(crate) fn add_input(&mut self, offset: usize, input: Input) -> Result<(), Fault> {
+    pub(crate) fn add_input(&mut self, offset: usize, input: Input) -> Result<()> {
         let target = input.target.to_string();
         if let Some(earlier) = self.inputs.get(&target).filter(|earlier| !earlier.covers(&input)) {
             let (one, other) = (earlier.source.display(), input.source.display());
@@ -97,19 +98,14 @@ impl Builder {
         within_entries(offset, "inputs", self.inputs.len())
     }
 
-    pub(crate) fn add_text(
-        &mut self,
-        offset: usize,
-        target: RelPath,
-        text: &str,
-    ) -> Result<(), Fault> {
+    pub(crate) fn add_text(&mut self, offset: usize, target: RelPath, text: &str) -> Result<()> {
         match self.sent.texts.insert(target.clone(), text.into()) {
             Some(_) => Err(Fault::new(offset, ValidationError::InputClash(target.to_string()))),
             None => within_entries(offset, "inputs", self.sent.texts.len()),
         }
     }
 
-    pub(crate) fn add_output(&mut self, offset: usize, path: RelPath) -> Result<(), Fault> {
+    pub(crate) fn add_output(&mut self, offset: usize, path: RelPath) -> Result<()> {
         if path.as_str().contains('*') {
             let message = format!("{path} is taken as a name, not as a pattern");
             let hint = "name a directory to bring home all that is in it";
@@ -132,7 +128,7 @@ impl Builder {
     }
 
     /// Checks the action so far, and blames what was read last, at `offset`.
-    pub(crate) fn validate(&self, offset: usize) -> Result<(), Fault> {
+    pub(crate) fn validate(&self, offset: usize) -> Result<()> {
         self.action.validate().map_err(|cause| Fault::new(offset, cause))
     }
 }
@@ -159,7 +155,7 @@ impl Lowered {
         self.unsupported.append(&mut unsupported);
     }
 
-    pub(crate) fn name(&mut self, offset: usize, name: &str) -> Result<(), Fault> {
+    pub(crate) fn name(&mut self, offset: usize, name: &str) -> Result<()> {
         within(offset, "bytes in its name", name.len() as u64, limits::NAME_BYTES as u64)?;
         self.job.name = (!name.is_empty()).then(|| name.to_owned());
         Ok(())
@@ -176,7 +172,7 @@ impl Lowered {
     }
 }
 
-fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<(), Fault> {
+fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<()> {
     within(offset, what, found as u64, limits::ENTRIES as u64)
 }
 

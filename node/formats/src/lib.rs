@@ -29,6 +29,10 @@ mod xpdl;
 
 use smartgrid_proto::Sweep;
 
+use self::diagnostic::Fault;
+use self::draft::{Builder, Lowered};
+use self::suggest::suggest;
+
 pub use agreement::agreement_as_xml;
 pub use budget::Budget;
 pub use diagnostic::Diagnostic;
@@ -37,10 +41,12 @@ pub use glue::sites_as_glue;
 pub use input::{Files, Input, Sent, Sheet};
 pub use shell::program_name;
 pub use suggest::for_placeholder;
-use suggest::suggest;
+
 pub use table::{Listed, MAX_TABLE_BYTES, Rules, RulesIn, read_values};
 pub use text::{MAX_FILE_BYTES, decode};
 pub use toml_syntax::read_toml;
+
+type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// Reads a job file in any known format. `given` is a sweep that the
 /// caller will add to it, and whose values it may use.

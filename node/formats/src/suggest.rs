@@ -1,6 +1,6 @@
 //! Guesses what a misspelt word was meant to be.
 
-use crate::diagnostic::Fault;
+use crate::Fault;
 
 const MAX_WORD_BYTES: usize = 256;
 

@@ -2,7 +2,7 @@
 
 use encoding_rs::UTF_8;
 
-use crate::diagnostic::{Diagnostic, Fault};
+use crate::{Diagnostic, Fault};
 
 /// The most bytes in a file. A caller need read only one more to have a longer one refused.
 pub const MAX_FILE_BYTES: usize = 4 << 20;

@@ -5,9 +5,8 @@ use toml::Spanned;
 use toml::de::{DeTable, Deserializer, Error};
 use toml_parser::{Source, lexer::TokenKind};
 
-use crate::diagnostic::{Diagnostic, Fault};
 use crate::name_error::NameError;
-use crate::{suggest, text};
+use crate::{Diagnostic, Fault, Result, suggest, text};
 
 const MAX_DEPTH: usize = 64;
 
@@ -25,7 +24,7 @@ pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
 }
 
 /// The file's tree, with the place of every key and value.
-pub(crate) fn parse(text: &str) -> Result<Spanned<DeTable<'_>>, Fault> {
+pub(crate) fn parse(text: &str) -> Result<Spanned<DeTable<'_>>> {
     limit_depth(text)?;
     limit_tables(text)?;
     DeTable::parse(text).map_err(|error| explain(&error, text))
@@ -33,7 +32,7 @@ pub(crate) fn parse(text: &str) -> Result<Spanned<DeTable<'_>>, Fault> {
 
 /// The parser limits brackets and dotted keys each on their own. Together they multiply, to a
 /// tree so deep that dropping it overflows the stack.
-fn limit_depth(text: &str) -> Result<(), Fault> {
+fn limit_depth(text: &str) -> Result<()> {
     // For each open bracket, the depth of the items in it.
     let mut open = Vec::new();
     let mut depth = 0;
@@ -60,7 +59,7 @@ fn limit_depth(text: &str) -> Result<(), Fault> {
 }
 
 /// Counts headers, braces and the dots in keys, each of which may make a table.
-fn limit_tables(text: &str) -> Result<(), Fault> {
+fn limit_tables(text: &str) -> Result<()> {
     let (mut tables, mut dots, mut open, mut is_value) = (0, 0, 0_usize, false);
     for token in Source::new(text).lex() {
         match token.kind() {

@@ -20,6 +20,8 @@ pub use error::Error;
 use output::Output;
 use rule::{Input, Rule};
 
+type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// All the function blocks of one file, side by side.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RuleBase {
@@ -28,7 +30,7 @@ pub struct RuleBase {
 
 impl RuleBase {
     /// Reads a file's text, within the [`limits`].
-    pub fn parse(text: &str) -> Result<Self, Error> {
+    pub fn parse(text: &str) -> Result<Self> {
         read::function_blocks(text).map(|blocks| Self { blocks })
     }
 

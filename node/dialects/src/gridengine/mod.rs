@@ -13,8 +13,8 @@ use crate::error::excerpt;
 use crate::job::digits;
 use crate::script::script;
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Shell,
-    State, Trouble,
+    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Result,
+    Shell, State, Trouble,
 };
 
 /// What `qsub` says when the controller is away, or its answer was lost.
@@ -34,13 +34,13 @@ impl GridEngine {
         Self { options, queue, setup: Mutex::new(None) }
     }
 
-    fn discover(&self, shell: &mut dyn Shell) -> Result<Setup, Trouble> {
+    fn discover(&self, shell: &mut dyn Shell) -> Result<Setup> {
         let setup = Setup::discover(shell, self.queue.as_deref(), &self.options.grid_engine)?;
         *self.setup.lock().unwrap_or_else(PoisonError::into_inner) = Some(setup.clone());
         Ok(setup)
     }
 
-    fn resources(&self, shell: &mut dyn Shell, request: &Request) -> Result<Vec<String>, Trouble> {
+    fn resources(&self, shell: &mut dyn Shell, request: &Request) -> Result<Vec<String>> {
         let known = self.setup.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let setup = known.map_or_else(|| self.discover(shell), Ok)?;
         setup.arguments(request).map_err(|what| Trouble::Missing(what.into()))
@@ -69,7 +69,7 @@ impl Dialect for GridEngine {
             .submit(shell, |line| digits(line).map(|_| BatchId(line.into())), AWAY)
     }
 
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {
         // `-s` overrides a site's default of showing only some states.
         let call = Call::new("qstat", &["-xml", "-u", &self.options.user, "-s", "prs"]);
         xml::read(shell, call, "job_info", |root| {
@@ -80,12 +80,7 @@ impl Dialect for GridEngine {
         })
     }
 
-    fn post_mortem(
-        &self,
-        shell: &mut dyn Shell,
-        tag: &str,
-        id: &BatchId,
-    ) -> Result<Option<End>, Trouble> {
+    fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(number) = id.number() else { return Ok(None) };
         // There is no accounting file before the first job ends, nor on some login hosts.
         let harmless = ["not found", "no jobs running since startup", "no such file"];
@@ -96,12 +91,12 @@ impl Dialect for GridEngine {
         record.map(|it| end(it).ok_or_else(|| Trouble::garbled("qacct", it))).transpose()
     }
 
-    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
+    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()> {
         let ids = self.list(shell, "")?.live_among(jobs).map(|id| id.0).collect();
         Call::new("qdel", &[]).cancel(shell, ids, &["does not exist", "deletion", "has deleted"])
     }
 
-    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
+    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {
         let setup = self.discover(shell)?;
         survey::survey(shell, &setup, self.queue.as_deref())
     }

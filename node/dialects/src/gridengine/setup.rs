@@ -3,7 +3,7 @@
 use smartgrid_proto::Span;
 
 use crate::cluster::{clock, longest};
-use crate::{Call, GridEngineOptions, Request, Shell, Trouble};
+use crate::{Call, GridEngineOptions, Request, Result, Shell, Trouble};
 
 #[derive(Clone)]
 pub(super) struct Setup {
@@ -37,7 +37,7 @@ impl Setup {
         shell: &mut dyn Shell,
         chosen: Option<&str>,
         options: &GridEngineOptions,
-    ) -> Result<Self, Trouble> {
+    ) -> Result<Self> {
         let mut qconf = |arguments: &[&str]| {
             let text = Call::new("qconf", arguments).output(shell)?;
             Ok::<_, Trouble>(text.replace("\\\n", " "))

@@ -6,13 +6,13 @@ use smartgrid_proto::Size;
 use super::setup::Setup;
 use super::xml;
 use crate::cluster::Machine;
-use crate::{Call, Cluster, Shell, Trouble};
+use crate::{Call, Cluster, Result, Shell};
 
 pub(super) fn survey(
     shell: &mut dyn Shell,
     setup: &Setup,
     chosen: Option<&str>,
-) -> Result<Cluster, Trouble> {
+) -> Result<Cluster> {
     let gpu = setup.gpu.iter().flat_map(|gpu| ["-F", &gpu.name]);
     let machines =
         xml::read(shell, Call::new("qhost", &["-xml", "-q"]).with(gpu), "qhost", |root| {

@@ -2,7 +2,7 @@
 
 use roxmltree::{Document, Node};
 
-use crate::{Call, Shell, Trouble};
+use crate::{Call, Result, Shell, Trouble};
 
 /// Makes a call, and reads the element `root` that it prints.
 pub(super) fn read<T>(
@@ -10,7 +10,7 @@ pub(super) fn read<T>(
     call: Call,
     root: &str,
     read: impl FnOnce(Node) -> Option<T>,
-) -> Result<T, Trouble> {
+) -> Result<T> {
     let program = call.program;
     let output = call.output(shell)?;
     // A site's banner may stand above it, and a job's name may hold what XML forbids.

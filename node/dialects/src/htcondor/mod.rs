@@ -11,7 +11,7 @@ use crate::job::digits;
 use crate::request::is_tag;
 use crate::{
     BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, Listing, NotSubmitted, Options,
-    Request, Shell, State, Trouble,
+    Request, Result, Shell, State, Trouble,
 };
 
 /// What `condor_submit` says when the schedd is away, or its answer was lost.
@@ -45,7 +45,7 @@ fn exactly(tag: &str, id: &BatchId) -> Option<String> {
 
 /// The ads that a query finds. If there are none it may print nothing at all. A site's banner may
 /// come before them.
-fn ads(shell: &mut dyn Shell, call: Call, attributes: &str) -> Result<Vec<Value>, Trouble> {
+fn ads(shell: &mut dyn Shell, call: Call, attributes: &str) -> Result<Vec<Value>> {
     let program = call.program;
     let text = call.with(["-json", "-attributes", attributes]).output(shell)?;
     if text.trim().is_empty() {
@@ -56,7 +56,7 @@ fn ads(shell: &mut dyn Shell, call: Call, attributes: &str) -> Result<Vec<Value>
 }
 
 /// As [`ads`], for the queued jobs that these arguments select.
-fn queued(shell: &mut dyn Shell, select: &[&str], attributes: &str) -> Result<Vec<Value>, Trouble> {
+fn queued(shell: &mut dyn Shell, select: &[&str], attributes: &str) -> Result<Vec<Value>> {
     match ads(shell, Call::new("condor_q", select), attributes) {
         // A banner above no ads looks just like a message in their place. The totals tell which.
         Err(garbled @ Trouble::Garbled { .. }) => {
@@ -87,23 +87,18 @@ impl Dialect for HtCondor {
             .submit(shell, id, AWAY)
     }
 
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {
         let constraint = self.owned("isString(JobBatchName)");
         Ok(jobs(queued(shell, &["-constraint", &constraint], ATTRIBUTES)?).with_prefix(prefix))
     }
 
-    fn post_mortem(
-        &self,
-        shell: &mut dyn Shell,
-        tag: &str,
-        id: &BatchId,
-    ) -> Result<Option<End>, Trouble> {
+    fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(job) = exactly(tag, id) else { return Ok(None) };
         let call = Call::new("condor_history", &["-limit", "1", "-constraint", &self.owned(&job)]);
         Ok(jobs(ads(shell, call, ATTRIBUTES)?).end_of(tag, id))
     }
 
-    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
+    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()> {
         let each: Vec<String> = jobs.iter().filter_map(|(tag, id)| exactly(tag, id)).collect();
         // The schedd evaluates an expression to a bounded depth.
         for some in each.chunks(200) {
@@ -113,7 +108,7 @@ impl Dialect for HtCondor {
         Ok(())
     }
 
-    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
+    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {
         survey::survey(shell)
     }
 }

@@ -7,7 +7,7 @@ use smartgrid_proto::Size;
 
 use super::{ads, queued};
 use crate::cluster::Machine;
-use crate::{Call, Cluster, Shell, Trouble};
+use crate::{Call, Cluster, Result, Shell, Trouble};
 
 /// A partitionable slot states what is left of it, and in `TotalSlot…` what it had.
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ struct Slot {
     total_slot_gpus: f64,
 }
 
-pub(super) fn survey(shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
+pub(super) fn survey(shell: &mut dyn Shell) -> Result<Cluster> {
     let call = Call::new("condor_status", &["-constraint", "SlotType =!= \"Dynamic\""]);
     let attributes = "Machine,State,Cpus,TotalSlotCpus,TotalSlotMemory,TotalSlotGPUs";
     let ads = ads(shell, call, attributes)?;

@@ -9,8 +9,8 @@ use crate::options::is_name;
 use crate::script::script;
 use crate::shell::{lines, mentions};
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Shell,
-    State, Trouble,
+    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Result,
+    Shell, State,
 };
 
 /// What `qsub` says when the server is away, or its answer was lost.
@@ -38,7 +38,7 @@ fn batch_id(text: &str) -> Option<BatchId> {
     (plain.number().is_some() && is_name(&plain.0)).then(|| BatchId(text.into()))
 }
 
-fn jobs(text: &str) -> Result<Listing, Trouble> {
+fn jobs(text: &str) -> Result<Listing> {
     let listed = |job: &Record| {
         let (tag, id) = (job.get("Job_Name")?.into(), batch_id(job.name)?);
         Some(Listed { tag, id, state: state(job) })
@@ -76,7 +76,7 @@ impl Dialect for Pbs {
 
     /// It takes two calls, because `qstat -u` cuts names short and `qstat -f` alone would fetch
     /// everyone's jobs.
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {
         let text = Call::new("qselect", &["-u", &self.options.user]).output(shell)?;
         let lines = lines("qselect", &text)?;
         let ids = Vec::from_iter(lines.iter().filter_map(|line| batch_id(line)));
@@ -94,24 +94,19 @@ impl Dialect for Pbs {
         Ok(listing.with_prefix(prefix))
     }
 
-    fn post_mortem(
-        &self,
-        shell: &mut dyn Shell,
-        tag: &str,
-        id: &BatchId,
-    ) -> Result<Option<End>, Trouble> {
+    fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(id) = batch_id(&id.0) else { return Ok(None) };
         let harmless = ["unknown job id", "not configured to maintain job history"];
         let text = Call::new("qstat", &["-x", "-f", &id.0]).output_despite(shell, &harmless)?;
         Ok(jobs(&text)?.end_of(tag, &id))
     }
 
-    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
+    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()> {
         let ids = self.list(shell, "")?.live_among(jobs).map(|id| id.0).collect();
         Call::new("qdel", &[]).cancel(shell, ids, &[GONE, &["invalid for state of job"]].concat())
     }
 
-    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
+    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {
         survey::survey(shell, self.queue.as_deref())
     }
 }

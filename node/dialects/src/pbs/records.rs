@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use smartgrid_proto::Size;
 
-use crate::Trouble;
+use crate::{Result, Trouble};
 
 /// A heading, and the indented `key = value` lines below it.
 pub(super) struct Record<'a> {
@@ -20,7 +20,7 @@ pub(super) fn records<'a>(
     program: &'static str,
     heading: &str,
     text: &'a str,
-) -> Result<Vec<Record<'a>>, Trouble> {
+) -> Result<Vec<Record<'a>>> {
     let mut records: Vec<Record> = Vec::new();
     let mut key = "";
     for line in text.lines().filter(|line| !line.trim().is_empty()) {

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::records::{Record, records};
 use crate::cluster::{Machine, clock, longest};
-use crate::{Call, Cluster, Shell, Trouble};
+use crate::{Call, Cluster, Result, Shell, Trouble};
 
-pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Cluster, Trouble> {
+pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Cluster> {
     let text = Call::new("qstat", &["-B", "-f"]).output(shell)?;
     let servers = records("qstat", "Server:", &text)?;
     let server = servers.first().ok_or_else(|| Trouble::garbled("qstat", &text))?;

@@ -11,7 +11,7 @@ use crate::script::script;
 use crate::shell::{fields, lines};
 use crate::{
     BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, Listing, NotSubmitted, Options,
-    Request, Shell, State, Trouble,
+    Request, Result, Shell, State, Trouble,
 };
 
 /// What `sbatch` says when the controller is away, or its answer was lost.
@@ -54,7 +54,7 @@ impl Slurm {
         call: Call,
         cluster: Option<&str>,
         first: &str,
-    ) -> Result<Vec<String>, Trouble> {
+    ) -> Result<Vec<String>> {
         let program = call.program;
         // `--all` includes hidden partitions.
         let text = call.with(["--all"]).with(on(cluster)).output(shell)?;
@@ -65,7 +65,7 @@ impl Slurm {
     }
 
     /// All of the user's jobs.
-    fn jobs(&self, shell: &mut dyn Shell, cluster: Option<&str>) -> Result<Listing, Trouble> {
+    fn jobs(&self, shell: &mut dyn Shell, cluster: Option<&str>) -> Result<Listing> {
         let format = "--Format=JobID:|,State:|,exit_code:|,Reason:|,Name:";
         let user = format!("--user={}", self.options.user);
         let read = |line: &str| {
@@ -129,16 +129,11 @@ impl Dialect for Slurm {
             .submit(shell, id, AWAY)
     }
 
-    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing, Trouble> {
+    fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {
         Ok(self.jobs(shell, self.cluster.as_deref())?.with_prefix(prefix))
     }
 
-    fn post_mortem(
-        &self,
-        shell: &mut dyn Shell,
-        tag: &str,
-        id: &BatchId,
-    ) -> Result<Option<End>, Trouble> {
+    fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(number) = id.number() else { return Ok(None) };
         let call =
             Call::new("sacct", &["--noheader", "--parsable2", "--allocations", "--duplicates"])
@@ -155,7 +150,7 @@ impl Dialect for Slurm {
     }
 
     /// `scancel` can check one name only, so the tags are checked by a query just before.
-    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<(), Trouble> {
+    fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()> {
         let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
         for job in jobs {
             by_cluster.entry(self.cluster_of(&job.1)).or_default().push(job.clone());
@@ -169,7 +164,7 @@ impl Dialect for Slurm {
         Ok(())
     }
 
-    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster, Trouble> {
+    fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {
         survey::survey(shell, self.partition.as_deref(), self.cluster.as_deref())
     }
 }

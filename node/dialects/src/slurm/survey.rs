@@ -7,7 +7,7 @@ use smartgrid_proto::{Size, Span};
 use super::{Slurm, state};
 use crate::cluster::{Machine, clock, longest};
 use crate::shell::fields;
-use crate::{Call, Cluster, Shell, Trouble};
+use crate::{Call, Cluster, Result, Shell, Trouble};
 
 /// One machine in one partition.
 struct Row {
@@ -24,7 +24,7 @@ pub(super) fn survey(
     shell: &mut dyn Shell,
     partitions: Option<&str>,
     cluster: Option<&str>,
-) -> Result<Cluster, Trouble> {
+) -> Result<Cluster> {
     let format = "--Format=NodeList:|,Partition:|,Available:|,StateCompact:|,CPUsState:|,\
                   Memory:|,Time:|,Size:|,Gres:";
     let lines = Slurm::query(shell, Call::new("sinfo", &["--Node", format]), cluster, "NODELIST")?;

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use super::document::Document;
 use super::syntax::{Ad, Attribute, Kind};
-use crate::diagnostic::Fault;
-use crate::draft::Lowered;
 use crate::suggest;
+use crate::{Fault, Lowered};
 
 #[derive(Clone, Copy)]
 enum Treatment {

@@ -7,15 +7,14 @@ use super::sandbox::{Sandbox, inside};
 use super::shell::{Doubt, Shell};
 use super::value::Value;
 use super::wrapper::Wrapper;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 pub(super) fn lower(
     job: Scope,
     sandbox: &Sandbox,
     builder: &mut Builder,
     wrapper: &mut Wrapper,
-) -> Result<(), Fault> {
+) -> Result<()> {
     environment(job, builder)?;
     let mut read = |program, arguments| words(job, [program, arguments], sandbox, builder);
     let nothing = || job.fault("the job has nothing to run: it has no Executable");
@@ -35,7 +34,7 @@ pub(super) fn lower(
     Ok(())
 }
 
-fn environment(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
+fn environment(job: Scope, builder: &mut Builder) -> Result<()> {
     builder.action.env.extend(job.binding.into_iter().flat_map(|it| it.environment()));
     for entry in [job.list("Environment")?, job.list("ExecutionEnvironment")?].concat() {
         let template = entry.template()?;
@@ -64,7 +63,7 @@ fn words(
     [program, arguments]: [&str; 2],
     sandbox: &Sandbox,
     builder: &mut Builder,
-) -> Result<Option<Vec<String>>, Fault> {
+) -> Result<Option<Vec<String>>> {
     let Some(program) = job.get(program)? else { return Ok(None) };
     let mut shell = Shell::new(&builder.action.env, true);
     let mut words = vec![sandbox.program(shell.expand(program.template()?.trim()))];
@@ -88,7 +87,7 @@ fn report(
     mut doubts: Vec<Doubt>,
     is_command: bool,
     builder: &mut Builder,
-) -> Result<(), Fault> {
+) -> Result<()> {
     let key = value.name;
     doubts.dedup();
     value.scope.pay(doubts.len())?;
@@ -121,11 +120,7 @@ fn report(
     Ok(())
 }
 
-fn stream(
-    job: Scope,
-    name: &str,
-    locate: impl Fn(String) -> String,
-) -> Result<Option<RelPath>, Fault> {
+fn stream(job: Scope, name: &str, locate: impl Fn(String) -> String) -> Result<Option<RelPath>> {
     let Some(value) = job.get(name)? else { return Ok(None) };
     match value.template()?.trim() {
         "" | "/dev/null" => Ok(None),

@@ -10,8 +10,8 @@ use super::graph::Node;
 use super::parameters::Binding;
 use super::syntax::{Ad, Attribute};
 use super::value::Value;
-use crate::diagnostic::Fault;
 use crate::{Budget, Files};
+use crate::{Fault, Result};
 
 /// The most values that are read, where every 64 bytes count as one more. Nodes, parameters and
 /// references each multiply a file, and this bounds them together.
@@ -82,7 +82,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Counts `reads` against the limit.
-    pub(super) fn pay(self, reads: usize) -> Result<(), Fault> {
+    pub(super) fn pay(self, reads: usize) -> Result<()> {
         self.document.reads.update(|sum| sum + reads);
         if self.document.reads.get() > MAX_READS {
             return Err(
@@ -93,7 +93,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Likewise for one text.
-    pub(super) fn pay_for(self, text: &str) -> Result<(), Fault> {
+    pub(super) fn pay_for(self, text: &str) -> Result<()> {
         self.pay(1 + text.len() / 64)
     }
 
@@ -115,12 +115,12 @@ impl<'a> Scope<'a> {
     }
 
     /// Likewise, but if it is a reference, what that leads to.
-    pub(super) fn get(self, name: &str) -> Result<Option<Value<'a>>, Fault> {
+    pub(super) fn get(self, name: &str) -> Result<Option<Value<'a>>> {
         self.find(name).map(Value::followed).transpose()
     }
 
     /// The items of an attribute that is a list or one value, or none.
-    pub(super) fn list(self, name: &str) -> Result<Vec<Value<'a>>, Fault> {
+    pub(super) fn list(self, name: &str) -> Result<Vec<Value<'a>>> {
         self.find(name).map_or(Ok(Vec::new()), Value::items)
     }
 

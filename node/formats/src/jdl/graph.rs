@@ -9,9 +9,8 @@ use super::document::{Document, Scope};
 use super::sources::Sources;
 use super::syntax::{Ad, Item, Kind};
 use super::value::Value;
-use crate::diagnostic::Fault;
-use crate::draft::Lowered;
 use crate::suggest;
+use crate::{Fault, Lowered, Result};
 
 /// Leaves room in a step's name for the numbers that make it unique.
 const NAME_CHARS: usize = 150;
@@ -26,7 +25,7 @@ pub(super) struct Node {
 }
 
 /// The nodes of a file in the order in which they are written, with their files read.
-pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>, Fault> {
+pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>> {
     let Some(all) = root.get("Nodes").map(|it| &it.item) else { return Ok(Vec::new()) };
     let mut entries: Vec<(Option<&str>, &Item)> = match &all.kind {
         Kind::List(items) => items.iter().map(|item| (None, item)).collect(),
@@ -62,7 +61,7 @@ pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>, Fault
     Ok(nodes)
 }
 
-fn description(entry: &Rc<Ad>, sources: &mut Sources) -> Result<Rc<Ad>, Fault> {
+fn description(entry: &Rc<Ad>, sources: &mut Sources) -> Result<Rc<Ad>> {
     let job = match (entry.get("Description").map(|it| &it.item.kind), entry.get("File")) {
         (Some(Kind::Record(_)), Some(file)) => {
             return Err(Fault::new(file.offset, "a node has a File or a Description, not both"));
@@ -88,7 +87,7 @@ fn step_name(node: &str) -> String {
 }
 
 /// Whether the file is a collection or a DAG, as its `Type` and its `Nodes` must agree.
-pub(super) fn is_compound(top: Scope) -> Result<bool, Fault> {
+pub(super) fn is_compound(top: Scope) -> Result<bool> {
     let has_nodes = !top.document.nodes.is_empty();
     let Some(kind) = top.get("Type")? else { return Ok(has_nodes) };
     match (kind.text()?.trim().to_ascii_lowercase().as_str(), has_nodes) {
@@ -102,7 +101,7 @@ pub(super) fn is_compound(top: Scope) -> Result<bool, Fault> {
 }
 
 /// Adds the steps of all nodes, and returns the offset of each.
-pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<usize>, Fault> {
+pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<usize>> {
     let parents = parents(document)?;
     let (mut places, mut parametric) = (Vec::new(), BTreeSet::new());
     for (node, parents) in document.nodes.iter().zip(parents) {
@@ -143,7 +142,7 @@ pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<us
 }
 
 /// For each node, the positions of those that `Dependencies` puts before it.
-fn parents(document: &Document) -> Result<Vec<BTreeSet<usize>>, Fault> {
+fn parents(document: &Document) -> Result<Vec<BTreeSet<usize>>> {
     let top = document.top();
     let mut parents = vec![BTreeSet::new(); document.nodes.len()];
     let scopes = [Some(top), top.own("Nodes").and_then(Value::record)];
@@ -169,7 +168,7 @@ fn parents(document: &Document) -> Result<Vec<BTreeSet<usize>>, Fault> {
 }
 
 /// The positions of one node, or of a list of them.
-fn named(document: &Document, side: Value) -> Result<Vec<usize>, Fault> {
+fn named(document: &Document, side: Value) -> Result<Vec<usize>> {
     let position = |value: Value| {
         let name = value.item.written().ok_or_else(|| value.fault("expected a node's name"))?;
         let short = || document.position(name.to_ascii_lowercase().strip_prefix("root.nodes.")?);

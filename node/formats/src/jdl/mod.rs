@@ -24,9 +24,7 @@ use self::document::{Document, Scope};
 use self::parameters::Parameters;
 use self::sources::Sources;
 use self::wrapper::Wrapper;
-use crate::Files;
-use crate::diagnostic::Fault;
-use crate::draft::{Builder, Lowered};
+use crate::{Builder, Fault, Files, Lowered, Result};
 
 /// Whether a text sets an attribute of JDL in JDL's manner, and shows no sign of a TOML job.
 pub(crate) fn recognises(text: &str) -> bool {
@@ -51,7 +49,7 @@ pub(crate) fn recognises(text: &str) -> bool {
     !text.starts_with("#!") && !lines().any(is_toml) && keys.any(is_telling)
 }
 
-pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered, Fault> {
+pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered> {
     let mut sources = Sources::new(text, files);
     match read(text, files, &mut sources) {
         Ok(mut lowered) => {
@@ -63,7 +61,7 @@ pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered, Fault> {
     }
 }
 
-fn read(text: &str, files: &dyn Files, sources: &mut Sources) -> Result<Lowered, Fault> {
+fn read(text: &str, files: &dyn Files, sources: &mut Sources) -> Result<Lowered> {
     let root = syntax::parse(text, 0)?;
     let document = Document::new(&root, graph::nodes(&root, sources)?, files);
     let top = document.top();
@@ -86,7 +84,7 @@ fn read(text: &str, files: &dyn Files, sources: &mut Sources) -> Result<Lowered,
 }
 
 /// Adds one job: as one step if that can be, and otherwise as one for each of its parameters.
-fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<(), Fault> {
+fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<()> {
     let room = limits::STEPS.saturating_sub(lowered.job.steps.len());
     let mut add = |step, builder| {
         job.document.budget.borrow_mut().add_built(job.ad.offset, &step, &builder)?;
@@ -116,7 +114,7 @@ fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<(), F
     Ok(())
 }
 
-fn lower_step(job: Scope, name: StepName) -> Result<(Step, Builder), Fault> {
+fn lower_step(job: Scope, name: StepName) -> Result<(Step, Builder)> {
     job.pay(job.ad.attributes.len())?;
     let (mut builder, mut wrapper) = (Builder::default(), Wrapper::default());
     let sandbox = sandbox::lower_inputs(job, &mut builder)?;
@@ -131,7 +129,7 @@ fn lower_step(job: Scope, name: StepName) -> Result<(Step, Builder), Fault> {
 }
 
 /// Checks the steps together. `places` has the offset of each.
-fn validate(lowered: &Lowered, places: &[usize]) -> Result<(), Fault> {
+fn validate(lowered: &Lowered, places: &[usize]) -> Result<()> {
     let Err(invalid) = Plan::new(lowered.job.clone()) else { return Ok(()) };
     let mut steps = lowered.job.steps.iter().zip(places);
     let blamed = steps.find(|(step, _)| invalid.step.as_ref().is_none_or(|it| *it == step.name));

@@ -12,7 +12,7 @@ use smartgrid_proto::{Axis, Sweep, Table, Values, limits, template, variables};
 use super::document::Scope;
 use super::value::Value;
 use crate::decimal::Decimal;
-use crate::diagnostic::Fault;
+use crate::{Fault, Result};
 
 const GLITE_MARKER: &str = "_PARAM_";
 /// The names of the values of the unnamed sequence, and of `%n`.
@@ -55,7 +55,7 @@ impl Sequence {
 
 impl Parameters {
     /// None if the job has none. DIRAC's `Parameters = [ … ]` is only a set of notes.
-    pub(super) fn read(job: Scope) -> Result<Option<Self>, Fault> {
+    pub(super) fn read(job: Scope) -> Result<Option<Self>> {
         let uses = |marker: &str| {
             job.ad.attributes.values().any(|it| it.item.any(&|text| text.contains(marker)))
         };
@@ -182,7 +182,7 @@ impl Binding<'_> {
 }
 
 /// A list, or the numbers from `ParameterStart` that lie below `Parameters`.
-fn glite(job: Scope, given: Value) -> Result<Axis, Fault> {
+fn glite(job: Scope, given: Value) -> Result<Axis> {
     if let Some(items) = given.list() {
         return listed(VALUE, &items);
     }
@@ -207,7 +207,7 @@ fn dirac(
     given: Option<Value>,
     names: &BTreeSet<&str>,
     uses: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Sequence>, Fault> {
+) -> Result<Vec<Sequence>> {
     let given =
         given.ok_or_else(|| job.fault("a job with sequences needs Parameters, their length"))?;
     let count =
@@ -237,7 +237,7 @@ fn dirac(
 }
 
 /// A value that is itself a list is written `{a,b}`.
-fn listed(name: &str, items: &[Value]) -> Result<Axis, Fault> {
+fn listed(name: &str, items: &[Value]) -> Result<Axis> {
     let cell = |item: &Value| match item.list() {
         Some(inner) => {
             let texts: Result<Vec<_>, _> = inner.into_iter().map(Value::text).collect();
@@ -249,7 +249,7 @@ fn listed(name: &str, items: &[Value]) -> Result<Axis, Fault> {
 }
 
 /// Each value is the one before times `ParameterFactor`, plus `ParameterStep`.
-fn progression(job: Scope, name: &str, suffix: &str, count: u64) -> Result<Axis, Fault> {
+fn progression(job: Scope, name: &str, suffix: &str, count: u64) -> Result<Axis> {
     let read = |key: &str, default: i64| match job.get(&format!("Parameter{key}{suffix}"))? {
         Some(value) => decimal(&value.text()?).ok_or_else(|| value.must_be("a number")),
         None => Ok(Decimal { digits: default, decimals: 0 }),
@@ -276,7 +276,7 @@ fn worked_out(
     name: &str,
     count: u64,
     values: impl Iterator<Item = String>,
-) -> Result<Axis, Fault> {
+) -> Result<Axis> {
     if count > MAX_LISTED {
         let message = format!("with %n, %j or ParameterFactor, the limit is {MAX_LISTED} values");
         return Err(job.fault(message));

@@ -7,9 +7,8 @@ use smartgrid_proto::{Expression, Size, glue};
 
 use super::document::{Scope, path};
 use super::value::Value;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::suggest;
+use crate::{Builder, Result};
 
 /// The most warnings about one expression.
 const MAX_WARNINGS: usize = 5;
@@ -29,7 +28,7 @@ const SHORTHANDS: [(&str, &str, &str); 8] = [
     ("Tag", "Member(@, other.GlueHostApplicationSoftwareRunTimeEnvironment)", " && "),
 ];
 
-pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
+pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<()> {
     let mut all = Vec::new();
     for value in ["Requirements", "CERequirements"].into_iter().filter_map(|it| job.find(it)) {
         all.extend(stated(value)?.map(|expr| (value, expr)));
@@ -62,7 +61,7 @@ pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
 }
 
 /// An attribute's expression. CREAM writes one inside a string, and DIRAC `""` for none.
-fn stated(value: Value) -> Result<Option<Expr>, Fault> {
+fn stated(value: Value) -> Result<Option<Expr>> {
     match value.expression()? {
         Expr::Literal(Literal::Text(text)) if text.trim().is_empty() => Ok(None),
         Expr::Literal(Literal::Text(text)) => text.parse().map(Some).map_err(|it| value.fault(it)),
@@ -70,12 +69,12 @@ fn stated(value: Value) -> Result<Option<Expr>, Fault> {
     }
 }
 
-fn finished(value: Value, expr: &Expr) -> Result<Expression, Fault> {
+fn finished(value: Value, expr: &Expr) -> Result<Expression> {
     Expression::parse(&expr.to_string()).map_err(|error| value.fault(error))
 }
 
 /// The words of one of DIRAC's lists, which may also be one string with commas. `ANY` is none.
-fn words(job: Scope, name: &str) -> Result<BTreeSet<String>, Fault> {
+fn words(job: Scope, name: &str) -> Result<BTreeSet<String>> {
     let mut words = BTreeSet::new();
     for item in job.list(name)? {
         let text = item.text()?;

@@ -2,13 +2,12 @@
 
 use super::document::Scope;
 use super::value::Value;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 /// The attributes that count cores: gLite's, its older one, and DIRAC's.
 const CORES: [&str; 4] = ["CPUNumber", "NodeNumber", "NumberOfProcessors", "MinNumberOfProcessors"];
 
-pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<(), Fault> {
+pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<()> {
     let number = |name| job.get(name)?.map(Value::positive).transpose();
     let (per_host, hosts) = (number("SMPGranularity")?, number("HostNumber")?);
     let mut cores = per_host.unwrap_or(1).saturating_mul(hosts.unwrap_or(1));
@@ -42,7 +41,7 @@ fn machines(processes: u32, least: u32) -> u32 {
 }
 
 /// DIRAC's `JobType` is any word, and only files the job under it.
-fn is_mpi(job: Scope, builder: &mut Builder) -> Result<bool, Fault> {
+fn is_mpi(job: Scope, builder: &mut Builder) -> Result<bool> {
     let mut is_mpi = false;
     for kind in job.list("JobType")? {
         let word = kind.text()?;

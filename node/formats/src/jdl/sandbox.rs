@@ -7,10 +7,8 @@ use smartgrid_proto::{RelPath, StepName, template};
 use super::document::Scope;
 use super::value::Value;
 use super::wrapper::Wrapper;
-use crate::Input;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::input::split_scheme;
+use crate::{Builder, Input, Result};
 
 /// CREAM's way to say that the outputs are kept until they are fetched.
 const KEEP: &str = "gsiftp://localhost";
@@ -56,7 +54,7 @@ impl Sandbox {
     }
 
     /// Notes where a name comes from, and says whether that is news.
-    fn add(&mut self, entry: Value, name: &str, source: &str) -> Result<bool, Fault> {
+    fn add(&mut self, entry: Value, name: &str, source: &str) -> Result<bool> {
         match self.sources.insert(name.to_owned(), source.to_owned()) {
             Some(earlier) if earlier != source => {
                 Err(entry.fault(format!("{earlier} and {source} would both land at {name}")))
@@ -66,7 +64,7 @@ impl Sandbox {
     }
 }
 
-pub(super) fn lower_inputs(job: Scope, builder: &mut Builder) -> Result<Sandbox, Fault> {
+pub(super) fn lower_inputs(job: Scope, builder: &mut Builder) -> Result<Sandbox> {
     let mut sandbox = Sandbox::default();
     for (entry, path) in paths(job, "InputSandbox")? {
         let Some(node) = entry.supplier else {
@@ -87,7 +85,7 @@ pub(super) fn lower_inputs(job: Scope, builder: &mut Builder) -> Result<Sandbox,
 }
 
 /// The templates in a list of files. A parameter of DIRAC's can stand for several, as `{a,b}`.
-fn paths<'a>(job: Scope<'a>, name: &str) -> Result<Vec<(Value<'a>, String)>, Fault> {
+fn paths<'a>(job: Scope<'a>, name: &str) -> Result<Vec<(Value<'a>, String)>> {
     let mut paths = Vec::new();
     for entry in job.list(name)? {
         let text = entry.template()?;
@@ -108,7 +106,7 @@ fn paths<'a>(job: Scope<'a>, name: &str) -> Result<Vec<(Value<'a>, String)>, Fau
 }
 
 /// A relative path lies below `InputSandboxBaseURI`, if there is one.
-fn located(entry: Value, path: String) -> Result<String, Fault> {
+fn located(entry: Value, path: String) -> Result<String> {
     match entry.scope.get("InputSandboxBaseURI")? {
         Some(base) if scheme(&path).is_none() && !path.starts_with('/') => {
             Ok(format!("{}/{path}", base.template()?.trim_end_matches('/')))
@@ -117,12 +115,7 @@ fn located(entry: Value, path: String) -> Result<String, Fault> {
     }
 }
 
-fn send(
-    entry: Value,
-    uri: &str,
-    sandbox: &mut Sandbox,
-    builder: &mut Builder,
-) -> Result<(), Fault> {
+fn send(entry: Value, uri: &str, sandbox: &mut Sandbox, builder: &mut Builder) -> Result<()> {
     let (path, is_local) = match scheme(uri) {
         None => (uri, true),
         Some((scheme, rest)) if scheme == "file" => {
@@ -167,7 +160,7 @@ fn send(
 }
 
 /// The files that match a pattern, as templates.
-fn matches(entry: Value, pattern: &str, builder: &mut Builder) -> Result<Vec<String>, Fault> {
+fn matches(entry: Value, pattern: &str, builder: &mut Builder) -> Result<Vec<String>> {
     let found = entry.scope.document.files.glob(pattern).map_err(|why| entry.fault(why))?;
     entry.scope.pay(found.len())?;
     if found.is_empty() {
@@ -180,7 +173,7 @@ pub(super) fn lower_outputs(
     job: Scope,
     builder: &mut Builder,
     wrapper: &mut Wrapper,
-) -> Result<(), Fault> {
+) -> Result<()> {
     for (entry, path) in paths(job, "OutputSandbox")? {
         let mut path = inside(entry, &path)?;
         if is_pattern(path.as_str()) {
@@ -217,7 +210,7 @@ pub(super) fn lower_outputs(
 }
 
 /// A path that must lie in the task's directory.
-pub(super) fn inside(value: Value, path: &str) -> Result<RelPath, Fault> {
+pub(super) fn inside(value: Value, path: &str) -> Result<RelPath> {
     path.parse().map_err(|error| value.fault(error))
 }
 

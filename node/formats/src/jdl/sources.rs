@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::syntax::{self, Ad};
-use crate::diagnostic::Fault;
 use crate::draft::MAX_LISTED;
+use crate::{Fault, Result};
 use crate::{Files, decode};
 
 /// The most bytes in a job file and the files of its nodes together.
@@ -25,7 +25,7 @@ impl<'a> Sources<'a> {
     }
 
     /// The job in the file that is named at `offset`.
-    pub(super) fn load(&mut self, offset: usize, path: &str) -> Result<Rc<Ad>, Fault> {
+    pub(super) fn load(&mut self, offset: usize, path: &str) -> Result<Rc<Ad>> {
         if let Some(ad) = self.parsed.get(path) {
             return Ok(Rc::clone(ad));
         }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use smartgrid_classad::{Expr, Value, skip_blanks};
 
-use crate::diagnostic::Fault;
+use crate::{Fault, Result};
 
 /// The most records and lists inside one another.
 const MAX_NESTING: usize = 32;
@@ -76,7 +76,7 @@ impl Item {
 }
 
 /// Reads a file whose offsets are counted from `base`. Its outer brackets are optional.
-pub(super) fn parse(text: &str, base: usize) -> Result<Ad, Fault> {
+pub(super) fn parse(text: &str, base: usize) -> Result<Ad> {
     let mut parser = Parser { rest: skip_blanks(text), end: base + text.len() };
     let offset = parser.offset();
     let is_bracketed = parser.takes('[');
@@ -113,7 +113,7 @@ impl<'a> Parser<'a> {
         self.rest.starts_with(sign) && !self.take(1).is_empty()
     }
 
-    fn close(&mut self, sign: char, opened: usize) -> Result<(), Fault> {
+    fn close(&mut self, sign: char, opened: usize) -> Result<()> {
         match self.takes(sign) {
             true => Ok(()),
             false if self.rest.is_empty() => {
@@ -127,7 +127,7 @@ impl<'a> Parser<'a> {
         self.rest.is_empty() || self.rest.starts_with(']')
     }
 
-    fn attributes(&mut self, offset: usize, nesting: usize) -> Result<Ad, Fault> {
+    fn attributes(&mut self, offset: usize, nesting: usize) -> Result<Ad> {
         let mut ad = Ad { offset, ..Ad::default() };
         while !self.is_at_end_of_record() {
             if !self.takes(';') {
@@ -139,7 +139,7 @@ impl<'a> Parser<'a> {
         Ok(ad)
     }
 
-    fn attribute(&mut self, nesting: usize) -> Result<Attribute, Fault> {
+    fn attribute(&mut self, nesting: usize) -> Result<Attribute> {
         let offset = self.offset();
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
         let name = self.take(self.rest.find(|c| !is_in_name(c)).unwrap_or(self.rest.len()));
@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
         Ok(Attribute { offset, name: name.to_owned(), item })
     }
 
-    fn item(&mut self, nesting: usize) -> Result<Item, Fault> {
+    fn item(&mut self, nesting: usize) -> Result<Item> {
         let offset = self.offset();
         let kind = if nesting == MAX_NESTING {
             return Err(Fault::past_limit(offset, "file", MAX_NESTING, "levels"));
@@ -180,7 +180,7 @@ impl<'a> Parser<'a> {
         Ok(Item { offset, kind })
     }
 
-    fn scalar(&mut self) -> Result<Kind, Fault> {
+    fn scalar(&mut self) -> Result<Kind> {
         if self.rest.starts_with(['“', '”', '„', '‘', '’']) {
             return Err(Fault::new(self.offset(), "this quote is curly").hint("write \" for it"));
         } else if let Some(length) = bare_length(self.rest) {

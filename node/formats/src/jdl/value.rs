@@ -9,8 +9,7 @@ use smartgrid_proto::template;
 use super::document::{Scope, path};
 use super::graph::Node;
 use super::syntax::{Item, Kind};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Fault, Result};
 
 /// The most references that lead on from one another, which also ends a circle of them.
 const MAX_HOPS: usize = 16;
@@ -66,7 +65,7 @@ impl<'a> Value<'a> {
     }
 
     /// What it refers to, or else itself. DIRAC's `JobName = jobName` is a word, not a circle.
-    pub(super) fn followed(mut self) -> Result<Self, Fault> {
+    pub(super) fn followed(mut self) -> Result<Self> {
         for _ in 0..MAX_HOPS {
             self.scope.pay_for(self.item.written().unwrap_or_default())?;
             let Kind::Code(code) = &self.item.kind else { return Ok(self) };
@@ -83,7 +82,7 @@ impl<'a> Value<'a> {
     }
 
     /// The single values in it, through any lists and references.
-    pub(super) fn items(self) -> Result<Vec<Self>, Fault> {
+    pub(super) fn items(self) -> Result<Vec<Self>> {
         let (mut items, mut pending) = (Vec::new(), vec![(self, 0)]);
         while let Some((value, depth)) = pending.pop() {
             let value = value.followed()?;
@@ -97,7 +96,7 @@ impl<'a> Value<'a> {
     }
 
     /// A string, the result of a computation, or a word as it is written.
-    fn unfilled(self) -> Result<String, Fault> {
+    fn unfilled(self) -> Result<String> {
         let written = self.item.written().ok_or_else(|| self.must_be("one value"))?;
         let Kind::Code(code) = &self.item.kind else { return Ok(written.to_owned()) };
         // Without a space, a quote or a call, `2024-01-31` and `in/data` are words.
@@ -113,51 +112,51 @@ impl<'a> Value<'a> {
     }
 
     /// Its text, for a place that has one value in all of a step's tasks.
-    pub(super) fn text(self) -> Result<String, Fault> {
+    pub(super) fn text(self) -> Result<String> {
         self.filled(&self.unfilled()?)
     }
 
-    fn filled(self, text: &str) -> Result<String, Fault> {
+    fn filled(self, text: &str) -> Result<String> {
         let filled = self.scope.binding.map_or_else(|| Ok(text.to_owned()), |it| it.text(text));
         self.paid(filled)
     }
 
     /// Its text, with a placeholder for each parameter.
-    pub(super) fn template(self) -> Result<String, Fault> {
+    pub(super) fn template(self) -> Result<String> {
         let text = self.unfilled()?;
         self.paid(
             self.scope.binding.map_or_else(|| Ok(template::escape(&text)), |it| it.template(&text)),
         )
     }
 
-    fn paid(self, text: Result<String, &str>) -> Result<String, Fault> {
+    fn paid(self, text: Result<String, &str>) -> Result<String> {
         let text = text.map_err(|why| self.fault(why))?;
         self.scope.pay_for(&text).map(|()| text)
     }
 
-    fn parsed<T: FromStr>(self, what: &str) -> Result<T, Fault> {
+    fn parsed<T: FromStr>(self, what: &str) -> Result<T> {
         self.text()?.trim().to_ascii_lowercase().parse().map_err(|_| self.must_be(what))
     }
 
-    pub(super) fn whole<T: FromStr>(self) -> Result<T, Fault> {
+    pub(super) fn whole<T: FromStr>(self) -> Result<T> {
         self.parsed("a whole number within its range")
     }
 
-    pub(super) fn positive(self) -> Result<u32, Fault> {
+    pub(super) fn positive(self) -> Result<u32> {
         self.parsed("a whole number above 0").map(std::num::NonZeroU32::get)
     }
 
-    pub(super) fn flag(self) -> Result<bool, Fault> {
+    pub(super) fn flag(self) -> Result<bool> {
         self.parsed("true or false")
     }
 
     /// It as an expression, with the job's own attributes written into it.
-    pub(super) fn expression(self) -> Result<Expr, Fault> {
+    pub(super) fn expression(self) -> Result<Expr> {
         self.inlined(0, &mut (16 * limits::BYTES))
     }
 
     /// `room` is how many bytes may yet be written into the whole.
-    fn inlined(self, hops: usize, room: &mut usize) -> Result<Expr, Fault> {
+    fn inlined(self, hops: usize, room: &mut usize) -> Result<Expr> {
         let size = 1 + self.item.written().map_or(0, str::len);
         let too_long = || self.fault(Problem::PastLimit(limits::BYTES, "bytes"));
         *room = room.checked_sub(size).ok_or_else(too_long)?;
@@ -179,7 +178,7 @@ impl<'a> Value<'a> {
         if expr.depth() > limits::DEPTH { Err(self.fault(Problem::TOO_DEEP)) } else { Ok(expr) }
     }
 
-    fn inline_into(self, expr: &mut Expr, hops: usize, room: &mut usize) -> Result<(), Fault> {
+    fn inline_into(self, expr: &mut Expr, hops: usize, room: &mut usize) -> Result<()> {
         if let Some(value) = self.scope.resolve(expr) {
             *expr = value.inlined(hops + 1, room)?;
         } else if path(expr).is_none() && !matches!(expr, Expr::Record(..)) {

@@ -6,9 +6,8 @@ use smartgrid_proto::template;
 
 use super::document::Scope;
 use super::sandbox::Sandbox;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::shell::quote_template;
+use crate::{Builder, Result};
 
 /// All its texts are templates.
 #[derive(Default)]
@@ -27,12 +26,7 @@ impl Wrapper {
 
     /// Puts the script around the builder's command, if it has anything to do. A job that cannot be
     /// submitted is only ever shown, and keeps the command that its author wrote.
-    pub(super) fn wrap(
-        self,
-        job: Scope,
-        sandbox: &Sandbox,
-        builder: &mut Builder,
-    ) -> Result<(), Fault> {
+    pub(super) fn wrap(self, job: Scope, sandbox: &Sandbox, builder: &mut Builder) -> Result<()> {
         let has_hooks = self.prologue.is_some() || self.epilogue.is_some();
         if !has_hooks && sandbox.moves().is_empty() && self.patterns.is_empty() {
             return Ok(());

@@ -6,9 +6,7 @@ use super::element::{Children, Element};
 use super::mounts::Mounts;
 use super::resources;
 use super::staging::Staged;
-use crate::Input;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Input, Result};
 
 const NAMES: &[&str] = &[
     "ApplicationName",
@@ -57,7 +55,7 @@ const PROGRAM: &[&str] = &[
 pub(super) fn split<'a>(
     application: Element<'a>,
     builder: &mut Builder,
-) -> Result<(Children<'a>, Children<'a>), Fault> {
+) -> Result<(Children<'a>, Children<'a>)> {
     let (children, strangers) = application.sort_children(NAMES, builder);
     let mut misplaced = Children { parent: application, list: Vec::new() };
     for stranger in strangers {
@@ -84,7 +82,7 @@ pub(super) fn split<'a>(
 }
 
 /// The name under which a site must declare the application.
-fn declared(application: &Children, builder: &mut Builder) -> Result<String, Fault> {
+fn declared(application: &Children, builder: &mut Builder) -> Result<String> {
     let Some(name) = application.filled("ApplicationName")? else {
         let message = "the job has nothing to run: it has no <Executable> or <ApplicationName>";
         return Err(application.parent.fault(message));
@@ -100,11 +98,7 @@ fn declared(application: &Children, builder: &mut Builder) -> Result<String, Fau
 }
 
 /// All but standard input, which depends on what is staged: see [`link_inputs`].
-pub(super) fn lower(
-    program: &Children,
-    mounts: &Mounts,
-    builder: &mut Builder,
-) -> Result<(), Fault> {
+pub(super) fn lower(program: &Children, mounts: &Mounts, builder: &mut Builder) -> Result<()> {
     if let Some(executable) = program.filled("Executable")? {
         builder.action.executable = mounts.template(executable, builder)?;
         if builder.action.executable.contains(char::is_whitespace) {
@@ -149,7 +143,7 @@ fn stream(
     element: Option<Element>,
     mounts: &Mounts,
     builder: &mut Builder,
-) -> Result<Option<RelPath>, Fault> {
+) -> Result<Option<RelPath>> {
     let Some(element) = element else { return Ok(None) };
     let path = mounts.template(element, builder)?;
     if matches!(path.as_str(), "" | "/dev/null" | "/dev/stdout" | "/dev/stderr") {
@@ -163,7 +157,7 @@ fn stream(
     Ok(Some(target))
 }
 
-fn variable(element: Element, mounts: &Mounts, builder: &mut Builder) -> Result<(), Fault> {
+fn variable(element: Element, mounts: &Mounts, builder: &mut Builder) -> Result<()> {
     let name = element.attribute("name").filter(|name| !name.is_empty() && !name.contains('='));
     let name = name.ok_or_else(|| {
         element.fault(r#"<Environment> needs the variable's name, as in name="LANG""#)
@@ -180,7 +174,7 @@ pub(super) fn working_directory(
     element: Element,
     mounts: &Mounts,
     builder: &mut Builder,
-) -> Result<(), Fault> {
+) -> Result<()> {
     let because = "a task runs in a new directory of its own";
     match mounts.template(element, builder)?.as_str() {
         "." | "./" => {}
@@ -199,7 +193,7 @@ pub(super) fn link_inputs(
     program: &Children,
     staged: &mut Staged,
     builder: &mut Builder,
-) -> Result<(), Fault> {
+) -> Result<()> {
     // JSDL looks for a bare name in the task's directory, and an action only in its `PATH`.
     let executable = &builder.action.executable;
     if !executable.contains('/') && staged.brings(executable, builder) {

@@ -3,8 +3,7 @@
 use smartgrid_proto::Axis;
 
 use super::element::Element;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 pub(super) const NAMESPACE: &str = "http://www.in2p3.fr/jsdl-extension";
 
@@ -23,7 +22,7 @@ pub(super) struct Index<'a> {
 }
 
 impl<'a> Collection<'a> {
-    pub(super) fn read(root: Element<'a>, builder: &mut Builder) -> Result<Self, Fault> {
+    pub(super) fn read(root: Element<'a>, builder: &mut Builder) -> Result<Self> {
         if (root.name(), root.namespace()) != ("JobCollection", Some(NAMESPACE)) {
             return Ok(Self { name: None, index: None, jobs: vec![root] });
         }
@@ -52,7 +51,7 @@ impl<'a> Index<'a> {
     pub(super) const MARK: &'static str = "@{INDEX}";
 
     /// Each attribute is 1 unless it is given.
-    fn read(element: Element<'a>) -> Result<Self, Fault> {
+    fn read(element: Element<'a>) -> Result<Self> {
         let whole = |name| {
             let text = element.attribute(name).unwrap_or("1");
             let fault = |_| element.fault(format!("`{name}` takes a whole number, not {text:?}"));

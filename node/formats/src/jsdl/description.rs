@@ -9,11 +9,10 @@ use super::mounts::Mounts;
 use super::staging::{self, Staged};
 use super::sweep::Token;
 use super::{application, parallel, resources};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 /// `tokens` are those of the step's file sweeps, each with the template of its value.
-pub(super) fn lower(description: Element, tokens: Vec<(&Token, String)>) -> Result<Builder, Fault> {
+pub(super) fn lower(description: Element, tokens: Vec<(&Token, String)>) -> Result<Builder> {
     let mut builder = Builder::default();
     let known = ["JobIdentification", "Application", "Resources", "DataStaging"];
     let sections = description.children(&known, &mut builder)?;
@@ -51,7 +50,7 @@ fn replace(
     staged: &mut Staged,
 
     builder: &mut Builder,
-) -> Result<(), Fault> {
+) -> Result<()> {
     // The longest goes first, or `RATE` would spoil `RATE_2`.
     tokens.sort_by_key(|(token, _)| Reverse(token.text.len()));
     for (token, value) in tokens {

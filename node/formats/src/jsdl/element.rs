@@ -8,9 +8,8 @@ use roxmltree::{NS_XML_URI, Node};
 use smartgrid_proto::template;
 
 use super::{collection, extension};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::suggest;
+use crate::{Builder, Fault, Result};
 
 /// What a sweep puts in the place of the file's texts, by the offset of their element or attribute.
 #[derive(Default)]
@@ -143,7 +142,7 @@ impl<'a> Element<'a> {
     }
 
     /// Its value, without the padding of a pretty-printer.
-    pub(super) fn text(self) -> Result<String, Fault> {
+    pub(super) fn text(self) -> Result<String> {
         if let Some(child) = self.elements().next() {
             return Err(child.fault(format!("{self} takes text, not {child}")));
         }
@@ -156,26 +155,26 @@ impl<'a> Element<'a> {
     }
 
     /// Its value as a template, with a placeholder wherever it differs from task to task.
-    pub(super) fn template(self) -> Result<String, Fault> {
+    pub(super) fn template(self) -> Result<String> {
         match self.edits.templates.get(&self.offset()) {
             Some(edited) => Ok(edited.clone()),
             None => Ok(template::escape(&self.text()?)),
         }
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T, Fault> {
+    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
         self.text()?.parse().map_err(|error| self.fault(error))
     }
 
     /// A whole number, which generators also write as `4.0`.
-    pub(super) fn count(self) -> Result<u32, Fault> {
+    pub(super) fn count(self) -> Result<u32> {
         match self.number()? {
             number if number.fract() == 0.0 && number <= u32::MAX.into() => Ok(number as u32),
             number => Err(self.fault(format!("{self} takes a count, not {number}"))),
         }
     }
 
-    pub(super) fn number(self) -> Result<f64, Fault> {
+    pub(super) fn number(self) -> Result<f64> {
         let text = self.text()?;
         let number = text.parse().ok().filter(|number: &f64| *number >= 0.0);
         number.ok_or_else(|| {
@@ -183,18 +182,14 @@ impl<'a> Element<'a> {
         })
     }
 
-    pub(super) fn flag(self) -> Result<bool, Fault> {
+    pub(super) fn flag(self) -> Result<bool> {
         let text = self.text()?;
         boolean(&text)
             .ok_or_else(|| self.fault(format!("{self} takes true or false, not {text:?}")))
     }
 
     /// Its children, which must be among the `known`, listed in the schema's order.
-    pub(super) fn children(
-        self,
-        known: &[&str],
-        builder: &mut Builder,
-    ) -> Result<Children<'a>, Fault> {
+    pub(super) fn children(self, known: &[&str], builder: &mut Builder) -> Result<Children<'a>> {
         let (children, strangers) = self.sort_children(known, builder);
         for stranger in strangers {
             self.refuse(stranger, known, builder)?;
@@ -222,12 +217,7 @@ impl<'a> Element<'a> {
     }
 
     /// Stops the job for a child that we do not read, unless it plainly means nothing.
-    pub(super) fn refuse(
-        self,
-        child: Self,
-        known: &[&str],
-        builder: &mut Builder,
-    ) -> Result<(), Fault> {
+    pub(super) fn refuse(self, child: Self, known: &[&str], builder: &mut Builder) -> Result<()> {
         match child.namespace() {
             Some(uri) if !child.is_jsdl() => {
                 child.not_supported(&format!("it is an extension from {uri}"), builder);
@@ -267,7 +257,7 @@ impl<'a> Children<'a> {
     }
 
     /// The child of that name. With two there is no telling which one is meant.
-    pub(super) fn one(&self, name: &str) -> Result<Option<Element<'a>>, Fault> {
+    pub(super) fn one(&self, name: &str) -> Result<Option<Element<'a>>> {
         let mut all = self.all(name);
         match (all.next(), all.next()) {
             (_, Some(second)) => Err(second.fault(format!("{second} is given twice"))),
@@ -276,11 +266,11 @@ impl<'a> Children<'a> {
     }
 
     /// Like [`one`](Self::one), with a blank child counting as none.
-    pub(super) fn filled(&self, name: &str) -> Result<Option<Element<'a>>, Fault> {
+    pub(super) fn filled(&self, name: &str) -> Result<Option<Element<'a>>> {
         Ok(self.one(name)?.filter(|child| !child.is_blank()))
     }
 
-    pub(super) fn required(&self, name: &str) -> Result<Element<'a>, Fault> {
+    pub(super) fn required(&self, name: &str) -> Result<Element<'a>> {
         self.one(name)?.ok_or_else(|| self.parent.fault(format!("{} has no <{name}>", self.parent)))
     }
 }

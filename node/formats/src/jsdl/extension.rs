@@ -3,9 +3,8 @@
 use smartgrid_proto::{Needs, Span};
 
 use super::element::Element;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::xml::Tag;
+use crate::{Builder, Result};
 
 pub(crate) const NAMESPACE: &str = "urn:smartgrid:1";
 
@@ -24,7 +23,7 @@ const NAMES: &[&str] = &[
     "Rank",
 ];
 
-pub(super) fn read(section: Element, builder: &mut Builder) -> Result<(), Fault> {
+pub(super) fn read(section: Element, builder: &mut Builder) -> Result<()> {
     let children = section.children(NAMES, builder)?;
     let needs = &mut builder.action.needs;
     for &element in &children.list {

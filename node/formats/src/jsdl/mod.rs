@@ -26,11 +26,10 @@ use self::element::Element;
 pub(crate) use self::extension::NAMESPACE as OWN_NAMESPACE;
 use self::sweep::Budget;
 pub(crate) use self::write::job_definition;
-use crate::diagnostic::Fault;
-use crate::draft::{Builder, Lowered};
 use crate::xml;
+use crate::{Builder, Lowered, Result};
 
-pub(crate) fn lower(text: &str) -> Result<Lowered, Fault> {
+pub(crate) fn lower(text: &str) -> Result<Lowered> {
     let text = xml::without_declaration(text);
     let document = xml::parse(&text)?;
     let root = Element::new(document.root_element());
@@ -74,7 +73,7 @@ fn add_steps(steps: Vec<(Step, Builder)>, lowered: &mut Lowered) {
     }
 }
 
-fn definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Element<'a>, Fault> {
+fn definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Element<'a>> {
     let name = root.name();
     match (name, root.namespace()) {
         ("JobDefinition", None) => {
@@ -103,10 +102,7 @@ fn definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Element<'a
 }
 
 /// The `<JobName>`, if there is one.
-fn identify<'a>(
-    description: Element<'a>,
-    builder: &mut Builder,
-) -> Result<Option<Element<'a>>, Fault> {
+fn identify<'a>(description: Element<'a>, builder: &mut Builder) -> Result<Option<Element<'a>>> {
     let section = description.elements().find(|it| it.name() == "JobIdentification");
     let Some(section) = section else { return Ok(None) };
     let known = ["JobName", "Description", "JobAnnotation", "JobProject"];

@@ -6,8 +6,7 @@ use smartgrid_proto::{Size, template};
 
 use super::element::{Children, Element};
 use super::range;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 /// For each file system, its path at the site, or none if the task's directory stands for it.
 pub(super) struct Mounts(BTreeMap<String, Option<String>>);
@@ -17,7 +16,7 @@ impl Mounts {
         resources: &Children,
         stagings: &[Element],
         builder: &mut Builder,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self> {
         let references = stagings
             .iter()
             .flat_map(|staging| staging.elements())
@@ -45,11 +44,7 @@ impl Mounts {
     }
 
     /// An element's template, as a path in the file system that its attribute names, if any.
-    pub(super) fn template(
-        &self,
-        element: Element,
-        builder: &mut Builder,
-    ) -> Result<String, Fault> {
+    pub(super) fn template(&self, element: Element, builder: &mut Builder) -> Result<String> {
         self.path(element, element.attribute("filesystemName"), builder)
     }
 
@@ -59,7 +54,7 @@ impl Mounts {
         element: Element,
         system: Option<&str>,
         builder: &mut Builder,
-    ) -> Result<String, Fault> {
+    ) -> Result<String> {
         let text = element.template()?;
         let Some(system) = system.filter(|name| !name.is_empty()) else { return Ok(text) };
         if !self.0.contains_key(system) {
@@ -77,7 +72,7 @@ impl Mounts {
 }
 
 /// Also adds the space that the file system must have to the task's needs.
-fn mount_point(system: Element, builder: &mut Builder) -> Result<Option<String>, Fault> {
+fn mount_point(system: Element, builder: &mut Builder) -> Result<Option<String>> {
     /// It is copied into every value that refers to it, so it bounds how far a file expands.
     const MAX_BYTES: usize = 1024;
     let parts = system.children(

@@ -4,8 +4,7 @@ use smartgrid_proto::{Machines, ValidationError};
 
 use super::element::{Children, Element};
 use super::range::{self, Amount};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 /// What `<Resources>` asks for.
 #[derive(Clone, Copy)]
@@ -15,11 +14,7 @@ struct Asked {
     machines: Amount,
 }
 
-pub(super) fn lower(
-    program: &Children,
-    resources: &Children,
-    builder: &mut Builder,
-) -> Result<(), Fault> {
+pub(super) fn lower(program: &Children, resources: &Children, builder: &mut Builder) -> Result<()> {
     let (individual, cores_each) = range::named(resources, "IndividualCPUCount", builder)?;
     let (total, cores) = range::named(resources, "TotalCPUCount", builder)?;
     let (count, machines) = range::named(resources, "TotalResourceCount", builder)?;
@@ -49,7 +44,7 @@ fn is_parallel(program: &Children) -> bool {
         || program.list.iter().any(says_so)
 }
 
-fn spread(program: &Children, asked: Asked, builder: &mut Builder) -> Result<(), Fault> {
+fn spread(program: &Children, asked: Asked, builder: &mut Builder) -> Result<()> {
     let (application, Asked { cores_each, cores, machines }) = (program.parent, asked);
     variation(program, builder)?;
     let threads = match program.one("ThreadsPerProcess")? {
@@ -114,7 +109,7 @@ fn machine_count(
 }
 
 /// A site has one launcher, whichever MPI that belongs to.
-fn variation(program: &Children, builder: &mut Builder) -> Result<(), Fault> {
+fn variation(program: &Children, builder: &mut Builder) -> Result<()> {
     let Some(element) = program.filled("SPMDVariation")? else { return Ok(()) };
     let uri = element.text()?;
     match uri.rsplit('/').next().unwrap_or_default() {
@@ -127,7 +122,7 @@ fn variation(program: &Children, builder: &mut Builder) -> Result<(), Fault> {
 }
 
 /// A count, unless its element is left out or nil.
-fn stated(element: Option<Element>) -> Result<Option<u64>, Fault> {
+fn stated(element: Option<Element>) -> Result<Option<u64>> {
     let Some(element) = element else { return Ok(None) };
     if element.text()?.is_empty() {
         return Ok(None);
@@ -139,6 +134,6 @@ fn stated(element: Option<Element>) -> Result<Option<u64>, Fault> {
 }
 
 /// Every count passes through this before it is multiplied, so no product overflows.
-fn narrow(element: Element, count: u64) -> Result<u32, Fault> {
+fn narrow(element: Element, count: u64) -> Result<u32> {
     count.try_into().map_err(|_| element.fault(format!("{element} is too large")))
 }

@@ -1,8 +1,7 @@
 //! Range values: the amounts of a resource that a job would accept.
 
 use super::element::{Children, Element};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 /// The whole numbers that a range value allows, as far as a task's needs can tell them apart.
 #[derive(Clone, Copy)]
@@ -16,14 +15,14 @@ pub(super) fn named<'a>(
     resources: &Children<'a>,
     name: &str,
     builder: &mut Builder,
-) -> Result<(Element<'a>, Amount), Fault> {
+) -> Result<(Element<'a>, Amount)> {
     Ok(match resources.filled(name)? {
         Some(element) => (element, read(element, builder)?),
         None => (resources.parent, Amount { least: 0, most: u64::MAX }),
     })
 }
 
-pub(super) fn read(element: Element, builder: &mut Builder) -> Result<Amount, Fault> {
+pub(super) fn read(element: Element, builder: &mut Builder) -> Result<Amount> {
     if element.elements().next().is_none() {
         let amount = exact(element)?;
         element.warn(builder, format!("the bare number in {element} is read as <Exact>"));
@@ -53,12 +52,12 @@ pub(super) fn read(element: Element, builder: &mut Builder) -> Result<Amount, Fa
         .ok_or_else(|| element.fault(format!("{element} allows no amount")))
 }
 
-fn exact(element: Element) -> Result<Amount, Fault> {
+fn exact(element: Element) -> Result<Amount> {
     let amount = element.number()?.ceil() as u64;
     Ok(Amount { least: amount, most: amount })
 }
 
-fn between(lower: Option<Element>, upper: Option<Element>) -> Result<Amount, Fault> {
+fn between(lower: Option<Element>, upper: Option<Element>) -> Result<Amount> {
     let excluded = |bound: Element| bound.is_marked("exclusiveBound");
     let least = match lower {
         Some(bound) if excluded(bound) => bound.number()?.floor() + 1.0,

@@ -4,8 +4,7 @@ use smartgrid_proto::{SiteName, Size};
 
 use super::element::{Children, Element};
 use super::{extension, range};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 pub(super) const NAMES: &[&str] = &[
     "CandidateHosts",
@@ -31,7 +30,7 @@ pub(super) const NAMES: &[&str] = &[
 
 /// Comes after [`parallel::lower`](super::parallel::lower), which counts the cores and machines.
 /// `<FileSystem>` is read by [`Mounts`](super::mounts::Mounts).
-pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<(), Fault> {
+pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<()> {
     for &name in NAMES.iter().filter(|&&name| name != "FileSystem") {
         let Some(element) = resources.filled(name)? else { continue };
         match name {
@@ -70,7 +69,7 @@ pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<(), F
 }
 
 /// The least total that gives each machine its individual amount.
-fn bytes(resources: &Children, what: &str, builder: &mut Builder) -> Result<Size, Fault> {
+fn bytes(resources: &Children, what: &str, builder: &mut Builder) -> Result<Size> {
     let (individual, each) = range::named(resources, &format!("Individual{what}"), builder)?;
     let (total, all) = range::named(resources, &format!("Total{what}"), builder)?;
     let needs = &builder.action.needs;
@@ -93,7 +92,7 @@ fn bytes(resources: &Children, what: &str, builder: &mut Builder) -> Result<Size
     Ok(Size(least))
 }
 
-fn candidate_hosts(element: Element, builder: &mut Builder) -> Result<(), Fault> {
+fn candidate_hosts(element: Element, builder: &mut Builder) -> Result<()> {
     for host in
         element.children(&["HostName"], builder)?.all("HostName").filter(|host| !host.is_blank())
     {
@@ -102,7 +101,7 @@ fn candidate_hosts(element: Element, builder: &mut Builder) -> Result<(), Fault>
     builder.validate(element.offset())
 }
 
-fn operating_system(element: Element, builder: &mut Builder) -> Result<(), Fault> {
+fn operating_system(element: Element, builder: &mut Builder) -> Result<()> {
     let parts = element
         .children(&["OperatingSystemType", "OperatingSystemVersion", "Description"], builder)?;
     if let Some(version) = parts.filled("OperatingSystemVersion")? {
@@ -120,7 +119,7 @@ fn operating_system(element: Element, builder: &mut Builder) -> Result<(), Fault
     require(name, "os", os, builder)
 }
 
-fn architecture(element: Element, builder: &mut Builder) -> Result<(), Fault> {
+fn architecture(element: Element, builder: &mut Builder) -> Result<()> {
     let name =
         element.children(&["CPUArchitectureName"], builder)?.required("CPUArchitectureName")?;
     let written = name.text()?.to_lowercase();
@@ -142,7 +141,7 @@ fn architecture(element: Element, builder: &mut Builder) -> Result<(), Fault> {
     require(name, "arch", arch, builder)
 }
 
-fn require(element: Element, label: &str, value: &str, builder: &mut Builder) -> Result<(), Fault> {
+fn require(element: Element, label: &str, value: &str, builder: &mut Builder) -> Result<()> {
     if matches!(value, "other" | "") {
         element.not_supported(&format!("{value:?} says too little to match a site"), builder);
         return Ok(());

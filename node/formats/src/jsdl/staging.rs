@@ -8,10 +8,8 @@ use smartgrid_proto::{RelPath, template};
 
 use super::element::{Children, Element};
 use super::mounts::Mounts;
-use crate::Input;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::input::split_scheme;
+use crate::{Builder, Input, Result};
 
 const NAMES: &[&str] =
     &["FileName", "FilesystemName", "CreationFlag", "DeleteOnTermination", "Source", "Target"];
@@ -39,7 +37,7 @@ impl Staged {
         element: Element,
         path: &str,
         builder: &mut Builder,
-    ) -> Result<RelPath, Fault> {
+    ) -> Result<RelPath> {
         let input = Input::from_path(path).map_err(|error| element.fault(error))?;
         let target = input.target.clone();
         if !self.brings(path, builder) {
@@ -52,7 +50,7 @@ impl Staged {
     }
 
     /// Sends a file to all of the step's tasks or, if its paths have placeholders, to each its own.
-    fn send(&mut self, element: Element, input: Input, builder: &mut Builder) -> Result<(), Fault> {
+    fn send(&mut self, element: Element, input: Input, builder: &mut Builder) -> Result<()> {
         let (source, target) =
             (literal(&input.source.to_string_lossy()), literal(input.target.as_str()));
         let Some((source, target)) = source.zip(target) else {
@@ -70,12 +68,7 @@ fn literal(template: &str) -> Option<String> {
     template::fill(template, |_| None).ok()
 }
 
-pub(super) fn lower(
-    staging: Element,
-    staged: &mut Staged,
-
-    builder: &mut Builder,
-) -> Result<(), Fault> {
+pub(super) fn lower(staging: Element, staged: &mut Staged, builder: &mut Builder) -> Result<()> {
     let (parts, strangers) = staging.sort_children(NAMES, builder);
     let system = parts.filled("FilesystemName")?.map(Element::text).transpose()?;
     let file = parts.required("FileName")?;
@@ -122,7 +115,7 @@ pub(super) fn lower(
 }
 
 /// Every file is made anew, in the task's directory or at home, so all flags come to the same.
-fn creation_flag(parts: &Children, builder: &mut Builder) -> Result<(), Fault> {
+fn creation_flag(parts: &Children, builder: &mut Builder) -> Result<()> {
     let Some(flag) = parts.filled("CreationFlag")? else {
         parts.parent.warn(builder, "the schema wants a <CreationFlag> in <DataStaging>");
         return Ok(());
@@ -136,7 +129,7 @@ fn creation_flag(parts: &Children, builder: &mut Builder) -> Result<(), Fault> {
 
 /// The template of the local path that a `<Source>` or `<Target>` names, or of the URL to fetch.
 /// Any other place is noted as unsupported.
-fn place(end: Element, name: &RelPath, builder: &mut Builder) -> Result<Option<PathBuf>, Fault> {
+fn place(end: Element, name: &RelPath, builder: &mut Builder) -> Result<Option<PathBuf>> {
     let element = match end.elements().next() {
         Some(_) => end.children(&["URI"], builder)?.one("URI")?.unwrap_or(end),
         None => end,

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use smartgrid_proto::template;
 
 use super::{MAX_COLUMNS, Rules, column_name, doubt, filled_lines};
-use crate::diagnostic::Fault;
+use crate::{Fault, Result};
 
 /// The first of these that the header has is the separator: names hold commas far more often than
 /// semicolons.
@@ -31,7 +31,7 @@ struct Line<'a> {
 }
 
 /// None if the file has nothing but remarks.
-pub(super) fn find(text: &str, wanted: &[String], rules: &Rules) -> Result<Option<Header>, Fault> {
+pub(super) fn find(text: &str, wanted: &[String], rules: &Rules) -> Result<Option<Header>> {
     let declared = match text.as_bytes() {
         [b's', b'e', b'p', b'=', declared, b'\n', ..] => Some(*declared),
         _ => None,
@@ -98,7 +98,7 @@ fn by_names<'a>(
 }
 
 /// The first line that is neither a remark nor a title, to judge by the lines below it.
-fn by_shape<'a>(lines: &[Line<'a>]) -> Result<Option<Line<'a>>, Fault> {
+fn by_shape<'a>(lines: &[Line<'a>]) -> Result<Option<Line<'a>>> {
     let first = lines.iter().position(|line| !line.is_commented()).unwrap_or(lines.len());
     // The header of VCF, BED and others begins with `#`, and rows may do so too.
     let heads_the_rest = |&at: &usize| {

@@ -15,7 +15,7 @@ use smartgrid_proto::{Form, Table, Texts, limits, template};
 use self::doubt::Rows;
 use self::header::Header;
 pub use self::rules::{Rules, RulesIn};
-use crate::diagnostic::{Diagnostic, Fault};
+use crate::{Diagnostic, Fault, Result};
 use crate::{suggest, text};
 
 /// The most bytes in a list or a table. A caller need read only one more to have it refused.
@@ -76,7 +76,7 @@ struct Values {
 }
 
 impl Values {
-    fn begin_row(&mut self, text: &str, offset: usize) -> Result<(), Fault> {
+    fn begin_row(&mut self, text: &str, offset: usize) -> Result<()> {
         if self.lines.len() as u64 == limits::TASKS {
             return Err(Fault::past_limit(offset, "file", self.lines.len(), "rows"));
         }
@@ -86,7 +86,7 @@ impl Values {
         Ok(())
     }
 
-    fn push(&mut self, cell: &str, what: impl Fn() -> String) -> Result<(), Fault> {
+    fn push(&mut self, cell: &str, what: impl Fn() -> String) -> Result<()> {
         if cell.len() > limits::WORD_BYTES {
             return Err(Fault::new(self.offset, what() + " is past the limit of 128 KiB"));
         }
@@ -109,7 +109,7 @@ fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     placed.filter(|(_, line)| !line.trim().is_empty())
 }
 
-fn lines(text: &str, rules: &Rules, values: &mut Values) -> Result<(), Fault> {
+fn lines(text: &str, rules: &Rules, values: &mut Values) -> Result<()> {
     let mut rows = Rows::new(1);
     for (offset, line) in filled_lines(text) {
         let is_said = match rules.keeps(|| line.into()) {
@@ -129,12 +129,7 @@ fn lines(text: &str, rules: &Rules, values: &mut Values) -> Result<(), Fault> {
 }
 
 /// Reads the rows, and returns the names of the columns.
-fn csv(
-    text: &str,
-    wanted: &[String],
-    rules: &Rules,
-    values: &mut Values,
-) -> Result<Vec<String>, Fault> {
+fn csv(text: &str, wanted: &[String], rules: &Rules, values: &mut Values) -> Result<Vec<String>> {
     let Some(header) = header::find(text, wanted, rules)? else { return Ok(Vec::new()) };
     let mut records = records(text, &header)?;
     let Some((header_offset, headings)) = records.next().transpose()? else {
@@ -207,7 +202,7 @@ fn is_section(line: &str) -> bool {
 fn records<'a>(
     text: &'a str,
     &Header { start, delimiter, is_padded }: &Header,
-) -> Result<impl Iterator<Item = Result<(usize, StringRecord), Fault>> + use<'a>, Fault> {
+) -> Result<impl Iterator<Item = Result<(usize, StringRecord)>> + use<'a>> {
     // One row may have them all, and is read whole.
     if let Some((offset, _)) = text.match_indices(char::from(delimiter)).nth(MAX_CELLS) {
         return Err(Fault::past_limit(offset, "table", MAX_CELLS, "cells"));
@@ -234,7 +229,7 @@ fn check_shape(
     row: &StringRecord,
     names: &[String],
     headings: &StringRecord,
-) -> Result<(), Fault> {
+) -> Result<()> {
     // A first column without a name holds the numbers of the rows, as pandas and R write it.
     let is_unnamed = |column: usize| column > 0 && names.get(column).is_none_or(String::is_empty);
     let stray = row.iter().enumerate().find(|&(at, it)| is_unnamed(at) && !it.trim().is_empty());
@@ -267,11 +262,7 @@ pub(crate) fn column_name(heading: &str) -> String {
 }
 
 /// The positions and names of the wanted columns, in any case, or of all that have a name.
-fn choose(
-    offset: usize,
-    names: &[String],
-    wanted: &[String],
-) -> Result<Vec<(usize, String)>, Fault> {
+fn choose(offset: usize, names: &[String], wanted: &[String]) -> Result<Vec<(usize, String)>> {
     if names.len().max(wanted.len()) > MAX_COLUMNS {
         return Err(Fault::past_limit(offset, "table", MAX_COLUMNS, "columns"));
     }

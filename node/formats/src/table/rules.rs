@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::doubt::Doubt;
-use crate::diagnostic::{Diagnostic, Fault};
+use crate::{Diagnostic, Fault};
 
 /// The most texts in `skip_rows` and `keep_rows` together. Each row is compared with all.
 const MAX_RULES: usize = 100;

@@ -10,9 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_path_to_error::Segment;
 use smartgrid_proto::FileEntry;
 
-use crate::diagnostic::Fault;
 use crate::name_error::NameError;
-use crate::{Diagnostic, MAX_FILE_BYTES, suggest};
+use crate::{Diagnostic, Fault, MAX_FILE_BYTES, suggest};
 
 /// The specification's `tesTask`, without what a service adds to it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -6,11 +6,9 @@ use smartgrid_proto::{Expression, ParseError, Replacement, SiteName, template};
 
 use super::value::{Entry, Value};
 use super::{MOVE_UP, keys, script};
-use crate::Input;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Fault, Input, Result};
 
-pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
+pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<()> {
     let (value, action) = (entry.value, &mut builder.action);
     match entry.key {
         "command" | "script" => {
@@ -90,7 +88,7 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<(), Fault> {
 }
 
 /// Sends a file along: to all of the step's tasks or, if its path has a placeholder, to each its own.
-pub(super) fn send(path: Value, builder: &mut Builder) -> Result<(), Fault> {
+pub(super) fn send(path: Value, builder: &mut Builder) -> Result<()> {
     let (source, target) = match path.entries() {
         Ok(entries) if entries.iter().any(|entry| entry.key == "text") => {
             let [text, to] = fields(path, ["text", "to"])?;
@@ -120,7 +118,7 @@ pub(super) fn send(path: Value, builder: &mut Builder) -> Result<(), Fault> {
 }
 
 /// The values of a table that has just these keys.
-fn fields<'a, const N: usize>(table: Value<'a>, keys: [&str; N]) -> Result<[Value<'a>; N], Fault> {
+fn fields<'a, const N: usize>(table: Value<'a>, keys: [&str; N]) -> Result<[Value<'a>; N]> {
     let entries = table.entries()?;
     keys::refuse_unknown(&entries, &keys)?;
     let found = keys.iter().filter_map(|key| entries.iter().find(|it| it.key == *key));
@@ -128,7 +126,7 @@ fn fields<'a, const N: usize>(table: Value<'a>, keys: [&str; N]) -> Result<[Valu
     found.map_err(|_| table.expected(&format!("a table with `{}`", keys.join("`, `"))))
 }
 
-fn replacement(table: Value) -> Result<Replacement, Fault> {
+fn replacement(table: Value) -> Result<Replacement> {
     let [file, token, value] = fields(table, ["file", "token", "value"])?;
     let (file, token, value) = (file.parse()?, token.text()?.into(), value.text()?.into());
     Ok(Replacement { file, token, value })
@@ -141,7 +139,7 @@ fn template_input(path: &str) -> Result<Input, ParseError> {
     }
 }
 
-fn command(value: Value) -> Result<Vec<String>, Fault> {
+fn command(value: Value) -> Result<Vec<String>> {
     if !value.is_list() {
         let fault = value.fault("`command` must be a list of words, because no shell splits it");
         let hint = r#"write command = ["echo", "hello"], or script = "echo hello" to use a shell"#;
@@ -150,7 +148,7 @@ fn command(value: Value) -> Result<Vec<String>, Fault> {
     value.texts()
 }
 
-fn table(table: &Entry, warnings: &mut Vec<Fault>) -> Result<BTreeMap<String, String>, Fault> {
+fn table(table: &Entry, warnings: &mut Vec<Fault>) -> Result<BTreeMap<String, String>> {
     let mut pairs = BTreeMap::new();
     for Entry { key, offset, value } in table.value.entries()? {
         if table.value.has_header() && is_setting(key) {

@@ -1,8 +1,8 @@
 //! The keys of a job file, by where they may stand.
 
 use super::value::Entry;
-use crate::diagnostic::Fault;
 use crate::suggest;
+use crate::{Fault, Result};
 
 /// Those of the job itself.
 pub(super) const JOB: [&str; 10] = [
@@ -103,7 +103,7 @@ pub(super) fn of_any_step() -> Vec<&'static str> {
     keys
 }
 
-pub(super) fn refuse_unknown(entries: &[Entry], known: &[&str]) -> Result<(), Fault> {
+pub(super) fn refuse_unknown(entries: &[Entry], known: &[&str]) -> Result<()> {
     let Some(&Entry { key, offset, .. }) = entries.iter().find(|it| !known.contains(&it.key))
     else {
         return Ok(());

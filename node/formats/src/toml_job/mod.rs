@@ -18,20 +18,15 @@ use smartgrid_proto::{
 use self::step::{Read, Reader};
 use self::value::Entry;
 pub(crate) use self::write::write;
-use crate::diagnostic::Fault;
-use crate::draft::Lowered;
 use crate::{Budget, Files, Input, suggest, toml_syntax};
+use crate::{Fault, Lowered, Result};
 
 /// The hint for a file that is far from being a job.
 pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostname"]"#;
 
 const MOVE_UP: &str = "move it above the first [table]";
 
-pub(crate) fn lower(
-    text: &str,
-    files: &dyn Files,
-    given: Option<&Sweep>,
-) -> Result<Lowered, Fault> {
+pub(crate) fn lower(text: &str, files: &dyn Files, given: Option<&Sweep>) -> Result<Lowered> {
     let table = toml_syntax::parse(text)?;
     let entries = value::entries(table.get_ref(), text);
     keys::refuse_unknown(&entries, &[&keys::JOB[..], &keys::of_any_step()].concat())?;
@@ -94,7 +89,7 @@ pub(crate) fn lower(
 }
 
 /// Refuses the keys at the top level that only a step in `[steps]` can have.
-fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<(), Fault> {
+fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<()> {
     let Some(Entry { key, offset, .. }) = entries.iter().find(|it| !allowed.contains(&it.key))
     else {
         return Ok(());
@@ -107,7 +102,7 @@ fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<(), Fault> {
 }
 
 /// Completes the steps, now that it is known which are parts, and returns where each begins.
-fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>, Fault> {
+fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>> {
     let named = |wanted: fn(&str) -> bool| -> BTreeSet<StepName> {
         let parts = steps.iter().flat_map(|read| read.step.body.parts());
         parts.filter(|(role, _)| wanted(role)).map(|(_, name)| name.clone()).collect()
@@ -147,12 +142,7 @@ fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>, Fault> 
 }
 
 /// Checks the steps together, and points at the words that are at fault.
-fn validate(
-    lowered: &Lowered,
-    given: Option<&Sweep>,
-    offsets: &[usize],
-    text: &str,
-) -> Result<(), Fault> {
+fn validate(lowered: &Lowered, given: Option<&Sweep>, offsets: &[usize], text: &str) -> Result<()> {
     let mut job = lowered.job.clone();
     for (step, sent) in job.steps.iter_mut().zip(&lowered.sent) {
         step.picks.extend(sent.picked.iter().flat_map(Input::templates).map(str::to_owned));

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_proto::{Axis, Spellings, Step, Sweep, template, variables};
 
-use crate::Input;
-use crate::diagnostic::Fault;
-use crate::draft::Lowered;
+use crate::{Fault, Input, Lowered, Result};
 
 /// The words that follow `{{` or `$` anywhere in a file, in lower case.
 pub(super) fn used(text: &str) -> BTreeSet<String> {
@@ -36,7 +34,7 @@ pub(super) fn respell_columns(Lowered { job, sent, .. }: &mut Lowered) {
 
 /// A value such as `PYTHONPATH` reaches a task only through a placeholder. Without one, a value
 /// that the job file lists itself was meant as that variable, while a table may just have the column.
-pub(super) fn check_unexported(lowered: &mut Lowered, offsets: &[usize]) -> Result<(), Fault> {
+pub(super) fn check_unexported(lowered: &mut Lowered, offsets: &[usize]) -> Result<()> {
     let Lowered { job, sent, warnings, .. } = lowered;
     let actions = job.steps.iter().filter_map(Step::action).flat_map(|action| action.templates());
     let paths = sent.iter().flat_map(|sent| &sent.picked).flat_map(Input::templates);

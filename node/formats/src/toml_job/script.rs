@@ -3,11 +3,11 @@
 use smartgrid_proto::template;
 
 use super::value::Value;
-use crate::diagnostic::Fault;
+use crate::Result;
 use crate::program_name;
 
 /// A script has no placeholders, so the words are templates of their own text.
-pub(super) fn command(value: Value) -> Result<Vec<String>, Fault> {
+pub(super) fn command(value: Value) -> Result<Vec<String>> {
     let script = value.text()?;
     if script.trim().is_empty() {
         return Err(value.fault("the job has nothing to run: its `script` is empty"));

@@ -6,9 +6,8 @@ use smartgrid_proto::{Body, Step, StepName, When, limits};
 
 use super::value::{Entry, Value};
 use super::{MOVE_UP, SMALLEST, action, keys, sweep};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::{Budget, Files, suggest};
+use crate::{Builder, Fault, Result};
 
 const DEFAULT_MAX_ROUNDS: u32 = 100;
 const DEFAULT_MAX_DEPTH: u32 = 16;
@@ -34,7 +33,7 @@ pub(super) struct Read<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads a script, a command, or a table that is a step.
-    pub(super) fn site_check(&mut self, check: &Entry<'a>) -> Result<StepName, Fault> {
+    pub(super) fn site_check(&mut self, check: &Entry<'a>) -> Result<StepName> {
         let key = if check.value.is_list() { "command" } else { "script" };
         let entries = check.value.entries().unwrap_or_else(|_| vec![Entry { key, ..*check }]);
         keys::refuse_unknown(&entries, &["command", "script", "env", "inputs"])?;
@@ -48,7 +47,7 @@ impl<'a> Reader<'a> {
         name: StepName,
         offset: usize,
         entries: &[Entry<'a>],
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         keys::refuse_unknown(entries, &keys::of_any_step())?;
         let kind = kind_of(&name, offset, entries)?;
         let (mut step, mut builder) = (Step { name, ..Step::default() }, Builder::default());
@@ -102,7 +101,7 @@ impl<'a> Reader<'a> {
         name: &StepName,
         kind: &Entry<'a>,
         entries: &[Entry<'a>],
-    ) -> Result<Body, Fault> {
+    ) -> Result<Body> {
         let find = |key: &str| entries.iter().find(|entry| entry.key == key).map(|it| it.value);
         let bound = |key: &str, default: u32| find(key).map_or(Ok(default), Value::count);
         let mut list = Vec::new();
@@ -149,7 +148,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A step's name; or a table that is a step, and so gets this one.
-    fn part(&mut self, name: String, value: Value<'a>) -> Result<StepName, Fault> {
+    fn part(&mut self, name: String, value: Value<'a>) -> Result<StepName> {
         let hint = r#"name a step, or write one here: { script = "..." }"#;
         let Ok(entries) = value.entries() else {
             return value.parse().map_err(|fault| fault.hint(hint));
@@ -165,7 +164,7 @@ fn kind_of<'e, 'a>(
     name: &StepName,
     offset: usize,
     entries: &'e [Entry<'a>],
-) -> Result<&'e Entry<'a>, Fault> {
+) -> Result<&'e Entry<'a>> {
     let is_program = |entry: &&Entry| matches!(entry.key, "command" | "script" | "app");
     let is_kind =
         |entry: &&Entry| is_program(entry) || keys::SKELETONS.iter().any(|it| it.0 == entry.key);
@@ -190,7 +189,7 @@ fn kind_of<'e, 'a>(
 }
 
 /// Applies a key that any kind of step may have, and refuses those of other kinds.
-fn apply(&Entry { key, offset, value }: &Entry, kind: &str, step: &mut Step) -> Result<(), Fault> {
+fn apply(&Entry { key, offset, value }: &Entry, kind: &str, step: &mut Step) -> Result<()> {
     match key {
         "after" => step.after = value.parse_items()?,
         "follows" => step.follows = value.parse_items()?,

@@ -8,9 +8,8 @@ use super::keys;
 use super::step::Reader;
 use super::value::{Entry, Value};
 use crate::decimal::{self, Decimal, LoopError, MAX_DECIMALS};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::{Budget, Files, Input, Rules, RulesIn, Sheet, read_values, suggest, table};
+use crate::{Builder, Fault, Result};
 
 const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
 
@@ -19,7 +18,7 @@ pub(super) fn read(
     reader: &Reader,
     step: &mut Step,
     builder: &mut Builder,
-) -> Result<Option<Sweep>, Fault> {
+) -> Result<Option<Sweep>> {
     let find = |key: &str| entries.iter().find(|entry| entry.key == key);
     let (entry, sweep) = match (find("array"), find("for_each"), find("zip")) {
         (_, None, Some(zip)) => return Err(Fault::new(zip.offset, "`zip` needs a `for_each`")),
@@ -75,7 +74,7 @@ fn missed(sweep: &Sweep, action: &Action) -> Option<String> {
 }
 
 /// Groups the axes that are zipped, each group in the place of its first.
-fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>>, Fault> {
+fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>>> {
     let names: Vec<&str> = axes.iter().map(|&(name, _)| name).collect();
     let groups = match zip.map(|zip| zip.value) {
         None => Vec::new(),
@@ -109,7 +108,7 @@ fn axis(
     reader: &Reader,
     step: &mut Step,
     builder: &mut Builder,
-) -> Result<Axis, Fault> {
+) -> Result<Axis> {
     if value.is_list() {
         let cells = value.items().into_iter().map(Value::text).collect::<Result<Texts, _>>()?;
         return Ok(Axis::Table(Table::list(name, cells)));
@@ -185,7 +184,7 @@ fn matches(
     files: &dyn Files,
     step: &mut Step,
     builder: &mut Builder,
-) -> Result<Result<Table, String>, Fault> {
+) -> Result<Result<Table, String>> {
     let text = pattern.text()?;
     let paths = files.glob(text).map_err(|cause| pattern.fault(format!("{text}: {cause}")))?;
     if paths.is_empty() {
@@ -208,7 +207,7 @@ fn listed(
     (form, rules): (&Form, &Rules),
     files: &dyn Files,
     builder: &mut Builder,
-) -> Result<Result<Table, String>, Fault> {
+) -> Result<Result<Table, String>> {
     let text = path.text()?;
     let bytes = match files.read(text) {
         Ok(bytes) => bytes,
@@ -222,7 +221,7 @@ fn listed(
     Ok(Ok(listed.table))
 }
 
-fn written_table(columns: Value, rows: Value) -> Result<Axis, Fault> {
+fn written_table(columns: Value, rows: Value) -> Result<Axis> {
     let (columns, mut cells) = (columns.texts::<Vec<_>>()?, Texts::default());
     for row in rows.items() {
         if row.items().len() != columns.len() {
@@ -235,7 +234,7 @@ fn written_table(columns: Value, rows: Value) -> Result<Axis, Fault> {
     Ok(Axis::Table(Table { columns, cells }))
 }
 
-fn numbers(name: &str, from: Value, to: Value, step: Option<Value>) -> Result<Axis, Fault> {
+fn numbers(name: &str, from: Value, to: Value, step: Option<Value>) -> Result<Axis> {
     let (first, last) = (number(from)?, number(to)?);
     let by = step.map_or(Ok(Decimal { digits: 1, decimals: 0 }), number)?;
     // An end with more digits than the numbers have is compared, not printed.
@@ -249,7 +248,7 @@ fn numbers(name: &str, from: Value, to: Value, step: Option<Value>) -> Result<Ax
     })
 }
 
-fn number(value: Value) -> Result<Decimal, Fault> {
+fn number(value: Value) -> Result<Decimal> {
     Decimal::plain(&value.text()?.replace('_', ""))
         .filter(|number| number.decimals <= MAX_DECIMALS)
         .ok_or_else(|| value.expected("a plain number of up to 18 digits, such as 10 or -0.25"))

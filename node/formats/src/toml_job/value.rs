@@ -6,7 +6,7 @@ use smartgrid_proto::Array;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::diagnostic::Fault;
+use crate::{Fault, Result};
 
 /// One `key = value`.
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ impl<'a> Value<'a> {
     }
 
     /// A string, or any other single value as it is written: version `12.10` is not `12.1`.
-    pub(super) fn text(self) -> Result<&'a str, Fault> {
+    pub(super) fn text(self) -> Result<&'a str> {
         match self.node.get_ref() {
             DeValue::String(text) => Ok(text),
             DeValue::Array(_) => Err(self.expected("text here, not a list")),
@@ -79,22 +79,22 @@ impl<'a> Value<'a> {
     pub(super) fn parse_with<T, E: Display>(
         self,
         read: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T> {
         read(self.text()?).map_err(|error| self.invalid(error))
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T, Fault> {
+    pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
         self.parse_with(str::parse)
     }
 
-    pub(super) fn positive(self) -> Result<u32, Fault> {
+    pub(super) fn positive(self) -> Result<u32> {
         self.count()
             .ok()
             .filter(|&count| count > 0)
             .ok_or_else(|| self.expected("a whole number from 1 up"))
     }
 
-    pub(super) fn count(self) -> Result<u32, Fault> {
+    pub(super) fn count(self) -> Result<u32> {
         let count = match self.node.get_ref() {
             DeValue::Integer(number) => u32::from_str_radix(number.as_str(), number.radix()).ok(),
             DeValue::String(text) => text.trim().parse().ok(),
@@ -103,18 +103,18 @@ impl<'a> Value<'a> {
         count.ok_or_else(|| self.expected("a whole number from 0 to 4294967295"))
     }
 
-    pub(super) fn signed(self) -> Result<i32, Fault> {
+    pub(super) fn signed(self) -> Result<i32> {
         let number = self.text().ok().and_then(|text| text.trim().replace('_', "").parse().ok());
         number.ok_or_else(|| self.expected("a whole number, such as 5 or -1"))
     }
 
-    pub(super) fn flag(self) -> Result<bool, Fault> {
+    pub(super) fn flag(self) -> Result<bool> {
         let flag = self.text().ok().and_then(|text| text.parse().ok());
         flag.ok_or_else(|| self.expected("true or false"))
     }
 
     /// An array, and the limit after its `%`.
-    pub(super) fn array(self) -> Result<(Array, Option<u32>), Fault> {
+    pub(super) fn array(self) -> Result<(Array, Option<u32>)> {
         if let DeValue::Integer(_) = self.node.get_ref() {
             let number = self.as_written();
             let hint =
@@ -136,15 +136,15 @@ impl<'a> Value<'a> {
     }
 
     /// The text of each item.
-    pub(super) fn texts<C: FromIterator<String>>(self) -> Result<C, Fault> {
+    pub(super) fn texts<C: FromIterator<String>>(self) -> Result<C> {
         self.items().into_iter().map(|item| item.text().map(str::to_owned)).collect()
     }
 
-    pub(super) fn parse_items<T: FromStr<Err: Display>>(self) -> Result<Vec<T>, Fault> {
+    pub(super) fn parse_items<T: FromStr<Err: Display>>(self) -> Result<Vec<T>> {
         self.items().into_iter().map(Self::parse).collect()
     }
 
-    pub(super) fn entries(self) -> Result<Vec<Entry<'a>>, Fault> {
+    pub(super) fn entries(self) -> Result<Vec<Entry<'a>>> {
         match self.node.get_ref() {
             DeValue::Table(table) => Ok(entries(table, self.source)),
             _ => Err(self.expected(r#"a table, such as { name = "value" }"#)),

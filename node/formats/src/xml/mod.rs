@@ -8,7 +8,7 @@ use roxmltree::{Document, Error, ParsingOptions, TextPos};
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 pub(crate) use self::tag::Tag;
-use crate::diagnostic::Fault;
+use crate::{Fault, Result};
 
 const MAX_DEPTH: usize = 64;
 /// Attributes of one element; the parser compares each with all the others.
@@ -33,7 +33,7 @@ pub(crate) fn without_declaration(text: &str) -> Cow<'_, str> {
     }
 }
 
-pub(crate) fn parse(text: &str) -> Result<Document<'_>, Fault> {
+pub(crate) fn parse(text: &str) -> Result<Document<'_>> {
     let allow_dtd = survey(text)?;
     let options = ParsingOptions { allow_dtd, ..ParsingOptions::default() };
     Document::parse_with_options(text, options).map_err(|error| explain(&error, text))
@@ -41,7 +41,7 @@ pub(crate) fn parse(text: &str) -> Result<Document<'_>, Fault> {
 
 /// Enforces the limits before a tree is built, and says whether there is a harmless DOCTYPE.
 /// Syntax errors are left to the parser, which words them better.
-fn survey(text: &str) -> Result<bool, Fault> {
+fn survey(text: &str) -> Result<bool> {
     let past = |offset, limit, what| Err(Fault::past_limit(offset, "file", limit, what));
     // For each open element, the namespaces that were in scope outside it.
     let mut open = Vec::new();

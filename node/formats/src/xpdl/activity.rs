@@ -8,7 +8,7 @@ use super::reader::Reader;
 use super::repeat::Repeat;
 use super::scope::Scope;
 use super::shell::Code;
-use crate::diagnostic::Fault;
+use crate::Result;
 
 pub(super) const BIND: &str =
     r#"bind an activity with <ExtendedAttribute Name="command" Value="PROGRAM ARGUMENT…"/>"#;
@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
         &mut self,
         activity: Element<'a>,
         outer: &Scope<'a>,
-    ) -> Result<Sequence, Fault> {
+    ) -> Result<Sequence> {
         self.warn_of_others(activity, &READ);
         self.refuse_features(activity);
         let (mut scope, prefix) = (outer.clone(), self.prefix());
@@ -51,11 +51,7 @@ impl<'a> Reader<'a> {
     }
 
     /// What it does between its assignments, unless it is a task that says nothing of that.
-    fn work(
-        &mut self,
-        activity: Element<'a>,
-        scope: &Scope<'a>,
-    ) -> Result<Option<Sequence>, Fault> {
+    fn work(&mut self, activity: Element<'a>, scope: &Scope<'a>) -> Result<Option<Sequence>> {
         let call = |reference| Call { activity, reference, scope };
         let inner = |path| activity.all(path).pop();
         let event = inner("Event").and_then(|event| event.children().next());

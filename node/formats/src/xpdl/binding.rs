@@ -8,10 +8,8 @@ use smartgrid_proto::{RelPath, SiteName, template};
 use super::element::Element;
 use super::scope::Scope;
 use super::shell::{Code, STATE};
-use crate::Input;
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::shell::{quote, quote_template};
+use crate::{Builder, Fault, Input, Result};
 
 /// The keys of one command alone.
 pub(super) const COMMAND: [&str; 6] = ["command", "script", "stdin", "stdout", "stderr", "outputs"];
@@ -50,7 +48,7 @@ impl Setting {
         Fault::new(self.offset, format!("`{}`: {message}", self.key))
     }
 
-    pub(super) fn parse<T: FromStr<Err: Display>>(&self) -> Result<T, Fault> {
+    pub(super) fn parse<T: FromStr<Err: Display>>(&self) -> Result<T> {
         self.value.parse().map_err(|error| self.fault(error))
     }
 
@@ -59,7 +57,7 @@ impl Setting {
     }
 
     /// Applies it to a task, unless it is one that [`invocation`] or [`run`] has seen to.
-    pub(super) fn apply(&self, builder: &mut Builder) -> Result<(), Fault> {
+    pub(super) fn apply(&self, builder: &mut Builder) -> Result<()> {
         let action = &mut builder.action;
         match self.key {
             "env" => action.env.extend(self.pairs(template::escape)?),
@@ -94,13 +92,13 @@ impl Setting {
         builder.validate(self.offset)
     }
 
-    fn words(&self) -> Result<Vec<String>, Fault> {
+    fn words(&self) -> Result<Vec<String>> {
         let words =
             shlex::split(&self.value).ok_or_else(|| self.fault("a quote is never closed"))?;
         if words.is_empty() { Err(self.fault("it is empty")) } else { Ok(words) }
     }
 
-    fn pairs(&self, write: fn(&str) -> String) -> Result<Vec<(String, String)>, Fault> {
+    fn pairs(&self, write: fn(&str) -> String) -> Result<Vec<(String, String)>> {
         let pair = |word: &String| match word.split_once('=') {
             Some((name, value)) => Ok((name.to_owned(), write(value))),
             None => Err(self.fault(format!("{word:?} is not NAME=VALUE"))),
@@ -109,7 +107,7 @@ impl Setting {
     }
 
     /// A path in the task's directory that is not the workflow's own.
-    fn path(&self, word: &str) -> Result<RelPath, Fault> {
+    fn path(&self, word: &str) -> Result<RelPath> {
         let path: RelPath = word.parse().map_err(|error| self.fault(error))?;
         match path.as_str().split('/').next() {
             Some(top @ (STATE | SET)) => Err(self.fault(format!("the name `{top}` is taken"))),
@@ -123,7 +121,7 @@ impl Setting {
     }
 
     /// One word of sh, in which each `{{name}}` is that field's value.
-    fn filled(&self, word: &str, scope: &Scope) -> Result<String, Fault> {
+    fn filled(&self, word: &str, scope: &Scope) -> Result<String> {
         quote_template(word, |name| {
             let field =
                 scope.find(name).ok_or_else(|| self.fault(format!("`{name}` is no data field")))?;
@@ -131,7 +129,7 @@ impl Setting {
         })
     }
 
-    fn command(&self, scope: &Scope) -> Result<String, Fault> {
+    fn command(&self, scope: &Scope) -> Result<String> {
         let words = self.words()?;
         let is_shell = |word: &&String| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word));
         let options = words.iter().skip_while(|word| !is_shell(word));
@@ -151,13 +149,13 @@ impl Setting {
 }
 
 /// The test that a command makes, if these settings bind one.
-pub(super) fn test(settings: &[Setting], scope: &Scope) -> Result<Option<Code>, Fault> {
+pub(super) fn test(settings: &[Setting], scope: &Scope) -> Result<Option<Code>> {
     let code = invocation(settings, scope)?;
     Ok(code.map(|code| Code { text: format!("{{ {}; answer $?; }}", code.text), ..code }))
 }
 
 /// Likewise, the commands that run one and take up its fields and outputs.
-pub(super) fn run(settings: &[Setting], scope: &Scope) -> Result<Option<Code>, Fault> {
+pub(super) fn run(settings: &[Setting], scope: &Scope) -> Result<Option<Code>> {
     let Some(mut code) = invocation(settings, scope)? else { return Ok(None) };
     code.text += "\ncollect";
     code.text.extend(scope.fields.iter().map(|it| format!(" {}={}", it.variable, it.file)));
@@ -178,7 +176,7 @@ pub(super) fn last<'s>(settings: &'s [Setting], key: &str) -> Option<&'s Setting
 }
 
 /// Runs the last program among the settings, with each field in a variable.
-fn invocation(settings: &[Setting], scope: &Scope) -> Result<Option<Code>, Fault> {
+fn invocation(settings: &[Setting], scope: &Scope) -> Result<Option<Code>> {
     let Some(program) = settings.iter().rfind(|it| it.is_program()) else { return Ok(None) };
     let (mut before, script) = ("unpack\n".to_owned(), quote(&program.value));
     let mut words = if program.key == "command" {

@@ -11,7 +11,7 @@ use super::past_limit;
 use super::reader::Reader;
 use super::scope::{Field, Scope};
 use super::shell::Code;
-use crate::diagnostic::Fault;
+use crate::Result;
 
 const MAX_CALL_DEPTH: usize = 16;
 /// The children of a process or an activity set that are read.
@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
         &mut self,
         process: Element<'a>,
         call: Option<Call<'a, '_>>,
-    ) -> Result<(Sequence, Scope<'a>), Fault> {
+    ) -> Result<(Sequence, Scope<'a>)> {
         let own = self.settings(process, &[&DEFAULTS, &["max_rounds"]])?;
         let inherited = call.map_or(&self.settings, |call| &call.scope.settings);
         let mut scope =
@@ -67,7 +67,7 @@ impl<'a> Reader<'a> {
         Ok((Sequence::from(initial.then(enter)).then(body).then(leave), scope))
     }
 
-    pub(super) fn subflow(&mut self, call: Call<'a, '_>) -> Result<Sequence, Fault> {
+    pub(super) fn subflow(&mut self, call: Call<'a, '_>) -> Result<Sequence> {
         let Call { activity, reference, .. } = call;
         if reference.says("Execution", &["ASYNCHR"]) {
             self.refuse(activity, "it does not wait for its subflow");
@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A block activity, which shares the fields of its process.
-    pub(super) fn activity_set(&mut self, call: Call<'a, '_>) -> Result<Sequence, Fault> {
+    pub(super) fn activity_set(&mut self, call: Call<'a, '_>) -> Result<Sequence> {
         let key = if call.reference.get("BlockId").is_some() { "BlockId" } else { "ActivitySetId" };
         match self.find(call, &[call.scope.process], "ActivitySets/ActivitySet", key) {
             Ok(set) => {
@@ -92,11 +92,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `own` are the activity's settings, which add to the application's and override them.
-    pub(super) fn application(
-        &mut self,
-        call: Call<'a, '_>,
-        own: &[Setting],
-    ) -> Result<Sequence, Fault> {
+    pub(super) fn application(&mut self, call: Call<'a, '_>, own: &[Setting]) -> Result<Sequence> {
         let Call { activity, scope, .. } = call;
         let owners = [scope.process, self.package];
         let application = match self.find(call, &owners, "Applications/Application", "Id") {
@@ -114,7 +110,7 @@ impl<'a> Reader<'a> {
         Ok(Sequence::from(initial.then(enter)).then(self.task(activity, code)?).then(leave))
     }
 
-    pub(super) fn task(&mut self, activity: Element, code: Code) -> Result<Sequence, Fault> {
+    pub(super) fn task(&mut self, activity: Element, code: Code) -> Result<Sequence> {
         self.spend_on(activity, &code)?;
         self.tasks += 1;
         Ok(Block::Task(code).named(activity.title()))
@@ -164,7 +160,7 @@ impl<'a> Reader<'a> {
         owner: Element<'a>,
         call: Option<Call>,
         scope: &Scope<'a>,
-    ) -> Result<Sequence, Fault> {
+    ) -> Result<Sequence> {
         if self.callers.len() > MAX_CALL_DEPTH {
             return Err(past_limit(owner.offset(), MAX_CALL_DEPTH, "subflows inside one another"));
         }
@@ -193,7 +189,7 @@ impl<'a> Reader<'a> {
         formals: &[Element],
         prefix: &str,
         inner: &Scope,
-    ) -> Result<[Code; 2], Fault> {
+    ) -> Result<[Code; 2]> {
         let Call { activity, reference, scope } = call;
         let actuals = reference.all("ActualParameters/ActualParameter");
         let mappings = reference.all("DataMappings/DataMapping");

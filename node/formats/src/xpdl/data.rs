@@ -6,7 +6,7 @@ use super::past_limit;
 use super::reader::Reader;
 use super::scope::{Field, Kind, Scope};
 use super::shell::Code;
-use crate::diagnostic::Fault;
+use crate::Result;
 
 const MAX_FIELDS: usize = 200;
 
@@ -17,7 +17,7 @@ impl<'a> Reader<'a> {
         elements: &[Element<'a>],
         prefix: Option<&str>,
         scope: &mut Scope,
-    ) -> Result<Code, Fault> {
+    ) -> Result<Code> {
         let mut code = Code::default();
         for &element in elements {
             let field = Field::declared(prefix, element);
@@ -44,11 +44,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The assignments at an element's start, and those at its end.
-    pub(super) fn assignments(
-        &mut self,
-        owner: Element,
-        scope: &Scope,
-    ) -> Result<[Code; 2], Fault> {
+    pub(super) fn assignments(&mut self, owner: Element, scope: &Scope) -> Result<[Code; 2]> {
         let mut both = [Code::default(), Code::default()];
         for assignment in owner.all("Assignments/Assignment") {
             let text = |tag| assignment.child(tag).map(Element::text).unwrap_or_default();
@@ -79,7 +75,7 @@ impl<'a> Reader<'a> {
         owner: Element,
         source: &str,
         scope: &Scope,
-    ) -> Result<Awk, Fault> {
+    ) -> Result<Awk> {
         let awk = expression::compile(source, scope).unwrap_or_else(|why| {
             let start = String::from_iter(source.chars().take(80));
             self.refuse(owner, format!("the expression `{start}` cannot be read: {why}"));
@@ -89,12 +85,7 @@ impl<'a> Reader<'a> {
         Ok(awk)
     }
 
-    pub(super) fn test(
-        &mut self,
-        owner: Element,
-        source: &str,
-        scope: &Scope,
-    ) -> Result<Code, Fault> {
+    pub(super) fn test(&mut self, owner: Element, source: &str, scope: &Scope) -> Result<Code> {
         Ok(Code::holds(&self.expression(owner, source, scope)?).labelled(source))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use roxmltree::Node;
 use smartgrid_proto::limits;
 
-use crate::diagnostic::Fault;
+use crate::Fault;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Element<'a>(pub(super) Node<'a, 'a>);

@@ -7,7 +7,7 @@ use petgraph::visit::EdgeRef;
 use super::block::Sequence;
 use super::element::Element;
 use super::shell::Code;
-use crate::diagnostic::Fault;
+use crate::Fault;
 
 /// How transitions meet or part.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

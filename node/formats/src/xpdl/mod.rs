@@ -28,8 +28,7 @@ use xmlparser::{Token, Tokenizer};
 
 use self::element::Element;
 use self::reader::Reader;
-use crate::diagnostic::Fault;
-use crate::draft::Lowered;
+use crate::{Fault, Lowered, Result};
 use crate::{suggest, xml};
 
 pub(crate) fn recognises(text: &str) -> bool {
@@ -41,7 +40,7 @@ pub(crate) fn recognises(text: &str) -> bool {
     root == Some("Package")
 }
 
-pub(crate) fn lower(text: &str) -> Result<Lowered, Fault> {
+pub(crate) fn lower(text: &str) -> Result<Lowered> {
     let text = xml::without_declaration(text);
     let document = xml::parse(&text)?;
     let package = Element(document.root_element());
@@ -66,7 +65,7 @@ pub(crate) fn lower(text: &str) -> Result<Lowered, Fault> {
 }
 
 /// The process that the package names, or else the first with activities that none calls.
-fn choose_process<'a>(reader: &mut Reader<'a>) -> Result<Element<'a>, Fault> {
+fn choose_process<'a>(reader: &mut Reader<'a>) -> Result<Element<'a>> {
     let mut processes = reader.package.all("WorkflowProcesses/WorkflowProcess");
     if let Some(wanted) = binding::last(&reader.settings, "process") {
         let by = |key| processes.iter().find(|it| it.get(key) == Some(&wanted.value));

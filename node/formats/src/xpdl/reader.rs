@@ -8,9 +8,8 @@ use super::element::Element;
 use super::past_limit;
 use super::scope::Scope;
 use super::shell::Code;
-use crate::diagnostic::Fault;
-use crate::draft::Lowered;
 use crate::suggest;
+use crate::{Lowered, Result};
 
 const DEFAULT_MAX_ROUNDS: u32 = 100;
 /// A subflow's activities, transitions and code count once for each call.
@@ -52,7 +51,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(package: Element<'a>) -> Result<Self, Fault> {
+    pub(super) fn new(package: Element<'a>) -> Result<Self> {
         let mut reader = Self {
             package,
             settings: Vec::new(),
@@ -76,7 +75,7 @@ impl<'a> Reader<'a> {
         &mut self,
         element: Element<'a>,
         keys: &[&[&'static str]],
-    ) -> Result<Vec<Setting>, Fault> {
+    ) -> Result<Vec<Setting>> {
         let ours = [&COMMAND[..], &DEFAULTS, &["max_rounds", "process"]].concat();
         let mut settings: Vec<Setting> = Vec::new();
         for attribute in element.all("ExtendedAttributes/ExtendedAttribute") {
@@ -150,7 +149,7 @@ impl<'a> Reader<'a> {
         at: Element,
         activities: usize,
         transitions: usize,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         self.activities += activities;
         self.transitions += transitions;
         if self.activities > MAX_ACTIVITIES {
@@ -161,7 +160,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    pub(super) fn spend(&mut self, at: Element, bytes: usize) -> Result<(), Fault> {
+    pub(super) fn spend(&mut self, at: Element, bytes: usize) -> Result<()> {
         self.code_bytes += bytes;
         if self.code_bytes > MAX_CODE_BYTES {
             let unit = "MiB of commands and expressions";
@@ -171,13 +170,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Counts a bound command, with the settings that it inherits.
-    pub(super) fn spend_on(&mut self, at: Element, code: &Code) -> Result<(), Fault> {
+    pub(super) fn spend_on(&mut self, at: Element, code: &Code) -> Result<()> {
         let settings = code.settings.iter().map(|it| it.value.len() + size_of::<Setting>());
         self.spend(at, code.text.len() + settings.sum::<usize>())
     }
 }
 
-pub(super) fn max_rounds(scope: &Scope) -> Result<u32, Fault> {
+pub(super) fn max_rounds(scope: &Scope) -> Result<u32> {
     let setting = binding::last(&scope.settings, "max_rounds");
     setting.map_or(Ok(DEFAULT_MAX_ROUNDS), |it| it.parse().map(std::num::NonZero::get))
 }

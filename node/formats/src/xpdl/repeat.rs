@@ -8,7 +8,7 @@ use super::past_limit;
 use super::reader::{Reader, max_rounds};
 use super::scope::{Field, Kind, Scope};
 use super::shell::{Code, STATE};
-use crate::diagnostic::Fault;
+use crate::Result;
 
 const MAX_INSTANCES: u32 = 10_000;
 /// The value that numbers the points of a farm.
@@ -69,19 +69,14 @@ impl Reader<'_> {
         repeat: &Repeat,
         body: Sequence,
         scope: &Scope,
-    ) -> Result<Sequence, Fault> {
+    ) -> Result<Sequence> {
         match repeat.rule.tag() {
             "LoopMultiInstance" => self.instances(repeat, body, scope),
             _ => self.standard(repeat, body, scope),
         }
     }
 
-    fn standard(
-        &mut self,
-        repeat: &Repeat,
-        body: Sequence,
-        scope: &Scope,
-    ) -> Result<Sequence, Fault> {
+    fn standard(&mut self, repeat: &Repeat, body: Sequence, scope: &Scope) -> Result<Sequence> {
         let Repeat { activity, rule, .. } = *repeat;
         let most = rule.get("LoopMaximum").map(str::parse::<u32>).transpose();
         let most = most.map_err(|_| rule.fault("`LoopMaximum` takes a whole number"))?;
@@ -101,12 +96,7 @@ impl Reader<'_> {
         Ok(repeat.as_long_as(test, most.map_or_else(|| max_rounds(scope), Ok)?, body))
     }
 
-    fn instances(
-        &mut self,
-        repeat: &Repeat,
-        body: Sequence,
-        scope: &Scope,
-    ) -> Result<Sequence, Fault> {
+    fn instances(&mut self, repeat: &Repeat, body: Sequence, scope: &Scope) -> Result<Sequence> {
         let Repeat { activity, rule, .. } = *repeat;
         let is_serial = rule.says("MI_Ordering", &["Sequential"]);
         if !is_serial && rule.says("MI_FlowCondition", &["None", "One", "Complex"]) {

@@ -8,9 +8,7 @@ use super::binding::Setting;
 use super::block::{Block, Named, Sequence};
 use super::past_limit;
 use super::shell::{Code, STATE};
-use crate::Budget;
-use crate::diagnostic::Fault;
-use crate::draft::{Builder, Lowered};
+use crate::{Budget, Builder, Fault, Lowered, Result};
 
 const MAX_NAME_CHARS: usize = 40;
 
@@ -21,7 +19,7 @@ pub(super) fn write(
     body: Sequence,
     placement: &[Setting],
     lowered: &mut Lowered,
-) -> Result<(), Fault> {
+) -> Result<()> {
     let mut writer = Writer { offset, placement, ..Writer::default() };
     writer.pipe(&slug(title), body, 0)?;
     writer.steps.into_iter().for_each(|(step, builder)| lowered.add(step, builder));
@@ -40,12 +38,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// `name` is used only if the sequence needs a step of its own.
-    fn sequence(
-        &mut self,
-        name: &str,
-        mut body: Sequence,
-        depth: usize,
-    ) -> Result<StepName, Fault> {
+    fn sequence(&mut self, name: &str, mut body: Sequence, depth: usize) -> Result<StepName> {
         let is_alone = body.0.len() == 1;
         match body.0.pop_if(|_| is_alone) {
             Some(only) => self.block(name, only, depth),
@@ -53,7 +46,7 @@ impl Writer<'_> {
         }
     }
 
-    fn pipe(&mut self, name: &str, body: Sequence, depth: usize) -> Result<StepName, Fault> {
+    fn pipe(&mut self, name: &str, body: Sequence, depth: usize) -> Result<StepName> {
         self.step(name, depth, |writer, step| {
             let name = format!("{name}-data");
             let stages = body.0.into_iter().map(|block| writer.block(&name, block, depth + 1));
@@ -63,7 +56,7 @@ impl Writer<'_> {
     }
 
     /// `spare` names the block if it is no activity's.
-    fn block(&mut self, spare: &str, named: Named, depth: usize) -> Result<StepName, Fault> {
+    fn block(&mut self, spare: &str, named: Named, depth: usize) -> Result<StepName> {
         let title = slug(&named.name);
         let name = match &named.block {
             Block::Code(_) => spare.to_owned(),
@@ -114,7 +107,7 @@ impl Writer<'_> {
         }
     }
 
-    fn task(&mut self, name: &str, code: Code, yields: bool) -> Result<StepName, Fault> {
+    fn task(&mut self, name: &str, code: Code, yields: bool) -> Result<StepName> {
         let (name, mut builder) = (self.unique(name)?, Builder::default());
         builder.action.executable = "/bin/sh".into();
         builder.action.arguments = vec!["-c".into(), template::escape(&code.script(name.as_str()))];
@@ -135,8 +128,8 @@ impl Writer<'_> {
         &mut self,
         name: &str,
         depth: usize,
-        fill: impl FnOnce(&mut Self, &mut Step) -> Result<(), Fault>,
-    ) -> Result<StepName, Fault> {
+        fill: impl FnOnce(&mut Self, &mut Step) -> Result<()>,
+    ) -> Result<StepName> {
         if depth >= limits::NESTING {
             return Err(past_limit(self.offset, limits::NESTING, "levels of skeletons"));
         }
@@ -148,7 +141,7 @@ impl Writer<'_> {
         Ok(name)
     }
 
-    fn unique(&mut self, wanted: &str) -> Result<StepName, Fault> {
+    fn unique(&mut self, wanted: &str) -> Result<StepName> {
         let mut name = wanted.to_owned();
         for number in 2.. {
             if self.names.insert(name.clone()) {

@@ -13,7 +13,7 @@ use super::reader::{Reader, max_rounds};
 use super::scope::Scope;
 use super::shell::Code;
 use super::{past_limit, tokens};
-use crate::diagnostic::Fault;
+use crate::Result;
 
 const MAX_BRANCHES: usize = 100;
 
@@ -26,7 +26,7 @@ impl<'a> Reader<'a> {
         owner: Element<'a>,
         start: Option<&str>,
         scope: &Scope<'a>,
-    ) -> Result<Sequence, Fault> {
+    ) -> Result<Sequence> {
         let (activities, transitions) =
             (owner.all("Activities/Activity"), owner.all("Transitions/Transition"));
         self.count(owner, activities.len(), transitions.len())?;
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
         (activity, node): (Element<'a>, NodeIndex),
         mut transitions: Vec<(Element<'a>, NodeIndex)>,
         scope: &Scope,
-    ) -> Result<(), Fault> {
+    ) -> Result<()> {
         if transitions.len() > MAX_BRANCHES {
             let unit = "transitions from one activity";
             return Err(past_limit(activity.offset(), MAX_BRANCHES, unit));
@@ -156,7 +156,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn condition(&mut self, transition: Element<'a>, scope: &Scope) -> Result<Option<Code>, Fault> {
+    fn condition(&mut self, transition: Element<'a>, scope: &Scope) -> Result<Option<Code>> {
         let keys: &[&[&str]] = &[&["command", "script", "stdin"], &DEFAULTS];
         let settings =
             self.settings(transition, if is_otherwise(transition) { &[] } else { keys })?;

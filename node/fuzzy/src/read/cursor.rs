@@ -1,7 +1,7 @@
 //! Steps through tokens, and says what was expected when it meets something else.
 
 use super::lexer::{self, Kind, Token};
-use crate::{Error, limits};
+use crate::{Error, Result, limits};
 
 pub(super) struct Cursor<'a> {
     rest: std::vec::IntoIter<Token<'a>>,
@@ -9,7 +9,7 @@ pub(super) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(text: &'a str) -> Result<Self, Error> {
+    pub(super) fn new(text: &'a str) -> Result<Self> {
         Ok(Self { rest: lexer::tokens(text)?.into_iter(), last: Token::START })
     }
 
@@ -37,7 +37,7 @@ impl<'a> Cursor<'a> {
         self.peek().is(text).then(|| self.take()).is_some()
     }
 
-    pub(super) fn expect(&mut self, text: &str) -> Result<(), Error> {
+    pub(super) fn expect(&mut self, text: &str) -> Result<()> {
         match self.accept(text) {
             true => Ok(()),
             // The line that lacks its end is the one to mend, not the next.
@@ -47,12 +47,12 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes one of these keywords, and gives it as it is spelt here.
-    pub(super) fn keyword(&mut self, among: &[&'static str]) -> Result<&'static str, Error> {
+    pub(super) fn keyword(&mut self, among: &[&'static str]) -> Result<&'static str> {
         let found = among.iter().copied().find(|keyword| self.accept(keyword));
         found.ok_or_else(|| self.expected(&format!("one of {}", among.join(", "))))
     }
 
-    pub(super) fn word(&mut self, what: &str) -> Result<Token<'a>, Error> {
+    pub(super) fn word(&mut self, what: &str) -> Result<Token<'a>> {
         if self.peek().kind == Kind::Word { Ok(self.take()) } else { Err(self.expected(what)) }
     }
 
@@ -71,7 +71,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Takes a number, which may be infinite but is never NaN.
-    pub(super) fn number(&mut self) -> Result<f64, Error> {
+    pub(super) fn number(&mut self) -> Result<f64> {
         let parsed = self.peek().text.parse::<f64>().ok().filter(|_| self.at_number());
         let number = parsed.ok_or_else(|| self.expected("a number"))?;
         let token = self.take();
@@ -82,12 +82,12 @@ impl<'a> Cursor<'a> {
         Ok(number)
     }
 
-    pub(super) fn finite(&mut self) -> Result<f64, Error> {
+    pub(super) fn finite(&mut self) -> Result<f64> {
         let number = self.number()?;
         if number.is_finite() { Ok(number) } else { Err(self.last.invalid("is not finite")) }
     }
 
-    pub(super) fn degree(&mut self) -> Result<f64, Error> {
+    pub(super) fn degree(&mut self) -> Result<f64> {
         match self.number()? {
             degree @ 0.0..=1.0 => Ok(degree),
             _ => Err(self.last.invalid("is not between 0 and 1")),
@@ -99,7 +99,7 @@ impl<'a> Cursor<'a> {
         &mut self,
         slot: &mut Option<T>,
         names: &[(&str, T)],
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let keyword = self.last;
         if slot.is_some() {
             return Err(keyword.twice());
@@ -138,7 +138,7 @@ pub(super) fn resolve<'k>(
     name: Token,
     what: &str,
     known: impl Iterator<Item = &'k str> + Clone,
-) -> Result<usize, Error> {
+) -> Result<usize> {
     position(name, known.clone()).ok_or_else(|| unknown(name, what, known))
 }
 

@@ -1,6 +1,6 @@
 //! Cuts a text into tokens, and drops its comments.
 
-use crate::{Error, limits};
+use crate::{Error, Result, limits};
 
 const BLOCK_COMMENTS: [(&str, &str); 2] = [("(*", "*)"), ("/*", "*/")];
 const LINE_COMMENTS: [&str; 2] = ["//", "#"];
@@ -44,7 +44,7 @@ impl Token<'_> {
     }
 
     /// Refuses a `count` that this token has taken past `most`.
-    pub(super) fn within(self, count: usize, most: usize, of: &str) -> Result<(), Error> {
+    pub(super) fn within(self, count: usize, most: usize, of: &str) -> Result<()> {
         if count > most {
             return Err(self.error(format!("this is past the limit of {most} {of}")));
         }
@@ -66,7 +66,7 @@ impl Token<'_> {
     }
 }
 
-pub(super) fn tokens(mut text: &str) -> Result<Vec<Token<'_>>, Error> {
+pub(super) fn tokens(mut text: &str) -> Result<Vec<Token<'_>>> {
     let mut tokens = Vec::new();
     let mut here = Token::START;
     here.within(text.len(), limits::FILE_BYTES, "bytes in a rule base")?;

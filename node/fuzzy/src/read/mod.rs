@@ -11,7 +11,7 @@ use cursor::Cursor;
 use lexer::Kind;
 use variable::{Role, Scope};
 
-use crate::{Error, FunctionBlock, limits};
+use crate::{FunctionBlock, Result, limits};
 
 const SECTIONS: &[&str] = &[
     "VAR_INPUT",
@@ -24,7 +24,7 @@ const SECTIONS: &[&str] = &[
     "END_FUNCTION_BLOCK",
 ];
 
-pub(crate) fn function_blocks(text: &str) -> Result<Vec<FunctionBlock>, Error> {
+pub(crate) fn function_blocks(text: &str) -> Result<Vec<FunctionBlock>> {
     let mut cursor = Cursor::new(text)?;
     let mut blocks: Vec<FunctionBlock> = Vec::new();
     while blocks.is_empty() || cursor.peek().kind != Kind::End {
@@ -41,7 +41,7 @@ pub(crate) fn function_blocks(text: &str) -> Result<Vec<FunctionBlock>, Error> {
     Ok(blocks)
 }
 
-fn function_block(cursor: &mut Cursor) -> Result<FunctionBlock, Error> {
+fn function_block(cursor: &mut Cursor) -> Result<FunctionBlock> {
     let name = cursor.title(SECTIONS);
     let mut scope = Scope::default();
     let mut rules = Vec::new();
@@ -61,7 +61,7 @@ fn function_block(cursor: &mut Cursor) -> Result<FunctionBlock, Error> {
 }
 
 /// The standard leaves what stands here to each vendor.
-fn skip_options(cursor: &mut Cursor) -> Result<(), Error> {
+fn skip_options(cursor: &mut Cursor) -> Result<()> {
     while !cursor.accept("END_OPTION") && !cursor.accept("END_OPTIONS") {
         if cursor.take().kind == Kind::End {
             return Err(cursor.expected("`END_OPTIONS`"));

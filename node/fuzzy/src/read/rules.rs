@@ -5,7 +5,7 @@ use super::lexer::Kind;
 use super::variable::{Role, Scope, Variable};
 use crate::operator::{Accumulation, Hedge, Norm};
 use crate::rule::{Conclusion, Condition, Operators, Rule, Test, Weight};
-use crate::{Error, limits};
+use crate::{Result, limits};
 
 const ITEMS: &[&str] = &["RULE", "AND", "OR", "ACT", "ACCU", "END_RULEBLOCK"];
 
@@ -14,7 +14,7 @@ pub(super) fn rule_block(
     cursor: &mut Cursor,
     scope: &mut Scope,
     rules: &mut Vec<Rule>,
-) -> Result<(), Error> {
+) -> Result<()> {
     let (opening, first) = (cursor.last(), rules.len());
     let (mut and, mut or, mut activation, mut accumulation) = (None, None, None, None);
     cursor.title(ITEMS);
@@ -57,7 +57,7 @@ struct RuleReader<'r, 'c, 's> {
 }
 
 impl RuleReader<'_, '_, '_> {
-    fn rule(&mut self) -> Result<Rule, Error> {
+    fn rule(&mut self) -> Result<Rule> {
         self.cursor.title(&[":", "IF"]);
         self.cursor.expect(":")?;
         self.cursor.expect("IF")?;
@@ -70,7 +70,7 @@ impl RuleReader<'_, '_, '_> {
     }
 
     /// `AND` binds more tightly than `OR`, and `NOT` more tightly than both.
-    fn alternatives(&mut self, depth: usize) -> Result<Condition, Error> {
+    fn alternatives(&mut self, depth: usize) -> Result<Condition> {
         self.series("OR", Condition::Or, |this| {
             this.series("AND", Condition::And, |this| this.operand(depth))
         })
@@ -80,8 +80,8 @@ impl RuleReader<'_, '_, '_> {
         &mut self,
         separator: &str,
         join: fn(Vec<Condition>) -> Condition,
-        part: impl Fn(&mut Self) -> Result<Condition, Error>,
-    ) -> Result<Condition, Error> {
+        part: impl Fn(&mut Self) -> Result<Condition>,
+    ) -> Result<Condition> {
         let mut parts = vec![part(self)?];
         while self.cursor.accept(separator) {
             parts.push(part(self)?);
@@ -89,7 +89,7 @@ impl RuleReader<'_, '_, '_> {
         Ok(<[_; 1]>::try_from(parts).map_or_else(join, |[only]| only))
     }
 
-    fn operand(&mut self, depth: usize) -> Result<Condition, Error> {
+    fn operand(&mut self, depth: usize) -> Result<Condition> {
         self.cursor.last().within(depth, limits::DEPTH, "levels of nesting")?;
         if self.cursor.accept("NOT") {
             return Ok(Condition::Not(self.operand(depth + 1)?.into()));
@@ -110,7 +110,7 @@ impl RuleReader<'_, '_, '_> {
     }
 
     /// A weight applies to all the conclusions since the one before.
-    fn conclusions(&mut self) -> Result<Vec<Conclusion>, Error> {
+    fn conclusions(&mut self) -> Result<Vec<Conclusion>> {
         let (mut weighted, mut open) = (Vec::new(), Vec::new());
         loop {
             let (output, variable) = self.scope.named(self.cursor, Role::Output)?;
@@ -129,7 +129,7 @@ impl RuleReader<'_, '_, '_> {
         }
     }
 
-    fn weight(&mut self) -> Result<Weight, Error> {
+    fn weight(&mut self) -> Result<Weight> {
         Ok(match self.cursor.peek().kind {
             Kind::Word => Weight::Input(self.scope.named(self.cursor, Role::Input)?.0),
             _ => Weight::Fixed(self.cursor.degree()?),
@@ -150,6 +150,6 @@ fn at_term(cursor: &Cursor, of: &Variable) -> bool {
     position(cursor.peek(), of.term_names()).is_some()
 }
 
-fn term(cursor: &mut Cursor, of: &Variable) -> Result<usize, Error> {
+fn term(cursor: &mut Cursor, of: &Variable) -> Result<usize> {
     resolve(cursor.word("a term")?, &format!("`{}` term", of.name.text), of.term_names())
 }

@@ -5,7 +5,7 @@ use super::lexer::Token;
 use super::named_shape::NAMED_SHAPES;
 use crate::output::Crisp;
 use crate::shape::Shape;
-use crate::{Error, limits};
+use crate::{Result, limits};
 
 /// The forms that take any number of numbers, or make no shape.
 const LISTS: [&str; 4] = ["Constant", "Linear", "Discrete", "SINGLETONS"];
@@ -15,7 +15,7 @@ pub(super) enum Term {
     Fuzzy(Shape),
 }
 
-pub(super) fn term(cursor: &mut Cursor) -> Result<Term, Error> {
+pub(super) fn term(cursor: &mut Cursor) -> Result<Term> {
     if cursor.peek().is("(") {
         line(cursor.peek(), points(cursor)?)
     } else if cursor.accept("Constant") || cursor.at_number() {
@@ -33,7 +33,7 @@ pub(super) fn term(cursor: &mut Cursor) -> Result<Term, Error> {
     }
 }
 
-fn named(cursor: &mut Cursor) -> Result<Shape, Error> {
+fn named(cursor: &mut Cursor) -> Result<Shape> {
     let name = cursor.word("points, a number or the name of a shape")?;
     if name.is("Cosine") {
         return Err(name.invalid("means different things in the two dialects; use PiShape"));
@@ -44,7 +44,7 @@ fn named(cursor: &mut Cursor) -> Result<Shape, Error> {
     shape.build(&numbers(cursor, Cursor::number)?).ok_or_else(|| name.error(wrong))
 }
 
-fn line(start: Token, points: Vec<(f64, f64)>) -> Result<Term, Error> {
+fn line(start: Token, points: Vec<(f64, f64)>) -> Result<Term> {
     if !points.is_sorted_by_key(|&(x, _)| x) {
         return Err(start.invalid("begins points that are not in ascending order"));
     }
@@ -52,7 +52,7 @@ fn line(start: Token, points: Vec<(f64, f64)>) -> Result<Term, Error> {
 }
 
 /// At least one `(x, degree)` or `x degree`.
-fn points(cursor: &mut Cursor) -> Result<Vec<(f64, f64)>, Error> {
+fn points(cursor: &mut Cursor) -> Result<Vec<(f64, f64)>> {
     let mut points = Vec::new();
     while points.is_empty() || cursor.accept(",") || cursor.peek().is("(") || cursor.at_number() {
         cursor.peek().within(points.len() + 1, limits::POINTS, "points of a term")?;
@@ -71,8 +71,8 @@ fn points(cursor: &mut Cursor) -> Result<Vec<(f64, f64)>, Error> {
 /// `a b c` or `(a, b, c)`. Outside brackets a comma may be a decimal comma, and is refused.
 fn numbers<'a>(
     cursor: &mut Cursor<'a>,
-    number: fn(&mut Cursor<'a>) -> Result<f64, Error>,
-) -> Result<Vec<f64>, Error> {
+    number: fn(&mut Cursor<'a>) -> Result<f64>,
+) -> Result<Vec<f64>> {
     let mut numbers = Vec::new();
     if cursor.accept("(") {
         while numbers.is_empty() || cursor.accept(",") {

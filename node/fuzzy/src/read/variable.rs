@@ -8,7 +8,7 @@ use crate::operator::Accumulation;
 use crate::output::{Crisp, Output, Terms};
 use crate::rule::Input;
 use crate::shape::Shape;
-use crate::{Error, limits};
+use crate::{Result, limits};
 
 const TYPES: &[&str] = &["REAL", "LREAL", "INT", "DINT", "UINT", "BOOL"];
 
@@ -49,7 +49,7 @@ impl<'a> Scope<'a> {
         &mut self,
         cursor: &mut Cursor,
         role: Role,
-    ) -> Result<(usize, &mut Variable<'a>), Error> {
+    ) -> Result<(usize, &mut Variable<'a>)> {
         let what = match role {
             Role::Input => "input",
             Role::Output => "output",
@@ -61,7 +61,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Reads the rest of a `VAR_INPUT` or `VAR_OUTPUT` section.
-    pub(super) fn declare(&mut self, cursor: &mut Cursor<'a>, role: Role) -> Result<(), Error> {
+    pub(super) fn declare(&mut self, cursor: &mut Cursor<'a>, role: Role) -> Result<()> {
         while !cursor.accept("END_VAR") {
             let first = self.variables(role).len();
             loop {
@@ -88,7 +88,7 @@ impl<'a> Scope<'a> {
     }
 
     /// Reads the rest of a `FUZZIFY` or `DEFUZZIFY` section.
-    pub(super) fn describe(&mut self, cursor: &mut Cursor<'a>, role: Role) -> Result<(), Error> {
+    pub(super) fn describe(&mut self, cursor: &mut Cursor<'a>, role: Role) -> Result<()> {
         let keywords: &[&str] = match role {
             Role::Input => &["TERM", "RANGE", "END_FUZZIFY"],
             Role::Output => &["TERM", "RANGE", "METHOD", "ACCU", "DEFAULT", "END_DEFUZZIFY"],
@@ -107,7 +107,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> Result<(Vec<Input>, Vec<Output>), Error> {
+    pub(super) fn finish(self) -> Result<(Vec<Input>, Vec<Output>)> {
         let count = self.inputs.len();
         let inputs = self.inputs.into_iter().map(Variable::into_input);
         let outputs = self.outputs.into_iter().map(|output| output.into_output(count));
@@ -120,7 +120,7 @@ impl<'a> Variable<'a> {
         self.terms.iter().map(|(name, _)| name.text)
     }
 
-    fn read_term(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Error> {
+    fn read_term(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
         let name = cursor.word("the term's name")?;
         if self.term_names().any(|earlier| earlier == name.text) {
             return Err(name.twice());
@@ -131,7 +131,7 @@ impl<'a> Variable<'a> {
         cursor.expect(";")
     }
 
-    fn into_input(self) -> Result<Input, Error> {
+    fn into_input(self) -> Result<Input> {
         let shapes = self.terms.into_iter().map(|(name, term)| match term {
             Term::Fuzzy(shape) => Ok(shape),
             Term::Crisp(Crisp { factors, constant }) if factors.is_empty() => {
@@ -142,7 +142,7 @@ impl<'a> Variable<'a> {
         Ok(Input { name: self.name.text.into(), terms: shapes.collect::<Result<_, _>>()? })
     }
 
-    fn into_output(self, inputs: usize) -> Result<Output, Error> {
+    fn into_output(self, inputs: usize) -> Result<Output> {
         let method = self.method.unwrap_or(Method::Centroid);
         let (mut values, mut shapes) = (Vec::new(), Vec::new());
         for (name, term) in self.terms {
@@ -179,7 +179,7 @@ impl<'a> Variable<'a> {
 }
 
 /// `:= (low .. high);`
-fn range(cursor: &mut Cursor) -> Result<(f64, f64), Error> {
+fn range(cursor: &mut Cursor) -> Result<(f64, f64)> {
     let keyword = cursor.last();
     cursor.expect(":=")?;
     cursor.expect("(")?;
@@ -193,7 +193,7 @@ fn range(cursor: &mut Cursor) -> Result<(f64, f64), Error> {
 }
 
 /// `:= value;`. With no earlier evaluation to keep, "no change" is no value.
-fn default(cursor: &mut Cursor) -> Result<Option<f64>, Error> {
+fn default(cursor: &mut Cursor) -> Result<Option<f64>> {
     cursor.expect(":=")?;
     let is_none = cursor.accept("NC") || cursor.accept("nan");
     let value = if is_none { None } else { Some(cursor.finite()?) };

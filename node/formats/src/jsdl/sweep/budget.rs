@@ -2,7 +2,8 @@
 
 use smartgrid_proto::limits;
 
-use crate::diagnostic::{Fault, within};
+use crate::Result;
+use crate::diagnostic::within;
 use crate::jsdl::element::Element;
 
 /// What a file's sweeps have come to so far. Work is charged before it is done, so a small file
@@ -18,7 +19,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     /// Charges for text that is read again or copied. An element that is visited counts as a byte.
-    pub(super) fn spend(&mut self, cause: Element, bytes: usize) -> Result<(), Fault> {
+    pub(super) fn spend(&mut self, cause: Element, bytes: usize) -> Result<()> {
         self.bytes = self.bytes.saturating_add(bytes as u64);
         if self.bytes > limits::JOB_BYTES as u64 {
             let limit = limits::JOB_BYTES >> 20;
@@ -27,13 +28,13 @@ impl Budget {
         Ok(())
     }
 
-    pub(super) fn add_tasks(&mut self, cause: Element, tasks: u64) -> Result<(), Fault> {
+    pub(super) fn add_tasks(&mut self, cause: Element, tasks: u64) -> Result<()> {
         self.tasks = self.tasks.saturating_add(tasks);
         within(cause.offset(), "tasks", self.tasks, limits::TASKS)
     }
 
     /// Checks that `steps` more steps would fit.
-    pub(super) fn allow_steps(&self, cause: Element, steps: u64) -> Result<(), Fault> {
+    pub(super) fn allow_steps(&self, cause: Element, steps: u64) -> Result<()> {
         within(cause.offset(), "steps", self.steps.saturating_add(steps), limits::STEPS as u64)
     }
 }

@@ -7,9 +7,8 @@ use roxmltree::Attribute;
 use smartgrid_proto::{Values, template};
 
 use super::{Assignment, Budget, Factor};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
 use crate::jsdl::element::Element;
+use crate::{Builder, Result};
 
 /// The text of an element, or one of its attributes.
 #[derive(Clone, Copy)]
@@ -56,7 +55,7 @@ impl Field<'_> {
         self.attribute.map_or(self.element.offset(), |it| it.range().start)
     }
 
-    pub(super) fn text(self) -> Result<String, Fault> {
+    pub(super) fn text(self) -> Result<String> {
         self.attribute.map_or_else(|| self.element.text(), |it| Ok(it.value().to_owned()))
     }
 }
@@ -75,7 +74,7 @@ impl Slot<'_> {
 
 impl<'a> Swept<'a> {
     /// The fields that a chain changes, by their offsets.
-    pub(super) fn gather(chain: &'a [Factor<'a>]) -> Result<BTreeMap<usize, Self>, Fault> {
+    pub(super) fn gather(chain: &'a [Factor<'a>]) -> Result<BTreeMap<usize, Self>> {
         let mut by_field: BTreeMap<usize, Vec<Hole>> = BTreeMap::new();
         for (factor, assignments) in chain.iter().enumerate() {
             for assignment in assignments.iter() {
@@ -88,7 +87,7 @@ impl<'a> Swept<'a> {
         by_field.into_iter().map(|(offset, holes)| Ok((offset, Self::new(holes)?))).collect()
     }
 
-    fn new(mut holes: Vec<Hole<'a>>) -> Result<Self, Fault> {
+    fn new(mut holes: Vec<Hole<'a>>) -> Result<Self> {
         holes.sort_by_key(|hole| hole.slot.bytes.start);
         let field = holes[0].slot.field;
         for pair in holes.windows(2) {
@@ -113,7 +112,7 @@ impl<'a> Swept<'a> {
     }
 
     /// The field with the `fixed` values in place, and placeholders for the others.
-    pub(super) fn fill(&self, fixed: &Values, budget: &mut Budget) -> Result<Filled, Fault> {
+    pub(super) fn fill(&self, fixed: &Values, budget: &mut Budget) -> Result<Filled> {
         // Each placeholder, with the text before it.
         let (mut runs, mut run, mut done) = (Vec::new(), String::new(), 0);
         for hole in &self.holes {

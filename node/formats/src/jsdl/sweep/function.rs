@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use smartgrid_proto::{Axis, Table, Texts, Values};
 
 use super::Reader;
+use crate::Result;
 use crate::decimal::{Decimal, LoopError, numbers};
-use crate::diagnostic::{Fault, within};
+use crate::diagnostic::within;
 use crate::jsdl::element::Element;
 
 /// `<Loop>` is what the drafts called `<LoopInteger>`.
@@ -15,7 +16,7 @@ pub(super) const NAMES: &[&str] = &["Values", "LoopInteger", "LoopDouble", "Loop
 /// The most values in a loop with exceptions, which has to be listed.
 const MAX_LISTED: u64 = 1_000_000;
 
-pub(super) fn read(function: Element, name: &str, reader: &mut Reader) -> Result<Axis, Fault> {
+pub(super) fn read(function: Element, name: &str, reader: &mut Reader) -> Result<Axis> {
     if function.name() != "Values" {
         return read_loop(function, name, reader);
     }
@@ -24,7 +25,7 @@ pub(super) fn read(function: Element, name: &str, reader: &mut Reader) -> Result
     Ok(Axis::Table(Table::list(name, cells)))
 }
 
-fn read_loop(function: Element, name: &str, reader: &mut Reader) -> Result<Axis, Fault> {
+fn read_loop(function: Element, name: &str, reader: &mut Reader) -> Result<Axis> {
     let is_whole = function.name() != "LoopDouble";
     let number = |element: Element, what: &str, text: &str| {
         let kind = if is_whole { "a whole number" } else { "a number of up to 18 digits" };

@@ -6,7 +6,7 @@ use smartgrid_proto::{Axis, Texts};
 
 use super::Budget;
 use super::field::{Hole, Swept};
-use crate::diagnostic::Fault;
+use crate::Result;
 use crate::jsdl::element::Element;
 
 type Fields<'a> = BTreeMap<usize, Swept<'a>>;
@@ -16,7 +16,7 @@ pub(super) fn factors_to_list(
     description: Element,
     fields: &Fields,
     budget: &mut Budget,
-) -> Result<BTreeSet<usize>, Fault> {
+) -> Result<BTreeSet<usize>> {
     let mut listed = BTreeSet::new();
     let inputs: Vec<_> = description.elements().filter_map(|it| input(it, fields)).collect();
     for swept in fields.values() {

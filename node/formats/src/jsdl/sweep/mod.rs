@@ -21,8 +21,7 @@ use self::field::Slot;
 pub(super) use self::parameter::Token;
 use super::collection::Index;
 use super::element::{Children, Element};
-use crate::diagnostic::Fault;
-use crate::draft::Builder;
+use crate::{Builder, Result};
 
 /// Named values, and the places that take them.
 struct Assignment<'a> {
@@ -60,7 +59,7 @@ pub(super) fn steps<'a>(
     index: Option<&Index<'a>>,
     budget: &mut Budget,
     builder: &mut Builder,
-) -> Result<Vec<(Step, Builder)>, Fault> {
+) -> Result<Vec<(Step, Builder)>> {
     let description = parts.required("JobDescription")?;
     let mut chain = Vec::new();
     if let Some(Index { element, values }) = index {
@@ -84,7 +83,7 @@ pub(super) fn steps<'a>(
 
 impl<'a> Reader<'a, '_> {
     /// Continues `chain` through each sweep among `parts`, or ends it if there is none.
-    fn descend(&mut self, parts: &Children<'a>, chain: &mut Vec<Factor<'a>>) -> Result<(), Fault> {
+    fn descend(&mut self, parts: &Children<'a>, chain: &mut Vec<Factor<'a>>) -> Result<()> {
         if parts.all("Sweep").next().is_none() {
             self.chains.push(chain.clone());
         }
@@ -102,7 +101,7 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    fn assignment(&mut self, element: Element<'a>) -> Result<Assignment<'a>, Fault> {
+    fn assignment(&mut self, element: Element<'a>) -> Result<Assignment<'a>> {
         self.assignments += 1;
         let name = format!("sweep{}", self.assignments);
         let (mut values, mut slots, mut tokens) = (None, Vec::new(), Vec::new());
@@ -133,7 +132,7 @@ impl<'a> Reader<'a, '_> {
     }
 }
 
-fn factor(assignments: Vec<Assignment>) -> Result<Factor, Fault> {
+fn factor(assignments: Vec<Assignment>) -> Result<Factor> {
     let rows = |assignment: &Assignment| assignment.values.count().unwrap_or_default();
     for assignment in &assignments {
         let alone = Sweep::ForEach(vec![vec![assignment.values.clone()]]);

@@ -7,10 +7,10 @@ use smartgrid_proto::limits;
 use super::Reader;
 use super::field::{Field, Slot};
 use super::xpath::{Match, Substring};
-use crate::diagnostic::{Fault, within};
-use crate::draft::Builder;
+use crate::diagnostic::within;
 use crate::jsdl::collection::Index;
 use crate::jsdl::element::Element;
+use crate::{Builder, Result};
 
 const MAX_MATCH_BYTES: u64 = 4096;
 const SUBSET: &str =
@@ -32,7 +32,7 @@ pub(crate) struct Token<'a> {
 pub(super) fn document_node<'a>(
     parameter: Element<'a>,
     reader: &mut Reader<'a, '_>,
-) -> Result<Slot<'a>, Fault> {
+) -> Result<Slot<'a>> {
     let Reader { definition, budget, builder, .. } = reader;
     let (origin, bindings) = if parameter.name() == "Parameter" {
         (parameter, Vec::new())
@@ -86,10 +86,7 @@ fn stretch(text: &str, Substring { start, length }: Substring) -> Option<Range<u
 }
 
 /// Reads a `<FileSweep>`: each of its tokens, in each of its files.
-pub(super) fn file_sweep<'a>(
-    sweep: Element<'a>,
-    reader: &mut Reader,
-) -> Result<Vec<Token<'a>>, Fault> {
+pub(super) fn file_sweep<'a>(sweep: Element<'a>, reader: &mut Reader) -> Result<Vec<Token<'a>>> {
     let Reader { budget, builder, .. } = reader;
     let parts = sweep.children(&["TemplateFile", "FileToken"], builder)?;
     let count = parts.all("TemplateFile").count() as u64 * parts.all("FileToken").count() as u64;

@@ -6,10 +6,10 @@ use smartgrid_proto::{Plan, Step, Sweep, ValidationError, Values, codec, limits,
 
 use super::field::{Filled, Swept};
 use super::{Budget, Factor, Token, lazy};
-use crate::diagnostic::{Fault, within};
-use crate::draft::Builder;
+use crate::diagnostic::within;
 use crate::jsdl::description;
 use crate::jsdl::element::{Edits, Element};
+use crate::{Builder, Fault, Result};
 
 const WHY_STEPS: &str = "each value takes a step of its own unless it goes into an argument, a \
                          variable, an output's name, or both the name and the source of an input";
@@ -41,7 +41,7 @@ pub(super) fn expand<'a>(
     factors: &'a [Factor<'a>],
     defaults: &'a [Token<'a>],
     budget: &mut Budget,
-) -> Result<Vec<(Step, Builder)>, Fault> {
+) -> Result<Vec<(Step, Builder)>> {
     let origin = factors.last().map_or(description, |factor| factor[0].element);
     let rows = factors.iter().filter_map(|factor| factor[0].values.count());
     budget.add_tasks(origin, rows.fold(1, u64::saturating_mul))?;
@@ -123,11 +123,7 @@ impl Chain<'_> {
     }
 
     /// The step's file tokens, each with the template of its value.
-    fn tokens(
-        &self,
-        fixed: &Values,
-        budget: &mut Budget,
-    ) -> Result<Vec<(&Token<'_>, String)>, Fault> {
+    fn tokens(&self, fixed: &Values, budget: &mut Budget) -> Result<Vec<(&Token<'_>, String)>> {
         let assignments = self.factors.iter().flat_map(|factor| factor.iter());
         let assigned =
             assignments.flat_map(|it| it.tokens.iter().map(|token| (token, Some(it.name()))));

@@ -14,11 +14,11 @@ mod parse;
 use roxmltree::Node;
 
 use super::field::Field;
-use crate::diagnostic::Fault;
+use crate::Result;
 use crate::jsdl::element::{Element, is_jsdl_namespace};
 
 /// Is told how much work is about to be done, and may forbid it.
-type Meter<'m> = &'m mut dyn FnMut(usize) -> Result<(), Fault>;
+type Meter<'m> = &'m mut dyn FnMut(usize) -> Result<()>;
 
 #[derive(Debug)]
 pub(super) struct Match<'x> {
@@ -68,7 +68,7 @@ impl Match<'_> {
         &self,
         definition: Element<'a>,
         meter: Meter,
-    ) -> Result<Vec<Field<'a>>, Fault> {
+    ) -> Result<Vec<Field<'a>>> {
         let document = definition.node.parent().unwrap_or(definition.node);
         let children = |parent: Node<'a, 'a>| -> Vec<Element<'a>> {
             if parent == document {
@@ -113,7 +113,7 @@ fn narrow<'a>(
     mut elements: Vec<Element<'a>>,
     predicates: &[Predicate],
     meter: Meter,
-) -> Result<Vec<Element<'a>>, Fault> {
+) -> Result<Vec<Element<'a>>> {
     for predicate in predicates {
         let cost = |element: &Element| match predicate {
             Predicate::Position(_) | Predicate::Last => 1,
