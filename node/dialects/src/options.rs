@@ -72,7 +72,7 @@ impl Options {
     }
 
     /// What the directives give last to one of `flags`, as `FLAG VALUE` or `FLAG=VALUE`.
-    pub(crate) fn directed(&self, flags: &[&str]) -> Option<String> {
+    pub(crate) fn directive_value(&self, flags: &[&str]) -> Option<String> {
         let words = self.directives.iter().flat_map(|line| line.split([' ', '=']));
         let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
         let pair = words.windows(2).rfind(|pair| flags.contains(&pair[0]))?;

@@ -82,19 +82,19 @@ impl Call {
     }
 
     /// Runs a submission. `id` recognises the line that gives the id, among a site's banners. A
-    /// failure is a refusal only if a reason is given, with none of the phrases in `away`.
+    /// failure is a refusal only if a reason is given, with none of the phrases in `no_contact`.
     pub(crate) fn submit(
         self,
         shell: &mut dyn Shell,
         id: impl Fn(&str) -> Option<BatchId>,
-        away: &[&str],
+        no_contact: &[&str],
     ) -> Result<BatchId, NotSubmitted> {
         let reply = shell.run(self);
         let complaint = reply.complaint();
         match (reply.code, reply.stdout.lines().rev().find_map(|line| id(line.trim()))) {
             (Some(0), Some(id)) => Ok(id),
             (Some(code), None)
-                if code != 0 && !complaint.is_empty() && !mentions(complaint, away) =>
+                if code != 0 && !complaint.is_empty() && !mentions(complaint, no_contact) =>
             {
                 Err(NotSubmitted::Refused(reply.said()))
             }

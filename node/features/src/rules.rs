@@ -40,7 +40,7 @@ impl Rules {
     pub fn check(&self, vocabulary: &Vocabulary) -> Result<(), RulesError> {
         let known = vocabulary.behaviours();
         let is_unknown = |input: &&str| match Source::of(input) {
-            Some(Source::Application(name)) => !known.iter().any(|kind| spells(name, kind)),
+            Some(Source::Application(name)) => !known.iter().any(|kind| is_same_name(name, kind)),
             _ => false,
         };
         match self.0.inputs().find(is_unknown) {
@@ -62,7 +62,7 @@ impl Rules {
                 Source::Application(name) => (name, &application),
                 Source::Resource(name) => (name, &resource),
             };
-            figures.iter().find(|(key, _)| spells(name, key)).map(|&(_, figure)| figure)
+            figures.iter().find(|(key, _)| is_same_name(name, key)).map(|&(_, figure)| figure)
         };
         self.0.infer(OUTPUT, value_of).map_or(Self::NEUTRAL, |adequacy| adequacy.clamp(0.0, 100.0))
     }
@@ -85,7 +85,7 @@ impl<'a> Source<'a> {
 }
 
 /// Whether two names have the same letters and digits, as `FooBar` and `foo_bar` do.
-fn spells(name: &str, other: &str) -> bool {
+fn is_same_name(name: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|c| c.is_alphanumeric()).map(|c| c.to_ascii_lowercase())
     }

@@ -32,8 +32,8 @@ impl Diagnostic {
     }
 
     /// The same, about a place in the file.
-    pub(crate) fn at(self, offset: usize) -> Fault {
-        Fault { offset, diagnostic: self.into() }
+    pub(crate) fn at(self, offset: usize) -> ReadError {
+        ReadError { offset, diagnostic: self.into() }
     }
 
     /// `job.toml:3:1: message`, without line and column if it is about the whole file.
@@ -83,7 +83,7 @@ struct Position {
 
 impl Position {
     fn find(text: &str, offset: usize) -> Self {
-        // A fault at the very end is shown after the last word, not on an empty line.
+        // An error at the very end is shown after the last word, not on an empty line.
         let offset = offset.min(text.trim_end().len());
         let (head, tail) = (0..=offset)
             .rfind(|&at| text.is_char_boundary(at))
@@ -102,14 +102,15 @@ impl Position {
     }
 }
 
-/// A diagnostic as a reader raises it: at a byte offset, whose line is looked up only once.
+/// An error or a warning at a byte offset. [`locate`](Self::locate) makes it a [`Diagnostic`]
+/// with a line and column, which is slow, and so is done only for those that are shown.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
+pub(crate) struct ReadError {
     pub(crate) offset: usize,
     diagnostic: Box<Diagnostic>,
 }
 
-impl Fault {
+impl ReadError {
     pub(crate) fn new(offset: usize, message: impl Display) -> Self {
         Self { offset, diagnostic: Box::new(Diagnostic::new(message)) }
     }
@@ -151,9 +152,9 @@ pub(crate) fn within(
     what: &'static str,
     found: u64,
     limit: u64,
-) -> Result<(), Fault> {
+) -> Result<(), ReadError> {
     if found > limit {
-        return Err(Fault::new(offset, ValidationError::PastLimit { what, found, limit }));
+        return Err(ReadError::new(offset, ValidationError::PastLimit { what, found, limit }));
     }
     Ok(())
 }
@@ -182,7 +183,7 @@ mod tests {
     use super::*;
 
     fn render(text: &str) -> String {
-        Fault::new(text.find('X').unwrap(), "bad").locate(text).render("job")
+        ReadError::new(text.find('X').unwrap(), "bad").locate(text).render("job")
     }
 
     #[test]
@@ -203,7 +204,7 @@ mod tests {
     #[test]
     fn a_file_cannot_steer_the_terminal() {
         let text = "\x1b[2J";
-        let diagnostic = Fault::new(0, text).hint(text).locate(text);
+        let diagnostic = ReadError::new(0, text).hint(text).locate(text);
         assert!(!(diagnostic.render("job") + &diagnostic.hint.unwrap()).contains('\x1b'));
     }
 }

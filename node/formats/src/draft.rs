@@ -6,7 +6,7 @@ use std::fmt;
 use smartgrid_proto::{Action, Job, RelPath, Step, ValidationError, limits};
 
 use crate::diagnostic::within;
-use crate::{Diagnostic, Fault, Result};
+use crate::{Diagnostic, ReadError, Result};
 use crate::{Input, Sent};
 
 /// The most diagnostics in one list; a last one counts the rest.
@@ -59,16 +59,16 @@ pub struct Draft {
 pub(crate) struct Lowered {
     pub(crate) job: Job,
     pub(crate) sent: Vec<Sent>,
-    pub(crate) warnings: Vec<Fault>,
-    pub(crate) unsupported: Vec<Fault>,
+    pub(crate) warnings: Vec<ReadError>,
+    pub(crate) unsupported: Vec<ReadError>,
 }
 
 /// A step in the making.
 #[derive(Default)]
 pub(crate) struct Builder {
     pub(crate) action: Action,
-    pub(crate) warnings: Vec<Fault>,
-    pub(crate) unsupported: Vec<Fault>,
+    pub(crate) warnings: Vec<ReadError>,
+    pub(crate) unsupported: Vec<ReadError>,
     /// All but its `inputs`, which are below.
     pub(crate) sent: Sent,
     /// The paths beside the job file that its sweep was read from, each with its place.
@@ -92,7 +92,7 @@ impl Builder {
         if let Some(earlier) = self.inputs.get(&target).filter(|earlier| !earlier.covers(&input)) {
             let (one, other) = (earlier.source.display(), input.source.display());
             let message = format!("{one} and {other} would both land at {target}");
-            return Err(Fault::new(offset, message));
+            return Err(ReadError::new(offset, message));
         }
         self.inputs.entry(target).or_insert(input);
         within_entries(offset, "inputs", self.inputs.len())
@@ -100,7 +100,7 @@ impl Builder {
 
     pub(crate) fn add_text(&mut self, offset: usize, target: RelPath, text: &str) -> Result<()> {
         match self.sent.texts.insert(target.clone(), text.into()) {
-            Some(_) => Err(Fault::new(offset, ValidationError::InputClash(target.to_string()))),
+            Some(_) => Err(ReadError::new(offset, ValidationError::InputClash(target.to_string()))),
             None => within_entries(offset, "inputs", self.sent.texts.len()),
         }
     }
@@ -109,7 +109,7 @@ impl Builder {
         if path.as_str().contains('*') {
             let message = format!("{path} is taken as a name, not as a pattern");
             let hint = "name a directory to bring home all that is in it";
-            self.warnings.push(Fault::new(offset, message).hint(hint));
+            self.warnings.push(ReadError::new(offset, message).hint(hint));
         }
         let outputs = &mut self.action.outputs;
         if self.outputs.insert(path.clone()) {
@@ -129,7 +129,7 @@ impl Builder {
 
     /// Checks the action so far, and blames what was read last, at `offset`.
     pub(crate) fn validate(&self, offset: usize) -> Result<()> {
-        self.action.validate().map_err(|cause| Fault::new(offset, cause))
+        self.action.validate().map_err(|cause| ReadError::new(offset, cause))
     }
 }
 
@@ -176,11 +176,11 @@ fn within_entries(offset: usize, what: &'static str, found: usize) -> Result<()>
     within(offset, what, found as u64, limits::ENTRIES as u64)
 }
 
-fn listed(mut faults: Vec<Fault>, text: &str) -> Vec<Diagnostic> {
+fn listed(mut errors: Vec<ReadError>, text: &str) -> Vec<Diagnostic> {
     // A default is read once for each step.
-    faults.sort_by_key(|fault| fault.offset);
-    faults.dedup();
-    let rest = faults.len().saturating_sub(MAX_LISTED);
+    errors.sort_by_key(|error| error.offset);
+    errors.dedup();
+    let rest = errors.len().saturating_sub(MAX_LISTED);
     let summary = (rest > 0).then(|| Diagnostic::new(format!("and {rest} more")));
-    faults.into_iter().take(MAX_LISTED).map(|fault| fault.locate(text)).chain(summary).collect()
+    errors.into_iter().take(MAX_LISTED).map(|error| error.locate(text)).chain(summary).collect()
 }

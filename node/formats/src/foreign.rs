@@ -63,7 +63,7 @@ fn is_yaml(line: &str) -> bool {
     matches!(word, "---" | "-" | "%YAML") || word.strip_suffix(':').is_some_and(is_key)
 }
 
-/// Whether a line is no `[header]` and no `key = value`, nor a slip for one.
+/// Whether a line is no `[header]` and no `key = value`, nor a typo for one.
 fn is_command(line: &str) -> bool {
     match line.split_once('=') {
         _ if line.is_empty() || line.contains('[') => false,

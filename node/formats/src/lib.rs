@@ -1,6 +1,6 @@
 //! Job files, each recognised by its content and lowered into the one job model.
 //!
-//! This crate turns bytes into a [`Draft`], or into a [`Diagnostic`] that points at the fault.
+//! This crate turns bytes into a [`Draft`], or into a [`Diagnostic`] that points at the error.
 //! Nothing that changes a job's meaning is dropped in silence. It touches no clock, file or
 //! socket: whoever calls it reads the files, and stages the inputs that the draft lists.
 
@@ -29,7 +29,7 @@ mod xpdl;
 
 use smartgrid_proto::Sweep;
 
-use self::diagnostic::Fault;
+use self::diagnostic::ReadError;
 use self::draft::{Builder, Lowered};
 use self::suggest::suggest;
 
@@ -46,7 +46,7 @@ pub use table::{Listed, MAX_TABLE_BYTES, Rules, RulesIn, read_values};
 pub use text::{MAX_FILE_BYTES, decode};
 pub use toml_syntax::read_toml;
 
-type Result<T, E = Fault> = std::result::Result<T, E>;
+type Result<T, E = ReadError> = std::result::Result<T, E>;
 
 /// Reads a job file in any known format. `given` is a sweep that the
 /// caller will add to it, and whose values it may use.
@@ -66,7 +66,7 @@ pub fn read_job(
     };
     match lowered {
         Ok(lowered) => Ok(lowered.finish(format, &text)),
-        Err(fault) => Err(foreign::recognise(&text).unwrap_or_else(|| fault.locate(&text))),
+        Err(error) => Err(foreign::recognise(&text).unwrap_or_else(|| error.locate(&text))),
     }
 }
 

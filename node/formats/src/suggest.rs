@@ -1,6 +1,6 @@
 //! Guesses what a misspelt word was meant to be.
 
-use crate::Fault;
+use crate::ReadError;
 
 const MAX_WORD_BYTES: usize = 256;
 
@@ -19,13 +19,13 @@ pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     close.min_by_key(|&(edits, _)| edits).map(|(_, known)| known)
 }
 
-/// The fault of a word that is not among the known ones; `kind` says what sort of word it is.
-pub(crate) fn unknown(offset: usize, kind: &str, word: &str, known: &[&str]) -> Fault {
-    let fault = Fault::new(offset, format!("unknown {kind} `{word}`"));
+/// The error for a word that is not among the known ones; `kind` says what sort of word it is.
+pub(crate) fn unknown(offset: usize, kind: &str, word: &str, known: &[&str]) -> ReadError {
+    let error = ReadError::new(offset, format!("unknown {kind} `{word}`"));
     match suggest(word, known.iter().copied()) {
-        Some(meant) => fault.hint(format!("did you mean `{meant}`?")),
-        None if known.is_empty() => fault,
-        None => fault.hint(format!("expected one of: {}", known.join(", "))),
+        Some(meant) => error.hint(format!("did you mean `{meant}`?")),
+        None if known.is_empty() => error,
+        None => error.hint(format!("expected one of: {}", known.join(", "))),
     }
 }
 

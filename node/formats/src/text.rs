@@ -2,7 +2,7 @@
 
 use encoding_rs::UTF_8;
 
-use crate::{Diagnostic, Fault};
+use crate::{Diagnostic, ReadError};
 
 /// The most bytes in a file. A caller need read only one more to have a longer one refused.
 pub const MAX_FILE_BYTES: usize = 4 << 20;
@@ -21,8 +21,8 @@ pub(crate) fn decode_within(bytes: &[u8], limit: usize) -> Result<String, Diagno
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match text.find(|c| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
         Some(offset) => {
-            let fault = Fault::new(offset, "this is binary data, or text in another encoding");
-            Err(fault.hint("save as UTF-8").locate(&text))
+            let error = ReadError::new(offset, "this is binary data, or text in another encoding");
+            Err(error.hint("save as UTF-8").locate(&text))
         }
         None => Ok(text),
     }

@@ -6,7 +6,7 @@ use toml::de::{DeTable, Deserializer, Error};
 use toml_parser::{Source, lexer::TokenKind};
 
 use crate::name_error::NameError;
-use crate::{Diagnostic, Fault, Result, suggest, text};
+use crate::{Diagnostic, ReadError, Result, suggest, text};
 
 const MAX_DEPTH: usize = 64;
 
@@ -20,7 +20,7 @@ pub fn read_toml<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Diagnostic> {
     let read = |tree| {
         T::deserialize(Deserializer::from(tree)).map_err(|error| explain_data::<T>(&error, &text))
     };
-    parse(&text).and_then(read).map_err(|fault| fault.locate(&text))
+    parse(&text).and_then(read).map_err(|error| error.locate(&text))
 }
 
 /// The file's tree, with the place of every key and value.
@@ -52,7 +52,7 @@ fn limit_depth(text: &str) -> Result<()> {
         }
         if depth > MAX_DEPTH {
             let offset = token.span().start();
-            return Err(Fault::past_limit(offset, "file", MAX_DEPTH, "levels of nesting"));
+            return Err(ReadError::past_limit(offset, "file", MAX_DEPTH, "levels of nesting"));
         }
     }
     Ok(())
@@ -78,40 +78,42 @@ fn limit_tables(text: &str) -> Result<()> {
             _ => {}
         }
         if tables > MAX_TABLES {
-            return Err(Fault::past_limit(token.span().start(), "file", MAX_TABLES, "tables"));
+            return Err(ReadError::past_limit(token.span().start(), "file", MAX_TABLES, "tables"));
         }
     }
     Ok(())
 }
 
 /// Explains why a well-formed file is no `T`.
-fn explain_data<T: DeserializeOwned>(error: &Error, text: &str) -> Fault {
+fn explain_data<T: DeserializeOwned>(error: &Error, text: &str) -> ReadError {
     let offset = error.span().map_or(0, |span| span.start);
     match toml::from_str(text).ok().and_then(NameError::find::<T>) {
         Some(NameError::UnknownField(key, known)) => suggest::unknown(offset, "key", &key, known),
         Some(NameError::UnknownVariant(it, known)) => suggest::unknown(offset, "value", &it, known),
-        Some(NameError::MissingField(key)) => Fault::new(offset, format!("missing key `{key}`")),
+        Some(NameError::MissingField(key)) => {
+            ReadError::new(offset, format!("missing key `{key}`"))
+        }
         Some(NameError::Other) | None => explain(error, text),
     }
 }
 
 /// The parser's syntax errors have no kinds, so only their wording tells them apart.
-fn explain(error: &Error, text: &str) -> Fault {
+fn explain(error: &Error, text: &str) -> ReadError {
     let (message, offset) = (error.message(), error.span().map_or(0, |span| span.start));
     let culprit = error.span().and_then(|span| text.get(span)).unwrap_or_default();
-    let fault = match message {
-        "duplicate key" => Fault::new(offset, format!("`{culprit}` is given twice")),
-        _ => Fault::new(offset, message),
+    let error = match message {
+        "duplicate key" => ReadError::new(offset, format!("`{culprit}` is given twice")),
+        _ => ReadError::new(offset, message),
     };
     let line_start = text.get(..offset).and_then(|head| head.rfind('\n')).map_or(0, |end| end + 1);
-    match likely_slip(message, text[line_start..].lines().next().unwrap_or_default()) {
-        Some(hint) => fault.hint(hint),
-        None => fault,
+    match likely_cause(message, text[line_start..].lines().next().unwrap_or_default()) {
+        Some(hint) => error.hint(hint),
+        None => error,
     }
 }
 
 /// The usual cause of a syntax error, where the parser sees only its effect.
-fn likely_slip(message: &str, line: &str) -> Option<&'static str> {
+fn likely_cause(message: &str, line: &str) -> Option<&'static str> {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     Some(if line.contains(['“', '”', '‘', '’']) {
         "this line has typographic quotes; TOML needs straight ones"

@@ -1,7 +1,7 @@
 //! Fuzzy rule bases in the Fuzzy Control Language of IEC 61131-7, with the additions of
 //! jFuzzyLogic and fuzzylite.
 //!
-//! This crate turns text into a [`RuleBase`], or into an [`Error`] that points at the fault, and
+//! This crate turns text into a [`RuleBase`], or into an [`Error`] that points at the place, and
 //! evaluates it. It touches no clock, file or socket, and remembers nothing between evaluations.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]

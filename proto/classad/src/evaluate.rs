@@ -121,7 +121,7 @@ impl<'a> Evaluator<'a> {
         let condition = self.value(condition, frames)?;
         match condition.truth() {
             Some(truth) => self.value(if truth { then } else { otherwise }, frames),
-            None => Ok(Value::spread([&condition]).unwrap_or(Value::Error)),
+            None => Ok(Value::propagate([&condition]).unwrap_or(Value::Error)),
         }
     }
 
@@ -167,7 +167,7 @@ impl<'a> Evaluator<'a> {
             (Value::List(items), &Value::Int(at)) => {
                 usize::try_from(at).ok().and_then(|at| items.get(at)).cloned()
             }
-            _ => Value::spread([&base, &index]),
+            _ => Value::propagate([&base, &index]),
         };
         Ok(item.unwrap_or(Value::Error))
     }

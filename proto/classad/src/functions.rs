@@ -10,7 +10,7 @@ use crate::{Binary, pattern};
 /// The evaluator has this one, since it leaves an argument unevaluated.
 pub(crate) const IF_THEN_ELSE: &str = "ifthenelse";
 
-/// Those that [`call`] and [`strictly`] know.
+/// Those that [`call`] and [`apply_strict`] know.
 const NAMES: &str = "isundefined iserror isboolean isinteger isreal isstring islist isclassad \
     regexp regexpmember member ismember identicalmember stringlistmember stringlistimember \
     stringlistsize split join strcat string substr toupper tolower strcmp stricmp size \
@@ -34,13 +34,13 @@ pub(crate) fn call(name: &str, all: &[Value], budget: &mut Budget) -> Result<Val
         ("isclassad", [it]) => matches!(it, Record(_)),
         ("identicalmember", [it, List(items)]) => items.contains(it),
         _ if !is_function(&name) => return Ok(Error),
-        _ => return Value::spread(all).map_or_else(|| costly(&name, all, budget), Ok),
+        _ => return Value::propagate(all).map_or_else(|| call_charged(&name, all, budget), Ok),
     };
     Ok(Bool(answer))
 }
 
 /// Pays beforehand for those whose work can outgrow their arguments.
-fn costly(name: &str, all: &[Value], budget: &mut Budget) -> Result<Value, Exhausted> {
+fn call_charged(name: &str, all: &[Value], budget: &mut Budget) -> Result<Value, Exhausted> {
     match (name, all) {
         ("regexp" | "regexpmember", [Text(pattern), subject, options @ ..]) => {
             let texts = if let List(all) = subject { all } else { std::slice::from_ref(subject) };
@@ -59,11 +59,11 @@ fn costly(name: &str, all: &[Value], budget: &mut Budget) -> Result<Value, Exhau
         }
         _ => {}
     }
-    Ok(strictly(name, all).unwrap_or(Error))
+    Ok(apply_strict(name, all).unwrap_or(Error))
 }
 
 /// The functions of arguments that are neither undefined nor errors.
-fn strictly(name: &str, all: &[Value]) -> Option<Value> {
+fn apply_strict(name: &str, all: &[Value]) -> Option<Value> {
     let count = |count: usize| count.try_into().ok().map(Int);
     match (name, all) {
         // EDG's JDL had the list first.
@@ -150,7 +150,7 @@ fn sum(items: &[Value]) -> Value {
 
 fn extreme(items: &[Value], wanted: Ordering) -> Option<Value> {
     let Some(first) = items.first() else { return Some(Undefined) };
-    Value::spread(items).or_else(|| {
+    Value::propagate(items).or_else(|| {
         let best = items.iter().try_fold(first, |best, item| {
             item.number()?;
             Some(if compare(item, best)? == wanted { item } else { best })

@@ -38,15 +38,15 @@ impl Binary {
             Self::Isnt => Value::Bool(left != right),
             // `undefined && false` is false, and `undefined || true` is true.
             Self::And | Self::Or => self.shortcut(right).unwrap_or_else(|| {
-                Value::spread([left, right]).unwrap_or(Value::Bool(self == Self::And))
+                Value::propagate([left, right]).unwrap_or(Value::Bool(self == Self::And))
             }),
-            _ => Value::spread([left, right])
-                .or_else(|| self.strictly(left, right))
+            _ => Value::propagate([left, right])
+                .or_else(|| self.apply_strict(left, right))
                 .unwrap_or(Value::Error),
         }
     }
 
-    fn strictly(self, left: &Value, right: &Value) -> Option<Value> {
+    fn apply_strict(self, left: &Value, right: &Value) -> Option<Value> {
         let holds = match self {
             Self::Equal => Ordering::is_eq,
             Self::NotEqual => Ordering::is_ne,

@@ -53,7 +53,9 @@ impl Value {
     }
 
     /// What a strict operation on these values is, if one of them is an error or undefined.
-    pub(crate) fn spread<'a>(values: impl IntoIterator<Item = &'a Self> + Clone) -> Option<Self> {
+    pub(crate) fn propagate<'a>(
+        values: impl IntoIterator<Item = &'a Self> + Clone,
+    ) -> Option<Self> {
         [Self::Error, Self::Undefined]
             .into_iter()
             .find(|exception| values.clone().into_iter().any(|value| value == exception))

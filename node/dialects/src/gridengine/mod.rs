@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// What `qsub` says when the controller is away, or its answer was lost.
-const AWAY: &[&str] =
+const NO_CONTACT: &[&str] =
     &["commlib", "unable to send", "unable to contact", "gdi", "timeout", "going down"];
 
 pub(crate) struct GridEngine {
@@ -30,7 +30,7 @@ pub(crate) struct GridEngine {
 
 impl GridEngine {
     pub(crate) fn new(options: Options) -> Self {
-        let queue = options.queue.clone().or_else(|| options.directed(&["-q"]));
+        let queue = options.queue.clone().or_else(|| options.directive_value(&["-q"]));
         Self { options, queue, setup: Mutex::new(None) }
     }
 
@@ -66,7 +66,7 @@ impl Dialect for GridEngine {
             .with(resources)
             .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
             .reading(script("#$", guard, &self.options, request))
-            .submit(shell, |line| digits(line).map(|_| BatchId(line.into())), AWAY)
+            .submit(shell, |line| digits(line).map(|_| BatchId(line.into())), NO_CONTACT)
     }
 
     fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {

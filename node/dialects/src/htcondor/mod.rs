@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What `condor_submit` says when the schedd is away, or its answer was lost.
-const AWAY: &[&str] =
+const NO_CONTACT: &[&str] =
     &["can't find address", "failed to connect", "cedar", "secman", "timed out", "errno"];
 
 const ATTRIBUTES: &str = "ClusterId,JobBatchName,JobStatus,NumJobStarts,ExitCode,ExitBySignal,\
@@ -84,7 +84,7 @@ impl Dialect for HtCondor {
         let id = |line: &str| Some(BatchId(digits(line.split_once(".0 - ")?.0)?.to_string()));
         Call::new("condor_submit", &["-terse"])
             .reading(description::write(&self.options, request))
-            .submit(shell, id, AWAY)
+            .submit(shell, id, NO_CONTACT)
     }
 
     fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {

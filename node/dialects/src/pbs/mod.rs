@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// What `qsub` says when the server is away, or its answer was lost.
-const AWAY: &[&str] =
+const NO_CONTACT: &[&str] =
     &["connect", "communication", "end of file", "timed out", "protocol", "shutting down"];
 
 /// What is said of a job that has ended since its id was learned.
@@ -27,7 +27,7 @@ pub(crate) struct Pbs {
 
 impl Pbs {
     pub(crate) fn new(options: Options) -> Self {
-        let queue = options.queue.clone().or_else(|| options.directed(&["-q"]));
+        let queue = options.queue.clone().or_else(|| options.directive_value(&["-q"]));
         Self { options, queue }
     }
 }
@@ -71,7 +71,7 @@ impl Dialect for Pbs {
             .with(["-j", "oe", "-o", "/dev/null", "-l", &select])
             .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
             .reading(script("#PBS", "", &self.options, request))
-            .submit(shell, batch_id, AWAY)
+            .submit(shell, batch_id, NO_CONTACT)
     }
 
     /// It takes two calls, because `qstat -u` cuts names short and `qstat -f` alone would fetch

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What `sbatch` says when the controller is away, or its answer was lost.
-const AWAY: &[&str] = &[
+const NO_CONTACT: &[&str] = &[
     "unable to contact",
     "timed out",
     "zero bytes",
@@ -38,12 +38,13 @@ pub(crate) struct Slurm {
 
 impl Slurm {
     pub(crate) fn new(options: Options) -> Result<Self, InvalidOptions> {
-        let cluster = options.directed(&["--clusters", "--cluster", "-M"]);
+        let cluster = options.directive_value(&["--clusters", "--cluster", "-M"]);
         if let Some(value) = cluster.clone().filter(|it| it.contains(',') || it == "all") {
             let problem = "must be a single one, as a site is one cluster";
             return Err(InvalidOptions { setting: "cluster", value, problem });
         }
-        let partition = options.queue.clone().or_else(|| options.directed(&["--partition", "-p"]));
+        let partition =
+            options.queue.clone().or_else(|| options.directive_value(&["--partition", "-p"]));
         Ok(Self { options, partition, cluster })
     }
 
@@ -126,7 +127,7 @@ impl Dialect for Slurm {
             ])
             .with(optional.into_iter().flatten())
             .reading(script("#SBATCH", "", &self.options, request))
-            .submit(shell, id, AWAY)
+            .submit(shell, id, NO_CONTACT)
     }
 
     fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {

@@ -1,6 +1,6 @@
 //! Adds a file to a vocabulary.
 
-use super::file::{self, Fault, File, Placed};
+use super::file::{self, ErrorAt, File, SpannedName};
 use super::names::Names;
 use super::{Part, Vocabulary};
 use crate::VocabularyError;
@@ -12,14 +12,14 @@ impl Vocabulary {
         let mut extended = self.clone();
         match File::read(text).and_then(|file| extended.add(file)) {
             Ok(()) => Ok(extended),
-            Err(Fault(offset, cause)) => {
+            Err(ErrorAt(offset, cause)) => {
                 let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
                 Err(VocabularyError { line, cause })
             }
         }
     }
 
-    fn add(&mut self, file: File) -> Result<(), Fault> {
+    fn add(&mut self, file: File) -> Result<(), ErrorAt> {
         for (name, kind) in file.structure {
             refuse_known(&self.behaviour, &name, &kind.synonyms)?;
             add_parts(define(&mut self.structure, &name, &kind.synonyms)?, kind)?;
@@ -32,7 +32,7 @@ impl Vocabulary {
                 *figure = word.figure.or(*figure);
                 if !figure.is_some_and(|figure| Self::SCALE.contains(&figure)) {
                     let cause = format!("`{}` needs a `figure` from 0 to 100", text(&name));
-                    return Err(Fault::at(&name, cause));
+                    return Err(ErrorAt::at(&name, cause));
                 }
             }
         }
@@ -54,7 +54,7 @@ impl Vocabulary {
     }
 }
 
-fn add_parts(parts: &mut Names<Part>, kind: file::Kind<file::Part>) -> Result<(), Fault> {
+fn add_parts(parts: &mut Names<Part>, kind: file::Kind<file::Part>) -> Result<(), ErrorAt> {
     for (name, word) in &kind.words {
         let part = define(parts, name, &word.synonyms)?;
         part.programs.extend(word.programs.clone());
@@ -69,14 +69,14 @@ fn add_parts(parts: &mut Names<Part>, kind: file::Kind<file::Part>) -> Result<()
     Ok(())
 }
 
-fn link(parts: &mut Names<Part>, word: &Placed, to: &Placed) -> Result<(), Fault> {
+fn link(parts: &mut Names<Part>, word: &SpannedName, to: &SpannedName) -> Result<(), ErrorAt> {
     let (word, parent) = (parts.canonical(text(word)), parts.canonical(text(to)));
     if parts.get(&parent).is_none() {
         let cause = format!("`{parent}` is no word of this kind; add `{parent} = {{}}`");
-        return Err(Fault::at(to, cause));
+        return Err(ErrorAt::at(to, cause));
     }
     if parts.lineage(&parent).contains(&word) {
-        return Err(Fault::at(to, format!("this makes a cycle: `{parent}` is already `{word}`")));
+        return Err(ErrorAt::at(to, format!("this makes a cycle: `{parent}` is already `{word}`")));
     }
     parts.entry(&word).parents.insert(parent);
     Ok(())
@@ -85,23 +85,29 @@ fn link(parts: &mut Names<Part>, word: &Placed, to: &Placed) -> Result<(), Fault
 /// The entry of a name, new or not, once it has these synonyms.
 fn define<'a, T: Default>(
     names: &'a mut Names<T>,
-    name: &Placed,
-    synonyms: &[Placed],
-) -> Result<&'a mut T, Fault> {
+    name: &SpannedName,
+    synonyms: &[SpannedName],
+) -> Result<&'a mut T, ErrorAt> {
     names.entry(text(name));
     for synonym in synonyms {
-        names.add_synonym(text(synonym), text(name)).map_err(|cause| Fault::at(synonym, cause))?;
+        names
+            .add_synonym(text(synonym), text(name))
+            .map_err(|cause| ErrorAt::at(synonym, cause))?;
     }
     Ok(names.entry(text(name)))
 }
 
 /// Refuses a kind that has a name of one among the `others`.
-fn refuse_known<T>(others: &Names<T>, kind: &Placed, synonyms: &[Placed]) -> Result<(), Fault> {
+fn refuse_known<T>(
+    others: &Names<T>,
+    kind: &SpannedName,
+    synonyms: &[SpannedName],
+) -> Result<(), ErrorAt> {
     let known = [kind].into_iter().chain(synonyms).find(|name| others.get(text(name)).is_some());
     let Some(name) = known else { return Ok(()) };
-    Err(Fault::at(name, format!("`{}` cannot be both structure and behaviour", text(name))))
+    Err(ErrorAt::at(name, format!("`{}` cannot be both structure and behaviour", text(name))))
 }
 
-fn text(name: &Placed) -> &str {
+fn text(name: &SpannedName) -> &str {
     &name.get_ref().0
 }

@@ -1,20 +1,20 @@
-//! What is said of an attribute that nothing has read, so that none is dropped in silence.
+//! Warnings and errors for the attributes that nothing has read, so that none is dropped in silence.
 
 use std::collections::BTreeMap;
 
 use super::document::Document;
-use super::syntax::{Ad, Attribute, Kind};
+use super::syntax::{Ad, Attribute, ItemKind};
 use crate::suggest;
-use crate::{Fault, Lowered};
+use crate::{Lowered, ReadError};
 
 #[derive(Clone, Copy)]
 enum Treatment {
     /// It is read where it belongs, so here it is out of place.
     Misplaced,
     /// Likewise, and the job would run wrongly without it.
-    Binding,
+    Essential,
     /// It asks for nothing, or for what happens anyway.
-    Moot,
+    Redundant,
     /// The job means the same without it.
     Hint,
     /// The job would not. This says what to do instead.
@@ -31,14 +31,14 @@ const KNOWN: [(Treatment, &str); 9] = [
         ParameterFactor Priority",
     ),
     (
-        Treatment::Binding,
+        Treatment::Essential,
         "CERequirements Site BannedSites BannedSite GridCE GridRequiredCEs SubmitTo Platform Tags \
         Tag CPUNumber NodeNumber \
         NumberOfProcessors MinNumberOfProcessors SMPGranularity HostNumber WholeNodes GPUNumber \
         Dependencies",
     ),
     (
-        Treatment::Moot,
+        Treatment::Redundant,
         "Type Nodes NodeName Node_Type File Description JobName ShallowRetryCount \
         DefaultNodeShallowRetryCount SignificantAttributes AllowZippedISB ZippedISB",
     ),
@@ -71,7 +71,7 @@ fn known() -> impl Iterator<Item = (Treatment, &'static str)> {
     KNOWN.into_iter().flat_map(|(how, names)| names.split(' ').map(move |name| (how, name)))
 }
 
-pub(super) fn remark_on_unread(document: &Document, lowered: &mut Lowered) {
+pub(super) fn report_unread(document: &Document, lowered: &mut Lowered) {
     // Many nodes may share one file.
     let of_nodes = document.nodes.iter().flat_map(|node| [&*node.entry, &*node.job]);
     let ads: BTreeMap<usize, &Ad> =
@@ -81,49 +81,51 @@ pub(super) fn remark_on_unread(document: &Document, lowered: &mut Lowered) {
             || ad.get("Nodes").is_some()
             || ad.get("Description").is_some();
         for Attribute { offset, name, .. } in &ad.replaced {
-            lowered.warnings.push(Fault::new(*offset, format!("a later {name} replaces this one")));
+            lowered
+                .warnings
+                .push(ReadError::new(*offset, format!("a later {name} replaces this one")));
         }
         for attribute in ad.attributes.values() {
             if !is_parametric && attribute.item.any(&|text| text.contains("_PARAM_")) {
                 let message = "_PARAM_ stays as it is, since there are no Parameters";
-                lowered.warnings.push(Fault::new(attribute.offset, message));
+                lowered.warnings.push(ReadError::new(attribute.offset, message));
             }
-            let is_notes = matches!(attribute.item.kind, Kind::Record(_))
+            let is_notes = matches!(attribute.item.kind, ItemKind::Record(_))
                 && attribute.name.eq_ignore_ascii_case("Parameters");
             if is_notes || !attribute.item.is_blank() && !document.was_read(attribute) {
-                remark(attribute, lowered);
+                report(attribute, lowered);
             }
         }
     }
 }
 
-fn remark(Attribute { offset, name, .. }: &Attribute, lowered: &mut Lowered) {
+fn report(Attribute { offset, name, .. }: &Attribute, lowered: &mut Lowered) {
     /// Looking for a likely name is slow, and no more than these are shown.
     const SUGGESTIONS: usize = 1000;
-    let fault = |what: &str| Fault::new(*offset, format!("{name} {what}"));
+    let error = |what: &str| ReadError::new(*offset, format!("{name} {what}"));
     let warning = match known().find(|(_, it)| it.eq_ignore_ascii_case(name)).map(|(how, _)| how) {
-        Some(Treatment::Moot) => return,
+        Some(Treatment::Redundant) => return,
         Some(Treatment::Unsupported(hint)) => {
-            return lowered.unsupported.push(fault("is not supported").hint(hint));
+            return lowered.unsupported.push(error("is not supported").hint(hint));
         }
-        Some(Treatment::Binding) => {
+        Some(Treatment::Essential) => {
             let hint = "Dependencies belong to a DAG, and a site or an amount to each node";
-            return lowered.unsupported.push(fault("has no effect here").hint(hint));
+            return lowered.unsupported.push(error("has no effect here").hint(hint));
         }
-        Some(Treatment::Misplaced) => fault("has no effect here"),
-        Some(Treatment::Hint) => fault("is ignored"),
+        Some(Treatment::Misplaced) => error("has no effect here"),
+        Some(Treatment::Hint) => error("is ignored"),
         None => {
             let is_shown = lowered.warnings.len() + lowered.unsupported.len() < SUGGESTIONS;
             let meant = suggest(name, known().map(|(_, it)| it).filter(|_| is_shown));
-            let ignored = fault("is not an attribute of JDL, and is ignored");
+            let ignored = error("is not an attribute of JDL, and is ignored");
             match known().find(|&(_, it)| Some(it) == meant) {
-                Some((Treatment::Moot | Treatment::Hint, meant)) => {
+                Some((Treatment::Redundant | Treatment::Hint, meant)) => {
                     ignored.hint(format!("did you mean `{meant}`?"))
                 }
                 Some((_, meant)) => {
-                    let slip =
-                        fault(&format!("is not an attribute of JDL; did you mean `{meant}`?"));
-                    return lowered.unsupported.push(slip.hint("correct it, or take it out"));
+                    let typo =
+                        error(&format!("is not an attribute of JDL; did you mean `{meant}`?"));
+                    return lowered.unsupported.push(typo.hint("correct it, or take it out"));
                 }
                 None => ignored,
             }

@@ -4,7 +4,7 @@ use smartgrid_proto::{RelPath, limits};
 
 use super::document::Scope;
 use super::sandbox::{Sandbox, inside};
-use super::shell::{Doubt, Shell};
+use super::shell::{Caveat, Shell};
 use super::value::Value;
 use super::wrapper::Wrapper;
 use crate::{Builder, Result};
@@ -17,7 +17,7 @@ pub(super) fn lower(
 ) -> Result<()> {
     environment(job, builder)?;
     let mut read = |program, arguments| words(job, [program, arguments], sandbox, builder);
-    let nothing = || job.fault("the job has nothing to run: it has no Executable");
+    let nothing = || job.error("the job has nothing to run: it has no Executable");
     let mut command = read("Executable", "Arguments")?.ok_or_else(nothing)?;
     wrapper.prologue = read("Prologue", "PrologueArguments")?;
     wrapper.epilogue = read("Epilogue", "EpilogueArguments")?;
@@ -49,9 +49,9 @@ fn environment(job: Scope, builder: &mut Builder) -> Result<()> {
         let value = unquote('\'')
             .map_or_else(|| shell.expand(unquote('"').unwrap_or(value)), str::to_owned);
         // `LIBS=lib:$LIBS` adds to what may be there, which is nothing.
-        shell.doubts.retain(|doubt| *doubt != Doubt::Unset(name.into()));
-        report(entry, shell.doubts, false, builder)?;
-        job.pay_for(&value)?;
+        shell.caveats.retain(|caveat| *caveat != Caveat::Unset(name.into()));
+        report(entry, shell.caveats, false, builder)?;
+        job.charge_text(&value)?;
         builder.action.env.insert(name.trim().to_owned(), value);
     }
     Ok(())
@@ -67,15 +67,15 @@ fn words(
     let Some(program) = job.get(program)? else { return Ok(None) };
     let mut shell = Shell::new(&builder.action.env, true);
     let mut words = vec![sandbox.program(shell.expand(program.template()?.trim()))];
-    report(program, shell.doubts, true, builder)?;
+    report(program, shell.caveats, true, builder)?;
     if words[0].is_empty() {
         return Ok(None);
     }
     for line in job.list(arguments)? {
         let mut shell = Shell::new(&builder.action.env, true);
         let more = shell.split(&line.template()?);
-        report(line, shell.doubts, true, builder)?;
-        more.iter().try_for_each(|word| job.pay_for(word))?;
+        report(line, shell.caveats, true, builder)?;
+        more.iter().try_for_each(|word| job.charge_text(word))?;
         words.extend(more);
     }
     Ok(Some(words))
@@ -84,36 +84,36 @@ fn words(
 /// An unset variable in a command was meant to come from the grid, so the job cannot work.
 fn report(
     value: Value,
-    mut doubts: Vec<Doubt>,
+    mut caveats: Vec<Caveat>,
     is_command: bool,
     builder: &mut Builder,
 ) -> Result<()> {
     let key = value.name;
-    doubts.dedup();
-    value.scope.pay(doubts.len())?;
-    for doubt in doubts {
-        match doubt {
-            Doubt::Unset(name) if is_command => {
-                let fault = value.fault(format!("no site sets ${name}"));
-                builder.unsupported.push(fault.hint("set it in Environment"));
+    caveats.dedup();
+    value.scope.charge(caveats.len())?;
+    for caveat in caveats {
+        match caveat {
+            Caveat::Unset(name) if is_command => {
+                let error = value.error(format!("no site sets ${name}"));
+                builder.unsupported.push(error.hint("set it in Environment"));
             }
-            Doubt::Unset(name) => {
+            Caveat::Unset(name) => {
                 value.warn(builder, format!("no site sets ${name}, so it is empty"))
             }
-            Doubt::Directory(name) => {
+            Caveat::Directory(name) => {
                 value.warn(builder, format!("${name} is read as `.`, the task's directory"))
             }
-            Doubt::Shell(sign) => {
+            Caveat::Shell(sign) => {
                 let message = format!("`{sign}` in {key} needs a shell, and a task has none");
                 let hint = "put it in single quotes, use StdOutput, or move it into a script";
-                builder.unsupported.push(value.fault(message).hint(hint));
+                builder.unsupported.push(value.error(message).hint(hint));
             }
-            Doubt::Literal(sign) => value
+            Caveat::Literal(sign) => value
                 .warn(builder, format!("`{sign}` in {key} stays as it is, since no shell sees it")),
-            Doubt::Unclosed => return Err(value.fault("a quote in this text is never closed")),
-            Doubt::TooLong => {
+            Caveat::Unclosed => return Err(value.error("a quote in this text is never closed")),
+            Caveat::TooLong => {
                 let limit = limits::COMMAND_BYTES >> 20;
-                return Err(value.fault(format!("this expands past the limit of {limit} MiB")));
+                return Err(value.error(format!("this expands past the limit of {limit} MiB")));
             }
         }
     }

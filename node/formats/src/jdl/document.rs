@@ -11,7 +11,7 @@ use super::parameters::Binding;
 use super::syntax::{Ad, Attribute};
 use super::value::Value;
 use crate::{Budget, Files};
-use crate::{Fault, Result};
+use crate::{ReadError, Result};
 
 /// The most values that are read, where every 64 bytes count as one more. Nodes, parameters and
 /// references each multiply a file, and this bounds them together.
@@ -34,7 +34,7 @@ pub(super) struct Document<'a> {
     pub(super) files: &'a dyn Files,
     /// The positions of the nodes, by their names in lower case.
     by_name: BTreeMap<String, usize>,
-    /// The offsets of the attributes that have been read. Any other earns a remark.
+    /// The offsets of the attributes that have been read. The others are reported.
     read: RefCell<BTreeSet<usize>>,
     reads: Cell<usize>,
     pub(super) budget: RefCell<Budget>,
@@ -77,24 +77,24 @@ impl<'a> Scope<'a> {
         Self { binding: Some(binding), ..self }
     }
 
-    pub(super) fn fault(self, message: impl Display) -> Fault {
-        Fault::new(self.ad.offset, message)
+    pub(super) fn error(self, message: impl Display) -> ReadError {
+        ReadError::new(self.ad.offset, message)
     }
 
     /// Counts `reads` against the limit.
-    pub(super) fn pay(self, reads: usize) -> Result<()> {
+    pub(super) fn charge(self, reads: usize) -> Result<()> {
         self.document.reads.update(|sum| sum + reads);
         if self.document.reads.get() > MAX_READS {
             return Err(
-                self.fault(format!("the file expands past the limit of {MAX_READS} values"))
+                self.error(format!("the file expands past the limit of {MAX_READS} values"))
             );
         }
         Ok(())
     }
 
     /// Likewise for one text.
-    pub(super) fn pay_for(self, text: &str) -> Result<()> {
-        self.pay(1 + text.len() / 64)
+    pub(super) fn charge_text(self, text: &str) -> Result<()> {
+        self.charge(1 + text.len() / 64)
     }
 
     /// An attribute of its own.

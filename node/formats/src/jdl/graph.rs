@@ -7,10 +7,10 @@ use smartgrid_proto::{StepName, limits};
 
 use super::document::{Document, Scope};
 use super::sources::Sources;
-use super::syntax::{Ad, Item, Kind};
+use super::syntax::{Ad, Item, ItemKind};
 use super::value::Value;
 use crate::suggest;
-use crate::{Fault, Lowered, Result};
+use crate::{Lowered, ReadError, Result};
 
 /// Leaves room in a step's name for the numbers that make it unique.
 const NAME_CHARS: usize = 150;
@@ -28,25 +28,25 @@ pub(super) struct Node {
 pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>> {
     let Some(all) = root.get("Nodes").map(|it| &it.item) else { return Ok(Vec::new()) };
     let mut entries: Vec<(Option<&str>, &Item)> = match &all.kind {
-        Kind::List(items) => items.iter().map(|item| (None, item)).collect(),
-        Kind::Record(ad) => {
+        ItemKind::List(items) => items.iter().map(|item| (None, item)).collect(),
+        ItemKind::Record(ad) => {
             if let Some(twice) = ad.replaced.first() {
-                return Err(Fault::new(twice.offset, format!("{} is set twice", twice.name)));
+                return Err(ReadError::new(twice.offset, format!("{} is set twice", twice.name)));
             }
             let nodes = ad.attributes.iter().filter(|(key, _)| *key != "dependencies");
             nodes.map(|(_, it)| (Some(it.name.as_str()), &it.item)).collect()
         }
-        _ => return Err(Fault::new(all.offset, "Nodes must be a list or a record of jobs")),
+        _ => return Err(ReadError::new(all.offset, "Nodes must be a list or a record of jobs")),
     };
     if entries.len() > limits::STEPS {
-        return Err(Fault::new(all.offset, format!("the limit is {} nodes", limits::STEPS)));
+        return Err(ReadError::new(all.offset, format!("the limit is {} nodes", limits::STEPS)));
     }
     entries.sort_by_key(|(_, item)| item.offset);
 
     let (mut nodes, mut taken) = (Vec::new(), BTreeSet::new());
     for (position, (name, item)) in entries.into_iter().enumerate() {
-        let Kind::Record(entry) = &item.kind else {
-            return Err(Fault::new(item.offset, "a node must be a record: [ … ]"));
+        let ItemKind::Record(entry) = &item.kind else {
+            return Err(ReadError::new(item.offset, "a node must be a record: [ … ]"));
         };
         let job = description(entry, sources)?;
         let stated = [entry, &job].into_iter().find_map(|ad| ad.get("NodeName")?.item.written());
@@ -55,7 +55,7 @@ pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>> {
         while !taken.insert(step.clone()) {
             step = format!("{step}_{position}");
         }
-        let step = step.parse().map_err(|error| Fault::new(item.offset, error))?;
+        let step = step.parse().map_err(|error| ReadError::new(item.offset, error))?;
         nodes.push(Node { name, step, entry: Rc::clone(entry), job });
     }
     Ok(nodes)
@@ -63,19 +63,22 @@ pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>> {
 
 fn description(entry: &Rc<Ad>, sources: &mut Sources) -> Result<Rc<Ad>> {
     let job = match (entry.get("Description").map(|it| &it.item.kind), entry.get("File")) {
-        (Some(Kind::Record(_)), Some(file)) => {
-            return Err(Fault::new(file.offset, "a node has a File or a Description, not both"));
+        (Some(ItemKind::Record(_)), Some(file)) => {
+            return Err(ReadError::new(
+                file.offset,
+                "a node has a File or a Description, not both",
+            ));
         }
-        (Some(Kind::Record(job)), None) => Rc::clone(job),
+        (Some(ItemKind::Record(job)), None) => Rc::clone(job),
         (_, Some(file)) => {
             let path = file.item.written();
-            let path = path.ok_or_else(|| Fault::new(file.offset, "File must be one path"))?;
+            let path = path.ok_or_else(|| ReadError::new(file.offset, "File must be one path"))?;
             sources.load(file.item.offset, path.strip_prefix("file://").unwrap_or(path))?
         }
         (_, None) => Rc::clone(entry),
     };
     match job.get("Nodes") {
-        Some(nested) => Err(Fault::new(nested.offset, "a node cannot have nodes of its own")),
+        Some(nested) => Err(ReadError::new(nested.offset, "a node cannot have nodes of its own")),
         None => Ok(job),
     }
 }
@@ -94,7 +97,7 @@ pub(super) fn is_compound(top: Scope) -> Result<bool> {
         ("job", false) | ("dag" | "collection", true) => Ok(has_nodes),
         ("job", true) => Err(kind.must_be("DAG or Collection in a file with Nodes")),
         ("dag" | "collection", false) => {
-            Err(kind.fault("there is nothing to run: it has no Nodes"))
+            Err(kind.error("there is nothing to run: it has no Nodes"))
         }
         _ => Err(kind.must_be("Job, DAG or Collection")),
     }
@@ -109,7 +112,7 @@ pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<us
         let retries = document.scope(&node.entry).get("NodeRetryCount")?.map(Value::whole);
         let retries = retries.transpose()?;
         for step in &mut lowered.job.steps[places.len()..] {
-            document.top().pay(parents.len())?;
+            document.top().charge(parents.len())?;
             let after = parents.iter().map(|&parent| document.nodes[parent].step.clone());
             step.after = Vec::from_iter(BTreeSet::from_iter(after.chain(step.after.drain(..))));
             let names = step.after.iter().map(|name| name.as_str().len()).sum();
@@ -131,11 +134,11 @@ pub(super) fn lower(document: &Document, lowered: &mut Lowered) -> Result<Vec<us
         if let Some(parent) = step.after.iter().find(is_sent) {
             let message =
                 format!("the outputs of the node {parent} would replace the input {parent}");
-            return Err(Fault::new(offset, message).hint("rename one of the two"));
+            return Err(ReadError::new(offset, message).hint("rename one of the two"));
         }
         if let Some(parent) = step.after.iter().find(|it| parametric.contains(it)) {
             let message = format!("no node can wait for the parametric {parent}");
-            return Err(Fault::new(offset, message));
+            return Err(ReadError::new(offset, message));
         }
     }
     Ok(places)
@@ -155,11 +158,11 @@ fn parents(document: &Document) -> Result<Vec<BTreeSet<usize>>> {
         for pair in pairs {
             let Some(&[before, after]) = pair.list().as_deref() else {
                 let hint = "write {a, b} to run b after a, and {{a, b}, c} to run c after both";
-                return Err(pair.fault("a dependency must be a pair").hint(hint));
+                return Err(pair.error("a dependency must be a pair").hint(hint));
             };
             let before = named(document, before)?;
             for child in named(document, after)? {
-                top.pay(before.len())?;
+                top.charge(before.len())?;
                 parents[child].extend(&before);
             }
         }
@@ -170,7 +173,7 @@ fn parents(document: &Document) -> Result<Vec<BTreeSet<usize>>> {
 /// The positions of one node, or of a list of them.
 fn named(document: &Document, side: Value) -> Result<Vec<usize>> {
     let position = |value: Value| {
-        let name = value.item.written().ok_or_else(|| value.fault("expected a node's name"))?;
+        let name = value.item.written().ok_or_else(|| value.error("expected a node's name"))?;
         let short = || document.position(name.to_ascii_lowercase().strip_prefix("root.nodes.")?);
         document.position(name).or_else(short).ok_or_else(|| {
             let known = Vec::from_iter(document.nodes.iter().map(|node| node.name.as_str()));

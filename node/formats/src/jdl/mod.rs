@@ -24,7 +24,7 @@ use self::document::{Document, Scope};
 use self::parameters::Parameters;
 use self::sources::Sources;
 use self::wrapper::Wrapper;
-use crate::{Builder, Fault, Files, Lowered, Result};
+use crate::{Builder, Files, Lowered, ReadError, Result};
 
 /// Whether a text sets an attribute of JDL in JDL's manner, and shows no sign of a TOML job.
 pub(crate) fn recognises(text: &str) -> bool {
@@ -57,7 +57,7 @@ pub(crate) fn lower(text: &str, files: &dyn Files) -> Result<Lowered> {
             sources.place_all(&mut lowered.unsupported);
             Ok(lowered)
         }
-        Err(fault) => Err(sources.place(fault)),
+        Err(error) => Err(sources.place(error)),
     }
 }
 
@@ -78,7 +78,7 @@ fn read(text: &str, files: &dyn Files, sources: &mut Sources) -> Result<Lowered>
         lower_job(top, &StepName::default(), &mut lowered)?;
         vec![root.offset; lowered.job.steps.len()]
     };
-    attributes::remark_on_unread(&document, &mut lowered);
+    attributes::report_unread(&document, &mut lowered);
     validate(&lowered, &places)?;
     Ok(lowered)
 }
@@ -104,10 +104,10 @@ fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<()> {
         let message =
             format!("these parameters need a step each, and the limit is {}", limits::STEPS);
         let hint = "for more, use plain words, and only in the command, values and file names";
-        return Err(Fault::new(parameters.offset, message).hint(hint));
+        return Err(ReadError::new(parameters.offset, message).hint(hint));
     }
     for row in 0..parameters.count() {
-        let name = format!("{name}-{row}").parse().map_err(|error| job.fault(error))?;
+        let name = format!("{name}-{row}").parse().map_err(|error| job.error(error))?;
         let (step, builder) = lower_step(job.with(&parameters.at(row)), name)?;
         add(step, builder)?;
     }
@@ -115,7 +115,7 @@ fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<()> {
 }
 
 fn lower_step(job: Scope, name: StepName) -> Result<(Step, Builder)> {
-    job.pay(job.ad.attributes.len())?;
+    job.charge(job.ad.attributes.len())?;
     let (mut builder, mut wrapper) = (Builder::default(), Wrapper::default());
     let sandbox = sandbox::lower_inputs(job, &mut builder)?;
     command::lower(job, &sandbox, &mut builder, &mut wrapper)?;
@@ -135,6 +135,6 @@ fn validate(lowered: &Lowered, places: &[usize]) -> Result<()> {
     let blamed = steps.find(|(step, _)| invalid.step.as_ref().is_none_or(|it| *it == step.name));
     match invalid.cause.awaits_inputs() {
         true => Ok(()),
-        false => Err(Fault::new(blamed.map_or(0, |(_, &offset)| offset), invalid)),
+        false => Err(ReadError::new(blamed.map_or(0, |(_, &offset)| offset), invalid)),
     }
 }

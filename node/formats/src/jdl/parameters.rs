@@ -12,13 +12,13 @@ use smartgrid_proto::{Axis, Sweep, Table, Values, limits, template, variables};
 use super::document::Scope;
 use super::value::Value;
 use crate::decimal::Decimal;
-use crate::{Fault, Result};
+use crate::{ReadError, Result};
 
 const GLITE_MARKER: &str = "_PARAM_";
 /// The names of the values of the unnamed sequence, and of `%n`.
 const VALUE: &str = "PARAM";
 const NUMBER: &str = "PARAM_NUMBER";
-/// The most sequences, and the most values that are worked out in advance for one.
+/// The most sequences, and the most values that are computed in advance for one.
 const MAX_SEQUENCES: usize = 64;
 const MAX_LISTED: u64 = 100_000;
 
@@ -70,19 +70,19 @@ impl Parameters {
             && (uses(GLITE_MARKER) || declared.is_some() && !uses("%s") && !uses("%n"));
         let sequences = match (given, declared) {
             (None, Some(it)) if names.is_empty() => {
-                return Err(Fault::new(it.item.offset, "a parametric job needs Parameters"));
+                return Err(ReadError::new(it.item.offset, "a parametric job needs Parameters"));
             }
             (None, _) if names.is_empty() => return Ok(None),
             (Some(given), _) if is_glite => {
                 vec![Sequence::new(&[GLITE_MARKER], glite(job, given)?)]
             }
             _ if names.len() > MAX_SEQUENCES => {
-                return Err(job.fault(format!("the job has over {MAX_SEQUENCES} sequences")));
+                return Err(job.error(format!("the job has over {MAX_SEQUENCES} sequences")));
             }
             _ => dirac(job, given, &names, &uses)?,
         };
         let parameters = Self { offset, sequences };
-        parameters.sweep().validate().map_err(|cause| Fault::new(offset, cause))?;
+        parameters.sweep().validate().map_err(|cause| ReadError::new(offset, cause))?;
         Ok(Some(parameters))
     }
 
@@ -209,7 +209,7 @@ fn dirac(
     uses: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<Sequence>> {
     let given =
-        given.ok_or_else(|| job.fault("a job with sequences needs Parameters, their length"))?;
+        given.ok_or_else(|| job.error("a job with sequences needs Parameters, their length"))?;
     let count =
         given.list().map_or_else(|| given.positive().map(u64::from), |it| Ok(it.len() as u64))?;
     let axis = |name: &str, suffix: &str| {
@@ -218,7 +218,7 @@ fn dirac(
             Some(items) => listed(name, &items)?,
             None => progression(job, name, suffix, count)?,
         };
-        let uneven = || given.fault(format!("Parameters{suffix} does not have {count} values"));
+        let uneven = || given.error(format!("Parameters{suffix} does not have {count} values"));
         if axis.count() == Some(count) { Ok(axis) } else { Err(uneven()) }
     };
     let mut sequences = Vec::new();
@@ -231,7 +231,7 @@ fn dirac(
     if uses("%n") || uses("%j") {
         let width = count.saturating_sub(1).to_string().len();
         let padded = (0..count).map(|row| format!("{row:0width$}"));
-        sequences.push(Sequence::new(&["%n", "%j"], worked_out(job, NUMBER, count, padded)?));
+        sequences.push(Sequence::new(&["%n", "%j"], precomputed(job, NUMBER, count, padded)?));
     }
     Ok(sequences)
 }
@@ -268,10 +268,10 @@ fn progression(job: Scope, name: &str, suffix: &str, count: u64) -> Result<Axis>
     let values = std::iter::successors(Some(real(start)), next);
     // Past this, a float no longer holds every whole number.
     let values = values.take_while(|value| value.abs() < 9e15).map(|value| value.to_string());
-    worked_out(job, name, count, values)
+    precomputed(job, name, count, values)
 }
 
-fn worked_out(
+fn precomputed(
     job: Scope,
     name: &str,
     count: u64,
@@ -279,12 +279,12 @@ fn worked_out(
 ) -> Result<Axis> {
     if count > MAX_LISTED {
         let message = format!("with %n, %j or ParameterFactor, the limit is {MAX_LISTED} values");
-        return Err(job.fault(message));
+        return Err(job.error(message));
     }
-    job.pay(count as usize)?;
+    job.charge(count as usize)?;
     let table = Table::list(name, values.take(count as usize).collect());
     if table.cells.count() < count as usize {
-        return Err(job.fault("the parameters grow too large to be exact"));
+        return Err(job.error("the parameters grow too large to be exact"));
     }
     Ok(Axis::Table(table))
 }

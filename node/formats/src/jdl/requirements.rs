@@ -41,7 +41,7 @@ pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<()> {
         let each = words.iter().map(|word| form.replace('@', &Literal::from(&**word).to_string()));
         if let Some(value) = job.find(name).filter(|_| !words.is_empty()) {
             let parsed = Vec::from_iter(each).join(joint).parse();
-            all.push((value, parsed.map_err(|error| value.fault(error))?));
+            all.push((value, parsed.map_err(|error| value.error(error))?));
         }
     }
     builder.action.needs.sites = words(job, "Site")?;
@@ -64,13 +64,13 @@ pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<()> {
 fn stated(value: Value) -> Result<Option<Expr>> {
     match value.expression()? {
         Expr::Literal(Literal::Text(text)) if text.trim().is_empty() => Ok(None),
-        Expr::Literal(Literal::Text(text)) => text.parse().map(Some).map_err(|it| value.fault(it)),
+        Expr::Literal(Literal::Text(text)) => text.parse().map(Some).map_err(|it| value.error(it)),
         expr => Ok(Some(expr)),
     }
 }
 
 fn finished(value: Value, expr: &Expr) -> Result<Expression> {
-    Expression::parse(&expr.to_string()).map_err(|error| value.fault(error))
+    Expression::parse(&expr.to_string()).map_err(|error| value.error(error))
 }
 
 /// The words of one of DIRAC's lists, which may also be one string with commas. `ANY` is none.
@@ -96,7 +96,7 @@ fn is_resource_tag(tags: Value, tag: &str, builder: &mut Builder) -> bool {
         _ if tag == "multiprocessor" => needs.cores = needs.cores.max(2),
         _ if tag == "gpu" => needs.gpus = needs.gpus.max(1),
         _ if tag == "wholenode" => builder.unsupported.push(
-            tags.fault("the tag WholeNode is not supported")
+            tags.error("the tag WholeNode is not supported")
                 .hint("ask for the cores with NumberOfProcessors"),
         ),
         _ => return false,
@@ -106,18 +106,18 @@ fn is_resource_tag(tags: Value, tag: &str, builder: &mut Builder) -> bool {
 
 /// Reports what no site could evaluate, and warns of what none is known to publish.
 fn can_be_evaluated(value: Value, expr: &Expr, builder: &mut Builder) -> bool {
-    if let Some(why) = expr.descendants().find_map(obstacle) {
-        builder.unsupported.push(value.fault(format!("{} uses {why}", value.name)));
+    if let Some(why) = expr.descendants().find_map(unsupported_call) {
+        builder.unsupported.push(value.error(format!("{} uses {why}", value.name)));
         return false;
     }
     let unknown = BTreeSet::from_iter(expr.target_attributes()).into_iter();
     let unknown = unknown.filter(|name| !glue::names().any(|it| it.eq_ignore_ascii_case(name)));
     let unknown = unknown.map(|name| {
-        value.fault(format!("no site is known to publish {name}")).hint(instead_of(name))
+        value.error(format!("no site is known to publish {name}")).hint(hint_for_unknown(name))
     });
     let unset = expr.descendants().filter_map(path).filter_map(|path| match &path[..] {
         [scope, name] if ["self", "my", "root"].contains(&scope.as_str()) => {
-            Some(value.fault(format!("{scope}.{name} is undefined in this job")))
+            Some(value.error(format!("{scope}.{name} is undefined in this job")))
         }
         _ => None,
     });
@@ -126,7 +126,7 @@ fn can_be_evaluated(value: Value, expr: &Expr, builder: &mut Builder) -> bool {
 }
 
 /// GLUE's names share long prefixes, so only a very near one is worth suggesting.
-fn instead_of(name: &str) -> String {
+fn hint_for_unknown(name: &str) -> String {
     let is_near = |it: &&str| strsim::levenshtein(&it.to_lowercase(), &name.to_lowercase()) <= 2;
     match suggest(name, glue::names()).filter(is_near) {
         Some(meant) => format!("did you mean `{meant}`?"),
@@ -134,7 +134,7 @@ fn instead_of(name: &str) -> String {
     }
 }
 
-fn obstacle(expr: &Expr) -> Option<String> {
+fn unsupported_call(expr: &Expr) -> Option<String> {
     let Expr::Call(name, arguments) = expr else { return None };
     match arguments.first() {
         _ if GANGMATCHING.iter().any(|it| it.eq_ignore_ascii_case(name)) => {

@@ -22,14 +22,14 @@ pub(super) fn lower(job: Scope, builder: &mut Builder) -> Result<()> {
         needs.processes = Some(cores);
         needs.machines = hosts.or_else(|| per_host.map(|least| machines(cores, least)));
     } else if let Some(hosts) = job.get("HostNumber")?.filter(|_| hosts > Some(1)) {
-        let fault = hosts.fault("only an MPI job can span machines");
-        builder.unsupported.push(fault.hint("set JobType = \"MPICH\", and name the MPI program"));
+        let error = hosts.error("only an MPI job can span machines");
+        builder.unsupported.push(error.hint("set JobType = \"MPICH\", and name the MPI program"));
     }
     if let Some(whole) = job.get("WholeNodes")?
         && whole.flag()?
     {
-        let fault = whole.fault("WholeNodes is not supported");
-        builder.unsupported.push(fault.hint("ask for the cores with CPUNumber"));
+        let error = whole.error("WholeNodes is not supported");
+        builder.unsupported.push(error.hint("ask for the cores with CPUNumber"));
     }
     Ok(())
 }
@@ -49,7 +49,7 @@ fn is_mpi(job: Scope, builder: &mut Builder) -> Result<bool> {
             "normal" | "parametric" | "user" => {}
             "mpich" | "mpi" => is_mpi = true,
             "interactive" | "checkpointable" | "partitionable" => {
-                builder.unsupported.push(kind.fault(format!("{word} jobs are not supported")));
+                builder.unsupported.push(kind.error(format!("{word} jobs are not supported")));
             }
             _ => kind.warn(builder, format!("JobType {word} is read as Normal")),
         }

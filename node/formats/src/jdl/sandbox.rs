@@ -53,11 +53,11 @@ impl Sandbox {
         self.received.iter().map(|name| (&self.sources[name], name)).collect()
     }
 
-    /// Notes where a name comes from, and says whether that is news.
+    /// Notes where a name comes from, and says whether the name is new.
     fn add(&mut self, entry: Value, name: &str, source: &str) -> Result<bool> {
         match self.sources.insert(name.to_owned(), source.to_owned()) {
             Some(earlier) if earlier != source => {
-                Err(entry.fault(format!("{earlier} and {source} would both land at {name}")))
+                Err(entry.error(format!("{earlier} and {source} would both land at {name}")))
             }
             earlier => Ok(earlier.is_none()),
         }
@@ -75,7 +75,7 @@ pub(super) fn lower_inputs(job: Scope, builder: &mut Builder) -> Result<Sandbox>
         if is_pattern(&path) {
             builder
                 .unsupported
-                .push(entry.fault("another node cannot receive a pattern's matches"));
+                .push(entry.error("another node cannot receive a pattern's matches"));
         } else if sandbox.add(entry, name, &source)? {
             sandbox.received.push(name.to_owned());
             sandbox.suppliers.insert(node.step.clone());
@@ -124,8 +124,8 @@ fn send(entry: Value, uri: &str, sandbox: &mut Sandbox, builder: &mut Builder) -
         }
         Some((scheme, _)) if scheme == "http" || scheme == "https" => (uri, false),
         Some((scheme, _)) => {
-            let fault = entry.fault(format!("{scheme}: sources are not supported: {uri}"));
-            builder.unsupported.push(fault.hint("use a local path, or an http: or https: URL"));
+            let error = entry.error(format!("{scheme}: sources are not supported: {uri}"));
+            builder.unsupported.push(error.hint("use a local path, or an http: or https: URL"));
             return Ok(());
         }
     };
@@ -161,10 +161,10 @@ fn send(entry: Value, uri: &str, sandbox: &mut Sandbox, builder: &mut Builder) -
 
 /// The files that match a pattern, as templates.
 fn matches(entry: Value, pattern: &str, builder: &mut Builder) -> Result<Vec<String>> {
-    let found = entry.scope.document.files.glob(pattern).map_err(|why| entry.fault(why))?;
-    entry.scope.pay(found.len())?;
+    let found = entry.scope.document.files.glob(pattern).map_err(|why| entry.error(why))?;
+    entry.scope.charge(found.len())?;
     if found.is_empty() {
-        builder.unsupported.push(entry.fault(format!("no file matches {pattern}")));
+        builder.unsupported.push(entry.error(format!("no file matches {pattern}")));
     }
     Ok(found.iter().map(|path| template::escape(path)).collect())
 }
@@ -195,10 +195,10 @@ pub(super) fn lower_outputs(
             match scheme(&uri) {
                 _ if uri.trim_end_matches('/') == KEEP => {}
                 Some((scheme, _)) if scheme != "file" => {
-                    let fault =
-                        entry.fault(format!("{scheme}: destinations are not supported: {uri}"));
+                    let error =
+                        entry.error(format!("{scheme}: destinations are not supported: {uri}"));
                     let hint = "leave it out, and save the outputs with `smartgrid fetch`";
-                    builder.unsupported.push(fault.hint(hint));
+                    builder.unsupported.push(error.hint(hint));
                 }
                 _ => {
                     entry.warn(builder, format!("{name} is ignored: outputs keep their own names"))
@@ -211,7 +211,7 @@ pub(super) fn lower_outputs(
 
 /// A path that must lie in the task's directory.
 pub(super) fn inside(value: Value, path: &str) -> Result<RelPath> {
-    path.parse().map_err(|error| value.fault(error))
+    path.parse().map_err(|error| value.error(error))
 }
 
 /// A URI's scheme in lower case, and what follows its colon. `run:1.txt` has none, but `LFN:a` has.

@@ -17,7 +17,7 @@ const WILDCARDS: &str = "?[";
 
 /// Something in a text that cannot be settled exactly.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Doubt {
+pub(super) enum Caveat {
     /// A variable that nothing sets.
     Unset(String),
     /// A variable for one of the task's directories, for which `.` stands.
@@ -32,18 +32,18 @@ pub(super) enum Doubt {
     TooLong,
 }
 
-/// Reads templates, and gathers its doubts about them.
+/// Reads templates, and notes what it cannot resolve exactly.
 pub(super) struct Shell<'a> {
     variables: &'a BTreeMap<String, String>,
     keeps_unset: bool,
     expanded: usize,
-    pub(super) doubts: Vec<Doubt>,
+    pub(super) caveats: Vec<Caveat>,
 }
 
 impl<'a> Shell<'a> {
     /// A variable that is unset is empty, unless it is to be kept as it is written.
     pub(super) fn new(variables: &'a BTreeMap<String, String>, keeps_unset: bool) -> Self {
-        Self { variables, keeps_unset, expanded: 0, doubts: Vec::new() }
+        Self { variables, keeps_unset, expanded: 0, caveats: Vec::new() }
     }
 
     /// A text as if it stood in double quotes.
@@ -86,9 +86,9 @@ impl<'a> Shell<'a> {
                 }
                 (None, _) => {
                     if is_operator(c) || c == '`' {
-                        self.doubts.push(Doubt::Shell(c.into()));
+                        self.caveats.push(Caveat::Shell(c.into()));
                     } else if WILDCARDS.contains(c) || c == '~' && word.is_none() {
-                        self.doubts.push(Doubt::Literal(c));
+                        self.caveats.push(Caveat::Literal(c));
                     }
                     add(c, &mut word, &mut words);
                     continue;
@@ -96,7 +96,7 @@ impl<'a> Shell<'a> {
             };
             word.get_or_insert_default().push(plain);
         }
-        self.doubts.extend(quote.map(|_| Doubt::Unclosed));
+        self.caveats.extend(quote.map(|_| Caveat::Unclosed));
         words.extend(word);
         words
     }
@@ -106,7 +106,7 @@ impl<'a> Shell<'a> {
             '$' => text.push_str(&self.variable(rest)),
             '\\' if rest.starts_with(['$', '`', '"', '\\']) => text.extend(next(rest)),
             _ => {
-                self.doubts.extend((c == '`').then(|| Doubt::Shell(c.into())));
+                self.caveats.extend((c == '`').then(|| Caveat::Shell(c.into())));
                 text.push(c);
             }
         }
@@ -121,21 +121,23 @@ impl<'a> Shell<'a> {
         let after = if braced.is_some() { after.strip_prefix('}') } else { Some(after) };
         let Some(after) = after.filter(|_| !name.is_empty()) else {
             let special = rest.chars().next().filter(|&c| "({$?!#@".contains(c));
-            self.doubts.extend(special.map(|c| Doubt::Shell(format!("${c}"))));
+            self.caveats.extend(special.map(|c| Caveat::Shell(format!("${c}"))));
             return "$".into();
         };
         let written = format!("${}", &rest[..rest.len() - after.len()]);
         *rest = after;
-        let (value, doubt) = match (self.variables.get(name), name) {
-            _ if self.expanded > limits::COMMAND_BYTES => ("", Some(Doubt::TooLong)),
+        let (value, caveat) = match (self.variables.get(name), name) {
+            _ if self.expanded > limits::COMMAND_BYTES => ("", Some(Caveat::TooLong)),
             (Some(value), _) => (value.as_str(), None),
             (_, "PATH") => (PATH, None),
-            (_, "HOME" | "PWD" | "TMPDIR") => (".", Some(Doubt::Directory(name.into()))),
-            _ if name.starts_with("SMARTGRID_") => (&*written, Some(Doubt::Shell(written.clone()))),
-            _ => (if self.keeps_unset { &*written } else { "" }, Some(Doubt::Unset(name.into()))),
+            (_, "HOME" | "PWD" | "TMPDIR") => (".", Some(Caveat::Directory(name.into()))),
+            _ if name.starts_with("SMARTGRID_") => {
+                (&*written, Some(Caveat::Shell(written.clone())))
+            }
+            _ => (if self.keeps_unset { &*written } else { "" }, Some(Caveat::Unset(name.into()))),
         };
         self.expanded += value.len();
-        self.doubts.extend(doubt);
+        self.caveats.extend(caveat);
         value.to_owned()
     }
 }

@@ -1,12 +1,13 @@
-//! The files of a job's nodes. Their offsets go on from the job file's, so one number is a place.
+//! The files of a job's nodes. Their offsets go on from the job file's, so an offset also
+//! tells which file is meant.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::syntax::{self, Ad};
 use crate::draft::MAX_LISTED;
-use crate::{Fault, Result};
 use crate::{Files, decode};
+use crate::{ReadError, Result};
 
 /// The most bytes in a job file and the files of its nodes together.
 const MAX_BYTES: usize = 16 << 20;
@@ -31,42 +32,42 @@ impl<'a> Sources<'a> {
         }
         let bytes = self.files.read(path);
         let bytes =
-            bytes.map_err(|why| Fault::new(offset, format!("cannot read {path}: {why}")))?;
-        let text = decode(&bytes).map_err(|why| Fault::in_other_file(path, why))?;
+            bytes.map_err(|why| ReadError::new(offset, format!("cannot read {path}: {why}")))?;
+        let text = decode(&bytes).map_err(|why| ReadError::in_other_file(path, why))?;
         let base = self.next;
         self.next += text.len() + 1;
         if self.next > MAX_BYTES {
             let message = format!("the job's files are past the limit of {} MiB", MAX_BYTES >> 20);
-            return Err(Fault::new(offset, message));
+            return Err(ReadError::new(offset, message));
         }
         let ad = syntax::parse(&text, base);
         self.texts.insert(base, (path.to_owned(), text));
         Ok(Rc::clone(self.parsed.entry(path.to_owned()).or_insert(ad?.into())))
     }
 
-    /// Gives a fault in a node's file that file's name, line and column.
-    pub(super) fn place(&self, mut fault: Fault) -> Fault {
-        let offset = fault.offset;
+    /// Gives an error in a node's file that file's name, line and column.
+    pub(super) fn place(&self, mut error: ReadError) -> ReadError {
+        let offset = error.offset;
         if let Some((base, (path, text))) = self.texts.range(..=offset).next_back() {
-            fault.offset -= base;
-            fault = Fault::in_other_file(path, fault.locate(text));
-            fault.offset = offset;
+            error.offset -= base;
+            error = ReadError::in_other_file(path, error.locate(text));
+            error.offset = offset;
         }
-        fault
+        error
     }
 
     /// Likewise for those that will be shown, each once however many nodes share its file.
-    pub(super) fn place_all(&self, faults: &mut Vec<Fault>) {
-        faults.sort_by_key(|fault| fault.offset);
-        let mut distinct: Vec<Fault> = Vec::new();
-        for fault in faults.drain(..) {
+    pub(super) fn place_all(&self, errors: &mut Vec<ReadError>) {
+        errors.sort_by_key(|error| error.offset);
+        let mut distinct: Vec<ReadError> = Vec::new();
+        for error in errors.drain(..) {
             let recent = distinct.iter().rev().take(MAX_LISTED);
-            if !recent.take_while(|it| it.offset == fault.offset).any(|it| *it == fault) {
-                distinct.push(fault);
+            if !recent.take_while(|it| it.offset == error.offset).any(|it| *it == error) {
+                distinct.push(error);
             }
         }
         let mut distinct = distinct.into_iter();
-        faults.extend(distinct.by_ref().take(MAX_LISTED).map(|fault| self.place(fault)));
-        faults.extend(distinct);
+        errors.extend(distinct.by_ref().take(MAX_LISTED).map(|error| self.place(error)));
+        errors.extend(distinct);
     }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use smartgrid_classad::{Expr, Value, skip_blanks};
 
-use crate::{Fault, Result};
+use crate::{ReadError, Result};
 
 /// The most records and lists inside one another.
 const MAX_NESTING: usize = 32;
@@ -31,10 +31,10 @@ pub(super) struct Attribute {
 
 pub(super) struct Item {
     pub(super) offset: usize,
-    pub(super) kind: Kind,
+    pub(super) kind: ItemKind,
 }
 
-pub(super) enum Kind {
+pub(super) enum ItemKind {
     /// A string.
     Text(String),
     /// An expression or a bare word, as written.
@@ -53,7 +53,7 @@ impl Item {
     /// Its text as written, unless it is a list or a record.
     pub(super) fn written(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Text(text) | Kind::Code(text) => Some(text),
+            ItemKind::Text(text) | ItemKind::Code(text) => Some(text),
             _ => None,
         }
     }
@@ -61,7 +61,7 @@ impl Item {
     /// Whether it is `""` or `{}`, which DIRAC writes for what is not set.
     pub(super) fn is_blank(&self) -> bool {
         match &self.kind {
-            Kind::List(items) => items.iter().all(Self::is_blank),
+            ItemKind::List(items) => items.iter().all(Self::is_blank),
             _ => self.written().is_some_and(|text| text.trim().is_empty()),
         }
     }
@@ -69,7 +69,7 @@ impl Item {
     /// Whether any text in it, outside records, passes a test.
     pub(super) fn any(&self, test: &impl Fn(&str) -> bool) -> bool {
         match &self.kind {
-            Kind::List(items) => items.iter().any(|item| item.any(test)),
+            ItemKind::List(items) => items.iter().any(|item| item.any(test)),
             _ => self.written().is_some_and(test),
         }
     }
@@ -86,7 +86,7 @@ pub(super) fn parse(text: &str, base: usize) -> Result<Ad> {
         parser.takes(';');
     }
     if !parser.rest.is_empty() {
-        return Err(Fault::new(parser.offset(), "expected the end of the file"));
+        return Err(ReadError::new(parser.offset(), "expected the end of the file"));
     }
     Ok(ad)
 }
@@ -117,9 +117,9 @@ impl<'a> Parser<'a> {
         match self.takes(sign) {
             true => Ok(()),
             false if self.rest.is_empty() => {
-                Err(Fault::new(opened, "this bracket is never closed"))
+                Err(ReadError::new(opened, "this bracket is never closed"))
             }
-            false => Err(Fault::new(self.offset(), format!("expected `,` or `{sign}`"))),
+            false => Err(ReadError::new(self.offset(), format!("expected `,` or `{sign}`"))),
         }
     }
 
@@ -144,14 +144,14 @@ impl<'a> Parser<'a> {
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
         let name = self.take(self.rest.find(|c| !is_in_name(c)).unwrap_or(self.rest.len()));
         if name.is_empty() {
-            return Err(Fault::new(offset, "expected the name of an attribute"));
+            return Err(ReadError::new(offset, "expected the name of an attribute"));
         } else if !self.takes('=') {
-            return Err(Fault::new(self.offset(), format!("expected `=` after {name}")));
+            return Err(ReadError::new(self.offset(), format!("expected `=` after {name}")));
         }
         let item = self.item(nesting)?;
         if !self.takes(';') && !self.is_at_end_of_record() {
             let message = format!("expected `;` after the value of {name}");
-            return Err(Fault::new(self.offset(), message));
+            return Err(ReadError::new(self.offset(), message));
         }
         Ok(Attribute { offset, name: name.to_owned(), item })
     }
@@ -159,11 +159,11 @@ impl<'a> Parser<'a> {
     fn item(&mut self, nesting: usize) -> Result<Item> {
         let offset = self.offset();
         let kind = if nesting == MAX_NESTING {
-            return Err(Fault::past_limit(offset, "file", MAX_NESTING, "levels"));
+            return Err(ReadError::past_limit(offset, "file", MAX_NESTING, "levels"));
         } else if self.takes('[') {
             let ad = self.attributes(offset, nesting + 1)?;
             self.close(']', offset)?;
-            Kind::Record(ad.into())
+            ItemKind::Record(ad.into())
         } else if self.takes('{') {
             let mut items = Vec::new();
             while !self.rest.is_empty() && !self.rest.starts_with('}') {
@@ -173,25 +173,27 @@ impl<'a> Parser<'a> {
                 }
             }
             self.close('}', offset)?;
-            Kind::List(items)
+            ItemKind::List(items)
         } else {
             self.scalar()?
         };
         Ok(Item { offset, kind })
     }
 
-    fn scalar(&mut self) -> Result<Kind> {
+    fn scalar(&mut self) -> Result<ItemKind> {
         if self.rest.starts_with(['“', '”', '„', '‘', '’']) {
-            return Err(Fault::new(self.offset(), "this quote is curly").hint("write \" for it"));
+            return Err(
+                ReadError::new(self.offset(), "this quote is curly").hint("write \" for it")
+            );
         } else if let Some(length) = bare_length(self.rest) {
-            return Ok(Kind::Code(self.take(length).to_owned()));
+            return Ok(ItemKind::Code(self.take(length).to_owned()));
         }
         let (expr, length) = Expr::parse_prefix(self.rest)
-            .map_err(|error| Fault::new(self.offset() + error.offset, error))?;
+            .map_err(|error| ReadError::new(self.offset() + error.offset, error))?;
         let written = self.take(length);
         Ok(match expr {
-            Expr::Literal(Value::Text(text)) => Kind::Text(text),
-            _ => Kind::Code(written.to_owned()),
+            Expr::Literal(Value::Text(text)) => ItemKind::Text(text),
+            _ => ItemKind::Code(written.to_owned()),
         })
     }
 }

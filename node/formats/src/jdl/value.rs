@@ -8,8 +8,8 @@ use smartgrid_proto::template;
 
 use super::document::{Scope, path};
 use super::graph::Node;
-use super::syntax::{Item, Kind};
-use crate::{Builder, Fault, Result};
+use super::syntax::{Item, ItemKind};
+use crate::{Builder, ReadError, Result};
 
 /// The most references that lead on from one another, which also ends a circle of them.
 const MAX_HOPS: usize = 16;
@@ -30,36 +30,40 @@ impl<'a> Value<'a> {
         self.item.offset
     }
 
-    pub(super) fn fault(self, message: impl Display) -> Fault {
-        Fault::new(self.offset(), message)
+    pub(super) fn error(self, message: impl Display) -> ReadError {
+        ReadError::new(self.offset(), message)
     }
 
     pub(super) fn warn(self, builder: &mut Builder, message: impl Display) {
-        builder.warnings.push(self.fault(message));
+        builder.warnings.push(self.error(message));
     }
 
-    pub(super) fn must_be(self, what: &str) -> Fault {
-        self.fault(format!("{} must be {what}", self.name))
+    pub(super) fn must_be(self, what: &str) -> ReadError {
+        self.error(format!("{} must be {what}", self.name))
     }
 
-    fn circular(self) -> Fault {
-        self.fault(format!("{} leads to itself, or through over {MAX_HOPS} references", self.name))
+    fn circular(self) -> ReadError {
+        self.error(format!("{} leads to itself, or through over {MAX_HOPS} references", self.name))
     }
 
     pub(super) fn record(self) -> Option<Scope<'a>> {
-        if let Kind::Record(ad) = &self.item.kind { Some(Scope { ad, ..self.scope }) } else { None }
+        if let ItemKind::Record(ad) = &self.item.kind {
+            Some(Scope { ad, ..self.scope })
+        } else {
+            None
+        }
     }
 
     /// Its items as they are written, if it is a list.
     pub(super) fn list(self) -> Option<Vec<Self>> {
-        let Kind::List(items) = &self.item.kind else { return None };
+        let ItemKind::List(items) = &self.item.kind else { return None };
         Some(items.iter().map(|item| Self { item, ..self }).collect())
     }
 
     /// One of those. A lone value is a list of one.
     pub(super) fn at(self, index: usize) -> Option<Self> {
         match &self.item.kind {
-            Kind::List(items) => Some(Self { item: items.get(index)?, ..self }),
+            ItemKind::List(items) => Some(Self { item: items.get(index)?, ..self }),
             _ => (index == 0).then_some(self),
         }
     }
@@ -67,13 +71,13 @@ impl<'a> Value<'a> {
     /// What it refers to, or else itself. DIRAC's `JobName = jobName` is a word, not a circle.
     pub(super) fn followed(mut self) -> Result<Self> {
         for _ in 0..MAX_HOPS {
-            self.scope.pay_for(self.item.written().unwrap_or_default())?;
-            let Kind::Code(code) = &self.item.kind else { return Ok(self) };
+            self.scope.charge_text(self.item.written().unwrap_or_default())?;
+            let ItemKind::Code(code) = &self.item.kind else { return Ok(self) };
             let Ok(expr) = code.parse::<Expr>() else { return Ok(self) };
             match self.scope.resolve(&expr).filter(|next| next.offset() != self.offset()) {
                 Some(next) => self = Self { supplier: next.supplier.or(self.supplier), ..next },
                 None if is_rooted(&expr) => {
-                    return Err(self.fault(format!("{code} names nothing in this file")));
+                    return Err(self.error(format!("{code} names nothing in this file")));
                 }
                 None => return Ok(self),
             }
@@ -98,14 +102,14 @@ impl<'a> Value<'a> {
     /// A string, the result of a computation, or a word as it is written.
     fn unfilled(self) -> Result<String> {
         let written = self.item.written().ok_or_else(|| self.must_be("one value"))?;
-        let Kind::Code(code) = &self.item.kind else { return Ok(written.to_owned()) };
+        let ItemKind::Code(code) = &self.item.kind else { return Ok(written.to_owned()) };
         // Without a space, a quote or a call, `2024-01-31` and `in/data` are words.
         let is_computed = code.replace("%(", "").contains([' ', '"', '(']);
         if is_computed && code.parse::<Expr>().is_ok() {
             let result =
                 Evaluator::new(&|_: &str| Literal::Undefined).evaluate(&self.expression()?);
             return result.text().ok_or_else(|| {
-                self.fault(format!("{} is {result} here", self.name)).hint("put a text in quotes")
+                self.error(format!("{} is {result} here", self.name)).hint("put a text in quotes")
             });
         }
         Ok(code.clone())
@@ -118,20 +122,20 @@ impl<'a> Value<'a> {
 
     fn filled(self, text: &str) -> Result<String> {
         let filled = self.scope.binding.map_or_else(|| Ok(text.to_owned()), |it| it.text(text));
-        self.paid(filled)
+        self.charged(filled)
     }
 
     /// Its text, with a placeholder for each parameter.
     pub(super) fn template(self) -> Result<String> {
         let text = self.unfilled()?;
-        self.paid(
+        self.charged(
             self.scope.binding.map_or_else(|| Ok(template::escape(&text)), |it| it.template(&text)),
         )
     }
 
-    fn paid(self, text: Result<String, &str>) -> Result<String> {
-        let text = text.map_err(|why| self.fault(why))?;
-        self.scope.pay_for(&text).map(|()| text)
+    fn charged(self, text: Result<String, &str>) -> Result<String> {
+        let text = text.map_err(|why| self.error(why))?;
+        self.scope.charge_text(&text).map(|()| text)
     }
 
     fn parsed<T: FromStr>(self, what: &str) -> Result<T> {
@@ -158,24 +162,27 @@ impl<'a> Value<'a> {
     /// `room` is how many bytes may yet be written into the whole.
     fn inlined(self, hops: usize, room: &mut usize) -> Result<Expr> {
         let size = 1 + self.item.written().map_or(0, str::len);
-        let too_long = || self.fault(Problem::PastLimit(limits::BYTES, "bytes"));
+        let too_long = || self.error(Problem::PastLimit(limits::BYTES, "bytes"));
         *room = room.checked_sub(size).ok_or_else(too_long)?;
         let expr = match &self.item.kind {
             _ if hops == MAX_HOPS => return Err(self.circular()),
-            Kind::Text(text) => Expr::Literal(Literal::Text(self.filled(text)?)),
-            Kind::Code(code) => {
+            ItemKind::Text(text) => Expr::Literal(Literal::Text(self.filled(text)?)),
+            ItemKind::Code(code) => {
                 let parsed = self.filled(code)?.parse::<Expr>();
-                let mut expr = parsed.map_err(|it| Fault::new(self.offset() + it.offset, it))?;
+                let mut expr =
+                    parsed.map_err(|it| ReadError::new(self.offset() + it.offset, it))?;
                 self.inline_into(&mut expr, hops, room)?;
                 expr
             }
-            Kind::List(items) => {
+            ItemKind::List(items) => {
                 let items = items.iter().map(|item| Self { item, ..self }.inlined(hops + 1, room));
                 Expr::List(items.collect::<Result<_, _>>()?)
             }
-            Kind::Record(_) => return Err(self.must_be("no record, to be used in an expression")),
+            ItemKind::Record(_) => {
+                return Err(self.must_be("no record, to be used in an expression"));
+            }
         };
-        if expr.depth() > limits::DEPTH { Err(self.fault(Problem::TOO_DEEP)) } else { Ok(expr) }
+        if expr.depth() > limits::DEPTH { Err(self.error(Problem::TOO_DEEP)) } else { Ok(expr) }
     }
 
     fn inline_into(self, expr: &mut Expr, hops: usize, room: &mut usize) -> Result<()> {

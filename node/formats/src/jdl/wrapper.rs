@@ -35,13 +35,13 @@ impl Wrapper {
             let message =
                 "an MPI job can have no prologue, epilogue, output pattern or received file";
             let hint = "leave out JobType, and call mpirun from a script";
-            builder.unsupported.push(job.fault(message).hint(hint));
+            builder.unsupported.push(job.error(message).hint(hint));
         }
         if builder.unsupported.is_empty() {
             let action = &mut builder.action;
             let mut program = std::mem::replace(&mut action.executable, "/bin/sh".into());
             let script = self.script(&mut program, sandbox);
-            job.pay_for(&script)?;
+            job.charge_text(&script)?;
             action.arguments.splice(..0, ["-c".into(), script, "jdl-wrapper".into(), program]);
         }
         Ok(())

@@ -5,7 +5,7 @@ use smartgrid_proto::{RelPath, Size, Span};
 use super::element::{Children, Element};
 use super::mounts::Mounts;
 use super::resources;
-use super::staging::Staged;
+use super::staging::TaskFiles;
 use crate::{Builder, Input, Result};
 
 const NAMES: &[&str] = &[
@@ -56,21 +56,21 @@ pub(super) fn split<'a>(
     application: Element<'a>,
     builder: &mut Builder,
 ) -> Result<(Children<'a>, Children<'a>)> {
-    let (children, strangers) = application.sort_children(NAMES, builder);
+    let (children, unknown) = application.sort_children(NAMES, builder);
     let mut misplaced = Children { parent: application, list: Vec::new() };
-    for stranger in strangers {
-        if stranger.is_jsdl() && resources::NAMES.contains(&stranger.name()) {
-            stranger.warn(builder, format!("the schema puts {stranger} in <Resources>"));
-            misplaced.list.push(stranger);
+    for child in unknown {
+        if child.is_jsdl() && resources::NAMES.contains(&child.name()) {
+            child.warn(builder, format!("the schema puts {child} in <Resources>"));
+            misplaced.list.push(child);
         } else {
-            application.refuse(stranger, NAMES, builder)?;
+            application.refuse(child, NAMES, builder)?;
         }
     }
     let mut kinds =
         children.list.iter().filter(|it| it.name().ends_with("Application") && !it.is_blank());
     let program = match (kinds.next(), kinds.next()) {
         (Some(one), Some(other)) => {
-            return Err(other.fault(format!("a job has one application, not {one} and {other}")));
+            return Err(other.error(format!("a job has one application, not {one} and {other}")));
         }
         (Some(program), None) => program.children(PROGRAM, builder)?,
         (None, _) => Children { parent: application, list: Vec::new() },
@@ -85,15 +85,15 @@ pub(super) fn split<'a>(
 fn declared(application: &Children, builder: &mut Builder) -> Result<String> {
     let Some(name) = application.filled("ApplicationName")? else {
         let message = "the job has nothing to run: it has no <Executable> or <ApplicationName>";
-        return Err(application.parent.fault(message));
+        return Err(application.parent.error(message));
     };
     let app = match application.filled("ApplicationVersion")? {
         Some(version) => format!("{}/{}", name.text()?, version.text()?),
         None => name.text()?,
     };
-    let fault = name.fault(format!("only sites that declare the application {app} can run this"));
+    let error = name.error(format!("only sites that declare the application {app} can run this"));
     let hint = "an operator declares it under [apps]; or give an <Executable>";
-    builder.warnings.push(fault.hint(hint));
+    builder.warnings.push(error.hint(hint));
     Ok(app)
 }
 
@@ -104,7 +104,7 @@ pub(super) fn lower(program: &Children, mounts: &Mounts, builder: &mut Builder) 
         if builder.action.executable.contains(char::is_whitespace) {
             let message = "<Executable> is taken as one program's name, spaces and all";
             let hint = "give each argument its own <Argument>";
-            builder.warnings.push(executable.fault(message).hint(hint));
+            builder.warnings.push(executable.error(message).hint(hint));
         }
     }
     builder.action.stdout = stream(program.filled("Output")?, mounts, builder)?;
@@ -149,7 +149,7 @@ fn stream(
     if matches!(path.as_str(), "" | "/dev/null" | "/dev/stdout" | "/dev/stderr") {
         return Ok(None);
     }
-    let Input { target, .. } = Input::from_path(&path).map_err(|error| element.fault(error))?;
+    let Input { target, .. } = Input::from_path(&path).map_err(|error| element.error(error))?;
     if path.parse::<RelPath>().is_err() {
         let message = format!("{path} is outside the task's directory; it comes home as {target}");
         element.warn(builder, message);
@@ -160,7 +160,7 @@ fn stream(
 fn variable(element: Element, mounts: &Mounts, builder: &mut Builder) -> Result<()> {
     let name = element.attribute("name").filter(|name| !name.is_empty() && !name.contains('='));
     let name = name.ok_or_else(|| {
-        element.fault(r#"<Environment> needs the variable's name, as in name="LANG""#)
+        element.error(r#"<Environment> needs the variable's name, as in name="LANG""#)
     })?;
     let value = mounts.template(element, builder)?;
     if builder.action.env.insert(name.to_owned(), value).is_some() {
@@ -191,18 +191,18 @@ pub(super) fn working_directory(
 /// Ties the program and its standard input to the staged files.
 pub(super) fn link_inputs(
     program: &Children,
-    staged: &mut Staged,
+    files: &mut TaskFiles,
     builder: &mut Builder,
 ) -> Result<()> {
     // JSDL looks for a bare name in the task's directory, and an action only in its `PATH`.
     let executable = &builder.action.executable;
-    if !executable.contains('/') && staged.brings(executable, builder) {
+    if !executable.contains('/') && files.brings(executable, builder) {
         builder.action.executable.insert_str(0, "./");
     }
     let Some(element) = program.filled("Input")? else { return Ok(()) };
-    let path = staged.mounts.template(element, builder)?;
+    let path = files.mounts.template(element, builder)?;
     if !matches!(path.as_str(), "" | "/dev/null") {
-        builder.action.stdin = Some(staged.require(element, &path, builder)?);
+        builder.action.stdin = Some(files.require(element, &path, builder)?);
     }
     Ok(())
 }

@@ -31,7 +31,7 @@ impl<'a> Collection<'a> {
             |job: Element<'a>| job.children(&["JobDefinition"], builder)?.required("JobDefinition");
         let jobs: Vec<_> = parts.all("Job").map(definition).collect::<Result<_, _>>()?;
         if jobs.is_empty() {
-            return Err(root.fault("the collection has nothing to run: it has no <Job>"));
+            return Err(root.error("the collection has nothing to run: it has no <Job>"));
         }
         let (mut name, mut parametric) = (None, None);
         if let Some(description) = parts.one("JobCollectionDescription")? {
@@ -54,8 +54,8 @@ impl<'a> Index<'a> {
     fn read(element: Element<'a>) -> Result<Self> {
         let whole = |name| {
             let text = element.attribute(name).unwrap_or("1");
-            let fault = |_| element.fault(format!("`{name}` takes a whole number, not {text:?}"));
-            text.parse::<i64>().map_err(fault)
+            let error = |_| element.error(format!("`{name}` takes a whole number, not {text:?}"));
+            text.parse::<i64>().map_err(error)
         };
         let (first, step) = (whole("start")?, whole("step")?);
         let count = whole("count")?.try_into().unwrap_or(0);

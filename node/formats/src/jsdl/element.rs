@@ -9,7 +9,7 @@ use smartgrid_proto::template;
 
 use super::{collection, extension};
 use crate::suggest;
-use crate::{Builder, Fault, Result};
+use crate::{Builder, ReadError, Result};
 
 /// What a sweep puts in the place of the file's texts, by the offset of their element or attribute.
 #[derive(Default)]
@@ -52,18 +52,18 @@ impl<'a> Element<'a> {
         self.node.range().start
     }
 
-    pub(super) fn fault(self, message: impl Display) -> Fault {
-        Fault::new(self.offset(), message)
+    pub(super) fn error(self, message: impl Display) -> ReadError {
+        ReadError::new(self.offset(), message)
     }
 
     pub(super) fn warn(self, builder: &mut Builder, message: impl Display) {
-        builder.warnings.push(self.fault(message));
+        builder.warnings.push(self.error(message));
     }
 
     /// Notes a requirement that no site can honour: the job can be shown, but not submitted.
     pub(super) fn not_supported(self, because: &str, builder: &mut Builder) {
-        let fault = self.fault(format!("{self} is not supported: {because}"));
-        builder.unsupported.push(fault.hint("remove it if the job can do without"));
+        let error = self.error(format!("{self} is not supported: {because}"));
+        builder.unsupported.push(error.hint("remove it if the job can do without"));
     }
 
     /// Whether it is no vendor's extension.
@@ -71,7 +71,7 @@ impl<'a> Element<'a> {
         self.namespace().is_none_or(is_jsdl_namespace)
     }
 
-    /// Whether its name can be trusted to mean what we take it for.
+    /// Whether it is from a namespace that we read, or is a known vendor extension.
     fn is_familiar(self) -> bool {
         self.is_jsdl()
             || matches!(self.namespace(), Some(extension::NAMESPACE | collection::NAMESPACE))
@@ -102,7 +102,7 @@ impl<'a> Element<'a> {
     }
 
     /// A warning for each attribute that JSDL does not define, here and below.
-    pub(super) fn unread_attributes(self) -> impl Iterator<Item = Fault> {
+    pub(super) fn unread_attributes(self) -> impl Iterator<Item = ReadError> {
         let unread = |element: Self| {
             let is_of_xml = |uri: &str| uri.starts_with("http://www.w3.org/");
             let attributes = element.node.attributes();
@@ -111,7 +111,7 @@ impl<'a> Element<'a> {
             })
         };
         self.descendants().filter(|it| it.is_jsdl()).flat_map(unread).map(|it| {
-            Fault::new(it.range().start, format!("the attribute `{}` is ignored", it.name()))
+            ReadError::new(it.range().start, format!("the attribute `{}` is ignored", it.name()))
         })
     }
 
@@ -144,7 +144,7 @@ impl<'a> Element<'a> {
     /// Its value, without the padding of a pretty-printer.
     pub(super) fn text(self) -> Result<String> {
         if let Some(child) = self.elements().next() {
-            return Err(child.fault(format!("{self} takes text, not {child}")));
+            return Err(child.error(format!("{self} takes text, not {child}")));
         }
         if let Some(edited) = self.edits.texts.get(&self.offset()) {
             return Ok(edited.clone());
@@ -163,14 +163,14 @@ impl<'a> Element<'a> {
     }
 
     pub(super) fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
-        self.text()?.parse().map_err(|error| self.fault(error))
+        self.text()?.parse().map_err(|error| self.error(error))
     }
 
     /// A whole number, which generators also write as `4.0`.
     pub(super) fn count(self) -> Result<u32> {
         match self.number()? {
             number if number.fract() == 0.0 && number <= u32::MAX.into() => Ok(number as u32),
-            number => Err(self.fault(format!("{self} takes a count, not {number}"))),
+            number => Err(self.error(format!("{self} takes a count, not {number}"))),
         }
     }
 
@@ -178,21 +178,21 @@ impl<'a> Element<'a> {
         let text = self.text()?;
         let number = text.parse().ok().filter(|number: &f64| *number >= 0.0);
         number.ok_or_else(|| {
-            self.fault(format!("{self} takes a plain number, 0 or more, not {text:?}"))
+            self.error(format!("{self} takes a plain number, 0 or more, not {text:?}"))
         })
     }
 
     pub(super) fn flag(self) -> Result<bool> {
         let text = self.text()?;
         boolean(&text)
-            .ok_or_else(|| self.fault(format!("{self} takes true or false, not {text:?}")))
+            .ok_or_else(|| self.error(format!("{self} takes true or false, not {text:?}")))
     }
 
     /// Its children, which must be among the `known`, listed in the schema's order.
     pub(super) fn children(self, known: &[&str], builder: &mut Builder) -> Result<Children<'a>> {
-        let (children, strangers) = self.sort_children(known, builder);
-        for stranger in strangers {
-            self.refuse(stranger, known, builder)?;
+        let (children, unknown) = self.sort_children(known, builder);
+        for child in unknown {
+            self.refuse(child, known, builder)?;
         }
         Ok(children)
     }
@@ -204,7 +204,7 @@ impl<'a> Element<'a> {
         builder: &mut Builder,
     ) -> (Children<'a>, Vec<Self>) {
         let rank = |child: &Self| known.iter().position(|name| *name == child.name());
-        let (list, strangers): (Vec<_>, _) =
+        let (list, unknown): (Vec<_>, _) =
             self.elements().partition(|child| child.is_familiar() && rank(child).is_some());
         if let Some([earlier, late]) = list.windows(2).find(|pair| rank(&pair[0]) > rank(&pair[1]))
         {
@@ -213,7 +213,7 @@ impl<'a> Element<'a> {
         if !self.own_text().trim().is_empty() {
             self.warn(builder, format!("the loose text in {self} is ignored"));
         }
-        (Children { parent: self, list }, strangers)
+        (Children { parent: self, list }, unknown)
     }
 
     /// Stops the job for a child that we do not read, unless it plainly means nothing.
@@ -260,7 +260,7 @@ impl<'a> Children<'a> {
     pub(super) fn one(&self, name: &str) -> Result<Option<Element<'a>>> {
         let mut all = self.all(name);
         match (all.next(), all.next()) {
-            (_, Some(second)) => Err(second.fault(format!("{second} is given twice"))),
+            (_, Some(second)) => Err(second.error(format!("{second} is given twice"))),
             (first, None) => Ok(first),
         }
     }
@@ -271,6 +271,6 @@ impl<'a> Children<'a> {
     }
 
     pub(super) fn required(&self, name: &str) -> Result<Element<'a>> {
-        self.one(name)?.ok_or_else(|| self.parent.fault(format!("{} has no <{name}>", self.parent)))
+        self.one(name)?.ok_or_else(|| self.parent.error(format!("{} has no <{name}>", self.parent)))
     }
 }

@@ -29,7 +29,7 @@ pub(super) fn read(section: Element, builder: &mut Builder) -> Result<()> {
     for &element in &children.list {
         let key = || {
             let name = element.attribute("name").map(str::to_owned);
-            name.ok_or_else(|| element.fault(format!(r#"{element} needs a name="…""#)))
+            name.ok_or_else(|| element.error(format!(r#"{element} needs a name="…""#)))
         };
         let millis = || element.number().map(|it| Span::from_millis((it * 1000.0).round() as u64));
         let is_new = match element.name() {
@@ -45,7 +45,7 @@ pub(super) fn read(section: Element, builder: &mut Builder) -> Result<()> {
             other => unreachable!("<{other}> is not among the names"),
         };
         if !is_new {
-            return Err(element.fault(format!("{element} sets what is set already")));
+            return Err(element.error(format!("{element} sets what is set already")));
         }
     }
     builder.validate(section.offset())

@@ -24,7 +24,7 @@ use smartgrid_proto::Step;
 use self::collection::Collection;
 use self::element::Element;
 pub(crate) use self::extension::NAMESPACE as OWN_NAMESPACE;
-use self::sweep::Budget;
+use self::sweep::SweepBudget;
 pub(crate) use self::write::job_definition;
 use crate::xml;
 use crate::{Builder, Lowered, Result};
@@ -36,7 +36,7 @@ pub(crate) fn lower(text: &str) -> Result<Lowered> {
     // It gathers the remarks that are about no one step.
     let mut file = Builder::default();
     let Collection { mut name, index, jobs } = Collection::read(root, &mut file)?;
-    let (mut steps, mut budget) = (Vec::new(), Budget::default());
+    let (mut steps, mut budget) = (Vec::new(), SweepBudget::default());
     for &job in &jobs {
         let parts =
             definition(job, &mut file)?.children(&["JobDescription", "Sweep"], &mut file)?;
@@ -56,7 +56,7 @@ pub(crate) fn lower(text: &str) -> Result<Lowered> {
     Ok(lowered)
 }
 
-/// Names the steps if there are several. What one has said of an element, the next do not repeat.
+/// Names the steps if there are several. Only the first step to warn of an element does so.
 fn add_steps(steps: Vec<(Step, Builder)>, lowered: &mut Lowered) {
     let (several, mut said) = (steps.len() > 1, [BTreeSet::new(), BTreeSet::new()]);
     for (number, (mut step, mut builder)) in (1..).zip(steps) {
@@ -81,19 +81,19 @@ fn definition<'a>(root: Element<'a>, builder: &mut Builder) -> Result<Element<'a
         }
         ("JobDefinition", Some(_)) if root.is_jsdl() => {}
         ("JobDefinition", Some(other)) => {
-            let fault = root
-                .fault(format!("<JobDefinition> is in the namespace {other}, which is not JSDL's"));
-            return Err(fault.hint(r#"write xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl""#));
+            let error = root
+                .error(format!("<JobDefinition> is in the namespace {other}, which is not JSDL's"));
+            return Err(error.hint(r#"write xmlns="http://schemas.ggf.org/jsdl/2005/11/jsdl""#));
         }
         (_, Some(other)) if other.contains("XPDL") => {
-            return Err(root.fault("XPDL workflows are not supported"));
+            return Err(root.error("XPDL workflows are not supported"));
         }
         _ if root.descendants().any(|inner| inner.name() == "JobDefinition") => {
-            let fault = root.fault(format!("<{name}> around a JSDL job is not supported"));
-            return Err(fault.hint("put each <JobDefinition> in a file of its own"));
+            let error = root.error(format!("<{name}> around a JSDL job is not supported"));
+            return Err(error.hint("put each <JobDefinition> in a file of its own"));
         }
         _ => {
-            return Err(root.fault(format!(
+            return Err(root.error(format!(
                 "this XML is not JSDL: its root is <{name}>, not <JobDefinition>"
             )));
         }
@@ -106,9 +106,9 @@ fn identify<'a>(description: Element<'a>, builder: &mut Builder) -> Result<Optio
     let section = description.elements().find(|it| it.name() == "JobIdentification");
     let Some(section) = section else { return Ok(None) };
     let known = ["JobName", "Description", "JobAnnotation", "JobProject"];
-    let (children, strangers) = section.sort_children(&known, builder);
+    let (children, unknown) = section.sort_children(&known, builder);
     // Nothing in this section bears on what runs, so nothing in it is worth a refusal.
-    for hint in children.all("JobProject").chain(strangers).filter(|hint| !hint.is_blank()) {
+    for hint in children.all("JobProject").chain(unknown).filter(|hint| !hint.is_blank()) {
         hint.warn(builder, format!("{hint} is ignored"));
     }
     children.filled("JobName")

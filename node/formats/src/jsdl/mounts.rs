@@ -90,7 +90,7 @@ fn mount_point(system: Element, builder: &mut Builder) -> Result<Option<String>>
     let Some(element) = parts.filled("MountPoint")? else { return Ok(None) };
     match element.text()? {
         point if point.len() > MAX_BYTES => {
-            Err(element.fault(format!("{element} is longer than {MAX_BYTES} bytes")))
+            Err(element.error(format!("{element} is longer than {MAX_BYTES} bytes")))
         }
         point => Ok(Some(point)),
     }

@@ -8,7 +8,7 @@ use crate::{Builder, Result};
 
 /// What `<Resources>` asks for.
 #[derive(Clone, Copy)]
-struct Asked {
+struct Requested {
     cores_each: Amount,
     cores: Amount,
     machines: Amount,
@@ -20,12 +20,12 @@ pub(super) fn lower(program: &Children, resources: &Children, builder: &mut Buil
     let (count, machines) = range::named(resources, "TotalResourceCount", builder)?;
     for (element, amount) in [(individual, cores_each), (total, cores), (count, machines)] {
         if amount.most == 0 {
-            return Err(element.fault(ValidationError::NoCores));
+            return Err(element.error(ValidationError::NoCores));
         }
         narrow(element, amount.least)?;
     }
     if is_parallel(program) {
-        return spread(program, Asked { cores_each, cores, machines }, builder);
+        return spread(program, Requested { cores_each, cores, machines }, builder);
     }
     let one_machine = "only an <SPMDApplication> runs on more than one machine";
     if machines.least > 1 {
@@ -44,8 +44,8 @@ fn is_parallel(program: &Children) -> bool {
         || program.list.iter().any(says_so)
 }
 
-fn spread(program: &Children, asked: Asked, builder: &mut Builder) -> Result<()> {
-    let (application, Asked { cores_each, cores, machines }) = (program.parent, asked);
+fn spread(program: &Children, requested: Requested, builder: &mut Builder) -> Result<()> {
+    let (application, Requested { cores_each, cores, machines }) = (program.parent, requested);
     variation(program, builder)?;
     let threads = match program.one("ThreadsPerProcess")? {
         Some(it) if it.is_marked("actualindividualcpucount") => Some(cores_each.least.max(1)),
@@ -73,7 +73,7 @@ fn spread(program: &Children, asked: Asked, builder: &mut Builder) -> Result<()>
     builder.action.needs.processes = Some(narrow(application, processes)?);
 
     let cores = cores.least.max(processes * threads);
-    let machines = machine_count(processes, per_host, cores, asked).unwrap_or_else(|because| {
+    let machines = machine_count(processes, per_host, cores, requested).unwrap_or_else(|because| {
         application.not_supported(&because, builder);
         None
     });
@@ -90,17 +90,17 @@ fn machine_count(
     processes: u64,
     per_host: Option<u64>,
     cores: u64,
-    asked: Asked,
+    requested: Requested,
 ) -> Result<Option<u64>, String> {
-    let fewest = asked.machines.least.max(cores.div_ceil(asked.cores_each.most));
-    if per_host.is_none() && fewest == 1 && asked.machines.most >= processes.max(2) {
+    let fewest = requested.machines.least.max(cores.div_ceil(requested.cores_each.most));
+    if per_host.is_none() && fewest == 1 && requested.machines.most >= processes.max(2) {
         return Ok(None);
     }
     let fits = |count: &u64| {
         processes.is_multiple_of(*count)
             && per_host.is_none_or(|each| each.min(processes) * count == processes)
     };
-    let found = (fewest..=asked.machines.most.min(Machines::MOST.into())).find(fits);
+    let found = (fewest..=requested.machines.most.min(Machines::MOST.into())).find(fits);
     found.map(Some).ok_or_else(|| {
         format!(
             "its {processes} processes do not divide evenly among the machines that it asks for"
@@ -128,12 +128,12 @@ fn stated(element: Option<Element>) -> Result<Option<u64>> {
         return Ok(None);
     }
     match element.count()? {
-        0 => Err(element.fault(format!("{element} must be at least 1"))),
+        0 => Err(element.error(format!("{element} must be at least 1"))),
         count => Ok(Some(count.into())),
     }
 }
 
 /// Every count passes through this before it is multiplied, so no product overflows.
 fn narrow(element: Element, count: u64) -> Result<u32> {
-    count.try_into().map_err(|_| element.fault(format!("{element} is too large")))
+    count.try_into().map_err(|_| element.error(format!("{element} is too large")))
 }

@@ -43,13 +43,13 @@ pub(super) fn read(element: Element, builder: &mut Builder) -> Result<Amount> {
             Amount { least, most } if least > most => {
                 choices.extend([between(lower, None)?, between(None, upper)?])
             }
-            stretch => choices.push(stretch),
+            span => choices.push(span),
         },
     }
     let possible = choices.into_iter().filter(|choice| choice.least <= choice.most);
     possible
         .reduce(|a, b| Amount { least: a.least.min(b.least), most: a.most.max(b.most) })
-        .ok_or_else(|| element.fault(format!("{element} allows no amount")))
+        .ok_or_else(|| element.error(format!("{element} allows no amount")))
 }
 
 fn exact(element: Element) -> Result<Amount> {

@@ -53,8 +53,8 @@ pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<()> {
                 element.warn(builder, format!("{element} is ignored"));
             }
             "IndividualCPUTime" | "TotalCPUTime" => {
-                let fault = element.fault(format!("{element} is ignored"));
-                builder.warnings.push(fault.hint("<WallTimeLimit> sets a time limit"));
+                let error = element.error(format!("{element} is ignored"));
+                builder.warnings.push(error.hint("<WallTimeLimit> sets a time limit"));
             }
             _ => {}
         }
@@ -75,8 +75,8 @@ fn bytes(resources: &Children, what: &str, builder: &mut Builder) -> Result<Size
     let needs = &builder.action.needs;
     let machines = u64::from(needs.machines.unwrap_or(1));
     if each.least > 0 && needs.processes > Some(1) && needs.machines.is_none() {
-        let fault = individual.fault(format!("{individual} is counted for one machine"));
-        builder.warnings.push(fault.hint("<TotalResourceCount> says how many there are"));
+        let error = individual.error(format!("{individual} is counted for one machine"));
+        builder.warnings.push(error.hint("<TotalResourceCount> says how many there are"));
     }
     if all.least > each.most.saturating_mul(machines) {
         total.not_supported(&format!("it is more than {individual} allows"), builder);

@@ -15,13 +15,13 @@ const NAMES: &[&str] =
     &["FileName", "FilesystemName", "CreationFlag", "DeleteOnTermination", "Source", "Target"];
 
 /// A task's files, beyond what its builder knows of them.
-pub(super) struct Staged {
+pub(super) struct TaskFiles {
     pub(super) mounts: Mounts,
     /// Where the inputs land that each task picks, or that cannot be fetched. These are templates.
     pub(super) targets: BTreeSet<String>,
 }
 
-impl Staged {
+impl TaskFiles {
     /// Whether any input lands at the path of this template, or at a directory above it.
     pub(super) fn brings(&self, path: &str, builder: &Builder) -> bool {
         let Ok(path) = path.parse::<RelPath>() else { return false };
@@ -38,7 +38,7 @@ impl Staged {
         path: &str,
         builder: &mut Builder,
     ) -> Result<RelPath> {
-        let input = Input::from_path(path).map_err(|error| element.fault(error))?;
+        let input = Input::from_path(path).map_err(|error| element.error(error))?;
         let target = input.target.clone();
         if !self.brings(path, builder) {
             let message =
@@ -58,7 +58,7 @@ impl Staged {
             builder.sent.picked.push(input);
             return Ok(());
         };
-        let target = target.parse().map_err(|error| element.fault(error))?;
+        let target = target.parse().map_err(|error| element.error(error))?;
         builder.add_input(element.offset(), Input { source: source.into(), target })
     }
 }
@@ -68,12 +68,12 @@ fn literal(template: &str) -> Option<String> {
     template::fill(template, |_| None).ok()
 }
 
-pub(super) fn lower(staging: Element, staged: &mut Staged, builder: &mut Builder) -> Result<()> {
-    let (parts, strangers) = staging.sort_children(NAMES, builder);
+pub(super) fn lower(staging: Element, files: &mut TaskFiles, builder: &mut Builder) -> Result<()> {
+    let (parts, unknown) = staging.sort_children(NAMES, builder);
     let system = parts.filled("FilesystemName")?.map(Element::text).transpose()?;
     let file = parts.required("FileName")?;
-    let path = staged.mounts.path(file, system.as_deref(), builder)?;
-    let name: RelPath = path.parse().map_err(|error| file.fault(error))?;
+    let path = files.mounts.path(file, system.as_deref(), builder)?;
+    let name: RelPath = path.parse().map_err(|error| file.error(error))?;
     let (source, target) = (parts.one("Source")?, parts.one("Target")?);
     let unsupported_before = builder.unsupported.len();
     creation_flag(&parts, builder)?;
@@ -81,9 +81,9 @@ pub(super) fn lower(staging: Element, staged: &mut Staged, builder: &mut Builder
     if let Some(source) = source {
         match place(source, &name, builder)? {
             Some(path) => {
-                staged.send(source, Input { source: path, target: name.clone() }, builder)?
+                files.send(source, Input { source: path, target: name.clone() }, builder)?
             }
-            None => drop(staged.targets.insert(name.to_string())),
+            None => drop(files.targets.insert(name.to_string())),
         }
     }
     if let Some(target) = target {
@@ -93,7 +93,7 @@ pub(super) fn lower(staging: Element, staged: &mut Staged, builder: &mut Builder
             let path = path.display();
             let message = format!("{name} comes home under that name, and is not copied to {path}");
             let hint = "`smartgrid fetch JOB --to DIR` saves a job's outputs";
-            builder.warnings.push(target.fault(message).hint(hint));
+            builder.warnings.push(target.error(message).hint(hint));
         }
         builder.add_output(file.offset(), name)?;
     } else if source.is_none()
@@ -107,8 +107,8 @@ pub(super) fn lower(staging: Element, staged: &mut Staged, builder: &mut Builder
 
     // Extensions to a transfer that is refused anyway, such as its credentials, change nothing.
     if builder.unsupported.len() == unsupported_before {
-        for stranger in strangers {
-            staging.refuse(stranger, NAMES, builder)?;
+        for child in unknown {
+            staging.refuse(child, NAMES, builder)?;
         }
     }
     Ok(())
@@ -149,7 +149,7 @@ fn place(end: Element, name: &RelPath, builder: &mut Builder) -> Result<Option<P
                 Some(text) => decode(&text).as_deref().map(template::escape),
                 None => decode(path),
             };
-            let path = decoded.ok_or_else(|| element.fault(format!("{uri:?} names no file")))?;
+            let path = decoded.ok_or_else(|| element.error(format!("{uri:?} names no file")))?;
             Ok(Some(path.into()))
         }
         Err(remote) => {
@@ -157,9 +157,9 @@ fn place(end: Element, name: &RelPath, builder: &mut Builder) -> Result<Option<P
                 true => ("from", "a source is a local path, or a file:, http: or https: URI"),
                 false => ("to", "leave the URI empty; `smartgrid fetch` saves a job's outputs"),
             };
-            let fault =
-                element.fault(format!("staging {name} {direction} {remote} is not supported"));
-            builder.unsupported.push(fault.hint(hint));
+            let error =
+                element.error(format!("staging {name} {direction} {remote} is not supported"));
+            builder.unsupported.push(error.hint(hint));
             Ok(None)
         }
     }

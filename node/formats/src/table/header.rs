@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, VecDeque};
 
 use smartgrid_proto::template;
 
-use super::{MAX_COLUMNS, Rules, column_name, doubt, filled_lines};
-use crate::{Fault, Result};
+use super::{MAX_COLUMNS, Rules, column_name, filled_lines, suspect};
+use crate::{ReadError, Result};
 
 /// The first of these that the header has is the separator: names hold commas far more often than
 /// semicolons.
@@ -46,7 +46,7 @@ pub(super) fn find(text: &str, wanted: &[String], rules: &Rules) -> Result<Optio
     while let Some(line) = lines.next_if(Line::is_commented) {
         // A table may have `#` before its header and before every row.
         let is_full = top.len() == CANDIDATES;
-        if is_full && !doubt::is_remark(line.first()) && top.iter().any(|it| line.fits(it)) {
+        if is_full && !suspect::is_comment(line.first()) && top.iter().any(|it| line.fits(it)) {
             break;
         } else if is_full {
             top.pop_front();
@@ -103,17 +103,17 @@ fn by_shape<'a>(lines: &[Line<'a>]) -> Result<Option<Line<'a>>> {
     // The header of VCF, BED and others begins with `#`, and rows may do so too.
     let heads_the_rest = |&at: &usize| {
         let (line, below) = (&lines[at], &lines[at + 1..lines.len().min(first + 1)]);
-        let is_row = |it: &Line| it.fits(line) && !doubt::is_remark(it.first());
+        let is_row = |it: &Line| it.fits(line) && !suspect::is_comment(it.first());
         !below.is_empty() && line.has_names() && below.iter().all(is_row)
     };
     if let Some(at) = (0..first).find(heads_the_rest) {
         let (line, below) = (lines[at], lines.get(first).unwrap_or(&lines[at + 1]));
-        let is_lone_remark = line.width() == 1 && doubt::is_remark(line.first());
+        let is_lone_remark = line.width() == 1 && suspect::is_comment(line.first());
         let is_title = title_length(&lines[first..]) > 0 && line.width() == 1;
         if !below.has_names() && !is_title {
             return Ok(Some(line));
         } else if !is_lone_remark && !is_title && !line.is_prose_above(below) {
-            return Err(Fault::new(line.offset, "this line could be the header, or a remark")
+            return Err(ReadError::new(line.offset, "this line could be the header, or a remark")
                 .hint(
                     "list the header's names in `columns`; or remove the `#` from a header, or the \
                  whole line if it is a remark",
@@ -134,7 +134,7 @@ fn title_length(lines: &[Line]) -> usize {
             let is_other_header = width > 1 && above.has_names() && !above.is_prose_above(line);
             above.is_commented() || width < line.width() && !is_lone_name && !is_other_header
         };
-        let next = below.find(|it| !doubt::is_remark(it.first()));
+        let next = below.find(|it| !suspect::is_comment(it.first()));
         line.width() > 1
             && !line.is_commented()
             && next.is_some_and(|next| next.fits(line))

@@ -1,21 +1,21 @@
 //! Lists of lines and CSV tables, as people, editors and spreadsheets save them.
 //!
-//! [`header`] finds a table below its title and remarks, and [`doubt`] finds the rows that may be
-//! no task's. What could be read in two ways is refused, unless the job's [`Rules`] settle it.
+//! [`header`] finds a table below its title and remarks, and [`suspect`] finds the rows that may
+//! not be tasks. What could be read in two ways is refused, unless the job's [`Rules`] settle it.
 
-mod doubt;
 mod header;
 mod rules;
+mod suspect;
 
 use std::io::Read;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use smartgrid_proto::{Form, Table, Texts, limits, template};
 
-use self::doubt::Rows;
 use self::header::Header;
 pub use self::rules::{Rules, RulesIn};
-use crate::{Diagnostic, Fault, Result};
+use self::suspect::Rows;
+use crate::{Diagnostic, ReadError, Result};
 use crate::{suggest, text};
 
 /// The most bytes in a list or a table. A caller need read only one more to have it refused.
@@ -56,12 +56,12 @@ pub fn read_values(
         Form::Csv(wanted) => csv(&text, wanted, rules, &mut values),
         Form::Lines | Form::Files => lines(&text, rules, &mut values).map(|()| vec![name.into()]),
     };
-    let columns = columns.map_err(|fault| fault.locate(&text))?;
+    let columns = columns.map_err(|error| error.locate(&text))?;
     let Values { cells, lines, warning, .. } = values;
     if cells.count() == 0 {
         return Err(Diagnostic::new("the file lists no values"));
     }
-    let warning = warning.map(|fault| fault.locate(&text));
+    let warning = warning.map(|error| error.locate(&text));
     Ok(Listed { table: Table { columns, cells }, lines, warning })
 }
 
@@ -72,13 +72,13 @@ struct Values {
     lines: Vec<u32>,
     /// Where the last row begins.
     offset: usize,
-    warning: Option<Fault>,
+    warning: Option<ReadError>,
 }
 
 impl Values {
     fn begin_row(&mut self, text: &str, offset: usize) -> Result<()> {
         if self.lines.len() as u64 == limits::TASKS {
-            return Err(Fault::past_limit(offset, "file", self.lines.len(), "rows"));
+            return Err(ReadError::past_limit(offset, "file", self.lines.len(), "rows"));
         }
         let breaks = text[self.offset..offset].matches('\n').count() as u32;
         self.lines.push(self.lines.last().unwrap_or(&1) + breaks);
@@ -88,12 +88,12 @@ impl Values {
 
     fn push(&mut self, cell: &str, what: impl Fn() -> String) -> Result<()> {
         if cell.len() > limits::WORD_BYTES {
-            return Err(Fault::new(self.offset, what() + " is past the limit of 128 KiB"));
+            return Err(ReadError::new(self.offset, what() + " is past the limit of 128 KiB"));
         }
         if self.warning.is_none() && (cell.ends_with([' ', '\t']) || cell.contains('\u{a0}')) {
             let message =
                 what() + " ends in a space or has a no-break space, and its task gets that";
-            self.warning = Some(Fault::new(self.offset, message));
+            self.warning = Some(ReadError::new(self.offset, message));
         }
         self.cells.push(cell);
         Ok(())
@@ -112,20 +112,21 @@ fn filled_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 fn lines(text: &str, rules: &Rules, values: &mut Values) -> Result<()> {
     let mut rows = Rows::new(1);
     for (offset, line) in filled_lines(text) {
-        let is_said = match rules.keeps(|| line.into()) {
+        let is_confirmed = match rules.keeps(|| line.into()) {
             Some(false) => continue,
-            None if values.lines.is_empty() && doubt::is_remark(line) => {
-                let fault = Fault::new(offset, "the remarks above the first value get no task");
-                values.warning.get_or_insert(fault);
+            None if values.lines.is_empty() && suspect::is_comment(line) => {
+                let error = ReadError::new(offset, "the remarks above the first value get no task");
+                values.warning.get_or_insert(error);
                 continue;
             }
             said => said.is_some(),
         };
-        rows.add_line(offset, line, is_said);
+        rows.add_line(offset, line, is_confirmed);
         values.begin_row(text, offset)?;
         values.push(line, || "this line".into())?;
     }
-    rows.first_doubt().map_or(Ok(()), |(offset, doubt)| Err(rules.refusal(offset, doubt, false)))
+    rows.first_suspect()
+        .map_or(Ok(()), |(offset, suspect)| Err(rules.refusal(offset, suspect, false)))
 }
 
 /// Reads the rows, and returns the names of the columns.
@@ -151,19 +152,19 @@ fn csv(text: &str, wanted: &[String], rules: &Rules, values: &mut Values) -> Res
             && !row[0].contains([char::from(header.delimiter), '"', '\n']);
         let is_alone = row.iter().skip(1).all(|cell| cell.trim().is_empty());
         let is_no_row = !(width..=headings.len()).contains(&row.len()) || is_alone && width > 1;
-        let is_said = match rules.keeps(|| Vec::from_iter(&row).join(&separator)) {
+        let is_confirmed = match rules.keeps(|| Vec::from_iter(&row).join(&separator)) {
             Some(false) => continue,
-            None if is_no_row && doubt::is_remark(&row[0]) => continue,
+            None if is_no_row && suspect::is_comment(&row[0]) => continue,
             None if is_alone && width > 1 && is_section(&row[0]) => {
                 if !filled_lines(&text[..header_offset]).any(|(_, line)| is_section(line)) {
                     let message = "this row could begin another section, or be a task's";
                     let hint =
                         "save the table in a file of its own, or name this row in `keep_rows`";
-                    return Err(Fault::new(offset, message).hint(hint));
+                    return Err(ReadError::new(offset, message).hint(hint));
                 }
-                let fault =
-                    Fault::new(offset, "the table ends here, where the next section begins");
-                values.warning.get_or_insert(fault);
+                let error =
+                    ReadError::new(offset, "the table ends here, where the next section begins");
+                values.warning.get_or_insert(error);
                 break;
             }
             said => said.is_some() || is_quoted,
@@ -172,7 +173,7 @@ fn csv(text: &str, wanted: &[String], rules: &Rules, values: &mut Values) -> Res
         let above =
             text[..offset].trim_end_matches([' ', '\t']).lines().next_back().unwrap_or_default();
         let follows_blank = above.chars().all(|c| c.is_whitespace() || separator.contains(c));
-        rows.add(offset, &row, &separator, is_said, follows_blank);
+        rows.add(offset, &row, &separator, is_confirmed, follows_blank);
         values.begin_row(text, offset)?;
         for (column, name) in &columns {
             let cell = &row[*column];
@@ -181,12 +182,12 @@ fn csv(text: &str, wanted: &[String], rules: &Rules, values: &mut Values) -> Res
                 let message = format!(
                     "tasks get {cell:?} in column `{name}` as it is written, with its comma"
                 );
-                values.warning = Some(Fault::new(offset, message));
+                values.warning = Some(ReadError::new(offset, message));
             }
         }
     }
-    match rows.first_doubt() {
-        Some((offset, doubt)) => Err(rules.refusal(offset, doubt, true)),
+    match rows.first_suspect() {
+        Some((offset, suspect)) => Err(rules.refusal(offset, suspect, true)),
         None => Ok(columns.into_iter().map(|(_, name)| name).collect()),
     }
 }
@@ -205,7 +206,7 @@ fn records<'a>(
 ) -> Result<impl Iterator<Item = Result<(usize, StringRecord)>> + use<'a>> {
     // One row may have them all, and is read whole.
     if let Some((offset, _)) = text.match_indices(char::from(delimiter)).nth(MAX_CELLS) {
-        return Err(Fault::past_limit(offset, "table", MAX_CELLS, "cells"));
+        return Err(ReadError::past_limit(offset, "table", MAX_CELLS, "cells"));
     }
     let ended = text.as_bytes()[start..].chain(&b"\n"[..]).chain(END.as_bytes());
     let mut reader = ReaderBuilder::new();
@@ -218,7 +219,7 @@ fn records<'a>(
             None if row.iter().all(|cell| cell.trim().is_empty()) => None,
             None => Some(Ok((offset, row))),
             Some("") => None,
-            Some(_) => Some(Err(Fault::new(offset, "a quote in this row is never closed"))),
+            Some(_) => Some(Err(ReadError::new(offset, "a quote in this row is never closed"))),
         }
     }))
 }
@@ -252,7 +253,7 @@ fn check_shape(
     } else {
         return Ok(());
     };
-    Err(Fault::new(offset, message).hint(hint))
+    Err(ReadError::new(offset, message).hint(hint))
 }
 
 /// A column's name as a placeholder has it, so `learning rate` is `learning_rate`.
@@ -264,7 +265,7 @@ pub(crate) fn column_name(heading: &str) -> String {
 /// The positions and names of the wanted columns, in any case, or of all that have a name.
 fn choose(offset: usize, names: &[String], wanted: &[String]) -> Result<Vec<(usize, String)>> {
     if names.len().max(wanted.len()) > MAX_COLUMNS {
-        return Err(Fault::past_limit(offset, "table", MAX_COLUMNS, "columns"));
+        return Err(ReadError::past_limit(offset, "table", MAX_COLUMNS, "columns"));
     }
     let known = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !name.is_empty()));
     let find = |name: &str| {
@@ -275,7 +276,7 @@ fn choose(offset: usize, names: &[String], wanted: &[String]) -> Result<Vec<(usi
             [column] if template::is_name(name) => Ok((column, name.to_owned())),
             [column] => {
                 let message = format!("{name:?} cannot name a column (column {})", column + 1);
-                Err(Fault::new(offset, message).hint(
+                Err(ReadError::new(offset, message).hint(
                     "the header must name the columns, in ASCII and beginning with a letter; \
                      `columns` can leave some out",
                 ))
@@ -283,7 +284,7 @@ fn choose(offset: usize, names: &[String], wanted: &[String]) -> Result<Vec<(usi
             [one, other, ..] => {
                 let (one, other) = (one + 1, other + 1);
                 let message = format!("two columns are named `{name}`: {one} and {other}");
-                Err(Fault::new(offset, message))
+                Err(ReadError::new(offset, message))
             }
         }
     };

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::doubt::Doubt;
-use crate::{Diagnostic, Fault};
+use super::suspect::Suspect;
+use crate::{Diagnostic, ReadError};
 
 /// The most texts in `skip_rows` and `keep_rows` together. Each row is compared with all.
 const MAX_RULES: usize = 100;
@@ -66,12 +66,12 @@ impl Rules<'_> {
     pub(super) fn refusal(
         &self,
         offset: usize,
-        Doubt { what, start }: Doubt,
+        Suspect { what, start }: Suspect,
         is_table: bool,
-    ) -> Fault {
+    ) -> ReadError {
         let noun = if is_table { "row" } else { "line" };
-        let fault = Fault::new(offset, format!("this {noun} could be {what}, or a task's"));
-        fault.hint(match self.written_in {
+        let error = ReadError::new(offset, format!("this {noun} could be {what}, or a task's"));
+        error.hint(match self.written_in {
             RulesIn::JobFile => format!(
                 "beside the file's name, write skip_rows = [{start:?}] to leave it out, or \
                  keep_rows = [{start:?}] to give it a task"

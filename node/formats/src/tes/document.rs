@@ -11,7 +11,7 @@ use serde_path_to_error::Segment;
 use smartgrid_proto::FileEntry;
 
 use crate::name_error::NameError;
-use crate::{Diagnostic, Fault, MAX_FILE_BYTES, suggest};
+use crate::{Diagnostic, MAX_FILE_BYTES, ReadError, suggest};
 
 /// The specification's `tesTask`, without what a service adds to it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -186,11 +186,11 @@ impl Task {
     }
 
     pub(super) fn from_text(text: &str) -> Result<Self, Diagnostic> {
-        serde_json::from_str(text).map_err(|error| fault(&error, text).locate(text))
+        serde_json::from_str(text).map_err(|error| explain(&error, text).locate(text))
     }
 }
 
-fn fault(error: &serde_json::Error, text: &str) -> Fault {
+fn explain(error: &serde_json::Error, text: &str) -> ReadError {
     let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     if let Some(NameError::UnknownField(field, known)) = name_error(text) {
@@ -198,10 +198,10 @@ fn fault(error: &serde_json::Error, text: &str) -> Fault {
             Vec::from_iter(known.iter().copied().filter(|it| !it.contains(char::is_uppercase)));
         suggest::unknown(offset.saturating_sub(field.len() + 1), "field", &field, &known)
     } else if error.is_syntax() && matches!(text.as_bytes().get(offset), Some(b'/' | b'#')) {
-        Fault::new(offset, "JSON has no comments").hint("remove it, or use `description`")
+        ReadError::new(offset, "JSON has no comments").hint("remove it, or use `description`")
     } else {
         let place = format!(" at line {} column {}", error.line(), error.column());
-        Fault::new(offset, error.to_string().trim_end_matches(&place))
+        ReadError::new(offset, error.to_string().trim_end_matches(&place))
     }
 }
 

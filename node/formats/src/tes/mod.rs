@@ -17,7 +17,7 @@ pub use self::document::{Executor, FileType, Resources, Task, TaskInput, TaskOut
 pub use self::location::Location;
 pub use self::outputs::Delivery;
 pub use self::resources::BACKEND_PARAMETERS;
-use self::steps::Shared;
+use self::steps::SharedFiles;
 pub use self::steps::executor_of;
 use crate::{Diagnostic, Draft, Format, Input, Sent};
 
@@ -48,7 +48,7 @@ pub enum Source {
 impl Task {
     /// Checks all that can be known without its inputs.
     pub fn lower(&self) -> Result<Lowering, Diagnostic> {
-        let (mut shared, mut warnings) = (Shared::default(), Vec::new());
+        let (mut shared, mut warnings) = (SharedFiles::default(), Vec::new());
         let inputs = each("inputs", &self.inputs, |input| {
             let path = place(&input.path).map_err(in_field("path"))?;
             shared.add_input(&path).map_err(in_field("path"))?;
@@ -87,7 +87,7 @@ fn place(path: &str) -> Result<RelPath, String> {
     path.relative().ok_or_else(|| "the root belongs to the image; name something in it".into())
 }
 
-/// Reads a list. The complaint about an item goes on from that item's name: `.path: …`.
+/// Reads a list. An item's error is appended to its name, so it begins like `.path: …`.
 fn each<T, U>(
     list: &str,
     items: &[T],
@@ -105,7 +105,7 @@ fn in_field<E: Display>(field: &str) -> impl Fn(E) -> String {
     move |why| format!(".{field}: {why}")
 }
 
-/// Workflow engines make long names, which a job's need only begin like.
+/// Workflow engines make long names, so the job gets as much of the name as fits.
 fn shortened(name: &str) -> String {
     let fits = |&(at, c): &(usize, char)| at + c.len_utf8() <= limits::NAME_BYTES;
     name.char_indices().take_while(fits).map(|(_, c)| c).collect()

@@ -7,23 +7,23 @@ use smartgrid_proto::{Action, Body, ContainerPath, Layout, RelPath, Step, StepNa
 use super::{Delivery, Executor, each, in_field, place};
 use crate::{Budget, Diagnostic, Sent};
 
-const STAGE: &str = "executor-";
+const STEP_PREFIX: &str = "executor-";
 
 /// Which of a task's executors a step of its job runs, counted from 0.
 pub fn executor_of(step: &StepName) -> usize {
-    step.as_str().strip_prefix(STAGE).and_then(|number| number.parse().ok()).unwrap_or(0)
+    step.as_str().strip_prefix(STEP_PREFIX).and_then(|number| number.parse().ok()).unwrap_or(0)
 }
 
 /// What the next executor finds in the task's directory.
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct SharedFiles {
     /// Inputs, which may be whole directories, and the streams of earlier executors.
     files: BTreeSet<RelPath>,
     /// These begin empty.
     directories: BTreeSet<RelPath>,
 }
 
-impl Shared {
+impl SharedFiles {
     pub(super) fn add_input(&mut self, path: &RelPath) -> Result<(), String> {
         match self.files.insert(path.clone()) {
             true => Ok(()),
@@ -101,7 +101,7 @@ impl Shared {
         if steps.len() > 1 {
             let name = |name: &str| name.parse().expect("it is letters, digits and a dash");
             for (number, step) in steps.iter_mut().enumerate() {
-                step.name = name(&format!("{STAGE}{number}"));
+                step.name = name(&format!("{STEP_PREFIX}{number}"));
             }
             let body = Body::Pipe(steps.iter().map(|step| step.name.clone()).collect());
             steps.insert(0, Step { name: name("task"), body, ..Step::default() });

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use smartgrid_proto::{Expression, ParseError, Replacement, SiteName, template};
 
-use super::value::{Entry, Value};
+use super::value::{KeyValue, Value};
 use super::{MOVE_UP, keys, script};
-use crate::{Builder, Fault, Input, Result};
+use crate::{Builder, Input, ReadError, Result};
 
-pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<()> {
+pub(super) fn apply(entry: &KeyValue, builder: &mut Builder) -> Result<()> {
     let (value, action) = (entry.value, &mut builder.action);
     match entry.key {
         "command" | "script" => {
@@ -21,7 +21,7 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<()> {
                 let program = &action.executable;
                 let message = format!("{program:?} is taken as one program's name, spaces and all");
                 let hint = "give each argument its own quotes";
-                builder.warnings.push(value.fault(message).hint(hint));
+                builder.warnings.push(value.error(message).hint(hint));
             }
         }
         "app" => {
@@ -75,9 +75,9 @@ pub(super) fn apply(entry: &Entry, builder: &mut Builder) -> Result<()> {
         }
         "machines" => action.needs.machines = Some(value.positive()?),
         "features" => {
-            for Entry { key, offset, value } in value.entries()? {
+            for KeyValue { key, offset, value } in value.entries()? {
                 if entry.value.has_header() && key != "memory" && is_setting(key) {
-                    return Err(swallowed(key, offset, entry));
+                    return Err(under_header(key, offset, entry));
                 }
                 action.needs.features.insert(key.into(), value.texts()?);
             }
@@ -141,22 +141,22 @@ fn template_input(path: &str) -> Result<Input, ParseError> {
 
 fn command(value: Value) -> Result<Vec<String>> {
     if !value.is_list() {
-        let fault = value.fault("`command` must be a list of words, because no shell splits it");
+        let error = value.error("`command` must be a list of words, because no shell splits it");
         let hint = r#"write command = ["echo", "hello"], or script = "echo hello" to use a shell"#;
-        return Err(fault.hint(hint));
+        return Err(error.hint(hint));
     }
     value.texts()
 }
 
-fn table(table: &Entry, warnings: &mut Vec<Fault>) -> Result<BTreeMap<String, String>> {
+fn table(table: &KeyValue, warnings: &mut Vec<ReadError>) -> Result<BTreeMap<String, String>> {
     let mut pairs = BTreeMap::new();
-    for Entry { key, offset, value } in table.value.entries()? {
+    for KeyValue { key, offset, value } in table.value.entries()? {
         if table.value.has_header() && is_setting(key) {
-            let fault = swallowed(key, offset, table);
+            let error = under_header(key, offset, table);
             if value.text().is_err() {
-                return Err(fault);
+                return Err(error);
             }
-            warnings.push(fault);
+            warnings.push(error);
         }
         pairs.insert(key.to_owned(), value.text()?.to_owned());
     }
@@ -168,7 +168,7 @@ fn is_setting(key: &str) -> bool {
 }
 
 /// A `[header]` swallows every line below it, which is TOML's best-known trap.
-fn swallowed(key: &str, offset: usize, table: &Entry) -> Fault {
+fn under_header(key: &str, offset: usize, table: &KeyValue) -> ReadError {
     let message = format!("`{key}` is part of [{}] here, not a setting of the job", table.key);
-    Fault::new(offset, message).hint(MOVE_UP)
+    ReadError::new(offset, message).hint(MOVE_UP)
 }

@@ -1,8 +1,8 @@
 //! The keys of a job file, by where they may stand.
 
-use super::value::Entry;
+use super::value::KeyValue;
 use crate::suggest;
-use crate::{Fault, Result};
+use crate::{ReadError, Result};
 
 /// Those of the job itself.
 pub(super) const JOB: [&str; 10] = [
@@ -103,17 +103,17 @@ pub(super) fn of_any_step() -> Vec<&'static str> {
     keys
 }
 
-pub(super) fn refuse_unknown(entries: &[Entry], known: &[&str]) -> Result<()> {
-    let Some(&Entry { key, offset, .. }) = entries.iter().find(|it| !known.contains(&it.key))
+pub(super) fn refuse_unknown(entries: &[KeyValue], known: &[&str]) -> Result<()> {
+    let Some(&KeyValue { key, offset, .. }) = entries.iter().find(|it| !known.contains(&it.key))
     else {
         return Ok(());
     };
     let mut synonyms = SYNONYMS.iter().filter(|(ours, _)| known.contains(ours));
     Err(match synonyms.find(|(_, others)| others.contains(&key)) {
-        Some((ours, _)) => Fault::new(offset, format!("unknown key `{key}`"))
+        Some((ours, _)) => ReadError::new(offset, format!("unknown key `{key}`"))
             .hint(format!("did you mean `{ours}`?")),
         None if JOB.contains(&key) => {
-            Fault::new(offset, format!("`{key}` belongs to the whole job")).hint(super::MOVE_UP)
+            ReadError::new(offset, format!("`{key}` belongs to the whole job")).hint(super::MOVE_UP)
         }
         None => suggest::unknown(offset, "key", key, known),
     })

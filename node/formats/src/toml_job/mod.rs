@@ -15,11 +15,11 @@ use smartgrid_proto::{
     Body, InvalidJob, Job, Plan, RelPath, Step, StepName, Sweep, ValidationError,
 };
 
-use self::step::{Read, Reader};
-use self::value::Entry;
+use self::step::{ParsedStep, StepReader};
+use self::value::KeyValue;
 pub(crate) use self::write::write;
 use crate::{Budget, Files, Input, suggest, toml_syntax};
-use crate::{Fault, Lowered, Result};
+use crate::{Lowered, ReadError, Result};
 
 /// The hint for a file that is far from being a job.
 pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostname"]"#;
@@ -30,12 +30,12 @@ pub(crate) fn lower(text: &str, files: &dyn Files, given: Option<&Sweep>) -> Res
     let table = toml_syntax::parse(text)?;
     let entries = value::entries(table.get_ref(), text);
     keys::refuse_unknown(&entries, &[&keys::JOB[..], &keys::of_any_step()].concat())?;
-    let (of_job, others): (Vec<Entry>, Vec<Entry>) =
+    let (of_job, others): (Vec<KeyValue>, Vec<KeyValue>) =
         entries.into_iter().partition(|entry| keys::JOB.contains(&entry.key));
     let find = |key: &str| of_job.iter().find(|entry| entry.key == key);
 
     let (used, budget) = (names::used(text), Budget::default());
-    let mut reader = Reader { files, defaults: &[], steps: Vec::new(), used, budget };
+    let mut reader = StepReader { files, defaults: &[], steps: Vec::new(), used, budget };
     let mut lowered = Lowered::default();
     if let Some(check) = find("site_check") {
         lowered.job.site_check = Some(reader.site_check(check)?);
@@ -49,20 +49,20 @@ pub(crate) fn lower(text: &str, files: &dyn Files, given: Option<&Sweep>) -> Res
         Some(steps) => {
             refuse_flow_keys(&others, &keys::DEFAULTS)?;
             reader.defaults = &others;
-            for Entry { key, offset, value } in steps.value.entries()? {
+            for KeyValue { key, offset, value } in steps.value.entries()? {
                 let name = key.parse().ok().filter(|_| !key.contains('.'));
                 let name = name.ok_or_else(|| {
-                    Fault::new(offset, format!("{key:?} cannot name a step"))
+                    ReadError::new(offset, format!("{key:?} cannot name a step"))
                         .hint("use letters, digits, `-` and `_`")
                 })?;
                 let as_a_step = |_| {
-                    Fault::new(offset, format!("`{key}` stands under [steps], but is no step")).hint(format!("a step is a table: [steps.NAME]; if this is a setting of the job, {MOVE_UP}"))
+                    ReadError::new(offset, format!("`{key}` stands under [steps], but is no step")).hint(format!("a step is a table: [steps.NAME]; if this is a setting of the job, {MOVE_UP}"))
                 };
                 reader.step(name, offset, &value.entries().map_err(as_a_step)?)?;
             }
         }
     }
-    for Entry { key, offset, value } in of_job {
+    for KeyValue { key, offset, value } in of_job {
         let Job { priority, selection, replicate, keepers, .. } = &mut lowered.job;
         match key {
             "name" => lowered.name(offset, value.text()?)?,
@@ -75,7 +75,7 @@ pub(crate) fn lower(text: &str, files: &dyn Files, given: Option<&Sweep>) -> Res
             "unsupported" => {
                 for item in value.items() {
                     let hint = "deal with that, and then take it out of `unsupported`";
-                    lowered.unsupported.push(item.fault(item.text()?).hint(hint));
+                    lowered.unsupported.push(item.error(item.text()?).hint(hint));
                 }
             }
             _ => {}
@@ -89,8 +89,8 @@ pub(crate) fn lower(text: &str, files: &dyn Files, given: Option<&Sweep>) -> Res
 }
 
 /// Refuses the keys at the top level that only a step in `[steps]` can have.
-fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<()> {
-    let Some(Entry { key, offset, .. }) = entries.iter().find(|it| !allowed.contains(&it.key))
+fn refuse_flow_keys(entries: &[KeyValue], allowed: &[&str]) -> Result<()> {
+    let Some(KeyValue { key, offset, .. }) = entries.iter().find(|it| !allowed.contains(&it.key))
     else {
         return Ok(());
     };
@@ -98,11 +98,12 @@ fn refuse_flow_keys(entries: &[Entry], allowed: &[&str]) -> Result<()> {
         "after" => "put it under [steps.NAME]; to wait for another job, submit with --after JOB",
         _ => "put it under [steps.NAME]",
     };
-    Err(Fault::new(*offset, format!("`{key}` belongs to a step, not to the whole job")).hint(hint))
+    Err(ReadError::new(*offset, format!("`{key}` belongs to a step, not to the whole job"))
+        .hint(hint))
 }
 
 /// Completes the steps, now that it is known which are parts, and returns where each begins.
-fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>> {
+fn gather(steps: Vec<ParsedStep>, lowered: &mut Lowered) -> Result<Vec<usize>> {
     let named = |wanted: fn(&str) -> bool| -> BTreeSet<StepName> {
         let parts = steps.iter().flat_map(|read| read.step.body.parts());
         parts.filter(|(role, _)| wanted(role)).map(|(_, name)| name.clone()).collect()
@@ -111,7 +112,7 @@ fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>> {
     let outputs = steps.iter().flat_map(|read| read.builder.action.all_outputs());
     let outputs = BTreeSet::from_iter(outputs.map(|path| path.to_string()));
     let mut offsets = Vec::new();
-    for Read { mut step, mut builder, offset, stdin } in steps {
+    for ParsedStep { mut step, mut builder, offset, stdin } in steps {
         let receives = parts.contains(&step.name) || step.dependencies().next().is_some();
         for (offset, path) in
             builder.swept.iter().filter(|(_, it)| receives && outputs.contains(it))
@@ -119,7 +120,7 @@ fn gather(steps: Vec<Read>, lowered: &mut Lowered) -> Result<Vec<usize>> {
             let message = format!(
                 "this is the {path} beside the job file; for the one that a step writes, add `received = true`"
             );
-            builder.warnings.push(Fault::new(*offset, message));
+            builder.warnings.push(ReadError::new(*offset, message));
         }
         let is_sent = |path: &RelPath| {
             builder.stages(path) || builder.sent.picked.iter().any(|it| it.target == *path)
@@ -173,20 +174,20 @@ fn validate(lowered: &Lowered, given: Option<&Sweep>, offsets: &[usize], text: &
             return Ok(());
         }
         ValidationError::ValueNotExported(name) => {
-            Fault::new(find(&[format!("${name}"), format!("${{{name}")]), cause)
+            ReadError::new(find(&[format!("${name}"), format!("${{{name}")]), cause)
         }
         ValidationError::UnknownStep(name) => {
             let known = Vec::from_iter(steps.iter().map(|step| step.name.as_str()));
             suggest::unknown(quoted(name), "step", name.as_str(), &known)
         }
         ValidationError::UnknownPlaceholder { name, known } => {
-            Fault::new(braced(name), cause).hint(suggest::for_placeholder(name, known))
+            ReadError::new(braced(name), cause).hint(suggest::for_placeholder(name, known))
         }
-        ValidationError::ShellCode(name) => Fault::new(braced(name), cause),
-        ValidationError::Misplaced { name, .. } => Fault::new(quoted(name), &invalid),
+        ValidationError::ShellCode(name) => ReadError::new(braced(name), cause),
+        ValidationError::Misplaced { name, .. } => ReadError::new(quoted(name), &invalid),
         ValidationError::Cycle(_) => {
-            Fault::new(start, cause).hint("each of these waits for the next, or runs it")
+            ReadError::new(start, cause).hint("each of these waits for the next, or runs it")
         }
-        _ => Fault::new(start, &invalid),
+        _ => ReadError::new(start, &invalid),
     })
 }

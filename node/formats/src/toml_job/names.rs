@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_proto::{Axis, Spellings, Step, Sweep, template, variables};
 
-use crate::{Fault, Input, Lowered, Result};
+use crate::{Input, Lowered, ReadError, Result};
 
 /// The words that follow `{{` or `$` anywhere in a file, in lower case.
 pub(super) fn used(text: &str) -> BTreeSet<String> {
@@ -50,15 +50,15 @@ pub(super) fn check_unexported(lowered: &mut Lowered, offsets: &[usize]) -> Resu
                 "no task gets the value `{name}`, because ${name} controls how programs are found \
                  or loaded"
             );
-            let fault = Fault::new(offset, message).hint(format!(
+            let error = ReadError::new(offset, message).hint(format!(
                 "write env.NAME = \"{{{{{name}}}}}\" to pass it as another variable, or as that one"
             ));
             let is_column = axis.names().len() > 1
                 || sent.sheets.iter().any(|sheet| sheet.first_column == *name);
             if !is_column && !in_paths.contains(name.as_str()) {
-                return Err(fault);
+                return Err(error);
             }
-            warnings.push(fault);
+            warnings.push(error);
         }
     }
     Ok(())

@@ -10,7 +10,7 @@ use crate::program_name;
 pub(super) fn command(value: Value) -> Result<Vec<String>> {
     let script = value.text()?;
     if script.trim().is_empty() {
-        return Err(value.fault("the job has nothing to run: its `script` is empty"));
+        return Err(value.error("the job has nothing to run: its `script` is empty"));
     }
     let first_line = script.trim_start().lines().next().unwrap_or_default();
     let shebang = first_line.strip_prefix("#!").unwrap_or("/bin/sh");
@@ -26,8 +26,8 @@ pub(super) fn command(value: Value) -> Result<Vec<String>> {
         Some("sh" | "bash" | "dash" | "ksh" | "zsh" | "csh" | "tcsh" | "fish" | "python") => "-c",
         Some("perl" | "ruby" | "node" | "julia") => "-e",
         _ => {
-            let fault = value.fault(format!("a `script` cannot be handed to {:?}", shebang.trim()));
-            return Err(fault.hint(r#"save it as a file, and write command = ["./FILE"]"#));
+            let error = value.error(format!("a `script` cannot be handed to {:?}", shebang.trim()));
+            return Err(error.hint(r#"save it as a file, and write command = ["./FILE"]"#));
         }
     };
     Ok(words.into_iter().chain([option, script]).map(template::escape).collect())

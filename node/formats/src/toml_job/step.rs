@@ -4,26 +4,26 @@ use std::collections::BTreeSet;
 
 use smartgrid_proto::{Body, Step, StepName, When, limits};
 
-use super::value::{Entry, Value};
+use super::value::{KeyValue, Value};
 use super::{MOVE_UP, SMALLEST, action, keys, sweep};
 use crate::{Budget, Files, suggest};
-use crate::{Builder, Fault, Result};
+use crate::{Builder, ReadError, Result};
 
 const DEFAULT_MAX_ROUNDS: u32 = 100;
 const DEFAULT_MAX_DEPTH: u32 = 16;
 
-pub(super) struct Reader<'a> {
+pub(super) struct StepReader<'a> {
     pub(super) files: &'a dyn Files,
     /// The settings that every command starts from.
-    pub(super) defaults: &'a [Entry<'a>],
-    pub(super) steps: Vec<Read<'a>>,
+    pub(super) defaults: &'a [KeyValue<'a>],
+    pub(super) steps: Vec<ParsedStep<'a>>,
     /// The names that the file has in placeholders and after a `$`, in lower case.
     pub(super) used: BTreeSet<String>,
     pub(super) budget: Budget,
 }
 
 /// A step that has been read. Its action, if it is a command, is still in its builder.
-pub(super) struct Read<'a> {
+pub(super) struct ParsedStep<'a> {
     pub(super) step: Step,
     pub(super) builder: Builder,
     pub(super) offset: usize,
@@ -31,13 +31,13 @@ pub(super) struct Read<'a> {
     pub(super) stdin: Option<Value<'a>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> StepReader<'a> {
     /// Reads a script, a command, or a table that is a step.
-    pub(super) fn site_check(&mut self, check: &Entry<'a>) -> Result<StepName> {
+    pub(super) fn site_check(&mut self, check: &KeyValue<'a>) -> Result<StepName> {
         let key = if check.value.is_list() { "command" } else { "script" };
-        let entries = check.value.entries().unwrap_or_else(|_| vec![Entry { key, ..*check }]);
+        let entries = check.value.entries().unwrap_or_else(|_| vec![KeyValue { key, ..*check }]);
         keys::refuse_unknown(&entries, &["command", "script", "env", "inputs"])?;
-        let name: StepName = check.key.parse().map_err(|error| check.value.fault(error))?;
+        let name: StepName = check.key.parse().map_err(|error| check.value.error(error))?;
         self.step(name.clone(), check.offset, &entries)?;
         Ok(name)
     }
@@ -46,7 +46,7 @@ impl<'a> Reader<'a> {
         &mut self,
         name: StepName,
         offset: usize,
-        entries: &[Entry<'a>],
+        entries: &[KeyValue<'a>],
     ) -> Result<()> {
         keys::refuse_unknown(entries, &keys::of_any_step())?;
         let kind = kind_of(&name, offset, entries)?;
@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
         let position = self.steps.len();
         if position >= limits::STEPS {
             let message = format!("the job has more than the limit of {} steps", limits::STEPS);
-            return Err(Fault::new(offset, message));
+            return Err(ReadError::new(offset, message));
         }
 
         let own = match keys::SKELETONS.iter().find(|(key, _)| *key == kind.key) {
@@ -92,15 +92,15 @@ impl<'a> Reader<'a> {
         self.budget.add_built(offset, &step, &builder)?;
 
         let stdin = entries.iter().find(|entry| entry.key == "stdin").map(|entry| entry.value);
-        self.steps.insert(position, Read { step, builder, offset, stdin });
+        self.steps.insert(position, ParsedStep { step, builder, offset, stdin });
         Ok(())
     }
 
     fn skeleton(
         &mut self,
         name: &StepName,
-        kind: &Entry<'a>,
-        entries: &[Entry<'a>],
+        kind: &KeyValue<'a>,
+        entries: &[KeyValue<'a>],
     ) -> Result<Body> {
         let find = |key: &str| entries.iter().find(|entry| entry.key == key).map(|it| it.value);
         let bound = |key: &str, default: u32| find(key).map_or(Ok(default), Value::count);
@@ -114,7 +114,7 @@ impl<'a> Reader<'a> {
             |key: &str| find(key).map(|it| self.part(format!("{name}.{key}"), it)).transpose();
         let need = |key: &str, part: Option<StepName>| {
             part.ok_or_else(|| {
-                Fault::new(kind.offset, format!("`{}` needs a `{key}` beside it", kind.key))
+                ReadError::new(kind.offset, format!("`{}` needs a `{key}` beside it", kind.key))
             })
         };
         Ok(match kind.key {
@@ -151,9 +151,9 @@ impl<'a> Reader<'a> {
     fn part(&mut self, name: String, value: Value<'a>) -> Result<StepName> {
         let hint = r#"name a step, or write one here: { script = "..." }"#;
         let Ok(entries) = value.entries() else {
-            return value.parse().map_err(|fault| fault.hint(hint));
+            return value.parse().map_err(|error| error.hint(hint));
         };
-        let name: StepName = name.parse().map_err(|error| value.fault(error))?;
+        let name: StepName = name.parse().map_err(|error| value.error(error))?;
         self.step(name.clone(), value.offset(), &entries)?;
         Ok(name)
     }
@@ -163,33 +163,35 @@ impl<'a> Reader<'a> {
 fn kind_of<'e, 'a>(
     name: &StepName,
     offset: usize,
-    entries: &'e [Entry<'a>],
-) -> Result<&'e Entry<'a>> {
-    let is_program = |entry: &&Entry| matches!(entry.key, "command" | "script" | "app");
+    entries: &'e [KeyValue<'a>],
+) -> Result<&'e KeyValue<'a>> {
+    let is_program = |entry: &&KeyValue| matches!(entry.key, "command" | "script" | "app");
     let is_kind =
-        |entry: &&Entry| is_program(entry) || keys::SKELETONS.iter().any(|it| it.0 == entry.key);
+        |entry: &&KeyValue| is_program(entry) || keys::SKELETONS.iter().any(|it| it.0 == entry.key);
     match entries.iter().filter(is_kind).collect::<Vec<_>>()[..] {
         [kind] => Ok(kind),
         [first, second, ..] => {
             let message = format!("a step has a `{}` or a `{}`, not both", first.key, second.key);
-            Err(Fault::new(second.offset, message))
+            Err(ReadError::new(second.offset, message))
         }
-        [] if offset > 0 => Err(Fault::new(offset, format!("step `{name}` has nothing to run"))
-            .hint("give it a `command`, a `script`, or a skeleton such as `pipe`")),
+        [] if offset > 0 => {
+            Err(ReadError::new(offset, format!("step `{name}` has nothing to run"))
+                .hint("give it a `command`, a `script`, or a skeleton such as `pipe`"))
+        }
         [] => {
             let message =
                 "the job has nothing to run: no `command`, `script` or `steps` at its top level";
             let nested = entries.iter().flat_map(|table| table.value.entries().unwrap_or_default());
             Err(match Vec::from_iter(nested).iter().find(is_program) {
-                Some(program) => Fault::new(program.offset, message).hint(MOVE_UP),
-                None => Fault::new(0, message).hint(SMALLEST),
+                Some(program) => ReadError::new(program.offset, message).hint(MOVE_UP),
+                None => ReadError::new(0, message).hint(SMALLEST),
             })
         }
     }
 }
 
 /// Applies a key that any kind of step may have, and refuses those of other kinds.
-fn apply(&Entry { key, offset, value }: &Entry, kind: &str, step: &mut Step) -> Result<()> {
+fn apply(&KeyValue { key, offset, value }: &KeyValue, kind: &str, step: &mut Step) -> Result<()> {
     match key {
         "after" => step.after = value.parse_items()?,
         "follows" => step.follows = value.parse_items()?,
@@ -208,12 +210,12 @@ fn apply(&Entry { key, offset, value }: &Entry, kind: &str, step: &mut Step) -> 
         "max_failures" => step.max_failures = Some(value.positive()?),
         "array" | "for_each" | "zip" => {}
         _ => {
-            let fault = Fault::new(offset, format!("`{key}` does not go with `{kind}`"));
+            let error = ReadError::new(offset, format!("`{key}` does not go with `{kind}`"));
             let is_of_a_command = keys::COMMAND.contains(&key) || keys::DEFAULTS.contains(&key);
             return Err(if is_of_a_command {
-                fault.hint("set it on the steps that run a command")
+                error.hint("set it on the steps that run a command")
             } else {
-                fault
+                error
             });
         }
     }

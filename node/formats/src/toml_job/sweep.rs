@@ -5,42 +5,45 @@ use std::collections::BTreeSet;
 use smartgrid_proto::{Action, Axis, Form, RelPath, Step, StepName, Sweep, Table, Texts, limits};
 
 use super::keys;
-use super::step::Reader;
-use super::value::{Entry, Value};
+use super::step::StepReader;
+use super::value::{KeyValue, Value};
 use crate::decimal::{self, Decimal, LoopError, MAX_DECIMALS};
 use crate::{Budget, Files, Input, Rules, RulesIn, Sheet, read_values, suggest, table};
-use crate::{Builder, Fault, Result};
+use crate::{Builder, ReadError, Result};
 
 const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
 
 pub(super) fn read(
-    entries: &[Entry],
-    reader: &Reader,
+    entries: &[KeyValue],
+    reader: &StepReader,
     step: &mut Step,
     builder: &mut Builder,
 ) -> Result<Option<Sweep>> {
     let find = |key: &str| entries.iter().find(|entry| entry.key == key);
     let (entry, sweep) = match (find("array"), find("for_each"), find("zip")) {
-        (_, None, Some(zip)) => return Err(Fault::new(zip.offset, "`zip` needs a `for_each`")),
+        (_, None, Some(zip)) => return Err(ReadError::new(zip.offset, "`zip` needs a `for_each`")),
         (None, None, _) => return Ok(None),
         (Some(_), Some(both), _) => {
-            return Err(Fault::new(both.offset, "a step has an `array` or a `for_each`, not both")
-                .hint("make the array one more value: for_each.n = { from = 1, to = 10 }"));
+            return Err(ReadError::new(
+                both.offset,
+                "a step has an `array` or a `for_each`, not both",
+            )
+            .hint("make the array one more value: for_each.n = { from = 1, to = 10 }"));
         }
         (Some(entry), None, _) => {
             let (array, limit) = entry.value.array()?;
             if limit.zip(step.max_running).is_some_and(|(one, other)| one != other) {
-                return Err(entry.value.fault("the limit after `%` differs from `max_running`"));
+                return Err(entry.value.error("the limit after `%` differs from `max_running`"));
             }
             step.max_running = step.max_running.or(limit);
             (entry, Sweep::Array(array))
         }
         (None, Some(for_each), zip) => {
             let hint = "name the value: for_each.n = [1, 2]";
-            let named = for_each.value.entries().map_err(|fault| fault.hint(hint))?;
+            let named = for_each.value.entries().map_err(|error| error.hint(hint))?;
             if let Some(entry) = named.get(limits::VALUES) {
                 let message = format!("the limit is {} named values for one task", limits::VALUES);
-                return Err(Fault::new(entry.offset, message));
+                return Err(ReadError::new(entry.offset, message));
             }
             // One step alone can name a large file again and again.
             let (mut axes, mut budget) = (Vec::new(), Budget::default());
@@ -51,22 +54,24 @@ pub(super) fn read(
                     .and_then(|()| budget.add_inputs(builder.sent.stock[stocked..].iter()))
                     .map_err(|diagnostic| diagnostic.at(entry.offset))?;
                 let alone = Sweep::ForEach(vec![vec![axis.clone()]]);
-                alone.validate().map_err(|cause| Fault::new(entry.offset, cause))?;
+                alone.validate().map_err(|cause| ReadError::new(entry.offset, cause))?;
                 axes.push((entry.key, axis));
             }
             (zip.unwrap_or(for_each), Sweep::ForEach(factors(axes, zip)?))
         }
     };
     if matches!(&sweep, Sweep::ForEach(factors) if factors.is_empty()) {
-        return Err(Fault::new(entry.offset, "`for_each` names no values"));
+        return Err(ReadError::new(entry.offset, "`for_each` names no values"));
     }
-    sweep.validate().map_err(|cause| Fault::new(entry.offset, cause))?;
-    builder.warnings.extend(missed(&sweep, &builder.action).map(|it| Fault::new(entry.offset, it)));
+    sweep.validate().map_err(|cause| ReadError::new(entry.offset, cause))?;
+    builder.warnings.extend(
+        unfilled_placeholder(&sweep, &builder.action).map(|it| ReadError::new(entry.offset, it)),
+    );
     Ok(Some(sweep))
 }
 
 /// A placeholder that a script seems to want filled.
-fn missed(sweep: &Sweep, action: &Action) -> Option<String> {
+fn unfilled_placeholder(sweep: &Sweep, action: &Action) -> Option<String> {
     let escaped = action.words().flat_map(|word| word.split("{{{{").skip(1));
     let escaped = BTreeSet::from_iter(escaped.filter_map(|rest| Some(rest.split_once("}}}}")?.0)));
     let name = sweep.axes().flat_map(Axis::names).find(|name| escaped.contains(name.as_str()))?;
@@ -74,7 +79,7 @@ fn missed(sweep: &Sweep, action: &Action) -> Option<String> {
 }
 
 /// Groups the axes that are zipped, each group in the place of its first.
-fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>>> {
+fn factors(axes: Vec<(&str, Axis)>, zip: Option<&KeyValue>) -> Result<Vec<Vec<Axis>>> {
     let names: Vec<&str> = axes.iter().map(|&(name, _)| name).collect();
     let groups = match zip.map(|zip| zip.value) {
         None => Vec::new(),
@@ -91,7 +96,7 @@ fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>
                 position.ok_or_else(|| suggest::unknown(item.offset(), "value", name, &names))?,
             );
             if !seen.insert(name) {
-                return Err(item.fault(format!("`{name}` is zipped twice")));
+                return Err(item.error(format!("`{name}` is zipped twice")));
             }
         }
         let first = members.iter().copied().min().unwrap_or(0);
@@ -104,8 +109,8 @@ fn factors(axes: Vec<(&str, Axis)>, zip: Option<&Entry>) -> Result<Vec<Vec<Axis>
 }
 
 fn axis(
-    &Entry { key: name, offset, value }: &Entry,
-    reader: &Reader,
+    &KeyValue { key: name, offset, value }: &KeyValue,
+    reader: &StepReader,
     step: &mut Step,
     builder: &mut Builder,
 ) -> Result<Axis> {
@@ -114,7 +119,7 @@ fn axis(
         return Ok(Axis::Table(Table::list(name, cells)));
     }
     let unclear = || {
-        Fault::new(offset, format!("`for_each.{name}` does not say what its values are"))
+        ReadError::new(offset, format!("`for_each.{name}` does not say what its values are"))
             .hint(FORMS)
     };
     let entries = value.entries().map_err(|_| unclear())?;
@@ -122,7 +127,7 @@ fn axis(
     if let Some(rows) = find("rows") {
         keys::refuse_unknown(&entries, &["columns", "rows"])?;
         let columns =
-            find("columns").ok_or_else(|| rows.fault("`rows` needs `columns` beside it"))?;
+            find("columns").ok_or_else(|| rows.error("`rows` needs `columns` beside it"))?;
         return written_table(columns, rows);
     }
     let forms = [("files", Form::Files), ("lines", Form::Lines), ("csv", Form::Csv(Vec::new()))];
@@ -151,8 +156,8 @@ fn axis(
     let unknown = |path: String| Axis::Received { name: name.to_owned(), path, form: form.clone() };
     if is_received {
         if let Some(rule) = find("skip_rows").or(find("keep_rows")) {
-            let fault = rule.fault("rows cannot be skipped or kept in a file that a step writes");
-            return Err(fault.hint("have that step write only the rows that get a task"));
+            let error = rule.error("rows cannot be skipped or kept in a file that a step writes");
+            return Err(error.hint("have that step write only the rows that get a task"));
         }
         return Ok(unknown(path.parse::<RelPath>()?.to_string()));
     }
@@ -170,7 +175,7 @@ fn axis(
     Ok(found.map_or_else(
         |missing| {
             let hint = "paths start from the job file, and have no `~`; if an earlier step writes this, add `received = true`";
-            builder.unsupported.push(path.fault(missing).hint(hint));
+            builder.unsupported.push(path.error(missing).hint(hint));
             unknown(text.to_owned())
         },
         Axis::Table,
@@ -186,7 +191,7 @@ fn matches(
     builder: &mut Builder,
 ) -> Result<Result<Table, String>> {
     let text = pattern.text()?;
-    let paths = files.glob(text).map_err(|cause| pattern.fault(format!("{text}: {cause}")))?;
+    let paths = files.glob(text).map_err(|cause| pattern.error(format!("{text}: {cause}")))?;
     if paths.is_empty() {
         return Ok(Err(format!("no file matches {text}")));
     }
@@ -214,10 +219,10 @@ fn listed(
         Err(cause) => return Ok(Err(format!("cannot read {text}: {cause}"))),
     };
     let listed =
-        read_values(&bytes, name, form, rules).map_err(|it| Fault::in_other_file(text, it))?;
+        read_values(&bytes, name, form, rules).map_err(|it| ReadError::in_other_file(text, it))?;
     let first_column = listed.table.columns[0].clone();
     builder.sent.sheets.push(Sheet { file: text.into(), first_column, lines: listed.lines });
-    builder.warnings.extend(listed.warning.map(|it| Fault::in_other_file(text, it)));
+    builder.warnings.extend(listed.warning.map(|it| ReadError::in_other_file(text, it)));
     Ok(Ok(listed.table))
 }
 
@@ -226,7 +231,7 @@ fn written_table(columns: Value, rows: Value) -> Result<Axis> {
     for row in rows.items() {
         if row.items().len() != columns.len() {
             return Err(
-                row.fault(format!("a row needs {} values, one for each column", columns.len()))
+                row.error(format!("a row needs {} values, one for each column", columns.len()))
             );
         }
         row.items().into_iter().try_for_each(|cell| cell.text().map(|text| cells.push(text)))?;
@@ -241,10 +246,10 @@ fn numbers(name: &str, from: Value, to: Value, step: Option<Value>) -> Result<Ax
     let decimals = first.decimals.max(by.decimals);
     decimal::numbers(name, [first, last, by], decimals).map_err(|error| match error {
         LoopError::Endless => {
-            let fault = step.unwrap_or(to).fault("these steps never get from `from` to `to`");
-            fault.hint("to count down, give a negative `step`")
+            let error = step.unwrap_or(to).error("these steps never get from `from` to `to`");
+            error.hint("to count down, give a negative `step`")
         }
-        LoopError::TooManyDigits => from.fault("the numbers have more than 18 digits"),
+        LoopError::TooManyDigits => from.error("the numbers have more than 18 digits"),
     })
 }
 

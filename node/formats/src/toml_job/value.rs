@@ -1,4 +1,4 @@
-//! TOML values that know their key and their place, so that every complaint names both.
+//! TOML values that know their key and their place, so that every error names both.
 
 use std::{fmt::Display, str::FromStr};
 
@@ -6,23 +6,23 @@ use smartgrid_proto::Array;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Fault, Result};
+use crate::{ReadError, Result};
 
 /// One `key = value`.
 #[derive(Clone, Copy)]
-pub(super) struct Entry<'a> {
+pub(super) struct KeyValue<'a> {
     pub(super) key: &'a str,
     pub(super) offset: usize,
     pub(super) value: Value<'a>,
 }
 
 /// A table's entries, in the order of the file.
-pub(super) fn entries<'a>(table: &'a DeTable<'a>, source: &'a str) -> Vec<Entry<'a>> {
+pub(super) fn entries<'a>(table: &'a DeTable<'a>, source: &'a str) -> Vec<KeyValue<'a>> {
     let mut entries: Vec<_> = table
         .iter()
         .map(|(name, node)| {
             let key = name.get_ref().as_ref();
-            Entry { key, offset: name.span().start, value: Value { key, node, source } }
+            KeyValue { key, offset: name.span().start, value: Value { key, node, source } }
         })
         .collect();
     entries.sort_by_key(|entry| entry.offset);
@@ -41,16 +41,16 @@ impl<'a> Value<'a> {
         self.node.span().start
     }
 
-    pub(super) fn fault(self, message: impl Display) -> Fault {
-        Fault::new(self.offset(), message)
+    pub(super) fn error(self, message: impl Display) -> ReadError {
+        ReadError::new(self.offset(), message)
     }
 
-    pub(super) fn expected(self, what: &str) -> Fault {
-        self.fault(format!("`{}` takes {what}", self.key))
+    pub(super) fn expected(self, what: &str) -> ReadError {
+        self.error(format!("`{}` takes {what}", self.key))
     }
 
-    fn invalid(self, error: impl Display) -> Fault {
-        self.fault(format!("`{}`: {error}", self.key))
+    fn invalid(self, error: impl Display) -> ReadError {
+        self.error(format!("`{}`: {error}", self.key))
     }
 
     fn as_written(self) -> &'a str {
@@ -120,7 +120,7 @@ impl<'a> Value<'a> {
             let hint =
                 format!(r#"write "1-{number}" for that many tasks, or "{number}" for that one"#);
             return Err(self
-                .fault("a bare number in `array` could be a count or an index")
+                .error("a bare number in `array` could be a count or an index")
                 .hint(hint));
         }
         let parts: Vec<_> = self.texts()?;
@@ -144,7 +144,7 @@ impl<'a> Value<'a> {
         self.items().into_iter().map(Self::parse).collect()
     }
 
-    pub(super) fn entries(self) -> Result<Vec<Entry<'a>>> {
+    pub(super) fn entries(self) -> Result<Vec<KeyValue<'a>>> {
         match self.node.get_ref() {
             DeValue::Table(table) => Ok(entries(table, self.source)),
             _ => Err(self.expected(r#"a table, such as { name = "value" }"#)),

@@ -15,7 +15,7 @@ const WIDTH: usize = 100;
 
 /// The job file so far. A key without a value is left out.
 #[derive(Default)]
-struct Page(String);
+struct TomlWriter(String);
 
 fn text(value: impl Display) -> Value {
     value.to_string().into()
@@ -42,28 +42,28 @@ fn flag(is_set: bool) -> Option<Value> {
 }
 
 pub(crate) fn write(Draft { job, sent, unsupported, .. }: &Draft) -> String {
-    let mut page = Page::default();
-    page.set("name", job.name.as_ref().map(text));
-    page.set("priority", (job.priority != 0).then_some(job.priority));
-    page.set("replicate", job.replicate);
-    page.set("keepers", texts(&job.keepers));
+    let mut writer = TomlWriter::default();
+    writer.set("name", job.name.as_ref().map(text));
+    writer.set("priority", (job.priority != 0).then_some(job.priority));
+    writer.set("replicate", job.replicate);
+    writer.set("keepers", texts(&job.keepers));
     if !unsupported.is_empty() {
-        page.0.push_str(
+        writer.0.push_str(
             "# The original asks for these, and the job is refused while any is listed.\n",
         );
-        page.set("unsupported", texts(unsupported));
+        writer.set("unsupported", texts(unsupported));
     }
     for (step, sent) in job.steps.iter().zip(sent) {
         if job.steps.len() > 1 || step.name != StepName::default() || step.action().is_none() {
-            let gap = if page.0.is_empty() { "" } else { "\n" };
-            _ = writeln!(page.0, "{gap}[steps.{}]", step.name);
+            let gap = if writer.0.is_empty() { "" } else { "\n" };
+            _ = writeln!(writer.0, "{gap}[steps.{}]", step.name);
         }
-        page.step(step, sent);
+        writer.step(step, sent);
     }
-    page.0
+    writer.0
 }
 
-impl Page {
+impl TomlWriter {
     fn set(&mut self, key: &str, value: Option<impl Into<Value>>) {
         let Some(value) = value.map(Into::into) else { return };
         let line = format!("{key} = {value}\n");

@@ -8,7 +8,7 @@ use roxmltree::{Document, Error, ParsingOptions, TextPos};
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
 pub(crate) use self::tag::Tag;
-use crate::{Fault, Result};
+use crate::{ReadError, Result};
 
 const MAX_DEPTH: usize = 64;
 /// Attributes of one element; the parser compares each with all the others.
@@ -42,7 +42,7 @@ pub(crate) fn parse(text: &str) -> Result<Document<'_>> {
 /// Enforces the limits before a tree is built, and says whether there is a harmless DOCTYPE.
 /// Syntax errors are left to the parser, which words them better.
 fn survey(text: &str) -> Result<bool> {
-    let past = |offset, limit, what| Err(Fault::past_limit(offset, "file", limit, what));
+    let past = |offset, limit, what| Err(ReadError::past_limit(offset, "file", limit, what));
     // For each open element, the namespaces that were in scope outside it.
     let mut open = Vec::new();
     let (mut attributes, mut namespaces, mut doctype) = (0, 0, false);
@@ -50,9 +50,11 @@ fn survey(text: &str) -> Result<bool> {
         let offset = token.span().start();
         match token {
             Token::DtdStart { .. } => {
-                let fault =
-                    Fault::new(offset, "a DOCTYPE that declares entities or defaults is not read");
-                return Err(fault.hint("remove it, and write the values in place"));
+                let error = ReadError::new(
+                    offset,
+                    "a DOCTYPE that declares entities or defaults is not read",
+                );
+                return Err(error.hint("remove it, and write the values in place"));
             }
             Token::EmptyDtd { .. } => doctype = true,
             Token::ElementStart { .. } => {
@@ -77,19 +79,19 @@ fn survey(text: &str) -> Result<bool> {
     Ok(doctype)
 }
 
-fn explain(error: &Error, text: &str) -> Fault {
+fn explain(error: &Error, text: &str) -> ReadError {
     let position = error.pos();
     let message = error.to_string().replace(&format!(" at {position}"), "");
-    let fault = Fault::new(offset(text, position), format!("broken XML: {message}"));
+    let broken = ReadError::new(offset(text, position), format!("broken XML: {message}"));
     match error {
         Error::UnclosedRootNode | Error::UnexpectedEndOfStream | Error::NoRootNode => {
-            Fault::new(text.len(), "broken XML: the file ends too soon")
+            ReadError::new(text.len(), "broken XML: the file ends too soon")
         }
         Error::MalformedEntityReference(_) | Error::UnknownEntityReference(..) => {
-            fault.hint("in XML, & is written &amp;")
+            broken.hint("in XML, & is written &amp;")
         }
-        Error::InvalidName(_) => fault.hint("in XML text, < is written &lt;"),
-        _ => fault,
+        Error::InvalidName(_) => broken.hint("in XML text, < is written &lt;"),
+        _ => broken,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::binding::{self, COMMAND, DEFAULTS, Setting};
 use super::block::Sequence;
-use super::call::Call;
+use super::call::CallSite;
 use super::element::Element;
 use super::reader::Reader;
 use super::repeat::Repeat;
@@ -52,14 +52,14 @@ impl<'a> Reader<'a> {
 
     /// What it does between its assignments, unless it is a task that says nothing of that.
     fn work(&mut self, activity: Element<'a>, scope: &Scope<'a>) -> Result<Option<Sequence>> {
-        let call = |reference| Call { activity, reference, scope };
+        let call = |reference| CallSite { activity, reference, scope };
         let inner = |path| activity.all(path).pop();
         let event = inner("Event").and_then(|event| event.children().next());
         let (subflow, block) = (inner("Implementation/SubFlow"), inner("BlockActivity"));
         if let Some(callee) = subflow.or(block) {
             let mut scope = scope.clone();
             scope.settings.extend(self.settings(activity, &[&DEFAULTS, &["max_rounds"]])?);
-            let call = Call { activity, reference: callee, scope: &scope };
+            let call = CallSite { activity, reference: callee, scope: &scope };
             let body = if subflow.is_some() { self.subflow(call) } else { self.activity_set(call) };
             return body.map(Some);
         } else if event.is_some() || inner("Route").is_some() {
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
             return Ok(Some(all));
         }
         let script = task.and_then(|task| task.child("Script"));
-        if let Some(script) = script.filter(|it| it.says("ScriptType", &SHELL_SCRIPT_TYPES)) {
+        if let Some(script) = script.filter(|it| it.is_any_of("ScriptType", &SHELL_SCRIPT_TYPES)) {
             settings.insert(0, Setting::new("script", script));
         }
         if let Some(code) = binding::run(&settings, scope)? {
@@ -103,7 +103,7 @@ impl<'a> Reader<'a> {
         let detail = event.children().next().map(Element::tag);
         let trigger = event.get("Trigger").or(event.get("Result")).or(detail).unwrap_or("None");
         match (event.tag(), trigger.to_ascii_lowercase().as_str()) {
-            _ if event.get("Target").is_some() => self.stand_in(
+            _ if event.get("Target").is_some() => self.failing_task(
                 activity,
                 format!("it is an event ({trigger}) that interrupts an activity"),
             ),
@@ -111,19 +111,19 @@ impl<'a> Reader<'a> {
             ("EndEvent", "error") => {
                 Code::fail(&format!("the workflow ended at `{}`", activity.title())).into()
             }
-            _ => self.stand_in(activity, format!("it is an event of the kind {trigger}")),
+            _ => self.failing_task(activity, format!("it is an event of the kind {trigger}")),
         }
     }
 
     /// Notes what would change when or how often an activity runs.
     fn refuse_features(&mut self, activity: Element) {
         let is_manual = |mode| {
-            activity.says(mode, &["Manual"])
+            activity.is_any_of(mode, &["Manual"])
                 || activity.child(mode).is_some_and(|it| it.child("Manual").is_some())
         };
         let counts = |key| activity.get(key).is_some_and(|count| count != "1");
 
-        for (is_so, why) in [
+        for (applies, why) in [
             (is_manual("StartMode") || is_manual("FinishMode"), "a person starts or finishes it"),
             (activity.child("Deadline").is_some(), "it has a <Deadline>; `time` limits a command"),
             (
@@ -133,7 +133,7 @@ impl<'a> Reader<'a> {
             (activity.is_true("IsATransaction"), "it is a transaction"),
             (activity.is_true("IsForCompensation"), "it is a compensation"),
         ] {
-            if is_so {
+            if applies {
                 self.refuse(activity, why);
             }
         }

@@ -9,7 +9,7 @@ use super::element::Element;
 use super::scope::Scope;
 use super::shell::{Code, STATE};
 use crate::shell::{quote, quote_template};
-use crate::{Builder, Fault, Input, Result};
+use crate::{Builder, Input, ReadError, Result};
 
 /// The keys of one command alone.
 pub(super) const COMMAND: [&str; 6] = ["command", "script", "stdin", "stdout", "stderr", "outputs"];
@@ -44,12 +44,12 @@ impl Setting {
         Self { key, value, offset: element.offset() }
     }
 
-    pub(super) fn fault(&self, message: impl Display) -> Fault {
-        Fault::new(self.offset, format!("`{}`: {message}", self.key))
+    pub(super) fn error(&self, message: impl Display) -> ReadError {
+        ReadError::new(self.offset, format!("`{}`: {message}", self.key))
     }
 
     pub(super) fn parse<T: FromStr<Err: Display>>(&self) -> Result<T> {
-        self.value.parse().map_err(|error| self.fault(error))
+        self.value.parse().map_err(|error| self.error(error))
     }
 
     pub(super) fn is_program(&self) -> bool {
@@ -64,7 +64,7 @@ impl Setting {
             "require" => action.needs.require.extend(self.pairs(str::to_owned)?),
             "inputs" => {
                 for word in self.words()? {
-                    let input = Input::from_path(&word).map_err(|error| self.fault(error))?;
+                    let input = Input::from_path(&word).map_err(|error| self.error(error))?;
                     self.path(input.target.as_str())?;
                     builder.add_input(self.offset, input)?;
                 }
@@ -72,7 +72,7 @@ impl Setting {
             "site" => {
                 let site = |word: &String| word.parse().map(|it: SiteName| it.to_string());
                 let sites: Result<_, _> = self.words()?.iter().map(site).collect();
-                action.needs.sites = sites.map_err(|error| self.fault(error))?;
+                action.needs.sites = sites.map_err(|error| self.error(error))?;
             }
             "cores" => action.needs.cores = self.parse()?,
             "memory" => action.needs.memory = self.parse()?,
@@ -94,23 +94,23 @@ impl Setting {
 
     fn words(&self) -> Result<Vec<String>> {
         let words =
-            shlex::split(&self.value).ok_or_else(|| self.fault("a quote is never closed"))?;
-        if words.is_empty() { Err(self.fault("it is empty")) } else { Ok(words) }
+            shlex::split(&self.value).ok_or_else(|| self.error("a quote is never closed"))?;
+        if words.is_empty() { Err(self.error("it is empty")) } else { Ok(words) }
     }
 
     fn pairs(&self, write: fn(&str) -> String) -> Result<Vec<(String, String)>> {
         let pair = |word: &String| match word.split_once('=') {
             Some((name, value)) => Ok((name.to_owned(), write(value))),
-            None => Err(self.fault(format!("{word:?} is not NAME=VALUE"))),
+            None => Err(self.error(format!("{word:?} is not NAME=VALUE"))),
         };
         self.words()?.iter().map(pair).collect()
     }
 
     /// A path in the task's directory that is not the workflow's own.
     fn path(&self, word: &str) -> Result<RelPath> {
-        let path: RelPath = word.parse().map_err(|error| self.fault(error))?;
+        let path: RelPath = word.parse().map_err(|error| self.error(error))?;
         match path.as_str().split('/').next() {
-            Some(top @ (STATE | SET)) => Err(self.fault(format!("the name `{top}` is taken"))),
+            Some(top @ (STATE | SET)) => Err(self.error(format!("the name `{top}` is taken"))),
             _ => Ok(path),
         }
     }
@@ -124,7 +124,7 @@ impl Setting {
     fn filled(&self, word: &str, scope: &Scope) -> Result<String> {
         quote_template(word, |name| {
             let field =
-                scope.find(name).ok_or_else(|| self.fault(format!("`{name}` is no data field")))?;
+                scope.find(name).ok_or_else(|| self.error(format!("`{name}` is no data field")))?;
             Ok(format!("\"$(get {})\"", field.file))
         })
     }
@@ -136,12 +136,12 @@ impl Setting {
         let mut options = options.skip_while(|word| !(word.starts_with('-') && word.contains('c')));
         let code = options.find(|word| !word.starts_with('-'));
         if code.is_some_and(|code| template::names(code).next().is_some()) {
-            let fault = self.fault("a shell would take a field's value for code");
-            return Err(fault.hint("use a `script`, in which each field is a variable"));
+            let error = self.error("a shell would take a field's value for code");
+            return Err(error.hint("use a `script`, in which each field is a variable"));
         } else if words.iter().any(|word| ["|", ">", ">>", "<", "&&", "||"].contains(&&**word)) {
-            return Err(self.fault("no shell reads it").hint("use a `script`"));
+            return Err(self.error("no shell reads it").hint("use a `script`"));
         } else if words[0].contains('=') {
-            return Err(self.fault("it must begin with a program").hint("set variables in `env`"));
+            return Err(self.error("it must begin with a program").hint("set variables in `env`"));
         }
         let words: Result<Vec<_>, _> = words.iter().map(|word| self.filled(word, scope)).collect();
         Ok(words?.join(" "))
@@ -182,7 +182,7 @@ fn invocation(settings: &[Setting], scope: &Scope) -> Result<Option<Code>> {
     let mut words = if program.key == "command" {
         program.command(scope)?
     } else if program.value.is_empty() {
-        return Err(program.fault("it is empty"));
+        return Err(program.error("it is empty"));
     } else if program.value.starts_with("#!") {
         before += &format!("printf '%s\\n' {script} >.script\nchmod +x .script\n");
         "./.script".into()

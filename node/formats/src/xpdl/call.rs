@@ -27,7 +27,7 @@ const READ: [&str; 7] = [
 
 /// An activity's use of a process or an application.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a, 's> {
+pub(super) struct CallSite<'a, 's> {
     pub(super) activity: Element<'a>,
     /// The element that names what is called, and holds the actual parameters.
     pub(super) reference: Element<'a>,
@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
     pub(super) fn process(
         &mut self,
         process: Element<'a>,
-        call: Option<Call<'a, '_>>,
+        call: Option<CallSite<'a, '_>>,
     ) -> Result<(Sequence, Scope<'a>)> {
         let own = self.settings(process, &[&DEFAULTS, &["max_rounds"]])?;
         let inherited = call.map_or(&self.settings, |call| &call.scope.settings);
@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
             Some((call, prefix)) => self.parameters(call, &formals, &prefix, &scope)?,
             None => {
                 let is_unset = |it: &&Element| {
-                    !it.says("Mode", &["OUT"]) && it.child("InitialValue").is_none()
+                    !it.is_any_of("Mode", &["OUT"]) && it.child("InitialValue").is_none()
                 };
                 for &formal in formals.iter().filter(is_unset) {
                     let name = formal.title();
@@ -67,19 +67,19 @@ impl<'a> Reader<'a> {
         Ok((Sequence::from(initial.then(enter)).then(body).then(leave), scope))
     }
 
-    pub(super) fn subflow(&mut self, call: Call<'a, '_>) -> Result<Sequence> {
-        let Call { activity, reference, .. } = call;
-        if reference.says("Execution", &["ASYNCHR"]) {
+    pub(super) fn subflow(&mut self, call: CallSite<'a, '_>) -> Result<Sequence> {
+        let CallSite { activity, reference, .. } = call;
+        if reference.is_any_of("Execution", &["ASYNCHR"]) {
             self.refuse(activity, "it does not wait for its subflow");
         }
         match self.find(call, &[self.package], "WorkflowProcesses/WorkflowProcess", "Id") {
             Ok(process) => Ok(group(activity, self.process(process, Some(call))?.0)),
-            Err(why) => Ok(self.stand_in(activity, why)),
+            Err(why) => Ok(self.failing_task(activity, why)),
         }
     }
 
     /// A block activity, which shares the fields of its process.
-    pub(super) fn activity_set(&mut self, call: Call<'a, '_>) -> Result<Sequence> {
+    pub(super) fn activity_set(&mut self, call: CallSite<'a, '_>) -> Result<Sequence> {
         let key = if call.reference.get("BlockId").is_some() { "BlockId" } else { "ActivitySetId" };
         match self.find(call, &[call.scope.process], "ActivitySets/ActivitySet", key) {
             Ok(set) => {
@@ -87,17 +87,21 @@ impl<'a> Reader<'a> {
                 scope.settings.extend(self.settings(set, &[&DEFAULTS, &["max_rounds"]])?);
                 Ok(group(call.activity, self.contents(set, Some(call), &scope)?))
             }
-            Err(why) => Ok(self.stand_in(call.activity, why)),
+            Err(why) => Ok(self.failing_task(call.activity, why)),
         }
     }
 
     /// `own` are the activity's settings, which add to the application's and override them.
-    pub(super) fn application(&mut self, call: Call<'a, '_>, own: &[Setting]) -> Result<Sequence> {
-        let Call { activity, scope, .. } = call;
+    pub(super) fn application(
+        &mut self,
+        call: CallSite<'a, '_>,
+        own: &[Setting],
+    ) -> Result<Sequence> {
+        let CallSite { activity, scope, .. } = call;
         let owners = [scope.process, self.package];
         let application = match self.find(call, &owners, "Applications/Application", "Id") {
             Ok(application) => application,
-            Err(why) => return Ok(self.stand_in(activity, why)),
+            Err(why) => return Ok(self.failing_task(activity, why)),
         };
         let settings = [&self.settings(application, &[&COMMAND, &DEFAULTS])?, own].concat();
         let (mut inner, prefix, formals) = (scope.clone(), self.prefix(), formals(application));
@@ -116,8 +120,8 @@ impl<'a> Reader<'a> {
         Ok(Block::Task(code).named(activity.title()))
     }
 
-    /// The task that shows an activity that cannot run.
-    pub(super) fn stand_in(&mut self, activity: Element, why: String) -> Sequence {
+    /// Refuses an activity, and returns a task that stands for it when the job is shown.
+    pub(super) fn failing_task(&mut self, activity: Element, why: String) -> Sequence {
         let code = self.refuse(activity, &why);
         self.tasks += 1;
         Block::Task(code).named(activity.title())
@@ -125,8 +129,8 @@ impl<'a> Reader<'a> {
 
     /// Likewise for one that a command would make fit to run.
     pub(super) fn unbound(&mut self, activity: Element, subject: &str) -> Sequence {
-        let task = self.stand_in(activity, format!("{subject} is bound to no command"));
-        let hinted = self.lowered.unsupported.pop().map(|fault| fault.hint(BIND));
+        let task = self.failing_task(activity, format!("{subject} is bound to no command"));
+        let hinted = self.lowered.unsupported.pop().map(|error| error.hint(BIND));
         self.lowered.unsupported.extend(hinted);
         task
     }
@@ -134,7 +138,7 @@ impl<'a> Reader<'a> {
     /// What a call names with its attribute `key`, or why that cannot be called.
     fn find(
         &self,
-        call: Call,
+        call: CallSite,
         owners: &[Element<'a>],
         path: &str,
         key: &str,
@@ -158,7 +162,7 @@ impl<'a> Reader<'a> {
     fn contents(
         &mut self,
         owner: Element<'a>,
-        call: Option<Call>,
+        call: Option<CallSite>,
         scope: &Scope<'a>,
     ) -> Result<Sequence> {
         if self.callers.len() > MAX_CALL_DEPTH {
@@ -185,12 +189,12 @@ impl<'a> Reader<'a> {
     /// What copies the parameters in, and what copies them out and ends the `inner` scope.
     fn parameters(
         &mut self,
-        call: Call,
+        call: CallSite,
         formals: &[Element],
         prefix: &str,
         inner: &Scope,
     ) -> Result<[Code; 2]> {
-        let Call { activity, reference, scope } = call;
+        let CallSite { activity, reference, scope } = call;
         let actuals = reference.all("ActualParameters/ActualParameter");
         let mappings = reference.all("DataMappings/DataMapping");
         if actuals.len() != formals.len() && (mappings.is_empty() || !actuals.is_empty()) {

@@ -4,7 +4,7 @@ use super::element::Element;
 use super::expression::{self, Awk};
 use super::past_limit;
 use super::reader::Reader;
-use super::scope::{Field, Kind, Scope};
+use super::scope::{Field, Scope, Type};
 use super::shell::Code;
 use crate::Result;
 
@@ -26,7 +26,7 @@ impl<'a> Reader<'a> {
             }
             let initial = element.child("InitialValue").map(Element::text).unwrap_or_default();
             self.spend(element, element.0.range().len())?;
-            if field.kind == Kind::Text && !initial.is_empty() {
+            if field.kind == Type::Text && !initial.is_empty() {
                 // Some tools put a text in quotes, and some do not.
                 let quoted = initial.starts_with(['"', '\'']).then(|| expression::quoted(&initial));
                 let whole = quoted.and_then(Result::ok).filter(|(_, rest)| rest.is_empty());
@@ -50,7 +50,7 @@ impl<'a> Reader<'a> {
             let text = |tag| assignment.child(tag).map(Element::text).unwrap_or_default();
             let value = self.expression(owner, &text("Expression"), scope)?;
             let code = self.assign(owner, &text("Target"), value, scope);
-            let at = &mut both[usize::from(assignment.says("AssignTime", &["End"]))];
+            let at = &mut both[usize::from(assignment.is_any_of("AssignTime", &["End"]))];
             *at = std::mem::take(at).then(code);
         }
         Ok(both)
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
             self.refuse(owner, format!("the expression `{start}` cannot be read: {why}"));
             Awk::literal("")
         });
-        self.spend(owner, source.len() + awk.to(Kind::Text).len())?;
+        self.spend(owner, source.len() + awk.to(Type::Text).len())?;
         Ok(awk)
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use roxmltree::Node;
 use smartgrid_proto::limits;
 
-use crate::Fault;
+use crate::ReadError;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Element<'a>(pub(super) Node<'a, 'a>);
@@ -19,8 +19,8 @@ impl<'a> Element<'a> {
         self.0.range().start
     }
 
-    pub(super) fn fault(self, message: impl Display) -> Fault {
-        Fault::new(self.offset(), message)
+    pub(super) fn error(self, message: impl Display) -> ReadError {
+        ReadError::new(self.offset(), message)
     }
 
     /// An attribute, unless it is blank.
@@ -30,12 +30,12 @@ impl<'a> Element<'a> {
     }
 
     /// Whether an attribute has one of these values. Tools differ in their capitals.
-    pub(super) fn says(self, name: &str, values: &[&str]) -> bool {
+    pub(super) fn is_any_of(self, name: &str, values: &[&str]) -> bool {
         self.get(name).is_some_and(|found| values.iter().any(|it| it.eq_ignore_ascii_case(found)))
     }
 
     pub(super) fn is_true(self, name: &str) -> bool {
-        self.says(name, &["true", "1"])
+        self.is_any_of(name, &["true", "1"])
     }
 
     pub(super) fn id(self) -> &'a str {

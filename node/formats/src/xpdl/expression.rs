@@ -4,7 +4,7 @@
 //! Nothing of the source is copied but digits and letters: a text is spelt in escapes, and a
 //! field's value is read from its file when the program runs.
 
-use super::scope::{Field, Kind, Scope};
+use super::scope::{Field, Scope, Type};
 
 /// This also bounds the depth of recursion, here and in awk.
 const MAX_TOKENS: usize = 200;
@@ -26,7 +26,7 @@ const SYMBOLS: [(&str, &str); 20] = [
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Awk {
     code: String,
-    kind: Kind,
+    kind: Type,
 }
 
 impl Awk {
@@ -37,39 +37,39 @@ impl Awk {
             _ => format!("\\{byte:03o}"),
         };
         let spelt = String::from_iter(text.bytes().map(spell));
-        Self { code: format!("\"{spelt}\""), kind: Kind::Text }
+        Self { code: format!("\"{spelt}\""), kind: Type::Text }
     }
 
     /// The code that gives its value as this kind.
-    pub(super) fn to(&self, kind: Kind) -> String {
+    pub(super) fn to(&self, kind: Type) -> String {
         let code = &self.code;
         match (self.kind, kind) {
-            (Kind::Text, Kind::Number) => format!("number({code})"),
-            (Kind::Text, Kind::Truth) => format!("truth({code})"),
-            (Kind::Number, Kind::Text) => format!("digits({code})"),
-            (Kind::Number, Kind::Truth) => format!("({code} != 0)"),
-            (Kind::Truth, Kind::Text) => format!("({code} ? \"true\" : \"false\")"),
+            (Type::Text, Type::Number) => format!("number({code})"),
+            (Type::Text, Type::Truth) => format!("truth({code})"),
+            (Type::Number, Type::Text) => format!("digits({code})"),
+            (Type::Number, Type::Truth) => format!("({code} != 0)"),
+            (Type::Truth, Type::Text) => format!("({code} ? \"true\" : \"false\")"),
             _ => code.clone(),
         }
     }
 
-    pub(super) fn into_kind(self, kind: Kind) -> Self {
+    pub(super) fn into_kind(self, kind: Type) -> Self {
         Self { code: self.to(kind), kind }
     }
 
     fn combine(self, operator: &str, other: Self) -> Self {
         let either = |kind| self.kind == kind || other.kind == kind;
         let (operands, kind) = match operator {
-            "||" | "&&" => (Kind::Truth, Kind::Truth),
-            "+" if either(Kind::Text) => (Kind::Text, Kind::Text),
-            "+" | "-" | "*" | "/" | "%" => (Kind::Number, Kind::Number),
-            _ if either(Kind::Number) => (Kind::Number, Kind::Truth),
-            _ if either(Kind::Truth) => (Kind::Truth, Kind::Truth),
-            _ => (Kind::Text, Kind::Truth),
+            "||" | "&&" => (Type::Truth, Type::Truth),
+            "+" if either(Type::Text) => (Type::Text, Type::Text),
+            "+" | "-" | "*" | "/" | "%" => (Type::Number, Type::Number),
+            _ if either(Type::Number) => (Type::Number, Type::Truth),
+            _ if either(Type::Truth) => (Type::Truth, Type::Truth),
+            _ => (Type::Text, Type::Truth),
         };
         let (left, right) = (self.to(operands), other.to(operands));
         let code = match operator {
-            "+" if kind == Kind::Text => format!("({left} {right})"),
+            "+" if kind == Type::Text => format!("({left} {right})"),
             "/" | "%" => format!("({left} {operator} divisor({right}))"),
             _ => format!("({left} {operator} {right})"),
         };
@@ -102,8 +102,8 @@ pub(super) fn compile(source: &str, scope: &Scope) -> Result<Awk, String> {
 pub(super) fn value_of(field: &Field) -> Awk {
     let code = format!("field(\"{}\")", field.file);
     match field.kind {
-        Kind::Truth => Awk { code: format!("boolean({code})"), kind: Kind::Truth },
-        kind => Awk { code, kind: Kind::Text }.into_kind(kind),
+        Type::Truth => Awk { code: format!("boolean({code})"), kind: Type::Truth },
+        kind => Awk { code, kind: Type::Text }.into_kind(kind),
     }
 }
 
@@ -132,12 +132,12 @@ fn token<'a>(text: &'a str, scope: &Scope) -> Result<(Token, &'a str), String> {
         "and" => Token::Symbol("&&"),
         "or" => Token::Symbol("||"),
         "not" => Token::Symbol("not"),
-        "true" => value("1".into(), Kind::Truth),
-        "false" => value("0".into(), Kind::Truth),
+        "true" => value("1".into(), Type::Truth),
+        "false" => value("0".into(), Type::Truth),
         _ if is_number => {
             let number = word.parse::<f64>().ok().filter(|number| number.is_finite());
             let number = number.ok_or_else(|| format!("`{word}` is no number"))?;
-            value(format!("{number:?}"), Kind::Number)
+            value(format!("{number:?}"), Type::Number)
         }
         _ if rest.trim_start().starts_with('(') => return Err(format!("it calls `{word}`")),
         _ => {
@@ -200,8 +200,8 @@ impl Parser {
             Token::Value(value) => Ok(value),
             Token::Symbol("!") => self.unary().map(negation),
             Token::Symbol("-") => {
-                let code = format!("(0 - {})", self.unary()?.to(Kind::Number));
-                Ok(Awk { code, kind: Kind::Number })
+                let code = format!("(0 - {})", self.unary()?.to(Type::Number));
+                Ok(Awk { code, kind: Type::Number })
             }
             Token::Symbol("(") => {
                 let inner = self.binary(0)?;
@@ -213,5 +213,5 @@ impl Parser {
 }
 
 fn negation(value: Awk) -> Awk {
-    Awk { code: format!("(!{})", value.to(Kind::Truth)), kind: Kind::Truth }
+    Awk { code: format!("(!{})", value.to(Type::Truth)), kind: Type::Truth }
 }

@@ -7,7 +7,7 @@ use petgraph::visit::EdgeRef;
 use super::block::Sequence;
 use super::element::Element;
 use super::shell::Code;
-use crate::Fault;
+use crate::ReadError;
 
 /// How transitions meet or part.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -34,8 +34,8 @@ impl Side {
         Self { name: element.title().to_owned(), offset: element.offset(), gate }
     }
 
-    fn refusal(&self, why: &str) -> Fault {
-        Fault::new(self.offset, format!("`{}` cannot run: {why}", self.name))
+    fn refusal(&self, why: &str) -> ReadError {
+        ReadError::new(self.offset, format!("`{}` cannot run: {why}", self.name))
     }
 }
 
@@ -63,7 +63,7 @@ pub(super) struct Graph {
     pub(super) exit: NodeIndex,
     pub(super) max_rounds: u32,
     /// The shapes in it that cannot run. They are still given a structure, to be shown.
-    pub(super) unsupported: Vec<Fault>,
+    pub(super) unsupported: Vec<ReadError>,
 }
 
 impl Graph {

@@ -28,7 +28,7 @@ use xmlparser::{Token, Tokenizer};
 
 use self::element::Element;
 use self::reader::Reader;
-use crate::{Fault, Lowered, Result};
+use crate::{Lowered, ReadError, Result};
 use crate::{suggest, xml};
 
 pub(crate) fn recognises(text: &str) -> bool {
@@ -45,14 +45,14 @@ pub(crate) fn lower(text: &str) -> Result<Lowered> {
     let document = xml::parse(&text)?;
     let package = Element(document.root_element());
     if !package.is_standard() {
-        return Err(package.fault("this <Package> is not in a namespace of XPDL's"));
+        return Err(package.error("this <Package> is not in a namespace of XPDL's"));
     }
     let mut reader = Reader::new(package)?;
     let process = choose_process(&mut reader)?;
     let (body, scope) = reader.process(process, None)?;
     if reader.tasks == 0 {
         let message = format!("the job has nothing to run: `{}` has no task", process.title());
-        return Err(process.fault(message).hint(activity::BIND));
+        return Err(process.error(message).hint(activity::BIND));
     }
 
     let mut lowered = reader.lowered;
@@ -60,7 +60,7 @@ pub(crate) fn lower(text: &str) -> Result<Lowered> {
     placement.retain(|setting| matches!(setting.key, "site" | "require"));
     lowered.name(process.offset(), process.title())?;
     steps::write(process.title(), process.offset(), body.or_nothing(), &placement, &mut lowered)?;
-    Plan::new(lowered.job.clone()).map_err(|invalid| process.fault(invalid))?;
+    Plan::new(lowered.job.clone()).map_err(|invalid| process.error(invalid))?;
     Ok(lowered)
 }
 
@@ -79,7 +79,7 @@ fn choose_process<'a>(reader: &mut Reader<'a>) -> Result<Element<'a>> {
     let called = BTreeSet::from_iter(calls.map(Element::id));
     let uncalled = Vec::from_iter(processes.iter().filter(|it| !called.contains(it.id())));
     let Some(&first) = uncalled.first().copied().or(processes.first()) else {
-        return Err(reader.package.fault("the job has nothing to run: no process has an activity"));
+        return Err(reader.package.error("the job has nothing to run: no process has an activity"));
     };
     if let [_, others @ ..] = &uncalled[..]
         && !others.is_empty()
@@ -89,11 +89,11 @@ fn choose_process<'a>(reader: &mut Reader<'a>) -> Result<Element<'a>> {
             "only the process `{}` runs; the package's extended attribute `process` can name another: {others}",
             first.title()
         );
-        reader.lowered.warnings.push(first.fault(message));
+        reader.lowered.warnings.push(first.error(message));
     }
     Ok(first)
 }
 
-fn past_limit(offset: usize, limit: usize, what: &str) -> Fault {
-    Fault::past_limit(offset, "workflow", limit, what)
+fn past_limit(offset: usize, limit: usize, what: &str) -> ReadError {
+    ReadError::past_limit(offset, "workflow", limit, what)
 }

@@ -83,13 +83,13 @@ impl<'a> Reader<'a> {
             if let Some(key) = keys.iter().copied().flatten().find(|&&key| key == name) {
                 let setting = Setting::new(key, attribute);
                 if setting.is_program() && settings.iter().any(Setting::is_program) {
-                    return Err(setting.fault("there is a `command` or a `script` already"));
+                    return Err(setting.error("there is a `command` or a `script` already"));
                 }
                 self.spend(element, setting.value.len())?;
                 settings.push(setting);
             } else if ours.contains(&name) || REFUSED.contains(&name) {
                 return Err(
-                    attribute.fault(format!("`{name}` has no place on this <{}>", element.tag()))
+                    attribute.error(format!("`{name}` has no place on this <{}>", element.tag()))
                 );
             } else if !PRESENTATION.iter().any(|it| name.starts_with(it))
                 && self.ignored.insert(name)
@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
             if let Some(meant) = suggest(tag, read.iter().copied()).filter(|_| child.is_standard())
             {
                 let message = format!("<{tag}> is not XPDL; did you mean <{meant}>?");
-                self.lowered.unsupported.push(child.fault(message));
+                self.lowered.unsupported.push(child.error(message));
             } else {
                 self.warn(child, format!("<{tag}> is ignored"));
             }
@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn warn(&mut self, element: Element, message: impl Display) {
-        self.lowered.warnings.push(element.fault(message));
+        self.lowered.warnings.push(element.error(message));
     }
 
     /// Notes what keeps the job from being submitted, and returns the code that stands in for it.
@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
             }
             _ => format!("`{}` cannot run: {why}", element.title()),
         };
-        self.lowered.unsupported.push(element.fault(&message));
+        self.lowered.unsupported.push(element.error(&message));
         Code::fail(&message).labelled(format!("cannot run: {why}"))
     }
 

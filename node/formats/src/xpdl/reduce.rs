@@ -28,7 +28,7 @@ impl Graph {
     }
 
     /// A node's only edge out, if it is always taken.
-    fn way_on(&self, node: NodeIndex) -> Option<EdgeIndex> {
+    fn only_exit(&self, node: NodeIndex) -> Option<EdgeIndex> {
         let [edge] = self.outs(node)[..] else { return None };
         (self.net[edge].guard.is_none() && self.target(edge) != node).then_some(edge)
     }
@@ -37,7 +37,7 @@ impl Graph {
     fn chain(&mut self, node: NodeIndex) -> bool {
         let [edge] = self.ins(node)[..] else { return false };
         let before = self.source(edge);
-        if node == self.exit || self.way_on(before) != Some(edge) {
+        if node == self.exit || self.only_exit(before) != Some(edge) {
             return false;
         }
         for out in self.outs(node) {
@@ -53,7 +53,7 @@ impl Graph {
 
     /// Folds a node with one way in and one way on into an edge.
     fn bypass(&mut self, node: NodeIndex) -> bool {
-        let (&[edge], Some(on)) = (&self.ins(node)[..], self.way_on(node)) else { return false };
+        let (&[edge], Some(on)) = (&self.ins(node)[..], self.only_exit(node)) else { return false };
         let (source, target) = (self.source(edge), self.target(on));
         let (mut edge, on) = (self.cut(edge), self.cut(on));
         edge.body.append(self.net.remove_node(node).unwrap_or_default().body.then(on.body));
@@ -87,7 +87,7 @@ impl Graph {
         let gates = (self.net[node].split.gate, self.net[join].join.gate);
         let is_nested = gates.0 == Gate::Exclusive || gates.1 == Gate::Exclusive;
         if join == node
-            || self.way_on(node).is_some()
+            || self.only_exit(node).is_some()
             || outs.iter().any(|&edge| self.target(edge) != join)
             || (is_nested && outs.len() > MAX_ALTERNATIVES)
         {
@@ -148,7 +148,7 @@ impl Graph {
 
     /// Leads the edges of an empty last node straight to the exit, which waits for all that come.
     fn end(&mut self, node: NodeIndex) -> bool {
-        let Some(on) = self.way_on(node).filter(|&on| self.target(on) == self.exit) else {
+        let Some(on) = self.only_exit(node).filter(|&on| self.target(on) == self.exit) else {
             return false;
         };
         let is_empty = self.net[node].body.is_empty() && self.net[on].body.is_empty();

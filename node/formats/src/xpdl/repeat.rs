@@ -6,7 +6,7 @@ use super::block::{Block, Sequence};
 use super::element::Element;
 use super::past_limit;
 use super::reader::{Reader, max_rounds};
-use super::scope::{Field, Kind, Scope};
+use super::scope::{Field, Scope, Type};
 use super::shell::{Code, STATE};
 use crate::Result;
 
@@ -26,12 +26,12 @@ pub(super) struct Repeat<'a> {
 impl<'a> Repeat<'a> {
     /// An activity's loop, whose counter is added to the scope.
     pub(super) fn of(activity: Element<'a>, prefix: &str, scope: &mut Scope) -> Option<Self> {
-        let outer = activity.child("Loop").filter(|it| !it.says("LoopType", &["None"]))?;
-        let is_many = outer.says("LoopType", &["MultiInstance"]);
+        let outer = activity.child("Loop").filter(|it| !it.is_any_of("LoopType", &["None"]))?;
+        let is_many = outer.is_any_of("LoopType", &["MultiInstance"]);
         let stated = outer.child(if is_many { "LoopMultiInstance" } else { "LoopStandard" });
         let rule = stated.or(outer.children().next()).unwrap_or(outer);
         let [counter, count] =
-            ["LoopCounter", "LoopCount"].map(|id| Field::new(Some(prefix), id, Kind::Number));
+            ["LoopCounter", "LoopCount"].map(|id| Field::new(Some(prefix), id, Type::Number));
         scope.add(counter.clone());
         Some(Self { activity, rule, counter, count })
     }
@@ -79,7 +79,7 @@ impl Reader<'_> {
     fn standard(&mut self, repeat: &Repeat, body: Sequence, scope: &Scope) -> Result<Sequence> {
         let Repeat { activity, rule, .. } = *repeat;
         let most = rule.get("LoopMaximum").map(str::parse::<u32>).transpose();
-        let most = most.map_err(|_| rule.fault("`LoopMaximum` takes a whole number"))?;
+        let most = most.map_err(|_| rule.error("`LoopMaximum` takes a whole number"))?;
         // Editors write 0 where none was given.
         let most = most.filter(|&most| most > 0);
         let mut test = match (rule.expression("LoopCondition"), most) {
@@ -87,7 +87,7 @@ impl Reader<'_> {
             (None, Some(rounds)) => return Ok(repeat.rounds(rounds, body)),
             (None, None) => self.refuse(activity, "its loop has no condition and no maximum"),
         };
-        if !rule.says("TestTime", &["Before"]) {
+        if !rule.is_any_of("TestTime", &["Before"]) {
             test = Code::first_round().or(test);
         }
         if let Some(most) = most {
@@ -98,8 +98,8 @@ impl Reader<'_> {
 
     fn instances(&mut self, repeat: &Repeat, body: Sequence, scope: &Scope) -> Result<Sequence> {
         let Repeat { activity, rule, .. } = *repeat;
-        let is_serial = rule.says("MI_Ordering", &["Sequential"]);
-        if !is_serial && rule.says("MI_FlowCondition", &["None", "One", "Complex"]) {
+        let is_serial = rule.is_any_of("MI_Ordering", &["Sequential"]);
+        if !is_serial && rule.is_any_of("MI_FlowCondition", &["None", "One", "Complex"]) {
             self.refuse(activity, "it goes on before all its instances have ended");
         }
         let Some(source) = rule.expression("MI_Condition") else {

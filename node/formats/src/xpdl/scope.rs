@@ -5,7 +5,7 @@ use super::element::Element;
 
 /// What a field's text means in an expression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum Type {
     Text,
     Number,
     Truth,
@@ -20,11 +20,11 @@ pub(super) struct Field {
     pub(super) variable: String,
     /// Its file among the fields: the variable, after its scope's prefix and a dot if that has one.
     pub(super) file: String,
-    pub(super) kind: Kind,
+    pub(super) kind: Type,
 }
 
 impl Field {
-    pub(super) fn new(prefix: Option<&str>, id: &str, kind: Kind) -> Self {
+    pub(super) fn new(prefix: Option<&str>, id: &str, kind: Type) -> Self {
         let plain = id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
         let lead = (!id.starts_with(|c: char| !c.is_ascii_digit())).then_some('_');
         let variable = String::from_iter(lead.into_iter().chain(plain).take(100));
@@ -39,9 +39,9 @@ impl Field {
         let word = Some(id).filter(is_name).or(name).unwrap_or(id);
         let basic = element.all("DataType/BasicType").pop();
         let kind = match basic.filter(|_| !element.is_true("IsArray")) {
-            Some(basic) if basic.says("Type", &["INTEGER", "FLOAT"]) => Kind::Number,
-            Some(basic) if basic.says("Type", &["BOOLEAN"]) => Kind::Truth,
-            _ => Kind::Text,
+            Some(basic) if basic.is_any_of("Type", &["INTEGER", "FLOAT"]) => Type::Number,
+            Some(basic) if basic.is_any_of("Type", &["BOOLEAN"]) => Type::Truth,
+            _ => Type::Text,
         };
         Self { id: id.to_owned(), name: name.map(str::to_owned), ..Self::new(prefix, word, kind) }
     }

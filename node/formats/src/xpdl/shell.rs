@@ -5,7 +5,7 @@
 
 use super::binding::Setting;
 use super::expression::Awk;
-use super::scope::{Field, Kind};
+use super::scope::{Field, Type};
 use crate::shell::quote;
 
 /// The directory that each task receives from the one before, and yields.
@@ -37,13 +37,13 @@ impl Code {
     }
 
     pub(super) fn assign(field: &Field, value: Awk) -> Self {
-        let value = value.into_kind(field.kind).to(Kind::Text);
+        let value = value.into_kind(field.kind).to(Type::Text);
         Self::new(format!("assign {} '{value}'", field.file))
             .labelled(format!("set {}", field.variable))
     }
 
     pub(super) fn holds(value: &Awk) -> Self {
-        Self::new(format!("holds '{}'", value.to(Kind::Truth)))
+        Self::new(format!("holds '{}'", value.to(Type::Truth)))
     }
 
     pub(super) fn first_round() -> Self {

@@ -8,7 +8,7 @@ use super::binding::Setting;
 use super::block::{Block, Named, Sequence};
 use super::past_limit;
 use super::shell::{Code, STATE};
-use crate::{Budget, Builder, Fault, Lowered, Result};
+use crate::{Budget, Builder, Lowered, ReadError, Result};
 
 const MAX_NAME_CHARS: usize = 40;
 
@@ -149,7 +149,7 @@ impl Writer<'_> {
             }
             name = format!("{wanted}-{number}");
         }
-        name.parse().map_err(|error| Fault::new(self.offset, error))
+        name.parse().map_err(|error| ReadError::new(self.offset, error))
     }
 }
 

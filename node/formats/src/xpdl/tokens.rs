@@ -66,9 +66,9 @@ impl Tokens<'_> {
         }
         let mut all = Sequence::default();
         for level in levels {
-            let (books, work): (Vec<_>, Vec<_>) =
+            let (bookkeeping, work): (Vec<_>, Vec<_>) =
                 level.into_iter().partition(|it| it.as_code().is_some());
-            books.into_iter().for_each(|code| all.append(code));
+            bookkeeping.into_iter().for_each(|code| all.append(code));
             let name = work.first().and_then(Sequence::name).unwrap_or_default().to_owned();
             all.append(Sequence::parallel(&name, work));
         }

@@ -43,14 +43,14 @@ impl<'a> Reader<'a> {
             });
             if by_id.insert(activity.id(), node).is_some() {
                 return Err(
-                    activity.fault(format!("two activities have the Id `{}`", activity.id()))
+                    activity.error(format!("two activities have the Id `{}`", activity.id()))
                 );
             }
             nodes.push((activity, node));
         }
         let find = |at: Element, id: &str| {
             let node = by_id.get(id).copied();
-            node.ok_or_else(|| at.fault(format!("there is no activity `{id}` here")))
+            node.ok_or_else(|| at.error(format!("there is no activity `{id}` here")))
         };
         let mut leaving: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for transition in transitions {
@@ -85,8 +85,9 @@ impl<'a> Reader<'a> {
         let route = activity.child("Route");
         let restriction =
             activity.all(&format!("TransitionRestrictions/TransitionRestriction/{side}")).pop();
-        let by_event =
-            |it: &Element| it.says("ExclusiveType", &["Event"]) || it.says("XORType", &["Event"]);
+        let by_event = |it: &Element| {
+            it.is_any_of("ExclusiveType", &["Event"]) || it.is_any_of("XORType", &["Event"])
+        };
         let stated = restriction.and_then(|it| it.get("Type"));
         let kind = stated.or(route.map(|it| it.get("GatewayType").unwrap_or("Exclusive")))?;
         let kind = if route.iter().chain(&restriction).any(by_event) { "Event" } else { kind };
@@ -161,7 +162,7 @@ impl<'a> Reader<'a> {
         let settings =
             self.settings(transition, if is_otherwise(transition) { &[] } else { keys })?;
         let condition = transition.child("Condition").filter(|_| !is_otherwise(transition));
-        if condition.is_some_and(|it| it.says("Type", &["EXCEPTION", "DEFAULTEXCEPTION"])) {
+        if condition.is_some_and(|it| it.is_any_of("Type", &["EXCEPTION", "DEFAULTEXCEPTION"])) {
             return Ok(Some(self.refuse(transition, "it is taken on an exception")));
         } else if transition.get("Quantity").is_some_and(|count| count != "1") {
             self.refuse(transition, "it carries several tokens");
@@ -175,7 +176,9 @@ impl<'a> Reader<'a> {
         match inner.unwrap_or_else(|| condition.text()) {
             source if !source.is_empty() => self.test(transition, &source, scope).map(Some),
             // A modeller's "yes" or "no", which only a person can judge.
-            _ if condition.says("Type", &["CONDITION"]) && transition.get("Name").is_some() => {
+            _ if condition.is_any_of("Type", &["CONDITION"])
+                && transition.get("Name").is_some() =>
+            {
                 Ok(Some(self.refuse(transition, "its condition is empty")))
             }
             _ => Ok(None),
@@ -184,7 +187,7 @@ impl<'a> Reader<'a> {
 }
 
 fn is_otherwise(transition: Element) -> bool {
-    transition.child("Condition").is_some_and(|it| it.says("Type", &["OTHERWISE"]))
+    transition.child("Condition").is_some_and(|it| it.is_any_of("Type", &["OTHERWISE"]))
 }
 
 /// Leads the entry to the named start, or else to all nodes that nothing leads to.
@@ -221,7 +224,7 @@ fn refuse_interruptions(graph: &mut Graph, nodes: &Nodes) {
     let has_branches = graph.net.node_indices().any(forks);
     for &(activity, node) in nodes {
         let terminates =
-            activity.all("Event/EndEvent").iter().any(|it| it.says("Result", &["Terminate"]));
+            activity.all("Event/EndEvent").iter().any(|it| it.is_any_of("Result", &["Terminate"]));
         if terminates && has_branches && graph.ins(node).len() + graph.ins(graph.exit).len() > 2 {
             graph.refuse(node, "it would terminate branches that are under way");
         }

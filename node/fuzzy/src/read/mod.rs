@@ -9,7 +9,7 @@ mod variable;
 
 use cursor::Cursor;
 use lexer::Kind;
-use variable::{Role, Scope};
+use variable::{Role, Variables};
 
 use crate::{FunctionBlock, Result, limits};
 
@@ -43,20 +43,20 @@ pub(crate) fn function_blocks(text: &str) -> Result<Vec<FunctionBlock>> {
 
 fn function_block(cursor: &mut Cursor) -> Result<FunctionBlock> {
     let name = cursor.title(SECTIONS);
-    let mut scope = Scope::default();
+    let mut declared = Variables::default();
     let mut rules = Vec::new();
     loop {
         match cursor.keyword(SECTIONS)? {
-            "VAR_INPUT" => scope.declare(cursor, Role::Input)?,
-            "VAR_OUTPUT" => scope.declare(cursor, Role::Output)?,
-            "FUZZIFY" => scope.describe(cursor, Role::Input)?,
-            "DEFUZZIFY" => scope.describe(cursor, Role::Output)?,
-            "RULEBLOCK" => rules::rule_block(cursor, &mut scope, &mut rules)?,
+            "VAR_INPUT" => declared.declare(cursor, Role::Input)?,
+            "VAR_OUTPUT" => declared.declare(cursor, Role::Output)?,
+            "FUZZIFY" => declared.describe(cursor, Role::Input)?,
+            "DEFUZZIFY" => declared.describe(cursor, Role::Output)?,
+            "RULEBLOCK" => rules::rule_block(cursor, &mut declared, &mut rules)?,
             "OPTION" | "OPTIONS" => skip_options(cursor)?,
             _ => break,
         }
     }
-    let (inputs, outputs) = scope.finish()?;
+    let (inputs, outputs) = declared.finish()?;
     Ok(FunctionBlock { name, inputs, outputs, rules })
 }
 

@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, position, resolve};
 use super::lexer::Kind;
-use super::variable::{Role, Scope, Variable};
+use super::variable::{Role, Variable, Variables};
 use crate::operator::{Accumulation, Hedge, Norm};
 use crate::rule::{Conclusion, Condition, Operators, Rule, Test, Weight};
 use crate::{Result, limits};
@@ -12,7 +12,7 @@ const ITEMS: &[&str] = &["RULE", "AND", "OR", "ACT", "ACCU", "END_RULEBLOCK"];
 /// Reads the rest of a `RULEBLOCK`, and adds its rules to those of earlier ones.
 pub(super) fn rule_block(
     cursor: &mut Cursor,
-    scope: &mut Scope,
+    declared: &mut Variables,
     rules: &mut Vec<Rule>,
 ) -> Result<()> {
     let (opening, first) = (cursor.last(), rules.len());
@@ -22,7 +22,7 @@ pub(super) fn rule_block(
         match cursor.keyword(ITEMS)? {
             "RULE" => {
                 cursor.last().within(rules.len() + 1, limits::RULES, "rules")?;
-                rules.push(RuleReader { cursor, scope }.rule()?);
+                rules.push(RuleReader { cursor, declared }.rule()?);
             }
             "AND" => cursor.choice(&mut and, Norm::AND_NAMES)?,
             "OR" => cursor.choice(&mut or, Norm::OR_NAMES)?,
@@ -41,7 +41,7 @@ pub(super) fn rule_block(
         rule.operators = operators;
         let Some(accumulation) = accumulation else { continue };
         for conclusion in &rule.conclusions {
-            let output = &mut scope.variables(Role::Output)[conclusion.output];
+            let output = &mut declared.variables(Role::Output)[conclusion.output];
             if *output.accumulation.get_or_insert(accumulation) != accumulation {
                 let message = format!("`{}` has another ACCU above this block", output.name.text);
                 return Err(opening.error(message));
@@ -53,7 +53,7 @@ pub(super) fn rule_block(
 
 struct RuleReader<'r, 'c, 's> {
     cursor: &'r mut Cursor<'c>,
-    scope: &'r mut Scope<'s>,
+    declared: &'r mut Variables<'s>,
 }
 
 impl RuleReader<'_, '_, '_> {
@@ -98,7 +98,7 @@ impl RuleReader<'_, '_, '_> {
             let inner = self.alternatives(depth + 1)?;
             return self.cursor.expect(")").map(|()| inner);
         }
-        let (input, variable) = self.scope.named(self.cursor, Role::Input)?;
+        let (input, variable) = self.declared.named(self.cursor, Role::Input)?;
         if variable.term_names().next().is_none() && !self.cursor.peek().is("IS") {
             return Ok(Condition::Is { input, hedges: Vec::new(), test: Test::Itself });
         }
@@ -113,7 +113,7 @@ impl RuleReader<'_, '_, '_> {
     fn conclusions(&mut self) -> Result<Vec<Conclusion>> {
         let (mut weighted, mut open) = (Vec::new(), Vec::new());
         loop {
-            let (output, variable) = self.scope.named(self.cursor, Role::Output)?;
+            let (output, variable) = self.declared.named(self.cursor, Role::Output)?;
             self.cursor.expect("IS")?;
             let hedges = hedges(self.cursor, variable);
             let term = term(self.cursor, variable)?;
@@ -131,7 +131,7 @@ impl RuleReader<'_, '_, '_> {
 
     fn weight(&mut self) -> Result<Weight> {
         Ok(match self.cursor.peek().kind {
-            Kind::Word => Weight::Input(self.scope.named(self.cursor, Role::Input)?.0),
+            Kind::Word => Weight::Input(self.declared.named(self.cursor, Role::Input)?.0),
             _ => Weight::Fixed(self.cursor.degree()?),
         })
     }

@@ -20,7 +20,7 @@ pub(super) enum Role {
 
 /// What has been read of a function block's variables.
 #[derive(Default)]
-pub(super) struct Scope<'a> {
+pub(super) struct Variables<'a> {
     inputs: Vec<Variable<'a>>,
     outputs: Vec<Variable<'a>>,
 }
@@ -36,7 +36,7 @@ pub(super) struct Variable<'a> {
     default: Option<Option<f64>>,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> Variables<'a> {
     pub(super) fn variables(&mut self, role: Role) -> &mut Vec<Variable<'a>> {
         match role {
             Role::Input => &mut self.inputs,

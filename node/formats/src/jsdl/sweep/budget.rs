@@ -9,7 +9,7 @@ use crate::jsdl::element::Element;
 /// What a file's sweeps have come to so far. Work is charged before it is done, so a small file
 /// cannot take much time or memory.
 #[derive(Default)]
-pub(crate) struct Budget {
+pub(crate) struct SweepBudget {
     bytes: u64,
     pub(super) steps: u64,
     tasks: u64,
@@ -17,13 +17,13 @@ pub(crate) struct Budget {
     pub(super) made: crate::Budget,
 }
 
-impl Budget {
+impl SweepBudget {
     /// Charges for text that is read again or copied. An element that is visited counts as a byte.
     pub(super) fn spend(&mut self, cause: Element, bytes: usize) -> Result<()> {
         self.bytes = self.bytes.saturating_add(bytes as u64);
         if self.bytes > limits::JOB_BYTES as u64 {
             let limit = limits::JOB_BYTES >> 20;
-            return Err(cause.fault(format!("the file expands past the limit of {limit} MiB")));
+            return Err(cause.error(format!("the file expands past the limit of {limit} MiB")));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use roxmltree::Attribute;
 use smartgrid_proto::{Values, template};
 
-use super::{Assignment, Budget, Factor};
+use super::{Assignment, Factor, SweepBudget};
 use crate::jsdl::element::Element;
 use crate::{Builder, Result};
 
@@ -62,7 +62,7 @@ impl Field<'_> {
 
 impl Slot<'_> {
     /// Names and descriptions are the whole job's, and so stay as they are written.
-    pub(super) fn bears_on_tasks(&self, builder: &mut Builder) -> bool {
+    pub(super) fn affects_tasks(&self, builder: &mut Builder) -> bool {
         let element = self.field.element;
         if element.name() == "JobName" {
             let message = "all tasks are one job, so <JobName> stays as it is written";
@@ -94,7 +94,7 @@ impl<'a> Swept<'a> {
             let (one, next) = (pair[0].slot, pair[1].slot);
             if next.bytes.start < one.bytes.end || next.bytes == one.bytes {
                 let message = format!("this part of {} is given two values at once", field.element);
-                return Err(next.origin.fault(message));
+                return Err(next.origin.error(message));
             }
         }
         Ok(Self { field, text: field.text()?, holes })
@@ -112,7 +112,7 @@ impl<'a> Swept<'a> {
     }
 
     /// The field with the `fixed` values in place, and placeholders for the others.
-    pub(super) fn fill(&self, fixed: &Values, budget: &mut Budget) -> Result<Filled> {
+    pub(super) fn fill(&self, fixed: &Values, budget: &mut SweepBudget) -> Result<Filled> {
         // Each placeholder, with the text before it.
         let (mut runs, mut run, mut done) = (Vec::new(), String::new(), 0);
         for hole in &self.holes {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_proto::{Axis, Table, Texts, Values};
 
-use super::Reader;
+use super::SweepReader;
 use crate::Result;
 use crate::decimal::{Decimal, LoopError, numbers};
 use crate::diagnostic::within;
@@ -16,7 +16,7 @@ pub(super) const NAMES: &[&str] = &["Values", "LoopInteger", "LoopDouble", "Loop
 /// The most values in a loop with exceptions, which has to be listed.
 const MAX_LISTED: u64 = 1_000_000;
 
-pub(super) fn read(function: Element, name: &str, reader: &mut Reader) -> Result<Axis> {
+pub(super) fn read(function: Element, name: &str, reader: &mut SweepReader) -> Result<Axis> {
     if function.name() != "Values" {
         return read_loop(function, name, reader);
     }
@@ -25,23 +25,23 @@ pub(super) fn read(function: Element, name: &str, reader: &mut Reader) -> Result
     Ok(Axis::Table(Table::list(name, cells)))
 }
 
-fn read_loop(function: Element, name: &str, reader: &mut Reader) -> Result<Axis> {
+fn read_loop(function: Element, name: &str, reader: &mut SweepReader) -> Result<Axis> {
     let is_whole = function.name() != "LoopDouble";
     let number = |element: Element, what: &str, text: &str| {
         let kind = if is_whole { "a whole number" } else { "a number of up to 18 digits" };
         let number = Decimal::with_exponent(text).filter(|it| !is_whole || it.is_whole());
-        number.ok_or_else(|| element.fault(format!("{what} takes {kind}, not {text:?}")))
+        number.ok_or_else(|| element.error(format!("{what} takes {kind}, not {text:?}")))
     };
     let attribute = |key: &str, default: Option<&str>| match function.attribute(key).or(default) {
         Some(text) => number(function, &format!("`{key}`"), text),
-        None => Err(function.fault(format!("{function} has no `{key}`"))),
+        None => Err(function.error(format!("{function} has no `{key}`"))),
     };
     let (start, end) = (attribute("start", None)?, attribute("end", None)?);
     let step = attribute("step", is_whole.then_some("1"))?;
     let decimals = if is_whole { 0 } else { start.decimals.max(step.decimals) };
     let numbers = numbers(name, [start, end, step], decimals).map_err(|error| match error {
-        LoopError::Endless => function.fault("this `step` never leads from `start` to `end`"),
-        LoopError::TooManyDigits => function.fault("the loop's numbers have more than 18 digits"),
+        LoopError::Endless => function.error("this `step` never leads from `start` to `end`"),
+        LoopError::TooManyDigits => function.error("the loop's numbers have more than 18 digits"),
     })?;
     let count = numbers.count().unwrap_or_default();
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_proto::{Axis, Texts};
 
-use super::Budget;
+use super::SweepBudget;
 use super::field::{Hole, Swept};
 use crate::Result;
 use crate::jsdl::element::Element;
@@ -15,7 +15,7 @@ type Fields<'a> = BTreeMap<usize, Swept<'a>>;
 pub(super) fn factors_to_list(
     description: Element,
     fields: &Fields,
-    budget: &mut Budget,
+    budget: &mut SweepBudget,
 ) -> Result<BTreeSet<usize>> {
     let mut listed = BTreeSet::new();
     let inputs: Vec<_> = description.elements().filter_map(|it| input(it, fields)).collect();

@@ -16,7 +16,7 @@ use std::rc::Rc;
 
 use smartgrid_proto::{Axis, Step, Sweep};
 
-pub(super) use self::budget::Budget;
+pub(super) use self::budget::SweepBudget;
 use self::field::Slot;
 pub(super) use self::parameter::Token;
 use super::collection::Index;
@@ -34,7 +34,7 @@ struct Assignment<'a> {
 type Factor<'a> = Rc<[Assignment<'a>]>;
 
 /// Reads all the sweeps of one `<JobDefinition>`.
-struct Reader<'a, 'r> {
+struct SweepReader<'a, 'r> {
     /// Without any sweep there is one chain, which is empty.
     chains: Vec<Vec<Factor<'a>>>,
     /// The file tokens that have a value in the chains that assign them none.
@@ -42,7 +42,7 @@ struct Reader<'a, 'r> {
     definition: Element<'a>,
 
     assignments: usize,
-    budget: &'r mut Budget,
+    budget: &'r mut SweepBudget,
     builder: &'r mut Builder,
 }
 
@@ -57,14 +57,14 @@ impl Assignment<'_> {
 pub(super) fn steps<'a>(
     parts: &Children<'a>,
     index: Option<&Index<'a>>,
-    budget: &mut Budget,
+    budget: &mut SweepBudget,
     builder: &mut Builder,
 ) -> Result<Vec<(Step, Builder)>> {
     let description = parts.required("JobDescription")?;
     let mut chain = Vec::new();
     if let Some(Index { element, values }) = index {
         let mut slots = parameter::marked(description, builder);
-        slots.retain(|slot| slot.bears_on_tasks(builder));
+        slots.retain(|slot| slot.affects_tasks(builder));
         if values.count() != Some(1) || !slots.is_empty() {
             let (element, values) = (*element, values.clone());
             let assignment = Assignment { element, values, slots, tokens: Vec::new() };
@@ -72,7 +72,7 @@ pub(super) fn steps<'a>(
         }
     }
     let (definition, chains, defaults) = (parts.parent, Vec::new(), Vec::new());
-    let mut reader = Reader { definition, chains, defaults, assignments: 0, budget, builder };
+    let mut reader = SweepReader { definition, chains, defaults, assignments: 0, budget, builder };
     reader.descend(parts, &mut chain)?;
     let mut all = Vec::new();
     for chain in &reader.chains {
@@ -81,7 +81,7 @@ pub(super) fn steps<'a>(
     Ok(all)
 }
 
-impl<'a> Reader<'a, '_> {
+impl<'a> SweepReader<'a, '_> {
     /// Continues `chain` through each sweep among `parts`, or ends it if there is none.
     fn descend(&mut self, parts: &Children<'a>, chain: &mut Vec<Factor<'a>>) -> Result<()> {
         if parts.all("Sweep").next().is_none() {
@@ -92,7 +92,7 @@ impl<'a> Reader<'a, '_> {
             let assignments = parts.all("Assignment").map(|it| self.assignment(it));
             let assignments: Vec<_> = assignments.collect::<Result<_, _>>()?;
             if assignments.is_empty() {
-                return Err(sweep.fault("<Sweep> has no <Assignment>"));
+                return Err(sweep.error("<Sweep> has no <Assignment>"));
             }
             chain.push(factor(assignments)?);
             self.descend(&parts, chain)?;
@@ -112,7 +112,7 @@ impl<'a> Reader<'a, '_> {
                 kind if function::NAMES.contains(&kind) => {
                     let axis = function::read(child, &name, self)?;
                     if values.replace(axis).is_some() {
-                        return Err(child.fault("an <Assignment> has one list or loop of values"));
+                        return Err(child.error("an <Assignment> has one list or loop of values"));
                     }
                 }
                 _ => {
@@ -121,12 +121,12 @@ impl<'a> Reader<'a, '_> {
                 }
             }
         }
-        let lacks = |what| element.fault(format!("<Assignment> has no {what}"));
+        let lacks = |what| element.error(format!("<Assignment> has no {what}"));
         let values = values.ok_or_else(|| lacks("<Values>, <LoopInteger> or <LoopDouble>"))?;
         if slots.is_empty() && tokens.is_empty() {
             return Err(lacks("<DocumentNode> or <FileSweep>"));
         }
-        slots.retain(|slot| slot.bears_on_tasks(self.builder));
+        slots.retain(|slot| slot.affects_tasks(self.builder));
         self.defaults.extend(tokens.iter().filter(|it| it.default.is_some()).cloned());
         Ok(Assignment { element, values, slots, tokens })
     }
@@ -136,12 +136,12 @@ fn factor(assignments: Vec<Assignment>) -> Result<Factor> {
     let rows = |assignment: &Assignment| assignment.values.count().unwrap_or_default();
     for assignment in &assignments {
         let alone = Sweep::ForEach(vec![vec![assignment.values.clone()]]);
-        alone.validate().map_err(|cause| assignment.element.fault(cause))?;
+        alone.validate().map_err(|cause| assignment.element.error(cause))?;
         let (own, first) = (rows(assignment), rows(&assignments[0]));
         if own != first {
             let message = format!("this <Assignment> has {own} values, and the first has {first}");
             let hint = "those of one <Sweep> step together; nest a <Sweep> for every combination";
-            return Err(assignment.element.fault(message).hint(hint));
+            return Err(assignment.element.error(message).hint(hint));
         }
     }
     Ok(assignments.into())

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smartgrid_proto::limits;
 
-use super::Reader;
+use super::SweepReader;
 use super::field::{Field, Slot};
 use super::xpath::{Match, Substring};
 use crate::diagnostic::within;
@@ -31,9 +31,9 @@ pub(crate) struct Token<'a> {
 /// Reads a `<DocumentNode>`, or the drafts' `<Parameter>`, which holds its XPath directly.
 pub(super) fn document_node<'a>(
     parameter: Element<'a>,
-    reader: &mut Reader<'a, '_>,
+    reader: &mut SweepReader<'a, '_>,
 ) -> Result<Slot<'a>> {
-    let Reader { definition, budget, builder, .. } = reader;
+    let SweepReader { definition, budget, builder, .. } = reader;
     let (origin, bindings) = if parameter.name() == "Parameter" {
         (parameter, Vec::new())
     } else {
@@ -48,10 +48,10 @@ pub(super) fn document_node<'a>(
     let source = origin.text()?;
     within(origin.offset(), "bytes in one <Match>", source.len() as u64, MAX_MATCH_BYTES)?;
     let found = Match::parse(&source, &namespace)
-        .map_err(|error| origin.fault(format!("{origin} cannot be read: {error}")).hint(SUBSET))?;
+        .map_err(|error| origin.error(format!("{origin} cannot be read: {error}")).hint(SUBSET))?;
     let fields = found.select(*definition, &mut |visited| budget.spend(origin, visited))?;
     let Some(&field) = fields.first() else {
-        return Err(origin.fault(format!("{origin} selects nothing in the job")));
+        return Err(origin.error(format!("{origin} selects nothing in the job")));
     };
     if fields.len() > 1 {
         let message = format!("{origin} selects {} nodes; only the first is swept", fields.len());
@@ -59,7 +59,7 @@ pub(super) fn document_node<'a>(
     }
     let target = field.element;
     let text = field.text().map_err(|_| {
-        origin.fault(format!("{origin} selects {target}, which holds elements rather than text"))
+        origin.error(format!("{origin} selects {target}, which holds elements rather than text"))
     })?;
     budget.spend(origin, text.len())?;
     let Some(substring) = found.substring else {
@@ -69,15 +69,15 @@ pub(super) fn document_node<'a>(
         let message = format!("substring() counts from the end of the padding in {target}");
         origin.warn(builder, message);
     }
-    let bytes = stretch(&text, substring).ok_or_else(|| {
+    let bytes = span(&text, substring).ok_or_else(|| {
         let length = text.chars().count();
-        origin.fault(format!("substring() selects nothing of the {length} characters in {target}"))
+        origin.error(format!("substring() selects nothing of the {length} characters in {target}"))
     })?;
     Ok(Slot { origin, field, bytes })
 }
 
 /// The bytes of the characters that XPath's `substring` gives, unless there are none.
-fn stretch(text: &str, Substring { start, length }: Substring) -> Option<Range<usize>> {
+fn span(text: &str, Substring { start, length }: Substring) -> Option<Range<usize>> {
     let byte = |position: usize| {
         text.char_indices().nth(position.saturating_sub(1)).map_or(text.len(), |(at, _)| at)
     };
@@ -86,12 +86,15 @@ fn stretch(text: &str, Substring { start, length }: Substring) -> Option<Range<u
 }
 
 /// Reads a `<FileSweep>`: each of its tokens, in each of its files.
-pub(super) fn file_sweep<'a>(sweep: Element<'a>, reader: &mut Reader) -> Result<Vec<Token<'a>>> {
-    let Reader { budget, builder, .. } = reader;
+pub(super) fn file_sweep<'a>(
+    sweep: Element<'a>,
+    reader: &mut SweepReader,
+) -> Result<Vec<Token<'a>>> {
+    let SweepReader { budget, builder, .. } = reader;
     let parts = sweep.children(&["TemplateFile", "FileToken"], builder)?;
     let count = parts.all("TemplateFile").count() as u64 * parts.all("FileToken").count() as u64;
     if count == 0 {
-        return Err(sweep.fault("<FileSweep> needs a <TemplateFile> and a <FileToken>"));
+        return Err(sweep.error("<FileSweep> needs a <TemplateFile> and a <FileToken>"));
     }
     within(sweep.offset(), "texts to replace", count, limits::PARTS as u64)?;
     let mut tokens = Vec::new();
@@ -103,7 +106,7 @@ pub(super) fn file_sweep<'a>(sweep: Element<'a>, reader: &mut Reader) -> Result<
             budget.spend(element, size_of::<Token>() + template.node.range().len())?;
             let text = element.attribute("value").filter(|text| !text.is_empty());
             let text = text.ok_or_else(|| {
-                element.fault(r#"<FileToken> needs the text to replace, as in value="RATE""#)
+                element.error(r#"<FileToken> needs the text to replace, as in value="RATE""#)
             })?;
             let default = element.attribute("assignDefault");
             if default.is_some() {

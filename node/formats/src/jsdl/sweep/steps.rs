@@ -5,25 +5,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use smartgrid_proto::{Plan, Step, Sweep, ValidationError, Values, codec, limits, template};
 
 use super::field::{Filled, Swept};
-use super::{Budget, Factor, Token, lazy};
+use super::{Factor, SweepBudget, Token, lazy};
 use crate::diagnostic::within;
 use crate::jsdl::description;
 use crate::jsdl::element::{Edits, Element};
-use crate::{Builder, Fault, Result};
+use crate::{Builder, ReadError, Result};
 
 const WHY_STEPS: &str = "each value takes a step of its own unless it goes into an argument, a \
                          variable, an output's name, or both the name and the source of an input";
 
 /// Why steps could not be made.
-enum Setback {
+enum StepError {
     /// The factor at this position cannot stay lazy after all.
     List(usize),
-    Fault(Fault),
+    Invalid(ReadError),
 }
 
-impl From<Fault> for Setback {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
+impl From<ReadError> for StepError {
+    fn from(error: ReadError) -> Self {
+        Self::Invalid(error)
     }
 }
 
@@ -40,7 +40,7 @@ pub(super) fn expand<'a>(
     description: Element<'a>,
     factors: &'a [Factor<'a>],
     defaults: &'a [Token<'a>],
-    budget: &mut Budget,
+    budget: &mut SweepBudget,
 ) -> Result<Vec<(Step, Builder)>> {
     let origin = factors.last().map_or(description, |factor| factor[0].element);
     let rows = factors.iter().filter_map(|factor| factor[0].values.count());
@@ -53,8 +53,8 @@ pub(super) fn expand<'a>(
                 budget.steps += steps.len() as u64;
                 return Ok(steps);
             }
-            Err(Setback::List(factor)) => assert!(listed.insert(factor), "it was a placeholder"),
-            Err(Setback::Fault(fault)) => return Err(fault),
+            Err(StepError::List(factor)) => assert!(listed.insert(factor), "it was a placeholder"),
+            Err(StepError::Invalid(error)) => return Err(error),
         }
     }
 }
@@ -64,8 +64,8 @@ impl Chain<'_> {
     fn steps(
         &self,
         listed: &BTreeSet<usize>,
-        budget: &mut Budget,
-    ) -> Result<Vec<(Step, Builder)>, Setback> {
+        budget: &mut SweepBudget,
+    ) -> Result<Vec<(Step, Builder)>, StepError> {
         let [outer, inner] = [true, false].map(|is_listed| {
             let factors = self.factors.iter().enumerate();
             let chosen = factors.filter(|(position, _)| listed.contains(position) == is_listed);
@@ -74,7 +74,7 @@ impl Chain<'_> {
         });
         let count = outer.count().unwrap_or(1);
         let cause = listed.first().map_or(self.origin, |&first| self.factors[first][0].element);
-        budget.allow_steps(cause, count).map_err(|fault| fault.hint(WHY_STEPS))?;
+        budget.allow_steps(cause, count).map_err(|error| error.hint(WHY_STEPS))?;
         let each = self.description.node.range().len() + codec::length(&inner);
         budget.spend(cause, each.saturating_mul(count as usize) + codec::length(&outer))?;
         let step = |position| {
@@ -89,14 +89,14 @@ impl Chain<'_> {
         &self,
         fixed: &Values,
         sweep: Option<&Sweep>,
-        budget: &mut Budget,
-    ) -> Result<(Step, Builder), Setback> {
+        budget: &mut SweepBudget,
+    ) -> Result<(Step, Builder), StepError> {
         let mut edits = Edits::default();
         for (&offset, swept) in &self.fields {
             match swept.fill(fixed, budget)? {
                 Filled::Text(text) => edits.texts.insert(offset, text),
                 Filled::Template(template) => edits.templates.insert(offset, template),
-                Filled::Ambiguous(factor) => return Err(Setback::List(factor)),
+                Filled::Ambiguous(factor) => return Err(StepError::List(factor)),
             };
         }
         let tokens = self.tokens(fixed, budget)?;
@@ -116,14 +116,18 @@ impl Chain<'_> {
             Err(ValidationError::ShellCode(name)) => {
                 let names_it = |factor: &Factor| factor.iter().any(|it| it.name() == name);
                 let factor = self.factors.iter().position(names_it);
-                Err(Setback::List(factor.expect("each placeholder is an assignment's")))
+                Err(StepError::List(factor.expect("each placeholder is an assignment's")))
             }
-            Err(cause) => Err(self.origin.fault(cause).into()),
+            Err(cause) => Err(self.origin.error(cause).into()),
         }
     }
 
     /// The step's file tokens, each with the template of its value.
-    fn tokens(&self, fixed: &Values, budget: &mut Budget) -> Result<Vec<(&Token<'_>, String)>> {
+    fn tokens(
+        &self,
+        fixed: &Values,
+        budget: &mut SweepBudget,
+    ) -> Result<Vec<(&Token<'_>, String)>> {
         let assignments = self.factors.iter().flat_map(|factor| factor.iter());
         let assigned =
             assignments.flat_map(|it| it.tokens.iter().map(|token| (token, Some(it.name()))));

@@ -16,26 +16,26 @@ const UNITS: &str = "s sec seconds ms us ns min minutes h hr hours d days weeks 
     GHz V mV A mA W kW J kJ eV keV MeV GeV N bp kb Mb B kB KB MB GB TB deg rad ppm rpm px pct \
     percent count USD EUR int integer float double number numeric";
 
-/// What else a row could be.
-pub(super) struct Doubt {
+/// A row that may not be a task, and what it may be instead.
+pub(super) struct Suspect {
     pub(super) what: &'static str,
     /// The text by which a rule can name it.
     pub(super) start: String,
 }
 
 /// Whether a text begins as a remark does, and no colour, tag or row that is commented out.
-pub(super) fn is_remark(text: &str) -> bool {
+pub(super) fn is_comment(text: &str) -> bool {
     let rest = text.trim_start().strip_prefix('#');
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '\t', '#']))
 }
 
-/// What the rows so far show. Some doubts are settled only by the other rows.
+/// What the rows so far show. Some rows look suspect only beside the others.
 #[derive(Default)]
 pub(super) struct Rows {
     width: usize,
     count: usize,
-    /// The first row that is in doubt whatever the others are.
-    certain: Option<(usize, Doubt)>,
+    /// The first row that is suspect whatever the others are.
+    certain: Option<(usize, Suspect)>,
     /// The first with a colour such as `#fff`, and the first with one such as `#123456`. Either
     /// could be a row that is commented out, if the first column holds other things.
     short_colour: Option<usize>,
@@ -49,7 +49,7 @@ pub(super) struct Rows {
     /// The sum of each column's numbers so far.
     sums: Vec<f64>,
     /// The first of the rows at the end that have only a sentence, or only numbers and no name.
-    footer: Option<(usize, Doubt)>,
+    footer: Option<(usize, Suspect)>,
     /// Whether such a row has come before others, and so is like any.
     has_sparse_rows: bool,
 }
@@ -59,8 +59,8 @@ impl Rows {
         Self { width, is_numeric: vec![None; width], sums: vec![0.0; width], ..Self::default() }
     }
 
-    /// Adds a line of a list, or a row's first cell. `is_said`: it is known to be a task's.
-    pub(super) fn add_line(&mut self, offset: usize, text: &str, is_said: bool) {
+    /// Adds a line of a list, or a row's first cell. `is_confirmed`: it is known to be a task's.
+    pub(super) fn add_line(&mut self, offset: usize, text: &str, is_confirmed: bool) {
         let Some(rest) = text.trim().strip_prefix('#') else {
             self.has_plain_start = true;
             self.has_numeric_start |= is_number(text);
@@ -68,7 +68,7 @@ impl Rows {
         };
         let is_hex = rest.bytes().all(|byte| byte.is_ascii_hexdigit());
         match rest.len() {
-            _ if is_said => {}
+            _ if is_confirmed => {}
             6 | 8 if is_hex && !is_number(rest) => {}
             6 | 8 if is_hex => _ = self.numeric_colour.get_or_insert(offset),
             3 | 4 if is_hex => _ = self.short_colour.get_or_insert(offset),
@@ -82,10 +82,10 @@ impl Rows {
         offset: usize,
         row: &StringRecord,
         separator: &str,
-        is_said: bool,
+        is_confirmed: bool,
         follows_blank: bool,
     ) {
-        self.add_line(offset, &row[0], is_said);
+        self.add_line(offset, &row[0], is_confirmed);
         let filled = || row.iter().map(str::trim).filter(|cell| !cell.is_empty());
         let label = filled().next().unwrap_or_default();
         let start = || {
@@ -93,7 +93,7 @@ impl Rows {
             let cells = Vec::from_iter(row.iter().take(empty + 1)).join(separator);
             cells.trim().to_owned()
         };
-        let doubt = |what| (offset, Doubt { what, start: start() });
+        let suspect = |what| (offset, Suspect { what, start: start() });
         let mut has_sum = false;
         for (sum, number) in self.sums.iter_mut().zip(row.iter().map(number)) {
             let Some(number) = number else { continue };
@@ -102,22 +102,23 @@ impl Rows {
         }
         let is_summing = |word: &str| SUMMING.iter().any(|it| it.eq_ignore_ascii_case(word));
         let sums_up = has_sum && label.split(' ').any(is_summing);
-        if !is_said && self.certain.is_none() && (is_total(label) || sums_up) {
-            self.certain = Some(doubt("a total"));
+        if !is_confirmed && self.certain.is_none() && (is_total(label) || sums_up) {
+            self.certain = Some(suspect("a total"));
         }
 
         let words = row[0].split_whitespace().count();
         let is_note = filled().count() == 1 && words > 2
             || follows_blank && filled().count() < self.width && words > 1;
         let is_sum = row[0].trim().is_empty() && filled().all(is_number);
-        if !is_said && self.width > 1 && self.count > 0 && (is_note || is_sum) {
-            self.footer.get_or_insert_with(|| doubt(if is_sum { "a total" } else { "a footnote" }));
+        if !is_confirmed && self.width > 1 && self.count > 0 && (is_note || is_sum) {
+            self.footer
+                .get_or_insert_with(|| suspect(if is_sum { "a total" } else { "a footnote" }));
         } else {
             self.has_sparse_rows |= self.footer.take().is_some() || is_note || is_sum;
         }
 
         if self.count == 0 {
-            self.first = (!is_said).then(|| (offset, row.clone(), start()));
+            self.first = (!is_confirmed).then(|| (offset, row.clone(), start()));
         } else {
             for (is_numeric, cell) in self.is_numeric.iter_mut().zip(row) {
                 if *is_numeric != Some(false) && !is_missing(cell) {
@@ -128,12 +129,12 @@ impl Rows {
         self.count += 1;
     }
 
-    /// The first row that is in doubt, by its offset.
-    pub(super) fn first_doubt(self) -> Option<(usize, Doubt)> {
+    /// The first row that is suspect, by its offset.
+    pub(super) fn first_suspect(self) -> Option<(usize, Suspect)> {
         let units =
             self.first.filter(|(_, row, _)| self.count > 1 && is_units(row, &self.is_numeric));
         let units =
-            units.map(|(offset, _, start)| (offset, Doubt { what: "a row of units", start }));
+            units.map(|(offset, _, start)| (offset, Suspect { what: "a row of units", start }));
         let colours = [
             self.short_colour.filter(|_| self.has_plain_start),
             self.numeric_colour.filter(|_| self.has_numeric_start),
@@ -144,8 +145,8 @@ impl Rows {
     }
 }
 
-fn commented() -> Doubt {
-    Doubt { what: "commented out", start: "#".into() }
+fn commented() -> Suspect {
+    Suspect { what: "commented out", start: "#".into() }
 }
 
 fn is_total(label: &str) -> bool {
