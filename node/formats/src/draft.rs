@@ -120,11 +120,8 @@ impl Builder {
 
     /// Whether an input lands at this path, or at a directory above it.
     pub(crate) fn stages(&self, path: &RelPath) -> bool {
-        self.sent.texts.contains_key(path)
-            || path
-                .ancestors()
-                .chain([path.as_str()])
-                .any(|target| self.inputs.contains_key(target))
+        let mut places = path.ancestors().chain([path.as_str()]);
+        self.sent.texts.contains_key(path) || places.any(|place| self.inputs.contains_key(place))
     }
 
     /// Checks the action so far, and blames what was read last, at `offset`.

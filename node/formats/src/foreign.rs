@@ -49,12 +49,9 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
     } else {
         return None;
     };
-    Some(
-        Diagnostic::new(format!(
-            "this looks like {kind}; a job file is TOML, JSDL, JDL, XPDL or a TES task"
-        ))
-        .hint(hint),
-    )
+    let message =
+        format!("this looks like {kind}; a job file is TOML, JSDL, JDL, XPDL or a TES task");
+    Some(Diagnostic::new(message).hint(hint))
 }
 
 fn is_yaml(line: &str) -> bool {

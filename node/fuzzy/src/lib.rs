@@ -53,21 +53,14 @@ impl RuleBase {
     /// `value_of` is asked for each of the [`inputs`](Self::inputs). Nothing that is said of one
     /// with no value, or with NaN, holds, negated or not; the other side of an `OR` still may.
     pub fn evaluate(&self, value_of: impl Fn(&str) -> Option<f64>) -> Vec<(&str, Option<f64>)> {
-        self.results(&value_of)
-            .map(|(output, value)| (&*output.name, value.or(output.default)))
-            .collect()
+        let results = self.blocks.iter().flat_map(|block| block.results(&value_of));
+        results.map(|(output, value)| (&*output.name, value.or(output.default))).collect()
     }
 
     /// One output's value as in [`evaluate`](Self::evaluate), but never its default.
     pub fn infer(&self, output: &str, value_of: impl Fn(&str) -> Option<f64>) -> Option<f64> {
-        self.results(&value_of).find(|(it, _)| it.name == output)?.1
-    }
-
-    fn results(
-        &self,
-        value_of: &dyn Fn(&str) -> Option<f64>,
-    ) -> impl Iterator<Item = (&Output, Option<f64>)> {
-        self.blocks.iter().flat_map(move |block| block.results(value_of))
+        let mut results = self.blocks.iter().flat_map(|block| block.results(&value_of));
+        results.find(|(it, _)| it.name == output)?.1
     }
 }
 

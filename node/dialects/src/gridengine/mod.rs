@@ -23,6 +23,7 @@ const NO_CONTACT: &[&str] =
 
 pub(crate) struct GridEngine {
     options: Options,
+    /// What `qsub -q` is given.
     queue: Option<String>,
     /// As of the last survey, which saves each submission several queries.
     setup: Mutex<Option<Setup>>,
@@ -35,7 +36,7 @@ impl GridEngine {
     }
 
     fn discover(&self, shell: &mut dyn Shell) -> Result<Setup> {
-        let setup = Setup::discover(shell, self.queue.as_deref(), &self.options.grid_engine)?;
+        let setup = Setup::discover(shell, self)?;
         *self.setup.lock().unwrap_or_else(PoisonError::into_inner) = Some(setup.clone());
         Ok(setup)
     }
@@ -97,8 +98,7 @@ impl Dialect for GridEngine {
     }
 
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {
-        let setup = self.discover(shell)?;
-        survey::survey(shell, &setup, self.queue.as_deref())
+        survey::survey(shell, self)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use smartgrid_proto::Span;
 
+use super::GridEngine;
 use crate::cluster::{clock, longest};
-use crate::{Call, GridEngineOptions, Request, Result, Shell, Trouble};
+use crate::{Call, Request, Result, Shell, Trouble};
 
 #[derive(Clone)]
 pub(super) struct Setup {
@@ -32,12 +33,8 @@ enum Per {
 }
 
 impl Setup {
-    /// `chosen` is what `qsub -q` is given.
-    pub(super) fn discover(
-        shell: &mut dyn Shell,
-        chosen: Option<&str>,
-        options: &GridEngineOptions,
-    ) -> Result<Self> {
+    pub(super) fn discover(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Self> {
+        let (chosen, options) = (engine.queue.as_deref(), &engine.options.grid_engine);
         let mut qconf = |arguments: &[&str]| {
             let text = Call::new("qconf", arguments).output(shell)?;
             Ok::<_, Trouble>(text.replace("\\\n", " "))

@@ -4,15 +4,12 @@ use roxmltree::Node;
 use smartgrid_proto::Size;
 
 use super::setup::Setup;
-use super::xml;
+use super::{GridEngine, xml};
 use crate::cluster::Machine;
 use crate::{Call, Cluster, Result, Shell};
 
-pub(super) fn survey(
-    shell: &mut dyn Shell,
-    setup: &Setup,
-    chosen: Option<&str>,
-) -> Result<Cluster> {
+pub(super) fn survey(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Cluster> {
+    let (setup, chosen) = (&engine.discover(shell)?, engine.queue.as_deref());
     let gpu = setup.gpu.iter().flat_map(|gpu| ["-F", &gpu.name]);
     let machines =
         xml::read(shell, Call::new("qhost", &["-xml", "-q"]).with(gpu), "qhost", |root| {

@@ -166,6 +166,6 @@ impl Dialect for Slurm {
     }
 
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {
-        survey::survey(shell, self.partition.as_deref(), self.cluster.as_deref())
+        survey::survey(shell, self)
     }
 }

@@ -20,11 +20,8 @@ struct Row {
     max_machines: Option<u32>,
 }
 
-pub(super) fn survey(
-    shell: &mut dyn Shell,
-    partitions: Option<&str>,
-    cluster: Option<&str>,
-) -> Result<Cluster> {
+pub(super) fn survey(shell: &mut dyn Shell, slurm: &Slurm) -> Result<Cluster> {
+    let (partitions, cluster) = (slurm.partition.as_deref(), slurm.cluster.as_deref());
     let format = "--Format=NodeList:|,Partition:|,Available:|,StateCompact:|,CPUsState:|,\
                   Memory:|,Time:|,Size:|,Gres:";
     let lines = Slurm::query(shell, Call::new("sinfo", &["--Node", format]), cluster, "NODELIST")?;

@@ -9,12 +9,8 @@ use super::value::Value;
 use super::wrapper::Wrapper;
 use crate::{Builder, Result};
 
-pub(super) fn lower(
-    job: Scope,
-    sandbox: &Sandbox,
-    builder: &mut Builder,
-    wrapper: &mut Wrapper,
-) -> Result<()> {
+pub(super) fn lower(job: Scope, builder: &mut Builder, wrapper: &mut Wrapper) -> Result<()> {
+    let sandbox = &wrapper.sandbox;
     environment(job, builder)?;
     let mut read = |program, arguments| words(job, [program, arguments], sandbox, builder);
     let nothing = || job.error("the job has nothing to run: it has no Executable");
@@ -49,8 +45,8 @@ fn environment(job: Scope, builder: &mut Builder) -> Result<()> {
         let value = unquote('\'')
             .map_or_else(|| shell.expand(unquote('"').unwrap_or(value)), str::to_owned);
         // `LIBS=lib:$LIBS` adds to what may be there, which is nothing.
-        shell.caveats.retain(|caveat| *caveat != Caveat::Unset(name.into()));
-        report(entry, shell.caveats, false, builder)?;
+        shell.caveats.retain(|caveat| *caveat != Caveat::Empty(name.into()));
+        report(entry, shell.caveats, builder)?;
         job.charge_text(&value)?;
         builder.action.env.insert(name.trim().to_owned(), value);
     }
@@ -67,37 +63,31 @@ fn words(
     let Some(program) = job.get(program)? else { return Ok(None) };
     let mut shell = Shell::new(&builder.action.env, true);
     let mut words = vec![sandbox.program(shell.expand(program.template()?.trim()))];
-    report(program, shell.caveats, true, builder)?;
+    report(program, shell.caveats, builder)?;
     if words[0].is_empty() {
         return Ok(None);
     }
     for line in job.list(arguments)? {
         let mut shell = Shell::new(&builder.action.env, true);
         let more = shell.split(&line.template()?);
-        report(line, shell.caveats, true, builder)?;
+        report(line, shell.caveats, builder)?;
         more.iter().try_for_each(|word| job.charge_text(word))?;
         words.extend(more);
     }
     Ok(Some(words))
 }
 
-/// An unset variable in a command was meant to come from the grid, so the job cannot work.
-fn report(
-    value: Value,
-    mut caveats: Vec<Caveat>,
-    is_command: bool,
-    builder: &mut Builder,
-) -> Result<()> {
+fn report(value: Value, mut caveats: Vec<Caveat>, builder: &mut Builder) -> Result<()> {
     let key = value.name;
     caveats.dedup();
     value.scope.charge(caveats.len())?;
     for caveat in caveats {
         match caveat {
-            Caveat::Unset(name) if is_command => {
+            Caveat::Unset(name) => {
                 let error = value.error(format!("no site sets ${name}"));
                 builder.unsupported.push(error.hint("set it in Environment"));
             }
-            Caveat::Unset(name) => {
+            Caveat::Empty(name) => {
                 value.warn(builder, format!("no site sets ${name}, so it is empty"))
             }
             Caveat::Directory(name) => {

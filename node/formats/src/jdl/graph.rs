@@ -64,10 +64,8 @@ pub(super) fn nodes(root: &Ad, sources: &mut Sources) -> Result<Vec<Node>> {
 fn description(entry: &Rc<Ad>, sources: &mut Sources) -> Result<Rc<Ad>> {
     let job = match (entry.get("Description").map(|it| &it.item.kind), entry.get("File")) {
         (Some(ItemKind::Record(_)), Some(file)) => {
-            return Err(ReadError::new(
-                file.offset,
-                "a node has a File or a Description, not both",
-            ));
+            let message = "a node has a File or a Description, not both";
+            return Err(ReadError::new(file.offset, message));
         }
         (Some(ItemKind::Record(job)), None) => Rc::clone(job),
         (_, Some(file)) => {

@@ -116,15 +116,17 @@ fn lower_job(job: Scope, name: &StepName, lowered: &mut Lowered) -> Result<()> {
 
 fn lower_step(job: Scope, name: StepName) -> Result<(Step, Builder)> {
     job.charge(job.ad.attributes.len())?;
-    let (mut builder, mut wrapper) = (Builder::default(), Wrapper::default());
+    let mut builder = Builder::default();
     let sandbox = sandbox::lower_inputs(job, &mut builder)?;
-    command::lower(job, &sandbox, &mut builder, &mut wrapper)?;
-    sandbox::lower_outputs(job, &mut builder, &mut wrapper)?;
+    let after = sandbox.suppliers.iter().cloned().collect();
+    let mut wrapper = Wrapper { sandbox, ..Wrapper::default() };
+    command::lower(job, &mut builder, &mut wrapper)?;
+    wrapper.patterns = sandbox::lower_outputs(job, &mut builder)?;
     resources::lower(job, &mut builder)?;
     requirements::lower(job, &mut builder)?;
-    wrapper.wrap(job, &sandbox, &mut builder)?;
+    wrapper.wrap(job, &mut builder)?;
     builder.validate(job.ad.offset)?;
-    let after = sandbox.suppliers.into_iter().collect();
+
     Ok((Step { name, after, ..std::mem::take(&mut builder.action).into() }, builder))
 }
 

@@ -56,18 +56,14 @@ impl Sequence {
 impl Parameters {
     /// None if the job has none. DIRAC's `Parameters = [ … ]` is only a set of notes.
     pub(super) fn read(job: Scope) -> Result<Option<Self>> {
-        let uses = |marker: &str| {
-            job.ad.attributes.values().any(|it| it.item.any(&|text| text.contains(marker)))
-        };
-        let declared = job
-            .ad
-            .get("JobType")
-            .filter(|it| it.item.any(&|text| text.eq_ignore_ascii_case("parametric")));
+        let is_parametric = |text: &str| text.eq_ignore_ascii_case("parametric");
+        let declared = job.ad.get("JobType").filter(|it| it.item.any(&is_parametric));
         let given = job.get("Parameters")?.filter(|it| it.record().is_none());
         let names = sequence_names(job);
         let offset = given.map_or(job.ad.offset, Value::offset);
         let is_glite = names.is_empty()
-            && (uses(GLITE_MARKER) || declared.is_some() && !uses("%s") && !uses("%n"));
+            && (job.ad.mentions(GLITE_MARKER)
+                || declared.is_some() && !job.ad.mentions("%s") && !job.ad.mentions("%n"));
         let sequences = match (given, declared) {
             (None, Some(it)) if names.is_empty() => {
                 return Err(ReadError::new(it.item.offset, "a parametric job needs Parameters"));
@@ -79,7 +75,7 @@ impl Parameters {
             _ if names.len() > MAX_SEQUENCES => {
                 return Err(job.error(format!("the job has over {MAX_SEQUENCES} sequences")));
             }
-            _ => dirac(job, given, &names, &uses)?,
+            _ => dirac(job, given, &names)?,
         };
         let parameters = Self { offset, sequences };
         parameters.sweep().validate().map_err(|cause| ReadError::new(offset, cause))?;
@@ -202,12 +198,7 @@ fn sequence_names<'a>(job: Scope<'a>) -> BTreeSet<&'a str> {
     names.filter(|(key, _)| declares(key)).map(|(_, name)| name).collect()
 }
 
-fn dirac(
-    job: Scope,
-    given: Option<Value>,
-    names: &BTreeSet<&str>,
-    uses: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Sequence>> {
+fn dirac(job: Scope, given: Option<Value>, names: &BTreeSet<&str>) -> Result<Vec<Sequence>> {
     let given =
         given.ok_or_else(|| job.error("a job with sequences needs Parameters, their length"))?;
     let count =
@@ -225,10 +216,10 @@ fn dirac(
     for name in names {
         sequences.push(Sequence::new(&[&format!("%({name})s")], axis(name, &format!(".{name}"))?));
     }
-    if names.is_empty() || uses("%s") {
+    if names.is_empty() || job.ad.mentions("%s") {
         sequences.push(Sequence::new(&["%s"], axis(VALUE, "")?));
     }
-    if uses("%n") || uses("%j") {
+    if job.ad.mentions("%n") || job.ad.mentions("%j") {
         let width = count.saturating_sub(1).to_string().len();
         let padded = (0..count).map(|row| format!("{row:0width$}"));
         sequences.push(Sequence::new(&["%n", "%j"], precomputed(job, NUMBER, count, padded)?));

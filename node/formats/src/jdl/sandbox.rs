@@ -73,9 +73,8 @@ pub(super) fn lower_inputs(job: Scope, builder: &mut Builder) -> Result<Sandbox>
         };
         let (name, source) = (last_name(&path), format!("{}/{}", node.step, inside(entry, &path)?));
         if is_pattern(&path) {
-            builder
-                .unsupported
-                .push(entry.error("another node cannot receive a pattern's matches"));
+            let error = entry.error("another node cannot receive a pattern's matches");
+            builder.unsupported.push(error);
         } else if sandbox.add(entry, name, &source)? {
             sandbox.received.push(name.to_owned());
             sandbox.suppliers.insert(node.step.clone());
@@ -169,17 +168,15 @@ fn matches(entry: Value, pattern: &str, builder: &mut Builder) -> Result<Vec<Str
     Ok(found.iter().map(|path| template::escape(path)).collect())
 }
 
-pub(super) fn lower_outputs(
-    job: Scope,
-    builder: &mut Builder,
-    wrapper: &mut Wrapper,
-) -> Result<()> {
+/// Returns the patterns among the outputs, whose matches the wrapper must gather.
+pub(super) fn lower_outputs(job: Scope, builder: &mut Builder) -> Result<Vec<String>> {
+    let mut patterns = Vec::new();
     for (entry, path) in paths(job, "OutputSandbox")? {
         let mut path = inside(entry, &path)?;
         if is_pattern(path.as_str()) {
             let message = format!("what matches {path} comes home in {}/", Wrapper::MATCHES);
             entry.warn(builder, message);
-            wrapper.patterns.push(path.to_string());
+            patterns.push(path.to_string());
             path = inside(entry, Wrapper::MATCHES)?;
         }
         // These are DIRAC's names for the streams of a job that gives none.
@@ -206,7 +203,7 @@ pub(super) fn lower_outputs(
             }
         }
     }
-    Ok(())
+    Ok(patterns)
 }
 
 /// A path that must lie in the task's directory.

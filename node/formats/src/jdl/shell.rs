@@ -18,8 +18,10 @@ const WILDCARDS: &str = "?[";
 /// Something in a text that cannot be settled exactly.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Caveat {
-    /// A variable that nothing sets.
+    /// An unset variable in a command. The grid was meant to set it, so the job cannot work.
     Unset(String),
+    /// An unset variable elsewhere, which is read as empty.
+    Empty(String),
     /// A variable for one of the task's directories, for which `.` stands.
     Directory(String),
     /// What only a shell at the site could do or know.
@@ -134,7 +136,8 @@ impl<'a> Shell<'a> {
             _ if name.starts_with("SMARTGRID_") => {
                 (&*written, Some(Caveat::Shell(written.clone())))
             }
-            _ => (if self.keeps_unset { &*written } else { "" }, Some(Caveat::Unset(name.into()))),
+            _ if self.keeps_unset => (&*written, Some(Caveat::Unset(name.into()))),
+            _ => ("", Some(Caveat::Empty(name.into()))),
         };
         self.expanded += value.len();
         self.caveats.extend(caveat);

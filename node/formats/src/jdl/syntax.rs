@@ -44,6 +44,11 @@ pub(super) enum ItemKind {
 }
 
 impl Ad {
+    /// Whether the text of any attribute contains this.
+    pub(super) fn mentions(&self, marker: &str) -> bool {
+        self.attributes.values().any(|it| it.item.any(&|text| text.contains(marker)))
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&Attribute> {
         self.attributes.get(&name.to_ascii_lowercase())
     }

@@ -12,6 +12,7 @@ use crate::{Builder, Result};
 /// All its texts are templates.
 #[derive(Default)]
 pub(super) struct Wrapper {
+    pub(super) sandbox: Sandbox,
     pub(super) prologue: Option<Vec<String>>,
     pub(super) epilogue: Option<Vec<String>>,
     /// The patterns among the outputs.
@@ -26,9 +27,9 @@ impl Wrapper {
 
     /// Puts the script around the builder's command, if it has anything to do. A job that cannot be
     /// submitted is only ever shown, and keeps the command that its author wrote.
-    pub(super) fn wrap(self, job: Scope, sandbox: &Sandbox, builder: &mut Builder) -> Result<()> {
+    pub(super) fn wrap(self, job: Scope, builder: &mut Builder) -> Result<()> {
         let has_hooks = self.prologue.is_some() || self.epilogue.is_some();
-        if !has_hooks && sandbox.moves().is_empty() && self.patterns.is_empty() {
+        if !has_hooks && self.sandbox.moves().is_empty() && self.patterns.is_empty() {
             return Ok(());
         }
         if builder.action.needs.processes.is_some() {
@@ -40,16 +41,16 @@ impl Wrapper {
         if builder.unsupported.is_empty() {
             let action = &mut builder.action;
             let mut program = std::mem::replace(&mut action.executable, "/bin/sh".into());
-            let script = self.script(&mut program, sandbox);
+            let script = self.script(&mut program);
             job.charge_text(&script)?;
             action.arguments.splice(..0, ["-c".into(), script, "jdl-wrapper".into(), program]);
         }
         Ok(())
     }
 
-    fn script(mut self, program: &mut String, sandbox: &Sandbox) -> String {
+    fn script(mut self, program: &mut String) -> String {
         let mut before = Vec::new();
-        let moves = sandbox.moves();
+        let moves = self.sandbox.moves();
         if !moves.is_empty() {
             let arrived = Vec::from_iter(moves.iter().map(|(from, _)| quote(from))).join(" ");
             before.push(format!("mkdir {}", Self::TRANSIT));
@@ -61,7 +62,7 @@ impl Wrapper {
         }
         let hooks = self.prologue.iter_mut().chain(&mut self.epilogue);
         for program in hooks.filter_map(|words| words.first_mut()).chain([program]) {
-            if let Some(name) = sandbox.find(program) {
+            if let Some(name) = self.sandbox.find(program) {
                 *program = format!("./{name}");
                 before.push(format!("chmod +x {}", quote(program)));
             }

@@ -3,9 +3,9 @@
 use smartgrid_proto::{RelPath, Size, Span};
 
 use super::element::{Children, Element};
-use super::mounts::Mounts;
+
 use super::resources;
-use super::staging::TaskFiles;
+use super::staging::Task;
 use crate::{Builder, Input, Result};
 
 const NAMES: &[&str] = &[
@@ -98,40 +98,43 @@ fn declared(application: &Children, builder: &mut Builder) -> Result<String> {
 }
 
 /// All but standard input, which depends on what is staged: see [`link_inputs`].
-pub(super) fn lower(program: &Children, mounts: &Mounts, builder: &mut Builder) -> Result<()> {
+pub(super) fn lower(program: &Children, task: &mut Task) -> Result<()> {
     if let Some(executable) = program.filled("Executable")? {
-        builder.action.executable = mounts.template(executable, builder)?;
-        if builder.action.executable.contains(char::is_whitespace) {
+        task.builder.action.executable = task.template(executable)?;
+        if task.builder.action.executable.contains(char::is_whitespace) {
             let message = "<Executable> is taken as one program's name, spaces and all";
             let hint = "give each argument its own <Argument>";
-            builder.warnings.push(executable.error(message).hint(hint));
+            task.builder.warnings.push(executable.error(message).hint(hint));
         }
     }
-    builder.action.stdout = stream(program.filled("Output")?, mounts, builder)?;
-    builder.action.stderr = stream(program.filled("Error")?, mounts, builder)?;
+    task.builder.action.stdout = stream(program.filled("Output")?, task)?;
+    task.builder.action.stderr = stream(program.filled("Error")?, task)?;
     if let Some(limit) = program.filled("WallTimeLimit")? {
-        builder.action.needs.time =
+        task.builder.action.needs.time =
             Some(Span::from_millis((limit.number()? * 1000.0).ceil() as u64));
-        builder.validate(limit.offset())?;
+        task.builder.validate(limit.offset())?;
     }
     if let Some(limit) = program.filled("MemoryLimit")? {
-        builder.action.needs.memory = Size(limit.number()?.ceil() as u64);
+        task.builder.action.needs.memory = Size(limit.number()?.ceil() as u64);
     }
     for &element in &program.list {
         match element.name() {
             "Argument" => {
-                let argument = mounts.template(element, builder)?;
-                builder.action.arguments.push(argument);
+                let argument = task.template(element)?;
+                task.builder.action.arguments.push(argument);
             }
             _ if element.is_blank() => {}
-            "Environment" => variable(element, mounts, builder)?,
+            "Environment" => variable(element, task)?,
 
             "UserName" | "GroupName" => {
-                element.not_supported("each site chooses the account that runs its tasks", builder);
+                element.not_supported(
+                    "each site chooses the account that runs its tasks",
+                    &mut task.builder,
+                );
             }
             "WallTimeLimit" | "MemoryLimit" => {}
             name if name.ends_with("Limit") => {
-                element.warn(builder, format!("{element} is ignored"))
+                element.warn(&mut task.builder, format!("{element} is ignored"))
             }
             _ => {}
         }
@@ -139,70 +142,58 @@ pub(super) fn lower(program: &Children, mounts: &Mounts, builder: &mut Builder) 
     Ok(())
 }
 
-fn stream(
-    element: Option<Element>,
-    mounts: &Mounts,
-    builder: &mut Builder,
-) -> Result<Option<RelPath>> {
+fn stream(element: Option<Element>, task: &mut Task) -> Result<Option<RelPath>> {
     let Some(element) = element else { return Ok(None) };
-    let path = mounts.template(element, builder)?;
+    let path = task.template(element)?;
     if matches!(path.as_str(), "" | "/dev/null" | "/dev/stdout" | "/dev/stderr") {
         return Ok(None);
     }
     let Input { target, .. } = Input::from_path(&path).map_err(|error| element.error(error))?;
     if path.parse::<RelPath>().is_err() {
         let message = format!("{path} is outside the task's directory; it comes home as {target}");
-        element.warn(builder, message);
+        element.warn(&mut task.builder, message);
     }
     Ok(Some(target))
 }
 
-fn variable(element: Element, mounts: &Mounts, builder: &mut Builder) -> Result<()> {
+fn variable(element: Element, task: &mut Task) -> Result<()> {
     let name = element.attribute("name").filter(|name| !name.is_empty() && !name.contains('='));
     let name = name.ok_or_else(|| {
         element.error(r#"<Environment> needs the variable's name, as in name="LANG""#)
     })?;
-    let value = mounts.template(element, builder)?;
-    if builder.action.env.insert(name.to_owned(), value).is_some() {
-        element.warn(builder, format!("{name} is set again; the last value counts"));
+    let value = task.template(element)?;
+    if task.builder.action.env.insert(name.to_owned(), value).is_some() {
+        element.warn(&mut task.builder, format!("{name} is set again; the last value counts"));
     }
     Ok(())
 }
 
 /// Comes after the staging.
-pub(super) fn working_directory(
-    element: Element,
-    mounts: &Mounts,
-    builder: &mut Builder,
-) -> Result<()> {
+pub(super) fn working_directory(element: Element, task: &mut Task) -> Result<()> {
     let because = "a task runs in a new directory of its own";
-    match mounts.template(element, builder)?.as_str() {
+    match task.template(element)?.as_str() {
         "." | "./" => {}
         // The job counts on what lies there, or on leaving something there.
-        path if path.starts_with(['/', '~']) => element.not_supported(because, builder),
-        path if path.parse().is_ok_and(|it| builder.has_files_in(&it)) => {
-            element.not_supported(because, builder)
+        path if path.starts_with(['/', '~']) => element.not_supported(because, &mut task.builder),
+        path if path.parse().is_ok_and(|it| task.builder.has_files_in(&it)) => {
+            element.not_supported(because, &mut task.builder)
         }
-        _ => element.warn(builder, format!("{element} is ignored: {because}")),
+        _ => element.warn(&mut task.builder, format!("{element} is ignored: {because}")),
     }
     Ok(())
 }
 
 /// Ties the program and its standard input to the staged files.
-pub(super) fn link_inputs(
-    program: &Children,
-    files: &mut TaskFiles,
-    builder: &mut Builder,
-) -> Result<()> {
+pub(super) fn link_inputs(program: &Children, task: &mut Task) -> Result<()> {
     // JSDL looks for a bare name in the task's directory, and an action only in its `PATH`.
-    let executable = &builder.action.executable;
-    if !executable.contains('/') && files.brings(executable, builder) {
-        builder.action.executable.insert_str(0, "./");
+    let executable = &task.builder.action.executable;
+    if !executable.contains('/') && task.brings(executable) {
+        task.builder.action.executable.insert_str(0, "./");
     }
     let Some(element) = program.filled("Input")? else { return Ok(()) };
-    let path = files.mounts.template(element, builder)?;
+    let path = task.template(element)?;
     if !matches!(path.as_str(), "" | "/dev/null") {
-        builder.action.stdin = Some(files.require(element, &path, builder)?);
+        task.builder.action.stdin = Some(task.require(element, &path)?);
     }
     Ok(())
 }

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use smartgrid_proto::Replacement;
 
 use super::element::Element;
-use super::mounts::Mounts;
-use super::staging::{self, TaskFiles};
+
+use super::staging::{self, Task};
 use super::sweep::Token;
-use super::{application, parallel, resources};
+use super::{application, mounts, parallel, resources};
 use crate::{Builder, Result};
 
 /// `tokens` are those of the step's file sweeps, each with the template of its value.
@@ -26,37 +26,31 @@ pub(super) fn lower(description: Element, tokens: Vec<(&Token, String)>) -> Resu
         resources.list.extend(section.children(resources::NAMES, &mut builder)?.list);
     }
     let stagings: Vec<_> = sections.all("DataStaging").collect();
-    let mounts = Mounts::read(&resources, &stagings, &mut builder)?;
-
-    application::lower(&program, &mounts, &mut builder)?;
-    parallel::lower(&program, &resources, &mut builder)?;
-    builder.validate(application.offset())?;
-    resources::lower(&resources, &mut builder)?;
-    let mut files = TaskFiles { mounts, targets: Default::default() };
+    let mounts = mounts::read(&resources, &stagings, &mut builder)?;
+    let mut task = Task { builder, mounts, targets: Default::default() };
+    application::lower(&program, &mut task)?;
+    parallel::lower(&program, &resources, &mut task.builder)?;
+    task.builder.validate(application.offset())?;
+    resources::lower(&resources, &mut task.builder)?;
     for staging in stagings {
-        staging::lower(staging, &mut files, &mut builder)?;
+        staging::lower(staging, &mut task)?;
     }
     for directory in program.all("WorkingDirectory").filter(|it| !it.is_blank()) {
-        application::working_directory(directory, &files.mounts, &mut builder)?;
+        application::working_directory(directory, &mut task)?;
     }
-    replace(tokens, &mut files, &mut builder)?;
-    application::link_inputs(&program, &mut files, &mut builder)?;
-    builder.validate(description.offset())?;
-    Ok(builder)
+    replace(tokens, &mut task)?;
+    application::link_inputs(&program, &mut task)?;
+    task.builder.validate(description.offset())?;
+    Ok(task.builder)
 }
 
-fn replace(
-    mut tokens: Vec<(&Token, String)>,
-    files: &mut TaskFiles,
-
-    builder: &mut Builder,
-) -> Result<()> {
+fn replace(mut tokens: Vec<(&Token, String)>, task: &mut Task) -> Result<()> {
     // The longest goes first, or `RATE` would spoil `RATE_2`.
     tokens.sort_by_key(|(token, _)| Reverse(token.text.len()));
     for (token, value) in tokens {
-        let path = files.mounts.path(token.file, token.system.as_deref(), builder)?;
-        let file = files.require(token.file, &path, builder)?;
-        let replacements = &mut builder.action.replacements;
+        let path = task.path(token.file, token.system.as_deref())?;
+        let file = task.require(token.file, &path)?;
+        let replacements = &mut task.builder.action.replacements;
         if replacements.iter().any(|it| it.file == file && it.token == token.text) {
             let message = format!("{:?} in {file} is given two values at once", token.text);
             return Err(token.element.error(message));

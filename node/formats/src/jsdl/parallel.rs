@@ -73,39 +73,28 @@ fn spread(program: &Children, requested: Requested, builder: &mut Builder) -> Re
     builder.action.needs.processes = Some(narrow(application, processes)?);
 
     let cores = cores.least.max(processes * threads);
-    let machines = machine_count(processes, per_host, cores, requested).unwrap_or_else(|because| {
-        application.not_supported(&because, builder);
-        None
-    });
+    let mut machines = None;
+    let fewest = requested.machines.least.max(cores.div_ceil(cores_each.most));
+    // With no bound that matters, the site chooses the number of machines.
+    if per_host.is_some() || fewest != 1 || requested.machines.most < processes.max(2) {
+        let shares_evenly = |count: &u64| {
+            processes.is_multiple_of(*count)
+                && per_host.is_none_or(|each| each.min(processes) * count == processes)
+        };
+        machines =
+            (fewest..=requested.machines.most.min(Machines::MOST.into())).find(shares_evenly);
+        if machines.is_none() {
+            let because = format!(
+                "its {processes} processes do not divide evenly among the machines that it asks for"
+            );
+            application.not_supported(&because, builder);
+        }
+    }
     let cores = narrow(application, cores.max(cores_each.least * machines.unwrap_or(1)))?;
     let needs = &mut builder.action.needs;
     needs.cores = narrow(application, u64::from(cores).next_multiple_of(processes))?;
     needs.machines = machines.map(|count| narrow(application, count)).transpose()?;
     Ok(())
-}
-
-/// The fewest machines that the job allows and that share its processes evenly, or none if it
-/// leaves that to the site. An error says why there is no such number.
-fn machine_count(
-    processes: u64,
-    per_host: Option<u64>,
-    cores: u64,
-    requested: Requested,
-) -> Result<Option<u64>, String> {
-    let fewest = requested.machines.least.max(cores.div_ceil(requested.cores_each.most));
-    if per_host.is_none() && fewest == 1 && requested.machines.most >= processes.max(2) {
-        return Ok(None);
-    }
-    let fits = |count: &u64| {
-        processes.is_multiple_of(*count)
-            && per_host.is_none_or(|each| each.min(processes) * count == processes)
-    };
-    let found = (fewest..=requested.machines.most.min(Machines::MOST.into())).find(fits);
-    found.map(Some).ok_or_else(|| {
-        format!(
-            "its {processes} processes do not divide evenly among the machines that it asks for"
-        )
-    })
 }
 
 /// A site has one launcher, whichever MPI that belongs to.

@@ -29,7 +29,7 @@ pub(super) const NAMES: &[&str] = &[
 ];
 
 /// Comes after [`parallel::lower`](super::parallel::lower), which counts the cores and machines.
-/// `<FileSystem>` is read by [`Mounts`](super::mounts::Mounts).
+/// `<FileSystem>` is read by [`mounts`](super::mounts).
 pub(super) fn lower(resources: &Children, builder: &mut Builder) -> Result<()> {
     for &name in NAMES.iter().filter(|&&name| name != "FileSystem") {
         let Some(element) = resources.filled(name)? else { continue };

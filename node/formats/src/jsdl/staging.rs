@@ -14,52 +14,71 @@ use crate::{Builder, Input, Result};
 const NAMES: &[&str] =
     &["FileName", "FilesystemName", "CreationFlag", "DeleteOnTermination", "Source", "Target"];
 
-/// A task's files, beyond what its builder knows of them.
-pub(super) struct TaskFiles {
+/// A step in the making, with what its paths are resolved against.
+pub(super) struct Task {
+    pub(super) builder: Builder,
     pub(super) mounts: Mounts,
     /// Where the inputs land that each task picks, or that cannot be fetched. These are templates.
     pub(super) targets: BTreeSet<String>,
 }
 
-impl TaskFiles {
+impl Task {
+    /// An element's template, as a path in the file system that its attribute names, if any.
+    pub(super) fn template(&mut self, element: Element) -> Result<String> {
+        self.path(element, element.attribute("filesystemName"))
+    }
+
+    /// An element's template, as a path in the file system `system`.
+    pub(super) fn path(&mut self, element: Element, system: Option<&str>) -> Result<String> {
+        let text = element.template()?;
+        let Some(system) = system.filter(|name| !name.is_empty()) else { return Ok(text) };
+        let point = self.mounts.get(system);
+        if point.is_none() {
+            let message = format!(
+                "the task's own directory stands for the undeclared file system {system:?}"
+            );
+            element.warn(&mut self.builder, message);
+        }
+        Ok(match (point.and_then(Option::as_deref), text.trim_start_matches('/')) {
+            (point, "") => point.unwrap_or(".").to_owned(),
+            (Some(point), below) => format!("{}/{below}", point.trim_end_matches('/')),
+            (None, below) => below.to_owned(),
+        })
+    }
+
     /// Whether any input lands at the path of this template, or at a directory above it.
-    pub(super) fn brings(&self, path: &str, builder: &Builder) -> bool {
+    pub(super) fn brings(&self, path: &str) -> bool {
         let Ok(path) = path.parse::<RelPath>() else { return false };
         let fixed = literal(path.as_str()).and_then(|text| text.parse().ok());
-        fixed.is_some_and(|path| builder.stages(&path))
+        fixed.is_some_and(|path| self.builder.stages(&path))
             || path.ancestors().chain([path.as_str()]).any(|target| self.targets.contains(target))
     }
 
     /// Where the task finds a file that `element` counts on. Unless it is staged already, it is
     /// taken from the submitter.
-    pub(super) fn require(
-        &mut self,
-        element: Element,
-        path: &str,
-        builder: &mut Builder,
-    ) -> Result<RelPath> {
+    pub(super) fn require(&mut self, element: Element, path: &str) -> Result<RelPath> {
         let input = Input::from_path(path).map_err(|error| element.error(error))?;
         let target = input.target.clone();
-        if !self.brings(path, builder) {
+        if !self.brings(path) {
             let message =
                 format!("no <DataStaging> brings {path}, so it is staged from the submitter");
-            element.warn(builder, message);
-            self.send(element, input, builder)?;
+            element.warn(&mut self.builder, message);
+            self.send(element, input)?;
         }
         Ok(target)
     }
 
     /// Sends a file to all of the step's tasks or, if its paths have placeholders, to each its own.
-    fn send(&mut self, element: Element, input: Input, builder: &mut Builder) -> Result<()> {
+    fn send(&mut self, element: Element, input: Input) -> Result<()> {
         let (source, target) =
             (literal(&input.source.to_string_lossy()), literal(input.target.as_str()));
         let Some((source, target)) = source.zip(target) else {
             self.targets.insert(input.target.to_string());
-            builder.sent.picked.push(input);
+            self.builder.sent.picked.push(input);
             return Ok(());
         };
         let target = target.parse().map_err(|error| element.error(error))?;
-        builder.add_input(element.offset(), Input { source: source.into(), target })
+        self.builder.add_input(element.offset(), Input { source: source.into(), target })
     }
 }
 
@@ -68,24 +87,22 @@ fn literal(template: &str) -> Option<String> {
     template::fill(template, |_| None).ok()
 }
 
-pub(super) fn lower(staging: Element, files: &mut TaskFiles, builder: &mut Builder) -> Result<()> {
-    let (parts, unknown) = staging.sort_children(NAMES, builder);
+pub(super) fn lower(staging: Element, task: &mut Task) -> Result<()> {
+    let (parts, unknown) = staging.sort_children(NAMES, &mut task.builder);
     let system = parts.filled("FilesystemName")?.map(Element::text).transpose()?;
     let file = parts.required("FileName")?;
-    let path = files.mounts.path(file, system.as_deref(), builder)?;
+    let path = task.path(file, system.as_deref())?;
     let name: RelPath = path.parse().map_err(|error| file.error(error))?;
     let (source, target) = (parts.one("Source")?, parts.one("Target")?);
-    let unsupported_before = builder.unsupported.len();
-    creation_flag(&parts, builder)?;
-
+    let unsupported_before = task.builder.unsupported.len();
+    creation_flag(&parts, &mut task.builder)?;
     if let Some(source) = source {
-        match place(source, &name, builder)? {
-            Some(path) => {
-                files.send(source, Input { source: path, target: name.clone() }, builder)?
-            }
-            None => drop(files.targets.insert(name.to_string())),
+        match place(source, &name, &mut task.builder)? {
+            Some(path) => task.send(source, Input { source: path, target: name.clone() })?,
+            None => drop(task.targets.insert(name.to_string())),
         }
     }
+    let builder = &mut task.builder;
     if let Some(target) = target {
         if let Some(path) = place(target, &name, builder)?
             && Path::new(".").join(&path) != Path::new(".").join(&name)

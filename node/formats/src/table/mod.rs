@@ -125,8 +125,7 @@ fn lines(text: &str, rules: &Rules, values: &mut Values) -> Result<()> {
         values.begin_row(text, offset)?;
         values.push(line, || "this line".into())?;
     }
-    rows.first_suspect()
-        .map_or(Ok(()), |(offset, suspect)| Err(rules.refusal(offset, suspect, false)))
+    rows.first_suspect().map_or(Ok(()), |suspect| Err(rules.refusal(suspect, false)))
 }
 
 /// Reads the rows, and returns the names of the columns.
@@ -187,7 +186,7 @@ fn csv(text: &str, wanted: &[String], rules: &Rules, values: &mut Values) -> Res
         }
     }
     match rows.first_suspect() {
-        Some((offset, suspect)) => Err(rules.refusal(offset, suspect, true)),
+        Some(suspect) => Err(rules.refusal(suspect, true)),
         None => Ok(columns.into_iter().map(|(_, name)| name).collect()),
     }
 }
@@ -234,26 +233,24 @@ fn check_shape(
     // A first column without a name holds the numbers of the rows, as pandas and R write it.
     let is_unnamed = |column: usize| column > 0 && names.get(column).is_none_or(String::is_empty);
     let stray = row.iter().enumerate().find(|&(at, it)| is_unnamed(at) && !it.trim().is_empty());
-    let (message, hint) = if let Some((column, _)) = stray {
-        (
-            format!("this row has a value in column {}, which has no name", column + 1),
-            "name every column in the header, and put a value that holds the separator in quotes; \
-             if there are lines above the header, begin them with `# ` or list its names in `columns`",
-        )
+    let refuse = |message: String, hint| Err(ReadError::new(offset, message).hint(hint));
+    if let Some((column, _)) = stray {
+        let hint = "name every column in the header, and put a value that holds the separator in quotes; \
+             if there are lines above the header, begin them with `# ` or list its names in `columns`";
+        refuse(format!("this row has a value in column {}, which has no name", column + 1), hint)
     } else if let Some(name) = names.get(row.len()) {
         let (found, width) = (row.len(), names.len());
-        (
-            format!(
-                "this row has {found} of the table's {width} columns, and no cell for `{name}`"
-            ),
-            "add a separator for each empty cell, or begin the line with `# ` if it is a remark",
-        )
+        let message = format!(
+            "this row has {found} of the table's {width} columns, and no cell for `{name}`"
+        );
+        let hint =
+            "add a separator for each empty cell, or begin the line with `# ` if it is a remark";
+        refuse(message, hint)
     } else if row.iter().zip(headings).all(|(cell, name)| cell.trim() == name.trim()) {
-        ("this row repeats the names of the columns".into(), "remove it")
+        refuse("this row repeats the names of the columns".into(), "remove it")
     } else {
-        return Ok(());
-    };
-    Err(ReadError::new(offset, message).hint(hint))
+        Ok(())
+    }
 }
 
 /// A column's name as a placeholder has it, so `learning rate` is `learning_rate`.

@@ -63,12 +63,8 @@ impl Rules<'_> {
         keep.or(skip).map(|_| keep > skip)
     }
 
-    pub(super) fn refusal(
-        &self,
-        offset: usize,
-        Suspect { what, start }: Suspect,
-        is_table: bool,
-    ) -> ReadError {
+    pub(super) fn refusal(&self, suspect: Suspect, is_table: bool) -> ReadError {
+        let Suspect { offset, what, start } = suspect;
         let noun = if is_table { "row" } else { "line" };
         let error = ReadError::new(offset, format!("this {noun} could be {what}, or a task's"));
         error.hint(match self.written_in {

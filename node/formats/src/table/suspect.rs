@@ -18,6 +18,7 @@ const UNITS: &str = "s sec seconds ms us ns min minutes h hr hours d days weeks 
 
 /// A row that may not be a task, and what it may be instead.
 pub(super) struct Suspect {
+    pub(super) offset: usize,
     pub(super) what: &'static str,
     /// The text by which a rule can name it.
     pub(super) start: String,
@@ -35,7 +36,7 @@ pub(super) struct Rows {
     width: usize,
     count: usize,
     /// The first row that is suspect whatever the others are.
-    certain: Option<(usize, Suspect)>,
+    certain: Option<Suspect>,
     /// The first with a colour such as `#fff`, and the first with one such as `#123456`. Either
     /// could be a row that is commented out, if the first column holds other things.
     short_colour: Option<usize>,
@@ -49,7 +50,7 @@ pub(super) struct Rows {
     /// The sum of each column's numbers so far.
     sums: Vec<f64>,
     /// The first of the rows at the end that have only a sentence, or only numbers and no name.
-    footer: Option<(usize, Suspect)>,
+    footer: Option<Suspect>,
     /// Whether such a row has come before others, and so is like any.
     has_sparse_rows: bool,
 }
@@ -72,7 +73,7 @@ impl Rows {
             6 | 8 if is_hex && !is_number(rest) => {}
             6 | 8 if is_hex => _ = self.numeric_colour.get_or_insert(offset),
             3 | 4 if is_hex => _ = self.short_colour.get_or_insert(offset),
-            _ => _ = self.certain.get_or_insert_with(|| (offset, commented())),
+            _ => _ = self.certain.get_or_insert_with(|| commented(offset)),
         }
     }
 
@@ -93,7 +94,7 @@ impl Rows {
             let cells = Vec::from_iter(row.iter().take(empty + 1)).join(separator);
             cells.trim().to_owned()
         };
-        let suspect = |what| (offset, Suspect { what, start: start() });
+        let suspect = |what| Suspect { offset, what, start: start() };
         let mut has_sum = false;
         for (sum, number) in self.sums.iter_mut().zip(row.iter().map(number)) {
             let Some(number) = number else { continue };
@@ -129,24 +130,24 @@ impl Rows {
         self.count += 1;
     }
 
-    /// The first row that is suspect, by its offset.
-    pub(super) fn first_suspect(self) -> Option<(usize, Suspect)> {
+    /// The first row that is suspect.
+    pub(super) fn first_suspect(self) -> Option<Suspect> {
         let units =
             self.first.filter(|(_, row, _)| self.count > 1 && is_units(row, &self.is_numeric));
         let units =
-            units.map(|(offset, _, start)| (offset, Suspect { what: "a row of units", start }));
+            units.map(|(offset, _, start)| Suspect { offset, what: "a row of units", start });
         let colours = [
             self.short_colour.filter(|_| self.has_plain_start),
             self.numeric_colour.filter(|_| self.has_numeric_start),
         ];
-        let colours = colours.into_iter().flatten().map(|offset| (offset, commented()));
+        let colours = colours.into_iter().flatten().map(commented);
         let footer = self.footer.filter(|_| !self.has_sparse_rows);
-        colours.chain(units).chain(self.certain).chain(footer).min_by_key(|&(offset, _)| offset)
+        colours.chain(units).chain(self.certain).chain(footer).min_by_key(|it| it.offset)
     }
 }
 
-fn commented() -> Suspect {
-    Suspect { what: "commented out", start: "#".into() }
+fn commented(offset: usize) -> Suspect {
+    Suspect { offset, what: "commented out", start: "#".into() }
 }
 
 fn is_total(label: &str) -> bool {

@@ -104,21 +104,15 @@ impl FileType {
 #[serde(default, deny_unknown_fields, expecting = "resources, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
 pub struct Resources {
-    #[serde(
-        alias = "cpuCores",
-        deserialize_with = "whole",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(alias = "cpuCores")]
+    #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
     pub cpu_cores: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preemptible: Option<bool>,
     #[serde(alias = "ramGb", deserialize_with = "number", skip_serializing_if = "Option::is_none")]
     pub ram_gb: Option<f64>,
-    #[serde(
-        alias = "diskGb",
-        deserialize_with = "number",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(alias = "diskGb")]
+    #[serde(deserialize_with = "number", skip_serializing_if = "Option::is_none")]
     pub disk_gb: Option<f64>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
     pub zones: Vec<String>,

@@ -42,10 +42,8 @@ impl Delivery {
         let directory = fixed.rsplit_once('/').and_then(|(directory, _)| directory.parse().ok());
         let directory =
             directory.ok_or(".path: wildcards can only match below a directory, such as /out/*")?;
-        let prefix = output
-            .path_prefix
-            .as_deref()
-            .ok_or(": a `path` with wildcards needs a `path_prefix`")?;
+        let prefix = output.path_prefix.as_deref();
+        let prefix = prefix.ok_or(": a `path` with wildcards needs a `path_prefix`")?;
         let prefix = prefix.strip_prefix('/').filter(|prefix| fixed.starts_with(prefix));
         let prefix = prefix
             .ok_or_else(|| format!(".path_prefix: it must be /{fixed}, or a start of that"))?;
@@ -71,22 +69,17 @@ impl Delivery {
                     .filter(|_| entry.blob().is_some() && self.url.ends_with('/')),
                 None => Some(&path[self.path.as_str().len()..]),
                 Some(Wildcards { pattern, prefix }) => {
-                    if !entry
-                        .path
-                        .ancestors()
-                        .chain([path])
-                        .any(|it| pattern.matches_with(it, Form::MATCHING))
-                    {
+                    let mut places = entry.path.ancestors().chain([path]);
+                    if !places.any(|it| pattern.matches_with(it, Form::MATCHING)) {
                         continue;
                     }
                     path.strip_prefix(prefix)
                 }
             };
             let below = below.map(|below| below.trim_start_matches('/').parse()).transpose();
-            selected.push((
-                entry,
-                below.map_err(|_| format!("`path_prefix` leaves /{path} without a name"))?,
-            ));
+            let below =
+                below.map_err(|_| format!("`path_prefix` leaves /{path} without a name"))?;
+            selected.push((entry, below));
         }
         match selected.is_empty() && self.wildcards.is_none() {
             true => Err(format!("the output {} is missing", ContainerPath::from(&self.path))),

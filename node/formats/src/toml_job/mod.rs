@@ -148,10 +148,8 @@ fn validate(lowered: &Lowered, given: Option<&Sweep>, offsets: &[usize], text: &
     for (step, sent) in job.steps.iter_mut().zip(&lowered.sent) {
         step.picks.extend(sent.picked.iter().flat_map(Input::templates).map(str::to_owned));
     }
-    if let [only] = &mut Vec::from_iter(
-        job.steps.iter_mut().filter(|it| Some(&it.name) != job.site_check.as_ref()),
-    )[..]
-    {
+    let mut own = job.steps.iter_mut().filter(|it| Some(&it.name) != job.site_check.as_ref());
+    if let (Some(only), None) = (own.next(), own.next()) {
         only.sweep = only.sweep.take().or_else(|| given.cloned());
     }
     // Without the files of its sweeps, only its links can be judged.

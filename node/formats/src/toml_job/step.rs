@@ -113,9 +113,7 @@ impl<'a> StepReader<'a> {
         let mut maybe =
             |key: &str| find(key).map(|it| self.part(format!("{name}.{key}"), it)).transpose();
         let need = |key: &str, part: Option<StepName>| {
-            part.ok_or_else(|| {
-                ReadError::new(kind.offset, format!("`{}` needs a `{key}` beside it", kind.key))
-            })
+            part.ok_or_else(|| kind.error(format!("`{}` needs a `{key}` beside it", kind.key)))
         };
         Ok(match kind.key {
             "pipe" => Body::Pipe(list),
@@ -172,7 +170,7 @@ fn kind_of<'e, 'a>(
         [kind] => Ok(kind),
         [first, second, ..] => {
             let message = format!("a step has a `{}` or a `{}`, not both", first.key, second.key);
-            Err(ReadError::new(second.offset, message))
+            Err(second.error(message))
         }
         [] if offset > 0 => {
             Err(ReadError::new(offset, format!("step `{name}` has nothing to run"))
@@ -183,7 +181,7 @@ fn kind_of<'e, 'a>(
                 "the job has nothing to run: no `command`, `script` or `steps` at its top level";
             let nested = entries.iter().flat_map(|table| table.value.entries().unwrap_or_default());
             Err(match Vec::from_iter(nested).iter().find(is_program) {
-                Some(program) => ReadError::new(program.offset, message).hint(MOVE_UP),
+                Some(program) => program.error(message).hint(MOVE_UP),
                 None => ReadError::new(0, message).hint(SMALLEST),
             })
         }

@@ -8,7 +8,7 @@ use super::keys;
 use super::step::StepReader;
 use super::value::{KeyValue, Value};
 use crate::decimal::{self, Decimal, LoopError, MAX_DECIMALS};
-use crate::{Budget, Files, Input, Rules, RulesIn, Sheet, read_values, suggest, table};
+use crate::{Budget, Input, Listed, Rules, RulesIn, Sheet, read_values, suggest, table};
 use crate::{Builder, ReadError, Result};
 
 const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
@@ -21,14 +21,12 @@ pub(super) fn read(
 ) -> Result<Option<Sweep>> {
     let find = |key: &str| entries.iter().find(|entry| entry.key == key);
     let (entry, sweep) = match (find("array"), find("for_each"), find("zip")) {
-        (_, None, Some(zip)) => return Err(ReadError::new(zip.offset, "`zip` needs a `for_each`")),
+        (_, None, Some(zip)) => return Err(zip.error("`zip` needs a `for_each`")),
         (None, None, _) => return Ok(None),
         (Some(_), Some(both), _) => {
-            return Err(ReadError::new(
-                both.offset,
-                "a step has an `array` or a `for_each`, not both",
-            )
-            .hint("make the array one more value: for_each.n = { from = 1, to = 10 }"));
+            return Err(both
+                .error("a step has an `array` or a `for_each`, not both")
+                .hint("make the array one more value: for_each.n = { from = 1, to = 10 }"));
         }
         (Some(entry), None, _) => {
             let (array, limit) = entry.value.array()?;
@@ -43,7 +41,7 @@ pub(super) fn read(
             let named = for_each.value.entries().map_err(|error| error.hint(hint))?;
             if let Some(entry) = named.get(limits::VALUES) {
                 let message = format!("the limit is {} named values for one task", limits::VALUES);
-                return Err(ReadError::new(entry.offset, message));
+                return Err(entry.error(message));
             }
             // One step alone can name a large file again and again.
             let (mut axes, mut budget) = (Vec::new(), Budget::default());
@@ -54,19 +52,19 @@ pub(super) fn read(
                     .and_then(|()| budget.add_inputs(builder.sent.stock[stocked..].iter()))
                     .map_err(|diagnostic| diagnostic.at(entry.offset))?;
                 let alone = Sweep::ForEach(vec![vec![axis.clone()]]);
-                alone.validate().map_err(|cause| ReadError::new(entry.offset, cause))?;
+                alone.validate().map_err(|cause| entry.error(cause))?;
                 axes.push((entry.key, axis));
             }
             (zip.unwrap_or(for_each), Sweep::ForEach(factors(axes, zip)?))
         }
     };
     if matches!(&sweep, Sweep::ForEach(factors) if factors.is_empty()) {
-        return Err(ReadError::new(entry.offset, "`for_each` names no values"));
+        return Err(entry.error("`for_each` names no values"));
     }
-    sweep.validate().map_err(|cause| ReadError::new(entry.offset, cause))?;
-    builder.warnings.extend(
-        unfilled_placeholder(&sweep, &builder.action).map(|it| ReadError::new(entry.offset, it)),
-    );
+    sweep.validate().map_err(|cause| entry.error(cause))?;
+    builder
+        .warnings
+        .extend(unfilled_placeholder(&sweep, &builder.action).map(|it| entry.error(it)));
     Ok(Some(sweep))
 }
 
@@ -91,10 +89,8 @@ fn factors(axes: Vec<(&str, Axis)>, zip: Option<&KeyValue>) -> Result<Vec<Vec<Ax
         let mut members = Vec::new();
         for item in group.items() {
             let name = item.text()?;
-            let position = names.iter().position(|&known| known == name);
-            members.push(
-                position.ok_or_else(|| suggest::unknown(item.offset(), "value", name, &names))?,
-            );
+            let unknown = || suggest::unknown(item.offset(), "value", name, &names);
+            members.push(names.iter().position(|&known| known == name).ok_or_else(unknown)?);
             if !seen.insert(name) {
                 return Err(item.error(format!("`{name}` is zipped twice")));
             }
@@ -162,77 +158,50 @@ fn axis(
         return Ok(unknown(path.parse::<RelPath>()?.to_string()));
     }
     builder.swept.push((path.offset(), text.to_owned()));
-    let found = match form {
-        Form::Files => matches(name, path, reader.files, step, builder)?,
-        _ => {
-            let texts = |key| find(key).map_or(Ok(Vec::new()), Value::texts);
-            let (written_in, used) = (RulesIn::JobFile, Some(&reader.used));
-            let rules =
-                Rules { written_in, used, skip: texts("skip_rows")?, keep: texts("keep_rows")? };
-            listed(name, path, (&form, &rules), reader.files, builder)?
+    let mut missing = |why: String| {
+        let hint = "paths start from the job file, and have no `~`; if an earlier step writes this, add `received = true`";
+        builder.unsupported.push(path.error(why).hint(hint));
+        Ok(unknown(text.to_owned()))
+    };
+    if form == Form::Files {
+        let paths =
+            reader.files.glob(text).map_err(|cause| path.error(format!("{text}: {cause}")))?;
+        if paths.is_empty() {
+            return missing(format!("no file matches {text}"));
         }
-    };
-    Ok(found.map_or_else(
-        |missing| {
-            let hint = "paths start from the job file, and have no `~`; if an earlier step writes this, add `received = true`";
-            builder.unsupported.push(path.error(missing).hint(hint));
-            unknown(text.to_owned())
-        },
-        Axis::Table,
-    ))
-}
-
-/// The files that match a pattern, each of which is sent to its own task; or why there are none.
-fn matches(
-    name: &str,
-    pattern: Value,
-    files: &dyn Files,
-    step: &mut Step,
-    builder: &mut Builder,
-) -> Result<Result<Table, String>> {
-    let text = pattern.text()?;
-    let paths = files.glob(text).map_err(|cause| pattern.error(format!("{text}: {cause}")))?;
-    if paths.is_empty() {
-        return Ok(Err(format!("no file matches {text}")));
+        // Each match is sent to its own task.
+        let mut cells = Texts::default();
+        for found in paths {
+            let input = path.parse_with(|_| Input::from_pattern(&found, text))?;
+            cells.push(input.target.as_str());
+            builder.sent.stock.push(input);
+        }
+        step.picks.push(["{{", name, "}}"].concat());
+        return Ok(Axis::Table(Table::list(name, cells)));
     }
-    let mut cells = Texts::default();
-    for path in paths {
-        let input = pattern.parse_with(|_| Input::from_pattern(&path, text))?;
-        cells.push(input.target.as_str());
-        builder.sent.stock.push(input);
-    }
-    step.picks.push(["{{", name, "}}"].concat());
-    Ok(Ok(Table::list(name, cells)))
-}
 
-/// The values in a file, or why it cannot be read.
-fn listed(
-    name: &str,
-    path: Value,
-    (form, rules): (&Form, &Rules),
-    files: &dyn Files,
-    builder: &mut Builder,
-) -> Result<Result<Table, String>> {
-    let text = path.text()?;
-    let bytes = match files.read(text) {
+    let texts = |key| find(key).map_or(Ok(Vec::new()), Value::texts);
+    let (skip, keep) = (texts("skip_rows")?, texts("keep_rows")?);
+    let rules = Rules { written_in: RulesIn::JobFile, used: Some(&reader.used), skip, keep };
+    let bytes = match reader.files.read(text) {
         Ok(bytes) => bytes,
-        Err(cause) => return Ok(Err(format!("cannot read {text}: {cause}"))),
+        Err(cause) => return missing(format!("cannot read {text}: {cause}")),
     };
-    let listed =
-        read_values(&bytes, name, form, rules).map_err(|it| ReadError::in_other_file(text, it))?;
-    let first_column = listed.table.columns[0].clone();
-    builder.sent.sheets.push(Sheet { file: text.into(), first_column, lines: listed.lines });
-    builder.warnings.extend(listed.warning.map(|it| ReadError::in_other_file(text, it)));
-    Ok(Ok(listed.table))
+    let in_file = |diagnostic| ReadError::in_other_file(text, diagnostic);
+    let Listed { table, lines, warning } =
+        read_values(&bytes, name, &form, &rules).map_err(in_file)?;
+    let first_column = table.columns[0].clone();
+    builder.sent.sheets.push(Sheet { file: text.into(), first_column, lines });
+    builder.warnings.extend(warning.map(in_file));
+    Ok(Axis::Table(table))
 }
 
 fn written_table(columns: Value, rows: Value) -> Result<Axis> {
     let (columns, mut cells) = (columns.texts::<Vec<_>>()?, Texts::default());
     for row in rows.items() {
         if row.items().len() != columns.len() {
-            return Err(
-                row.error(format!("a row needs {} values, one for each column", columns.len()))
-            );
+            let message = format!("a row needs {} values, one for each column", columns.len());
+            return Err(row.error(message));
         }
         row.items().into_iter().try_for_each(|cell| cell.text().map(|text| cells.push(text)))?;
     }

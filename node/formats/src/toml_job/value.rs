@@ -16,15 +16,19 @@ pub(super) struct KeyValue<'a> {
     pub(super) value: Value<'a>,
 }
 
+impl KeyValue<'_> {
+    /// An error at its key.
+    pub(super) fn error(&self, message: impl Display) -> ReadError {
+        ReadError::new(self.offset, message)
+    }
+}
+
 /// A table's entries, in the order of the file.
 pub(super) fn entries<'a>(table: &'a DeTable<'a>, source: &'a str) -> Vec<KeyValue<'a>> {
-    let mut entries: Vec<_> = table
-        .iter()
-        .map(|(name, node)| {
-            let key = name.get_ref().as_ref();
-            KeyValue { key, offset: name.span().start, value: Value { key, node, source } }
-        })
-        .collect();
+    let mut entries = Vec::from_iter(table.iter().map(|(name, node)| {
+        let key = name.get_ref().as_ref();
+        KeyValue { key, offset: name.span().start, value: Value { key, node, source } }
+    }));
     entries.sort_by_key(|entry| entry.offset);
     entries
 }
@@ -88,10 +92,8 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn positive(self) -> Result<u32> {
-        self.count()
-            .ok()
-            .filter(|&count| count > 0)
-            .ok_or_else(|| self.expected("a whole number from 1 up"))
+        let count = self.count().ok().filter(|&count| count > 0);
+        count.ok_or_else(|| self.expected("a whole number from 1 up"))
     }
 
     pub(super) fn count(self) -> Result<u32> {
@@ -119,9 +121,8 @@ impl<'a> Value<'a> {
             let number = self.as_written();
             let hint =
                 format!(r#"write "1-{number}" for that many tasks, or "{number}" for that one"#);
-            return Err(self
-                .error("a bare number in `array` could be a count or an index")
-                .hint(hint));
+            let message = "a bare number in `array` could be a count or an index";
+            return Err(self.error(message).hint(hint));
         }
         let parts: Vec<_> = self.texts()?;
         Array::parse_with_limit(&parts.join(",")).map_err(|error| self.invalid(error))

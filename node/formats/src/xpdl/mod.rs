@@ -59,7 +59,9 @@ pub(crate) fn lower(text: &str) -> Result<Lowered> {
     let mut placement = scope.settings;
     placement.retain(|setting| matches!(setting.key, "site" | "require"));
     lowered.name(process.offset(), process.title())?;
-    steps::write(process.title(), process.offset(), body.or_nothing(), &placement, &mut lowered)?;
+    for (step, builder) in steps::write(process, body.or_nothing(), &placement)? {
+        lowered.add(step, builder);
+    }
     Plan::new(lowered.job.clone()).map_err(|invalid| process.error(invalid))?;
     Ok(lowered)
 }

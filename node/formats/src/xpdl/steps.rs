@@ -6,24 +6,22 @@ use smartgrid_proto::{Body, Step, StepName, Sweep, limits, template};
 
 use super::binding::Setting;
 use super::block::{Block, Named, Sequence};
+use super::element::Element;
 use super::past_limit;
 use super::shell::{Code, STATE};
-use crate::{Budget, Builder, Lowered, ReadError, Result};
+use crate::{Budget, Builder, ReadError, Result};
 
 const MAX_NAME_CHARS: usize = 40;
 
-/// Adds the steps of a process. `placement` says where the tasks that no user bound may run.
+/// The steps of a process. `placement` says where the tasks that no user bound may run.
 pub(super) fn write(
-    title: &str,
-    offset: usize,
+    process: Element,
     body: Sequence,
     placement: &[Setting],
-    lowered: &mut Lowered,
-) -> Result<()> {
-    let mut writer = Writer { offset, placement, ..Writer::default() };
-    writer.pipe(&slug(title), body, 0)?;
-    writer.steps.into_iter().for_each(|(step, builder)| lowered.add(step, builder));
-    Ok(())
+) -> Result<Vec<(Step, Builder)>> {
+    let mut writer = Writer { offset: process.offset(), placement, ..Writer::default() };
+    writer.pipe(&slug(process.title()), body, 0)?;
+    Ok(writer.steps)
 }
 
 #[derive(Default)]
@@ -47,11 +45,10 @@ impl Writer<'_> {
     }
 
     fn pipe(&mut self, name: &str, body: Sequence, depth: usize) -> Result<StepName> {
-        self.step(name, depth, |writer, step| {
+        self.step(name, depth, |writer| {
             let name = format!("{name}-data");
             let stages = body.0.into_iter().map(|block| writer.block(&name, block, depth + 1));
-            step.body = Body::Pipe(stages.collect::<Result<_, _>>()?);
-            Ok(())
+            Ok(Body::Pipe(stages.collect::<Result<_, _>>()?))
         })
     }
 
@@ -77,33 +74,31 @@ impl Writer<'_> {
         match named.block {
             Block::Code(code) | Block::Task(code) => self.task(&name, code, true),
             Block::Group(body) => self.pipe(&name, body, depth),
-            Block::If { test, then, otherwise } => self.step(&name, depth, |writer, step| {
+            Block::If { test, then, otherwise } => self.step(&name, depth, |writer| {
                 let (condition, then) = (ask(writer, test)?, part(writer, "then", then)?);
                 let otherwise = (!otherwise.is_empty()).then(|| part(writer, "else", otherwise));
-                step.body = Body::If { condition, then, otherwise: otherwise.transpose()? };
-                Ok(())
+                Ok(Body::If { condition, then, otherwise: otherwise.transpose()? })
             }),
-            Block::While { test, body, max_rounds } => self.step(&name, depth, |writer, step| {
+            Block::While { test, body, max_rounds } => self.step(&name, depth, |writer| {
                 let (condition, body) = (ask(writer, test)?, part(writer, "round", body)?);
-                step.body = Body::While { condition, body, max_rounds };
-                Ok(())
+                Ok(Body::While { condition, body, max_rounds })
             }),
-            Block::For { rounds, body } => self.step(&name, depth, |writer, step| {
-                step.body = Body::For { rounds, body: part(writer, "round", body)? };
-                Ok(())
+            Block::For { rounds, body } => self.step(&name, depth, |writer| {
+                Ok(Body::For { rounds, body: part(writer, "round", body)? })
             }),
-            Block::Fork { branches, merge } => self.step(&name, depth, |writer, step| {
+            Block::Fork { branches, merge } => self.step(&name, depth, |writer| {
                 let branches = branches.into_iter().map(|branch| part(writer, "branch", branch));
                 let branches = branches.collect::<Result<_, _>>()?;
                 let merge = Some(writer.task(&format!("{stem}-join"), merge, true)?);
-                step.body = Body::Fork { split: None, branches, merge };
-                Ok(())
+                Ok(Body::Fork { split: None, branches, merge })
             }),
-            Block::Farm { points, body } => self.step(&name, depth, |writer, step| {
-                step.sweep = Some(Sweep::ForEach(vec![vec![points]]));
-                step.body = Body::Farm(part(writer, "instance", body)?);
-                Ok(())
-            }),
+            Block::Farm { points, body } => {
+                let position = self.steps.len();
+                let name = self
+                    .step(&name, depth, |writer| part(writer, "instance", body).map(Body::Farm))?;
+                self.steps[position].0.sweep = Some(Sweep::ForEach(vec![vec![points]]));
+                Ok(name)
+            }
         }
     }
 
@@ -128,16 +123,15 @@ impl Writer<'_> {
         &mut self,
         name: &str,
         depth: usize,
-        fill: impl FnOnce(&mut Self, &mut Step) -> Result<()>,
+        fill: impl FnOnce(&mut Self) -> Result<Body>,
     ) -> Result<StepName> {
         if depth >= limits::NESTING {
             return Err(past_limit(self.offset, limits::NESTING, "levels of skeletons"));
         }
         let (name, position) = (self.unique(name)?, self.steps.len());
-        let mut step = Step { name: name.clone(), ..Step::default() };
         self.steps.push(Default::default());
-        fill(self, &mut step)?;
-        self.steps[position].0 = step;
+        let body = fill(self)?;
+        self.steps[position].0 = Step { name: name.clone(), body, ..Step::default() };
         Ok(name)
     }
 

@@ -107,10 +107,10 @@ impl<'a> Cursor<'a> {
         self.expect(":")?;
         if !self.accept("NONE") {
             let name = self.word("a name")?;
-            let known = names.iter().map(|&(known, _)| known);
+            let known = Vec::from_iter(names.iter().map(|&(known, _)| known));
             let what = format!("choice of {}", keyword.text.to_uppercase());
             let chosen = names.iter().find(|(known, _)| name.is(known));
-            *slot = Some(chosen.ok_or_else(|| unknown(name, &what, known))?.1);
+            *slot = Some(chosen.ok_or_else(|| unknown(name, &what, &known))?.1);
         }
         self.expect(";")
     }
@@ -126,26 +126,19 @@ impl<'a> Cursor<'a> {
 }
 
 /// The position of a name among the known ones. Its case counts only where it tells two apart.
-pub(super) fn position<'k>(
-    name: Token,
-    mut known: impl Iterator<Item = &'k str> + Clone,
-) -> Option<usize> {
-    known.clone().position(|it| it == name.text).or_else(|| known.position(|it| name.is(it)))
+pub(super) fn position(name: Token, known: &[&str]) -> Option<usize> {
+    known.iter().position(|&it| it == name.text).or_else(|| known.iter().position(|it| name.is(it)))
 }
 
 /// The [`position`] of a name that must be known; `what` says what sort of name it is.
-pub(super) fn resolve<'k>(
-    name: Token,
-    what: &str,
-    known: impl Iterator<Item = &'k str> + Clone,
-) -> Result<usize> {
-    position(name, known.clone()).ok_or_else(|| unknown(name, what, known))
+pub(super) fn resolve(name: Token, what: &str, known: &[&str]) -> Result<usize> {
+    position(name, known).ok_or_else(|| unknown(name, what, known))
 }
 
-fn unknown<'k>(name: Token, what: &str, known: impl Iterator<Item = &'k str>) -> Error {
-    let choices = match Vec::from_iter(known).join(", ") {
-        known if known.is_empty() => "none is defined above this line".into(),
-        known => format!("expected one of: {known}"),
+fn unknown(name: Token, what: &str, known: &[&str]) -> Error {
+    let choices = match known {
+        [] => "none is defined above this line".into(),
+        _ => format!("expected one of: {}", known.join(", ")),
     };
     name.error(format!("unknown {what} `{}`; {choices}", name.text))
 }

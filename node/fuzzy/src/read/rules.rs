@@ -99,7 +99,7 @@ impl RuleReader<'_, '_, '_> {
             return self.cursor.expect(")").map(|()| inner);
         }
         let (input, variable) = self.declared.named(self.cursor, Role::Input)?;
-        if variable.term_names().next().is_none() && !self.cursor.peek().is("IS") {
+        if variable.term_names().is_empty() && !self.cursor.peek().is("IS") {
             return Ok(Condition::Is { input, hedges: Vec::new(), test: Test::Itself });
         }
         self.cursor.expect("IS")?;
@@ -147,9 +147,9 @@ fn hedges(cursor: &mut Cursor, of: &Variable) -> Vec<Hedge> {
 }
 
 fn at_term(cursor: &Cursor, of: &Variable) -> bool {
-    position(cursor.peek(), of.term_names()).is_some()
+    position(cursor.peek(), &of.term_names()).is_some()
 }
 
 fn term(cursor: &mut Cursor, of: &Variable) -> Result<usize> {
-    resolve(cursor.word("a term")?, &format!("`{}` term", of.name.text), of.term_names())
+    resolve(cursor.word("a term")?, &format!("`{}` term", of.name.text), &of.term_names())
 }

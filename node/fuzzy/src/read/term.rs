@@ -39,7 +39,7 @@ fn named(cursor: &mut Cursor) -> Result<Shape> {
         return Err(name.invalid("means different things in the two dialects; use PiShape"));
     }
     let known = NAMED_SHAPES.iter().map(|shape| shape.name).chain(LISTS);
-    let shape = &NAMED_SHAPES[resolve(name, "shape", known)?];
+    let shape = &NAMED_SHAPES[resolve(name, "shape", &Vec::from_iter(known))?];
     let wrong = format!("{} takes these numbers: {}", shape.name, shape.parameters);
     shape.build(&numbers(cursor, Cursor::number)?).ok_or_else(|| name.error(wrong))
 }

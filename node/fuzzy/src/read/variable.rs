@@ -56,7 +56,7 @@ impl<'a> Variables<'a> {
         };
         let name = cursor.word(&format!("an {what}"))?;
         let variables = self.variables(role);
-        let at = resolve(name, what, variables.iter().map(|variable| variable.name.text))?;
+        let at = resolve(name, what, &Vec::from_iter(variables.iter().map(|it| it.name.text)))?;
         Ok((at, &mut variables[at]))
     }
 
@@ -116,13 +116,13 @@ impl<'a> Variables<'a> {
 }
 
 impl<'a> Variable<'a> {
-    pub(super) fn term_names(&self) -> impl Iterator<Item = &'a str> + Clone {
-        self.terms.iter().map(|(name, _)| name.text)
+    pub(super) fn term_names(&self) -> Vec<&'a str> {
+        self.terms.iter().map(|(name, _)| name.text).collect()
     }
 
     fn read_term(&mut self, cursor: &mut Cursor<'a>) -> Result<()> {
         let name = cursor.word("the term's name")?;
-        if self.term_names().any(|earlier| earlier == name.text) {
+        if self.term_names().contains(&name.text) {
             return Err(name.twice());
         }
         name.within(self.terms.len() + 1, limits::TERMS, "terms of a variable")?;

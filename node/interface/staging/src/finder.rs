@@ -24,6 +24,8 @@ pub(crate) struct Finder<'a, F: Folder> {
     pub(crate) action: Option<&'a Action>,
     /// The inputs that the job lists for all its tasks, and for its points to pick from.
     pub(crate) listed: Vec<&'a Input>,
+    /// Whether an earlier step hands it the file at a path.
+    pub(crate) is_received: &'a dyn Fn(&RelPath) -> bool,
     pub(crate) budget: &'a StagingBudget,
     pub(crate) notices: &'a mut BTreeSet<String>,
     pub(crate) inputs: FileSet<F>,

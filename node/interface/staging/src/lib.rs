@@ -97,6 +97,13 @@ impl<F: Folder> Staging<F> {
         let outputs = BTreeSet::from_iter(outputs.map(RelPath::as_str));
         let (any_directories, roots) = (directories(steps), BTreeSet::from_iter(plan.roots()));
         for (id, (step, own)) in steps.iter().zip(sent).enumerate() {
+            // A part is handed what its skeleton received, and any other step only what it names.
+            let (is_part, own_directories) = (!roots.contains(&id), directories(&steps[id..=id]));
+            let receives = is_part || !own_directories.is_empty();
+            let directories = if is_part { &any_directories } else { &own_directories };
+            let is_made = |path: &str| outputs.contains(path) || directories.contains(path);
+            let is_received =
+                |path: &RelPath| receives && path.ancestors().chain([path.as_str()]).any(is_made);
             // With a layout, a command's words name files in its container.
             let action = step.action().filter(|action| action.layout.is_none());
             let mut finder = Finder {
@@ -106,6 +113,7 @@ impl<F: Folder> Staging<F> {
                 external_inputs: external_inputs.get(&plan.origin(id)).unwrap_or(&none),
                 action,
                 listed: own.inputs.iter().chain(&own.stock).collect(),
+                is_received: &is_received,
                 budget: &budget,
                 notices: &mut notices,
                 inputs: FileSet::new(limits::ENTRIES),
@@ -124,18 +132,12 @@ impl<F: Folder> Staging<F> {
             for (directory, input) in picked(own) {
                 finder.pick(directory, input, |_, _, _| Ok(true)).or_else(&mut missing)?;
             }
-            // A part is handed what its skeleton received, and any other step only what it names.
-            let (is_part, own_directories) = (!roots.contains(&id), directories(&steps[id..=id]));
-            let receives = is_part || !own_directories.is_empty();
-            let directories = if is_part { &any_directories } else { &own_directories };
-            let is_made = |path: &str| outputs.contains(path) || directories.contains(path);
-            let is_received =
-                |path: &RelPath| receives && path.ancestors().chain([path.as_str()]).any(is_made);
+
             let moved =
                 action.and_then(|it| base.below(&it.executable)).map(|it| format!("./{it}"));
             if let Some(action) = action {
                 let program = moved.as_ref().unwrap_or(&action.executable);
-                (finder.add_mentioned(program, action, &is_received))
+                (finder.add_mentioned(program, action))
                     .and_then(|()| finder.make_runnable(program, receives))
                     .or_else(&mut missing)?;
             }

@@ -50,19 +50,14 @@ fn split_option(word: &str) -> Option<(&str, &str)> {
 
 impl<F: Folder> Finder<'_, F> {
     /// Adds what the program, the arguments and the standard input name under `base`.
-    pub(crate) fn add_mentioned(
-        &mut self,
-        program: &str,
-        action: &Action,
-        is_received: &dyn Fn(&RelPath) -> bool,
-    ) -> Result<()> {
+    pub(crate) fn add_mentioned(&mut self, program: &str, action: &Action) -> Result<()> {
         for word in [program].into_iter().chain(action.stdin.iter().map(RelPath::as_str)) {
-            self.add_word(word, WordRole::Read, is_received)?;
+            self.add_word(word, WordRole::Read)?;
         }
         for word in BTreeSet::from_iter(&action.arguments) {
-            self.add_word(word, WordRole::Argument, is_received)?;
+            self.add_word(word, WordRole::Argument)?;
             if let Some((_, value)) = split_option(word) {
-                self.add_word(value, WordRole::Argument, is_received)?;
+                self.add_word(value, WordRole::Argument)?;
             }
         }
         Ok(())
@@ -103,12 +98,7 @@ impl<F: Folder> Finder<'_, F> {
         }
     }
 
-    fn add_word(
-        &mut self,
-        word: &str,
-        role: WordRole,
-        is_received: &dyn Fn(&RelPath) -> bool,
-    ) -> Result<()> {
+    fn add_word(&mut self, word: &str, role: WordRole) -> Result<()> {
         let Ok(target) = word.parse::<RelPath>() else {
             if role == WordRole::Argument {
                 self.note_outside(word);
@@ -116,7 +106,7 @@ impl<F: Folder> Finder<'_, F> {
             return Ok(());
         };
         let classify = |finder: &Self, point: &Point, path: &str| match path.parse() {
-            Ok(path) if !is_received(&path) => finder.classify(&path, role, point),
+            Ok(path) if !(finder.is_received)(&path) => finder.classify(&path, role, point),
             _ => Mention::Nothing,
         };
         let spent = Cell::new(0);

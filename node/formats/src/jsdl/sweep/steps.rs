@@ -34,23 +34,25 @@ struct Chain<'a> {
     factors: &'a [Factor<'a>],
     fields: BTreeMap<usize, Swept<'a>>,
     defaults: &'a [Token<'a>],
+    budget: &'a mut SweepBudget,
 }
 
 pub(super) fn expand<'a>(
     description: Element<'a>,
     factors: &'a [Factor<'a>],
     defaults: &'a [Token<'a>],
-    budget: &mut SweepBudget,
+    budget: &'a mut SweepBudget,
 ) -> Result<Vec<(Step, Builder)>> {
     let origin = factors.last().map_or(description, |factor| factor[0].element);
     let rows = factors.iter().filter_map(|factor| factor[0].values.count());
     budget.add_tasks(origin, rows.fold(1, u64::saturating_mul))?;
-    let chain = Chain { description, origin, factors, fields: Swept::gather(factors)?, defaults };
-    let mut listed = lazy::factors_to_list(description, &chain.fields, budget)?;
+    let fields = Swept::gather(factors)?;
+    let mut listed = lazy::factors_to_list(description, &fields, budget)?;
+    let mut chain = Chain { description, origin, factors, fields, defaults, budget };
     loop {
-        match chain.steps(&listed, budget) {
+        match chain.steps(&listed) {
             Ok(steps) => {
-                budget.steps += steps.len() as u64;
+                chain.budget.steps += steps.len() as u64;
                 return Ok(steps);
             }
             Err(StepError::List(factor)) => assert!(listed.insert(factor), "it was a placeholder"),
@@ -59,13 +61,9 @@ pub(super) fn expand<'a>(
     }
 }
 
-impl Chain<'_> {
+impl<'a> Chain<'a> {
     /// A step for each combination of the `listed` factors' rows, which sweeps the other factors.
-    fn steps(
-        &self,
-        listed: &BTreeSet<usize>,
-        budget: &mut SweepBudget,
-    ) -> Result<Vec<(Step, Builder)>, StepError> {
+    fn steps(&mut self, listed: &BTreeSet<usize>) -> Result<Vec<(Step, Builder)>, StepError> {
         let [outer, inner] = [true, false].map(|is_listed| {
             let factors = self.factors.iter().enumerate();
             let chosen = factors.filter(|(position, _)| listed.contains(position) == is_listed);
@@ -74,41 +72,40 @@ impl Chain<'_> {
         });
         let count = outer.count().unwrap_or(1);
         let cause = listed.first().map_or(self.origin, |&first| self.factors[first][0].element);
-        budget.allow_steps(cause, count).map_err(|error| error.hint(WHY_STEPS))?;
+        self.budget.allow_steps(cause, count).map_err(|error| error.hint(WHY_STEPS))?;
         let each = self.description.node.range().len() + codec::length(&inner);
-        budget.spend(cause, each.saturating_mul(count as usize) + codec::length(&outer))?;
+        self.budget.spend(cause, each.saturating_mul(count as usize) + codec::length(&outer))?;
         let step = |position| {
             let mut fixed = Values::new();
             outer.put_values(position, &mut fixed);
-            self.step(&fixed, Some(&inner).filter(|it| !it.factors().is_empty()), budget)
+            self.step(&fixed, Some(&inner).filter(|it| !it.factors().is_empty()))
         };
         (0..count).map(step).collect()
     }
 
     fn step(
-        &self,
+        &mut self,
         fixed: &Values,
         sweep: Option<&Sweep>,
-        budget: &mut SweepBudget,
     ) -> Result<(Step, Builder), StepError> {
         let mut edits = Edits::default();
         for (&offset, swept) in &self.fields {
-            match swept.fill(fixed, budget)? {
+            match swept.fill(fixed, self.budget)? {
                 Filled::Text(text) => edits.texts.insert(offset, text),
                 Filled::Template(template) => edits.templates.insert(offset, template),
                 Filled::Ambiguous(factor) => return Err(StepError::List(factor)),
             };
         }
-        let tokens = self.tokens(fixed, budget)?;
+        let tokens = self.tokens(fixed)?;
         let mut builder =
             description::lower(Element { edits: &edits, ..self.description }, tokens)?;
         // A task has its values in its environment, however they came to it.
-        budget.spend(self.origin, codec::length(fixed))?;
+        self.budget.spend(self.origin, codec::length(fixed))?;
         for (name, value) in fixed {
             builder.action.env.entry(name.clone()).or_insert_with(|| template::escape(value));
         }
         let step = Step { sweep: sweep.cloned(), ..std::mem::take(&mut builder.action).into() };
-        budget.made.add_built(self.origin.offset(), &step, &builder)?;
+        self.budget.made.add_built(self.origin.offset(), &step, &builder)?;
         match Plan::new(step.clone().into()).map_err(|invalid| invalid.cause) {
             Ok(_) => Ok((step, builder)),
             Err(cause) if cause.awaits_inputs() => Ok((step, builder)),
@@ -123,18 +120,14 @@ impl Chain<'_> {
     }
 
     /// The step's file tokens, each with the template of its value.
-    fn tokens(
-        &self,
-        fixed: &Values,
-        budget: &mut SweepBudget,
-    ) -> Result<Vec<(&Token<'_>, String)>> {
+    fn tokens(&mut self, fixed: &Values) -> Result<Vec<(&'a Token<'a>, String)>> {
         let assignments = self.factors.iter().flat_map(|factor| factor.iter());
         let assigned =
             assignments.flat_map(|it| it.tokens.iter().map(|token| (token, Some(it.name()))));
         let (mut tokens, mut seen) = (Vec::new(), BTreeSet::new());
         for (token, name) in assigned.chain(self.defaults.iter().map(|token| (token, None))) {
             let file = token.file.text()?;
-            budget.spend(token.element, size_of::<Token>() + file.len() + token.text.len())?;
+            self.budget.spend(token.element, size_of::<Token>() + file.len() + token.text.len())?;
             let is_new = seen.insert((file, token.text));
             let value = match (name, token.default) {
                 (Some(name), _) => fixed
@@ -143,7 +136,7 @@ impl Chain<'_> {
                 (None, Some(default)) if is_new => template::escape(default),
                 (None, _) => continue,
             };
-            budget.spend(token.element, value.len())?;
+            self.budget.spend(token.element, value.len())?;
             tokens.push((token, value));
             let (offset, count) = (token.element.offset(), tokens.len() as u64);
             within(offset, "texts to replace", count, limits::PARTS as u64)?;
