@@ -29,7 +29,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// Everything below relies on this.
+    /// Refuses a request that no system could take. The methods below assume that it passed.
     pub(crate) fn check(&self) -> Result<(), NotSubmitted> {
         let mut words = self.command.iter().chain([&self.directory]);
         let problem = if !is_tag(&self.tag) {

@@ -25,7 +25,7 @@ pub enum System {
 }
 
 impl System {
-    /// Every one.
+    /// All the systems.
     pub const ALL: [Self; 4] = [Self::Slurm, Self::GridEngine, Self::Pbs, Self::HtCondor];
 
     /// The commands that its dialect calls.

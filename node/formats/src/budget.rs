@@ -13,7 +13,7 @@ const MAX_ITEMS: usize = 1_000_000;
 /// This many cells of a table count as one item, since they share an allocation.
 const CELLS_PER_ITEM: usize = 20;
 
-/// What a job's steps have come to so far.
+/// The size of a job's steps so far.
 #[derive(Debug, Default)]
 pub struct Budget {
     bytes: usize,

@@ -22,7 +22,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    /// One about the file as a whole.
+    /// A diagnostic about the file as a whole.
     pub(crate) fn new(message: impl Display) -> Self {
         Self { message: printable(&message), hint: None, position: None, file: None }
     }
@@ -129,7 +129,7 @@ impl ReadError {
         self.diagnostic.message.len() + self.diagnostic.hint.as_ref().map_or(0, String::len)
     }
 
-    /// One in a file that the job file names.
+    /// An error in a file that the job file names.
     pub(crate) fn in_other_file(file: &str, diagnostic: Diagnostic) -> Self {
         let diagnostic = Diagnostic { file: Some(printable(&file)), ..diagnostic };
         Self { offset: 0, diagnostic: diagnostic.into() }

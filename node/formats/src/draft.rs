@@ -54,7 +54,7 @@ pub struct Draft {
     pub unsupported: Vec<Diagnostic>,
 }
 
-/// A draft in the making.
+/// The steps and diagnostics that a format has read so far, which become a [`Draft`].
 #[derive(Default)]
 pub(crate) struct Lowered {
     pub(crate) job: Job,
@@ -63,7 +63,7 @@ pub(crate) struct Lowered {
     pub(crate) unsupported: Vec<ReadError>,
 }
 
-/// A step in the making.
+/// Gathers one step: its action, its files and its diagnostics.
 #[derive(Default)]
 pub(crate) struct Builder {
     pub(crate) action: Action,
@@ -131,7 +131,7 @@ impl Builder {
 }
 
 impl Lowered {
-    /// Adds a step, with the files and the remarks that its builder has gathered.
+    /// Adds a step, with the files and the diagnostics that its builder has gathered.
     pub(crate) fn add(&mut self, step: Step, builder: Builder) {
         let Builder { mut warnings, mut unsupported, sent, inputs, .. } = builder;
         let outputs = BTreeSet::from_iter(

@@ -53,7 +53,7 @@ fn outwards(frames: Frames<'_>) -> impl Iterator<Item = &Frame<'_>> {
 }
 
 impl<'a> Evaluator<'a> {
-    /// One with its whole budget.
+    /// An evaluator with its whole budget.
     pub fn new(target: &'a dyn Target) -> Self {
         Self { target, budget: Budget(limits::WORK), depth: 0 }
     }

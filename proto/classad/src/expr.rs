@@ -115,7 +115,7 @@ impl Expr {
         }
     }
 
-    /// Likewise.
+    /// The expressions directly within it, to be changed.
     pub fn children_mut(&mut self) -> &mut [Self] {
         match self {
             Self::Literal(_) | Self::Name(_) => &mut [],

@@ -128,7 +128,7 @@ pub(super) fn setting<'a>(text: &'a str, key: &str) -> impl Iterator<Item = &'a 
     general.split([' ', ',']).filter(|word| !word.is_empty())
 }
 
-/// Finds one in the table of `qconf -sc`.
+/// Finds a resource in the table of `qconf -sc`.
 fn resource(complex: &str, name: &str) -> Option<Resource> {
     let mut columns = setting(complex, name).skip(3);
     let (requestable, consumable) = (columns.next()?, columns.next()?);

@@ -38,7 +38,7 @@ pub(super) fn survey(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Clust
     })
 }
 
-/// One with no usable queue has no cores.
+/// A machine with no usable queue has no cores.
 fn machine(host: Node, setup: &Setup) -> Option<Machine> {
     let (mut slots, mut widest, mut free, mut used) = (0u32, 0u32, 0u32, 0u32);
     for queue in xml::elements(host, "queue") {

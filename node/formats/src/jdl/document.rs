@@ -92,7 +92,7 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    /// Likewise for one text.
+    /// Counts one text against the limit, by its length.
     pub(super) fn charge_text(self, text: &str) -> Result<()> {
         self.charge(1 + text.len() / 64)
     }

@@ -56,7 +56,7 @@ impl<'a> Sources<'a> {
         error
     }
 
-    /// Likewise for those that will be shown, each once however many nodes share its file.
+    /// Places the errors that will be shown, each once however many nodes share its file.
     pub(super) fn place_all(&self, errors: &mut Vec<ReadError>) {
         errors.sort_by_key(|error| error.offset);
         let mut distinct: Vec<ReadError> = Vec::new();

@@ -18,7 +18,7 @@ const MAX_HOPS: usize = 16;
 #[derive(Clone, Copy)]
 pub(super) struct Value<'a> {
     pub(super) scope: Scope<'a>,
-    /// That of its attribute.
+    /// The name of its attribute.
     pub(super) name: &'a str,
     pub(super) item: &'a Item,
     /// The node through whose `OutputSandbox` it was reached.
@@ -60,7 +60,7 @@ impl<'a> Value<'a> {
         Some(items.iter().map(|item| Self { item, ..self }).collect())
     }
 
-    /// One of those. A lone value is a list of one.
+    /// One of its items. A lone value is a list of one.
     pub(super) fn at(self, index: usize) -> Option<Self> {
         match &self.item.kind {
             ItemKind::List(items) => Some(Self { item: items.get(index)?, ..self }),
@@ -154,7 +154,7 @@ impl<'a> Value<'a> {
         self.parsed("true or false")
     }
 
-    /// It as an expression, with the job's own attributes written into it.
+    /// The value as an expression, with the job's own attributes written into it.
     pub(super) fn expression(self) -> Result<Expr> {
         self.inlined(0, &mut (16 * limits::BYTES))
     }

@@ -33,7 +33,7 @@ pub(crate) fn lower(text: &str) -> Result<Lowered> {
     let text = xml::without_declaration(text);
     let document = xml::parse(&text)?;
     let root = Element::new(document.root_element());
-    // It gathers the remarks that are about no one step.
+    // It gathers the diagnostics about the file as a whole.
     let mut file = Builder::default();
     let Collection { mut name, index, jobs } = Collection::read(root, &mut file)?;
     let (mut steps, mut budget) = (Vec::new(), SweepBudget::default());

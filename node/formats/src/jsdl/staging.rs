@@ -14,7 +14,7 @@ use crate::{Builder, Input, Result};
 const NAMES: &[&str] =
     &["FileName", "FilesystemName", "CreationFlag", "DeleteOnTermination", "Source", "Target"];
 
-/// A step in the making, with what its paths are resolved against.
+/// A step's builder, with what its paths are resolved against.
 pub(super) struct Task {
     pub(super) builder: Builder,
     pub(super) mounts: Mounts,

@@ -93,7 +93,7 @@ pub enum FileType {
 }
 
 impl FileType {
-    /// That of an entry.
+    /// The type of an entry.
     pub fn of(entry: &FileEntry) -> Self {
         entry.blob().map_or(Self::Directory, |_| Self::File)
     }

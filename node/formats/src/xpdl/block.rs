@@ -45,7 +45,7 @@ impl Sequence {
         self.0.is_empty()
     }
 
-    /// That of the first activity in it.
+    /// The name of the first activity in it.
     pub(super) fn name(&self) -> Option<&str> {
         self.0.iter().find(|it| !matches!(it.block, Block::Code(_))).map(|it| it.name.as_str())
     }
@@ -80,7 +80,7 @@ impl Sequence {
         Block::Fork { branches, merge }.named(name)
     }
 
-    /// Itself, made fit to be the body of a loop, which cannot be empty.
+    /// Adds a command that does nothing if it is empty, since a loop's body cannot be.
     pub(super) fn or_nothing(self) -> Self {
         if self.is_empty() { Code::new(":").labelled("nothing").into() } else { self }
     }

@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
         Block::Task(code).named(activity.title())
     }
 
-    /// Likewise for one that a command would make fit to run.
+    /// Refuses an activity that has no command, with a hint on how to give it one.
     pub(super) fn unbound(&mut self, activity: Element, subject: &str) -> Sequence {
         let task = self.failing_task(activity, format!("{subject} is bound to no command"));
         let hinted = self.lowered.unsupported.pop().map(|error| error.hint(BIND));

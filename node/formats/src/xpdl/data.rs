@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// One that cannot be read is noted, and has a stand-in.
+    /// Compiles an expression. One that cannot be read is refused, and becomes an empty text.
     pub(super) fn expression(
         &mut self,
         owner: Element,

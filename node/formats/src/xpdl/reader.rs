@@ -35,7 +35,7 @@ const DESCRIPTIVE: [&str; 22] = [
 
 pub(super) struct Reader<'a> {
     pub(super) package: Element<'a>,
-    /// Those of the package.
+    /// The package's own settings.
     pub(super) settings: Vec<Setting>,
     pub(super) lowered: Lowered,
     /// The processes and activity sets that are being read, from the outermost.

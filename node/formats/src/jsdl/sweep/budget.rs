@@ -6,7 +6,7 @@ use crate::Result;
 use crate::diagnostic::within;
 use crate::jsdl::element::Element;
 
-/// What a file's sweeps have come to so far. Work is charged before it is done, so a small file
+/// The cost of a file's sweeps so far. Work is charged before it is done, so a small file
 /// cannot take much time or memory.
 #[derive(Default)]
 pub(crate) struct SweepBudget {
