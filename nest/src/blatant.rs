@@ -1,7 +1,7 @@
 //! The BlåtAnt ants, and the two rules by which a node rewires on what they show it.
 
+use smartgrid_proto::HomeTag;
 use smartgrid_proto::message::{Footprint, NestMessage, NestPayload};
-use smartgrid_proto::{HomeTag, SiteId};
 
 use crate::Nest;
 use crate::state::alpha::{Alpha, Graph};
@@ -12,20 +12,20 @@ use crate::state::links::{FULL_DEGREE, MIN_DEGREE};
 const LIFETIME: u8 = 25;
 
 /// The rounds between a node's ants just after one of its links changed. Each ant doubles it.
-const RESTLESS: u32 = 16;
+const MIN_PERIOD: u32 = 16;
 /// The most rounds between a node's ants.
-const CALM: u32 = 256;
+const MAX_PERIOD: u32 = 256;
 
-/// A node that wants a link takes it from one ant in this many. A link reaches only as far as its
-/// ant has come, so links must be made a few at a time, each on the back of the earlier ones.
-const RELUCTANCE: u32 = 12;
+/// A node that wants a link makes one for only 1 in `CONNECT_ONE_IN` ants. A link reaches only as
+/// far as its ant has come, so links must be made a few at a time, each building on earlier ones.
+const CONNECT_ONE_IN: u32 = 12;
 
 /// The rounds for which the alpha table trusts an entry.
 const ALPHA_LIFETIME: u32 = 60;
 
 /// A node's ants, and what ants have told it.
 pub(crate) struct Colony {
-    alpha: Alpha,
+    pub(crate) alpha: Alpha,
     /// The mean of the rounds between two ants.
     period: u32,
     /// The rounds until the next. A node sends none before its first link.
@@ -34,43 +34,37 @@ pub(crate) struct Colony {
 
 impl Default for Colony {
     fn default() -> Self {
-        Self { alpha: Alpha::default(), period: RESTLESS, countdown: u32::MAX }
-    }
-}
-
-impl Colony {
-    pub(crate) fn forget(&mut self, site: SiteId) {
-        self.alpha.forget(site.tag());
+        Self { alpha: Alpha::default(), period: MIN_PERIOD, countdown: u32::MAX }
     }
 }
 
 impl Nest {
     /// A link has changed, so others may need to.
-    pub(crate) fn stir_colony(&mut self) {
-        self.colony.period = RESTLESS;
-        if self.colony.countdown >= RESTLESS {
-            self.colony.countdown = self.random.u32(..RESTLESS);
+    pub(crate) fn speed_up_ants(&mut self) {
+        self.colony.period = MIN_PERIOD;
+        if self.colony.countdown >= MIN_PERIOD {
+            self.colony.countdown = self.random.u32(..MIN_PERIOD);
         }
     }
 
-    pub(crate) fn tend_colony(&mut self) {
+    pub(crate) fn send_ant_if_due(&mut self) {
         let colony = &mut self.colony;
         if colony.countdown > 0 {
             colony.countdown -= 1;
             return;
         }
         colony.countdown = self.random.u32(colony.period / 2..colony.period * 3 / 2);
-        colony.period = CALM.min(colony.period * 2);
+        colony.period = MAX_PERIOD.min(colony.period * 2);
         self.send_ant(Vec::new(), LIFETIME);
     }
 
     pub(crate) fn on_ant(&mut self, trail: Vec<Footprint>, hops: u8) {
         let (now, lifetime) = (self.now, self.rounds(ALPHA_LIFETIME));
-        self.colony.alpha.expire(|noted| now - noted >= lifetime);
+        self.colony.alpha.expire(now, lifetime);
         for step in &trail {
             self.colony.alpha.note(step.advert.site().tag(), &step.links, now);
         }
-        self.hear_of(trail.iter().map(|step| &step.advert));
+        self.learn_adverts(trail.iter().map(|step| &step.advert));
         self.disconnect();
         self.connect(&trail);
         self.send_ant(trail, hops.min(LIFETIME));
@@ -93,7 +87,7 @@ impl Nest {
     /// The connection rule: link to a site whose known distance is at least 2D − 1.
     fn connect(&mut self, trail: &[Footprint]) {
         // With a higher D, an ant that shows a far site is rare enough by itself.
-        let one_in = if self.settings.d <= 4 { RELUCTANCE } else { 1 };
+        let one_in = if self.settings.d <= 4 { CONNECT_ONE_IN } else { 1 };
         if self.links.promised() >= FULL_DEGREE || self.random.u32(..one_in) > 0 {
             return;
         }

@@ -1,8 +1,6 @@
 //! Who is alive. A site goes down only when it fails this node's own probes, or says goodbye, and
 //! comes back only when it speaks for itself.
 
-use std::collections::BTreeMap;
-
 use smartgrid_datastore::meet::Liveness;
 use smartgrid_proto::message::NestPayload;
 use smartgrid_proto::{Advert, Signed, SiteId, Time};
@@ -11,13 +9,13 @@ use crate::state::directory::{Contact, can_be_dialled};
 use crate::{Effect, Nest};
 
 /// The rounds of silence after which a site is probed, by how much its death would matter.
-mod patience {
-    /// A neighbour in a small community, a fellow, or a watched site that has only just come up.
+mod max_silence {
+    /// A neighbour in a small community, a fellow keeper, or a watched site that has only just come up.
     pub(super) const CLOSE: u32 = 3;
     /// A watched site that has long been steady. With the probes, this stays well within the
     /// MaGate's grace period.
     pub(super) const STEADY: u32 = 20;
-    /// The steady rounds that earn a watched site one round of patience.
+    /// The steady rounds that earn a watched site one more round of silence.
     pub(super) const EARNED_IN: u32 = 10;
     /// A neighbour in a large community.
     pub(super) const NEIGHBOUR: u32 = 8;
@@ -30,60 +28,52 @@ mod patience {
 /// How many probes, two a round, a site may leave unanswered.
 const TRIES: u8 = 6;
 
-/// The most rounds between knocks at a site that is down.
-const KNOCK: u32 = 64;
+/// The most rounds between probes of a site that is down.
+const MAX_PROBE_PAUSE: u32 = 64;
 /// The same, when much depends on it.
-const URGENT_KNOCK: u32 = 4;
+const MAX_URGENT_PROBE_PAUSE: u32 = 4;
 
-struct Probe {
-    due: Time,
+/// A probe that awaits its answer.
+pub(crate) struct Probe {
+    pub(crate) due: Time,
     sent: u8,
     /// A connection failed before the first was sent.
     after_failure: bool,
 }
 
-/// The probes that await an answer.
-#[derive(Default)]
-pub(crate) struct Probes(BTreeMap<SiteId, Probe>);
-
-impl Probes {
-    pub(crate) fn next_due(&self) -> Option<Time> {
-        self.0.values().map(|probe| probe.due).min()
-    }
-}
-
 impl Nest {
     /// Takes a message as a sign of life, unless it comes from an earlier life of its sender.
-    pub(crate) fn hear(&mut self, sender: &Signed<Advert>, payload: &NestPayload) -> bool {
+    pub(crate) fn note_sender(&mut self, sender: &Signed<Advert>, payload: &NestPayload) -> bool {
         let site = sender.site();
         let known = self.directory.get(site);
         let before = known.map(|old| (old.is_up(), old.advert().version.boot));
         let has_new_relays = known.is_some_and(|old| old.advert().relays != sender.relays);
-        let is_newly_buried =
+        let just_went_down =
             known.is_some_and(|old| old.heard.is_some() && self.is_recent(Some(old.seen), 1));
         match before {
             Some((true, boot)) if sender.version.boot < boot => return false,
-            // News of a death may overtake the last words. If the site lives, the first knock will tell.
-            Some((false, boot)) if sender.version.boot <= boot && is_newly_buried => return false,
+            // News of a death may overtake the site's last message. If the site lives, the next probe will tell.
+            Some((false, boot)) if sender.version.boot <= boot && just_went_down => return false,
             // Either the message is very late, and probes will tell, or the site lost its store.
             Some((false, boot)) if sender.version.boot < boot => self.directory.remove(site),
             _ => {}
         }
-        let contact = self.directory.file(sender, self.now);
+        let contact = self.directory.insert(sender, self.now);
         contact.heard = Some(self.now);
         if matches!(payload, NestPayload::Leave { .. }) {
             return true;
         }
         self.peers.note(contact.advert());
         self.directory.mark(site, Liveness::Up, self.now);
-        self.probes.0.remove(&site);
+        self.probes.remove(&site);
 
         if let Some((false, boot)) = before {
             tracing::debug!(peer = %site.tag(), "a site is up");
             // The message may have been sent before the site died.
             self.probe(site);
-            if boot == sender.version.boot {
-                self.reunite(sender);
+            // A peer that was out of reach without a restart may have been beyond a partition.
+            if boot == sender.version.boot && self.peers.contains(site) {
+                self.bridge(sender);
             }
         }
         if !matches!(before, Some((true, _))) {
@@ -97,33 +87,33 @@ impl Nest {
 
     /// Finds out whether a site that counts as up still is.
     pub(crate) fn probe(&mut self, site: SiteId) {
-        if self.directory.is_up(site) && !self.probes.0.contains_key(&site) {
+        if self.directory.is_up(site) && !self.probes.contains_key(&site) {
             let due = self.now + self.settings.round / 2;
-            self.probes.0.insert(site, Probe { due, sent: 1, after_failure: false });
+            self.probes.insert(site, Probe { due, sent: 1, after_failure: false });
             self.send_probe(site);
         }
     }
 
     /// Sends one probe, and notes when.
-    pub(crate) fn knock(&mut self, site: SiteId) {
+    pub(crate) fn probe_once(&mut self, site: SiteId) {
         if let Some(contact) = self.directory.get_mut(site) {
-            contact.knocked = Some(self.now);
+            contact.last_probe = Some(self.now);
             self.send_probe(site);
         }
     }
 
     pub(crate) fn repeat_probes(&mut self) {
-        let due = self.probes.0.iter().filter(|(_, probe)| probe.due <= self.now);
+        let due = self.probes.iter().filter(|(_, probe)| probe.due <= self.now);
         for site in due.map(|(site, _)| *site).collect::<Vec<_>>() {
-            let Some(probe) = self.probes.0.get_mut(&site) else { continue };
-            // Counting tries, not time, keeps a node that was suspended from burying everyone.
+            let Some(probe) = self.probes.get_mut(&site) else { continue };
+            // Counting tries, not time, keeps a node that was suspended from marking everyone down.
             if probe.sent < TRIES && self.directory.is_up(site) {
                 if let Some(contact) = self.directory.get_mut(site) {
                     contact.steady_since = self.now;
                 }
                 probe.sent += 1;
                 probe.due = self.now + self.settings.round / 2;
-                self.knock(site);
+                self.probe_once(site);
             } else {
                 self.presume_dead(site);
             }
@@ -138,25 +128,25 @@ impl Nest {
             // A failure proves nothing: give it the time of all the tries to call again.
             return self.probe(site);
         }
-        match self.probes.0.get(&site) {
+        match self.probes.get(&site) {
             Some(Probe { after_failure: true, sent: 0, .. }) => {}
             Some(Probe { after_failure: true, .. }) => self.presume_dead(site),
             _ => {
                 // A site that answers and hangs up, again and again, must not make a tight loop.
                 let pause = self.settings.round / 2;
-                let due = contact.knocked.map_or(self.now, |at| self.now.max(at + pause));
-                self.probes.0.insert(site, Probe { due, sent: 0, after_failure: true });
+                let due = contact.last_probe.map_or(self.now, |at| self.now.max(at + pause));
+                self.probes.insert(site, Probe { due, sent: 0, after_failure: true });
                 self.repeat_probes();
             }
         }
     }
 
     /// Sites tend to fail together, and one whose neighbours all died has nobody to report it.
-    /// So a death calls the roll.
-    pub(crate) fn on_obituary(&mut self, site: SiteId) {
+    /// So in a small community, one death has every silent site probed.
+    pub(crate) fn on_suspect(&mut self, site: SiteId) {
         self.probe(site);
         if self.directory.is_small() {
-            let silent = |contact: &Contact| !self.is_recent(contact.heard, patience::CLOSE);
+            let silent = |contact: &Contact| !self.is_recent(contact.heard, max_silence::CLOSE);
             let sites = self.directory.live().filter(|(_, contact)| silent(contact));
             for site in sites.map(|(site, _)| site).collect::<Vec<_>>() {
                 self.probe(site);
@@ -165,57 +155,58 @@ impl Nest {
     }
 
     fn presume_dead(&mut self, site: SiteId) {
-        self.probes.0.remove(&site);
+        self.probes.remove(&site);
         let Some(contact) = self.directory.get(site).filter(|contact| contact.is_up()) else {
             return;
         };
         let was_neighbour = self.links.contains(site);
         if was_neighbour {
             // If this is a partition, the lost neighbours are the way back across it.
-            self.peers.insist(contact.advert(), &self.directory);
+            self.peers.force_insert(contact.advert(), &self.directory);
         }
         if was_neighbour || self.directory.is_small() || self.watched.contains(&site) {
             tracing::info!(peer = %site.tag(), "a site does not answer");
         }
         self.effects.push_back(Effect::Hangup(site));
-        self.bury(site);
+        self.mark_down(site);
         if was_neighbour && self.directory.is_small() {
             for other in self.live_sites() {
                 self.send(other, NestPayload::Suspect(site));
             }
-            self.on_obituary(site);
+            self.on_suspect(site);
         }
         self.refill();
     }
 
-    pub(crate) fn bury(&mut self, site: SiteId) {
-        self.probes.0.remove(&site);
+    pub(crate) fn mark_down(&mut self, site: SiteId) {
+        self.probes.remove(&site);
         self.directory.mark(site, Liveness::Down, self.now);
         if let Some(contact) = self.directory.get_mut(site) {
-            contact.knocked = Some(self.now);
+            contact.last_probe = Some(self.now);
         }
-        self.colony.forget(site);
+        self.colony.alpha.forget(site.tag());
         self.drop_link(site);
     }
 
-    /// One round's worth of probes and knocks.
+    /// Sends this round's probes, to silent sites and to those that are down.
     pub(crate) fn monitor(&mut self, is_sweep: bool) {
         let is_small = self.directory.is_small();
-        let for_neighbours = if is_small { patience::CLOSE } else { patience::NEIGHBOUR };
+        let for_neighbours = if is_small { max_silence::CLOSE } else { max_silence::NEIGHBOUR };
         let neighbours = self.links.sites().filter(|&site| {
             !self.is_recent(self.directory.get(site).and_then(|it| it.heard), for_neighbours)
         });
         let watched = self.watched.iter().copied().filter(|&site| {
             let is_close = self.closely_watched.contains(&site);
-            let patience = |it| if is_close { patience::CLOSE } else { self.earned(it) };
-            self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, patience(it)))
+            let max_silence =
+                |it| if is_close { max_silence::CLOSE } else { self.allowed_silence(it) };
+            self.directory.get(site).is_some_and(|it| !self.is_recent(it.heard, max_silence(it)))
         });
         let mut silent: Vec<_> = neighbours.chain(watched).collect();
 
         if is_small || is_sweep {
             let is_silent = |contact: &Contact| match is_small {
-                true => !self.is_recent(contact.heard, patience::MEMBER),
-                false => !self.is_recent(Some(contact.seen), patience::CACHED),
+                true => !self.is_recent(contact.heard, max_silence::MEMBER),
+                false => !self.is_recent(Some(contact.seen), max_silence::CACHED),
             };
             let sites = self.directory.live().filter(|(_, contact)| is_silent(contact));
             silent.extend(sites.map(|(site, _)| site));
@@ -223,24 +214,25 @@ impl Nest {
         silent.into_iter().for_each(|site| self.probe(site));
 
         if !self.directory.all_up() {
-            let due = self.directory.iter().filter(|&(site, down)| self.is_knock_due(site, down));
+            let due =
+                self.directory.iter().filter(|&(site, down)| self.is_down_probe_due(site, down));
             for site in due.map(|(site, _)| site).collect::<Vec<_>>() {
-                self.knock(site);
+                self.probe_once(site);
             }
             if is_sweep {
-                self.forget_the_dead();
+                self.forget_down_sites();
             }
         }
     }
 
-    /// The patience with a watched site. One that has been up for long is likely to stay up.
-    fn earned(&self, contact: &Contact) -> u32 {
+    /// The rounds of silence allowed to a watched site. One that has been up for long is likely to stay up.
+    fn allowed_silence(&self, contact: &Contact) -> u32 {
         let steady = self.now - contact.steady_since;
-        let earned = steady.div_duration_f32(self.rounds(patience::EARNED_IN)) as u32;
-        earned.clamp(patience::CLOSE, patience::STEADY)
+        let allowed_silence = steady.div_duration_f32(self.rounds(max_silence::EARNED_IN)) as u32;
+        allowed_silence.clamp(max_silence::CLOSE, max_silence::STEADY)
     }
 
-    fn is_knock_due(&self, site: SiteId, contact: &Contact) -> bool {
+    fn is_down_probe_due(&self, site: SiteId, contact: &Contact) -> bool {
         if contact.is_up() || !can_be_dialled(contact.advert()) {
             return false;
         }
@@ -250,12 +242,12 @@ impl Nest {
         }
         // A site that comes back calls those it remembers, but it cannot call one that dials out.
         let is_urgent = is_watched || !can_be_dialled(&self.advert);
-        let longest = self.rounds(if is_urgent { URGENT_KNOCK } else { KNOCK });
-        // Waiting as long again as it had been down at the last knock doubles the pause.
-        contact.knocked.is_none_or(|at| self.now - at >= (at - contact.seen).min(longest))
+        let longest = self.rounds(if is_urgent { MAX_URGENT_PROBE_PAUSE } else { MAX_PROBE_PAUSE });
+        // Waiting as long again as it had been down at the last probe doubles the pause.
+        contact.last_probe.is_none_or(|at| self.now - at >= (at - contact.seen).min(longest))
     }
 
-    fn forget_the_dead(&mut self) {
+    fn forget_down_sites(&mut self) {
         // To a node that is cut off, the dead are its only way back.
         if self.links.degree() == 0 {
             return;
@@ -274,7 +266,7 @@ impl Nest {
                 .filter(|(site, _)| !self.peers.contains(*site))
                 .max_by_key(|(_, contact)| contact.seen)
         {
-            self.peers.insist(contact.advert(), &self.directory);
+            self.peers.force_insert(contact.advert(), &self.directory);
         }
     }
 }

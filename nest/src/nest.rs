@@ -1,6 +1,6 @@
 //! The state machine's surface: what goes in, what comes out, and who handles what.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -12,9 +12,9 @@ use smartgrid_proto::{Address, Advert, Signed, SiteId, Time};
 use crate::Settings;
 use crate::blatant::Colony;
 use crate::discovery::Discovery;
-use crate::monitor::Probes;
-use crate::news::Herald;
-use crate::scripted::Guests;
+use crate::monitor::Probe;
+use crate::news::Broadcast;
+use crate::scripted::ScriptedAnts;
 use crate::state::bootstrap::Bootstrap;
 use crate::state::directory::Directory;
 use crate::state::links::Links;
@@ -83,14 +83,14 @@ pub struct Nest {
     pub(crate) links: Links,
     pub(crate) bootstrap: Bootstrap,
     pub(crate) watched: BTreeSet<SiteId>,
-    /// Those of them that earn no patience.
+    /// Those of them that are probed after a short silence, however steady they have been.
     pub(crate) closely_watched: BTreeSet<SiteId>,
 
     pub(crate) colony: Colony,
     pub(crate) discovery: Discovery,
-    pub(crate) probes: Probes,
-    pub(crate) herald: Herald,
-    pub(crate) guests: Guests,
+    pub(crate) probes: BTreeMap<SiteId, Probe>,
+    pub(crate) broadcast: Broadcast,
+    pub(crate) scripted: ScriptedAnts,
     /// When this node last built a bridge to what may be another overlay.
     pub(crate) bridged: Option<Time>,
 
@@ -118,7 +118,7 @@ impl Nest {
         let peers = Peers::load(store)?;
         let mut directory = Directory::default();
         for advert in peers.adverts() {
-            directory.file(advert, now);
+            directory.insert(advert, now);
         }
         directory.flush(store);
         Ok(Self {
@@ -135,9 +135,9 @@ impl Nest {
             closely_watched: BTreeSet::new(),
             colony: Colony::default(),
             discovery: Discovery::default(),
-            probes: Probes::default(),
-            herald: Herald::default(),
-            guests: Guests::new(store),
+            probes: BTreeMap::new(),
+            broadcast: Broadcast::default(),
+            scripted: ScriptedAnts::new(store),
             bridged: None,
             triggers: Triggers {
                 advert: store.watch(),
@@ -165,7 +165,7 @@ impl Nest {
             Event::Dialled { address, site } => self.on_dialled(&address, site),
             Event::Disconnected(site) => self.on_disconnected(site),
         }
-        self.settle(store);
+        self.finish_call(store);
     }
 
     /// Reads every trigger and does whatever is due. It costs next to nothing when nothing is.
@@ -175,7 +175,7 @@ impl Nest {
         let replica_peers = store.changes(&self.triggers.replica_peers).is_some();
         let watched = store.changes(&self.triggers.watched).is_some() || replica_peers;
         let hints = store.changes(&self.triggers.hints).is_some();
-        let releases = store.changes(&self.guests.releases).is_some();
+        let releases = store.changes(&self.scripted.releases).is_some();
         if !(advert || searches || watched || hints || releases || self.next_wake <= now) {
             return;
         }
@@ -201,18 +201,18 @@ impl Nest {
         let is_new_round = self.next_round <= now;
         if is_new_round {
             self.begin_round();
-            self.tend_guests(store);
+            self.maintain_scripted(store);
         }
         if releases {
             self.take_releases(store);
         }
         if searches || watched || is_new_round {
-            self.pursue_searches(store);
+            self.advance_searches(store);
         }
         self.dial_bootstrap();
         self.repeat_probes();
-        self.publish_widely();
-        self.settle(store);
+        self.broadcast_advert();
+        self.finish_call(store);
     }
 
     /// When to call [`wake`](Self::wake) at the latest. Any other call may bring it forward.
@@ -224,8 +224,8 @@ impl Nest {
     pub fn leave(&mut self, store: &mut Store, now: Time) {
         if !std::mem::replace(&mut self.has_left, true) {
             self.now = now;
-            self.say_goodbye();
-            self.settle(store);
+            self.announce_leave();
+            self.finish_call(store);
         }
     }
 
@@ -250,7 +250,7 @@ impl Nest {
             return;
         }
         let NestMessage { sender, links, payload } = message;
-        if !self.hear(&sender, &payload) {
+        if !self.note_sender(&sender, &payload) {
             return;
         }
         self.compare_links(from, &links, &payload);
@@ -258,16 +258,17 @@ impl Nest {
         match payload {
             NestPayload::Probe { knows } => self.on_probe(from, knows),
             NestPayload::News { sites, knows } => self.on_news(from, &sites, knows),
-            NestPayload::Suspect(site) => self.on_obituary(site),
+            NestPayload::Suspect(site) => self.on_suspect(site),
             NestPayload::Link { bridge } => self.on_link(&sender, links, bridge),
             NestPayload::Linked => self.on_linked(from, links),
-            NestPayload::Unlink => self.on_unlink(from),
+            // The next round refills: to do so at once would race through a community without room.
+            NestPayload::Unlink => self.drop_link(from),
             NestPayload::Introduce { site, hops } => self.introduce(site, hops),
             NestPayload::Leave { successor } => self.on_leave(from, successor),
             NestPayload::Ant { trail, hops } => self.on_ant(trail, hops),
             NestPayload::Seek(seeker) => self.on_seeker(from, seeker),
             NestPayload::Found { origin, sites } => self.on_found(origin, sites),
-            NestPayload::Scripted(letter) => self.on_letter(store, from, *letter),
+            NestPayload::Scripted(message) => self.on_ant_message(store, from, *message),
         }
     }
 
@@ -275,15 +276,15 @@ impl Nest {
         self.next_round = self.now + self.settings.round;
         let is_sweep = self.rounds_done.is_multiple_of(SWEEP);
         self.monitor(is_sweep);
-        self.tend_links(is_sweep);
-        self.tend_colony();
-        self.discovery.begin_round();
-        self.directory.loosen();
+        self.maintain_links(is_sweep);
+        self.send_ant_if_due();
+        self.discovery.walkers = 0;
+        self.directory.allow_eviction();
         self.rounds_done += 1;
     }
 
     /// Ends a call: restores the bounds, writes what changed, and finds the next thing due.
-    fn settle(&mut self, store: &mut Store) {
+    fn finish_call(&mut self, store: &mut Store) {
         if self.directory.is_overfull(self.settings.cache) {
             let pinned = (self.peers.sites().chain(self.links.sites()))
                 .chain(self.watched.iter().copied())
@@ -293,7 +294,8 @@ impl Nest {
         self.directory.flush(store);
         self.peers.flush(store);
         self.links.flush(store);
-        let timers = [self.bootstrap.next_dial(), self.probes.next_due(), self.herald.next_due()];
+        let next_probe = self.probes.values().map(|probe| probe.due).min();
+        let timers = [self.bootstrap.next_dial(), next_probe, self.broadcast.next_due()];
         self.next_wake = timers.into_iter().flatten().fold(self.next_round, Time::min);
     }
 

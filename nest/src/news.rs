@@ -4,29 +4,29 @@
 //! sites that are new to it. That goes on until everyone has met everyone.
 
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::{Hints, Liveness};
+use smartgrid_datastore::meet::{Hints, Liveness, SMALL_COMMUNITY};
 use smartgrid_proto::message::{NestMessage, NestPayload};
 use smartgrid_proto::{Advert, HomeTag, Signed, SiteId, Time};
 
 use crate::Nest;
-use crate::state::directory::{SMALL, can_be_dialled};
+use crate::state::directory::can_be_dialled;
 
 // One answer must be able to show a newcomer that the community is large.
-const _: () = assert!(NestMessage::MAX_SITES > SMALL);
+const _: () = assert!(NestMessage::MAX_SITES > SMALL_COMMUNITY);
 
-/// The fewest rounds between two knocks on mere hearsay.
+/// The fewest rounds between two probes of a down site that others say is alive.
 const HEARSAY_PAUSE: u32 = 4;
 
 /// Paces this site's advert on its way to those who are not neighbours.
 #[derive(Default)]
-pub(crate) struct Herald {
-    has_news: bool,
+pub(crate) struct Broadcast {
+    is_pending: bool,
     not_before: Time,
 }
 
-impl Herald {
+impl Broadcast {
     pub(crate) fn next_due(&self) -> Option<Time> {
-        self.has_news.then_some(self.not_before)
+        self.is_pending.then_some(self.not_before)
     }
 }
 
@@ -42,7 +42,7 @@ impl Nest {
         let has_filled =
             advert.load.free_cores < old.load.free_cores && advert.relays == old.relays;
         if old != *advert && (self.directory.is_small() || !has_filled) {
-            self.herald.has_news = true;
+            self.broadcast.is_pending = true;
             for site in self.links.sites().collect::<Vec<_>>() {
                 self.send(site, news(Vec::new()));
             }
@@ -50,11 +50,12 @@ impl Nest {
     }
 
     /// Tells the rest of a small community, at most twice a round. A large one has it from ants.
-    pub(crate) fn publish_widely(&mut self) {
-        if self.herald.next_due().is_none_or(|due| due > self.now) {
+    pub(crate) fn broadcast_advert(&mut self) {
+        if self.broadcast.next_due().is_none_or(|due| due > self.now) {
             return;
         }
-        self.herald = Herald { has_news: false, not_before: self.now + self.settings.round / 2 };
+        self.broadcast =
+            Broadcast { is_pending: false, not_before: self.now + self.settings.round / 2 };
         if self.directory.is_small() {
             for site in self.live_sites() {
                 if !self.links.contains(site) {
@@ -70,7 +71,7 @@ impl Nest {
     }
 
     /// Probes a site, and asks whom it knows, whatever the size of the community.
-    pub(crate) fn ask_around(&mut self, site: SiteId) {
+    pub(crate) fn ask_for_sites(&mut self, site: SiteId) {
         self.send(site, NestPayload::Probe { knows: Some(self.known_tags()) });
     }
 
@@ -89,18 +90,21 @@ impl Nest {
         sites: &[Signed<Advert>],
         knows: Option<Vec<HomeTag>>,
     ) {
-        self.bootstrap.rest(from, &mut self.random, self.now);
+        self.bootstrap.postpone(from, &mut self.random, self.now);
         if let Some(mut theirs) = knows {
             let sites = self.live_except(from, &mut theirs);
             if !sites.is_empty() {
                 self.send(from, news(sites));
             }
         }
-        self.hear_of(sites);
+        self.learn_adverts(sites);
     }
 
     /// Takes in adverts of sites that somebody else holds to be alive.
-    pub(crate) fn hear_of<'a>(&mut self, adverts: impl IntoIterator<Item = &'a Signed<Advert>>) {
+    pub(crate) fn learn_adverts<'a>(
+        &mut self,
+        adverts: impl IntoIterator<Item = &'a Signed<Advert>>,
+    ) {
         let mut strangers = Vec::new();
         for advert in adverts {
             let site = advert.site();
@@ -108,15 +112,15 @@ impl Nest {
                 continue;
             }
             let old = self.directory.get(site);
-            let before = old.map(|old| (old.is_up(), old.advert().version.boot, old.knocked));
-            let contact = self.directory.file(advert, self.now);
+            let before = old.map(|old| (old.is_up(), old.advert().version.boot, old.last_probe));
+            let contact = self.directory.insert(advert, self.now);
             match before {
                 Some((true, ..)) => contact.seen = self.now,
                 // It is of no use until it calls.
                 _ if !can_be_dialled(advert) => {}
-                Some((false, boot, knocked)) => {
-                    if advert.version.boot > boot || !self.is_recent(knocked, HEARSAY_PAUSE) {
-                        self.knock(site);
+                Some((false, boot, last_probe)) => {
+                    if advert.version.boot > boot || !self.is_recent(last_probe, HEARSAY_PAUSE) {
+                        self.probe_once(site);
                     }
                 }
                 None => {
@@ -156,12 +160,12 @@ impl Nest {
             if site == self.id {
                 continue;
             }
-            let contact = self.directory.file(&advert, self.now);
-            let (is_up, heard, knocked) = (contact.is_up(), contact.heard, contact.knocked);
+            let contact = self.directory.insert(&advert, self.now);
+            let (is_up, heard, last_probe) = (contact.is_up(), contact.heard, contact.last_probe);
             if is_up && !self.is_recent(heard, 1) {
                 self.probe(site);
-            } else if !is_up && !self.is_recent(knocked, 1) {
-                self.knock(site);
+            } else if !is_up && !self.is_recent(last_probe, 1) {
+                self.probe_once(site);
             }
         }
     }

@@ -30,10 +30,10 @@ impl Nest {
     pub(crate) fn on_dialled(&mut self, address: &Address, site: SiteId) {
         let may_be_apart = self.bootstrap.answered(address, site);
         if site == self.id {
-            return self.bootstrap.rest(site, &mut self.random, self.now);
+            return self.bootstrap.postpone(site, &mut self.random, self.now);
         }
         if may_be_apart || self.links.degree() == 0 {
-            self.ask_around(site);
+            self.ask_for_sites(site);
             if self.links.promised() < MAX_DEGREE {
                 self.ask_for_link(site, true);
             } else if self.is_stranger(site) {
@@ -44,15 +44,8 @@ impl Nest {
         }
     }
 
-    /// A peer that was out of reach without having restarted may have been beyond a partition.
-    pub(crate) fn reunite(&mut self, advert: &Signed<Advert>) {
-        if self.peers.contains(advert.site()) {
-            self.bridge(advert);
-        }
-    }
-
     /// In a small community each site tells its links to all, so a split is there to be seen.
-    fn mend_split(&mut self) {
+    fn repair_split(&mut self) {
         let me = self.id.tag();
         let own = self.links.sites().map(|site| (me, site.tag()));
         let others = (self.directory.live())
@@ -68,7 +61,7 @@ impl Nest {
         }
     }
 
-    fn bridge(&mut self, advert: &Signed<Advert>) {
+    pub(crate) fn bridge(&mut self, advert: &Signed<Advert>) {
         if self.is_recent(self.bridged, BRIDGE_PAUSE) {
             return;
         }
@@ -103,11 +96,6 @@ impl Nest {
         if !self.accept(site, beyond) {
             self.send(site, NestPayload::Unlink);
         }
-    }
-
-    /// The next round refills: to do so at once would race through a community without room.
-    pub(crate) fn on_unlink(&mut self, site: SiteId) {
-        self.drop_link(site);
     }
 
     /// Links to a site, or finds a node nearby that has room to.
@@ -174,15 +162,15 @@ impl Nest {
         }
     }
 
-    pub(crate) fn tend_links(&mut self, is_sweep: bool) {
+    pub(crate) fn maintain_links(&mut self, is_sweep: bool) {
         let (now, round) = (self.now, self.settings.round);
         self.links.give_up_requests(|asked| now - asked >= round);
         self.links.evaporate();
         self.refill();
         if self.links.degree() == 0 {
-            self.bootstrap.hurry(now);
+            self.bootstrap.dial_soon(now);
         } else if is_sweep && self.directory.is_small() {
-            self.mend_split();
+            self.repair_split();
         }
     }
 
@@ -202,7 +190,7 @@ impl Nest {
         }
     }
 
-    pub(crate) fn say_goodbye(&mut self) {
+    pub(crate) fn announce_leave(&mut self) {
         let advert = |site| Some(self.directory.get(site)?.advert().clone());
         let ring: Vec<_> = self.links.sites().filter_map(advert).collect();
         for (neighbour, next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
@@ -219,7 +207,7 @@ impl Nest {
 
     pub(crate) fn on_leave(&mut self, site: SiteId, successor: Option<Signed<Advert>>) {
         tracing::info!(peer = %site.tag(), "a site has left");
-        self.bury(site);
+        self.mark_down(site);
         if let Some(successor) = successor.filter(|successor| can_be_dialled(successor)) {
             self.ask_for_link(successor.site(), true);
         }
@@ -235,7 +223,7 @@ impl Nest {
         if has_room {
             tracing::debug!(peer = %site.tag(), "linked");
             self.links.add(site, beyond, self.now);
-            self.stir_colony();
+            self.speed_up_ants();
         }
         has_room
     }
@@ -243,7 +231,7 @@ impl Nest {
     pub(crate) fn drop_link(&mut self, site: SiteId) {
         if self.links.remove(site) {
             tracing::debug!(peer = %site.tag(), "unlinked");
-            self.stir_colony();
+            self.speed_up_ants();
         }
     }
 

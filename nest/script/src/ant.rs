@@ -1,4 +1,4 @@
-//! The functions by which an ant sees its nest and acts. They only take down its wishes, which
+//! The functions by which an ant sees its nest and acts. They only record its actions, which
 //! the Nest carries out once the run has ended well.
 
 use std::cell::RefCell;
@@ -33,7 +33,7 @@ pub(crate) const FUNCTIONS: [&str; 10] = [
 
 /// What an ant can see during one run, and what it has to spend.
 #[derive(Debug)]
-pub struct Surroundings {
+pub struct RunContext {
     /// The site where it is.
     pub here: Signed<Advert>,
     /// Those that this is linked to.
@@ -52,7 +52,7 @@ pub struct Surroundings {
 
 /// What an ant has asked for in one run.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Deeds {
+pub struct Actions {
     /// It and its clones, on their way out.
     pub departures: Vec<Departure>,
     /// For its home.
@@ -82,9 +82,9 @@ pub struct Note {
 }
 
 struct Visit {
-    surroundings: Surroundings,
+    context: RunContext,
     random: Rng,
-    deeds: Deeds,
+    actions: Actions,
     has_migrated: bool,
 }
 
@@ -93,10 +93,10 @@ thread_local! {
 }
 
 /// Lets a run call these functions, and returns what it has asked of them.
-pub(crate) fn amid<T>(surroundings: Surroundings, run: impl FnOnce() -> T) -> (T, Deeds) {
-    let (random, deeds) = (Rng::with_seed(surroundings.seed), Deeds::default());
-    VISIT.set(Some(Visit { surroundings, random, deeds, has_migrated: false }));
-    (run(), VISIT.take().map(|visit| visit.deeds).unwrap_or_default())
+pub(crate) fn with_context<T>(context: RunContext, run: impl FnOnce() -> T) -> (T, Actions) {
+    let (random, actions) = (Rng::with_seed(context.seed), Actions::default());
+    VISIT.set(Some(Visit { context, random, actions, has_migrated: false }));
+    (run(), VISIT.take().map(|visit| visit.actions).unwrap_or_default())
 }
 
 fn at_nest<T>(act: impl FnOnce(&mut Visit) -> Fallible<T>) -> Fallible<T> {
@@ -105,11 +105,11 @@ fn at_nest<T>(act: impl FnOnce(&mut Visit) -> Fallible<T>) -> Fallible<T> {
 
 pub(crate) fn register(engine: &mut Engine) {
     let neighbours =
-        |it: &mut Visit| paid(Array::from_iter(it.surroundings.neighbours.iter().map(site)));
+        |it: &mut Visit| paid(Array::from_iter(it.context.neighbours.iter().map(site)));
     engine
-        .register_fn("here", || at_nest(|it| Ok(site(&it.surroundings.here))))
+        .register_fn("here", || at_nest(|it| Ok(site(&it.context.here))))
         .register_fn("neighbours", move || at_nest(neighbours))
-        .register_fn("visits", || at_nest(|it| Ok(i64::from(it.surroundings.visits))))
+        .register_fn("visits", || at_nest(|it| Ok(i64::from(it.context.visits))))
         .register_fn("random", |below: i64| at_nest(|it| it.random(below)))
         .register_fn("note", |name: &str| at_nest(|it| it.note(name)))
         .register_fn("keep", |name: &str, value: Dynamic, seconds: i64| {
@@ -130,8 +130,8 @@ impl Visit {
     }
 
     fn note(&self, name: &str) -> Fallible<Dynamic> {
-        let own = self.deeds.notes.get(name).map(|note| &note.value);
-        let found = own.or_else(|| self.surroundings.notes.get(name));
+        let own = self.actions.notes.get(name).map(|note| &note.value);
+        let found = own.or_else(|| self.context.notes.get(name));
         found.map_or(Ok(Dynamic::UNIT), |it| json::unpack(&it.json, &it.sites))
     }
 
@@ -144,8 +144,8 @@ impl Visit {
         if name.len() + value.size() > NOTE_BYTES {
             return stop(format!("a note is larger than {} KiB", NOTE_BYTES >> 10));
         }
-        self.deeds.notes.insert(name.to_owned(), Note { value, life });
-        within(self.deeds.notes.len(), NOTES, "notes")
+        self.actions.notes.insert(name.to_owned(), Note { value, life });
+        within(self.actions.notes.len(), NOTES, "notes")
     }
 
     fn migrate(&mut self, to: Site, state: &Dynamic) -> Fallible<()> {
@@ -157,32 +157,32 @@ impl Visit {
 
     fn send_clone(&mut self, to: Site, state: &Dynamic) -> Fallible<()> {
         self.depart(to, state)?;
-        within(self.deeds.departures.len() - usize::from(self.has_migrated), CLONES, "clones")
+        within(self.actions.departures.len() - usize::from(self.has_migrated), CLONES, "clones")
     }
 
     fn depart(&mut self, Site(to): Site, state: &Dynamic) -> Fallible<()> {
-        if to.site() == self.surroundings.here.site() {
+        if to.site() == self.context.here.site() {
             return Err(format!("the ant is at {} already", to.name()).into());
         }
         let state = json::pack(state)?;
         if state.size() > ScriptValue::MAX_BYTES {
             return stop(format!("its state is larger than {} KiB", ScriptValue::MAX_BYTES >> 10));
         }
-        self.deeds.departures.push(Departure { to, state });
-        let bytes = self.deeds.departures.iter().map(|it| it.state.size()).sum();
+        self.actions.departures.push(Departure { to, state });
+        let bytes = self.actions.departures.iter().map(|it| it.state.size()).sum();
         within(bytes, VISIT_STATE_BYTES, "bytes of state")
     }
 
     fn report(&mut self, value: &Dynamic) -> Fallible<()> {
-        let (site, json) = (self.surroundings.here.name().clone(), json::plain(value)?.to_string());
-        self.deeds.reports.push(Observation { site, json });
-        let bytes: u64 = self.deeds.reports.iter().map(Observation::size).sum();
-        within(bytes as usize, self.surroundings.report_bytes as usize, "bytes of reports")
+        let (site, json) = (self.context.here.name().clone(), json::plain(value)?.to_string());
+        self.actions.reports.push(Observation { site, json });
+        let bytes: u64 = self.actions.reports.iter().map(Observation::size).sum();
+        within(bytes as usize, self.context.report_bytes as usize, "bytes of reports")
     }
 
     fn tell(&mut self, Site(of): Site) -> Fallible<()> {
-        self.deeds.leads.push(of);
-        within(self.deeds.leads.len(), LEADS, "calls of `tell`")
+        self.actions.leads.push(of);
+        within(self.actions.leads.len(), LEADS, "calls of `tell`")
     }
 }
 

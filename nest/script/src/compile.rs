@@ -20,13 +20,13 @@ static BUILT_IN: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
 });
 
 /// A function by which the node enters a script.
-pub(crate) struct Entry {
+pub(crate) struct EntryPoint {
     pub(crate) name: &'static str,
     pub(crate) parameters: &'static [&'static str],
     pub(crate) is_required: bool,
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for EntryPoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`fn {}({})`", self.name, self.parameters.join(", "))
     }
@@ -35,7 +35,7 @@ impl fmt::Display for Entry {
 /// Compiles a script that must have these entries, and that may not call the `withheld` functions.
 pub(crate) fn compile(
     source: &str,
-    entries: &[Entry],
+    entries: &[EntryPoint],
     withheld: &[&str],
 ) -> Result<Script, ScriptError> {
     if source.len() > SOURCE_BYTES {
@@ -44,13 +44,14 @@ pub(crate) fn compile(
     }
     let tree = ENGINE.compile(source)?;
     let constants = constants(&tree)?;
-    Inspection::of(&tree, &constants, withheld)?;
+    let functions = tree.iter_functions().map(|it| it.name).collect();
+    Inspection { functions, constants: &constants, withheld, faults: Vec::new() }.run(&tree)?;
     entries.iter().try_for_each(|entry| check_entry(&tree, entry))?;
     Ok(Script { tree: Arc::new(tree), constants: Arc::new(constants) })
 }
 
 /// Turns a token that no script may hold into an error.
-pub(crate) fn vet(token: Token) -> Token {
+pub(crate) fn check_token(token: Token) -> Token {
     let length = match &token {
         Token::StringConstant(text) | Token::InterpolatedString(text) => text.len(),
         Token::Identifier(name) => name.len(),
@@ -92,17 +93,11 @@ struct Inspection<'a> {
     faults: Vec<(Position, String)>,
 }
 
-impl<'a> Inspection<'a> {
-    fn of(
-        tree: &'a AST,
-        constants: &'a Constants,
-        withheld: &'a [&str],
-    ) -> Result<(), ScriptError> {
-        let functions = tree.iter_functions().map(|it| it.name).collect();
-        let mut inspection = Self { functions, constants, withheld, faults: Vec::new() };
-        tree.clone_functions_only().walk(&mut |path| inspection.visit(path));
+impl Inspection<'_> {
+    fn run(mut self, tree: &AST) -> Result<(), ScriptError> {
+        tree.clone_functions_only().walk(&mut |path| self.visit(path));
         // Functions are walked in the order of their hashes.
-        let first = inspection.faults.into_iter().min();
+        let first = self.faults.into_iter().min();
         first.map_or(Ok(()), |(at, fault)| Err(ScriptError::at(at, fault)))
     }
 
@@ -148,8 +143,8 @@ impl<'a> Inspection<'a> {
     }
 }
 
-fn check_entry(tree: &AST, entry: &Entry) -> Result<(), ScriptError> {
-    let Entry { name, parameters, is_required } = *entry;
+fn check_entry(tree: &AST, entry: &EntryPoint) -> Result<(), ScriptError> {
+    let EntryPoint { name, parameters, is_required } = *entry;
     let counts = tree.iter_functions().filter(|it| it.name == name).map(|it| it.params.len());
     let counts = Vec::from_iter(counts);
     if counts.contains(&parameters.len()) || (counts.is_empty() && !is_required) {

@@ -33,7 +33,7 @@ pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
             meter::spend(1).err().map(|error| ScriptError::from(error).message.into())
         });
     #[expect(deprecated, reason = "Rhai so marks the hooks that a later release may change")]
-    engine.on_var(use_variable).on_parse_token(|token, _, _| compile::vet(token));
+    engine.on_var(use_variable).on_parse_token(|token, _, _| compile::check_token(token));
     engine
 });
 

@@ -27,8 +27,8 @@ pub(crate) fn pack(value: &Dynamic) -> Fallible<ScriptValue> {
         sites.extend((index == sites.len()).then(|| advert.clone()));
         json!({ SITE: index })
     })?;
-    let baggage = ScriptValue { json: json.to_string(), sites };
-    pay_for_bytes(baggage.size()).map(|()| baggage)
+    let packed = ScriptValue { json: json.to_string(), sites };
+    pay_for_bytes(packed.size()).map(|()| packed)
 }
 
 /// Reads what another nest may have made up.

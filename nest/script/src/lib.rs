@@ -20,8 +20,8 @@ mod site;
 mod species;
 mod terms;
 
-pub use ant::{Deeds, Departure, Note, Surroundings};
+pub use ant::{Actions, Departure, Note, RunContext};
 pub use error::ScriptError;
 pub use policy::{Admission, Learned, Offer, Ranking, Verdict, check_policy};
-pub use species::{Occasion, Species, Visited, sum_up};
+pub use species::{RunCause, Species, sum_up};
 pub use terms::Terms;

@@ -24,7 +24,7 @@ pub(crate) const CALL_DEPTH: usize = 8;
 pub(crate) const VALUE_BYTES: usize = 256 << 10;
 /// How deeply its arrays and maps nest.
 pub(crate) const VALUE_DEPTH: usize = 16;
-/// Reading or making this many bytes costs one operation.
+/// The bytes that one operation may read or make.
 pub(crate) const BYTES_PER_OPERATION: usize = 256;
 
 /// The operations of an ant's one run.

@@ -4,7 +4,7 @@
 use rhai::{Dynamic, Map};
 use smartgrid_proto::{Advert, Needs, PublicKey, Signed, SiteId, SiteName};
 
-use crate::compile::{Entry, compile};
+use crate::compile::{EntryPoint, compile};
 use crate::engine::Script;
 use crate::error::{Fallible, one_short_line};
 use crate::library::number;
@@ -13,15 +13,16 @@ use crate::meter::paid;
 use crate::site::{seconds, site, texts_by_name, whole};
 use crate::{ScriptError, ant};
 
-const RANK: Entry =
-    Entry { name: "rank", parameters: &["site", "task", "learned"], is_required: true };
-const ADMIT: Entry = Entry { name: "admit", parameters: &["offer", "site"], is_required: true };
+const RANK: EntryPoint =
+    EntryPoint { name: "rank", parameters: &["site", "task", "learned"], is_required: true };
+const ADMIT: EntryPoint =
+    EntryPoint { name: "admit", parameters: &["offer", "site"], is_required: true };
 
 /// Compiles a script for whichever of the two uses it has a function.
 pub fn check_policy(source: &str) -> Result<(Option<Ranking>, Option<Admission>), ScriptError> {
-    let optional = [RANK, ADMIT].map(|entry| Entry { is_required: false, ..entry });
+    let optional = [RANK, ADMIT].map(|entry| EntryPoint { is_required: false, ..entry });
     let script = compile(source, &optional, &ant::FUNCTIONS)?;
-    let with = |entry: Entry| script.defines(entry.name).then(|| script.clone());
+    let with = |entry: EntryPoint| script.defines(entry.name).then(|| script.clone());
     match (with(RANK).map(Ranking), with(ADMIT).map(Admission)) {
         (None, None) => Err(ScriptError::new(format!("the script has neither {RANK} nor {ADMIT}"))),
         found => Ok(found),

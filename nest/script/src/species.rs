@@ -9,17 +9,18 @@ use smartgrid_proto::message::scripted::{
     Harvest, Mishap, MishapKind, Observation, Release, ScriptValue,
 };
 
-use crate::compile::{Entry, compile};
+use crate::compile::{EntryPoint, compile};
 use crate::engine::{Constants, Script};
 use crate::error::Fallible;
 use crate::limits::{ARGUMENT_BYTES, TOTAL_OPERATIONS, VISIT_OPERATIONS};
 use crate::site::site;
-use crate::{Deeds, Departure, ScriptError, Surroundings, ant, json};
+use crate::{Actions, Departure, RunContext, ScriptError, ant, json};
 
-const VISIT: Entry = Entry { name: "visit", parameters: &["state"], is_required: true };
-const FAILED: Entry =
-    Entry { name: "failed", parameters: &["state", "site", "reason"], is_required: false };
-const TOTAL: Entry = Entry { name: "total", parameters: &["sum", "report"], is_required: false };
+const VISIT: EntryPoint = EntryPoint { name: "visit", parameters: &["state"], is_required: true };
+const FAILED: EntryPoint =
+    EntryPoint { name: "failed", parameters: &["state", "site", "reason"], is_required: false };
+const TOTAL: EntryPoint =
+    EntryPoint { name: "total", parameters: &["sum", "report"], is_required: false };
 
 /// A kind of ant, with its arguments.
 #[derive(Debug, Clone)]
@@ -27,23 +28,14 @@ pub struct Species(Script);
 
 /// Why an ant runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Occasion {
+pub enum RunCause {
     /// It has come to a nest, with this state.
     Arrived(ScriptValue),
     /// It has not got where it was to go, for this reason, and is still at the nest before.
     Failed(Departure, String),
 }
 
-/// What one run of an ant has come to.
-#[derive(Debug)]
-pub struct Visited {
-    /// A run that fails does nothing.
-    pub deeds: Result<Deeds, ScriptError>,
-    /// What it has spent, either way.
-    pub operations: u64,
-}
-
-impl Occasion {
+impl RunCause {
     /// The first of a release, at its home, where the state is an empty map.
     pub fn birth() -> Self {
         Self::Arrived(ScriptValue { json: "{}".to_owned(), sites: Vec::new() })
@@ -57,9 +49,8 @@ impl Species {
         arguments: &BTreeMap<String, String>,
     ) -> Result<Self, ScriptError> {
         let mut script = compile(source, &[VISIT, FAILED, TOTAL], &[])?;
-        if arguments.iter().map(|(name, text)| name.len() + text.len()).sum::<usize>()
-            > ARGUMENT_BYTES
-        {
+        let bytes: usize = arguments.iter().map(|(name, text)| name.len() + text.len()).sum();
+        if bytes > ARGUMENT_BYTES {
             let limit = ARGUMENT_BYTES >> 10;
             return Err(ScriptError::new(format!("the arguments are longer than {limit} KiB")));
         }
@@ -77,24 +68,29 @@ impl Species {
             .collect()
     }
 
-    /// Runs an ant of this species.
-    pub fn run(&self, occasion: &Occasion, surroundings: Surroundings) -> Visited {
+    /// Runs an ant of this species. Returns what it asks for, unless it fails, and the operations
+    /// that it has spent either way.
+    pub fn run(
+        &self,
+        cause: &RunCause,
+        context: RunContext,
+    ) -> (Result<Actions, ScriptError>, u64) {
         let unpack = |state: &ScriptValue| json::unpack(&state.json, &state.sites);
-        let function = match occasion {
-            Occasion::Arrived(_) => VISIT.name,
-            Occasion::Failed(..) if self.0.defines(FAILED.name) => FAILED.name,
-            Occasion::Failed(..) => return Visited { deeds: Ok(Deeds::default()), operations: 0 },
+        let function = match cause {
+            RunCause::Arrived(_) => VISIT.name,
+            RunCause::Failed(..) if self.0.defines(FAILED.name) => FAILED.name,
+            RunCause::Failed(..) => return (Ok(Actions::default()), 0),
         };
-        let arguments = || match occasion {
-            Occasion::Arrived(state) => Ok(vec![unpack(state)?]),
-            Occasion::Failed(Departure { to, state }, reason) => {
+        let arguments = || match cause {
+            RunCause::Arrived(state) => Ok(vec![unpack(state)?]),
+            RunCause::Failed(Departure { to, state }, reason) => {
                 Ok(vec![unpack(state)?, site(to), reason.as_str().into()])
             }
         };
-        let allowed = surroundings.operations;
-        let ((result, operations), deeds) =
-            ant::amid(surroundings, || self.0.call(function, allowed, arguments, |_| Ok(())));
-        Visited { deeds: result.map(|()| deeds), operations }
+        let allowed = context.operations;
+        let ((result, operations), actions) =
+            ant::with_context(context, || self.0.call(function, allowed, arguments, |_| Ok(())));
+        (result.map(|()| actions), operations)
     }
 
     fn total(&self, reports: &[Observation]) -> Result<Option<Value>, ScriptError> {
@@ -108,11 +104,8 @@ impl Species {
             };
             let (sum, spent) =
                 self.0.call(TOTAL.name, VISIT_OPERATIONS, arguments, |it| json::plain(&it));
-            left = left.checked_sub(spent).ok_or_else(|| {
-                ScriptError::new(format!(
-                    "all its calls take more than {TOTAL_OPERATIONS} operations"
-                ))
-            })?;
+            let too_many = || format!("all its calls take more than {TOTAL_OPERATIONS} operations");
+            left = left.checked_sub(spent).ok_or_else(|| ScriptError::new(too_many()))?;
             sum
         };
         reports.iter().try_fold(Value::Null, add).map(Some)

@@ -1,6 +1,6 @@
 //! Finding sites: the searches of this node, and the ants that carry anyone's.
 
-mod quests;
+mod searches;
 mod seekers;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -8,16 +8,16 @@ use std::collections::{BTreeMap, VecDeque};
 use smartgrid_proto::{Query, SiteId, Time};
 
 use crate::state::directory::Directory;
-use quests::Quest;
+use searches::SearchProgress;
 
 /// How many sites that answer one search are safe from eviction.
 const KEPT: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Discovery {
-    quests: BTreeMap<Query, Quest>,
+    searches: BTreeMap<Query, SearchProgress>,
     /// The walkers that this node has sent in this round.
-    walkers: usize,
+    pub(crate) walkers: usize,
     /// When this node last started a flood.
     flooded: Option<Time>,
     /// The latest floods to have come by, oldest first.
@@ -25,13 +25,9 @@ pub(crate) struct Discovery {
 }
 
 impl Discovery {
-    pub(crate) fn begin_round(&mut self) {
-        self.walkers = 0;
-    }
-
     /// The sites to keep for the sake of the searches: those last heard from in person.
     pub(crate) fn answers(&self, directory: &Directory) -> impl Iterator<Item = SiteId> {
-        self.quests.keys().flat_map(|query| {
+        self.searches.keys().flat_map(|query| {
             let mut sites: Vec<_> =
                 directory.matching(query).map(|(site, contact)| (contact.heard, site)).collect();
             sites.sort_unstable();

@@ -36,7 +36,7 @@ impl Nest {
     }
 
     pub(crate) fn on_seeker(&mut self, from: SiteId, mut seeker: Box<Seeker>) {
-        if seeker.origin == self.id || !self.is_first_sight(&seeker.movement) {
+        if seeker.origin == self.id || !self.is_new_seeker(&seeker.movement) {
             return;
         }
         if from == seeker.origin && !can_be_dialled(&seeker.reply_to) {
@@ -69,14 +69,14 @@ impl Nest {
             }
             if known.is_some() {
                 // The site may have moved, and the network dials by the table.
-                self.directory.file(&advert, self.now);
+                self.directory.insert(&advert, self.now);
             }
             // Only its answer makes it count as up.
             self.send_probe(site);
         }
     }
 
-    fn is_first_sight(&mut self, movement: &Movement) -> bool {
+    fn is_new_seeker(&mut self, movement: &Movement) -> bool {
         let Movement::Flood { id } = movement else { return true };
         let floods = &mut self.discovery.floods;
         if floods.contains(id) {

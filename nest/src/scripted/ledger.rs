@@ -14,8 +14,8 @@ use smartgrid_proto::{Hash, PublicKey, Signed, SiteId, Span, Stamp, Time};
 use smartgrid_script::limits::LIFETIME;
 use smartgrid_script::{ScriptError, Species};
 
-use super::notes::Kind;
-use super::{AntId, MAX_HELD, MAX_STAYS};
+use super::notes::SpeciesId;
+use super::{AntId, MAX_HOSTED, MAX_HOSTED_BYTES};
 use crate::Nest;
 
 /// The share of one release at one nest.
@@ -49,16 +49,16 @@ pub(super) enum Refusal {
     Store,
 }
 
-/// A release that is known to be genuine, which the stays of its ants share.
-pub(super) struct Brood {
+/// A release that is known to be genuine, shared by its ants at this nest.
+pub(super) struct VerifiedRelease {
     pub(super) release: Signed<Release>,
-    pub(super) kind: Kind,
+    pub(super) species_id: SpeciesId,
     /// When its life ends, by this node's clock.
     pub(super) deadline: Time,
     species: OnceLock<Result<Species, ScriptError>>,
 }
 
-impl Brood {
+impl VerifiedRelease {
     pub(super) fn is_compiled(&self) -> bool {
         self.species.get().is_some()
     }
@@ -69,7 +69,7 @@ impl Brood {
 }
 
 struct Account {
-    brood: Weak<Brood>,
+    verified: Weak<VerifiedRelease>,
     opened: Time,
     deadline: Time,
     ants: BTreeSet<AntId>,
@@ -96,8 +96,8 @@ impl Ledger {
         self.accounts.entry(key(release)).and_modify(|it| it.operations += operations);
     }
 
-    pub(super) fn forget_the_old(&mut self, now: Time) {
-        let is_old = |it: &Account| now - it.opened > LIFETIME && it.brood.strong_count() == 0;
+    pub(super) fn expire(&mut self, now: Time) {
+        let is_old = |it: &Account| now - it.opened > LIFETIME && it.verified.strong_count() == 0;
         let old = self.accounts.iter().filter(|(_, it)| is_old(it)).map(|(&key, _)| key);
         Vec::from_iter(old).into_iter().for_each(|key| self.close(key));
     }
@@ -131,7 +131,7 @@ impl Ledger {
             return Err(Refusal::Spent);
         }
         if self.accounts.len() >= MAX_RELEASES {
-            let idle = self.accounts.iter().filter(|(_, it)| it.brood.strong_count() == 0);
+            let idle = self.accounts.iter().filter(|(_, it)| it.verified.strong_count() == 0);
             let (&oldest, _) = idle.min_by_key(|(_, it)| it.opened).ok_or(Refusal::Full)?;
             self.close(oldest);
         }
@@ -139,8 +139,8 @@ impl Ledger {
             store.put::<Signers>(&signer, &stamp);
         }
         let deadline = now + time_left.min(release.lifetime).duration().min(LIFETIME);
-        let (brood, ants) = (Weak::new(), BTreeSet::new());
-        self.accounts.insert(key, Account { brood, opened: now, deadline, ants, operations: 0 });
+        let (verified, ants) = (Weak::new(), BTreeSet::new());
+        self.accounts.insert(key, Account { verified, opened: now, deadline, ants, operations: 0 });
         Ok(())
     }
 }
@@ -157,17 +157,17 @@ impl Nest {
         ant: AntId,
         release: &Signed<Release>,
         time_left: Span,
-    ) -> Result<(Arc<Brood>, u32), Refusal> {
+    ) -> Result<(Arc<VerifiedRelease>, u32), Refusal> {
         let (default, signer) = (Trust::default(), release.signer.certificate());
         let trust = store.row::<Trusted>(&()).unwrap_or(&default);
         if !trust.is_enabled {
             return Err(Refusal::Disabled);
         }
         let known =
-            self.guests.ledger.accounts.get(&key(release)).and_then(|it| it.brood.upgrade());
+            self.scripted.ledger.accounts.get(&key(release)).and_then(|it| it.verified.upgrade());
         let community = self.advert.credentials.certificate().community;
         match &known {
-            Some(brood) if brood.release == *release => {}
+            Some(verified) if verified.release == *release => {}
             _ if !is_genuine(release, community) => return Err(Refusal::Unsigned),
             // Its signer has used one stamp twice.
             Some(_) => return Err(Refusal::Spent),
@@ -177,11 +177,11 @@ impl Nest {
         if !(is_named || (trust.inviters && signer.inviter)) {
             return Err(Refusal::Untrusted);
         }
-        if self.guests.stays.len() >= MAX_STAYS || self.guests.held() >= MAX_HELD {
+        if self.scripted.ants.len() >= MAX_HOSTED || self.scripted.bytes() >= MAX_HOSTED_BYTES {
             return Err(Refusal::Full);
         }
 
-        let ledger = &mut self.guests.ledger;
+        let ledger = &mut self.scripted.ledger;
         ledger.open(store, self.now, release, time_left)?;
         let account = ledger.accounts.get_mut(&key(release)).expect("it has just been opened");
         if account.ants.len() >= VISITS {
@@ -189,15 +189,15 @@ impl Nest {
         } else if !account.ants.insert(ant) {
             return Err(Refusal::Spent);
         }
-        let brood = known.unwrap_or_else(|| {
-            Arc::new(Brood {
+        let verified = known.unwrap_or_else(|| {
+            Arc::new(VerifiedRelease {
                 release: release.clone(),
-                kind: (signer.site, Hash::of(release.source.as_bytes())),
+                species_id: (signer.site, Hash::of(release.source.as_bytes())),
                 deadline: account.deadline,
                 species: OnceLock::new(),
             })
         });
-        account.brood = Arc::downgrade(&brood);
-        Ok((brood, account.ants.len() as u32))
+        account.verified = Arc::downgrade(&verified);
+        Ok((verified, account.ants.len() as u32))
     }
 }

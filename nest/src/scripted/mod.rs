@@ -1,14 +1,14 @@
 //! Scripted ants: the Nest as a platform for species that it has never seen (Solenopsis).
 //!
-//! An ant that arrives has a [`Stay`] here until it and all its clones are done. Each of its runs
-//! waits for its turn in one line, which gets a budget of operations a round. `letters.rs` takes what
-//! other nests say, and `upkeep.rs` what the time brings.
+//! An ant that arrives is kept as a [`HostedAnt`] until it and all its clones are done. Its runs
+//! wait in one queue, which gets a budget of operations each round. `messages.rs` handles what
+//! other nests send, and `upkeep.rs` the timeouts.
 
 mod budget;
+mod hosted;
 mod ledger;
-mod letters;
+mod messages;
 mod notes;
-mod stay;
 mod upkeep;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -17,26 +17,28 @@ use std::sync::Arc;
 use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, Leads, Releases};
 use smartgrid_datastore::{Store, Trigger};
 use smartgrid_proto::message::NestPayload;
-use smartgrid_proto::message::scripted::{AntMessage, Harvest, MishapKind, Release, Return};
+use smartgrid_proto::message::scripted::{
+    AntMessage, AntPayload, Harvest, MishapKind, Release, Return,
+};
 use smartgrid_proto::{Signed, SiteId, Stamp};
 use smartgrid_script::limits::{VISIT_OPERATIONS, VISIT_REPORT_BYTES};
-use smartgrid_script::{Deeds, Occasion, Surroundings};
+use smartgrid_script::{Actions, RunCause, RunContext};
 
-use self::budget::{Purse, capped};
+use self::budget::capped;
+use self::hosted::{HostedAnt, Outgoing};
 use self::ledger::Ledger;
 use self::notes::Notes;
-use self::stay::{Post, Stay};
 use crate::Nest;
 
 /// The operations that all ants together get at a nest in one round.
 const ROUND_OPERATIONS: i64 = 200_000;
-/// What a run costs of those besides its own, and what compiling one byte does.
+/// What a run is charged on top of its own operations, and what compiling one byte is charged.
 const RUN_OVERHEAD: i64 = 200;
 const COMPILING: i64 = 2;
-/// The most ants that stay at a nest, and the most bytes of state and reports that they hold.
-const MAX_STAYS: usize = 1024;
-const MAX_HELD: usize = 16 << 20;
-/// This many of this site's releases are remembered once they have ended.
+/// The most ants that a nest hosts, and the most bytes of state and reports that they hold.
+const MAX_HOSTED: usize = 1024;
+const MAX_HOSTED_BYTES: usize = 16 << 20;
+/// How many of this site's ended releases are remembered.
 const MAX_ENDED: usize = 16;
 
 /// An ant, by the nest that sent it and that one's number for it. The first of a release has its
@@ -44,10 +46,10 @@ const MAX_ENDED: usize = 16;
 type AntId = (SiteId, Stamp);
 
 /// The scripted ants at a nest.
-pub(crate) struct Guests {
-    stays: BTreeMap<AntId, Stay>,
+pub(crate) struct ScriptedAnts {
+    ants: BTreeMap<AntId, HostedAnt>,
     /// One entry for each run that is due.
-    line: VecDeque<AntId>,
+    run_queue: VecDeque<AntId>,
     /// What is left of this round's operations. The last run may overdraw them.
     allowance: i64,
     ledger: Ledger,
@@ -57,11 +59,11 @@ pub(crate) struct Guests {
     pub(crate) releases: Trigger<Releases>,
 }
 
-impl Guests {
+impl ScriptedAnts {
     pub(crate) fn new(store: &mut Store) -> Self {
         Self {
-            stays: BTreeMap::new(),
-            line: VecDeque::new(),
+            ants: BTreeMap::new(),
+            run_queue: VecDeque::new(),
             allowance: ROUND_OPERATIONS,
             ledger: Ledger::default(),
             notes: Notes::default(),
@@ -70,51 +72,44 @@ impl Guests {
         }
     }
 
-    fn held(&self) -> usize {
-        self.stays.values().map(Stay::held).sum()
+    fn bytes(&self) -> usize {
+        self.ants.values().map(HostedAnt::bytes).sum()
     }
 }
 
 impl Nest {
-    /// Lets this site's new releases loose.
+    /// Starts the first ant of each of this site's new releases.
     pub(crate) fn take_releases(&mut self, store: &mut Store) {
         for release in Vec::from_iter(store.rows::<Releases>().map(|(_, it)| it.clone())) {
             let stamp = release.stamp;
             store.unset::<Releases>(&stamp);
-            store.set::<Expeditions>(
-                stamp,
-                Expedition { release: release.clone(), homecoming: None },
-            );
+            let expedition = Expedition { release: release.clone(), homecoming: None };
+            store.set::<Expeditions>(stamp, expedition);
             let (ant, budget) = ((self.id, stamp), capped(release.budget));
             match self.admit(store, ant, &release, release.lifetime) {
-                Ok((brood, visits)) => {
-                    self.lodge(ant, Stay::new(brood, visits, 0, budget, Occasion::birth()))
-                }
+                Ok((verified, visits)) => self.start_hosting(
+                    ant,
+                    HostedAnt::new(verified, visits, 0, budget, RunCause::birth()),
+                ),
                 Err(refusal) => {
-                    let mut harvest = Harvest::default();
-                    stay::note_mishap(
-                        &mut harvest,
-                        MishapKind::Refused,
-                        refusal,
-                        self.advert.name(),
-                        1,
-                    );
-                    conclude(store, release, Return { unspent: budget, waiting: 0, harvest });
+                    let (mut harvest, here) = (Harvest::default(), self.advert.name());
+                    hosted::note_mishap(&mut harvest, MishapKind::Refused, refusal, here, 1);
+                    finish_release(store, release, Return { unspent: budget, waiting: 0, harvest });
                 }
             }
         }
-        self.run_line(store);
+        self.run_queued(store);
     }
 
-    fn lodge(&mut self, ant: AntId, stay: Stay) {
-        self.guests.stays.insert(ant, stay);
-        self.guests.line.push_back(ant);
+    fn start_hosting(&mut self, ant: AntId, hosted: HostedAnt) {
+        self.scripted.ants.insert(ant, hosted);
+        self.scripted.run_queue.push_back(ant);
     }
 
     /// Runs the ants that wait, as far as this round's operations go.
-    fn run_line(&mut self, store: &mut Store) {
-        while self.guests.allowance > 0
-            && let Some(ant) = self.guests.line.pop_front()
+    fn run_queued(&mut self, store: &mut Store) {
+        while self.scripted.allowance > 0
+            && let Some(ant) = self.scripted.run_queue.pop_front()
         {
             self.advance(store, ant);
             self.run(store, ant);
@@ -123,76 +118,84 @@ impl Nest {
     }
 
     fn run(&mut self, store: &mut Store, ant: AntId) {
-        let Guests { stays, allowance, ledger, notes, .. } = &mut self.guests;
-        let Some(stay) = stays.get_mut(&ant) else { return };
-        let Some(occasion) = stay.take_occasion() else { return };
-        let (brood, name) = (Arc::clone(&stay.brood), self.advert.name());
-        let left = ledger.operations_left(&brood.release);
+        let ScriptedAnts { ants, allowance, ledger, notes, .. } = &mut self.scripted;
+        let Some(hosted) = ants.get_mut(&ant) else { return };
+        let Some(cause) = hosted.take_run() else { return };
+        let (verified, name) = (Arc::clone(&hosted.verified), self.advert.name());
+        let left = ledger.operations_left(&verified.release);
         if left < VISIT_OPERATIONS {
-            return stay.note(MishapKind::Stopped, ledger::Refusal::Share, name);
+            return hosted.note(MishapKind::Stopped, ledger::Refusal::Share, name);
         }
-        if !brood.is_compiled() {
-            *allowance -= COMPILING * brood.release.source.len() as i64;
+        if !verified.is_compiled() {
+            *allowance -= COMPILING * verified.release.source.len() as i64;
         }
-        let species = match brood.species() {
+        let species = match verified.species() {
             Ok(species) => species,
-            Err(fault) => return stay.note(MishapKind::Stopped, fault, name),
+            Err(fault) => return hosted.note(MishapKind::Stopped, fault, name),
         };
         let neighbours = self.links.sites().filter_map(|site| self.directory.get(site));
-        let surroundings = Surroundings {
+        let context = RunContext {
             here: self.advert.clone(),
             neighbours: neighbours.map(|contact| contact.advert().clone()).collect(),
-            visits: stay.visits,
-            notes: notes.of(brood.kind, self.now),
+            visits: hosted.visits,
+            notes: notes.of(verified.species_id, self.now),
             seed: self.random.u64(..),
-            operations: stay.purse.operations.min(VISIT_OPERATIONS),
-            report_bytes: stay.purse.report_bytes.min(VISIT_REPORT_BYTES),
+            operations: hosted.budget.operations.min(VISIT_OPERATIONS),
+            report_bytes: hosted.budget.report_bytes.min(VISIT_REPORT_BYTES),
         };
-        let visited = species.run(&occasion, surroundings);
-        *allowance -= RUN_OVERHEAD + visited.operations as i64;
-        ledger.spend(&brood.release, visited.operations);
-        stay.purse.operations -= visited.operations;
-        let Deeds { departures, reports, notes: kept, leads } = match visited.deeds {
-            Ok(deeds) => deeds,
-            Err(fault) => return stay.note(MishapKind::Stopped, fault, name),
+        let (actions, operations) = species.run(&cause, context);
+        *allowance -= RUN_OVERHEAD + operations as i64;
+        ledger.spend(&verified.release, operations);
+        hosted.budget.operations -= operations;
+        let Actions { departures, reports, notes: kept, leads } = match actions {
+            Ok(actions) => actions,
+            Err(fault) => return hosted.note(MishapKind::Stopped, fault, name),
         };
-        stay.carry_out(departures, reports, name);
-        notes.keep(brood.kind, kept, self.now);
+        hosted.apply(departures, reports, name);
+        notes.keep(verified.species_id, kept, self.now);
         for lead in leads.into_iter().filter(|lead| lead.site() != self.id) {
             store.set::<Leads>(lead.site(), lead);
         }
     }
 
-    /// Sends whatever an ant's stay has come to call for.
+    /// Sends the messages that a hosted ant has ready.
     fn advance(&mut self, store: &mut Store, ant @ (sender, number): AntId) {
-        let Some(stay) = self.guests.stays.get_mut(&ant) else { return };
+        let Some(hosted) = self.scripted.ants.get_mut(&ant) else { return };
         let (is_home, name) = (sender == self.id, self.advert.name());
-        for post in stay.advance(self.now, name, is_home, &mut self.guests.sent) {
-            match post {
-                Post::Down(to, letter) => {
+        for outgoing in hosted.advance(self.now, name, is_home, &mut self.scripted.sent) {
+            match outgoing {
+                Outgoing::ToChild(to, message) => {
                     // The network dials by the table.
-                    self.directory.file(&to, self.now);
-                    self.post(to.site(), letter);
+                    self.directory.insert(&to, self.now);
+                    self.send_scripted(to.site(), message);
                 }
-                Post::Up(_, back) if is_home => {
-                    let stay = self.guests.stays.remove(&ant).expect("it has just been advanced");
-                    conclude(store, stay.brood.release.clone(), back);
+                Outgoing::ToParent(_, back) if is_home => {
+                    let hosted =
+                        self.scripted.ants.remove(&ant).expect("it has just been advanced");
+                    finish_release(store, hosted.verified.release.clone(), back);
                 }
-                Post::Up(turn, back) => self.post(sender, stay::back(number, turn, back)),
+                Outgoing::ToParent(turn, back) => self.send_scripted(
+                    sender,
+                    AntMessage { ant: number, turn, word: AntPayload::Back(back) },
+                ),
             }
         }
     }
 
-    fn post(&mut self, to: SiteId, letter: AntMessage) {
-        self.send(to, NestPayload::Scripted(Box::new(letter)));
+    fn send_scripted(&mut self, to: SiteId, message: AntMessage) {
+        self.send(to, NestPayload::Scripted(Box::new(message)));
     }
 }
 
-fn conclude(store: &mut Store, release: Signed<Release>, Return { unspent, harvest, .. }: Return) {
+fn finish_release(
+    store: &mut Store,
+    release: Signed<Release>,
+    Return { unspent, harvest, .. }: Return,
+) {
     let ended = store.rows::<Expeditions>().filter(|(_, it)| it.homecoming.is_some());
     let ended = Vec::from_iter(ended.map(|(&stamp, _)| stamp));
     ended.iter().rev().skip(MAX_ENDED - 1).for_each(|old| store.unset::<Expeditions>(old));
-    let spent = capped(release.budget).less(unspent);
+    let spent = budget::subtract(capped(release.budget), unspent);
     let homecoming = Some(Arc::new(Homecoming { harvest, spent }));
     store.set::<Expeditions>(release.stamp, Expedition { release, homecoming });
 }

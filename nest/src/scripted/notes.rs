@@ -12,28 +12,32 @@ use smartgrid_script::limits::NOTES;
 const MAX_KINDS: usize = 32;
 
 /// A signer, and the hash of a script.
-pub(super) type Kind = (SiteId, Hash);
+pub(super) type SpeciesId = (SiteId, Hash);
 
 /// By their names, each with the time when it expires.
 type ByName = BTreeMap<String, (Time, Arc<ScriptValue>)>;
 
 /// Where there is no room, whatever would expire first makes way.
 #[derive(Default)]
-pub(super) struct Notes(BTreeMap<Kind, ByName>);
+pub(super) struct Notes(BTreeMap<SpeciesId, ByName>);
 
 impl Notes {
-    pub(super) fn of(&self, kind: Kind, now: Time) -> BTreeMap<String, Arc<ScriptValue>> {
+    pub(super) fn of(
+        &self,
+        species_id: SpeciesId,
+        now: Time,
+    ) -> BTreeMap<String, Arc<ScriptValue>> {
         let current =
-            self.0.get(&kind).into_iter().flatten().filter(|(_, (until, _))| now < *until);
+            self.0.get(&species_id).into_iter().flatten().filter(|(_, (until, _))| now < *until);
         current.map(|(name, (_, value))| (name.clone(), Arc::clone(value))).collect()
     }
 
-    pub(super) fn keep(&mut self, kind: Kind, notes: BTreeMap<String, Note>, now: Time) {
+    pub(super) fn keep(&mut self, species_id: SpeciesId, notes: BTreeMap<String, Note>, now: Time) {
         for (name, Note { value, life }) in notes {
-            make_room(&mut self.0, &kind, MAX_KINDS, |by_name| {
+            make_room(&mut self.0, &species_id, MAX_KINDS, |by_name| {
                 by_name.values().map(|it| it.0).max()
             });
-            let by_name = self.0.entry(kind).or_default();
+            let by_name = self.0.entry(species_id).or_default();
             make_room(by_name, &name, NOTES, |(until, _)| Some(*until));
             by_name.insert(name, (now + life, value));
         }

@@ -1,4 +1,4 @@
-//! What each round brings for scripted ants: new operations, questions after silent ones, and ends.
+//! The work of each round for scripted ants: a new allowance of operations, repeats, and timeouts.
 
 use smartgrid_datastore::Store;
 use smartgrid_proto::message::scripted::MishapKind;
@@ -12,36 +12,40 @@ const LINGER: u32 = 12;
 const GRACE: u32 = 60;
 
 impl Nest {
-    pub(crate) fn tend_guests(&mut self, store: &mut Store) {
-        let guests = &mut self.guests;
-        guests.allowance = guests.allowance.min(0) + ROUND_OPERATIONS;
-        guests.notes.expire(self.now);
-        guests.ledger.forget_the_old(self.now);
-        for ant in Vec::from_iter(guests.stays.keys().copied()) {
-            self.tend_stay(ant);
+    pub(crate) fn maintain_scripted(&mut self, store: &mut Store) {
+        let scripted = &mut self.scripted;
+        scripted.allowance = scripted.allowance.min(0) + ROUND_OPERATIONS;
+        scripted.notes.expire(self.now);
+        scripted.ledger.expire(self.now);
+        for ant in Vec::from_iter(scripted.ants.keys().copied()) {
+            self.check_timeouts(ant);
             self.advance(store, ant);
         }
-        self.run_line(store);
+        self.run_queued(store);
     }
 
-    fn tend_stay(&mut self, id: AntId) {
+    fn check_timeouts(&mut self, id: AntId) {
         let (now, linger, grace) = (self.now, self.rounds(LINGER), self.rounds(GRACE));
-        let Some(stay) = self.guests.stays.get_mut(&id) else { return };
-        let is_late = now >= stay.brood.deadline + grace;
-        if let Some(answer) = &stay.answer {
+        let Some(hosted) = self.scripted.ants.get_mut(&id) else { return };
+        let is_late = now >= hosted.verified.deadline + grace;
+        if let Some(answer) = &hosted.answer {
             if is_late || (answer.back.waiting == 0 && now - answer.sent >= linger) {
-                self.guests.stays.remove(&id);
+                self.scripted.ants.remove(&id);
             }
             return;
         }
-        let (letters, silent) = stay.inquire();
+        let (messages, silent) = hosted.poll_children();
         let (lost, reason) = match is_late {
-            true => (stay.absent(), "it is not back long after the release's lifetime"),
+            true => {
+                (hosted.unfinished_children(), "it is not back long after the release's lifetime")
+            }
             false => (silent, "the site does not answer"),
         };
         for ant in lost {
-            self.guests.line.extend(stay.give_up(ant, MishapKind::Lost, reason).then_some(id));
+            self.scripted
+                .run_queue
+                .extend(hosted.give_up(ant, MishapKind::Lost, reason).then_some(id));
         }
-        letters.into_iter().for_each(|(to, letter)| self.post(to, letter));
+        messages.into_iter().for_each(|(to, message)| self.send_scripted(to, message));
     }
 }

@@ -1,12 +1,13 @@
 //! The alpha table: the part of the overlay that passing ants have lately shown this node.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use smartgrid_proto::{HomeTag, Time};
 
 const CAPACITY: usize = 28;
 
-struct Entry {
+struct AlphaRow {
     site: HomeTag,
     links: Vec<HomeTag>,
     noted: Time,
@@ -14,7 +15,7 @@ struct Entry {
 
 /// Oldest first.
 #[derive(Default)]
-pub(crate) struct Alpha(VecDeque<Entry>);
+pub(crate) struct Alpha(VecDeque<AlphaRow>);
 
 impl Alpha {
     pub(crate) fn note(&mut self, site: HomeTag, links: &[HomeTag], now: Time) {
@@ -22,15 +23,15 @@ impl Alpha {
         if self.0.len() == CAPACITY {
             self.0.pop_front();
         }
-        self.0.push_back(Entry { site, links: links.to_vec(), noted: now });
+        self.0.push_back(AlphaRow { site, links: links.to_vec(), noted: now });
     }
 
     pub(crate) fn forget(&mut self, site: HomeTag) {
         self.0.retain(|entry| entry.site != site);
     }
 
-    pub(crate) fn expire(&mut self, is_stale: impl Fn(Time) -> bool) {
-        self.0.retain(|entry| !is_stale(entry.noted));
+    pub(crate) fn expire(&mut self, now: Time, lifetime: Duration) {
+        self.0.retain(|entry| now - entry.noted < lifetime);
     }
 
     pub(crate) fn edges(&self) -> impl Iterator<Item = (HomeTag, HomeTag)> {

@@ -12,70 +12,70 @@ const UNANSWERED: u32 = 64;
 /// The rounds between dials of one that does.
 const ANSWERED: u32 = 600;
 
-struct Door {
+struct Target {
     address: Address,
     due: Time,
     /// The wait after the next dial.
     pause: Duration,
     /// Who answered last, unless a dial has failed since.
     site: Option<SiteId>,
-    is_ringing: bool,
+    awaits_answer: bool,
 }
 
 pub(crate) struct Bootstrap {
-    doors: Vec<Door>,
+    targets: Vec<Target>,
     round: Duration,
 }
 
 impl Bootstrap {
     pub(crate) fn new(addresses: &[Address], round: Duration, now: Time) -> Self {
-        let door = |address: &Address| Door {
+        let target = |address: &Address| Target {
             address: address.clone(),
             due: now,
             pause: round / 8,
             site: None,
-            is_ringing: false,
+            awaits_answer: false,
         };
-        Self { doors: addresses.iter().map(door).collect(), round }
+        Self { targets: addresses.iter().map(target).collect(), round }
     }
 
     pub(crate) fn next_dial(&self) -> Option<Time> {
-        self.doors.iter().map(|door| door.due).min()
+        self.targets.iter().map(|target| target.due).min()
     }
 
     /// Takes an address that is due.
     pub(crate) fn dial(&mut self, is_alone: bool, now: Time) -> Option<Address> {
-        let door = self.doors.iter_mut().find(|door| door.due <= now)?;
-        if std::mem::replace(&mut door.is_ringing, true) {
-            door.site = None;
+        let target = self.targets.iter_mut().find(|target| target.due <= now)?;
+        if std::mem::replace(&mut target.awaits_answer, true) {
+            target.site = None;
         }
-        door.pause = door.pause.min(self.round * if is_alone { ALONE } else { UNANSWERED });
-        door.due = now + door.pause;
-        door.pause *= 2;
-        Some(door.address.clone())
+        target.pause = target.pause.min(self.round * if is_alone { ALONE } else { UNANSWERED });
+        target.due = now + target.pause;
+        target.pause *= 2;
+        Some(target.address.clone())
     }
 
     /// Notes who answered, and tells whether that site may belong to another overlay: it is new
     /// here, or was out of reach.
     pub(crate) fn answered(&mut self, address: &Address, site: SiteId) -> bool {
-        let Some(door) = self.doors.iter_mut().find(|door| door.address == *address) else {
+        let Some(target) = self.targets.iter_mut().find(|target| target.address == *address) else {
             return false;
         };
-        door.is_ringing = false;
-        door.site.replace(site) != Some(site)
+        target.awaits_answer = false;
+        target.site.replace(site) != Some(site)
     }
 
-    /// Leaves the address of this site in peace for a long while, now that it has spoken.
-    pub(crate) fn rest(&mut self, site: SiteId, random: &mut Rng, now: Time) {
-        for door in self.doors.iter_mut().filter(|door| door.site == Some(site)) {
-            door.due = now + self.round * random.u32(ANSWERED / 2..ANSWERED * 3 / 2);
+    /// Puts off the next dial of this site's address, now that it has answered.
+    pub(crate) fn postpone(&mut self, site: SiteId, random: &mut Rng, now: Time) {
+        for target in self.targets.iter_mut().filter(|target| target.site == Some(site)) {
+            target.due = now + self.round * random.u32(ANSWERED / 2..ANSWERED * 3 / 2);
         }
     }
 
     /// Keeps the next dials near, for a node without neighbours.
-    pub(crate) fn hurry(&mut self, now: Time) {
-        for door in &mut self.doors {
-            door.due = door.due.min(now + door.pause.min(self.round * ALONE));
+    pub(crate) fn dial_soon(&mut self, now: Time) {
+        for target in &mut self.targets {
+            target.due = target.due.min(now + target.pause.min(self.round * ALONE));
         }
     }
 }

@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::{Claims, Liveness, Site, Sites};
+use smartgrid_datastore::meet::{Claims, Liveness, SMALL_COMMUNITY, Site, Sites};
 use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
-
-/// A community is small while a node knows at most this many other live sites. There, every node
-/// keeps in touch with every other.
-pub(crate) const SMALL: usize = smartgrid_datastore::meet::SMALL_COMMUNITY;
 
 /// Whether a site can be reached without a connection that it opened.
 pub(crate) fn can_be_dialled(advert: &Advert) -> bool {
@@ -26,7 +22,7 @@ pub(crate) struct Contact {
     /// When it last sent a message here.
     pub(crate) heard: Option<Time>,
     /// When it was last probed in doubt: while down, after silence, or after a failure.
-    pub(crate) knocked: Option<Time>,
+    pub(crate) last_probe: Option<Time>,
     /// Its neighbours as of its latest message. Kept up only in a small community.
     pub(crate) links: Vec<HomeTag>,
 }
@@ -45,7 +41,7 @@ impl Contact {
 pub(crate) struct Directory {
     contacts: BTreeMap<SiteId, Contact>,
     up: usize,
-    /// Whether a site has been added, or one may have come loose, since the last eviction.
+    /// Whether a site has been added, or one may have been unpinned, since the last eviction.
     may_shrink: bool,
     /// The rows of [`Sites`] that may be out of date.
     dirty: Vec<SiteId>,
@@ -64,16 +60,13 @@ impl Directory {
         self.get(site).is_some_and(Contact::is_up)
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.contacts.len()
-    }
-
+    /// In a small community, every node keeps in touch with every other.
     pub(crate) fn is_small(&self) -> bool {
-        self.up <= SMALL
+        self.up <= SMALL_COMMUNITY
     }
 
     pub(crate) fn all_up(&self) -> bool {
-        self.up == self.len()
+        self.up == self.contacts.len()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (SiteId, &Contact)> {
@@ -92,8 +85,8 @@ impl Directory {
         })
     }
 
-    /// Files an advert unless a newer one is known. A site that was unknown starts out down.
-    pub(crate) fn file(&mut self, advert: &Signed<Advert>, now: Time) -> &mut Contact {
+    /// Stores an advert unless a newer one is known. A site that was unknown starts out down.
+    pub(crate) fn insert(&mut self, advert: &Signed<Advert>, now: Time) -> &mut Contact {
         let site = advert.site();
         let contact = self.contacts.entry(site).or_insert_with(|| {
             self.dirty.push(site);
@@ -104,7 +97,7 @@ impl Directory {
                 seen: now,
                 steady_since: now,
                 heard: None,
-                knocked: None,
+                last_probe: None,
                 links: Vec::new(),
             }
         });
@@ -137,13 +130,13 @@ impl Directory {
     }
 
     /// Notes that sites which were pinned may no longer be.
-    pub(crate) fn loosen(&mut self) {
+    pub(crate) fn allow_eviction(&mut self) {
         self.may_shrink = true;
     }
 
     /// Whether an eviction is worth its cost. Pinned sites can keep the table large for days.
     pub(crate) fn is_overfull(&self, capacity: usize) -> bool {
-        self.may_shrink && self.len() > capacity
+        self.may_shrink && self.contacts.len() > capacity
     }
 
     /// Shrinks to `capacity`, dropping the sites not seen for longest. Pinned sites stay, and
@@ -154,18 +147,18 @@ impl Directory {
         pinned.sort();
         // Both are in order, so one pass tells them apart.
         let mut pinned = pinned.iter().peekable();
-        let mut loose = Vec::with_capacity(self.len());
+        let mut unpinned = Vec::with_capacity(self.contacts.len());
         for (site, contact) in self.iter() {
             while pinned.next_if(|&&pin| pin < site).is_some() {}
             if pinned.next_if_eq(&&site).is_none() {
-                loose.push((contact.seen, site));
+                unpinned.push((contact.seen, site));
             }
         }
-        let excess = self.len().saturating_sub(capacity);
-        let excess = excess.min(loose.len().saturating_sub(capacity / 2));
+        let excess = self.contacts.len().saturating_sub(capacity);
+        let excess = excess.min(unpinned.len().saturating_sub(capacity / 2));
         if excess > 0 {
-            loose.select_nth_unstable_by_key(excess, |(seen, _)| *seen);
-            loose[..excess].iter().for_each(|(_, site)| self.remove(*site));
+            unpinned.select_nth_unstable_by_key(excess, |(seen, _)| *seen);
+            unpinned[..excess].iter().for_each(|(_, site)| self.remove(*site));
         }
     }
 

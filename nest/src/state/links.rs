@@ -10,9 +10,9 @@ use smartgrid_proto::{HomeTag, SiteId, Time};
 
 /// A node with fewer links takes any that it can get.
 pub(crate) const MIN_DEGREE: usize = 4;
-/// A node with this many starts no more by the connection rule.
+/// A node with this degree starts no more by the connection rule.
 pub(crate) const FULL_DEGREE: usize = 6;
-/// A node with this many refuses more.
+/// A node with this degree refuses further links.
 pub(crate) const MAX_DEGREE: usize = NestMessage::MAX_LINKS;
 
 /// The share of a pheromone that outlasts a round.

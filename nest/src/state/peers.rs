@@ -52,7 +52,7 @@ impl Peers {
 
     /// Remembers a site in place of another if need be. Live peers lead back to the community
     /// after a restart, and dead ones across a partition, so whichever are more give way.
-    pub(crate) fn insist(&mut self, advert: &Signed<Advert>, directory: &Directory) {
+    pub(crate) fn force_insert(&mut self, advert: &Signed<Advert>, directory: &Directory) {
         if self.adverts.len() >= CAPACITY && !self.contains(advert.site()) && can_be_dialled(advert)
         {
             let (up, down): (Vec<SiteId>, _) =
@@ -66,7 +66,7 @@ impl Peers {
         self.note(advert);
     }
 
-    /// Whether so many are down that a restart might find none alive.
+    /// Whether over half of the table is down, so that a restart might find none alive.
     pub(crate) fn is_mostly_down(&self, directory: &Directory) -> bool {
         self.adverts.keys().filter(|&&site| !directory.is_up(site)).count() > CAPACITY / 2
     }

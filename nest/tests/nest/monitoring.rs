@@ -59,7 +59,7 @@ fn a_connection_that_keeps_closing_is_no_death_and_no_tight_loop() {
 }
 
 #[test]
-fn a_few_lost_messages_bury_nobody() {
+fn a_few_lost_messages_mark_nobody_down() {
     let mut world = World::settled(10, INTERNET, 1);
     world.loss = 0.05;
     assert_eq!(world.time(200.0, |world| !world.all_know_all()), None);

@@ -60,7 +60,7 @@ impl World {
             (release.clone(), ScriptValue { json: "{}".into(), sites: Vec::new() });
         let arrival =
             Arrival { release, state, way: 1, budget, time_left: Span::from_secs(99_999) };
-        let letter = AntMessage {
+        let ant_message = AntMessage {
             ant: Stamp { boot: 9, sequence },
             turn: 0,
             word: AntPayload::Arrive(arrival),
@@ -69,7 +69,7 @@ impl World {
         let message = NestMessage {
             sender: self.advert(0),
             links,
-            payload: NestPayload::Scripted(letter.into()),
+            payload: NestPayload::Scripted(ant_message.into()),
         };
         self.tell(1, 0, message).into_iter().find_map(|effect| match effect {
             Effect::Send {

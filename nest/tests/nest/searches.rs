@@ -5,7 +5,7 @@ use smartgrid_proto::{Needs, Query};
 
 use crate::world::World;
 
-/// Deals the nodes into so many groups, by a label.
+/// Deals the nodes into equal groups, by a label.
 pub(crate) fn label(world: &mut World, one_in: usize) {
     for (index, node) in world.nodes.iter_mut().enumerate() {
         node.advert.capacity.labels.insert(format!("of-{one_in}"), (index % one_in).to_string());

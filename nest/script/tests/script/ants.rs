@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use smartgrid_proto::message::scripted::{Harvest, Observation, Release};
-use smartgrid_script::{Deeds, Occasion, Species, sum_up};
+use smartgrid_script::{Actions, RunCause, Species, sum_up};
 
-use crate::nest::{advert, run, surroundings, visit};
+use crate::nest::{advert, context, run, visit};
 
-fn reports(deeds: Deeds) -> String {
-    Vec::from_iter(deeds.reports.into_iter().map(|it| it.json)).join(" ")
+fn reports(actions: Actions) -> String {
+    Vec::from_iter(actions.reports.into_iter().map(|it| it.json)).join(" ")
 }
 
 #[test]
@@ -53,12 +53,12 @@ fn state_arrives_as_it_left_with_its_sites() {
         (Species::compile(source, &BTreeMap::new()).unwrap(), run(source).unwrap());
     let departure = left.departures.remove(0);
     assert_eq!(departure.to, advert(2));
-    let on = |occasion| reports(species.run(&occasion, surroundings()).deeds.unwrap());
+    let on = |cause| reports(species.run(&cause, context()).0.unwrap());
     assert_eq!(
-        on(Occasion::Arrived(departure.state.clone())),
+        on(RunCause::Arrived(departure.state.clone())),
         r#"[{"at":["n1",null],"n":1,"x":1.0},"9"]"#
     );
-    assert_eq!(on(Occasion::Failed(departure, "no".into())), r#"[1,"n2","no"]"#);
+    assert_eq!(on(RunCause::Failed(departure, "no".into())), r#"[1,"n2","no"]"#);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn arguments_replace_constants_which_every_function_sees() {
     let with = |name: &str, text: &str| {
         let species = Species::compile(source, &[(name.into(), text.into())].into());
         let species = species.map_err(|error| error.message)?;
-        Ok(reports(species.run(&Occasion::birth(), surroundings()).deeds.unwrap()))
+        Ok(reports(species.run(&RunCause::birth(), context()).0.unwrap()))
     };
     assert_eq!(with("n", "7"), Ok(r#"[7,"a",[1],2]"#.into()));
     assert_eq!(with("WORD", "7"), Ok(r#"[-1,"7",[1],2]"#.into()));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smartgrid_proto::{Advert, Capacity, Credentials, Keypair, Load, Signed, SiteId, Stamp};
 use smartgrid_script::limits::{VISIT_OPERATIONS, VISIT_REPORT_BYTES};
-use smartgrid_script::{Deeds, Occasion, ScriptError, Species, Surroundings};
+use smartgrid_script::{Actions, RunCause, RunContext, ScriptError, Species};
 
 /// A site with as many cores as its number.
 pub(crate) fn advert(number: u8) -> Signed<Advert> {
@@ -20,8 +20,8 @@ pub(crate) fn advert(number: u8) -> Signed<Advert> {
     })
 }
 
-pub(crate) fn surroundings() -> Surroundings {
-    Surroundings {
+pub(crate) fn context() -> RunContext {
+    RunContext {
         here: advert(1),
         neighbours: vec![advert(2), advert(3)],
         visits: 1,
@@ -33,10 +33,10 @@ pub(crate) fn surroundings() -> Surroundings {
 }
 
 /// The first visit of a script.
-pub(crate) fn run(source: &str) -> Result<Deeds, ScriptError> {
-    Species::compile(source, &BTreeMap::new())?.run(&Occasion::birth(), surroundings()).deeds
+pub(crate) fn run(source: &str) -> Result<Actions, ScriptError> {
+    Species::compile(source, &BTreeMap::new())?.run(&RunCause::birth(), context()).0
 }
 
-pub(crate) fn visit(body: &str) -> Result<Deeds, ScriptError> {
+pub(crate) fn visit(body: &str) -> Result<Actions, ScriptError> {
     run(&format!("fn visit(state) {{ {body} }}"))
 }

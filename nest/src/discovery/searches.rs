@@ -10,8 +10,8 @@ use smartgrid_proto::{Query, Time};
 use crate::Nest;
 
 /// The most searches pursued at once.
-const MAX_QUESTS: usize = 1024;
-/// A node starts no further attempt in a round in which it has sent this many walkers.
+const MAX_SEARCHES: usize = 1024;
+/// The walkers after which a node starts no further attempt in the same round.
 const WALKERS_A_ROUND: usize = 16;
 /// The most rounds between two attempts.
 const LONGEST_PAUSE: u32 = 512;
@@ -26,7 +26,7 @@ const CONFIRMED: u32 = 3;
 
 /// The progress of one search.
 #[derive(Default)]
-pub(super) struct Quest {
+pub(super) struct SearchProgress {
     /// The MaGate's latest round that an attempt has served.
     served: u32,
     /// The attempts since it was last answered.
@@ -36,37 +36,37 @@ pub(super) struct Quest {
 }
 
 impl Nest {
-    pub(crate) fn pursue_searches(&mut self, store: &Store) {
+    pub(crate) fn advance_searches(&mut self, store: &Store) {
         let lost = self.watched.iter().filter(|&&site| !self.directory.is_up(site));
         let lost = lost.map(|site| (Query::Site(site.tag()), Search::default()));
         let asked = store.rows::<Searches>().map(|(query, search)| (query.clone(), *search));
-        let wanted: BTreeMap<_, _> = lost.chain(asked).take(MAX_QUESTS).collect();
+        let wanted: BTreeMap<_, _> = lost.chain(asked).take(MAX_SEARCHES).collect();
 
-        let mut old = std::mem::take(&mut self.discovery.quests);
+        let mut old = std::mem::take(&mut self.discovery.searches);
         for (query, search) in wanted {
-            let mut quest = old.remove(&query).unwrap_or_default();
-            self.pursue(&query, search, &mut quest);
-            self.discovery.quests.insert(query, quest);
+            let mut progress = old.remove(&query).unwrap_or_default();
+            self.advance_search(&query, search, &mut progress);
+            self.discovery.searches.insert(query, progress);
         }
     }
 
-    fn pursue(&mut self, query: &Query, search: Search, quest: &mut Quest) {
+    fn advance_search(&mut self, query: &Query, search: Search, progress: &mut SearchProgress) {
         let is_answered = self.directory.matching(query).next().is_some();
-        if is_answered && !quest.was_answered {
-            quest.attempts = 0;
+        if is_answered && !progress.was_answered {
+            progress.attempts = 0;
             self.confirm_cached(query);
         }
-        quest.was_answered = is_answered;
+        progress.was_answered = is_answered;
         // The row may have been deleted and written afresh since the last look.
-        quest.served = quest.served.min(search.round);
+        progress.served = progress.served.min(search.round);
 
-        let pause = if search.round > quest.served {
+        let pause = if search.round > progress.served {
             1
-        } else if is_answered || (matches!(query, Query::Free(_)) && quest.attempted.is_some()) {
+        } else if is_answered || (matches!(query, Query::Free(_)) && progress.attempted.is_some()) {
             // Room that comes free is advertised, so only the MaGate has it sought again.
             return;
         } else {
-            2u32.saturating_pow(quest.attempts).min(LONGEST_PAUSE)
+            2u32.saturating_pow(progress.attempts).min(LONGEST_PAUSE)
         };
         let is_pointless = match query {
             // Every change of load comes here by itself.
@@ -75,16 +75,16 @@ impl Nest {
             Query::Capable(_) => false,
         };
         if is_pointless
-            || self.is_recent(quest.attempted, pause)
+            || self.is_recent(progress.attempted, pause)
             || self.links.degree() == 0
             || self.discovery.walkers >= WALKERS_A_ROUND
         {
             return;
         }
-        self.attempt(query, quest.attempts, search.round, is_answered);
-        quest.served = search.round;
-        quest.attempts = quest.attempts.saturating_add(1);
-        quest.attempted = Some(self.now);
+        self.attempt(query, progress.attempts, search.round, is_answered);
+        progress.served = search.round;
+        progress.attempts = progress.attempts.saturating_add(1);
+        progress.attempted = Some(self.now);
     }
 
     fn attempt(&mut self, query: &Query, attempts: u32, round: u32, is_answered: bool) {
