@@ -94,7 +94,7 @@ impl Progress {
     }
 }
 
-/// Keeps so many decimals, so that JSON shows no noise.
+/// Rounds to a number of decimals, so that JSON shows no noise.
 pub(crate) fn rounded(number: f64, decimals: i32) -> f64 {
     (number * 10_f64.powi(decimals)).round() / 10_f64.powi(decimals)
 }

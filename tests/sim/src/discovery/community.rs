@@ -12,7 +12,7 @@ pub(super) const ROUND: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_secs(60);
 /// How often the seekers look at their tables.
 const GLANCE: Duration = Duration::from_millis(20);
-/// One node in so many seeks at a time: few enough that they hardly help each other.
+/// One node in `SEEKERS` seeks at a time: few enough that they hardly help each other.
 const SEEKERS: usize = 20;
 const LABEL: &str = "group";
 

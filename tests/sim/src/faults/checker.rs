@@ -1,4 +1,4 @@
-//! Holds what the homes say against what they said before, and against what really happened.
+//! Checks what the homes say against what they said before, and against what really happened.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,19 +7,19 @@ use smartgrid_magate::{Finality, ReadBarrier, Residence, TaskState};
 use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report};
 use smartgrid_proto::{AttemptId, Epoch, Job, JobId, Launch, Outcome};
 
-use super::counts::{Counts, Feat};
-use super::promise::{Breach, Checked, Promise};
-use super::record::Record;
-use super::sight::Sight;
+use super::counts::{Counts, Milestone};
+use super::promise::{Checked, Promise, Violation};
+use super::record::JobRecord;
+use super::snapshot::Snapshot;
 use crate::world::{Fact, Fault, Node, World};
 
 #[derive(Default)]
 pub(super) struct Checker {
     /// Every job that a home has taken, unless a crash undid that before it was acknowledged.
-    pub(super) jobs: BTreeMap<JobId, Record>,
+    pub(super) jobs: BTreeMap<JobId, JobRecord>,
     pub(super) faults: Counts<Fault>,
-    pub(super) feats: Counts<Feat>,
-    desks: Vec<Desk>,
+    pub(super) milestones: Counts<Milestone>,
+    observers: Vec<Observer>,
     /// Every launch, with its outcome once it has one.
     launches: BTreeMap<AttemptId, Option<Outcome>>,
 }
@@ -27,7 +27,7 @@ pub(super) struct Checker {
 /// A user who asks one daemon about its jobs after each of its writes. As in the real one, an
 /// answer waits until all that it reflects is committed, and a crash loses it.
 #[derive(Default)]
-struct Desk {
+struct Observer {
     boot: Option<u32>,
     asked_at: Option<Mark>,
     latest: BTreeMap<JobId, Answer>,
@@ -38,14 +38,14 @@ struct Desk {
 
 #[derive(Clone, PartialEq)]
 struct Answer {
-    sight: Sight,
+    snapshot: Snapshot,
     barrier: ReadBarrier,
-    voice: Voice,
+    role: Role,
 }
 
-/// As what a node speaks of a job.
+/// The role in which a node answers about a job.
 #[derive(Clone, Copy, PartialEq)]
-enum Voice {
+enum Role {
     OnlyHome,
     Home(Epoch),
     Keeper,
@@ -53,39 +53,39 @@ enum Voice {
 
 impl Checker {
     pub(super) fn new(nodes: usize) -> Self {
-        Self { desks: (0..nodes).map(|_| Desk::default()).collect(), ..Self::default() }
+        Self { observers: (0..nodes).map(|_| Observer::default()).collect(), ..Self::default() }
     }
 
     /// A home has given a submission this id. The first answer about it acknowledges it.
     pub(super) fn submitted(&mut self, home: usize, id: JobId, job: Job) -> Checked {
         for (&other, record) in &self.jobs {
-            Promise::IdUnique.demand((other == id) == (record.job.name == job.name), || {
+            Promise::IdUnique.require((other == id) == (record.job.name == job.name), || {
                 format!("{:?} is {other}, and {:?} is {id}", record.job.name, job.name)
             })?;
         }
-        self.jobs.entry(id).or_insert_with(|| Record::new(home, job));
+        self.jobs.entry(id).or_insert_with(|| JobRecord::new(home, job));
         Ok(())
     }
 
     /// Asks a node about its jobs if it has written anything, and takes the answers that are due.
-    pub(super) fn look(&mut self, world: &World, node: usize) -> Checked {
+    pub(super) fn observe(&mut self, world: &World, node: usize) -> Checked {
         let Some((magate, store)) = world.nodes[node].magate() else { return Ok(()) };
-        let desk = &mut self.desks[node];
-        let is_new = desk.boot != Some(store.boot());
+        let observer = &mut self.observers[node];
+        let is_new = observer.boot != Some(store.boot());
         if is_new {
-            *desk = Desk { boot: Some(store.boot()), ..Desk::default() };
+            *observer = Observer { boot: Some(store.boot()), ..Observer::default() };
         }
-        if desk.asked_at.replace(store.mark()) != Some(store.mark()) {
+        if observer.asked_at.replace(store.mark()) != Some(store.mark()) {
             for id in Vec::from_iter(self.jobs.keys().copied()) {
                 self.ask(world, node, id, is_new)?;
             }
         }
-        let desk = &mut self.desks[node];
-        desk.pending.extend(std::iter::from_fn(|| desk.answers.pop(store)));
-        for answer in std::mem::take(&mut desk.pending) {
+        let observer = &mut self.observers[node];
+        observer.pending.extend(std::iter::from_fn(|| observer.answers.pop(store)));
+        for answer in std::mem::take(&mut observer.pending) {
             match magate.finality(answer.barrier) {
-                Finality::Final => self.hear(world, node, answer)?,
-                Finality::Pending => self.desks[node].pending.push(answer),
+                Finality::Final => self.on_answer(world, node, answer)?,
+                Finality::Pending => self.observers[node].pending.push(answer),
                 Finality::Unknown => {}
             }
         }
@@ -94,55 +94,56 @@ impl Checker {
 
     fn ask(&mut self, world: &World, node: usize, id: JobId, has_restarted: bool) -> Checked {
         let (magate, store) = world.nodes[node].magate().expect("it has just been asked");
-        let voice = match (magate.residence(store, id), magate.custody(store, id)) {
-            (Residence::Here, None) => Voice::OnlyHome,
+        let role = match (magate.residence(store, id), magate.custody(store, id)) {
+            (Residence::Here, None) => Role::OnlyHome,
             (Residence::Here, Some(custody)) => {
                 self.decides(node, id, custody.epoch)?;
                 if self.jobs[&id].home == node {
                     let members = custody.members.iter().map(|it| world.index_of(it.site));
                     self.note_members(id, members.collect());
                 }
-                Voice::Home(custody.epoch)
+                Role::Home(custody.epoch)
             }
-            (_, Some(_)) => Voice::Keeper,
+            (_, Some(_)) => Role::Keeper,
             (_, None) => return Ok(()),
         };
-        let (desk, record) = (&mut self.desks[node], self.jobs.get_mut(&id).expect("it is listed"));
+        let (observer, record) =
+            (&mut self.observers[node], self.jobs.get_mut(&id).expect("it is listed"));
         let (barrier, is_refused) =
             (magate.read_barrier(store, id), magate.keepers_refusal(id).is_some());
         // Reading tasks is most of a run's work. An ended job's are read again at each start.
         let is_unchanged = |it: &Answer| {
             let is_alike =
-                || magate.status(store, id).ok().flatten().as_ref() == Some(&it.sight.status);
-            (Some(it.barrier), it.voice) == (barrier, voice)
-                && match voice {
-                    Voice::Home(_) => true,
-                    Voice::Keeper => is_alike(),
-                    Voice::OnlyHome => it.sight.status.has_ended() && is_alike(),
+                || magate.status(store, id).ok().flatten().as_ref() == Some(&it.snapshot.status);
+            (Some(it.barrier), it.role) == (barrier, role)
+                && match role {
+                    Role::Home(_) => true,
+                    Role::Keeper => is_alike(),
+                    Role::OnlyHome => it.snapshot.status.has_ended() && is_alike(),
                 }
         };
-        if desk.latest.get(&id).is_some_and(is_unchanged) {
+        if observer.latest.get(&id).is_some_and(is_unchanged) {
             return Ok(());
         }
-        match (barrier, barrier.and_then(|_| Sight::of(magate, store, id))) {
-            (Some(barrier), Some(sight)) => {
-                let answer = Answer { sight, barrier, voice };
-                if desk.latest.get(&id) != Some(&answer) {
-                    if voice == Voice::OnlyHome {
-                        record.note_written(answer.sight.clone());
+        match (barrier, barrier.and_then(|_| Snapshot::of(magate, store, id))) {
+            (Some(barrier), Some(snapshot)) => {
+                let answer = Answer { snapshot, barrier, role };
+                if observer.latest.get(&id) != Some(&answer) {
+                    if role == Role::OnlyHome {
+                        record.note_written(answer.snapshot.clone());
                     }
-                    desk.answers.push(store, answer.clone());
-                    desk.latest.insert(id, answer);
+                    observer.answers.push(store, answer.clone());
+                    observer.latest.insert(id, answer);
                 }
             }
-            _ if voice == Voice::Keeper => {}
+            _ if role == Role::Keeper => {}
             _ => {
                 let may_go = (has_restarted || is_refused) && !record.is_acknowledged;
-                Promise::JobKept.demand(may_go, || format!("n{node} knows no job {id}"))?;
-                self.feats.one(if is_refused {
-                    Feat::KeepersRefused
+                Promise::JobKept.require(may_go, || format!("n{node} knows no job {id}"))?;
+                self.milestones.one(if is_refused {
+                    Milestone::KeepersRefused
                 } else {
-                    Feat::JobLostUnacknowledged
+                    Milestone::JobLostUnacknowledged
                 });
                 self.jobs.remove(&id);
             }
@@ -151,31 +152,42 @@ impl Checker {
     }
 
     /// A user may now see this.
-    fn hear(&mut self, world: &World, node: usize, Answer { sight, voice, .. }: Answer) -> Checked {
-        self.check_results(world, node, &sight, voice)?;
+    fn on_answer(
+        &mut self,
+        world: &World,
+        node: usize,
+        Answer { snapshot, role, .. }: Answer,
+    ) -> Checked {
+        self.check_results(world, node, &snapshot, role)?;
         let record =
-            self.jobs.get_mut(&sight.status.id).expect("no job with a final word is undone");
-        record.history.agree(node, &sight)?;
-        match voice {
-            Voice::Keeper => return Ok(()),
+            self.jobs.get_mut(&snapshot.status.id).expect("no job with a final word is undone");
+        record.history.agree(node, &snapshot)?;
+        match role {
+            Role::Keeper => return Ok(()),
             // It has not heard yet that another has gone on from here.
-            Voice::Home(epoch) if epoch < record.epoch => {
-                return record.shown.iter().try_for_each(|later| later.follows(&sight));
+            Role::Home(epoch) if epoch < record.epoch => {
+                return record.shown.iter().try_for_each(|later| later.follows(&snapshot));
             }
-            Voice::Home(epoch) => {
+            Role::Home(epoch) => {
                 record.epoch = epoch;
-                record.note_written(sight.clone());
+                record.note_written(snapshot.clone());
             }
-            Voice::OnlyHome => {}
+            Role::OnlyHome => {}
         }
-        self.feats.add(Feat::JobAcknowledged, !record.is_acknowledged);
-        self.feats.add(Feat::LateResultKept, record.late_results(&sight));
+        self.milestones.add(Milestone::JobAcknowledged, !record.is_acknowledged);
+        self.milestones.add(Milestone::LateResultKept, record.late_results(&snapshot));
         record.is_acknowledged = true;
-        record.show(sight)
+        record.show(snapshot)
     }
 
-    fn check_results(&self, world: &World, home: usize, sight: &Sight, voice: Voice) -> Checked {
-        for task in &sight.tasks {
+    fn check_results(
+        &self,
+        world: &World,
+        home: usize,
+        snapshot: &Snapshot,
+        role: Role,
+    ) -> Checked {
+        for task in &snapshot.tasks {
             // A site's fault is the only outcome that no program leaves.
             let claimed = task.outcome.as_deref().filter(|it| it.ending.fault().is_none());
             if claimed.is_none() && task.state != TaskState::Succeeded {
@@ -183,48 +195,48 @@ impl Checker {
             }
             let is_real =
                 task.placed.as_ref().zip(claimed).is_some_and(|((attempt, site, _), claimed)| {
-                    let id = AttemptId { job: sight.status.id, attempt: *attempt };
+                    let id = AttemptId { job: snapshot.status.id, attempt: *attempt };
                     attempt.task == task.index
                         && self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
                         && world.runs[&id].node == world.index_of(*site)
                         && claimed.blobs().all(|blob| world.nodes[home].files.contains(&blob))
                 });
-            let (id, how) = (sight.status.id, || format!("{} has {task:?}", sight.status.id));
-            Promise::ResultReal.demand(is_real, how)?;
+            let (id, how) = (snapshot.status.id, || format!("{} has {task:?}", snapshot.status.id));
+            Promise::ResultReal.require(is_real, how)?;
             let holds = |node: &&Node| {
                 let keeps = node.magate().is_none_or(|(it, store)| it.custody(store, id).is_some());
                 keeps && claimed.iter().flat_map(|it| it.blobs()).all(|it| node.files.contains(&it))
             };
             let holders = world.nodes.iter().filter(holds).count();
-            let is_latest =
-                voice == Voice::Home(self.jobs[&id].epoch) && self.jobs[&id].home == home;
-            Promise::HeldByTwo.demand(holders >= 2 || !is_latest, how)?;
+            let is_latest = role == Role::Home(self.jobs[&id].epoch) && self.jobs[&id].home == home;
+            Promise::HeldByTwo.require(holders >= 2 || !is_latest, how)?;
         }
         Ok(())
     }
 
-    pub(super) fn witness(&mut self, world: &World, fact: Fact) -> Checked {
+    pub(super) fn on_fact(&mut self, world: &World, fact: Fact) -> Checked {
         match fact {
             Fact::Fault(fault) => self.faults.one(fault),
-            Fact::Sent { from, message, .. } => self.overhear(from, message)?,
+            Fact::Sent { from, message, .. } => self.on_message(from, message)?,
             Fact::Launched { node, launch, starts } => {
                 self.launched(world, node, &launch, starts)?
             }
             Fact::Stopped(id) => {
                 let reason = self.record(id)?.reason_to_stop(id)?;
-                self.feats.one(reason);
+                self.milestones.one(reason);
             }
             Fact::Ended(id, outcome) => drop(self.launches.insert(id, Some(outcome))),
         }
         Ok(())
     }
 
-    fn record(&mut self, id: AttemptId) -> Result<&mut Record, Breach> {
-        let how = || Breach(Promise::JobKept, format!("{id} is of a job that its home has lost"));
+    fn record(&mut self, id: AttemptId) -> Result<&mut JobRecord, Violation> {
+        let how =
+            || Violation(Promise::JobKept, format!("{id} is of a job that its home has lost"));
         self.jobs.get_mut(&id.job).ok_or_else(how)
     }
 
-    fn overhear(&mut self, from: usize, message: MaGateMessage) -> Checked {
+    fn on_message(&mut self, from: usize, message: MaGateMessage) -> Checked {
         match message {
             MaGateMessage::Command {
                 command: Command::Job { job, proof, attempts, order: Order::Grant(_) },
@@ -238,7 +250,7 @@ impl Checker {
             MaGateMessage::Report(Report::Attempt {
                 progress: Progress::Returned { .. }, ..
             }) => {
-                self.feats.one(Feat::AttemptHandedBack);
+                self.milestones.one(Milestone::AttemptHandedBack);
             }
             _ => {}
         }
@@ -248,28 +260,28 @@ impl Checker {
     fn launched(&mut self, world: &World, node: usize, launch: &Launch, starts: bool) -> Checked {
         let (id, work, site) = (launch.attempt, &launch.work, &world.nodes[node]);
         let is_first = self.launches.insert(id, None).is_none();
-        Promise::LaunchedOnce.demand(is_first, || format!("n{node} launched {id} again"))?;
+        Promise::LaunchedOnce.require(is_first, || format!("n{node} launched {id} again"))?;
 
         let record = self.record(id)?;
         record.check_grant(id)?;
         let is_again = starts && record.note_start(id.attempt);
         let (home, after) = (record.home, record.job.after.clone());
-        Promise::AtMostOnce.demand(!(is_again && work.action.at_most_once), || {
+        Promise::AtMostOnce.require(!(is_again && work.action.at_most_once), || {
             format!("n{node} started {id}, whose task had started before")
         })?;
-        Promise::NotOversubscribed.demand(has_room(site), || {
+        Promise::NotOversubscribed.require(has_room(site), || {
             format!("with {id}, n{node} runs {:?}", Vec::from_iter(site.slots()))
         })?;
         let is_ready = work.blobs().all(|blob| site.files.contains(&blob))
             && after.iter().all(|other| self.jobs[other].has_succeeded());
-        Promise::StartsReady.demand(is_ready, || format!("n{node} launched {id} too soon"))?;
+        Promise::StartsReady.require(is_ready, || format!("n{node} launched {id} too soon"))?;
 
-        self.feats.one(Feat::Launch);
-        self.feats.add(Feat::LaunchAbroad, home != node);
-        self.feats.add(Feat::LaunchAtMostOnce, work.action.at_most_once);
-        self.feats.add(Feat::LaunchAfterJob, !after.is_empty());
-        self.feats.add(Feat::LaunchWithInputs, !work.inputs.is_empty());
-        self.feats.add(Feat::TaskRunAgain, is_again);
+        self.milestones.one(Milestone::Launch);
+        self.milestones.add(Milestone::LaunchAbroad, home != node);
+        self.milestones.add(Milestone::LaunchAtMostOnce, work.action.at_most_once);
+        self.milestones.add(Milestone::LaunchAfterJob, !after.is_empty());
+        self.milestones.add(Milestone::LaunchWithInputs, !work.inputs.is_empty());
+        self.milestones.add(Milestone::TaskRunAgain, is_again);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 /// What the community did about the work and the faults.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub(super) enum Feat {
+pub(super) enum Milestone {
     JobAcknowledged,
     JobLostUnacknowledged,
     SubmissionRepeated,

@@ -7,14 +7,14 @@ use smartgrid_magate::{Residence, TaskReport};
 use smartgrid_proto::{Epoch, JobId, TaskIndex};
 
 use super::checker::Checker;
-use super::counts::Feat;
+use super::counts::Milestone;
 use super::promise::{Checked, Promise};
-use super::sight::{Sight, agrees};
+use super::snapshot::{Snapshot, agrees};
 use crate::world::World;
 
 /// What the nodes that hold one job have said of it between them.
 #[derive(Debug, Default)]
-pub(super) struct History {
+pub(super) struct ReplicaHistory {
     /// Who has decided in each epoch.
     homes: BTreeMap<Epoch, usize>,
     /// Each task's result in each pass. A lasting one is that of all passes.
@@ -23,14 +23,17 @@ pub(super) struct History {
     members: Vec<usize>,
 }
 
-impl History {
-    /// Holds a final sight, from whichever node, against all others.
-    pub(super) fn agree(&mut self, node: usize, sight: &Sight) -> Checked {
-        for task in sight.tasks.iter().filter(|it| it.state.has_ended() && it.placed.is_some()) {
-            let pass = (!sight.is_lasting(task)).then_some(sight.status.pass);
+impl ReplicaHistory {
+    /// Checks a final snapshot, from whichever node, against all others.
+    pub(super) fn agree(&mut self, node: usize, snapshot: &Snapshot) -> Checked {
+        for task in snapshot.tasks.iter().filter(|it| it.state.has_ended() && it.placed.is_some()) {
+            let pass = (!snapshot.is_lasting(task)).then_some(snapshot.status.pass);
             let first = self.results.entry((task.index, pass)).or_insert_with(|| task.clone());
-            Promise::ResultFinal.demand(agrees(first, task) || agrees(task, first), || {
-                format!("a task of {} was {first:?}, and at n{node} is {task:?}", sight.status.id)
+            Promise::ResultFinal.require(agrees(first, task) || agrees(task, first), || {
+                format!(
+                    "a task of {} was {first:?}, and at n{node} is {task:?}",
+                    snapshot.status.id
+                )
             })?;
         }
         Ok(())
@@ -42,13 +45,13 @@ impl Checker {
     pub(super) fn decides(&mut self, node: usize, job: JobId, epoch: Epoch) -> Checked {
         let Some(record) = self.jobs.get_mut(&job) else { return Ok(()) };
         match record.history.homes.entry(epoch) {
-            Entry::Occupied(first) => Promise::OneHome.demand(*first.get() == node, || {
+            Entry::Occupied(first) => Promise::OneHome.require(*first.get() == node, || {
                 format!("n{} and n{node} both decide {job} in {epoch:?}", first.get())
             }),
             Entry::Vacant(none) => {
                 none.insert(node);
                 if record.history.homes.keys().next_back() == Some(&epoch) {
-                    self.feats.add(Feat::TakenOver, record.home != node);
+                    self.milestones.add(Milestone::TakenOver, record.home != node);
                     record.home = node;
                 }
                 Ok(())
@@ -59,8 +62,8 @@ impl Checker {
     pub(super) fn note_members(&mut self, job: JobId, members: Vec<usize>) {
         let Some(record) = self.jobs.get_mut(&job) else { return };
         let known = &mut record.history.members;
-        self.feats.add(Feat::JobReplicated, known.is_empty() && !members.is_empty());
-        self.feats.add(Feat::KeeperReplaced, known.len() > members.len());
+        self.milestones.add(Milestone::JobReplicated, known.is_empty() && !members.is_empty());
+        self.milestones.add(Milestone::KeeperReplaced, known.len() > members.len());
         *known = members;
     }
 
@@ -72,24 +75,24 @@ impl Checker {
             let home = world.nodes[record.home].magate();
             let is_home =
                 home.is_some_and(|(it, store)| it.residence(store, id) == Residence::Here);
-            Promise::ThreeCopies.demand(is_home, || format!("{id} has no home"))?;
+            Promise::ThreeCopies.require(is_home, || format!("{id} has no home"))?;
             let Some(custody) = home.and_then(|(magate, store)| magate.custody(store, id)) else {
                 continue;
             };
             let members = custody.members.iter().map(|it| world.index_of(it.site));
             let holders = Vec::from_iter(members.filter(|&it| world.nodes[it].boot().is_some()));
             Promise::ThreeCopies
-                .demand(holders.len() == living.min(3), || format!("{id} has {custody:?}"))?;
+                .require(holders.len() == living.min(3), || format!("{id} has {custody:?}"))?;
             for node in holders.into_iter().chain([world.index_of(custody.origin)]) {
                 let Some((magate, store)) = world.nodes[node].magate() else { continue };
-                let sight =
-                    magate.read_barrier(store, id).and_then(|_| Sight::of(magate, store, id));
-                let outcomes = sight.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.outcome);
+                let snapshot =
+                    magate.read_barrier(store, id).and_then(|_| Snapshot::of(magate, store, id));
+                let outcomes = snapshot.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.outcome);
                 let has_files = outcomes
                     .flat_map(|it| it.blobs())
                     .all(|it| world.nodes[node].files.contains(&it));
-                Promise::ThreeCopies.demand(sight == record.shown && has_files, || {
-                    format!("n{node} has {id} as {sight:?}")
+                Promise::ThreeCopies.require(snapshot == record.shown && has_files, || {
+                    format!("n{node} has {id} as {snapshot:?}")
                 })?;
             }
         }

@@ -1,4 +1,4 @@
-//! What a healed community must come to.
+//! The checks of a healed community: every job has ended, and nothing is still held.
 
 use smartgrid_datastore::meet::OwnAdvert;
 use smartgrid_magate::{JobState, TaskState};
@@ -6,19 +6,19 @@ use smartgrid_proto::message::Source;
 use smartgrid_proto::{AttemptId, Stream};
 
 use super::checker::Checker;
-use super::counts::Feat;
+use super::counts::Milestone;
 use super::promise::{Checked, Promise};
-use super::record::Record;
-use super::sight::Sight;
+use super::record::JobRecord;
+use super::snapshot::Snapshot;
 use crate::world::World;
 
 impl Checker {
     pub(super) fn all_ended(&self, world: &World) -> Checked {
         // One that was never acknowledged may have gone with the node that it was handed to.
-        let is_due = |it: &Record| it.is_acknowledged || world.nodes[it.origin].boot().is_some();
+        let is_due = |it: &JobRecord| it.is_acknowledged || world.nodes[it.origin].boot().is_some();
         self.jobs.iter().filter(|(_, record)| is_due(record)).try_for_each(|(id, record)| {
-            Promise::JobsEnd.demand(record.has_ended() && record.shown == record.written, || {
-                let tally = record.shown.as_ref().map(|sight| sight.status.tally);
+            Promise::JobsEnd.require(record.has_ended() && record.shown == record.written, || {
+                let tally = record.shown.as_ref().map(|snapshot| snapshot.status.tally);
                 format!("{id} of n{} stands at {tally:?}", record.home)
             })
         })
@@ -30,10 +30,10 @@ impl Checker {
             let load = store.row::<OwnAdvert>(&()).expect("a node has an advert").load;
             let is_free = (load.free_cores, load.free_memory, load.free_gpus, load.running)
                 == (has.cores, has.memory, has.gpus, 0);
-            Promise::NoLeak.demand(is_free, || format!("n{index} advertises {load:?}"))?;
+            Promise::NoLeak.require(is_free, || format!("n{index} advertises {load:?}"))?;
             let kept = node.attempts().next();
             Promise::NoLeak
-                .demand(kept.is_none(), || format!("n{index}'s runner keeps {kept:?}"))?;
+                .require(kept.is_none(), || format!("n{index}'s runner keeps {kept:?}"))?;
             for &job in self.jobs.keys() {
                 // A site lets a home read a job's logs just while it holds any attempt of that job.
                 let log = Source::Log {
@@ -41,37 +41,39 @@ impl Checker {
                     stream: Stream::Stdout,
                 };
                 let holds = world.nodes.iter().any(|home| magate.may_pull(store, home.id(), log));
-                Promise::NoLeak.demand(!holds, || format!("n{index} holds an attempt of {job}"))?;
+                Promise::NoLeak
+                    .require(!holds, || format!("n{index} holds an attempt of {job}"))?;
             }
         }
         Ok(())
     }
 
     /// Reads every job once more, and counts how it and its tasks ended.
-    pub(super) fn last_look(&mut self, world: &World) -> Checked {
+    pub(super) fn count_endings(&mut self, world: &World) -> Checked {
         for (&id, record) in self.jobs.iter_mut().filter(|(_, record)| record.is_acknowledged) {
             let (magate, store) = world.nodes[record.home].magate().expect("every job has a home");
-            let sight = Sight::of(magate, store, id).expect("it was there after the last write");
-            self.feats.one(match sight.status.state() {
-                JobState::Succeeded => Feat::JobSucceeded,
-                JobState::Cancelled => Feat::JobCancelled,
-                _ => Feat::JobFailed,
+            let snapshot =
+                Snapshot::of(magate, store, id).expect("it was there after the last write");
+            self.milestones.one(match snapshot.status.state() {
+                JobState::Succeeded => Milestone::JobSucceeded,
+                JobState::Cancelled => Milestone::JobCancelled,
+                _ => Milestone::JobFailed,
             });
-            for task in &sight.tasks {
-                self.feats.one(match task.state {
-                    TaskState::Succeeded => Feat::TaskSucceeded,
-                    TaskState::Cancelled => Feat::TaskCancelled,
-                    TaskState::Lost => Feat::TaskLost,
-                    TaskState::Skipped => Feat::TaskSkipped,
-                    _ => Feat::TaskFailed,
+            for task in &snapshot.tasks {
+                self.milestones.one(match task.state {
+                    TaskState::Succeeded => Milestone::TaskSucceeded,
+                    TaskState::Cancelled => Milestone::TaskCancelled,
+                    TaskState::Lost => Milestone::TaskLost,
+                    TaskState::Skipped => Milestone::TaskSkipped,
+                    _ => Milestone::TaskFailed,
                 });
                 let winner = task.placed.as_ref().filter(|_| task.state == TaskState::Succeeded);
-                self.feats.add(
-                    Feat::OlderAttemptWon,
+                self.milestones.add(
+                    Milestone::OlderAttemptWon,
                     winner.is_some_and(|it| record.was_overtaken(it.0)),
                 );
             }
-            record.show(sight)?;
+            record.show(snapshot)?;
         }
         Ok(())
     }

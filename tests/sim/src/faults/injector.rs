@@ -1,11 +1,11 @@
-//! The faults that are dealt from outside, and their mending.
+//! The fault injector: it crashes nodes, cuts links and moves clocks, and later repairs all that.
 
 use std::time::Duration;
 
 use smartgrid_magate::Policy;
 use smartgrid_proto::Timestamp;
 
-use super::counts::Feat;
+use super::counts::Milestone;
 use super::promise::Checked;
 use super::trial::Trial;
 use super::workload::pick;
@@ -19,36 +19,38 @@ pub(super) const EPOCH_MILLIS: u64 = 20_000 * DAY_MILLIS;
 const JUMPS: [u64; 4] = [10, 200, 10 * 3600, 3 * 24 * 3600];
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Blow {
+pub(super) enum Crash {
     Kill,
     PowerCut,
 }
 
 impl Trial {
     /// One turn: some of what is broken mends, and then a user acts or a fault strikes.
-    pub(super) fn meddle(&mut self) -> Checked {
+    pub(super) fn take_turn(&mut self) -> Checked {
         let sites = self.world.nodes.len();
         for node in 0..sites {
             if self.world.chance(0.3) {
-                self.revive(node)?;
+                self.restart_if_down(node)?;
                 self.drain(node, false);
                 self.check(node)?;
             }
         }
         if !self.world.hazards.cuts.is_empty() && self.world.chance(0.15) {
-            self.tell(|| "the partitions heal".into());
+            self.narrate(|| "the partitions heal".into());
             self.world.hazards.cuts.clear();
         }
 
         let node = self.world.random.usize(..sites);
-        let blow = pick(&mut self.world.random, [Blow::Kill, Blow::PowerCut]);
+        let crash = pick(&mut self.world.random, [Crash::Kill, Crash::PowerCut]);
         match self.world.random.u8(..39) {
             // What a killed daemon left unsynced is still at the mercy of a power cut.
-            0..=3 if self.world.nodes[node].boot().is_none() => self.strike(node, Blow::PowerCut),
-            _ if self.world.nodes[node].boot().is_none() => self.revive(node)?,
+            0..=3 if self.world.nodes[node].boot().is_none() => {
+                self.crash_node(node, Crash::PowerCut)
+            }
+            _ if self.world.nodes[node].boot().is_none() => self.restart_if_down(node)?,
             0..=9 => self.submit(node)?,
             10 => {
-                self.traps.insert(node, blow);
+                self.commit_crashes.insert(node, crash);
                 self.submit(node)?;
             }
             11 if self.submissions.is_empty() => {}
@@ -58,16 +60,16 @@ impl Trial {
             }
             12 | 13 => self.cancel()?,
             14..=17 => self.retry()?,
-            18..=20 => self.strike(node, blow),
-            21..=23 => drop(self.traps.insert(node, blow)),
+            18..=20 => self.crash_node(node, crash),
+            21..=23 => drop(self.commit_crashes.insert(node, crash)),
             24 => {
-                self.tell(|| format!("n{node}'s runner dies"));
+                self.narrate(|| format!("n{node}'s runner dies"));
                 self.world.kill_runner(node);
             }
             25..=28 => self.partition(node),
             29 => {
                 let peer = (node + self.world.random.usize(1..sites)) % sites;
-                self.tell(|| format!("n{node}'s connection to n{peer} is reset"));
+                self.narrate(|| format!("n{node}'s connection to n{peer} is reset"));
                 self.world.note_fault(Fault::ConnectionReset);
                 self.world.hang_up(node, peer);
             }
@@ -78,29 +80,29 @@ impl Trial {
             _ => {
                 let longest = pick(&mut self.world.random, JUMPS);
                 let span = Duration::from_secs(self.world.random.u64(1..=longest));
-                self.tell(|| format!("n{node}'s clock jumps by {span:?}"));
+                self.narrate(|| format!("n{node}'s clock jumps by {span:?}"));
                 self.world.jump_clock(node, span);
             }
         }
         self.check(node)
     }
 
-    /// Commits are so short that a crash at a random time would hardly ever hit one. So a trap
-    /// waits until its node is in the middle of some.
-    pub(super) fn spring_trap(&mut self, node: usize) {
-        if let Some(&blow) = self.traps.get(&node)
+    /// Commits are so short that a crash at a random time would hardly ever hit one. So a crash
+    /// in `commit_crashes` waits until its node is in the middle of a commit.
+    pub(super) fn crash_if_committing(&mut self, node: usize) {
+        if let Some(&crash) = self.commit_crashes.get(&node)
             && self.world.nodes[node].is_busy()
             && self.world.chance(0.3)
         {
-            self.strike(node, blow);
+            self.crash_node(node, crash);
         }
     }
 
     fn drain(&mut self, node: usize, is_drained: bool) {
         let own = self.world.nodes[node].magate().map(|(magate, store)| magate.sites(store));
         if own.is_some_and(|own| own[0].advert.capacity.closed.is_some() != is_drained) {
-            self.tell(|| format!("n{node} is drained: {is_drained}"));
-            self.checker.feats.add(Feat::SiteDrained, is_drained);
+            self.narrate(|| format!("n{node} is drained: {is_drained}"));
+            self.checker.milestones.add(Milestone::SiteDrained, is_drained);
             self.world.call(node, Purpose::Scheduling, |magate, store, now| {
                 magate.drain(store, now, is_drained).expect("the store is in memory")
             });
@@ -114,34 +116,34 @@ impl Trial {
             cores_per_site: pick(&mut self.world.random, [None, Some(1)]),
             ..Policy::default()
         };
-        self.checker.feats.one(Feat::PolicyChanged);
+        self.checker.milestones.one(Milestone::PolicyChanged);
         self.strict.insert(node);
         self.set_policy(node, policy);
     }
 
     fn set_policy(&mut self, node: usize, policy: Policy) {
-        self.tell(|| format!("n{node} has {policy:?}"));
+        self.narrate(|| format!("n{node} has {policy:?}"));
         self.world.call(node, Purpose::Scheduling, |magate, store, now| {
             magate.reconfigure(store, now, policy, None, false)
         });
     }
 
-    fn strike(&mut self, node: usize, blow: Blow) {
-        self.tell(|| format!("n{node} goes down: {blow:?}"));
-        self.traps.remove(&node);
+    fn crash_node(&mut self, node: usize, crash: Crash) {
+        self.narrate(|| format!("n{node} goes down: {crash:?}"));
+        self.commit_crashes.remove(&node);
         self.strict.remove(&node);
-        match blow {
-            Blow::Kill => self.world.kill(node),
-            Blow::PowerCut => self.world.cut_power(node),
+        match crash {
+            Crash::Kill => self.world.kill(node),
+            Crash::PowerCut => self.world.cut_power(node),
         }
     }
 
-    /// Three nodes can bear one loss, and not another before it is made good.
+    /// Destroys one node at most: a replicated job survives one loss until its keeper is replaced.
     fn destroy(&mut self) {
         if let Some((node, is_gone @ false)) = &mut self.doomed {
             *is_gone = true;
             let node = *node;
-            self.tell(|| format!("n{node} is gone for good"));
+            self.narrate(|| format!("n{node} is gone for good"));
             self.world.destroy(node);
         }
     }
@@ -156,7 +158,7 @@ impl Trial {
             &mut self.world.random,
             [(true, false), (false, true), (true, true), (true, true)],
         );
-        self.tell(|| format!("{ours:?} are cut off: out {out}, in {into}"));
+        self.narrate(|| format!("{ours:?} are cut off: out {out}, in {into}"));
         for (&us, &them) in ours.iter().flat_map(|us| theirs.iter().map(move |them| (us, them))) {
             self.world.hazards.cuts.extend(out.then_some((us, them)));
             self.world.hazards.cuts.extend(into.then_some((them, us)));
@@ -169,7 +171,7 @@ impl Trial {
     }
 
     /// Starts a node if it is down, and still exists.
-    fn revive(&mut self, node: usize) -> Checked {
+    fn restart_if_down(&mut self, node: usize) -> Checked {
         if self.world.nodes[node].boot().is_some() || self.doomed == Some((node, true)) {
             return Ok(());
         }
@@ -180,9 +182,9 @@ impl Trial {
             millis = pick(&mut self.world.random, [0, millis - error, millis + error]);
             self.world.note_fault(Fault::WrongWallClock);
         }
-        self.tell(|| format!("n{node} starts, with {millis} on its wall clock"));
+        self.narrate(|| format!("n{node} starts, with {millis} on its wall clock"));
         let survivors = self.world.nodes[node].attempts().count() as u64;
-        self.checker.feats.add(Feat::AttemptOutlivedDaemon, survivors);
+        self.checker.milestones.add(Milestone::AttemptOutlivedDaemon, survivors);
         self.world.restart(node, Timestamp(millis));
         self.check(node)?;
         self.submit_unanswered(node)
@@ -190,13 +192,13 @@ impl Trial {
 
     /// From here on nothing goes wrong, though messages that were held up are still to come.
     pub(super) fn heal(&mut self) -> Checked {
-        self.tell(|| "all is healed".into());
-        self.traps.clear();
+        self.narrate(|| "all is healed".into());
+        self.commit_crashes.clear();
         self.world.conditions.loss = 0.0;
-        let Hazards { slowest_pull, runner_lag, plant, .. } = self.world.hazards;
-        self.world.hazards = Hazards { slowest_pull, runner_lag, plant, ..Hazards::default() };
+        let Hazards { slowest_pull, runner_lag, bug, .. } = self.world.hazards;
+        self.world.hazards = Hazards { slowest_pull, runner_lag, bug, ..Hazards::default() };
         for node in 0..self.world.nodes.len() {
-            self.revive(node)?;
+            self.restart_if_down(node)?;
             self.drain(node, false);
             // A new policy renews all agreements, which would hide one that is stuck.
             if self.strict.remove(&node) {

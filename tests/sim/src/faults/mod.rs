@@ -4,11 +4,11 @@
 mod checker;
 mod counts;
 mod custody;
-mod meddler;
+mod final_checks;
+mod injector;
 mod promise;
 mod record;
-mod rest;
-mod sight;
+mod snapshot;
 mod summary;
 mod trial;
 mod users;
@@ -22,7 +22,7 @@ use clap::{Args, value_parser};
 
 pub(crate) use self::summary::Summary;
 use crate::report::{Failure, Progress};
-use crate::world::{Conditions, Latency, Plant};
+use crate::world::{Conditions, InjectedBug, Latency};
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -31,7 +31,7 @@ pub(crate) struct Options {
     seeds: u32,
     /// Plant a bug, to see it caught
     #[arg(long, value_name = "NAME")]
-    plant: Option<Plant>,
+    plant: Option<InjectedBug>,
     /// Tell all that happens in one seed, on standard error
     #[arg(long)]
     story: bool,

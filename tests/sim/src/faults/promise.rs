@@ -25,9 +25,9 @@ pub(super) enum Promise {
 
 /// A promise, and how it was broken.
 #[derive(Debug)]
-pub(super) struct Breach(pub(super) Promise, pub(super) String);
+pub(super) struct Violation(pub(super) Promise, pub(super) String);
 
-pub(super) type Checked = Result<(), Breach>;
+pub(super) type Checked = Result<(), Violation>;
 
 impl Promise {
     pub(super) fn words(self) -> &'static str {
@@ -54,7 +54,7 @@ impl Promise {
         }
     }
 
-    pub(super) fn demand(self, holds: bool, how: impl FnOnce() -> String) -> Checked {
-        if holds { Ok(()) } else { Err(Breach(self, how())) }
+    pub(super) fn require(self, holds: bool, how: impl FnOnce() -> String) -> Checked {
+        if holds { Ok(()) } else { Err(Violation(self, how())) }
     }
 }

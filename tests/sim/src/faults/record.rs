@@ -5,27 +5,27 @@ use std::collections::{BTreeMap, BTreeSet};
 use smartgrid_magate::{JobState, TaskReport, TaskState};
 use smartgrid_proto::{Attempt, AttemptId, Epoch, Job, TaskIndex};
 
-use super::counts::Feat;
-use super::custody::History;
-use super::promise::{Breach, Checked, Promise};
-use super::sight::Sight;
+use super::counts::Milestone;
+use super::custody::ReplicaHistory;
+use super::promise::{Checked, Promise, Violation};
+use super::snapshot::Snapshot;
 
 /// A `retry` begins a new pass, in which all that did not succeed may happen anew.
 #[derive(Debug, Default)]
-pub(super) struct Record {
+pub(super) struct JobRecord {
     /// The node that accepted it, and its latest home.
     pub(super) origin: usize,
     pub(super) home: usize,
-    pub(super) history: History,
+    pub(super) history: ReplicaHistory,
     /// The epoch of the home that has last shown it.
     pub(super) epoch: Epoch,
     pub(super) job: Job,
     pub(super) is_acknowledged: bool,
-    /// The latest sight that commands can follow from. Of a replicated job it is final; of another,
+    /// The latest snapshot that commands can follow from. Of a replicated job it is final; of another,
     /// it may not even be durable.
-    pub(super) written: Option<Sight>,
+    pub(super) written: Option<Snapshot>,
     /// The latest one that a user could have had.
-    pub(super) shown: Option<Sight>,
+    pub(super) shown: Option<Snapshot>,
     /// The pass in which each attempt was granted.
     granted: BTreeMap<Attempt, u32>,
     /// The passes in which a task had a result that makes its other attempts useless.
@@ -36,13 +36,13 @@ pub(super) struct Record {
     started: BTreeSet<Attempt>,
 }
 
-impl Record {
+impl JobRecord {
     pub(super) fn new(home: usize, job: Job) -> Self {
         Self { origin: home, home, job, ..Self::default() }
     }
 
     fn pass(&self) -> u32 {
-        self.written.as_ref().map_or(0, |sight| sight.status.pass)
+        self.written.as_ref().map_or(0, |snapshot| snapshot.status.pass)
     }
 
     fn pass_of(&self, attempt: Attempt) -> u32 {
@@ -50,11 +50,13 @@ impl Record {
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        self.shown.as_ref().is_some_and(|sight| sight.status.has_ended())
+        self.shown.as_ref().is_some_and(|snapshot| snapshot.status.has_ended())
     }
 
     pub(super) fn has_succeeded(&self) -> bool {
-        self.written.as_ref().is_some_and(|sight| sight.status.end == Some(JobState::Succeeded))
+        self.written
+            .as_ref()
+            .is_some_and(|snapshot| snapshot.status.end == Some(JobState::Succeeded))
     }
 
     pub(super) fn note_cancel(&mut self, pass: u32) {
@@ -62,16 +64,17 @@ impl Record {
     }
 
     /// Learns what its home has decided. It is called after every write, and so sees every grant.
-    pub(super) fn note_written(&mut self, sight: Sight) {
-        let pass = sight.status.pass;
+    pub(super) fn note_written(&mut self, snapshot: Snapshot) {
+        let pass = snapshot.status.pass;
         // A crash may have undone a result.
         self.decided.retain(|&(_, of)| of < pass);
-        for task in &sight.tasks {
+        for task in &snapshot.tasks {
             match (task.state, &task.placed) {
                 (TaskState::Waiting | TaskState::Running, Some((attempt, ..))) => {
                     self.granted.insert(*attempt, pass);
                     // A second copy shows only in the count, beside the attempt that leads.
-                    let before = self.written.as_ref().and_then(|sight| sight.task(task.index));
+                    let before =
+                        self.written.as_ref().and_then(|snapshot| snapshot.task(task.index));
                     if before
                         .is_some_and(|it| it.placed == task.placed && it.attempts < task.attempts)
                     {
@@ -86,40 +89,42 @@ impl Record {
                 _ => {}
             }
         }
-        self.written = Some(sight);
+        self.written = Some(snapshot);
     }
 
-    /// How many tasks were shown as lost without a result, and have one in this sight.
-    pub(super) fn late_results(&self, sight: &Sight) -> u64 {
+    /// How many tasks were shown as lost without a result, and have one in this snapshot.
+    pub(super) fn late_results(&self, snapshot: &Snapshot) -> u64 {
         let shown = self.shown.iter().flat_map(|shown| &shown.tasks);
         let lost = shown.filter(|was| was.state == TaskState::Lost && was.outcome.is_none());
         let has_result = |was: &&TaskReport| {
-            sight.task(was.index).is_some_and(|is| is.placed == was.placed && is.outcome.is_some())
+            snapshot
+                .task(was.index)
+                .is_some_and(|is| is.placed == was.placed && is.outcome.is_some())
         };
         lost.filter(has_result).count() as u64
     }
 
     /// A user may now see this.
-    pub(super) fn show(&mut self, sight: Sight) -> Checked {
+    pub(super) fn show(&mut self, snapshot: Snapshot) -> Checked {
         if let Some(earlier) = &self.shown {
-            sight.follows(earlier)?;
+            snapshot.follows(earlier)?;
         }
-        if sight.status.has_ended() {
-            sight.adds_up()?;
+        if snapshot.status.has_ended() {
+            snapshot.adds_up()?;
         }
-        self.shown = Some(sight);
+        self.shown = Some(snapshot);
         Ok(())
     }
 
     /// A grant from before a success may still be on its way after it, so this goes by what the
     /// home had granted until then.
     pub(super) fn check_grant(&mut self, id @ AttemptId { attempt, .. }: AttemptId) -> Checked {
-        let task = self.written.as_ref().and_then(|sight| sight.task(attempt.task));
+        let task = self.written.as_ref().and_then(|snapshot| snapshot.task(attempt.task));
         let has_succeeded = task.is_some_and(|task| task.state == TaskState::Succeeded);
         if !has_succeeded {
             self.granted.insert(attempt, self.pass_of(attempt));
         }
-        Promise::SuccessFinal.demand(self.granted.contains_key(&attempt), || {
+        Promise::SuccessFinal.require(self.granted.contains_key(&attempt), || {
             format!("{id} was granted after its task had succeeded")
         })
     }
@@ -143,16 +148,16 @@ impl Record {
     pub(super) fn reason_to_stop(
         &self,
         id @ AttemptId { attempt, .. }: AttemptId,
-    ) -> Result<Feat, Breach> {
+    ) -> Result<Milestone, Violation> {
         let (task, pass) = (attempt.task, self.pass_of(attempt));
         if self.cancelled >= Some(pass) {
-            Ok(Feat::StoppedForCancel)
+            Ok(Milestone::StoppedForCancel)
         } else if self.decided.range((task, pass)..=(task, u32::MAX)).next().is_some() {
-            Ok(Feat::StoppedForRival)
+            Ok(Milestone::StoppedForRival)
         } else {
             let how =
                 format!("{id} was stopped, with its task undecided and its job not cancelled");
-            Err(Breach(Promise::NoKillForSilence, how))
+            Err(Violation(Promise::NoKillForSilence, how))
         }
     }
 }

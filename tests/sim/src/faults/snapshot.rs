@@ -9,14 +9,14 @@ use smartgrid_proto::{JobId, StepName, TaskIndex, When};
 use super::promise::{Checked, Promise};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Sight {
+pub(super) struct Snapshot {
     pub(super) status: Status,
     pub(super) tasks: Vec<TaskReport>,
     /// The steps that run after a failure. No step of the workload comes after one of them.
     after_failure: BTreeSet<StepName>,
 }
 
-impl Sight {
+impl Snapshot {
     pub(super) fn of(magate: &MaGate, store: &Store, job: JobId) -> Option<Self> {
         const READABLE: &str = "a home can read its own records";
         let status = magate.tentative_status(store, job).expect(READABLE)?;
@@ -51,12 +51,12 @@ impl Sight {
                 || (is.has_ended() && is.tally.lost < was.tally.lost))
             && (!was.cancelled || is.cancelled);
         Promise::ResultFinal
-            .demand(stands || is_retried, || format!("{id} was {was:?}, and is {is:?}"))?;
+            .require(stands || is_retried, || format!("{id} was {was:?}, and is {is:?}"))?;
         for was in earlier.tasks.iter().filter(|task| task.state.has_ended()) {
             let is = self.task(was.index);
             let is_set_aside = is_retried && !self.is_lasting(was);
             Promise::ResultFinal
-                .demand(is_set_aside || is.is_some_and(|is| agrees(was, is)), || {
+                .require(is_set_aside || is.is_some_and(|is| agrees(was, is)), || {
                     format!("task {} of {id} was {was:?}, and is {is:?}", was.index)
                 })?;
         }
@@ -73,7 +73,7 @@ impl Sight {
             == [tally.succeeded, tally.failed, tally.cancelled, tally.lost, tally.skipped]
             && [self.tasks.len() as u64, listed.iter().sum()] == [tally.total; 2]
             && tally.running == 0;
-        Promise::TalliesMatch.demand(matches, || {
+        Promise::TalliesMatch.require(matches, || {
             let states = Vec::from_iter(self.tasks.iter().map(|task| task.state));
             format!("{id} has {tally:?}, and lists {states:?}")
         })

@@ -4,11 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::counts::{Counts, Feat, name};
-use super::promise::Breach;
+use super::counts::{Counts, Milestone, name};
+use super::promise::Violation;
 use super::trial::Verdict;
 use crate::report::Failure;
-use crate::world::{Fault, Plant};
+use crate::world::{Fault, InjectedBug};
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Summary {
@@ -23,7 +23,7 @@ pub(crate) struct Summary {
     slowest_recovery_s: u64,
     slowest_seed: u64,
     faults: Counts<Fault>,
-    outcomes: Counts<Feat>,
+    outcomes: Counts<Milestone>,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,7 +38,7 @@ struct Example {
 }
 
 impl Summary {
-    pub(super) fn new(first_seed: u64, seeds: u64, plant: Option<Plant>) -> Self {
+    pub(super) fn new(first_seed: u64, seeds: u64, plant: Option<InjectedBug>) -> Self {
         Self {
             first_seed,
             seeds,
@@ -52,19 +52,19 @@ impl Summary {
         }
     }
 
-    pub(super) fn add(&mut self, Verdict { seed, result, faults, feats }: Verdict) {
+    pub(super) fn add(&mut self, Verdict { seed, result, faults, milestones }: Verdict) {
         self.faults.merge(faults);
-        self.outcomes.merge(feats);
+        self.outcomes.merge(milestones);
         match result.map(|recovery| recovery.as_secs()) {
             Ok(took) if (took, self.slowest_seed) > (self.slowest_recovery_s, seed) => {
                 (self.slowest_recovery_s, self.slowest_seed) = (took, seed);
             }
             Ok(_) => {}
-            Err(breach) => self.add_breach(seed, breach),
+            Err(violation) => self.add_violation(seed, violation),
         }
     }
 
-    fn add_breach(&mut self, seed: u64, Breach(promise, how): Breach) {
+    fn add_violation(&mut self, seed: u64, Violation(promise, how): Violation) {
         self.broken += 1;
         let plant = self.plant.as_ref().map(|it| format!(" --plant {it}")).unwrap_or_default();
         let rerun = format!("smartgrid-sim faults --seeds 1 --seed {seed}{plant}");

@@ -1,4 +1,4 @@
-//! One seed: a community forms, lives through a storm, is healed, and must come to rest.
+//! One seed: a community forms, suffers faults, is healed, and must then end all its jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -11,9 +11,9 @@ use smartgrid_proto::{Capacity, Job, Size, Timestamp};
 
 use super::Options;
 use super::checker::Checker;
-use super::counts::{Counts, Feat};
-use super::meddler::{Blow, EPOCH_MILLIS};
-use super::promise::{Breach, Checked, Promise};
+use super::counts::{Counts, Milestone};
+use super::injector::{Crash, EPOCH_MILLIS};
+use super::promise::{Checked, Promise, Violation};
 use super::workload::{self, pick};
 use crate::world::{Conditions, Fact, Fault, Hazards, Spec, World};
 
@@ -23,17 +23,17 @@ const TURNS: usize = 40;
 const PAUSES: [u64; 8] = [10, 100, 300, 1000, 3000, 3000, 10_000, 30_000];
 /// How long a healed community may take. It outlasts the slowest timer that repairs a lost
 /// message, which is the renewal of an agreement after two hours.
-const PATIENCE: Duration = Duration::from_secs(3 * 3600);
-const GLANCE: Duration = Duration::from_secs(1);
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(3 * 3600);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// No message is held up for longer.
-const STRAGGLERS: Duration = Duration::from_secs(31);
+const MAX_MESSAGE_DELAY: Duration = Duration::from_secs(31);
 
 pub(super) struct Verdict {
     pub(super) seed: u64,
     /// How long after the healing the last job ended.
-    pub(super) result: Result<Duration, Breach>,
+    pub(super) result: Result<Duration, Violation>,
     pub(super) faults: Counts<Fault>,
-    pub(super) feats: Counts<Feat>,
+    pub(super) milestones: Counts<Milestone>,
 }
 
 pub(super) struct Trial {
@@ -42,7 +42,7 @@ pub(super) struct Trial {
     /// All that users have handed in, and where.
     pub(super) submissions: Vec<(usize, Job)>,
     /// The nodes that are to go down in the middle of a commit.
-    pub(super) traps: BTreeMap<usize, Blow>,
+    pub(super) commit_crashes: BTreeMap<usize, Crash>,
     /// The nodes that run with another policy than the default.
     pub(super) strict: BTreeSet<usize>,
     /// The share of jobs that are replicated.
@@ -58,11 +58,11 @@ pub(super) fn run(seed: u64, options: &Options) -> Verdict {
     let result = catch_unwind(AssertUnwindSafe(|| trial.run())).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
-        Err(Breach(Promise::NoPanic, text.into()))
+        Err(Violation(Promise::NoPanic, text.into()))
     });
     let at = trial.world.now().as_secs_f64();
-    let result = result.map_err(|Breach(it, how)| Breach(it, format!("at {at:.3} s, {how}")));
-    Verdict { seed, result, faults: trial.checker.faults, feats: trial.checker.feats }
+    let result = result.map_err(|Violation(it, how)| Violation(it, format!("at {at:.3} s, {how}")));
+    Verdict { seed, result, faults: trial.checker.faults, milestones: trial.checker.milestones }
 }
 
 /// The first site suits every job, so that each can end.
@@ -92,7 +92,7 @@ impl Trial {
             failed_pulls,
             slowest_pull: Duration::from_millis(pick(random, [50, 2000, 15_000])),
             runner_lag: Duration::from_millis(pick(random, [1, 50])),
-            plant: options.plant,
+            bug: options.plant,
             ..Hazards::default()
         };
         world.program = Some(Box::new(|launch, _, random| workload::program(launch, random)));
@@ -104,69 +104,69 @@ impl Trial {
             checker: Checker::new(sites),
             world,
             submissions: Vec::new(),
-            traps: BTreeMap::new(),
+            commit_crashes: BTreeMap::new(),
             strict: BTreeSet::new(),
             tells_story: options.story,
         }
     }
 
-    fn run(&mut self) -> Result<Duration, Breach> {
+    fn run(&mut self) -> Result<Duration, Violation> {
         for node in 0..self.world.nodes.len() {
             let inviter = (node > 0).then(|| self.world.random.usize(..node));
             self.world.nodes[node].set_wall_clock(Timestamp(EPOCH_MILLIS));
             // An invite names other members too, so that the loss of the inviter strands nobody.
             self.world.join(node, BTreeSet::from_iter(inviter.into_iter().flat_map(|it| [it, 0])));
         }
-        self.pass(FORMING)?;
+        self.run_for(FORMING)?;
         for _ in 0..TURNS {
-            self.meddle()?;
+            self.take_turn()?;
             let longest = pick(&mut self.world.random, PAUSES);
             let pause = Duration::from_millis(self.world.random.u64(..longest));
-            self.pass(pause)?;
+            self.run_for(pause)?;
         }
 
         self.heal()?;
         let healed = self.world.now();
         self.wait_for(Checker::all_ended)?;
         let recovery = self.world.now() - healed;
-        self.pass(STRAGGLERS.saturating_sub(recovery))?;
+        self.run_for(MAX_MESSAGE_DELAY.saturating_sub(recovery))?;
         self.wait_for(|checker, world| {
             checker.all_ended(world).and(checker.nothing_held(world)).and(checker.all_kept(world))
         })?;
-        self.checker.last_look(&self.world).map(|()| recovery)
+        self.checker.count_endings(&self.world).map(|()| recovery)
     }
 
     fn wait_for(&mut self, check: fn(&Checker, &World) -> Checked) -> Checked {
-        let deadline = self.world.now() + PATIENCE;
+        let deadline = self.world.now() + RECOVERY_TIMEOUT;
         while self.world.now() < deadline && check(&self.checker, &self.world).is_err() {
-            self.pass(GLANCE)?;
+            self.run_for(CHECK_INTERVAL)?;
         }
         check(&self.checker, &self.world)
     }
 
-    fn pass(&mut self, span: Duration) -> Checked {
+    fn run_for(&mut self, span: Duration) -> Checked {
         let end = self.world.now() + span;
         while let Some(node) = self.world.step_until(end) {
             self.check(node)?;
-            self.spring_trap(node);
+            self.crash_if_committing(node);
         }
         Ok(())
     }
 
     /// Checks the promises after something has happened at a node.
     pub(super) fn check(&mut self, node: usize) -> Checked {
-        self.checker.look(&self.world, node)?;
+        self.checker.observe(&self.world, node)?;
         for fact in self.world.journal.replace(Vec::new()).into_iter().flatten() {
             // Most faults befall the Nests' messages, which would drown the story.
             if !matches!(fact, Fact::Fault(_)) {
-                self.tell(|| fact.to_string());
+                self.narrate(|| fact.to_string());
             }
-            self.checker.witness(&self.world, fact)?;
+            self.checker.on_fact(&self.world, fact)?;
         }
         Ok(())
     }
 
-    pub(super) fn tell(&self, line: impl FnOnce() -> String) {
+    pub(super) fn narrate(&self, line: impl FnOnce() -> String) {
         if self.tells_story {
             writeln!(io::stderr(), "{:9.3} {}", self.world.now().as_secs_f64(), line()).ok();
         }

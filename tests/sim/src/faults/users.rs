@@ -3,8 +3,8 @@
 use smartgrid_magate::{Refused, Residence, Submission};
 use smartgrid_proto::{FileEntry, Job, JobId, Plan};
 
-use super::counts::Feat;
-use super::promise::{Breach, Checked, Promise};
+use super::counts::Milestone;
+use super::promise::{Checked, Promise, Violation};
 use super::trial::Trial;
 use super::workload;
 use crate::world::Purpose;
@@ -19,7 +19,7 @@ impl Trial {
         let is_doomed = self.doomed.is_some_and(|(doomed, _)| doomed == node);
         job.replicate = (is_doomed || self.world.chance(self.replicated)).then_some(true);
         self.submissions.push((node, job.clone()));
-        self.hand_in(node, job)
+        self.send_submission(node, job)
     }
 
     /// Repeats a submission with its key, as a user does to whom no answer came.
@@ -28,8 +28,8 @@ impl Trial {
         if self.world.nodes[node].boot().is_none() {
             return Ok(());
         }
-        self.checker.feats.one(Feat::SubmissionRepeated);
-        self.hand_in(node, job)
+        self.checker.milestones.one(Milestone::SubmissionRepeated);
+        self.send_submission(node, job)
     }
 
     /// Repeats what a node was handed and never acknowledged.
@@ -44,7 +44,7 @@ impl Trial {
         Ok(())
     }
 
-    fn hand_in(&mut self, node: usize, job: Job) -> Checked {
+    fn send_submission(&mut self, node: usize, job: Job) -> Checked {
         let inputs =
             job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(FileEntry::blob));
         self.world.nodes[node].files.extend(inputs);
@@ -61,15 +61,15 @@ impl Trial {
         let id = match answer.expect("the node is up") {
             Ok(id) => id,
             Err(Refused::NoKeepers(_)) => {
-                self.checker.feats.one(Feat::KeepersRefused);
+                self.checker.milestones.one(Milestone::KeepersRefused);
                 return Ok(());
             }
             // Nothing here is near a limit, so this can only be for a job to wait for that is gone.
             Err(refused) => {
-                return Err(Breach(Promise::JobKept, format!("n{node} says: {refused}")));
+                return Err(Violation(Promise::JobKept, format!("n{node} says: {refused}")));
             }
         };
-        self.tell(|| format!("n{node} takes {id}: {job:?}"));
+        self.narrate(|| format!("n{node} takes {id}: {job:?}"));
         self.checker.submitted(node, id, job)?;
         self.check(node)
     }
@@ -85,7 +85,7 @@ impl Trial {
             magate.tentative_status(store, id).ok().flatten().map(|status| status.pass)
         });
         if let Some(pass) = cancel.flatten() {
-            self.tell(|| format!("{id} is cancelled"));
+            self.narrate(|| format!("{id} is cancelled"));
             self.checker.jobs.entry(id).and_modify(|record| record.note_cancel(pass));
         }
         self.check(home)
@@ -97,8 +97,8 @@ impl Trial {
             .world
             .call(home, Purpose::Scheduling, |magate, store, now| magate.retry(store, now, id));
         if let Some(Ok(())) = retry {
-            self.tell(|| format!("{id} is retried"));
-            self.checker.feats.one(Feat::JobRetried);
+            self.narrate(|| format!("{id} is retried"));
+            self.checker.milestones.one(Milestone::JobRetried);
         }
         self.check(home)
     }
@@ -111,8 +111,8 @@ impl Trial {
                 && magate.hand_over(store, now, id).is_ok()
         });
         if asked == Some(true) {
-            self.tell(|| format!("n{home} is to hand {id} over"));
-            self.checker.feats.one(Feat::HandoverAsked);
+            self.narrate(|| format!("n{home} is to hand {id} over"));
+            self.checker.milestones.one(Milestone::HandoverAsked);
         }
         self.check(home)
     }

@@ -20,7 +20,7 @@ pub(super) struct Options {
     /// Stop this share of the nodes cleanly, all at once
     #[arg(long, group = "fault", value_name = "FRACTION", value_parser = fraction)]
     leave: Option<f64>,
-    /// Part the lower half of the nodes from the upper half for so many rounds
+    /// Part the lower half of the nodes from the upper half for this number of rounds
     #[arg(long, group = "fault", value_name = "ROUNDS", value_parser = clap::value_parser!(u32).range(1..))]
     partition: Option<u32>,
     /// The round after which the fault strikes [default: half of the rounds]

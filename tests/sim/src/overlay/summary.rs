@@ -30,7 +30,7 @@ pub(crate) struct Summary {
     pub(super) target_diameter: usize,
     pub(super) target_held_from_round: Option<usize>,
     pub(super) fault: Option<Repair>,
-    /// The next three figures are of so many last rounds.
+    /// How many of the last rounds the next three figures cover.
     pub(super) measured_rounds: usize,
     pub(super) link_changes: usize,
     pub(super) messages_per_node_and_round: f64,

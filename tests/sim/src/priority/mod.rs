@@ -20,7 +20,7 @@ use crate::world::Conditions;
 const POLICIES: [[u8; 3]; 3] = [[20, 60, 20], [70, 20, 10], [34, 33, 33]];
 /// Every measure is below this.
 const TOP: f64 = 5000.0;
-/// A stream has four phases, each of so many jobs with measures drawn evenly from a range.
+/// A stream has four phases, each of `PHASE` jobs with measures drawn evenly from a range.
 const PHASE: usize = 1250;
 const UNIFORM: [Range<f64>; 4] = [const { 0.0..TOP }; 4];
 /// The paper's Table 2.

@@ -6,7 +6,7 @@ use smartgrid_magate::Classes;
 use super::{PHASE, POLICIES, SHIFTING, Stream, TOP, name, target};
 use crate::plot::{AMBER, Area, Drawn, INK, axes, page};
 
-/// One job in so many is drawn, which keeps the file small.
+/// One job in `STRIDE` is drawn, which keeps the file small.
 const STRIDE: usize = 20;
 
 pub(super) fn svg(stream: &Stream) -> String {

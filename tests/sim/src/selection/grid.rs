@@ -22,7 +22,7 @@ const LOCATIONS: usize = 6;
 const HOME: usize = 0;
 /// The overlay does not change, so its upkeep can be rare.
 const ROUND: Duration = Duration::from_secs(600);
-/// The community has so many rounds to form.
+/// The rounds in which the community forms.
 const WARM_UP: u32 = 10;
 
 const ROLES: [(Role, usize); 4] =

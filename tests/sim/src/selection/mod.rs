@@ -28,10 +28,10 @@ pub(crate) struct Options {
     /// Run only this scenario [default: all]
     #[arg(long, value_name = "1-6", value_parser = value_parser!(u8).range(1..=6), conflicts_with = "tasks")]
     scenario: Option<u8>,
-    /// Each figure is the mean of so many runs
+    /// How many runs each figure is the mean of
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     seeds: u32,
-    /// Instead of the scenarios, run one job of so many tasks
+    /// Instead of the scenarios, run one job with this number of tasks
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     tasks: Option<u32>,
     /// How many of them are in flight

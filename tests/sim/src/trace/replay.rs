@@ -9,9 +9,9 @@ use super::swf::TraceJob;
 use crate::report::{Failure, Progress};
 use crate::world::{Conditions, Purpose, Spec, Traffic, World};
 
-/// The community has so many rounds to form before the first job.
+/// The rounds in which the community forms before the first job.
 const WARM_UP: u32 = 200;
-/// A user whose node is down tries again after so long.
+/// The pause before a user whose node is down tries again.
 const RETRY: Duration = Duration::from_secs(10);
 
 pub(super) struct Replay {

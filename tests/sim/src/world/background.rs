@@ -1,4 +1,4 @@
-//! What a daemon has set going beside its event loop, and what so dies with it.
+//! The work that a daemon has started beside its event loop. It is lost if the daemon dies.
 
 use std::time::Duration;
 
@@ -7,9 +7,9 @@ use smartgrid_magate::{Event, Transfer};
 use smartgrid_proto::{Blob, RunnerId};
 
 use super::runner::Order;
-use super::{Happening, Purpose, World};
+use super::{Purpose, World, WorldEvent};
 
-pub(super) enum Errand {
+pub(super) enum BackgroundWork {
     Write(Batch),
     /// With the batch that the store is then told of.
     Sync(Option<Batch>),
@@ -19,28 +19,31 @@ pub(super) enum Errand {
         blobs: Vec<Blob>,
     },
     Order(RunnerId, Order),
-    Tell(Event),
+    Notify(Event),
 }
 
 impl World {
-    pub(super) fn run_errand(&mut self, node: usize, takes: Duration, errand: Errand) {
-        let boot = self.nodes[node].boot().expect("only a daemon has errands");
-        self.agenda.plan(self.now + takes, (node, Happening::Errand(boot, Box::new(errand))));
+    pub(super) fn start_background(&mut self, node: usize, takes: Duration, work: BackgroundWork) {
+        let boot = self.nodes[node].boot().expect("only a daemon has background work");
+        self.event_queue
+            .schedule(self.now + takes, (node, WorldEvent::Background(boot, Box::new(work))));
     }
 
-    pub(super) fn finish_errand(&mut self, node: usize, boot: u32, errand: Errand) {
-        match errand {
+    pub(super) fn finish_background(&mut self, node: usize, boot: u32, work: BackgroundWork) {
+        match work {
             _ if self.nodes[node].boot() != Some(boot) => {}
-            Errand::Write(batch) => self.write(node, batch),
-            Errand::Sync(batch) => self.sync(node, batch),
-            Errand::Pull { from, transfer, blobs } => self.end_pull(node, from, transfer, blobs),
-            Errand::Order(runner, _) if runner != self.nodes[node].runner => {}
-            Errand::Order(_, order) => self.obey(node, order),
-            Errand::Tell(event) => self.tell(node, event),
+            BackgroundWork::Write(batch) => self.write(node, batch),
+            BackgroundWork::Sync(batch) => self.sync(node, batch),
+            BackgroundWork::Pull { from, transfer, blobs } => {
+                self.end_pull(node, from, transfer, blobs)
+            }
+            BackgroundWork::Order(runner, _) if runner != self.nodes[node].runner => {}
+            BackgroundWork::Order(_, order) => self.on_order(node, order),
+            BackgroundWork::Notify(event) => self.notify_magate(node, event),
         }
     }
 
-    pub(super) fn tell(&mut self, node: usize, event: Event) {
+    pub(super) fn notify_magate(&mut self, node: usize, event: Event) {
         self.call(node, Purpose::Scheduling, |magate, store, now| magate.handle(store, now, event));
     }
 }

@@ -8,18 +8,18 @@ use fastrand::Rng;
 use smartgrid_datastore::{Batch, Disk, MemoryDisk, StoreError};
 
 use super::node::INFALLIBLE;
-use super::{Errand, Fault, Plant, Purpose, World};
+use super::{BackgroundWork, Fault, InjectedBug, Purpose, World};
 
 /// A batch is first written, which `kill -9` cannot undo, and then synced, which nothing can.
 pub(super) struct SlowDisk {
     /// The most that each of the two takes.
     slowest: Duration,
     rows: MemoryDisk,
-    history: Mutex<History>,
+    history: Mutex<WriteLog>,
 }
 
 #[derive(Default)]
-struct History {
+struct WriteLog {
     batches: Vec<Batch>,
     synced: usize,
 }
@@ -29,7 +29,7 @@ impl SlowDisk {
         Self { slowest, rows: MemoryDisk::default(), history: Mutex::default() }
     }
 
-    fn history(&self) -> MutexGuard<'_, History> {
+    fn history(&self) -> MutexGuard<'_, WriteLog> {
         self.history.lock().expect("one thread has a world to itself")
     }
 
@@ -51,7 +51,7 @@ impl SlowDisk {
     /// The disk as it is found after a power cut, and how many batches it has dropped. As in
     /// sled, a batch survives whole or not at all, and never without those before it.
     fn after_power_cut(&self, random: &mut Rng) -> (Self, usize) {
-        let (History { batches, synced }, disk) = (&*self.history(), Self::new(self.slowest));
+        let (WriteLog { batches, synced }, disk) = (&*self.history(), Self::new(self.slowest));
         let kept = random.usize(*synced..=batches.len());
         batches[..kept].iter().for_each(|batch| disk.write(batch));
         disk.sync();
@@ -87,7 +87,7 @@ impl World {
             && let Some(batch) = daemon.store.take_batch()
         {
             let takes = disk.slowest.mul_f64(self.random.f64());
-            self.run_errand(node, takes, Errand::Write(batch));
+            self.start_background(node, takes, BackgroundWork::Write(batch));
         }
     }
 
@@ -95,11 +95,11 @@ impl World {
         let disk = self.nodes[node].slow_disk.as_ref().expect("only a slow disk is waited for");
         disk.write(&batch);
         let takes = disk.slowest.mul_f64(self.random.f64());
-        if self.hazards.plant == Some(Plant::EarlyCommit) {
-            self.run_errand(node, takes, Errand::Sync(None));
+        if self.hazards.bug == Some(InjectedBug::EarlyCommit) {
+            self.start_background(node, takes, BackgroundWork::Sync(None));
             self.report_commit(node, batch);
         } else {
-            self.run_errand(node, takes, Errand::Sync(Some(batch)));
+            self.start_background(node, takes, BackgroundWork::Sync(Some(batch)));
         }
     }
 

@@ -5,25 +5,25 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 /// Things that are due at the same time happen in the order in which they were planned.
-pub(super) struct Agenda<T> {
+pub(super) struct EventQueue<T> {
     /// The time in nanoseconds, the order of planning, and the place in `things`.
     due: BinaryHeap<Reverse<(u64, u64, usize)>>,
-    things: Vec<Option<T>>,
+    events: Vec<Option<T>>,
     vacant: Vec<usize>,
     planned: u64,
 }
 
-impl<T> Agenda<T> {
+impl<T> EventQueue<T> {
     pub(super) fn new() -> Self {
-        Self { due: BinaryHeap::new(), things: Vec::new(), vacant: Vec::new(), planned: 0 }
+        Self { due: BinaryHeap::new(), events: Vec::new(), vacant: Vec::new(), planned: 0 }
     }
 
-    pub(super) fn plan(&mut self, at: Duration, thing: T) {
+    pub(super) fn schedule(&mut self, at: Duration, item: T) {
         let place = self.vacant.pop().unwrap_or_else(|| {
-            self.things.push(None);
-            self.things.len() - 1
+            self.events.push(None);
+            self.events.len() - 1
         });
-        self.things[place] = Some(thing);
+        self.events[place] = Some(item);
         self.planned += 1;
         self.due.push(Reverse((at.as_nanos().try_into().unwrap_or(u64::MAX), self.planned, place)));
     }
@@ -34,6 +34,6 @@ impl<T> Agenda<T> {
         let at = Some(Duration::from_nanos(nanos)).filter(|&at| at <= end)?;
         self.due.pop();
         self.vacant.push(place);
-        Some((at, self.things[place].take().expect("a planned thing is in its place")))
+        Some((at, self.events[place].take().expect("a planned thing is in its place")))
     }
 }

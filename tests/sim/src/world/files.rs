@@ -6,7 +6,7 @@ use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_proto::message::Source;
 use smartgrid_proto::{Blob, SiteId, Table};
 
-use super::{Errand, Fault, World};
+use super::{BackgroundWork, Fault, World};
 
 const READING: Duration = Duration::from_millis(20);
 
@@ -20,7 +20,11 @@ impl World {
     ) {
         // Cubed, so that most are quick and a few outlast a timer.
         let takes = self.hazards.slowest_pull.mul_f64(self.random.f64().powi(3));
-        self.run_errand(node, takes, Errand::Pull { from: self.by_id[&from], transfer, blobs });
+        self.start_background(
+            node,
+            takes,
+            BackgroundWork::Pull { from: self.by_id[&from], transfer, blobs },
+        );
     }
 
     pub(super) fn end_pull(
@@ -50,7 +54,7 @@ impl World {
             Ok(()) => self.nodes[node].files.extend(blobs),
             Err(_) => self.note_fault(Fault::PullFailed),
         }
-        self.tell(node, Event::Pulled(transfer, result));
+        self.notify_magate(node, Event::Pulled(transfer, result));
     }
 
     /// A file lists as many lines as it has bytes.
@@ -59,6 +63,6 @@ impl World {
             Table::list(&file.name, (0..file.blob.size.0).map(|line| line.to_string()).collect())
         };
         let tables = Ok(files.into_iter().map(lines).collect());
-        self.run_errand(node, READING, Errand::Tell(Event::Read(ticket, tables)));
+        self.start_background(node, READING, BackgroundWork::Notify(Event::Read(ticket, tables)));
     }
 }

@@ -24,12 +24,12 @@ pub(crate) struct Hazards {
     pub(crate) failed_pulls: f64,
     /// How long an order takes to reach a runner, and a task to die.
     pub(crate) runner_lag: Duration,
-    pub(crate) plant: Option<Plant>,
+    pub(crate) bug: Option<InjectedBug>,
 }
 
 /// A bug that the world puts into what it tells the state machines, which themselves carry none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Plant {
+pub(crate) enum InjectedBug {
     /// A commit is reported when it is written, before it is synced
     EarlyCommit,
     /// Commands are stamped as they arrive, so that no stamp fences a late grant
@@ -41,14 +41,15 @@ pub(crate) enum Plant {
     StolenVotes,
 }
 
-impl Plant {
+impl InjectedBug {
     /// A message that is made up, to come before this one.
     pub(super) fn forge(self, message: &MaGateMessage) -> Option<MaGateMessage> {
         let MaGateMessage::Replication(job, ReplicationMessage::Member(sent)) = message else {
             return None;
         };
-        let is_canvass = matches!(sent.payload, MemberPayload::Quorum(Message::RequestVote(_)));
-        (self == Self::StolenVotes && is_canvass).then(|| {
+        let is_vote_request =
+            matches!(sent.payload, MemberPayload::Quorum(Message::RequestVote(_)));
+        (self == Self::StolenVotes && is_vote_request).then(|| {
             let vote = MemberMessage { payload: MemberPayload::Quorum(Message::Vote), ..**sent };
             MaGateMessage::Replication(*job, ReplicationMessage::Member(vote.into()))
         })
@@ -96,7 +97,7 @@ impl World {
     pub(crate) fn kill_runner(&mut self, node: usize) {
         let runner = self.nodes[node].replace_runner();
         self.note_fault(Fault::RunnerKill);
-        self.tell(node, Event::Attached(Inventory { runner, ..Inventory::default() }));
+        self.notify_magate(node, Event::Attached(Inventory { runner, ..Inventory::default() }));
     }
 
     /// Starts a node that is down, with this time on its wall clock.

@@ -37,10 +37,10 @@ fn known_adverts(node: &Node) -> impl Iterator<Item = &Signed<Advert>> {
     })
 }
 
-fn weight<T>(thing: T) -> usize {
+fn weight<T>(item: T) -> usize {
     // An allocation that nothing reads may be optimised away.
-    let thing = std::hint::black_box(thing);
+    let item = std::hint::black_box(item);
     let before = HEAP.allocated();
-    drop(thing);
+    drop(item);
     size_of::<T>() + before - HEAP.allocated()
 }

@@ -1,10 +1,10 @@
 //! A community in virtual time. A node learns only what its messages tell it, and has a clock of
 //! its own; how long a task runs is known only to the stand-in for its runner.
 
-mod agenda;
+mod background;
 mod conditions;
 mod disk;
-mod errand;
+mod event_queue;
 mod files;
 mod hazards;
 mod journal;
@@ -22,10 +22,10 @@ use smartgrid_datastore::Store;
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Address, AttemptId, JobId, Keypair, Outcome, SiteId, Time};
 
-use self::agenda::Agenda;
+use self::background::BackgroundWork;
 pub(crate) use self::conditions::{Conditions, Latency, fraction};
-use self::errand::Errand;
-pub(crate) use self::hazards::{Hazards, Plant};
+use self::event_queue::EventQueue;
+pub(crate) use self::hazards::{Hazards, InjectedBug};
 pub(crate) use self::journal::{Fact, Fault};
 pub(crate) use self::meter::Meter;
 use self::network::Arrival;
@@ -36,7 +36,7 @@ pub(crate) use self::runner::{Program, Run};
 
 /// The most nodes in a world.
 pub(crate) const MAX_NODES: usize = 100_000;
-/// A node that churn has crashed is back within so many rounds.
+/// The most rounds for which a node stays down after churn has crashed it.
 const DOWNTIME: u32 = 20;
 
 pub(crate) struct World {
@@ -59,18 +59,18 @@ pub(crate) struct World {
     /// What has happened since it was last emptied, while it is set.
     pub(crate) journal: Option<Vec<Fact>>,
     now: Duration,
-    agenda: Agenda<(usize, Happening)>,
+    event_queue: EventQueue<(usize, WorldEvent)>,
     run_times: BTreeMap<JobId, Duration>,
     by_id: BTreeMap<SiteId, usize>,
     by_address: BTreeMap<Address, usize>,
 }
 
-enum Happening {
+enum WorldEvent {
     Alarm,
     Arrival(Arrival),
     TaskEnds(AttemptId, Box<Outcome>),
     /// It counts only while the daemon of this boot runs.
-    Errand(u32, Box<Errand>),
+    Background(u32, Box<BackgroundWork>),
     Crash,
     Restart,
 }
@@ -101,7 +101,7 @@ impl World {
             program: None,
             journal: None,
             now: Duration::ZERO,
-            agenda: Agenda::new(),
+            event_queue: EventQueue::new(),
             run_times: BTreeMap::new(),
         }
     }
@@ -123,11 +123,11 @@ impl World {
     }
 
     fn start(&mut self, node: usize) {
-        self.nodes[node].start(self.now, self.hazards.plant, &mut self.random);
+        self.nodes[node].start(self.now, self.hazards.bug, &mut self.random);
         if self.conditions.churn > 0.0 {
             let rounds = (1.0 - self.random.f64()).ln() / (1.0 - self.conditions.churn).ln();
             let uptime = self.nodes[node].nest_settings.round.mul_f64(rounds.clamp(1.0, 1e9));
-            self.agenda.plan(self.now + uptime, (node, Happening::Crash));
+            self.event_queue.schedule(self.now + uptime, (node, WorldEvent::Crash));
         }
         self.settle(node, Purpose::Upkeep);
     }
@@ -169,19 +169,19 @@ impl World {
 
     /// Lets the next thing happen and returns its node, or else lets the time pass until `end`.
     pub(crate) fn step_until(&mut self, end: Duration) -> Option<usize> {
-        let Some((at, (node, happening))) = self.agenda.next_until(end) else {
+        let Some((at, (node, event))) = self.event_queue.next_until(end) else {
             self.now = self.now.max(end);
             return None;
         };
         self.now = at;
-        match happening {
-            Happening::Alarm => self.ring(node),
-            Happening::Arrival(arrival) => self.arrive(node, arrival),
-            Happening::TaskEnds(attempt, outcome) => self.end_task(node, attempt, *outcome),
-            Happening::Errand(boot, errand) => self.finish_errand(node, boot, *errand),
-            Happening::Crash | Happening::Restart if self.nodes[node].is_unplugged => {}
-            Happening::Crash => self.crash(node),
-            Happening::Restart => self.start(node),
+        match event {
+            WorldEvent::Alarm => self.on_alarm(node),
+            WorldEvent::Arrival(arrival) => self.arrive(node, arrival),
+            WorldEvent::TaskEnds(attempt, outcome) => self.end_task(node, attempt, *outcome),
+            WorldEvent::Background(boot, work) => self.finish_background(node, boot, *work),
+            WorldEvent::Crash | WorldEvent::Restart if self.nodes[node].is_unplugged => {}
+            WorldEvent::Crash => self.crash(node),
+            WorldEvent::Restart => self.start(node),
         }
         Some(node)
     }
@@ -189,10 +189,10 @@ impl World {
     fn crash(&mut self, node: usize) {
         self.kill(node);
         let downtime = self.nodes[node].nest_settings.round.mul_f64(self.random.f64()) * DOWNTIME;
-        self.agenda.plan(self.now + downtime, (node, Happening::Restart));
+        self.event_queue.schedule(self.now + downtime, (node, WorldEvent::Restart));
     }
 
-    fn ring(&mut self, node: usize) {
+    fn on_alarm(&mut self, node: usize) {
         let now = self.now;
         let Some(daemon) =
             self.nodes[node].daemon.as_mut().filter(|daemon| daemon.alarm == Some(now))
@@ -213,7 +213,7 @@ impl World {
         }
         if daemon.alarm.is_none_or(|set| due < set) {
             daemon.alarm = Some(due);
-            self.agenda.plan(due, (node, Happening::Alarm));
+            self.event_queue.schedule(due, (node, WorldEvent::Alarm));
         }
         self.begin_commit(node);
         self.carry_out(node, purpose);

@@ -9,11 +9,11 @@ use smartgrid_nest as nest;
 use smartgrid_proto::message::{MaGateMessage, Message, NestPayload};
 use smartgrid_proto::{Address, SiteId};
 
-use super::{Fact, Fault, Happening, Plant, World};
+use super::{Fact, Fault, InjectedBug, World, WorldEvent};
 
 /// TCP, noise and the hello: three round trips.
 const HANDSHAKE_LEGS: u32 = 6;
-/// The real network closes a connection that has been idle for so long.
+/// The idle time after which the real network closes a connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// A late or repeated message is held up for at most one of these, in milliseconds. The longest
 /// outlasts a home's wait for a grant to be confirmed.
@@ -190,7 +190,7 @@ impl World {
     }
 
     fn deliver(&mut self, at: Duration, node: usize, arrival: Arrival) {
-        self.agenda.plan(at.max(self.now), (node, Happening::Arrival(arrival)));
+        self.event_queue.schedule(at.max(self.now), (node, WorldEvent::Arrival(arrival)));
     }
 
     pub(super) fn arrive(&mut self, node: usize, arrival: Arrival) {
@@ -206,12 +206,11 @@ impl World {
                     }
                     Message::MaGate(mut message) => {
                         if let MaGateMessage::Command { stamp, .. } = &mut message
-                            && self.hazards.plant == Some(Plant::FreshStamps)
+                            && self.hazards.bug == Some(InjectedBug::FreshStamps)
                         {
-                            *stamp = daemon.planted_stamp.advance();
+                            *stamp = daemon.injected_stamp.advance();
                         }
-                        if let Some(message) = self.hazards.plant.and_then(|it| it.forge(&message))
-                        {
+                        if let Some(message) = self.hazards.bug.and_then(|it| it.forge(&message)) {
                             daemon.magate.handle(
                                 store,
                                 now,

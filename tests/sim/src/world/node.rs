@@ -13,7 +13,7 @@ use smartgrid_proto::{
     Slot, Stamp, Time, Timestamp,
 };
 
-use super::Plant;
+use super::InjectedBug;
 use super::disk::SlowDisk;
 
 pub(super) const INFALLIBLE: &str = "a disk in memory does not fail";
@@ -56,8 +56,8 @@ pub(super) struct Daemon {
     pub(super) alarm: Option<Duration>,
     /// For each peer that it has talked to, when its latest message there arrives.
     pub(super) connections: BTreeMap<usize, Duration>,
-    /// The latest stamp that [`Plant::FreshStamps`] gave a command.
-    pub(super) planted_stamp: Stamp,
+    /// The latest stamp that [`InjectedBug::FreshStamps`] gave a command.
+    pub(super) injected_stamp: Stamp,
     started: Duration,
     /// How far its clock has jumped ahead.
     pub(super) jumped: Duration,
@@ -159,14 +159,16 @@ impl Node {
         self.runner
     }
 
-    pub(super) fn start(&mut self, now: Duration, plant: Option<Plant>, random: &mut Rng) {
+    pub(super) fn start(&mut self, now: Duration, bug: Option<InjectedBug>, random: &mut Rng) {
         let disk: Arc<dyn Disk> = match &self.slow_disk {
             Some(slow) => slow.clone(),
             None => self.disk.clone(),
         };
         let mut store = Store::open(disk).expect(INFALLIBLE);
         let attempts = (self.tasks.iter())
-            .filter(|(_, (_, outcome))| outcome.is_some() || plant != Some(Plant::ShortInventory))
+            .filter(|(_, (_, outcome))| {
+                outcome.is_some() || bug != Some(InjectedBug::ShortInventory)
+            })
             .map(|(&attempt, (slot, _))| (attempt, slot.clone()));
         let inventory = Inventory {
             runner: self.runner,
@@ -189,7 +191,7 @@ impl Node {
             nest,
             alarm: None,
             connections: BTreeMap::new(),
-            planted_stamp: Stamp::default(),
+            injected_stamp: Stamp::default(),
             started: now,
             jumped: Duration::ZERO,
         });

@@ -8,7 +8,7 @@ use smartgrid_proto::{
     Action, AttemptId, Ending, JobId, Launch, Needs, Outcome, Plan, PublicKey, Timestamp,
 };
 
-use super::{Errand, Fact, Happening, Purpose, World};
+use super::{BackgroundWork, Fact, Purpose, World, WorldEvent};
 
 /// How long a launch runs, and how it ends, given where and when it starts.
 pub(crate) type Program = Box<dyn Fn(&Launch, Run, &mut Rng) -> (Duration, Outcome)>;
@@ -52,12 +52,16 @@ impl World {
     /// Orders keep their order, and those on their way are lost with the daemon or the runner.
     pub(super) fn order(&mut self, node: usize, order: Order) {
         match self.hazards.runner_lag {
-            Duration::ZERO => self.obey(node, order),
-            lag => self.run_errand(node, lag, Errand::Order(self.nodes[node].runner, order)),
+            Duration::ZERO => self.on_order(node, order),
+            lag => self.start_background(
+                node,
+                lag,
+                BackgroundWork::Order(self.nodes[node].runner, order),
+            ),
         }
     }
 
-    pub(super) fn obey(&mut self, node: usize, order: Order) {
+    pub(super) fn on_order(&mut self, node: usize, order: Order) {
         match order {
             Order::Launch(launch) => self.launch(node, launch),
             Order::Cancel(attempt) => self.cancel(node, attempt),
@@ -81,7 +85,8 @@ impl World {
         };
         let starts = !matches!(outcome.ending, Ending::StartFault(_));
         self.note(|| Fact::Launched { node, launch, starts });
-        self.agenda.plan(self.now + takes, (node, Happening::TaskEnds(attempt, outcome.into())));
+        self.event_queue
+            .schedule(self.now + takes, (node, WorldEvent::TaskEnds(attempt, outcome.into())));
     }
 
     fn cancel(&mut self, node: usize, attempt: AttemptId) {
@@ -91,8 +96,8 @@ impl World {
         match self.hazards.runner_lag {
             Duration::ZERO => self.end_task(node, attempt, outcome),
             lag => self
-                .agenda
-                .plan(self.now + lag, (node, Happening::TaskEnds(attempt, outcome.into()))),
+                .event_queue
+                .schedule(self.now + lag, (node, WorldEvent::TaskEnds(attempt, outcome.into()))),
         }
     }
 
@@ -101,7 +106,7 @@ impl World {
             *ended = Some(outcome.clone());
             self.nodes[node].files.extend(outcome.blobs());
             self.note(|| Fact::Ended(attempt, outcome.clone()));
-            self.tell(node, Event::Ended(attempt, outcome));
+            self.notify_magate(node, Event::Ended(attempt, outcome));
         }
     }
 }
