@@ -146,12 +146,16 @@ impl Nest {
     pub(crate) fn on_suspect(&mut self, site: SiteId) {
         self.probe(site);
         if self.directory.is_small() {
-            let silent = |contact: &Contact| !self.is_recent(contact.heard, max_silence::CLOSE);
-            let sites = self.directory.live().filter(|(_, contact)| silent(contact));
-            for site in sites.map(|(site, _)| site).collect::<Vec<_>>() {
+            for site in self.silent_sites(|contact| contact.heard, max_silence::CLOSE) {
                 self.probe(site);
             }
         }
+    }
+
+    /// The live sites whose `last` sign of life is at least `rounds` old.
+    fn silent_sites(&self, last: fn(&Contact) -> Option<Time>, rounds: u32) -> Vec<SiteId> {
+        let silent = self.directory.live().filter(|(_, it)| !self.is_recent(last(it), rounds));
+        silent.map(|(site, _)| site).collect()
     }
 
     fn presume_dead(&mut self, site: SiteId) {
@@ -203,13 +207,10 @@ impl Nest {
         });
         let mut silent: Vec<_> = neighbours.chain(watched).collect();
 
-        if is_small || is_sweep {
-            let is_silent = |contact: &Contact| match is_small {
-                true => !self.is_recent(contact.heard, max_silence::MEMBER),
-                false => !self.is_recent(Some(contact.seen), max_silence::CACHED),
-            };
-            let sites = self.directory.live().filter(|(_, contact)| is_silent(contact));
-            silent.extend(sites.map(|(site, _)| site));
+        if is_small {
+            silent.extend(self.silent_sites(|contact| contact.heard, max_silence::MEMBER));
+        } else if is_sweep {
+            silent.extend(self.silent_sites(|contact| Some(contact.seen), max_silence::CACHED));
         }
         silent.into_iter().for_each(|site| self.probe(site));
 
@@ -225,7 +226,8 @@ impl Nest {
         }
     }
 
-    /// The rounds of silence allowed to a watched site. One that has been up for long is likely to stay up.
+    /// The rounds of silence allowed to a watched site. One that has been up for long is likely to
+    /// stay up.
     fn allowed_silence(&self, contact: &Contact) -> u32 {
         let steady = self.now - contact.steady_since;
         let allowed_silence = steady.div_duration_f32(self.rounds(max_silence::EARNED_IN)) as u32;

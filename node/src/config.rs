@@ -13,10 +13,9 @@ mod tes;
 mod watched;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::num::{NonZeroU8, NonZeroU32};
 use std::path::PathBuf;
-use std::str::FromStr;
-use std::{fmt, io};
 
 use serde::Deserialize;
 use smartgrid_cli::{Failure, read_limited};
@@ -153,10 +152,8 @@ impl TryFrom<toml::Value> for Share {
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
         let percent = value.as_str().and_then(|text| text.strip_suffix('%')?.trim().parse().ok());
-        percent
-            .filter(|&it| it <= 100)
-            .map(Self)
-            .ok_or(r#"a share is from "0%" to "100%", in quotes"#)
+        let share = percent.filter(|&it| it <= 100).map(Self);
+        share.ok_or(r#"a share is from "0%" to "100%", in quotes"#)
     }
 }
 
@@ -246,26 +243,12 @@ impl Default for Listen {
     }
 }
 
-impl FromStr for Listen {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let address = (text != "none").then(|| text.parse()).transpose();
-        address.map(Self).map_err(|error| format!("{error}, or `none`"))
-    }
-}
-
 impl TryFrom<String> for Listen {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Listen {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.as_ref().map_or("none", Address::as_str))
+        let address = (text != "none").then(|| text.parse()).transpose();
+        address.map(Self).map_err(|error| format!("{error}, or `none`"))
     }
 }
 
@@ -305,19 +288,16 @@ impl TryFrom<PathBuf> for Absolute {
 
 impl Config {
     pub(crate) fn policy(&self) -> smartgrid_magate::Policy {
-        let (policy, words) =
-            (&self.policy, |all: &Vec<SiteName>| all.iter().map(SiteName::to_string).collect());
+        let policy = &self.policy;
+        let words = |all: &Vec<SiteName>| all.iter().map(SiteName::to_string).collect();
+        let site_cores = policy.site_cores.iter().map(|(site, &cap)| (site.to_string(), cap));
         smartgrid_magate::Policy {
             accept: policy.accept.as_ref().map(words),
             refuse: words(&policy.refuse),
             guests_may_span: policy.guests_may_span,
             guest_share: policy.guest_share.map_or(100, |Share(percent)| percent),
             cores_per_site: policy.cores_per_site,
-            site_cores: policy
-                .site_cores
-                .iter()
-                .map(|(site, &cap)| (site.to_string(), cap))
-                .collect(),
+            site_cores: site_cores.collect(),
             cores_per_user: policy.cores_per_user,
             script: policy.admission.clone(),
             keep_jobs: self.jobs.retention.duration(),
@@ -363,7 +343,7 @@ impl Config {
         self.labels.iter().map(|(key, label)| (key.clone(), label.0.clone())).collect()
     }
 
-    /// A label or a provided feature that is likely a slip, as it means nothing to the vocabulary.
+    /// A label or a provided feature that is likely a typing mistake, as it means nothing to the vocabulary.
     pub(crate) fn slip(&self) -> Option<FeatureError> {
         self.selection.policy.vocabulary.check_site(&self.labels(), &self.selection.provides).err()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smartgrid_api::{Finding, Level};
 use smartgrid_backends::{BatchSettings, Confinement, Enforcement, check_without_node};
-use smartgrid_cli::{Client, Exit, Failure, TextTable, print, print_json};
+use smartgrid_cli::{Client, Exit, Failure, aligned, fail_quietly_if, print, print_json};
 use smartgrid_datastore::{NodeDir, Room};
 use smartgrid_proto::Size;
 use smartgrid_server::add_faults;
@@ -16,11 +16,11 @@ use crate::identity::Identity;
 use crate::init::is_network_file_system;
 
 /// With less room than this, a disk draws a warning.
-const LITTLE: Size = Size(1 << 30);
+const LOW_SPACE: Size = Size(1 << 30);
 /// Likewise with fewer free inodes.
 const FEW_INODES: u64 = 1000;
 /// A node that takes longer than this over a simple question is reported.
-const ANSWER: Duration = Duration::from_secs(20);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
     let (client, config) = (Client::new(dir.clone())?, Config::load(&dir));
@@ -37,7 +37,7 @@ pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
     findings.extend(slip.map(|it| {
         Finding::warning("labels", it, "as it stands, it does not count when sites are ranked")
     }));
-    findings.extend(disk(&dir));
+    findings.extend(directory(&dir));
     match ask(&client).await {
         Ok(found) => findings.extend(found),
         Err(failure) if Lock::is_held(&dir) => findings.push(Finding::problem(
@@ -63,87 +63,80 @@ pub(crate) async fn run(dir: NodeDir, json: bool) -> Result<(), Failure> {
 
 /// The findings themselves may take long, so a simple question shows first that the node is awake.
 async fn ask(client: &Client) -> Result<Vec<Finding>, Failure> {
-    let silent = |_| Failure::new(Exit::Unreachable, format!("it has said nothing for {ANSWER:?}"));
-    tokio::time::timeout(ANSWER, client.sites()).await.map_err(silent)??;
+    let silent =
+        |_| Failure::new(Exit::Unreachable, format!("it has said nothing for {ANSWER_TIMEOUT:?}"));
+    tokio::time::timeout(ANSWER_TIMEOUT, client.sites()).await.map_err(silent)??;
     client.findings().await
 }
 
 /// Prints them, and fails if one is a problem.
 pub(crate) fn report(findings: &[Finding], json: bool) -> Result<(), Failure> {
     if json { print_json(&findings) } else { print(table(findings)) }?;
-    match findings.iter().any(|finding| finding.level == Level::Problem) {
-        true => Err(Failure::quiet(Exit::Failed as u8)),
-        false => Ok(()),
-    }
+    fail_quietly_if(findings.iter().any(|finding| finding.level == Level::Problem))
 }
 
-fn table(findings: &[Finding]) -> TextTable<3> {
-    let mut table = TextTable::default();
+fn table(findings: &[Finding]) -> String {
+    let mut rows = Vec::new();
     for Finding { topic, level, message, advice } in findings {
-        table.row([&format!("{level:?}").to_lowercase(), topic, message]);
-        advice.iter().for_each(|advice| table.row([&"", &"", &format!("-> {advice}")]));
+        rows.push([format!("{level:?}").to_lowercase(), topic.clone(), message.clone()]);
+        rows.extend(advice.iter().map(|it| [String::new(), String::new(), format!("-> {it}")]));
     }
-    table
+    aligned(rows)
 }
 
-fn disk(dir: &NodeDir) -> Vec<Finding> {
-    let (place, room) = (dir.path().display(), Room::of(dir));
-    let advice = "make room, or shorten `retention` under [jobs] and lower `cache` under [files]";
-    let mut findings = vec![match room.free() {
-        Err(cause) => Finding::problem(
-            "disk",
-            format!("{place} cannot be measured: {cause}"),
-            "see that it is mounted",
-        ),
-        Ok((free, inodes)) => {
-            let few_inodes = inodes.filter(|&inodes| inodes < FEW_INODES);
-            let left = match few_inodes {
-                Some(inodes) => format!("{} and {inodes} inodes", free.rounded()),
-                None => free.rounded().to_string(),
-            };
-            let probe = || tempfile::tempfile_in(dir.path())?.write_all(&[1; 4096]);
-            if room.is_full() {
-                let problem =
-                    format!("it is full, with {left} free, so the node takes no new work");
-                Finding::problem("disk", problem, advice)
-            } else if let Err(cause) = probe() {
-                let advice = "see that it is mounted for writing, and within its quota";
-                Finding::problem("disk", format!("{place} cannot be written: {cause}"), advice)
-            } else if free < LITTLE || few_inodes.is_some() {
-                Finding::warning("disk", format!("it has only {left} free"), advice)
-            } else {
-                Finding::ok("disk", format!("{left} is free"))
-            }
-        }
-    }];
+/// The findings about the node's directory.
+fn directory(dir: &NodeDir) -> Vec<Finding> {
+    let mut findings = vec![free_space(dir)];
     if is_network_file_system(dir.path()) {
-        findings.push(Finding::problem(
-            "disk",
-            format!("{place} is on a network file system, where the store is not safe"),
-            "move it to a local disk, and set SMARTGRID_DIR",
-        ));
+        let place = dir.path().display();
+        let problem = format!("{place} is on a network file system, where the store is not safe");
+        let advice = "move it to a local disk, and set SMARTGRID_DIR";
+        findings.push(Finding::problem("disk", problem, advice));
     }
     if dir.root_key().exists() {
+        let key = dir.root_key();
         findings.push(Finding::warning(
             "root key",
             "the community's root key lies in the node's directory",
-            format!(
-                "move {} off this machine; only `revoke --root-key` needs it",
-                dir.root_key().display()
-            ),
+            format!("move {} off this machine; only `revoke --root-key` needs it", key.display()),
         ));
     }
     findings
 }
 
+fn free_space(dir: &NodeDir) -> Finding {
+    let (place, room) = (dir.path().display(), Room::of(dir));
+    let (free, few_inodes) = match room.free() {
+        Ok((free, inodes)) => (free, inodes.filter(|&inodes| inodes < FEW_INODES)),
+        Err(cause) => {
+            let problem = format!("{place} cannot be measured: {cause}");
+            return Finding::problem("disk", problem, "see that it is mounted");
+        }
+    };
+    let left = match few_inodes {
+        Some(inodes) => format!("{} and {inodes} inodes", free.rounded()),
+        None => free.rounded().to_string(),
+    };
+    let advice = "make room, or shorten `retention` under [jobs] and lower `cache` under [files]";
+    let probe = || tempfile::tempfile_in(dir.path())?.write_all(&[1; 4096]);
+    if room.is_full() {
+        let problem = format!("it is full, with {left} free, so the node takes no new work");
+        Finding::problem("disk", problem, advice)
+    } else if let Err(cause) = probe() {
+        let advice = "see that it is mounted for writing, and within its quota";
+        Finding::problem("disk", format!("{place} cannot be written: {cause}"), advice)
+    } else if free < LOW_SPACE || few_inodes.is_some() {
+        Finding::warning("disk", format!("it has only {left} free"), advice)
+    } else {
+        Finding::ok("disk", format!("{left} is free"))
+    }
+}
+
 fn batch_system(config: &Config, batch: &BatchSettings) -> Vec<Finding> {
     let (system, shared) = (batch.system, batch.shared.display());
-    let mut findings = vec![Finding::ok(
-        "back end",
-        format!(
-            "{system}, with its spool in {shared}; what follows is of this host, not of the compute machines"
-        ),
-    )];
+    let scope = "what follows is of this host, not of the compute machines";
+    let message = format!("{system}, with its spool in {shared}; {scope}");
+    let mut findings = vec![Finding::ok("back end", message)];
     if config.batch.shared.is_none() {
         findings.push(Finding::warning(
             "back end",
@@ -174,78 +167,53 @@ pub(crate) fn back_end(config: &Config, site: &Site) -> Vec<Finding> {
 
     let confinement = Confinement::probe(runner);
     let advice = "use Linux 5.13 or later with Landlock on, or start the node as root, so that tasks get a user of their own";
-    findings.push(match (confinement.meets_minimum(), config.tasks.allow_unconfined) {
-        (true, _) => Finding::ok("confinement", confinement),
-        (false, true) => Finding::problem(
-            "confinement",
-            "guests' tasks can read this node's keys, as `allow_unconfined` is set",
-            advice,
-        ),
-        (false, false) => Finding::problem(
-            "confinement",
-            "tasks cannot be confined, so no other site's work is taken",
-            advice,
-        ),
-    });
-    let gap = |gap| {
-        Finding::warning(
-            "confinement",
-            gap,
-            "a later kernel closes this; a user that runs nothing but tasks makes it matter less",
-        )
+    let problem = match config.tasks.allow_unconfined {
+        true => "guests' tasks can read this node's keys, as `allow_unconfined` is set",
+        false => "tasks cannot be confined, so no other site's work is taken",
     };
-    findings.extend(confinement.gaps().into_iter().map(gap));
+    findings.push(match confinement.meets_minimum() {
+        true => Finding::ok("confinement", confinement),
+        false => Finding::problem("confinement", problem, advice),
+    });
+    let advice =
+        "a later kernel closes this; a user that runs nothing but tasks makes it matter less";
+    for gap in confinement.gaps() {
+        findings.push(Finding::warning("confinement", gap, advice));
+    }
 
     let enforcement = Enforcement::probe(runner);
-    findings.extend(
-        enforcement.limits().map(|(name, how)| Finding::ok("limits", format!("{name}: {how}"))),
-    );
-    findings.extend(
-        enforcement
-            .gaps()
-            .into_iter()
-            .map(|gap| Finding { level: Level::Warning, ..Finding::ok("limits", gap) }),
-    );
-    let profiles = containers(runner).into_iter().chain(mpi(config, runner));
-    findings.extend(profiles.map(|finding| match finding.level {
-        Level::Problem if site.batch.is_some() => Finding {
-            level: Level::Warning,
-            message: format!(
-                "{}; that is no matter if the compute machines have it",
-                finding.message
-            ),
-            ..finding
-        },
-        _ => finding,
-    }));
+    for (name, how) in enforcement.limits() {
+        findings.push(Finding::ok("limits", format!("{name}: {how}")));
+    }
+    for gap in enforcement.gaps() {
+        findings.push(Finding { level: Level::Warning, ..Finding::ok("limits", gap) });
+    }
+    for mut finding in containers(runner).into_iter().chain(mpi(config, runner)) {
+        if finding.level == Level::Problem && site.batch.is_some() {
+            finding.level = Level::Warning;
+            finding.message += "; that is no matter if the compute machines have it";
+        }
+        findings.push(finding);
+    }
     findings
 }
 
 fn containers(runner: &smartgrid_backends::Settings) -> Option<Finding> {
     let containers = runner.profiles.containers.as_ref()?;
+    let images = containers.images.join(", ");
+    let advice = "make it work for the tasks' user, or change [containers]";
     Some(match containers.try_out(runner) {
-        Ok(()) => Finding::ok(
-            "containers",
-            format!("{}, for {}", containers.runtime, containers.images.join(", ")),
-        ),
-        Err(fault) => Finding::problem(
-            "containers",
-            fault,
-            "make it work for the tasks' user, or change [containers]",
-        ),
+        Ok(()) => Finding::ok("containers", format!("{}, for {images}", containers.runtime)),
+        Err(fault) => Finding::problem("containers", fault, advice),
     })
 }
 
 fn mpi(config: &Config, runner: &smartgrid_backends::Settings) -> Option<Finding> {
     let mpi = runner.profiles.mpi.as_ref()?;
     if !config.tasks.network {
-        return config.mpi.is_stated().then(|| {
-            Finding::warning(
-                "MPI",
-                "no parallel task is taken, as it would get the network",
-                "set `network = true` under [tasks], or `enabled = false` under [mpi]",
-            )
-        });
+        let problem = "no parallel task is taken, as it would get the network";
+        let advice = "set `network = true` under [tasks], or `enabled = false` under [mpi]";
+        return config.mpi.is_stated().then(|| Finding::warning("MPI", problem, advice));
     }
     Some(match mpi.try_out(runner) {
         Ok(launcher) => Finding::ok("MPI", launcher),

@@ -29,7 +29,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "INVITE")]
     pub(crate) join: Option<String>,
     /// Where to listen, or `none` to only dial out
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN)]
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN, value_parser = as_setting::<Listen>)]
     pub(crate) listen: Listen,
     /// Where others reach this node [default: this host's addresses]
     #[arg(long, value_name = "HOST:PORT")]
@@ -41,7 +41,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N")]
     pub(crate) cores: Option<u32>,
     /// What runs the tasks: local, or the batch system slurm, gridengine, pbs or htcondor
-    #[arg(long, value_name = "NAME", default_value = "local")]
+    #[arg(long, value_name = "NAME", default_value = "local", value_parser = as_setting::<BackendName>)]
     pub(crate) backend: BackendName,
     /// With a batch system: a directory that the compute machines have too
     #[arg(long, value_name = "DIR")]
@@ -62,6 +62,11 @@ pub(crate) struct Options {
     pub(crate) http: HttpOptions,
 }
 
+/// Reads an option as the settings file would.
+fn as_setting<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {
+    text.to_owned().try_into()
+}
+
 pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(), Failure> {
     let founds = options.join.is_none();
     let credentials = create(dir, options).await?;
@@ -71,30 +76,20 @@ pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(
             "{place} is on a network file system, where the store is not safe; set SMARTGRID_DIR to a local disk"
         ));
     }
-    note(format!(
-        "site {} has {} a community; its directory is {place}",
-        site.name,
-        if founds { "founded" } else { "joined" }
-    ));
+    let verb = if founds { "founded" } else { "joined" };
+    note(format!("site {} has {verb} a community; its directory is {place}", site.name));
     note(format!("start it with: smartgrid --dir {place} start"));
-    if json {
-        print_json(&json!({ "name": site.name, "id": site.site, "community": site.community }))
-    } else {
-        Ok(())
-    }
+    let result = json!({ "name": site.name, "id": site.site, "community": site.community });
+    if json { print_json(&result) } else { Ok(()) }
 }
 
 /// Makes the directory, whole or not at all.
 pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credentials, Failure> {
-    let invite = options
-        .join
-        .as_deref()
-        .map(str::parse::<Invite>)
-        .transpose()
-        .map_err(Failure::bad_input)?;
+    let invite = options.join.as_deref().map(str::parse::<Invite>);
+    let invite = invite.transpose().map_err(Failure::bad_input)?;
     let config = config_text(&options, invite.as_ref())?;
-    let is_new = claim(dir, invite.is_some())?;
-    let created = fill(dir, options.name, invite, &config).await;
+    let is_new = prepare_directory(dir, invite.is_some())?;
+    let created = write_node_files(dir, options.name, invite, &config).await;
     if created.is_err() {
         for file in [dir.format(), dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
             fs::remove_file(file).ok();
@@ -105,15 +100,12 @@ pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credential
 }
 
 /// Makes sure of an empty, private directory before an invite is spent. Says whether it is new.
-fn claim(dir: &NodeDir, joins: bool) -> Result<bool, Failure> {
+fn prepare_directory(dir: &NodeDir, joins: bool) -> Result<bool, Failure> {
     let (path, is_new) = (dir.path(), !dir.path().exists());
     let unusable = |error: io::Error| Failure::file("use the directory", path, error);
     fs::create_dir_all(path).map_err(unusable)?;
-    if fs::read_dir(path)
-        .map_err(unusable)?
-        .flatten()
-        .any(|entry| entry.file_name() != "lost+found")
-    {
+    let mut entries = fs::read_dir(path).map_err(unusable)?.flatten();
+    if entries.any(|entry| entry.file_name() != "lost+found") {
         let is_node = dir.node_key().exists();
         let problem = if is_node { "holds a node already" } else { "is not empty" };
         let hint = if is_node && joins {
@@ -127,7 +119,7 @@ fn claim(dir: &NodeDir, joins: bool) -> Result<bool, Failure> {
     Ok(is_new)
 }
 
-async fn fill(
+async fn write_node_files(
     dir: &NodeDir,
     name: SiteName,
     invite: Option<Invite>,
@@ -187,28 +179,29 @@ fn config_text(options: &Options, invite: Option<&Invite>) -> Result<String, Fai
     };
     let labels: toml::Table =
         options.label.iter().map(|(key, value)| (key.clone(), value.as_str().into())).collect();
+    let http = options.http.section()?;
+    let shared = options.shared.as_ref().map(|path| directory(path, "share")).transpose()?;
+    let allow_unconfined = options.allow_unconfined.then(|| true.into());
     Ok(format!(
         include_str!("config.template.toml"),
         name = options.name,
-        listen = toml::Value::from(options.listen.to_string()),
+        listen = toml::Value::from(options.listen.0.as_ref().map_or("none", Address::as_str)),
         advertise = addresses(&options.advertise),
         bootstrap = addresses(&bootstrap),
-        cores = options.cores.map_or("# cores = 8".into(), |cores| format!("cores = {cores}")),
-        http = options.http.section()?,
+        cores = setting("cores", options.cores.map(Into::into), "8"),
+        http = http,
         labels = labels,
         backend = options.backend.0.map_or("local".into(), |system| system.to_string()),
-        shared = match &options.shared {
-            Some(path) => format!("shared = {}", toml::Value::from(directory(path, "share")?)),
-            None => r#"# shared = "/work/smartgrid""#.into(),
-        },
+        shared = setting("shared", shared.map(Into::into), r#""/work/smartgrid""#),
         readable = directories(&options.readable)?,
         writable = directories(&options.writable)?,
-        allow_unconfined = if options.allow_unconfined {
-            "allow_unconfined = true"
-        } else {
-            "# allow_unconfined = false"
-        },
+        allow_unconfined = setting("allow_unconfined", allow_unconfined, "false"),
     ))
+}
+
+/// A line of the settings. Without a value, it is an example that is commented out.
+fn setting(name: &str, value: Option<toml::Value>, example: &str) -> String {
+    value.map_or(format!("# {name} = {example}"), |value| format!("{name} = {value}"))
 }
 
 fn directories(paths: &[PathBuf]) -> Result<toml::Value, Failure> {
@@ -218,10 +211,8 @@ fn directories(paths: &[PathBuf]) -> Result<toml::Value, Failure> {
 
 fn directory(path: &Path, purpose: &str) -> Result<String, Failure> {
     let found = path.canonicalize().map_err(|error| Failure::file(purpose, path, error))?;
-    found
-        .into_os_string()
-        .into_string()
-        .map_err(|_| Failure::file(purpose, path, "its name is not UTF-8"))
+    let text = found.to_str().map(String::from);
+    text.ok_or_else(|| Failure::file(purpose, path, "its name is not UTF-8"))
 }
 
 pub(crate) fn is_network_file_system(path: &Path) -> bool {

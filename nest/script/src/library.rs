@@ -1,7 +1,7 @@
 //! What scripts can do with texts, arrays and maps.
 //!
-//! The names are those of Rhai's own library, but for `to_number`. Each function here takes time in proportion to its
-//! arguments, which are paid for, and pays for what it makes.
+//! The names are those of Rhai's own library, except `to_number`. Each function here takes time in
+//! proportion to its arguments, which are paid for, and pays for what it makes.
 
 use std::cmp::Ordering;
 use std::ops::{Range, RangeInclusive};

@@ -36,9 +36,9 @@ pub enum RunCause {
 }
 
 impl RunCause {
-    /// The first of a release, at its home, where the state is an empty map.
-    pub fn birth() -> Self {
-        Self::Arrived(ScriptValue { json: "{}".to_owned(), sites: Vec::new() })
+    /// The state with which the first ant of a release arrives at its home: an empty map.
+    pub fn initial_state() -> ScriptValue {
+        ScriptValue { json: "{}".to_owned(), sites: Vec::new() }
     }
 }
 

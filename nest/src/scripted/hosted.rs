@@ -34,7 +34,8 @@ pub(super) struct HostedAnt {
     pub(super) turn: u32,
     /// What it last returned to its parent, unless it has been resumed since.
     pub(super) answer: Option<Answer>,
-    way: u16,
+    /// The hops that it has made since it left home.
+    depth: u16,
     recalled: Option<Shortage>,
     pending_runs: VecDeque<RunCause>,
     /// The children that wait here for enough budget to leave.
@@ -85,22 +86,16 @@ impl Child {
 }
 
 impl HostedAnt {
-    pub(super) fn new(
-        verified: Arc<VerifiedRelease>,
-        visits: u32,
-        way: u16,
-        budget: Budget,
-        cause: RunCause,
-    ) -> Self {
+    pub(super) fn new(verified: Arc<VerifiedRelease>, visits: u32, arrival: Arrival) -> Self {
         Self {
             verified,
             visits,
-            budget,
+            budget: budget::capped(arrival.budget),
             turn: 0,
             answer: None,
-            way,
+            depth: arrival.way,
             recalled: None,
-            pending_runs: [cause].into(),
+            pending_runs: [RunCause::Arrived(arrival.state)].into(),
             departures: VecDeque::new(),
             children: BTreeMap::new(),
             results: Harvest::default(),
@@ -140,7 +135,7 @@ impl HostedAnt {
         self.budget.report_bytes -= bytes;
         self.reported += bytes;
         self.results.reports.extend(reports);
-        if self.way < MAX_DEPTH {
+        if self.depth < MAX_DEPTH {
             self.departures.extend(departures);
         } else {
             let reason = format!("it has made {MAX_DEPTH} hops since it left home");
@@ -287,7 +282,7 @@ impl HostedAnt {
             let arrival = Arrival {
                 release: self.verified.release.clone(),
                 state: departure.state.clone(),
-                way: self.way + 1,
+                way: self.depth + 1,
                 budget: budget::subtract(share, HOP),
                 time_left: (self.verified.deadline - now).into(),
             };

@@ -1,82 +1,60 @@
 //! The messages from other nests about scripted ants. Any of them may be lost, repeated or late.
 
 use smartgrid_datastore::Store;
-use smartgrid_proto::message::scripted::{AntMessage, AntPayload, Arrival, MishapKind};
-use smartgrid_proto::{SiteId, Stamp};
-use smartgrid_script::RunCause;
+use smartgrid_proto::SiteId;
+use smartgrid_proto::message::scripted::{AntMessage, AntPayload, MishapKind};
 
+use super::MAX_HOSTED_BYTES;
 use super::budget::capped;
-use super::hosted::HostedAnt;
-use super::{AntId, MAX_HOSTED_BYTES};
 use crate::Nest;
 
 impl Nest {
     pub(crate) fn on_ant_message(&mut self, store: &mut Store, from: SiteId, message: AntMessage) {
-        let AntMessage { ant, turn, word } = message;
+        let AntMessage { ant, turn, ref word } = message;
         if matches!(word, AntPayload::Busy | AntPayload::Refused(_) | AntPayload::Back(_)) {
-            self.on_answer(store, from, ant, turn, word);
-        } else {
-            self.on_request(store, (from, ant), turn, word);
+            self.on_answer(store, from, message);
+        } else if let Some(word) = self.on_request(store, from, message) {
+            self.send_scripted(from, AntMessage { ant, turn, word });
         }
         self.run_queued(store);
     }
 
+    /// Handles a message from an ant's parent, and returns the answer if one is due at once.
     fn on_request(
         &mut self,
         store: &mut Store,
-        id @ (from, ant): AntId,
-        turn: u32,
-        word: AntPayload,
-    ) {
-        let (now, round) = (self.now, self.settings.round);
-        let refused = |reason: String| AntMessage { ant, turn, word: AntPayload::Refused(reason) };
+        from: SiteId,
+        message: AntMessage,
+    ) -> Option<AntPayload> {
+        let (id, turn) = ((from, message.ant), message.turn);
         let Some(hosted) = self.scripted.ants.get_mut(&id) else {
-            let AntPayload::Arrive(Arrival { release, state, way, budget, time_left }) = word
-            else {
-                return self
-                    .send_scripted(from, refused("the site has restarted, or given it up".into()));
+            let AntPayload::Arrive(arrival) = message.word else {
+                return Some(AntPayload::Refused("the site has restarted, or given it up".into()));
             };
-            return match self.admit(store, id, &release, time_left) {
-                Ok((verified, visits)) => {
-                    let cause = RunCause::Arrived(state);
-                    self.start_hosting(
-                        id,
-                        HostedAnt::new(verified, visits, way, capped(budget), cause),
-                    );
-                }
-                Err(refusal) => {
-                    tracing::debug!(peer = %from.tag(), %refusal, "refused an ant");
-                    self.send_scripted(from, refused(refusal.to_string()));
-                }
-            };
+            let refusal = self.host(store, id, arrival).err()?;
+            tracing::debug!(peer = %from.tag(), %refusal, "refused an ant");
+            return Some(AntPayload::Refused(refusal.to_string()));
         };
         let is_next = hosted.answer.is_some() && turn.checked_sub(1) == Some(hosted.turn);
-        match (word, &mut hosted.answer) {
+        match (message.word, &mut hosted.answer) {
             (AntPayload::Resume(more), _) if is_next => hosted.resume(turn, Ok(capped(more))),
             (AntPayload::Recall(shortage), _) if is_next => hosted.resume(turn, Err(shortage)),
-            _ if turn != hosted.turn => return,
-            (_, None) => {
-                return self.send_scripted(from, AntMessage { ant, turn, word: AntPayload::Busy });
-            }
+            _ if turn != hosted.turn => return None,
+            (_, None) => return Some(AntPayload::Busy),
             // A short question must not draw a long answer without end.
-            (_, Some(answer)) if now - answer.sent < round => return,
+            (_, Some(answer)) if self.now - answer.sent < self.settings.round => return None,
             (_, Some(answer)) => {
-                answer.sent = now;
-                let word = AntPayload::Back(answer.back.clone());
-                return self.send_scripted(from, AntMessage { ant, turn, word });
+                answer.sent = self.now;
+                return Some(AntPayload::Back(answer.back.clone()));
             }
         }
         self.advance(store, id);
+        None
     }
 
-    fn on_answer(
-        &mut self,
-        store: &mut Store,
-        from: SiteId,
-        ant: Stamp,
-        turn: u32,
-        word: AntPayload,
-    ) {
+    /// Handles a message about a child that this nest has sent on.
+    fn on_answer(&mut self, store: &mut Store, from: SiteId, message: AntMessage) {
+        let AntMessage { ant, turn, word } = message;
         let room = MAX_HOSTED_BYTES.saturating_sub(self.scripted.bytes());
         let mut ants = self.scripted.ants.iter_mut();
         let Some((&id, hosted)) = ants.find(|(_, it)| it.awaits(from, ant, turn)) else { return };

@@ -18,7 +18,7 @@ use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, L
 use smartgrid_datastore::{Store, Trigger};
 use smartgrid_proto::message::NestPayload;
 use smartgrid_proto::message::scripted::{
-    AntMessage, AntPayload, Harvest, MishapKind, Release, Return,
+    AntMessage, AntPayload, Arrival, Harvest, MishapKind, Release, Return,
 };
 use smartgrid_proto::{Signed, SiteId, Stamp};
 use smartgrid_script::limits::{VISIT_OPERATIONS, VISIT_REPORT_BYTES};
@@ -26,7 +26,7 @@ use smartgrid_script::{Actions, RunCause, RunContext};
 
 use self::budget::capped;
 use self::hosted::{HostedAnt, Outgoing};
-use self::ledger::Ledger;
+use self::ledger::{Ledger, Refusal};
 use self::notes::Notes;
 use crate::Nest;
 
@@ -86,24 +86,23 @@ impl Nest {
             let expedition = Expedition { release: release.clone(), homecoming: None };
             store.set::<Expeditions>(stamp, expedition);
             let (ant, budget) = ((self.id, stamp), capped(release.budget));
-            match self.admit(store, ant, &release, release.lifetime) {
-                Ok((verified, visits)) => self.start_hosting(
-                    ant,
-                    HostedAnt::new(verified, visits, 0, budget, RunCause::birth()),
-                ),
-                Err(refusal) => {
-                    let (mut harvest, here) = (Harvest::default(), self.advert.name());
-                    hosted::note_mishap(&mut harvest, MishapKind::Refused, refusal, here, 1);
-                    finish_release(store, release, Return { unspent: budget, waiting: 0, harvest });
-                }
+            let (state, time_left) = (RunCause::initial_state(), release.lifetime);
+            let arrival = Arrival { release: release.clone(), state, way: 0, budget, time_left };
+            if let Err(refusal) = self.host(store, ant, arrival) {
+                let (mut harvest, here) = (Harvest::default(), self.advert.name());
+                hosted::note_mishap(&mut harvest, MishapKind::Refused, refusal, here, 1);
+                finish_release(store, release, Return { unspent: budget, waiting: 0, harvest });
             }
         }
         self.run_queued(store);
     }
 
-    fn start_hosting(&mut self, ant: AntId, hosted: HostedAnt) {
-        self.scripted.ants.insert(ant, hosted);
+    /// Takes in an ant that has arrived, and queues its first run.
+    fn host(&mut self, store: &mut Store, ant: AntId, arrival: Arrival) -> Result<(), Refusal> {
+        let (verified, visits) = self.admit(store, ant, &arrival.release, arrival.time_left)?;
+        self.scripted.ants.insert(ant, HostedAnt::new(verified, visits, arrival));
         self.scripted.run_queue.push_back(ant);
+        Ok(())
     }
 
     /// Runs the ants that wait, as far as this round's operations go.
@@ -124,7 +123,7 @@ impl Nest {
         let (verified, name) = (Arc::clone(&hosted.verified), self.advert.name());
         let left = ledger.operations_left(&verified.release);
         if left < VISIT_OPERATIONS {
-            return hosted.note(MishapKind::Stopped, ledger::Refusal::Share, name);
+            return hosted.note(MishapKind::Stopped, Refusal::Share, name);
         }
         if !verified.is_compiled() {
             *allowance -= COMPILING * verified.release.source.len() as i64;
@@ -174,10 +173,10 @@ impl Nest {
                         self.scripted.ants.remove(&ant).expect("it has just been advanced");
                     finish_release(store, hosted.verified.release.clone(), back);
                 }
-                Outgoing::ToParent(turn, back) => self.send_scripted(
-                    sender,
-                    AntMessage { ant: number, turn, word: AntPayload::Back(back) },
-                ),
+                Outgoing::ToParent(turn, back) => {
+                    let word = AntPayload::Back(back);
+                    self.send_scripted(sender, AntMessage { ant: number, turn, word });
+                }
             }
         }
     }
@@ -187,15 +186,11 @@ impl Nest {
     }
 }
 
-fn finish_release(
-    store: &mut Store,
-    release: Signed<Release>,
-    Return { unspent, harvest, .. }: Return,
-) {
+fn finish_release(store: &mut Store, release: Signed<Release>, back: Return) {
     let ended = store.rows::<Expeditions>().filter(|(_, it)| it.homecoming.is_some());
     let ended = Vec::from_iter(ended.map(|(&stamp, _)| stamp));
     ended.iter().rev().skip(MAX_ENDED - 1).for_each(|old| store.unset::<Expeditions>(old));
-    let spent = budget::subtract(capped(release.budget), unspent);
-    let homecoming = Some(Arc::new(Homecoming { harvest, spent }));
+    let spent = budget::subtract(capped(release.budget), back.unspent);
+    let homecoming = Some(Arc::new(Homecoming { harvest: back.harvest, spent }));
     store.set::<Expeditions>(release.stamp, Expedition { release, homecoming });
 }

@@ -14,7 +14,7 @@ pub(crate) struct Apps(BTreeMap<String, (String, Vec<String>)>);
 impl TryFrom<BTreeMap<String, Vec<String>>> for Apps {
     type Error = String;
 
-    /// A name that is declared only with versions also stands for the only one.
+    /// If `NAME/VERSION` is the only version declared, `NAME` stands for it too.
     fn try_from(declared: BTreeMap<String, Vec<String>>) -> Result<Self, String> {
         let mut apps = BTreeMap::new();
         for (name, words) in declared {

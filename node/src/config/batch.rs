@@ -1,7 +1,6 @@
 //! `[batch]`: the batch system that runs this site's tasks, if there is one.
 
 use std::num::NonZeroUsize;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -20,20 +19,12 @@ const SHORTEST_POLL: Duration = Duration::from_millis(500);
 #[serde(try_from = "String")]
 pub(crate) struct BackendName(pub(crate) Option<System>);
 
-impl FromStr for BackendName {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let system = (text != "local").then(|| text.parse()).transpose();
-        system.map(Self).map_err(|_| "a back end is local, slurm, gridengine, pbs or htcondor")
-    }
-}
-
 impl TryFrom<String> for BackendName {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
+        let system = (text != "local").then(|| text.parse()).transpose();
+        system.map(Self).map_err(|_| "a back end is local, slurm, gridengine, pbs or htcondor")
     }
 }
 
@@ -51,11 +42,12 @@ pub(crate) struct Batch {
     timeout: Span,
     bundle: Span,
     linger: Span,
-    gridengine: GridEngine,
+    #[serde(with = "GridEngine")]
+    gridengine: GridEngineOptions,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize)]
+#[serde(remote = "GridEngineOptions", deny_unknown_fields)]
 struct GridEngine {
     smp_environment: Option<String>,
     mpi_environment: Option<String>,
@@ -77,7 +69,7 @@ impl Default for Batch {
             timeout: Span::from_secs(60),
             bundle: Span::from_secs(300),
             linger: Span::from_secs(5),
-            gridengine: GridEngine::default(),
+            gridengine: GridEngineOptions::default(),
         }
     }
 }
@@ -86,8 +78,6 @@ impl Config {
     /// The settings of the back end and of the MaGate, at a site with a batch system.
     pub(crate) fn batch(&self, site: HomeTag) -> Option<(BatchSettings, BatchLimits)> {
         let Self { batch, resources, tasks, .. } = self;
-        let GridEngine { smp_environment, mpi_environment, memory_resource, gpu_resource } =
-            batch.gridengine.clone();
         let settings = BatchSettings {
             system: batch.backend.0?,
             options: Options {
@@ -95,12 +85,7 @@ impl Config {
                 account: batch.account.clone(),
                 directives: batch.directives.clone(),
                 prologue: batch.prologue.clone(),
-                grid_engine: GridEngineOptions {
-                    smp_environment,
-                    mpi_environment,
-                    memory_resource,
-                    gpu_resource,
-                },
+                grid_engine: batch.gridengine.clone(),
                 ..Options::default()
             },
             site,
@@ -114,9 +99,7 @@ impl Config {
             memory: resources.memory,
             gpus: resources.gpus.map(u32::from),
         };
-        Some((
-            settings,
-            BatchLimits { max_queued: batch.max_queued.get(), linger: batch.linger.duration() },
-        ))
+        let (max_queued, linger) = (batch.max_queued.get(), batch.linger.duration());
+        Some((settings, BatchLimits { max_queued, linger }))
     }
 }

@@ -8,12 +8,12 @@ use super::Absolute;
 
 /// `None` unless the operator names a runtime.
 #[derive(Debug, Default, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "Section")]
 pub(crate) struct Containers(pub(crate) Option<smartgrid_backends::Containers>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Written {
+struct Section {
     runtime: Option<Runtime>,
     images: Vec<Pattern>,
     command: Vec<String>,
@@ -21,11 +21,11 @@ struct Written {
     sif_directory: Option<Absolute>,
 }
 
-impl TryFrom<Written> for Containers {
+impl TryFrom<Section> for Containers {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
-        let Written { runtime, images, command, options, sif_directory } = written;
+    fn try_from(section: Section) -> Result<Self, Self::Error> {
+        let Section { runtime, images, command, options, sif_directory } = section;
         match runtime {
             None if images.is_empty() => Ok(Self(None)),
             None => Err(r#"`images` need a `runtime`: "podman", "docker" or "apptainer""#),

@@ -13,7 +13,7 @@ const MAX_MONITORS: usize = 16;
 pub(crate) struct Monitors(pub(crate) BTreeMap<String, Monitor>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "Stated")]
+#[serde(try_from = "Section")]
 pub(crate) struct Monitor {
     pub(crate) program: String,
     pub(crate) arguments: Vec<String>,
@@ -23,7 +23,7 @@ pub(crate) struct Monitor {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Stated {
+struct Section {
     command: Vec<String>,
     every: Option<Span>,
     timeout: Option<Span>,
@@ -40,10 +40,10 @@ impl TryFrom<BTreeMap<String, Monitor>> for Monitors {
     }
 }
 
-impl TryFrom<Stated> for Monitor {
+impl TryFrom<Section> for Monitor {
     type Error = &'static str;
 
-    fn try_from(Stated { command, every, timeout }: Stated) -> Result<Self, Self::Error> {
+    fn try_from(Section { command, every, timeout }: Section) -> Result<Self, Self::Error> {
         let (program, arguments) = command.split_first().ok_or("`command` names no program")?;
         let every = every.map_or(Duration::from_secs(60), Span::duration);
         let timeout = timeout.map_or(Duration::from_secs(10), Span::duration);

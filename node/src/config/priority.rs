@@ -2,7 +2,8 @@
 
 use std::error::Error;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 use smartgrid_magate::{Classes, Measure, Priorities, Target, Thresholds};
 use smartgrid_proto::Span;
 
@@ -11,33 +12,36 @@ use super::Share;
 type Problem = Box<dyn Error>;
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "Section")]
 pub(crate) struct Priority(pub(crate) Priorities);
 
 /// Each value is checked as it is read where it can be, so that an error names its line.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
-    measure: Option<Expression>,
-    shares: Option<Shares>,
+struct Section {
+    #[serde(default, deserialize_with = "measure")]
+    measure: Option<Measure>,
+    #[serde(default, deserialize_with = "shares")]
+    shares: Option<Target>,
     window: Option<usize>,
     tolerance: Option<Share>,
-    thresholds: Option<Fixed>,
+    #[serde(default, deserialize_with = "thresholds")]
+    thresholds: Option<Thresholds>,
     ageing: Option<Span>,
 }
 
-impl TryFrom<Written> for Priority {
+impl TryFrom<Section> for Priority {
     type Error = Problem;
 
-    fn try_from(written: Written) -> Result<Self, Problem> {
-        let Written { measure, shares, window, tolerance, thresholds, ageing } = written;
+    fn try_from(section: Section) -> Result<Self, Problem> {
+        let Section { measure, shares, window, tolerance, thresholds, ageing } = section;
         let classes = match thresholds {
             Some(_) if shares.is_some() || window.is_some() || tolerance.is_some() => {
                 return Err("fixed `thresholds` take no `shares`, `window` or `tolerance`".into());
             }
-            Some(Fixed(thresholds)) => Classes::Fixed(thresholds),
+            Some(thresholds) => Classes::Fixed(thresholds),
             None => {
-                let mut target = shares.map_or_else(Target::default, |Shares(target)| target);
+                let mut target = shares.unwrap_or_default();
                 if let Some(window) = window {
                     target = target.with_window(window)?;
                 }
@@ -52,53 +56,31 @@ impl TryFrom<Written> for Priority {
         if ageing.is_zero() {
             return Err("`ageing` must be above 0; to do without classes, set shares = [1]".into());
         }
-        let measure = measure.map_or(defaults.measure, |Expression(measure)| measure);
-        Ok(Self(Priorities { measure, classes, ageing }))
+        Ok(Self(Priorities { measure: measure.unwrap_or(defaults.measure), classes, ageing }))
     }
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-struct Expression(Measure);
-
-impl TryFrom<String> for Expression {
-    type Error = Problem;
-
-    fn try_from(text: String) -> Result<Self, Problem> {
-        Ok(Self(text.parse()?))
-    }
+fn measure<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Measure>, D::Error> {
+    String::deserialize(from)?.parse().map(Some).map_err(D::Error::custom)
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "Vec<toml::Value>")]
-struct Shares(Target);
-
-impl TryFrom<Vec<toml::Value>> for Shares {
-    type Error = Problem;
-
-    fn try_from(values: Vec<toml::Value>) -> Result<Self, Problem> {
-        let shares: Option<Vec<f64>> = values.iter().map(number).collect();
-        Ok(Self(Target::new(&shares.ok_or("shares are bare numbers, as in [20, 60, 20]")?)?))
-    }
+fn shares<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Target>, D::Error> {
+    let shares: Option<Vec<f64>> = Vec::deserialize(from)?.iter().map(number).collect();
+    let shares = shares.ok_or(D::Error::custom("shares are bare numbers, as in [20, 60, 20]"))?;
+    Target::new(&shares).map(Some).map_err(D::Error::custom)
 }
 
-#[derive(Deserialize)]
-#[serde(try_from = "Vec<toml::Value>")]
-struct Fixed(Thresholds);
+fn thresholds<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Thresholds>, D::Error> {
+    let values: Result<_, _> = Vec::deserialize(from)?.iter().map(threshold).collect();
+    Thresholds::new(values.map_err(D::Error::custom)?).map(Some).map_err(D::Error::custom)
+}
 
-impl TryFrom<Vec<toml::Value>> for Fixed {
-    type Error = Problem;
-
-    fn try_from(values: Vec<toml::Value>) -> Result<Self, Problem> {
-        let threshold = |value: &toml::Value| -> Result<f64, Problem> {
-            let number = match value.as_str() {
-                Some(text) => text.parse::<Measure>()?.constant(),
-                None => number(value),
-            };
-            Ok(number.ok_or(r#"a threshold is a number, or a constant such as "-1h" or "4G""#)?)
-        };
-        Ok(Self(Thresholds::new(values.iter().map(threshold).collect::<Result<_, _>>()?)?))
-    }
+fn threshold(value: &toml::Value) -> Result<f64, Problem> {
+    let number = match value.as_str() {
+        Some(text) => text.parse::<Measure>()?.constant(),
+        None => number(value),
+    };
+    Ok(number.ok_or(r#"a threshold is a number, or a constant such as "-1h" or "4G""#)?)
 }
 
 fn number(value: &toml::Value) -> Option<f64> {

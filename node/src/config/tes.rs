@@ -7,14 +7,14 @@ use smartgrid_server::Prefix;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Tes {
     pub(crate) readable: Vec<Prefix>,
-    pub(crate) writable: Local,
+    pub(crate) writable: Directories,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(try_from = "Vec<Prefix>")]
-pub(crate) struct Local(pub(crate) Vec<Prefix>);
+pub(crate) struct Directories(pub(crate) Vec<Prefix>);
 
-impl TryFrom<Vec<Prefix>> for Local {
+impl TryFrom<Vec<Prefix>> for Directories {
     type Error = &'static str;
 
     fn try_from(prefixes: Vec<Prefix>) -> Result<Self, Self::Error> {

@@ -1,12 +1,13 @@
 //! The demo's nodes: separate processes in one temporary directory.
 
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 use std::{env, io};
 
-use smartgrid_api::{InviteRequest, SiteState};
+use smartgrid_api::{InviteRequest, SiteState, SiteView};
 use smartgrid_cli::{Client, Exit, Failure, note};
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{SiteName, Span};
@@ -19,7 +20,7 @@ use crate::config::Listen;
 use crate::init;
 
 const LOOPBACK: &str = "127.0.0.1:0";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Community {
@@ -34,7 +35,7 @@ pub(super) struct Node {
     process: Child,
 }
 
-fn failed(error: io::Error) -> Failure {
+fn failed(error: impl Display) -> Failure {
     Failure::new(Exit::Failed, format!("the demo cannot go on: {error}"))
 }
 
@@ -48,6 +49,10 @@ impl Community {
         self.root.path()
     }
 
+    fn log(&self, name: &SiteName) -> PathBuf {
+        self.path().join(format!("{name}.log"))
+    }
+
     /// The founder, at which the jobs are submitted, and which serves the web page.
     pub(super) fn first(&self) -> &Node {
         &self.nodes[0]
@@ -55,31 +60,21 @@ impl Community {
 
     /// Starts the nodes, and waits until the first knows them all. Unless it is alone, the first
     /// has no cores, so that every job has to travel.
-    pub(super) async fn grow(&mut self, sites: u8) -> Result<(), Failure> {
+    pub(super) async fn start_nodes(&mut self, sites: u8) -> Result<(), Failure> {
         for number in 0..sites {
             let name = if number == 0 { "laptop".to_owned() } else { format!("lab-{number}") };
             let cores = if number == 0 && sites > 1 { 0 } else { 2 };
             self.add(&name, cores, number + 1 == sites).await?;
         }
-        let deadline = Instant::now() + PATIENCE;
-        while self
-            .first()
-            .client
-            .sites()
-            .await?
-            .iter()
-            .filter(|site| site.state == SiteState::Up)
-            .count()
-            < sites.into()
-        {
+        let deadline = Instant::now() + TIMEOUT;
+        let is_up = |site: &SiteView| site.state == SiteState::Up;
+        while self.first().client.sites().await?.into_iter().filter(is_up).count() < sites.into() {
             if Instant::now() > deadline {
-                return Err(failed(io::Error::other("the nodes have not found each other")));
+                return Err(failed("the nodes have not found each other"));
             }
             sleep(POLL).await;
         }
-        let log = fs::read_to_string(
-            self.root.path().join(format!("{}.log", self.nodes[self.nodes.len() - 1].name)),
-        );
+        let log = fs::read_to_string(self.log(&self.nodes[self.nodes.len() - 1].name));
         if log.is_ok_and(|log| log.contains(crate::daemon::UNCONFINED)) {
             note(
                 "This kernel cannot confine tasks. The demo's sites take each other's work all the same.",
@@ -92,7 +87,7 @@ impl Community {
         let invite = match self.nodes.first() {
             Some(founder) => {
                 let request =
-                    InviteRequest { uses: 1, expires: Span::from(PATIENCE), delegate: false };
+                    InviteRequest { uses: 1, expires: Span::from(TIMEOUT), delegate: false };
                 Some(founder.client.invite(&request).await?.invite)
             }
             None => None,
@@ -116,14 +111,14 @@ impl Community {
             http,
         };
         let name = init::create(&dir, options).await?.certificate().name.clone();
-        let log = self.root.path().join(format!("{name}.log"));
+        let log = self.log(&name);
         let (client, process) = (Client::new(dir.clone())?, start(&dir, &log).map_err(failed)?);
         self.nodes.push(Node { name, dir, client, process });
         self.nodes.last_mut().expect("it was just added").until_running(&log).await
     }
 
     /// Stops every node, runner and task, and removes their files.
-    pub(super) async fn dissolve(mut self) -> Result<(), Failure> {
+    pub(super) async fn stop(mut self) -> Result<(), Failure> {
         // The daemons go first, or they would replace their runners.
         for node in &mut self.nodes {
             node.process.kill().await.map_err(failed)?;
@@ -137,15 +132,15 @@ impl Community {
 
 impl Node {
     async fn until_running(&mut self, log: &Path) -> Result<(), Failure> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while self.client.node().await.is_err() {
             if self.process.try_wait().map_err(failed)?.is_some() || Instant::now() > deadline {
                 let said = fs::read_to_string(log).unwrap_or_default();
-                return Err(failed(io::Error::other(format!(
+                return Err(failed(format!(
                     "node {} did not start:\n{}",
                     self.name,
                     said.trim_end()
-                ))));
+                )));
             }
             sleep(POLL).await;
         }

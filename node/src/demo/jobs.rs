@@ -11,7 +11,7 @@ use smartgrid_proto::{Action, FileEntry, FileKind, Job, JobState, Step, Sweep, T
 /// The last site's label.
 pub(super) const LABEL: (&str, &str) = ("licence", "sorter");
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Prints how many primes lie in the task's block of a thousand numbers.
 const COUNT_PRIMES: &str = r#"
@@ -80,54 +80,38 @@ impl Example {
 
     pub(super) async fn run(&self, client: &Client) -> Result<Report, Failure> {
         let mut step = self.step.clone();
-        if let Some((input, path)) =
-            self.input.zip(step.action().and_then(|action| action.stdin.clone()))
-        {
-            let kind =
-                FileKind::File { blob: client.upload(input.as_bytes()).await?, executable: false };
+        let stdin = step.action().and_then(|action| action.stdin.clone());
+        if let Some((input, path)) = self.input.zip(stdin) {
+            let blob = client.upload(input.as_bytes()).await?;
+            let kind = FileKind::File { blob, executable: false };
             step.inputs = [FileEntry { path, kind }].into();
         }
         let job = Job { name: Some(self.title.into()), ..step.into() };
         let id =
             client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id;
-        let job = client.wait(id, Some(PATIENCE)).await?;
+        let job = client.wait(id, Some(TIMEOUT)).await?;
 
         let tasks = client.tasks(id, TaskIndex(0)).await?;
         let mut outputs = Vec::new();
         for task in &tasks {
             let mut output = Vec::new();
-            copy_logs(
-                client,
-                id,
-                LogSelection::Task(task.index),
-                false,
-                [&mut output, &mut tokio::io::stderr()],
-            )
-            .await?;
+            let which = LogSelection::Task(task.index);
+            copy_logs(client, id, which, false, [&mut output, &mut tokio::io::stderr()]).await?;
             outputs.push(String::from_utf8_lossy(&output).trim().to_owned());
         }
-        Ok(Report {
-            is_right: job.state == JobState::Succeeded && outputs == self.answers,
-            job,
-            tasks,
-            outputs,
-        })
+        let is_right = job.state == JobState::Succeeded && outputs == self.answers;
+        Ok(Report { job, tasks, outputs, is_right })
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = TextTable::new(["", "TASK", "RAN AT", "STATE", "OUTPUT"]);
-        for (task, output) in self.tasks.iter().zip(&self.outputs) {
-            let site = task.site.as_ref().map_or("-", |site| site.as_str());
-            table.row([
-                &"",
-                &task.index,
-                &site,
-                &task.state,
-                task.reason.as_ref().unwrap_or(output),
-            ]);
-        }
-        table.fmt(f)
+        TextTable::of(&Vec::from_iter(self.tasks.iter().zip(&self.outputs)))
+            .column("", |_| "")
+            .column("TASK", |(task, _)| task.index)
+            .column("RAN AT", |(task, _)| task.site.as_ref().map_or("-", |site| site.as_str()))
+            .column("STATE", |(task, _)| task.state)
+            .column("OUTPUT", |(task, output)| task.reason.as_ref().unwrap_or(output))
+            .fmt(f)
     }
 }

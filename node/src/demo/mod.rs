@@ -1,6 +1,6 @@
 //! `demo`: a community of real nodes on loopback, with example jobs run across it.
 
-mod backdrop;
+mod background;
 mod community;
 mod jobs;
 
@@ -39,18 +39,20 @@ pub(crate) async fn run(Options { sites, once }: Options, json: bool) -> Result<
         signal = interruption() => Err(Failure::quiet(128 + signal)),
         outcome = show_and_stay => outcome,
     };
-    community.dissolve().await?;
+    community.stop().await?;
     if is_shown { Ok(()) } else { outcome }
 }
 
 async fn show(community: &mut Community, sites: u8, json: bool) -> Result<(), Failure> {
     note(format!("Starting {sites} nodes on loopback, in {}", community.path().display()));
-    community.grow(sites).await?;
+    community.start_nodes(sites).await?;
     let home = community.first();
     let known = home.client.sites().await?;
     if !json {
-        let mut table = TextTable::new(["SITE", "CORES", "ADDRESS"]);
-        known.iter().for_each(|site| table.row([&site.name, &site.cores, &site.addresses[0]]));
+        let table = TextTable::of(&known)
+            .column("SITE", |site| &site.name)
+            .column("CORES", |site| site.cores)
+            .column("ADDRESS", |site| &site.addresses[0]);
         print(format!("\n{table}"))?;
     }
 
@@ -58,10 +60,8 @@ async fn show(community: &mut Community, sites: u8, json: bool) -> Result<(), Fa
     for example in Example::all() {
         let report = example.run(&home.client).await?;
         if !json {
-            print(format!(
-                "\n{}, submitted at {} as job {}\n{report}",
-                example.title, home.name, report.job.id
-            ))?;
+            let (title, id) = (example.title, report.job.id);
+            print(format!("\n{title}, submitted at {} as job {id}\n{report}", home.name))?;
         }
         reports.push(report);
     }
@@ -77,11 +77,11 @@ async fn show(community: &mut Community, sites: u8, json: bool) -> Result<(), Fa
 
 async fn invite_to_explore(community: &Community) -> Result<(), Failure> {
     let client = &community.first().client;
-    let (backdrop, link) = (backdrop::start(client).await?, page_link(client).await?);
+    let (background, link) = (background::start(client).await?, page_link(client).await?);
     let program =
         std::env::current_exe().map_or("smartgrid".into(), |path| path.display().to_string());
     note(format!(
-        "The community stays up until you press Ctrl-C, and job {backdrop} keeps some light work\n\
+        "The community stays up until you press Ctrl-C, and job {background} keeps some light work\n\
          moving through it. Watch it in your browser:\n\n    \
          {link}\n\n\
          Or in another terminal, try:\n\n    \

@@ -6,6 +6,7 @@ use clap::Args;
 use smartgrid_cli::Failure;
 use smartgrid_proto::Address;
 
+use super::setting;
 use crate::config::Http;
 
 #[derive(Debug, Default, Args)]
@@ -32,20 +33,13 @@ impl HttpOptions {
             let text = std::path::absolute(path).ok().and_then(|it| it.to_str().map(Into::into));
             text.ok_or_else(|| Failure::file("use", path, "its name is not UTF-8"))
         };
-        let line = |name: &str, value: Option<toml::Value>, example: &str| match value {
-            Some(value) => format!("{name} = {value}"),
-            None => format!("# {name} = {example}"),
-        };
         let [certificate, key] = [&self.certificate, &self.key].map(|it| it.as_ref().map(path));
+        let listen = self.listen.as_ref().map(|it| it.as_str().into());
         let section = [
-            line(
-                "listen",
-                self.listen.as_ref().map(|it| it.as_str().into()),
-                r#""127.0.0.1:7412""#,
-            ),
-            line("certificate", certificate.transpose()?, r#""/etc/smartgrid/fullchain.pem""#),
-            line("key", key.transpose()?, r#""/etc/smartgrid/privkey.pem""#),
-            line("allow_plaintext", self.allow_plaintext.then(|| true.into()), "false"),
+            setting("listen", listen, r#""127.0.0.1:7412""#),
+            setting("certificate", certificate.transpose()?, r#""/etc/smartgrid/fullchain.pem""#),
+            setting("key", key.transpose()?, r#""/etc/smartgrid/privkey.pem""#),
+            setting("allow_plaintext", self.allow_plaintext.then(|| true.into()), "false"),
         ];
         let section = section.join("\n");
         toml::from_str::<Http>(&section).map_err(Failure::bad_input)?.check()?;

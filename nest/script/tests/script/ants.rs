@@ -68,7 +68,9 @@ fn arguments_replace_constants_which_every_function_sees() {
     let with = |name: &str, text: &str| {
         let species = Species::compile(source, &[(name.into(), text.into())].into());
         let species = species.map_err(|error| error.message)?;
-        Ok(reports(species.run(&RunCause::birth(), context()).0.unwrap()))
+        Ok(reports(
+            species.run(&RunCause::Arrived(RunCause::initial_state()), context()).0.unwrap(),
+        ))
     };
     assert_eq!(with("n", "7"), Ok(r#"[7,"a",[1],2]"#.into()));
     assert_eq!(with("WORD", "7"), Ok(r#"[-1,"7",[1],2]"#.into()));

@@ -34,7 +34,9 @@ pub(crate) fn context() -> RunContext {
 
 /// The first visit of a script.
 pub(crate) fn run(source: &str) -> Result<Actions, ScriptError> {
-    Species::compile(source, &BTreeMap::new())?.run(&RunCause::birth(), context()).0
+    Species::compile(source, &BTreeMap::new())?
+        .run(&RunCause::Arrived(RunCause::initial_state()), context())
+        .0
 }
 
 pub(crate) fn visit(body: &str) -> Result<Actions, ScriptError> {

@@ -462,3 +462,10 @@ pub enum LogFrame {
     /// Why the stream ends early: a [`Problem`] in JSON.
     Problem = 5,
 }
+
+impl LogFrame {
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        let all = [Self::Stdout, Self::Stderr, Self::Note, Self::Attempt, Self::Problem];
+        all.into_iter().find(|&kind| kind as u8 == byte)
+    }
+}

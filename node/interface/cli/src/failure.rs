@@ -36,12 +36,7 @@ pub struct Failure {
 impl Failure {
     /// A failure with this cause.
     pub fn new(exit: Exit, message: impl Display) -> Self {
-        Self {
-            status: exit as u8,
-            message: Some(message.to_string()),
-            hint: None,
-            unanswered: false,
-        }
+        Self { message: Some(message.to_string()), ..Self::quiet(exit as u8) }
     }
 
     pub(crate) fn unanswered(message: impl Display) -> Self {
@@ -66,10 +61,8 @@ impl Failure {
 
     /// A mistake in a file.
     pub fn in_file(path: &Path, diagnostic: &Diagnostic) -> Self {
-        Self {
-            hint: diagnostic.hint.clone(),
-            ..Self::bad_input(diagnostic.render(&path.to_string_lossy()))
-        }
+        let message = diagnostic.render(&path.to_string_lossy());
+        Self { hint: diagnostic.hint.clone(), ..Self::bad_input(message) }
     }
 
     /// Just an exit status, when all has been said.
@@ -99,6 +92,11 @@ impl Failure {
     }
 }
 
+/// Ends a command that has already printed what went wrong, if anything did.
+pub fn fail_quietly_if(has_failed: bool) -> Result<(), Failure> {
+    if has_failed { Err(Failure::quiet(Exit::Failed as u8)) } else { Ok(()) }
+}
+
 impl From<Problem> for Failure {
     fn from(Problem { code, message, hint }: Problem) -> Self {
         let exit = match code {
@@ -117,16 +115,14 @@ impl From<Problem> for Failure {
 
 impl From<TlsError> for Failure {
     fn from(error: TlsError) -> Self {
-        let failure = Self::bad_input(&error);
-        match error {
-            TlsError::Mismatch(..) => {
-                failure.hint("the key must be that of the file's first certificate")
-            }
+        let hint = match error {
+            TlsError::Mismatch(..) => "the key must be that of the file's first certificate",
             TlsError::NoAuthority => {
-                failure.hint("name the node's certificate, or its authority's, with --ca-file")
+                "name the node's certificate, or its authority's, with --ca-file"
             }
-            TlsError::Unreadable(..) | TlsError::Missing(..) => failure,
-        }
+            TlsError::Unreadable(..) | TlsError::Missing(..) => return Self::bad_input(error),
+        };
+        Self::bad_input(error).hint(hint)
     }
 }
 

@@ -17,7 +17,7 @@ mod web;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use smartgrid_api::JobQuery;
+use smartgrid_api::{InviteRequest, JobQuery};
 use smartgrid_proto::{JobState, Span, StepName, UserName};
 
 use self::jobs::{control, custody, explain, fetch, logs, show};
@@ -30,9 +30,9 @@ use self::token::TokenCommand;
 
 pub use self::client::node_options::NodeOptions;
 pub use self::client::{Client, JobRef};
-pub use self::failure::{Exit, Failure};
+pub use self::failure::{Exit, Failure, fail_quietly_if};
 pub use self::jobs::logs::{LogSelection, copy_logs};
-pub use self::output::{TextTable, note, print, print_json, warn};
+pub use self::output::{TextTable, aligned, note, print, print_json, warn};
 pub use self::submit::options::key_value;
 pub use self::submit::prepare::{read_limited, read_text};
 pub use self::submit::run::interruption;
@@ -244,7 +244,7 @@ impl Command {
         let client = || node.client();
         match self {
             Self::Invite { uses, expires, delegate } => {
-                sites::invite(&client()?, uses, expires, delegate, json).await
+                sites::invite(&client()?, &InviteRequest { uses, expires, delegate }, json).await
             }
             Self::Token(command) => command.run(&client()?, json).await,
             Self::Web => web::web(&client()?, json).await,

@@ -8,7 +8,7 @@ use smartgrid_proto::{Revocation, SiteName};
 use smartgrid_transport::read_key;
 
 use crate::output::or_dash;
-use crate::{Client, Failure, Result, TextTable, note, print, print_json};
+use crate::{Client, Failure, Result, aligned, note, print, print_json};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -35,28 +35,14 @@ pub(crate) async fn usage(client: &Client, json: bool) -> Result<()> {
     let here = client.node().await?.id;
     let (own, others): (Vec<_>, Vec<_>) = accounts.iter().partition(|account| account.id == here);
     let hours = |hours: f64| format!("{hours:.*}", if hours < 1.0 { 4 } else { 1 });
-    let mut table = TextTable::new(["SITE", "ID", "CORE-HOURS GIVEN", "TAKEN"]);
-    for it in &others {
-        table.row([
-            &or_dash(it.name.as_ref()),
-            &it.id.tag(),
-            &hours(it.given_core_hours),
-            &hours(it.taken_core_hours),
-        ]);
+    let given = |of: &[&UsageView]| hours(of.iter().fold(0.0, |sum, it| sum + it.given_core_hours));
+    let taken = |of: &[&UsageView]| hours(of.iter().fold(0.0, |sum, it| sum + it.taken_core_hours));
+    let mut rows = vec![["SITE", "ID", "CORE-HOURS GIVEN", "TAKEN"].map(String::from)];
+    for &it in &others {
+        rows.push([or_dash(it.name.as_ref()), it.id.tag().to_string(), given(&[it]), taken(&[it])]);
     }
-    let sum = |all: &[&UsageView], side: fn(&UsageView) -> f64| {
-        hours(all.iter().fold(0.0, |sum, it| sum + side(it)))
-    };
-    table.row([
-        &"all others",
-        &"",
-        &sum(&others, |it| it.given_core_hours),
-        &sum(&others, |it| it.taken_core_hours),
-    ]);
-    print(format!(
-        "{table}\nthis site's own jobs had {} core-hours here",
-        sum(&own, |it| it.given_core_hours)
-    ))
+    rows.push(["all others".into(), String::new(), given(&others), taken(&others)]);
+    print(format!("{}\nthis site's own jobs had {} core-hours here", aligned(rows), given(&own)))
 }
 
 pub(crate) async fn revoke(

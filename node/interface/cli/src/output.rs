@@ -12,6 +12,8 @@ use crate::{Exit, Failure, Result};
 
 /// What a shell reports for a program whose reader has gone, as with `| head`.
 const BROKEN_PIPE: u8 = 141;
+/// The widest that a cell is padded to. A longer one is still printed whole.
+const MAX_PADDING: usize = 200;
 
 /// Whether a character controls a terminal, breaks a line, or changes the direction of the text
 /// around it.
@@ -67,37 +69,60 @@ pub fn warn(text: impl Display) {
     note(format!("warning: {text}"));
 }
 
-/// Text in aligned columns, one line a row. A column that is empty throughout takes no room.
-#[derive(Debug, Default)]
-pub struct TextTable<const N: usize>(Vec<[String; N]>);
+/// Text in aligned columns, one line a row. A column that is empty throughout takes no room,
+/// unless it is the first, which then indents the others.
+pub fn aligned<R: AsRef<[String]>>(rows: impl IntoIterator<Item = R>) -> String {
+    let rows = Vec::from_iter(rows);
+    let width = |at: usize| rows.iter().map(|row| row.as_ref()[at].chars().count()).max();
+    let columns = rows.first().map_or(0, |row| row.as_ref().len());
+    let widths = Vec::from_iter((0..columns).map(|at| width(at).unwrap_or(0).min(MAX_PADDING)));
+    let line = |row: &R| {
+        let mut line = String::new();
+        for (column, (cell, &width)) in row.as_ref().iter().zip(&widths).enumerate() {
+            if column == 0 || width > 0 {
+                line += &format!("{:width$}  ", cell.replace('\n', " "));
+            }
+        }
+        line.trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(line)).join("\n")
+}
 
-impl<const N: usize> TextTable<N> {
-    /// A table with these headings.
-    pub fn new(headings: [&str; N]) -> Self {
-        Self(vec![headings.map(str::to_owned)])
+/// A table with headings, and a row for each item.
+pub struct TextTable<'a, T> {
+    items: &'a [T],
+    /// The headings, and then each item's cells.
+    rows: Vec<Vec<String>>,
+}
+
+impl<'a, T> TextTable<'a, T> {
+    /// A table of these items, with no columns yet.
+    pub fn of(items: &'a [T]) -> Self {
+        Self { items, rows: vec![Vec::new(); 1 + items.len()] }
     }
 
-    /// Adds a row.
-    pub fn row(&mut self, cells: [&dyn Display; N]) {
-        self.0.push(cells.map(|cell| cell.to_string().replace('\n', " ")));
+    /// Adds a column.
+    pub fn column<C: Display>(mut self, heading: &str, cell: impl Fn(&'a T) -> C) -> Self {
+        self.rows[0].push(heading.to_owned());
+        for (row, item) in self.rows[1..].iter_mut().zip(self.items) {
+            row.push(cell(item).to_string());
+        }
+        self
+    }
+
+    pub(crate) fn column_if<C: Display>(
+        self,
+        show: bool,
+        heading: &str,
+        cell: fn(&T) -> C,
+    ) -> Self {
+        if show { self.column(heading, cell) } else { self }
     }
 }
 
-impl<const N: usize> Display for TextTable<N> {
+impl<T> Display for TextTable<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let width =
-            |column: usize| self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        // The last column is not padded, and so may be of any length.
-        let widths: Vec<usize> =
-            (0..N).map(|column| if column + 1 < N { width(column).min(200) } else { 0 }).collect();
-        let is_shown: [bool; N] = std::array::from_fn(|column| column == 0 || width(column) > 0);
-        let line = |row: &[String; N]| {
-            let cells = row.iter().zip(&widths).zip(is_shown).filter(|(_, is_shown)| *is_shown);
-            let cells: Vec<String> =
-                cells.map(|((cell, &width), _)| format!("{cell:width$}")).collect();
-            cells.join("  ").trim_end().to_owned()
-        };
-        f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
+        f.write_str(&aligned(&self.rows))
     }
 }
 
@@ -106,14 +131,23 @@ pub(crate) fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
+pub(crate) fn or_blank(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// As in `a=1 b=2`.
+pub(crate) fn key_values(pairs: impl IntoIterator<Item = (impl Display, impl Display)>) -> String {
+    Vec::from_iter(pairs.into_iter().map(|(key, value)| format!("{key}={value}"))).join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_name_cannot_control_the_terminal_or_forge_a_row() {
-        let mut table = TextTable::new(["NAME", "STATE"]);
-        table.row([&"a\x1b[2J\nb", &"up"]);
+        let table =
+            TextTable::of(&["a\x1b[2J\nb"]).column("NAME", |it| it).column("STATE", |_| "up");
         assert_eq!(sanitized(&table.to_string()), "NAME     STATE\na\u{fffd}[2J b  up");
     }
 

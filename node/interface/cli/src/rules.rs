@@ -8,7 +8,7 @@ use smartgrid_features::Rules;
 use smartgrid_fuzzy::RuleBase;
 
 use crate::output::or_dash;
-use crate::{Failure, Result, TextTable, key_value, print, print_json, read_text, warn};
+use crate::{Failure, Result, aligned, key_value, print, print_json, read_text, warn};
 
 /// What to do with rules.
 #[derive(Debug, Subcommand)]
@@ -57,9 +57,7 @@ fn eval(file: &Path, values: BTreeMap<String, f64>, json: bool) -> Result<()> {
     if json {
         return print_json(&BTreeMap::from_iter(outputs));
     }
-    let mut table = TextTable::<2>::default();
-    outputs.for_each(|(name, value)| table.row([&name, &or_dash(value)]));
-    print(table)
+    print(aligned(outputs.map(|(name, value)| [name.to_string(), or_dash(value)])))
 }
 
 /// Keeps six significant digits, beyond which a centroid is noise.

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use smartgrid_api::{AntFate, MishapView, ReleaseRequest, ReleaseView, Released};
+use smartgrid_api::{MishapView, ReleaseRequest, ReleaseView, Released};
 use smartgrid_proto::Span;
 use smartgrid_script::{ScriptError, Species, Terms, check_policy};
 
+use crate::output::key_values;
 use crate::{
-    Client, Exit, Failure, NodeOptions, Result, TextTable, key_value, note, print, print_json,
-    read_text, warn,
+    Client, Failure, NodeOptions, Result, aligned, fail_quietly_if, key_value, note, print,
+    print_json, read_text, warn,
 };
 
 /// What to do with a species of ant.
@@ -85,9 +86,8 @@ impl PolicyCommand {
         let (ranking, admission) =
             check_policy(&source).map_err(|fault| in_script(&file, &source, &fault))?;
         if json {
-            return print_json(
-                &json!({ "ranks": ranking.is_some(), "admits": admission.is_some() }),
-            );
+            let (ranks, admits) = (ranking.is_some(), admission.is_some());
+            return print_json(&json!({ "ranks": ranks, "admits": admits }));
         }
         let uses = [
             ranking.map(|_| "it ranks sites, as `script` under [selection]"),
@@ -113,10 +113,9 @@ fn check(ant: &AntScript, json: bool) -> Result<()> {
     if json {
         return print_json(&json!({ "arguments": arguments }));
     }
-    let listed = Vec::from_iter(arguments.iter().map(|(name, value)| format!("{name}={value}")));
-    print(match listed.is_empty() {
+    print(match arguments.is_empty() {
         true => "it is a species of ant, without arguments".to_owned(),
-        false => format!("it is a species of ant, with the arguments {}", listed.join(" ")),
+        false => format!("it is a species of ant, with the arguments {}", key_values(&arguments)),
     })
 }
 
@@ -129,14 +128,12 @@ async fn release(client: &Client, request: &ReleaseRequest, json: bool) -> Resul
         }
     };
     if json { print_json(&view) } else { print_reports(&view) }?;
-    if view.mishaps.is_empty() { Ok(()) } else { Err(Failure::quiet(Exit::Failed as u8)) }
+    fail_quietly_if(!view.mishaps.is_empty())
 }
 
 fn print_reports(view: &ReleaseView) -> Result<()> {
-    let mut table = TextTable::default();
-    view.reports.iter().for_each(|it| table.row([&it.site, &in_words(&it.value)]));
     if !view.reports.is_empty() {
-        print(table)?;
+        print(aligned(view.reports.iter().map(|it| [it.site.to_string(), in_words(&it.value)])))?;
     }
     if let Some(total) = &view.total {
         print(format!("\ntotal: {}", in_words(total).replace('\n', " ")))?;
@@ -144,17 +141,10 @@ fn print_reports(view: &ReleaseView) -> Result<()> {
     let (visits, hops) = (count(view.visits, "visit"), count(view.hops, "hop"));
     note(format!("{} from {visits}, in {hops}", count(view.reports.len() as u64, "report")));
     for MishapView { fate, ants, site, reason } in &view.mishaps {
-        let fate = match fate {
-            AntFate::Lost => "lost",
-            AntFate::Refused => "refused",
-            AntFate::Stopped => "stopped",
-        };
+        let fate = format!("{fate:?}").to_lowercase();
         let place = if *ants == 1 { "" } else { ", the first" };
-        warn(format!(
-            "{} {fate}{place} at {site}: {}",
-            count(*ants, "ant"),
-            reason.replace('\n', " ")
-        ));
+        let (ants, reason) = (count(*ants, "ant"), reason.replace('\n', " "));
+        warn(format!("{ants} {fate}{place} at {site}: {reason}"));
     }
     Ok(())
 }
@@ -167,9 +157,7 @@ fn count(number: u64, thing: &str) -> String {
 fn in_words(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Object(map) => {
-            Vec::from_iter(map.iter().map(|(key, value)| format!("{key}={value}"))).join(" ")
-        }
+        Value::Object(map) => key_values(map),
         other => other.to_string(),
     }
 }

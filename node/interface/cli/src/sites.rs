@@ -1,9 +1,9 @@
 //! `sites` and `invite`.
 
-use smartgrid_api::{InviteRequest, Learned, SiteState};
-use smartgrid_proto::{ClosedReason, Size, Span};
+use smartgrid_api::{InviteRequest, Learned, SiteState, SiteView};
+use smartgrid_proto::{ClosedReason, SiteId, Size};
 
-use crate::output::or_dash;
+use crate::output::{key_values, or_dash};
 use crate::{Client, Result, TextTable, print, print_json, warn};
 
 pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
@@ -12,67 +12,50 @@ pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
         return print_json(&sites);
     }
     let here = client.node().await?.id;
-    let mut table = TextTable::new([
-        "SITE", "ID", "STATE", "CORES", "FREE", "MEMORY", "GPUS", "FITNESS", "SUCCESS", "SPEED",
-        "LABELS",
-    ]);
-    for site in sites {
-        let state = match site.state {
-            SiteState::Up if site.id == here => "up (here)",
-            SiteState::Up => "up",
-            SiteState::Down => "down",
-            SiteState::Revoked => "revoked",
-        };
-        let state = match site.closed.filter(|_| site.state == SiteState::Up) {
-            Some(ClosedReason::Drained) => format!("{state}, drained"),
-            Some(ClosedReason::DiskFull) => format!("{state}, disk full"),
-            None if site.trouble.is_some() => format!("{state}, batch system silent"),
-            None => state.to_owned(),
-        };
-        let state = if site.learned.failing { format!("{state}, failing") } else { state };
-        let [fitness, success, speed] = learned_columns(site.learned);
-        let labels: Vec<String> =
-            site.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let memory = Size(site.memory_bytes).rounded();
-        table.row([
-            &site.name,
-            &site.id.tag(),
-            &state,
-            &site.cores,
-            &site.free_cores,
-            &memory,
-            &site.gpus,
-            &fitness,
-            &success,
-            &speed,
-            &labels.join(" "),
-        ]);
-    }
-    print(table)
+    let table = TextTable::of(&sites)
+        .column("SITE", |site| &site.name)
+        .column("ID", |site| site.id.tag())
+        .column("STATE", |site| state_in_words(site, here))
+        .column("CORES", |site| site.cores)
+        .column("FREE", |site| site.free_cores)
+        .column("MEMORY", |site| Size(site.memory_bytes).rounded())
+        .column("GPUS", |site| site.gpus);
+    let table = with_learned_columns(table, |site| site.learned);
+    print(table.column("LABELS", |site| key_values(&site.labels)))
+}
+
+fn state_in_words(site: &SiteView, here: SiteId) -> String {
+    let state = match site.state {
+        SiteState::Up if site.id == here => "up (here)",
+        SiteState::Up => "up",
+        SiteState::Down => "down",
+        SiteState::Revoked => "revoked",
+    };
+    let trouble = match site.closed.filter(|_| site.state == SiteState::Up) {
+        Some(ClosedReason::Drained) => ", drained",
+        Some(ClosedReason::DiskFull) => ", disk full",
+        None if site.trouble.is_some() => ", batch system silent",
+        None => "",
+    };
+    format!("{state}{trouble}{}", if site.learned.failing { ", failing" } else { "" })
 }
 
 pub(crate) async fn glue(client: &Client, json: bool) -> Result<()> {
-    let glue = client.glue().await?;
+    let glue: serde_json::Value = client.get("/glue").await?;
     if json { print_json(&glue) } else { print(format!("{glue:#}")) }
 }
 
-/// Fitness, success rate and speed, once a site has been tried.
-pub(crate) fn learned_columns(
-    Learned { fitness, success_rate, speed, attempts, .. }: Learned,
-) -> [String; 3] {
-    let all =
-        [format!("{fitness:.2}"), format!("{:.0}%", success_rate * 100.0), format!("{speed:.2}")];
-    all.map(|figure| or_dash((attempts > 0).then_some(figure)))
+/// Adds fitness, success rate and speed, which a site has once it has been tried.
+pub(crate) fn with_learned_columns<T>(table: TextTable<T>, of: fn(&T) -> Learned) -> TextTable<T> {
+    let if_tried = |site: &T, figure: String| or_dash((of(site).attempts > 0).then_some(figure));
+    table
+        .column("FITNESS", |site| if_tried(site, format!("{:.2}", of(site).fitness)))
+        .column("SUCCESS", |site| if_tried(site, format!("{:.0}%", of(site).success_rate * 100.0)))
+        .column("SPEED", |site| if_tried(site, format!("{:.2}", of(site).speed)))
 }
 
-pub(crate) async fn invite(
-    client: &Client,
-    uses: u32,
-    expires: Span,
-    delegate: bool,
-    json: bool,
-) -> Result<()> {
-    let invited = client.invite(&InviteRequest { uses, expires, delegate }).await?;
+pub(crate) async fn invite(client: &Client, request: &InviteRequest, json: bool) -> Result<()> {
+    let invited = client.invite(request).await?;
     invited.warnings.iter().for_each(warn);
     if json { print_json(&invited) } else { print(invited.invite) }
 }

@@ -44,14 +44,13 @@ impl TokenCommand {
     }
 }
 
-fn table(tokens: &[TokenView]) -> TextTable<4> {
-    let mut table = TextTable::new(["ID", "USER", "CREATED", "EXPIRES"]);
-    for token in tokens {
-        let expires = token.expires.as_deref().unwrap_or("never");
-        let expires = if token.expired { "expired" } else { expires };
-        table.row([&token.id, &token.user, &token.created, &expires]);
-    }
-    table
+fn table(tokens: &[TokenView]) -> TextTable<'_, TokenView> {
+    let expires = |token: &TokenView| token.expires.clone().unwrap_or("never".into());
+    TextTable::of(tokens)
+        .column("ID", |token| &token.id)
+        .column("USER", |token| &token.user)
+        .column("CREATED", |token| &token.created)
+        .column("EXPIRES", |token| if token.expired { "expired".into() } else { expires(token) })
 }
 
 async fn revoke(client: &Client, which: &str, json: bool) -> Result<()> {

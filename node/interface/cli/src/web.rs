@@ -13,12 +13,12 @@ pub(crate) async fn web(client: &Client, json: bool) -> Result<()> {
 
 /// The token is in the fragment, which a browser sends to no server.
 pub async fn page_link(client: &Client) -> Result<String> {
-    let url = client.url().or(client.node().await?.url.clone()).ok_or_else(|| {
+    let url = client.endpoint.url().or(client.node().await?.url.clone()).ok_or_else(|| {
         Failure::bad_input("this node serves no web page").hint(
             "set `listen = \"127.0.0.1:7412\"` under [http] in its smartgrid.toml, and restart it",
         )
     })?;
     // No browser goes to the address that means all of a host's.
     let url = url.replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:");
-    Ok(format!("{url}/#token={}", client.token()))
+    Ok(format!("{url}/#token={}", client.token))
 }

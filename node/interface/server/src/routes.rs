@@ -29,11 +29,9 @@ pub(crate) enum Access {
     Open,
 }
 
-pub(crate) fn all() -> [(Access, Vec<Route>); 4] {
-    [Access::Job, Access::Token, Access::Operator, Access::Open].map(|it| (it, it.routes()))
-}
-
 impl Access {
+    pub(crate) const ALL: [Self; 4] = [Self::Job, Self::Token, Self::Operator, Self::Open];
+
     pub(crate) fn tag(self) -> &'static str {
         match self {
             Self::Job => "job",
@@ -43,7 +41,7 @@ impl Access {
         }
     }
 
-    fn routes(self) -> Vec<Route> {
+    pub(crate) fn routes(self) -> Vec<Route> {
         match self {
             Self::Job => of_a_job(),
             Self::Token => for_any_token(),
@@ -59,6 +57,7 @@ impl Access {
 }
 
 fn of_a_job() -> Vec<Route> {
+    let retry = "Run again what has not succeeded, and what came after it";
     vec![
         get("/jobs/{job}", "getJob", "How a job stands").json(jobs::status),
         get("/jobs/{job}/tasks", "listTasks", "A page of its tasks").json(tasks::list),
@@ -78,12 +77,7 @@ fn of_a_job() -> Vec<Route> {
         get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
             .raw(&["application/octet-stream"], files::file),
         post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(jobs::cancel),
-        post(
-            "/jobs/{job}/retry",
-            "retryJob",
-            "Run again what has not succeeded, and what came after it",
-        )
-        .json(jobs::retry),
+        post("/jobs/{job}/retry", "retryJob", retry).json(jobs::retry),
     ]
 }
 
@@ -157,31 +151,24 @@ pub(crate) struct Route {
     handler: MethodRouter<Arc<Node>>,
 }
 
-/// A route that lacks its handler.
-struct RouteBuilder {
-    method: Method,
-    prefix: &'static str,
-    path: &'static str,
-    name: &'static str,
-    summary: &'static str,
+/// A route, to which [`Route::json`] or [`Route::raw`] then gives its handler.
+fn get(path: &str, name: &'static str, summary: &'static str) -> Route {
+    let (path, handler) = (format!("{PREFIX}{path}"), MethodRouter::new());
+    Route { method: Method::GET, path, name, summary, media: &[], describe: |_| {}, handler }
 }
 
-fn get(path: &'static str, name: &'static str, summary: &'static str) -> RouteBuilder {
-    RouteBuilder { method: Method::GET, prefix: PREFIX, path, name, summary }
+fn post(path: &str, name: &'static str, summary: &'static str) -> Route {
+    Route { method: Method::POST, ..get(path, name, summary) }
 }
 
-fn post(path: &'static str, name: &'static str, summary: &'static str) -> RouteBuilder {
-    RouteBuilder { method: Method::POST, ..get(path, name, summary) }
+fn delete(path: &str, name: &'static str, summary: &'static str) -> Route {
+    Route { method: Method::DELETE, ..get(path, name, summary) }
 }
 
-fn delete(path: &'static str, name: &'static str, summary: &'static str) -> RouteBuilder {
-    RouteBuilder { method: Method::DELETE, ..get(path, name, summary) }
-}
-
-impl RouteBuilder {
+impl Route {
     /// Without the prefix, where other tools look for it.
     fn at_the_root(self) -> Self {
-        Self { prefix: "", ..self }
+        Self { path: self.path[PREFIX.len()..].to_owned(), ..self }
     }
 
     /// With a handler that answers in JSON.
@@ -201,9 +188,7 @@ impl RouteBuilder {
     where
         H: Handler<T, Arc<Node>> + Signature<Arguments>,
     {
-        let Self { method, prefix, path, name, summary } = self;
-        let filter = MethodFilter::try_from(method.clone()).expect("it is a standard method");
-        let (path, handler) = (format!("{prefix}{path}"), on(filter, handler));
-        Route { method, path, name, summary, media, describe: H::describe_arguments, handler }
+        let filter = MethodFilter::try_from(self.method.clone()).expect("it is a standard method");
+        Route { media, describe: H::describe_arguments, handler: on(filter, handler), ..self }
     }
 }

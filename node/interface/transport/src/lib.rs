@@ -18,7 +18,7 @@ use tokio::net::TcpStream;
 
 pub use self::certificate::Tls;
 pub use self::downloads::download_settings;
-pub use self::secrets::{create_key, create_token, random, read_key, read_token};
+pub use self::secrets::{create_key, create_token, random, random_hex, read_key, read_token};
 pub use self::trust::tls_connector;
 
 /// Why TLS cannot be set up.

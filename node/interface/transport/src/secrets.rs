@@ -17,6 +17,11 @@ pub fn random<const N: usize>() -> [u8; N] {
     bytes
 }
 
+/// `N` such bytes, in hexadecimal.
+pub fn random_hex<const N: usize>() -> String {
+    HEXLOWER.encode(&random::<N>())
+}
+
 /// Saves a key in a new file.
 pub fn create_key(path: &Path, key: &Keypair) -> io::Result<()> {
     write_private(path, format!("{}\n", HEXLOWER.encode(&key.seed())).as_bytes())
@@ -32,7 +37,7 @@ pub fn read_key(path: &Path) -> io::Result<Keypair> {
 
 /// Saves a fresh token in a new file.
 pub fn create_token(path: &Path) -> io::Result<()> {
-    write_private(path, format!("{}\n", HEXLOWER.encode(&random::<32>())).as_bytes())
+    write_private(path, (random_hex::<32>() + "\n").as_bytes())
 }
 
 /// Reads a token that [`create_token`] saved.

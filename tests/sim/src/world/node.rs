@@ -52,7 +52,7 @@ pub(super) struct Daemon {
     pub(super) store: Store,
     pub(super) magate: MaGate,
     pub(super) nest: Nest,
-    /// When the agenda will next wake it.
+    /// When the event queue will next wake it.
     pub(super) alarm: Option<Duration>,
     /// For each peer that it has talked to, when its latest message there arrives.
     pub(super) connections: BTreeMap<usize, Duration>,

@@ -1,6 +1,7 @@
 //! How a request gets to a node: by its Unix socket, or by TCP to its URL.
 
 use std::error::Error;
+use std::io::ErrorKind::{ConnectionRefused, NotFound};
 use std::path::Path;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -106,10 +107,12 @@ async fn connect_to_socket(dir: &NodeDir) -> Result<UnixStream> {
     let place = dir.path().display();
     let connected =
         retry_while_starting(|| async { UnixStream::connect(&dir.api_socket()?).await }).await;
-    connected.map_err(|error| match is_not_running(&error) {
-        true => Failure::unanswered(format!("the node in {place} is not running"))
-            .hint("start it with `smartgrid start`"),
-        false => Failure::unanswered(format!("cannot reach the node in {place}: {error}")),
+    connected.map_err(|error| match error.kind() {
+        NotFound | ConnectionRefused => {
+            Failure::unanswered(format!("the node in {place} is not running"))
+                .hint("start it with `smartgrid start`")
+        }
+        _ => Failure::unanswered(format!("cannot reach the node in {place}: {error}")),
     })
 }
 
@@ -125,10 +128,6 @@ async fn retry_while_starting<T, F: Future<Output = io::Result<T>>>(
     }
 }
 
-fn is_not_running(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
-}
-
 /// A node at a URL.
 #[derive(Clone)]
 pub(crate) struct Remote {
@@ -140,15 +139,12 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn new(url: &str, authorities: Option<&Path>) -> Result<Self> {
-        let (is_https, authority, base) = parse(url).ok_or_else(|| {
-            // It is not repeated, as it may hold a secret.
-            Failure::bad_input(
-                "the node's URL is not of the form https://HOST:PORT or http://HOST:PORT",
-            )
-            .hint(
-                "check --url or SMARTGRID_URL; a token goes in SMARTGRID_TOKEN, and not in the URL",
-            )
-        })?;
+        // The URL is not repeated, as it may hold a secret.
+        let message = "the node's URL is not of the form https://HOST:PORT or http://HOST:PORT";
+        let hint =
+            "check --url or SMARTGRID_URL; a token goes in SMARTGRID_TOKEN, and not in the URL";
+        let (is_https, authority, base) =
+            parse(url).ok_or_else(|| Failure::bad_input(message).hint(hint))?;
         let tls = is_https.then(|| tls_connector(authorities)).transpose()?;
         Ok(Self { authority, base, tls })
     }

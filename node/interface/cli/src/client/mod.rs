@@ -20,9 +20,8 @@ use hyper_util::rt::TokioExecutor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smartgrid_api::{
-    AgreementView, ExplanationView, Finding, FlowView, InviteRequest, Invited, JobQuery, JobView,
-    MAX_PAGE, MAX_WAIT, NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView,
-    WARRANT_HEADER, WaitNote,
+    ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE, MAX_WAIT,
+    NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
 };
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
@@ -68,9 +67,9 @@ impl fmt::Display for JobRef {
 
 /// Speaks to one node, with one token.
 pub struct Client {
-    endpoint: Endpoint,
+    pub(crate) endpoint: Endpoint,
     http: legacy::Client<Endpoint, Body>,
-    token: String,
+    pub(crate) token: String,
     node: tokio::sync::OnceCell<NodeView>,
 }
 
@@ -96,15 +95,6 @@ impl Client {
         Ok(Self { endpoint, http, token, node: tokio::sync::OnceCell::new() })
     }
 
-    /// The URL by which it reaches the node, unless it uses the socket.
-    pub(crate) fn url(&self) -> Option<String> {
-        self.endpoint.url()
-    }
-
-    pub(crate) fn token(&self) -> &str {
-        &self.token
-    }
-
     /// Who the node is.
     pub async fn node(&self) -> Result<&NodeView> {
         self.node.get_or_try_init(|| self.get("/node")).await
@@ -113,10 +103,6 @@ impl Client {
     /// The sites that the node knows.
     pub async fn sites(&self) -> Result<Vec<SiteView>> {
         self.get("/sites").await
-    }
-
-    pub(crate) async fn glue(&self) -> Result<serde_json::Value> {
-        self.get("/glue").await
     }
 
     /// Makes an invite.
@@ -192,26 +178,8 @@ impl Client {
         self.get_job(JobRef::Id(job), &format!("/tasks?from={from}")).await
     }
 
-    /// A job's first tasks whose name is, or ends in, this one.
-    pub(crate) async fn tasks_named(&self, job: JobId, name: &str) -> Result<Vec<TaskView>> {
-        let query = serde_urlencoded::to_string([("name", name), ("limit", "100")])
-            .map_err(Failure::bad_input)?;
-        self.get_job(JobRef::Id(job), &format!("/tasks?{query}")).await
-    }
-
     pub(crate) fn task_pages(&self, job: JobId) -> TaskPages<'_> {
         TaskPages { client: self, job, from: Some(TaskIndex(0)) }
-    }
-
-    /// Why a job's tasks wait for a site.
-    pub(crate) async fn explain_waits(&self, job: JobRef) -> Result<Vec<WaitNote>> {
-        Ok(self.get_job::<ExplanationView>(job, "/explanation?failures=false").await?.waits)
-    }
-
-    /// Opens an ended job again.
-    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted> {
-        let request = self.job_request(job, "/retry", Right::Retry).await?;
-        self.send_for_json(request.method(Method::POST), Body::empty()).await
     }
 
     /// Why a job's tasks wait or failed.
@@ -219,17 +187,15 @@ impl Client {
         self.get_job(job, "/explanation").await
     }
 
-    pub(crate) async fn flow(&self, job: JobRef) -> Result<FlowView> {
-        self.get_job(job, "/flow").await
-    }
-
-    pub(crate) async fn agreements(&self, job: JobRef) -> Result<Vec<AgreementView>> {
-        self.get_job(job, "/agreements").await
-    }
-
     /// Cancels a job.
     pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView> {
         let request = self.job_request(job, "/cancel", Right::Cancel).await?;
+        self.send_for_json(request.method(Method::POST), Body::empty()).await
+    }
+
+    /// Opens an ended job again.
+    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted> {
+        let request = self.job_request(job, "/retry", Right::Retry).await?;
         self.send_for_json(request.method(Method::POST), Body::empty()).await
     }
 
@@ -242,7 +208,8 @@ impl Client {
         self.send(self.job_request(job, route, Right::Read).await?, Body::empty()).await.map(reader)
     }
 
-    async fn get_job<T: DeserializeOwned>(&self, job: JobRef, route: &str) -> Result<T> {
+    /// Reads one of a job's JSON routes.
+    pub(crate) async fn get_job<T: DeserializeOwned>(&self, job: JobRef, route: &str) -> Result<T> {
         self.send_for_json(self.job_request(job, route, Right::Read).await?, Body::empty()).await
     }
 
@@ -251,16 +218,13 @@ impl Client {
         let request = self.request(Method::GET, &format!("/jobs/{job}{route}"));
         let JobRef::Id(job) = job else { return Ok(request) };
         let bearer = self.node().await?.id;
-        Ok(match (job.home != bearer.tag()).then(user_key::existing_key).flatten() {
-            Some(key) => {
-                request.header(WARRANT_HEADER, key.sign(Warrant { job, bearer, right }).to_string())
-            }
-            None => request,
-        })
+        let key = (job.home != bearer.tag()).then(user_key::existing_key).flatten();
+        let Some(key) = key else { return Ok(request) };
+        Ok(request.header(WARRANT_HEADER, key.sign(Warrant { job, bearer, right }).to_string()))
     }
 
     fn request(&self, method: Method, route: &str) -> Builder {
-        let base = self.url().unwrap_or_else(|| "http://localhost".into());
+        let base = self.endpoint.url().unwrap_or_else(|| "http://localhost".into());
         let request = Request::builder().method(method).uri(format!("{base}{PREFIX}{route}"));
         request.header(AUTHORIZATION, format!("Bearer {}", self.token))
     }
@@ -332,9 +296,8 @@ pub(crate) struct OutageRetry(Option<Instant>);
 impl OutageRetry {
     /// Pauses before the request is made again, or gives the failure back.
     pub(crate) async fn pause_or_fail(&mut self, failure: Failure) -> Result<()> {
-        if !failure.is_unanswered()
-            || self.0.get_or_insert_with(Instant::now).elapsed() > MAX_OUTAGE
-        {
+        let mut outage = || self.0.get_or_insert_with(Instant::now).elapsed();
+        if !failure.is_unanswered() || outage() > MAX_OUTAGE {
             return Err(failure);
         }
         sleep(Duration::from_millis(200)).await;
@@ -353,9 +316,8 @@ fn reader(answer: Response<Incoming>) -> impl AsyncRead + Unpin {
 }
 
 async fn read_json<T: DeserializeOwned>(body: Incoming) -> Result<T> {
-    serde_json::from_slice(&body.collect().await.map_err(connection_broke)?.to_bytes()).map_err(
-        |error| {
-            Failure::new(Exit::Unreachable, format!("the node's answer cannot be read: {error}"))
-        },
-    )
+    let bytes = body.collect().await.map_err(connection_broke)?.to_bytes();
+    serde_json::from_slice(&bytes).map_err(|error| {
+        Failure::new(Exit::Unreachable, format!("the node's answer cannot be read: {error}"))
+    })
 }

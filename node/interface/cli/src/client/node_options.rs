@@ -39,6 +39,11 @@ fn path_in(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
+/// The directory in an XDG variable, or else its default below the home directory.
+pub(super) fn xdg_dir(name: &str, default: &str) -> Option<PathBuf> {
+    path_in(name).filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(default)))
+}
+
 impl NodeOptions {
     fn url(&self) -> Option<String> {
         self.url.clone().or_else(|| variable("SMARTGRID_URL").filter(|_| self.dir.is_none()))
@@ -54,10 +59,7 @@ impl NodeOptions {
         if self.url.is_some() {
             return Err(only_local());
         }
-        let default = || {
-            let data = path_in("XDG_DATA_HOME").filter(|path| path.is_absolute());
-            Some(data.or_else(|| Some(env::home_dir()?.join(".local/share")))?.join("smartgrid"))
-        };
+        let default = || Some(xdg_dir("XDG_DATA_HOME", ".local/share")?.join("smartgrid"));
         let path = self.dir.clone().or_else(|| path_in("SMARTGRID_DIR")).or_else(default);
         let path = path.ok_or_else(|| {
             Failure::bad_input("HOME is not set").hint("name the node's directory with --dir")

@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::Once;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use smartgrid_proto::Keypair;
 use smartgrid_transport::{create_key, random, read_key};
 
+use super::node_options::xdg_dir;
 use crate::warn;
 
 fn key_path() -> io::Result<PathBuf> {
-    let configured =
-        env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = configured.or_else(|| Some(env::home_dir()?.join(".config")));
+    let base = xdg_dir("XDG_CONFIG_HOME", ".config");
     Ok(base.ok_or_else(|| io::Error::other("HOME is not set"))?.join("smartgrid/key"))
 }
 

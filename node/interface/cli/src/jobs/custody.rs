@@ -6,7 +6,7 @@ use smartgrid_api::{
 };
 
 use super::show;
-use crate::{Client, Exit, Failure, JobRef, Result, note, print, print_json, warn};
+use crate::{Client, JobRef, Result, fail_quietly_if, note, print, print_json, warn};
 
 pub(crate) async fn hand_over(client: &Client, named: &[JobRef], json: bool) -> Result<()> {
     let mut request = HandoverRequest::default();
@@ -26,20 +26,16 @@ pub(crate) async fn hand_over(client: &Client, named: &[JobRef], json: bool) -> 
     }
     let here = client.node().await?.id;
     for HandoverView { id, reason, custody, .. } in &done {
-        match (reason, custody) {
-            (Some(reason), _) => warn(format!("job {id} stays: {reason}")),
-            (None, Some(custody)) => {
-                if !json {
-                    print(format!("job {id} {}", in_words(custody)))?;
-                }
-                if custody.keepers.iter().filter(|it| it.id != here).all(|it| it.trouble.is_some())
-                {
-                    warn(format!(
-                        "job {id} will wait while this node is away, as its other keeper is not in order"
-                    ));
-                }
+        if let Some(reason) = reason {
+            warn(format!("job {id} stays: {reason}"));
+        } else if let Some(custody) = custody {
+            if !json {
+                print(format!("job {id} {}", in_words(custody)))?;
             }
-            (None, None) => {}
+            if custody.keepers.iter().all(|it| it.id == here || it.trouble.is_some()) {
+                let why = "its other keeper is not in order";
+                warn(format!("job {id} will wait while this node is away, as {why}"));
+            }
         }
     }
     if json {
@@ -52,10 +48,7 @@ pub(crate) async fn hand_over(client: &Client, named: &[JobRef], json: bool) -> 
             "tasks that still run at this site: {running}; `smartgrid drain --wait` lets them end first"
         ));
     }
-    match done.iter().any(|it| it.state == HandoverState::Stays) {
-        true => Err(Failure::quiet(Exit::Failed as u8)),
-        false => Ok(()),
-    }
+    fail_quietly_if(done.iter().any(|it| it.state == HandoverState::Stays))
 }
 
 pub(crate) async fn kept(client: &Client, json: bool) -> Result<()> {
@@ -71,8 +64,13 @@ pub(crate) async fn kept(client: &Client, json: bool) -> Result<()> {
     }
 }
 
+/// Prints who holds a job, if it is replicated.
+pub(crate) fn print_holders(job: &JobView) -> Result<()> {
+    job.custody.iter().try_for_each(|custody| print(format!("it {}", in_words(custody))))
+}
+
 /// Who holds a job, as the rest of a sentence that begins with "job ID".
-pub(crate) fn in_words(CustodyView { home, keepers, .. }: &CustodyView) -> String {
+fn in_words(CustodyView { home, keepers, .. }: &CustodyView) -> String {
     let named = |it: &HolderView| match &it.trouble {
         Some(trouble) => format!("{} (which {trouble})", it.name),
         None => it.name.clone(),

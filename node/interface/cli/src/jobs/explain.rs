@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
-use smartgrid_api::{ChoiceNote, ExplanationView, FailureNote};
+use smartgrid_api::{ChoiceNote, ExplanationView, FailureNote, Rating, SiteNote};
 use smartgrid_proto::TaskState;
 
 use super::custody;
 use super::show::{counts_in_words, name_in_flow, values_of};
-use crate::sites::learned_columns;
-use crate::{Client, JobRef, Result, TextTable, print, print_json};
+use crate::output::or_blank;
+use crate::sites::with_learned_columns;
+use crate::{Client, JobRef, Result, TextTable, aligned, print, print_json};
 
 pub(crate) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<()> {
     let explanation = client.explain(job).await?;
@@ -19,16 +20,11 @@ pub(crate) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<
     for note in &explanation.holdups {
         print(format!("task {} at {} {}", note.index, note.site, note.reason))?;
     }
-    explanation
-        .job
-        .custody
-        .iter()
-        .try_for_each(|it| print(format!("it {}", custody::in_words(it))))?;
+    custody::print_holders(&explanation.job)?;
     explanation.notes.iter().try_for_each(print)?;
     for wait in &explanation.waits {
-        let mut table = TextTable::<3>::default();
-        wait.sites.iter().for_each(|site| table.row([&"", &site.name, &site.reason]));
-        print(format!("why it waits: {}\n{table}", wait.reason))?;
+        let row = |site: &SiteNote| [String::new(), site.name.to_string(), site.reason.clone()];
+        print(format!("why it waits: {}\n{}", wait.reason, aligned(wait.sites.iter().map(row))))?;
     }
     explanation.selection.iter().filter(|it| !it.sites.is_empty()).map(choice).try_for_each(print)
 }
@@ -36,21 +32,17 @@ pub(crate) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<
 fn choice(choice: &ChoiceNote) -> String {
     const SHOWN: usize = 20;
     let ChoiceNote { script, script_failure, steps, strategy, weights, free_slots, sites } = choice;
-    let adequacy = if sites.iter().any(|it| it.adequacy.is_some()) { "ADEQUACY" } else { "" };
-    let note =
-        if sites.iter().take(SHOWN).any(|it| it.reservation.is_some()) { "HELD BACK" } else { "" };
-    let rank = if sites.iter().any(|it| it.rank.is_some()) { "RANK" } else { "" };
-    let score = if sites.iter().any(|it| it.score.is_some()) { "SCORE" } else { "" };
-    let mut table =
-        TextTable::new(["SITE", rank, score, adequacy, "FITNESS", "SUCCESS", "SPEED", note]);
-    for site in sites.iter().take(SHOWN) {
-        let [fitness, success, speed] = learned_columns(site.learned);
-        let reservation = site.reservation.as_deref().unwrap_or_default();
-        let adequacy = site.adequacy.map(|it| it.to_string()).unwrap_or_default();
-        let rank = site.rank.map(|it| it.to_string()).unwrap_or_default();
-        let score = site.score.map(|it| format!("{it:.2}")).unwrap_or_default();
-        table.row([&site.name, &rank, &score, &adequacy, &fitness, &success, &speed, &reservation]);
-    }
+    let shown = &sites[..sites.len().min(SHOWN)];
+    let any = |has: fn(&Rating) -> bool| sites.iter().any(has);
+    let score = |site: &Rating| or_blank(site.score.map(|it| format!("{it:.2}")));
+    let table = TextTable::of(shown)
+        .column("SITE", |site| &site.name)
+        .column_if(any(|it| it.rank.is_some()), "RANK", |site| or_blank(site.rank))
+        .column_if(any(|it| it.score.is_some()), "SCORE", score)
+        .column_if(any(|it| it.adequacy.is_some()), "ADEQUACY", |site| or_blank(site.adequacy));
+    let holds_back = shown.iter().any(|it| it.reservation.is_some());
+    let table = with_learned_columns(table, |site| site.learned);
+    let table = table.column_if(holds_back, "HELD BACK", |it| or_blank(it.reservation.as_ref()));
     let of = match &steps[..] {
         [] => String::new(),
         [step] => format!(" for step `{step}`"),

@@ -37,28 +37,25 @@ pub(crate) async fn print_logs(
 
 /// The task that a user names: by its index, by its name, or by the end of its name.
 async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex> {
-    let named = client.tasks_named(job, given).await?;
-    let some = |tasks: &[&TaskView]| {
+    let query = serde_urlencoded::to_string([("name", given), ("limit", "100")]);
+    let route = format!("/tasks?{}", query.map_err(Failure::bad_input)?);
+    let named: Vec<TaskView> = client.get_job(JobRef::Id(job), &route).await?;
+    let first_names = |tasks: &[&TaskView]| {
         Vec::from_iter(tasks.iter().take(3).map(|task| task.name())).join(", ")
     };
     if let Ok(index) = given.parse().map(TaskIndex) {
         let others = Vec::from_iter(named.iter().filter(|task| task.index != index));
         let Some(other) = others.first() else { return Ok(index) };
         let write = format!("for that, write --task {}", other.name());
-        return match client.tasks(job, index).await?.first().filter(|it| it.index == index) {
-            Some(task) => {
-                note(format!(
-                    "task {index} is {}, and not {}; {write}",
-                    task.name(),
-                    some(&others)
-                ));
-                Ok(index)
-            }
-            None => {
-                Err(Failure::bad_input(format!("job {job} has no task with the index {index}"))
-                    .hint(format!("it has {}; {write}", some(&others))))
-            }
+        let (tasks, others) = (client.tasks(job, index).await?, first_names(&others));
+        let Some(task) = tasks.first().filter(|it| it.index == index) else {
+            return Err(Failure::bad_input(format!(
+                "job {job} has no task with the index {index}"
+            ))
+            .hint(format!("it has {others}; {write}")));
         };
+        note(format!("task {index} is {}, and not {others}; {write}", task.name()));
+        return Ok(index);
     }
     match (named.iter().find(|task| task.name() == given), &named[..]) {
         (Some(task), _) | (None, [task]) => Ok(task.index),
@@ -66,7 +63,7 @@ async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex
             .hint("`smartgrid tasks` lists them, and --step takes all of one step's")),
         (None, several) => Err(Failure::bad_input(format!(
             "several tasks have a name that ends in {given}, such as {}",
-            some(&Vec::from_iter(several))
+            first_names(&Vec::from_iter(several))
         ))),
     }
 }
@@ -122,23 +119,13 @@ struct LogCopier<'a> {
 impl LogCopier<'_> {
     /// Returns the problem with which the node has ended the stream, if any.
     async fn run(&mut self, mut frames: impl AsyncRead + Unpin) -> Result<Option<Problem>> {
-        const KINDS: [LogFrame; 5] = [
-            LogFrame::Stdout,
-            LogFrame::Stderr,
-            LogFrame::Note,
-            LogFrame::Attempt,
-            LogFrame::Problem,
-        ];
         let (mut kind, mut bytes) = ([0], Vec::new());
         while frames.read(&mut kind).await.map_err(connection_broke)? > 0 {
             let length = frames.read_u32().await.map_err(connection_broke)?;
             bytes.clear();
-            (&mut frames)
-                .take(length.into())
-                .read_to_end(&mut bytes)
-                .await
-                .map_err(connection_broke)?;
-            match KINDS.into_iter().find(|&known| known as u8 == kind[0]) {
+            let mut frame = (&mut frames).take(length.into());
+            frame.read_to_end(&mut bytes).await.map_err(connection_broke)?;
+            match LogFrame::from_byte(kind[0]) {
                 Some(LogFrame::Stdout) => self.write(0, &bytes).await?,
                 Some(LogFrame::Stderr) => self.write(1, &bytes).await?,
                 Some(LogFrame::Note) => note(String::from_utf8_lossy(&bytes)),
@@ -167,9 +154,8 @@ impl LogCopier<'_> {
     }
 
     async fn write(&mut self, log: usize, bytes: &[u8]) -> Result<()> {
-        let new = bytes
-            .get(self.written[log] - self.seen[log].min(self.written[log])..)
-            .unwrap_or_default();
+        let repeated = self.written[log].saturating_sub(self.seen[log]);
+        let new = bytes.get(repeated..).unwrap_or_default();
         self.seen[log] += bytes.len();
         self.written[log] += new.len();
         self.to[log].write_all(new).await.map_err(unwritable)?;

@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use smartgrid_api::{JobView, SiteCounts, TaskCounts};
+use smartgrid_api::{ExplanationView, JobView, SiteCounts, TaskCounts};
 use smartgrid_proto::Span;
 
 use crate::{Client, JobRef, Result, note, warn};
@@ -54,16 +54,15 @@ pub(crate) async fn watch(
         let was_shown = bar.is_some() || next_line > FIRST_LINE;
         if (!on_terminal && !is_last && now >= next_line) || (status.ended && was_shown) {
             drop(bar.take());
-            note(
-                Vec::from_iter([summary, sites].into_iter().filter(|it| !it.is_empty())).join("; "),
-            );
+            note(if sites.is_empty() { summary } else { format!("{summary}; {sites}") });
             next_line = now + now.min(LONGEST_PAUSE);
         }
         if is_last {
             return Ok(status);
         }
         if status.tasks.running == 0 && next_explanation.is_some_and(|due| now >= due) {
-            let waits = client.explain_waits(JobRef::Id(job)).await.unwrap_or_default();
+            let explained = client.get_job(JobRef::Id(job), "/explanation?failures=false").await;
+            let waits = explained.map(|it: ExplanationView| it.waits).unwrap_or_default();
             let unsatisfiable = waits.into_iter().find(|wait| wait.unsatisfiable);
             next_explanation = unsatisfiable.is_none().then_some(now + now.min(LONGEST_PAUSE));
             if let Some(wait) = unsatisfiable {

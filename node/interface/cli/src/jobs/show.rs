@@ -3,15 +3,15 @@
 use std::io;
 use std::time::Duration;
 
-use smartgrid_api::{JobQuery, JobView, TaskCounts, TaskView};
+use smartgrid_api::{AgreementView, JobQuery, JobView, TaskCounts, TaskView};
 use smartgrid_proto::{Size, Span};
 
 use super::custody;
-use crate::output::{or_dash, to_json, write_bytes};
+use crate::output::{key_values, or_blank, or_dash, to_json, write_bytes};
 use crate::{Client, JobRef, Result, TextTable, note, print, print_json};
 
 pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Result<()> {
-    let agreements = client.agreements(job).await?;
+    let agreements: Vec<AgreementView> = client.get_job(job, "/agreements").await?;
     if json {
         return print_json(&agreements);
     } else if agreements.is_empty() {
@@ -38,25 +38,17 @@ pub(crate) async fn status(client: &Client, job: JobRef, json: bool) -> Result<(
         return print_json(&status);
     }
     print(job_table(std::slice::from_ref(&status)))?;
-    status.custody.iter().try_for_each(|it| print(format!("it {}", custody::in_words(it))))
+    custody::print_holders(&status)
 }
 
-pub(crate) fn job_table(jobs: &[JobView]) -> TextTable<6> {
-    let has_users = jobs.iter().any(|job| job.user.is_some());
-    let user = if has_users { "USER" } else { "" };
-    let mut table = TextTable::new(["JOB", "STATE", "TASKS", "SUBMITTED", user, "NAME"]);
-    for job in jobs {
-        let user = if has_users { or_dash(job.user.as_ref()) } else { String::new() };
-        table.row([
-            &job.id,
-            &job.state,
-            &counts_in_words(job.tasks),
-            &job.submitted,
-            &user,
-            &or_dash(job.name.as_ref()),
-        ]);
-    }
-    table
+pub(crate) fn job_table(jobs: &[JobView]) -> TextTable<'_, JobView> {
+    TextTable::of(jobs)
+        .column("JOB", |job| job.id)
+        .column("STATE", |job| job.state)
+        .column("TASKS", |job| counts_in_words(job.tasks))
+        .column("SUBMITTED", |job| &job.submitted)
+        .column_if(jobs.iter().any(|it| it.user.is_some()), "USER", |it| or_dash(it.user.as_ref()))
+        .column("NAME", |job| or_dash(job.name.as_ref()))
 }
 
 pub(crate) fn counts_in_words(tasks: TaskCounts) -> String {
@@ -93,44 +85,27 @@ pub(crate) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<()
     if json { print(if is_first { "[]" } else { "]" }) } else { Ok(()) }
 }
 
-fn task_table(tasks: &[TaskView]) -> TextTable<11> {
-    let time = |seconds: Option<f64>| {
-        let rounded =
-            seconds.map(|seconds| if seconds >= 10.0 { seconds.round() } else { seconds });
-        or_dash(
-            rounded.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Span::from),
-        )
-    };
+fn task_table(tasks: &[TaskView]) -> TextTable<'_, TaskView> {
     let is_flow = tasks.iter().any(|task| !task.path.is_empty());
     let has_values = is_flow || tasks.iter().any(|task| !task.values.is_empty());
-    let (step, values) =
-        (if is_flow { "STEP" } else { "" }, if has_values { "VALUES" } else { "" });
-    let mut table = TextTable::new([
-        "TASK", step, "STATE", "SITE", "EXIT", "ATTEMPTS", "WALL", "CPU", "MEMORY", values,
-        "REASON",
-    ]);
-    for task in tasks {
-        let exit = task
-            .signal
-            .map_or_else(|| or_dash(task.exit_code), |signal| format!("signal {signal}"));
-        let memory = or_dash(task.peak_memory_bytes.map(|bytes| Size(bytes).rounded()));
-        let (site, reason) =
-            (or_dash(task.site.as_ref()), task.reason.as_deref().unwrap_or_default());
-        table.row([
-            &task.index,
-            &name_in_flow(task),
-            &task.state,
-            &site,
-            &exit,
-            &task.attempts,
-            &time(task.wall_s),
-            &time(task.cpu_s),
-            &memory,
-            &values_of(task),
-            &reason,
-        ]);
-    }
-    table
+    let signal = |task: &TaskView| task.signal.map(|signal| format!("signal {signal}"));
+    TextTable::of(tasks)
+        .column("TASK", |task| task.index)
+        .column_if(is_flow, "STEP", name_in_flow)
+        .column("STATE", |task| task.state)
+        .column("SITE", |task| or_dash(task.site.as_ref()))
+        .column("EXIT", |task| signal(task).unwrap_or_else(|| or_dash(task.exit_code)))
+        .column("ATTEMPTS", |task| task.attempts)
+        .column("WALL", |task| or_dash(task.wall_s.and_then(rounded_span)))
+        .column("CPU", |task| or_dash(task.cpu_s.and_then(rounded_span)))
+        .column("MEMORY", |task| or_dash(task.peak_memory_bytes.map(|it| Size(it).rounded())))
+        .column_if(has_values, "VALUES", values_of)
+        .column("REASON", |task| or_blank(task.reason.as_ref()))
+}
+
+fn rounded_span(seconds: f64) -> Option<Span> {
+    let seconds = if seconds >= 10.0 { seconds.round() } else { seconds };
+    Duration::try_from_secs_f64(seconds).ok().map(Span::from)
 }
 
 /// Where in its flow a task stands.
@@ -140,7 +115,6 @@ pub(super) fn name_in_flow(task: &TaskView) -> String {
 
 pub(super) fn values_of(task: &TaskView) -> String {
     const SHOWN: usize = 60;
-    let all = Vec::from_iter(task.values.iter().map(|(name, value)| format!("{name}={value}")));
-    let all = all.join(" ").replace('\n', " ");
+    let all = key_values(&task.values).replace('\n', " ");
     all.chars().take(SHOWN).chain(all.chars().nth(SHOWN).map(|_| '…')).collect()
 }

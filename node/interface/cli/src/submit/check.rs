@@ -11,8 +11,9 @@ use smartgrid_proto::{
 };
 use smartgrid_staging::{LocalFolder, Staging, check_directives};
 
-use super::prepare::{folder_of, read_job_file};
-use crate::{Failure, Result, TextTable, print, print_json, warn};
+use super::prepare::{folder_of, read_job_file, remarks};
+use crate::output::or_blank;
+use crate::{Failure, Result, aligned, print, print_json, warn};
 
 /// The most lines of a plan. A step that many skeletons use is shown in each.
 const MAX_LINES: usize = 2000;
@@ -22,9 +23,7 @@ const MAX_COMMAND_CHARS: usize = 2000;
 
 pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
     let mut draft = read_job_file(file, None)?;
-    let diagnostics = draft.warnings.iter().chain(&draft.unsupported);
-    let mut warnings: Vec<String> =
-        diagnostics.map(|warning| warning.with_hint(&file.to_string_lossy())).collect();
+    let mut warnings = remarks(&draft, file);
 
     // The files may well be on the machine that the job will be submitted from.
     let mut missing = BTreeSet::new();
@@ -73,11 +72,8 @@ pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
         rows.extend([("command", command(&action)), ("needs", needs(&action.needs))]);
         rows.extend(printer.settings(first));
     }
-    let mut table = TextTable::<2>::default();
-    rows.iter()
-        .filter(|(_, value)| !value.is_empty())
-        .for_each(|(label, value)| table.row([label, value]));
-    print(table)?;
+    rows.retain(|(_, value)| !value.is_empty());
+    print(aligned(rows.into_iter().map(|(label, value)| [label.to_owned(), value])))?;
     if plan.only_command().is_none() {
         let mut lines = vec![String::new()];
         plan.roots().iter().for_each(|&id| printer.draw(id, "", "", &mut lines));
@@ -87,13 +83,10 @@ pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
 }
 
 /// The home's vocabulary may go beyond the built-in one, so these are no errors yet.
-fn unknown_features(plan: &Plan) -> impl Iterator<Item = String> {
+fn unknown_features(plan: &Plan) -> BTreeSet<String> {
     let vocabulary = Vocabulary::default();
-    let all = plan.steps_by_needs().into_keys();
-    let errors = BTreeSet::from_iter(
-        all.filter_map(|it| Some(vocabulary.lower(&mut it.clone()).err()?.to_string())),
-    );
-    errors.into_iter()
+    let error = |needs: &Needs| Some(vocabulary.lower(&mut needs.clone()).err()?.to_string());
+    plan.steps_by_needs().into_keys().filter_map(error).collect()
 }
 
 struct PlanPrinter<'a> {
@@ -126,12 +119,11 @@ impl PlanPrinter<'_> {
     /// A step's settings in words; those that it lacks are empty.
     fn settings(&self, id: StepId) -> Vec<(&'static str, String)> {
         let (step, (inputs, stock)) = (self.plan.step(id), self.staging.paths(id));
-        let number = |number: Option<u32>| number.map(|it| it.to_string()).unwrap_or_default();
         let picked = if stock == 0 {
             String::new()
         } else {
             let arrivals = step.picks.iter().filter_map(|it| it.rsplit(Step::PICK_ROOT).next());
-            format!("{} (from {stock} files)", listed(&Vec::from_iter(arrivals)))
+            format!("{} (from {stock} files)", listed(arrivals))
         };
         let layout = step.action().and_then(|action| action.layout.as_ref());
         let ignores_error = step.action().is_some_and(|action| action.ignore_error);
@@ -145,15 +137,15 @@ impl PlanPrinter<'_> {
             ("follows", listed(&step.follows)),
             ("when", when.to_owned()),
             ("for each", step.sweep.as_ref().map(sweep).unwrap_or_default()),
-            ("max running", number(step.max_running)),
-            ("max failures", number(step.max_failures)),
-            ("retries", number(step.action().map(|action| action.retries).filter(|&it| it > 0))),
+            ("max running", or_blank(step.max_running)),
+            ("max failures", or_blank(step.max_failures)),
+            ("retries", or_blank(step.action().map(|action| action.retries).filter(|&it| it > 0))),
             ("inputs", listed(&inputs)),
             ("own inputs", picked),
-            ("mounts", layout.map(|it| listed(&Vec::from_iter(&it.mounts))).unwrap_or_default()),
-            ("workdir", listed(layout.map_or(&[][..], |it| it.workdir.as_slice()))),
+            ("mounts", listed(layout.iter().flat_map(|it| &it.mounts))),
+            ("workdir", listed(layout.iter().flat_map(|it| &it.workdir))),
             ("ignores", if ignores_error { "its exit code".into() } else { String::new() }),
-            ("outputs", listed(&step.action().map(outputs).unwrap_or_default())),
+            ("outputs", listed(step.action().into_iter().flat_map(outputs))),
         ]
     }
 
@@ -238,11 +230,9 @@ fn command(action: &Action) -> String {
     format!("script {start}{}", if lines == [&start] { "" } else { " …" })
 }
 
-fn clipped(mut text: String) -> String {
-    if let Some((end, _)) = text.char_indices().nth(MAX_COMMAND_CHARS) {
-        text = format!("{} …", &text[..end]);
-    }
-    text
+fn clipped(text: String) -> String {
+    let end = text.char_indices().nth(MAX_COMMAND_CHARS);
+    end.map(|(end, _)| format!("{} …", &text[..end])).unwrap_or(text)
 }
 
 fn quoted(word: &str) -> String {
@@ -251,8 +241,9 @@ fn quoted(word: &str) -> String {
     if is_plain { word.to_owned() } else { format!("{word:?}") }
 }
 
-fn listed(items: &[impl ToString]) -> String {
+fn listed(items: impl IntoIterator<Item: ToString>) -> String {
     const SHOWN: usize = 10;
+    let items = Vec::from_iter(items);
     let shown = items.iter().take(SHOWN).map(|item| quoted(&item.to_string()));
     let more = items.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
     shown.chain(more).collect::<Vec<_>>().join(" ")
@@ -274,18 +265,11 @@ fn needs(needs: &Needs) -> String {
         needs.requirements.as_ref().map(|it| format!("requirements {it}")),
         needs.rank.as_ref().map(|it| format!("rank {it}")),
     ];
-    let labels = needs.require.iter().map(|(key, value)| format!("{key}={value}"));
-    let features = needs
-        .features
-        .iter()
-        .map(|(kind, words)| format!("{kind} {}", listed(&Vec::from_iter(words))));
-    let sites = needs.sites.iter().map(|site| format!("site {site}"));
-    stated
-        .into_iter()
-        .flatten()
-        .chain(labels)
-        .chain(features)
-        .chain(sites)
-        .collect::<Vec<_>>()
-        .join(", ")
+    let mut words = Vec::from_iter(stated.into_iter().flatten());
+    words.extend(needs.require.iter().map(|(key, value)| format!("{key}={value}")));
+    for (kind, features) in &needs.features {
+        words.push(format!("{kind} {}", listed(features)));
+    }
+    words.extend(needs.sites.iter().map(|site| format!("site {site}")));
+    words.join(", ")
 }

@@ -11,12 +11,12 @@ pub(crate) mod stdin;
 use std::collections::BTreeMap;
 use std::io::Cursor;
 
-use data_encoding::HEXLOWER;
 use futures::{StreamExt, TryStreamExt, stream};
 use smartgrid_api::{SubmitRequest, Submitted};
 use smartgrid_proto::{Blob, Job};
 use smartgrid_staging::{LocalFolder, LocalOrigin, Staging};
-use smartgrid_transport::random;
+use smartgrid_transport::random_hex;
+use tokio::fs::File;
 
 use self::download::download;
 use self::prepare::PreparedJob;
@@ -59,11 +59,8 @@ pub(crate) async fn send(client: &Client, job: Job) -> Result<Submitted> {
     let owner = owner.inspect_err(|cause| {
         warn(format!("you have no key, so only this node can show or cancel the job: {cause}"))
     });
-    let request = SubmitRequest {
-        job,
-        owner: owner.ok(),
-        idempotency_key: Some(HEXLOWER.encode(&random::<16>())),
-    };
+    let idempotency_key = Some(random_hex::<16>());
+    let request = SubmitRequest { job, owner: owner.ok(), idempotency_key };
 
     let mut retry = OutageRetry::default();
     let submitted = loop {
@@ -88,20 +85,21 @@ async fn upload_inputs(
     job: &mut Job,
 ) -> Result<()> {
     let upload = async |origin: &LocalOrigin| {
-        let file = match origin {
-            LocalOrigin::Path(path) => tokio::fs::File::open(path)
-                .await
-                .map_err(|error| Failure::file("read the input", path, error))?,
-            LocalOrigin::Url(url) => download(url).await?.into(),
-            LocalOrigin::Text(text) => {
-                let blob = client.upload(Cursor::new(text.to_string())).await?;
-                return Ok((origin.clone(), blob));
-            }
-        };
-        Ok::<_, Failure>((origin.clone(), client.upload(file).await?))
+        upload_input(client, origin).await.map(|blob| (origin.clone(), blob))
     };
     let uploads = stream::iter(staging.origins()).map(upload).buffer_unordered(PARALLEL_UPLOADS);
     let blobs: BTreeMap<LocalOrigin, Blob> = uploads.try_collect().await?;
     staging.fill(&mut job.steps, |origin| blobs[origin]);
     Ok(())
+}
+
+async fn upload_input(client: &Client, origin: &LocalOrigin) -> Result<Blob> {
+    match origin {
+        LocalOrigin::Path(path) => {
+            let unreadable = |error| Failure::file("read the input", path, error);
+            client.upload(File::open(path).await.map_err(unreadable)?).await
+        }
+        LocalOrigin::Url(url) => client.upload(File::from(download(url).await?)).await,
+        LocalOrigin::Text(text) => client.upload(Cursor::new(text.to_string())).await,
+    }
 }

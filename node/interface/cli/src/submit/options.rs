@@ -222,9 +222,7 @@ impl JobOptions {
 
     /// Whether they take a list from this command's standard input.
     pub(crate) fn reads_stdin(&self) -> bool {
-        self.each_line
-            .as_deref()
-            .is_some_and(|path| ["-", "/dev/stdin"].map(Path::new).contains(&path))
+        self.each_line.iter().any(|path| path == Path::new("-") || path == Path::new("/dev/stdin"))
     }
 
     /// The sweep that the options ask for.

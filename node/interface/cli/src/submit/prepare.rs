@@ -30,25 +30,28 @@ pub fn read_text(path: &Path) -> Result<String> {
     smartgrid_formats::decode(&bytes).map_err(|diagnostic| Failure::in_file(path, &diagnostic))
 }
 
+fn job_file_bytes(path: &Path) -> Result<Vec<u8>> {
+    read_limited(path).map_err(|error| Failure::file("read the job file", path, error))
+}
+
 pub(crate) fn read_job_file(path: &Path, given: Option<&Sweep>) -> Result<Draft> {
-    let bytes =
-        read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
-    read_job(&bytes, &folder_of(path), given)
-        .map_err(|diagnostic| Failure::in_file(path, &diagnostic))
+    let draft = read_job(&job_file_bytes(path)?, &folder_of(path), given);
+    draft.map_err(|diagnostic| Failure::in_file(path, &diagnostic))
+}
+
+/// A job file's warnings, and what it has that is not supported.
+pub(crate) fn remarks(draft: &Draft, path: &Path) -> Vec<String> {
+    let all = draft.warnings.iter().chain(&draft.unsupported);
+    all.map(|it| it.with_hint(&path.to_string_lossy())).collect()
 }
 
 /// Prints a job file as TOML.
 pub(crate) fn convert(path: &Path, json: bool) -> Result<()> {
-    let bytes =
-        read_limited(path).map_err(|error| Failure::file("read the job file", path, error))?;
-    let (toml, draft) = smartgrid_formats::convert(&bytes, &folder_of(path))
+    let (toml, draft) = smartgrid_formats::convert(&job_file_bytes(path)?, &folder_of(path))
         .map_err(|diagnostic| Failure::in_file(path, &diagnostic))?;
-    let remarks = draft.warnings.iter().chain(&draft.unsupported);
-    let warnings = Vec::from_iter(remarks.map(|it| it.with_hint(&path.to_string_lossy())));
+    let (format, warnings) = (draft.format.to_string(), remarks(&draft, path));
     if json {
-        return print_json(
-            &json!({ "format": draft.format.to_string(), "toml": toml, "warnings": warnings }),
-        );
+        return print_json(&json!({ "format": format, "toml": toml, "warnings": warnings }));
     }
     warnings.iter().for_each(warn);
     // It is a file, and not a message: nothing in it may be made safe for a terminal.
@@ -67,15 +70,9 @@ pub(crate) fn from_arguments(
 ) -> Result<PreparedJob> {
     let sweep = options.sweep()?;
     let (mut job, mut sent, base) = match (files, command.split_first()) {
-        ([], Some((file, _)))
-            if [".toml", ".jsdl", ".xml", ".jdl", ".xpdl"]
-                .iter()
-                .any(|ending| file.ends_with(ending)) =>
-        {
-            let hint = format!("submit it with `smartgrid submit {file}`");
-            return Err(
-                Failure::bad_input(format!("{file} is a job file, not a program")).hint(hint)
-            );
+        ([], Some((file, _))) if JOB_FILE_ENDINGS.iter().any(|it| file.ends_with(it)) => {
+            return Err(Failure::bad_input(format!("{file} is a job file, not a program"))
+                .hint(format!("submit it with `smartgrid submit {file}`")));
         }
         ([], Some((executable, arguments))) => {
             if arguments.is_empty() && executable.contains(' ') && !Path::new(executable).exists() {
@@ -105,6 +102,7 @@ pub(crate) fn from_arguments(
     Ok(PreparedJob { job, staging, after })
 }
 
+const JOB_FILE_ENDINGS: [&str; 5] = [".toml", ".jsdl", ".xml", ".jdl", ".xpdl"];
 const COMMAND_HINT: &str =
     "to submit a command, put `--` before it: smartgrid submit -- echo hello";
 

@@ -29,14 +29,8 @@ enum FilterState {
 
 impl<W> RepeatFilter<W> {
     pub(crate) fn new(to: W, may_start_over: bool) -> Self {
-        Self {
-            to,
-            state: if may_start_over {
-                FilterState::Remembering(Vec::new())
-            } else {
-                FilterState::Passing
-            },
-        }
+        let remembering = may_start_over.then(|| FilterState::Remembering(Vec::new()));
+        Self { to, state: remembering.unwrap_or(FilterState::Passing) }
     }
 
     pub(crate) fn start_over(&mut self) {

@@ -1,11 +1,11 @@
 //! The route that gives a job's output files, as one tar archive.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use axum::body::Body;
-use axum::http::header::{CONTENT_TYPE, HeaderName};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use bytes::Bytes;
 use smartgrid_api::{Code, PROBLEM_ENTRY};
 use smartgrid_proto::{FileEntry, FileKind, JobId, Plan, Right, TaskIndex};
@@ -19,16 +19,13 @@ use crate::scheduler::tasks::AllTasks;
 use crate::tasks::view::task_directory;
 use crate::{ApiError, Node, Result, files};
 
-pub(crate) async fn outputs(
-    node: NodeState,
-    requested: RequestedJob,
-) -> Result<([(HeaderName, &'static str); 1], Body)> {
+pub(crate) async fn outputs(node: NodeState, requested: RequestedJob) -> Result<impl IntoResponse> {
     requested.require(Right::Read)?;
     let job = requested.id();
     let plan = node.scheduler.plan(job).await?;
     // A job that cannot be read now gets a proper refusal, and no archive that breaks off.
     node.scheduler.tasks(job, TaskIndex(0), 1).await?;
-    let ((pieces, body), permit) = (piped_body(), ARCHIVES.take().await);
+    let ((pieces, body), permit) = (piped_body(), ARCHIVES.acquire().await);
     tokio::task::spawn_blocking(move || {
         let _permit = permit;
         let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
@@ -43,9 +40,8 @@ struct Pipe(mpsc::Sender<io::Result<Bytes>>);
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
-            .map_err(|_| io::ErrorKind::BrokenPipe)?;
+        let piece = Bytes::copy_from_slice(bytes);
+        self.0.blocking_send(Ok(piece)).map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())
     }
 
@@ -70,7 +66,8 @@ impl Archive<'_> {
             // An internal one may have come in the middle of a file.
             Err(ApiError(problem)) if problem.code != Code::Internal => {
                 let (json, kind) = (serde_json::to_vec(&problem)?, EntryType::new(PROBLEM_ENTRY));
-                self.add(Path::new("PROBLEM.json"), kind, 0o644, json.len() as u64, &json[..])?;
+                let mut header = header(kind, 0o644, json.len() as u64);
+                self.tar.append_data(&mut header, "PROBLEM.json", &json[..])?;
             }
             added => added?,
         }
@@ -96,32 +93,28 @@ impl Archive<'_> {
         for entry in entries {
             let path = Path::new(directory).join(&entry.path);
             match entry.kind {
-                FileKind::Directory => {
-                    self.add(&path, EntryType::Directory, 0o755, 0, io::empty())?
-                }
+                FileKind::Directory => self.tar.append_data(
+                    &mut header(EntryType::Directory, 0o755, 0),
+                    path,
+                    io::empty(),
+                )?,
                 FileKind::File { blob, executable } => {
                     let file = wait(self.node.open_file(self.job, blob, 0))?;
                     let mode = if executable { 0o755 } else { 0o644 };
-                    self.add(&path, EntryType::Regular, mode, blob.size.0, file)?;
+                    let mut header = header(EntryType::Regular, mode, blob.size.0);
+                    self.tar.append_data(&mut header, path, file)?;
                 }
             }
         }
         Ok(())
     }
+}
 
-    fn add(
-        &mut self,
-        path: &Path,
-        kind: EntryType,
-        mode: u32,
-        size: u64,
-        bytes: impl Read,
-    ) -> io::Result<()> {
-        let mut header = Header::new_gnu();
-        header.set_entry_type(kind);
-        header.set_mode(mode);
-        header.set_size(size);
-        header.set_mtime(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()));
-        self.tar.append_data(&mut header, path, bytes)
-    }
+fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_mtime(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()));
+    header
 }

@@ -17,13 +17,12 @@ use axum::http::header::{
 use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
-use data_encoding::HEXLOWER;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smartgrid_api::{DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
 use smartgrid_proto::Hash;
-use smartgrid_transport::random;
+use smartgrid_transport::random_hex;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -92,7 +91,7 @@ pub(crate) async fn issue(
         .into_iter()
         .filter_map(|name| Some((name.clone(), headers.get(name)?.clone())))
         .collect();
-    let secret = HEXLOWER.encode(&random::<32>());
+    let secret = random_hex::<32>();
     let (key, expires) = (Hash::of(secret.as_bytes()), Instant::now() + LIFETIME);
     tickets.add(DownloadTicket { key, expires, uri, credentials, name }).await;
     let url = format!("{PREFIX}/downloads/{secret}");

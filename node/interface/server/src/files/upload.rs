@@ -26,7 +26,7 @@ pub(crate) async fn upload(
     mut content: impl Read + Send + 'static,
 ) -> Result<Blob> {
     let shared = Arc::clone(node);
-    let permit = if caller.user().is_some() { Some(USERS_UPLOADS.take().await) } else { None };
+    let permit = if caller.user().is_some() { Some(USERS_UPLOADS.acquire().await) } else { None };
     let stored = spawn_blocking(move || {
         let _permit = permit;
         let stored = match shared.room.is_full() {

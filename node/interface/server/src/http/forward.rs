@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::Body;
 use axum::extract::{OriginalUri, Path, Request};
 use axum::http::request::Parts;
@@ -92,28 +93,23 @@ fn is_answer(response: &Response) -> bool {
 }
 
 fn unreachable(job: JobId, failure: Option<(Site, String)>, copy: Option<Custody>) -> ApiError {
-    let (message, hint) = match failure {
-        _ if copy.as_ref().is_some_and(|it| it.is_abandoned) => return abandoned(job),
-        _ if copy.is_some() => (
-            format!("job {job} has no home that this node can reach"),
+    let problem = |message: String| ApiError::new(Code::HomeUnreachable, message);
+    match (copy, failure) {
+        (Some(copy), _) if copy.is_abandoned => abandoned(job),
+        (Some(_), _) => problem(format!("job {job} has no home that this node can reach")).hint(
             "it goes on once two of the three nodes that hold it are in touch; `smartgrid status` names them",
         ),
-        Some((home, cause)) => (
-            format!(
-                "site {}, the home of job {job}, cannot be reached: {cause}",
-                home.advert.name()
-            ),
-            "the job is not lost; ask again when that node is back",
-        ),
-        None => (
-            format!(
-                "the home of job {job} cannot be reached: no known site has the id {}",
-                job.home
-            ),
-            "check the id; `smartgrid sites` lists the known sites",
-        ),
-    };
-    ApiError::new(Code::HomeUnreachable, message).hint(hint)
+        (None, Some((home, cause))) => {
+            let name = home.advert.name();
+            problem(format!("site {name}, the home of job {job}, cannot be reached: {cause}"))
+                .hint("the job is not lost; ask again when that node is back")
+        }
+        (None, None) => {
+            let cause = format!("no known site has the id {}", job.home);
+            problem(format!("the home of job {job} cannot be reached: {cause}"))
+                .hint("check the id; `smartgrid sites` lists the known sites")
+        }
+    }
 }
 
 async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response, String> {
@@ -123,9 +119,7 @@ async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(
-            sender.send_request(request).await?.map(Body::new),
-        )
+        Ok::<_, BoxError>(sender.send_request(request).await?.map(Body::new))
     };
     let answer = timeout(MAX_WAIT.duration() + ANSWER_TIMEOUT, exchange).await;
     answer.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|cause| cause.to_string())

@@ -9,7 +9,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request};
-use futures::TryStreamExt;
+use futures::StreamExt;
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor,
 };
@@ -55,13 +55,10 @@ impl<T: DeserializeOwned + Send + 'static, S: Send + Sync> FromRequest<S> for La
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         let caller = Caller::of(request.extensions()).clone();
         let announced = usize::try_from(request.body().size_hint().lower()).unwrap_or(usize::MAX);
-        let (mut chunks, mut body, mut permit) =
-            (request.into_body().into_data_stream(), Vec::new(), None);
-        while let Some(chunk) = timeout(STALL_TIMEOUT, chunks.try_next())
-            .await
-            .map_err(incomplete)?
-            .map_err(incomplete)?
-        {
+        let mut chunks = request.into_body().into_data_stream();
+        let (mut body, mut permit) = (Vec::new(), None);
+        while let Some(chunk) = timeout(STALL_TIMEOUT, chunks.next()).await.map_err(incomplete)? {
+            let chunk = chunk.map_err(incomplete)?;
             let length = body.len() + chunk.len();
             if length > MAX_BYTES {
                 return Err(too_large(format!("is longer than {}", Size(MAX_BYTES as u64))));

@@ -3,7 +3,6 @@
 //! The store keeps their hashes. This copy in memory spares each request a call on the event loop.
 
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -11,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use axum::body::{Body, HttpBody};
 use axum::response::Response;
 use data_encoding::HEXLOWER;
+use futures::future::OptionFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use smartgrid_api::{Code, TokenView};
 use smartgrid_datastore::{Store, StoreError};
@@ -103,15 +103,10 @@ impl ActiveToken {
 
     /// Returns once the token no longer works.
     async fn until_invalid(self) -> ApiError {
-        let expiry = async {
-            match self.time_left() {
-                Some(left) => tokio::time::sleep(left).await,
-                None => pending().await,
-            }
-        };
+        let expiry = OptionFuture::from(self.time_left().map(tokio::time::sleep));
         tokio::select! {
             () = self.revoked.cancelled() => refusal("the token has been revoked"),
-            () = expiry => refusal("the token has expired"),
+            Some(()) = expiry => refusal("the token has expired"),
         }
     }
 

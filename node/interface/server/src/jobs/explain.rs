@@ -58,14 +58,11 @@ pub(crate) async fn explain(
     };
     let holdup =
         |(index, site, holdup)| TaskNote { index, site, reason: holdup_in_words(holdup, may_read) };
+    let wait = |wait| wait_note(wait, names_steps, may_read);
     Ok(Json(ExplanationView {
         job: requested.view(&requested.status),
         notes,
-        waits: explanation
-            .waits
-            .into_iter()
-            .map(|it| wait_note(it, names_steps, may_read))
-            .collect(),
+        waits: explanation.waits.into_iter().map(wait).collect(),
         holdups: explanation.holdups.into_iter().map(holdup).collect(),
         failures: failures(&node, job, tasks, wanted, may_read).await?,
         selection: choices.into_iter().map(|it| choice_note(it, names_steps, may_read)).collect(),
@@ -106,11 +103,8 @@ fn notes(explanation: &Explanation, may_read: bool) -> Vec<String> {
     notes
 }
 
-fn wait_note(
-    Wait { steps, jobs_ahead, sites }: Wait,
-    names_steps: bool,
-    may_read: bool,
-) -> WaitNote {
+fn wait_note(wait: Wait, names_steps: bool, may_read: bool) -> WaitNote {
+    let Wait { steps, jobs_ahead, sites } = wait;
     let standings = || sites.iter().map(|(.., standing)| standing);
     let unsatisfiable =
         standings().all(|it| matches!(it, Standing::Unsuitable(_) | Standing::CheckFailed(_)));
@@ -179,26 +173,23 @@ fn reservation_in_words(reservation: Reservation) -> &'static str {
 pub(crate) fn warnings(plan: &Plan, sites: &[Site]) -> Vec<String> {
     let warning = |(needs, steps): (&Needs, Vec<StepName>)| {
         let it = plan.only_command().map_or_else(|| steps_in_words(&steps), |_| "this job".into());
-        Some(format!(
-            "no known site can run {it}, so it waits until one can: {}",
-            obstacles(needs, sites)?
-        ))
+        let obstacles = obstacles(needs, sites)?;
+        Some(format!("no known site can run {it}, so it waits until one can: {obstacles}"))
     };
     plan.steps_by_needs().into_iter().filter_map(warning).take(MAX_REASONS).collect()
 }
 
 /// Why each site cannot run such a task, unless one can.
 fn obstacles(needs: &Needs, sites: &[Site]) -> Option<String> {
-    let reason = |Site { advert, liveness }: &Site| match advert.check(needs) {
-        Err(mismatch) => {
-            Some(match advert.capacity.trouble.as_ref().filter(|_| advert.capacity.cores == 0) {
-                Some(trouble) => {
-                    format!("{} has no answer from its batch system: {trouble}", advert.name())
-                }
-                None => format!("{} {mismatch}", advert.name()),
-            })
+    let reason = |Site { advert, liveness }: &Site| {
+        let name = advert.name();
+        match (advert.check(needs), &advert.capacity.trouble) {
+            (Err(_), Some(trouble)) if advert.capacity.cores == 0 => {
+                Some(format!("{name} has no answer from its batch system: {trouble}"))
+            }
+            (Err(mismatch), _) => Some(format!("{name} {mismatch}")),
+            (Ok(()), _) => (*liveness == Liveness::Down).then(|| format!("{name} is down")),
         }
-        Ok(()) => (*liveness == Liveness::Down).then(|| format!("{} is down", advert.name())),
     };
     let is_known = |wanted: &&String| {
         sites.iter().any(|Site { advert, .. }| advert.site().answers_to(advert.name(), wanted))
@@ -328,8 +319,6 @@ fn likely_cause(stderr: &str) -> Option<&'static str> {
         ),
     ];
     let text = stderr.to_lowercase();
-    CAUSES
-        .into_iter()
-        .find(|(signs, _)| signs.iter().any(|sign| text.contains(sign)))
-        .map(|(_, hint)| hint)
+    let found = CAUSES.iter().find(|(signs, _)| signs.iter().any(|sign| text.contains(sign)));
+    found.map(|&(_, hint)| hint)
 }

@@ -2,10 +2,12 @@
 
 use smartgrid_api::{CustodyView, HolderView, JobView, SiteCounts, TaskCounts};
 use smartgrid_magate::{Custody, Keeper, SiteTally, Status, Tally};
+use smartgrid_proto::SiteName;
 
 /// `may_read` is whether the caller may see what the job runs.
 pub(crate) fn job_view(status: &Status, may_read: bool) -> JobView {
     let Tally { total, running, succeeded, failed, cancelled, lost, skipped } = status.tally;
+    let waiting = status.tally.waiting();
     JobView {
         id: status.id,
         name: may_read.then(|| status.title.clone()),
@@ -13,29 +15,16 @@ pub(crate) fn job_view(status: &Status, may_read: bool) -> JobView {
         state: status.state(),
         ended: status.has_ended(),
         submitted: status.submitted.to_string(),
-        tasks: TaskCounts {
-            total,
-            waiting: status.tally.waiting(),
-            running,
-            succeeded,
-            failed,
-            cancelled,
-            lost,
-            skipped,
-        },
+        tasks: TaskCounts { total, waiting, running, succeeded, failed, cancelled, lost, skipped },
         planned: status.planned,
-        sites: status
-            .sites
-            .iter()
-            .map(|(name, &SiteTally { running, succeeded, failed })| SiteCounts {
-                name: name.clone(),
-                running,
-                succeeded,
-                failed,
-            })
-            .collect(),
+        sites: status.sites.iter().map(site_counts).collect(),
         custody: None,
     }
+}
+
+fn site_counts((name, tally): (&SiteName, &SiteTally)) -> SiteCounts {
+    let SiteTally { running, succeeded, failed } = *tally;
+    SiteCounts { name: name.clone(), running, succeeded, failed }
 }
 
 pub(crate) fn job_view_with_custody(

@@ -13,12 +13,11 @@ use axum::http::HeaderMap;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use data_encoding::HEXLOWER;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use smartgrid_proto::SiteId;
-use smartgrid_transport::random;
+use smartgrid_transport::random_hex;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
@@ -36,7 +35,7 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 const PAGE: usize = 256;
 
 /// Begins each event's id, so that an id from before a restart is recognised.
-static BOOT_ID: LazyLock<String> = LazyLock::new(|| HEXLOWER.encode(&random::<6>()));
+static BOOT_ID: LazyLock<String> = LazyLock::new(|| random_hex::<6>());
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

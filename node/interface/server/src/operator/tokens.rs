@@ -3,11 +3,10 @@
 use std::time::SystemTime;
 
 use axum::Json;
-use data_encoding::HEXLOWER;
 use smartgrid_api::{IssuedToken, TokenRequest, TokenView};
 use smartgrid_magate::Token;
 use smartgrid_proto::{Hash, Timestamp};
-use smartgrid_transport::random;
+use smartgrid_transport::random_hex;
 
 use crate::http::{JsonArg, NodeState, PathArg};
 use crate::{ApiError, Result};
@@ -33,7 +32,7 @@ pub(crate) async fn create(
         return Err(ApiError::invalid(format!("this node has {MAX_TOKENS} tokens"))
             .hint("revoke those that are expired or unused"));
     }
-    let token = format!("{TOKEN_PREFIX}{}", HEXLOWER.encode(&random::<32>()));
+    let token = format!("{TOKEN_PREFIX}{}", random_hex::<32>());
     let (hash, created) = (Hash::of(token.as_bytes()), Timestamp::from(SystemTime::now()));
     let record = Token { user, created, expires: expires.map(|span| created + span) };
     let about = node.scheduler.create_token(node.tokens.clone(), hash, record).await?;

@@ -47,8 +47,7 @@ pub(crate) async fn outcome(node: NodeState, wanted: PathArg) -> Result<Json<Rel
             ReleaseState::Unknown => return Err(unknown()),
             // Summing up many reports takes too long for the node's one thread.
             ReleaseState::Done(release, end) => {
-                let made = spawn_blocking(move || view(&release, &end)).await;
-                return Ok(Json(made?));
+                return Ok(Json(spawn_blocking(move || view(&release, &end)).await?));
             }
             ReleaseState::UnderWay => sleep(POLL_INTERVAL).await,
         }

@@ -30,13 +30,10 @@ pub(crate) async fn invite(
         .hint("run `smartgrid invite` at an inviter that listens"));
     }
     let is_local = addresses.iter().all(Address::is_loopback);
-    let others = sites
-        .filter(|site| site.liveness == Liveness::Up)
-        .filter_map(|site| {
-            site.advert.addresses.iter().find(|address| is_local || !address.is_loopback()).cloned()
-        })
-        .take(OTHER_MEMBERS)
-        .collect();
+    let is_usable = |address: &&Address| is_local || !address.is_loopback();
+    let live = sites.filter(|site| site.liveness == Liveness::Up);
+    let others = live.filter_map(|site| site.advert.addresses.iter().find(is_usable).cloned());
+    let others = others.take(OTHER_MEMBERS).collect();
 
     let InviteRequest { uses, expires, delegate } = request;
     let (voucher, expires) = (Voucher(random()), Timestamp::from(SystemTime::now()) + expires);
@@ -46,10 +43,7 @@ pub(crate) async fn invite(
     let invite = Invite { community, inviter: node.id(), addresses, others, voucher }.to_string();
     let warning = "this invite works only on this machine, as the node has only a loopback address; \
                    set `listen` or `advertise` under [network] for others";
-    Ok(Json(Invited {
-        invite,
-        warnings: is_local.then(|| warning.to_owned()).into_iter().collect(),
-    }))
+    Ok(Json(Invited { invite, warnings: Vec::from_iter(is_local.then(|| warning.to_owned())) }))
 }
 
 fn check(node: &Node, request: &InviteRequest) -> Result<()> {

@@ -15,20 +15,14 @@ use crate::{ApiError, Node, Result};
 /// The credentials of the known sites that are members.
 async fn members(node: &Node) -> Result<Vec<Credentials>> {
     let (sites, revoked) = (node.scheduler.sites().await?, node.network.revocations());
-    Ok(sites
-        .into_iter()
-        .map(|site| site.advert.credentials.clone())
-        .filter(|it| revoked.admits(it))
-        .collect())
+    let credentials = sites.into_iter().map(|site| site.advert.credentials.clone());
+    Ok(credentials.filter(|it| revoked.admits(it)).collect())
 }
 
 /// The site that follows `inviter` in these credentials' chain of invitations, if it is in that.
 fn invited_by(inviter: SiteId, credentials: &Credentials) -> Option<SiteId> {
-    credentials
-        .chain()
-        .map(|certificate| certificate.site)
-        .skip_while(|&site| site != inviter)
-        .nth(1)
+    let sites = credentials.chain().map(|certificate| certificate.site);
+    sites.skip_while(|&site| site != inviter).nth(1)
 }
 
 pub(crate) async fn draft(
@@ -96,10 +90,6 @@ pub(crate) async fn revoke(
         names.sort();
         names
     };
-    Ok(Json(Revoked {
-        name: site.name,
-        id: site.site,
-        spared: names(spared),
-        fallen: names(fallen),
-    }))
+    let (spared, fallen) = (names(spared), names(fallen));
+    Ok(Json(Revoked { name: site.name, id: site.site, spared, fallen }))
 }

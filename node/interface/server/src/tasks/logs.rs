@@ -131,20 +131,14 @@ struct LogSender<'a> {
 }
 
 impl LogSender<'_> {
-    async fn send_all(
-        &mut self,
-        LogOptions { task, from, follow, .. }: LogOptions,
-        filter: Option<StepFilter>,
-    ) -> Result<()> {
+    async fn send_all(&mut self, options: LogOptions, filter: Option<StepFilter>) -> Result<()> {
+        let LogOptions { task, from, follow, .. } = options;
         let mut changes = self.node.scheduler.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
         let (mut next_poll, mut has_ended) = (Instant::now() + POLL, false);
         loop {
-            let reports = self
-                .node
-                .scheduler
-                .tasks(self.job, next, if task.is_some() { 1 } else { PAGE })
-                .await?;
+            let count = if task.is_some() { 1 } else { PAGE };
+            let reports = self.node.scheduler.tasks(self.job, next, count).await?;
             if reports.is_empty() {
                 // A flow may still grow, and may have done so between that look and this one.
                 if !follow || has_ended {
@@ -186,14 +180,11 @@ impl LogSender<'_> {
         if self.send_live(report).await? {
             return Ok(());
         }
-        match self.node.scheduler.tasks(self.job, report.index, 1).await?.first() {
+        let task = report.index;
+        match self.node.scheduler.tasks(self.job, task, 1).await?.first() {
             Some(report) if report.state.has_ended() => self.send_rest(report).await,
             _ => {
-                self.note(format!(
-                    "task {} runs, but its output cannot be read just now",
-                    report.index
-                ))
-                .await
+                self.note(format!("task {task} runs, but its output cannot be read just now")).await
             }
         }
     }
@@ -239,9 +230,10 @@ impl LogSender<'_> {
             return Ok(true);
         };
         self.switch_attempt(attempt).await?;
+        let id = AttemptId { job: self.job, attempt };
         for (index, (stream, kind)) in STREAMS.into_iter().enumerate() {
             loop {
-                let Some(bytes) = self.peek(site, attempt, stream, self.sent[index]).await else {
+                let Some(bytes) = self.peek(site, id, stream, self.sent[index]).await else {
                     return self.still_home().await.map(|()| false);
                 };
                 self.sent[index] += bytes.len() as u64;
@@ -260,18 +252,11 @@ impl LogSender<'_> {
         if has_moved { Err(not_at_home(self.job)) } else { Ok(()) }
     }
 
-    async fn peek(
-        &self,
-        site: SiteId,
-        attempt: Attempt,
-        stream: Stream,
-        offset: u64,
-    ) -> Option<Vec<u8>> {
-        let attempt = AttemptId { job: self.job, attempt };
+    async fn peek(&self, site: SiteId, id: AttemptId, log: Stream, from: u64) -> Option<Vec<u8>> {
         if site == self.node.id() {
-            self.node.runner.as_ref()?.peek(attempt, stream, offset).await
+            self.node.runner.as_ref()?.peek(id, log, from).await
         } else {
-            self.node.network.peek(site, attempt, stream, offset).await.ok()
+            self.node.network.peek(site, id, log, from).await.ok()
         }
     }
 

@@ -17,11 +17,7 @@ pub(crate) fn task_directory(report: &TaskReport) -> String {
 
 pub(crate) fn task_view(report: &TaskReport, may_read: bool) -> TaskView {
     let ending = report.outcome.as_ref().map(|outcome| &outcome.ending);
-    let usage = report
-        .outcome
-        .as_ref()
-        .map(|outcome| outcome.usage)
-        .filter(|usage| usage.started.is_some());
+    let usage = report.outcome.as_ref().map(|it| it.usage).filter(|it| it.started.is_some());
     let signal = if let Some(&Ending::Signalled(signal)) = ending { Some(signal) } else { None };
     let reason = match ending {
         None if report.state == TaskState::Lost => {

@@ -23,14 +23,10 @@ pub(super) fn outputs(
     };
     // Everything is checked first, so that nothing is written if one output is refused.
     let mut planned = Vec::new();
-    for (delivery, output) in
-        task.lower().map_err(|it| it.to_string())?.outputs.iter().zip(&mut task.outputs)
-    {
-        let root = node
-            .tes
-            .storage
-            .for_writing(&delivery.to)
-            .map_err(|why| unwritable(&output.url, &why))?;
+    let deliveries = task.lower().map_err(|it| it.to_string())?.outputs;
+    for (delivery, output) in deliveries.iter().zip(&mut task.outputs) {
+        let root = node.tes.storage.for_writing(&delivery.to);
+        let root = root.map_err(|why| unwritable(&output.url, &why))?;
         for (entry, below) in delivery.select(results)? {
             let url = delivery.url(below.as_ref());
             if entry.path == delivery.path {
@@ -43,11 +39,8 @@ pub(super) fn outputs(
     for (entry, place, url) in planned {
         write(node, id, entry, &place).map_err(|cause| unwritable(&url, &cause))?;
         let path = ContainerPath::from(&entry.path).to_string();
-        written.extend(entry.blob().map(|blob| Written {
-            url,
-            path,
-            size_bytes: blob.size.0.to_string(),
-        }));
+        let size = entry.blob().map(|blob| blob.size.0.to_string());
+        written.extend(size.map(|size_bytes| Written { url, path, size_bytes }));
     }
     Ok(())
 }

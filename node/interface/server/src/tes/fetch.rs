@@ -53,10 +53,8 @@ pub(super) fn job(
 fn below_a_file(entries: &[FileEntry]) -> Option<&RelPath> {
     let files = entries.iter().filter(|entry| entry.blob().is_some());
     let files = BTreeSet::from_iter(files.map(|entry| entry.path.as_str()));
-    entries
-        .iter()
-        .map(|entry| &entry.path)
-        .find(|path| path.ancestors().any(|it| files.contains(it)))
+    let mut paths = entries.iter().map(|entry| &entry.path);
+    paths.find(|path| path.ancestors().any(|it| files.contains(it)))
 }
 
 struct InputCollector<'a> {
@@ -67,10 +65,8 @@ struct InputCollector<'a> {
 
 impl InputCollector<'_> {
     fn add_text(&mut self, path: &RelPath, text: &str) -> io::Result<()> {
-        self.add(
-            path,
-            InputEntry::File { content: &mut text.as_bytes(), executable: text.starts_with("#!") },
-        )
+        let executable = text.starts_with("#!");
+        self.add(path, InputEntry::File { content: &mut text.as_bytes(), executable })
     }
 
     fn add(&mut self, path: &RelPath, found: InputEntry) -> io::Result<()> {
@@ -83,10 +79,8 @@ impl InputCollector<'_> {
         let kind = match found {
             InputEntry::Directory => FileKind::Directory,
             InputEntry::File { content, executable } => {
-                let blob = self
-                    .node
-                    .files
-                    .add(self.node.id().tag(), CancellableReader(content, self.cancelled))?;
+                let content = CancellableReader(content, self.cancelled);
+                let blob = self.node.files.add(self.node.id().tag(), content)?;
                 FileKind::File { blob, executable }
             }
         };

@@ -56,10 +56,8 @@ pub(super) async fn list(
         let (found, rest) = node.scheduler.tes_tasks(end, is_wanted).await?;
         for task in found.into_iter().filter(|it| options.has_state(it)) {
             if tasks.len() == options.page_size.unwrap_or(PAGE) || bytes > MAX_BYTES {
-                return Ok(Json(TesTaskPage {
-                    next_page_token: tasks.last().map(|it| it.id),
-                    tasks,
-                }));
+                let next_page_token = tasks.last().map(|it| it.id);
+                return Ok(Json(TesTaskPage { tasks, next_page_token }));
             }
             let task = match options.view {
                 TesView::Minimal => Some(task),
@@ -92,11 +90,8 @@ impl TesListOptions {
                     options.page_size = Some(size).filter(|size| *size > 0);
                 }
                 "page_token" => {
-                    options.page_token = Some(
-                        value
-                            .parse()
-                            .map_err(|_| "page_token is not the next_page_token of a list")?,
-                    );
+                    let why = "page_token is not the next_page_token of a list";
+                    options.page_token = Some(value.parse().map_err(|_| why)?);
                 }
                 _ => return Err(format!("unknown parameter `{key}`")),
             }

@@ -31,10 +31,8 @@ const MAX_LABELS: usize = 16 << 10;
 pub(super) async fn password_as_token(mut request: Request) -> Request {
     let as_bearer = |header: &HeaderValue| {
         let (scheme, encoded) = header.to_str().ok()?.split_once(' ')?;
-        let pair = BASE64
-            .decode(encoded.trim().as_bytes())
-            .ok()
-            .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+        let encoded = scheme.eq_ignore_ascii_case("basic").then_some(encoded.trim())?;
+        let pair = BASE64.decode(encoded.as_bytes()).ok()?;
         format!("Bearer {}", str::from_utf8(&pair).ok()?.split_once(':')?.1).try_into().ok()
     };
     if let Some(header) = request.headers().get(AUTHORIZATION).and_then(as_bearer) {

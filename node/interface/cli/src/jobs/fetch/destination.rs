@@ -44,15 +44,6 @@ pub(super) struct Destination {
     _lock: File,
 }
 
-/// What is known of the files that have been gathered.
-pub(super) struct Brought {
-    pub(super) has_table: bool,
-    /// The paths at and below which only this job's files belong.
-    pub(super) outputs: BTreeSet<PathBuf>,
-    /// Whether they are all that the job has.
-    pub(super) is_whole: bool,
-}
-
 /// What a fetch has done.
 #[derive(Default)]
 pub(super) struct FetchSummary {
@@ -76,14 +67,8 @@ impl Destination {
         // An interrupted fetch leaves it behind.
         fs::remove_dir_all(root.join(TEMP_DIR)).ok();
         fs::create_dir(root.join(TEMP_DIR))?;
-        Ok(Self {
-            root: root.into(),
-            job,
-            overwrite,
-            record,
-            placed: FetchSummary::default(),
-            _lock: lock,
-        })
+        let placed = FetchSummary::default();
+        Ok(Self { root: root.into(), job, overwrite, record, placed, _lock: lock })
     }
 
     /// Where the job's files are to be gathered.
@@ -98,29 +83,32 @@ impl Destination {
             && self.root.join(name).is_file()
     }
 
-    /// Moves the gathered files into place.
+    /// Moves the gathered files into place. At and below `outputs`, only this job's files belong.
+    /// `is_whole` is whether the gathered files are all that the job has.
     pub(super) fn place(
         mut self,
-        Brought { has_table, outputs, is_whole }: Brought,
+        has_table: bool,
+        outputs: &BTreeSet<PathBuf>,
+        is_whole: bool,
     ) -> io::Result<FetchSummary> {
-        let (temp_dir, mut brought) = (self.temp_dir(), BTreeSet::new());
+        let (temp_dir, mut gathered) = (self.temp_dir(), BTreeSet::new());
         for entry in WalkDir::new(&temp_dir).min_depth(1) {
-            brought.extend(entry?.path().strip_prefix(&temp_dir).map(Path::to_owned));
+            gathered.extend(entry?.path().strip_prefix(&temp_dir).map(Path::to_owned));
         }
-        brought.retain(|path| !path.starts_with(RECORD) && !path.starts_with(TEMP_DIR));
+        gathered.retain(|path| !path.starts_with(RECORD) && !path.starts_with(TEMP_DIR));
 
         let is_stale = |(path, fetched): &(&PathBuf, &Fetched)| {
             let top = PathBuf::from_iter(path.iter().take(1));
-            let is_among_ours = has_table && (fetched.has_table || brought.contains(&top))
+            let is_among_ours = has_table && (fetched.has_table || gathered.contains(&top))
                 || path.ancestors().any(|above| outputs.contains(above))
                 || top == Path::new(FAILED_DIRECTORY);
-            is_among_ours && !brought.contains(*path) && (is_whole || fetched.job != self.job)
+            is_among_ours && !gathered.contains(*path) && (is_whole || fetched.job != self.job)
         };
         let stale =
             Vec::from_iter(self.record.iter().filter(is_stale).map(|(path, _)| path.clone()));
         let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
         let done =
-            done.and_then(|()| brought.into_iter().try_for_each(|it| self.move_in(it, has_table)));
+            done.and_then(|()| gathered.into_iter().try_for_each(|it| self.move_in(it, has_table)));
         done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
     }
 

@@ -4,15 +4,16 @@ mod destination;
 mod table;
 
 use std::collections::BTreeSet;
+use std::error::Error;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use smartgrid_api::{FAILED_DIRECTORY, JobView, PROBLEM_ENTRY, Problem};
+use smartgrid_api::{FAILED_DIRECTORY, FlowView, JobView, PROBLEM_ENTRY, Problem};
 use smartgrid_proto::{JobState, Point};
 use tokio_util::io::SyncIoBridge;
 
-use self::destination::{Brought, Destination, FetchSummary};
+use self::destination::{Destination, FetchSummary};
 use self::table::{TABLE, write_table};
 use super::show::counts_in_words;
 use crate::{Client, Failure, JobRef, Result, note, print, print_json, warn};
@@ -41,10 +42,10 @@ pub(crate) async fn fetch(
     // Another job's file must not stand in for one that a lone task has failed to make.
     let mut outputs = BTreeSet::new();
     if !has_table && status.ended && status.state != JobState::Succeeded {
-        let steps = client.flow(JobRef::Id(status.id)).await?.steps;
-        let declared = steps.iter().flat_map(|step| &step.outputs);
-        outputs
-            .extend(declared.flat_map(|it| Point::default().fill(it.as_str())).map(PathBuf::from));
+        let flow: FlowView = client.get_job(JobRef::Id(status.id), "/flow").await?;
+        let declared = flow.steps.iter().flat_map(|step| &step.outputs);
+        outputs =
+            declared.flat_map(|it| Point::default().fill(it.as_str())).map(PathBuf::from).collect();
     }
     let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
     let fetched = tokio::task::spawn_blocking(move || {
@@ -52,10 +53,7 @@ pub(crate) async fn fetch(
         if unpacked.is_err() && has_table {
             std::fs::remove_file(temp_dir.join(TABLE))?;
         }
-        Ok((
-            destination.place(Brought { has_table, outputs, is_whole: unpacked.is_ok() })?,
-            unpacked,
-        ))
+        Ok((destination.place(has_table, &outputs, unpacked.is_ok())?, unpacked))
     });
     let (placed, unpacked) = fetched.await.map_err(io::Error::from).flatten().map_err(failure)?;
     if let Some((count, aside)) = &placed.moved {
@@ -93,10 +91,8 @@ fn warn_of_missing_files(status: &JobView, placed: &FetchSummary, to: &Path, has
     }
 }
 
-fn innermost<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> &'a (dyn std::error::Error + 'static) {
-    error.source().map_or(error, innermost)
+fn innermost(error: &dyn Error) -> &dyn Error {
+    error.source().map_or(error, |source| innermost(source))
 }
 
 /// Unpacks files and directories, and nothing that could lead out. The files before a problem are

@@ -54,10 +54,8 @@ struct ResultsWriter {
 impl ResultsWriter {
     fn new(path: &Path) -> io::Result<Self> {
         let spool = tempfile::tempfile_in(path.with_file_name("."))?;
-        Ok(Self {
-            names: Vec::new(),
-            rows: csv::WriterBuilder::new().flexible(true).from_writer(spool),
-        })
+        let rows = csv::WriterBuilder::new().flexible(true).from_writer(spool);
+        Ok(Self { names: Vec::new(), rows })
     }
 
     fn add(&mut self, task: &TaskView) -> io::Result<()> {
@@ -80,19 +78,17 @@ impl ResultsWriter {
         spool.rewind()?;
         let mut table = csv::Writer::from_writer(File::create_new(path)?);
         let is_taken = |name: &str| LEADING.contains(&name) || TRAILING.contains(&name);
-        let names = self
-            .names
-            .iter()
-            .map(|name| if is_taken(name) { format!("value.{name}") } else { name.clone() });
+        let heading = |it: &String| if is_taken(it) { format!("value.{it}") } else { it.clone() };
+        let names = self.names.iter().map(heading);
         let header =
             LEADING.map(String::from).into_iter().chain(names).chain(TRAILING.map(String::from));
         table.write_record(header.map(|name| as_text(&name).into_owned()))?;
 
         let own = LEADING.len() + TRAILING.len();
         let order = (0..LEADING.len()).chain(own..own + self.names.len()).chain(LEADING.len()..own);
-        for row in
-            csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(spool).records()
-        {
+        let mut rows =
+            csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(spool);
+        for row in rows.records() {
             let row = row?;
             for column in order.clone() {
                 table.write_field(&*as_text(row.get(column).unwrap_or_default()))?;

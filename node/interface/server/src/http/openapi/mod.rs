@@ -10,10 +10,10 @@ use axum::response::IntoResponse;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use smartgrid_api::Problem;
 
-use crate::routes::{self, Access, Route};
+use crate::routes::{Access, Route};
 
 pub(crate) use self::signature::{DescribeAnswer, Signature};
 
@@ -35,9 +35,11 @@ fn document() -> Value {
     let problem = json!({ "application/json": { "schema": answers.subschema_for::<Problem>() } });
 
     let mut paths = json!({});
-    for (access, routes) in routes::all() {
-        for route in routes {
-            let mut operation = Operation::new(&route, access, &mut requests, &mut answers);
+    for access in Access::ALL {
+        for route in access.routes() {
+            let json = outline(&route, access);
+            let mut operation = Operation { json, requests: &mut requests, answers: &mut answers };
+            operation.path_parameters(&route.path);
             (route.describe)(&mut operation);
             paths[&route.path][route.method.as_str().to_lowercase()] = operation.json;
         }
@@ -71,35 +73,33 @@ pub(crate) struct Operation<'a> {
     answers: &'a mut SchemaGenerator,
 }
 
-impl<'a> Operation<'a> {
-    fn new(
-        route: &Route,
-        access: Access,
-        requests: &'a mut SchemaGenerator,
-        answers: &'a mut SchemaGenerator,
-    ) -> Self {
-        let mut json = json!({
-            "operationId": route.name,
-            "summary": route.summary,
-            "tags": [access.tag()],
-            "parameters": [],
-            "responses": {
-                "200": { "description": "Success." },
-                "default": { "$ref": "#/components/responses/Problem" },
-            },
-        });
-        if access == Access::Open {
-            json["security"] = json!([]);
-        }
-        for &media in route.media {
-            json["responses"]["200"]["content"][media] = json!({});
-        }
-        let mut operation = Self { json, requests, answers };
-        for name in route.path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}')) {
+/// What the table of routes says of one.
+fn outline(route: &Route, access: Access) -> Value {
+    let mut json = json!({
+        "operationId": route.name,
+        "summary": route.summary,
+        "tags": [access.tag()],
+        "parameters": [],
+        "responses": {
+            "200": { "description": "Success." },
+            "default": { "$ref": "#/components/responses/Problem" },
+        },
+    });
+    if access == Access::Open {
+        json["security"] = json!([]);
+    }
+    for &media in route.media {
+        json["responses"]["200"]["content"][media] = json!({});
+    }
+    json
+}
+
+impl Operation<'_> {
+    fn path_parameters(&mut self, path: &str) {
+        for name in path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}')) {
             let about = (name == "job").then_some("A job's id, or `last` for the caller's newest.");
-            operation.parameter("path", name, about.map(Into::into), json!({ "type": "string" }));
+            self.parameter("path", name, about.map(Into::into), json!({ "type": "string" }));
         }
-        operation
     }
 
     fn parameter(&mut self, place: &str, name: &str, description: Option<Value>, schema: Value) {
@@ -107,21 +107,6 @@ impl<'a> Operation<'a> {
         parameter["required"] = (place == "path").into();
         description.into_iter().for_each(|text| parameter["description"] = text);
         self.json["parameters"].as_array_mut().expect("it began as a list").push(parameter);
-    }
-
-    /// Each field of the type is a parameter, which may be left out but cannot be null.
-    fn query<T: JsonSchema>(&mut self) {
-        let schema = T::json_schema(self.requests).to_value();
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            let mut field: Map<_, _> = field.as_object().cloned().unwrap_or_default();
-            let description = field.remove("description");
-            let field = match (field.get("anyOf"), field.get("type")) {
-                (Some(choices), _) => choices[0].clone(),
-                (_, Some(Value::Array(types))) => json!({ "type": types[0] }),
-                _ => field.into(),
-            };
-            self.parameter("query", name, description, field);
-        }
     }
 
     fn body(&mut self, media: &str, schema: Value) {
@@ -139,10 +124,5 @@ impl<'a> Operation<'a> {
         // Many tools do not know `true` as the schema of any value.
         schema.ensure_object();
         self.json["responses"]["200"]["content"]["application/json"]["schema"] = schema.into();
-    }
-
-    fn answer_header(&mut self, name: &str, description: &str) {
-        self.json["responses"]["200"]["headers"][name] =
-            json!({ "description": description, "schema": { "type": "string" } });
     }
 }

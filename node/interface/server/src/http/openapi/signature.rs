@@ -6,7 +6,7 @@ use axum::extract::{OriginalUri, Path, Query, State};
 use axum::http::HeaderMap;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
-use serde_json::json;
+use serde_json::{Value, json};
 use smartgrid_api::WARRANT_HEADER;
 
 use super::Operation;
@@ -62,9 +62,20 @@ impl<T: DescribeArgument, Rejection> DescribeArgument for Result<T, Rejection> {
     }
 }
 
+/// Each field of the type is a parameter, which may be left out but cannot be null.
 impl<T: JsonSchema> DescribeArgument for Query<T> {
     fn describe(operation: &mut Operation) {
-        operation.query::<T>();
+        let schema = T::json_schema(operation.requests).to_value();
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let mut field = field.as_object().cloned().unwrap_or_default();
+            let description = field.remove("description");
+            let field = match (field.get("anyOf"), field.get("type")) {
+                (Some(choices), _) => choices[0].clone(),
+                (_, Some(Value::Array(types))) => json!({ "type": types[0] }),
+                _ => field.into(),
+            };
+            operation.parameter("query", name, description, field);
+        }
     }
 }
 
@@ -113,6 +124,8 @@ impl<T: JsonSchema> DescribeAnswer for Json<T> {
 impl<T: JsonSchema> DescribeAnswer for Paged<T> {
     fn describe(operation: &mut Operation) {
         operation.json_answer::<Vec<T>>();
-        operation.answer_header("Link", "The next page, as `rel=\"next\"`, if there may be one.");
+        let about = "The next page, as `rel=\"next\"`, if there may be one.";
+        operation.json["responses"]["200"]["headers"]["Link"] =
+            json!({ "description": about, "schema": { "type": "string" } });
     }
 }

@@ -5,7 +5,6 @@ mod web;
 
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -34,24 +33,16 @@ impl Prefix {
     }
 }
 
-impl FromStr for Prefix {
-    type Err = String;
+impl TryFrom<String> for Prefix {
+    type Error = String;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, String> {
         let root = match text.parse()? {
             Location::File(path) => check_path(&path).map(|()| PrefixKind::Directory(path)),
             Location::Web(url) => web::prefix(&url).map(PrefixKind::Web),
             Location::Other(_) => Err(UNKNOWN_SCHEME.into()),
         };
         root.map(Self).map_err(|why| format!("{text:?} is no prefix: {why}"))
-    }
-}
-
-impl TryFrom<String> for Prefix {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }
 
@@ -151,10 +142,10 @@ impl InputSource<'_> {
     pub(super) fn read(&self, path: &RelPath, visit: OnEntry) -> io::Result<()> {
         match self {
             Self::Disk(place) => place.read(path, visit),
-            Self::Web { url, allowed } => visit(
-                path,
-                InputEntry::File { content: &mut web::get(url, allowed)?, executable: false },
-            ),
+            Self::Web { url, allowed } => {
+                let content = &mut web::get(url, allowed)?;
+                visit(path, InputEntry::File { content, executable: false })
+            }
         }
     }
 }

@@ -19,8 +19,9 @@ impl Site {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, file).unwrap();
         }
-        let prefix = |name: &str| root.path().join(name).to_str().unwrap().parse().unwrap();
-        let web = "https://lab.example/data".parse().unwrap();
+        let prefix =
+            |name: &str| root.path().join(name).to_str().unwrap().to_owned().try_into().unwrap();
+        let web = "https://lab.example/data".to_owned().try_into().unwrap();
         let storage =
             Storage::new(&[prefix("in"), web], &[prefix("out")], &[root.path().join("out/node")]);
         Self { root, storage }

@@ -33,14 +33,11 @@ pub(super) fn check(url: &Url, allowed: &[Url]) -> Result<(), String> {
             && prefix.scheme() == url.scheme()
             && rest.is_some_and(is_below)
     };
-    match allowed.iter().any(holds) {
-        true => Ok(()),
-        false => Err(format!(
-            "{}{} is under no prefix that this node may read",
-            url.origin().ascii_serialization(),
-            url.path()
-        )),
+    if allowed.iter().any(holds) {
+        return Ok(());
     }
+    let origin = url.origin().ascii_serialization();
+    Err(format!("{origin}{} is under no prefix that this node may read", url.path()))
 }
 
 /// Follows redirects for as long as they are allowed.

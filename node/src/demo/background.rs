@@ -9,14 +9,14 @@ use smartgrid_proto::{Array, Job, JobId, Step, Sweep};
 
 use super::jobs::shell;
 
-const NAP: &str = r#"
+const SLEEP_SCRIPT: &str = r#"
 case $SMARTGRID_SITE in *[258]) extra=2 ;; *) extra=0 ;; esac
 seconds=$((2 + SMARTGRID_TASK % 3 + extra))
 echo "task $SMARTGRID_TASK sleeps for $seconds s at $SMARTGRID_SITE"
 sleep $seconds
 "#;
 
-/// This many tasks for each that runs at once last about six hours.
+/// The tasks for each slot that the job uses. They last about six hours.
 const ROUNDS: u32 = 6000;
 const MAX_AT_ONCE: u32 = 16;
 
@@ -27,7 +27,7 @@ pub(super) async fn start(client: &Client) -> Result<JobId, Failure> {
     let step = Step {
         sweep: Some(Sweep::Array(Array::run(1, u64::from(at_once * ROUNDS)))),
         max_running: Some(at_once),
-        ..shell(NAP).into()
+        ..shell(SLEEP_SCRIPT).into()
     };
     let job = Job { name: Some("Light work to watch".into()), priority: -1, ..step.into() };
     Ok(client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id)
