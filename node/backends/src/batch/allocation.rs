@@ -24,7 +24,7 @@ const DEAF: Duration = Duration::from_secs(30);
 pub(super) enum News {
     Allocation(AllocationNews),
     /// Its files are still in the spool.
-    Ended(AttemptId, Outcome),
+    Ended(AttemptId, Box<Outcome>),
     Peeked(u64),
     /// Only the batch system can stop its task.
     Deaf,
@@ -263,7 +263,7 @@ impl Allocation {
                     (at.elapsed().unwrap_or_default(), killed.as_ref().map(|it| it.ending.clone()));
                 let ending = verdict::ending(launch, ran, seen, end);
                 let outcome = killed.take().map_or_else(|| Outcome::bare(ending.clone()), |it| *it);
-                self.news.push(News::Ended(attempt, Outcome { ending, ..outcome }));
+                self.news.push(News::Ended(attempt, Outcome { ending, ..outcome }.into()));
                 *stage = Stage::Ended;
             }
         }
@@ -283,7 +283,7 @@ impl Allocation {
             self.held.get_mut(&attempt).filter(|it| !matches!(it.stage, Stage::Ended))
         {
             (held.stage, self.cancelled) = (Stage::Ended, None);
-            self.news.push(News::Ended(attempt, outcome));
+            self.news.push(News::Ended(attempt, outcome.into()));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! ReplicationMessage a task's directories empty from one task to the next.
+//! Keeping a task's directories empty from one task to the next.
 
 use std::io;
 use std::os::fd::AsFd;

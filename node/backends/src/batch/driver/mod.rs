@@ -218,10 +218,10 @@ impl Driver {
                 match news {
                     News::Allocation(news) => drop(self.events.send(Event::Allocation(id, news))),
                     News::Ended(attempt, outcome) if outcome.blobs().next().is_some() => {
-                        _ = self.storer.send((allocation.dir.clone(), attempt, outcome));
+                        _ = self.storer.send((allocation.dir.clone(), attempt, *outcome));
                     }
                     News::Ended(attempt, outcome) => {
-                        drop(self.events.send(Event::Ended { attempt, outcome }))
+                        _ = self.events.send(Event::Ended { attempt, outcome: *outcome });
                     }
                     News::Deaf => drop(
                         self.requests

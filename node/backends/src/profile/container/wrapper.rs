@@ -1,4 +1,4 @@
-//! ReplicationMessage a container up for the processes that outlive its task's first one.
+//! Keeping a container up for the processes that outlive its task's first one.
 //!
 //! The kernel kills all of a container when its program ends. So a shell's task runs under a small
 //! script, which waits for the others and exits with the task's code. Other tasks do not, as their
