@@ -14,20 +14,15 @@ pub(crate) struct Decimal {
 impl Decimal {
     /// Reads a number such as `10` or `-0.25`.
     pub(crate) fn plain(text: &str) -> Option<Self> {
-        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        let digits = [whole, fraction].concat().parse().ok()?;
-        Some(Self { digits, decimals: fraction.len().try_into().ok()? })
+        let (digits, decimals) = digits_and_decimals(text)?;
+        Some(Self { digits, decimals: decimals.try_into().ok()? })
     }
 
     /// Reads XML Schema's finite doubles, as far as 64 bits hold their digits.
     pub(crate) fn with_exponent(text: &str) -> Option<Self> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
-            return None;
-        }
-        let digits: i64 = [whole, fraction].concat().parse().ok()?;
-        let shift = i64::from(exponent.parse::<i16>().ok()?) - fraction.len() as i64;
+        let (digits, decimals) = digits_and_decimals(mantissa)?;
+        let shift = i64::from(exponent.parse::<i16>().ok()?) - decimals as i64;
         let digits = digits.checked_mul(10_i64.checked_pow(shift.try_into().unwrap_or(0))?)?;
         let decimals = u8::try_from(-shift.min(0)).ok().filter(|&it| it <= MAX_DECIMALS)?;
         Some(Self { digits, decimals })
@@ -41,6 +36,15 @@ impl Decimal {
     pub(crate) fn is_whole(self) -> bool {
         self.units() % unit(0) == 0
     }
+}
+
+/// A number without its point, and how many of its digits came after that.
+fn digits_and_decimals(text: &str) -> Option<(i64, usize)> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    Some(([whole, fraction].concat().parse().ok()?, fraction.len()))
 }
 
 /// What the last digit of a number with this many decimals is worth, in [`Decimal::units`].
@@ -61,18 +65,21 @@ pub(crate) fn numbers(name: &str, bounds: [Decimal; 3], decimals: u8) -> Result<
     }
     let count = u64::try_from((end - start) / step + 1).unwrap_or(u64::MAX);
     let digits = |it: i128| i64::try_from(it / unit(decimals)).or(Err(LoopError::TooManyDigits));
-    Ok(Axis::Numbers {
-        name: name.into(),
-        first: digits(start)?,
-        step: digits(step)?,
-        count,
-        decimals,
-    })
+    let (first, step) = (digits(start)?, digits(step)?);
+    Ok(Axis::Numbers { name: name.into(), first, step, count, decimals })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sign_after_the_point_makes_no_number() {
+        for text in [".-5", ".+5", "1.-5", "-.-5"] {
+            assert!(Decimal::plain(text).is_none(), "{text}");
+        }
+        assert_eq!(Decimal::plain("-.5").map(|it| (it.digits, it.decimals)), Some((-5, 1)));
+    }
 
     #[test]
     fn what_is_read_as_a_decimal_is_the_double_of_that_text() {
