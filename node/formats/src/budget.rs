@@ -3,8 +3,7 @@
 
 use smartgrid_proto::{Action, Axis, Step, Sweep, codec, limits};
 
-use crate::{Builder, Result};
-use crate::{Diagnostic, Input, Sent};
+use crate::{Builder, Diagnostic, Input, Result, Sent};
 
 /// The most arguments, variables, paths, steps and messages in a job. Each takes far more memory
 /// than its text, if that is short.

@@ -1,6 +1,6 @@
 //! What is wrong with a file, and where.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use smartgrid_proto::ValidationError;
 
@@ -10,7 +10,8 @@ const EXCERPT_CHARS: usize = 100;
 const MESSAGE_CHARS: usize = 400;
 
 /// An error or a warning about a file. Its texts are safe to print on a terminal.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct Diagnostic {
     /// What is wrong.
     pub message: String,
@@ -63,14 +64,6 @@ impl Diagnostic {
         format!("{heading}\n {line} | {before}{after}\n {margin} | {indent}^")
     }
 }
-
-impl Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Diagnostic {}
 
 /// A line and column, counted from 1 in characters, and the text on either side.
 #[derive(Debug, Clone, PartialEq, Eq)]

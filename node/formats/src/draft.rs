@@ -6,8 +6,7 @@ use std::fmt;
 use smartgrid_proto::{Action, Job, RelPath, Step, ValidationError, limits};
 
 use crate::diagnostic::within;
-use crate::{Diagnostic, ReadError, Result};
-use crate::{Input, Sent};
+use crate::{Diagnostic, Input, ReadError, Result, Sent};
 
 /// The most diagnostics in one list; a last one counts the rest.
 pub(crate) const MAX_LISTED: usize = 50;

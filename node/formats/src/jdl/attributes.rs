@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::document::Document;
 use super::syntax::{Ad, Attribute, ItemKind};
-use crate::suggest;
-use crate::{Lowered, ReadError};
+use crate::{Lowered, ReadError, suggest};
 
 #[derive(Clone, Copy)]
 enum Treatment {

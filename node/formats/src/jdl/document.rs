@@ -10,8 +10,7 @@ use super::graph::Node;
 use super::parameters::Binding;
 use super::syntax::{Ad, Attribute};
 use super::value::Value;
-use crate::{Budget, Files};
-use crate::{ReadError, Result};
+use crate::{Budget, Files, ReadError, Result};
 
 /// The most values that are read, where every 64 bytes count as one more. Nodes, parameters and
 /// references each multiply a file, and this bounds them together.

@@ -9,8 +9,7 @@ use super::document::{Document, Scope};
 use super::sources::Sources;
 use super::syntax::{Ad, Item, ItemKind};
 use super::value::Value;
-use crate::suggest;
-use crate::{Lowered, ReadError, Result};
+use crate::{Lowered, ReadError, Result, suggest};
 
 /// Leaves room in a step's name for the numbers that make it unique.
 const NAME_CHARS: usize = 150;

@@ -7,8 +7,7 @@ use smartgrid_proto::{Expression, Size, glue};
 
 use super::document::{Scope, path};
 use super::value::Value;
-use crate::suggest;
-use crate::{Builder, Result};
+use crate::{Builder, Result, suggest};
 
 /// The most warnings about one expression.
 const MAX_WARNINGS: usize = 5;

@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use super::syntax::{self, Ad};
 use crate::draft::MAX_LISTED;
-use crate::{Files, decode};
-use crate::{ReadError, Result};
+use crate::{Files, ReadError, Result, decode};
 
 /// The most bytes in a job file and the files of its nodes together.
 const MAX_BYTES: usize = 16 << 20;

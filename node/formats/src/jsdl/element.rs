@@ -8,8 +8,7 @@ use roxmltree::{NS_XML_URI, Node};
 use smartgrid_proto::template;
 
 use super::{collection, extension};
-use crate::suggest;
-use crate::{Builder, ReadError, Result};
+use crate::{Builder, ReadError, Result, suggest};
 
 /// What a sweep puts in the place of the file's texts, by the offset of their element or attribute.
 #[derive(Default)]

@@ -26,8 +26,7 @@ use self::element::Element;
 pub(crate) use self::extension::NAMESPACE as OWN_NAMESPACE;
 use self::sweep::SweepBudget;
 pub(crate) use self::write::job_definition;
-use crate::xml;
-use crate::{Builder, Lowered, Result};
+use crate::{Builder, Lowered, Result, xml};
 
 pub(crate) fn lower(text: &str) -> Result<Lowered> {
     let text = xml::without_declaration(text);

@@ -15,8 +15,7 @@ use smartgrid_proto::{Form, Table, Texts, limits, template};
 use self::header::Header;
 pub use self::rules::{Rules, RulesIn};
 use self::suspect::Rows;
-use crate::{Diagnostic, ReadError, Result};
-use crate::{suggest, text};
+use crate::{Diagnostic, ReadError, Result, suggest, text};
 
 /// The most bytes in a list or a table. A caller need read only one more to have it refused.
 pub const MAX_TABLE_BYTES: usize = 32 << 20;

@@ -1,8 +1,7 @@
 //! The keys of a job file, by where they may stand.
 
 use super::value::KeyValue;
-use crate::suggest;
-use crate::{ReadError, Result};
+use crate::{ReadError, Result, suggest};
 
 /// Those of the job itself.
 pub(super) const JOB: [&str; 10] = [

@@ -18,8 +18,7 @@ use smartgrid_proto::{
 use self::step::{ParsedStep, StepReader};
 use self::value::KeyValue;
 pub(crate) use self::write::write;
-use crate::{Budget, Files, Input, suggest, toml_syntax};
-use crate::{Lowered, ReadError, Result};
+use crate::{Budget, Files, Input, Lowered, ReadError, Result, suggest, toml_syntax};
 
 /// The hint for a file that is far from being a job.
 pub(crate) const SMALLEST: &str = r#"the smallest job file is: command = ["hostname"]"#;

@@ -3,8 +3,7 @@
 use smartgrid_proto::template;
 
 use super::value::Value;
-use crate::Result;
-use crate::program_name;
+use crate::{Result, program_name};
 
 /// A script has no placeholders, so the words are templates of their own text.
 pub(super) fn command(value: Value) -> Result<Vec<String>> {

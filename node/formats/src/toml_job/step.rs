@@ -6,8 +6,7 @@ use smartgrid_proto::{Body, Step, StepName, When, limits};
 
 use super::value::{KeyValue, Value};
 use super::{MOVE_UP, SMALLEST, action, keys, sweep};
-use crate::{Budget, Files, suggest};
-use crate::{Builder, ReadError, Result};
+use crate::{Budget, Builder, Files, ReadError, Result, suggest};
 
 const DEFAULT_MAX_ROUNDS: u32 = 100;
 const DEFAULT_MAX_DEPTH: u32 = 16;

@@ -8,8 +8,10 @@ use super::keys;
 use super::step::StepReader;
 use super::value::{KeyValue, Value};
 use crate::decimal::{self, Decimal, LoopError, MAX_DECIMALS};
-use crate::{Budget, Input, Listed, Rules, RulesIn, Sheet, read_values, suggest, table};
-use crate::{Builder, ReadError, Result};
+use crate::{
+    Budget, Builder, Input, Listed, ReadError, Result, Rules, RulesIn, Sheet, read_values, suggest,
+    table,
+};
 
 const FORMS: &str = r#"write a list, { from = 1, to = 10 }, { files = "*.txt" }, { lines = "list.txt" } or { csv = "table.csv" }"#;
 

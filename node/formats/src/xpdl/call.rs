@@ -6,11 +6,10 @@ use super::activity::BIND;
 use super::binding::{self, COMMAND, DEFAULTS, Setting};
 use super::block::{Block, Sequence};
 use super::element::Element;
-use super::expression;
-use super::past_limit;
 use super::reader::Reader;
 use super::scope::{Field, Scope};
 use super::shell::Code;
+use super::{expression, past_limit};
 use crate::Result;
 
 const MAX_CALL_DEPTH: usize = 16;

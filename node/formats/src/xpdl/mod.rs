@@ -28,8 +28,7 @@ use xmlparser::{Token, Tokenizer};
 
 use self::element::Element;
 use self::reader::Reader;
-use crate::{Lowered, ReadError, Result};
-use crate::{suggest, xml};
+use crate::{Lowered, ReadError, Result, suggest, xml};
 
 pub(crate) fn recognises(text: &str) -> bool {
     let text = xml::without_declaration(text);

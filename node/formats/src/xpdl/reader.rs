@@ -8,8 +8,7 @@ use super::element::Element;
 use super::past_limit;
 use super::scope::Scope;
 use super::shell::Code;
-use crate::suggest;
-use crate::{Lowered, Result};
+use crate::{Lowered, Result, suggest};
 
 const DEFAULT_MAX_ROUNDS: u32 = 100;
 /// A subflow's activities, transitions and code count once for each call.
