@@ -3,7 +3,7 @@
 /// A query or a cancellation failed. It says nothing about any job, and may work later.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
-pub enum Trouble {
+pub enum QueryError {
     #[error("{program} failed: {said}")]
     Failed { program: &'static str, said: String },
     #[error("{program} printed something unexpected: {text}")]
@@ -12,7 +12,7 @@ pub enum Trouble {
     Missing(String),
 }
 
-impl Trouble {
+impl QueryError {
     pub(crate) fn garbled(program: &'static str, text: &str) -> Self {
         Self::Garbled { program, text: excerpt(text) }
     }

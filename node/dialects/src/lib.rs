@@ -20,14 +20,17 @@ mod slurm;
 mod system;
 
 pub use cluster::Cluster;
-pub use error::{InvalidOptions, NotSubmitted, Trouble, UnknownSystem};
+pub use error::{InvalidOptions, NotSubmitted, QueryError, UnknownSystem};
 pub use job::{BatchId, End, Listed, Listing, State};
 pub use options::{GridEngineOptions, Options};
 pub use request::Request;
-pub use shell::{Call, Reply, Shell};
+pub use shell::{Invocation, Reply, Shell};
 pub use system::System;
 
-type Result<T, E = Trouble> = std::result::Result<T, E>;
+// The names that `node/backends` goes by.
+pub use {error::QueryError as Trouble, shell::Invocation as Call};
+
+type Result<T, E = QueryError> = std::result::Result<T, E>;
 
 /// One batch system, as one operator has set it up.
 ///
@@ -46,7 +49,7 @@ pub trait Dialect {
     fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>>;
 
     /// Cancels the jobs that have both the tag and the id of one of `jobs`, in whatever state.
-    /// One that has ended or is unknown is no trouble.
+    /// One that has ended or is unknown is no error.
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()>;
 
     /// The usable machines of the configured queue, or else of the default one.

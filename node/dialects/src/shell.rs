@@ -1,7 +1,7 @@
 //! How a dialect has a program run, and the first reading of what comes back.
 
 use crate::error::excerpt;
-use crate::{BatchId, NotSubmitted, Result, Trouble};
+use crate::{BatchId, NotSubmitted, QueryError, Result};
 
 /// Runs the batch system's programs.
 pub trait Shell {
@@ -9,12 +9,12 @@ pub trait Shell {
     ///
     /// Its environment should have `LC_ALL=C`, and none of the variables that filter a query,
     /// such as `SQUEUE_PARTITION`.
-    fn run(&mut self, call: Call) -> Reply;
+    fn run(&mut self, call: Invocation) -> Reply;
 }
 
 /// A program to run.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Call {
+pub struct Invocation {
     /// One of the system's [`programs`](crate::System::programs).
     pub program: &'static str,
     /// Its arguments.
@@ -23,7 +23,7 @@ pub struct Call {
     pub stdin: String,
 }
 
-/// What came of a [`Call`].
+/// The result of an [`Invocation`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Reply {
     /// The exit status; `None` if it timed out, was killed or could not be run.
@@ -34,7 +34,7 @@ pub struct Reply {
     pub stderr: String,
 }
 
-impl Call {
+impl Invocation {
     pub(crate) fn new(program: &'static str, arguments: &[&str]) -> Self {
         Self { program, arguments: Vec::new(), stdin: String::new() }
             .with(arguments.iter().copied())
@@ -63,7 +63,7 @@ impl Call {
         let excused = !complaint.is_empty() && lines.all(|line| mentions(line, harmless));
         match reply.code {
             Some(code) if code == 0 || excused => Ok(reply.stdout),
-            _ => Err(Trouble::Failed { program, said: reply.said() }),
+            _ => Err(QueryError::Failed { program, said: reply.said() }),
         }
     }
 
@@ -126,7 +126,7 @@ pub(crate) fn mentions(text: &str, phrases: &[&str]) -> bool {
 /// The lines that are not blank. Output that is cut short is refused, as more may be missing.
 pub(crate) fn lines<'a>(program: &'static str, text: &'a str) -> Result<Vec<&'a str>> {
     match text.rsplit('\n').next().filter(|rest| !rest.trim().is_empty()) {
-        Some(rest) => Err(Trouble::garbled(program, rest)),
+        Some(rest) => Err(QueryError::garbled(program, rest)),
         None => Ok(text.lines().map(str::trim).filter(|line| !line.is_empty()).collect()),
     }
 }

@@ -13,8 +13,8 @@ use crate::error::excerpt;
 use crate::job::digits;
 use crate::script::script;
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Result,
-    Shell, State, Trouble,
+    BatchId, Cluster, Dialect, End, Invocation, Listed, Listing, NotSubmitted, Options, QueryError,
+    Request, Result, Shell, State,
 };
 
 /// What `qsub` says when the controller is away, or its answer was lost.
@@ -44,7 +44,7 @@ impl GridEngine {
     fn resources(&self, shell: &mut dyn Shell, request: &Request) -> Result<Vec<String>> {
         let known = self.setup.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let setup = known.map_or_else(|| self.discover(shell), Ok)?;
-        setup.arguments(request).map_err(|what| Trouble::Missing(what.into()))
+        setup.arguments(request).map_err(|what| QueryError::Missing(what.into()))
     }
 }
 
@@ -52,7 +52,7 @@ impl Dialect for GridEngine {
     fn submit(&self, shell: &mut dyn Shell, request: &Request) -> Result<BatchId, NotSubmitted> {
         request.check()?;
         let resources = self.resources(shell, request).map_err(|error| match error {
-            Trouble::Missing(_) => NotSubmitted::Refused(error.to_string()),
+            QueryError::Missing(_) => NotSubmitted::Refused(error.to_string()),
             _ => NotSubmitted::Unknown(error.to_string()),
         })?;
         let optional = [
@@ -62,7 +62,7 @@ impl Dialect for GridEngine {
         ];
         // Exit status 99 asks for a rerun whatever `-r` says, so a second run must end at once.
         let guard = "[ \"${RESTARTED:-0}\" = 0 ] || exit 1\n";
-        Call::new("qsub", &["-terse", "-N", &request.tag, "-r", "n", "-m", "n", "-b", "n"])
+        Invocation::new("qsub", &["-terse", "-N", &request.tag, "-r", "n", "-m", "n", "-b", "n"])
             .with(["-S", "/bin/sh", "-wd", "/", "-j", "y", "-o", "/dev/null"])
             .with(resources)
             .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
@@ -72,7 +72,7 @@ impl Dialect for GridEngine {
 
     fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {
         // `-s` overrides a site's default of showing only some states.
-        let call = Call::new("qstat", &["-xml", "-u", &self.options.user, "-s", "prs"]);
+        let call = Invocation::new("qstat", &["-xml", "-u", &self.options.user, "-s", "prs"]);
         xml::read(shell, call, "job_info", |root| {
             let source = |job: Node| root.document().input_text()[job.range()].into();
             let entries =
@@ -85,16 +85,17 @@ impl Dialect for GridEngine {
         let Some(number) = id.number() else { return Ok(None) };
         // There is no accounting file before the first job ends, nor on some login hosts.
         let harmless = ["not found", "no jobs running since startup", "no such file"];
-        let call = Call::new("qacct", &["-j", &number.to_string()]);
+        let call = Invocation::new("qacct", &["-j", &number.to_string()]);
         let text = call.output_despite(shell, &harmless)?;
         // A parallel job may have a record for each task. Its own is written last.
         let record = text.rsplit("=====\n").find(|it| setting(it, "jobname").next() == Some(tag));
-        record.map(|it| end(it).ok_or_else(|| Trouble::garbled("qacct", it))).transpose()
+        record.map(|it| end(it).ok_or_else(|| QueryError::garbled("qacct", it))).transpose()
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()> {
         let ids = self.list(shell, "")?.live_among(jobs).map(|id| id.0).collect();
-        Call::new("qdel", &[]).cancel(shell, ids, &["does not exist", "deletion", "has deleted"])
+        let harmless = ["does not exist", "deletion", "has deleted"];
+        Invocation::new("qdel", &[]).cancel(shell, ids, &harmless)
     }
 
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {

@@ -4,7 +4,7 @@ use smartgrid_proto::Span;
 
 use super::GridEngine;
 use crate::cluster::{clock, longest};
-use crate::{Call, Request, Result, Shell, Trouble};
+use crate::{Invocation, QueryError, Request, Result, Shell};
 
 #[derive(Clone)]
 pub(super) struct Setup {
@@ -36,8 +36,8 @@ impl Setup {
     pub(super) fn discover(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Self> {
         let (chosen, options) = (engine.queue.as_deref(), &engine.options.grid_engine);
         let mut qconf = |arguments: &[&str]| {
-            let text = Call::new("qconf", arguments).output(shell)?;
-            Ok::<_, Trouble>(text.replace("\\\n", " "))
+            let text = Invocation::new("qconf", arguments).output(shell)?;
+            Ok::<_, QueryError>(text.replace("\\\n", " "))
         };
         let (mut queues, mut limits, mut environments) = (Vec::new(), Vec::new(), Vec::new());
         for name in qconf(&["-sql"])?.split_whitespace().filter(|it| is_chosen(chosen, it)) {
@@ -49,7 +49,8 @@ impl Setup {
             }
         }
         if queues.is_empty() {
-            return Err(Trouble::Missing(format!("queue {}", chosen.unwrap_or("for batch jobs"))));
+            let queue = chosen.unwrap_or("for batch jobs");
+            return Err(QueryError::Missing(format!("queue {queue}")));
         }
 
         let (mut smp, mut mpi) = (options.smp_environment.clone(), options.mpi_environment.clone());
@@ -73,7 +74,7 @@ impl Setup {
         let pick = |named: &Option<String>, usual: &[&str]| match named {
             Some(name) => resource(&complex, name)
                 .map(Some)
-                .ok_or_else(|| Trouble::Missing(format!("requestable resource {name}"))),
+                .ok_or_else(|| QueryError::Missing(format!("requestable resource {name}"))),
             None => {
                 let mut usual = usual.iter().filter_map(|name| resource(&complex, name));
                 Ok(usual.find(|it| it.is_consumable))

@@ -6,19 +6,19 @@ use smartgrid_proto::Size;
 use super::setup::Setup;
 use super::{GridEngine, xml};
 use crate::cluster::Machine;
-use crate::{Call, Cluster, Result, Shell};
+use crate::{Cluster, Invocation, Result, Shell};
 
 pub(super) fn survey(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Cluster> {
     let (setup, chosen) = (&engine.discover(shell)?, engine.queue.as_deref());
     let gpu = setup.gpu.iter().flat_map(|gpu| ["-F", &gpu.name]);
     let machines =
-        xml::read(shell, Call::new("qhost", &["-xml", "-q"]).with(gpu), "qhost", |root| {
+        xml::read(shell, Invocation::new("qhost", &["-xml", "-q"]).with(gpu), "qhost", |root| {
             let read = Vec::from_iter(xml::elements(root, "host").map(|host| machine(host, setup)));
             let machines = Vec::from_iter(read.iter().flatten().copied().filter(|it| it.cores > 0));
             (!machines.is_empty() || read.iter().all(Option::is_some)).then_some(machines)
         })?;
 
-    let call = Call::new("qstat", &["-xml", "-u", "*", "-s", "p", "-g", "d"])
+    let call = Invocation::new("qstat", &["-xml", "-u", "*", "-s", "p", "-g", "d"])
         .with(chosen.into_iter().flat_map(|queue| ["-q", queue]));
     let wanted = |job: Node| match xml::text(job, "state")? {
         state if state.contains(['h', 'E']) => Some(0),

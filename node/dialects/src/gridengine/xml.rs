@@ -2,12 +2,12 @@
 
 use roxmltree::{Document, Node};
 
-use crate::{Call, Result, Shell, Trouble};
+use crate::{Invocation, QueryError, Result, Shell};
 
 /// Makes a call, and reads the element `root` that it prints.
 pub(super) fn read<T>(
     shell: &mut dyn Shell,
-    call: Call,
+    call: Invocation,
     root: &str,
     read: impl FnOnce(Node) -> Option<T>,
 ) -> Result<T> {
@@ -18,7 +18,7 @@ pub(super) fn read<T>(
     let text = text.replace(|c: char| c.is_control() && !c.is_ascii_whitespace(), "?");
     let document = Document::parse(&text).ok();
     let root = document.as_ref().map(Document::root_element).filter(|it| it.has_tag_name(root));
-    root.and_then(read).ok_or_else(|| Trouble::garbled(program, &output))
+    root.and_then(read).ok_or_else(|| QueryError::garbled(program, &output))
 }
 
 /// The elements of a kind, at any depth.

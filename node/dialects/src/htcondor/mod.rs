@@ -10,8 +10,8 @@ use crate::error::excerpt;
 use crate::job::digits;
 use crate::request::is_tag;
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, Listing, NotSubmitted, Options,
-    Request, Result, Shell, State, Trouble,
+    BatchId, Cluster, Dialect, End, InvalidOptions, Invocation, Listed, Listing, NotSubmitted,
+    Options, QueryError, Request, Result, Shell, State,
 };
 
 /// What `condor_submit` says when the schedd is away, or its answer was lost.
@@ -45,22 +45,22 @@ fn exactly(tag: &str, id: &BatchId) -> Option<String> {
 
 /// The ads that a query finds. If there are none it may print nothing at all. A site's banner may
 /// come before them.
-fn ads(shell: &mut dyn Shell, call: Call, attributes: &str) -> Result<Vec<Value>> {
+fn ads(shell: &mut dyn Shell, call: Invocation, attributes: &str) -> Result<Vec<Value>> {
     let program = call.program;
     let text = call.with(["-json", "-attributes", attributes]).output(shell)?;
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }
     let start = text.find("\n[\n").unwrap_or(0);
-    serde_json::from_str(&text[start..]).map_err(|_| Trouble::garbled(program, &text))
+    serde_json::from_str(&text[start..]).map_err(|_| QueryError::garbled(program, &text))
 }
 
 /// As [`ads`], for the queued jobs that these arguments select.
 fn queued(shell: &mut dyn Shell, select: &[&str], attributes: &str) -> Result<Vec<Value>> {
-    match ads(shell, Call::new("condor_q", select), attributes) {
+    match ads(shell, Invocation::new("condor_q", select), attributes) {
         // A banner above no ads looks just like a message in their place. The totals tell which.
-        Err(garbled @ Trouble::Garbled { .. }) => {
-            let totals = Call::new("condor_q", select).with(["-totals"]).output(shell)?;
+        Err(garbled @ QueryError::Garbled { .. }) => {
+            let totals = Invocation::new("condor_q", select).with(["-totals"]).output(shell)?;
             totals.contains("Total for query: 0 jobs").then(Vec::new).ok_or(garbled)
         }
         other => other,
@@ -82,7 +82,7 @@ impl Dialect for HtCondor {
             return Err(NotSubmitted::Refused("an HTCondor job gets one machine".into()));
         }
         let id = |line: &str| Some(BatchId(digits(line.split_once(".0 - ")?.0)?.to_string()));
-        Call::new("condor_submit", &["-terse"])
+        Invocation::new("condor_submit", &["-terse"])
             .reading(description::write(&self.options, request))
             .submit(shell, id, NO_CONTACT)
     }
@@ -94,7 +94,8 @@ impl Dialect for HtCondor {
 
     fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(job) = exactly(tag, id) else { return Ok(None) };
-        let call = Call::new("condor_history", &["-limit", "1", "-constraint", &self.owned(&job)]);
+        let call =
+            Invocation::new("condor_history", &["-limit", "1", "-constraint", &self.owned(&job)]);
         Ok(jobs(ads(shell, call, ATTRIBUTES)?).end_of(tag, id))
     }
 
@@ -102,7 +103,8 @@ impl Dialect for HtCondor {
         let each: Vec<String> = jobs.iter().filter_map(|(tag, id)| exactly(tag, id)).collect();
         // The schedd evaluates an expression to a bounded depth.
         for some in each.chunks(200) {
-            let call = Call::new("condor_rm", &["-constraint", &self.owned(&some.join(" || "))]);
+            let call =
+                Invocation::new("condor_rm", &["-constraint", &self.owned(&some.join(" || "))]);
             call.output_despite(shell, &["couldn't find/remove all jobs"])?;
         }
         Ok(())

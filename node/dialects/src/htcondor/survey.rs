@@ -7,7 +7,7 @@ use smartgrid_proto::Size;
 
 use super::{ads, queued};
 use crate::cluster::Machine;
-use crate::{Call, Cluster, Result, Shell, Trouble};
+use crate::{Cluster, Invocation, QueryError, Result, Shell};
 
 /// A partitionable slot states what is left of it, and in `TotalSlot…` what it had.
 #[derive(Deserialize)]
@@ -23,12 +23,12 @@ struct Slot {
 }
 
 pub(super) fn survey(shell: &mut dyn Shell) -> Result<Cluster> {
-    let call = Call::new("condor_status", &["-constraint", "SlotType =!= \"Dynamic\""]);
+    let call = Invocation::new("condor_status", &["-constraint", "SlotType =!= \"Dynamic\""]);
     let attributes = "Machine,State,Cpus,TotalSlotCpus,TotalSlotMemory,TotalSlotGPUs";
     let ads = ads(shell, call, attributes)?;
     let mut slots = Vec::from_iter(ads.iter().filter_map(|ad| Slot::deserialize(ad).ok()));
     if let Some(ad) = ads.first().filter(|_| slots.is_empty()) {
-        return Err(Trouble::garbled("condor_status", &ad.to_string()));
+        return Err(QueryError::garbled("condor_status", &ad.to_string()));
     }
     slots.retain(|slot| !matches!(&*slot.state, "Owner" | "Drained"));
     let select = ["-allusers", "-constraint", "JobStatus == 1"];

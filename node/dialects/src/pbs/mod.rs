@@ -9,8 +9,8 @@ use crate::options::is_name;
 use crate::script::script;
 use crate::shell::{lines, mentions};
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Options, Request, Result,
-    Shell, State,
+    BatchId, Cluster, Dialect, End, Invocation, Listed, Listing, NotSubmitted, Options, Request,
+    Result, Shell, State,
 };
 
 /// What `qsub` says when the server is away, or its answer was lost.
@@ -67,7 +67,7 @@ impl Dialect for Pbs {
             ("-q", self.options.queue.clone()),
             ("-A", self.options.account.clone()),
         ];
-        Call::new("qsub", &["-N", &request.tag, "-r", "n", "-m", "n", "-S", "/bin/sh"])
+        Invocation::new("qsub", &["-N", &request.tag, "-r", "n", "-m", "n", "-S", "/bin/sh"])
             .with(["-j", "oe", "-o", "/dev/null", "-l", &select])
             .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
             .reading(script("#PBS", "", &self.options, request))
@@ -77,18 +77,18 @@ impl Dialect for Pbs {
     /// It takes two calls, because `qstat -u` cuts names short and `qstat -f` alone would fetch
     /// everyone's jobs.
     fn list(&self, shell: &mut dyn Shell, prefix: &str) -> Result<Listing> {
-        let text = Call::new("qselect", &["-u", &self.options.user]).output(shell)?;
+        let text = Invocation::new("qselect", &["-u", &self.options.user]).output(shell)?;
         let lines = lines("qselect", &text)?;
         let ids = Vec::from_iter(lines.iter().filter_map(|line| batch_id(line)));
         let others = lines.into_iter().filter(|line| batch_id(line).is_none());
         let others = Vec::from_iter(others.map(String::from));
         let mut listing = Listing::default();
         if !ids.is_empty() {
-            let call = Call::new("qstat", &["-f"]).with(ids.into_iter().map(|id| id.0));
+            let call = Invocation::new("qstat", &["-f"]).with(ids.into_iter().map(|id| id.0));
             listing = jobs(&call.output_despite(shell, GONE)?)?;
         } else if !others.is_empty() {
             // That was a site's banner above an empty list only if the server is there.
-            records("qstat", "Server:", &Call::new("qstat", &["-B", "-f"]).output(shell)?)?;
+            records("qstat", "Server:", &Invocation::new("qstat", &["-B", "-f"]).output(shell)?)?;
         }
         listing.unreadable.extend(others);
         Ok(listing.with_prefix(prefix))
@@ -97,13 +97,15 @@ impl Dialect for Pbs {
     fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(id) = batch_id(&id.0) else { return Ok(None) };
         let harmless = ["unknown job id", "not configured to maintain job history"];
-        let text = Call::new("qstat", &["-x", "-f", &id.0]).output_despite(shell, &harmless)?;
+        let text =
+            Invocation::new("qstat", &["-x", "-f", &id.0]).output_despite(shell, &harmless)?;
         Ok(jobs(&text)?.end_of(tag, &id))
     }
 
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()> {
         let ids = self.list(shell, "")?.live_among(jobs).map(|id| id.0).collect();
-        Call::new("qdel", &[]).cancel(shell, ids, &[GONE, &["invalid for state of job"]].concat())
+        let harmless = [GONE, &["invalid for state of job"]].concat();
+        Invocation::new("qdel", &[]).cancel(shell, ids, &harmless)
     }
 
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use smartgrid_proto::Size;
 
-use crate::{Result, Trouble};
+use crate::{QueryError, Result};
 
 /// A heading, and the indented `key = value` lines below it.
 pub(super) struct Record<'a> {
@@ -40,7 +40,7 @@ pub(super) fn records<'a>(
         }
     }
     let is_whole = text.trim().is_empty() || (text.ends_with('\n') && !records.is_empty());
-    if is_whole { Ok(records) } else { Err(Trouble::garbled(program, text)) }
+    if is_whole { Ok(records) } else { Err(QueryError::garbled(program, text)) }
 }
 
 impl Record<'_> {

@@ -4,30 +4,30 @@ use std::collections::BTreeMap;
 
 use super::records::{Record, records};
 use crate::cluster::{Machine, clock, longest};
-use crate::{Call, Cluster, Result, Shell, Trouble};
+use crate::{Cluster, Invocation, QueryError, Result, Shell};
 
 pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Cluster> {
-    let text = Call::new("qstat", &["-B", "-f"]).output(shell)?;
+    let text = Invocation::new("qstat", &["-B", "-f"]).output(shell)?;
     let servers = records("qstat", "Server:", &text)?;
-    let server = servers.first().ok_or_else(|| Trouble::garbled("qstat", &text))?;
+    let server = servers.first().ok_or_else(|| QueryError::garbled("qstat", &text))?;
     let name = queue.and_then(|it| it.split('@').next()).or(server.get("default_queue"));
-    let name = name.ok_or_else(|| Trouble::Missing("default queue".into()))?;
+    let name = name.ok_or_else(|| QueryError::Missing("default queue".into()))?;
 
-    let text = Call::new("qstat", &["-Q", "-f"]).output(shell)?;
+    let text = Invocation::new("qstat", &["-Q", "-f"]).output(shell)?;
     let all = records("qstat", "Queue:", &text)?;
     let find = |name: &str| all.iter().find(|queue| queue.name == name);
-    let queue = find(name).ok_or_else(|| Trouble::Missing(format!("queue {name}")))?;
+    let queue = find(name).ok_or_else(|| QueryError::Missing(format!("queue {name}")))?;
     let mut queues = match queue.get("route_destinations") {
         Some(names) => names.split(',').filter_map(|it| find(it.split('@').next()?)).collect(),
         None => vec![queue],
     };
     queues.retain(|it| it.get("enabled") != Some("False") && it.get("started") != Some("False"));
 
-    let text = Call::new("pbsnodes", &["-a", "-v"]).output(shell)?;
+    let text = Invocation::new("pbsnodes", &["-a", "-v"]).output(shell)?;
     let nodes = records("pbsnodes", "", &text)?;
     let mut machines = BTreeMap::<&str, Machine>::new();
     if !nodes.is_empty() && nodes.iter().all(|node| node.get("state").is_none()) {
-        return Err(Trouble::garbled("pbsnodes", &text));
+        return Err(QueryError::garbled("pbsnodes", &text));
     }
     for node in &nodes {
         let Some(state) = node.get("state") else { continue };
@@ -47,7 +47,7 @@ pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Clust
 
     let mut queued_cores = 0;
     if !queues.is_empty() {
-        let call = Call::new("qstat", &["-f"]).with(queues.iter().map(|queue| queue.name));
+        let call = Invocation::new("qstat", &["-f"]).with(queues.iter().map(|queue| queue.name));
         let text = call.output(shell)?;
         let jobs = records("qstat", "Job Id:", &text).unwrap_or_default();
         let pending = jobs.iter().filter(|job| job.get("job_state") == Some("Q"));

@@ -10,8 +10,8 @@ use crate::options::is_name;
 use crate::script::script;
 use crate::shell::{fields, lines};
 use crate::{
-    BatchId, Call, Cluster, Dialect, End, InvalidOptions, Listed, Listing, NotSubmitted, Options,
-    Request, Result, Shell, State, Trouble,
+    BatchId, Cluster, Dialect, End, InvalidOptions, Invocation, Listed, Listing, NotSubmitted,
+    Options, QueryError, Request, Result, Shell, State,
 };
 
 /// What `sbatch` says when the controller is away, or its answer was lost.
@@ -52,7 +52,7 @@ impl Slurm {
     /// an empty list from what a site's wrapper has printed instead of one.
     fn query(
         shell: &mut dyn Shell,
-        call: Call,
+        call: Invocation,
         cluster: Option<&str>,
         first: &str,
     ) -> Result<Vec<String>> {
@@ -61,7 +61,7 @@ impl Slurm {
         let text = call.with(["--all"]).with(on(cluster)).output(shell)?;
         let lines = lines(program, &text)?;
         let header = lines.iter().position(|line| line.split('|').next() == Some(first));
-        let header = header.ok_or_else(|| Trouble::garbled(program, &text))?;
+        let header = header.ok_or_else(|| QueryError::garbled(program, &text))?;
         Ok(lines[header + 1..].iter().map(|&line| line.into()).collect())
     }
 
@@ -79,7 +79,7 @@ impl Slurm {
                 state: state::read(state, status, reason.trim()),
             })
         };
-        let call = Call::new("squeue", &[&user, "--states=all", format]);
+        let call = Invocation::new("squeue", &[&user, "--states=all", format]);
         let lines = Self::query(shell, call, cluster, "JOBID")?;
         Ok(Listing::of(lines.into_iter().map(|line| read(&line).ok_or(line))))
     }
@@ -114,7 +114,7 @@ impl Dialect for Slurm {
             digits(number.unwrap_or(line))?;
             cluster.is_none_or(is_name).then(|| BatchId(line.into()))
         };
-        Call::new("sbatch", &["--parsable", "--no-requeue", "--mail-type=NONE"])
+        Invocation::new("sbatch", &["--parsable", "--no-requeue", "--mail-type=NONE"])
             .with([
                 format!("--job-name={}", request.tag),
                 format!("--chdir={}", request.directory),
@@ -136,10 +136,10 @@ impl Dialect for Slurm {
 
     fn post_mortem(&self, shell: &mut dyn Shell, tag: &str, id: &BatchId) -> Result<Option<End>> {
         let Some(number) = id.number() else { return Ok(None) };
-        let call =
-            Call::new("sacct", &["--noheader", "--parsable2", "--allocations", "--duplicates"])
-                .with([format!("--jobs={number}"), "--format=State,ExitCode,JobName".into()])
-                .with(on(self.cluster_of(id)));
+        let flags = ["--noheader", "--parsable2", "--allocations", "--duplicates"];
+        let call = Invocation::new("sacct", &flags)
+            .with([format!("--jobs={number}"), "--format=State,ExitCode,JobName".into()])
+            .with(on(self.cluster_of(id)));
         let text = call.output(shell).unwrap_or_default();
         Ok(text.lines().rev().find_map(|line| {
             let [state, status, _] = fields::<3>(line, '|').filter(|[.., name]| *name == tag)?;
@@ -159,7 +159,7 @@ impl Dialect for Slurm {
         for (cluster, jobs) in by_cluster {
             let live = self.jobs(shell, cluster)?.live_among(&jobs);
             let ids = live.filter_map(|id| Some(id.number()?.to_string())).collect();
-            let call = Call::new("scancel", &[]).with(on(cluster));
+            let call = Invocation::new("scancel", &[]).with(on(cluster));
             call.cancel(shell, ids, &["invalid job id", "already completing"])?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use smartgrid_proto::{Size, Span};
 use super::{Slurm, state};
 use crate::cluster::{Machine, clock, longest};
 use crate::shell::fields;
-use crate::{Call, Cluster, Result, Shell, Trouble};
+use crate::{Cluster, Invocation, QueryError, Result, Shell};
 
 /// One machine in one partition.
 struct Row {
@@ -24,22 +24,23 @@ pub(super) fn survey(shell: &mut dyn Shell, slurm: &Slurm) -> Result<Cluster> {
     let (partitions, cluster) = (slurm.partition.as_deref(), slurm.cluster.as_deref());
     let format = "--Format=NodeList:|,Partition:|,Available:|,StateCompact:|,CPUsState:|,\
                   Memory:|,Time:|,Size:|,Gres:";
-    let lines = Slurm::query(shell, Call::new("sinfo", &["--Node", format]), cluster, "NODELIST")?;
+    let lines =
+        Slurm::query(shell, Invocation::new("sinfo", &["--Node", format]), cluster, "NODELIST")?;
     let mut rows = Vec::from_iter(lines.iter().filter_map(|line| row(line)));
     if let Some(line) = lines.first().filter(|_| rows.is_empty()) {
-        return Err(Trouble::garbled("sinfo", line));
+        return Err(QueryError::garbled("sinfo", line));
     }
     rows.retain(|row| {
         partitions.map_or(row.is_default, |names| names.split(',').any(|it| it == row.partition))
     });
     if rows.is_empty() {
         let what = partitions.map_or("default partition".into(), |it| format!("partition {it}"));
-        return Err(Trouble::Missing(what));
+        return Err(QueryError::Missing(what));
     }
 
     let names: BTreeSet<&str> = rows.iter().map(|row| row.partition.as_str()).collect();
     let pending =
-        Call::new("squeue", &["--states=PENDING", "--array", "--Format=NumCPUs:|,Reason:"])
+        Invocation::new("squeue", &["--states=PENDING", "--array", "--Format=NumCPUs:|,Reason:"])
             .with([format!("--partition={}", Vec::from_iter(names).join(","))]);
     let queued = Slurm::query(shell, pending, cluster, "CPUS")?.into_iter().filter_map(|line| {
         let [cores, reason] = fields(&line, '|')?;

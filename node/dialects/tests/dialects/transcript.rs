@@ -11,7 +11,7 @@ use smartgrid_proto::{Size, Span};
 #[derive(Clone)]
 pub(crate) struct Scene {
     pub(crate) replies: VecDeque<(&'static str, Reply)>,
-    pub(crate) calls: Vec<Call>,
+    pub(crate) calls: Vec<Invocation>,
 }
 
 pub(crate) fn transcript(system: System) -> &'static str {
@@ -71,7 +71,7 @@ impl Scene {
 
 impl Shell for Scene {
     /// The program's next reply, or a time-out if it has no more.
-    fn run(&mut self, call: Call) -> Reply {
+    fn run(&mut self, call: Invocation) -> Reply {
         let at = self.replies.iter().position(|(program, _)| *program == call.program);
         self.calls.push(call);
         at.and_then(|at| self.replies.remove(at)).map(|(_, reply)| reply).unwrap_or_default()
