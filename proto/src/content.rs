@@ -113,10 +113,8 @@ impl FromStr for RelPath {
             return Err(ParseError::new(text, "a path inside the task's directory"));
         }
         if text.len() > Self::MAX_LEN || parts.iter().any(|part| part.len() > 255) {
-            return Err(ParseError::new(
-                text,
-                "a path of up to 1,024 bytes, with names of up to 255",
-            ));
+            let expected = "a path of up to 1,024 bytes, with names of up to 255";
+            return Err(ParseError::new(text, expected));
         }
         Ok(Self(parts.join("/")))
     }
@@ -145,7 +143,7 @@ pub struct FileEntry {
     pub kind: FileKind,
 }
 
-/// What an [`FileEntry`] is. Symbolic links do not travel.
+/// What a [`FileEntry`] is. Symbolic links do not travel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileKind {

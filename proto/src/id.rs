@@ -4,7 +4,9 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::{BASE32, checked_string, debug_as_display, parse_base32, serde_as_text_or};
+use crate::text::{
+    BASE32, checked_string, debug_as_display, is_word, parse_base32, serde_as_text_or,
+};
 use crate::{ParseError, PublicKey};
 
 /// A site's identity: its node's public key, from which its libp2p peer id follows.
@@ -65,9 +67,7 @@ impl FromStr for SiteName {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let valid = text.len() <= 63
-            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let valid = text.len() <= 63 && is_word(text);
         let expected = "a site name (up to 63 letters, digits, `-`, `_` and `.`, \
                         beginning with a letter or digit)";
         valid.then(|| Self(text.to_owned())).ok_or_else(|| ParseError::new(text, expected))
@@ -148,10 +148,7 @@ pub struct AttemptId {
 impl AttemptId {
     /// The range in which every attempt of a job lies.
     pub fn all_of(job: JobId) -> RangeInclusive<Self> {
-        let id = |task: u64, number: u32| Self {
-            job,
-            attempt: Attempt { task: TaskIndex(task), number },
-        };
+        let id = |task, number| Self { job, attempt: Attempt { task: TaskIndex(task), number } };
         id(0, 0)..=id(u64::MAX, u32::MAX)
     }
 }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use crate::ParseError;
-use crate::text::checked_string;
+use crate::text::{checked_string, is_word};
 
 /// The name of an image in a registry: `[HOST[:PORT]/]NAME[:TAG][@DIGEST]`.
 ///
@@ -40,10 +40,6 @@ impl FromStr for Image {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let is_word = |word: &str| {
-            word.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        };
         let is_valid = text.len() <= 400
             && text.split(['/', ':', '@']).all(is_word)
             && text.split_once(':').is_none_or(|(start, _)| !TRANSPORTS.contains(&start));

@@ -97,11 +97,8 @@ impl Needs {
         } else if let Some(name) = self.extensions.difference(&has.extensions).next() {
             Mismatch::Extension(name.clone())
         } else if let Some((key, value)) = missing_label {
-            Mismatch::Label {
-                key: key.clone(),
-                needs: value.clone(),
-                has: has.labels.get(key).cloned(),
-            }
+            let has = has.labels.get(key).cloned();
+            Mismatch::Label { key: key.clone(), needs: value.clone(), has }
         } else if let Some((kind, word)) = self.missing_feature(has) {
             Mismatch::Feature { kind: kind.clone(), word: word.clone() }
         } else if self.cores > has.cores {
@@ -154,10 +151,8 @@ impl Needs {
     }
 
     fn missing_feature(&self, has: &Capacity) -> Option<(&String, &String)> {
-        let mut all = self
-            .features
-            .iter()
-            .flat_map(|(kind, words)| words.iter().map(move |word| (kind, word)));
+        let kinds = self.features.iter();
+        let mut all = kinds.flat_map(|(kind, words)| words.iter().map(move |word| (kind, word)));
         all.find(|&(kind, word)| has.features.get(kind).is_none_or(|words| !words.contains(word)))
     }
 }
@@ -235,12 +230,8 @@ impl Machines {
 impl fmt::Display for Machines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (cores, gpus) = (count(self.cores, "core"), count(self.gpus, "GPU"));
-        write!(
-            f,
-            "{} of {cores}, {} and {gpus}",
-            count(self.count, "machine"),
-            self.memory.rounded()
-        )
+        let (machines, memory) = (count(self.count, "machine"), self.memory.rounded());
+        write!(f, "{machines} of {cores}, {memory} and {gpus}")
     }
 }
 

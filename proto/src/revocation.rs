@@ -59,7 +59,7 @@ fn line_of(credentials: &Credentials) -> Vec<SiteId> {
 }
 
 #[derive(Debug, Clone)]
-struct Held {
+struct Verified {
     signed: Signed<Revocation>,
     id: Hash,
     /// How many certificates of the site's chain lead to the signer.
@@ -69,7 +69,7 @@ struct Held {
 /// The revocations that a node knows.
 #[derive(Debug, Clone, Default)]
 pub struct Revocations {
-    by_line: BTreeMap<Vec<SiteId>, Vec<Held>>,
+    by_line: BTreeMap<Vec<SiteId>, Vec<Verified>>,
     bytes: usize,
     /// Whether any may have lapsed since those that had were last thrown out.
     may_shrink: bool,
@@ -92,7 +92,7 @@ impl Revocations {
             return None;
         }
         let line = line_of(credentials);
-        cut(&line, &self.rulings(&line)).map(|held| &held.signed)
+        cut(&line, &self.rulings(&line)).map(|entry| &entry.signed)
     }
 
     /// A revocation for `by` to sign, which upholds all that the site is known to have revoked.
@@ -105,8 +105,8 @@ impl Revocations {
         let line = line_of(&credentials);
         let its_own = self
             .standing()
-            .filter(|(other, held)| held.rank == line.len() && other.starts_with(&line));
-        Revocation { upheld: its_own.map(|(_, held)| held.id).collect(), credentials, spared, by }
+            .filter(|(other, entry)| entry.rank == line.len() && other.starts_with(&line));
+        Revocation { upheld: its_own.map(|(_, entry)| entry.id).collect(), credentials, spared, by }
     }
 
     /// Checks a revocation and puts it in force, and says whether it is news.
@@ -121,68 +121,68 @@ impl Revocations {
             return Err(Untrusted::Oversized);
         }
         let (line, rank) = (line_of(&new.credentials), new.rank().ok_or(Untrusted::NotEntitled)?);
-        let held = Held { signed: new.clone(), id: new.id(), rank };
+        let entry = Verified { signed: new.clone(), id: new.id(), rank };
         let known = self.by_line.get(&line).map_or(&[][..], Vec::as_slice);
-        if known.iter().any(|old| old.id == held.id) {
+        if known.iter().any(|old| old.id == entry.id) {
             return Ok(false);
         }
         new.credentials.verify(community)?;
         if !new.is_signed_by(new.by) {
             return Err(Untrusted::BadSignature);
         }
-        if !self.stands(&line, &held) {
+        if !self.stands(&line, &entry) {
             return Err(Untrusted::Revoked);
         }
         let repeats = known.iter().filter(|old| old.rank == rank).count();
-        if repeats >= Self::MAX_REPEATS || !self.make_room(&held) {
+        if repeats >= Self::MAX_REPEATS || !self.make_room(&entry) {
             return Err(Untrusted::TooMany);
         }
         self.bytes += new.encoded_len();
         self.may_shrink = true;
-        self.by_line.entry(line).or_default().push(held);
+        self.by_line.entry(line).or_default().push(entry);
         Ok(true)
     }
 
     /// Those in force, in an order in which another node accepts them all.
     pub fn iter(&self) -> impl Iterator<Item = &Signed<Revocation>> {
-        let mut all: Vec<&Held> = self.standing().map(|(_, held)| held).collect();
-        all.sort_by_key(|held| held.rank);
-        all.into_iter().map(|held| &held.signed)
+        let mut all: Vec<&Verified> = self.standing().map(|(_, entry)| entry).collect();
+        all.sort_by_key(|entry| entry.rank);
+        all.into_iter().map(|entry| &entry.signed)
     }
 
     /// The same at two nodes that have the same ones in force.
     pub fn digest(&self) -> Hash {
-        let ids: BTreeSet<Hash> = self.standing().map(|(_, held)| held.id).collect();
+        let ids: BTreeSet<Hash> = self.standing().map(|(_, entry)| entry.id).collect();
         Hash::of(&codec::encode(&ids))
     }
 
-    fn standing(&self) -> impl Iterator<Item = (&[SiteId], &Held)> {
+    fn standing(&self) -> impl Iterator<Item = (&[SiteId], &Verified)> {
         let all =
-            self.by_line.iter().flat_map(|(line, all)| all.iter().map(|held| (&line[..], held)));
-        all.filter(|(line, held)| self.stands(line, held))
+            self.by_line.iter().flat_map(|(line, all)| all.iter().map(|entry| (&line[..], entry)));
+        all.filter(|(line, entry)| self.stands(line, entry))
     }
 
     /// Whether its signer is a member, or was revoked with this upheld.
-    fn stands(&self, line: &[SiteId], held: &Held) -> bool {
-        let rulings = self.rulings(&line[..held.rank]);
+    fn stands(&self, line: &[SiteId], entry: &Verified) -> bool {
+        let rulings = self.rulings(&line[..entry.rank]);
         rulings
             .split_last()
-            .is_none_or(|(signers, above)| cut(line, above).is_none() && upholds(signers, held))
+            .is_none_or(|(signers, above)| cut(line, above).is_none() && upholds(signers, entry))
     }
 
     /// For each site of a line, the revocations that decide: those in force whose signer is nearest
     /// the root key. So a stolen key has no say in who is spared.
-    fn rulings(&self, line: &[SiteId]) -> Vec<Vec<&Held>> {
-        let mut rulings: Vec<Vec<&Held>> = Vec::new();
+    fn rulings(&self, line: &[SiteId]) -> Vec<Vec<&Verified>> {
+        let mut rulings: Vec<Vec<&Verified>> = Vec::new();
         for length in 1..=line.len() {
-            let is_upheld = |held: &&Held| {
-                let signers = held.rank.checked_sub(1).and_then(|at| rulings.get(at));
-                signers.is_none_or(|signers| upholds(signers, held))
+            let is_upheld = |entry: &&Verified| {
+                let signers = entry.rank.checked_sub(1).and_then(|at| rulings.get(at));
+                signers.is_none_or(|signers| upholds(signers, entry))
             };
             let all = self.by_line.get(&line[..length]).into_iter().flatten();
-            let mut ruling: Vec<&Held> = all.filter(is_upheld).collect();
-            let nearest = ruling.iter().map(|held| held.rank).min();
-            ruling.retain(|held| Some(held.rank) == nearest);
+            let mut ruling: Vec<&Verified> = all.filter(is_upheld).collect();
+            let nearest = ruling.iter().map(|entry| entry.rank).min();
+            ruling.retain(|entry| Some(entry.rank) == nearest);
             rulings.push(ruling);
         }
         rulings
@@ -190,13 +190,13 @@ impl Revocations {
 
     /// An inviter can make up sites to revoke until the table is full. So each rank leaves room for
     /// the one above, which can then revoke that inviter; and nothing in force is ever thrown out.
-    fn make_room(&mut self, new: &Held) -> bool {
+    fn make_room(&mut self, new: &Verified) -> bool {
         let room = Self::MAX_BYTES - new.rank * Revocation::MAX_BYTES - new.signed.encoded_len();
         if self.bytes > room && self.may_shrink {
             let mut kept = Self::default();
-            for (line, held) in self.standing() {
-                kept.bytes += held.signed.encoded_len();
-                kept.by_line.entry(line.to_vec()).or_default().push(held.clone());
+            for (line, entry) in self.standing() {
+                kept.bytes += entry.signed.encoded_len();
+                kept.by_line.entry(line.to_vec()).or_default().push(entry.clone());
             }
             *self = kept;
         }
@@ -205,14 +205,15 @@ impl Revocations {
 }
 
 /// The first of these rulings on a line that does not spare the next site in it.
-fn cut<'a>(line: &[SiteId], rulings: &[Vec<&'a Held>]) -> Option<&'a Held> {
+fn cut<'a>(line: &[SiteId], rulings: &[Vec<&'a Verified>]) -> Option<&'a Verified> {
     rulings.iter().enumerate().find_map(|(at, ruling)| {
-        let spares = |it: &Held| line.get(at + 1).is_some_and(|to| it.signed.spared.contains(to));
-        ruling.iter().copied().find(|held| !spares(held))
+        let spares =
+            |it: &Verified| line.get(at + 1).is_some_and(|to| it.signed.spared.contains(to));
+        ruling.iter().copied().find(|entry| !spares(entry))
     })
 }
 
 /// Whether the ruling on a signer, if there is one, lets this revocation of its stand.
-fn upholds(ruling: &[&Held], held: &Held) -> bool {
-    ruling.iter().all(|it| it.id == held.id || it.signed.upheld.contains(&held.id))
+fn upholds(ruling: &[&Verified], entry: &Verified) -> bool {
+    ruling.iter().all(|it| it.id == entry.id || it.signed.upheld.contains(&entry.id))
 }

@@ -156,11 +156,8 @@ impl<'de, T: Signable> Deserialize<'de> for Signed<T> {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let (bytes, signature) = <(ByteBuf, ByteArray<64>)>::deserialize(from)?;
         let value = codec::decode(&bytes).map_err(serde::de::Error::custom)?;
-        Ok(Self(Arc::new(Parts {
-            value,
-            bytes: bytes.into_vec(),
-            signature: signature.into_array(),
-        })))
+        let (bytes, signature) = (bytes.into_vec(), signature.into_array());
+        Ok(Self(Arc::new(Parts { value, bytes, signature })))
     }
 }
 

@@ -18,6 +18,12 @@ impl ParseError {
     }
 }
 
+/// Whether a text is a letter or digit, followed by letters, digits, `-`, `_` and `.`.
+pub(crate) fn is_word(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
 /// Crockford's base 32, in lower case: one word to a shell, with no letters that look alike.
 pub(crate) static BASE32: LazyLock<Encoding> = LazyLock::new(|| {
     let mut specification = Specification::new();

@@ -118,12 +118,8 @@ impl FromStr for Span {
         };
         let spelt = String::from_iter(parts.iter().zip(units).flat_map(|(&a, &b)| [a, b]));
         let duration = humantime::parse_duration(if units.is_empty() { text } else { &spelt });
-        duration.map(Self::from).map_err(|_| {
-            ParseError::new(
-                text,
-                "a time with a unit, such as 30s, 10m, 2h, 01:30:00 or 1-12:00:00",
-            )
-        })
+        let expected = "a time with a unit, such as 30s, 10m, 2h, 01:30:00 or 1-12:00:00";
+        duration.map(Self::from).map_err(|_| ParseError::new(text, expected))
     }
 }
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Layout, ValidationError, limits, template};
+use super::{Layout, Result, ValidationError, limits, template};
 use crate::codec::{Extensions, Record};
 use crate::{Ending, Needs, RelPath, Span, codec};
 
@@ -77,7 +77,7 @@ impl Action {
     }
 
     /// Fails if it requires an extension of a later release.
-    pub fn check_extensions(&self) -> Result<(), ValidationError> {
+    pub fn check_extensions(&self) -> Result<()> {
         super::check_known(self.required_extensions())
     }
 
@@ -121,14 +121,11 @@ impl Action {
     }
 
     /// The action whose templates stand for the very texts of this one.
-    pub fn escaped(&self) -> Result<Self, ValidationError> {
+    pub fn escaped(&self) -> Result<Self> {
         self.rewritten(|text| Ok(template::escape(text)))
     }
 
-    pub(super) fn rewritten(
-        &self,
-        rewrite: impl Fn(&str) -> Result<String, ValidationError>,
-    ) -> Result<Self, ValidationError> {
+    pub(super) fn rewritten(&self, rewrite: impl Fn(&str) -> Result<String>) -> Result<Self> {
         let path = |path: &RelPath| {
             let text = rewrite(path.as_str())?;
             text.parse().map_err(|_| ValidationError::BadPath(text.chars().take(200).collect()))
@@ -154,7 +151,7 @@ impl Action {
     }
 
     /// Checks all that can be known without a site.
-    pub fn validate(&self) -> Result<(), ValidationError> {
+    pub fn validate(&self) -> Result<()> {
         self.check_extensions()?;
         self.validate_command()?;
         if self.needs.cores == 0 {
@@ -186,7 +183,7 @@ impl Action {
         within("bytes in one command's description", codec::length(self), limits::ENCODED_BYTES)
     }
 
-    fn validate_parallelism(&self) -> Result<(), ValidationError> {
+    fn validate_parallelism(&self) -> Result<()> {
         let Needs { cores, processes, machines, ref image, .. } = self.needs;
         Err(match (processes, machines.unwrap_or(1)) {
             (Some(0), _) => ValidationError::Zero("processes"),
@@ -206,7 +203,7 @@ impl Action {
         })
     }
 
-    pub(super) fn validate_command(&self) -> Result<(), ValidationError> {
+    pub(super) fn validate_command(&self) -> Result<()> {
         match (self.executable.is_empty(), &self.needs.app) {
             (true, None) => return Err(ValidationError::NoExecutable),
             (false, Some(_)) => {
@@ -239,7 +236,7 @@ impl Action {
 mod tests {
     use super::*;
 
-    fn validate(change: impl FnOnce(&mut Action)) -> Result<(), ValidationError> {
+    fn validate(change: impl FnOnce(&mut Action)) -> Result<()> {
         let mut action = Action { executable: "true".into(), ..Action::default() };
         change(&mut action);
         action.validate()

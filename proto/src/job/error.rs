@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Result;
 use crate::{ContainerPath, RelPath, StepName};
 
 /// A validation error, and the step that has it.
@@ -109,11 +110,7 @@ pub enum ValidationError {
     TooMuchToGather { from: StepName, found: u64, limit: usize },
 }
 
-pub(super) fn within(
-    what: &'static str,
-    found: usize,
-    limit: usize,
-) -> Result<(), ValidationError> {
+pub(super) fn within(what: &'static str, found: usize, limit: usize) -> Result<()> {
     let (found, limit) = (found as u64, limit as u64);
     if found > limit { Err(ValidationError::PastLimit { what, found, limit }) } else { Ok(()) }
 }

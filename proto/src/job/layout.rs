@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{ValidationError, limits};
+use super::{Result, ValidationError, limits};
 use crate::text::checked_string;
 use crate::{ParseError, RelPath};
 
@@ -70,7 +70,7 @@ impl Layout {
         self.mounts.iter().filter(move |mount| mount.relative().is_some_and(is_outermost))
     }
 
-    pub(super) fn validate(&self) -> Result<(), ValidationError> {
+    pub(super) fn validate(&self) -> Result<()> {
         const RESERVED: [&str; 4] = ["/dev", "/proc", "/sys", Layout::OWN];
         let is_refused = |ContainerPath(path): &&ContainerPath| {
             path == "/"

@@ -37,6 +37,8 @@ pub use self::work::{Point, Work};
 use crate::codec::{Extensions, Record};
 use crate::{JobId, Needs};
 
+type Result<T, E = ValidationError> = std::result::Result<T, E>;
+
 /// The limits of a job. One that is past them from the start is refused at submission.
 pub mod limits {
     /// Tasks in a job.
@@ -109,10 +111,7 @@ pub struct Job {
 impl Job {
     /// The required extensions that this release knows.
     pub fn known_extensions() -> impl Iterator<Item = &'static str> {
-        [Self::REQUIRED, Step::REQUIRED, Action::REQUIRED, Needs::REQUIRED]
-            .into_iter()
-            .flatten()
-            .copied()
+        [Self::REQUIRED, Step::REQUIRED, Action::REQUIRED, Needs::REQUIRED].concat().into_iter()
     }
 
     /// The extensions that a node must know to be its home.
@@ -125,12 +124,12 @@ impl Job {
     }
 
     /// Fails if it requires an extension of a later release.
-    pub fn check_extensions(&self) -> Result<(), ValidationError> {
+    pub fn check_extensions(&self) -> Result<()> {
         check_known(self.required_extensions())
     }
 }
 
-fn check_known(required: BTreeSet<String>) -> Result<(), ValidationError> {
+fn check_known(required: BTreeSet<String>) -> Result<()> {
     let unknown = required.into_iter().find(|name| Job::known_extensions().all(|it| it != name));
     unknown.map_or(Ok(()), |name| Err(ValidationError::UnknownExtension(name)))
 }

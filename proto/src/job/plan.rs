@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::error::within;
-use super::{Body, InvalidJob, Job, Step, StepName, Sweep, ValidationError, When, limits, scope};
+use super::{
+    Action, Body, InvalidJob, Job, Result, Step, StepName, Sweep, ValidationError, When, limits,
+    scope,
+};
 use crate::{Needs, codec};
 
 /// A step's position in its job.
@@ -103,15 +106,18 @@ impl Plan {
         found.ok().map(|at| self.by_name[at])
     }
 
-    /// Its commands by what they need, but for its site check.
+    /// Its commands, but for its site check.
+    pub fn commands(&self) -> impl Iterator<Item = (&StepName, &Action)> {
+        let steps =
+            self.job.steps.iter().filter(|it| self.job.site_check.as_ref() != Some(&it.name));
+        steps.filter_map(|step| Some((&step.name, step.action()?)))
+    }
+
+    /// The names of its [commands](Self::commands), by what they need.
     pub fn steps_by_needs(&self) -> BTreeMap<&Needs, Vec<StepName>> {
         let mut by_needs: BTreeMap<&Needs, Vec<StepName>> = BTreeMap::new();
-        for step in
-            self.job.steps.iter().filter(|it| self.job.site_check.as_ref() != Some(&it.name))
-        {
-            if let Some(action) = step.action() {
-                by_needs.entry(&action.needs).or_default().push(step.name.clone());
-            }
+        for (name, action) in self.commands() {
+            by_needs.entry(&action.needs).or_default().push(name.clone());
         }
         by_needs
     }
@@ -175,10 +181,8 @@ impl Plan {
                     let cycle = trail.iter().map(|&(id, _)| id).skip_while(|&id| id != next);
                     let names = cycle.chain([next]).map(|id| self.step(id).name.to_string());
                     let step = Some(self.step(next).name.clone());
-                    return Err(InvalidJob {
-                        step,
-                        cause: ValidationError::Cycle(names.collect()),
-                    });
+                    let cause = ValidationError::Cycle(names.collect());
+                    return Err(InvalidJob { step, cause });
                 }
                 Some((next, None)) => {
                     is_placed.insert(next, false);
@@ -196,7 +200,7 @@ impl Plan {
     }
 
     /// Checks that the steps that one names can serve it so.
-    fn check_links(&self, step: &Step) -> Result<(), ValidationError> {
+    fn check_links(&self, step: &Step) -> Result<()> {
         let misplaced =
             |name: &StepName, why| Err(ValidationError::Misplaced { name: name.clone(), why });
         for name in &step.follows {
@@ -265,7 +269,7 @@ impl Plan {
         Ok(())
     }
 
-    fn count(&self, order: &[StepId]) -> Result<Option<u64>, ValidationError> {
+    fn count(&self, order: &[StepId]) -> Result<Option<u64>> {
         let add = |a: Count, b: Count| (a.0.saturating_add(b.0), a.1 && b.1);
         let times = |a: Count, b: Count| (a.0.saturating_mul(b.0), a.1 && b.1);
         let mut counts = vec![(0, true); order.len()];

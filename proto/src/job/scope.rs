@@ -5,8 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::error::within;
-use super::{Action, Axis, Body, InvalidJob, Plan, Point, StepId, ValidationError, Work};
-use super::{limits, template, variables};
+use super::{
+    Action, Axis, Body, InvalidJob, Plan, Point, Result, StepId, ValidationError, Work, limits,
+    template, variables,
+};
 
 const SHELLS: [&str; 8] = ["sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish"];
 
@@ -79,10 +81,7 @@ fn of_sweep(plan: &Plan, id: StepId) -> Scope<'_> {
     scope
 }
 
-fn check_names<'a>(
-    templates: impl Iterator<Item = &'a str>,
-    scope: &Scope,
-) -> Result<(), ValidationError> {
+fn check_names<'a>(templates: impl Iterator<Item = &'a str>, scope: &Scope) -> Result<()> {
     match templates.flat_map(template::names).find(|name| !scope.contains_key(name)) {
         Some(name) => Err(ValidationError::UnknownPlaceholder {
             name: name.to_owned(),
@@ -93,7 +92,7 @@ fn check_names<'a>(
 }
 
 /// In `sh -c "echo {{x}}"` the job itself would pass a value through a shell.
-fn check_shell(action: &Action, scope: &Scope) -> Result<(), ValidationError> {
+fn check_shell(action: &Action, scope: &Scope) -> Result<()> {
     let is_shell = |word: &str| SHELLS.contains(&word.rsplit('/').next().unwrap_or(word));
     let takes_code =
         |word: &str| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
@@ -106,7 +105,7 @@ fn check_shell(action: &Action, scope: &Scope) -> Result<(), ValidationError> {
 }
 
 /// Makes a step's first task, if all that it is given is known, to see that it can be made.
-fn try_first_task(plan: &Plan, id: StepId) -> Result<(), ValidationError> {
+fn try_first_task(plan: &Plan, id: StepId) -> Result<()> {
     let step = plan.step(id);
     let (Some(action), None) = (step.action(), step.dependencies().next()) else { return Ok(()) };
     let mut point = Point::default();

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::error::within;
 use super::work::validate_tree;
-use super::{Action, Point, Sweep, ValidationError, limits};
+use super::{Action, Point, Result, Sweep, ValidationError, limits};
 use crate::codec::Extensions;
-use crate::text::checked_string;
+use crate::text::{checked_string, is_word};
 use crate::{FileEntry, ParseError, RelPath};
 
 /// Names a step within its job, and the directory in which its files arrive.
@@ -27,9 +27,7 @@ impl FromStr for StepName {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let valid = text.len() <= 200
-            && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        let valid = text.len() <= 200 && is_word(text);
         let expected = "a step's name (up to 200 letters, digits, `-` and `_`)";
         valid.then(|| Self(text.to_owned())).ok_or_else(|| ParseError::new(text, expected))
     }
@@ -175,7 +173,7 @@ impl Body {
         }
     }
 
-    fn validate(&self) -> Result<(), ValidationError> {
+    fn validate(&self) -> Result<()> {
         match self {
             Self::Run(action) => action.validate(),
             Self::Pipe(steps) | Self::Fork { branches: steps, .. } if steps.is_empty() => {
@@ -205,7 +203,7 @@ impl Step {
     pub const PICK_ROOT: &str = "/./";
 
     /// The files of its stock that a point picks, at their paths in that point's directory.
-    pub fn picked(&self, point: &Point) -> Result<Vec<FileEntry>, ValidationError> {
+    pub fn picked(&self, point: &Point) -> Result<Vec<FileEntry>> {
         let mut picked = Vec::new();
         for pick in &self.picks {
             let root = pick.split_once(Self::PICK_ROOT).map(|(root, _)| point.fill(root));
@@ -237,7 +235,7 @@ impl Step {
     }
 
     /// Checks all that can be known without the other steps.
-    pub(crate) fn validate(&self) -> Result<(), ValidationError> {
+    pub(crate) fn validate(&self) -> Result<()> {
         self.body.validate()?;
         self.sweep.iter().try_for_each(Sweep::validate)?;
         within("input files and directories", self.inputs.len(), limits::ENTRIES)?;
@@ -254,7 +252,7 @@ impl Step {
     }
 
     /// Checks that its settings go together.
-    pub(super) fn validate_shape(&self) -> Result<(), ValidationError> {
+    pub(super) fn validate_shape(&self) -> Result<()> {
         let (is_command, is_farm) = (self.action().is_some(), matches!(self.body, Body::Farm(_)));
         let is_serial = matches!(
             self.body,

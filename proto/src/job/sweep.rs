@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Array, Texts, ValidationError, limits, template};
+use super::{Array, Result, Texts, ValidationError, limits, template};
 
 /// A task's values, by name.
 pub type Values = BTreeMap<String, String>;
@@ -125,7 +125,7 @@ impl Axis {
         }
     }
 
-    fn validate(&self) -> Result<(), ValidationError> {
+    fn validate(&self) -> Result<()> {
         match self {
             _ if self.count() == Some(0) => Err(ValidationError::NoTasks),
             Self::Table(Table { columns, cells }) => {
@@ -205,7 +205,7 @@ impl Sweep {
     }
 
     /// Checks all that can be known without the files that its step receives.
-    pub fn validate(&self) -> Result<(), ValidationError> {
+    pub fn validate(&self) -> Result<()> {
         if self.factors().iter().any(Vec::is_empty) {
             return Err(ValidationError::Shape("each list in `for_each` needs at least one axis"));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use super::{Action, ValidationError, template};
+use super::{Action, Result, ValidationError, template};
 
 /// The variables that say how programs, libraries and modules are found or loaded, apart from the
 /// dynamic linker's.
@@ -59,10 +59,7 @@ fn names_between<'a>(action: &'a Action, signs: &[(&str, &str)]) -> BTreeSet<&'a
 
 /// Refuses code that reads a variable such as `PATH` while the task has a value of that name, since
 /// it would not get the value. An action whose `env` passes the value on has told the two apart.
-pub(super) fn check<'a>(
-    action: &Action,
-    values: impl Iterator<Item = &'a str>,
-) -> Result<(), ValidationError> {
+pub(super) fn check<'a>(action: &Action, values: impl Iterator<Item = &'a str>) -> Result<()> {
     let mut left_out = values.filter(|name| controls_loading(name)).peekable();
     if left_out.peek().is_none() {
         return Ok(());
@@ -80,7 +77,7 @@ mod tests {
     use super::*;
     use crate::Point;
 
-    fn run(name: &str, code: &str, env: &[(&str, &str)]) -> Result<Action, ValidationError> {
+    fn run(name: &str, code: &str, env: &[(&str, &str)]) -> Result<Action> {
         let action = Action {
             executable: "sh".into(),
             arguments: vec![code.into()],

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
-use super::{Action, Replacement, ValidationError, Values, limits, template, variables};
+use super::{Action, Replacement, Result, ValidationError, Values, limits, template, variables};
 use crate::codec::Extensions;
 use crate::{Blob, FileEntry, RelPath, codec};
 
@@ -40,7 +40,7 @@ impl From<Action> for Work {
 
 impl Point {
     /// A template, filled for this task.
-    pub fn fill(&self, template: &str) -> Result<String, ValidationError> {
+    pub fn fill(&self, template: &str) -> Result<String> {
         self.check_growth([template])?;
         let number = self.number.to_string();
         let value_of = |name: &str| match name {
@@ -54,23 +54,14 @@ impl Point {
     }
 
     /// A long value in many placeholders must be refused before it has filled the memory.
-    fn check_growth<'a>(
-        &self,
-        templates: impl IntoIterator<Item = &'a str>,
-    ) -> Result<(), ValidationError> {
-        let values = templates
-            .into_iter()
-            .flat_map(template::names)
-            .filter_map(|name| self.values.get(name));
-        within(
-            "bytes of values in one command",
-            values.map(String::len).sum(),
-            limits::COMMAND_BYTES,
-        )
+    fn check_growth<'a>(&self, templates: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let names = templates.into_iter().flat_map(template::names);
+        let bytes = names.filter_map(|name| self.values.get(name)).map(String::len).sum();
+        within("bytes of values in one command", bytes, limits::COMMAND_BYTES)
     }
 
     /// An action as this task runs it.
-    pub fn action(&self, template: &Action) -> Result<Action, ValidationError> {
+    pub fn action(&self, template: &Action) -> Result<Action> {
         self.check_growth(template.templates())?;
         let mut action = template.rewritten(|text| self.fill(text))?;
         variables::check(template, self.values.keys().map(String::as_str))?;
@@ -89,7 +80,7 @@ impl Work {
     }
 
     /// The work of one task, with no placeholder left.
-    pub fn at(self: &Arc<Self>, point: &Point) -> Result<Arc<Self>, ValidationError> {
+    pub fn at(self: &Arc<Self>, point: &Point) -> Result<Arc<Self>> {
         let is_plain = point.values.is_empty()
             && point.inputs.is_empty()
             && !self.action.templates().any(|text| text.contains("{{"));
@@ -105,11 +96,8 @@ impl Work {
         for Replacement { file, .. } in &work.action.replacements {
             let blob = work.inputs.iter().find(|it| it.path == *file).and_then(FileEntry::blob);
             let size = blob.ok_or_else(|| ValidationError::NothingToReplace(file.clone()))?.size;
-            within(
-                "bytes in a file with texts to replace",
-                size.0 as usize,
-                limits::REPLACED_BYTES,
-            )?;
+            let what = "bytes in a file with texts to replace";
+            within(what, size.0 as usize, limits::REPLACED_BYTES)?;
         }
         match &work.action.stdin {
             Some(path) if !is_file(path) => Err(ValidationError::StdinNotStaged(path.clone())),
@@ -118,7 +106,7 @@ impl Work {
     }
 
     /// Checks all that can be known without a site or a point.
-    pub fn validate(&self) -> Result<(), ValidationError> {
+    pub fn validate(&self) -> Result<()> {
         self.action.validate()?;
         validate_tree(&self.inputs)?;
         within("inputs for one task", self.inputs.len(), limits::GATHERED)?;
@@ -126,7 +114,7 @@ impl Work {
     }
 }
 
-pub(super) fn validate_tree(entries: &[FileEntry]) -> Result<(), ValidationError> {
+pub(super) fn validate_tree(entries: &[FileEntry]) -> Result<()> {
     let files = entries.iter().filter(|entry| entry.blob().is_some());
     let files: BTreeSet<&str> = files.map(|entry| entry.path.as_str()).collect();
     let mut seen = BTreeSet::new();
@@ -150,7 +138,7 @@ mod tests {
         paths.iter().map(|path| FileEntry { path: path.parse().unwrap(), kind }).collect()
     }
 
-    fn bound(value: &str) -> Result<Arc<Work>, ValidationError> {
+    fn bound(value: &str) -> Result<Arc<Work>> {
         let action = Action {
             executable: "echo".into(),
             arguments: vec!["{{x}}".into(), "{{task}}".into()],

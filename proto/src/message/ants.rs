@@ -74,7 +74,7 @@ pub enum NestPayload {
         /// The sites.
         sites: Vec<Signed<Advert>>,
     },
-    /// A scripted ant, or word of one.
+    /// A scripted ant, or a message about one.
     Scripted(Box<AntMessage>),
 }
 
@@ -143,7 +143,7 @@ impl NestMessage {
             NestPayload::Leave { successor } => adverts.extend(successor),
             NestPayload::Ant { trail, .. } => adverts.extend(trail.iter().map(|step| &step.advert)),
             NestPayload::Seek(seeker) => adverts.push(&seeker.reply_to),
-            NestPayload::Scripted(letter) => adverts.extend(letter.adverts()),
+            NestPayload::Scripted(scripted) => adverts.extend(scripted.adverts()),
             NestPayload::Probe { .. }
             | NestPayload::Suspect(_)
             | NestPayload::Link { .. }
@@ -174,7 +174,7 @@ impl NestMessage {
                         && codec::encode(query).len() <= Self::MAX_QUERY_BYTES
                 }
                 NestPayload::Found { sites, .. } => sites.len() <= Self::MAX_FOUND,
-                NestPayload::Scripted(letter) => letter.is_bounded(),
+                NestPayload::Scripted(scripted) => scripted.is_bounded(),
                 NestPayload::Suspect(_)
                 | NestPayload::Link { .. }
                 | NestPayload::Linked

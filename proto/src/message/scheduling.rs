@@ -151,7 +151,7 @@ pub struct Grant {
 /// What a site tells a home.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Report {
-    /// Answers an offer with a place in the site's line.
+    /// Answers an offer with a place in the site's wait queue.
     Accept {
         /// The terms.
         agreement: Signed<Agreement>,
@@ -196,7 +196,7 @@ pub enum Report {
         /// Its state.
         progress: Progress,
     },
-    /// Another site has room for a queue that waits in this one's line.
+    /// Another site has room for a queue that waits in this one's wait queue.
     Refer {
         /// The queue.
         queue: QueueId,
