@@ -12,20 +12,16 @@ use tokio::time::timeout;
 use crate::identity::peer_of;
 use crate::{Network, Stream, frame};
 
-/// A revoked node has this long to read why it is turned away.
-const LAST_WORD: Duration = Duration::from_secs(2);
+/// The time that a revoked node has to read why it is turned away.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// The answer to a hello may be a revocation, with its signature.
 const MAX_ANSWER: usize = Revocation::MAX_BYTES + (1 << 10);
 
 impl Network {
     pub(crate) fn hello(&self) -> Hello {
         let (credentials, router) = (self.0.credentials.clone(), self.0.is_router);
-        Hello {
-            credentials,
-            router,
-            revocations: self.known_revocations().digest(),
-            unknown: Default::default(),
-        }
+        let revocations = self.known_revocations().digest();
+        Hello { credentials, router, revocations, unknown: Default::default() }
     }
 
     /// Shakes hands on a stream that this node has opened.
@@ -91,7 +87,7 @@ impl Network {
             let mut rest = stream.take(frame::MAX_OPENING as u64);
             tokio::io::copy(&mut rest, &mut tokio::io::sink()).await
         };
-        timeout(LAST_WORD, told).await.ok();
+        timeout(REFUSAL_TIMEOUT, told).await.ok();
         self.hang_up(site);
         Err(io::Error::other(Untrusted::Revoked))
     }

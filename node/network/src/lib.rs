@@ -22,12 +22,19 @@ mod swarm_driver;
 mod tests;
 mod versions;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use files::{PullError, PullRequest};
 pub use join::{JoinCall, JoinError, join};
 pub use listen::{ListenError, reachable_at};
 pub use network::{Event, Network, Settings, Unreachable};
 pub use probe::Probe;
 
+pub use versions::VersionMismatch;
+
 /// A stream to a member.
 pub type Stream = tokio_util::compat::Compat<libp2p::Stream>;
-pub use versions::VersionMismatch;
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -149,26 +149,22 @@ impl Network {
     }
 
     async fn connect(&self, site: SiteId, peer: PeerId) -> io::Result<PeerId> {
-        let advert = self
-            .book()
-            .get(site)
-            .cloned()
-            .ok_or_else(|| io::Error::other("its address is not known"))?;
+        let advert = self.book().get(site).cloned();
+        let advert = advert.ok_or_else(|| io::Error::other("its address is not known"))?;
         if !self.admits(&advert.credentials) {
             return Err(io::Error::other(Untrusted::Revoked));
         }
+        let swarm_driver = &self.0.swarm_driver;
         if !advert.addresses.is_empty() {
-            return self.0.swarm_driver.dial(Some(peer), resolve(&advert.addresses).await?).await;
+            return swarm_driver.dial(Some(peer), resolve(&advert.addresses).await?).await;
         }
         let mut connected = Err(io::Error::other("it only dials out, and no router relays for it"));
         for &router in advert.relays.iter().filter(|&&router| router != site).take(4) {
             if connected.is_err() && self.link(router).await.is_ok() {
                 let router = peer_of(router)?;
-                if let Some(via) =
-                    self.0.swarm_driver.address_of(router).await.and_then(|at| circuit(router, at))
-                {
-                    connected =
-                        self.0.swarm_driver.dial(Some(peer), vec![via.with(P2p(peer))]).await;
+                let address = swarm_driver.address_of(router).await;
+                if let Some(via) = address.and_then(|at| circuit(router, at)) {
+                    connected = swarm_driver.dial(Some(peer), vec![via.with(P2p(peer))]).await;
                 }
             }
         }

@@ -55,15 +55,9 @@ async fn listen_at(
 /// Where others can reach a node that is bound so: for "all interfaces", this host's routable
 /// addresses, or loopback if it has none.
 pub fn reachable_at(bound: &[SocketAddr]) -> Vec<Address> {
-    let interfaces: Vec<IpAddr> = if_addrs::get_if_addrs()
-        .unwrap_or_default()
-        .iter()
-        .filter(|interface| {
-            !interface.is_link_local() && (interface.is_oper_up() || interface.is_loopback())
-        })
-        .map(if_addrs::Interface::ip)
-        .collect();
-    choose(bound, &interfaces)
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    interfaces.retain(|it| !it.is_link_local() && (it.is_oper_up() || it.is_loopback()));
+    choose(bound, &Vec::from_iter(interfaces.iter().map(if_addrs::Interface::ip)))
 }
 
 fn choose(bound: &[SocketAddr], interfaces: &[IpAddr]) -> Vec<Address> {

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use libp2p::PeerId;
@@ -25,7 +25,7 @@ use crate::probe::Answered;
 use crate::revocations::KnownRevocations;
 use crate::streams::Inbound;
 use crate::swarm_driver::{Members, Notice, SwarmDriver};
-use crate::{JoinCall, ListenError, PullRequest, Stream};
+use crate::{JoinCall, ListenError, PullRequest, Stream, lock};
 
 /// A peer has this long to open a stream as its protocol demands.
 pub(crate) const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -112,7 +112,7 @@ pub(crate) struct Inner {
     events: mpsc::Sender<Event>,
     /// Whoever needs another lock as well takes this one first.
     known_revocations: Mutex<KnownRevocations>,
-    probes: Mutex<Answered>,
+    pub(crate) probes: Mutex<Answered>,
     book: Mutex<AddressBook>,
     links: Mutex<Links>,
 }
@@ -220,21 +220,17 @@ impl Network {
         let Some(from) = site_of(peer) else { return self.0.swarm_driver.disconnect(peer) };
         let stream = stream.compat();
         let opening = async {
+            if !matches!(protocol, Protocol::Control | Protocol::Join) {
+                self.until_member(peer).await;
+            }
             Ok::<_, io::Error>(match protocol {
                 Protocol::Control => self.answer(from, stream).await.map(|()| None)?,
                 Protocol::Join => Some(Event::Join(JoinCall::read(from, stream).await?)),
                 Protocol::Files => {
-                    self.until_member(peer).await;
                     Some(Event::Pull(PullRequest::read(&self.0.pulls, from, stream).await?))
                 }
-                Protocol::Api => {
-                    self.until_member(peer).await;
-                    Some(Event::Api { from, stream })
-                }
-                Protocol::Probe => {
-                    self.until_member(peer).await;
-                    self.answer_probe(from, stream).await.map(|()| None)?
-                }
+                Protocol::Api => Some(Event::Api { from, stream }),
+                Protocol::Probe => self.answer_probe(from, stream).await.map(|()| None)?,
             })
         };
         match timeout(OPENING_TIMEOUT, opening).await.unwrap_or_else(|elapsed| Err(elapsed.into()))
@@ -253,10 +249,7 @@ impl Network {
     /// A member's stream can overtake its hello.
     async fn until_member(&self, peer: PeerId) {
         let mut members = self.0.members.subscribe();
-        members
-            .wait_for(|members| members.contains_key(&peer))
-            .await
-            .expect("this holds the sender");
+        members.wait_for(|all| all.contains_key(&peer)).await.expect("this holds the sender");
     }
 
     pub(crate) async fn emit(&self, event: Event) {
@@ -269,18 +262,14 @@ impl Network {
     }
 
     pub(crate) fn known_revocations(&self) -> MutexGuard<'_, KnownRevocations> {
-        self.0.known_revocations.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn probes(&self) -> MutexGuard<'_, Answered> {
-        self.0.probes.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.known_revocations)
     }
 
     pub(crate) fn book(&self) -> MutexGuard<'_, AddressBook> {
-        self.0.book.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.book)
     }
 
     pub(crate) fn links(&self) -> MutexGuard<'_, Links> {
-        self.0.links.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.links)
     }
 }

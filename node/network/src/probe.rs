@@ -13,9 +13,9 @@ use tokio::time::{Instant, timeout};
 use crate::identity::{MAX_DIALLED, peer_of, resolve};
 use crate::network::OPENING_TIMEOUT;
 use crate::swarm_driver::{Members, SwarmDriver};
-use crate::{Network, Stream, Unreachable, frame};
+use crate::{Network, Stream, Unreachable, frame, lock};
 
-/// A node answers this many probes of one member in a [`WINDOW`], and this many in all.
+/// The most probes that a node answers in a [`WINDOW`]: of one member, and of all.
 pub(crate) const PER_MEMBER: usize = 6;
 const IN_ALL: usize = 60;
 const WINDOW: Duration = Duration::from_secs(60);
@@ -80,7 +80,7 @@ impl Network {
         if advert.site() != from {
             return Err(io::Error::other(Untrusted::OtherSite));
         }
-        if !self.probes().allow(from, Instant::now()) {
+        if !lock(&self.0.probes).allow(from, Instant::now()) {
             return frame::write(&mut stream, &ProbeAnswer::TooOften).await;
         }
         self.book().check_advert(&advert).map_err(io::Error::other)?;

@@ -1,13 +1,12 @@
-//! A libp2p behaviour that hands out plain streams, and drops none under load.
+//! A libp2p behaviour that hands out plain streams, and drops none under load. It also applies
+//! the limit on each host's handshakes.
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use libp2p::core::{Endpoint, transport::PortUse};
-use libp2p::swarm::handler::{
-    ConnectionEvent, DialUpgradeError, FullyNegotiatedInbound, FullyNegotiatedOutbound,
-};
+use libp2p::swarm::handler::ConnectionEvent;
 use libp2p::swarm::{
     CloseConnection, ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId,
     FromSwarm, NetworkBehaviour, NotifyHandler, StreamUpgradeError, SubstreamProtocol, ToSwarm,
@@ -16,6 +15,7 @@ use libp2p::{Multiaddr, PeerId, Stream};
 use smartgrid_proto::wire::Protocol;
 use tokio::sync::oneshot;
 
+use crate::swarm_driver::hosts::Hosts;
 use crate::versions::{Offer, VersionMismatch, WireVersion};
 
 /// No node speaks this protocol, and saying so is a sign of life.
@@ -37,6 +37,7 @@ pub(crate) struct Inbound {
 #[derive(Debug)]
 pub(crate) enum Order {
     Open(Protocol, Opener),
+    /// Close, unless the other end answers soon.
     Check,
 }
 
@@ -50,34 +51,22 @@ pub(crate) enum Report {
 /// The swarm polls its behaviour after every call into it, so no waker is needed here.
 pub(crate) struct Streams {
     version: WireVersion,
+    handshakes: Hosts,
     events: VecDeque<ToSwarm<Inbound, Order>>,
 }
 
 impl Streams {
     pub(crate) fn new(version: WireVersion) -> Self {
-        Self { version, events: VecDeque::new() }
+        Self { version, handshakes: Hosts::default(), events: VecDeque::new() }
     }
 
     fn handler(&self) -> Handler {
         Handler { version: self.version, events: VecDeque::new() }
     }
 
-    pub(crate) fn open(
-        &mut self,
-        peer_id: PeerId,
-        connection: ConnectionId,
-        protocol: Protocol,
-        opener: Opener,
-    ) {
+    pub(crate) fn order(&mut self, peer_id: PeerId, connection: ConnectionId, event: Order) {
         let handler = NotifyHandler::One(connection);
-        let event = Order::Open(protocol, opener);
         self.events.push_back(ToSwarm::NotifyHandler { peer_id, handler, event });
-    }
-
-    /// Closes a connection unless its other end answers soon.
-    pub(crate) fn check(&mut self, peer_id: PeerId, connection: ConnectionId) {
-        let handler = NotifyHandler::One(connection);
-        self.events.push_back(ToSwarm::NotifyHandler { peer_id, handler, event: Order::Check });
     }
 }
 
@@ -85,13 +74,23 @@ impl NetworkBehaviour for Streams {
     type ConnectionHandler = Handler;
     type ToSwarm = Inbound;
 
+    fn handle_pending_inbound_connection(
+        &mut self,
+        connection: ConnectionId,
+        _: &Multiaddr,
+        remote: &Multiaddr,
+    ) -> Result<(), ConnectionDenied> {
+        self.handshakes.begin(connection, remote)
+    }
+
     fn handle_established_inbound_connection(
         &mut self,
-        _: ConnectionId,
+        connection: ConnectionId,
         _: PeerId,
         _: &Multiaddr,
         _: &Multiaddr,
     ) -> Result<Handler, ConnectionDenied> {
+        self.handshakes.end(connection);
         Ok(self.handler())
     }
 
@@ -106,7 +105,11 @@ impl NetworkBehaviour for Streams {
         Ok(self.handler())
     }
 
-    fn on_swarm_event(&mut self, _: FromSwarm) {}
+    fn on_swarm_event(&mut self, event: FromSwarm) {
+        if let FromSwarm::ListenFailure(failure) = event {
+            self.handshakes.end(failure.connection_id);
+        }
+    }
 
     fn on_connection_handler_event(
         &mut self,
@@ -138,6 +141,12 @@ pub(crate) struct Handler {
     events: VecDeque<HandlerEvent>,
 }
 
+impl Handler {
+    fn report(&mut self, report: Report) {
+        self.events.push_back(ConnectionHandlerEvent::NotifyBehaviour(report));
+    }
+}
+
 impl ConnectionHandler for Handler {
     type FromBehaviour = Order;
     type ToBehaviour = Report;
@@ -167,32 +176,22 @@ impl ConnectionHandler for Handler {
         event: ConnectionEvent<WireVersion, Offer, (), Option<Opener>>,
     ) {
         match event {
-            ConnectionEvent::FullyNegotiatedInbound(FullyNegotiatedInbound {
-                protocol: (protocol, stream),
-                ..
-            }) => {
-                self.events.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Opened(
-                    protocol, stream,
-                )));
+            ConnectionEvent::FullyNegotiatedInbound(inbound) => {
+                let (protocol, stream) = inbound.protocol;
+                self.report(Report::Opened(protocol, stream));
             }
-            ConnectionEvent::FullyNegotiatedOutbound(FullyNegotiatedOutbound {
-                protocol,
-                info: Some(opener),
-            }) => {
-                opener.send(protocol).ok();
+            ConnectionEvent::FullyNegotiatedOutbound(outbound) => {
+                if let Some(opener) = outbound.info {
+                    opener.send(outbound.protocol).ok();
+                }
             }
-            ConnectionEvent::DialUpgradeError(DialUpgradeError {
-                info: Some(opener),
-                error: StreamUpgradeError::NegotiationFailed,
-            }) => {
-                opener.send(Err(VersionMismatch::Newer)).ok();
-            }
-            ConnectionEvent::DialUpgradeError(DialUpgradeError {
-                info: None,
-                error: StreamUpgradeError::Timeout,
-            }) => {
-                self.events.push_back(ConnectionHandlerEvent::NotifyBehaviour(Report::Dead));
-            }
+            ConnectionEvent::DialUpgradeError(failure) => match (failure.info, failure.error) {
+                (Some(opener), StreamUpgradeError::NegotiationFailed) => {
+                    opener.send(Err(VersionMismatch::Newer)).ok();
+                }
+                (None, StreamUpgradeError::Timeout) => self.report(Report::Dead),
+                _ => {}
+            },
             _ => {}
         }
     }

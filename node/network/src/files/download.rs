@@ -115,11 +115,8 @@ impl Network {
     async fn request(&self, from: SiteId, pull: Pull) -> Result<Take<Stream>, PullError> {
         let mut stream = self.open(from, Protocol::Files).await?;
         frame::write(&mut stream, &pull).await.map_err(cut)?;
-        match timeout(STALL, frame::read(&mut stream, frame::MAX_OPENING))
-            .await
-            .map_err(cut)?
-            .map_err(cut)?
-        {
+        let answer = timeout(STALL, frame::read(&mut stream, frame::MAX_OPENING)).await;
+        match answer.map_err(cut)?.map_err(cut)? {
             PullAnswer::Follows(length) => Ok(stream.take(length)),
             PullAnswer::Refused => Err(PullError::Unavailable),
         }

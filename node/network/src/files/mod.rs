@@ -9,7 +9,7 @@ mod waiters;
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -20,8 +20,8 @@ use tokio::task::{coop, spawn_blocking};
 
 pub use self::serve::PullRequest;
 use self::verified::Verified;
-use self::waiters::{Front, Lines};
-use crate::{Network, Unreachable};
+use self::waiters::{Front, Waiters};
+use crate::{Network, Unreachable, lock};
 
 /// A file moves in pieces of this size, so that its own size takes no memory.
 const PIECE: u64 = 512 << 10;
@@ -29,7 +29,7 @@ const PIECE: u64 = 512 << 10;
 const PARALLEL: usize = 8;
 /// The most that move at once from one site.
 const PER_SITE: usize = 16;
-/// This many pulls of one member are served at once. Each holds a piece and an open file.
+/// The most pulls of one member that are served at once. Each holds a piece and an open file.
 pub(crate) const MAX_SERVED: usize = 64;
 
 /// Why bytes did not arrive.
@@ -67,14 +67,10 @@ struct Want {
 /// What a node's pulls share.
 #[derive(Debug, Default)]
 pub(crate) struct Pulls {
-    lines: Lines,
+    waiters: Waiters,
     verified: Mutex<Verified>,
     turns: Turns,
     served: Turns,
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pulls {
@@ -125,7 +121,7 @@ impl Network {
 
     async fn pull_file(&self, files: &FileStore, want: Want) -> Result<(), PullError> {
         let pulls = &self.0.pulls;
-        let front = pulls.lines.wait(want).await;
+        let front = pulls.waiters.wait(want).await;
         if pulls.is_ready(files, want) {
             return Ok(());
         }

@@ -38,10 +38,8 @@ impl PullRequest {
     /// Sends `length` bytes.
     pub async fn grant(mut self, length: u64, bytes: impl AsyncRead + Unpin) -> io::Result<()> {
         frame::write(&mut self.stream, &PullAnswer::Follows(length)).await?;
-        let mut bytes = tokio::io::BufReader::with_capacity(
-            length.clamp(1, PIECE) as usize,
-            bytes.take(length),
-        );
+        let capacity = length.clamp(1, PIECE) as usize;
+        let mut bytes = tokio::io::BufReader::with_capacity(capacity, bytes.take(length));
         tokio::io::copy_buf(&mut bytes, &mut self.stream).await?;
         self.stream.shutdown().await
     }

@@ -144,7 +144,7 @@ async fn many_pulls_of_one_file_move_it_once_and_leave_the_sites_turns_to_other_
 
     assert!(pulled.iter().all(Result::is_ok) && puller.has_it());
     assert!(holder.node.events.try_recv().is_err());
-    assert!(puller.node.network.0.pulls.lines.is_empty());
+    assert!(puller.node.network.0.pulls.waiters.is_empty());
 }
 
 #[tokio::test]
@@ -167,7 +167,7 @@ async fn a_transfer_that_nobody_waits_for_stops_and_can_be_resumed() {
     };
     let (length, bytes) = (holder.bytes.len() as u64, holder.bytes.clone());
     tokio::spawn(async move { request.grant(length, &bytes[..]).await });
-    while !puller.node.network.0.pulls.lines.is_empty() {
+    while !puller.node.network.0.pulls.waiters.is_empty() {
         tokio::task::yield_now().await;
     }
     assert!(!puller.has_it());

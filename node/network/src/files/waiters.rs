@@ -1,7 +1,7 @@
-//! Those who want the same file stand in line, so that one at a time works on it.
+//! Callers that want the same file wait in a line, so that one at a time fetches it.
 //!
-//! What came of a try answers those behind where it can. Else a thousand of them would each wait
-//! out the same outage, one after the other.
+//! The result of a try also answers the callers behind it, where it holds for them. Otherwise a
+//! thousand of them would each wait out the same outage, one after the other.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -17,7 +17,7 @@ type Table = Mutex<BTreeMap<Key, Weak<tokio::sync::Mutex<Line>>>>;
 
 /// A line lasts for as long as anyone stands in it.
 #[derive(Debug, Default)]
-pub(super) struct Lines(Arc<Table>);
+pub(super) struct Waiters(Arc<Table>);
 
 #[derive(Debug)]
 struct Line {
@@ -30,7 +30,7 @@ struct Line {
 struct Try {
     want: Want,
     result: Result<(), PullError>,
-    /// It is old news to those who came later than this.
+    /// The result does not count for callers that came after this time.
     as_of: Instant,
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Front {
     want: Want,
 }
 
-impl Lines {
+impl Waiters {
     pub(super) async fn wait(&self, want: Want) -> Front {
         let came = Instant::now();
         let mut line = self.line((want.job.home, want.blob)).lock_owned().await;
@@ -74,7 +74,7 @@ impl Drop for Line {
 }
 
 impl Front {
-    /// What came of the last try of those in front that holds for this one too.
+    /// The result of the latest earlier try that holds for this caller too.
     pub(super) fn answer(&self) -> Option<Result<(), PullError>> {
         let holds = |Try { want, result, .. }: &&Try| match result {
             Ok(()) | Err(PullError::Disk(_)) => true,
@@ -98,7 +98,7 @@ impl Front {
 
     /// Leaves the result of a try to those behind.
     pub(super) fn note_try(mut self, began: Instant, result: Result<(), PullError>) {
-        // Who came while a refusal was on its way may have a grant that is newer than that.
+        // A caller that came while a refusal was on its way may have a newer grant.
         let is_refusal = matches!(result, Err(PullError::Unavailable));
         let as_of = if is_refusal { began } else { Instant::now() };
         self.line.tries.push(Try { want: self.want, result, as_of });

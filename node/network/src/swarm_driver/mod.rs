@@ -23,14 +23,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
-use self::hosts::Hosts;
 use self::muxer::Yamux;
 use self::relays::Relays;
 pub(crate) use self::relays::circuit;
 use self::strangers::{Allowance, Strangers};
 use crate::Stream;
 use crate::identity::libp2p_key;
-use crate::streams::{Inbound, Streams};
+use crate::streams::{Inbound, Order, Streams};
 use crate::versions::WireVersion;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,7 +45,6 @@ pub(crate) type Members = watch::Sender<HashMap<PeerId, Credentials>>;
 #[derive(NetworkBehaviour)]
 struct Behaviour {
     limits: connection_limits::Behaviour,
-    hosts: Hosts,
     streams: Streams,
     router: Toggle<relay::Behaviour>,
     relayed: relay::client::Behaviour,
@@ -109,7 +107,6 @@ impl SwarmDriver {
             .expect("noise works with any Ed25519 key")
             .with_behaviour(|key, relayed| Behaviour {
                 limits: connection_limits::Behaviour::new(limits),
-                hosts: Hosts::default(),
                 streams: Streams::new(version),
                 router: router.then(|| relays::router(key.public().to_peer_id(), &members)).into(),
                 relayed,
@@ -145,9 +142,8 @@ impl SwarmDriver {
         let listening = self.ask(|driver, answer| {
             // A router tells its clients an address, although ours never use it.
             driver.swarm.add_external_address(address.clone());
-            answer
-                .send(driver.swarm.listen_on(address).map(drop).map_err(|error| root_cause(&error)))
-                .ok();
+            let listener = driver.swarm.listen_on(address);
+            answer.send(listener.map(drop).map_err(|error| root_cause(&error))).ok();
         });
         listening.await.ok_or(io::ErrorKind::Interrupted)?
     }
@@ -184,9 +180,10 @@ impl SwarmDriver {
     /// Opens a stream on the newest connection to a peer.
     pub(crate) async fn open(&self, peer: PeerId, protocol: Protocol) -> io::Result<Stream> {
         let opened = self.ask(move |driver, opener| {
-            if let Some(&(connection, _)) = driver.connections.get(&peer).and_then(|all| all.last())
-            {
-                driver.swarm.behaviour_mut().streams.open(peer, connection, protocol, opener);
+            let newest = driver.connections.get(&peer).and_then(|all| all.last());
+            if let Some(&(connection, _)) = newest {
+                let order = Order::Open(protocol, opener);
+                driver.swarm.behaviour_mut().streams.order(peer, connection, order);
             }
         });
         let opened = opened.await.ok_or_else(|| io::Error::other("the connection closed"))?;
@@ -241,7 +238,7 @@ impl Driver {
                 // A peer that connects anew may have lost the older ones without a word, and both
                 // messages and relayed calls would go on vanishing into those.
                 for &(older, _) in &*connections {
-                    self.swarm.behaviour_mut().streams.check(peer_id, older);
+                    self.swarm.behaviour_mut().streams.order(peer_id, older, Order::Check);
                 }
                 connections.push((connection_id, address));
                 if endpoint.is_listener() {
@@ -250,9 +247,8 @@ impl Driver {
                 self.dials.remove(&connection_id).map(|answer| answer.send(Ok(peer_id)));
             }
             SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
-                self.dials
-                    .remove(&connection_id)
-                    .map(|answer| answer.send(Err(dial_failure(&error))));
+                let answer = self.dials.remove(&connection_id);
+                answer.map(|answer| answer.send(Err(dial_failure(&error))));
             }
             SwarmEvent::ConnectionClosed { peer_id, connection_id, num_established: 0, .. } => {
                 self.forget_caller(connection_id);
