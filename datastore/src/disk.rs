@@ -25,11 +25,14 @@ pub enum StoreError {
     UnknownFormat,
 }
 
+/// What reading or writing the store gives.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
 /// A key and its value, encoded.
-pub(crate) type Row = (Vec<u8>, Vec<u8>);
+pub type Row = (Vec<u8>, Vec<u8>);
 
 /// A range of encoded keys.
-pub(crate) type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+pub type KeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
 /// Writes to rows, by key; `None` deletes.
 pub(crate) type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
@@ -44,16 +47,16 @@ pub struct Batch {
 /// An ordered map of bytes that survives a power cut.
 pub trait Disk: Send + Sync {
     /// One row's value.
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// The first `limit` rows of a range, in order.
-    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError>;
+    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>>;
     /// The last `limit` rows of a range, in order.
-    fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
         let mut rows = self.scan(range, usize::MAX)?;
         Ok(rows.split_off(rows.len().saturating_sub(limit)))
     }
     /// Applies a batch, and returns once it is durable.
-    fn commit(&self, batch: &Batch) -> Result<(), StoreError>;
+    fn commit(&self, batch: &Batch) -> Result<()>;
 }
 
 /// A disk in memory. To crash its node, drop the [`Store`](crate::Store) and open another on it.
@@ -73,20 +76,16 @@ impl MemoryDisk {
 }
 
 impl Disk for MemoryDisk {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.rows().get(key).cloned())
     }
 
-    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
-        Ok(self
-            .rows()
-            .range(range)
-            .take(limit)
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect())
+    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
+        let rows = self.rows();
+        Ok(rows.range(range).take(limit).map(|(key, value)| (key.clone(), value.clone())).collect())
     }
 
-    fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+    fn commit(&self, batch: &Batch) -> Result<()> {
         let mut rows = self.rows();
         for (key, value) in batch.writes.iter() {
             match value {

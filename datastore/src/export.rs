@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::PoisonError;
 
 use crate::sled_disk::witnessed;
-use crate::{SledDisk, StoreError};
+use crate::{Result, SledDisk, StoreError};
 
 const MAGIC: &[u8] = b"smartgrid rows 1\n";
 /// No key or chunk is as long.
@@ -26,7 +26,7 @@ pub struct Salvaged {
 
 impl SledDisk {
     /// Exports a database as of its last commit before any damage, by way of a copy.
-    pub fn salvage(directory: &Path, to: &mut impl Write) -> Result<Salvaged, StoreError> {
+    pub fn salvage(directory: &Path, to: &mut impl Write) -> Result<Salvaged> {
         let scratch = tempfile::tempdir_in(directory.join(".."))?;
         let copy = scratch.path().join("store");
         for part in ["", "blobs"] {
@@ -46,7 +46,7 @@ impl SledDisk {
     }
 
     /// Writes all rows as of one commit. The next commit waits meanwhile.
-    pub fn export(&self, to: &mut impl Write) -> Result<(), StoreError> {
+    pub fn export(&self, to: &mut impl Write) -> Result<()> {
         let _turn = self.committing.lock().unwrap_or_else(PoisonError::into_inner);
         let mut hasher = blake3::Hasher::new();
         let mut write = |bytes: &[u8]| {
@@ -63,7 +63,7 @@ impl SledDisk {
     }
 
     /// Fills an empty database from an export. After an error it is of no use.
-    pub fn import(&self, from: &mut impl Read) -> Result<(), StoreError> {
+    pub fn import(&self, from: &mut impl Read) -> Result<()> {
         let damaged = || StoreError::Damaged("its copy in the backup is not whole".into());
         let mut hasher = blake3::Hasher::new();
         let mut read = || -> io::Result<Vec<u8>> {
@@ -79,10 +79,9 @@ impl SledDisk {
             self.db.insert(key, read().map_err(|_| damaged())?)?;
         }
         let mut hash = [0; blake3::OUT_LEN];
-        from.read_exact(&mut hash)
-            .ok()
-            .filter(|()| hasher.finalize() == hash)
-            .ok_or_else(damaged)?;
+        if from.read_exact(&mut hash).is_err() || hasher.finalize() != hash {
+            return Err(damaged());
+        }
         self.sync()
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use crate::directory::private_file;
-use crate::{NodeDir, StoreError};
+use crate::{NodeDir, Result, StoreError};
 
 /// The version of the directory's layout, its keys and records, and its backups.
 pub const FORMAT_VERSION: u32 = 2;
@@ -18,7 +18,7 @@ impl NodeDir {
     }
 
     /// The format that the directory is in. It fails if a newer release has written here.
-    pub fn format_version(&self) -> Result<u32, StoreError> {
+    pub fn format_version(&self) -> Result<u32> {
         // Whatever keeps the directory from being read is told better by what comes next.
         if !self.format().exists() {
             return Ok(FORMAT_VERSION);

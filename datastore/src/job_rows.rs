@@ -11,7 +11,7 @@ use serde_bytes::ByteBuf;
 use smartgrid_proto::{JobId, codec};
 
 use crate::disk::Writes;
-use crate::{Durable, Key, Mark, Store, StoreError, TableId, upgrade_row};
+use crate::{Durable, Key, Mark, Result, Store, TableId, upgrade_row};
 
 /// The tables that hold a job. Each of their keys begins with its id.
 const TABLES: [TableId; 8] = [
@@ -34,6 +34,10 @@ pub struct JobWrite {
 }
 
 impl JobWrite {
+    fn new(key: Vec<u8>, value: Option<Vec<u8>>) -> Self {
+        Self { key: key.into(), value: value.map(ByteBuf::from) }
+    }
+
     /// What it writes, if that is a row of this table.
     pub fn value<T: Durable>(&self) -> Option<T::Value> {
         let value = self.value.as_ref().filter(|_| self.key.first() == Some(&(T::ID as u8)))?;
@@ -94,9 +98,7 @@ impl Store {
     /// Takes the latest of those writes to each row.
     pub fn take_tapped(&mut self, job: JobId) -> Vec<JobWrite> {
         let writes = self.taps.untaken.remove(&job).into_iter().flatten();
-        writes
-            .map(|(key, value)| JobWrite { key: key.into(), value: value.map(ByteBuf::from) })
-            .collect()
+        writes.map(|(key, value)| JobWrite::new(key, value)).collect()
     }
 
     /// The writes that would make the first `limit` of a job's rows, or of those after one.
@@ -105,7 +107,7 @@ impl Store {
         job: JobId,
         after: Option<&JobWrite>,
         limit: usize,
-    ) -> Result<Vec<JobWrite>, StoreError> {
+    ) -> Result<Vec<JobWrite>> {
         let is_begun = |table: &TableId| after.is_none_or(|it| it.key[0] == *table as u8);
         let mut rows = Vec::new();
         for table in TABLES.into_iter().skip_while(|table| !is_begun(table)) {
@@ -119,11 +121,7 @@ impl Store {
                 None => Bound::Included(first),
             };
             let found = self.raw_rows((start, Bound::Excluded(end)), limit - rows.len(), false)?;
-            let write = |(key, value): (Vec<u8>, Vec<u8>)| JobWrite {
-                key: key.into(),
-                value: Some(value.into()),
-            };
-            rows.extend(found.into_iter().map(write));
+            rows.extend(found.into_iter().map(|(key, value)| JobWrite::new(key, Some(value))));
         }
         Ok(rows)
     }
@@ -139,7 +137,7 @@ impl Store {
 
     /// Deletes up to `limit` of a job's rows, and says whether that was all. Its summary stays, so
     /// that the job is still listed.
-    pub fn wipe_job(&mut self, job: JobId, limit: usize) -> Result<bool, StoreError> {
+    pub fn wipe_job(&mut self, job: JobId, limit: usize) -> Result<bool> {
         let rows = self.job_rows(job, None, limit)?;
         let is_all = rows.len() < limit;
         for row in rows.into_iter().filter(|row| row.key[0] != TableId::Jobs as u8) {

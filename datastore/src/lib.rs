@@ -25,7 +25,7 @@ mod trigger;
 mod writer;
 
 pub use directory::{NodeDir, SocketPath, write_private};
-pub use disk::{Batch, Disk, MemoryDisk, StoreError};
+pub use disk::{Batch, Disk, KeyRange, MemoryDisk, Result, Row, StoreError};
 pub use export::Salvaged;
 pub use files::{FileStore, Incoming, Stored};
 pub use format::FORMAT_VERSION;

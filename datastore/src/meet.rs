@@ -17,7 +17,7 @@ pub mod scripted;
 
 use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
 
-use crate::table;
+use crate::{Store, table};
 
 /// While a node knows at most this many other live sites, its Nest keeps in touch with them all.
 pub const SMALL_COMMUNITY: usize = 64;
@@ -25,45 +25,31 @@ pub const SMALL_COMMUNITY: usize = 64;
 table! {
     /// This site's current advert. It exists before the Nest starts.
     pub OwnAdvert: () => Signed<Advert>;
-}
 
-table! {
     /// The discovery requests. What the Nest finds appears in [`Sites`], and stays there while
     /// the row does. For as long as the row exists, the Nest widens the search, with back-off,
     /// until it knows a live site that matches. Free room is sought only once for each round.
     pub Searches: Query => Search;
-}
 
-table! {
     /// The sites that run this node's tasks. The Nest keeps them in
     /// [`Sites`], seeks any that it does not know, and notices within seconds when one dies.
     pub Watched: SiteId => ();
-}
 
-table! {
     /// The sites that hold replicated jobs with this one, each with whether one of those is open.
     /// They are watched too, and then so closely that a takeover need not wait.
     pub ReplicaPeers: SiteId => bool;
-}
 
-table! {
     /// Verified adverts that reached the MaGate second-hand. The Nest takes each out, and
     /// confirms it with the site itself.
     pub Hints: SiteId => Signed<Advert>;
-}
 
-table! {
     /// The other sites that this node knows: all of a small community, a bounded share of a large
     /// one. A row is rewritten only when it changes.
     pub Sites: SiteId => Site;
-}
 
-table! {
     /// The sites that this one is linked to in the overlay. It is there for operators to look at.
     pub Neighbours: SiteId => ();
-}
 
-table! {
     /// What other sites have said of their own links: all of a small community, and in a large one
     /// the neighbours. It too is only there to be looked at.
     pub Claims: SiteId => Claim;
@@ -93,6 +79,15 @@ pub struct Site {
     pub advert: Signed<Advert>,
     /// Whether it is alive.
     pub liveness: Liveness,
+}
+
+impl Site {
+    /// The known sites, this one first.
+    pub fn all(store: &Store) -> Vec<Self> {
+        let own = store.row::<OwnAdvert>(&()).cloned();
+        let own = own.map(|advert| Self { advert, liveness: Liveness::Up });
+        own.into_iter().chain(store.rows::<Sites>().map(|(_, site)| site.clone())).collect()
+    }
 }
 
 /// Whether a site is alive.

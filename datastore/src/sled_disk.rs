@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use crate::disk::{KeyRange, Row};
-use crate::{Batch, Disk, Key, StoreError, TableId};
+use crate::{Batch, Disk, Key, Result, StoreError, TableId};
 
 /// Sled writes a page of over 128 KB to a blob file that it never syncs. A page holds at most 16
 /// rows, so values are cut into chunks of this size.
@@ -45,7 +45,7 @@ impl From<sled::Error> for StoreError {
 
 impl SledDisk {
     /// Opens the database in this directory, or makes it. Its witness lies beside the directory.
-    pub fn open(directory: &Path) -> Result<Self, StoreError> {
+    pub fn open(directory: &Path) -> Result<Self> {
         let db = sled::Config::new()
             .path(directory)
             .cache_capacity(CACHE_BYTES)
@@ -71,7 +71,7 @@ impl SledDisk {
         Ok(disk)
     }
 
-    fn check_witness(&self) -> Result<(), StoreError> {
+    fn check_witness(&self) -> Result<()> {
         let (found, made) = (self.commits()?, witnessed(&self.witness)?);
         if found < made {
             return Err(StoreError::Damaged(format!(
@@ -81,15 +81,12 @@ impl SledDisk {
         Ok(())
     }
 
-    pub(crate) fn commits(&self) -> Result<u64, StoreError> {
-        Ok(self
-            .db
-            .get([TableId::Commits as u8])?
-            .and_then(|row| u64::read(&mut &row[..]))
-            .unwrap_or(0))
+    pub(crate) fn commits(&self) -> Result<u64> {
+        let row = self.db.get([TableId::Commits as u8])?;
+        Ok(row.and_then(|row| u64::read(&mut &row[..])).unwrap_or(0))
     }
 
-    pub(crate) fn sync(&self) -> Result<(), StoreError> {
+    pub(crate) fn sync(&self) -> Result<()> {
         self.db.flush()?;
         self.data_file.sync_data()?;
         Ok(self.witness.write_all_at(&self.commits()?.to_be_bytes(), 0)?)
@@ -98,7 +95,7 @@ impl SledDisk {
     fn rows(
         &self,
         found: impl Iterator<Item = sled::Result<(sled::IVec, sled::IVec)>>,
-    ) -> Result<Vec<Row>, StoreError> {
+    ) -> Result<Vec<Row>> {
         let _whole = self.applying.read().unwrap_or_else(PoisonError::into_inner);
         let assemble = |row: sled::Result<(sled::IVec, sled::IVec)>| {
             let (key, row) = row?;
@@ -107,24 +104,18 @@ impl SledDisk {
         found.map(assemble).collect()
     }
 
-    fn assemble(&self, key: &[u8], row: &[u8]) -> Result<Vec<u8>, StoreError> {
+    fn assemble(&self, key: &[u8], row: &[u8]) -> Result<Vec<u8>> {
         let (further, first) = split_row(row)?;
         let mut value = first.to_vec();
         for number in 0..further {
             let chunk = self.db.get(chunk_key(key, number))?;
-            value.extend_from_slice(
-                &chunk.ok_or_else(|| StoreError::Damaged("a chunk is missing".into()))?,
-            );
+            let chunk = chunk.ok_or_else(|| StoreError::Damaged("a chunk is missing".into()))?;
+            value.extend_from_slice(&chunk);
         }
         Ok(value)
     }
 
-    fn stage(
-        &self,
-        key: &[u8],
-        value: Option<&[u8]>,
-        batch: &mut sled::Batch,
-    ) -> Result<(), StoreError> {
+    fn stage(&self, key: &[u8], value: Option<&[u8]>, batch: &mut sled::Batch) -> Result<()> {
         if let Some(old) = self.db.get(key)? {
             (0..split_row(&old)?.0).for_each(|number| batch.remove(chunk_key(key, number)));
         }
@@ -148,7 +139,7 @@ pub(crate) fn witnessed(witness: &File) -> std::io::Result<u64> {
     witness.read_at(&mut count, 0).map(|_| u64::from_be_bytes(count))
 }
 
-fn split_row(mut row: &[u8]) -> Result<(u32, &[u8]), StoreError> {
+fn split_row(mut row: &[u8]) -> Result<(u32, &[u8])> {
     let further =
         u32::read(&mut row).ok_or_else(|| StoreError::Damaged("a row is cut short".into()))?;
     Ok((further, row))
@@ -159,22 +150,22 @@ fn chunk_key(key: &[u8], number: u32) -> Vec<u8> {
 }
 
 impl Disk for SledDisk {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let _whole = self.applying.read().unwrap_or_else(PoisonError::into_inner);
         self.db.get(key)?.map(|row| self.assemble(key, &row)).transpose()
     }
 
-    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
         self.rows(self.db.range(range).take(limit))
     }
 
-    fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>, StoreError> {
+    fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
         let mut rows = self.rows(self.db.range(range).rev().take(limit))?;
         rows.reverse();
         Ok(rows)
     }
 
-    fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+    fn commit(&self, batch: &Batch) -> Result<()> {
         let _turn = self.committing.lock().unwrap_or_else(PoisonError::into_inner);
         let mut staged = sled::Batch::default();
         let commits = (self.commits()? + 1).to_be_bytes();

@@ -11,7 +11,8 @@ use crate::disk::{KeyRange, Row, Writes};
 use crate::job_rows::Taps;
 use crate::trigger::Triggers;
 use crate::{
-    Batch, Changes, Disk, Durable, FORMAT_VERSION, Key, StoreError, Table, Trigger, Volatile,
+    Batch, Changes, Disk, Durable, FORMAT_VERSION, Key, Result, StoreError, Table, Trigger,
+    Volatile,
 };
 
 crate::table! {
@@ -48,7 +49,7 @@ pub struct Store {
 
 impl Store {
     /// Opens the tables on a disk, which may be empty or of an earlier format, and counts one more boot.
-    pub fn open(disk: Arc<dyn Disk>) -> Result<Self, StoreError> {
+    pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
         let mut store = Self {
             disk,
             boot: 0,
@@ -80,11 +81,11 @@ impl Store {
     }
 
     /// Reads a durable row.
-    pub fn get<T: Durable>(&self, key: &T::Key) -> Result<Option<T::Value>, StoreError> {
+    pub fn get<T: Durable>(&self, key: &T::Key) -> Result<Option<T::Value>> {
         self.get_raw(&encode_key::<T>(key))?.as_deref().map(decode_value::<T>).transpose()
     }
 
-    pub(crate) fn get_raw(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    pub(crate) fn get_raw(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let written = self.uncommitted().rev().find_map(|writes| writes.get(key));
         written.map_or_else(|| self.disk.get(key), |value| Ok(value.clone()))
     }
@@ -94,7 +95,7 @@ impl Store {
         &self,
         range: impl RangeBounds<T::Key>,
         limit: usize,
-    ) -> Result<Rows<T>, StoreError> {
+    ) -> Result<Rows<T>> {
         decode_rows::<T>(self.encoded_rows::<T>(range, limit, false)?)
     }
 
@@ -103,7 +104,7 @@ impl Store {
         &self,
         range: impl RangeBounds<T::Key>,
         limit: usize,
-    ) -> Result<Rows<T>, StoreError> {
+    ) -> Result<Rows<T>> {
         decode_rows::<T>(self.encoded_rows::<T>(range, limit, true)?)
     }
 
@@ -112,7 +113,7 @@ impl Store {
         &mut self,
         range: impl RangeBounds<T::Key>,
         limit: usize,
-    ) -> Result<usize, StoreError> {
+    ) -> Result<usize> {
         let rows = self.encoded_rows::<T>(range, limit, false)?;
         let count = rows.len();
         rows.into_iter().for_each(|(key, _)| self.write_raw(key, None));
@@ -124,7 +125,7 @@ impl Store {
         range: impl RangeBounds<T::Key>,
         limit: usize,
         from_the_end: bool,
-    ) -> Result<Vec<Row>, StoreError> {
+    ) -> Result<Vec<Row>> {
         encode_range::<T>(range).map_or(Ok(Vec::new()), |it| self.raw_rows(it, limit, from_the_end))
     }
 
@@ -133,7 +134,7 @@ impl Store {
         range: KeyRange,
         limit: usize,
         from_the_end: bool,
-    ) -> Result<Vec<Row>, StoreError> {
+    ) -> Result<Vec<Row>> {
         let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
         let enough = limit.saturating_add(written().filter(|(_, value)| value.is_none()).count());
         let scan = if from_the_end { Disk::scan_back } else { Disk::scan };
@@ -275,7 +276,7 @@ impl Store {
     }
 
     /// Commits what has gathered on the calling thread, for a driver that has no [`Writer`](crate::Writer).
-    pub fn commit(&mut self) -> Result<(), StoreError> {
+    pub fn commit(&mut self) -> Result<()> {
         if let Some(batch) = self.take_batch() {
             self.disk.commit(&batch)?;
             self.committed(batch);
@@ -307,16 +308,16 @@ fn encode_range<T: Durable>(range: impl RangeBounds<T::Key>) -> Option<KeyRange>
     (start < end).then_some((Bound::Included(start), Bound::Excluded(end)))
 }
 
-fn decode_rows<T: Durable>(rows: Vec<Row>) -> Result<Rows<T>, StoreError> {
+fn decode_rows<T: Durable>(rows: Vec<Row>) -> Result<Rows<T>> {
     rows.iter().map(|(key, value)| Ok((decode_key::<T>(key)?, decode_value::<T>(value)?))).collect()
 }
 
-fn decode_key<T: Durable>(bytes: &[u8]) -> Result<T::Key, StoreError> {
+fn decode_key<T: Durable>(bytes: &[u8]) -> Result<T::Key> {
     T::Key::read(&mut &bytes[1..])
         .ok_or_else(|| StoreError::Damaged(format!("a key of {:?} is cut short", T::ID)))
 }
 
-fn decode_value<T: Durable>(bytes: &[u8]) -> Result<T::Value, StoreError> {
+fn decode_value<T: Durable>(bytes: &[u8]) -> Result<T::Value> {
     codec::decode_record(bytes)
         .map_err(|error| StoreError::Damaged(format!("a row of {:?} holds {error}", T::ID)))
 }

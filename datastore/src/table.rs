@@ -101,12 +101,12 @@ pub enum TableId {
     Chunks = 255,
 }
 
-/// Declares a table: `Name: Key => Value;` if it is volatile, and `Name: Key => Value, in Id;`
-/// if it is durable. A durable one gets a test of the same name, which holds it to the rows and
+/// Declares tables: `Name: Key => Value;` for a volatile one, and `Name: Key => Value, in Id;`
+/// for a durable one. A durable one gets a test of the same name, which holds it to the rows and
 /// the layout that are recorded for this format, and reads the rows of earlier ones.
 #[macro_export]
 macro_rules! table {
-    ($(#[$doc:meta])* $vis:vis $name:ident: $key:ty => $value:ty $(, in $id:ident)?;) => {
+    ($($(#[$doc:meta])* $vis:vis $name:ident: $key:ty => $value:ty $(, in $id:ident)?;)+) => {$(
         $(#[$doc])*
         #[derive(Debug)]
         $vis struct $name {}
@@ -117,7 +117,7 @@ macro_rules! table {
         }
 
         $crate::table!(@kind $name $($id)?);
-    };
+    )+};
     (@kind $name:ident) => {
         impl $crate::Volatile for $name {}
     };

@@ -3,7 +3,7 @@
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use crate::{Batch, Disk, StoreError};
+use crate::{Batch, Disk, Result};
 
 /// Commits batches away from the event loop, which meanwhile gathers the next one.
 ///
@@ -19,7 +19,7 @@ impl Writer {
     /// first error, after which the disk must be opened anew.
     pub fn spawn(
         disk: Arc<dyn Disk>,
-        mut done: impl FnMut(Result<Batch, StoreError>) + Send + 'static,
+        mut done: impl FnMut(Result<Batch>) + Send + 'static,
     ) -> std::io::Result<Self> {
         let (batches, inbox) = mpsc::channel::<Batch>();
         let thread = thread::Builder::new().name("store-writer".into()).spawn(move || {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use smartgrid_datastore::meet::{Hints, OwnAdvert, ReplicaPeers, Searches, Watched};
-use smartgrid_datastore::{Store, StoreError, Trigger};
+use smartgrid_datastore::{Result, Store, Trigger};
 use smartgrid_proto::message::{NestMessage, NestPayload};
 use smartgrid_proto::{Address, Advert, Signed, SiteId, Time};
 
@@ -107,12 +107,7 @@ impl Nest {
     ///
     /// # Panics
     /// If the store has no [`OwnAdvert`].
-    pub fn new(
-        settings: Settings,
-        seed: u64,
-        store: &mut Store,
-        now: Time,
-    ) -> Result<Self, StoreError> {
+    pub fn new(settings: Settings, seed: u64, store: &mut Store, now: Time) -> Result<Self> {
         let settings = settings.workable();
         let advert = store.row::<OwnAdvert>(&()).expect("the advert precedes the Nest").clone();
         let peers = Peers::load(store)?;

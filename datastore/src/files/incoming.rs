@@ -11,9 +11,9 @@ use tempfile::{NamedTempFile, TempPath};
 use super::{FileStore, make_directory};
 use crate::Room;
 
-/// The room on the disk is looked at once in this many bytes.
+/// The bytes between two checks of the room on the disk.
 const STRIDE: u64 = 1 << 20;
-/// The disk is set to work on each this many bytes, so that little is left for the sync at the end.
+/// The bytes after which the disk is told to start writing, so that the last sync has little to do.
 const WRITE_BEHIND: NonZeroU64 = NonZeroU64::new(8 << 20).unwrap();
 
 /// A file on its way into the store. Dropping it leaves nothing behind, unless it is a large one

@@ -18,7 +18,7 @@ use crate::Room;
 
 /// Content-addressed files. Every method blocks, and a file that can be found is durable.
 ///
-/// Files are shelved by the home of their job, so that knowing a hash never lets one site's job
+/// Each home has a cache of its own, so that knowing a hash never lets one site's job
 /// read what another site's job left here.
 #[derive(Debug, Clone)]
 pub struct FileStore {
@@ -61,10 +61,8 @@ impl FileStore {
             Hash(blake3::Hasher::new().update_reader(self.read(home, blob, 0)?)?.finalize().into());
         if hash != blob.hash {
             fs::remove_file(self.path(home, blob.hash))?;
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "its content has changed on disk",
-            ));
+            let problem = "its content has changed on disk";
+            return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
         }
         Ok(())
     }

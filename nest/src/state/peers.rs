@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{Advert, Signed, SiteId};
 
 use super::directory::{Directory, can_be_dialled};
@@ -20,7 +20,7 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub(crate) fn load(store: &Store) -> Result<Self, StoreError> {
+    pub(crate) fn load(store: &Store) -> Result<Self> {
         let adverts = store.scan::<PeerTable>(.., CAPACITY)?.into_iter().collect();
         Ok(Self { adverts, dirty: Vec::new() })
     }
