@@ -4,13 +4,13 @@
 //! | --- | --- | --- |
 //! | [`Trusted`] | the node | whose ants run here |
 //! | [`Releases`] | MaGate | which ants to send |
-//! | [`Expeditions`] | Nest | what became of them |
+//! | [`OwnReleases`] | Nest | what became of them |
 //! | [`Leads`] | Nest | which sites a visiting ant has told of |
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use smartgrid_proto::message::scripted::{Budget, Harvest, Release};
+use smartgrid_proto::message::scripted::{AntResults, Budget, Release};
 use smartgrid_proto::{Advert, Signed, SiteId, Stamp};
 
 use crate::table;
@@ -18,19 +18,13 @@ use crate::table;
 table! {
     /// Without a row, the default holds.
     pub Trusted: () => Trust;
-}
 
-table! {
     /// This site's new releases, by their stamps. The Nest takes each out.
     pub Releases: Stamp => Signed<Release>;
-}
 
-table! {
     /// The releases that the Nest has taken: all that are under way, and the latest of the others.
-    pub Expeditions: Stamp => Expedition;
-}
+    pub OwnReleases: Stamp => OwnRelease;
 
-table! {
     /// Verified adverts that ants have brought for the MaGate, which takes each out.
     pub Leads: SiteId => Signed<Advert>;
 }
@@ -54,18 +48,18 @@ impl Default for Trust {
 
 /// One of this site's releases.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Expedition {
+pub struct OwnRelease {
     /// What was released.
     pub release: Signed<Release>,
     /// Set once no ant is left.
-    pub homecoming: Option<Arc<Homecoming>>,
+    pub outcome: Option<Arc<ReleaseOutcome>>,
 }
 
-/// What a release has come to.
+/// The result of a release.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Homecoming {
+pub struct ReleaseOutcome {
     /// What its ants have done.
-    pub harvest: Harvest,
+    pub results: AntResults,
     /// What they have spent, with all that was lent to those that were lost.
     pub spent: Budget,
 }

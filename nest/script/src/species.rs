@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rhai::Dynamic;
 use serde_json::Value;
 use smartgrid_proto::message::scripted::{
-    Harvest, Mishap, MishapKind, Observation, Release, ScriptValue,
+    AntResults, Mishap, MishapKind, Observation, Release, ScriptValue,
 };
 
 use crate::compile::{EntryPoint, compile};
@@ -114,13 +114,13 @@ impl Species {
 
 /// Puts what has come home in the order of the sites' names, and folds the reports into one value
 /// if there are any and the species says how. Should that fail, it is one more mishap.
-pub fn sum_up(release: &Release, harvest: &mut Harvest) -> Option<Value> {
-    harvest.reports.sort_by(|a, b| a.site.cmp(&b.site));
+pub fn sum_up(release: &Release, results: &mut AntResults) -> Option<Value> {
+    results.reports.sort_by(|a, b| a.site.cmp(&b.site));
     let species = Species::compile(&release.source, &release.arguments).ok()?;
-    species.total(&harvest.reports).unwrap_or_else(|fault| {
+    species.total(&results.reports).unwrap_or_else(|fault| {
         let (site, reason) =
             (release.signer.certificate().name.clone(), format!("in `total`, {fault}"));
-        harvest.mishaps.push(Mishap { fate: MishapKind::Stopped, reason, site, ants: 1 });
+        results.mishaps.push(Mishap { fate: MishapKind::Stopped, reason, site, ants: 1 });
         None
     })
 }

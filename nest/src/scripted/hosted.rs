@@ -7,10 +7,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Display;
+use std::mem::take;
 use std::sync::Arc;
 
 use smartgrid_proto::message::scripted::{
-    AntMessage, AntPayload, Arrival, Budget, Harvest, Mishap, MishapKind, Observation, Return,
+    AntMessage, AntPayload, AntResults, Arrival, Budget, Mishap, MishapKind, Observation, Return,
     ScriptValue, Shortage,
 };
 use smartgrid_proto::{Advert, Signed, SiteId, SiteName, Stamp, Time};
@@ -41,7 +42,7 @@ pub(super) struct HostedAnt {
     /// The children that wait here for enough budget to leave.
     departures: VecDeque<Departure>,
     children: BTreeMap<Stamp, Child>,
-    results: Harvest,
+    results: AntResults,
     /// The bytes of the reports in that, or in the answer.
     reported: u64,
 }
@@ -60,8 +61,8 @@ struct Child {
 }
 
 enum ChildState {
-    /// `word` began this turn, and is repeated until it is answered.
-    Out { lent: Budget, word: Option<AntPayload>, silence: u8 },
+    /// `payload` began this turn, and is repeated until it is answered.
+    Out { lent: Budget, payload: Option<AntPayload>, silence: u8 },
     /// It is back, and this many of its clones wait.
     Waiting(u32),
 }
@@ -74,10 +75,10 @@ pub(super) enum Outgoing {
 }
 
 impl Child {
-    fn send(&mut self, ant: Stamp, lent: Budget, word: AntPayload) -> Outgoing {
-        self.turn += u32::from(!matches!(word, AntPayload::Arrive(_)));
-        self.state = ChildState::Out { lent, word: Some(word.clone()), silence: 0 };
-        Outgoing::ToChild(self.departure.to.clone(), AntMessage { ant, turn: self.turn, word })
+    fn send(&mut self, ant: Stamp, lent: Budget, payload: AntPayload) -> Outgoing {
+        self.turn += u32::from(!matches!(payload, AntPayload::Arrive(_)));
+        self.state = ChildState::Out { lent, payload: Some(payload.clone()), silence: 0 };
+        Outgoing::ToChild(self.departure.to.clone(), AntMessage { ant, turn: self.turn, payload })
     }
 
     fn waiting(&self) -> u32 {
@@ -93,12 +94,12 @@ impl HostedAnt {
             budget: budget::capped(arrival.budget),
             turn: 0,
             answer: None,
-            depth: arrival.way,
+            depth: arrival.depth,
             recalled: None,
             pending_runs: [RunCause::Arrived(arrival.state)].into(),
             departures: VecDeque::new(),
             children: BTreeMap::new(),
-            results: Harvest::default(),
+            results: AntResults::default(),
             reported: 0,
         }
     }
@@ -160,14 +161,14 @@ impl HostedAnt {
     /// Whether the nest that an ant was sent to has said that it is there.
     pub(super) fn has_arrived(&self, ant: Stamp) -> bool {
         let state = self.children.get(&ant).map(|it| &it.state);
-        !matches!(state, Some(ChildState::Out { word: Some(AntPayload::Arrive(_)), .. }))
+        !matches!(state, Some(ChildState::Out { payload: Some(AntPayload::Arrive(_)), .. }))
     }
 
     pub(super) fn on_busy(&mut self, ant: Stamp) {
-        if let Some(Child { state: ChildState::Out { word, silence, .. }, .. }) =
+        if let Some(Child { state: ChildState::Out { payload, silence, .. }, .. }) =
             self.children.get_mut(&ant)
         {
-            (*word, *silence) = (None, 0);
+            (*payload, *silence) = (None, 0);
         }
     }
 
@@ -175,8 +176,8 @@ impl HostedAnt {
     pub(super) fn on_back(&mut self, ant: Stamp, back: Return, room: usize) {
         let Some(child) = self.children.get_mut(&ant) else { return };
         let ChildState::Out { lent, .. } = child.state else { return };
-        let Return { unspent, waiting, harvest } = back;
-        let bytes: u64 = harvest.reports.iter().map(Observation::size).sum();
+        let Return { unspent, waiting, results } = back;
+        let bytes: u64 = results.reports.iter().map(Observation::size).sum();
         if bytes > lent.report_bytes.min(room as u64) {
             self.on_busy(ant);
             self.give_up(ant, MishapKind::Lost, "there is no room for its reports");
@@ -192,9 +193,9 @@ impl HostedAnt {
         }
         self.budget = budget::add(self.budget, unspent);
         self.reported += bytes;
-        self.results.visits += harvest.visits.min(lent.hops + 1);
-        self.results.reports.extend(harvest.reports);
-        for Mishap { fate, reason, site, ants } in harvest.mishaps {
+        self.results.visits += results.visits.min(lent.hops + 1);
+        self.results.reports.extend(results.reports);
+        for Mishap { fate, reason, site, ants } in results.mishaps {
             note_mishap(&mut self.results, fate, reason, &site, ants);
         }
     }
@@ -204,7 +205,7 @@ impl HostedAnt {
     pub(super) fn give_up(&mut self, ant: Stamp, fate: MishapKind, reason: &str) -> bool {
         let Some(Child { departure, state, .. }) = self.children.remove(&ant) else { return false };
         self.note(fate, reason, departure.to.name());
-        let ChildState::Out { lent, word: Some(AntPayload::Arrive(_)), .. } = state else {
+        let ChildState::Out { lent, payload: Some(AntPayload::Arrive(_)), .. } = state else {
             return false;
         };
         self.budget = budget::add(self.budget, lent);
@@ -216,13 +217,13 @@ impl HostedAnt {
     pub(super) fn poll_children(&mut self) -> (Vec<(SiteId, AntMessage)>, Vec<Stamp>) {
         let (mut messages, mut silent) = (Vec::new(), Vec::new());
         for (&ant, Child { departure, turn, state }) in &mut self.children {
-            let ChildState::Out { word, silence, .. } = state else { continue };
+            let ChildState::Out { payload, silence, .. } = state else { continue };
             *silence += 1;
             if *silence > GIVE_UP_AFTER {
                 silent.push(ant);
             } else if *silence >= ASK_AFTER {
-                let word = word.clone().unwrap_or(AntPayload::Ask);
-                messages.push((departure.to.site(), AntMessage { ant, turn: *turn, word }));
+                let payload = payload.clone().unwrap_or(AntPayload::Ask);
+                messages.push((departure.to.site(), AntMessage { ant, turn: *turn, payload }));
             }
         }
         (messages, silent)
@@ -258,9 +259,8 @@ impl HostedAnt {
             self.recalled = Some(budget::shortage(self.budget));
             return self.advance(now, here, is_home, numbers);
         }
-        let (unspent, harvest) =
-            (std::mem::take(&mut self.budget), std::mem::take(&mut self.results));
-        let back = Return { unspent, waiting, harvest };
+        let (unspent, results) = (take(&mut self.budget), take(&mut self.results));
+        let back = Return { unspent, waiting, results };
         outgoing.push(Outgoing::ToParent(self.turn, back.clone()));
         self.answer = Some(Answer { back, sent: now });
         outgoing
@@ -282,7 +282,7 @@ impl HostedAnt {
             let arrival = Arrival {
                 release: self.verified.release.clone(),
                 state: departure.state.clone(),
-                way: self.depth + 1,
+                depth: self.depth + 1,
                 budget: budget::subtract(share, HOP),
                 time_left: (self.verified.deadline - now).into(),
             };
@@ -315,7 +315,7 @@ impl HostedAnt {
 /// Counts ants under their fate and reason. When the list is nearly full, a new reason counts as
 /// "other reasons", for which there is one place for each fate.
 pub(super) fn note_mishap(
-    results: &mut Harvest,
+    results: &mut AntResults,
     fate: MishapKind,
     reason: impl Display,
     site: &SiteName,

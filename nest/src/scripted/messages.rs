@@ -10,11 +10,11 @@ use crate::Nest;
 
 impl Nest {
     pub(crate) fn on_ant_message(&mut self, store: &mut Store, from: SiteId, message: AntMessage) {
-        let AntMessage { ant, turn, ref word } = message;
-        if matches!(word, AntPayload::Busy | AntPayload::Refused(_) | AntPayload::Back(_)) {
+        let AntMessage { ant, turn, ref payload } = message;
+        if matches!(payload, AntPayload::Busy | AntPayload::Refused(_) | AntPayload::Back(_)) {
             self.on_answer(store, from, message);
-        } else if let Some(word) = self.on_request(store, from, message) {
-            self.send_scripted(from, AntMessage { ant, turn, word });
+        } else if let Some(payload) = self.on_request(store, from, message) {
+            self.send_scripted(from, AntMessage { ant, turn, payload });
         }
         self.run_queued(store);
     }
@@ -28,7 +28,7 @@ impl Nest {
     ) -> Option<AntPayload> {
         let (id, turn) = ((from, message.ant), message.turn);
         let Some(hosted) = self.scripted.ants.get_mut(&id) else {
-            let AntPayload::Arrive(arrival) = message.word else {
+            let AntPayload::Arrive(arrival) = message.payload else {
                 return Some(AntPayload::Refused("the site has restarted, or given it up".into()));
             };
             let refusal = self.host(store, id, arrival).err()?;
@@ -36,7 +36,7 @@ impl Nest {
             return Some(AntPayload::Refused(refusal.to_string()));
         };
         let is_next = hosted.answer.is_some() && turn.checked_sub(1) == Some(hosted.turn);
-        match (message.word, &mut hosted.answer) {
+        match (message.payload, &mut hosted.answer) {
             (AntPayload::Resume(more), _) if is_next => hosted.resume(turn, Ok(capped(more))),
             (AntPayload::Recall(shortage), _) if is_next => hosted.resume(turn, Err(shortage)),
             _ if turn != hosted.turn => return None,
@@ -54,11 +54,11 @@ impl Nest {
 
     /// Handles a message about a child that this nest has sent on.
     fn on_answer(&mut self, store: &mut Store, from: SiteId, message: AntMessage) {
-        let AntMessage { ant, turn, word } = message;
+        let AntMessage { ant, turn, payload } = message;
         let room = MAX_HOSTED_BYTES.saturating_sub(self.scripted.bytes());
         let mut ants = self.scripted.ants.iter_mut();
         let Some((&id, hosted)) = ants.find(|(_, it)| it.awaits(from, ant, turn)) else { return };
-        match word {
+        match payload {
             AntPayload::Back(back) => hosted.on_back(ant, back, room),
             AntPayload::Refused(reason) => {
                 let fate =

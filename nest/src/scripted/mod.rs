@@ -14,11 +14,13 @@ mod upkeep;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, Leads, Releases};
+use smartgrid_datastore::meet::scripted::{
+    Leads, OwnRelease, OwnReleases, ReleaseOutcome, Releases,
+};
 use smartgrid_datastore::{Store, Trigger};
 use smartgrid_proto::message::NestPayload;
 use smartgrid_proto::message::scripted::{
-    AntMessage, AntPayload, Arrival, Harvest, MishapKind, Release, Return,
+    AntMessage, AntPayload, AntResults, Arrival, MishapKind, Release, Return,
 };
 use smartgrid_proto::{Signed, SiteId, Stamp};
 use smartgrid_script::limits::{VISIT_OPERATIONS, VISIT_REPORT_BYTES};
@@ -83,15 +85,15 @@ impl Nest {
         for release in Vec::from_iter(store.rows::<Releases>().map(|(_, it)| it.clone())) {
             let stamp = release.stamp;
             store.unset::<Releases>(&stamp);
-            let expedition = Expedition { release: release.clone(), homecoming: None };
-            store.set::<Expeditions>(stamp, expedition);
+            let started = OwnRelease { release: release.clone(), outcome: None };
+            store.set::<OwnReleases>(stamp, started);
             let (ant, budget) = ((self.id, stamp), capped(release.budget));
             let (state, time_left) = (RunCause::initial_state(), release.lifetime);
-            let arrival = Arrival { release: release.clone(), state, way: 0, budget, time_left };
+            let arrival = Arrival { release: release.clone(), state, depth: 0, budget, time_left };
             if let Err(refusal) = self.host(store, ant, arrival) {
-                let (mut harvest, here) = (Harvest::default(), self.advert.name());
-                hosted::note_mishap(&mut harvest, MishapKind::Refused, refusal, here, 1);
-                finish_release(store, release, Return { unspent: budget, waiting: 0, harvest });
+                let (mut results, here) = (AntResults::default(), self.advert.name());
+                hosted::note_mishap(&mut results, MishapKind::Refused, refusal, here, 1);
+                finish_release(store, release, Return { unspent: budget, waiting: 0, results });
             }
         }
         self.run_queued(store);
@@ -174,8 +176,8 @@ impl Nest {
                     finish_release(store, hosted.verified.release.clone(), back);
                 }
                 Outgoing::ToParent(turn, back) => {
-                    let word = AntPayload::Back(back);
-                    self.send_scripted(sender, AntMessage { ant: number, turn, word });
+                    let payload = AntPayload::Back(back);
+                    self.send_scripted(sender, AntMessage { ant: number, turn, payload });
                 }
             }
         }
@@ -187,10 +189,10 @@ impl Nest {
 }
 
 fn finish_release(store: &mut Store, release: Signed<Release>, back: Return) {
-    let ended = store.rows::<Expeditions>().filter(|(_, it)| it.homecoming.is_some());
+    let ended = store.rows::<OwnReleases>().filter(|(_, it)| it.outcome.is_some());
     let ended = Vec::from_iter(ended.map(|(&stamp, _)| stamp));
-    ended.iter().rev().skip(MAX_ENDED - 1).for_each(|old| store.unset::<Expeditions>(old));
+    ended.iter().rev().skip(MAX_ENDED - 1).for_each(|old| store.unset::<OwnReleases>(old));
     let spent = budget::subtract(capped(release.budget), back.unspent);
-    let homecoming = Some(Arc::new(Homecoming { harvest: back.harvest, spent }));
-    store.set::<Expeditions>(release.stamp, Expedition { release, homecoming });
+    let outcome = Some(Arc::new(ReleaseOutcome { results: back.results, spent }));
+    store.set::<OwnReleases>(release.stamp, OwnRelease { release, outcome });
 }

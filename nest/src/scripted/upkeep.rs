@@ -35,16 +35,14 @@ impl Nest {
             return;
         }
         let (messages, silent) = hosted.poll_children();
-        let (lost, reason) = match is_late {
-            true => {
-                (hosted.unfinished_children(), "it is not back long after the release's lifetime")
-            }
-            false => (silent, "the site does not answer"),
+        let (lost, reason) = if is_late {
+            (hosted.unfinished_children(), "it is not back long after the release's lifetime")
+        } else {
+            (silent, "the site does not answer")
         };
         for ant in lost {
-            self.scripted
-                .run_queue
-                .extend(hosted.give_up(ant, MishapKind::Lost, reason).then_some(id));
+            let is_run_due = hosted.give_up(ant, MishapKind::Lost, reason);
+            self.scripted.run_queue.extend(is_run_due.then_some(id));
         }
         messages.into_iter().for_each(|(to, message)| self.send_scripted(to, message));
     }

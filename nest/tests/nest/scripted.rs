@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use smartgrid_datastore::meet::scripted::{
-    Expeditions, Homecoming, Leads, Releases, Trust, Trusted,
+    Leads, OwnReleases, ReleaseOutcome, Releases, Trust, Trusted,
 };
 use smartgrid_nest::Effect;
 use smartgrid_proto::message::scripted::{
@@ -38,13 +38,13 @@ impl World {
         stamp
     }
 
-    fn end(&mut self, home: usize, stamp: Stamp) -> Arc<Homecoming> {
-        let end = |world: &Self| world.store(home).row::<Expeditions>(&stamp)?.homecoming.clone();
+    fn end(&mut self, home: usize, stamp: Stamp) -> Arc<ReleaseOutcome> {
+        let end = |world: &Self| world.store(home).row::<OwnReleases>(&stamp)?.outcome.clone();
         self.within(100.0, |world| end(world).is_some());
         end(self).unwrap()
     }
 
-    fn release(&mut self, home: usize, source: &str, terms: Terms) -> Arc<Homecoming> {
+    fn release(&mut self, home: usize, source: &str, terms: Terms) -> Arc<ReleaseOutcome> {
         let stamp = self.begin(home, source, terms);
         self.end(home, stamp)
     }
@@ -59,11 +59,11 @@ impl World {
         let (release, state) =
             (release.clone(), ScriptValue { json: "{}".into(), sites: Vec::new() });
         let arrival =
-            Arrival { release, state, way: 1, budget, time_left: Span::from_secs(99_999) };
+            Arrival { release, state, depth: 1, budget, time_left: Span::from_secs(99_999) };
         let ant_message = AntMessage {
             ant: Stamp { boot: 9, sequence },
             turn: 0,
-            word: AntPayload::Arrive(arrival),
+            payload: AntPayload::Arrive(arrival),
         };
         let links = self.neighbours(0).iter().map(|&node| self.nodes[node].id.tag()).collect();
         let message = NestMessage {
@@ -75,19 +75,19 @@ impl World {
             Effect::Send {
                 message: NestMessage { payload: NestPayload::Scripted(it), .. },
                 ..
-            } => Some(it.word),
+            } => Some(it.payload),
             _ => None,
         })
     }
 }
 
-fn reports(end: &Homecoming) -> Vec<String> {
-    Vec::from_iter(end.harvest.reports.iter().map(|it| format!("{} {}", it.site, it.json)))
+fn reports(end: &ReleaseOutcome) -> Vec<String> {
+    Vec::from_iter(end.results.reports.iter().map(|it| format!("{} {}", it.site, it.json)))
 }
 
 #[track_caller]
-fn assert_mishap(end: &Homecoming, fate: MishapKind, reason: &str) {
-    let mishaps = &end.harvest.mishaps;
+fn assert_mishap(end: &ReleaseOutcome, fate: MishapKind, reason: &str) {
+    let mishaps = &end.results.mishaps;
     assert!(mishaps.iter().any(|it| it.fate == fate && it.reason.contains(reason)), "{mishaps:?}");
 }
 
@@ -104,8 +104,8 @@ fn a_census_counts_each_site_once_with_sites_that_dial_out_and_messages_lost_and
     for (home, loss) in [(0, 0.0), (79, 0.0), (40, 0.03)] {
         world.loss = loss;
         let end = world.release(home, CENSUS, terms(None, None));
-        let sites = BTreeSet::from_iter(end.harvest.reports.iter().map(|it| &it.site));
-        assert_eq!((end.harvest.reports.len(), sites.len()), (80, 80), "{:?}", end.harvest.mishaps);
+        let sites = BTreeSet::from_iter(end.results.reports.iter().map(|it| &it.site));
+        assert_eq!((end.results.reports.len(), sites.len()), (80, 80), "{:?}", end.results.mishaps);
     }
 }
 
@@ -114,21 +114,21 @@ fn a_budget_that_just_suffices_reaches_the_ants_that_need_it() {
     let mut world = World::settled(60, LOOPBACK, 2);
     let links: usize = (0..60).map(|node| world.neighbours(node).len()).sum();
     let end = world.release(0, CENSUS, terms(Some(links as u64), None));
-    assert_eq!((end.harvest.reports.len(), &end.harvest.mishaps[..]), (60, &[][..]));
-    assert_eq!(end.spent.hops + 1, end.harvest.visits);
+    assert_eq!((end.results.reports.len(), &end.results.mishaps[..]), (60, &[][..]));
+    assert_eq!(end.spent.hops + 1, end.results.visits);
 }
 
 #[test]
 fn clones_share_their_parent_s_hops_operations_and_reports() {
     let mut world = World::settled(12, LOOPBACK, 3);
     let end = world.release(0, BOMB, terms(Some(500), None));
-    assert_eq!((end.spent.hops, end.harvest.visits), (500, 501));
+    assert_eq!((end.spent.hops, end.results.visits), (500, 501));
     assert_mishap(&end, MishapKind::Stopped, "used up its hops");
 
     let (mut few, talker) = (terms(None, None), BOMB.replace("{ for", "{ report(state); for"));
     few.budget.report_bytes = 5000;
     let end = world.release(0, &talker, few);
-    assert!(end.harvest.reports.iter().map(|it| it.size()).sum::<u64>() <= 5000);
+    assert!(end.results.reports.iter().map(|it| it.size()).sum::<u64>() <= 5000);
     assert_mishap(&end, MishapKind::Stopped, "room for reports");
 
     few.budget = Budget { operations: 30_000, ..terms(None, None).budget };
@@ -264,7 +264,7 @@ fn a_flood_of_visits_gets_so_many_operations_a_round_and_so_many_in_all() {
 
     world.run(8.0);
     let reason = |sequence| match world.smuggle(&release, sequence, budget) {
-        Some(AntPayload::Back(back)) => back.harvest.mishaps[0].reason.clone(),
+        Some(AntPayload::Back(back)) => back.results.mishaps[0].reason.clone(),
         other => panic!("{other:?}"),
     };
     let ran = (0..100).map(reason).filter(|it| it.contains("more than 20000 operations")).count();

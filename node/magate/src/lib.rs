@@ -39,16 +39,14 @@ pub use external::priority::{
 pub use external::scripts::{ScriptHealth, Scripted};
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
 pub use home::kernel::{
-    Agreements, Among, Counters, Histogram, JobState, NoKeepers, NotRetried, Refused, Run,
+    Agreements, Among, Catalog, Counters, Histogram, JobState, NoKeepers, NotRetried, Refused, Run,
     SiteTally, Status, Submission, Tally, TaskReport, TaskState, TaskSummary,
 };
 pub use home::{Holdup, Standing};
 pub use magate::{Choice, Explanation, MaGate, Metrics, Terms, Traffic, Wait};
-pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
-pub use usage::Usage;
-
 pub use policy::Policy;
-
+pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
 pub use settings::{BatchLimits, Settings, WaitOrder};
-
+pub use site::ExecutingSite;
+pub use usage::Usage;
 pub use users::{Token, User, UserName, has_uploaded, note_upload};

@@ -8,6 +8,7 @@ use smartgrid_proto::message::Refusal;
 use smartgrid_proto::{Job, SiteId, SiteName, Size};
 use smartgrid_script::Admission;
 
+use crate::external::scripts::ScriptHealth;
 use crate::{Scripted, SelectionPolicy};
 
 /// A site's policy. It can change while the node runs.
@@ -67,6 +68,11 @@ pub(crate) struct Caps {
 }
 
 impl Policy {
+    /// How the script that ranks sites is doing, and how the one that admits guests is.
+    pub fn script_health(&self) -> [Option<ScriptHealth>; 2] {
+        let ranking = self.selection.script.as_ref().map(Scripted::health);
+        [ranking, self.script.as_ref().map(Scripted::health)]
+    }
     pub(crate) fn replicates(&self, job: &Job) -> bool {
         job.replicate.unwrap_or(self.replicate || !job.keepers.is_empty())
     }

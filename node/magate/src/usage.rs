@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{Outcome, SiteId, SiteName};
 
 use crate::context::Context;
@@ -23,7 +23,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub(crate) fn all(store: &Store) -> Result<Vec<(SiteId, Self)>, StoreError> {
+    /// The core time given to and taken from each site, this one included.
+    pub fn all(store: &Store) -> Result<Vec<(SiteId, Self)>> {
         store.scan::<Accounts>(.., usize::MAX)
     }
 

@@ -1,16 +1,14 @@
 //! A node's users: who they are, the tokens that name them, and the files that they have sent.
 
 use serde::{Deserialize, Serialize};
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, table};
 pub use smartgrid_proto::UserName;
 use smartgrid_proto::{Hash, PublicKey, Timestamp};
 
 table! {
     /// By the hash of the token, which itself is kept nowhere.
     Tokens: Hash => Token, in Tokens;
-}
 
-table! {
     /// By the hashes of the file and of the user's name. A row goes with its file.
     Uploads: (Hash, Hash) => (), in Uploads;
 }
@@ -21,11 +19,11 @@ pub fn note_upload(store: &mut Store, user: &UserName, file: Hash) {
 }
 
 /// Whether a user has sent a file's bytes. To know its hash is not permission.
-pub fn has_uploaded(store: &Store, user: &UserName, file: Hash) -> Result<bool, StoreError> {
+pub fn has_uploaded(store: &Store, user: &UserName, file: Hash) -> Result<bool> {
     Ok(store.get::<Uploads>(&(file, user.hash()))?.is_some())
 }
 
-pub(crate) fn forget_uploads(store: &mut Store, file: Hash) -> Result<(), StoreError> {
+pub(crate) fn forget_uploads(store: &mut Store, file: Hash) -> Result<()> {
     let everyone = (file, Hash([0; 32]))..=(file, Hash([u8::MAX; 32]));
     store.clear::<Uploads>(everyone, usize::MAX).map(drop)
 }
@@ -53,7 +51,7 @@ pub struct Token {
 
 impl Token {
     /// Every token that is not revoked, with its hash.
-    pub fn all(store: &Store) -> Result<Vec<(Hash, Self)>, StoreError> {
+    pub fn all(store: &Store) -> Result<Vec<(Hash, Self)>> {
         store.scan::<Tokens>(.., usize::MAX)
     }
 
@@ -68,7 +66,7 @@ impl Token {
     }
 
     /// Revokes all, when it is not known which have been revoked since a backup.
-    pub(crate) fn revoke_all(store: &mut Store) -> Result<(), StoreError> {
+    pub(crate) fn revoke_all(store: &mut Store) -> Result<()> {
         store.clear::<Tokens>(.., usize::MAX).map(drop)
     }
 }

@@ -23,9 +23,9 @@ pub(crate) fn without_revoked(mut message: Message, revocations: &Revocations) -
             }
             NestPayload::Introduce { site, .. } => stays(site).then_some(())?,
             NestPayload::Seek(seeker) => stays(&seeker.reply_to).then_some(())?,
-            NestPayload::Scripted(letter) => {
-                let is_void = matches!(&letter.word, AntPayload::Arrive(ant) if !revocations.admits(&ant.release.signer));
-                (!is_void && letter.adverts().iter().all(stays)).then_some(())?
+            NestPayload::Scripted(scripted) => {
+                let is_void = matches!(&scripted.payload, AntPayload::Arrive(ant) if !revocations.admits(&ant.release.signer));
+                (!is_void && scripted.adverts().iter().all(stays)).then_some(())?
             }
             NestPayload::Probe { .. }
             | NestPayload::Suspect(_)

@@ -135,13 +135,13 @@ impl EventLoop {
     fn settle(&mut self) -> Option<Instant> {
         let now = self.now();
         let due = Some(self.commit_began + PACE).filter(|&due| Instant::now() < due);
-        let mut pause = due.filter(|_| self.magate.is_stocked() && self.replies.is_empty());
+        let mut pause = due.filter(|_| self.magate.site().is_stocked() && self.replies.is_empty());
         for _ in 0..ROUNDS {
             self.store.set_paused(pause.is_some());
             self.magate.wake(&mut self.store, now);
             self.nest.wake(&mut self.store, now);
             // A slot that has just come free may need the commit after all.
-            let has_run_dry = pause.take_if(|_| !self.magate.is_stocked()).is_some();
+            let has_run_dry = pause.take_if(|_| !self.magate.site().is_stocked()).is_some();
             if !has_run_dry && !self.store.is_triggered() {
                 break;
             }
@@ -216,7 +216,7 @@ impl EventLoop {
 
     fn on_revocation(&mut self, revocation: &Signed<Revocation>) {
         let (revoked, now) = (self.services.network.revocations(), self.now());
-        let sites = self.magate.sites(&self.store);
+        let sites = Site::all(&self.store);
         let out = |site: &&Site| !revoked.admits(&site.advert.credentials);
         match sites.first().filter(out) {
             Some(_) => warn!("{}", super::REVOKED),

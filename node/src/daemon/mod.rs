@@ -18,7 +18,7 @@ use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_backends::{Backend, Batch, BatchSettings, Event as RunnerEvent, Local};
 use smartgrid_cli::{Exit, Failure, interruption};
-use smartgrid_datastore::meet::scripted::Trusted;
+use smartgrid_datastore::meet::{self, scripted::Trusted};
 use smartgrid_datastore::{
     FORMAT_VERSION, FileStore, NodeDir, Room, SledDisk, Store, StoreError, Writer,
 };
@@ -170,7 +170,7 @@ async fn serve(
             }
         }
     }
-    let cores = magate.sites(&store).first().map_or(0, |own| own.advert.capacity.cores);
+    let cores = meet::Site::all(&store).first().map_or(0, |own| own.advert.capacity.cores);
     magate.set_disk_full(&mut store, Time::START, room.is_full())?;
     store.set::<Trusted>((), config.ants.trust());
     housekeeping::complain_of_scripts(&config);

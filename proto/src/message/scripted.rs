@@ -74,24 +74,25 @@ impl ScriptValue {
 /// A message about one ant, between the nest that sent it and the one that it was sent to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AntMessage {
-    /// The ant, as the former numbers it.
+    /// The ant, as the sending nest numbers it.
     pub ant: Stamp,
     /// How often it has been resumed or recalled. That tells a repeat from news.
     pub turn: u32,
-    /// What is said.
-    pub word: AntPayload,
+    /// What the message says.
+    #[serde(rename = "word")]
+    pub payload: AntPayload,
 }
 
-/// The first four go with the ant, and the others answer them.
+/// The first four go from the sending nest to the ant's nest, and the others answer them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AntPayload {
     /// The ant itself.
     Arrive(Arrival),
-    /// More for one whose clones wait.
+    /// More budget for an ant whose clones wait.
     Resume(Budget),
-    /// There is no more for them.
+    /// There is no more budget for those clones.
     Recall(Shortage),
-    /// Asks how it does.
+    /// Asks for the ant's state.
     Ask,
     /// It or its clones are at work.
     Busy,
@@ -109,7 +110,8 @@ pub struct Arrival {
     /// Its state.
     pub state: ScriptValue,
     /// The hops that it has made since it left home.
-    pub way: u16,
+    #[serde(rename = "way")]
+    pub depth: u16,
     /// What it is lent.
     pub budget: Budget,
     /// What is left of its life.
@@ -138,24 +140,26 @@ pub struct Return {
     /// How many of its clones wait for more.
     pub waiting: u32,
     /// What they have done.
-    pub harvest: Harvest,
+    #[serde(rename = "harvest")]
+    pub results: AntResults,
 }
 
 /// What some ants have done.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Harvest {
+#[serde(rename = "Harvest")]
+pub struct AntResults {
     /// How many visits they made.
     pub visits: u64,
     /// What they reported.
     pub reports: Vec<Observation>,
-    /// What befell them, once for each fate and reason.
+    /// Those that were lost, refused or stopped, counted by fate and reason.
     pub mishaps: Vec<Mishap>,
 }
 
 /// One report of an ant.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Observation {
-    /// Where it was made, by the word of the nests on its way home.
+    /// Where it was made, as the nests on its way home say.
     pub site: SiteName,
     /// What it says.
     pub json: String,
@@ -185,7 +189,7 @@ pub struct Mishap {
 }
 
 impl Mishap {
-    /// The most in one [`Harvest`].
+    /// The most in one [`AntResults`].
     pub const MOST: usize = 32;
     /// The most bytes in a reason, here or in a refusal.
     pub(crate) const MAX_REASON: usize = 400;
@@ -205,7 +209,7 @@ pub enum MishapKind {
 impl AntMessage {
     /// The sites that an arriving ant carries.
     pub fn adverts(&self) -> &[Signed<Advert>] {
-        match &self.word {
+        match &self.payload {
             AntPayload::Arrive(arrival) => &arrival.state.sites,
             _ => &[],
         }
@@ -214,13 +218,13 @@ impl AntMessage {
     /// Whether it keeps to the limits. Reports are bounded by the loan, which only the lender knows.
     pub(crate) fn is_bounded(&self) -> bool {
         let is_short = |reason: &String| reason.len() <= Mishap::MAX_REASON;
-        match &self.word {
+        match &self.payload {
             AntPayload::Arrive(Arrival { release, state, .. }) => {
                 release.encoded_len() <= Release::MAX_BYTES
                     && state.size() <= ScriptValue::MAX_BYTES
             }
             AntPayload::Refused(reason) => is_short(reason),
-            AntPayload::Back(Return { harvest: Harvest { mishaps, .. }, .. }) => {
+            AntPayload::Back(Return { results: AntResults { mishaps, .. }, .. }) => {
                 mishaps.len() <= Mishap::MOST && mishaps.iter().all(|it| is_short(&it.reason))
             }
             AntPayload::Resume(_) | AntPayload::Recall(_) | AntPayload::Ask | AntPayload::Busy => {

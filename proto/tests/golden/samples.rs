@@ -328,7 +328,7 @@ fn ant_messages() -> impl Iterator<Item = NestPayload> {
     });
     let state = ScriptValue { json: "j".into(), sites: vec![advert()] };
     let mishap = |fate| Mishap { fate, reason: "r".into(), site: parse("m"), ants: 9 };
-    let harvest = Harvest {
+    let results = AntResults {
         visits: 8,
         reports: vec![Observation { site: parse("o"), json: "j".into() }],
         mishaps: [MishapKind::Lost, MishapKind::Refused, MishapKind::Stopped].map(mishap).into(),
@@ -337,7 +337,7 @@ fn ant_messages() -> impl Iterator<Item = NestPayload> {
         AntPayload::Arrive(Arrival {
             release,
             state,
-            way: 5,
+            depth: 5,
             budget,
             time_left: Span::from_millis(6),
         }),
@@ -345,11 +345,11 @@ fn ant_messages() -> impl Iterator<Item = NestPayload> {
         AntPayload::Ask,
         AntPayload::Busy,
         AntPayload::Refused("r".into()),
-        AntPayload::Back(Return { unspent: budget, waiting: 7, harvest }),
+        AntPayload::Back(Return { unspent: budget, waiting: 7, results }),
     ];
     let shortages = [Shortage::Hops, Shortage::Operations, Shortage::Reports, Shortage::Lifetime];
     (words.into_iter().chain(shortages.map(AntPayload::Recall)))
-        .map(|word| NestPayload::Scripted(AntMessage { ant: QUEUE.0, turn: 12, word }.into()))
+        .map(|payload| NestPayload::Scripted(AntMessage { ant: QUEUE.0, turn: 12, payload }.into()))
 }
 
 pub(crate) fn hellos() -> Vec<Hello> {

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::report::Failure;
+use crate::report::{Failure, print};
 use crate::world::Conditions;
 
 /// Simulates SmartGRID communities. The same seed gives the same bytes.
@@ -56,28 +56,21 @@ enum Experiment {
 
 fn main() -> ExitCode {
     let Arguments { conditions, json, experiment } = Arguments::parse();
-    let done: Result<(), Failure> =
-        match experiment {
-            Experiment::Overlay(options) => {
-                overlay::run(&options, conditions).and_then(|summary| report::print(&summary, json))
-            }
-            Experiment::Discovery(options) => {
-                report::print(&discovery::run(&options, conditions), json)
-            }
-            Experiment::Selection(options) => selection::run(&options, conditions)
-                .and_then(|summary| report::print(&summary, json)),
-            Experiment::Trace(options) => {
-                trace::run(&options, conditions).and_then(|summary| report::print(&summary, json))
-            }
-            Experiment::Priority(options) => priority::run(&options, conditions)
-                .and_then(|summary| report::print(&summary, json)),
-            Experiment::Ant(options) => {
-                ant::run(&options, conditions).and_then(|summary| report::print(&summary, json))
-            }
-            Experiment::Faults(options) => faults::run(&options, conditions).and_then(|summary| {
-                report::print(&summary, json)?;
-                summary.verdict()
-            }),
-        };
-    done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    run(experiment, conditions, json).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(experiment: Experiment, conditions: Conditions, json: bool) -> Result<(), Failure> {
+    match experiment {
+        Experiment::Overlay(options) => print(&overlay::run(&options, conditions)?, json),
+        Experiment::Discovery(options) => print(&discovery::run(&options, conditions), json),
+        Experiment::Selection(options) => print(&selection::run(&options, conditions)?, json),
+        Experiment::Trace(options) => print(&trace::run(&options, conditions)?, json),
+        Experiment::Priority(options) => print(&priority::run(&options, conditions)?, json),
+        Experiment::Ant(options) => print(&ant::run(&options, conditions)?, json),
+        Experiment::Faults(options) => {
+            let summary = faults::run(&options, conditions)?;
+            print(&summary, json)?;
+            summary.verdict()
+        }
+    }
 }

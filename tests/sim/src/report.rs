@@ -1,6 +1,7 @@
 //! Results go to standard output and to files; progress and errors to standard error.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -49,14 +50,13 @@ pub(crate) fn print(summary: &(impl Display + Serialize), json: bool) -> Result<
 
 /// A file that an experiment may have been asked to write. It is made before the experiment runs,
 /// so that a wrong path does not cost the run.
-pub(crate) struct Output<'a>(Option<(&'a Path, std::fs::File)>);
+pub(crate) struct Output<'a>(Option<(&'a Path, File)>);
 
 impl<'a> Output<'a> {
     pub(crate) fn create(path: Option<&'a Path>) -> Result<Self, Failure> {
-        let create = |path| {
-            std::fs::File::create(path)
-                .map(|file| (path, file))
-                .map_err(|error| Failure::file("write", path, error))
+        let create = |path| match File::create(path) {
+            Ok(file) => Ok((path, file)),
+            Err(error) => Err(Failure::file("write", path, error)),
         };
         path.map(create).transpose().map(Self)
     }
@@ -84,12 +84,8 @@ impl Progress {
     pub(crate) fn tick(&mut self, done: usize, of: usize, what: &str) {
         if self.said.elapsed() >= Self::PAUSE {
             self.said = Instant::now();
-            writeln!(
-                io::stderr(),
-                "{done} of {of} {what} after {} s",
-                self.began.elapsed().as_secs()
-            )
-            .ok();
+            let seconds = self.began.elapsed().as_secs();
+            writeln!(io::stderr(), "{done} of {of} {what} after {seconds} s").ok();
         }
     }
 }

@@ -31,14 +31,12 @@ impl PolicyOption {
 
 /// Fails if a policy's scripts have, at any site: the figures would be those of the fallback.
 pub(crate) fn vouch_for(policy: &Policy) -> Result<(), Failure> {
-    let ranking = policy.selection.script.as_ref().map(Scripted::health);
-    let all = ranking.into_iter().chain(policy.script.as_ref().map(Scripted::health));
-    all.into_iter().try_for_each(|ScriptHealth { name, failures, .. }| match failures {
-        Some((count, last)) => {
-            Err(Failure::Broken(format!("{name} fails (so far: {count}): {last}")))
+    for ScriptHealth { name, failures, .. } in policy.script_health().into_iter().flatten() {
+        if let Some((count, last)) = failures {
+            return Err(Failure::Broken(format!("{name} fails (so far: {count}): {last}")));
         }
-        None => Ok(()),
-    })
+    }
+    Ok(())
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, Failure> {

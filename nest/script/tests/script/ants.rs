@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_proto::message::scripted::{Harvest, Observation, Release};
+use smartgrid_proto::message::scripted::{AntResults, Observation, Release};
 use smartgrid_script::{Actions, RunCause, Species, sum_up};
 
 use crate::nest::{advert, context, run, visit};
@@ -113,8 +113,8 @@ fn summing_up_has_a_budget_too_and_its_failure_is_a_mishap() {
     let release = Release { signer, stamp, source, arguments, budget, lifetime };
     let sum_of = |reports: usize| {
         let report = Observation { site: advert(1).name().clone(), json: "19000".into() };
-        let mut harvest = Harvest { reports: vec![report; reports], ..Harvest::default() };
-        (sum_up(&release, &mut harvest), harvest.mishaps.pop().map(|it| it.reason))
+        let mut results = AntResults { reports: vec![report; reports], ..AntResults::default() };
+        (sum_up(&release, &mut results), results.mishaps.pop().map(|it| it.reason))
     };
     assert_eq!(sum_of(3), (Some(57_000.into()), None));
     let reason = "in `total`, all its calls take more than 5000000 operations";

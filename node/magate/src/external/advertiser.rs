@@ -1,4 +1,4 @@
-//! ReplicationMessage this site's advert true, without flooding the community.
+//! Keeping this site's advert true, without flooding the community.
 
 use std::time::Duration;
 

@@ -47,17 +47,13 @@ impl Monitor {
         let changed: BTreeSet<SiteId> = match store.changes(&self.trigger) {
             None => return Vec::new(),
             Some(Changes::Rows(sites)) => sites,
-            Some(Changes::Rescan) => store
-                .rows::<Sites>()
-                .map(|(site, _)| site)
-                .chain(self.known.keys())
-                .copied()
-                .collect(),
+            Some(Changes::Rescan) => {
+                let listed = store.rows::<Sites>().map(|(site, _)| site);
+                listed.chain(self.known.keys()).copied().collect()
+            }
         };
-        changed
-            .into_iter()
-            .filter_map(|site| Some((site, self.compare(site, store.row::<Sites>(&site))?)))
-            .collect()
+        let news = |site| Some((site, self.compare(site, store.row::<Sites>(&site))?));
+        changed.into_iter().filter_map(news).collect()
     }
 
     fn compare(&mut self, site: SiteId, row: Option<&Site>) -> Option<News> {
@@ -84,7 +80,7 @@ impl Monitor {
         }
     }
 
-    /// Likewise the sites that keep jobs for one. Each call has others sought than those known.
+    /// Has the Nest seek the keepers of a site's jobs. Each call seeks beyond those already known.
     pub(crate) fn look_up_keepers(&mut self, cx: &mut Context, origin: HomeTag) {
         let query = Query::KeeperFor(origin);
         let round = cx.store.row::<Searches>(&query).map(|search| search.round + 1);

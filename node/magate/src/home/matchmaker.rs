@@ -70,14 +70,11 @@ impl Matchmaker {
         }
         let now = cx.now;
         external::candidates(cx, needs, admits, |advert| {
-            let told = self
-                .told
-                .get(&advert.site())
-                .filter(|&&(as_of, _, until)| as_of > advert.version && now < until);
-            (
-                told.map_or(advert.load, |&(_, load, _)| load),
-                held.get(&advert.site()).copied().unwrap_or(0),
-            )
+            let load = match self.told.get(&advert.site()) {
+                Some(&(as_of, load, until)) if as_of > advert.version && now < until => load,
+                _ => advert.load,
+            };
+            (load, held.get(&advert.site()).copied().unwrap_or(0))
         })
     }
 }

@@ -8,7 +8,7 @@ mod community;
 pub(crate) mod kernel;
 mod matchmaker;
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::Result;
 use smartgrid_proto::message::Report;
 use smartgrid_proto::{AttemptId, JobId, SiteId};
 
@@ -28,10 +28,7 @@ pub(crate) struct Home {
 
 impl Home {
     /// Takes up the open jobs, except those that `is_replicated` leaves to the replication.
-    pub(crate) fn recover(
-        cx: &mut Context,
-        is_replicated: IsReplicated,
-    ) -> Result<Self, StoreError> {
+    pub(crate) fn recover(cx: &mut Context, is_replicated: IsReplicated) -> Result<Self> {
         let kernel = Kernel::recover(cx, is_replicated)?;
         let supervisor = Supervisor::recover(cx, &kernel.jobs);
         Ok(Self { kernel, broker: Broker::default(), supervisor, inquiries: Inquiries::default() })
@@ -43,7 +40,7 @@ impl Home {
     }
 
     /// Goes on with a replicated job whose rows are here, as after a restart.
-    pub(crate) fn take_up(&mut self, cx: &mut Context, job: JobId) -> Result<(), StoreError> {
+    pub(crate) fn take_up(&mut self, cx: &mut Context, job: JobId) -> Result<()> {
         self.kernel.take_up(cx, job)?;
         self.supervisor.adopt(cx, &self.kernel.jobs, job);
         Ok(())

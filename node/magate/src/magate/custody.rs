@@ -33,7 +33,7 @@ impl MaGate {
         limit: usize,
     ) -> Result<Vec<Status>, StoreError> {
         let jobs = self.router.replication.visible_jobs().filter(|&job| Some(job) > after);
-        jobs.filter_map(|job| self.status(store, job).transpose()).take(limit).collect()
+        jobs.filter_map(|job| self.jobs().status(store, job).transpose()).take(limit).collect()
     }
 
     /// The jobs that this node decides: those that are open, and those that are replicated.

@@ -1,14 +1,10 @@
 //! The figures by which an operator's monitoring follows a MaGate.
 
-use crate::home::kernel::OpenJob;
-use crate::home::kernel::Phase;
-use smartgrid_proto::SiteId;
+use crate::home::kernel::{Counters, OpenJob, Phase};
+use smartgrid_proto::{Load, SiteId, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use smartgrid_proto::{Load, Time};
-
-use crate::home::kernel::Counters;
 use crate::{JobState, MaGate};
 
 /// How a MaGate stands, and what it has done.

@@ -8,7 +8,7 @@ mod plugins;
 mod queries;
 mod router;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{Inventory, JobId, Time};
 
 pub use self::invites::Terms;
@@ -39,7 +39,7 @@ impl MaGate {
         inventory: Inventory,
         store: &mut Store,
         now: Time,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self> {
         let availability = operator::availability(store, false)?;
         let mut runtime = Runtime::new(seed, store.boot());
         let cx =
@@ -135,11 +135,6 @@ impl MaGate {
     /// When [`MaGate::wake`] is next due, if nothing else happens.
     pub fn next_wake(&self) -> Option<Time> {
         self.runtime.timers.next()
-    }
-
-    /// Whether short tasks would go on starting if the next commit were put off for a moment.
-    pub fn is_stocked(&self) -> bool {
-        self.router.site.drm.is_stocked()
     }
 
     /// The next effect whose writes are durable.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{
     Blob, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time,
 };
@@ -16,14 +16,12 @@ use crate::home::kernel::Kernel;
 use crate::replication::Replication;
 use crate::site::Drm;
 use crate::timers::Timer;
-use crate::{MaGate, Policy, Token, Usage, users};
+use crate::{MaGate, Policy, Token, users};
 
 table! {
     /// Has a row while the site is drained.
     Drained: () => (), in Drained;
-}
 
-table! {
     /// By their hash.
     RevocationRows: Hash => Signed<Revocation>, in Revocations;
 }
@@ -47,12 +45,7 @@ impl MaGate {
     }
 
     /// Stops taking tasks, until told otherwise. Those that run go on; the others go back.
-    pub fn drain(
-        &mut self,
-        store: &mut Store,
-        now: Time,
-        is_drained: bool,
-    ) -> Result<(), StoreError> {
+    pub fn drain(&mut self, store: &mut Store, now: Time, is_drained: bool) -> Result<()> {
         if is_drained {
             store.put::<Drained>(&(), &())
         } else {
@@ -65,12 +58,7 @@ impl MaGate {
     }
 
     /// While the disk is full, the node takes neither jobs nor tasks.
-    pub fn set_disk_full(
-        &mut self,
-        store: &mut Store,
-        now: Time,
-        is_full: bool,
-    ) -> Result<(), StoreError> {
+    pub fn set_disk_full(&mut self, store: &mut Store, now: Time, is_full: bool) -> Result<()> {
         if self.availability.is_disk_full == is_full {
             return Ok(());
         }
@@ -86,31 +74,8 @@ impl MaGate {
         Ok(())
     }
 
-    /// Why the site's batch system has lately given no slot.
-    pub fn batch_refusals(&self) -> BTreeSet<String> {
-        self.router
-            .site
-            .drm
-            .pool
-            .allocations
-            .iter()
-            .flat_map(|it| it.refusals())
-            .map(Into::into)
-            .collect()
-    }
-
-    /// How many tasks run here.
-    pub fn running(&self, now: Time) -> u32 {
-        self.router.site.drm.load(now, 0).running
-    }
-
-    /// The core time given to and taken from each site, this one included.
-    pub fn usage(&self, store: &Store) -> Result<Vec<(SiteId, Usage)>, StoreError> {
-        Usage::all(store)
-    }
-
     /// The revocations that a node has kept.
-    pub fn revocations(store: &Store, community: PublicKey) -> Result<Revocations, StoreError> {
+    pub fn revocations(store: &Store, community: PublicKey) -> Result<Revocations> {
         let (mut all, mut rows) =
             (Revocations::default(), store.scan::<RevocationRows>(.., usize::MAX)?);
         // One may stand only by another that upholds it, so go round until none is added.
@@ -156,7 +121,7 @@ impl MaGate {
         let expected = home.supervisor.expected_files();
         let pinned =
             BTreeSet::from_iter(site.drm.files().chain(expected).map(|(tag, it)| (tag, it.hash)));
-        let mut release = |tag, hash| -> Result<bool, StoreError> {
+        let mut release = |tag, hash| -> Result<bool> {
             let is_used = home.kernel.retention.uses_file(store, hash)?;
             if !is_used && tag == me {
                 users::forget_uploads(store, hash)?;
@@ -171,7 +136,7 @@ impl MaGate {
     }
 
     /// Makes a store from a backup of this age safe to start from.
-    pub fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+    pub fn mark_restored(store: &mut Store, age: Duration) -> Result<()> {
         invites::void_invites(store)?;
         Token::revoke_all(store)?;
         Drm::mark_restored(store);
@@ -180,6 +145,6 @@ impl MaGate {
     }
 }
 
-pub(super) fn availability(store: &Store, is_disk_full: bool) -> Result<Availability, StoreError> {
+pub(super) fn availability(store: &Store, is_disk_full: bool) -> Result<Availability> {
     Ok(Availability { is_drained: store.get::<Drained>(&())?.is_some(), is_disk_full })
 }

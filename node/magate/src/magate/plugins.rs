@@ -6,11 +6,10 @@ use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::scripted::Releases;
 use smartgrid_proto::message::scripted::Release;
 use smartgrid_proto::{Stamp, Time};
-use smartgrid_script::{Ranking, Terms};
+use smartgrid_script::Terms;
 
 use crate::MaGate;
 use crate::external::attributes::MonitorHealth;
-use crate::external::scripts::{ScriptHealth, Scripted};
 
 impl MaGate {
     /// Takes what a run of a monitor has printed, or why it has failed.
@@ -38,15 +37,8 @@ impl MaGate {
         &self.router.attributes.0
     }
 
-    /// How the script that ranks sites is doing, and how the one that admits guests is.
-    pub fn scripts(&self) -> [Option<ScriptHealth>; 2] {
-        let policy = &self.settings.policy;
-        let ranking = policy.selection.script.as_ref().map(Scripted::<Ranking>::health);
-        [ranking, policy.script.as_ref().map(Scripted::health)]
-    }
-
     /// Signs a species, and leaves it for the Nest to release. What comes of it appears in
-    /// [`Expeditions`](smartgrid_datastore::meet::scripted::Expeditions), under the stamp.
+    /// [`OwnReleases`](smartgrid_datastore::meet::scripted::OwnReleases), under the stamp.
     pub fn release(
         &mut self,
         store: &mut Store,

@@ -2,25 +2,18 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
-use std::sync::Arc;
 
-use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site, Sites};
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::message::Source;
-use smartgrid_proto::{
-    AttemptId, FileEntry, JobId, Needs, Plan, SiteId, SiteName, StepId, StepName, TaskIndex, Time,
-};
+use smartgrid_proto::{AttemptId, JobId, Needs, SiteId, SiteName, StepName, TaskIndex, Time};
 
 use crate::context::is_up;
 use crate::external::capable_sites;
 use crate::external::selection::{Entrant, JobRecords, appraise};
 use crate::home::kernel::{Catalog, Check, OpenJob, Phase, QueueKey};
 use crate::home::{Holdup, Home};
-use crate::{
-    Agreements, Among, Appraisal, MaGate, Method, Record, ScriptHealth, Standing, Status,
-    TaskReport, TaskSummary,
-};
+use crate::{Appraisal, ExecutingSite, MaGate, Method, Policy, Record, ScriptHealth, Standing};
 
 /// The most tasks, steps or queues that an explanation names.
 const MAX_HOLDUPS: usize = 20;
@@ -72,145 +65,24 @@ impl MaGate {
         self.settings.id()
     }
 
-    /// How a job stands, if it is at home or kept here. Of a replicated one, it tells what is final.
-    pub fn status(&self, store: &Store, job: JobId) -> Result<Option<Status>, StoreError> {
-        self.router.home.kernel.jobs.status(store, job)
+    /// The policy that is in force.
+    pub fn policy(&self) -> &Policy {
+        &self.settings.policy
     }
 
-    /// How a job stands by its rows here. As with its tasks, see [`MaGate::read_barrier`].
-    pub fn tentative_status(
-        &self,
-        store: &Store,
-        job: JobId,
-    ) -> Result<Option<Status>, StoreError> {
-        self.router.home.kernel.jobs.tentative_status(store, job)
+    /// The jobs that are at home or kept here, with their tasks.
+    pub fn jobs(&self) -> &Catalog {
+        &self.router.home.kernel.jobs
     }
 
-    /// The newest `limit` of some of this home's jobs with a number below `before`, oldest first.
-    pub fn jobs(
-        &self,
-        store: &Store,
-        among: &Among,
-        before: u64,
-        limit: usize,
-    ) -> Result<Vec<Status>, StoreError> {
-        self.router.home.kernel.jobs.statuses(store, among, before, limit)
-    }
-
-    /// What a job of this home runs.
-    pub fn plan(&self, store: &Store, job: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
-        self.router.home.kernel.jobs.plan(store, job)
-    }
-
-    /// What one of a job's outermost skeletons has yielded.
-    pub fn yielded(
-        &self,
-        store: &Store,
-        job: JobId,
-        step: StepId,
-    ) -> Result<Vec<FileEntry>, StoreError> {
-        Catalog::yielded(store, job, step)
-    }
-
-    /// The agreements in a page of a job's log, from the start or from where the last page ended.
-    pub fn agreements(
-        &self,
-        store: &Store,
-        job: JobId,
-        from: u64,
-    ) -> Result<(Agreements, Option<u64>), StoreError> {
-        Catalog::agreements(store, job, from)
-    }
-
-    /// A job's first `limit` tasks with an index of at least `first`.
-    pub fn tasks(
-        &self,
-        store: &Store,
-        job: JobId,
-        first: TaskIndex,
-        limit: usize,
-    ) -> Result<Vec<TaskReport>, StoreError> {
-        self.router.home.kernel.jobs.tasks(store, job, first, limit)
-    }
-
-    /// Some of a job's tasks from `first` on whose name, such as `count/7`, is or ends in this one;
-    /// and where to go on, unless those are the last.
-    pub fn tasks_named(
-        &self,
-        store: &Store,
-        job: JobId,
-        name: &str,
-        first: TaskIndex,
-    ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
-        self.router.home.kernel.jobs.tasks_named(store, job, name, first)
-    }
-
-    /// Summaries of the first of a job's tasks in a range. It reads a bounded number of rows, and
-    /// gives nothing only if there are no such tasks.
-    pub fn task_summaries(
-        &self,
-        store: &Store,
-        now: Time,
-        job: &Status,
-        tasks: RangeInclusive<TaskIndex>,
-    ) -> Result<Vec<TaskSummary>, StoreError> {
-        self.router.home.kernel.jobs.task_summaries(store, now, job, tasks)
-    }
-
-    /// The known sites, this one first.
-    pub fn sites(&self, store: &Store) -> Vec<Site> {
-        let own = store
-            .row::<OwnAdvert>(&())
-            .map(|advert| Site { advert: advert.clone(), liveness: Liveness::Up });
-        own.into_iter().chain(store.rows::<Sites>().map(|(_, site)| site.clone())).collect()
+    /// The tasks that run here, for any home.
+    pub fn site(&self) -> &ExecutingSite {
+        &self.router.site
     }
 
     /// Why a job's tasks wait. It is empty for a job that has ended.
     pub fn explain(&self, store: &Store, now: Time, id: JobId) -> Explanation {
-        let Some(job) = self.router.home.kernel.jobs.get(id) else { return Explanation::default() };
-        let steps = job.plan.steps_by_needs();
-        let wait = |key: QueueKey| {
-            let appraised =
-                self.appraise(store, now, (job.method(&self.settings), Some(job)), &key);
-            let reservation = |site| appraised.iter().find(|it| it.0 == site)?.2.reservation;
-            let standing = |Site { advert, liveness }: Site| {
-                let QueueKey { needs, .. } = &key;
-                let standing = match (advert.check(needs), job.checks.get(&advert.site())) {
-                    // A cluster that has never answered has no size yet.
-                    (Err(mismatch), _) => advert
-                        .capacity
-                        .trouble
-                        .clone()
-                        .filter(|_| advert.capacity.cores == 0)
-                        .map_or(Standing::Unsuitable(mismatch), Standing::Troubled),
-                    (_, Some(Check::Failed(how))) => Standing::CheckFailed(how.clone()),
-                    _ if liveness == Liveness::Down => Standing::Down,
-                    (_, Some(Check::Running(_))) => Standing::Checking,
-                    _ => match (
-                        self.router.home.broker.standing(now, &key, advert.site()),
-                        reservation(advert.site()),
-                    ) {
-                        (Standing::NotAsked, Some(reservation)) => Standing::HeldBack(reservation),
-                        (standing @ (Standing::NotAsked | Standing::InWaitQueue(..)), _) => {
-                            advert.capacity.trouble.clone().map_or(standing, Standing::Troubled)
-                        }
-                        (standing, _) => standing,
-                    },
-                };
-                (advert.site(), advert.name().clone(), standing)
-            };
-            Wait {
-                steps: steps
-                    .get(&key.needs)
-                    .into_iter()
-                    .flatten()
-                    .take(MAX_HOLDUPS)
-                    .cloned()
-                    .collect(),
-                jobs_ahead: self.router.home.kernel.queues.jobs_ahead(&key, job),
-                sites: self.sites(store).into_iter().map(standing).collect(),
-            }
-        };
+        let Some(job) = self.jobs().get(id) else { return Explanation::default() };
         let flow = || job.flow.iter().filter(|_| !job.status.cancelled);
         let blocked = flow().flat_map(|flow| flow.blocked()).take(MAX_HOLDUPS);
         let throttled = BTreeSet::from_iter(flow().flat_map(|flow| flow.throttled()));
@@ -221,17 +93,47 @@ impl MaGate {
                 .map(|(it, on)| (it.clone(), on.into_iter().cloned().collect()))
                 .collect(),
             throttled: throttled.map(|step| job.plan.step(step).name.clone()).collect(),
-            stall: (job.flow.is_none() && !job.status.cancelled).then(|| {
-                let unreadable =
-                    "its home cannot read its records, and tries again when it restarts";
-                job.plan
-                    .job()
-                    .check_extensions()
-                    .map_or_else(|it| it.to_string(), |()| unreadable.into())
-            }),
-            waits: job.queues().take(MAX_HOLDUPS).map(wait).collect(),
+            stall: (job.flow.is_none() && !job.status.cancelled).then(|| stall(job)),
+            waits: self.waits(store, now, job),
             holdups: self.holdups(store, job),
         }
+    }
+
+    fn waits(&self, store: &Store, now: Time, job: &OpenJob) -> Vec<Wait> {
+        let Home { kernel, broker, .. } = &self.router.home;
+        let steps = job.plan.steps_by_needs();
+        let wait = |key: QueueKey| {
+            let appraised =
+                self.appraise(store, now, (job.method(&self.settings), Some(job)), &key);
+            let reservation = |site| appraised.iter().find(|it| it.0 == site)?.2.reservation;
+            let standing = |Site { advert, liveness }: Site| {
+                let (site, trouble) = (advert.site(), advert.capacity.trouble.clone());
+                let standing = match (advert.check(&key.needs), job.checks.get(&site)) {
+                    // A cluster that has never answered has no size yet.
+                    (Err(mismatch), _) => trouble
+                        .filter(|_| advert.capacity.cores == 0)
+                        .map_or(Standing::Unsuitable(mismatch), Standing::Troubled),
+                    (_, Some(Check::Failed(how))) => Standing::CheckFailed(how.clone()),
+                    _ if liveness == Liveness::Down => Standing::Down,
+                    (_, Some(Check::Running(_))) => Standing::Checking,
+                    _ => match (broker.standing(now, &key, site), reservation(site)) {
+                        (Standing::NotAsked, Some(reservation)) => Standing::HeldBack(reservation),
+                        (standing @ (Standing::NotAsked | Standing::InWaitQueue(..)), _) => {
+                            trouble.map_or(standing, Standing::Troubled)
+                        }
+                        (standing, _) => standing,
+                    },
+                };
+                (site, advert.name().clone(), standing)
+            };
+            let steps = steps.get(&key.needs).into_iter().flatten();
+            Wait {
+                steps: steps.take(MAX_HOLDUPS).cloned().collect(),
+                jobs_ahead: kernel.queues.jobs_ahead(&key, job),
+                sites: Site::all(store).into_iter().map(standing).collect(),
+            }
+        };
+        job.queues().take(MAX_HOLDUPS).map(wait).collect()
     }
 
     /// The lasting record of how a site has run this home's tasks, and its fitness by the home's
@@ -242,16 +144,14 @@ impl MaGate {
     }
 
     /// How the sites compare now for the first few kinds of a job's tasks.
-    pub fn choices(&self, store: &Store, now: Time, id: JobId) -> Result<Vec<Choice>, StoreError> {
-        let (job, Some(plan)) = (self.router.home.kernel.jobs.get(id), self.plan(store, id)?)
-        else {
-            return Ok(Vec::new());
-        };
+    pub fn choices(&self, store: &Store, now: Time, id: JobId) -> Result<Vec<Choice>> {
+        let Some(plan) = self.jobs().plan(store, id)? else { return Ok(Vec::new()) };
+        let job = self.jobs().get(id);
         let method = self.settings.policy.selection.method.amended(plan.job().selection);
         let choice = |(needs, steps): (&Needs, Vec<StepName>)| {
             let key = job.map_or_else(|| QueueKey::of(needs), |job| job.queue_for(needs));
             let sites = self.appraise(store, now, (method, job), &key);
-            let [script, _] = self.scripts();
+            let [script, _] = self.policy().script_health();
             Choice { steps, method, script, sites }
         };
         Ok(plan.steps_by_needs().into_iter().take(MAX_HOLDUPS).map(choice).collect())
@@ -288,20 +188,16 @@ impl MaGate {
     }
 
     fn holdups(&self, store: &Store, job: &OpenJob) -> Vec<(TaskIndex, SiteName, Holdup)> {
-        let is_up = |site: SiteId| is_up(store, self.id(), site);
+        let supervisor = &self.router.home.supervisor;
         let of_tasks = job.attempts().filter(|(attempt, _)| job.begun.contains_key(&attempt.task));
         let held_up = of_tasks.filter_map(|(attempt, open)| {
             let holdup = match open.phase {
                 Phase::Abandoned => Holdup::Abandoned,
-                _ if !is_up(open.site) => Holdup::Silent,
+                _ if !is_up(store, self.id(), open.site) => Holdup::Silent,
                 Phase::Granted => Holdup::Starting,
                 Phase::Started => {
                     let is_overdue = job.stats.as_ref().is_some_and(|it| it.is_overdue(attempt));
-                    let holdup = self
-                        .router
-                        .home
-                        .supervisor
-                        .holdup(AttemptId { job: job.status.id, attempt });
+                    let holdup = supervisor.holdup(AttemptId { job: job.status.id, attempt });
                     holdup.or(is_overdue.then_some(Holdup::Overdue))?
                 }
             };
@@ -319,11 +215,19 @@ impl MaGate {
     pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
         match source {
             Source::File { job, blob } => {
-                self.router.home.kernel.jobs.is_input_for(site, job, blob)
+                self.jobs().is_input_for(site, job, blob)
                     || self.router.site.drm.holds_for(site, job)
                     || self.router.replication.shares(store, site, job, blob)
             }
             Source::Log { attempt, .. } => self.router.site.drm.holds_for(site, attempt.job),
         }
+    }
+}
+
+/// Why a job that is not cancelled has no flow.
+fn stall(job: &OpenJob) -> String {
+    match job.plan.job().check_extensions() {
+        Err(unknown) => unknown.to_string(),
+        Ok(()) => "its home cannot read its records, and tries again when it restarts".into(),
     }
 }

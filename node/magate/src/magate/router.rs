@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::scripted::Leads;
 use smartgrid_datastore::meet::{Hints, OwnAdvert, Sites};
-use smartgrid_datastore::{StoreError, Trigger};
+use smartgrid_datastore::{Result, Trigger};
 use smartgrid_proto::message::{Command, JobEnd, MaGateMessage, ReplicationMessage, Report};
 use smartgrid_proto::{Inventory, JobId, LeaderProof, SiteId, Survey};
 
@@ -12,8 +12,7 @@ use crate::context::Context;
 use crate::external::attributes::Attributes;
 use crate::external::{Advertiser, Monitor, News};
 use crate::home::{Home, Inquiries};
-use crate::replication::Replication;
-use crate::replication::is_replicated;
+use crate::replication::{Replication, is_replicated};
 use crate::site::ExecutingSite;
 use crate::timers::Timer;
 use crate::{Event, Transfer};
@@ -33,7 +32,7 @@ pub(super) struct Router {
 }
 
 impl Router {
-    pub(super) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
+    pub(super) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self> {
         let mut home = Home::recover(cx, is_replicated)?;
         let mut router = Self {
             replication: Replication::recover(cx, &mut home)?,
@@ -82,7 +81,7 @@ impl Router {
         match message {
             MaGateMessage::Command { stamp, command } => {
                 if self.is_command_valid(cx, from, &command) {
-                    self.site.on_command(cx, from, stamp, command);
+                    self.site.host.on_command(cx, &mut self.site.drm, from, stamp, command);
                 }
             }
             MaGateMessage::Report(Report::Attempt { job, .. }) | MaGateMessage::Inquiry(job)
@@ -188,7 +187,7 @@ impl Router {
             }
 
             Timer::Agreement(peer, queue) => {
-                site.on_agreement_due(cx, peer, queue);
+                site.host.review(cx, &mut site.drm, (peer, queue));
                 advertiser.mark_dirty(cx);
             }
             Timer::Reminder(peer) => {
@@ -249,7 +248,7 @@ impl Router {
             match news {
                 News::Advertised(advert) => {
                     home.broker.on_advert(cx.now, &advert);
-                    site.on_advert(cx, &advert);
+                    site.host.refer(cx, &advert);
                     continue;
                 }
                 News::Appeared(advert) => home.broker.on_advert(cx.now, &advert),
@@ -274,7 +273,7 @@ impl Router {
         }
         for lead in Vec::from_iter(cx.store.rows::<Leads>().map(|(_, advert)| advert.clone())) {
             cx.store.unset::<Leads>(&lead.site());
-            self.site.on_advert(cx, &lead);
+            self.site.host.refer(cx, &lead);
             let is_idle = cx.store.row::<OwnAdvert>(&()).is_some_and(|it| it.load.free_cores > 0);
             let could_help = is_idle && lead.load.free_cores == 0;
             if could_help || self.home.broker.could_use(cx.now, &lead) {

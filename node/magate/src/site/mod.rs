@@ -1,19 +1,20 @@
 //! The node as an executing site: the tasks that run here, for any home.
 //!
-//! It hears a home's commands in [`ExecutingSite::on_command`], and answers with reports. The
+//! It hears a home's commands in [`Host::on_command`], and answers with reports. The
 //! [`community`] part decides whose tasks get slots, and the [`drm`] launches and holds them.
 
 mod community;
 mod drm;
 mod load;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use smartgrid_datastore::StoreError;
-use smartgrid_proto::message::{Agreement, Command, QueueId};
+use smartgrid_datastore::Result;
+use smartgrid_proto::message::Agreement;
 use smartgrid_proto::{
-    Advert, AllocationId, AllocationNews, AttemptId, Capacity, Inventory, JobId, LeaderProof, Load,
-    Outcome, Signed, SiteId, Span, Stamp, Survey, Time,
+    AllocationId, AllocationNews, AttemptId, Capacity, Inventory, JobId, LeaderProof, Load,
+    Outcome, SiteId, Span, Survey, Time,
 };
 
 use self::community::Host;
@@ -21,16 +22,17 @@ pub(crate) use self::drm::Drm;
 use crate::PullFailure;
 use crate::context::Context;
 
+/// The tasks that run here, for any home. Outside the MaGate, they can only be read.
 #[derive(Debug)]
-pub(crate) struct ExecutingSite {
-    host: Host,
+pub struct ExecutingSite {
+    pub(crate) host: Host,
     pub(crate) drm: Drm,
     /// The longest that the batch system lets a task run.
     batch_max_time: Option<Span>,
 }
 
 impl ExecutingSite {
-    pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
+    pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self> {
         Ok(Self { host: Host::default(), drm: Drm::recover(cx, inventory)?, batch_max_time: None })
     }
 
@@ -42,8 +44,18 @@ impl ExecutingSite {
         &mut self.drm.pool.capacity
     }
 
+    /// Whether short tasks would go on starting if the next commit were put off for a moment.
+    pub fn is_stocked(&self) -> bool {
+        self.drm.is_stocked()
+    }
+
+    /// Why its batch system has lately given no slot.
+    pub fn batch_refusals(&self) -> BTreeSet<String> {
+        self.drm.pool.allocations.iter().flat_map(|it| it.refusals()).map(Into::into).collect()
+    }
+
     /// How busy it is, with the wait that one more task should expect.
-    pub(crate) fn load(&self, now: Time) -> Load {
+    pub fn load(&self, now: Time) -> Load {
         self.drm.load(now, self.host.cores_wanted() + 1)
     }
 
@@ -52,16 +64,6 @@ impl ExecutingSite {
         let (capacity, configured) = (&mut self.drm.pool.capacity, &cx.settings.capacity);
         capacity.max_time = configured.max_time.into_iter().chain(self.batch_max_time).min();
         (capacity.network, capacity.closed) = (configured.network, cx.availability.closure());
-    }
-
-    pub(crate) fn on_command(
-        &mut self,
-        cx: &mut Context,
-        home: SiteId,
-        stamp: Stamp,
-        command: Command,
-    ) {
-        self.host.on_command(cx, &mut self.drm, home, stamp, command);
     }
 
     /// Shares out the free slots, and launches the attempts that lack nothing.
@@ -86,10 +88,6 @@ impl ExecutingSite {
         if let Some((queue, ran)) = self.drm.on_ended(cx, id, outcome) {
             self.host.on_ended(cx.now, queue, is_success.then_some(ran));
         }
-    }
-
-    pub(crate) fn on_agreement_due(&mut self, cx: &mut Context, home: SiteId, queue: QueueId) {
-        self.host.review(cx, &mut self.drm, (home, queue));
     }
 
     pub(crate) fn on_disconnected(&mut self, cx: &mut Context, home: SiteId) {
@@ -118,11 +116,6 @@ impl ExecutingSite {
         self.batch_max_time = survey.max_time;
         self.apply_settings(cx);
         self.drm.pool.allocations.iter_mut().for_each(|allocations| allocations.survey(survey));
-    }
-
-    /// Another site may be idle, and could take work that waits here.
-    pub(crate) fn on_advert(&self, cx: &mut Context, other: &Signed<Advert>) {
-        self.host.refer(cx, other);
     }
 
     /// Has a job's attempts report to its new home.

@@ -123,7 +123,7 @@ fn a_sweep_of_millions_stops_after_its_failures() {
         assert!((3..=4).contains(&tally.failed), "one more may have had its grant: {tally:?}");
         assert_eq!((tally.total, tally.skipped), (total, total - tally.failed));
         let (magate, store) = world.daemon(0);
-        let late = magate.tasks(store, job, TaskIndex(80_000), 1).unwrap().remove(0);
+        let late = magate.jobs().tasks(store, job, TaskIndex(80_000), 1).unwrap().remove(0);
         assert!(late.reason.unwrap().ends_with("stopped after 3 failures"));
     }
 }
@@ -154,7 +154,7 @@ fn retries_do_not_use_up_the_limit_of_tasks() {
         retry(&mut world, job);
     }
     let (magate, store) = world.daemon(0);
-    assert_eq!(magate.tasks(store, job, TaskIndex(0), 2).unwrap().len(), 1);
+    assert_eq!(magate.jobs().tasks(store, job, TaskIndex(0), 2).unwrap().len(), 1);
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn a_site_takes_no_task_while_its_disk_is_full() {
 
 fn is_known(world: &World, job: JobId) -> bool {
     let (magate, store) = world.daemon(0);
-    magate.status(store, job).unwrap().is_some()
+    magate.jobs().status(store, job).unwrap().is_some()
 }
 
 fn rows(world: &World) -> usize {

@@ -1,6 +1,6 @@
 //! Whose work a site takes, and how much of it.
 
-use smartgrid_magate::{JobState, Policy, Standing, Submission, User};
+use smartgrid_magate::{JobState, Policy, Standing, Submission, Usage, User};
 use smartgrid_proto::message::Refusal;
 use smartgrid_proto::{JobId, Plan, PublicKey, Timestamp};
 
@@ -147,8 +147,8 @@ fn both_sites_book_the_same_core_time_and_keep_it_through_a_restart() {
     world.pass(secs(1));
     let mut account = |site: usize| {
         world.start(site);
-        let (magate, store) = world.daemon(site);
-        let [(_, usage)] = &magate.usage(store).unwrap()[..] else { panic!("not one account") };
+        let (_, store) = world.daemon(site);
+        let [(_, usage)] = &Usage::all(store).unwrap()[..] else { panic!("not one account") };
         (usage.name.as_ref().unwrap().to_string(), usage.given, usage.taken)
     };
     assert_eq!([account(0), account(1)], [("s1".into(), 30_000, 0), ("s0".into(), 0, 30_000)]);

@@ -1,6 +1,7 @@
 //! Replicated jobs: their keepers, their takeovers, and who may speak for them.
 
 use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::Site;
 use smartgrid_magate::{
     Custody, Event, Finality, JobState, MaGate, Policy, Refused, Submission, TaskState,
 };
@@ -64,7 +65,10 @@ impl World {
                 self.run_until(|world| world.daemon(0).0.keepers_refusal(job).is_some());
                 self.pass(secs(1));
                 let (magate, store) = self.daemon(0);
-                assert_eq!((magate.status(store, job).unwrap(), self.holders(job)), (None, vec![]));
+                assert_eq!(
+                    (magate.jobs().status(store, job).unwrap(), self.holders(job)),
+                    (None, vec![])
+                );
                 magate.keepers_refusal(job).unwrap().to_string()
             }
         }
@@ -98,7 +102,7 @@ fn a_home_without_keepers_decides_nothing_and_its_tasks_run_on() {
     world.pass(secs(600));
     assert_eq!((world.runs_of(job).len(), world.running_at(0)), (1, 0));
     let (magate, store) = world.daemon(0);
-    assert_eq!(magate.status(store, job).unwrap().unwrap().tally.succeeded, 0);
+    assert_eq!(magate.jobs().status(store, job).unwrap().unwrap().tally.succeeded, 0);
 
     world.nodes[0].is_cut_off = false;
     world.until_ended(job);
@@ -154,8 +158,8 @@ fn the_last_of_three_still_shows_what_is_final() {
     world.pass(secs(30));
     let (magate, store) = world.daemon(2);
     assert_eq!(magate.finality(magate.read_barrier(store, job).unwrap()), Finality::Final);
-    assert_eq!(magate.status(store, job).unwrap(), Some(status));
-    assert_eq!(magate.tasks(store, job, TaskIndex(0), 9).unwrap(), tasks);
+    assert_eq!(magate.jobs().status(store, job).unwrap(), Some(status));
+    assert_eq!(magate.jobs().tasks(store, job, TaskIndex(0), 9).unwrap(), tasks);
 }
 
 #[test]
@@ -244,7 +248,7 @@ fn a_large_job_is_handed_over_whole_although_its_home_restarts_meanwhile() {
     world.run_until(|world| world.status(job).tally.succeeded > 1400);
     for _ in 0..2 {
         world.start(0);
-        world.run_until(|world| world.daemon(0).0.sites(&world.daemon(0).1).len() == 3);
+        world.run_until(|world| Site::all(&world.daemon(0).1).len() == 3);
         world.with(0, |magate, store, now| magate.hand_over(store, now, job)).unwrap();
         world.pass(std::time::Duration::from_millis(3));
         assert_eq!(world.custody(0, job).unwrap().members, []);
@@ -329,7 +333,10 @@ fn every_copy_goes_when_the_job_is_pruned_and_its_files_are_kept_until_then() {
     assert_eq!([0, 1, 2].map(|site| world.with(site, is_needed)), [false; 3]);
     for (magate, store) in (0..3).map(|site| world.daemon(site)) {
         assert!(store.job_rows(job, None, 1).unwrap().is_empty());
-        assert_eq!((magate.custody(store, job), magate.status(store, job).unwrap()), (None, None));
+        assert_eq!(
+            (magate.custody(store, job), magate.jobs().status(store, job).unwrap()),
+            (None, None)
+        );
     }
 }
 

@@ -27,7 +27,7 @@ fn the_scarcest_resource_limits_what_runs_at_once() {
 
 #[test]
 fn a_commit_can_wait_only_while_short_tasks_are_in_stock() {
-    let is_stocked = |world: &World| world.daemon(0).0.is_stocked();
+    let is_stocked = |world: &World| world.daemon(0).0.site().is_stocked();
     let mut world = World::new([cores(2)]);
     let long = world.submit(0, sweep(6, 1000));
     world.run_until(|world| is_stocked(world) || world.status(long).has_ended());

@@ -266,12 +266,12 @@ impl World {
 
     pub(crate) fn status(&self, job: JobId) -> Status {
         let (magate, store) = self.daemon(self.home_of(job));
-        magate.status(store, job).unwrap().expect("the job is known")
+        magate.jobs().status(store, job).unwrap().expect("the job is known")
     }
 
     pub(crate) fn tasks(&self, job: JobId) -> Vec<TaskReport> {
         let (magate, store) = self.daemon(self.home_of(job));
-        magate.tasks(store, job, TaskIndex(0), usize::MAX).unwrap()
+        magate.jobs().tasks(store, job, TaskIndex(0), usize::MAX).unwrap()
     }
 
     pub(crate) fn runs_of(&self, job: JobId) -> Vec<&Run> {

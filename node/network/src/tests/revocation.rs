@@ -164,9 +164,9 @@ async fn a_member_that_has_not_heard_may_carry_a_revoked_advert_which_goes_no_fu
             Release { signer: credentials(signer), stamp, source, arguments, budget, lifetime };
         let (release, state) =
             (key(signer).sign(release), ScriptValue { json: String::new(), sites });
-        let word =
-            AntPayload::Arrive(Arrival { release, state, way: 1, budget, time_left: lifetime });
-        NestPayload::Scripted(AntMessage { ant: stamp, turn: 0, word }.into())
+        let payload =
+            AntPayload::Arrive(Arrival { release, state, depth: 1, budget, time_left: lifetime });
+        NestPayload::Scripted(AntMessage { ant: stamp, turn: 0, payload }.into())
     };
     for (sent, left) in [
         (scripted(9, Vec::new()), None),

@@ -13,10 +13,8 @@ const MESSOR: &str = include_str!("../../../../examples/ants/messor.rhai");
 /// A large community in which no built-in ant brings word of further sites.
 fn community(has_a_core: impl Fn(usize) -> bool) -> World {
     let conditions = Arguments::parse_from(["smartgrid-sim", "priority"]).conditions;
-    let spec = |node| Spec {
-        capacity: Capacity { cores: has_a_core(node).into(), ..Capacity::default() },
-        ..Spec::default()
-    };
+    let spec =
+        |node| Spec::with(Capacity { cores: has_a_core(node).into(), ..Capacity::default() });
     let mut world = World::new(conditions, (0..300).map(spec));
     world.loses_ants = true;
     form(&mut world, 15);
@@ -36,8 +34,7 @@ fn started_elsewhere(releases_the_ant: bool) -> usize {
     let step = Step::from(Action { executable: "work".into(), ..Action::default() });
     let steps = vec![Step { sweep: Some(Sweep::Array(Array::run(1, 20))), ..step }];
     let plan = Plan::new(Job { steps, ..Job::default() }).unwrap();
-    let at = Timestamp::default();
-    let submission = Submission { plan, owner: None, user: None, idempotency_key: None, at };
+    let submission = Submission::new(plan, Timestamp::default());
     world.call(HOME, Purpose::Scheduling, |it, store, now| {
         it.submit(store, now, submission).unwrap()
     });

@@ -13,7 +13,7 @@ use clap::{Args, value_parser};
 use fastrand::Rng;
 use serde::Serialize;
 use serde_json::Value;
-use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming};
+use smartgrid_datastore::meet::scripted::{OwnRelease, OwnReleases, ReleaseOutcome};
 use smartgrid_proto::message::scripted::{Mishap, Observation, Release};
 use smartgrid_proto::{Capacity, Signed, SiteName, Span};
 use smartgrid_script::{Species, Terms, sum_up};
@@ -24,7 +24,7 @@ use crate::world::{Conditions, MAX_NODES, Purpose, Spec, World};
 
 const ROUND: Duration = Duration::from_secs(1);
 /// How often the home is looked at.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const HOME: usize = 0;
 
 #[derive(Debug, Args)]
@@ -64,7 +64,7 @@ pub(crate) struct Summary {
     took_s: f64,
     reports: Vec<Report>,
     total: Option<Value>,
-    mishaps: Vec<Casualties>,
+    mishaps: Vec<MishapReport>,
 }
 
 #[derive(Debug, Serialize)]
@@ -82,7 +82,7 @@ struct Report {
 }
 
 #[derive(Debug, Serialize)]
-struct Casualties {
+struct MishapReport {
     fate: String,
     ants: u64,
     site: SiteName,
@@ -99,15 +99,15 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     let mut world = World::new(conditions, (0..options.nodes).map(|_| spec(&mut random)));
     form(&mut world, options.rounds);
     let began = world.now();
-    let (release, homecoming) = release(&mut world, source, arguments, terms)?;
-    let (mut harvest, spent) = (homecoming.harvest.clone(), homecoming.spent);
-    let total = sum_up(&release, &mut harvest);
+    let (release, outcome) = release(&mut world, source, arguments, terms)?;
+    let (mut results, spent) = (outcome.results.clone(), outcome.spent);
+    let total = sum_up(&release, &mut results);
 
     let report = |Observation { site, json }| Report {
         site,
         value: serde_json::from_str(&json).unwrap_or_default(),
     };
-    let casualties = |Mishap { fate, reason, site, ants }| Casualties {
+    let mishap = |Mishap { fate, reason, site, ants }| MishapReport {
         fate: format!("{fate:?}").to_lowercase(),
         ants,
         site,
@@ -115,14 +115,14 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     };
     Ok(Summary {
         community: truth(&world),
-        visits: harvest.visits,
+        visits: results.visits,
         hops: spent.hops,
         operations: spent.operations,
         messages: world.traffic[Purpose::Scripted],
         took_s: rounded((world.now() - began).as_secs_f64(), 1),
-        reports: harvest.reports.into_iter().map(report).collect(),
+        reports: results.reports.into_iter().map(report).collect(),
         total,
-        mishaps: harvest.mishaps.into_iter().map(casualties).collect(),
+        mishaps: results.mishaps.into_iter().map(mishap).collect(),
     })
 }
 
@@ -132,7 +132,7 @@ fn spec(random: &mut Rng) -> Spec {
     let python =
         (random.u8(..4) == 0).then(|| ("runtime".to_owned(), ["python".to_owned()].into()));
     let (cores, features) = (random.u32(1..=64), python.into_iter().collect());
-    Spec { capacity: Capacity { cores, gpus, features, ..Capacity::default() }, ..Spec::default() }
+    Spec::with(Capacity { cores, gpus, features, ..Capacity::default() })
 }
 
 fn truth(world: &World) -> Truth {
@@ -145,12 +145,9 @@ fn truth(world: &World) -> Truth {
     }
 }
 
-/// Each node joins through a random earlier one, as invites would have it.
+/// Starts all nodes, and lets the overlay take shape.
 fn form(world: &mut World, rounds: u32) {
-    for node in 0..world.nodes.len() {
-        let inviter = (node > 0).then(|| world.random.usize(..node));
-        world.join(node, inviter);
-    }
+    world.join_all();
     let mut progress = Progress::new();
     for round in 1..=rounds as usize {
         world.run_for(ROUND);
@@ -164,19 +161,19 @@ fn release(
     source: String,
     arguments: BTreeMap<String, String>,
     terms: Terms,
-) -> Result<(Signed<Release>, Arc<Homecoming>), Failure> {
+) -> Result<(Signed<Release>, Arc<ReleaseOutcome>), Failure> {
     let crashed = || Failure::Stuck("the ants' home has crashed".into());
     let stamp = world.call(HOME, Purpose::Upkeep, |magate, store, now| {
         magate.release(store, now, source, arguments, terms)
     });
     loop {
         let at_home = stamp.zip(world.nodes[HOME].inside());
-        match at_home.and_then(|(stamp, (_, store))| store.row::<Expeditions>(&stamp)) {
+        match at_home.and_then(|(stamp, (_, store))| store.row::<OwnReleases>(&stamp)) {
             None => return Err(crashed()),
-            Some(Expedition { release, homecoming: Some(end) }) => {
+            Some(OwnRelease { release, outcome: Some(end) }) => {
                 return Ok((release.clone(), end.clone()));
             }
-            Some(_) => world.run_for(GLANCE),
+            Some(_) => world.run_for(POLL_INTERVAL),
         }
     }
 }
@@ -192,7 +189,7 @@ impl fmt::Display for Summary {
             f,
             "spent: {visits} visits, {hops} hops, {operations} operations, {messages} messages, {took_s} s"
         )?;
-        self.mishaps.iter().try_for_each(|Casualties { fate, ants, site, reason }| {
+        self.mishaps.iter().try_for_each(|MishapReport { fate, ants, site, reason }| {
             writeln!(f, "{fate}: {ants}, the first at {site}: {reason}")
         })
     }

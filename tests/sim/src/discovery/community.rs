@@ -11,7 +11,7 @@ pub(super) const ROUND: Duration = Duration::from_secs(1);
 /// A query that has no answer by then is a miss.
 const DEADLINE: Duration = Duration::from_secs(60);
 /// How often the seekers look at their tables.
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// One node in `SEEKERS` seeks at a time: few enough that they hardly help each other.
 const SEEKERS: usize = 20;
 const LABEL: &str = "group";
@@ -33,22 +33,15 @@ pub(super) struct Community {
 }
 
 impl Community {
-    /// Starts all nodes at once. Each joins through a random earlier one, as invites would have it.
     pub(super) fn start(nodes: usize, group_size: usize, conditions: Conditions) -> Self {
         let mut group_of: Vec<_> = (0..nodes).map(|place| place / group_size).collect();
         fastrand::Rng::with_seed(!conditions.seed).shuffle(&mut group_of);
         let spec = |group: &usize| {
             let labels = [(LABEL.into(), group.to_string())].into();
-            Spec {
-                capacity: Capacity { cores: 1, labels, ..Capacity::default() },
-                ..Spec::default()
-            }
+            Spec::with(Capacity { cores: 1, labels, ..Capacity::default() })
         };
         let mut world = World::new(conditions, group_of.iter().map(spec));
-        for node in 0..nodes {
-            let inviter = (node > 0).then(|| world.random.usize(..node));
-            world.join(node, inviter);
-        }
+        world.join_all();
         Self { world, group_of, groups: nodes / group_size }
     }
 
@@ -73,7 +66,7 @@ impl Community {
                     .call(*node, Purpose::Upkeep, |_, store, _| store.unset::<Searches>(query));
                 false
             });
-            self.world.run_for(GLANCE);
+            self.world.run_for(POLL_INTERVAL);
         }
         // Walkers and confirmations that are still under way count too.
         let mut counted = None;

@@ -113,8 +113,9 @@ impl Checker {
             (magate.read_barrier(store, id), magate.keepers_refusal(id).is_some());
         // Reading tasks is most of a run's work. An ended job's are read again at each start.
         let is_unchanged = |it: &Answer| {
-            let is_alike =
-                || magate.status(store, id).ok().flatten().as_ref() == Some(&it.snapshot.status);
+            let is_alike = || {
+                magate.jobs().status(store, id).ok().flatten().as_ref() == Some(&it.snapshot.status)
+            };
             (Some(it.barrier), it.role) == (barrier, role)
                 && match role {
                     Role::Home(_) => true,
@@ -160,7 +161,7 @@ impl Checker {
     ) -> Checked {
         self.check_results(world, node, &snapshot, role)?;
         let record =
-            self.jobs.get_mut(&snapshot.status.id).expect("no job with a final word is undone");
+            self.jobs.get_mut(&snapshot.status.id).expect("no job with a final answer is undone");
         record.history.agree(node, &snapshot)?;
         match role {
             Role::Keeper => return Ok(()),

@@ -30,10 +30,8 @@ impl ReplicaHistory {
             let pass = (!snapshot.is_lasting(task)).then_some(snapshot.status.pass);
             let first = self.results.entry((task.index, pass)).or_insert_with(|| task.clone());
             Promise::ResultFinal.require(agrees(first, task) || agrees(task, first), || {
-                format!(
-                    "a task of {} was {first:?}, and at n{node} is {task:?}",
-                    snapshot.status.id
-                )
+                let id = snapshot.status.id;
+                format!("a task of {id} was {first:?}, and at n{node} is {task:?}")
             })?;
         }
         Ok(())
@@ -88,9 +86,8 @@ impl Checker {
                 let snapshot =
                     magate.read_barrier(store, id).and_then(|_| Snapshot::of(magate, store, id));
                 let outcomes = snapshot.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.outcome);
-                let has_files = outcomes
-                    .flat_map(|it| it.blobs())
-                    .all(|it| world.nodes[node].files.contains(&it));
+                let files = &world.nodes[node].files;
+                let has_files = outcomes.flat_map(|it| it.blobs()).all(|it| files.contains(&it));
                 Promise::ThreeCopies.require(snapshot == record.shown && has_files, || {
                     format!("n{node} has {id} as {snapshot:?}")
                 })?;

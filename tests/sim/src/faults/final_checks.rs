@@ -36,10 +36,8 @@ impl Checker {
                 .require(kept.is_none(), || format!("n{index}'s runner keeps {kept:?}"))?;
             for &job in self.jobs.keys() {
                 // A site lets a home read a job's logs just while it holds any attempt of that job.
-                let log = Source::Log {
-                    attempt: *AttemptId::all_of(job).start(),
-                    stream: Stream::Stdout,
-                };
+                let attempt = *AttemptId::all_of(job).start();
+                let log = Source::Log { attempt, stream: Stream::Stdout };
                 let holds = world.nodes.iter().any(|home| magate.may_pull(store, home.id(), log));
                 Promise::NoLeak
                     .require(!holds, || format!("n{index} holds an attempt of {job}"))?;
@@ -68,10 +66,8 @@ impl Checker {
                     _ => Milestone::TaskFailed,
                 });
                 let winner = task.placed.as_ref().filter(|_| task.state == TaskState::Succeeded);
-                self.milestones.add(
-                    Milestone::OlderAttemptWon,
-                    winner.is_some_and(|it| record.was_overtaken(it.0)),
-                );
+                let is_older = winner.is_some_and(|it| record.was_overtaken(it.0));
+                self.milestones.add(Milestone::OlderAttemptWon, is_older);
             }
             record.show(snapshot)?;
         }

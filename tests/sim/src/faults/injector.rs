@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use smartgrid_datastore::meet::Site;
 use smartgrid_magate::Policy;
 use smartgrid_proto::Timestamp;
 
@@ -99,7 +100,7 @@ impl Trial {
     }
 
     fn drain(&mut self, node: usize, is_drained: bool) {
-        let own = self.world.nodes[node].magate().map(|(magate, store)| magate.sites(store));
+        let own = self.world.nodes[node].magate().map(|(_, store)| Site::all(store));
         if own.is_some_and(|own| own[0].advert.capacity.closed.is_some() != is_drained) {
             self.narrate(|| format!("n{node} is drained: {is_drained}"));
             self.checker.milestones.add(Milestone::SiteDrained, is_drained);
@@ -154,20 +155,15 @@ impl Trial {
         let outsider = (node + self.world.random.usize(1..sites)) % sites;
         let (ours, theirs): (Vec<usize>, Vec<usize>) =
             (0..sites).partition(|&it| it == node || (it != outsider && self.world.chance(0.25)));
-        let (out, into) = pick(
-            &mut self.world.random,
-            [(true, false), (false, true), (true, true), (true, true)],
-        );
+        let directions = [(true, false), (false, true), (true, true), (true, true)];
+        let (out, into) = pick(&mut self.world.random, directions);
         self.narrate(|| format!("{ours:?} are cut off: out {out}, in {into}"));
         for (&us, &them) in ours.iter().flat_map(|us| theirs.iter().map(move |them| (us, them))) {
             self.world.hazards.cuts.extend(out.then_some((us, them)));
             self.world.hazards.cuts.extend(into.then_some((them, us)));
         }
-        self.world.note_fault(if out && into {
-            Fault::FullPartition
-        } else {
-            Fault::OneWayPartition
-        });
+        let fault = if out && into { Fault::FullPartition } else { Fault::OneWayPartition };
+        self.world.note_fault(fault);
     }
 
     /// Starts a node if it is down, and still exists.

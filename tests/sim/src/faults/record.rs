@@ -54,9 +54,7 @@ impl JobRecord {
     }
 
     pub(super) fn has_succeeded(&self) -> bool {
-        self.written
-            .as_ref()
-            .is_some_and(|snapshot| snapshot.status.end == Some(JobState::Succeeded))
+        self.written.as_ref().is_some_and(|it| it.status.end == Some(JobState::Succeeded))
     }
 
     pub(super) fn note_cancel(&mut self, pass: u32) {
@@ -97,9 +95,8 @@ impl JobRecord {
         let shown = self.shown.iter().flat_map(|shown| &shown.tasks);
         let lost = shown.filter(|was| was.state == TaskState::Lost && was.outcome.is_none());
         let has_result = |was: &&TaskReport| {
-            snapshot
-                .task(was.index)
-                .is_some_and(|is| is.placed == was.placed && is.outcome.is_some())
+            let is = snapshot.task(was.index);
+            is.is_some_and(|is| is.placed == was.placed && is.outcome.is_some())
         };
         lost.filter(has_result).count() as u64
     }

@@ -19,17 +19,12 @@ pub(super) struct Snapshot {
 impl Snapshot {
     pub(super) fn of(magate: &MaGate, store: &Store, job: JobId) -> Option<Self> {
         const READABLE: &str = "a home can read its own records";
-        let status = magate.tentative_status(store, job).expect(READABLE)?;
-        let plan = magate.plan(store, job).expect(READABLE);
+        let status = magate.jobs().tentative_status(store, job).expect(READABLE)?;
+        let plan = magate.jobs().plan(store, job).expect(READABLE);
         let steps = plan.iter().flat_map(|plan| &plan.job().steps);
-        Some(Self {
-            after_failure: steps
-                .filter(|it| it.when != When::Success)
-                .map(|it| it.name.clone())
-                .collect(),
-            status,
-            tasks: magate.tasks(store, job, TaskIndex(0), usize::MAX).expect(READABLE),
-        })
+        let after_failure = steps.filter(|it| it.when != When::Success).map(|it| it.name.clone());
+        let tasks = magate.jobs().tasks(store, job, TaskIndex(0), usize::MAX).expect(READABLE);
+        Some(Self { status, tasks, after_failure: after_failure.collect() })
     }
 
     pub(super) fn task(&self, index: TaskIndex) -> Option<&TaskReport> {

@@ -10,7 +10,7 @@ use super::trial::Verdict;
 use crate::report::Failure;
 use crate::world::{Fault, InjectedBug};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub(crate) struct Summary {
     first_seed: u64,
     seeds: u64,
@@ -39,17 +39,8 @@ struct Example {
 
 impl Summary {
     pub(super) fn new(first_seed: u64, seeds: u64, plant: Option<InjectedBug>) -> Self {
-        Self {
-            first_seed,
-            seeds,
-            plant: plant.as_ref().map(name),
-            broken: 0,
-            breaches: Vec::new(),
-            slowest_recovery_s: 0,
-            slowest_seed: first_seed,
-            faults: Counts::default(),
-            outcomes: Counts::default(),
-        }
+        let plant = plant.as_ref().map(name);
+        Self { first_seed, seeds, plant, slowest_seed: first_seed, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, Verdict { seed, result, faults, milestones }: Verdict) {
@@ -94,11 +85,8 @@ impl fmt::Display for Summary {
             writeln!(f, "Broken in {seeds} of the seeds: {says} ({promise})")?;
             writeln!(f, "  seed {seed}: {how}\n  rerun: {rerun}\n")?;
         }
-        writeln!(
-            f,
-            "{} of {seeds} seeds from {first_seed} on kept every promise.",
-            seeds - broken
-        )?;
+        let sound = seeds - broken;
+        writeln!(f, "{sound} of {seeds} seeds from {first_seed} on kept every promise.")?;
         if broken < seeds {
             writeln!(
                 f,

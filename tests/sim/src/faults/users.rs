@@ -48,13 +48,10 @@ impl Trial {
         let inputs =
             job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(FileEntry::blob));
         self.world.nodes[node].files.extend(inputs);
-        let submission = Submission {
-            plan: Plan::new(job.clone()).expect("the job is valid"),
-            owner: None,
-            user: None,
-            idempotency_key: job.name.clone(),
-            at: self.world.nodes[node].wall_clock(self.world.now()).expect("the node is up"),
-        };
+        let plan = Plan::new(job.clone()).expect("the job is valid");
+        let at = self.world.nodes[node].wall_clock(self.world.now()).expect("the node is up");
+        let idempotency_key = job.name.clone();
+        let submission = Submission { idempotency_key, ..Submission::new(plan, at) };
         let answer = self.world.call(node, Purpose::Scheduling, |magate, store, now| {
             magate.submit(store, now, submission)
         });
@@ -82,7 +79,7 @@ impl Trial {
         };
         let cancel = self.world.call(home, Purpose::Scheduling, |magate, store, now| {
             magate.cancel(store, now, id);
-            magate.tentative_status(store, id).ok().flatten().map(|status| status.pass)
+            magate.jobs().tentative_status(store, id).ok().flatten().map(|status| status.pass)
         });
         if let Some(pass) = cancel.flatten() {
             self.narrate(|| format!("{id} is cancelled"));

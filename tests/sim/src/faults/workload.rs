@@ -84,11 +84,8 @@ pub(super) fn program(
     let outcome = Outcome { stdout, outputs, ..Outcome::bare(Ending::Exited(code)) };
     // Now and then a task is overdue, and may get a second copy.
     let delay = pick(random, [0, 0, 0, 0, 0, 0, 0, 5]);
-    (
-        Duration::from_millis(millis).mul_f64(0.5 + random.f64() / 2.0)
-            + Duration::from_secs(delay),
-        outcome,
-    )
+    let takes = Duration::from_millis(millis).mul_f64(0.5 + random.f64() / 2.0);
+    (takes + Duration::from_secs(delay), outcome)
 }
 
 fn file(path: &str, maker: &str, size: u64) -> FileEntry {

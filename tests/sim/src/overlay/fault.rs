@@ -108,7 +108,9 @@ impl Fault {
         let mut all = Vec::from_iter(0..world.nodes.len());
         world.random.shuffle(&mut all);
         match self.kind {
-            Kind::Kill { nodes } => all[..nodes].iter().for_each(|&node| world.unplug(node)),
+            Kind::Kill { nodes } => {
+                all[..nodes].iter().for_each(|&node| world.nodes[node].unplug())
+            }
             Kind::Leave { nodes } => all[..nodes].iter().for_each(|&node| world.leave(node)),
             Kind::Partition { .. } => {
                 world.nodes[all.len() / 2..].iter_mut().for_each(|node| node.side = 1);

@@ -155,10 +155,9 @@ impl fmt::Display for Summary {
             for (stream, both) in [("uniform", uniform), ("shifting", shifting)] {
                 for (kind, score) in [("static", &both.r#static), ("autonomic", &both.autonomic)] {
                     write!(f, "{target:10}{stream:10}{kind:10}")?;
-                    score
-                        .shares
-                        .iter()
-                        .try_for_each(|share| write!(f, "{:7.1}%", share * 100.0))?;
+                    for share in score.shares {
+                        write!(f, "{:7.1}%", share * 100.0)?;
+                    }
                     writeln!(f, "{:10.3}{:12.1}%", score.distance, score.right_class * 100.0)?;
                 }
             }

@@ -84,25 +84,19 @@ pub(super) fn run(
     }));
     let plan =
         Plan::new(job(setup, strategy)).map_err(|cause| Failure::BadInput(cause.to_string()))?;
-    let submission = Submission {
-        plan,
-        owner: None,
-        user: None,
-        idempotency_key: None,
-        at: Timestamp::default(),
-    };
+    let submission = Submission::new(plan, Timestamp::default());
     let submitted = world
         .call(HOME, Purpose::Scheduling, |it, store, now| it.submit(store, now, submission).ok());
-    let id = submitted
-        .flatten()
-        .ok_or_else(|| Failure::Stuck("the home did not take the job".into()))?;
+    let stuck = |why: &str| Failure::Stuck(why.into());
+    let id = submitted.flatten().ok_or_else(|| stuck("the home did not take the job"))?;
 
     let patience = start + LIFETIME * 10 * setup.tasks;
     while world.jobs_ended == 0 {
-        world.step_until(patience).ok_or_else(|| Failure::Stuck("the job never ended".into()))?;
+        world.step_until(patience).ok_or_else(|| stuck("the job never ended"))?;
     }
-    let status = world.call(HOME, Purpose::Upkeep, |it, store, _| it.status(store, id).ok()?);
-    let status = status.flatten().ok_or_else(|| Failure::Stuck("the home lost the job".into()))?;
+    let status =
+        world.call(HOME, Purpose::Upkeep, |it, store, _| it.jobs().status(store, id).ok()?);
+    let status = status.flatten().ok_or_else(|| stuck("the home lost the job"))?;
     Ok(Trial {
         makespan: world.now() - start,
         attempts: world.runs.len() as u64,
@@ -141,16 +135,11 @@ fn job(setup: Setup, strategy: Option<Strategy>) -> Job {
     };
     let steps = if setup.flow {
         let stages = ["gauss", "lu", "fft"];
-        let chain = Step {
-            name: name("chain"),
-            body: Body::Pipe(stages.map(name).into()),
-            ..Step::default()
-        };
+        let body = Body::Pipe(stages.map(name).into());
+        let chain = Step { name: name("chain"), body, ..Step::default() };
         let farm = Step { body: Body::Farm(chain.name.clone()), ..Step::default() };
-        [swept(farm, setup.tasks.div_ceil(3)), chain]
-            .into_iter()
-            .chain(stages.map(command))
-            .collect()
+        let skeletons = [swept(farm, setup.tasks.div_ceil(3)), chain];
+        skeletons.into_iter().chain(stages.map(command)).collect()
     } else {
         vec![swept(command("runge-kutta"), setup.tasks)]
     };

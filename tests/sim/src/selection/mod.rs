@@ -109,10 +109,8 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     for (number, (title, setups)) in wanted {
         let mut tests = Vec::new();
         for &setup in &setups {
-            tests.push(Test {
-                setup,
-                policies: compare(setup, strategies, &script, seeds, conditions)?,
-            });
+            let policies = compare(setup, strategies, &script, seeds, conditions)?;
+            tests.push(Test { setup, policies });
             progress.tick(tests.len(), setups.len(), &format!("tests of scenario {number}"));
         }
         scenarios.push(Scenario { number, title, tests });
@@ -153,11 +151,8 @@ fn compare(
         let (mut random, mut makespan, mut success) =
             (fastrand::Rng::with_seed(conditions.seed), 0.0, 0.0);
         for _ in 0..seeds {
-            let trial = grid::run(
-                setup,
-                (strategy, policy),
-                Conditions { seed: random.u64(..), ..conditions },
-            );
+            let conditions = Conditions { seed: random.u64(..), ..conditions };
+            let trial = grid::run(setup, (strategy, policy), conditions);
             let trial = vouch_for(policy).and(trial)?;
             makespan += trial.makespan.as_secs_f64() / f64::from(seeds);
             success += trial.succeeded as f64 / trial.attempts as f64 / f64::from(seeds);

@@ -33,7 +33,7 @@ pub(crate) struct Options {
     /// How busy each site's own jobs would keep it, which decides its slots
     #[arg(long, value_name = "L", value_parser = load)]
     load: f64,
-    /// The order in which a site serves the queues in its line
+    /// The order in which a site serves the queues in its wait queue
     #[arg(long, default_value = "default")]
     order: Order,
     #[command(flatten)]
@@ -63,10 +63,8 @@ enum Order {
 }
 
 fn load(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|load| (0.001..=100.0).contains(load))
-        .ok_or("expected a number from 0.001 to 100, such as 0.7")
+    let load = text.parse().ok().filter(|load| (0.001..=100.0).contains(load));
+    load.ok_or("expected a number from 0.001 to 100, such as 0.7")
 }
 
 #[derive(Debug, Serialize)]
@@ -121,6 +119,10 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
     plot.write(|| plot::svg(&title, &jobs, &starts, &central))?;
     let per_job = |messages: u64| rounded(messages as f64 / jobs.len() as f64, 2);
     let traffic = replay.traffic;
+    let scheduling =
+        traffic[Purpose::Scheduling] + traffic[Purpose::Discovery] + traffic[Purpose::Advert];
+    let rounds = replay.lasted.div_duration_f64(round);
+    let upkeep = traffic[Purpose::Upkeep] as f64 / slots.len() as f64 / rounds;
     Ok(Summary {
         load: options.load,
         jobs: jobs.len(),
@@ -131,17 +133,10 @@ pub(crate) fn run(options: &Options, conditions: Conditions) -> Result<Summary, 
         isolated: Waits::of(&jobs, &ideal_starts(&jobs, &slots, |job| job.site)),
         needless_wait_s: rounded(model::needless_wait(&jobs, &starts, all_slots), 1),
         migrated: per_job(migrated as u64),
-        scheduling_messages_per_job: per_job(
-            traffic[Purpose::Scheduling] + traffic[Purpose::Discovery] + traffic[Purpose::Advert],
-        ),
+        scheduling_messages_per_job: per_job(scheduling),
         of_which_discovery: per_job(traffic[Purpose::Discovery]),
         of_which_adverts: per_job(traffic[Purpose::Advert]),
-        upkeep_messages_per_site_and_round: rounded(
-            traffic[Purpose::Upkeep] as f64
-                / slots.len() as f64
-                / replay.lasted.div_duration_f64(round),
-            2,
-        ),
+        upkeep_messages_per_site_and_round: rounded(upkeep, 2),
         round_s: round.as_secs_f64(),
     })
 }
@@ -154,15 +149,14 @@ fn read(Options { file, from, until, .. }: &Options) -> Result<Vec<TraceJob>, Fa
         (from.duration()..until.map_or(Duration::MAX, Span::duration)).contains(&job.submit)
     });
     jobs.iter_mut().for_each(|job| job.submit -= from.duration());
-    match jobs.last() {
-        None => Err(Failure::file("replay", file, "it has no job with a run time in that span")),
-        Some(last) if last.submit.is_zero() => Err(Failure::file(
-            "replay",
-            file,
-            "all its jobs are submitted at once, so it has no load",
-        )),
-        Some(_) => Ok(jobs),
-    }
+    let problem = match jobs.last() {
+        None => "it has no job with a run time in that span",
+        Some(last) if last.submit.is_zero() => {
+            "all its jobs are submitted at once, so it has no load"
+        }
+        Some(_) => return Ok(jobs),
+    };
+    Err(Failure::file("replay", file, problem))
 }
 
 fn open(path: &Path) -> std::io::Result<Box<dyn BufRead>> {
@@ -198,16 +192,9 @@ fn csv(jobs: &[TraceJob], schedule: &[(i64, Duration)], from: Duration) -> Strin
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "{} jobs on {} slots at {} sites, load {}\n",
-            self.jobs, self.slots, self.sites, self.load
-        )?;
-        writeln!(
-            f,
-            "{:16}{:>12}{:>12}{:>12}{:>10}",
-            "wait in seconds", "mean", "p95", "longest", "slowdown"
-        )?;
+        let Self { jobs, slots, sites, load, round_s, .. } = self;
+        writeln!(f, "{jobs} jobs on {slots} slots at {sites} sites, load {load}\n")?;
+        writeln!(f, "wait in seconds         mean         p95     longest  slowdown")?;
         for (name, waits) in [
             ("isolated sites", self.isolated),
             ("central queue", self.central),
@@ -227,10 +214,7 @@ impl fmt::Display for Summary {
             f,
             "{all} scheduling messages a job, {of_which_discovery} of them for discovery and {of_which_adverts} adverts"
         )?;
-        writeln!(
-            f,
-            "{} messages of upkeep for each site and round of {} s",
-            self.upkeep_messages_per_site_and_round, self.round_s
-        )
+        let upkeep = self.upkeep_messages_per_site_and_round;
+        writeln!(f, "{upkeep} messages of upkeep for each site and round of {round_s} s")
     }
 }

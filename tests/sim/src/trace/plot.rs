@@ -19,30 +19,24 @@ pub(super) fn svg(
 ) -> String {
     let end = community.iter().chain(central).max().copied().unwrap_or_default();
     let (unit, seconds) = if end.as_secs() > 48 * 3600 { ("hour", 3600) } else { ("minute", 60) };
-    let lines = [("central queue", central, AMBER, 4), ("community", community, INK, 1)].map(
-        |(name, starts, colour, width)| {
-            let changes = occupancy(jobs, starts);
-            let waiting_at = |point: u32| {
-                let time = end * point / POINTS;
-                let latest = changes[..changes.partition_point(|&(at, ..)| at <= time)].last();
-                (
-                    (time.as_secs() / seconds) as usize,
-                    latest.map_or(0.0, |&(_, waiting, _)| waiting as f64),
-                )
-            };
-            (name, Vec::from_iter((0..=POINTS).map(waiting_at)), colour.stroke_width(width))
-        },
-    );
-    let top = lines
-        .iter()
-        .flat_map(|(_, points, _)| points)
-        .fold(1.0, |top, &(_, waiting)| waiting.max(top));
+    let in_units = |time: Duration| (time.as_secs() / seconds) as usize;
+    let curve = |starts: &[Duration]| {
+        let changes = occupancy(jobs, starts);
+        let waiting_at = |point: u32| {
+            let time = end * point / POINTS;
+            let latest = changes[..changes.partition_point(|&(at, ..)| at <= time)].last();
+            (in_units(time), latest.map_or(0.0, |&(_, waiting, _)| waiting as f64))
+        };
+        Vec::from_iter((0..=POINTS).map(waiting_at))
+    };
+    let lines = [
+        ("central queue", curve(central), AMBER.stroke_width(4)),
+        ("community", curve(community), INK.stroke_width(1)),
+    ];
+    let points = lines.iter().flat_map(|(_, points, _)| points);
+    let top = points.fold(1.0, |top, &(_, waiting)| waiting.max(top));
     page(title, |area| {
-        let mut chart = axes(
-            area,
-            (unit, 0..(end.as_secs() / seconds) as usize + 1),
-            ("jobs waiting", 0.0..top * 1.1),
-        )?;
+        let mut chart = axes(area, (unit, 0..in_units(end) + 1), ("jobs waiting", 0.0..top * 1.1))?;
         for (name, points, style) in lines {
             let sample = move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style);
             chart.draw_series(LineSeries::new(points, style))?.label(name).legend(sample);

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use smartgrid_datastore::Store;
+use smartgrid_magate::{MaGate, TaskState};
 use smartgrid_proto::{AttemptId, Capacity, JobId, Keypair, Needs, PublicKey, TaskIndex};
 
 use super::swf::TraceJob;
@@ -33,10 +35,7 @@ pub(super) fn replay(
         |&cores: &u32| Spec { capacity: Capacity { cores, ..Capacity::default() }, ..spec.clone() };
     let mut world = World::new(conditions, slots.values().map(sized));
     let sites: Vec<i64> = slots.keys().copied().collect();
-    for node in 0..sites.len() {
-        let inviter = (node > 0).then(|| world.random.usize(..node));
-        world.join(node, inviter);
-    }
+    world.join_all();
     world.run_for(spec.nest.round * WARM_UP);
     world.traffic = Traffic::default();
 
@@ -52,10 +51,8 @@ pub(super) fn replay(
         + spec.nest.round * WARM_UP;
     while world.jobs_ended < jobs.len() {
         if world.now() > patience {
-            return Err(Failure::Stuck(format!(
-                "{} jobs never ended",
-                jobs.len() - world.jobs_ended
-            )));
+            let open = jobs.len() - world.jobs_ended;
+            return Err(Failure::Stuck(format!("{open} jobs never ended")));
         }
         world.run_for(RETRY);
         progress.tick(world.jobs_ended, jobs.len(), "jobs ended");
@@ -91,10 +88,10 @@ fn submit_all(
             Some(Err(refused)) => {
                 return Err(Failure::Stuck(format!("job {} was refused: {refused}", job.number)));
             }
-            None => due.insert(
-                due.partition_point(|&(other, _)| other <= at + RETRY),
-                (at + RETRY, index),
-            ),
+            None => {
+                let place = due.partition_point(|&(other, _)| other <= at + RETRY);
+                due.insert(place, (at + RETRY, index));
+            }
         }
         progress.tick(world.jobs_ended, jobs.len(), "jobs ended");
     }
@@ -115,18 +112,14 @@ fn needs(job: &TraceJob) -> Needs {
 
 /// The attempt that made a job succeed, as its home tells a user.
 fn result_of(world: &mut World, home: usize, job: JobId) -> Option<AttemptId> {
+    let first_task = |magate: &mut MaGate, store: &mut Store, _| {
+        magate.jobs().tasks(store, job, TaskIndex(0), 1)
+    };
     loop {
-        match world.call(home, Purpose::Upkeep, |magate, store, _| {
-            magate.tasks(store, job, TaskIndex(0), 1)
-        }) {
-            None => world.run_for(RETRY),
-            Some(tasks) => {
-                let task = tasks
-                    .ok()?
-                    .pop()
-                    .filter(|task| task.state == smartgrid_magate::TaskState::Succeeded)?;
-                return Some(AttemptId { job, attempt: task.placed?.0 });
-            }
+        if let Some(tasks) = world.call(home, Purpose::Upkeep, first_task) {
+            let task = tasks.ok()?.pop().filter(|task| task.state == TaskState::Succeeded)?;
+            return Some(AttemptId { job, attempt: task.placed?.0 });
         }
+        world.run_for(RETRY);
     }
 }

@@ -38,12 +38,8 @@ pub(super) fn read(mut trace: impl BufRead) -> Result<Vec<TraceJob>, Malformed> 
     for line in 1.. {
         let malformed = |problem: String| Malformed { line, problem };
         bytes.clear();
-        match trace
-            .by_ref()
-            .take(MAX_LINE)
-            .read_until(b'\n', &mut bytes)
-            .map_err(|error| malformed(error.to_string()))? as u64
-        {
+        let length = trace.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes);
+        match length.map_err(|error| malformed(error.to_string()))? as u64 {
             0 => break,
             MAX_LINE => return Err(malformed(format!("the line is longer than {MAX_LINE} bytes"))),
             _ => jobs.extend(parse(&String::from_utf8_lossy(&bytes)).map_err(malformed)?),

@@ -25,8 +25,7 @@ pub(super) enum BackgroundWork {
 impl World {
     pub(super) fn start_background(&mut self, node: usize, takes: Duration, work: BackgroundWork) {
         let boot = self.nodes[node].boot().expect("only a daemon has background work");
-        self.event_queue
-            .schedule(self.now + takes, (node, WorldEvent::Background(boot, Box::new(work))));
+        self.schedule(node, takes, WorldEvent::Background(boot, Box::new(work)));
     }
 
     pub(super) fn finish_background(&mut self, node: usize, boot: u32, work: BackgroundWork) {

@@ -1,11 +1,10 @@
 //! The stand-in for a disk whose commits take time, and whose cache a power cut empties.
 
-use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_datastore::{Batch, Disk, MemoryDisk, StoreError};
+use smartgrid_datastore::{Batch, Disk, KeyRange, MemoryDisk, Result, Row};
 
 use super::node::INFALLIBLE;
 use super::{BackgroundWork, Fault, InjectedBug, Purpose, World};
@@ -60,19 +59,15 @@ impl SlowDisk {
 }
 
 impl Disk for SlowDisk {
-    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.rows.get(key)
     }
 
-    fn scan(
-        &self,
-        range: (Bound<Vec<u8>>, Bound<Vec<u8>>),
-        limit: usize,
-    ) -> Result<Vec<(Vec<u8>, Vec<u8>)>, StoreError> {
+    fn scan(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
         self.rows.scan(range, limit)
     }
 
-    fn commit(&self, batch: &Batch) -> Result<(), StoreError> {
+    fn commit(&self, batch: &Batch) -> Result<()> {
         self.write(batch);
         self.sync();
         Ok(())

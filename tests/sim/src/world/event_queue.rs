@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-/// Things that are due at the same time happen in the order in which they were planned.
+/// Events that are due at the same time happen in the order in which they were planned.
 pub(super) struct EventQueue<T> {
-    /// The time in nanoseconds, the order of planning, and the place in `things`.
+    /// The time in nanoseconds, the order of planning, and the place in `events`.
     due: BinaryHeap<Reverse<(u64, u64, usize)>>,
     events: Vec<Option<T>>,
     vacant: Vec<usize>,
@@ -28,12 +28,12 @@ impl<T> EventQueue<T> {
         self.due.push(Reverse((at.as_nanos().try_into().unwrap_or(u64::MAX), self.planned, place)));
     }
 
-    /// Takes the next thing, unless it is due after `end`.
+    /// Takes the next event, unless it is due after `end`.
     pub(super) fn next_until(&mut self, end: Duration) -> Option<(Duration, T)> {
         let &Reverse((nanos, _, place)) = self.due.peek()?;
         let at = Some(Duration::from_nanos(nanos)).filter(|&at| at <= end)?;
         self.due.pop();
         self.vacant.push(place);
-        Some((at, self.events[place].take().expect("a planned thing is in its place")))
+        Some((at, self.events[place].take().expect("a planned event is in its place")))
     }
 }

@@ -20,11 +20,8 @@ impl World {
     ) {
         // Cubed, so that most are quick and a few outlast a timer.
         let takes = self.hazards.slowest_pull.mul_f64(self.random.f64().powi(3));
-        self.start_background(
-            node,
-            takes,
-            BackgroundWork::Pull { from: self.by_id[&from], transfer, blobs },
-        );
+        let from = self.by_id[&from];
+        self.start_background(node, takes, BackgroundWork::Pull { from, transfer, blobs });
     }
 
     pub(super) fn end_pull(

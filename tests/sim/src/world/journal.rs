@@ -1,4 +1,4 @@
-//! What really happened in a world, for an experiment that holds the nodes to their word.
+//! What really happened in a world, for an experiment that checks what the nodes say against it.
 
 use std::fmt;
 

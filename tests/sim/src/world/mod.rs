@@ -81,11 +81,8 @@ impl World {
         let mut random = Rng::with_seed(conditions.seed);
         let mut key = || Keypair::from_seed(std::array::from_fn(|_| random.u8(..)));
         let root = key();
-        let nodes: Vec<Node> = specs
-            .into_iter()
-            .enumerate()
-            .map(|(index, spec)| Node::new(index, spec, key(), &root))
-            .collect();
+        let node = |(index, spec)| Node::new(index, spec, key(), &root);
+        let nodes: Vec<Node> = specs.into_iter().enumerate().map(node).collect();
         Self {
             by_id: nodes.iter().map(Node::id).zip(0..).collect(),
             by_address: nodes.iter().map(|node| node.address().clone()).zip(0..).collect(),
@@ -122,19 +119,26 @@ impl World {
         self.start(node);
     }
 
+    /// Starts all nodes at once. Each joins through a random earlier one, as invites would have it.
+    pub(crate) fn join_all(&mut self) {
+        for node in 0..self.nodes.len() {
+            let inviter = (node > 0).then(|| self.random.usize(..node));
+            self.join(node, inviter);
+        }
+    }
+
+    fn schedule(&mut self, node: usize, after: Duration, event: WorldEvent) {
+        self.event_queue.schedule(self.now + after, (node, event));
+    }
+
     fn start(&mut self, node: usize) {
         self.nodes[node].start(self.now, self.hazards.bug, &mut self.random);
         if self.conditions.churn > 0.0 {
             let rounds = (1.0 - self.random.f64()).ln() / (1.0 - self.conditions.churn).ln();
             let uptime = self.nodes[node].nest_settings.round.mul_f64(rounds.clamp(1.0, 1e9));
-            self.event_queue.schedule(self.now + uptime, (node, WorldEvent::Crash));
+            self.schedule(node, uptime, WorldEvent::Crash);
         }
         self.settle(node, Purpose::Upkeep);
-    }
-
-    /// Ends a node for good, with its tasks. Nothing tells the others.
-    pub(crate) fn unplug(&mut self, node: usize) {
-        self.nodes[node].unplug();
     }
 
     /// Stops a node cleanly, for good.
@@ -142,7 +146,7 @@ impl World {
         self.nodes[node].leave(self.now);
         self.carry_out(node, Purpose::Upkeep);
         self.close_connections(node);
-        self.unplug(node);
+        self.nodes[node].unplug();
     }
 
     /// Acts on a node as its API would, unless it is down.
@@ -189,16 +193,13 @@ impl World {
     fn crash(&mut self, node: usize) {
         self.kill(node);
         let downtime = self.nodes[node].nest_settings.round.mul_f64(self.random.f64()) * DOWNTIME;
-        self.event_queue.schedule(self.now + downtime, (node, WorldEvent::Restart));
+        self.schedule(node, downtime, WorldEvent::Restart);
     }
 
     fn on_alarm(&mut self, node: usize) {
         let now = self.now;
-        let Some(daemon) =
-            self.nodes[node].daemon.as_mut().filter(|daemon| daemon.alarm == Some(now))
-        else {
-            return;
-        };
+        let daemon = self.nodes[node].daemon.as_mut();
+        let Some(daemon) = daemon.filter(|it| it.alarm == Some(now)) else { return };
         daemon.alarm = None;
         let is_magates = daemon.magate.next_wake().is_some_and(|due| due <= daemon.clock(now));
         self.settle(node, if is_magates { Purpose::Scheduling } else { Purpose::Upkeep });
@@ -221,10 +222,8 @@ impl World {
 
     fn carry_out(&mut self, node: usize, purpose: Purpose) {
         use smartgrid_magate::Effect;
-        while let Some(effect) = self.nodes[node]
-            .daemon
-            .as_mut()
-            .and_then(|daemon| daemon.magate.poll_effect(&daemon.store))
+        while let Some(daemon) = &mut self.nodes[node].daemon
+            && let Some(effect) = daemon.magate.poll_effect(&daemon.store)
         {
             match effect {
                 Effect::Send { to, message } => self.send_for_magate(node, to, message),

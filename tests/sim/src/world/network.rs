@@ -30,7 +30,7 @@ pub(crate) enum Purpose {
     Advert,
     /// All that a Nest sends of its own accord.
     Upkeep,
-    /// Scripted ants, and word of them.
+    /// Scripted ants, and the messages about them.
     Scripted,
 }
 
@@ -83,11 +83,8 @@ impl World {
                 if peer != node
                     && let Some(connected) = self.connect(node, peer)
                 {
-                    self.deliver(
-                        connected,
-                        node,
-                        Arrival::Dialled { address, site: self.nodes[peer].id() },
-                    );
+                    let site = self.nodes[peer].id();
+                    self.deliver(connected, node, Arrival::Dialled { address, site });
                 }
             }
             nest::Effect::Hangup(site) => self.hang_up(node, self.by_id[&site]),
@@ -117,11 +114,8 @@ impl World {
             self.deliver(arrives, peer, Arrival::Message { from, message, purpose });
         } else if self.can_hear(node, peer) {
             // The host is there, and refuses the connection.
-            self.deliver(
-                self.now + 2 * latency,
-                node,
-                Arrival::Disconnected(self.nodes[peer].id()),
-            );
+            let refusal = Arrival::Disconnected(self.nodes[peer].id());
+            self.deliver(self.now + 2 * latency, node, refusal);
         }
     }
 
@@ -167,13 +161,10 @@ impl World {
     }
 
     pub(super) fn close_connections(&mut self, node: usize) {
-        let peers: Vec<usize> = self.nodes[node]
-            .daemon
-            .iter()
-            .flat_map(|daemon| daemon.connections.keys())
-            .copied()
-            .collect();
-        peers.into_iter().for_each(|peer| self.hang_up(node, peer));
+        let Some(daemon) = &self.nodes[node].daemon else { return };
+        for peer in Vec::from_iter(daemon.connections.keys().copied()) {
+            self.hang_up(node, peer);
+        }
     }
 
     pub(crate) fn hang_up(&mut self, node: usize, peer: usize) {
@@ -210,14 +201,11 @@ impl World {
                         {
                             *stamp = daemon.injected_stamp.advance();
                         }
-                        if let Some(message) = self.hazards.bug.and_then(|it| it.forge(&message)) {
-                            daemon.magate.handle(
-                                store,
-                                now,
-                                magate::Event::Message { from, message },
-                            );
+                        let forged = self.hazards.bug.and_then(|it| it.forge(&message));
+                        for message in forged.into_iter().chain([message]) {
+                            let event = magate::Event::Message { from, message };
+                            daemon.magate.handle(store, now, event);
                         }
-                        daemon.magate.handle(store, now, magate::Event::Message { from, message })
                     }
                 }
             }

@@ -10,7 +10,7 @@ use smartgrid_magate::{Event, MaGate, WaitOrder};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
     Address, AttemptId, Blob, Capacity, Credentials, Inventory, Keypair, Outcome, RunnerId, SiteId,
-    Slot, Stamp, Time, Timestamp,
+    SiteName, Slot, Stamp, Time, Timestamp,
 };
 
 use super::InjectedBug;
@@ -63,19 +63,21 @@ pub(super) struct Daemon {
     pub(super) jumped: Duration,
 }
 
+impl Spec {
+    /// A site that has this, and the defaults otherwise.
+    pub(crate) fn with(capacity: Capacity) -> Self {
+        Self { capacity, ..Self::default() }
+    }
+}
+
 impl Node {
     pub(super) fn new(index: usize, spec: Spec, key: Keypair, root: &Keypair) -> Self {
-        let name = format!("n{index}");
+        let name: SiteName = format!("n{index}").parse().expect("it is a plain word");
+        let address = format!("{name}.invalid:7411").parse().expect("it has a host and a port");
         let settings = smartgrid_magate::Settings {
-            credentials: Credentials::found(
-                root,
-                SiteId(key.public()),
-                name.parse().expect("it is a plain word"),
-            ),
+            credentials: Credentials::found(root, SiteId(key.public()), name),
             key,
-            addresses: vec![
-                format!("{name}.invalid:7411").parse().expect("it has a host and a port"),
-            ],
+            addresses: vec![address],
             capacity: spec.capacity,
             batch: None,
             order: spec.order,
@@ -165,16 +167,10 @@ impl Node {
             None => self.disk.clone(),
         };
         let mut store = Store::open(disk).expect(INFALLIBLE);
-        let attempts = (self.tasks.iter())
-            .filter(|(_, (_, outcome))| {
-                outcome.is_some() || bug != Some(InjectedBug::ShortInventory)
-            })
-            .map(|(&attempt, (slot, _))| (attempt, slot.clone()));
-        let inventory = Inventory {
-            runner: self.runner,
-            attempts: attempts.collect(),
-            allocations: Vec::new(),
-        };
+        let hides_running = bug == Some(InjectedBug::ShortInventory);
+        let listed = self.tasks.iter().filter(|(_, (_, end))| end.is_some() || !hides_running);
+        let attempts = listed.map(|(&attempt, (slot, _))| (attempt, slot.clone())).collect();
+        let inventory = Inventory { runner: self.runner, attempts, allocations: Vec::new() };
         let mut magate =
             MaGate::new(self.settings.clone(), random.u64(..), inventory, &mut store, Time::START)
                 .expect(INFALLIBLE);
@@ -206,7 +202,8 @@ impl Node {
         }
     }
 
-    pub(super) fn unplug(&mut self) {
+    /// Ends it for good, with its tasks. Nothing tells the others.
+    pub(crate) fn unplug(&mut self) {
         (self.daemon, self.is_unplugged) = (None, true);
         self.tasks.clear();
     }

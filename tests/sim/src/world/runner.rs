@@ -38,8 +38,7 @@ impl World {
         let daemon = self.nodes[node].daemon.as_mut()?;
         let action = Action { executable: "job".into(), needs, ..Action::default() };
         let plan = Plan::new(action.into()).expect("the job is valid");
-        let submission =
-            Submission { plan, owner, user: None, idempotency_key: None, at: Timestamp::default() };
+        let submission = Submission { owner, ..Submission::new(plan, Timestamp::default()) };
         let now = daemon.clock(self.now);
         let submitted = daemon.magate.submit(&mut daemon.store, now, submission);
         if let Ok(job) = submitted {
@@ -51,13 +50,10 @@ impl World {
 
     /// Orders keep their order, and those on their way are lost with the daemon or the runner.
     pub(super) fn order(&mut self, node: usize, order: Order) {
+        let runner = self.nodes[node].runner;
         match self.hazards.runner_lag {
             Duration::ZERO => self.on_order(node, order),
-            lag => self.start_background(
-                node,
-                lag,
-                BackgroundWork::Order(self.nodes[node].runner, order),
-            ),
+            lag => self.start_background(node, lag, BackgroundWork::Order(runner, order)),
         }
     }
 
@@ -85,8 +81,7 @@ impl World {
         };
         let starts = !matches!(outcome.ending, Ending::StartFault(_));
         self.note(|| Fact::Launched { node, launch, starts });
-        self.event_queue
-            .schedule(self.now + takes, (node, WorldEvent::TaskEnds(attempt, outcome.into())));
+        self.schedule(node, takes, WorldEvent::TaskEnds(attempt, outcome.into()));
     }
 
     fn cancel(&mut self, node: usize, attempt: AttemptId) {
@@ -95,9 +90,7 @@ impl World {
         let outcome = Outcome::bare(Ending::Cancelled);
         match self.hazards.runner_lag {
             Duration::ZERO => self.end_task(node, attempt, outcome),
-            lag => self
-                .event_queue
-                .schedule(self.now + lag, (node, WorldEvent::TaskEnds(attempt, outcome.into()))),
+            lag => self.schedule(node, lag, WorldEvent::TaskEnds(attempt, outcome.into())),
         }
     }
 

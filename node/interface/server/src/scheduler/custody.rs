@@ -95,7 +95,7 @@ fn stays(id: JobId, reason: impl ToString) -> HandoverView {
 }
 
 fn begin(magate: &mut MaGate, store: &mut Store, now: Time, job: JobId) -> HandoverView {
-    if !magate.status(store, job).is_ok_and(|status| status.is_some()) {
+    if !magate.jobs().status(store, job).is_ok_and(|status| status.is_some()) {
         return stays(job, "this node does not hold it");
     }
     match magate.hand_over(store, now, job) {

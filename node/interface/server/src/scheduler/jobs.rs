@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use smartgrid_api::{Code, Submitted};
 use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::Site;
 use smartgrid_magate::{
-    Agreements, Among, Choice, Custody, Explanation, MaGate, NotRetried, Refused, Residence,
-    Status, Submission, has_uploaded,
+    Agreements, Among, Catalog, Choice, Custody, Explanation, MaGate, NotRetried, Refused,
+    Residence, Status, Submission, has_uploaded,
 };
 use smartgrid_proto::{Job, JobId, Plan, UserName};
 
@@ -36,8 +37,8 @@ impl Scheduler {
             }
             magate.set_disk_full(store, now, is_disk_full)?;
             let id = magate.submit(store, now, submission)?;
-            let plan = magate.plan(store, id)?;
-            let warnings = plan.map(|plan| explain::warnings(&plan, &magate.sites(store)));
+            let plan = magate.jobs().plan(store, id)?;
+            let warnings = plan.map(|plan| explain::warnings(&plan, &Site::all(store)));
             let is_replicated = magate.custody(store, id).is_some();
             Ok((Submitted { id, warnings: warnings.unwrap_or_default() }, is_replicated))
         });
@@ -50,14 +51,16 @@ impl Scheduler {
 
     /// The newest `limit` jobs whose number is less than `below`, oldest first.
     pub(crate) async fn jobs(&self, among: Among, below: u64, limit: usize) -> Result<Vec<Status>> {
-        Ok(self.ask(move |magate, store, _| magate.jobs(store, &among, below, limit)).await??)
+        Ok(self
+            .ask(move |magate, store, _| magate.jobs().statuses(store, &among, below, limit))
+            .await??)
     }
 
     pub(crate) async fn local_copy(&self, job: JobId) -> Result<LocalCopy> {
         self.try_ask(move |magate, store, _| {
             let is_here = magate.residence(store, job) == Residence::Here;
             Ok(LocalCopy {
-                status: magate.status(store, job)?,
+                status: magate.jobs().status(store, job)?,
                 custody: magate.custody(store, job),
                 is_here,
             })
@@ -67,7 +70,7 @@ impl Scheduler {
 
     /// How a job stands. It does not check who asks.
     pub(crate) async fn status(&self, job: JobId) -> Result<Status> {
-        let status = self.ask(move |magate, store, _| magate.status(store, job)).await??;
+        let status = self.ask(move |magate, store, _| magate.jobs().status(store, job)).await??;
         // This node may have been dismissed as its keeper.
         status.ok_or_else(|| {
             if job.home == self.site.tag() { no_such_job(job) } else { not_at_home(job) }
@@ -77,13 +80,13 @@ impl Scheduler {
     /// How each of these jobs stands, if it is here.
     pub(crate) async fn statuses(&self, jobs: Vec<JobId>) -> Result<Vec<Option<Status>>> {
         self.try_ask(|magate, store, _| {
-            jobs.into_iter().map(|job| Ok(magate.status(store, job)?)).collect()
+            jobs.into_iter().map(|job| Ok(magate.jobs().status(store, job)?)).collect()
         })
         .await
     }
 
     pub(crate) async fn plan(&self, job: JobId) -> Result<Arc<Plan>> {
-        let plan = self.ask(move |magate, store, _| magate.plan(store, job)).await??;
+        let plan = self.ask(move |magate, store, _| magate.jobs().plan(store, job)).await??;
         plan.ok_or_else(|| {
             ApiError::new(Code::Internal, format!("job {job} has lost its description"))
         })
@@ -103,7 +106,7 @@ impl Scheduler {
         job: JobId,
         from: u64,
     ) -> Result<(Agreements, Option<u64>)> {
-        Ok(self.ask(move |magate, store, _| magate.agreements(store, job, from)).await??)
+        Ok(self.ask(move |_, store, _| Catalog::agreements(store, job, from)).await??)
     }
 
     pub(crate) async fn cancel(&self, job: JobId) -> Result<()> {
@@ -123,7 +126,10 @@ fn check_rights(magate: &MaGate, store: &Store, user: &UserName, job: &Job) -> R
         }
     }
     for &other in &job.after {
-        if magate.status(store, other)?.is_none_or(|it| it.user_at(magate.id().tag()) != Some(user))
+        if magate
+            .jobs()
+            .status(store, other)?
+            .is_none_or(|it| it.user_at(magate.id().tag()) != Some(user))
         {
             return Err(Refused::NoSuchJob(other).into());
         }

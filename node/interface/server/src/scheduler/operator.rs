@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_api::{DrainView, Finding, TokenView};
 use smartgrid_datastore::FileStore;
+use smartgrid_datastore::meet::Site;
 use smartgrid_magate::{Metrics, Token, Usage, has_uploaded, note_upload};
 use smartgrid_proto::{ClosedReason, FileEntry, Hash, SiteId, UserName};
 use tracing::info;
@@ -21,10 +22,10 @@ impl Scheduler {
 
     pub(crate) async fn drain_state(&self) -> Result<DrainView> {
         self.ask(|magate, store, now| {
-            let closed = magate.sites(store).first().and_then(|own| own.advert.capacity.closed);
+            let closed = Site::all(store).first().and_then(|own| own.advert.capacity.closed);
             DrainView {
                 drained: closed == Some(ClosedReason::Drained),
-                running: magate.running(now),
+                running: magate.site().load(now).running,
             }
         })
         .await
@@ -35,7 +36,7 @@ impl Scheduler {
     }
 
     pub(crate) async fn usage(&self) -> Result<Vec<(SiteId, Usage)>> {
-        Ok(self.ask(|magate, store, _| magate.usage(store)).await??)
+        Ok(self.ask(|_, store, _| Usage::all(store)).await??)
     }
 
     pub(crate) async fn metrics(&self) -> Result<Metrics> {
@@ -44,12 +45,15 @@ impl Scheduler {
 
     /// Why the batch system has refused this site's jobs lately.
     pub(crate) async fn batch_refusals(&self) -> Result<BTreeSet<String>> {
-        self.ask(|magate, _, _| magate.batch_refusals()).await
+        self.ask(|magate, _, _| magate.site().batch_refusals()).await
     }
 
     /// How the policy scripts and the monitors are doing.
     pub(crate) async fn plugin_findings(&self) -> Result<Vec<Finding>> {
-        self.ask(|magate, _, _| plugins::findings(magate.scripts(), magate.monitors())).await
+        self.ask(|magate, _, _| {
+            plugins::findings(magate.policy().script_health(), magate.monitors())
+        })
+        .await
     }
 
     /// The store and the `tokens` change in one call, which is made even if the client hangs up.

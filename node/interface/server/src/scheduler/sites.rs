@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use smartgrid_api::SiteView;
-use smartgrid_datastore::meet::scripted::{Expedition, Expeditions, Homecoming, Releases};
+use smartgrid_datastore::meet::scripted::{OwnRelease, OwnReleases, ReleaseOutcome, Releases};
 use smartgrid_datastore::meet::{Neighbours, Site};
 use smartgrid_magate::Terms;
 use smartgrid_proto::message::scripted::Release;
@@ -17,7 +17,7 @@ use crate::sites::view::{learned_view, site_view};
 impl Scheduler {
     /// The known sites, this one first.
     pub(crate) async fn sites(&self) -> Result<Vec<Site>> {
-        self.ask(|magate, store, _| magate.sites(store)).await
+        self.ask(|_, store, _| Site::all(store)).await
     }
 
     /// The known sites by name, with what this node has learned of each.
@@ -29,7 +29,7 @@ impl Scheduler {
                 let is_member = revoked.admits(&site.advert.credentials);
                 site_view(site, learned_view(record, fitness), is_neighbour, is_member)
             };
-            Vec::from_iter(magate.sites(store).iter().map(view))
+            Vec::from_iter(Site::all(store).iter().map(view))
         });
         let mut views = views.await?;
         views.sort_by(|a, b| a.name.cmp(&b.name));
@@ -60,8 +60,8 @@ impl Scheduler {
     }
 
     pub(crate) async fn release_state(&self, stamp: Stamp) -> Result<ReleaseState> {
-        self.ask(move |_, store, _| match store.row::<Expeditions>(&stamp) {
-            Some(Expedition { release, homecoming: Some(end) }) => {
+        self.ask(move |_, store, _| match store.row::<OwnReleases>(&stamp) {
+            Some(OwnRelease { release, outcome: Some(end) }) => {
                 ReleaseState::Done(release.clone(), Arc::clone(end))
             }
             None if store.row::<Releases>(&stamp).is_none() => ReleaseState::Unknown,
@@ -75,5 +75,5 @@ impl Scheduler {
 pub(crate) enum ReleaseState {
     Unknown,
     UnderWay,
-    Done(Signed<Release>, Arc<Homecoming>),
+    Done(Signed<Release>, Arc<ReleaseOutcome>),
 }

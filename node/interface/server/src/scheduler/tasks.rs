@@ -2,7 +2,7 @@
 
 use rangemap::RangeSet;
 use smartgrid_api::MAX_PAGE;
-use smartgrid_magate::TaskReport;
+use smartgrid_magate::{Catalog, TaskReport};
 use smartgrid_proto::{FileEntry, JobId, StepId, TaskIndex};
 
 use super::Scheduler;
@@ -16,7 +16,9 @@ impl Scheduler {
         first: TaskIndex,
         limit: usize,
     ) -> Result<Vec<TaskReport>> {
-        Ok(self.read(job, move |magate, store, _| magate.tasks(store, job, first, limit)).await??)
+        Ok(self
+            .read(job, move |magate, store, _| magate.jobs().tasks(store, job, first, limit))
+            .await??)
     }
 
     pub(crate) async fn task(&self, job: JobId, index: TaskIndex) -> Result<Option<TaskReport>> {
@@ -35,7 +37,9 @@ impl Scheduler {
             let name = name.clone();
             let found;
             (found, next) = self
-                .read(job, move |magate, store, _| magate.tasks_named(store, job, &name, from))
+                .read(job, move |magate, store, _| {
+                    magate.jobs().tasks_named(store, job, &name, from)
+                })
                 .await??;
             for index in
                 found.into_iter().filter(|&index| index >= first).take(limit - reports.len())
@@ -48,7 +52,7 @@ impl Scheduler {
 
     /// The files that one of a job's outermost skeletons has yielded.
     pub(crate) async fn yielded(&self, job: JobId, step: StepId) -> Result<Vec<FileEntry>> {
-        Ok(self.read(job, move |magate, store, _| magate.yielded(store, job, step)).await??)
+        Ok(self.read(job, move |_, store, _| Catalog::yielded(store, job, step)).await??)
     }
 }
 

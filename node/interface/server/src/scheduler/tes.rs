@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use smartgrid_api::MAX_PAGE;
+use smartgrid_datastore::meet::Site;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_magate::{MaGate, Refused, Submission};
 use smartgrid_proto::{JobId, JobState, Outcome, Span, TaskIndex, Time, Timestamp};
@@ -136,7 +137,7 @@ impl Scheduler {
             let (records, mut due) =
                 (store.scan_back::<Records>(..before, SWEPT_PER_CALL)?, Vec::new());
             for (id, Record { phase, .. }) in &records {
-                match (phase, magate.status(store, *id)?.map(|job| job.state())) {
+                match (phase, magate.jobs().status(store, *id)?.map(|job| job.state())) {
                     (Phase::Fetching { .. }, _) | (Phase::Submitted, Some(JobState::Succeeded)) => {
                         due.push(*id)
                     }
@@ -161,11 +162,12 @@ impl Scheduler {
             let (Some(record), cancelled) = (record, CancellationToken::new()) else {
                 return Ok(None);
             };
-            let work = match (&record.phase, magate.status(store, id)?.map(|job| job.state())) {
-                (Phase::Fetching { .. }, _) => PendingWork::Fetch(record, cancelled.clone()),
-                (Phase::Submitted, Some(JobState::Succeeded)) => PendingWork::Deliver,
-                _ => return Ok(None),
-            };
+            let work =
+                match (&record.phase, magate.jobs().status(store, id)?.map(|job| job.state())) {
+                    (Phase::Fetching { .. }, _) => PendingWork::Fetch(record, cancelled.clone()),
+                    (Phase::Submitted, Some(JobState::Succeeded)) => PendingWork::Deliver,
+                    _ => return Ok(None),
+                };
             store.set::<InProgress>(id, cancelled);
             Ok(Some(work))
         })
@@ -257,11 +259,11 @@ fn snapshot(
     id: JobId,
     record: Record,
 ) -> Result<Option<TaskSnapshot>, StoreError> {
-    let job = magate.status(store, id)?;
+    let job = magate.jobs().status(store, id)?;
     if job.is_none() && matches!(record.phase, Phase::Submitted | Phase::Delivered { .. }) {
         return Ok(None);
     }
-    let reports = magate.tasks(store, id, TaskIndex(0), MAX_PAGE)?;
+    let reports = magate.jobs().tasks(store, id, TaskIndex(0), MAX_PAGE)?;
     Ok(Some(TaskSnapshot { id, record, job, reports }))
 }
 
@@ -285,11 +287,11 @@ fn waits(
     task: &TaskSnapshot,
 ) -> Result<Vec<String>, StoreError> {
     let is_open = task.job.as_ref().is_some_and(|job| !job.has_ended() && !job.cancelled);
-    let Some(plan) = magate.plan(store, task.id)?.filter(|_| is_open) else {
+    let Some(plan) = magate.jobs().plan(store, task.id)?.filter(|_| is_open) else {
         return Ok(Vec::new());
     };
     // These also cover the executors that are yet to come.
-    let obstacles = explain::warnings(&plan, &magate.sites(store));
+    let obstacles = explain::warnings(&plan, &Site::all(store));
     Ok(if obstacles.is_empty() {
         explain::in_lines(magate.explain(store, now, task.id))
     } else {

@@ -7,7 +7,7 @@ use axum::extract::Path;
 use smartgrid_api::{
     AntFate, AntReport, MAX_WAIT, MishapView, ReleaseRequest, ReleaseView, Released,
 };
-use smartgrid_datastore::meet::scripted::Homecoming;
+use smartgrid_datastore::meet::scripted::ReleaseOutcome;
 use smartgrid_proto::Stamp;
 use smartgrid_proto::message::scripted::{Mishap, MishapKind, Observation, Release};
 use smartgrid_script::{Species, Terms};
@@ -64,9 +64,9 @@ fn stamp(id: &str) -> Option<Stamp> {
     Some(Stamp { boot: boot.parse().ok()?, sequence: sequence.parse().ok()? })
 }
 
-fn view(release: &Release, Homecoming { harvest, spent }: &Homecoming) -> ReleaseView {
-    let mut harvest = harvest.clone();
-    let total = smartgrid_script::sum_up(release, &mut harvest);
+fn view(release: &Release, ReleaseOutcome { results, spent }: &ReleaseOutcome) -> ReleaseView {
+    let mut results = results.clone();
+    let total = smartgrid_script::sum_up(release, &mut results);
     let report = |Observation { site, json }| AntReport {
         site,
         value: serde_json::from_str(&json).unwrap_or_default(),
@@ -82,11 +82,11 @@ fn view(release: &Release, Homecoming { harvest, spent }: &Homecoming) -> Releas
     ReleaseView {
         id: id(release.stamp),
         done: true,
-        visits: harvest.visits,
+        visits: results.visits,
         hops: spent.hops,
         operations: spent.operations,
-        reports: harvest.reports.into_iter().map(report).collect(),
+        reports: results.reports.into_iter().map(report).collect(),
         total,
-        mishaps: harvest.mishaps.into_iter().map(mishap).collect(),
+        mishaps: results.mishaps.into_iter().map(mishap).collect(),
     }
 }

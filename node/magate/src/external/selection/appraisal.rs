@@ -27,7 +27,7 @@ pub enum Reservation {
 }
 
 /// How a site compares with the others that can run some tasks.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Appraisal {
     /// What the job and its home have learned about it.
     pub record: Record,
@@ -61,15 +61,7 @@ pub(crate) fn appraise(
         let record = experience.as_seen_by(job, advert.site());
         let (fitness, adequacy) = (record.fitness(method.weights), policy.adequacy(needs, advert));
         let rank = needs.rank.as_ref().and_then(|rank| rank.rank(advert));
-        Appraisal {
-            record,
-            fitness,
-            adequacy,
-            rank,
-            score: None,
-            reservation: None,
-            is_weak: false,
-        }
+        Appraisal { record, fitness, adequacy, rank, ..Appraisal::default() }
     };
     let mut all: Vec<Appraisal> = entrants.iter().map(measure).collect();
     if let Some(script) = &policy.script {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{SiteId, Time};
 
 use super::record::{Observation, Record};
@@ -93,7 +93,7 @@ impl JobRecords {
 }
 
 impl Experience {
-    pub(crate) fn recover(store: &Store) -> Result<Self, StoreError> {
+    pub(crate) fn recover(store: &Store) -> Result<Self> {
         let records = store.scan::<Records>(.., usize::MAX)?.into_iter().collect();
         Ok(Self { records, granted: 0, last_used: BTreeMap::new(), last_probe: 0 })
     }

@@ -48,10 +48,8 @@ impl Broker {
     pub(crate) fn step(&mut self, cx: &mut Context, kernel: &mut Kernel) -> bool {
         for key in kernel.queues.take_dirty() {
             let id = *self.by_key.entry(key.clone()).or_insert_with(|| QueueId(cx.stamp()));
-            self.negotiations
-                .entry(id)
-                .or_insert_with(|| Negotiation::new(id, key, cx.now))
-                .mark_dirty();
+            let new = || Negotiation::new(id, key, cx.now);
+            self.negotiations.entry(id).or_insert_with(new).mark_dirty();
             self.dirty.insert(id);
         }
         let Some(id) = self.dirty.pop_first() else { return false };
@@ -62,10 +60,9 @@ impl Broker {
         let backlog = kernel.queues.backlog(now, key);
         if backlog.waiting == 0 {
             self.by_key.remove(key);
-            self.negotiations
-                .remove(&id)
-                .into_iter()
-                .for_each(|it| it.close(cx, &mut self.discovery));
+            if let Some(negotiation) = self.negotiations.remove(&id) {
+                negotiation.close(cx, &mut self.discovery);
+            }
             return true;
         }
 
@@ -98,8 +95,9 @@ impl Broker {
     ) {
         if (agreement.site, agreement.home) == (from, cx.me())
             && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
-            && negotiation.on_accept(cx.now, agreement, granted, bid)
+            && let Some(offer) = negotiation.offer_for(agreement)
         {
+            offer.on_accept(cx.now, agreement, granted, bid);
             self.dirty.insert(agreement.queue);
         }
     }
@@ -214,14 +212,13 @@ impl Broker {
         }
         match progress {
             Progress::Returned { fault: Some(fault) } => self.penalise(cx, site, fault),
-            Progress::Finished(outcome) => match outcome.ending.fault() {
-                Some(fault) => self.penalise(cx, site, fault),
-                None => {
-                    if self.penalties.get(&site).is_some_and(|it| it.until <= cx.now) {
-                        self.penalties.remove(&site);
-                    }
+            Progress::Finished(outcome) => {
+                if let Some(fault) = outcome.ending.fault() {
+                    self.penalise(cx, site, fault);
+                } else if self.penalties.get(&site).is_some_and(|it| it.until <= cx.now) {
+                    self.penalties.remove(&site);
                 }
-            },
+            }
             Progress::Started | Progress::Returned { fault: None } => {}
         }
     }
@@ -244,17 +241,18 @@ impl Broker {
 
     /// Whether a site counts among those that a queue could go to.
     pub(crate) fn is_open_to(&self, now: Time, key: &QueueKey, site: SiteId) -> bool {
-        let negotiation = self.by_key.get(key).and_then(|id| self.negotiations.get(id));
-        negotiation.is_none_or(|negotiation| negotiation.is_open_to(now, site))
+        self.negotiation(key).is_none_or(|negotiation| negotiation.is_open_to(now, site))
+    }
+
+    fn negotiation(&self, key: &QueueKey) -> Option<&Negotiation> {
+        self.negotiations.get(self.by_key.get(key)?)
     }
 
     /// Where a live, suitable site stands with a queue.
     pub(crate) fn standing(&self, now: Time, key: &QueueKey, site: SiteId) -> Standing {
-        let penalty = self.penalties.get(&site).filter(|penalty| penalty.until > now);
-        let of_offer = || self.negotiations.get(self.by_key.get(key)?)?.standing(site);
-        penalty
-            .map(|penalty| Standing::Faulty(penalty.fault.clone()))
-            .or_else(of_offer)
-            .unwrap_or(Standing::NotAsked)
+        match self.penalties.get(&site) {
+            Some(penalty) if penalty.until > now => Standing::Faulty(penalty.fault.clone()),
+            _ => self.negotiation(key).map_or(Standing::NotAsked, |it| it.standing(site)),
+        }
     }
 }

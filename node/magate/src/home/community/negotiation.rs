@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use smartgrid_proto::message::{Agreement, AgreementId, Backlog, Class, Command, QueueId, Refusal};
-use smartgrid_proto::{Advert, Mismatch, Query, Signed, SiteId, Span, Time};
+use smartgrid_proto::{Advert, Mismatch, Query, SiteId, Span, Time};
 
-use super::Bid;
 use super::offer::{MAX_BURST, Offer};
 use crate::context::Context;
 use crate::external::selection::{GrantLimit, Pick, Reservation, Shortlist};
@@ -152,7 +151,7 @@ impl Negotiation {
             self.busy_sites = MAX_BUSY_SITES.min(self.busy_sites * 2);
             self.mark_dirty();
             // Should a site have forgotten its agreement, a queue that stands still finds out.
-            let longest_unasked = self.offers.values_mut().min_by_key(|offer| offer.offered());
+            let longest_unasked = self.offers.values_mut().min_by_key(|offer| offer.offered);
             longest_unasked.into_iter().for_each(|offer| offer.doubt(now));
         }
 
@@ -162,12 +161,8 @@ impl Negotiation {
             self.seek_free = now + (now - self.opened);
         }
         if willing.is_empty() && self.offers.is_empty() {
-            discovery.seek(
-                cx,
-                self.id,
-                Some(Query::Capable(self.key.needs.clone())),
-                is_time_to_widen,
-            );
+            let query = Query::Capable(self.key.needs.clone());
+            discovery.seek(cx, self.id, Some(query), is_time_to_widen);
         } else {
             let query =
                 (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.key.needs.clone()));
@@ -176,15 +171,9 @@ impl Negotiation {
         self.open_offers(cx, backlog.waiting, willing);
         for (&site, offer) in &mut self.offers {
             if offer.take_due(now) {
-                cx.command(
-                    site,
-                    Command::Offer {
-                        queue: self.id,
-                        needs: self.key.needs.clone().into(),
-                        user: self.key.user,
-                        backlog: offer.share_of(backlog),
-                    },
-                );
+                let (needs, user) = (self.key.needs.clone().into(), self.key.user);
+                let backlog = offer.share_of(backlog);
+                cx.command(site, Command::Offer { queue: self.id, needs, user, backlog });
             }
         }
         cx.wake_by(Timer::Negotiation(self.id), self.next_review(now));
@@ -220,17 +209,9 @@ impl Negotiation {
         offers.chain(setbacks).fold(self.widen.due.min(self.seek_free), Time::min)
     }
 
-    /// Takes note of an agreement, and says whether it answers our offer.
-    pub(super) fn on_accept(
-        &mut self,
-        now: Time,
-        agreement: &Signed<Agreement>,
-        granted: u64,
-        bid: Bid,
-    ) -> bool {
-        let offer =
-            self.offers.get_mut(&agreement.site).filter(|_| agreement.needs == self.key.needs);
-        offer.map(|offer| offer.on_accept(now, agreement, granted, bid)).is_some()
+    /// The offer that an agreement answers, if any.
+    pub(super) fn offer_for(&mut self, agreement: &Agreement) -> Option<&mut Offer> {
+        self.offers.get_mut(&agreement.site).filter(|_| agreement.needs == self.key.needs)
     }
 
     /// Says whether a site's new advert calls for a review.
@@ -320,14 +301,11 @@ impl Negotiation {
         discovery.seek(cx, self.id, None, false);
     }
 
-    pub(super) fn standing(&self, site: SiteId) -> Option<Standing> {
-        match self.offers.get(&site) {
-            Some(offer) => Some(
-                offer
-                    .bid()
-                    .map_or(Standing::Offered, |bid| Standing::InWaitQueue(bid.wait, bid.class)),
-            ),
-            None => self.setbacks.get(&site).map(|(_, why)| why.clone()),
+    pub(super) fn standing(&self, site: SiteId) -> Standing {
+        match self.offers.get(&site).map(Offer::bid) {
+            Some(Some(bid)) => Standing::InWaitQueue(bid.wait, bid.class),
+            Some(None) => Standing::Offered,
+            None => self.setbacks.get(&site).map_or(Standing::NotAsked, |(_, why)| why.clone()),
         }
     }
 }

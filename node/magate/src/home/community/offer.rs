@@ -37,7 +37,7 @@ pub(crate) struct Bid {
 pub(super) struct Offer {
     advert: Signed<Advert>,
     /// When the offer was last sent, and when it is next due.
-    offered: Option<Time>,
+    pub(super) offered: Option<Time>,
     resend: Backoff,
     /// How many tasks the site is expected to take: until it answers, and then until some time.
     expected: u64,
@@ -68,10 +68,6 @@ impl Offer {
 
     pub(super) fn expected(&self, now: Time) -> u64 {
         if self.expected_by.is_some_and(|time| time <= now) { 0 } else { self.expected }
-    }
-
-    pub(super) fn offered(&self) -> Option<Time> {
-        self.offered
     }
 
     /// When it next calls for a review.
@@ -148,13 +144,9 @@ impl Offer {
         let mut unspent =
             credit.saturating_sub(accepted.granted).min(MAX_BURST).min(self.limit.most());
 
+        let terms = (&accepted.agreement, self.advert.name());
         while unspent > 0
-            && let Some(granted) = kernel.grant(
-                cx,
-                key,
-                (&accepted.agreement, self.advert.name()),
-                (unspent as usize, self.limit),
-            )
+            && let Some(granted) = kernel.grant(cx, key, terms, (unspent as usize, self.limit))
         {
             let tasks = granted.attempts.len() as u64;
             debug!(job = %granted.job, peer = %site.tag(), tasks, "granted");

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store, StoreError};
 use smartgrid_features::FeatureError;
 use smartgrid_proto::{
-    FileEntry, Hash, HomeTag, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec,
-    template,
+    Hash, HomeTag, InvalidJob, JobId, Plan, PublicKey, SiteName, Step, Timestamp, codec, template,
 };
 use tracing::info;
 
@@ -69,14 +68,12 @@ pub enum Refused {
 }
 
 /// Why a job cannot have two keepers.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub struct NoKeepers {
     pub(crate) willing: usize,
     /// The first few of the other known sites, each with its reason.
     pub(crate) others: Vec<(SiteName, String)>,
 }
-
-impl std::error::Error for NoKeepers {}
 
 impl fmt::Display for NoKeepers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -90,6 +87,10 @@ impl fmt::Display for NoKeepers {
 }
 
 impl Submission {
+    /// The operator's submission of a job that has no owner.
+    pub fn new(plan: Plan, at: Timestamp) -> Self {
+        Self { plan, owner: None, user: None, idempotency_key: None, at }
+    }
     fn account(&self) -> Option<PublicKey> {
         self.user.as_ref().map(|user| user.key).or(self.owner)
     }
@@ -99,7 +100,7 @@ impl Submission {
     }
 
     /// The job that it has made before, if it is repeated.
-    pub(crate) fn earlier_job(&self, store: &Store) -> Result<Option<JobId>, StoreError> {
+    pub(crate) fn earlier_job(&self, store: &Store) -> Result<Option<JobId>> {
         self.key().map_or(Ok(None), |key| store.get::<Submissions>(&key))
     }
 }
@@ -113,7 +114,7 @@ pub(crate) struct Analyzer {
 }
 
 impl Analyzer {
-    pub(super) fn recover(cx: &Context) -> Result<Self, StoreError> {
+    pub(super) fn recover(cx: &Context) -> Result<Self> {
         let job_count = cx.store.get::<JobCount>(&())?.unwrap_or(0);
         Ok(Self { home: cx.me().tag(), job_count, quotas: Quotas::default() })
     }
@@ -172,8 +173,7 @@ impl Analyzer {
         let checkpoint =
             Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<Descriptions>(&id, plan.job());
-        let sent = plan.job().steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
-        retention::note_files(cx.store, id, sent.filter_map(FileEntry::blob));
+        retention::note_files(cx.store, id, retention::sent_files(plan.job()));
         cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.put::<OpenJobs>(&id, &());
         if let Some(key) = &key {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, StoreError, table};
 use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
     Attempt, AttemptId, Blob, FileEntry, Hash, HomeTag, JobId, Plan, Signed, SiteId, SiteName,
@@ -49,8 +49,9 @@ pub(super) fn unlist(store: &mut Store, job: &Status, home: HomeTag) {
     }
 }
 
+/// The jobs that are at home or kept here. Outside the MaGate, they can only be read.
 #[derive(Debug)]
-pub(crate) struct Catalog {
+pub struct Catalog {
     home: HomeTag,
     open: BTreeMap<JobId, Box<OpenJob>>,
     /// How each replicated job stands by what is final.
@@ -139,12 +140,7 @@ impl Catalog {
     }
 
     /// Reads a job, and replays its log.
-    pub(super) fn load(
-        &self,
-        store: &Store,
-        id: JobId,
-        opened: Time,
-    ) -> Result<OpenJob, StoreError> {
+    pub(super) fn load(&self, store: &Store, id: JobId, opened: Time) -> Result<OpenJob> {
         let (checkpoint, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
             .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
         let mut job = OpenJob::new(checkpoint, plan, opened);
@@ -169,23 +165,19 @@ impl Catalog {
     }
 
     /// The newest `limit` jobs of a set with a number below `before`, oldest first.
-    pub(crate) fn statuses(
+    pub fn statuses(
         &self,
         store: &Store,
         among: &Among,
         before: u64,
         limit: usize,
-    ) -> Result<Vec<Status>, StoreError> {
+    ) -> Result<Vec<Status>> {
         let id = |number: u64| JobId { home: self.home, number };
         let ids = match among {
             Among::All => {
                 let rows = store.scan_back::<Jobs>(id(0)..id(before), limit)?.into_iter();
-                let current = |id| {
-                    self.published
-                        .get(&id)
-                        .cloned()
-                        .or_else(|| self.get(id).map(OpenJob::current_status))
-                };
+                let open = |id| self.get(id).map(OpenJob::current_status);
+                let current = |id| self.published.get(&id).cloned().or_else(|| open(id));
                 return Ok(rows.map(|(id, it)| current(id).unwrap_or(it.status)).collect());
             }
             Among::Open => {
@@ -201,19 +193,17 @@ impl Catalog {
         ids.into_iter().filter_map(|id| self.status(store, id).transpose()).collect()
     }
 
-    pub(crate) fn status(&self, store: &Store, id: JobId) -> Result<Option<Status>, StoreError> {
+    /// How a job stands, if it is known here. Of a replicated one, it tells what is final.
+    pub fn status(&self, store: &Store, id: JobId) -> Result<Option<Status>> {
         match self.published.get(&id) {
             Some(status) => Ok(Some(status.clone())),
             None => self.tentative_status(store, id),
         }
     }
 
-    /// How a job stands by its rows here, which for a replicated one may not be final.
-    pub(crate) fn tentative_status(
-        &self,
-        store: &Store,
-        id: JobId,
-    ) -> Result<Option<Status>, StoreError> {
+    /// How a job stands by its rows here, which for a replicated one may not be final. As with its
+    /// tasks, see [`MaGate::read_barrier`](crate::MaGate::read_barrier).
+    pub fn tentative_status(&self, store: &Store, id: JobId) -> Result<Option<Status>> {
         if let Some(job) = self.get(id) {
             return Ok(Some(job.current_status()));
         }
@@ -223,7 +213,8 @@ impl Catalog {
             .map(|it| self.published.get(&id).filter(|_| !it.has_ended()).cloned().unwrap_or(it)))
     }
 
-    pub(crate) fn plan(&self, store: &Store, id: JobId) -> Result<Option<Arc<Plan>>, StoreError> {
+    /// What a job runs.
+    pub fn plan(&self, store: &Store, id: JobId) -> Result<Option<Arc<Plan>>> {
         if let Some(job) = self.get(id) {
             return Ok(Some(Arc::clone(&job.plan)));
         }
@@ -238,11 +229,7 @@ impl Catalog {
     }
 
     /// The agreements in one page of a job's log, and where the next page begins.
-    pub(crate) fn agreements(
-        store: &Store,
-        id: JobId,
-        from: u64,
-    ) -> Result<(Agreements, Option<u64>), StoreError> {
+    pub fn agreements(store: &Store, id: JobId, from: u64) -> Result<(Agreements, Option<u64>)> {
         const PAGE: usize = 512;
         let page = store.scan::<Log>((id, from)..=(id, u64::MAX), PAGE)?;
         let next = page.get(PAGE - 1).map(|((_, position), _)| position + 1);
@@ -254,11 +241,7 @@ impl Catalog {
     }
 
     /// What one of a job's outermost skeletons has yielded.
-    pub(crate) fn yielded(
-        store: &Store,
-        id: JobId,
-        step: StepId,
-    ) -> Result<Vec<FileEntry>, StoreError> {
+    pub fn yielded(store: &Store, id: JobId, step: StepId) -> Result<Vec<FileEntry>> {
         Ok(store.get::<Yields>(&(id, step as u64))?.unwrap_or_default())
     }
 

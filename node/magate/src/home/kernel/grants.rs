@@ -45,11 +45,9 @@ impl Kernel {
         candidates: Vec<Candidate>,
     ) -> Shortlist {
         let waiting = self.queues.backlog(cx.now, key).waiting;
-        let Some(job) =
-            self.queues.next(key, Bound::Unbounded).and_then(|(_, id)| self.jobs.get_mut(id))
-        else {
-            return Shortlist::default();
-        };
+        let first =
+            self.queues.next(key, Bound::Unbounded).and_then(|(_, id)| self.jobs.get_mut(id));
+        let Some(job) = first else { return Shortlist::default() };
         let next = job.flow.as_ref().and_then(|flow| flow.next_action(&key.needs));
         let has_retries = next.is_some_and(|action| action.retries > 0);
         let method = job.method(cx.settings);
@@ -92,11 +90,9 @@ impl Kernel {
             self.log(cx, id, entry);
             return Some(granted);
         }
-        let next_attempt = |task| Attempt {
-            task,
-            number: job.begun.get(&task).map_or(0, |begun| begun.latest).max(job.earlier_attempts)
-                + 1,
-        };
+        let latest =
+            |task| job.begun.get(&task).map_or(0, |it| it.latest).max(job.earlier_attempts);
+        let next_attempt = |task| Attempt { task, number: latest(task) + 1 };
         let attempts: Vec<Attempt> = tasks.into_iter().map(next_attempt).collect();
         let stats = self.jobs.get_mut(id)?.stats.get_or_insert_default();
         self.experience.granted(&mut stats.records, site, attempts.len() as u64);

@@ -25,7 +25,7 @@ const ENTRIES_A_ROW: usize = 32;
 
 /// An open job. Its size follows the tasks in flight, not the tasks that wait or have ended.
 #[derive(Debug)]
-pub(crate) struct OpenJob {
+pub struct OpenJob {
     pub(crate) status: Status,
     pub(crate) plan: Arc<Plan>,
     pub(super) quota_use: QuotaUse,
@@ -150,18 +150,13 @@ impl OpenJob {
 
     /// The job as it can be taken up again, provided that no task has begun.
     pub(super) fn checkpoint(&self) -> Checkpoint {
-        let status = self.status.clone();
+        let succeeded = self.fates.iter().filter(|(_, end)| **end == JobEnd::Succeeded);
         Checkpoint {
-            status,
+            status: self.status.clone(),
             key: self.key,
             logged: self.log_length,
             last_attempt: self.last_attempt,
-            succeeded: self
-                .fates
-                .iter()
-                .filter(|it| *it.1 == JobEnd::Succeeded)
-                .map(|it| *it.0)
-                .collect(),
+            succeeded: succeeded.map(|(&job, _)| job).collect(),
         }
     }
 
@@ -325,19 +320,17 @@ impl OpenJob {
         self.status.tally.add(state, 1);
         if let Some(site) = site.filter(|_| state != TaskState::Cancelled) {
             let tally = self.status.sites.entry(self.site_name(site).clone()).or_default();
-            *if state == TaskState::Succeeded {
-                &mut tally.succeeded
-            } else {
-                &mut tally.failed
-            } += 1;
+            match state {
+                TaskState::Succeeded => tally.succeeded += 1,
+                _ => tally.failed += 1,
+            }
         }
     }
 
     pub(super) fn current_status(&self) -> Status {
         let mut status = self.status.clone();
-        for (_, open) in
-            self.begun.values().filter(|it| it.is_running()).flat_map(|it| it.leading())
-        {
+        let running = self.begun.values().filter(|task| task.is_running());
+        for (_, open) in running.flat_map(Task::leading) {
             status.sites.entry(self.site_name(open.site).clone()).or_default().running += 1;
         }
         status
@@ -350,14 +343,10 @@ impl OpenJob {
             (Attempt { task: index, number }, open.site, self.site_name(open.site).clone())
         });
         let state = if task.is_running() { TaskState::Running } else { TaskState::Waiting };
-        let (pass, attempts) = (self.status.pass, task.attempts);
         Some(TaskResult {
-            pass,
-            state,
-            attempts,
+            attempts: task.attempts,
             placed,
-            outcome: None,
-            unknown: Default::default(),
+            ..TaskResult::new(self.status.pass, state)
         })
     }
 

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{AttemptId, Ending, Outcome, Plan, TaskIndex};
 use tracing::info;
 
@@ -19,7 +19,7 @@ pub(super) fn store(
     store: &mut Store,
     AttemptId { job, attempt }: AttemptId,
     outcome: Arc<Outcome>,
-) -> Result<(), StoreError> {
+) -> Result<()> {
     if outcome.ending.fault().is_some() || outcome.ending == Ending::Cancelled {
         return Ok(());
     }
@@ -61,7 +61,7 @@ pub(super) fn count_all(
     plan: &Plan,
     status: &mut Status,
     is_chosen: impl Fn(&Plan, &BatchRecord) -> bool,
-) -> Result<(), StoreError> {
+) -> Result<()> {
     if status.tally.lost == 0 {
         return Ok(());
     }

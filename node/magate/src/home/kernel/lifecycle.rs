@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use super::records::LogEntry;
-use smartgrid_datastore::{Store, StoreError, table};
+use super::records::{JobCount, Jobs, LogEntry, OpenJobs};
+use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{JobId, Step, Time};
 use tracing::{error, info};
 
 use super::analyzer::Analyzer;
 use super::flow::{Walk, outdated};
 use super::queues::Queues;
-use super::records::{JobCount, Jobs, OpenJobs};
 use super::retention::Retention;
 use super::{
     Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, OpenJob, Refused, Status,
@@ -46,10 +45,7 @@ pub enum NotRetried {
 
 impl Kernel {
     /// Replays the log of every job that had not ended, and walks its flow again.
-    pub(crate) fn recover(
-        cx: &mut Context,
-        is_replicated: IsReplicated,
-    ) -> Result<Self, StoreError> {
+    pub(crate) fn recover(cx: &mut Context, is_replicated: IsReplicated) -> Result<Self> {
         let mut kernel = Self {
             retention: Retention::recover(cx, is_replicated)?,
             experience: Experience::recover(cx.store)?,
@@ -70,9 +66,8 @@ impl Kernel {
             let is_once = |job: &&OpenJob| {
                 job.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
             };
-            for id in
-                Vec::from_iter(kernel.jobs.open_jobs().filter(is_once).map(|job| job.status.id))
-            {
+            let at_most_once = kernel.jobs.open_jobs().filter(is_once).map(|job| job.status.id);
+            for id in Vec::from_iter(at_most_once) {
                 kernel.cancel(cx, id);
             }
             cx.store.delete::<Restored>(&());
@@ -88,7 +83,7 @@ impl Kernel {
 
     /// Makes a backup of this age safe to go on from: no job's or attempt's number that the node
     /// may have used since is used again.
-    pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+    pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<()> {
         let count = store.get::<JobCount>(&())?.unwrap_or(0);
         store.put::<JobCount>(&(), &(count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND));
         for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
@@ -153,7 +148,7 @@ impl Kernel {
     }
 
     /// Goes on with a job whose rows are here, as after a restart.
-    pub(crate) fn take_up(&mut self, cx: &mut Context, id: JobId) -> Result<(), StoreError> {
+    pub(crate) fn take_up(&mut self, cx: &mut Context, id: JobId) -> Result<()> {
         self.jobs.clear_cache();
         if cx.store.get::<OpenJobs>(&id)?.is_some() {
             let job = self.jobs.load(cx.store, id, cx.now)?;
@@ -193,7 +188,7 @@ impl Kernel {
     }
 
     /// Makes a replicated job unknown here, whatever other rows it still has.
-    pub(crate) fn forget(&mut self, store: &mut Store, id: JobId) -> Result<(), StoreError> {
+    pub(crate) fn forget(&mut self, store: &mut Store, id: JobId) -> Result<()> {
         self.jobs.clear_cache();
         self.jobs.unpublish(id);
         self.retention.forget(store, id)

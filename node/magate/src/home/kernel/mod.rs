@@ -26,15 +26,14 @@ mod tasks;
 
 use std::sync::Arc;
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::{Result, StoreError};
 use smartgrid_proto::message::{JobEnd, Order};
 use smartgrid_proto::{JobId, Table};
 use tracing::{error, info};
 
 use self::analyzer::Analyzer;
 pub use self::analyzer::{NoKeepers, Refused, Submission};
-pub(crate) use self::catalog::Catalog;
-pub use self::catalog::{Agreements, Among};
+pub use self::catalog::{Agreements, Among, Catalog};
 pub use self::counters::{Counters, Histogram};
 pub(crate) use self::dependencies::Dependencies;
 use self::flow::{Flow, FlowContext, Walk};
@@ -106,7 +105,7 @@ impl Kernel {
         &mut self,
         cx: &mut Context,
         id: JobId,
-        tell: impl FnOnce(&mut Flow, &mut FlowContext) -> Result<(), StoreError>,
+        tell: impl FnOnce(&mut Flow, &mut FlowContext) -> Result<()>,
     ) {
         let OpenJob { flow, status, begun, .. } = &mut self.jobs[id];
         let readings = &mut Vec::new();
@@ -132,7 +131,7 @@ impl Kernel {
     }
 
     /// Starts a job's flow, which walks on to where its results leave it.
-    fn open(&mut self, cx: &mut Context, mut job: OpenJob, walk: Walk) -> Result<(), StoreError> {
+    fn open(&mut self, cx: &mut Context, mut job: OpenJob, walk: Walk) -> Result<()> {
         let (id, may_start, readings) = (job.status.id, job.may_start(), &mut Vec::new());
         if let Err(cause) = job.plan.job().check_extensions() {
             error!(job = %id, %cause, "a job cannot go on");

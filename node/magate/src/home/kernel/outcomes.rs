@@ -88,13 +88,10 @@ impl Kernel {
             return self.jobs.lost_action(store, site, id).map(|action| outcome.fits(&action));
         }
         let (job, task) = (&self.jobs[id.job], id.attempt.task);
+        let filled_in = || job.flow.as_ref()?.action(task);
         let action = || match job.site_check() {
             Some(check) if task == CHECK => check.action().cloned(),
-            _ => job
-                .flow
-                .as_ref()
-                .and_then(|flow| flow.action(task))
-                .or_else(|| Some(job.action_of(task).clone())),
+            _ => filled_in().or_else(|| Some(job.action_of(task).clone())),
         };
         let action = (!outcome.outputs.is_empty()).then(action).flatten();
         Some(outcome.fits(&action.unwrap_or_default()))
@@ -217,16 +214,8 @@ impl Kernel {
 
     /// Fails a task that cannot be made.
     pub(super) fn refuse(&mut self, cx: &mut Context, id: JobId, task: TaskIndex, reason: String) {
-        let (pass, outcome) =
-            (self.jobs[id].status.pass, Outcome::bare(Ending::NotRunnable(reason)));
-        let result = TaskResult {
-            pass,
-            state: TaskState::Failed,
-            attempts: 0,
-            placed: None,
-            outcome: Some(outcome.into()),
-            unknown: Default::default(),
-        };
+        let mut result = TaskResult::new(self.jobs[id].status.pass, TaskState::Failed);
+        result.outcome = Some(Outcome::bare(Ending::NotRunnable(reason)).into());
         self.record(cx, id, task, result, None);
     }
 
@@ -276,11 +265,7 @@ impl Kernel {
         {
             result.attempts += earlier.attempts;
         }
-        retention::note_files(
-            cx.store,
-            id,
-            result.outcome.iter().flat_map(|outcome| outcome.blobs()),
-        );
+        retention::note_files(cx.store, id, result.outcome.iter().flat_map(|it| it.blobs()));
         cx.store.put::<Results>(&(id, task), &result);
         let site = result.placed.map(|(_, site, _)| site);
         self.log(cx, id, LogEntry::Ended { task, state: result.state, site, took });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Size, Step, codec};
+use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Size, codec};
 
 use super::{Refused, Status};
 use crate::limits::MAX_QUEUES;
@@ -31,10 +31,7 @@ impl QuotaUse {
     pub(super) fn of(plan: &Plan, id: JobId, user: Option<PublicKey>) -> Self {
         let job = plan.job();
         let checked = job.site_check.as_ref().map(|_| id);
-        let commands = job.steps.iter().filter(|step| job.site_check.as_ref() != Some(&step.name));
-        let queues = commands
-            .filter_map(Step::action)
-            .map(|action| Hash::of(&codec::encode(&(&action.needs, checked))));
+        let queues = plan.commands().map(|(_, it)| Hash::of(&codec::encode(&(&it.needs, checked))));
         let memory = OVERHEAD * codec::fixed_width_length(job) + STEP_BYTES * job.steps.len();
         Self {
             user,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::codec::Extensions;
 use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
@@ -21,49 +21,31 @@ const PAGE: usize = 1024;
 table! {
     /// The number of the newest job.
     pub(super) JobCount: () => u64, in JobCount;
-}
 
-table! {
     /// Each job as of its submission, its latest retry or its end.
     pub(super) Jobs: JobId => Checkpoint, in Jobs;
-}
 
-table! {
     /// What each job runs.
     pub(super) Descriptions: JobId => Job, in Descriptions;
-}
 
-table! {
     /// The jobs whose logs are replayed at a start.
     pub(super) OpenJobs: JobId => (), in OpenJobs;
-}
 
-table! {
     /// Each job's log, in runs of entries, by the position of the first.
     pub(super) Log: (JobId, u64) => Vec<LogEntry>, in Log;
-}
 
-table! {
     /// The latest result of each task. One that ended while it waited has no row.
     pub(super) Results: (JobId, TaskIndex) => TaskResult, in Results;
-}
 
-table! {
     /// Each job's batches, by the index of their last task.
     pub(super) Batches: (JobId, TaskIndex) => BatchRecord, in Batches;
-}
 
-table! {
     /// The sweeps whose values lay among received files, by the run that received them.
     pub(super) Listings: (JobId, Hash) => Listing, in Listings;
-}
 
-table! {
     /// What each of a job's outermost skeletons yielded, by its step.
     pub(super) Yields: (JobId, u64) => Vec<smartgrid_proto::FileEntry>, in Yields;
-}
 
-table! {
     /// The job that each idempotency key made.
     pub(super) Submissions: Hash => JobId, in Submissions;
 }
@@ -165,7 +147,7 @@ pub(super) fn batch_from(
     store: &Store,
     job: JobId,
     task: TaskIndex,
-) -> Result<Option<BatchRecord>, StoreError> {
+) -> Result<Option<BatchRecord>> {
     Ok(store.scan::<Batches>((job, task)..(job, CHECK), 1)?.pop().map(|(_, record)| record))
 }
 
@@ -174,7 +156,7 @@ pub(super) fn each_batch(
     store: &Store,
     job: JobId,
     mut visit: impl FnMut(TaskIndex, BatchRecord),
-) -> Result<(), StoreError> {
+) -> Result<()> {
     let mut next = TaskIndex(0);
     loop {
         let page = store.scan::<Batches>((job, next)..=(job, TaskIndex(u64::MAX)), PAGE)?;
@@ -196,7 +178,7 @@ impl BatchRecord {
         store: &Store,
         job: JobId,
         mut visit: impl FnMut(u64, TaskResult) -> bool,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let (mut next, last) = (self.first(), TaskIndex(self.indices.last()));
         loop {
             let page = store.scan::<Results>((job, next)..=(job, last), PAGE)?;
@@ -251,6 +233,10 @@ pub(super) struct TaskResult {
 record!(TaskResult { fixed: [pass, state, attempts, placed, outcome] });
 
 impl TaskResult {
+    /// That of a task which has had no attempt.
+    pub(super) fn new(pass: u32, state: TaskState) -> Self {
+        Self { pass, state, attempts: 0, placed: None, outcome: None, unknown: Default::default() }
+    }
     pub(super) fn site_name(&self) -> Option<&SiteName> {
         self.placed.as_ref().map(|(.., name)| name)
     }

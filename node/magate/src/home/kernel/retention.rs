@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use smartgrid_datastore::{JobWrite, Store, StoreError, table};
-use smartgrid_proto::{Blob, Hash, HomeTag, JobId, TaskIndex, Time};
+use smartgrid_datastore::{JobWrite, Result, Store, table};
+use smartgrid_proto::{Blob, FileEntry, Hash, HomeTag, Job, JobId, TaskIndex, Time};
 use tracing::debug;
 
 use super::catalog;
@@ -17,14 +17,10 @@ use crate::timers::Timer;
 table! {
     /// The ended jobs, by the uptime at their end.
     Ends: (u64, JobId) => (), in Ends;
-}
 
-table! {
     /// The uptime when it was last noted.
     Uptimes: () => u64, in Uptime;
-}
 
-table! {
     /// The jobs that use each file. A row outlasts its job until its file is next asked about.
     FileUses: (Hash, JobId) => (), in FileUses;
 }
@@ -36,7 +32,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 const UPTIME_PERIOD: Duration = Duration::from_secs(3600);
 
 /// Says whether a job is replicated, and so is not this node's to take up or to prune.
-pub(crate) type IsReplicated = fn(&Store, JobId) -> Result<bool, StoreError>;
+pub(crate) type IsReplicated = fn(&Store, JobId) -> Result<bool>;
 
 /// Keeps these files for as long as the job.
 pub(crate) fn note_files(store: &mut Store, job: JobId, blobs: impl Iterator<Item = Blob>) {
@@ -54,14 +50,15 @@ pub(crate) fn names_file(store: &Store, job: JobId, file: Blob) -> bool {
 
 /// The files that a job needs kept once this has been written.
 pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Blob> {
-    let steps = write.value::<Descriptions>().into_iter().flat_map(|job| job.steps);
-    let sent = steps.flat_map(|step| {
-        Vec::from_iter(
-            step.inputs.iter().chain(&*step.stock).filter_map(smartgrid_proto::FileEntry::blob),
-        )
-    });
+    let job = write.value::<Descriptions>();
     let outcome = write.value::<Results>().and_then(|result| result.outcome);
-    sent.chain(outcome.iter().flat_map(|outcome| outcome.blobs())).collect()
+    job.iter().flat_map(sent_files).chain(outcome.iter().flat_map(|it| it.blobs())).collect()
+}
+
+/// The files that are sent along with a job.
+pub(super) fn sent_files(job: &Job) -> impl Iterator<Item = Blob> {
+    let entries = job.steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
+    entries.filter_map(FileEntry::blob)
 }
 
 #[derive(Debug)]
@@ -74,7 +71,7 @@ pub(crate) struct Retention {
 }
 
 impl Retention {
-    pub(super) fn recover(cx: &Context, is_replicated: IsReplicated) -> Result<Self, StoreError> {
+    pub(super) fn recover(cx: &Context, is_replicated: IsReplicated) -> Result<Self> {
         let last_end = cx.store.scan_back::<Ends>(.., 1)?.pop().map(|((ended, _), ())| ended);
         let earlier_uptime = cx.store.get::<Uptimes>(&())?.max(last_end).unwrap_or(0);
         Ok(Self { home: cx.me().tag(), is_replicated, earlier_uptime, started: cx.now })
@@ -98,7 +95,7 @@ impl Retention {
     }
 
     /// Whether a job that is still kept uses a file.
-    pub(crate) fn uses_file(&self, store: &mut Store, hash: Hash) -> Result<bool, StoreError> {
+    pub(crate) fn uses_file(&self, store: &mut Store, hash: Hash) -> Result<bool> {
         let all = [(0, 0), (u8::MAX, u64::MAX)]
             .map(|(tag, number)| (hash, JobId { home: HomeTag([tag; 5]), number }));
         let uses = store.scan::<FileUses>(all[0]..=all[1], ROWS)?;
@@ -112,13 +109,12 @@ impl Retention {
     }
 
     /// Makes a job unknown here, whatever other rows it still has.
-    pub(super) fn forget(&self, store: &mut Store, id: JobId) -> Result<(), StoreError> {
+    pub(super) fn forget(&self, store: &mut Store, id: JobId) -> Result<()> {
         if let Some(checkpoint) = store.get::<Jobs>(&id)? {
             debug!(job = %id, "job pruned");
-            checkpoint
-                .key
-                .filter(|_| id.home == self.home)
-                .inspect(|key| store.delete::<Submissions>(key));
+            if let Some(key) = checkpoint.key.filter(|_| id.home == self.home) {
+                store.delete::<Submissions>(&key);
+            }
             catalog::unlist(store, &checkpoint.status, self.home);
             store.delete::<Jobs>(&id);
             store.delete::<Descriptions>(&id);
@@ -127,7 +123,7 @@ impl Retention {
     }
 
     /// Deletes some rows of the jobs whose time is up. Returns when there is more to do.
-    pub(super) fn prune(&self, cx: &mut Context) -> Result<Option<Duration>, StoreError> {
+    pub(super) fn prune(&self, cx: &mut Context) -> Result<Option<Duration>> {
         let (keep, mut budget) = (cx.settings.policy.keep_jobs, ROWS);
         let (now, store) = (self.uptime(cx.now), &mut *cx.store);
         while let Some((key @ (ended, id), ())) = store.scan::<Ends>(.., 1)?.pop() {

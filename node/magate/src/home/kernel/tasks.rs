@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{
     Action, AttemptId, JobId, SiteId, SiteName, Span, StepId, Sweep, TaskIndex, Time, Timestamp,
 };
@@ -42,14 +42,15 @@ pub enum Run {
 }
 
 impl Catalog {
-    /// The first tasks of a range, all of one batch.
-    pub(crate) fn task_summaries(
+    /// The first tasks of a range, all of one batch. It reads a bounded number of rows, and gives
+    /// nothing only if there are no such tasks.
+    pub fn task_summaries(
         &self,
         store: &Store,
         now: Time,
         status: &Status,
         tasks: RangeInclusive<TaskIndex>,
-    ) -> Result<Vec<TaskSummary>, StoreError> {
+    ) -> Result<Vec<TaskSummary>> {
         let (id, (first, last)) = (status.id, tasks.into_inner());
         let Some(record) = batch_from(store, id, first)? else {
             return Ok(Vec::new());
@@ -87,13 +88,13 @@ impl Catalog {
     }
 
     /// The first `limit` tasks with an index of at least `first`.
-    pub(crate) fn tasks(
+    pub fn tasks(
         &self,
         store: &Store,
         id: JobId,
         mut first: TaskIndex,
         limit: usize,
-    ) -> Result<Vec<TaskReport>, StoreError> {
+    ) -> Result<Vec<TaskReport>> {
         let mut reports = Vec::new();
         let Some((status, plan)) = self.tentative_status(store, id)?.zip(self.plan(store, id)?)
         else {
@@ -127,9 +128,11 @@ impl Catalog {
                 reports.push(TaskReport {
                     index,
                     step: plan.step(record.step).name.clone(),
-                    path: plan
-                        .only_command()
-                        .map_or_else(|| record.path.clone(), |_| String::new()),
+                    path: if plan.only_command().is_some() {
+                        String::new()
+                    } else {
+                        record.path.clone()
+                    },
                     number: point.as_ref().map(|point| point.number),
                     values: point.map_or_else(|| record.values.clone(), |point| point.values),
                     state: result.state,
@@ -146,13 +149,13 @@ impl Catalog {
 
     /// The tasks, among one page of batches from `first` on, whose name is `name` or ends in a
     /// slash and `name`; and where the next page begins. A task's name is its path and its number.
-    pub(crate) fn tasks_named(
+    pub fn tasks_named(
         &self,
         store: &Store,
         id: JobId,
         name: &str,
         first: TaskIndex,
-    ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>), StoreError> {
+    ) -> Result<(Vec<TaskIndex>, Option<TaskIndex>)> {
         const PAGE: usize = 512;
         let Some(plan) = self.plan(store, id)? else { return Ok((Vec::new(), None)) };
         let ends_in = |path: &str, end: &str| {
@@ -203,27 +206,14 @@ impl Catalog {
                 None if flow.is_some_and(|flow| flow.has_skipped(index)) => TaskState::Skipped,
                 None => TaskState::Waiting,
             };
-            TaskResult {
-                pass: status.pass,
-                state,
-                attempts: 0,
-                placed: None,
-                outcome: None,
-                unknown: Default::default(),
-            }
+            TaskResult::new(status.pass, state)
         });
         Some(TaskResult { attempts: earlier + progress.attempts, ..progress })
     }
 
-    pub(crate) fn is_lost(
-        &self,
-        store: &Store,
-        job: JobId,
-        task: TaskIndex,
-    ) -> Result<bool, StoreError> {
-        Ok(store
-            .get::<Results>(&(job, task))?
-            .is_some_and(|result| result.state == TaskState::Lost))
+    pub(crate) fn is_lost(&self, store: &Store, job: JobId, task: TaskIndex) -> Result<bool> {
+        let result = store.get::<Results>(&(job, task))?;
+        Ok(result.is_some_and(|result| result.state == TaskState::Lost))
     }
 
     /// What an attempt at this site ran, if its task is lost and still lacks its result.

@@ -105,10 +105,10 @@ impl Host {
             let wall_time = needs.time.or(drm.pool.capacity.max_time);
             let shape = Shape::of(&needs, &drm.pool.capacity, wall_time);
             let checked = self.check(cx, drm, home, &needs).and_then(|caps| {
-                scripts::admit(cx, (home, user), &needs, backlog.waiting).map(|()| caps)
+                scripts::admit(cx, (home, user), &needs, backlog.waiting)?;
+                refusal(cx, drm, shape).map_or(Ok(caps), Err)
             });
-            let caps = match checked.and_then(|caps| refusal(cx, drm, shape).map_or(Ok(caps), Err))
-            {
+            let caps = match checked {
                 Ok(caps) => caps,
                 Err(reason) => return decline(cx, key, &needs, reason),
             };
@@ -140,18 +140,8 @@ impl Host {
         let ActiveAgreement { granted, credit, .. } = *agreement;
         let is_coming = agreement.shape.is_some() && drm.pool.capacity.trouble.is_none();
         let soon = if is_coming { load.room_for(&agreement.terms.needs) } else { 0 };
-        cx.report(
-            home,
-            Report::Accept {
-                agreement: agreement.terms.clone(),
-                granted,
-                credit,
-                load,
-                as_of,
-                class: self.ranking.class(cx, agreement),
-                soon,
-            },
-        );
+        let (class, agreement) = (self.ranking.class(cx, agreement), agreement.terms.clone());
+        cx.report(home, Report::Accept { agreement, granted, credit, load, as_of, class, soon });
     }
 
     /// This site's own policy.
@@ -198,10 +188,7 @@ impl Host {
             self.agreements.get_mut(&key).filter(|each| each.terms.id == grant.agreement)
         else {
             attempts.for_each(|id| drm.report(cx, home, id));
-            return cx.report(
-                home,
-                Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() },
-            );
+            return report_lapse(cx, key);
         };
         let points = std::mem::take(&mut grant.points);
         let work = agreement.note_grant(cx.now, job, grant);
@@ -296,17 +283,15 @@ impl Host {
         keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
     }
 
-    fn lapse(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, queue): Key) {
-        cx.report(home, Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() });
+    fn lapse(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
+        report_lapse(cx, key);
         self.end(cx, drm, key);
     }
 
     fn end(&mut self, cx: &mut Context, drm: &mut Drm, key @ (home, _): Key) {
         let Some(agreement) = self.agreements.remove(&key) else { return };
-        let mut of_home = self
-            .agreements
-            .range((home, QueueId(Stamp::default()))..)
-            .take_while(|(key, _)| key.0 == home);
+        let from_home = self.agreements.range((home, QueueId(Stamp::default()))..);
+        let mut of_home = from_home.take_while(|(key, _)| key.0 == home);
         if of_home.all(|(_, other)| other.user() != agreement.user()) {
             self.ranking.forget(agreement.user());
         }
@@ -322,6 +307,10 @@ impl Host {
 
 fn refusal(cx: &Context, drm: &Drm, shape: Option<Shape>) -> Option<Refusal> {
     Some(Refusal::Batch(drm.pool.allocations.as_ref()?.refusal(cx.now, shape?)?.into()))
+}
+
+fn report_lapse(cx: &mut Context, (home, queue): Key) {
+    cx.report(home, Report::Decline { queue, reason: Refusal::Lapsed, hints: Vec::new() });
 }
 
 /// Declines an offer, with a hint of whom to try.

@@ -9,4 +9,4 @@ mod holdings;
 mod ranking;
 mod wait_queue;
 
-pub(super) use admission::Host;
+pub(crate) use admission::Host;

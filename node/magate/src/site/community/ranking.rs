@@ -83,11 +83,8 @@ impl QueueRanking {
     pub(super) fn place(&self, cx: &Context, agreement: &ActiveAgreement) -> QueuePlace {
         let (site, ticket) = (cx.settings, agreement.ticket);
         if site.order == WaitOrder::Fifo {
-            return QueuePlace {
-                class: Reverse(0),
-                waited: Reverse(agreement.age(cx.now)),
-                ticket,
-            };
+            let waited = Reverse(agreement.age(cx.now));
+            return QueuePlace { class: Reverse(0), waited, ticket };
         }
         let measure = agreement.measure(&site.priorities.measure);
         let class = self.classifier.class_of(&site.priorities.classes, measure);

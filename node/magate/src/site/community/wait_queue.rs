@@ -36,9 +36,8 @@ impl Host {
         self.shared = Some(drm.pool.free());
         if let Some(allocations) = &mut drm.pool.allocations {
             let mut tasks = BTreeMap::<Shape, u64>::new();
-            for (shape, agreement) in
-                self.agreements.values().filter_map(|it| Some((it.shape?, it)))
-            {
+            for agreement in self.agreements.values() {
+                let Some(shape) = agreement.shape else { continue };
                 let sum = tasks.entry(shape).or_default();
                 *sum = sum.saturating_add(agreement.slots_wanted());
             }
@@ -125,10 +124,7 @@ impl Host {
         };
         let is_contested = self.agreements.len() > 1 && cx.settings.order == WaitOrder::Fair;
         if is_contested || self.agreements.values().any(is_capped) {
-            let idle = self
-                .agreements
-                .values()
-                .map(|agreement| (agreement.tenant, agreement.idle_cores()));
+            let idle = self.agreements.values().map(|it| (it.tenant, it.idle_cores()));
             idle.chain(drm.tenants()).for_each(|(tenant, cores)| holdings.add(tenant, cores));
         }
         holdings

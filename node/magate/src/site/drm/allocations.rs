@@ -1,4 +1,4 @@
-//! A site's allocations: the jobs that it holds in its batch system, each named by a [`AllocationId`].
+//! A site's allocations: the jobs that it holds in its batch system, each named by an [`AllocationId`].
 //!
 //! Such a site gives credit only for an allocation that runs. A task therefore never waits in a
 //! batch queue: it stays at home, where any site that has a slot sooner can take it.
@@ -123,10 +123,8 @@ impl BatchAllocations {
                 };
                 if let Some(pause) = pause {
                     warn!(reason, "the batch system gives no slot");
-                    self.refusals.insert(
-                        allocation.shape,
-                        ShapeRefusal { reason, until: now + pause, pause },
-                    );
+                    let refusal = ShapeRefusal { reason, until: now + pause, pause };
+                    self.refusals.insert(allocation.shape, refusal);
                 }
                 self.all.remove(&id);
             }

@@ -31,7 +31,7 @@ use super::load::LoadAnalyzer;
 use crate::context::Context;
 use crate::{Effect, PullFailure, Transfer, Usage};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Drm {
     pub(crate) pool: Pool,
     analyzer: LoadAnalyzer,
@@ -199,10 +199,8 @@ impl Drm {
 
     /// Tells a home how an attempt stands. One that is not here has never started here.
     pub(crate) fn report(&self, cx: &mut Context, home: SiteId, id: AttemptId) {
-        let progress = self
-            .held
-            .get(&id)
-            .map_or(Some(Progress::Returned { fault: None }), |held| held.state.progress());
+        let never_started = Some(Progress::Returned { fault: None });
+        let progress = self.held.get(&id).map_or(never_started, |held| held.state.progress());
         if let Some(progress) = progress {
             cx.report_progress(home, id, progress);
         }
@@ -229,11 +227,10 @@ impl Drm {
     /// Returns a pending attempt to its home.
     pub(crate) fn hand_back(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
         if let Some(held) = self.drop_held(cx, id) {
-            assert!(
-                matches!(held.state, State::Pending { .. }),
-                "only what never started is handed back"
-            );
-            if matches!(held.state, State::Pending { row: None, .. }) {
+            let State::Pending { row, .. } = held.state else {
+                unreachable!("only what never started is handed back");
+            };
+            if row.is_none() {
                 cx.emit(Effect::StopPull(Transfer::Inputs(id)));
             }
             cx.report_progress(held.home, id, Progress::Returned { fault });

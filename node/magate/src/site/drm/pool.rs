@@ -8,7 +8,7 @@ use super::allocations::BatchAllocations;
 
 /// Counts what is taken rather than what is free: after a restart with smaller settings, the
 /// tasks that still run may hold more than the site now has.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Pool {
     /// What the site has now, which its batch system and its monitors can change.
     pub(crate) capacity: Capacity,
@@ -25,6 +25,12 @@ pub(crate) struct Pool {
 #[derive(Debug)]
 struct Holders<T>(BTreeMap<T, u32>);
 
+impl<T> Default for Holders<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
 impl<T: Ord + Copy> Holders<T> {
     fn add(&mut self, thing: T) {
         *self.0.entry(thing).or_default() += 1;
@@ -40,16 +46,8 @@ impl<T: Ord + Copy> Holders<T> {
 
 impl Pool {
     pub(super) fn new(capacity: Capacity, allocations: Option<BatchAllocations>) -> Self {
-        Self {
-            capacity,
-            cores: 0,
-            memory: 0,
-            gpus: Holders(BTreeMap::new()),
-            taken: Holders(BTreeMap::new()),
-            allocations,
-        }
+        Self { capacity, allocations, ..Self::default() }
     }
-
     pub(crate) fn free(&self) -> Load {
         Load {
             free_cores: self.capacity.cores.saturating_sub(self.cores),

@@ -1,28 +1,19 @@
 //! The held attempts after a restart of the daemon or the runner, a restore, or a change of home.
 
-use super::RETENTION;
 use super::reminders::FIRST_REMINDER;
+use super::{Drm, RETENTION};
 use crate::timers::Timer;
-use smartgrid_datastore::Store;
-use smartgrid_datastore::table;
-use smartgrid_proto::JobId;
-use smartgrid_proto::LeaderProof;
-use smartgrid_proto::SiteId;
-use smartgrid_proto::message::Progress;
-use smartgrid_proto::message::QueueId;
+use smartgrid_datastore::{Result, Store, table};
+use smartgrid_proto::message::{Progress, QueueId};
+use smartgrid_proto::{AttemptId, Ending, Inventory, JobId, LeaderProof, Outcome, SiteId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use smartgrid_datastore::StoreError;
-use smartgrid_proto::{AttemptId, Ending, Inventory, Outcome};
-
-use super::Drm;
 use super::allocations::BatchAllocations;
 use super::held::{HeldAttempt, HeldRows, Row, State};
 use super::pool::Pool;
 use crate::Effect;
 use crate::context::Context;
-use crate::site::load::LoadAnalyzer;
 
 table! {
     /// A site that was restored from a backup cannot tell what it started after that was made. This
@@ -38,21 +29,11 @@ fn interrupted() -> Outcome {
 
 impl Drm {
     /// Matches the rows on disk with what the runner holds.
-    pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self, StoreError> {
+    pub(crate) fn recover(cx: &mut Context, inventory: Inventory) -> Result<Self> {
         let allocations =
             cx.settings.batch.map(|it| BatchAllocations::new(it, &inventory.allocations, cx.now));
-        let mut drm = Self {
-            pool: Pool::new(cx.settings.capacity.clone(), allocations),
-            analyzer: LoadAnalyzer::default(),
-            runner: inventory.runner,
-            held: BTreeMap::new(),
-            prefetched: BTreeSet::new(),
-            starting: Vec::new(),
-            running: BTreeMap::new(),
-            accounts: BTreeMap::new(),
-            is_restored: false,
-            guests_started: 0,
-        };
+        let pool = Pool::new(cx.settings.capacity.clone(), allocations);
+        let mut drm = Self { pool, runner: inventory.runner, ..Self::default() };
         drm.count_restored_hours(cx, 0)?;
         let mut launched = BTreeMap::from_iter(inventory.attempts);
         for (id, Row { home, user, epoch, runner, outcome }) in
@@ -110,11 +91,7 @@ impl Drm {
     }
 
     /// Counts `hours` off the time for which the site is in doubt.
-    pub(crate) fn count_restored_hours(
-        &mut self,
-        cx: &mut Context,
-        hours: u64,
-    ) -> Result<(), StoreError> {
+    pub(crate) fn count_restored_hours(&mut self, cx: &mut Context, hours: u64) -> Result<()> {
         let left = cx.store.get::<RestoredHours>(&())?.map(|left| left.saturating_sub(hours));
         self.is_restored = left > Some(0);
         match left {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use smartgrid_proto::{Ending, Outcome, SiteId, Span, Time};
 
 use super::Drm;
-use super::held::State;
+use super::held::{HeldAttempt, State};
 use crate::context::Context;
 use crate::timers::{Backoff, Timer};
 
@@ -51,11 +51,8 @@ impl Drm {
     /// Lets go of the files of the results that a home has left here for too long. The attempts
     /// stay, or the home would one day be told that they never started.
     pub(crate) fn expire(&mut self, cx: &mut Context, home: SiteId) {
-        match self.accounts.get(&home) {
-            Some(account) if account.expiry > cx.now => {
-                return cx.wake_by(Timer::Expiry(home), account.expiry);
-            }
-            _ => {}
+        if let Some(account) = self.accounts.get(&home).filter(|it| it.expiry > cx.now) {
+            return cx.wake_by(Timer::Expiry(home), account.expiry);
         }
         let has_files =
             |state: &State| matches!(state, State::Finished(it) if it.blobs().next().is_some());
@@ -77,11 +74,9 @@ impl Drm {
     /// Repeats a home's results, if that is due. One that is down gets them when it is back.
     pub(crate) fn remind(&mut self, cx: &mut Context, home: SiteId) {
         let Some(HomeAccount { reminder, .. }) = self.accounts.get_mut(&home) else { return };
-        let mut results = self
-            .held
-            .iter()
-            .filter(|(_, held)| held.home == home && matches!(held.state, State::Finished(_)))
-            .peekable();
+        let is_result =
+            |held: &HeldAttempt| held.home == home && matches!(held.state, State::Finished(_));
+        let mut results = self.held.iter().filter(|(_, held)| is_result(held)).peekable();
         *reminder = reminder.filter(|_| results.peek().is_some() && !cx.is_down(home));
         let Some(reminder) = reminder else { return };
         let is_due = reminder.take_due(cx.now);

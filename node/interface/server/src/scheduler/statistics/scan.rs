@@ -33,7 +33,7 @@ impl TaskPage<'_> {
         from: TaskIndex,
         count: usize,
     ) -> Result<Vec<TaskReport>, StoreError> {
-        self.magate.tasks(self.store, self.job, from, count)
+        self.magate.jobs().tasks(self.store, self.job, from, count)
     }
 }
 
@@ -74,7 +74,7 @@ impl<S, V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>, StoreError>> Scan<S, 
             && let Some(Range { start, end }) = self.ranges.pop_front()
         {
             let range = TaskIndex(start)..=TaskIndex(end - 1);
-            let tasks = magate.task_summaries(store, now, &self.job, range)?;
+            let tasks = magate.jobs().task_summaries(store, now, &self.job, range)?;
             rows += 2
                 + tasks.len() / ROWLESS_TASKS_PER_ROW
                 + tasks.iter().filter(|it| it.site.is_some()).count();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::Result;
 use smartgrid_proto::{Blob, Ending, StepName, Sweep, TaskIndex, limits};
 
 use super::call::{Caller, StepCall, Verdict};
@@ -109,7 +109,7 @@ impl Flow {
         cx: &mut FlowContext,
         call: StepCall,
         points: Points,
-    ) -> Result<TaskIndex, StoreError> {
+    ) -> Result<TaskIndex> {
         let count = points.count(&self.plan, call.step);
         let own = match self.plan.only_command().and_then(|step| step.sweep.as_ref()) {
             Some(Sweep::Array(array)) => Some(array),
@@ -162,7 +162,7 @@ impl Flow {
         cx: &mut FlowContext,
         call: StepCall,
         points: Points,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let caller = call.caller;
         let first = match self.graph.batch_of(caller) {
             Some(first) => {
@@ -225,7 +225,7 @@ impl Flow {
         cx: &mut FlowContext,
         first: TaskIndex,
         ended: Positions,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let mut pending = vec![(first, ended)];
         while let Some((first, mut ended)) = pending.pop() {
             ended.add_all(&self.halt_if_due(cx, first));
@@ -248,14 +248,13 @@ impl Flow {
         cx: &mut FlowContext,
         path: &str,
         reason: &str,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let is_below = |call: &StepCall| {
             call.path.strip_prefix(path).is_some_and(|rest| rest.starts_with('/'))
         };
-        self.frames
-            .values_mut()
-            .filter(|frame| is_below(&frame.call))
-            .for_each(|it| it.halt(reason));
+        for frame in self.frames.values_mut().filter(|frame| is_below(&frame.call)) {
+            frame.halt(reason);
+        }
         let below = self.batches.iter().filter(|(_, batch)| is_below(&batch.call));
         for first in Vec::from_iter(below.map(|(&first, _)| first)) {
             let record = &mut self.batches.get_mut(&first).expect("the batch is open").record;
@@ -281,12 +280,10 @@ impl Flow {
         untouched
     }
 
-    fn close_if_ended(&mut self, cx: &mut FlowContext, first: TaskIndex) -> Result<(), StoreError> {
+    fn close_if_ended(&mut self, cx: &mut FlowContext, first: TaskIndex) -> Result<()> {
         let batch = self.batches.get_mut(&first).expect("the batch is open");
-        if batch.is_closed
-            || !batch.is_started
-            || batch.ended.count() < batch.record.indices.count()
-        {
+        let has_ended = batch.ended.count() >= batch.record.indices.count();
+        if batch.is_closed || !batch.is_started || !has_ended {
             return Ok(());
         }
         (batch.is_closed, batch.shared) = (true, None);
@@ -324,8 +321,6 @@ impl Flow {
 }
 
 pub(super) fn stopped_after(step: &StepName, failures: u32) -> String {
-    format!(
-        "step `{step}` stopped after {failures} failure{}",
-        if failures == 1 { "" } else { "s" }
-    )
+    let plural = if failures == 1 { "" } else { "s" };
+    format!("step `{step}` stopped after {failures} failure{plural}")
 }

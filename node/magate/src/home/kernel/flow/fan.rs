@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::Result;
 use smartgrid_proto::{Body, FileEntry, Plan, StepId, StepName};
 
 use super::batch::stopped_after;
@@ -188,7 +188,7 @@ impl Flow {
         id: FrameId,
         call: &StepCall,
         fan: &mut Fan,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let step = self.plan.step(call.step);
         let window = call.window(step.max_running).min(fan.count);
 
@@ -210,13 +210,8 @@ impl Flow {
                 self.halt_below(cx, &call.path, &reason)?;
             }
             if fan.started < fan.count {
-                self.indexer.stub(
-                    cx,
-                    &rest(),
-                    fan.count - fan.started,
-                    TaskState::Skipped,
-                    reason,
-                )?;
+                let left = fan.count - fan.started;
+                self.indexer.stub(cx, &rest(), left, TaskState::Skipped, reason)?;
             }
             (fan.count, fan.is_cut) = (fan.started, true);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::Result;
 use smartgrid_proto::{Plan, StepId, StepName, TaskIndex, When};
 
 use super::call::{Caller, Return, StepCall, Verdict};
@@ -99,7 +99,7 @@ impl Flow {
 
     /// Makes the tasks that are known from the start, so that they count as waiting. Those that
     /// come after unknown ones are made later, to keep the indices in the order of the flow.
-    pub(super) fn open_known_batches(&mut self, cx: &mut FlowContext) -> Result<(), StoreError> {
+    pub(super) fn open_known_batches(&mut self, cx: &mut FlowContext) -> Result<()> {
         for id in self.plan.roots().to_vec() {
             let has_batch = |name| self.graph.members[&self.plan.id(name)].batch.is_some();
             if self.plan.step(id).dependencies().all(has_batch) {
@@ -109,7 +109,7 @@ impl Flow {
         Ok(())
     }
 
-    fn open_if_known(&mut self, cx: &mut FlowContext, id: StepId) -> Result<(), StoreError> {
+    fn open_if_known(&mut self, cx: &mut FlowContext, id: StepId) -> Result<()> {
         let is_known = self.plan.sweep(id).is_none_or(|sweep| sweep.count().is_some());
         if is_known
             && self.plan.step(id).action().is_some()
@@ -126,7 +126,7 @@ impl Flow {
         &mut self,
         cx: &mut FlowContext,
         may_start: Result<(), String>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         if self.graph.may_start.is_some() {
             return Ok(());
         }
@@ -145,7 +145,7 @@ impl Flow {
         StepCall::root(id, self.plan.step(id).name.to_string(), rank)
     }
 
-    fn start_root(&mut self, cx: &mut FlowContext, id: StepId) -> Result<(), StoreError> {
+    fn start_root(&mut self, cx: &mut FlowContext, id: StepId) -> Result<()> {
         let mut call = self.root_call(id);
         let Some((verdict, reason)) = self.why_skipped(id) else {
             for (name, ended) in self.awaited(id) {
@@ -243,7 +243,7 @@ impl Flow {
         cx: &mut FlowContext,
         step: StepId,
         batch: Option<TaskIndex>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let member = self.graph.member_mut(step);
         if std::mem::replace(&mut member.is_announced, true) {
             return Ok(());
@@ -257,7 +257,7 @@ impl Flow {
         cx: &mut FlowContext,
         step: StepId,
         ended: Return,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         if self.plan.step(step).action().is_none()
             && let Ok(entries) = ended.files.entries()
         {
@@ -270,7 +270,7 @@ impl Flow {
         dependents.into_iter().try_for_each(|id| self.count_down(cx, id))
     }
 
-    fn count_down(&mut self, cx: &mut FlowContext, id: StepId) -> Result<(), StoreError> {
+    fn count_down(&mut self, cx: &mut FlowContext, id: StepId) -> Result<()> {
         let member = self.graph.member_mut(id);
         member.pending -= 1;
         if member.pending == 0 { self.start_root(cx, id) } else { Ok(()) }

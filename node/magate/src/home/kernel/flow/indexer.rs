@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{Array, Hash, JobId, TaskIndex, codec};
 
 use super::FlowContext;
@@ -34,12 +34,7 @@ pub(super) fn run_key(path: &str) -> Hash {
 }
 
 impl Indexer {
-    pub(super) fn open(
-        store: &Store,
-        job: JobId,
-        pass: u32,
-        is_new: bool,
-    ) -> Result<Self, StoreError> {
+    pub(super) fn open(store: &Store, job: JobId, pass: u32, is_new: bool) -> Result<Self> {
         let mut indexer = Self { job, pass, next: 0, count: 0, earlier: BTreeMap::new() };
         if !is_new {
             records::each_batch(store, job, |last, record| {
@@ -70,7 +65,7 @@ impl Indexer {
         count: u64,
         own: Option<&Array>,
         listing: Option<Hash>,
-    ) -> Result<BatchRecord, StoreError> {
+    ) -> Result<BatchRecord> {
         let indices = match self.recall(store, &call.path, false)? {
             Some(record) if record.pass == self.pass => return Ok(record),
             Some(record) => record.indices,
@@ -89,7 +84,7 @@ impl Indexer {
         count: u64,
         state: TaskState,
         reason: String,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         if self.recall(cx.store, &call.path, true)?.is_none() {
             let indices = self.take(count);
             let (stub, reason) = (Some(state), Some(reason));
@@ -103,7 +98,7 @@ impl Indexer {
     }
 
     /// How many tasks the stub of this path has, if an earlier walk of this pass made one.
-    pub(super) fn stubbed(&self, store: &Store, path: &str) -> Result<Option<u64>, StoreError> {
+    pub(super) fn stubbed(&self, store: &Store, path: &str) -> Result<Option<u64>> {
         let Some(&last) = self.earlier.get(&name_of(path, true)) else { return Ok(None) };
         Ok(store.get::<Batches>(&(self.job, last))?.map(|record| record.indices.count()))
     }
@@ -112,12 +107,7 @@ impl Indexer {
         store.put::<Batches>(&(self.job, TaskIndex(record.indices.last())), record);
     }
 
-    fn recall(
-        &mut self,
-        store: &Store,
-        path: &str,
-        is_stub: bool,
-    ) -> Result<Option<BatchRecord>, StoreError> {
+    fn recall(&mut self, store: &Store, path: &str, is_stub: bool) -> Result<Option<BatchRecord>> {
         let last = self.earlier.remove(&name_of(path, is_stub));
         last.map_or(Ok(None), |last| store.get::<Batches>(&(self.job, last)))
     }

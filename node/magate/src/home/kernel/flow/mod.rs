@@ -21,7 +21,7 @@ mod skeleton;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{Body, JobId, Plan, Table, TaskIndex};
 
 use self::batch::Batch;
@@ -100,7 +100,7 @@ impl Flow {
         (job, pass): (JobId, u32),
         walk: Walk,
         has_results: bool,
-    ) -> Result<Self, StoreError> {
+    ) -> Result<Self> {
         let mut flow = Self {
             indexer: Indexer::open(cx.store, job, pass, walk == Walk::First)?,
             graph: Graph::new(&plan),
@@ -120,7 +120,7 @@ impl Flow {
     }
 
     /// Goes on until all that is left waits for a task or a file.
-    pub(super) fn advance(&mut self, cx: &mut FlowContext) -> Result<(), StoreError> {
+    pub(super) fn advance(&mut self, cx: &mut FlowContext) -> Result<()> {
         while let Some(next) = self.agenda.pop_front() {
             match next {
                 Transition::Start(call) => self.start(cx, call)?,
@@ -143,7 +143,7 @@ impl Flow {
         cx: &mut FlowContext,
         task: TaskIndex,
         state: TaskState,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let Some((first, position)) = self.locate(task) else { return Ok(()) };
         let changed = self.batch_mut(first).end(position, state == TaskState::Succeeded);
         self.batch_changed(cx, first, changed)
@@ -163,7 +163,7 @@ impl Flow {
         }
     }
 
-    fn start(&mut self, cx: &mut FlowContext, call: StepCall) -> Result<(), StoreError> {
+    fn start(&mut self, cx: &mut FlowContext, call: StepCall) -> Result<()> {
         let points = match points::find(cx.store, &self.indexer, &self.plan, &call)? {
             Found::Points(points) => points,
             Found::Nothing(reason) => return self.fault(cx, &call, reason),
@@ -181,12 +181,7 @@ impl Flow {
     }
 
     /// Fails a step for a reason that is no task's.
-    fn fault(
-        &mut self,
-        cx: &mut FlowContext,
-        call: &StepCall,
-        reason: String,
-    ) -> Result<(), StoreError> {
+    fn fault(&mut self, cx: &mut FlowContext, call: &StepCall, reason: String) -> Result<()> {
         self.faults += 1;
         self.indexer.stub(cx, call, 1, TaskState::Failed, reason)?;
         self.agenda.push_back(call.ends(Verdict::Failed, Files::default()));

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::Excluded;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{Hash, JobId, Plan, StepId, StepName, TaskIndex};
 
 use super::indexer::run_key;
@@ -27,11 +27,7 @@ struct Change {
 
 /// Takes back the successes that come after a task which has not succeeded. `status` is that of
 /// the ended job, and loses them from its tallies.
-pub(crate) fn discard(
-    store: &mut Store,
-    plan: &Plan,
-    status: &mut Status,
-) -> Result<(), StoreError> {
+pub(crate) fn discard(store: &mut Store, plan: &Plan, status: &mut Status) -> Result<()> {
     if plan.roots().len() == 1 {
         return Ok(());
     }
@@ -91,7 +87,7 @@ fn take_back(
     status: &mut Status,
     record: &BatchRecord,
     change: &Change,
-) -> Result<(), StoreError> {
+) -> Result<()> {
     let mut outdated = Vec::new();
     record.results(store, status.id, |position, result| {
         if result.outcome.is_some() && (change.is_whole || change.positions.contains(position)) {
@@ -120,7 +116,7 @@ fn failed(
     status: &Status,
     root: &StepName,
     record: &BatchRecord,
-) -> Result<Option<Positions>, StoreError> {
+) -> Result<Option<Positions>> {
     if let Some(state) = record.stub {
         let is_own = state == TaskState::Failed || record.path != root.as_str();
         return Ok((is_own && record.pass == status.pass).then(Positions::default));
@@ -138,7 +134,7 @@ fn failed(
 }
 
 /// Forgets the values of the sweeps that have no tasks any more, so that they are read again.
-fn drop_unused_listings(store: &mut Store, job: JobId) -> Result<(), StoreError> {
+fn drop_unused_listings(store: &mut Store, job: JobId) -> Result<()> {
     let mut used = BTreeSet::new();
     records::each_batch(store, job, |_, BatchRecord { path, listing, .. }| {
         // Any run that the batch lies in may be a farm with values of its own.

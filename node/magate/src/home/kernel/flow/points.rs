@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use glob::Pattern;
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store, StoreError};
 use smartgrid_proto::{
     Axis, FileEntry, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table,
     ValidationError, Values,
@@ -36,7 +36,7 @@ pub(super) enum Found {
 
 impl Points {
     /// The points of a stored batch, without their files.
-    pub(crate) fn of(store: &Store, job: JobId, record: &BatchRecord) -> Result<Self, StoreError> {
+    pub(crate) fn of(store: &Store, job: JobId, record: &BatchRecord) -> Result<Self> {
         let Some(key) = record.listing else { return Ok(Self::default()) };
         let sweep = store.get::<Listings>(&(job, key))?.and_then(|listing| listing.sweep.ok());
         let lost = || StoreError::Damaged(format!("job {job} has lost the values of a sweep"));
@@ -74,12 +74,7 @@ impl Points {
         (number, values): (u64, &Values),
         position: u64,
     ) -> Point {
-        let mut point = Point {
-            number,
-            values: values.clone(),
-            inputs: Vec::new(),
-            unknown: Default::default(),
-        };
+        let mut point = Point { number, values: values.clone(), ..Point::default() };
         if let Some(sweep) = self.sweep(plan, step) {
             point.number = sweep.number(position);
             sweep.put_values(position, &mut point.values);
@@ -97,9 +92,8 @@ impl Points {
         let step = plan.step(step);
         point.inputs.extend(step.picked(point)?);
         for (name, ..) in received(step.sweep.as_ref()).filter(|(.., it)| **it == Form::Files) {
-            point
-                .inputs
-                .extend(FileEntry::at_or_below(&self.matched, &point.values[name]).cloned());
+            let own = FileEntry::at_or_below(&self.matched, &point.values[name]);
+            point.inputs.extend(own.cloned());
         }
         Ok(())
     }
@@ -119,7 +113,7 @@ pub(super) fn find(
     indexer: &Indexer,
     plan: &Plan,
     call: &StepCall,
-) -> Result<Found, StoreError> {
+) -> Result<Found> {
     let axes = || received(plan.step(call.step).sweep.as_ref());
     if axes().next().is_none() {
         return Ok(Found::Points(Points::default()));
@@ -204,11 +198,8 @@ fn places(entry: &FileEntry) -> impl Iterator<Item = &str> {
 
 fn matches<'a>(entries: &'a [FileEntry], pattern: &str) -> BTreeSet<&'a str> {
     let pattern = Pattern::new(pattern).unwrap_or_default();
-    entries
-        .iter()
-        .flat_map(places)
-        .filter(|path| pattern.matches_with(path, Form::MATCHING))
-        .collect()
+    let is_match = |path: &&str| pattern.matches_with(path, Form::MATCHING);
+    entries.iter().flat_map(places).filter(is_match).collect()
 }
 
 fn inventory(entries: &[FileEntry]) -> String {

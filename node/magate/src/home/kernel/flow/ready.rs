@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::message::WorkId;
 use smartgrid_proto::{Action, Blob, Needs, Point, Stamp, StepId, TaskIndex, Work, codec, limits};
 
@@ -93,7 +93,7 @@ impl Flow {
         stamp: Stamp,
         (needs, most): (&Needs, usize),
         is_wanted: impl Fn(TaskIndex) -> bool,
-    ) -> Result<Option<Result<TaskGroup, InvalidTask>>, StoreError> {
+    ) -> Result<Option<Result<TaskGroup, InvalidTask>>> {
         let wanted_in = |&(_, first): &(Rank, TaskIndex)| {
             let Batch { queued, record, ready_count, .. } = &*self.batches[&first];
             let wanted = queued.iter().filter(|&it| is_wanted(TaskIndex(record.indices.at(it))));
@@ -146,12 +146,7 @@ impl Flow {
     }
 
     /// Makes a task that was granted before a restart again, so that its inputs can be served.
-    pub(crate) fn remake(
-        &mut self,
-        store: &Store,
-        stamp: Stamp,
-        task: TaskIndex,
-    ) -> Result<(), StoreError> {
+    pub(crate) fn remake(&mut self, store: &Store, stamp: Stamp, task: TaskIndex) -> Result<()> {
         let Some((first, position)) = self.locate(task) else { return Ok(()) };
         self.make(store, stamp, first, position).map(drop)
     }
@@ -163,7 +158,7 @@ impl Flow {
         stamp: Stamp,
         first: TaskIndex,
         position: u64,
-    ) -> Result<Result<Point, String>, StoreError> {
+    ) -> Result<Result<Point, String>> {
         let followed = self.followed(store, self.batches[&first].call.step, position)?;
         let (plan, batch) = (&self.plan, self.batches.get_mut(&first).expect("the batch is open"));
         let (call, points) = (&batch.call, &batch.points);
@@ -186,9 +181,8 @@ impl Flow {
                 return Err(format!("its list of inputs is past {} bytes", limits::TASK_BYTES));
             }
             if !point.inputs.is_empty() {
-                batch
-                    .own
-                    .insert(position, point.inputs.iter().filter_map(|it| it.blob()).collect());
+                let blobs = point.inputs.iter().filter_map(|it| it.blob());
+                batch.own.insert(position, blobs.collect());
             }
             Ok(point)
         };
@@ -196,7 +190,7 @@ impl Flow {
     }
 
     /// The outputs of the tasks that a step's task follows.
-    fn followed(&self, store: &Store, step: StepId, position: u64) -> Result<Files, StoreError> {
+    fn followed(&self, store: &Store, step: StepId, position: u64) -> Result<Files> {
         let mut files = Files::default();
         for name in &self.plan.step(step).follows {
             let Some(first) = self.graph.batch_of(Caller::Graph(self.plan.id(name))) else {

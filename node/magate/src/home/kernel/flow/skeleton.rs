@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use smartgrid_datastore::StoreError;
+use smartgrid_datastore::Result;
 use smartgrid_proto::{Body, Plan, StepName};
 
 use super::call::{FrameId, Return, StepCall, Verdict};
@@ -50,7 +50,7 @@ impl Flow {
         cx: &mut FlowContext,
         mut call: StepCall,
         points: Points,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         // The parts of a division have their share of the step's inputs from the splitter.
         if call.depth == 0 {
             call.received = points.shared(&self.plan, &call).compacted();
@@ -67,7 +67,7 @@ impl Flow {
         cx: &mut FlowContext,
         id: FrameId,
         ended: Return,
-    ) -> Result<(), StoreError> {
+    ) -> Result<()> {
         let mut frame = self.frames.remove(&id).expect("a frame outlasts its parts");
         let plan = Arc::clone(&self.plan);
         let next = match std::mem::replace(&mut frame.awaiting, Awaiting::Last) {
@@ -97,12 +97,7 @@ impl Flow {
         self.proceed(cx, frame, next)
     }
 
-    fn proceed(
-        &mut self,
-        cx: &mut FlowContext,
-        mut frame: Box<Frame>,
-        next: Next,
-    ) -> Result<(), StoreError> {
+    fn proceed(&mut self, cx: &mut FlowContext, mut frame: Box<Frame>, next: Next) -> Result<()> {
         match next {
             Next::Run(awaiting, call) => {
                 frame.awaiting = awaiting;
@@ -222,10 +217,8 @@ impl Frame {
                 call.received.add(name.as_str(), &earlier[at]);
             }
         }
-        Next::Run(
-            if position + 1 == stages.len() { Awaiting::Last } else { Awaiting::Piping(earlier) },
-            call,
-        )
+        let is_last = position + 1 == stages.len();
+        Next::Run(if is_last { Awaiting::Last } else { Awaiting::Piping(earlier) }, call)
     }
 
     /// Skips the parts that were sure to come after one that failed.
