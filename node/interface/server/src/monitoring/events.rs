@@ -35,7 +35,7 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 const PAGE: usize = 256;
 
 /// Begins each event's id, so that an id from before a restart is recognised.
-static BOOT_ID: LazyLock<String> = LazyLock::new(|| random_hex::<6>());
+static BOOT_ID: LazyLock<String> = LazyLock::new(random_hex::<6>);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
