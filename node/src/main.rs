@@ -77,10 +77,13 @@ enum Command {
 const STACK: usize = 8 << 20;
 
 fn main() -> ExitCode {
+    // A task runner is this same program, and never returns from this call.
     smartgrid_backends::play_part_if_asked();
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
-        Err(error) => return misguessed(&error).unwrap_or_else(|| error.exit()).report(),
+        Err(error) => {
+            return hint_for_unknown_command(&error).unwrap_or_else(|| error.exit()).report();
+        }
     };
     // One thread does for a node, and keeps a command's start and an idle node small.
     let runtime = match tokio::runtime::Builder::new_current_thread()
@@ -98,7 +101,7 @@ fn main() -> ExitCode {
 }
 
 /// Answers the commands that people expect, where the most similar name would lead them astray.
-fn misguessed(error: &clap::Error) -> Option<Failure> {
+fn hint_for_unknown_command(error: &clap::Error) -> Option<Failure> {
     let guess = error.get(ContextKind::InvalidSubcommand)?.to_string();
     let hint = match (error.kind(), guess.as_str()) {
         (ErrorKind::InvalidSubcommand, "stop" | "restart") => {

@@ -1,7 +1,8 @@
 //! The MaGate: a node's scheduler, as a pure state machine.
 //!
 //! Events and the time go in; effects come out, each once what it depends on is on disk. The
-//! MaGate touches nothing but the node's store, and meets the Nest only there.
+//! MaGate touches nothing but the node's store, and meets the Nest (the ants that find other
+//! sites) only there.
 //!
 //! | Folder | Owns | May import |
 //! | --- | --- | --- |
@@ -13,6 +14,10 @@
 //!
 //! The files beside this one serve them all. A home deals with its own site as with any other, by
 //! messages that never leave the MaGate.
+//!
+//! A task's way: `home/kernel/lifecycle` accepts its job, `home/matchmaker` picks sites to ask,
+//! `site/community` gives it a slot, `home/kernel/grants` grants it, `site/drm` launches it with an
+//! [`Effect::Launch`], and `home/kernel/outcomes` records its result.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 

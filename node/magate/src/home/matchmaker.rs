@@ -9,45 +9,45 @@ use smartgrid_proto::{Blob, Load, Needs, SiteId, Size, Stamp, Time};
 use crate::context::Context;
 use crate::external::{self, Candidate};
 
-/// How long the load in a site's answer is trusted. It may have been full for a moment only, and
-/// then signs no new advert.
-const TOLD_FOR: Duration = Duration::from_secs(120);
+/// How long the load in a site's answer is trusted. A site that was full only for a moment signs
+/// no new advert when it is free again.
+const LOAD_TRUSTED_FOR: Duration = Duration::from_secs(120);
 
 /// A file of this size is worth a detour to a site that has it.
 const LARGE: Size = Size(8 << 20);
 /// How many large files are remembered, with the sites that have them.
-const MAX_PLACED: usize = 4096;
+const MAX_LARGE_FILES: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(crate) struct Matchmaker {
     /// What each known site last said of its load in an answer. In a large community that is
     /// often newer than the advert that ants have brought.
-    told: BTreeMap<SiteId, (Stamp, Load, Time)>,
-    /// The sites that have been sent each large file, or have made it; and the files by age.
+    reported_loads: BTreeMap<SiteId, (Stamp, Load, Time)>,
+    /// The sites that have been sent each large file, or have made it.
     holders: BTreeMap<Blob, BTreeSet<SiteId>>,
-    placed: VecDeque<Blob>,
+    files_by_age: VecDeque<Blob>,
 }
 
 impl Matchmaker {
     /// `as_of` is comparable with the versions of that site's adverts.
     pub(crate) fn note_load(&mut self, cx: &Context, site: SiteId, as_of: Stamp, load: Load) {
         if cx.store.row::<Sites>(&site).is_some() {
-            self.told.insert(site, (as_of, load, cx.now + TOLD_FOR));
+            self.reported_loads.insert(site, (as_of, load, cx.now + LOAD_TRUSTED_FOR));
         }
     }
 
     pub(crate) fn forget(&mut self, site: SiteId) {
-        self.told.remove(&site);
+        self.reported_loads.remove(&site);
     }
 
     /// Notes that another site has these files.
     pub(crate) fn note_files(&mut self, site: SiteId, blobs: impl Iterator<Item = Blob>) {
         for blob in blobs.filter(|blob| blob.size >= LARGE) {
             let holders = self.holders.entry(blob).or_default();
-            self.placed.extend(holders.is_empty().then_some(blob));
+            self.files_by_age.extend(holders.is_empty().then_some(blob));
             holders.insert(site);
-            if self.placed.len() > MAX_PLACED {
-                self.placed.pop_front().and_then(|oldest| self.holders.remove(&oldest));
+            if self.files_by_age.len() > MAX_LARGE_FILES {
+                self.files_by_age.pop_front().and_then(|oldest| self.holders.remove(&oldest));
             }
         }
     }
@@ -70,7 +70,7 @@ impl Matchmaker {
         }
         let now = cx.now;
         external::candidates(cx, needs, admits, |advert| {
-            let load = match self.told.get(&advert.site()) {
+            let load = match self.reported_loads.get(&advert.site()) {
                 Some(&(as_of, load, until)) if as_of > advert.version && now < until => load,
                 _ => advert.load,
             };

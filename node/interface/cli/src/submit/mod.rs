@@ -1,4 +1,4 @@
-//! The commands that take a job. Here are `submit`, and sending a job with its files.
+//! `submit`: uploads a job's files, and posts the job to the server's `jobs::submit`.
 
 pub(crate) mod check;
 mod download;
@@ -39,12 +39,13 @@ pub(crate) async fn submit(
     control::report_submitted(client, &send(client, stdin.give_to(job)?).await?, wait, json).await
 }
 
-/// Gives the node all that a job names.
+/// Uploads a job's input files, and looks up the ids of the jobs that it waits for.
 pub(crate) async fn upload(
     client: &Client,
     PreparedJob { mut job, staging, after }: PreparedJob,
     stdin: StdinSource,
 ) -> Result<(Job, Stdin)> {
+    // If the node is down, say so before any input is read or downloaded.
     client.node().await?;
     for other in after {
         job.after.push(client.status(other).await?.id);

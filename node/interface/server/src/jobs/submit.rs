@@ -41,7 +41,7 @@ pub(crate) async fn submit(
     node.scheduler.submit(submission, node.room.is_full()).await
 }
 
-/// Whether it takes less to check a job than to hand that to another thread.
+/// Whether checking a job here is quicker than handing it to another thread.
 fn is_quick_to_check(job: &Job) -> bool {
     matches!(&job.steps[..], [step] if step.sweep.is_none() && step.inputs.len() + step.stock.len() == 0)
 }
@@ -56,7 +56,7 @@ fn check(node: &Node, job: Job) -> Result<Plan> {
     Ok(plan)
 }
 
-/// Each file that a job is sent, with one of its paths.
+/// Each of a job's input files, with one of the paths that it has in the job.
 pub(crate) fn inputs(job: &Job) -> BTreeMap<Blob, &RelPath> {
     let entries = job.steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
     entries.filter_map(|entry| Some((entry.blob()?, &entry.path))).collect()

@@ -86,7 +86,7 @@ impl Scheduler {
     }
 
     /// Waits until two nodes hold a job that has just been submitted as a replicated one.
-    pub(super) async fn until_held(&self, job: JobId) -> Result<()> {
+    pub(super) async fn until_replicated(&self, job: JobId) -> Result<()> {
         let mut changes = self.changes(job);
         let deadline = Instant::now() + KEEPER_TIMEOUT;
         loop {

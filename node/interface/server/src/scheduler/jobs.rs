@@ -25,7 +25,8 @@ pub(crate) struct LocalCopy {
 }
 
 impl Scheduler {
-    /// Accepts a job, and returns once it is safe. It warns of steps that no known site can run.
+    /// Hands a job to [`MaGate::submit`], and returns once it is on disk, at two nodes if it is
+    /// replicated. It warns of steps that no known site can run.
     pub(crate) async fn submit(
         &self,
         submission: Submission,
@@ -44,7 +45,7 @@ impl Scheduler {
         });
         let (submitted, is_replicated) = accepted.await?;
         if is_replicated {
-            self.until_held(submitted.id).await?;
+            self.until_replicated(submitted.id).await?;
         }
         Ok(submitted)
     }

@@ -26,7 +26,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// A cancellation lets smaller outputs finish their way home.
 const LARGE_OUTPUT: Size = Size(8 << 20);
 
-/// What keeps one task.
+/// Why a task that has been granted has no result yet.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Holdup {
     /// The site has it, and is fetching its inputs or freeing its slot.

@@ -62,8 +62,8 @@ impl Kernel {
         next.map_or_else(Vec::new, |(_, group)| blobs(&group.work, &group.points).collect())
     }
 
-    /// Grants a site up to `most` of a queue's first tasks; or, if their job wants the site
-    /// checked first, that check. It gets no second copy of a task that it runs.
+    /// Grants a site up to `most` of a queue's first tasks, or the job's site check if that has yet
+    /// to run there. A site gets no second copy of a task that it already runs.
     pub(crate) fn grant(
         &mut self,
         cx: &mut Context,
@@ -103,8 +103,8 @@ impl Kernel {
         Some(Granted { job: id, attempts, work_id, work, points })
     }
 
-    /// A queue's first tasks that can be made, but for those that have begun and are not wanted.
-    /// Those that cannot be made fail.
+    /// A queue's first tasks. One that has been tried before is skipped unless it `is_wanted`, and
+    /// one whose values give no valid command or path is failed on the way.
     fn next_tasks(
         &mut self,
         cx: &mut Context,

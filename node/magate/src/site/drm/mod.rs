@@ -1,4 +1,5 @@
-//! The DRM: the attempts that this site holds, from their grant until their home releases them.
+//! The DRM (distributed resource management): the attempts that this site holds, from their grant
+//! until their home releases them.
 //!
 //! It launches an attempt only once its row is on disk, so that after any crash the site can say
 //! truly whether the attempt may have run.
@@ -7,7 +8,6 @@ mod allocations;
 mod held;
 mod pool;
 mod recovery;
-
 mod reminders;
 
 use std::collections::{BTreeMap, BTreeSet};
