@@ -34,11 +34,8 @@ pub enum NotSubmitted {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("the {setting} {value:?} {problem}")]
 pub struct InvalidOptions {
-    /// Which setting.
     pub(crate) setting: &'static str,
-    /// What it was set to.
     pub(crate) value: String,
-    /// What is wrong with that.
     pub(crate) problem: &'static str,
 }
 

@@ -27,15 +27,12 @@ pub use request::Request;
 pub use shell::{Invocation, Reply, Shell};
 pub use system::System;
 
-// The names that `node/backends` goes by.
-pub use {error::QueryError as Trouble, shell::Invocation as Call};
-
 type Result<T, E = QueryError> = std::result::Result<T, E>;
 
 /// One batch system, as one operator has set it up.
 ///
 /// Systems reuse ids, Slurm even within seconds of a crash, so a job is known by its tag.
-pub trait Dialect {
+pub trait Dialect: Send + Sync {
     /// Submits a job that the system will never requeue, rerun or send mail about.
     fn submit(&self, shell: &mut dyn Shell, request: &Request) -> Result<BatchId, NotSubmitted>;
 

@@ -1,5 +1,7 @@
 //! The operator's settings.
 
+use serde::Deserialize;
+
 use crate::InvalidOptions;
 
 /// What the operator says about every job of a site.
@@ -22,7 +24,8 @@ pub struct Options {
 }
 
 /// The names that differ from one Grid Engine to the next. Each is discovered unless it is set.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct GridEngineOptions {
     /// The parallel environment for several cores on one machine.
     pub smp_environment: Option<String>,

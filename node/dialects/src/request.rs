@@ -1,6 +1,6 @@
 //! What a batch job asks for, and how that divides among its machines.
 
-use smartgrid_proto::{Size, Span};
+use smartgrid_proto::Shape;
 
 use crate::NotSubmitted;
 
@@ -9,18 +9,8 @@ use crate::NotSubmitted;
 pub struct Request {
     /// Its name, never used before: at most 40 of `a-z`, `0-9` and `-`, beginning with a letter.
     pub tag: String,
-    /// How many machines, at most one a process.
-    pub machines: u32,
-    /// MPI ranks in all; 1 if it is not parallel.
-    pub processes: u32,
-    /// Cores in all.
-    pub cores: u32,
-    /// Memory in all; 0 leaves it to the system.
-    pub memory: Size,
-    /// GPUs in all.
-    pub gpus: u32,
-    /// The time limit; `None` leaves it to the system.
-    pub time: Option<Span>,
+    /// At least one process for each machine. No memory, or no time, leaves that to the system.
+    pub shape: Shape,
     /// The working directory: absolute, existing, and on the shared file system. Standard output
     /// and error go to the file `log` in it.
     pub directory: String,
@@ -31,10 +21,11 @@ pub struct Request {
 impl Request {
     /// Refuses a request that no system could take. The methods below assume that it passed.
     pub(crate) fn check(&self) -> Result<(), NotSubmitted> {
+        let Shape { cores, machines, processes, .. } = self.shape;
         let mut words = self.command.iter().chain([&self.directory]);
         let problem = if !is_tag(&self.tag) {
             "its tag must be at most 40 of a-z, 0-9 and -, beginning with a letter"
-        } else if self.cores == 0 || self.machines == 0 || self.processes < self.machines {
+        } else if cores == 0 || machines == 0 || processes < machines {
             "it needs a core, a machine, and a process for each machine"
         } else if !self.directory.starts_with('/') {
             "its directory must be an absolute path"
@@ -50,12 +41,12 @@ impl Request {
     }
 
     pub(crate) fn process_cores(&self) -> u64 {
-        self.cores.div_ceil(self.processes).into()
+        self.shape.cores.div_ceil(self.shape.processes).into()
     }
 
     /// The processes of the fullest machine.
     pub(crate) fn machine_processes(&self) -> u64 {
-        self.processes.div_ceil(self.machines).into()
+        self.shape.processes.div_ceil(self.shape.machines).into()
     }
 
     pub(crate) fn machine_cores(&self) -> u64 {
@@ -63,17 +54,18 @@ impl Request {
     }
 
     pub(crate) fn machine_mebibytes(&self) -> u64 {
-        let bytes = u128::from(self.memory.0) * u128::from(self.machine_processes());
-        bytes.div_ceil(u128::from(self.processes) << 20) as u64
+        let bytes = u128::from(self.shape.memory.0) * u128::from(self.machine_processes());
+        bytes.div_ceil(u128::from(self.shape.processes) << 20) as u64
     }
 
     pub(crate) fn machine_gpus(&self) -> u64 {
-        (u64::from(self.gpus) * self.machine_processes()).div_ceil(self.processes.into())
+        (u64::from(self.shape.gpus) * self.machine_processes())
+            .div_ceil(self.shape.processes.into())
     }
 
     /// Never 0, which means no limit to some systems.
     pub(crate) fn seconds(&self) -> Option<u64> {
-        self.time.map(|time| (time.duration().as_millis().div_ceil(1000) as u64).max(1))
+        self.shape.time.map(|time| (time.duration().as_millis().div_ceil(1000) as u64).max(1))
     }
 }
 

@@ -45,6 +45,11 @@ impl Invocation {
         self
     }
 
+    /// Adds a flag and its value, if there is a value.
+    pub(crate) fn option(self, flag: &str, value: Option<String>) -> Self {
+        self.with(value.into_iter().flat_map(|value| [flag.to_owned(), value]))
+    }
+
     pub(crate) fn reading(self, stdin: String) -> Self {
         Self { stdin, ..self }
     }

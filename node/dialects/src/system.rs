@@ -41,10 +41,7 @@ impl System {
     }
 
     /// Its dialect, unless a setting could not be passed on as it is meant.
-    pub fn dialect(
-        self,
-        options: Options,
-    ) -> Result<Box<dyn Dialect + Send + Sync>, InvalidOptions> {
+    pub fn dialect(self, options: Options) -> Result<Box<dyn Dialect>, InvalidOptions> {
         options.check()?;
         Ok(match self {
             Self::Slurm => Box::new(Slurm::new(options)?),

@@ -42,17 +42,7 @@ pub(crate) struct Batch {
     timeout: Span,
     bundle: Span,
     linger: Span,
-    #[serde(with = "GridEngine")]
     gridengine: GridEngineOptions,
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "GridEngineOptions", deny_unknown_fields)]
-struct GridEngine {
-    smp_environment: Option<String>,
-    mpi_environment: Option<String>,
-    memory_resource: Option<String>,
-    gpu_resource: Option<String>,
 }
 
 impl Default for Batch {

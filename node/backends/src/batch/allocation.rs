@@ -5,40 +5,41 @@ use std::fs::{self, File};
 use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
-use smartgrid_dialects::End;
+use smartgrid_dialects::{BatchId, End};
 use smartgrid_proto::{AllocationNews, AttemptId, Ending, Hash, Launch, Outcome};
 
+use super::endings;
 use super::mail::{self, Mail};
-use super::messages::{Order, Report, Terms};
-use super::spool::AllocationDir;
-use super::verdict;
+use super::messages::{Order, PilotConfig, Report};
+use super::spool::{self, AllocationDir};
 use crate::{Error, removal};
 
 /// A pilot with no task hears this often that the node is still there.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-/// One that has not stopped a task this long after its grace may be suspended.
-const DEAF: Duration = Duration::from_secs(30);
+/// A pilot that has not stopped a task this long after its grace period may be suspended.
+const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(30);
 
 /// What the driver has to pass on.
-pub(super) enum News {
-    Allocation(AllocationNews),
+#[expect(clippy::large_enum_variant, reason = "most are `Ended`, and none is kept")]
+pub(super) enum AllocationEvent {
+    Changed(AllocationNews),
     /// Its files are still in the spool.
-    Ended(AttemptId, Box<Outcome>),
+    Ended(AttemptId, Outcome),
     Peeked(u64),
-    /// Only the batch system can stop its task.
-    Deaf,
+    /// The pilot ignores a cancellation, so only the batch system can stop its task.
+    Unresponsive,
 }
 
-struct Held {
+struct AssignedAttempt {
     launch: Launch,
-    stage: Stage,
+    state: AttemptState,
 }
 
-enum Stage {
+enum AttemptState {
     /// Its inputs are on their way to the spool.
-    Placing,
-    /// It is the order of this number.
+    StagingInputs,
+    /// It was sent to the pilot as the order with this number.
     Sent {
         order: u64,
         at: SystemTime,
@@ -49,7 +50,7 @@ enum Stage {
 
 pub(super) struct Allocation {
     pub dir: AllocationDir,
-    pub terms: Terms,
+    pub config: PilotConfig,
     /// The inputs that its tasks have used. The next may well use them too.
     pub inputs: BTreeSet<Hash>,
     pub has_pilot: bool,
@@ -57,129 +58,137 @@ pub(super) struct Allocation {
     pub is_dismissed: bool,
     /// Whether the batch system is done with it.
     is_over: bool,
-    held: BTreeMap<AttemptId, Held>,
+    attempts: BTreeMap<AttemptId, AssignedAttempt>,
     orders: Mail,
-    ordered: u64,
+    orders_sent: u64,
     reports: Mail,
     last_order: Instant,
     /// Since when it has been told to stop its task.
     cancelled: Option<Instant>,
-    last_news: Instant,
-    pub next_look: Instant,
-    pub news: Vec<News>,
+    last_activity: Instant,
+    pub next_poll: Instant,
+    pub events: Vec<AllocationEvent>,
 }
 
 impl Allocation {
     /// The mail is there before the pilot looks for it: NFS would remember that it was not.
-    pub(super) fn create(dir: AllocationDir, terms: Terms) -> io::Result<Self> {
+    pub(super) fn create(dir: AllocationDir, config: PilotConfig) -> io::Result<Self> {
         fs::create_dir(&dir.0)?;
-        [dir.orders(), dir.reports()]
-            .iter()
-            .try_for_each(|path| File::create_new(path).map(drop))?;
-        terms.write(&dir)?;
-        Ok(Self::new(dir, terms))
+        File::create_new(dir.orders())?;
+        File::create_new(dir.reports())?;
+        config.write(&dir)?;
+        Ok(Self::new(dir, config))
     }
 
-    fn new(dir: AllocationDir, terms: Terms) -> Self {
-        let (orders, reports, now) =
-            (Mail::new(dir.orders()), Mail::new(dir.reports()), Instant::now());
+    fn new(dir: AllocationDir, config: PilotConfig) -> Self {
+        let now = Instant::now();
         Self {
+            orders: Mail::new(dir.orders()),
+            reports: Mail::new(dir.reports()),
             dir,
-            terms,
+            config,
             inputs: BTreeSet::new(),
             has_pilot: false,
             is_dismissed: false,
             is_over: false,
-            held: BTreeMap::new(),
-            orders,
-            ordered: 0,
-            reports,
+            attempts: BTreeMap::new(),
+            orders_sent: 0,
             last_order: now,
             cancelled: None,
-            last_news: now,
-            next_look: now,
-            news: Vec::new(),
+            last_activity: now,
+            next_poll: now,
+            events: Vec::new(),
         }
     }
 
-    /// Takes up one that an earlier daemon made. Its reports are read at the next look.
+    /// Takes up one that an earlier daemon made. Its reports are read at the next poll.
     pub(super) fn resume(dir: AllocationDir) -> Result<Self, Error> {
-        let mut allocation = Self::new(dir.clone(), Terms::read(&dir)?);
+        let mut allocation = Self::new(dir.clone(), PilotConfig::read(&dir)?);
         // Only the last launch can still run, and few orders follow that.
         let at = fs::metadata(dir.orders())?.modified()?;
         for order in allocation.orders.receive()? {
-            allocation.ordered += 1;
+            allocation.orders_sent += 1;
             match order {
-                Order::Launch(launch) => allocation
-                    .hold(launch, Stage::Sent { order: allocation.ordered, at, killed: None }),
-                Order::Forget(attempt) => drop(allocation.held.remove(&attempt)),
+                Order::Launch(launch) => allocation.assign(launch, allocation.sent_at(at)),
+                Order::Forget(attempt) => drop(allocation.attempts.remove(&attempt)),
                 Order::Leave => allocation.is_dismissed = true,
-                Order::Cancel(_) | Order::Peek { .. } | Order::Stay => {}
+                Order::Cancel(_) | Order::Peek { .. } | Order::Heartbeat => {}
             }
         }
         Ok(allocation)
     }
 
     pub(super) fn launches(&self) -> impl Iterator<Item = &Launch> {
-        self.held.values().map(|held| &held.launch)
+        self.attempts.values().map(|assigned| &assigned.launch)
     }
 
-    fn hold(&mut self, launch: Launch, stage: Stage) {
+    /// What the batch system calls it, if that has been recorded.
+    pub(super) fn batch_id(&self) -> Option<BatchId> {
+        spool::read(&self.dir.batch_id()).ok()
+    }
+
+    /// The state of an attempt that was launched by the latest order.
+    fn sent_at(&self, at: SystemTime) -> AttemptState {
+        AttemptState::Sent { order: self.orders_sent, at, killed: None }
+    }
+
+    fn assign(&mut self, launch: Launch, state: AttemptState) {
         self.inputs.extend(launch.work.blobs().map(|blob| blob.hash));
-        self.held.insert(launch.attempt, Held { launch, stage });
+        self.attempts.insert(launch.attempt, AssignedAttempt { launch, state });
     }
 
     pub(super) fn admit(&mut self, launch: Launch) {
-        self.hold(launch, Stage::Placing);
+        self.assign(launch, AttemptState::StagingInputs);
     }
 
     /// Sends an attempt whose inputs have been placed, unless it has ended meanwhile.
     pub(super) fn send(&mut self, attempt: AttemptId, placed: io::Result<()>) {
-        let Some(Held { launch, stage: Stage::Placing }) = self.held.get(&attempt) else { return };
-        let launch = launch.clone();
-        let unsent = match placed {
-            Err(error) => {
-                Ending::StartFault(format!("cannot put its inputs in the spool: {error}"))
-            }
-            Ok(()) if self.is_dismissed => Ending::StartFault("its batch job has ended".into()),
-            Ok(()) => match self.order(&Order::Launch(launch)) {
-                Err(error) => Ending::SiteFault(format!("cannot write to the spool: {error}")),
-                Ok(()) => {
-                    let stage =
-                        Stage::Sent { order: self.ordered, at: SystemTime::now(), killed: None };
-                    self.held.entry(attempt).and_modify(|held| held.stage = stage);
-                    return;
-                }
-            },
+        let Some(assigned) = self.attempts.get(&attempt) else { return };
+        let AttemptState::StagingInputs = assigned.state else { return };
+        let launch = assigned.launch.clone();
+        let unsent = if let Err(error) = placed {
+            Ending::StartFault(format!("cannot put its inputs in the spool: {error}"))
+        } else if self.is_dismissed {
+            endings::too_late()
+        } else if let Err(error) = self.order(&Order::Launch(launch.clone())) {
+            Ending::SiteFault(format!("cannot write to the spool: {error}"))
+        } else {
+            return self.assign(launch, self.sent_at(SystemTime::now()));
         };
         self.end(attempt, Outcome::bare(unsent));
     }
 
     pub(super) fn cancel(&mut self, attempt: AttemptId) {
-        match self.held.get(&attempt).map(|held| &held.stage) {
-            Some(Stage::Placing) => self.end(attempt, Outcome::bare(Ending::Cancelled)),
+        match self.state(attempt) {
+            Some(AttemptState::StagingInputs) => {
+                self.end(attempt, Outcome::bare(Ending::Cancelled))
+            }
             // The home repeats a cancellation until the attempt has ended.
-            Some(Stage::Sent { .. }) => {
+            Some(AttemptState::Sent { .. }) => {
                 self.cancelled.get_or_insert_with(Instant::now);
                 _ = self.order(&Order::Cancel(attempt));
             }
-            Some(Stage::Ended) | None => {}
+            Some(AttemptState::Ended) | None => {}
         }
     }
 
     pub(super) fn forget(&mut self, attempt: AttemptId) {
-        if self.held.remove(&attempt).is_some() {
+        if self.attempts.remove(&attempt).is_some() {
             _ = self.order(&Order::Forget(attempt));
             _ = removal::remove(&self.dir.outputs(attempt));
         }
     }
 
     pub(super) fn runs(&self, attempt: AttemptId) -> bool {
-        self.held.get(&attempt).is_some_and(|it| matches!(it.stage, Stage::Sent { .. }))
+        matches!(self.state(attempt), Some(AttemptState::Sent { .. }))
+    }
+
+    fn state(&self, attempt: AttemptId) -> Option<&AttemptState> {
+        self.attempts.get(&attempt).map(|it| &it.state)
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.is_over && self.held.is_empty()
+        self.is_over && self.attempts.is_empty()
     }
 
     pub(super) fn order(&mut self, order: &Order) -> io::Result<()> {
@@ -187,63 +196,61 @@ impl Allocation {
         let is_durable = matches!(order, Order::Launch(it) if it.work.action.at_most_once);
         self.orders.send(order, is_durable)?;
         let now = Instant::now();
-        (self.ordered, self.last_order) = (self.ordered + 1, now);
-        if !matches!(order, Order::Stay | Order::Peek { .. }) {
-            (self.last_news, self.next_look) = (now, now);
+        (self.orders_sent, self.last_order) = (self.orders_sent + 1, now);
+        if !matches!(order, Order::Heartbeat | Order::Peek { .. }) {
+            (self.last_activity, self.next_poll) = (now, now);
         }
         Ok(())
     }
 
     /// Reads its reports. A file system that fails says nothing about the pilot.
-    pub(super) fn look(&mut self, longest_pause: Duration) -> io::Result<()> {
-        self.next_look = Instant::now() + longest_pause;
+    pub(super) fn poll(&mut self, longest_pause: Duration) -> io::Result<()> {
+        self.next_poll = Instant::now() + longest_pause;
         for report in self.reports.receive()? {
             if !matches!(report, Report::Peeked(_)) {
-                self.last_news = Instant::now();
+                self.last_activity = Instant::now();
             }
-            self.hear(report);
+            self.on_report(report);
         }
-        let patience = self.terms.kill_grace.duration() + DEAF;
+        let patience = self.config.kill_grace.duration() + UNRESPONSIVE_AFTER;
         if self.cancelled.take_if(|since| since.elapsed() > patience).is_some() {
             self.dismiss(AllocationNews::Gone);
-            self.news.push(News::Deaf);
+            self.events.push(AllocationEvent::Unresponsive);
         }
-        let is_busy = self.held.keys().any(|&attempt| self.runs(attempt));
+        let is_busy = self.attempts.keys().any(|&attempt| self.runs(attempt));
         if self.has_pilot && !self.is_dismissed && !is_busy && self.last_order.elapsed() > HEARTBEAT
         {
-            self.order(&Order::Stay)?;
+            self.order(&Order::Heartbeat)?;
         }
-        self.next_look = Instant::now() + mail::pause(self.last_news, longest_pause);
+        self.next_poll = Instant::now() + mail::pause(self.last_activity, longest_pause);
         Ok(())
     }
 
-    fn hear(&mut self, report: Report) {
+    fn on_report(&mut self, report: Report) {
         match report {
             Report::Up => {
                 self.has_pilot = true;
-                self.tell(AllocationNews::Up);
+                self.notify(AllocationNews::Up);
             }
-            Report::Spent => self.tell(AllocationNews::Spent),
+            Report::Spent => self.notify(AllocationNews::Spent),
             Report::Ended(attempt, outcome) => self.end(attempt, outcome),
             Report::Killed(attempt, outcome) => {
-                if let Some(Held { stage: Stage::Sent { killed, .. }, .. }) =
-                    self.held.get_mut(&attempt)
-                {
+                let state = self.attempts.get_mut(&attempt).map(|it| &mut it.state);
+                if let Some(AttemptState::Sent { killed, .. }) = state {
                     *killed = Some(outcome.into());
                 }
             }
-            Report::Peeked(number) => self.news.push(News::Peeked(number)),
-            Report::Left { obeyed } => {
+            Report::Peeked(number) => self.events.push(AllocationEvent::Peeked(number)),
+            Report::Left { orders_read } => {
                 self.dismiss(AllocationNews::Gone);
-                let is_unread =
-                    |it: &&Held| matches!(it.stage, Stage::Sent { order, .. } if order > obeyed);
-                for attempt in
-                    Vec::from_iter(self.held.values().filter(is_unread).map(|it| it.launch.attempt))
-                {
-                    self.end(
-                        attempt,
-                        Outcome::bare(Ending::StartFault("its batch job has ended".into())),
-                    );
+                for (&attempt, AssignedAttempt { state, .. }) in &mut self.attempts {
+                    if matches!(*state, AttemptState::Sent { order, .. } if order > orders_read) {
+                        (*state, self.cancelled) = (AttemptState::Ended, None);
+                        self.events.push(AllocationEvent::Ended(
+                            attempt,
+                            Outcome::bare(endings::too_late()),
+                        ));
+                    }
                 }
             }
         }
@@ -255,35 +262,40 @@ impl Allocation {
         let was_accepted = end.is_some() || self.dir.batch_id().exists();
         self.dismiss(match self.has_pilot || !was_accepted {
             true => AllocationNews::Gone,
-            false => AllocationNews::Refused(verdict::stillborn(end, self.dir.last_words())),
+            false => {
+                AllocationNews::Refused(endings::startup_failure(end, self.dir.last_log_line()))
+            }
         });
-        for (&attempt, Held { launch, stage }) in &mut self.held {
-            if let Stage::Sent { at, killed, .. } = stage {
-                let (ran, seen) =
-                    (at.elapsed().unwrap_or_default(), killed.as_ref().map(|it| it.ending.clone()));
-                let ending = verdict::ending(launch, ran, seen, end);
-                let outcome = killed.take().map_or_else(|| Outcome::bare(ending.clone()), |it| *it);
-                self.news.push(News::Ended(attempt, Outcome { ending, ..outcome }.into()));
-                *stage = Stage::Ended;
+        for (&attempt, AssignedAttempt { launch, state }) in &mut self.attempts {
+            if let AttemptState::Sent { at, killed, .. } = state {
+                let (ran, killed) = (at.elapsed().unwrap_or_default(), killed.take());
+                let seen = killed.as_ref().map(|it| it.ending.clone());
+                let ending = endings::ending(launch, ran, seen, end);
+                let outcome = match killed {
+                    Some(outcome) => Outcome { ending, ..*outcome },
+                    None => Outcome::bare(ending),
+                };
+                self.events.push(AllocationEvent::Ended(attempt, outcome));
+                *state = AttemptState::Ended;
             }
         }
     }
 
     pub(super) fn dismiss(&mut self, news: AllocationNews) {
-        self.tell(news);
+        self.notify(news);
         self.is_dismissed = true;
     }
 
-    fn tell(&mut self, news: AllocationNews) {
-        self.news.extend((!self.is_dismissed).then_some(News::Allocation(news)));
+    fn notify(&mut self, news: AllocationNews) {
+        self.events.extend((!self.is_dismissed).then_some(AllocationEvent::Changed(news)));
     }
 
     fn end(&mut self, attempt: AttemptId, outcome: Outcome) {
-        if let Some(held) =
-            self.held.get_mut(&attempt).filter(|it| !matches!(it.stage, Stage::Ended))
+        if let Some(assigned) =
+            self.attempts.get_mut(&attempt).filter(|it| !matches!(it.state, AttemptState::Ended))
         {
-            (held.stage, self.cancelled) = (Stage::Ended, None);
-            self.news.push(News::Ended(attempt, outcome.into()));
+            (assigned.state, self.cancelled) = (AttemptState::Ended, None);
+            self.events.push(AllocationEvent::Ended(attempt, outcome));
         }
     }
 }

@@ -8,7 +8,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
 use smartgrid_dialects::{
-    BatchId, Cluster, Dialect, End, Listed, Listing, NotSubmitted, Request, Shell, State, Trouble,
+    BatchId, Cluster, Dialect, End, Listed, Listing, NotSubmitted, QueryError, Request, Shell,
+    State,
 };
 use smartgrid_proto::AllocationId;
 use tracing::{debug, info, warn};
@@ -20,7 +21,7 @@ const MOST_DOUBLINGS: u32 = 3;
 /// The cluster is surveyed every this many intervals.
 const SURVEY_EVERY: u32 = 3;
 /// A job counts as never accepted, or its end as unrecorded, once this many lists have lacked it.
-const PATIENCE: u32 = 3;
+const MAX_MISSES: u32 = 3;
 
 pub(super) enum ClientRequest {
     Submit(AllocationId, Request),
@@ -34,12 +35,12 @@ pub(super) enum ClientRequest {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Finding {
+pub(super) enum ClientEvent {
     Submitted(AllocationId, BatchId),
     Refused(AllocationId, String),
-    /// The last word on an allocation: how it ended, if that is known and matters.
+    /// An allocation's last event: how it ended, if that is known and matters.
     Over(AllocationId, Option<End>),
-    /// With the trouble, if the latest answer is not a new one.
+    /// With the error, if the survey has failed and this is the previous one.
     Surveyed(Cluster, Option<String>),
 }
 
@@ -54,15 +55,15 @@ struct Job {
 }
 
 pub(super) struct BatchClient<S> {
-    dialect: Box<dyn Dialect + Send + Sync>,
+    dialect: Box<dyn Dialect>,
     shell: S,
     settings: Arc<BatchSettings>,
     jobs: BTreeMap<AllocationId, Job>,
     cluster: Cluster,
-    /// What went wrong last, and how often in a row.
-    trouble: Option<(String, u32)>,
+    /// While the batch system does not answer: how many further tries have failed.
+    failure: Option<u32>,
     rounds: u32,
-    findings: Vec<Finding>,
+    events: Vec<ClientEvent>,
 }
 
 pub(super) fn tag(settings: &BatchSettings, allocation: AllocationId) -> String {
@@ -72,44 +73,41 @@ pub(super) fn tag(settings: &BatchSettings, allocation: AllocationId) -> String 
 impl<S: Shell> BatchClient<S> {
     /// `cluster` holds until a survey succeeds.
     pub(super) fn new(
-        dialect: Box<dyn Dialect + Send + Sync>,
+        dialect: Box<dyn Dialect>,
         shell: S,
         settings: Arc<BatchSettings>,
         cluster: Cluster,
     ) -> Self {
-        let (jobs, findings) = Default::default();
-        Self { dialect, shell, settings, jobs, cluster, trouble: None, rounds: 0, findings }
+        let (jobs, events) = Default::default();
+        Self { dialect, shell, settings, jobs, cluster, failure: None, rounds: 0, events }
     }
 
-    pub(super) fn run(mut self, requests: &Receiver<ClientRequest>, tell: impl Fn(Finding)) {
+    pub(super) fn run(mut self, requests: &Receiver<ClientRequest>, emit: impl Fn(ClientEvent)) {
         let mut next = Instant::now() + self.settings.poll;
         loop {
-            let wait = if self.has_work() {
-                Default::default()
-            } else {
-                next.saturating_duration_since(Instant::now())
-            };
-            match requests.recv_timeout(wait) {
+            let now = Instant::now();
+            let due = if self.has_work() { now } else { next };
+            match requests.recv_timeout(due.saturating_duration_since(now)) {
                 Ok(request) => self.accept(request),
                 Err(RecvTimeoutError::Timeout) if Instant::now() < next => self.work(),
                 Err(RecvTimeoutError::Timeout) => {
                     self.round();
-                    let doublings = self.trouble.as_ref().map_or(0, |it| it.1.min(MOST_DOUBLINGS));
+                    let doublings = self.failure.unwrap_or(0).min(MOST_DOUBLINGS);
                     next = Instant::now() + self.settings.poll * 2_u32.pow(doublings);
                 }
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            self.findings.drain(..).for_each(&tell);
+            self.events.drain(..).for_each(&emit);
         }
     }
 
     pub(super) fn accept(&mut self, request: ClientRequest) {
         match request {
             ClientRequest::Submit(allocation, request) => {
-                drop(self.jobs.insert(allocation, Job { unsent: Some(request), ..Job::default() }))
+                self.jobs.insert(allocation, Job { unsent: Some(request), ..Job::default() });
             }
             ClientRequest::Watch(allocation, id) => {
-                drop(self.jobs.insert(allocation, Job { id, ..Job::default() }))
+                self.jobs.insert(allocation, Job { id, ..Job::default() });
             }
             ClientRequest::Drop { allocation, has_pilot } => match self.jobs.get_mut(&allocation) {
                 Some(job) if job.unsent.is_none() => job.grace = Some(has_pilot.into()),
@@ -119,12 +117,12 @@ impl<S: Shell> BatchClient<S> {
     }
 
     fn has_work(&self) -> bool {
-        self.trouble.is_none() && self.jobs.values().any(|job| job.unsent.is_some())
+        self.failure.is_none() && self.jobs.values().any(|job| job.unsent.is_some())
     }
 
     /// Submits one job.
     fn work(&mut self) {
-        let mut unsent = self.jobs.iter_mut().filter(|_| self.trouble.is_none());
+        let mut unsent = self.jobs.iter_mut().filter(|_| self.failure.is_none());
         let Some((allocation, request)) =
             unsent.find_map(|(&id, job)| Some((id, job.unsent.take()?)))
         else {
@@ -136,14 +134,13 @@ impl<S: Shell> BatchClient<S> {
                 self.identify(allocation, id);
             }
             // The next lists will tell.
-            Err(NotSubmitted::Unknown(said)) => self.note_trouble(said),
+            Err(NotSubmitted::Unknown(said)) => self.note_failure(said),
             Err(NotSubmitted::Refused(reason)) => {
-                let is_alike =
-                    |job: &Job| job.unsent.as_ref().is_some_and(|it| needs(it) == needs(&request));
-                let alike =
-                    Vec::from_iter(self.jobs.iter().filter(|(_, it)| is_alike(it)).map(|it| *it.0));
+                let is_alike = |it: &Request| it.shape == request.shape;
+                let alike = self.jobs.iter().filter(|(_, job)| job.unsent.iter().any(is_alike));
+                let alike = Vec::from_iter(alike.map(|(&allocation, _)| allocation));
                 for allocation in [allocation].into_iter().chain(alike) {
-                    self.findings.push(Finding::Refused(allocation, reason.clone()));
+                    self.events.push(ClientEvent::Refused(allocation, reason.clone()));
                     self.conclude(allocation, None);
                 }
             }
@@ -152,43 +149,41 @@ impl<S: Shell> BatchClient<S> {
 
     /// Does what is due once an interval.
     pub(super) fn round(&mut self) {
-        // A list also finds the jobs that nobody knows of, so the first round has one. Trouble is
-        // over only once both queries work.
-        let lists = self.rounds == 0 || !self.jobs.is_empty() || self.trouble.is_some();
-        let surveys = self.rounds.is_multiple_of(SURVEY_EVERY) || self.trouble.is_some();
+        // A list also finds the jobs that nobody knows of, so the first round has one. A failure
+        // is over only once both queries work.
+        let lists = self.rounds == 0 || !self.jobs.is_empty() || self.failure.is_some();
+        let surveys = self.rounds.is_multiple_of(SURVEY_EVERY) || self.failure.is_some();
         self.rounds += 1;
         let listed = if lists { self.follow() } else { Ok(()) };
-        match listed
-            .and_then(|()| surveys.then(|| self.dialect.survey(&mut self.shell)).transpose())
-        {
-            Ok(None) => {}
-            Ok(Some(cluster)) => {
-                self.trouble.take().inspect(|_| info!("the batch system answers again"));
-                // With all its machines down, it is still the site that it was.
-                self.cluster = if cluster.cores > 0 {
-                    cluster
-                } else {
-                    Cluster { free_cores: 0, ..self.cluster.clone() }
-                };
-                self.findings.push(Finding::Surveyed(self.cluster.clone(), None));
-            }
-            Err(trouble) => self.note_trouble(trouble.to_string()),
+        if let Err(error) = listed.and_then(|()| if surveys { self.survey() } else { Ok(()) }) {
+            self.note_failure(error.to_string());
         }
     }
 
-    pub(super) fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.findings)
+    fn survey(&mut self) -> Result<(), QueryError> {
+        match self.dialect.survey(&mut self.shell)? {
+            // With all its machines down, it is still the site that it was.
+            Cluster { cores: 0, .. } => self.cluster.free_cores = 0,
+            cluster => self.cluster = cluster,
+        }
+        self.failure.take().inspect(|_| info!("the batch system answers again"));
+        self.events.push(ClientEvent::Surveyed(self.cluster.clone(), None));
+        Ok(())
     }
 
-    fn note_trouble(&mut self, said: String) {
-        if self.trouble.is_none() {
+    pub(super) fn take_events(&mut self) -> Vec<ClientEvent> {
+        std::mem::take(&mut self.events)
+    }
+
+    fn note_failure(&mut self, said: String) {
+        if self.failure.is_none() {
             warn!(said, "the batch system does not answer; its jobs are taken to go on");
-            self.findings.push(Finding::Surveyed(self.cluster.clone(), Some(said.clone())));
+            self.events.push(ClientEvent::Surveyed(self.cluster.clone(), Some(said)));
         }
-        self.trouble = Some((said, self.trouble.take().map_or(0, |(_, times)| times + 1)));
+        self.failure = Some(self.failure.map_or(0, |times| times + 1));
     }
 
-    fn follow(&mut self) -> Result<(), Trouble> {
+    fn follow(&mut self) -> Result<(), QueryError> {
         let mut by_tag: BTreeMap<String, Vec<Listed>> = BTreeMap::new();
         let mut listing = self.dialect.list(&mut self.shell, &self.settings.prefix())?;
         for listed in std::mem::take(&mut listing.jobs) {
@@ -243,7 +238,7 @@ impl<S: Shell> BatchClient<S> {
             }
             None => job.misses += 1,
         }
-        let is_given_up = job.misses >= PATIENCE;
+        let is_given_up = job.misses >= MAX_MISSES;
         match &job.id {
             Some(_) if job.grace.is_some() => self.conclude(allocation, None),
             Some(id) => match self.dialect.post_mortem(&mut self.shell, &tag, id).ok().flatten() {
@@ -258,18 +253,14 @@ impl<S: Shell> BatchClient<S> {
     fn identify(&mut self, allocation: AllocationId, id: BatchId) {
         if let Some(job) = self.jobs.get_mut(&allocation).filter(|job| job.id.is_none()) {
             job.id = Some(id.clone());
-            self.findings.push(Finding::Submitted(allocation, id));
+            self.events.push(ClientEvent::Submitted(allocation, id));
         }
     }
 
     fn conclude(&mut self, allocation: AllocationId, end: Option<End>) {
         self.jobs.remove(&allocation);
-        self.findings.push(Finding::Over(allocation, end));
+        self.events.push(ClientEvent::Over(allocation, end));
     }
-}
-
-fn needs(it: &Request) -> impl PartialEq {
-    (it.machines, it.processes, it.cores, it.memory, it.gpus, it.time)
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 use serde::{Serialize, de::DeserializeOwned};
 use smartgrid_proto::{Hash, codec};
 
+use super::spool;
+
 /// One side's view of such a file.
 #[derive(Debug)]
 pub(super) struct Mail {
@@ -22,10 +24,8 @@ pub(super) struct Mail {
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 8] {
-    std::array::from_fn({
-        let hash = Hash::of(bytes);
-        move |index| hash.0[index]
-    })
+    let Hash(hash) = Hash::of(bytes);
+    std::array::from_fn(|index| hash[index])
 }
 
 impl Mail {
@@ -58,10 +58,7 @@ impl Mail {
                 tail.split_at_checked(u32::from_le_bytes(*length) as usize)
             && checksum(message) == *sum
         {
-            messages.push(
-                codec::decode(message)
-                    .map_err(|it| io::Error::new(io::ErrorKind::InvalidData, it))?,
-            );
+            messages.push(spool::decode(message)?);
             rest = tail;
         }
         self.end += (bytes.len() - rest.len()) as u64;
@@ -69,10 +66,10 @@ impl Mail {
     }
 }
 
-/// How long to wait before the next look: a tenth of the time since anything happened. A short
+/// How long to wait before the next poll: a tenth of the time since anything happened. A short
 /// task is thus noticed at once, and a long one costs the file server little.
-pub(super) fn pause(last_news: Instant, longest: Duration) -> Duration {
-    (last_news.elapsed() / 10).clamp(Duration::from_micros(250), longest)
+pub(super) fn pause(last_activity: Instant, longest: Duration) -> Duration {
+    (last_activity.elapsed() / 10).clamp(Duration::from_micros(250), longest)
 }
 
 #[cfg(test)]

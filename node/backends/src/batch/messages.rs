@@ -18,7 +18,7 @@ const VERSION: u32 = 3;
 
 /// What a pilot needs to know. Its settings are those of [`Settings`](crate::Settings).
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Terms {
+pub(super) struct PilotConfig {
     pub shape: Shape,
     /// For how long after its start it takes tasks.
     pub window: Duration,
@@ -37,14 +37,14 @@ pub(super) struct Terms {
     pub profiles: Profiles,
 }
 
-impl Terms {
+impl PilotConfig {
     pub(super) fn write(&self, dir: &AllocationDir) -> io::Result<()> {
-        spool::write(&dir.terms(), &(VERSION, ByteBuf::from(codec::encode(self))))
+        spool::write(&dir.config(), &(VERSION, ByteBuf::from(codec::encode(self))))
     }
 
     /// The version comes first and never changes its form: a pilot may be older than its daemon.
     pub(super) fn read(dir: &AllocationDir) -> Result<Self, Error> {
-        match spool::read::<(u32, ByteBuf)>(&dir.terms())? {
+        match spool::read::<(u32, ByteBuf)>(&dir.config())? {
             (VERSION, bytes) => Ok(codec::decode(&bytes).map_err(io::Error::other)?),
             (other, _) => Err(Error::SpoolVersion(other)),
         }
@@ -65,23 +65,24 @@ pub(super) enum Order {
         offset: u64,
     },
     /// The node is there, and may yet have a task.
-    Stay,
+    Heartbeat,
     Leave,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Report {
     Up,
+    /// The pilot takes no further task.
     Spent,
     /// The exit record. Its files are in the spool.
     Ended(AttemptId, Outcome),
-    /// As that, but it may have been the batch system's doing, and only that can tell.
+    /// Like `Ended`, but the batch system may have killed it, which only that system can tell.
     Killed(AttemptId, Outcome),
     /// The answer to this peek is in its file, if the attempt was still there.
     Peeked(u64),
-    /// Its last word. It has not taken up any of the orders after this many.
+    /// The pilot's last report. It has not acted on any order after this many.
     Left {
-        obeyed: u64,
+        orders_read: u64,
     },
 }
 
@@ -98,7 +99,7 @@ mod tests {
         let job = "k3f9x2ab-17".parse().unwrap();
         let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(2), number: 3 } };
         let time = Some(Span::from_secs(4));
-        let terms = Terms {
+        let config = PilotConfig {
             shape: Shape { machines: 5, processes: 6, cores: 7, memory: Size(8), gpus: 9, time },
             window: Duration::from_secs(10),
             trusted: Some(job.home),
@@ -122,7 +123,7 @@ mod tests {
             Order::Cancel(attempt),
             Order::Forget(attempt),
             peek,
-            Order::Stay,
+            Order::Heartbeat,
             Order::Leave,
         ];
         let outcome = || Outcome::bare(Ending::Exited(19));
@@ -132,10 +133,10 @@ mod tests {
             Report::Ended(attempt, outcome()),
             Report::Killed(attempt, outcome()),
             Report::Peeked(20),
-            Report::Left { obeyed: 21 },
+            Report::Left { orders_read: 21 },
         ];
 
-        let hash = Hash::of(&codec::encode(&(terms, orders, reports))).to_string();
+        let hash = Hash::of(&codec::encode(&(config, orders, reports))).to_string();
         assert_eq!((VERSION, &hash[..16]), (3, "b06e5854e79d259b"));
     }
 }

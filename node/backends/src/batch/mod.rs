@@ -1,7 +1,7 @@
 //! The back end that runs tasks through a batch system.
 //!
-//! A *allocation* is a batch job whose program is a [pilot]: it has a runner of its own, and runs task
-//! after task. Node and pilots share nothing but files in the [spool]. On the node's side, the
+//! An *allocation* is a batch job whose program is a [pilot], which has a runner of its own and runs
+//! task after task. Node and pilots share nothing but files in the [spool]. On the node's side, the
 //! [driver] follows those files, the [batch client](client) talks to the batch system, and two
 //! [stagers](stager) move inputs and outputs. Each has a thread, so that neither a silent
 //! controller nor a stalled file system holds up the other, or the node.
@@ -9,6 +9,7 @@
 mod allocation;
 mod client;
 mod driver;
+mod endings;
 mod ledger;
 mod mail;
 mod messages;
@@ -18,7 +19,6 @@ mod shell;
 mod spool;
 mod stager;
 mod trial;
-mod verdict;
 
 use std::sync::{Arc, mpsc};
 

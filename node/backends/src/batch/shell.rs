@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use smartgrid_dialects::{Call, Dialect, Options, Reply, Shell};
+use smartgrid_dialects::{Dialect, Invocation, Options, Reply, Shell};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::runtime::Handle;
@@ -30,9 +30,9 @@ pub(super) struct UserShell {
 }
 
 impl Shell for UserShell {
-    fn run(&mut self, call: Call) -> Reply {
+    fn run(&mut self, invocation: Invocation) -> Reply {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        match self.runtime.block_on(self.output(&call)) {
+        match self.runtime.block_on(self.output(&invocation)) {
             Ok(it) => {
                 Reply { code: it.status.code(), stdout: text(&it.stdout), stderr: text(&it.stderr) }
             }
@@ -47,7 +47,7 @@ impl UserShell {
         tasks: &Settings,
         batch: &BatchSettings,
         runtime: Handle,
-    ) -> Result<(Box<dyn Dialect + Send + Sync>, Self), Error> {
+    ) -> Result<(Box<dyn Dialect>, Self), Error> {
         if let Some(program) = batch.missing_program() {
             return Err(Error::Batch(format!("{program} is not in the node's PATH")));
         }
@@ -59,9 +59,9 @@ impl UserShell {
         Ok((dialect, Self { runtime, account, user, directory, timeout }))
     }
 
-    async fn output(&self, call: &Call) -> io::Result<Output> {
-        let mut command = Command::new(call.program);
-        command.args(&call.arguments).current_dir("/").env("LC_ALL", "C").process_group(0);
+    async fn output(&self, invocation: &Invocation) -> io::Result<Output> {
+        let mut command = Command::new(invocation.program);
+        command.args(&invocation.arguments).current_dir("/").env("LC_ALL", "C").process_group(0);
         for (name, _) in std::env::vars_os() {
             if FILTERS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes())) {
                 command.env_remove(name);
@@ -76,7 +76,7 @@ impl UserShell {
         let (group, stdin) = (child.id().map(|id| Pid::from_raw(id as i32)), child.stdin.take());
         let feed = async move {
             // One that fails before it reads says why by itself.
-            stdin?.write_all(call.stdin.as_bytes()).await.ok()
+            stdin?.write_all(invocation.stdin.as_bytes()).await.ok()
         };
         let run = async { tokio::join!(feed, child.wait_with_output()).1 };
         tokio::time::timeout(self.timeout, run).await.unwrap_or_else(|_| {

@@ -52,16 +52,11 @@ impl Spool {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        account.visit(|| {
-            let found = path.symlink_metadata()?;
-            if !found.is_dir() || found.uid() != account.uid || found.mode() & 0o77 != 0 {
-                return Err(io::Error::other(format!(
-                    "{} is not the tasks' user's alone",
-                    path.display()
-                )));
-            }
-            Ok(())
-        })?;
+        let found = account.visit(|| path.symlink_metadata())?;
+        if !found.is_dir() || found.uid() != account.uid || found.mode() & 0o77 != 0 {
+            let path = path.display();
+            return Err(io::Error::other(format!("{path} is not the tasks' user's alone")));
+        }
         Ok(Self(path))
     }
 
@@ -69,8 +64,8 @@ impl Spool {
         &self.0
     }
 
-    /// An attempt that was meant for this spool, and is in none of its allocations, never started. So
-    /// a spool that has lost an allocation must become another.
+    /// The MaGate takes an attempt that was sent to this id, and is in none of its allocations, for
+    /// one that never started. So a spool that has lost an allocation gets a new id.
     pub(super) fn id(&self, is_whole: bool) -> io::Result<RunnerId> {
         let path = self.0.join("id");
         if !is_whole || !fs::exists(&path)? {
@@ -90,12 +85,8 @@ impl Spool {
     pub(super) fn install(&self, mut program: &File) -> io::Result<PathBuf> {
         DirBuilder::new().recursive(true).mode(0o700).create(self.0.join("inputs"))?;
         let found = program.metadata()?;
-        let build = Hash::of(&codec::encode(&(
-            found.ino(),
-            found.len(),
-            found.mtime(),
-            found.mtime_nsec(),
-        )));
+        let version = (found.ino(), found.len(), found.mtime(), found.mtime_nsec());
+        let build = Hash::of(&codec::encode(&version));
         let path = self.0.join(format!("{PROGRAM}{:.16}", build.to_string()));
         if !path.exists() {
             program.rewind()?;
@@ -136,7 +127,7 @@ impl AllocationDir {
         Spool(self.0.parent().unwrap_or(&self.0).into())
     }
 
-    pub(super) fn terms(&self) -> PathBuf {
+    pub(super) fn config(&self) -> PathBuf {
         self.0.join("terms")
     }
 
@@ -165,7 +156,7 @@ impl AllocationDir {
     }
 
     /// The last line that its script printed.
-    pub(super) fn last_words(&self) -> Option<String> {
+    pub(super) fn last_log_line(&self) -> Option<String> {
         let mut log = Vec::new();
         File::open(self.0.join("log")).ok()?.take(1 << 20).read_to_end(&mut log).ok()?;
         let last =
@@ -173,9 +164,9 @@ impl AllocationDir {
         Some(last.chars().take(300).collect())
     }
 
-    /// Its terms go first: without them, what a crash leaves is no allocation.
+    /// Its config goes first: without that, what a crash leaves is no allocation.
     pub(super) fn remove(&self) {
-        _ = fs::remove_file(self.terms());
+        _ = fs::remove_file(self.config());
         _ = removal::remove(&self.0);
     }
 }
@@ -200,7 +191,7 @@ pub(super) fn is_full(error: &io::Error) -> bool {
 }
 
 /// Tries again while a disk is full, for about an hour.
-pub(super) fn patiently(mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+pub(super) fn retry_while_full(mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
     for pause in (0..70).map(|tries| 2_u64.saturating_pow(tries).min(60)) {
         match write() {
             Err(error) if is_full(&error) => std::thread::sleep(Duration::from_secs(pause)),
@@ -215,6 +206,9 @@ pub(super) fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    codec::decode(&fs::read(path)?)
-        .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+    decode(&fs::read(path)?)
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    codec::decode(bytes).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
 }

@@ -33,23 +33,16 @@ impl Stager {
         driver: Sender<Input>,
     ) -> io::Result<Sender<(AllocationDir, AttemptId, Outcome)>> {
         spawn("sg-outputs", move |(dir, attempt, outcome)| {
-            let (first, stager, driver) =
-                (self.store(&dir, attempt, &outcome), self.clone(), driver.clone());
-            let conclude = move |stored: io::Result<()>, outcome| {
-                let fault = |error| Ending::SiteFault(format!("cannot store its output: {error}"));
-                _ = driver.send(Input::Stored(
-                    attempt,
-                    stored.map_or_else(|it| Outcome::bare(fault(it)), |()| outcome),
-                ));
-            };
-            if first.as_ref().is_err_and(spool::is_full) {
-                // It waits by itself, as smaller ones may fit meanwhile.
-                std::thread::spawn(move || {
-                    conclude(spool::patiently(|| stager.store(&dir, attempt, &outcome)), outcome)
-                });
-            } else {
-                conclude(first, outcome);
+            let stored = self.store(&dir, attempt, &outcome);
+            if !stored.as_ref().is_err_and(spool::is_full) {
+                return report_stored(&driver, attempt, stored.map(|()| outcome));
             }
+            // It waits for room on a thread of its own, as smaller outputs may fit meanwhile.
+            let (stager, driver) = (self.clone(), driver.clone());
+            std::thread::spawn(move || {
+                let stored = spool::retry_while_full(|| stager.store(&dir, attempt, &outcome));
+                report_stored(&driver, attempt, stored.map(|()| outcome));
+            });
         })
     }
 
@@ -73,6 +66,11 @@ impl Stager {
             }
         })
     }
+}
+
+fn report_stored(driver: &Sender<Input>, attempt: AttemptId, stored: io::Result<Outcome>) {
+    let fault = |error| Ending::SiteFault(format!("cannot store its output: {error}"));
+    _ = driver.send(Input::Stored(attempt, stored.unwrap_or_else(|it| Outcome::bare(fault(it)))));
 }
 
 fn spawn<T: Send + 'static>(

@@ -7,7 +7,7 @@ use super::shell::UserShell;
 use crate::health::try_writing;
 use crate::{Fault, Settings};
 
-const SEE_TO_IT: &str = "check `queue` under [batch], and the batch system itself";
+const ADVICE: &str = "check `queue` under [batch], and the batch system itself";
 
 /// Blocks for as long as the batch system takes.
 pub(crate) fn try_out(tasks: &Settings, batch: &BatchSettings, runtime: Handle) -> Vec<Fault> {
@@ -15,31 +15,30 @@ pub(crate) fn try_out(tasks: &Settings, batch: &BatchSettings, runtime: Handle) 
     let (dialect, mut shell) = match UserShell::with_dialect(tasks, batch, runtime) {
         Ok(client) => client,
         Err(error) => {
-            return vec![Fault::new(
-                error,
-                "start the node where the batch system's commands work, and check [batch]",
-            )];
+            let advice = "start the node where the batch system's commands work, and check [batch]";
+            return vec![Fault::new(error, advice)];
         }
     };
-    let unwritable = try_writing(&spool, &shell.account).err().map(|error| {
-        Fault::new(
+    let mut faults = Vec::new();
+    if let Err(error) = try_writing(&spool, &shell.account) {
+        faults.push(Fault::new(
             format!("the spool, {}, cannot be written: {error}", spool.display()),
             "make it writable, with free room and inodes, or change `shared` under [batch]",
-        )
-    });
-    let listed = match dialect.list(&mut shell, &batch.prefix()) {
-        Err(trouble) => {
-            Some(Fault::new(format!("its jobs cannot be listed: {trouble}"), SEE_TO_IT))
+        ));
+    }
+    let prefix = batch.prefix();
+    match dialect.list(&mut shell, &prefix).map(|it| it.unreadable_about(&prefix, None)) {
+        Err(error) => {
+            faults.push(Fault::new(format!("its jobs cannot be listed: {error}"), ADVICE))
         }
-        Ok(listing) => listing.unreadable_about(&batch.prefix(), None).map(|entry| {
-            Fault::new(
-                format!("one of this site's batch jobs is listed in an unknown form: {entry}"),
-                "other jobs go on; see whether a wrapper or a newer release changes the list",
-            )
-        }),
-    };
-    let surveyed = dialect.survey(&mut shell).err();
-    let surveyed =
-        surveyed.map(|it| Fault::new(format!("its machines cannot be listed: {it}"), SEE_TO_IT));
-    [unwritable, listed, surveyed].into_iter().flatten().collect()
+        Ok(Some(entry)) => faults.push(Fault::new(
+            format!("one of this site's batch jobs is listed in an unknown form: {entry}"),
+            "other jobs go on; see whether a wrapper or a newer release changes the list",
+        )),
+        Ok(None) => {}
+    }
+    if let Err(error) = dialect.survey(&mut shell) {
+        faults.push(Fault::new(format!("its machines cannot be listed: {error}"), ADVICE));
+    }
+    faults
 }

@@ -55,17 +55,14 @@ impl Dialect for GridEngine {
             QueryError::Missing(_) => NotSubmitted::Refused(error.to_string()),
             _ => NotSubmitted::Unknown(error.to_string()),
         })?;
-        let optional = [
-            ("-l", request.seconds().map(|seconds| format!("h_rt={seconds}"))),
-            ("-q", self.options.queue.clone()),
-            ("-P", self.options.account.clone()),
-        ];
         // Exit status 99 asks for a rerun whatever `-r` says, so a second run must end at once.
         let guard = "[ \"${RESTARTED:-0}\" = 0 ] || exit 1\n";
         Invocation::new("qsub", &["-terse", "-N", &request.tag, "-r", "n", "-m", "n", "-b", "n"])
             .with(["-S", "/bin/sh", "-wd", "/", "-j", "y", "-o", "/dev/null"])
             .with(resources)
-            .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
+            .option("-l", request.seconds().map(|seconds| format!("h_rt={seconds}")))
+            .option("-q", self.options.queue.clone())
+            .option("-P", self.options.account.clone())
             .reading(script("#$", guard, &self.options, request))
             .submit(shell, |line| digits(line).map(|_| BatchId(line.into())), NO_CONTACT)
     }

@@ -90,10 +90,10 @@ impl Setup {
 
     /// The arguments of `qsub` for cores, memory and GPUs, or what this Grid Engine lacks.
     pub(super) fn arguments(&self, request: &Request) -> Result<Vec<String>, &'static str> {
-        let slots = request.process_cores() * u64::from(request.processes);
+        let slots = request.process_cores() * u64::from(request.shape.processes);
         let mut arguments = Vec::new();
         if slots > 1 {
-            let environment = match request.machines {
+            let environment = match request.shape.machines {
                 1 => self.smp.clone().ok_or("parallel environment for one machine"),
                 _ => self.mpi.clone().ok_or("parallel environment for several machines"),
             };
@@ -107,12 +107,12 @@ impl Setup {
             };
             arguments.extend(["-l".into(), format!("{}={amount}{unit}", resource.name)]);
         };
-        if let Some(memory) = self.memory.as_ref().filter(|_| request.memory.0 > 0) {
-            ask(memory, request.memory.0.div_ceil(1 << 20), request.machine_mebibytes(), "M");
+        if let Some(memory) = self.memory.as_ref().filter(|_| request.shape.memory.0 > 0) {
+            ask(memory, request.shape.memory.0.div_ceil(1 << 20), request.machine_mebibytes(), "M");
         }
-        if request.gpus > 0 {
+        if request.shape.gpus > 0 {
             let gpu = self.gpu.as_ref().ok_or("resource for GPUs")?;
-            ask(gpu, request.gpus.into(), request.machine_gpus(), "");
+            ask(gpu, request.shape.gpus.into(), request.machine_gpus(), "");
         }
         Ok(arguments)
     }

@@ -9,7 +9,7 @@ use crate::cluster::Machine;
 use crate::{Cluster, Invocation, Result, Shell};
 
 pub(super) fn survey(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Cluster> {
-    let (setup, chosen) = (&engine.discover(shell)?, engine.queue.as_deref());
+    let setup = &engine.discover(shell)?;
     let gpu = setup.gpu.iter().flat_map(|gpu| ["-F", &gpu.name]);
     let machines =
         xml::read(shell, Invocation::new("qhost", &["-xml", "-q"]).with(gpu), "qhost", |root| {
@@ -19,7 +19,7 @@ pub(super) fn survey(shell: &mut dyn Shell, engine: &GridEngine) -> Result<Clust
         })?;
 
     let call = Invocation::new("qstat", &["-xml", "-u", "*", "-s", "p", "-g", "d"])
-        .with(chosen.into_iter().flat_map(|queue| ["-q", queue]));
+        .option("-q", engine.queue.clone());
     let wanted = |job: Node| match xml::text(job, "state")? {
         state if state.contains(['h', 'E']) => Some(0),
         _ => xml::text(job, "slots")?.parse::<u32>().ok().map(u64::from),

@@ -37,7 +37,7 @@ pub(super) fn write(options: &Options, request: &Request) -> String {
     lines.extend(options.directives.iter().cloned());
     lines.extend(FIXED.map(String::from));
 
-    let (memory, gpus) = (request.machine_mebibytes(), request.gpus);
+    let (memory, gpus) = (request.machine_mebibytes(), request.shape.gpus);
     let particular = [
         Some(format!("batch_name = {}", request.tag)),
         Some(format!("arguments = {}", arguments(&body(options, request)))),

@@ -78,7 +78,7 @@ fn jobs(ads: Vec<Value>) -> Listing {
 impl Dialect for HtCondor {
     fn submit(&self, shell: &mut dyn Shell, request: &Request) -> Result<BatchId, NotSubmitted> {
         request.check()?;
-        if request.machines > 1 {
+        if request.shape.machines > 1 {
             return Err(NotSubmitted::Refused("an HTCondor job gets one machine".into()));
         }
         let id = |line: &str| Some(BatchId(digits(line.split_once(".0 - ")?.0)?.to_string()));

@@ -52,24 +52,22 @@ impl Dialect for Pbs {
     fn submit(&self, shell: &mut dyn Shell, request: &Request) -> Result<BatchId, NotSubmitted> {
         request.check()?;
         let (cores, processes) = (request.machine_cores(), request.machine_processes());
-        let mut select = format!("select={}:ncpus={cores}:mpiprocs={processes}", request.machines);
-        if request.memory.0 > 0 {
+        let mut select =
+            format!("select={}:ncpus={cores}:mpiprocs={processes}", request.shape.machines);
+        if request.shape.memory.0 > 0 {
             select += &format!(":mem={}mb", request.machine_mebibytes());
         }
-        if request.gpus > 0 {
+        if request.shape.gpus > 0 {
             select += &format!(":ngpus={}", request.machine_gpus());
         }
         let walltime =
             |it: u64| format!("walltime={:02}:{:02}:{:02}", it / 3600, it / 60 % 60, it % 60);
-        let optional = [
-            ("-l", (request.machines > 1).then(|| "place=scatter".into())),
-            ("-l", request.seconds().map(walltime)),
-            ("-q", self.options.queue.clone()),
-            ("-A", self.options.account.clone()),
-        ];
         Invocation::new("qsub", &["-N", &request.tag, "-r", "n", "-m", "n", "-S", "/bin/sh"])
             .with(["-j", "oe", "-o", "/dev/null", "-l", &select])
-            .with(optional.into_iter().filter_map(|(flag, it)| Some([flag.into(), it?])).flatten())
+            .option("-l", (request.shape.machines > 1).then(|| "place=scatter".into()))
+            .option("-l", request.seconds().map(walltime))
+            .option("-q", self.options.queue.clone())
+            .option("-A", self.options.account.clone())
             .reading(script("#PBS", "", &self.options, request))
             .submit(shell, batch_id, NO_CONTACT)
     }

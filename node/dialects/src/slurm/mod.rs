@@ -99,7 +99,7 @@ impl Dialect for Slurm {
         let (memory, gpus) = (request.machine_mebibytes(), request.machine_gpus());
         let processes = request.machine_processes();
         let optional = [
-            (request.machines > 1).then(|| format!("--ntasks-per-node={processes}")),
+            (request.shape.machines > 1).then(|| format!("--ntasks-per-node={processes}")),
             (memory > 0).then(|| format!("--mem={memory}M")),
             (gpus > 0).then(|| format!("--gres=gpu:{gpus}")),
             request.seconds().map(|seconds| format!("--time={}", seconds.div_ceil(60))),
@@ -121,8 +121,8 @@ impl Dialect for Slurm {
                 format!("--output={log}"),
                 format!("--error={log}"),
                 "--open-mode=append".into(),
-                format!("--nodes={}", request.machines),
-                format!("--ntasks={}", request.processes),
+                format!("--nodes={}", request.shape.machines),
+                format!("--ntasks={}", request.shape.processes),
                 format!("--cpus-per-task={}", request.process_cores()),
             ])
             .with(optional.into_iter().flatten())

@@ -1,6 +1,7 @@
 //! Against output recorded from Grid Engine 8.1.9. What `but` puts in was not recorded.
 
 use smartgrid_dialects::{System::GridEngine, *};
+use smartgrid_proto::Shape;
 
 use crate::transcript::*;
 
@@ -25,14 +26,16 @@ fn consumables_are_divided_as_the_administrator_defined_them() {
 #[test]
 fn memory_that_is_not_consumable_is_asked_of_the_machine() {
     let mut shell = scene("submit");
-    let request = Request { machines: 1, processes: 1, gpus: 0, ..awkward() };
+    let request = asking(Shape { machines: 1, processes: 1, gpus: 0, ..awkward().shape });
     dialect(GridEngine).submit(&mut shell, &request).unwrap();
     shell.assert_said(&["-pe smp 7 -l mem_free=1000M"]);
 }
 
 #[test]
 fn what_cannot_be_asked_for_is_refused() {
-    for request in [Request { gpus: 1, ..small() }, Request { gpus: 0, ..awkward() }] {
+    for request in
+        [asking(Shape { gpus: 1, ..small().shape }), asking(Shape { gpus: 0, ..awkward().shape })]
+    {
         let outcome = dialect(GridEngine).submit(&mut scene("submit"), &request);
         assert!(matches!(outcome, Err(NotSubmitted::Refused(_))), "{outcome:?}");
     }

@@ -1,6 +1,7 @@
 //! Against output recorded from HTCondor 23.9.6.
 
 use smartgrid_dialects::{System::HtCondor, *};
+use smartgrid_proto::Shape;
 
 use crate::transcript::*;
 
@@ -13,7 +14,8 @@ fn a_job_gets_all_it_needs_in_one_slot() {
     let mut shell = scene("submit");
     let outcome = dialect(HtCondor).submit(&mut shell, &awkward());
     assert!(matches!(outcome, Err(NotSubmitted::Refused(_))));
-    let outcome = dialect(HtCondor).submit(&mut shell, &Request { machines: 1, ..awkward() });
+    let outcome =
+        dialect(HtCondor).submit(&mut shell, &asking(Shape { machines: 1, ..awkward().shape }));
     assert_eq!(outcome, Ok(BatchId("1".into())));
     shell.assert_said(&["request_cpus = 9\nrequest_memory = 1000\nrequest_gpus = 2\n"]);
     shell.assert_said(&["allowed_job_duration = 3661\n"]);

@@ -1,6 +1,7 @@
 //! What all dialects do alike with replies that are late, absent or damaged.
 
 use smartgrid_dialects::*;
+use smartgrid_proto::Shape;
 
 use crate::transcript::*;
 
@@ -142,7 +143,8 @@ fn no_reply_makes_a_dialect_panic() {
                     reply.stdout = mangle(&reply.stdout, &mut random);
                 }
                 let (dialect, (tag, id)) = (dialect(system), job("sg-exit", "3"));
-                let _ = dialect.submit(&mut shell.clone(), &Request { machines: 1, ..awkward() });
+                let _ = dialect
+                    .submit(&mut shell.clone(), &asking(Shape { machines: 1, ..awkward().shape }));
                 let _ = dialect.list(&mut shell.clone(), "");
                 let _ = dialect.post_mortem(&mut shell.clone(), &tag, &id);
                 let _ = dialect.cancel(&mut shell.clone(), &[(tag, id)]);

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use smartgrid_dialects::*;
+use smartgrid_proto::Shape;
 
 use crate::transcript::*;
 
@@ -34,8 +35,8 @@ fn a_flawed_request_never_reaches_the_system() {
     for system in System::ALL {
         for request in [
             Request { tag: "Sg 1".into(), ..small() },
-            Request { machines: 0, ..small() },
-            Request { processes: 0, ..small() },
+            asking(Shape { machines: 0, ..small().shape }),
+            asking(Shape { processes: 0, ..small().shape }),
             Request { directory: "/a\n#PBS -h".into(), ..small() },
             Request { command: Vec::new(), ..small() },
         ] {

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use smartgrid_dialects::*;
-use smartgrid_proto::{Size, Span};
+use smartgrid_proto::{Shape, Size, Span};
 
 #[derive(Clone)]
 pub(crate) struct Scene {
@@ -82,28 +82,23 @@ pub(crate) fn options() -> Options {
     Options { user: "nobody".into(), ..Options::default() }
 }
 
-pub(crate) fn dialect(system: System) -> Box<dyn Dialect + Send + Sync> {
+pub(crate) fn dialect(system: System) -> Box<dyn Dialect> {
     system.dialect(options()).unwrap()
 }
 
 pub(crate) fn small() -> Request {
-    Request {
-        tag: "sg-one".into(),
-        machines: 1,
-        processes: 1,
-        cores: 1,
-        memory: Size(0),
-        gpus: 0,
-        time: None,
-        directory: "/spool/one".into(),
-        command: vec!["pilot".into()],
-    }
+    asking(Shape { machines: 1, processes: 1, cores: 1, memory: Size(0), gpus: 0, time: None })
+}
+
+pub(crate) fn asking(shape: Shape) -> Request {
+    let (directory, command) = ("/spool/one".into(), vec!["pilot".into()]);
+    Request { tag: "sg-one".into(), shape, directory, command }
 }
 
 /// Nothing in it divides evenly.
 pub(crate) fn awkward() -> Request {
     let (memory, time) = (Size(1000 << 20), Some(Span::from_millis(3_660_001)));
-    Request { machines: 2, processes: 3, cores: 7, memory, gpus: 2, time, ..small() }
+    asking(Shape { machines: 2, processes: 3, cores: 7, memory, gpus: 2, time })
 }
 
 pub(crate) fn job(tag: &str, id: &str) -> (String, BatchId) {

@@ -15,7 +15,7 @@ use crate::batch::BatchSettings;
 use crate::batch::allocation::Allocation;
 use crate::batch::client::{BatchClient, ClientRequest};
 use crate::batch::ledger::Ledger;
-use crate::batch::messages::Terms;
+use crate::batch::messages::PilotConfig;
 use crate::batch::shell::UserShell;
 use crate::batch::spool::{self, Spool};
 use crate::batch::stager::Stager;
@@ -51,33 +51,30 @@ impl Driver {
         _ = events.send(Event::Attached(Inventory {
             runner,
             attempts: launches.map(|it| (it.attempt, it.slot.clone())).collect(),
-            allocations: live.map(|(&id, allocation)| (id, allocation.terms.shape)).collect(),
+            allocations: live.map(|(&id, allocation)| (id, allocation.config.shape)).collect(),
         }));
 
         let mut client = BatchClient::new(dialect, shell, Arc::clone(&settings), cluster);
         for (&id, allocation) in &allocations {
-            client.accept(ClientRequest::Watch(
-                id,
-                account.visit(|| spool::read(&allocation.dir.batch_id()).ok()),
-            ));
+            client.accept(ClientRequest::Watch(id, account.visit(|| allocation.batch_id())));
             if allocation.is_dismissed {
                 client.accept(ClientRequest::Drop { allocation: id, has_pilot: true });
             }
         }
         let ((inputs, inbox), (requests, queue)) = (mpsc::channel(), mpsc::channel());
-        let tell = {
+        let emit = {
             let inputs = inputs.clone();
-            move |finding| _ = inputs.send(Input::Found(finding))
+            move |event| _ = inputs.send(Input::Client(event))
         };
         client.round();
-        client.take_findings().into_iter().for_each(&tell);
+        client.take_events().into_iter().for_each(&emit);
         thread::Builder::new()
             .name("sg-batch-client".into())
-            .spawn(move || client.run(&queue, tell))?;
+            .spawn(move || client.run(&queue, emit))?;
 
         let stager = Stager { files, spool: spool.clone(), account: account.clone() };
         let driver = Self {
-            terms: terms(tasks, &settings, &spool, program),
+            config: config(tasks, &settings, &spool, program),
             allocation_of: allocations
                 .iter()
                 .flat_map(|(&id, it)| it.launches().map(move |it| (it.attempt, id)))
@@ -85,7 +82,7 @@ impl Driver {
             placer: stager.clone().for_inputs(inputs.clone())?,
             storer: stager.for_outputs(inputs.clone())?,
             cluster: Default::default(),
-            peeks: BTreeMap::new(),
+            peeks: Default::default(),
             build,
             ledger,
             settings,
@@ -103,12 +100,9 @@ impl Driver {
 
 fn resume(spool: &Spool) -> Result<BTreeMap<AllocationId, Allocation>, Error> {
     let mut allocations = BTreeMap::new();
-    for (id, dir) in spool.allocations()?.into_iter().map(|id| (id, spool.allocation(id))) {
-        if [dir.terms(), dir.orders(), dir.reports()]
-            .iter()
-            .map(fs::exists)
-            .try_fold(true, |all, it| it.map(|it| all && it))?
-        {
+    for id in spool.allocations()? {
+        let dir = spool.allocation(id);
+        if fs::exists(dir.config())? & fs::exists(dir.orders())? & fs::exists(dir.reports())? {
             allocations.insert(id, Allocation::resume(dir)?);
         } else {
             // It was being made or removed, or has been purged.
@@ -118,8 +112,8 @@ fn resume(spool: &Spool) -> Result<BTreeMap<AllocationId, Allocation>, Error> {
     Ok(allocations)
 }
 
-/// Those of every allocation, but for their shape and their window.
-fn terms(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBuf) -> Terms {
+/// What every pilot is told. Its shape and its window are filled in for each allocation.
+fn config(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBuf) -> PilotConfig {
     let Settings {
         dir,
         site,
@@ -132,7 +126,7 @@ fn terms(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBuf
         profiles,
         ..
     } = tasks;
-    Terms {
+    PilotConfig {
         shape: Shape { machines: 0, processes: 0, cores: 0, memory: Size(0), gpus: 0, time: None },
         window: batch.bundle,
         trusted: (!batch.allow_unconfined && !crate::account::is_root()).then_some(batch.site),

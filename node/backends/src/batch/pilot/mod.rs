@@ -15,7 +15,7 @@ use tokio::task::spawn_blocking;
 
 use self::directory::PilotDirectory;
 use super::mail::{self, Mail};
-use super::messages::{Order, Report, Terms};
+use super::messages::{Order, PilotConfig, Report};
 use super::spool::{self, AllocationDir};
 use crate::{Allocation, Confinement, Error, Event, Hardware, Local, Settings};
 
@@ -23,7 +23,7 @@ use crate::{Allocation, Confinement, Error, Event, Hardware, Local, Settings};
 pub const PILOT: &str = "pilot";
 
 /// With no task and no word from its node for this long, a pilot gives its machine back.
-const ORPHANED: Duration = Duration::from_secs(45);
+const ORPHANED_AFTER: Duration = Duration::from_secs(45);
 /// However short its window, an allocation waits this long for a first task.
 const FIRST_TASK: Duration = Duration::from_secs(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -31,34 +31,33 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// Serves the allocation in this directory until it is told to leave, or the batch system ends it.
 pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
     let dir = AllocationDir(directory);
-    let (terms, mut told_to_go) = (Terms::read(&dir)?, signal(SignalKind::terminate())?);
+    let (config, mut terminated) = (PilotConfig::read(&dir)?, signal(SignalKind::terminate())?);
     // Whatever its directives say, a batch system may start a job twice.
     fs::File::create_new(dir.started())?;
     let name = format!("smartgrid-{}", dir.0.file_name().unwrap_or_default().display());
     let directory =
-        PilotDirectory::open(terms.scratch.clone().unwrap_or_else(env::temp_dir).join(name))?;
+        PilotDirectory::open(config.scratch.clone().unwrap_or_else(env::temp_dir).join(name))?;
     let (settings, files) =
-        (settings(&terms, &dir, &directory), FileStore::open(&directory.dir.files())?);
+        (settings(&config, &dir, &directory), FileStore::open(&directory.dir.files())?);
     let is_confined = Confinement::probe(&settings).meets_minimum();
     let (runner, mut events) = Local::attach_without_cgroups(settings, files.clone()).await?;
     events.recv().await;
 
-    let (orders, reports, now) =
-        (Mail::new(dir.orders()), Mail::new(dir.reports()), Instant::now());
+    let now = Instant::now();
     let mut pilot = Pilot {
-        closes: Some(now + terms.window),
-        last_news: now,
+        orders: Mail::new(dir.orders()),
+        reports: Mail::new(dir.reports()),
+        closes: Some(now + config.window),
+        last_activity: now,
         last_order: now,
-        obeyed: 0,
+        orders_read: 0,
         store: directory.dir.files(),
         running: BTreeSet::new(),
         dir,
-        terms,
+        config,
         is_confined,
         runner,
         files,
-        orders,
-        reports,
     };
     pilot.report(&Report::Up)?;
     let mut stays = true;
@@ -66,19 +65,19 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
         stays = tokio::select! {
             // The batch system signals the task too, whose end is then not its own doing.
             biased;
-            _ = told_to_go.recv() => false,
+            _ = terminated.recv() => false,
             event = events.recv() => match event {
                 Some(Event::Ended { attempt, outcome }) => pilot.record(attempt, outcome).await?,
                 _ => false,
             },
-            () = tokio::time::sleep(mail::pause(pilot.last_news, LONGEST_PAUSE)) => pilot.look().await?,
+            () = tokio::time::sleep(mail::pause(pilot.last_activity, LONGEST_PAUSE)) => pilot.poll().await?,
         };
     }
-    Ok(pilot.report(&Report::Left { obeyed: pilot.obeyed })?)
+    Ok(pilot.report(&Report::Left { orders_read: pilot.orders_read })?)
 }
 
-fn settings(terms: &Terms, dir: &AllocationDir, directory: &PilotDirectory) -> Settings {
-    let Terms {
+fn settings(config: &PilotConfig, dir: &AllocationDir, directory: &PilotDirectory) -> Settings {
+    let PilotConfig {
         shape,
         program,
         site,
@@ -91,7 +90,7 @@ fn settings(terms: &Terms, dir: &AllocationDir, directory: &PilotDirectory) -> S
         max_landlock_abi,
         profiles,
         ..
-    } = terms.clone();
+    } = config.clone();
     let scratch = if shape.machines > 1 { &dir.0 } else { directory.path() }.join("scratch");
     let Hardware { mut gpus, memory, .. } = Hardware::detect(&scratch);
     gpus.extend((gpus.len() as u32..shape.gpus).map(crate::Gpu::numbered));
@@ -121,29 +120,29 @@ fn settings(terms: &Terms, dir: &AllocationDir, directory: &PilotDirectory) -> S
 
 struct Pilot {
     dir: AllocationDir,
-    terms: Terms,
+    config: PilotConfig,
     is_confined: bool,
     runner: Local,
     files: FileStore,
     store: PathBuf,
     orders: Mail,
     reports: Mail,
-    obeyed: u64,
+    orders_read: u64,
     running: BTreeSet<AttemptId>,
     /// When it has too little time left for a further task, until it has said so.
     closes: Option<Instant>,
-    last_news: Instant,
+    last_activity: Instant,
     last_order: Instant,
 }
 
 /// Each of these says whether the pilot stays.
 impl Pilot {
-    async fn look(&mut self) -> io::Result<bool> {
+    async fn poll(&mut self) -> io::Result<bool> {
         // While the file server is away, tasks run on.
         for order in self.orders.receive().unwrap_or_default() {
-            (self.obeyed, self.last_order) = (self.obeyed + 1, Instant::now());
-            if !matches!(order, Order::Stay | Order::Peek { .. }) {
-                self.last_news = self.last_order;
+            (self.orders_read, self.last_order) = (self.orders_read + 1, Instant::now());
+            if !matches!(order, Order::Heartbeat | Order::Peek { .. }) {
+                self.last_activity = self.last_order;
             }
             match order {
                 Order::Launch(launch) => self.launch(launch).await?,
@@ -153,36 +152,32 @@ impl Pilot {
                     self.runner.forget(attempt);
                 }
                 Order::Peek { number, attempt, stream, offset } => {
-                    if let Some(bytes) =
-                        self.runner.peek(attempt, stream, offset).await.filter(|it| !it.is_empty())
-                    {
+                    let bytes = self.runner.peek(attempt, stream, offset).await.unwrap_or_default();
+                    if !bytes.is_empty() {
                         _ = fs::write(self.dir.peek(number), bytes);
                     }
                     _ = self.report(&Report::Peeked(number));
                 }
-                Order::Stay => {}
+                Order::Heartbeat => {}
                 Order::Leave => return Ok(false),
             }
         }
         if self.closes.take_if(|closes| closes.elapsed() > FIRST_TASK).is_some() {
             self.report(&Report::Spent)?;
         }
-        Ok(!self.running.is_empty() || self.last_order.max(self.last_news).elapsed() < ORPHANED)
+        Ok(!self.running.is_empty()
+            || self.last_order.max(self.last_activity).elapsed() < ORPHANED_AFTER)
     }
 
     async fn record(&mut self, attempt: AttemptId, outcome: Outcome) -> io::Result<bool> {
-        let (files, outputs, blobs) =
-            (self.files.clone(), self.dir.outputs(attempt), Vec::from_iter(outcome.blobs()));
-        let store = self.store.clone();
+        let (files, store) = (self.files.clone(), self.store.clone());
+        let (outputs, blobs) = (self.dir.outputs(attempt), Vec::from_iter(outcome.blobs()));
         let export = move || {
-            let place = |blob: &Blob| {
-                spool::place(
-                    &outputs.join(blob.hash.to_string()),
-                    files.read(attempt.job.home, *blob, 0)?,
-                    0o400,
-                )
+            let place = |&blob: &Blob| {
+                let content = files.read(attempt.job.home, blob, 0)?;
+                spool::place(&outputs.join(blob.hash.to_string()), content, 0o400)
             };
-            let placed = spool::patiently(|| {
+            let placed = spool::retry_while_full(|| {
                 fs::create_dir_all(&outputs).and_then(|()| blobs.iter().try_for_each(place))
             });
             // Only inputs are worth their room on this machine.
@@ -192,28 +187,24 @@ impl Pilot {
         };
         let exported =
             if outcome.blobs().next().is_some() { spawn_blocking(export).await? } else { Ok(()) };
-        let outcome = exported.map_or_else(
-            |error| {
-                Outcome::bare(Ending::SiteFault(format!(
-                    "cannot put its output in the spool: {error}"
-                )))
-            },
-            |()| outcome,
-        );
+        let outcome = match exported {
+            Ok(()) => outcome,
+            Err(error) => {
+                let fault = format!("cannot put its output in the spool: {error}");
+                Outcome::bare(Ending::SiteFault(fault))
+            }
+        };
         self.runner.forget(attempt);
         self.running.remove(&attempt);
-        self.last_news = Instant::now();
+        self.last_activity = Instant::now();
         // These are the signals of a batch system, as they end a task or a shell's child.
         let is_in_doubt = matches!(outcome.ending.exit_code(), Some(137 | 143))
             || matches!(outcome.ending, Ending::SiteFault(_));
         if self.closes.take_if(|closes| is_in_doubt || *closes <= Instant::now()).is_some() {
             self.report(&Report::Spent)?;
         }
-        self.report(&if is_in_doubt {
-            Report::Killed(attempt, outcome)
-        } else {
-            Report::Ended(attempt, outcome)
-        })?;
+        let report = if is_in_doubt { Report::Killed } else { Report::Ended };
+        self.report(&report(attempt, outcome))?;
         Ok(!is_in_doubt)
     }
 }
@@ -221,39 +212,30 @@ impl Pilot {
 impl Pilot {
     async fn launch(&mut self, mut launch: Launch) -> io::Result<()> {
         let (attempt, home) = (launch.attempt, launch.attempt.job.home);
-        let is_refused =
-            !self.is_confined && self.terms.trusted.is_some_and(|trusted| trusted != home);
         let (files, spool) = (self.files.clone(), self.dir.spool());
-        let missing =
-            Vec::from_iter(launch.work.blobs().filter(|&blob| !files.contains(home, blob)));
-        let fetched = match missing.is_empty() {
-            _ if is_refused => Err(io::Error::other(
+        let missing = Vec::from_iter(launch.work.blobs().filter(|&it| !files.contains(home, it)));
+        let fetch =
+            move |it: Blob| files.add(home, fs::File::open(spool.input(it.hash))?).map(drop);
+        let fetched = match self.config.trusted {
+            Some(trusted) if !self.is_confined && trusted != home => Err(io::Error::other(
                 "its compute machine cannot confine tasks; see `allow_unconfined` under [tasks]",
             )),
-            true => Ok(()),
-            false => {
-                spawn_blocking(move || {
-                    missing.into_iter().try_for_each(|blob| {
-                        files.add(home, fs::File::open(spool.input(blob.hash))?).map(drop)
-                    })
-                })
-                .await?
-            }
+            _ if missing.is_empty() => Ok(()),
+            _ => spawn_blocking(|| missing.into_iter().try_for_each(fetch)).await?,
         };
         if let Err(error) = fetched {
-            return self.report(&Report::Ended(
-                attempt,
-                Outcome::bare(Ending::StartFault(error.to_string())),
-            ));
+            let outcome = Outcome::bare(Ending::StartFault(error.to_string()));
+            return self.report(&Report::Ended(attempt, outcome));
         }
         // The site counts GPUs over its whole cluster, and an allocation has its own.
-        launch.slot.gpus = (0..self.terms.shape.gpus.div_ceil(self.terms.shape.machines)).collect();
+        launch.slot.gpus =
+            (0..self.config.shape.gpus.div_ceil(self.config.shape.machines)).collect();
         self.running.insert(attempt);
         self.runner.launch(launch);
         Ok(())
     }
 
     fn report(&mut self, report: &Report) -> io::Result<()> {
-        spool::patiently(|| self.reports.send(report, false))
+        spool::retry_while_full(|| self.reports.send(report, false))
     }
 }

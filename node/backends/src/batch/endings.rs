@@ -5,8 +5,8 @@ use std::time::Duration;
 use smartgrid_dialects::End;
 use smartgrid_proto::{Ending, Launch, Limit, Size};
 
-/// The ending of an attempt that was sent to its pilot, by its age. `seen` is what the pilot saw,
-/// if it lived to record that.
+/// The ending of an attempt that was sent to its pilot and `ran` for so long. `seen` is what the
+/// pilot saw, if it lived to record that.
 pub(super) fn ending(
     launch: &Launch,
     ran: Duration,
@@ -33,14 +33,19 @@ pub(super) fn ending(
     }
 }
 
+/// The ending of an attempt that its pilot never started, as the allocation had ended.
+pub(super) fn too_late() -> Ending {
+    Ending::StartFault("its batch job has ended".into())
+}
+
 /// Why an allocation ended before its pilot was up.
-pub(super) fn stillborn(end: Option<&End>, last_words: Option<String>) -> String {
+pub(super) fn startup_failure(end: Option<&End>, last_log_line: Option<String>) -> String {
     let how = match end {
         Some(End::Failed(how)) => format!("failed ({how})"),
         Some(End::Cancelled) => "was cancelled by someone else".into(),
         _ => "ended".into(),
     };
-    match last_words {
+    match last_log_line {
         Some(words) => format!("a batch job {how} before it took a task: {words}"),
         None if end == Some(&End::Cancelled) => format!("a batch job {how}"),
         None => format!(
