@@ -35,12 +35,8 @@ pub fn for_placeholder(name: &str, known: &[String]) -> String {
     match suggest(name, known.iter().map(String::as_str)) {
         Some(meant) => format!("did you mean {}?", braced(meant)),
         None => {
-            let known: Vec<String> = known.iter().map(|name| braced(name)).collect();
-            format!(
-                "here there is {}; for that very text, write {}",
-                known.join(", "),
-                braced(&braced(name))
-            )
+            let known = Vec::from_iter(known.iter().map(|name| braced(name))).join(", ");
+            format!("here there is {known}; for that very text, write {}", braced(&braced(name)))
         }
     }
 }

@@ -20,6 +20,11 @@ pub fn fill<'a, 'v>(
     Ok(filled)
 }
 
+/// The text that a template stands for, if it has no placeholder.
+pub fn literal(template: &str) -> Option<String> {
+    fill(template, |_| None).ok()
+}
+
 /// The names of a template's placeholders.
 pub fn names(template: &str) -> impl Iterator<Item = &str> {
     pieces(template).filter_map(|piece| match piece {
@@ -84,19 +89,19 @@ fn enclosed<'a>(open: &str, text: &'a str, close: &str) -> Option<&'a str> {
 mod tests {
     use super::*;
 
-    fn literal(template: &str) -> Result<String, &str> {
+    fn unfilled(template: &str) -> Result<String, &str> {
         fill(template, |_| None)
     }
 
     #[test]
     fn only_a_name_in_double_braces_is_a_placeholder() {
-        assert_eq!(literal("out-{{book_2}}.txt"), Err("book_2"));
-        assert_eq!(literal("{{{book}}}"), Err("book"));
+        assert_eq!(unfilled("out-{{book_2}}.txt"), Err("book_2"));
+        assert_eq!(unfilled("{{{book}}}"), Err("book"));
         for text in ["{{.State}}", "{{print $1}}", "{{ a }}", "{{}}", "{{1}}", "{a}", "{{a}", "{{"]
         {
-            assert_eq!(literal(text).as_deref(), Ok(text));
+            assert_eq!(unfilled(text).as_deref(), Ok(text));
         }
-        assert_eq!(literal("{{if .A}}é{{{{end}}}}!").as_deref(), Ok("{{if .A}}é{{end}}!"));
+        assert_eq!(unfilled("{{if .A}}é{{{{end}}}}!").as_deref(), Ok("{{if .A}}é{{end}}!"));
     }
 
     #[test]
@@ -110,7 +115,7 @@ mod tests {
         for _ in 0..20_000 {
             let piece = |_| random.choice(["{", "{{", "}", "}}", "a", "é"]).unwrap();
             let text: String = (0..10).map(piece).collect();
-            assert_eq!(literal(&escape(&text)), Ok(text));
+            assert_eq!(unfilled(&escape(&text)), Ok(text));
         }
     }
 }

@@ -128,7 +128,7 @@ fn send(entry: Value, uri: &str, sandbox: &mut Sandbox, builder: &mut Builder) -
             return Ok(());
         }
     };
-    let literal = template::fill(path, |_| None).ok();
+    let literal = template::literal(path);
     let sources = match literal.as_deref().filter(|it| is_local && is_pattern(it)) {
         Some(pattern) => matches(entry, pattern, builder)?,
         None => vec![path.to_owned()],
@@ -139,13 +139,13 @@ fn send(entry: Value, uri: &str, sandbox: &mut Sandbox, builder: &mut Builder) -
         if !sandbox.add(entry, name, &source)? {
             continue;
         }
-        match template::fill(&source, |_| None) {
-            Ok(source) => {
-                let name = template::fill(name, |_| None).unwrap_or_default();
+        match template::literal(&source) {
+            Some(source) => {
+                let name = template::literal(name).unwrap_or_default();
                 let input = Input { source: source.into(), target: inside(entry, &name)? };
                 builder.add_input(entry.offset(), input)?;
             }
-            Err(_) => {
+            None => {
                 // Each row's file needs a place of its own in the stock.
                 let is_apart =
                     is_local && template::names(&source).count() == template::names(name).count();

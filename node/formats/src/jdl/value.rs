@@ -47,11 +47,8 @@ impl<'a> Value<'a> {
     }
 
     pub(super) fn record(self) -> Option<Scope<'a>> {
-        if let ItemKind::Record(ad) = &self.item.kind {
-            Some(Scope { ad, ..self.scope })
-        } else {
-            None
-        }
+        let ItemKind::Record(ad) = &self.item.kind else { return None };
+        Some(Scope { ad, ..self.scope })
     }
 
     /// Its items as they are written, if it is a list.

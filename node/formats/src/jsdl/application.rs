@@ -3,7 +3,6 @@
 use smartgrid_proto::{RelPath, Size, Span};
 
 use super::element::{Children, Element};
-
 use super::resources;
 use super::staging::Task;
 use crate::{Builder, Input, Result};

@@ -5,7 +5,6 @@ use std::cmp::Reverse;
 use smartgrid_proto::Replacement;
 
 use super::element::Element;
-
 use super::staging::{self, Task};
 use super::sweep::Token;
 use super::{application, mounts, parallel, resources};

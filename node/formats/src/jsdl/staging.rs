@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
-use smartgrid_proto::{RelPath, template};
+use smartgrid_proto::RelPath;
+use smartgrid_proto::template::{self, literal};
 
 use super::element::{Children, Element};
 use super::mounts::Mounts;
@@ -80,11 +81,6 @@ impl Task {
         let target = target.parse().map_err(|error| element.error(error))?;
         self.builder.add_input(element.offset(), Input { source: source.into(), target })
     }
-}
-
-/// The text for which a template stands, if it has no placeholder.
-fn literal(template: &str) -> Option<String> {
-    template::fill(template, |_| None).ok()
 }
 
 pub(super) fn lower(staging: Element, task: &mut Task) -> Result<()> {

@@ -102,8 +102,7 @@ pub(super) fn send(path: Value, builder: &mut Builder) -> Result<()> {
         None => template_input(text),
     };
     let (text, target) = (source.text()?, target.map(Value::text).transpose()?);
-    let literal = |text: &str| template::fill(text, |_| None).ok();
-    match (literal(text), target.map(literal)) {
+    match (template::literal(text), target.map(template::literal)) {
         (Some(text), None) => {
             builder.add_input(path.offset(), source.parse_with(|_| Input::from_path(&text))?)
         }

@@ -208,12 +208,10 @@ fn apply(&KeyValue { key, offset, value }: &KeyValue, kind: &str, step: &mut Ste
         "array" | "for_each" | "zip" => {}
         _ => {
             let error = ReadError::new(offset, format!("`{key}` does not go with `{kind}`"));
-            let is_of_a_command = keys::COMMAND.contains(&key) || keys::DEFAULTS.contains(&key);
-            return Err(if is_of_a_command {
-                error.hint("set it on the steps that run a command")
-            } else {
-                error
-            });
+            if keys::COMMAND.contains(&key) || keys::DEFAULTS.contains(&key) {
+                return Err(error.hint("set it on the steps that run a command"));
+            }
+            return Err(error);
         }
     }
     Ok(())

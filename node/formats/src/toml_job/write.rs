@@ -212,7 +212,7 @@ fn script(action: &Action) -> Option<String> {
     let ("/bin/sh", [option, code]) = (action.executable.as_str(), &action.arguments[..]) else {
         return None;
     };
-    let script = template::fill(code, |_| None).ok().filter(|it| template::escape(it) == *code)?;
+    let script = template::literal(code).filter(|it| template::escape(it) == *code)?;
     let is_plain =
         option == "-c" && !script.trim().is_empty() && !script.trim_start().starts_with("#!");
     is_plain.then_some(script)

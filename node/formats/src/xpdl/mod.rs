@@ -82,10 +82,8 @@ fn choose_process<'a>(reader: &mut Reader<'a>) -> Result<Element<'a>> {
     let Some(&first) = uncalled.first().copied().or(processes.first()) else {
         return Err(reader.package.error("the job has nothing to run: no process has an activity"));
     };
-    if let [_, others @ ..] = &uncalled[..]
-        && !others.is_empty()
-    {
-        let others = Vec::from_iter(others.iter().map(|it| it.id())).join(", ");
+    if uncalled.len() > 1 {
+        let others = Vec::from_iter(uncalled[1..].iter().map(|it| it.id())).join(", ");
         let message = format!(
             "only the process `{}` runs; the package's extended attribute `process` can name another: {others}",
             first.title()

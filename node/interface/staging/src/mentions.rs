@@ -75,8 +75,7 @@ impl<F: Folder> Finder<'_, F> {
 
     /// Where a path from outside the directory arrives, if the job lists it or a directory above it.
     fn arrival(&self, word: &str) -> Option<String> {
-        let path =
-            template::fill(word, |_| None).ok().filter(|it| it.parse::<RelPath>().is_err())?;
+        let path = template::literal(word).filter(|it| it.parse::<RelPath>().is_err())?;
         self.listed.iter().filter(|input| input.url().is_none()).find_map(|input| {
             let below = Path::new(&path).strip_prefix(&input.source).ok()?.to_str()?;
             let slash = if below.is_empty() && !path.ends_with('/') { "" } else { "/" };
@@ -110,7 +109,7 @@ impl<F: Folder> Finder<'_, F> {
             _ => Mention::Nothing,
         };
         let spent = Cell::new(0);
-        if let Ok(path) = template::fill(word, |_| None) {
+        if let Some(path) = template::literal(word) {
             let Ok(input) = Input::from_path(&path) else { return Ok(()) };
             let name = match classify(self, &Point::default(), &path) {
                 Mention::Nothing => return Ok(()),
@@ -224,7 +223,7 @@ impl<F: Folder> Finder<'_, F> {
 
     /// A program given by a relative path can only be among the inputs, or be received.
     pub(crate) fn make_runnable(&mut self, program: &str, receives: bool) -> Result<()> {
-        let Ok(program) = template::fill(program, |_| None) else { return Ok(()) };
+        let Some(program) = template::literal(program) else { return Ok(()) };
         let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
         if is_sent || program.starts_with('/') || !program.contains('/') {
             Ok(())

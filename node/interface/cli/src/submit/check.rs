@@ -215,7 +215,7 @@ fn outputs(action: &Action) -> Vec<&RelPath> {
 
 /// Shows where one argument ends and the next begins. Of a script it shows the start.
 fn command(action: &Action) -> String {
-    let as_typed = |word: &String| template::fill(word, |_| None).unwrap_or_else(|_| word.clone());
+    let as_typed = |word: &String| template::literal(word).unwrap_or_else(|| word.clone());
     let mut words = Vec::from_iter(action.words().map(as_typed));
     if let Some(app) = &action.needs.app {
         words.splice(..1, ["app".into(), app.clone()]);

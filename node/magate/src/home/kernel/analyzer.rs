@@ -207,7 +207,7 @@ fn title(plan: &Plan) -> String {
     if let Some(name) = &plan.job().name {
         return name.clone();
     }
-    let as_typed = |word: &String| template::fill(word, |_| None).unwrap_or_else(|_| word.clone());
+    let as_typed = |word: &String| template::literal(word).unwrap_or_else(|| word.clone());
     let words: Vec<String> = match plan.only_command().and_then(Step::action) {
         Some(action) => {
             action.needs.app.iter().chain(action.words()).take(30).map(as_typed).collect()
