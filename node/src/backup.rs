@@ -53,27 +53,21 @@ fn seconds_now() -> u64 {
 pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Failure> {
     let (client, made) = (Client::new(dir.clone())?, seconds_now());
     let site = Identity::load(&dir)?.credentials.certificate().clone();
-    let unwritable = |cause: &dyn std::fmt::Display| Failure::file("write", to, cause);
+    let unwritable = |cause: io::Error| Failure::file("write", to, cause);
     if to.is_dir() {
-        return Err(unwritable(&"it is a directory").hint("name a file, such as node.tar"));
+        let failure = Failure::file("write", to, "it is a directory");
+        return Err(failure.hint("name a file, such as node.tar"));
     }
-    let beside = std::path::absolute(to).map_err(|it| unwritable(&it))?.with_file_name(".");
-    let mut rows = tempfile::tempfile_in(&beside).map_err(|it| unwritable(&it))?;
-    match Lock::take(&dir) {
-        Ok(_lock) => {
-            let disk = SledDisk::open(&dir.store()).map_err(|it| unusable_store(&dir, &it))?;
-            let mut buffer = BufWriter::new(&mut rows);
-            disk.export(&mut buffer)
-                .and_then(|()| Ok(buffer.flush()?))
-                .map_err(|it| unwritable(&it))?;
-        }
-        Err(_) => {
-            let mut file =
-                tokio::fs::File::from_std(rows.try_clone().map_err(|it| unwritable(&it))?);
-            tokio::io::copy(&mut client.export().await?, &mut file)
-                .await
-                .map_err(|it| unwritable(&it))?;
-        }
+    let beside = std::path::absolute(to).map_err(unwritable)?.with_file_name(".");
+    let mut rows = tempfile::tempfile_in(&beside).map_err(unwritable)?;
+    if let Ok(_lock) = Lock::take(&dir) {
+        let disk = SledDisk::open(&dir.store()).map_err(|it| unusable_store(&dir, &it))?;
+        let mut buffer = BufWriter::new(&mut rows);
+        disk.export(&mut buffer).map_err(|cause| Failure::file("write", to, cause))?;
+        buffer.flush().map_err(unwritable)?;
+    } else {
+        let mut file = tokio::fs::File::from_std(rows.try_clone().map_err(unwritable)?);
+        tokio::io::copy(&mut client.export().await?, &mut file).await.map_err(unwritable)?;
     }
     let manifest = Manifest {
         format: dir.format_version().map_err(|it| unusable_store(&dir, &it))?,
@@ -82,11 +76,10 @@ pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Fa
         made,
         hashes: BTreeMap::new(),
     };
-    let files = pack(&dir, manifest, rows, to, &beside).map_err(|it| unwritable(&it))?;
-    note(format!(
-        "{} holds this node's jobs, {files} files and its keys; keep it private",
-        to.display()
-    ));
+    let files = pack(&dir, manifest, rows, to, &beside);
+    let files = files.map_err(|cause| Failure::file("write", to, cause))?;
+    let file = to.display();
+    note(format!("{file} holds this node's jobs, {files} files and its keys; keep it private"));
     if json { print_json(&serde_json::json!({ "file": to, "files": files })) } else { Ok(()) }
 }
 
@@ -109,9 +102,8 @@ fn pack(
     let small =
         small.map(|(name, path)| Ok((name, fs::read(path)?))).collect::<io::Result<Vec<_>>>()?;
     manifest.hashes = small.iter().map(|(name, bytes)| (name.clone(), Hash::of(bytes))).collect();
-    for (name, bytes) in
-        [(MANIFEST.to_owned(), serde_json::to_vec(&manifest)?)].into_iter().chain(small)
-    {
+    let first = (MANIFEST.to_owned(), serde_json::to_vec(&manifest)?);
+    for (name, bytes) in [first].into_iter().chain(small) {
         add(&name, bytes.len() as u64, &mut &bytes[..])?;
     }
     rows.rewind()?;
@@ -154,15 +146,9 @@ pub(crate) fn restore(dir: NodeDir, from: &Path, json: bool) -> Result<(), Failu
         is_new.then(|| fs::remove_dir_all(dir.path()));
         unusable(&cause)
     })?;
-    note(format!(
-        "site {} is as it was when the backup was made; run it in one place only",
-        manifest.name
-    ));
-    if json {
-        print_json(&serde_json::json!({ "name": manifest.name, "id": manifest.id }))
-    } else {
-        Ok(())
-    }
+    let Manifest { name, id, .. } = manifest;
+    note(format!("site {name} is as it was when the backup was made; run it in one place only"));
+    if json { print_json(&serde_json::json!({ "name": name, "id": id })) } else { Ok(()) }
 }
 
 /// Of a later release's manifest, only the place and the `format` are known.
@@ -185,12 +171,8 @@ fn unpack(
     has_node: bool,
 ) -> Result<(), Fault> {
     if has_node && smartgrid_transport::read_key(&dir.node_key())?.public() != manifest.id.0 {
-        return Err(format!(
-            "it is of site {}, and {} holds another",
-            manifest.name,
-            dir.path().display()
-        )
-        .into());
+        let (site, place) = (&manifest.name, dir.path().display());
+        return Err(format!("it is of site {site}, and {place} holds another").into());
     }
 
     let staging = tempfile::tempdir_in(dir.path())?;
@@ -280,11 +262,9 @@ fn install(
         fs::rename(old, kept)?;
     }
     // The witness goes first: alone, it keeps a node from starting on an empty store.
-    parts(staged)
-        .into_iter()
-        .zip(parts(dir))
-        .rev()
-        .try_for_each(|(new, place)| fs::rename(new, place))?;
+    for (new, place) in parts(staged).into_iter().zip(parts(dir)).rev() {
+        fs::rename(new, place)?;
+    }
     // A root key that the operator has taken off this node stays off.
     let taken_off = dir.node_key().exists().then(|| dir.root_key());
     for (name, path) in

@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::Parser;
 use serde_json::json;
 use smartgrid_cli::{Exit, Failure, key_value, note, print_json, warn};
 use smartgrid_datastore::{NodeDir, write_private};
@@ -16,50 +16,50 @@ use smartgrid_proto::message::JoinRefusal;
 use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName};
 use smartgrid_transport::{create_key, random};
 
-pub(crate) use self::http::HttpOptions;
+use self::http::HttpOptions;
 use crate::config::{BackendName, DEFAULT_LISTEN, Listen};
 use crate::identity::Identity;
 
-#[derive(Debug, Args)]
+#[derive(Debug, Parser)]
 pub(crate) struct Options {
     /// The site's name in its community
     #[arg(long)]
-    pub(crate) name: SiteName,
+    name: SiteName,
     /// Join with this invite; without it, found a new community
     #[arg(long, value_name = "INVITE")]
-    pub(crate) join: Option<String>,
+    join: Option<String>,
     /// Where to listen, or `none` to only dial out
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN, value_parser = as_setting::<Listen>)]
-    pub(crate) listen: Listen,
+    listen: Listen,
     /// Where others reach this node [default: this host's addresses]
     #[arg(long, value_name = "HOST:PORT")]
-    pub(crate) advertise: Vec<Address>,
+    advertise: Vec<Address>,
     /// A member to join through [default: those in the invite]
     #[arg(long, value_name = "HOST:PORT")]
-    pub(crate) bootstrap: Vec<Address>,
+    bootstrap: Vec<Address>,
     /// Cores for tasks; with 0 the node only submits and routes [default: detected]
     #[arg(long, value_name = "N")]
-    pub(crate) cores: Option<u32>,
+    cores: Option<u32>,
     /// What runs the tasks: local, or the batch system slurm, gridengine, pbs or htcondor
     #[arg(long, value_name = "NAME", default_value = "local", value_parser = as_setting::<BackendName>)]
-    pub(crate) backend: BackendName,
+    backend: BackendName,
     /// With a batch system: a directory that the compute machines have too
     #[arg(long, value_name = "DIR")]
-    pub(crate) shared: Option<PathBuf>,
+    shared: Option<PathBuf>,
     /// A label that jobs can require
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    pub(crate) label: Vec<(String, String)>,
+    label: Vec<(String, String)>,
     /// A directory that tasks may also read
     #[arg(long, value_name = "DIR")]
-    pub(crate) readable: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
     /// A directory that tasks may also read and write
     #[arg(long, value_name = "DIR")]
-    pub(crate) writable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
     /// Take other sites' work even if tasks cannot be confined here
     #[arg(long)]
-    pub(crate) allow_unconfined: bool,
+    allow_unconfined: bool,
     #[command(flatten)]
-    pub(crate) http: HttpOptions,
+    http: HttpOptions,
 }
 
 /// Reads an option as the settings file would.

@@ -86,11 +86,8 @@ fn main() -> ExitCode {
         }
     };
     // One thread does for a node, and keeps a command's start and an idle node small.
-    let runtime = match tokio::runtime::Builder::new_current_thread()
-        .thread_stack_size(STACK)
-        .enable_all()
-        .build()
-    {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = match runtime.thread_stack_size(STACK).enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => return Failure::new(Exit::Failed, format!("cannot start: {error}")).report(),
     };

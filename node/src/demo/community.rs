@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{env, io};
 
+use clap::Parser;
 use smartgrid_api::{InviteRequest, SiteState, SiteView};
 use smartgrid_cli::{Client, Exit, Failure, note};
 use smartgrid_datastore::NodeDir;
@@ -16,7 +17,6 @@ use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
 use super::jobs::LABEL;
-use crate::config::Listen;
 use crate::init;
 
 const LOOPBACK: &str = "127.0.0.1:0";
@@ -84,32 +84,18 @@ impl Community {
     }
 
     async fn add(&mut self, name: &str, cores: u32, is_labelled: bool) -> Result<(), Failure> {
-        let invite = match self.nodes.first() {
-            Some(founder) => {
-                let request =
-                    InviteRequest { uses: 1, expires: Span::from(TIMEOUT), delegate: false };
-                Some(founder.client.invite(&request).await?.invite)
-            }
-            None => None,
-        };
+        let mut words =
+            vec!["init".to_owned(), format!("--name={name}"), format!("--cores={cores}")];
+        words.extend([format!("--listen={LOOPBACK}"), "--allow-unconfined".into()]);
+        words.extend(is_labelled.then(|| format!("--label={}={}", LABEL.0, LABEL.1)));
+        if let Some(founder) = self.nodes.first() {
+            let request = InviteRequest { uses: 1, expires: Span::from(TIMEOUT), delegate: false };
+            words.push(format!("--join={}", founder.client.invite(&request).await?.invite));
+        } else {
+            words.push(format!("--http={LOOPBACK}"));
+        }
+        let options = init::Options::try_parse_from(words).map_err(failed)?;
         let dir = NodeDir::new(&self.root.path().join(name)).map_err(failed)?;
-        let mut http = init::HttpOptions::default();
-        http.listen = LOOPBACK.parse().ok().filter(|_| self.nodes.is_empty());
-        let options = init::Options {
-            name: name.parse().map_err(Failure::bad_input)?,
-            join: invite,
-            listen: Listen(LOOPBACK.parse().ok()),
-            advertise: Vec::new(),
-            bootstrap: Vec::new(),
-            cores: Some(cores),
-            backend: Default::default(),
-            shared: None,
-            label: is_labelled.then(|| (LABEL.0.into(), LABEL.1.into())).into_iter().collect(),
-            readable: Vec::new(),
-            writable: Vec::new(),
-            allow_unconfined: true,
-            http,
-        };
         let name = init::create(&dir, options).await?.certificate().name.clone();
         let log = self.log(&name);
         let (client, process) = (Client::new(dir.clone())?, start(&dir, &log).map_err(failed)?);
@@ -136,11 +122,8 @@ impl Node {
         while self.client.node().await.is_err() {
             if self.process.try_wait().map_err(failed)?.is_some() || Instant::now() > deadline {
                 let said = fs::read_to_string(log).unwrap_or_default();
-                return Err(failed(format!(
-                    "node {} did not start:\n{}",
-                    self.name,
-                    said.trim_end()
-                )));
+                let (name, said) = (&self.name, said.trim_end());
+                return Err(failed(format!("node {name} did not start:\n{said}")));
             }
             sleep(POLL).await;
         }

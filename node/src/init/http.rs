@@ -9,11 +9,11 @@ use smartgrid_proto::Address;
 use super::setting;
 use crate::config::Http;
 
-#[derive(Debug, Default, Args)]
-pub(crate) struct HttpOptions {
+#[derive(Debug, Args)]
+pub(super) struct HttpOptions {
     /// Also serve the API on this TCP address; beyond loopback, that needs TLS
     #[arg(long = "http", id = "http", value_name = "HOST:PORT")]
-    pub(crate) listen: Option<Address>,
+    listen: Option<Address>,
     /// Serve HTTPS with this certificate chain, in PEM
     #[arg(long = "http-certificate", value_name = "FILE", requires_all = ["http", "key"])]
     certificate: Option<PathBuf>,
