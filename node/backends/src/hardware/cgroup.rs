@@ -14,19 +14,14 @@ pub(super) fn cores(machine: &Machine) -> Option<u64> {
         let mut numbers = text.split_whitespace().map(|word| word.parse::<u64>().ok());
         numbers.next()??.checked_div(numbers.next()??)
     };
-    groups(machine, "cpu").iter().filter_map(quota).min()
+    lineages(machine, "cpu").concat().iter().filter_map(quota).min()
 }
 
 pub(super) fn memory(machine: &Machine) -> Option<u64> {
-    let groups = groups(machine, "memory");
+    let groups = lineages(machine, "memory").concat();
     let files = ["memory.max", "memory.high", "memory.limit_in_bytes"];
     let paths = groups.iter().flat_map(|group| files.map(|file| group.join(file)));
     paths.filter_map(|path| machine.read(path).trim().parse().ok()).min()
-}
-
-/// The directories of the node's cgroup for this controller, and of its visible ancestors.
-fn groups(machine: &Machine, controller: &str) -> Vec<PathBuf> {
-    lineages(machine, controller).concat()
 }
 
 /// The directory of this process's cgroup in each hierarchy that may have this controller.
@@ -35,7 +30,7 @@ pub(crate) fn own_cgroups(controller: &str) -> Vec<PathBuf> {
     lineages.into_iter().filter_map(|lineage| lineage.into_iter().next()).collect()
 }
 
-/// For each mount, the node's cgroup and then its ancestors.
+/// For each mount, the directories of the node's cgroup and then of its visible ancestors.
 fn lineages(machine: &Machine, controller: &str) -> Vec<Vec<PathBuf>> {
     let lists = |names: &str| names.split(',').any(|name| name == controller);
     let memberships = machine.read("/proc/self/cgroup");

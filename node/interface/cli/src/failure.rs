@@ -25,7 +25,8 @@ pub enum Exit {
 }
 
 /// One message with the cause, perhaps a hint, and the exit status.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}", message.as_deref().unwrap_or_default())]
 pub struct Failure {
     status: u8,
     message: Option<String>,
@@ -123,14 +124,5 @@ impl From<TlsError> for Failure {
             TlsError::Unreadable(..) | TlsError::Missing(..) => return Self::bad_input(error),
         };
         Self::bad_input(error).hint(hint)
-    }
-}
-
-impl std::error::Error for Failure {}
-
-/// The cause alone.
-impl Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.message.as_deref().unwrap_or_default())
     }
 }

@@ -45,32 +45,24 @@ type Result<T, E = ApiError> = std::result::Result<T, E>;
 const MAX_BODY: usize = 8 << 20;
 
 /// The parts of a node that the API stands on.
+#[expect(missing_docs, reason = "the other fields are described by their types")]
 pub struct Node {
-    /// Who the node is.
     pub credentials: Credentials,
-    /// Its key.
     pub key: Keypair,
     /// What it found at its start about its back end, for `doctor`.
     pub findings: Vec<Finding>,
     /// Its store, for backups.
     pub disk: Arc<SledDisk>,
-    /// The room on its disk.
     pub room: Room,
     /// The operator's token.
     pub token: String,
-    /// Its users' tokens.
     pub tokens: Tokens,
     /// Where it serves HTTP over TCP, if it does.
     pub url: Option<String>,
-    /// Its TES service.
     pub tes: Tes,
-    /// Its MaGate and its store.
     pub scheduler: Scheduler,
-    /// What the event loop counts.
     pub loop_metrics: LoopMetrics,
-    /// Its connections.
     pub network: Network,
-    /// Its file store.
     pub files: FileStore,
     /// Its runner, unless it has no cores.
     pub runner: Option<Backend>,

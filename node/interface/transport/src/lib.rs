@@ -23,17 +23,15 @@ pub use self::trust::tls_connector;
 
 /// Why TLS cannot be set up.
 #[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum TlsError {
-    /// A PEM file cannot be read.
     #[error("cannot read {0}: {1}")]
     Unreadable(PathBuf, io::Error),
-    /// A PEM file lacks what it is meant to hold.
     #[error("cannot use {0}: it holds no {1} in PEM")]
     Missing(PathBuf, &'static str),
     /// A certificate file and a key file do not work together.
     #[error("cannot use {0} with {1}: {2}")]
     Mismatch(PathBuf, PathBuf, rustls::Error),
-    /// A client has nobody to trust.
     #[error("no usable certificate authority was found")]
     NoAuthority,
 }

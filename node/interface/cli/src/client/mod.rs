@@ -151,7 +151,6 @@ impl Client {
         Ok(newest_first)
     }
 
-    /// How a job stands.
     pub(crate) async fn status(&self, job: JobRef) -> Result<JobView> {
         self.get_job(job, "").await
     }
@@ -187,7 +186,6 @@ impl Client {
         self.get_job(job, "/explanation").await
     }
 
-    /// Cancels a job.
     pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView> {
         let request = self.job_request(job, "/cancel", Right::Cancel).await?;
         self.send_for_json(request.method(Method::POST), Body::empty()).await

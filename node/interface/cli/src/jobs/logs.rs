@@ -10,12 +10,11 @@ use crate::{Client, Failure, JobRef, Result, note};
 
 /// The tasks whose logs are wanted.
 #[derive(Debug, Clone)]
+#[expect(missing_docs, reason = "their names say it")]
 pub enum LogSelection {
-    /// All of the job's.
     All,
     /// Those of a step, and of its parts.
     Step(StepName),
-    /// One.
     Task(TaskIndex),
 }
 

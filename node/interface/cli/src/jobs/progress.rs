@@ -128,12 +128,10 @@ fn summary(JobView { tasks, planned, ended, .. }: &JobView, rate: Option<f64>) -
 }
 
 fn roughly(seconds: f64) -> Span {
-    let unit = if seconds > 86_400.0 {
-        3600
-    } else if seconds > 600.0 {
-        60
-    } else {
-        1
+    let unit = match seconds {
+        ..=600.0 => 1,
+        ..=86_400.0 => 60,
+        _ => 3600,
     };
     Span::from_secs((seconds.min(1e9) as u64).div_ceil(unit).max(1) * unit)
 }

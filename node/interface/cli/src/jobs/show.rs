@@ -52,16 +52,14 @@ pub(crate) fn job_table(jobs: &[JobView]) -> TextTable<'_, JobView> {
 }
 
 pub(crate) fn counts_in_words(tasks: TaskCounts) -> String {
-    let TaskCounts { waiting, running, succeeded, failed, cancelled, lost, skipped, total: _ } =
-        tasks;
     let states = [
-        (waiting, "waiting"),
-        (running, "running"),
-        (succeeded, "succeeded"),
-        (failed, "failed"),
-        (cancelled, "cancelled"),
-        (lost, "lost"),
-        (skipped, "skipped"),
+        (tasks.waiting, "waiting"),
+        (tasks.running, "running"),
+        (tasks.succeeded, "succeeded"),
+        (tasks.failed, "failed"),
+        (tasks.cancelled, "cancelled"),
+        (tasks.lost, "lost"),
+        (tasks.skipped, "skipped"),
     ];
     let present = states.into_iter().filter(|&(count, _)| count > 0);
     present.map(|(count, state)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")

@@ -64,16 +64,13 @@ pub(crate) async fn send(client: &Client, job: Job) -> Result<Submitted> {
     let request = SubmitRequest { job, owner: owner.ok(), idempotency_key };
 
     let mut retry = OutageRetry::default();
+    let doubt = "the job may have been accepted; look with `smartgrid jobs` when the node is back";
+    let in_doubt = |it: Failure| if it.is_unanswered() { it.hint(doubt) } else { it };
     let submitted = loop {
-        let paused = match client.submit(&request).await {
+        match client.submit(&request).await {
             Ok(submitted) => break submitted,
-            Err(failure) => retry.pause_or_fail(failure).await,
-        };
-        let doubt =
-            "the job may have been accepted; look with `smartgrid jobs` when the node is back";
-        paused.map_err(
-            |failure| if failure.is_unanswered() { failure.hint(doubt) } else { failure },
-        )?;
+            Err(failure) => retry.pause_or_fail(failure).await.map_err(in_doubt)?,
+        }
     };
     submitted.warnings.iter().for_each(warn);
     Ok(submitted)

@@ -116,21 +116,14 @@ impl RunningCommand<'_> {
 
 /// Waits for Ctrl-C or its like, and gives the signal's number. It listens from this call on.
 pub fn interruption() -> impl Future<Output = u8> {
-    let [interrupt, terminate] = [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| {
+    let listeners = [SignalKind::interrupt(), SignalKind::terminate()].map(|kind| {
         let signals = signal(kind);
-        async move {
-            match signals {
-                Ok(mut signals) => signals.recv().await.map_or(0, |()| kind.as_raw_value() as u8),
-                Err(_) => std::future::pending().await,
-            }
-        }
+        Box::pin(async move {
+            let Ok(mut signals) = signals else { return pending().await };
+            signals.recv().await.map_or(0, |()| kind.as_raw_value() as u8)
+        })
     });
-    async {
-        tokio::select! {
-            number = interrupt => number,
-            number = terminate => number,
-        }
-    }
+    async { futures::future::select_all(listeners).await.0 }
 }
 
 /// In an array, it is the first failed task that gives the code.

@@ -93,11 +93,10 @@ impl Archive<'_> {
         for entry in entries {
             let path = Path::new(directory).join(&entry.path);
             match entry.kind {
-                FileKind::Directory => self.tar.append_data(
-                    &mut header(EntryType::Directory, 0o755, 0),
-                    path,
-                    io::empty(),
-                )?,
+                FileKind::Directory => {
+                    let mut header = header(EntryType::Directory, 0o755, 0);
+                    self.tar.append_data(&mut header, path, io::empty())?;
+                }
                 FileKind::File { blob, executable } => {
                     let file = wait(self.node.open_file(self.job, blob, 0))?;
                     let mode = if executable { 0o755 } else { 0o644 };

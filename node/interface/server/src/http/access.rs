@@ -15,7 +15,7 @@ use smartgrid_proto::{Hash, HomeTag, JobId, Right, Signed, SiteId, UserName, War
 
 use super::NodeState;
 use super::error::{no_such_job, not_at_home};
-use crate::jobs::view::job_view_with_custody;
+use crate::jobs::view::job_view;
 use crate::scheduler::jobs::LocalCopy;
 use crate::{ApiError, Node, Result};
 
@@ -191,7 +191,7 @@ impl RequestedJob {
 
     /// The caller's view of the job, with this status.
     pub(crate) fn view(&self, status: &Status) -> JobView {
-        job_view_with_custody(status, self.custody.as_ref(), self.may(Right::Read))
+        job_view(status, self.custody.as_ref(), self.may(Right::Read))
     }
 
     pub(crate) fn may(&self, right: Right) -> bool {

@@ -24,9 +24,8 @@ const FIX_HINT: &str = "mend the job file, or send what it names along with it";
 pub(crate) async fn check(
     node: NodeState,
     caller: Caller,
-    LargeJson(request, permit): LargeJson<JobFileRequest>,
+    LargeJson(JobFileRequest { path, files, .. }, permit): LargeJson<JobFileRequest>,
 ) -> Result<Json<JobFileView>> {
-    let JobFileRequest { path, files, .. } = request;
     let sites = node.scheduler.sites().await?;
     let StagedJob { format, plan, mut warnings, _permit, .. } =
         read(&node, &caller, permit, path, files).await?;

@@ -27,7 +27,7 @@ pub(crate) async fn list(
     let Query(JobQuery { before, limit, state, name, user }) = options?;
     let filter = Filter { caller, states: state, name: name.map(|it| it.to_lowercase()), user };
     let (found, next) = filter.find(&node, before, page_size(limit)).await?;
-    let views = Vec::from_iter(found.iter().rev().map(|status| job_view(status, true)));
+    let views = Vec::from_iter(found.iter().rev().map(|status| job_view(status, None, true)));
     Ok(Paged { items: views, next: next.map(|next| link(&uri, next)) })
 }
 

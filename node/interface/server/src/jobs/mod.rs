@@ -17,7 +17,7 @@ use smartgrid_magate::NotRetried;
 use smartgrid_proto::{Right, Span};
 use tokio::time::{Instant, timeout_at};
 
-use self::view::job_view_with_custody;
+use self::view::job_view;
 use crate::http::error::{abandoned, not_at_home};
 use crate::http::{NodeState, QueryArg, RequestedJob};
 use crate::{ApiError, Result};
@@ -56,7 +56,7 @@ pub(crate) async fn cancel(node: NodeState, requested: RequestedJob) -> Result<J
     let job = requested.id();
     node.scheduler.cancel(job).await?;
     let status = node.scheduler.status(job).await?;
-    Ok(Json(job_view_with_custody(&status, requested.custody.as_ref(), true)))
+    Ok(Json(job_view(&status, requested.custody.as_ref(), true)))
 }
 
 pub(crate) async fn retry(node: NodeState, requested: RequestedJob) -> Result<Json<Submitted>> {

@@ -5,7 +5,7 @@ use smartgrid_magate::{Custody, Keeper, SiteTally, Status, Tally};
 use smartgrid_proto::SiteName;
 
 /// `may_read` is whether the caller may see what the job runs.
-pub(crate) fn job_view(status: &Status, may_read: bool) -> JobView {
+pub(crate) fn job_view(status: &Status, custody: Option<&Custody>, may_read: bool) -> JobView {
     let Tally { total, running, succeeded, failed, cancelled, lost, skipped } = status.tally;
     let waiting = status.tally.waiting();
     JobView {
@@ -18,21 +18,13 @@ pub(crate) fn job_view(status: &Status, may_read: bool) -> JobView {
         tasks: TaskCounts { total, waiting, running, succeeded, failed, cancelled, lost, skipped },
         planned: status.planned,
         sites: status.sites.iter().map(site_counts).collect(),
-        custody: None,
+        custody: custody.map(custody_view),
     }
 }
 
 fn site_counts((name, tally): (&SiteName, &SiteTally)) -> SiteCounts {
     let SiteTally { running, succeeded, failed } = *tally;
     SiteCounts { name: name.clone(), running, succeeded, failed }
-}
-
-pub(crate) fn job_view_with_custody(
-    status: &Status,
-    custody: Option<&Custody>,
-    may_read: bool,
-) -> JobView {
-    JobView { custody: custody.map(custody_view), ..job_view(status, may_read) }
 }
 
 pub(crate) fn custody_view(Custody { epoch, members, .. }: &Custody) -> CustodyView {

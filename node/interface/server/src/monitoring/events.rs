@@ -127,7 +127,7 @@ impl EventStream {
             let here = self.node.id().tag();
             if let Some(job) = status.filter(|it| it.id.home == here && self.caller.sees(it, here))
             {
-                self.add("job", &in_json(&job_view(&job, true)));
+                self.add("job", &in_json(&job_view(&job, None, true)));
             }
         }
         Ok(is_behind)

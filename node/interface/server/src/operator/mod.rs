@@ -10,7 +10,6 @@ use axum::Json;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use smartgrid_api::{DrainRequest, DrainView, UsageView};
-use smartgrid_datastore::StoreError;
 use smartgrid_magate::Usage;
 
 use crate::Result;
@@ -48,7 +47,7 @@ pub(crate) async fn usage(node: NodeState) -> Result<Json<Vec<UsageView>>> {
 
 /// The store's rows. They go by way of a file, so that a slow reader holds up no commit.
 pub(crate) async fn export(node: NodeState) -> Result<impl IntoResponse> {
-    let spooled = tokio::task::spawn_blocking(move || -> Result<_, StoreError> {
+    let spooled = tokio::task::spawn_blocking(move || -> smartgrid_datastore::Result<_> {
         let mut spool = BufWriter::new(tempfile::tempfile()?);
         node.disk.export(&mut spool)?;
         let mut file = spool.into_inner().map_err(io::Error::from)?;

@@ -9,7 +9,7 @@ use smartgrid_proto::{JobId, Time};
 use super::Scheduler;
 use super::finality::keeper_troubles;
 use crate::Result;
-use crate::jobs::view::{custody_view, job_view_with_custody};
+use crate::jobs::view::{custody_view, job_view};
 
 /// What this node knows of where a job is.
 pub(crate) struct JobLocation {
@@ -25,10 +25,9 @@ impl Scheduler {
     pub(crate) async fn locate(&self, job: JobId, is_in_doubt: bool) -> Result<JobLocation> {
         self.ask(move |magate, store, now| {
             let (residence, copy) = (magate.residence(store, job), magate.custody(store, job));
-            let home = if let Residence::At(home) = residence {
-                store.row::<Sites>(&home).cloned()
-            } else {
-                None
+            let home = match residence {
+                Residence::At(home) => store.row::<Sites>(&home).cloned(),
+                _ => None,
             };
             if is_in_doubt || home.as_ref().is_none_or(|home| home.liveness == Liveness::Down) {
                 magate.look_up(store, now, job);
@@ -51,7 +50,7 @@ impl Scheduler {
         limit: usize,
     ) -> Result<Vec<JobView>> {
         self.try_ask(move |magate, store, _| {
-            let view = |it| job_view_with_custody(&it, magate.custody(store, it.id).as_ref(), true);
+            let view = |it| job_view(&it, magate.custody(store, it.id).as_ref(), true);
             Ok(magate.kept_jobs(store, after, limit)?.into_iter().map(view).collect())
         })
         .await

@@ -32,13 +32,11 @@ impl Scheduler {
         job: JobId,
         read: impl FnOnce(&MaGate, &Store, Time) -> T + Clone + Send + 'static,
     ) -> Result<T> {
-        let mut deadline = None;
+        let mut first_failed = None;
         loop {
             if let Some(value) = self.read_once(job, read.clone()).await? {
                 return Ok(value);
-            } else if *deadline.get_or_insert_with(|| Instant::now() + CATCH_UP_TIMEOUT)
-                < Instant::now()
-            {
+            } else if first_failed.get_or_insert_with(Instant::now).elapsed() > CATCH_UP_TIMEOUT {
                 return Err(not_at_home(job));
             }
             sleep(POLL_INTERVAL).await;
@@ -70,9 +68,8 @@ impl Scheduler {
         let asked = self.ask(move |magate, store, now| {
             let is_here = magate.residence(store, job) == Residence::Here;
             let value = is_here.then(|| decide(magate, store, now))?;
-            magate
-                .read_barrier(store, job)
-                .map(|barrier| (value, barrier, magate.finality(barrier)))
+            let barrier = magate.read_barrier(store, job)?;
+            Some((value, barrier, magate.finality(barrier)))
         });
         let (value, barrier, finality) = asked.await?.ok_or_else(|| not_at_home(job))?;
         if finality == Finality::Final || self.await_finality(job, barrier).await? {

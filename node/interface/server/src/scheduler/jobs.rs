@@ -52,9 +52,10 @@ impl Scheduler {
 
     /// The newest `limit` jobs whose number is less than `below`, oldest first.
     pub(crate) async fn jobs(&self, among: Among, below: u64, limit: usize) -> Result<Vec<Status>> {
-        Ok(self
-            .ask(move |magate, store, _| magate.jobs().statuses(store, &among, below, limit))
-            .await??)
+        self.try_ask(move |magate, store, _| {
+            Ok(magate.jobs().statuses(store, &among, below, limit)?)
+        })
+        .await
     }
 
     pub(crate) async fn local_copy(&self, job: JobId) -> Result<LocalCopy> {
@@ -127,11 +128,8 @@ fn check_rights(magate: &MaGate, store: &Store, user: &UserName, job: &Job) -> R
         }
     }
     for &other in &job.after {
-        if magate
-            .jobs()
-            .status(store, other)?
-            .is_none_or(|it| it.user_at(magate.id().tag()) != Some(user))
-        {
+        let status = magate.jobs().status(store, other)?;
+        if status.is_none_or(|it| it.user_at(magate.id().tag()) != Some(user)) {
             return Err(Refused::NoSuchJob(other).into());
         }
     }

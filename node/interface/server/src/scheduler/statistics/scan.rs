@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 
-use smartgrid_datastore::{Store, StoreError};
+use smartgrid_datastore::{Result, Store};
 use smartgrid_magate::{MaGate, Status, TaskReport, TaskSummary};
 use smartgrid_proto::{JobId, TaskIndex, Time};
 
-use crate::Result;
 use crate::http::error::not_at_home;
 use crate::scheduler::Scheduler;
 
@@ -28,11 +27,7 @@ pub(super) struct TaskPage<'a> {
 
 impl TaskPage<'_> {
     /// The full reports of `count` tasks, from an index on.
-    pub(super) fn reports(
-        &self,
-        from: TaskIndex,
-        count: usize,
-    ) -> Result<Vec<TaskReport>, StoreError> {
+    pub(super) fn reports(&self, from: TaskIndex, count: usize) -> Result<Vec<TaskReport>> {
         self.magate.jobs().tasks(self.store, self.job, from, count)
     }
 }
@@ -45,10 +40,10 @@ impl Scheduler {
         ranges: VecDeque<Range<u64>>,
         gathered: S,
         visit: V,
-    ) -> Result<S>
+    ) -> crate::Result<S>
     where
         S: Send + 'static,
-        V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>, StoreError> + Send + 'static,
+        V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>> + Send + 'static,
     {
         let mut scan = Scan { job: job.clone(), ranges, gathered, visit };
         while !scan.ranges.is_empty() {
@@ -67,8 +62,8 @@ struct Scan<S, V> {
     visit: V,
 }
 
-impl<S, V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>, StoreError>> Scan<S, V> {
-    fn advance(mut self, magate: &MaGate, store: &Store, now: Time) -> Result<Self, StoreError> {
+impl<S, V: Fn(&mut S, TaskPage) -> Result<ControlFlow<()>>> Scan<S, V> {
+    fn advance(mut self, magate: &MaGate, store: &Store, now: Time) -> Result<Self> {
         let mut rows = 0;
         while rows < ROWS_PER_CALL
             && let Some(Range { start, end }) = self.ranges.pop_front()
