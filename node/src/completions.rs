@@ -1,14 +1,12 @@
 //! `completions`: the script with which a shell completes our commands.
 
-use clap::{Command, ValueEnum};
-use clap_complete::{generate, shells};
+use clap::Command;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap_complete::{Shell, generate};
 use smartgrid_cli::{Failure, print};
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
-pub(crate) enum Shell {
-    Bash,
-    Zsh,
-    Fish,
+pub(crate) fn shells() -> impl TypedValueParser<Value = Shell> {
+    PossibleValuesParser::new(["bash", "zsh", "fish"]).try_map(|name| name.parse())
 }
 
 pub(crate) fn run(shell: Shell, whole: &Command) -> Result<(), Failure> {
@@ -18,11 +16,7 @@ pub(crate) fn run(shell: Shell, whole: &Command) -> Result<(), Failure> {
         .args(whole.get_arguments())
         .subcommands(whole.get_subcommands().filter(|command| !command.is_hide_set()));
     // They also panic when a write fails, as it does under `| head`.
-    let (name, mut script) = (whole.get_name(), Vec::new());
-    match shell {
-        Shell::Bash => generate(shells::Bash, &mut offered, name, &mut script),
-        Shell::Zsh => generate(shells::Zsh, &mut offered, name, &mut script),
-        Shell::Fish => generate(shells::Fish, &mut offered, name, &mut script),
-    }
+    let mut script = Vec::new();
+    generate(shell, &mut offered, whole.get_name(), &mut script);
     print(String::from_utf8_lossy(&script).trim_end())
 }

@@ -66,7 +66,8 @@ enum Command {
     /// Print the script with which a shell completes these commands
     Completions {
         /// The shell that is to read it
-        shell: completions::Shell,
+        #[arg(value_parser = completions::shells())]
+        shell: clap_complete::Shell,
     },
     /// Write a manual page for each command, for a package
     #[command(hide = true)]

@@ -79,12 +79,7 @@ impl TomlWriter {
     fn step(&mut self, step: &Step, sent: &Sent) {
         self.set("after", texts(&step.after));
         self.set("follows", texts(&step.follows));
-        let when = match step.when {
-            When::Success => None,
-            When::Failure => Some("failure"),
-            When::Always => Some("always"),
-        };
-        self.set("when", when);
+        self.set("when", Value::try_from(step.when).ok().filter(|_| step.when != When::Success));
         step.sweep.iter().for_each(|sweep| self.sweep(sweep));
         self.set("max_running", step.max_running);
         self.set("max_failures", step.max_failures);

@@ -127,15 +127,11 @@ impl PlanPrinter<'_> {
         };
         let layout = step.action().and_then(|action| action.layout.as_ref());
         let ignores_error = step.action().is_some_and(|action| action.ignore_error);
-        let when = match step.when {
-            When::Success => "",
-            When::Failure => "failure",
-            When::Always => "always",
-        };
+        let when = Some(json!(step.when)).filter(|_| step.when != When::Success);
         vec![
             ("after", listed(&step.after)),
             ("follows", listed(&step.follows)),
-            ("when", when.to_owned()),
+            ("when", or_blank(when.as_ref().and_then(Value::as_str))),
             ("for each", step.sweep.as_ref().map(sweep).unwrap_or_default()),
             ("max running", or_blank(step.max_running)),
             ("max failures", or_blank(step.max_failures)),

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use smartgrid_api::{JobQuery, JobView, MAX_PAGE};
 use smartgrid_magate::{Among, Status};
-use smartgrid_proto::{HomeTag, JobId, JobState, UserName};
+use smartgrid_proto::{HomeTag, JobId, JobState};
 
 use super::view::job_view;
 use crate::http::{Caller, NodeState, QueryArg, page_size};
@@ -24,9 +24,9 @@ pub(crate) async fn list(
     OriginalUri(uri): OriginalUri,
     options: QueryArg<JobQuery>,
 ) -> Result<Paged<JobView>> {
-    let Query(JobQuery { before, limit, state, name, user }) = options?;
-    let filter = Filter { caller, states: state, name: name.map(|it| it.to_lowercase()), user };
-    let (found, next) = filter.find(&node, before, page_size(limit)).await?;
+    let Query(mut query) = options?;
+    query.name = query.name.map(|name| name.to_lowercase());
+    let (found, next) = Filter { caller, query }.find(&node).await?;
     let views = Vec::from_iter(found.iter().rev().map(|status| job_view(status, None, true)));
     Ok(Paged { items: views, next: next.map(|next| link(&uri, next)) })
 }
@@ -45,38 +45,34 @@ impl<T: Serialize> IntoResponse for Paged<T> {
 
 struct Filter {
     caller: Caller,
-    states: Vec<JobState>,
-    /// In lower case.
-    name: Option<String>,
-    user: Option<UserName>,
+    /// Its `name` is in lower case.
+    query: JobQuery,
 }
 
 impl Filter {
     /// The smallest set that has an index and holds all that match.
     fn among(&self) -> Among {
         let is_open = |state: &JobState| matches!(state, JobState::Waiting | JobState::Running);
-        match self.caller.user().or(self.user.as_ref()) {
+        let JobQuery { state: states, user, .. } = &self.query;
+        match self.caller.user().or(user.as_ref()) {
             Some(user) => Among::User(user.clone()),
-            None if !self.states.is_empty() && self.states.iter().all(is_open) => Among::Open,
+            None if !states.is_empty() && states.iter().all(is_open) => Among::Open,
             None => Among::All,
         }
     }
 
     fn matches(&self, job: &Status, node: HomeTag) -> bool {
+        let JobQuery { state: states, user, name, .. } = &self.query;
         self.caller.sees(job, node)
-            && (self.states.is_empty() || self.states.contains(&job.state()))
-            && self.user.as_ref().is_none_or(|user| job.user_at(node) == Some(user))
-            && self.name.as_ref().is_none_or(|name| job.title.to_lowercase().contains(name))
+            && (states.is_empty() || states.contains(&job.state()))
+            && user.as_ref().is_none_or(|user| job.user_at(node) == Some(user))
+            && name.as_ref().is_none_or(|name| job.title.to_lowercase().contains(name))
     }
 
     /// The jobs that match, newest first, and the job before which there may be more. The event
     /// loop is asked for a page at a time, so that it is never held up.
-    async fn find(
-        &self,
-        node: &Node,
-        mut before: Option<JobId>,
-        limit: usize,
-    ) -> Result<(Vec<Status>, Option<JobId>)> {
+    async fn find(&self, node: &Node) -> Result<(Vec<Status>, Option<JobId>)> {
+        let (mut before, limit) = (self.query.before, page_size(self.query.limit));
         let (mut found, mut examined, mut size) = (Vec::new(), 0, limit);
         while found.len() < limit && examined < MAX_EXAMINED {
             let below = before.map_or(u64::MAX, |job| job.number);

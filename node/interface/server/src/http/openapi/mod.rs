@@ -114,11 +114,6 @@ impl Operation<'_> {
         self.json["requestBody"] = json!({ "required": true, "content": content });
     }
 
-    fn json_body<T: JsonSchema>(&mut self) {
-        let schema = self.requests.subschema_for::<T>();
-        self.body("application/json", schema.into());
-    }
-
     fn json_answer<T: JsonSchema>(&mut self) {
         let mut schema = self.answers.subschema_for::<T>();
         // Many tools do not know `true` as the schema of any value.

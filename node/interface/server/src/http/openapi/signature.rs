@@ -81,13 +81,14 @@ impl<T: JsonSchema> DescribeArgument for Query<T> {
 
 impl<T: JsonSchema> DescribeArgument for Json<T> {
     fn describe(operation: &mut Operation) {
-        operation.json_body::<T>();
+        let schema = operation.requests.subschema_for::<T>();
+        operation.body("application/json", schema.into());
     }
 }
 
 impl<T: JsonSchema> DescribeArgument for LargeJson<T> {
     fn describe(operation: &mut Operation) {
-        operation.json_body::<T>();
+        <Json<T> as DescribeArgument>::describe(operation);
     }
 }
 
