@@ -21,11 +21,10 @@ const HEARTBEAT: Duration = Duration::from_secs(15);
 const UNRESPONSIVE_AFTER: Duration = Duration::from_secs(30);
 
 /// What the driver has to pass on.
-#[expect(clippy::large_enum_variant, reason = "most are `Ended`, and none is kept")]
 pub(super) enum AllocationEvent {
     Changed(AllocationNews),
     /// Its files are still in the spool.
-    Ended(AttemptId, Outcome),
+    Ended(AttemptId, Box<Outcome>),
     Peeked(u64),
     /// The pilot ignores a cancellation, so only the batch system can stop its task.
     Unresponsive,
@@ -246,10 +245,8 @@ impl Allocation {
                 for (&attempt, AssignedAttempt { state, .. }) in &mut self.attempts {
                     if matches!(*state, AttemptState::Sent { order, .. } if order > orders_read) {
                         (*state, self.cancelled) = (AttemptState::Ended, None);
-                        self.events.push(AllocationEvent::Ended(
-                            attempt,
-                            Outcome::bare(endings::too_late()),
-                        ));
+                        let outcome = Outcome::bare(endings::too_late());
+                        self.events.push(AllocationEvent::Ended(attempt, outcome.into()));
                     }
                 }
             }
@@ -275,7 +272,7 @@ impl Allocation {
                     Some(outcome) => Outcome { ending, ..*outcome },
                     None => Outcome::bare(ending),
                 };
-                self.events.push(AllocationEvent::Ended(attempt, outcome));
+                self.events.push(AllocationEvent::Ended(attempt, outcome.into()));
                 *state = AttemptState::Ended;
             }
         }
@@ -295,7 +292,7 @@ impl Allocation {
             self.attempts.get_mut(&attempt).filter(|it| !matches!(it.state, AttemptState::Ended))
         {
             (assigned.state, self.cancelled) = (AttemptState::Ended, None);
-            self.events.push(AllocationEvent::Ended(attempt, outcome));
+            self.events.push(AllocationEvent::Ended(attempt, outcome.into()));
         }
     }
 }

@@ -210,10 +210,10 @@ impl Driver {
                     AllocationEvent::Ended(attempt, outcome)
                         if outcome.blobs().next().is_some() =>
                     {
-                        _ = self.storer.send((allocation.dir.clone(), attempt, outcome));
+                        _ = self.storer.send((allocation.dir.clone(), attempt, *outcome));
                     }
                     AllocationEvent::Ended(attempt, outcome) => {
-                        _ = self.events.send(Event::Ended { attempt, outcome });
+                        _ = self.events.send(Event::Ended { attempt, outcome: *outcome });
                     }
                     AllocationEvent::Unresponsive => {
                         let cancel = ClientRequest::Drop { allocation: id, has_pilot: false };
