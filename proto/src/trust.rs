@@ -100,7 +100,7 @@ impl Credentials {
     }
 
     /// The certificates from the root key down to the site's own.
-    pub fn chain(&self) -> impl Iterator<Item = &Signed<Certificate>> {
+    pub fn chain(&self) -> impl DoubleEndedIterator<Item = &Signed<Certificate>> {
         self.inviters.iter().chain([&self.own])
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustix::process::Signal;
 
-use crate::harness::{Lab, Node, eventually};
+use crate::harness::{Lab, Node, Ran, eventually};
 
 fn until_revoked_at(node: &Node, name: &str) {
     eventually(&format!("{} knows that {name} is revoked", node.name), || {
@@ -102,4 +102,49 @@ fn those_whom_an_inviter_let_in_can_be_sent_after_it() {
     founder.run(&["revoke", "deputy"]).says(0, &["stay: invitee"]);
     founder.run(&["revoke", "deputy", "--with-invitees"]).says(0, &["go with it: invitee"]);
     assert_eq!(founder.sees(), ["n0"]);
+}
+
+fn join(lab: &Lab, name: &str, invite: &str) -> Ran {
+    lab.run(&["--dir", "anew", "init", "--name", name, "--listen", "none", "--join", invite])
+}
+
+#[test]
+fn a_revoked_site_cannot_come_back_with_its_invite_wherever_it_was_revoked() {
+    let lab = Lab::new();
+    let [founder] = &lab.community([0]);
+    let deputy = lab.found("deputy", &["--cores", "0", "--join", &founder.invite(&["--delegate"])]);
+    let [near, far] = [founder, &deputy].map(|inviter| inviter.invite(&["--uses", "5"]));
+    let _sites = [("near", &near), ("kept", &near), ("far", &far)]
+        .map(|(name, invite)| lab.found(name, &["--cores", "0", "--join", invite]));
+    founder.until_it_sees(5);
+
+    founder.run(&["revoke", "near"]).says(0, &["is withdrawn", "joined with it, and stay: kept"]);
+    join(&lab, "near", &near).refuses(2, &["withdrawn"]);
+    founder.run(&["revoke", "far"]).says(0, &["deputy invited it"]);
+    eventually("its inviter has heard", || deputy.json(&["invite", "--list"])[0].is_null());
+    join(&lab, "far", &far).refuses(2, &["withdrawn"]);
+}
+
+#[test]
+fn invites_are_listed_and_withdrawn() {
+    let lab = Lab::new();
+    let [mut founder] = lab.community([0]);
+    let (made, other) = (founder.json(&["invite", "--uses", "3"]), founder.invite(&[]));
+    let [id, invite] = ["id", "invite"].map(|field| made[field].as_str().unwrap());
+    let _member = lab.found("member", &["--cores", "0", "--join", invite]);
+    founder.until_it_sees(2);
+    let listed = &founder.json(&["invite", "--list"])[0];
+    assert!(listed["id"] == id && listed["uses_left"] == 2, "{listed}");
+    founder.run(&["invite", "--list"]).prints(&[id, "member"]);
+
+    founder.run(&["invite", "--revoke", "member"]).refuses(2, &["smartgrid revoke"]);
+    founder.run(&["invite", "--revoke", id]).says(0, &["and stay: member"]);
+    founder.run(&["invite", "--revoke", id]).refuses(2, &["--list"]);
+    founder.run(&["invite", "--revoke", &other]).ok();
+    founder.stop(Signal::KILL);
+    founder.start();
+    for invite in [invite, &other] {
+        join(&lab, "late", invite).refuses(2, &["withdrawn"]);
+    }
+    founder.until_it_sees(2);
 }

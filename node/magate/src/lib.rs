@@ -48,7 +48,7 @@ pub use home::kernel::{
     SiteTally, Status, Submission, Tally, TaskReport, TaskState, TaskSummary,
 };
 pub use home::{Holdup, Standing};
-pub use magate::{Choice, Explanation, MaGate, Metrics, Terms, Traffic, Wait};
+pub use magate::{Choice, Explanation, MaGate, Metrics, OpenInvite, Terms, Traffic, Wait};
 pub use policy::Policy;
 pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
 pub use settings::{BatchLimits, Settings, WaitOrder};

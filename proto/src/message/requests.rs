@@ -20,7 +20,7 @@ pub type JoinAnswer = Result<Credentials, JoinRefusal>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum JoinRefusal {
-    #[error("the inviter does not know this invite")]
+    #[error("the invite has been withdrawn, or its inviter does not know it")]
     Unknown,
     #[error("the invite has expired")]
     Expired,

@@ -119,7 +119,9 @@ fn the_document_is_valid_and_real_answers_match_it() {
     api.call("listTokens", "", Value::Null);
     api.call("handOver", "", json!({}));
     api.call("revokeToken", token["id"].as_str().unwrap(), Value::Null);
-    api.call("createInvite", "", json!({ "uses": 1, "expires": "1h" }));
+    let invite = api.call("createInvite", "", json!({ "uses": 1, "expires": "1h" }));
+    api.call("listInvites", "", Value::Null);
+    api.call("revokeInvite", invite["id"].as_str().unwrap(), Value::Null);
     let source = "fn visit(state) { report(1); } fn total(sum, report) { throw 1; }";
     let release = api.call("releaseAnts", "", json!({ "source": source, "lifetime": "1m" }));
     api.call("getRelease", release["id"].as_str().unwrap(), Value::Null);

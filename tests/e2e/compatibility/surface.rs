@@ -89,6 +89,7 @@ fn every_released_field_is_still_in_a_commands_json() {
         ("retry", "last"),
         ("sites", ""),
         ("invite", ""),
+        ("invite --list", ""),
         ("token create", "alice"),
         ("token list", ""),
         ("web", ""),

@@ -15,6 +15,7 @@ use smartgrid_proto::{
 mod ants;
 mod custody;
 mod files;
+mod invites;
 mod overlay;
 mod progress;
 mod query;
@@ -22,6 +23,7 @@ mod query;
 pub use ants::*;
 pub use custody::*;
 pub use files::*;
+pub use invites::*;
 pub use overlay::*;
 pub use progress::*;
 pub use query::JobQuery;
@@ -180,21 +182,6 @@ pub enum SiteState {
     Revoked,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct InviteRequest {
-    pub uses: u32,
-    pub expires: Span,
-    #[serde(default)]
-    pub delegate: bool,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Invited {
-    pub invite: String,
-    pub warnings: Vec<String>,
-}
-
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DrainRequest {
@@ -242,6 +229,9 @@ pub struct Revoked {
     /// The known sites that came in through it: those that stay, and those that go with it.
     pub spared: Vec<SiteName>,
     pub fallen: Vec<SiteName>,
+    /// The invite that it joined with, if that is this node's and worked until now.
+    #[serde(default)]
+    pub withdrawn: Vec<InviteView>,
 }
 
 /// One thing that `doctor` has looked at.

@@ -4,6 +4,7 @@
 
 mod client;
 mod failure;
+mod invite;
 mod jobs;
 mod operator;
 mod output;
@@ -17,9 +18,10 @@ mod web;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use smartgrid_api::{InviteRequest, JobQuery};
+use smartgrid_api::JobQuery;
 use smartgrid_proto::{JobState, Span, StepName, UserName};
 
+use self::invite::InviteOptions;
 use self::jobs::{control, custody, explain, fetch, logs, show};
 use self::rules::RulesCommand;
 use self::scripts::{AntCommand, PolicyCommand};
@@ -46,18 +48,8 @@ type Result<T, E = Failure> = std::result::Result<T, E>;
 #[command(defer = true)]
 #[expect(missing_docs, reason = "flattened arguments are described where they are declared")]
 pub enum Command {
-    /// Print an invite with which a new site can join
-    Invite {
-        /// How many sites may join with it
-        #[arg(long, value_name = "N", default_value_t = 1)]
-        uses: u32,
-        /// How long it lasts
-        #[arg(long, value_name = "TIME", default_value = "7d")]
-        expires: Span,
-        /// Let the sites that join with it invite others
-        #[arg(long)]
-        delegate: bool,
-    },
+    /// Print an invite with which a new site can join, or list or withdraw invites
+    Invite(InviteOptions),
     /// Make, list and revoke the tokens with which users reach this node
     #[command(subcommand)]
     Token(TokenCommand),
@@ -243,9 +235,7 @@ impl Command {
     pub async fn run(self, node: &NodeOptions, json: bool) -> Result<()> {
         let client = || node.client();
         match self {
-            Self::Invite { uses, expires, delegate } => {
-                sites::invite(&client()?, &InviteRequest { uses, expires, delegate }, json).await
-            }
+            Self::Invite(options) => options.run(&client()?, json).await,
             Self::Token(command) => command.run(&client()?, json).await,
             Self::Web => web::web(&client()?, json).await,
             Self::Sites { glue: false } => sites::sites(&client()?, json).await,

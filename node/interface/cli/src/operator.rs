@@ -7,6 +7,7 @@ use smartgrid_api::{DraftRequest, DrainRequest, DrainView, RevokeRequest, Revoke
 use smartgrid_proto::{Revocation, SiteName};
 use smartgrid_transport::read_key;
 
+use crate::invite::note_withdrawal;
 use crate::output::or_dash;
 use crate::{Client, Failure, Result, aligned, note, print, print_json};
 
@@ -57,6 +58,7 @@ pub(crate) async fn revoke(
     let by = root.as_ref().map(|root| root.public());
     let draft: Revocation =
         client.post("/revocations/draft", &DraftRequest { site, with_invitees, by }).await?;
+    let inviter = draft.credentials.chain().rev().nth(1).map(|it| (**it).clone());
     let request = match root {
         Some(root) => RevokeRequest::Signed(root.sign(draft)),
         None if draft.site() == client.node().await?.id => {
@@ -72,6 +74,16 @@ pub(crate) async fn revoke(
             let names = Vec::from_iter(sites.iter().map(SiteName::as_str)).join(", ");
             note(format!("these came in through it, and {fate}: {names}"));
         }
+    }
+    for mut invite in revoked.withdrawn.iter().cloned() {
+        invite.joined.retain(|site| site.id != revoked.id);
+        note_withdrawal(&invite);
+    }
+    if let Some(inviter) = inviter
+        && inviter.site != client.node().await?.id
+    {
+        let name = inviter.name;
+        note(format!("{name} invited it, and withdraws that invite as soon as it hears of this"));
     }
     if json { print_json(&revoked) } else { Ok(()) }
 }

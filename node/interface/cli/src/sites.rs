@@ -1,10 +1,10 @@
-//! `sites` and `invite`.
+//! `sites`.
 
-use smartgrid_api::{InviteRequest, Learned, SiteState, SiteView};
+use smartgrid_api::{Learned, SiteState, SiteView};
 use smartgrid_proto::{ClosedReason, SiteId, Size};
 
 use crate::output::{key_values, or_dash};
-use crate::{Client, Result, TextTable, print, print_json, warn};
+use crate::{Client, Result, TextTable, print, print_json};
 
 pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
     let sites = client.sites().await?;
@@ -52,10 +52,4 @@ pub(crate) fn with_learned_columns<T>(table: TextTable<T>, of: fn(&T) -> Learned
         .column("FITNESS", |site| if_tried(site, format!("{:.2}", of(site).fitness)))
         .column("SUCCESS", |site| if_tried(site, format!("{:.0}%", of(site).success_rate * 100.0)))
         .column("SPEED", |site| if_tried(site, format!("{:.2}", of(site).speed)))
-}
-
-pub(crate) async fn invite(client: &Client, request: &InviteRequest, json: bool) -> Result<()> {
-    let invited = client.invite(request).await?;
-    invited.warnings.iter().for_each(warn);
-    if json { print_json(&invited) } else { print(invited.invite) }
 }

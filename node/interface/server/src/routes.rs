@@ -110,6 +110,8 @@ fn for_the_operator() -> Vec<Route> {
         post("/tokens", "createToken", "Make a token").json(tokens::create),
         delete("/tokens/{id}", "revokeToken", "Revoke a token").json(tokens::revoke),
         post("/invites", "createInvite", "Make an invite").json(invites::invite),
+        get("/invites", "listInvites", "The invites that still work").json(invites::list),
+        delete("/invites/{id}", "revokeInvite", "Withdraw an invite").json(invites::withdraw),
         post("/revocations/draft", "draftRevocation", "Draft a site's revocation")
             .json(revocations::draft),
         post("/revocations", "revokeSite", "Put a site out").json(revocations::revoke),

@@ -1,5 +1,7 @@
 //! An inviter's records: the invites that it has made, and the names that it has certified.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError, table};
@@ -7,7 +9,7 @@ use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
 use smartgrid_proto::{Advert, Credentials, Hash, SiteId, SiteName, Timestamp, Voucher};
 use tracing::info;
 
-use crate::MaGate;
+use crate::{MaGate, Settings};
 
 table! {
     /// By the hash of the voucher.
@@ -30,6 +32,32 @@ pub struct Terms {
     pub delegate: bool,
 }
 
+/// An invite that still works.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OpenInvite {
+    /// The hash of its voucher.
+    pub hash: Hash,
+    /// What it still allows.
+    pub terms: Terms,
+    /// The sites that have joined with it.
+    pub joined: Vec<SiteId>,
+}
+
+/// Withdraws each invite that has let in a site which is now revoked, as that site still has it.
+pub(super) fn withdraw_from_revoked(store: &mut Store, me: &Settings) -> Result<(), StoreError> {
+    let revoked = MaGate::revocations(store, me.credentials.certificate().community)?;
+    for (_, (site, invite)) in store.scan::<Admitted>(.., usize::MAX)? {
+        // A revocation goes by keys, so any name will do.
+        let credentials = || me.credentials.admit(&me.key, site, me.name().clone(), false);
+        let has_uses = store.get::<Invites>(&invite)?.is_some_and(|terms| terms.uses > 0);
+        if has_uses && !revoked.admits(&credentials()) {
+            info!(peer = %site.tag(), "the invite of a revoked site is withdrawn");
+            store.delete::<Invites>(&invite);
+        }
+    }
+    Ok(())
+}
+
 /// Voids all invites, when it is not known how often they have been used.
 pub(crate) fn void_invites(store: &mut Store) -> Result<(), StoreError> {
     store.clear::<Invites>(.., usize::MAX).map(drop)
@@ -39,6 +67,28 @@ impl MaGate {
     /// Records an invite.
     pub fn invite(&mut self, store: &mut Store, voucher: Voucher, terms: Terms) {
         store.put::<Invites>(&Hash::of(&voucher.0), &terms);
+    }
+
+    /// The invites that work at this time of the node's wall clock, the first to expire first.
+    pub fn open_invites(store: &Store, at: Timestamp) -> Result<Vec<OpenInvite>, StoreError> {
+        let mut joined = BTreeMap::<Hash, Vec<SiteId>>::new();
+        for (_, (site, invite)) in store.scan::<Admitted>(.., usize::MAX)? {
+            joined.entry(invite).or_default().push(site);
+        }
+        let mut all = store.scan::<Invites>(.., usize::MAX)?;
+        all.retain(|(_, terms)| terms.uses > 0 && at < terms.expires);
+        all.sort_by_key(|(_, terms)| terms.expires);
+        let open = |(hash, terms)| OpenInvite {
+            hash,
+            terms,
+            joined: joined.remove(&hash).unwrap_or_default(),
+        };
+        Ok(all.into_iter().map(open).collect())
+    }
+
+    /// Stops an invite from working. The sites that have joined with it stay.
+    pub fn withdraw_invite(store: &mut Store, hash: Hash) {
+        store.delete::<Invites>(&hash);
     }
 
     /// The credentials of the site that this one has admitted under a name, even if it is long gone.

@@ -11,7 +11,7 @@ mod router;
 use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::{Inventory, JobId, Time};
 
-pub use self::invites::Terms;
+pub use self::invites::{OpenInvite, Terms};
 pub use self::metrics::{Metrics, Traffic};
 pub use self::queries::{Choice, Explanation, Wait};
 use self::router::Router;
@@ -41,6 +41,7 @@ impl MaGate {
         now: Time,
     ) -> Result<Self> {
         let availability = operator::availability(store, false)?;
+        invites::withdraw_from_revoked(store, &settings)?;
         let mut runtime = Runtime::new(seed, store.boot());
         let cx =
             &mut Context { store, now, settings: &settings, availability, runtime: &mut runtime };

@@ -7,7 +7,7 @@ use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{
     Blob, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time,
 };
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::invites;
 use super::router::Router;
@@ -97,6 +97,9 @@ impl MaGate {
         sites: &[SiteId],
     ) {
         store.put::<RevocationRows>(&revocation.id(), revocation);
+        if let Err(cause) = invites::withdraw_from_revoked(store, &self.settings) {
+            error!(%cause, "the invite of a revoked site cannot be withdrawn");
+        }
         let (cx, router) = &mut self.enter(store, now);
         router.renegotiate(cx);
         let me = cx.me();

@@ -2,7 +2,7 @@
 
 use smartgrid_magate::Terms;
 use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
-use smartgrid_proto::{Keypair, SiteId, Timestamp, Voucher};
+use smartgrid_proto::{Keypair, Revocations, SiteId, Timestamp, Voucher};
 
 use crate::world::{World, cores};
 
@@ -52,4 +52,21 @@ fn a_member_cannot_become_an_inviter_with_an_invite_that_another_has_used_up() {
     join(world, VOUCHER, 10, "a", 0).unwrap();
     assert!(join(world, delegating, 11, "b", 0).unwrap().certificate().inviter);
     assert_eq!(join(world, delegating, 10, "a", 0), Err(JoinRefusal::UsedUp));
+}
+
+#[test]
+fn a_revocation_withdraws_the_invite_of_that_site_and_no_other() {
+    let (world, other) = (&mut inviter(5), Voucher([2; 16]));
+    world.with(0, |magate, store, _| {
+        magate.invite(store, other, Terms { expires: Timestamp(100), uses: 5, delegate: false })
+    });
+    let out = join(world, VOUCHER, 10, "a", 0).unwrap();
+    join(world, other, 11, "b", 0).unwrap();
+    let root = Keypair::from_seed([99; 32]);
+    let revocation = root.sign(Revocations::default().draft(out, [].into(), root.public()));
+    world.with(0, |magate, store, now| magate.revoked(store, now, &revocation, &[]));
+
+    assert_eq!(join(world, VOUCHER, 12, "a", 0), Err(JoinRefusal::Unknown));
+    assert!(join(world, other, 12, "a", 0).is_ok());
+    assert_eq!(join(world, VOUCHER, 13, "c", 0), Err(JoinRefusal::Unknown));
 }

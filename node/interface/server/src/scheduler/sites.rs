@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use smartgrid_api::SiteView;
+use smartgrid_api::{InviteView, SiteView};
 use smartgrid_datastore::meet::scripted::{OwnRelease, OwnReleases, ReleaseOutcome, Releases};
 use smartgrid_datastore::meet::{Neighbours, Site};
-use smartgrid_magate::Terms;
+use smartgrid_magate::{MaGate, Terms};
 use smartgrid_proto::message::scripted::Release;
 use smartgrid_proto::{Credentials, Revocation, Revocations, Signed, SiteName, Stamp, Voucher};
+use tracing::info;
 
 use super::Scheduler;
 use crate::Result;
-use crate::sites::view::{learned_view, site_view};
+use crate::sites::view::{invite_view, learned_view, site_view};
 
 impl Scheduler {
     /// The known sites, this one first.
@@ -38,6 +40,28 @@ impl Scheduler {
 
     pub(crate) async fn invite(&self, voucher: Voucher, terms: Terms) -> Result<()> {
         self.ask(move |magate, store, _| magate.invite(store, voucher, terms)).await
+    }
+
+    /// The invites that still work.
+    pub(crate) async fn invites(&self) -> Result<Vec<InviteView>> {
+        self.try_ask(|_, store, _| {
+            let open = MaGate::open_invites(store, SystemTime::now().into())?;
+            Ok(open.iter().map(|invite| invite_view(store, invite)).collect())
+        })
+        .await
+    }
+
+    /// Returns the invite that had this id, if any did and still worked.
+    pub(crate) async fn withdraw_invite(&self, id: String) -> Result<Option<InviteView>> {
+        self.try_ask(move |_, store, _| {
+            let open = MaGate::open_invites(store, SystemTime::now().into())?;
+            Ok(open.iter().find(|it| InviteView::id(it.hash) == id).map(|invite| {
+                info!(%id, "invite withdrawn");
+                MaGate::withdraw_invite(store, invite.hash);
+                invite_view(store, invite)
+            }))
+        })
+        .await
     }
 
     /// The site of this name that this node has invited, even if it is long gone.

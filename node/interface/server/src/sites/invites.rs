@@ -1,15 +1,15 @@
-//! The route that makes invites.
+//! The routes that make, list and withdraw invites.
 
 use std::time::SystemTime;
 
 use axum::Json;
-use smartgrid_api::{InviteRequest, Invited};
+use smartgrid_api::{InviteRequest, InviteView, Invited};
 use smartgrid_datastore::meet::Liveness;
 use smartgrid_magate::Terms;
-use smartgrid_proto::{Address, Invite, Timestamp, Voucher};
+use smartgrid_proto::{Address, Hash, Invite, Timestamp, Voucher};
 use smartgrid_transport::random;
 
-use crate::http::{JsonArg, NodeState};
+use crate::http::{JsonArg, NodeState, PathArg};
 use crate::{ApiError, Node, Result};
 
 /// How many members an invite names besides its inviter.
@@ -43,7 +43,19 @@ pub(crate) async fn invite(
     let invite = Invite { community, inviter: node.id(), addresses, others, voucher }.to_string();
     let warning = "this invite works only on this machine, as the node has only a loopback address; \
                    set `listen` or `advertise` under [network] for others";
-    Ok(Json(Invited { invite, warnings: Vec::from_iter(is_local.then(|| warning.to_owned())) }))
+    let warnings = Vec::from_iter(is_local.then(|| warning.to_owned()));
+    Ok(Json(Invited { invite, id: InviteView::id(Hash::of(&voucher.0)), warnings }))
+}
+
+pub(crate) async fn list(node: NodeState) -> Result<Json<Vec<InviteView>>> {
+    node.scheduler.invites().await.map(Json)
+}
+
+pub(crate) async fn withdraw(node: NodeState, id: PathArg) -> Result<Json<InviteView>> {
+    node.scheduler.withdraw_invite(id?.0).await?.map(Json).ok_or_else(|| {
+        ApiError::not_found("no invite that still works has that id")
+            .hint("`smartgrid invite --list` shows those that this node has made")
+    })
 }
 
 fn check(node: &Node, request: &InviteRequest) -> Result<()> {

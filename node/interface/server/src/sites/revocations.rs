@@ -72,6 +72,7 @@ pub(crate) async fn revoke(
         RevokeRequest::Signed(signed) => signed,
     };
     let (before, site) = (members(&node).await?, revocation.credentials.certificate().clone());
+    let mut withdrawn = node.scheduler.invites().await?;
     node.network.revoke(revocation.clone()).map_err(|cause| {
         let problem = ApiError::forbidden(format!("{} cannot be revoked here: {cause}", site.name));
         match cause {
@@ -81,6 +82,11 @@ pub(crate) async fn revoke(
     })?;
     // The answer must wait until it is on disk.
     node.scheduler.record_revocation(revocation).await?;
+    let open = node.scheduler.invites().await?;
+    withdrawn.retain(|invite| {
+        invite.joined.iter().any(|it| it.id == site.site)
+            && open.iter().all(|it| it.id != invite.id)
+    });
 
     let revoked = node.network.revocations();
     let below = before.iter().filter(|member| invited_by(site.site, member).is_some());
@@ -91,5 +97,5 @@ pub(crate) async fn revoke(
         names
     };
     let (spared, fallen) = (names(spared), names(fallen));
-    Ok(Json(Revoked { name: site.name, id: site.site, spared, fallen }))
+    Ok(Json(Revoked { name: site.name, id: site.site, spared, fallen, withdrawn }))
 }

@@ -1,8 +1,9 @@
 //! From what the MaGate knows of a site to what the API shows.
 
-use smartgrid_api::{Learned, SiteState, SiteView};
-use smartgrid_datastore::meet::{Liveness, Site};
-use smartgrid_magate::Record;
+use smartgrid_api::{InviteView, Invitee, Learned, SiteState, SiteView};
+use smartgrid_datastore::Store;
+use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_magate::{OpenInvite, Record};
 
 pub(crate) fn site_view(
     Site { advert, liveness }: &Site,
@@ -45,5 +46,19 @@ pub(crate) fn learned_view(record: Record, fitness: f64) -> Learned {
         speed: rounded(record.speed),
         attempts: record.attempts,
         failing: record.is_failing(),
+    }
+}
+
+pub(crate) fn invite_view(
+    store: &Store,
+    OpenInvite { hash, terms, joined }: &OpenInvite,
+) -> InviteView {
+    let name = |id| store.row::<Sites>(id).map(|site| site.advert.name().clone());
+    InviteView {
+        id: InviteView::id(*hash),
+        uses_left: terms.uses,
+        expires: terms.expires.to_string(),
+        delegate: terms.delegate,
+        joined: joined.iter().map(|id| Invitee { name: name(id), id: *id }).collect(),
     }
 }
