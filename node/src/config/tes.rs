@@ -8,6 +8,7 @@ use smartgrid_server::Prefix;
 pub(crate) struct Tes {
     pub(crate) readable: Vec<Prefix>,
     pub(crate) writable: Directories,
+    pub(crate) shared: Directories,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -152,8 +152,9 @@ async fn serve(
     let url = http.as_ref().map(|http| http.url().to_owned());
     let site = Site::survey(dir, &config, key.clone(), credentials.clone(), network.bound())?;
     let findings = doctor::back_end(&config, &site);
+    let tes = &config.tes;
     let storage =
-        Storage::new(&config.tes.readable, &config.tes.writable.0, &site.own_directories(dir));
+        Storage::new(&tes.readable, &tes.writable.0, &tes.shared.0, &site.own_directories(dir));
     let (runner, inventory, mut from_runner) = attach(site.runner, site.batch, &files).await?;
 
     let seed = || u64::from_le_bytes(random());

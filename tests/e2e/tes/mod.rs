@@ -22,7 +22,8 @@ while word=$1 && shift; do
     esac
 done"#;
 
-/// A node that is yet to be started. It runs these images, reads `in` and writes `out`.
+/// A node that is yet to be started. It runs these images, reads `in`, and writes `out` for all
+/// users alike.
 fn site(lab: &Lab, name: &str, images: &str, flags: &[&str]) -> Node {
     let node = lab.init(name, &[&["--http", "127.0.0.1:0", "--cores", "2"], flags].concat());
     let command =
@@ -36,7 +37,7 @@ fn site(lab: &Lab, name: &str, images: &str, flags: &[&str]) -> Node {
 fn allow_storage(lab: &Lab, node: &Node) {
     let [input, output] = ["in", "out"].map(|name| lab.path("work").join(name));
     [&input, &output].into_iter().try_for_each(fs::create_dir_all).unwrap();
-    let lines = format!("readable = [{input:?}] # tes\nwritable = [{output:?}]");
+    let lines = format!("readable = [{input:?}] # tes\nshared = [{output:?}]");
     node.configure("\n[tes]\n", &format!("\n[tes]\n{lines}\n"));
 }
 

@@ -57,6 +57,23 @@ fn a_file_that_cannot_be_had_or_written_is_a_system_error_with_its_cause() {
 }
 
 #[test]
+fn a_user_can_neither_read_nor_replace_another_s_results() {
+    let lab = Lab::new();
+    let node = site(&lab, "home", "localhost/*", &[]);
+    node.configure("\nshared = [", "\nwritable = [");
+    let (node, ada) = started(node);
+    let bob = Client::of(&node, "bob@lab.example");
+    let write = |name| json!({ "outputs": [{ "path": "/o/a", "url": url(&lab, name) }], "executors": [sh("echo hers > o/a")] });
+    let cat = |name| json!({ "inputs": [{ "path": "/a", "url": url(&lab, name) }], "executors": [sh("cat a")] });
+    ada.ends(&ada.create(write("out/ada/a")), "COMPLETE");
+    assert_eq!(ada.ends(&ada.create(cat("out/ada/a")), "COMPLETE")["logs"][0]["stdout"], "hers\n");
+    for task in [cat("out/ada/a"), cat("out"), write("out/ada/a"), write("out/a")] {
+        bob.post("/tasks", task).refuses(400, "work/out/bob@lab.example");
+    }
+    assert_eq!(bob.get("/service-info").ok()["storage"][0], url(&lab, "out/bob@lab.example"));
+}
+
+#[test]
 fn the_node_s_own_files_are_closed_under_any_prefix() {
     let lab = Lab::new();
     let node = site(&lab, "home", "localhost/*", &[]);

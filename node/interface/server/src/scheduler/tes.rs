@@ -9,7 +9,7 @@ use smartgrid_api::MAX_PAGE;
 use smartgrid_datastore::meet::Site;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_magate::{MaGate, Refused, Submission};
-use smartgrid_proto::{JobId, JobState, Outcome, Span, TaskIndex, Time, Timestamp};
+use smartgrid_proto::{JobId, JobState, Outcome, Span, TaskIndex, Time, Timestamp, UserName};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -217,14 +217,14 @@ impl Scheduler {
     pub(crate) async fn begin_tes_delivery(
         &self,
         id: JobId,
-    ) -> Result<Option<(Arc<Outcome>, Document)>> {
+    ) -> Result<Option<(Option<UserName>, Arc<Outcome>, Document)>> {
         self.try_ask(move |magate, store, _| {
-            let Some(last) = find(magate, store, id)?.and_then(|mut it| it.reports.pop()?.outcome)
-            else {
+            let last = |mut it: TaskSnapshot| Some((it.record.user, it.reports.pop()?.outcome?));
+            let Some((user, last)) = find(magate, store, id)?.and_then(last) else {
                 store.unset::<InProgress>(&id);
                 return Ok(None);
             };
-            Ok(Some((last, document(store, id)?)))
+            Ok(Some((user, last, document(store, id)?)))
         })
         .await
     }

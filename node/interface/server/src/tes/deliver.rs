@@ -3,7 +3,7 @@
 use std::io;
 
 use smartgrid_formats::tes::{FileType, Task};
-use smartgrid_proto::{ContainerPath, FileEntry, FileKind, JobId};
+use smartgrid_proto::{ContainerPath, FileEntry, FileKind, JobId, UserName};
 
 use super::record::Written;
 use super::storage::AllowedPath;
@@ -14,6 +14,7 @@ use crate::Node;
 pub(super) fn outputs(
     node: &Node,
     id: JobId,
+    user: Option<&UserName>,
     task: &mut Task,
     results: &[FileEntry],
     written: &mut Vec<Written>,
@@ -25,7 +26,7 @@ pub(super) fn outputs(
     let mut planned = Vec::new();
     let deliveries = task.lower().map_err(|it| it.to_string())?.outputs;
     for (delivery, output) in deliveries.iter().zip(&mut task.outputs) {
-        let root = node.tes.storage.for_writing(&delivery.to);
+        let root = node.tes.storage.for_writing(user, &delivery.to);
         let root = root.map_err(|why| unwritable(&output.url, &why))?;
         for (entry, below) in delivery.select(results)? {
             let url = delivery.url(below.as_ref());

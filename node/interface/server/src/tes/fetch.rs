@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 
 use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
-use smartgrid_proto::{FileEntry, FileKind, Plan, RelPath, limits};
+use smartgrid_proto::{FileEntry, FileKind, Plan, RelPath, UserName, limits};
 use tokio_util::sync::CancellationToken;
 
 use super::storage::InputEntry;
@@ -15,6 +15,7 @@ const CANCELLED: &str = "the task was cancelled";
 /// The task's job, with its inputs. Their types are filled in. It blocks.
 pub(super) fn job(
     node: &Node,
+    user: Option<&UserName>,
     task: &mut Task,
     cancelled: &CancellationToken,
 ) -> Result<Plan, String> {
@@ -32,7 +33,7 @@ pub(super) fn job(
             _ if cancelled.is_cancelled() => Err(io::Error::other(CANCELLED)),
             Source::Text(text) => collector.add_text(&path, text),
             Source::Stored(location) => {
-                let origin = node.tes.storage.for_reading(location).map_err(io::Error::other);
+                let origin = node.tes.storage.for_reading(user, location).map_err(io::Error::other);
                 origin
                     .and_then(|origin| origin.read(&path, &mut |path, it| collector.add(path, it)))
             }

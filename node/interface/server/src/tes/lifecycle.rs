@@ -91,10 +91,10 @@ async fn fetch_and_submit(
     let has_urls = record.phase == Phase::Fetching { has_urls: true };
     let permit = if has_urls { node.tes.fetches.acquire().await.ok() } else { None };
     let document = node.scheduler.tes_document(id).await?;
-    let fetcher = Arc::clone(node);
+    let (fetcher, user) = (Arc::clone(node), record.user.clone());
     let fetched = spawn_blocking(move || {
         let mut task = document.task()?;
-        let plan = fetch::job(&fetcher, &mut task, &cancelled)?;
+        let plan = fetch::job(&fetcher, user.as_ref(), &mut task, &cancelled)?;
         Ok((plan, Document::new(&task, document.warnings)))
     });
     let fetched = fetched.await.unwrap_or_else(|panic| Err(panic.to_string()));
@@ -111,14 +111,21 @@ async fn fetch_and_submit(
 
 async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<()> {
     let _permit = node.tes.deliveries.acquire().await;
-    let Some((outcome, mut document)) = node.scheduler.begin_tes_delivery(id).await? else {
+    let Some((user, outcome, mut document)) = node.scheduler.begin_tes_delivery(id).await? else {
         return Ok(());
     };
     let writer = Arc::clone(node);
     let delivered = spawn_blocking(move || {
         let mut written = Vec::new();
         let delivered = document.task().and_then(|mut task| {
-            deliver::outputs(&writer, id, &mut task, &outcome.outputs, &mut written)?;
+            deliver::outputs(
+                &writer,
+                id,
+                user.as_ref(),
+                &mut task,
+                &outcome.outputs,
+                &mut written,
+            )?;
             document = Document::new(&task, std::mem::take(&mut document.warnings));
             Ok(())
         });

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use smartgrid_formats::Diagnostic;
 use smartgrid_formats::tes::{BACKEND_PARAMETERS, FileType, Location, Source, Task};
 use smartgrid_magate::Refused;
-use smartgrid_proto::{JobId, Plan};
+use smartgrid_proto::{JobId, Plan, UserName};
 use tokio::task::spawn_blocking;
 
 use super::record::{Document, Phase, Record};
@@ -41,7 +41,7 @@ pub(super) async fn password_as_token(mut request: Request) -> Request {
     request
 }
 
-pub(super) async fn service_info(node: NodeState) -> Json<Value> {
+pub(super) async fn service_info(node: NodeState, caller: Caller) -> Json<Value> {
     let site = &node.credentials.certificate().name;
     Json(json!({
         "id": format!("smartgrid.{}", node.id().tag()),
@@ -49,7 +49,7 @@ pub(super) async fn service_info(node: NodeState) -> Json<Value> {
         "type": { "group": "org.ga4gh", "artifact": "tes", "version": "1.1.0" },
         "organization": { "name": site, "url": node.url.as_deref().unwrap_or("http://localhost") },
         "version": env!("CARGO_PKG_VERSION"),
-        "storage": node.tes.storage.urls(),
+        "storage": node.tes.storage.urls(caller.user()),
         "tesResources_backend_parameters": BACKEND_PARAMETERS,
     }))
 }
@@ -66,8 +66,8 @@ pub(super) async fn create(
             format!("a task has at most {} MiB; give large inputs by URL", Task::MAX_BYTES >> 20);
         ApiError::invalid(rejection.body_text()).hint(&limit)
     })?;
-    let checker = Arc::clone(&node);
-    let checked = spawn_blocking(move || check(&checker.tes.storage, &body));
+    let (checker, user) = (Arc::clone(&node), caller.user().cloned());
+    let checked = spawn_blocking(move || check(&checker.tes.storage, user.as_ref(), &body));
     let (task, plan, document) = checked.await??;
     let has_urls = task.inputs.iter().any(|input| input.url.is_some());
     let record = Record {
@@ -84,7 +84,11 @@ pub(super) async fn create(
     Ok(Json(json!({ "id": id })))
 }
 
-fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document)> {
+fn check(
+    storage: &Storage,
+    user: Option<&UserName>,
+    body: &[u8],
+) -> Result<(Task, Plan, Document)> {
     let invalid = |fault: Diagnostic| {
         let hint = fault.hint.as_deref().unwrap_or("send a task as GA4GH TES 1.1 describes it");
         ApiError::invalid(fault.one_line("task")).hint(hint)
@@ -98,7 +102,7 @@ fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document)> {
     }
     let refused = |list: &str, at: usize, why: &str| {
         ApiError::invalid(format!("task: {list}[{at}].url: {why}")).hint(
-            "service-info lists what this node reaches under `storage`; its operator sets `readable` and `writable` under [tes]",
+            "service-info lists what you can reach under `storage`; the node's operator sets `readable`, `writable` and `shared` under [tes]",
         )
     };
     for (at, ((_, source), input)) in lowering.inputs.iter().zip(&task.inputs).enumerate() {
@@ -106,13 +110,13 @@ fn check(storage: &Storage, body: &[u8]) -> Result<(Task, Plan, Document)> {
             Source::Stored(Location::Web(_)) if input.kind == Some(FileType::Directory) => {
                 Err("HTTP cannot list a DIRECTORY".into())
             }
-            Source::Stored(location) => storage.for_reading(location).map(drop),
+            Source::Stored(location) => storage.for_reading(user, location).map(drop),
             Source::Text(_) => Ok(()),
         }
         .map_err(|why| refused("inputs", at, &why))?;
     }
     for (at, output) in lowering.outputs.iter().enumerate() {
-        storage.for_writing(&output.to).map_err(|why| refused("outputs", at, &why))?;
+        storage.for_writing(user, &output.to).map_err(|why| refused("outputs", at, &why))?;
     }
     task.resources.iter_mut().for_each(|resources| resources.drop_unsupported());
     let warnings = lowering.warnings.iter().map(|it| it.with_hint("task")).collect();

@@ -16,7 +16,7 @@ use rustix::fs::{
     AtFlags, Dir, FileType, Mode, OFlags, mkdirat, openat, renameat, statat, unlinkat,
 };
 use rustix::io::Errno;
-use smartgrid_proto::RelPath;
+use smartgrid_proto::{RelPath, UserName};
 
 use super::{InputEntry, OnEntry};
 
@@ -27,6 +27,10 @@ pub(in crate::tes) struct AllowedPath {
     prefix: PathBuf,
     below: PathBuf,
     closed: Arc<[PathBuf]>,
+    /// The directories, at or below the prefix, in which each user has only their own part.
+    divided: Arc<[PathBuf]>,
+    /// `None` for the operator, who reaches every part.
+    user: Option<UserName>,
 }
 
 /// A path without its links, as far as it exists.
@@ -39,17 +43,34 @@ pub(super) fn resolved(path: &Path) -> PathBuf {
 
 impl AllowedPath {
     /// It must be [joined](Self::join) before it is used.
-    pub(super) fn at(prefix: &Path, closed: Arc<[PathBuf]>) -> Self {
-        Self { prefix: resolved(prefix), below: PathBuf::new(), closed }
+    pub(super) fn at(prefix: &Path, closed: Arc<[PathBuf]>, divided: &[PathBuf]) -> Self {
+        let prefix = resolved(prefix);
+        let divided = divided.iter().filter(|it| it.starts_with(&prefix)).cloned().collect();
+        Self { prefix, below: PathBuf::new(), closed, divided, user: None }
+    }
+
+    pub(super) fn for_user(&self, user: Option<&UserName>) -> Self {
+        Self { user: user.cloned(), ..self.clone() }
     }
 
     /// Takes plain names.
     pub(in crate::tes) fn join(&self, names: &Path) -> Result<Self, String> {
         let below = self.below.join(names);
-        match self.closed.iter().any(|closed| self.prefix.join(&below).starts_with(closed)) {
-            true => Err("it reaches into the node's own files".into()),
-            false => Ok(Self { below, ..self.clone() }),
+        let path = self.prefix.join(&below);
+        if self.closed.iter().any(|closed| path.starts_with(closed)) {
+            return Err("it reaches into the node's own files".into());
         }
+        match self.own_parts().find(|(all, own)| path.starts_with(all) && !path.starts_with(own)) {
+            Some((all, _)) => {
+                Err(format!("it reaches into other users' parts of {}", all.display()))
+            }
+            None => Ok(Self { below, ..self.clone() }),
+        }
+    }
+
+    /// Each divided directory, with the user's part of it. A user's name is one plain name.
+    fn own_parts(&self) -> impl Iterator<Item = (&PathBuf, PathBuf)> {
+        self.user.iter().flat_map(|user| self.divided.iter().map(|it| (it, it.join(user.as_str()))))
     }
 
     pub(super) fn read(&self, path: &RelPath, visit: OnEntry) -> io::Result<()> {
@@ -91,6 +112,9 @@ impl AllowedPath {
         draft: &str,
     ) -> io::Result<()> {
         let (above, name) = self.below.parent().zip(self.below.file_name()).ok_or(Errno::ISDIR)?;
+        if self.own_parts().any(|(_, own)| own == self.prefix.join(&self.below)) {
+            return Err(Errno::ISDIR.into());
+        }
         let directory = self.make(above)?;
         let clear_up = || _ = unlinkat(&directory, draft, AtFlags::empty());
         let mut write = || {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use smartgrid_formats::tes::Location;
-use smartgrid_proto::RelPath;
+use smartgrid_proto::{RelPath, UserName};
 use tracing::warn;
 use url::Url;
 
@@ -61,7 +61,25 @@ struct LocalPrefix {
     path: PathBuf,
     /// Where that led when the node started.
     place: AllowedPath,
-    is_writable: bool,
+    access: Access,
+}
+
+impl LocalPrefix {
+    /// As much of it as a user may name.
+    fn part_of(&self, user: Option<&UserName>) -> PathBuf {
+        let user = user.filter(|_| self.access == Access::OwnPart);
+        user.map_or_else(|| self.path.clone(), |user| self.path.join(user.as_str()))
+    }
+}
+
+/// What a user may do under a prefix.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Read,
+    /// Read and write below their own name.
+    OwnPart,
+    /// Read and write all of it.
+    Shared,
 }
 
 /// An input's source, which is allowed.
@@ -79,19 +97,34 @@ pub(super) enum InputEntry<'a> {
 type OnEntry<'a> = &'a mut dyn FnMut(&RelPath, InputEntry) -> io::Result<()>;
 
 impl Storage {
-    /// What is writable is readable too. The `closed` directories are neither, whatever holds them.
-    pub fn new(readable: &[Prefix], writable: &[Prefix], closed: &[PathBuf]) -> Self {
+    /// Each user has their own part of a `writable` prefix, even where a wider prefix holds that.
+    /// The `closed` directories are out of reach under any prefix.
+    pub fn new(
+        readable: &[Prefix],
+        writable: &[Prefix],
+        shared: &[Prefix],
+        closed: &[PathBuf],
+    ) -> Self {
         let closed: Arc<[PathBuf]> = closed.iter().map(|path| disk::resolved(path)).collect();
+        let place = |Prefix(root): &Prefix| match root {
+            PrefixKind::Directory(path) => Some(disk::resolved(path)),
+            PrefixKind::Web(_) => None,
+        };
+        let is_divided = |path: &PathBuf| shared.iter().filter_map(place).all(|it| it != *path);
+        let divided = Vec::from_iter(writable.iter().filter_map(place).filter(is_divided));
         let (mut directories, mut web) = (Vec::new(), Vec::new());
-        for (prefixes, is_writable) in [(writable, true), (readable, false)] {
+        // Of two with one path, the first decides.
+        for (prefixes, access) in
+            [(shared, Access::Shared), (writable, Access::OwnPart), (readable, Access::Read)]
+        {
             for Prefix(root) in prefixes.iter().cloned() {
                 match root {
                     PrefixKind::Directory(path) => {
                         if !path.is_dir() {
                             warn!(prefix = %path.display(), "a prefix under [tes] is not a directory");
                         }
-                        let place = AllowedPath::at(&path, Arc::clone(&closed));
-                        directories.push(LocalPrefix { path, place, is_writable });
+                        let place = AllowedPath::at(&path, Arc::clone(&closed), &divided);
+                        directories.push(LocalPrefix { path, place, access });
                     }
                     PrefixKind::Web(url) => web.push(url),
                 }
@@ -100,14 +133,19 @@ impl Storage {
         Self { directories, web }
     }
 
-    pub(super) fn urls(&self) -> Vec<String> {
-        let local = self.directories.iter().filter_map(|it| Url::from_file_path(&it.path).ok());
+    /// What a user may name. Here and below, `None` stands for the operator.
+    pub(super) fn urls(&self, user: Option<&UserName>) -> Vec<String> {
+        let local = self.directories.iter().flat_map(|it| Url::from_file_path(it.part_of(user)));
         local.chain(self.web.iter().cloned()).map(String::from).collect()
     }
 
-    pub(super) fn for_reading(&self, location: &Location) -> Result<InputSource<'_>, String> {
+    pub(super) fn for_reading(
+        &self,
+        user: Option<&UserName>,
+        location: &Location,
+    ) -> Result<InputSource<'_>, String> {
         match location {
-            Location::File(path) => self.place(path, false).map(InputSource::Disk),
+            Location::File(path) => self.place(user, path, false).map(InputSource::Disk),
             Location::Web(url) => {
                 let url = Url::parse(url).map_err(|error| error.to_string())?;
                 web::check(&url, &self.web).map(|()| InputSource::Web { url, allowed: &self.web })
@@ -116,24 +154,38 @@ impl Storage {
         }
     }
 
-    pub(super) fn for_writing(&self, location: &Location) -> Result<AllowedPath, String> {
+    pub(super) fn for_writing(
+        &self,
+        user: Option<&UserName>,
+        location: &Location,
+    ) -> Result<AllowedPath, String> {
         match location {
-            Location::File(path) => self.place(path, true),
+            Location::File(path) => self.place(user, path, true),
             _ => Err("an output can only go to a path, or a file: URL".into()),
         }
     }
 
-    fn place(&self, path: &Path, writes: bool) -> Result<AllowedPath, String> {
+    fn place(
+        &self,
+        user: Option<&UserName>,
+        path: &Path,
+        writes: bool,
+    ) -> Result<AllowedPath, String> {
         check_path(path)?;
-        let allowed = self.directories.iter().filter(|it| it.is_writable || !writes);
-        let within = allowed.filter_map(|it| Some((&it.place, path.strip_prefix(&it.path).ok()?)));
+        let allowed = self.directories.iter().filter(|it| it.access != Access::Read || !writes);
+        let within = allowed.filter_map(|it| Some((it, path.strip_prefix(&it.path).ok()?)));
         // The innermost, as its own name may be a link.
         let (prefix, below) =
             within.min_by_key(|(_, below)| below.iter().count()).ok_or_else(|| {
                 let act = if writes { "write" } else { "read" };
                 format!("{} is under no prefix that this node may {act}", path.display())
             })?;
-        prefix.join(below)
+        let own = prefix.part_of(user);
+        if !path.starts_with(&own) {
+            let (path, own) = (path.display(), own.display());
+            return Err(format!("{path} is outside your own part of this storage, which is {own}"));
+        }
+        prefix.place.for_user(user).join(below)
     }
 }
 

@@ -5,16 +5,26 @@ use tempfile::TempDir;
 
 use super::*;
 
-/// `in` is readable and `out` is writable, but for the node's directory in it.
+/// `in` is readable and `out` is shared, but for the node's directory in it. Each user has a part
+/// of `lab/users`, and reads all else in `lab`.
 struct Site {
     root: TempDir,
     storage: Storage,
+    user: Option<UserName>,
 }
 
 impl Site {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
-        for file in ["in/a", "in/tree/b", "inner/secret", "out/node/token", "out/old"] {
+        for file in [
+            "in/a",
+            "in/tree/b",
+            "inner/secret",
+            "out/node/token",
+            "out/old",
+            "lab/users/bob/b",
+            "lab/users/bob/public/p",
+        ] {
             let path = root.path().join(file);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, file).unwrap();
@@ -22,9 +32,11 @@ impl Site {
         let prefix =
             |name: &str| root.path().join(name).to_str().unwrap().to_owned().try_into().unwrap();
         let web = "https://lab.example/data".to_owned().try_into().unwrap();
-        let storage =
-            Storage::new(&[prefix("in"), web], &[prefix("out")], &[root.path().join("out/node")]);
-        Self { root, storage }
+        symlink("lab", root.path().join("alias")).unwrap();
+        let readable = ["in", "lab", "alias", "lab/users", "lab/users/bob/public"].map(prefix);
+        let (readable, closed) = ([&readable[..], &[web]].concat(), root.path().join("out/node"));
+        let storage = Storage::new(&readable, &[prefix("lab/users")], &[prefix("out")], &[closed]);
+        Self { root, storage, user: "ada".parse().ok() }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -38,7 +50,7 @@ impl Site {
     /// The contents of the files there.
     fn read(&self, name: &str) -> Result<Vec<String>, String> {
         let mut contents = Vec::new();
-        let read = self.storage.for_reading(&self.url(name))?.read(
+        let read = self.storage.for_reading(self.user.as_ref(), &self.url(name))?.read(
             &"x".parse().unwrap(),
             &mut |_, found| {
                 if let InputEntry::File { content, .. } = found {
@@ -52,7 +64,7 @@ impl Site {
     }
 
     fn write(&self, name: &str, content: impl Read) -> Result<(), String> {
-        let place = self.storage.for_writing(&self.url(name))?;
+        let place = self.storage.for_writing(self.user.as_ref(), &self.url(name))?;
         place.write(content, false, "draft").map_err(|error| error.to_string())
     }
 }
@@ -70,6 +82,33 @@ fn what_lies_under_a_prefix_is_read_and_written() {
     site.write("out/new/c", &b"new"[..]).unwrap();
     assert_eq!(site.read("out/new/c").unwrap(), ["new"]);
     assert_refused(site.write("in/c", io::empty()), "no prefix that this node may write");
+}
+
+#[test]
+fn a_user_has_their_own_part_of_a_writable_prefix_and_the_operator_all() {
+    let mut site = Site::new();
+    assert_refused(site.write("lab/users/ada", io::empty()), "directory");
+    site.write("lab/users/ada/a", &b"hers"[..]).unwrap();
+    assert_eq!(site.read("lab/users/ada").unwrap(), ["hers"]);
+    for name in ["lab/users", "lab/users/bob/b", "lab/users/./bob/b", "lab/users/ada.b/b"] {
+        assert_refused(site.read(name), "lab/users/ada");
+        assert_refused(site.write(name, io::empty()), "lab/users/ada");
+    }
+    assert_refused(site.read("lab/users/ada/../bob/b"), "without `..`");
+    symlink("../bob", site.path("lab/users/ada/door")).unwrap();
+    assert_refused(site.read("lab/users/ada/door/b"), "is a symbolic link");
+
+    site.user = None;
+    assert_eq!(site.read("lab/users/ada/a").unwrap(), ["hers"]);
+}
+
+#[test]
+fn only_a_narrower_prefix_opens_another_users_part() {
+    let site = Site::new();
+    for name in ["lab", "alias/users/bob/b"] {
+        assert_refused(site.read(name), "other users' parts");
+    }
+    assert_eq!(site.read("lab/users/bob/public").unwrap(), ["lab/users/bob/public/p"]);
 }
 
 #[test]
@@ -126,7 +165,7 @@ fn a_write_that_breaks_off_leaves_what_was_there() {
 #[test]
 fn no_spelling_of_a_url_leaves_its_prefix() {
     let site = Site::new();
-    let is_allowed = |url: &str| site.storage.for_reading(&url.parse().unwrap()).is_ok();
+    let is_allowed = |url: &str| site.storage.for_reading(None, &url.parse().unwrap()).is_ok();
     for url in ["https://lab.example/data/a%20b?c=../d", "HTTPS://LAB.example:443/data"] {
         assert!(is_allowed(url), "{url}");
     }
