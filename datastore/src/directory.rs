@@ -52,6 +52,11 @@ impl NodeDir {
         self.0.join("lock")
     }
 
+    /// Says where the node has last run, so that it knows a copy of this directory.
+    pub fn place(&self) -> PathBuf {
+        self.0.join("place")
+    }
+
     /// The sled database.
     pub fn store(&self) -> PathBuf {
         self.0.join("store")

@@ -10,6 +10,7 @@
 //! | [`Sites`] | Nest | which sites are known, and whether they are alive |
 //! | [`Neighbours`] | Nest | which of them it is linked to |
 //! | [`Claims`] | Nest | whom they say they are linked to |
+//! | [`Twins`] | Nest | which sites run in two places at once |
 //!
 //! Those of scripted ants are in [`scripted`].
 
@@ -53,6 +54,11 @@ table! {
     /// What other sites have said of their own links: all of a small community, and in a large one
     /// the neighbours. It too is only there to be looked at.
     pub Claims: SiteId => Claim;
+}
+
+table! {
+    /// The sites, this one included, that run in two places at once, with the advert of each place.
+    pub Twins: SiteId => [Signed<Advert>; 2];
 }
 
 /// A site's neighbours, by its latest message to this node.

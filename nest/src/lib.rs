@@ -18,6 +18,7 @@ mod overlay;
 mod scripted;
 mod settings;
 mod state;
+mod twins;
 
 pub use nest::{Effect, Event, Nest};
 pub use settings::Settings;

@@ -19,6 +19,7 @@ use crate::state::bootstrap::Bootstrap;
 use crate::state::directory::Directory;
 use crate::state::links::Links;
 use crate::state::peers::Peers;
+use crate::twins::Pair;
 
 /// The rounds between two looks at what changes slowly.
 const SWEEP: u64 = 16;
@@ -89,6 +90,7 @@ pub struct Nest {
     pub(crate) colony: Colony,
     pub(crate) discovery: Discovery,
     pub(crate) probes: BTreeMap<SiteId, Probe>,
+    pub(crate) pairs: BTreeMap<SiteId, Pair>,
     pub(crate) broadcast: Broadcast,
     pub(crate) scripted: ScriptedAnts,
     /// When this node last built a bridge to what may be another overlay.
@@ -131,6 +133,7 @@ impl Nest {
             colony: Colony::default(),
             discovery: Discovery::default(),
             probes: BTreeMap::new(),
+            pairs: BTreeMap::new(),
             broadcast: Broadcast::default(),
             scripted: ScriptedAnts::new(store),
             bridged: None,
@@ -197,6 +200,7 @@ impl Nest {
         if is_new_round {
             self.begin_round();
             self.maintain_scripted(store);
+            self.review_twins(store);
         }
         if releases {
             self.take_releases(store);
@@ -245,6 +249,7 @@ impl Nest {
             return;
         }
         let NestMessage { sender, links, payload } = message;
+        self.note_node(store, &sender);
         if !self.note_sender(&sender, &payload) {
             return;
         }
@@ -252,7 +257,10 @@ impl Nest {
         self.note_claim(store, from, &links);
         match payload {
             NestPayload::Probe { knows } => self.on_probe(from, knows),
-            NestPayload::News { sites, knows } => self.on_news(from, &sites, knows),
+            NestPayload::News { sites, knows } => {
+                self.note_own_twin(store, &sites);
+                self.on_news(from, &sites, knows)
+            }
             NestPayload::Suspect(site) => self.on_suspect(site),
             NestPayload::Link { bridge } => self.on_link(&sender, links, bridge),
             NestPayload::Linked => self.on_linked(from, links),

@@ -14,12 +14,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 use smartgrid_cli::{Client, Exit, Failure, note, print_json, warn};
 use smartgrid_datastore::{
-    FORMAT_VERSION, FileStore, NodeDir, Salvaged, SledDisk, Store, write_private,
+    FORMAT_VERSION, FileStore, NodeDir, Salvaged, SledDisk, Store, StoreError, write_private,
 };
 use smartgrid_magate::MaGate;
 use smartgrid_proto::{Hash, SiteId, SiteName};
 
-use crate::daemon::{Lock, unusable_store};
+use crate::daemon::{Lock, Place, unusable_store};
 use crate::identity::Identity;
 
 const MANIFEST: &str = "backup.json";
@@ -238,6 +238,14 @@ fn keep_what_is_intact(dir: &NodeDir) -> Result<Option<Salvaged>, Fault> {
     Ok(Some(salvaged))
 }
 
+/// Makes a store that may be this much behind the node's past safe to start from.
+pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
+    // A node starts less often than once a second, so the clock gives a count that is new.
+    store.skip_to_boot(seconds_now() as u32);
+    MaGate::mark_restored(store, age, SystemTime::now().into())?;
+    store.commit()
+}
+
 /// Puts a staged store of this age in place of any other, which is kept. Keys and settings that
 /// are there stay.
 fn install(
@@ -246,16 +254,11 @@ fn install(
     age: Duration,
     small: &BTreeMap<String, Vec<u8>>,
 ) -> Result<(), Fault> {
-    // A node starts less often than once a second, so the clock gives a count that is new.
-    let (mut store, now) = (Store::open(disk)?, seconds_now());
-    store.skip_to_boot(now as u32);
-    MaGate::mark_restored(&mut store, age)?;
-    store.commit()?;
-    drop(store);
+    mark_restored(&mut Store::open(disk)?, age)?;
 
     dir.mark_format()?;
     let parts = |dir: &NodeDir| [dir.store(), dir.store().with_extension("commits")];
-    let mut places = (now..).map(|second| dir.path().join(format!("replaced-{second}")));
+    let mut places = (seconds_now()..).map(|second| dir.path().join(format!("replaced-{second}")));
     let aside = NodeDir::new(&places.find(|place| !place.exists()).expect("there is no last one"))?;
     for (old, kept) in parts(dir).into_iter().zip(parts(&aside)).filter(|(old, _)| old.exists()) {
         fs::create_dir_all(aside.path())?;
@@ -272,5 +275,6 @@ fn install(
     {
         small.get(&name).map_or(Ok(()), |bytes| write_private(&path, bytes))?;
     }
+    Place::record(dir, Vec::new())?;
     Ok(File::open(dir.path())?.sync_all()?)
 }

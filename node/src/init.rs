@@ -18,6 +18,7 @@ use smartgrid_transport::{create_key, random};
 
 use self::http::HttpOptions;
 use crate::config::{BackendName, DEFAULT_LISTEN, Listen};
+use crate::daemon::Place;
 use crate::identity::Identity;
 
 #[derive(Debug, Parser)]
@@ -94,6 +95,7 @@ pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credential
         for file in [dir.format(), dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
             fs::remove_file(file).ok();
         }
+        fs::remove_dir_all(dir.place()).ok();
         is_new.then(|| fs::remove_dir(dir.path()));
     }
     created
@@ -137,6 +139,7 @@ async fn write_node_files(
     };
     dir.mark_format().map_err(unwritable)?;
     Identity::create(dir, &key, &credentials).map_err(unwritable)?;
+    Place::record(dir, Vec::new()).map_err(unwritable)?;
     write_private(&dir.config(), config.as_bytes()).map_err(unwritable)?;
     Ok(credentials)
 }

@@ -89,6 +89,14 @@ impl Advert {
         &self.credentials.certificate().name
     }
 
+    /// Where its node runs, for people.
+    pub fn location(&self) -> String {
+        match Vec::from_iter(self.addresses.iter().map(Address::as_str)) {
+            all if all.is_empty() => "a host that only dials out".into(),
+            all => all.join(", "),
+        }
+    }
+
     /// Whether the site could ever run such a task.
     pub fn check(&self, needs: &Needs) -> Result<(), Mismatch> {
         needs.check(self.site(), self.name(), &self.capacity)?;

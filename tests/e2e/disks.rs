@@ -17,6 +17,8 @@ struct Disk {
 impl Disk {
     fn under(node: &Node) -> Self {
         let image = node.dir().with_extension("img");
+        // The directory is moved, and not copied.
+        fs::remove_dir_all(node.dir().join("place")).unwrap();
         File::create(&image).unwrap().set_len(96 << 20).unwrap();
         Ran::of(Command::new("mkfs.ext4").args(["-q", "-m0", "-d"]).arg(node.dir()).arg(&image))
             .ok();

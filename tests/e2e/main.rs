@@ -10,6 +10,7 @@ mod cluster;
 mod community;
 mod compatibility;
 mod containers;
+mod copies;
 mod damage;
 mod demo;
 mod deploy;

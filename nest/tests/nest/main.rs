@@ -9,4 +9,5 @@ mod overlay;
 mod scripted;
 mod searches;
 mod shape;
+mod twins;
 mod world;

@@ -28,7 +28,7 @@ pub use files::{PullError, PullRequest};
 pub use join::{JoinCall, JoinError, join};
 pub use listen::{ListenError, reachable_at};
 pub use network::{Event, Network, Settings, Unreachable};
-pub use probe::Probe;
+pub use probe::{Probe, reached_at};
 
 pub use versions::VersionMismatch;
 

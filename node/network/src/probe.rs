@@ -86,22 +86,27 @@ impl Network {
         self.book().check_advert(&advert).map_err(io::Error::other)?;
         frame::write(&mut stream, &ProbeAnswer::Dialling(SystemTime::now().into())).await?;
         // Why a dial failed is not told: that would make this node a port scanner for its members.
-        let dials = advert.addresses.iter().take(MAX_DIALLED).map(|address| async move {
-            matches!(timeout(DIAL_BACK_TIMEOUT, self.dial_back(from, address)).await, Ok(Ok(())))
-        });
-        let reached: Reached = join_all(dials).await;
+        let reached = reached_at(&self.0.key, from, &advert.addresses).await;
         frame::write(&mut stream, &reached).await?;
         stream.shutdown().await
     }
+}
 
-    /// Dials under a key of no other use, so that neither end takes the connection for real work.
-    async fn dial_back(&self, site: SiteId, address: &Address) -> io::Result<()> {
-        let seed = [&b"dial back"[..], &self.0.key.seed(), address.as_str().as_bytes()].concat();
+/// Whether a site answers at each of these addresses. They are dialled under keys of no other use,
+/// made from this one, so that neither end takes a connection for real work.
+pub async fn reached_at(key: &Keypair, site: SiteId, addresses: &[Address]) -> Reached {
+    let dial = async |address: &Address| {
+        let seed = [&b"dial back"[..], &key.seed(), address.as_str().as_bytes()].concat();
         let key = Keypair::from_seed(Hash::of(&seed).0);
         let (swarm_driver, _notices) = SwarmDriver::spawn(&key, false, Members::default());
         let resolved = resolve(std::slice::from_ref(address)).await?;
-        swarm_driver.dial(Some(peer_of(site)?), resolved).await.map(drop)
+        swarm_driver.dial(Some(peer_of(site)?), resolved).await
+    };
+    let mut dials = Vec::new();
+    for address in addresses.iter().take(MAX_DIALLED) {
+        dials.push(timeout(DIAL_BACK_TIMEOUT, dial(address)));
     }
+    join_all(dials).await.iter().map(|dialled| matches!(dialled, Ok(Ok(_)))).collect()
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ mod housekeeping;
 mod logging;
 mod migration;
 mod monitors;
+mod place;
 mod requests;
 mod site;
 
@@ -34,13 +35,16 @@ use tracing::{info, warn};
 pub(crate) use self::directory::Lock;
 use self::event_loop::{EventLoop, Inputs};
 use self::housekeeping::Housekeeper;
+pub(crate) use self::place::Place;
 use self::requests::Services;
 pub(crate) use self::site::{Site, UNCONFINED};
 use crate::config::{Config, LogFormat, LogLevel};
-use crate::doctor;
 use crate::identity::Identity;
+use crate::{backup, doctor};
 
 const REVOKED: &str = "this site has been revoked, and runs only its own jobs";
+const COPIED: &str = "this directory is a copy, so the node goes on as if restored from a backup: \
+                      job numbers jump ahead, and invites and users' tokens are void";
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -127,6 +131,10 @@ async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Stop> {
     let (most_clients, own) = (make_room_for_files() / 4, credentials.certificate().clone());
+    let original = Place::of_original(dir)?;
+    if let Some(original) = &original {
+        original.refuse_twin(dir, &key).await?;
+    }
     let disk = Arc::new(SledDisk::open(&dir.store())?);
     if dir.format_version()? < FORMAT_VERSION {
         migration::prepare(
@@ -136,6 +144,10 @@ async fn serve(
         )?;
     }
     let mut store = Store::open(disk.clone())?;
+    if let Some(original) = original {
+        warn!(original = original.directory(), "{COPIED}");
+        backup::mark_restored(&mut store, original.age())?;
+    }
     let files = FileStore::open(&dir.files())?.within(room.clone());
     let settings = smartgrid_network::Settings {
         key: key.clone(),
@@ -151,6 +163,7 @@ async fn serve(
     let http = config.http.bind().await?;
     let url = http.as_ref().map(|http| http.url().to_owned());
     let site = Site::survey(dir, &config, key.clone(), credentials.clone(), network.bound())?;
+    Place::record(dir, site.magate.addresses.clone())?;
     let findings = doctor::back_end(&config, &site);
     let tes = &config.tes;
     let storage =
@@ -217,7 +230,10 @@ async fn serve(
     let services =
         Services { api, handle, loop_metrics, network, files, runner, apps: config.apps.into() };
     let inputs = Inputs { from_network, from_runner, calls, committed };
-    Ok(EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?)
+    EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?;
+    // The directory may have been deleted.
+    Place::rename(locked).ok();
+    Ok(())
 }
 
 fn not_listening(error: ListenError) -> Failure {

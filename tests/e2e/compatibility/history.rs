@@ -157,14 +157,15 @@ fn tes_tasks(home: &Node) -> [String; 2] {
     tasks
 }
 
-/// Leaves out the reserve, which is 16 MiB of nothing, and what the runner has noted about this
-/// machine. Every file is dated long ago.
+/// Leaves out the reserve, which is 16 MiB of nothing, and what the node and its runner have noted
+/// about this machine. Every file is dated long ago.
 fn pack(node: &Node, to: &Path) {
     let dir = NodeDir::new(&node.dir()).unwrap();
     fs::remove_file(dir.reserve()).unwrap();
     fs::remove_file(dir.path().join("runner.lock")).unwrap();
     fs::remove_file(dir.runner_socket().unwrap()).ok();
     fs::remove_dir_all(dir.runner_links()).unwrap();
+    fs::remove_dir_all(dir.place()).unwrap();
     let mut archive = tar::Builder::new(File::create(to).unwrap());
     archive.mode(tar::HeaderMode::Deterministic);
     archive.sparse(false);

@@ -141,6 +141,9 @@ pub struct SiteView {
     /// Whether the node that answers is linked to it in the overlay.
     #[serde(default)]
     pub neighbour: bool,
+    /// Whether two nodes run as this site at once.
+    #[serde(default)]
+    pub twin: bool,
     /// Why it takes no new tasks for now.
     pub closed: Option<ClosedReason>,
     pub cores: u32,

@@ -37,7 +37,8 @@ fn state_in_words(site: &SiteView, here: SiteId) -> String {
         None if site.trouble.is_some() => ", batch system silent",
         None => "",
     };
-    format!("{state}{trouble}{}", if site.learned.failing { ", failing" } else { "" })
+    let twin = if site.twin { ", runs twice" } else { "" };
+    format!("{state}{twin}{trouble}{}", if site.learned.failing { ", failing" } else { "" })
 }
 
 pub(crate) async fn glue(client: &Client, json: bool) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{
-    Blob, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time,
+    Blob, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time, Timestamp,
 };
 use tracing::{error, info, warn};
 
@@ -138,13 +138,13 @@ impl MaGate {
         files.into_iter().filter(is_unneeded).collect()
     }
 
-    /// Makes a store from a backup of this age safe to start from.
-    pub fn mark_restored(store: &mut Store, age: Duration) -> Result<()> {
+    /// Makes a store from a backup of this age safe to start from, at this time of the wall clock.
+    pub fn mark_restored(store: &mut Store, age: Duration, at: Timestamp) -> Result<()> {
         invites::void_invites(store)?;
         Token::revoke_all(store)?;
         Drm::mark_restored(store);
         Replication::mark_restored(store)?;
-        Kernel::mark_restored(store, age)
+        Kernel::mark_restored(store, age, at)
     }
 }
 

@@ -125,7 +125,7 @@ fn a_restored_site_does_not_claim_that_a_task_never_started() {
         world.nodes[1].disk = Default::default();
         let mut store = Store::open(world.nodes[1].disk.clone()).unwrap();
         store.skip_to_boot(100 * job.number as u32);
-        MaGate::mark_restored(&mut store, secs(5)).unwrap();
+        MaGate::mark_restored(&mut store, secs(5), smartgrid_proto::Timestamp(0)).unwrap();
         store.commit().unwrap();
         world.start(1);
         let tally = world.finish(job).tally;

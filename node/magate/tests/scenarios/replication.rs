@@ -281,7 +281,7 @@ fn a_node_restored_from_before_a_job_does_not_fail_those_that_wait_for_it() {
     world.nodes[0].disk = Default::default();
     let mut store = Store::open(world.nodes[0].disk.clone()).unwrap();
     store.skip_to_boot(5);
-    MaGate::mark_restored(&mut store, secs(1)).unwrap();
+    MaGate::mark_restored(&mut store, secs(1), Timestamp(0)).unwrap();
     store.commit().unwrap();
     world.start(0);
     world.pass(secs(50));
@@ -346,7 +346,7 @@ fn a_restored_home_gives_up_its_membership_and_joins_anew() {
     let (job, _) = world.replicate(replicated(at_most_once(sweep(20, 1000))));
     world.kill(0);
     let mut store = Store::open(world.nodes[0].disk.clone()).unwrap();
-    MaGate::mark_restored(&mut store, secs(1)).unwrap();
+    MaGate::mark_restored(&mut store, secs(1), Timestamp(0)).unwrap();
     store.commit().unwrap();
     world.start(0);
     assert_eq!(world.homes_of(job), [0; 0]);

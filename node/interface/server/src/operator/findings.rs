@@ -42,6 +42,14 @@ pub(crate) async fn findings(node: NodeState) -> Result<Json<Vec<Finding>>> {
             .iter()
             .map(|it| Finding::problem("cluster", it, "check the settings under [batch]")),
     );
+    findings.extend(node.scheduler.twins().await?.iter().map(|[one, other]| {
+        let (name, one, other) = (one.name(), one.location(), other.location());
+        Finding::problem(
+            "community",
+            format!("site {name} runs in two places at once: at {one}, and at {other}"),
+            "stop the copy, and have it join with an invite of its own in a new directory",
+        )
+    }));
     let revoked = node.network.revocations();
     if !revoked.admits(&node.credentials) {
         findings.push(Finding::problem(

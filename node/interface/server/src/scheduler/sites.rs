@@ -6,10 +6,12 @@ use std::time::SystemTime;
 
 use smartgrid_api::{InviteView, SiteView};
 use smartgrid_datastore::meet::scripted::{OwnRelease, OwnReleases, ReleaseOutcome, Releases};
-use smartgrid_datastore::meet::{Neighbours, Site};
+use smartgrid_datastore::meet::{Site, Twins};
 use smartgrid_magate::{MaGate, Terms};
 use smartgrid_proto::message::scripted::Release;
-use smartgrid_proto::{Credentials, Revocation, Revocations, Signed, SiteName, Stamp, Voucher};
+use smartgrid_proto::{
+    Advert, Credentials, Revocation, Revocations, Signed, SiteName, Stamp, Voucher,
+};
 use tracing::info;
 
 use super::Scheduler;
@@ -27,15 +29,19 @@ impl Scheduler {
         let views = self.ask(move |magate, store, _| {
             let view = |site: &Site| {
                 let (record, fitness) = magate.learned(site.advert.site());
-                let is_neighbour = store.row::<Neighbours>(&site.advert.site()).is_some();
                 let is_member = revoked.admits(&site.advert.credentials);
-                site_view(site, learned_view(record, fitness), is_neighbour, is_member)
+                site_view(store, site, learned_view(record, fitness), is_member)
             };
             Vec::from_iter(Site::all(store).iter().map(view))
         });
         let mut views = views.await?;
         views.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(views)
+    }
+
+    /// The two adverts of each site that runs in two places.
+    pub(crate) async fn twins(&self) -> Result<Vec<[Signed<Advert>; 2]>> {
+        self.ask(|_, store, _| store.rows::<Twins>().map(|(_, it)| it.clone()).collect()).await
     }
 
     pub(crate) async fn invite(&self, voucher: Voucher, terms: Terms) -> Result<()> {

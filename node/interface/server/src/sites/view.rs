@@ -2,13 +2,13 @@
 
 use smartgrid_api::{InviteView, Invitee, Learned, SiteState, SiteView};
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::{Liveness, Site, Sites};
+use smartgrid_datastore::meet::{Liveness, Neighbours, Site, Sites, Twins};
 use smartgrid_magate::{OpenInvite, Record};
 
 pub(crate) fn site_view(
+    store: &Store,
     Site { advert, liveness }: &Site,
     learned: Learned,
-    neighbour: bool,
     is_member: bool,
 ) -> SiteView {
     let is_up = *liveness == Liveness::Up && is_member;
@@ -21,7 +21,8 @@ pub(crate) fn site_view(
             (_, false) => SiteState::Down,
         },
         closed: advert.capacity.closed,
-        neighbour,
+        neighbour: store.row::<Neighbours>(&advert.site()).is_some(),
+        twin: store.row::<Twins>(&advert.site()).is_some(),
         cores: advert.capacity.cores,
         free_cores: if is_up { advert.load.free_cores } else { 0 },
         running: advert.load.running,

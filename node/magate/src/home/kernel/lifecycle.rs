@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::records::{JobCount, Jobs, LogEntry, OpenJobs};
 use smartgrid_datastore::{Result, Store, table};
-use smartgrid_proto::{JobId, Step, Time};
+use smartgrid_proto::{JobId, Step, Time, Timestamp};
 use tracing::{error, info};
 
 use super::analyzer::Analyzer;
@@ -83,12 +83,15 @@ impl Kernel {
 
     /// Makes a backup of this age safe to go on from: no job's or attempt's number that the node
     /// may have used since is used again.
-    pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<()> {
+    pub(crate) fn mark_restored(store: &mut Store, age: Duration, at: Timestamp) -> Result<()> {
         let count = store.get::<JobCount>(&())?.unwrap_or(0);
-        store.put::<JobCount>(&(), &(count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND));
+        // The clock's microseconds also keep clear of other stores that were restored or copied.
+        let count = (count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND).max(at.0 * 1000);
+        store.put::<JobCount>(&(), &count);
         for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
             if let Some(mut checkpoint) = store.get::<Jobs>(&id)? {
-                checkpoint.last_attempt += MAX_ATTEMPTS + age.as_secs() as u32;
+                let skipped = MAX_ATTEMPTS.saturating_add(age.as_secs() as u32);
+                checkpoint.last_attempt = checkpoint.last_attempt.saturating_add(skipped);
                 store.put::<Jobs>(&id, &checkpoint);
             }
         }
