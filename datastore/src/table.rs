@@ -91,6 +91,8 @@ pub enum TableId {
     Copies = 31,
     /// The changes to each, as its three nodes agree on them.
     Changes = 32,
+    /// The signed words on who keeps each, and who is its home.
+    Endorsements = 33,
     /// The latest release of scripted ants that the Nest has seen from each signer.
     Signers = 36,
     /// How far a migration has come.

@@ -43,7 +43,9 @@ pub use job::{
     ValidationError, Values, Weights, When, Work, limits, template, variables,
 };
 pub use launch::{AllocationId, AllocationNews, Inventory, Launch, RunnerId, Shape, Survey};
-pub use leader_proof::{JobCertificate, LeaderClaim, LeaderProof, Member};
+pub use leader_proof::{
+    Endorsement, Endorsements, JobCertificate, LeaderClaim, LeaderProof, Member, Role,
+};
 pub use outcome::{Ending, Limit, Outcome, Stream, Usage};
 pub use resources::{Capacity, ClosedReason, Features, Machines, Mismatch, Needs, Slot};
 pub use revocation::{Revocation, Revocations};

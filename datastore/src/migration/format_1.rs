@@ -17,7 +17,7 @@ use crate::TableId;
 type Conversion = fn(&[u8]) -> Result<Vec<u8>, DecodeError>;
 
 /// In the order of the tables' ids.
-pub(super) const CONVERSIONS: [(TableId, Conversion); 8] = [
+pub(super) const CONVERSIONS: [(TableId, Conversion); 9] = [
     (TableId::Peers, convert::<Signed<Advert>>),
     (TableId::Jobs, convert::<Checkpoint>),
     (TableId::Log, convert::<Vec<LogEntry>>),
@@ -25,6 +25,7 @@ pub(super) const CONVERSIONS: [(TableId, Conversion); 8] = [
     (TableId::Held, convert::<HeldAttempt>),
     (TableId::Descriptions, convert::<Record<Job>>),
     (TableId::Batches, convert::<Record<Batch>>),
+    (TableId::ReplicaSetups, convert::<ReplicaSetup>),
     (TableId::Changes, convert::<(u32, Change)>),
 ];
 
@@ -289,6 +290,20 @@ struct Capacity {
     apps: Texts,
     is_keeper: bool,
     keeps_for: Vec<[u8; 5]>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ReplicaSetup {
+    origin: (Vec<(ByteBuf, ByteBuf)>, (ByteBuf, ByteBuf)),
+    certificate: (ByteBuf, ByteBuf),
+    #[serde(serialize_with = "some")]
+    secret: Key,
+    keep: u64,
+    format: u32,
+}
+
+fn some<S: Serializer>(key: &Key, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_some(key)
 }
 
 /// An entry of a replicated job's log.

@@ -69,6 +69,11 @@ impl<S: Clone> HardState<S> {
         self.rosters.last().map_or(&[], |(_, roster)| roster)
     }
 
+    /// The index of the entry that names the roster.
+    pub(crate) fn roster_index(&self) -> u64 {
+        self.rosters.last().map_or(0, |&(index, _)| index)
+    }
+
     pub(crate) fn is_roster_settled(&self) -> bool {
         self.rosters.last().is_some_and(|&(index, _)| index <= self.settled)
     }

@@ -76,6 +76,12 @@ impl<S: Copy + Ord> Replica<S> {
         }
     }
 
+    /// Whether every member but this one is known to hold the roster.
+    pub fn is_roster_known_but_to(&self, other: S) -> bool {
+        let mut lagging = self.followers().filter(|it| it.1 < self.hard_state.roster_index());
+        lagging.all(|(member, _)| member == other || !self.roster().contains(&member))
+    }
+
     /// Takes another member off a roster of four, if that may change.
     pub fn remove(&mut self, driver: &mut impl Driver<S>, member: S) {
         let rest = Vec::from_iter(self.roster().iter().copied().filter(|&it| it != member));

@@ -63,7 +63,12 @@ impl<S: Copy + Ord> Replica<S> {
         self.hard_state.leader
     }
 
-    /// Whether that is itself.
+    /// Whom it has voted for in that epoch.
+    pub fn voted(&self) -> Option<S> {
+        self.hard_state.voted
+    }
+
+    /// Whether it is that leader itself.
     pub fn leads(&self) -> bool {
         self.leader() == Some(self.id)
     }

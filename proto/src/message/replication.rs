@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{
-    Blob, Credentials, Epoch, Hash, JobCertificate, LeaderProof, Member, Signed, Size, Span, Stamp,
+    Blob, Credentials, Endorsements, Epoch, JobCertificate, LeaderProof, Member, Signed, Size,
+    Span, Stamp,
 };
 
 /// A message about one replicated job.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReplicationMessage {
-    /// From its home: asks a site to keep the job, which is this large by now.
-    Enlist(Box<ReplicaSetup>, Size),
+    /// From its home: asks a site to keep the job, which is this large by now. The first home needs
+    /// no proof.
+    Enlist(Box<ReplicaSetup>, Size, Option<LeaderProof>),
     /// The answer: when the site became a member, or why it declines.
     Enlisted(Result<Stamp, KeeperRefusal>),
     /// From one member to another.
@@ -31,10 +33,10 @@ pub enum ReplicationMessage {
 pub struct ReplicaSetup {
     /// The credentials of the node that accepted the job.
     pub origin: Credentials,
-    /// Names the job's key.
+    /// Says whose word on the job is enough by itself.
     pub certificate: Signed<JobCertificate>,
-    /// That key's secret half.
-    pub secret: Secret,
+    /// The secret half of the job's own key, which only a job from store format 1 has.
+    pub secret: Option<Secret>,
     /// How long the job is kept after its end.
     pub keep: Span,
     /// The store format of the node that accepted it, at that time.
@@ -58,8 +60,8 @@ pub struct MemberMessage {
     pub from: Stamp,
     /// When the receiver did.
     pub to: Stamp,
-    /// The hash of the job's secret and the sender's id, which only those who hold the job know.
-    pub pass: Hash,
+    /// All that the sender has on its roster and on the home of its epoch.
+    pub endorsements: Endorsements,
     /// The sender's epoch.
     pub epoch: Epoch,
     /// What it says.

@@ -25,7 +25,7 @@ fn every_frame_has_the_fields_and_variants_of_version_2() {
         layout::<JobCertificate>(JobCertificate::DOMAIN),
         layout::<scripted::Release>(scripted::Release::DOMAIN),
         layout::<Revocation>(Revocation::DOMAIN),
-        layout::<LeaderClaim>(LeaderClaim::DOMAIN),
+        layout::<Endorsement>(Endorsement::DOMAIN),
         layout::<Warrant>(Warrant::DOMAIN),
     ];
     assert_laid_out_as("wire-2.txt", layouts.into_iter().flatten().collect());

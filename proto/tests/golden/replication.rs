@@ -17,10 +17,19 @@ fn certificate() -> Signed<JobCertificate> {
     key(1).sign(JobCertificate { job: JOB, origin: member(1), key: key(7).public() })
 }
 
+fn endorsements() -> Endorsements {
+    let roles =
+        [Role::Keeper(member(2)), Role::Home(LeaderClaim { epoch: Epoch(3), home: member(2) })];
+    Endorsements(
+        roles.map(|role| key(1).sign(Endorsement { job: JOB, by: member(1), role })).into(),
+    )
+}
+
 pub(crate) fn proof() -> LeaderProof {
     LeaderProof {
         certificate: certificate(),
-        claim: key(7).sign(LeaderClaim { epoch: Epoch(3), home: member(2) }),
+        claim: LeaderClaim { epoch: Epoch(3), home: member(2) },
+        endorsements: endorsements(),
     }
 }
 
@@ -52,7 +61,7 @@ fn payloads() -> impl Iterator<Item = MemberPayload> {
 }
 
 pub(crate) fn messages() -> Vec<Message> {
-    let (secret, keep) = (Secret([7; 32]), Span::from_millis(8));
+    let (secret, keep) = (Some(Secret([7; 32])), Span::from_millis(8));
     let setup =
         ReplicaSetup { origin: founder(), certificate: certificate(), secret, keep, format: 9 };
     let refusals = [
@@ -62,16 +71,16 @@ pub(crate) fn messages() -> Vec<Message> {
         KeeperRefusal::Full,
         KeeperRefusal::TooOld,
     ];
-    let (to, pass) = (Stamp { boot: 10, sequence: 11 }, Hash([12; 32]));
+    let to = Stamp { boot: 10, sequence: 11 };
     let outgoing = payloads().map(|payload| MemberMessage {
         from: SINCE,
         to,
-        pass,
+        endorsements: endorsements(),
         epoch: Epoch(13),
         payload,
     });
     let plain = [
-        ReplicationMessage::Enlist(setup.into(), Size(14)),
+        ReplicationMessage::Enlist(setup.into(), Size(14), Some(proof())),
         ReplicationMessage::Enlisted(Ok(SINCE)),
         ReplicationMessage::Gone(SINCE),
         ReplicationMessage::Where,

@@ -114,6 +114,8 @@ impl Router {
             MaGateMessage::Replication(job, ReplicationMessage::LeaderProof(proof)) => {
                 self.on_proof(cx, job, &proof)
             }
+            MaGateMessage::Replication(job, ReplicationMessage::Enlist(.., proof))
+                if !self.is_home(cx, from, job, proof.as_ref()) => {}
             MaGateMessage::Replication(job, message) => {
                 self.replication.on_message(cx, &mut self.home, from, job, message)
             }
@@ -132,16 +134,25 @@ impl Router {
                 self.monitor.look_up(cx, from.tag());
                 false
             }
-            Command::Job { job, proof, .. } => {
-                proof.iter().for_each(|proof| self.on_proof(cx, *job, proof));
-                let is_home = self.replication.directory.is_home(from, *job, proof.as_ref());
-                if !is_home {
-                    self.replication.redirect(cx, from, *job);
-                }
-                is_home
-            }
+            Command::Job { job, proof, .. } => self.is_home(cx, from, *job, proof.as_ref()),
             _ => true,
         }
+    }
+
+    /// Whether a site is a job's home, by the proof that it shows. If not, redirects it.
+    fn is_home(
+        &mut self,
+        cx: &mut Context,
+        site: SiteId,
+        job: JobId,
+        proof: Option<&LeaderProof>,
+    ) -> bool {
+        proof.iter().for_each(|proof| self.on_proof(cx, job, proof));
+        let is_home = self.replication.directory.is_home(site, job, proof);
+        if !is_home {
+            self.replication.redirect(cx, site, job);
+        }
+        is_home
     }
 
     fn on_proof(&mut self, cx: &mut Context, job: JobId, proof: &LeaderProof) {

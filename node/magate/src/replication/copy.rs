@@ -9,14 +9,13 @@ use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::message::{
     ChangeChunk, MaGateMessage, MemberMessage, MemberPayload, ReplicaSetup, ReplicationMessage,
 };
-use smartgrid_proto::{
-    Blob, Epoch, Hash, JobId, Keypair, LeaderClaim, LeaderProof, Member, SiteId, Stamp,
-};
+use smartgrid_proto::{Blob, Endorsements, Epoch, JobId, LeaderProof, Member, SiteId, Stamp};
 use smartgrid_quorum::{Body, Driver, Entry, HardState, Message, Replica};
 use tracing::error;
 
 use super::follower::{Follower, QuotaState};
 use super::leader::{Leader, TICK};
+use super::trust::Endorsed;
 use crate::Effect;
 use crate::context::Context;
 use crate::home::Home;
@@ -85,6 +84,7 @@ pub(super) struct JobCopy {
     pub(super) setup: ReplicaSetup,
     pub(super) replica: Replica<Member>,
     pub(super) state: CopyState,
+    pub(super) endorsements: Endorsements,
     /// What it knows in each role. Both start afresh with each epoch.
     pub(super) leader: Box<Leader>,
     pub(super) follower: Follower,
@@ -129,7 +129,8 @@ impl JobCopy {
         let load = |(job, row): (JobId, Row)| {
             let lost = || StoreError::Damaged(format!("job {job} has lost its setup"));
             let setup = cx.store.get::<ReplicaSetups>(&job)?.ok_or_else(lost)?;
-            Ok(Self::of(cx, setup, row))
+            let endorsements = cx.store.get::<Endorsed>(&job)?.unwrap_or_default();
+            Ok(Self { endorsements, ..Self::of(cx, setup, row) })
         };
         let rows = cx.store.scan::<Copies>(.., usize::MAX)?;
         rows.into_iter().map(load).collect()
@@ -147,6 +148,7 @@ impl JobCopy {
             term: (replica.epoch(), replica.leads()),
             replica,
             state: row.state,
+            endorsements: Endorsements::default(),
             leader: Box::default(),
             follower: Follower::default(),
             gone: BTreeSet::new(),
@@ -188,19 +190,6 @@ impl JobCopy {
         cx.is_up(member.site) && !self.gone.contains(&member)
     }
 
-    /// Names the home that it knows, unless that is the first, which needs no leader proof.
-    pub(super) fn proof(&self) -> Option<LeaderProof> {
-        let (epoch, home) = (self.replica.epoch(), self.replica.leader()?);
-        (epoch > Epoch::default()).then(|| LeaderProof {
-            certificate: self.setup.certificate.clone(),
-            claim: Keypair::from_seed(self.setup.secret.0).sign(LeaderClaim { epoch, home }),
-        })
-    }
-
-    fn pass_of(&self, site: SiteId) -> Hash {
-        Hash::of(&[self.setup.secret.0, site.0.0].concat())
-    }
-
     pub(super) fn tell(&mut self, to: Member, payload: MemberPayload) {
         self.outgoing.push((to, self.replica.epoch(), payload));
     }
@@ -216,6 +205,7 @@ impl JobCopy {
     }
 
     pub(super) fn review(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
+        self.endorse(cx);
         self.publish_status(cx, home)?;
         if self.state.stage != CopyStage::Erasing && self.has_expired(cx, home) {
             self.erase_everywhere(cx);
@@ -262,6 +252,7 @@ impl JobCopy {
     pub(super) fn delete(&mut self, cx: &mut Context, home: &mut Home) {
         cx.store.delete::<ReplicaSetups>(&self.job);
         cx.store.delete::<Copies>(&self.job);
+        cx.store.delete::<Endorsed>(&self.job);
         home.kernel.jobs.unpublish(self.job);
         cx.emit(Effect::Changed { job: self.job, ended: false });
         self.state.stage = CopyStage::Gone;
@@ -307,28 +298,39 @@ impl JobCopy {
         message: MemberMessage,
         quota: QuotaState,
     ) -> Result<(), StoreError> {
-        let MemberMessage { from, pass, epoch, payload, .. } = message;
-        if pass != self.pass_of(site) {
-            return Ok(());
-        }
+        let MemberMessage { from, endorsements, epoch, payload, .. } = message;
         let from = Member { site, since: from };
-        self.replica.observe(epoch);
-        self.change_roles(cx, home);
+        if self.trusts(cx.store, (from, epoch), &payload, &endorsements) {
+            self.replica.observe(epoch);
+            self.change_roles(cx, home);
+        } else {
+            // One that has been replaced may only find that out.
+            match payload {
+                MemberPayload::Doubt(_) => {}
+                MemberPayload::Quorum(_) if epoch < self.replica.epoch() => {}
+                _ => return Ok(()),
+            }
+        }
         match (payload, self.replica.leads()) {
             (MemberPayload::Quorum(message), true) => {
                 self.on_follower_message(cx, from, epoch, message)
+            }
+            (MemberPayload::Quorum(Message::Vote), false) if epoch == self.replica.epoch() => {
+                self.on_vote(cx, from)
             }
             (MemberPayload::Quorum(message), false) => {
                 self.on_leader_message(cx, (from, epoch), message, quota)
             }
             (MemberPayload::Doubt(_), true) => self.on_doubt(cx, from),
             (MemberPayload::Doubt(last), false) => self.on_peer_doubt(cx, from, last),
+            // The home does not follow one that it has replaced into a later epoch.
+            (MemberPayload::Dismiss, false) if epoch >= self.replica.last().epoch => {
+                self.erase_everywhere(cx)
+            }
             _ if epoch < self.replica.epoch() => {}
             (MemberPayload::Trouble(trouble), true) => self.on_trouble(cx, from, trouble),
             (MemberPayload::Support, false) => self.on_support(cx, from),
-            (MemberPayload::Dismiss, false) => self.erase_everywhere(cx),
-            (MemberPayload::Trouble(_), false)
-            | (MemberPayload::Support | MemberPayload::Dismiss, true) => {}
+            (MemberPayload::Trouble(_) | MemberPayload::Support | MemberPayload::Dismiss, _) => {}
         }
         Ok(())
     }
@@ -353,6 +355,7 @@ impl JobCopy {
         home: &mut Home,
     ) -> Result<(), StoreError> {
         self.change_roles(cx, home);
+        self.endorse(cx);
         let published = self.publish_status(cx, home);
         self.update_barrier(cx, home);
         let (member, hard_state) = (self.replica.id(), self.replica.hard_state());
@@ -369,8 +372,9 @@ impl JobCopy {
             self.saved = Some(row);
         }
         for (to, epoch, payload) in std::mem::take(&mut self.outgoing) {
-            let (from, pass) = (member.since, self.pass_of(member.site));
-            let message = MemberMessage { from, to: to.since, pass, epoch, payload };
+            let endorsements = self.endorsements.about(self.replica.roster(), epoch);
+            let message =
+                MemberMessage { from: member.since, to: to.since, endorsements, epoch, payload };
             cx.send(
                 to.site,
                 MaGateMessage::Replication(self.job, ReplicationMessage::Member(message.into())),

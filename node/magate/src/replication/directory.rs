@@ -12,7 +12,8 @@ use crate::context::Context;
 use crate::external::Monitor;
 use crate::timers::Timer;
 
-const MAX_PROOFS: usize = 16_384;
+/// The most endorsements in all the proofs that are kept. A proof has one to four as a rule.
+const MAX_ENDORSEMENTS: usize = 65_536;
 /// The least time between two requests for a job's leader proof, and the most sites that each goes
 /// to.
 const ASK_PERIOD: Duration = Duration::from_millis(400);
@@ -28,13 +29,14 @@ pub(crate) struct LeaderDirectory {
     /// They need not outlast a restart: they only fence a late grant, whose agreement a restart
     /// ends.
     proofs: BTreeMap<JobId, LeaderProof>,
+    endorsements: usize,
     /// The jobs that have been asked for lately, and until when that holds.
     asked: (BTreeSet<JobId>, Time),
 }
 
 impl LeaderDirectory {
     pub(crate) fn new(started: Time) -> Self {
-        Self { started, proofs: BTreeMap::new(), asked: (BTreeSet::new(), started) }
+        Self { started, asked: (BTreeSet::new(), started), ..Self::default() }
     }
 
     /// Whether a site may command about a job, by the leader proof that came with it.
@@ -54,11 +56,13 @@ impl LeaderDirectory {
         if proof.epoch() <= known || !proof.is_for(job) {
             return None;
         }
-        let is_full = self.proofs.len() >= MAX_PROOFS;
+        let is_full = self.endorsements >= MAX_ENDORSEMENTS;
         if is_full {
-            self.proofs.clear();
+            (self.proofs, self.endorsements) = Default::default();
         }
-        self.proofs.insert(job, proof.clone());
+        self.endorsements += proof.endorsements.0.len();
+        let older = self.proofs.insert(job, proof.clone());
+        self.endorsements -= older.map_or(0, |it| it.endorsements.0.len());
         Some(is_full)
     }
 

@@ -162,6 +162,20 @@ impl JobCopy {
         }
     }
 
+    /// If one vote is not enough, asks the others again. One that does not know this member yet
+    /// goes by that vote.
+    pub(super) fn on_vote(&mut self, cx: &mut Context, by: Member) {
+        self.with_replica(cx.store, |it, log| it.handle(log, by, it.epoch(), Message::Vote));
+        let (me, last) = (self.replica.id(), self.replica.last());
+        if self.replica.leader().is_none() && self.replica.voted() == Some(me) {
+            for other in
+                self.replica.roster().to_vec().into_iter().filter(|it| ![me, by].contains(it))
+            {
+                self.tell(other, MemberPayload::Quorum(Message::RequestVote(last)));
+            }
+        }
+    }
+
     /// Takes an append only once it has the files that it names.
     pub(super) fn on_leader_message(
         &mut self,

@@ -148,7 +148,10 @@ impl JobCopy {
     fn remove_member(&mut self, cx: &mut Context, lost: Option<Member>) {
         let mut others =
             self.replica.roster().iter().filter(|&&member| member != self.replica.id());
-        self.leader.membership.removed = lost.or(others.next_back().copied());
+        // Those that stay must know each other, as none votes for a stranger.
+        let member = lost.or(others.next_back().copied());
+        self.leader.membership.removed =
+            member.filter(|&it| self.replica.is_roster_known_but_to(it));
         if let Some(member) = self.leader.membership.removed {
             self.with_replica(cx.store, |replica, log| replica.remove(log, member));
         }
@@ -249,7 +252,11 @@ impl JobCopy {
     fn ask(&mut self, cx: &mut Context, site: SiteId) {
         self.leader.membership.asked.retain(|_, (at, _)| cx.now < *at + ASK_AGAIN);
         self.leader.membership.asked.insert(site, (cx.now, None));
-        let enlist = ReplicationMessage::Enlist(self.setup.clone().into(), Size(self.state.size));
+        let enlist = ReplicationMessage::Enlist(
+            self.setup.clone().into(),
+            Size(self.state.size),
+            self.proof(),
+        );
         cx.send(site, MaGateMessage::Replication(self.job, enlist));
     }
 

@@ -16,18 +16,17 @@ mod follower;
 mod leader;
 mod membership;
 mod rows;
+mod trust;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::{ReplicaPeers, Sites};
 use smartgrid_datastore::{FORMAT_VERSION, Store, StoreError};
-use smartgrid_proto::message::{
-    KeeperRefusal, MaGateMessage, ReplicaSetup, ReplicationMessage, Secret,
-};
+use smartgrid_proto::message::{KeeperRefusal, MaGateMessage, ReplicaSetup, ReplicationMessage};
 use smartgrid_proto::{
-    Capacity, Hash, HomeTag, Job, JobCertificate, JobId, Keypair, LeaderProof, Member, SiteId,
-    Size, Stamp, Time,
+    Capacity, HomeTag, Job, JobCertificate, JobId, Keypair, LeaderProof, Member, SiteId, Size,
+    Stamp, Time,
 };
 use smartgrid_quorum::HardState;
 use tracing::error;
@@ -123,13 +122,11 @@ impl Replication {
         was_plain: bool,
     ) {
         let (member, site) = (Member { site: cx.me(), since: cx.stamp() }, cx.settings);
-        let seed = [b"job key", &site.key.seed()[..], job.to_string().as_bytes()].concat();
-        let secret = Secret(Hash::of(&seed).0);
-        let key = Keypair::from_seed(secret.0).public();
+        let key = site.key.public();
         let setup = ReplicaSetup {
             origin: site.credentials.clone(),
             certificate: site.key.sign(JobCertificate { job, origin: member, key }),
-            secret,
+            secret: None,
             keep: site.policy.keep_jobs.into(),
             format: FORMAT_VERSION,
         };
@@ -192,7 +189,8 @@ impl Replication {
         }
     }
 
-    /// Takes in a message of any kind but those that only seek a job.
+    /// Takes in a message of any kind but those that only seek a job. An `Enlist` must be known to
+    /// come from the job's home.
     pub(crate) fn on_message(
         &mut self,
         cx: &mut Context,
@@ -203,7 +201,7 @@ impl Replication {
     ) {
         let member = |since: Stamp| Member { site: from, since };
         let answer = match message {
-            ReplicationMessage::Enlist(setup, size) if is_genuine(cx, job, &setup) => {
+            ReplicationMessage::Enlist(setup, size, _) if is_genuine(cx, job, &setup) => {
                 ReplicationMessage::Enlisted(self.enlist(cx, home, *setup, size))
             }
             ReplicationMessage::Enlisted(answer) => {
@@ -391,11 +389,11 @@ impl Replication {
     }
 }
 
-/// Whether it comes from the member that accepted the job, by way of a node that holds the job.
+/// Whether it comes from the member that accepted the job.
 fn is_genuine(cx: &Context, job: JobId, setup: &ReplicaSetup) -> bool {
     let ReplicaSetup { origin, certificate, secret, .. } = setup;
     certificate.is_for(job)
-        && certificate.key == Keypair::from_seed(secret.0).public()
+        && secret.is_none_or(|it| certificate.key == Keypair::from_seed(it.0).public())
         && certificate.origin.site == origin.certificate().site
         && origin.verify(cx.settings.credentials.certificate().community).is_ok()
 }

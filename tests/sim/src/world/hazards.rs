@@ -50,7 +50,8 @@ impl InjectedBug {
         let is_vote_request =
             matches!(sent.payload, MemberPayload::Quorum(Message::RequestVote(_)));
         (self == Self::StolenVotes && is_vote_request).then(|| {
-            let vote = MemberMessage { payload: MemberPayload::Quorum(Message::Vote), ..**sent };
+            let vote =
+                MemberMessage { payload: MemberPayload::Quorum(Message::Vote), ..(**sent).clone() };
             MaGateMessage::Replication(*job, ReplicationMessage::Member(vote.into()))
         })
     }
