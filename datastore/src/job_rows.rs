@@ -40,8 +40,30 @@ impl JobWrite {
 
     /// What it writes, if that is a row of this table.
     pub fn value<T: Durable>(&self) -> Option<T::Value> {
-        let value = self.value.as_ref().filter(|_| self.key.first() == Some(&(T::ID as u8)))?;
+        let value = self.value.as_ref().filter(|_| self.is_to::<T>())?;
         codec::decode_record(value).ok()
+    }
+
+    /// Whether it is to this table.
+    pub fn is_to<T: Durable>(&self) -> bool {
+        self.key.first() == Some(&(T::ID as u8))
+    }
+
+    /// Whether it is to this table, and deletes a row or writes one that passes a check.
+    pub fn passes<T: Durable>(&self, check: impl FnOnce(T::Key, T::Value) -> bool) -> bool {
+        let mut rest = self.key.get(1..).unwrap_or_default();
+        let key = T::Key::read(&mut rest).filter(|_| rest.is_empty() && self.is_to::<T>());
+        key.is_some_and(|key| {
+            self.value.is_none() || self.value::<T>().is_some_and(|value| check(key, value))
+        })
+    }
+
+    /// The write in the current format, given that of the store in which it was first made. `None`
+    /// if it is to anything but this job's rows.
+    pub fn upgraded(self, job: JobId, format: u32) -> Option<Self> {
+        let Self { key, value } = (job_of(&self.key) == Some(job)).then_some(self)?;
+        let value = value.map(|value| upgrade_row(format, &key, value.into_vec()));
+        Some(Self::new(key.into_vec(), value))
     }
 }
 
@@ -126,13 +148,9 @@ impl Store {
         Ok(rows)
     }
 
-    /// Makes another node's write here, unless it is to anything but this job's rows. `format` is that
-    /// of the store in which it was first made.
-    pub fn replay(&mut self, job: JobId, format: u32, JobWrite { key, value }: JobWrite) {
-        if job_of(&key) == Some(job) {
-            let value = value.map(|value| upgrade_row(format, &key, value.into_vec()));
-            self.write_raw(key.into_vec(), value);
-        }
+    /// Makes another node's write here, once it is [upgraded](JobWrite::upgraded).
+    pub fn replay(&mut self, JobWrite { key, value }: JobWrite) {
+        self.write_raw(key.into_vec(), value.map(ByteBuf::into_vec));
     }
 
     /// Deletes up to `limit` of a job's rows, and says whether that was all. Its summary stays, so

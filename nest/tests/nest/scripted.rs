@@ -6,12 +6,13 @@ use std::sync::Arc;
 use smartgrid_datastore::meet::scripted::{
     Leads, OwnReleases, ReleaseOutcome, Releases, Trust, Trusted,
 };
+use smartgrid_datastore::meet::{Search, Searches};
 use smartgrid_nest::Effect;
 use smartgrid_proto::message::scripted::{
     AntMessage, AntPayload, Arrival, Budget, MishapKind, Release, ScriptValue,
 };
 use smartgrid_proto::message::{NestMessage, NestPayload};
-use smartgrid_proto::{Credentials, Keypair, Signed, SiteId, Span, Stamp};
+use smartgrid_proto::{Credentials, Keypair, Needs, Query, Signed, SiteId, Size, Span, Stamp};
 use smartgrid_script::Terms;
 
 use crate::world::{INTERNET, LOOPBACK, World};
@@ -269,4 +270,32 @@ fn a_flood_of_visits_gets_so_many_operations_a_round_and_so_many_in_all() {
     };
     let ran = (0..100).map(reason).filter(|it| it.contains("more than 20000 operations")).count();
     assert_eq!(ran, 50);
+}
+
+#[test]
+fn no_message_crashes_a_nest_or_keeps_the_others_apart() {
+    smartgrid_golden::with_seeds(6, |seed| {
+        let mut world = World::settled(7, LOOPBACK, seed);
+        world.liar = Some(0);
+        for round in 0..40 {
+            let node = world.random.usize(..3);
+            let needs =
+                Needs { cores: 4 + round % 2, memory: Size(round.into()), ..Needs::default() };
+            world.write(node, |store| {
+                store.set::<Searches>(Query::Capable(needs), Search { round })
+            });
+            world.advertise(node, |advert| advert.load.running = round);
+            match round % 8 {
+                0 => drop(world.begin(node, BOMB, terms(Some(60), Some(5)))),
+                4 => {
+                    world.leave(0);
+                    world.start(0);
+                }
+                _ => {}
+            }
+            world.run(1.0);
+        }
+        world.kill(0);
+        world.within(100.0, World::all_know_all);
+    });
 }

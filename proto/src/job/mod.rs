@@ -72,7 +72,7 @@ pub mod limits {
     /// Bytes in an encoded job, with the values of its sweeps.
     pub const JOB_BYTES: usize = 64 << 20;
     /// Bytes in a task's encoded needs, which ants carry.
-    pub(crate) const NEEDS_BYTES: usize = 4 << 10;
+    pub const NEEDS_BYTES: usize = 4 << 10;
     /// Bytes in a job's name.
     pub const NAME_BYTES: usize = 200;
     /// Bytes in an input file in which texts are replaced, before and after.

@@ -3,6 +3,7 @@
 //! The record is the files beside this crate. `docs/compatibility.md` says what each pins, and
 //! when `./record` may write them.
 
+mod mutation;
 mod probe;
 mod shape;
 
@@ -15,6 +16,7 @@ use data_encoding::HEXLOWER;
 use serde::{Serialize, de::DeserializeOwned};
 use smartgrid_proto::codec;
 
+pub use mutation::{mutate, mutated, with_seeds};
 pub use shape::{keys, layout};
 
 /// Whether the tests are to write the record before they check it.

@@ -67,6 +67,8 @@ pub(crate) struct World {
     pub(crate) loss: f64,
     pub(crate) traffic: Traffic,
     pub(crate) traced: Option<usize>,
+    /// A node whose messages often differ from true ones.
+    pub(crate) liar: Option<usize>,
     latency: Range<u64>,
     now: u64,
     agenda: BTreeMap<u64, Vec<(usize, Happening)>>,
@@ -87,6 +89,7 @@ impl World {
             loss: 0.0,
             traffic: Traffic::default(),
             traced: None,
+            liar: None,
             latency,
             now: 0,
             agenda: BTreeMap::new(),

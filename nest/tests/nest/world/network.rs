@@ -1,8 +1,10 @@
 //! A network that keeps the promises of the real one and no more: a site is reached only over an
 //! open connection or at the address in a known advert, and messages overtake each other.
 
+use smartgrid_golden::mutated;
 use smartgrid_nest::{Effect, Event};
 use smartgrid_proto::message::{Movement, NestMessage, NestPayload};
+use smartgrid_proto::{Advert, Signed};
 
 use super::{Happening, World};
 
@@ -39,12 +41,26 @@ impl World {
             }
         }
         if self.connect(node, to) && self.random.f64() >= self.loss {
+            let message = if self.liar == Some(node) { self.lie(node, message) } else { message };
             let event = Event::Message { from: self.nodes[node].id, message };
             if self.random.f64() < self.loss {
                 self.deliver(to, event.clone());
             }
             self.deliver(to, event);
         }
+    }
+
+    /// The network lets through only genuine adverts, so the liar can change none but its own.
+    fn lie(&mut self, node: usize, message: NestMessage) -> NestMessage {
+        let mut lie = mutated(&mut self.random, &message);
+        if self.random.u8(..4) == 0 {
+            let Advert { credentials, .. } = self.nodes[node].advert.clone();
+            let advert = Advert { credentials, ..mutated(&mut self.random, &*message.sender) };
+            lie.sender = self.nodes[node].key.sign(advert);
+        }
+        let is_genuine =
+            |it: &&Signed<Advert>| message.adverts().contains(it) || it.is_signed_by(it.site().0);
+        if self.random.bool() && lie.adverts().iter().all(is_genuine) { lie } else { message }
     }
 
     fn count(&mut self, node: usize, to: usize, message: &NestMessage) {

@@ -216,7 +216,7 @@ impl MaGate {
         match source {
             Source::File { job, blob } => {
                 self.jobs().is_input_for(site, job, blob)
-                    || self.router.site.drm.holds_for(site, job)
+                    || self.router.site.drm.holds_file_for(site, job, blob)
                     || self.router.replication.shares(store, site, job, blob)
             }
             Source::Log { attempt, .. } => self.router.site.drm.holds_for(site, attempt.job),

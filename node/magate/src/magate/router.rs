@@ -6,7 +6,7 @@ use smartgrid_datastore::meet::scripted::Leads;
 use smartgrid_datastore::meet::{Hints, OwnAdvert, Sites};
 use smartgrid_datastore::{Result, Trigger};
 use smartgrid_proto::message::{Command, JobEnd, MaGateMessage, ReplicationMessage, Report};
-use smartgrid_proto::{Inventory, JobId, LeaderProof, SiteId, Survey};
+use smartgrid_proto::{Inventory, JobId, LeaderProof, SiteId, Survey, codec, limits};
 
 use crate::context::Context;
 use crate::external::attributes::Attributes;
@@ -19,6 +19,8 @@ use crate::{Event, Transfer};
 
 /// The most turns in one wake, so that no cycle among the parts can hold up the node.
 const MAX_TURNS: usize = 1024;
+/// The most attempts in one command, which is far more than a site holds for one home.
+const MAX_ATTEMPTS: usize = 100_000;
 
 #[derive(Debug)]
 pub(super) struct Router {
@@ -125,6 +127,9 @@ impl Router {
     /// Whether the site may act on a command. If not, looks up or redirects the sender.
     fn is_command_valid(&mut self, cx: &mut Context, from: SiteId, command: &Command) -> bool {
         match command {
+            // No home makes such a command, and its site would have to hold or answer all of it.
+            Command::Offer { needs, .. } if codec::length(needs) > 2 * limits::NEEDS_BYTES => false,
+            Command::Job { attempts, .. } if attempts.len() > MAX_ATTEMPTS => false,
             // The offer comes again, and by then the Nest knows whose it is.
             Command::Offer { .. }
                 if cx.settings.policy.goes_by_name()

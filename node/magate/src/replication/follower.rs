@@ -117,7 +117,7 @@ impl JobCopy {
             && !self.follower.is_asking;
         if !is_early && self.follower.written != Some(settled) {
             self.follower.written = None;
-            self.follower.written = self.write_rows(cx, settled)?.then_some(settled);
+            self.follower.written = self.write_rows(cx, home, settled)?.then_some(settled);
         }
         Ok(())
     }

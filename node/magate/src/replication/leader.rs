@@ -105,7 +105,7 @@ impl JobCopy {
     pub(super) fn lead(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
         (self.state.leaderless_since, self.leader.is_review_due) = (None, false);
         if !self.leader.is_open {
-            if !self.write_rows(cx, self.replica.last().index)? {
+            if !self.write_rows(cx, home, self.replica.last().index)? {
                 return Ok(());
             }
             self.open_barrier(cx);

@@ -1,10 +1,11 @@
 //! From the writes to a job's rows to the entries of its log, and back.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use smartgrid_datastore::{FORMAT_VERSION, JobWrite, Store, StoreError};
-use smartgrid_proto::codec;
 use smartgrid_proto::message::ChangeChunk;
+use smartgrid_proto::{codec, limits};
 use smartgrid_quorum::Body;
 
 use super::copy::{Changes, CopyStage, JobCopy, entry};
@@ -16,6 +17,8 @@ use crate::timers::Timer;
 /// The most bytes of writes, and the most files, in one entry.
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNK_FILES: usize = 4096;
+/// The most bytes in one change, which is put together in memory.
+const MAX_CHANGE: usize = 16 * limits::JOB_BYTES;
 /// How many rows are written or deleted at a time, and the pause in which other work goes on.
 const ROWS: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(5);
@@ -36,7 +39,7 @@ fn cut(writes: &[JobWrite], status: &Status) -> Vec<ChangeChunk> {
 }
 
 impl JobCopy {
-    fn malformed(&self, cause: codec::DecodeError) -> StoreError {
+    fn malformed(&self, cause: impl Display) -> StoreError {
         StoreError::Damaged(format!("a change to job {} holds {cause}", self.job))
     }
 
@@ -76,7 +79,12 @@ impl JobCopy {
 
     /// Brings the rows some way towards this index of the log. Says whether they are there; if
     /// not, the next review is soon.
-    pub(super) fn write_rows(&mut self, cx: &mut Context, target: u64) -> Result<bool, StoreError> {
+    pub(super) fn write_rows(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+        target: u64,
+    ) -> Result<bool, StoreError> {
         let (job, store) = (self.job, &mut *cx.store);
         self.state.rows.take_if(|rows| *rows > target);
         if self.state.rows.is_none() && store.wipe_job(job, ROWS)? {
@@ -92,13 +100,17 @@ impl JobCopy {
                     return Err(StoreError::Newer(format));
                 }
                 change.extend_from_slice(&writes);
-                if status.is_none() {
+                if change.len() > MAX_CHANGE {
+                    return Err(self.malformed("too many bytes"));
+                } else if status.is_none() {
                     continue;
                 }
                 let writes: Vec<JobWrite> =
                     codec::decode_record(&change).map_err(|cause| self.malformed(cause))?;
                 budget = budget.saturating_sub(writes.len());
-                writes.into_iter().for_each(|write| store.replay(job, format, write));
+                for write in writes {
+                    home.kernel.jobs.replay(store, (job, format), write)?;
+                }
             }
             change.clear();
             self.state.rows = Some(index);
@@ -131,6 +143,9 @@ impl JobCopy {
                 continue;
             };
             let status: Status = codec::decode_record(&status).map_err(|it| self.malformed(it))?;
+            if !status.is_sound(self.job) {
+                return Err(self.malformed("a false status"));
+            }
             let uptime = home.kernel.retention.uptime(cx.now);
             let ended = status.has_ended().then(|| self.state.ended.unwrap_or(uptime));
             if std::mem::replace(&mut self.state.ended, ended) != ended {
@@ -138,7 +153,7 @@ impl JobCopy {
                 self.repeat_to_laggards(cx.store);
                 cx.wake_by(Timer::Replica(self.job), cx.now);
             }
-            home.kernel.publish(cx, Status { id: self.job, ..status });
+            home.kernel.publish(cx, status);
             break;
         }
         Ok(())

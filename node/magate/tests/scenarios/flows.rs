@@ -29,7 +29,7 @@ fn inputs(world: &World, task: u64) -> Vec<&str> {
     run.launch.work.inputs.iter().map(|entry| entry.path.as_str()).collect()
 }
 
-const CHAIN: &str = "
+pub(crate) const CHAIN: &str = "
     steps.a = { command = ['flaky-when-odd'], array = '0-3', outputs = ['v'] }
     steps.b = { command = ['mix'], follows = 'a', outputs = ['w'] }
     steps.rescue = { command = ['mix'], follows = 'a', when = 'failure' }

@@ -8,6 +8,7 @@ mod flows;
 mod invites;
 mod late;
 mod layers;
+mod lies;
 mod limits;
 mod operating;
 mod placement;

@@ -413,6 +413,20 @@ fn a_former_keeper_can_neither_claim_the_job_nor_unseat_its_keepers() {
 }
 
 #[test]
+fn a_later_home_gets_no_other_files_of_the_first_from_a_site() {
+    let mut world = World::new([0, 0, 0, 1].map(cores));
+    world.pass(secs(2));
+    let keepers = ["s1", "s2"].map(String::from).into();
+    let (job, _) = world.replicate(Job { keepers, ..with_input(task(20_000)).into() });
+    world.run_until(|world| !world.runs.is_empty());
+    world.kill(0);
+    world.pull.0 = secs(100);
+    world.pass(secs(30));
+    let may_pull = |blob| world.may_pull(3, world.home_of(job), Source::File { job, blob });
+    assert!(may_pull(BLOB) && !may_pull(Blob { hash: Hash([2; 32]), ..BLOB }));
+}
+
+#[test]
 fn keepers_that_joined_after_the_first_home_was_lost_can_prove_that_they_have_taken_over() {
     let mut world = World::new([0, 0, 0, 0, 0, 0, 0, 1].map(cores));
     world.pass(secs(2));

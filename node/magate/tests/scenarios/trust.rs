@@ -1,8 +1,10 @@
 //! A member that speaks of a job which is none of its business.
 
 use smartgrid_magate::{Event, JobState};
-use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report, Source};
-use smartgrid_proto::{Ending, JobId, Outcome};
+use smartgrid_proto::message::{
+    Backlog, Command, MaGateMessage, Order, Progress, QueueId, Report, Source,
+};
+use smartgrid_proto::{Ending, JobId, Needs, Outcome, Stamp};
 
 use crate::world::{World, changed, cores, secs, task};
 
@@ -88,4 +90,21 @@ fn a_site_that_is_named_like_anothers_id_does_not_pass_for_it() {
     let word = world.id(0).to_string();
     let name = word.parse().unwrap();
     assert_eq!([0, 1].map(|site| world.id(site).answers_to(&name, &word)), [true, false]);
+}
+
+#[test]
+fn a_command_that_no_home_would_make_gets_no_answer() {
+    let (mut world, job, _) = overheard();
+    let attempts = vec![world.runs[0].launch.attempt.attempt; 200_000];
+    let job = JobId { home: world.id(2).tag(), ..job };
+    let needs = Needs { sites: ["x".repeat(1 << 20)].into(), ..Needs::default() }.into();
+    let (queue, backlog, sent) = (QueueId(Stamp::default()), Backlog::default(), world.sent);
+    for command in [
+        Command::Job { job, proof: None, attempts, order: Order::Audit },
+        Command::Offer { queue, needs, user: None, backlog },
+    ] {
+        let message = MaGateMessage::Command { stamp: Stamp::default(), command };
+        world.tell(1, Event::Message { from: world.id(2), message });
+    }
+    assert_eq!(world.sent, sent);
 }

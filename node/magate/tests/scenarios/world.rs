@@ -80,6 +80,9 @@ pub(crate) struct Run {
     pub(crate) at: Time,
 }
 
+/// What a dishonest site sends in place of a true message.
+pub(crate) type Lie = fn(&mut World, MaGateMessage) -> MaGateMessage;
+
 type Happening = Box<dyn FnOnce(&mut World)>;
 
 pub(crate) struct World {
@@ -94,6 +97,7 @@ pub(crate) struct World {
     pub(crate) tapped: Option<Vec<(usize, usize, MaGateMessage)>>,
     /// The share of messages that are lost, and also the share that are late or repeated.
     pub(crate) mishaps: f64,
+    pub(crate) liar: Option<(usize, Lie)>,
     pub(crate) pull: (Duration, Result<(), PullFailure>),
     pub(crate) stopped_pulls: Vec<Transfer>,
     pub(crate) program: Program,
@@ -144,6 +148,7 @@ impl World {
             sent: 0,
             tapped: None,
             mishaps: 0.0,
+            liar: None,
             pull: (Duration::from_millis(20), Ok(())),
             stopped_pulls: Vec::new(),
             program: Box::new(by_its_arguments),
@@ -400,10 +405,14 @@ impl World {
         match effect {
             Effect::Send { to, message } => {
                 self.sent += 1;
-                let (from, to) = (
-                    self.id(site),
-                    (0..self.nodes.len()).find(|&other| self.id(other) == to).unwrap(),
-                );
+                let found = (0..self.nodes.len()).find(|&other| self.id(other) == to);
+                let (from, Some(to)) = (self.id(site), found) else {
+                    return assert!(self.liar.is_some(), "there is no site {to}");
+                };
+                let message = match self.liar {
+                    Some((liar, lie)) if liar == site => lie(self, message),
+                    _ => message,
+                };
                 self.tapped.iter_mut().for_each(|all| all.push((site, to, message.clone())));
                 let on_time =
                     (self.random.f64() >= self.mishaps).then_some(Duration::from_millis(5));
@@ -447,7 +456,8 @@ impl World {
 
     fn launch(&mut self, site: usize, launch: Launch) {
         let id = launch.attempt;
-        assert!(self.runs.iter().all(|run| run.launch.attempt != id), "{id} is launched twice");
+        let is_new = self.runs.iter().all(|run| run.launch.attempt != id);
+        assert!(is_new || self.liar.is_some(), "{id} is launched twice");
         let node = &mut self.nodes[site];
         node.held.insert(id, (launch.slot.clone(), None));
         let slots: Vec<&Slot> =

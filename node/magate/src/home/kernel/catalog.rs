@@ -143,6 +143,7 @@ impl Catalog {
     pub(super) fn load(&self, store: &Store, id: JobId, opened: Time) -> Result<OpenJob> {
         let (checkpoint, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
             .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
+        let damaged = || StoreError::Damaged(format!("the log of job {id} cannot be replayed"));
         let mut job = OpenJob::new(checkpoint, plan, opened);
         loop {
             let rows = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 1024)?;
@@ -150,10 +151,12 @@ impl Catalog {
                 return Ok(job);
             }
             for ((_, position), entries) in rows {
-                if position != job.log_length {
-                    return Err(StoreError::Damaged(format!("the log of job {id} has a gap")));
+                if position != job.log_length || entries.is_empty() {
+                    return Err(damaged());
                 }
-                entries.iter().for_each(|entry| job.apply(entry));
+                for entry in &entries {
+                    job.can_apply(entry).then(|| job.apply(entry)).ok_or_else(damaged)?;
+                }
             }
         }
     }

@@ -96,11 +96,11 @@ fn count(
     let Some(ending) = ending.filter(|ending| ending.fault().is_none()) else { return };
     let has_succeeded = plan.step(record.step).action().is_some_and(|it| it.accepts(ending));
     let state = if has_succeeded { TaskState::Succeeded } else { TaskState::Failed };
-    status.tally.lost -= 1;
+    status.tally.lost = status.tally.lost.saturating_sub(1);
     status.tally.add(state, 1);
     let site = result.site_name().and_then(|name| status.sites.get_mut(name));
     if let Some(site) = site.filter(|_| has_succeeded) {
-        (site.failed, site.succeeded) = (site.failed - 1, site.succeeded + 1);
+        (site.failed, site.succeeded) = (site.failed.saturating_sub(1), site.succeeded + 1);
     }
     store.put::<Results>(&(status.id, task), &TaskResult { state, ..result });
 }

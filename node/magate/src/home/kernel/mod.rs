@@ -20,6 +20,7 @@ mod queues;
 mod quota;
 mod records;
 pub(crate) mod retention;
+mod soundness;
 mod statistics;
 mod status;
 mod tasks;

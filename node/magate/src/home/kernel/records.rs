@@ -184,7 +184,7 @@ impl BatchRecord {
             let page = store.scan::<Results>((job, next)..=(job, last), PAGE)?;
             let is_last = page.len() < PAGE;
             for ((_, task), result) in page {
-                if !visit(self.indices.count_below(task.0), result) {
+                if self.position_of(task).is_some_and(|position| !visit(position, result)) {
                     return Ok(());
                 }
                 next = task.next();

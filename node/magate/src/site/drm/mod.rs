@@ -61,6 +61,16 @@ impl Drm {
         self.held.range(AttemptId::all_of(job)).next().is_some_and(|(_, held)| held.home == home)
     }
 
+    /// Likewise for one file. The cache holds all files of the node that accepted the job, so a
+    /// later home gets only those of the job's own attempts.
+    pub(crate) fn holds_file_for(&self, home: SiteId, job: JobId, file: Blob) -> bool {
+        let mut held = self.held.range(AttemptId::all_of(job));
+        let is_output =
+            |state: &State| matches!(state, State::Finished(it) if it.blobs().any(|it| it == file));
+        self.holds_for(home, job)
+            && (home.tag() == job.home || held.any(|(_, it)| is_output(&it.state)))
+    }
+
     /// Whether an attempt is not held already, and its home has not too many here.
     pub(crate) fn can_admit(&self, home: SiteId, id: AttemptId) -> bool {
         !self.held.contains_key(&id) && !self.is_full(home)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smartgrid_datastore::Result;
+use smartgrid_datastore::{Result, StoreError};
 use smartgrid_proto::{Blob, Ending, StepName, Sweep, TaskIndex, limits};
 
 use super::call::{Caller, StepCall, Verdict};
@@ -117,6 +117,14 @@ impl Flow {
         };
         let record = self.indexer.batch(cx.store, &call, count, own, points.listing())?;
         let (first, last) = (record.first(), TaskIndex(record.indices.last()));
+        if (record.step, record.indices.count()) != (call.step, count)
+            || self.batches.contains_key(&first)
+        {
+            return Err(StoreError::Damaged(format!(
+                "the tasks of {} do not fit their step",
+                call.path
+            )));
+        }
         let mut batch = Box::new(Batch {
             record: record.clone(),
             call,

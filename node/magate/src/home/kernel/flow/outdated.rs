@@ -97,9 +97,9 @@ fn take_back(
     })?;
     for (position, result) in outdated {
         if result.state == TaskState::Succeeded {
-            status.tally.succeeded -= 1;
+            status.tally.succeeded = status.tally.succeeded.saturating_sub(1);
             if let Some(site) = result.site_name().and_then(|name| status.sites.get_mut(name)) {
-                site.succeeded -= 1;
+                site.succeeded = site.succeeded.saturating_sub(1);
             }
         }
         // The row stays for its count of attempts. No later pass goes by such a state.

@@ -39,6 +39,7 @@ impl Points {
     pub(crate) fn of(store: &Store, job: JobId, record: &BatchRecord) -> Result<Self> {
         let Some(key) = record.listing else { return Ok(Self::default()) };
         let sweep = store.get::<Listings>(&(job, key))?.and_then(|listing| listing.sweep.ok());
+        let sweep = sweep.filter(|sweep| sweep.count() == Some(record.indices.count()));
         let lost = || StoreError::Damaged(format!("job {job} has lost the values of a sweep"));
         Ok(Self { listed: Some((key, sweep.ok_or_else(lost)?)), ..Self::default() })
     }
@@ -92,7 +93,8 @@ impl Points {
         let step = plan.step(step);
         point.inputs.extend(step.picked(point)?);
         for (name, ..) in received(step.sweep.as_ref()).filter(|(.., it)| **it == Form::Files) {
-            let own = FileEntry::at_or_below(&self.matched, &point.values[name]);
+            let own =
+                FileEntry::at_or_below(&self.matched, point.values.get(name).map_or("", |it| it));
             point.inputs.extend(own.cloned());
         }
         Ok(())
