@@ -28,7 +28,8 @@ pub struct Plan {
 type Count = (u64, bool);
 
 impl Plan {
-    /// Checks all that can be known without a site.
+    /// Checks all that can be known without a site. A keeper does so too, so a new refusal that
+    /// belongs only to submissions must go elsewhere.
     pub fn new(job: Job) -> Result<Self, InvalidJob> {
         within("bytes in its name", job.name.as_ref().map_or(0, String::len), limits::NAME_BYTES)?;
         within("steps", job.steps.len(), limits::STEPS)?;
