@@ -76,6 +76,13 @@ impl FromStr for SiteName {
 
 checked_string!(SiteName);
 
+/// Stands for a site whose name is not known.
+impl From<HomeTag> for SiteName {
+    fn from(tag: HomeTag) -> Self {
+        Self(tag.to_string())
+    }
+}
+
 /// A job's id, such as `k3f9x2ab-17`: its home, and that home's count of accepted jobs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId {

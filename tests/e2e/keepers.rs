@@ -110,12 +110,14 @@ fn a_frozen_home_comes_back_to_one_history_and_lists_the_job_as_before() {
     let lab = Lab::new();
     let mut nodes = lab.community([1; 5]);
     let campaign = Campaign::begin(&lab, &nodes[0]);
+    let agreement = nodes[0].json(&["agreements", "last"])[0].clone();
     signal(nodes[0].daemon(), Signal::STOP);
     campaign.resumes();
     signal(nodes[0].daemon(), Signal::CONT);
     campaign.ends_alike_at(&nodes);
 
     assert_ne!(holders(&nodes[0], "last")[0], "n0");
+    assert_eq!(nodes[0].json(&["agreements", "last"])[0], agreement);
     eventually("it has caught up", || nodes[0].json(&["jobs"])[0]["state"] == "succeeded");
     // With all others gone, it answers from its own copy.
     nodes[1..].iter_mut().for_each(Node::power_off);

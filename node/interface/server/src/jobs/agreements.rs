@@ -13,7 +13,7 @@ pub(crate) async fn agreements(
     requested: RequestedJob,
 ) -> Result<Json<Vec<AgreementView>>> {
     requested.require(Right::Read)?;
-    let (job, home) = (requested.id(), &node.credentials.certificate().name);
+    let (job, sites) = (requested.id(), node.scheduler.sites().await?);
     let plan = node.scheduler.plan(job).await?;
     let (mut agreements, mut next) = (Vec::new(), Some(0));
     while let Some(from) = next.filter(|_| agreements.len() < MAX_PAGE) {
@@ -23,7 +23,10 @@ pub(crate) async fn agreements(
     }
     let views = agreements.into_iter().take(MAX_PAGE).map(|(agreement, site)| {
         let task = common_action(&plan, &agreement.needs);
-        let document = agreement_as_xml(job, &agreement, &site, home, task.as_ref());
+        // A replicated job may have had another home then.
+        let home = sites.iter().find(|it| it.advert.site() == agreement.home);
+        let home = home.map_or_else(|| agreement.home.tag().into(), |it| it.advert.name().clone());
+        let document = agreement_as_xml(job, &agreement, &site, &home, task.as_ref());
         AgreementView { site, site_id: agreement.site, document }
     });
     Ok(Json(views.collect()))
