@@ -135,7 +135,7 @@ impl Context<'_> {
 
     /// Commands a site about a job that is at home here.
     pub(crate) fn order(&mut self, site: SiteId, job: JobId, attempts: Vec<Attempt>, order: Order) {
-        let proof = self.runtime.barrier.proof(job);
+        let proof = self.runtime.barrier.proof(job).map(Box::new);
         self.command(site, Command::Job { job, proof, attempts, order });
     }
 

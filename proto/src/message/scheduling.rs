@@ -106,7 +106,7 @@ pub enum Command {
         job: JobId,
         /// Proves the sender's epoch as the job's home. The first, that of the node which the
         /// job's id names, needs none.
-        proof: Option<LeaderProof>,
+        proof: Option<Box<LeaderProof>>,
         /// The attempts.
         attempts: Vec<Attempt>,
         /// What to do with them.

@@ -137,7 +137,7 @@ pub(crate) fn commands() -> Vec<Message> {
     let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
     let orders = orders.map(|order| Command::Job {
         job: JOB,
-        proof: (order == Order::Audit).then(super::replication::proof),
+        proof: (order == Order::Audit).then(|| super::replication::proof().into()),
         attempts: vec![ATTEMPT],
         order,
     });

@@ -139,7 +139,7 @@ impl Router {
                 self.monitor.look_up(cx, from.tag());
                 false
             }
-            Command::Job { job, proof, .. } => self.is_home(cx, from, *job, proof.as_ref()),
+            Command::Job { job, proof, .. } => self.is_home(cx, from, *job, proof.as_deref()),
             _ => true,
         }
     }

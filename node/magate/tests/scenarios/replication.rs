@@ -483,7 +483,7 @@ impl World {
                 self.tell(to, Event::Message { from, message });
             }
         }
-        let proof = Some(LeaderProof { certificate, claim, endorsements: all });
+        let proof = Some(LeaderProof { certificate, claim, endorsements: all }.into());
         let attempts = vec![self.runs[0].launch.attempt.attempt];
         let command = Command::Job { job, proof, attempts, order: Order::Cancel };
         let message = MaGateMessage::Command { stamp: Stamp::default(), command };

@@ -67,7 +67,7 @@ impl Host {
                 self.touch((home, queue), |agreement| agreement.renew(cx.now, Backlog::default()))
             }
             Command::Job { job, proof, attempts, order } => {
-                let epoch = proof.as_ref().map(LeaderProof::epoch).unwrap_or_default();
+                let epoch = proof.as_deref().map(LeaderProof::epoch).unwrap_or_default();
                 let attempts = attempts.into_iter().map(|attempt| AttemptId { job, attempt });
                 match order {
                     _ if !drm.accepts_from(home, job, epoch) => {}
