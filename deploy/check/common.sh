@@ -41,3 +41,28 @@ cover_system() {
 
 # Container images often tell dpkg to leave manuals out.
 install_package() { dpkg --path-include='/usr/share/*' --install "$1"; }
+
+# Copies a Debian tree to `$work/root`, which goes when the script ends.
+make_root() {
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+    cp -a "$1" "$work/root"
+}
+
+# Makes a disk of that, whose one service runs a program. Further arguments are lines of its unit.
+make_disk() {
+    printf '%s\n' '[Unit]' {Requires,After}=multi-user.target {Success,Failure}Action=poweroff \
+        '[Service]' "ExecStart=$1" WorkingDirectory=/opt User=root StandardOutput=file:/dev/ttyS1 \
+        "${@:2}" >"$work/root/etc/systemd/system/check.service"
+    mkfs.ext4 -q -d "$work/root" "$work/disk" 3G
+}
+
+# Boots that disk with a tree's kernel and no network, and expects the program to say these words.
+boot() {
+    timeout 30m qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot -m 2G \
+        -kernel "$1"/boot/vmlinuz-* -initrd "$1"/boot/initrd.img-* \
+        -append 'root=/dev/vda rw quiet panic=-1 console=ttyS0 systemd.unit=check.service' \
+        -drive "file=$work/disk,format=raw,if=virtio,cache=unsafe" \
+        -serial "file:$work/console" -serial stdio </dev/null | tee "$work/said"
+    grep -q "^-- $2" "$work/said" || die "$(tail -n 20 "$work/console")"
+}

@@ -18,6 +18,7 @@ use std::num::{NonZeroU8, NonZeroU32};
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use smartgrid_backends::GuestNetworks;
 use smartgrid_cli::{Failure, read_limited};
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::FeatureError;
@@ -100,6 +101,7 @@ pub(crate) struct Tasks {
     pub(crate) readable: Vec<Absolute>,
     pub(crate) writable: Vec<Absolute>,
     pub(crate) network: bool,
+    pub(crate) guest_networks: GuestNetworks,
     pub(crate) order: WaitOrder,
     pub(crate) max_time: Option<Span>,
     pub(crate) max_processes: NonZeroU32,
@@ -216,6 +218,7 @@ impl Default for Tasks {
             user: "nobody".into(),
             allow_unconfined: false,
             max_landlock_abi: None,
+            guest_networks: GuestNetworks::default(),
         }
     }
 }

@@ -175,11 +175,9 @@ pub(crate) fn back_end(config: &Config, site: &Site) -> Vec<Finding> {
         true => Finding::ok("confinement", confinement),
         false => Finding::problem("confinement", problem, advice),
     });
-    let advice =
-        "a later kernel closes this; a user that runs nothing but tasks makes it matter less";
-    for gap in confinement.gaps() {
-        findings.push(Finding::warning("confinement", gap, advice));
-    }
+    findings.extend(
+        confinement.gaps().iter().map(|it| Finding::warning("confinement", &it.open, &it.advice)),
+    );
 
     let enforcement = Enforcement::probe(runner);
     for (name, how) in enforcement.limits() {

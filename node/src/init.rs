@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 use serde_json::json;
+use smartgrid_backends::Confinement;
 use smartgrid_cli::{Exit, Failure, key_value, note, print_json, warn};
 use smartgrid_datastore::{NodeDir, write_private};
 use smartgrid_network::JoinError;
@@ -17,6 +18,7 @@ use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName};
 use smartgrid_transport::{create_key, random};
 
 use self::http::HttpOptions;
+use crate::config::Config;
 use crate::config::{BackendName, DEFAULT_LISTEN, Listen};
 use crate::daemon::Place;
 use crate::identity::Identity;
@@ -76,6 +78,12 @@ pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(
         warn(format!(
             "{place} is on a network file system, where the store is not safe; set SMARTGRID_DIR to a local disk"
         ));
+    }
+    let Config { tasks, resources, .. } = Config::load(dir)?;
+    if resources.cores != Some(0) {
+        for gap in Confinement::probe_for(&tasks.user, tasks.max_landlock_abi).gaps() {
+            warn(format!("{}\n  to mend that, {}", gap.open, gap.advice));
+        }
     }
     let verb = if founds { "founded" } else { "joined" };
     note(format!("site {} has {verb} a community; its directory is {place}", site.name));
@@ -238,7 +246,6 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::config::Config;
 
     fn written(flags: &[&str]) -> String {
         #[derive(Parser)]

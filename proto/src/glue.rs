@@ -128,7 +128,7 @@ fn unique_id(site: &Advert) -> String {
 /// `Production`, `Queueing`, `Draining` or `Closed`.
 pub fn status(site: &Advert) -> &'static str {
     match site.capacity.closed {
-        Some(ClosedReason::Drained) => "Draining",
+        Some(ClosedReason::Drained | ClosedReason::Upgrading) => "Draining",
         Some(ClosedReason::DiskFull) => "Closed",
         None if site.capacity.cores == 0 => "Closed",
         None if site.capacity.trouble.is_some() => "Queueing",

@@ -19,6 +19,8 @@ pub struct Launch {
     pub slot: Slot,
     /// It is stopped this long after its actual start.
     pub wall_time: Option<Span>,
+    /// Whether its job is another site's.
+    pub is_guest: bool,
 }
 
 /// Names an allocation: a batch job that a site holds, and runs task after task in. It is never reused.

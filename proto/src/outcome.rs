@@ -106,6 +106,12 @@ pub enum Limit {
     Output(Size),
     #[error("the memory that its site's batch system gives by default")]
     BatchMemory,
+    #[error("the {} of memory that its site has for all tasks together", .0.rounded())]
+    SharedMemory(Size),
+    #[error("its limit of {} of scratch space", .0.rounded())]
+    Disk(Size),
+    #[error("the end of the scratch space that its site can spare, with {} written", .0.rounded())]
+    FreeSpace(Size),
 }
 
 impl Ending {

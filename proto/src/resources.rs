@@ -246,6 +246,8 @@ pub enum ClosedReason {
     Drained,
     #[error("has a full disk, and takes no new tasks")]
     DiskFull,
+    #[error("was upgraded, and takes no new tasks until its running ones have ended")]
+    Upgrading,
 }
 
 /// Why a site can never run a task.

@@ -1,4 +1,4 @@
-//! Tasks with an image: in real rootless Podman, in real Apptainer where it is asked for, and
+//! Tasks with an image: in real rootless Podman, in real Apptainer, and
 //! through a stand-in that records what Docker would be told.
 
 use std::fs::{self, Permissions};
@@ -130,6 +130,8 @@ fn sees_the_world_of_a_plain_task(lab: &Lab, node: &Node) {
     lab.write("in", "input\n");
     let script = r#"
         cat in "$DATA/set"; echo output > out; touch "$HOME/a" "$TMPDIR/a"
+        for d in /tmp /var/tmp /dev/shm; do head -c 70000000 /dev/zero > $d/big || echo $d is small; done
+        cp /bin/busybox /tmp/true; /tmp/true || echo /tmp runs nothing
         touch "$DATA/new" 2>/dev/null || echo read-only
         [ "$PWD" = "$SMARTGRID_SCRATCH" ] && echo "$SMARTGRID_SITE"
         [ -e /usr/bin/perl ] || echo image
@@ -318,8 +320,7 @@ fn a_dead_helper_or_runner_leaves_no_container() {
 fn apptainer_does_as_podman_does() {
     let Island { lab, .. } = &Island::new();
     busybox(lab.path("images/localhost/tiny.sif"));
-    let found = Ran::of(Command::new("sh").args(["-c", "command -v apptainer"])).ok();
-    let (command, images) = (found.trim(), lab.path("images"));
+    let (command, images) = ("/opt/smartgrid-conda/bin/apptainer", lab.path("images"));
     let lines =
         format!("runtime = 'apptainer'\ncommand = [{command:?}]\nsif_directory = {images:?}");
     let node = &node_with(lab, &lines);
@@ -360,6 +361,25 @@ fn docker_is_told_the_limits_and_then_to_remove_the_container() {
     assert!(!run.contains("hush"), "{run}");
     let name = run.split(' ').find_map(|word| word.strip_prefix("--name=")).unwrap();
     assert!(calls.contains(&format!("rm --force --volumes {name} ")), "{calls:?}");
+}
+
+#[test]
+fn a_guest_s_container_gets_the_network_only_where_guests_may_reach_everything() {
+    let lab = Lab::new();
+    let mut site = with_a_stand_in(&lab, "");
+    let home = site.admit("home", &["--cores", "0"]);
+    let job = home.submit(&["--image", IMAGE, "--network", "--", "true"]);
+    eventually("it is refused", || {
+        home.run(&["explain", &job]).text().contains("public addresses")
+    });
+
+    site.configure("# guest_networks = [\"10.1.2.0/24\"]", "guest_networks = ['0.0.0.0/0']");
+    site.power_off();
+    site.start();
+    home.wait(&job);
+    assert!(
+        lab.board("calls").iter().any(|it| it.contains("--cpus=1") && !it.contains("--network"))
+    );
 }
 
 #[test]

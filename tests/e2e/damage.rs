@@ -102,7 +102,8 @@ fn deleted_sockets_and_locks_are_put_back_and_cost_no_task() {
 fn doctor_finds_a_frozen_runner_with_its_node_and_without() {
     let lab = Lab::new();
     let [mut home] = lab.community([1]);
-    let runner = home.run(&["run", "--", "sh", "-c", "cut -d ' ' -f 4 /proc/$PPID/stat"]).ok();
+    let runner =
+        fs::read_to_string(format!("/proc/{0}/task/{0}/children", home.daemon().id())).unwrap();
     let runner = Pid::from_raw(runner.trim().parse().unwrap()).unwrap();
     kill_process(runner, Signal::STOP).unwrap();
     let with_node = problems(&home);

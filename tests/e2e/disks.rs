@@ -16,10 +16,14 @@ struct Disk {
 
 impl Disk {
     fn under(node: &Node) -> Self {
+        Self::with_size(node, 96 << 20)
+    }
+
+    fn with_size(node: &Node, bytes: u64) -> Self {
         let image = node.dir().with_extension("img");
         // The directory is moved, and not copied.
         fs::remove_dir_all(node.dir().join("place")).unwrap();
-        File::create(&image).unwrap().set_len(96 << 20).unwrap();
+        File::create(&image).unwrap().set_len(bytes).unwrap();
         Ran::of(Command::new("mkfs.ext4").args(["-q", "-m0", "-d"]).arg(node.dir()).arg(&image))
             .ok();
         Self::mount(image, node.dir())
@@ -215,4 +219,32 @@ fn a_disk_without_inodes_is_a_full_disk() {
     assert!(problems(&home).contains("inodes free, so the node takes no new work"));
     fs::remove_dir_all(filler).unwrap();
     eventually("it runs jobs again", || home.run(&["run", "--", "true"]).code == Some(0));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_guest_that_would_fill_the_disk_is_stopped_once_as_its_own_fault() {
+    let lab = Lab::new();
+    let home = lab.found("home", &["--cores", "0"]);
+    let mut site = lab.init("site", &["--cores", "2", "--join", &home.invite(&[])]);
+    // The node's directory and scratch share one disk, as they do by default.
+    let _disk = Disk::with_size(&site, 1 << 30);
+    let scratch = lab.path("scratch");
+    fs::create_dir(site.dir().join("scratch")).and(fs::create_dir(&scratch)).unwrap();
+    Ran::of(Command::new("mount").arg("--bind").arg(site.dir().join("scratch")).arg(&scratch)).ok();
+    let _bound = Disk { image: PathBuf::new(), place: scratch.clone() };
+    site.configure("# kill_grace = \"5s\"", &format!("scratch = {:?}", scratch.join("tasks")));
+    site.start();
+    home.until_it_sees(2);
+
+    let own = site.submit(&["--output", "out", "--", "sh", "-c", &lab.gated("seq 9999 >out")]);
+    for script in ["yes", "yes >file", "truncate -s 5G out", "seq 999999 | xargs touch"] {
+        let job = home.submit(&["--output", "out", "--", "sh", "-c", script]);
+        home.run(&["wait", &job]).says(1, &["ran into"]);
+        assert_eq!(home.json(&["tasks", &job])[0]["attempts"], 1, "{script}");
+        assert!(home.run(&["logs", &job]).stdout.len() < 2 << 20);
+    }
+    lab.open_gate();
+    site.wait(&own);
+    assert!(!site.log().contains("disk is full"));
 }

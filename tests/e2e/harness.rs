@@ -170,10 +170,14 @@ impl Lab {
     /// The `/proc` directories of the processes that were started here, tasks and runners included.
     pub(crate) fn process_directories(&self) -> Vec<PathBuf> {
         let here = self.0.path().to_str().unwrap();
+        let name = self.0.path().file_name().unwrap().to_str().unwrap();
         let is_ours = |process: &Path| {
             let environment = fs::read(process.join("environ")).unwrap_or_default();
             let mut files = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
+            let mounts = fs::read_to_string(process.join("mountinfo")).unwrap_or_default();
+            let is_task = |mount: &str| mount.contains(name) && mount.contains(" /smartgrid");
             String::from_utf8_lossy(&environment).contains(here)
+                || mounts.lines().any(is_task)
                 || files.any(|file| {
                     fs::read_link(file.path()).is_ok_and(|target| target.starts_with(here))
                 })

@@ -46,10 +46,9 @@ fn a_task_that_runs_into_its_confinement_is_told_what_helps() {
     lab.write("data/table.csv", "");
     home.run(&["run", "--", "sh", "-c", "ls data"]).says(2, &["hint:", "--input"]);
     let key = home.dir().join("node.key");
-    home.run(&["run", "--", "cat", key.to_str().unwrap()])
-        .says(1, &["Permission denied", "`readable`"]);
+    home.run(&["run", "--", "cat", key.to_str().unwrap()]).says(1, &["hint:", "`readable`"]);
     let dial = format!("echo > /dev/tcp/{}", home.address.replace(':', "/"));
-    home.run(&["run", "--", "bash", "-c", &dial]).says(1, &["Network is unreachable", "--network"]);
+    home.run(&["run", "--", "bash", "-c", &dial]).says(1, &["Connection refused", "--network"]);
     home.run(&["run", "--network", "--", "bash", "-c", &dial]).ok();
 }
 

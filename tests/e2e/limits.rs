@@ -9,8 +9,21 @@ use std::process::Command;
 
 use crate::harness::{Lab, Node, Ran, eventually};
 
-fn sh(node: &Node, flags: &[&str], script: &str) -> Ran {
+pub(crate) fn sh(node: &Node, flags: &[&str], script: &str) -> Ran {
     node.run(&[&["run"], flags, &["--", "sh", "-c", script]].concat())
+}
+
+/// What a task is told of something that is closed to it: with namespaces, that it is not there.
+fn refusal(node: &Node, with_namespaces: &'static str, without: &'static str) -> &'static str {
+    if has_namespaces(node) { with_namespaces } else { without }
+}
+
+pub(crate) fn has_namespaces(node: &Node) -> bool {
+    !node.run(&["doctor"]).text().contains("tasks have no namespaces")
+}
+
+pub(crate) fn closed(node: &Node) -> &'static str {
+    refusal(node, "No such file", "Permission denied")
 }
 
 /// A node with one line of its settings replaced.
@@ -29,7 +42,7 @@ fn a_task_cannot_read_the_nodes_keys_or_token() {
         let secret = home.dir().join(name);
         assert!(secret.is_file(), "{name}");
         let ran = sh(home, &[], &format!("cat {secret:?}"));
-        ran.says(1, &["Permission denied"]);
+        ran.says(1, &[closed(home)]);
         assert_eq!(ran.stdout, b"");
     }
 }
@@ -43,7 +56,7 @@ fn a_task_cannot_use_the_nodes_api_even_with_the_network() {
     let client = ["perl", "-MIO::Socket::UNIX", "-e", dial, socket.to_str().unwrap()];
 
     Ran::of(Command::new(client[0]).args(&client[1..])).ok();
-    home.run(&[&["run", "--network", "--"], &client[..]].concat()).says(7, &["Permission denied"]);
+    home.run(&[&["run", "--network", "--"], &client[..]].concat()).says(7, &[closed(home)]);
 }
 
 #[test]
@@ -57,7 +70,7 @@ fn a_task_cannot_write_outside_its_directories() {
 
     sh(home, &[], "touch a $HOME/b $TMPDIR/c").ok();
     for directory in [open.clone(), home.dir(), "..".into()] {
-        sh(home, &[], &format!("touch {directory:?}/new")).says(1, &["Permission denied"]);
+        sh(home, &[], &format!("touch {directory:?}/new")).says(1, &["cannot touch"]);
     }
     assert!(!open.join("new").exists() && !home.dir().join("new").exists());
 }
@@ -67,10 +80,8 @@ fn a_task_cannot_signal_the_node() {
     let lab = Lab::new();
     let [mut home] = lab.community([1]);
     let daemon = home.daemon().id().to_string();
-    let runner = "$(cut -d ' ' -f 4 /proc/$PPID/stat)";
-    for target in [&daemon, runner] {
-        sh(&home, &[], &format!("kill -TERM {target}")).says(1, &["not permitted"]);
-    }
+    let said = refusal(&home, "No such process", "not permitted");
+    sh(&home, &[], &format!("kill -TERM {daemon}")).says(1, &[said]);
     sh(&home, &[], "true").ok();
 }
 
@@ -78,15 +89,15 @@ fn a_task_cannot_signal_the_node() {
 fn a_task_cannot_read_another_jobs_files() {
     let lab = Lab::new();
     let [home] = &lab.community([2]);
-    let board = lab.path("board");
-    let script = format!("echo private >file; echo $PWD >{board:?}/place; {}", lab.gated("true"));
-    home.submit(&["--", "sh", "-c", &script]);
+    home.submit(&["--", "sh", "-c", &format!("echo private >file; {}", lab.gated("true"))]);
     eventually("it runs", || lab.board("started").len() == 1);
-    let theirs = lab.board("place").remove(0);
+    let found =
+        Ran::of(Command::new("find").arg(lab.path("tmp")).args(["-name", "file", "-printf", "%h"]));
+    let theirs = found.text();
 
     assert_eq!(fs::read_to_string(format!("{theirs}/file")).unwrap(), "private\n");
     for path in ["file", "../stdout"] {
-        sh(home, &[], &format!("cat {theirs}/{path}")).says(1, &["Permission denied"]);
+        sh(home, &[], &format!("cat {theirs}/{path}")).says(1, &[closed(home)]);
     }
 }
 

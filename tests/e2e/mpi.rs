@@ -63,7 +63,7 @@ fn ranks_share_out_the_cores_and_are_confined() {
     let [node] = &lab.community([4]);
     let script = format!("touch {:?} || echo $OMP_NUM_THREADS", lab.path("tmp/outside"));
     let ran = node.run(&["run", "--processes", "2", "--cores", "4", "--", "sh", "-c", &script]);
-    ran.says(0, &["Permission denied"]);
+    ran.says(0, &["cannot touch"]);
     assert_eq!(ran.ok(), "2\n2\n");
 }
 

@@ -1,6 +1,6 @@
 //! Nodes in network namespaces: firewalls, relays, partitions and address families.
 
-mod lan;
+pub(crate) mod lan;
 
 use rustix::process::Signal;
 

@@ -27,6 +27,7 @@ impl Daemon {
     async fn job(&mut self, tasks: u64) -> Duration {
         self.jobs += 1;
         let mut launches = (0..tasks).map(|task| Launch {
+            is_guest: false,
             attempt: AttemptId {
                 job: JobId { home: HomeTag([0; 5]), number: self.jobs },
                 attempt: Attempt { task: TaskIndex(task), number: 1 },
@@ -120,6 +121,7 @@ fn main() {
         max_output: Size(100 << 30),
         memory: Size(8 << 30),
         max_landlock_abi: None,
+        guest_networks: Default::default(),
         hidden: Vec::new(),
         profiles: Default::default(),
         allocation: None,

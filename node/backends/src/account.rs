@@ -23,6 +23,13 @@ pub(crate) fn is_root() -> bool {
     unistd::geteuid().is_root()
 }
 
+/// Those of the calling thread, which keeps none.
+pub(crate) fn drop_capabilities() -> io::Result<()> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(rustix::thread::set_capabilities(None, sets)?)
+}
+
 impl Account {
     /// The named user if this process is root's, and else its own.
     pub(crate) fn for_tasks(name: &str) -> io::Result<Self> {
@@ -72,9 +79,7 @@ impl Account {
         }
         unistd::setresgid(gid, gid, gid)?;
         unistd::setresuid(uid, uid, uid)?;
-        let none = CapabilitySet::empty();
-        let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
-        Ok(rustix::thread::set_capabilities(None, sets)?)
+        drop_capabilities()
     }
 
     /// Runs `work` with this thread's access to files lowered to the user's, so that no link

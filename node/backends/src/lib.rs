@@ -35,7 +35,7 @@ mod sys;
 
 pub use backend::Backend;
 pub use batch::{Batch, BatchSettings, PILOT, serve_as_pilot};
-pub use confinement::Confinement;
+pub use confinement::{Confinement, Gap, GuestNetworks};
 pub use error::Error;
 pub use hardware::{Gpu, Hardware};
 pub use health::{Fault, check_without_node};

@@ -5,8 +5,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use nix::sys::signal::{self, Signal};
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{self, Pid};
 
@@ -90,17 +92,21 @@ impl Member {
 /// Every descendant. Where the kernel lists children, this costs by the size of the tree and not
 /// of the machine, but may miss some while others end.
 pub(crate) fn tree() -> Vec<Member> {
+    tree_of(unistd::getpid())
+}
+
+/// The same for another process.
+pub(crate) fn tree_of(root: Pid) -> Vec<Member> {
     let member = |pid, parent| Member {
         pid,
         parent,
         threads: ids_in(format!("/proc/{pid}/task")).collect(),
     };
-    let me = unistd::getpid();
     if !fs::exists("/proc/thread-self/children").unwrap_or(false) {
-        let found = descendants(&[me]).into_iter().filter_map(Process::read);
+        let found = descendants(&[root]).into_iter().filter_map(Process::read);
         return found.map(|it| member(it.pid, it.parent)).collect();
     }
-    let (mut found, mut seen) = (vec![member(me, me)], BTreeSet::new());
+    let (mut found, mut seen) = (vec![member(root, root)], BTreeSet::new());
     let mut next = 0;
     while let Some(&Member { pid, ref threads, .. }) = found.get(next) {
         let lists = threads.iter().map(|thread| format!("/proc/{pid}/task/{thread}/children"));
@@ -109,6 +115,27 @@ pub(crate) fn tree() -> Vec<Member> {
         next += 1;
     }
     found.split_off(1)
+}
+
+/// A file that has no name, and takes room for as long as it is open.
+pub(crate) struct DeletedFile {
+    pub device: u64,
+    pub bytes: u64,
+    pub is_in_memory: bool,
+}
+
+/// Those that these processes hold, each once.
+pub(crate) fn deleted_files(processes: &[Member]) -> Vec<DeletedFile> {
+    let open = processes.iter().filter_map(|it| fs::read_dir(format!("/proc/{}/fd", it.pid)).ok());
+    let mut seen = BTreeSet::new();
+    let deleted = |descriptor: fs::DirEntry| {
+        let file =
+            fs::metadata(descriptor.path()).ok().filter(|it| it.is_file() && it.nlink() == 0)?;
+        let is_in_memory = statfs(&descriptor.path()).ok()?.filesystem_type() == TMPFS_MAGIC;
+        let found = DeletedFile { device: file.dev(), bytes: file.blocks() * 512, is_in_memory };
+        seen.insert((file.dev(), file.ino())).then_some(found)
+    };
+    open.flatten().flatten().filter_map(deleted).collect()
 }
 
 fn listed_in(file: &str) -> Vec<Pid> {

@@ -1,8 +1,9 @@
 //! What the daemon and the runner say to each other.
 //!
 //! A daemon opens with the runner's key. The runner answers with its [`VERSION`] and then a
-//! [`Greeting`]; orders and reports follow. The framing, the key and the version never change
-//! their form, because a runner may be older than its daemon.
+//! [`Greeting`]; orders and reports follow. A runner may be older than its daemon, which then only
+//! sees its tasks out. So nothing here changes its form but [`Setup`], and what [`Order::Sweep`] and
+//! [`Order::Launch`] hold.
 //!
 //! Paths are `OsString`s, since serde refuses a `PathBuf` that is not UTF-8.
 
@@ -22,7 +23,10 @@ use crate::profile::Engine;
 use crate::scratch::{SlotId, StageId};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of scratch.
-pub(crate) const VERSION: u32 = 3;
+pub(crate) const VERSION: u32 = 4;
+
+/// The first version whose tasks this one can see out.
+pub(crate) const OLDEST: u32 = 3;
 
 /// What a new runner reads in place of a key. It answers with a `Result<(), String>`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -48,8 +52,8 @@ pub(crate) struct Greeting {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// Most tasks will run under this policy, so keep a helper ready for it.
-    Expect(Policy),
+    /// Remove the containers that an earlier runner has left with this engine.
+    Sweep(Box<Engine>),
     Launch(Box<Task>),
     Cancel(AttemptId),
     Forget(AttemptId),
@@ -58,8 +62,6 @@ pub(crate) enum Order {
         stream: Stream,
         offset: u64,
     },
-    /// Remove the containers that an earlier runner has left with this engine.
-    Sweep(Box<Engine>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -104,6 +106,8 @@ pub(crate) struct Command {
     /// All of its environment but `HOME` and `TMPDIR`, which depend on the slot.
     pub env: BTreeMap<String, String>,
     pub stdin: Option<RelPath>,
+    /// Whether, without that, it reads from a pipe that stays open and silent.
+    pub open_stdin: bool,
     pub merges_streams: bool,
     pub wall_time: Option<Span>,
     pub kill_grace: Span,
@@ -112,8 +116,8 @@ pub(crate) struct Command {
 }
 
 impl Command {
-    /// A command that has this variable reads from a pipe that stays open and silent.
-    pub(crate) const OPEN_STDIN: &str = "SMARTGRID_OPEN_STDIN";
+    /// The variable that holds its script, if it is one.
+    pub(crate) const SCRIPT: &str = "SMARTGRID_SCRIPT";
 
     /// Where a bare name is looked up.
     pub(crate) fn path(&self) -> &str {
@@ -182,12 +186,18 @@ mod tests {
             ignores_error: false,
         };
         let policy = Policy {
-            confinement: codec::decode(&[6, 1, 1, 0]).unwrap(),
+            confinement: codec::decode(&[6, 1, 1, 0, 1, 0]).unwrap(),
+            aliases: vec![("/a".into(), "/r".into())],
+            is_guest: true,
+            yields: false,
+            memory: Size(18),
+            account: codec::decode(&[11, 12, 1, 13]).unwrap(),
+            user_name: "nobody".into(),
             readable: vec!["/r".into()],
             writable: vec!["/w".into()],
             hidden: vec!["/h".into()],
             devices: vec!["/d".into()],
-            network: true,
+            network: crate::confinement::Network::Public(Default::default()),
             shielded: vec![-7],
             profile: crate::profile::Profile::Plain,
         };
@@ -196,10 +206,11 @@ mod tests {
             arguments: vec!["a".into()],
             env: [("K".into(), "v".into())].into(),
             stdin: "in".parse().ok(),
+            open_stdin: false,
             merges_streams: true,
             wall_time: Some(Span::from_secs(8)),
             kill_grace: Span::from_secs(9),
-            limits: Limits { memory: Size(18), processes: 19, output: Size(20) },
+            limits: Limits::sample(),
             layout: Some(Layout { mounts: ["/m".parse().unwrap()].into(), workdir: None }.into()),
         };
         let greeting = Greeting {
@@ -216,16 +227,17 @@ mod tests {
         let exit = Exit { stderr: Log::InSlot, ..Exit::bare(Ending::SiteFault("why".into())) };
         let remains = Remains { exit, slot: Some(SlotId(14)), outputs: outputs.clone() };
         let inputs = Some(StageId(15));
+        let task = Task { attempt, resources, policy, inputs, outputs, command };
         let orders = [
-            Order::Expect(policy.clone()),
-            Order::Launch(Box::new(Task { attempt, resources, policy, inputs, outputs, command })),
             Order::Cancel(attempt),
             Order::Forget(attempt),
             Order::Peek { attempt, stream: Stream::Stderr, offset: 16 },
         ];
         let reports = [Report::Ended(attempt, remains.into()), Report::Peeked(None)];
 
-        let hash = Hash::of(&codec::encode(&(greeting, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (3, "5623834661dc4465"));
+        let hash = |bytes: Vec<u8>| Hash::of(&bytes).to_string()[..16].to_owned();
+        let lasting = hash(codec::encode(&(greeting, orders, reports)));
+        assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
+        assert_eq!((VERSION, &*hash(codec::encode(&Order::Launch(task.into())))), (4, "47ec0421a9cb6790"));
     }
 }

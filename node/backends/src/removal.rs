@@ -76,7 +76,7 @@ struct Level {
 }
 
 impl Level {
-    /// Removes all but the directories.
+    /// Removes all but mount points, and the directories that hold something.
     fn clear(directory: BorrowedFd<'_>, spared: Option<&str>) -> io::Result<Self> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut entries = RawDir::new(directory, &mut buffer);
@@ -85,8 +85,15 @@ impl Level {
             let entry = entry?;
             let name = entry.file_name();
             if name != c"." && name != c".." && Some(name.to_bytes()) != spared.map(str::as_bytes) {
-                match fs::unlinkat(directory, name, AtFlags::empty()) {
-                    Err(Errno::ISDIR) => directories.push(name.to_owned()),
+                let unlink = |flags| fs::unlinkat(directory, name, flags);
+                let unlinked = match unlink(AtFlags::empty()) {
+                    Err(Errno::ISDIR) => unlink(AtFlags::REMOVEDIR),
+                    unlinked => unlinked,
+                };
+                match unlinked {
+                    Err(Errno::NOTEMPTY | Errno::EXIST) => directories.push(name.to_owned()),
+                    // What is mounted there is the site's, and not the task's.
+                    Err(Errno::BUSY) => {}
                     unlinked => unlinked?,
                 }
             }

@@ -3,7 +3,7 @@
 //! ```text
 //! inputs-N/       the inputs of one attempt, while the daemon places them
 //! slot-N/
-//!   work/ home/ tmp/   all that a task can write
+//!   work/ home/        with tmp/ and var-tmp/, all that a task can write
 //!   stdout stderr      written by the helper
 //!   private/           where a helper that is not confined starts a runtime or a launcher
 //! ```
@@ -23,7 +23,7 @@ impl SlotId {
     pub(crate) const PREFIX: &str = "slot-";
 
     pub(crate) fn under(self, scratch: &Path) -> SlotDir {
-        SlotDir(scratch.join(format!("{}{}", Self::PREFIX, self.0)))
+        SlotDir::at(scratch.join(format!("{}{}", Self::PREFIX, self.0)))
     }
 }
 
@@ -38,39 +38,64 @@ impl StageId {
     }
 }
 
-/// The directory of one helper.
+/// The directory of one helper, as some process sees it.
 #[derive(Debug, Clone)]
-pub(crate) struct SlotDir(PathBuf);
+pub(crate) struct SlotDir {
+    path: PathBuf,
+    tmp: PathBuf,
+}
 
 impl SlotDir {
     pub(crate) const DELETED: &str = "its scratch directory was deleted";
 
     pub(crate) fn at(path: PathBuf) -> Self {
-        Self(path)
+        Self { tmp: path.join("tmp"), path }
+    }
+
+    /// As a task sees it that has mounts of its own.
+    pub(crate) fn inside() -> Self {
+        Self::at("/smartgrid".into())
+    }
+
+    /// The same, with `tmp` reached through this link to scratch.
+    pub(crate) fn with_tmp_through(self, link: &Path) -> Self {
+        Self { tmp: link.join(self.path.file_name().unwrap_or_default()).join("tmp"), ..self }
     }
 
     pub(crate) fn scratch(&self) -> &Path {
-        self.0.parent().unwrap_or(&self.0)
+        self.path.parent().unwrap_or(&self.path)
     }
 
     pub(crate) fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub(crate) fn work(&self) -> PathBuf {
-        self.0.join("work")
+        self.path.join("work")
     }
 
     pub(crate) fn home(&self) -> PathBuf {
-        self.0.join("home")
+        self.path.join("home")
     }
 
     pub(crate) fn tmp(&self) -> PathBuf {
-        self.0.join("tmp")
+        self.tmp.clone()
     }
 
-    pub(crate) fn task_directories(&self) -> [PathBuf; 3] {
-        [self.work(), self.home(), self.tmp()]
+    pub(crate) fn directories_on_disk(&self) -> [PathBuf; 4] {
+        [self.work(), self.home(), self.tmp(), self.path.join("var-tmp")]
+    }
+
+    /// The usual places for temporary files, each with the directory that is mounted there.
+    pub(crate) fn temporary_mounts(&self) -> [(PathBuf, PathBuf); 2] {
+        let [.., tmp, var_tmp] = self.directories_on_disk();
+        [("/tmp".into(), tmp), ("/var/tmp".into(), var_tmp)]
+    }
+
+    /// All that are the task's alone.
+    pub(crate) fn task_directories(&self) -> Vec<PathBuf> {
+        let shm = (self.path == Self::inside().path).then(|| "/dev/shm".into());
+        self.directories_on_disk().into_iter().chain(shm).collect()
     }
 
     /// The variables that name those, unless a job sets them.
@@ -85,11 +110,11 @@ impl SlotDir {
     }
 
     pub(crate) fn private(&self) -> PathBuf {
-        self.0.join("private")
+        self.path.join("private")
     }
 
     pub(crate) fn log(&self, stream: Stream) -> PathBuf {
-        self.0.join(match stream {
+        self.path.join(match stream {
             Stream::Stdout => "stdout",
             Stream::Stderr => "stderr",
         })
@@ -108,11 +133,17 @@ pub(crate) fn open_plain(path: &Path, owner: u32) -> io::Result<File> {
     Ok(file)
 }
 
-/// Where a path leads if symbolic links and `..` take this directory for the root.
-pub(crate) fn resolve_within(root: &Path, path: &Path) -> io::Result<PathBuf> {
+/// Where a path of a task's leads on the host. `is_rooted` says that symbolic links and `..` take
+/// the working directory for the root.
+pub(crate) fn resolve(work: &Path, path: &Path, is_rooted: bool) -> io::Result<PathBuf> {
     const MAX_LINKS: usize = 40;
-    let (mut reached, mut rest, mut links) = (root.to_owned(), path.to_owned(), 0);
+    let (root, slot) =
+        (if is_rooted { work } else { Path::new("/") }, work.parent().unwrap_or(work));
+    let (mut reached, mut rest, mut links) = (work.to_owned(), path.to_owned(), 0);
     loop {
+        if let (Ok(below), false) = (rest.strip_prefix(SlotDir::inside().path), is_rooted) {
+            rest = slot.join(below);
+        }
         let mut names = rest.components();
         let Some(name) = names.next() else { return Ok(reached) };
         let mut next = names.as_path().to_owned();
@@ -151,7 +182,7 @@ mod tests {
         for (name, target) in links {
             symlink(target, root.join("data").join(name)).unwrap();
         }
-        let resolved = |path: &str| resolve_within(root, path.as_ref()).ok();
+        let resolved = |path: &str| resolve(root, path.as_ref(), true).ok();
         assert_eq!(resolved("data/whole/in"), Some(root.join("data/in")));
         assert_eq!(resolved("data/up"), Some(root.join("data/in")));
         assert_eq!([resolved("data/out"), resolved("data/ring")], [None, None]);

@@ -7,7 +7,7 @@ use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{SiteName, Size, Span};
 
 use crate::account::Account;
-use crate::{Gpu, Profiles};
+use crate::{Gpu, GuestNetworks, Profiles};
 
 /// How a site runs tasks on its own machine.
 ///
@@ -27,6 +27,8 @@ pub struct Settings {
     pub readable: Vec<PathBuf>,
     /// What tasks may read and write besides their own directories.
     pub writable: Vec<PathBuf>,
+    /// What guests with the network may reach besides public addresses.
+    pub guest_networks: GuestNetworks,
     /// The GPUs that a slot's indices refer to.
     pub gpus: Vec<Gpu>,
     /// How long a task that is being stopped has between TERM and KILL.

@@ -8,26 +8,42 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::{Child, Command};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::sys::wait::WaitPidFlag;
-use nix::unistd::{self, ForkResult, Pid};
+use nix::unistd::Pid;
+use rustix::thread::UnshareFlags;
 
 /// Runs `child` in a copy of this process that has no descriptors but `kept` and the standard
 /// three. The caller must be the only thread, as the runner is.
-#[allow(unsafe_code)]
 pub(crate) fn fork(kept: &[RawFd], child: impl FnOnce()) -> io::Result<Pid> {
-    // SAFETY: with one thread, the child inherits no lock that another holds.
-    match unsafe { unistd::fork() }? {
-        ForkResult::Parent { child } => Ok(child),
-        ForkResult::Child => {
-            let done = panic::catch_unwind(AssertUnwindSafe(|| {
-                close_all_but(kept).map(|()| child()).is_ok()
-            }));
-            // SAFETY: `_exit` has no preconditions. Leaving this way keeps the owners of the
-            // closed descriptors, further up the stack, from ever being used or dropped.
-            unsafe { libc::_exit(i32::from(!done.unwrap_or(false))) }
+    fork_into(UnshareFlags::empty(), kept, child)
+}
+
+/// As [`fork`], and the child is the first process of these new namespaces.
+#[allow(unsafe_code)]
+pub(crate) fn fork_into(
+    namespaces: UnshareFlags,
+    kept: &[RawFd],
+    child: impl FnOnce(),
+) -> io::Result<Pid> {
+    let flags = libc::c_long::from(namespaces.bits()) | libc::c_long::from(libc::SIGCHLD);
+    // SAFETY: with one thread, the child inherits no lock that another holds. With no stack given,
+    // `clone` returns twice as `fork` does, which has no way to ask for namespaces.
+    let forked = unsafe {
+        match namespaces.is_empty() {
+            true => libc::fork().into(),
+            false => libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize),
         }
+    };
+    if Errno::result(forked)? > 0 {
+        return Ok(Pid::from_raw(forked as i32));
     }
+    let done =
+        panic::catch_unwind(AssertUnwindSafe(|| close_all_but(kept).map(|()| child()).is_ok()));
+    // SAFETY: `_exit` has no preconditions. Leaving this way keeps the owners of the closed
+    // descriptors, further up the stack, from ever being used or dropped.
+    unsafe { libc::_exit(i32::from(!done.unwrap_or(false))) }
 }
 
 /// Closes inherited descriptors. Only for the start of a process, before anything uses them.

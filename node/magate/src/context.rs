@@ -17,6 +17,7 @@ use crate::{Effect, Settings};
 pub(crate) struct Availability {
     pub(crate) is_drained: bool,
     pub(crate) is_disk_full: bool,
+    pub(crate) is_upgrading: bool,
 }
 
 impl Availability {
@@ -24,6 +25,7 @@ impl Availability {
         self.is_drained
             .then_some(ClosedReason::Drained)
             .or(self.is_disk_full.then_some(ClosedReason::DiskFull))
+            .or(self.is_upgrading.then_some(ClosedReason::Upgrading))
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Event {
     Pulled(Transfer, Result<(), PullFailure>),
     /// The runner died, and this one has taken its place.
     Attached(Inventory),
+    /// The runner is an earlier release's, and starts no task. Another will take its place.
+    RunnerOutdated,
     /// A launched attempt has ended, and the files of its outcome are durable.
     Ended(AttemptId, Outcome),
     /// An [`Effect::Read`] has given a table for each file, or this complaint.

@@ -51,7 +51,7 @@ pub use home::{Holdup, Standing};
 pub use magate::{Choice, Explanation, MaGate, Metrics, OpenInvite, Terms, Traffic, Wait};
 pub use policy::Policy;
 pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
-pub use settings::{BatchLimits, Settings, WaitOrder};
+pub use settings::{BatchLimits, GuestNetwork, Settings, WaitOrder};
 pub use site::ExecutingSite;
 pub use usage::Usage;
 pub use users::{Token, User, UserName, has_uploaded, note_upload};

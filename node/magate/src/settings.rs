@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Deserialize;
-use smartgrid_proto::{Address, Capacity, Credentials, Keypair, SiteId, SiteName};
+use smartgrid_proto::{Address, Capacity, Credentials, Keypair, Needs, SiteId, SiteName};
 
 use crate::{Policy, Priorities};
 
@@ -28,10 +28,32 @@ pub struct Settings {
     pub takes_submissions: bool,
     /// Whether its tasks are confined well enough to take other sites' work.
     pub takes_guests: bool,
+    /// Which of those tasks may have the network, if the site gives it at all.
+    pub guest_network: GuestNetwork,
     /// How long a site may be silent before its tasks are issued again.
     pub grace: Duration,
     /// What its operator decides about other sites' work, and about what has ended.
     pub policy: Policy,
+}
+
+/// The tasks that a site can keep to the addresses which guests may reach.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum GuestNetwork {
+    #[default]
+    All,
+    OutsideContainers,
+    None,
+}
+
+impl GuestNetwork {
+    pub(crate) fn allows(self, needs: &Needs) -> bool {
+        match self {
+            Self::All => true,
+            Self::OutsideContainers => !needs.network || needs.image.is_none(),
+            Self::None => !needs.network && needs.processes.is_none(),
+        }
+    }
 }
 
 /// How a site spares its batch system.

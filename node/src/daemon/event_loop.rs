@@ -283,6 +283,7 @@ impl EventLoop {
 pub(super) fn for_magate(event: runner::Event) -> magate::Event {
     match event {
         runner::Event::Attached(inventory) => magate::Event::Attached(inventory),
+        runner::Event::Outdated => magate::Event::RunnerOutdated,
         runner::Event::Ended { attempt, outcome } => magate::Event::Ended(attempt, outcome),
         runner::Event::Allocation(allocation, news) => magate::Event::Allocation(allocation, news),
         runner::Event::Surveyed(survey) => magate::Event::Surveyed(survey),

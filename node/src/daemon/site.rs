@@ -8,7 +8,7 @@ use smartgrid_backends::{Confinement, Gpu, Hardware, Profiles, Software, has_run
 use smartgrid_cli::Failure;
 use smartgrid_datastore::NodeDir;
 use smartgrid_features::Machine;
-use smartgrid_magate::MAX_DESCRIPTION;
+use smartgrid_magate::{GuestNetwork, MAX_DESCRIPTION};
 use smartgrid_proto::{Address, Capacity, Credentials, Job, Keypair, Span, codec};
 use tracing::{info, warn};
 
@@ -53,6 +53,7 @@ impl Site {
                 user: config.tasks.user.clone(),
                 readable: paths(&config.tasks.readable),
                 writable: paths(&config.tasks.writable),
+                guest_networks: config.tasks.guest_networks.clone(),
                 gpus,
                 kill_grace: config.tasks.kill_grace,
                 max_processes: config.tasks.max_processes.get(),
@@ -85,6 +86,7 @@ impl Site {
                 priorities: config.priority.0.clone(),
                 takes_submissions: config.roles.interface,
                 takes_guests: runner.as_ref().is_some_and(|runner| takes_guests(config, runner)),
+                guest_network: runner.as_ref().map(guest_network).unwrap_or_default(),
                 grace: config.jobs.grace.duration(),
                 policy: config.policy(),
             },
@@ -162,10 +164,18 @@ fn addresses(config: &Config, bound: &[SocketAddr]) -> Vec<Address> {
     }
 }
 
+fn guest_network(runner: &smartgrid_backends::Settings) -> GuestNetwork {
+    match (runner.guest_networks.is_everything(), Confinement::probe(runner).can_filter_network()) {
+        (true, _) => GuestNetwork::All,
+        (false, true) => GuestNetwork::OutsideContainers,
+        (false, false) => GuestNetwork::None,
+    }
+}
+
 fn takes_guests(config: &Config, runner: &smartgrid_backends::Settings) -> bool {
     let confinement = Confinement::probe(runner);
     for gap in confinement.gaps() {
-        info!("confinement: {gap}");
+        info!("confinement: {}; {}", gap.open, gap.advice);
     }
     match (confinement.meets_minimum(), config.tasks.allow_unconfined) {
         (true, _) => return true,

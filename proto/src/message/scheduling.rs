@@ -266,4 +266,6 @@ pub enum Refusal {
     Spanning,
     #[error("has a policy against it: {0}")]
     Script(String),
+    #[error("cannot keep such a task to public addresses, so it gives a guest's no network")]
+    Network,
 }

@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::fs;
+use std::os::fd::AsFd;
 use std::process::{self, Command};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -54,6 +55,7 @@ pub(crate) enum Family {
 pub(crate) enum Inbound {
     Nothing,
     OnePort,
+    All,
 }
 
 pub(crate) struct Lan {
@@ -100,6 +102,7 @@ impl Lan {
 
         let opening = match inbound {
             Inbound::Nothing => String::new(),
+            Inbound::All => "accept;".into(),
             Inbound::OnePort => format!("tcp dport {PORT} accept;"),
         };
         let rules = format!(
@@ -159,6 +162,17 @@ impl Host {
     /// Starts a node that only dials out.
     pub(crate) fn dialler(&self, name: &str, flags: &[&str]) -> Node {
         self.lab.found(name, &[&["--listen", "none"], flags].concat())
+    }
+
+    pub(crate) fn add_address(&self, address: &str) {
+        self.namespace.ip(&format!("address add {address} dev eth0"));
+    }
+
+    /// Calls a function on this host. The sockets that it makes stay there.
+    pub(crate) fn inside<T: Send>(&self, call: impl FnOnce() -> T + Send) -> T {
+        let namespace = fs::File::open(format!("/run/netns/{}", self.namespace.0)).unwrap();
+        let enter = || rustix::thread::move_into_link_name_space(namespace.as_fd(), None).unwrap();
+        std::thread::scope(|scope| scope.spawn(|| (enter(), call()).1).join().unwrap())
     }
 
     pub(crate) fn bytes_sent(&self) -> u64 {

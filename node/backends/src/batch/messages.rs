@@ -11,7 +11,7 @@ use smartgrid_proto::{
 };
 
 use super::spool::{self, AllocationDir};
-use crate::{Error, Profiles};
+use crate::{Error, GuestNetworks, Profiles};
 
 /// Goes up with any change to the encoding of these messages, or to the layout of the spool.
 const VERSION: u32 = 3;
@@ -30,6 +30,7 @@ pub(super) struct PilotConfig {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
+    pub guest_networks: GuestNetworks,
     pub kill_grace: Span,
     pub max_processes: u32,
     pub max_output: Size,
@@ -109,6 +110,7 @@ mod tests {
             readable: vec!["/r".into()],
             writable: vec!["/w".into()],
             hidden: vec!["/h".into()],
+            guest_networks: vec!["10.0.0.0/8".to_owned()].try_into().unwrap(),
             kill_grace: Span::from_secs(11),
             max_processes: 12,
             max_output: Size(13),
@@ -116,7 +118,14 @@ mod tests {
             profiles: Profiles::default(),
         };
         let slot = Slot { allocation: Some(AllocationId(15)), ..Slot::default() };
-        let launch = Launch { attempt, number: 16, work: Arc::default(), slot, wall_time: time };
+        let launch = Launch {
+            attempt,
+            number: 16,
+            work: Arc::default(),
+            slot,
+            wall_time: time,
+            is_guest: true,
+        };
         let peek = Order::Peek { number: 17, attempt, stream: Stream::Stderr, offset: 18 };
         let orders = [
             Order::Launch(launch),
@@ -137,6 +146,6 @@ mod tests {
         ];
 
         let hash = Hash::of(&codec::encode(&(config, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (3, "b06e5854e79d259b"));
+        assert_eq!((VERSION, &hash[..16]), (3, "307b47aaabc87254"));
     }
 }

@@ -1,17 +1,25 @@
-//! What a task is kept from: by Landlock where the kernel can, and by seccomp for the rest.
+//! The world that a task finds, and what it is kept from.
+//!
+//! Namespaces give it its own files, processes and network, where the kernel allows them. Landlock
+//! and seccomp lie beneath, and stand alone elsewhere. The proxy makes, on a task's behalf, the
+//! system calls that only some arguments make safe.
 
 mod files;
-mod sockets;
+mod gaps;
+mod namespaces;
+mod network;
+mod policy;
+mod proxy;
 mod syscalls;
-
-use std::ffi::OsString;
-use std::io;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::files::around;
-use crate::profile::Profile;
-use crate::scratch::SlotDir;
+pub use self::gaps::Gap;
+pub(crate) use self::namespaces::{ipc, trial};
+pub use self::network::GuestNetworks;
+pub(crate) use self::network::Network;
+pub(crate) use self::policy::{Policy, Sandbox};
 use crate::{Settings, account};
 
 /// The first Landlock ABI that lets a file be moved to another directory (Linux 5.19).
@@ -20,6 +28,8 @@ const ABI_MOVES: u8 = 2;
 const ABI_TRUNCATION: u8 = 3;
 /// The first that keeps signals and abstract sockets within a sandbox (Linux 6.12).
 const ABI_SCOPES: u8 = 6;
+/// The first that governs the paths of Unix sockets, and the last that is used.
+const ABI_SOCKETS: u8 = 9;
 
 /// The confinement that is in force on this machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,15 +37,19 @@ pub struct Confinement {
     /// 0 without Landlock.
     landlock_abi: u8,
     seccomp: bool,
-    /// Whether a helper can make connections for its tasks.
-    brokers_sockets: bool,
+    /// Whether a helper can make system calls for its tasks.
+    has_proxy: bool,
     /// Whether tasks run as another user than the node.
     separate_user: bool,
+    namespaces: bool,
+    /// Whether a network namespace can be linked to a gateway.
+    has_gateway: bool,
 }
 
 impl std::fmt::Display for Confinement {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let means = [
+            self.namespaces.then(|| "namespaces".into()),
             self.has_file_rules().then(|| format!("Landlock {}", self.landlock_abi)),
             self.seccomp.then(|| "a seccomp filter".into()),
             self.separate_user.then(|| "a user for tasks alone".into()),
@@ -50,134 +64,62 @@ impl std::fmt::Display for Confinement {
 impl Confinement {
     /// Asks the kernel what it can enforce.
     pub fn probe(settings: &Settings) -> Self {
+        Self::probe_for(&settings.user, settings.max_landlock_abi)
+    }
+
+    /// The same, given the two settings that bear on it.
+    pub fn probe_for(user: &str, max_landlock_abi: Option<u8>) -> Self {
         let seccomp = syscalls::can_filter();
+        let found = trial::outcome(user);
         Self {
-            landlock_abi: files::landlock_abi().min(settings.max_landlock_abi.unwrap_or(u8::MAX)),
+            landlock_abi: files::landlock_abi().min(max_landlock_abi.unwrap_or(u8::MAX)),
             seccomp,
-            brokers_sockets: seccomp && sockets::can_broker(),
+            has_proxy: seccomp && proxy::is_possible(),
             separate_user: account::is_root(),
+            namespaces: found.is_ok(),
+            has_gateway: found.as_ref().is_ok_and(|it| it.has_gateway),
         }
     }
 
-    /// Whether tasks are kept out of the node's directory, by file rules or by a separate user.
+    /// Whether tasks are kept out of the node's directory.
     pub fn meets_minimum(&self) -> bool {
-        self.has_file_rules() || self.separate_user
+        self.namespaces || self.has_file_rules() || self.separate_user
+    }
+
+    /// Whether tasks have their own files, processes and network.
+    pub fn has_namespaces(&self) -> bool {
+        self.namespaces
+    }
+
+    /// Whether a task with the network can be kept to some addresses.
+    pub fn can_filter_network(&self) -> bool {
+        self.has_gateway || self.has_proxy
+    }
+
+    /// For a task that a container's runtime confines, or that shares its machines' network with
+    /// its launcher.
+    pub(crate) fn without_namespaces(self) -> Self {
+        Self { namespaces: false, has_gateway: false, ..self }
     }
 
     /// Whether this machine can enforce what was probed on another. Landlock would do less and
     /// say nothing; a filter that cannot be loaded fails by itself.
     pub(crate) fn is_in_force_here(&self) -> bool {
-        files::landlock_abi() >= self.landlock_abi.min(ABI_SCOPES)
+        files::landlock_abi() >= self.landlock_abi.min(ABI_SOCKETS)
     }
 
     pub(crate) fn has_file_rules(&self) -> bool {
         self.landlock_abi > 0
     }
 
-    /// What a better kernel would close, a sentence for each.
-    pub fn gaps(&self) -> Vec<String> {
-        let Self { landlock_abi: abi, seccomp, brokers_sockets, separate_user } = *self;
-        let gaps = [
-            (
-                abi == 0 && !separate_user,
-                "tasks can read and change all that the node can, its keys and other jobs' files \
-                 included: this takes Landlock (Linux 5.13), or starting the node as root so that \
-                 tasks get a user of their own",
-            ),
-            (
-                abi == 0 && separate_user,
-                "tasks can read and change all that their user can, other jobs' files and memory \
-                 included: this takes Landlock (Linux 5.13)",
-            ),
-            (
-                abi < ABI_SCOPES && !separate_user,
-                "a task that sets out to can signal other jobs, the node, and its user's other \
-                 processes: this takes Landlock 6 (Linux 6.12)",
-            ),
-            (
-                abi < ABI_SCOPES && separate_user,
-                "a task can signal other jobs: this takes Landlock 6 (Linux 6.12)",
-            ),
-            (
-                !seccomp,
-                "every task can use the network and the host's Unix sockets: this takes seccomp \
-                 filters, on x86_64, aarch64 or riscv64",
-            ),
-            (
-                !seccomp && (1..ABI_TRUNCATION).contains(&abi),
-                "tasks can truncate their user's files: this takes Landlock 3 (Linux 6.2)",
-            ),
-            (
-                seccomp && !brokers_sockets,
-                "to keep them from the host's Unix sockets, tasks cannot have named ones of their \
-                 own: this takes Linux 5.6, and leave to use pidfd_getfd on a child",
-            ),
-            (
-                (1..ABI_MOVES).contains(&abi),
-                "tasks must copy a file to move it between directories, as `mv` does: renaming \
-                 takes Landlock 2 (Linux 5.19)",
-            ),
-        ];
-        gaps.into_iter().filter(|(open, _)| *open).map(|(_, gap)| gap.to_owned()).collect()
-    }
-}
-
-/// All that decides how a helper confines itself. Tasks share a helper only if theirs are equal.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Policy {
-    pub confinement: Confinement,
-    pub readable: Vec<OsString>,
-    pub writable: Vec<OsString>,
-    /// Out of reach even where they lie under the above. Free of symbolic links.
-    pub hidden: Vec<OsString>,
-    /// The device files of the task's GPUs.
-    pub devices: Vec<OsString>,
-    pub network: bool,
-    /// The processes of the node, and their groups, negated, as `kill` takes them.
-    pub shielded: Vec<i32>,
-    pub profile: Profile,
-}
-
-impl Policy {
-    /// How many threads a process has once it is confined: its own, and perhaps the broker.
-    pub(crate) fn threads(&self) -> u32 {
-        1 + u32::from(self.confinement.brokers_sockets)
+    /// Whether a task's signals and `ptrace` end at its own processes.
+    fn scopes_signals(&self) -> bool {
+        self.namespaces || self.landlock_abi >= ABI_SCOPES
     }
 
-    /// Confines the calling process, which must have one thread, and all that it will start.
-    pub(crate) fn enforce(&self, slot: &SlotDir) -> io::Result<()> {
-        rustix::thread::set_no_new_privs(true)?;
-        if self.confinement.landlock_abi > 0 {
-            files::restrict(self, slot).map_err(io::Error::other)?;
-        }
-        if self.confinement.brokers_sockets {
-            sockets::filter_and_broker(self, slot)?;
-        } else if self.confinement.seccomp {
-            seccompiler::apply_filter(&syscalls::filter(self)?).map_err(io::Error::other)?;
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn with(landlock_abi: u8, separate_user: bool) -> Confinement {
-        Confinement { landlock_abi, seccomp: true, brokers_sockets: true, separate_user }
-    }
-
-    #[test]
-    fn the_minimum_is_file_rules_or_a_separate_user() {
-        assert!(with(1, false).meets_minimum());
-        assert!(with(0, true).meets_minimum());
-        assert!(!with(0, false).meets_minimum());
-    }
-
-    #[test]
-    fn gaps_close_as_the_kernel_gets_newer() {
-        assert_eq!([0, 1, 2, 5, 6].map(|abi| with(abi, false).gaps().len()), [2, 2, 1, 1, 0]);
-        assert!(with(0, false).gaps()[0].contains("its keys"));
-        assert!(!with(0, true).gaps()[0].contains("its keys"));
+    /// Whether a datagram cannot be sent to the host's Unix sockets. No `connect` need come first
+    /// for the proxy to see.
+    pub(crate) fn allows_datagrams(&self) -> bool {
+        self.namespaces || self.landlock_abi >= ABI_SOCKETS
     }
 }

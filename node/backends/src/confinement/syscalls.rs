@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompRule, TargetArch, sock_filter,
 };
 
-use super::{ABI_SCOPES, ABI_TRUNCATION, Policy};
+use super::{ABI_TRUNCATION, Policy, proxy};
 
 /// A test of one argument, by position, as an `int`.
 type Test = (u8, SeccompCmpOp, i32);
@@ -29,45 +29,124 @@ fn always<const N: usize>(calls: [libc::c_long; N]) -> [Call; N] {
     calls.map(|call| (call, Vec::new()))
 }
 
-/// Sockets that lead off the machine, or to its own servers.
+/// A call, when its argument at this position has one of these values.
+fn with_any<const N: usize>(call: libc::c_long, position: u8, values: [i32; N]) -> [Call; N] {
+    values.map(|value| (call, vec![(position, Eq, value)]))
+}
+
+/// A call, when its argument at this position has all of these bits.
+fn with_flag(call: libc::c_long, position: u8, flag: i32) -> Call {
+    (call, vec![(position, MaskedEq(flag as u64), flag)])
+}
+
+/// Sockets that neither a namespace nor the proxy would keep within bounds.
 fn unreachable(policy: &Policy) -> Vec<Call> {
-    let mut families = vec![libc::AF_UNIX];
-    if policy.network {
-        families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
+    let mut families = vec![libc::AF_UNIX, libc::AF_NETLINK];
+    if policy.confinement.has_proxy || !policy.has_filtered_network() {
+        families.extend([libc::AF_INET, libc::AF_INET6]);
     }
-    vec![(libc::SYS_socket, families.into_iter().map(|family| (0, Ne, family)).collect())]
+    let others = families.into_iter().map(|family| (0, Ne, family));
+    let mut calls = vec![(libc::SYS_socket, others.collect())];
+    if policy.has_filtered_network() {
+        // It may list the interfaces. The other three connect or route by an address of their own.
+        calls.push((
+            libc::SYS_socket,
+            vec![(0, Eq, libc::AF_NETLINK), (2, Ne, libc::NETLINK_ROUTE)],
+        ));
+        for (call, flags) in
+            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
+        {
+            calls.push(with_flag(call, flags, libc::MSG_FASTOPEN));
+        }
+        for option in [libc::IPV6_RTHDR, libc::IPV6_2292PKTOPTIONS] {
+            calls.push((libc::SYS_setsockopt, vec![(1, Eq, libc::IPPROTO_IPV6), (2, Eq, option)]));
+        }
+    }
+    calls
 }
 
 /// Calls that would get around the filter. Programs do without them on old kernels, so they are
 /// told that this is one.
 fn absent(policy: &Policy) -> Vec<Call> {
+    /// `fchmodat2`, `setxattrat`, `removexattrat` and `file_setattr`, on every architecture.
+    const LATER_ATTRIBUTE_CALLS: [libc::c_long; 4] = [452, 463, 466, 469];
     let abi = policy.confinement.landlock_abi;
     // `clone3` can start a child in another cgroup without opening a file for Landlock to refuse.
     let mut calls = Vec::from(always([libc::SYS_io_uring_setup, libc::SYS_clone3]));
-    if (1..ABI_TRUNCATION).contains(&abi) {
+    if !policy.confinement.namespaces && (1..ABI_TRUNCATION).contains(&abi) {
         calls.extend(always([libc::SYS_openat2]));
     }
-    if abi < ABI_SCOPES {
+    if !policy.confinement.scopes_signals() {
         calls.extend(always([libc::SYS_pidfd_send_signal]));
+    }
+    if policy.guards_attributes() {
+        calls.extend(always(LATER_ATTRIBUTE_CALLS));
+    }
+    if policy.is_guest && !policy.confinement.namespaces {
+        // System V objects are found by small numbers, and outlive their task.
+        calls.extend(always([libc::SYS_shmget, libc::SYS_shmat, libc::SYS_shmctl]));
+        calls.extend(always([
+            libc::SYS_semget,
+            libc::SYS_semop,
+            libc::SYS_semtimedop,
+            libc::SYS_semctl,
+        ]));
+        calls.extend(always([
+            libc::SYS_msgget,
+            libc::SYS_msgsnd,
+            libc::SYS_msgrcv,
+            libc::SYS_msgctl,
+        ]));
+        calls.extend(always([libc::SYS_mq_open, libc::SYS_mq_unlink]));
     }
     calls
 }
 
 fn forbidden(policy: &Policy) -> Vec<Call> {
     const SOCKET_KIND: SeccompCmpOp = MaskedEq(0xf);
-    let abi = policy.confinement.landlock_abi;
-    // The user's keyrings, and the limits of other processes.
+    // The user's keyrings.
     let mut calls = Vec::from(always([libc::SYS_add_key, libc::SYS_keyctl, libc::SYS_request_key]));
-    calls.push((libc::SYS_prlimit64, vec![(0, Ne, 0)]));
-
-    // A datagram can be sent to any Unix socket, without a `connect` for the broker to see.
-    for call in [libc::SYS_socket, libc::SYS_socketpair] {
-        for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
-            calls.push((call, vec![(0, Eq, libc::AF_UNIX), (1, SOCKET_KIND, kind)]));
+    if !policy.confinement.allows_datagrams() || !policy.hides_abstract_sockets() && policy.is_guest
+    {
+        for call in [libc::SYS_socket, libc::SYS_socketpair] {
+            for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+                calls.push((call, vec![(0, Eq, libc::AF_UNIX), (1, SOCKET_KIND, kind)]));
+            }
         }
     }
-    if !policy.confinement.brokers_sockets {
+    if !policy.confinement.has_proxy {
         calls.push((libc::SYS_socket, vec![(0, Eq, libc::AF_UNIX)]));
+    }
+    if policy.is_guest {
+        // In a user namespace of its own, it could call on parts of the kernel that are root's.
+        let make = [libc::SYS_clone, libc::SYS_unshare];
+        calls.extend(make.map(|call| with_flag(call, 0, libc::CLONE_NEWUSER)));
+    }
+    if !policy.confinement.namespaces {
+        calls.extend(on_the_host(policy));
+    }
+    calls
+}
+
+/// What would reach the host's files and processes where no namespace hides them.
+fn on_the_host(policy: &Policy) -> Vec<Call> {
+    /// `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`, as `chattr` uses them.
+    const SET_FLAGS: [i32; 2] = [0x4008_6602, 0x401c_5820];
+    const IOPRIO_WHO_PROCESS: i32 = 1;
+    let abi = policy.confinement.landlock_abi;
+    let mut calls = vec![(libc::SYS_prlimit64, vec![(0, Ne, 0)])];
+    if policy.is_guest {
+        calls.extend(with_any(libc::SYS_ioctl, 1, SET_FLAGS));
+        // It may change no priority but that of the calling thread, whose id is 0 here.
+        for (call, process) in
+            [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS)]
+        {
+            calls.extend([(call, vec![(0, Ne, process)]), (call, vec![(1, Ne, 0)])]);
+        }
+        let scheduling =
+            [libc::SYS_sched_setscheduler, libc::SYS_sched_setparam, libc::SYS_sched_setattr];
+        calls.extend(scheduling.map(|call| (call, vec![(0, Ne, 0)])));
+        calls.extend((!policy.yields).then(|| (libc::SYS_sched_setaffinity, vec![(0, Ne, 0)])));
     }
     if abi == 0 {
         calls.extend(always([
@@ -89,7 +168,7 @@ fn forbidden(policy: &Policy) -> Vec<Call> {
         #[cfg(target_arch = "x86_64")]
         calls.extend(read_only(1).map(|tests| (libc::SYS_open, tests)));
     }
-    if abi < ABI_SCOPES {
+    if !policy.confinement.scopes_signals() {
         // A filter cannot tell whose child a process is, so this only shields known ids. Asking
         // the helper about each signal would make `kill` fail with EINTR, which shells do not
         // expect.
@@ -108,7 +187,23 @@ fn forbidden(policy: &Policy) -> Vec<Call> {
     calls
 }
 
-/// The filter for this policy. Where sockets are brokered, it needs a listener.
+/// Calls that go to the proxy.
+fn proxied(policy: &Policy) -> Vec<Call> {
+    let mut calls = Vec::from(always([libc::SYS_connect]));
+    if policy.has_filtered_network() {
+        calls.extend(with_any(libc::SYS_socket, 0, [libc::AF_INET, libc::AF_INET6]));
+    }
+    if policy.guards_attributes() {
+        calls.extend(proxy::attribute_calls().map(|call| (call, Vec::new())));
+    }
+    if policy.closes_tmp() {
+        calls.push(with_flag(libc::SYS_openat, 2, libc::O_TMPFILE));
+        calls.extend(with_any(libc::SYS_ioctl, 1, [libc::TIOCGPTPEER as i32]));
+    }
+    calls
+}
+
+/// The filter for this policy. Where there is a proxy, it needs a listener.
 pub(super) fn filter(policy: &Policy) -> io::Result<BpfProgram> {
     let error = |number: i32| libc::SECCOMP_RET_ERRNO | number as u32;
     let mut sections = vec![
@@ -116,8 +211,12 @@ pub(super) fn filter(policy: &Policy) -> io::Result<BpfProgram> {
         (absent(policy), error(libc::ENOSYS)),
         (forbidden(policy), error(libc::EPERM)),
     ];
-    if policy.confinement.brokers_sockets {
-        sections.push((always([libc::SYS_connect]).into(), libc::SECCOMP_RET_USER_NOTIF));
+    if policy.yields {
+        // It stays on its cores. OpenMP and MPI libraries would give up if they were told so.
+        sections.push((always([libc::SYS_sched_setaffinity]).into(), error(0)));
+    }
+    if policy.confinement.has_proxy {
+        sections.push((proxied(policy), libc::SECCOMP_RET_USER_NOTIF));
     }
     let mut program = Vec::new();
     for (calls, verdict) in sections {

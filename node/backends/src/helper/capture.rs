@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
@@ -77,19 +77,41 @@ impl Capture {
         self.length
     }
 
-    /// Copies the rest, once nothing is left to write more, and adds the site's own line if it fits.
+    /// Whether someone has cleared scratch out. A task cannot: the log lies outside its directories.
+    pub(super) fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|it| it.nlink() == 0)
+    }
+
+    /// Copies the rest, once nothing is left to write more.
+    pub(super) fn drain(&mut self, buffer: &mut [u8], room: &mut Room) -> io::Result<()> {
+        while self.pump(buffer, room)? {}
+        // What had no room must not become the next task's.
+        while room.overflowed && self.reader.read(buffer).is_ok() {}
+        Ok(())
+    }
+
+    /// Cuts out the middle of a long log. A runaway's would go on to fill the disk at its home.
+    pub(super) fn abridge(&mut self) -> io::Result<()> {
+        const KEPT: u64 = 512 << 10;
+        let Some(cut @ 1..) = self.length.checked_sub(2 * KEPT) else { return Ok(()) };
+        let mut end = vec![0; KEPT as usize];
+        self.file.read_exact_at(&mut end, self.length - KEPT)?;
+        self.file.set_len(KEPT)?;
+        self.length = KEPT;
+        self.keep(format!("\nsmartgrid: {} are left out here\n", Size(cut).rounded()).as_bytes())?;
+        self.keep(&end)
+    }
+
+    /// Adds the site's own line if it fits, and says where the log is.
     pub(super) fn finish(
         &mut self,
         buffer: &mut [u8],
-        room: &mut Room,
+        room: &Room,
         line: Option<String>,
     ) -> io::Result<Log> {
-        while self.pump(buffer, room)? {}
         if let Some(line) = line.filter(|line| (line.len() as u64) < room.left) {
             self.keep(format!("{line}\n").as_bytes())?;
         }
-        // What had no room must not become the next task's.
-        while room.overflowed && self.reader.read(buffer).is_ok() {}
         if self.length > Content::MAX_INLINE as u64 {
             // Landlock has no rule against `chmod`.
             rustix::fs::fchmod(&self.file, Mode::RUSR)?;

@@ -14,13 +14,13 @@ use std::io;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{Ending, Stream};
+use smartgrid_proto::{Ending, Limit, Size, Stream};
 
 use self::capture::Capture;
 use self::spawn::Spawner;
 use self::tidy::Directory;
 use self::watch::Launched;
-use crate::confinement::Policy;
+use crate::confinement::{Policy, Sandbox, ipc};
 use crate::limits::Meter;
 use crate::link::Link;
 use crate::profile;
@@ -30,8 +30,21 @@ use crate::scratch::SlotDir;
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Instruction {
-    Run { command: Box<Command>, outputs: Outputs },
+    Run {
+        command: Box<Command>,
+        outputs: Outputs,
+    },
     Cancel,
+    /// Kills the task for this reason.
+    Stop(Limit),
+}
+
+/// What a helper tells the runner.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum News {
+    /// Comes whenever the running task's memory has changed by much.
+    MemoryInUse(Size),
+    Done(Box<Done>),
 }
 
 /// A helper's answer to [`Instruction::Run`], sent when no process of the task is left.
@@ -43,34 +56,24 @@ pub(crate) struct Done {
 }
 
 /// The life of a helper, which the runner has forked with every signal blocked.
-pub(crate) fn serve(mut link: Link, slot: SlotDir, policy: &Policy, meter: Meter) {
-    let mut helper = Helper::new(&slot, policy, meter);
+pub(crate) fn serve(mut link: Link, slot: &SlotDir, policy: &Policy, meter: Meter) {
+    let mut helper = Helper::new(slot, policy, meter);
     while let Ok(instruction) = link.receive() {
-        // A cancellation can cross with the end of its task.
+        // The others can cross with the end of their task.
         let Instruction::Run { command, outputs } = instruction else { continue };
-        let exit = match &mut helper {
-            Ok(helper) => {
-                profile::launch(policy, &slot, &command, &outputs.files, |command, first| {
-                    helper
-                        .run(Launched { command, first, slot: &slot, outputs: &outputs }, &mut link)
-                })
+        let done = match &mut helper {
+            Ok(helper) => helper.see_through(policy, &command, &outputs, &mut link),
+            Err(error) => {
+                let exit = Exit::bare(Ending::SiteFault(format!("cannot confine it: {error}")));
+                Done { exit, reusable: false }
             }
-            Err(error) => Err(io::Error::other(format!("cannot confine it: {error}"))),
         };
-        let mut exit =
-            exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
-        // Even exit code 0 says nothing about a task whose inputs have vanished under it.
-        if exit.ending.fault().is_none() && exit.ending != Ending::Cancelled && slot.is_deleted() {
-            exit.ending = Ending::SiteFault(SlotDir::DELETED.into());
-        }
-        let leaves_files = !outputs.files.is_empty() || exit.has_log_files();
-        let is_sound = exit.ending.fault().is_none();
-        let reusable = is_sound && !leaves_files && helper.as_mut().is_ok_and(Helper::reset);
-        link.send(&Done { exit, reusable });
+        link.send(&News::Done(done.into()));
     }
 }
 
 struct Helper {
+    sandbox: Sandbox,
     directories: Vec<Directory>,
     captures: [Capture; 2],
     spawner: Spawner,
@@ -86,33 +89,61 @@ impl Helper {
         // A session of its own keeps a task from joining the process group of another job.
         nix::unistd::setsid()?;
         nix::sys::prctl::set_child_subreaper(true)?;
-        let directories = slot.task_directories().map(Directory::new);
-        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
-        let helper = Self {
-            directories: directories.into_iter().collect::<Result<_, _>>()?,
-            captures: [
-                Capture::new(&slot.log(Stream::Stdout))?,
-                Capture::new(&slot.log(Stream::Stderr))?,
-            ],
-            spawner: Spawner::new(slot)?,
-            children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
-            buffer: vec![0; 64 << 10],
-            meter,
-        };
-        if policy.profile.confines_helper() {
-            std::env::set_current_dir(slot.work())?;
-            policy.enforce(slot)?;
+        let captures =
+            [Capture::new(&slot.log(Stream::Stdout))?, Capture::new(&slot.log(Stream::Stderr))?];
+        let sandbox = if policy.profile.confines_helper() {
+            policy.enforce(slot)?
         } else {
             std::fs::create_dir(slot.private())?;
             std::env::set_current_dir(slot.private())?;
-        }
-        Ok(helper)
+            Sandbox { slot: slot.clone(), gateway: None }
+        };
+        let directories = sandbox.slot.task_directories().into_iter().map(Directory::new);
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        Ok(Self {
+            directories: directories.collect::<Result<_, _>>()?,
+            spawner: Spawner::new(&sandbox.slot, policy)?,
+            children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
+            buffer: vec![0; 64 << 10],
+            sandbox,
+            captures,
+            meter,
+        })
     }
 
-    /// Makes the slot ready for another task, and says whether it could.
-    fn reset(&mut self) -> bool {
-        self.meter.is_reusable()
+    /// Runs a task, and makes the slot ready for another if nothing in it is still wanted.
+    fn see_through(
+        &mut self,
+        policy: &Policy,
+        task: &Command,
+        outputs: &Outputs,
+        link: &mut Link,
+    ) -> Done {
+        let slot = &self.sandbox.slot.clone();
+        let exit = profile::launch(policy, slot, task, &outputs.files, |command, first| {
+            self.run(Launched { command, first, slot, outputs }, link)
+        });
+        let mut exit =
+            exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
+        self.sandbox.gateway.iter().for_each(|gateway| gateway.flush());
+        // Even exit code 0 says nothing about a task whose inputs have vanished under it.
+        if exit.ending.fault().is_none()
+            && exit.ending != Ending::Cancelled
+            && self.captures[0].is_deleted()
+        {
+            exit.ending = Ending::SiteFault(SlotDir::DELETED.into());
+        }
+        if let Ending::OverLimit(Limit::Disk(_) | Limit::FreeSpace(_)) = exit.ending {
+            // What has filled this disk is not to fill another.
+            self.directories.iter_mut().for_each(|directory| _ = directory.empty());
+        }
+        let reusable = exit.ending.fault().is_none()
+            && outputs.files.is_empty()
+            && !exit.has_log_files()
+            && self.meter.is_reusable()
+            && (!policy.confinement.has_namespaces() || ipc::is_empty())
             && self.directories.iter_mut().try_for_each(Directory::empty).is_ok()
-            && self.captures.iter_mut().try_for_each(Capture::clear).is_ok()
+            && self.captures.iter_mut().try_for_each(Capture::clear).is_ok();
+        Done { exit, reusable }
     }
 }

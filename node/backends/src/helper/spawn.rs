@@ -1,6 +1,6 @@
 //! Starting a task's first process.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, BorrowedFd};
@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use smartgrid_proto::Ending;
 
 use super::program;
+use crate::confinement::Policy;
 use crate::protocol::Command;
 use crate::scratch::SlotDir;
 use crate::sys;
@@ -23,7 +24,8 @@ const SHELL: &str = "/bin/sh";
 /// What all of a helper's tasks start with. They also inherit its working directory.
 pub(super) struct Spawner {
     attributes: PosixSpawnAttr,
-    directories: [(&'static str, PathBuf); 3],
+    /// Unless a job sets them.
+    variables: Vec<(&'static str, OsString)>,
     work: PathBuf,
     /// The standard input of those that have none.
     null: File,
@@ -32,7 +34,7 @@ pub(super) struct Spawner {
 }
 
 impl Spawner {
-    pub(super) fn new(slot: &SlotDir) -> io::Result<Self> {
+    pub(super) fn new(slot: &SlotDir, policy: &Policy) -> io::Result<Self> {
         let mut attributes = PosixSpawnAttr::init()?;
         attributes.set_sigmask(&SigSet::empty())?;
         attributes.set_sigdefault(&sys::every_signal())?;
@@ -42,13 +44,13 @@ impl Spawner {
                 | PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
         )?;
         let null = File::open("/dev/null")?;
-        Ok(Self {
-            attributes,
-            directories: slot.variables(),
-            work: slot.work(),
-            null,
-            silent: io::pipe()?,
-        })
+        let mut variables = Vec::from(slot.variables().map(|(name, path)| (name, path.into())));
+        if policy.closes_tmp() {
+            // Java takes no notice of `TMPDIR`.
+            let options = format!("'-Djava.io.tmpdir={}' -XX:-UsePerfData", slot.tmp().display());
+            variables.push(("JAVA_TOOL_OPTIONS", options.into()));
+        }
+        Ok(Self { attributes, variables, work: slot.work(), null, silent: io::pipe()? })
     }
 
     /// Starts the command, or says how it has ended instead.
@@ -64,7 +66,7 @@ impl Spawner {
         })?;
         let stdin = match &stdin {
             Some(file) => file.as_raw_fd(),
-            None if command.env.contains_key(Command::OPEN_STDIN) => self.silent.0.as_raw_fd(),
+            None if command.open_stdin => self.silent.0.as_raw_fd(),
             None => self.null.as_raw_fd(),
         };
         let streams = [stdin, logs[0].as_raw_fd(), logs[1].as_raw_fd()];
@@ -86,9 +88,9 @@ impl Spawner {
     }
 
     fn env(&self, command: &Command) -> Result<Vec<CString>, Errno> {
-        let defaults = self.directories.iter().filter(|(name, _)| !command.env.contains_key(*name));
+        let defaults = self.variables.iter().filter(|(name, _)| !command.env.contains_key(*name));
         defaults
-            .map(|(name, path)| (*name, path.as_os_str()))
+            .map(|(name, value)| (*name, value.as_os_str()))
             .chain(command.env.iter().map(|(name, value)| (name.as_str(), value.as_ref())))
             .map(|(name, value)| c_string(&[name.as_ref(), "=".as_ref(), value]))
             .collect()

@@ -13,9 +13,9 @@ use rustix::time::{ClockId, clock_gettime};
 use smartgrid_proto::{Ending, Limit, Size, Span, Usage};
 
 use super::capture::{Capture, Room};
-use super::{Helper, Instruction};
+use super::{Helper, Instruction, News};
 use crate::leftovers::{Killed, Leftovers};
-use crate::limits::{self, Meter};
+use crate::limits::{self, Disk, Meter, REST};
 use crate::link::Link;
 use crate::processes;
 use crate::profile::FirstProcess;
@@ -23,8 +23,8 @@ use crate::protocol::{Command, Exit, Outputs};
 use crate::scratch::SlotDir;
 use crate::sys::{self, Reaped, Wait};
 
-/// Looking at a large task takes long. It then gets this many times as long to itself.
-const REST: u32 = 20;
+/// The runner hears of a change in a task's memory from this many bytes.
+const NOTABLE: u64 = 1 << 20;
 
 /// Once leftover processes are killed, a runtime or a launcher gets this long to exit, even past
 /// the task's time limit.
@@ -60,13 +60,23 @@ impl Helper {
         processes::kill_descendants(|child| task.count(child));
         watched?;
 
-        let stdout = captures[0].finish(&mut self.buffer, &mut task.room, None);
-        let notice = task.killed.as_ref().map(Killed::to_string);
-        let stderr = captures[1].finish(&mut self.buffer, &mut task.room, notice);
+        let drained =
+            captures.iter_mut().try_for_each(|it| it.drain(&mut self.buffer, &mut task.room));
         // What a task makes of a refused fork or a killed child hides the cause, even as exit 0.
-        if let Some(limit) = self.meter.recorded(command.limits).or(task.overflow()) {
+        let hit = self.meter.recorded(command.limits).or(task.overflow());
+        if let Some(limit) = hit.or_else(|| task.disk.look_at_end(logged(captures))) {
             task.blame(limit);
         }
+        if let Some(Ending::OverLimit(Limit::Output(_) | Limit::Disk(_) | Limit::FreeSpace(_))) =
+            task.ending
+        {
+            captures.iter_mut().try_for_each(Capture::abridge)?;
+        } else {
+            drained?;
+        }
+        let stdout = captures[0].finish(&mut self.buffer, &task.room, None);
+        let notice = task.killed.as_ref().map(Killed::to_string);
+        let stderr = captures[1].finish(&mut self.buffer, &task.room, notice);
         let ending = task.ending.ok_or_else(|| io::Error::other("its exit status was lost"))?;
         let would_succeed =
             ending.is_success() || (launched.outputs.ignores_error && ending.exit_code().is_some());
@@ -101,12 +111,19 @@ struct Running<'a> {
     /// Set if those have not ended by themselves.
     killed: Option<Killed>,
     room: Room,
+    disk: Disk<'a>,
+    /// Its memory, as the runner has last heard of it.
+    reported: Size,
     cpu: Duration,
     peak_memory: u64,
 }
 
 fn after(span: Span) -> Option<Instant> {
     Instant::now().checked_add(span.duration())
+}
+
+fn logged(captures: &[Capture; 2]) -> u64 {
+    captures.iter().map(Capture::length).sum()
 }
 
 fn cpu_time() -> Duration {
@@ -126,6 +143,8 @@ impl<'a> Running<'a> {
             deadline: command.wall_time.and_then(after),
             next_look: Instant::now() + limits::PERIOD,
             room: Room::new(command.limits.output),
+            disk: Disk::new(launched.slot, command.limits),
+            reported: Size(0),
             cpu: Duration::ZERO,
             peak_memory: 0,
         }
@@ -141,11 +160,16 @@ impl<'a> Running<'a> {
         buffer: &mut [u8],
     ) -> io::Result<()> {
         loop {
-            while let Some(Instruction::Cancel) = link.pop()? {
-                self.stop(Ending::Cancelled);
+            while let Some(instruction) = link.pop()? {
+                let Instruction::Stop(limit) = instruction else {
+                    self.stop(Ending::Cancelled);
+                    continue;
+                };
+                self.blame(limit);
+                return Ok(());
             }
-            let now = Instant::now();
-            let wake = self.deadline.map_or(self.next_look, |it| it.min(self.next_look));
+            let (now, look) = (Instant::now(), self.next_look.min(self.disk.next_look));
+            let wake = self.deadline.map_or(look, |it| it.min(look));
             let timeout = Timespec::try_from(wake.saturating_duration_since(now)).ok();
             let [stdout, stderr] = captures.each_ref().map(|capture| capture.reader.as_fd());
             let mut fds = [children.as_fd(), link.as_fd(), stdout, stderr]
@@ -165,17 +189,20 @@ impl<'a> Running<'a> {
             if has_orders {
                 link.fill()?;
             }
+            let now = Instant::now();
             let is_late = self.deadline.is_some_and(|deadline| deadline <= now);
+            let disk = (now >= self.disk.next_look).then(|| self.disk.look(logged(captures)));
             // By the clock, a task that crowds the helper off its core would be looked at less.
             let look = (now >= self.next_look || is_late).then(cpu_time);
-            let limits = self.launched.command.limits;
+            let hit = self.overflow().or(disk.flatten());
             // No grace: it would go on growing meanwhile.
-            if let Some(limit) = self.overflow().or_else(|| look.and_then(|_| meter.look(limits))) {
+            if let Some(limit) = hit.or_else(|| look.and_then(|_| self.measure(meter, link).err()))
+            {
                 self.blame(limit);
                 return Ok(());
             }
             if let Some(before) = look {
-                self.look_at_leftovers(captures.iter().map(Capture::length).sum(), is_late);
+                self.look_at_leftovers(logged(captures), is_late);
                 if self.is_over() {
                     return Ok(());
                 }
@@ -188,6 +215,15 @@ impl<'a> Running<'a> {
                 self.stop(Ending::TimedOut(self.launched.command.wall_time.unwrap_or_default()));
             }
         }
+    }
+
+    fn measure(&mut self, meter: &mut Meter, link: &mut Link) -> Result<(), Limit> {
+        let memory = meter.look(self.launched.command.limits)?;
+        if memory.0.abs_diff(self.reported.0) >= NOTABLE {
+            self.reported = memory;
+            link.send(&News::MemoryInUse(memory));
+        }
+        Ok(())
     }
 
     fn overflow(&self) -> Option<Limit> {

@@ -10,7 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rustix::event::{EventfdFlags, eventfd};
-use smartgrid_proto::Limit;
+use smartgrid_proto::{Limit, Size};
 
 use super::Limits;
 use super::grant::Version;
@@ -48,6 +48,7 @@ impl Group {
         let controls = Controls {
             memory_max: open(self.memory.join(memory_max))?,
             pids_max: open(self.pids.join("pids.max"))?,
+            statistics: File::open(self.memory.join("memory.stat"))?,
             counts: self.counts()?,
             set: None,
         };
@@ -83,21 +84,27 @@ impl Group {
 pub(super) struct Controls {
     memory_max: File,
     pids_max: File,
+    statistics: File,
     pub counts: Counts,
-    set: Option<Limits>,
+    set: Option<(Size, u32)>,
 }
 
 impl Controls {
     /// Costs nothing if the last task had the same.
     pub(super) fn set(&mut self, limits: Limits, helper_threads: u32) -> io::Result<()> {
-        if self.set != Some(limits) {
+        if self.set != Some((limits.memory, limits.processes)) {
             let pids = limits.processes.saturating_add(helper_threads).min(MAX_PIDS);
             let memory = limits.memory.0.saturating_add(HELPER_MEMORY);
             self.pids_max.write_all_at(pids.to_string().as_bytes(), 0)?;
             self.memory_max.write_all_at(memory.to_string().as_bytes(), 0)?;
-            self.set = Some(limits);
+            self.set = Some((limits.memory, limits.processes));
         }
         Ok(())
+    }
+
+    /// The memory that the kernel could not simply drop. Version 1 calls anonymous pages `rss`.
+    pub(super) fn memory(&self) -> io::Result<Size> {
+        sum(&self.statistics, &["anon", "rss", "shmem"]).map(Size)
     }
 }
 
@@ -109,26 +116,28 @@ pub(super) struct Counts {
 
 impl Counts {
     pub(super) fn hit(&self, limits: Limits) -> io::Result<Option<Limit>> {
-        Ok(if has_counted(&self.memory, "oom_kill")? {
+        Ok(if sum(&self.memory, &["oom_kill"])? > 0 {
             Some(Limit::Memory(limits.memory))
         } else {
-            has_counted(&self.pids, "max")?.then_some(Limit::Processes(limits.processes))
+            (sum(&self.pids, &["max"])? > 0).then_some(Limit::Processes(limits.processes))
         })
     }
 }
 
-fn has_counted(file: &File, event: &str) -> io::Result<bool> {
-    let mut bytes = [0; 512];
+/// The sum of the counts with these names in one of a cgroup's files.
+fn sum(file: &File, names: &[&str]) -> io::Result<u64> {
+    let mut bytes = [0; 1024];
     let length = file.read_at(&mut bytes, 0)?;
     let text = String::from_utf8_lossy(&bytes[..length]);
-    let mut counts = text.lines().filter_map(|line| line.split_once(' '));
-    Ok(counts.any(|(name, count)| name == event && count != "0"))
+    let counts = text.lines().filter_map(|line| line.split_once(' '));
+    Ok(counts
+        .filter(|(name, _)| names.contains(name))
+        .filter_map(|(_, it)| it.parse::<u64>().ok())
+        .sum())
 }
 
 #[cfg(test)]
 mod tests {
-    use smartgrid_proto::Size;
-
     use super::*;
 
     #[test]
@@ -136,7 +145,7 @@ mod tests {
         let base = tempfile::tempdir().unwrap();
         let path = base.path();
         let group = Group { version: Version::V2, memory: path.into(), pids: path.into() };
-        let limits = Limits { memory: Size(1), processes: 2, output: Size(3) };
+        let limits = Limits::sample();
         for (kills, refusals, hit) in
             [(0, 0, None), (1, 0, Some(Limit::Memory(Size(1)))), (0, 10, Some(Limit::Processes(2)))]
         {

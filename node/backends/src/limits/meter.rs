@@ -4,21 +4,25 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use smartgrid_proto::Limit;
+use smartgrid_proto::{Limit, Size};
 
 use super::group::Controls;
-use super::{Branch, Limits, sample};
+use super::sample::Sampler;
+use super::{Branch, Limits};
 use crate::scratch::SlotId;
 
 /// How often a running task is looked at. Most tasks of a fast sweep end before the first look.
 pub(crate) const PERIOD: Duration = Duration::from_millis(200);
+
+/// Looking at a large task takes long. It then gets this many times as long to itself.
+pub(crate) const REST: u32 = 20;
 
 pub(crate) struct Meter {
     /// `None` where sampling stands in.
     cgroup: Option<Controls>,
     helper_threads: u32,
     has_tripped: bool,
-    always_samples: bool,
+    sampler: Sampler,
     alarm: Option<OwnedFd>,
 }
 
@@ -27,13 +31,13 @@ impl Meter {
     pub(crate) fn new(branch: Option<&Branch>, slot: SlotId, helper_threads: u32) -> Self {
         // The kernel can run out of cgroups, and a sampled task is better than a failed one.
         let cgroup = branch.and_then(|branch| branch.group(slot).join().ok());
-        Self { cgroup, helper_threads, has_tripped: false, always_samples: false, alarm: None }
+        Self { cgroup, helper_threads, has_tripped: false, sampler: Sampler::new(), alarm: None }
     }
 
     /// For a container, which its runtime may move to a cgroup of its own.
     pub(crate) fn follow_containers(&mut self, branch: Option<&Branch>, slot: SlotId) {
         self.alarm = branch.and_then(|branch| branch.group(slot).alarm().ok());
-        self.always_samples = true;
+        self.sampler.in_container = true;
     }
 
     /// Makes ready for a task.
@@ -44,15 +48,24 @@ impl Meter {
         })
     }
 
-    /// The limit that the task has hit, or is past now.
-    pub(crate) fn look(&mut self, limits: Limits) -> Option<Limit> {
-        let hit = self.recorded(limits);
-        let samples = self.always_samples || self.cgroup.is_none();
-        hit.or_else(|| samples.then(|| sample::excess(limits)).flatten())
+    /// The task's memory, or the limit that it has hit or is past now.
+    pub(crate) fn look(&mut self, limits: Limits) -> Result<Size, Limit> {
+        self.recorded(limits).map_or(Ok(()), Err)?;
+        let cgroup = self.cgroup.as_ref().filter(|_| !self.sampler.in_container);
+        // The cgroup allows a little more, for the helper.
+        let counted = cgroup.and_then(|it| it.memory().ok()).map(|it| it.min(limits.memory));
+        counted.map_or_else(|| self.sampler.memory(limits), Ok)
     }
 
     /// The limit that the kernel has held the task to, which still shows after its end.
     pub(crate) fn recorded(&mut self, limits: Limits) -> Option<Limit> {
+        let is_full = || self.sampler.own_shm("").is_some_and(|(_, bytes)| bytes > limits.memory.0);
+        is_full()
+            .then_some(Limit::Memory(limits.memory))
+            .or_else(|| self.recorded_by_cgroup(limits))
+    }
+
+    fn recorded_by_cgroup(&mut self, limits: Limits) -> Option<Limit> {
         let hit = self.cgroup.as_ref()?.counts.hit(limits);
         // The files fail when someone above takes the controllers away.
         let hit = hit.inspect_err(|_| self.cgroup = None).ok()?;

@@ -9,17 +9,20 @@
 //! ```
 
 mod branch;
+mod disk;
 mod grant;
 mod group;
 mod meter;
 mod sample;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::Size;
+use smartgrid_datastore::Room;
+use smartgrid_proto::{FileEntry, FileKind, Launch, Size, Work};
 
 pub(crate) use self::branch::{Branch, clear_after};
+pub(crate) use self::disk::Disk;
 use self::grant::{Grant, Lack, Version};
-pub(crate) use self::meter::{Meter, PERIOD};
+pub(crate) use self::meter::{Meter, PERIOD, REST};
 use crate::{Confinement, Settings};
 
 /// The limits of one task.
@@ -29,19 +32,50 @@ pub(crate) struct Limits {
     /// Threads count too.
     pub processes: u32,
     pub output: Size,
+    /// The scratch space that it has asked for, beside its inputs.
+    pub disk: Option<Size>,
+    /// What those take: bytes, and files.
+    pub inputs: [u64; 2],
+    /// The memory for all tasks together.
+    pub site_memory: Size,
 }
 
 impl Limits {
-    /// Of a task with the memory `set_aside`, which may be none.
-    pub(crate) fn new(settings: &Settings, set_aside: Size) -> Self {
+    /// Of a task that asks for nothing.
+    fn by_default(settings: &Settings) -> Self {
         // A site's memory is 0 where it could not be detected.
-        let memory = [set_aside, settings.memory].into_iter().find(|size| size.0 > 0);
+        let memory = if settings.memory.0 > 0 { settings.memory } else { Size(u64::MAX) };
+        let (processes, output) = (settings.max_processes, settings.max_output);
+        Self { memory, processes, output, disk: None, inputs: [0; 2], site_memory: memory }
+    }
+
+    pub(crate) fn of(Launch { work, slot, .. }: &Launch, settings: &Settings) -> Self {
+        /// What a file or a directory may take beyond its length.
+        const BLOCK: u64 = 4096;
+        /// A disk that is nearly full already is not the task's fault.
+        const LEAST_OUTPUT: Size = Size(1 << 20);
+        let (default, asked) = (Self::by_default(settings), work.action.needs.disk);
+        let stated = |size: Size| (size.0 > 0).then_some(size);
+        // Its output goes to the node's store, which may be on another disk than scratch.
+        let free =
+            Room::of(&settings.dir).free().map_or(default.output, |(free, _)| Size(free.0 / 2));
+        let entries = work.inputs.iter().map(|it| it.path.as_str().split('/').count() as u64).sum();
         Self {
-            memory: memory.unwrap_or(Size(u64::MAX)),
-            processes: settings.max_processes,
-            output: settings.max_output,
+            memory: stated(slot.memory).unwrap_or(default.memory),
+            output: default.output.min(free.max(asked).max(LEAST_OUTPUT)),
+            disk: stated(asked),
+            inputs: [input_bytes(work) + BLOCK * entries, entries],
+            ..default
         }
     }
+}
+
+fn input_bytes(work: &Work) -> u64 {
+    let size = |entry: &FileEntry| match entry.kind {
+        FileKind::File { blob, .. } => blob.size.0,
+        FileKind::Directory => 0,
+    };
+    work.inputs.iter().map(size).sum()
 }
 
 /// How tasks' limits are enforced on this machine.
@@ -56,10 +90,11 @@ impl Enforcement {
     /// Looks at the cgroups of the calling process, and changes nothing. The answer holds for a
     /// node only if that process is its daemon, or was started in the same way.
     pub fn probe(settings: &Settings) -> Self {
+        let confinement = Confinement::probe(settings);
         Self {
             cgroups: Grant::find(&[nix::unistd::getpid()]).map(|grant| grant.version),
-            has_file_rules: Confinement::probe(settings).has_file_rules(),
-            limits: Limits::new(settings, Size(0)),
+            has_file_rules: confinement.has_file_rules() || confinement.has_namespaces(),
+            limits: Limits::by_default(settings),
         }
     }
 
@@ -69,8 +104,8 @@ impl Enforcement {
     }
 
     /// The name of each limit, and in words its value and what enforces it.
-    pub fn limits(&self) -> [(&'static str, String); 3] {
-        let Limits { memory, processes, output } = self.limits;
+    pub fn limits(&self) -> [(&'static str, String); 4] {
+        let Limits { memory, processes, output, .. } = self.limits;
         let means = match self.cgroups {
             Ok(Version::V1) => "cgroups (v1)".into(),
             Ok(Version::V2) => "cgroups (v2)".into(),
@@ -80,6 +115,7 @@ impl Enforcement {
             ("memory", format!("what a task sets aside, or else {}, by {means}", memory.rounded())),
             ("processes", format!("{processes} with their threads, by {means}")),
             ("output", format!("{} in logs and outputs, by counting", output.rounded())),
+            ("disk", "what a task asks for, or else half of the free space, by counting".into()),
         ]
     }
 
@@ -88,8 +124,7 @@ impl Enforcement {
         match self.cgroups {
             Err(lack) => vec![format!(
                 "between two samples a task can pass its limits on memory and processes, far \
-                 enough to exhaust the machine, and memory that it has not mapped, such as files \
-                 in /dev/shm, is not counted: this takes cgroups, but {lack}"
+                 enough to exhaust the machine: this takes cgroups, but {lack}"
             )],
             Ok(_) if !self.has_file_rules => vec![
                 "a task that sets out to can raise the limits of its own cgroup: this takes \
@@ -102,11 +137,19 @@ impl Enforcement {
 }
 
 #[cfg(test)]
+impl Limits {
+    pub(crate) fn sample() -> Self {
+        let (disk, inputs, site_memory) = (Some(Size(4)), [5, 6], Size(7));
+        Self { memory: Size(1), processes: 2, output: Size(3), disk, inputs, site_memory }
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
     fn with(cgroups: Result<Version, Lack>, has_file_rules: bool) -> Enforcement {
-        let limits = Limits { memory: Size(1 << 30), processes: 7, output: Size(1 << 20) };
+        let limits = Limits { processes: 7, ..Limits::sample() };
         Enforcement { cgroups, has_file_rules, limits }
     }
 

@@ -10,7 +10,7 @@ use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use crate::link::Buffers;
-use crate::protocol::{Greeting, Setup, VERSION};
+use crate::protocol::{Greeting, OLDEST, Setup, VERSION};
 use crate::runner::{self, Record, SpareLinks};
 use crate::{Error, Settings};
 
@@ -20,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct Connection {
     socket: UnixStream,
     buffers: Buffers,
+    /// Whether the runner is of an earlier version.
+    pub is_outdated: bool,
 }
 
 impl Connection {
@@ -42,7 +44,7 @@ impl Connection {
         let key = Record::read(&settings.dir)?.key;
         // Lent, as tokio would drop it, and with it the directory, before connecting.
         let socket = UnixStream::connect(&settings.dir.runner_socket()?).await?;
-        let mut connection = Self { socket, buffers: Buffers::default() };
+        let mut connection = Self { socket, buffers: Buffers::default(), is_outdated: false };
         connection.push(&key);
         connection.greeting().await
     }
@@ -62,7 +64,7 @@ impl Connection {
 
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        let mut connection = Self { socket, buffers: Buffers::default() };
+        let mut connection = Self { socket, buffers: Buffers::default(), is_outdated: false };
         connection.push(&Setup {
             dir: settings.dir.path().into(),
             scratch: std::path::absolute(&settings.scratch)?.components().as_path().into(),
@@ -75,7 +77,10 @@ impl Connection {
 
     async fn greeting(mut self) -> Result<(Self, Greeting), Error> {
         match self.receive().await? {
-            VERSION => Ok(self.receive().await.map(|greeting| (self, greeting))?),
+            version @ OLDEST..=VERSION => {
+                self.is_outdated = version < VERSION;
+                Ok(self.receive().await.map(|greeting| (self, greeting))?)
+            }
             other => Err(Error::Version(other)),
         }
     }

@@ -5,16 +5,23 @@ use std::collections::BTreeMap;
 use smartgrid_proto::{Launch, SiteName};
 
 use crate::Gpu;
-use crate::protocol::Command;
+use crate::confinement::{Network, Policy};
 use crate::software::PATH;
 
 /// Defaults, then the job's own variables, then those that it cannot override.
-pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<String, String> {
+pub(super) fn of(
+    launch: &Launch,
+    site: &SiteName,
+    gpus: &[&Gpu],
+    policy: &Policy,
+) -> BTreeMap<String, String> {
     let cores = launch.slot.cores.to_string();
     let each = launch.slot.cores / launch.work.action.needs.processes.unwrap_or(1).max(1);
     let defaults = [
         ("PATH", PATH.into()),
         ("LANG", "C.UTF-8".into()),
+        ("USER", policy.user_name.clone()),
+        ("LOGNAME", policy.user_name.clone()),
         ("OMP_NUM_THREADS", each.to_string()),
         // Its output is a pipe, so Python would hold lines back, and lose them when it is killed.
         ("PYTHONUNBUFFERED", "1".into()),
@@ -26,7 +33,16 @@ pub(super) fn of(launch: &Launch, site: &SiteName, gpus: &[&Gpu]) -> BTreeMap<St
         ("SMARTGRID_CORES", cores),
     ];
     let own = launch.work.action.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
-    let stdin = launch.work.action.open_stdin.then(|| (Command::OPEN_STDIN, "1".into()));
-    let all = defaults.into_iter().chain(own).chain(fixed).chain(stdin).chain(Gpu::variables(gpus));
+    let defaults = defaults.into_iter().chain(detours(policy).map(|(name, it)| (name, it.into())));
+    let all = defaults.chain(own).chain(fixed).chain(Gpu::variables(gpus));
     all.map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// What steers programs around the things that a task lacks without namespaces.
+fn detours(policy: &Policy) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lacks_udp = policy.has_filtered_network() && policy.network != Network::Loopback;
+    let lacks_datagrams = policy.closes_tmp() && !policy.confinement.allows_datagrams();
+    // UCX, under MPICH, wakes the readers of its shared memory with Unix datagrams.
+    let all = [(lacks_udp, ("RES_OPTIONS", "use-vc")), (lacks_datagrams, ("UCX_TLS", "^sm"))];
+    all.into_iter().filter_map(|(is_needed, variable)| is_needed.then_some(variable))
 }

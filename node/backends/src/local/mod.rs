@@ -4,8 +4,9 @@ mod connection;
 mod environment;
 mod inputs;
 mod outputs;
+mod script;
 mod session;
-mod terms;
+mod task;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +45,9 @@ pub enum Event {
     /// Comes first, and again with a new id if the runner died and another took its place. The
     /// dead one's tasks are dead too, and launches that were meant for it are not repeated.
     Attached(Inventory),
+    /// The runner is an earlier release's, and starts no task. Once it holds none, another takes
+    /// its place.
+    Outdated,
     /// Comes once for each launch, unless the runner dies, and again after each attach until
     /// the attempt is forgotten.
     Ended {
@@ -160,7 +164,9 @@ impl Driver {
         loop {
             let mut session = Session::new(attached, &self.settings, &self.files, &self.events);
             let Err(error) = session.run(&mut self.requests, &mut self.pings).await else { return };
-            tracing::warn!(%error, "the runner is gone; starting another");
+            if !session.has_seen_out() {
+                tracing::warn!(%error, "the runner is gone; starting another");
+            }
             let orphans = session.into_attempts();
             let Some(next) = self.reattach(orphans).await else { return };
             attached = next;

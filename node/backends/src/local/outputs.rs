@@ -212,10 +212,7 @@ impl Walk<'_> {
     /// Returns what is wrong with the output, if anything.
     fn visit(&mut self, path: &RelPath, pending: &mut Vec<RelPath>) -> io::Result<Option<String>> {
         let place = self.work.join(path);
-        let real = match self.is_rooted {
-            true => scratch::resolve_within(self.work, path.as_ref())?,
-            false => fs::canonicalize(&place)?,
-        };
+        let real = scratch::resolve(self.work, path.as_ref(), self.is_rooted)?;
         if !real.starts_with(self.work) {
             return Ok(Some("leads through a symbolic link out of the task's directory".into()));
         }

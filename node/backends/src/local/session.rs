@@ -17,7 +17,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::connection::Connection;
 use super::inputs::{self, Wanted};
 use super::outputs::Room;
-use super::terms::Terms;
+use super::task::TaskBuilder;
 use super::{Event, PeekReply, Request, outputs};
 use crate::Settings;
 use crate::account::Account;
@@ -64,7 +64,7 @@ enum Moved {
 pub(super) struct Session<'a> {
     connection: Connection,
     links: SpareLinks,
-    terms: Terms,
+    builder: TaskBuilder,
     places: Arc<Places>,
     events: &'a UnboundedSender<Event>,
     attempts: BTreeMap<AttemptId, Stage>,
@@ -81,9 +81,9 @@ impl<'a> Session<'a> {
         files: &FileStore,
         events: &'a UnboundedSender<Event>,
     ) -> Self {
-        let terms = Terms::new(settings, &greeting);
-        connection.push(&Order::Expect(terms.policy.clone()));
-        terms.engine().into_iter().for_each(|it| connection.push(&Order::Sweep(it.into())));
+        let builder = TaskBuilder::new(settings, &greeting);
+        let engine = builder.engine().filter(|_| !connection.is_outdated);
+        engine.into_iter().for_each(|it| connection.push(&Order::Sweep(it.into())));
         let Greeting { inventory, scratch, user, account, cgroup_fault } = greeting;
         if let Some(error) = cgroup_fault {
             tracing::warn!(error, "cannot make cgroups; tasks' limits are enforced by sampling");
@@ -97,13 +97,17 @@ impl<'a> Session<'a> {
         }
         let attempts = inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent)).collect();
         _ = events.send(Event::Attached(inventory));
+        if connection.is_outdated {
+            tracing::warn!("no task starts until those that ran before the upgrade have ended");
+            _ = events.send(Event::Outdated);
+        }
         let places = Arc::new(Places { files: files.clone(), scratch: scratch.into(), account });
         let (peeks, moving, unstored) = Default::default();
         let links = SpareLinks::mended(&settings.dir);
-        Self { connection, links, terms, places, events, attempts, peeks, moving, unstored }
+        Self { connection, links, builder, places, events, attempts, peeks, moving, unstored }
     }
 
-    /// Ends well when the daemon lets go, and with an error when the runner does.
+    /// Ends well when the daemon lets go, and with an error when another runner is needed.
     pub(super) async fn run(
         &mut self,
         requests: &mut UnboundedReceiver<Request>,
@@ -112,6 +116,10 @@ impl<'a> Session<'a> {
         let mut looks = tokio::time::interval(LOOK);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
+            if self.has_seen_out() {
+                self.connection.flush();
+                return Err(io::ErrorKind::Unsupported.into());
+            }
             tokio::select! {
                 // Requests go first, so that a burst of them is one write.
                 biased;
@@ -120,7 +128,7 @@ impl<'a> Session<'a> {
                     None => break,
                 },
                 Some(moved) = self.moving.join_next() => self.proceed(moved?),
-                report = self.connection.receive() => self.hear(report?),
+                report = self.connection.receive() => self.on_report(report?),
                 Some(reply) = pings.recv() => self.ping(reply),
                 _ = looks.tick() => {
                     self.links.mend_if_still_amiss();
@@ -130,6 +138,11 @@ impl<'a> Session<'a> {
         }
         self.connection.flush();
         Ok(())
+    }
+
+    /// Whether the runner is outdated and holds nothing, so that it ends once it is let go.
+    pub(super) fn has_seen_out(&self) -> bool {
+        self.connection.is_outdated && self.attempts.is_empty()
     }
 
     /// The attempts that have not been forgotten.
@@ -177,7 +190,10 @@ impl<'a> Session<'a> {
         if self.attempts.contains_key(&attempt) {
             return;
         }
-        match self.terms.task(&launch) {
+        match self.builder.task(&launch) {
+            _ if self.connection.is_outdated => {
+                self.end_unsent(attempt, Ending::StartFault("it is being upgraded".into()));
+            }
             Err(ending) => self.end_unsent(attempt, ending),
             Ok(task) if work.inputs.is_empty() => self.send(task),
             Ok(task) => {
@@ -197,7 +213,7 @@ impl<'a> Session<'a> {
         self.connection.push(&Order::Launch(task));
     }
 
-    fn hear(&mut self, report: Report) {
+    fn on_report(&mut self, report: Report) {
         match report {
             Report::Peeked(bytes) => {
                 if let Some(reply) = self.peeks.pop_front() {

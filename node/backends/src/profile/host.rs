@@ -9,14 +9,26 @@ use crate::{Allocation, software};
 
 pub(super) type Variables = BTreeMap<String, String>;
 
-/// What a runtime or a launcher needs of the node's own variables, which may hold secrets.
-const KEPT: [&str; 13] = [
+/// What a runtime or a launcher needs of the variables around it. Others may hold secrets, or open a
+/// container to the host, as a module's `APPTAINER_BIND` does.
+const KEPT: [&str; 24] = [
+    "APPTAINER_CACHEDIR",
+    "APPTAINER_DOCKER_PASSWORD",
+    "APPTAINER_DOCKER_USERNAME",
+    "APPTAINER_TMPDIR",
+    "CONTAINERS_REGISTRIES_CONF",
+    "CONTAINERS_STORAGE_CONF",
+    "DOCKER_CONFIG",
+    "DOCKER_HOST",
     "HOME",
     "HTTPS_PROXY",
     "HTTP_PROXY",
     "LD_LIBRARY_PATH",
     "NO_PROXY",
     "PATH",
+    "REGISTRY_AUTH_FILE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
     "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
@@ -26,8 +38,16 @@ const KEPT: [&str; 13] = [
     "no_proxy",
 ];
 
-/// The batch job's variables, or else a few of the node's. It always has a `PATH` and a `HOME`.
-pub(super) fn environment(allocation: Option<&Allocation>) -> Variables {
+/// A few of the batch job's variables, or else of the node's.
+pub(super) fn for_runtime(allocation: Option<&Allocation>) -> Variables {
+    let mut variables = for_launcher(allocation);
+    variables.retain(|name, _| KEPT.contains(&name.as_str()));
+    variables
+}
+
+/// All of the batch job's variables, by which a launcher finds its machines, or else a few of the
+/// node's. It always has a `PATH` and a `HOME`.
+pub(super) fn for_launcher(allocation: Option<&Allocation>) -> Variables {
     let own = |name: &str| Some((name.to_owned(), std::env::var(name).ok()?));
     let mut variables: Variables = match allocation {
         Some(allocation) => allocation.environment.clone(),

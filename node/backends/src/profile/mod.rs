@@ -23,7 +23,7 @@ pub use self::mpi::{Launcher, Mpi};
 use self::mpi::{Parallel, Ranks};
 use crate::Settings;
 use crate::account::Account;
-use crate::confinement::Policy;
+use crate::confinement::{Policy, trial};
 use crate::processes::{self, Member};
 use crate::protocol::{Command, Exit};
 use crate::scratch::SlotDir;
@@ -164,6 +164,7 @@ pub(crate) fn play_part_if_asked() {
     let mut words = std::env::args_os().skip(1);
     let play = match words.next() {
         Some(part) if part == mpi::rank::PART => mpi::rank::play,
+        Some(part) if part == trial::PART => trial::play,
         Some(part) if part == tool::TRIAL => tool::play_trial,
         _ => return,
     };

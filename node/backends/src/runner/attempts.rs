@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Instant;
 
 use serde_bytes::ByteBuf;
-use smartgrid_proto::{AttemptId, Ending, Slot, Stream};
+use smartgrid_proto::{AttemptId, Ending, Size, Slot, Stream};
 
 use super::pool::State;
 use super::serve::Runner;
@@ -23,14 +23,22 @@ pub(super) struct Held {
 }
 
 pub(super) enum Stage {
-    Running { slot: SlotId, outputs: Outputs, limits: Limits },
+    Running(Running),
     Ended(Remains),
 }
 
+pub(super) struct Running {
+    pub slot: SlotId,
+    outputs: Outputs,
+    pub limits: Limits,
+    pub is_guest: bool,
+    /// What it was last seen to use, unless it is being stopped for that.
+    pub memory: Option<Size>,
+}
+
 impl Runner {
-    pub(super) fn obey(&mut self, order: Order) {
+    pub(super) fn on_order(&mut self, order: Order) {
         match order {
-            Order::Expect(policy) => self.pool.expect(policy, &mut self.root),
             Order::Sweep(engine) => self.pool.sweep_with(*engine, &self.root),
             Order::Launch(task) => self.launch(*task),
             Order::Cancel(attempt) => self.cancel(attempt),
@@ -44,7 +52,7 @@ impl Runner {
 
     fn launch(&mut self, task: Task) {
         let Task { attempt, resources, policy, inputs, outputs, command } = task;
-        let limits = command.limits;
+        let (limits, is_guest) = (command.limits, policy.is_guest);
         let placed = self.pool.hire(attempt.job, policy, &mut self.root).and_then(|slot| {
             let moved = inputs.map_or(Ok(()), |inputs| self.root.move_inputs(inputs, slot));
             moved.map(|()| slot).map_err(|error| {
@@ -54,12 +62,9 @@ impl Runner {
         });
         let stage = match placed {
             Ok(slot) => {
-                let helper = self.pool.helpers.get_mut(&slot).expect("it has just been hired");
-                helper.state = State::Busy(attempt);
-                helper
-                    .link
-                    .send(&Instruction::Run { command: command.into(), outputs: outputs.clone() });
-                Stage::Running { slot, outputs, limits }
+                let run = Instruction::Run { command: command.into(), outputs: outputs.clone() };
+                self.pool.assign(slot, attempt, resources.cores).link.send(&run);
+                Stage::Running(Running { slot, outputs, limits, is_guest, memory: Some(Size(0)) })
             }
             Err(error) => {
                 if let Some(inputs) = inputs {
@@ -75,7 +80,8 @@ impl Runner {
     }
 
     fn cancel(&mut self, attempt: AttemptId) {
-        if let Some(Held { stage: Stage::Running { slot, .. }, .. }) = self.held.get(&attempt)
+        if let Some(Held { stage: Stage::Running(Running { slot, .. }), .. }) =
+            self.held.get(&attempt)
             && let Some(helper) = self.pool.helpers.get_mut(slot)
         {
             helper.link.send(&Instruction::Cancel);
@@ -93,7 +99,7 @@ impl Runner {
 
     fn peek(&self, attempt: AttemptId, stream: Stream, offset: u64) -> Option<Vec<u8>> {
         let slot = match &self.held.get(&attempt)?.stage {
-            Stage::Running { slot, .. } => *slot,
+            Stage::Running(Running { slot, .. }) => *slot,
             Stage::Ended(remains) => match remains.exit.log(stream) {
                 Log::Inline(bytes) => {
                     return Some(bytes.get(offset as usize..).unwrap_or_default().to_vec());
@@ -113,7 +119,7 @@ impl Runner {
 
     /// The ending of an attempt whose helper has died.
     pub(super) fn ending_without_helper(&self, attempt: AttemptId) -> Ending {
-        if let Some(Held { stage: Stage::Running { slot, limits, .. }, .. }) =
+        if let Some(Held { stage: Stage::Running(Running { slot, limits, .. }), .. }) =
             self.held.get(&attempt)
             && let Some(limit) =
                 self.pool.branch.as_ref().and_then(|it| it.group(*slot).hit(*limits))
@@ -129,7 +135,7 @@ impl Runner {
         let Done { exit, reusable } = done;
         let mut kept = None;
         let outputs = match self.held.get_mut(&attempt).map(|held| &mut held.stage) {
-            Some(Stage::Running { slot: its, outputs, .. }) if *its == slot => {
+            Some(Stage::Running(Running { slot: its, outputs, .. })) if *its == slot => {
                 Some(std::mem::take(outputs))
             }
             _ => None,

@@ -6,7 +6,9 @@
 mod attempts;
 mod listener;
 mod lock;
+mod memory;
 mod pool;
+mod priority;
 mod root;
 mod serve;
 mod spare_links;

@@ -10,11 +10,12 @@ use nix::unistd::Pid;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use smartgrid_proto::{AttemptId, JobId};
 
+use super::priority;
 use super::root::Root;
 use crate::confinement::Policy;
 use crate::limits::{Branch, Meter};
 use crate::link::Link;
-use crate::profile::Engine;
+use crate::profile::{Engine, Profile};
 use crate::scratch::SlotId;
 use crate::{helper, sys};
 
@@ -34,6 +35,8 @@ pub(super) struct Helper {
     pub state: State,
     started: Instant,
     policy: Policy,
+    /// Those that it is held to, if any.
+    cpus: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +54,7 @@ pub(super) struct Pool {
     pub leaving: BTreeSet<Pid>,
     /// Where helpers make their cgroups, if the node was granted any.
     pub branch: Option<Branch>,
-    /// The policy to keep a spare for.
+    /// The policy to keep a spare for: that of the last plain task that needed a new helper.
     expected: Option<Policy>,
     /// Until when one is started.
     spare_until: Instant,
@@ -80,11 +83,6 @@ impl Pool {
         }
     }
 
-    pub(super) fn expect(&mut self, policy: Policy, root: &mut Root) {
-        self.expected = Some(policy);
-        self.dismiss_all(root, |helper| helper.state == State::Spare);
-    }
-
     pub(super) fn sweep_with(&mut self, engine: Engine, root: &Root) {
         self.engine = Some(engine);
         self.sweep(root);
@@ -100,7 +98,10 @@ impl Pool {
     pub(super) fn lacks_spare(&self) -> bool {
         self.expected.is_some()
             && Instant::now() < self.spare_until
-            && !self.helpers.values().any(|it| it.state == State::Spare)
+            && !self
+                .helpers
+                .values()
+                .any(|it| it.state == State::Spare && Some(&it.policy) == self.expected.as_ref())
     }
 
     /// A failure is left for the next task to meet and report.
@@ -120,7 +121,8 @@ impl Pool {
             helpers.find(|(_, it)| suits(it.state) && it.policy == policy).map(|(slot, _)| *slot)
         };
         let idle = find(&|state| matches!(state, State::Idle(its, _) if its == job));
-        if idle.is_none() {
+        if idle.is_none() && policy.profile == Profile::Plain {
+            self.expected = Some(policy.clone());
             self.spare_until = Instant::now() + SPARE_LIFE;
         }
         match idle.or_else(|| find(&|state| state == State::Spare)) {
@@ -130,6 +132,29 @@ impl Pool {
             None => {}
         }
         self.start(policy, root)
+    }
+
+    /// Makes a helper that was hired busy with an attempt.
+    pub(super) fn assign(&mut self, slot: SlotId, attempt: AttemptId, cores: u32) -> &mut Helper {
+        let cpus = self.helpers[&slot].policy.yields.then(|| {
+            priority::choose_cpus(cores, &Vec::from_iter(self.busy().map(|it| &it.cpus[..])))
+        });
+        let helper = self.helpers.get_mut(&slot).expect("it has just been hired");
+        if let Some(cpus) = cpus.filter(|cpus| *cpus != helper.cpus) {
+            priority::pin(helper.pid, &cpus);
+            helper.cpus = cpus;
+        }
+        helper.state = State::Busy(attempt);
+        helper
+    }
+
+    fn busy(&self) -> impl Iterator<Item = &Helper> {
+        self.helpers.values().filter(|helper| matches!(helper.state, State::Busy(_)))
+    }
+
+    pub(super) fn keep_guests_down(&self) {
+        let guests = self.busy().filter(|helper| helper.policy.yields);
+        guests.for_each(|helper| priority::enforce(helper.pid, &helper.cpus));
     }
 
     fn start(&mut self, policy: Policy, root: &mut Root) -> io::Result<SlotId> {
@@ -142,14 +167,19 @@ impl Pool {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let slot = root.make_slot()?;
-        let pid = sys::fork(&[theirs.as_raw_fd(), self.lock], || {
+        let dir =
+            if policy.closes_tmp() { root.slot_with_short_tmp(slot) } else { root.slot(slot) };
+        let pid = sys::fork_into(policy.namespaces(), &[theirs.as_raw_fd(), self.lock], || {
             _ = setrlimit(Resource::Nofile, self.open_files);
             let engine = policy.profile.engine().inspect(|engine| engine.sweep(root.path()));
+            if policy.yields {
+                priority::lower();
+            }
             let mut meter = Meter::new(self.branch.as_ref(), slot, policy.threads());
             if engine.is_some() {
                 meter.follow_containers(self.branch.as_ref(), slot);
             }
-            helper::serve(Link::new(theirs), root.slot(slot), &policy, meter);
+            helper::serve(Link::new(theirs), &dir, &policy, meter);
         })
         .inspect_err(|_| root.discard(root.slot(slot).path()))?;
         self.helpers.insert(
@@ -160,6 +190,7 @@ impl Pool {
                 state: State::Spare,
                 started: Instant::now(),
                 policy,
+                cpus: Vec::new(),
             },
         );
         Ok(slot)

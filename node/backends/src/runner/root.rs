@@ -40,6 +40,12 @@ fn blame(path: &Path, error: &io::Error) -> io::Error {
     io::Error::new(error.kind(), message)
 }
 
+/// Where a link to this scratch is put if its own path is too long.
+fn short_link(scratch: &Path) -> PathBuf {
+    let hash = smartgrid_proto::Hash::of(scratch.as_os_str().as_bytes());
+    format!("/tmp/sg-{}", &hash.to_string()[..12]).into()
+}
+
 fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
 }
@@ -89,7 +95,7 @@ pub(super) fn clear_after(path: &Path) {
         return;
     }
     if let Some(owner) = directory.metadata().ok().filter(|_| is_marked(&directory)) {
-        // Tasks outlive a runner only if their helpers were killed along with it.
+        // Tasks outlive a runner only if they had no namespaces, and their helpers were killed too.
         let slots = path.join(SlotId::PREFIX);
         let mark = [b"SMARTGRID_SCRATCH=", slots.as_os_str().as_bytes()].concat();
         for _ in (0..500).take_while(|_| processes::kill_marked(&mark)) {
@@ -98,6 +104,7 @@ pub(super) fn clear_after(path: &Path) {
         _ = Account::owning(&owner).visit(|| empty(&directory));
     }
     _ = fs::remove_dir(path);
+    _ = fs::remove_file(short_link(path));
 }
 
 impl Root {
@@ -138,12 +145,28 @@ impl Root {
         id.under(&self.path)
     }
 
+    /// A socket's path has at most 107 bytes, and programs make theirs some way below `TMPDIR`.
+    pub(super) fn slot_with_short_tmp(&self, id: SlotId) -> SlotDir {
+        const SHORT: usize = 48;
+        let (slot, link) = (self.slot(id), short_link(&self.path));
+        let is_linked = || {
+            _ = std::os::unix::fs::symlink(&self.path, &link);
+            link.symlink_metadata().is_ok_and(|it| it.uid() == self.account.uid)
+                && fs::read_link(&link).is_ok_and(|it| it == self.path)
+        };
+        if slot.tmp().as_os_str().len() > SHORT && is_linked() {
+            slot.with_tmp_through(&link)
+        } else {
+            slot
+        }
+    }
+
     pub(super) fn make_slot(&mut self) -> io::Result<SlotId> {
         self.slots_made += 1;
         let slot = self.slot(SlotId(self.slots_made));
         self.mend()
             .and_then(|()| make_private(slot.path()))
-            .and_then(|()| slot.task_directories().iter().try_for_each(|it| make_private(it)))
+            .and_then(|()| slot.directories_on_disk().iter().try_for_each(|it| make_private(it)))
             .map_err(|error| blame(&self.path, &error))?;
         Ok(SlotId(self.slots_made))
     }
@@ -184,5 +207,6 @@ impl Root {
         _ = rustix::fs::fchmod(&self.directory, Mode::RWXU);
         _ = empty(&self.directory);
         _ = fs::remove_dir(&self.path);
+        _ = fs::remove_file(short_link(&self.path));
     }
 }

@@ -18,7 +18,7 @@ use super::listener::Listener;
 use super::lock::Lock;
 use super::pool::{Pool, State};
 use super::root::Root;
-use crate::helper::Done;
+use crate::helper::{Done, News};
 use crate::limits::Branch;
 use crate::link::Link;
 use crate::processes;
@@ -105,8 +105,8 @@ impl Runner {
             }
             for source in ready {
                 match source {
-                    Source::Helper(slot) => self.hear_helper(slot),
-                    Source::Daemon => self.hear_daemon(),
+                    Source::Helper(slot) => self.read_helper(slot),
+                    Source::Daemon => self.read_daemon(),
                     Source::Signals => match self.signals.read_signal()? {
                         Some(it) if it.ssi_signo == Signal::SIGTERM as u32 => return Ok(()),
                         _ => self.reap(),
@@ -122,6 +122,7 @@ impl Runner {
                 _ = self.root.mend();
                 self.pool.dismiss_idle(&mut self.root);
                 self.pool.prune_cgroups();
+                self.pool.keep_guests_down();
                 self.root.take_out_rubbish();
                 (last_tick, can_fork) = (Instant::now(), true);
             }
@@ -173,7 +174,7 @@ impl Runner {
         }
     }
 
-    fn hear_daemon(&mut self) {
+    fn read_daemon(&mut self) {
         if self.daemon.is_none() {
             if let Some(daemon) = self.listener.admit() {
                 self.greet(daemon);
@@ -190,24 +191,30 @@ impl Runner {
             daemon.fill()?;
         }
         while let Some(order) = self.daemon.as_mut().map_or(Ok(None), Link::pop)? {
-            self.obey(order);
+            self.on_order(order);
         }
         Ok(())
     }
 
-    fn hear_helper(&mut self, slot: SlotId) {
+    fn read_helper(&mut self, slot: SlotId) {
         let Some(helper) = self.pool.helpers.get_mut(&slot) else { return };
         helper.link.flush();
-        match (helper.link.fill().and_then(|()| helper.link.pop()), helper.state) {
-            (Ok(None), _) => {}
-            (Ok(Some(done)), State::Busy(attempt)) => self.finish(attempt, slot, done),
-            _ => {
-                // Reaped here and now, so that its tasks have become the runner's children.
-                let pid = helper.pid;
-                processes::send(pid, Signal::SIGKILL);
-                _ = nix::sys::wait::waitpid(pid, None);
-                self.lose(slot);
-                self.reap();
+        let filled = helper.link.fill();
+        while let Some(helper) = self.pool.helpers.get_mut(&slot) {
+            match (helper.link.pop(), helper.state) {
+                (Ok(None), _) if filled.is_ok() => return,
+                (Ok(Some(News::MemoryInUse(size))), State::Busy(it)) => {
+                    self.on_memory_in_use(it, size)
+                }
+                (Ok(Some(News::Done(done))), State::Busy(it)) => self.finish(it, slot, *done),
+                _ => {
+                    // Reaped here and now, so that its tasks have become the runner's children.
+                    let pid = helper.pid;
+                    processes::send(pid, Signal::SIGKILL);
+                    _ = nix::sys::wait::waitpid(pid, None);
+                    self.lose(slot);
+                    self.reap();
+                }
             }
         }
     }

@@ -34,9 +34,9 @@ fn cgroups_of(pid: &str) -> [PathBuf; 2] {
 }
 
 /// Starts a task that never ends, and returns its id and its runner's cgroups.
-async fn sleeper(daemon: &mut Daemon) -> (String, [PathBuf; 2]) {
+async fn sleeper(site: &Site, daemon: &mut Daemon) -> (String, [PathBuf; 2]) {
     let attempt = daemon.start(sh("echo $$; exec sleep 600"));
-    let task = daemon.first_line(attempt).await.remove(0);
+    let task = daemon.pids(site, attempt).await.remove(0);
     let branch = cgroups_of(&task).map(|group| group.parent().unwrap().to_owned());
     assert!(branch.iter().all(|it| it.exists() && it.to_string_lossy().contains("smartgrid")));
     (task, branch)
@@ -52,10 +52,10 @@ async fn a_kill_is_named_although_the_task_makes_light_of_it() {
 async fn a_task_cannot_raise_its_limits() {
     let site = site(true);
     let mut daemon = site.attach().await;
-    let [_, pids] = cgroups_of(daemon.sh("echo $PPID").await.trim());
+    let [_, pids] = cgroups_of(&sleeper(&site, &mut daemon).await.0);
     assert!(pids.to_string_lossy().contains("smartgrid-tasks"), "{pids:?}");
     let outcome = daemon.run(sh(&format!("echo max >{pids:?}/pids.max"))).await;
-    assert!(text(&outcome.stderr).contains("denied"), "{outcome:?}");
+    assert!(is_refusal(&text(&outcome.stderr)), "{outcome:?}");
 }
 
 async fn a_job_s_tasks_share_cgroups_below_the_node_s_that_go_with_their_helper() {
@@ -64,7 +64,7 @@ async fn a_job_s_tasks_share_cgroups_below_the_node_s_that_go_with_their_helper(
     let first = daemon.sh("cat /proc/self/cgroup").await;
     assert_eq!(daemon.sh("cat /proc/self/cgroup").await, first);
 
-    let (task, _) = sleeper(&mut daemon).await;
+    let (task, _) = sleeper(&site, &mut daemon).await;
     let groups = cgroups_of(&task);
     for (group, own) in groups.iter().zip(cgroups_of("self")) {
         let granted = own.parent().filter(|_| own.ends_with("smartgrid-node")).unwrap_or(&own);
@@ -76,7 +76,7 @@ async fn a_job_s_tasks_share_cgroups_below_the_node_s_that_go_with_their_helper(
 
 async fn no_cgroup_or_task_outlives_a_runner_that_is_killed_with_its_helper() {
     let site = site(true);
-    let (task, branch) = sleeper(&mut site.attach().await).await;
+    let (task, branch) = sleeper(&site, &mut site.attach().await).await;
     let helper = parent_of(&task);
     let runner = parent_of(&helper);
     signal(&runner, Signal::SIGSTOP);
@@ -87,7 +87,7 @@ async fn no_cgroup_or_task_outlives_a_runner_that_is_killed_with_its_helper() {
 
 async fn stopping_the_runner_leaves_no_cgroup() {
     let site = site(true);
-    let (_, branch) = sleeper(&mut site.attach().await).await;
+    let (_, branch) = sleeper(&site, &mut site.attach().await).await;
     stop_runner(&site.settings.dir).unwrap();
     assert!(!branch.iter().any(|group| group.exists()));
 }

@@ -9,7 +9,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use libtest_mimic::Trial;
 use smartgrid_backends::Confinement;
-use smartgrid_proto::{Ending, codec};
+use smartgrid_proto::codec;
 
 use crate::probe;
 use crate::site::*;
@@ -25,23 +25,23 @@ macro_rules! capped {
                 crate::block_on($test(site()));
                 Ok(())
             })
-            .with_ignored_flag(gaps.iter().any(|gap| gap.contains($gap)))
+            .with_ignored_flag(gaps.iter().any(|gap| gap.advice.contains($gap) || gap.open.contains($gap)))
         }))),*]
     };
 }
 
 const FILE_RULES: &str = "Landlock (Linux 5.13)";
-const FILTER: &str = "takes seccomp";
+const FILTER: &str = "seccomp filters";
 
 pub(crate) fn all() -> Vec<Trial> {
     let capped = capped! {
-        ordinary_programs_work: [0, 1, 3, 6], FILTER;
+        ordinary_programs_work: [0, 1, 3, 6, 9], FILTER;
         only_granted_files_can_be_reached: [1, 3, 6], FILE_RULES;
         a_readable_file_cannot_be_truncated: [1, 2, 3], FILE_RULES;
         the_node_and_other_jobs_stay_hidden_under_a_granted_directory: [1, 6], FILE_RULES;
         the_network_is_for_tasks_that_ask: [0, 6], FILTER;
-        the_host_s_unix_sockets_are_out_of_reach: [0, 3, 6], FILTER;
-        a_task_can_have_unix_sockets_of_its_own: [0, 6], "named ones";
+        the_host_s_unix_sockets_are_out_of_reach: [0, 3, 6, 9], FILTER;
+        a_task_can_have_unix_sockets_of_its_own: [0, 6, 9], "named ones";
         the_runner_and_the_daemon_cannot_be_signalled: [0, 3, 6], FILTER;
         another_job_cannot_be_signalled: [6], "signal other jobs";
         another_job_s_memory_cannot_be_read: [0, 1], FILTER;
@@ -53,15 +53,14 @@ pub(crate) fn all() -> Vec<Trial> {
 
 async fn is_refused(daemon: &mut Daemon, script: &str) -> bool {
     let outcome = daemon.run(sh(script)).await;
-    let said = text(&outcome.stderr);
-    !outcome.ending.is_success() && (said.contains("denied") || said.contains("not permitted"))
+    !outcome.ending.is_success() && is_refusal(&text(&outcome.stderr))
 }
 
 /// The id and the directory of a running task of job 2.
-async fn another_job(daemon: &mut Daemon) -> [String; 2] {
-    let script = "echo private >file; echo $$ $PWD; exec sleep 600";
+async fn another_job(site: &Site, daemon: &mut Daemon) -> [String; 2] {
+    let script = "echo private >file; echo $$; exec sleep 600";
     let attempt = daemon.start_with(sh(script), |launch| launch.attempt.job.number = 2);
-    daemon.first_line(attempt).await.try_into().unwrap()
+    [daemon.pids(site, attempt).await.remove(0), site.work_with("file").display().to_string()]
 }
 
 async fn ordinary_programs_work(site: Site) {
@@ -89,7 +88,7 @@ async fn only_granted_files_can_be_reached(mut site: Site) {
         assert!(is_refused(&mut daemon, &script).await, "{script}");
     }
     let ending = daemon.run(command(&closed, &[])).await.ending;
-    assert!(matches!(&ending, Ending::NotRunnable(it) if it.contains("`readable`")), "{ending}");
+    assert!(ending.to_string().contains("`readable`"), "{ending}");
 }
 
 async fn a_readable_file_cannot_be_truncated(mut site: Site) {
@@ -111,7 +110,7 @@ async fn the_node_and_other_jobs_stay_hidden_under_a_granted_directory(mut site:
     fs::write(&key, "secret").unwrap();
     chmod(node, 0o777);
     let mut daemon = site.attach().await;
-    let [_, theirs] = another_job(&mut daemon).await;
+    let [_, theirs] = another_job(&site, &mut daemon).await;
 
     daemon.sh(&format!("touch {}", site.shared("new"))).await;
     for script in [
@@ -128,17 +127,21 @@ async fn the_node_and_other_jobs_stay_hidden_under_a_granted_directory(mut site:
 async fn the_network_is_for_tasks_that_ask(site: Site) {
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).unwrap();
     let mut daemon = site.attach().await;
     for (action, address) in [("tcp", tcp.local_addr()), ("udp", udp.local_addr())] {
         let mut work = probe::work(&site, action, &address.unwrap().to_string());
-        for (network, expected) in [(true, "ok"), (false, "ENETUNREACH")] {
+        for network in [false, true] {
             work.action.needs.network = network;
-            assert_eq!(probe::answer(&mut daemon, work.clone()).await, expected, "{action}");
+            probe::answer(&mut daemon, work.clone()).await;
+            let has_come =
+                if action == "tcp" { tcp.accept().is_ok() } else { udp.recv(&mut [0]).is_ok() };
+            assert_eq!(has_come, network, "{action}");
         }
     }
 }
 
-async fn the_host_s_unix_sockets_are_out_of_reach(site: Site) {
+async fn the_host_s_unix_sockets_are_out_of_reach(mut site: Site) {
     let [stream, datagram] = ["stream", "datagram"].map(|name| site.directory("host").join(name));
     let _servers = (
         UnixListener::bind(&stream).unwrap(),
@@ -148,17 +151,24 @@ async fn the_host_s_unix_sockets_are_out_of_reach(site: Site) {
     );
     chmod(&stream, 0o777);
     chmod(&datagram, 0o777);
+    let seen = site.directory("readable").join("stream");
+    fs::hard_link(&stream, &seen).unwrap();
+    site.settings.readable.push(site.directory("readable"));
     let link = site.shared("link").into();
     std::os::unix::fs::symlink(&stream, &link).unwrap();
 
     let mut daemon = site.attach().await;
-    for (action, path) in
-        [("unix", &stream), ("unix", &link), ("abstract", &stream), ("datagram", &datagram)]
-    {
+    for (action, path) in [
+        ("unix", &stream),
+        ("unix", &link),
+        ("unix", &seen),
+        ("abstract", &stream),
+        ("datagram", &datagram),
+    ] {
         let mut work = probe::work(&site, action, path.to_str().unwrap());
         work.action.needs.network = true;
         let answer = probe::answer(&mut daemon, work).await;
-        assert!(answer == "EACCES" || answer == "EPERM", "{action}: {answer}");
+        assert!(["EACCES", "EPERM", "ENOENT"].contains(&&*answer), "{action}: {answer}");
     }
 }
 
@@ -171,7 +181,7 @@ async fn a_task_can_have_unix_sockets_of_its_own(site: Site) {
 
 async fn the_runner_and_the_daemon_cannot_be_signalled(site: Site) {
     let mut daemon = site.attach().await;
-    let [task, _] = another_job(&mut daemon).await;
+    let [task, _] = another_job(&site, &mut daemon).await;
     for pid in [parent_of(&parent_of(&task)), std::process::id().to_string()] {
         assert!(is_refused(&mut daemon, &format!("kill -0 {pid}")).await);
     }
@@ -179,14 +189,15 @@ async fn the_runner_and_the_daemon_cannot_be_signalled(site: Site) {
 
 async fn another_job_cannot_be_signalled(site: Site) {
     let mut daemon = site.attach().await;
-    let [task, _] = another_job(&mut daemon).await;
+    let [task, _] = another_job(&site, &mut daemon).await;
     assert!(is_refused(&mut daemon, &format!("kill -0 {task}")).await);
 }
 
 async fn another_job_s_memory_cannot_be_read(site: Site) {
     let mut daemon = site.attach().await;
-    let [task, _] = another_job(&mut daemon).await;
-    assert_eq!(probe::answer(&mut daemon, probe::work(&site, "read-memory", &task)).await, "EPERM");
+    let [task, _] = another_job(&site, &mut daemon).await;
+    let answer = probe::answer(&mut daemon, probe::work(&site, "read-memory", &task)).await;
+    assert_eq!(answer, if has_namespaces() { "ESRCH" } else { "EPERM" });
 }
 
 async fn the_runner_answers_neither_a_task_nor_a_caller_without_the_key() {

@@ -80,7 +80,7 @@ async fn a_task_that_ignores_term_is_killed_after_the_grace() {
     let site = Site::with(|it| it.kill_grace = Span::from_millis(20));
     let mut daemon = site.attach().await;
     let attempt = daemon.start(sh("trap '' TERM; sleep 600 & echo $$ $!; wait"));
-    let pids = daemon.first_line(attempt).await;
+    let pids = daemon.pids(&site, attempt).await;
     daemon.local.cancel(attempt);
     assert_eq!(daemon.outcome(attempt).await.ending, Ending::Cancelled);
     assert!(!pids.iter().any(|pid| is_alive(pid)));
@@ -113,14 +113,14 @@ async fn a_task_dies_with_its_helper_and_the_next_one_runs() {
     let site = Site::new();
     let mut daemon = site.attach().await;
     let bystander = daemon.start(sh("echo $$; exec sleep 600"));
-    let bystander = daemon.first_line(bystander).await.remove(0);
+    let bystander = daemon.pids(&site, bystander).await.remove(0);
     for blow in [Signal::SIGKILL, Signal::SIGSTOP] {
-        let attempt = daemon.start(sh("setsid sleep 600 & echo $PPID $$ $!; wait"));
-        let pids = daemon.first_line(attempt).await;
-        signal(&pids[0], blow);
+        let attempt = daemon.start(sh("setsid sleep 600 & echo $$ $!; wait"));
+        let (line, pids) = (daemon.first_line(attempt).await, daemon.pids(&site, attempt).await);
+        signal(&parent_of(&pids[0]), blow);
         let outcome = daemon.outcome(attempt).await;
         assert_eq!(outcome.ending, Ending::Signalled(9));
-        assert_eq!(text(&outcome.stdout).trim(), pids.join(" "));
+        assert_eq!(text(&outcome.stdout).trim(), line.join(" "));
         assert!(!pids.iter().any(|pid| is_alive(pid)));
         daemon.sh("true").await;
     }
@@ -130,16 +130,13 @@ async fn a_task_dies_with_its_helper_and_the_next_one_runs() {
 async fn deleted_scratch_is_the_site_s_fault_whatever_the_exit_code() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    for (gate, then, outputs) in
-        [("a", "touch file", &[][..]), ("b", "true", &["out"]), ("c", "true", &[])]
-    {
-        let (gate, outputs) =
-            (site.shared(gate), outputs.iter().map(|it| it.parse().unwrap()).collect());
-        let script = format!("echo $PWD; until test -e {gate}; do sleep 0.01; done; {then}");
+    for (then, outputs) in [("touch file", &[][..]), ("true", &["out"]), ("true", &[])] {
+        let outputs = outputs.iter().map(|it| it.parse().unwrap()).collect();
+        let script = format!("touch here; sleep 600 & echo $!; wait; {then}");
         let attempt = daemon.start(Action { outputs, ..sh(&script) });
-        let work = daemon.first_line(attempt).await.remove(0);
-        std::fs::remove_dir_all(Path::new(&work).parent().unwrap()).unwrap();
-        std::fs::write(gate, "").unwrap();
+        let sleeper = daemon.pids(&site, attempt).await.remove(0);
+        std::fs::remove_dir_all(site.work_with("here").parent().unwrap()).unwrap();
+        signal(&sleeper, Signal::SIGKILL);
         let ending = daemon.outcome(attempt).await.ending;
         assert_eq!(ending.fault(), Some("its scratch directory was deleted"), "{ending}");
         daemon.local.forget(attempt);

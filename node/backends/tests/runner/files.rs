@@ -107,9 +107,9 @@ async fn an_output_that_cannot_travel_is_named() {
 async fn forgetting_an_attempt_frees_its_files() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    let attempt = daemon.start(leaving(&["out"], "touch out; printf %s $PWD/out"));
-    let path = text(&daemon.outcome(attempt).await.stdout);
-    assert!(fs::exists(&path).unwrap());
+    let attempt = daemon.start(leaving(&["out"], "touch out"));
+    daemon.outcome(attempt).await;
+    let path = site.work_with("out");
     daemon.local.forget(attempt);
     until(async || !fs::exists(&path).unwrap()).await;
 }
@@ -150,11 +150,12 @@ async fn scratch_that_is_deleted_is_made_again_and_one_that_is_blocked_is_a_faul
 async fn a_root_daemon_stores_no_file_that_is_not_the_task_s_own() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    let attempt = daemon.start(leaving(&["out"], "pwd; until test -e out; do sleep 0.01; done"));
-    let work = daemon.first_line(attempt).await.remove(0);
+    let attempt =
+        daemon.start(leaving(&["out"], "touch here; echo; until test -e out; do sleep 0.01; done"));
+    daemon.first_line(attempt).await;
     // As the task itself could, on a kernel that does not protect hard links.
     fs::write(site.settings.dir.node_key(), "secret").unwrap();
-    fs::hard_link(site.settings.dir.node_key(), format!("{work}/out")).unwrap();
+    fs::hard_link(site.settings.dir.node_key(), site.work_with("here").join("out")).unwrap();
 
     let outcome = daemon.outcome(attempt).await;
     assert!(matches!(outcome.ending, Ending::BadOutput(_)), "{outcome:?}");

@@ -52,10 +52,12 @@ async fn a_writer_that_makes_progress_outlasts_an_idle_process() {
 async fn forgotten_processes_are_killed_and_reported_even_if_they_detach() {
     let site = Site::new();
     let script =
-        "touch out; sleep 600 <out & echo $!; setsid sh -c 'sleep 600 & echo $!' | head -n 1";
-    let outcome = site.attach().await.run(with_output("out", script)).await;
+        "touch out; sleep 600 <out >&2 & echo $!; setsid sh -c 'sleep 600 & echo $!' | head -n 1";
+    let mut daemon = site.attach().await;
+    let attempt = daemon.start(with_output("out", &format!("echo $({script})")));
+    let (pids, outcome) = (daemon.pids(&site, attempt).await, daemon.outcome(attempt).await);
     assert_eq!(outcome.ending, Ending::Exited(0));
-    assert_eq!(text(&outcome.stdout).lines().map(is_alive).collect::<Vec<_>>(), [false, false]);
+    assert_eq!(Vec::from_iter(pids.iter().map(|pid| is_alive(pid))), [false, false]);
     let said = text(&outcome.stderr);
     assert!(said.contains("background processes (sleep) were still running"), "{said}");
 }

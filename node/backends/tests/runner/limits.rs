@@ -34,12 +34,15 @@ pub(crate) fn all() -> Vec<Trial> {
         the_memory_of_detached_processes_adds_up,
         a_limit_too_small_for_any_program_is_still_named,
         shared_pages_count_once,
+        a_file_in_memory_counts_although_it_is_not_mapped,
         address_space_and_page_cache_do_not_count,
         a_task_can_have_exactly_as_many_processes_as_the_limit,
         a_task_with_one_process_too_many_is_stopped,
         threads_count_as_processes,
     ];
-    all.into_iter().flatten().collect()
+    let private =
+        both_ways![files_in_dev_shm_count_as_memory].into_iter().filter(|_| has_namespaces());
+    all.into_iter().chain(private).flatten().collect()
 }
 
 pub(crate) fn site(cgroups: bool) -> Site {
@@ -54,10 +57,10 @@ fn setting_aside(memory: Size) -> impl FnOnce(&mut Launch) {
     move |launch| launch.slot.memory = memory
 }
 
-/// The task prints its helper's id once its load is in place, and then waits. The helper has
+/// The task prints its id once its load is in place, and then waits. The helper has
 /// nothing else to wake for, so each time that it goes back to sleep it has had a look.
-async fn assert_is_left_alone(daemon: &mut Daemon, attempt: AttemptId) {
-    let helper = daemon.first_line(attempt).await.remove(0);
+async fn assert_is_left_alone(site: &Site, daemon: &mut Daemon, attempt: AttemptId) {
+    let helper = parent_of(&daemon.pids(site, attempt).await[0]);
     let naps = || {
         let status = std::fs::read_to_string(format!("/proc/{helper}/status")).ok()?;
         let count = status.lines().find_map(|it| it.strip_prefix("voluntary_ctxt_switches:"))?;
@@ -106,12 +109,28 @@ async fn a_limit_too_small_for_any_program_is_still_named(mut site: Site) {
     daemon.sh("true").await;
 }
 
+async fn a_file_in_memory_counts_although_it_is_not_mapped(site: Site) {
+    let ending = site.attach().await.run(probe::work(&site, "fill-memory-file", "")).await.ending;
+    assert_eq!(ending, Ending::OverLimit(Limit::Memory(MEMORY)));
+}
+
+async fn files_in_dev_shm_count_as_memory(site: Site) {
+    let mut daemon = site.attach().await;
+    for script in [
+        "head -c 600M /dev/zero >/dev/shm/a; true",
+        "head -c 20M /dev/zero >/dev/shm/a; dd if=/dev/zero bs=20M count=1 | sleep 600",
+    ] {
+        assert_eq!(daemon.run(sh(script)).await.ending, Ending::OverLimit(Limit::Memory(MEMORY)));
+    }
+    daemon.sh("head -c 20M /dev/zero >/dev/shm/a").await;
+}
+
 async fn shared_pages_count_once(site: Site) {
     let script = "big=$(head -c 6000000 /dev/zero | tr '\\0' x); mkfifo never; \
-                  for i in 1 2 3 4 5 6 7 8; do read line <never & done; echo $PPID; wait";
+                  for i in 1 2 3 4 5 6 7 8; do read line <never & done; echo $$; wait";
     let mut daemon = site.attach().await;
     let attempt = daemon.start(sh(script));
-    assert_is_left_alone(&mut daemon, attempt).await;
+    assert_is_left_alone(&site, &mut daemon, attempt).await;
 }
 
 async fn address_space_and_page_cache_do_not_count(mut site: Site) {
@@ -121,18 +140,18 @@ async fn address_space_and_page_cache_do_not_count(mut site: Site) {
     site.settings.writable.push(disk.path().into());
     let mut daemon = site.attach().await;
     let attempt = daemon.start(probe::work(&site, "spread", disk.path().to_str().unwrap()));
-    assert_is_left_alone(&mut daemon, attempt).await;
+    assert_is_left_alone(&site, &mut daemon, attempt).await;
 }
 
 /// A shell and its children, so many in all.
 fn crowd(count: u32) -> Work {
-    sh(&format!("{} echo $PPID; wait", "sleep 600 & ".repeat(count as usize - 1))).into()
+    sh(&format!("{} echo $$; wait", "sleep 600 & ".repeat(count as usize - 1))).into()
 }
 
 async fn a_task_can_have_exactly_as_many_processes_as_the_limit(site: Site) {
     let mut daemon = site.attach().await;
     let attempt = daemon.start(crowd(PROCESSES));
-    assert_is_left_alone(&mut daemon, attempt).await;
+    assert_is_left_alone(&site, &mut daemon, attempt).await;
 }
 
 async fn a_task_with_one_process_too_many_is_stopped(site: Site) {

@@ -3,10 +3,13 @@
 
 mod cgroups;
 mod confinement;
+mod disk;
 mod endings;
 mod files;
+mod guests;
 mod leftovers;
 mod limits;
+mod ordinary;
 mod output;
 mod probe;
 mod profiles;
@@ -39,6 +42,9 @@ fn main() {
         _ => {
             let all = [
                 world::all,
+                ordinary::all,
+                guests::all,
+                disk::all,
                 files::all,
                 endings::all,
                 leftovers::all,

@@ -66,7 +66,7 @@ async fn a_named_stream_counts_once_and_an_undeclared_file_not_at_all() {
 async fn the_next_task_of_a_helper_inherits_neither_bytes_nor_modes() {
     let site = Site::with(|it| it.max_output = Size(200));
     let mut daemon = site.attach().await;
-    let look = "echo $PPID; grep flags /proc/self/fdinfo/1";
+    let look = "stat -c '%i %w' .; grep flags /proc/self/fdinfo/1";
     let before = daemon.sh(look).await;
     let flood = "dd if=/dev/zero bs=60000 count=9 oflag=nonblock 2> /dev/null";
     assert_eq!(daemon.run(sh(flood)).await.ending, Ending::OverLimit(Limit::Output(Size(200))));

@@ -13,6 +13,7 @@ use crate::site::{Site, chmod, command, sh, text};
 pub(crate) fn all() -> Vec<Trial> {
     crate::trials![
         a_site_refuses_an_image_that_it_does_not_list,
+        a_runtime_gets_only_listed_variables_of_a_batch_job,
         a_launcher_that_spans_machines_has_nothing_of_the_job_s,
         a_rank_is_confined_although_its_launcher_is_not,
         a_rank_s_leftovers_finish_or_else_fail_its_task,
@@ -33,6 +34,31 @@ async fn a_site_refuses_an_image_that_it_does_not_list() {
     action.needs.image = "other".parse().ok();
     let refusal = Ending::StartFault("the site does not allow the image other".into());
     assert_eq!(site.attach().await.run(action).await.ending, refusal);
+}
+
+async fn a_runtime_gets_only_listed_variables_of_a_batch_job() {
+    let variables = [
+        ("APPTAINER_BIND", "/home"),
+        ("SINGULARITY_BINDPATH", "/home"),
+        ("APPTAINER_CACHEDIR", "/cache"),
+    ];
+    let site = Site::with(|settings| {
+        let environment = variables.map(|(name, value)| (name.into(), value.into())).into();
+        settings.allocation =
+            Some(Allocation { machines: 1, environment, program: "/unused".into() });
+        settings.profiles.containers = Some(Containers {
+            runtime: Runtime::Apptainer,
+            images: vec!["allowed".into()],
+            command: ["sh", "-c", "env | grep -E '^(APPTAINER|SINGULARITY)_'"]
+                .map(Into::into)
+                .into(),
+            options: Vec::new(),
+            sif_directory: None,
+        });
+    });
+    let mut action = command("true", &[]);
+    action.needs.image = "allowed".parse().ok();
+    assert_eq!(text(&site.attach().await.run(action).await.stdout), "APPTAINER_CACHEDIR=/cache\n");
 }
 
 /// In a batch job of two machines, with a launcher that runs this script and then one rank.

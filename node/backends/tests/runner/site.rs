@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use smartgrid_backends::{Event, Local, Settings, stop_runner};
+use libtest_mimic::Trial;
+use smartgrid_backends::{Confinement, Event, Local, Settings, stop_runner};
 use smartgrid_datastore::{FileStore, NodeDir};
 use smartgrid_proto::*;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -39,10 +40,20 @@ pub(crate) fn settings_under(base: &Path) -> Settings {
         max_output: Size(100 << 30),
         memory: Size(8 << 30),
         max_landlock_abi: None,
+        guest_networks: Default::default(),
         hidden: Vec::new(),
         profiles: Default::default(),
         allocation: None,
     }
+}
+
+/// `tests/without-namespaces` runs the tests the other way.
+pub(crate) fn has_namespaces() -> bool {
+    Confinement::probe_for("nobody", None).has_namespaces()
+}
+
+pub(crate) fn with_namespaces(trials: Vec<Trial>) -> impl Iterator<Item = Trial> {
+    trials.into_iter().map(|trial| trial.with_ignored_flag(!has_namespaces()))
 }
 
 pub(crate) fn chmod(path: &Path, mode: u32) {
@@ -98,6 +109,31 @@ impl Site {
         let mut bytes = Vec::new();
         self.files.read(HOME, blob, 0).unwrap().read_to_end(&mut bytes).unwrap();
         bytes
+    }
+
+    /// The id out here of a running process that a task knows by this one.
+    pub(crate) fn host_pid(&self, pid: &str) -> String {
+        let is_it = |outer: &String| {
+            let read =
+                |name| fs::read_to_string(format!("/proc/{outer}/{name}")).unwrap_or_default();
+            let is_named =
+                |line: &str| line.starts_with("NSpid:") && line.ends_with(&format!("\t{pid}"));
+            let base = self.base().file_name().unwrap().to_str().unwrap();
+            read("status").lines().any(is_named)
+                && (outer == pid || read("mountinfo").contains(base))
+        };
+        let all =
+            fs::read_dir("/proc").unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
+        all.filter(is_it).max_by_key(|outer| outer != pid).expect("it runs")
+    }
+
+    /// The working directory, as seen from here, in which a task has left a file of this name.
+    pub(crate) fn work_with(&self, name: &str) -> PathBuf {
+        let slots = fs::read_dir(&self.settings.scratch).unwrap();
+        slots
+            .map(|slot| slot.unwrap().path().join("work"))
+            .find(|it| it.join(name).exists())
+            .unwrap()
     }
 
     pub(crate) async fn attach(&self) -> Daemon {
@@ -165,6 +201,7 @@ impl Daemon {
             work: work.into().into(),
             slot: Slot { cores: 1, ..Slot::default() },
             wall_time: None,
+            is_guest: false,
         };
         change(&mut launch);
         self.local.launch(launch.clone());
@@ -195,6 +232,11 @@ impl Daemon {
         let outcome = self.run(sh(script)).await;
         assert!(outcome.ending.is_success(), "{script}: {}", text(&outcome.stderr));
         text(&outcome.stdout)
+    }
+
+    /// The ids out here of the processes that a running task's first line names.
+    pub(crate) async fn pids(&self, site: &Site, attempt: AttemptId) -> Vec<String> {
+        self.first_line(attempt).await.iter().map(|pid| site.host_pid(pid)).collect()
     }
 
     /// The words of the first line that a running task prints.
@@ -247,4 +289,11 @@ pub(crate) fn signal(pid: &str, signal: nix::sys::signal::Signal) {
     let pid = pid.parse().unwrap();
     assert!(pid > 1);
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal).unwrap();
+}
+
+/// Whether a program has said that something is closed to it, or is not there for it.
+pub(crate) fn is_refusal(said: &str) -> bool {
+    ["denied", "not permitted", "Read-only", "No such", "nonexistent"]
+        .iter()
+        .any(|it| said.contains(it))
 }

@@ -50,9 +50,9 @@ pub(crate) async fn play_daemon(base: &Path) {
 }
 
 /// Starts a task that never ends, and returns its id, its helper's and its runner's.
-async fn three_generations(daemon: &mut Daemon) -> [String; 3] {
+async fn three_generations(site: &Site, daemon: &mut Daemon) -> [String; 3] {
     let attempt = daemon.start(sh("echo $$; exec sleep 600"));
-    let task = daemon.first_line(attempt).await.remove(0);
+    let task = daemon.pids(site, attempt).await.remove(0);
     let helper = parent_of(&task);
     [task, helper.clone(), parent_of(&helper)]
 }
@@ -108,21 +108,18 @@ async fn the_last_orders_of_one_daemon_are_in_the_inventory_of_the_next() {
 async fn wall_time_is_enforced_with_no_daemon() {
     let site = Site::new();
     let mut first = site.attach().await;
-    let (limit, file) = (Span::from_secs(2), site.shared("pid"));
-    let script = format!("echo $$ >{file}; exec sleep 600");
+    let (limit, file) = (Span::from_secs(2), site.shared("stopped"));
+    let script = format!("trap 'touch {file}' TERM; sleep 600");
     let attempt = first.start_with(sh(&script), |launch| launch.wall_time = Some(limit));
     drop(first);
-    until(async || {
-        fs::read_to_string(&file).is_ok_and(|pid| pid.ends_with('\n') && !is_alive(pid.trim()))
-    })
-    .await;
+    until(async || Path::new(&file).exists()).await;
     assert_eq!(site.attach().await.outcome(attempt).await.ending, Ending::TimedOut(limit));
 }
 
 async fn new_settings_apply_to_the_next_task_of_the_same_job() {
     let mut site = Site::new();
     let mut first = site.attach().await;
-    let script = "echo $SMARTGRID_SITE $PWD";
+    let script = &format!("echo $SMARTGRID_SITE $(true >{} && echo writes)", site.shared("file"));
     let attempt = first.start(sh(script));
     let before = text(&first.outcome(attempt).await.stdout);
     drop(first);
@@ -133,9 +130,7 @@ async fn new_settings_apply_to_the_next_task_of_the_same_job() {
     second.outcome(attempt).await;
     second.local.forget(attempt);
     let after = second.sh(script).await;
-    let [before, after] = [&before, &after].map(|it| it.split_once(' ').unwrap());
-    assert_eq!([before.0, after.0], ["lab", "annex"]);
-    assert_ne!(before.1, after.1, "a helper with the old rules was reused");
+    assert_eq!([before, after], ["lab writes\n", "annex\n"]);
 }
 
 async fn a_runner_of_another_version_is_left_alone() {
@@ -159,15 +154,18 @@ async fn a_runner_of_another_version_is_left_alone() {
 async fn a_runner_that_is_not_needed_leaves_nothing() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    let runner = daemon.sh("cut -d ' ' -f 4 /proc/$PPID/stat").await;
+    let [task, _, runner] = three_generations(&site, &mut daemon).await;
+    signal(&task, Signal::SIGKILL);
+    let Event::Ended { attempt, .. } = daemon.event().await else { panic!("it has not ended") };
+    daemon.local.forget(attempt);
     drop(daemon);
-    until(async || !is_alive(runner.trim())).await;
+    until(async || !is_alive(&runner)).await;
     assert!(!site.settings.scratch.exists());
 }
 
 async fn deleting_the_node_ends_its_tasks() {
     let site = Site::new();
-    let pids = three_generations(&mut site.attach().await).await;
+    let pids = three_generations(&site, &mut site.attach().await).await;
     fs::remove_dir_all(site.settings.dir.path()).unwrap();
     until(async || !pids.iter().any(|pid| is_alive(pid))).await;
     assert!(!site.settings.scratch.exists());
@@ -178,7 +176,7 @@ async fn tasks_outlive_the_deletion_of_the_runner_s_socket_and_lock() {
     let files = ["runner.sock", "runner.lock"].map(|name| site.settings.dir.path().join(name));
     let delete = || files.iter().for_each(|file| fs::remove_file(file).unwrap());
     let mut first = site.attach().await;
-    let [task, ..] = three_generations(&mut first).await;
+    let [task, ..] = three_generations(&site, &mut first).await;
     delete();
     until(async || files.iter().all(|file| file.exists())).await;
 
@@ -191,7 +189,7 @@ async fn tasks_outlive_the_deletion_of_the_runner_s_socket_and_lock() {
 
 async fn a_runner_that_nobody_can_reach_makes_way_for_another() {
     let site = Site::new();
-    let [task, ..] = three_generations(&mut site.attach().await).await;
+    let [task, ..] = three_generations(&site, &mut site.attach().await).await;
     fs::remove_dir_all(site.settings.dir.runner_links()).unwrap();
     fs::remove_file(site.settings.dir.runner_socket().unwrap()).unwrap();
     assert_eq!(site.attach().await.inventory.attempts, []);
@@ -200,7 +198,7 @@ async fn a_runner_that_nobody_can_reach_makes_way_for_another() {
 
 async fn stopping_the_runner_leaves_nothing() {
     let site = Site::new();
-    let [task, helper, runner] = three_generations(&mut site.attach().await).await;
+    let [task, helper, runner] = three_generations(&site, &mut site.attach().await).await;
     stop_runner(&site.settings.dir).unwrap();
     assert!(!is_alive(&task) && !is_alive(&helper) && !site.settings.scratch.exists());
     until(async || !is_alive(&runner)).await;
@@ -217,7 +215,7 @@ async fn replacement(daemon: &mut Daemon, task: &str) {
 async fn a_dead_runner_is_replaced_once_its_tasks_are_dead() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    let [task, _, runner] = three_generations(&mut daemon).await;
+    let [task, _, runner] = three_generations(&site, &mut daemon).await;
     signal(&runner, Signal::SIGKILL);
     replacement(&mut daemon, &task).await;
 }
@@ -225,7 +223,7 @@ async fn a_dead_runner_is_replaced_once_its_tasks_are_dead() {
 async fn tasks_that_lost_both_runner_and_helper_are_killed_by_the_next_runner() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    let [task, helper, runner] = three_generations(&mut daemon).await;
+    let [task, helper, runner] = three_generations(&site, &mut daemon).await;
     signal(&runner, Signal::SIGSTOP);
     signal(&helper, Signal::SIGKILL);
     signal(&runner, Signal::SIGKILL);

@@ -33,11 +33,16 @@ async fn the_environment_is_clean_and_the_site_s_part_cannot_be_overridden() {
         .await;
 
     let printed = text(&outcome.stdout);
+    let is_detour =
+        |line: &str| !has_namespaces() && (line.starts_with("JAVA_") || line.starts_with("UCX_"));
     let is_path = |line: &&str| {
-        ["HOME=", "TMPDIR=", "PATH=", "SMARTGRID_SCRATCH="].iter().any(|it| line.starts_with(it))
+        ["HOME=", "TMPDIR=", "PATH=", "SMARTGRID_SCRATCH=", "USER=", "LOGNAME="]
+            .iter()
+            .any(|it| line.starts_with(it))
     };
-    let (paths, rest): (Vec<_>, Vec<_>) = printed.lines().partition(is_path);
-    assert_eq!(paths.len(), 4);
+    let (paths, rest): (Vec<_>, Vec<_>) =
+        printed.lines().filter(|it| !is_detour(it)).partition(is_path);
+    assert_eq!(paths.len(), 6);
     assert_eq!(
         rest.join(" "),
         format!(
@@ -107,9 +112,9 @@ async fn output_can_be_read_while_the_task_runs() {
 }
 
 async fn a_job_s_next_task_reuses_its_slot_emptied_and_another_job_does_not() {
-    let site = Site::new();
+    let site = Site::with(|it| it.writable.clear());
     let mut daemon = site.attach().await;
-    let script = "pwd; find . $HOME $TMPDIR -mindepth 1; mkdir -p a/b; touch a/b/c ~/d $TMPDIR/e";
+    let script = "stat -c '%i %w' .; find . $HOME $TMPDIR -mindepth 1; mkdir -p a/b; touch a/b/c ~/d $TMPDIR/e";
     // A helper is let go if the next task is slow to come.
     until(async || daemon.sh(script).await == daemon.sh(script).await).await;
     let ours = daemon.sh(script).await;
@@ -125,7 +130,7 @@ async fn a_wrecked_directory_does_not_harm_the_next_task() {
         "mkdir -p a/b && touch a/b/c && chmod 0 a/b a",
         "p=d; for i in 1 2 3 4 5 6 7 8 9 10 11 12; do p=$p/$p; done; mkdir -p $p",
         "touch a && chmod 0 . $HOME $TMPDIR",
-        "chmod 0 ../.. ..",
+        "chmod 0 ../.. .. || true",
     ] {
         daemon.sh(wreck).await;
         assert_eq!(daemon.sh("ls -A; touch a ~/b $TMPDIR/c").await, "", "after {wreck}");

@@ -34,6 +34,7 @@ fn state_in_words(site: &SiteView, here: SiteId) -> String {
     let trouble = match site.closed.filter(|_| site.state == SiteState::Up) {
         Some(ClosedReason::Drained) => ", drained",
         Some(ClosedReason::DiskFull) => ", disk full",
+        Some(ClosedReason::Upgrading) => ", upgrading",
         None if site.trouble.is_some() => ", batch system silent",
         None => "",
     };

@@ -40,7 +40,7 @@ impl MaGate {
         store: &mut Store,
         now: Time,
     ) -> Result<Self> {
-        let availability = operator::availability(store, false)?;
+        let availability = operator::availability(store)?;
         invites::withdraw_from_revoked(store, &settings)?;
         let mut runtime = Runtime::new(seed, store.boot());
         let cx =
@@ -56,8 +56,15 @@ impl MaGate {
 
     /// Takes in an event.
     pub fn handle(&mut self, store: &mut Store, now: Time, event: Event) {
+        let was_upgrading = self.availability.is_upgrading;
+        if let Event::RunnerOutdated | Event::Attached(_) = event {
+            self.availability.is_upgrading = matches!(event, Event::RunnerOutdated);
+        }
         let (cx, router) = &mut self.enter(store, now);
         router.on_event(cx, event);
+        if cx.availability.is_upgrading != was_upgrading {
+            router.renegotiate(cx);
+        }
     }
 
     /// Accepts a job. One that is replicated counts as accepted once it [is held](crate::Custody).

@@ -51,7 +51,7 @@ impl MaGate {
         } else {
             store.delete::<Drained>(&())
         }
-        self.availability = availability(store, self.availability.is_disk_full)?;
+        self.availability.is_drained = is_drained;
         let (cx, router) = &mut self.enter(store, now);
         router.renegotiate(cx);
         Ok(())
@@ -148,6 +148,10 @@ impl MaGate {
     }
 }
 
-pub(super) fn availability(store: &Store, is_disk_full: bool) -> Result<Availability> {
-    Ok(Availability { is_drained: store.get::<Drained>(&())?.is_some(), is_disk_full })
+pub(super) fn availability(store: &Store) -> Result<Availability> {
+    Ok(Availability {
+        is_drained: store.get::<Drained>(&())?.is_some(),
+        is_disk_full: false,
+        is_upgrading: false,
+    })
 }

@@ -72,6 +72,7 @@ impl Router {
                 site.lapse_where(cx, |_| true);
                 site.drm.attach(cx, inventory);
             }
+            Event::RunnerOutdated => {}
             Event::Allocation(id, news) => site.on_allocation_news(cx, id, news),
             Event::Surveyed(survey) => self.on_survey(cx, &survey),
             Event::Ended(id, outcome) => site.on_ended(cx, id, outcome),

@@ -127,6 +127,7 @@ impl World {
                     priorities: Default::default(),
                     takes_submissions: true,
                     takes_guests: true,
+                    guest_network: Default::default(),
                     grace: GRACE,
                     policy: Default::default(),
                 },

@@ -84,6 +84,7 @@ impl Node {
             priorities: Default::default(),
             takes_submissions: true,
             takes_guests: true,
+            guest_network: Default::default(),
             grace: spec.grace.unwrap_or(smartgrid_magate::Settings::DEFAULT_GRACE),
             policy: spec.policy,
         };

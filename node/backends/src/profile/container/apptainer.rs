@@ -7,11 +7,12 @@ use smartgrid_proto::Ending;
 
 use super::view::View;
 use super::{Container, mounts};
+use crate::confinement::Network;
 use crate::profile::host::{Variables, word};
 
 const OPTIONS: [&str; 4] = [
     "--containall",
-    "--no-mount=home,cwd,hostfs,bind-paths",
+    "--no-mount=home,cwd,tmp,hostfs,bind-paths",
     "--no-privs",
     // It would otherwise expand variables' values as a shell does.
     "--no-eval",
@@ -35,8 +36,8 @@ pub(super) fn invocation(
     words.push(format!("--pwd={}", view.workdir.as_deref().unwrap_or("/")));
     // It lets nothing else set `HOME`.
     let home = view.slot.home();
-    words.push(format!("--home={}:{}", word(&home)?, word(&mounts::seen_at(view.task, &home))?));
-    if view.policy.network {
+    words.push(format!("--home={}:{}", word(&home)?, word(&mounts::seen(view.task).home())?));
+    if view.policy.network == Network::Host {
         words.push("--mount=type=bind,source=/etc/hosts,destination=/etc/hosts,readonly".into());
     } else {
         words.extend(["--net".into(), "--network=none".into()]);

@@ -29,7 +29,7 @@ impl Engine {
         settings: &Settings,
         account: &Account,
     ) -> Result<Self, ProfileFault> {
-        let mut environment = host::environment(settings.allocation.as_ref());
+        let mut environment = host::for_runtime(settings.allocation.as_ref());
         if account::is_root() {
             let home = claim(&home_of(account, &settings.scratch), account)?;
             environment.retain(|name, _| !name.starts_with("XDG_"));

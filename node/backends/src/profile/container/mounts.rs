@@ -38,28 +38,43 @@ fn source(slot: &SlotDir, path: &ContainerPath) -> PathBuf {
     path.relative().map_or_else(|| slot.work(), |path| slot.work().join(path))
 }
 
-/// Where a task sees one of its three directories.
-pub(super) fn seen_at(task: &Command, directory: &Path) -> PathBuf {
-    match (&task.layout, directory.file_name()) {
-        (Some(_), Some(name)) => Path::new(Layout::OWN).join(name),
-        _ => directory.to_owned(),
-    }
+/// The slot as a task sees it. With a layout, its own paths may take any other name.
+pub(super) fn seen(task: &Command) -> SlotDir {
+    if task.layout.is_some() { SlotDir::at(Layout::OWN.into()) } else { SlotDir::inside() }
 }
 
-pub(super) fn of(policy: &Policy, slot: &SlotDir, task: &Command) -> Vec<Mount> {
-    let own = slot.task_directories().map(|path| (seen_at(task, &path), path));
+pub(super) fn of(policy: &Policy, slot: &SlotDir, task: &Command) -> io::Result<Vec<Mount>> {
+    let own = seen(task).directories_on_disk().into_iter().zip(slot.directories_on_disk()).take(3);
     let chosen = task.layout.as_deref().into_iter().flat_map(Layout::outermost);
     let chosen = chosen.map(|path| (path.as_str().into(), source(slot, path)));
-    let of_task = own.into_iter().chain(chosen);
-    let of_task =
-        Vec::from_iter(of_task.map(|(target, source)| Mount { source, target, is_writable: true }));
+    let writable = |(target, source)| Mount { source, target, is_writable: true };
+    let of_task = Vec::from_iter(own.chain(chosen).map(writable));
     // For a mount within another, the runtime would make its place in the outer one's source.
     let is_apart = |granted: &Mount| {
         let overlap = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
         !of_task.iter().any(|it| overlap(&it.target, &granted.target))
     };
-    let granted = Vec::from_iter(granted(policy).filter(is_apart));
-    granted.into_iter().chain(of_task).collect()
+    let mut mounts = Vec::from_iter(granted(policy).filter(is_apart));
+    mounts.extend(of_task);
+
+    for outer in slot.temporary_mounts().map(writable) {
+        if mounts.iter().any(|it| outer.target.starts_with(&it.target)) {
+            continue;
+        }
+        // Docker would make these places as root, and Apptainer not at all.
+        for inner in &mounts {
+            let Ok(below) = inner.target.strip_prefix(&outer.target) else { continue };
+            let place = outer.source.join(below);
+            if inner.source.is_dir() {
+                fs::create_dir_all(place)?;
+            } else {
+                fs::create_dir_all(place.parent().unwrap_or(&place))?;
+                fs::write(place, "")?;
+            }
+        }
+        mounts.insert(0, outer);
+    }
+    Ok(mounts)
 }
 
 /// The site's `readable` and `writable` directories, at the same paths as outside.
@@ -70,6 +85,7 @@ fn granted(policy: &Policy) -> impl Iterator<Item = Mount> {
         let is_intact = |path: &PathBuf| fs::canonicalize(path).is_ok_and(|it| it == *path);
         let intact = granted.iter().map(PathBuf::from).filter(is_intact);
         let mut paths = Vec::from_iter(intact.flat_map(|path| around(path, &hidden)));
+        paths.retain(|path| !path.is_symlink());
         // Runtimes refuse two mounts in one place.
         paths.sort();
         paths.dedup_by(|below, above| below.starts_with(above));

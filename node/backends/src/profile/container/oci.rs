@@ -1,6 +1,5 @@
 //! Podman and Docker, which share most of a command line.
 
-use std::path::Path;
 use std::{fs, io};
 
 use nix::unistd::{getegid, geteuid};
@@ -8,7 +7,9 @@ use smartgrid_proto::{Ending, Limit};
 
 use super::view::View;
 use super::{Container, Runtime, engine, mounts};
+use crate::confinement::Network;
 use crate::profile::host::{Variables, word};
+use crate::protocol::Command;
 
 const COMMON: [&str; 9] = [
     "--interactive",
@@ -47,10 +48,11 @@ pub(super) fn invocation(
     words.extend(COMMON.map(Into::into));
     words.extend([
         format!("--name={}", view.name),
+        format!("--shm-size={}", view.task.limits.memory.0.min(1 << 60) + (1 << 20)),
         format!("--label={}", engine::label(view.slot.scratch())),
     ]);
     words.extend(view.workdir.iter().map(|path| format!("--workdir={path}")));
-    words.extend((!view.policy.network).then(|| "--network=none".into()));
+    words.extend((view.policy.network != Network::Host).then(|| "--network=none".into()));
     match container.engine.runtime {
         Runtime::Docker => words.extend(docker(view)),
         _ => words.extend(PODMAN.map(Into::into)),
@@ -60,7 +62,8 @@ pub(super) fn invocation(
     words.extend(variables(view)?);
     words.push(container.image.to_string());
     words.extend(view.words.iter().cloned());
-    Ok((words, Variables::new()))
+    let script = view.variables.get_key_value(Command::SCRIPT);
+    Ok((words, Variables::from_iter(script.map(|(name, text)| (name.clone(), text.clone())))))
 }
 
 /// Docker's containers are its engine's children, so the helper cannot hold them to limits.
@@ -68,14 +71,16 @@ fn docker(view: &View<'_>) -> Vec<String> {
     const LEAST_MEMORY: u64 = 6 << 20;
     let limits = view.task.limits;
     let memory = limits.memory.0.clamp(LEAST_MEMORY, 1 << 62);
-    let has_tmp = view.mounts.iter().any(|mount| mount.target == Path::new("/tmp"));
     let mut words = vec![
         format!("--user={}:{}", geteuid(), getegid()),
         format!("--memory={memory}"),
         format!("--memory-swap={memory}"),
         format!("--pids-limit={}", limits.processes.saturating_add(1)),
     ];
-    words.extend((!has_tmp).then(|| "--tmpfs=/tmp".into()));
+    if view.policy.yields {
+        let cores = view.task.env.get("SMARTGRID_CORES").map_or("1", String::as_str);
+        words.extend([format!("--cpus={cores}"), "--cpu-shares=2".into()]);
+    }
     // The client hands a TERM only to the container's init, and the wrapper would not pass it on.
     words.extend(view.is_wrapped.then(|| "--env=TINI_KILL_PROCESS_GROUP=1".into()));
     words
@@ -95,7 +100,12 @@ fn gpus(runtime: Runtime, view: &View<'_>) -> Vec<String> {
 
 /// Anyone can read a command line, so only what no line of a file can hold goes there.
 fn variables(view: &View<'_>) -> io::Result<Vec<String>> {
-    let all = view.variables.iter().map(|(name, value)| format!("{name}={value}"));
+    // A name alone stands for the runtime's own variable.
+    let line = |(name, value): (&String, &String)| match name == Command::SCRIPT {
+        true => name.clone(),
+        false => format!("{name}={value}"),
+    };
+    let all = view.variables.iter().map(line);
     let (lines, others): (Vec<_>, Vec<_>) =
         all.partition(|it| it.len() <= LONGEST_LINE && !it.contains(['\n', '\r']));
     let file = view.slot.private().join("variables");

@@ -39,12 +39,12 @@ impl<'a> View<'a> {
         variables.retain(|name, value| {
             !(name == "PATH" && value == PATH || name.starts_with("NVIDIA_"))
         });
-        for (name, path) in slot.variables() {
-            variables.entry(name.into()).or_insert(word(&mounts::seen_at(task, &path))?);
+        for (name, path) in mounts::seen(task).variables() {
+            variables.entry(name.into()).or_insert(word(&path)?);
         }
         let workdir = match &task.layout {
             Some(layout) => layout.workdir.as_ref().map(ToString::to_string),
-            None => Some(word(&slot.work())?),
+            None => Some(word(&mounts::seen(task).work())?),
         };
         let is_input = task.layout.is_none()
             && !task.executable.contains('/')
@@ -53,7 +53,7 @@ impl<'a> View<'a> {
         let mut words = wrapper::words(slot, task)?;
         let is_wrapped = !words.is_empty();
         words.extend([program].into_iter().chain(task.arguments.iter().cloned()));
-        let (name, mounts) = (engine::new_name()?, mounts::of(policy, slot, task));
+        let (name, mounts) = (engine::new_name()?, mounts::of(policy, slot, task)?);
         Ok(Self { policy, slot, task, name, mounts, workdir, variables, words, is_wrapped })
     }
 

@@ -47,7 +47,10 @@ impl Wrapper {
     pub(crate) fn is_waiting_for(&self, process: Pid) -> bool {
         let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/pid")).ok();
         let line = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
+        let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        let is_init = status.lines().any(|it| it.starts_with("NSpid:") && it.ends_with("\t1"));
         namespace(&process.to_string()).is_some_and(|its| Some(its) != namespace("self"))
+            && !is_init
             && line != PAUSE
             && !line.split(|byte| *byte == 0).any(|word| word == SCRIPT.as_bytes())
     }
@@ -69,7 +72,7 @@ pub(super) fn words(slot: &SlotDir, task: &Command) -> io::Result<Vec<String>> {
             is_a_shell([&task.executable].into_iter().chain(&task.arguments).map(String::as_str))
         }
     };
-    let waiting = word(&mounts::seen_at(task, &slot.tmp()).join(WAITING))?;
+    let waiting = word(&mounts::seen(task).tmp().join(WAITING))?;
     Ok(if runs_a_shell {
         vec!["/bin/sh".into(), "-c".into(), SCRIPT.into(), waiting]
     } else {

@@ -73,7 +73,7 @@ pub struct Mpi {
 impl Mpi {
     /// Whether this process finds an `mpirun`.
     pub fn is_installed() -> bool {
-        host::find("mpirun", &host::environment(None)).is_ok()
+        host::find("mpirun", &host::for_launcher(None)).is_ok()
     }
 
     /// Sees whether the tasks' user can run the launcher on this machine, and returns its path.
@@ -99,7 +99,7 @@ impl Parallel {
         cores: u32,
         settings: &Settings,
     ) -> Result<Self, ProfileFault> {
-        let environment = host::environment(settings.allocation.as_ref());
+        let environment = host::for_launcher(settings.allocation.as_ref());
         let allocation = settings.allocation.as_ref().filter(|allocation| allocation.machines > 1);
         let stated = allocation.and(mpi.spanning_launcher.as_ref()).or(mpi.launcher.as_ref());
         let launcher = stated.cloned().map_or_else(|| Launcher::detect(&environment), Ok)?;
@@ -154,7 +154,7 @@ impl Parallel {
         // Told of the batch job, a launcher would try to reach its system.
         let mut env = self.launcher.environment.clone();
         env.retain(|name, _| is_the_library_s(name));
-        if !policy.confinement.has_file_rules() {
+        if !policy.confinement.has_file_rules() && !policy.confinement.has_namespaces() {
             env.extend(owned(&WITHOUT_PTRACE));
         }
         env.extend(task.env.clone());

@@ -1,7 +1,7 @@
 //! The shim through which an unconfined launcher starts each process of a task, on any machine.
 //!
 //! It reads its orders from the slot, confines itself as a helper would, and starts the task's
-//! program. It stays as that one's parent, because the broker of sockets is a thread of its own.
+//! program. It stays as that one's parent, because the proxy of sockets is a thread of its own.
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -89,7 +89,6 @@ pub(crate) fn play(words: Vec<OsString>) -> io::Result<i32> {
     sys::hear_of_children()?;
     nix::sys::prctl::set_child_subreaper(true)?;
     nix::sys::prctl::set_dumpable(false)?;
-    std::env::set_current_dir(slot.work())?;
     policy.enforce(&slot)?;
 
     let code = match start(&task, &slot) {

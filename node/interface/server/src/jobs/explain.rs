@@ -292,9 +292,16 @@ fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
         Ending::OverLimit(Limit::Memory(_) | Limit::BatchMemory) => {
             Some("ask for more with --memory")
         }
-        Ending::OverLimit(_) => {
-            Some("the site's operator can raise `max_processes` and `max_output` under [tasks]")
+        Ending::OverLimit(Limit::SharedMemory(_)) => {
+            Some("set its memory aside with --memory, so that fewer tasks run at once")
         }
+        Ending::OverLimit(Limit::Disk(_) | Limit::FreeSpace(_)) => Some("ask for more with --disk"),
+        Ending::OverLimit(Limit::Processes(_)) => {
+            Some("the site's operator can raise `max_processes` under [tasks]")
+        }
+        Ending::OverLimit(Limit::Output(_)) => Some(
+            "ask for room with --disk, up to the `max_output` that the site's operator sets under [tasks]",
+        ),
         Ending::Exited(_) => likely_cause(&node.log_tail(job, &outcome.stderr, TAIL).ok()?),
         _ => None,
     }
@@ -304,8 +311,15 @@ fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
 fn likely_cause(stderr: &str) -> Option<&'static str> {
     const CAUSES: [(&[&str], &str); 3] = [
         (
-            &["network is unreachable", "name resolution", "could not resolve", "couldn't connect"],
-            "a task has no network unless it is submitted with --network and its site allows that",
+            &[
+                "network is unreachable",
+                "name resolution",
+                "could not resolve",
+                "couldn't connect",
+                "connection refused",
+            ],
+            "a task has only its own loopback unless it is submitted with --network; at another site it \
+             then reaches public addresses, and the `guest_networks` that the operator lists under [tasks]",
         ),
         (
             &["permission denied", "read-only file system"],

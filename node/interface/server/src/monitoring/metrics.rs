@@ -79,7 +79,11 @@ impl MetricsText {
         let is = |closure| u64::from(closed == Some(closure));
         self.gauge("site_closed", "Whether it takes no new tasks, and why.").by(
             "reason",
-            [("drained", is(ClosedReason::Drained)), ("disk_full", is(ClosedReason::DiskFull))],
+            [
+                ("drained", is(ClosedReason::Drained)),
+                ("disk_full", is(ClosedReason::DiskFull)),
+                ("upgrading", is(ClosedReason::Upgrading)),
+            ],
         );
     }
 

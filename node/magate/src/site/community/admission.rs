@@ -164,6 +164,9 @@ impl Host {
         if home == site.id() {
             return Ok(None);
         }
+        if !site.guest_network.allows(needs) {
+            return Err(Refusal::Network);
+        }
         if !site.policy.guests_may_span && needs.machines_at(capacity) > Some(1) {
             return Err(Refusal::Spanning);
         }

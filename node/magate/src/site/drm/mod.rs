@@ -163,6 +163,7 @@ impl Drm {
                 work: Arc::clone(work),
                 slot: slot.clone(),
                 wall_time: *wall_time,
+                is_guest: held.home != cx.me() || id.job.home != cx.me().tag(),
             });
             held.state = State::Running { slot: slot.clone(), work: Some(Arc::clone(work)) };
             self.running.insert(id, cx.now);

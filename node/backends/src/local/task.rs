@@ -5,25 +5,23 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use smartgrid_proto::{Ending, Launch};
+use smartgrid_proto::{Ending, Launch, Size};
 
-use super::environment;
-use crate::account::Account;
-use crate::confinement::Policy;
+use super::{environment, script};
+use crate::confinement::{Network, Policy};
 use crate::limits::Limits;
 use crate::profile::{Engine, Profile};
 use crate::protocol::{Command, Greeting, Outputs, Task};
 use crate::{Confinement, Gpu, Settings};
 
-/// The terms on which this daemon's tasks run.
-pub(super) struct Terms {
+/// Makes the runner's tasks.
+pub(super) struct TaskBuilder {
     settings: Settings,
-    account: Account,
-    /// Of a task with neither the network nor a GPU.
-    pub policy: Policy,
+    /// What all tasks' policies have in common.
+    policy: Policy,
 }
 
-impl Terms {
+impl TaskBuilder {
     pub(super) fn new(settings: &Settings, runner: &Greeting) -> Self {
         let mut hidden = vec![runner.scratch.clone()];
         hidden.extend(settings.hidden.iter().map(|path| resolve(path)));
@@ -38,13 +36,23 @@ impl Terms {
             hidden.push(resolve(dir));
         }
         let resolve_all = |paths: &[PathBuf]| paths.iter().map(|path| resolve(path)).collect();
+        let granted = settings.readable.iter().chain(&settings.writable);
+        let aliases = granted.map(|path| (path.into(), resolve(path)));
         let policy = Policy {
             confinement: Confinement::probe(settings),
             readable: resolve_all(&settings.readable),
             writable: resolve_all(&settings.writable),
             hidden,
+            aliases: aliases
+                .filter(|(named, found)| Path::new(named) != Path::new(found))
+                .collect(),
             devices: Vec::new(),
-            network: false,
+            network: Network::Loopback,
+            is_guest: false,
+            yields: false,
+            memory: Size(0),
+            account: runner.account.clone(),
+            user_name: runner.account.name(),
             shielded: vec![nix::unistd::getpid().as_raw(), -nix::unistd::getpgrp().as_raw()]
                 .into_iter()
                 // A group outside this namespace reads as 0, which to `kill` means one's own.
@@ -56,19 +64,19 @@ impl Terms {
             for hidden in policy.hidden.iter().map(Path::new).filter(|it| it.starts_with(granted)) {
                 tracing::warn!(
                     "{} holds {}, which is closed to tasks: they can use its other entries, but \
-                     cannot list it or add to it",
+                     cannot add to it",
                     granted.display(),
                     hidden.display(),
                 );
             }
         }
-        Self { settings: settings.clone(), account: runner.account.clone(), policy }
+        Self { settings: settings.clone(), policy }
     }
 
     /// The site's container runtime, if it has one and this machine does too.
     pub(super) fn engine(&self) -> Option<Engine> {
         let containers = self.settings.profiles.containers.as_ref()?;
-        Engine::find(containers, &self.settings, &self.account).ok()
+        Engine::find(containers, &self.settings, &self.policy.account).ok()
     }
 
     pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
@@ -81,15 +89,25 @@ impl Terms {
             self.settings.gpus.get(*index as usize).ok_or_else(missing)
         };
         let gpus = slot.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;
-        let devices = gpus.iter().flat_map(|gpu| gpu.devices()).map(Into::into).collect();
-        let limits = Limits::new(&self.settings, slot.memory);
-        let profile = Profile::choose(&action.needs, &self.settings, &self.account)?;
-        // MPI's processes find each other through TCP, even on one machine.
-        let network = action.needs.network || matches!(profile, Profile::Parallel(_));
+        let limits = Limits::of(launch, &self.settings);
+        let policy = self.policy(launch, &gpus, limits)?;
+        let mut command = Command {
+            executable: action.executable.clone(),
+            arguments: action.arguments.clone(),
+            env: environment::of(launch, &self.settings.site, &gpus, &policy),
+            stdin: action.stdin.clone(),
+            open_stdin: action.open_stdin,
+            merges_streams: action.merges_streams(),
+            wall_time: *wall_time,
+            kill_grace: self.settings.kill_grace,
+            limits,
+            layout: action.layout.clone().map(Box::new),
+        };
+        script::hide(&mut command);
         Ok(Box::new(Task {
             attempt: *attempt,
             resources: slot.clone(),
-            policy: Policy { devices, network, profile, ..self.policy.clone() },
+            policy,
             inputs: None,
             outputs: Outputs {
                 files: action.outputs_to_collect().cloned().collect(),
@@ -101,18 +119,41 @@ impl Terms {
                 is_rooted: action.layout.is_some(),
                 ignores_error: action.ignore_error,
             },
-            command: Command {
-                executable: action.executable.clone(),
-                arguments: action.arguments.clone(),
-                env: environment::of(launch, &self.settings.site, &gpus),
-                stdin: action.stdin.clone(),
-                merges_streams: action.merges_streams(),
-                wall_time: *wall_time,
-                kill_grace: self.settings.kill_grace,
-                limits,
-                layout: action.layout.clone().map(Box::new),
-            },
+            command,
         }))
+    }
+
+    fn policy(&self, launch: &Launch, gpus: &[&Gpu], limits: Limits) -> Result<Policy, Ending> {
+        let (needs, listed) = (&launch.work.action.needs, &self.settings.guest_networks);
+        let profile = Profile::choose(needs, &self.settings, &self.policy.account)?;
+        let mut confinement = self.policy.confinement;
+        let is_parallel = matches!(profile, Profile::Parallel(_));
+        let network = match (profile.confines_helper(), is_parallel) {
+            _ if !needs.network && !is_parallel => Network::Loopback,
+            _ if !launch.is_guest || listed.is_everything() => Network::Host,
+            // Its processes must reach each other on the cluster's own network.
+            (false, true) => Network::Host,
+            (true, _) if confinement.can_filter_network() => Network::Public(listed.clone()),
+            _ => {
+                let cause =
+                    "it cannot be kept to public addresses; see `guest_networks` under [tasks]";
+                return Err(Ending::StartFault(cause.into()));
+            }
+        };
+        if !profile.confines_helper() {
+            confinement = confinement.without_namespaces();
+        }
+        Ok(Policy {
+            confinement,
+            devices: gpus.iter().flat_map(|gpu| gpu.devices()).map(Into::into).collect(),
+            network,
+            is_guest: launch.is_guest,
+            // A batch system has given the task cores of its own.
+            yields: launch.is_guest && self.settings.allocation.is_none(),
+            memory: limits.memory,
+            profile,
+            ..self.policy.clone()
+        })
     }
 }
 

@@ -1,0 +1,44 @@
+//! What a task reaches over IP.
+//!
+//! A task has a network namespace with its own loopback, unless it is given all that the host
+//! reaches. A guest that asks for the network gets a gateway out of that namespace. Where there is
+//! none, it stays on the host's network, and the proxy checks its connections.
+
+mod gateway;
+mod links;
+mod reach;
+
+use std::sync::mpsc;
+use std::{io, thread};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::gateway::Gateway;
+pub(super) use self::links::{enter, link_to_gateway};
+pub use self::reach::GuestNetworks;
+pub(super) use self::reach::{Reach, is_this_host};
+use crate::account;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Network {
+    /// Its own processes.
+    Loopback,
+    /// Also public addresses, the host's name servers, and these ranges.
+    Public(GuestNetworks),
+    /// All that the host does.
+    Host,
+}
+
+/// As [`enter`], and leaves a thread outside to carry the namespace's traffic.
+pub(super) fn enter_behind_gateway(reach: Reach) -> io::Result<Gateway> {
+    let (gateway, (sender, receiver)) = (Gateway::default(), mpsc::channel());
+    let outside = gateway.clone();
+    thread::Builder::new().spawn(move || {
+        if let (Ok(()), Ok(link)) = (account::drop_capabilities(), receiver.recv()) {
+            outside.serve(link, &reach);
+        }
+    })?;
+    enter()?;
+    sender.send(link_to_gateway()?).map_err(|_| io::Error::other("the gateway has died"))?;
+    Ok(gateway)
+}

@@ -1,0 +1,148 @@
+//! The limit on the scratch space that a task takes.
+//!
+//! Counting a task's files takes long, and asking the disk for its free space does not. So they are
+//! counted now and then, and at once when the free space has fallen by more than the task had left.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use rustix::fs::statvfs;
+use smartgrid_proto::{Limit, Size};
+
+use super::{Limits, PERIOD, REST};
+use crate::processes;
+use crate::scratch::SlotDir;
+
+/// The least time between two looks at the free space.
+const SOONEST: Duration = Duration::from_millis(10);
+/// The next look comes before a task that writes this many bytes a second could pass its limit.
+const FASTEST_WRITER: f64 = 4e9;
+/// The least time between two counts that nothing calls for.
+const ROUTINE: Duration = Duration::from_secs(1);
+
+/// What is to stay free, in bytes and in files, or an eighth of a small disk.
+const RESERVE: Amount = [64 << 20, 4096];
+/// A task that has no more than this, or than a 256th of what was free, has not filled the disk.
+const TRIFLE: Amount = [1 << 20, 256];
+
+/// Bytes, and files.
+type Amount = [u64; 2];
+
+/// The scratch space of one task.
+pub(crate) struct Disk<'a> {
+    slot: &'a SlotDir,
+    limits: Limits,
+    pub next_look: Instant,
+    last: Option<Count>,
+    /// What was free at the first look.
+    first_free: Amount,
+}
+
+struct Count {
+    used: Amount,
+    free: Amount,
+    at: Instant,
+    took: Duration,
+}
+
+impl<'a> Disk<'a> {
+    pub(crate) fn new(slot: &'a SlotDir, limits: Limits) -> Self {
+        Self { slot, limits, next_look: Instant::now() + SOONEST, last: None, first_free: [0; 2] }
+    }
+
+    /// The limit that the task is past, given the length of its logs.
+    pub(crate) fn look(&mut self, logged: u64) -> Option<Limit> {
+        let now = Instant::now();
+        self.next_look = now + PERIOD;
+        let free = self.free().ok()?;
+        let mut used = match &self.last {
+            Some(last) => [0, 1].map(|it| last.used[it] + last.free[it].saturating_sub(free[it])),
+            None => {
+                self.first_free = free;
+                [0; 2]
+            }
+        };
+        let pause = match self.excess(used, free) {
+            Some(_) => |took: Duration| took * 2,
+            None => |took: Duration| ROUTINE.max(took * REST),
+        };
+        if self.last.as_ref().is_none_or(|last| now >= last.at + pause(last.took)) {
+            used = self.count(logged, free);
+            self.last = Some(Count { used, free, at: Instant::now(), took: now.elapsed() });
+            if let Some(limit) = self.excess(used, free) {
+                return Some(limit);
+            }
+        }
+        let most = self.limits.disk.map_or(free[0], |stated| stated.0.min(free[0]));
+        let safe = most.saturating_sub(used[0]) as f64 / FASTEST_WRITER;
+        self.next_look = Instant::now() + Duration::from_secs_f64(safe).clamp(SOONEST, PERIOD);
+        None
+    }
+
+    /// A task that has ended between two looks is still held to what it has stated.
+    pub(crate) fn look_at_end(&mut self, logged: u64) -> Option<Limit> {
+        let stated = self.limits.disk?;
+        let used = self.count(logged, self.free().ok()?);
+        (used[0] > stated.0).then_some(Limit::Disk(stated))
+    }
+
+    /// A task that states no limit may take as much as it leaves free: its outputs have yet to be
+    /// copied, and other tasks write too.
+    fn excess(&self, used: Amount, free: Amount) -> Option<Limit> {
+        if let Some(stated) = self.limits.disk.filter(|stated| used[0] > stated.0) {
+            return Some(Limit::Disk(stated));
+        }
+        let crowds = |it: usize| {
+            let must_leave = if self.limits.disk.is_some() { 1 } else { used[it] };
+            free[it] < must_leave && used[it] > TRIFLE[it].max(self.first_free[it] / 256)
+        };
+        (crowds(0) || crowds(1)).then_some(Limit::FreeSpace(Size(used[0])))
+    }
+
+    /// What is free beyond the reserve.
+    fn free(&self) -> io::Result<Amount> {
+        let disk = statvfs(self.slot.work())?;
+        let spare = |free: u64, all: u64, reserve: u64| free.saturating_sub(reserve.min(all / 8));
+        let bytes = spare(disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize, RESERVE[0]);
+        // A file system that makes inodes as they are needed says that it has none.
+        let files =
+            if disk.f_files > 0 { spare(disk.f_favail, disk.f_files, RESERVE[1]) } else { 1 << 40 };
+        Ok([bytes, files])
+    }
+
+    /// All that the task has added: its logs, its files, and those that it has deleted and holds open.
+    fn count(&self, logged: u64, free: Amount) -> Amount {
+        let Ok([bytes, files]) = count_trees(self.slot.directories_on_disk().into()) else {
+            // It has locked a directory, or nested too deeply. Then all that has gone counts as its.
+            return [0, 1].map(|it| self.first_free[it].saturating_sub(free[it]));
+        };
+        let device = rustix::fs::stat(self.slot.work()).map_or(0, |work| work.st_dev);
+        let deleted = processes::deleted_files(&processes::tree());
+        let deleted: u64 = deleted.iter().filter(|it| it.device == device).map(|it| it.bytes).sum();
+        let inputs = self.limits.inputs;
+        [(bytes + deleted).saturating_sub(inputs[0]) + logged, files.saturating_sub(inputs[1])]
+    }
+}
+
+fn count_trees(mut pending: Vec<PathBuf>) -> io::Result<Amount> {
+    let mut total = [0; 2];
+    let is_gone = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+    while let Some(directory) = pending.pop() {
+        let entries = match fs::read_dir(directory) {
+            Err(error) if is_gone(&error) => continue,
+            entries => entries?,
+        };
+        for path in entries.flatten().map(|entry| entry.path()) {
+            let found = match path.symlink_metadata() {
+                Err(error) if is_gone(&error) => continue,
+                found => found?,
+            };
+            let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
+            total = [total[0] + found.blocks() * 512 / names, total[1] + 1];
+            pending.extend(found.is_dir().then_some(path));
+        }
+    }
+    Ok(total)
+}
