@@ -133,10 +133,10 @@ fn when_a_whole_site_dies_its_task_finishes_elsewhere() {
 
     doomed.power_off();
     lab.open_gate();
-    let _heir = home.admit("successor", &["--cores", "1"]);
+    let _successor = home.admit("successor", &["--cores", "1"]);
     home.wait(&job);
     assert_eq!(home.sites_of(&job), ["successor"]);
-    assert_eq!(home.sees(), ["successor", "home"]);
+    assert_eq!(home.sees(), ["home", "successor"]);
 }
 
 #[test]

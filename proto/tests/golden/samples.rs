@@ -176,6 +176,7 @@ fn refusals() -> Vec<Refusal> {
         Mismatch::Time { needs: Span::from_millis(2), has: Span::from_millis(1) },
         Mismatch::Network,
         Mismatch::Closed(ClosedReason::Drained),
+        Mismatch::Closed(ClosedReason::Upgrading),
         Mismatch::Feature { kind: "k".into(), word: "w".into() },
         Mismatch::NoContainers,
         Mismatch::Image(parse("i")),
@@ -196,6 +197,7 @@ fn refusals() -> Vec<Refusal> {
             Refusal::Batch("b".into()),
             Refusal::OverCap(2),
             Refusal::Spanning,
+            Refusal::Network,
             Refusal::Script("s".into()),
         ])
         .collect()
@@ -214,6 +216,9 @@ fn progresses() -> Vec<Progress> {
         Ending::OverLimit(Limit::Memory(Size(1))),
         Ending::OverLimit(Limit::Processes(2)),
         Ending::OverLimit(Limit::Output(Size(3))),
+        Ending::OverLimit(Limit::SharedMemory(Size(4))),
+        Ending::OverLimit(Limit::Disk(Size(5))),
+        Ending::OverLimit(Limit::FreeSpace(Size(6))),
     ];
     let full = Outcome {
         ending: Ending::Exited(3),
