@@ -222,7 +222,8 @@ fn directories(paths: &[PathBuf]) -> Result<toml::Value, Failure> {
 
 fn directory(path: &Path, purpose: &str) -> Result<String, Failure> {
     let found = path.canonicalize().map_err(|error| Failure::file(purpose, path, error))?;
-    let text = found.to_str().map(String::from);
+    // Jobs will use the name that the operator knows, even if that leads through a link.
+    let text = if path.is_absolute() { path } else { &found }.to_str().map(String::from);
     text.ok_or_else(|| Failure::file(purpose, path, "its name is not UTF-8"))
 }
 

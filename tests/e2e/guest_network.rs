@@ -95,6 +95,39 @@ fn a_guest_reaches_public_addresses_and_names_and_what_is_listed() {
 
 #[test]
 #[ignore = "needs root"]
+fn all_that_a_task_has_sent_arrives_although_its_helper_ends_with_it() {
+    let lan = Lan::new(Family::V4);
+    let [lender, server] = [Inbound::Nothing, Inbound::All].map(|it| lan.host(it));
+    let listener = server.inside(|| TcpListener::bind("0.0.0.0:9").unwrap());
+    let reader = thread::spawn(move || {
+        let (stream, mut count) = (listener.accept().unwrap().0, 0);
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        while let read @ 1.. = io::copy(&mut (&stream).take(100_000), &mut io::sink()).unwrap() {
+            count += read;
+            thread::sleep(std::time::Duration::from_millis(50));
+        }
+        count
+    });
+    let [home, _site] = &lender.lab.community([0, 1]);
+    lender.lab.write("reach.py", include_str!("fixtures/programs/reach.py"));
+    home.run(&[
+        "run",
+        "--network",
+        "--output",
+        "reach.py",
+        "--input",
+        "reach.py",
+        "--",
+        "python3",
+        "reach.py",
+        "leave,192.0.2.2,9",
+    ])
+    .ok();
+    assert_eq!(reader.join().unwrap(), 8_000_000);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn the_same_holds_for_ipv6() {
     both_ways(|way, has_gateway| {
         let lan = Lan::new(Family::V6);

@@ -238,6 +238,9 @@ mod tests {
         let hash = |bytes: Vec<u8>| Hash::of(&bytes).to_string()[..16].to_owned();
         let lasting = hash(codec::encode(&(greeting, orders, reports)));
         assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
-        assert_eq!((VERSION, &*hash(codec::encode(&Order::Launch(task.into())))), (4, "47ec0421a9cb6790"));
+        assert_eq!(
+            (VERSION, &*hash(codec::encode(&Order::Launch(task.into())))),
+            (4, "47ec0421a9cb6790")
+        );
     }
 }

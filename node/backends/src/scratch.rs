@@ -82,20 +82,14 @@ impl SlotDir {
         self.tmp.clone()
     }
 
-    pub(crate) fn directories_on_disk(&self) -> [PathBuf; 4] {
+    pub(crate) fn task_directories(&self) -> [PathBuf; 4] {
         [self.work(), self.home(), self.tmp(), self.path.join("var-tmp")]
     }
 
     /// The usual places for temporary files, each with the directory that is mounted there.
     pub(crate) fn temporary_mounts(&self) -> [(PathBuf, PathBuf); 2] {
-        let [.., tmp, var_tmp] = self.directories_on_disk();
+        let [.., tmp, var_tmp] = self.task_directories();
         [("/tmp".into(), tmp), ("/var/tmp".into(), var_tmp)]
-    }
-
-    /// All that are the task's alone.
-    pub(crate) fn task_directories(&self) -> Vec<PathBuf> {
-        let shm = (self.path == Self::inside().path).then(|| "/dev/shm".into());
-        self.directories_on_disk().into_iter().chain(shm).collect()
     }
 
     /// The variables that name those, unless a job sets them.

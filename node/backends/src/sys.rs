@@ -1,14 +1,17 @@
 //! The few things that no crate offers safely.
 
+use std::cell::Cell;
+use std::ffi::{CStr, CString};
 use std::fs;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use nix::errno::Errno;
+use nix::sched::CloneFlags;
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::Pid;
@@ -67,13 +70,71 @@ pub(crate) fn hear_of_children() -> io::Result<()> {
     Ok(())
 }
 
-/// Unlike `sigfillset`, includes the C library's own signals, which `posix_spawn` would
-/// otherwise leave ignored.
+/// Gives every signal its default action, the C library's own among them, so that no program
+/// inherits one as ignored. The caller keeps them blocked.
 #[allow(unsafe_code)]
-pub(crate) fn every_signal() -> SigSet {
-    const ONES: [u8; size_of::<libc::sigset_t>()] = [u8::MAX; size_of::<libc::sigset_t>()];
-    // SAFETY: a `sigset_t` is a plain array of bits.
-    unsafe { SigSet::from_sigset_t_unchecked(std::mem::transmute::<[u8; _], libc::sigset_t>(ONES)) }
+pub(crate) fn reset_signals() {
+    /// The kernel's `sigaction` for `SIG_DFL` with no flags, and the size of its set of signals.
+    const DEFAULT: ([u64; 4], usize) = ([0; 4], 8);
+    for signal in 1..=64 {
+        // SAFETY: the kernel only reads the action, which runs no code of ours.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &DEFAULT.0, 0usize, DEFAULT.1) };
+    }
+}
+
+pub(crate) const LOWEST_PRIORITY: i32 = 19;
+
+/// That of the calling thread, and of all that it starts.
+pub(crate) fn lower_priority() {
+    _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
+}
+
+/// A program to start in a process group of its own, with no signal blocked.
+pub(crate) struct Spawn<'a> {
+    pub program: &'a CStr,
+    pub arguments: &'a [CString],
+    pub env: &'a [CString],
+    /// Its standard input, output and error.
+    pub streams: [BorrowedFd<'a>; 3],
+    pub has_lowest_priority: bool,
+}
+
+impl Spawn<'_> {
+    /// As `posix_spawn`, which cannot set a priority. Call [`reset_signals`] once before.
+    #[allow(unsafe_code)]
+    pub(crate) fn start(&self) -> Result<Pid, Errno> {
+        let pointers = |words: &[CString]| {
+            Vec::from_iter(words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]))
+        };
+        let (arguments, env, failure) =
+            (pointers(self.arguments), pointers(self.env), Cell::new(None));
+        let prepare = || {
+            rustix::process::setpgid(None, None)?;
+            rustix::stdio::dup2_stdin(self.streams[0])?;
+            rustix::stdio::dup2_stdout(self.streams[1])?;
+            rustix::stdio::dup2_stderr(self.streams[2])
+        };
+        let child = Box::new(|| {
+            if let Err(error) = prepare() {
+                failure.set(Some(Errno::from_raw(error.raw_os_error())));
+                return 127;
+            }
+            _ = SigSet::empty().thread_set_mask();
+            if self.has_lowest_priority {
+                lower_priority();
+            }
+            // SAFETY: both lists end with a null pointer, and their strings outlive the call.
+            unsafe { libc::execve(self.program.as_ptr(), arguments.as_ptr(), env.as_ptr()) };
+            failure.set(Some(Errno::last()));
+            127
+        });
+        let flags = CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK;
+        // SAFETY: this thread sleeps until the child has left its memory. The child only makes
+        // system calls: it allocates and locks nothing, has no signal handler, and needs little stack.
+        let pid =
+            unsafe { nix::sched::clone(child, &mut [0; 32 << 10], flags, Some(libc::SIGCHLD)) }?;
+        failure.get().map_or(Ok(pid), |error| nix::sys::wait::waitpid(pid, None).and(Err(error)))
+    }
 }
 
 /// Starts a command with none of the signals blocked that the caller has.

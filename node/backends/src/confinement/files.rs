@@ -104,7 +104,11 @@ fn grants(policy: &Policy, slot: &SlotDir, abi: ABI) -> Grants {
     }
     if policy.confinement.namespaces {
         // Nothing else has been mounted there.
-        grants.extend([("/".into(), read), ("/dev".into(), DEVICE_ACCESS)]);
+        grants.extend([
+            ("/".into(), read),
+            ("/dev".into(), DEVICE_ACCESS),
+            ("/dev/shm".into(), all),
+        ]);
         return grants;
     }
     // `resolv.conf` is often a link into `/run`.

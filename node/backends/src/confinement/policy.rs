@@ -85,9 +85,11 @@ impl Policy {
             && self.confinement.has_file_rules()
     }
 
-    /// Whether the proxy stands in for read-only mounts.
+    /// Whether the proxy stands in for read-only mounts. What the host mounts later in a `readable`
+    /// directory, as autofs does, comes as it is.
     pub(super) fn guards_attributes(&self) -> bool {
-        self.is_guest && !self.confinement.namespaces && self.confinement.has_proxy
+        let has_mounts_alone = self.confinement.namespaces && self.readable.is_empty();
+        self.is_guest && !has_mounts_alone && self.confinement.has_proxy
     }
 
     /// Confines the calling process, and all that it will start. It must have one thread, and have
@@ -100,7 +102,7 @@ impl Policy {
             sandbox.slot = namespaces::enter(self, slot, &reach)?;
         }
         if self.has_gateway() {
-            sandbox.gateway = Some(network::enter_behind_gateway(reach.clone())?);
+            sandbox.gateway = Some(network::enter_behind_gateway(reach.clone(), self.yields)?);
         } else if self.has_own_network() {
             network::enter()?;
         }

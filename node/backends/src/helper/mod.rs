@@ -1,7 +1,7 @@
 //! A helper: the process that runs one job's tasks in one slot, one after another.
 //!
 //! Confining a process and making directories cost more than spawning a task. A helper pays for
-//! them once, and its tasks inherit the confinement through a plain `posix_spawn`.
+//! them once, and its tasks inherit the confinement as they are spawned.
 
 mod capture;
 pub(crate) mod program;
@@ -98,7 +98,9 @@ impl Helper {
             std::env::set_current_dir(slot.private())?;
             Sandbox { slot: slot.clone(), gateway: None }
         };
-        let directories = sandbox.slot.task_directories().into_iter().map(Directory::new);
+        let shm = meter.has_own_shm().then(|| "/dev/shm".into());
+        let directories =
+            sandbox.slot.task_directories().into_iter().chain(shm).map(Directory::new);
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self {
             directories: directories.collect::<Result<_, _>>()?,
@@ -125,7 +127,9 @@ impl Helper {
         });
         let mut exit =
             exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
-        self.sandbox.gateway.iter().for_each(|gateway| gateway.flush());
+        if let (Some(gateway), Some(_)) = (&self.sandbox.gateway, exit.ending.exit_code()) {
+            gateway.flush();
+        }
         // Even exit code 0 says nothing about a task whose inputs have vanished under it.
         if exit.ending.fault().is_none()
             && exit.ending != Ending::Cancelled

@@ -3,13 +3,11 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
-use nix::sys::signal::SigSet;
 use nix::unistd::Pid;
 use smartgrid_proto::Ending;
 
@@ -23,7 +21,7 @@ const SHELL: &str = "/bin/sh";
 
 /// What all of a helper's tasks start with. They also inherit its working directory.
 pub(super) struct Spawner {
-    attributes: PosixSpawnAttr,
+    has_lowest_priority: bool,
     /// Unless a job sets them.
     variables: Vec<(&'static str, OsString)>,
     work: PathBuf,
@@ -35,14 +33,7 @@ pub(super) struct Spawner {
 
 impl Spawner {
     pub(super) fn new(slot: &SlotDir, policy: &Policy) -> io::Result<Self> {
-        let mut attributes = PosixSpawnAttr::init()?;
-        attributes.set_sigmask(&SigSet::empty())?;
-        attributes.set_sigdefault(&sys::every_signal())?;
-        attributes.set_flags(
-            PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK
-                | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
-                | PosixSpawnFlags::POSIX_SPAWN_SETPGROUP,
-        )?;
+        sys::reset_signals();
         let null = File::open("/dev/null")?;
         let mut variables = Vec::from(slot.variables().map(|(name, path)| (name, path.into())));
         if policy.closes_tmp() {
@@ -50,7 +41,13 @@ impl Spawner {
             let options = format!("'-Djava.io.tmpdir={}' -XX:-UsePerfData", slot.tmp().display());
             variables.push(("JAVA_TOOL_OPTIONS", options.into()));
         }
-        Ok(Self { attributes, variables, work: slot.work(), null, silent: io::pipe()? })
+        Ok(Self {
+            has_lowest_priority: policy.yields,
+            variables,
+            work: slot.work(),
+            null,
+            silent: io::pipe()?,
+        })
     }
 
     /// Starts the command, or says how it has ended instead.
@@ -65,18 +62,18 @@ impl Spawner {
             Ending::StartFault(format!("cannot open its standard input: {error}"))
         })?;
         let stdin = match &stdin {
-            Some(file) => file.as_raw_fd(),
-            None if command.open_stdin => self.silent.0.as_raw_fd(),
-            None => self.null.as_raw_fd(),
+            Some(file) => file.as_fd(),
+            None if command.open_stdin => self.silent.0.as_fd(),
+            None => self.null.as_fd(),
         };
-        let streams = [stdin, logs[0].as_raw_fd(), logs[1].as_raw_fd()];
+        let streams = [stdin, logs[0], logs[1]];
 
         let start = |program: &Path, first: &[&OsStr]| {
-            let mut actions = PosixSpawnFileActions::init()?;
-            streams.iter().zip(0..).try_for_each(|(from, to)| actions.add_dup2(*from, to))?;
             let words = first.iter().copied().chain(command.arguments.iter().map(OsStr::new));
             let arguments = words.map(|word| c_string(&[word])).collect::<Result<Vec<_>, _>>()?;
-            posix_spawn(program, &actions, &self.attributes, &arguments, &self.env(command)?)
+            let (program, env) = (&c_string(&[program.as_ref()])?, &self.env(command)?);
+            let Self { has_lowest_priority, .. } = *self;
+            sys::Spawn { program, arguments: &arguments, env, streams, has_lowest_priority }.start()
         };
         match when_not_busy(|| start(&program, &[command.executable.as_ref()])) {
             Err(Errno::ENOEXEC) if program::is_text(&program) => {

@@ -38,6 +38,8 @@ pub(crate) struct Disk<'a> {
     last: Option<Count>,
     /// What was free at the first look.
     first_free: Amount,
+    /// Whether the last count met a directory that the task has locked, or nested too deeply.
+    is_partial: bool,
 }
 
 struct Count {
@@ -49,7 +51,14 @@ struct Count {
 
 impl<'a> Disk<'a> {
     pub(crate) fn new(slot: &'a SlotDir, limits: Limits) -> Self {
-        Self { slot, limits, next_look: Instant::now() + SOONEST, last: None, first_free: [0; 2] }
+        Self {
+            slot,
+            limits,
+            next_look: Instant::now() + SOONEST,
+            last: None,
+            first_free: [0; 2],
+            is_partial: false,
+        }
     }
 
     /// The limit that the task is past, given the length of its logs.
@@ -69,7 +78,7 @@ impl<'a> Disk<'a> {
             None => |took: Duration| ROUTINE.max(took * REST),
         };
         if self.last.as_ref().is_none_or(|last| now >= last.at + pause(last.took)) {
-            used = self.count(logged, free);
+            used = self.count(logged);
             self.last = Some(Count { used, free, at: Instant::now(), took: now.elapsed() });
             if let Some(limit) = self.excess(used, free) {
                 return Some(limit);
@@ -84,7 +93,7 @@ impl<'a> Disk<'a> {
     /// A task that has ended between two looks is still held to what it has stated.
     pub(crate) fn look_at_end(&mut self, logged: u64) -> Option<Limit> {
         let stated = self.limits.disk?;
-        let used = self.count(logged, self.free().ok()?);
+        let used = self.count(logged);
         (used[0] > stated.0).then_some(Limit::Disk(stated))
     }
 
@@ -95,8 +104,12 @@ impl<'a> Disk<'a> {
             return Some(Limit::Disk(stated));
         }
         let crowds = |it: usize| {
-            let must_leave = if self.limits.disk.is_some() { 1 } else { used[it] };
-            free[it] < must_leave && used[it] > TRIFLE[it].max(self.first_free[it] / 256)
+            // Of a task that cannot be counted, all that has gone may be its own.
+            let gone =
+                if self.is_partial { self.first_free[it].saturating_sub(free[it]) } else { 0 };
+            let used = used[it].max(gone);
+            let must_leave = if self.limits.disk.is_some() { 1 } else { used };
+            free[it] < must_leave && used > TRIFLE[it].max(self.first_free[it] / 256)
         };
         (crowds(0) || crowds(1)).then_some(Limit::FreeSpace(Size(used[0])))
     }
@@ -113,11 +126,9 @@ impl<'a> Disk<'a> {
     }
 
     /// All that the task has added: its logs, its files, and those that it has deleted and holds open.
-    fn count(&self, logged: u64, free: Amount) -> Amount {
-        let Ok([bytes, files]) = count_trees(self.slot.directories_on_disk().into()) else {
-            // It has locked a directory, or nested too deeply. Then all that has gone counts as its.
-            return [0, 1].map(|it| self.first_free[it].saturating_sub(free[it]));
-        };
+    fn count(&mut self, logged: u64) -> Amount {
+        let ([bytes, files], is_partial) = count_trees(self.slot.task_directories().into());
+        self.is_partial = is_partial;
         let device = rustix::fs::stat(self.slot.work()).map_or(0, |work| work.st_dev);
         let deleted = processes::deleted_files(&processes::tree());
         let deleted: u64 = deleted.iter().filter(|it| it.device == device).map(|it| it.bytes).sum();
@@ -126,23 +137,17 @@ impl<'a> Disk<'a> {
     }
 }
 
-fn count_trees(mut pending: Vec<PathBuf>) -> io::Result<Amount> {
-    let mut total = [0; 2];
-    let is_gone = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+/// What they hold, and whether some of it could not be read.
+fn count_trees(mut pending: Vec<PathBuf>) -> (Amount, bool) {
+    let (mut total, mut is_partial) = ([0; 2], false);
+    let mut note = |error: io::Error| is_partial |= error.kind() != io::ErrorKind::NotFound;
     while let Some(directory) = pending.pop() {
-        let entries = match fs::read_dir(directory) {
-            Err(error) if is_gone(&error) => continue,
-            entries => entries?,
-        };
-        for path in entries.flatten().map(|entry| entry.path()) {
-            let found = match path.symlink_metadata() {
-                Err(error) if is_gone(&error) => continue,
-                found => found?,
-            };
+        for entry in fs::read_dir(directory).map_err(&mut note).into_iter().flatten().flatten() {
+            let Ok(found) = entry.metadata().map_err(&mut note) else { continue };
             let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
             total = [total[0] + found.blocks() * 512 / names, total[1] + 1];
-            pending.extend(found.is_dir().then_some(path));
+            pending.extend(found.is_dir().then(|| entry.path()));
         }
     }
-    Ok(total)
+    (total, is_partial)
 }

@@ -1,6 +1,6 @@
 //! The cgroup of one helper.
 //!
-//! The helper is inside, so its tasks are too, with a plain `posix_spawn` and from their first
+//! The helper is inside, so its tasks are too, from their first
 //! instruction. It retires once a limit has been hit, so the kernel's counts are of one task.
 
 use std::fs::{self, File};

@@ -40,6 +40,11 @@ impl Meter {
         self.sampler.in_container = true;
     }
 
+    /// Whether the helper's `/dev/shm` is not the host's.
+    pub(crate) fn has_own_shm(&self) -> bool {
+        self.sampler.own_shm("").is_some()
+    }
+
     /// Makes ready for a task.
     pub(crate) fn set(&mut self, limits: Limits) -> io::Result<()> {
         let Some(cgroup) = &mut self.cgroup else { return Ok(()) };

@@ -35,7 +35,14 @@ fn find(command: &Command) -> Option<(usize, &'static str)> {
     let (letter, line) = loader(words.find(|(_, word)| !is_env(word))?.1)?;
     while let Some((position, word)) = words.next() {
         let letters = word.strip_prefix('-')?;
-        if letters.ends_with(letter) && !letters.starts_with('-') {
+        let letters = if letters.starts_with('-') { "" } else { letters };
+        // A shell that is only to check the syntax would evaluate nothing.
+        if line == SHELL && letters.contains('n') {
+            return None;
+        }
+        if letters.ends_with(letter)
+            || line == SHELL && letters.contains(letter) && !letters.contains('o')
+        {
             // Another language's one-liner is no script, and may be meant for each line of input.
             let script =
                 command.arguments.get(position).filter(|it| !it.starts_with(['-', '+']))?;

@@ -173,7 +173,7 @@ impl Pool {
             _ = setrlimit(Resource::Nofile, self.open_files);
             let engine = policy.profile.engine().inspect(|engine| engine.sweep(root.path()));
             if policy.yields {
-                priority::lower();
+                priority::forbid_raising();
             }
             let mut meter = Meter::new(self.branch.as_ref(), slot, policy.threads());
             if engine.is_some() {

@@ -1,7 +1,8 @@
 //! Holding a guest to its cores, and making it yield to the owner's programs.
 //!
-//! This takes no cgroup. The tasks inherit their helper's CPUs and priority, and their filter keeps
-//! them from changing the CPUs.
+//! This takes no cgroup. The tasks inherit their helper's CPUs, and their filter keeps them from
+//! changing those. The helper lowers each task's priority and keeps its own, so that a busy task
+//! cannot keep it from its limits.
 
 use std::fs;
 
@@ -10,15 +11,13 @@ use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{self, CpuSet};
 
 use crate::processes;
+use crate::sys::LOWEST_PRIORITY;
 
-const LOWEST: i32 = 19;
-
-/// Gives the calling helper the lowest priority, for good.
-pub(super) fn lower() {
+/// Keeps the calling helper's tasks from raising their priority.
+pub(super) fn forbid_raising() {
     for raising in [Resource::Nice, Resource::Rtprio] {
         _ = process::setrlimit(raising, Rlimit { current: Some(0), maximum: Some(0) });
     }
-    _ = process::setpriority_process(None, LOWEST);
 }
 
 /// The runner's CPUs that the fewest guests have. Among equals, they start from the one that the
@@ -46,7 +45,7 @@ pub(super) fn enforce(helper: Pid, cpus: &[usize]) {
         // A container's processes have no filter of ours.
         process.threads.iter().for_each(|thread| pin(*thread, cpus));
         // Desktops share the CPUs among sessions first, each with a priority of its own.
-        for (file, value) in [("autogroup", LOWEST), ("oom_score_adj", 1000)] {
+        for (file, value) in [("autogroup", LOWEST_PRIORITY), ("oom_score_adj", 1000)] {
             let (path, value) = (format!("/proc/{}/{file}", process.pid), value.to_string());
             if fs::read_to_string(&path)
                 .is_ok_and(|it| it.split_whitespace().last() != Some(&value))

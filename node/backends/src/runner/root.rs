@@ -166,7 +166,7 @@ impl Root {
         let slot = self.slot(SlotId(self.slots_made));
         self.mend()
             .and_then(|()| make_private(slot.path()))
-            .and_then(|()| slot.directories_on_disk().iter().try_for_each(|it| make_private(it)))
+            .and_then(|()| slot.task_directories().iter().try_for_each(|it| make_private(it)))
             .map_err(|error| blame(&self.path, &error))?;
         Ok(SlotId(self.slots_made))
     }

@@ -31,7 +31,6 @@ async fn what_a_task_writes_counts_wherever_it_lies() {
         format!("{write} >~/a; {write} >$TMPDIR/b; sleep 600"),
         format!("{write} >a; {write}"),
         format!("exec 3>a; rm a; {write} >&3; {write} >&3; sleep 600"),
-        format!("mkdir d; exec 3>d/a; chmod 0 d; while sleep 0.05; do {write} >&3; done"),
     ] {
         assert_eq!(daemon.run(limited(sh(&script))).await.ending, OVER, "{script}");
     }

@@ -57,9 +57,9 @@ async fn a_guest_cannot_change_the_attributes_of_its_user_s_files() {
 }
 
 async fn a_guest_can_change_those_of_its_own() {
-    let site = Site::new();
+    let site = Site::with(|it| it.readable.push("/usr".into()));
     let script = format!(
-        "set -e; for d in . $TMPDIR {}; do cd $d; mkdir d; echo >d/f; chmod 751 d/f; ln -s /etc d/l; \
+        "set -e; touch /dev/null; for d in . $TMPDIR {}; do cd $d; mkdir d; echo >d/f; chmod 751 /dev/fd/3 3<d/f; ln -s /etc d/l; \
          touch -h -d @1000000000.5 d/f d/l; chgrp -h $(id -g) d/f d/l; cp -a d e; tar cf t e; rm -r e; \
          tar xpf t; stat -c '%a %Y' e/f e/l; done",
         site.shared("")
@@ -88,6 +88,9 @@ async fn a_guest_is_held_to_its_cores_at_the_lowest_priority() {
 
     let attempt = daemon.start_with(sh("setsid sh -c 'echo $$; exec sleep 600' & wait"), as_guest);
     let pid = site.host_pid(&daemon.first_line(attempt).await[0]);
+    let helper = parent_of(&parent_of(&pid)).parse().unwrap();
+    let of_helper = rustix::process::getpriority_process(rustix::process::Pid::from_raw(helper));
+    assert_eq!(of_helper, rustix::process::nice(0));
     let session = || fs::read_to_string(format!("/proc/{pid}/autogroup"));
     until(async || session().map_or(true, |it| it.ends_with("nice 19\n"))).await;
 

@@ -17,6 +17,8 @@ pub(crate) fn all() -> Vec<Trial> {
         a_timer_makes_no_connection_fail,
         a_signal_interrupts_a_connection_that_waits,
         a_script_is_no_command_line_and_runs_as_one_would,
+        nested_grants_and_a_grant_of_everything_leave_the_task_its_own,
+        a_writable_dev_shm_is_the_host_s,
         a_directory_is_found_by_the_name_under_which_it_was_granted,
     ];
     all.extend(with_namespaces(crate::trials![
@@ -96,6 +98,8 @@ async fn a_script_is_no_command_line_and_runs_as_one_would() {
             "0 1 gone\n0\n",
             1,
         ),
+        (command("bash", &["-ce", shell, "0", "1"]), "0 1 gone\n0\n", 1),
+        (command("bash", &["-n", "-c", "if then fi"]), "", 2),
         (command("perl", &["-e", perl, "one"]), "one 0", 3),
     ] {
         let outcome = daemon.run(action).await;
@@ -113,6 +117,35 @@ async fn a_directory_is_found_by_the_name_under_which_it_was_granted() {
     for _ in 0..2 {
         assert_eq!(daemon.sh(&script).await, "data\ndata\n");
     }
+}
+
+async fn nested_grants_and_a_grant_of_everything_leave_the_task_its_own() {
+    let mut site = Site::new();
+    let [outer, inner] = ["outer", "inner"].map(|name| site.directory(name));
+    std::os::unix::fs::symlink(&outer, site.base().join("link")).unwrap();
+    std::os::unix::fs::symlink(&inner, outer.join("link")).unwrap();
+    site.settings.readable = vec!["/".into(), site.base().join("link")];
+    site.settings.writable = vec![site.base().join("link/link")];
+    let script =
+        format!("cd {:?}; echo >link/link/new && ls -A /var/. >/dev/null && ls inner", site.base());
+    let mut daemon = site.attach().await;
+    assert_eq!(daemon.sh(&script).await, "new\n");
+    if has_namespaces() {
+        assert_eq!(daemon.sh("ls -A /var/tmp; ls -A /tmp | wc -l").await, "1\n");
+    }
+}
+
+async fn a_writable_dev_shm_is_the_host_s() {
+    let site = Site::with(|it| it.writable.push("/dev/shm".into()));
+    let shared = tempfile::tempdir_in("/dev/shm").unwrap();
+    let file = shared.path().with_extension("made");
+    let mut daemon = site.attach().await;
+    for _ in 0..2 {
+        daemon.sh(&format!("echo >>{file:?}")).await;
+    }
+    let made = fs::read(&file).unwrap();
+    fs::remove_file(file).unwrap();
+    assert!(made.len() == 2 && shared.path().exists());
 }
 
 async fn each_task_has_empty_temporary_directories_and_leaves_nothing() {

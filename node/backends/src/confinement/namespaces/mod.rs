@@ -3,6 +3,7 @@
 mod etc;
 pub(crate) mod ipc;
 mod mounts;
+mod plan;
 pub(crate) mod trial;
 
 use std::{fs, io};
@@ -25,10 +26,10 @@ pub(super) const AT_FORK: UnshareFlags = UnshareFlags::NEWUSER
 /// from inside.
 pub(super) fn enter(policy: &Policy, slot: &SlotDir, reach: &Reach) -> io::Result<SlotDir> {
     map_ids(&policy.account)?;
-    let etc = etc::files(policy, reach);
-    let seen = mounts::Root::new()?.furnish(policy, slot, &etc)?;
+    let (plan, etc) = (plan::of(policy, slot), etc::files(policy, reach));
+    mounts::Root::switch()?.furnish(&plan, &etc)?;
     scatter_process_ids();
-    Ok(seen)
+    Ok(SlotDir::inside())
 }
 
 /// The user keeps its ids, and is the only one that has any.

@@ -58,7 +58,7 @@ pub(crate) fn play(words: Vec<OsString>) -> io::Result<i32> {
 
 fn stages(account: &Account) -> io::Result<()> {
     map_ids(account)?;
-    mounts::Root::new()?.switch()?;
+    mounts::Root::switch()?;
     for kind in ["proc", "devpts"] {
         mounts::make_read_only(mounts::new_file_system(kind, &[])?.as_fd(), 0)?;
     }

@@ -17,7 +17,7 @@ pub(crate) use self::gateway::Gateway;
 pub(super) use self::links::{enter, link_to_gateway};
 pub use self::reach::GuestNetworks;
 pub(super) use self::reach::{Reach, is_this_host};
-use crate::account;
+use crate::{account, sys};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Network {
@@ -30,10 +30,13 @@ pub(crate) enum Network {
 }
 
 /// As [`enter`], and leaves a thread outside to carry the namespace's traffic.
-pub(super) fn enter_behind_gateway(reach: Reach) -> io::Result<Gateway> {
+pub(super) fn enter_behind_gateway(reach: Reach, yields: bool) -> io::Result<Gateway> {
     let (gateway, (sender, receiver)) = (Gateway::default(), mpsc::channel());
     let outside = gateway.clone();
     thread::Builder::new().spawn(move || {
+        if yields {
+            sys::lower_priority();
+        }
         if let (Ok(()), Ok(link)) = (account::drop_capabilities(), receiver.recv()) {
             outside.serve(link, &reach);
         }

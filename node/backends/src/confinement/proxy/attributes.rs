@@ -66,7 +66,9 @@ pub(super) fn change(call: &Call, rules: &Rules) -> Result<(), Errno> {
     let known = CALLS.iter().find(|(number, ..)| *number == call.number());
     let (&(_, target, change), arguments) = (known.ok_or(Errno::NOSYS)?, call.arguments());
     let file = find(call, target)?;
-    if !rules.may_write(&file) {
+    let is_null =
+        || std::fs::read_link(pinned(&file)).is_ok_and(|it| it.as_os_str() == "/dev/null");
+    if !(rules.may_write(&file) || matches!(change, Change::Times(_)) && is_null()) {
         return Err(Errno::ACCESS);
     }
     let (path, rest) =

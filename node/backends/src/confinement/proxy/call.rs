@@ -15,6 +15,16 @@ use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::listener::Listener;
 
+/// The paths that mean another file to each process, and what they are in its directory in `/proc`.
+const SELF: [(&str, &str); 6] = [
+    ("/proc/self", ""),
+    ("/proc/thread-self", ""),
+    ("/dev/fd", "fd"),
+    ("/dev/stdin", "fd/0"),
+    ("/dev/stdout", "fd/1"),
+    ("/dev/stderr", "fd/2"),
+];
+
 #[derive(Clone)]
 pub(super) struct Call {
     notification: libc::seccomp_notif,
@@ -124,8 +134,11 @@ impl Call {
     /// The file that the caller means by a path, which starts from its descriptor `at`.
     pub(super) fn find(&self, at: i32, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         let own = PathBuf::from(format!("/proc/{}", self.notification.pid));
-        let path = match (path.strip_prefix("/proc/self"), at) {
-            (Ok(below), _) => own.join(below),
+        let in_own = |(name, there): &(&str, &str)| {
+            Some(own.join(there).join(path.strip_prefix(name).ok()?).components().collect())
+        };
+        let path = match (SELF.iter().find_map(in_own), at) {
+            (Some(path), _) => path,
             (_, libc::AT_FDCWD) => own.join("cwd").join(path),
             _ => own.join(format!("fd/{at}")).join(path),
         };

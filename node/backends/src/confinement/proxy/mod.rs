@@ -10,11 +10,13 @@ mod connect;
 mod listener;
 mod open;
 
+use std::ffi::OsString;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
+use rustix::fs::{StatVfsMountFlags, fstatvfs};
 use rustix::io::Errno;
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
 use seccompiler::BpfProgram;
@@ -46,14 +48,19 @@ pub(super) struct Proxy(mpsc::Sender<Listener>);
 
 /// The thread is free of whatever restricts the caller afterwards.
 pub(super) fn start(policy: &Policy, slot: &SlotDir, reach: Reach) -> io::Result<Proxy> {
-    let paths = |paths: &[std::ffi::OsString]| paths.iter().map(PathBuf::from).collect();
     let own = slot.task_directories().into_iter().map(fs::canonicalize);
+    let mut own: Vec<PathBuf> = own.collect::<Result<_, _>>()?;
+    if policy.confinement.namespaces {
+        own.extend(["/dev/pts", "/dev/shm", "/tmp", "/var/tmp"].map(PathBuf::from));
+    }
+    let is_writable =
+        |path: &OsString| policy.writable.iter().any(|it| Path::new(path).starts_with(it));
+    let aliases = policy.aliases.iter().filter(|(_, found)| is_writable(found)).map(|(it, _)| it);
     let rules = Rules {
-        own: own.collect::<Result<_, _>>()?,
-        writable: paths(&policy.writable),
-        hidden: paths(&policy.hidden),
+        own,
+        writable: policy.writable.iter().chain(aliases).map(PathBuf::from).collect(),
+        hidden: policy.hidden.iter().map(PathBuf::from).collect(),
         tmp: slot.tmp(),
-        has_namespaces: policy.confinement.namespaces,
         allows_abstract: policy.hides_abstract_sockets(),
         reach: policy.has_filtered_network().then_some(reach),
         stays_on_loopback: policy.network == Network::Loopback,
@@ -75,7 +82,6 @@ struct Rules {
     writable: Vec<PathBuf>,
     hidden: Vec<PathBuf>,
     tmp: PathBuf,
-    has_namespaces: bool,
     allows_abstract: bool,
     /// Set if the task is on the host's network, and may not reach all of it.
     reach: Option<Reach>,
@@ -85,9 +91,8 @@ struct Rules {
 impl Rules {
     /// Whether a file lies where the task may write.
     fn may_write(&self, file: &OwnedFd) -> bool {
-        if self.has_namespaces {
-            let flags = rustix::fs::fstatvfs(file).map(|mount| mount.f_flag);
-            return flags.is_ok_and(|it| !it.contains(rustix::fs::StatVfsMountFlags::RDONLY));
+        if fstatvfs(file).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY)) {
+            return false;
         }
         let Ok(path) = fs::read_link(pinned(file)) else { return false };
         let under = |roots: &[PathBuf]| roots.iter().any(|root| path.starts_with(root));

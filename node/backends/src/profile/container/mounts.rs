@@ -44,7 +44,7 @@ pub(super) fn seen(task: &Command) -> SlotDir {
 }
 
 pub(super) fn of(policy: &Policy, slot: &SlotDir, task: &Command) -> io::Result<Vec<Mount>> {
-    let own = seen(task).directories_on_disk().into_iter().zip(slot.directories_on_disk()).take(3);
+    let own = seen(task).task_directories().into_iter().zip(slot.task_directories()).take(3);
     let chosen = task.layout.as_deref().into_iter().flat_map(Layout::outermost);
     let chosen = chosen.map(|path| (path.as_str().into(), source(slot, path)));
     let writable = |(target, source)| Mount { source, target, is_writable: true };

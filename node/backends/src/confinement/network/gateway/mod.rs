@@ -10,8 +10,7 @@ mod udp;
 
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -26,8 +25,9 @@ const MAX_FLOWS: usize = 400;
 /// The most packets that are read before the host's sockets get a turn.
 const BURST: usize = 64;
 
-/// How long the end of a task waits for the last of what it has sent to go out.
-const FLUSH: Duration = Duration::from_secs(10);
+/// The end of a task waits for the last of what it has sent to go out, until nothing has moved for
+/// the first of these times, or for the second in all. The remote end is then sent a reset.
+const FLUSH: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(600)];
 
 /// The task's address and port, and those that it sends to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,16 +38,22 @@ struct Flow {
 
 #[derive(Clone, Default)]
 pub(crate) struct Gateway {
-    /// Whether more may be to come from one of the task's connections.
-    is_sending: Arc<AtomicBool>,
+    /// How many bytes its connections have carried out, while more may be to come from one of them.
+    sending: Arc<Mutex<Option<u64>>>,
 }
 
 impl Gateway {
     /// Call it once the task's processes have ended. The kernel would go on sending what they
     /// wrote, but the gateway may end with its helper.
     pub(crate) fn flush(&self) {
-        let start = Instant::now();
-        while self.is_sending.load(Ordering::Relaxed) && start.elapsed() < FLUSH {
+        let (start, mut last) = (Instant::now(), (0, Instant::now()));
+        while let Some(sent) = self.sending.lock().ok().and_then(|it| *it) {
+            if sent != last.0 {
+                last = (sent, Instant::now());
+            }
+            if last.1.elapsed() > FLUSH[0] || start.elapsed() > FLUSH[1] {
+                return;
+            }
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -67,10 +73,8 @@ impl Gateway {
                     None => {}
                 }
             }
-            self.is_sending.fetch_or(tcp.is_sending(), Ordering::Relaxed);
-            let pause = tcp.advance();
+            let pause = tcp.advance(|sending| _ = self.sending.lock().map(|mut it| *it = sending));
             udp.advance(&link, &mut buffer);
-            self.is_sending.store(tcp.is_sending(), Ordering::Relaxed);
 
             let own = (link.as_fd(), PollFlags::IN);
             let all = tcp.interests().chain(udp.interests()).chain([own]);

@@ -1,7 +1,7 @@
 //! The task's TCP connections. smoltcp plays the remote end of each, and a socket of the host's
 //! carries its bytes on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -32,11 +32,14 @@ pub(super) struct Connections<'a> {
     /// answer until then, so its `connect` ends as the host's does.
     opening: BTreeMap<Flow, (TcpStream, Vec<u8>)>,
     open: BTreeMap<Flow, Connection>,
+    sent: u64,
 }
 
 struct Connection {
     remote: TcpStream,
     task: SocketHandle,
+    /// Taken from smoltcp, which forgets what it holds soon after both ends have closed.
+    unsent: VecDeque<u8>,
     /// Whether the end of the task's bytes has been passed on.
     has_sent_all: bool,
 }
@@ -51,22 +54,21 @@ impl<'a> Connections<'a> {
         interface.update_ip_addrs(|addresses| addresses.extend(own.into_iter().flatten()));
         let (sockets, opening, open) =
             (SocketSet::new(Vec::new()), BTreeMap::new(), BTreeMap::new());
-        Self { link, interface, sockets, opening, open }
+        Self { link, interface, sockets, opening, open, sent: 0 }
     }
 
     pub(super) fn on_packet(&mut self, flow: Flow, opens: bool, packet: &[u8], reach: &Reach) {
         if self.opening.contains_key(&flow) {
             return;
         }
-        let has_room = self.opening.len() + self.open.len() < MAX_FLOWS;
         if opens && !self.open.contains_key(&flow) {
-            match reach.route(flow.remote).map(dial) {
-                // The task's kernel asks again.
-                _ if !has_room => return,
-                Some(Ok(remote)) => {
-                    return drop(self.opening.insert(flow, (remote, packet.into())));
-                }
-                _ => {}
+            // Without an answer, the task's kernel asks again.
+            if self.opening.len() + self.open.len() >= MAX_FLOWS {
+                return;
+            }
+            if let Some(Ok(remote)) = reach.route(flow.remote).map(dial) {
+                self.opening.insert(flow, (remote, packet.into()));
+                return;
             }
         }
         self.feed(packet);
@@ -78,8 +80,9 @@ impl<'a> Connections<'a> {
         self.interface.poll_ingress_single(Instant::now(), &mut device, &mut self.sockets);
     }
 
-    /// Does all that can be done without waiting, and returns the time until more is due.
-    pub(super) fn advance(&mut self) -> Option<Duration> {
+    /// Does all that can be done without waiting, and returns the time until more is due. `report`
+    /// hears of [`Self::sending`], and of a new connection before the task does.
+    pub(super) fn advance(&mut self, report: impl Fn(Option<u64>)) -> Option<Duration> {
         for (flow, (remote, first)) in std::mem::take(&mut self.opening) {
             match (remote.take_error(), remote.peer_addr()) {
                 (Ok(None), Ok(_)) => self.accept(flow, remote, &first),
@@ -89,20 +92,23 @@ impl<'a> Connections<'a> {
         }
         for connection in self.open.values_mut() {
             let task = self.sockets.get_mut::<Socket>(connection.task);
-            if connection.copy(task).is_err() {
+            if connection.copy(task, &mut self.sent).is_err() {
                 task.abort();
                 connection.has_sent_all = true;
             }
         }
+        report(self.sending());
         self.interface.poll(Instant::now(), &mut Device(self.link, None), &mut self.sockets);
         self.open.retain(|_, connection| {
             let task = self.sockets.get::<Socket>(connection.task);
-            let is_open = task.is_active() || task.can_recv() && !connection.has_sent_all;
+            let is_open =
+                task.is_active() || !connection.has_sent_all && !connection.unsent.is_empty();
             if !is_open {
                 self.sockets.remove(connection.task);
             }
             is_open
         });
+        report(self.sending());
         self.interface.poll_delay(Instant::now(), &self.sockets).map(Into::into)
     }
 
@@ -114,13 +120,17 @@ impl<'a> Connections<'a> {
         socket.set_keep_alive(Some(KEEP_ALIVE.into()));
         if socket.listen(flow.remote).is_ok() {
             let task = self.sockets.add(socket);
-            self.open.insert(flow, Connection { remote, task, has_sent_all: false });
+            self.open.insert(
+                flow,
+                Connection { remote, task, unsent: VecDeque::new(), has_sent_all: false },
+            );
         }
         self.feed(first);
     }
 
-    pub(super) fn is_sending(&self) -> bool {
-        self.open.values().any(|connection| !connection.has_sent_all)
+    /// How many bytes have gone out, if more may be to come.
+    fn sending(&self) -> Option<u64> {
+        self.open.values().any(|connection| !connection.has_sent_all).then_some(self.sent)
     }
 
     pub(super) fn interests(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
@@ -129,7 +139,7 @@ impl<'a> Connections<'a> {
             let (task, mut flags) =
                 (self.sockets.get::<Socket>(connection.task), PollFlags::empty());
             flags.set(PollFlags::IN, task.can_send());
-            flags.set(PollFlags::OUT, task.can_recv());
+            flags.set(PollFlags::OUT, !connection.unsent.is_empty() && !connection.has_sent_all);
             (connection.remote.as_fd(), flags)
         });
         opening.chain(open).filter(|(_, flags)| !flags.is_empty())
@@ -137,15 +147,23 @@ impl<'a> Connections<'a> {
 }
 
 impl Connection {
-    fn copy(&mut self, task: &mut Socket<'_>) -> io::Result<()> {
-        while task.can_recv() {
-            let written = task.recv(|bytes| moved(self.remote.write(bytes)));
-            if written.map_err(io::Error::other)??.is_none() {
-                break;
+    fn copy(&mut self, task: &mut Socket<'_>, sent: &mut u64) -> io::Result<()> {
+        loop {
+            while task.can_recv() && (self.unsent.is_empty() || !task.is_active()) {
+                let take = |bytes: &mut [u8]| (bytes.len(), self.unsent.extend(&*bytes));
+                task.recv(take).map_err(io::Error::other)?;
             }
+            let next = Some(self.unsent.as_slices().0).filter(|bytes| !bytes.is_empty());
+            let Some(count) = next.map_or(Ok(None), |it| moved(self.remote.write(it)).1)? else {
+                break;
+            };
+            self.unsent.drain(..count);
+            *sent += count as u64;
         }
-        if !task.may_recv() && task.state() != State::SynReceived && !self.has_sent_all {
-            self.has_sent_all = true;
+        let has_more =
+            task.may_recv() || task.state() == State::SynReceived || !self.unsent.is_empty();
+        if !has_more && !std::mem::replace(&mut self.has_sent_all, true) {
+            sockopt::set_socket_linger(&self.remote, None)?;
             _ = self.remote.shutdown(Shutdown::Write);
         }
         while task.can_send() {
@@ -175,6 +193,8 @@ fn dial(to: SocketAddr) -> io::Result<TcpStream> {
     let socket = net::socket_with(family, SocketType::STREAM, flags, None)?;
     // The task's own socket has waited for more bytes already, if it was to.
     sockopt::set_tcp_nodelay(&socket, true)?;
+    // Until all has been sent, closing it resets it: a part is not to pass for the whole.
+    sockopt::set_socket_linger(&socket, Some(Duration::ZERO))?;
     sockopt::set_socket_keepalive(&socket, true)?;
     match net::connect(&socket, &to) {
         Ok(()) | Err(Errno::INPROGRESS) => Ok(socket.into()),
