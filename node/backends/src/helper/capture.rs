@@ -113,8 +113,8 @@ impl Capture {
             self.keep(format!("{line}\n").as_bytes())?;
         }
         if self.length > Content::MAX_INLINE as u64 {
-            // Landlock has no rule against `chmod`.
-            rustix::fs::fchmod(&self.file, Mode::RUSR)?;
+            // Undoes a task's `chmod`. Where the proxy refuses this, it has refused that too.
+            _ = rustix::fs::fchmod(&self.file, Mode::RUSR);
             return Ok(Log::InSlot);
         }
         let bytes = &mut buffer[..self.length as usize];

@@ -41,8 +41,10 @@ pub(super) fn of(
 /// What steers programs around the things that a task lacks without namespaces.
 fn detours(policy: &Policy) -> impl Iterator<Item = (&'static str, &'static str)> {
     let lacks_udp = policy.has_filtered_network() && policy.network != Network::Loopback;
-    let lacks_datagrams = policy.closes_tmp() && !policy.confinement.allows_datagrams();
-    // UCX, under MPICH, wakes the readers of its shared memory with Unix datagrams.
-    let all = [(lacks_udp, ("RES_OPTIONS", "use-vc")), (lacks_datagrams, ("UCX_TLS", "^sm"))];
+    // UCX, under MPICH, shares memory by System V, and wakes its readers with Unix datagrams.
+    let confinement = policy.confinement;
+    let lacks_ipc = policy.profile.confines_helper()
+        && (!confinement.allows_datagrams() || policy.is_guest && !confinement.has_namespaces());
+    let all = [(lacks_udp, ("RES_OPTIONS", "use-vc")), (lacks_ipc, ("UCX_TLS", "^sm"))];
     all.into_iter().filter_map(|(is_needed, variable)| is_needed.then_some(variable))
 }

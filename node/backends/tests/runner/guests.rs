@@ -14,6 +14,7 @@ pub(crate) fn all() -> Vec<Trial> {
     let mut all = crate::trials![
         a_guest_cannot_change_the_attributes_of_its_user_s_files,
         a_guest_can_change_those_of_its_own,
+        a_guest_s_long_log_is_kept,
         a_guest_is_held_to_its_cores_at_the_lowest_priority,
         the_host_s_loopback_is_for_guests_only_as_listed,
         a_guest_has_a_loopback_of_its_own_beside_the_network,
@@ -67,6 +68,13 @@ async fn a_guest_can_change_those_of_its_own() {
     let outcome = site.attach().await.run_with(sh(&script), as_guest).await;
     assert_eq!(text(&outcome.stderr), "");
     assert_eq!(text(&outcome.stdout), "751 1000000000\n777 1000000000\n".repeat(3));
+}
+
+async fn a_guest_s_long_log_is_kept() {
+    let site = Site::new();
+    let outcome = site.attach().await.run_with(sh("head -c 5000 /dev/zero"), as_guest).await;
+    assert_eq!(outcome.ending, Ending::Exited(0));
+    assert_eq!(site.read(outcome.stdout.blob().unwrap()), [0; 5000]);
 }
 
 async fn a_guest_is_held_to_its_cores_at_the_lowest_priority() {
