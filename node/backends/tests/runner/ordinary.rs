@@ -131,7 +131,9 @@ async fn nested_grants_and_a_grant_of_everything_leave_the_task_its_own() {
     let mut daemon = site.attach().await;
     assert_eq!(daemon.sh(&script).await, "new\n");
     if has_namespaces() {
-        assert_eq!(daemon.sh("ls -A /var/tmp; ls -A /tmp | wc -l").await, "1\n");
+        // The way to the granted directories may lie in one of them.
+        let listed = daemon.sh("ls -A /var/tmp; ls -A /tmp").await;
+        assert!(listed.lines().all(|name| site.base().iter().any(|it| it == name)), "{listed}");
     }
 }
 
