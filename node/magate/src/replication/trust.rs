@@ -59,7 +59,8 @@ impl JobCopy {
         let mut known = self.endorsements.about(roster, self.replica.epoch());
         known.add(certificate, endorsements);
         let is_home = match epoch {
-            Epoch(0) => from == certificate.origin,
+            // By its site: this copy may stem from an earlier try at replicating the job.
+            Epoch(0) => from.site == certificate.origin.site,
             _ => known.prove(certificate, Role::Home(LeaderClaim { epoch, home: from })),
         };
         let is_member = is_home
