@@ -323,6 +323,23 @@ fn a_job_whose_handover_finds_no_keepers_goes_on_as_before() {
 }
 
 #[test]
+fn keepers_that_missed_the_end_of_a_first_handover_take_part_in_the_second() {
+    let mut world = community(3);
+    let job = world.submit(0, sweep(200, 1000));
+    world.with(0, |magate, store, now| magate.hand_over(store, now, job)).unwrap();
+    world.run_until(|world| world.holders(job).len() == 3);
+    world.nodes[0].is_cut_off = true;
+    world.run_until(|world| world.custody(0, job).is_none());
+    world.nodes[0].is_cut_off = false;
+    world.pass(secs(5));
+    assert_eq!(world.holders(job), [1, 2]);
+
+    world.with(0, |magate, store, now| magate.hand_over(store, now, job)).unwrap();
+    world.pass(secs(5));
+    assert!((0..3).all(|site| world.custody(site, job).is_some_and(|it| it.is_held)));
+}
+
+#[test]
 fn every_copy_goes_when_the_job_is_pruned_and_its_files_are_kept_until_then() {
     let mut world = community(3);
     world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
