@@ -144,7 +144,9 @@ fn sees_the_world_of_a_plain_task(lab: &Lab, node: &Node) {
     let (world, network) = printed.split_once("net:").unwrap();
     let privileges = "CapEff:\t0000000000000000\nNoNewPrivs:\t1\n";
     assert_eq!(world, format!("input\nreadable\nread-only\nn0\nimage\n{privileges}"));
-    assert!(!node.run(&["run", "readlink", "/proc/self/ns/net"]).ok().contains(network));
+    assert!(
+        !node.run(&["run", "--network", "readlink", "/proc/self/ns/net"]).ok().contains(network)
+    );
 
     let fetched = lab.path("tmp/fetched");
     node.run(&["fetch", &job, "--to", fetched.to_str().unwrap()]).ok();
