@@ -79,8 +79,8 @@ pub enum MemberPayload {
     /// The sender would vote for the receiver. Asking first keeps one that is merely cut off from
     /// deposing a home that the others hear.
     Support,
-    /// From the home: the receiver is to leave, and erase its copy.
-    Dismiss,
+    /// From the home: the receiver is to leave, and erase its copy. The home's log ended here.
+    Dismiss(smartgrid_quorum::Position),
     /// From a keeper: it wants to be replaced, for this reason; or no longer does.
     Trouble(Option<String>),
 }

@@ -54,7 +54,7 @@ fn payloads() -> impl Iterator<Item = MemberPayload> {
     let others = [
         MemberPayload::Doubt(LAST),
         MemberPayload::Support,
-        MemberPayload::Dismiss,
+        MemberPayload::Dismiss(LAST),
         MemberPayload::Trouble(Some("t".into())),
     ];
     quorum.map(MemberPayload::Quorum).into_iter().chain(others)

@@ -241,7 +241,7 @@ impl JobCopy {
     /// Has this copy erased, and those of its followers if it leads.
     pub(super) fn erase_everywhere(&mut self, cx: &mut Context) {
         for (member, _) in Vec::from_iter(self.replica.followers()) {
-            self.tell(member, MemberPayload::Dismiss);
+            self.tell(member, MemberPayload::Dismiss(self.replica.last()));
         }
         self.replica.resign();
         self.state.stage = CopyStage::Erasing;
@@ -323,14 +323,16 @@ impl JobCopy {
             }
             (MemberPayload::Doubt(_), true) => self.on_doubt(cx, from),
             (MemberPayload::Doubt(last), false) => self.on_peer_doubt(cx, from, last),
-            // The home does not follow one that it has replaced into a later epoch.
-            (MemberPayload::Dismiss, false) if epoch >= self.replica.last().epoch => {
+            // The home does not follow one that it has replaced into a later epoch. A dismissal
+            // that is older than this log is late, and the home has taken it back since.
+            (MemberPayload::Dismiss(last), false) if last >= self.replica.last() => {
                 self.erase_everywhere(cx)
             }
             _ if epoch < self.replica.epoch() => {}
             (MemberPayload::Trouble(trouble), true) => self.on_trouble(cx, from, trouble),
             (MemberPayload::Support, false) => self.on_support(cx, from),
-            (MemberPayload::Trouble(_) | MemberPayload::Support | MemberPayload::Dismiss, _) => {}
+            (MemberPayload::Trouble(_) | MemberPayload::Support | MemberPayload::Dismiss(_), _) => {
+            }
         }
         Ok(())
     }

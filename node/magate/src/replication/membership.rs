@@ -350,7 +350,7 @@ impl JobCopy {
         if member.site != self.setup.certificate.origin.site {
             membership.troubles.remove(&member);
             self.replica.remove_follower(member);
-            self.tell(member, MemberPayload::Dismiss);
+            self.tell(member, MemberPayload::Dismiss(self.replica.last()));
         }
     }
 

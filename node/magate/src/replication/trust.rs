@@ -72,7 +72,7 @@ impl JobCopy {
             MemberPayload::Quorum(Message::Append { entries, .. }) => {
                 is_home && entries.iter().all(|entry| is_sound(entry, epoch))
             }
-            MemberPayload::Quorum(Message::TakeOver) | MemberPayload::Dismiss => is_home,
+            MemberPayload::Quorum(Message::TakeOver) | MemberPayload::Dismiss(_) => is_home,
             _ => is_member,
         };
         if is_allowed && known != self.endorsements {

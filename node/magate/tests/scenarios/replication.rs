@@ -340,6 +340,32 @@ fn keepers_that_missed_the_end_of_a_first_handover_take_part_in_the_second() {
 }
 
 #[test]
+fn a_keeper_ignores_a_dismissal_that_is_older_than_its_log() {
+    let mut world = community(3);
+    world.tapped = Some(Vec::new());
+    let (job, [keeper, _]) = world.replicate(replicated(sweep(3, 10)));
+    world.finish(job);
+    let sent = world.tapped.take().unwrap().into_iter().find_map(|it| match it {
+        (0, to, MaGateMessage::Replication(_, ReplicationMessage::Member(it))) if to == keeper => {
+            Some(it)
+        }
+        _ => None,
+    });
+    let (sent, from) = (*sent.unwrap(), world.id(0));
+    let stays = [1, u64::MAX].map(|index| {
+        let payload = MemberPayload::Dismiss(Position { epoch: Epoch(0), index });
+        let message = ReplicationMessage::Member(MemberMessage { payload, ..sent.clone() }.into());
+        world.tell(
+            keeper,
+            Event::Message { from, message: MaGateMessage::Replication(job, message) },
+        );
+        world.pass(std::time::Duration::from_millis(2));
+        world.holders(job).contains(&keeper)
+    });
+    assert_eq!(stays, [true, false]);
+}
+
+#[test]
 fn every_copy_goes_when_the_job_is_pruned_and_its_files_are_kept_until_then() {
     let mut world = community(3);
     world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
@@ -491,7 +517,7 @@ impl World {
         for (to, since) in members {
             let append = Message::Append { after: end, entries: Vec::new(), settled: 0 };
             let quorum = [Message::RequestVote(end), append].map(MemberPayload::Quorum);
-            for payload in quorum.into_iter().chain([MemberPayload::Dismiss]) {
+            for payload in quorum.into_iter().chain([MemberPayload::Dismiss(end)]) {
                 let (epoch, endorsements) = (claim.epoch, all.clone());
                 let sent =
                     MemberMessage { from: home.since, to: since, endorsements, epoch, payload };
