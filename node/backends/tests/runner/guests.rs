@@ -82,7 +82,7 @@ async fn a_guest_is_held_to_its_cores_at_the_lowest_priority() {
     let mut daemon = site.attach().await;
     let cpus = "grep Cpus_allowed_list /proc/self/status | cut -f2";
     let script = format!(
-        "echo $$ $(taskset -c 0-63 {cpus}) $(nice -n -19 nice 2>/dev/null); exec setsid sleep 600"
+        "echo $$ $(taskset -c 0-63 {cpus}) $(nice -n -19 nice 2>/dev/null); exec sleep 600"
     );
     let mut taken = Vec::new();
     for _ in 0..2 {

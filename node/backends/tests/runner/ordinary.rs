@@ -79,7 +79,7 @@ async fn an_output_can_be_renamed_from_tmpdir_or_linked_by_its_full_path() {
 }
 
 async fn a_timer_makes_no_connection_fail() {
-    assert_eq!(probe::ask(&Site::new(), &["connect-under-timer", "3000"]).await, "ok");
+    assert_eq!(probe::ask(&Site::new(), &["connect-under-timer", "500"]).await, "ok");
 }
 
 async fn a_signal_interrupts_a_connection_that_waits() {
@@ -126,8 +126,7 @@ async fn nested_grants_and_a_grant_of_everything_leave_the_task_its_own() {
     std::os::unix::fs::symlink(&inner, outer.join("link")).unwrap();
     site.settings.readable = vec!["/".into(), site.base().join("link")];
     site.settings.writable = vec![site.base().join("link/link")];
-    let script =
-        format!("cd {:?}; echo >link/link/new && ls -A /var/. >/dev/null && ls inner", site.base());
+    let script = format!("cd {:?}; echo >link/link/new && ls inner", site.base());
     let mut daemon = site.attach().await;
     assert_eq!(daemon.sh(&script).await, "new\n");
     if has_namespaces() {

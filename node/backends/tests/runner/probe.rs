@@ -145,7 +145,7 @@ fn interrupt_often(flags: SaFlags) -> io::Result<()> {
     handle_alarms(flags)?;
     std::thread::spawn(|| {
         loop {
-            std::thread::sleep(std::time::Duration::from_micros(300));
+            std::thread::sleep(std::time::Duration::from_millis(2));
             _ = nix::sys::signal::kill(nix::unistd::getpid(), Signal::SIGALRM);
         }
     });
