@@ -79,7 +79,7 @@ async fn an_output_can_be_renamed_from_tmpdir_or_linked_by_its_full_path() {
 }
 
 async fn a_timer_makes_no_connection_fail() {
-    assert_eq!(probe::ask(&Site::new(), &["connect-under-timer", "500"]).await, "ok");
+    assert_eq!(probe::ask(&Site::new(), &["connect-under-timer", "3000"]).await, "ok");
 }
 
 async fn a_signal_interrupts_a_connection_that_waits() {

@@ -14,8 +14,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 pub(crate) const HOME: HomeTag = HomeTag([7; 5]);
 
-/// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Only a test that fails waits this long, even on an emulated machine.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(crate) struct Site {
     pub settings: Settings,

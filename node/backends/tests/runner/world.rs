@@ -128,7 +128,7 @@ async fn a_wrecked_directory_does_not_harm_the_next_task() {
     let mut daemon = site.attach().await;
     for wreck in [
         "mkdir -p a/b && touch a/b/c && chmod 0 a/b a",
-        "p=dddd; for i in 1 2 3 4 5 6 7 8 9 10; do p=$p/$p; done; mkdir -p $p",
+        "p=d; for i in 1 2 3 4 5 6 7 8 9 10 11 12; do p=$p/$p; done; mkdir -p $p",
         "touch a && chmod 0 . $HOME $TMPDIR",
         "chmod 0 ../.. .. || true",
     ] {
