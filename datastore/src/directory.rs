@@ -67,6 +67,11 @@ impl NodeDir {
         self.0.join("files")
     }
 
+    /// Says which of the running tasks' files they were given.
+    pub fn given(&self) -> PathBuf {
+        self.0.join("given")
+    }
+
     /// Room on the disk that is kept for the store.
     pub fn reserve(&self) -> PathBuf {
         self.0.join("reserve")

@@ -27,7 +27,7 @@ mod writer;
 pub use directory::{NodeDir, SocketPath, write_private};
 pub use disk::{Batch, Disk, KeyRange, MemoryDisk, Result, Row, StoreError};
 pub use export::Salvaged;
-pub use files::{FileStore, Incoming, Stored};
+pub use files::{EntryContent, FileStore, Incoming, Stored};
 pub use format::FORMAT_VERSION;
 pub use job_rows::JobWrite;
 pub use key::Key;

@@ -95,6 +95,8 @@ pub enum TableId {
     Endorsements = 33,
     /// The latest release of scripted ants that the Nest has seen from each signer.
     Signers = 36,
+    /// The trees that each job uses.
+    TreeUses = 40,
     /// How far a migration has come.
     Migration = 253,
     /// How many commits a sled database has had.

@@ -1,13 +1,14 @@
 //! Files as they travel: paths inside a task's directory, and content named by its hash.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{checked_string, debug_as_display, serde_as_text_or};
-use crate::{ParseError, Size};
+use crate::{Object, ParseError, Size, Tree};
 
 /// The BLAKE3 hash of some content, written in hexadecimal.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +49,13 @@ pub struct Blob {
     pub hash: Hash,
     /// Its length.
     pub size: Size,
+}
+
+impl Blob {
+    /// That of these bytes.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { hash: Hash::of(bytes), size: Size(bytes.len() as u64) }
+    }
 }
 
 /// What a task wrote to its standard output or error.
@@ -101,6 +109,16 @@ impl RelPath {
     pub fn ancestors(&self) -> impl Iterator<Item = &str> {
         self.0.match_indices('/').map(|(end, _)| &self.0[..end])
     }
+
+    /// Those, and then the path itself.
+    pub fn places(&self) -> impl Iterator<Item = &str> {
+        self.ancestors().chain([self.as_str()])
+    }
+
+    /// The rest of the path, if it lies below this directory.
+    pub fn below(&self, directory: &str) -> Option<Self> {
+        Some(Self(self.0.strip_prefix(directory)?.strip_prefix('/')?.into()))
+    }
 }
 
 impl FromStr for RelPath {
@@ -134,6 +152,26 @@ impl AsRef<std::path::Path> for RelPath {
 
 checked_string!(RelPath);
 
+/// When a file was last changed, in nanoseconds since 1970.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(transparent)]
+pub struct FileTime(pub u64);
+
+impl From<SystemTime> for FileTime {
+    fn from(time: SystemTime) -> Self {
+        let since = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self(since.as_nanos().try_into().unwrap_or(u64::MAX))
+    }
+}
+
+impl From<FileTime> for SystemTime {
+    fn from(time: FileTime) -> Self {
+        UNIX_EPOCH + Duration::from_nanos(time.0)
+    }
+}
+
 /// A file or directory among a task's inputs or outputs. Its parents need no entries.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileEntry {
@@ -141,9 +179,12 @@ pub struct FileEntry {
     pub path: RelPath,
     /// What it is.
     pub kind: FileKind,
+    /// When it was last changed. Without a time, it is as new as its copy.
+    #[serde(default)]
+    pub modified: Option<FileTime>,
 }
 
-/// What a [`FileEntry`] is. Symbolic links do not travel.
+/// What a [`FileEntry`] is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FileKind {
@@ -156,36 +197,57 @@ pub enum FileKind {
         /// Whether it can be run.
         executable: bool,
     },
+    /// A directory with all that it holds. Entries below it replace files of the same name.
+    Tree(Tree),
 }
 
 impl FileEntry {
+    /// One without a time.
+    pub fn new(path: RelPath, kind: FileKind) -> Self {
+        Self { path, kind, modified: None }
+    }
+
+    /// The same at another path.
+    #[must_use]
+    pub fn at(&self, path: RelPath) -> Self {
+        Self { path, ..*self }
+    }
+
     /// The content, if it is a file.
     pub fn blob(&self) -> Option<Blob> {
+        if let FileKind::File { blob, .. } = self.kind { Some(blob) } else { None }
+    }
+
+    /// What it refers to in a file store.
+    pub fn object(&self) -> Option<Object> {
         match self.kind {
             FileKind::Directory => None,
-            FileKind::File { blob, .. } => Some(blob),
+            FileKind::File { blob, .. } => Some(Object::Blob(blob)),
+            FileKind::Tree(tree) => Some(Object::Tree(tree)),
         }
     }
 
-    /// One tree, in the order of its paths, in which each entry has replaced what was in its way.
+    /// The entries in the order of their paths, once each has replaced what was in its way.
     pub fn overlay(entries: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let mut tree: BTreeMap<RelPath, FileKind> = BTreeMap::new();
-        for Self { path, kind } in entries {
+        let mut all: BTreeMap<RelPath, (FileKind, Option<FileTime>)> = BTreeMap::new();
+        for Self { path, kind, modified } in entries {
             for parent in path.ancestors() {
-                if let Some(FileKind::File { .. }) = tree.get(parent) {
-                    tree.remove(parent);
+                if let Some((FileKind::File { .. }, _)) = all.get(parent) {
+                    all.remove(parent);
                 }
             }
             if kind != FileKind::Directory {
                 // `0` is the character after `/`.
-                let below = tree.range(RelPath(format!("{path}/"))..RelPath(format!("{path}0")));
+                let below = all.range(RelPath(format!("{path}/"))..RelPath(format!("{path}0")));
                 for covered in Vec::from_iter(below.map(|(path, _)| path.clone())) {
-                    tree.remove(&covered);
+                    all.remove(&covered);
                 }
+            } else if let Some((FileKind::Tree(_), _)) = all.get(&path) {
+                continue;
             }
-            tree.insert(path, kind);
+            all.insert(path, (kind, modified));
         }
-        tree.into_iter().map(|(path, kind)| Self { path, kind }).collect()
+        all.into_iter().map(|(path, (kind, modified))| Self { path, kind, modified }).collect()
     }
 
     /// Of entries in the order of their paths, the one at a path and those below it.

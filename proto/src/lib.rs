@@ -26,21 +26,22 @@ mod schema;
 mod signed;
 mod state;
 mod text;
+mod tree;
 mod trust;
 mod units;
 mod user;
 pub mod wire;
 
 pub use advert::{Address, Advert, Load, Query};
-pub use content::{Blob, Content, FileEntry, FileKind, Hash, RelPath};
+pub use content::{Blob, Content, FileEntry, FileKind, FileTime, Hash, RelPath};
 pub use expression::Expression;
 pub use id::{Attempt, AttemptId, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
 pub use image::Image;
 pub use invite::{Invite, Voucher};
 pub use job::{
-    Action, Array, Axis, Body, ContainerPath, Form, InvalidJob, Job, Layout, Plan, Point,
-    Replacement, Selection, Spellings, Step, StepId, StepName, Strategy, Sweep, Table, Texts,
-    ValidationError, Values, Weights, When, Work, limits, template, variables,
+    Action, Array, Axis, Body, ContainerPath, DeclaredOutputs, Form, InvalidJob, Job, Layout, Plan,
+    Point, Replacement, Selection, Spellings, Step, StepId, StepName, Strategy, Sweep, Table,
+    Texts, ValidationError, Values, Weights, When, Work, limits, template, variables,
 };
 pub use launch::{AllocationId, AllocationNews, Inventory, Launch, RunnerId, Shape, Survey};
 pub use leader_proof::{
@@ -53,6 +54,10 @@ pub use signed::{Keypair, PublicKey, Signable, Signed};
 pub use smartgrid_quorum::Epoch;
 pub use state::{JobState, TaskState};
 pub use text::ParseError;
+pub use tree::{
+    FoundEntries, FoundEntry, FoundKind, Object, Page, Tree, TreeCheck, TreeEntry, TreeKind,
+    TreePart,
+};
 pub use trust::{Certificate, Credentials, Right, Untrusted, Warrant};
 pub use units::{Size, Span, Time, Timestamp};
 pub use user::{InvalidUserName, UserName};

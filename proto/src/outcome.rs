@@ -1,11 +1,13 @@
 //! How an attempt ended, and what it left behind.
 
-use std::{collections::BTreeSet, fmt};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
-use crate::{Action, Blob, Content, FileEntry, RelPath, Size, Span, Timestamp, limits};
+use crate::{
+    Action, Content, DeclaredOutputs, FileEntry, FileKind, Object, Size, Span, Timestamp, limits,
+};
 
 /// The result of one attempt.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,9 +51,10 @@ impl Outcome {
     /// Whether it is within the limits, and holds only outputs that the action declares. A site
     /// must not be able to plant other files in the directory that a user fetches to.
     pub fn fits(&self, action: &Action) -> bool {
-        let declared: BTreeSet<&str> = action.all_outputs().map(RelPath::as_str).collect();
-        let is_declared = |FileEntry { path, .. }: &FileEntry| {
-            path.ancestors().chain([path.as_str()]).any(|each| declared.contains(each))
+        let declared = DeclaredOutputs::from_iter(action.all_outputs());
+        let is_declared = |entry: &FileEntry| match entry.kind {
+            FileKind::Tree(tree) if tree.entries as usize > limits::TREE_ENTRIES => false,
+            _ => declared.cover(&entry.path),
         };
         let is_short =
             |log: &Content| log.blob().is_some() || log.size().0 <= Content::MAX_INLINE as u64;
@@ -63,9 +66,9 @@ impl Outcome {
     }
 
     /// All that must be in the home's file store before the result counts.
-    pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+    pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
         let logs = [&self.stdout, &self.stderr].into_iter().filter_map(Content::blob);
-        logs.chain(self.outputs.iter().filter_map(FileEntry::blob))
+        logs.map(Object::Blob).chain(self.outputs.iter().filter_map(FileEntry::object))
     }
 }
 

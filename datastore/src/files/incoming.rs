@@ -1,7 +1,7 @@
 //! A file on its way into the store.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::num::NonZeroU64;
 
 use rustix::fs::{Advice, fadvise};
@@ -37,9 +37,40 @@ impl FileStore {
     }
 
     /// Begins a file whose content is known, or goes on with what was kept of it, which is hashed
-    /// again. The caller must see to it that a file has one [`Incoming`] at a time.
+    /// again.
     pub fn resume(&self, home: HomeTag, blob: Blob) -> io::Result<Incoming> {
-        let Some((file, mut path)) = self.open_partial(home, blob)? else {
+        self.resume_from(home, "", blob)
+    }
+
+    /// Adds a file of which `sender` has sent `offset` bytes before. If this breaks off too, what
+    /// has come of a large one is [kept](Self::kept). The result is what has come, whatever was
+    /// announced.
+    pub fn add_rest(
+        &self,
+        home: HomeTag,
+        sender: &str,
+        blob: Blob,
+        offset: u64,
+        mut rest: impl Read,
+    ) -> io::Result<Blob> {
+        let mut incoming = self.resume_from(home, sender, blob)?;
+        let kept = incoming.hasher.count();
+        let overlap = kept.checked_sub(offset).ok_or_else(|| {
+            io::Error::new(io::ErrorKind::InvalidInput, "the start of the file is no longer here")
+        })?;
+        io::copy(&mut rest.by_ref().take(overlap), &mut io::sink())?;
+        let rest = rest.take(blob.size.0.saturating_sub(kept));
+        io::copy(&mut io::BufReader::with_capacity(256 << 10, rest), &mut incoming)?;
+        if kept > 0 && incoming.blob() != blob {
+            incoming.discard()?;
+            let fault = "the rest of the file does not fit what had come of it";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, fault));
+        }
+        incoming.finish()
+    }
+
+    fn resume_from(&self, home: HomeTag, sender: &str, blob: Blob) -> io::Result<Incoming> {
+        let Some((file, mut path)) = self.open_partial(home, sender, blob)? else {
             return self.receive(home);
         };
         let mut hasher = blake3::Hasher::new();
@@ -63,6 +94,7 @@ impl Incoming {
             self.file.sync_data()?;
             make_directory(&cache)?;
             self.path.persist(self.store.path(self.home, blob.hash))?;
+            self.store.checked.note((self.home, blob), &self.file)?;
         }
         // Also when the file was there: whoever added it may not have come this far yet.
         File::open(cache)?.sync_all()?;

@@ -45,7 +45,9 @@ impl FileStore {
             return Ok(None);
         }
         let bin = NamedTempFile::new_in(self.temporary())?.into_temp_path();
-        fs::rename(&file.path, &bin).map(|()| Some(bin))
+        fs::rename(&file.path, &bin)?;
+        self.whole.forget();
+        Ok(Some(bin))
     }
 }
 

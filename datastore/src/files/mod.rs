@@ -1,19 +1,23 @@
 //! The file store: inputs and outputs, named by their hash and kept outside sled.
 
+mod checked;
 mod incoming;
 mod listing;
 mod partial;
+mod trees;
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use smartgrid_proto::{Blob, Hash, HomeTag};
 
+use self::checked::Checked;
 pub use self::incoming::Incoming;
 pub use self::listing::Stored;
+pub use self::trees::EntryContent;
+use self::trees::WholeTrees;
 use crate::Room;
 
 /// Content-addressed files. Every method blocks, and a file that can be found is durable.
@@ -24,12 +28,15 @@ use crate::Room;
 pub struct FileStore {
     root: Arc<Path>,
     room: Option<Room>,
+    whole: Arc<WholeTrees>,
+    checked: Arc<Checked>,
 }
 
 impl FileStore {
     /// Opens the store in this directory, or makes it.
     pub fn open(root: &Path) -> io::Result<Self> {
-        let store = Self { root: root.into(), room: None };
+        let store =
+            Self { root: root.into(), room: None, whole: Arc::default(), checked: Arc::default() };
         make_directory(root)?;
         match fs::remove_dir_all(store.temporary()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -55,22 +62,35 @@ impl FileStore {
         fs::metadata(self.path(home, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
     }
 
-    /// Reads some content through, to be sure of it. If it is damaged, it is taken out.
+    /// Whether the content is here. That counts as a use of it.
+    pub fn touch(&self, home: HomeTag, blob: Blob) -> bool {
+        self.read(home, blob, 0).is_ok() && self.contains(home, blob)
+    }
+
+    /// Makes sure of some content, by reading it through unless it has just been checked. If it is
+    /// damaged, it is taken out.
     pub fn verify(&self, home: HomeTag, blob: Blob) -> io::Result<()> {
-        let hash =
-            Hash(blake3::Hasher::new().update_reader(self.read(home, blob, 0)?)?.finalize().into());
-        if hash != blob.hash {
+        let file = File::open(self.path(home, blob.hash))?;
+        if self.checked.touch((home, blob), &file)? {
+            return Ok(());
+        }
+        let mut hasher = blake3::Hasher::new();
+        if Hash(hasher.update_reader(&file)?.finalize().into()) != blob.hash {
             fs::remove_file(self.path(home, blob.hash))?;
+            self.whole.forget();
             let problem = "its content has changed on disk";
             return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
         }
-        Ok(())
+        if hasher.count() != blob.size.0 {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        self.checked.note((home, blob), &file)
     }
 
     /// Opens some content, and skips `offset` bytes. That counts as a use of it.
     pub fn read(&self, home: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
         let mut file = File::open(self.path(home, blob.hash))?;
-        file.set_modified(SystemTime::now()).ok();
+        self.checked.touch((home, blob), &file)?;
         file.seek(io::SeekFrom::Start(offset))?;
         Ok(file)
     }

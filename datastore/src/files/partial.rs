@@ -5,8 +5,8 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use smartgrid_proto::{Blob, HomeTag, Size};
@@ -20,10 +20,12 @@ const LARGE: Size = Size(1 << 20);
 const STALE_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 impl FileStore {
-    /// Opens or makes the partial file of some content, if that is large enough to have one.
+    /// Opens or makes the partial file of some content, if that is large enough to have one, and
+    /// nobody else is writing to it.
     pub(super) fn open_partial(
         &self,
         home: HomeTag,
+        sender: &str,
         blob: Blob,
     ) -> io::Result<Option<(File, TempPath)>> {
         if blob.size < LARGE {
@@ -31,10 +33,24 @@ impl FileStore {
         }
         // Only here do partial files become more, so this bounds them.
         self.drop_stale_partials()?;
-        let path = self.partials().join(format!("{home}-{}-{}", blob.hash, blob.size.0));
+        let path = self.partial(home, sender, blob);
         let file = File::options().read(true).append(true).create(true).mode(0o600).open(&path)?;
+        if !is_free(&file, &path) {
+            return Ok(None);
+        }
         file.set_modified(SystemTime::now())?;
         Ok(Some((file, TempPath::try_from_path(path)?)))
+    }
+
+    /// The bytes of some content that a sender need not send again.
+    pub fn kept(&self, home: HomeTag, sender: &str, blob: Blob) -> u64 {
+        let path = self.partial(home, sender, blob);
+        let file = File::options().append(true).open(&path).ok().filter(|it| is_free(it, &path));
+        file.and_then(|it| it.metadata().ok()).map_or(0, |it| it.len().min(blob.size.0))
+    }
+
+    fn partial(&self, home: HomeTag, sender: &str, blob: Blob) -> PathBuf {
+        self.partials().join(format!("{home}-{}-{}{sender}", blob.hash, blob.size.0))
     }
 
     pub(super) fn drop_stale_partials(&self) -> io::Result<()> {
@@ -53,6 +69,13 @@ impl FileStore {
     fn partials(&self) -> PathBuf {
         self.root.join("partial")
     }
+}
+
+/// Locks a file, if nobody else has, and if its last writer has not just finished with it.
+fn is_free(file: &File, path: &Path) -> bool {
+    let inode = |file: io::Result<fs::Metadata>| file.ok().map(|it| it.ino());
+    !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+        && inode(file.metadata()) == inode(fs::metadata(path))
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use crate::TableId;
 type Conversion = fn(&[u8]) -> Result<Vec<u8>, DecodeError>;
 
 /// In the order of the tables' ids.
-pub(super) const CONVERSIONS: [(TableId, Conversion); 9] = [
+pub(super) const CONVERSIONS: [(TableId, Conversion); 10] = [
     (TableId::Peers, convert::<Signed<Advert>>),
     (TableId::Jobs, convert::<Checkpoint>),
     (TableId::Log, convert::<Vec<LogEntry>>),
@@ -25,6 +25,7 @@ pub(super) const CONVERSIONS: [(TableId, Conversion); 9] = [
     (TableId::Held, convert::<HeldAttempt>),
     (TableId::Descriptions, convert::<Record<Job>>),
     (TableId::Batches, convert::<Record<Batch>>),
+    (TableId::Yields, convert::<Vec<FileEntry>>),
     (TableId::ReplicaSetups, convert::<ReplicaSetup>),
     (TableId::Changes, convert::<(u32, Change)>),
 ];
@@ -71,8 +72,23 @@ type Texts = Vec<String>;
 type Values = BTreeMap<String, String>;
 type Features = BTreeMap<String, Texts>;
 type Tally = [u64; 7];
-/// A path, and what it holds unless it is a directory.
-type FileEntry = (String, Option<(Blob, bool)>);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct FileEntry {
+    path: String,
+    /// What it holds, unless it is a directory.
+    file: Option<(Blob, bool)>,
+    #[serde(skip_deserializing)]
+    modified: Option<u64>,
+}
+
+/// A blob, as the first variant of an enum.
+#[derive(Serialize, Deserialize)]
+struct Object {
+    #[serde(skip_deserializing)]
+    variant: u32,
+    blob: Blob,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Job {
@@ -321,7 +337,7 @@ struct ChangeChunk {
     #[serde(skip_deserializing, default = "format_1")]
     format: u32,
     writes: ByteBuf,
-    files: Vec<Blob>,
+    files: Vec<Object>,
     status: Option<Nested<Record<Status>>>,
 }
 

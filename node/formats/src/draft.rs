@@ -105,11 +105,6 @@ impl Builder {
     }
 
     pub(crate) fn add_output(&mut self, offset: usize, path: RelPath) -> Result<()> {
-        if path.as_str().contains('*') {
-            let message = format!("{path} is taken as a name, not as a pattern");
-            let hint = "name a directory to bring home all that is in it";
-            self.warnings.push(ReadError::new(offset, message).hint(hint));
-        }
         let outputs = &mut self.action.outputs;
         if self.outputs.insert(path.clone()) {
             outputs.push(path);
@@ -142,7 +137,8 @@ impl Lowered {
             let path = &input.target;
             let is_output =
                 || path.ancestors().chain([path.as_str()]).any(|it| outputs.contains(it));
-            parents.any(|parent| parent.covers(input)) && !is_output()
+            let is_data = step.action().is_some_and(|action| action.data.contains(path));
+            parents.any(|parent| parent.covers(input)) && !is_output() && !is_data
         };
         let inputs = inputs.values().filter(|input| !comes_anyway(input)).cloned().collect();
         self.job.steps.push(step);

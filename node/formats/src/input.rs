@@ -31,6 +31,12 @@ pub struct Sent {
     /// For all its tasks: the files whose content is in the job file. One that begins with `#!`
     /// can be run.
     pub texts: BTreeMap<RelPath, String>,
+    /// The directory that its tasks start in a copy of.
+    pub project: Option<PathBuf>,
+    /// Where its Python packages are listed or installed.
+    pub pip: Option<PathBuf>,
+    /// Likewise for its conda packages.
+    pub conda: Option<PathBuf>,
 }
 
 /// A list or a table, for messages that point at one of its rows.
@@ -55,7 +61,12 @@ pub trait Files {
 impl Input {
     /// The `http:` or `https:` URL from which the submitting command fetches it, if it is not local.
     pub fn url(&self) -> Option<&str> {
-        self.source.to_str().filter(|source| web_location(source).is_some())
+        Self::url_of(&self.source)
+    }
+
+    /// A source as such a URL, if it is one.
+    pub fn url_of(source: &Path) -> Option<&str> {
+        source.to_str().filter(|source| web_location(source).is_some())
     }
 
     /// Its source and its target, where both are templates.

@@ -2,8 +2,8 @@
 
 use smartgrid_proto::message::MaGateMessage;
 use smartgrid_proto::{
-    AllocationId, AllocationNews, AttemptId, Blob, Form, Hash, Inventory, JobId, Launch, Outcome,
-    Shape, SiteId, Stamp, Survey, Table,
+    AllocationId, AllocationNews, AttemptId, Blob, Form, Hash, Inventory, JobId, Launch, Object,
+    Outcome, Shape, SiteId, Stamp, Survey, Table,
 };
 
 /// Something that happened outside the MaGate.
@@ -53,7 +53,7 @@ pub enum Effect {
         /// What they are.
         transfer: Transfer,
         /// The files.
-        blobs: Vec<Blob>,
+        objects: Vec<Object>,
     },
     /// Give up an [`Effect::Pull`]. It may still be answered.
     StopPull(Transfer),

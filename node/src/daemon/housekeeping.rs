@@ -1,5 +1,6 @@
 //! What a node does now and then: it looks at its disk and its settings, and drops old files.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::time::{Duration, SystemTime};
 
@@ -108,6 +109,30 @@ impl Housekeeper {
         Ok(Some(config.sources))
     }
 
+    /// Those of some files that are in no needed tree. A tree that comes to be needed after they
+    /// were listed uses each of its files, and that keeps them.
+    async fn outside_trees(&self, mut listed: Vec<Stored>) -> io::Result<Vec<Stored>> {
+        if listed.is_empty() {
+            return Ok(listed);
+        }
+        let trees = self.handle.ask(|magate, store, _| magate.needed_trees(store)).await;
+        let (trees, files) = (
+            trees
+                .map_err(|_| io::Error::other("the node is stopping"))?
+                .map_err(io::Error::other)?,
+            self.files.clone(),
+        );
+        spawn_blocking(move || {
+            let mut needed = BTreeSet::new();
+            for (home, tree) in trees {
+                needed.extend(files.blobs_here(home, tree)?.into_iter().map(|it| (home, it.hash)));
+            }
+            listed.retain(|file| !needed.contains(&(file.home, file.blob.hash)));
+            Ok(listed)
+        })
+        .await?
+    }
+
     async fn sweep(self, is_full: bool) {
         let Files { cache, retention: keep } = self.cache;
         let (root, home, cap) =
@@ -116,7 +141,7 @@ impl Housekeeper {
             let listed = spawn_blocking(move || {
                 Ok::<_, io::Error>(dispensable(FileStore::list(&root)?, home, cap, keep.duration()))
             });
-            for page in listed.await??.chunks(PAGE) {
+            for page in self.outside_trees(listed.await??).await?.chunks(PAGE) {
                 let (page, files) = (page.to_vec(), self.files.clone());
                 // They go within the event loop, so that nothing can come to need one in between.
                 let taken = self.handle.ask(move |magate, store, _| {

@@ -10,7 +10,7 @@ use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket};
 use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::message::{Pull, Source};
-use smartgrid_proto::{Blob, JobId, SiteId};
+use smartgrid_proto::{JobId, Object, SiteId};
 use smartgrid_server::{Api, Handle, LoopMetrics};
 use tokio::task::spawn_blocking;
 use tracing::{debug, error};
@@ -35,8 +35,9 @@ impl Services {
         self,
         from: SiteId,
         job: JobId,
-        blobs: Vec<Blob>,
+        objects: Vec<Object>,
     ) -> Result<(), PullFailure> {
+        let blobs = objects.into_iter().map(Object::root).collect();
         self.network.pull(&self.files, from, job, blobs).await.map_err(|error| match error {
             PullError::Unavailable => PullFailure::Unavailable,
             other => PullFailure::Interrupted(other.to_string()),
@@ -75,7 +76,9 @@ impl Services {
             return Ok(());
         };
         match (source, &self.runner) {
-            (Source::File { job, blob }, _) if allowed && self.files.contains(job.home, blob) => {
+            (Source::File { job, object, blob }, _)
+                if allowed && object.root() == blob && self.files.contains(job.home, blob) =>
+            {
                 let file = tokio::fs::File::from_std(self.files.read(job.home, blob, offset)?);
                 request.grant(blob.size.0.saturating_sub(offset), file).await
             }

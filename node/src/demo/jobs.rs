@@ -84,7 +84,7 @@ impl Example {
         if let Some((input, path)) = self.input.zip(stdin) {
             let blob = client.upload(input.as_bytes()).await?;
             let kind = FileKind::File { blob, executable: false };
-            step.inputs = [FileEntry { path, kind }].into();
+            step.inputs = [FileEntry::new(path, kind)].into();
         }
         let job = Job { name: Some(self.title.into()), ..step.into() };
         let id =

@@ -22,7 +22,7 @@ record!(json Action {
         executable, arguments, env, stdin, stdout, stderr, outputs, needs, retries, retry_delay,
         at_most_once, speculate, replacements, layout, ignore_error,
     ],
-    required: [open_stdin],
+    required: [open_stdin, project, data, software],
 });
 
 record!(json Needs {

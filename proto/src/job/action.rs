@@ -6,14 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::within;
+use super::work::validate_object;
 use super::{Layout, Result, ValidationError, limits, template};
 use crate::codec::{Extensions, Record};
-use crate::{Ending, Needs, RelPath, Span, codec};
+use crate::{Ending, Needs, Object, RelPath, Span, Tree, codec};
 
 const RESERVED_VARIABLES: [&str; 5] =
     ["SMARTGRID_JOB", "SMARTGRID_SCRATCH", "SMARTGRID_TASK", "SMARTGRID_SITE", "SMARTGRID_CORES"];
 
-/// A command, with all but the files that it takes to run it anywhere.
+/// A command, with all but the inputs that it takes to run it anywhere.
 ///
 /// In a job, its words, paths and variables' values are [templates](template).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -32,7 +33,7 @@ pub struct Action {
     pub stdout: Option<RelPath>,
     /// Likewise for standard error. The same name as `stdout` merges it into standard output.
     pub stderr: Option<RelPath>,
-    /// The files and directories that come home. A task that leaves one out has failed.
+    /// The files, directories and patterns that come home. A task that leaves one out has failed.
     pub outputs: Vec<RelPath>,
     /// What each task asks of its site.
     pub needs: Needs,
@@ -53,6 +54,15 @@ pub struct Action {
     /// Whether a task without `stdin` reads from a pipe that stays open and silent.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub open_stdin: bool,
+    /// What the task's directory starts as a copy of. Its inputs replace any files of the same name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Tree>,
+    /// The inputs at or below these paths are read-only, and shared by a site's tasks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub data: Vec<RelPath>,
+    /// A bundle of packages, which each site installs once with the script `install` in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub software: Option<Tree>,
     /// The fields of a later release.
     #[serde(skip)]
     pub unknown: Extensions,
@@ -79,6 +89,11 @@ impl Action {
     /// Fails if it requires an extension of a later release.
     pub fn check_extensions(&self) -> Result<()> {
         super::check_known(self.required_extensions())
+    }
+
+    /// Its project and its software.
+    pub fn objects(&self) -> impl Iterator<Item = Object> + use<> {
+        self.project.into_iter().chain(self.software).map(Object::Tree)
     }
 
     /// The program, and then its arguments.
@@ -115,7 +130,8 @@ impl Action {
 
     /// All the texts in it that are templates.
     pub fn templates(&self) -> impl Iterator<Item = &str> {
-        let paths = self.stdin.iter().chain(self.all_outputs()).map(RelPath::as_str);
+        let paths =
+            self.stdin.iter().chain(self.all_outputs()).chain(&self.data).map(RelPath::as_str);
         let replaced = self.replacements.iter().flat_map(|it| [it.file.as_str(), &it.value]);
         self.words().chain(self.env.values()).map(String::as_str).chain(paths).chain(replaced)
     }
@@ -143,6 +159,7 @@ impl Action {
             stdout: self.stdout.as_ref().map(path).transpose()?,
             stderr: self.stderr.as_ref().map(path).transpose()?,
             outputs: self.outputs.iter().map(path).collect::<Result<_, _>>()?,
+            data: self.data.iter().map(path).collect::<Result<_, _>>()?,
             needs: self.needs.clone(),
             layout: self.layout.clone(),
             unknown: self.unknown.clone(),
@@ -167,6 +184,13 @@ impl Action {
             ));
         }
         self.layout.iter().try_for_each(Layout::validate)?;
+        if self.software.is_some() && self.needs.image.is_some() {
+            return Err(ValidationError::Shape(
+                "`pip` and `conda` do not go with an `image`; install the packages in the image",
+            ));
+        }
+        self.objects().try_for_each(validate_object)?;
+        within("paths of data", self.data.len(), limits::PARTS)?;
         if self.at_most_once && self.retries > 0 {
             return Err(ValidationError::RetriedOnce);
         }

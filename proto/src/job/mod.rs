@@ -7,6 +7,7 @@ mod action;
 mod array;
 mod error;
 mod layout;
+mod outputs;
 mod plan;
 mod scope;
 mod selection;
@@ -27,6 +28,7 @@ pub use self::action::{Action, Replacement};
 pub use self::array::Array;
 pub use self::error::{InvalidJob, ValidationError};
 pub use self::layout::{ContainerPath, Layout};
+pub use self::outputs::DeclaredOutputs;
 pub use self::plan::{Plan, StepId};
 pub use self::selection::{Selection, Strategy, Weights};
 pub use self::spellings::Spellings;
@@ -35,7 +37,7 @@ pub use self::sweep::{Axis, Form, Sweep, Table, Values};
 pub use self::texts::Texts;
 pub use self::work::{Point, Work};
 use crate::codec::{Extensions, Record};
-use crate::{JobId, Needs};
+use crate::{JobId, Needs, Object};
 
 type Result<T, E = ValidationError> = std::result::Result<T, E>;
 
@@ -57,7 +59,9 @@ pub mod limits {
     pub(crate) const AWAITED: usize = 1_000;
     /// Sites that a job names as its keepers.
     pub(crate) const KEEPERS: usize = 100;
-    /// Files and directories that all of a step's tasks are sent, and among a task's outputs.
+    /// Files and directories in one tree.
+    pub const TREE_ENTRIES: usize = 1_000_000;
+    /// Files, directories and trees that all of a step's tasks are sent, and among a task's outputs.
     pub const ENTRIES: usize = 10_000;
     /// Files and directories that a task is given in all, and that a sweep picks from.
     pub const GATHERED: usize = 100_000;
@@ -121,6 +125,11 @@ impl Job {
         own.flat_map(Extensions::required)
             .chain(actions.flat_map(Action::required_extensions))
             .collect()
+    }
+
+    /// All that is sent along with it.
+    pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        self.steps.iter().flat_map(Step::objects)
     }
 
     /// Fails if it requires an extension of a later release.

@@ -11,7 +11,7 @@ use super::work::validate_tree;
 use super::{Action, Point, Result, Sweep, ValidationError, limits};
 use crate::codec::Extensions;
 use crate::text::{checked_string, is_word};
-use crate::{FileEntry, ParseError, RelPath};
+use crate::{FileEntry, Object, ParseError, RelPath};
 
 /// Names a step within its job, and the directory in which its files arrive.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -209,14 +209,19 @@ impl Step {
             let root = pick.split_once(Self::PICK_ROOT).map(|(root, _)| point.fill(root));
             let root = root.transpose()?.and_then(|root| root.parse::<RelPath>().ok());
             let hidden = root.map_or(0, |root| root.as_str().len() + 1);
-            for FileEntry { path, kind } in FileEntry::at_or_below(&self.stock, &point.fill(pick)?)
-            {
-                let below = path.as_str().get(hidden..).and_then(|below| below.parse().ok());
-                picked.extend(below.map(|path| FileEntry { path, kind: *kind }));
+            for entry in FileEntry::at_or_below(&self.stock, &point.fill(pick)?) {
+                let below = entry.path.as_str().get(hidden..).and_then(|below| below.parse().ok());
+                picked.extend(below.map(|path| entry.at(path)));
             }
             within("inputs for one task", picked.len(), limits::GATHERED)?;
         }
         Ok(picked)
+    }
+
+    /// All that is sent along with it.
+    pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        let files = self.inputs.iter().chain(&*self.stock).filter_map(FileEntry::object);
+        files.chain(self.action().into_iter().flat_map(Action::objects))
     }
 
     /// Its command, unless it is a skeleton of others.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::error::within;
 use super::{Action, Replacement, Result, ValidationError, Values, limits, template, variables};
 use crate::codec::Extensions;
-use crate::{Blob, FileEntry, RelPath, codec};
+use crate::{FileEntry, Object, RelPath, codec};
 
 /// An action, and the files that it finds in its directory.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,9 +74,9 @@ impl Point {
 }
 
 impl Work {
-    /// The content of its input files.
-    pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
-        self.inputs.iter().filter_map(FileEntry::blob)
+    /// All that a site must have before it can start.
+    pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        self.inputs.iter().filter_map(FileEntry::object).chain(self.action.objects())
     }
 
     /// The work of one task, with no placeholder left.
@@ -114,7 +114,13 @@ impl Work {
     }
 }
 
+pub(super) fn validate_object(object: Object) -> Result<()> {
+    let Object::Tree(tree) = object else { return Ok(()) };
+    within("files and directories in one directory", tree.entries as usize, limits::TREE_ENTRIES)
+}
+
 pub(super) fn validate_tree(entries: &[FileEntry]) -> Result<()> {
+    entries.iter().filter_map(FileEntry::object).try_for_each(validate_object)?;
     let files = entries.iter().filter(|entry| entry.blob().is_some());
     let files: BTreeSet<&str> = files.map(|entry| entry.path.as_str()).collect();
     let mut seen = BTreeSet::new();
@@ -130,12 +136,12 @@ pub(super) fn validate_tree(entries: &[FileEntry]) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{FileKind, Hash, Size};
+    use crate::{Blob, FileKind, Hash, Size};
 
     fn files(paths: &[&str]) -> Vec<FileEntry> {
         let blob = Blob { hash: Hash::of(b""), size: Size(0) };
         let kind = FileKind::File { blob, executable: false };
-        paths.iter().map(|path| FileEntry { path: path.parse().unwrap(), kind }).collect()
+        paths.iter().map(|path| FileEntry::new(path.parse().unwrap(), kind)).collect()
     }
 
     fn bound(value: &str) -> Result<Arc<Work>> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::{
-    Blob, Credentials, Endorsements, Epoch, JobCertificate, LeaderProof, Member, Signed, Size,
+    Credentials, Endorsements, Epoch, JobCertificate, LeaderProof, Member, Object, Signed, Size,
     Span, Stamp,
 };
 
@@ -93,7 +93,7 @@ pub struct ChangeChunk {
     /// The encoded writes to the job's rows.
     pub writes: ByteBuf,
     /// The files that they name. A keeper has them before it takes the entry.
-    pub files: Vec<Blob>,
+    pub files: Vec<Object>,
     /// In a change's last chunk: how the job then stands, encoded as in the store.
     pub status: Option<ByteBuf>,
 }

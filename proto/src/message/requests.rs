@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Blob, Credentials, JobId, SiteName, Stream, Voucher};
+use crate::{AttemptId, Blob, Credentials, JobId, Object, SiteName, Stream, Voucher};
 
 /// Asks an inviter to certify the key that secures the connection.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,7 +46,9 @@ pub enum Source {
     File {
         /// The job.
         job: JobId,
-        /// The file.
+        /// What the job refers to.
+        object: Object,
+        /// That, or a part of it.
         blob: Blob,
     },
     /// What a running attempt has written so far.
@@ -56,4 +58,11 @@ pub enum Source {
         /// Which of its logs.
         stream: Stream,
     },
+}
+
+impl Source {
+    /// One file of a job.
+    pub fn file(job: JobId, blob: Blob) -> Self {
+        Self::File { job, object: blob.into(), blob }
+    }
 }

@@ -4,7 +4,7 @@ use smartgrid_proto::message::*;
 use smartgrid_proto::*;
 use smartgrid_quorum::{Body, Entry, Message as Quorum, Position};
 
-use crate::samples::{BLOB, JOB, founder, key, site};
+use crate::samples::{BLOB, JOB, TREE, founder, key, site};
 
 const SINCE: Stamp = Stamp { boot: 2, sequence: 3 };
 const LAST: Position = Position { epoch: Epoch(4), index: 5 };
@@ -37,7 +37,7 @@ fn payloads() -> impl Iterator<Item = MemberPayload> {
     let chunk = ChangeChunk {
         format: 3,
         writes: vec![1].into(),
-        files: vec![BLOB],
+        files: vec![BLOB.into(), Object::Tree(TREE)],
         status: Some(vec![2].into()),
     };
     let bodies = [Body::Opening, Body::Roster(vec![member(1)]), Body::Data(chunk)];

@@ -10,6 +10,7 @@ const QUEUE: QueueId = QueueId(Stamp { boot: 8, sequence: 9 });
 const AGREEMENT: AgreementId = AgreementId(Stamp { boot: 10, sequence: 11 });
 const MACHINES: Machines = Machines { count: 14, cores: 15, memory: Size(16), gpus: 17 };
 pub(crate) const BLOB: Blob = Blob { hash: Hash([12; 32]), size: Size(13) };
+pub(crate) const TREE: Tree = Tree { listing: BLOB, entries: 14, size: Size(15) };
 
 pub(crate) fn key(seed: u8) -> Keypair {
     Keypair::from_seed([seed; 32])
@@ -87,8 +88,12 @@ pub(crate) fn advert() -> Signed<Advert> {
 }
 
 fn entries() -> Vec<FileEntry> {
-    let kinds = [FileKind::Directory, FileKind::File { blob: BLOB, executable: true }];
-    kinds.map(|kind| FileEntry { path: parse("p"), kind }).into()
+    let kinds = [
+        FileKind::Directory,
+        FileKind::File { blob: BLOB, executable: true },
+        FileKind::Tree(TREE),
+    ];
+    kinds.map(|kind| FileEntry { path: parse("p"), kind, modified: Some(FileTime(16)) }).into()
 }
 
 pub(crate) fn action() -> Action {
@@ -109,6 +114,9 @@ pub(crate) fn action() -> Action {
         layout: Some(Layout { mounts: [parse("/m")].into(), workdir: Some(parse("/w")) }),
         ignore_error: true,
         open_stdin: true,
+        project: Some(TREE),
+        data: vec![parse("d")],
+        software: Some(TREE),
         unknown: Default::default(),
     }
 }
@@ -405,7 +413,7 @@ pub(crate) fn join_answers() -> Vec<JoinAnswer> {
 
 pub(crate) fn pulls() -> Vec<Pull> {
     let log = |stream| Source::Log { attempt: AttemptId { job: JOB, attempt: ATTEMPT }, stream };
-    let sources = [Source::File { job: JOB, blob: BLOB }, log(Stream::Stdout), log(Stream::Stderr)];
+    let sources = [Source::file(JOB, BLOB), log(Stream::Stdout), log(Stream::Stderr)];
     sources.map(|source| Pull { source, offset: 2 }).into()
 }
 

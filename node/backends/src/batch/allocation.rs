@@ -132,7 +132,7 @@ impl Allocation {
     }
 
     fn assign(&mut self, launch: Launch, state: AttemptState) {
-        self.inputs.extend(launch.work.blobs().map(|blob| blob.hash));
+        self.inputs.extend(launch.work.objects().map(|it| it.root().hash));
         self.attempts.insert(launch.attempt, AssignedAttempt { launch, state });
     }
 

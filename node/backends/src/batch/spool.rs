@@ -4,7 +4,7 @@
 //! ```text
 //! id, cluster          names this spool; the latest survey
 //! program-HASH         this program, where compute machines can run it
-//! inputs/HASH          the input files of the allocations' tasks
+//! inputs/HASH          the input files of the allocations' tasks; HASH.tree/ holds a tree's blobs
 //! berth-ID/
 //!   terms              what its pilot needs to know
 //!   orders, reports    mail to the pilot, and from it
@@ -20,7 +20,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Serialize, de::DeserializeOwned};
-use smartgrid_proto::{AllocationId, AttemptId, Hash, RunnerId, codec};
+use smartgrid_datastore::FileStore;
+use smartgrid_proto::{AllocationId, AttemptId, Blob, Hash, HomeTag, Object, RunnerId, codec};
 
 use super::BatchSettings;
 use crate::account::Account;
@@ -99,14 +100,21 @@ impl Spool {
     pub(super) fn tidy(&self, is_needed: impl Fn(&Path) -> bool) {
         let programs = entries(&self.0).filter(|(name, _)| name.starts_with(PROGRAM));
         for (_, path) in programs.chain(entries(&self.0.join("inputs"))) {
-            if !is_needed(&path) {
-                _ = fs::remove_file(path);
+            if !is_needed(&path.with_extension("")) && !is_needed(&path) {
+                // A tree goes as a whole, or its name would stand for what is left of it.
+                let gone = path.with_extension("gone");
+                _ = fs::remove_file(&path)
+                    .or_else(|_| fs::rename(&path, &gone).and_then(|()| fs::remove_dir_all(gone)));
             }
         }
     }
 
+    pub(super) fn inputs(&self) -> PathBuf {
+        self.0.join("inputs")
+    }
+
     pub(super) fn input(&self, hash: Hash) -> PathBuf {
-        self.0.join("inputs").join(hash.to_string())
+        self.inputs().join(hash.to_string())
     }
 
     pub(super) fn allocation(&self, id: AllocationId) -> AllocationDir {
@@ -184,6 +192,45 @@ pub(super) fn place(path: &Path, mut content: impl Read, mode: u32) -> io::Resul
     let placed =
         io::copy(&mut content, &mut file).and_then(|_| file.sync_data()).map(|()| drop(file));
     placed.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| _ = fs::remove_file(&partial))
+}
+
+/// Where one of an object's blobs lies in a directory of inputs or outputs.
+pub(super) fn blob_path(directory: &Path, object: Object, blob: Blob) -> PathBuf {
+    match object {
+        Object::Blob(_) => directory.join(blob.hash.to_string()),
+        Object::Tree(tree) => directory.join(format!("{}.tree/{}", tree.listing.hash, blob.hash)),
+    }
+}
+
+/// Copies an object from a file store to such a directory, unless it is there. `write` runs each
+/// step as the spool's owner.
+pub(super) fn export(
+    files: &FileStore,
+    home: HomeTag,
+    object: Object,
+    directory: &Path,
+    write: impl Fn(&mut dyn FnMut() -> io::Result<bool>) -> io::Result<bool>,
+) -> io::Result<()> {
+    let root = object.root();
+    let is_there = |blob| write(&mut || fs::exists(blob_path(directory, object, blob)));
+    let copy = |blob: Blob| {
+        let (path, content) = (blob_path(directory, object, blob), files.read(home, blob, 0)?);
+        let mut copy = || {
+            path.parent().map(fs::create_dir_all).transpose()?;
+            place(&path, &content, 0o400).map(|()| true)
+        };
+        write(&mut copy).map(drop)
+    };
+    if is_there(root)? {
+        return Ok(());
+    }
+    // A tree's listing comes last, and so says that all the rest is there.
+    files.each_blob(
+        home,
+        object,
+        |it| if it == root || is_there(it)? { Ok(()) } else { copy(it) },
+    )?;
+    copy(root)
 }
 
 pub(super) fn is_full(error: &io::Error) -> bool {

@@ -1,6 +1,5 @@
 //! Moving files between the node's store and the spool.
 
-use std::fs;
 use std::io;
 use std::sync::mpsc::{self, Sender};
 
@@ -47,23 +46,27 @@ impl Stager {
     }
 
     fn place(&self, launch: &Launch) -> io::Result<()> {
-        launch.work.blobs().try_for_each(|blob| {
-            let (path, source) =
-                (self.spool.input(blob.hash), self.files.read(launch.attempt.job.home, blob, 0)?);
-            self.account.visit(|| {
-                if fs::exists(&path)? { Ok(()) } else { spool::place(&path, source, 0o400) }
+        let home = launch.attempt.job.home;
+        let export = |it| {
+            spool::export(&self.files, home, it, &self.spool.inputs(), |work| {
+                self.account.visit(work)
             })
-        })
+        };
+        launch.work.objects().try_for_each(export)
     }
 
     fn store(&self, dir: &AllocationDir, attempt: AttemptId, outcome: &Outcome) -> io::Result<()> {
-        outcome.blobs().try_for_each(|blob| {
-            let path = dir.outputs(attempt).join(blob.hash.to_string());
-            let file = self.account.visit(|| scratch::open_plain(&path, self.account.uid))?;
-            match self.files.add(attempt.job.home, file)? {
-                stored if stored == blob => Ok(()),
-                _ => Err(io::Error::other("a file has changed in the spool")),
-            }
+        let (home, outputs) = (attempt.job.home, dir.outputs(attempt));
+        outcome.objects().try_for_each(|object| {
+            // Each is read, even if the store has it: to know a hash is not to have the content.
+            self.files.each_blob(home, object, |blob| {
+                let path = spool::blob_path(&outputs, object, blob);
+                let file = self.account.visit(|| scratch::open_plain(&path, self.account.uid))?;
+                match self.files.add(home, file)? {
+                    stored if stored == blob => Ok(()),
+                    _ => Err(io::Error::other("a file has changed in the spool")),
+                }
+            })
         })
     }
 }

@@ -17,7 +17,7 @@ mod sample;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::Room;
-use smartgrid_proto::{FileEntry, FileKind, Launch, Size, Work};
+use smartgrid_proto::{FileEntry, Launch, Object, Size, Work};
 
 pub(crate) use self::branch::{Branch, clear_after};
 pub(crate) use self::disk::Disk;
@@ -59,23 +59,24 @@ impl Limits {
         // Its output goes to the node's store, which may be on another disk than scratch.
         let free =
             Room::of(&settings.dir).free().map_or(default.output, |(free, _)| Size(free.0 / 2));
-        let entries = work.inputs.iter().map(|it| it.path.as_str().split('/').count() as u64).sum();
+        let [bytes, entries] = copied(work);
         Self {
             memory: stated(slot.memory).unwrap_or(default.memory),
             output: default.output.min(free.max(asked).max(LEAST_OUTPUT)),
             disk: stated(asked),
-            inputs: [input_bytes(work) + BLOCK * entries, entries],
+            inputs: [bytes.saturating_add(BLOCK * entries), entries],
             ..default
         }
     }
 }
 
-fn input_bytes(work: &Work) -> u64 {
-    let size = |entry: &FileEntry| match entry.kind {
-        FileKind::File { blob, .. } => blob.size.0,
-        FileKind::Directory => 0,
-    };
-    work.inputs.iter().map(size).sum()
+/// The bytes and the entries that are copied into a task's directory.
+fn copied(work: &Work) -> [u64; 2] {
+    let objects = work.inputs.iter().filter_map(FileEntry::object);
+    let objects = objects.chain(work.action.project.map(Object::Tree));
+    let held = |object| if let Object::Tree(tree) = object { tree.entries.into() } else { 0 };
+    let paths = work.inputs.iter().map(|it| it.path.places().count() as u64);
+    [Object::total(objects.clone()).0, paths.chain(objects.map(held)).sum()]
 }
 
 /// How tasks' limits are enforced on this machine.

@@ -2,8 +2,12 @@
 
 mod connection;
 mod environment;
+mod given;
 mod inputs;
+mod layout;
+mod output_walk;
 mod outputs;
+mod replace;
 mod script;
 mod session;
 mod task;

@@ -1,17 +1,17 @@
 //! Bringing an attempt's logs and outputs from its slot into the file store.
-//!
-//! None of the task's processes is left by now, so nothing changes under the walk.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use smartgrid_proto::{
-    Content, Ending, FileEntry, FileKind, HomeTag, Limit, Outcome, RelPath, Stream, codec, limits,
+    AttemptId, Content, Ending, FileEntry, FileKind, FoundEntries, FoundEntry, FoundKind, HomeTag,
+    Limit, Outcome, Stream, codec, limits,
 };
 
+use super::given::Given;
+use super::output_walk::{Walk, is_the_sites};
 use super::session::Places;
 use crate::protocol::{Log, Outputs, Remains};
 use crate::scratch::{self, SlotDir};
@@ -23,7 +23,8 @@ pub(super) enum Room {
 }
 
 /// Touches no file unless the remains name a slot or a stream.
-pub(super) fn collect(places: &Places, home: HomeTag, remains: &Remains) -> (Outcome, Room) {
+pub(super) fn collect(places: &Places, attempt: AttemptId, remains: &Remains) -> (Outcome, Room) {
+    let home = attempt.job.home;
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
     let slot = slot.as_ref().map(|slot| slot.under(&places.scratch));
@@ -33,7 +34,8 @@ pub(super) fn collect(places: &Places, home: HomeTag, remains: &Remains) -> (Out
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
         if let Some(slot) = &slot {
-            outcome.outputs = collector.outputs(&slot.work(), outputs)?;
+            outcome.outputs =
+                collector.outputs(&slot.work(), outputs, &places.given.read(attempt)?)?;
         }
         for (name, log) in outputs.streams.iter().zip([&outcome.stdout, &outcome.stderr]) {
             let Some(path) = name.clone() else { continue };
@@ -42,9 +44,12 @@ pub(super) fn collect(places: &Places, home: HomeTag, remains: &Remains) -> (Out
                 Content::Stored(blob) => *blob,
             };
             outcome.outputs.retain(|entry| entry.path != path);
-            outcome
-                .outputs
-                .push(FileEntry { path, kind: FileKind::File { blob, executable: false } });
+            let kind = FileKind::File { blob, executable: false };
+            outcome.outputs.push(FileEntry {
+                path,
+                kind,
+                modified: Some(SystemTime::now().into()),
+            });
         }
         io::Result::Ok(())
     };
@@ -119,37 +124,44 @@ impl Collector<'_> {
         self.places.files.add(self.home, head.chain(file)).map(Content::Stored)
     }
 
-    fn outputs(&mut self, work: &Path, declared: &Outputs) -> io::Result<Vec<FileEntry>> {
-        let Outputs { files, is_rooted, .. } = declared;
-        let mut walk =
-            Walk { work, is_rooted: *is_rooted, found: BTreeMap::new(), complaint: None };
-        self.places.account.visit(|| files.iter().try_for_each(|output| walk.add(output)))?;
-        self.complaint = walk.complaint;
+    fn outputs(
+        &mut self,
+        work: &Path,
+        declared: &Outputs,
+        given: &Given,
+    ) -> io::Result<Vec<FileEntry>> {
+        let mut walk = Walk::new(work, declared.is_rooted, given);
+        self.places.account.visit(|| declared.files.iter().try_for_each(|it| walk.add(it)))?;
+        let Walk { mut found, directories, complaint, .. } = walk;
+        self.complaint = complaint;
+        self.keep_readable(&mut found)?;
 
-        let (mut entries, mut encoded) = (Vec::new(), 0);
-        for (path, source) in walk.found {
-            let kind = match source.map(|source| self.open(&source)) {
-                None => FileKind::Directory,
-                Some(Ok(file)) => {
-                    let found = file.metadata()?;
-                    // By length and not by blocks: a sparse file travels in full.
-                    if !self.admit(found.len()) {
-                        continue;
-                    }
-                    FileKind::File {
-                        executable: found.permissions().mode() & 0o100 != 0,
-                        blob: self.places.files.add(self.home, file)?,
-                    }
+        let mut trees = FoundEntry::take_largest(&mut found, &directories, limits::ENTRIES);
+        for (path, _) in &trees {
+            let directory = FoundEntry { kind: FoundKind::Directory, modified: None };
+            found.entry(path.clone()).or_insert(directory);
+        }
+        if found.len() > limits::ENTRIES {
+            self.complaint.get_or_insert(format!(
+                "it has more than {} outputs; name the directory that holds them instead",
+                limits::ENTRIES
+            ));
+            return Ok(Vec::new());
+        }
+        let (files, mut entries, mut encoded) = (&self.places.files, Vec::new(), 0);
+        for (path, FoundEntry { kind, modified }) in found {
+            let tree = trees.iter().position(|it| it.0 == path).map(|at| trees.swap_remove(at).1);
+            let kind = match (kind, tree) {
+                (FoundKind::File { origin, executable, .. }, _) => {
+                    FileKind::File { blob: files.add(self.home, self.open(&origin)?)?, executable }
                 }
-                Some(Err(error)) if is_the_sites(&error) => return Err(error),
-                Some(Err(error)) => {
-                    self.complaint
-                        .get_or_insert(format!("its output {path} cannot be read: {error}"));
-                    continue;
+                (_, Some(tree)) => {
+                    FileKind::Tree(files.add_tree(self.home, &tree, |it| self.open(it))?)
                 }
+                (_, None) => FileKind::Directory,
             };
-            let entry = FileEntry { path, kind };
-            encoded += codec::encode(&entry).len();
+            let entry = FileEntry { path, kind, modified };
+            encoded += codec::length(&entry);
             if encoded + size_of::<u64>() > limits::ENCODED_BYTES {
                 let (path, limit) = (entry.path, limits::ENCODED_BYTES);
                 self.complaint.get_or_insert(format!(
@@ -162,90 +174,22 @@ impl Collector<'_> {
         }
         Ok(entries)
     }
-}
 
-/// Lists outputs. A symbolic link travels as what it leads to, if that is in the directory.
-struct Walk<'a> {
-    work: &'a Path,
-    is_rooted: bool,
-    /// Where each file really lies; `None` for a directory.
-    found: BTreeMap<RelPath, Option<PathBuf>>,
-    complaint: Option<String>,
-}
-
-impl Walk<'_> {
-    fn add(&mut self, output: &RelPath) -> io::Result<()> {
-        let mut pending = vec![output.clone()];
-        while let Some(path) = pending.pop() {
-            if self.found.contains_key(&path) {
-                continue;
-            }
-            let fault = match self.visit(&path, &mut pending) {
-                Ok(fault) => fault,
-                Err(error) if is_the_sites(&error) => return Err(error),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
-                    ) =>
-                {
-                    Some("is missing".into())
-                }
-                Err(error) => Some(format!("cannot be read: {error}")),
-            };
-            if let Some(fault) = fault {
-                self.complaint.get_or_insert(format!("its output {path} {fault}"));
-            }
-            if self.found.len() + pending.len() > limits::ENTRIES {
-                self.found.retain(|path, _| !AsRef::<Path>::as_ref(path).starts_with(output));
-                self.complaint.get_or_insert(format!(
-                    "its output {output} takes it past the limit of {} files and directories; \
-                     pack them with tar",
-                    limits::ENTRIES
-                ));
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns what is wrong with the output, if anything.
-    fn visit(&mut self, path: &RelPath, pending: &mut Vec<RelPath>) -> io::Result<Option<String>> {
-        let place = self.work.join(path);
-        let real = scratch::resolve(self.work, path.as_ref(), self.is_rooted)?;
-        if !real.starts_with(self.work) {
-            return Ok(Some("leads through a symbolic link out of the task's directory".into()));
-        }
-        let kind = fs::metadata(&real)?.file_type();
-        if kind.is_file() {
-            self.found.insert(path.clone(), Some(real));
-            return Ok(None);
-        }
-        if !kind.is_dir() {
-            return Ok(Some("is neither a file nor a directory".into()));
-        }
-        if place.is_symlink() && place.parent().is_some_and(|it| it.starts_with(&real)) {
-            return Ok(Some("is a symbolic link to a directory that holds it".into()));
-        }
-        self.found.insert(path.clone(), None);
-        let mut fault = None;
-        for entry in fs::read_dir(&real)?.take(limits::ENTRIES) {
-            let name = entry?.file_name();
-            match name.to_str().and_then(|name| format!("{path}/{name}").parse().ok()) {
-                Some(child) => pending.push(child),
-                None => {
-                    fault = Some(format!("holds {name:?}, whose path is too long or not UTF-8"))
+    /// Leaves out the files that cannot be read, and those for which there is no room.
+    fn keep_readable(&mut self, found: &mut FoundEntries<PathBuf>) -> io::Result<()> {
+        let mut fault = Ok(());
+        found.retain(|path, entry| {
+            let FoundKind::File { origin, size, .. } = &entry.kind else { return true };
+            match self.open(origin) {
+                Ok(_) => return self.admit(size.0),
+                Err(error) if is_the_sites(&error) => fault = Err(error),
+                Err(error) => {
+                    self.complaint
+                        .get_or_insert(format!("its output {path} cannot be read: {error}"));
                 }
             }
-        }
-        Ok(fault)
+            false
+        });
+        fault
     }
-}
-
-/// Whether an error says that the machine is short of something or broken, whatever the file.
-fn is_the_sites(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EIO | libc::ESTALE)
-    )
 }

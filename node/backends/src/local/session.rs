@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::connection::Connection;
+use super::given::GivenRecords;
 use super::inputs::{self, Wanted};
 use super::outputs::Room;
 use super::task::TaskBuilder;
@@ -43,6 +44,7 @@ pub(super) struct Places {
     pub scratch: PathBuf,
     /// The owner of scratch.
     pub account: Account,
+    pub given: GivenRecords,
 }
 
 enum Stage {
@@ -96,12 +98,15 @@ impl<'a> Session<'a> {
             );
         }
         let attempts = inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent)).collect();
+        let given =
+            GivenRecords::open(&settings.dir.given(), inventory.attempts.iter().map(|it| it.0));
         _ = events.send(Event::Attached(inventory));
         if connection.is_outdated {
             tracing::warn!("no task starts until those that ran before the upgrade have ended");
             _ = events.send(Event::Outdated);
         }
-        let places = Arc::new(Places { files: files.clone(), scratch: scratch.into(), account });
+        let places =
+            Arc::new(Places { files: files.clone(), scratch: scratch.into(), account, given });
         let (peeks, moving, unstored) = Default::default();
         let links = SpareLinks::mended(&settings.dir);
         Self { connection, links, builder, places, events, attempts, peeks, moving, unstored }
@@ -163,6 +168,7 @@ impl<'a> Session<'a> {
             },
             Request::Forget(attempt) => {
                 self.unstored.remove(&attempt);
+                self.places.given.forget(attempt);
                 if let Some(Stage::Sent) = self.attempts.remove(&attempt) {
                     self.connection.push(&Order::Forget(attempt));
                 }
@@ -195,13 +201,13 @@ impl<'a> Session<'a> {
                 self.end_unsent(attempt, Ending::StartFault("it is being upgraded".into()));
             }
             Err(ending) => self.end_unsent(attempt, ending),
-            Ok(task) if work.inputs.is_empty() => self.send(task),
+            Ok(task) if work.inputs.is_empty() && work.action.project.is_none() => self.send(task),
             Ok(task) => {
                 let (wanted, places) = (Wanted::default(), Arc::clone(&self.places));
                 let interest = wanted.interest();
                 self.attempts.insert(attempt, Stage::Placing(task, wanted));
                 self.moving.spawn_blocking(move || {
-                    let placed = inputs::place(&places, attempt.job.home, &work, &interest);
+                    let placed = inputs::place(&places, &launch, &interest);
                     Moved::In(attempt, placed)
                 });
             }
@@ -227,7 +233,7 @@ impl<'a> Session<'a> {
     fn collect(&mut self, attempt: AttemptId, remains: Box<Remains>, since: Instant) {
         let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
         let (places, tried) = (Arc::clone(&self.places), since.elapsed());
-        let collect = move || match outputs::collect(&places, attempt.job.home, &remains) {
+        let collect = move || match outputs::collect(&places, attempt, &remains) {
             (_, Room::Lacking) if tried < PATIENCE => {
                 Moved::NoRoom(attempt, Unstored { remains, since, tried })
             }

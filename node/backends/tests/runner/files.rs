@@ -31,8 +31,9 @@ fn leaving(outputs: &[&str], script: &str) -> Action {
 }
 
 fn listing(site: &Site, outcome: &Outcome) -> Vec<String> {
-    let describe = |FileEntry { path, kind }: &FileEntry| match *kind {
+    let describe = |FileEntry { path, kind, .. }: &FileEntry| match *kind {
         FileKind::Directory => format!("{path}/"),
+        FileKind::Tree(tree) => format!("{path}/ with {}", tree.entries),
         FileKind::File { blob, executable } => {
             let content = String::from_utf8(site.read(blob)).unwrap();
             format!("{path}{}={}", if executable { "*" } else { "" }, content.trim())
@@ -48,7 +49,7 @@ async fn inputs_arrive_as_copies_with_their_directories_and_modes() {
     let inputs = vec![
         site.input("run", script, true),
         site.input("a/b/data", "original", false),
-        FileEntry { path: "empty".parse().unwrap(), kind: FileKind::Directory },
+        FileEntry::new("empty".parse().unwrap(), FileKind::Directory),
     ];
     for _ in 0..2 {
         let outcome =
@@ -100,7 +101,7 @@ async fn an_output_that_cannot_travel_is_named() {
         let outcome = daemon.run(leaving(&[output], script)).await;
         let ending = &outcome.ending;
         assert!(matches!(ending, Ending::BadOutput(it) if it.contains(complaint)), "{ending}");
-        assert_eq!(outcome.blobs().count(), 0, "{script}");
+        assert_eq!(outcome.objects().count(), 0, "{script}");
     }
 }
 

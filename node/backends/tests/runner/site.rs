@@ -102,7 +102,7 @@ impl Site {
         executable: bool,
     ) -> FileEntry {
         let blob = self.files.add(HOME, content.as_ref()).unwrap();
-        FileEntry { path: path.parse().unwrap(), kind: FileKind::File { blob, executable } }
+        FileEntry::new(path.parse().unwrap(), FileKind::File { blob, executable })
     }
 
     pub(crate) fn read(&self, blob: Blob) -> Vec<u8> {

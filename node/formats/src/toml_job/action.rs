@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use smartgrid_proto::{Expression, ParseError, Replacement, SiteName, template};
+use smartgrid_proto::{Expression, ParseError, RelPath, Replacement, SiteName, template};
 
 use super::value::{KeyValue, Value};
 use super::{MOVE_UP, keys, script};
@@ -39,7 +39,16 @@ pub(super) fn apply(entry: &KeyValue, builder: &mut Builder) -> Result<()> {
         "stdin" => action.stdin = Some(value.parse_with(template_input)?.target),
         "stdout" => action.stdout = Some(value.parse()?),
         "stderr" => action.stderr = Some(value.parse()?),
-        "inputs" => value.items().into_iter().try_for_each(|item| send(item, builder))?,
+        "inputs" => value.items().into_iter().try_for_each(|item| send(item, builder).map(drop))?,
+        "data" => {
+            for item in value.items() {
+                let path = send(item, builder)?;
+                builder.action.data.push(path);
+            }
+        }
+        "project" => builder.sent.project = Some(value.text()?.into()),
+        "pip" => builder.sent.pip = Some(value.text()?.into()),
+        "conda" => builder.sent.conda = Some(value.text()?.into()),
         "outputs" => {
             for item in value.items() {
                 builder.add_output(item.offset(), item.parse()?)?;
@@ -88,11 +97,16 @@ pub(super) fn apply(entry: &KeyValue, builder: &mut Builder) -> Result<()> {
 }
 
 /// Sends a file along: to all of the step's tasks or, if its path has a placeholder, to each its own.
-pub(super) fn send(path: Value, builder: &mut Builder) -> Result<()> {
+/// Returns the template of the path at which it arrives.
+pub(super) fn send(path: Value, builder: &mut Builder) -> Result<RelPath> {
+    let as_template = |target: &RelPath| {
+        template::escape(target.as_str()).parse().map_err(|error: ParseError| path.error(error))
+    };
     let (source, target) = match path.entries() {
         Ok(entries) if entries.iter().any(|entry| entry.key == "text") => {
             let [text, to] = fields(path, ["text", "to"])?;
-            return builder.add_text(path.offset(), to.parse()?, text.text()?);
+            builder.add_text(path.offset(), to.parse()?, text.text()?)?;
+            return as_template(&to.parse()?);
         }
         Ok(_) => fields(path, ["from", "to"]).map(|[from, to]| (from, Some(to)))?,
         Err(_) => (path, None),
@@ -102,18 +116,17 @@ pub(super) fn send(path: Value, builder: &mut Builder) -> Result<()> {
         None => template_input(text),
     };
     let (text, target) = (source.text()?, target.map(Value::text).transpose()?);
-    match (template::literal(text), target.map(template::literal)) {
-        (Some(text), None) => {
-            builder.add_input(path.offset(), source.parse_with(|_| Input::from_path(&text))?)
-        }
-        (Some(text), Some(Some(target))) => {
-            builder.add_input(path.offset(), source.parse_with(|_| input(&text, Some(&target)))?)
-        }
+    let input = match (template::literal(text), target.map(template::literal)) {
+        (Some(text), None) => source.parse_with(|_| Input::from_path(&text))?,
+        (Some(text), Some(Some(target))) => source.parse_with(|_| input(&text, Some(&target)))?,
         _ => {
-            builder.sent.picked.push(source.parse_with(|text| input(text, target))?);
-            Ok(())
+            let input = source.parse_with(|text| input(text, target))?;
+            builder.sent.picked.push(input.clone());
+            return Ok(input.target);
         }
-    }
+    };
+    let target = as_template(&input.target)?;
+    builder.add_input(path.offset(), input).map(|()| target)
 }
 
 /// The values of a table that has just these keys.

@@ -33,9 +33,13 @@ pub(super) const COMMAND: [&str; 11] = [
 ];
 
 /// Those of a command that, above `[steps]`, hold for every command.
-pub(super) const DEFAULTS: [&str; 20] = [
+pub(super) const DEFAULTS: [&str; 24] = [
     "env",
     "inputs",
+    "data",
+    "project",
+    "pip",
+    "conda",
     "cores",
     "memory",
     "disk",

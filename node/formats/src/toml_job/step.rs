@@ -70,7 +70,7 @@ impl<'a> StepReader<'a> {
                 let others =
                     entries.iter().filter(|it| own.contains(&it.key) && it.key != kind.key);
                 let is_replaced = |key: &str| {
-                    !matches!(key, "env" | "require" | "inputs" | "features")
+                    !matches!(key, "env" | "require" | "inputs" | "data" | "features")
                         && entries.iter().any(|it| it.key == key)
                 };
                 let defaults = self.defaults.iter().filter(|entry| !is_replaced(entry.key));

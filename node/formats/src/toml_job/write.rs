@@ -84,10 +84,23 @@ impl TomlWriter {
         self.set("max_running", step.max_running);
         self.set("max_failures", step.max_failures);
         self.body(&step.body);
-        let shared = sent.inputs.iter().map(|it| input(it, template::escape));
-        let picked = sent.picked.iter().map(|it| input(it, str::to_owned));
-        let texts = sent.texts.iter().map(|(to, it)| table([("text", text(it)), ("to", text(to))]));
-        self.set("inputs", list(shared.chain(picked).chain(texts)));
+        let shared = sent
+            .inputs
+            .iter()
+            .map(|it| (template::escape(it.target.as_str()), input(it, template::escape)));
+        let picked = sent.picked.iter().map(|it| (it.target.to_string(), input(it, str::to_owned)));
+        let texts = sent.texts.iter().map(|(to, it)| {
+            (template::escape(to.as_str()), table([("text", text(it)), ("to", text(to))]))
+        });
+        let data = step.action().map_or(&[][..], |action| &action.data);
+        let is_data = |(target, _): &(String, Value)| data.iter().any(|it| it.as_str() == target);
+        let (data, inputs): (Vec<_>, Vec<_>) = shared.chain(picked).chain(texts).partition(is_data);
+        self.set("inputs", list(inputs.into_iter().map(|it| it.1)));
+        self.set("data", list(data.into_iter().map(|it| it.1)));
+        for (key, path) in [("project", &sent.project), ("pip", &sent.pip), ("conda", &sent.conda)]
+        {
+            self.set(key, path.as_ref().map(|it| text(it.display())));
+        }
     }
 
     fn body(&mut self, body: &Body) {

@@ -168,7 +168,7 @@ fn urls(output: Value, results: &[&str]) -> Result<String, String> {
         FileKind::File { blob: Blob { hash: Hash::of(b""), size: Size(0) }, executable: false };
     let entry = |path: &&str| {
         let kind = if path.ends_with('/') { FileKind::Directory } else { file };
-        FileEntry { path: path.parse().unwrap(), kind }
+        FileEntry::new(path.parse().unwrap(), kind)
     };
     let results = Vec::from_iter(results.iter().map(entry));
     Ok(joined(delivery.select(&results)?.iter().map(|(_, below)| delivery.url(below.as_ref()))))

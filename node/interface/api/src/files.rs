@@ -2,7 +2,38 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{FileEntry, PublicKey, RelPath, StepName, TaskIndex};
+use smartgrid_proto::{Blob, FileEntry, Hash, PublicKey, RelPath, StepName, TaskIndex};
+
+/// With these, a large upload that breaks off can be resumed.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct UploadQuery {
+    /// The BLAKE3 hash of the whole file.
+    pub hash: Option<Hash>,
+    /// Its length in bytes.
+    pub size: Option<u64>,
+    /// The bytes that the body leaves out at its start, as the node has them.
+    pub offset: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MissingFilesRequest {
+    /// Up to 1,000.
+    pub files: Vec<Blob>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct MissingFiles {
+    pub missing: Vec<MissingFile>,
+}
+
+/// A file that the caller must upload before a job can name it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+pub struct MissingFile {
+    pub blob: Blob,
+    /// How many of its bytes an earlier upload has brought.
+    pub offset: u64,
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

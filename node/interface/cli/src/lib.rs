@@ -122,10 +122,19 @@ pub enum Command {
         #[command(flatten)]
         stdin: StdinOptions,
     },
-    /// Read a job file and show what would run
+    /// Show what a job file or a command would run, and which files would travel
+    #[command(
+        override_usage = "smartgrid check [OPTIONS] FILE\n       smartgrid check [OPTIONS] -- COMMAND..."
+    )]
     Check {
-        /// A job file, in TOML, JSDL, JDL, XPDL or TES
-        file: PathBuf,
+        /// A job file, in TOML, JSDL, JDL, XPDL or TES; options override what it says
+        #[arg(value_name = "FILE")]
+        file: Option<PathBuf>,
+        /// The program to run, and its arguments
+        #[arg(last = true)]
+        command: Vec<String>,
+        #[command(flatten)]
+        options: Box<JobOptions>,
     },
     /// Print a JSDL, JDL, XPDL or TES file as a TOML job, whose paths start from the same directory
     Convert {
@@ -247,19 +256,23 @@ impl Command {
             }
             Self::Submit { file, command, wait, options, stdin } => {
                 let stdin = stdin.source(false, options.reads_stdin())?;
-                let job = prepare::from_arguments(&file, command, *options)?;
+                let job = prepare::from_arguments(&file, &command, *options)?;
                 submit::submit(&client()?, job, stdin, wait, json).await
             }
             Self::Run { command, options, stdin, wait: _ } => {
                 let stdin = stdin.source(true, options.reads_stdin())?;
-                let job = prepare::from_arguments(&[], command, *options)?;
+                let job = prepare::from_arguments(&[], &command, *options)?;
                 run::run(&client()?, job, stdin).await
             }
-            Self::Check { file } if file.extension().is_some_and(|it| it == "rhai") => {
+            Self::Check { file: Some(file), .. }
+                if file.extension().is_some_and(|it| it == "rhai") =>
+            {
                 Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
                     .hint("`smartgrid ant check` and `smartgrid policy check` read those"))
             }
-            Self::Check { file } => check::check(&file, json),
+            Self::Check { file, command, options } => {
+                check::check(file.as_slice(), &command, *options, json)
+            }
             Self::Convert { file } => prepare::convert(&file, json),
             Self::Agreements(JobArgument { job }) => show::agreements(&client()?, job, json).await,
             Self::Rules(command) => command.run(json),

@@ -86,6 +86,8 @@ fn for_any_token() -> Vec<Route> {
         get("/jobs", "listJobs", "The caller's newest jobs, oldest first").json(list::list),
         post("/jobs", "submitJob", "Submit a job").json(submit::post_job),
         post("/files", "uploadFile", "Store a file, for use as an input").json(upload::post_file),
+        post("/files/missing", "listMissingFiles", "Which of some files it lacks")
+            .json(upload::missing),
         post("/job-files", "submitJobFile", "Submit an uploaded job file").json(job_files::submit),
         post("/job-files/check", "checkJobFile", "What one would run").json(job_files::check),
         post("/downloads", "createDownload", "Make a link to a job's files").json(downloads::issue),

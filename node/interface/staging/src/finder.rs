@@ -10,13 +10,14 @@ use smartgrid_proto::{Action, Point, RelPath, Step, Sweep, limits, template};
 use crate::external::ExternalInputs;
 use crate::file_set::FileSet;
 use crate::points::Points;
-use crate::{Folder, Result, StagingBudget, bad_input};
+use crate::{Directory, Folder, Result, StagingBudget, bad_input};
 
 /// The most points for which one path is filled.
 const MAX_POINTS: u64 = 10 * limits::GATHERED as u64;
 
 pub(crate) struct Finder<'a, F: Folder> {
     pub(crate) base: &'a F,
+    pub(crate) project: Option<&'a Directory<F::Origin>>,
     pub(crate) sweep: Option<&'a Sweep>,
     pub(crate) sheets: &'a [Sheet],
     pub(crate) external_inputs: &'a ExternalInputs,

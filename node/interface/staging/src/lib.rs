@@ -3,37 +3,47 @@
 //! The files lie in a [`Folder`]: on the command line's disk, or among a caller's uploads.
 
 mod budget;
+mod contents;
 mod directives;
+mod directory;
 mod external;
 mod file_set;
 mod finder;
 mod local;
 mod mentions;
 mod points;
+mod project;
+mod summary;
 mod uploads;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use smartgrid_api::{Code, Problem};
 use smartgrid_formats::{Files, Input, Sent, for_placeholder};
 use smartgrid_proto::{
-    Action, Blob, Hash, InvalidJob, Job, Plan, RelPath, Size, Step, StepId, ValidationError, limits,
+    Action, Blob, FoundKind, InvalidJob, Job, Plan, RelPath, Step, StepId, TreePart,
+    ValidationError, limits,
 };
 
 use self::budget::StagingBudget;
+use self::contents::{Contents, Stored, Unread};
 use self::external::ExternalInputs;
-use self::file_set::{FileSet, FoundEntry};
+use self::file_set::FileSet;
 use self::finder::{Finder, is_within};
+use self::project::SharedWalks;
 
 pub use self::directives::{check_directives, check_stdin_directives};
+pub use self::directory::{Directory, LeftOut, Purpose, Walked};
 pub use self::local::{LocalFolder, LocalOrigin, read_up_to};
+pub use self::summary::{Amount, Summary};
 pub use self::uploads::{UploadOrigin, UploadedFolder};
 
 type Result<T, E = Problem> = std::result::Result<T, E>;
 
-/// Stands for content that has not been read.
-const UNREAD: Blob = Blob { hash: Hash([0; 32]), size: Size(0) };
+/// The most files of one step that are said to be left out.
+const MAX_NOTICES: usize = 10;
 
 /// Where a job's paths start from. Staging sees no file but through this.
 pub trait Folder: Files {
@@ -41,7 +51,7 @@ pub trait Folder: Files {
     type Origin: Ord + Clone;
 
     /// Goes through a file, or a directory and all that it holds, with each path below it.
-    fn walk(&self, input: &Input, found: OnFound<Self::Origin>) -> Result<()>;
+    fn walk(&self, source: &Path, purpose: Purpose, found: OnFound<Self::Origin>) -> Result<()>;
 
     /// The origin of a file whose content is in the job file itself.
     fn text(text: &str) -> Self::Origin;
@@ -55,9 +65,6 @@ pub trait Folder: Files {
     /// Whether a path leads to a directory, other than the folder itself or one around it.
     fn is_subdirectory(&self, path: &str) -> bool;
 
-    /// The length of a file that a walk has found.
-    fn size(origin: &Self::Origin) -> u64;
-
     /// Whether two origins are one file.
     fn is_same(one: &Self::Origin, other: &Self::Origin) -> bool {
         one == other
@@ -69,10 +76,17 @@ pub trait Folder: Files {
     }
 }
 
-type OnFound<'a, O> = &'a mut dyn FnMut(&str, FoundEntry<O>) -> Result<()>;
+type OnFound<'a, O> = &'a mut dyn FnMut(&str, Walked<O>) -> Result<()>;
 
-/// For each step, its inputs and its stock.
-pub struct Staging<F: Folder>(Vec<[FileSet<F>; 2]>);
+/// The files of each step.
+pub struct Staging<F: Folder>(Vec<StepFiles<F>>);
+
+struct StepFiles<F: Folder> {
+    inputs: FileSet<F>,
+    stock: FileSet<F>,
+    project: Option<Arc<Directory<F::Origin>>>,
+    software: Option<Arc<Directory<F::Origin>>>,
+}
 
 /// Is told of a missing file, and returns `Ok` to go on without it.
 type OnMissing<'a> = &'a mut dyn FnMut(Problem) -> Result<()>;
@@ -96,6 +110,7 @@ impl<F: Folder> Staging<F> {
         let outputs = steps.iter().filter_map(Step::action).flat_map(Action::all_outputs);
         let outputs = BTreeSet::from_iter(outputs.map(RelPath::as_str));
         let (any_directories, roots) = (directories(steps), BTreeSet::from_iter(plan.roots()));
+        let mut walks = SharedWalks::new();
         for (id, (step, own)) in steps.iter().zip(sent).enumerate() {
             // A part is handed what its skeleton received, and any other step only what it names.
             let (is_part, own_directories) = (!roots.contains(&id), directories(&steps[id..=id]));
@@ -106,8 +121,15 @@ impl<F: Folder> Staging<F> {
                 |path: &RelPath| receives && path.ancestors().chain([path.as_str()]).any(is_made);
             // With a layout, a command's words name files in its container.
             let action = step.action().filter(|action| action.layout.is_none());
+            let data = project::literal(step.action().into_iter().flat_map(|it| &it.data));
+            let project = own.project.as_ref().map(|source| {
+                let walked = walks.get(base, source, Purpose::Project(&data), &budget);
+                walked.map(|it| Some(it.1)).or_else(|problem| missing(problem).map(|()| None))
+            });
+            let project = project.transpose()?.flatten();
             let mut finder = Finder {
                 base,
+                project: project.as_deref(),
                 sweep: plan.sweep(id),
                 sheets: &sent[plan.origin(id)].sheets,
                 external_inputs: external_inputs.get(&plan.origin(id)).unwrap_or(&none),
@@ -121,7 +143,12 @@ impl<F: Folder> Staging<F> {
                 picks: step.picks.clone(),
             };
             for input in &own.inputs {
-                finder.inputs.add(base, input, &budget).or_else(&mut missing)?;
+                let added = match data.contains(&input.target) {
+                    true => (walks.get(base, &input.source, Purpose::Input, &budget))
+                        .and_then(|(top, found)| finder.inputs.add_tree(input, top, found)),
+                    false => finder.inputs.add(base, input, &budget),
+                };
+                added.or_else(&mut missing)?;
             }
             for (target, text) in &own.texts {
                 finder.inputs.add_text(target, text)?;
@@ -131,6 +158,12 @@ impl<F: Folder> Staging<F> {
             }
             for (directory, input) in picked(own) {
                 finder.pick(directory, input, |_, _, _| Ok(true)).or_else(&mut missing)?;
+            }
+
+            let listed = step.action().map(project::listed_files).unwrap_or_default();
+            listed.iter().try_for_each(|path| finder.take_from_project(path))?;
+            if let Some((source, action)) = own.project.as_ref().zip(action) {
+                finder.add_output_directories(source, action)?;
             }
 
             let moved =
@@ -143,8 +176,15 @@ impl<F: Folder> Staging<F> {
             }
             finder.leave_out_outputs()?;
             let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
-            edits.push((finder.picks, moved, relocated));
-            sets.push([finder.inputs, finder.stock]);
+            let Finder { mut inputs, mut stock, picks, .. } = finder;
+            inputs.finish(&listed, &budget)?;
+            stock.finish(&[], &budget)?;
+            let left_out =
+                project.iter().flat_map(|it| &it.left_out).filter(|it| !inputs.contains(it.0));
+            let left_out = left_out.chain(&inputs.left_out).chain(&stock.left_out);
+            notices.extend(left_out.filter_map(|(path, why)| why.notice(path)).take(MAX_NOTICES));
+            edits.push((picks, moved, relocated));
+            sets.push(StepFiles { inputs, stock, project, software: None });
         }
 
         *job = plan.into_job();
@@ -167,29 +207,73 @@ impl<F: Folder> Staging<F> {
         Ok((Self(sets), notices))
     }
 
-    /// The paths that all of a step's tasks are sent, and how many its points pick from.
+    /// Gives some steps the software in a directory.
+    pub fn add_software(&mut self, base: &F, bundle: &Path, steps: &[StepId]) -> Result<()> {
+        let (_, found) = Directory::walk(base, bundle, Purpose::Bundle, &StagingBudget::default())?;
+        let found = Arc::new(found);
+        steps.iter().for_each(|&step| self.0[step].software = Some(Arc::clone(&found)));
+        Ok(())
+    }
+
+    /// The paths that all of a step's tasks are sent, and how many files its points pick from.
     pub fn paths(&self, step: usize) -> (Vec<&RelPath>, usize) {
-        let [inputs, stock] = &self.0[step];
-        (inputs.paths().collect(), stock.files().count())
+        let StepFiles { inputs, stock, .. } = &self.0[step];
+        let picked = stock.trees().values().map(|it| &it.entries).chain([stock.loose()]);
+        (
+            inputs.paths().collect(),
+            picked.flat_map(|it| it.values()).filter_map(|it| it.size()).count(),
+        )
+    }
+
+    /// Whether the job has no files at all.
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|StepFiles { inputs, stock, project, software }| {
+            inputs.paths().chain(stock.paths()).next().is_none()
+                && project.is_none()
+                && software.is_none()
+        })
     }
 
     /// Checks the job as it will be, before anything is uploaded.
     pub fn plan(&self, job: &Job) -> Result<Plan> {
         let mut job = job.clone();
-        self.fill(&mut job.steps, |_| UNREAD);
+        let Ok(()) = self.fill_with(&mut job.steps, &mut Unread);
         Plan::new(job).map_err(invalid)
     }
 
-    /// Where the files come from, each once.
-    pub fn origins(&self) -> BTreeSet<&F::Origin> {
-        self.0.iter().flatten().flat_map(FileSet::files).collect()
+    /// Where the files come from that the job lists one by one.
+    pub fn origins(&self) -> impl Iterator<Item = &F::Origin> {
+        let sets = self.0.iter().flat_map(|step| [&step.inputs, &step.stock]);
+        sets.flat_map(|set| set.loose().values()).filter_map(|entry| match &entry.kind {
+            FoundKind::File { origin, .. } => Some(origin),
+            _ => None,
+        })
     }
 
-    /// Puts the files' entries into the job.
-    pub fn fill(&self, steps: &mut [Step], blob_of: impl Fn(&F::Origin) -> Blob + Copy) {
-        for (step, [inputs, stock]) in steps.iter_mut().zip(&self.0) {
-            (step.inputs, step.stock) = (inputs.entries(blob_of), stock.entries(blob_of));
+    /// Puts the files' entries into the job. `store` gives the blob of each piece of content.
+    pub fn fill<E>(
+        &self,
+        steps: &mut [Step],
+        store: impl FnMut(TreePart<F::Origin>) -> Result<Blob, E>,
+    ) -> Result<(), E> {
+        self.fill_with(steps, &mut Stored::by(store))
+    }
+
+    fn fill_with<C: Contents<F::Origin>>(
+        &self,
+        steps: &mut [Step],
+        contents: &mut C,
+    ) -> Result<(), C::Error> {
+        for (step, files) in steps.iter_mut().zip(&self.0) {
+            (step.inputs, step.stock) =
+                (files.inputs.entries(contents)?, files.stock.entries(contents)?);
+            if let Some(action) = step.action_mut() {
+                action.project = files.project.as_ref().map(|it| contents.tree(it)).transpose()?;
+                action.software =
+                    files.software.as_ref().map(|it| contents.tree(it)).transpose()?;
+            }
         }
+        Ok(())
     }
 }
 
@@ -276,7 +360,10 @@ mod tests {
 
         let folder = LocalFolder(base.path().into());
         let (staging, _) = Staging::find(&folder, &mut job, &[Sent::default()], &mut Err)?;
-        let paths = staging.0[0].iter().flat_map(FileSet::paths).map(RelPath::to_string);
+        let paths = [&staging.0[0].inputs, &staging.0[0].stock]
+            .into_iter()
+            .flat_map(FileSet::paths)
+            .map(RelPath::to_string);
         Ok((job.steps[0].action().unwrap().executable.clone(), paths.collect()))
     }
 

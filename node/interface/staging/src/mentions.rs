@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use smartgrid_formats::Input;
-use smartgrid_proto::{Action, Point, RelPath, Size, Step, template};
+use smartgrid_proto::{Action, FoundKind, Point, RelPath, Size, Step, template};
 
 use crate::finder::{Finder, fill, is_within};
-use crate::{Folder, FoundEntry, Result, bad_input};
+use crate::{Folder, Purpose, Result, Walked, bad_input};
 
 /// A word with a placeholder is taken to name files if it does for one of the first `SAMPLE`
 /// points.
@@ -112,7 +112,10 @@ impl<F: Folder> Finder<'_, F> {
         if let Some(path) = template::literal(word) {
             let Ok(input) = Input::from_path(&path) else { return Ok(()) };
             let name = match classify(self, &Point::default(), &path) {
-                Mention::Nothing => return Ok(()),
+                Mention::Nothing => {
+                    self.note_ignored_in(&input.target);
+                    return Ok(());
+                }
                 Mention::OldOutput => {
                     self.note_output(input.target.as_str());
                     return Ok(());
@@ -170,7 +173,13 @@ impl<F: Folder> Finder<'_, F> {
             let mut filled = outputs.filter_map(|output| fill(point, output.as_str()).ok());
             filled.any(|output| is_within(path.as_str(), output.as_str()))
         };
-        if self.inputs.contains(path) || !self.base.exists(path.as_str()) {
+        // A site must find a task's standard input among its inputs.
+        let is_stdin = || {
+            self.action.and_then(|it| fill(point, it.stdin.as_ref()?.as_str()).ok()).as_ref()
+                == Some(path)
+        };
+        let is_in_project = self.in_project(path).is_some() && !is_stdin();
+        if self.inputs.contains(path) || is_in_project || !self.base.exists(path.as_str()) {
             Mention::Nothing
         } else if role == WordRole::Argument && is_output() {
             Mention::OldOutput
@@ -201,9 +210,9 @@ impl<F: Folder> Finder<'_, F> {
     /// Adds a directory's size to what an argument has sent, and refuses it past the limit.
     fn check_size(&self, directory: &Input, word: &str, spent: &Cell<u64>) -> Result<()> {
         let mut entries = 0;
-        self.base.walk(directory, &mut |_, source| {
-            if let FoundEntry::File { origin, .. } = &source {
-                spent.update(|sum| sum.saturating_add(F::size(origin)));
+        self.base.walk(&directory.source, Purpose::Input, &mut |_, walked| {
+            if let Walked::Entry(entry) = walked {
+                spent.update(|sum| sum.saturating_add(entry.size().unwrap_or_default().0));
             }
             entries += 1;
             let most = smartgrid_proto::limits::ENTRIES;
@@ -215,7 +224,7 @@ impl<F: Folder> Finder<'_, F> {
                  {MAX_DIRECTORY_BYTES} and {most} files"
             ))
             .hint(&format!(
-                "send it with --input {word} or `inputs`, or name just the files in it that are \
+                "send it with --data {word} or --input {word}, or name just the files in it that are \
                  needed; if the task needs none, run the command through `sh -c`"
             )))
         })
@@ -224,7 +233,15 @@ impl<F: Folder> Finder<'_, F> {
     /// A program given by a relative path can only be among the inputs, or be received.
     pub(crate) fn make_runnable(&mut self, program: &str, receives: bool) -> Result<()> {
         let Some(program) = template::literal(program) else { return Ok(()) };
-        let is_sent = program.parse().is_ok_and(|target| self.inputs.make_executable(&target));
+        let target = program.parse::<RelPath>().ok();
+        match target.as_ref().and_then(|it| Some((it, &self.in_project(it)?.kind))) {
+            Some((path, FoundKind::File { executable: false, .. })) => {
+                self.take_from_project(path)?
+            }
+            Some((path, _)) if !self.inputs.contains(path) => return Ok(()),
+            _ => {}
+        }
+        let is_sent = target.is_some_and(|target| self.inputs.make_executable(&target));
         if is_sent || program.starts_with('/') || !program.contains('/') {
             Ok(())
         } else if program.split('/').any(|part| part == "..") {

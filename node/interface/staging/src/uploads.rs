@@ -11,9 +11,9 @@ use std::sync::Arc;
 use glob::Pattern;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
-use smartgrid_proto::{Blob, FileEntry, FileKind, Form, HomeTag, RelPath};
+use smartgrid_proto::{Blob, FileEntry, FileKind, Form, FoundEntry, FoundKind, HomeTag, RelPath};
 
-use crate::{Folder, FoundEntry, OnFound, Result, bad_input};
+use crate::{Folder, OnFound, Purpose, Result, Walked, bad_input, is_within};
 
 const MISSING: &str = "it is not among the files that were sent";
 const OUTSIDE: &str = "it lies outside the files that were sent";
@@ -65,7 +65,7 @@ impl UploadedFolder {
     }
 
     /// The entries at a path and below it, each with the rest of its own.
-    fn at(&self, path: &Path) -> Result<Vec<(&str, FileKind)>, &'static str> {
+    fn at(&self, path: &Path) -> Result<Vec<(&str, &FileEntry)>, &'static str> {
         let place = self.resolve(path)?;
         let entries = match place.as_str() {
             "" => Vec::from_iter(&self.entries),
@@ -73,7 +73,7 @@ impl UploadedFolder {
         };
         let entries = entries.into_iter();
         Ok(entries
-            .map(|it| (it.path.as_str()[place.len()..].trim_start_matches('/'), it.kind))
+            .map(|it| (it.path.as_str()[place.len()..].trim_start_matches('/'), it))
             .collect())
     }
 
@@ -87,23 +87,35 @@ impl UploadedFolder {
 impl Folder for UploadedFolder {
     type Origin = UploadOrigin;
 
-    fn walk(&self, input: &Input, found: OnFound<UploadOrigin>) -> Result<()> {
+    /// Their sender has chosen them, so none is left out.
+    fn walk(&self, source: &Path, purpose: Purpose, found: OnFound<UploadOrigin>) -> Result<()> {
         let cannot =
-            |cause| bad_input(format!("cannot read the input {}: {cause}", input.source.display()));
-        if input.url().is_some() {
+            |cause| bad_input(format!("cannot read the input {}: {cause}", source.display()));
+        if Input::url_of(source).is_some() {
             return Err(cannot("a node fetches no URL for a job file")
                 .hint("download it and send it along, or use `smartgrid submit`"));
         }
-        let entries = (self.at(&input.source))
+        let mut entries = (self.at(source))
             .and_then(|entries| if entries.is_empty() { Err(MISSING) } else { Ok(entries) })
             .map_err(|cause| {
                 cannot(cause).hint("send it along, and name it by its path from the job file")
             })?;
-        entries.into_iter().try_for_each(|(below, kind)| match kind {
-            FileKind::Directory => found(below, FoundEntry::Directory),
-            FileKind::File { blob, executable } => {
-                found(below, FoundEntry::File { origin: UploadOrigin::Stored(blob), executable })
-            }
+        if let Purpose::Project(without) = purpose {
+            entries.retain(|(below, _)| !without.iter().any(|it| is_within(below, it.as_str())));
+        }
+        entries.into_iter().try_for_each(|(below, entry)| {
+            let kind = match entry.kind {
+                FileKind::Directory => FoundKind::Directory,
+                FileKind::File { blob, executable } => FoundKind::File {
+                    origin: UploadOrigin::Stored(blob),
+                    size: blob.size,
+                    executable,
+                },
+                FileKind::Tree(_) => {
+                    return Err(cannot("a job file comes with files, not with trees"));
+                }
+            };
+            found(below, Walked::Entry(FoundEntry { kind, modified: entry.modified }))
         })
     }
 
@@ -122,10 +134,6 @@ impl Folder for UploadedFolder {
 
     fn is_subdirectory(&self, path: &str) -> bool {
         self.exists(path) && !self.is_file(path)
-    }
-
-    fn size(origin: &UploadOrigin) -> u64 {
-        if let UploadOrigin::Stored(blob) = origin { blob.size.0 } else { 0 }
     }
 }
 
@@ -172,10 +180,7 @@ mod tests {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             fs::write(root.join(path), path).unwrap();
             let blob = store.add(HOME, path.as_bytes()).unwrap();
-            FileEntry {
-                path: path.parse().unwrap(),
-                kind: FileKind::File { blob, executable: false },
-            }
+            FileEntry::new(path.parse().unwrap(), FileKind::File { blob, executable: false })
         };
         let (entries, job_file) = (FILES.map(entry).into(), "job/job.toml".parse().unwrap());
         (LocalFolder(root.join("job")), UploadedFolder::new(&job_file, entries, store, HOME))
@@ -201,7 +206,7 @@ mod tests {
         for path in [absolute.to_str().unwrap(), "../../a.txt", "d/../../../job/a.txt"] {
             assert_eq!(uploads.read(path), Err(OUTSIDE.into()));
             assert_eq!(uploads.glob(&path.replace("a.txt", "*")), Err(OUTSIDE.into()));
-            assert!(uploads.walk(&Input::from_path(path).unwrap(), &mut |_, _| Ok(())).is_err());
+            assert!(uploads.walk(path.as_ref(), Purpose::Input, &mut |_, _| Ok(())).is_err());
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use smartgrid_datastore::meet::Sites;
-use smartgrid_proto::{Blob, Load, Needs, SiteId, Size, Stamp, Time};
+use smartgrid_proto::{Load, Needs, Object, SiteId, Size, Stamp, Time};
 
 use crate::context::Context;
 use crate::external::{self, Candidate};
@@ -24,8 +24,8 @@ pub(crate) struct Matchmaker {
     /// often newer than the advert that ants have brought.
     reported_loads: BTreeMap<SiteId, (Stamp, Load, Time)>,
     /// The sites that have been sent each large file, or have made it.
-    holders: BTreeMap<Blob, BTreeSet<SiteId>>,
-    files_by_age: VecDeque<Blob>,
+    holders: BTreeMap<Object, BTreeSet<SiteId>>,
+    files_by_age: VecDeque<Object>,
 }
 
 impl Matchmaker {
@@ -41,10 +41,10 @@ impl Matchmaker {
     }
 
     /// Notes that another site has these files.
-    pub(crate) fn note_files(&mut self, site: SiteId, blobs: impl Iterator<Item = Blob>) {
-        for blob in blobs.filter(|blob| blob.size >= LARGE) {
-            let holders = self.holders.entry(blob).or_default();
-            self.files_by_age.extend(holders.is_empty().then_some(blob));
+    pub(crate) fn note_files(&mut self, site: SiteId, objects: impl Iterator<Item = Object>) {
+        for object in objects.filter(|object| object.size() >= LARGE) {
+            let holders = self.holders.entry(object).or_default();
+            self.files_by_age.extend(holders.is_empty().then_some(object));
             holders.insert(site);
             if self.files_by_age.len() > MAX_LARGE_FILES {
                 self.files_by_age.pop_front().and_then(|oldest| self.holders.remove(&oldest));
@@ -61,12 +61,14 @@ impl Matchmaker {
         &self,
         cx: &mut Context,
         needs: &Needs,
-        inputs: &[Blob],
+        inputs: &[Object],
         admits: impl Fn(SiteId) -> bool,
     ) -> Vec<Candidate> {
         let mut held: BTreeMap<SiteId, u64> = BTreeMap::new();
-        for (blob, holders) in inputs.iter().filter_map(|blob| self.holders.get_key_value(blob)) {
-            holders.iter().for_each(|&site| *held.entry(site).or_default() += blob.size.0);
+        for (object, holders) in
+            inputs.iter().filter_map(|object| self.holders.get_key_value(object))
+        {
+            holders.iter().for_each(|&site| *held.entry(site).or_default() += object.size().0);
         }
         let now = cx.now;
         external::candidates(cx, needs, admits, |advert| {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{
-    Blob, Hash, HomeTag, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time, Timestamp,
+    Blob, Hash, HomeTag, Object, PublicKey, Revocation, Revocations, Signed, SiteId, Span, Time,
+    Timestamp, Tree,
 };
 use tracing::{error, info, warn};
 
 use super::invites;
-use super::router::Router;
 use crate::context::Availability;
 use crate::home::kernel::Kernel;
 use crate::replication::Replication;
@@ -113,17 +113,30 @@ impl MaGate {
         }
     }
 
-    /// Picks those of some stored files that no job and no attempt here needs.
+    /// What the attempts here need, and the outputs that are on their way home.
+    fn pinned(&self) -> impl Iterator<Item = (HomeTag, Object)> + '_ {
+        self.router.site.drm.files().chain(self.router.home.supervisor.expected_files())
+    }
+
+    /// The trees that a job or an attempt here needs.
+    pub fn needed_trees(&self, store: &mut Store) -> Result<BTreeSet<(HomeTag, Tree)>> {
+        let mut trees = self.router.home.kernel.retention.used_trees(store)?;
+        trees.extend(self.pinned().filter_map(|(home, object)| match object {
+            Object::Tree(tree) => Some((home, tree)),
+            Object::Blob(_) => None,
+        }));
+        Ok(trees)
+    }
+
+    /// Picks those of some stored files that no job and no attempt here needs, unless in a tree.
     pub fn unneeded<T>(
         &self,
         store: &mut Store,
         files: Vec<T>,
         name: fn(&T) -> (HomeTag, Blob),
     ) -> Vec<T> {
-        let (me, Router { home, site, .. }) = (self.id().tag(), &self.router);
-        let expected = home.supervisor.expected_files();
-        let pinned =
-            BTreeSet::from_iter(site.drm.files().chain(expected).map(|(tag, it)| (tag, it.hash)));
+        let (me, home) = (self.id().tag(), &self.router.home);
+        let pinned = BTreeSet::from_iter(self.pinned().map(|(tag, it)| (tag, it.root().hash)));
         let mut release = |tag, hash| -> Result<bool> {
             let is_used = home.kernel.retention.uses_file(store, hash)?;
             if !is_used && tag == me {

@@ -214,10 +214,10 @@ impl MaGate {
     /// Whether that site is a party to the job of these bytes. A hash is not permission.
     pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
         match source {
-            Source::File { job, blob } => {
-                self.jobs().is_input_for(site, job, blob)
-                    || self.router.site.drm.holds_file_for(site, job, blob)
-                    || self.router.replication.shares(store, site, job, blob)
+            Source::File { job, object, .. } => {
+                self.jobs().is_input_for(site, job, object)
+                    || self.router.site.drm.holds_file_for(site, job, object)
+                    || self.router.replication.shares(store, site, job, object)
             }
             Source::Log { attempt, .. } => self.router.site.drm.holds_for(site, attempt.job),
         }

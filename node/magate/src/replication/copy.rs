@@ -9,7 +9,7 @@ use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::message::{
     ChangeChunk, MaGateMessage, MemberMessage, MemberPayload, ReplicaSetup, ReplicationMessage,
 };
-use smartgrid_proto::{Blob, Endorsements, Epoch, JobId, LeaderProof, Member, SiteId, Stamp};
+use smartgrid_proto::{Endorsements, Epoch, JobId, LeaderProof, Member, Object, SiteId, Stamp};
 use smartgrid_quorum::{Body, Driver, Entry, HardState, Message, Replica};
 use tracing::error;
 
@@ -402,7 +402,7 @@ impl Driver<Member> for LogWriter<'_> {
             retention::note_files(self.store, self.job, chunk.files.iter().copied());
             // The writes are there twice: in the log, and as rows.
             let sizes =
-                chunk.files.iter().map(|file| file.size.0).chain([2 * bytes_in(chunk) as u64]);
+                chunk.files.iter().map(|file| file.size().0).chain([2 * bytes_in(chunk) as u64]);
             self.state.size = sizes.fold(self.state.size, u64::saturating_add).min(u64::MAX >> 16);
         }
         self.store.put::<Changes>(&(self.job, index), &entry);
@@ -438,7 +438,7 @@ impl Driver<Member> for LogWriter<'_> {
 }
 
 fn bytes_in(ChangeChunk { writes, files, status, .. }: &ChangeChunk) -> usize {
-    writes.len() + files.len() * size_of::<Blob>() + status.as_ref().map_or(0, |it| it.len())
+    writes.len() + files.len() * size_of::<Object>() + status.as_ref().map_or(0, |it| it.len())
 }
 
 pub(super) fn entry(

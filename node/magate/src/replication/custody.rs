@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Mark, Store};
-use smartgrid_proto::{Blob, Epoch, JobId, Member, SiteId};
+use smartgrid_proto::{Epoch, JobId, Member, Object, SiteId};
 
 use super::copy::{CopyStage, JobCopy};
 use super::{Replication, name_of};
@@ -74,7 +74,7 @@ pub enum Finality {
 
 impl Replication {
     /// Whether a site may have one of a job's files, as it holds that job with this one.
-    pub(crate) fn shares(&self, store: &Store, site: SiteId, job: JobId, file: Blob) -> bool {
+    pub(crate) fn shares(&self, store: &Store, site: SiteId, job: JobId, file: Object) -> bool {
         let is_follower =
             |copy: &JobCopy| copy.replica.followers().any(|(member, _)| member.site == site);
         self.jobs.get(&job).is_some_and(is_follower) && retention::names_file(store, job, file)

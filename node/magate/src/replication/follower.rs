@@ -212,8 +212,8 @@ impl JobCopy {
             Body::Data(chunk) => Some(chunk),
             Body::Opening | Body::Roster(_) => None,
         });
-        let blobs = Vec::from_iter(chunks.flat_map(|chunk| chunk.files.iter().copied()));
-        if blobs.is_empty() {
+        let objects = Vec::from_iter(chunks.flat_map(|chunk| chunk.files.iter().copied()));
+        if objects.is_empty() {
             return self.take(cx, from, message);
         }
         // If the append comes again and is still not final, the job depends on this node. The home
@@ -223,13 +223,13 @@ impl JobCopy {
             && (self.follower.declined.replace(after.index) != Some(after.index)
                 || *settled > after.index);
         if !declines && !cx.availability.is_disk_full && self.follower.awaited.is_none() {
-            retention::note_files(cx.store, self.job, blobs.iter().copied());
+            retention::note_files(cx.store, self.job, objects.iter().copied());
             let ticket = cx.stamp();
             self.follower.awaited = Some((ticket, from, message));
             cx.emit(Effect::Pull {
                 from: from.site,
                 transfer: Transfer::Copies(self.job, ticket),
-                blobs,
+                objects,
             });
         }
     }

@@ -289,8 +289,7 @@ fn a_site_is_served_only_the_inputs_of_the_tasks_that_it_holds_also_after_a_rest
     let job = world.submit(0, step);
     world.pass(secs(1));
     world.start(0);
-    let may_pull = |size: u64| {
-        world.may_pull(0, 1, Source::File { job, blob: file("f", size).blob().unwrap() })
-    };
+    let may_pull =
+        |size: u64| world.may_pull(0, 1, Source::file(job, file("f", size).blob().unwrap()));
     assert_eq!([1, 2].map(may_pull), [true, false]);
 }

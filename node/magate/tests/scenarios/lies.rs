@@ -52,11 +52,7 @@ fn read(world: &World, job: JobId) {
         let (jobs, now, first) = (magate.jobs(), world.now, TaskIndex(0));
         jobs.statuses(store, &Among::All, u64::MAX, 100).unwrap();
         _ = (magate.metrics(now), magate.custody(store, job), magate.explain(store, now, job));
-        _ = magate.may_pull(
-            store,
-            world.id(LIAR),
-            Source::File { job, blob: file("v", 1).blob().unwrap() },
-        );
+        _ = magate.may_pull(store, world.id(LIAR), Source::file(job, file("v", 1).blob().unwrap()));
         let Ok(Some(status)) = jobs.status(store, job) else { continue };
         _ = (status.state(), magate.choices(store, now, job), jobs.tasks(store, job, first, 200));
         _ = jobs.tasks_named(store, job, "a/2", first);

@@ -23,10 +23,8 @@ const BLOB: Blob = Blob { hash: Hash([1; 32]), size: Size(1) };
 
 /// The stand-in runner gives a task's inputs back as its outputs.
 fn with_file(step: Step) -> Step {
-    let entry = FileEntry {
-        path: "data".parse().unwrap(),
-        kind: FileKind::File { blob: BLOB, executable: false },
-    };
+    let entry =
+        FileEntry::new("data".parse().unwrap(), FileKind::File { blob: BLOB, executable: false });
     let step = changed(step, |action| action.outputs = vec![entry.path.clone()]);
     Step { inputs: [entry].into(), ..step }
 }
@@ -140,7 +138,7 @@ fn a_task_starts_once_its_inputs_are_there_and_ends_once_its_outputs_are_home() 
         world.daemon(0).0.explain(&world.daemon(0).1, world.now, job).holdups[0].2.clone()
     };
     let may_pull = |world: &World, at: usize, who: usize, blob| {
-        world.may_pull(at, who, Source::File { job, blob })
+        world.may_pull(at, who, Source::file(job, blob))
     };
 
     world.pass(secs(90));

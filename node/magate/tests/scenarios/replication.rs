@@ -35,7 +35,7 @@ fn replicated(step: Step) -> Job {
 fn with_input(step: Step) -> Step {
     let kind = FileKind::File { blob: BLOB, executable: false };
     let step = changed(step, |action| action.outputs = vec!["in".parse().unwrap()]);
-    Step { inputs: [FileEntry { path: "in".parse().unwrap(), kind }].into(), ..step }
+    Step { inputs: [FileEntry::new("in".parse().unwrap(), kind)].into(), ..step }
 }
 
 impl World {
@@ -427,7 +427,7 @@ fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers
     world.run_until(|world| !world.runs.is_empty());
     let (stranger, site) = (6 - keepers[0] - keepers[1], world.sites_of(job)[0]);
     let sent = world.tapped.take().unwrap();
-    let may_pull = |who, blob| world.may_pull(0, who, Source::File { job, blob });
+    let may_pull = |who, blob| world.may_pull(0, who, Source::file(job, blob));
     assert!(
         may_pull(keepers[0], BLOB) && !may_pull(keepers[0], Blob { hash: Hash([2; 32]), ..BLOB })
     );
@@ -465,7 +465,7 @@ fn a_later_home_gets_no_other_files_of_the_first_from_a_site() {
     world.kill(0);
     world.pull.0 = secs(100);
     world.pass(secs(30));
-    let may_pull = |blob| world.may_pull(3, world.home_of(job), Source::File { job, blob });
+    let may_pull = |blob| world.may_pull(3, world.home_of(job), Source::file(job, blob));
     assert!(may_pull(BLOB) && !may_pull(Blob { hash: Hash([2; 32]), ..BLOB }));
 }
 

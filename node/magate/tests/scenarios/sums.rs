@@ -29,7 +29,7 @@ pub(crate) fn job(file: &str) -> Job {
 
 pub(crate) fn file(path: &str, size: u64) -> FileEntry {
     let blob = Blob { hash: Hash::of(&size.to_le_bytes()), size: Size(size) };
-    FileEntry { path: path.parse().unwrap(), kind: FileKind::File { blob, executable: false } }
+    FileEntry::new(path.parse().unwrap(), FileKind::File { blob, executable: false })
 }
 
 pub(crate) fn sum(files: &[FileEntry]) -> u64 {

@@ -73,7 +73,7 @@ impl Network {
             let offset = incoming.blob().size.0;
             let mut piece = Vec::new();
             let read = async {
-                let pull = Pull { source: Source::File { job, blob }, offset };
+                let pull = Pull { source: Source::file(job, blob), offset };
                 let mut open = match bytes.take() {
                     Some(open) => open,
                     None => self.request(from, pull).await?,

@@ -18,10 +18,7 @@ use crate::{JoinCall, Stream, frame};
 
 pub(super) fn pull() -> Pull {
     let job = JobId { home: HomeTag([1; 5]), number: 1 };
-    Pull {
-        source: Source::File { job, blob: Blob { hash: Hash([0; 32]), size: Size(1) } },
-        offset: 0,
-    }
+    Pull { source: Source::file(job, Blob { hash: Hash([0; 32]), size: Size(1) }), offset: 0 }
 }
 
 /// A stranger whose request to join is left unanswered, so that only a limit ends its stay.

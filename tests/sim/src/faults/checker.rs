@@ -200,13 +200,14 @@ impl Checker {
                     attempt.task == task.index
                         && self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
                         && world.runs[&id].node == world.index_of(*site)
-                        && claimed.blobs().all(|blob| world.nodes[home].files.contains(&blob))
+                        && claimed.objects().all(|object| world.nodes[home].files.contains(&object))
                 });
             let (id, how) = (snapshot.status.id, || format!("{} has {task:?}", snapshot.status.id));
             Promise::ResultReal.require(is_real, how)?;
             let holds = |node: &&Node| {
                 let keeps = node.magate().is_none_or(|(it, store)| it.custody(store, id).is_some());
-                keeps && claimed.iter().flat_map(|it| it.blobs()).all(|it| node.files.contains(&it))
+                keeps
+                    && claimed.iter().flat_map(|it| it.objects()).all(|it| node.files.contains(&it))
             };
             let holders = world.nodes.iter().filter(holds).count();
             let is_latest = role == Role::Home(self.jobs[&id].epoch) && self.jobs[&id].home == home;
@@ -273,7 +274,7 @@ impl Checker {
         Promise::NotOversubscribed.require(has_room(site), || {
             format!("with {id}, n{node} runs {:?}", Vec::from_iter(site.slots()))
         })?;
-        let is_ready = work.blobs().all(|blob| site.files.contains(&blob))
+        let is_ready = work.objects().all(|object| site.files.contains(&object))
             && after.iter().all(|other| self.jobs[other].has_succeeded());
         Promise::StartsReady.require(is_ready, || format!("n{node} launched {id} too soon"))?;
 

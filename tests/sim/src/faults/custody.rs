@@ -87,7 +87,7 @@ impl Checker {
                     magate.read_barrier(store, id).and_then(|_| Snapshot::of(magate, store, id));
                 let outcomes = snapshot.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.outcome);
                 let files = &world.nodes[node].files;
-                let has_files = outcomes.flat_map(|it| it.blobs()).all(|it| files.contains(&it));
+                let has_files = outcomes.flat_map(|it| it.objects()).all(|it| files.contains(&it));
                 Promise::ThreeCopies.require(snapshot == record.shown && has_files, || {
                     format!("n{node} has {id} as {snapshot:?}")
                 })?;

@@ -46,7 +46,7 @@ impl Trial {
 
     fn send_submission(&mut self, node: usize, job: Job) -> Checked {
         let inputs =
-            job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(FileEntry::blob));
+            job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(FileEntry::object));
         self.world.nodes[node].files.extend(inputs);
         let plan = Plan::new(job.clone()).expect("the job is valid");
         let at = self.world.nodes[node].wall_clock(self.world.now()).expect("the node is up");

@@ -91,7 +91,7 @@ pub(super) fn program(
 fn file(path: &str, maker: &str, size: u64) -> FileEntry {
     let blob = Blob { hash: Hash::of(format!("{maker} {path}").as_bytes()), size: Size(size) };
     let kind = FileKind::File { blob, executable: false };
-    FileEntry { path: path.parse().expect("it is a plain path"), kind }
+    FileEntry::new(path.parse().expect("it is a plain path"), kind)
 }
 
 struct NoFiles;

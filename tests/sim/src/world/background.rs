@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::Batch;
 use smartgrid_magate::{Event, Transfer};
-use smartgrid_proto::{Blob, RunnerId};
+use smartgrid_proto::{Object, RunnerId};
 
 use super::runner::Order;
 use super::{Purpose, World, WorldEvent};
@@ -16,7 +16,7 @@ pub(super) enum BackgroundWork {
     Pull {
         from: usize,
         transfer: Transfer,
-        blobs: Vec<Blob>,
+        objects: Vec<Object>,
     },
     Order(RunnerId, Order),
     Notify(Event),
@@ -33,8 +33,8 @@ impl World {
             _ if self.nodes[node].boot() != Some(boot) => {}
             BackgroundWork::Write(batch) => self.write(node, batch),
             BackgroundWork::Sync(batch) => self.sync(node, batch),
-            BackgroundWork::Pull { from, transfer, blobs } => {
-                self.end_pull(node, from, transfer, blobs)
+            BackgroundWork::Pull { from, transfer, objects } => {
+                self.end_pull(node, from, transfer, objects)
             }
             BackgroundWork::Order(runner, _) if runner != self.nodes[node].runner => {}
             BackgroundWork::Order(_, order) => self.on_order(node, order),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_proto::message::Source;
-use smartgrid_proto::{Blob, SiteId, Table};
+use smartgrid_proto::{Object, SiteId, Table};
 
 use super::{BackgroundWork, Fault, World};
 
@@ -16,12 +16,12 @@ impl World {
         node: usize,
         from: SiteId,
         transfer: Transfer,
-        blobs: Vec<Blob>,
+        objects: Vec<Object>,
     ) {
         // Cubed, so that most are quick and a few outlast a timer.
         let takes = self.hazards.slowest_pull.mul_f64(self.random.f64().powi(3));
         let from = self.by_id[&from];
-        self.start_background(node, takes, BackgroundWork::Pull { from, transfer, blobs });
+        self.start_background(node, takes, BackgroundWork::Pull { from, transfer, objects });
     }
 
     pub(super) fn end_pull(
@@ -29,26 +29,30 @@ impl World {
         node: usize,
         from: usize,
         transfer: Transfer,
-        mut blobs: Vec<Blob>,
+        mut objects: Vec<Object>,
     ) {
-        blobs.retain(|blob| !self.nodes[node].files.contains(blob));
+        objects.retain(|object| !self.nodes[node].files.contains(object));
         let is_cut = self.chance(self.hazards.failed_pulls)
             || !self.can_hear(node, from)
             || !self.can_hear(from, node);
         let (asker, server, job) = (self.nodes[node].id(), &self.nodes[from], transfer.job());
         let result = match server.magate().filter(|_| !is_cut) {
-            _ if blobs.is_empty() => Ok(()),
+            _ if objects.is_empty() => Ok(()),
             None => Err(PullFailure::Interrupted("the other site cannot be reached".into())),
             Some((magate, store)) => {
-                let serves = |&blob: &Blob| {
-                    server.files.contains(&blob)
-                        && magate.may_pull(store, asker, Source::File { job, blob })
+                let serves = |&object: &Object| {
+                    server.files.contains(&object)
+                        && magate.may_pull(
+                            store,
+                            asker,
+                            Source::File { job, object, blob: object.root() },
+                        )
                 };
-                if blobs.iter().all(serves) { Ok(()) } else { Err(PullFailure::Unavailable) }
+                if objects.iter().all(serves) { Ok(()) } else { Err(PullFailure::Unavailable) }
             }
         };
         match result {
-            Ok(()) => self.nodes[node].files.extend(blobs),
+            Ok(()) => self.nodes[node].files.extend(objects),
             Err(_) => self.note_fault(Fault::PullFailed),
         }
         self.notify_magate(node, Event::Pulled(transfer, result));

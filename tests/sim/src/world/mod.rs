@@ -231,8 +231,8 @@ impl World {
                 Effect::Cancel(attempt) => self.order(node, Order::Cancel(attempt)),
                 Effect::Forget(attempt) => self.order(node, Order::Forget(attempt)),
                 Effect::Changed { ended, .. } => self.jobs_ended += usize::from(ended),
-                Effect::Pull { from, transfer, blobs } => {
-                    self.begin_pull(node, from, transfer, blobs)
+                Effect::Pull { from, transfer, objects } => {
+                    self.begin_pull(node, from, transfer, objects)
                 }
                 // The MaGate must bear a pull that is answered all the same.
                 Effect::StopPull(_) => {}

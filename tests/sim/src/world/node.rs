@@ -9,8 +9,8 @@ use smartgrid_datastore::{Disk, MemoryDisk, Store};
 use smartgrid_magate::{Event, MaGate, WaitOrder};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
-    Address, AttemptId, Blob, Capacity, Credentials, Inventory, Keypair, Outcome, RunnerId, SiteId,
-    SiteName, Slot, Stamp, Time, Timestamp,
+    Address, AttemptId, Capacity, Credentials, Inventory, Keypair, Object, Outcome, RunnerId,
+    SiteId, SiteName, Slot, Stamp, Time, Timestamp,
 };
 
 use super::InjectedBug;
@@ -40,7 +40,7 @@ pub(crate) struct Node {
     pub(super) tasks: BTreeMap<AttemptId, (Slot, Option<Outcome>)>,
     pub(super) runner: RunnerId,
     /// What its file store holds. The real one syncs each file before it tells of it.
-    pub(crate) files: BTreeSet<Blob>,
+    pub(crate) files: BTreeSet<Object>,
     settings: smartgrid_magate::Settings,
     wall_clock_at_start: Timestamp,
     pub(super) disk: Arc<MemoryDisk>,

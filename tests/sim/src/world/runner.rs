@@ -97,7 +97,7 @@ impl World {
     pub(super) fn end_task(&mut self, node: usize, attempt: AttemptId, outcome: Outcome) {
         if let Some((_, ended @ None)) = self.nodes[node].tasks.get_mut(&attempt) {
             *ended = Some(outcome.clone());
-            self.nodes[node].files.extend(outcome.blobs());
+            self.nodes[node].files.extend(outcome.objects());
             self.note(|| Fact::Ended(attempt, outcome.clone()));
             self.notify_magate(node, Event::Ended(attempt, outcome));
         }

@@ -155,7 +155,7 @@ impl Driver {
         };
         self.allocation_of.insert(attempt, id);
         allocation.admit(launch.clone());
-        if launch.work.blobs().next().is_some() {
+        if launch.work.objects().next().is_some() {
             _ = self.placer.send(launch);
         } else {
             allocation.send(attempt, Ok(()));
@@ -208,7 +208,7 @@ impl Driver {
                         _ = self.events.send(Event::Allocation(id, news))
                     }
                     AllocationEvent::Ended(attempt, outcome)
-                        if outcome.blobs().next().is_some() =>
+                        if outcome.objects().next().is_some() =>
                     {
                         _ = self.storer.send((allocation.dir.clone(), attempt, *outcome));
                     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{AttemptId, Blob, Ending, Launch, Outcome};
+use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
@@ -173,22 +173,21 @@ impl Pilot {
 
     async fn record(&mut self, attempt: AttemptId, outcome: Outcome) -> io::Result<bool> {
         let (files, store) = (self.files.clone(), self.store.clone());
-        let (outputs, blobs) = (self.dir.outputs(attempt), Vec::from_iter(outcome.blobs()));
+        let (outputs, objects) = (self.dir.outputs(attempt), Vec::from_iter(outcome.objects()));
+        let (home, has_files) = (attempt.job.home, !objects.is_empty());
         let export = move || {
-            let place = |&blob: &Blob| {
-                let content = files.read(attempt.job.home, blob, 0)?;
-                spool::place(&outputs.join(blob.hash.to_string()), content, 0o400)
-            };
-            let placed = spool::retry_while_full(|| {
-                fs::create_dir_all(&outputs).and_then(|()| blobs.iter().try_for_each(place))
-            });
+            let export = |&it| spool::export(&files, home, it, &outputs, |write| write());
+            let placed = spool::retry_while_full(|| objects.iter().try_for_each(export));
             // Only inputs are worth their room on this machine.
+            let mut blobs = BTreeSet::new();
+            for &object in &objects {
+                _ = files.each_blob(home, object, |blob| Ok(_ = blobs.insert(blob)));
+            }
             let stored = FileStore::list(&store)?.into_iter().filter(|it| blobs.contains(&it.blob));
             stored.for_each(|it| _ = files.take_out(&it));
             placed
         };
-        let exported =
-            if outcome.blobs().next().is_some() { spawn_blocking(export).await? } else { Ok(()) };
+        let exported = if has_files { spawn_blocking(export).await? } else { Ok(()) };
         let outcome = match exported {
             Ok(()) => outcome,
             Err(error) => {
@@ -215,9 +214,13 @@ impl Pilot {
     async fn launch(&mut self, mut launch: Launch) -> io::Result<()> {
         let (attempt, home) = (launch.attempt, launch.attempt.job.home);
         let (files, spool) = (self.files.clone(), self.dir.spool());
-        let missing = Vec::from_iter(launch.work.blobs().filter(|&it| !files.contains(home, it)));
-        let fetch =
-            move |it: Blob| files.add(home, fs::File::open(spool.input(it.hash))?).map(drop);
+        let missing = Vec::from_iter(launch.work.objects().filter(|&it| !files.holds(home, it)));
+        let fetch = move |object| {
+            files.complete(home, object, |blob| {
+                let path = spool::blob_path(&spool.inputs(), object, blob);
+                files.add(home, fs::File::open(path)?).map(drop)
+            })
+        };
         let fetched = match self.config.trusted {
             Some(trusted) if !self.is_confined && trusted != home => Err(io::Error::other(
                 "its compute machine cannot confine tasks; see `allow_unconfined` under [tasks]",

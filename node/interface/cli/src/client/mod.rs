@@ -21,7 +21,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smartgrid_api::{
     ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE, MAX_WAIT,
-    NodeView, PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
+    MissingFile, MissingFiles, MissingFilesRequest, NodeView, PREFIX, Problem, SiteView,
+    SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
 };
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
@@ -122,8 +123,29 @@ impl Client {
 
     /// Puts an input file into the node's file store.
     pub async fn upload(&self, file: impl AsyncRead + Send + 'static) -> Result<Blob> {
+        self.upload_to("/files", file).await
+    }
+
+    /// Likewise for a file whose hash is known, from an offset on.
+    pub(crate) async fn upload_rest(
+        &self,
+        Blob { hash, size }: Blob,
+        offset: u64,
+        rest: impl AsyncRead + Send + 'static,
+    ) -> Result<Blob> {
+        self.upload_to(&format!("/files?hash={hash}&size={}&offset={offset}", size.0), rest).await
+    }
+
+    async fn upload_to(&self, route: &str, file: impl AsyncRead + Send + 'static) -> Result<Blob> {
         let body = Body::from_stream(ReaderStream::with_capacity(file, 256 << 10));
-        self.send_for_json(self.request(Method::POST, "/files"), body).await
+        self.send_for_json(self.request(Method::POST, route), body).await
+    }
+
+    /// Those of up to a page of files that must be uploaded.
+    pub(crate) async fn missing_files(&self, files: Vec<Blob>) -> Result<Vec<MissingFile>> {
+        let answer: MissingFiles =
+            self.post("/files/missing", &MissingFilesRequest { files }).await?;
+        Ok(answer.missing)
     }
 
     /// Submits a job whose inputs have been uploaded.

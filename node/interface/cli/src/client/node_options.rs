@@ -40,7 +40,7 @@ fn path_in(name: &str) -> Option<PathBuf> {
 }
 
 /// The directory in an XDG variable, or else its default below the home directory.
-pub(super) fn xdg_dir(name: &str, default: &str) -> Option<PathBuf> {
+pub(crate) fn xdg_dir(name: &str, default: &str) -> Option<PathBuf> {
     path_in(name).filter(|path| path.is_absolute()).or_else(|| Some(env::home_dir()?.join(default)))
 }
 

@@ -1,17 +1,20 @@
-//! `check`: what a job file would run.
+//! `check`: what a job would run.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use smartgrid_api::StepKind;
 use smartgrid_features::Vocabulary;
+use smartgrid_formats::Sent;
 use smartgrid_proto::{
     Action, Axis, Body, Needs, Plan, Point, RelPath, Size, Step, StepId, Sweep, When, template,
 };
 use smartgrid_staging::{LocalFolder, Staging, check_directives};
 
-use super::prepare::{folder_of, read_job_file, remarks};
+use super::options::JobOptions;
+use super::prepare::{Unstaged, read_job_file, remarks, unstaged};
+use super::travels;
 use crate::output::or_blank;
 use crate::{Failure, Result, aligned, print, print_json, warn};
 
@@ -21,29 +24,38 @@ const MAX_LINES: usize = 2000;
 /// The most characters of a command in such a line.
 const MAX_COMMAND_CHARS: usize = 2000;
 
-pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
-    let mut draft = read_job_file(file, None)?;
-    let mut warnings = remarks(&draft, file);
+pub(crate) fn check(
+    files: &[PathBuf],
+    words: &[String],
+    options: JobOptions,
+    json: bool,
+) -> Result<()> {
+    let (mut warnings, mut is_supported) = (Vec::new(), true);
+    let Unstaged { format, mut job, sent, base } =
+        unstaged(files, words, options, |file, sweep| {
+            let draft = read_job_file(file, sweep)?;
+            (warnings, is_supported) = (remarks(&draft, file), draft.unsupported.is_empty());
+            Ok(draft)
+        })?;
 
     // The files may well be on the machine that the job will be submitted from.
     let mut missing = BTreeSet::new();
-    let (staging, _) =
-        Staging::find(&folder_of(file), &mut draft.job, &draft.sent, &mut |problem| {
-            if missing.len() < MAX_LINES {
-                missing.insert(problem.message);
-            }
-            Ok(())
-        })?;
-    let plan = match missing.is_empty() && draft.unsupported.is_empty() {
-        true => staging.plan(&draft.job)?,
-        false => Plan::resume(draft.job).map_err(Failure::bad_input)?,
+    let (staging, _) = Staging::find(&base, &mut job, &sent, &mut |problem| {
+        if missing.len() < MAX_LINES {
+            missing.insert(problem.message);
+        }
+        Ok(())
+    })?;
+    let plan = match missing.is_empty() && is_supported {
+        true => staging.plan(&job)?,
+        false => Plan::resume(job).map_err(Failure::bad_input)?,
     };
     warnings.extend(missing);
     warnings.extend(unknown_features(&plan));
-    warnings.extend(check_directives(plan.job(), &folder_of(file))?);
+    warnings.extend(check_directives(plan.job(), &base)?);
 
-    let (printer, format) =
-        (PlanPrinter { plan: &plan, staging: &staging }, draft.format.to_string());
+    let (printer, summary) =
+        (PlanPrinter { plan: &plan, sent: &sent, staging: &staging }, staging.summary());
     let (first, action) = printer.first_task();
     if json {
         return print_json(&json!({
@@ -56,6 +68,7 @@ pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
             "inputs": staging.paths(first).0,
             "outputs": outputs(&action),
             "steps": Vec::from_iter((0..plan.job().steps.len()).map(|id| printer.in_json(id))),
+            "travels": travels::json(&summary),
             "warnings": warnings,
         }));
     }
@@ -79,7 +92,7 @@ pub(crate) fn check(file: &Path, json: bool) -> Result<()> {
         plan.roots().iter().for_each(|&id| printer.draw(id, "", "", &mut lines));
         print(lines.join("\n"))?;
     }
-    Ok(())
+    Some(travels::text(&summary)).filter(|text| !text.is_empty()).map_or(Ok(()), print)
 }
 
 /// The home's vocabulary may go beyond the built-in one, so these are no errors yet.
@@ -91,6 +104,7 @@ fn unknown_features(plan: &Plan) -> BTreeSet<String> {
 
 struct PlanPrinter<'a> {
     plan: &'a Plan,
+    sent: &'a [Sent],
     staging: &'a Staging<LocalFolder>,
 }
 
@@ -125,6 +139,7 @@ impl PlanPrinter<'_> {
             let arrivals = step.picks.iter().filter_map(|it| it.rsplit(Step::PICK_ROOT).next());
             format!("{} (from {stock} files)", listed(arrivals))
         };
+        let (sent, data) = (&self.sent[id], step.action().map_or(&[][..], |it| &it.data));
         let layout = step.action().and_then(|action| action.layout.as_ref());
         let ignores_error = step.action().is_some_and(|action| action.ignore_error);
         let when = Some(json!(step.when)).filter(|_| step.when != When::Success);
@@ -136,7 +151,11 @@ impl PlanPrinter<'_> {
             ("max running", or_blank(step.max_running)),
             ("max failures", or_blank(step.max_failures)),
             ("retries", or_blank(step.action().map(|action| action.retries).filter(|&it| it > 0))),
-            ("inputs", listed(&inputs)),
+            ("project", listed(sent.project.iter().map(|it| it.display()))),
+            ("pip", listed(sent.pip.iter().map(|it| it.display()))),
+            ("conda", listed(sent.conda.iter().map(|it| it.display()))),
+            ("data", listed(data)),
+            ("inputs", listed(inputs.iter().filter(|it| !data.contains(it)))),
             ("own inputs", picked),
             ("mounts", listed(layout.iter().flat_map(|it| &it.mounts))),
             ("workdir", listed(layout.iter().flat_map(|it| &it.workdir))),

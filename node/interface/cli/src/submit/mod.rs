@@ -1,32 +1,23 @@
 //! `submit`: uploads a job's files, and posts the job to the server's `jobs::submit`.
 
 pub(crate) mod check;
-mod download;
 pub(crate) mod options;
 pub(crate) mod prepare;
 mod repeat_filter;
 pub(crate) mod run;
 pub(crate) mod stdin;
+mod travels;
+mod upload;
 
-use std::collections::BTreeMap;
-use std::io::Cursor;
-
-use futures::{StreamExt, TryStreamExt, stream};
 use smartgrid_api::{SubmitRequest, Submitted};
-use smartgrid_proto::{Blob, Job};
-use smartgrid_staging::{LocalFolder, LocalOrigin, Staging};
+use smartgrid_proto::Job;
 use smartgrid_transport::random_hex;
-use tokio::fs::File;
 
-use self::download::download;
 use self::prepare::PreparedJob;
 use self::stdin::{Stdin, StdinSource};
 use crate::client::{OutageRetry, user_key};
 use crate::jobs::control;
 use crate::{Client, Failure, Result, warn};
-
-/// How many files are uploaded at once, as each waits for the node's disk.
-const PARALLEL_UPLOADS: usize = 8;
 
 pub(crate) async fn submit(
     client: &Client,
@@ -50,7 +41,7 @@ pub(crate) async fn upload(
     for other in after {
         job.after.push(client.status(other).await?.id);
     }
-    upload_inputs(client, &staging, &mut job).await?;
+    let mut job = upload::upload_files(client, staging, job).await?;
     let stdin = stdin.upload(client, &mut job).await?;
     Ok((job, stdin))
 }
@@ -74,30 +65,4 @@ pub(crate) async fn send(client: &Client, job: Job) -> Result<Submitted> {
     };
     submitted.warnings.iter().for_each(warn);
     Ok(submitted)
-}
-
-/// Puts the files into the node's file store, and their entries into the job.
-async fn upload_inputs(
-    client: &Client,
-    staging: &Staging<LocalFolder>,
-    job: &mut Job,
-) -> Result<()> {
-    let upload = async |origin: &LocalOrigin| {
-        upload_input(client, origin).await.map(|blob| (origin.clone(), blob))
-    };
-    let uploads = stream::iter(staging.origins()).map(upload).buffer_unordered(PARALLEL_UPLOADS);
-    let blobs: BTreeMap<LocalOrigin, Blob> = uploads.try_collect().await?;
-    staging.fill(&mut job.steps, |origin| blobs[origin]);
-    Ok(())
-}
-
-async fn upload_input(client: &Client, origin: &LocalOrigin) -> Result<Blob> {
-    match origin {
-        LocalOrigin::Path(path) => {
-            let unreadable = |error| Failure::file("read the input", path, error);
-            client.upload(File::open(path).await.map_err(unreadable)?).await
-        }
-        LocalOrigin::Url(url) => client.upload(File::from(download(url).await?)).await,
-        LocalOrigin::Text(text) => client.upload(Cursor::new(text.to_string())).await,
-    }
 }

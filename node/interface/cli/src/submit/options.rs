@@ -65,11 +65,23 @@ pub struct JobOptions {
     /// Let the tasks use the network, at sites that allow it
     #[arg(long)]
     network: bool,
+    /// Start each task in a copy of this directory, less what .gitignore and .smartgridignore leave out
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Bring the Python packages of a requirements.txt, a pyproject.toml, a uv.lock or a venv
+    #[arg(long, value_name = "SOURCE")]
+    pip: Option<PathBuf>,
+    /// Bring the packages of an environment.yml, an explicit list, or a conda or pixi environment
+    #[arg(long, value_name = "SOURCE")]
+    conda: Option<PathBuf>,
+    /// Like --input, but read-only, and shared by a site's tasks
+    #[arg(long, value_name = "PATH", value_parser = input)]
+    data: Vec<Input>,
     /// Send a file or directory along, or what an http(s) URL gives
     #[arg(long, value_name = "PATH", value_parser = input)]
     input: Vec<Input>,
-    /// Bring a file or directory home, for `fetch`
-    #[arg(long, value_name = "PATH")]
+    /// Bring a file or directory home, or those that match a pattern such as '*.csv'
+    #[arg(long, value_name = "PATTERN")]
     output: Vec<RelPath>,
     /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK; 1-100%10 runs 10 at once
     #[arg(long, value_name = "1-100", value_parser = Array::parse_with_limit)]
@@ -139,9 +151,9 @@ pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
 fn input(text: &str) -> Result<Input, String> {
     Input::from_path(text).map_err(|error| match Path::new(text).file_name() {
         Some(_) => error.to_string(),
-        None => {
-            "it has no name to arrive under; name the files and directories in it instead".into()
-        }
+        None => format!(
+            "it has no name to arrive under; to start in a copy of it, use --project {text}"
+        ),
     })
 }
 
@@ -190,7 +202,7 @@ impl JobOptions {
                 if !is_template {
                     *action = action.escaped().map_err(Failure::bad_input)?;
                 }
-                self.send(sent, is_template, is_file)?;
+                self.send(action, sent, is_template, is_file)?;
             }
             budget.add_step(step, sent).map_err(Failure::bad_input)?;
         }
@@ -273,20 +285,42 @@ impl JobOptions {
         action.speculate |= self.speculate;
     }
 
-    fn send(&self, sent: &mut Sent, is_template: bool, is_file: bool) -> Result<()> {
-        for input @ Input { source, target } in &self.input {
-            let text = source.to_string_lossy();
-            // They start from the current directory, and not from a job file's.
-            let directory = match is_file && input.url().is_none() {
-                true => std::env::current_dir().map_err(|it| Failure::file("find", source, it))?,
-                false => PathBuf::new(),
-            };
-            if is_template && template::names(&text).next().is_some() {
+    fn send(
+        &self,
+        action: &mut Action,
+        sent: &mut Sent,
+        is_template: bool,
+        is_file: bool,
+    ) -> Result<()> {
+        // Their paths start from the current directory, and not from a job file's.
+        let start = |path: &Path| match is_file && Input::url_of(path).is_none() {
+            true => std::env::current_dir().map_err(|it| Failure::file("find", path, it)),
+            false => Ok(PathBuf::new()),
+        };
+        let paths = [
+            (&self.project, &mut sent.project),
+            (&self.pip, &mut sent.pip),
+            (&self.conda, &mut sent.conda),
+        ];
+        for (path, setting) in paths {
+            if let Some(path) = path {
+                *setting = Some(start(path)?.join(path));
+            }
+        }
+        let inputs = self.input.iter().map(|it| (it, false));
+        for (Input { source, target }, is_data) in
+            inputs.chain(self.data.iter().map(|it| (it, true)))
+        {
+            let (text, directory) = (source.to_string_lossy(), start(source)?);
+            let arrival = if is_template && template::names(&text).next().is_some() {
                 let input = Input::from_pattern(&text, &text).map_err(Failure::bad_input)?;
-                sent.picked_elsewhere.push((directory, input));
+                sent.picked_elsewhere.push((directory, input.clone()));
+                input.target
             } else {
                 sent.inputs.push(Input { source: directory.join(source), target: target.clone() });
-            }
+                template::escape(target.as_str()).parse().map_err(Failure::bad_input)?
+            };
+            action.data.extend(is_data.then_some(arrival));
         }
         Ok(())
     }

@@ -59,17 +59,28 @@ pub(crate) fn convert(path: &Path, json: bool) -> Result<()> {
 }
 
 /// The directory that a job file's paths start from.
-pub(crate) fn folder_of(file: &Path) -> LocalFolder {
+fn folder_of(file: &Path) -> LocalFolder {
     LocalFolder(file.parent().map(Path::to_owned).unwrap_or_default())
 }
 
-pub(crate) fn from_arguments(
+/// A job as its file or its command line has it, before its files are sought.
+pub(crate) struct Unstaged {
+    /// The job file's, or `command`.
+    pub(crate) format: String,
+    pub(crate) job: Job,
+    pub(crate) sent: Vec<Sent>,
+    pub(crate) base: LocalFolder,
+}
+
+/// `read` reads a job file, given the sweep that the options ask for.
+pub(crate) fn unstaged(
     files: &[PathBuf],
-    command: Vec<String>,
+    command: &[String],
     options: JobOptions,
-) -> Result<PreparedJob> {
+    read: impl FnOnce(&Path, Option<&Sweep>) -> Result<Draft>,
+) -> Result<Unstaged> {
     let sweep = options.sweep()?;
-    let (mut job, mut sent, base) = match (files, command.split_first()) {
+    let (format, mut job, mut sent, base) = match (files, command.split_first()) {
         ([], Some((file, _))) if JOB_FILE_ENDINGS.iter().any(|it| file.ends_with(it)) => {
             return Err(Failure::bad_input(format!("{file} is a job file, not a program"))
                 .hint(format!("submit it with `smartgrid submit {file}`")));
@@ -82,19 +93,33 @@ pub(crate) fn from_arguments(
             }
             let (executable, arguments) = (executable.clone(), arguments.to_vec());
             let action = Action { executable, arguments, ..Action::default() };
-            (Job::from(action), vec![Sent::default()], LocalFolder(PathBuf::new()))
+            (
+                "command".into(),
+                Job::from(action),
+                vec![Sent::default()],
+                LocalFolder(PathBuf::new()),
+            )
         }
         ([file], None) => {
-            let Draft { job, sent, .. } = from_file(file, sweep.as_ref())?;
-            (job, sent, folder_of(file))
+            let Draft { format, job, sent, .. } = read(file, sweep.as_ref())?;
+            (format.to_string(), job, sent, folder_of(file))
         }
         _ => {
             return Err(Failure::bad_input("give either one job file, or `--` and a command")
                 .hint(COMMAND_HINT));
         }
     };
-    let after = options.after.clone();
     options.apply(&mut job, &mut sent, sweep, !files.is_empty())?;
+    Ok(Unstaged { format, job, sent, base })
+}
+
+pub(crate) fn from_arguments(
+    files: &[PathBuf],
+    command: &[String],
+    options: JobOptions,
+) -> Result<PreparedJob> {
+    let after = options.after.clone();
+    let Unstaged { mut job, sent, base, .. } = unstaged(files, command, options, from_file)?;
     let (staging, notices) = Staging::find(&base, &mut job, &sent, &mut Err)?;
     staging.plan(&job)?;
     notices.iter().for_each(note);

@@ -1,4 +1,4 @@
-//! `run`: submits a command, prints its output, and exits as it does.
+//! `run`: submits a command, prints its output, fetches its files, and exits as it does.
 
 use std::future::pending;
 use std::pin::{Pin, pin};
@@ -12,8 +12,8 @@ use tokio::time::timeout;
 use super::prepare::PreparedJob;
 use super::repeat_filter::RepeatFilter;
 use super::stdin::{Stdin, StdinSource};
-use crate::jobs::explain;
 use crate::jobs::logs::{LogSelection, copy_logs};
+use crate::jobs::{explain, fetch};
 use crate::{Client, Exit, Failure, JobRef, Result, note, warn};
 
 /// How long an interrupted `run` waits for its node to take the cancellation.
@@ -55,11 +55,17 @@ pub(crate) async fn run(client: &Client, prepared: PreparedJob, stdin: StdinSour
             (None, _) => unreachable!("only a job whose input is pending is given up"),
         }
     };
-    exit_like_the_task(client, id).await?;
     if has_outputs {
-        note(format!("get the output files with `smartgrid fetch {id} --to .`"));
+        let hint = format!("get the outputs with `smartgrid fetch {id} --to DIR`");
+        tokio::select! {
+            fetched = fetch::for_run(client, id) => fetched.map_err(|it| it.hint(hint))?,
+            signal = &mut run.interrupted => {
+                note(hint);
+                return Err(stopped(signal));
+            }
+        }
     }
-    Ok(())
+    exit_like_the_task(client, id).await
 }
 
 impl RunningCommand<'_> {

@@ -167,8 +167,7 @@ impl Stdin {
             Self::Pending(_) => action.open_stdin = true,
             Self::Stored(blob) => {
                 action.stdin = Some(name.clone());
-                let entry =
-                    FileEntry { path: name, kind: FileKind::File { blob, executable: false } };
+                let entry = FileEntry::new(name, FileKind::File { blob, executable: false });
                 step.inputs = step.inputs.iter().cloned().chain([entry]).collect();
             }
         }

@@ -1,18 +1,23 @@
 //! The route that gives a job's output files, as one tar archive.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use smartgrid_api::{Code, PROBLEM_ENTRY};
-use smartgrid_proto::{FileEntry, FileKind, JobId, Plan, Right, TaskIndex};
+use smartgrid_datastore::EntryContent;
+use smartgrid_proto::{
+    FileEntry, FileKind, FileTime, JobId, Plan, Right, TaskIndex, Tree, TreeKind,
+};
 use tar::{Builder, EntryType, Header};
 use tokio::runtime;
 use tokio::sync::mpsc;
 
+use super::stored::damaged;
+use super::trees::TreeReader;
 use crate::http::transfers::ARCHIVES;
 use crate::http::{NodeState, RequestedJob, piped_body};
 use crate::scheduler::tasks::AllTasks;
@@ -90,22 +95,83 @@ impl Archive<'_> {
     }
 
     fn add_entries(&mut self, directory: &str, entries: &[FileEntry]) -> Result<()> {
-        for entry in entries {
-            let path = Path::new(directory).join(&entry.path);
-            match entry.kind {
-                FileKind::Directory => {
-                    let mut header = header(EntryType::Directory, 0o755, 0);
-                    self.tar.append_data(&mut header, path, io::empty())?;
-                }
+        for &FileEntry { ref path, kind, modified } in entries {
+            let path = Path::new(directory).join(path);
+            match kind {
                 FileKind::File { blob, executable } => {
-                    let file = wait(self.node.open_file(self.job, blob, 0))?;
-                    let mode = if executable { 0o755 } else { 0o644 };
-                    let mut header = header(EntryType::Regular, mode, blob.size.0);
-                    self.tar.append_data(&mut header, path, file)?;
+                    self.add_file(&path, modified, executable, EntryContent::Stored(blob))?;
+                }
+                FileKind::Directory => self.add_directory(&path, modified)?,
+                FileKind::Tree(tree) => {
+                    self.add_directory(&path, modified)?;
+                    self.add_tree(&path, tree)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// A link from another site could lead anywhere, and no honest one sends any.
+    fn add_tree(&mut self, directory: &Path, tree: Tree) -> Result<()> {
+        let (files, job) = (&self.node.files, self.job);
+        let damaged = |cause| damaged(job, &cause);
+        let tree = TreeReader::open(files.clone(), job.home, tree).map_err(damaged)?;
+        for &page in &tree.pages {
+            let (page, mut added) = (tree.page_with_pack(page).map_err(damaged)?, Ok(()));
+            let read = files.each_entry(job.home, &page, |entry, content| {
+                let path = directory.join(&entry.path);
+                added = match entry.kind {
+                    TreeKind::File { executable, .. } | TreeKind::Packed { executable, .. } => {
+                        self.add_file(&path, entry.modified, executable, content)
+                    }
+                    TreeKind::Directory => self.add_directory(&path, entry.modified),
+                    TreeKind::Link(_) => Ok(()),
+                };
+                added.as_ref().copied().map_err(|_| io::ErrorKind::Interrupted.into())
+            });
+            added.and(read.map_err(damaged))?;
+        }
+        Ok(())
+    }
+
+    fn add_directory(&mut self, path: &Path, modified: Option<FileTime>) -> Result<()> {
+        self.append(header(EntryType::Directory, 0o755, 0), path, modified, io::empty())
+    }
+
+    fn add_file(
+        &mut self,
+        path: &Path,
+        modified: Option<FileTime>,
+        executable: bool,
+        content: EntryContent,
+    ) -> Result<()> {
+        let header =
+            |size| header(EntryType::Regular, if executable { 0o755 } else { 0o644 }, size);
+        match content {
+            EntryContent::Bytes(bytes) => {
+                self.append(header(bytes.len() as u64), path, modified, bytes)
+            }
+            EntryContent::Stored(blob) => {
+                let file = wait(self.node.open_file(self.job, blob, 0))?;
+                self.append(header(blob.size.0), path, modified, file)
+            }
+        }
+    }
+
+    /// A header holds whole seconds, and a PAX record before it the rest.
+    fn append(
+        &mut self,
+        mut header: Header,
+        path: &Path,
+        modified: Option<FileTime>,
+        content: impl Read,
+    ) -> Result<()> {
+        if let Some(time) = modified.map(|FileTime(nanos)| Duration::from_nanos(nanos)) {
+            header.set_mtime(time.as_secs());
+            let exact = format!("{}.{:09}", time.as_secs(), time.subsec_nanos());
+            self.tar.append_pax_extensions([("mtime", exact.as_bytes())])?;
+        }
+        Ok(self.tar.append_data(&mut header, path, content)?)
     }
 }
 

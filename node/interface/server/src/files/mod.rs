@@ -3,6 +3,7 @@
 pub(crate) mod archive;
 pub(crate) mod downloads;
 mod stored;
+mod trees;
 pub(crate) mod upload;
 
 use std::sync::Arc;
@@ -16,13 +17,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use smartgrid_api::{FileView, FilesView, MAX_PAGE};
 use smartgrid_proto::{
-    Content, FileEntry, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex,
+    Content, FileEntry, FileKind, JobId, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex,
 };
 
+use self::trees::TreePlace;
 use crate::http::{NodeState, QueryArg, RequestedJob, file_body};
 use crate::scheduler::statistics::GroupKey;
 use crate::tasks::view::task_directory;
-use crate::{ApiError, Result};
+use crate::{ApiError, Node, Result};
 
 /// The most tasks whose files are on one page, even if they have left few.
 const MAX_TASKS: usize = 100;
@@ -34,10 +36,10 @@ enum FileOwner {
     Task(TaskIndex),
 }
 
-/// A place in the list: an owner, and a position among its entries.
+/// A place in the list: an owner, a position among its entries and, if that is a tree, a place in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
-struct FileCursor(FileOwner, usize);
+struct FileCursor(FileOwner, usize, TreePlace);
 
 impl TryFrom<String> for FileCursor {
     type Error = &'static str;
@@ -50,17 +52,20 @@ impl TryFrom<String> for FileCursor {
                 ("t", task) => FileOwner::Task(TaskIndex(task.parse().ok()?)),
                 _ => return None,
             };
-            Some(Self(owner, position.parse().ok()?))
+            let numbers: Option<Vec<usize>> =
+                position.split('.').map(|it| it.parse().ok()).collect();
+            let [position, page, on_page] = numbers?.try_into().ok()?;
+            Some(Self(owner, position, (page, on_page)))
         };
         read().ok_or("it is not the `next` of a page")
     }
 }
 
 impl From<FileCursor> for String {
-    fn from(FileCursor(owner, position): FileCursor) -> Self {
+    fn from(FileCursor(owner, position, (page, on_page)): FileCursor) -> Self {
         match owner {
-            FileOwner::Skeleton(step) => format!("s{step}.{position}"),
-            FileOwner::Task(task) => format!("t{task}.{position}"),
+            FileOwner::Skeleton(step) => format!("s{step}.{position}.{page}.{on_page}"),
+            FileOwner::Task(task) => format!("t{task}.{position}.{page}.{on_page}"),
         }
     }
 }
@@ -76,6 +81,8 @@ pub(crate) struct FileListOptions {
 }
 
 struct FilesPage<'a> {
+    node: &'a Node,
+    job: JobId,
     plan: &'a Plan,
     from: FileCursor,
     limit: usize,
@@ -84,27 +91,43 @@ struct FilesPage<'a> {
 
 impl FilesPage<'_> {
     /// Adds an owner's files, as far as they belong on this page, and says whether it is full.
-    fn add(&mut self, owner: FileOwner, directory: &str, entries: &[FileEntry]) -> bool {
+    async fn add(
+        &mut self,
+        owner: FileOwner,
+        directory: &str,
+        entries: &[FileEntry],
+    ) -> Result<bool> {
         let (task, step) = match owner {
             FileOwner::Skeleton(step) => (None, Some(&self.plan.step(step).name)),
             FileOwner::Task(task) => (Some(task), None),
         };
+        let FileCursor(first_owner, first, within) = self.from;
         for (position, entry) in entries.iter().enumerate() {
-            let place = FileCursor(owner, position);
-            let Some(blob) = entry.blob().filter(|_| place >= self.from) else { continue };
-            if self.view.files.len() == self.limit {
-                self.view.next = Some(place.into());
-                return true;
+            let files = match entry.kind {
+                _ if (owner, position) < (first_owner, first) => continue,
+                FileKind::Directory => continue,
+                FileKind::File { blob, .. } => vec![((0, 0), entry.path.clone(), blob.size)],
+                FileKind::Tree(tree) => {
+                    let from =
+                        if (owner, position) == (first_owner, first) { within } else { (0, 0) };
+                    let (limit, root) = (self.limit + 1, entry.path.clone());
+                    let files = self.node.read_tree(self.job, tree, move |it| it.list(from, limit));
+                    let whole = |(place, path, size)| {
+                        Some((place, format!("{root}/{path}").parse().ok()?, size))
+                    };
+                    files.await?.into_iter().filter_map(whole).collect()
+                }
+            };
+            for (place, path, size) in files {
+                if self.view.files.len() == self.limit {
+                    self.view.next = Some(FileCursor(owner, position, place).into());
+                    return Ok(true);
+                }
+                let (step, directory) = (step.cloned(), directory.into());
+                self.view.files.push(FileView { task, step, path, directory, size_bytes: size.0 });
             }
-            self.view.files.push(FileView {
-                task,
-                step: step.cloned(),
-                path: entry.path.clone(),
-                directory: directory.into(),
-                size_bytes: blob.size.0,
-            });
         }
-        false
+        Ok(false)
     }
 }
 
@@ -116,17 +139,17 @@ pub(crate) async fn list(
     let (Query(FileListOptions { from, limit }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
     let plan = node.scheduler.plan(job).await?;
-    let from = from.unwrap_or(FileCursor(FileOwner::Skeleton(0), 0));
+    let from = from.unwrap_or(FileCursor(FileOwner::Skeleton(0), 0, (0, 0)));
     let (limit, view) =
         (limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE), FilesView { files: Vec::new(), next: None });
-    let mut page = FilesPage { plan: &plan, from, limit, view };
+    let mut page = FilesPage { node: &node, job, plan: &plan, from, limit, view };
 
     let mut skeletons =
         Vec::from_iter(skeletons(&plan).filter(|&it| FileOwner::Skeleton(it) >= from.0));
     skeletons.sort_unstable();
     for step in skeletons {
         let entries = node.scheduler.yielded(job, step).await?;
-        if page.add(FileOwner::Skeleton(step), plan.step(step).name.as_str(), &entries) {
+        if page.add(FileOwner::Skeleton(step), plan.step(step).name.as_str(), &entries).await? {
             return Ok(Json(page.view));
         }
     }
@@ -141,12 +164,13 @@ pub(crate) async fn list(
     let first = if let FileOwner::Task(task) = from.0 { task } else { TaskIndex(0) };
     let mut tasks =
         node.scheduler.select_tasks(&requested, (first, MAX_TASKS + 1), may_have_files).await?;
-    let beyond = tasks.get(MAX_TASKS).map(|task| FileCursor(FileOwner::Task(task.index), 0));
+    let beyond =
+        tasks.get(MAX_TASKS).map(|task| FileCursor(FileOwner::Task(task.index), 0, (0, 0)));
     tasks.truncate(MAX_TASKS);
     page.view.next = beyond.map(String::from);
     for task in tasks {
         let entries = task.outcome.as_ref().map_or(&[][..], |outcome| &outcome.outputs);
-        if page.add(FileOwner::Task(task.index), &task_directory(&task), entries) {
+        if page.add(FileOwner::Task(task.index), &task_directory(&task), entries).await? {
             break;
         }
     }
@@ -178,15 +202,23 @@ pub(crate) async fn file(
 ) -> Result<Response> {
     let (Query(FileOptions { task, step, path, log }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
-    let among = |entries: &[FileEntry], path: RelPath| {
-        entries.iter().find(|entry| entry.path == path)?.blob().map(Content::Stored)
+    let among = async |entries: &[FileEntry], path: RelPath| {
+        let tree = |entry: &FileEntry| match entry.kind {
+            FileKind::Tree(tree) => Some((tree, path.below(entry.path.as_str())?)),
+            _ => None,
+        };
+        let own = entries.iter().find(|entry| entry.path == path).and_then(FileEntry::blob);
+        match entries.iter().rev().find_map(tree).filter(|_| own.is_none()) {
+            Some((tree, below)) => node.read_tree(job, tree, move |tree| tree.find(&below)).await,
+            None => Ok(own.map(Content::Stored)),
+        }
     };
     let outcome = async |task| {
         Ok::<_, ApiError>(node.scheduler.task(job, task).await?.and_then(|it| it.outcome))
     };
     let content = match (task, step, path, log) {
         (Some(task), None, Some(path), None) => {
-            outcome(task).await?.and_then(|outcome| among(&outcome.outputs, path))
+            among(outcome(task).await?.as_ref().map_or(&[], |it| &it.outputs), path).await?
         }
         (Some(task), None, None, Some(stream)) => {
             outcome(task).await?.map(|outcome| outcome.log(stream).clone())
@@ -195,7 +227,7 @@ pub(crate) async fn file(
             let plan = node.scheduler.plan(job).await?;
             let step = skeletons(&plan).find(|&step| plan.step(step).name == name);
             match step {
-                Some(step) => among(&node.scheduler.yielded(job, step).await?, path),
+                Some(step) => among(&node.scheduler.yielded(job, step).await?, path).await?,
                 None => None,
             }
         }

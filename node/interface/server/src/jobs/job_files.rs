@@ -1,7 +1,6 @@
 //! The routes that take a job file with its inputs, and read it as the command line would.
 
-use std::collections::BTreeMap;
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 use std::sync::Arc;
 
 use axum::Json;
@@ -9,7 +8,7 @@ use smartgrid_api::{
     Code, JobFileRequest, JobFileView, MAX_PAGE, Problem, SubmitRequest, Submitted,
 };
 use smartgrid_formats::{Diagnostic, Draft, Files, read_job};
-use smartgrid_proto::{FileEntry, Job, Plan, RelPath, limits};
+use smartgrid_proto::{Blob, FileEntry, Job, Plan, RelPath, TreePart, limits};
 use smartgrid_staging::{Staging, UploadOrigin, UploadedFolder, check_directives};
 use tokio::task::spawn_blocking;
 
@@ -47,19 +46,38 @@ pub(crate) async fn submit(
     let JobFileRequest { path, files, owner, idempotency_key } = request;
     let StagedJob { mut job, staging, warnings, _permit, .. } =
         read(&node, &caller, permit, path, files).await?;
-    let mut blobs = BTreeMap::new();
-    for origin in staging.origins() {
-        let blob = match origin.clone() {
-            UploadOrigin::Stored(blob) => blob,
-            UploadOrigin::Text(text) => upload(&node, &caller, Cursor::new(text)).await?,
-        };
-        blobs.insert(origin, blob);
-    }
-    staging.fill(&mut job.steps, |origin| blobs[origin]);
+    let (shared, uploader) = (Arc::clone(&node), caller.clone());
+    let filled = spawn_blocking(move || {
+        staging.fill(&mut job.steps, |part| store(&shared, &uploader, part)).map(|()| job)
+    });
+    let job = filled.await??;
     let mut submitted =
         submit::submit(&node, &caller, SubmitRequest { job, owner, idempotency_key }).await?;
     submitted.warnings.splice(..0, warnings);
     Ok(Json(submitted))
+}
+
+/// Stores what a job refers to and its caller has not uploaded as such. It blocks.
+fn store(node: &Arc<Node>, caller: &Caller, part: TreePart<UploadOrigin>) -> Result<Blob> {
+    let mut bytes = Vec::new();
+    let origins = match part {
+        TreePart::File(UploadOrigin::Stored(blob)) => return Ok(*blob),
+        TreePart::File(origin) => vec![origin],
+        TreePart::Pack(origins, _) => origins.to_vec(),
+        TreePart::Encoded(encoded) => {
+            bytes = encoded;
+            Vec::new()
+        }
+    };
+    for origin in origins {
+        match origin {
+            UploadOrigin::Text(text) => bytes.extend_from_slice(text),
+            UploadOrigin::Stored(blob) => {
+                _ = node.files.read(node.id().tag(), *blob, 0)?.read_to_end(&mut bytes)?
+            }
+        }
+    }
+    tokio::runtime::Handle::current().block_on(upload(node, caller, Cursor::new(bytes)))
 }
 
 /// A job file's job, and the files that are to be its inputs.
@@ -117,6 +135,13 @@ fn stage(
         read_job(&bytes, uploads, None).map_err(|diagnostic| in_file(&diagnostic))?;
     if let Some(first) = unsupported.first() {
         return Err(in_file(first));
+    }
+    if sent.iter().any(|it| it.pip.is_some() || it.conda.is_some()) {
+        return Err(Problem::new(
+            Code::Invalid,
+            "a node resolves no `pip` or `conda` for a job file",
+        )
+        .hint("use `smartgrid submit`, which does that on your machine"));
     }
     let (staging, _) = Staging::find(uploads, &mut job, &sent, &mut Err)?;
     let plan = staging.plan(&job)?;

@@ -1,19 +1,20 @@
 //! How a job is checked and accepted, whether it came as JSON or as a job file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::Json;
-use smartgrid_api::{SubmitRequest, Submitted};
+use smartgrid_api::{MAX_PAGE, SubmitRequest, Submitted};
 use smartgrid_magate::{Refused, Submission, User};
-use smartgrid_proto::{Blob, Hash, Job, Keypair, Plan, RelPath, UserName};
+use smartgrid_proto::{Blob, Hash, Job, Keypair, Object, Plan, RelPath, UserName};
 use tokio::task::spawn_blocking;
 
 use crate::http::error::not_uploaded;
 use crate::http::large_json::LargeJson;
 use crate::http::{Caller, NodeState};
-use crate::{Node, Result};
+use crate::{ApiError, Node, Result};
 
 pub(crate) async fn post_job(
     node: NodeState,
@@ -34,11 +35,38 @@ pub(crate) async fn submit(
         true => check(node, job)?,
         false => spawn_blocking(move || check(&shared, job)).await??,
     };
+    require_trees(node, caller, plan.job()).await?;
     let user = caller.user().map(|name| node.user(name));
     let owner = owner.or(user.as_ref().map(|user| user.key));
     let submission =
         Submission { plan, owner, user, idempotency_key, at: SystemTime::now().into() };
     node.scheduler.submit(submission, node.room.is_full()).await
+}
+
+/// Fails unless all that a job's trees hold is here, and this caller has uploaded it.
+async fn require_trees(node: &Node, caller: &Caller, job: &Job) -> Result<()> {
+    let refusal = || {
+        ApiError::invalid("one of the job's trees is malformed, or has not been uploaded in full")
+            .hint("send its listing, pages, packs and files to POST /api/v1/files first, as the same user")
+    };
+    for tree in BTreeSet::from_iter(job.objects().filter(|it| matches!(it, Object::Tree(_)))) {
+        let (files, home) = (node.files.clone(), node.id().tag());
+        let listed = spawn_blocking(move || {
+            let mut blobs = Vec::new();
+            let note = |blob| {
+                blobs.push(blob);
+                files.touch(home, blob).then_some(()).ok_or(io::ErrorKind::NotFound.into())
+            };
+            files.each_blob(home, tree, note).map(|()| blobs)
+        });
+        for some in listed.await?.map_err(|_| refusal())?.chunks(MAX_PAGE) {
+            let theirs = node.scheduler.has_uploaded(caller.user().cloned(), some.to_vec()).await?;
+            if theirs.contains(&false) {
+                return Err(refusal());
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Whether checking a job here is quicker than handing it to another thread.

@@ -6,7 +6,7 @@ use smartgrid_api::{DrainView, Finding, TokenView};
 use smartgrid_datastore::FileStore;
 use smartgrid_datastore::meet::Site;
 use smartgrid_magate::{Metrics, Token, Usage, has_uploaded, note_upload};
-use smartgrid_proto::{ClosedReason, FileEntry, Hash, SiteId, UserName};
+use smartgrid_proto::{Blob, ClosedReason, FileEntry, Hash, SiteId, UserName};
 use tracing::info;
 
 use super::Scheduler;
@@ -89,6 +89,19 @@ impl Scheduler {
 
     pub(crate) async fn note_upload(&self, user: UserName, file: Hash) -> Result<()> {
         self.ask(move |_, store, _| note_upload(store, &user, file)).await
+    }
+
+    /// For each file, whether this user has uploaded it. The operator may name any.
+    pub(crate) async fn has_uploaded(
+        &self,
+        user: Option<UserName>,
+        files: Vec<Blob>,
+    ) -> Result<Vec<bool>> {
+        let Some(user) = user else { return Ok(vec![true; files.len()]) };
+        self.try_ask(move |_, store, _| {
+            files.iter().map(|file| Ok(has_uploaded(store, &user, file.hash)?)).collect()
+        })
+        .await
     }
 
     /// Fails unless these `entries` are among the `files`, and this user, if any, has uploaded them.

@@ -3,7 +3,7 @@
 use std::io;
 
 use smartgrid_formats::tes::{FileType, Task};
-use smartgrid_proto::{ContainerPath, FileEntry, FileKind, JobId, UserName};
+use smartgrid_proto::{ContainerPath, FileEntry, FileKind, JobId, UserName, limits};
 
 use super::record::Written;
 use super::storage::AllowedPath;
@@ -22,6 +22,10 @@ pub(super) fn outputs(
     let unwritable = |url: &str, cause: &dyn std::fmt::Display| {
         format!("cannot write the output {url}: {cause}")
     };
+    if let Some(tree) = results.iter().find(|it| matches!(it.kind, FileKind::Tree(_))) {
+        let (path, most) = (ContainerPath::from(&tree.path), limits::ENTRIES);
+        return Err(format!("{path} takes its outputs past {most} files; pack them with tar"));
+    }
     // Everything is checked first, so that nothing is written if one output is refused.
     let mut planned = Vec::new();
     let deliveries = task.lower().map_err(|it| it.to_string())?.outputs;

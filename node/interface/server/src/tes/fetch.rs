@@ -85,7 +85,7 @@ impl InputCollector<'_> {
                 FileKind::File { blob, executable }
             }
         };
-        self.entries.push(FileEntry { path: path.clone(), kind });
+        self.entries.push(FileEntry::new(path.clone(), kind));
         Ok(())
     }
 }

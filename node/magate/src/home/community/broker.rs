@@ -127,7 +127,7 @@ impl Broker {
         for granted in grants {
             supervisor.on_grant(cx, from, granted.job, &granted.attempts);
             if from != cx.me() {
-                self.matchmaker.note_files(from, granted.blobs());
+                self.matchmaker.note_files(from, granted.objects());
             }
         }
     }
@@ -208,7 +208,7 @@ impl Broker {
         if let Progress::Finished(outcome) = progress
             && site != cx.me()
         {
-            self.matchmaker.note_files(site, outcome.blobs());
+            self.matchmaker.note_files(site, outcome.objects());
         }
         match progress {
             Progress::Returned { fault: Some(fault) } => self.penalise(cx, site, fault),

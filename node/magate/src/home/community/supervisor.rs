@@ -7,7 +7,7 @@ use std::time::Duration;
 use smartgrid_datastore::meet::Watched;
 use smartgrid_proto::message::{Order, Progress};
 use smartgrid_proto::{
-    Attempt, AttemptId, Blob, Ending, HomeTag, JobId, Outcome, SiteId, Size, Time,
+    Attempt, AttemptId, Ending, HomeTag, JobId, Object, Outcome, SiteId, Size, Time,
 };
 use tracing::warn;
 
@@ -121,8 +121,10 @@ impl Supervisor {
     }
 
     /// The files that are on their way home, each with the home whose cache holds it.
-    pub(crate) fn expected_files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
-        self.collecting.iter().flat_map(|(id, (_, it))| it.blobs().map(|blob| (id.job.home, blob)))
+    pub(crate) fn expected_files(&self) -> impl Iterator<Item = (HomeTag, Object)> + '_ {
+        self.collecting
+            .iter()
+            .flat_map(|(id, (_, it))| it.objects().map(|object| (id.job.home, object)))
     }
 
     /// Asks every site how all that it holds stands, and so for the results that are not home yet.
@@ -172,9 +174,7 @@ impl Supervisor {
     /// Gives up the large outputs of a cancelled job that are on their way, unless nothing could
     /// compute them again.
     fn stop_collecting(&mut self, cx: &mut Context, kernel: &mut Kernel, job: JobId) {
-        let is_large = |outcome: &Outcome| {
-            outcome.blobs().map(|blob| blob.size.0).fold(0, u64::saturating_add) > LARGE_OUTPUT.0
-        };
+        let is_large = |outcome: &Outcome| Object::total(outcome.objects()) > LARGE_OUTPUT;
         let large = self.collecting.range(AttemptId::all_of(job)).filter(|(_, it)| is_large(&it.1));
         for (id, site) in Vec::from_iter(large.map(|(&id, &(site, _))| (id, site))) {
             if kernel.jobs.attempt(id).is_some() && !kernel.is_at_most_once(id) {
@@ -274,13 +274,19 @@ impl Supervisor {
                 self.drop_attempt(cx, from, id);
             }
             Progress::Finished(outcome) => {
-                let blobs = Vec::from_iter(outcome.blobs().filter(|_| from != cx.me()));
+                let objects = Vec::from_iter(outcome.objects().filter(|_| from != cx.me()));
                 match kernel.fits(cx.store, from, id, &outcome) {
-                    Some(true) if blobs.is_empty() => self.conclude(cx, kernel, from, id, outcome),
+                    Some(true) if objects.is_empty() => {
+                        self.conclude(cx, kernel, from, id, outcome)
+                    }
                     Some(true) => {
                         if self.collecting.insert(id, (from, outcome)).is_none() {
                             kernel.on_started(cx, id);
-                            cx.emit(Effect::Pull { from, transfer: Transfer::Outputs(id), blobs });
+                            cx.emit(Effect::Pull {
+                                from,
+                                transfer: Transfer::Outputs(id),
+                                objects,
+                            });
                         }
                     }
                     Some(false) => {

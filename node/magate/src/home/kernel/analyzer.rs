@@ -173,7 +173,7 @@ impl Analyzer {
         let checkpoint =
             Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<Descriptions>(&id, plan.job());
-        retention::note_files(cx.store, id, retention::sent_files(plan.job()));
+        retention::note_files(cx.store, id, plan.job().objects());
         cx.store.put::<Jobs>(&id, &checkpoint);
         cx.store.put::<OpenJobs>(&id, &());
         if let Some(key) = &key {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use smartgrid_datastore::{Result, Store, StoreError, table};
 use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
-    Attempt, AttemptId, Blob, FileEntry, Hash, HomeTag, JobId, Plan, Signed, SiteId, SiteName,
+    Attempt, AttemptId, FileEntry, Hash, HomeTag, JobId, Object, Plan, Signed, SiteId, SiteName,
     StepId, Time,
 };
 
@@ -249,14 +249,12 @@ impl Catalog {
     }
 
     /// Whether this is an input of an attempt that this site holds.
-    pub(crate) fn is_input_for(&self, site: SiteId, id: JobId, blob: Blob) -> bool {
+    pub(crate) fn is_input_for(&self, site: SiteId, id: JobId, object: Object) -> bool {
         let Some(job) = self.get(id) else { return false };
         let mut held = job.attempts().filter(|(_, open)| open.site == site);
         held.any(|(Attempt { task, .. }, _)| match (job.site_check(), &job.flow) {
-            (Some(check), _) if task == CHECK => {
-                check.inputs.iter().any(|it| it.blob() == Some(blob))
-            }
-            (_, flow) => flow.as_ref().is_some_and(|flow| flow.is_input(task, blob)),
+            (Some(check), _) if task == CHECK => check.objects().any(|it| it == object),
+            (_, flow) => flow.as_ref().is_some_and(|flow| flow.is_input(task, object)),
         })
     }
 }

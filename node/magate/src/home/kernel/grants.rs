@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::records::LogEntry;
 use smartgrid_proto::message::{Agreement, WorkId};
 use smartgrid_proto::{
-    Action, Attempt, Blob, FileEntry, JobId, Point, Signed, SiteName, Time, Work,
+    Action, Attempt, FileEntry, JobId, Object, Point, Signed, SiteName, Time, Work,
 };
 
 use super::flow::{InvalidTask, TaskGroup};
@@ -27,13 +27,14 @@ pub(crate) struct Granted {
 
 impl Granted {
     /// The content of their inputs.
-    pub(crate) fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
-        blobs(&self.work, &self.points)
+    pub(crate) fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        objects(&self.work, &self.points)
     }
 }
 
-fn blobs<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Blob> + 'a {
-    work.blobs().chain(points.iter().flat_map(|point| &point.inputs).filter_map(FileEntry::blob))
+fn objects<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Object> + 'a {
+    work.objects()
+        .chain(points.iter().flat_map(|point| &point.inputs).filter_map(FileEntry::object))
 }
 
 impl Kernel {
@@ -57,9 +58,9 @@ impl Kernel {
     }
 
     /// The content of the inputs of a queue's first task.
-    pub(crate) fn next_inputs(&mut self, cx: &mut Context, key: &QueueKey) -> Vec<Blob> {
+    pub(crate) fn next_inputs(&mut self, cx: &mut Context, key: &QueueKey) -> Vec<Object> {
         let next = self.next_tasks(cx, key, 1, |_, _| true);
-        next.map_or_else(Vec::new, |(_, group)| blobs(&group.work, &group.points).collect())
+        next.map_or_else(Vec::new, |(_, group)| objects(&group.work, &group.points).collect())
     }
 
     /// Grants a site up to `most` of a queue's first tasks, or the job's site check if that has yet

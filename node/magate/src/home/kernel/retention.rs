@@ -3,10 +3,11 @@
 //! Only the time for which the node runs counts. So neither a wrong clock nor a long outage can
 //! cost a job.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smartgrid_datastore::{JobWrite, Result, Store, table};
-use smartgrid_proto::{Blob, FileEntry, Hash, HomeTag, Job, JobId, TaskIndex, Time};
+use smartgrid_proto::{Hash, HomeTag, JobId, Object, TaskIndex, Time, Tree};
 use tracing::debug;
 
 use super::catalog;
@@ -23,6 +24,9 @@ table! {
 
     /// The jobs that use each file. A row outlasts its job until its file is next asked about.
     FileUses: (Hash, JobId) => (), in FileUses;
+
+    /// The trees among those files, by their listings. All that they hold is kept with them.
+    TreeUses: (Hash, JobId) => Tree, in TreeUses;
 }
 
 /// How many rows are deleted at a time, and the pause in which other work goes on.
@@ -35,8 +39,13 @@ const UPTIME_PERIOD: Duration = Duration::from_secs(3600);
 pub(crate) type IsReplicated = fn(&Store, JobId) -> Result<bool>;
 
 /// Keeps these files for as long as the job.
-pub(crate) fn note_files(store: &mut Store, job: JobId, blobs: impl Iterator<Item = Blob>) {
-    blobs.for_each(|blob| store.put::<FileUses>(&(blob.hash, job), &()));
+pub(crate) fn note_files(store: &mut Store, job: JobId, objects: impl Iterator<Item = Object>) {
+    for object in objects {
+        store.put::<FileUses>(&(object.root().hash, job), &());
+        if let Object::Tree(tree) = object {
+            store.put::<TreeUses>(&(tree.listing.hash, job), &tree);
+        }
+    }
 }
 
 pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<u64>) {
@@ -44,21 +53,20 @@ pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<u64>) {
 }
 
 /// Whether a file is among a job's inputs and results.
-pub(crate) fn names_file(store: &Store, job: JobId, file: Blob) -> bool {
-    store.get::<FileUses>(&(file.hash, job)).is_ok_and(|row| row.is_some())
+pub(crate) fn names_file(store: &Store, job: JobId, file: Object) -> bool {
+    let key = (file.root().hash, job);
+    match file {
+        Object::Blob(_) => store.get::<FileUses>(&key).is_ok_and(|row| row.is_some()),
+        Object::Tree(tree) => store.get::<TreeUses>(&key).is_ok_and(|row| row == Some(tree)),
+    }
 }
 
 /// The files that a job needs kept once this has been written.
-pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Blob> {
+pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Object> {
     let job = write.value::<Descriptions>();
     let outcome = write.value::<Results>().and_then(|result| result.outcome);
-    job.iter().flat_map(sent_files).chain(outcome.iter().flat_map(|it| it.blobs())).collect()
-}
-
-/// The files that are sent along with a job.
-pub(super) fn sent_files(job: &Job) -> impl Iterator<Item = Blob> {
-    let entries = job.steps.iter().flat_map(|step| step.inputs.iter().chain(&*step.stock));
-    entries.filter_map(FileEntry::blob)
+    let sent = job.iter().flat_map(|job| job.objects());
+    sent.chain(outcome.iter().flat_map(|it| it.objects())).collect()
 }
 
 #[derive(Debug)]
@@ -94,13 +102,30 @@ impl Retention {
         cx.store.put::<Uptimes>(&(), &self.uptime(cx.now));
     }
 
+    fn is_kept(&self, store: &Store, job: JobId) -> Result<bool> {
+        Ok(store.get::<Jobs>(&job)?.is_some() || (self.is_replicated)(store, job)?)
+    }
+
+    /// The trees that the jobs which are still kept use, each with the cache that it lies in.
+    pub(crate) fn used_trees(&self, store: &mut Store) -> Result<BTreeSet<(HomeTag, Tree)>> {
+        let mut trees = BTreeSet::new();
+        for (key @ (_, job), tree) in store.scan::<TreeUses>(.., usize::MAX)? {
+            if self.is_kept(store, job)? {
+                trees.insert((job.home, tree));
+            } else {
+                store.delete::<TreeUses>(&key);
+            }
+        }
+        Ok(trees)
+    }
+
     /// Whether a job that is still kept uses a file.
     pub(crate) fn uses_file(&self, store: &mut Store, hash: Hash) -> Result<bool> {
         let all = [(0, 0), (u8::MAX, u64::MAX)]
             .map(|(tag, number)| (hash, JobId { home: HomeTag([tag; 5]), number }));
         let uses = store.scan::<FileUses>(all[0]..=all[1], ROWS)?;
         for (key @ (_, job), ()) in &uses {
-            if store.get::<Jobs>(job)?.is_some() || (self.is_replicated)(store, *job)? {
+            if self.is_kept(store, *job)? {
                 return Ok(true);
             }
             store.delete::<FileUses>(key);

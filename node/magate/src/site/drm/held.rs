@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Mark, table};
 use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    AttemptId, Blob, Epoch, Outcome, PublicKey, RunnerId, SiteId, Slot, Span, Work,
+    AttemptId, Epoch, Object, Outcome, PublicKey, RunnerId, SiteId, Slot, Span, Work,
 };
 
 table! {
@@ -85,13 +85,13 @@ impl State {
     }
 
     /// The files that it needs, or has left.
-    pub(super) fn files(&self) -> Vec<Blob> {
+    pub(super) fn files(&self) -> Vec<Object> {
         match self {
             Self::Pending { work, .. } | Self::Running { work: Some(work), .. } => {
-                work.blobs().collect()
+                work.objects().collect()
             }
             Self::Running { work: None, .. } => Vec::new(),
-            Self::Finished(outcome) => outcome.blobs().collect(),
+            Self::Finished(outcome) => outcome.objects().collect(),
         }
     }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    AttemptId, Blob, Epoch, HomeTag, JobId, Launch, Load, Outcome, RunnerId, SiteId, Slot, Time,
+    AttemptId, Epoch, HomeTag, JobId, Launch, Load, Object, Outcome, RunnerId, SiteId, Slot, Time,
     Work,
 };
 use tracing::debug;
@@ -63,10 +63,9 @@ impl Drm {
 
     /// Likewise for one file. The cache holds all files of the node that accepted the job, so a
     /// later home gets only those of the job's own attempts.
-    pub(crate) fn holds_file_for(&self, home: SiteId, job: JobId, file: Blob) -> bool {
+    pub(crate) fn holds_file_for(&self, home: SiteId, job: JobId, file: Object) -> bool {
         let mut held = self.held.range(AttemptId::all_of(job));
-        let is_output =
-            |state: &State| matches!(state, State::Finished(it) if it.blobs().any(|it| it == file));
+        let is_output = |state: &State| matches!(state, State::Finished(it) if it.objects().any(|it| it == file));
         self.holds_for(home, job)
             && (home.tag() == job.home || held.any(|(_, it)| is_output(&it.state)))
     }
@@ -86,13 +85,14 @@ impl Drm {
         work: Arc<Work>,
     ) {
         let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
-        let blobs: Vec<Blob> = if home == cx.me() { Vec::new() } else { work.blobs().collect() };
+        let objects: Vec<Object> =
+            if home == cx.me() { Vec::new() } else { work.objects().collect() };
         let state = State::Pending { number, work, wall_time, slot: None, row: None };
         self.hold(id, HeldAttempt { home, user, epoch, queue: Some(queue), state });
-        if blobs.is_empty() {
+        if objects.is_empty() {
             self.write_row(cx, id);
         } else {
-            cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id), blobs });
+            cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id), objects });
         }
     }
 
@@ -290,7 +290,7 @@ impl Drm {
     }
 
     /// The files of the attempts that it holds, each with the home whose cache holds it.
-    pub(crate) fn files(&self) -> impl Iterator<Item = (HomeTag, Blob)> + '_ {
+    pub(crate) fn files(&self) -> impl Iterator<Item = (HomeTag, Object)> + '_ {
         self.held
             .iter()
             .flat_map(|(id, held)| held.state.files().into_iter().map(|it| (id.job.home, it)))

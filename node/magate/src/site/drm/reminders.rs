@@ -55,7 +55,7 @@ impl Drm {
             return cx.wake_by(Timer::Expiry(home), account.expiry);
         }
         let has_files =
-            |state: &State| matches!(state, State::Finished(it) if it.blobs().next().is_some());
+            |state: &State| matches!(state, State::Finished(it) if it.objects().next().is_some());
         let expired = self.held_for(home).filter(|(_, state)| has_files(state));
         for id in Vec::from_iter(expired.map(|(id, _)| id)) {
             let cause = format!("its output was not collected within {RETENTION}");

@@ -34,9 +34,20 @@ fn stamp(metadata: &Metadata) -> io::Result<(u64, SystemTime)> {
     Ok((metadata.len(), metadata.modified()?))
 }
 
+/// What becomes of the files that are in the way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    MoveAside,
+    Overwrite,
+    /// A lone task's outputs replace them and nothing else is touched, as if the task had run here.
+    /// For a sweep's, they are moved aside.
+    AsTheCommand,
+}
+
 pub(super) struct Destination {
     root: PathBuf,
     job: JobId,
+    manner: Manner,
     overwrite: bool,
     record: BTreeMap<PathBuf, Fetched>,
     placed: FetchSummary,
@@ -54,7 +65,7 @@ pub(super) struct FetchSummary {
 }
 
 impl Destination {
-    pub(super) fn open(root: &Path, job: JobId, overwrite: bool) -> io::Result<Self> {
+    pub(super) fn open(root: &Path, job: JobId, manner: Manner) -> io::Result<Self> {
         fs::create_dir_all(root)?;
         let lock = File::open(root)?;
         // Some network file systems lock no directories.
@@ -68,7 +79,8 @@ impl Destination {
         fs::remove_dir_all(root.join(TEMP_DIR)).ok();
         fs::create_dir(root.join(TEMP_DIR))?;
         let placed = FetchSummary::default();
-        Ok(Self { root: root.into(), job, overwrite, record, placed, _lock: lock })
+        let overwrite = manner == Manner::Overwrite;
+        Ok(Self { root: root.into(), job, manner, overwrite, record, placed, _lock: lock })
     }
 
     /// Where the job's files are to be gathered.
@@ -97,19 +109,34 @@ impl Destination {
         }
         gathered.retain(|path| !path.starts_with(RECORD) && !path.starts_with(TEMP_DIR));
 
+        let is_in_place = self.manner == Manner::AsTheCommand && !has_table;
+        self.overwrite |= is_in_place;
+        let directories = gathered.iter().filter_map(|path| {
+            let found = temp_dir.join(path).metadata().ok().filter(Metadata::is_dir)?;
+            Some((self.root.join(path), found.modified().ok()?))
+        });
+        let directories = Vec::from_iter(directories.filter(|(path, _)| !path.exists()));
+
         let is_stale = |(path, fetched): &(&PathBuf, &Fetched)| {
             let top = PathBuf::from_iter(path.iter().take(1));
             let is_among_ours = has_table && (fetched.has_table || gathered.contains(&top))
                 || path.ancestors().any(|above| outputs.contains(above))
                 || top == Path::new(FAILED_DIRECTORY);
-            is_among_ours && !gathered.contains(*path) && (is_whole || fetched.job != self.job)
+            is_among_ours
+                && !is_in_place
+                && !gathered.contains(*path)
+                && (is_whole || fetched.job != self.job)
         };
         let stale =
             Vec::from_iter(self.record.iter().filter(is_stale).map(|(path, _)| path.clone()));
         let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
         let done =
             done.and_then(|()| gathered.into_iter().try_for_each(|it| self.move_in(it, has_table)));
-        done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
+        for (path, time) in directories {
+            File::open(path).and_then(|directory| directory.set_modified(time)).ok();
+        }
+        done.and(if is_in_place { Ok(()) } else { self.save_record() })
+            .map(|()| std::mem::take(&mut self.placed))
     }
 
     fn clear_stale(&mut self, path: &Path) -> io::Result<()> {
@@ -132,6 +159,7 @@ impl Destination {
         let new = source.symlink_metadata()?;
         if let Ok(old) = target.symlink_metadata() {
             let is_same = match new.is_dir() {
+                true if self.manner == Manner::AsTheCommand => target.is_dir(),
                 true => old.is_dir(),
                 false => {
                     old.is_file() && old.len() == new.len() && is_same_content(&source, &target)

@@ -5,15 +5,17 @@ mod table;
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::json;
 use smartgrid_api::{FAILED_DIRECTORY, FlowView, JobView, PROBLEM_ENTRY, Problem};
-use smartgrid_proto::{JobState, Point};
+use smartgrid_proto::{JobId, JobState, Point};
 use tokio_util::io::SyncIoBridge;
 
-use self::destination::{Destination, FetchSummary};
+use self::destination::{Destination, FetchSummary, Manner};
 use self::table::{TABLE, write_table};
 use super::show::counts_in_words;
 use crate::{Client, Failure, JobRef, Result, note, print, print_json, warn};
@@ -26,8 +28,38 @@ pub(crate) async fn fetch(
     json: bool,
 ) -> Result<()> {
     let status = client.status(job).await?;
-    let failure = |error: io::Error| Failure::file("fetch into", &to, innermost(&error));
-    let destination = Destination::open(&to, status.id, overwrite).map_err(failure)?;
+    let manner = if overwrite { Manner::Overwrite } else { Manner::MoveAside };
+    let (placed, has_table) = copy_outputs(client, &status, &to, manner).await?;
+    warn_of_missing_files(&status, &placed, &to, has_table);
+    let files = Vec::from_iter(placed.files.iter().map(|file| to.join(file).display().to_string()));
+    if json {
+        print_json(&json!({ "id": status.id, "files": files }))
+    } else {
+        files.iter().try_for_each(print)
+    }
+}
+
+/// Puts the outputs of a command that has ended into the current directory.
+pub(crate) async fn for_run(client: &Client, job: JobId) -> Result<()> {
+    let status = client.status(JobRef::Id(job)).await?;
+    let (placed, has_table) =
+        copy_outputs(client, &status, ".".as_ref(), Manner::AsTheCommand).await?;
+    if has_table {
+        note(format!("each task's outputs are in a directory of its own; {TABLE} lists them"));
+    }
+    note_failed_files(&placed, "".as_ref());
+    Ok(())
+}
+
+/// Also says whether the files came with a table of tasks.
+async fn copy_outputs(
+    client: &Client,
+    status: &JobView,
+    to: &Path,
+    manner: Manner,
+) -> Result<(FetchSummary, bool)> {
+    let failure = |error: io::Error| Failure::file("fetch into", to, innermost(&error));
+    let destination = Destination::open(to, status.id, manner).map_err(failure)?;
     let temp_dir = destination.temp_dir();
     // The table comes first, so that it calls no task finished whose files are missing.
     let has_table = write_table(client, status.id, &temp_dir.join(TABLE)).await?;
@@ -60,13 +92,7 @@ pub(crate) async fn fetch(
         note(format!("moved {count} earlier file(s) out of the way, to {}", aside.display()));
     }
     unpacked?;
-    warn_of_missing_files(&status, &placed, &to, has_table);
-    let files = Vec::from_iter(placed.files.iter().map(|file| to.join(file).display().to_string()));
-    if json {
-        print_json(&json!({ "id": status.id, "files": files }))
-    } else {
-        files.iter().try_for_each(print)
-    }
+    Ok((placed, has_table))
 }
 
 /// Says why the files may not be what the user expects.
@@ -85,6 +111,10 @@ fn warn_of_missing_files(status: &JobView, placed: &FetchSummary, to: &Path, has
             }
         });
     }
+    note_failed_files(placed, to);
+}
+
+fn note_failed_files(placed: &FetchSummary, to: &Path) {
     if placed.files.iter().any(|file| file.starts_with(FAILED_DIRECTORY)) {
         let apart = to.join(FAILED_DIRECTORY);
         note(format!("the files of tasks that did not succeed are in {}", apart.display()));
@@ -102,20 +132,38 @@ fn unpack(
     to: &Path,
     directories: &mut BTreeSet<PathBuf>,
 ) -> io::Result<Result<(), Problem>> {
-    let mut archive = tar::Archive::new(archive);
+    let (mut archive, mut directory_times) =
+        (tar::Archive::new(BufReader::new(archive)), Vec::new());
     for entry in archive.entries()? {
         let mut entry = entry?;
         let kind = entry.header().entry_type();
         if kind.as_byte() == PROBLEM_ENTRY {
             return Ok(Err(serde_json::from_reader(entry)?));
         } else if kind.is_file() || kind.is_dir() {
-            entry.unpack_in(to)?;
+            let (path, modified) = (entry.path()?.into_owned(), exact_time(&mut entry));
+            if !entry.unpack_in(to)? || path.has_root() {
+                continue;
+            }
             if kind.is_dir() {
-                directories.insert(entry.path()?.into());
+                directories.insert(path.clone());
+                directory_times.extend(modified.map(|time| (path, time)));
+            } else if let Some(time) = modified {
+                File::open(to.join(path))?.set_modified(time)?;
             }
         }
+    }
+    for (path, time) in directory_times {
+        File::open(to.join(path))?.set_modified(time)?;
     }
     // An answer that was broken off shows only at its very end.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(Ok(()))
+}
+
+/// An entry's time to the nanosecond, which a node sends as a PAX record.
+fn exact_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
+    let record = entry.pax_extensions().ok()??.flatten().find(|it| it.key() == Ok("mtime"))?;
+    let (seconds, nanos) = record.value().ok()?.split_once('.')?;
+    let since = Duration::from_secs(seconds.parse().ok()?);
+    UNIX_EPOCH.checked_add(since.checked_add(Duration::from_nanos(nanos.parse().ok()?))?)
 }

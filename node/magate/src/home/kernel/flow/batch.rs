@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::{Result, StoreError};
-use smartgrid_proto::{Blob, Ending, StepName, Sweep, TaskIndex, limits};
+use smartgrid_proto::{Ending, Object, StepName, Sweep, TaskIndex, limits};
 
 use super::call::{Caller, StepCall, Verdict};
 use super::files::Files;
@@ -35,7 +35,7 @@ pub(super) struct Batch {
     /// What its tasks share, from its first grant until its end.
     pub(super) shared: Option<SharedWork>,
     /// The inputs that each task which has begun has of its own.
-    pub(super) own: BTreeMap<u64, BTreeSet<Blob>>,
+    pub(super) own: BTreeMap<u64, BTreeSet<Object>>,
     /// How many of its tasks are counted as ready.
     pub(super) ready_count: u64,
 

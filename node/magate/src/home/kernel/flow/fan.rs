@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use smartgrid_datastore::Result;
-use smartgrid_proto::{Body, FileEntry, Plan, StepId, StepName};
+use smartgrid_proto::{Body, FileEntry, FileKind, Plan, StepId, StepName};
 
 use super::batch::stopped_after;
 use super::call::{FrameId, Return, StepCall, Verdict};
-use super::files::Files;
+use super::files::{Files, opaque};
 use super::points::Points;
 use super::{Flow, FlowContext, Transition};
 use crate::home::kernel::TaskState;
@@ -78,7 +78,15 @@ pub(super) fn of_parts(
     split: &Files,
 ) -> Result<(Fan, Files), String> {
     let (mut found, mut aside) = (BTreeMap::<String, Vec<FileEntry>>::new(), Vec::new());
-    for entry in split.entries()?.into_iter().filter(|entry| entry.path.as_str() != Body::PARTS) {
+    let entries = split.entries()?;
+    let mut parts = FileEntry::at_or_below(&entries, Body::PARTS);
+    let is_opaque =
+        |it: &&FileEntry| matches!(it.kind, FileKind::Tree(_)) && it.path.places().count() <= 2;
+    if let Some(tree) = parts.find(is_opaque) {
+        return Err(opaque(&tree.path));
+    }
+    drop(parts);
+    for entry in entries.into_iter().filter(|entry| entry.path.as_str() != Body::PARTS) {
         let below =
             entry.path.as_str().strip_prefix(Body::PARTS).and_then(|it| it.strip_prefix('/'));
         let Some(below) = below else {
@@ -88,7 +96,7 @@ pub(super) fn of_parts(
         // A directory gives its content; a file gives itself.
         let own = if entry.blob().is_some() { below } else { "" };
         let (name, inside) = below.split_once('/').unwrap_or((below, own));
-        let moved = inside.parse().map(|path| FileEntry { path, kind: entry.kind });
+        let moved = inside.parse().map(|path| entry.at(path));
         found.entry(name.to_owned()).or_default().extend(moved);
     }
     let branches = branches(plan, call);

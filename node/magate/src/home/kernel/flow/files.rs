@@ -2,7 +2,16 @@
 
 use std::sync::Arc;
 
-use smartgrid_proto::{FileEntry, limits};
+use smartgrid_proto::{FileEntry, RelPath, limits};
+
+/// Why a flow cannot look into a directory that is handed on as a tree.
+pub(super) fn opaque(directory: &RelPath) -> String {
+    format!(
+        "{directory} is handed on only as a whole, as the files around it are more than {}; have \
+         the earlier step leave them in fewer parts, each an output of its own",
+        limits::ENTRIES
+    )
+}
 
 /// A tree of files, as layers that are cheap to hand on. A later one covers an earlier one.
 #[derive(Debug, Clone, Default)]
@@ -61,10 +70,10 @@ impl Files {
         }
         let mut all = Vec::with_capacity(self.count);
         for (under, entries) in &self.layers {
-            for FileEntry { path, kind } in entries.iter() {
-                let path = format!("{under}{path}").parse();
+            for entry in entries.iter() {
+                let path = format!("{under}{}", entry.path).parse();
                 let path = path.map_err(|error| format!("a file cannot be handed on: {error}"))?;
-                all.push(FileEntry { path, kind: *kind });
+                all.push(entry.at(path));
             }
         }
         Ok(FileEntry::overlay(all))

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use glob::Pattern;
 use smartgrid_datastore::{Result, Store, StoreError};
 use smartgrid_proto::{
-    Axis, FileEntry, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table,
+    Axis, FileEntry, FileKind, Form, Hash, JobId, Plan, Point, Spellings, StepId, Sweep, Table,
     ValidationError, Values,
 };
 
 use super::call::StepCall;
-use super::files::Files;
+use super::files::{Files, opaque};
 use super::indexer::Indexer;
 use crate::Reading;
 use crate::home::kernel::records::{BatchRecord, Listing, Listings};
@@ -124,6 +124,9 @@ pub(super) fn find(
         Ok(entries) => entries,
         Err(reason) => return Ok(Found::Nothing(reason)),
     };
+    if let Some(tree) = entries.iter().find(|it| axes().any(|axis| reaches_into(axis.1, it))) {
+        return Ok(Found::Nothing(opaque(&tree.path)));
+    }
     let key = indexer.ticket(call).run;
     let known = store.get::<Listings>(&(indexer.job, key))?;
     let sweep = match known.filter(|it| it.sweep.is_ok() || it.pass == indexer.pass) {
@@ -139,7 +142,8 @@ pub(super) fn find(
     Ok(sweep.map_or_else(Found::Nothing, |sweep| {
         let patterns = axes().filter(|(.., form)| **form == Form::Files);
         let paths: BTreeSet<&str> = patterns.flat_map(|it| matches(&entries, it.1)).collect();
-        let is_matched = |entry: &&FileEntry| places(entry).any(|place| paths.contains(place));
+        let is_matched =
+            |entry: &&FileEntry| entry.path.places().any(|place| paths.contains(place));
         let (matched, rest): (Vec<&FileEntry>, Vec<&FileEntry>) =
             entries.iter().partition(is_matched);
         Found::Points(Points {
@@ -193,15 +197,24 @@ fn reading(
     Ok(Reading { name: name.clone(), path: path.clone(), form: form.clone(), blob })
 }
 
-/// An entry's path, and the directories that lead to it.
-fn places(entry: &FileEntry) -> impl Iterator<Item = &str> {
-    entry.path.ancestors().chain([entry.path.as_str()])
+/// Whether an entry is a tree, in which a path or a pattern may name something.
+fn reaches_into(pattern: &str, entry: &FileEntry) -> bool {
+    let FileKind::Tree(_) = entry.kind else { return false };
+    let mut levels = pattern.split('/');
+    for name in entry.path.as_str().split('/') {
+        match levels.next() {
+            Some("**") => return true,
+            Some(level) if Pattern::new(level).is_ok_and(|it| it.matches(name)) => {}
+            _ => return false,
+        }
+    }
+    levels.next().is_some()
 }
 
 fn matches<'a>(entries: &'a [FileEntry], pattern: &str) -> BTreeSet<&'a str> {
     let pattern = Pattern::new(pattern).unwrap_or_default();
     let is_match = |path: &&str| pattern.matches_with(path, Form::MATCHING);
-    entries.iter().flat_map(places).filter(is_match).collect()
+    entries.iter().flat_map(|entry| entry.path.places()).filter(is_match).collect()
 }
 
 fn inventory(entries: &[FileEntry]) -> String {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::message::WorkId;
-use smartgrid_proto::{Action, Blob, Needs, Point, Stamp, StepId, TaskIndex, Work, codec, limits};
+use smartgrid_proto::{
+    Action, Needs, Object, Point, Stamp, StepId, TaskIndex, Work, codec, limits,
+};
 
 use super::Flow;
 use super::batch::{Batch, TaskPlace};
@@ -27,7 +29,7 @@ pub(super) struct SharedWork {
     id: WorkId,
     work: Arc<Work>,
     bytes: usize,
-    blobs: BTreeSet<Blob>,
+    objects: BTreeSet<Object>,
 }
 
 /// The next tasks of one batch.
@@ -169,8 +171,13 @@ impl Flow {
                     let action = plan.step(call.step).action().cloned().unwrap_or_default();
                     let work = Work { action, inputs: points.shared(plan, call).entries()? };
                     work.validate().map_err(|error| error.to_string())?;
-                    let (bytes, blobs) = (codec::length(&work), work.blobs().collect());
-                    unmade.insert(SharedWork { id: WorkId(stamp), work: work.into(), bytes, blobs })
+                    let (bytes, objects) = (codec::length(&work), work.objects().collect());
+                    unmade.insert(SharedWork {
+                        id: WorkId(stamp),
+                        work: work.into(),
+                        bytes,
+                        objects,
+                    })
                 }
             };
             let mut point = points.point(plan, call.step, (call.number, &call.values), position);
@@ -181,8 +188,8 @@ impl Flow {
                 return Err(format!("its list of inputs is past {} bytes", limits::TASK_BYTES));
             }
             if !point.inputs.is_empty() {
-                let blobs = point.inputs.iter().filter_map(|it| it.blob());
-                batch.own.insert(position, blobs.collect());
+                let objects = point.inputs.iter().filter_map(|it| it.object());
+                batch.own.insert(position, objects.collect());
             }
             Ok(point)
         };
@@ -215,11 +222,11 @@ impl Flow {
     }
 
     /// Whether this is an input of a task that has been granted.
-    pub(crate) fn is_input(&self, task: TaskIndex, blob: Blob) -> bool {
+    pub(crate) fn is_input(&self, task: TaskIndex, object: Object) -> bool {
         self.locate(task).is_some_and(|(first, position)| {
             let batch = &self.batches[&first];
-            batch.shared.as_ref().is_some_and(|shared| shared.blobs.contains(&blob))
-                || batch.own.get(&position).is_some_and(|own| own.contains(&blob))
+            batch.shared.as_ref().is_some_and(|shared| shared.objects.contains(&object))
+                || batch.own.get(&position).is_some_and(|own| own.contains(&object))
         })
     }
 

@@ -9,7 +9,7 @@ use smartgrid_transport::download_settings;
 use crate::{Failure, Result};
 
 /// The content, in a file without a name.
-pub(crate) async fn download(url: &str) -> Result<File> {
+pub(super) async fn download(url: &str) -> Result<File> {
     let wanted = url.to_owned();
     let fetched = tokio::task::spawn_blocking(move || fetch(&wanted)).await;
     let fetched = fetched.unwrap_or_else(|error| Err(io::Error::from(error).into()));

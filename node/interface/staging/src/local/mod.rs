@@ -1,20 +1,20 @@
 //! The files beside a job file, on the disk of the command that submits it.
 
+mod secrets;
+mod walk;
+
 use std::ffi::OsStr;
-use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use glob::Pattern;
-use smartgrid_api::Problem;
 use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
-use smartgrid_proto::{Form, RelPath, limits};
+use smartgrid_proto::{Form, FoundEntry, FoundKind, RelPath, Size, limits};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{Folder, FoundEntry, OnFound, Result, bad_input};
+use crate::{Folder, OnFound, Purpose, Result, Walked};
 
 /// Every site has these of its own.
 const SYSTEM_DIRECTORIES: [&str; 6] = ["/bin", "/sbin", "/usr", "/lib", "/opt", "/nix"];
@@ -40,42 +40,25 @@ pub fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn cannot(verb: &str, path: &Path, cause: impl Display) -> Problem {
-    bad_input(format!("cannot {verb} the input {}: {cause}", path.display()))
+impl LocalOrigin {
+    /// Its URL, if it is a web server.
+    pub fn url(&self) -> Option<&str> {
+        if let Self::Url(url) = self { Some(url) } else { None }
+    }
 }
 
 impl Folder for LocalFolder {
     type Origin = LocalOrigin;
 
-    /// Symbolic links are followed.
-    fn walk(&self, input: &Input, found: OnFound<LocalOrigin>) -> Result<()> {
-        if let Some(url) = input.url() {
-            let origin = LocalOrigin::Url(url.into());
-            return found("", FoundEntry::File { origin, executable: false });
+    fn walk(&self, source: &Path, purpose: Purpose, found: OnFound<LocalOrigin>) -> Result<()> {
+        match Input::url_of(source).filter(|_| matches!(purpose, Purpose::Input)) {
+            Some(url) => {
+                let origin = LocalOrigin::Url(url.into());
+                let kind = FoundKind::File { origin, size: Size(0), executable: false };
+                found("", Walked::Entry(FoundEntry { kind, modified: None }))
+            }
+            None => walk::walk(&self.0.join(source), purpose, found),
         }
-        let root = self.0.join(&input.source);
-        for entry in WalkDir::new(&root).follow_links(true) {
-            let entry = entry.map_err(|error| {
-                let cause = error.io_error().map(ToString::to_string);
-                let cause = cause.as_deref().unwrap_or("its links form a loop");
-                cannot("read", error.path().unwrap_or(&root), cause)
-            })?;
-            let unusable = |cause: &dyn Display| cannot("send", entry.path(), cause);
-            let below = entry.path().strip_prefix(&root).ok().and_then(Path::to_str);
-            let below = below.ok_or_else(|| unusable(&"its name is not UTF-8"))?;
-            let source = if entry.file_type().is_dir() {
-                FoundEntry::Directory
-            } else if entry.file_type().is_file() {
-                let metadata = File::open(entry.path()).and_then(|file| file.metadata());
-                let mode = metadata.map_err(|error| unusable(&error))?.permissions().mode();
-                let origin = LocalOrigin::Path(entry.path().to_owned());
-                FoundEntry::File { origin, executable: mode & 0o111 != 0 }
-            } else {
-                return Err(unusable(&"it is neither a file nor a directory"));
-            };
-            found(below, source)?;
-        }
-        Ok(())
     }
 
     fn text(text: &str) -> LocalOrigin {
@@ -93,11 +76,6 @@ impl Folder for LocalFolder {
     fn is_subdirectory(&self, path: &str) -> bool {
         let [base, path] = [".", path].map(|path| self.0.join(path).canonicalize());
         base.is_ok_and(|base| path.is_ok_and(|path| path.is_dir() && !base.starts_with(path)))
-    }
-
-    fn size(origin: &LocalOrigin) -> u64 {
-        let LocalOrigin::Path(path) = origin else { return 0 };
-        path.metadata().map_or(0, |metadata| metadata.len())
     }
 
     fn is_same(one: &LocalOrigin, other: &LocalOrigin) -> bool {

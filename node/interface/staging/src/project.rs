@@ -1,0 +1,99 @@
+//! A step's project and its data: the directories that travel as trees, and that steps share.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use smartgrid_proto::{Action, FoundEntry, FoundKind, RelPath, template};
+
+use crate::directory::{Directory, LeftOut};
+use crate::finder::Finder;
+use crate::{Folder, Purpose, Result, StagingBudget};
+
+type Walk<O> = (FoundEntry<O>, Arc<Directory<O>>);
+
+/// The directories that have been walked, by their paths and, for a project, what it is without.
+pub(crate) struct SharedWalks<O>(BTreeMap<(PathBuf, Option<Vec<RelPath>>), Walk<O>>);
+
+impl<O: Clone> SharedWalks<O> {
+    pub(crate) fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    pub(crate) fn get<F: Folder<Origin = O>>(
+        &mut self,
+        base: &F,
+        source: &Path,
+        purpose: Purpose,
+        budget: &StagingBudget,
+    ) -> Result<Walk<O>> {
+        let without =
+            if let Purpose::Project(paths) = purpose { Some(paths.to_vec()) } else { None };
+        let key = (source.to_owned(), without);
+        if !self.0.contains_key(&key) {
+            let (top, found) = Directory::walk(base, source, purpose, budget)?;
+            self.0.insert(key.clone(), (top, Arc::new(found)));
+        }
+        Ok(self.0[&key].clone())
+    }
+}
+
+/// Those of some paths that have no placeholder.
+pub(crate) fn literal<'a>(paths: impl IntoIterator<Item = &'a RelPath>) -> Vec<RelPath> {
+    paths.into_iter().filter_map(|path| template::literal(path.as_str())?.parse().ok()).collect()
+}
+
+/// The files that a site reads or changes before an action starts, so that a job must list them.
+pub(crate) fn listed_files(action: &Action) -> Vec<RelPath> {
+    literal(action.stdin.iter().chain(action.replacements.iter().map(|it| &it.file)))
+}
+
+impl<F: Folder> Finder<'_, F> {
+    pub(crate) fn in_project(&self, path: &RelPath) -> Option<&FoundEntry<F::Origin>> {
+        let entries = &self.project?.entries;
+        let link = |place| entries.get(place).filter(|it| matches!(it.kind, FoundKind::Link(_)));
+        entries.get(path).or_else(|| path.ancestors().find_map(link))
+    }
+
+    /// Makes a file of the project an input too.
+    pub(crate) fn take_from_project(&mut self, path: &RelPath) -> Result<()> {
+        match self.in_project(path).filter(|it| it.size().is_some() && !self.inputs.contains(path))
+        {
+            Some(file) => self.inputs.add_entry(path.clone(), file.clone()),
+            None => Ok(()),
+        }
+    }
+
+    /// A program may count on the directories for its outputs, even if what they hold is ignored.
+    pub(crate) fn add_output_directories(&mut self, project: &Path, action: &Action) -> Result<()> {
+        let Some(Directory { left_out, .. }) = self.project else { return Ok(()) };
+        for place in action.all_outputs().flat_map(RelPath::places) {
+            let Ok(path) = place.parse::<RelPath>() else { continue };
+            let is_ignored = path.places().any(|it| left_out.get(it) == Some(&LeftOut::Ignored));
+            if is_ignored
+                && !self.inputs.contains(&path)
+                && self.base.is_subdirectory(&project.join(&path).to_string_lossy())
+            {
+                self.inputs
+                    .add_entry(path, FoundEntry { kind: FoundKind::Directory, modified: None })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says so if the command names a directory of the project that arrives without some files.
+    pub(crate) fn note_ignored_in(&mut self, directory: &RelPath) {
+        let Some(Directory { left_out, .. }) = self.project else { return };
+        let is_missed = |(path, why): &(&RelPath, &LeftOut)| {
+            **why == LeftOut::Ignored
+                && path.below(directory.as_str()).is_some()
+                && !path.as_str().ends_with("__pycache__")
+                && !self.inputs.contains(path)
+        };
+        if let Some((path, _)) = left_out.iter().find(is_missed) {
+            self.notices.insert(format!(
+                "not sending what the project ignores in {directory}/, such as {path}; if the task needs it, add --data {directory}"
+            ));
+        }
+    }
+}
