@@ -13,6 +13,8 @@ use crate::NodeDir;
 const RESERVE: u64 = 16 << 20;
 /// This many free inodes count as one reserve, or a sixteenth of a disk that has few.
 const RESERVE_INODES: u64 = 256;
+/// Guests leave this much free beside the reserve, or a tenth of a small disk.
+const KEPT_FROM_GUESTS: u64 = 1 << 30;
 
 /// Keeps a reserve on the disk, and gives it up to the store when all else is used.
 ///
@@ -46,6 +48,13 @@ impl Room {
     pub fn free(&self) -> io::Result<(Size, Option<u64>)> {
         let disk = self.disk()?;
         Ok((Size(disk.f_bavail * disk.f_frsize), (disk.f_files > 0).then_some(disk.f_favail)))
+    }
+
+    /// The free bytes that guests may take. The rest are for the node's own users.
+    pub(crate) fn spare(&self) -> Size {
+        let (free, reserve) = self.measure().unwrap_or((u64::MAX, 0));
+        let disk = self.disk().map_or(0, |disk| disk.f_blocks * disk.f_frsize);
+        Size(free.saturating_sub(reserve + KEPT_FROM_GUESTS.min(disk / 10)))
     }
 
     /// Gives the reserve up or takes it again, as is due, and says whether the disk is full.

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
-use crate::message::Message;
+use crate::message::{Message, Referral};
 use crate::{Advert, Credentials, Hash, Revocation, Signed, Timestamp};
 
 /// The version that this release speaks. New fields and messages do not need another.
@@ -83,10 +83,16 @@ pub enum ProbeAnswer {
 pub type Reached = Vec<bool>;
 
 /// Whether bytes follow.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PullAnswer {
     /// This many do.
     Follows(u64),
     /// The bytes are not here, or not the sender's to read.
     Refused,
+    /// Another site has them.
+    Elsewhere(Box<Referral>),
+    /// They are on their way here.
+    Coming,
+    /// Their hash, under the key that was given.
+    Proof(Hash),
 }

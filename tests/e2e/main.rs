@@ -33,6 +33,7 @@ mod operating;
 mod plugins;
 mod priorities;
 mod programs;
+mod projects;
 mod proxy;
 mod python;
 mod reach;

@@ -159,3 +159,40 @@ fn a_cancellation_stops_a_transfer_in_either_direction() {
         assert!(proxy.bytes() < HUGE / 3, "{} bytes have crossed", proxy.bytes());
     }
 }
+
+/// The bytes that a node has read from files, which it must do to send them.
+fn bytes_read(node: &mut Node) -> f64 {
+    let counts = fs::read_to_string(format!("/proc/{}/io", node.daemon().id())).unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("rchar: ")).unwrap().parse().unwrap()
+}
+
+#[test]
+fn an_input_for_eight_sites_leaves_its_home_once() {
+    let lab = Lab::new();
+    let (proxy, mut home, _sites) = community::<8>(&lab);
+    let script = lab.gated(&format!("exec cmp data {}", data(&lab, LARGE)));
+    let before = bytes_read(&mut home);
+    let job = home.submit(&["--array", "1-8", "--data", "data", "--", "sh", "-c", &script]);
+    eventually("all sites run tasks", || lab.board("started").len() == 8);
+    lab.open_gate();
+    home.wait(&job);
+    assert!(proxy.bytes() > 8 * LARGE);
+    let copies = (bytes_read(&mut home) - before) / LARGE as f64;
+    assert!((1.0..1.5).contains(&copies), "it has left {copies:.2} times");
+}
+
+#[test]
+fn a_steps_output_reaches_the_next_site_without_leaving_the_home_again() {
+    let lab = Lab::new();
+    let (proxy, mut home, _sites) = community::<2>(&lab);
+    let original = data(&lab, LARGE);
+    let steps = format!(
+        "[steps.make]\ncommand = ['cp', '{original}', 'out']\noutputs = ['out']\nsite = ['n0']\n\
+         [steps.use]\nafter = ['make']\ncommand = ['cmp', '{original}', 'make/out']\nsite = ['n1']"
+    );
+    lab.write("job.toml", steps);
+    let before = bytes_read(&mut home);
+    home.submit(&["job.toml", "--wait"]);
+    assert_crossed(&proxy, 2, LARGE);
+    assert!(bytes_read(&mut home) - before < LARGE as f64 / 2.0);
+}

@@ -36,12 +36,6 @@ impl FileStore {
         Ok(Incoming { store: self.clone(), home, file, path, hasher, is_resumable: false })
     }
 
-    /// Begins a file whose content is known, or goes on with what was kept of it, which is hashed
-    /// again.
-    pub fn resume(&self, home: HomeTag, blob: Blob) -> io::Result<Incoming> {
-        self.resume_from(home, "", blob)
-    }
-
     /// Adds a file of which `sender` has sent `offset` bytes before. If this breaks off too, what
     /// has come of a large one is [kept](Self::kept). The result is what has come, whatever was
     /// announced.
@@ -53,7 +47,7 @@ impl FileStore {
         offset: u64,
         mut rest: impl Read,
     ) -> io::Result<Blob> {
-        let mut incoming = self.resume_from(home, sender, blob)?;
+        let mut incoming = self.resume(home, sender, blob)?;
         let kept = incoming.hasher.count();
         let overlap = kept.checked_sub(offset).ok_or_else(|| {
             io::Error::new(io::ErrorKind::InvalidInput, "the start of the file is no longer here")
@@ -69,7 +63,9 @@ impl FileStore {
         incoming.finish()
     }
 
-    fn resume_from(&self, home: HomeTag, sender: &str, blob: Blob) -> io::Result<Incoming> {
+    /// Begins a file whose content is known, or goes on with what `sender` has sent of it, which is
+    /// hashed again.
+    pub fn resume(&self, home: HomeTag, sender: &str, blob: Blob) -> io::Result<Incoming> {
         let Some((file, mut path)) = self.open_partial(home, sender, blob)? else {
             return self.receive(home);
         };

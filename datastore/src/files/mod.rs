@@ -11,7 +11,7 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use smartgrid_proto::{Blob, Hash, HomeTag};
+use smartgrid_proto::{Blob, Hash, HomeTag, Size};
 
 use self::checked::Checked;
 pub use self::incoming::Incoming;
@@ -57,6 +57,11 @@ impl FileStore {
         self.room.as_ref().is_some_and(Room::is_short)
     }
 
+    /// The room that its disk can give to guests.
+    pub fn spare(&self) -> Size {
+        self.room.as_ref().map_or(Size(u64::MAX), Room::spare)
+    }
+
     /// Whether the content is here.
     pub fn contains(&self, home: HomeTag, blob: Blob) -> bool {
         fs::metadata(self.path(home, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
@@ -85,6 +90,12 @@ impl FileStore {
             return Err(io::ErrorKind::NotFound.into());
         }
         self.checked.note((home, blob), &file)
+    }
+
+    /// The hash of some content under a key.
+    pub fn keyed_hash(&self, home: HomeTag, blob: Blob, Hash(key): Hash) -> io::Result<Hash> {
+        let mut hasher = blake3::Hasher::new_keyed(&key);
+        Ok(Hash(hasher.update_reader(self.read(home, blob, 0)?)?.finalize().into()))
     }
 
     /// Opens some content, and skips `offset` bytes. That counts as a use of it.
@@ -126,8 +137,6 @@ fn make_directory(path: &Path) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-
-    use smartgrid_proto::Size;
 
     use super::*;
 

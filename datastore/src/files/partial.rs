@@ -102,12 +102,12 @@ mod tests {
     fn a_large_file_goes_on_after_a_restart_in_its_homes_cache_only() {
         let (directory, (bytes, blob)) = (tempfile::tempdir().unwrap(), large(1));
         let store = FileStore::open(directory.path()).unwrap();
-        store.resume(HOME, blob).unwrap().write_all(&bytes[..1000]).unwrap();
+        store.resume(HOME, "", blob).unwrap().write_all(&bytes[..1000]).unwrap();
 
         let store = FileStore::open(directory.path()).unwrap();
-        assert_eq!(store.resume(HomeTag([2; 5]), blob).unwrap().blob().size, Size(0));
-        assert_eq!(store.resume(HOME, blob).unwrap().blob().size, Size(1000));
-        let mut incoming = store.resume(HOME, blob).unwrap();
+        assert_eq!(store.resume(HomeTag([2; 5]), "", blob).unwrap().blob().size, Size(0));
+        assert_eq!(store.resume(HOME, "", blob).unwrap().blob().size, Size(1000));
+        let mut incoming = store.resume(HOME, "", blob).unwrap();
         incoming.write_all(&bytes[1000..]).unwrap();
         assert_eq!(incoming.finish().unwrap(), blob);
         store.verify(HOME, blob).unwrap();
@@ -119,7 +119,7 @@ mod tests {
         let (directory, (bytes, blob)) = (tempfile::tempdir().unwrap(), large(1));
         let store = FileStore::open(directory.path()).unwrap();
         let written = |blob, bytes| {
-            let mut incoming = store.resume(HOME, blob).unwrap();
+            let mut incoming = store.resume(HOME, "", blob).unwrap();
             incoming.write_all(bytes).unwrap();
             incoming
         };
@@ -137,9 +137,9 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let store = FileStore::open(directory.path()).unwrap();
         let restart = || drop(FileStore::open(directory.path()).unwrap());
-        let next_file = || drop(store.resume(HOME, large(2).1).unwrap());
+        let next_file = || drop(store.resume(HOME, "", large(2).1).unwrap());
         for occasion in [&restart as &dyn Fn(), &next_file] {
-            store.resume(HOME, large(1).1).unwrap().write_all(b"some").unwrap();
+            store.resume(HOME, "", large(1).1).unwrap().write_all(b"some").unwrap();
             for (age, left) in [(STALE_AFTER / 2, 1), (STALE_AFTER * 2, 0)] {
                 let partial = File::open(&kept(&store)[0]).unwrap();
                 partial.set_modified(SystemTime::now() - age).unwrap();

@@ -24,7 +24,7 @@ mod versions;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use files::{PullError, PullRequest};
+pub use files::{Cargo, PullError, PullRequest};
 pub use join::{JoinCall, JoinError, join};
 pub use listen::{ListenError, reachable_at};
 pub use network::{Event, Network, Settings, Unreachable};

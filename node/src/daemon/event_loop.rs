@@ -256,9 +256,9 @@ impl EventLoop {
         let batch = || runner().batch().expect("only a site with a batch system has allocations");
         match effect {
             Effect::Send { to, message } => self.send(to, Message::MaGate(message)),
-            Effect::Pull { from, transfer, objects } => self
-                .pulls
-                .spawn(transfer, self.services.clone().pull(from, transfer.job(), objects)),
+            Effect::Pull { from, transfer, objects } => {
+                self.pulls.spawn(transfer, self.services.clone().pull(from, transfer, objects))
+            }
             Effect::StopPull(transfer) => drop(self.pulls.abort(&transfer)),
             Effect::Read(ticket, files) => {
                 drop(tokio::spawn(self.services.clone().read(ticket, files)))

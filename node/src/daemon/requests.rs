@@ -7,10 +7,10 @@ use std::time::SystemTime;
 use smartgrid_backends::Backend;
 use smartgrid_datastore::FileStore;
 use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
-use smartgrid_magate::{Event, PullFailure, Reading, Ticket};
-use smartgrid_network::{JoinCall, Network, PullError, PullRequest};
+use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
+use smartgrid_network::{Cargo, JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::message::{Pull, Source};
-use smartgrid_proto::{JobId, Object, SiteId};
+use smartgrid_proto::{Object, SiteId};
 use smartgrid_server::{Api, Handle, LoopMetrics};
 use tokio::task::spawn_blocking;
 use tracing::{debug, error};
@@ -34,14 +34,17 @@ impl Services {
     pub(super) async fn pull(
         self,
         from: SiteId,
-        job: JobId,
+        transfer: Transfer,
         objects: Vec<Object>,
     ) -> Result<(), PullFailure> {
-        let blobs = objects.into_iter().map(Object::root).collect();
-        self.network.pull(&self.files, from, job, blobs).await.map_err(|error| match error {
-            PullError::Unavailable => PullFailure::Unavailable,
-            other => PullFailure::Interrupted(other.to_string()),
-        })
+        let cargo =
+            if let Transfer::Inputs(_) = transfer { Cargo::Inputs } else { Cargo::Entrusted };
+        self.network.pull(&self.files, (from, transfer.job()), objects, cargo).await.map_err(
+            |error| match error {
+                PullError::Unavailable => PullFailure::Unavailable,
+                other => PullFailure::Interrupted(other.to_string()),
+            },
+        )
     }
 
     /// Reads the values of a sweep for the MaGate.
@@ -69,18 +72,15 @@ impl Services {
     }
 
     async fn answer_pull(&self, request: PullRequest) -> io::Result<()> {
-        let (from, Pull { source, offset }) = (request.from, request.pull);
+        let (from, Pull { source, offset, .. }) = (request.from, request.pull.clone());
         let Ok(allowed) =
             self.handle.ask(move |magate, store, _| magate.may_pull(store, from, source)).await
         else {
             return Ok(());
         };
         match (source, &self.runner) {
-            (Source::File { job, object, blob }, _)
-                if allowed && object.root() == blob && self.files.contains(job.home, blob) =>
-            {
-                let file = tokio::fs::File::from_std(self.files.read(job.home, blob, offset)?);
-                request.grant(blob.size.0.saturating_sub(offset), file).await
+            (Source::File { .. }, _) => {
+                self.network.serve_file(&self.files, request, allowed).await
             }
             (Source::Log { attempt, stream }, Some(runner)) if allowed => {
                 match runner.peek(attempt, stream, offset).await {

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Blob, Credentials, JobId, Object, SiteName, Stream, Voucher};
+use crate::{
+    Advert, AttemptId, Blob, Credentials, Hash, JobId, Object, Signable, Signed, SiteId, SiteName,
+    Stream, Voucher,
+};
 
 /// Asks an inviter to certify the key that secures the connection.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,12 +34,59 @@ pub enum JoinRefusal {
 }
 
 /// Asks for some bytes of a job that the sender is a party to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pull {
     /// Which.
     pub source: Source,
     /// How many of them the sender already has.
     pub offset: u64,
+    /// What it wants of them.
+    pub ask: Ask,
+}
+
+/// The most sites that a pull names as ones to avoid.
+pub const MAX_AVOIDED: usize = 64;
+
+/// What a [`Pull`] wants.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ask {
+    /// The bytes.
+    Bytes,
+    /// Those, or another site that has them.
+    BytesOrReferral {
+        /// The sites that it should not be.
+        avoid: Vec<SiteId>,
+    },
+    /// The bytes, from a site that a home has named.
+    Permitted(Signed<Permit>),
+    /// Their hash under this key, which only one who has them can give.
+    Proof(Hash),
+}
+
+/// A home's word that a site may have one of its files from whoever holds it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permit {
+    /// The home, which signs it.
+    pub home: SiteId,
+    /// The site.
+    pub site: SiteId,
+    /// The file.
+    pub blob: Blob,
+}
+
+impl Signable for Permit {
+    const DOMAIN: &'static str = "permit";
+}
+
+/// Where a site is to get a file, rather than from its home.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Referral {
+    /// That of a site which has it, or is getting it.
+    pub advert: Signed<Advert>,
+    /// To be shown there.
+    pub permit: Signed<Permit>,
+    /// Whether to wait for that site's own download.
+    pub may_wait: bool,
 }
 
 /// What can be pulled.

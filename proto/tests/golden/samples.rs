@@ -414,11 +414,30 @@ pub(crate) fn join_answers() -> Vec<JoinAnswer> {
 pub(crate) fn pulls() -> Vec<Pull> {
     let log = |stream| Source::Log { attempt: AttemptId { job: JOB, attempt: ATTEMPT }, stream };
     let sources = [Source::file(JOB, BLOB), log(Stream::Stdout), log(Stream::Stderr)];
-    sources.map(|source| Pull { source, offset: 2 }).into()
+    let avoid = vec![site(2)];
+    let asks = [
+        Ask::Bytes,
+        Ask::BytesOrReferral { avoid },
+        Ask::Permitted(permit()),
+        Ask::Proof(BLOB.hash),
+    ];
+    let pull = |(source, ask)| Pull { source, offset: 2, ask };
+    sources.into_iter().cycle().zip(asks).map(pull).collect()
+}
+
+fn permit() -> Signed<Permit> {
+    key(1).sign(Permit { home: site(1), site: site(2), blob: BLOB })
 }
 
 pub(crate) fn pull_answers() -> Vec<PullAnswer> {
-    vec![PullAnswer::Follows(3), PullAnswer::Refused]
+    let referral = Referral { advert: advert(), permit: permit(), may_wait: true };
+    vec![
+        PullAnswer::Follows(3),
+        PullAnswer::Refused,
+        PullAnswer::Elsewhere(referral.into()),
+        PullAnswer::Coming,
+        PullAnswer::Proof(BLOB.hash),
+    ]
 }
 
 pub(crate) fn invites() -> Vec<Invite> {

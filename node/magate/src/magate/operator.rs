@@ -11,6 +11,7 @@ use smartgrid_proto::{
 use tracing::{error, info, warn};
 
 use super::invites;
+use super::router::Router;
 use crate::context::Availability;
 use crate::home::kernel::Kernel;
 use crate::replication::Replication;
@@ -113,9 +114,10 @@ impl MaGate {
         }
     }
 
-    /// What the attempts here need, and the outputs that are on their way home.
+    /// What the attempts here need, and the files that are on their way here.
     fn pinned(&self) -> impl Iterator<Item = (HomeTag, Object)> + '_ {
-        self.router.site.drm.files().chain(self.router.home.supervisor.expected_files())
+        let Router { home, site, replication, .. } = &self.router;
+        site.drm.files().chain(home.supervisor.expected_files()).chain(replication.awaited_files())
     }
 
     /// The trees that a job or an attempt here needs.

@@ -2,7 +2,7 @@
 
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Mark, Store};
-use smartgrid_proto::{Epoch, JobId, Member, Object, SiteId};
+use smartgrid_proto::{Epoch, HomeTag, JobId, Member, Object, SiteId};
 
 use super::copy::{CopyStage, JobCopy};
 use super::{Replication, name_of};
@@ -78,6 +78,11 @@ impl Replication {
         let is_follower =
             |copy: &JobCopy| copy.replica.followers().any(|(member, _)| member.site == site);
         self.jobs.get(&job).is_some_and(is_follower) && retention::names_file(store, job, file)
+    }
+
+    /// The files that are on their way to this node's copies, each with the cache that it goes into.
+    pub(crate) fn awaited_files(&self) -> impl Iterator<Item = (HomeTag, Object)> + '_ {
+        self.jobs.iter().flat_map(|(job, copy)| copy.awaited_files().map(|file| (job.home, file)))
     }
 
     fn visible(&self, job: JobId) -> Option<&JobCopy> {

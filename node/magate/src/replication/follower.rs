@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
 use smartgrid_proto::message::{ChangeChunk, MaGateMessage, MemberPayload, ReplicationMessage};
-use smartgrid_proto::{Epoch, Member, Stamp, Time};
+use smartgrid_proto::{Epoch, Member, Object, Stamp, Time};
 use smartgrid_quorum::{Body, Message, Position};
 
 use super::copy::{CopyStage, JobCopy};
@@ -208,11 +208,7 @@ impl JobCopy {
             self.follower.told = trouble.clone().map(|trouble| (trouble, cx.now));
             self.tell(from, MemberPayload::Trouble(trouble));
         }
-        let chunks = entries.iter().filter_map(|it| match &it.body {
-            Body::Data(chunk) => Some(chunk),
-            Body::Opening | Body::Roster(_) => None,
-        });
-        let objects = Vec::from_iter(chunks.flat_map(|chunk| chunk.files.iter().copied()));
+        let objects = Vec::from_iter(files_in(&message));
         if objects.is_empty() {
             return self.take(cx, from, message);
         }
@@ -223,7 +219,6 @@ impl JobCopy {
             && (self.follower.declined.replace(after.index) != Some(after.index)
                 || *settled > after.index);
         if !declines && !cx.availability.is_disk_full && self.follower.awaited.is_none() {
-            retention::note_files(cx.store, self.job, objects.iter().copied());
             let ticket = cx.stamp();
             self.follower.awaited = Some((ticket, from, message));
             cx.emit(Effect::Pull {
@@ -232,6 +227,11 @@ impl JobCopy {
                 objects,
             });
         }
+    }
+
+    /// The files that are on their way here.
+    pub(super) fn awaited_files(&self) -> impl Iterator<Item = Object> + '_ {
+        self.follower.awaited.iter().flat_map(|(.., append)| files_in(append))
     }
 
     pub(super) fn on_pulled(
@@ -243,6 +243,7 @@ impl JobCopy {
         if let Some((_, from, append)) = self.follower.awaited.take_if(|it| it.0 == ticket) {
             self.follower.failure = result.err();
             if self.follower.failure.is_none() {
+                retention::note_files(cx.store, self.job, files_in(&append));
                 self.take(cx, from, append);
             }
         }
@@ -254,4 +255,13 @@ impl JobCopy {
         });
         cx.wake_within(Timer::Replica(self.job), TICK);
     }
+}
+
+fn files_in(message: &Message<Member, ChangeChunk>) -> impl Iterator<Item = Object> + '_ {
+    let entries = if let Message::Append { entries, .. } = message { &entries[..] } else { &[] };
+    let files = entries.iter().filter_map(|entry| match &entry.body {
+        Body::Data(chunk) => Some(&chunk.files),
+        Body::Opening | Body::Roster(_) => None,
+    });
+    files.flatten().copied()
 }

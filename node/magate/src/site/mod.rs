@@ -78,8 +78,11 @@ impl ExecutingSite {
         id: AttemptId,
         result: Result<(), PullFailure>,
     ) {
-        if let Some(queue) = self.drm.on_inputs_pulled(cx, id, result) {
-            self.host.on_handed_back(queue, id);
+        let has_arrived = result.is_ok();
+        match self.drm.on_inputs_pulled(cx, id, result) {
+            Some(queue) if has_arrived => self.host.on_inputs_arrived(cx.now, queue, id),
+            Some(queue) => self.host.on_handed_back(queue, id),
+            None => {}
         }
     }
 

@@ -156,6 +156,36 @@ fn a_task_starts_once_its_inputs_are_there_and_ends_once_its_outputs_are_home() 
 }
 
 #[test]
+fn a_core_runs_other_work_while_a_tasks_inputs_are_on_their_way() {
+    let mut world = World::new([0, 1].map(cores));
+    world.pull.0 = secs(100);
+    let slow = world.submit(0, with_file(task(10)));
+    world.pass(secs(1));
+    let began = world.now;
+    for home in [0, 1] {
+        let other = world.submit(home, task(10));
+        assert_eq!(world.finish(other).state(), JobState::Succeeded);
+    }
+    assert!(world.now - began < secs(2));
+
+    // It waits for the core for as long as its inputs took.
+    world.submit(1, task(150_000));
+    assert_eq!(world.finish(slow).state(), JobState::Succeeded);
+    assert_eq!(world.runs_of(slow)[0].launch.attempt.attempt.number, 1);
+    assert!(world.stopped_pulls.is_empty());
+}
+
+#[test]
+fn a_site_that_is_downloading_takes_only_a_few_tasks_more() {
+    let mut world = World::new([0, 1].map(cores));
+    world.pull.0 = secs(100);
+    let job = world.submit(0, with_file(sweep(50, 10)));
+    world.pass(secs(90));
+    let holdups = world.daemon(0).0.explain(&world.daemon(0).1, world.now, job).holdups;
+    assert_eq!(holdups.iter().filter(|it| it.2 == Holdup::Starting).count(), 2);
+}
+
+#[test]
 fn a_job_whose_inputs_never_arrive_fails_and_says_so() {
     let mut world = World::new([0, 1].map(cores));
     world.pull.1 = Err(PullFailure::Unavailable);

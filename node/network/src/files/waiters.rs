@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use smartgrid_proto::{Blob, HomeTag};
+use smartgrid_proto::{HomeTag, Object};
 use tokio::sync::OwnedMutexGuard;
 
 use super::{PullError, Want, lock};
 
-type Key = (HomeTag, Blob);
+type Key = (HomeTag, Object);
 type Table = Mutex<BTreeMap<Key, Weak<tokio::sync::Mutex<Line>>>>;
 
 /// A line lasts for as long as anyone stands in it.
@@ -41,9 +41,9 @@ pub(super) struct Front {
 }
 
 impl Waiters {
-    pub(super) async fn wait(&self, want: Want) -> Front {
+    pub(super) async fn wait(&self, want: Want, wanted: Object) -> Front {
         let came = Instant::now();
-        let mut line = self.line((want.job.home, want.blob)).lock_owned().await;
+        let mut line = self.line((want.job.home, wanted)).lock_owned().await;
         line.tries.retain(|earlier| earlier.as_of > came);
         Front { line, want }
     }
@@ -77,11 +77,15 @@ impl Front {
     /// The result of the latest earlier try that holds for this caller too.
     pub(super) fn answer(&self) -> Option<Result<(), PullError>> {
         let holds = |Try { want, result, .. }: &&Try| match result {
-            Ok(()) | Err(PullError::Disk(_)) => true,
-            Err(PullError::Unwanted) => false,
+            // Any other site must show for each job that it has the file.
+            Ok(()) => want.job == self.want.job || self.want.is_from_owner(),
+            Err(PullError::Disk(_)) => true,
+            Err(PullError::Unwanted | PullError::TooLarge { .. }) => false,
             Err(PullError::Unreachable(_)) => want.from == self.want.from,
             // A site may refuse for one job what it gives for another.
-            Err(PullError::Unavailable) => (want.from, want.job) == (self.want.from, self.want.job),
+            Err(PullError::Unavailable) => {
+                (want.from, want.source()) == (self.want.from, self.want.source())
+            }
         };
         self.line.tries.iter().rev().find(holds).map(|earlier| earlier.result.clone())
     }

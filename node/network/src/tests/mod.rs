@@ -31,7 +31,7 @@ async fn at_once<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(8), work).await.expect("it is not refused at once")
 }
 
-fn key(seed: u8) -> Keypair {
+pub(crate) fn key(seed: u8) -> Keypair {
     Keypair::from_seed([seed; 32])
 }
 
@@ -72,7 +72,7 @@ pub(crate) async fn pair() -> [Member; 2] {
 }
 
 /// Members of the seeds from 1 up, which know each other's addresses and are not yet connected.
-async fn community<const N: usize>() -> [Member; N] {
+pub(crate) async fn community<const N: usize>() -> [Member; N] {
     let mut members = Vec::new();
     for seed in 1..=N as u8 {
         members.push(Member::start(seed, "127.0.0.1:0".parse().ok()).await);

@@ -1,7 +1,7 @@
 //! Those without a valid certificate get nothing, and cost little.
 
 use futures::future::select_all;
-use smartgrid_proto::message::{JoinRequest, Pull, Source};
+use smartgrid_proto::message::{Ask, JoinRequest, Pull, Source};
 use smartgrid_proto::wire::{ProbeRequest, Protocol};
 use smartgrid_proto::{Blob, Hash, HomeTag, JobId, Size, Voucher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -18,7 +18,11 @@ use crate::{JoinCall, Stream, frame};
 
 pub(super) fn pull() -> Pull {
     let job = JobId { home: HomeTag([1; 5]), number: 1 };
-    Pull { source: Source::file(job, Blob { hash: Hash([0; 32]), size: Size(1) }), offset: 0 }
+    Pull {
+        source: Source::file(job, Blob { hash: Hash([0; 32]), size: Size(1) }),
+        offset: 0,
+        ask: Ask::Bytes,
+    }
 }
 
 /// A stranger whose request to join is left unanswered, so that only a limit ends its stay.

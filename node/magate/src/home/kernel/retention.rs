@@ -66,7 +66,8 @@ pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Object> {
     let job = write.value::<Descriptions>();
     let outcome = write.value::<Results>().and_then(|result| result.outcome);
     let sent = job.iter().flat_map(|job| job.objects());
-    sent.chain(outcome.iter().flat_map(|it| it.objects())).collect()
+    let yielded = write.value::<Yields>().into_iter().flatten().filter_map(|it| it.object());
+    sent.chain(outcome.iter().flat_map(|it| it.objects())).chain(yielded).collect()
 }
 
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use super::records::{
     BatchRecord, Batches, Check, Checkpoint, Descriptions, Jobs, Listings, Log, LogEntry, OpenJobs,
     Results, Yields,
 };
-use super::{Catalog, OpenJob, Status, Tally};
+use super::{Catalog, OpenJob, Status, Tally, retention};
 
 /// No true count comes near these, and no sum of counts within them overflows.
 const MAX_COUNT: u64 = 1 << 48;
@@ -48,7 +48,11 @@ impl Catalog {
                 || write.passes::<OpenJobs>(|_, ()| true)
                 || write.passes::<Yields>(|_, _| true)
         };
-        is_sound.then(|| store.replay(write)).ok_or_else(unsound)
+        // A home must have sent each file that it names, or it could claim any in the job's cache.
+        let has_files = retention::files_named_by(&write)
+            .into_iter()
+            .all(|it| retention::names_file(store, job, it));
+        (is_sound && has_files).then(|| store.replay(write)).ok_or_else(unsound)
     }
 }
 

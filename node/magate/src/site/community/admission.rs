@@ -123,8 +123,9 @@ impl Host {
                 wall_time,
                 retention: RETENTION,
             };
+            let cores = drm.pool.capacity.cores;
             let mut agreement =
-                ActiveAgreement::new(cx.settings.key.sign(terms), user, caps, shape, cx.now);
+                ActiveAgreement::new(cx.settings.key.sign(terms), user, caps, shape, cores, cx.now);
             agreement.renew(cx.now, backlog);
             self.ranking.admit(cx, &mut agreement);
             self.agreements.insert(key, agreement);
@@ -248,6 +249,10 @@ impl Host {
         self.touch(key, |agreement| agreement.dequeue(id));
     }
 
+    pub(crate) fn on_inputs_arrived(&mut self, now: Time, key: Key, id: AttemptId) {
+        self.touch(key, |agreement| agreement.note_inputs(now, id));
+    }
+
     /// Shares out the free slots, and tells the homes whose credit has risen.
     pub(crate) fn serve(&mut self, cx: &mut Context, drm: &mut Drm) {
         self.share_slots(cx, drm);
@@ -261,7 +266,9 @@ impl Host {
                     let (id, credit) = (agreement.terms.id, agreement.credit);
                     cx.report(home, Report::Credit { queue, agreement: id, credit });
                 }
-                cx.wake_by(Timer::Agreement(home, queue), agreement.next_deadline());
+                if let Some(deadline) = agreement.next_deadline() {
+                    cx.wake_by(Timer::Agreement(home, queue), deadline);
+                }
             }
             self.share_slots(cx, drm);
         }
@@ -270,8 +277,13 @@ impl Host {
     /// Applies an agreement's time limits.
     pub(crate) fn review(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
         match self.agreements.get(&key) {
-            Some(agreement) if agreement.lapses_at() <= cx.now => self.lapse(cx, drm, key),
-            _ => self.touch(key, |agreement| agreement.return_overdue(cx, drm)),
+            Some(agreement) if agreement.lapses_at().is_some_and(|at| at <= cx.now) => {
+                self.lapse(cx, drm, key)
+            }
+            _ => self.touch(key, |agreement| {
+                agreement.return_overdue(cx, drm);
+                agreement.free_stalled_slots(cx.now, drm);
+            }),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A site's side of one agreement: its credit, and the attempts that wait for a slot under it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ const SLOT_LEASE: Duration = Duration::from_secs(5);
 /// is free.
 const QUICK: Duration = Duration::from_millis(100);
 const MAX_PREFETCH: usize = 64;
+
+/// An attempt keeps its slot for this long while its inputs are on their way.
+const SLOT_FOR_DOWNLOAD: Duration = Duration::from_millis(500);
 
 /// One user of one home.
 pub(super) type UserId = (SiteId, Option<PublicKey>);
@@ -55,8 +58,14 @@ pub(super) struct ActiveAgreement {
     /// The slots set aside for credit, and since when none has been filled.
     slots: Vec<Slot>,
     slots_since: Time,
-    /// The attempts that were granted ahead of a slot, and when.
+    /// The attempts that wait for a slot, and when each is handed back.
     ahead: VecDeque<(AttemptId, Time)>,
+    /// Those that have a slot and wait for their inputs, and since when.
+    starting: BTreeMap<AttemptId, Time>,
+    /// Those that have given up their slot until their inputs are here, and since when they wait.
+    downloading: BTreeMap<AttemptId, Time>,
+    /// With so many of those it takes no more: twice as many as can run here at once.
+    most_downloading: u64,
     /// The work of the latest grant.
     described: Option<(WorkId, Arc<Work>)>,
     /// When the latest quick attempts ended.
@@ -69,12 +78,14 @@ impl ActiveAgreement {
         user: Option<PublicKey>,
         caps: Option<Caps>,
         shape: Option<Shape>,
+        site_cores: u32,
         now: Time,
     ) -> Self {
         Self {
             tenant: Tenant { home: terms.home, user },
             caps,
             shape,
+            most_downloading: 2 * u64::from((site_cores / terms.needs.cores.max(1)).max(1)),
             terms,
             granted: 0,
             credit: 0,
@@ -88,6 +99,8 @@ impl ActiveAgreement {
             slots: Vec::new(),
             slots_since: now,
             ahead: VecDeque::new(),
+            starting: BTreeMap::new(),
+            downloading: BTreeMap::new(),
             described: None,
             endings: VecDeque::new(),
         }
@@ -142,15 +155,46 @@ impl ActiveAgreement {
 
     /// Whether one more attempt may wait here. Credit can cross a withdrawal, so this is lenient.
     pub(super) fn has_room(&self) -> bool {
-        self.ahead.len() < self.slots.len() + 2 * MAX_PREFETCH
+        self.ahead.len() < self.slots.len() + 2 * MAX_PREFETCH + self.most_downloading as usize
     }
 
     pub(super) fn enqueue(&mut self, now: Time, id: AttemptId) {
-        self.ahead.push_back((id, now));
+        self.ahead.push_back((id, now + self.terms.start_by.duration()));
     }
 
     pub(super) fn dequeue(&mut self, id: AttemptId) {
         self.ahead.retain(|&(other, _)| other != id);
+        self.starting.remove(&id);
+        self.downloading.remove(&id);
+    }
+
+    /// An attempt whose inputs have come goes first. It waits for a slot for as long as they took,
+    /// as another site may have to pull them again.
+    pub(super) fn note_inputs(&mut self, now: Time, id: AttemptId) {
+        self.starting.remove(&id);
+        if let Some(since) = self.downloading.remove(&id) {
+            self.ahead.push_front((id, now + (now - since).max(self.terms.start_by.duration())));
+        }
+    }
+
+    /// Lets other work have the slots of the attempts whose inputs take a while.
+    pub(super) fn free_stalled_slots(&mut self, now: Time, drm: &mut Drm) {
+        for (id, since) in
+            self.starting.extract_if(.., |_, since| *since + SLOT_FOR_DOWNLOAD <= now)
+        {
+            drm.unassign(id);
+            self.downloading.insert(id, since);
+        }
+    }
+
+    /// How many of the tasks that wait at home it would take now.
+    fn takeable(&self) -> u64 {
+        match self.downloading.len() {
+            0 => self.waiting,
+            some => self
+                .waiting
+                .min(self.most_downloading.saturating_sub((some + self.starting.len()) as u64)),
+        }
     }
 
     /// Only successes count, or a site that fails every task at once would draw ever more.
@@ -168,7 +212,9 @@ impl ActiveAgreement {
     }
 
     pub(super) fn slots_wanted(&self) -> u64 {
-        self.waiting.saturating_add(self.ahead.len() as u64).saturating_sub(self.slots.len() as u64)
+        self.takeable()
+            .saturating_add(self.ahead.len() as u64)
+            .saturating_sub(self.slots.len() as u64)
     }
 
     /// The cores that are set aside for it, and have no attempt yet.
@@ -192,8 +238,9 @@ impl ActiveAgreement {
             self.ahead.pop_front();
             self.slots_since = now;
             drm.assign(id, slot);
+            self.starting.extend(drm.is_pulling(id).then_some((id, now)));
         }
-        let wanted = self.waiting.min(self.slots.len() as u64) as usize;
+        let wanted = self.takeable().min(self.slots.len() as u64) as usize;
         self.slots.drain(wanted..).for_each(|slot| drm.pool.give_back(&slot));
     }
 
@@ -203,7 +250,7 @@ impl ActiveAgreement {
         let room = (self.slots.len() + prefetch).saturating_sub(self.ahead.len());
         // A grant of many attempts costs hardly more than one of one.
         let room = if self.slots.is_empty() && room < prefetch / 4 { 0 } else { room as u64 };
-        let credit = self.granted.saturating_add(room.min(self.waiting));
+        let credit = self.granted.saturating_add(room.min(self.takeable()));
         let raised = credit > self.credit;
         self.credit = self.credit.max(credit);
         raised
@@ -211,33 +258,39 @@ impl ActiveAgreement {
 
     /// Hands back the attempts that have waited past the start-by limit.
     pub(super) fn return_overdue(&mut self, cx: &mut Context, drm: &mut Drm) {
-        while self.start_by().is_some_and(|limit| limit <= cx.now) {
-            if let Some((id, _)) = self.ahead.pop_front() {
+        self.ahead.retain(|&(id, limit)| {
+            if limit <= cx.now {
                 drm.hand_back(cx, id, None);
             }
+            limit > cx.now
+        });
+    }
+
+    /// One that is withdrawn is not renewed, and lasts for as long as attempts wait under it.
+    pub(super) fn lapses_at(&self) -> Option<Time> {
+        match self.slots.is_empty() {
+            true => (self.waiting > 0).then(|| self.renewed + LEASE),
+            false => Some(self.slots_since + SLOT_LEASE),
         }
     }
 
-    fn start_by(&self) -> Option<Time> {
-        self.ahead.front().map(|&(_, granted)| granted + self.terms.start_by.duration())
-    }
-
-    pub(super) fn lapses_at(&self) -> Time {
-        if self.slots.is_empty() { self.renewed + LEASE } else { self.slots_since + SLOT_LEASE }
-    }
-
-    pub(super) fn next_deadline(&self) -> Time {
-        self.start_by().into_iter().fold(self.lapses_at(), Time::min)
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        let stalled = self.starting.values().map(|&since| since + SLOT_FOR_DOWNLOAD);
+        self.ahead.iter().map(|&(_, limit)| limit).chain(stalled).chain(self.lapses_at()).min()
     }
 
     /// Whether it is withdrawn, and nothing waits under it.
     pub(super) fn is_spent(&self) -> bool {
-        self.waiting == 0 && self.ahead.is_empty()
+        self.waiting == 0
+            && self.ahead.is_empty()
+            && self.starting.is_empty()
+            && self.downloading.is_empty()
     }
 
     /// Gives back all that it holds.
     pub(super) fn end(self, cx: &mut Context, drm: &mut Drm) {
         self.slots.iter().for_each(|slot| drm.pool.give_back(slot));
-        self.ahead.into_iter().for_each(|(id, _)| drm.hand_back(cx, id, None));
+        let without_slot = self.ahead.into_iter().chain(self.downloading);
+        without_slot.for_each(|(id, _)| drm.hand_back(cx, id, None));
     }
 }

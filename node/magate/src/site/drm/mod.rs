@@ -108,24 +108,36 @@ impl Drm {
         }
     }
 
-    /// Takes note that an attempt's inputs have arrived, or hands it back and returns its queue.
+    /// Takes note that an attempt's inputs have arrived, or hands it back. Returns its queue.
     pub(crate) fn on_inputs_pulled(
         &mut self,
         cx: &mut Context,
         id: AttemptId,
         result: Result<(), PullFailure>,
     ) -> Option<(SiteId, QueueId)> {
-        let &HeldAttempt { home, queue, state: State::Pending { row: None, .. }, .. } =
-            self.held.get(&id)?
-        else {
-            return None;
-        };
-        let Err(failure) = result else {
-            self.write_row(cx, id);
-            return None;
-        };
-        self.hand_back(cx, id, Some(format!("its inputs did not arrive: {failure}")));
+        let &HeldAttempt { home, queue, .. } =
+            self.held.get(&id).filter(|_| self.is_pulling(id))?;
+        match result {
+            Ok(()) => self.write_row(cx, id),
+            Err(failure) => {
+                self.hand_back(cx, id, Some(format!("its inputs did not arrive: {failure}")))
+            }
+        }
         Some((home, queue?))
+    }
+
+    /// Whether an attempt waits for its inputs.
+    pub(crate) fn is_pulling(&self, id: AttemptId) -> bool {
+        self.held.get(&id).is_some_and(|it| matches!(it.state, State::Pending { row: None, .. }))
+    }
+
+    /// Frees the slot of a pending attempt.
+    pub(crate) fn unassign(&mut self, id: AttemptId) {
+        if let Some(HeldAttempt { state: State::Pending { slot, .. }, .. }) = self.held.get_mut(&id)
+        {
+            slot.take().inspect(|slot| self.pool.give_back(slot));
+            self.starting.retain(|&other| other != id);
+        }
     }
 
     /// Gives a pending attempt its slot.

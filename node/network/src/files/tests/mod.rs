@@ -1,21 +1,20 @@
 //! Pulls over real connections on loopback, from a holder that each test scripts.
 
+mod peers;
+
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use smartgrid_proto::message::Source;
-use smartgrid_proto::{Hash, HomeTag, Keypair, Size};
+use smartgrid_proto::Keypair;
 use tempfile::TempDir;
 use tokio::join;
 
 use super::*;
 use crate::Event;
 use crate::tests::{Member, pair};
-
-const HOME: HomeTag = HomeTag([1; 5]);
 
 /// A node that wants one file.
 struct Puller {
@@ -31,14 +30,10 @@ struct Holder {
     bytes: Vec<u8>,
 }
 
-fn blob_of(bytes: &[u8]) -> Blob {
-    Blob { hash: Hash::of(bytes), size: Size(bytes.len() as u64) }
-}
-
 async fn sites() -> (Puller, Holder) {
     let ([node, holder], directory) = (pair().await, tempfile::tempdir().unwrap());
     let bytes: Vec<u8> = (0..1_500_000_u32).map(|at| (at % 251) as u8).collect();
-    let (files, blob) = (FileStore::open(directory.path()).unwrap(), blob_of(&bytes));
+    let (files, blob) = (FileStore::open(directory.path()).unwrap(), Blob::of(&bytes));
     (Puller { node, from: holder.id, directory, files, blob }, Holder { node: holder, bytes })
 }
 
@@ -48,16 +43,16 @@ impl Puller {
     }
 
     async fn pull_from(&self, from: SiteId, number: u64, blob: Blob) -> Result<(), PullError> {
-        let job = JobId { home: HOME, number };
-        self.node.network.pull(&self.files, from, job, vec![blob, blob]).await
+        let job = JobId { home: self.from.tag(), number };
+        self.node.network.pull(&self.files, (from, job), vec![blob.into(); 2], Cargo::Inputs).await
     }
 
     fn stored(&self) -> PathBuf {
-        self.directory.path().join(HOME.to_string()).join(self.blob.hash.to_string())
+        self.directory.path().join(self.from.tag().to_string()).join(self.blob.hash.to_string())
     }
 
     fn has_it(&self) -> bool {
-        fs::read(self.stored()).is_ok_and(|bytes| blob_of(&bytes) == self.blob)
+        fs::read(self.stored()).is_ok_and(|bytes| Blob::of(&bytes) == self.blob)
     }
 }
 
@@ -111,7 +106,7 @@ async fn a_later_pull_goes_on_where_a_failed_one_stopped() {
 #[tokio::test]
 async fn a_resumed_file_with_the_wrong_hash_starts_over() {
     let (puller, mut holder) = sites().await;
-    puller.files.resume(HOME, puller.blob).unwrap().write_all(&[0; 1000]).unwrap();
+    puller.files.resume(puller.from.tag(), "", puller.blob).unwrap().write_all(&[0; 1000]).unwrap();
     let serve = async { [holder.serve().await, holder.serve().await] };
 
     assert!(matches!(join!(puller.pull(1), serve), (Ok(()), [1000, 0])));
@@ -121,13 +116,21 @@ async fn a_resumed_file_with_the_wrong_hash_starts_over() {
 #[tokio::test]
 async fn wrong_bytes_are_asked_for_anew_only_once_and_neither_stored_nor_kept() {
     let (puller, mut holder) = sites().await;
-    puller.files.resume(HOME, puller.blob).unwrap().write_all(&holder.bytes[..1000]).unwrap();
+    puller
+        .files
+        .resume(puller.from.tag(), "", puller.blob)
+        .unwrap()
+        .write_all(&holder.bytes[..1000])
+        .unwrap();
     holder.bytes[2000] ^= 1;
     let serve = async { [holder.serve().await, holder.serve().await] };
 
     assert!(matches!(join!(puller.pull(1), serve), (Err(PullError::Unavailable), [1000, 0])));
     assert!(!puller.stored().exists());
-    assert_eq!(puller.files.resume(HOME, puller.blob).unwrap().blob().size, Size(0));
+    assert_eq!(
+        puller.files.resume(puller.from.tag(), "", puller.blob).unwrap().blob().size,
+        Size(0)
+    );
 }
 
 #[tokio::test]
@@ -137,7 +140,7 @@ async fn many_pulls_of_one_file_move_it_once_and_leave_the_sites_turns_to_other_
     let serve = async {
         let shared = holder.asked().await;
         let other = async { holder.asked().await.grant(5, &b"other"[..]).await.unwrap() };
-        join!(puller.pull_from(puller.from, 1, blob_of(b"other")), other).0.unwrap();
+        join!(puller.pull_from(puller.from, 1, Blob::of(b"other")), other).0.unwrap();
         holder.send(shared, holder.bytes.len()).await;
     };
     let (pulled, ()) = join!(crowd, serve);
