@@ -58,7 +58,7 @@ impl Policy {
     }
 
     /// The host's loopback cannot be reached through a gateway, as the task's own hides it.
-    fn has_gateway(&self) -> bool {
+    pub(super) fn has_gateway(&self) -> bool {
         let is_wanted = matches!(&self.network, Network::Public(listed) if !listed.has_loopback());
         is_wanted && self.confinement.has_gateway
     }

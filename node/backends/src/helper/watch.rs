@@ -46,6 +46,7 @@ impl Helper {
         let captures = &mut self.captures;
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
 
+        let disk = Disk::new(launched.slot, command.limits);
         let (started, clock) = (SystemTime::now(), Instant::now());
         let leader = match self.spawner.spawn(command, logs) {
             Ok(leader) => leader,
@@ -54,7 +55,7 @@ impl Helper {
                 return Ok(Exit::bare(hit.map_or(ending, Ending::OverLimit)));
             }
         };
-        let mut task = Running::new(leader, launched);
+        let mut task = Running::new(leader, launched, disk);
         let watched = task.watch(&self.children, link, &mut self.meter, captures, &mut self.buffer);
         let wall = clock.elapsed().into();
         processes::kill_descendants(|child| task.count(child));
@@ -131,7 +132,7 @@ fn cpu_time() -> Duration {
 }
 
 impl<'a> Running<'a> {
-    fn new(leader: Pid, launched: Launched<'a>) -> Self {
+    fn new(leader: Pid, launched: Launched<'a>, disk: Disk<'a>) -> Self {
         let command = launched.command;
         Self {
             leader,
@@ -143,7 +144,7 @@ impl<'a> Running<'a> {
             deadline: command.wall_time.and_then(after),
             next_look: Instant::now() + limits::PERIOD,
             room: Room::new(command.limits.output),
-            disk: Disk::new(launched.slot, command.limits),
+            disk,
             reported: Size(0),
             cpu: Duration::ZERO,
             peak_memory: 0,

@@ -3,14 +3,13 @@
 //! Counting a task's files takes long, and asking the disk for its free space does not. So they are
 //! counted now and then, and at once when the free space has fallen by more than the task had left.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::io;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use rustix::fs::statvfs;
 use smartgrid_proto::{Limit, Size};
 
+use super::count::{Amount, Trees};
 use super::{Limits, PERIOD, REST};
 use crate::processes;
 use crate::scratch::SlotDir;
@@ -27,19 +26,14 @@ const RESERVE: Amount = [64 << 20, 4096];
 /// A task that has no more than this, or than a 256th of what was free, has not filled the disk.
 const TRIFLE: Amount = [1 << 20, 256];
 
-/// Bytes, and files.
-type Amount = [u64; 2];
-
 /// The scratch space of one task.
 pub(crate) struct Disk<'a> {
     slot: &'a SlotDir,
     limits: Limits,
     pub next_look: Instant,
     last: Option<Count>,
-    /// What was free at the first look.
+    /// What was free at its start.
     first_free: Amount,
-    /// Whether the last count met a directory that the task has locked, or nested too deeply.
-    is_partial: bool,
 }
 
 struct Count {
@@ -51,14 +45,9 @@ struct Count {
 
 impl<'a> Disk<'a> {
     pub(crate) fn new(slot: &'a SlotDir, limits: Limits) -> Self {
-        Self {
-            slot,
-            limits,
-            next_look: Instant::now() + SOONEST,
-            last: None,
-            first_free: [0; 2],
-            is_partial: false,
-        }
+        let next_look = Instant::now() + SOONEST;
+        let disk = Self { slot, limits, next_look, last: None, first_free: [0; 2] };
+        Self { first_free: disk.free().unwrap_or_default(), ..disk }
     }
 
     /// The limit that the task is past, given the length of its logs.
@@ -68,10 +57,7 @@ impl<'a> Disk<'a> {
         let free = self.free().ok()?;
         let mut used = match &self.last {
             Some(last) => [0, 1].map(|it| last.used[it] + last.free[it].saturating_sub(free[it])),
-            None => {
-                self.first_free = free;
-                [0; 2]
-            }
+            None => [0; 2],
         };
         let pause = match self.excess(used, free) {
             Some(_) => |took: Duration| took * 2,
@@ -91,7 +77,7 @@ impl<'a> Disk<'a> {
     }
 
     /// A task that has ended between two looks is still held to what it has stated.
-    pub(crate) fn look_at_end(&mut self, logged: u64) -> Option<Limit> {
+    pub(crate) fn look_at_end(&self, logged: u64) -> Option<Limit> {
         let stated = self.limits.disk?;
         let used = self.count(logged);
         (used[0] > stated.0).then_some(Limit::Disk(stated))
@@ -104,10 +90,7 @@ impl<'a> Disk<'a> {
             return Some(Limit::Disk(stated));
         }
         let crowds = |it: usize| {
-            // Of a task that cannot be counted, all that has gone may be its own.
-            let gone =
-                if self.is_partial { self.first_free[it].saturating_sub(free[it]) } else { 0 };
-            let used = used[it].max(gone);
+            let used = used[it];
             let must_leave = if self.limits.disk.is_some() { 1 } else { used };
             free[it] < must_leave && used > TRIFLE[it].max(self.first_free[it] / 256)
         };
@@ -126,28 +109,17 @@ impl<'a> Disk<'a> {
     }
 
     /// All that the task has added: its logs, its files, and those that it has deleted and holds open.
-    fn count(&mut self, logged: u64) -> Amount {
-        let ([bytes, files], is_partial) = count_trees(self.slot.task_directories().into());
-        self.is_partial = is_partial;
+    fn count(&self, logged: u64) -> Amount {
+        let Trees { total: [bytes, files], is_partial, .. } =
+            Trees::count(&self.slot.task_directories());
         let device = rustix::fs::stat(self.slot.work()).map_or(0, |work| work.st_dev);
         let deleted = processes::deleted_files(&processes::tree());
         let deleted: u64 = deleted.iter().filter(|it| it.device == device).map(|it| it.bytes).sum();
         let inputs = self.limits.inputs;
-        [(bytes + deleted).saturating_sub(inputs[0]) + logged, files.saturating_sub(inputs[1])]
+        let used =
+            [(bytes + deleted).saturating_sub(inputs[0]) + logged, files.saturating_sub(inputs[1])];
+        // Of a task that cannot be counted, all that has gone may be its own.
+        let free = is_partial.then(|| self.free().ok()).flatten().unwrap_or(self.first_free);
+        [0, 1].map(|it| used[it].max(self.first_free[it].saturating_sub(free[it])))
     }
-}
-
-/// What they hold, and whether some of it could not be read.
-fn count_trees(mut pending: Vec<PathBuf>) -> (Amount, bool) {
-    let (mut total, mut is_partial) = ([0; 2], false);
-    let mut note = |error: io::Error| is_partial |= error.kind() != io::ErrorKind::NotFound;
-    while let Some(directory) = pending.pop() {
-        for entry in fs::read_dir(directory).map_err(&mut note).into_iter().flatten().flatten() {
-            let Ok(found) = entry.metadata().map_err(&mut note) else { continue };
-            let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
-            total = [total[0] + found.blocks() * 512 / names, total[1] + 1];
-            pending.extend(found.is_dir().then(|| entry.path()));
-        }
-    }
-    (total, is_partial)
 }

@@ -9,6 +9,7 @@
 //! ```
 
 mod branch;
+mod count;
 mod disk;
 mod grant;
 mod group;

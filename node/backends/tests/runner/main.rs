@@ -7,6 +7,7 @@ mod disk;
 mod endings;
 mod files;
 mod guests;
+mod host;
 mod leftovers;
 mod limits;
 mod ordinary;
@@ -45,6 +46,7 @@ fn main() {
                 ordinary::all,
                 guests::all,
                 disk::all,
+                host::all,
                 files::all,
                 endings::all,
                 leftovers::all,

@@ -2,11 +2,18 @@
 
 use std::fs;
 use std::net::IpAddr;
+use std::path::Path;
 
 use crate::account::Account;
 use crate::confinement::Policy;
 use crate::confinement::network::Reach;
 use crate::scratch::SlotDir;
+
+/// The kernel drops a mount when the host renames another file over the one beneath it. Behind a
+/// gateway the host's file names servers that are out of reach, so `/etc` is mounted around it.
+pub(super) fn left_out(policy: &Policy) -> Option<&'static Path> {
+    policy.has_gateway().then_some(Path::new("/etc/resolv.conf"))
+}
 
 /// Each one's name and content.
 pub(super) type Files = Vec<(&'static str, String)>;

@@ -93,6 +93,8 @@ impl Root {
 /// Puts a text in the place of one of the host's files, or of a link.
 fn cover(target: &Path, text: &str) -> io::Result<()> {
     if target.symlink_metadata().is_err() {
+        // This succeeds where `/etc` is not the host's own directory.
+        _ = fs::write(target, text);
         return Ok(());
     }
     let place = Path::new("/dev/.etc").join(target.file_name().unwrap_or_default());

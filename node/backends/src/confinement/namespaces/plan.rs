@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use super::etc;
 use crate::confinement::files::{DEVICES, SYSTEM, entries};
 use crate::confinement::{Policy, around};
 use crate::scratch::SlotDir;
@@ -105,8 +106,8 @@ fn granted(
     for path in all.filter(|path| !path.starts_with("/proc")) {
         // A grant of `/var` leaves the task its own `/var/tmp`, and one of `/tmp` adds to its `/tmp`.
         let below = reserved.iter().filter(|it| it.starts_with(&path) && **it != path);
-        let hidden =
-            Vec::from_iter(policy.hidden.iter().map(Path::new).chain(below.map(PathBuf::as_path)));
+        let hidden = policy.hidden.iter().map(Path::new).chain(etc::left_out(policy));
+        let hidden = Vec::from_iter(hidden.chain(below.map(PathBuf::as_path)));
         let is_own = reserved.contains(&path) && !is_shared(&path);
         let tops = if is_own { entries(&path).collect() } else { vec![path] };
         for part in tops.into_iter().flat_map(|top| around(top, &hidden)) {
