@@ -94,7 +94,7 @@ async fn measure(settings: Settings) {
     let [ours, bare] = medians(pairs).map(|time| time * 1000.0);
     println!("a new job's first task: {ours:.2} ms; bare {bare:.2}; ratio {:.2}", ours / bare);
 
-    // Each of these needs a new helper, and so a new cgroup. An empty directory spares the store.
+    // An empty directory spares the store.
     let (arguments, outputs) = (vec!["out".into()], vec!["out".parse().unwrap()]);
     let action =
         Action { executable: "/bin/mkdir".into(), arguments, outputs, ..Action::default() };

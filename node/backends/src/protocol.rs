@@ -98,6 +98,13 @@ pub(crate) struct Outputs {
     pub ignores_error: bool,
 }
 
+impl Outputs {
+    /// Whether any are to be found in the task's directory.
+    pub(crate) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+}
+
 /// The part of a task that its helper needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Command {
@@ -162,7 +169,7 @@ pub(crate) enum Log {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Remains {
     pub exit: Exit,
-    /// The slot that it ran in, if files must be fetched from there.
+    /// The slot that holds its files, if any must be fetched.
     pub slot: Option<SlotId>,
     pub outputs: Outputs,
 }

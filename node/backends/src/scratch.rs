@@ -7,10 +7,12 @@
 //!   stdout stderr      written by the helper
 //!   private/           where a helper that is not confined starts a runtime or a launcher
 //! ```
+//!
+//! A slot may also have no helper, and only hold the `work/` and the logs of an ended attempt.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -118,13 +120,40 @@ impl SlotDir {
 /// Opens a file that a task may have replaced: with a link, a FIFO, or a hard link to a file of
 /// someone else's.
 pub(crate) fn open_plain(path: &Path, owner: u32) -> io::Result<File> {
+    open_plain_with(&mut File::options(), path, owner)
+}
+
+/// The same, for more than reading.
+pub(crate) fn open_plain_with(
+    options: &mut OpenOptions,
+    path: &Path,
+    owner: u32,
+) -> io::Result<File> {
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags).open(path)?;
+    let file = options.read(true).custom_flags(flags).open(path)?;
     let found = file.metadata()?;
     if !found.is_file() || found.uid() != owner {
         return Err(io::Error::other("it is not a plain file of the task's own"));
     }
     Ok(file)
+}
+
+/// Moves a directory's entries one by one, as Landlock's rules are bound to the directory itself.
+pub(crate) fn move_entries(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let rename = || fs::rename(entry.path(), to.join(entry.file_name()));
+        match rename() {
+            // A directory must be writable to get a new `..`.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                let found = Some(entry.metadata()?).filter(fs::Metadata::is_dir).ok_or(error)?;
+                fs::set_permissions(entry.path(), Permissions::from_mode(found.mode() | 0o200))?;
+                rename()?;
+            }
+            renamed => renamed?,
+        }
+    }
+    Ok(())
 }
 
 /// Where a path of a task's leads on the host. `is_rooted` says that symbolic links and `..` take
@@ -147,7 +176,16 @@ pub(crate) fn resolve(work: &Path, path: &Path, is_rooted: bool) -> io::Result<P
             Component::Normal(name) => reached.push(name),
             _ => {}
         }
-        if fs::symlink_metadata(&reached)?.is_symlink() {
+        // The task may have run in another slot than the one that holds its files now.
+        let is_slot = |name: &str| name.starts_with(SlotId::PREFIX);
+        if reached.parent() == slot.parent() && name.as_os_str().to_str().is_some_and(is_slot) {
+            reached = slot.to_owned();
+        }
+        let found = match fs::symlink_metadata(&reached) {
+            Err(_) if !reached.starts_with(work) => return Ok(reached),
+            found => found?,
+        };
+        if found.is_symlink() {
             links += 1;
             if links > MAX_LINKS {
                 return Err(io::Error::from_raw_os_error(libc::ELOOP));

@@ -51,9 +51,11 @@ impl Capture {
     }
 
     /// Makes it ready for another task, which is not to inherit a mode such as `O_NONBLOCK`.
-    pub(super) fn clear(&mut self) -> io::Result<()> {
+    /// A log that is in the slot is the runner's to take out.
+    pub(super) fn clear(&mut self, log: &Log) -> io::Result<()> {
         rustix::fs::fcntl_setfl(&self.writer, OFlags::empty())?;
-        if std::mem::take(&mut self.length) > 0 { self.file.set_len(0) } else { Ok(()) }
+        let has_bytes = std::mem::take(&mut self.length) > 0;
+        if has_bytes && *log != Log::InSlot { self.file.set_len(0) } else { Ok(()) }
     }
 
     /// Copies some of what is waiting, and says whether any was kept.
@@ -114,7 +116,7 @@ impl Capture {
         }
         if self.length > Content::MAX_INLINE as u64 {
             // Undoes a task's `chmod`. Where the proxy refuses this, it has refused that too.
-            _ = rustix::fs::fchmod(&self.file, Mode::RUSR);
+            _ = rustix::fs::fchmod(&self.file, Mode::RUSR | Mode::WUSR);
             return Ok(Log::InSlot);
         }
         let bytes = &mut buffer[..self.length as usize];

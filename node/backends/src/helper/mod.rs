@@ -5,6 +5,7 @@
 
 mod capture;
 pub(crate) mod program;
+mod session;
 mod spawn;
 mod tidy;
 mod watch;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Ending, Limit, Size, Stream};
 
 use self::capture::Capture;
+use self::session::Session;
 use self::spawn::Spawner;
 use self::tidy::Directory;
 use self::watch::Launched;
@@ -51,7 +53,7 @@ pub(crate) enum News {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Done {
     pub exit: Exit,
-    /// Whether the slot is as good as new. If not, it stays as the task left it.
+    /// Whether the slot is as good as new, once the runner has taken the results out of it.
     pub reusable: bool,
 }
 
@@ -77,6 +79,8 @@ struct Helper {
     directories: Vec<Directory>,
     captures: [Capture; 2],
     spawner: Spawner,
+    /// Set until it has been lowered, if the tasks are to yield.
+    session: Option<Session>,
     meter: Meter,
     children: SignalFd,
     /// Holds all that a pipe does.
@@ -88,6 +92,7 @@ impl Helper {
         nix::sys::prctl::set_name(c"sg-helper")?;
         // A session of its own keeps a task from joining the process group of another job.
         nix::unistd::setsid()?;
+        let session = Session::open(policy);
         nix::sys::prctl::set_child_subreaper(true)?;
         let captures =
             [Capture::new(&slot.log(Stream::Stdout))?, Capture::new(&slot.log(Stream::Stderr))?];
@@ -108,12 +113,13 @@ impl Helper {
             children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
             buffer: vec![0; 64 << 10],
             sandbox,
+            session,
             captures,
             meter,
         })
     }
 
-    /// Runs a task, and makes the slot ready for another if nothing in it is still wanted.
+    /// Runs a task, and makes the slot ready for another if it can.
     fn see_through(
         &mut self,
         policy: &Policy,
@@ -121,6 +127,7 @@ impl Helper {
         outputs: &Outputs,
         link: &mut Link,
     ) -> Done {
+        self.session.take_if(|session| session.lower());
         let slot = &self.sandbox.slot.clone();
         let exit = profile::launch(policy, slot, task, &outputs.files, |command, first| {
             self.run(Launched { command, first, slot, outputs }, link)
@@ -142,12 +149,23 @@ impl Helper {
             self.directories.iter_mut().for_each(|directory| _ = directory.empty());
         }
         let reusable = exit.ending.fault().is_none()
-            && outputs.files.is_empty()
-            && !exit.has_log_files()
-            && self.meter.is_reusable()
+            && self.meter.is_reusable(outputs.has_files() || exit.has_log_files())
             && (!policy.confinement.has_namespaces() || ipc::is_empty())
-            && self.directories.iter_mut().try_for_each(Directory::empty).is_ok()
-            && self.captures.iter_mut().try_for_each(Capture::clear).is_ok();
+            && self.tidy(&exit, outputs).is_ok();
         Done { exit, reusable }
+    }
+
+    /// Removes all that the task has left but its results.
+    fn tidy(&mut self, exit: &Exit, outputs: &Outputs) -> io::Result<()> {
+        let work = self.sandbox.slot.work();
+        for directory in &mut self.directories {
+            if outputs.has_files() && directory.path.starts_with(&work) {
+                directory.check()?;
+            } else {
+                directory.empty()?;
+            }
+        }
+        let mut logs = self.captures.iter_mut().zip([&exit.stdout, &exit.stderr]);
+        logs.try_for_each(|(capture, log)| capture.clear(log))
     }
 }

@@ -16,7 +16,7 @@ const BACKDATING: i64 = 10;
 /// Most tasks touch few of them, and one `stat` tells that for a fraction of a listing's cost. It
 /// is backdated after each emptying, so that a change shows however soon it comes.
 pub(super) struct Directory {
-    path: PathBuf,
+    pub path: PathBuf,
     /// As it was left.
     left: Stat,
     /// Unknown at first, as the runner may have moved inputs in already.
@@ -29,12 +29,17 @@ impl Directory {
     }
 
     /// Fails if it is no longer the one to which the Landlock rules are bound.
-    pub(super) fn empty(&mut self) -> io::Result<()> {
-        let times = |it: &Stat| (it.st_mtime, it.st_mtime_nsec, it.st_ctime, it.st_ctime_nsec);
+    pub(super) fn check(&self) -> io::Result<Stat> {
         let found = fs::lstat(&self.path)?;
         if found.st_ino != self.left.st_ino || Mode::from_raw_mode(found.st_mode) != Mode::RWXU {
             return Err(io::Error::other("the task has replaced or locked its directory"));
         }
+        Ok(found)
+    }
+
+    pub(super) fn empty(&mut self) -> io::Result<()> {
+        let times = |it: &Stat| (it.st_mtime, it.st_mtime_nsec, it.st_ctime, it.st_ctime_nsec);
+        let found = self.check()?;
         if self.was_empty && times(&found) == times(&self.left) {
             return Ok(());
         }

@@ -106,6 +106,10 @@ impl Controls {
     pub(super) fn memory(&self) -> io::Result<Size> {
         sum(&self.statistics, &["anon", "rss", "shmem"]).map(Size)
     }
+
+    pub(super) fn files_in_memory(&self) -> io::Result<Size> {
+        sum(&self.statistics, &["shmem"]).map(Size)
+    }
 }
 
 /// Where the kernel counts the processes that it has killed, and the forks that it has refused.

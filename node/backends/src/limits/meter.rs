@@ -81,8 +81,11 @@ impl Meter {
         hit
     }
 
-    /// Whether it could tell another task's hit from an earlier one's.
-    pub(crate) fn is_reusable(&self) -> bool {
-        !self.has_tripped
+    /// Whether it could tell another task's hit from an earlier one's. Where scratch is in memory,
+    /// the files that a task leaves would count against the next.
+    pub(crate) fn is_reusable(&self, leaves_files: bool) -> bool {
+        const TRIFLE: Size = Size(256 << 10);
+        let holds_files = |it: &Controls| it.files_in_memory().is_ok_and(|size| size > TRIFLE);
+        !(self.has_tripped || leaves_files && self.cgroup.as_ref().is_some_and(holds_files))
     }
 }

@@ -140,9 +140,15 @@ impl Runner {
             }
             _ => None,
         };
-        if let Some(helper) = self.pool.helpers.get_mut(&slot).filter(|_| reusable) {
+        let has_files = outputs.as_ref().is_some_and(|it| it.has_files() || exit.has_log_files());
+        if reusable && has_files {
+            kept = self.root.set_aside(slot, &exit);
+        }
+        // Of an attempt that has been forgotten, nothing says whether files are left.
+        let is_clear = reusable && outputs.is_some() && has_files == kept.is_some();
+        if let Some(helper) = self.pool.helpers.get_mut(&slot).filter(|_| is_clear) {
             helper.state = State::Idle(attempt.job, Instant::now());
-        } else if outputs.as_ref().is_some_and(|it| !it.files.is_empty() || exit.has_log_files()) {
+        } else if has_files {
             self.pool.release(slot);
             _ = self.root.mend();
             _ = fs::set_permissions(self.root.slot(slot).path(), Permissions::from_mode(0o700));

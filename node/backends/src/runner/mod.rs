@@ -9,6 +9,7 @@ mod lock;
 mod memory;
 mod pool;
 mod priority;
+mod results;
 mod root;
 mod serve;
 mod spare_links;

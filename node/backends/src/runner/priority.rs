@@ -44,7 +44,7 @@ pub(super) fn enforce(helper: Pid, cpus: &[usize]) {
     for process in processes::tree_of(helper) {
         // A container's processes have no filter of ours.
         process.threads.iter().for_each(|thread| pin(*thread, cpus));
-        // Desktops share the CPUs among sessions first, each with a priority of its own.
+        // A task can start a session, which has a priority of its own.
         for (file, value) in [("autogroup", LOWEST_PRIORITY), ("oom_score_adj", 1000)] {
             let (path, value) = (format!("/proc/{}/{file}", process.pid), value.to_string());
             if fs::read_to_string(&path)

@@ -13,7 +13,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
 use super::lock::lock_within;
 use crate::account::Account;
-use crate::scratch::{SlotDir, SlotId, StageId};
+use crate::scratch::{self, SlotDir, SlotId, StageId};
 use crate::{processes, removal, sys};
 
 /// Marks a directory as one that a runner may empty. A mistyped setting must not cost its
@@ -46,7 +46,7 @@ fn short_link(scratch: &Path) -> PathBuf {
     format!("/tmp/sg-{}", &hash.to_string()[..12]).into()
 }
 
-fn make_private(path: &Path) -> io::Result<()> {
+pub(super) fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
 }
 
@@ -161,23 +161,24 @@ impl Root {
         }
     }
 
-    pub(super) fn make_slot(&mut self) -> io::Result<SlotId> {
+    pub(super) fn next_slot(&mut self) -> SlotId {
         self.slots_made += 1;
-        let slot = self.slot(SlotId(self.slots_made));
+        SlotId(self.slots_made)
+    }
+
+    pub(super) fn make_slot(&mut self) -> io::Result<SlotId> {
+        let id = self.next_slot();
+        let slot = self.slot(id);
         self.mend()
             .and_then(|()| make_private(slot.path()))
             .and_then(|()| slot.task_directories().iter().try_for_each(|it| make_private(it)))
             .map_err(|error| blame(&self.path, &error))?;
-        Ok(SlotId(self.slots_made))
+        Ok(id)
     }
 
-    /// Moves inputs one by one, as Landlock's rule is bound to the working directory itself.
     pub(super) fn move_inputs(&self, from: StageId, to: SlotId) -> io::Result<()> {
         let (from, to) = (from.under(&self.path), self.slot(to).work());
-        for entry in fs::read_dir(&from)? {
-            let entry = entry?;
-            fs::rename(entry.path(), to.join(entry.file_name()))?;
-        }
+        scratch::move_entries(&from, &to)?;
         fs::remove_dir(from)
     }
 

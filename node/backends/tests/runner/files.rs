@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use smartgrid_backends::Event;
 use smartgrid_proto::{Action, Ending, FileEntry, FileKind, Outcome, Work};
 
 use crate::site::*;
@@ -18,6 +19,7 @@ pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
         outputs_come_back_with_their_directories_and_modes,
         a_failed_task_returns_the_outputs_that_it_made,
         an_output_that_cannot_travel_is_named,
+        a_task_s_files_wait_out_of_the_way_of_its_helper_s_next_task,
         forgetting_an_attempt_frees_its_files,
         scratch_is_never_a_directory_with_other_files_or_a_link,
         scratch_that_is_deleted_is_made_again_and_one_that_is_blocked_is_a_fault,
@@ -102,6 +104,32 @@ async fn an_output_that_cannot_travel_is_named() {
         let ending = &outcome.ending;
         assert!(matches!(ending, Ending::BadOutput(it) if it.contains(complaint)), "{ending}");
         assert_eq!(outcome.objects().count(), 0, "{script}");
+    }
+}
+
+async fn a_task_s_files_wait_out_of_the_way_of_its_helper_s_next_task() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    let script = "set -e; test -z \"$(ls -A)\"; stat -c '%i %w' . >&2; seq 1000; mkdir d; \
+                  echo $SMARTGRID_TASK >d/f; chmod 500 d; ln -s $PWD/d/f out";
+    let log = String::from_iter((1..=1000).map(|number| format!("{number}\n")));
+    let (mut slots, mut held) = (Vec::new(), Vec::new());
+    // A helper is let go if the next task is slow to come.
+    while !slots.windows(2).any(|pair: &[String]| pair[0] == pair[1]) {
+        assert!(slots.len() < 20, "each task has had a new helper");
+        let attempt = daemon.start(leaving(&["out"], script));
+        slots.push(text(&daemon.outcome(attempt).await.stderr));
+        held.push(attempt);
+    }
+    assert_eq!(daemon.sh("ls -A; echo short").await, "short\n");
+
+    drop(daemon);
+    let mut daemon = site.attach().await;
+    for attempt in held {
+        // They are stored side by side, so they come in any order.
+        let Event::Ended { attempt: ended, outcome } = daemon.event().await else { panic!() };
+        assert_eq!(listing(&site, &outcome), [format!("out={}", ended.attempt.task)]);
+        assert_eq!(site.read(outcome.stdout.blob().unwrap()), log.as_bytes(), "{attempt}");
     }
 }
 

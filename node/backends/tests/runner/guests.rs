@@ -3,8 +3,13 @@
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
 use libtest_mimic::Trial;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::time::{ClockId, clock_gettime};
 use smartgrid_proto::{Ending, Launch, Limit, Size};
 
 use crate::probe;
@@ -16,6 +21,7 @@ pub(crate) fn all() -> Vec<Trial> {
         a_guest_can_change_those_of_its_own,
         a_guest_s_long_log_is_kept,
         a_guest_is_held_to_its_cores_at_the_lowest_priority,
+        short_tasks_that_each_end_their_helper_yield_to_the_owner_s_programs,
         the_host_s_loopback_is_for_guests_only_as_listed,
         a_guest_has_a_loopback_of_its_own_beside_the_network,
         a_guest_makes_no_user_namespace,
@@ -108,6 +114,35 @@ async fn a_guest_is_held_to_its_cores_at_the_lowest_priority() {
         own.split_whitespace().last(),
         Some(&*rustix::process::nice(0).unwrap().to_string())
     );
+}
+
+async fn short_tasks_that_each_end_their_helper_yield_to_the_owner_s_programs() {
+    let site = Site::new();
+    let mut daemon = site.attach().await;
+    let wanted = Arc::new(());
+    let spin = |cpu| {
+        let wanted = Arc::downgrade(&wanted);
+        thread::spawn(move || {
+            let mut only = CpuSet::new();
+            only.set(cpu);
+            sched_setaffinity(None, &only).unwrap();
+            while wanted.strong_count() > 0 {}
+            Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap()
+        })
+    };
+    let cpus = sched_getaffinity(None).unwrap();
+    let owner_s = Vec::from_iter((0..CpuSet::MAX_CPU).filter(|it| cpus.is_set(*it)).map(spin));
+    let mut guest = Duration::ZERO;
+    for _ in 0..4 {
+        let script = "timeout 0.2 sh -c 'while :; do :; done'; chmod 0 ~";
+        guest += daemon.run_with(sh(script), as_guest).await.usage.cpu.duration();
+    }
+    drop(wanted);
+    let owner: Duration = owner_s.into_iter().map(|it| it.join().unwrap()).sum();
+    // The kernel's weights are 15 and 1,024, and the owner's is spread over all CPUs.
+    let ratio = guest.div_duration_f64(owner);
+    println!("the guest had {ratio:.3} times the CPU time of the owner's programs");
+    assert!(ratio < 0.15, "{guest:?} against {owner:?}");
 }
 
 async fn the_host_s_loopback_is_for_guests_only_as_listed() {
