@@ -1,5 +1,6 @@
 //! Runs `/bin/true` through the runner and through a bare spawn loop, in turn, and compares them.
 
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -72,7 +73,7 @@ fn medians(pairs: Vec<(Duration, Duration)>) -> [f64; 2] {
 
 async fn measure(settings: Settings) {
     let files = FileStore::open(&settings.dir.files()).unwrap();
-    let (local, mut events) = Local::attach(settings, files).await.unwrap();
+    let (local, mut events) = Local::attach(settings, files.clone()).await.unwrap();
     events.recv().await;
     let work = Arc::new(Action { executable: PROGRAM.into(), ..Action::default() }.into());
     let mut daemon = Daemon { local, events, work, jobs: 0 };
@@ -101,6 +102,21 @@ async fn measure(settings: Settings) {
     daemon.work = Arc::new(action.into());
     let time = daemon.job(TASKS).await;
     println!("a sweep with outputs: {:.0} tasks/s", TASKS as f64 / time.as_secs_f64());
+
+    let blob = files.add(HomeTag([0; 5]), io::repeat(1).take(200 << 20)).unwrap();
+    let path: RelPath = "data".parse().unwrap();
+    let inputs = vec![FileEntry::new(path.clone(), FileKind::File { blob, executable: false })];
+    let action = Action { executable: PROGRAM.into(), data: vec![path], ..Action::default() };
+    daemon.work = Arc::new(Work { action, inputs });
+    let mut pairs = Vec::new();
+    for _ in 0..ROUNDS {
+        pairs.push((daemon.job(TASKS).await, bare_sweep()));
+    }
+    let [ours, bare] = medians(pairs).map(|time| TASKS as f64 / time);
+    println!(
+        "a sweep with 200M of data: {ours:.0} tasks/s; bare {bare:.0}; ratio {:.2}",
+        ours / bare
+    );
 }
 
 fn main() {

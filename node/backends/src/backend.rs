@@ -4,7 +4,7 @@ use smartgrid_proto::{AttemptId, Launch, Stream};
 use tokio::sync::oneshot;
 
 use crate::local::Request;
-use crate::{Batch, Fault, Local};
+use crate::{Batch, Fault, Local, Retention};
 
 /// What runs a site's tasks. [`Local`] says what each method does.
 #[derive(Debug, Clone)]
@@ -35,6 +35,11 @@ impl Backend {
         let (reply, answer) = oneshot::channel();
         self.request(Request::Peek { attempt, stream, offset, reply });
         answer.await.ok()?
+    }
+
+    /// Drops data and software that no task uses.
+    pub fn prune(&self, retention: Retention) {
+        self.request(Request::Prune(retention));
     }
 
     /// Tries what a task would need, and says what fails.

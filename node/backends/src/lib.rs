@@ -30,6 +30,7 @@ mod removal;
 mod runner;
 mod scratch;
 mod settings;
+mod shared;
 mod software;
 mod sys;
 
@@ -44,4 +45,5 @@ pub use local::{Event, Local};
 pub use profile::{Containers, Launcher, Mpi, ProfileFault, Profiles, Runtime};
 pub use runner::{has_runner, play_part_if_asked, stop_runner};
 pub use settings::{Allocation, Settings};
+pub use shared::Retention;
 pub use software::Software;

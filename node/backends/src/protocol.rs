@@ -204,6 +204,7 @@ mod tests {
             writable: vec!["/w".into()],
             hidden: vec!["/h".into()],
             devices: vec!["/d".into()],
+            shares: Default::default(),
             network: crate::confinement::Network::Public(Default::default()),
             shielded: vec![-7],
             profile: crate::profile::Profile::Plain,
@@ -247,7 +248,7 @@ mod tests {
         assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
         assert_eq!(
             (VERSION, &*hash(codec::encode(&Order::Launch(task.into())))),
-            (4, "47ec0421a9cb6790")
+            (4, "05bf277dcdfdfed5")
         );
     }
 }

@@ -1,9 +1,10 @@
 //! Removing what a task has left, however deep it is and whatever its permissions.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RawDir};
@@ -39,19 +40,22 @@ pub(crate) fn remove(path: &Path) -> io::Result<()> {
 /// A tree may be deeper than the stack, a path or the supply of descriptors allows, so this
 /// keeps one directory open and climbs back by `..`.
 pub(crate) fn empty(root: BorrowedFd<'_>) -> io::Result<()> {
-    empty_but(root, None)
+    empty_but(root, |_| false)
 }
 
-/// Likewise, but for one of its entries.
-pub(crate) fn empty_but(root: BorrowedFd<'_>, spared: Option<&str>) -> io::Result<()> {
-    let mut levels = vec![Level::clear(root, spared)?];
+/// Likewise, but for some of its entries.
+pub(crate) fn empty_but(
+    root: BorrowedFd<'_>,
+    is_spared: impl Fn(&OsStr) -> bool,
+) -> io::Result<()> {
+    let mut levels = vec![Level::clear(root, is_spared)?];
     let mut below: Option<OwnedFd> = None;
     while let Some(level) = levels.last() {
         let here = below.as_ref().map_or(root, AsFd::as_fd);
         if let Some(name) = level.directories.last() {
-            let name: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(name.to_bytes());
+            let name = OsStr::from_bytes(name.to_bytes());
             let child = enter(here, name.as_ref())?;
-            levels.push(Level::clear(child.as_fd(), None)?);
+            levels.push(Level::clear(child.as_fd(), |_| false)?);
             below = Some(child);
             continue;
         }
@@ -77,14 +81,14 @@ struct Level {
 
 impl Level {
     /// Removes all but mount points, and the directories that hold something.
-    fn clear(directory: BorrowedFd<'_>, spared: Option<&str>) -> io::Result<Self> {
+    fn clear(directory: BorrowedFd<'_>, is_spared: impl Fn(&OsStr) -> bool) -> io::Result<Self> {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut entries = RawDir::new(directory, &mut buffer);
         let mut directories = Vec::new();
         while let Some(entry) = entries.next() {
             let entry = entry?;
             let name = entry.file_name();
-            if name != c"." && name != c".." && Some(name.to_bytes()) != spared.map(str::as_bytes) {
+            if name != c"." && name != c".." && !is_spared(OsStr::from_bytes(name.to_bytes())) {
                 let unlink = |flags| fs::unlinkat(directory, name, flags);
                 let unlinked = match unlink(AtFlags::empty()) {
                     Err(Errno::ISDIR) => unlink(AtFlags::REMOVEDIR),
@@ -113,7 +117,7 @@ mod tests {
         for name in ["mark", "other", "below/mark"] {
             std::fs::write(base.path().join(name), "").unwrap();
         }
-        empty_but(open_directory(CWD, base.path()).unwrap().as_fd(), Some("mark")).unwrap();
+        empty_but(open_directory(CWD, base.path()).unwrap().as_fd(), |it| it == "mark").unwrap();
         let left = std::fs::read_dir(base.path()).unwrap().map(|entry| entry.unwrap().file_name());
         assert_eq!(Vec::from_iter(left), ["mark"]);
     }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! inputs-N/       the inputs of one attempt, while the daemon places them
+//! shared/         data and software
 //! slot-N/
 //!   work/ home/        with tmp/ and var-tmp/, all that a task can write
 //!   stdout stderr      written by the helper
@@ -10,9 +11,9 @@
 //!
 //! A slot may also have no helper, and only hold the `work/` and the logs of an ended attempt.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -136,24 +137,6 @@ pub(crate) fn open_plain_with(
         return Err(io::Error::other("it is not a plain file of the task's own"));
     }
     Ok(file)
-}
-
-/// Moves a directory's entries one by one, as Landlock's rules are bound to the directory itself.
-pub(crate) fn move_entries(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let rename = || fs::rename(entry.path(), to.join(entry.file_name()));
-        match rename() {
-            // A directory must be writable to get a new `..`.
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                let found = Some(entry.metadata()?).filter(fs::Metadata::is_dir).ok_or(error)?;
-                fs::set_permissions(entry.path(), Permissions::from_mode(found.mode() | 0o200))?;
-                rename()?;
-            }
-            renamed => renamed?,
-        }
-    }
-    Ok(())
 }
 
 /// Where a path of a task's leads on the host. `is_rooted` says that symbolic links and `..` take

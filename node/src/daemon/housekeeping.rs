@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use smartgrid_backends::{Backend, Retention};
 use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{FileStore, NodeDir, Room, Stored};
 use smartgrid_proto::{HomeTag, Size};
@@ -37,6 +38,7 @@ pub(super) struct Housekeeper {
     pub(super) cache: Files,
     pub(super) handle: Handle,
     pub(super) files: FileStore,
+    pub(super) runner: Option<Backend>,
 }
 
 impl Housekeeper {
@@ -137,6 +139,7 @@ impl Housekeeper {
         let Files { cache, retention: keep } = self.cache;
         let (root, home, cap) =
             (self.dir.files(), self.home, if is_full { Size(0) } else { cache });
+        self.runner.iter().for_each(|it| it.prune(Retention { cap, keep: keep.duration() }));
         let swept = async {
             let listed = spawn_blocking(move || {
                 Ok::<_, io::Error>(dispensable(FileStore::list(&root)?, home, cap, keep.duration()))

@@ -223,6 +223,7 @@ async fn serve(
         cache: config.files,
         handle: handle.clone(),
         files: files.clone(),
+        runner: runner.clone(),
     };
     tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");

@@ -34,7 +34,7 @@ pub(super) fn ending(
 }
 
 /// The ending of an attempt that its pilot never started, as the allocation had ended.
-pub(super) fn too_late() -> Ending {
+pub(crate) fn too_late() -> Ending {
     Ending::StartFault("its batch job has ended".into())
 }
 

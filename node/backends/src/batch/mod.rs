@@ -27,6 +27,7 @@ use smartgrid_proto::{AllocationId, Shape};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::driver::{Driver, Input};
+pub(crate) use self::endings::too_late;
 pub use self::pilot::{PILOT, serve_as_pilot};
 pub use self::settings::BatchSettings;
 use self::spool::Spool;

@@ -5,6 +5,7 @@
 //! id, cluster          names this spool; the latest survey
 //! program-HASH         this program, where compute machines can run it
 //! inputs/HASH          the input files of the allocations' tasks; HASH.tree/ holds a tree's blobs
+//! shared/              data and software
 //! berth-ID/
 //!   terms              what its pilot needs to know
 //!   orders, reports    mail to the pilot, and from it

@@ -4,12 +4,14 @@ use std::io;
 use std::sync::mpsc::{self, Sender};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
+use smartgrid_proto::{AttemptId, Ending, Launch, Object, Outcome};
 
 use super::driver::Input;
 use super::spool::{self, AllocationDir, Spool};
 use crate::account::Account;
+use crate::local::{self, Wanted};
 use crate::scratch;
+use crate::shared::{self, Cache, Source};
 
 #[derive(Clone)]
 pub(super) struct Stager {
@@ -45,14 +47,26 @@ impl Stager {
         })
     }
 
+    /// Data goes straight to where tasks read it. A pilot installs software from its bundle.
     fn place(&self, launch: &Launch) -> io::Result<()> {
-        let home = launch.attempt.job.home;
-        let export = |it| {
-            spool::export(&self.files, home, it, &self.spool.inputs(), |work| {
-                self.account.visit(work)
-            })
-        };
-        launch.work.objects().try_for_each(export)
+        let ((launch, wants), cache) = (shared::split(launch), self.cache());
+        let (mut objects, wanted) = (Vec::from_iter(launch.work.objects()), Wanted::default());
+        for want in wants.iter().filter(|want| cache.find(want.key).is_none()) {
+            if let Source::Software(bundle) = want.source {
+                objects.push(Object::Tree(bundle));
+            } else {
+                local::share(&cache, &self.files, &self.account, &launch, want, &wanted.interest())
+                    .map_err(io::Error::other)?;
+            }
+        }
+        let (home, inputs) = (launch.attempt.job.home, self.spool.inputs());
+        objects.into_iter().try_for_each(|object| {
+            spool::export(&self.files, home, object, &inputs, |work| self.account.visit(work))
+        })
+    }
+
+    pub(super) fn cache(&self) -> Cache {
+        Cache::in_spool(self.spool.path(), self.account.clone())
     }
 
     fn store(&self, dir: &AllocationDir, attempt: AttemptId, outcome: &Outcome) -> io::Result<()> {

@@ -93,6 +93,10 @@ fn grants(policy: &Policy, slot: &SlotDir, abi: ABI) -> Grants {
     let (read, all) = (AccessFs::from_read(abi), AccessFs::from_all(abi));
     let hidden: Vec<&Path> = policy.hidden.iter().map(Path::new).collect();
     let mut grants = Vec::from_iter(slot.task_directories().into_iter().map(|path| (path, all)));
+    // These lie in a hidden directory.
+    let shared = policy.shares.data().map(|(_, source)| source).chain(policy.shares.prefix());
+    grants.extend(shared.map(|path| (path, read)));
+    grants.extend(policy.shares.writable_prefix().map(|path| (path, all)));
     let mut grant = |path: &Path, access| {
         let parts = fs::canonicalize(path).map(|path| around(path, &hidden));
         grants.extend(parts.into_iter().flatten().map(|part| (part, access)));

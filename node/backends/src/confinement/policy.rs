@@ -12,6 +12,7 @@ use super::{ABI_SCOPES, Confinement, files, namespaces, proxy, syscalls};
 use crate::account::{self, Account};
 use crate::profile::Profile;
 use crate::scratch::SlotDir;
+use crate::shared::Shares;
 
 /// All that decides how a helper confines itself. Tasks share a helper only if theirs are equal.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +27,7 @@ pub(crate) struct Policy {
     pub aliases: Vec<(OsString, OsString)>,
     /// The device files of the task's GPUs.
     pub devices: Vec<OsString>,
+    pub shares: Shares,
     pub network: Network,
     /// Whether the task's job was submitted at another site.
     pub is_guest: bool,
@@ -85,11 +87,20 @@ impl Policy {
             && self.confinement.has_file_rules()
     }
 
+    /// Whether the task's data is mounted in its directory. If not, it finds links to that.
+    pub(crate) fn mounts_data(&self) -> bool {
+        self.confinement.namespaces || self.profile.engine().is_some()
+    }
+
     /// Whether the proxy stands in for read-only mounts. What the host mounts later in a `readable`
     /// directory, as autofs does, comes as it is.
     pub(super) fn guards_attributes(&self) -> bool {
-        let has_mounts_alone = self.confinement.namespaces && self.readable.is_empty();
-        self.is_guest && !has_mounts_alone && self.confinement.has_proxy
+        let is_needed = match self.confinement.namespaces {
+            true => self.is_guest && !self.readable.is_empty(),
+            // Shared data and software belong to the user of all tasks.
+            false => self.is_guest || self.confinement.has_file_rules(),
+        };
+        is_needed && self.confinement.has_proxy
     }
 
     /// Confines the calling process, and all that it will start. It must have one thread, and have

@@ -135,8 +135,10 @@ fn on_the_host(policy: &Policy) -> Vec<Call> {
     const IOPRIO_WHO_PROCESS: i32 = 1;
     let abi = policy.confinement.landlock_abi;
     let mut calls = vec![(libc::SYS_prlimit64, vec![(0, Ne, 0)])];
-    if policy.is_guest {
+    if policy.is_guest || policy.guards_attributes() {
         calls.extend(with_any(libc::SYS_ioctl, 1, SET_FLAGS));
+    }
+    if policy.is_guest {
         // It may change no priority but that of the calling thread, whose id is 0 here.
         for (call, process) in
             [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, IOPRIO_WHO_PROCESS)]

@@ -11,6 +11,7 @@ mod tidy;
 mod watch;
 
 use std::io;
+use std::path::PathBuf;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -28,6 +29,7 @@ use crate::link::Link;
 use crate::profile;
 use crate::protocol::{Command, Exit, Outputs};
 use crate::scratch::SlotDir;
+use crate::shared::{Holds, MountPoints};
 
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,6 +79,9 @@ pub(crate) fn serve(mut link: Link, slot: &SlotDir, policy: &Policy, meter: Mete
 struct Helper {
     sandbox: Sandbox,
     directories: Vec<Directory>,
+    /// Where what a task writes counts against its limit.
+    counted: Vec<PathBuf>,
+    holds: Holds,
     captures: [Capture; 2],
     spawner: Spawner,
     /// Set until it has been lowered, if the tasks are to yield.
@@ -96,6 +101,7 @@ impl Helper {
         nix::sys::prctl::set_child_subreaper(true)?;
         let captures =
             [Capture::new(&slot.log(Stream::Stdout))?, Capture::new(&slot.log(Stream::Stderr))?];
+        let holds = policy.shares.hold()?;
         let sandbox = if policy.profile.confines_helper() {
             policy.enforce(slot)?
         } else {
@@ -104,14 +110,25 @@ impl Helper {
             Sandbox { slot: slot.clone(), gateway: None }
         };
         let shm = meter.has_own_shm().then(|| "/dev/shm".into());
+        let ([work, others @ ..], data) =
+            (sandbox.slot.task_directories(), policy.shares.mount_points());
+        let of_work = data
+            .directories(work)
+            .into_iter()
+            .map(|(path, data)| Directory::new(path, data.clone()));
+        let others = others.into_iter().chain(shm);
         let directories =
-            sandbox.slot.task_directories().into_iter().chain(shm).map(Directory::new);
+            of_work.chain(others.map(|it| Directory::new(it, MountPoints::default())));
+        let counted = sandbox.slot.task_directories().into_iter();
+        let counted = counted.chain(policy.shares.writable_prefix()).collect();
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self {
             directories: directories.collect::<Result<_, _>>()?,
             spawner: Spawner::new(&sandbox.slot, policy)?,
             children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
             buffer: vec![0; 64 << 10],
+            counted,
+            holds,
             sandbox,
             session,
             captures,
@@ -151,6 +168,7 @@ impl Helper {
         let reusable = exit.ending.fault().is_none()
             && self.meter.is_reusable(outputs.has_files() || exit.has_log_files())
             && (!policy.confinement.has_namespaces() || ipc::is_empty())
+            && (policy.mounts_data() || policy.shares.are_linked_in(&slot.work()))
             && self.tidy(&exit, outputs).is_ok();
         Done { exit, reusable }
     }

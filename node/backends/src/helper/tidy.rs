@@ -4,9 +4,10 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use rustix::fs::{self, CWD, Mode, Stat, Timespec, Timestamps, UTIME_OMIT};
+use rustix::fs::{self, CWD, Stat, Timespec, Timestamps, UTIME_OMIT};
 
 use crate::removal;
+use crate::shared::MountPoints;
 
 /// More than the step of any file system's clock.
 const BACKDATING: i64 = 10;
@@ -17,6 +18,8 @@ const BACKDATING: i64 = 10;
 /// is backdated after each emptying, so that a change shows however soon it comes.
 pub(super) struct Directory {
     pub path: PathBuf,
+    /// What stays in it.
+    data: MountPoints,
     /// As it was left.
     left: Stat,
     /// Unknown at first, as the runner may have moved inputs in already.
@@ -24,14 +27,14 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    pub(super) fn new(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { left: fs::lstat(&path)?, was_empty: false, path })
+    pub(super) fn new(path: PathBuf, data: MountPoints) -> io::Result<Self> {
+        Ok(Self { left: fs::lstat(&path)?, was_empty: false, path, data })
     }
 
     /// Fails if it is no longer the one to which the Landlock rules are bound.
     pub(super) fn check(&self) -> io::Result<Stat> {
         let found = fs::lstat(&self.path)?;
-        if found.st_ino != self.left.st_ino || Mode::from_raw_mode(found.st_mode) != Mode::RWXU {
+        if found.st_ino != self.left.st_ino || found.st_mode != self.left.st_mode {
             return Err(io::Error::other("the task has replaced or locked its directory"));
         }
         Ok(found)
@@ -44,7 +47,7 @@ impl Directory {
             return Ok(());
         }
         let directory = removal::open_directory(CWD, &self.path)?;
-        removal::empty(directory.as_fd())?;
+        removal::empty_but(directory.as_fd(), |name| self.data.contains(name))?;
         let last_modification = Timespec { tv_sec: found.st_ctime - BACKDATING, tv_nsec: 0 };
         let last_access = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
         self.was_empty =
@@ -64,8 +67,10 @@ mod tests {
     fn a_file_is_found_however_soon_after_an_emptying_it_comes() {
         let place = tempfile::tempdir().unwrap();
         std::fs::set_permissions(&place, PermissionsExt::from_mode(0o700)).unwrap();
-        let (mut directory, file) =
-            (Directory::new(place.path().into()).unwrap(), place.path().join("f"));
+        let (mut directory, file) = (
+            Directory::new(place.path().into(), MountPoints::default()).unwrap(),
+            place.path().join("f"),
+        );
         for round in 0..300 {
             if round % 3 < 2 {
                 std::fs::write(&file, "").unwrap();

@@ -46,7 +46,7 @@ impl Helper {
         let captures = &mut self.captures;
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
 
-        let disk = Disk::new(launched.slot, command.limits);
+        let disk = Disk::new(launched.slot, command.limits, &self.counted, &self.holds.data);
         let (started, clock) = (SystemTime::now(), Instant::now());
         let leader = match self.spawner.spawn(command, logs) {
             Ok(leader) => leader,

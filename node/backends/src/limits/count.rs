@@ -9,23 +9,25 @@ use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 /// Bytes, and files.
-pub(super) type Amount = [u64; 2];
+pub(crate) type Amount = [u64; 2];
 
 const READABLE: Mode = Mode::RUSR.union(Mode::XUSR);
 
 /// What some trees hold.
 #[derive(Default)]
-pub(super) struct Trees {
+pub(crate) struct Trees<'a> {
     pub total: Amount,
     /// Whether some of it could not be read, as when a task keeps locking a directory.
     pub is_partial: bool,
+    /// The devices and inodes of what does not count.
+    skipped: &'a [(u64, u64)],
     /// The directories still to be read, each with the one that holds it.
     pending: Vec<(Rc<Opened>, CString)>,
 }
 
-impl Trees {
-    pub(super) fn count(roots: &[PathBuf]) -> Self {
-        let mut trees = Self::default();
+impl<'a> Trees<'a> {
+    pub(crate) fn count(roots: &[PathBuf], skipped: &'a [(u64, u64)]) -> Self {
+        let mut trees = Self { skipped, ..Self::default() };
         roots.iter().for_each(|root| trees.add(Opened::at(CWD, root)));
         while let Some((parent, name)) = trees.pending.pop() {
             trees.add(Opened::at(&parent.directory, name));
@@ -51,6 +53,9 @@ impl Trees {
                 Err(Errno::NOENT) => continue,
                 found => found?,
             };
+            if self.skipped.contains(&(found.st_dev, found.st_ino)) {
+                continue;
+            }
             let is_directory = FileType::from_raw_mode(found.st_mode).is_dir();
             let names = if is_directory { 1 } else { (found.st_nlink as u64).max(1) };
             self.total = [self.total[0] + found.st_blocks as u64 * 512 / names, self.total[1] + 1];

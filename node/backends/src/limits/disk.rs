@@ -4,6 +4,7 @@
 //! counted now and then, and at once when the free space has fallen by more than the task had left.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::fs::statvfs;
@@ -30,6 +31,9 @@ const TRIFLE: Amount = [1 << 20, 256];
 pub(crate) struct Disk<'a> {
     slot: &'a SlotDir,
     limits: Limits,
+    directories: &'a [PathBuf],
+    /// The devices and inodes of the data that is mounted in those.
+    data: &'a [(u64, u64)],
     pub next_look: Instant,
     last: Option<Count>,
     /// What was free at its start.
@@ -44,9 +48,15 @@ struct Count {
 }
 
 impl<'a> Disk<'a> {
-    pub(crate) fn new(slot: &'a SlotDir, limits: Limits) -> Self {
+    pub(crate) fn new(
+        slot: &'a SlotDir,
+        limits: Limits,
+        directories: &'a [PathBuf],
+        data: &'a [(u64, u64)],
+    ) -> Self {
         let next_look = Instant::now() + SOONEST;
-        let disk = Self { slot, limits, next_look, last: None, first_free: [0; 2] };
+        let disk =
+            Self { slot, limits, directories, data, next_look, last: None, first_free: [0; 2] };
         Self { first_free: disk.free().unwrap_or_default(), ..disk }
     }
 
@@ -111,7 +121,7 @@ impl<'a> Disk<'a> {
     /// All that the task has added: its logs, its files, and those that it has deleted and holds open.
     fn count(&self, logged: u64) -> Amount {
         let Trees { total: [bytes, files], is_partial, .. } =
-            Trees::count(&self.slot.task_directories());
+            Trees::count(self.directories, self.data);
         let device = rustix::fs::stat(self.slot.work()).map_or(0, |work| work.st_dev);
         let deleted = processes::deleted_files(&processes::tree());
         let deleted: u64 = deleted.iter().filter(|it| it.device == device).map(|it| it.bytes).sum();

@@ -6,11 +6,13 @@ use smartgrid_proto::{Launch, SiteName};
 
 use crate::Gpu;
 use crate::confinement::{Network, Policy};
+use crate::shared::Variables;
 use crate::software::PATH;
 
-/// Defaults, then the job's own variables, then those that it cannot override.
+/// Defaults, then the software's variables, then the job's own, then those that it cannot override.
 pub(super) fn of(
     launch: &Launch,
+    software: &Variables,
     site: &SiteName,
     gpus: &[&Gpu],
     policy: &Policy,
@@ -34,8 +36,17 @@ pub(super) fn of(
     ];
     let own = launch.work.action.env.iter().map(|(name, value)| (name.as_str(), value.clone()));
     let defaults = defaults.into_iter().chain(detours(policy).map(|(name, it)| (name, it.into())));
-    let all = defaults.chain(own).chain(fixed).chain(Gpu::variables(gpus));
-    all.map(|(name, value)| (name.to_owned(), value)).collect()
+    let installed = software.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    let installed =
+        installed.filter(|(name, _)| *name != "PATH" && !name.starts_with("SMARTGRID_"));
+    let all = defaults.chain(installed).chain(own).chain(fixed).chain(Gpu::variables(gpus));
+    let mut all = BTreeMap::from_iter(all.map(|(name, value)| (name.to_owned(), value)));
+    if let Some((first, path)) = software.get("PATH").zip(all.get_mut("PATH")) {
+        // An empty entry would stand for the working directory.
+        *path =
+            Vec::from_iter([&**first, &**path].into_iter().filter(|it| !it.is_empty())).join(":");
+    }
+    all
 }
 
 /// What steers programs around the things that a task lacks without namespaces.

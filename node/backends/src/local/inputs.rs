@@ -10,25 +10,32 @@ use smartgrid_proto::{DeclaredOutputs, Launch, Object, RelPath, Size, Work};
 use super::given::{Given, GivenAs};
 use super::layout::Layout;
 use super::session::Places;
+use crate::account::Account;
 use crate::removal;
 use crate::scratch::StageId;
 
 /// Keeps a copy going for as long as it exists.
 #[derive(Default)]
-pub(super) struct Wanted(Arc<()>);
+pub(crate) struct Wanted(Arc<()>);
 
-pub(super) struct Interest(Weak<()>);
+pub(crate) struct Interest(Weak<()>);
 
 impl Wanted {
-    pub(super) fn interest(&self) -> Interest {
+    pub(crate) fn interest(&self) -> Interest {
         Interest(Arc::downgrade(&self.0))
     }
 }
 
 impl Interest {
-    pub(super) fn check(&self) -> io::Result<()> {
+    pub(crate) fn check(&self) -> io::Result<()> {
         self.0.upgrade().map(drop).ok_or_else(|| io::Error::other("it is no longer wanted"))
     }
+}
+
+/// Whether there is anything to place, or to note for the collection of its outputs.
+pub(super) fn is_needed(Work { action, inputs }: &Work) -> bool {
+    let may_meet_data = !action.data.is_empty() && !action.outputs.is_empty();
+    !inputs.is_empty() || action.project.is_some() || may_meet_data
 }
 
 /// Places them in a new directory, or leaves nothing.
@@ -36,7 +43,11 @@ pub(super) fn place(places: &Places, launch: &Launch, interest: &Interest) -> io
     let Work { action, inputs } = &*launch.work;
     if launch.is_guest {
         let copied = inputs.iter().filter_map(|it| it.object());
-        check_room(places, Object::total(copied.chain(action.project.map(Object::Tree))))?;
+        check_room(
+            &places.account,
+            &places.scratch,
+            Object::total(copied.chain(action.project.map(Object::Tree))),
+        )?;
     }
     let stage = StageId(getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?);
     let directory = stage.under(&places.scratch);
@@ -46,8 +57,8 @@ pub(super) fn place(places: &Places, launch: &Launch, interest: &Interest) -> io
 }
 
 /// A guest's files may take half of the room that is left.
-pub(super) fn check_room(places: &Places, bytes: Size) -> io::Result<()> {
-    let disk = places.account.visit(|| nix::sys::statvfs::statvfs(&places.scratch))?;
+pub(crate) fn check_room(account: &Account, directory: &Path, bytes: Size) -> io::Result<()> {
+    let disk = account.visit(|| nix::sys::statvfs::statvfs(directory))?;
     let free = Size(disk.blocks_available() * disk.fragment_size());
     if bytes.0 > free.0 / 2 {
         let (bytes, free) = (bytes.rounded(), free.rounded());
@@ -71,7 +82,9 @@ fn fill(places: &Places, launch: &Launch, directory: &Path, interest: &Interest)
         }
         Ok(())
     };
-    let mut layout = Layout::new(places, launch.attempt.job.home, directory, interest);
+    let mut layout =
+        Layout::new(&places.files, &places.account, launch.attempt.job.home, directory, interest);
+    layout.skipped.extend(action.data.iter().map(RelPath::as_str));
     layout.add(inputs, &action.replacements, &mut |path, file| note(path, file, GivenAs::Input))?;
     if let Some(project) = action.project {
         layout.add_tree(None, project, &mut |path, file| note(path, file, GivenAs::Project))?;

@@ -4,20 +4,22 @@
 //! where the file system can. Nothing is ever replaced: of two entries for one path, the first
 //! stays. Symbolic links are made last, so that no entry is written through one.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use smartgrid_datastore::EntryContent;
+use smartgrid_datastore::{EntryContent, FileStore};
 use smartgrid_proto::{
-    FileEntry, FileKind, FileTime, HomeTag, RelPath, Replacement, Tree, TreeEntry, TreeKind,
+    FileEntry, FileKind, FileTime, HomeTag, Launch, RelPath, Replacement, Tree, TreeEntry, TreeKind,
 };
 
 use super::inputs::Interest;
 use super::replace::replace;
-use super::session::Places;
+use crate::account::Account;
+use crate::shared::{Cache, Failure, Lease, Variables, Want};
 
 /// How much is copied between two looks at whether it is still wanted.
 const CHUNK: u64 = 32 << 20;
@@ -27,10 +29,13 @@ pub(super) type OnPlaced<'a> = &'a mut dyn FnMut(&RelPath, Option<&File>) -> io:
 
 /// A directory that is being filled.
 pub(super) struct Layout<'a> {
-    places: &'a Places,
+    files: &'a FileStore,
+    account: &'a Account,
     home: HomeTag,
     root: &'a Path,
     interest: &'a Interest,
+    /// Nothing is made at or below these paths.
+    pub(super) skipped: BTreeSet<&'a str>,
     directory_times: Vec<(PathBuf, FileTime)>,
     links: Vec<(PathBuf, String)>,
 }
@@ -38,12 +43,22 @@ pub(super) struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// `root` must exist, and hold no symbolic link.
     pub(super) fn new(
-        places: &'a Places,
+        files: &'a FileStore,
+        account: &'a Account,
         home: HomeTag,
         root: &'a Path,
         interest: &'a Interest,
     ) -> Self {
-        Self { places, home, root, interest, directory_times: Vec::new(), links: Vec::new() }
+        Self {
+            files,
+            account,
+            home,
+            root,
+            interest,
+            skipped: BTreeSet::new(),
+            directory_times: Vec::new(),
+            links: Vec::new(),
+        }
     }
 
     /// Adds entries, with texts replaced in them. A later one covers what an earlier tree holds.
@@ -81,7 +96,7 @@ impl<'a> Layout<'a> {
         tree: Tree,
         placed: OnPlaced,
     ) -> io::Result<()> {
-        let (files, home) = (&self.places.files, self.home);
+        let (files, home) = (self.files, self.home);
         for page in files.pages(home, tree)? {
             files.each_entry(home, &files.page(home, page)?, |entry, content| {
                 let &TreeEntry { ref path, ref kind, modified } = entry;
@@ -104,7 +119,7 @@ impl<'a> Layout<'a> {
 
     /// Makes the links, and gives the directories their times.
     pub(super) fn finish(self) -> io::Result<()> {
-        self.places.account.visit(|| {
+        self.account.visit(|| {
             for (path, target) in &self.links {
                 unless_taken(symlink(target, path))?;
             }
@@ -120,8 +135,11 @@ impl<'a> Layout<'a> {
         make: impl Fn(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
         self.interest.check()?;
+        if path.places().any(|place| self.skipped.contains(place)) {
+            return Ok(None);
+        }
         let path = self.root.join(path);
-        self.places.account.visit(|| {
+        self.account.visit(|| {
             unless_taken(make(&path).or_else(|error| match (error.kind(), path.parent()) {
                 (io::ErrorKind::NotFound, Some(parent)) => {
                     fs::create_dir_all(parent).and_then(|()| make(&path))
@@ -166,7 +184,7 @@ impl<'a> Layout<'a> {
         match content {
             EntryContent::Bytes(bytes) => copy.write_all(bytes)?,
             EntryContent::Stored(blob) => {
-                let source = self.places.files.read(self.home, blob, 0)?;
+                let source = self.files.read(self.home, blob, 0)?;
                 if !texts.is_empty() {
                     replace(&source, texts, &copy)?;
                 }
@@ -177,9 +195,30 @@ impl<'a> Layout<'a> {
         }
         // Even the present time is finer than the one that a write would give it.
         let modified = modified.map_or_else(SystemTime::now, SystemTime::from);
-        self.places.account.visit(|| copy.set_modified(modified))?;
+        self.account.visit(|| copy.set_modified(modified))?;
         placed(path, Some(&copy))
     }
+}
+
+/// Lays a task's data out in the cache, unless it is there.
+pub(crate) fn share(
+    cache: &Cache,
+    files: &FileStore,
+    account: &Account,
+    launch: &Launch,
+    want: &Want,
+    interest: &Interest,
+) -> Result<Lease, Failure> {
+    cache.obtain(want.key, interest, |item| {
+        cache.make_room(want.size(), launch.is_guest)?;
+        let root = item.files();
+        let mut layout = Layout::new(files, account, launch.attempt.job.home, &root, interest);
+        for entries in want.data() {
+            layout.add(entries, &[], &mut |_, _| Ok(()))?;
+        }
+        layout.finish()?;
+        Ok(Variables::new())
+    })
 }
 
 fn unless_taken<T>(made: io::Result<T>) -> io::Result<Option<T>> {

@@ -4,16 +4,19 @@ mod connection;
 mod environment;
 mod given;
 mod inputs;
+mod install;
 mod layout;
 mod output_walk;
 mod outputs;
 mod replace;
 mod script;
 mod session;
+mod sharing;
 mod task;
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use smartgrid_datastore::FileStore;
 use smartgrid_proto::{
@@ -23,9 +26,11 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 
 use self::connection::Connection;
+pub(crate) use self::inputs::{Interest, Wanted, check_room};
+pub(crate) use self::layout::share;
 use self::session::Session;
 use crate::protocol::Greeting;
-use crate::{Error, Fault, Settings, health};
+use crate::{Error, Fault, Retention, Settings, health};
 
 /// The pause between tries to replace a runner.
 const RETRY: Duration = Duration::from_secs(1);
@@ -66,12 +71,20 @@ pub enum Event {
     Surveyed(Survey),
 }
 
+/// What differs for a pilot, whose tasks find their data and software in the spool.
+pub(crate) struct InSpool {
+    pub path: PathBuf,
+    /// After this, the batch job has too little time left for a task that has waited for those.
+    pub latest_start: Instant,
+}
+
 #[derive(Debug)]
 pub(crate) enum Request {
     Launch(Launch),
     Cancel(AttemptId),
     Forget(AttemptId),
     Peek { attempt: AttemptId, stream: Stream, offset: u64, reply: PeekReply },
+    Prune(Retention),
 }
 
 pub(crate) type PeekReply = oneshot::Sender<Option<Vec<u8>>>;
@@ -82,7 +95,7 @@ impl Local {
         settings: Settings,
         files: FileStore,
     ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
-        Self::open(settings, files, true).await
+        Self::open(settings, files, true, None).await
     }
 
     /// As [`Local::attach`], but a runner that it starts acts as if no cgroups were granted.
@@ -90,20 +103,30 @@ impl Local {
         settings: Settings,
         files: FileStore,
     ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
-        Self::open(settings, files, false).await
+        Self::open(settings, files, false, None).await
+    }
+
+    pub(crate) async fn attach_in_allocation(
+        settings: Settings,
+        files: FileStore,
+        spool: InSpool,
+    ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
+        Self::open(settings, files, false, Some(spool)).await
     }
 
     async fn open(
         settings: Settings,
         files: FileStore,
         cgroups: bool,
+        spool: Option<InSpool>,
     ) -> Result<(Self, UnboundedReceiver<Event>), Error> {
         let attached = Connection::open(&settings, cgroups).await?;
         let (requests, inbox) = mpsc::unbounded_channel();
         let (events, outbox) = mpsc::unbounded_channel();
         let ((pings, pinged), settings) = (mpsc::unbounded_channel(), Arc::new(settings));
         let local = Self { requests, pings, settings: Arc::clone(&settings) };
-        let driver = Driver { settings, cgroups, files, requests: inbox, pings: pinged, events };
+        let driver =
+            Driver { settings, cgroups, spool, files, requests: inbox, pings: pinged, events };
         tokio::spawn(driver.run(attached));
         Ok((local, outbox))
     }
@@ -129,7 +152,7 @@ impl Local {
         _ = self.requests.send(request);
     }
 
-    /// Starts an attempt, as soon as its inputs are in place. One that is held is left alone.
+    /// Starts an attempt, as soon as its files are in place. One that is held is left alone.
     pub fn launch(&self, launch: Launch) {
         _ = self.requests.send(Request::Launch(launch));
     }
@@ -145,6 +168,11 @@ impl Local {
         _ = self.requests.send(Request::Forget(attempt));
     }
 
+    /// Drops data and software that no task uses.
+    pub fn prune(&self, retention: Retention) {
+        _ = self.requests.send(Request::Prune(retention));
+    }
+
     /// Up to 1 MiB of what an attempt has written from `offset` on; `None` if it is not held.
     pub async fn peek(&self, attempt: AttemptId, stream: Stream, offset: u64) -> Option<Vec<u8>> {
         let (reply, answer) = oneshot::channel();
@@ -157,6 +185,7 @@ impl Local {
 struct Driver {
     settings: Arc<Settings>,
     cgroups: bool,
+    spool: Option<InSpool>,
     files: FileStore,
     requests: UnboundedReceiver<Request>,
     pings: UnboundedReceiver<PeekReply>,
@@ -166,7 +195,13 @@ struct Driver {
 impl Driver {
     async fn run(mut self, mut attached: (Connection, Greeting)) {
         loop {
-            let mut session = Session::new(attached, &self.settings, &self.files, &self.events);
+            let mut session = Session::new(
+                attached,
+                &self.settings,
+                self.spool.as_ref(),
+                &self.files,
+                &self.events,
+            );
             let Err(error) = session.run(&mut self.requests, &mut self.pings).await else { return };
             if !session.has_seen_out() {
                 tracing::warn!(%error, "the runner is gone; starting another");

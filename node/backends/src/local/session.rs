@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use smartgrid_datastore::FileStore;
@@ -17,13 +17,16 @@ use tokio::time::{Instant, MissedTickBehavior};
 use super::connection::Connection;
 use super::given::GivenRecords;
 use super::inputs::{self, Wanted};
+use super::install::{self, InstallOrder, Installer};
 use super::outputs::Room;
+use super::sharing::{Prepared, Sharing, Wait};
 use super::task::TaskBuilder;
-use super::{Event, PeekReply, Request, outputs};
+use super::{Event, InSpool, PeekReply, Request, outputs};
 use crate::Settings;
 use crate::account::Account;
 use crate::protocol::{Greeting, Order, Remains, Report, Task};
 use crate::runner::SpareLinks;
+use crate::shared::{Cache, Lease};
 
 /// How often a full disk and the runner's files are looked at.
 const LOOK: Duration = Duration::from_secs(1);
@@ -48,6 +51,8 @@ pub(super) struct Places {
 }
 
 enum Stage {
+    /// Its data or its software is being laid out.
+    Waiting(#[expect(dead_code, reason = "held to be dropped")] Wait),
     /// Its inputs are being placed. Dropping this stops that.
     Placing(Box<Task>, #[expect(dead_code, reason = "held to be dropped")] Wanted),
     /// The runner holds it.
@@ -70,6 +75,13 @@ pub(super) struct Session<'a> {
     places: Arc<Places>,
     events: &'a UnboundedSender<Event>,
     attempts: BTreeMap<AttemptId, Stage>,
+    sharing: Sharing,
+    latest_start: Option<Instant>,
+    /// What keeps each attempt's data and software from being pruned.
+    leases: BTreeMap<AttemptId, Vec<Arc<Lease>>>,
+    install_orders: UnboundedReceiver<InstallOrder>,
+    /// Who waits for each attempt that is an installer's.
+    installs: BTreeMap<AttemptId, mpsc::Sender<Outcome>>,
     peeks: VecDeque<PeekReply>,
     moving: JoinSet<Moved>,
     /// Those for which the node's disk had no room.
@@ -80,13 +92,14 @@ impl<'a> Session<'a> {
     pub(super) fn new(
         (mut connection, greeting): (Connection, Greeting),
         settings: &Settings,
+        spool: Option<&InSpool>,
         files: &FileStore,
         events: &'a UnboundedSender<Event>,
     ) -> Self {
         let builder = TaskBuilder::new(settings, &greeting);
         let engine = builder.engine().filter(|_| !connection.is_outdated);
         engine.into_iter().for_each(|it| connection.push(&Order::Sweep(it.into())));
-        let Greeting { inventory, scratch, user, account, cgroup_fault } = greeting;
+        let Greeting { mut inventory, scratch, user, account, cgroup_fault } = greeting;
         if let Some(error) = cgroup_fault {
             tracing::warn!(error, "cannot make cgroups; tasks' limits are enforced by sampling");
         }
@@ -97,6 +110,9 @@ impl<'a> Session<'a> {
                 "the runner keeps its `scratch` and `user` until the node restarts with no tasks"
             );
         }
+        // Nobody waits for an earlier daemon's installers.
+        let orphans = inventory.attempts.extract_if(.., |(id, _)| install::is_install(*id));
+        orphans.for_each(|(id, _)| connection.push(&Order::Forget(id)));
         let attempts = inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent)).collect();
         let given =
             GivenRecords::open(&settings.dir.given(), inventory.attempts.iter().map(|it| it.0));
@@ -107,9 +123,30 @@ impl<'a> Session<'a> {
         }
         let places =
             Arc::new(Places { files: files.clone(), scratch: scratch.into(), account, given });
-        let (peeks, moving, unstored) = Default::default();
+        let cache = match spool {
+            Some(spool) => Cache::in_spool(&spool.path, places.account.clone()),
+            None => Cache::in_scratch(&places.scratch, places.account.clone()),
+        };
+        let (installer, install_orders) = Installer::new();
+        let sharing = Sharing::new(cache, Arc::clone(&places), installer);
+        let (leases, installs, peeks, moving, unstored) = Default::default();
         let links = SpareLinks::mended(&settings.dir);
-        Self { connection, links, builder, places, events, attempts, peeks, moving, unstored }
+        Self {
+            connection,
+            links,
+            builder,
+            places,
+            events,
+            attempts,
+            sharing,
+            latest_start: spool.map(|it| it.latest_start.into()),
+            leases,
+            install_orders,
+            installs,
+            peeks,
+            moving,
+            unstored,
+        }
     }
 
     /// Ends well when the daemon lets go, and with an error when another runner is needed.
@@ -134,12 +171,18 @@ impl<'a> Session<'a> {
                 },
                 Some(moved) = self.moving.join_next() => self.proceed(moved?),
                 report = self.connection.receive() => self.on_report(report?),
+                Some((attempt, prepared)) = self.sharing.next() => self.on_prepared(attempt, prepared),
+                Some(order) = self.install_orders.recv() => self.on_install_order(order),
                 Some(reply) = pings.recv() => self.ping(reply),
                 _ = looks.tick() => {
                     self.links.mend_if_still_amiss();
                     self.collect_unstored();
+                    self.sharing.prune_if_short();
                 }
             }
+        }
+        for attempt in std::mem::take(&mut self.installs).into_keys() {
+            self.serve(Request::Forget(attempt));
         }
         self.connection.flush();
         Ok(())
@@ -152,7 +195,7 @@ impl<'a> Session<'a> {
 
     /// The attempts that have not been forgotten.
     pub(super) fn into_attempts(self) -> Vec<AttemptId> {
-        self.attempts.into_keys().collect()
+        self.attempts.into_keys().filter(|it| !install::is_install(*it)).collect()
     }
 
     fn serve(&mut self, request: Request) {
@@ -162,11 +205,15 @@ impl<'a> Session<'a> {
                 self.proceed(Moved::Out(attempt, Outcome::bare(Ending::Cancelled)));
             }
             Request::Cancel(attempt) => match self.attempts.get(&attempt) {
-                Some(Stage::Placing(..)) => self.end_unsent(attempt, Ending::Cancelled),
+                Some(Stage::Waiting(_) | Stage::Placing(..)) => {
+                    self.end_unsent(attempt, Ending::Cancelled)
+                }
                 Some(Stage::Sent) => self.connection.push(&Order::Cancel(attempt)),
                 Some(Stage::Unsent) | None => {}
             },
+            Request::Prune(retention) => self.sharing.prune(retention),
             Request::Forget(attempt) => {
+                self.leases.remove(&attempt);
                 self.unstored.remove(&attempt);
                 self.places.given.forget(attempt);
                 if let Some(Stage::Sent) = self.attempts.remove(&attempt) {
@@ -192,16 +239,52 @@ impl<'a> Session<'a> {
     }
 
     fn launch(&mut self, launch: Launch) {
-        let Launch { attempt, work, .. } = launch.clone();
+        let attempt = launch.attempt;
         if self.attempts.contains_key(&attempt) {
             return;
         }
-        match self.builder.task(&launch) {
-            _ if self.connection.is_outdated => {
-                self.end_unsent(attempt, Ending::StartFault("it is being upgraded".into()));
+        if self.connection.is_outdated {
+            return self.end_unsent(attempt, Ending::StartFault("it is being upgraded".into()));
+        }
+        if install::is_install(attempt) {
+            return self.end_unsent(attempt, Ending::StartFault("no job has such a task".into()));
+        }
+        match self.sharing.prepare(&launch) {
+            Ok(prepared) => self.start(prepared),
+            Err(wait) => _ = self.attempts.insert(attempt, Stage::Waiting(wait)),
+        }
+    }
+
+    fn on_prepared(&mut self, attempt: AttemptId, prepared: Result<Prepared, Ending>) {
+        if let Some(Stage::Waiting(_)) = self.attempts.get(&attempt) {
+            let is_late = self.latest_start.is_some_and(|it| it < Instant::now());
+            match prepared {
+                Ok(it) if is_late && it.launch.wall_time.is_some() => {
+                    self.end_unsent(attempt, crate::batch::too_late());
+                }
+                Ok(prepared) => self.start(prepared),
+                Err(ending) => self.end_unsent(attempt, ending),
             }
+        }
+    }
+
+    fn on_install_order(&mut self, order: InstallOrder) {
+        match order {
+            InstallOrder::Start(prepared, installer) => {
+                self.installs.insert(prepared.launch.attempt, installer);
+                self.start(*prepared);
+            }
+            InstallOrder::Cancel(attempt) => self.serve(Request::Cancel(attempt)),
+        }
+    }
+
+    fn start(&mut self, prepared: Prepared) {
+        let (task, Prepared { launch, leases, .. }) = (self.builder.task(&prepared), prepared);
+        let attempt = launch.attempt;
+        self.leases.extend((!leases.is_empty()).then_some((attempt, leases)));
+        match task {
             Err(ending) => self.end_unsent(attempt, ending),
-            Ok(task) if work.inputs.is_empty() && work.action.project.is_none() => self.send(task),
+            Ok(task) if !inputs::is_needed(&launch.work) => self.send(task),
             Ok(task) => {
                 let (wanted, places) = (Wanted::default(), Arc::clone(&self.places));
                 let interest = wanted.interest();
@@ -263,7 +346,7 @@ impl<'a> Session<'a> {
             // Once it is forgotten, its files may have gone while they were being read.
             Moved::Out(attempt, outcome) => {
                 if self.attempts.contains_key(&attempt) {
-                    _ = self.events.send(Event::Ended { attempt, outcome });
+                    self.report_end(attempt, outcome);
                 }
             }
             Moved::NoRoom(attempt, remains) => {
@@ -292,6 +375,16 @@ impl<'a> Session<'a> {
 
     fn end_unsent(&mut self, attempt: AttemptId, ending: Ending) {
         self.attempts.insert(attempt, Stage::Unsent);
-        _ = self.events.send(Event::Ended { attempt, outcome: Outcome::bare(ending) });
+        self.report_end(attempt, Outcome::bare(ending));
+    }
+
+    fn report_end(&mut self, attempt: AttemptId, outcome: Outcome) {
+        match self.installs.remove(&attempt) {
+            Some(installer) => {
+                _ = installer.send(outcome);
+                self.serve(Request::Forget(attempt));
+            }
+            None => _ = self.events.send(Event::Ended { attempt, outcome }),
+        }
     }
 }

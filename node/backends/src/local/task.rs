@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use smartgrid_proto::{Ending, Launch, Size};
 
-use super::{environment, script};
+use super::sharing::Prepared;
+use super::{environment, install, script};
 use crate::confinement::{Network, Policy};
 use crate::limits::Limits;
 use crate::profile::{Engine, Profile};
@@ -47,6 +48,7 @@ impl TaskBuilder {
                 .filter(|(named, found)| Path::new(named) != Path::new(found))
                 .collect(),
             devices: Vec::new(),
+            shares: Default::default(),
             network: Network::Loopback,
             is_guest: false,
             yields: false,
@@ -79,7 +81,8 @@ impl TaskBuilder {
         Engine::find(containers, &self.settings, &self.policy.account).ok()
     }
 
-    pub(super) fn task(&self, launch: &Launch) -> Result<Box<Task>, Ending> {
+    pub(super) fn task(&self, prepared: &Prepared) -> Result<Box<Task>, Ending> {
+        let Prepared { launch, shares, variables, .. } = prepared;
         let Launch { attempt, work, slot, wall_time, .. } = launch;
         let action = &work.action;
         // A pilot may be older than its node.
@@ -90,11 +93,11 @@ impl TaskBuilder {
         };
         let gpus = slot.gpus.iter().map(gpu).collect::<Result<Vec<&Gpu>, _>>()?;
         let limits = Limits::of(launch, &self.settings);
-        let policy = self.policy(launch, &gpus, limits)?;
+        let policy = Policy { shares: shares.clone(), ..self.policy(launch, &gpus, limits)? };
         let mut command = Command {
             executable: action.executable.clone(),
             arguments: action.arguments.clone(),
-            env: environment::of(launch, &self.settings.site, &gpus, &policy),
+            env: environment::of(launch, variables, &self.settings.site, &gpus, &policy),
             stdin: action.stdin.clone(),
             open_stdin: action.open_stdin,
             merges_streams: action.merges_streams(),
@@ -104,7 +107,7 @@ impl TaskBuilder {
             layout: action.layout.clone().map(Box::new),
         };
         script::hide(&mut command);
-        Ok(Box::new(Task {
+        let mut task = Box::new(Task {
             attempt: *attempt,
             resources: slot.clone(),
             policy,
@@ -120,7 +123,11 @@ impl TaskBuilder {
                 ignores_error: action.ignore_error,
             },
             command,
-        }))
+        });
+        if install::is_install(*attempt) {
+            install::adjust(&mut task);
+        }
+        Ok(task)
     }
 
     fn policy(&self, launch: &Launch, gpus: &[&Gpu], limits: Limits) -> Result<Policy, Ending> {

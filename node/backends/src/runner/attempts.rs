@@ -53,8 +53,9 @@ impl Runner {
     fn launch(&mut self, task: Task) {
         let Task { attempt, resources, policy, inputs, outputs, command } = task;
         let (limits, is_guest) = (command.limits, policy.is_guest);
+        let data = policy.shares.mount_points();
         let placed = self.pool.hire(attempt.job, policy, &mut self.root).and_then(|slot| {
-            let moved = inputs.map_or(Ok(()), |inputs| self.root.move_inputs(inputs, slot));
+            let moved = inputs.map_or(Ok(()), |inputs| self.root.move_inputs(inputs, slot, &data));
             moved.map(|()| slot).map_err(|error| {
                 self.pool.dismiss(slot, &mut self.root);
                 io::Error::other(format!("cannot place its inputs in scratch: {error}"))
@@ -141,8 +142,8 @@ impl Runner {
             _ => None,
         };
         let has_files = outputs.as_ref().is_some_and(|it| it.has_files() || exit.has_log_files());
-        if reusable && has_files {
-            kept = self.root.set_aside(slot, &exit);
+        if let Some(helper) = self.pool.helpers.get(&slot).filter(|_| reusable && has_files) {
+            kept = self.root.set_aside(slot, &exit, &helper.policy.shares.mount_points());
         }
         // Of an attempt that has been forgotten, nothing says whether files are left.
         let is_clear = reusable && outputs.is_some() && has_files == kept.is_some();

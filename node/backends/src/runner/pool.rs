@@ -34,7 +34,7 @@ pub(super) struct Helper {
     pub link: Link,
     pub state: State,
     started: Instant,
-    policy: Policy,
+    pub policy: Policy,
     /// Those that it is held to, if any.
     cpus: Vec<usize>,
 }
@@ -169,6 +169,8 @@ impl Pool {
         let slot = root.make_slot()?;
         let dir =
             if policy.closes_tmp() { root.slot_with_short_tmp(slot) } else { root.slot(slot) };
+        let prepared = policy.shares.prepare(&dir.work(), policy.mounts_data());
+        prepared.inspect_err(|_| root.discard(root.slot(slot).path()))?;
         let pid = sys::fork_into(policy.namespaces(), &[theirs.as_raw_fd(), self.lock], || {
             _ = setrlimit(Resource::Nofile, self.open_files);
             let engine = policy.profile.engine().inspect(|engine| engine.sweep(root.path()));

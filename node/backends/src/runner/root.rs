@@ -13,7 +13,8 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
 use super::lock::lock_within;
 use crate::account::Account;
-use crate::scratch::{self, SlotDir, SlotId, StageId};
+use crate::scratch::{SlotDir, SlotId, StageId};
+use crate::shared::MountPoints;
 use crate::{processes, removal, sys};
 
 /// Marks a directory as one that a runner may empty. A mistyped setting must not cost its
@@ -56,9 +57,8 @@ fn is_marked(directory: &File) -> bool {
 
 /// The mark goes last, so that a runner that is killed meanwhile leaves scratch to the next.
 fn empty(directory: &File) -> io::Result<()> {
-    [Some(MARK), None].into_iter().try_for_each(|spared| {
-        removal::empty_but(removal::open_directory(directory, ".")?.as_fd(), spared)
-    })
+    removal::empty_but(removal::open_directory(directory, ".")?.as_fd(), |name| name == MARK)?;
+    removal::empty(removal::open_directory(directory, ".")?.as_fd())
 }
 
 /// Makes the directory or adopts it, and leaves it empty and the account's alone.
@@ -176,10 +176,15 @@ impl Root {
         Ok(id)
     }
 
-    pub(super) fn move_inputs(&self, from: StageId, to: SlotId) -> io::Result<()> {
+    pub(super) fn move_inputs(
+        &self,
+        from: StageId,
+        to: SlotId,
+        data: &MountPoints,
+    ) -> io::Result<()> {
         let (from, to) = (from.under(&self.path), self.slot(to).work());
-        scratch::move_entries(&from, &to)?;
-        fs::remove_dir(from)
+        data.move_around(&from, &to)?;
+        fs::remove_dir(&from).or_else(|_| removal::remove(&from))
     }
 
     pub(super) fn discard(&mut self, path: impl Into<PathBuf>) {

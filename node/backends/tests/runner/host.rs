@@ -5,9 +5,11 @@ use std::process::Command;
 use std::{env, fs};
 
 use libtest_mimic::Trial;
-use smartgrid_proto::{Ending, Limit, Size};
+use smartgrid_proto::{Action, Ending, Limit, Size, Work};
 
+use crate::data::said;
 use crate::site::*;
+use crate::software::{bundle, using};
 
 /// Names the test's directory, once the test is in its namespaces.
 const PLACE: &str = "SMARTGRID_TEST_PLACE";
@@ -15,6 +17,8 @@ const PLACE: &str = "SMARTGRID_TEST_PLACE";
 pub(crate) fn all() -> Vec<Trial> {
     let trials = crate::trials![
         a_task_is_stopped_before_the_disk_is_full_wherever_it_hides_its_files,
+        an_installer_is_stopped_before_the_disk_is_full,
+        data_that_no_task_uses_makes_room_for_other_data,
         a_guest_keeps_its_name_server_when_the_host_replaces_its_own,
     ];
     with_namespaces(trials).collect()
@@ -30,20 +34,19 @@ fn isolated(test: &str, setup: &str) -> Option<PathBuf> {
     let script = format!(r#"{setup}; exec setpriv --inh-caps=-all --ambient-caps=-all -- "$@""#);
     let mut command = Command::new("unshare");
     command.args(["--user", "--map-user=1000", "--map-group=1000", "--keep-caps", "--mount"]);
-    command.args(["sh", "-ec", &script, "sh"]).arg(env::current_exe().unwrap());
-    command.args(["--exact", test]).env(PLACE, place.path()).current_dir(&place);
-    let ran = command.output().unwrap();
-    let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
-    assert!(ran.status.success() && said.contains("1 passed"), "{said}");
+    command.args(["sh", "-ec", &script, "sh"]).env(PLACE, place.path()).current_dir(&place);
+    run_again(&mut command, test);
     None
+}
+
+fn on_a_small_disk(test: &str) -> Option<Site> {
+    let place = isolated(test, "mkdir disk; mount -t tmpfs -o size=64M tmpfs disk")?;
+    Some(Site::with(|it| it.scratch = place.join("disk/scratch")))
 }
 
 async fn a_task_is_stopped_before_the_disk_is_full_wherever_it_hides_its_files() {
     let test = "a_task_is_stopped_before_the_disk_is_full_wherever_it_hides_its_files";
-    let Some(place) = isolated(test, "mkdir disk; mount -t tmpfs -o size=64M tmpfs disk") else {
-        return;
-    };
-    let site = Site::with(|it| it.scratch = place.join("disk/scratch"));
+    let Some(site) = on_a_small_disk(test) else { return };
     let mut daemon = site.attach().await;
     // Each leaves some room, and less than the task may.
     for (stated, size) in [(0, "40M"), (1 << 30, "60M")] {
@@ -54,6 +57,35 @@ async fn a_task_is_stopped_before_the_disk_is_full_wherever_it_hides_its_files()
         let ending = daemon.run(action).await.ending;
         let Ending::OverLimit(Limit::FreeSpace(written)) = ending else { panic!("{ending}") };
         assert!(written > Size(20 << 20), "{ending}");
+    }
+}
+
+async fn an_installer_is_stopped_before_the_disk_is_full() {
+    let Some(site) = on_a_small_disk("an_installer_is_stopped_before_the_disk_is_full") else {
+        return;
+    };
+    let software = bundle(&site, HOME, "head -c 60M /dev/zero >$1/big; sleep 20", "");
+    let ending = site.attach().await.run(using(software, "true")).await.ending;
+    assert!(ending.to_string().contains("scratch space that its site can spare"), "{ending}");
+}
+
+async fn data_that_no_task_uses_makes_room_for_other_data() {
+    let Some(site) = on_a_small_disk("data_that_no_task_uses_makes_room_for_other_data") else {
+        return;
+    };
+    let mut daemon = site.attach().await;
+    let helpers = || {
+        fs::read_dir(&site.settings.scratch)
+            .unwrap()
+            .flatten()
+            .filter(|it| it.path().join("work").exists())
+            .count()
+    };
+    for byte in [1, 2] {
+        let action = Action { data: vec!["big".parse().unwrap()], ..sh("wc -c <big") };
+        let work = Work { action, inputs: vec![site.input("big", vec![byte; 40 << 20], false)] };
+        assert_eq!(said(&daemon.run(work).await), "41943040\n");
+        until(async || helpers() == 0).await;
     }
 }
 

@@ -3,7 +3,9 @@
 
 mod cgroups;
 mod confinement;
+mod data;
 mod disk;
+mod elsewhere;
 mod endings;
 mod files;
 mod guests;
@@ -15,6 +17,7 @@ mod output;
 mod probe;
 mod profiles;
 mod site;
+mod software;
 mod survival;
 mod world;
 
@@ -40,6 +43,9 @@ fn main() {
     match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
         [part, words @ ..] if part == probe::PART => probe::play(words),
         [part, base] if part == survival::DAEMON => block_on(survival::play_daemon(base.as_ref())),
+        [part, dir] if part == smartgrid_backends::PILOT => {
+            block_on(async { smartgrid_backends::serve_as_pilot(dir.into()).await.unwrap() })
+        }
         _ => {
             let all = [
                 world::all,
@@ -48,6 +54,9 @@ fn main() {
                 disk::all,
                 host::all,
                 files::all,
+                data::all,
+                elsewhere::all,
+                software::all,
                 endings::all,
                 leftovers::all,
                 survival::all,

@@ -62,7 +62,7 @@ async fn a_runtime_gets_only_listed_variables_of_a_batch_job() {
 }
 
 /// In a batch job of two machines, with a launcher that runs this script and then one rank.
-fn spanning(script: &str) -> Site {
+pub(crate) fn spanning(script: &str) -> Site {
     let mut site = Site::new();
     let modules = site.directory("modules");
     let (launcher, program) = (modules.join("launch"), modules.join("shim"));
@@ -82,7 +82,7 @@ fn spanning(script: &str) -> Site {
     site
 }
 
-fn parallel(mut action: Action) -> Action {
+pub(crate) fn parallel(mut action: Action) -> Action {
     action.needs.processes = Some(4);
     action.env.insert("OWN".into(), "job's".into());
     action

@@ -2,7 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -56,6 +56,14 @@ pub(crate) fn with_namespaces(trials: Vec<Trial>) -> impl Iterator<Item = Trial>
     trials.into_iter().map(|trial| trial.with_ignored_flag(!has_namespaces()))
 }
 
+/// Adds the words that run one test to a command, and asserts that the test passes.
+pub(crate) fn run_again(command: &mut std::process::Command, test: &str) {
+    command.arg(std::env::current_exe().unwrap()).args(["--include-ignored", "--exact", test]);
+    let ran = command.output().unwrap();
+    let said = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
+    assert!(ran.status.success() && said.contains("1 passed"), "{said}");
+}
+
 pub(crate) fn chmod(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
@@ -103,6 +111,27 @@ impl Site {
     ) -> FileEntry {
         let blob = self.files.add(HOME, content.as_ref()).unwrap();
         FileEntry::new(path.parse().unwrap(), FileKind::File { blob, executable })
+    }
+
+    /// A tree of executable files, with no directory in it.
+    pub(crate) fn tree(&self, home: HomeTag, files: &[(&str, &str)]) -> Tree {
+        let found = FoundEntries::from_iter(files.iter().map(|&(path, content)| {
+            let size = Size(content.len() as u64);
+            let kind = FoundKind::File { origin: content, size, executable: true };
+            (path.parse().unwrap(), FoundEntry { kind, modified: Some(FileTime(1 << 60)) })
+        }));
+        let open = |content: &&str| {
+            let file = tempfile::tempfile()?;
+            file.write_all_at(content.as_bytes(), 0).map(|()| file)
+        };
+        self.files.add_tree(home, &found, open).unwrap()
+    }
+
+    /// The directories of the data and software that are laid out, or being so.
+    pub(crate) fn laid_out(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.settings.scratch.join("shared")).into_iter().flatten();
+        let items = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+        items.map(|it| it.path().join("files")).collect()
     }
 
     pub(crate) fn read(&self, blob: Blob) -> Vec<u8> {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use smartgrid_dialects::{Cluster, Request as BatchJob};
-use smartgrid_proto::{AllocationId, AllocationNews, AttemptId, Launch, Outcome, Shape};
+use smartgrid_proto::{AllocationId, AllocationNews, AttemptId, Launch, Outcome, Shape, Size};
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::debug;
 
@@ -22,6 +22,7 @@ use super::spool::{self, AllocationDir, Spool};
 use super::{BatchSettings, PILOT, endings};
 use crate::Event;
 use crate::local::{PeekReply, Request};
+use crate::shared::{self, Cache};
 
 /// A quiet allocation is polled this often...
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -42,6 +43,7 @@ pub(super) enum Input {
 pub(super) struct Driver {
     settings: Arc<BatchSettings>,
     spool: Spool,
+    cache: Cache,
     ledger: Ledger,
     /// This program.
     build: fs::File,
@@ -131,6 +133,12 @@ impl Driver {
             Request::Forget(attempt) => {
                 _ = self.holder(attempt).map(|it| it.forget(attempt));
                 self.allocation_of.remove(&attempt);
+            }
+            Request::Prune(retention) => {
+                let launches = self.allocations.values().flat_map(Allocation::launches);
+                let needed = launches.flat_map(|it| shared::split(it).1).map(|want| want.key);
+                let (cache, needed) = (self.cache.clone(), needed.collect());
+                std::thread::spawn(move || cache.prune(retention, Size(0), &needed));
             }
             Request::Peek { attempt, stream, offset, reply } => {
                 let Some(allocation) = self.holder(attempt) else { return };

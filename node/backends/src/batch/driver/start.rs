@@ -79,6 +79,7 @@ impl Driver {
                 .iter()
                 .flat_map(|(&id, it)| it.launches().map(move |it| (it.attempt, id)))
                 .collect(),
+            cache: stager.cache(),
             placer: stager.clone().for_inputs(inputs.clone())?,
             storer: stager.for_outputs(inputs.clone())?,
             cluster: Default::default(),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{AttemptId, Ending, Launch, Outcome};
+use smartgrid_proto::{AttemptId, Ending, Launch, Object, Outcome};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
@@ -17,6 +17,9 @@ use self::directory::PilotDirectory;
 use super::mail::{self, Mail};
 use super::messages::{Order, PilotConfig, Report};
 use super::spool::{self, AllocationDir};
+use crate::account::Account;
+use crate::local::InSpool;
+use crate::shared::{self, Cache, Source};
 use crate::{Allocation, Confinement, Error, Event, Hardware, Local, Settings};
 
 /// The command of this program that is to call [`serve_as_pilot`] with its one argument.
@@ -40,7 +43,10 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
     let (settings, files) =
         (settings(&config, &dir, &directory), FileStore::open(&directory.dir.files())?);
     let is_confined = Confinement::probe(&settings).meets_minimum();
-    let (runner, mut events) = Local::attach_without_cgroups(settings, files.clone()).await?;
+    let latest_start = Instant::now() + config.window + FIRST_TASK;
+    let spool = InSpool { path: dir.spool().path().into(), latest_start };
+    let cache = Cache::in_spool(&spool.path, Account::for_tasks(&settings.user)?);
+    let (runner, mut events) = Local::attach_in_allocation(settings, files.clone(), spool).await?;
     events.recv().await;
 
     let now = Instant::now();
@@ -56,6 +62,7 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
         dir,
         config,
         is_confined,
+        cache,
         runner,
         files,
     };
@@ -124,6 +131,7 @@ struct Pilot {
     dir: AllocationDir,
     config: PilotConfig,
     is_confined: bool,
+    cache: Cache,
     runner: Local,
     files: FileStore,
     store: PathBuf,
@@ -214,7 +222,13 @@ impl Pilot {
     async fn launch(&mut self, mut launch: Launch) -> io::Result<()> {
         let (attempt, home) = (launch.attempt, launch.attempt.job.home);
         let (files, spool) = (self.files.clone(), self.dir.spool());
-        let missing = Vec::from_iter(launch.work.objects().filter(|&it| !files.holds(home, it)));
+        let (own, wants) = shared::split(&launch);
+        let bundles = wants.iter().filter_map(|want| match want.source {
+            Source::Software(it) if self.cache.find(want.key).is_none() => Some(Object::Tree(it)),
+            _ => None,
+        });
+        let missing =
+            Vec::from_iter(own.work.objects().chain(bundles).filter(|&it| !files.holds(home, it)));
         let fetch = move |object| {
             files.complete(home, object, |blob| {
                 let path = spool::blob_path(&spool.inputs(), object, blob);

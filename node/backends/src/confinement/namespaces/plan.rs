@@ -3,6 +3,8 @@
 //! ```text
 //! /usr /etc /opt ...   the host's, and those that are `readable`: read-only
 //! /smartgrid           its slot, two directories of which are also /tmp and /var/tmp
+//! /smartgrid/work/...  its data: read-only
+//! SCRATCH/shared/...   its software, at the host's path: read-only
 //! /dev /dev/shm /proc  its own
 //! ```
 
@@ -67,8 +69,18 @@ pub(super) fn of(policy: &Policy, slot: &SlotDir) -> Plan {
             plan.insert(target, Source::Host { path, is_writable });
         }
     }
-    plan.extend(own);
+    plan.extend(own.into_iter().chain(shared(policy)));
     plan
+}
+
+fn shared(policy: &Policy) -> impl Iterator<Item = (PathBuf, Source)> {
+    let data = policy.shares.data().map(|(target, path)| {
+        (SlotDir::inside().work().join(target), Source::Host { path, is_writable: false })
+    });
+    let is_writable = policy.shares.writable_prefix().is_some();
+    data.chain(
+        policy.shares.prefix().map(|path| (path.clone(), Source::Host { path, is_writable })),
+    )
 }
 
 pub(super) fn is_temporary(path: &Path) -> bool {

@@ -50,6 +50,7 @@ pub(super) struct Proxy(mpsc::Sender<Listener>);
 pub(super) fn start(policy: &Policy, slot: &SlotDir, reach: Reach) -> io::Result<Proxy> {
     let own = slot.task_directories().into_iter().map(fs::canonicalize);
     let mut own: Vec<PathBuf> = own.collect::<Result<_, _>>()?;
+    own.extend(policy.shares.writable_prefix());
     if policy.confinement.namespaces {
         own.extend(["/dev/pts", "/dev/shm", "/tmp", "/var/tmp"].map(PathBuf::from));
     }

@@ -56,6 +56,11 @@ pub(super) fn of(policy: &Policy, slot: &SlotDir, task: &Command) -> io::Result<
     };
     let mut mounts = Vec::from_iter(granted(policy).filter(is_apart));
     mounts.extend(of_task);
+    mounts.extend(policy.shares.data().map(|(path, source)| Mount {
+        source,
+        target: seen(task).work().join(path),
+        is_writable: false,
+    }));
 
     for outer in slot.temporary_mounts().map(writable) {
         if mounts.iter().any(|it| outer.target.starts_with(&it.target)) {
