@@ -98,6 +98,13 @@ pub(crate) struct Outputs {
     pub ignores_error: bool,
 }
 
+impl Outputs {
+    /// Whether any are to be found in the task's directory.
+    pub(crate) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+}
+
 /// The part of a task that its helper needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Command {
@@ -162,7 +169,7 @@ pub(crate) enum Log {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Remains {
     pub exit: Exit,
-    /// The slot that it ran in, if files must be fetched from there.
+    /// The slot that holds its files, if any must be fetched.
     pub slot: Option<SlotId>,
     pub outputs: Outputs,
 }
@@ -197,6 +204,7 @@ mod tests {
             writable: vec!["/w".into()],
             hidden: vec!["/h".into()],
             devices: vec!["/d".into()],
+            shares: Default::default(),
             network: crate::confinement::Network::Public(Default::default()),
             shielded: vec![-7],
             profile: crate::profile::Profile::Plain,
@@ -240,7 +248,7 @@ mod tests {
         assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
         assert_eq!(
             (VERSION, &*hash(codec::encode(&Order::Launch(task.into())))),
-            (4, "47ec0421a9cb6790")
+            (4, "05bf277dcdfdfed5")
         );
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! ```text
 //! inputs-N/       the inputs of one attempt, while the daemon places them
+//! shared/         data and software
 //! slot-N/
 //!   work/ home/        with tmp/ and var-tmp/, all that a task can write
 //!   stdout stderr      written by the helper
 //!   private/           where a helper that is not confined starts a runtime or a launcher
 //! ```
+//!
+//! A slot may also have no helper, and only hold the `work/` and the logs of an ended attempt.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
@@ -118,8 +121,17 @@ impl SlotDir {
 /// Opens a file that a task may have replaced: with a link, a FIFO, or a hard link to a file of
 /// someone else's.
 pub(crate) fn open_plain(path: &Path, owner: u32) -> io::Result<File> {
+    open_plain_with(&mut File::options(), path, owner)
+}
+
+/// The same, for more than reading.
+pub(crate) fn open_plain_with(
+    options: &mut OpenOptions,
+    path: &Path,
+    owner: u32,
+) -> io::Result<File> {
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK | libc::O_NOCTTY;
-    let file = File::options().read(true).custom_flags(flags).open(path)?;
+    let file = options.read(true).custom_flags(flags).open(path)?;
     let found = file.metadata()?;
     if !found.is_file() || found.uid() != owner {
         return Err(io::Error::other("it is not a plain file of the task's own"));
@@ -147,7 +159,16 @@ pub(crate) fn resolve(work: &Path, path: &Path, is_rooted: bool) -> io::Result<P
             Component::Normal(name) => reached.push(name),
             _ => {}
         }
-        if fs::symlink_metadata(&reached)?.is_symlink() {
+        // The task may have run in another slot than the one that holds its files now.
+        let is_slot = |name: &str| name.starts_with(SlotId::PREFIX);
+        if reached.parent() == slot.parent() && name.as_os_str().to_str().is_some_and(is_slot) {
+            reached = slot.to_owned();
+        }
+        let found = match fs::symlink_metadata(&reached) {
+            Err(_) if !reached.starts_with(work) => return Ok(reached),
+            found => found?,
+        };
+        if found.is_symlink() {
             links += 1;
             if links > MAX_LINKS {
                 return Err(io::Error::from_raw_os_error(libc::ELOOP));

@@ -5,11 +5,13 @@
 
 mod capture;
 pub(crate) mod program;
+mod session;
 mod spawn;
 mod tidy;
 mod watch;
 
 use std::io;
+use std::path::PathBuf;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -17,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Ending, Limit, Size, Stream};
 
 use self::capture::Capture;
+use self::session::Session;
 use self::spawn::Spawner;
 use self::tidy::Directory;
 use self::watch::Launched;
@@ -26,6 +29,7 @@ use crate::link::Link;
 use crate::profile;
 use crate::protocol::{Command, Exit, Outputs};
 use crate::scratch::SlotDir;
+use crate::shared::{Holds, MountPoints};
 
 /// What the runner tells a helper. Closing the link kills the task and ends the helper.
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +55,7 @@ pub(crate) enum News {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Done {
     pub exit: Exit,
-    /// Whether the slot is as good as new. If not, it stays as the task left it.
+    /// Whether the slot is as good as new, once the runner has taken the results out of it.
     pub reusable: bool,
 }
 
@@ -75,8 +79,13 @@ pub(crate) fn serve(mut link: Link, slot: &SlotDir, policy: &Policy, meter: Mete
 struct Helper {
     sandbox: Sandbox,
     directories: Vec<Directory>,
+    /// Where what a task writes counts against its limit.
+    counted: Vec<PathBuf>,
+    holds: Holds,
     captures: [Capture; 2],
     spawner: Spawner,
+    /// Set until it has been lowered, if the tasks are to yield.
+    session: Option<Session>,
     meter: Meter,
     children: SignalFd,
     /// Holds all that a pipe does.
@@ -88,9 +97,11 @@ impl Helper {
         nix::sys::prctl::set_name(c"sg-helper")?;
         // A session of its own keeps a task from joining the process group of another job.
         nix::unistd::setsid()?;
+        let session = Session::open(policy);
         nix::sys::prctl::set_child_subreaper(true)?;
         let captures =
             [Capture::new(&slot.log(Stream::Stdout))?, Capture::new(&slot.log(Stream::Stderr))?];
+        let holds = policy.shares.hold()?;
         let sandbox = if policy.profile.confines_helper() {
             policy.enforce(slot)?
         } else {
@@ -99,21 +110,33 @@ impl Helper {
             Sandbox { slot: slot.clone(), gateway: None }
         };
         let shm = meter.has_own_shm().then(|| "/dev/shm".into());
+        let ([work, others @ ..], data) =
+            (sandbox.slot.task_directories(), policy.shares.mount_points());
+        let of_work = data
+            .directories(work)
+            .into_iter()
+            .map(|(path, data)| Directory::new(path, data.clone()));
+        let others = others.into_iter().chain(shm);
         let directories =
-            sandbox.slot.task_directories().into_iter().chain(shm).map(Directory::new);
+            of_work.chain(others.map(|it| Directory::new(it, MountPoints::default())));
+        let counted = sandbox.slot.task_directories().into_iter();
+        let counted = counted.chain(policy.shares.writable_prefix()).collect();
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         Ok(Self {
             directories: directories.collect::<Result<_, _>>()?,
             spawner: Spawner::new(&sandbox.slot, policy)?,
             children: SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?,
             buffer: vec![0; 64 << 10],
+            counted,
+            holds,
             sandbox,
+            session,
             captures,
             meter,
         })
     }
 
-    /// Runs a task, and makes the slot ready for another if nothing in it is still wanted.
+    /// Runs a task, and makes the slot ready for another if it can.
     fn see_through(
         &mut self,
         policy: &Policy,
@@ -121,6 +144,7 @@ impl Helper {
         outputs: &Outputs,
         link: &mut Link,
     ) -> Done {
+        self.session.take_if(|session| session.lower());
         let slot = &self.sandbox.slot.clone();
         let exit = profile::launch(policy, slot, task, &outputs.files, |command, first| {
             self.run(Launched { command, first, slot, outputs }, link)
@@ -142,12 +166,24 @@ impl Helper {
             self.directories.iter_mut().for_each(|directory| _ = directory.empty());
         }
         let reusable = exit.ending.fault().is_none()
-            && outputs.files.is_empty()
-            && !exit.has_log_files()
-            && self.meter.is_reusable()
+            && self.meter.is_reusable(outputs.has_files() || exit.has_log_files())
             && (!policy.confinement.has_namespaces() || ipc::is_empty())
-            && self.directories.iter_mut().try_for_each(Directory::empty).is_ok()
-            && self.captures.iter_mut().try_for_each(Capture::clear).is_ok();
+            && (policy.mounts_data() || policy.shares.are_linked_in(&slot.work()))
+            && self.tidy(&exit, outputs).is_ok();
         Done { exit, reusable }
+    }
+
+    /// Removes all that the task has left but its results.
+    fn tidy(&mut self, exit: &Exit, outputs: &Outputs) -> io::Result<()> {
+        let work = self.sandbox.slot.work();
+        for directory in &mut self.directories {
+            if outputs.has_files() && directory.path.starts_with(&work) {
+                directory.check()?;
+            } else {
+                directory.empty()?;
+            }
+        }
+        let mut logs = self.captures.iter_mut().zip([&exit.stdout, &exit.stderr]);
+        logs.try_for_each(|(capture, log)| capture.clear(log))
     }
 }

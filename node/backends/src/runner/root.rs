@@ -14,6 +14,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use super::lock::lock_within;
 use crate::account::Account;
 use crate::scratch::{SlotDir, SlotId, StageId};
+use crate::shared::MountPoints;
 use crate::{processes, removal, sys};
 
 /// Marks a directory as one that a runner may empty. A mistyped setting must not cost its
@@ -46,7 +47,7 @@ fn short_link(scratch: &Path) -> PathBuf {
     format!("/tmp/sg-{}", &hash.to_string()[..12]).into()
 }
 
-fn make_private(path: &Path) -> io::Result<()> {
+pub(super) fn make_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
 }
 
@@ -56,9 +57,8 @@ fn is_marked(directory: &File) -> bool {
 
 /// The mark goes last, so that a runner that is killed meanwhile leaves scratch to the next.
 fn empty(directory: &File) -> io::Result<()> {
-    [Some(MARK), None].into_iter().try_for_each(|spared| {
-        removal::empty_but(removal::open_directory(directory, ".")?.as_fd(), spared)
-    })
+    removal::empty_but(removal::open_directory(directory, ".")?.as_fd(), |name| name == MARK)?;
+    removal::empty(removal::open_directory(directory, ".")?.as_fd())
 }
 
 /// Makes the directory or adopts it, and leaves it empty and the account's alone.
@@ -161,24 +161,30 @@ impl Root {
         }
     }
 
-    pub(super) fn make_slot(&mut self) -> io::Result<SlotId> {
+    pub(super) fn next_slot(&mut self) -> SlotId {
         self.slots_made += 1;
-        let slot = self.slot(SlotId(self.slots_made));
+        SlotId(self.slots_made)
+    }
+
+    pub(super) fn make_slot(&mut self) -> io::Result<SlotId> {
+        let id = self.next_slot();
+        let slot = self.slot(id);
         self.mend()
             .and_then(|()| make_private(slot.path()))
             .and_then(|()| slot.task_directories().iter().try_for_each(|it| make_private(it)))
             .map_err(|error| blame(&self.path, &error))?;
-        Ok(SlotId(self.slots_made))
+        Ok(id)
     }
 
-    /// Moves inputs one by one, as Landlock's rule is bound to the working directory itself.
-    pub(super) fn move_inputs(&self, from: StageId, to: SlotId) -> io::Result<()> {
+    pub(super) fn move_inputs(
+        &self,
+        from: StageId,
+        to: SlotId,
+        data: &MountPoints,
+    ) -> io::Result<()> {
         let (from, to) = (from.under(&self.path), self.slot(to).work());
-        for entry in fs::read_dir(&from)? {
-            let entry = entry?;
-            fs::rename(entry.path(), to.join(entry.file_name()))?;
-        }
-        fs::remove_dir(from)
+        data.move_around(&from, &to)?;
+        fs::remove_dir(&from).or_else(|_| removal::remove(&from))
     }
 
     pub(super) fn discard(&mut self, path: impl Into<PathBuf>) {

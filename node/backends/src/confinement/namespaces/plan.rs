@@ -3,6 +3,8 @@
 //! ```text
 //! /usr /etc /opt ...   the host's, and those that are `readable`: read-only
 //! /smartgrid           its slot, two directories of which are also /tmp and /var/tmp
+//! /smartgrid/work/...  its data: read-only
+//! SCRATCH/shared/...   its software, at the host's path: read-only
 //! /dev /dev/shm /proc  its own
 //! ```
 
@@ -10,6 +12,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use super::etc;
 use crate::confinement::files::{DEVICES, SYSTEM, entries};
 use crate::confinement::{Policy, around};
 use crate::scratch::SlotDir;
@@ -66,8 +69,18 @@ pub(super) fn of(policy: &Policy, slot: &SlotDir) -> Plan {
             plan.insert(target, Source::Host { path, is_writable });
         }
     }
-    plan.extend(own);
+    plan.extend(own.into_iter().chain(shared(policy)));
     plan
+}
+
+fn shared(policy: &Policy) -> impl Iterator<Item = (PathBuf, Source)> {
+    let data = policy.shares.data().map(|(target, path)| {
+        (SlotDir::inside().work().join(target), Source::Host { path, is_writable: false })
+    });
+    let is_writable = policy.shares.writable_prefix().is_some();
+    data.chain(
+        policy.shares.prefix().map(|path| (path.clone(), Source::Host { path, is_writable })),
+    )
 }
 
 pub(super) fn is_temporary(path: &Path) -> bool {
@@ -105,8 +118,8 @@ fn granted(
     for path in all.filter(|path| !path.starts_with("/proc")) {
         // A grant of `/var` leaves the task its own `/var/tmp`, and one of `/tmp` adds to its `/tmp`.
         let below = reserved.iter().filter(|it| it.starts_with(&path) && **it != path);
-        let hidden =
-            Vec::from_iter(policy.hidden.iter().map(Path::new).chain(below.map(PathBuf::as_path)));
+        let hidden = policy.hidden.iter().map(Path::new).chain(etc::left_out(policy));
+        let hidden = Vec::from_iter(hidden.chain(below.map(PathBuf::as_path)));
         let is_own = reserved.contains(&path) && !is_shared(&path);
         let tops = if is_own { entries(&path).collect() } else { vec![path] };
         for part in tops.into_iter().flat_map(|top| around(top, &hidden)) {
