@@ -14,7 +14,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -84,8 +84,7 @@ pub(crate) fn build(
         _ => None,
     };
     let own = environment.map(|it| installed::distributions(it)).transpose()?.unwrap_or_default();
-    let editable: Vec<PathBuf> = own.iter().filter_map(|it| it.editable.clone()).collect();
-    stage.add_directories(&editable)?;
+    stage.add_editable(&own)?;
     let conda_pip = plan.conda.as_ref().and_then(Conda::requirements);
     if let Some(requirements) = conda_pip.or(locked.as_ref().and_then(|it| it.pypi.as_ref())) {
         stage.add_requirements(requirements)?;

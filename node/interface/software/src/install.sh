@@ -28,8 +28,8 @@ done
 mkdir -p "$scratch"
 {
     if [ -d conda ]; then
-        env -i PATH="$PATH" HOME="$scratch" ./micromamba shell activate --no-rc --shell posix \
-            --root-prefix "$scratch/root" --prefix "$prefix"
+        env -i PATH="$PATH" HOME="$scratch" MAMBA_ROOT_PREFIX="$scratch/root" \
+            ./micromamba shell activate --no-rc --shell posix "$prefix"
     else
         # shellcheck disable=SC2016
         echo 'export PATH="$1/bin:$PATH"'

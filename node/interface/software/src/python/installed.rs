@@ -46,7 +46,8 @@ pub(crate) fn distributions(prefix: &Path) -> Result<Vec<Distribution>> {
         if of_conda.contains(files::name(&path)) || stem.starts_with('~') {
             continue;
         }
-        let (name, version) = stem.rsplit_once('-').unwrap_or((stem, ""));
+        let (name, version) =
+            stem.rsplit_once('-').filter(|_| extension == "dist-info").unwrap_or((stem, ""));
         let mut distribution = Distribution {
             name: name.to_lowercase().replace(['_', '.'], "-"),
             version: version.into(),

@@ -62,9 +62,11 @@ impl<'a, 'b> Stage<'a, 'b> {
         self.watches
     }
 
-    /// Installs local packages without their dependencies.
-    pub(crate) fn add_directories(&mut self, directories: &[PathBuf]) -> Result<()> {
-        directories.iter().try_for_each(|directory| self.build(directory, directory, None))
+    /// Builds those that are editable from their directories, without their dependencies.
+    pub(crate) fn add_editable(&mut self, distributions: &[Distribution]) -> Result<()> {
+        let mut editable =
+            distributions.iter().filter_map(|it| Some((&it.name, it.editable.as_ref()?)));
+        editable.try_for_each(|(name, directory)| self.build(name, directory, directory, None))
     }
 
     pub(crate) fn add_requirements(&mut self, requirements: &Requirements) -> Result<()> {
@@ -84,15 +86,13 @@ impl<'a, 'b> Stage<'a, 'b> {
             }
         }
         // The installation then finds these in place, and does not build them its own way.
-        for directory in local.map_or_else(|| self.resolve(&request), Ok)?.values() {
-            self.build(directory, request.directory, Some(requirements))?;
+        for (name, directory) in &local.map_or_else(|| self.resolve(&request), Ok)? {
+            self.build(name, directory, request.directory, Some(requirements))?;
         }
         self.install(&request)?;
+        self.prefer_old_wheels(&request, "--only-binary")?;
         // An older uv has made them editable again.
-        for directory in self.distributions()?.into_iter().filter_map(|it| it.editable) {
-            self.build(&directory, request.directory, Some(requirements))?;
-        }
-        self.prefer_old_wheels(&request, "--only-binary")
+        self.add_editable(&self.distributions()?)
     }
 
     pub(crate) fn add_locked(&mut self, project: &Path) -> Result<()> {
@@ -104,7 +104,7 @@ impl<'a, 'b> Stage<'a, 'b> {
         }
         self.install(&request)?;
         self.prefer_old_wheels(&request, "--no-build-package")?;
-        local.values().try_for_each(|directory| self.build(directory, project, None))
+        local.iter().try_for_each(|(name, directory)| self.build(name, directory, project, None))
     }
 
     /// Returns the local packages among what would be installed, by name.
@@ -131,6 +131,7 @@ impl<'a, 'b> Stage<'a, 'b> {
     /// Installs a local package as it is now, with the settings of the directory `within`.
     fn build(
         &mut self,
+        name: &str,
         package: &Path,
         within: &Path,
         requirements: Option<&Requirements>,
@@ -144,8 +145,8 @@ impl<'a, 'b> Stage<'a, 'b> {
         let list = self.write("local.txt", &options)?;
         let request = Request::new(&["pip", "install", "--no-deps"], within, requirements);
         let mut command = self.uv(&request.with("--requirements", list))?;
-        // uv always builds a directory afresh that is named on its command line.
-        command.arg(files::file_url(package));
+        // Else uv takes its last build, unless `pyproject.toml` has changed.
+        command.args(["--reinstall-package", name]).arg(files::file_url(package));
         let _scratch = self.divert_setuptools(&mut command)?;
         self.runner.run(&mut command, &format!("build {}", package.display())).map(drop)
     }
@@ -180,6 +181,8 @@ impl<'a, 'b> Stage<'a, 'b> {
             let mut unpack = self.runner.command(Path::new("/bin/sh"));
             unpack.current_dir(self.tree).arg("unpack").arg(&self.prefix);
             self.runner.run(unpack.arg(self.runner.work.join("scratch")), "unpack Python")?;
+            // conda's Python builds with this linker, which misses the system's libraries.
+            let _ = std::fs::remove_file(self.prefix.join("compiler_compat/ld"));
         }
         if !python.exists() {
             return Err(Error::invalid(request.directory, "the conda packages include no Python")
