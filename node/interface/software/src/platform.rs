@@ -17,6 +17,14 @@ pub struct Platform {
     pub glibc: Glibc,
 }
 
+impl Platform {
+    /// The labels for a task to `require`. A site with a later `glibc` matches too.
+    pub fn labels(&self) -> [(String, String); 3] {
+        [("os", "linux".into()), ("arch", self.arch.clone()), ("glibc", self.glibc.to_string())]
+            .map(|(key, value)| (key.into(), value))
+    }
+}
+
 /// A version of the GNU C library: major, then minor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Glibc(pub u16, pub u16);

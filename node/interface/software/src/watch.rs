@@ -15,6 +15,7 @@ const SOURCE_EXTENSIONS: &[&str] = &[
     "py", "pyi", "pyx", "pxd", "pxi", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "cu", "cuh", "f",
     "f90", "pyf", "rs", "go", "i", "proto", "toml", "cfg", "in", "cmake", "build", "options",
 ];
+const BUILD_WORDS: &[&str] = &["setup", "build", "version", "about", "backend"];
 const SOURCE_NAMES: &[&str] = &["CMakeLists.txt", "Makefile", "Cargo.lock", "VERSION"];
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,12 +63,19 @@ fn add_file(hasher: &mut blake3::Hasher, path: &Path) {
 /// package too, and the results that land in it are no reason to build it again.
 fn add_package(hasher: &mut blake3::Hasher, root: &Path) {
     let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().min_depth(1);
+    // Beside `src/`, Python files are scripts, unless the build uses them.
+    let has_src = !files::matching(root, "src/*/__init__.py").is_empty();
+    let is_script = |name: &str| {
+        has_src && name.ends_with(".py") && !BUILD_WORDS.iter().any(|it| name.contains(it))
+    };
     let mut code: Option<PathBuf> = None;
     for entry in walk.into_iter().filter_entry(|it| !is_generated(it)).flatten() {
         let path = entry.path();
         let is_in_code = code.as_ref().is_some_and(|code| path.starts_with(code));
         if !entry.file_type().is_dir() {
-            if is_in_code || is_source(path) {
+            if is_in_code
+                || is_source(path) && !(entry.depth() == 1 && is_script(files::name(path)))
+            {
                 add_file(hasher, path);
             }
         } else if !is_in_code
@@ -118,8 +126,17 @@ mod tests {
         assert!(!changes("lib/__init__.py", "a = 2"));
         assert!(changes("lib/tables/codons.csv", ""));
         assert!(changes("native/fast.c", ""));
-        for name in ["score.json", "results/1.csv", "lib/__pycache__/a.pyc", "build/a.py", ".git/x"]
-        {
+        assert!(changes("module.py", ""));
+        assert!(changes("src/lib/__init__.py", ""));
+        assert!(changes("setup.py", ""));
+        for name in [
+            "train.py",
+            "score.json",
+            "results/1.csv",
+            "lib/__pycache__/a.pyc",
+            "build/a.py",
+            ".git/x",
+        ] {
             assert!(!changes(name, ""), "{name}");
         }
     }

@@ -22,7 +22,9 @@ from pathlib import Path
 INSTALLERS_OWN = re.compile(r"RECORD(\..*)?|INSTALLER|REQUESTED|direct_url\.json|uv_\w+\.json")
 # The second form is for a path that is too long for the first, or has a space.
 SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*python.*\n' '''\n|#!.*/bin/python[\d.]*( .*)?\n")
-CREDENTIALS = re.compile(rb"(?m)^((?:Requires-Dist|Download-URL|Home-page|Project-URL):.*://)[^/\s]*@")
+CREDENTIALS = re.compile(
+    rb"(?m)^((?:Requires-Dist|Download-URL|Home-page|Project-URL):.*://)[^/\s]*@"
+)
 
 
 def entry_points(info):

@@ -50,5 +50,8 @@ with tarfile.open(archive, "w:bz2") as package:
         member = tarfile.TarInfo(name)
         member.size, member.mode = len(text), 0o755
         package.addfile(member, io.BytesIO(text.encode()))
-record |= {"sha256": hashlib.sha256(archive.read_bytes()).hexdigest(), "size": archive.stat().st_size}
+record |= {
+    "sha256": hashlib.sha256(archive.read_bytes()).hexdigest(),
+    "size": archive.stat().st_size,
+}
 (root / "noarch/repodata.json").write_text(json.dumps({"packages": {archive.name: record}}))

@@ -60,7 +60,7 @@ fn an_edit_to_a_local_package_changes_only_its_wheel() {
 
     user.write("score.json", "{}");
     assert_eq!(user.cached(&source).directory, first.directory);
-    user.write("train.py", "");
+    user.write("settings.toml", "");
     index.release("2.0");
     assert_eq!(user.prepare(&source).directory, first.directory);
     assert_eq!(listing(&first.directory), files);
