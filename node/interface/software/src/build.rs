@@ -98,7 +98,7 @@ pub(crate) fn build(
     let local = stage.into_watches();
 
     let pins = staged.iter().filter(|it| it.is_from_index).map(Distribution::pin).collect();
-    let own = own.into_iter().filter(|it| it.editable.is_none());
+    let own = own.into_iter().filter(|it| !it.is_editable);
     let all: BTreeMap<_, _> = own.chain(staged).map(|it| (it.name.clone(), it)).collect();
     let all: Vec<_> = all.into_values().collect();
     wheels::add(&all, runner, store, tree)?;

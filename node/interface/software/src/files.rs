@@ -8,14 +8,14 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{At, Error, Result};
 
-/// A text in UTF-8, or in what its byte order mark says.
+/// A text in UTF-8, or in what its byte order mark says, with Unix's line ends.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).at(path)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     if text.contains('\0') {
         return Err(Error::invalid(path, "is not text").with_hint("save it as UTF-8"));
     }
-    Ok(text.into_owned())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub(crate) fn read_toml(path: &Path) -> Result<toml::Value> {

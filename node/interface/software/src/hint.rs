@@ -86,7 +86,10 @@ impl<'a> Missing<'a> {
 
 /// Where the modules are that would travel with an environment.
 fn module_path(prefix: &Path) -> Vec<PathBuf> {
-    let editable = distributions(prefix).into_iter().flatten().filter_map(|it| it.editable);
+    let editable = distributions(prefix)
+        .into_iter()
+        .flatten()
+        .filter_map(|it| Some(it.editable()?.to_owned()));
     let editable = editable.flat_map(|root| ["src", "lib", "python", ""].map(|it| root.join(it)));
     site_packages(prefix).into_iter().chain(editable).collect()
 }

@@ -43,8 +43,14 @@ impl EnvironmentFile {
     ) -> Result<Self> {
         let written: Written = serde_norway::from_str(text).map_err(|error| {
             let problem = error.to_string();
-            // A file that is no YAML map is one long string, which the message would quote.
-            if problem.starts_with("invalid type: string") {
+            let odd =
+                text.lines().position(|it| it.starts_with(['\t', '`']) || it.contains('\u{a0}'));
+            if let Some(index) = odd {
+                let problem =
+                    "has a tab, a no-break space or a code fence, which YAML does not take";
+                Error::invalid(path, format!("line {} {problem}", index + 1))
+            } else if problem.starts_with("invalid type: string") {
+                // A file that is no YAML map is one long string, which the message would quote.
                 Error::invalid(path, "is neither an environment file nor an explicit list")
                     .with_hint("`conda env export` writes one; requirements go to --pip")
             } else {

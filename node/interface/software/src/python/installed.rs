@@ -18,8 +18,9 @@ pub(crate) struct Distribution {
     pub prefix: PathBuf,
     /// Its `.dist-info` directory.
     pub info: PathBuf,
-    /// The directory that it is an editable install of.
-    pub editable: Option<PathBuf>,
+    /// The local package that it was installed from.
+    pub directory: Option<PathBuf>,
+    pub is_editable: bool,
     pub is_from_index: bool,
     /// What its manylinux tags promise.
     pub tagged: Option<Glibc>,
@@ -53,7 +54,8 @@ pub(crate) fn distributions(prefix: &Path) -> Result<Vec<Distribution>> {
             version: version.into(),
             prefix: prefix.into(),
             info: path.clone(),
-            editable: None,
+            directory: None,
+            is_editable: extension == "egg-link",
             is_from_index: false,
             tagged: None,
         };
@@ -61,7 +63,8 @@ pub(crate) fn distributions(prefix: &Path) -> Result<Vec<Distribution>> {
             "dist-info" if path.join("RECORD").exists() => distribution.read_info()?,
             "egg-link" => {
                 let text = files::read_text(&path)?;
-                distribution.editable = Some(text.lines().fold(site.clone(), |at, it| at.join(it)));
+                distribution.directory =
+                    Some(text.lines().fold(site.clone(), |at, it| at.join(it)));
             }
             "dist-info" | "egg-info" | "egg" => {
                 let name = stem.split('-').next().unwrap_or(stem);
@@ -83,11 +86,16 @@ impl Distribution {
             let origin: Value = files::read_json(&origin)?;
             let path = origin["url"].as_str().and_then(files::url_path);
             let path = path.map(|it| it.join(origin["subdirectory"].as_str().unwrap_or_default()));
-            self.editable = path.filter(|_| origin["dir_info"]["editable"] == true);
+            self.directory = path.filter(|_| origin["dir_info"].is_object());
+            self.is_editable = origin["dir_info"]["editable"] == true;
         }
         let wheel = fs::read_to_string(self.info.join("WHEEL")).at(&self.info.join("WHEEL"))?;
         self.tagged = wheel.lines().filter_map(|it| Glibc::of_tag(it.strip_prefix("Tag:")?)).min();
         Ok(())
+    }
+
+    pub(crate) fn editable(&self) -> Option<&Path> {
+        self.directory.as_deref().filter(|_| self.is_editable)
     }
 
     pub(crate) fn pin(&self) -> String {

@@ -83,8 +83,8 @@ impl<'a> Scan<'a> {
 
     fn file(&mut self, path: &Path) -> Result<()> {
         if self.included.insert(path.canonicalize().unwrap_or(path.into())) {
-            let text = files::read_text(path)?.replace("\r\n", "\n").replace("\\\n", " ");
-            for line in text.split(['\n', '\r']) {
+            let text = files::read_text(path)?.replace("\\\n", " ");
+            for line in text.lines() {
                 self.line(line.trim(), files::parent(path))?;
             }
         }

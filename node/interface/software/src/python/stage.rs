@@ -64,8 +64,7 @@ impl<'a, 'b> Stage<'a, 'b> {
 
     /// Builds those that are editable from their directories, without their dependencies.
     pub(crate) fn add_editable(&mut self, distributions: &[Distribution]) -> Result<()> {
-        let mut editable =
-            distributions.iter().filter_map(|it| Some((&it.name, it.editable.as_ref()?)));
+        let mut editable = distributions.iter().filter_map(|it| Some((&it.name, it.editable()?)));
         editable.try_for_each(|(name, directory)| self.build(name, directory, directory, None))
     }
 
@@ -91,8 +90,7 @@ impl<'a, 'b> Stage<'a, 'b> {
         }
         self.install(&request)?;
         self.prefer_old_wheels(&request, "--only-binary")?;
-        // An older uv has made them editable again.
-        self.add_editable(&self.distributions()?)
+        self.rebuild_missed()
     }
 
     pub(crate) fn add_locked(&mut self, project: &Path) -> Result<()> {
@@ -104,7 +102,23 @@ impl<'a, 'b> Stage<'a, 'b> {
         }
         self.install(&request)?;
         self.prefer_old_wheels(&request, "--no-build-package")?;
-        local.iter().try_for_each(|(name, directory)| self.build(name, directory, project, None))
+        local
+            .iter()
+            .try_for_each(|(name, directory)| self.build(name, directory, project, None))?;
+        self.rebuild_missed()
+    }
+
+    /// Builds the local packages that an older uv has made editable again, or that its plan did
+    /// not show in a known form. Either would leave stale code in the bundle.
+    fn rebuild_missed(&mut self) -> Result<()> {
+        for distribution in self.distributions()? {
+            let Some(directory) = &distribution.directory else { continue };
+            let watch = Watch::Package(directory.clone());
+            if distribution.is_editable || self.watches.iter().all(|it| it.0 != watch) {
+                self.build(&distribution.name, directory, directory, None)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the local packages among what would be installed, by name.
@@ -114,10 +128,11 @@ impl<'a, 'b> Stage<'a, 'b> {
         (self.runner.progress)("Resolving Python packages");
         let output = self.runner.run(command.arg("--dry-run"), "resolve the Python packages")?;
         let mut local = BTreeMap::new();
-        for found in files::regex(r"(?m)^ \+ (\S+) @ (file:.*)$").captures_iter(&output.stderr) {
-            match files::url_path(&found[2]) {
-                Some(path) if path.is_dir() => drop(local.insert(found[1].to_owned(), path)),
-                path => path.into_iter().for_each(|path| self.watch(Watch::Path(path))),
+        for (name, path) in output.stderr.lines().filter_map(planned_path) {
+            if path.is_dir() {
+                local.insert(name.to_owned(), path);
+            } else {
+                self.watch(Watch::Path(path));
             }
         }
         Ok(local)
@@ -226,5 +241,27 @@ impl<'a, 'b> Stage<'a, 'b> {
     fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.runner.work.join(name);
         files::write(&path, text).map(|()| path)
+    }
+}
+
+/// Reads a line of uv's plan that installs from this machine. The form depends on uv's cache.
+fn planned_path(line: &str) -> Option<(&str, PathBuf)> {
+    let line = line.strip_prefix(" + ")?;
+    let built = || line.strip_suffix(')')?.split_once(" (from ");
+    let (package, url) = line.split_once(" @ ").or_else(built)?;
+    Some((package.split("==").next()?, files::url_path(url)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn local_packages_are_found_in_uvs_plan() {
+        for line in [" + mine @ file:///a%20b", " + mine==1.0 (from file:///a%20b)"] {
+            assert_eq!(planned_path(line), Some(("mine", "/a b".into())));
+        }
+        assert_eq!(planned_path(" + six==1.17.0"), None);
+        assert_eq!(planned_path(" + mine @ git+file:///a@1f"), None);
     }
 }
