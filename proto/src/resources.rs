@@ -12,6 +12,9 @@ use crate::{AllocationId, Expression, HomeTag, Image, SiteId, SiteName, Size, Sp
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
 pub type Features = BTreeMap<String, BTreeSet<String>>;
 
+/// The label with the version of a site's C library, which runs what was built for older ones.
+const GLIBC: &str = "glibc";
+
 /// What one task asks of the site that runs it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(remote = "Needs", default, deny_unknown_fields)]
@@ -28,7 +31,8 @@ pub struct Needs {
     pub time: Option<Span>,
     /// Whether it uses the network.
     pub network: bool,
-    /// Labels that the site must carry, such as `os` and `arch`, with their values.
+    /// Labels that the site must carry, such as `os` and `arch`, with their values. For `glibc`,
+    /// a later version will do.
     pub require: BTreeMap<String, String>,
     /// The sites that may run it, by name or by at least eight characters of their id. Empty
     /// means any.
@@ -88,8 +92,7 @@ impl Needs {
     /// Whether a site could ever run such a task, however busy it is now.
     pub fn check(&self, id: SiteId, name: &SiteName, has: &Capacity) -> Result<(), Mismatch> {
         let names_it = |wanted: &String| id.answers_to(name, wanted);
-        let missing_label =
-            self.require.iter().find(|&(key, value)| has.labels.get(key) != Some(value));
+        let missing_label = self.require.iter().find(|&(key, value)| !has.has_label(key, value));
         Err(if !self.sites.is_empty() && !self.sites.iter().any(names_it) {
             Mismatch::NotChosen
         } else if has.cores == 0 {
@@ -172,7 +175,7 @@ pub struct Capacity {
     pub max_time: Option<Span>,
     /// Whether tasks that ask for the network get it.
     pub network: bool,
-    /// The operator's labels, with `os` and `arch`.
+    /// The operator's labels, with `os`, `arch` and `glibc`.
     pub labels: BTreeMap<String, String>,
     /// What it provides to applications, with all that this implies.
     pub features: Features,
@@ -199,6 +202,13 @@ pub struct Capacity {
 }
 
 impl Capacity {
+    fn has_label(&self, key: &str, wanted: &str) -> bool {
+        let version =
+            |text: &str| text.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<u32>>>();
+        let is_later = |has: &str| version(has).zip(version(wanted)).is_some_and(|(a, b)| a >= b);
+        self.labels.get(key).is_some_and(|has| has == wanted || key == GLIBC && is_later(has))
+    }
+
     fn allows(&self, image: &Image) -> bool {
         self.images.iter().any(|pattern| image.matches(pattern))
     }
@@ -258,7 +268,11 @@ pub enum Mismatch {
     NotChosen,
     #[error("has no cores: it only submits and routes")]
     NoExecutor,
-    #[error("has {}, and the task requires {key}={needs}", label(.key, .has.as_deref()))]
+    #[error(
+        "has {}, and the task requires {key}={needs}{}",
+        label(.key, .has.as_deref()),
+        or_later(.key)
+    )]
     Label { key: String, needs: String, has: Option<String> },
     #[error("has {}, and the task needs {needs}", count(*.has, "core"))]
     Cores { needs: u32, has: u32 },
@@ -302,6 +316,10 @@ fn label(key: &str, value: Option<&str>) -> String {
     value.map_or_else(|| format!("no label {key}"), |value| format!("{key}={value}"))
 }
 
+fn or_later(key: &str) -> &'static str {
+    if key == GLIBC { " or later" } else { "" }
+}
+
 /// The share of a site that one attempt holds.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot {
@@ -326,7 +344,7 @@ mod tests {
             cores: 4,
             memory: Size(8 << 30),
             max_time: Some(Span::from_secs(60)),
-            labels: [("os".into(), "linux".into())].into(),
+            labels: [("os".into(), "linux".into()), (GLIBC.into(), "2.28".into())].into(),
             ..Capacity::default()
         };
         let mut needs = Needs::default();
@@ -356,6 +374,19 @@ mod tests {
                 .unwrap_err(),
             "does not provide the runtime r"
         );
+    }
+
+    #[test]
+    fn a_later_c_library_will_do() {
+        let require = |version: &str| {
+            check(|needs, _| needs.require = [(GLIBC.into(), version.into())].into())
+        };
+        assert_eq!([require("2.5"), require("2.28")], [Ok(()), Ok(())]);
+        assert_eq!(
+            require("2.34").unwrap_err(),
+            "has glibc=2.28, and the task requires glibc=2.34 or later"
+        );
+        assert!(require("old").is_err());
     }
 
     #[test]

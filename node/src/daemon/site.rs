@@ -118,6 +118,7 @@ fn resources(config: &Config, profiles: &Profiles, found: Hardware) -> (Capacity
         gpus.extend((gpus.len() as u32..count.into()).map(Gpu::numbered));
     }
     let mut labels = BTreeMap::from([("os".to_owned(), found.os), ("arch".to_owned(), found.arch)]);
+    labels.extend(found.glibc.map(|version| ("glibc".to_owned(), version)));
     labels.extend(config.labels());
     let (selection, installed) = (&config.selection, Installed(Software::detect()));
     let features =

@@ -4,6 +4,7 @@ mod cgroup;
 mod gpu;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use smartgrid_proto::Size;
 
@@ -25,6 +26,8 @@ pub struct Hardware {
     pub os: String,
     /// Such as `x86_64`.
     pub arch: String,
+    /// The version of the GNU C library, such as `2.36`, if the system has that one.
+    pub glibc: Option<String>,
 }
 
 impl Hardware {
@@ -40,8 +43,15 @@ impl Hardware {
             gpus: gpu::detect(&machine, |name| std::env::var(name).ok()),
             os: std::env::consts::OS.into(),
             arch: std::env::consts::ARCH.into(),
+            glibc: glibc(),
         }
     }
+}
+
+/// Asks the system, since this program may be linked with another C library.
+fn glibc() -> Option<String> {
+    let output = Command::new("/usr/bin/getconf").arg("GNU_LIBC_VERSION").output().ok()?;
+    Some(str::from_utf8(&output.stdout).ok()?.strip_prefix("glibc ")?.trim().into())
 }
 
 fn free_space(path: &Path) -> Size {
@@ -92,6 +102,13 @@ mod tests {
             std::fs::write(machine.path(path), content).unwrap();
         }
         (root, machine)
+    }
+
+    #[test]
+    #[cfg(target_env = "gnu")]
+    fn the_c_librarys_version_is_detected() {
+        let version = glibc().unwrap();
+        assert!(version.strip_prefix("2.").unwrap().parse::<u32>().unwrap() >= 17, "{version}");
     }
 
     const MEMINFO: (&str, &str) = ("/proc/meminfo", "MemTotal:    8388608 kB\nMemFree: 1 kB\n");
