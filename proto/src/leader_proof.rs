@@ -1,10 +1,11 @@
 //! How a node proves that it has become the home of a job that another accepted.
 //!
-//! A member has a role by the word of the node that accepted the job, or by that of two members.
-//! So no keeper, present or former, can give itself or an accomplice one.
+//! The node that accepted the job signs its first roster, and two members of each roster sign the
+//! next. A majority of the latest roster elects a home. Whoever knows a roster goes on from there,
+//! so to that node the signature of a member that has left it counts for nothing.
 
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use smartgrid_quorum::MEMBERS;
 
 use crate::{Epoch, JobId, PublicKey, Signable, Signed, SiteId, Stamp};
 
@@ -18,7 +19,7 @@ pub struct Member {
     pub since: Stamp,
 }
 
-/// Signed by the node that accepted a job, it says whose word on the job is enough by itself.
+/// Signed by the node that accepted a job, it says who signs the job's first roster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JobCertificate {
     /// The job.
@@ -30,8 +31,9 @@ pub struct JobCertificate {
 }
 
 impl JobCertificate {
-    fn is_authority(&self, site: SiteId) -> bool {
-        site == self.origin.site || site.0 == self.key
+    /// Whether the job's keepers share a key, whose signature proves a home without any roster.
+    pub fn has_shared_key(&self) -> bool {
+        self.key != self.origin.site.0
     }
 }
 
@@ -56,81 +58,195 @@ pub struct LeaderClaim {
     pub home: Member,
 }
 
-/// What a member is to a job.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Role {
-    /// It is on the roster, or has been.
-    Keeper(Member),
-    /// It has been voted for.
-    Home(LeaderClaim),
+/// A job's members at some point of its log.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roster {
+    /// The index of the entry that names them.
+    pub version: u64,
+    /// Three, or four while one is being replaced.
+    pub members: Vec<Member>,
 }
 
-/// One member's word for a role.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// What a member says of a home.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Statement {
+    /// It follows that home, and holds this roster and an entry of that epoch. When two say so of
+    /// one epoch, no later home can lack the roster.
+    Holds(Roster),
+    /// It votes for that home. The vote counts in no roster before this version.
+    Votes(u64),
+}
+
+/// One member's signed statement.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endorsement {
     /// The job.
     pub job: JobId,
     /// Its site signs this.
     pub by: Member,
-    /// What it vouches for.
-    pub role: Role,
+    /// The home that it is about.
+    pub claim: LeaderClaim,
+    /// What it says.
+    pub statement: Statement,
+}
+
+impl Endorsement {
+    fn roster(&self) -> Option<&Roster> {
+        match &self.statement {
+            Statement::Holds(roster) => Some(roster),
+            Statement::Votes(_) => None,
+        }
+    }
+
+    fn is_vote(&self) -> bool {
+        self.roster().is_none()
+    }
+
+    /// Whether one site has made both, and they are of one kind. Only the later is then kept.
+    fn competes_with(&self, other: &Self) -> bool {
+        (self.by.site, self.is_vote()) == (other.by.site, other.is_vote())
+    }
+
+    fn recency(&self) -> (Epoch, Option<u64>) {
+        (self.claim.epoch, self.roster().map(|it| it.version))
+    }
 }
 
 impl Signable for Endorsement {
     const DOMAIN: &'static str = "endorsement/1";
 }
 
-/// Endorsements of one job, each after those that make its signer a keeper.
+/// What is known of one job's rosters and homes. One that comes from another node says nothing
+/// until it has been [added](Self::add) to one's own.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Endorsements(pub Vec<Signed<Endorsement>>);
+pub struct Endorsements {
+    /// Those that prove each roster, in order.
+    pub rosters: Vec<Signed<Endorsement>>,
+    /// Those that prove a home which was elected after the last roster was signed.
+    pub votes: Vec<Signed<Endorsement>>,
+    /// The latest vote of each member of that roster, and its latest word for another roster.
+    pub latest: Vec<Signed<Endorsement>>,
+}
 
 impl Endorsements {
-    /// Enough for some 500 keepers in a row, each endorsed by the two before it.
-    const MAX: usize = 1024;
+    /// Replacing a member takes four, so this is enough for 500 in a row.
+    const MAX: usize = 2048;
+    /// The most in `votes` and `latest` together, with a roster of four.
+    const MAX_OTHERS: usize = 12;
 
-    /// Whether they are enough for a role. Each must have been [added](Self::add).
-    pub fn prove(&self, job: &JobCertificate, role: Role) -> bool {
-        let mut signers = self.0.iter().filter(|it| it.role == role).map(|it| it.by.site);
-        let first = signers.clone().next();
-        signers.any(|site| job.is_authority(site) || Some(site) != first)
+    /// The latest roster that is proved.
+    pub fn roster(&self) -> Option<&Roster> {
+        self.rosters.last()?.roster()
     }
 
-    /// Whether this one would count, and bring a role closer to being proved.
+    /// Whether any roster after the first is proved.
+    pub fn has_roster_changed(&self) -> bool {
+        self.rosters.len() > 1
+    }
+
+    /// Whether one more replacement could be proved.
+    pub fn has_room(&self) -> bool {
+        self.rosters.len() + 4 <= Self::MAX
+    }
+
+    /// The latest home that is proved.
+    pub fn home(&self) -> Option<LeaderClaim> {
+        self.votes.last().or(self.rosters.last()).map(|it| it.claim)
+    }
+
+    /// Whether this home is proved, and no later one.
+    pub fn prove(&self, claim: LeaderClaim) -> bool {
+        self.home() == Some(claim)
+    }
+
+    /// The members whose latest vote is for this home.
+    pub fn voters(&self, claim: LeaderClaim) -> impl Iterator<Item = Member> {
+        self.votes_for(claim).map(|it| it.by)
+    }
+
+    fn votes_for(&self, claim: LeaderClaim) -> impl Iterator<Item = &Signed<Endorsement>> {
+        self.latest.iter().filter(move |it| it.is_vote() && it.claim == claim)
+    }
+
+    /// Whether this one would count, and is news.
     pub fn want(&self, job: &JobCertificate, new: &Endorsement) -> bool {
-        new.job == job.job
-            && self.0.len() < Self::MAX
-            && !self.prove(job, new.role)
-            && self.0.iter().all(|it| (it.by.site, it.role) != (new.by.site, new.role))
-            && (job.is_authority(new.by.site) || self.prove(job, Role::Keeper(new.by)))
+        let counts = match (&new.statement, self.rosters.last().zip(self.roster())) {
+            (Statement::Votes(_), None) => job.has_shared_key() && new.by.site.0 == job.key,
+            (Statement::Holds(_), None) => {
+                !job.has_shared_key()
+                    && new.by.site == job.origin.site
+                    && new.claim == LeaderClaim { epoch: Epoch::default(), home: new.by }
+            }
+            (Statement::Votes(version), Some((last, roster))) => {
+                roster.members.contains(&new.by)
+                    && *version <= roster.version
+                    && new.claim.epoch > last.claim.epoch
+            }
+            (Statement::Holds(next), Some((last, roster))) => {
+                roster.members.contains(&new.by)
+                    && next.members.contains(&new.by)
+                    && next.version > roster.version
+                    && new.claim.epoch >= last.claim.epoch
+                    && self.rosters.len() < Self::MAX
+            }
+        };
+        counts
+            && new.job == job.job
+            && new.roster().is_none_or(|it| (MEMBERS..=MEMBERS + 1).contains(&it.members.len()))
+            && self.latest.iter().all(|it| !it.competes_with(new) || it.recency() < new.recency())
     }
 
-    /// Adds those that it wants, up to the first that is forged.
-    pub fn add(&mut self, job: &JobCertificate, others: &Self) {
-        for new in others.0.iter().take(Self::MAX) {
-            if self.want(job, new) {
-                if !new.is_signed_by(new.by.site.0) {
-                    return;
-                }
-                self.0.push(new.clone());
+    /// Adds one that it [wants](Self::want), and whose signature is good.
+    pub fn insert(&mut self, new: Signed<Endorsement>) {
+        self.latest.retain(|it| !it.competes_with(&new));
+        let agrees =
+            |it: &&Signed<Endorsement>| (it.claim, &it.statement) == (new.claim, &new.statement);
+        let second = self.latest.iter().find(agrees).cloned();
+        match new.roster() {
+            Some(roster) if second.is_some() || self.rosters.is_empty() => {
+                self.latest.retain(|it| {
+                    it.is_vote()
+                        && roster.members.contains(&it.by)
+                        && it.claim.epoch > new.claim.epoch
+                });
+                self.votes.clear();
+                self.rosters.extend(second.into_iter().chain([new]));
             }
+            _ => self.latest.push(new),
+        }
+        self.count_votes();
+    }
+
+    fn count_votes(&mut self) {
+        let majority = self.roster().map_or(1, |roster| roster.members.len() / 2 + 1);
+        let claims = self.latest.iter().filter(|it| it.is_vote()).map(|it| it.claim);
+        let elected = claims.filter(|&claim| self.votes_for(claim).count() >= majority).max();
+        let is_later = |claim: &LeaderClaim| self.home().is_none_or(|it| it.epoch < claim.epoch);
+        if let Some(claim) = elected.filter(is_later) {
+            self.votes = self.votes_for(claim).cloned().collect();
         }
     }
 
-    /// Those that bear on these members, or on the home in this epoch.
+    /// Adds those that it wants, up to the first that is forged. Says whether there were any.
+    pub fn add(&mut self, job: &JobCertificate, others: &Self) -> bool {
+        let mut has_changed = false;
+        let all = others.rosters.iter().chain(&others.votes).chain(&others.latest);
+        for new in all.take(Self::MAX + Self::MAX_OTHERS) {
+            if self.want(job, new) {
+                if !new.is_signed_by(new.by.site.0) {
+                    break;
+                }
+                self.insert(new.clone());
+                has_changed = true;
+            }
+        }
+        has_changed
+    }
+
+    /// Without those that prove nothing yet.
     #[must_use]
-    pub fn about(&self, members: &[Member], epoch: Epoch) -> Self {
-        let mut needed = BTreeSet::from_iter(members.iter().copied());
-        let mut is_needed = |it: &Endorsement| {
-            let is_needed = match it.role {
-                Role::Keeper(member) => needed.contains(&member),
-                Role::Home(claim) => claim.epoch == epoch,
-            };
-            needed.extend(is_needed.then_some(it.by));
-            is_needed
-        };
-        let mut kept = Vec::from_iter(self.0.iter().rev().filter(|it| is_needed(it)).cloned());
-        kept.reverse();
-        Self(kept)
+    pub fn proving(&self) -> Self {
+        Self { latest: Vec::new(), ..self.clone() }
     }
 }
 
@@ -141,18 +257,23 @@ pub struct LeaderProof {
     pub certificate: Signed<JobCertificate>,
     /// Names the home.
     pub claim: LeaderClaim,
-    /// The votes for that home, and what makes their signers keepers.
+    /// The job's rosters, and the votes for that home.
     pub endorsements: Endorsements,
 }
 
 impl LeaderProof {
-    /// Whether it proves anything of this job, and holds nothing forged or idle.
-    pub fn is_for(&self, job: JobId) -> bool {
-        let mut checked = Endorsements::default();
-        checked.add(&self.certificate, &self.endorsements);
-        checked == self.endorsements
-            && checked.prove(&self.certificate, Role::Home(self.claim))
-            && self.certificate.is_for(job)
+    /// Checks it, going on from what is known of the job. If it holds, returns it with all of that.
+    pub fn check(&self, job: JobId, mut known: Endorsements) -> Option<Self> {
+        if !self.certificate.is_for(job) {
+            return None;
+        }
+        known.add(&self.certificate, &self.endorsements);
+        known.prove(self.claim).then(|| Self { endorsements: known.proving(), ..self.clone() })
+    }
+
+    /// Of two proofs, the higher is the later.
+    pub fn recency(&self) -> (Epoch, Option<u64>) {
+        (self.epoch(), self.endorsements.roster().map(|it| it.version))
     }
 
     /// Its epoch.

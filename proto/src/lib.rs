@@ -45,7 +45,7 @@ pub use job::{
 };
 pub use launch::{AllocationId, AllocationNews, Inventory, Launch, RunnerId, Shape, Survey};
 pub use leader_proof::{
-    Endorsement, Endorsements, JobCertificate, LeaderClaim, LeaderProof, Member, Role,
+    Endorsement, Endorsements, JobCertificate, LeaderClaim, LeaderProof, Member, Roster, Statement,
 };
 pub use outcome::{Ending, Limit, Outcome, Stream, Usage};
 pub use resources::{Capacity, ClosedReason, Features, Machines, Mismatch, Needs, Slot};

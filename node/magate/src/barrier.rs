@@ -56,6 +56,10 @@ impl CommitBarrier {
         self.jobs.insert(job, JobBarrier { proof, settled: None, is_paused: false });
     }
 
+    pub(crate) fn set_proof(&mut self, job: JobId, proof: LeaderProof) {
+        self.jobs.entry(job).and_modify(|it| it.proof = Some(proof));
+    }
+
     pub(crate) fn settle(&mut self, job: JobId, mark: Mark) {
         self.jobs.entry(job).and_modify(|it| it.settled = Some(mark));
         self.mark_dirty();

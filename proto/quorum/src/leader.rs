@@ -76,10 +76,10 @@ impl<S: Copy + Ord> Replica<S> {
         }
     }
 
-    /// Whether every member but this one is known to hold the roster.
+    /// Whether every member but this one is known to hold the roster, and to know it as final.
     pub fn is_roster_known_but_to(&self, other: S) -> bool {
-        let mut lagging = self.followers().filter(|it| it.1 < self.hard_state.roster_index());
-        lagging.all(|(member, _)| member == other || !self.roster().contains(&member))
+        let mut lagging = self.followers.iter().filter(|(_, it)| it.settled < self.roster_index());
+        lagging.all(|(member, _)| *member == other || !self.roster().contains(member))
     }
 
     /// Takes another member off a roster of four, if that may change.

@@ -88,6 +88,11 @@ impl<S: Copy + Ord> Replica<S> {
         self.hard_state.roster()
     }
 
+    /// The index of the entry that names them.
+    pub fn roster_index(&self) -> u64 {
+        self.hard_state.roster_index()
+    }
+
     /// How many other members make a majority with this one.
     pub fn allies_needed(&self) -> usize {
         (self.roster().len() / 2).max(1)

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReplicationMessage {
     /// From its home: asks a site to keep the job, which is this large by now. The first home needs
-    /// no proof.
+    /// no proof while the first roster lasts.
     Enlist(Box<ReplicaSetup>, Size, Option<LeaderProof>),
     /// The answer: when the site became a member, or why it declines.
     Enlisted(Result<Stamp, KeeperRefusal>),
@@ -33,7 +33,7 @@ pub enum ReplicationMessage {
 pub struct ReplicaSetup {
     /// The credentials of the node that accepted the job.
     pub origin: Credentials,
-    /// Says whose word on the job is enough by itself.
+    /// Says who signs the job's first roster.
     pub certificate: Signed<JobCertificate>,
     /// The secret half of the job's own key, which only a job from store format 1 has.
     pub secret: Option<Secret>,
@@ -60,7 +60,7 @@ pub struct MemberMessage {
     pub from: Stamp,
     /// When the receiver did.
     pub to: Stamp,
-    /// All that the sender has on its roster and on the home of its epoch.
+    /// All that the sender knows of the job's rosters and homes.
     pub endorsements: Endorsements,
     /// The sender's epoch.
     pub epoch: Epoch,

@@ -18,11 +18,14 @@ fn certificate() -> Signed<JobCertificate> {
 }
 
 fn endorsements() -> Endorsements {
-    let roles =
-        [Role::Keeper(member(2)), Role::Home(LeaderClaim { epoch: Epoch(3), home: member(2) })];
-    Endorsements(
-        roles.map(|role| key(1).sign(Endorsement { job: JOB, by: member(1), role })).into(),
-    )
+    let claim = LeaderClaim { epoch: Epoch(3), home: member(2) };
+    let signed =
+        |statement| vec![key(1).sign(Endorsement { job: JOB, by: member(1), claim, statement })];
+    Endorsements {
+        rosters: signed(Statement::Holds(Roster { version: 4, members: vec![member(2)] })),
+        votes: signed(Statement::Votes(5)),
+        latest: signed(Statement::Votes(6)),
+    }
 }
 
 pub(crate) fn proof() -> LeaderProof {

@@ -162,7 +162,7 @@ impl Router {
     }
 
     fn on_proof(&mut self, cx: &mut Context, job: JobId, proof: &LeaderProof) {
-        let Some(has_forgotten) = self.replication.directory.insert(job, proof) else { return };
+        let Some(has_forgotten) = self.replication.learn(job, proof) else { return };
         if has_forgotten {
             self.site.lapse_where(cx, |_| true);
         }

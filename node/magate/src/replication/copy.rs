@@ -280,6 +280,7 @@ impl JobCopy {
         home: &mut Home,
         proof: &LeaderProof,
     ) -> Result<(), StoreError> {
+        self.gather(cx.store, &proof.endorsements);
         self.replica.observe(proof.epoch());
         self.change_roles(cx, home);
         if proof.epoch() == self.replica.epoch() && self.replica.leader().is_none() {
@@ -300,7 +301,8 @@ impl JobCopy {
     ) -> Result<(), StoreError> {
         let MemberMessage { from, endorsements, epoch, payload, .. } = message;
         let from = Member { site, since: from };
-        if self.trusts(cx.store, (from, epoch), &payload, &endorsements) {
+        self.gather(cx.store, &endorsements);
+        if self.trusts((from, epoch), &payload) {
             self.replica.observe(epoch);
             self.change_roles(cx, home);
         } else {
@@ -374,7 +376,7 @@ impl JobCopy {
             self.saved = Some(row);
         }
         for (to, epoch, payload) in std::mem::take(&mut self.outgoing) {
-            let endorsements = self.endorsements.about(self.replica.roster(), epoch);
+            let endorsements = self.endorsements.clone();
             let message =
                 MemberMessage { from: member.since, to: to.since, endorsements, epoch, payload };
             cx.send(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Site, Sites};
 use smartgrid_proto::message::{MaGateMessage, ReplicationMessage};
-use smartgrid_proto::{Capacity, Epoch, JobId, LeaderProof, SiteId, Time};
+use smartgrid_proto::{Capacity, Endorsements, JobId, LeaderProof, SiteId, Time};
 
 use crate::context::Context;
 use crate::external::Monitor;
@@ -26,8 +26,7 @@ const UNCLAIMED_PERIOD: Duration = Duration::from_secs(120);
 #[derive(Debug, Default)]
 pub(crate) struct LeaderDirectory {
     started: Time,
-    /// They need not outlast a restart: they only fence a late grant, whose agreement a restart
-    /// ends.
+    /// They do not outlast a restart, after which each home shows its proof again.
     proofs: BTreeMap<JobId, LeaderProof>,
     endorsements: usize,
     /// The jobs that have been asked for lately, and until when that holds.
@@ -43,27 +42,29 @@ impl LeaderDirectory {
     pub(crate) fn is_home(&self, site: SiteId, job: JobId, proof: Option<&LeaderProof>) -> bool {
         match self.proofs.get(&job) {
             Some(known) => {
-                known.home() == site && proof.map(LeaderProof::epoch) == Some(known.epoch())
+                known.home() == site
+                    && proof.map(LeaderProof::epoch).unwrap_or_default() == known.epoch()
             }
             None => proof.is_none() && site.tag() == job.home,
         }
     }
 
-    /// Keeps a leader proof if it is genuine, and newer than the one known. Then says whether all
-    /// others had to be forgotten to make room.
-    pub(crate) fn insert(&mut self, job: JobId, proof: &LeaderProof) -> Option<bool> {
-        let known = self.proofs.get(&job).map_or(Epoch::default(), LeaderProof::epoch);
-        if proof.epoch() <= known || !proof.is_for(job) {
-            return None;
-        }
+    /// Keeps a leader proof that has been checked. Says whether all others had to be forgotten to
+    /// make room.
+    fn insert(&mut self, job: JobId, proof: LeaderProof) -> bool {
         let is_full = self.endorsements >= MAX_ENDORSEMENTS;
         if is_full {
             (self.proofs, self.endorsements) = Default::default();
         }
-        self.endorsements += proof.endorsements.0.len();
-        let older = self.proofs.insert(job, proof.clone());
-        self.endorsements -= older.map_or(0, |it| it.endorsements.0.len());
-        Some(is_full)
+        let count = |it: &LeaderProof| it.endorsements.rosters.len() + it.endorsements.votes.len();
+        self.endorsements += count(&proof);
+        self.endorsements -= self.proofs.insert(job, proof).as_ref().map_or(0, count);
+        is_full
+    }
+
+    /// What it knows of a job's rosters and homes.
+    pub(super) fn endorsements(&self, job: JobId) -> Endorsements {
+        self.proofs.get(&job).map(|it| it.endorsements.clone()).unwrap_or_default()
     }
 
     /// Whether other sites may keep a job, as far as this node can tell yet.
@@ -74,11 +75,28 @@ impl LeaderDirectory {
 }
 
 impl super::Replication {
+    /// Keeps a leader proof if it is news, and follows from the latest roster that this node knows.
+    /// Then says whether all others had to be forgotten to make room.
+    pub(crate) fn learn(&mut self, job: JobId, proof: &LeaderProof) -> Option<bool> {
+        let known = self.directory.proofs.get(&job);
+        if known.is_some_and(|known| proof.recency() <= known.recency()) {
+            return None;
+        }
+        let mut endorsements = self.directory.endorsements(job);
+        if let Some(copy) = self.jobs.get(&job) {
+            let heard = std::mem::replace(&mut endorsements, copy.endorsements.clone());
+            endorsements.add(&copy.setup.certificate, &heard);
+        }
+        let checked = proof.check(job, endorsements)?;
+        let is_news = known.is_none_or(|known| checked.recency() > known.recency());
+        is_news.then(|| self.directory.insert(job, checked))
+    }
+
     /// Tells a site where a job is at home, if that is not where it was accepted.
     pub(crate) fn redirect(&self, cx: &mut Context, site: SiteId, job: JobId) {
         let own = cx.runtime.barrier.proof(job).or_else(|| self.jobs.get(&job)?.proof());
         let proofs = own.into_iter().chain(self.directory.proofs.get(&job).cloned());
-        if let Some(proof) = proofs.max_by_key(LeaderProof::epoch) {
+        if let Some(proof) = proofs.max_by_key(LeaderProof::recency) {
             cx.send(site, MaGateMessage::Replication(job, ReplicationMessage::LeaderProof(proof)));
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
 use smartgrid_proto::message::{ChangeChunk, MaGateMessage, MemberPayload, ReplicationMessage};
-use smartgrid_proto::{Epoch, Member, Stamp, Time};
+use smartgrid_proto::{Epoch, LeaderClaim, Member, Stamp, Time};
 use smartgrid_quorum::{Body, Message, Position};
 
 use super::copy::{CopyStage, JobCopy};
@@ -162,15 +162,21 @@ impl JobCopy {
         }
     }
 
-    /// If one vote is not enough, asks the others again. One that does not know this member yet
-    /// goes by that vote.
+    /// Counts the votes once they prove this member the home, and until then asks those who have
+    /// not voted. If its log names a roster that is not proved yet, it needs a majority of both.
     pub(super) fn on_vote(&mut self, cx: &mut Context, by: Member) {
-        self.with_replica(cx.store, |it, log| it.handle(log, by, it.epoch(), Message::Vote));
         let (me, last) = (self.replica.id(), self.replica.last());
+        let claim = LeaderClaim { epoch: self.replica.epoch(), home: me };
+        let voters = Vec::from_iter(self.endorsements.voters(claim).chain([by]));
+        if self.endorsements.prove(claim) || self.setup.secret.is_some() {
+            self.with_replica(cx.store, |replica, log| {
+                voters.iter().for_each(|&it| replica.handle(log, it, claim.epoch, Message::Vote))
+            });
+        }
         if self.replica.leader().is_none() && self.replica.voted() == Some(me) {
-            for other in
-                self.replica.roster().to_vec().into_iter().filter(|it| ![me, by].contains(it))
-            {
+            // No other member's vote is kept, so asking one of those again might never end.
+            let proved = self.endorsements.roster().into_iter().flat_map(|it| it.members.clone());
+            for other in Vec::from_iter(proved.filter(|it| *it != me && !voters.contains(it))) {
                 self.tell(other, MemberPayload::Quorum(Message::RequestVote(last)));
             }
         }

@@ -36,6 +36,8 @@ pub(super) struct Leader {
     /// Whether the next review comes within a tick.
     pub(super) is_review_due: bool,
     pub(super) membership: Membership,
+    /// The version of the roster that its commands show.
+    announced: u64,
     /// Why the job has just been given up for want of keepers.
     pub(super) refusal: Option<NoKeepers>,
     /// The changes that are not final: each one's last index, its mark, and when it was made.
@@ -75,7 +77,7 @@ impl JobCopy {
     fn open_barrier(&mut self, cx: &mut Context) {
         cx.store.tap(self.job);
         cx.runtime.barrier.open(self.job, self.proof());
-        self.leader.is_open = true;
+        (self.leader.is_open, self.leader.announced) = (true, self.roster_version());
         self.note_change(cx);
     }
 
@@ -143,11 +145,24 @@ impl JobCopy {
         }
     }
 
+    /// Shows a new roster to the sites that hold the job's attempts, so that they heed no member
+    /// that has left it.
+    fn announce_roster(&mut self, cx: &mut Context, home: &mut Home) {
+        let version = self.roster_version();
+        if std::mem::replace(&mut self.leader.announced, version) != version
+            && let Some(proof) = self.proof().filter(|it| it.epoch() == self.replica.epoch())
+        {
+            cx.runtime.barrier.set_proof(self.job, proof);
+            home.supervisor.audit_job(cx, self.job);
+        }
+    }
+
     /// Releases the commands that are final, and pauses the job while nothing more can be.
     pub(super) fn update_barrier(&mut self, cx: &mut Context, home: &mut Home) {
         if !self.leader.is_open {
             return;
         }
+        self.announce_roster(cx, home);
         // Pausing before they refuse anything keeps the job fit to be read, and to be cancelled.
         let is_too_much = !self.leader.membership.troubles.is_empty()
             && self.fit_followers(cx).is_empty()

@@ -138,8 +138,8 @@ impl JobCopy {
                     self.with_replica(cx.store, |replica, log| replica.add(log, joiner));
                 }
             }
-            (None, Some(_)) => drop(self.enlist(cx, home, 1)?),
-            (None, None) => {}
+            (None, Some(_)) if self.endorsements.has_room() => drop(self.enlist(cx, home, 1)?),
+            (None, _) => {}
         }
         Ok(())
     }
@@ -148,7 +148,8 @@ impl JobCopy {
     fn remove_member(&mut self, cx: &mut Context, lost: Option<Member>) {
         let mut others =
             self.replica.roster().iter().filter(|&&member| member != self.replica.id());
-        // Those that stay must know each other, as none votes for a stranger.
+        // Those that stay must have the proof of this roster: they then know each other, and one
+        // that misses the removal makes no majority with the member that leaves.
         let member = lost.or(others.next_back().copied());
         self.leader.membership.removed =
             member.filter(|&it| self.replica.is_roster_known_but_to(it));

@@ -283,6 +283,7 @@ impl Replication {
         home.set_aside(job);
         let member = Member { site: cx.me(), since: cx.stamp() };
         let mut copy = JobCopy::new(cx, setup, member, HardState::default());
+        copy.gather(cx.store, &self.directory.endorsements(job));
         if let Some(retired) = self.jobs.remove(&job) {
             self.used -= retired.guest_bytes();
             copy.drop_log(cx.store).map_err(|_| KeeperRefusal::Closed)?;

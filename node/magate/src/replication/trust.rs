@@ -3,8 +3,8 @@
 use smartgrid_datastore::{Store, table};
 use smartgrid_proto::message::MemberPayload;
 use smartgrid_proto::{
-    Endorsement, Endorsements, Epoch, JobId, Keypair, LeaderClaim, LeaderProof, Member, Role,
-    SiteId,
+    Endorsement, Endorsements, Epoch, JobId, Keypair, LeaderClaim, LeaderProof, Member, Roster,
+    SiteId, Statement,
 };
 use smartgrid_quorum::{Body, Entry, MEMBERS, Message};
 
@@ -16,70 +16,89 @@ table! {
 }
 
 impl JobCopy {
-    /// Names the home that it knows, unless that is the first, which needs no leader proof.
+    /// Names the latest home that is proved. The first needs no proof, and shows one only to tell
+    /// that the roster has changed.
     pub(super) fn proof(&self) -> Option<LeaderProof> {
-        let claim = LeaderClaim { epoch: self.replica.epoch(), home: self.replica.leader()? };
-        (claim.epoch > Epoch::default()).then(|| LeaderProof {
-            certificate: self.setup.certificate.clone(),
-            claim,
-            endorsements: self.endorsements.about(&[], claim.epoch),
+        let claim = self.endorsements.home()?;
+        (claim.epoch > Epoch::default() || self.endorsements.has_roster_changed()).then(|| {
+            LeaderProof {
+                certificate: self.setup.certificate.clone(),
+                claim,
+                endorsements: self.endorsements.proving(),
+            }
         })
     }
 
-    /// Signs for the members on its roster and for its vote, as far as those still lack proof.
+    /// Signs for its roster and for its vote, as far as those still lack proof.
     pub(super) fn endorse(&mut self, cx: &mut Context) {
-        if self.state.stage != CopyStage::Active {
-            return;
+        let replica = &self.replica;
+        let (epoch, leader, version) = (replica.epoch(), replica.leader(), replica.roster_index());
+        // With a shared key any signature is proof, so only an elected home gets one.
+        let vote = leader.or(replica.voted().filter(|_| self.setup.secret.is_none()));
+        let Some(home) = vote.filter(|_| self.state.stage == CopyStage::Active) else { return };
+        let claim = LeaderClaim { epoch, home };
+        if leader.is_some() && replica.last().epoch == epoch && version > self.roster_version() {
+            let roster = Roster { version, members: replica.roster().to_vec() };
+            self.sign(cx, claim, Statement::Holds(roster));
         }
-        let (replica, certificate) = (&self.replica, &self.setup.certificate);
-        let vote = replica.leader().or(replica.voted());
-        let vote = vote.map(|home| LeaderClaim { epoch: replica.epoch(), home });
-        let keepers = replica.roster().iter().filter(|it| it.site != certificate.origin.site);
-        let vote = vote.filter(|claim| claim.epoch > Epoch::default()).map(Role::Home);
-        for role in keepers.map(|&member| Role::Keeper(member)).chain(vote) {
-            let site = if self.setup.secret.is_some() { SiteId(certificate.key) } else { cx.me() };
-            let new = Endorsement { job: self.job, by: Member { site, ..replica.id() }, role };
-            if self.endorsements.want(certificate, &new) {
-                let shared = self.setup.secret.map(|secret| Keypair::from_seed(secret.0));
-                self.endorsements.0.push(shared.as_ref().unwrap_or(&cx.settings.key).sign(new));
-                cx.store.put::<Endorsed>(&self.job, &self.endorsements);
-            }
+        if epoch > Epoch::default() {
+            self.sign(cx, claim, Statement::Votes(self.roster_version()));
         }
     }
 
-    /// Whether the sender has the role to say this. If so, keeps the endorsements that came with it.
-    pub(super) fn trusts(
-        &mut self,
-        store: &mut Store,
-        (from, epoch): (Member, Epoch),
-        payload: &MemberPayload,
-        endorsements: &Endorsements,
-    ) -> bool {
-        let (certificate, roster) = (&self.setup.certificate, self.replica.roster());
-        let mut known = self.endorsements.about(roster, self.replica.epoch());
-        known.add(certificate, endorsements);
-        let is_home = match epoch {
-            // By its site: this copy may stem from an earlier try at replicating the job.
-            Epoch(0) => from.site == certificate.origin.site,
-            _ => known.prove(certificate, Role::Home(LeaderClaim { epoch, home: from })),
-        };
-        let is_member = is_home
-            || from.site == certificate.origin.site
-            || roster.contains(&from)
-            || self.replica.followers().any(|(follower, _)| follower == from)
-            || (roster.is_empty() && known.prove(certificate, Role::Keeper(from)));
-        let is_allowed = match payload {
+    fn sign(&mut self, cx: &mut Context, claim: LeaderClaim, statement: Statement) {
+        let certificate = &self.setup.certificate;
+        let site = if self.setup.secret.is_some() { SiteId(certificate.key) } else { cx.me() };
+        let by = Member { site, ..self.replica.id() };
+        let new = Endorsement { job: self.job, by, claim, statement };
+        if self.endorsements.want(certificate, &new) {
+            let shared = self.setup.secret.map(|secret| Keypair::from_seed(secret.0));
+            self.endorsements.insert(shared.as_ref().unwrap_or(&cx.settings.key).sign(new));
+            cx.store.put::<Endorsed>(&self.job, &self.endorsements);
+        }
+    }
+
+    /// Keeps those of another node's endorsements that count.
+    pub(super) fn gather(&mut self, store: &mut Store, endorsements: &Endorsements) {
+        if self.endorsements.add(&self.setup.certificate, endorsements) {
+            store.put::<Endorsed>(&self.job, &self.endorsements);
+        }
+    }
+
+    /// That of the latest roster that is proved.
+    pub(super) fn roster_version(&self) -> u64 {
+        self.endorsements.roster().map_or(0, |it| it.version)
+    }
+
+    /// The members by the latest proved roster, and by its log unless that is behind.
+    pub(super) fn electorate(&self) -> impl Iterator<Item = Member> {
+        let proved = self.endorsements.roster().into_iter().flat_map(|it| &it.members);
+        let is_ahead = self.replica.roster_index() > self.roster_version();
+        proved.chain(self.replica.roster().iter().filter(move |_| is_ahead)).copied()
+    }
+
+    /// Whether the sender has the role to say this.
+    pub(super) fn trusts(&self, (from, epoch): (Member, Epoch), payload: &MemberPayload) -> bool {
+        let is_origin = from.site == self.origin().site;
+        let is_deposed = self.endorsements.home().is_some_and(|it| it.epoch > epoch);
+        let is_home = !is_deposed
+            && match epoch {
+                // By its site: this copy may stem from an earlier try at replicating the job.
+                Epoch(0) => is_origin,
+                _ => {
+                    self.endorsements.prove(LeaderClaim { epoch, home: from })
+                        || (self.replica.epoch(), self.replica.leader()) == (epoch, Some(from))
+                }
+            };
+        let is_member = is_home || self.electorate().any(|member| member == from);
+        match payload {
             MemberPayload::Quorum(Message::Append { entries, .. }) => {
                 is_home && entries.iter().all(|entry| is_sound(entry, epoch))
             }
             MemberPayload::Quorum(Message::TakeOver) | MemberPayload::Dismiss(_) => is_home,
-            _ => is_member,
-        };
-        if is_allowed && known != self.endorsements {
-            store.put::<Endorsed>(&self.job, &known);
-            self.endorsements = known;
+            MemberPayload::Quorum(Message::RequestVote(_)) => is_member,
+            _ => is_member || is_origin || self.replica.followers().any(|it| it.0 == from),
         }
-        is_allowed
     }
 }
 

@@ -1,6 +1,7 @@
 //! MaGates in virtual time, with stand-ins for the Nest, the network and the runner.
 
 mod allocations;
+mod claims;
 mod cluster;
 mod extensions;
 mod faults;

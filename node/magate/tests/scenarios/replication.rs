@@ -1,21 +1,18 @@
 //! Replicated jobs: their keepers, their takeovers, and who may speak for them.
 
-use std::collections::BTreeMap;
-
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::Site;
 use smartgrid_magate::{
     Custody, Event, Finality, JobState, MaGate, Policy, Refused, Submission, TaskState,
 };
 use smartgrid_proto::message::{
-    Command, MaGateMessage, MemberMessage, MemberPayload, Order, ReplicationMessage, Source,
+    MaGateMessage, MemberMessage, MemberPayload, ReplicationMessage, Source,
 };
 use smartgrid_proto::{
-    Axis, Blob, Endorsement, Endorsements, Epoch, FileEntry, FileKind, Hash, Job, JobId, Keypair,
-    LeaderClaim, LeaderProof, Member, Plan, Revocations, Role, Size, Stamp, Step, Sweep, Table,
-    TaskIndex, Timestamp,
+    Axis, Blob, Epoch, FileEntry, FileKind, Hash, Job, JobId, Keypair, Plan, Revocations, Size,
+    Step, Sweep, Table, TaskIndex, Timestamp,
 };
-use smartgrid_quorum::{Message, Position};
+use smartgrid_quorum::Position;
 
 use crate::world::{GRACE, World, at_most_once, changed, cores, secs, sweep, task};
 
@@ -39,16 +36,16 @@ fn with_input(step: Step) -> Step {
 }
 
 impl World {
-    fn custody(&self, site: usize, job: JobId) -> Option<Custody> {
+    pub(crate) fn custody(&self, site: usize, job: JobId) -> Option<Custody> {
         self.nodes[site].daemon.as_ref().and_then(|(magate, store)| magate.custody(store, job))
     }
 
-    fn holders(&self, job: JobId) -> Vec<usize> {
+    pub(crate) fn holders(&self, job: JobId) -> Vec<usize> {
         (0..self.nodes.len()).filter(|&site| self.custody(site, job).is_some()).collect()
     }
 
     /// Submits at the first site, and returns once all three hold the job.
-    fn replicate(&mut self, job: Job) -> (JobId, [usize; 2]) {
+    pub(crate) fn replicate(&mut self, job: Job) -> (JobId, [usize; 2]) {
         let job = self.submit(0, job);
         let (magate, store) = self.daemon(0);
         assert_eq!(magate.finality(magate.read_barrier(store, job).unwrap()), Finality::Pending);
@@ -420,39 +417,11 @@ fn the_open_jobs_of_a_revoked_site_are_cancelled_by_whoever_takes_them_over() {
 }
 
 #[test]
-fn a_member_that_does_not_hold_a_job_can_neither_claim_it_nor_unseat_its_keepers() {
+fn a_keeper_gets_no_other_files_of_the_home() {
     let mut world = community(4);
-    world.tapped = Some(Vec::new());
-    let (job, keepers) = world.replicate(replicated(with_input(task(60_000))));
-    world.run_until(|world| !world.runs.is_empty());
-    let (stranger, site) = (6 - keepers[0] - keepers[1], world.sites_of(job)[0]);
-    let sent = world.tapped.take().unwrap();
-    let may_pull = |who, blob| world.may_pull(0, who, Source::file(job, blob));
-    assert!(
-        may_pull(keepers[0], BLOB) && !may_pull(keepers[0], Blob { hash: Hash([2; 32]), ..BLOB })
-    );
-
-    world.claim(stranger, job, site, sent);
-    assert_eq!(world.finish(job).state(), JobState::Succeeded);
-    assert_eq!((world.runs.len(), world.holders(job).len()), (1, 3));
-    assert_eq!(world.custody(0, job).unwrap().epoch, Epoch(0));
-}
-
-#[test]
-fn a_former_keeper_can_neither_claim_the_job_nor_unseat_its_keepers() {
-    let mut world = World::new([0, 0, 0, 0, 1].map(cores));
-    world.pass(secs(2));
-    world.tapped = Some(Vec::new());
-    let keepers = ["s1", "s2", "s3"].map(String::from).into();
-    let (job, [former, _]) = world.replicate(Job { keepers, ..task(600_000).into() });
-    world.kill(former);
-    world.pass(2 * GRACE);
-
-    let sent = world.tapped.take().unwrap();
-    world.claim(former, job, 4, sent);
-    assert_eq!(world.finish(job).state(), JobState::Succeeded);
-    assert_eq!((world.runs.len(), world.holders(job).len()), (1, 3));
-    assert_eq!(world.custody(0, job).unwrap().epoch, Epoch(0));
+    let (job, [keeper, _]) = world.replicate(replicated(with_input(task(60_000))));
+    let may_pull = |blob| world.may_pull(0, keeper, Source::file(job, blob));
+    assert!(may_pull(BLOB) && !may_pull(Blob { hash: Hash([2; 32]), ..BLOB }));
 }
 
 #[test]
@@ -480,56 +449,4 @@ fn keepers_that_joined_after_the_first_home_was_lost_can_prove_that_they_have_ta
         world.pass(2 * GRACE);
     }
     assert_eq!((world.finish(job).tally.succeeded, world.runs.len()), (800, 800));
-}
-
-impl World {
-    /// A site that has overheard these messages signs that it is the job's home, and acts so
-    /// towards the job's members and the site that runs its task.
-    fn claim(
-        &mut self,
-        liar: usize,
-        job: JobId,
-        site: usize,
-        sent: Vec<(usize, usize, MaGateMessage)>,
-    ) {
-        let (mut setup, mut members, mut endorsements) = (None, BTreeMap::new(), Vec::new());
-        for (_, to, message) in sent {
-            match message {
-                MaGateMessage::Replication(_, ReplicationMessage::Enlist(it, ..)) => {
-                    setup = Some(it)
-                }
-                MaGateMessage::Replication(_, ReplicationMessage::Member(it)) => {
-                    members.insert(to, it.to);
-                    endorsements.extend(it.endorsements.0);
-                }
-                _ => {}
-            }
-        }
-        let (from, certificate) = (self.id(liar), setup.unwrap().certificate);
-        let home = Member { site: from, since: members.remove(&liar).unwrap_or_default() };
-        let claim = LeaderClaim { epoch: Epoch(9), home };
-        let own = Endorsement { job, by: home, role: Role::Home(claim) };
-        endorsements.push(self.nodes[liar].settings.key.sign(own));
-        let mut all = Endorsements::default();
-        all.add(&certificate, &Endorsements(endorsements));
-
-        let end = Position { epoch: claim.epoch, index: u64::MAX };
-        for (to, since) in members {
-            let append = Message::Append { after: end, entries: Vec::new(), settled: 0 };
-            let quorum = [Message::RequestVote(end), append].map(MemberPayload::Quorum);
-            for payload in quorum.into_iter().chain([MemberPayload::Dismiss(end)]) {
-                let (epoch, endorsements) = (claim.epoch, all.clone());
-                let sent =
-                    MemberMessage { from: home.since, to: since, endorsements, epoch, payload };
-                let message =
-                    MaGateMessage::Replication(job, ReplicationMessage::Member(sent.into()));
-                self.tell(to, Event::Message { from, message });
-            }
-        }
-        let proof = Some(LeaderProof { certificate, claim, endorsements: all }.into());
-        let attempts = vec![self.runs[0].launch.attempt.attempt];
-        let command = Command::Job { job, proof, attempts, order: Order::Cancel };
-        let message = MaGateMessage::Command { stamp: Stamp::default(), command };
-        self.tell(site, Event::Message { from, message });
-    }
 }
