@@ -10,13 +10,14 @@
 //! | [`Sites`] | Nest | which sites are known, and whether they are alive |
 //! | [`Neighbours`] | Nest | which of them it is linked to |
 //! | [`Claims`] | Nest | whom they say they are linked to |
-//! | [`Twins`] | Nest | which sites run in two places at once |
+//! | [`OwnNews`] | Nest | what members have heard from this site, but not from this node |
+//! | [`Twins`] | Nest, but this site's row by the MaGate | which sites run in two places at once |
 //!
 //! Those of scripted ants are in [`scripted`].
 
 pub mod scripted;
 
-use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Time};
+use smartgrid_proto::{Advert, HomeTag, Query, Signed, SiteId, Stamp, Time};
 
 use crate::{Store, table};
 
@@ -57,6 +58,10 @@ table! {
 }
 
 table! {
+    /// This site's adverts from other boots or addresses, as members have sent them. They may be
+    /// of any age. The MaGate takes each out.
+    pub OwnNews: Stamp => Signed<Advert>;
+
     /// The sites, this one included, that run in two places at once, with the advert of each place.
     pub Twins: SiteId => [Signed<Advert>; 2];
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, OnceLock, PoisonError, RwLock};
 
 use crate::disk::{KeyRange, Row};
 use crate::{Batch, Disk, Key, Result, StoreError, TableId};
@@ -28,6 +28,7 @@ pub struct SledDisk {
     /// damage begins, and says nothing; a node that went on would use job ids a second time. This
     /// is written after each commit and never synced, so it can lag, but never lead.
     witness: File,
+    second_witness: OnceLock<File>,
     /// Keeps a reader from seeing the chunks of two different values.
     applying: RwLock<()>,
     /// Keeps commits from an export, without keeping readers.
@@ -65,8 +66,14 @@ impl SledDisk {
             .create(true)
             .truncate(false)
             .open(directory.with_extension("commits"))?;
-        let disk =
-            Self { db, data_file, witness, applying: RwLock::new(()), committing: Mutex::new(()) };
+        let disk = Self {
+            db,
+            data_file,
+            witness,
+            second_witness: OnceLock::new(),
+            applying: RwLock::new(()),
+            committing: Mutex::new(()),
+        };
         disk.check_witness()?;
         Ok(disk)
     }
@@ -81,7 +88,18 @@ impl SledDisk {
         Ok(())
     }
 
-    pub(crate) fn commits(&self) -> Result<u64> {
+    /// Has the number of commits written to one more file, as far as that can be done: now, and
+    /// before each commit returns.
+    pub fn add_witness(&self, file: File) -> Result<()> {
+        let _turn = self.committing.lock().unwrap_or_else(PoisonError::into_inner);
+        if file.write_all_at(&self.commits()?.to_be_bytes(), 0).is_ok() {
+            self.second_witness.set(file).ok();
+        }
+        Ok(())
+    }
+
+    /// How many commits it holds.
+    pub fn commits(&self) -> Result<u64> {
         let row = self.db.get([TableId::Commits as u8])?;
         Ok(row.and_then(|row| u64::read(&mut &row[..])).unwrap_or(0))
     }
@@ -89,7 +107,11 @@ impl SledDisk {
     pub(crate) fn sync(&self) -> Result<()> {
         self.db.flush()?;
         self.data_file.sync_data()?;
-        Ok(self.witness.write_all_at(&self.commits()?.to_be_bytes(), 0)?)
+        let commits = self.commits()?.to_be_bytes();
+        if let Some(second) = self.second_witness.get() {
+            second.write_all_at(&commits, 0).ok();
+        }
+        Ok(self.witness.write_all_at(&commits, 0)?)
     }
 
     fn rows(

@@ -33,6 +33,7 @@ type Rows<T> = Vec<(<T as Table>::Key, <T as Table>::Value)>;
 pub struct Store {
     disk: Arc<dyn Disk>,
     boot: u32,
+    previous_boot: u32,
     /// The writes for the next batch, which hide those of the batch under way.
     gathering: Writes,
     /// The writes of the batch under way, which hide the disk.
@@ -53,6 +54,7 @@ impl Store {
         let mut store = Self {
             disk,
             boot: 0,
+            previous_boot: 0,
             gathering: Writes::new(),
             committing: None,
             is_paused: false,
@@ -69,7 +71,8 @@ impl Store {
             newer => return Err(StoreError::Newer(newer)),
         }
         store.put::<Header>(&FORMAT_ROW, &FORMAT_VERSION);
-        store.skip_to_boot(store.get::<Header>(&BOOT_ROW)?.unwrap_or(0) + 1);
+        store.previous_boot = store.get::<Header>(&BOOT_ROW)?.unwrap_or(0);
+        store.skip_to_boot(store.previous_boot + 1);
         store.finish_migration()?;
         store.commit()?;
         Ok(store)
@@ -78,6 +81,11 @@ impl Store {
     /// How often this store has been opened, this time included.
     pub fn boot(&self) -> u32 {
         self.boot
+    }
+
+    /// The boot in which it was last written before this one.
+    pub fn previous_boot(&self) -> u32 {
+        self.previous_boot
     }
 
     /// Reads a durable row.

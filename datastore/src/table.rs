@@ -93,6 +93,8 @@ pub enum TableId {
     Changes = 32,
     /// The signed words on who keeps each, and who is its home.
     Endorsements = 33,
+    /// How much of its site's past this store accounts for.
+    Lineage = 34,
     /// The latest release of scripted ants that the Nest has seen from each signer.
     Signers = 36,
     /// The trees that each job uses.

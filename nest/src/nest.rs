@@ -258,7 +258,7 @@ impl Nest {
         match payload {
             NestPayload::Probe { knows } => self.on_probe(from, knows),
             NestPayload::News { sites, knows } => {
-                self.note_own_twin(store, &sites);
+                self.note_own_news(store, &sites);
                 self.on_news(from, &sites, knows)
             }
             NestPayload::Suspect(site) => self.on_suspect(site),

@@ -1,9 +1,10 @@
 //! Noticing twins: two nodes that run at once as one site, as after a machine has been cloned.
 //!
 //! A restart also gives a site a new boot count or new addresses, but then the old node is silent.
+//! Either way the site is sent both adverts, and its MaGate decides what follows from them.
 
 use smartgrid_datastore::Store;
-use smartgrid_datastore::meet::Twins;
+use smartgrid_datastore::meet::{OwnNews, Twins};
 use smartgrid_proto::message::NestPayload;
 use smartgrid_proto::{Advert, Signed, Time};
 
@@ -11,6 +12,8 @@ use crate::Nest;
 
 /// The rounds for which the messages of a node that has stopped may still arrive.
 const LATE: u32 = 10;
+/// The rounds in which a site that has restarted is sent its last advert from before.
+const REMINDERS: u32 = 3;
 /// The rounds of silence after which one of the two counts as stopped.
 const SILENT: u32 = 120;
 
@@ -34,40 +37,39 @@ impl Nest {
             && let Some(which) = pair.adverts.iter().position(|it| is_same_node(it, sender))
         {
             pair.heard[which] = self.now;
+            if sender.version > pair.adverts[which].version {
+                pair.adverts[which] = sender.clone();
+            }
             if pair.heard.iter().all(|&heard| heard - pair.since > late) {
                 name_twins(store, &pair.adverts);
             }
         } else if let Some(known) = self.directory.get(site)
             && !is_same_node(known.advert(), sender)
         {
-            self.note_pair([known.advert().clone(), sender.clone()]);
+            let adverts = [known.advert().clone(), sender.clone()];
+            self.pairs.insert(site, Pair { adverts, since: self.now, heard: [self.now; 2] });
         }
     }
 
-    /// No member sends a site its own adverts as news, unless it has a twin.
-    pub(crate) fn note_own_twin(&mut self, store: &mut Store, news: &[Signed<Advert>]) {
-        let is_twin =
-            |it: &&Signed<Advert>| it.site() == self.id && !is_same_node(it, &self.advert);
-        if let Some(twin) = news.iter().find(is_twin) {
-            let adverts = [self.advert.clone(), twin.clone()];
-            name_twins(store, &adverts);
-            self.note_pair(adverts);
+    /// Hands the MaGate those of this site's adverts that are not this node's.
+    pub(crate) fn note_own_news(&self, store: &mut Store, news: &[Signed<Advert>]) {
+        for advert in news.iter().filter(|it| it.site() == self.id) {
+            if !is_same_node(advert, &self.advert) {
+                store.set::<OwnNews>(advert.version, advert.clone());
+            }
         }
     }
 
-    fn note_pair(&mut self, adverts: [Signed<Advert>; 2]) {
-        let (site, now) = (adverts[0].site(), self.now);
-        self.pairs.insert(site, Pair { adverts, since: now, heard: [now; 2] });
-    }
-
-    /// Forgets the pairs of which one has stopped, and tells the twins among the others.
+    /// Forgets the pairs of which one has stopped, and tells those that are new or twins.
     pub(crate) fn review_twins(&mut self, store: &mut Store) {
         for (site, pair) in std::mem::take(&mut self.pairs) {
             if !self.is_recent(pair.heard.into_iter().min(), SILENT) {
                 store.unset::<Twins>(&site);
                 continue;
             }
-            if store.row::<Twins>(&site).is_some() && self.directory.get(site).is_some() {
+            let is_due =
+                self.is_recent(Some(pair.since), REMINDERS) || store.row::<Twins>(&site).is_some();
+            if is_due && self.directory.get(site).is_some() {
                 self.send(site, NestPayload::News { sites: pair.adverts.to_vec(), knows: None });
             }
             self.pairs.insert(site, pair);

@@ -233,15 +233,23 @@ fn keep_what_is_intact(dir: &NodeDir) -> Result<Option<Salvaged>, Fault> {
     rows.rewind()?;
     disk.import(&mut BufReader::new(rows))?;
     // What is lost may reach back to the making of the node.
-    let age = fs::metadata(dir.node_key())?.modified()?.elapsed().unwrap_or_default();
-    install(dir, (&staged, disk), age, &BTreeMap::new())?;
+    install(dir, (&staged, disk), node_age(dir)?, &BTreeMap::new())?;
     Ok(Some(salvaged))
+}
+
+/// The time since the node was made.
+pub(crate) fn node_age(dir: &NodeDir) -> io::Result<Duration> {
+    Ok(fs::metadata(dir.node_key())?.modified()?.elapsed().unwrap_or_default())
+}
+
+/// A node starts less often than once a second, so the clock gives a boot count that is new.
+pub(crate) fn skip_boots(store: &mut Store) {
+    store.skip_to_boot(seconds_now() as u32);
 }
 
 /// Makes a store that may be this much behind the node's past safe to start from.
 pub(crate) fn mark_restored(store: &mut Store, age: Duration) -> Result<(), StoreError> {
-    // A node starts less often than once a second, so the clock gives a count that is new.
-    store.skip_to_boot(seconds_now() as u32);
+    skip_boots(store);
     MaGate::mark_restored(store, age, SystemTime::now().into())?;
     store.commit()
 }

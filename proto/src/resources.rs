@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
-use crate::{AllocationId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span};
+use crate::{AllocationId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span, Stamp};
 
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
 pub type Features = BTreeMap<String, BTreeSet<String>>;
@@ -192,6 +192,10 @@ pub struct Capacity {
     pub is_keeper: bool,
     /// The other nodes that accepted the replicated jobs which it holds.
     pub keeps_for: BTreeSet<HomeTag>,
+    /// How far its store has come in this boot. It is on disk before it is advertised.
+    pub saved: Stamp,
+    /// The version of the latest advert that it has seen from another node with its key.
+    pub twin: Option<Stamp>,
     /// The required extensions that its release knows.
     pub extensions: BTreeSet<String>,
     /// The fields of a later release.

@@ -1,4 +1,4 @@
-//! Plain copies of a node's directory.
+//! Copies and snapshots of a node's directory.
 
 use std::fs;
 use std::path::Path;
@@ -18,6 +18,18 @@ fn copy_of(lab: &Lab, node: &Node) -> Node {
     copy(&node.dir(), &twin.dir());
     twin.configure(&node.address, &twin.address);
     twin
+}
+
+/// Puts the store back as a snapshot of the disk would: its files stay the same files.
+fn roll_back(node: &Node, saved: &Path) {
+    let store = node.dir().join("store");
+    for entry in fs::read_dir(&store).unwrap().map(Result::unwrap) {
+        if !saved.join("store").join(entry.file_name()).exists() {
+            fs::remove_file(entry.path()).unwrap();
+        }
+    }
+    copy(&saved.join("store"), &store);
+    copy(&saved.join("store.commits"), &node.dir().join("store.commits"));
 }
 
 fn refuses_to_start(twin: &Node, original: &str) {
@@ -51,6 +63,53 @@ fn a_copy_that_is_put_back_gives_out_no_id_again_and_repeats_no_at_most_once_tas
     assert!((1..ids.len()).all(|at| !ids[..at].contains(&ids[at])), "{ids:?}");
     assert_eq!(home.json(&["status", &once])["state"], "cancelled");
     assert_eq!(home.log().matches("is a copy").count(), 3);
+}
+
+#[test]
+fn a_snapshot_that_is_put_back_gives_out_no_id_again_with_or_without_a_reboot() {
+    let lab = Lab::new();
+    let [mut home] = lab.community([0]);
+    let mut ids = vec![home.submit(&["--", "true"])];
+    home.power_off();
+    copy(&home.dir(), &lab.path("saved"));
+    for is_rebooted in [false, true, true, false] {
+        home.start();
+        ids.push(home.submit(&["--", "true"]));
+        if is_rebooted {
+            home.reboot()
+        } else {
+            home.power_off()
+        }
+        roll_back(&home, &lab.path("saved"));
+    }
+    home.start();
+    ids.push(home.submit(&["--", "true"]));
+    assert!((1..ids.len()).all(|at| !ids[..at].contains(&ids[at])), "{ids:?}");
+    assert!(ids[1].ends_with("-2") && ids.iter().all(|id| id.len() < 17), "{ids:?}");
+    assert!(home.log().contains("the store is older") && !home.log().contains("is a copy"));
+}
+
+#[test]
+fn a_member_tells_a_node_that_its_snapshot_was_put_back_but_not_that_it_has_rebooted() {
+    let lab = Lab::new();
+    let [member, mut home] = lab.community([0, 0]);
+    let once = home.submit(&["--at-most-once", "--", "true"]);
+    home.reboot();
+    copy(&home.dir(), &lab.path("saved"));
+    eventually("it is missed", || member.run(&["sites"]).ok().contains("down"));
+    home.start();
+    eventually("it is back", || !member.run(&["sites"]).ok().contains("down"));
+    home.until_it_sees(2);
+    assert_eq!(home.json(&["status", &once])["state"], "waiting");
+
+    home.reboot();
+    roll_back(&home, &lab.path("saved"));
+    eventually("it is missed", || member.run(&["sites"]).ok().contains("down"));
+    home.start();
+    eventually("it goes on as restored", || {
+        home.run(&["status", &once]).text().contains("cancelled")
+    });
+    assert_eq!(home.log().matches("a member has heard more").count(), 1);
 }
 
 #[test]
@@ -88,7 +147,7 @@ fn a_copy_does_not_start_beside_its_original() {
 }
 
 #[test]
-fn twins_are_named_by_the_members_that_hear_both() {
+fn twins_are_named_by_the_members_that_hear_both_and_one_of_them_yields() {
     let lab = Lab::new();
     let [member, mut home] = lab.community([0, 0]);
     home.stop(Signal::TERM);
@@ -100,8 +159,10 @@ fn twins_are_named_by_the_members_that_hear_both() {
     for words in ["site n1 runs in two places", &home.address, &twin.address] {
         assert!(doctor.contains(words), "{doctor}");
     }
-    eventually("the member logs it, and tells a twin", || {
-        let has_logged = |node: &Node| node.log().contains("two places");
-        has_logged(&member) && (has_logged(&home) || has_logged(&twin))
+    eventually("all three log it", || {
+        [&member, &home, &twin].iter().all(|node| node.log().contains("two places"))
     });
+    let refused = home.run(&["submit", "--", "true"]);
+    assert!(refused.stderr.contains(&format!("also runs at {}", twin.address)), "{refused:?}");
+    twin.submit(&["--", "true"]);
 }

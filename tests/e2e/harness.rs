@@ -1,6 +1,7 @@
 //! Nodes in a temporary directory, and the commands that drive them.
 
 use std::fs::{self, File, Permissions};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Command, Stdio};
@@ -324,6 +325,15 @@ impl Node {
         daemon.wait().unwrap().code()
     }
 
+    /// Ends everything, and has the machine forget the node, as a reboot does.
+    pub(crate) fn reboot(&mut self) {
+        self.power_off();
+        let Ok(dir) = self.dir().metadata() else { return };
+        let Ok(key) = smartgrid_transport::read_key(&self.dir().join("node.key")) else { return };
+        let (user, site) = (dir.uid(), smartgrid_proto::SiteId(key.public()).tag());
+        std::fs::remove_file(format!("/dev/shm/smartgrid-{user}-{site}-{}", dir.ino())).ok();
+    }
+
     /// Ends the daemon, the runner and every task.
     pub(crate) fn power_off(&mut self) {
         if let Some(mut daemon) = self.daemon.take() {
@@ -341,7 +351,7 @@ impl Drop for Node {
         if std::thread::panicking() {
             eprintln!("---- the log of {} ----\n{}", self.name, self.log());
         }
-        self.power_off();
+        self.reboot();
         assert!(std::thread::panicking() || !self.log().contains("panicked"), "{}", self.log());
     }
 }

@@ -1,6 +1,6 @@
 //! Two nodes that run as one site.
 
-use smartgrid_datastore::meet::Twins;
+use smartgrid_datastore::meet::{OwnNews, Twins};
 use smartgrid_proto::message::{NestMessage, NestPayload};
 
 use crate::world::{LOOPBACK, World};
@@ -10,7 +10,7 @@ fn twins_seen(world: &World) -> [usize; 3] {
 }
 
 #[test]
-fn a_twin_is_named_at_the_member_that_hears_both_and_at_the_site_until_it_stops() {
+fn a_twin_is_named_at_the_member_that_hears_both_and_told_to_the_site_until_it_stops() {
     let mut world = World::settled(3, LOOPBACK, 1);
     let mut advert = world.nodes[1].advert.clone();
     advert.addresses = vec!["clone.test:7411".parse().unwrap()];
@@ -21,8 +21,18 @@ fn a_twin_is_named_at_the_member_that_hears_both_and_at_the_site_until_it_stops(
         world.advertise(1, |advert| advert.load.running = round);
         world.run(1.0);
     }
-    assert_eq!(twins_seen(&world), [1, 1, 0]);
+    assert_eq!(twins_seen(&world), [1, 0, 0]);
+    assert_eq!(world.store(1).count::<OwnNews>(), 1);
     world.within(300.0, |world| twins_seen(world) == [0; 3]);
+}
+
+#[test]
+fn a_site_that_restarts_is_sent_its_last_advert() {
+    let mut world = World::settled(3, LOOPBACK, 1);
+    let last = world.advert(1);
+    world.kill(1);
+    world.start(1);
+    world.within(3.0, |world| world.store(1).row::<OwnNews>(&last.version) == Some(&last));
 }
 
 #[test]

@@ -48,6 +48,10 @@ pub(crate) enum Timer {
     Unsettled,
     /// A job whose home is to be sought.
     LeaderSearch(JobId),
+    /// The writes that the advert has yet to tell of.
+    Save,
+    /// The wait for members' word on the store, or for a twin to stop.
+    Lineage,
 }
 
 #[derive(Debug, Default)]

@@ -1,7 +1,8 @@
 //! Control streams, which carry messages in order.
 //!
 //! Two nodes that dial each other at once get two links. Each reads from both and writes to its
-//! first, so the order holds without their having to agree on one.
+//! first, so the order holds without their having to agree on one. Twins have a link each, so
+//! news of the site itself goes over all.
 //!
 //! An idle link is closed by a goodbye from each end. Then nothing is lost, and nobody is told.
 
@@ -14,7 +15,7 @@ use futures::future::BoxFuture;
 use libp2p::PeerId;
 use libp2p::multiaddr::Protocol::P2p;
 use smartgrid_proto::codec::{self, MAX_ENCODED};
-use smartgrid_proto::message::Message;
+use smartgrid_proto::message::{Message, NestMessage, NestPayload};
 use smartgrid_proto::wire::{ControlFrame, Hello, Protocol};
 use smartgrid_proto::{Credentials, SiteId, Untrusted};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -66,9 +67,17 @@ impl Network {
             // This is how the network knows the node's own advert, for a probe.
             self.introduce(&message.sender);
         }
+        let is_for_all = matches!(
+            &message,
+            Message::Nest(NestMessage { payload: NestPayload::News { sites, .. }, .. })
+                if sites.iter().any(|advert| advert.site() == to)
+        );
         let message = ControlFrame::Message(message);
         let mut links = self.links();
         if let Some(open) = links.open.get(&to) {
+            for other in open[1..].iter().filter(|_| is_for_all) {
+                other.try_send(message.clone()).ok();
+            }
             if let Err(TrySendError::Full(_)) = open[0].try_send(message) {
                 self.hang_up(to);
             }

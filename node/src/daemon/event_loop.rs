@@ -72,16 +72,20 @@ impl EventLoop {
         }
     }
 
-    /// Runs until told to stop, or until the disk fails.
+    /// Runs until told to stop, or until the disk fails. If it stops because the store proves to
+    /// have been put back, it returns the store.
     pub(super) async fn run(
         mut self,
         mut inputs: Inputs,
         stop: impl Future<Output = ()>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<Option<Store>, StoreError> {
         let (mut stop, mut timer) = (pin!(stop), pin!(sleep_until(self.started)));
         loop {
             let pause = self.settle();
             self.carry_out();
+            if self.magate.is_store_put_back() {
+                return self.leave(inputs).await.map(Some);
+            }
             let next = self.magate.next_wake().into_iter().fold(self.nest.next_wake(), Time::min);
             let next = if self.store.is_triggered() { self.now() } else { next };
             if next <= self.now() {
@@ -99,7 +103,7 @@ impl EventLoop {
                 Some(call) = inputs.calls.recv() => self.on_call(call),
                 Some((transfer, pulled)) = self.pulls.join_next() => self.on_pulled(transfer, pulled),
                 () = &mut timer => {}
-                () = &mut stop => return self.leave(inputs).await,
+                () = &mut stop => return self.leave(inputs).await.map(|_| None),
             }
             burst(|| inputs.from_runner.try_recv()).for_each(|event| self.on_runner(event));
             burst(|| inputs.from_network.try_recv()).for_each(|event| self.on_network(event));
@@ -110,7 +114,7 @@ impl EventLoop {
         }
     }
 
-    async fn leave(mut self, mut inputs: Inputs) -> Result<(), StoreError> {
+    async fn leave(mut self, mut inputs: Inputs) -> Result<Store, StoreError> {
         let now = self.now();
         self.store.set_paused(false);
         self.magate.leave(&mut self.store, now);
@@ -123,7 +127,7 @@ impl EventLoop {
             self.carry_out();
         }
         sleep(FAREWELL).await;
-        Ok(())
+        Ok(self.store)
     }
 
     fn now(&self) -> Time {

@@ -29,10 +29,7 @@ pub(super) async fn start_afresh() -> Failure {
     let error = Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()))
         .args(env::args_os().skip(1))
         .exec();
-    Failure::new(
-        Exit::Failed,
-        format!("the disk is full, and the node cannot start afresh: {error}"),
-    )
+    Failure::new(Exit::Failed, format!("the node cannot start afresh: {error}"))
 }
 
 /// Tells clients what is the matter, for as long as there is no room for the store.

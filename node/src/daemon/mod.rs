@@ -10,9 +10,11 @@ mod monitors;
 mod place;
 mod requests;
 mod site;
+mod witness;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{fs, io};
 
 use clap::Args;
@@ -38,6 +40,7 @@ use self::housekeeping::Housekeeper;
 pub(crate) use self::place::Place;
 use self::requests::Services;
 pub(crate) use self::site::{Site, UNCONFINED};
+use self::witness::Witness;
 use crate::config::{Config, LogFormat, LogLevel};
 use crate::identity::Identity;
 use crate::{backup, doctor};
@@ -45,6 +48,9 @@ use crate::{backup, doctor};
 const REVOKED: &str = "this site has been revoked, and runs only its own jobs";
 const COPIED: &str = "this directory is a copy, so the node goes on as if restored from a backup: \
                       job numbers jump ahead, and invites and users' tokens are void";
+const PUT_BACK: &str = "a member has heard more from this site than its store holds, so the node \
+                        starts afresh as if restored from a backup: job numbers jump ahead, and \
+                        invites and users' tokens are void";
 
 #[derive(Debug, Args)]
 pub(crate) struct Options {
@@ -77,6 +83,7 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
     match served {
         Ok(()) => info!("node stopped; its running tasks go on"),
         Err(Stop::Refused(failure)) => return Err(failure),
+        Err(Stop::Restored) => return Err(full_disk::start_afresh().await),
         Err(Stop::Store(error)) if full_disk::is_the_cause(&error, &room) => {
             warn!(%error, "the disk is full; starting afresh");
             return Err(full_disk::start_afresh().await);
@@ -90,6 +97,8 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
 enum Stop {
     Refused(Failure),
     Store(StoreError),
+    /// Its store has just been marked as restored.
+    Restored,
 }
 
 impl From<Failure> for Stop {
@@ -131,11 +140,16 @@ async fn serve(
     stop: impl Future<Output = ()>,
 ) -> Result<(), Stop> {
     let (most_clients, own) = (make_room_for_files() / 4, credentials.certificate().clone());
-    let original = Place::of_original(dir)?;
-    if let Some(original) = &original {
+    let place = Place::last(dir)?;
+    if let Some((original, true)) = &place {
         original.refuse_twin(dir, &key).await?;
     }
     let disk = Arc::new(SledDisk::open(&dir.store())?);
+    let witness = Witness::of(dir, own.site.tag())?;
+    let is_doubted = match &place {
+        Some((place, false)) => witness.doubts(&disk, place)?,
+        _ => false,
+    };
     if dir.format_version()? < FORMAT_VERSION {
         migration::prepare(
             dir,
@@ -144,7 +158,7 @@ async fn serve(
         )?;
     }
     let mut store = Store::open(disk.clone())?;
-    if let Some(original) = original {
+    if let Some((original, true)) = &place {
         warn!(original = original.directory(), "{COPIED}");
         backup::mark_restored(&mut store, original.age())?;
     }
@@ -173,7 +187,20 @@ async fn serve(
     let seed = || u64::from_le_bytes(random());
     let addresses: Vec<String> = site.magate.addresses.iter().map(Address::to_string).collect();
 
+    if is_doubted {
+        backup::skip_boots(&mut store);
+    }
     let mut magate = MaGate::new(site.magate, seed(), inventory, &mut store, Time::START)?;
+    if is_doubted {
+        magate.doubt_store(
+            &mut store,
+            Time::START,
+            backup::node_age(dir)?,
+            SystemTime::now().into(),
+        );
+        store.commit()?;
+    }
+    witness.follow(&disk)?;
     // A cluster's size must be known before the first job or the first advert.
     if runner.as_ref().and_then(Backend::batch).is_some() {
         while let Some(event) = from_runner.recv().await {
@@ -230,7 +257,12 @@ async fn serve(
     let services =
         Services { api, handle, loop_metrics, network, files, runner, apps: config.apps.into() };
     let inputs = Inputs { from_network, from_runner, calls, committed };
-    EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?;
+    let put_back = EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?;
+    if let Some(mut store) = put_back {
+        warn!("{PUT_BACK}");
+        backup::mark_restored(&mut store, place.map(|it| it.0.age()).unwrap_or_default())?;
+        return Err(Stop::Restored);
+    }
     // The directory may have been deleted.
     Place::rename(locked).ok();
     Ok(())

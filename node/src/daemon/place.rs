@@ -92,8 +92,8 @@ impl Place {
         File::open(dir.place())?.sync_all()
     }
 
-    /// Where the original ran, if this directory is a copy.
-    pub(super) fn of_original(dir: &NodeDir) -> Result<Option<Self>, Failure> {
+    /// Where the node last ran, and whether this directory is a copy of that one.
+    pub(super) fn last(dir: &NodeDir) -> Result<Option<(Self, bool)>, Failure> {
         let unreadable = |cause: io::Error| {
             Failure::file("read", &dir.place(), cause)
                 .hint("delete it if this directory is no copy; else restore a backup")
@@ -102,10 +102,16 @@ impl Place {
         let read = |path: &PathBuf| Ok(serde_json::from_slice::<Self>(&fs::read(path)?)?);
         let places: io::Result<Vec<Self>> = files.iter().map(read).collect();
         let oldest = places.map_err(unreadable)?.into_iter().min_by_key(|place| place.written);
-        Ok(oldest.filter(|place| {
+        Ok(oldest.map(|place| {
             let has_store = place.store.is_none_or(|store| store.is_at(&store_file(dir)));
-            !(files.len() == 1 && place.file.is_at(&files[0]) && has_store)
+            let is_own = files.len() == 1 && place.file.is_at(&files[0]) && has_store;
+            (place, !is_own)
         }))
+    }
+
+    /// Whether the node had been started by then.
+    pub(super) fn has_store(&self) -> bool {
+        self.store.is_some()
     }
 
     pub(super) fn directory(&self) -> &str {

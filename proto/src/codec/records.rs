@@ -38,7 +38,7 @@ record!(Capacity {
         cores, memory, disk, gpus, max_time, network, labels, features, closed, images, mpi,
         cluster, trouble, apps, is_keeper, keeps_for,
     ],
-    optional: [extensions],
+    optional: [extensions, saved, twin],
 });
 
 record!(Point { fixed: [number, values, inputs] });

@@ -74,6 +74,8 @@ pub(crate) fn advert() -> Signed<Advert> {
             apps: ["a".into()].into(),
             is_keeper: true,
             keeps_for: [JOB.home].into(),
+            saved: Stamp { boot: 1, sequence: 1 },
+            twin: Some(Stamp { boot: 2, sequence: 3 }),
             extensions: ["x".into()].into(),
             unknown: Default::default(),
         },

@@ -2,6 +2,7 @@
 
 mod custody;
 mod invites;
+mod lineage;
 mod metrics;
 mod operator;
 mod plugins;
@@ -78,6 +79,7 @@ impl MaGate {
             return Ok(earlier);
         }
         let (cx, router) = &mut self.enter(store, now);
+        router.lineage.before_numbering(cx, &mut router.home.kernel, submission.at)?;
         if !cx.settings.policy.replicates(submission.plan.job()) {
             return router.home.kernel.submit(cx, submission, None);
         }
@@ -95,6 +97,7 @@ impl MaGate {
         like: &Submission,
     ) -> Result<JobId, Refused> {
         let (cx, router) = &mut self.enter(store, now);
+        router.lineage.before_numbering(cx, &mut router.home.kernel, like.at)?;
         router.home.kernel.analyzer.reserve(cx, like)
     }
 

@@ -11,6 +11,7 @@ use smartgrid_proto::{
 use tracing::{error, info, warn};
 
 use super::invites;
+use super::lineage::Lineage;
 use crate::context::Availability;
 use crate::home::kernel::Kernel;
 use crate::replication::Replication;
@@ -157,7 +158,25 @@ impl MaGate {
         Token::revoke_all(store)?;
         Drm::mark_restored(store);
         Replication::mark_restored(store)?;
+        Lineage::mark_restored(store);
         Kernel::mark_restored(store, age, at)
+    }
+
+    /// Call this before the first wake if the store may have been put back, with the time since
+    /// the node was made and that of the wall clock. No job's number is then used again, and no
+    /// at-most-once task starts before the members have had time to tell.
+    pub fn doubt_store(&mut self, store: &mut Store, now: Time, age: Duration, at: Timestamp) {
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.analyzer.skip_past(cx, age, at);
+        if router.home.kernel.at_most_once_jobs().next().is_some() {
+            router.lineage.wait_for_members(cx);
+        }
+    }
+
+    /// Whether a member has proved that the store is older than the site's past. No task starts
+    /// from then on: stop, [mark it as restored](Self::mark_restored), and start again.
+    pub fn is_store_put_back(&self) -> bool {
+        self.router.lineage.is_put_back
     }
 }
 

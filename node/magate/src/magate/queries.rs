@@ -29,6 +29,8 @@ pub struct Explanation {
     pub throttled: Vec<StepName>,
     /// Why it stands still until the node restarts, if it does.
     pub stall: Option<String>,
+    /// Where the twin runs, if this node starts no tasks because of one.
+    pub twin: Option<String>,
     /// The first few kinds of task that wait for a site.
     pub waits: Vec<Wait>,
     /// The first few tasks that are held up in some other way, each with the site concerned.
@@ -94,6 +96,7 @@ impl MaGate {
                 .collect(),
             throttled: throttled.map(|step| job.plan.step(step).name.clone()).collect(),
             stall: (job.flow.is_none() && !job.status.cancelled).then(|| stall(job)),
+            twin: self.router.lineage.yields_to().map(Into::into),
             waits: self.waits(store, now, job),
             holdups: self.holdups(store, job),
         }

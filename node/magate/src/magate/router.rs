@@ -8,6 +8,7 @@ use smartgrid_datastore::{Result, Trigger};
 use smartgrid_proto::message::{Command, JobEnd, MaGateMessage, ReplicationMessage, Report};
 use smartgrid_proto::{Inventory, JobId, LeaderProof, SiteId, Survey, codec, limits};
 
+use super::lineage::Lineage;
 use crate::context::Context;
 use crate::external::attributes::Attributes;
 use crate::external::{Advertiser, Monitor, News};
@@ -27,6 +28,7 @@ pub(super) struct Router {
     pub(super) home: Home,
     pub(super) site: ExecutingSite,
     pub(super) replication: Replication,
+    pub(super) lineage: Lineage,
     pub(super) monitor: Monitor,
     pub(super) attributes: Attributes,
     advertiser: Advertiser,
@@ -40,6 +42,7 @@ impl Router {
             replication: Replication::recover(cx, &mut home)?,
             home,
             site: ExecutingSite::recover(cx, inventory)?,
+            lineage: Lineage::recover(cx)?,
             monitor: Monitor::new(cx.store),
             attributes: Attributes::default(),
             advertiser: Advertiser::default(),
@@ -226,11 +229,24 @@ impl Router {
             }
             Timer::Barrier => cx.runtime.barrier.mark_dirty(),
 
+            Timer::Save => self.lineage.save(cx),
+            Timer::Lineage => {
+                self.lineage.expire(cx);
+                self.review_lineage(cx);
+            }
+
             Timer::Advert => self.advertise(cx),
             Timer::Lookup(tag) => monitor.end_lookup(cx, tag),
             Timer::KeeperLookup(origin) => monitor.end_keeper_lookup(cx, origin),
             Timer::Unsettled => {}
         }
+    }
+
+    fn review_lineage(&mut self, cx: &mut Context) {
+        if self.lineage.review(cx, self.site.capacity_mut()) {
+            self.advertiser.mark_dirty(cx);
+        }
+        self.home.kernel.hold(self.lineage.holds_jobs());
     }
 
     fn advertise(&mut self, cx: &mut Context) {
@@ -301,6 +317,7 @@ impl Router {
 
     /// Takes turns until no role has anything left to do.
     pub(super) fn settle(&mut self, cx: &mut Context) {
+        self.review_lineage(cx);
         self.read_news(cx);
         self.follow_leads(cx);
         for turn in 0.. {

@@ -11,6 +11,7 @@ mod late;
 mod layers;
 mod lies;
 mod limits;
+mod lineage;
 mod operating;
 mod placement;
 mod policy;

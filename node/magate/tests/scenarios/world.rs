@@ -167,6 +167,15 @@ impl World {
 
     /// Starts a site's daemon, in place of any that runs.
     pub(crate) fn start(&mut self, site: usize) {
+        self.start_with(site, |_, _, _| {});
+    }
+
+    /// As [`World::start`], with a call before the first wake.
+    pub(crate) fn start_with(
+        &mut self,
+        site: usize,
+        call: impl FnOnce(&mut MaGate, &mut Store, Time),
+    ) {
         let node = &mut self.nodes[site];
         let mut store = Store::open(node.disk.clone()).unwrap();
         let attempts = node.held.iter().map(|(&id, (slot, _))| (id, slot.clone())).collect();
@@ -186,6 +195,7 @@ impl World {
                 magate.handle(&mut store, self.now, Event::Ended(id, outcome.clone()))
             });
         }
+        call(&mut magate, &mut store, self.now);
         node.daemon = Some((magate, store));
         self.settle(site);
     }

@@ -119,6 +119,7 @@ impl From<Refused> for ApiError {
             }
             Refused::NoKeepers(_) => Self::invalid(refused)
                 .hint("name other sites with --keeper, or do without keepers: --no-replicate"),
+            Refused::Twin(_) => Self::unavailable(refused).hint("stop one of the two nodes"),
             Refused::DiskFull => Self::unavailable(refused).hint(MAKE_ROOM),
             Refused::Store(error) => error.into(),
         }

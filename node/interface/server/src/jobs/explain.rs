@@ -43,6 +43,12 @@ pub(crate) async fn explain(
     let (explanation, choices) = node.scheduler.explain(job).await?;
     let names_steps = may_read && node.scheduler.plan(job).await?.only_command().is_none();
     let mut notes = notes(&explanation, may_read);
+    notes.extend(
+        explanation
+            .twin
+            .iter()
+            .map(|location| format!("no task starts here while this site also runs at {location}")),
+    );
     if requested.custody.as_ref().is_some_and(|it| it.is_paused) && !requested.status.has_ended() {
         notes.push("it decides nothing more until a keeper holds all that has happened".into());
     }

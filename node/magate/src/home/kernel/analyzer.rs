@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use smartgrid_datastore::{Result, Store, StoreError};
 use smartgrid_features::FeatureError;
@@ -43,6 +44,8 @@ pub enum Refused {
     NotAnInterface,
     #[error("the node's disk is full, so it takes no new jobs")]
     DiskFull,
+    #[error("this site also runs at {0}, so this node takes no new jobs")]
+    Twin(String),
     #[error("you already have {MAX_JOBS} unfinished jobs at this node")]
     TooManyJobs,
     #[error("your unfinished jobs would have over {MAX_QUEUES} different sets of requirements")]
@@ -129,6 +132,25 @@ impl Analyzer {
         Ok(self.next_id(cx))
     }
 
+    /// Skips all numbers that a node of this age can have used, at a thousand jobs a second. A
+    /// count that is ahead of that has gone by the clock before, and does so again.
+    pub(crate) fn skip_past(&mut self, cx: &mut Context, age: Duration, at: Timestamp) {
+        let most = age.as_millis() as u64;
+        self.skip_to(cx, if self.job_count <= most { most } else { clock_number(at) });
+    }
+
+    /// Moves to numbers that another node of this site is not using. Both may do so within one
+    /// millisecond.
+    pub(crate) fn renumber(&mut self, cx: &mut Context, at: Timestamp) {
+        let number = clock_number(at) + cx.random().u64(..1000);
+        self.skip_to(cx, number);
+    }
+
+    fn skip_to(&mut self, cx: &mut Context, count: u64) {
+        self.job_count = self.job_count.max(count);
+        cx.store.put::<JobCount>(&(), &self.job_count);
+    }
+
     fn next_id(&mut self, cx: &mut Context) -> JobId {
         self.job_count += 1;
         cx.store.put::<JobCount>(&(), &self.job_count);
@@ -196,6 +218,11 @@ impl Analyzer {
             self.quotas.check(quota_use)
         }
     }
+}
+
+/// The clock's microseconds, which rise faster than any node's job numbers.
+pub(super) fn clock_number(at: Timestamp) -> u64 {
+    at.0 * 1000
 }
 
 fn takes_submissions(cx: &Context) -> Result<(), Refused> {

@@ -7,7 +7,7 @@ use smartgrid_datastore::{Result, Store, table};
 use smartgrid_proto::{JobId, Step, Time, Timestamp};
 use tracing::{error, info};
 
-use super::analyzer::Analyzer;
+use super::analyzer::{Analyzer, clock_number};
 use super::flow::{Walk, outdated};
 use super::queues::Queues;
 use super::retention::Retention;
@@ -63,11 +63,7 @@ impl Kernel {
         }
         if cx.store.get::<Restored>(&())?.is_some() {
             // What waited when the backup was made may have run since.
-            let is_once = |job: &&OpenJob| {
-                job.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
-            };
-            let at_most_once = kernel.jobs.open_jobs().filter(is_once).map(|job| job.status.id);
-            for id in Vec::from_iter(at_most_once) {
+            for id in Vec::from_iter(kernel.at_most_once_jobs()) {
                 kernel.cancel(cx, id);
             }
             cx.store.delete::<Restored>(&());
@@ -81,12 +77,20 @@ impl Kernel {
         Ok(kernel)
     }
 
+    /// The open jobs that have a task which may run only once.
+    pub(crate) fn at_most_once_jobs(&self) -> impl Iterator<Item = JobId> {
+        let is_once = |job: &&OpenJob| {
+            job.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
+        };
+        self.jobs.open_jobs().filter(is_once).map(|job| job.status.id)
+    }
+
     /// Makes a backup of this age safe to go on from: no job's or attempt's number that the node
     /// may have used since is used again.
     pub(crate) fn mark_restored(store: &mut Store, age: Duration, at: Timestamp) -> Result<()> {
         let count = store.get::<JobCount>(&())?.unwrap_or(0);
         // The clock's microseconds also keep clear of other stores that were restored or copied.
-        let count = (count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND).max(at.0 * 1000);
+        let count = (count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND).max(clock_number(at));
         store.put::<JobCount>(&(), &count);
         for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
             if let Some(mut checkpoint) = store.get::<Jobs>(&id)? {
@@ -171,6 +175,15 @@ impl Kernel {
         if let Some(job) = self.jobs.get_mut(id) {
             job.is_paused = is_paused;
             self.queues.update(job);
+        }
+    }
+
+    /// While the home is held, no job has tasks in any queue.
+    pub(crate) fn hold(&mut self, is_held: bool) {
+        if std::mem::replace(&mut self.queues.is_held, is_held) != is_held {
+            for id in Vec::from_iter(self.jobs.open_jobs().map(|job| job.status.id)) {
+                self.queues.update(&mut self.jobs[id]);
+            }
         }
     }
 

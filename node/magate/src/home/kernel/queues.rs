@@ -52,6 +52,7 @@ pub(crate) struct Queues {
     queues: BTreeMap<QueueKey, Queue>,
     /// Those that have grown, emptied or learned something since the broker last looked.
     dirty: BTreeSet<QueueKey>,
+    pub(super) is_held: bool,
 }
 
 impl Queues {
@@ -89,7 +90,8 @@ impl Queues {
 
     /// Brings the queues in line with the tasks that a job has ready.
     pub(super) fn update(&mut self, job: &mut OpenJob) {
-        let flow = job.flow.iter().filter(|_| !job.status.cancelled && !job.is_paused);
+        let is_idle = job.status.cancelled || job.is_paused || self.is_held;
+        let flow = job.flow.iter().filter(|_| !is_idle);
         let waiting = flow.flat_map(|flow| flow.waiting());
         if waiting.clone().eq(job.queued.iter().map(|(needs, count)| (needs, *count))) {
             return;
