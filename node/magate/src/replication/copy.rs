@@ -37,6 +37,8 @@ table! {
 
 /// The size at which an append takes no further entry.
 const APPEND_BYTES: usize = 1 << 20;
+/// How far one member's word moves the epoch, so that none can use them all up.
+const MAX_EPOCH_STEP: u32 = 64;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The least time for which a copy is kept whose job has no home.
 const HOMELESS: Duration = DAY.saturating_mul(30);
@@ -302,10 +304,15 @@ impl JobCopy {
         let MemberMessage { from, endorsements, epoch, payload, .. } = message;
         let from = Member { site, since: from };
         self.gather(cx.store, &endorsements);
-        if self.trusts((from, epoch), &payload) {
-            self.replica.observe(epoch);
-            self.change_roles(cx, home);
-        } else {
+        let is_trusted = self.trusts((from, epoch), &payload);
+        if is_trusted {
+            let furthest = Epoch(self.replica.epoch().0.saturating_add(MAX_EPOCH_STEP));
+            self.replica.observe(epoch.min(furthest));
+        }
+        self.change_roles(cx, home);
+        if is_trusted && epoch > self.replica.epoch() {
+            return Ok(());
+        } else if !is_trusted {
             // One that has been replaced may only find that out.
             match payload {
                 MemberPayload::Doubt(_) => {}

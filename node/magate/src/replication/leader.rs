@@ -150,7 +150,7 @@ impl JobCopy {
     fn announce_roster(&mut self, cx: &mut Context, home: &mut Home) {
         let version = self.roster_version();
         if std::mem::replace(&mut self.leader.announced, version) != version
-            && let Some(proof) = self.proof().filter(|it| it.epoch() == self.replica.epoch())
+            && let Some(proof) = self.proof()
         {
             cx.runtime.barrier.set_proof(self.job, proof);
             home.supervisor.audit_job(cx, self.job);

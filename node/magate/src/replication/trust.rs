@@ -16,16 +16,15 @@ table! {
 }
 
 impl JobCopy {
-    /// Names the latest home that is proved. The first needs no proof, and shows one only to tell
-    /// that the roster has changed.
+    /// Names the home that it follows or is; one that merely has the votes may never count them.
+    /// The first home needs no proof, and shows one only to tell that the roster has changed.
     pub(super) fn proof(&self) -> Option<LeaderProof> {
-        let claim = self.endorsements.home()?;
-        (claim.epoch > Epoch::default() || self.endorsements.has_roster_changed()).then(|| {
-            LeaderProof {
-                certificate: self.setup.certificate.clone(),
-                claim,
-                endorsements: self.endorsements.proving(),
-            }
+        let claim = LeaderClaim { epoch: self.replica.epoch(), home: self.replica.leader()? };
+        let is_needed = claim.epoch > Epoch::default() || self.endorsements.has_roster_changed();
+        (is_needed && self.endorsements.prove(claim)).then(|| LeaderProof {
+            certificate: self.setup.certificate.clone(),
+            claim,
+            endorsements: self.endorsements.proving(),
         })
     }
 
@@ -58,10 +57,11 @@ impl JobCopy {
         }
     }
 
-    /// Keeps those of another node's endorsements that count.
+    /// Keeps those of another node's endorsements that count, and leaves an epoch that they prove over.
     pub(super) fn gather(&mut self, store: &mut Store, endorsements: &Endorsements) {
         if self.endorsements.add(&self.setup.certificate, endorsements) {
             store.put::<Endorsed>(&self.job, &self.endorsements);
+            self.replica.observe(self.endorsements.home().map(|it| it.epoch).unwrap_or_default());
         }
     }
 

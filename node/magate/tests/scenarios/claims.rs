@@ -48,6 +48,8 @@ struct Overheard {
     certificate: Signed<JobCertificate>,
     members: BTreeMap<usize, Member>,
     endorsements: Vec<Endorsements>,
+    /// The epoch that they name.
+    epoch: Epoch,
 }
 
 impl Overheard {
@@ -66,7 +68,7 @@ impl Overheard {
             }
         }
         endorsements.dedup();
-        Self { certificate: certificate.unwrap(), members, endorsements }
+        Self { certificate: certificate.unwrap(), members, endorsements, epoch: EPOCH }
     }
 
     fn member(&self, world: &World, site: usize) -> Member {
@@ -82,7 +84,7 @@ impl Overheard {
                 from: from.since,
                 to: member.since,
                 endorsements: shown.clone(),
-                epoch: EPOCH,
+                epoch: self.epoch,
                 payload: payload.clone(),
             };
             let sent = ReplicationMessage::Member(sent.into());
@@ -149,8 +151,8 @@ fn two_former_keepers_cannot_claim_the_job_together() {
     assert_unharmed(world, job, 0);
 }
 
-#[test]
-fn a_former_keeper_is_not_elected_by_a_member_that_missed_its_replacement() {
+/// A job with a former keeper, and a member that is cut off and has not heard of its removal.
+fn stale_member() -> (World, JobId, [usize; 2]) {
     let (mut world, job, [former, stale]) = running_job();
     let roster = |world: &World, site| world.custody(site, job).unwrap().members.len();
     world.kill(former);
@@ -159,7 +161,24 @@ fn a_former_keeper_is_not_elected_by_a_member_that_missed_its_replacement() {
     world.nodes[stale].is_cut_off = true;
     world.pass(secs(5));
     assert_eq!(roster(&world, stale), 4);
+    (world, job, [former, stale])
+}
 
+#[test]
+fn a_former_keeper_cannot_use_up_the_epochs() {
+    let (mut world, job, [former, stale]) = stale_member();
+    let heard = Overheard { epoch: Epoch(u32::MAX), ..Overheard::new(&world) };
+    let ask = MemberPayload::Quorum(Message::RequestVote(END));
+    heard.send(&mut world, former, &Endorsements::default(), ask);
+    world.nodes[stale].is_cut_off = false;
+    world.pass(secs(30));
+    let home = world.home_of(job);
+    assert_unharmed(world, job, home);
+}
+
+#[test]
+fn a_former_keeper_is_not_elected_by_a_member_that_missed_its_replacement() {
+    let (mut world, job, [former, stale]) = stale_member();
     claim(&mut world, job, &[former]);
     assert_eq!(world.custody(stale, job).map(|it| it.epoch), Some(EPOCH), "it has voted");
     world.nodes[stale].is_cut_off = false;
@@ -180,13 +199,7 @@ fn the_first_home_cannot_take_the_job_back_once_it_is_replaced() {
 
 #[test]
 fn two_of_three_take_over_when_only_one_of_them_has_heard_of_a_replacement() {
-    let (mut world, job, [former, stale]) = running_job();
-    let roster = |world: &World| world.custody(0, job).unwrap().members.len();
-    world.kill(former);
-    world.run_until(|world| roster(world) == 4);
-    world.run_until(|world| roster(world) == 3);
-    world.nodes[stale].is_cut_off = true;
-    world.pass(secs(1));
+    let (mut world, job, [_, stale]) = stale_member();
     world.kill(0);
     world.nodes[stale].is_cut_off = false;
     world.run_until(|world| !world.homes_of(job).is_empty());
