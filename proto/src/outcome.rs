@@ -146,6 +146,15 @@ impl Ending {
             | Self::StartFault(_) => None,
         }
     }
+
+    /// The name of a program that was not on its task's `PATH`.
+    pub fn missing_program(&self) -> Option<&str> {
+        let Self::NotFound(text) = self else { return None };
+        text.split_once(Self::NOT_ON_PATH).map(|(name, _)| name)
+    }
+
+    /// What follows the name of such a program in the text of its ending.
+    pub const NOT_ON_PATH: &str = " is neither in the task's PATH";
 }
 
 impl fmt::Display for Ending {

@@ -24,9 +24,10 @@ pub(crate) fn find(name: &str, search_path: &str) -> Result<PathBuf, Ending> {
         let input = || Some(Path::new(".").join(name)).filter(|path| path.is_file());
         candidates.find(|path| is_executable(path)).or_else(input).ok_or_else(|| {
             Ending::NotFound(format!(
-                "{name} is neither in the task's PATH ({search_path}) nor among its inputs; send \
-                 it with --input, or give its full path if the site lists its directory in \
-                 `readable` under [tasks]"
+                "{name}{} ({search_path}) nor among its inputs; send it with --input, --pip or \
+                 --conda, or give its full path if the site lists its directory in `readable` \
+                 under [tasks]",
+                Ending::NOT_ON_PATH
             ))
         })?
     };

@@ -440,6 +440,10 @@ pub struct FailureNote {
     pub task: TaskView,
     pub count: u64,
     pub hint: Option<String>,
+    /// The end of its standard error, if it exited with a code.
+    pub stderr_tail: Option<String>,
+    /// Its program, if the site did not find that.
+    pub missing_program: Option<String>,
 }
 
 /// What a frame of a log stream holds. It is followed by a four-byte big-endian length.

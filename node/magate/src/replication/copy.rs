@@ -37,6 +37,8 @@ table! {
 
 /// The size at which an append takes no further entry.
 const APPEND_BYTES: usize = 1 << 20;
+/// How far one member's word moves the epoch, so that none can use them all up.
+const MAX_EPOCH_STEP: u32 = 64;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The least time for which a copy is kept whose job has no home.
 const HOMELESS: Duration = DAY.saturating_mul(30);
@@ -280,6 +282,7 @@ impl JobCopy {
         home: &mut Home,
         proof: &LeaderProof,
     ) -> Result<(), StoreError> {
+        self.gather(cx.store, &proof.endorsements);
         self.replica.observe(proof.epoch());
         self.change_roles(cx, home);
         if proof.epoch() == self.replica.epoch() && self.replica.leader().is_none() {
@@ -300,10 +303,16 @@ impl JobCopy {
     ) -> Result<(), StoreError> {
         let MemberMessage { from, endorsements, epoch, payload, .. } = message;
         let from = Member { site, since: from };
-        if self.trusts(cx.store, (from, epoch), &payload, &endorsements) {
-            self.replica.observe(epoch);
-            self.change_roles(cx, home);
-        } else {
+        self.gather(cx.store, &endorsements);
+        let is_trusted = self.trusts((from, epoch), &payload);
+        if is_trusted {
+            let furthest = Epoch(self.replica.epoch().0.saturating_add(MAX_EPOCH_STEP));
+            self.replica.observe(epoch.min(furthest));
+        }
+        self.change_roles(cx, home);
+        if is_trusted && epoch > self.replica.epoch() {
+            return Ok(());
+        } else if !is_trusted {
             // One that has been replaced may only find that out.
             match payload {
                 MemberPayload::Doubt(_) => {}
@@ -374,7 +383,7 @@ impl JobCopy {
             self.saved = Some(row);
         }
         for (to, epoch, payload) in std::mem::take(&mut self.outgoing) {
-            let endorsements = self.endorsements.about(self.replica.roster(), epoch);
+            let endorsements = self.endorsements.clone();
             let message =
                 MemberMessage { from: member.since, to: to.since, endorsements, epoch, payload };
             cx.send(

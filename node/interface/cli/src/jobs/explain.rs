@@ -9,6 +9,7 @@ use super::custody;
 use super::show::{counts_in_words, name_in_flow, values_of};
 use crate::output::or_blank;
 use crate::sites::with_learned_columns;
+use crate::submit::software;
 use crate::{Client, JobRef, Result, TextTable, aligned, print, print_json};
 
 pub(crate) async fn explain(client: &Client, job: JobRef, json: bool) -> Result<()> {
@@ -83,6 +84,7 @@ pub(crate) fn failures(ExplanationView { job, failures, .. }: &ExplanationView) 
     if others > 0 {
         lines.push(format!("{others} more, which `smartgrid tasks {}` lists", job.id));
     }
-    lines.extend(causes.iter().find_map(|it| it.hint.as_ref()).map(|hint| format!("hint: {hint}")));
+    let hint = causes.iter().find_map(|it| software::hint(it).or_else(|| it.hint.clone()));
+    lines.extend(hint.map(|hint| format!("hint: {hint}")));
     lines.join("\n")
 }

@@ -14,6 +14,7 @@ use smartgrid_staging::{LocalFolder, Staging, check_directives};
 
 use super::options::JobOptions;
 use super::prepare::{Unstaged, read_job_file, remarks, unstaged};
+use super::software::Software;
 use super::travels;
 use crate::output::or_blank;
 use crate::{Failure, Result, aligned, print, print_json, warn};
@@ -40,12 +41,13 @@ pub(crate) fn check(
 
     // The files may well be on the machine that the job will be submitted from.
     let mut missing = BTreeSet::new();
-    let (staging, _) = Staging::find(&base, &mut job, &sent, &mut |problem| {
+    let (mut staging, _) = Staging::find(&base, &mut job, &sent, &mut |problem| {
         if missing.len() < MAX_LINES {
             missing.insert(problem.message);
         }
         Ok(())
     })?;
+    Software::of(&job, &sent, &base)?.add_prepared(&mut job, &mut staging, &mut warnings)?;
     let plan = match missing.is_empty() && is_supported {
         true => staging.plan(&job)?,
         false => Plan::resume(job).map_err(Failure::bad_input)?,

@@ -5,6 +5,7 @@ pub(crate) mod options;
 pub(crate) mod prepare;
 mod repeat_filter;
 pub(crate) mod run;
+pub(crate) mod software;
 pub(crate) mod stdin;
 mod travels;
 mod upload;
@@ -33,7 +34,7 @@ pub(crate) async fn submit(
 /// Uploads a job's input files, and looks up the ids of the jobs that it waits for.
 pub(crate) async fn upload(
     client: &Client,
-    PreparedJob { mut job, staging, after }: PreparedJob,
+    PreparedJob { mut job, staging, software, after }: PreparedJob,
     stdin: StdinSource,
 ) -> Result<(Job, Stdin)> {
     // If the node is down, say so before any input is read or downloaded.
@@ -41,7 +42,7 @@ pub(crate) async fn upload(
     for other in after {
         job.after.push(client.status(other).await?.id);
     }
-    let mut job = upload::upload_files(client, staging, job).await?;
+    let mut job = upload::upload_files(client, job, staging, software).await?;
     let stdin = stdin.upload(client, &mut job).await?;
     Ok((job, stdin))
 }

@@ -9,13 +9,15 @@ use smartgrid_proto::{Action, Job, Sweep};
 use smartgrid_staging::{LocalFolder, Staging, check_directives, read_up_to};
 
 use super::options::JobOptions;
+use super::software::Software;
 use crate::output::write_bytes;
 use crate::{Failure, JobRef, Result, note, print_json, warn};
 
-/// A valid job, the files that will be its inputs, and the jobs that it is to wait for.
+/// A valid job, the files and the software that will go with it, and the jobs that it is to wait for.
 pub(crate) struct PreparedJob {
     pub(crate) job: Job,
     pub(crate) staging: Staging<LocalFolder>,
+    pub(crate) software: Software,
     pub(crate) after: Vec<JobRef>,
 }
 
@@ -124,7 +126,8 @@ pub(crate) fn from_arguments(
     staging.plan(&job)?;
     notices.iter().for_each(note);
     check_directives(&job, &base)?.iter().for_each(warn);
-    Ok(PreparedJob { job, staging, after })
+    let software = Software::of(&job, &sent, &base)?;
+    Ok(PreparedJob { job, staging, software, after })
 }
 
 const JOB_FILE_ENDINGS: [&str; 5] = [".toml", ".jsdl", ".xml", ".jdl", ".xpdl"];

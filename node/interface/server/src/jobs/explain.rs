@@ -10,7 +10,7 @@ use smartgrid_api::{
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::{Appraisal, Choice, Explanation, Holdup, Reservation, Standing, Wait};
 use smartgrid_proto::message::Class;
-use smartgrid_proto::{Ending, JobId, Limit, Needs, Outcome, Plan, Right, StepName, TaskState};
+use smartgrid_proto::{Ending, JobId, Limit, Needs, Plan, Right, StepName, TaskState};
 
 use crate::http::{NodeState, QueryArg, RequestedJob};
 use crate::scheduler::tasks::AllTasks;
@@ -43,6 +43,12 @@ pub(crate) async fn explain(
     let (explanation, choices) = node.scheduler.explain(job).await?;
     let names_steps = may_read && node.scheduler.plan(job).await?.only_command().is_none();
     let mut notes = notes(&explanation, may_read);
+    notes.extend(
+        explanation
+            .twin
+            .iter()
+            .map(|location| format!("no task starts here while this site also runs at {location}")),
+    );
     if requested.custody.as_ref().is_some_and(|it| it.is_paused) && !requested.status.has_ended() {
         notes.push("it decides nothing more until a keeper holds all that has happened".into());
     }
@@ -279,15 +285,20 @@ async fn failures(
             note.count += 1;
         } else if notes.len() < MAX_CAUSES {
             let outcome = report.outcome.as_deref().filter(|_| may_read);
-            let hint = outcome.and_then(|outcome| hint(node, job, outcome)).map(str::to_owned);
-            notes.push(FailureNote { task, count: 1, hint });
+            let exited = outcome.filter(|it| matches!(it.ending, Ending::Exited(_)));
+            let stderr_tail = exited.and_then(|it| node.log_tail(job, &it.stderr, TAIL).ok());
+            let hint = stderr_tail.as_deref().map_or_else(|| hint(&outcome?.ending), likely_cause);
+            let missing_program =
+                outcome.and_then(|it| it.ending.missing_program()).map(str::to_owned);
+            let hint = hint.map(str::to_owned);
+            notes.push(FailureNote { task, count: 1, hint, stderr_tail, missing_program });
         }
     }
     Ok(notes)
 }
 
-fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
-    match outcome.ending {
+fn hint(ending: &Ending) -> Option<&'static str> {
+    match ending {
         Ending::TimedOut(_) => Some("ask for more with --time"),
         Ending::OverLimit(Limit::Memory(_) | Limit::BatchMemory) => {
             Some("ask for more with --memory")
@@ -302,7 +313,6 @@ fn hint(node: &Node, job: JobId, outcome: &Outcome) -> Option<&'static str> {
         Ending::OverLimit(Limit::Output(_)) => Some(
             "ask for room with --disk, up to the `max_output` that the site's operator sets under [tasks]",
         ),
-        Ending::Exited(_) => likely_cause(&node.log_tail(job, &outcome.stderr, TAIL).ok()?),
         _ => None,
     }
 }
@@ -323,13 +333,13 @@ fn likely_cause(stderr: &str) -> Option<&'static str> {
         ),
         (
             &["permission denied", "read-only file system"],
-            "a task may use only its own directory and read the system's: send files along with --input, \
+            "a task may write only in its own directory, and not in its --data: send files along with --input, \
              or have the site's operator add a directory to `readable` or `writable` under [tasks]",
         ),
         (
             &["no such file", "cannot open", "can't open", ": not found", "no module named"],
-            "a task sees only the files that travel with it: add files and directories with --input, \
-             or have the site's operator add a directory to `readable` under [tasks]",
+            "a task sees only the files that travel with it: add files with --input or --project, and \
+             packages with --pip or --conda, or have the site's operator add a directory to `readable` under [tasks]",
         ),
     ];
     let text = stderr.to_lowercase();

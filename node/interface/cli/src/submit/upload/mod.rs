@@ -22,6 +22,7 @@ use tokio_util::io::InspectReader;
 use self::download::download;
 use self::hashing::{Hasher, Source, read_pack};
 use self::progress::Progress;
+use super::software::Software;
 use crate::client::OutageRetry;
 use crate::{Client, Failure, Result};
 
@@ -31,8 +32,9 @@ const PARALLEL_UPLOADS: usize = 8;
 /// Puts the files into the node's file store, and their entries into the job.
 pub(super) async fn upload_files(
     client: &Client,
-    staging: Staging<LocalFolder>,
     mut job: Job,
+    mut staging: Staging<LocalFolder>,
+    software: Software,
 ) -> Result<Job> {
     let fetch = async |url: &str| {
         Ok::<_, Failure>((url.to_owned(), client.upload(File::from(download(url).await?)).await?))
@@ -41,21 +43,20 @@ pub(super) async fn upload_files(
     let urls = stream::iter(BTreeSet::from_iter(urls));
     let downloads = urls.map(fetch).buffer_unordered(PARALLEL_UPLOADS).try_collect().await?;
 
-    let (done, hashed) = oneshot::channel();
-    let is_empty = staging.is_empty();
+    if staging.is_empty() && software.is_empty() {
+        return Ok(job);
+    }
     let hash = move || {
+        let bundles = software.add_to(&mut job, &mut staging)?;
         let mut hasher =
             Hasher::new(downloads, Progress::new("read", staging.summary().total.size));
-        let filled = staging.fill(&mut job.steps, |part| hasher.hash(part));
-        _ = done.send(filled.map(|()| (job, hasher.finish())));
+        staging.fill(&mut job.steps, |part| hasher.hash(part))?;
+        Ok::<_, Failure>((job, hasher.finish(), bundles))
     };
+    let (done, hashed) = oneshot::channel();
     // Not one of the runtime's threads, for which an interrupted command would wait at its end.
-    if is_empty {
-        hash()
-    } else {
-        drop(std::thread::spawn(hash))
-    }
-    let (job, sources) = hashed.await.map_err(Failure::bad_input)??;
+    std::thread::spawn(move || _ = done.send(hash()));
+    let (job, sources, _bundles) = hashed.await.map_err(Failure::bad_input)??;
 
     let mut retry = OutageRetry::default();
     let mut left = Vec::from_iter(sources.keys().copied());
