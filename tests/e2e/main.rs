@@ -43,6 +43,7 @@ mod sample_sheets;
 mod scale;
 mod selection;
 mod snakemake;
+mod software;
 mod stdin;
 mod sweeps;
 mod tes;

@@ -230,6 +230,6 @@ fn data_is_read_only_and_is_no_part_of_a_project_or_of_a_patterns_matches() {
         [&["--array", "1-2", "--project", ".", "--output", "**/*.fa"], data.as_flattened()];
     assert_eq!(shell(&home, &options.concat(), script).ok(), "ref/notesref/notes");
     let fetched = home.run(&["fetch", "last", "--to", "got"]).ok();
-    assert_eq!(fetched, "got/1/made.fa\ngot/2/made.fa\ngot/tasks.csv\n");
+    assert_eq!(fetched, "got/1/made.fa\ngot/2/made.fa\ngot/results.csv\n");
     assert_eq!(read(&lab, "2/made.fa"), "ref/genome/chr1.faone.faeach/2.fa");
 }

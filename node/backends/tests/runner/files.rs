@@ -98,7 +98,8 @@ async fn an_output_that_cannot_travel_is_named() {
         ("out", "mkfifo out", "out is neither a file nor a directory"),
         ("out", "touch out; chmod 0 out", "out cannot be read"),
         ("out", "mkdir out; touch out/$(printf '\\377')", "not UTF-8"),
-        ("out", "mkdir out; cd out; seq 10000 | xargs touch", "past the limit of 10000"),
+        ("*", "seq 10001 | xargs touch", "more than 10000 outputs"),
+        ("**/*.txt", "mkdir .d; touch a.csv .b.txt .d/c.txt", "matches no file"),
     ] {
         let outcome = daemon.run(leaving(&[output], script)).await;
         let ending = &outcome.ending;
