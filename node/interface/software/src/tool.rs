@@ -80,7 +80,7 @@ impl Runner<'_> {
             let line = String::from_utf8_lossy(&line);
             if ["Downloading ", "Building "].iter().any(|it| line.trim_start().starts_with(it)) {
                 (self.progress)(&redact(line.trim()));
-            } else {
+            } else if !line.starts_with("Using Python ") {
                 stderr.extend([&line, "\n"]);
             }
         }
