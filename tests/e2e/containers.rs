@@ -180,6 +180,15 @@ fn sees_its_files_where_it_mounts_them(lab: &Lab, node: &Node) {
 
     lab.write("astray.toml", format!("image = '{IMAGE}'\nscript = 'true'\nworkdir = '/absent'"));
     node.run(&["submit", "--wait", "astray.toml"]).says(1, &["do not fit the image"]);
+
+    fs::create_dir_all(lab.path("work/linked")).unwrap();
+    // It travels as a link because it leads nowhere here.
+    _ = std::os::unix::fs::symlink("/nowhere", lab.path("work/linked/x"));
+    lab.write(
+        "linked.toml",
+        format!("image = '{IMAGE}'\nscript = 'true'\nproject = 'linked'\nmounts = ['/x']"),
+    );
+    node.run(&["submit", "--wait", "linked.toml"]).says(1, &["/x leads through a symbolic link"]);
 }
 
 fn is_not_steered_by_the_job(node: &Node) {

@@ -39,9 +39,17 @@ fn a_project_travels_without_what_is_ignored_or_secret() {
     for name in ["a.log", "wanted.log", "build/x", "notes", "src/local.py", "src/m/local.py"] {
         lab.write(name, "");
     }
-    for name in
-        [".git/config", ".env", ".env.local", ".env.example", "v/pyvenv.cfg", ".aws/credentials"]
-    {
+    for name in [
+        ".git/config",
+        ".env",
+        ".env.local",
+        "prod.env",
+        "secrets.yaml",
+        ".docker/config.json",
+        ".env.example",
+        "v/pyvenv.cfg",
+        ".aws/credentials",
+    ] {
         lab.write(name, "");
     }
     lab.write("deploy_key", KEY);
@@ -148,11 +156,24 @@ fn run_brings_home_what_a_command_has_made_and_not_what_it_only_read() {
         here.map(|it| read(&lab, it)),
         ["after\n", "before", "before", "before", "1\n", "3\n"]
     );
-    assert!(!lab.path("work/_earlier").exists());
+    assert_eq!(read(&lab, "_earlier/1/changed.csv"), "before");
+
+    // What an earlier run has left is just replaced, also on another file system.
+    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
+    symlink(elsewhere.path(), lab.path("work/far")).unwrap();
+    for text in ["first", "second"] {
+        shell(&home, &["--output", "far/x"], &format!("mkdir far; printf {text} > far/x")).ok();
+        assert_eq!(fs::read_to_string(elsewhere.path().join("x")).unwrap(), text);
+    }
+    assert!(!lab.path("work/_earlier/2").exists());
 
     shell(&home, &["--output", "x[1]"], "echo named > 'x[1]'; echo matched > x1").ok();
     assert!(lab.path("work/x[1]").exists() && !lab.path("work/x1").exists());
     shell(&home, &["--output", "*.bam"], "true").says(1, &["*.bam matches no file"]);
+    let only_read = shell(&home, &["--input", "read.csv", "--output", "*.csv"], "true");
+    only_read.says(1, &["*.csv matches only what it was given"]);
+    let sweep = shell(&home, &["--project", ".", "--array", "1-2", "--output", "read.csv"], "true");
+    sweep.says(1, &["read.csv is missing"]);
 }
 
 #[test]
@@ -223,7 +244,13 @@ fn data_is_read_only_and_is_no_part_of_a_project_or_of_a_patterns_matches() {
     for name in ["ref/genome/chr1.fa", "ref/notes", "one.fa", "each/1.fa", "each/2.fa"] {
         fs::set_permissions(lab.write(name, name), PermissionsExt::from_mode(0o644)).unwrap();
     }
-    let script = "for f in ref/genome/chr1.fa one.fa each/{{task}}.fa; do \
+    symlink("ref", lab.path("work/link")).unwrap();
+    let linked = "mkdir idx; ln -s ../link/genome/chr1.fa idx; cat idx/* link/notes > idx/made";
+    shell(&home, &["--project", ".", "--data", "link/genome", "--output", "idx"], linked).ok();
+    assert_eq!(read(&lab, "idx/made"), "ref/genome/chr1.faref/notes");
+    assert!(!lab.path("work/idx/chr1.fa").exists());
+
+    let script = "[ $(ls each) = {{task}}.fa ] || exit 1; for f in ref/genome/chr1.fa one.fa each/{{task}}.fa; do \
                   ! (chmod +w $f; echo x >> $f) 2>/dev/null && cat $f || exit 1; done > made.fa; cat ref/notes";
     let data = ["ref/genome", "one.fa", "each/{{task}}.fa"].map(|it| ["--data", it]);
     let options =

@@ -23,7 +23,9 @@ fn as_user(lab: &Lab, home: &Node, arguments: &[&str]) -> Ran {
 
 fn copy_example(lab: &Lab, name: &str) {
     let example = in_repository("examples").join(name).join(".");
-    assert!(Command::new("cp").arg("-r").arg(example).arg(lab.path("work")).status().unwrap().success());
+    assert!(
+        Command::new("cp").arg("-r").arg(example).arg(lab.path("work")).status().unwrap().success()
+    );
 }
 
 #[test]
@@ -33,7 +35,16 @@ fn a_scikit_learn_sweep_runs_from_a_project_with_a_local_package() {
     let (lab, [home, _one, _other]) = (&island.lab, island.lab.community([0, 1, 1]));
     copy_example(lab, "scikit-learn");
     let software = ["--project", ".", "--pip", "."];
-    let sweep = ["--output", "score.json", "--each-line", "gammas.txt", "--", "python", "train.py", "{{line}}"];
+    let sweep = [
+        "--output",
+        "score.json",
+        "--each-line",
+        "gammas.txt",
+        "--",
+        "python",
+        "train.py",
+        "{{line}}",
+    ];
     let job = as_user(lab, &home, &[&["submit", "--wait"], &software[..], &sweep].concat()).ok();
     home.run(&["fetch", job.trim(), "--to", "scores"]).ok();
     let gammas = fs::read_to_string(lab.path("work/gammas.txt")).unwrap();
@@ -48,12 +59,14 @@ fn a_scikit_learn_sweep_runs_from_a_project_with_a_local_package() {
     // A second job resolves nothing, and finds the very installation of the first.
     let site = &home.sites_of(job.trim())[0];
     let prefix = ["--site", site, "--", "python", "-c", "import sys, digits; print(sys.prefix)"];
-    let [one, other] = [(); 2].map(|()| as_user(lab, &home, &[&["run"], &software[..], &prefix].concat()));
+    let [one, other] =
+        [(); 2].map(|()| as_user(lab, &home, &[&["run"], &software[..], &prefix].concat()));
     assert_eq!(one.stderr, "");
     assert_eq!(one.ok(), other.ok());
 
     lab.write("wrong.txt", "scikit-learn<0.0.1");
-    as_user(lab, &home, &["submit", "--pip", "wrong.txt", "--", "true"]).refuses(2, &["scikit-learn<0.0.1"]);
+    as_user(lab, &home, &["submit", "--pip", "wrong.txt", "--", "true"])
+        .refuses(2, &["scikit-learn<0.0.1"]);
     assert_eq!(home.json(&["jobs"]).as_array().unwrap().len(), 3);
 }
 
@@ -63,7 +76,9 @@ fn a_pipeline_with_conda_tools_runs_50_samples_against_a_300_mb_reference() {
     let island = Island::new();
     let (lab, [home, _one, _other]) = (&island.lab, island.lab.community([0, 1, 1]));
     copy_example(lab, "alignment");
-    assert!(Command::new("./generate.py").current_dir(lab.path("work")).status().unwrap().success());
+    assert!(
+        Command::new("./generate.py").current_dir(lab.path("work")).status().unwrap().success()
+    );
     assert!(fs::metadata(lab.path("work/genome/reference.fa")).unwrap().len() > 300_000_000);
     let submit = "submit --wait --conda environment.yml --data genome/ --output *.tsv \
                   --each-line samples.txt -- ./align.sh {{line}}";
@@ -86,10 +101,17 @@ fn a_task_that_lacks_what_an_environment_here_has_gets_the_option_as_its_hint() 
     let [home] = lab.community([1]);
     lab.write(".venv/pyvenv.cfg", "");
     lab.write(".venv/lib/python3.12/site-packages/sklearn/__init__.py", "");
-    fs::set_permissions(lab.write(".venv/bin/trainer", ""), PermissionsExt::from_mode(0o755)).unwrap();
+    fs::set_permissions(lab.write(".venv/bin/trainer", ""), PermissionsExt::from_mode(0o755))
+        .unwrap();
     home.run(&["run", "--", "trainer"]).says(127, &["add --pip .venv"]);
     let lacking = |module: &str| {
-        home.run(&["run", "--", "sh", "-c", &format!("echo \"No module named '{module}'\" >&2; exit 1")])
+        home.run(&[
+            "run",
+            "--",
+            "sh",
+            "-c",
+            &format!("echo \"No module named '{module}'\" >&2; exit 1"),
+        ])
     };
     lacking("sklearn").says(1, &["add --pip .venv"]);
     assert!(!lacking("torch").stderr.contains(".venv"));

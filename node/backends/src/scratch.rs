@@ -140,8 +140,13 @@ pub(crate) fn open_plain_with(
 }
 
 /// Where a path of a task's leads on the host. `is_rooted` says that symbolic links and `..` take
-/// the working directory for the root.
-pub(crate) fn resolve(work: &Path, path: &Path, is_rooted: bool) -> io::Result<PathBuf> {
+/// the working directory for the root. It goes no further than a place at which it `stops`.
+pub(crate) fn resolve(
+    work: &Path,
+    path: &Path,
+    is_rooted: bool,
+    stops: impl Fn(&Path) -> bool,
+) -> io::Result<PathBuf> {
     const MAX_LINKS: usize = 40;
     let (root, slot) =
         (if is_rooted { work } else { Path::new("/") }, work.parent().unwrap_or(work));
@@ -163,6 +168,9 @@ pub(crate) fn resolve(work: &Path, path: &Path, is_rooted: bool) -> io::Result<P
         let is_slot = |name: &str| name.starts_with(SlotId::PREFIX);
         if reached.parent() == slot.parent() && name.as_os_str().to_str().is_some_and(is_slot) {
             reached = slot.to_owned();
+        }
+        if stops(&reached) {
+            return Ok(reached);
         }
         let found = match fs::symlink_metadata(&reached) {
             Err(_) if !reached.starts_with(work) => return Ok(reached),
@@ -197,7 +205,7 @@ mod tests {
         for (name, target) in links {
             symlink(target, root.join("data").join(name)).unwrap();
         }
-        let resolved = |path: &str| resolve(root, path.as_ref(), true).ok();
+        let resolved = |path: &str| resolve(root, path.as_ref(), true, |_| false).ok();
         assert_eq!(resolved("data/whole/in"), Some(root.join("data/in")));
         assert_eq!(resolved("data/up"), Some(root.join("data/in")));
         assert_eq!([resolved("data/out"), resolved("data/ring")], [None, None]);

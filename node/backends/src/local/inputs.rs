@@ -73,9 +73,7 @@ fn fill(places: &Places, launch: &Launch, directory: &Path, interest: &Interest)
     let Work { action, inputs } = &*launch.work;
     let outputs = DeclaredOutputs::from_iter(action.outputs_to_collect());
     let mut given = Given::default();
-    given.data.extend(
-        action.data.iter().filter(|it| outputs.has_patterns() || outputs.cover(it)).cloned(),
-    );
+    given.data.extend(action.data.iter().filter(|_| !action.outputs.is_empty()).cloned());
     let mut note = |path: &RelPath, file: Option<&File>, role| {
         if (role == GivenAs::Project || outputs.has_patterns()) && outputs.cover(path) {
             given.note(path, file.map(File::metadata).transpose()?.as_ref(), role);

@@ -26,6 +26,9 @@ pub(super) struct Walk<'a> {
     given: &'a Given,
     /// Each file with where it really lies.
     pub(super) found: FoundEntries<PathBuf>,
+    /// How many entries it has come upon that are not just inputs. One of the project's may be a
+    /// result that was up to date.
+    results: usize,
     /// The directories that are outputs as a whole.
     pub(super) directories: Vec<RelPath>,
     /// The first thing that is wrong by the task's own doing. An `io::Error` is the site's.
@@ -43,7 +46,7 @@ enum Reached {
 impl<'a> Walk<'a> {
     pub(super) fn new(work: &'a Path, is_rooted: bool, given: &'a Given) -> Self {
         let (found, directories) = Default::default();
-        Self { work, is_rooted, given, found, directories, complaint: None }
+        Self { work, is_rooted, given, found, results: 0, directories, complaint: None }
     }
 
     pub(super) fn add(&mut self, output: &RelPath) -> io::Result<()> {
@@ -51,11 +54,19 @@ impl<'a> Walk<'a> {
         let Some(pattern) = pattern.filter(|_| self.real(output.as_str()).is_err()) else {
             return self.add_whole(output, Reached::Named);
         };
-        let matches = self.matches(&pattern)?;
-        if matches.is_empty() {
-            self.complain(output, "matches no file");
+        let (matches, before) = (self.matches(&pattern)?, self.results);
+        matches.iter().try_for_each(|path| self.add_whole(path, Reached::ByPattern))?;
+        if self.results == before {
+            self.complain(
+                output,
+                if matches.is_empty() {
+                    "matches no file"
+                } else {
+                    "matches only what it was given"
+                },
+            );
         }
-        matches.iter().try_for_each(|path| self.add_whole(path, Reached::ByPattern))
+        Ok(())
     }
 
     fn complain(&mut self, output: &RelPath, fault: impl std::fmt::Display) {
@@ -63,7 +74,13 @@ impl<'a> Walk<'a> {
     }
 
     fn real(&self, path: &str) -> io::Result<PathBuf> {
-        scratch::resolve(self.work, path.as_ref(), self.is_rooted)
+        scratch::resolve(self.work, path.as_ref(), self.is_rooted, |it| self.is_data(it))
+    }
+
+    /// What lies at the place of some data is not what its task saw there.
+    fn is_data(&self, real: &Path) -> bool {
+        let path = real.strip_prefix(self.work).ok().and_then(Path::to_str);
+        path.is_some_and(|path| self.given.data.contains(path))
     }
 
     /// The paths that a pattern matches. As in a shell, `**` follows no link.
@@ -75,7 +92,10 @@ impl<'a> Walk<'a> {
         while let Some((directory, depth)) = pending.pop() {
             let (level, is_last) = (&levels[depth], depth + 1 == levels.len());
             let is_deep = level.as_str() == "**" && !is_last;
-            let real = self.real(&directory).ok().filter(|real| real.starts_with(self.work));
+            let real = self
+                .real(&directory)
+                .ok()
+                .filter(|real| real.starts_with(self.work) && !self.is_data(real));
             let Some(real) = real.filter(|_| seen.insert((directory.clone(), depth))) else {
                 continue;
             };
@@ -95,9 +115,10 @@ impl<'a> Walk<'a> {
                 if !level.matches_with(&name.to_string_lossy(), Form::MATCHING) {
                     continue;
                 }
-                let path = name.to_str().and_then(|it| format!("./{directory}/{it}").parse().ok());
+                let path = name
+                    .to_str()
+                    .and_then(|it| format!("./{directory}/{it}").parse::<RelPath>().ok());
                 match path {
-                    Some(path) if self.given.data.contains::<RelPath>(&path) => {}
                     Some(path) if is_last => _ = matches.insert(path),
                     Some(path) if !is_deep => pending.push((path.to_string(), depth + 1)),
                     Some(path) if entry?.is_dir() => pending.push((path.to_string(), depth)),
@@ -148,11 +169,11 @@ impl<'a> Walk<'a> {
         reached: Reached,
         pending: &mut Vec<(RelPath, Reached)>,
     ) -> io::Result<Option<String>> {
-        if self.given.data.contains(path) {
-            return Ok(None);
+        let (place, real, given) = (self.work.join(path), self.real(path.as_str()), self.given);
+        if real.as_ref().is_ok_and(|real| self.is_data(real)) {
+            return Ok((reached == Reached::Named).then(|| "is among its data, which stays".into()));
         }
-        let (place, real) = (self.work.join(path), self.real(path.as_str()));
-        let is_given = |file| match self.given.role(path, file) {
+        let is_given = |file| match given.role(path, file) {
             Some(GivenAs::Project) => reached != Reached::Named,
             Some(GivenAs::Input) => reached == Reached::ByPattern,
             None => false,
@@ -166,6 +187,8 @@ impl<'a> Walk<'a> {
             return Ok(Some("leads through a symbolic link out of the task's directory".into()));
         }
         let found = fs::metadata(&real)?;
+        let role = given.role(path, found.is_file().then_some(&found));
+        self.results += usize::from(role != Some(GivenAs::Input));
         let modified = found.modified().ok().map(Into::into);
         if found.is_file() {
             if !is_given(Some(&found)) {

@@ -1,6 +1,6 @@
 //! What a walk of one input, project or bundle has found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use smartgrid_proto::{FoundEntries, FoundEntry, FoundKind, RelPath, limits};
@@ -12,11 +12,19 @@ use crate::{Folder, Result, StagingBudget, bad_input};
 pub enum Purpose<'a> {
     /// Secrets are left out, and links are followed.
     Input,
-    /// Ignored files and environments are left out too, and these paths. A link stays a link unless
-    /// it leads out.
-    Project(&'a [RelPath]),
+    /// Ignored files and environments are left out too, and a link stays a link unless it leads out.
+    Project(&'a ProjectLayout),
     /// Nothing is left out, and links are as in a project.
     Bundle,
+}
+
+/// How a project makes way for a step's other files.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ProjectLayout {
+    /// The paths that are not a part of it.
+    pub without: BTreeSet<RelPath>,
+    /// The directories in which inputs arrive. A link to one travels as what it leads to.
+    pub directories: BTreeSet<String>,
 }
 
 /// Why something in a directory does not travel.

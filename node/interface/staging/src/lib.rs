@@ -35,7 +35,7 @@ use self::finder::{Finder, is_within};
 use self::project::SharedWalks;
 
 pub use self::directives::{check_directives, check_stdin_directives};
-pub use self::directory::{Directory, LeftOut, Purpose, Walked};
+pub use self::directory::{Directory, LeftOut, ProjectLayout, Purpose, Walked};
 pub use self::local::{LocalFolder, LocalOrigin, read_up_to};
 pub use self::summary::{Amount, Summary};
 pub use self::uploads::{UploadOrigin, UploadedFolder};
@@ -122,8 +122,9 @@ impl<F: Folder> Staging<F> {
             // With a layout, a command's words name files in its container.
             let action = step.action().filter(|action| action.layout.is_none());
             let data = project::literal(step.action().into_iter().flat_map(|it| &it.data));
-            let project = own.project.as_ref().map(|source| {
-                let walked = walks.get(base, source, Purpose::Project(&data), &budget);
+            let project = own.project.as_ref().zip(step.action()).map(|(source, action)| {
+                let layout = project::layout(base, source, action, own, plan.sweep(id).is_some());
+                let walked = walks.get(base, source, Purpose::Project(&layout), &budget);
                 walked.map(|it| Some(it.1)).or_else(|problem| missing(problem).map(|()| None))
             });
             let project = project.transpose()?.flatten();
@@ -176,7 +177,9 @@ impl<F: Folder> Staging<F> {
             }
             finder.leave_out_outputs()?;
             let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
+            let smaller = step.action().and_then(|it| finder.project_without_picked_data(it));
             let Finder { mut inputs, mut stock, picks, .. } = finder;
+            let project = smaller.map(Arc::new).or(project);
             inputs.finish(&listed, &budget)?;
             stock.finish(&[], &budget)?;
             let left_out =

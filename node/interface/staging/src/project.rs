@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use smartgrid_formats::Sent;
 use smartgrid_proto::{Action, FoundEntry, FoundKind, RelPath, template};
 
-use crate::directory::{Directory, LeftOut};
+use crate::directory::{Directory, LeftOut, ProjectLayout};
 use crate::finder::Finder;
 use crate::{Folder, Purpose, Result, StagingBudget};
 
 type Walk<O> = (FoundEntry<O>, Arc<Directory<O>>);
 
-/// The directories that have been walked, by their paths and, for a project, what it is without.
-pub(crate) struct SharedWalks<O>(BTreeMap<(PathBuf, Option<Vec<RelPath>>), Walk<O>>);
+/// The directories that have been walked, by their paths and, for a project, its layout.
+pub(crate) struct SharedWalks<O>(BTreeMap<(PathBuf, Option<ProjectLayout>), Walk<O>>);
 
 impl<O: Clone> SharedWalks<O> {
     pub(crate) fn new() -> Self {
@@ -27,9 +28,9 @@ impl<O: Clone> SharedWalks<O> {
         purpose: Purpose,
         budget: &StagingBudget,
     ) -> Result<Walk<O>> {
-        let without =
-            if let Purpose::Project(paths) = purpose { Some(paths.to_vec()) } else { None };
-        let key = (source.to_owned(), without);
+        let layout =
+            if let Purpose::Project(layout) = purpose { Some(layout.clone()) } else { None };
+        let key = (source.to_owned(), layout);
         if !self.0.contains_key(&key) {
             let (top, found) = Directory::walk(base, source, purpose, budget)?;
             self.0.insert(key.clone(), (top, Arc::new(found)));
@@ -43,6 +44,26 @@ pub(crate) fn literal<'a>(paths: impl IntoIterator<Item = &'a RelPath>) -> Vec<R
     paths.into_iter().filter_map(|path| template::literal(path.as_str())?.parse().ok()).collect()
 }
 
+/// A project is without its step's data. If the step has many tasks, it is also without the files
+/// that all of them are to write: each task that failed to would bring the old one home.
+pub(crate) fn layout(
+    base: &impl Folder,
+    source: &Path,
+    action: &Action,
+    sent: &Sent,
+    has_many_tasks: bool,
+) -> ProjectLayout {
+    let is_old =
+        |path: &RelPath| has_many_tasks && base.is_file(&source.join(path).to_string_lossy());
+    let old_outputs = literal(action.all_outputs()).into_iter().filter(is_old);
+    let inputs =
+        sent.inputs.iter().chain(&sent.picked).chain(sent.picked_elsewhere.iter().map(|it| &it.1));
+    ProjectLayout {
+        without: literal(&action.data).into_iter().chain(old_outputs).collect(),
+        directories: inputs.flat_map(|it| it.target.ancestors()).map(str::to_owned).collect(),
+    }
+}
+
 /// The files that a site reads or changes before an action starts, so that a job must list them.
 pub(crate) fn listed_files(action: &Action) -> Vec<RelPath> {
     literal(action.stdin.iter().chain(action.replacements.iter().map(|it| &it.file)))
@@ -53,6 +74,26 @@ impl<F: Folder> Finder<'_, F> {
         let entries = &self.project?.entries;
         let link = |place| entries.get(place).filter(|it| matches!(it.kind, FoundKind::Link(_)));
         entries.get(path).or_else(|| path.ancestors().find_map(link))
+    }
+
+    /// The project without the data that is each task's own, if it has any of that.
+    pub(crate) fn project_without_picked_data(
+        &self,
+        action: &Action,
+    ) -> Option<Directory<F::Origin>> {
+        let project = self.project.filter(|_| literal(&action.data).len() < action.data.len())?;
+        let fixed = Vec::from_iter(
+            action.data.iter().filter_map(|it| Some(it.as_str().split_once("{{")?.0)),
+        );
+        let is_data = |path: &RelPath| {
+            fixed.iter().any(|it| path.as_str().starts_with(it)) && self.stock.contains(path)
+        };
+        let entries = project
+            .entries
+            .iter()
+            .filter(|it| !is_data(it.0))
+            .map(|(path, it)| (path.clone(), it.clone()));
+        Some(Directory { entries: entries.collect(), left_out: project.left_out.clone() })
     }
 
     /// Makes a file of the project an input too.

@@ -100,8 +100,10 @@ impl Folder for UploadedFolder {
             .map_err(|cause| {
                 cannot(cause).hint("send it along, and name it by its path from the job file")
             })?;
-        if let Purpose::Project(without) = purpose {
-            entries.retain(|(below, _)| !without.iter().any(|it| is_within(below, it.as_str())));
+        if let Purpose::Project(layout) = purpose {
+            entries.retain(|(below, _)| {
+                !layout.without.iter().any(|it| is_within(below, it.as_str()))
+            });
         }
         entries.into_iter().try_for_each(|(below, entry)| {
             let kind = match entry.kind {

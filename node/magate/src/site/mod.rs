@@ -94,7 +94,7 @@ impl ExecutingSite {
     }
 
     pub(crate) fn on_disconnected(&mut self, cx: &mut Context, home: SiteId) {
-        self.host.lapse_where(cx, &mut self.drm, |terms| terms.home == home);
+        self.host.on_disconnected(cx, &mut self.drm, home);
         self.drm.remind_within(cx, home, Duration::from_secs(1));
     }
 

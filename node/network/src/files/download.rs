@@ -45,6 +45,8 @@ pub(super) enum Setback {
     Referred(Box<Referral>),
     /// Its bytes have the wrong hash.
     WrongBytes,
+    /// It was only named, and is not worth the wait.
+    TooSlow,
 }
 
 impl From<PullError> for Setback {
@@ -98,7 +100,8 @@ impl Network {
         front: &Front,
     ) -> Result<Incoming, Setback> {
         // If a site that was only named fails, the next is as good.
-        let pauses = if supplier.site == want.from { &PAUSES[..] } else { &PAUSES[..1] };
+        let is_named = supplier.site != want.from;
+        let pauses = if is_named { &PAUSES[..1] } else { &PAUSES[..] };
         let (mut next_pauses, mut bytes) = (pauses.iter(), None);
         while incoming.blob().size < want.blob.size {
             if !front.is_wanted() {
@@ -111,7 +114,12 @@ impl Network {
                     Some(open) => open,
                     None => self.request_file(want, supplier, offset, front).await?,
                 };
-                read_piece(&mut open, PIECE.min(want.blob.size.0 - offset), &mut piece).await?;
+                let reading =
+                    read_piece(&mut open, PIECE.min(want.blob.size.0 - offset), &mut piece);
+                match is_named {
+                    true => timeout(STALL, reading).await.map_err(|_| Setback::TooSlow)??,
+                    false => reading.await?,
+                }
                 bytes = Some(open);
                 Ok(())
             };
@@ -119,7 +127,9 @@ impl Network {
             // Part of a piece counts too, or a poor link might never get any further.
             if !piece.is_empty() {
                 incoming = on_disk(move || incoming.write_all(&piece).map(|()| incoming)).await?;
-                next_pauses = pauses.iter();
+                if !is_named {
+                    next_pauses = pauses.iter();
+                }
             }
             if let Err(setback) = read {
                 match (&setback, next_pauses.next()) {
@@ -158,6 +168,7 @@ impl Network {
                     )
                     .await;
                 }
+                (PullAnswer::Coming, _) if *may_wait => return Err(Setback::TooSlow),
                 _ => return Err(PullError::Unavailable.into()),
             }
         }

@@ -186,7 +186,12 @@ impl Network {
     }
 
     async fn pull_files(&self, files: &FileStore, wants: Vec<Want>) -> Result<(), PullError> {
-        self.0.pulls.check_room(files, &wants)?;
+        if wants.is_empty() {
+            return Ok(());
+        }
+        let (network, store) = (self.clone(), files.clone());
+        let check = move || network.0.pulls.check_room(&store, &wants).map(|()| wants);
+        let wants = spawn_blocking(check).await.map_err(disk)??;
         let pulls = stream::iter(wants).map(|want| self.pull_file(files, want));
         pulls.buffer_unordered(PARALLEL).try_collect().await
     }

@@ -16,7 +16,7 @@ use crate::{Network, lock};
 
 /// After this many other sites have failed it, a file comes from its home.
 const MAX_REFERRALS: usize = 8;
-/// A site that could not be reached, or has sent wrong bytes, is not asked again for this long.
+/// A site that could not be reached, was too slow, or has sent wrong bytes, is not asked again for this long.
 const SHUNNED_FOR: Duration = Duration::from_secs(600);
 
 /// The sites that are not asked for other homes' files, and until when.

@@ -22,6 +22,9 @@ pub(super) fn prepare(slot: &SlotDir, layout: &Layout) -> Result<(), Ending> {
     let is_mounted = |path: &&ContainerPath| layout.mounts.iter().any(|it| path.starts_with(it));
     for path in layout.mounts.iter().chain(layout.workdir.iter().filter(is_mounted)) {
         let source = source(slot, path);
+        if source.ancestors().take_while(|&it| it != slot.work()).any(Path::is_symlink) {
+            return Err(Ending::NotRunnable(format!("{path} leads through a symbolic link")));
+        }
         match if source.is_file() { Ok(()) } else { fs::create_dir_all(source) } {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::NotADirectory => {
@@ -33,7 +36,7 @@ pub(super) fn prepare(slot: &SlotDir, layout: &Layout) -> Result<(), Ending> {
     Ok(())
 }
 
-/// No link can lead this elsewhere: none travels, and the task has not run yet.
+/// No link can lead this elsewhere: [`prepare`] has looked, and the task has not run yet.
 fn source(slot: &SlotDir, path: &ContainerPath) -> PathBuf {
     path.relative().map_or_else(|| slot.work(), |path| slot.work().join(path))
 }

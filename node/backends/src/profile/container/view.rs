@@ -48,7 +48,11 @@ impl<'a> View<'a> {
         };
         let is_input = task.layout.is_none()
             && !task.executable.contains('/')
-            && slot.work().join(&task.executable).is_file();
+            && slot
+                .work()
+                .join(&task.executable)
+                .canonicalize()
+                .is_ok_and(|it| it.starts_with(slot.work()) && it.is_file());
         let program = format!("{}{}", if is_input { "./" } else { "" }, task.executable);
         let mut words = wrapper::words(slot, task)?;
         let is_wrapped = !words.is_empty();

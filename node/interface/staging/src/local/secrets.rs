@@ -6,10 +6,9 @@ use std::path::Path;
 
 use super::read_up_to;
 
-const NAMES: [&str; 24] = [
+const NAMES: [&str; 21] = [
     ".aws",
     ".azure",
-    ".docker",
     ".dockercfg",
     ".env",
     ".envrc",
@@ -27,13 +26,12 @@ const NAMES: [&str; 24] = [
     ".ssh",
     ".vault-token",
     "_netrc",
-    "credentials.json",
     "kaggle.json",
     "rclone.conf",
-    "secrets.toml",
 ];
 /// The endings of such a name as `.env.local` that mark it as a file for others to fill in.
 const EXAMPLES: [&str; 5] = ["dist", "example", "sample", "template", "tmpl"];
+const SETTINGS: [&str; 7] = ["cfg", "conf", "ini", "json", "toml", "yaml", "yml"];
 const KEY_STORES: [&str; 5] = ["jks", "keytab", "kdbx", "p12", "pfx"];
 /// A file that only its owner can read is a secret if one of these is its name or its extension.
 const WORDS: [&str; 7] =
@@ -49,21 +47,31 @@ pub(super) fn is_secret(path: &Path, found: &Metadata) -> bool {
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     if found.is_dir() {
         // A venv is often called `.env`. A node's directory holds its keys and all its jobs.
-        let is_listed = NAMES.contains(&&*name) && ![".env", ".docker"].contains(&&*name);
+        let is_listed = NAMES.contains(&&*name) && name != ".env";
         return is_listed || path.join("node.key").exists();
     }
     let is_private = found.mode() & 0o077 == 0;
-    let is_variables = name.starts_with(".env.") && !EXAMPLES.contains(&extension);
+    let is_variables = (name.starts_with(".env.") || extension == "env")
+        && !name.split('.').any(|it| EXAMPLES.contains(&it));
+    let is_setting = SETTINGS.contains(&extension);
     let may_be_key = (is_private && extension.is_empty()
         || KEY_NAMES.iter().any(|it| name.contains(it)))
         && found.is_file()
         && found.len() <= MAX_KEY_BYTES;
     NAMES.contains(&&*name)
         || is_variables
+        || path.ends_with(".docker/config.json")
+        || is_setting && ["credentials", "secrets"].contains(&stem)
         || KEY_STORES.contains(&extension)
         || is_private
-            && (WORDS.contains(&extension) || extension.is_empty() && WORDS.contains(&stem))
+            && (WORDS.contains(&extension)
+                || (is_setting || extension.is_empty()) && WORDS.contains(&stem))
         || may_be_key && holds_private_key(path, extension)
+}
+
+/// Whether a file lies below a directory such as `.ssh`.
+pub(super) fn is_in_secret_directory(path: &Path) -> bool {
+    path.iter().any(|name| name != ".env" && NAMES.iter().any(|it| name == *it))
 }
 
 /// Source code that handles keys mentions their marks too, but not at the start of a line.

@@ -15,7 +15,7 @@ use crate::{LeftOut, OnFound, Purpose, Result, Walked, bad_input};
 /// Of two patterns that match, that of the later file counts.
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".smartgridignore"];
 /// What `fetch` leaves in a directory, beside a job's files.
-const OUR_OWN: [&str; 2] = [".smartgrid-fetched.json", ".smartgrid-fetching"];
+const OUR_OWN: [&str; 3] = [".smartgrid-fetched.json", ".smartgrid-fetching", "_earlier"];
 
 struct Walker<'a, 'b> {
     purpose: Purpose<'a>,
@@ -118,8 +118,7 @@ impl Walker<'_, '_> {
         let unreadable = |error| cannot("read", &path, error);
         let slash = if parent.is_empty() { "" } else { "/" };
         let below = format!("{parent}{slash}{}", name.to_string_lossy());
-        if matches!(self.purpose, Purpose::Project(without) if without.iter().any(|it| it.as_str() == below))
-        {
+        if matches!(self.purpose, Purpose::Project(layout) if layout.without.contains(&*below)) {
             return Ok(());
         }
         let own = entry.metadata().map_err(unreadable)?;
@@ -134,7 +133,15 @@ impl Walker<'_, '_> {
         }
         let is_kept = |target: &&str| {
             let is_inside = !is_outside && stays_inside(target.as_ref(), self.ancestors.len() - 1);
-            !matches!(self.purpose, Purpose::Input) && (is_inside || followed.is_err())
+            match self.purpose {
+                Purpose::Input => false,
+                Purpose::Project(layout)
+                    if layout.directories.contains(&below) && followed.is_ok() =>
+                {
+                    false
+                }
+                _ => is_inside || followed.is_err(),
+            }
         };
         match target.as_deref().and_then(Path::to_str).filter(is_kept) {
             Some(target) => {
@@ -171,7 +178,10 @@ impl Walker<'_, '_> {
         } else if name == ".git" {
             Some(LeftOut::Repository)
         } else if is_secret(path)
-            || link.is_some_and(|_| path.canonicalize().is_ok_and(|it| is_secret(&it)))
+            || link.is_some_and(|_| {
+                path.canonicalize()
+                    .is_ok_and(|it| is_secret(&it) || secrets::is_in_secret_directory(&it))
+            })
         {
             Some(LeftOut::Secret)
         } else if is_project

@@ -123,7 +123,9 @@ impl Host {
                 wall_time,
                 retention: RETENTION,
             };
-            let cores = drm.pool.capacity.cores;
+            let cores = caps
+                .map_or(u32::MAX, |it| it.guests.min(it.site).min(it.user))
+                .min(drm.pool.capacity.cores);
             let mut agreement =
                 ActiveAgreement::new(cx.settings.key.sign(terms), user, caps, shape, cores, cx.now);
             agreement.renew(cx.now, backlog);
@@ -278,7 +280,7 @@ impl Host {
     pub(crate) fn review(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
         match self.agreements.get(&key) {
             Some(agreement) if agreement.lapses_at().is_some_and(|at| at <= cx.now) => {
-                self.lapse(cx, drm, key)
+                self.fall_silent(cx, drm, key)
             }
             _ => self.touch(key, |agreement| {
                 agreement.return_overdue(cx, drm);
@@ -296,6 +298,22 @@ impl Host {
         let void = self.agreements.iter().filter(|(_, it)| is_void(&it.terms));
         let keys = Vec::from_iter(void.map(|(&key, _)| key));
         keys.into_iter().for_each(|key| self.lapse(cx, drm, key));
+    }
+
+    pub(crate) fn on_disconnected(&mut self, cx: &mut Context, drm: &mut Drm, home: SiteId) {
+        let keys = Vec::from_iter(self.agreements.keys().filter(|key| key.0 == home).copied());
+        keys.into_iter().for_each(|key| self.fall_silent(cx, drm, key));
+    }
+
+    /// An agreement whose home is not heard lapses. But downloads go on, as it may well be they that
+    /// fill the home's line.
+    fn fall_silent(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
+        if self.agreements.get(&key).is_some_and(ActiveAgreement::is_downloading) {
+            report_lapse(cx, key);
+            self.touch(key, |agreement| agreement.renew(cx.now, Backlog::default()));
+        } else {
+            self.lapse(cx, drm, key);
+        }
     }
 
     fn lapse(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {

@@ -78,14 +78,16 @@ impl ActiveAgreement {
         user: Option<PublicKey>,
         caps: Option<Caps>,
         shape: Option<Shape>,
-        site_cores: u32,
+        allowed_cores: u32,
         now: Time,
     ) -> Self {
         Self {
             tenant: Tenant { home: terms.home, user },
             caps,
             shape,
-            most_downloading: 2 * u64::from((site_cores / terms.needs.cores.max(1)).max(1)),
+            most_downloading: 2 * u64::from(
+                (allowed_cores / terms.needs.cores.max(1)).clamp(1, MAX_PREFETCH as u32),
+            ),
             terms,
             granted: 0,
             credit: 0,
@@ -185,6 +187,10 @@ impl ActiveAgreement {
             drm.unassign(id);
             self.downloading.insert(id, since);
         }
+    }
+
+    pub(super) fn is_downloading(&self) -> bool {
+        !self.downloading.is_empty()
     }
 
     /// How many of the tasks that wait at home it would take now.

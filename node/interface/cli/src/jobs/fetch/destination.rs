@@ -39,8 +39,8 @@ fn stamp(metadata: &Metadata) -> io::Result<(u64, SystemTime)> {
 pub(super) enum Manner {
     MoveAside,
     Overwrite,
-    /// A lone task's outputs replace them and nothing else is touched, as if the task had run here.
-    /// For a sweep's, they are moved aside.
+    /// A lone task's outputs replace earlier jobs', and nothing else is touched, as if the task had
+    /// run here. The user's own files are moved aside, and so is all that is in a sweep's way.
     AsTheCommand,
 }
 
@@ -48,7 +48,6 @@ pub(super) struct Destination {
     root: PathBuf,
     job: JobId,
     manner: Manner,
-    overwrite: bool,
     record: BTreeMap<PathBuf, Fetched>,
     placed: FetchSummary,
     /// Keeps another `fetch` waiting.
@@ -79,8 +78,11 @@ impl Destination {
         fs::remove_dir_all(root.join(TEMP_DIR)).ok();
         fs::create_dir(root.join(TEMP_DIR))?;
         let placed = FetchSummary::default();
-        let overwrite = manner == Manner::Overwrite;
-        Ok(Self { root: root.into(), job, manner, overwrite, record, placed, _lock: lock })
+        Ok(Self { root: root.into(), job, manner, record, placed, _lock: lock })
+    }
+
+    fn overwrites(&self) -> bool {
+        self.manner == Manner::Overwrite
     }
 
     /// Where the job's files are to be gathered.
@@ -90,7 +92,7 @@ impl Destination {
 
     /// Whether a file is there that no fetch has recorded, and that may not be overwritten.
     pub(super) fn is_users_file(&self, name: &str) -> bool {
-        !self.overwrite
+        !self.overwrites()
             && !self.record.contains_key(Path::new(name))
             && self.root.join(name).is_file()
     }
@@ -110,7 +112,6 @@ impl Destination {
         gathered.retain(|path| !path.starts_with(RECORD) && !path.starts_with(TEMP_DIR));
 
         let is_in_place = self.manner == Manner::AsTheCommand && !has_table;
-        self.overwrite |= is_in_place;
         let directories = gathered.iter().filter_map(|path| {
             let found = temp_dir.join(path).metadata().ok().filter(Metadata::is_dir)?;
             Some((self.root.join(path), found.modified().ok()?))
@@ -135,8 +136,7 @@ impl Destination {
         for (path, time) in directories {
             File::open(path).and_then(|directory| directory.set_modified(time)).ok();
         }
-        done.and(if is_in_place { Ok(()) } else { self.save_record() })
-            .map(|()| std::mem::take(&mut self.placed))
+        done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
     }
 
     fn clear_stale(&mut self, path: &Path) -> io::Result<()> {
@@ -146,7 +146,7 @@ impl Destination {
             Ok(old) if old.is_dir() => drop(fs::remove_dir(target)),
             Ok(old) => {
                 let is_unchanged = stamp(&old).ok() == self.record.get(path).map(|it| it.stamp);
-                self.displace(path, &old, self.overwrite && is_unchanged)?;
+                self.displace(path, &old, self.overwrites() && is_unchanged)?;
             }
             Err(_) => {}
         }
@@ -165,15 +165,18 @@ impl Destination {
                     old.is_file() && old.len() == new.len() && is_same_content(&source, &target)
                 }
             };
+            let is_fetched =
+                self.record.get(&path).is_some_and(|it| stamp(&old).ok() == Some(it.stamp));
+            let is_redone = is_fetched && self.manner == Manner::AsTheCommand && !has_table;
             if !is_same {
-                self.displace(&path, &old, self.overwrite)?;
+                self.displace(&path, &old, self.overwrites() || is_redone)?;
             }
         }
         if new.is_dir() {
             fs::create_dir_all(&target)?;
             self.placed.has_directories = true;
         } else {
-            fs::rename(&source, &target)?;
+            move_file(&source, &target)?;
             self.placed.files.push(path.clone());
         }
         self.record.insert(path, Fetched { job: self.job, has_table, stamp: stamp(&new)? });
@@ -195,7 +198,7 @@ impl Destination {
         *count += 1;
         let aside = aside.join(path);
         fs::create_dir_all(aside.parent().expect("it lies in a directory"))?;
-        fs::rename(self.root.join(path), aside)
+        move_file(&self.root.join(path), &aside)
     }
 
     fn save_record(&self) -> io::Result<()> {
@@ -213,6 +216,20 @@ impl Destination {
 impl Drop for Destination {
     fn drop(&mut self) {
         fs::remove_dir_all(self.temp_dir()).ok();
+    }
+}
+
+/// A link among the user's directories may lead to another file system.
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    match (fs::rename(from, to), to.parent()) {
+        (Err(error), Some(directory)) if error.kind() == io::ErrorKind::CrossesDevices => {
+            let copy = tempfile::NamedTempFile::new_in(directory)?;
+            fs::copy(from, &copy)?;
+            copy.as_file().set_modified(from.metadata()?.modified()?)?;
+            copy.persist(to)?.sync_all()?;
+            fs::remove_file(from)
+        }
+        (moved, _) => moved,
     }
 }
 
