@@ -44,6 +44,8 @@ impl Nest {
                 name_twins(store, &pair.adverts);
             }
         } else if let Some(known) = self.directory.get(site)
+            // An advert that only comes from the disk may have been migrated, which voids its signature.
+            && known.heard.is_some()
             && !is_same_node(known.advert(), sender)
         {
             let adverts = [known.advert().clone(), sender.clone()];
