@@ -7,7 +7,9 @@ use std::time::Duration;
 use clap::ValueEnum;
 use smartgrid_magate::Event;
 use smartgrid_proto::message::{MaGateMessage, MemberMessage, MemberPayload, ReplicationMessage};
-use smartgrid_proto::{Inventory, Timestamp};
+use smartgrid_proto::{
+    Endorsement, Endorsements, Inventory, LeaderClaim, Member, SiteId, Statement, Timestamp,
+};
 use smartgrid_quorum::Message;
 
 use super::{Fault, Purpose, World};
@@ -41,23 +43,36 @@ pub(crate) enum InjectedBug {
     StolenVotes,
 }
 
-impl InjectedBug {
+impl World {
     /// A message that is made up, to come before this one.
-    pub(super) fn forge(self, message: &MaGateMessage) -> Option<MaGateMessage> {
+    pub(super) fn forge(
+        &self,
+        from: SiteId,
+        to: usize,
+        message: &MaGateMessage,
+    ) -> Option<MaGateMessage> {
         let MaGateMessage::Replication(job, ReplicationMessage::Member(sent)) = message else {
             return None;
         };
         let is_vote_request =
             matches!(sent.payload, MemberPayload::Quorum(Message::RequestVote(_)));
-        (self == Self::StolenVotes && is_vote_request).then(|| {
-            let vote =
-                MemberMessage { payload: MemberPayload::Quorum(Message::Vote), ..(**sent).clone() };
+        (self.hazards.bug == Some(InjectedBug::StolenVotes) && is_vote_request).then(|| {
+            let home = Member { site: self.nodes[to].id(), since: sent.to };
+            let signed = self.nodes[self.index_of(from)].settings.key.sign(Endorsement {
+                job: *job,
+                by: Member { site: from, since: sent.from },
+                claim: LeaderClaim { epoch: sent.epoch, home },
+                statement: Statement::Votes(0),
+            });
+            let vote = MemberMessage {
+                payload: MemberPayload::Quorum(Message::Vote),
+                endorsements: Endorsements { latest: vec![signed], ..sent.endorsements.clone() },
+                ..**sent
+            };
             MaGateMessage::Replication(*job, ReplicationMessage::Member(vote.into()))
         })
     }
-}
 
-impl World {
     pub(crate) fn chance(&mut self, share: f64) -> bool {
         share > 0.0 && self.random.f64() < share
     }

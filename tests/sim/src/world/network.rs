@@ -185,6 +185,13 @@ impl World {
     }
 
     pub(super) fn arrive(&mut self, node: usize, arrival: Arrival) {
+        let forged = match &arrival {
+            Arrival::Message { from, message, .. } => match &**message {
+                Message::MaGate(message) => self.forge(*from, node, message),
+                Message::Nest(_) => None,
+            },
+            _ => None,
+        };
         let Some(daemon) = &mut self.nodes[node].daemon else { return };
         let (now, store) = (daemon.clock(self.now), &mut daemon.store);
         let mut cause = Purpose::Upkeep;
@@ -201,7 +208,6 @@ impl World {
                         {
                             *stamp = daemon.injected_stamp.advance();
                         }
-                        let forged = self.hazards.bug.and_then(|it| it.forge(&message));
                         for message in forged.into_iter().chain([message]) {
                             let event = magate::Event::Message { from, message };
                             daemon.magate.handle(store, now, event);

@@ -41,7 +41,7 @@ pub(crate) struct Node {
     pub(super) runner: RunnerId,
     /// What its file store holds. The real one syncs each file before it tells of it.
     pub(crate) files: BTreeSet<Object>,
-    settings: smartgrid_magate::Settings,
+    pub(super) settings: smartgrid_magate::Settings,
     wall_clock_at_start: Timestamp,
     pub(super) disk: Arc<MemoryDisk>,
     /// Takes the place of `disk`.
