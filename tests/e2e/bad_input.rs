@@ -32,7 +32,7 @@ fn a_broken_job_is_refused_with_its_cause_and_nothing_is_submitted() {
         (&["--cores", "0", "--", "true"], "at least one core"),
         (&["--array", "1-99999999999", "--", "true"], "the limit is 10000000"),
         (&["--require", "gpu", "--", "true"], "KEY=VALUE"),
-        (&["--input", ".", "--", "true"], "name the files"),
+        (&["--input", ".", "--", "true"], "use --project ."),
         (&["--env", "SMARTGRID_TASK=3", "--", "true"], "set by the site"),
         (&["--", "job.toml"], "is a job file"),
         (&["--", "./missing.sh"], "the program ./missing.sh"),

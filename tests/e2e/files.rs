@@ -93,8 +93,8 @@ fn directories_and_executable_bits_travel_both_ways() {
     let long_name = format!("kit/{}/empty file", "d".repeat(200));
     lab.write(&long_name, "");
     fs::create_dir(lab.path("work/kit/hollow")).unwrap();
-    home.run(&["run", "--input", "kit", "--output", "copy", "--", "sh", "-c", "kit/bin/tool"])
-        .says(0, &["smartgrid fetch"]);
+    home.run(&["run", "--input", "kit", "--output", "copy", "--", "sh", "-c", "kit/bin/tool"]).ok();
+    assert!(lab.path("work/copy/hollow").is_dir());
 
     home.run(&["fetch", "last", "--to", "back"]).ok();
     let found =

@@ -122,6 +122,35 @@ fn old_jobs_and_files_go_and_those_that_are_needed_stay() {
     assert_eq!(home.run(&["logs", &open]).ok(), "6000\n6000\n");
 }
 
+#[test]
+fn all_that_a_needed_tree_holds_stays_and_the_rest_of_an_old_one_goes() {
+    let lab = Lab::new();
+    let [home, site] = &lab.community([0, 1]);
+    lab.write("small", "small");
+    lab.write("large", "large".repeat(10_000));
+    lab.write("old", "old".repeat(10_000));
+    home.submit(&["--wait", "--project", ".", "--", "true"]);
+    fs::remove_file(lab.path("work/old")).unwrap();
+    let script = lab.gated("cat small large | wc -c");
+    let open = home.submit(&["--array", "1-2", "--project", ".", "--", "sh", "-c", &script]);
+    eventually("it runs", || lab.board("started").len() == 1);
+
+    reconfigure(home, "# retention = \"30d\"", "retention = \"1ms\"");
+    for node in [home, site] {
+        let long_ago = SystemTime::now() - Duration::from_secs(8 * 24 * 3600);
+        let files = stored_files(node);
+        // Two listings, their pages, one pack and two files.
+        assert_eq!(files.len(), 7);
+        files.iter().for_each(|it| File::open(it).unwrap().set_modified(long_ago).unwrap());
+        reconfigure(node, "# retention = \"7d\"", "retention = \"7d\"");
+        eventually("the old ones go", || stored_files(node).len() == 4);
+    }
+    reconfigure(home, "retention = \"1ms\"", "retention = \"1d\"");
+    lab.open_gate();
+    home.wait(&open);
+    assert_eq!(home.run(&["logs", &open]).ok(), "50005\n50005\n");
+}
+
 /// What `doctor` finds, given that it exits so.
 pub(crate) fn findings(node: &Node, code: i32) -> Vec<Value> {
     let ran = node.run(&["doctor", "--json"]);

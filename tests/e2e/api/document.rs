@@ -110,6 +110,11 @@ fn the_document_is_valid_and_real_answers_match_it() {
     }
     let blob =
         api.call("uploadFile", "", json!({ "executors": [{ "image": "a", "command": ["b"] }] }));
+    api.call(
+        "listMissingFiles",
+        "",
+        json!({ "files": [blob, smartgrid_proto::Blob::of(b"absent")] }),
+    );
     let file = json!({ "path": "task", "kind": { "file": { "blob": blob, "executable": false } } });
     for operation in ["checkJobFile", "submitJobFile"] {
         api.call(operation, "", json!({ "path": "task", "files": [file] }));

@@ -2,6 +2,7 @@
 
 mod document;
 mod events;
+mod files;
 pub(crate) mod http;
 mod large;
 mod metrics;

@@ -46,7 +46,8 @@ const HALF_DONE: &str = r#"
     after = ["early"]
     require = { age = "later" }
     inputs = ["data"]
-    command = ["cat", "early/part", "data"]
+    project = "project"
+    command = ["cat", "early/part", "data", "empty"]
 "#;
 
 /// Without recording, this keeps the generator in working order for the next format.
@@ -95,6 +96,8 @@ fn record(lab: &Lab, to: &Path) {
 
 fn give_a_history(lab: &Lab, home: &Node) -> Account {
     lab.write("data", "input\n");
+    lab.write("project/empty", "");
+    lab.write("project/packed", "small");
     lab.write("flow.toml", FLOW);
     lab.write("half-done.toml", HALF_DONE);
     let token = home.run(&["token", "create", "alice"]).ok().trim().to_owned();

@@ -17,8 +17,8 @@ use super::sharing::Prepared;
 use crate::protocol::Task;
 use crate::shared::{self, Cache, Failure, Item, Shares, Variables};
 
-/// No job has that many tasks.
-const TASK: TaskIndex = TaskIndex(u64::MAX);
+/// No job has that many tasks, and the very last index is that of a site check.
+const TASK: TaskIndex = TaskIndex(u64::MAX - 1);
 
 /// An installer may write this many times the size of its bundle, and some more.
 const GROWTH: u64 = 16;

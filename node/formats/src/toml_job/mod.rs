@@ -122,7 +122,10 @@ fn gather(steps: Vec<ParsedStep>, lowered: &mut Lowered) -> Result<Vec<usize>> {
             builder.warnings.push(ReadError::new(*offset, message));
         }
         let is_sent = |path: &RelPath| {
-            builder.stages(path) || builder.sent.picked.iter().any(|it| it.target == *path)
+            // If a project lacks it, it is sent like any file that a command names.
+            builder.sent.project.is_some()
+                || builder.stages(path)
+                || builder.sent.picked.iter().any(|it| it.target == *path)
         };
         if let Some(stdin) =
             stdin.filter(|it| !receives && !it.parse().is_ok_and(|it| is_sent(&it)))

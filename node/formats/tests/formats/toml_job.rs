@@ -160,8 +160,28 @@ fn a_file_is_staged_once() {
 }
 
 #[test]
-fn a_pattern_among_the_outputs_draws_a_warning() {
-    warned(&accepted(job("outputs = ['*.txt']")), "not as a pattern");
+fn a_step_has_its_own_project_software_and_data_beside_those_of_all() {
+    let draft = accepted(
+        "project = '.'\npip = 'a.txt'\ndata = 'all'\n[steps.one]\ncommand = ['true']\n\
+         [steps.other]\ncommand = ['true']\npip = 'b.txt'\nconda = 'c.yml'\narray = '1-2'\n\
+         data = [{ from = '/srv/big', to = 'ref' }, 'each/{{task}}']\noutputs = ['*.txt']",
+    );
+    let of_step = |at: usize| {
+        let (sent, data) = (&draft.sent[at], &draft.job.steps[at].action().unwrap().data);
+        format!(
+            "{:?} {:?} {:?} {:?}",
+            sent.project,
+            sent.pip,
+            sent.conda,
+            Vec::from_iter(data.iter().map(|it| it.as_str()))
+        )
+    };
+    assert_eq!(of_step(0), r#"Some(".") Some("a.txt") None ["all"]"#);
+    assert_eq!(
+        of_step(1),
+        r#"Some(".") Some("b.txt") Some("c.yml") ["all", "ref", "each/{{task}}"]"#
+    );
+    assert_eq!(draft.warnings, []);
 }
 
 #[test]

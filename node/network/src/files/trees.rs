@@ -8,6 +8,9 @@ use smartgrid_proto::{Blob, Object, Tree};
 use super::{PullError, Want, on_disk};
 use crate::Network;
 
+/// Lists the blobs that can be known from those of the stages before.
+type Stage = fn(&FileStore, Want, Tree) -> io::Result<Vec<Blob>>;
+
 impl Network {
     pub(super) async fn pull_tree(
         &self,
@@ -16,7 +19,7 @@ impl Network {
         tree: Tree,
     ) -> Result<(), PullError> {
         let (home, object) = (want.job.home, Object::Tree(tree));
-        let stages: [fn(&FileStore, Want, Tree) -> io::Result<Vec<Blob>>; 3] = [
+        let stages: [Stage; 3] = [
             |_, _, tree| Ok(vec![tree.listing]),
             |files, want, tree| files.pages(want.job.home, tree),
             |files, want, tree| {
