@@ -242,8 +242,12 @@ pub(crate) fn node_age(dir: &NodeDir) -> io::Result<Duration> {
     Ok(fs::metadata(dir.node_key())?.modified()?.elapsed().unwrap_or_default())
 }
 
-/// A node starts less often than once a second, so the clock gives a boot count that is new.
+/// Takes a boot count that is new from the clock. It waits for the next second, which no earlier
+/// start can have taken.
 pub(crate) fn skip_boots(store: &mut Store) {
+    let into_second =
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.subsec_nanos());
+    std::thread::sleep(Duration::from_secs(1) - Duration::from_nanos(into_second.into()));
     store.skip_to_boot(seconds_now() as u32);
 }
 
