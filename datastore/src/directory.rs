@@ -77,6 +77,11 @@ impl NodeDir {
         self.0.join("reserve")
     }
 
+    /// Holds inodes that are kept for the node's start.
+    pub fn reserved_inodes(&self) -> PathBuf {
+        self.0.join("reserve-inodes")
+    }
+
     /// Where the API listens.
     pub fn api_socket(&self) -> io::Result<SocketPath> {
         self.socket("api.sock")

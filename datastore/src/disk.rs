@@ -45,7 +45,7 @@ pub struct Batch {
 }
 
 /// An ordered map of bytes that survives a power cut.
-pub trait Disk: Send + Sync {
+pub trait Disk: std::fmt::Debug + Send + Sync {
     /// One row's value.
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
     /// The first `limit` rows of a range, in order.
@@ -54,6 +54,10 @@ pub trait Disk: Send + Sync {
     fn scan_back(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
         let mut rows = self.scan(range, usize::MAX)?;
         Ok(rows.split_off(rows.len().saturating_sub(limit)))
+    }
+    /// The first `limit` rows of a range, whose values may be left out.
+    fn scan_keys(&self, range: KeyRange, limit: usize) -> Result<Vec<Row>> {
+        self.scan(range, limit)
     }
     /// Applies a batch, and returns once it is durable.
     fn commit(&self, batch: &Batch) -> Result<()>;

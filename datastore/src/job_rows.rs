@@ -11,6 +11,7 @@ use serde_bytes::ByteBuf;
 use smartgrid_proto::{JobId, codec};
 
 use crate::disk::Writes;
+use crate::store::Scan;
 use crate::{Durable, Key, Mark, Result, Store, TableId, upgrade_row};
 
 /// The tables that hold a job. Each of their keys begins with its id.
@@ -67,7 +68,7 @@ impl JobWrite {
     }
 }
 
-fn job_of(key: &[u8]) -> Option<JobId> {
+pub(crate) fn job_of(key: &[u8]) -> Option<JobId> {
     let (&table, mut rest) = key.split_first()?;
     TABLES.iter().any(|&it| it as u8 == table).then(|| JobId::read(&mut rest))?
 }
@@ -142,7 +143,7 @@ impl Store {
                 Some(last) => Bound::Excluded(last.key.to_vec()),
                 None => Bound::Included(first),
             };
-            let found = self.raw_rows((start, Bound::Excluded(end)), limit - rows.len(), false)?;
+            let found = self.raw_rows((start, Bound::Excluded(end)), limit - rows.len(), Scan::First)?;
             rows.extend(found.into_iter().map(|(key, value)| JobWrite::new(key, Some(value))));
         }
         Ok(rows)

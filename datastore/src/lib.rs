@@ -9,7 +9,6 @@
 
 mod directory;
 mod disk;
-mod export;
 mod files;
 mod format;
 mod job_rows;
@@ -26,15 +25,14 @@ mod writer;
 
 pub use directory::{NodeDir, SocketPath, write_private};
 pub use disk::{Batch, Disk, KeyRange, MemoryDisk, Result, Row, StoreError};
-pub use export::Salvaged;
-pub use files::{EntryContent, FileStore, Incoming, Stored};
+pub use files::{EntryContent, FileStore, Incoming, Protection, SmallFiles, Stored};
 pub use format::FORMAT_VERSION;
 pub use job_rows::JobWrite;
 pub use key::Key;
 pub use migration::{runs_tasks_in_format_1, upgrade_row};
 pub use outbox::Outbox;
 pub use room::Room;
-pub use sled_disk::SledDisk;
+pub use sled_disk::{Salvaged, SledDisk};
 pub use store::{Mark, Store};
 pub use table::{Durable, Table, TableId, Volatile};
 pub use trigger::{Changes, Trigger};

@@ -2,46 +2,62 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
 
 use rustix::fs::{FallocateFlags, StatVfs, fallocate, statvfs};
 use smartgrid_proto::Size;
 
 use crate::NodeDir;
 
-/// The reserve is this large, or a sixteenth of a small disk.
-const RESERVE: u64 = 16 << 20;
-/// This many free inodes count as one reserve, or a sixteenth of a disk that has few.
-const RESERVE_INODES: u64 = 256;
+/// The disk is full with less than this free, or than a sixteenth of a small disk.
+const MARGIN: u64 = 16 << 20;
+/// This many free inodes count as one margin, or a sixteenth of a disk that has few.
+const MARGIN_INODES: u64 = 256;
+/// The reserve holds this many inodes, which is enough for a node to start and answer.
+const RESERVED_INODES: usize = 16;
+/// The reserve has this part of the size of sled's file on top, since to delete rows is to write.
+const SHARE_FOR_PRUNING: u64 = 8;
 /// Guests leave this much free beside the reserve, or a tenth of a small disk.
 const KEPT_FROM_GUESTS: u64 = 1 << 30;
 
 /// Keeps a reserve on the disk, and gives it up to the store when all else is used.
 ///
-/// The disk counts as full for as long as the reserve is gone.
+/// The disk counts as full for as long as the reserve is gone. A quota shows in no figure of the
+/// disk, so the reserve is taken again only if that succeeds with room to spare.
 #[derive(Debug, Clone)]
-pub struct Room {
-    reserve: PathBuf,
+pub struct Room(NodeDir);
+
+struct Measure {
+    /// Scarce inodes count as bytes that are as scarce.
+    free: u64,
+    margin: u64,
+    /// The size that the reserve should have.
+    reserve: u64,
 }
 
 impl Room {
     /// That of the disk which a node's directory is on.
     pub fn of(dir: &NodeDir) -> Self {
-        Self { reserve: dir.reserve() }
+        Self(dir.clone())
     }
 
-    /// The free bytes, and those of the reserve. Scarce inodes count as bytes that are as scarce.
-    fn measure(&self) -> io::Result<(u64, u64)> {
+    /// Whether an error says that the disk, its inodes or a quota are used up.
+    pub fn is_lacking(error: &io::Error) -> bool {
+        matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+    }
+
+    fn measure(&self) -> io::Result<Measure> {
         let disk = self.disk()?;
-        let reserve = RESERVE.min(disk.f_blocks * disk.f_frsize / 16);
+        let margin = MARGIN.min(disk.f_blocks * disk.f_frsize / 16);
         // A file system that makes inodes as they are needed says that it has none.
-        let per_inode = reserve.checked_div(RESERVE_INODES.min(disk.f_files / 16));
+        let per_inode = margin.checked_div(MARGIN_INODES.min(disk.f_files / 16));
         let by_inodes = per_inode.map_or(u64::MAX, |bytes| disk.f_favail.saturating_mul(bytes));
-        Ok((by_inodes.min(disk.f_bavail * disk.f_frsize), reserve))
+        let rows = fs::metadata(self.0.store().join("db")).map_or(0, |it| it.len());
+        let reserve = margin + rows / SHARE_FOR_PRUNING;
+        Ok(Measure { free: by_inodes.min(disk.f_bavail * disk.f_frsize), margin, reserve })
     }
 
     fn disk(&self) -> io::Result<StatVfs> {
-        Ok(statvfs(self.reserve.with_file_name("."))?)
+        Ok(statvfs(self.0.path())?)
     }
 
     /// The bytes that are free, and the inodes if their number is limited.
@@ -52,42 +68,80 @@ impl Room {
 
     /// The free bytes that guests may take. The rest are for the node's own users.
     pub(crate) fn spare(&self) -> Size {
-        let (free, reserve) = self.measure().unwrap_or((u64::MAX, 0));
+        let (free, margin) = self.measure().map_or((u64::MAX, 0), |it| (it.free, it.margin));
         let disk = self.disk().map_or(0, |disk| disk.f_blocks * disk.f_frsize);
-        Size(free.saturating_sub(reserve + KEPT_FROM_GUESTS.min(disk / 10)))
+        Size(free.saturating_sub(margin + KEPT_FROM_GUESTS.min(disk / 10)))
     }
 
     /// Gives the reserve up or takes it again, as is due, and says whether the disk is full.
     pub fn is_full(&self) -> bool {
-        let Ok((free, reserve)) = self.measure() else { return false };
-        let is_kept = self.reserve.exists();
-        let is_full = free < reserve * if is_kept { 1 } else { 3 };
+        let Ok(Measure { free, margin, reserve }) = self.measure() else { return false };
+        let is_full = match fs::metadata(self.0.reserve()) {
+            Ok(kept) if kept.len() + margin / 16 >= reserve => free < margin,
+            Ok(_) => free < margin || self.reserve(reserve, 0).is_err_and(|it| Self::is_lacking(&it)),
+            Err(_) => {
+                free < reserve + 2 * margin
+                    || self.reserve(reserve, 2 * margin).is_err_and(|it| Self::is_lacking(&it))
+            }
+        };
         if is_full {
-            fs::remove_file(&self.reserve).ok();
-        } else if !is_kept && let Ok(file) = File::create(&self.reserve) {
-            // Where the file system cannot set room aside, the file still marks the state.
-            fallocate(file, FallocateFlags::empty(), 0, reserve).ok();
+            self.give_up_reserve();
         }
         is_full
     }
 
+    /// Sets some bytes aside, if there is room for `more` too.
+    fn reserve(&self, bytes: u64, more: u64) -> io::Result<()> {
+        let inodes = self.0.reserved_inodes();
+        fs::create_dir_all(&inodes)?;
+        for number in 0..RESERVED_INODES {
+            File::create(inodes.join(number.to_string()))?;
+        }
+        self.try_out(if more > 0 { bytes + more } else { 0 })?;
+        let file = File::options().append(true).create(true).open(self.0.reserve())?;
+        // Where the file system cannot set room aside, the file still marks the state.
+        allocate(&file, bytes).and_then(|()| file.set_len(bytes))
+    }
+
+    /// Fails unless the node may take so many bytes, and a few inodes.
+    fn try_out(&self, bytes: u64) -> io::Result<()> {
+        let files = (0..RESERVED_INODES / 2).map(|_| tempfile::tempfile_in(self.0.path()));
+        allocate(&files.collect::<io::Result<Vec<_>>>()?[0], bytes.max(1))
+    }
+
+    /// Has the disk count as full, as when a write has found no room.
+    pub fn give_up_reserve(&self) {
+        fs::remove_file(self.0.reserve()).ok();
+        fs::remove_dir_all(self.0.reserved_inodes()).ok();
+    }
+
     /// As [`Room::is_full`], but it changes nothing.
-    pub(crate) fn is_short(&self) -> bool {
-        !self.reserve.exists() || self.measure().is_ok_and(|(free, reserve)| free < reserve)
+    pub fn is_short(&self) -> bool {
+        !self.0.reserve().exists() || self.measure().is_ok_and(|it| it.free < it.margin)
     }
 
     /// Whether there is too little even for the store.
     pub fn is_exhausted(&self) -> bool {
-        self.measure().is_ok_and(|(free, reserve)| free < reserve / 4)
+        self.measure().is_ok_and(|Measure { free, margin, .. }| {
+            free < margin / 4 || self.try_out(margin / 4).is_err_and(|it| Self::is_lacking(&it))
+        })
     }
 
     /// Fails unless a file may grow, which must leave the store some room.
     pub(crate) fn allow_a_file(&self) -> io::Result<()> {
-        match self.measure() {
-            Ok((free, reserve)) if free < reserve / 2 => {
-                Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is full"))
-            }
-            _ => Ok(()),
+        let Ok(Measure { free, margin, reserve }) = self.measure() else { return Ok(()) };
+        let given_up = if self.0.reserve().exists() { 0 } else { reserve };
+        match free < margin / 2 + given_up.saturating_sub(margin) {
+            true => Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is full")),
+            false => Ok(()),
         }
+    }
+}
+
+/// Fails only for lack of room.
+fn allocate(file: &File, bytes: u64) -> io::Result<()> {
+    match fallocate(file, FallocateFlags::empty(), 0, bytes).map_err(io::Error::from) {
+        Err(error) if Room::is_lacking(&error) => Err(error),
+        _ => Ok(()),
     }
 }

@@ -27,6 +27,15 @@ const BOOT_ROW: u32 = 1;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(u64);
 
+/// Which rows of a range are read.
+#[derive(Clone, Copy)]
+pub(crate) enum Scan {
+    First,
+    Last,
+    /// The first, for their keys only.
+    Keys,
+}
+
 type Rows<T> = Vec<(<T as Table>::Key, <T as Table>::Value)>;
 
 /// A node's tables. Reads see every write at once; a write is durable after the next commit.
@@ -104,7 +113,7 @@ impl Store {
         range: impl RangeBounds<T::Key>,
         limit: usize,
     ) -> Result<Rows<T>> {
-        decode_rows::<T>(self.encoded_rows::<T>(range, limit, false)?)
+        decode_rows::<T>(self.encoded_rows::<T>(range, limit, Scan::First)?)
     }
 
     /// Reads the last `limit` durable rows of a range, in the order of their keys.
@@ -113,7 +122,7 @@ impl Store {
         range: impl RangeBounds<T::Key>,
         limit: usize,
     ) -> Result<Rows<T>> {
-        decode_rows::<T>(self.encoded_rows::<T>(range, limit, true)?)
+        decode_rows::<T>(self.encoded_rows::<T>(range, limit, Scan::Last)?)
     }
 
     /// Deletes the first `limit` durable rows of a range, and says how many there were.
@@ -122,7 +131,7 @@ impl Store {
         range: impl RangeBounds<T::Key>,
         limit: usize,
     ) -> Result<usize> {
-        let rows = self.encoded_rows::<T>(range, limit, false)?;
+        let rows = self.encoded_rows::<T>(range, limit, Scan::Keys)?;
         let count = rows.len();
         rows.into_iter().for_each(|(key, _)| self.write_raw(key, None));
         Ok(count)
@@ -132,28 +141,31 @@ impl Store {
         &self,
         range: impl RangeBounds<T::Key>,
         limit: usize,
-        from_the_end: bool,
+        scan: Scan,
     ) -> Result<Vec<Row>> {
-        encode_range::<T>(range).map_or(Ok(Vec::new()), |it| self.raw_rows(it, limit, from_the_end))
+        encode_range::<T>(range).map_or(Ok(Vec::new()), |it| self.raw_rows(it, limit, scan))
     }
 
     pub(crate) fn raw_rows(
         &self,
         range: KeyRange,
         limit: usize,
-        from_the_end: bool,
+        scan: Scan,
     ) -> Result<Vec<Row>> {
         let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
         let enough = limit.saturating_add(written().filter(|(_, value)| value.is_none()).count());
-        let scan = if from_the_end { Disk::scan_back } else { Disk::scan };
-        let mut rows = BTreeMap::from_iter(scan(&*self.disk, range.clone(), enough)?);
+        let mut rows = BTreeMap::from_iter(match scan {
+            Scan::First => self.disk.scan(range.clone(), enough)?,
+            Scan::Last => self.disk.scan_back(range.clone(), enough)?,
+            Scan::Keys => self.disk.scan_keys(range.clone(), enough)?,
+        });
         for (key, value) in written() {
             match value {
                 Some(value) => rows.insert(key.clone(), value.clone()),
                 None => rows.remove(key),
             };
         }
-        let surplus = if from_the_end { rows.len().saturating_sub(limit) } else { 0 };
+        let surplus = if let Scan::Last = scan { rows.len().saturating_sub(limit) } else { 0 };
         Ok(rows.into_iter().skip(surplus).take(limit).collect())
     }
 
@@ -293,7 +305,7 @@ impl Store {
     }
 }
 
-fn encode_key<T: Durable>(key: &T::Key) -> Vec<u8> {
+pub(crate) fn encode_key<T: Durable>(key: &T::Key) -> Vec<u8> {
     let mut bytes = vec![T::ID as u8];
     key.write(&mut bytes);
     bytes
@@ -325,7 +337,7 @@ fn decode_key<T: Durable>(bytes: &[u8]) -> Result<T::Key> {
         .ok_or_else(|| StoreError::Damaged(format!("a key of {:?} is cut short", T::ID)))
 }
 
-fn decode_value<T: Durable>(bytes: &[u8]) -> Result<T::Value> {
+pub(crate) fn decode_value<T: Durable>(bytes: &[u8]) -> Result<T::Value> {
     codec::decode_record(bytes)
         .map_err(|error| StoreError::Damaged(format!("a row of {:?} holds {error}", T::ID)))
 }

@@ -99,11 +99,19 @@ pub enum TableId {
     Signers = 36,
     /// The trees that each job uses.
     TreeUses = 40,
+    /// The small outputs and logs of each job.
+    SmallFiles = 41,
+    /// The jobs that wait on disk.
+    ParkedJobs = 42,
+    /// How much each user has uploaded.
+    Uploaders = 43,
+    /// How much of each pack of long values is in use.
+    Packs = 252,
     /// How far a migration has come.
     Migration = 253,
-    /// How many commits a sled database has had.
+    /// How many commits a sled database has had, and how large its rows are.
     Commits = 254,
-    /// The later chunks of values that are too long for one sled row.
+    /// The later chunks of the long values that format 1 wrote.
     Chunks = 255,
 }
 

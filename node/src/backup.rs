@@ -209,12 +209,16 @@ pub(crate) fn salvage(dir: NodeDir, json: bool) -> Result<(), Failure> {
         Failure::new(Exit::Failed, format!("the store cannot be salvaged: {cause}"))
             .hint("restore a backup, or have this site revoked and join anew in another directory")
     })?;
-    let Salvaged { kept, lost } = salvaged.ok_or_else(|| {
+    let Salvaged { kept, lost, damaged_rows } = salvaged.ok_or_else(|| {
         Failure::bad_input("the store is not damaged, so there is nothing to salvage")
             .hint("nothing was changed; `smartgrid start` starts the node as it is")
     })?;
     note(format!("the store has its first {kept} commits; the {lost} after those are lost"));
-    if json { print_json(&serde_json::json!({ "kept": kept, "lost": lost })) } else { Ok(()) }
+    if damaged_rows > 0 {
+        note(format!("{damaged_rows} damaged rows are left out, and their jobs with them"));
+    }
+    let summary = serde_json::json!({ "kept": kept, "lost": lost, "damaged_rows": damaged_rows });
+    if json { print_json(&summary) } else { Ok(()) }
 }
 
 /// `None` if the store is whole. To salvage it would void its invites and tokens for nothing.
@@ -222,7 +226,7 @@ fn keep_what_is_intact(dir: &NodeDir) -> Result<Option<Salvaged>, Fault> {
     let staging = tempfile::tempdir_in(dir.path())?;
     let mut rows = BufWriter::new(tempfile::tempfile_in(dir.path())?);
     let salvaged = SledDisk::salvage(&dir.store(), &mut rows)?;
-    if salvaged.lost == 0 {
+    if salvaged.lost + salvaged.damaged_rows == 0 {
         return Ok(None);
     }
     if salvaged.kept == 0 {

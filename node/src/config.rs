@@ -142,6 +142,7 @@ pub(crate) struct Policy {
 pub(crate) struct Files {
     pub(crate) cache: Size,
     pub(crate) retention: Span,
+    pub(crate) user_quota: Option<Size>,
 }
 
 /// A percentage, written with its sign: a bare 1 could be all, or nearly nothing.
@@ -161,7 +162,7 @@ impl TryFrom<toml::Value> for Share {
 
 impl Default for Files {
     fn default() -> Self {
-        Self { cache: Size(20 << 30), retention: Span::from_secs(7 * 24 * 3600) }
+        Self { cache: Size(20 << 30), retention: Span::from_secs(7 * 24 * 3600), user_quota: None }
     }
 }
 

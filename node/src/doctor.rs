@@ -117,10 +117,12 @@ fn free_space(dir: &NodeDir) -> Finding {
         Some(inodes) => format!("{} and {inodes} inodes", free.rounded()),
         None => free.rounded().to_string(),
     };
-    let advice = "make room, or shorten `retention` under [jobs] and lower `cache` under [files]";
+    let advice = "make room, or shorten `retention` under [jobs]; `smartgrid storage` shows who holds \
+                  what, and frees it";
     let probe = || tempfile::tempfile_in(dir.path())?.write_all(&[1; 4096]);
     if room.is_full() {
-        let problem = format!("it is full, with {left} free, so the node takes no new work");
+        let how = if free < LOW_SPACE || few_inodes.is_some() { "is full" } else { "has used up its quota" };
+        let problem = format!("it {how}, with {left} free, so the node takes no new work");
         Finding::problem("disk", problem, advice)
     } else if let Err(cause) = probe() {
         let advice = "see that it is mounted for writing, and within its quota";

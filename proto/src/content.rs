@@ -61,15 +61,14 @@ impl Blob {
 /// What a task wrote to its standard output or error.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
-    /// At most [`Content::MAX_INLINE`] bytes, which ride in the result: a file of their own
-    /// would cost a transfer and two syncs.
+    /// At most [`Content::MAX_INLINE`] bytes, which stay in the result.
     Inline(#[serde(with = "serde_bytes")] Vec<u8>),
     /// Anything longer.
     Stored(Blob),
 }
 
 impl Content {
-    /// The most bytes that ride in a result.
+    /// The most bytes of a log that stay in its result.
     pub const MAX_INLINE: usize = 1024;
 
     /// Its length.

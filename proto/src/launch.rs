@@ -21,6 +21,8 @@ pub struct Launch {
     pub wall_time: Option<Span>,
     /// Whether its job is another site's.
     pub is_guest: bool,
+    /// Its [lane](crate::Lanes), which is the attempt itself unless it is to wait for others.
+    pub lane: AttemptId,
 }
 
 /// Names an allocation: a batch job that a site holds, and runs task after task in. It is never reused.

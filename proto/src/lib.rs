@@ -8,6 +8,7 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod advert;
+mod attached;
 pub mod codec;
 mod content;
 mod expression;
@@ -16,6 +17,7 @@ mod id;
 mod image;
 mod invite;
 mod job;
+mod lanes;
 mod launch;
 mod leader_proof;
 pub mod message;
@@ -33,6 +35,7 @@ mod user;
 pub mod wire;
 
 pub use advert::{Address, Advert, Load, Query};
+pub use attached::Attached;
 pub use content::{Blob, Content, FileEntry, FileKind, FileTime, Hash, RelPath};
 pub use expression::Expression;
 pub use id::{Attempt, AttemptId, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
@@ -43,6 +46,7 @@ pub use job::{
     Point, Replacement, Selection, Spellings, Step, StepId, StepName, Strategy, Sweep, Table,
     Texts, ValidationError, Values, Weights, When, Work, limits, template, variables,
 };
+pub use lanes::{LANE_PATIENCE, Lanes};
 pub use launch::{AllocationId, AllocationNews, Inventory, Launch, RunnerId, Shape, Survey};
 pub use leader_proof::{
     Endorsement, Endorsements, JobCertificate, LeaderClaim, LeaderProof, Member, Roster, Statement,

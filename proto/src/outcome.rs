@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
 use crate::{
-    Action, Content, DeclaredOutputs, FileEntry, FileKind, Object, Size, Span, Timestamp, limits,
+    Action, Attached, Blob, Content, DeclaredOutputs, FileEntry, FileKind, Object, Size, Span, Timestamp, limits,
 };
 
 /// The result of one attempt.
@@ -23,6 +23,8 @@ pub struct Outcome {
     /// Those of its declared outputs that exist, with all that the directories among them hold,
     /// and the streams that it named.
     pub outputs: Vec<FileEntry>,
+    /// The content of the small ones among those logs and outputs, until the home has stored it.
+    pub attached: Attached,
     /// The fields of a later release.
     pub unknown: Extensions,
 }
@@ -36,6 +38,7 @@ impl Outcome {
             stdout: Content::default(),
             stderr: Content::default(),
             outputs: Vec::new(),
+            attached: Attached::default(),
             unknown: Extensions::default(),
         }
     }
@@ -63,10 +66,30 @@ impl Outcome {
             && self.outputs.iter().all(is_declared)
             && is_short(&self.stdout)
             && is_short(&self.stderr)
+            && self.attached.fits()
     }
 
     /// All that must be in the home's file store before the result counts.
     pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        let is_attached = |it: &Object| matches!(*it, Object::Blob(it) if self.attached.get(it).is_some());
+        self.named().filter(move |it| !is_attached(it))
+    }
+
+    /// The size of its logs and outputs together.
+    pub fn size(&self) -> Size {
+        let outputs = Object::total(self.outputs.iter().filter_map(FileEntry::object));
+        Size([outputs, self.stdout.size(), self.stderr.size()].iter().fold(0, |sum, it| it.0.saturating_add(sum)))
+    }
+
+    /// The logs and outputs whose content is attached.
+    pub fn attached_files(&self) -> impl Iterator<Item = (Blob, &[u8])> {
+        self.named().filter_map(|object| match object {
+            Object::Blob(blob) => Some((blob, self.attached.get(blob)?)),
+            Object::Tree(_) => None,
+        })
+    }
+
+    fn named(&self) -> impl Iterator<Item = Object> + '_ {
         let logs = [&self.stdout, &self.stderr].into_iter().filter_map(Content::blob);
         logs.map(Object::Blob).chain(self.outputs.iter().filter_map(FileEntry::object))
     }

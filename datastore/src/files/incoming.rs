@@ -31,9 +31,17 @@ pub struct Incoming {
 impl FileStore {
     /// Begins a file whose content comes in pieces.
     pub(crate) fn receive(&self, home: HomeTag) -> io::Result<Incoming> {
-        let (file, path) = NamedTempFile::new_in(self.temporary())?.into_parts();
+        let made = NamedTempFile::new_in(self.temporary());
+        let (file, path) = made.inspect_err(|error| self.note_failure(error))?.into_parts();
         let hasher = blake3::Hasher::new();
         Ok(Incoming { store: self.clone(), home, file, path, hasher, is_resumable: false })
+    }
+
+    /// Only a write that fails shows that a quota is used up.
+    fn note_failure(&self, error: &io::Error) {
+        if let (Some(room), io::ErrorKind::QuotaExceeded) = (&self.room, error.kind()) {
+            room.give_up_reserve();
+        }
     }
 
     /// Adds a file of which `sender` has sent `offset` bytes before. If this breaks off too, what
@@ -86,7 +94,7 @@ impl Incoming {
         self.path.disable_cleanup(false);
         let blob = self.blob();
         let cache = self.store.cache(self.home);
-        if self.store.verify(self.home, blob).is_err() {
+        if self.store.verify_file(self.home, blob).is_err() {
             self.file.sync_data()?;
             make_directory(&cache)?;
             self.path.persist(self.store.path(self.home, blob.hash))?;
@@ -111,7 +119,7 @@ impl Write for Incoming {
         let written = room.and_then(|()| self.file.write(bytes));
         // A file that has filled the disk must not keep it full.
         self.path.disable_cleanup(self.is_resumable && written.is_ok());
-        let written = written?;
+        let written = written.inspect_err(|error| self.store.note_failure(error))?;
         self.hasher.update(&bytes[..written]);
         if length / WRITE_BEHIND != self.hasher.count() / WRITE_BEHIND {
             // This starts to write the pages, and drops none that is not written yet.

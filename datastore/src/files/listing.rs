@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use std::{fs, io};
 
 use smartgrid_proto::{Blob, HomeTag, Size};
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
 
 use super::FileStore;
 
@@ -38,13 +38,19 @@ impl FileStore {
         Ok(all)
     }
 
+    /// Its own files.
+    pub fn stored(&self) -> io::Result<Vec<Stored>> {
+        Self::list(&self.root)
+    }
+
     /// Takes a file out, unless it has been used since it was listed. This is quick; it is
     /// dropping the result that frees the room.
     pub fn take_out(&self, file: &Stored) -> io::Result<Option<TempPath>> {
         if fs::metadata(&file.path)?.modified()? != file.used {
             return Ok(None);
         }
-        let bin = NamedTempFile::new_in(self.temporary())?.into_temp_path();
+        // A new file would take an inode, and there may be none left.
+        let bin = TempPath::try_from_path(self.temporary().join(format!("{}-{}", file.home, file.blob.hash)))?;
         fs::rename(&file.path, &bin)?;
         self.whole.forget();
         Ok(Some(bin))

@@ -4,6 +4,8 @@ mod checked;
 mod incoming;
 mod listing;
 mod partial;
+mod protection;
+mod small;
 mod trees;
 
 use std::fs::{self, File};
@@ -11,14 +13,17 @@ use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use smartgrid_proto::{Blob, Hash, HomeTag, Size};
+use smartgrid_proto::{Blob, Hash, HomeTag, JobId, Size};
 
 use self::checked::Checked;
 pub use self::incoming::Incoming;
 pub use self::listing::Stored;
+pub use self::protection::Protection;
+use self::protection::Protections;
+pub use self::small::SmallFiles;
 pub use self::trees::EntryContent;
 use self::trees::WholeTrees;
-use crate::Room;
+use crate::{Disk, Room};
 
 /// Content-addressed files. Every method blocks, and a file that can be found is durable.
 ///
@@ -30,13 +35,17 @@ pub struct FileStore {
     room: Option<Room>,
     whole: Arc<WholeTrees>,
     checked: Arc<Checked>,
+    protections: Arc<Protections>,
+    /// Where small files lie, and the job whose are found.
+    disk: Option<Arc<dyn Disk>>,
+    job: Option<JobId>,
 }
 
 impl FileStore {
     /// Opens the store in this directory, or makes it.
     pub fn open(root: &Path) -> io::Result<Self> {
-        let store =
-            Self { root: root.into(), room: None, whole: Arc::default(), checked: Arc::default() };
+        let (room, whole, checked, protections, disk, job) = Default::default();
+        let store = Self { root: root.into(), room, whole, checked, protections, disk, job };
         make_directory(root)?;
         match fs::remove_dir_all(store.temporary()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -64,7 +73,8 @@ impl FileStore {
 
     /// Whether the content is here.
     pub fn contains(&self, home: HomeTag, blob: Blob) -> bool {
-        fs::metadata(self.path(home, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
+        self.small(blob).is_ok_and(|it| it.is_some())
+            || fs::metadata(self.path(home, blob.hash)).is_ok_and(|file| file.len() == blob.size.0)
     }
 
     /// Whether the content is here. That counts as a use of it.
@@ -75,6 +85,10 @@ impl FileStore {
     /// Makes sure of some content, by reading it through unless it has just been checked. If it is
     /// damaged, it is taken out.
     pub fn verify(&self, home: HomeTag, blob: Blob) -> io::Result<()> {
+        self.small(blob)?.map_or_else(|| self.verify_file(home, blob), |_| Ok(()))
+    }
+
+    fn verify_file(&self, home: HomeTag, blob: Blob) -> io::Result<()> {
         let file = File::open(self.path(home, blob.hash))?;
         if self.checked.touch((home, blob), &file)? {
             return Ok(());
@@ -100,8 +114,14 @@ impl FileStore {
 
     /// Opens some content, and skips `offset` bytes. That counts as a use of it.
     pub fn read(&self, home: HomeTag, blob: Blob, offset: u64) -> io::Result<File> {
-        let mut file = File::open(self.path(home, blob.hash))?;
-        self.checked.touch((home, blob), &file)?;
+        let mut file = match self.small(blob)? {
+            Some(bytes) => small::as_file(&bytes)?,
+            None => {
+                let file = File::open(self.path(home, blob.hash))?;
+                self.checked.touch((home, blob), &file)?;
+                file
+            }
+        };
         file.seek(io::SeekFrom::Start(offset))?;
         Ok(file)
     }

@@ -49,6 +49,23 @@ impl FileStore {
         file.and_then(|it| it.metadata().ok()).map_or(0, |it| it.len().min(blob.size.0))
     }
 
+    /// The bytes that have come of all files that a sender has not finished.
+    pub fn unfinished(&self, sender: &str) -> io::Result<Size> {
+        Ok(Size(self.partials_of(sender)?.map(|(_, bytes)| bytes).sum()))
+    }
+
+    /// Drops those, and says how many bytes they were.
+    pub fn drop_unfinished(&self, sender: &str) -> io::Result<Size> {
+        let dropped = self.partials_of(sender)?.filter(|(path, _)| fs::remove_file(path).is_ok());
+        Ok(Size(dropped.map(|(_, bytes)| bytes).sum()))
+    }
+
+    fn partials_of(&self, sender: &str) -> io::Result<impl Iterator<Item = (PathBuf, u64)>> {
+        let entries = fs::read_dir(self.partials())?.flatten();
+        let theirs = entries.filter(|it| it.file_name().as_encoded_bytes().ends_with(sender.as_bytes()));
+        Ok(theirs.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?.len()))))
+    }
+
     fn partial(&self, home: HomeTag, sender: &str, blob: Blob) -> PathBuf {
         self.partials().join(format!("{home}-{}-{}{sender}", blob.hash, blob.size.0))
     }

@@ -9,6 +9,7 @@ use std::ops::Bound::{Excluded, Included};
 
 use smartgrid_proto::codec;
 
+use crate::store::Scan;
 use crate::{Disk, FORMAT_VERSION, Store, StoreError, TableId};
 
 /// A commit is made when the converted rows have this many bytes.
@@ -54,7 +55,7 @@ impl Store {
                 let from =
                     if last < start { Included(start.clone()) } else { Excluded(last.clone()) };
                 // One at a time, since a row may have 64 MiB.
-                let next = self.raw_rows((from, Excluded(end.clone())), 1, false)?.pop();
+                let next = self.raw_rows((from, Excluded(end.clone())), 1, Scan::First)?.pop();
                 let Some((key, value)) = next else { break };
                 bytes += key.len() + value.len();
                 self.write_raw(key.clone(), Some(upgrade_row(1, &key, value)));

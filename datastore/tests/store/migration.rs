@@ -11,6 +11,7 @@ use smartgrid_datastore::{Batch, Disk, MemoryDisk, Store, StoreError, TableId, u
 type Rows = Vec<(Vec<u8>, Vec<u8>)>;
 
 /// A disk that fails after some commits.
+#[derive(Debug)]
 struct Failing(Arc<MemoryDisk>, AtomicUsize);
 
 impl Disk for Failing {

@@ -27,12 +27,12 @@ impl Daemon {
     /// Runs a new job, keeping every slot busy.
     async fn job(&mut self, tasks: u64) -> Duration {
         self.jobs += 1;
+        let job = JobId { home: HomeTag([0; 5]), number: self.jobs };
+        let id = |task| AttemptId { job, attempt: Attempt { task: TaskIndex(task), number: 1 } };
         let mut launches = (0..tasks).map(|task| Launch {
             is_guest: false,
-            attempt: AttemptId {
-                job: JobId { home: HomeTag([0; 5]), number: self.jobs },
-                attempt: Attempt { task: TaskIndex(task), number: 1 },
-            },
+            attempt: id(task),
+            lane: id(task),
             number: task,
             work: Arc::clone(&self.work),
             slot: Slot::default(),

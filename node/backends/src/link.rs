@@ -105,6 +105,12 @@ impl Link {
         self.flush();
     }
 
+    /// In one write.
+    pub(crate) fn send_all(&mut self, messages: impl Iterator<Item = impl Serialize>) {
+        messages.for_each(|message| self.buffers.push(&message));
+        self.flush();
+    }
+
     /// A failure is left for [`Self::fill`] to find, after all that the other end had sent.
     pub(crate) fn flush(&mut self) {
         _ = self.buffers.flush(|bytes| self.socket.write(bytes));

@@ -3,7 +3,7 @@
 //! A daemon opens with the runner's key. The runner answers with its [`VERSION`] and then a
 //! [`Greeting`]; orders and reports follow. A runner may be older than its daemon, which then only
 //! sees its tasks out. So nothing here changes its form but [`Setup`], and what [`Order::Sweep`] and
-//! [`Order::Launch`] hold.
+//! [`Order::Launch`] hold. A new kind of report goes last.
 //!
 //! Paths are `OsString`s, since serde refuses a `PathBuf` that is not UTF-8.
 
@@ -13,7 +13,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::{
-    AttemptId, Ending, Inventory, Layout, RelPath, Size, Slot, Span, Stream, Usage,
+    AttemptId, Ending, FileTime, Inventory, Layout, RelPath, Size, Slot, Span, Stream, Usage,
 };
 
 use crate::account::Account;
@@ -69,11 +69,25 @@ pub(crate) enum Report {
     Ended(AttemptId, Box<Remains>),
     /// Answers the oldest unanswered peek.
     Peeked(Option<ByteBuf>),
+    /// As `Ended`, with all the outputs, so that none lies in a slot.
+    EndedWith(AttemptId, Box<Remains>, Vec<SmallOutput>),
+    /// It has waited in its lane until it was cancelled, or for too long. The runner has dropped it.
+    Unstarted(AttemptId),
+}
+
+/// An output that its helper has read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SmallOutput {
+    pub path: RelPath,
+    pub executable: bool,
+    pub modified: Option<FileTime>,
+    pub bytes: ByteBuf,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub attempt: AttemptId,
+    pub lane: AttemptId,
     pub resources: Slot,
     pub policy: Policy,
     /// Where the daemon has put its inputs, if it has any.
@@ -235,7 +249,7 @@ mod tests {
         let exit = Exit { stderr: Log::InSlot, ..Exit::bare(Ending::SiteFault("why".into())) };
         let remains = Remains { exit, slot: Some(SlotId(14)), outputs: outputs.clone() };
         let inputs = Some(StageId(15));
-        let task = Task { attempt, resources, policy, inputs, outputs, command };
+        let task = Task { attempt, lane: attempt, resources, policy, inputs, outputs, command };
         let orders = [
             Order::Cancel(attempt),
             Order::Forget(attempt),

@@ -28,6 +28,8 @@ pub enum Event {
     RunnerOutdated,
     /// A launched attempt has ended, and the files of its outcome are durable.
     Ended(AttemptId, Outcome),
+    /// The runner has given back an attempt that waited in its [lane](smartgrid_proto::Lanes).
+    Unstarted(AttemptId),
     /// An [`Effect::Read`] has given a table for each file, or this complaint.
     Read(Ticket, Result<Vec<Table>, String>),
     /// Something has become of an allocation.

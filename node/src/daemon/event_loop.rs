@@ -289,6 +289,7 @@ pub(super) fn for_magate(event: runner::Event) -> magate::Event {
         runner::Event::Attached(inventory) => magate::Event::Attached(inventory),
         runner::Event::Outdated => magate::Event::RunnerOutdated,
         runner::Event::Ended { attempt, outcome } => magate::Event::Ended(attempt, outcome),
+        runner::Event::Unstarted(attempt) => magate::Event::Unstarted(attempt),
         runner::Event::Allocation(allocation, news) => magate::Event::Allocation(allocation, news),
         runner::Event::Surveyed(survey) => magate::Event::Surveyed(survey),
     }

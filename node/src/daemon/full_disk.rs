@@ -3,10 +3,11 @@
 //! sled is of no use after a failed write until it is opened anew. The node does that by starting
 //! afresh in the same process, which to all its parts is a crash like any other.
 
+use std::env;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
-use std::{env, io};
+
 
 use smartgrid_cli::{Exit, Failure};
 use smartgrid_datastore::{NodeDir, Room, StoreError};
@@ -18,8 +19,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) fn is_the_cause(error: &StoreError, room: &Room) -> bool {
     let StoreError::Io(error) = error else { return false };
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
-        || room.is_exhausted()
+    Room::is_lacking(error) || room.is_exhausted()
 }
 
 /// Returns only if that fails.

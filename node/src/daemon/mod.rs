@@ -1,5 +1,6 @@
 //! `start`: puts a node's parts together, and runs it until it is told to stop.
 
+mod cleaner;
 mod directory;
 mod event_loop;
 mod full_disk;
@@ -29,11 +30,12 @@ use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
-use smartgrid_server::{Api, Handle, LoopMetrics, Node, Scheduler, Storage, Tes, Tokens};
+use smartgrid_server::{Api, Handle, LoopMetrics, Node, Scheduler, Storage, Tes, Tokens, UserQuota};
 use smartgrid_transport::random;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{info, warn};
 
+use self::cleaner::Cleaner;
 pub(crate) use self::directory::Lock;
 use self::event_loop::{EventLoop, Inputs};
 use self::housekeeping::Housekeeper;
@@ -63,6 +65,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<(), Failure> {
+    smartgrid_backends::keep_heap_small();
     let config = Config::load(&dir)?;
     let mut lock = Lock::take(&dir)?;
     let locked = lock.dir();
@@ -86,6 +89,7 @@ pub(crate) async fn run(dir: NodeDir, options: Options, json: bool) -> Result<()
         Err(Stop::Restored) => return Err(full_disk::start_afresh().await),
         Err(Stop::Store(error)) if full_disk::is_the_cause(&error, &room) => {
             warn!(%error, "the disk is full; starting afresh");
+            room.give_up_reserve();
             return Err(full_disk::start_afresh().await);
         }
         Err(Stop::Store(error)) => return Err(unusable_store(&dir, &error)),
@@ -147,7 +151,7 @@ async fn serve(
     let disk = Arc::new(SledDisk::open(&dir.store())?);
     let witness = Witness::of(dir, own.site.tag())?;
     let is_doubted = match &place {
-        Some((place, false)) => witness.doubts(&disk, place)?,
+        Some((place, false)) => witness.doubts(&disk, place),
         _ => false,
     };
     if dir.format_version()? < FORMAT_VERSION {
@@ -162,7 +166,7 @@ async fn serve(
         warn!(original = original.directory(), "{COPIED}");
         backup::mark_restored(&mut store, original.age())?;
     }
-    let files = FileStore::open(&dir.files())?.within(room.clone());
+    let files = FileStore::open(&dir.files())?.within(room.clone()).beside(disk.clone());
     let settings = smartgrid_network::Settings {
         key: key.clone(),
         credentials: credentials.clone(),
@@ -200,7 +204,7 @@ async fn serve(
         );
         store.commit()?;
     }
-    witness.follow(&disk)?;
+    witness.follow(&disk);
     // A cluster's size must be known before the first job or the first advert.
     if runner.as_ref().and_then(Backend::batch).is_some() {
         while let Some(event) = from_runner.recv().await {
@@ -226,6 +230,8 @@ async fn serve(
         findings,
         disk,
         room: room.clone(),
+        quota: UserQuota::new(config.files.user_quota),
+        idle_logs: Default::default(),
         token,
         tokens: Tokens::load(&store)?,
         url: url.clone(),
@@ -242,16 +248,18 @@ async fn serve(
     if let Some(http) = http {
         tokio::spawn(api.clone().serve_http(http, most_clients));
     }
-    let (dir, room) = (dir.clone(), room.clone());
-    let housekeeper = Housekeeper {
-        dir,
-        room,
+    let (to_cleaner, settings) = watch::channel(config.files);
+    let cleaner = Cleaner {
+        room: room.clone(),
         home: own.site.tag(),
-        cache: config.files,
+        settings,
         handle: handle.clone(),
         files: files.clone(),
         runner: runner.clone(),
     };
+    tokio::spawn(cleaner.run());
+    let (dir, room) = (dir.clone(), room.clone());
+    let housekeeper = Housekeeper { dir, room, cleaner: to_cleaner, handle: handle.clone() };
     tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 

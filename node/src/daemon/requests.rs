@@ -49,7 +49,7 @@ impl Services {
 
     /// Reads the values of a sweep for the MaGate.
     pub(super) async fn read(self, ticket: Ticket, readings: Vec<Reading>) {
-        let files = self.files.clone();
+        let files = self.files.of_job(ticket.job);
         let read = move |Reading { name, path, form, blob }: Reading| {
             let (home, mut bytes) = (ticket.job.home, Vec::new());
             let file = files.verify(home, blob).and_then(|()| files.read(home, blob, 0));

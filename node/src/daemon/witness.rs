@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rustix::fs::OFlags;
 use rustix::process::geteuid;
-use smartgrid_datastore::{NodeDir, SledDisk, StoreError};
+use smartgrid_datastore::{NodeDir, SledDisk};
 use smartgrid_proto::HomeTag;
 use tracing::{info, warn};
 
@@ -31,17 +31,17 @@ impl Witness {
     }
 
     /// Whether the store may have been put back. Ask before anything is committed.
-    pub(super) fn doubts(&self, disk: &SledDisk, place: &Place) -> Result<bool, StoreError> {
+    pub(super) fn doubts(&self, disk: &SledDisk, place: &Place) -> bool {
         match self.commits() {
-            Ok(commits) if commits <= disk.commits()? => return Ok(false),
+            Ok(commits) if commits <= disk.commits() => return false,
             Ok(_) => warn!("{PUT_BACK}"),
             // Had it been started since, its witness would be there.
-            Err(_) if !place.has_store() && uptime() > Some(place.age()) => return Ok(false),
+            Err(_) if !place.has_store() && uptime() > Some(place.age()) => return false,
             Err(_) => info!("{UNKNOWN}"),
         }
         // The doubt must outlast a start that fails.
         fs::remove_file(&self.0).ok();
-        Ok(true)
+        true
     }
 
     fn commits(&self) -> io::Result<u64> {
@@ -55,10 +55,10 @@ impl Witness {
     }
 
     /// Vouches for this store from now on. If it cannot, the next start doubts.
-    pub(super) fn follow(&self, disk: &SledDisk) -> Result<(), StoreError> {
+    pub(super) fn follow(&self, disk: &SledDisk) {
         fs::remove_file(&self.0).ok();
         let file = File::options().write(true).create_new(true).mode(0o600).open(&self.0);
-        file.map_or(Ok(()), |file| disk.add_witness(file))
+        file.into_iter().for_each(|file| disk.add_witness(file));
     }
 }
 

@@ -43,7 +43,7 @@ record!(Capacity {
 
 record!(Point { fixed: [number, values, inputs] });
 
-record!(Outcome { fixed: [ending, usage, stdout, stderr, outputs] });
+record!(Outcome { fixed: [ending, usage, stdout, stderr, outputs], optional: [attached] });
 
 record!(Grant { fixed: [queue, agreement, granted, backlog, work_id, work, points] });
 

@@ -67,7 +67,7 @@ impl Spellings {
             let mut cells = Texts::default();
             for start in (0..table.cells.count()).step_by(width) {
                 let columns = (0..width).chain(copied.iter().copied());
-                columns.for_each(|column| cells.push(table.cells.at(start + column)));
+                columns.for_each(|column| cells.push(&table.cells.at(start + column)));
             }
             table.cells = cells;
         }

@@ -118,7 +118,7 @@ impl Axis {
             }
             Self::Table(Table { columns, cells }) => {
                 for (name, cell) in columns.iter().zip(row as usize * columns.len()..) {
-                    values.insert(name.clone(), cells.at(cell).to_owned());
+                    values.insert(name.clone(), cells.at(cell));
                 }
             }
             Self::Received { .. } => {}
@@ -132,11 +132,10 @@ impl Axis {
                 if cells.count().checked_rem(columns.len()) != Some(0) {
                     return Err(ValidationError::Ragged);
                 }
-                if cells.iter().any(|cell| cell.contains('\0')) {
-                    return Err(ValidationError::Nul);
-                }
-                let longest = cells.iter().map(str::len).max().unwrap_or(0);
-                within("bytes in one value", longest, limits::WORD_BYTES)
+                cells.iter().try_for_each(|cell| match cell.contains('\0') {
+                    true => Err(ValidationError::Nul),
+                    false => within("bytes in one value", cell.len(), limits::WORD_BYTES),
+                })
             }
             Self::Received { path, form: Form::Files, .. } => match glob::Pattern::new(path) {
                 Ok(_) => Ok(()),

@@ -230,6 +230,8 @@ fn progresses() -> Vec<Progress> {
         Ending::OverLimit(Limit::Disk(Size(5))),
         Ending::OverLimit(Limit::FreeSpace(Size(6))),
     ];
+    let mut attached = Attached::default();
+    attached.add(vec![9]);
     let full = Outcome {
         ending: Ending::Exited(3),
         usage: Usage {
@@ -241,6 +243,7 @@ fn progresses() -> Vec<Progress> {
         stdout: Content::Inline(vec![8]),
         stderr: Content::Stored(BLOB),
         outputs: entries(),
+        attached,
         unknown: Default::default(),
     };
     let finished = endings

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::process::Signal;
 use serde_json::json;
-use smartgrid_datastore::{Disk, FORMAT_VERSION, NodeDir, SledDisk, TableId};
+use smartgrid_datastore::{Disk, FORMAT_VERSION, NodeDir, Room, SledDisk, TableId};
 
 use super::stored::{self, Account, View};
 use crate::api::http::Caller;
@@ -164,7 +164,7 @@ fn tes_tasks(home: &Node) -> [String; 2] {
 /// about this machine. Every file is dated long ago.
 fn pack(node: &Node, to: &Path) {
     let dir = NodeDir::new(&node.dir()).unwrap();
-    fs::remove_file(dir.reserve()).unwrap();
+    Room::of(&dir).give_up_reserve();
     fs::remove_file(dir.path().join("runner.lock")).unwrap();
     fs::remove_file(dir.runner_socket().unwrap()).ok();
     fs::remove_dir_all(dir.runner_links()).unwrap();
@@ -183,7 +183,7 @@ struct Rows(BTreeMap<(u8, Option<u8>, u32), String>);
 impl Rows {
     fn sample(&mut self, node: &Node) {
         let disk = SledDisk::open(&NodeDir::new(&node.dir()).unwrap().store()).unwrap();
-        let tables = (Unbounded, Excluded(vec![TableId::Migration as u8]));
+        let tables = (Unbounded, Excluded(vec![TableId::Packs as u8]));
         for (key, value) in disk.scan(tables, usize::MAX).unwrap() {
             let kind = (key[0], value.first().copied(), value.len().leading_zeros());
             self.0.entry(kind).or_insert_with(|| smartgrid_golden::row(&key, &value));

@@ -64,9 +64,11 @@ mod tests {
 
     fn told(seen: Option<Ending>, end: Option<End>, ran: u64) -> String {
         let attempt = Attempt { task: TaskIndex(0), number: 1 };
+        let attempt = AttemptId { job: "k3f9x2ab-17".parse().unwrap(), attempt };
         let launch = Launch {
             is_guest: false,
-            attempt: AttemptId { job: "k3f9x2ab-17".parse().unwrap(), attempt },
+            attempt,
+            lane: attempt,
             number: 0,
             work: Arc::default(),
             slot: Slot { memory: Size(1 << 30), ..Slot::default() },

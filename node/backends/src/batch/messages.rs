@@ -120,6 +120,7 @@ mod tests {
         let slot = Slot { allocation: Some(AllocationId(15)), ..Slot::default() };
         let launch = Launch {
             attempt,
+            lane: attempt,
             number: 16,
             work: Arc::default(),
             slot,

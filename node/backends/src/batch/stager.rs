@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::mpsc::{self, Sender};
 
-use smartgrid_datastore::FileStore;
+use smartgrid_datastore::{FileStore, Protection};
 use smartgrid_proto::{AttemptId, Ending, Launch, Object, Outcome};
 
 use super::driver::Input;
@@ -36,13 +36,13 @@ impl Stager {
         spawn("sg-outputs", move |(dir, attempt, outcome)| {
             let stored = self.store(&dir, attempt, &outcome);
             if !stored.as_ref().is_err_and(spool::is_full) {
-                return report_stored(&driver, attempt, stored.map(|()| outcome));
+                return report_stored(&driver, attempt, stored.map(|kept| (outcome, kept)));
             }
             // It waits for room on a thread of its own, as smaller outputs may fit meanwhile.
             let (stager, driver) = (self.clone(), driver.clone());
             std::thread::spawn(move || {
                 let stored = spool::retry_while_full(|| stager.store(&dir, attempt, &outcome));
-                report_stored(&driver, attempt, stored.map(|()| outcome));
+                report_stored(&driver, attempt, stored.map(|kept| (outcome, kept)));
             });
         })
     }
@@ -59,9 +59,10 @@ impl Stager {
                     .map_err(io::Error::other)?;
             }
         }
-        let (home, inputs) = (launch.attempt.job.home, self.spool.inputs());
+        let (job, inputs) = (launch.attempt.job, self.spool.inputs());
+        let files = self.files.of_job(job);
         objects.into_iter().try_for_each(|object| {
-            spool::export(&self.files, home, object, &inputs, |work| self.account.visit(work))
+            spool::export(&files, job.home, object, &inputs, |work| self.account.visit(work))
         })
     }
 
@@ -69,9 +70,15 @@ impl Stager {
         Cache::in_spool(self.spool.path(), self.account.clone())
     }
 
-    fn store(&self, dir: &AllocationDir, attempt: AttemptId, outcome: &Outcome) -> io::Result<()> {
+    fn store(
+        &self,
+        dir: &AllocationDir,
+        attempt: AttemptId,
+        outcome: &Outcome,
+    ) -> io::Result<Protection> {
         let (home, outputs) = (attempt.job.home, dir.outputs(attempt));
-        outcome.objects().try_for_each(|object| {
+        let protection = self.files.protect_new_files();
+        for object in outcome.objects() {
             // Each is read, even if the store has it: to know a hash is not to have the content.
             self.files.each_blob(home, object, |blob| {
                 let path = spool::blob_path(&outputs, object, blob);
@@ -80,14 +87,22 @@ impl Stager {
                     stored if stored == blob => Ok(()),
                     _ => Err(io::Error::other("a file has changed in the spool")),
                 }
-            })
-        })
+            })?;
+        }
+        Ok(protection)
     }
 }
 
-fn report_stored(driver: &Sender<Input>, attempt: AttemptId, stored: io::Result<Outcome>) {
-    let fault = |error| Ending::SiteFault(format!("cannot store its output: {error}"));
-    _ = driver.send(Input::Stored(attempt, stored.unwrap_or_else(|it| Outcome::bare(fault(it)))));
+fn report_stored(
+    driver: &Sender<Input>,
+    attempt: AttemptId,
+    stored: io::Result<(Outcome, Protection)>,
+) {
+    let (outcome, protection) = stored.unwrap_or_else(|error| {
+        let fault = Ending::SiteFault(format!("cannot store its output: {error}"));
+        (Outcome::bare(fault), Protection::default())
+    });
+    _ = driver.send(Input::Stored(attempt, outcome, protection));
 }
 
 fn spawn<T: Send + 'static>(

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{Mode, OFlags};
 use serde_bytes::ByteBuf;
-use smartgrid_proto::{Content, Size};
+use smartgrid_proto::{Attached, Size};
 
 use crate::protocol::Log;
 
@@ -38,6 +38,8 @@ pub(super) struct Capture {
     /// What it is copied to. That is opened before confinement, out of tasks' reach.
     file: File,
     length: u64,
+    /// The whole log, until it is long or its task is. A short task's never reaches the file.
+    held: Option<Vec<u8>>,
     pub reader: PipeReader,
     /// Stays open here too, so that a task's end wakes the helper once and not three times.
     pub writer: PipeWriter,
@@ -47,14 +49,15 @@ impl Capture {
     pub(super) fn new(log: &Path) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         rustix::fs::fcntl_setfl(&reader, OFlags::NONBLOCK)?;
-        Ok(Self { file: File::create_new(log)?, length: 0, reader, writer })
+        Ok(Self { file: File::create_new(log)?, length: 0, held: Some(Vec::new()), reader, writer })
     }
 
     /// Makes it ready for another task, which is not to inherit a mode such as `O_NONBLOCK`.
     /// A log that is in the slot is the runner's to take out.
     pub(super) fn clear(&mut self, log: &Log) -> io::Result<()> {
         rustix::fs::fcntl_setfl(&self.writer, OFlags::empty())?;
-        let has_bytes = std::mem::take(&mut self.length) > 0;
+        let is_in_file = self.held.replace(Vec::new()).is_none();
+        let has_bytes = std::mem::take(&mut self.length) > 0 && is_in_file;
         if has_bytes && *log != Log::InSlot { self.file.set_len(0) } else { Ok(()) }
     }
 
@@ -68,11 +71,26 @@ impl Capture {
     }
 
     fn keep(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all_at(bytes, self.length).map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot keep its output in scratch: {error}"))
-        })?;
+        if self.length + bytes.len() as u64 > Attached::MAX_FILE.0 {
+            self.spill()?;
+        }
+        match &mut self.held {
+            Some(held) => held.extend(bytes),
+            None => self.write(bytes, self.length)?,
+        }
         self.length += bytes.len() as u64;
         Ok(())
+    }
+
+    /// Keeps the log in the file from now on, where it can be peeked at and outlasts the helper.
+    pub(super) fn spill(&mut self) -> io::Result<()> {
+        self.held.take().map_or(Ok(()), |held| self.write(&held, 0))
+    }
+
+    fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.file.write_all_at(bytes, offset).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot keep its output in scratch: {error}"))
+        })
     }
 
     pub(super) fn length(&self) -> u64 {
@@ -114,7 +132,10 @@ impl Capture {
         if let Some(line) = line.filter(|line| (line.len() as u64) < room.left) {
             self.keep(format!("{line}\n").as_bytes())?;
         }
-        if self.length > Content::MAX_INLINE as u64 {
+        if let Some(held) = &mut self.held {
+            return Ok(Log::Inline(std::mem::take(held).into()));
+        }
+        if self.length > Attached::MAX_FILE.0 {
             // Undoes a task's `chmod`. Where the proxy refuses this, it has refused that too.
             _ = rustix::fs::fchmod(&self.file, Mode::RUSR | Mode::WUSR);
             return Ok(Log::InSlot);

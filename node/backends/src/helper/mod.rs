@@ -6,6 +6,7 @@
 mod capture;
 pub(crate) mod program;
 mod session;
+mod small_outputs;
 mod spawn;
 mod tidy;
 mod watch;
@@ -27,7 +28,7 @@ use crate::confinement::{Policy, Sandbox, ipc};
 use crate::limits::Meter;
 use crate::link::Link;
 use crate::profile;
-use crate::protocol::{Command, Exit, Outputs};
+use crate::protocol::{Command, Exit, Outputs, SmallOutput};
 use crate::scratch::SlotDir;
 use crate::shared::{Holds, MountPoints};
 
@@ -55,6 +56,8 @@ pub(crate) enum News {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Done {
     pub exit: Exit,
+    /// All of the task's outputs, or none.
+    pub taken: Vec<SmallOutput>,
     /// Whether the slot is as good as new, once the runner has taken the results out of it.
     pub reusable: bool,
 }
@@ -69,7 +72,7 @@ pub(crate) fn serve(mut link: Link, slot: &SlotDir, policy: &Policy, meter: Mete
             Ok(helper) => helper.see_through(policy, &command, &outputs, &mut link),
             Err(error) => {
                 let exit = Exit::bare(Ending::SiteFault(format!("cannot confine it: {error}")));
-                Done { exit, reusable: false }
+                Done { exit, taken: Vec::new(), reusable: false }
             }
         };
         link.send(&News::Done(done.into()));
@@ -82,6 +85,7 @@ struct Helper {
     /// Where what a task writes counts against its limit.
     counted: Vec<PathBuf>,
     holds: Holds,
+    data: MountPoints,
     captures: [Capture; 2],
     spawner: Spawner,
     /// Set until it has been lowered, if the tasks are to yield.
@@ -129,6 +133,7 @@ impl Helper {
             buffer: vec![0; 64 << 10],
             counted,
             holds,
+            data,
             sandbox,
             session,
             captures,
@@ -165,19 +170,21 @@ impl Helper {
             // What has filled this disk is not to fill another.
             self.directories.iter_mut().for_each(|directory| _ = directory.empty());
         }
+        let taken = small_outputs::take(&slot.work(), &self.data, &outputs.files, &exit);
+        let leaves_outputs = outputs.has_files() && taken.is_none();
         let reusable = exit.ending.fault().is_none()
-            && self.meter.is_reusable(outputs.has_files() || exit.has_log_files())
+            && self.meter.is_reusable(leaves_outputs || exit.has_log_files())
             && (!policy.confinement.has_namespaces() || ipc::is_empty())
             && (policy.mounts_data() || policy.shares.are_linked_in(&slot.work()))
-            && self.tidy(&exit, outputs).is_ok();
-        Done { exit, reusable }
+            && self.tidy(&exit, leaves_outputs).is_ok();
+        Done { exit, taken: taken.unwrap_or_default(), reusable }
     }
 
     /// Removes all that the task has left but its results.
-    fn tidy(&mut self, exit: &Exit, outputs: &Outputs) -> io::Result<()> {
+    fn tidy(&mut self, exit: &Exit, leaves_outputs: bool) -> io::Result<()> {
         let work = self.sandbox.slot.work();
         for directory in &mut self.directories {
-            if outputs.has_files() && directory.path.starts_with(&work) {
+            if leaves_outputs && directory.path.starts_with(&work) {
                 directory.check()?;
             } else {
                 directory.empty()?;

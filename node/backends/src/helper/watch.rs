@@ -192,6 +192,9 @@ impl<'a> Running<'a> {
             }
             let now = Instant::now();
             let is_late = self.deadline.is_some_and(|deadline| deadline <= now);
+            if now >= self.disk.next_look {
+                captures.iter_mut().try_for_each(Capture::spill)?;
+            }
             let disk = (now >= self.disk.next_look).then(|| self.disk.look(logged(captures)));
             // By the clock, a task that crowds the helper off its core would be looked at less.
             let look = (now >= self.next_look || is_late).then(cpu_time);

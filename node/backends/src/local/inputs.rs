@@ -81,7 +81,7 @@ fn fill(places: &Places, launch: &Launch, directory: &Path, interest: &Interest)
         Ok(())
     };
     let mut layout =
-        Layout::new(&places.files, &places.account, launch.attempt.job.home, directory, interest);
+        Layout::new(&places.files, &places.account, launch.attempt.job, directory, interest);
     layout.skipped.extend(action.data.iter().map(RelPath::as_str));
     layout.add(inputs, &action.replacements, &mut |path, file| note(path, file, GivenAs::Input))?;
     if let Some(project) = action.project {

@@ -84,7 +84,7 @@ impl Installer {
             Err(format!("failed ({})", outcome.ending))
         };
         variables.map_err(|fault| {
-            let cause = match last_words(places, attempt.job.home, &outcome.stdout) {
+            let cause = match last_words(places, attempt.job.home, &outcome) {
                 Ok(said) if !said.is_empty() => format!("its installer {fault}: {said}"),
                 _ => format!("its installer {fault}"),
             };
@@ -109,8 +109,10 @@ fn launch(task: &Launch, bundle: Tree, item: &Item) -> io::Result<Launch> {
     let Size(size) = Object::total([Object::Tree(bundle)]);
     action.needs.disk = Size(size.saturating_mul(GROWTH).saturating_add(MORE_DISK));
     let number = getrandom::u32().map_err(|error| io::Error::other(error.to_string()))?;
+    let attempt = AttemptId { job: task.attempt.job, attempt: Attempt { task: TASK, number } };
     Ok(Launch {
-        attempt: AttemptId { job: task.attempt.job, attempt: Attempt { task: TASK, number } },
+        attempt,
+        lane: attempt,
         number: 0,
         work: Arc::new(action.into()),
         slot: Slot { cores: task.slot.cores, ..Slot::default() },
@@ -119,14 +121,15 @@ fn launch(task: &Launch, bundle: Tree, item: &Item) -> io::Result<Launch> {
     })
 }
 
-/// The end of a log, as one line.
-fn last_words(places: &Places, home: HomeTag, log: &Content) -> io::Result<String> {
-    let (start, mut end) = (log.size().0.saturating_sub(QUOTED), Vec::new());
-    match log {
+/// The end of its log, as one line.
+fn last_words(places: &Places, home: HomeTag, outcome: &Outcome) -> io::Result<String> {
+    let (start, mut end) = (outcome.stdout.size().0.saturating_sub(QUOTED), Vec::new());
+    match &outcome.stdout {
         Content::Inline(bytes) => end.extend(&bytes[start as usize..]),
-        Content::Stored(blob) => {
-            _ = places.files.read(home, *blob, start)?.read_to_end(&mut end)?
-        }
+        Content::Stored(blob) => match outcome.attached.get(*blob) {
+            Some(bytes) => end.extend(&bytes[start as usize..]),
+            None => _ = places.files.read(home, *blob, start)?.read_to_end(&mut end)?,
+        },
     }
     let end = String::from_utf8_lossy(&end).replace(char::is_control, " ");
     Ok(Vec::from_iter(end.split_whitespace()).join(" "))

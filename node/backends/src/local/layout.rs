@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use smartgrid_datastore::{EntryContent, FileStore};
 use smartgrid_proto::{
-    FileEntry, FileKind, FileTime, HomeTag, Launch, RelPath, Replacement, Tree, TreeEntry, TreeKind,
+    FileEntry, FileKind, FileTime, HomeTag, JobId, Launch, RelPath, Replacement, Tree, TreeEntry, TreeKind,
 };
 
 use super::inputs::Interest;
@@ -29,7 +29,7 @@ pub(super) type OnPlaced<'a> = &'a mut dyn FnMut(&RelPath, Option<&File>) -> io:
 
 /// A directory that is being filled.
 pub(super) struct Layout<'a> {
-    files: &'a FileStore,
+    files: FileStore,
     account: &'a Account,
     home: HomeTag,
     root: &'a Path,
@@ -43,16 +43,16 @@ pub(super) struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// `root` must exist, and hold no symbolic link.
     pub(super) fn new(
-        files: &'a FileStore,
+        files: &FileStore,
         account: &'a Account,
-        home: HomeTag,
+        job: JobId,
         root: &'a Path,
         interest: &'a Interest,
     ) -> Self {
         Self {
-            files,
+            files: files.of_job(job),
             account,
-            home,
+            home: job.home,
             root,
             interest,
             skipped: BTreeSet::new(),
@@ -96,7 +96,7 @@ impl<'a> Layout<'a> {
         tree: Tree,
         placed: OnPlaced,
     ) -> io::Result<()> {
-        let (files, home) = (self.files, self.home);
+        let (files, home) = (self.files.clone(), self.home);
         for page in files.pages(home, tree)? {
             files.each_entry(home, &files.page(home, page)?, |entry, content| {
                 let &TreeEntry { ref path, ref kind, modified } = entry;
@@ -212,7 +212,7 @@ pub(crate) fn share(
     cache.obtain(want.key, interest, |item| {
         cache.make_room(want.size(), launch.is_guest)?;
         let root = item.files();
-        let mut layout = Layout::new(files, account, launch.attempt.job.home, &root, interest);
+        let mut layout = Layout::new(files, account, launch.attempt.job, &root, interest);
         for entries in want.data() {
             layout.add(entries, &[], &mut |_, _| Ok(()))?;
         }

@@ -65,6 +65,8 @@ pub enum Event {
         /// Its blobs are durable in the file store, in the cache of the job's home.
         outcome: Outcome,
     },
+    /// An attempt has waited in its lane until it was cancelled, or for too long, and is dropped.
+    Unstarted(AttemptId),
     /// Something has become of an allocation.
     Allocation(AllocationId, AllocationNews),
     /// The batch system has been asked how it stands.

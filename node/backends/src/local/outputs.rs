@@ -1,4 +1,4 @@
-//! Bringing an attempt's logs and outputs from its slot into the file store.
+//! Bringing an attempt's logs and outputs from its slot into its outcome or the file store.
 
 use std::fs;
 use std::io::{self, Read};
@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use smartgrid_proto::{
-    AttemptId, Content, Ending, FileEntry, FileKind, FoundEntries, FoundEntry, FoundKind, HomeTag,
-    Limit, Outcome, Stream, codec, limits,
+    Attached, AttemptId, Blob, Content, Ending, FileEntry, FileKind, FoundEntries, FoundEntry,
+    FoundKind, HomeTag, Limit, Outcome, Size, Stream, codec, limits,
 };
 
 use super::given::Given;
 use super::output_walk::{Walk, is_the_sites};
 use super::session::Places;
-use crate::protocol::{Log, Outputs, Remains};
+use crate::protocol::{Log, Outputs, Remains, SmallOutput};
 use crate::scratch::{self, SlotDir};
 
 /// Whether the node's disk could take an attempt's files.
@@ -22,25 +22,31 @@ pub(super) enum Room {
     Lacking,
 }
 
-/// Touches no file unless the remains name a slot or a stream.
-pub(super) fn collect(places: &Places, attempt: AttemptId, remains: &Remains) -> (Outcome, Room) {
+/// Touches no file unless the remains name a slot. `taken` are the outputs that lie in none.
+pub(super) fn collect(
+    places: &Places,
+    attempt: AttemptId,
+    remains: &Remains,
+    taken: Vec<SmallOutput>,
+) -> (Outcome, Room) {
     let home = attempt.job.home;
     let Remains { exit, slot, outputs } = remains;
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
     let slot = slot.as_ref().map(|slot| slot.under(&places.scratch));
+    let (room, attached) = (outputs.limit.0, Attached::default());
     let mut collector =
-        Collector { places, home, room: outputs.limit.0, overflowed: false, complaint: None };
-    let mut fill = || {
+        Collector { places, home, room, attached, overflowed: false, complaint: None };
+    let fill = || {
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
-        if let Some(slot) = &slot {
-            outcome.outputs =
-                collector.outputs(&slot.work(), outputs, &places.given.read(attempt)?)?;
-        }
+        outcome.outputs = match &slot {
+            Some(slot) => collector.outputs(&slot.work(), outputs, &places.given.read(attempt)?)?,
+            None => collector.taken(taken),
+        };
         for (name, log) in outputs.streams.iter().zip([&outcome.stdout, &outcome.stderr]) {
             let Some(path) = name.clone() else { continue };
             let blob = match log {
-                Content::Inline(bytes) => places.files.add(home, &bytes[..])?,
+                Content::Inline(bytes) => collector.store(&bytes[..], log.size())?,
                 Content::Stored(blob) => *blob,
             };
             outcome.outputs.retain(|entry| entry.path != path);
@@ -54,6 +60,7 @@ pub(super) fn collect(places: &Places, attempt: AttemptId, remains: &Remains) ->
         io::Result::Ok(())
     };
     let filled = fill();
+    outcome.attached = collector.attached;
     let is_deleted = slot.is_some_and(|slot| places.account.visit(|| slot.is_deleted()));
     match (filled, &exit.ending) {
         (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
@@ -87,6 +94,7 @@ struct Collector<'a> {
     home: HomeTag,
     /// What is left of the limit on output, in bytes.
     room: u64,
+    attached: Attached,
     /// Whether a file was left behind for want of room.
     overflowed: bool,
     /// The first thing that is wrong by the task's own doing. An `io::Error` is the site's.
@@ -107,21 +115,45 @@ impl Collector<'_> {
         left.is_some()
     }
 
+    /// Attaches some content of this size if it can, and else adds it to the file store.
+    fn store(&mut self, content: impl Read, size: Size) -> io::Result<Blob> {
+        if !self.attached.has_room_for(size) {
+            return self.places.files.add(self.home, content);
+        }
+        let mut bytes = Vec::with_capacity(size.0 as usize);
+        content.take(size.0).read_to_end(&mut bytes)?;
+        Ok(self.attached.add(bytes))
+    }
+
     /// The helper has cut the logs to the limit already.
     fn log(&mut self, log: &Log, slot: Option<&SlotDir>, stream: Stream) -> io::Result<Content> {
-        if let Log::Inline(bytes) = log {
-            self.admit(bytes.len() as u64);
-            return Ok(Content::Inline(bytes.to_vec()));
+        let (content, size): (Box<dyn Read>, u64) = match log {
+            Log::Inline(bytes) => (Box::new(&bytes[..]), bytes.len() as u64),
+            Log::InSlot => {
+                let file = self.open(&slot.ok_or(io::ErrorKind::NotFound)?.log(stream))?;
+                let size = file.metadata()?.len();
+                (Box::new(file), size)
+            }
+        };
+        self.admit(size);
+        if size > Content::MAX_INLINE as u64 {
+            return self.store(content, Size(size)).map(Content::Stored);
         }
-        let file = self.open(&slot.ok_or(io::ErrorKind::NotFound)?.log(stream))?;
-        self.admit(file.metadata()?.len());
-        let mut head = Vec::new();
-        if (&file).take(Content::MAX_INLINE as u64 + 1).read_to_end(&mut head)?
-            <= Content::MAX_INLINE
-        {
-            return Ok(Content::Inline(head));
-        }
-        self.places.files.add(self.home, head.chain(file)).map(Content::Stored)
+        let mut bytes = Vec::new();
+        content.take(size).read_to_end(&mut bytes)?;
+        Ok(Content::Inline(bytes))
+    }
+
+    /// The helper has seen to it that there is room to attach them.
+    fn taken(&mut self, mut taken: Vec<SmallOutput>) -> Vec<FileEntry> {
+        taken.sort_by(|one, other| one.path.cmp(&other.path));
+        taken.dedup_by(|one, other| one.path == other.path);
+        taken.retain(|output| self.admit(output.bytes.len() as u64));
+        let entry = |SmallOutput { path, executable, modified, bytes }| {
+            let kind = FileKind::File { blob: self.attached.add(bytes.into_vec()), executable };
+            FileEntry { path, kind, modified }
+        };
+        taken.into_iter().map(entry).collect()
     }
 
     fn outputs(
@@ -152,8 +184,8 @@ impl Collector<'_> {
         for (path, FoundEntry { kind, modified }) in found {
             let tree = trees.iter().position(|it| it.0 == path).map(|at| trees.swap_remove(at).1);
             let kind = match (kind, tree) {
-                (FoundKind::File { origin, executable, .. }, _) => {
-                    FileKind::File { blob: files.add(self.home, self.open(&origin)?)?, executable }
+                (FoundKind::File { origin, executable, size }, _) => {
+                    FileKind::File { blob: self.store(self.open(&origin)?, size)?, executable }
                 }
                 (_, Some(tree)) => {
                     FileKind::Tree(files.add_tree(self.home, &tree, |it| self.open(it))?)

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use smartgrid_datastore::FileStore;
+use smartgrid_datastore::{FileStore, Protection};
 use smartgrid_proto::{
     Attempt, AttemptId, Ending, HomeTag, JobId, Launch, Outcome, Stream, TaskIndex,
 };
@@ -24,7 +24,7 @@ use super::task::TaskBuilder;
 use super::{Event, InSpool, PeekReply, Request, outputs};
 use crate::Settings;
 use crate::account::Account;
-use crate::protocol::{Greeting, Order, Remains, Report, Task};
+use crate::protocol::{Greeting, Order, Remains, Report, SmallOutput, Task};
 use crate::runner::SpareLinks;
 use crate::shared::{Cache, Lease};
 
@@ -86,6 +86,8 @@ pub(super) struct Session<'a> {
     moving: JoinSet<Moved>,
     /// Those for which the node's disk had no room.
     unstored: BTreeMap<AttemptId, Unstored>,
+    /// What keeps each attempt's files in the store until the MaGate knows of them.
+    unclaimed: BTreeMap<AttemptId, Protection>,
 }
 
 impl<'a> Session<'a> {
@@ -129,7 +131,7 @@ impl<'a> Session<'a> {
         };
         let (installer, install_orders) = Installer::new();
         let sharing = Sharing::new(cache, Arc::clone(&places), installer);
-        let (leases, installs, peeks, moving, unstored) = Default::default();
+        let (leases, installs, peeks, moving, unstored, unclaimed) = Default::default();
         let links = SpareLinks::mended(&settings.dir);
         Self {
             connection,
@@ -146,6 +148,7 @@ impl<'a> Session<'a> {
             peeks,
             moving,
             unstored,
+            unclaimed,
         }
     }
 
@@ -213,10 +216,7 @@ impl<'a> Session<'a> {
             },
             Request::Prune(retention) => self.sharing.prune(retention),
             Request::Forget(attempt) => {
-                self.leases.remove(&attempt);
-                self.unstored.remove(&attempt);
-                self.places.given.forget(attempt);
-                if let Some(Stage::Sent) = self.attempts.remove(&attempt) {
+                if let Some(Stage::Sent) = self.forget(attempt) {
                     self.connection.push(&Order::Forget(attempt));
                 }
             }
@@ -228,6 +228,14 @@ impl<'a> Session<'a> {
                 stage => _ = reply.send(stage.map(|_| Vec::new())),
             },
         }
+    }
+
+    fn forget(&mut self, attempt: AttemptId) -> Option<Stage> {
+        self.leases.remove(&attempt);
+        self.unstored.remove(&attempt);
+        self.unclaimed.remove(&attempt);
+        self.places.given.forget(attempt);
+        self.attempts.remove(&attempt)
     }
 
     /// The runner answers a peek even at an attempt that there has never been.
@@ -309,24 +317,39 @@ impl<'a> Session<'a> {
                     _ = reply.send(bytes.map(serde_bytes::ByteBuf::into_vec));
                 }
             }
-            Report::Ended(attempt, remains) => self.collect(attempt, remains, Instant::now()),
+            Report::Ended(attempt, remains) => self.on_end(attempt, remains, Vec::new()),
+            Report::EndedWith(attempt, remains, taken) => self.on_end(attempt, remains, taken),
+            Report::Unstarted(attempt) => {
+                if self.forget(attempt).is_some() {
+                    _ = self.events.send(Event::Unstarted(attempt));
+                }
+            }
         }
     }
 
-    fn collect(&mut self, attempt: AttemptId, remains: Box<Remains>, since: Instant) {
-        let has_files = remains.slot.is_some() || remains.outputs.streams != [None, None];
-        let (places, tried) = (Arc::clone(&self.places), since.elapsed());
-        let collect = move || match outputs::collect(&places, attempt, &remains) {
-            (_, Room::Lacking) if tried < PATIENCE => {
-                Moved::NoRoom(attempt, Unstored { remains, since, tried })
-            }
-            (outcome, _) => Moved::Out(attempt, outcome),
-        };
-        if has_files {
-            self.moving.spawn_blocking(collect);
+    fn on_end(&mut self, attempt: AttemptId, remains: Box<Remains>, taken: Vec<SmallOutput>) {
+        if remains.slot.is_some() {
+            self.collect(attempt, remains, Instant::now());
         } else {
-            self.proceed(collect());
+            let (outcome, _) = outputs::collect(&self.places, attempt, &remains, taken);
+            self.proceed(Moved::Out(attempt, outcome));
         }
+    }
+
+    /// Stores the files that an attempt has left in a slot.
+    fn collect(&mut self, attempt: AttemptId, remains: Box<Remains>, since: Instant) {
+        if self.attempts.contains_key(&attempt) {
+            self.unclaimed.insert(attempt, self.places.files.protect_new_files());
+        }
+        let (places, tried) = (Arc::clone(&self.places), since.elapsed());
+        self.moving.spawn_blocking(move || {
+            match outputs::collect(&places, attempt, &remains, Vec::new()) {
+                (_, Room::Lacking) if tried < PATIENCE => {
+                    Moved::NoRoom(attempt, Unstored { remains, since, tried })
+                }
+                (outcome, _) => Moved::Out(attempt, outcome),
+            }
+        });
     }
 
     /// The pauses double, as a try at a large file fills the disk for a moment.
@@ -350,6 +373,7 @@ impl<'a> Session<'a> {
                 }
             }
             Moved::NoRoom(attempt, remains) => {
+                self.unclaimed.remove(&attempt);
                 if self.attempts.contains_key(&attempt) {
                     self.unstored.insert(attempt, remains);
                 }

@@ -109,6 +109,7 @@ impl TaskBuilder {
         script::hide(&mut command);
         let mut task = Box::new(Task {
             attempt: *attempt,
+            lane: launch.lane,
             resources: slot.clone(),
             policy,
             inputs: None,

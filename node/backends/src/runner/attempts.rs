@@ -12,7 +12,7 @@ use super::pool::State;
 use super::serve::Runner;
 use crate::helper::{Done, Instruction};
 use crate::limits::Limits;
-use crate::protocol::{Exit, Log, Order, Outputs, Remains, Report, Task};
+use crate::protocol::{Exit, Log, Order, Outputs, Remains, Report, SmallOutput, Task};
 use crate::scratch::{self, SlotId};
 
 const MAX_PEEK: u64 = 1 << 20;
@@ -24,7 +24,7 @@ pub(super) struct Held {
 
 pub(super) enum Stage {
     Running(Running),
-    Ended(Remains),
+    Ended(Remains, Vec<SmallOutput>),
 }
 
 pub(super) struct Running {
@@ -40,18 +40,18 @@ impl Runner {
     pub(super) fn on_order(&mut self, order: Order) {
         match order {
             Order::Sweep(engine) => self.pool.sweep_with(*engine, &self.root),
-            Order::Launch(task) => self.launch(*task),
+            Order::Launch(task) => self.enqueue(task),
             Order::Cancel(attempt) => self.cancel(attempt),
             Order::Forget(attempt) => self.forget(attempt),
             Order::Peek { attempt, stream, offset } => {
                 let bytes = self.peek(attempt, stream, offset).map(ByteBuf::from);
-                self.report(&Report::Peeked(bytes));
+                self.report(Report::Peeked(bytes));
             }
         }
     }
 
-    fn launch(&mut self, task: Task) {
-        let Task { attempt, resources, policy, inputs, outputs, command } = task;
+    pub(super) fn launch(&mut self, task: Task) {
+        let Task { attempt, resources, policy, inputs, outputs, command, .. } = task;
         let (limits, is_guest) = (command.limits, policy.is_guest);
         let data = policy.shares.mount_points();
         let placed = self.pool.hire(attempt.job, policy, &mut self.root).and_then(|slot| {
@@ -61,11 +61,12 @@ impl Runner {
                 io::Error::other(format!("cannot place its inputs in scratch: {error}"))
             })
         });
-        let stage = match placed {
+        match placed {
             Ok(slot) => {
                 let run = Instruction::Run { command: command.into(), outputs: outputs.clone() };
                 self.pool.assign(slot, attempt, resources.cores).link.send(&run);
-                Stage::Running(Running { slot, outputs, limits, is_guest, memory: Some(Size(0)) })
+                let running = Running { slot, outputs, limits, is_guest, memory: Some(Size(0)) };
+                self.held.insert(attempt, Held { resources, stage: Stage::Running(running) });
             }
             Err(error) => {
                 if let Some(inputs) = inputs {
@@ -73,14 +74,17 @@ impl Runner {
                 }
                 let exit = Exit::bare(Ending::StartFault(error.to_string()));
                 let remains = Remains { exit, slot: None, outputs: Outputs::default() };
-                self.report(&Report::Ended(attempt, remains.clone().into()));
-                Stage::Ended(remains)
+                let report = Report::Ended(attempt, remains.clone().into());
+                self.held.insert(attempt, Held { resources, stage: Stage::Ended(remains, Vec::new()) });
+                self.go_on_after(attempt, Some(report));
             }
-        };
-        self.held.insert(attempt, Held { resources, stage });
+        }
     }
 
     fn cancel(&mut self, attempt: AttemptId) {
+        if !self.held.contains_key(&attempt) {
+            self.give_back(|queued, _| queued == attempt);
+        }
         if let Some(Held { stage: Stage::Running(Running { slot, .. }), .. }) =
             self.held.get(&attempt)
             && let Some(helper) = self.pool.helpers.get_mut(slot)
@@ -91,7 +95,7 @@ impl Runner {
 
     fn forget(&mut self, attempt: AttemptId) {
         self.cancel(attempt);
-        if let Some(Held { stage: Stage::Ended(remains), .. }) = self.held.remove(&attempt)
+        if let Some(Held { stage: Stage::Ended(remains, _), .. }) = self.held.remove(&attempt)
             && let Some(slot) = remains.slot
         {
             self.root.discard(self.root.slot(slot).path());
@@ -101,7 +105,7 @@ impl Runner {
     fn peek(&self, attempt: AttemptId, stream: Stream, offset: u64) -> Option<Vec<u8>> {
         let slot = match &self.held.get(&attempt)?.stage {
             Stage::Running(Running { slot, .. }) => *slot,
-            Stage::Ended(remains) => match remains.exit.log(stream) {
+            Stage::Ended(remains, _) => match remains.exit.log(stream) {
                 Log::Inline(bytes) => {
                     return Some(bytes.get(offset as usize..).unwrap_or_default().to_vec());
                 }
@@ -133,7 +137,7 @@ impl Runner {
 
     /// Records the end of the attempt in this slot, of which no process is left.
     pub(super) fn finish(&mut self, attempt: AttemptId, slot: SlotId, done: Done) {
-        let Done { exit, reusable } = done;
+        let Done { exit, taken, reusable } = done;
         let mut kept = None;
         let outputs = match self.held.get_mut(&attempt).map(|held| &mut held.stage) {
             Some(Stage::Running(Running { slot: its, outputs, .. })) if *its == slot => {
@@ -141,7 +145,7 @@ impl Runner {
             }
             _ => None,
         };
-        let has_files = outputs.as_ref().is_some_and(|it| it.has_files() || exit.has_log_files());
+        let has_files = outputs.as_ref().is_some_and(|it| (it.has_files() && taken.is_empty()) || exit.has_log_files());
         if let Some(helper) = self.pool.helpers.get(&slot).filter(|_| reusable && has_files) {
             kept = self.root.set_aside(slot, &exit, &helper.policy.shares.mount_points());
         }
@@ -158,10 +162,11 @@ impl Runner {
             _ = self.root.mend();
             self.pool.dismiss(slot, &mut self.root);
         }
-        if let Some((outputs, held)) = outputs.zip(self.held.get_mut(&attempt)) {
+        let report = outputs.zip(self.held.get_mut(&attempt)).map(|(outputs, held)| {
             let remains = Remains { exit, slot: kept, outputs };
-            held.stage = Stage::Ended(remains.clone());
-            self.report(&Report::Ended(attempt, remains.into()));
-        }
+            held.stage = Stage::Ended(remains.clone(), taken.clone());
+            Report::EndedWith(attempt, remains.into(), taken)
+        });
+        self.go_on_after(attempt, report);
     }
 }

@@ -19,7 +19,7 @@ impl Runner {
         // Those that are being stopped have no figure.
         let running = self.held.values_mut().filter_map(|held| match &mut held.stage {
             Stage::Running(task) => Some((task.memory?.0, held.resources.memory.0 == 0, task)),
-            Stage::Ended(_) => None,
+            Stage::Ended(..) => None,
         });
         let mut tasks = Vec::from_iter(running);
         let lack = tasks.iter().map(|(used, ..)| used).sum::<u64>().saturating_sub(site_s.0);

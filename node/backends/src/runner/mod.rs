@@ -4,6 +4,7 @@
 //! again, shares their memory, and works when the binary is gone or out of the user's reach.
 
 mod attempts;
+mod lanes;
 mod listener;
 mod lock;
 mod memory;

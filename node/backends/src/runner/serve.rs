@@ -11,9 +11,10 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use smartgrid_proto::{AttemptId, Ending, Inventory, RunnerId};
+use smartgrid_proto::{AttemptId, Ending, Inventory, Lanes, RunnerId};
 
 use super::attempts::{Held, Stage};
+use super::lanes::Queued;
 use super::listener::Listener;
 use super::lock::Lock;
 use super::pool::{Pool, State};
@@ -45,6 +46,9 @@ pub(super) struct Runner {
     pub root: Root,
     pub pool: Pool,
     pub held: BTreeMap<AttemptId, Held>,
+    pub lanes: Lanes<Queued>,
+    /// The reports that the daemon has yet to be sent, and since when each waits.
+    pub unsent: Vec<(Report, Instant)>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -72,6 +76,8 @@ impl Runner {
             cgroup_fault: branch.as_ref().err().map(io::Error::to_string),
             pool: Pool::new(lock.as_raw_fd(), branch.unwrap_or_default()),
             held: BTreeMap::new(),
+            lanes: Lanes::default(),
+            unsent: Vec::new(),
             lock,
             listener,
             user,
@@ -99,6 +105,7 @@ impl Runner {
         while self.daemon.is_some() || !self.held.is_empty() {
             let wants_spare = can_fork && self.daemon.is_some() && self.pool.lacks_spare();
             let timeout = if wants_spare { LULL } else { TICK.saturating_sub(last_tick.elapsed()) };
+            let timeout = timeout.min(self.mind_lanes());
             let ready = self.wait(timeout)?;
             if wants_spare && ready.is_empty() {
                 can_fork = self.pool.add_spare(&mut self.root);
@@ -161,16 +168,23 @@ impl Runner {
             cgroup_fault: self.cgroup_fault.clone(),
         });
         for (attempt, held) in &self.held {
-            if let Stage::Ended(remains) = &held.stage {
-                daemon.send(&Report::Ended(*attempt, remains.clone().into()));
+            if let Stage::Ended(remains, taken) = &held.stage {
+                daemon.send(&Report::EndedWith(*attempt, remains.clone().into(), taken.clone()));
             }
         }
+        self.unsent.clear();
         self.daemon = Some(daemon);
     }
 
-    pub(super) fn report(&mut self, report: &Report) {
+    pub(super) fn report(&mut self, report: Report) {
+        self.unsent.push((report, Instant::now()));
+        self.send_reports();
+    }
+
+    pub(super) fn send_reports(&mut self) {
+        let reports = self.unsent.drain(..).map(|(report, _)| report);
         if let Some(daemon) = &mut self.daemon {
-            daemon.send(report);
+            daemon.send_all(reports);
         }
     }
 
@@ -181,6 +195,8 @@ impl Runner {
             }
         } else if self.take_orders().is_err() {
             self.daemon = None;
+            // The next daemon finds that these never started.
+            self.give_back(|_, _| true);
             self.root.discard_inputs();
         }
     }
@@ -245,7 +261,7 @@ impl Runner {
         if !self.stranded.is_empty() && !processes::kill_children(|pid| self.knows(pid)) {
             for (attempt, slot, ending) in std::mem::take(&mut self.stranded) {
                 let exit = Exit { stdout: Log::InSlot, stderr: Log::InSlot, ..Exit::bare(ending) };
-                self.finish(attempt, slot, Done { exit, reusable: false });
+                self.finish(attempt, slot, Done { exit, taken: Vec::new(), reusable: false });
             }
             self.pool.sweep(&self.root);
         }

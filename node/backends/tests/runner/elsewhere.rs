@@ -68,8 +68,10 @@ async fn allocations_share_one_copy_of_data_and_one_install_on_slurm() {
             {
                 Event::Allocation(id, AllocationNews::Up) => {
                     let attempt = Attempt { task: TaskIndex(0), number: 1 };
+                    let attempt = AttemptId { job: JobId { home: HOME, number: id.0 }, attempt };
                     backend.launch(Launch {
-                        attempt: AttemptId { job: JobId { home: HOME, number: id.0 }, attempt },
+                        attempt,
+                        lane: attempt,
                         number: 0,
                         work: work.clone().into(),
                         slot: Slot { cores: 1, allocation: Some(id), ..Slot::default() },

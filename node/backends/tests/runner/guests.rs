@@ -80,7 +80,7 @@ async fn a_guest_s_long_log_is_kept() {
     let site = Site::new();
     let outcome = site.attach().await.run_with(sh("head -c 5000 /dev/zero"), as_guest).await;
     assert_eq!(outcome.ending, Ending::Exited(0));
-    assert_eq!(site.read(outcome.stdout.blob().unwrap()), [0; 5000]);
+    assert_eq!(site.read(&outcome, outcome.stdout.blob().unwrap()), [0; 5000]);
 }
 
 async fn a_guest_is_held_to_its_cores_at_the_lowest_priority() {

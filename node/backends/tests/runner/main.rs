@@ -10,6 +10,7 @@ mod endings;
 mod files;
 mod guests;
 mod host;
+mod lanes;
 mod leftovers;
 mod limits;
 mod ordinary;

@@ -28,7 +28,7 @@ async fn a_task_whose_log_passes_the_limit_is_stopped_and_the_start_is_kept() {
     assert_eq!(outcome.ending, OVER);
     let Content::Stored(blob) = outcome.stdout else { panic!("{outcome:?}") };
     let written: String = (1..2000).map(|number| format!("{number}\n")).collect();
-    assert_eq!(site.read(blob), written.as_bytes()[..5000]);
+    assert_eq!(site.read(&outcome, blob), written.as_bytes()[..5000]);
     daemon.sh("echo the next has room").await;
 }
 

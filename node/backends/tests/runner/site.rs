@@ -134,7 +134,10 @@ impl Site {
         items.map(|it| it.path().join("files")).collect()
     }
 
-    pub(crate) fn read(&self, blob: Blob) -> Vec<u8> {
+    pub(crate) fn read(&self, outcome: &Outcome, blob: Blob) -> Vec<u8> {
+        if let Some(bytes) = outcome.attached.get(blob) {
+            return bytes.into();
+        }
         let mut bytes = Vec::new();
         self.files.read(HOME, blob, 0).unwrap().read_to_end(&mut bytes).unwrap();
         bytes
@@ -221,11 +224,13 @@ impl Daemon {
         change: impl FnOnce(&mut Launch),
     ) -> AttemptId {
         self.launches += 1;
+        let attempt = AttemptId {
+            job: JobId { home: HOME, number: 1 },
+            attempt: Attempt { task: TaskIndex(self.launches), number: 1 },
+        };
         let mut launch = Launch {
-            attempt: AttemptId {
-                job: JobId { home: HOME, number: 1 },
-                attempt: Attempt { task: TaskIndex(self.launches), number: 1 },
-            },
+            attempt,
+            lane: attempt,
             number: self.launches,
             work: work.into().into(),
             slot: Slot { cores: 1, ..Slot::default() },

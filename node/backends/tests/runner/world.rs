@@ -79,8 +79,8 @@ async fn large_logs_are_byte_exact() {
         action: Action { stdin: "data".parse().ok(), ..sh("cat; head -c 1025 data >&2") },
     };
     let outcome = site.attach().await.run(step).await;
-    assert!(site.read(outcome.stdout.blob().unwrap()) == bytes);
-    assert_eq!(site.read(outcome.stderr.blob().unwrap()), bytes[..1025]);
+    assert!(site.read(&outcome, outcome.stdout.blob().unwrap()) == bytes);
+    assert_eq!(site.read(&outcome, outcome.stderr.blob().unwrap()), bytes[..1025]);
 }
 
 async fn reopening_a_stream_loses_nothing() {

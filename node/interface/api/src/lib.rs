@@ -19,6 +19,7 @@ mod invites;
 mod overlay;
 mod progress;
 mod query;
+mod storage;
 
 pub use ants::*;
 pub use custody::*;
@@ -27,6 +28,7 @@ pub use invites::*;
 pub use overlay::*;
 pub use progress::*;
 pub use query::JobQuery;
+pub use storage::*;
 
 /// The start of every route's path.
 pub const PREFIX: &str = "/api/v1";

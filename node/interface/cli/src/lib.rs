@@ -11,6 +11,7 @@ mod output;
 mod rules;
 mod scripts;
 mod sites;
+mod storage;
 mod submit;
 mod token;
 mod web;
@@ -78,6 +79,15 @@ pub enum Command {
     },
     /// Show the core-hours given to other sites, and taken from them
     Usage,
+    /// Show who holds how much of the node's disk, or free what a user holds
+    Storage {
+        /// Drop this user's uploads that no job needs
+        #[arg(long, value_name = "USER")]
+        free: Option<smartgrid_proto::UserName>,
+        /// First delete their jobs that have ended, with the results
+        #[arg(long, requires = "free")]
+        ended_jobs: bool,
+    },
     /// Put a site out of the community, for good
     Revoke {
         /// Its name, or at least eight characters of its id
@@ -250,6 +260,10 @@ impl Command {
             Self::Sites { glue: false } => sites::sites(&client()?, json).await,
             Self::Sites { glue: true } => sites::glue(&client()?, json).await,
             Self::Drain { undo, wait } => operator::drain(&client()?, undo, wait, json).await,
+            Self::Storage { free: None, .. } => storage::show(&client()?, json).await,
+            Self::Storage { free: Some(user), ended_jobs } => {
+                storage::free(&client()?, smartgrid_api::FreeRequest { user, ended_jobs }, json).await
+            }
             Self::Usage => operator::usage(&client()?, json).await,
             Self::Revoke { site, with_invitees, root_key } => {
                 operator::revoke(&client()?, site, with_invitees, root_key, json).await

@@ -31,12 +31,15 @@ use self::http::error::{self, ApiError};
 use self::http::{access, forward};
 use self::routes::Access;
 
+pub use self::files::quota::UserQuota;
 pub use self::http::listen::HttpListener;
 pub use self::http::tokens::Tokens;
 pub use self::monitoring::loop_metrics::{Direction, LoopMetrics};
 pub use self::operator::findings::add_faults;
 pub use self::scheduler::Scheduler;
 pub use self::scheduler::handle::{Handle, LoopCall, LoopReply, Stopping};
+pub use self::scheduler::storage::drop_unneeded;
+pub use self::tasks::idle::IdleLogs;
 pub use self::tes::{Prefix, Storage, Tes};
 
 type Result<T, E = ApiError> = std::result::Result<T, E>;
@@ -54,6 +57,8 @@ pub struct Node {
     /// Its store, for backups.
     pub disk: Arc<SledDisk>,
     pub room: Room,
+    pub quota: UserQuota,
+    pub idle_logs: IdleLogs,
     /// The operator's token.
     pub token: String,
     pub tokens: Tokens,

@@ -38,7 +38,8 @@ impl MaGate {
 
     /// The jobs that this node decides: those that are open, and those that are replicated.
     pub fn jobs_at_home(&self) -> Vec<JobId> {
-        let open = self.router.home.kernel.jobs.open_jobs().map(|job| job.status.id);
+        let open = self.jobs().open_jobs().map(|job| job.status.id);
+        let open = open.chain(self.jobs().parked.keys().copied());
         let kept = self.router.replication.led_jobs();
         let mut jobs = Vec::from_iter(open.chain(kept));
         jobs.sort_unstable();
@@ -50,6 +51,7 @@ impl MaGate {
     /// replicated becomes so. The attempt lasts for a minute from the latest call.
     pub fn hand_over(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), Refused> {
         let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.unpark(cx, job);
         router.replication.hand_over(cx, &mut router.home, job)
     }
 

@@ -57,6 +57,8 @@ impl MaGate {
             ..Metrics::default()
         };
         (metrics.kept_jobs, metrics.kept_bytes) = router.replication.size();
+        metrics.jobs_waiting = kernel.jobs.parked.len() as u64;
+        metrics.tasks_waiting = kernel.jobs.parked.values().map(|job| job.tasks).sum();
         for job in kernel.jobs.open_jobs().map(|job| &job.status) {
             metrics.jobs_waiting += u64::from(job.state() == JobState::Waiting);
             metrics.jobs_running += u64::from(job.state() == JobState::Running);

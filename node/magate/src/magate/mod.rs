@@ -130,6 +130,12 @@ impl MaGate {
         router.home.kernel.retry(cx, job)
     }
 
+    /// Deletes a job of this home, if it has ended and is not replicated, and says whether it did.
+    pub fn delete(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<bool> {
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.delete(cx, job)
+    }
+
     /// Before a clean stop: hands back what has not started. Running tasks go on.
     pub fn leave(&mut self, store: &mut Store, now: Time) {
         let (cx, router) = &mut self.enter(store, now);

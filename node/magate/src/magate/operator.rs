@@ -59,7 +59,7 @@ impl MaGate {
         Ok(())
     }
 
-    /// While the disk is full, the node takes neither jobs nor tasks.
+    /// While the disk is full, the node takes neither jobs nor tasks, and hands out none of its own.
     pub fn set_disk_full(&mut self, store: &mut Store, now: Time, is_full: bool) -> Result<()> {
         if self.availability.is_disk_full == is_full {
             return Ok(());
@@ -140,16 +140,16 @@ impl MaGate {
     ) -> Vec<T> {
         let (me, home) = (self.id().tag(), &self.router.home);
         let pinned = BTreeSet::from_iter(self.pinned().map(|(tag, it)| (tag, it.root().hash)));
-        let mut release = |tag, hash| -> Result<bool> {
-            let is_used = home.kernel.retention.uses_file(store, hash)?;
+        let mut release = |tag, blob: Blob| -> Result<bool> {
+            let is_used = home.kernel.retention.uses_file(store, blob.hash)?;
             if !is_used && tag == me {
-                users::forget_uploads(store, hash)?;
+                users::forget_uploads(store, blob)?;
             }
             Ok(!is_used)
         };
         let is_unneeded = |file: &T| {
-            let (tag, Blob { hash, .. }) = name(file);
-            !pinned.contains(&(tag, hash)) && release(tag, hash).unwrap_or(false)
+            let (tag, blob) = name(file);
+            !pinned.contains(&(tag, blob.hash)) && release(tag, blob).unwrap_or(false)
         };
         files.into_iter().filter(is_unneeded).collect()
     }

@@ -31,6 +31,8 @@ pub struct Explanation {
     pub stall: Option<String>,
     /// Where the twin runs, if this node starts no tasks because of one.
     pub twin: Option<String>,
+    /// Whether it starts none because its disk is full.
+    pub is_disk_full: bool,
     /// The first few kinds of task that wait for a site.
     pub waits: Vec<Wait>,
     /// The first few tasks that are held up in some other way, each with the site concerned.
@@ -82,7 +84,14 @@ impl MaGate {
         &self.router.site
     }
 
-    /// Why a job's tasks wait. It is empty for a job that has ended.
+    /// Reads a job that waits on disk into memory, until the next wake.
+    pub fn load(&mut self, store: &mut Store, now: Time, id: JobId) {
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.unpark(cx, id);
+    }
+
+    /// Why a job's tasks wait. It is empty for a job that has ended, or has not been
+    /// [loaded](Self::load).
     pub fn explain(&self, store: &Store, now: Time, id: JobId) -> Explanation {
         let Some(job) = self.jobs().get(id) else { return Explanation::default() };
         let flow = || job.flow.iter().filter(|_| !job.status.cancelled);
@@ -97,6 +106,7 @@ impl MaGate {
             throttled: throttled.map(|step| job.plan.step(step).name.clone()).collect(),
             stall: (job.flow.is_none() && !job.status.cancelled).then(|| stall(job)),
             twin: self.router.lineage.yields_to().map(Into::into),
+            is_disk_full: self.availability.is_disk_full,
             waits: self.waits(store, now, job),
             holdups: self.holdups(store, job),
         }
@@ -136,7 +146,7 @@ impl MaGate {
                 sites: Site::all(store).into_iter().map(standing).collect(),
             }
         };
-        job.queues().take(MAX_HOLDUPS).map(wait).collect()
+        job.queues().filter(|_| !kernel.queues.is_held()).take(MAX_HOLDUPS).map(wait).collect()
     }
 
     /// The lasting record of how a site has run this home's tasks, and its fitness by the home's

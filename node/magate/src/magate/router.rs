@@ -79,6 +79,7 @@ impl Router {
             Event::Allocation(id, news) => site.on_allocation_news(cx, id, news),
             Event::Surveyed(survey) => self.on_survey(cx, &survey),
             Event::Ended(id, outcome) => site.on_ended(cx, id, outcome),
+            Event::Unstarted(id) => site.on_unstarted(cx, id),
         }
         self.advertiser.mark_dirty(cx);
     }
@@ -246,7 +247,8 @@ impl Router {
         if self.lineage.review(cx, self.site.capacity_mut()) {
             self.advertiser.mark_dirty(cx);
         }
-        self.home.kernel.hold(self.lineage.holds_jobs());
+        // Results would use up what is left for the store.
+        self.home.kernel.queues.hold(self.lineage.holds_jobs() || cx.availability.is_disk_full);
     }
 
     fn advertise(&mut self, cx: &mut Context) {
@@ -339,6 +341,7 @@ impl Router {
                 break;
             }
         }
+        self.home.kernel.park_waiting(cx.store);
         self.home.kernel.jobs.announce_changes(cx);
     }
 }

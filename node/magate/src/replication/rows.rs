@@ -172,6 +172,7 @@ impl JobCopy {
         let (job, store) = (self.job, &mut *cx.store);
         home.kernel.forget(store, job)?;
         if store.wipe_job(job, ROWS)?
+            && retention::drop_small_files(store, job, ROWS)? < ROWS
             && store.clear::<Changes>((job, 0)..=(job, u64::MAX), ROWS)? < ROWS
         {
             self.delete(cx, home);

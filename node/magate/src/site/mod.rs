@@ -70,6 +70,9 @@ impl ExecutingSite {
     pub(crate) fn serve(&mut self, cx: &mut Context) {
         self.host.serve(cx, &mut self.drm);
         self.drm.launch_ready(cx);
+        if self.host.fill_lanes(cx, &mut self.drm) {
+            self.serve(cx);
+        }
     }
 
     pub(crate) fn on_inputs_pulled(
@@ -87,9 +90,15 @@ impl ExecutingSite {
     }
 
     pub(crate) fn on_ended(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
-        let is_success = outcome.ending.is_success();
+        let usage = outcome.ending.is_success().then_some(outcome.usage);
         if let Some((queue, ran)) = self.drm.on_ended(cx, id, outcome) {
-            self.host.on_ended(cx.now, queue, is_success.then_some(ran));
+            self.host.on_ended(cx.now, queue, usage.map(|usage| (ran, usage)));
+        }
+    }
+
+    pub(crate) fn on_unstarted(&mut self, cx: &mut Context, id: AttemptId) {
+        if let Some(queue) = self.drm.on_unstarted(cx, id) {
+            self.host.on_unstarted(cx, &mut self.drm, queue, id);
         }
     }
 

@@ -106,7 +106,7 @@ impl Network {
     ) -> io::Result<()> {
         let (asker, Pull { source, offset, ask }) = (request.from, request.pull.clone());
         let Source::File { job, object, blob } = source else { return request.refuse().await };
-        let (pulls, home) = (&self.0.pulls, job.home);
+        let (pulls, home, files) = (&self.0.pulls, job.home, &files.of_job(job));
         let is_allowed = match (&ask, object) {
             (Ask::Permitted(permit), _) => {
                 let is_members = self.book().get(permit.home).is_some();

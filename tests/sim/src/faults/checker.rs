@@ -200,14 +200,14 @@ impl Checker {
                     attempt.task == task.index
                         && self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
                         && world.runs[&id].node == world.index_of(*site)
-                        && claimed.objects().all(|object| world.nodes[home].files.contains(&object))
+                        && claimed.objects().all(|object| world.nodes[home].has_file(id.job, object))
                 });
             let (id, how) = (snapshot.status.id, || format!("{} has {task:?}", snapshot.status.id));
             Promise::ResultReal.require(is_real, how)?;
             let holds = |node: &&Node| {
                 let keeps = node.magate().is_none_or(|(it, store)| it.custody(store, id).is_some());
                 keeps
-                    && claimed.iter().flat_map(|it| it.objects()).all(|it| node.files.contains(&it))
+                    && claimed.iter().flat_map(|it| it.objects()).all(|it| node.has_file(id, it))
             };
             let holders = world.nodes.iter().filter(holds).count();
             let is_latest = role == Role::Home(self.jobs[&id].epoch) && self.jobs[&id].home == home;
@@ -227,7 +227,12 @@ impl Checker {
                 let reason = self.record(id)?.reason_to_stop(id)?;
                 self.milestones.one(reason);
             }
-            Fact::Ended(id, outcome) => drop(self.launches.insert(id, Some(outcome))),
+            Fact::Unstarted(_) => self.milestones.one(Milestone::AttemptLeftLane),
+            Fact::Ended(id, mut outcome) => {
+                self.milestones.add(Milestone::OutputAttached, !outcome.attached.is_empty());
+                outcome.attached = Default::default();
+                self.launches.insert(id, Some(outcome));
+            }
         }
         Ok(())
     }
@@ -274,13 +279,14 @@ impl Checker {
         Promise::NotOversubscribed.require(has_room(site), || {
             format!("with {id}, n{node} runs {:?}", Vec::from_iter(site.slots()))
         })?;
-        let is_ready = work.objects().all(|object| site.files.contains(&object))
+        let is_ready = work.objects().all(|object| site.has_file(id.job, object))
             && after.iter().all(|other| self.jobs[other].has_succeeded());
         Promise::StartsReady.require(is_ready, || format!("n{node} launched {id} too soon"))?;
 
         self.milestones.one(Milestone::Launch);
         self.milestones.add(Milestone::LaunchAbroad, home != node);
         self.milestones.add(Milestone::LaunchAtMostOnce, work.action.at_most_once);
+        self.milestones.add(Milestone::LaunchFromLane, launch.lane != id);
         self.milestones.add(Milestone::LaunchAfterJob, !after.is_empty());
         self.milestones.add(Milestone::LaunchWithInputs, !work.inputs.is_empty());
         self.milestones.add(Milestone::TaskRunAgain, is_again);

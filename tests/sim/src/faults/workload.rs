@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use smartgrid_formats::{Files, read_job};
 use smartgrid_proto::{
-    Blob, Content, Ending, FileEntry, FileKind, Hash, Job, Launch, Outcome, Size,
+    Attached, Blob, Content, Ending, FileEntry, FileKind, Hash, Job, Launch, Outcome, Size, Usage,
 };
 
 /// From far less than a round trip to more than any grace period, in milliseconds.
@@ -44,7 +44,11 @@ pub(super) fn job(name: &str, random: &mut Rng) -> Job {
         0 | 1 => format!("{command}\n{outputs}"),
         2..=5 => {
             // Long sweeps of long tasks would only make a run longer.
-            let tasks = random.u8(2..=if millis > 4000 { 3 } else { 12 });
+            let tasks = random.u8(2..=match millis {
+                1 => 40,
+                ..=4000 => 12,
+                _ => 3,
+            });
             let limit = pick(random, ["", "", "", "max_running = 2", "max_failures = 2"]);
             format!("{command}\n{outputs}\narray = '1-{tasks}'\n{limit}")
         }
@@ -69,7 +73,14 @@ pub(super) fn program(
         return (Duration::from_millis(1), Outcome::bare(ending));
     }
     let (action, mark) = (&work.action, format!("{attempt} {}", random.u32(..)));
-    let mut write = |path: &str| file(path, &mark, random.u64(1..=3));
+    let mut attached = Attached::default();
+    let mut write = |path: &str| match (random.u64(1..=3), random.bool()) {
+        (3, true) => {
+            let blob = attached.add(Vec::from_iter((0..3).map(|_| random.u8(..))));
+            FileEntry { kind: FileKind::File { blob, executable: false }, ..file(path, &mark, 3) }
+        }
+        (size, _) => file(path, &mark, size),
+    };
     let outputs = match action.executable.as_str() {
         "halve" => ["parts/a", "parts/b"].map(write).into(),
         _ => action.all_outputs().map(|path| write(path.as_str())).collect(),
@@ -81,11 +92,11 @@ pub(super) fn program(
     };
     let millis = action.arguments.first().map_or(40, |it| it.parse().expect("it is a run time"));
     let stdout = Content::Inline(mark.into_bytes());
-    let outcome = Outcome { stdout, outputs, ..Outcome::bare(Ending::Exited(code)) };
     // Now and then a task is overdue, and may get a second copy.
-    let delay = pick(random, [0, 0, 0, 0, 0, 0, 0, 5]);
-    let takes = Duration::from_millis(millis).mul_f64(0.5 + random.f64() / 2.0);
-    (takes + Duration::from_secs(delay), outcome)
+    let delay = Duration::from_secs(pick(random, [0, 0, 0, 0, 0, 0, 0, 5]));
+    let takes = Duration::from_millis(millis).mul_f64(0.5 + random.f64() / 2.0) + delay;
+    let usage = Usage { started: Some(Default::default()), wall: takes.into(), ..Usage::default() };
+    (takes, Outcome { stdout, outputs, attached, usage, ..Outcome::bare(Ending::Exited(code)) })
 }
 
 fn file(path: &str, maker: &str, size: u64) -> FileEntry {

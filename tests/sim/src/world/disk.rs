@@ -10,6 +10,7 @@ use super::node::INFALLIBLE;
 use super::{BackgroundWork, Fault, InjectedBug, Purpose, World};
 
 /// A batch is first written, which `kill -9` cannot undo, and then synced, which nothing can.
+#[derive(Debug)]
 pub(super) struct SlowDisk {
     /// The most that each of the two takes.
     slowest: Duration,
@@ -17,7 +18,7 @@ pub(super) struct SlowDisk {
     history: Mutex<WriteLog>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct WriteLog {
     batches: Vec<Batch>,
     synced: usize,

@@ -41,7 +41,7 @@ impl World {
             None => Err(PullFailure::Interrupted("the other site cannot be reached".into())),
             Some((magate, store)) => {
                 let serves = |&object: &Object| {
-                    server.files.contains(&object)
+                    server.has_file(job, object)
                         && magate.may_pull(
                             store,
                             asker,

@@ -23,6 +23,8 @@ pub(crate) enum Fact {
     },
     /// A runner took an order to stop an attempt that still ran.
     Stopped(AttemptId),
+    /// A runner gave back an attempt that waited in a lane.
+    Unstarted(AttemptId),
     Ended(AttemptId, Outcome),
 }
 
@@ -52,6 +54,7 @@ impl fmt::Display for Fact {
             Self::Sent { from, to, message } => write!(f, "n{from} to n{to}: {message:?}"),
             Self::Launched { node, launch, .. } => write!(f, "n{node} launches {}", launch.attempt),
             Self::Stopped(attempt) => write!(f, "{attempt} is told to stop"),
+            Self::Unstarted(attempt) => write!(f, "{attempt} is given back"),
             Self::Ended(attempt, outcome) => write!(f, "{attempt} {}", outcome.ending),
         }
     }

@@ -69,6 +69,7 @@ enum WorldEvent {
     Alarm,
     Arrival(Arrival),
     TaskEnds(AttemptId, Box<Outcome>),
+    LanePatienceEnds(AttemptId),
     /// It counts only while the daemon of this boot runs.
     Background(u32, Box<BackgroundWork>),
     Crash,
@@ -182,6 +183,7 @@ impl World {
             WorldEvent::Alarm => self.on_alarm(node),
             WorldEvent::Arrival(arrival) => self.arrive(node, arrival),
             WorldEvent::TaskEnds(attempt, outcome) => self.end_task(node, attempt, *outcome),
+            WorldEvent::LanePatienceEnds(attempt) => self.give_back(node, attempt),
             WorldEvent::Background(boot, work) => self.finish_background(node, boot, *work),
             WorldEvent::Crash | WorldEvent::Restart if self.nodes[node].is_unplugged => {}
             WorldEvent::Crash => self.crash(node),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_datastore::{Disk, MemoryDisk, Store};
+use smartgrid_datastore::{Disk, Key, MemoryDisk, Store, TableId};
 use smartgrid_magate::{Event, MaGate, WaitOrder};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
-    Address, AttemptId, Capacity, Credentials, Inventory, Keypair, Object, Outcome, RunnerId,
+    Address, AttemptId, Capacity, Credentials, Inventory, JobId, Keypair, Lanes, Launch, Object, Outcome, RunnerId,
     SiteId, SiteName, Slot, Stamp, Time, Timestamp,
 };
 
@@ -38,6 +38,7 @@ pub(crate) struct Node {
     pub(super) is_unplugged: bool,
     /// What its runner holds, with the outcome of what has ended.
     pub(super) tasks: BTreeMap<AttemptId, (Slot, Option<Outcome>)>,
+    pub(super) lanes: Lanes<Launch>,
     pub(super) runner: RunnerId,
     /// What its file store holds. The real one syncs each file before it tells of it.
     pub(crate) files: BTreeSet<Object>,
@@ -95,6 +96,7 @@ impl Node {
             daemon: None,
             is_unplugged: false,
             tasks,
+            lanes: Lanes::default(),
             runner: RunnerId::default(),
             files: BTreeSet::new(),
             settings,
@@ -156,18 +158,30 @@ impl Node {
         self.tasks.keys().copied()
     }
 
+    fn disk(&self) -> Arc<dyn Disk> {
+        match &self.slow_disk {
+            Some(slow) => slow.clone(),
+            None => self.disk.clone(),
+        }
+    }
+
+    /// Whether its file store has an object, or its disk has it among a job's small files.
+    pub(crate) fn has_file(&self, job: JobId, object: Object) -> bool {
+        let mut key = vec![TableId::SmallFiles as u8];
+        (job, object.root().hash).write(&mut key);
+        self.files.contains(&object) || self.disk().get(&key).expect(INFALLIBLE).is_some()
+    }
+
     pub(super) fn replace_runner(&mut self) -> RunnerId {
-        self.tasks.clear();
+        (self.tasks, self.lanes) = Default::default();
         self.runner.0 += 1;
         self.runner
     }
 
     pub(super) fn start(&mut self, now: Duration, bug: Option<InjectedBug>, random: &mut Rng) {
-        let disk: Arc<dyn Disk> = match &self.slow_disk {
-            Some(slow) => slow.clone(),
-            None => self.disk.clone(),
-        };
-        let mut store = Store::open(disk).expect(INFALLIBLE);
+        let mut store = Store::open(self.disk()).expect(INFALLIBLE);
+        // The runner drops what waits in its lanes before it lets a new daemon in.
+        self.lanes.withdraw(|_, _| true);
         let hides_running = bug == Some(InjectedBug::ShortInventory);
         let listed = self.tasks.iter().filter(|(_, (_, end))| end.is_some() || !hides_running);
         let attempts = listed.map(|(&attempt, (slot, _))| (attempt, slot.clone())).collect();
@@ -206,7 +220,7 @@ impl Node {
     /// Ends it for good, with its tasks. Nothing tells the others.
     pub(crate) fn unplug(&mut self) {
         (self.daemon, self.is_unplugged) = (None, true);
-        self.tasks.clear();
+        (self.tasks, self.lanes) = Default::default();
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use smartgrid_magate::{Event, Refused, Submission};
 use smartgrid_proto::{
-    Action, AttemptId, Ending, JobId, Launch, Needs, Outcome, Plan, PublicKey, Timestamp,
+    Action, AttemptId, Ending, JobId, LANE_PATIENCE, Launch, Needs, Outcome, Plan, PublicKey, Timestamp,
 };
 
 use super::{BackgroundWork, Fact, Purpose, World, WorldEvent};
@@ -59,12 +59,28 @@ impl World {
 
     pub(super) fn on_order(&mut self, node: usize, order: Order) {
         match order {
-            Order::Launch(launch) => self.launch(node, launch),
+            Order::Launch(launch) => self.enqueue(node, launch),
             Order::Cancel(attempt) => self.cancel(node, attempt),
             Order::Forget(attempt) => {
                 self.cancel(node, attempt);
                 self.nodes[node].tasks.remove(&attempt);
             }
+        }
+    }
+
+    fn enqueue(&mut self, node: usize, launch: Launch) {
+        let (lane, attempt) = (launch.lane, launch.attempt);
+        match self.nodes[node].lanes.enter(lane, attempt, launch) {
+            Some(launch) => self.launch(node, launch),
+            None => self.schedule(node, LANE_PATIENCE, WorldEvent::LanePatienceEnds(attempt)),
+        }
+    }
+
+    /// Gives an attempt back, if it waits in a lane.
+    pub(super) fn give_back(&mut self, node: usize, attempt: AttemptId) {
+        if !self.nodes[node].lanes.withdraw(|queued, _| queued == attempt).is_empty() {
+            self.note(|| Fact::Unstarted(attempt));
+            self.notify_magate(node, Event::Unstarted(attempt));
         }
     }
 
@@ -85,6 +101,7 @@ impl World {
     }
 
     fn cancel(&mut self, node: usize, attempt: AttemptId) {
+        self.give_back(node, attempt);
         let Some((_, None)) = self.nodes[node].tasks.get(&attempt) else { return };
         self.note(|| Fact::Stopped(attempt));
         let outcome = Outcome::bare(Ending::Cancelled);
@@ -99,6 +116,9 @@ impl World {
             *ended = Some(outcome.clone());
             self.nodes[node].files.extend(outcome.objects());
             self.note(|| Fact::Ended(attempt, outcome.clone()));
+            if let Some((_, next)) = self.nodes[node].lanes.leave(attempt) {
+                self.launch(node, next);
+            }
             self.notify_magate(node, Event::Ended(attempt, outcome));
         }
     }

@@ -9,6 +9,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use smartgrid_datastore::Protection;
 use smartgrid_dialects::{Cluster, Request as BatchJob};
 use smartgrid_proto::{AllocationId, AllocationNews, AttemptId, Launch, Outcome, Shape, Size};
 use tokio::sync::mpsc::UnboundedSender;
@@ -37,7 +38,7 @@ pub(super) enum Input {
     Request(Request),
     Client(ClientEvent),
     Placed(AttemptId, io::Result<()>),
-    Stored(AttemptId, Outcome),
+    Stored(AttemptId, Outcome, Protection),
 }
 
 pub(super) struct Driver {
@@ -52,6 +53,8 @@ pub(super) struct Driver {
     allocations: BTreeMap<AllocationId, Allocation>,
     /// The allocation of each attempt that has not been forgotten.
     allocation_of: BTreeMap<AttemptId, AllocationId>,
+    /// What keeps each attempt's files in the store until the MaGate knows of them.
+    unclaimed: BTreeMap<AttemptId, Protection>,
     peeks: HashMap<u64, (PeekReply, Instant)>,
     requests: Sender<ClientRequest>,
     placer: Sender<Launch>,
@@ -95,9 +98,10 @@ impl Driver {
             Input::Placed(attempt, placed) => {
                 _ = self.holder(attempt).map(|it| it.send(attempt, placed))
             }
-            Input::Stored(attempt, outcome) => {
+            Input::Stored(attempt, outcome, protection) => {
                 // Once it is forgotten, its files may have gone while they were being read.
                 if self.allocation_of.contains_key(&attempt) {
+                    self.unclaimed.insert(attempt, protection);
                     self.emit(Event::Ended { attempt, outcome });
                 }
             }
@@ -133,6 +137,7 @@ impl Driver {
             Request::Forget(attempt) => {
                 _ = self.holder(attempt).map(|it| it.forget(attempt));
                 self.allocation_of.remove(&attempt);
+                self.unclaimed.remove(&attempt);
             }
             Request::Prune(retention) => {
                 let launches = self.allocations.values().flat_map(Allocation::launches);

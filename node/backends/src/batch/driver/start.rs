@@ -83,6 +83,7 @@ impl Driver {
             placer: stager.clone().for_inputs(inputs.clone())?,
             storer: stager.for_outputs(inputs.clone())?,
             cluster: Default::default(),
+            unclaimed: Default::default(),
             peeks: Default::default(),
             build,
             ledger,

@@ -4,6 +4,7 @@ pub(crate) mod archive;
 pub(crate) mod downloads;
 mod stored;
 mod trees;
+pub(crate) mod quota;
 pub(crate) mod upload;
 
 use std::sync::Arc;

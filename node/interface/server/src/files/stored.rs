@@ -20,10 +20,9 @@ pub(super) fn damaged(job: JobId, cause: &io::Error) -> ApiError {
 impl Node {
     /// Opens a stored file of a job at an offset, once it has made sure that the file is whole.
     pub(crate) async fn open_file(&self, job: JobId, blob: Blob, offset: u64) -> Result<File> {
-        let files = self.files.clone();
-        let verified = spawn_blocking(move || files.verify(job.home, blob)).await?;
-        verified.map_err(|cause| damaged(job, &cause))?;
-        Ok(self.files.read(job.home, blob, offset)?)
+        let files = self.files.of_job(job);
+        let verified = spawn_blocking(move || files.verify(job.home, blob).map(|()| files)).await?;
+        Ok(verified.map_err(|cause| damaged(job, &cause))?.read(job.home, blob, offset)?)
     }
 
     /// Reads something from one of a job's trees.
@@ -45,7 +44,7 @@ impl Node {
             Content::Inline(inline) => bytes.extend(inline),
             Content::Stored(blob) => {
                 let offset = blob.size.0.saturating_sub(limit);
-                self.files.read(job.home, *blob, offset)?.read_to_end(&mut bytes)?;
+                self.files.of_job(job).read(job.home, *blob, offset)?.read_to_end(&mut bytes)?;
             }
         }
         Ok(String::from_utf8_lossy(&bytes).into())

@@ -1,5 +1,6 @@
 //! How input files come in.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use smartgrid_proto::{Blob, HomeTag, Size};
 use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
+use super::quota::sender;
 use crate::http::transfers::USERS_UPLOADS;
 use crate::http::{Caller, JsonArg, NodeState, QueryArg};
 use crate::{ApiError, Node, Result};
@@ -34,16 +36,11 @@ pub(crate) async fn post_file(
             }
         };
     };
-    let (sender, offset) = (sender(&caller), offset.unwrap_or(0));
+    let (sender, offset) = (sender(caller.user()), offset.unwrap_or(0));
     let resume = move |files: &FileStore, home, bytes: &mut dyn Read| {
         files.add_rest(home, &sender, blob, offset, bytes)
     };
     store(&node, &caller, bytes, resume).await.map(Json)
-}
-
-/// Tells one caller's unfinished uploads from another's.
-fn sender(caller: &Caller) -> String {
-    caller.user().map_or_else(|| "operator".into(), |user| user.hash().to_string())
 }
 
 /// Stores a file, which this caller's jobs can then name as an input. The reader may block.
@@ -62,23 +59,31 @@ async fn store(
     add: impl FnOnce(&FileStore, HomeTag, &mut dyn Read) -> io::Result<Blob> + Send + 'static,
 ) -> Result<Blob> {
     let shared = Arc::clone(node);
-    let permit = if caller.user().is_some() { Some(USERS_UPLOADS.acquire().await) } else { None };
+    let (permit, allowance) = match caller.user() {
+        Some(user) => (Some(USERS_UPLOADS.acquire().await), Some(node.allowance(user).await?)),
+        None => (None, None),
+    };
+    let (metering, _protection) = (allowance.clone(), node.files.protect_new_files());
     let stored = spawn_blocking(move || {
-        let _permit = permit;
-        let stored = match shared.room.is_full() {
-            true => Err(io::ErrorKind::StorageFull.into()),
-            false => add(&shared.files, shared.id().tag(), &mut content),
+        let (_permit, files, home) = (permit, &shared.files, shared.id().tag());
+        let stored = match metering {
+            _ if shared.room.is_full() => Err(io::ErrorKind::StorageFull.into()),
+            Some(allowance) => add(files, home, &mut allowance.meter(&mut content)),
+            None => add(files, home, &mut content),
         };
         // A client that is still sending would see a broken pipe, and not the answer.
         io::copy(&mut content, &mut io::sink()).ok();
         stored
     });
-    let blob = stored.await?.map_err(|error| match error.kind() {
-        io::ErrorKind::InvalidInput => ApiError::invalid(error.to_string()).hint("send it again"),
+    let blob = stored.await?.map_err(|error| match allowance.as_ref().map(|it| it.check(0)) {
+        Some(Err(refusal)) => refusal,
+        _ if error.kind() == io::ErrorKind::InvalidInput => {
+            ApiError::invalid(error.to_string()).hint("send it again")
+        }
         _ => error.into(),
     })?;
     if let Some(user) = caller.user().cloned() {
-        node.scheduler.note_upload(user, blob.hash).await?;
+        node.scheduler.note_upload(user, blob).await?;
     }
     Ok(blob)
 }
@@ -94,7 +99,7 @@ pub(crate) async fn missing(
         return Err(ApiError::invalid(format!("ask about at most {MAX_PAGE} files at once")));
     }
     let theirs = node.scheduler.has_uploaded(caller.user().cloned(), files.clone()).await?;
-    let (store, home, sender) = (node.files.clone(), node.id().tag(), sender(&caller));
+    let (store, home, sender) = (node.files.clone(), node.id().tag(), sender(caller.user()));
     let missing = spawn_blocking(move || {
         let is_missing =
             |&(blob, is_theirs): &(Blob, bool)| !is_theirs || store.verify(home, blob).is_err();
@@ -103,5 +108,10 @@ pub(crate) async fn missing(
             .map(|(blob, _)| MissingFile { blob, offset: store.kept(home, &sender, blob) })
             .collect()
     });
-    Ok(Json(MissingFiles { missing: missing.await? }))
+    let missing: Vec<MissingFile> = missing.await?;
+    if let Some(user) = caller.user().filter(|_| !missing.is_empty()) {
+        let sizes = BTreeMap::from_iter(missing.iter().map(|it| (it.blob, it.blob.size.0 - it.offset)));
+        node.allowance(user).await?.check(sizes.into_values().fold(0, u64::saturating_add))?;
+    }
+    Ok(Json(MissingFiles { missing }))
 }

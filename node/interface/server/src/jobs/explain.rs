@@ -49,6 +49,9 @@ pub(crate) async fn explain(
             .iter()
             .map(|location| format!("no task starts here while this site also runs at {location}")),
     );
+    if explanation.is_disk_full {
+        notes.push("no more of its tasks start while its home's disk is full".into());
+    }
     if requested.custody.as_ref().is_some_and(|it| it.is_paused) && !requested.status.has_ended() {
         notes.push("it decides nothing more until a keeper holds all that has happened".into());
     }

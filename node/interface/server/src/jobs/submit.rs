@@ -30,7 +30,7 @@ pub(crate) async fn submit(
     caller: &Caller,
     SubmitRequest { job, owner, idempotency_key }: SubmitRequest,
 ) -> Result<Submitted> {
-    let shared = Arc::clone(node);
+    let (shared, _protection) = (Arc::clone(node), node.files.protect_new_files());
     let plan = match is_quick_to_check(&job) {
         true => check(node, job)?,
         false => spawn_blocking(move || check(&shared, job)).await??,
@@ -77,7 +77,7 @@ fn is_quick_to_check(job: &Job) -> bool {
 fn check(node: &Node, job: Job) -> Result<Plan> {
     let plan = Plan::new(job).map_err(Refused::Invalid)?;
     for (blob, path) in inputs(plan.job()) {
-        if !node.files.contains(node.id().tag(), blob) {
+        if !node.files.touch(node.id().tag(), blob) {
             return Err(not_uploaded(path));
         }
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod findings;
 pub(crate) mod plugins;
+pub(crate) mod storage;
 pub(crate) mod tokens;
 
 use std::io::{self, BufWriter, Seek};

@@ -40,8 +40,12 @@ pub(crate) async fn create(
 }
 
 pub(crate) async fn revoke(node: NodeState, wanted: PathArg) -> Result<Json<TokenView>> {
-    node.scheduler.revoke_token(node.tokens.clone(), wanted?.0).await?.map(Json).ok_or_else(|| {
+    let revoked = node.scheduler.revoke_token(node.tokens.clone(), wanted?.0).await?.ok_or_else(|| {
         ApiError::not_found("there is no token with that id")
             .hint("`smartgrid token list` shows their ids")
-    })
+    })?;
+    if node.tokens.views().iter().all(|token| token.user != revoked.user) {
+        node.free(&revoked.user, false).await?;
+    }
+    Ok(Json(revoked))
 }

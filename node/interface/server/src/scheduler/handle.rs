@@ -10,11 +10,12 @@ use tokio::sync::{broadcast, mpsc, oneshot};
 
 use super::Scheduler;
 use super::journal::Journal;
+use super::watchers::{Interest, JobWatch, Watchers};
 
 /// How many calls can queue for the event loop before callers have to wait.
 const MAX_CALLS: usize = 1024;
-/// How many changes are buffered. A waiter that falls further behind looks at its job again.
-const MAX_CHANGES: usize = 1024;
+/// How many ends of jobs are buffered for one who follows them all.
+const MAX_ENDINGS: usize = 1024;
 
 /// Work for the event loop.
 pub type LoopCall = Box<dyn FnOnce(&mut MaGate, &mut Store, Time) -> LoopReply + Send>;
@@ -30,7 +31,7 @@ pub struct Stopping;
 #[derive(Debug, Clone)]
 pub struct Handle {
     calls: mpsc::Sender<LoopCall>,
-    changes: broadcast::Sender<JobId>,
+    watchers: Watchers,
     endings: broadcast::Sender<JobId>,
     journal: Arc<Mutex<Journal>>,
 }
@@ -39,9 +40,8 @@ impl Handle {
     /// A handle, and the calls that the event loop is to run.
     pub fn new() -> (Self, mpsc::Receiver<LoopCall>) {
         let (calls, inbox) = mpsc::channel(MAX_CALLS);
-        let (changes, endings) =
-            (broadcast::Sender::new(MAX_CHANGES), broadcast::Sender::new(MAX_CHANGES));
-        (Self { calls, changes, endings, journal: Arc::default() }, inbox)
+        let endings = broadcast::Sender::new(MAX_ENDINGS);
+        (Self { calls, watchers: Watchers::default(), endings, journal: Arc::default() }, inbox)
     }
 
     /// Runs a function in the event loop, and returns once its result can no longer be undone.
@@ -61,9 +61,10 @@ impl Handle {
     /// Wakes those who wait for a job.
     pub fn announce(&self, job: JobId, ended: bool) {
         self.journal().note(job, Instant::now());
-        // Sending fails only when nobody waits.
-        self.changes.send(job).ok();
+        self.watchers.wake((job, Interest::Changes));
         if ended {
+            self.watchers.wake((job, Interest::End));
+            // Sending fails only when nobody waits.
             self.endings.send(job).ok();
         }
     }
@@ -85,29 +86,16 @@ impl Scheduler {
 
     /// Subscribe before looking at the job, so that no change is missed in between.
     pub(crate) fn changes(&self, job: JobId) -> JobWatch {
-        JobWatch { job, news: self.handle.changes.subscribe() }
+        self.handle.watchers.watch((job, Interest::Changes))
     }
 
     /// Likewise, but only for the job's end.
     pub(crate) fn ending(&self, job: JobId) -> JobWatch {
-        JobWatch { job, news: self.handle.endings.subscribe() }
+        self.handle.watchers.watch((job, Interest::End))
     }
 
     /// Every job as it ends.
     pub(crate) fn endings(&self) -> broadcast::Receiver<JobId> {
         self.handle.endings.subscribe()
-    }
-}
-
-pub(crate) struct JobWatch {
-    job: JobId,
-    news: broadcast::Receiver<JobId>,
-}
-
-impl JobWatch {
-    /// Returns when the job is worth another look.
-    pub(crate) async fn next(&mut self) {
-        while self.news.recv().await.is_ok_and(|job| job != self.job) {}
-        self.news = self.news.resubscribe();
     }
 }

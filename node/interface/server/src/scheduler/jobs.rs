@@ -97,6 +97,7 @@ impl Scheduler {
     /// Why a job's tasks wait, and how the sites compare for them.
     pub(crate) async fn explain(&self, job: JobId) -> Result<(Explanation, Vec<Choice>)> {
         self.try_ask(move |magate, store, now| {
+            magate.load(store, now, job);
             Ok((magate.explain(store, now, job), magate.choices(store, now, job)?))
         })
         .await

@@ -12,8 +12,10 @@ mod operator;
 mod overlay;
 pub(crate) mod sites;
 pub(crate) mod statistics;
+pub(crate) mod storage;
 pub(crate) mod tasks;
 pub(crate) mod tes;
+mod watchers;
 
 use smartgrid_datastore::Store;
 use smartgrid_magate::MaGate;

@@ -87,8 +87,8 @@ impl Scheduler {
         .await
     }
 
-    pub(crate) async fn note_upload(&self, user: UserName, file: Hash) -> Result<()> {
-        self.ask(move |_, store, _| note_upload(store, &user, file)).await
+    pub(crate) async fn note_upload(&self, user: UserName, file: Blob) -> Result<()> {
+        Ok(self.ask(move |_, store, _| note_upload(store, &user, file)).await??)
     }
 
     /// For each file, whether this user has uploaded it. The operator may name any.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::time::Duration;
+use std::sync::Arc;
 
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
@@ -13,20 +13,19 @@ use serde::{Deserialize, Serialize};
 use smartgrid_api::LogFrame;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Plan, Right, SiteId, Size, StepName, Stream, TaskIndex,
+    Attempt, AttemptId, Content, JobId, Plan, Right, Size, StepName, Stream, TaskIndex,
     TaskState,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::idle::{POLL, Place};
 use super::step_id;
 use crate::http::error::not_at_home;
 use crate::http::{NodeState, QueryArg, RequestedJob, piped_body};
 use crate::{ApiError, Node, Result, Stopping};
 
-/// How often a followed task's site is asked for more.
-const POLL: Duration = Duration::from_millis(150);
 /// How many tasks are looked up at once.
 const PAGE: usize = 64;
 const FRAME_BYTES: usize = 256 << 10;
@@ -119,7 +118,7 @@ impl StepFilter {
 }
 
 struct LogSender<'a> {
-    node: &'a Node,
+    node: &'a Arc<Node>,
     job: JobId,
     /// Whether the job was at home here when the stream began.
     was_home: bool,
@@ -135,7 +134,7 @@ impl LogSender<'_> {
         let LogOptions { task, from, follow, .. } = options;
         let mut changes = self.node.scheduler.changes(self.job);
         let mut next = task.or(from).unwrap_or(TaskIndex(0));
-        let (mut next_poll, mut has_ended) = (Instant::now() + POLL, false);
+        let (mut next_poll, mut is_idle, mut has_ended) = (Instant::now() + POLL, false, false);
         loop {
             let count = if task.is_some() { 1 } else { PAGE };
             let reports = self.node.scheduler.tasks(self.job, next, count).await?;
@@ -158,11 +157,18 @@ impl LogSender<'_> {
                 } else if !follow {
                     self.send_so_far(report).await?;
                 } else {
+                    let place = self.place(report);
+                    let news = async {
+                        match place.filter(|_| is_idle) {
+                            Some(place) => self.node.until_logs_grow(place).await,
+                            None => sleep_until(next_poll).await,
+                        }
+                    };
                     tokio::select! {
                         () = changes.next() => {}
-                        () = sleep_until(next_poll), if report.state == TaskState::Running => {
+                        () = news, if place.is_some() => {
                             self.send_live(report).await?;
-                            next_poll = Instant::now() + POLL;
+                            (next_poll, is_idle) = (Instant::now() + POLL, self.place(report) == place);
                         }
                     }
                     break;
@@ -173,6 +179,13 @@ impl LogSender<'_> {
                 next = report.index.next();
             }
         }
+    }
+
+    /// Where a task runs, and how much of its logs has been sent.
+    fn place(&self, report: &TaskReport) -> Option<Place> {
+        let &(attempt, site, _) = report.placed.as_ref().filter(|_| report.state == TaskState::Running)?;
+        let sent = if self.attempt == Some(attempt) { self.sent } else { [0; 2] };
+        Some((site, AttemptId { job: self.job, attempt }, sent))
     }
 
     /// Sends what an unfinished task has written. If its site has nothing, it may just have ended.
@@ -224,16 +237,11 @@ impl LogSender<'_> {
 
     /// Sends what a task has written since the last time, and says whether its site answered.
     async fn send_live(&mut self, report: &TaskReport) -> Result<bool> {
-        let Some(&(attempt, site, _)) =
-            report.placed.as_ref().filter(|_| report.state == TaskState::Running)
-        else {
-            return Ok(true);
-        };
-        self.switch_attempt(attempt).await?;
-        let id = AttemptId { job: self.job, attempt };
+        let Some((site, id, _)) = self.place(report) else { return Ok(true) };
+        self.switch_attempt(id.attempt).await?;
         for (index, (stream, kind)) in STREAMS.into_iter().enumerate() {
             loop {
-                let Some(bytes) = self.peek(site, id, stream, self.sent[index]).await else {
+                let Some(bytes) = self.node.peek((site, id), stream, self.sent[index]).await else {
                     return self.still_home().await.map(|()| false);
                 };
                 self.sent[index] += bytes.len() as u64;
@@ -250,14 +258,6 @@ impl LogSender<'_> {
     async fn still_home(&self) -> Result<()> {
         let has_moved = self.was_home && !self.node.scheduler.is_home_of(self.job).await?;
         if has_moved { Err(not_at_home(self.job)) } else { Ok(()) }
-    }
-
-    async fn peek(&self, site: SiteId, id: AttemptId, log: Stream, from: u64) -> Option<Vec<u8>> {
-        if site == self.node.id() {
-            self.node.runner.as_ref()?.peek(id, log, from).await
-        } else {
-            self.node.network.peek(site, id, log, from).await.ok()
-        }
     }
 
     async fn switch_attempt(&mut self, attempt: Attempt) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The routes of a job's tasks. The one here lists them, with filters and pages.
 
+pub(crate) mod idle;
 pub(crate) mod logs;
 pub(crate) mod progress;
 pub(crate) mod view;

@@ -52,8 +52,9 @@ pub(super) fn outputs(
 
 fn write(node: &Node, id: JobId, entry: &FileEntry, place: &AllowedPath) -> io::Result<()> {
     let FileKind::File { blob, executable } = entry.kind else { return place.make_directory() };
-    node.files.verify(id.home, blob)?;
+    let files = node.files.of_job(id);
+    files.verify(id.home, blob)?;
     // The same name each time, so that a second try clears up after the first.
     let draft = format!(".smartgrid-{id}.part");
-    place.write(node.files.read(id.home, blob, 0)?, executable, &draft)
+    place.write(files.read(id.home, blob, 0)?, executable, &draft)
 }

@@ -91,6 +91,7 @@ async fn fetch_and_submit(
     let has_urls = record.phase == Phase::Fetching { has_urls: true };
     let permit = if has_urls { node.tes.fetches.acquire().await.ok() } else { None };
     let document = node.scheduler.tes_document(id).await?;
+    let _protection = node.files.protect_new_files();
     let (fetcher, user) = (Arc::clone(node), record.user.clone());
     let fetched = spawn_blocking(move || {
         let mut task = document.task()?;

@@ -1,25 +1,29 @@
-//! The catalog of a home's jobs: the open ones in memory, and reading any of them.
+//! The catalog of a home's jobs: the open ones in memory or parked, and reading any of them.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Index, IndexMut};
+use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Result, Store, StoreError, table};
 use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
     Attempt, AttemptId, FileEntry, Hash, HomeTag, JobId, Object, Plan, Signed, SiteId, SiteName,
-    StepId, Time,
+    Size, StepId, TaskIndex, Time,
 };
 
 use super::checks::CHECK;
-use super::records::{self, Descriptions, Jobs, Log, OpenJobs, Yields};
+use super::parking::ParkedJob;
+use super::records::{self, Descriptions, Jobs, Log, OpenJobs, Results, Yields};
 use super::{Check, OpenAttempt, OpenJob, QueueKey, Status};
 use crate::context::Context;
 use crate::{Effect, UserName};
 
 /// Agreements, each with the name of its site.
 pub type Agreements = Vec<(Signed<Agreement>, SiteName)>;
+
+/// Sizes, each with its user unless it is the operator's.
+type ResultSizes = Vec<(Option<UserName>, Size)>;
 
 table! {
     /// By the hash of the user's name, and the job's number.
@@ -54,6 +58,7 @@ pub(super) fn unlist(store: &mut Store, job: &Status, home: HomeTag) {
 pub struct Catalog {
     home: HomeTag,
     open: BTreeMap<JobId, Box<OpenJob>>,
+    pub(crate) parked: BTreeMap<JobId, ParkedJob>,
     /// How each replicated job stands by what is final.
     published: BTreeMap<JobId, Status>,
     /// The jobs whose change has yet to be announced.
@@ -78,11 +83,16 @@ impl IndexMut<JobId> for Catalog {
 
 impl Catalog {
     pub(super) fn new(home: HomeTag) -> Self {
-        let (open, published, changed, last_read) = Default::default();
-        Self { home, open, published, changed, last_read }
+        let (open, parked, published, changed, last_read) = Default::default();
+        Self { home, open, parked, published, changed, last_read }
     }
 
-    /// The job, if it is open.
+    /// Whether a job has not ended, and is in memory or parked.
+    pub(crate) fn is_open(&self, id: JobId) -> bool {
+        self.open.contains_key(&id) || self.parked.contains_key(&id)
+    }
+
+    /// The job, if it is open and not parked.
     pub(crate) fn get(&self, id: JobId) -> Option<&OpenJob> {
         self.open.get(&id).map(Box::as_ref)
     }
@@ -134,7 +144,7 @@ impl Catalog {
     pub(crate) fn announce_changes(&mut self, cx: &mut Context) {
         while let Some(job) = self.changed.pop_first() {
             if !self.published.contains_key(&job) {
-                cx.emit(Effect::Changed { job, ended: !self.open.contains_key(&job) });
+                cx.emit(Effect::Changed { job, ended: !self.is_open(job) });
             }
         }
     }
@@ -181,7 +191,7 @@ impl Catalog {
                 let rows = store.scan_back::<Jobs>(id(0)..id(before), limit)?.into_iter();
                 let open = |id| self.get(id).map(OpenJob::current_status);
                 let current = |id| self.published.get(&id).cloned().or_else(|| open(id));
-                return Ok(rows.map(|(id, it)| current(id).unwrap_or(it.status)).collect());
+                return Ok(rows.map(|(id, it)| current(id).unwrap_or_else(|| self.with_tally(it.status))).collect());
             }
             Among::Open => {
                 let rows = store.scan_back::<OpenJobs>(id(0)..id(before), limit)?;
@@ -211,9 +221,37 @@ impl Catalog {
             return Ok(Some(job.current_status()));
         }
         // The row of an open job is only where its log begins.
-        let status = store.get::<Jobs>(&id)?.map(|checkpoint| checkpoint.status);
+        let status = store.get::<Jobs>(&id)?.map(|checkpoint| self.with_tally(checkpoint.status));
         Ok(status
             .map(|it| self.published.get(&id).filter(|_| !it.has_ended()).cloned().unwrap_or(it)))
+    }
+
+    /// The row of a parked job does not count its tasks.
+    fn with_tally(&self, mut status: Status) -> Status {
+        if let Some(parked) = self.parked.get(&status.id) {
+            status.tally.total = parked.tasks;
+        }
+        status
+    }
+
+    /// The size of the logs and outputs in one page of all jobs' results, by the user at this home
+    /// whose they are; and the last of the page, if more may follow.
+    pub fn result_sizes(
+        store: &Store,
+        home: HomeTag,
+        after: Option<(JobId, TaskIndex)>,
+    ) -> Result<(ResultSizes, Option<(JobId, TaskIndex)>)> {
+        const PAGE: usize = 1024;
+        let from = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let (page, mut sizes) = (store.scan::<Results>((from, Bound::Unbounded), PAGE)?, Vec::new());
+        for rows in page.chunk_by(|(one, _), (other, _)| one.0 == other.0) {
+            let ((job, _), _) = rows[0];
+            let outcomes = rows.iter().filter_map(|(_, result)| result.outcome.as_ref());
+            let size = Size(outcomes.map(|it| it.size().0).fold(0, u64::saturating_add));
+            let checkpoint = store.get::<Jobs>(&job)?.filter(|_| job.home == home);
+            sizes.extend(checkpoint.map(|it| (it.status.user_at(home).cloned(), size)));
+        }
+        Ok((sizes, page.get(PAGE - 1).map(|(key, _)| *key)))
     }
 
     /// What a job runs.

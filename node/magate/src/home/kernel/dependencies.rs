@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use smartgrid_proto::message::JobEnd;
 use smartgrid_proto::{HomeTag, JobId};
 
-use super::OpenJob;
 use crate::context::Context;
 use crate::timers::Timer;
 
@@ -19,9 +18,9 @@ pub(crate) struct Dependencies {
 
 impl Dependencies {
     /// Has the homes asked of the jobs that this one waits for.
-    pub(super) fn add(&mut self, cx: &mut Context, job: &OpenJob) {
-        for other in job.awaited() {
-            self.awaited.insert((other, job.status.id));
+    pub(super) fn add(&mut self, cx: &mut Context, job: JobId, awaited: impl Iterator<Item = JobId>) {
+        for other in awaited {
+            self.awaited.insert((other, job));
             cx.wake_by(Timer::Inquiry(other), cx.now);
         }
     }

@@ -46,9 +46,9 @@ impl Kernel {
         candidates: Vec<Candidate>,
     ) -> Shortlist {
         let waiting = self.queues.backlog(cx.now, key).waiting;
-        let first =
-            self.queues.next(key, Bound::Unbounded).and_then(|(_, id)| self.jobs.get_mut(id));
-        let Some(job) = first else { return Shortlist::default() };
+        let first = self.queues.next(key, Bound::Unbounded).map(|(_, id)| id);
+        first.into_iter().for_each(|id| self.unpark(cx, id));
+        let Some(job) = first.and_then(|id| self.jobs.get_mut(id)) else { return Shortlist::default() };
         let next = job.flow.as_ref().and_then(|flow| flow.next_action(&key.needs));
         let has_retries = next.is_some_and(|action| action.retries > 0);
         let method = job.method(cx.settings);
@@ -116,7 +116,12 @@ impl Kernel {
         let mut passed = Bound::Unbounded;
         loop {
             let turn @ (_, id) = self.queues.next(key, passed)?;
-            let (OpenJob { flow, begun, plan, .. }, stamp) = (self.jobs.get_mut(id)?, cx.stamp());
+            self.unpark(cx, id);
+            let Some(OpenJob { flow, begun, plan, .. }) = self.jobs.get_mut(id) else {
+                passed = Bound::Excluded(turn);
+                continue;
+            };
+            let stamp = cx.stamp();
             let is_wanted =
                 |task: &Task| plan.step(task.step).action().is_none_or(|it| is_wanted(task, it));
             let (flow, is_wanted) = (flow.as_mut()?, |task| begun.get(&task).is_none_or(is_wanted));

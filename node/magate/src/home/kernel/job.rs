@@ -191,6 +191,19 @@ impl OpenJob {
         self.plan.step(self.begun[&task].step).action().expect("only commands are granted")
     }
 
+    /// Whether it has a task that may run only once.
+    pub(super) fn is_at_most_once(&self) -> bool {
+        self.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
+    }
+
+    /// Whether nothing has become of any of its tasks, so that its rows say all about it.
+    pub(super) fn is_untouched(&self) -> bool {
+        self.sites.is_empty()
+            && self.status.tally.ended() == 0
+            && !self.status.cancelled
+            && self.flow.as_ref().is_some_and(|flow| !flow.is_reading())
+    }
+
     pub(crate) fn site_name(&self, site: SiteId) -> &SiteName {
         &self.sites.get(&site).expect("an agreement is logged before its grants").1
     }

@@ -25,7 +25,7 @@ pub(super) fn store(
     }
     let Some(lost) = store.get::<Results>(&(job, attempt.task))? else { return Ok(()) };
     info!(%job, task = %attempt.task, "a lost task's result has come home");
-    retention::note_files(store, job, outcome.objects());
+    let outcome = retention::keep_files(store, job, outcome);
     store.put::<Results>(&(job, attempt.task), &TaskResult { outcome: Some(outcome), ..lost });
     jobs.changed.insert(job);
 

@@ -1,18 +1,20 @@
 //! How jobs come and go: submission, recovery, cancellation, retry, a change of home, pruning.
 
+use std::ops::Bound;
 use std::time::Duration;
 
 use super::records::{JobCount, Jobs, LogEntry, OpenJobs};
 use smartgrid_datastore::{Result, Store, table};
-use smartgrid_proto::{JobId, Step, Time, Timestamp};
+use smartgrid_proto::{JobId, Time, Timestamp};
 use tracing::{error, info};
 
 use super::analyzer::{Analyzer, clock_number};
 use super::flow::{Walk, outdated};
+use super::parking::Summary;
 use super::queues::Queues;
 use super::retention::Retention;
 use super::{
-    Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, OpenJob, Refused, Status,
+    Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, Refused, Status,
     Submission, Tally, late, retention,
 };
 use crate::Effect;
@@ -25,6 +27,8 @@ table! {
     Restored: () => (), in Restored;
 }
 
+/// How many jobs are read at a time at a start.
+const PAGE: usize = 1024;
 /// More than any node accepts, and more than any task is given.
 const MAX_JOBS_A_SECOND: u64 = 10_000;
 const MAX_ATTEMPTS: u32 = 1_000_000;
@@ -54,12 +58,22 @@ impl Kernel {
             queues: Queues::default(),
             dependencies: Dependencies::default(),
             counters: Counters::new(),
+            lately_read: Vec::new(),
         };
-        for (id, ()) in cx.store.scan::<OpenJobs>(.., usize::MAX)? {
-            if !is_replicated(cx.store, id)? {
-                let job = kernel.jobs.load(cx.store, id, Time::START)?;
-                kernel.open(cx, job, Walk::Restart)?;
+        let mut after = Bound::Unbounded;
+        while let page @ [(first, ()), ..] = &cx.store.scan::<OpenJobs>((after, Bound::Unbounded), PAGE)?[..] {
+            let (last, ()) = page[page.len() - 1];
+            let mut parked = Summary::all(cx.store, *first, last)?;
+            for &(id, ()) in page {
+                if let Some(summary) = parked.remove(&id) {
+                    kernel.recover_parked(cx, id, summary);
+                } else if !is_replicated(cx.store, id)? {
+                    let job = kernel.jobs.load(cx.store, id, Time::START)?;
+                    kernel.open(cx, job, Walk::Restart)?;
+                }
             }
+            kernel.park_waiting(cx.store);
+            after = Bound::Excluded(last);
         }
         if cx.store.get::<Restored>(&())?.is_some() {
             // What waited when the backup was made may have run since.
@@ -70,19 +84,17 @@ impl Kernel {
         }
         kernel.jobs.clear_cache();
         // Nobody can have been watching these.
-        for id in Vec::from_iter(kernel.jobs.open_jobs().map(|job| job.status.id)) {
-            kernel.jobs.changed.remove(&id);
-        }
+        let changed = std::mem::take(&mut kernel.jobs.changed);
+        kernel.jobs.changed = changed.into_iter().filter(|&id| !kernel.jobs.is_open(id)).collect();
         cx.wake_by(Timer::Prune, cx.now);
         Ok(kernel)
     }
 
     /// The open jobs that have a task which may run only once.
     pub(crate) fn at_most_once_jobs(&self) -> impl Iterator<Item = JobId> {
-        let is_once = |job: &&OpenJob| {
-            job.plan.job().steps.iter().filter_map(Step::action).any(|it| it.at_most_once)
-        };
-        self.jobs.open_jobs().filter(is_once).map(|job| job.status.id)
+        let parked = self.jobs.parked.iter().filter(|(_, job)| job.is_at_most_once);
+        let loaded = self.jobs.open_jobs().filter(|job| job.is_at_most_once());
+        loaded.map(|job| job.status.id).chain(parked.map(|(&id, _)| id))
     }
 
     /// Makes a backup of this age safe to go on from: no job's or attempt's number that the node
@@ -118,6 +130,7 @@ impl Kernel {
 
     /// Logs that a job is cancelled, unless it has ended.
     pub(crate) fn cancel(&mut self, cx: &mut Context, id: JobId) {
+        self.unpark(cx, id);
         let Some(job) = self.jobs.get_mut(id).filter(|job| !job.status.cancelled) else { return };
         let mut tally = job.status.tally;
         job.flow.iter_mut().for_each(|flow| flow.record_skips(cx.store));
@@ -130,7 +143,7 @@ impl Kernel {
     /// Opens an ended job again. Its tasks that succeeded stand, unless they came after one that
     /// did not. All others run, or are skipped, anew.
     pub(crate) fn retry(&mut self, cx: &mut Context, id: JobId) -> Result<(), NotRetried> {
-        if self.jobs.get(id).is_some() {
+        if self.jobs.is_open(id) {
             return Err(NotRetried::Open);
         }
         let mut job = self.jobs.load(cx.store, id, cx.now).map_err(Refused::from)?;
@@ -178,15 +191,6 @@ impl Kernel {
         }
     }
 
-    /// While the home is held, no job has tasks in any queue.
-    pub(crate) fn hold(&mut self, is_held: bool) {
-        if std::mem::replace(&mut self.queues.is_held, is_held) != is_held {
-            for id in Vec::from_iter(self.jobs.open_jobs().map(|job| job.status.id)) {
-                self.queues.update(&mut self.jobs[id]);
-            }
-        }
-    }
-
     /// Takes how a replicated job stands by what is final. Nothing later is shown to anyone.
     pub(crate) fn publish(&mut self, cx: &mut Context, status: Status) {
         let (job, end) = (status.id, self.jobs.publish(status));
@@ -201,6 +205,12 @@ impl Kernel {
             Ok(next) => next.into_iter().for_each(|pause| cx.wake_within(Timer::Prune, pause)),
             Err(cause) => error!(%cause, "ended jobs cannot be pruned"),
         }
+    }
+
+    /// Deletes a job now, if it has ended and is not replicated, and says whether it did.
+    pub(crate) fn delete(&mut self, cx: &mut Context, id: JobId) -> Result<bool> {
+        self.jobs.clear_cache();
+        self.retention.cut_short(cx, id)
     }
 
     /// Makes a replicated job unknown here, whatever other rows it still has.

@@ -16,6 +16,7 @@ mod late;
 mod lifecycle;
 mod outcomes;
 mod pace;
+mod parking;
 mod queues;
 mod quota;
 mod records;
@@ -62,14 +63,21 @@ pub(crate) struct Kernel {
     pub(crate) retention: Retention,
     pub(crate) experience: Experience,
     pub(crate) counters: Counters,
+    /// The jobs that have been opened since the last look for ones to park.
+    lately_read: Vec<JobId>,
 }
 
 impl Kernel {
     /// Logs what has become of a job that some wait for.
     pub(crate) fn on_dependency_ended(&mut self, cx: &mut Context, other: JobId, end: JobEnd) {
         for id in Vec::from_iter(self.dependencies.dependents(other)) {
+            self.unpark(cx, id);
             self.dependencies.remove(other, id);
-            self.log(cx, id, LogEntry::Heard(other, end));
+            if self.jobs.get(id).is_some() {
+                self.log(cx, id, LogEntry::Heard(other, end));
+                self.lately_read.push(id);
+                self.park_waiting(cx.store);
+            }
         }
     }
 
@@ -152,10 +160,11 @@ impl Kernel {
         }
         readings.drain(..).for_each(|(ticket, files)| cx.emit(Effect::Read(ticket, files)));
         if may_start.is_none() {
-            self.dependencies.add(cx, &job);
+            self.dependencies.add(cx, id, job.awaited());
         }
         self.analyzer.quotas.add(&job.quota_use);
         self.jobs.insert(job);
+        self.lately_read.push(id);
         self.drive(cx, id, |_, _| Ok(()));
         Ok(())
     }

@@ -265,7 +265,7 @@ impl Kernel {
         {
             result.attempts += earlier.attempts;
         }
-        retention::note_files(cx.store, id, result.outcome.iter().flat_map(|it| it.objects()));
+        result.outcome = result.outcome.map(|it| retention::keep_files(cx.store, id, it));
         cx.store.put::<Results>(&(id, task), &result);
         let site = result.placed.map(|(_, site, _)| site);
         self.log(cx, id, LogEntry::Ended { task, state: result.state, site, took });

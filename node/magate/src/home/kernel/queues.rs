@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
+use serde::{Deserialize, Serialize};
 use smartgrid_proto::message::Backlog;
 use smartgrid_proto::{JobId, Needs, PublicKey, Time};
 
 use super::OpenJob;
 
 /// What makes tasks equal, so that any site that takes one would take the others.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct QueueKey {
     pub(crate) needs: Needs,
     /// Sites share their cores among users.
@@ -52,17 +53,39 @@ pub(crate) struct Queues {
     queues: BTreeMap<QueueKey, Queue>,
     /// Those that have grown, emptied or learned something since the broker last looked.
     dirty: BTreeSet<QueueKey>,
-    pub(super) is_held: bool,
+    /// Whether all count as empty for now.
+    is_held: bool,
 }
 
 impl Queues {
     pub(crate) fn keys(&self) -> impl Iterator<Item = &QueueKey> {
-        self.queues.keys()
+        self.queues.keys().filter(|_| !self.is_held)
+    }
+
+    fn get(&self, key: &QueueKey) -> Option<&Queue> {
+        self.queues.get(key).filter(|_| !self.is_held)
+    }
+
+    /// While they are held, no task is offered or granted.
+    pub(crate) fn hold(&mut self, is_held: bool) {
+        if std::mem::replace(&mut self.is_held, is_held) != is_held {
+            self.dirty.extend(self.queues.keys().cloned());
+        }
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.is_held
+    }
+
+    /// Whether a job is the first in any of its queues.
+    pub(super) fn is_next(&self, job: &OpenJob) -> bool {
+        let first = |key| Some(*self.queues.get(&key)?.jobs.keys().next()?);
+        job.queues().any(|key| first(key) == Some(turn(job)))
     }
 
     /// The first job in a queue from some turn on.
     pub(super) fn next(&self, key: &QueueKey, from: Bound<Turn>) -> Option<Turn> {
-        self.queues.get(key)?.jobs.range((from, Bound::Unbounded)).next().map(|(&turn, _)| turn)
+        self.get(key)?.jobs.range((from, Bound::Unbounded)).next().map(|(&turn, _)| turn)
     }
 
     /// The tasks in a queue.
@@ -71,7 +94,7 @@ impl Queues {
             let (&(Reverse(priority), _), &opened) = queue.jobs.first_key_value()?;
             Some(Backlog { waiting: queue.waiting, waited: (now - opened).into(), priority })
         };
-        self.queues.get(key).and_then(backlog).unwrap_or_default()
+        self.get(key).and_then(backlog).unwrap_or_default()
     }
 
     /// How many jobs go before this one in a queue.
@@ -90,7 +113,7 @@ impl Queues {
 
     /// Brings the queues in line with the tasks that a job has ready.
     pub(super) fn update(&mut self, job: &mut OpenJob) {
-        let is_idle = job.status.cancelled || job.is_paused || self.is_held;
+        let is_idle = job.status.cancelled || job.is_paused;
         let flow = job.flow.iter().filter(|_| !is_idle);
         let waiting = flow.flat_map(|flow| flow.waiting());
         if waiting.clone().eq(job.queued.iter().map(|(needs, count)| (needs, *count))) {
@@ -103,22 +126,31 @@ impl Queues {
         };
         let gone = before.iter().filter(|(needs, _)| count_in(&job.queued, needs) == 0);
         for (needs, _) in job.queued.iter().chain(gone) {
-            let (old, new) = (count_in(&before, needs), count_in(&job.queued, needs));
-            let key = job.queue_for(needs);
-            let queue = self.queues.entry(key.clone()).or_default();
-            let leading = queue.priority();
-            queue.waiting = queue.waiting + new - old;
-            if new == 0 {
-                queue.jobs.remove(&turn(job));
-            } else {
-                queue.jobs.insert(turn(job), job.opened);
-            }
-            if queue.waiting == 0 {
-                self.queues.remove(&key);
-                self.dirty.insert(key);
-            } else if new > old || queue.priority() != leading {
-                self.dirty.insert(key);
-            }
+            let counts = [count_in(&before, needs), count_in(&job.queued, needs)];
+            self.set(job.queue_for(needs), (job.plan.job().priority, job.status.id, job.opened), counts);
+        }
+    }
+
+    /// Changes how many tasks a job has in a queue, given its priority and when it was opened.
+    pub(super) fn set(
+        &mut self,
+        key: QueueKey,
+        (priority, job, opened): (i32, JobId, Time),
+        [old, new]: [u64; 2],
+    ) {
+        let queue = self.queues.entry(key.clone()).or_default();
+        let leading = queue.priority();
+        queue.waiting = queue.waiting + new - old;
+        if new == 0 {
+            queue.jobs.remove(&(Reverse(priority), job));
+        } else {
+            queue.jobs.insert((Reverse(priority), job), opened);
+        }
+        if queue.waiting == 0 {
+            self.queues.remove(&key);
+            self.dirty.insert(key);
+        } else if new > old || queue.priority() != leading {
+            self.dirty.insert(key);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Hash, JobId, Plan, PublicKey, Size, codec};
 
 use super::{Refused, Status};
@@ -19,7 +20,7 @@ const STEP_BYTES: usize = 3 << 10;
 const OVERHEAD: usize = 3;
 
 /// What one job takes.
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct QuotaUse {
     /// `None` is the operator.
     user: Option<PublicKey>,

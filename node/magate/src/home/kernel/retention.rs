@@ -4,10 +4,11 @@
 //! cost a job.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use smartgrid_datastore::{JobWrite, Result, Store, table};
-use smartgrid_proto::{Hash, HomeTag, JobId, Object, TaskIndex, Time, Tree};
+use smartgrid_datastore::{JobWrite, Mark, Result, SmallFiles, Store, table};
+use smartgrid_proto::{Blob, Hash, HomeTag, JobId, Object, Outcome, TaskIndex, Time, Tree};
 use tracing::debug;
 
 use super::catalog;
@@ -48,6 +49,23 @@ pub(crate) fn note_files(store: &mut Store, job: JobId, objects: impl Iterator<I
     }
 }
 
+/// Keeps an outcome's files for as long as the job, and returns it with none attached.
+pub(super) fn keep_files(store: &mut Store, job: JobId, outcome: Arc<Outcome>) -> Arc<Outcome> {
+    note_files(store, job, outcome.objects());
+    if outcome.attached.is_empty() {
+        return outcome;
+    }
+    for (blob, bytes) in outcome.attached_files() {
+        store.put::<SmallFiles>(&(job, blob.hash), &bytes.to_vec().into());
+    }
+    Arc::new(Outcome { attached: Default::default(), ..Outcome::clone(&outcome) })
+}
+
+/// Deletes up to `limit` of a job's small files, and says how many there were.
+pub(crate) fn drop_small_files(store: &mut Store, job: JobId, limit: usize) -> Result<usize> {
+    store.clear::<SmallFiles>((job, Hash([0; 32]))..=(job, Hash([u8::MAX; 32])), limit)
+}
+
 pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<u64>) {
     ended.into_iter().for_each(|ended| store.delete::<Ends>(&(ended, job)));
 }
@@ -56,7 +74,10 @@ pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<u64>) {
 pub(crate) fn names_file(store: &Store, job: JobId, file: Object) -> bool {
     let key = (file.root().hash, job);
     match file {
-        Object::Blob(_) => store.get::<FileUses>(&key).is_ok_and(|row| row.is_some()),
+        Object::Blob(Blob { hash, .. }) => {
+            store.get::<FileUses>(&key).is_ok_and(|row| row.is_some())
+                || store.get::<SmallFiles>(&(job, hash)).is_ok_and(|row| row.is_some())
+        }
         Object::Tree(tree) => store.get::<TreeUses>(&key).is_ok_and(|row| row == Some(tree)),
     }
 }
@@ -77,13 +98,15 @@ pub(crate) struct Retention {
     /// The uptime before this start, and when this start was.
     earlier_uptime: u64,
     started: Time,
+    /// The point after the latest deletions.
+    pruned: Mark,
 }
 
 impl Retention {
     pub(super) fn recover(cx: &Context, is_replicated: IsReplicated) -> Result<Self> {
         let last_end = cx.store.scan_back::<Ends>(.., 1)?.pop().map(|((ended, _), ())| ended);
         let earlier_uptime = cx.store.get::<Uptimes>(&())?.max(last_end).unwrap_or(0);
-        Ok(Self { home: cx.me().tag(), is_replicated, earlier_uptime, started: cx.now })
+        Ok(Self { home: cx.me().tag(), is_replicated, earlier_uptime, started: cx.now, pruned: Mark::default() })
     }
 
     /// The milliseconds for which this node has run, over all its starts.
@@ -103,8 +126,25 @@ impl Retention {
         cx.store.put::<Uptimes>(&(), &self.uptime(cx.now));
     }
 
+    pub(super) fn is_replicated(&self, store: &Store, job: JobId) -> Result<bool> {
+        (self.is_replicated)(store, job)
+    }
+
+    /// Ends a job's retention, if it has begun and the job is this node's to prune.
+    pub(super) fn cut_short(&self, cx: &mut Context, job: JobId) -> Result<bool> {
+        let ended = cx.store.get::<Jobs>(&job)?.and_then(|checkpoint| checkpoint.status.ended);
+        if ended.is_none() || self.is_replicated(cx.store, job)? {
+            return Ok(false);
+        }
+        self.forget(cx.store, job)?;
+        forget_end(cx.store, job, ended);
+        cx.store.put::<Ends>(&(0, job), &());
+        cx.wake_by(Timer::Prune, cx.now);
+        Ok(true)
+    }
+
     fn is_kept(&self, store: &Store, job: JobId) -> Result<bool> {
-        Ok(store.get::<Jobs>(&job)?.is_some() || (self.is_replicated)(store, job)?)
+        Ok(store.get::<Jobs>(&job)?.is_some() || self.is_replicated(store, job)?)
     }
 
     /// The trees that the jobs which are still kept use, each with the cache that it lies in.
@@ -149,16 +189,20 @@ impl Retention {
     }
 
     /// Deletes some rows of the jobs whose time is up. Returns when there is more to do.
-    pub(super) fn prune(&self, cx: &mut Context) -> Result<Option<Duration>> {
+    pub(super) fn prune(&mut self, cx: &mut Context) -> Result<Option<Duration>> {
         let (keep, mut budget) = (cx.settings.policy.keep_jobs, ROWS);
         let (now, store) = (self.uptime(cx.now), &mut *cx.store);
+        // Deletions must not pile up in memory faster than the disk takes them.
+        if !store.is_durable(self.pruned) {
+            return Ok(Some(PAUSE));
+        }
         while let Some((key @ (ended, id), ())) = store.scan::<Ends>(.., 1)?.pop() {
             let age = Duration::from_millis(now.saturating_sub(ended));
-            if age < keep {
+            if age < keep && store.get::<Jobs>(&id)?.is_some() {
                 store.put::<Uptimes>(&(), &now);
                 return Ok(Some(UPTIME_PERIOD.min(keep - age)));
             }
-            if (self.is_replicated)(store, id)? {
+            if self.is_replicated(store, id)? {
                 // Its home drops it at all three nodes.
                 store.delete::<Ends>(&key);
                 continue;
@@ -166,6 +210,7 @@ impl Retention {
             self.forget(store, id)?;
             let (numbers, tasks) =
                 ((id, 0)..=(id, u64::MAX), (id, TaskIndex(0))..=(id, TaskIndex(u64::MAX)));
+            budget -= drop_small_files(store, id, budget)?;
             budget -= store.clear::<Log>(numbers.clone(), budget)?;
             budget -= store.clear::<Yields>(numbers, budget)?;
             budget -= store.clear::<Results>(tasks.clone(), budget)?;
@@ -173,6 +218,7 @@ impl Retention {
             budget -=
                 store.clear::<Listings>((id, Hash([0; 32]))..=(id, Hash([u8::MAX; 32])), budget)?;
             if budget == 0 {
+                self.pruned = store.mark();
                 return Ok(Some(PAUSE));
             }
             store.delete::<Ends>(&key);

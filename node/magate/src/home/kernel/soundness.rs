@@ -41,7 +41,10 @@ impl Catalog {
         } else {
             write.passes::<Log>(|(_, position), _| position < MAX_COUNT)
                 || write.passes::<Results>(|(_, task), it| {
-                    task != CHECK && it.state.has_ended() && it.attempts < MAX_NUMBER
+                    task != CHECK
+                        && it.state.has_ended()
+                        && it.attempts < MAX_NUMBER
+                        && it.outcome.is_none_or(|outcome| outcome.attached.is_empty())
                 })
                 || write.passes::<Jobs>(|_, checkpoint| checkpoint.is_sound(job))
                 || write.passes::<Listings>(|_, it| it.sweep.as_deref().map_or(true, is_listed))

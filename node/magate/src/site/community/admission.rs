@@ -8,7 +8,7 @@ use smartgrid_proto::message::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{
-    AttemptId, Epoch, JobId, LeaderProof, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
+    AttemptId, Epoch, JobId, LeaderProof, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time, Usage,
 };
 use tracing::debug;
 
@@ -230,9 +230,32 @@ impl Host {
         }
     }
 
-    /// An attempt from this queue has ended. `succeeded_after` is the run time of a success.
-    pub(crate) fn on_ended(&mut self, now: Time, key: Key, succeeded_after: Option<Duration>) {
-        self.touch(key, |agreement| agreement.note_ending(now, succeeded_after));
+    /// An attempt from this queue has ended. A success comes with how long it held its slot.
+    pub(crate) fn on_ended(&mut self, now: Time, key: Key, success: Option<(Duration, Usage)>) {
+        self.touch(key, |agreement| agreement.note_ending(now, success));
+    }
+
+    /// An attempt from this queue is back from the runner, and pending again.
+    pub(crate) fn on_unstarted(&mut self, cx: &mut Context, drm: &mut Drm, key: Key, id: AttemptId) {
+        if !self.agreements.contains_key(&key) {
+            drm.hand_back(cx, id, None);
+        }
+        self.touch(key, |agreement| agreement.requeue(cx.now, id));
+    }
+
+    /// Lets a queue keep its slots from task to task, while no other waits. Says whether any
+    /// attempt went to the runner.
+    pub(crate) fn fill_lanes(&mut self, cx: &mut Context, drm: &mut Drm) -> bool {
+        let is_alone = self.agreements.len() == 1;
+        let only = self.agreements.iter_mut().next().filter(|_| is_alone);
+        only.is_some_and(|(&key, agreement)| {
+            let has_filled = agreement.fill_lanes(cx, drm);
+            if has_filled {
+                self.ranking.note_slot(cx.now, agreement);
+                self.dirty.insert(key);
+            }
+            has_filled
+        })
     }
 
     /// Ends the agreements for which the batch system gives no allocation.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smartgrid_proto::message::{Agreement, Backlog, Grant, WorkId};
 use smartgrid_proto::{
-    AttemptId, JobId, Needs, PublicKey, Shape, Signed, SiteId, Slot, Time, Work,
+    AttemptId, JobId, Needs, PublicKey, Shape, Signed, SiteId, Slot, Span, Time, Usage, Work,
 };
 
 use crate::context::Context;
@@ -24,6 +24,9 @@ const SLOT_LEASE: Duration = Duration::from_secs(5);
 /// is free.
 const QUICK: Duration = Duration::from_millis(100);
 const MAX_PREFETCH: usize = 64;
+
+/// Tasks that are as short as this are queued at the runner.
+const SHORT: Span = Span::from_millis(10);
 
 /// An attempt keeps its slot for this long while its inputs are on their way.
 const SLOT_FOR_DOWNLOAD: Duration = Duration::from_millis(500);
@@ -70,6 +73,10 @@ pub(super) struct ActiveAgreement {
     described: Option<(WorkId, Arc<Work>)>,
     /// When the latest quick attempts ended.
     endings: VecDeque<Time>,
+    /// Whether the latest attempt was a short success.
+    is_short: bool,
+    /// The most cores that its tasks may have.
+    allowed_cores: u32,
 }
 
 impl ActiveAgreement {
@@ -105,6 +112,8 @@ impl ActiveAgreement {
             downloading: BTreeMap::new(),
             described: None,
             endings: VecDeque::new(),
+            is_short: false,
+            allowed_cores,
         }
     }
 
@@ -204,8 +213,9 @@ impl ActiveAgreement {
     }
 
     /// Only successes count, or a site that fails every task at once would draw ever more.
-    pub(super) fn note_ending(&mut self, now: Time, succeeded_after: Option<Duration>) {
-        if succeeded_after.is_some_and(|ran| ran < QUICK) {
+    pub(super) fn note_ending(&mut self, now: Time, success: Option<(Duration, Usage)>) {
+        self.is_short = success.is_some_and(|(_, it)| it.started.is_some() && it.wall < SHORT);
+        if success.is_some_and(|(ran, _)| ran < QUICK) {
             self.endings.push_back(now);
         }
         if self.endings.len() > MAX_PREFETCH {
@@ -248,6 +258,25 @@ impl ActiveAgreement {
         }
         let wanted = self.takeable().min(self.slots.len() as u64) as usize;
         self.slots.drain(wanted..).for_each(|slot| drm.pool.give_back(&slot));
+    }
+
+    /// Queues waiting attempts behind those that run, if they are short. Says whether it did.
+    pub(super) fn fill_lanes(&mut self, cx: &mut Context, drm: &mut Drm) -> bool {
+        let before = self.ahead.len();
+        if self.is_short && self.shape.is_none() && drm.pool.is_within(self.allowed_cores) {
+            while self.ahead.front().is_some_and(|&(id, _)| drm.queue_behind(cx, id)) {
+                self.ahead.pop_front();
+                self.served = Some(cx.now);
+            }
+        }
+        self.ahead.len() < before
+    }
+
+    /// An attempt has waited in vain in a lane, and takes the next slot.
+    pub(super) fn requeue(&mut self, now: Time, id: AttemptId) {
+        self.is_short = false;
+        let place = self.ahead.partition_point(|&(other, _)| other < id);
+        self.ahead.insert(place, (id, now + self.terms.start_by.duration()));
     }
 
     /// Raises the credit to what the site can take now, and says whether that is news.

@@ -6,6 +6,7 @@
 
 mod allocations;
 mod held;
+mod lanes;
 mod pool;
 mod recovery;
 mod reminders;
@@ -16,13 +17,12 @@ use std::time::Duration;
 
 use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    AttemptId, Epoch, HomeTag, JobId, Launch, Load, Object, Outcome, RunnerId, SiteId, Slot, Time,
+    AttemptId, Epoch, HomeTag, JobId, Lanes, Load, Object, Outcome, RunnerId, SiteId, Slot, Time,
     Work,
 };
-use tracing::debug;
 
 pub(crate) use self::allocations::Wants;
-use self::held::{HeldAttempt, HeldRows, State};
+use self::held::{HeldAttempt, HeldRows, State, Task};
 pub(crate) use self::held::{Origin, Tenant};
 use self::pool::Pool;
 pub(crate) use self::reminders::RETENTION;
@@ -44,6 +44,8 @@ pub(crate) struct Drm {
     starting: Vec<AttemptId>,
     /// Since when each running attempt has run, as far as this daemon has seen.
     running: BTreeMap<AttemptId, Time>,
+    /// The attempts that this daemon has launched, and that have not ended.
+    lanes: Lanes<()>,
     accounts: BTreeMap<SiteId, HomeAccount>,
     /// How many attempts of other homes have started here.
     pub(crate) guests_started: u64,
@@ -87,7 +89,7 @@ impl Drm {
         let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
         let objects: Vec<Object> =
             if home == cx.me() { Vec::new() } else { work.objects().collect() };
-        let state = State::Pending { number, work, wall_time, slot: None, row: None };
+        let state = State::Pending { task: Task { number, work, wall_time }, slot: None, row: None };
         self.hold(id, HeldAttempt { home, user, epoch, queue: Some(queue), state });
         if objects.is_empty() {
             self.write_row(cx, id);
@@ -154,66 +156,54 @@ impl Drm {
 
     /// Whether no slot waits for a commit, and each has more than its next attempt at hand.
     pub(crate) fn is_stocked(&self) -> bool {
-        self.starting.is_empty() && self.prefetched.len() > self.running.len()
+        let queued: usize = self.lanes.running().map(|(.., queued)| queued).sum();
+        self.starting.is_empty() && self.prefetched.len() + queued > self.running.len()
     }
 
     /// Launches the attempts that lack nothing.
     pub(crate) fn launch_ready(&mut self, cx: &mut Context) {
-        self.starting.retain(|&id| {
-            let Some(held) = self.held.get_mut(&id) else { return false };
-            let State::Pending { number, work, wall_time, slot: Some(slot), row } = &held.state
-            else {
-                return false;
-            };
-            if !row.is_some_and(|row| cx.store.is_durable(row)) {
-                return true;
+        for id in std::mem::take(&mut self.starting) {
+            let Some(held) = self.held.get(&id) else { continue };
+            let State::Pending { task, slot: Some(slot), row } = &held.state else { continue };
+            if row.is_some_and(|row| cx.store.is_durable(row)) {
+                cx.launch(task.launch(cx, (id, held.home), slot, id));
+                self.lanes.enter(id, id, ());
+                self.note_start(cx, id, slot.clone());
+            } else {
+                self.starting.push(id);
             }
-            debug!(job = %id.job, task = %id.attempt.task, peer = %held.home.tag(), "launching");
-            cx.launch(Launch {
-                attempt: id,
-                number: *number,
-                work: Arc::clone(work),
-                slot: slot.clone(),
-                wall_time: *wall_time,
-                is_guest: held.home != cx.me() || id.job.home != cx.me().tag(),
-            });
-            held.state = State::Running { slot: slot.clone(), work: Some(Arc::clone(work)) };
-            self.running.insert(id, cx.now);
-            self.guests_started += u64::from(held.home != cx.me());
-            cx.report_progress(held.home, id, Progress::Started);
-            false
-        });
+        }
     }
 
-    /// Records a running attempt's outcome, and returns its queue and how long it held its slot.
+    /// Records a launched attempt's outcome, and returns its queue and how long it held its slot.
     pub(crate) fn on_ended(
         &mut self,
         cx: &mut Context,
         id: AttemptId,
         outcome: Outcome,
     ) -> Option<((SiteId, QueueId), Duration)> {
-        let ended = match self.held.get(&id) {
-            Some(&HeldAttempt { home, queue, state: State::Running { .. }, .. }) => {
-                let ran = cx.now - self.running[&id];
-                self.analyzer.observe(ran);
-                self.finish(cx, id, outcome);
-                queue.map(|queue| ((home, queue), ran))
-            }
-            _ => None,
-        };
+        let launched = self.held.get(&id).filter(|held| held.state.is_launched());
+        let ended = launched.map(|held| (held.home, held.queue)).and_then(|(home, queue)| {
+            // Its end may overtake that of the attempt before it in its lane.
+            let ran = self.running.get(&id).map_or(outcome.usage.wall.duration(), |&at| cx.now - at);
+            self.analyzer.observe(ran);
+            self.finish(cx, id, outcome);
+            Some(((home, queue?), ran))
+        });
         cx.emit(Effect::Forget(id));
         ended
     }
 
     fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
-        let Some(held) = self.held.get_mut(&id) else { return };
-        let (home, outcome) = (held.home, Arc::new(outcome));
-        if let Some(slot) = held.state.slot() {
-            self.pool.give_back(slot);
-            Usage::book(cx, home, |account| &mut account.given, slot.cores, &outcome);
+        let Some(HeldAttempt { home, state, .. }) = self.held.get(&id) else { return };
+        let (home, outcome) = (*home, Arc::new(outcome));
+        let cores = state.slot().map(|slot| slot.cores);
+        if let Some(cores) = cores.or(state.work().map(|work| work.action.needs.cores)) {
+            Usage::book(cx, home, |account| &mut account.given, cores, &outcome);
+            self.vacate(cx, id);
         }
+        let held = self.held.get_mut(&id).expect("it has just been found");
         held.state = State::Finished(Arc::clone(&outcome));
-        self.running.remove(&id);
         cx.store.put::<HeldRows>(&id, &held.row(self.runner, Some(Arc::clone(&outcome))));
         cx.report_progress(home, id, Progress::Finished(outcome));
         self.remind_within(cx, home, FIRST_REMINDER);
@@ -236,10 +226,14 @@ impl Drm {
         home: SiteId,
         id: AttemptId,
     ) -> Option<QueueId> {
-        match self.held.get(&id) {
-            Some(&HeldAttempt { queue, state: State::Pending { .. }, .. }) => {
+        match self.held.get_mut(&id) {
+            Some(&mut HeldAttempt { queue, state: State::Pending { .. }, .. }) => {
                 self.hand_back(cx, id, None);
                 return queue;
+            }
+            Some(HeldAttempt { state: State::Queued { is_cancelled, .. }, .. }) => {
+                *is_cancelled = true;
+                cx.emit(Effect::Cancel(id));
             }
             Some(HeldAttempt { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
             _ => self.account_for(cx, home, id),
@@ -249,10 +243,11 @@ impl Drm {
 
     /// Returns a pending attempt to its home.
     pub(crate) fn hand_back(&mut self, cx: &mut Context, id: AttemptId, fault: Option<String>) {
-        if let Some(held) = self.drop_held(cx, id) {
-            let State::Pending { row, .. } = held.state else {
+        if let Some(held) = self.remove(cx, id) {
+            let State::Pending { row, slot, .. } = held.state else {
                 unreachable!("only what never started is handed back");
             };
+            slot.inspect(|slot| self.pool.give_back(slot));
             if row.is_none() {
                 cx.emit(Effect::StopPull(Transfer::Inputs(id)));
             }
@@ -262,7 +257,7 @@ impl Drm {
 
     pub(crate) fn release(&mut self, cx: &mut Context, id: AttemptId) {
         if self.held.get(&id).is_some_and(|held| matches!(held.state, State::Finished(_))) {
-            self.drop_held(cx, id);
+            self.remove(cx, id);
         }
     }
 
@@ -275,11 +270,10 @@ impl Drm {
         self.held.insert(id, held);
     }
 
-    fn drop_held(&mut self, cx: &mut Context, id: AttemptId) -> Option<HeldAttempt> {
+    fn remove(&mut self, cx: &mut Context, id: AttemptId) -> Option<HeldAttempt> {
         let held = self.held.remove(&id)?;
         cx.store.delete::<HeldRows>(&id);
         self.prefetched.remove(&id);
-        held.state.slot().inspect(|slot| self.pool.give_back(slot));
         self.close_account(held.home);
         Some(held)
     }
@@ -295,7 +289,7 @@ impl Drm {
     /// The home of each attempt that has not ended, and whether it runs.
     pub(crate) fn guests(&self) -> impl Iterator<Item = (SiteId, bool)> + '_ {
         self.held.values().filter_map(|held| match held.state {
-            State::Pending { .. } => Some((held.home, false)),
+            State::Pending { .. } | State::Queued { .. } => Some((held.home, false)),
             State::Running { .. } => Some((held.home, true)),
             State::Finished(_) => None,
         })

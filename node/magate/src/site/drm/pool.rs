@@ -57,6 +57,11 @@ impl Pool {
         }
     }
 
+    /// Whether no more is taken than the site has, and no more than so many cores.
+    pub(crate) fn is_within(&self, cores: u32) -> bool {
+        self.cores <= cores.min(self.capacity.cores) && self.memory <= self.capacity.memory.0
+    }
+
     fn free_gpus(&self) -> impl Iterator<Item = u32> + '_ {
         (0..self.capacity.gpus).filter(|gpu| !self.gpus.0.contains_key(gpu))
     }

@@ -67,8 +67,10 @@ impl Drm {
         self.hand_back_pending(cx);
         self.runner = inventory.runner;
         let is_gone = |id: &AttemptId| inventory.attempts.iter().all(|(kept, _)| kept != id);
-        let gone: Vec<AttemptId> = self.running.keys().copied().filter(is_gone).collect();
-        for id in gone {
+        // The queued ones go first, or they would count as started. The launch of one may have
+        // reached the new runner, which has not listed it.
+        let queued = self.lanes.withdraw(|_, ()| true).into_iter().map(|(id, ())| id);
+        for id in Vec::from_iter(queued.chain(self.running.keys().copied().filter(is_gone))) {
             // Its launch may have crossed the news, and reached the new runner.
             cx.emit(Effect::Cancel(id));
             self.finish(cx, id, interrupted());

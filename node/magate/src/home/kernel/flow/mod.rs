@@ -149,6 +149,11 @@ impl Flow {
         self.batch_changed(cx, first, changed)
     }
 
+    /// Whether a step waits for its values to be read.
+    pub(super) fn is_reading(&self) -> bool {
+        !self.reading.is_empty()
+    }
+
     /// The files that a step takes its values from have been read.
     pub(super) fn read(
         &mut self,
