@@ -59,10 +59,10 @@ impl Cleaner {
             while Instant::now() < due && !has_filled(&self) {
                 tokio::select! {
                     () = sleep(LOOK) => {}
-                    changed = self.settings.changed() => match changed {
-                        Ok(()) => break retry = FIRST_RETRY,
-                        Err(_) => return,
-                    },
+                    Ok(()) = self.settings.changed() => {
+                        retry = FIRST_RETRY;
+                        break;
+                    }
                 }
             }
         }

@@ -1,40 +1,18 @@
 //! 100,000 separate jobs: how fast a node takes them, and how it answers and restarts with them.
 
-use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
 use rustix::process::Signal;
 
 use crate::SLOTS;
+use crate::api::submit;
 use crate::harness::{Lab, Node};
 use crate::measure::{median, memory, seconds};
 
 const JOBS: usize = 100_000;
 const CLIENTS: usize = 32;
 const JOB: &str = r#"{"job": {"steps": [{"body": {"run": {"executable": "/bin/true"}}}]}}"#;
-
-/// Submits jobs on one connection, each when the last has been acknowledged.
-fn submit(home: &Node, count: usize) {
-    let token = fs::read_to_string(home.dir().join("token")).unwrap();
-    let request = format!(
-        "POST /api/v1/jobs HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {}\r\n\
-         content-type: application/json\r\ncontent-length: {}\r\n\r\n{JOB}",
-        token.trim(),
-        JOB.len()
-    );
-    let mut socket = BufReader::new(UnixStream::connect(home.dir().join("api.sock")).unwrap());
-    for _ in 0..count {
-        socket.get_mut().write_all(request.as_bytes()).unwrap();
-        let lines = socket.by_ref().lines().map(Result::unwrap);
-        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-        assert_eq!(head[0], "HTTP/1.1 200 OK");
-        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
-        socket.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
-    }
-}
 
 fn look_and_restart(home: &mut Node, state: &str) {
     let [status, jobs] = [&["status", "last"][..], &["jobs"]]
@@ -52,7 +30,7 @@ pub(crate) fn run() {
     let [mut home] = Lab::new().community([SLOTS]);
     let submitting = seconds(|| {
         thread::scope(|scope| {
-            (0..CLIENTS).for_each(|_| _ = scope.spawn(|| submit(&home, JOBS / CLIENTS)));
+            (0..CLIENTS).for_each(|_| _ = scope.spawn(|| submit(&home, std::iter::repeat_n(JOB, JOBS / CLIENTS))));
         })
     });
     let rate = JOBS as f64 / submitting;

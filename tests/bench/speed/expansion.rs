@@ -2,6 +2,8 @@
 //!
 //! Each sweep goes to a new node with two cores, which starts on it at once.
 
+use smartgrid_proto::Hash;
+
 use crate::harness::{Lab, Node, eventually};
 use crate::measure::{median, memory, seconds};
 
@@ -32,11 +34,14 @@ pub(crate) fn run() {
     lab.write("product.toml", format!("{MILLION}\ncommand = ['sleep', '9']"));
     lab.write("farm.toml", format!("[steps.a]\n{MILLION}\nfarm.command = ['sleep', '9']"));
     lab.write("lines.txt", String::from_iter((0..1_000_000).map(|line| format!("item-{line}\n"))));
+    let hash = |line: u32| format!("{}\n", &Hash::of(&line.to_le_bytes()).to_string()[..16]);
+    lab.write("random.txt", String::from_iter((0..1_000_000).map(hash)));
     for (name, arguments) in [
         ("array", &["--array", "1-1000000", "--", "sleep", "9"][..]),
         ("product", &["product.toml"]),
         ("farm", &["farm.toml"]),
         ("lines", &["--each-line", "lines.txt", "--", "sleep", "9"]),
+        ("random", &["--each-line", "random.txt", "--", "sleep", "9"]),
     ] {
         let rounds =
             Vec::from_iter((0..ROUNDS).map(|it| measure(&lab, &format!("{name}{it}"), arguments)));

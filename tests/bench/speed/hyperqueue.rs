@@ -8,7 +8,6 @@ use tempfile::TempDir;
 
 use crate::SLOTS;
 
-const WHEEL: &str = "hyperqueue==0.27.0";
 const DRIVER: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/bench/speed/hyperqueue_driver.py");
 
@@ -18,46 +17,45 @@ const NAMESPACES: [&str; 7] =
     ["--map-root-user", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"];
 
 pub(crate) struct HyperQueue {
+    binary: PathBuf,
     driver: Child,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 impl HyperQueue {
-    /// Starts a server and one worker: from this binary, or else from the PyPI build.
-    pub(crate) fn start(binary: Option<&Path>) -> Self {
-        let python = binary.map_or_else(install_wheel, |binary| {
-            assert!(binary.is_file(), "{} is not a file", binary.display());
-            "python3".into()
-        });
+    /// Starts a server and one worker.
+    pub(crate) fn start(binary: &Path) -> Self {
+        assert!(binary.is_file(), "{} is not a file", binary.display());
         let directory = tempfile::tempdir().unwrap();
         let mut command = Command::new("unshare");
-        command.args(NAMESPACES).arg(python).args([DRIVER, &SLOTS.to_string()]).args(binary);
+        command.args(NAMESPACES).args(["python3", DRIVER, &SLOTS.to_string()]).arg(binary);
         command.current_dir(&directory).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Self { driver: command.spawn().expect("unshare is missing"), _directory: directory }
+        Self { binary: binary.into(), driver: command.spawn().expect("unshare is missing"), directory }
     }
 
-    fn ask(&mut self, question: &str) -> String {
-        let mut answer = String::new();
-        if writeln!(self.driver.stdin.as_ref().unwrap(), "{question}").is_ok() {
+    /// The seconds from the start of `hq submit --wait` to its exit.
+    fn submit(&mut self, arguments: &[&str]) -> f64 {
+        let (mut answer, words) = (String::new(), [&["submit", "--wait"], arguments].concat());
+        if writeln!(self.driver.stdin.as_ref().unwrap(), "{}", serde_json::json!(words)).is_ok() {
             BufReader::new(self.driver.stdout.as_mut().unwrap()).read_line(&mut answer).unwrap();
         }
-        assert!(!answer.is_empty(), "HyperQueue has failed; --no-hq goes without it");
-        answer.trim().into()
+        answer.trim().parse().expect("HyperQueue has failed")
     }
 
-    /// Its version, and which build it is.
-    pub(crate) fn build(&mut self) -> String {
-        self.ask("build")
+    pub(crate) fn version(&self) -> String {
+        let printed = Command::new(&self.binary).arg("--version").output().unwrap().stdout;
+        String::from_utf8_lossy(&printed).trim().into()
     }
 
-    /// The seconds from the submission of a job of so many tasks to its end.
-    pub(crate) fn run(&mut self, tasks: u32) -> f64 {
-        self.ask(&tasks.to_string()).parse().unwrap()
+    /// Its tasks share one directory, and their output is streamed, as its manual advises.
+    pub(crate) fn sweep(&mut self, directory: &Path, tasks: u32, script: &str) -> f64 {
+        let stream = tempfile::tempdir_in(&self.directory).unwrap();
+        let (array, place) = (format!("--array=1-{tasks}"), format!("--cwd={}", directory.display()));
+        self.submit(&[&array, &place, &format!("--stream={}", stream.path().display()), "sh", "-c", script])
     }
 
-    /// What its server and its worker have resident, in MB.
-    pub(crate) fn memory(&mut self) -> f64 {
-        self.ask("memory").parse().unwrap()
+    pub(crate) fn one_job(&mut self) -> f64 {
+        self.submit(&["--stdout=none", "--stderr=none", "/bin/true"])
     }
 }
 
@@ -66,16 +64,4 @@ impl Drop for HyperQueue {
         // Waiting closes the driver's input, which ends it.
         self.driver.wait().ok();
     }
-}
-
-/// Returns a Python that has it.
-fn install_wheel() -> PathBuf {
-    let place = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hyperqueue");
-    let python = place.join("bin/python");
-    let works = |command: &mut Command| command.status().is_ok_and(|status| status.success());
-    let pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", WHEEL];
-    let is_installed = works(Command::new("python3").args(["-m", "venv"]).arg(&place))
-        && works(Command::new(&python).args(pip));
-    assert!(is_installed, "{WHEEL} cannot be installed; give --hq PATH or --no-hq");
-    python
 }

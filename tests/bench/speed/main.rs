@@ -1,7 +1,8 @@
-//! Real nodes with their defaults, against a bare spawn loop and HyperQueue.
+//! Real nodes with their defaults, against `xargs`, a bare spawn loop and HyperQueue.
 //!
 //! `docs/speed.md` has the method and the figures.
 
+mod api;
 mod crowd;
 mod expansion;
 mod files;
@@ -10,6 +11,7 @@ mod floor;
 #[expect(dead_code, reason = "the tests use the rest")]
 mod harness;
 mod hyperqueue;
+mod idle;
 mod measure;
 mod million;
 mod race;
@@ -28,14 +30,14 @@ const SLOTS: u32 = 2;
 #[command(bin_name = "cargo bench --bench speed --")]
 struct Arguments {
     /// What to measure
-    #[arg(default_value = "race")]
+    #[arg(default_values = ["sweeps", "one-job"])]
     parts: Vec<Part>,
-    /// HyperQueue's own binary [default: its slower PyPI build, installed under target/]
+    /// HyperQueue's binary, to race against that too
     #[arg(long, value_name = "PATH")]
     hq: Option<PathBuf>,
-    /// Race without HyperQueue
-    #[arg(long, conflicts_with = "hq")]
-    no_hq: bool,
+    /// How often each sweep runs
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -43,8 +45,16 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
-    /// Sweeps, single jobs and idleness
-    Race,
+    /// Sweeps of short tasks
+    Sweeps,
+    /// The time of a single job
+    OneJob,
+    /// Nodes without work
+    Idle,
+    /// Nodes with 4,000 kinds of job that wait
+    Waiting,
+    /// Nodes with 3,000 clients that follow silent tasks
+    Followers,
     /// A sweep with keepers and without
     Replication,
     /// 100,000 jobs from 32 clients
@@ -58,12 +68,16 @@ enum Part {
 }
 
 fn main() {
-    let Arguments { parts, hq, no_hq, .. } = Arguments::parse();
+    let Arguments { parts, hq, rounds, .. } = Arguments::parse();
     // Cargo runs this in the package's directory, and not in the user's.
     let hq = hq.map(|path| PathBuf::from(env::var_os("PWD").unwrap_or_default()).join(path));
     for part in parts {
         match part {
-            Part::Race => race::run((!no_hq).then(|| HyperQueue::start(hq.as_deref()))),
+            Part::Sweeps => race::sweeps(hq.as_deref().map(HyperQueue::start), rounds),
+            Part::OneJob => race::one_job(hq.as_deref().map(HyperQueue::start)),
+            Part::Idle => idle::without_work(),
+            Part::Waiting => idle::with_waiting_jobs(),
+            Part::Followers => idle::with_followers(),
             Part::Replication => race::replication(),
             Part::Crowd => crowd::run(),
             Part::Million => million::run(),

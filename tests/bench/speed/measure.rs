@@ -34,6 +34,13 @@ pub(crate) fn total_memory(lab: &Lab, figure: &str) -> f64 {
     statuses.filter_map(|status| megabytes(&status, figure)).sum()
 }
 
+/// The CPU seconds that a process has had, with its threads that have ended.
+pub(crate) fn cpu(process: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+    ticks.map(|it| it.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
 /// The CPU seconds that the threads of a lab's processes have had.
 pub(crate) fn total_cpu(lab: &Lab) -> f64 {
     let processes = lab.process_directories().into_iter();

@@ -239,7 +239,7 @@ pub(super) fn is_full(error: &io::Error) -> bool {
 }
 
 /// Tries again while a disk is full, for about an hour.
-pub(super) fn retry_while_full(mut write: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+pub(super) fn retry_while_full<T>(mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for pause in (0..70).map(|tries| 2_u64.saturating_pow(tries).min(60)) {
         match write() {
             Err(error) if is_full(&error) => std::thread::sleep(Duration::from_secs(pause)),

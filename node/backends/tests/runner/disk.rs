@@ -78,7 +78,7 @@ async fn a_runaway_leaves_the_start_and_the_end_of_its_log_and_no_output() {
     let script = "echo first; touch out; seq 400000; echo last; yes >out";
     let action = Action { outputs: vec!["out".parse().unwrap()], ..sh(script) };
     let outcome = site.attach().await.run(limited(action)).await;
-    assert_eq!((outcome.ending, outcome.outputs), (OVER, Vec::new()));
+    assert_eq!((&outcome.ending, outcome.outputs.len()), (&OVER, 0));
     let Content::Stored(log) = outcome.stdout else { panic!("the log is short") };
     let log = String::from_utf8(site.read(&outcome, log)).unwrap();
     assert!(log.starts_with("first\n") && log.ends_with("400000\nlast\n"));

@@ -5,11 +5,18 @@ use smartgrid_proto::{AttemptId, Ending};
 
 use crate::site::{Daemon, Site, sh, text};
 
+pub(crate) fn all() -> Vec<libtest_mimic::Trial> {
+    crate::trials![
+        the_tasks_of_a_lane_run_one_after_another_or_are_given_back,
+        a_task_behind_a_long_one_is_given_back_and_can_be_launched_again,
+        a_new_daemon_finds_that_what_waited_has_never_started,
+    ]
+}
+
 fn behind(daemon: &mut Daemon, lane: AttemptId, script: &str) -> AttemptId {
     daemon.start_with(sh(script), |launch| launch.lane = lane)
 }
 
-#[tokio::test]
 async fn the_tasks_of_a_lane_run_one_after_another_or_are_given_back() {
     let site = Site::new();
     let mut daemon = site.attach().await;
@@ -31,7 +38,6 @@ async fn the_tasks_of_a_lane_run_one_after_another_or_are_given_back() {
     assert_eq!(times.len(), 2 * ended.len());
 }
 
-#[tokio::test]
 async fn a_task_behind_a_long_one_is_given_back_and_can_be_launched_again() {
     let site = Site::new();
     let mut daemon = site.attach().await;
@@ -45,7 +51,6 @@ async fn a_task_behind_a_long_one_is_given_back_and_can_be_launched_again() {
     assert_eq!(daemon.outcome(long).await.ending, Ending::Cancelled);
 }
 
-#[tokio::test]
 async fn a_new_daemon_finds_that_what_waited_has_never_started() {
     let site = Site::new();
     let mut daemon = site.attach().await;

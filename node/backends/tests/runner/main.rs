@@ -59,6 +59,7 @@ fn main() {
                 elsewhere::all,
                 software::all,
                 endings::all,
+                lanes::all,
                 leftovers::all,
                 survival::all,
                 confinement::all,

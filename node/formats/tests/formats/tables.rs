@@ -10,7 +10,7 @@ const CSV: Form = Form::Csv(Vec::new());
 /// The names, and then the cells.
 fn read(file: impl AsRef<[u8]>, form: &Form) -> Vec<String> {
     let table = read_values(file.as_ref(), "line", form, &Rules::default()).unwrap().table;
-    table.columns.iter().cloned().chain(table.cells.iter().map(str::to_owned)).collect()
+    table.columns.iter().cloned().chain(table.cells.iter()).collect()
 }
 
 #[track_caller]
@@ -116,7 +116,7 @@ fn read_for(file: &str, form: &Form, used: &[&str], [skip, keep]: [&[&str]; 2]) 
     ) {
         Ok(listed) => {
             let names = listed.table.columns.iter().map(String::as_str);
-            Vec::from_iter(names.chain(listed.table.cells.iter())).join(" ")
+            Vec::from_iter(names.map(str::to_owned).chain(listed.table.cells.iter())).join(" ")
         }
         Err(error) => error.with_hint("t"),
     }

@@ -35,13 +35,14 @@ impl ExternalInputs {
                     continue;
                 }
                 for cell in cells(table, at) {
-                    let Some(mut parents) = outside(cell) else {
+                    let Some(mut parents) = outside(&cell) else {
                         let top = cell.trim_start_matches("./").split('/').next();
-                        tops.extend(top.filter(|top| top.starts_with(DIRECTORY)));
+                        tops.extend(top.filter(|top| top.starts_with(DIRECTORY)).map(str::to_owned));
                         continue;
                     };
                     parents.pop();
-                    let shared: &mut Vec<&str> = shared.get_or_insert_with(|| parents.clone());
+                    let shared: &mut Vec<String> =
+                        shared.get_or_insert_with(|| parents.iter().map(|&it| it.into()).collect());
                     shared
                         .truncate(shared.iter().zip(parents).take_while(|(a, b)| *a == b).count());
                 }
@@ -83,9 +84,9 @@ impl ExternalInputs {
             if let Axis::Table(Table { columns, cells }) = axis
                 && columns.iter().any(|name| self.columns.contains(name))
             {
-                let arrived = |(cell, name): (&str, &String)| {
-                    let path = self.columns.contains(name).then(|| self.path(cell)).flatten();
-                    path.unwrap_or_else(|| cell.to_owned())
+                let arrived = |(cell, name): (String, &String)| {
+                    let path = self.columns.contains(name).then(|| self.path(&cell)).flatten();
+                    path.unwrap_or(cell)
                 };
                 *cells = cells.iter().zip(columns.iter().cycle()).map(arrived).collect();
             }
@@ -100,7 +101,7 @@ fn leading_value(Input { source, target }: &Input) -> Option<&str> {
     (is_leading && source.as_path() == target.as_ref()).then_some(name)
 }
 
-fn cells(table: &Table, column: usize) -> impl Iterator<Item = &str> {
+fn cells(table: &Table, column: usize) -> impl Iterator<Item = String> {
     table.cells.iter().skip(column).step_by(table.columns.len())
 }
 

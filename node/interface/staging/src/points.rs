@@ -59,7 +59,7 @@ impl<'a> Points<'a> {
             match axis {
                 Axis::Table(table) => {
                     let cell = table.cells.at(row as usize * table.columns.len() + position);
-                    point.values.insert(table.columns[position].clone(), cell.to_owned());
+                    point.values.insert(table.columns[position].clone(), cell);
                 }
                 _ => axis.put_row(row, &mut point.values),
             }
