@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FallocateFlags, StatVfs, fallocate, statvfs};
 use smartgrid_proto::Size;
@@ -16,6 +18,8 @@ const MARGIN_INODES: u64 = 256;
 const RESERVED_INODES: usize = 16;
 /// The reserve has this part of the size of sled's file on top, since to delete rows is to write.
 const SHARE_FOR_PRUNING: u64 = 8;
+/// The pause after a try at the reserve that has met a quota.
+const RETRY: Duration = Duration::from_secs(10);
 /// Guests leave this much free beside the reserve, or a tenth of a small disk.
 const KEPT_FROM_GUESTS: u64 = 1 << 30;
 
@@ -24,7 +28,11 @@ const KEPT_FROM_GUESTS: u64 = 1 << 30;
 /// The disk counts as full for as long as the reserve is gone. A quota shows in no figure of the
 /// disk, so the reserve is taken again only if that succeeds with room to spare.
 #[derive(Debug, Clone)]
-pub struct Room(NodeDir);
+pub struct Room {
+    dir: NodeDir,
+    /// When the reserve last could not be taken. For a moment, a try takes all that a quota has left.
+    failed: Arc<Mutex<Option<Instant>>>,
+}
 
 struct Measure {
     /// Scarce inodes count as bytes that are as scarce.
@@ -37,7 +45,7 @@ struct Measure {
 impl Room {
     /// That of the disk which a node's directory is on.
     pub fn of(dir: &NodeDir) -> Self {
-        Self(dir.clone())
+        Self { dir: dir.clone(), failed: Arc::default() }
     }
 
     /// Whether an error says that the disk, its inodes or a quota are used up.
@@ -51,13 +59,13 @@ impl Room {
         // A file system that makes inodes as they are needed says that it has none.
         let per_inode = margin.checked_div(MARGIN_INODES.min(disk.f_files / 16));
         let by_inodes = per_inode.map_or(u64::MAX, |bytes| disk.f_favail.saturating_mul(bytes));
-        let rows = fs::metadata(self.0.store().join("db")).map_or(0, |it| it.len());
+        let rows = fs::metadata(self.dir.store().join("db")).map_or(0, |it| it.len());
         let reserve = margin + rows / SHARE_FOR_PRUNING;
         Ok(Measure { free: by_inodes.min(disk.f_bavail * disk.f_frsize), margin, reserve })
     }
 
     fn disk(&self) -> io::Result<StatVfs> {
-        Ok(statvfs(self.0.path())?)
+        Ok(statvfs(self.dir.path())?)
     }
 
     /// The bytes that are free, and the inodes if their number is limited.
@@ -76,12 +84,17 @@ impl Room {
     /// Gives the reserve up or takes it again, as is due, and says whether the disk is full.
     pub fn is_full(&self) -> bool {
         let Ok(Measure { free, margin, reserve }) = self.measure() else { return false };
-        let is_full = match fs::metadata(self.0.reserve()) {
+        let is_full = match fs::metadata(self.dir.reserve()) {
             Ok(kept) if kept.len() + margin / 16 >= reserve => free < margin,
             Ok(_) => free < margin || self.reserve(reserve, 0).is_err_and(|it| Self::is_lacking(&it)),
+            Err(_) if free < reserve + 2 * margin => true,
             Err(_) => {
-                free < reserve + 2 * margin
-                    || self.reserve(reserve, 2 * margin).is_err_and(|it| Self::is_lacking(&it))
+                let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);
+                if failed.is_none_or(|at| at.elapsed() >= RETRY) {
+                    let taken = self.reserve(reserve, 2 * margin);
+                    *failed = taken.is_err_and(|it| Self::is_lacking(&it)).then(Instant::now);
+                }
+                failed.is_some()
             }
         };
         if is_full {
@@ -92,32 +105,32 @@ impl Room {
 
     /// Sets some bytes aside, if there is room for `more` too.
     fn reserve(&self, bytes: u64, more: u64) -> io::Result<()> {
-        let inodes = self.0.reserved_inodes();
+        let inodes = self.dir.reserved_inodes();
         fs::create_dir_all(&inodes)?;
         for number in 0..RESERVED_INODES {
             File::create(inodes.join(number.to_string()))?;
         }
         self.try_out(if more > 0 { bytes + more } else { 0 })?;
-        let file = File::options().append(true).create(true).open(self.0.reserve())?;
+        let file = File::options().append(true).create(true).open(self.dir.reserve())?;
         // Where the file system cannot set room aside, the file still marks the state.
         allocate(&file, bytes).and_then(|()| file.set_len(bytes))
     }
 
     /// Fails unless the node may take so many bytes, and a few inodes.
     fn try_out(&self, bytes: u64) -> io::Result<()> {
-        let files = (0..RESERVED_INODES / 2).map(|_| tempfile::tempfile_in(self.0.path()));
+        let files = (0..RESERVED_INODES / 2).map(|_| tempfile::tempfile_in(self.dir.path()));
         allocate(&files.collect::<io::Result<Vec<_>>>()?[0], bytes.max(1))
     }
 
     /// Has the disk count as full, as when a write has found no room.
     pub fn give_up_reserve(&self) {
-        fs::remove_file(self.0.reserve()).ok();
-        fs::remove_dir_all(self.0.reserved_inodes()).ok();
+        fs::remove_file(self.dir.reserve()).ok();
+        fs::remove_dir_all(self.dir.reserved_inodes()).ok();
     }
 
     /// As [`Room::is_full`], but it changes nothing.
     pub fn is_short(&self) -> bool {
-        !self.0.reserve().exists() || self.measure().is_ok_and(|it| it.free < it.margin)
+        !self.dir.reserve().exists() || self.measure().is_ok_and(|it| it.free < it.margin)
     }
 
     /// Whether there is too little even for the store.
@@ -130,7 +143,7 @@ impl Room {
     /// Fails unless a file may grow, which must leave the store some room.
     pub(crate) fn allow_a_file(&self) -> io::Result<()> {
         let Ok(Measure { free, margin, reserve }) = self.measure() else { return Ok(()) };
-        let given_up = if self.0.reserve().exists() { 0 } else { reserve };
+        let given_up = if self.dir.reserve().exists() { 0 } else { reserve };
         match free < margin / 2 + given_up.saturating_sub(margin) {
             true => Err(io::Error::new(io::ErrorKind::StorageFull, "the disk is full")),
             false => Ok(()),

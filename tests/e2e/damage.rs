@@ -40,7 +40,7 @@ pub(crate) fn stored_files(node: &Node) -> Vec<PathBuf> {
 fn a_damaged_file_is_reported_and_a_new_run_mends_it() {
     let lab = Lab::new();
     let [home, _site] = &lab.community([0, 1]);
-    let run = || home.run(&["run", "--output", "out", "--", "sh", "-c", "seq 1000 | tee out"]).ok();
+    let run = || home.run(&["run", "--output", "out", "--", "sh", "-c", "seq 9000 | tee out"]).ok();
     let damage = || {
         stored_files(home).iter().for_each(|file| {
             fs::write(file, fs::read_to_string(file).unwrap().replace('7', "8")).unwrap()
@@ -56,11 +56,23 @@ fn a_damaged_file_is_reported_and_a_new_run_mends_it() {
 }
 
 #[test]
+fn a_damaged_small_file_is_reported_and_left_out_of_a_backup() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    home.submit(&["--wait", "--", "seq", "1000"]);
+    let pack = home.dir().join("store/packs/1");
+    let changed = fs::read(&pack).unwrap().into_iter().map(|it| if it == b'7' { b'8' } else { it });
+    fs::write(&pack, Vec::from_iter(changed)).unwrap();
+    home.run(&["logs", "last"]).refuses(1, &["is damaged at its home"]);
+    home.run(&["backup", "node.tar"]).ok();
+}
+
+#[test]
 fn explain_says_why_an_output_cannot_be_stored() {
     let lab = Lab::new();
     let [home, _site] = &lab.community([0, 1]);
     fs::remove_dir(home.dir().join("files/incoming.tmp")).unwrap();
-    home.submit(&["--", "seq", "1000"]);
+    home.submit(&["--", "seq", "9000"]);
     eventually("it says so", || {
         home.run(&["explain", "last"]).ok().contains("they cannot be stored")
     });

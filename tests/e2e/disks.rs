@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::api::http::Caller;
 use crate::harness::{Lab, Node, Ran, eventually};
 use crate::operating::{findings, problems};
 
@@ -247,4 +248,59 @@ fn a_guest_that_would_fill_the_disk_is_stopped_once_as_its_own_fault() {
     lab.open_gate();
     site.wait(&own);
     assert!(!site.log().contains("disk is full"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_store_that_has_filled_its_disk_answers_and_gives_the_room_back_when_pruned() {
+    // The first leaves its logs in packs, and the second in sled's own file.
+    for (bytes, megabytes) in [(16_000, 64), (800, 32)] {
+        let lab = Lab::new();
+        let mut home = lab.init("home", &["--cores", "2"]);
+        let _disk = Disk::with_size(&home, megabytes << 20);
+        home.start();
+        let script = format!("printf %{bytes}s $SMARTGRID_TASK");
+        let job = home.submit(&["--array", "1-1000000", "--", "sh", "-c", &script]);
+        eventually("it is full", || home.log().contains("the disk is full"));
+        home.run(&["explain", &job]).prints(&["its home's disk is full"]);
+        assert!(problems(&home).contains("it is full"));
+        home.run(&["jobs"]).prints(&[&job]);
+        home.run(&["backup", "node.tar"]).ok();
+
+        home.run(&["cancel", &job]).ok();
+        home.configure("# retention = \"30d\"", "retention = \"1s\"");
+        eventually("it runs jobs again", || home.run(&["run", "--", "true"]).code == Some(0));
+        eventually("the room is back", || home.json(&["storage"])["store"].as_u64() < Some(9 << 20));
+        assert!(!home.log().contains("starting afresh"));
+        home.power_off();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_site_drops_the_outputs_that_are_home_rather_than_close() {
+    let lab = Lab::new();
+    let home = lab.found("home", &["--cores", "0"]);
+    let mut site = lab.init("site", &["--cores", "1", "--join", &home.invite(&[])]);
+    let _disk = Disk::under(&site);
+    site.start();
+    let script = "sleep 0.1; head -c 4M /dev/urandom > out";
+    home.submit(&["--wait", "--array", "1-50", "--output", "out", "--", "sh", "-c", script]);
+    assert!(!site.log().contains("disk is full"));
+    site.power_off();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn by_default_a_user_cannot_fill_the_disk() {
+    let lab = Lab::new();
+    let mut home = lab.init("home", &["--cores", "1", "--http", "127.0.0.1:0"]);
+    let _disk = Disk::under(&home);
+    home.start();
+    let alice = Caller::user(&home, "alice");
+    (0..8).for_each(|byte| _ = alice.send("POST", "/files", &vec![byte; 10 << 20]));
+    alice.send("POST", "/files", &vec![9; 10 << 20]).refuses(413, "your quota");
+    home.run(&["run", "--", "true"]).ok();
+    assert!(!home.log().contains("disk is full"));
+    home.power_off();
 }

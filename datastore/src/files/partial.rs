@@ -54,9 +54,12 @@ impl FileStore {
         Ok(Size(self.partials_of(sender)?.map(|(_, bytes)| bytes).sum()))
     }
 
-    /// Drops those, and says how many bytes they were.
+    /// Drops those that are not being written, and says how many bytes they were. With no name,
+    /// it drops every sender's.
     pub fn drop_unfinished(&self, sender: &str) -> io::Result<Size> {
-        let dropped = self.partials_of(sender)?.filter(|(path, _)| fs::remove_file(path).is_ok());
+        let dropped = self.partials_of(sender)?.filter(|(path, _)| {
+            File::open(path).is_ok_and(|file| is_free(&file, path) && fs::remove_file(path).is_ok())
+        });
         Ok(Size(dropped.map(|(_, bytes)| bytes).sum()))
     }
 
@@ -70,7 +73,8 @@ impl FileStore {
         self.partials().join(format!("{home}-{}-{}{sender}", blob.hash, blob.size.0))
     }
 
-    pub(super) fn drop_stale_partials(&self) -> io::Result<()> {
+    /// Drops the partial files that nobody has gone on with for long.
+    pub fn drop_stale_partials(&self) -> io::Result<()> {
         fs::create_dir_all(self.partials())?;
         for partial in fs::read_dir(self.partials())? {
             let partial = partial?;

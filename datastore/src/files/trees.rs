@@ -102,6 +102,11 @@ impl FileStore {
         }
     }
 
+    /// Has each tree gone through again when it is next needed, which uses all its files.
+    pub fn forget_whole_trees(&self) {
+        self.whole.forget();
+    }
+
     /// Has `fetch` add each blob of an object that is missing. That counts as a use of the others.
     pub fn complete(
         &self,

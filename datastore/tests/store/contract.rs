@@ -30,8 +30,8 @@ pub(crate) fn reads_agree_with_a_model_at_every_stage_of_a_commit(disk: Arc<dyn 
         let key = random.u64(0..24) * 100;
         match random.u8(0..10) {
             0..=3 => {
-                // Around the size at which sled's values are cut into chunks, and far beyond it.
-                let length = random.choice([0, 3, 3996, 3997, 3998, 8000, 50_000]).unwrap();
+                // Around the size from which values lie in packs, and far beyond it.
+                let length = random.choice([0, 3, 1020, 1021, 1022, 8000, 50_000]).unwrap();
                 let value = vec![random.u8(..); length];
                 store.put::<Notes>(&key, &value);
                 store.put::<Others>(&key, &vec![9]);

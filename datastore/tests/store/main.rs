@@ -4,6 +4,7 @@ mod contract;
 mod export;
 mod migration;
 mod power_cut;
+mod room;
 
 use std::sync::Arc;
 

@@ -60,7 +60,8 @@ pub fn uploaders_of(store: &Store, file: Hash) -> Result<Vec<Hash>> {
     Ok(store.scan::<Uploads>(everyone, usize::MAX)?.into_iter().map(|((_, user), ())| user).collect())
 }
 
-pub(crate) fn forget_uploads(store: &mut Store, file: Blob) -> Result<()> {
+/// Notes that a file is no longer here.
+pub fn forget_uploads(store: &mut Store, file: Blob) -> Result<()> {
     for user in uploaders_of(store, file.hash)? {
         store.delete::<Uploads>(&(file.hash, user));
         match store.get::<Uploaders>(&user)? {

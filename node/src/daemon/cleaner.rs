@@ -78,7 +78,11 @@ impl Cleaner {
         self.runner.iter().for_each(|it| it.prune(Retention { cap, keep }));
         let (files, spare) = (self.files.clone(), (!is_full).then(|| self.files.spare()));
         let rules = Rules { home: self.home, cap, keep, spare, protected_since: files.protected_since() };
-        let listed = spawn_blocking(move || files.stored().map(|it| dispensable(it, rules))).await??;
+        let listed = spawn_blocking(move || {
+            if is_full { files.drop_unfinished("").map(drop) } else { files.drop_stale_partials() }?;
+            files.stored().map(|it| dispensable(it, rules))
+        });
+        let listed = listed.await??;
         drop_unneeded(&self.handle, &self.files, listed).await.map(drop)
     }
 }

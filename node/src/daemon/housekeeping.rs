@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{NodeDir, Room};
+use smartgrid_proto::Size;
 use smartgrid_server::{Handle, Stopping};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -24,6 +25,7 @@ pub(super) struct Housekeeper {
     pub(super) room: Room,
     /// Tells the cleaner of new settings.
     pub(super) cleaner: watch::Sender<Files>,
+    pub(super) quota: watch::Sender<Option<Size>>,
     pub(super) handle: Handle,
 }
 
@@ -82,6 +84,7 @@ impl Housekeeper {
             .await?;
         running.follow(config.monitors, self.dir.path(), &self.handle).await?;
         self.cleaner.send_replace(config.files);
+        self.quota.send_replace(config.files.user_quota);
         info!("policy reloaded");
         Ok(Some(config.sources))
     }

@@ -224,13 +224,14 @@ async fn serve(
     let writer = Writer::spawn(disk.clone(), move |result| drop(commits.send(result)))?;
 
     let ((handle, calls), loop_metrics) = (Handle::new(), LoopMetrics::default());
+    let quota = watch::Sender::new(config.files.user_quota);
     let api = Api::new(Node {
         credentials,
         key,
         findings,
         disk,
         room: room.clone(),
-        quota: UserQuota::new(config.files.user_quota),
+        quota: UserQuota::new(quota.subscribe()),
         idle_logs: Default::default(),
         token,
         tokens: Tokens::load(&store)?,
@@ -259,7 +260,7 @@ async fn serve(
     };
     tokio::spawn(cleaner.run());
     let (dir, room) = (dir.clone(), room.clone());
-    let housekeeper = Housekeeper { dir, room, cleaner: to_cleaner, handle: handle.clone() };
+    let housekeeper = Housekeeper { dir, room, cleaner: to_cleaner, quota, handle: handle.clone() };
     tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 

@@ -9,4 +9,5 @@ mod metrics;
 mod page;
 mod ports;
 mod remote;
+mod storage;
 mod users;

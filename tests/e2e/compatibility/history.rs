@@ -124,6 +124,8 @@ fn give_a_history(lab: &Lab, home: &Node) -> Account {
     let waiting = home.submit(&["half-done.toml"]);
     eventually("half is done", || home.json(&["status", &waiting])["tasks"]["succeeded"] == 1);
 
+    shell("parked", &["--after", &waiting], "true");
+
     let mut views = Vec::from_iter(jobs.iter().map(|job| View::Files(job.clone())));
     for job in jobs.iter().chain([&waiting]) {
         views.extend([View::Status, View::Tasks, View::Logs].map(|view| view(job.clone())));

@@ -96,7 +96,9 @@ impl Runner<'_> {
             .find(|text| !text.trim().is_empty())
             .unwrap_or_else(|| format!("{} ended with {status}", program.display()));
         let lines: Vec<_> = output.trim_end().lines().collect();
-        let output = redact(&lines[lines.len().saturating_sub(ERROR_LINES)..].join("\n"));
+        let last = lines[lines.len().saturating_sub(ERROR_LINES)..].iter();
+        let indented = last.map(|line| format!("  {}", line.trim_start_matches("error: ")));
+        let output = redact(&Vec::from_iter(indented).join("\n"));
         Err(Error::Failed { action: action.into(), output, hint: None })
     }
 }

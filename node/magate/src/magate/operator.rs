@@ -18,7 +18,7 @@ use crate::home::kernel::Kernel;
 use crate::replication::Replication;
 use crate::site::Drm;
 use crate::timers::Timer;
-use crate::{MaGate, Policy, Token, users};
+use crate::{MaGate, Policy, Token};
 
 table! {
     /// Has a row while the site is drained.
@@ -138,18 +138,11 @@ impl MaGate {
         files: Vec<T>,
         name: fn(&T) -> (HomeTag, Blob),
     ) -> Vec<T> {
-        let (me, home) = (self.id().tag(), &self.router.home);
+        let retention = &self.router.home.kernel.retention;
         let pinned = BTreeSet::from_iter(self.pinned().map(|(tag, it)| (tag, it.root().hash)));
-        let mut release = |tag, blob: Blob| -> Result<bool> {
-            let is_used = home.kernel.retention.uses_file(store, blob.hash)?;
-            if !is_used && tag == me {
-                users::forget_uploads(store, blob)?;
-            }
-            Ok(!is_used)
-        };
         let is_unneeded = |file: &T| {
-            let (tag, blob) = name(file);
-            !pinned.contains(&(tag, blob.hash)) && release(tag, blob).unwrap_or(false)
+            let (tag, Blob { hash, .. }) = name(file);
+            !pinned.contains(&(tag, hash)) && retention.uses_file(store, hash).is_ok_and(|it| !it)
         };
         files.into_iter().filter(is_unneeded).collect()
     }

@@ -46,6 +46,21 @@ fn a_site_takes_no_task_while_its_disk_is_full() {
     assert_eq!(world.status(job).state(), JobState::Succeeded);
 }
 
+#[test]
+fn a_home_hands_out_no_task_while_its_disk_is_full() {
+    let mut world = World::new([0, 1].map(cores));
+    let fill = |world: &mut World, is_full: bool| {
+        world.with(0, |magate, store, now| magate.set_disk_full(store, now, is_full).unwrap());
+    };
+    let job = world.submit(0, sweep(10, 10_000));
+    world.pass(secs(5));
+    fill(&mut world, true);
+    world.pass(secs(600));
+    assert_eq!((world.runs.len(), world.status(job).tally.succeeded), (1, 1));
+    fill(&mut world, false);
+    assert_eq!(world.finish(job).state(), JobState::Succeeded);
+}
+
 fn is_known(world: &World, job: JobId) -> bool {
     let (magate, store) = world.daemon(0);
     magate.jobs().status(store, job).unwrap().is_some()

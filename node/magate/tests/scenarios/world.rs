@@ -13,7 +13,7 @@ use smartgrid_magate::{
 use smartgrid_proto::message::{MaGateMessage, Source};
 use smartgrid_proto::{
     Action, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId, Keypair,
-    Launch, Outcome, Plan, RunnerId, SiteId, Size, Slot, Step, Sweep, Table, TaskIndex, Time,
+    LANE_PATIENCE, Lanes, Launch, Outcome, Plan, RunnerId, SiteId, Size, Slot, Step, Sweep, Table, TaskIndex, Time,
     Timestamp,
 };
 
@@ -64,6 +64,7 @@ pub(crate) struct Node {
     runner: RunnerId,
     /// What the runner holds, with the outcome of what has ended.
     held: BTreeMap<AttemptId, (Slot, Option<Outcome>)>,
+    lanes: Lanes<Launch>,
     /// Every task here fails by the site's fault.
     pub(crate) is_broken: bool,
     /// No message gets in or out, and the others see it as down.
@@ -135,6 +136,7 @@ impl World {
                 daemon: None,
                 runner: RunnerId(0),
                 held: BTreeMap::new(),
+                lanes: Lanes::default(),
                 is_broken: false,
                 is_cut_off: false,
                 overlooks: None,
@@ -178,6 +180,7 @@ impl World {
     ) {
         let node = &mut self.nodes[site];
         let mut store = Store::open(node.disk.clone()).unwrap();
+        node.lanes.withdraw(|_, _| true);
         let attempts = node.held.iter().map(|(&id, (slot, _))| (id, slot.clone())).collect();
         let inventory =
             Inventory { runner: node.runner, attempts, allocations: node.cluster.inventory() };
@@ -211,7 +214,7 @@ impl World {
     }
 
     pub(crate) fn replace_runner(&mut self, site: usize) {
-        self.nodes[site].held.clear();
+        (self.nodes[site].held, self.nodes[site].lanes) = Default::default();
         self.nodes[site].runner.0 += 1;
         self.tell(
             site,
@@ -456,12 +459,27 @@ impl World {
                 let event = Event::Read(ticket, Ok(files.into_iter().map(lines).collect()));
                 self.later_at(site, SYNC * 5, move |world| world.tell(site, event));
             }
-            Effect::Launch(launch) => self.launch(site, launch),
-            Effect::Cancel(id) => self.end_after(SYNC, site, id, Outcome::bare(Ending::Cancelled)),
+            Effect::Launch(launch) => {
+                let id = launch.attempt;
+                match self.nodes[site].lanes.enter(launch.lane, id, launch) {
+                    Some(launch) => self.launch(site, launch),
+                    None => self.after(LANE_PATIENCE, move |world| world.give_back(site, id)),
+                }
+            }
+            Effect::Cancel(id) => {
+                self.give_back(site, id);
+                self.end_after(SYNC, site, id, Outcome::bare(Ending::Cancelled))
+            }
             Effect::Forget(id) => drop(self.nodes[site].held.remove(&id)),
             Effect::Acquire(id, shape) => self.nodes[site].cluster.submit(id, shape),
             Effect::Release(id) => self.nodes[site].cluster.cancel(id),
             Effect::Changed { .. } => {}
+        }
+    }
+
+    fn give_back(&mut self, site: usize, id: AttemptId) {
+        if !self.nodes[site].lanes.withdraw(|queued, _| queued == id).is_empty() {
+            self.later_at(site, Duration::ZERO, move |world| world.tell(site, Event::Unstarted(id)));
         }
     }
 
@@ -508,6 +526,9 @@ impl World {
         self.after(delay, move |world| {
             if let Some((_, ended @ None)) = world.nodes[site].held.get_mut(&id) {
                 *ended = Some(outcome.clone());
+                if let Some((_, next)) = world.nodes[site].lanes.leave(id) {
+                    world.launch(site, next);
+                }
                 world.tell(site, Event::Ended(id, outcome));
             }
         });

@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use smartgrid_api::Code;
 use smartgrid_datastore::Room;
 use smartgrid_proto::{Size, UserName};
+use tokio::sync::watch;
 
 use crate::{ApiError, Node, Result};
 
 /// The quota of each of a node's users.
 #[derive(Debug)]
 pub struct UserQuota {
-    setting: Option<Size>,
+    setting: watch::Receiver<Option<Size>>,
     /// Those of the users whose uploads are under way.
     allowances: Mutex<BTreeMap<UserName, Weak<Allowance>>>,
 }
@@ -33,14 +34,14 @@ pub(crate) fn sender(user: Option<&UserName>) -> String {
 
 impl UserQuota {
     /// Without a setting, a user may hold as much as they leave free.
-    pub fn new(setting: Option<Size>) -> Self {
+    pub fn new(setting: watch::Receiver<Option<Size>>) -> Self {
         Self { setting, allowances: Mutex::default() }
     }
 
     /// The most that a user may hold who now holds this much.
     pub(crate) fn limit(&self, room: &Room, held: Size) -> Size {
         let free = || room.free().map_or(0, |(free, _)| free.0);
-        self.setting.unwrap_or_else(|| Size((held.0 + free()) / 2))
+        self.setting.borrow().unwrap_or_else(|| Size((held.0 + free()) / 2))
     }
 }
 

@@ -58,34 +58,42 @@ async fn store(
     mut content: impl Read + Send + 'static,
     add: impl FnOnce(&FileStore, HomeTag, &mut dyn Read) -> io::Result<Blob> + Send + 'static,
 ) -> Result<Blob> {
-    let shared = Arc::clone(node);
-    let (permit, allowance) = match caller.user() {
-        Some(user) => (Some(USERS_UPLOADS.acquire().await), Some(node.allowance(user).await?)),
-        None => (None, None),
-    };
-    let (metering, _protection) = (allowance.clone(), node.files.protect_new_files());
-    let stored = spawn_blocking(move || {
-        let (_permit, files, home) = (permit, &shared.files, shared.id().tag());
-        let stored = match metering {
-            _ if shared.room.is_full() => Err(io::ErrorKind::StorageFull.into()),
-            Some(allowance) => add(files, home, &mut allowance.meter(&mut content)),
-            None => add(files, home, &mut content),
+    let (node, user) = (Arc::clone(node), caller.user().cloned());
+    // A task of its own, so that a file is counted even if its sender hangs up at the end.
+    let counted = tokio::spawn(async move {
+        let (_permit, allowance) = match &user {
+            Some(user) => (Some(USERS_UPLOADS.acquire().await), Some(node.allowance(user).await?)),
+            None => (None, None),
         };
-        // A client that is still sending would see a broken pipe, and not the answer.
-        io::copy(&mut content, &mut io::sink()).ok();
-        stored
-    });
-    let blob = stored.await?.map_err(|error| match allowance.as_ref().map(|it| it.check(0)) {
-        Some(Err(refusal)) => refusal,
-        _ if error.kind() == io::ErrorKind::InvalidInput => {
-            ApiError::invalid(error.to_string()).hint("send it again")
+        let (shared, metering) = (Arc::clone(&node), allowance.clone());
+        let stored = spawn_blocking(move || {
+            let (files, home) = (&shared.files, shared.id().tag());
+            let stored = match metering {
+                _ if shared.room.is_short() => Err(io::ErrorKind::StorageFull.into()),
+                Some(allowance) => add(files, home, &mut allowance.meter(&mut content)),
+                None => add(files, home, &mut content),
+            };
+            // A client that is still sending would see a broken pipe, and not the answer.
+            io::copy(&mut content, &mut io::sink()).ok();
+            stored
+        });
+        let blob = match (stored.await?, allowance.map(|it| it.check(0))) {
+            (Ok(blob), _) => blob,
+            (Err(_), Some(Err(refusal))) => {
+                node.files.drop_unfinished(&sender(user.as_ref()))?;
+                return Err(refusal);
+            }
+            (Err(error), _) if error.kind() == io::ErrorKind::InvalidInput => {
+                return Err(ApiError::invalid(error.to_string()).hint("send it again"));
+            }
+            (Err(error), _) => return Err(error.into()),
+        };
+        if let Some(user) = user {
+            node.scheduler.note_upload(user, blob).await?;
         }
-        _ => error.into(),
-    })?;
-    if let Some(user) = caller.user().cloned() {
-        node.scheduler.note_upload(user, blob).await?;
-    }
-    Ok(blob)
+        Ok(blob)
+    });
+    counted.await?
 }
 
 /// What another user has uploaded counts as missing: to know a hash is not to have the content.

@@ -40,7 +40,7 @@ pub(crate) async fn submit(
     let owner = owner.or(user.as_ref().map(|user| user.key));
     let submission =
         Submission { plan, owner, user, idempotency_key, at: SystemTime::now().into() };
-    node.scheduler.submit(submission, node.room.is_full()).await
+    node.scheduler.submit(submission, node.room.is_short()).await
 }
 
 /// Fails unless all that a job's trees hold is here, and this caller has uploaded it.

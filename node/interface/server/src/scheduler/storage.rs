@@ -5,7 +5,7 @@ use std::io;
 
 use smartgrid_api::MAX_PAGE;
 use smartgrid_datastore::{FileStore, Stored};
-use smartgrid_magate::{Among, Catalog, Uploader, uploaders_of};
+use smartgrid_magate::{Among, Catalog, Uploader, forget_uploads, uploaders_of};
 use smartgrid_proto::{Size, UserName};
 use tokio::task::spawn_blocking;
 
@@ -24,7 +24,13 @@ pub async fn drop_unneeded(
         // They go within the event loop, so that nothing can come to need one in between.
         let taken = handle.ask(move |magate, store, _| {
             let unneeded = magate.unneeded(store, page, |file| (file.home, file.blob));
-            let take = |file: &Stored| Some((files.take_out(file).ok()??, file.blob.size.0));
+            let take = |file: &Stored| {
+                let bin = files.take_out(file).ok()??;
+                if file.home == magate.id().tag() {
+                    forget_uploads(store, file.blob).ok();
+                }
+                Some((bin, file.blob.size.0))
+            };
             Vec::from_iter(unneeded.iter().filter_map(take))
         });
         let Ok(taken) = taken.await else { break };
@@ -43,6 +49,7 @@ async fn outside_trees(
     if listed.is_empty() {
         return Ok(listed);
     }
+    files.forget_whole_trees();
     let trees = handle.ask(|magate, store, _| magate.needed_trees(store)).await;
     let trees = trees.map_err(|_| io::Error::other("the node is stopping"))?;
     let (trees, files) = (trees.map_err(io::Error::other)?, files.clone());

@@ -85,6 +85,9 @@ impl Scheduler {
             let task = find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
             let Some(task) = task else { return Ok(None) };
             let document = (view != TesView::Minimal).then(|| document(store, id)).transpose()?;
+            if view == TesView::Full {
+                magate.load(store, now, id);
+            }
             let waits =
                 (view == TesView::Full).then(|| waits(magate, store, now, &task)).transpose()?;
             Ok(Some((task, document, waits)))

@@ -12,7 +12,7 @@ use crate::Node;
 
 /// How often a followed task's site is asked for more, at first and after a long silence.
 pub(super) const POLL: Duration = Duration::from_millis(150);
-const SLOWEST_POLL: Duration = Duration::from_secs(1);
+pub(super) const SLOWEST_POLL: Duration = Duration::from_secs(1);
 /// How long followers wait if the site does not answer, before each looks into that.
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 

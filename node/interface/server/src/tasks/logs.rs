@@ -20,7 +20,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::idle::{POLL, Place};
+use super::idle::{POLL, Place, SLOWEST_POLL};
 use super::step_id;
 use crate::http::error::not_at_home;
 use crate::http::{NodeState, QueryArg, RequestedJob, piped_body};
@@ -165,7 +165,8 @@ impl LogSender<'_> {
                         }
                     };
                     tokio::select! {
-                        () = changes.next() => {}
+                        // On a busy job, the wait for news would be begun again for ever.
+                        () = changes.next() => is_idle &= Instant::now() < next_poll + SLOWEST_POLL,
                         () = news, if place.is_some() => {
                             self.send_live(report).await?;
                             (next_poll, is_idle) = (Instant::now() + POLL, self.place(report) == place);

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use smartgrid_api::Code;
 use smartgrid_magate::Submission;
-use smartgrid_proto::{JobId, Plan, Timestamp};
+use smartgrid_proto::{Blob, JobId, Plan, Timestamp};
 use tokio::task::spawn_blocking;
 use tokio::time::{interval, sleep};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +16,7 @@ use tracing::{error, info};
 
 use super::record::{Document, Phase, Record};
 use super::{deliver, fetch};
+use crate::jobs::submit::inputs;
 use crate::scheduler::tes::PendingWork;
 use crate::{ApiError, Node, Result};
 
@@ -91,14 +92,14 @@ async fn fetch_and_submit(
     let has_urls = record.phase == Phase::Fetching { has_urls: true };
     let permit = if has_urls { node.tes.fetches.acquire().await.ok() } else { None };
     let document = node.scheduler.tes_document(id).await?;
-    let _protection = node.files.protect_new_files();
+    let mut protection = node.files.protect_new_files();
     let (fetcher, user) = (Arc::clone(node), record.user.clone());
     let fetched = spawn_blocking(move || {
         let mut task = document.task()?;
         let plan = fetch::job(&fetcher, user.as_ref(), &mut task, &cancelled)?;
         Ok((plan, Document::new(&task, document.warnings)))
     });
-    let fetched = fetched.await.unwrap_or_else(|panic| Err(panic.to_string()));
+    let mut fetched = fetched.await.unwrap_or_else(|panic| Err(panic.to_string()));
     drop(permit);
     loop {
         let job =
@@ -106,7 +107,14 @@ async fn fetch_and_submit(
         if node.scheduler.finish_tes_fetch(id, job).await? {
             return Ok(());
         }
+        // What keeps the job out may be a full disk, which nothing must keep from being cleaned.
+        drop(protection);
         sleep(RESUBMIT_DELAY).await;
+        protection = node.files.protect_new_files();
+        let is_here = |blob: &Blob| node.files.touch(id.home, *blob);
+        if fetched.as_ref().is_ok_and(|(plan, _)| !inputs(plan.job()).keys().all(is_here)) {
+            fetched = Err("its inputs were dropped while the node's disk was full".into());
+        }
     }
 }
 

@@ -77,7 +77,7 @@ pub(super) async fn create(
         created: SystemTime::now().into(),
         phase: Phase::Fetching { has_urls },
     };
-    let (job, is_full) = (lifecycle::submission(&node, &record, plan), node.room.is_full());
+    let (job, is_full) = (lifecycle::submission(&node, &record, plan), node.room.is_short());
     let shared = Arc::clone(&node);
     let start = |id| drop(tokio::spawn(lifecycle::advance(shared, id)));
     let id = node.scheduler.create_tes_task((record, document), job, is_full, start).await?;

@@ -20,8 +20,9 @@ impl Dependencies {
     /// Has the homes asked of the jobs that this one waits for.
     pub(super) fn add(&mut self, cx: &mut Context, job: JobId, awaited: impl Iterator<Item = JobId>) {
         for other in awaited {
-            self.awaited.insert((other, job));
-            cx.wake_by(Timer::Inquiry(other), cx.now);
+            if self.awaited.insert((other, job)) {
+                cx.wake_by(Timer::Inquiry(other), cx.now);
+            }
         }
     }
 

@@ -65,7 +65,7 @@ impl Kernel {
             let (last, ()) = page[page.len() - 1];
             let mut parked = Summary::all(cx.store, *first, last)?;
             for &(id, ()) in page {
-                if let Some(summary) = parked.remove(&id) {
+                if let Some(summary) = parked.remove(&id).filter(Summary::is_waiting) {
                     kernel.recover_parked(cx, id, summary);
                 } else if !is_replicated(cx.store, id)? {
                     let job = kernel.jobs.load(cx.store, id, Time::START)?;

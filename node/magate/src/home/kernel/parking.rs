@@ -57,6 +57,11 @@ impl Summary {
         Ok(store.scan::<ParkedJobs>(first..=last, usize::MAX)?.into_iter().collect())
     }
 
+    /// If not, the job could not be read when its turn came. A start tries again.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.queued.is_empty() || !self.awaited.is_empty()
+    }
+
     fn in_memory(&self, opened: Time) -> ParkedJob {
         ParkedJob { opened, tasks: self.tasks, is_at_most_once: self.is_at_most_once }
     }
@@ -101,13 +106,26 @@ impl Kernel {
 
     fn read_parked(&mut self, cx: &mut Context, id: JobId, parked: ParkedJob) -> Result<()> {
         let lost = || StoreError::Damaged(format!("job {id} has lost its summary"));
-        let summary = cx.store.get::<ParkedJobs>(&id)?.ok_or_else(lost)?;
-        let mut job = self.jobs.load(cx.store, id, parked.opened)?;
-        job.queued = summary.queued.into_iter().map(|(key, count)| (key.needs, count)).collect();
-        self.open(cx, job, Walk::Restart)?;
+        let mut summary = cx.store.get::<ParkedJobs>(&id)?.ok_or_else(lost)?;
+        let has_changed = self.jobs.changed.contains(&id);
+        let opened = self.jobs.load(cx.store, id, parked.opened).and_then(|mut job| {
+            job.queued = summary.queued.iter().map(|(key, it)| (key.needs.clone(), *it)).collect();
+            self.open(cx, job, Walk::Restart)
+        });
+        if opened.is_err() && !summary.queued.is_empty() {
+            // It must not hold up the jobs behind it.
+            for (key, count) in std::mem::take(&mut summary.queued) {
+                self.queues.set(key, (summary.priority, id, parked.opened), [count, 0]);
+            }
+            cx.store.put::<ParkedJobs>(&id, &summary);
+        }
+        opened?;
         self.analyzer.quotas.remove(&summary.quota_use);
         self.jobs.parked.remove(&id);
         cx.store.delete::<ParkedJobs>(&id);
+        if !has_changed && self.jobs.is_open(id) {
+            self.jobs.changed.remove(&id);
+        }
         Ok(())
     }
 }
