@@ -143,7 +143,8 @@ impl Store {
                 Some(last) => Bound::Excluded(last.key.to_vec()),
                 None => Bound::Included(first),
             };
-            let found = self.raw_rows((start, Bound::Excluded(end)), limit - rows.len(), Scan::First)?;
+            let found =
+                self.raw_rows((start, Bound::Excluded(end)), limit - rows.len(), Scan::First)?;
             rows.extend(found.into_iter().map(|(key, value)| JobWrite::new(key, Some(value))));
         }
         Ok(rows)

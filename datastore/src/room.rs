@@ -86,7 +86,10 @@ impl Room {
         let Ok(Measure { free, margin, reserve }) = self.measure() else { return false };
         let is_full = match fs::metadata(self.dir.reserve()) {
             Ok(kept) if kept.len() + margin / 16 >= reserve => free < margin,
-            Ok(_) => free < margin || self.reserve(reserve, 0).is_err_and(|it| Self::is_lacking(&it)),
+            Ok(kept) => {
+                free < margin + (reserve - kept.len())
+                    || self.reserve(reserve, 0).is_err_and(|it| Self::is_lacking(&it))
+            }
             Err(_) if free < reserve + 2 * margin => true,
             Err(_) => {
                 let mut failed = self.failed.lock().unwrap_or_else(PoisonError::into_inner);

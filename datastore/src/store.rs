@@ -146,12 +146,7 @@ impl Store {
         encode_range::<T>(range).map_or(Ok(Vec::new()), |it| self.raw_rows(it, limit, scan))
     }
 
-    pub(crate) fn raw_rows(
-        &self,
-        range: KeyRange,
-        limit: usize,
-        scan: Scan,
-    ) -> Result<Vec<Row>> {
+    pub(crate) fn raw_rows(&self, range: KeyRange, limit: usize, scan: Scan) -> Result<Vec<Row>> {
         let written = || self.uncommitted().flat_map(|writes| writes.range(range.clone()));
         let enough = limit.saturating_add(written().filter(|(_, value)| value.is_none()).count());
         let mut rows = BTreeMap::from_iter(match scan {

@@ -63,7 +63,9 @@ pub(crate) async fn backup(dir: NodeDir, to: &Path, json: bool) -> Result<(), Fa
     if let Ok(_lock) = Lock::take(&dir) {
         let disk = SledDisk::open(&dir.store()).map_err(|it| unusable_store(&dir, &it))?;
         let mut buffer = BufWriter::new(&mut rows);
-        disk.export(&mut buffer).map_err(|cause| Failure::file("write", to, cause))?;
+        for job in disk.export(&mut buffer).map_err(|cause| Failure::file("write", to, cause))? {
+            warn(format!("a small file of job {job} is damaged, and left out"));
+        }
         buffer.flush().map_err(unwritable)?;
     } else {
         let mut file = tokio::fs::File::from_std(rows.try_clone().map_err(unwritable)?);
@@ -215,7 +217,9 @@ pub(crate) fn salvage(dir: NodeDir, json: bool) -> Result<(), Failure> {
     })?;
     note(format!("the store has its first {kept} commits; the {lost} after those are lost"));
     if damaged_rows > 0 {
-        note(format!("{damaged_rows} damaged rows are left out, and their jobs with them"));
+        note(format!(
+            "{damaged_rows} damaged rows are left out, each with its small file or its job"
+        ));
     }
     let summary = serde_json::json!({ "kept": kept, "lost": lost, "damaged_rows": damaged_rows });
     if json { print_json(&summary) } else { Ok(()) }

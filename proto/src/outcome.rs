@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
 use crate::{
-    Action, Attached, Blob, Content, DeclaredOutputs, FileEntry, FileKind, Object, Size, Span, Timestamp, limits,
+    Action, Attached, Blob, Content, DeclaredOutputs, FileEntry, FileKind, Object, Size, Span,
+    Timestamp, limits,
 };
 
 /// The result of one attempt.
@@ -71,14 +72,19 @@ impl Outcome {
 
     /// All that must be in the home's file store before the result counts.
     pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
-        let is_attached = |it: &Object| matches!(*it, Object::Blob(it) if self.attached.get(it).is_some());
+        let is_attached =
+            |it: &Object| matches!(*it, Object::Blob(it) if self.attached.get(it).is_some());
         self.named().filter(move |it| !is_attached(it))
     }
 
     /// The size of its logs and outputs together.
     pub fn size(&self) -> Size {
         let outputs = Object::total(self.outputs.iter().filter_map(FileEntry::object));
-        Size([outputs, self.stdout.size(), self.stderr.size()].iter().fold(0, |sum, it| it.0.saturating_add(sum)))
+        Size(
+            [outputs, self.stdout.size(), self.stderr.size()]
+                .iter()
+                .fold(0, |sum, it| it.0.saturating_add(sum)),
+        )
     }
 
     /// The logs and outputs whose content is attached.

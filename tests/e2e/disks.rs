@@ -270,7 +270,9 @@ fn a_store_that_has_filled_its_disk_answers_and_gives_the_room_back_when_pruned(
         home.run(&["cancel", &job]).ok();
         home.configure("# retention = \"30d\"", "retention = \"1s\"");
         eventually("it runs jobs again", || home.run(&["run", "--", "true"]).code == Some(0));
-        eventually("the room is back", || home.json(&["storage"])["store"].as_u64() < Some(9 << 20));
+        eventually("the room is back", || {
+            home.json(&["storage"])["store"].as_u64() < Some(9 << 20)
+        });
         assert!(!home.log().contains("starting afresh"));
         home.power_off();
     }

@@ -50,7 +50,9 @@ impl FileStore {
             return Ok(None);
         }
         // A new file would take an inode, and there may be none left.
-        let bin = TempPath::try_from_path(self.temporary().join(format!("{}-{}", file.home, file.blob.hash)))?;
+        let bin = TempPath::try_from_path(
+            self.temporary().join(format!("{}-{}", file.home, file.blob.hash)),
+        )?;
         fs::rename(&file.path, &bin)?;
         self.whole.forget();
         Ok(Some(bin))

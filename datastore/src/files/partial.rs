@@ -65,7 +65,8 @@ impl FileStore {
 
     fn partials_of(&self, sender: &str) -> io::Result<impl Iterator<Item = (PathBuf, u64)>> {
         let entries = fs::read_dir(self.partials())?.flatten();
-        let theirs = entries.filter(|it| it.file_name().as_encoded_bytes().ends_with(sender.as_bytes()));
+        let theirs =
+            entries.filter(|it| it.file_name().as_encoded_bytes().ends_with(sender.as_bytes()));
         Ok(theirs.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?.len()))))
     }
 

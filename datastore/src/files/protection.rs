@@ -31,6 +31,10 @@ impl FileStore {
     /// A file that was last used before this time, and that nothing names, can go.
     pub fn protected_since(&self) -> SystemTime {
         let now = SystemTime::now();
-        self.protections.live().iter().filter_map(Weak::upgrade).fold(now, |first, it| first.min(*it))
+        self.protections
+            .live()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .fold(now, |first, it| first.min(*it))
     }
 }

@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 
 use super::commit::{Counts, WriterState};
-use super::{SledDisk, open_sled, write_lock};
+use super::{SledDisk, free_bytes, open_sled, write_lock};
 use crate::Result;
 
 /// A smaller file is not worth it.
@@ -23,10 +23,9 @@ impl SledDisk {
         if bytes >= peak_bytes / 2 {
             return Ok(());
         }
-        let (length, disk) = (writer.data_file.metadata()?.len(), &writer.data_file);
-        let free = rustix::fs::fstatvfs(disk).map_or(0, |it| it.f_bavail * it.f_frsize);
+        let length = writer.data_file.metadata()?.len();
         let needed = length as f64 * bytes as f64 / peak_bytes as f64;
-        if length < LEAST_BYTES || needed > free as f64 / 2.0 {
+        if length < LEAST_BYTES || needed > free_bytes(&self.directory) as f64 / 2.0 {
             return Ok(());
         }
         let (draft, counts) =

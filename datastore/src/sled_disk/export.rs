@@ -3,12 +3,15 @@
 //! The stream is [`MAGIC`]; each key and row behind its four-byte length; an empty key; and the
 //! BLAKE3 hash of all that. No row points into a pack.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use smartgrid_proto::JobId;
+
 use super::commit::Commit;
+use super::packs::{self, Pointer};
 use super::row::StoredRow;
 use super::{SledDisk, witnessed};
 use crate::job_rows::job_of;
@@ -25,8 +28,18 @@ pub struct Salvaged {
     pub kept: u64,
     /// Those that are known to have followed.
     pub lost: u64,
-    /// The rows of the former whose values are damaged. Each is left out, and its job with it.
+    /// The rows of the former whose values are damaged. Each is left out, and its job with it
+    /// unless it is a small file.
     pub damaged_rows: u64,
+}
+
+/// The rows of packs, of the counts and of chunks have forms of their own.
+fn pointer_in(key: &[u8], row: &[u8]) -> Option<Pointer> {
+    let is_of_a_table = key[0] != TableId::Packs as u8 && key[0] < TableId::Commits as u8;
+    match StoredRow::decode(row) {
+        Ok(StoredRow::Packed(pointer)) if is_of_a_table => Some(pointer),
+        _ => None,
+    }
 }
 
 impl SledDisk {
@@ -43,43 +56,51 @@ impl SledDisk {
                 }
             }
         }
-        let (disk, mut damaged) = (Self::open(&copy)?, BTreeSet::new());
-        disk.each_value(|key, value| match value {
-            Err(StoreError::Damaged(_)) => Ok(_ = damaged.insert(key.to_vec())),
-            value => value.map(drop),
-        })?;
-        let jobs = BTreeSet::from_iter(damaged.iter().filter_map(|key| job_of(key)));
-        disk.export_but(to, |key| {
-            damaged.contains(key) || job_of(key).is_some_and(|job| jobs.contains(&job))
-        })?;
+        let (disk, mut unreadable) = (Self::open(&copy)?, BTreeMap::new());
+        for row in disk.db().iter() {
+            let (key, row) = row?;
+            if let Some(pointer) = pointer_in(&key, &row)
+                && pointer.follow(&disk.packs).is_err()
+            {
+                unreadable.insert(key.to_vec(), pointer);
+            }
+        }
+        // A commit that is lost may have moved them to a later pack.
+        let mut moved = packs::seek(&directory.join("packs"), &unreadable);
+        unreadable.retain(|key, _| !moved.contains_key(key));
+        let jobs = BTreeSet::from_iter(unreadable.keys().filter_map(|key| job_of(key)));
+        disk.export_with(
+            to,
+            |key| job_of(key).is_some_and(|job| jobs.contains(&job)),
+            |key, _| Ok(moved.remove(key)),
+        )?;
         let made = File::open(directory.with_extension("commits")).and_then(|it| witnessed(&it));
-        let (kept, damaged_rows) = (disk.commits(), damaged.len() as u64);
+        let (kept, damaged_rows) = (disk.commits(), unreadable.len() as u64);
         Ok(Salvaged { kept, lost: made.unwrap_or(0).saturating_sub(kept), damaged_rows })
     }
 
-    /// Visits the value of each row of a table, but for damaged small files: to lose one of those
-    /// is to lose only that file.
-    fn each_value(&self, mut visit: impl FnMut(&[u8], Result<Vec<u8>>) -> Result<()>) -> Result<()> {
-        let db = self.db().clone();
-        let is_own = |key: &[u8]| key[0] == TableId::Packs as u8 || key[0] >= TableId::Commits as u8;
-        for row in db.iter() {
-            let (key, row) = row?;
-            match (!is_own(&key)).then(|| self.value(&db, &key, &row)) {
-                Some(Err(StoreError::Damaged(_))) if key[0] == TableId::SmallFiles as u8 => {}
-                Some(value) => visit(&key, value)?,
-                None => {}
+    /// Writes all rows as of one commit. The next commit waits meanwhile. Small files that are
+    /// damaged are left out, and their jobs returned.
+    pub fn export(&self, to: &mut impl Write) -> Result<BTreeSet<JobId>> {
+        let mut jobs = BTreeSet::new();
+        let on_damage = |key: &[u8], error| match key.split_first() {
+            Some((&table, mut rest)) if table == TableId::SmallFiles as u8 => {
+                jobs.extend(JobId::read(&mut rest));
+                Ok(None)
             }
-        }
-        Ok(())
+            _ => Err(error),
+        };
+        self.export_with(to, |_| false, on_damage).map(|()| jobs)
     }
 
-    /// Writes all rows as of one commit. The next commit waits meanwhile.
-    pub fn export(&self, to: &mut impl Write) -> Result<()> {
-        self.export_but(to, |_| false)
-    }
-
-    fn export_but(&self, to: &mut impl Write, is_left_out: impl Fn(&[u8]) -> bool) -> Result<()> {
-        let (writer, mut hasher) = (self.writer(), blake3::Hasher::new());
+    /// `on_damage` gives the value of a row whose pack is damaged, or none to leave the row out.
+    fn export_with(
+        &self,
+        to: &mut impl Write,
+        is_left_out: impl Fn(&[u8]) -> bool,
+        mut on_damage: impl FnMut(&[u8], StoreError) -> Result<Option<Vec<u8>>>,
+    ) -> Result<()> {
+        let (_turn, mut hasher) = (self.writer(), blake3::Hasher::new());
         let mut write = |fields: &[&[u8]]| {
             fields.iter().try_for_each(|bytes| {
                 hasher.update(&(bytes.len() as u32).to_be_bytes()).update(bytes);
@@ -87,11 +108,20 @@ impl SledDisk {
             })
         };
         write(&[MAGIC])?;
-        self.each_value(|key, value| match is_left_out(key) {
-            true => Ok(()),
-            false => Ok(write(&[key, &StoredRow::whole(&value?).encode()])?),
-        })?;
-        write(&[&[TableId::Commits as u8], &writer.counts.commits.to_be_bytes(), &[]])?;
+        for row in self.db().iter() {
+            let (key, row) = row?;
+            let value = match pointer_in(&key, &row).map(|it| it.follow(&self.packs)) {
+                _ if key[0] == TableId::Packs as u8 || is_left_out(&key) => continue,
+                None => {
+                    write(&[&key, &row])?;
+                    continue;
+                }
+                Some(Err(error @ StoreError::Damaged(_))) => on_damage(&key, error)?,
+                Some(value) => Some(value?),
+            };
+            value.map_or(Ok(()), |value| write(&[&key, &StoredRow::whole(&value).encode()]))?;
+        }
+        write(&[&[]])?;
         Ok(to.write_all(hasher.finalize().as_bytes())?)
     }
 

@@ -57,6 +57,10 @@ fn open_sled(directory: &Path) -> Result<(sled::Db, File)> {
     Ok((config.flush_every_ms(None).open()?, File::open(directory.join("db"))?))
 }
 
+fn free_bytes(directory: &Path) -> u64 {
+    rustix::fs::statvfs(directory).map_or(0, |disk| disk.f_bavail * disk.f_frsize)
+}
+
 fn write_lock(db: &RwLock<sled::Db>) -> RwLockWriteGuard<'_, sled::Db> {
     db.write().unwrap_or_else(PoisonError::into_inner)
 }

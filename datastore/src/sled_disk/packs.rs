@@ -9,6 +9,7 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::free_bytes;
 use crate::{Key, Result, StoreError};
 
 /// A pack takes no more once it has this size.
@@ -158,14 +159,15 @@ impl Packs {
     }
 
     /// The emptiest pack that is less than half live, with the key of each of its records. Each is
-    /// given once.
+    /// given once, and only if the disk has ample room for what is live.
     pub(super) fn take_sparse(&mut self) -> Option<(u64, Vec<Vec<u8>>)> {
-        let is_sparse = |pack: &Pack| (1..pack.bytes / 2).contains(&pack.live) && !pack.is_evacuated;
+        let is_sparse =
+            |pack: &Pack| (1..pack.bytes / 2).contains(&pack.live) && !pack.is_evacuated;
         let sparse = self.all.range_mut(..self.current).filter(|(_, pack)| is_sparse(pack));
         let (&number, pack) = sparse.min_by_key(|(_, pack)| pack.live)?;
+        (pack.live < free_bytes(&self.directory) / 4).then_some(())?;
         pack.is_evacuated = true;
-        let mut records = BufReader::new(File::open(path(&self.directory, number)).ok()?);
-        Some((number, std::iter::from_fn(|| next_key(&mut records)).collect()))
+        Some((number, records(&path(&self.directory, number)).map(|(key, _)| key).collect()))
     }
 
     /// Deletes the packs that hold nothing live. What says so must be durable.
@@ -180,11 +182,32 @@ impl Packs {
     }
 }
 
-fn next_key(records: &mut BufReader<File>) -> Option<Vec<u8>> {
-    let (mut header, mut key) = ([0; HEADER_BYTES], Vec::new());
-    records.read_exact(&mut header).ok()?;
-    let (key_bytes, value_bytes): (u32, u32) = Key::read(&mut &header[..])?;
-    records.take(key_bytes.into()).read_to_end(&mut key).ok()?;
-    records.seek_relative(value_bytes.into()).ok()?;
-    Some(key)
+/// The key of each whole record of a pack, and the offset of its value.
+fn records(pack: &Path) -> impl Iterator<Item = (Vec<u8>, u64)> + use<> {
+    let (mut file, mut end) = (File::open(pack).ok().map(BufReader::new), 0);
+    std::iter::from_fn(move || {
+        let (file, mut header, mut key) = (file.as_mut()?, [0; HEADER_BYTES], Vec::new());
+        file.read_exact(&mut header).ok()?;
+        let (key_bytes, value_bytes): (u32, u32) = Key::read(&mut &header[..])?;
+        file.take(key_bytes.into()).read_to_end(&mut key).ok()?;
+        file.seek_relative(value_bytes.into()).ok()?;
+        let offset = end + (HEADER_BYTES + key.len()) as u64;
+        end = offset + u64::from(value_bytes);
+        Some((key, offset))
+    })
+}
+
+/// Looks in all packs for the values that some keys' pointers no longer lead to.
+pub(super) fn seek(
+    directory: &Path,
+    wanted: &BTreeMap<Vec<u8>, Pointer>,
+) -> BTreeMap<Vec<u8>, Vec<u8>> {
+    let names = fs::read_dir(directory).into_iter().flatten().flatten().map(|it| it.file_name());
+    let found_in = |pack| {
+        records(&path(directory, pack)).filter_map(move |(key, offset)| {
+            let value = Pointer { pack, offset, ..*wanted.get(&key)? }.follow(directory).ok()?;
+            Some((key, value))
+        })
+    };
+    names.filter_map(|name| name.to_str()?.parse().ok()).flat_map(found_in).collect()
 }

@@ -17,7 +17,10 @@ const PACKED: u32 = u32::MAX;
 
 pub(super) enum StoredRow<'a> {
     /// Format 1 cut long values into chunks, which lie under [`chunk_key`]. None is written now.
-    Plain { first: &'a [u8], further_chunks: u32 },
+    Plain {
+        first: &'a [u8],
+        further_chunks: u32,
+    },
     Packed(Pointer),
 }
 
@@ -40,7 +43,9 @@ impl<'a> StoredRow<'a> {
 
     pub(super) fn encode(&self) -> Vec<u8> {
         match self {
-            Self::Plain { first, further_chunks } => [&further_chunks.to_be_bytes(), *first].concat(),
+            Self::Plain { first, further_chunks } => {
+                [&further_chunks.to_be_bytes(), *first].concat()
+            }
             Self::Packed(pointer) => {
                 let mut row = PACKED.to_be_bytes().into();
                 pointer.write(&mut row);

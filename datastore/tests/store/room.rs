@@ -76,6 +76,25 @@ fn a_compaction_that_is_cut_off_is_dropped_or_finished() {
 }
 
 #[test]
+fn salvage_finds_the_values_that_lost_commits_have_moved() {
+    let base = tempfile::tempdir().unwrap();
+    let directory = base.path().join("store");
+    let (_, mut store) = open(&directory);
+    write(&mut store, 0..100, Some(50_000));
+    let earlier = fs::read(directory.join("db")).unwrap();
+    write(&mut store, 1..100, None);
+    assert!(!directory.join("packs/1").exists());
+    drop(store);
+    fs::write(directory.join("db"), earlier).unwrap();
+
+    let mut rows = Vec::new();
+    SledDisk::salvage(&directory, &mut rows).unwrap();
+    let copy = Arc::new(SledDisk::open(&base.path().join("copy")).unwrap());
+    copy.import(&mut &rows[..]).unwrap();
+    assert_eq!(Store::open(copy).unwrap().get::<Notes>(&0).unwrap(), Some(value(0, 50_000)));
+}
+
+#[test]
 fn a_damaged_pack_is_noticed_and_salvage_leaves_out_only_its_rows() {
     let base = tempfile::tempdir().unwrap();
     let directory = base.path().join("store");

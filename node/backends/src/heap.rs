@@ -5,9 +5,11 @@
 pub fn keep_heap_small() {
     // Left alone, the first of these rises to the size of the largest block that was ever freed.
     #[cfg(target_env = "gnu")]
-    for (setting, value) in
-        [(libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 4 << 20), (libc::M_ARENA_MAX, 2)]
-    {
+    for (setting, value) in [
+        (libc::M_MMAP_THRESHOLD, 1 << 20),
+        (libc::M_TRIM_THRESHOLD, 4 << 20),
+        (libc::M_ARENA_MAX, 2),
+    ] {
         // SAFETY: these settings take any positive value, and no other thread allocates yet.
         unsafe { libc::mallopt(setting, value) };
     }

@@ -54,4 +54,6 @@ pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
 pub use settings::{BatchLimits, GuestNetwork, Settings, WaitOrder};
 pub use site::ExecutingSite;
 pub use usage::Usage;
-pub use users::{Token, Uploader, User, UserName, forget_uploads, has_uploaded, note_upload, uploaders_of};
+pub use users::{
+    Token, Uploader, User, UserName, forget_uploads, has_uploaded, note_upload, uploaders_of,
+};

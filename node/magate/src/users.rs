@@ -57,7 +57,11 @@ pub fn has_uploaded(store: &Store, user: &UserName, file: Hash) -> Result<bool> 
 /// The hashes of the names of the users who have sent a file's bytes.
 pub fn uploaders_of(store: &Store, file: Hash) -> Result<Vec<Hash>> {
     let everyone = (file, Hash([0; 32]))..=(file, Hash([u8::MAX; 32]));
-    Ok(store.scan::<Uploads>(everyone, usize::MAX)?.into_iter().map(|((_, user), ())| user).collect())
+    Ok(store
+        .scan::<Uploads>(everyone, usize::MAX)?
+        .into_iter()
+        .map(|((_, user), ())| user)
+        .collect())
 }
 
 /// Notes that a file is no longer here.
@@ -65,9 +69,8 @@ pub fn forget_uploads(store: &mut Store, file: Blob) -> Result<()> {
     for user in uploaders_of(store, file.hash)? {
         store.delete::<Uploads>(&(file.hash, user));
         match store.get::<Uploaders>(&user)? {
-            Some(Uploader { name, bytes }) if bytes > file.size => {
-                store.put::<Uploaders>(&user, &Uploader { name, bytes: Size(bytes.0 - file.size.0) })
-            }
+            Some(Uploader { name, bytes }) if bytes > file.size => store
+                .put::<Uploaders>(&user, &Uploader { name, bytes: Size(bytes.0 - file.size.0) }),
             _ => store.delete::<Uploaders>(&user),
         }
     }

@@ -55,7 +55,8 @@ impl Cleaner {
             let (free, stays_full) = (self.free(), self.room.is_short());
             let due = Instant::now() + if stays_full { retry } else { ROUTINE };
             retry = if stays_full { LAST_RETRY.min(retry * 2) } else { FIRST_RETRY };
-            let has_filled = |it: &Self| !stays_full && (it.free() < free / 2 || it.room.is_short());
+            let has_filled =
+                |it: &Self| !stays_full && (it.free() < free / 2 || it.room.is_short());
             while Instant::now() < due && !has_filled(&self) {
                 tokio::select! {
                     () = sleep(LOOK) => {}
@@ -77,9 +78,14 @@ impl Cleaner {
         let (cap, keep) = (if is_full { Size(0) } else { cache }, retention.duration());
         self.runner.iter().for_each(|it| it.prune(Retention { cap, keep }));
         let (files, spare) = (self.files.clone(), (!is_full).then(|| self.files.spare()));
-        let rules = Rules { home: self.home, cap, keep, spare, protected_since: files.protected_since() };
+        let rules =
+            Rules { home: self.home, cap, keep, spare, protected_since: files.protected_since() };
         let listed = spawn_blocking(move || {
-            if is_full { files.drop_unfinished("").map(drop) } else { files.drop_stale_partials() }?;
+            if is_full {
+                files.drop_unfinished("").map(drop)
+            } else {
+                files.drop_stale_partials()
+            }?;
             files.stored().map(|it| dispensable(it, rules))
         });
         let listed = listed.await??;
@@ -91,7 +97,8 @@ impl Cleaner {
 /// been used for too long or that lie past the cap, the latest used counted first. However fresh,
 /// the others take no more room than they leave.
 fn dispensable(mut files: Vec<Stored>, rules: Rules) -> Vec<Stored> {
-    let guests: u64 = files.iter().filter(|it| it.home != rules.home).map(|it| it.blob.size.0).sum();
+    let guests: u64 =
+        files.iter().filter(|it| it.home != rules.home).map(|it| it.blob.size.0).sum();
     let most = rules.spare.map(|spare| spare.0.saturating_add(guests) / 2);
     let (now, mut cached) = (SystemTime::now(), 0);
     files.sort_by_key(|file| std::cmp::Reverse(file.used));

@@ -8,7 +8,6 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
-
 use smartgrid_cli::{Exit, Failure};
 use smartgrid_datastore::{NodeDir, Room, StoreError};
 use smartgrid_server::Api;

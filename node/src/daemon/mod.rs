@@ -30,7 +30,9 @@ use smartgrid_magate::MaGate;
 use smartgrid_nest::Nest;
 use smartgrid_network::{ListenError, Network};
 use smartgrid_proto::{Address, Inventory, Time};
-use smartgrid_server::{Api, Handle, LoopMetrics, Node, Scheduler, Storage, Tes, Tokens, UserQuota};
+use smartgrid_server::{
+    Api, Handle, LoopMetrics, Node, Scheduler, Storage, Tes, Tokens, UserQuota,
+};
 use smartgrid_transport::random;
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{info, warn};

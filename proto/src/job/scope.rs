@@ -72,7 +72,9 @@ fn of_sweep(plan: &Plan, id: StepId) -> Scope<'_> {
         for (column, name) in names.iter().enumerate() {
             let is_plain = match axis {
                 Axis::Numbers { .. } => true,
-                Axis::Table(it) => it.cells.iter().skip(column).step_by(names.len()).all(|it| is_plain(&it)),
+                Axis::Table(it) => {
+                    it.cells.iter().skip(column).step_by(names.len()).all(|it| is_plain(&it))
+                }
                 Axis::Received { .. } => false,
             };
             scope.insert(name, is_plain);

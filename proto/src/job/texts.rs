@@ -34,7 +34,8 @@ fn write_number(to: &mut Vec<u8>, mut number: usize) {
 }
 
 fn read_number(from: &mut &[u8]) -> usize {
-    let length = from.iter().position(|&byte| byte < 0x80).expect("each number has a last byte") + 1;
+    let length =
+        from.iter().position(|&byte| byte < 0x80).expect("each number has a last byte") + 1;
     let bytes = from.split_off(..length).unwrap_or_default();
     bytes.iter().rev().fold(0, |number, byte| number << 7 | usize::from(byte & 0x7f))
 }
@@ -54,7 +55,9 @@ impl Texts {
 
     /// The one at this position, which must be below the count.
     pub fn at(&self, position: usize) -> String {
-        self.starting_at_block(position / BLOCK).nth(position % BLOCK).expect("it is below the count")
+        self.starting_at_block(position / BLOCK)
+            .nth(position % BLOCK)
+            .expect("it is below the count")
     }
 
     /// All of them.

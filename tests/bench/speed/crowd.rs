@@ -30,7 +30,9 @@ pub(crate) fn run() {
     let [mut home] = Lab::new().community([SLOTS]);
     let submitting = seconds(|| {
         thread::scope(|scope| {
-            (0..CLIENTS).for_each(|_| _ = scope.spawn(|| submit(&home, std::iter::repeat_n(JOB, JOBS / CLIENTS))));
+            (0..CLIENTS).for_each(|_| {
+                _ = scope.spawn(|| submit(&home, std::iter::repeat_n(JOB, JOBS / CLIENTS)))
+            });
         })
     });
     let rate = JOBS as f64 / submitting;

@@ -30,7 +30,11 @@ impl HyperQueue {
         let mut command = Command::new("unshare");
         command.args(NAMESPACES).args(["python3", DRIVER, &SLOTS.to_string()]).arg(binary);
         command.current_dir(&directory).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Self { binary: binary.into(), driver: command.spawn().expect("unshare is missing"), directory }
+        Self {
+            binary: binary.into(),
+            driver: command.spawn().expect("unshare is missing"),
+            directory,
+        }
     }
 
     /// The seconds from the start of `hq submit --wait` to its exit.
@@ -50,8 +54,16 @@ impl HyperQueue {
     /// Its tasks share one directory, and their output is streamed, as its manual advises.
     pub(crate) fn sweep(&mut self, directory: &Path, tasks: u32, script: &str) -> f64 {
         let stream = tempfile::tempdir_in(&self.directory).unwrap();
-        let (array, place) = (format!("--array=1-{tasks}"), format!("--cwd={}", directory.display()));
-        self.submit(&[&array, &place, &format!("--stream={}", stream.path().display()), "sh", "-c", script])
+        let (array, place) =
+            (format!("--array=1-{tasks}"), format!("--cwd={}", directory.display()));
+        self.submit(&[
+            &array,
+            &place,
+            &format!("--stream={}", stream.path().display()),
+            "sh",
+            "-c",
+            script,
+        ])
     }
 
     pub(crate) fn one_job(&mut self) -> f64 {

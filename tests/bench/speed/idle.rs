@@ -47,7 +47,8 @@ pub(crate) fn with_waiting_jobs() {
     let lab = Lab::new();
     let (mut nodes, _) = busy_pair(&lab);
     let job = |kind| {
-        let run = serde_json::json!({ "executable": "true", "needs": { "memory": (1 << 20) + kind } });
+        let run =
+            serde_json::json!({ "executable": "true", "needs": { "memory": (1 << 20) + kind } });
         serde_json::json!({ "job": { "steps": [{ "body": { "run": run } }] } }).to_string()
     };
     submit(&nodes[0], (0..KINDS).map(job));
@@ -74,5 +75,7 @@ pub(crate) fn with_followers() {
     }
     sleep(IDLE / 4);
     let [home, site] = percents(&mut nodes, IDLE);
-    println!("{FOLLOWERS} idle log followers: {home:.2}% of a core at the home, {site:.2}% at its peer");
+    println!(
+        "{FOLLOWERS} idle log followers: {home:.2}% of a core at the home, {site:.2}% at its peer"
+    );
 }

@@ -96,11 +96,13 @@ pub(crate) fn sweeps(mut hyperqueue: Option<HyperQueue>, rounds: usize) {
         ];
         if let Some(hyperqueue) = &mut hyperqueue {
             let directory = labs[0].path("work");
-            contenders.push(Box::new(move || hyperqueue.sweep(&directory, shape.tasks, shape.script)));
+            contenders
+                .push(Box::new(move || hyperqueue.sweep(&directory, shape.tasks, shape.script)));
         }
         let times = take_turns(&mut contenders, rounds, BREATH);
         let rate = |time: f64| f64::from(shape.tasks) / time;
-        let others = times[1..].iter().map(|&it| format!("{:9.0} ({:.2})", rate(it), times[0] / it));
+        let others =
+            times[1..].iter().map(|&it| format!("{:9.0} ({:.2})", rate(it), times[0] / it));
         println!("{:34}{:9.0}{}", shape.script, rate(times[0]), String::from_iter(others));
     }
 }
@@ -108,7 +110,8 @@ pub(crate) fn sweeps(mut hyperqueue: Option<HyperQueue>, rounds: usize) {
 /// One job of `/bin/true`, against a program that does nothing but launch it.
 pub(crate) fn one_job(mut hyperqueue: Option<HyperQueue>) {
     let floor = Floor::build();
-    let ([alone], [away, _site]) = (Lab::new().community([SLOTS]), Lab::new().community([0, SLOTS]));
+    let ([alone], [away, _site]) =
+        (Lab::new().community([SLOTS]), Lab::new().community([0, SLOTS]));
     let run = |home: &Node| seconds(|| home.run(&["run", "--", "/bin/true"]).ok());
     let mut contenders: Vec<Contender> =
         vec![Box::new(|| floor.run(1)), Box::new(|| run(&alone)), Box::new(|| run(&away))];
@@ -117,7 +120,11 @@ pub(crate) fn one_job(mut hyperqueue: Option<HyperQueue>) {
     }
     let times = take_turns(&mut contenders, 101, BREATH / 4);
     for (name, time) in ["the floor", "at home", "away", "HyperQueue"].iter().zip(&times) {
-        println!("one job, {name}: {:.2} ms, {:.1} times the floor", time * 1000.0, time / times[0]);
+        println!(
+            "one job, {name}: {:.2} ms, {:.1} times the floor",
+            time * 1000.0,
+            time / times[0]
+        );
     }
 }
 

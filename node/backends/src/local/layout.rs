@@ -13,7 +13,8 @@ use std::time::SystemTime;
 
 use smartgrid_datastore::{EntryContent, FileStore};
 use smartgrid_proto::{
-    FileEntry, FileKind, FileTime, HomeTag, JobId, Launch, RelPath, Replacement, Tree, TreeEntry, TreeKind,
+    FileEntry, FileKind, FileTime, HomeTag, JobId, Launch, RelPath, Replacement, Tree, TreeEntry,
+    TreeKind,
 };
 
 use super::inputs::Interest;

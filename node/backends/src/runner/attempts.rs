@@ -75,7 +75,8 @@ impl Runner {
                 let exit = Exit::bare(Ending::StartFault(error.to_string()));
                 let remains = Remains { exit, slot: None, outputs: Outputs::default() };
                 let report = Report::Ended(attempt, remains.clone().into());
-                self.held.insert(attempt, Held { resources, stage: Stage::Ended(remains, Vec::new()) });
+                self.held
+                    .insert(attempt, Held { resources, stage: Stage::Ended(remains, Vec::new()) });
                 self.go_on_after(attempt, Some(report));
             }
         }
@@ -145,7 +146,9 @@ impl Runner {
             }
             _ => None,
         };
-        let has_files = outputs.as_ref().is_some_and(|it| (it.has_files() && taken.is_empty()) || exit.has_log_files());
+        let has_files = outputs
+            .as_ref()
+            .is_some_and(|it| (it.has_files() && taken.is_empty()) || exit.has_log_files());
         if let Some(helper) = self.pool.helpers.get(&slot).filter(|_| reusable && has_files) {
             kept = self.root.set_aside(slot, &exit, &helper.policy.shares.mount_points());
         }

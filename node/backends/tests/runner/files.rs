@@ -130,7 +130,11 @@ async fn a_task_s_files_wait_out_of_the_way_of_its_helper_s_next_task() {
         // They are stored side by side, so they come in any order.
         let Event::Ended { attempt: ended, outcome } = daemon.event().await else { panic!() };
         assert_eq!(listing(&site, &outcome), [format!("out={}", ended.attempt.task)]);
-        assert_eq!(site.read(&outcome, outcome.stdout.blob().unwrap()), log.as_bytes(), "{attempt}");
+        assert_eq!(
+            site.read(&outcome, outcome.stdout.blob().unwrap()),
+            log.as_bytes(),
+            "{attempt}"
+        );
     }
 }
 

@@ -262,7 +262,8 @@ impl Command {
             Self::Drain { undo, wait } => operator::drain(&client()?, undo, wait, json).await,
             Self::Storage { free: None, .. } => storage::show(&client()?, json).await,
             Self::Storage { free: Some(user), ended_jobs } => {
-                storage::free(&client()?, smartgrid_api::FreeRequest { user, ended_jobs }, json).await
+                storage::free(&client()?, smartgrid_api::FreeRequest { user, ended_jobs }, json)
+                    .await
             }
             Self::Usage => operator::usage(&client()?, json).await,
             Self::Revoke { site, with_invitees, root_key } => {

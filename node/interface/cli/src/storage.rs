@@ -35,7 +35,9 @@ pub(crate) async fn free(client: &Client, request: FreeRequest, json: bool) -> R
     let files = Size(freed.bytes).rounded();
     note(match request.ended_jobs {
         true => format!("ended jobs deleted: {}; files freed: {files}", freed.jobs),
-        false => format!("files freed: {files}; what their jobs use stays, unless --ended-jobs is given"),
+        false => {
+            format!("files freed: {files}; what their jobs use stays, unless --ended-jobs is given")
+        }
     });
     if json { print_json(&freed) } else { Ok(()) }
 }

@@ -125,8 +125,10 @@ fn for_the_operator() -> Vec<Route> {
         post("/ants", "releaseAnts", "Sign a scripted ant, and let it loose").json(ants::release),
         get("/ants/{id}", "getRelease", "Wait for what a release comes to").json(ants::outcome),
         get("/usage", "listUsage", "The core-hours given and taken").json(operator::usage),
-        get("/storage", "getStorage", "Who holds how much of the disk").json(operator::storage::show),
-        post("/storage/free", "freeStorage", "Free what a user holds").json(operator::storage::free),
+        get("/storage", "getStorage", "Who holds how much of the disk")
+            .json(operator::storage::show),
+        post("/storage/free", "freeStorage", "Free what a user holds")
+            .json(operator::storage::free),
         get("/findings", "listFindings", "What `doctor` shows").json(findings::findings),
         get("/store", "exportStore", "The store's rows, for `backup`")
             .raw(&["application/octet-stream"], operator::export),

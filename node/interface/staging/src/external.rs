@@ -37,7 +37,9 @@ impl ExternalInputs {
                 for cell in cells(table, at) {
                     let Some(mut parents) = outside(&cell) else {
                         let top = cell.trim_start_matches("./").split('/').next();
-                        tops.extend(top.filter(|top| top.starts_with(DIRECTORY)).map(str::to_owned));
+                        tops.extend(
+                            top.filter(|top| top.starts_with(DIRECTORY)).map(str::to_owned),
+                        );
                         continue;
                     };
                     parents.pop();

@@ -13,8 +13,8 @@ use smartgrid_magate::{
 use smartgrid_proto::message::{MaGateMessage, Source};
 use smartgrid_proto::{
     Action, Array, AttemptId, Capacity, Credentials, Ending, Inventory, Job, JobId, Keypair,
-    LANE_PATIENCE, Lanes, Launch, Outcome, Plan, RunnerId, SiteId, Size, Slot, Step, Sweep, Table, TaskIndex, Time,
-    Timestamp,
+    LANE_PATIENCE, Lanes, Launch, Outcome, Plan, RunnerId, SiteId, Size, Slot, Step, Sweep, Table,
+    TaskIndex, Time, Timestamp,
 };
 
 use crate::cluster::Cluster;
@@ -479,7 +479,9 @@ impl World {
 
     fn give_back(&mut self, site: usize, id: AttemptId) {
         if !self.nodes[site].lanes.withdraw(|queued, _| queued == id).is_empty() {
-            self.later_at(site, Duration::ZERO, move |world| world.tell(site, Event::Unstarted(id)));
+            self.later_at(site, Duration::ZERO, move |world| {
+                world.tell(site, Event::Unstarted(id))
+            });
         }
     }
 

@@ -200,14 +200,15 @@ impl Checker {
                     attempt.task == task.index
                         && self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
                         && world.runs[&id].node == world.index_of(*site)
-                        && claimed.objects().all(|object| world.nodes[home].has_file(id.job, object))
+                        && claimed
+                            .objects()
+                            .all(|object| world.nodes[home].has_file(id.job, object))
                 });
             let (id, how) = (snapshot.status.id, || format!("{} has {task:?}", snapshot.status.id));
             Promise::ResultReal.require(is_real, how)?;
             let holds = |node: &&Node| {
                 let keeps = node.magate().is_none_or(|(it, store)| it.custody(store, id).is_some());
-                keeps
-                    && claimed.iter().flat_map(|it| it.objects()).all(|it| node.has_file(id, it))
+                keeps && claimed.iter().flat_map(|it| it.objects()).all(|it| node.has_file(id, it))
             };
             let holders = world.nodes.iter().filter(holds).count();
             let is_latest = role == Role::Home(self.jobs[&id].epoch) && self.jobs[&id].home == home;

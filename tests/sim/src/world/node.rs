@@ -9,8 +9,8 @@ use smartgrid_datastore::{Disk, Key, MemoryDisk, Store, TableId};
 use smartgrid_magate::{Event, MaGate, WaitOrder};
 use smartgrid_nest::Nest;
 use smartgrid_proto::{
-    Address, AttemptId, Capacity, Credentials, Inventory, JobId, Keypair, Lanes, Launch, Object, Outcome, RunnerId,
-    SiteId, SiteName, Slot, Stamp, Time, Timestamp,
+    Address, AttemptId, Capacity, Credentials, Inventory, JobId, Keypair, Lanes, Launch, Object,
+    Outcome, RunnerId, SiteId, SiteName, Slot, Stamp, Time, Timestamp,
 };
 
 use super::InjectedBug;

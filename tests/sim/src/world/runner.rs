@@ -5,7 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use smartgrid_magate::{Event, Refused, Submission};
 use smartgrid_proto::{
-    Action, AttemptId, Ending, JobId, LANE_PATIENCE, Launch, Needs, Outcome, Plan, PublicKey, Timestamp,
+    Action, AttemptId, Ending, JobId, LANE_PATIENCE, Launch, Needs, Outcome, Plan, PublicKey,
+    Timestamp,
 };
 
 use super::{BackgroundWork, Fact, Purpose, World, WorldEvent};

@@ -35,7 +35,9 @@ pub(super) fn factors_to_list(
         };
         for hole in &swept.holes {
             budget.spend(element, cells(hole).map_or(0, Texts::count))?;
-            if !is_path || cells(hole).is_some_and(|cells| !cells.iter().all(|it| is_plain_path(&it))) {
+            if !is_path
+                || cells(hole).is_some_and(|cells| !cells.iter().all(|it| is_plain_path(&it)))
+            {
                 listed.insert(hole.factor);
             }
         }

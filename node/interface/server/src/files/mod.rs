@@ -2,9 +2,9 @@
 
 pub(crate) mod archive;
 pub(crate) mod downloads;
+pub(crate) mod quota;
 mod stored;
 mod trees;
-pub(crate) mod quota;
 pub(crate) mod upload;
 
 use std::sync::Arc;

@@ -52,7 +52,10 @@ impl Node {
         let mut all = self.quota.allowances.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, allowance| allowance.strong_count() > 0);
         let allowance = all.get(user).and_then(Weak::upgrade).unwrap_or_else(|| {
-            Arc::new(Allowance { limit: self.quota.limit(&self.room, Size(held)), held: held.into() })
+            Arc::new(Allowance {
+                limit: self.quota.limit(&self.room, Size(held)),
+                held: held.into(),
+            })
         });
         all.insert(user.clone(), Arc::downgrade(&allowance));
         Ok(allowance)
@@ -67,8 +70,11 @@ impl Allowance {
             return Ok(());
         }
         let limit = self.limit.rounded();
-        Err(ApiError::new(Code::TooLarge, format!("your files at this node would pass your quota of {limit}"))
-            .hint("send less, or ask its operator, who can free room with `smartgrid storage`"))
+        Err(ApiError::new(
+            Code::TooLarge,
+            format!("your files at this node would pass your quota of {limit}"),
+        )
+        .hint("send less, or ask its operator, who can free room with `smartgrid storage`"))
     }
 
     /// Counts what is read, and fails once that is too much.

@@ -118,7 +118,8 @@ pub(crate) async fn missing(
     });
     let missing: Vec<MissingFile> = missing.await?;
     if let Some(user) = caller.user().filter(|_| !missing.is_empty()) {
-        let sizes = BTreeMap::from_iter(missing.iter().map(|it| (it.blob, it.blob.size.0 - it.offset)));
+        let sizes =
+            BTreeMap::from_iter(missing.iter().map(|it| (it.blob, it.blob.size.0 - it.offset)));
         node.allowance(user).await?.check(sizes.into_values().fold(0, u64::saturating_add))?;
     }
     Ok(Json(MissingFiles { missing }))

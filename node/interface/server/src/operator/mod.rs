@@ -50,7 +50,9 @@ pub(crate) async fn usage(node: NodeState) -> Result<Json<Vec<UsageView>>> {
 pub(crate) async fn export(node: NodeState) -> Result<impl IntoResponse> {
     let spooled = tokio::task::spawn_blocking(move || -> smartgrid_datastore::Result<_> {
         let mut spool = BufWriter::new(tempfile::tempfile()?);
-        node.disk.export(&mut spool)?;
+        for job in node.disk.export(&mut spool)? {
+            tracing::error!(%job, "a small file is damaged, and left out of a backup");
+        }
         let mut file = spool.into_inner().map_err(io::Error::from)?;
         file.rewind()?;
         Ok(file)

@@ -40,10 +40,11 @@ pub(crate) async fn create(
 }
 
 pub(crate) async fn revoke(node: NodeState, wanted: PathArg) -> Result<Json<TokenView>> {
-    let revoked = node.scheduler.revoke_token(node.tokens.clone(), wanted?.0).await?.ok_or_else(|| {
-        ApiError::not_found("there is no token with that id")
-            .hint("`smartgrid token list` shows their ids")
-    })?;
+    let revoked =
+        node.scheduler.revoke_token(node.tokens.clone(), wanted?.0).await?.ok_or_else(|| {
+            ApiError::not_found("there is no token with that id")
+                .hint("`smartgrid token list` shows their ids")
+        })?;
     if node.tokens.views().iter().all(|token| token.user != revoked.user) {
         node.free(&revoked.user, false).await?;
     }

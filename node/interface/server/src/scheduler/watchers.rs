@@ -29,7 +29,11 @@ impl Watchers {
     }
 
     pub(super) fn watch(&self, topic: Topic) -> JobWatch {
-        JobWatch { watchers: self.clone(), topic, news: self.lock().entry(topic).or_default().subscribe() }
+        JobWatch {
+            watchers: self.clone(),
+            topic,
+            news: self.lock().entry(topic).or_default().subscribe(),
+        }
     }
 
     pub(super) fn wake(&self, topic: Topic) {

@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_api::LogFrame;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Plan, Right, Size, StepName, Stream, TaskIndex,
-    TaskState,
+    Attempt, AttemptId, Content, JobId, Plan, Right, Size, StepName, Stream, TaskIndex, TaskState,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
@@ -184,7 +183,8 @@ impl LogSender<'_> {
 
     /// Where a task runs, and how much of its logs has been sent.
     fn place(&self, report: &TaskReport) -> Option<Place> {
-        let &(attempt, site, _) = report.placed.as_ref().filter(|_| report.state == TaskState::Running)?;
+        let &(attempt, site, _) =
+            report.placed.as_ref().filter(|_| report.state == TaskState::Running)?;
         let sent = if self.attempt == Some(attempt) { self.sent } else { [0; 2] };
         Some((site, AttemptId { job: self.job, attempt }, sent))
     }

@@ -191,7 +191,9 @@ impl Catalog {
                 let rows = store.scan_back::<Jobs>(id(0)..id(before), limit)?.into_iter();
                 let open = |id| self.get(id).map(OpenJob::current_status);
                 let current = |id| self.published.get(&id).cloned().or_else(|| open(id));
-                return Ok(rows.map(|(id, it)| current(id).unwrap_or_else(|| self.with_tally(it.status))).collect());
+                return Ok(rows
+                    .map(|(id, it)| current(id).unwrap_or_else(|| self.with_tally(it.status)))
+                    .collect());
             }
             Among::Open => {
                 let rows = store.scan_back::<OpenJobs>(id(0)..id(before), limit)?;
@@ -243,7 +245,8 @@ impl Catalog {
     ) -> Result<(ResultSizes, Option<(JobId, TaskIndex)>)> {
         const PAGE: usize = 1024;
         let from = after.map_or(Bound::Unbounded, Bound::Excluded);
-        let (page, mut sizes) = (store.scan::<Results>((from, Bound::Unbounded), PAGE)?, Vec::new());
+        let (page, mut sizes) =
+            (store.scan::<Results>((from, Bound::Unbounded), PAGE)?, Vec::new());
         for rows in page.chunk_by(|(one, _), (other, _)| one.0 == other.0) {
             let ((job, _), _) = rows[0];
             let outcomes = rows.iter().filter_map(|(_, result)| result.outcome.as_ref());

@@ -18,7 +18,12 @@ pub(crate) struct Dependencies {
 
 impl Dependencies {
     /// Has the homes asked of the jobs that this one waits for.
-    pub(super) fn add(&mut self, cx: &mut Context, job: JobId, awaited: impl Iterator<Item = JobId>) {
+    pub(super) fn add(
+        &mut self,
+        cx: &mut Context,
+        job: JobId,
+        awaited: impl Iterator<Item = JobId>,
+    ) {
         for other in awaited {
             if self.awaited.insert((other, job)) {
                 cx.wake_by(Timer::Inquiry(other), cx.now);

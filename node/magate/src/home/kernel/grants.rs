@@ -48,7 +48,9 @@ impl Kernel {
         let waiting = self.queues.backlog(cx.now, key).waiting;
         let first = self.queues.next(key, Bound::Unbounded).map(|(_, id)| id);
         first.into_iter().for_each(|id| self.unpark(cx, id));
-        let Some(job) = first.and_then(|id| self.jobs.get_mut(id)) else { return Shortlist::default() };
+        let Some(job) = first.and_then(|id| self.jobs.get_mut(id)) else {
+            return Shortlist::default();
+        };
         let next = job.flow.as_ref().and_then(|flow| flow.next_action(&key.needs));
         let has_retries = next.is_some_and(|action| action.retries > 0);
         let method = job.method(cx.settings);

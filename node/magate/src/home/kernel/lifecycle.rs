@@ -14,8 +14,8 @@ use super::parking::Summary;
 use super::queues::Queues;
 use super::retention::Retention;
 use super::{
-    Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, Refused, Status,
-    Submission, Tally, late, retention,
+    Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, Refused, Status, Submission,
+    Tally, late, retention,
 };
 use crate::Effect;
 use crate::context::Context;
@@ -61,7 +61,9 @@ impl Kernel {
             lately_read: Vec::new(),
         };
         let mut after = Bound::Unbounded;
-        while let page @ [(first, ()), ..] = &cx.store.scan::<OpenJobs>((after, Bound::Unbounded), PAGE)?[..] {
+        while let page @ [(first, ()), ..] =
+            &cx.store.scan::<OpenJobs>((after, Bound::Unbounded), PAGE)?[..]
+        {
             let (last, ()) = page[page.len() - 1];
             let mut parked = Summary::all(cx.store, *first, last)?;
             for &(id, ()) in page {

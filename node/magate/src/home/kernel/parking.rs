@@ -74,7 +74,10 @@ impl Kernel {
             let only_waits = |job: &&OpenJob| {
                 job.is_untouched()
                     && !self.queues.is_next(job)
-                    && self.retention.is_replicated(store, id).is_ok_and(|is_replicated| !is_replicated)
+                    && self
+                        .retention
+                        .is_replicated(store, id)
+                        .is_ok_and(|is_replicated| !is_replicated)
             };
             if let Some(job) = self.jobs.get(id).filter(only_waits) {
                 let (summary, opened) = (Summary::of(job), job.opened);

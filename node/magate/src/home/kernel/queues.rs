@@ -127,7 +127,11 @@ impl Queues {
         let gone = before.iter().filter(|(needs, _)| count_in(&job.queued, needs) == 0);
         for (needs, _) in job.queued.iter().chain(gone) {
             let counts = [count_in(&before, needs), count_in(&job.queued, needs)];
-            self.set(job.queue_for(needs), (job.plan.job().priority, job.status.id, job.opened), counts);
+            self.set(
+                job.queue_for(needs),
+                (job.plan.job().priority, job.status.id, job.opened),
+                counts,
+            );
         }
     }
 

@@ -106,7 +106,13 @@ impl Retention {
     pub(super) fn recover(cx: &Context, is_replicated: IsReplicated) -> Result<Self> {
         let last_end = cx.store.scan_back::<Ends>(.., 1)?.pop().map(|((ended, _), ())| ended);
         let earlier_uptime = cx.store.get::<Uptimes>(&())?.max(last_end).unwrap_or(0);
-        Ok(Self { home: cx.me().tag(), is_replicated, earlier_uptime, started: cx.now, pruned: Mark::default() })
+        Ok(Self {
+            home: cx.me().tag(),
+            is_replicated,
+            earlier_uptime,
+            started: cx.now,
+            pruned: Mark::default(),
+        })
     }
 
     /// The milliseconds for which this node has run, over all its starts.

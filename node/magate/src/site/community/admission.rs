@@ -8,7 +8,8 @@ use smartgrid_proto::message::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
 use smartgrid_proto::{
-    AttemptId, Epoch, JobId, LeaderProof, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time, Usage,
+    AttemptId, Epoch, JobId, LeaderProof, Load, Needs, PublicKey, Shape, SiteId, Span, Stamp, Time,
+    Usage,
 };
 use tracing::debug;
 
@@ -236,7 +237,13 @@ impl Host {
     }
 
     /// An attempt from this queue is back from the runner, and pending again.
-    pub(crate) fn on_unstarted(&mut self, cx: &mut Context, drm: &mut Drm, key: Key, id: AttemptId) {
+    pub(crate) fn on_unstarted(
+        &mut self,
+        cx: &mut Context,
+        drm: &mut Drm,
+        key: Key,
+        id: AttemptId,
+    ) {
         if !self.agreements.contains_key(&key) {
             drm.hand_back(cx, id, None);
         }

@@ -64,9 +64,16 @@ pub(super) struct Task {
 #[derive(Debug)]
 pub(super) enum State {
     /// It starts once it has a slot and its row, written when its inputs are here, is durable.
-    Pending { task: Task, slot: Option<Slot>, row: Option<Mark> },
+    Pending {
+        task: Task,
+        slot: Option<Slot>,
+        row: Option<Mark>,
+    },
     /// The runner has it, and starts it after the attempts before it in its lane.
-    Queued { task: Task, is_cancelled: bool },
+    Queued {
+        task: Task,
+        is_cancelled: bool,
+    },
     Running {
         slot: Slot,
         /// Unknown after a restart.

@@ -89,7 +89,8 @@ impl Drm {
         let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
         let objects: Vec<Object> =
             if home == cx.me() { Vec::new() } else { work.objects().collect() };
-        let state = State::Pending { task: Task { number, work, wall_time }, slot: None, row: None };
+        let state =
+            State::Pending { task: Task { number, work, wall_time }, slot: None, row: None };
         self.hold(id, HeldAttempt { home, user, epoch, queue: Some(queue), state });
         if objects.is_empty() {
             self.write_row(cx, id);
@@ -185,7 +186,8 @@ impl Drm {
         let launched = self.held.get(&id).filter(|held| held.state.is_launched());
         let ended = launched.map(|held| (held.home, held.queue)).and_then(|(home, queue)| {
             // Its end may overtake that of the attempt before it in its lane.
-            let ran = self.running.get(&id).map_or(outcome.usage.wall.duration(), |&at| cx.now - at);
+            let ran =
+                self.running.get(&id).map_or(outcome.usage.wall.duration(), |&at| cx.now - at);
             self.analyzer.observe(ran);
             self.finish(cx, id, outcome);
             Some(((home, queue?), ran))

@@ -14,6 +14,9 @@ const MAX_HELD: usize = 20_000;
 /// The time after which a result is first repeated. Later pauses double.
 pub(super) const FIRST_REMINDER: Duration = Duration::from_secs(10);
 
+/// So many results with files attached are repeated at a time, as the first may only be on a slow line.
+const MAX_WITH_ATTACHMENTS: usize = 8;
+
 /// How long a home's results are kept after the latest was added.
 pub(crate) const RETENTION: Span = Span::from_secs(7 * 24 * 3600);
 
@@ -82,7 +85,13 @@ impl Drm {
         let is_due = reminder.take_due(cx.now);
         cx.wake_by(Timer::Reminder(home), reminder.due);
         if is_due {
-            results.for_each(|(&id, _)| self.report(cx, home, id));
+            let has_attachments =
+                |state: &State| matches!(state, State::Finished(it) if !it.attached.is_empty());
+            let (large, small): (Vec<_>, Vec<_>) =
+                results.partition(|(_, it)| has_attachments(&it.state));
+            for (&id, _) in small.into_iter().chain(large.into_iter().take(MAX_WITH_ATTACHMENTS)) {
+                self.report(cx, home, id);
+            }
         }
     }
 
