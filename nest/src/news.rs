@@ -6,7 +6,7 @@
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Hints, Liveness, SMALL_COMMUNITY};
 use smartgrid_proto::message::{NestMessage, NestPayload};
-use smartgrid_proto::{Advert, HomeTag, Signed, SiteId, Time};
+use smartgrid_proto::{Advert, Capacity, HomeTag, Signed, SiteId, Time};
 
 use crate::Nest;
 use crate::state::directory::can_be_dialled;
@@ -35,13 +35,14 @@ fn news(sites: Vec<Signed<Advert>>) -> NestPayload {
 }
 
 impl Nest {
-    /// Takes on a changed advert, and tells the neighbours. In a large community, that a site has
-    /// filled up is no news worth a message: it rides on the next.
+    /// Takes on a changed advert, and tells the neighbours. In a large community, only room at a
+    /// site that had none is news worth a message. Any other change of load rides on the next.
     pub(crate) fn publish(&mut self, advert: &Signed<Advert>) {
         let old = std::mem::replace(&mut self.advert, advert.clone());
-        let has_filled =
-            advert.load.free_cores < old.load.free_cores && advert.relays == old.relays;
-        if old != *advert && (self.directory.is_small() || !has_filled) {
+        let is_news = (old.load.free_cores == 0 && advert.load.free_cores > 0)
+            || advert.relays != old.relays
+            || advert.capacity != Capacity { saved: advert.capacity.saved, ..old.capacity.clone() };
+        if old != *advert && (self.directory.is_small() || is_news) {
             self.broadcast.is_pending = true;
             for site in self.links.sites().collect::<Vec<_>>() {
                 self.send(site, news(Vec::new()));

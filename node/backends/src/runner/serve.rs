@@ -31,7 +31,7 @@ use crate::sys::{self, Wait};
 const TICK: Duration = Duration::from_millis(500);
 
 /// A spare is started after this much quiet, so that it does not slow the task that took the last.
-const LULL: Duration = Duration::from_millis(2);
+const LULL: Duration = Duration::from_millis(4);
 
 pub(super) struct Runner {
     id: RunnerId,

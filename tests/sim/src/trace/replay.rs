@@ -79,11 +79,12 @@ fn submit_all(
     let zero = world.now();
     let mut due: VecDeque<(Duration, usize)> =
         jobs.iter().map(|job| zero + (job.submit - jobs[0].submit)).zip(0..).collect();
-    let mut ids = BTreeMap::new();
+    let (mut ids, mut keys) = (BTreeMap::new(), BTreeMap::new());
+    let mut key_of = |user| *keys.entry(user).or_insert_with(|| key(user));
     while let Some((at, index)) = due.pop_front() {
         world.run_until(at);
         let job = &jobs[index];
-        match world.submit(home_of(job), owner(job), needs(job), job.run) {
+        match world.submit(home_of(job), job.user.map(&mut key_of), needs(job), job.run) {
             Some(Ok(id)) => drop(ids.insert(index, id)),
             Some(Err(refused)) => {
                 return Err(Failure::Stuck(format!("job {} was refused: {refused}", job.number)));
@@ -99,10 +100,10 @@ fn submit_all(
 }
 
 /// A key that is the same for all jobs of the trace's user.
-fn owner(job: &TraceJob) -> Option<PublicKey> {
+fn key(user: i64) -> PublicKey {
     let mut seed = [0; 32];
-    seed[..8].copy_from_slice(&job.user?.to_le_bytes());
-    Some(Keypair::from_seed(seed).public())
+    seed[..8].copy_from_slice(&user.to_le_bytes());
+    Keypair::from_seed(seed).public()
 }
 
 /// What the job's user stated. Its run time is no part of that.

@@ -8,7 +8,7 @@ use smartgrid_proto::message::{Agreement, AgreementId, Command, Progress, QueueI
 use smartgrid_proto::{Advert, Signed, SiteId, Time};
 use tracing::{debug, warn};
 
-use super::negotiation::{Negotiation, Standing};
+use super::negotiation::{Doubts, Negotiation, Standing};
 use super::{Bid, Supervisor};
 use crate::context::Context;
 use crate::external::Discovery;
@@ -28,8 +28,11 @@ const LONGEST_PENALTY: Duration = Duration::from_secs(300);
 pub(crate) struct Broker {
     negotiations: BTreeMap<QueueId, Negotiation>,
     by_key: BTreeMap<QueueKey, QueueId>,
-    /// The negotiations to review before the MaGate rests.
+    /// The negotiations to review before the MaGate rests: those that have news, and those that
+    /// are only due.
     dirty: BTreeSet<QueueId>,
+    due: BTreeSet<QueueId>,
+    doubts: Doubts,
     penalties: BTreeMap<SiteId, Penalty>,
     discovery: Discovery,
     pub(crate) matchmaker: Matchmaker,
@@ -52,10 +55,12 @@ impl Broker {
             self.negotiations.entry(id).or_insert_with(new).mark_dirty();
             self.dirty.insert(id);
         }
-        let Some(id) = self.dirty.pop_first() else { return false };
+        let has_news = !self.dirty.is_empty();
+        let Some(id) = self.dirty.pop_first().or_else(|| self.due.pop_first()) else { return false };
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
-        let inputs =
-            self.matchmaker.knows_of_files().then(|| kernel.next_inputs(cx, &negotiation.key));
+        let compares = negotiation.begin_review(cx.now, &mut self.doubts) || has_news;
+        let inputs = (compares && self.matchmaker.knows_of_files())
+            .then(|| kernel.next_inputs(cx, &negotiation.key));
         let (now, key) = (cx.now, &negotiation.key);
         let backlog = kernel.queues.backlog(now, key);
         if backlog.waiting == 0 {
@@ -66,6 +71,11 @@ impl Broker {
             return true;
         }
 
+        if !compares {
+            negotiation.review(cx, backlog, None, &mut self.discovery);
+            return true;
+        }
+
         self.penalties.retain(|_, penalty| now < penalty.until + LONGEST_PENALTY);
         let penalty_end = |penalty: &Penalty| Some(penalty.until).filter(|&until| until > now);
         let admits = |site| negotiation.is_open_to(now, site) && kernel.jobs.admits(key, site);
@@ -73,15 +83,15 @@ impl Broker {
         let mut list = kernel.shortlist(cx, (key, negotiation.opened), all);
         let is_penalised = |site| self.penalties.get(&site).and_then(penalty_end).is_some();
         list.picks.retain(|pick| !is_penalised(pick.candidate.advert.site()));
-        negotiation.review(cx, backlog, list, &mut self.discovery);
         if let Some(end) = self.penalties.values().filter_map(penalty_end).min() {
-            cx.wake_by(Timer::Negotiation(id), end);
+            negotiation.compare_by(end);
         }
+        negotiation.review(cx, backlog, Some(list), &mut self.discovery);
         true
     }
 
     pub(crate) fn review_soon(&mut self, queue: QueueId) {
-        self.dirty.insert(queue);
+        self.due.insert(queue);
     }
 
     /// Takes note of a site's agreement. Its credit comes separately.
@@ -97,8 +107,10 @@ impl Broker {
             && let Some(negotiation) = self.negotiations.get_mut(&agreement.queue)
             && let Some(offer) = negotiation.offer_for(agreement)
         {
+            // Only a first answer changes how many tasks the site is expected to take.
+            let reviews = if offer.agreement().is_none() { &mut self.dirty } else { &mut self.due };
+            reviews.insert(agreement.queue);
             offer.on_accept(cx.now, agreement, granted, bid);
-            self.dirty.insert(agreement.queue);
         }
     }
 

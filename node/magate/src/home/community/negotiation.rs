@@ -9,7 +9,7 @@ use smartgrid_proto::{Advert, Mismatch, Query, SiteId, Span, Time};
 use super::offer::{MAX_BURST, Offer};
 use crate::context::Context;
 use crate::external::selection::{GrantLimit, Pick, Reservation, Shortlist};
-use crate::external::{Candidate, Discovery};
+use crate::external::{Candidate, Discovery, is_small_community};
 use crate::home::kernel::{Granted, Kernel, QueueKey};
 use crate::timers::{Backoff, Timer};
 
@@ -24,6 +24,24 @@ const MAX_OFFERS: u64 = 1024;
 const SEEK_FREE_AFTER: Duration = Duration::from_secs(10);
 /// How long a queue stands still before it first asks more sites, and widens its search.
 const WIDEN_AFTER: Duration = Duration::from_secs(2);
+
+/// A home's queues that stand still ask a site again so often in a row, and then once in this time.
+const DOUBTS_IN_A_ROW: u32 = 32;
+const DOUBT_PERIOD: Duration = Duration::from_secs(120);
+
+/// What is left of that allowance: the time by which all of it will be back.
+#[derive(Debug, Default)]
+pub(super) struct Doubts(Time);
+
+impl Doubts {
+    fn take(&mut self, now: Time) -> bool {
+        let is_left = self.0 < now + DOUBT_PERIOD * DOUBTS_IN_A_ROW;
+        if is_left {
+            self.0 = self.0.max(now) + DOUBT_PERIOD;
+        }
+        is_left
+    }
+}
 
 /// Where a site stands with respect to a job's waiting tasks.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,6 +91,10 @@ pub(super) struct Negotiation {
     widen: Backoff,
     has_moved: bool,
     busy_sites: u64,
+    /// When the sites are next to be compared, which costs far more than the rest of a review.
+    compare_by: Option<Time>,
+    /// Whether it would ask a busy site, if it knew of another.
+    lacks_sites: bool,
 }
 
 impl Negotiation {
@@ -90,6 +112,8 @@ impl Negotiation {
             widen: Backoff::after(now, WIDEN_AFTER),
             has_moved: false,
             busy_sites: MIN_BUSY_SITES,
+            compare_by: Some(now),
+            lacks_sites: true,
         }
     }
 
@@ -110,6 +134,35 @@ impl Negotiation {
         self.passed_over.clear();
     }
 
+    /// Has a review at this time compare the sites anew.
+    pub(super) fn compare_by(&mut self, time: Time) {
+        self.compare_by = Some(self.compare_by.map_or(time, |set| set.min(time)));
+    }
+
+    /// Begins a review, and says whether it needs a shortlist. `doubts` is the home's allowance for
+    /// asking a site again.
+    pub(super) fn begin_review(&mut self, now: Time, doubts: &mut Doubts) -> bool {
+        let before = (self.setbacks.len(), self.busy_sites, self.passed_over.len());
+        self.setbacks.retain(|_, (until, _)| *until > now);
+        let is_stalled = self.widen.due <= now && !std::mem::take(&mut self.has_moved);
+        let mut is_doubting = false;
+        if is_stalled {
+            self.busy_sites = MAX_BUSY_SITES.min(self.busy_sites * 2);
+            self.mark_dirty();
+            // Should a site have forgotten its agreement, a queue that stands still finds out.
+            if let Some(offer) = self.offers.values_mut().min_by_key(|offer| offer.offered) {
+                is_doubting = doubts.take(now);
+                is_doubting.then(|| offer.doubt(now));
+            }
+        }
+        let is_owed = self.offers.values().any(|offer| offer.is_unsettled());
+        self.compare_by.take_if(|time| *time <= now).is_some()
+            || before != (self.setbacks.len(), self.busy_sites, self.passed_over.len())
+            || self.offers.is_empty()
+            || is_doubting
+            || is_owed
+    }
+
     /// Withdraws the offers that the shortlist no longer allows, and returns the sites that may be
     /// asked.
     fn follow(&mut self, cx: &mut Context, list: Shortlist) -> Vec<Pick> {
@@ -123,7 +176,7 @@ impl Negotiation {
             self.withdraw_from(cx, site);
         }
         if let Some(until) = list.until {
-            cx.wake_by(Timer::Negotiation(self.id), until);
+            self.compare_by(until);
         }
         self.has_weak_site = list.has_weak_site;
         let mut willing = list.picks;
@@ -136,39 +189,31 @@ impl Negotiation {
         &mut self,
         cx: &mut Context,
         backlog: Backlog,
-        list: Shortlist,
+        list: Option<Shortlist>,
         discovery: &mut Discovery,
     ) {
         let now = cx.now;
-        self.setbacks.retain(|_, (until, _)| *until > now);
         if std::mem::replace(&mut self.priority, backlog.priority) != backlog.priority {
             self.offers.values_mut().for_each(|offer| offer.renew(now));
         }
-
         let is_time_to_widen = self.widen.take_due(now);
-        let is_stalled = is_time_to_widen && !std::mem::take(&mut self.has_moved);
-        if is_stalled {
-            self.busy_sites = MAX_BUSY_SITES.min(self.busy_sites * 2);
-            self.mark_dirty();
-            // Should a site have forgotten its agreement, a queue that stands still finds out.
-            let longest_unasked = self.offers.values_mut().min_by_key(|offer| offer.offered);
-            longest_unasked.into_iter().for_each(|offer| offer.doubt(now));
+        if let Some(list) = list {
+            let willing = self.follow(cx, list);
+            self.open_offers(cx, backlog.waiting, willing);
         }
-
-        let willing = self.follow(cx, list);
         let is_time_to_seek = now >= self.seek_free;
         if is_time_to_seek {
             self.seek_free = now + (now - self.opened);
         }
-        if willing.is_empty() && self.offers.is_empty() {
+        if self.offers.is_empty() {
             let query = Query::Capable(self.key.needs.clone());
             discovery.seek(cx, self.id, Some(query), is_time_to_widen);
         } else {
-            let query =
-                (now >= self.opened + SEEK_FREE_AFTER).then(|| Query::Free(self.key.needs.clone()));
+            // In a small community, every change of load is heard anyway.
+            let seeks = now >= self.opened + SEEK_FREE_AFTER && !is_small_community(cx.store);
+            let query = seeks.then(|| Query::Free(self.key.needs.clone()));
             discovery.seek(cx, self.id, query, is_time_to_seek);
         }
-        self.open_offers(cx, backlog.waiting, willing);
         for (&site, offer) in &mut self.offers {
             if offer.take_due(now) {
                 let (needs, user) = (self.key.needs.clone().into(), self.key.user);
@@ -201,12 +246,14 @@ impl Negotiation {
             uncovered = uncovered.saturating_sub(expected);
             self.offers.insert(site, Offer::new(advert, expected, limit, cx.now));
         }
+        let busy_sites = self.offers.len() - usize::from(self.offers.contains_key(&cx.me()));
+        self.lacks_sites = (busy_sites as u64) < self.busy_sites.max(waiting.min(MAX_OFFERS));
     }
 
     fn next_review(&self, now: Time) -> Time {
         let offers = self.offers.values().map(|offer| offer.next_turn(now));
         let setbacks = self.setbacks.values().map(|&(until, _)| until);
-        offers.chain(setbacks).fold(self.widen.due.min(self.seek_free), Time::min)
+        offers.chain(setbacks).chain(self.compare_by).fold(self.widen.due.min(self.seek_free), Time::min)
     }
 
     /// The offer that an agreement answers, if any.
@@ -232,7 +279,7 @@ impl Negotiation {
                 let is_outdated =
                     |why: &Standing| matches!(why, Standing::Declined(Refusal::Unsuitable(_)));
                 self.setbacks.retain(|&site, (_, why)| site != advert.site() || !is_outdated(why));
-                true
+                has_room || self.lacks_sites
             }
             None => false,
         }

@@ -70,6 +70,11 @@ impl Offer {
         if self.expected_by.is_some_and(|time| time <= now) { 0 } else { self.expected }
     }
 
+    /// Whether the site has not answered, or has promised slots. Others may have to be asked instead.
+    pub(super) fn is_unsettled(&self) -> bool {
+        self.accepted.is_none() || self.expected_by.is_some()
+    }
+
     /// When it next calls for a review.
     pub(super) fn next_turn(&self, now: Time) -> Time {
         self.expected_by.filter(|&time| time > now).into_iter().fold(self.resend.due, Time::min)

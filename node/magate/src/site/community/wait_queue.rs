@@ -17,6 +17,9 @@ use crate::external::is_small_community;
 use crate::site::Drm;
 use crate::site::drm::Wants;
 
+/// In a longer wait queue, a queue's place is estimated from so many of the others.
+const SAMPLE: usize = 64;
+
 /// One user's queues that want a slot, the first on top.
 type Requests = BinaryHeap<Reverse<(Preference, Key)>>;
 
@@ -125,6 +128,7 @@ impl Host {
         let is_contested = self.agreements.len() > 1 && cx.settings.order == WaitOrder::Fair;
         if is_contested || self.agreements.values().any(is_capped) {
             let idle = self.agreements.values().map(|it| (it.tenant, it.idle_cores()));
+            let idle = idle.filter(|&(_, cores)| cores > 0);
             idle.chain(drm.tenants()).for_each(|(tenant, cores)| holdings.add(tenant, cores));
         }
         holdings
@@ -162,7 +166,8 @@ impl Host {
                 ranking.claim(cx, &holdings, other) <= claim
             }
         };
-        cores_of(self.agreements.values().filter(is_no_later))
+        let stride = self.agreements.len().div_ceil(SAMPLE);
+        cores_of(self.agreements.values().step_by(stride).filter(is_no_later)) * stride as u64
     }
 
     /// The cores that one turn of each queue in the wait queue would take.
