@@ -14,7 +14,6 @@ use crate::context::Context;
 use crate::external::Discovery;
 use crate::home::kernel::{Kernel, QueueKey};
 use crate::home::matchmaker::Matchmaker;
-use crate::timers::Timer;
 
 /// The pause before a site that declined is asked again.
 const AFTER_DECLINE: Duration = Duration::from_secs(30);
@@ -56,7 +55,9 @@ impl Broker {
             self.dirty.insert(id);
         }
         let has_news = !self.dirty.is_empty();
-        let Some(id) = self.dirty.pop_first().or_else(|| self.due.pop_first()) else { return false };
+        let Some(id) = self.dirty.pop_first().or_else(|| self.due.pop_first()) else {
+            return false;
+        };
         let Some(negotiation) = self.negotiations.get_mut(&id) else { return true };
         let compares = negotiation.begin_review(cx.now, &mut self.doubts) || has_news;
         let inputs = (compares && self.matchmaker.knows_of_files())

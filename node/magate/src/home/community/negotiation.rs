@@ -253,7 +253,10 @@ impl Negotiation {
     fn next_review(&self, now: Time) -> Time {
         let offers = self.offers.values().map(|offer| offer.next_turn(now));
         let setbacks = self.setbacks.values().map(|&(until, _)| until);
-        offers.chain(setbacks).chain(self.compare_by).fold(self.widen.due.min(self.seek_free), Time::min)
+        offers
+            .chain(setbacks)
+            .chain(self.compare_by)
+            .fold(self.widen.due.min(self.seek_free), Time::min)
     }
 
     /// The offer that an agreement answers, if any.
