@@ -22,8 +22,8 @@ use self::row::StoredRow;
 use crate::disk::{KeyRange, Row};
 use crate::{Batch, Disk, Result, StoreError};
 
-/// Sled's default lets the cache take over 100 MB.
-const CACHE_BYTES: u64 = 8 << 20;
+/// What the cache really takes is several times this.
+const CACHE_BYTES: u64 = 4 << 20;
 
 /// A [`Disk`] in a sled database, with its long values in packs beside that.
 #[derive(Debug)]

@@ -7,6 +7,8 @@ use crate::Nest;
 use crate::state::directory::can_be_dialled;
 
 const WALK_HOPS: u8 = 32;
+/// Room that none of so many caches knows of is soon taken, and a busy community has none at all.
+const HOPS_FOR_ROOM: u8 = 6;
 const FLOOD_HOPS: u8 = 5;
 
 /// How many floods a node tells apart.
@@ -14,7 +16,8 @@ const FLOODS_REMEMBERED: usize = 64;
 
 impl Nest {
     pub(super) fn send_walker(&mut self, query: &Query) {
-        let seeker = self.seeker(query, Movement::Walk { visited: Vec::new() }, WALK_HOPS);
+        let hops = if matches!(query, Query::Free(_)) { HOPS_FOR_ROOM } else { WALK_HOPS };
+        let seeker = self.seeker(query, Movement::Walk { visited: Vec::new() }, hops);
         self.forward(self.id, seeker);
     }
 

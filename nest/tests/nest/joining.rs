@@ -146,10 +146,13 @@ fn a_change_of_load_reaches_a_whole_small_community_and_no_disk() {
 }
 
 #[test]
-fn a_change_of_load_in_a_large_community_goes_to_the_neighbours_alone() {
+fn in_a_large_community_only_new_room_is_news_and_it_goes_to_the_neighbours_alone() {
     let mut world = World::settled(80, LOOPBACK, 1);
     let before = world.traffic.messages;
+    world.advertise(0, |advert| advert.load.free_cores = 0);
     world.advertise(0, |advert| advert.load.running = 1);
+    assert_eq!(world.traffic.messages, before);
+    world.advertise(0, |advert| advert.load.free_cores = 1);
     assert_eq!(world.traffic.messages - before, world.neighbours(0).len() as u64);
     world.within(0.01, |world| has_spread(world, 0, world.neighbours(0)));
 }

@@ -262,7 +262,7 @@ mod tests {
         assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
         assert_eq!(
             (VERSION, &*hash(codec::encode(&Order::Launch(task.into())))),
-            (4, "05bf277dcdfdfed5")
+            (4, "9098273a01824098")
         );
     }
 }

@@ -47,8 +47,7 @@ pub(crate) fn with_waiting_jobs() {
     let lab = Lab::new();
     let (mut nodes, _) = busy_pair(&lab);
     let job = |kind| {
-        let run =
-            serde_json::json!({ "executable": "true", "needs": { "memory": (1 << 20) + kind } });
+        let run = serde_json::json!({ "executable": "true", "needs": { "memory": format!("{}K", 1024 + kind) } });
         serde_json::json!({ "job": { "steps": [{ "body": { "run": run } }] } }).to_string()
     };
     submit(&nodes[0], (0..KINDS).map(job));

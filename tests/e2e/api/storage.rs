@@ -21,7 +21,7 @@ fn uploads_end_at_the_quota_until_the_operator_frees_them() {
     let upload = |user: &Caller, byte: u8| user.send("POST", "/files", &[byte; 40_000]);
     let [used, _unused] = [1, 2].map(|byte| upload(&alice, byte).ok());
     upload(&alice, 3).refuses(413, "your quota of 100");
-    let large = json!({ "files": [{ "hash": "0".repeat(64), "size": 1_u64 << 40 }] });
+    let large = json!({ "files": [{ "hash": "0".repeat(64), "size": "1T" }] });
     bob.post("/files/missing", large).refuses(413, "your quota of 100");
     upload(&bob, 4).ok();
 

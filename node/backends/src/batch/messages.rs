@@ -147,6 +147,6 @@ mod tests {
         ];
 
         let hash = Hash::of(&codec::encode(&(config, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (3, "307b47aaabc87254"));
+        assert_eq!((VERSION, &hash[..16]), (3, "9783175fdbe34556"));
     }
 }

@@ -141,7 +141,7 @@ async fn a_task_s_files_wait_out_of_the_way_of_its_helper_s_next_task() {
 async fn forgetting_an_attempt_frees_its_files() {
     let site = Site::new();
     let mut daemon = site.attach().await;
-    let attempt = daemon.start(leaving(&["out"], "touch out"));
+    let attempt = daemon.start(leaving(&["out"], "head -c 99999 /dev/zero > out"));
     daemon.outcome(attempt).await;
     let path = site.work_with("out");
     daemon.local.forget(attempt);

@@ -1,6 +1,6 @@
 //! Classes and users' priorities in a site's wait queue, and how they go with its fair shares.
 
-use smartgrid_datastore::meet::Searches;
+use smartgrid_datastore::meet::{SMALL_COMMUNITY, Searches};
 use smartgrid_magate::{
     Classes, JobState, Priorities, Settings, Standing, Target, Thresholds, WaitOrder,
 };
@@ -185,7 +185,9 @@ fn the_home_hears_the_class_and_a_bid_that_follows_the_place_in_the_line() {
 #[test]
 fn queues_share_a_search_for_room_unless_their_time_limits_rule_out_a_site() {
     let hasty = Capacity { max_time: Some(Span::from_secs(HOUR)), ..cores(0) };
-    let mut world = World::new([cores(1), hasty]);
+    // Only a large community is searched for room.
+    let others = std::iter::repeat_n(cores(0), SMALL_COMMUNITY);
+    let mut world = World::new([cores(1), hasty].into_iter().chain(others));
     world.submit(0, task(600_000));
     let jobs = [MINUTE, 2 * MINUTE, 9 * HOUR].map(|time| world.submit(0, asking(time, task(10))));
     let searches = jobs.map(|job| {

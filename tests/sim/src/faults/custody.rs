@@ -86,8 +86,8 @@ impl Checker {
                 let snapshot =
                     magate.read_barrier(store, id).and_then(|_| Snapshot::of(magate, store, id));
                 let outcomes = snapshot.iter().flat_map(|it| &it.tasks).flat_map(|it| &it.outcome);
-                let files = &world.nodes[node].files;
-                let has_files = outcomes.flat_map(|it| it.objects()).all(|it| files.contains(&it));
+                let mut files = outcomes.flat_map(|it| it.objects());
+                let has_files = files.all(|it| world.nodes[node].has_file(id, it));
                 Promise::ThreeCopies.require(snapshot == record.shown && has_files, || {
                     format!("n{node} has {id} as {snapshot:?}")
                 })?;

@@ -144,9 +144,11 @@ impl Negotiation {
     pub(super) fn begin_review(&mut self, now: Time, doubts: &mut Doubts) -> bool {
         let before = (self.setbacks.len(), self.busy_sites, self.passed_over.len());
         self.setbacks.retain(|_, (until, _)| *until > now);
-        let is_stalled = self.widen.due <= now && !std::mem::take(&mut self.has_moved);
-        let mut is_doubting = false;
-        if is_stalled {
+        let (is_due, mut is_doubting) = (self.widen.due <= now, false);
+        if is_due && std::mem::take(&mut self.has_moved) {
+            // Its tasks may have shown that some site is too slow.
+            self.compare_by(now);
+        } else if is_due {
             self.busy_sites = MAX_BUSY_SITES.min(self.busy_sites * 2);
             self.mark_dirty();
             // Should a site have forgotten its agreement, a queue that stands still finds out.
