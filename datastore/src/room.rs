@@ -16,8 +16,6 @@ const MARGIN: u64 = 16 << 20;
 const MARGIN_INODES: u64 = 256;
 /// The reserve holds this many inodes, which is enough for a node to start and answer.
 const RESERVED_INODES: usize = 16;
-/// The reserve has this part of the size of sled's file on top, since to delete rows is to write.
-const SHARE_FOR_PRUNING: u64 = 8;
 /// The pause after a try at the reserve that has met a quota.
 const RETRY: Duration = Duration::from_secs(10);
 /// Guests leave this much free beside the reserve, or a tenth of a small disk.
@@ -59,8 +57,9 @@ impl Room {
         // A file system that makes inodes as they are needed says that it has none.
         let per_inode = margin.checked_div(MARGIN_INODES.min(disk.f_files / 16));
         let by_inodes = per_inode.map_or(u64::MAX, |bytes| disk.f_favail.saturating_mul(bytes));
+        // To delete rows is to write: sled's file grows until it is compacted into a new one.
         let rows = fs::metadata(self.dir.store().join("db")).map_or(0, |it| it.len());
-        let reserve = margin + rows / SHARE_FOR_PRUNING;
+        let reserve = margin + rows;
         Ok(Measure { free: by_inodes.min(disk.f_bavail * disk.f_frsize), margin, reserve })
     }
 

@@ -37,7 +37,7 @@ fn listing(site: &Site, outcome: &Outcome) -> Vec<String> {
         FileKind::Directory => format!("{path}/"),
         FileKind::Tree(tree) => format!("{path}/ with {}", tree.entries),
         FileKind::File { blob, executable } => {
-            let content = String::from_utf8(site.read(&outcome, blob)).unwrap();
+            let content = String::from_utf8(site.read(outcome, blob)).unwrap();
             format!("{path}{}={}", if executable { "*" } else { "" }, content.trim())
         }
     };

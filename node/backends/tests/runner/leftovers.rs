@@ -23,7 +23,7 @@ pub(crate) fn with_output(output: &str, script: &str) -> Action {
 
 pub(crate) fn only_file(site: &Site, outcome: &Outcome) -> String {
     let blob = outcome.outputs.iter().find_map(|entry| entry.blob()).unwrap();
-    String::from_utf8(site.read(&outcome, blob)).unwrap()
+    String::from_utf8(site.read(outcome, blob)).unwrap()
 }
 
 async fn a_writer_finishes_even_if_it_has_detached_and_closed_its_logs() {
