@@ -18,14 +18,15 @@ fn a_site_that_fails_every_task_gets_few_of_them_and_is_used_again_once_mended()
     let [mut home, _b, _c, _d] = lab.community([1, 1, 1, 1]);
     let broken = lab.path("board/broken-n3");
     fs::write(&broken, "").unwrap();
-    let script = format!("test ! -e {}/broken-$SMARTGRID_SITE", lab.path("board").display());
-    let sweep = |home: &Node, array: &str| {
+    let check = format!("test ! -e {}/broken-$SMARTGRID_SITE", lab.path("board").display());
+    let sweep = |home: &Node, array: &str, work: &str| {
+        let script = format!("{check} && {work}");
         let job = home.submit(&["--array", array, "--retries", "3", "--", "sh", "-c", &script]);
         home.wait(&job);
         job
     };
 
-    let job = sweep(&home, "1-2000");
+    let job = sweep(&home, "1-2000", "true");
     let tasks = home.json(&["tasks", &job]);
     let attempts: u64 =
         tasks.as_array().unwrap().iter().map(|it| it["attempts"].as_u64().unwrap()).sum();
@@ -41,7 +42,8 @@ fn a_site_that_fails_every_task_gets_few_of_them_and_is_used_again_once_mended()
     assert_eq!(known_as(&home, "n3")["attempts"], learned["attempts"]);
 
     fs::remove_file(broken).unwrap();
-    let job = sweep(&home, "1-400");
+    // Tasks that only compute would nearly all run at home, as guests yield the CPU to them.
+    let job = sweep(&home, "1-400", "sleep 0.05");
     assert!(home.sites_of(&job).iter().filter(|&site| site == "n3").count() > 20);
     assert_eq!(known_as(&home, "n3")["failing"], false);
 }
