@@ -122,6 +122,7 @@ fn the_document_is_valid_and_real_answers_match_it() {
     api.call("createDownload", "", json!({ "route": "/jobs/last/outputs", "name": "a.tar" }));
     let token = api.call("createToken", "", json!({ "user": "alice", "expires": "1d" }));
     api.call("listTokens", "", Value::Null);
+    api.call("freeStorage", "", json!({ "user": "alice", "ended_jobs": true }));
     api.call("handOver", "", json!({}));
     api.call("revokeToken", token["id"].as_str().unwrap(), Value::Null);
     let invite = api.call("createInvite", "", json!({ "uses": 1, "expires": "1h" }));
