@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use smartgrid_proto::{Attached, RelPath};
@@ -31,7 +31,9 @@ pub(super) fn take(
             return None;
         }
         let file = scratch::open_plain(&work.join(path), nix::unistd::geteuid().as_raw()).ok()?;
-        let found = file.metadata().ok().filter(|it| it.len() <= Attached::MAX_FILE.0)?;
+        // In a user namespace, a hard link to another user's file can look like the task's own.
+        let is_plain = |it: &fs::Metadata| it.nlink() == 1 && it.len() <= Attached::MAX_FILE.0;
+        let found = file.metadata().ok().filter(is_plain)?;
         room = room.checked_sub(found.len())?;
         let mut bytes = vec![0; found.len() as usize];
         (&file).read_exact(&mut bytes).ok()?;
