@@ -24,6 +24,8 @@ use crate::{limits, processes};
 
 /// How long an earlier runner may take to end its tasks and remove their files.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A stop is not tried again, and installed software can be very many files on a busy disk.
+const PATIENCE_AT_STOP: Duration = Duration::from_secs(300);
 
 fn path(dir: &NodeDir) -> PathBuf {
     dir.path().join("runner.lock")
@@ -47,9 +49,13 @@ pub(super) struct Lock(File);
 
 impl Lock {
     pub(super) fn take(dir: &NodeDir) -> io::Result<Self> {
+        Self::take_within(dir, PATIENCE)
+    }
+
+    fn take_within(dir: &NodeDir, patience: Duration) -> io::Result<Self> {
         let mut options = File::options();
         let file = options.write(true).create(true).mode(0o600).open(path(dir))?;
-        if !lock_within(&file, PATIENCE)? {
+        if !lock_within(&file, patience)? {
             let message = "an earlier runner or one of its tasks has not ended";
             return Err(io::Error::new(io::ErrorKind::TimedOut, message));
         }
@@ -115,7 +121,7 @@ pub fn stop_runner(dir: &NodeDir) -> io::Result<()> {
         SpareLinks::mended(dir);
     }
     runner_pid(dir).into_iter().for_each(|pid| processes::send(pid, Signal::SIGTERM));
-    let lock = Lock::take(dir)?;
+    let lock = Lock::take_within(dir, PATIENCE_AT_STOP)?;
     limits::clear_after(lock.file());
     if let Ok(record) = Record::read(dir) {
         root::clear_after(record.scratch.as_ref());
