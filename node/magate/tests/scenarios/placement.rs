@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_datastore::meet::{Hints, SMALL_COMMUNITY, Searches};
-use smartgrid_magate::{Holdup, JobState, PullFailure, Standing, Submission};
+use smartgrid_magate::{Event, Holdup, JobState, PullFailure, Standing, Submission};
 use smartgrid_proto::message::{Refusal, Source};
 use smartgrid_proto::{
     Blob, Capacity, FileEntry, FileKind, Hash, JobId, Mismatch, Plan, Query, Size, Step, Timestamp,
@@ -183,6 +183,18 @@ fn a_site_that_is_downloading_takes_only_a_few_tasks_more() {
     world.pass(secs(90));
     let holdups = world.daemon(0).0.explain(&world.daemon(0).1, world.now, job).holdups;
     assert_eq!(holdups.iter().filter(|it| it.2 == Holdup::Starting).count(), 2);
+}
+
+#[test]
+fn a_site_that_is_downloading_reports_to_a_home_that_is_down_only_once() {
+    let mut world = World::new([0, 1].map(cores));
+    world.pull.0 = secs(100);
+    world.submit(0, with_file(sweep(50, 10)));
+    world.pass(secs(2));
+    world.tell(1, Event::Disconnected(world.id(0)));
+    let sent = world.sent;
+    (0..10).for_each(|_| world.tell(1, Event::Disconnected(world.id(0))));
+    assert_eq!(world.sent, sent);
 }
 
 #[test]

@@ -338,8 +338,11 @@ impl Host {
     /// An agreement whose home is not heard lapses. But downloads go on, as it may well be they that
     /// fill the home's line.
     fn fall_silent(&mut self, cx: &mut Context, drm: &mut Drm, key: Key) {
-        if self.agreements.get(&key).is_some_and(ActiveAgreement::is_downloading) {
-            report_lapse(cx, key);
+        if let Some(agreement) = self.agreements.get(&key).filter(|it| it.is_downloading()) {
+            // Only once: to a home that is down, each report ends in another broken connection.
+            if agreement.has_backlog() {
+                report_lapse(cx, key);
+            }
             self.touch(key, |agreement| agreement.renew(cx.now, Backlog::default()));
         } else {
             self.lapse(cx, drm, key);

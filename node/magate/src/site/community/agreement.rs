@@ -314,6 +314,11 @@ impl ActiveAgreement {
         self.ahead.iter().map(|&(_, limit)| limit).chain(stalled).chain(self.lapses_at()).min()
     }
 
+    /// Whether more of its tasks wait at the home.
+    pub(super) fn has_backlog(&self) -> bool {
+        self.waiting > 0
+    }
+
     /// Whether it is withdrawn, and nothing waits under it.
     pub(super) fn is_spent(&self) -> bool {
         self.waiting == 0
