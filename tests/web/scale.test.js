@@ -11,7 +11,8 @@ const log = (page) => page.getByRole("group", { name: "Log" });
 
 test("a job of 100,000 tasks can be watched, searched and cancelled", async (t) => {
   const script = `[ $SMARTGRID_TASK -le 600 ] || ${it.lab.gate("never")}; [ $((SMARTGRID_TASK % 250)) != 0 ]`;
-  const job = await it.home.submit(script, "--array", "1-100000");
+  // Such tasks wait in no lane, and so start strictly in order.
+  const job = await it.home.submit(script, "--array", "1-100000", "--at-most-once");
   const page = await it.visit(t, `/jobs/${job}`);
   const sizes = [];
   page.on(

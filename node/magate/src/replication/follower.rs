@@ -1,5 +1,6 @@
 //! A replicated job at a node that is not its home: following the home, and missing it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use smartgrid_datastore::StoreError;
@@ -48,6 +49,8 @@ pub(super) struct Follower {
     epochs: u8,
     /// Whether it has asked, and not stood or heard a home since.
     is_asking: bool,
+    /// Who has voted for it. A newcomer's vote proves nothing, and waits here for those that do.
+    voters: BTreeSet<Member>,
     /// A home that it knows only by a leader proof.
     pub(super) reported_home: Option<Member>,
     /// The append whose files are on their way, with the ticket of that transfer.
@@ -167,14 +170,14 @@ impl JobCopy {
     pub(super) fn on_vote(&mut self, cx: &mut Context, by: Member) {
         let (me, last) = (self.replica.id(), self.replica.last());
         let claim = LeaderClaim { epoch: self.replica.epoch(), home: me };
-        let voters = Vec::from_iter(self.endorsements.voters(claim).chain([by]));
+        self.follower.voters.extend(self.endorsements.voters(claim).chain([by]));
+        let voters = self.follower.voters.clone();
         if self.endorsements.prove(claim) || self.setup.secret.is_some() {
             self.with_replica(cx.store, |replica, log| {
                 voters.iter().for_each(|&it| replica.handle(log, it, claim.epoch, Message::Vote))
             });
         }
         if self.replica.leader().is_none() && self.replica.voted() == Some(me) {
-            // No other member's vote is kept, so asking one of those again might never end.
             let proved = self.endorsements.roster().into_iter().flat_map(|it| it.members.clone());
             for other in Vec::from_iter(proved.filter(|it| *it != me && !voters.contains(it))) {
                 self.tell(other, MemberPayload::Quorum(Message::RequestVote(last)));

@@ -205,3 +205,18 @@ fn two_of_three_take_over_when_only_one_of_them_has_heard_of_a_replacement() {
     world.run_until(|world| !world.homes_of(job).is_empty());
     assert_eq!((world.finish(job).state(), world.runs.len()), (JobState::Succeeded, 1));
 }
+
+#[test]
+fn a_newcomers_vote_counts_although_it_comes_before_those_that_prove_the_home() {
+    let (mut world, job, [former, slow]) = running_job();
+    world.kill(former);
+    world.run_until(|world| world.custody(0, job).unwrap().members.len() == 4);
+    world.nodes[slow].is_cut_off = true;
+    world.run_until(|world| world.homes_of(job).is_empty());
+    assert_eq!(world.custody(slow, job).unwrap().members.len(), 3);
+
+    world.nodes[slow].is_cut_off = false;
+    world.nodes[slow].latency *= 10;
+    world.run_until(|world| !world.homes_of(job).is_empty());
+    assert_eq!((world.finish(job).state(), world.runs.len()), (JobState::Succeeded, 1));
+}

@@ -69,6 +69,8 @@ pub(crate) struct Node {
     pub(crate) is_broken: bool,
     /// No message gets in or out, and the others see it as down.
     pub(crate) is_cut_off: bool,
+    /// How long its messages take.
+    pub(crate) latency: Duration,
     /// A site that its Nest does not know.
     pub(crate) overlooks: Option<usize>,
     pub(crate) cluster: Cluster,
@@ -139,6 +141,7 @@ impl World {
                 lanes: Lanes::default(),
                 is_broken: false,
                 is_cut_off: false,
+                latency: Duration::from_millis(5),
                 overlooks: None,
                 cluster: Cluster::default(),
             }
@@ -429,7 +432,7 @@ impl World {
                 };
                 self.tapped.iter_mut().for_each(|all| all.push((site, to, message.clone())));
                 let on_time =
-                    (self.random.f64() >= self.mishaps).then_some(Duration::from_millis(5));
+                    (self.random.f64() >= self.mishaps).then_some(self.nodes[site].latency);
                 let late = (self.random.f64() < self.mishaps)
                     .then(|| Duration::from_millis(self.random.u64(1..20_000)));
                 for delay in on_time.into_iter().chain(late) {
