@@ -190,3 +190,20 @@ fn a_task_whose_input_is_slow_has_its_id_at_once_and_outlives_a_restart() {
     ada.ends(&dropped, "CANCELED");
     assert_eq!(ada.listed(""), [kept, dropped]);
 }
+
+#[test]
+fn inputs_count_against_their_users_quota() {
+    let lab = Lab::new();
+    let home = site(&lab, "home", "localhost/*", &[]);
+    home.configure("# user_quota = \"100G\"", "user_quota = \"100K\"");
+    let (home, ada) = started(home);
+    let reading = |name: &str| {
+        lab.write(&format!("in/{name}"), &name.repeat(60_000));
+        let input = json!({ "url": url(&lab, &format!("in/{name}")), "path": "/in/data" });
+        ada.create(json!({ "inputs": [input], "executors": [sh("true")] }))
+    };
+    ada.ends(&reading("a"), "COMPLETE");
+    assert_eq!(home.json(&["storage"])["users"][0]["uploads"], 60_000);
+    let log = ada.ends(&reading("b"), "SYSTEM_ERROR");
+    assert!(log["system_logs"].to_string().contains("your quota of 100"), "{log}");
+}

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
-use smartgrid_proto::{FileEntry, FileKind, Plan, RelPath, UserName, limits};
+use smartgrid_proto::{Blob, FileEntry, FileKind, Plan, RelPath, UserName, limits};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::storage::InputEntry;
-use crate::Node;
+use crate::files::quota::Allowance;
+use crate::{ApiError, Node};
 
 const CANCELLED: &str = "the task was cancelled";
 
@@ -20,7 +23,10 @@ pub(super) fn job(
     cancelled: &CancellationToken,
 ) -> Result<Plan, String> {
     let Lowering { mut job, inputs, blanks, .. } = task.lower().map_err(|it| it.to_string())?;
-    let mut collector = InputCollector { node, cancelled, entries: Vec::new() };
+    let allowance = user.map(|user| Handle::current().block_on(node.allowance(user)));
+    let allowance = allowance.transpose().map_err(|ApiError(problem)| problem.message)?;
+    let quota = user.zip(allowance);
+    let mut collector = InputCollector { node, quota, cancelled, entries: Vec::new() };
     for path in blanks {
         collector.add_text(&path, "").map_err(|cause| format!("cannot make /{path}: {cause}"))?;
     }
@@ -60,6 +66,8 @@ fn below_a_file(entries: &[FileEntry]) -> Option<&RelPath> {
 
 struct InputCollector<'a> {
     node: &'a Node,
+    /// The inputs count as this user's uploads.
+    quota: Option<(&'a UserName, Arc<Allowance>)>,
     cancelled: &'a CancellationToken,
     entries: Vec<FileEntry>,
 }
@@ -80,13 +88,20 @@ impl InputCollector<'_> {
         let kind = match found {
             InputEntry::Directory => FileKind::Directory,
             InputEntry::File { content, executable } => {
-                let content = CancellableReader(content, self.cancelled);
-                let blob = self.node.files.add(self.node.id().tag(), content)?;
+                let blob = self.store(&mut CancellableReader(content, self.cancelled))?;
                 FileKind::File { blob, executable }
             }
         };
         self.entries.push(FileEntry::new(path.clone(), kind));
         Ok(())
+    }
+
+    fn store(&self, content: &mut dyn Read) -> io::Result<Blob> {
+        let (files, home) = (&self.node.files, self.node.id().tag());
+        let Some((user, allowance)) = &self.quota else { return files.add(home, content) };
+        let blob = files.add(home, allowance.meter(content))?;
+        Handle::current().block_on(self.node.scheduler.note_upload((*user).clone(), blob))?;
+        Ok(blob)
     }
 }
 
