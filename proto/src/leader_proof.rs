@@ -183,9 +183,11 @@ impl Endorsements {
                     && new.claim.epoch > last.claim.epoch
             }
             (Statement::Holds(next), Some((last, roster))) => {
+                // Members that missed the proof of a roster prove it again, for their later home.
+                let is_again = next == roster && new.claim.epoch > last.claim.epoch;
                 roster.members.contains(&new.by)
                     && next.members.contains(&new.by)
-                    && next.version > roster.version
+                    && (next.version > roster.version || is_again)
                     && new.claim.epoch >= last.claim.epoch
                     && self.rosters.len() < Self::MAX
             }

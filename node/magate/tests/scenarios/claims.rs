@@ -220,3 +220,22 @@ fn a_newcomers_vote_counts_although_it_comes_before_those_that_prove_the_home() 
     world.run_until(|world| !world.homes_of(job).is_empty());
     assert_eq!((world.finish(job).state(), world.runs.len()), (JobState::Succeeded, 1));
 }
+
+#[test]
+fn a_member_follows_a_home_that_has_had_its_roster_proved_again_in_a_later_epoch() {
+    let (mut world, job, [late, early]) = running_job();
+    let custody = |world: &World, site| world.custody(site, job).unwrap();
+    world.kill(late);
+    world.run_until(|world| custody(world, early).members.len() == 4);
+    world.nodes[early].is_cut_off = true;
+    world.run_until(|world| world.homes_of(job).is_empty());
+    world.start(late);
+    world.run_until(|world| custody(world, late).members.len() == 4);
+    world.pass(secs(2));
+
+    world.nodes[early].is_cut_off = false;
+    world.pass(secs(30));
+    let home = world.home_of(job);
+    assert_eq!(custody(&world, early).epoch, custody(&world, home).epoch);
+    assert_unharmed(world, job, home);
+}
