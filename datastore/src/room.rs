@@ -135,6 +135,11 @@ impl Room {
         !self.dir.reserve().exists() || self.measure().is_ok_and(|it| it.free < it.margin)
     }
 
+    /// Whether the disk itself has room enough, so that only a quota can make it full.
+    pub fn is_ample(&self) -> bool {
+        self.measure().is_ok_and(|it| it.free >= it.reserve + 2 * it.margin)
+    }
+
     /// Whether there is too little even for the store.
     pub fn is_exhausted(&self) -> bool {
         self.measure().is_ok_and(|Measure { free, margin, .. }| {

@@ -121,11 +121,7 @@ fn free_space(dir: &NodeDir) -> Finding {
                   what, and frees it";
     let probe = || tempfile::tempfile_in(dir.path())?.write_all(&[1; 4096]);
     if room.is_full() {
-        let how = if free < LOW_SPACE || few_inodes.is_some() {
-            "is full"
-        } else {
-            "has used up its quota"
-        };
+        let how = if room.is_ample() { "has used up its quota" } else { "is full" };
         let problem = format!("it {how}, with {left} free, so the node takes no new work");
         Finding::problem("disk", problem, advice)
     } else if let Err(cause) = probe() {
