@@ -198,7 +198,7 @@ fn inputs_count_against_their_users_quota() {
     home.configure("# user_quota = \"100G\"", "user_quota = \"100K\"");
     let (home, ada) = started(home);
     let reading = |name: &str| {
-        lab.write(&format!("in/{name}"), &name.repeat(60_000));
+        lab.write(&format!("in/{name}"), name.repeat(60_000));
         let input = json!({ "url": url(&lab, &format!("in/{name}")), "path": "/in/data" });
         ada.create(json!({ "inputs": [input], "executors": [sh("true")] }))
     };
