@@ -170,6 +170,11 @@ impl Endorsements {
 
     /// Whether this one would count, and is news.
     pub fn want(&self, job: &JobCertificate, new: &Endorsement) -> bool {
+        self.counts(job, new)
+            && self.latest.iter().all(|it| !it.competes_with(new) || it.recency() < new.recency())
+    }
+
+    fn counts(&self, job: &JobCertificate, new: &Endorsement) -> bool {
         let counts = match (&new.statement, self.rosters.last().zip(self.roster())) {
             (Statement::Votes(_), None) => job.has_shared_key() && new.by.site.0 == job.key,
             (Statement::Holds(_), None) => {
@@ -195,7 +200,6 @@ impl Endorsements {
         counts
             && new.job == job.job
             && new.roster().is_none_or(|it| (MEMBERS..=MEMBERS + 1).contains(&it.members.len()))
-            && self.latest.iter().all(|it| !it.competes_with(new) || it.recency() < new.recency())
     }
 
     /// Adds one that it [wants](Self::want), and whose signature is good.
@@ -233,8 +237,21 @@ impl Endorsements {
     pub fn add(&mut self, job: &JobCertificate, others: &Self) -> bool {
         let mut has_changed = false;
         let all = others.rosters.iter().chain(&others.votes).chain(&others.latest);
-        for new in all.take(Self::MAX + Self::MAX_OTHERS) {
-            if self.want(job, new) {
+        for (at, new) in all.take(Self::MAX + Self::MAX_OTHERS).enumerate() {
+            // A proof of a roster stands, even if one of its two signers has said more since.
+            let completes = |other: &Signed<Endorsement>| {
+                (other.claim, &other.statement) == (new.claim, &new.statement)
+                    && other.by != new.by
+                    && self.counts(job, other)
+                    && other.is_signed_by(other.by.site.0)
+            };
+            let beside = if at % 2 == 1 { at + 1 } else { at.saturating_sub(1) };
+            let is_proof = || {
+                at < others.rosters.len()
+                    && !new.is_vote()
+                    && others.rosters.get(beside).is_some_and(completes)
+            };
+            if self.want(job, new) || (self.counts(job, new) && is_proof()) {
                 if !new.is_signed_by(new.by.site.0) {
                     break;
                 }
@@ -286,5 +303,39 @@ impl LeaderProof {
     /// The job's home in that epoch.
     pub fn home(&self) -> SiteId {
         self.claim.home.site
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Keypair, SiteId, Stamp};
+
+    #[test]
+    fn the_proof_of_a_roster_counts_although_one_of_its_signers_has_said_more_since() {
+        let keys = [0, 1, 2, 3].map(|seed| Keypair::from_seed([seed; 32]));
+        let members =
+            keys.each_ref().map(|it| Member { site: SiteId(it.public()), since: Stamp::default() });
+        let job = JobId { home: members[0].site.tag(), number: 1 };
+        let certificate = JobCertificate { job, origin: members[0], key: keys[0].public() };
+        let holds = |by: usize, epoch, count: usize| {
+            let roster = Roster { version: count as u64, members: members[..count].into() };
+            let claim = LeaderClaim { epoch: Epoch(epoch), home: members[0] };
+            keys[by].sign(Endorsement {
+                job,
+                by: members[by],
+                claim,
+                statement: Statement::Holds(roster),
+            })
+        };
+        let with = |all: &[Signed<Endorsement>]| {
+            let mut known = Endorsements::default();
+            all.iter().for_each(|it| known.insert(it.clone()));
+            known
+        };
+        let proved = with(&[holds(0, 0, 3), holds(0, 0, 4), holds(1, 0, 4)]);
+        let mut behind = with(&[holds(0, 0, 3), holds(0, 3, 4)]);
+        assert!(behind.add(&certificate, &proved));
+        assert_eq!(behind.roster().map(|it| it.version), Some(4));
     }
 }
