@@ -15,13 +15,14 @@ use crate::store::Scan;
 use crate::{Durable, Key, Mark, Result, Store, TableId, upgrade_row};
 
 /// The tables that hold a job. Each of their keys begins with its id.
-const TABLES: [TableId; 8] = [
+const TABLES: [TableId; 9] = [
     TableId::Descriptions,
     TableId::Log,
     TableId::Results,
     TableId::Batches,
     TableId::Listings,
     TableId::Yields,
+    TableId::Reusables,
     TableId::OpenJobs,
     TableId::Jobs,
 ];

@@ -105,6 +105,14 @@ pub enum TableId {
     ParkedJobs = 42,
     /// How much each user has uploaded.
     Uploaders = 43,
+    /// The results of an earlier job that each resumed job may still take over.
+    Reusables = 44,
+    /// The ended jobs whose results have been fetched, by the time of that.
+    Fetches = 45,
+    /// The sites that have yet to drop what they have of a deleted job.
+    Recalls = 46,
+    /// The files that each job of another home has had at this site.
+    CachedFiles = 47,
     /// How much of each pack of long values is in use.
     Packs = 252,
     /// How far a migration has come.

@@ -117,7 +117,7 @@ pub(crate) struct Tasks {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Jobs {
     pub(crate) grace: Span,
-    retention: Span,
+    retention: Option<Span>,
     replicate: bool,
     keeper_quota: Size,
 }
@@ -229,7 +229,7 @@ impl Default for Jobs {
         let policy = smartgrid_magate::Policy::default();
         Self {
             grace: smartgrid_magate::Settings::DEFAULT_GRACE.into(),
-            retention: policy.keep_jobs.into(),
+            retention: policy.keep_jobs.map(Span::from),
             replicate: policy.replicate,
             keeper_quota: policy.keeper_quota,
         }
@@ -304,7 +304,7 @@ impl Config {
             site_cores: site_cores.collect(),
             cores_per_user: policy.cores_per_user,
             script: policy.admission.clone(),
-            keep_jobs: self.jobs.retention.duration(),
+            keep_jobs: self.jobs.retention.map(Span::duration),
             replicate: self.jobs.replicate,
             keeper_quota: self.jobs.keeper_quota,
             selection: self.selection.policy.clone(),

@@ -117,7 +117,7 @@ fn free_space(dir: &NodeDir) -> Finding {
         Some(inodes) => format!("{} and {inodes} inodes", free.rounded()),
         None => free.rounded().to_string(),
     };
-    let advice = "make room, or shorten `retention` under [jobs]; `smartgrid storage` shows who holds \
+    let advice = "make room, or set `retention` under [jobs]; `smartgrid storage` shows who holds \
                   what, and frees it";
     let probe = || tempfile::tempfile_in(dir.path())?.write_all(&[1; 4096]);
     if room.is_full() {

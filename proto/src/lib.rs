@@ -11,6 +11,7 @@ mod advert;
 mod attached;
 pub mod codec;
 mod content;
+mod digest;
 mod expression;
 pub mod glue;
 mod id;
@@ -42,9 +43,10 @@ pub use id::{Attempt, AttemptId, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIn
 pub use image::Image;
 pub use invite::{Invite, Voucher};
 pub use job::{
-    Action, Array, Axis, Body, ContainerPath, DeclaredOutputs, Form, InvalidJob, Job, Layout, Plan,
-    Point, Replacement, Selection, Spellings, Step, StepId, StepName, Strategy, Sweep, Table,
-    Texts, ValidationError, Values, Weights, When, Work, limits, template, variables,
+    Action, Array, Axis, Body, Changes, ContainerPath, DeclaredOutputs, Difference, Form,
+    InvalidJob, Job, Layout, Plan, Point, Replacement, Selection, Spellings, Step, StepId,
+    StepName, Strategy, Sweep, Table, Texts, ValidationError, Values, Weights, When, Work, limits,
+    template, variables,
 };
 pub use lanes::{LANE_PATIENCE, Lanes};
 pub use launch::{AllocationId, AllocationNews, Inventory, Launch, RunnerId, Shape, Survey};

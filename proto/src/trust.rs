@@ -125,6 +125,10 @@ pub enum Right {
     Cancel,
     /// Run its unsuccessful tasks again.
     Retry,
+    /// Hold it, release it, or change its settings.
+    Update,
+    /// Delete it.
+    Delete,
 }
 
 impl Signable for Warrant {

@@ -174,6 +174,17 @@ impl Add<Span> for Timestamp {
     }
 }
 
+impl Timestamp {
+    /// Reads a time in UTC, such as `2027-01-31` or `2027-01-31 09:30:00`, or a span before this.
+    pub fn parse_before(self, text: &str) -> Result<Self, ParseError> {
+        let times = ["", ":00", " 00:00:00"].map(|rest| format!("{text}{rest}"));
+        let time = times.iter().find_map(|time| humantime::parse_rfc3339_weak(time).ok());
+        let ago = || Some(Self(self.0.saturating_sub(text.parse::<Span>().ok()?.0)));
+        let expected = "a span such as 2h, or a time in UTC such as 2027-01-31 or 2027-01-31T09:30";
+        time.map(Self::from).or_else(ago).ok_or_else(|| ParseError::new(text, expected))
+    }
+}
+
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         /// RFC 3339 ends with the year 9999.

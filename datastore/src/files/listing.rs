@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::SystemTime;
 use std::{fs, io};
 
-use smartgrid_proto::{Blob, HomeTag, Size};
+use smartgrid_proto::{Blob, Hash, HomeTag, Size};
 use tempfile::TempPath;
 
 use super::FileStore;
@@ -30,9 +30,7 @@ impl FileStore {
         let mut all = Vec::new();
         for (home, directory) in named::<HomeTag>(root)? {
             for (hash, path) in named(&directory)? {
-                let Some(found) = unless_gone(fs::metadata(&path))? else { continue };
-                let blob = Blob { hash, size: Size(found.len()) };
-                all.push(Stored { home, blob, used: found.modified()?, path });
+                all.extend(Stored::at(home, hash, path)?);
             }
         }
         Ok(all)
@@ -41,6 +39,11 @@ impl FileStore {
     /// Its own files.
     pub fn stored(&self) -> io::Result<Vec<Stored>> {
         Self::list(&self.root)
+    }
+
+    /// The file with this hash, if it is here.
+    pub fn find(&self, home: HomeTag, hash: Hash) -> io::Result<Option<Stored>> {
+        Stored::at(home, hash, self.path(home, hash))
     }
 
     /// Takes a file out, unless it has been used since it was listed. This is quick; it is
@@ -60,6 +63,12 @@ impl FileStore {
 }
 
 impl Stored {
+    fn at(home: HomeTag, hash: Hash, path: PathBuf) -> io::Result<Option<Self>> {
+        let Some(found) = unless_gone(fs::metadata(&path))? else { return Ok(None) };
+        let blob = Blob { hash, size: Size(found.len()) };
+        Ok(Some(Self { home, blob, used: found.modified()?, path }))
+    }
+
     /// Opens it and reads it through, which does not count as a use. Gives nothing if it has been
     /// pruned since it was listed, and [`io::ErrorKind::InvalidData`] if it is damaged.
     pub fn open_checked(&self) -> io::Result<Option<fs::File>> {

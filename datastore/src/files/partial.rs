@@ -3,13 +3,14 @@
 //! A partial file is never synced, so after a power cut it may hold anything. The hash of the
 //! whole tells.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use smartgrid_proto::{Blob, HomeTag, Size};
+use smartgrid_proto::{Blob, Hash, HomeTag, Size};
 use tempfile::TempPath;
 
 use super::FileStore;
@@ -57,10 +58,18 @@ impl FileStore {
     /// Drops those that are not being written, and says how many bytes they were. With no name,
     /// it drops every sender's.
     pub fn drop_unfinished(&self, sender: &str) -> io::Result<Size> {
-        let dropped = self.partials_of(sender)?.filter(|(path, _)| {
-            File::open(path).is_ok_and(|file| is_free(&file, path) && fs::remove_file(path).is_ok())
-        });
-        Ok(Size(dropped.map(|(_, bytes)| bytes).sum()))
+        Ok(drop_free(self.partials_of(sender)?))
+    }
+
+    /// Drops what has come of some content, unless it is being written.
+    pub fn drop_unfinished_among(&self, files: &BTreeSet<(HomeTag, Hash)>) -> io::Result<()> {
+        let name = |path: &Path| {
+            let mut words = path.file_name()?.to_str()?.split('-');
+            Some((words.next()?.parse().ok()?, words.next()?.parse().ok()?))
+        };
+        let all = self.partials_of("")?;
+        drop_free(all.filter(|(path, _)| name(path).is_some_and(|it| files.contains(&it))));
+        Ok(())
     }
 
     fn partials_of(&self, sender: &str) -> io::Result<impl Iterator<Item = (PathBuf, u64)>> {
@@ -93,6 +102,13 @@ impl FileStore {
     }
 }
 
+fn drop_free(partials: impl Iterator<Item = (PathBuf, u64)>) -> Size {
+    let dropped = partials.filter(|(path, _)| {
+        File::open(path).is_ok_and(|file| is_free(&file, path) && fs::remove_file(path).is_ok())
+    });
+    Size(dropped.map(|(_, bytes)| bytes).sum())
+}
+
 /// Locks a file, if nobody else has, and if its last writer has not just finished with it.
 fn is_free(file: &File, path: &Path) -> bool {
     let inode = |file: io::Result<fs::Metadata>| file.ok().map(|it| it.ino());
@@ -103,8 +119,6 @@ fn is_free(file: &File, path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-
-    use smartgrid_proto::Hash;
 
     use super::*;
 

@@ -32,7 +32,7 @@ impl FileStore {
     }
 
     /// The content, if it is one of those.
-    pub(super) fn small(&self, blob: Blob) -> io::Result<Option<ByteBuf>> {
+    pub fn small(&self, blob: Blob) -> io::Result<Option<ByteBuf>> {
         let place = self.disk.as_ref().zip(self.job).filter(|_| blob.size <= Attached::MAX_FILE);
         let Some((disk, job)) = place else { return Ok(None) };
         let row = disk.get(&encode_key::<SmallFiles>(&(job, blob.hash)));

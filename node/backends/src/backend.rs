@@ -1,6 +1,8 @@
 //! The back end of a site, whichever it is.
 
-use smartgrid_proto::{AttemptId, Launch, Stream};
+use std::collections::BTreeSet;
+
+use smartgrid_proto::{AttemptId, JobId, Launch, Stream};
 use tokio::sync::oneshot;
 
 use crate::local::Request;
@@ -40,6 +42,13 @@ impl Backend {
     /// Drops data and software that no task uses.
     pub fn prune(&self, retention: Retention) {
         self.request(Request::Prune(retention));
+    }
+
+    /// Drops the data and software that only these jobs have used. Returns those for which it could.
+    pub async fn purge(&self, jobs: BTreeSet<JobId>) -> BTreeSet<JobId> {
+        let (reply, answer) = oneshot::channel();
+        self.request(Request::Purge((jobs, reply)));
+        answer.await.unwrap_or_default()
     }
 
     /// Tries what a task would need, and says what fails.

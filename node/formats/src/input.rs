@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use smartgrid_proto::{ParseError, RelPath};
 
 /// A file or directory to be staged.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
     /// Where it lies on the submitter's machine: absolute, or relative to the job file. Or its
     /// [`url`](Self::url).
@@ -33,6 +34,8 @@ pub struct Sent {
     pub texts: BTreeMap<RelPath, String>,
     /// The directory that its tasks start in a copy of.
     pub project: Option<PathBuf>,
+    /// The paths and patterns in that directory to which the copy is narrowed.
+    pub uses: Option<Vec<RelPath>>,
     /// Where its Python packages are listed or installed.
     pub pip: Option<PathBuf>,
     /// Likewise for its conda packages.

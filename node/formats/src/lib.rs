@@ -16,6 +16,7 @@ mod glue;
 mod input;
 mod jdl;
 mod jsdl;
+mod metrics;
 mod name_error;
 mod shell;
 mod suggest;
@@ -39,8 +40,10 @@ pub use diagnostic::Diagnostic;
 pub use draft::{Draft, Format};
 pub use glue::sites_as_glue;
 pub use input::{Files, Input, Sent, Sheet};
+pub use metrics::{MAX_METRICS, read_metrics};
 pub use shell::program_name;
 pub use suggest::for_placeholder;
+pub use toml_job::write_job;
 
 pub use table::{Listed, MAX_TABLE_BYTES, Rules, RulesIn, read_values};
 pub use text::{MAX_FILE_BYTES, decode};
@@ -76,7 +79,7 @@ pub fn convert(bytes: &[u8], files: &dyn Files) -> Result<(String, Draft), Diagn
     if draft.format == Format::Toml {
         return Ok((text::decode(bytes)?, draft));
     }
-    let text = toml_job::write(&draft);
+    let text = write_job(&draft.job, &draft.sent, &draft.unsupported);
     let inexpressible = |why: &dyn std::fmt::Display| {
         Diagnostic::new(format!("a TOML job cannot say all of this: {why}"))
             .hint("submit the file as it is")

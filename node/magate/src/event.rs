@@ -3,7 +3,7 @@
 use smartgrid_proto::message::MaGateMessage;
 use smartgrid_proto::{
     AllocationId, AllocationNews, AttemptId, Blob, Form, Hash, Inventory, JobId, Launch, Object,
-    Outcome, Shape, SiteId, Stamp, Survey, Table,
+    Outcome, Shape, SiteId, Stamp, Survey, Table, Tree,
 };
 
 /// Something that happened outside the MaGate.
@@ -32,6 +32,8 @@ pub enum Event {
     Unstarted(AttemptId),
     /// An [`Effect::Read`] has given a table for each file, or this complaint.
     Read(Ticket, Result<Vec<Table>, String>),
+    /// An [`Effect::Purge`] is done.
+    Purged(JobId),
     /// Something has become of an allocation.
     Allocation(AllocationId, AllocationNews),
     /// The site's batch system has been asked how it stands.
@@ -61,6 +63,8 @@ pub enum Effect {
     StopPull(Transfer),
     /// Read the values of a sweep from files in the file store.
     Read(Ticket, Vec<Reading>),
+    /// Drop the files of a job that is deleted or no longer kept here, as far as no other needs them.
+    Purge(JobId),
     /// Have the runner start an attempt.
     Launch(Launch),
     /// Have the runner stop an attempt.
@@ -133,3 +137,6 @@ pub enum PullFailure {
     #[error("{0}")]
     Interrupted(String),
 }
+
+/// A file that a job has used, with its tree if it is the listing of one.
+pub type UsedFile = (JobId, Hash, Option<Tree>);

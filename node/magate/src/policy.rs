@@ -30,8 +30,8 @@ pub struct Policy {
     pub guests_may_span: bool,
     /// Has the last word on the offers that all this lets in.
     pub script: Option<Scripted<Admission>>,
-    /// How long a job is kept after its end.
-    pub keep_jobs: Duration,
+    /// How long a job is kept after its end. By default, until a while after it has been fetched.
+    pub keep_jobs: Option<Duration>,
     /// Whether a job that does not say is replicated.
     pub replicate: bool,
     /// How much of other nodes' replicated jobs it keeps.
@@ -51,7 +51,7 @@ impl Default for Policy {
             cores_per_user: None,
             guests_may_span: false,
             script: None,
-            keep_jobs: Duration::from_secs(30 * 24 * 3600),
+            keep_jobs: None,
             replicate: false,
             keeper_quota: Size(20 << 30),
             selection: SelectionPolicy::default(),

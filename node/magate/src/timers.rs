@@ -28,6 +28,10 @@ pub(crate) enum Timer {
     Backoff(JobId),
     /// A job whose attempts may be overdue.
     Lifetime(JobId),
+    /// A resumed job whose tasks are to be looked up among the earlier results.
+    Reuse(JobId),
+    /// A site that has yet to drop what it has of deleted jobs.
+    Recall(SiteId),
     /// A job that one of this home waits for.
     Inquiry(JobId),
     /// The ended job whose time is up next.

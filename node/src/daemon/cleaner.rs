@@ -3,6 +3,7 @@
 use std::io;
 use std::time::{Duration, SystemTime};
 
+use smartgrid_api::MAX_PAGE;
 use smartgrid_backends::{Backend, Retention};
 use smartgrid_datastore::{FileStore, Room, Stored};
 use smartgrid_proto::{HomeTag, Size};
@@ -12,6 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::purger::all_cached_files;
 use crate::config::Files;
 
 const LOOK: Duration = Duration::from_millis(250);
@@ -89,7 +91,21 @@ impl Cleaner {
             files.stored().map(|it| dispensable(it, rules))
         });
         let listed = listed.await??;
-        drop_unneeded(&self.handle, &self.files, listed).await.map(drop)
+        drop_unneeded(&self.handle, &self.files, listed).await?;
+        self.forget_dropped().await
+    }
+
+    /// Forgets which jobs have had the files that are no longer here.
+    async fn forget_dropped(&self) -> io::Result<()> {
+        let (mut cached, files) = (all_cached_files(&self.handle).await?, self.files.clone());
+        let gone = spawn_blocking(move || {
+            cached.retain(|&(job, hash, _)| matches!(files.find(job.home, hash), Ok(None)));
+            cached
+        });
+        for page in gone.await?.chunks(MAX_PAGE).map(<[_]>::to_vec) {
+            self.handle.ask(|magate, store, _| magate.forget_cached(store, page)).await.ok();
+        }
+        Ok(())
     }
 }
 

@@ -267,6 +267,7 @@ impl EventLoop {
             Effect::Read(ticket, files) => {
                 drop(tokio::spawn(self.services.clone().read(ticket, files)))
             }
+            Effect::Purge(job) => _ = self.services.to_purger.send(job),
             Effect::Launch(launch) => runner().launch(self.services.apps.resolve(launch)),
             Effect::Cancel(attempt) => runner().cancel(attempt),
             Effect::Forget(attempt) => runner().forget(attempt),

@@ -9,6 +9,7 @@ mod logging;
 mod migration;
 mod monitors;
 mod place;
+mod purger;
 mod requests;
 mod site;
 mod witness;
@@ -42,6 +43,7 @@ pub(crate) use self::directory::Lock;
 use self::event_loop::{EventLoop, Inputs};
 use self::housekeeping::Housekeeper;
 pub(crate) use self::place::Place;
+use self::purger::Purger;
 use self::requests::Services;
 pub(crate) use self::site::{Site, UNCONFINED};
 use self::witness::Witness;
@@ -238,7 +240,7 @@ async fn serve(
         token,
         tokens: Tokens::load(&store)?,
         url: url.clone(),
-        tes: Tes::new(storage, config.policy().keep_jobs),
+        tes: Tes::new(storage, config.policy().keep_jobs.unwrap_or(smartgrid_magate::KEEP_FETCHED)),
         scheduler: Scheduler::new(handle.clone(), own.site),
         loop_metrics: loop_metrics.clone(),
         network: network.clone(),
@@ -261,13 +263,24 @@ async fn serve(
         runner: runner.clone(),
     };
     tokio::spawn(cleaner.run());
+    let (to_purger, deleted) = tokio::sync::mpsc::unbounded_channel();
+    let purger = Purger { handle: handle.clone(), files: files.clone(), runner: runner.clone() };
+    tokio::spawn(purger.run(deleted));
     let (dir, room) = (dir.clone(), room.clone());
     let housekeeper = Housekeeper { dir, room, cleaner: to_cleaner, quota, handle: handle.clone() };
     tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
-    let services =
-        Services { api, handle, loop_metrics, network, files, runner, apps: config.apps.into() };
+    let services = Services {
+        api,
+        handle,
+        loop_metrics,
+        network,
+        files,
+        runner,
+        to_purger,
+        apps: config.apps.into(),
+    };
     let inputs = Inputs { from_network, from_runner, calls, committed };
     let put_back = EventLoop::new(store, magate, nest, writer, services).run(inputs, stop).await?;
     if let Some(mut store) = put_back {

@@ -10,8 +10,9 @@ use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_network::{Cargo, JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::message::{Pull, Source};
-use smartgrid_proto::{Object, SiteId};
+use smartgrid_proto::{JobId, Object, SiteId};
 use smartgrid_server::{Api, Handle, LoopMetrics};
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::spawn_blocking;
 use tracing::{debug, error};
 
@@ -26,6 +27,7 @@ pub(super) struct Services {
     pub(super) network: Network,
     pub(super) files: FileStore,
     pub(super) runner: Option<Backend>,
+    pub(super) to_purger: UnboundedSender<JobId>,
     pub(super) apps: Arc<Apps>,
 }
 

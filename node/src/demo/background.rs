@@ -30,5 +30,8 @@ pub(super) async fn start(client: &Client) -> Result<JobId, Failure> {
         ..shell(SLEEP_SCRIPT).into()
     };
     let job = Job { name: Some("Light work to watch".into()), priority: -1, ..step.into() };
-    Ok(client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id)
+    Ok(client
+        .submit(&SubmitRequest { job, owner: None, idempotency_key: None, resume: None })
+        .await?
+        .id)
 }

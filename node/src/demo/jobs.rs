@@ -87,8 +87,10 @@ impl Example {
             step.inputs = [FileEntry::new(path, kind)].into();
         }
         let job = Job { name: Some(self.title.into()), ..step.into() };
-        let id =
-            client.submit(&SubmitRequest { job, owner: None, idempotency_key: None }).await?.id;
+        let id = client
+            .submit(&SubmitRequest { job, owner: None, idempotency_key: None, resume: None })
+            .await?
+            .id;
         let job = client.wait(id, Some(TIMEOUT)).await?;
 
         let tasks = client.tasks(id, TaskIndex(0)).await?;

@@ -5,11 +5,14 @@
 
 use crate::message::Grant;
 use crate::wire::Hello;
-use crate::{Action, Capacity, Job, Needs, Outcome, Point, Step, record};
+use crate::{Action, Capacity, Changes, Job, Needs, Outcome, Point, Step, record};
 
 record!(json Job {
     fixed: [name, steps, after, site_check, priority, selection, replicate, keepers],
+    optional: [invocation],
 });
+
+record!(json Changes { fixed: [priority, cores, memory, disk, gpus, time, sites, max_running] });
 
 record!(json Step {
     fixed: [
@@ -23,6 +26,7 @@ record!(json Action {
         at_most_once, speculate, replacements, layout, ignore_error,
     ],
     required: [open_stdin, project, data, software],
+    optional: [metrics],
 });
 
 record!(json Needs {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error::within;
 use super::work::validate_object;
-use super::{Layout, Result, ValidationError, limits, template};
+use super::{DeclaredOutputs, Layout, Result, ValidationError, limits, template};
 use crate::codec::{Extensions, Record};
 use crate::{Ending, Needs, Object, RelPath, Span, Tree, codec};
 
@@ -63,6 +63,9 @@ pub struct Action {
     /// A bundle of packages, which each site installs once with the script `install` in it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub software: Option<Tree>,
+    /// The one of its `outputs` that is a JSON object, whose fields become columns of the results.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metrics: Option<RelPath>,
     /// The fields of a later release.
     #[serde(skip)]
     pub unknown: Extensions,
@@ -114,6 +117,14 @@ impl Action {
         }
     }
 
+    /// Names its file of metrics, which is an output too.
+    pub fn set_metrics(&mut self, path: RelPath) {
+        if self.all_outputs().all(|output| *output != path) {
+            self.outputs.push(path.clone());
+        }
+        self.metrics = Some(path);
+    }
+
     /// The outputs that the task itself must leave in its directory.
     pub fn outputs_to_collect(&self) -> impl Iterator<Item = &RelPath> {
         self.outputs.iter().filter(|&path| !self.streams().any(|stream| stream == path))
@@ -160,6 +171,7 @@ impl Action {
             stderr: self.stderr.as_ref().map(path).transpose()?,
             outputs: self.outputs.iter().map(path).collect::<Result<_, _>>()?,
             data: self.data.iter().map(path).collect::<Result<_, _>>()?,
+            metrics: self.metrics.as_ref().map(path).transpose()?,
             needs: self.needs.clone(),
             layout: self.layout.clone(),
             unknown: self.unknown.clone(),
@@ -188,6 +200,13 @@ impl Action {
             return Err(ValidationError::Shape(
                 "`pip` and `conda` do not go with an `image`; install the packages in the image",
             ));
+        }
+        if let Some(metrics) = &self.metrics {
+            let is_pattern = DeclaredOutputs::pattern(metrics.as_str()).is_some();
+            if is_pattern || self.all_outputs().all(|output| output != metrics) {
+                let why = "`metrics` names one file among the `outputs`, and is no pattern";
+                return Err(ValidationError::Shape(why));
+            }
         }
         self.objects().try_for_each(validate_object)?;
         within("paths of data", self.data.len(), limits::PARTS)?;

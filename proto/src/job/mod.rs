@@ -5,10 +5,12 @@
 
 mod action;
 mod array;
+mod changes;
 mod error;
 mod layout;
 mod outputs;
 mod plan;
+mod reuse;
 mod scope;
 mod selection;
 mod spellings;
@@ -26,10 +28,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Replacement};
 pub use self::array::Array;
+pub use self::changes::Changes;
 pub use self::error::{InvalidJob, ValidationError};
 pub use self::layout::{ContainerPath, Layout};
 pub use self::outputs::DeclaredOutputs;
 pub use self::plan::{Plan, StepId};
+pub use self::reuse::Difference;
 pub use self::selection::{Selection, Strategy, Weights};
 pub use self::spellings::Spellings;
 pub use self::step::{Body, Step, StepName, When};
@@ -107,6 +111,9 @@ pub struct Job {
     pub replicate: Option<bool>,
     /// The sites that may keep it, by name or id. By default, those that its steps allow.
     pub keepers: BTreeSet<String>,
+    /// How the command line was asked to submit it, for `rerun`. A node only keeps this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub invocation: Option<String>,
     /// The fields of a later release.
     #[serde(skip)]
     pub unknown: Extensions,

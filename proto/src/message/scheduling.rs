@@ -37,6 +37,10 @@ pub enum MaGateMessage {
     JobEnd(JobId, JobEnd),
     /// About a replicated job.
     Replication(JobId, ReplicationMessage),
+    /// From the home of a job that has been deleted, with its proof: drop all that is left of it.
+    Recall(JobId, Option<Box<LeaderProof>>),
+    /// The answer, once that is done.
+    Recalled(JobId),
 }
 
 /// What has become of a job.

@@ -3,6 +3,7 @@
 use std::mem::take;
 
 use super::{FoundEntry, FoundKind, Page, Tree, TreeEntry, TreeKind};
+use crate::digest::Digest;
 use crate::{Blob, Hash, RelPath, Size, codec};
 
 /// A larger file is a blob of its own.
@@ -32,7 +33,7 @@ impl Tree {
     ) -> Result<Self, E> {
         let (mut pages, mut count, mut total) = (Vec::new(), 0, 0_u64);
         let (mut page, mut page_bytes) = (Page::default(), 0);
-        let (mut packed, mut sizes) = (Vec::new(), Vec::new());
+        let (mut packed, mut sizes, mut content) = (Vec::new(), Vec::new(), Digest::default());
         let mut entries = entries.into_iter().peekable();
         while let Some((path, found)) = entries.next() {
             let mut bytes = ENTRY_BYTES + path.as_str().len() as u64;
@@ -65,11 +66,12 @@ impl Tree {
                 }
                 total = total.saturating_add(kind.size().unwrap_or_default().0);
             }
+            page.digest(&mut content);
             pages.push(store(TreePart::Encoded(codec::encode(&take(&mut page))))?);
             page_bytes = 0;
         }
         let listing = store(TreePart::Encoded(codec::encode(&pages)))?;
-        Ok(Self { listing, entries: count, size: Size(total) })
+        Ok(Self { listing, content: content.finish(), entries: count, size: Size(total) })
     }
 }
 
@@ -121,10 +123,12 @@ mod tests {
             |files: &Files| stored(files).1.keys().filter(|it| !before.contains_key(it)).count();
         files.values_mut().next().unwrap().modified = Some(FileTime(2));
         assert_eq!(new_blobs(&files), 2, "a page and the listing");
+        assert_eq!(stored(&files).0.content, stored(&project()).0.content);
 
         files = project();
         files.extend([file("src/2500b", vec![1])]);
         assert_eq!(new_blobs(&files), 3, "and a pack");
+        assert_ne!(stored(&files).0.content, stored(&project()).0.content);
     }
 
     #[test]
@@ -139,6 +143,7 @@ mod tests {
         assert!(passes(tree, &pages));
         assert!(!passes(Tree { entries: tree.entries - 1, ..tree }, &pages));
         assert!(!passes(Tree { size: Size(tree.size.0 - 1), ..tree }, &pages));
+        assert!(!passes(Tree { content: tree.listing.hash, ..tree }, &pages));
         assert!(!passes(tree, &pages[1..]));
         assert!(!passes(tree, &Vec::from_iter(pages.iter().rev().cloned())));
         let mut unpacked = pages.clone();

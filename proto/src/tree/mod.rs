@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::build::TreePart;
 pub use self::found::{FoundEntries, FoundEntry, FoundKind};
-use crate::{Blob, FileTime, RelPath, Size};
+use crate::digest::Digest;
+use crate::{Blob, FileTime, Hash, RelPath, Size};
 
 /// A directory, with all that it holds.
 #[derive(
@@ -21,6 +22,8 @@ use crate::{Blob, FileTime, RelPath, Size};
 pub struct Tree {
     /// The encoded list of the blobs of its pages.
     pub listing: Blob,
+    /// Stands for all that it holds, but for the times.
+    pub content: Hash,
     /// How many files, directories and links it holds.
     pub entries: u32,
     /// The bytes in its files.
@@ -86,6 +89,22 @@ impl Page {
         };
         self.pack.into_iter().chain(self.entries.iter().filter_map(own))
     }
+
+    /// Adds it to the `content` of its tree.
+    fn digest(&self, content: &mut Digest) {
+        content.number(self.entries.len() as u64).hashes(self.blobs().map(|blob| blob.hash));
+        for TreeEntry { path, kind, modified: _ } in &self.entries {
+            content.text(path.as_str());
+            match *kind {
+                TreeKind::Directory => content.text("directory"),
+                TreeKind::File { executable, .. } => content.text("file").number(executable),
+                TreeKind::Packed { size, executable } => {
+                    content.text("packed").number(size).number(executable)
+                }
+                TreeKind::Link(ref target) => content.text("link").text(target),
+            };
+        }
+    }
 }
 
 /// Checks, page by page, that a tree from another party is what its reference says.
@@ -95,12 +114,14 @@ pub struct TreeCheck {
     entries: u64,
     bytes: u64,
     last: Option<RelPath>,
+    content: (Digest, Hash),
 }
 
 impl TreeCheck {
     /// Begins with the first page.
     pub fn of(tree: Tree) -> Self {
-        Self { entries: tree.entries.into(), bytes: tree.size.0, last: None }
+        let content = (Digest::default(), tree.content);
+        Self { entries: tree.entries.into(), bytes: tree.size.0, last: None, content }
     }
 
     /// Whether this can be the next page.
@@ -118,12 +139,13 @@ impl TreeCheck {
             }
         }
         self.last = last.cloned();
+        page.digest(&mut self.content.0);
         !page.entries.is_empty() && packed == page.pack.map_or(0, |pack| pack.size.0)
     }
 
     /// Whether the pages so far are all of the tree.
     pub fn is_whole(&self) -> bool {
-        (self.entries, self.bytes) == (0, 0)
+        (self.entries, self.bytes, self.content.0.finish()) == (0, 0, self.content.1)
     }
 }
 

@@ -10,7 +10,8 @@ const QUEUE: QueueId = QueueId(Stamp { boot: 8, sequence: 9 });
 const AGREEMENT: AgreementId = AgreementId(Stamp { boot: 10, sequence: 11 });
 const MACHINES: Machines = Machines { count: 14, cores: 15, memory: Size(16), gpus: 17 };
 pub(crate) const BLOB: Blob = Blob { hash: Hash([12; 32]), size: Size(13) };
-pub(crate) const TREE: Tree = Tree { listing: BLOB, entries: 14, size: Size(15) };
+pub(crate) const TREE: Tree =
+    Tree { listing: BLOB, content: Hash([16; 32]), entries: 14, size: Size(15) };
 
 pub(crate) fn key(seed: u8) -> Keypair {
     Keypair::from_seed([seed; 32])
@@ -119,13 +120,14 @@ pub(crate) fn action() -> Action {
         project: Some(TREE),
         data: vec![parse("d")],
         software: Some(TREE),
+        metrics: Some(parse("r")),
         unknown: Default::default(),
     }
 }
 
 /// Each extension of a job and of its steps is set, as are those of the other samples.
 pub(crate) fn job() -> Job {
-    action().into()
+    Job { invocation: Some("i".into()), ..action().into() }
 }
 
 pub(crate) fn commands() -> Vec<Message> {
@@ -171,7 +173,13 @@ pub(crate) fn commands() -> Vec<Message> {
 pub(crate) fn inquiries() -> Vec<Message> {
     let fates = [JobEnd::Succeeded, JobEnd::Failed, JobEnd::Cancelled, JobEnd::Unknown];
     let fates = fates.map(|fate| MaGateMessage::JobEnd(JOB, fate));
-    [MaGateMessage::Inquiry(JOB)].into_iter().chain(fates).map(Message::MaGate).collect()
+    let others = [MaGateMessage::Recall(JOB, None), MaGateMessage::Recalled(JOB)];
+    [MaGateMessage::Inquiry(JOB)]
+        .into_iter()
+        .chain(others)
+        .chain(fates)
+        .map(Message::MaGate)
+        .collect()
 }
 
 fn refusals() -> Vec<Refusal> {
@@ -457,7 +465,7 @@ pub(crate) fn invites() -> Vec<Invite> {
 }
 
 pub(crate) fn warrants() -> Vec<Signed<Warrant>> {
-    [Right::Read, Right::Cancel, Right::Retry]
+    [Right::Read, Right::Cancel, Right::Retry, Right::Update, Right::Delete]
         .map(|right| key(3).sign(Warrant { job: JOB, bearer: site(1), right }))
         .into()
 }

@@ -105,9 +105,15 @@ fn the_document_is_valid_and_real_answers_match_it() {
                 api.call(it["operationId"].as_str().unwrap(), job, Value::Null);
             }
         }
+        api.call("holdJob", job, Value::Null);
+        api.call("updateJob", job, json!({ "priority": 1 }));
+        api.call("releaseJob", job, Value::Null);
         api.call("cancelJob", job, Value::Null);
-        api.call("retryJob", job, Value::Null);
+        api.call("retryJob", job, json!({}));
     }
+    api.call("forecastReuse", "", json!({ "job": job("again", "true"), "resume": failing }));
+    home.run(&["wait", failing.as_str().unwrap()]).says(1, &["1 failed"]);
+    api.call("deleteJob", failing.as_str().unwrap(), Value::Null);
     let blob =
         api.call("uploadFile", "", json!({ "executors": [{ "image": "a", "command": ["b"] }] }));
     api.call(

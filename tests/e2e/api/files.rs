@@ -55,7 +55,7 @@ fn a_user_cannot_name_a_tree_that_another_has_uploaded() {
     let listing = contents.filter(|it| smartgrid_proto::codec::decode::<Vec<Blob>>(it).is_ok());
     let [listing] = &Vec::from_iter(listing)[..] else { panic!("there is not just one listing") };
     let project =
-        json!({ "listing": Blob::of(listing), "entries": 1, "size": smartgrid_proto::Size(4) });
+        alice.get("/jobs/last/description").ok()["steps"][0]["body"]["run"]["project"].clone();
     let action = json!({ "executable": "cat", "arguments": ["secret"], "project": project });
     let request = json!({ "job": { "steps": [{ "body": { "run": action } }] } });
     alice.post("/jobs", request.clone()).ok();

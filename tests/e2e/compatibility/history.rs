@@ -74,9 +74,13 @@ fn record(lab: &Lab, to: &Path) {
     lab.write("visit.rhai", "fn visit(state) { report(1); }");
     home.run(&["ant", "release", "visit.rhai"]).ok();
 
+    let deleted = gamma.submit(&["--wait", "--site", "beta", "--", "true"]);
     let account = give_a_history(lab, &home);
     fs::write(to.join("account.json"), format!("{:#}\n", json!(account))).unwrap();
     home.stop(Signal::TERM);
+    // A site that is away has yet to hear of a deletion.
+    beta.stop(Signal::TERM);
+    gamma.run(&["rm", &deleted]).ok();
     [&mut home, &mut beta, &mut gamma].into_iter().for_each(Node::power_off);
     home.configure(&home.address, "none");
     home.configure(&format!("{:?}", lab.path("board")), "");
@@ -124,6 +128,8 @@ fn give_a_history(lab: &Lab, home: &Node) -> Account {
     let waiting = home.submit(&["half-done.toml"]);
     eventually("half is done", || home.json(&["status", &waiting])["tasks"]["succeeded"] == 1);
 
+    let resumed = ["--resume", &jobs[4], "--after", &waiting, "--array", "1-7:2"];
+    shell("resumed", &resumed, "true");
     shell("parked", &["--after", &waiting], "true");
 
     let mut views = Vec::from_iter(jobs.iter().map(|job| View::Files(job.clone())));

@@ -39,7 +39,7 @@ pub(super) enum View {
 }
 
 /// Fields that are worded anew for each answer, or tell of the other sites as they are now.
-const PASSING: [&str; 3] = ["custody", "reason", "system_logs"];
+const PASSING: [&str; 4] = ["expires", "custody", "reason", "system_logs"];
 
 impl View {
     pub(super) fn at(&self, lab: &Lab, node: &Node) -> Value {

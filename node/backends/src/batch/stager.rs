@@ -51,7 +51,7 @@ impl Stager {
     fn place(&self, launch: &Launch) -> io::Result<()> {
         let ((launch, wants), cache) = (shared::split(launch), self.cache());
         let (mut objects, wanted) = (Vec::from_iter(launch.work.objects()), Wanted::default());
-        for want in wants.iter().filter(|want| cache.find(want.key).is_none()) {
+        for want in wants.iter().filter(|want| cache.find(want).is_none()) {
             if let Source::Software(bundle) = want.source {
                 objects.push(Object::Tree(bundle));
             } else {

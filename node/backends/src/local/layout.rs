@@ -210,7 +210,7 @@ pub(crate) fn share(
     want: &Want,
     interest: &Interest,
 ) -> Result<Lease, Failure> {
-    cache.obtain(want.key, interest, |item| {
+    cache.obtain(want, interest, |item| {
         cache.make_room(want.size(), launch.is_guest)?;
         let root = item.files();
         let mut layout = Layout::new(files, account, launch.attempt.job, &root, interest);

@@ -87,6 +87,7 @@ pub(crate) enum Request {
     Forget(AttemptId),
     Peek { attempt: AttemptId, stream: Stream, offset: u64, reply: PeekReply },
     Prune(Retention),
+    Purge(crate::shared::Purge),
 }
 
 pub(crate) type PeekReply = oneshot::Sender<Option<Vec<u8>>>;

@@ -215,6 +215,7 @@ impl<'a> Session<'a> {
                 Some(Stage::Unsent) | None => {}
             },
             Request::Prune(retention) => self.sharing.prune(retention),
+            Request::Purge(purge) => self.sharing.purge(purge),
             Request::Forget(attempt) => {
                 if let Some(Stage::Sent) = self.forget(attempt) {
                     self.connection.push(&Order::Forget(attempt));

@@ -11,7 +11,7 @@ use super::inputs::Wanted;
 use super::install::Installer;
 use super::layout;
 use super::session::Places;
-use crate::shared::{self, Cache, Key, Lease, Retention, Shares, Source, Variables, Want};
+use crate::shared::{self, Cache, Key, Lease, Purge, Retention, Shares, Source, Variables, Want};
 
 /// A launch that has only its own inputs left to be placed.
 pub(super) struct Prepared {
@@ -67,7 +67,7 @@ impl Sharing {
     pub(super) fn prepare(&mut self, launch: &Launch) -> Result<Prepared, Wait> {
         let (launch, wants) = shared::split(launch);
         let found = Vec::from_iter(wants.into_iter().map(|want| {
-            let lease = self.cache.find(want.key).ok_or_else(|| self.make(&want, &launch));
+            let lease = self.cache.find(&want).ok_or_else(|| self.make(&want, &launch));
             (want, lease.map(Arc::new))
         }));
         let (attempt, mut prepared) = (launch.attempt, Prepared::new(launch));
@@ -114,7 +114,7 @@ impl Sharing {
                 Source::Data(_) => {
                     layout::share(&cache, &places.files, &places.account, &launch, &want, &interest)
                 }
-                Source::Software(bundle) => cache.obtain(want.key, &interest, |item| {
+                Source::Software(bundle) => cache.obtain(&want, &interest, |item| {
                     cache.make_room(want.size(), launch.is_guest)?;
                     installer.install(&places, &launch, bundle, item, &interest)
                 }),
@@ -128,6 +128,10 @@ impl Sharing {
         let cache = self.cache.clone();
         let prune = move || cache.prune(retention, Size(0), &BTreeSet::new());
         self.pruning = Some(spawn_blocking(prune));
+    }
+
+    pub(super) fn purge(&self, purge: Purge) {
+        self.cache.purge_in_background(purge);
     }
 
     /// Scratch may be on another disk than the one that the node watches.

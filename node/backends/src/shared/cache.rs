@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Size, codec};
 
-use super::{DIRECTORY, Item, Key, Variables};
+use super::{DIRECTORY, Item, Key, Variables, Want};
 use crate::account::Account;
 use crate::limits::Trees;
 use crate::local::Interest;
@@ -66,6 +66,11 @@ pub(super) fn age(file: &fs::Metadata) -> Duration {
     file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
 }
 
+fn note_job(item: &Item, want: &Want) -> io::Result<()> {
+    let path = item.jobs().join(want.job.to_string());
+    File::create_new(&path).map(drop).or_else(|error| path.exists().then_some(()).ok_or(error))
+}
+
 impl Cache {
     /// The longest that an install may take.
     pub(crate) const INSTALL_TIME: Duration = Duration::from_secs(3600);
@@ -88,7 +93,7 @@ impl Cache {
     }
 
     /// The item, if it has been made. That counts as a use of it.
-    pub(crate) fn find(&self, key: Key) -> Option<Lease> {
+    pub(crate) fn find(&self, want @ &Want { key, .. }: &Want) -> Option<Lease> {
         self.account.visit(|| {
             let name = fs::read_link(self.link(key)).ok()?;
             let item = Item(self.root.join(&name).into());
@@ -102,6 +107,7 @@ impl Cache {
                 (Record::measure(&item).entries == record.entries).then_some(())?;
             }
             _ = file.set_modified(SystemTime::now());
+            note_job(&item, want).ok()?;
             Some(Lease { item, variables: record.variables, record: file })
         })
     }
@@ -109,22 +115,22 @@ impl Cache {
     /// Has `fill` make the item's files, unless someone else does first.
     pub(crate) fn obtain(
         &self,
-        key: Key,
+        want: &Want,
         interest: &Interest,
         fill: impl FnOnce(&Item) -> Result<Variables, Failure>,
     ) -> Result<Lease, Failure> {
-        let mut claim = self.account.visit(|| self.claim(key, interest))?;
-        if let Some(lease) = self.find(key) {
+        let mut claim = self.account.visit(|| self.claim(want.key, interest))?;
+        if let Some(lease) = self.find(want) {
             return Ok(lease);
         }
         let mut failure = String::new();
         if claim.read_to_string(&mut failure)? > 0 && age(&claim.metadata()?) < FAILURE_STANDS {
             return Err(Failure::Install(failure));
         }
-        let mut lease = self.account.visit(|| self.begin())?;
+        let mut lease = self.account.visit(|| self.begin(want))?;
         let published = fill(&lease.item).and_then(|variables| {
             lease.variables = variables;
-            Ok(self.account.visit(|| self.publish(key, &lease))?)
+            Ok(self.account.visit(|| self.publish(want, &lease))?)
         });
         let Some(other) = published.transpose() else { return Ok(lease) };
         let item = lease.item.clone();
@@ -162,18 +168,19 @@ impl Cache {
         Ok(claim)
     }
 
-    fn begin(&self) -> io::Result<Lease> {
+    fn begin(&self, want: &Want) -> io::Result<Lease> {
         let name = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))? >> 16;
         let item = Item(self.root.join(format!("{name:012x}")).into());
         fs::create_dir(&item.0)?;
         let record = File::create_new(item.record())?;
         _ = record.try_lock_shared();
-        fs::create_dir(item.files())?;
+        [item.files(), item.jobs()].iter().try_for_each(fs::create_dir)?;
+        note_job(&item, want)?;
         Ok(Lease { item, variables: Variables::new(), record })
     }
 
     /// Gives an item its key. Returns the one that has it, if another was faster.
-    fn publish(&self, key: Key, lease: &Lease) -> io::Result<Option<Lease>> {
+    fn publish(&self, want @ &Want { key, .. }: &Want, lease: &Lease) -> io::Result<Option<Lease>> {
         let record = Record { variables: lease.variables.clone(), ..Record::measure(&lease.item) };
         (&lease.record).write_all(&codec::encode(&record))?;
         if self.is_in_spool {
@@ -183,7 +190,7 @@ impl Cache {
         if symlink(name, self.link(key)).is_ok() {
             return Ok(None);
         }
-        if let Some(other) = self.find(key) {
+        if let Some(other) = self.find(want) {
             return Ok(Some(other));
         }
         _ = fs::remove_file(self.link(key));

@@ -6,6 +6,7 @@
 //!   KEY.lock          held by whoever makes it; says why an install has just failed
 //!   NAME/files/       the data, or the prefix of the software
 //!   NAME/record       its size and variables; locked by its users, and dated by its last use
+//!   NAME/jobs/JOB     an empty file for each job that has used it, and has not been deleted
 //! ```
 //!
 //! Each try has a name of its own. So an installer that outlives its daemon harms no later one, and
@@ -20,6 +21,7 @@ mod wants;
 
 pub(crate) use self::cache::{Cache, Failure, Lease};
 pub(crate) use self::mount_points::MountPoints;
+pub(crate) use self::pruning::Purge;
 pub use self::pruning::Retention;
 pub(crate) use self::shares::{Holds, Item, Shares};
 pub(crate) use self::variables::{Variables, read_variables};

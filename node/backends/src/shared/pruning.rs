@@ -6,7 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use smartgrid_proto::Size;
+use smartgrid_proto::{JobId, Size};
+use tokio::sync::oneshot;
 
 use super::cache::{Record, age};
 use super::{Cache, Item, Key};
@@ -16,6 +17,8 @@ use crate::removal;
 const FRESH: Duration = Duration::from_secs(3600);
 /// An item that is being begun has no lock for a moment.
 const MOMENT: Duration = Duration::from_secs(10);
+/// An idle helper holds its items for a second or two, so a purge tries so often, with such pauses.
+const PURGE_TRIES: (usize, Duration) = (12, Duration::from_millis(250));
 /// A disk is short with fewer bytes or files free than these, or than an eighth of a small one.
 const AMPLE: [u64; 2] = [1 << 30, 10_000];
 
@@ -32,6 +35,9 @@ impl Retention {
     /// Drops only what a short disk calls for.
     pub(crate) const ALL: Self = Self { cap: Size(u64::MAX), keep: Duration::MAX };
 }
+
+/// Deleted jobs, and who waits to hear for which of them nothing is left.
+pub(crate) type Purge = (BTreeSet<JobId>, oneshot::Sender<BTreeSet<JobId>>);
 
 struct Listed {
     item: Item,
@@ -89,6 +95,39 @@ impl Cache {
                 }
             }
         });
+    }
+
+    /// Drops the items that only deleted jobs have used.
+    pub(crate) fn purge_in_background(&self, (jobs, done): Purge) {
+        let cache = self.clone();
+        std::thread::spawn(move || {
+            let mut left = jobs.clone();
+            for _ in 0..PURGE_TRIES.0 {
+                left = cache.account.visit(|| cache.purge(&left));
+                if left.is_empty() {
+                    break;
+                }
+                std::thread::sleep(PURGE_TRIES.1);
+            }
+            _ = done.send(&jobs - &left);
+        });
+    }
+
+    /// Returns the jobs that have an item left, which is in use.
+    fn purge(&self, jobs: &BTreeSet<JobId>) -> BTreeSet<JobId> {
+        let mut left = BTreeSet::new();
+        for listed in self.list() {
+            let users = fs::read_dir(listed.item.jobs()).into_iter().flatten().flatten();
+            let users = users.filter_map(|it| it.file_name().to_str()?.parse::<JobId>().ok());
+            let (deleted, others): (Vec<_>, Vec<_>) = users.partition(|job| jobs.contains(job));
+            if !others.is_empty() {
+                let note = |job: &JobId| listed.item.jobs().join(job.to_string());
+                deleted.iter().for_each(|job| _ = fs::remove_file(note(job)));
+            } else if !deleted.is_empty() && self.remove(&listed, Duration::ZERO).is_none() {
+                left.extend(deleted);
+            }
+        }
+        left
     }
 
     /// Also removes the old files by which makers take turns.

@@ -23,6 +23,10 @@ impl Item {
     pub(super) fn record(&self) -> PathBuf {
         Path::new(&self.0).join("record")
     }
+
+    pub(super) fn jobs(&self) -> PathBuf {
+        Path::new(&self.0).join("jobs")
+    }
 }
 
 /// A part of a helper's policy.

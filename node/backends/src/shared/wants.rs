@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smartgrid_proto::{FileEntry, Hash, HomeTag, Launch, Object, RelPath, Size, Tree, Work, codec};
+use smartgrid_proto::{FileEntry, Hash, JobId, Launch, Object, RelPath, Size, Tree, Work, codec};
 
 /// Each path of data is laid out by itself, so that other jobs can share it. More than this many go
 /// together, as each takes an open file.
@@ -17,6 +17,7 @@ pub(crate) struct Key(pub(super) Hash);
 #[derive(Debug, Clone)]
 pub(crate) struct Want {
     pub key: Key,
+    pub job: JobId,
     pub source: Source,
 }
 
@@ -28,12 +29,12 @@ pub(crate) enum Source {
 }
 
 impl Want {
-    fn new(home: HomeTag, source: Source) -> Self {
+    fn new(job @ JobId { home, .. }: JobId, source: Source) -> Self {
         let encoded = match &source {
             Source::Data(entries) => codec::encode(&(home, "data", entries)),
             Source::Software(bundle) => codec::encode(&(home, "software", bundle)),
         };
-        Self { key: Key(Hash::of(&encoded)), source }
+        Self { key: Key(Hash::of(&encoded)), job, source }
     }
 
     /// The entries of each of its paths, if it is data.
@@ -56,7 +57,7 @@ pub(crate) fn split(launch: &Launch) -> (Launch, Vec<Want>) {
     if launch.work.action.data.is_empty() && launch.work.action.software.is_none() {
         return (launch.clone(), Vec::new());
     }
-    let (home, paths) = (launch.attempt.job.home, shareable(&launch.work));
+    let (job, paths) = (launch.attempt.job, shareable(&launch.work));
     let mut own = Work { action: launch.work.action.clone(), inputs: Vec::new() };
     let mut data = BTreeMap::<RelPath, Vec<FileEntry>>::new();
     for entry in &launch.work.inputs {
@@ -72,7 +73,7 @@ pub(crate) fn split(launch: &Launch) -> (Launch, Vec<Want>) {
     };
     let software = own.action.software.take().map(Source::Software);
     let sources = groups.into_iter().map(Source::Data).chain(software);
-    let wants = sources.map(|source| Want::new(home, source)).collect();
+    let wants = sources.map(|source| Want::new(job, source)).collect();
     (Launch { work: Arc::new(own), ..launch.clone() }, wants)
 }
 

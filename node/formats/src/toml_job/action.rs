@@ -47,6 +47,14 @@ pub(super) fn apply(entry: &KeyValue, builder: &mut Builder) -> Result<()> {
             }
         }
         "project" => builder.sent.project = Some(value.text()?.into()),
+        "uses" => builder.sent.uses = Some(value.parse_items()?),
+        "metrics" => {
+            let path: RelPath = value.parse()?;
+            if builder.action.all_outputs().all(|output| *output != path) {
+                builder.add_output(value.offset(), path.clone())?;
+            }
+            builder.action.metrics = Some(path);
+        }
         "pip" => builder.sent.pip = Some(value.text()?.into()),
         "conda" => builder.sent.conda = Some(value.text()?.into()),
         "outputs" => {

@@ -18,7 +18,7 @@ pub(super) const JOB: [&str; 10] = [
 ];
 
 /// Those of one command alone.
-pub(super) const COMMAND: [&str; 11] = [
+pub(super) const COMMAND: [&str; 12] = [
     "command",
     "script",
     "app",
@@ -26,6 +26,7 @@ pub(super) const COMMAND: [&str; 11] = [
     "stdout",
     "stderr",
     "outputs",
+    "metrics",
     "replace",
     "mounts",
     "workdir",
@@ -33,11 +34,12 @@ pub(super) const COMMAND: [&str; 11] = [
 ];
 
 /// Those of a command that, above `[steps]`, hold for every command.
-pub(super) const DEFAULTS: [&str; 24] = [
+pub(super) const DEFAULTS: [&str; 25] = [
     "env",
     "inputs",
     "data",
     "project",
+    "uses",
     "pip",
     "conda",
     "cores",

@@ -17,7 +17,7 @@ use smartgrid_proto::{
 
 use self::step::{ParsedStep, StepReader};
 use self::value::KeyValue;
-pub(crate) use self::write::write;
+pub use self::write::write_job;
 use crate::{Budget, Files, Input, Lowered, ReadError, Result, suggest, toml_syntax};
 
 /// The hint for a file that is far from being a job.

@@ -1,14 +1,14 @@
-//! Writing a draft as a job file.
+//! Writing a job as a job file.
 
 use std::fmt::{Display, Write};
 
 use smartgrid_proto::{
-    Action, Axis, Body, Form, Layout, Needs, Replacement, Step, StepName, Sweep, Values, When,
+    Action, Axis, Body, Form, Job, Layout, Needs, Replacement, Step, StepName, Sweep, Values, When,
     template,
 };
 use toml::Value;
 
-use crate::{Draft, Input, Sent};
+use crate::{Diagnostic, Input, Sent};
 
 /// A list that would make a longer line gets a line for each item.
 const WIDTH: usize = 100;
@@ -41,29 +41,48 @@ fn flag(is_set: bool) -> Option<Value> {
     is_set.then_some(true.into())
 }
 
-pub(crate) fn write(Draft { job, sent, unsupported, .. }: &Draft) -> String {
+/// A part that was written in place has a dot in its name, which no step under `[steps]` can have.
+fn part(name: &StepName) -> String {
+    name.as_str().replace('.', "-")
+}
+
+/// A job as a job file, with what is sent along with each step.
+pub fn write_job(job: &Job, sent: &[Sent], unsupported: &[Diagnostic]) -> String {
     let mut writer = TomlWriter::default();
     writer.set("name", job.name.as_ref().map(text));
     writer.set("priority", (job.priority != 0).then_some(job.priority));
     writer.set("replicate", job.replicate);
     writer.set("keepers", texts(&job.keepers));
+    writer.set("strategy", job.selection.strategy.map(text));
+    writer.set("weights", job.selection.weights.map(text));
+    writer.set("free_slots", job.selection.free_slots);
     if !unsupported.is_empty() {
         writer.0.push_str(
             "# The original asks for these, and the job is refused while any is listed.\n",
         );
         writer.set("unsupported", texts(unsupported));
     }
-    for (step, sent) in job.steps.iter().zip(sent) {
-        if job.steps.len() > 1 || step.name != StepName::default() || step.action().is_none() {
-            let gap = if writer.0.is_empty() { "" } else { "\n" };
-            _ = writeln!(writer.0, "{gap}[steps.{}]", step.name);
+    let is_check = |(step, _): &(&Step, &Sent)| job.site_check.as_ref() == Some(&step.name);
+    let (check, steps): (Vec<_>, Vec<_>) = job.steps.iter().zip(sent).partition(is_check);
+    for &(step, sent) in &steps {
+        if steps.len() > 1 || step.name != StepName::default() || step.action().is_none() {
+            writer.header(&format!("steps.{}", part(&step.name)));
         }
+        writer.step(step, sent);
+    }
+    for (step, sent) in check {
+        writer.header("site_check");
         writer.step(step, sent);
     }
     writer.0
 }
 
 impl TomlWriter {
+    fn header(&mut self, table: &str) {
+        let gap = if self.0.is_empty() { "" } else { "\n" };
+        _ = writeln!(self.0, "{gap}[{table}]");
+    }
+
     fn set(&mut self, key: &str, value: Option<impl Into<Value>>) {
         let Some(value) = value.map(Into::into) else { return };
         let line = format!("{key} = {value}\n");
@@ -101,18 +120,19 @@ impl TomlWriter {
         {
             self.set(key, path.as_ref().map(|it| text(it.display())));
         }
+        self.set("uses", sent.uses.as_ref().map(|paths| Vec::from_iter(paths.iter().map(text))));
     }
 
     fn body(&mut self, body: &Body) {
         match body {
             Body::Run(action) => return self.action(action),
-            Body::Pipe(stages) => self.set("pipe", texts(stages)),
-            Body::Fork { branches, .. } => self.set("fork", texts(branches)),
+            Body::Pipe(stages) => self.set("pipe", texts(stages.iter().map(part))),
+            Body::Fork { branches, .. } => self.set("fork", texts(branches.iter().map(part))),
             Body::For { rounds, .. } => self.set("for", Some(*rounds)),
             _ => {}
         }
-        for (role, part) in body.parts().into_iter().filter(|it| !matches!(it.0, "pipe" | "fork")) {
-            self.set(role, Some(text(part)));
+        for (role, name) in body.parts().into_iter().filter(|it| !matches!(it.0, "pipe" | "fork")) {
+            self.set(role, Some(part(name)));
         }
         match *body {
             Body::While { max_rounds, .. } => self.set("max_rounds", Some(max_rounds)),
@@ -134,6 +154,7 @@ impl TomlWriter {
             self.set(key, path.as_ref().map(text));
         }
         self.set("outputs", texts(&action.outputs));
+        self.set("metrics", action.metrics.as_ref().map(text));
         let replacement = |Replacement { file, token, value }: &Replacement| {
             table([("file", text(file)), ("token", text(token)), ("value", text(value))])
         };

@@ -77,6 +77,32 @@ pub struct FileView {
     pub size_bytes: u64,
 }
 
+/// Which of a job's files an archive is to hold.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OutputsRequest {
+    /// With any of these two, only the files of these steps, with their parts, and of these tasks.
+    pub steps: Vec<StepName>,
+    pub tasks: Vec<TaskIndex>,
+    /// Also each ended task's `stdout` and `stderr`, below `_logs`.
+    pub logs: bool,
+    /// The large files that the caller has, each with how many of its first bytes. Those are left out.
+    pub have: Vec<(Hash, u64)>,
+}
+
+impl OutputsRequest {
+    /// A larger file comes with a PAX record of this name: its hash, and how many bytes are left out.
+    pub const LARGE: u64 = 16 << 10;
+    pub const RECORD: &str = "SMARTGRID.rest";
+    /// The most files in `have`.
+    pub const MAX_HAVE: usize = 50_000;
+
+    /// Whether it asks for the outputs of all tasks.
+    pub fn is_for_all(&self) -> bool {
+        self.steps.is_empty() && self.tasks.is_empty()
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DownloadRequest {

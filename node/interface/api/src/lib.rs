@@ -19,6 +19,8 @@ mod invites;
 mod overlay;
 mod progress;
 mod query;
+mod results;
+mod reuse;
 mod storage;
 
 pub use ants::*;
@@ -28,6 +30,8 @@ pub use invites::*;
 pub use overlay::*;
 pub use progress::*;
 pub use query::JobQuery;
+pub use results::*;
+pub use reuse::*;
 pub use storage::*;
 
 /// The start of every route's path.
@@ -48,6 +52,9 @@ pub const PROBLEM_ENTRY: u8 = b'P';
 /// Among a job's files, the directory for those of the tasks that did not succeed. No step can have
 /// this name.
 pub const FAILED_DIRECTORY: &str = "_failed";
+
+/// Likewise for the tasks' logs, if those are asked for.
+pub const LOGS_DIRECTORY: &str = "_logs";
 
 /// The body of every answer that is not a success.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -277,6 +284,16 @@ pub struct SubmitRequest {
     pub job: Job,
     pub owner: Option<PublicKey>,
     pub idempotency_key: Option<String>,
+    /// An earlier job of the same user's, whose results it takes over where a task is the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resume: Option<JobId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Deleted {
+    pub id: JobId,
+    /// The sites that have not confirmed that its files are gone. Each is told until it does.
+    pub unconfirmed: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -303,6 +320,15 @@ pub struct JobView {
     pub sites: Vec<SiteCounts>,
     /// Who holds it, if it is replicated. The list of jobs and the events leave that out.
     pub custody: Option<CustodyView>,
+    /// Whether it is held, so that no more of its tasks start.
+    #[serde(default)]
+    pub held: bool,
+    /// The job whose results it takes over, and how many of its successes are those.
+    pub resumes: Option<JobId>,
+    #[serde(default)]
+    pub reused: u64,
+    /// The earliest time of its deletion; null while it stays. The list and the events leave it out.
+    pub expires: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -346,6 +372,9 @@ pub struct TaskView {
     pub wall_s: Option<f64>,
     pub cpu_s: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
+    /// Whether its result was taken over from an earlier job. The site and the times are that one's.
+    #[serde(default)]
+    pub reused: bool,
 }
 
 impl TaskView {

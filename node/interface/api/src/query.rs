@@ -20,6 +20,8 @@ pub struct JobQuery {
     pub name: Option<String>,
     /// Only this user's jobs.
     pub user: Option<UserName>,
+    /// Only jobs submitted within a span such as `2h`, or since a time in UTC such as `2027-01-31`.
+    pub since: Option<String>,
 }
 
 impl JobQuery {

@@ -82,6 +82,11 @@ impl Failure {
         self.unanswered
     }
 
+    /// Whether a node is away, stopping or at a limit.
+    pub(crate) fn is_outage(&self) -> bool {
+        self.status == Exit::Unreachable as u8
+    }
+
     /// Prints it on standard error, and gives the exit status.
     pub fn report(self) -> ExitCode {
         for (label, text) in [("error", self.message), ("hint", self.hint)] {

@@ -20,15 +20,16 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use smartgrid_api::JobQuery;
-use smartgrid_proto::{JobState, Span, StepName, UserName};
+use smartgrid_proto::{JobState, Span, StepName, TaskState, UserName};
 
 use self::invite::InviteOptions;
-use self::jobs::{control, custody, explain, fetch, logs, show};
+use self::jobs::change::ChangeOptions;
+use self::jobs::{change, control, custody, description, explain, fetch, logs, results, show};
 use self::rules::RulesCommand;
 use self::scripts::{AntCommand, PolicyCommand};
 use self::submit::options::JobOptions;
 use self::submit::stdin::StdinOptions;
-use self::submit::{check, prepare, run};
+use self::submit::{check, prepare, rerun, resume, run};
 use self::token::TokenCommand;
 
 pub use self::client::node_options::NodeOptions;
@@ -122,7 +123,7 @@ pub enum Command {
     #[command(override_usage = "smartgrid run [OPTIONS] -- COMMAND...")]
     Run {
         /// The program to run, and its arguments
-        #[arg(required = true, trailing_var_arg = true)]
+        #[arg(required_unless_present = "commands", trailing_var_arg = true)]
         command: Vec<String>,
         /// Has no effect, as `run` always waits
         #[arg(long, hide = true)]
@@ -132,6 +133,8 @@ pub enum Command {
         #[command(flatten)]
         stdin: StdinOptions,
     },
+    /// Submit a job again with its files as they are now, reusing what has not changed
+    Rerun(Box<rerun::RerunOptions>),
     /// Show what a job file or a command would run, and which files would travel
     #[command(
         override_usage = "smartgrid check [OPTIONS] FILE\n       smartgrid check [OPTIONS] -- COMMAND..."
@@ -177,14 +180,32 @@ pub enum Command {
         /// Only this user's
         #[arg(long)]
         user: Option<UserName>,
+        /// Only those submitted within a time such as 2h, or since one in UTC such as 2027-01-31
+        #[arg(long, value_name = "TIME")]
+        since: Option<String>,
         /// List the replicated jobs that this node has a copy of instead, whoever submitted them
-        #[arg(long, conflicts_with_all = ["limit", "all", "state", "name", "user"])]
+        #[arg(long, conflicts_with_all = ["limit", "all", "state", "name", "user", "since"])]
         kept: bool,
     },
     /// Show how a job stands
     Status(JobArgument),
     /// List a job's tasks, with where and how each ran
-    Tasks(JobArgument),
+    Tasks {
+        #[command(flatten)]
+        which: JobArgument,
+        /// Only those in one of these states, such as failed,lost
+        #[arg(long, value_delimiter = ',', value_parser = show::task_state)]
+        state: Vec<TaskState>,
+    },
+    /// Show each task's values, state and metrics
+    Results {
+        #[command(flatten)]
+        which: JobArgument,
+        #[command(flatten)]
+        order: results::Order,
+    },
+    /// Print a whole job, as a job file
+    Show(JobArgument),
     /// Say why a job's tasks wait, or why they failed
     Explain(JobArgument),
     /// Print the agreements under which a job's tasks were granted, as WS-Agreement documents
@@ -210,6 +231,26 @@ pub enum Command {
         /// Give up after this time, and exit with 4
         #[arg(long, value_name = "TIME")]
         timeout: Option<Span>,
+        /// Go on waiting however long the node, or the job's home, is away
+        #[arg(long)]
+        forever: bool,
+    },
+    /// Start no more of a job's tasks until it is released
+    Hold(JobArgument),
+    /// Let a held job go on
+    Release(JobArgument),
+    /// Change a job that has not ended, for the tasks that no site has yet
+    Update {
+        #[command(flatten)]
+        which: JobArgument,
+        #[command(flatten)]
+        changes: ChangeOptions,
+    },
+    /// Delete ended jobs, with their results and their files at every site
+    Rm {
+        /// Each job's id, or `last` for the newest at this node
+        #[arg(value_name = "JOB", required = true)]
+        jobs: Vec<JobRef>,
     },
     /// Cancel jobs, wherever their tasks are
     Cancel {
@@ -227,6 +268,8 @@ pub enum Command {
         /// Wait for the job, and exit with 1 unless it succeeds
         #[arg(long)]
         wait: bool,
+        #[command(flatten)]
+        changes: ChangeOptions,
     },
     /// Copy a job's output files to a directory, with a table of its tasks
     Fetch {
@@ -238,6 +281,8 @@ pub enum Command {
         /// Delete the files that are in the way, rather than move them to DIR/_earlier
         #[arg(long)]
         overwrite: bool,
+        #[command(flatten)]
+        options: fetch::FetchOptions,
     },
 }
 
@@ -270,20 +315,26 @@ impl Command {
                 operator::revoke(&client()?, site, with_invitees, root_key, json).await
             }
             Self::Submit { file, command, wait, options, stdin } => {
-                let stdin = stdin.source(false, options.reads_stdin())?;
-                let job = prepare::from_arguments(&file, &command, *options)?;
-                submit::submit(&client()?, job, stdin, wait, json).await
+                let source = stdin.source(false, options.reads_stdin())?;
+                let job = prepare::from_arguments(&file, &command, *options, &stdin)?;
+                submit::submit(&client()?, job, source, wait, json).await
             }
             Self::Run { command, options, stdin, wait: _ } => {
-                let stdin = stdin.source(true, options.reads_stdin())?;
-                let job = prepare::from_arguments(&[], &command, *options)?;
-                run::run(&client()?, job, stdin).await
+                let source = stdin.source(true, options.reads_stdin())?;
+                let job = prepare::from_arguments(&[], &command, *options, &stdin)?;
+                run::run(&client()?, job, source).await
             }
             Self::Check { file: Some(file), .. }
                 if file.extension().is_some_and(|it| it == "rhai") =>
             {
                 Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
                     .hint("`smartgrid ant check` and `smartgrid policy check` read those"))
+            }
+            Self::Rerun(options) => rerun::rerun(&client()?, *options, json).await,
+            Self::Check { file, command, options } if options.resume.is_some() => {
+                let stdin = StdinOptions::default();
+                let job = prepare::from_arguments(file.as_slice(), &command, *options, &stdin)?;
+                resume::check(&client()?, job, json).await
             }
             Self::Check { file, command, options } => {
                 check::check(file.as_slice(), &command, *options, json)
@@ -295,25 +346,37 @@ impl Command {
             Self::Policy(command) => command.run(json),
             Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
             Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
-            Self::Jobs { limit, all, state, name, user, kept: false } => {
-                let query = JobQuery { before: None, limit, state, name, user };
+            Self::Jobs { limit, all, state, name, user, since, kept: false } => {
+                let query = JobQuery { before: None, limit, state, name, user, since };
                 show::jobs(&client()?, query, all, json).await
             }
             Self::Status(JobArgument { job }) => show::status(&client()?, job, json).await,
-            Self::Tasks(JobArgument { job }) => show::tasks(&client()?, job, json).await,
+            Self::Tasks { which, state } => show::tasks(&client()?, which.job, &state, json).await,
+            Self::Results { which, order } => {
+                results::results(&client()?, which.job, order, json).await
+            }
+            Self::Show(JobArgument { job }) => description::show(&client()?, job, json).await,
+            Self::Hold(JobArgument { job }) => change::hold(&client()?, job, true, json).await,
+            Self::Release(JobArgument { job }) => change::hold(&client()?, job, false, json).await,
+            Self::Update { which, changes } => {
+                change::update(&client()?, which.job, changes.into(), json).await
+            }
+            Self::Rm { jobs } => control::delete(&client()?, &jobs, json).await,
             Self::Explain(JobArgument { job }) => explain::explain(&client()?, job, json).await,
             Self::Logs { which, task, step, follow } => {
                 logs::print_logs(&client()?, which.job, task, step, follow).await
             }
-            Self::Retry { which, wait } => control::retry(&client()?, which.job, wait, json).await,
-            Self::Wait { which, timeout } => {
-                control::wait(&client()?, which.job, timeout, json).await
+            Self::Retry { which, wait, changes } => {
+                change::retry(&client()?, which.job, changes.into(), wait, json).await
+            }
+            Self::Wait { which, timeout, forever } => {
+                control::wait(&client()?, which.job, timeout, forever, json).await
             }
             Self::Cancel { jobs, no_wait } => {
                 control::cancel(&client()?, &jobs, !no_wait, json).await
             }
-            Self::Fetch { which, to, overwrite } => {
-                fetch::fetch(&client()?, which.job, to, overwrite, json).await
+            Self::Fetch { which, to, overwrite, options } => {
+                fetch::fetch(&client()?, which.job, (to, overwrite), options, json).await
             }
         }
     }

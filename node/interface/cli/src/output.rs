@@ -59,6 +59,25 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_bytes(io::stdout(), (to_json(value) + "\n").as_bytes())
 }
 
+/// Prints a list as one line of JSON, page by page.
+#[derive(Default)]
+pub(crate) struct JsonList {
+    has_begun: bool,
+}
+
+impl JsonList {
+    /// The page is not empty.
+    pub(crate) fn add(&mut self, page: &[impl Serialize]) -> Result<()> {
+        let (list, has_begun) = (to_json(&page), std::mem::replace(&mut self.has_begun, true));
+        let items = [if has_begun { "," } else { "[" }, &list[1..list.len() - 1]].concat();
+        write_bytes(io::stdout(), items.as_bytes())
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        print(if self.has_begun { "]" } else { "[]" })
+    }
+}
+
 /// Prints a notice. One that cannot be printed is not worth failing for.
 pub fn note(text: impl Display) {
     write_bytes(io::stderr(), sanitized(&format!("{text}\n")).as_bytes()).ok();

@@ -9,6 +9,7 @@ mod jobs;
 mod monitoring;
 mod operator;
 mod page;
+mod resume;
 mod routes;
 mod scheduler;
 mod sites;
@@ -17,17 +18,18 @@ mod tes;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, from_fn_with_state};
+use axum::{Extension, Router};
 use smartgrid_api::Finding;
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Room, SledDisk};
 use smartgrid_network::Network;
 use smartgrid_proto::{Credentials, Keypair, SiteId};
 
-use self::files::downloads::with_tickets;
+use self::files::downloads::Tickets;
 use self::http::error::{self, ApiError};
+use self::http::own_api::OwnApi;
 use self::http::{access, forward};
 use self::routes::Access;
 
@@ -108,6 +110,8 @@ impl Api {
                 .layer(DefaultBodyLimit::max(MAX_BODY))
                 .with_state(Arc::clone(&node))
         };
-        Self { for_callers: with_tickets(finish(for_callers)), for_members: finish(of_a_job) }
+        let for_callers =
+            OwnApi::offer_to(finish(for_callers)).layer(Extension(Tickets::default()));
+        Self { for_callers, for_members: finish(of_a_job) }
     }
 }

@@ -11,11 +11,12 @@ use smartgrid_api::PREFIX;
 use crate::Node;
 use crate::files::{self, archive, downloads, upload};
 use crate::http::openapi::{self, DescribeAnswer, Operation, Signature};
-use crate::jobs::{self, agreements, custody, explain, job_files, list, submit};
+use crate::jobs::{self, agreements, control, custody, explain, job_files, list, submit};
 use crate::monitoring::{events, metrics};
 use crate::operator::{self, findings, tokens};
+use crate::resume::{earlier, forecast};
 use crate::sites::{self, ants, invites, revocations};
-use crate::tasks::{self, logs, progress};
+use crate::tasks::{self, logs, progress, results};
 
 /// Who may use a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +61,10 @@ fn of_a_job() -> Vec<Route> {
     let retry = "Run again what has not succeeded, and what came after it";
     vec![
         get("/jobs/{job}", "getJob", "How a job stands").json(jobs::status),
+        get("/jobs/{job}/description", "getDescription", "All that it was submitted as")
+            .json(jobs::description),
+        get("/jobs/{job}/results", "listResults", "A page of its tasks, with their metrics")
+            .json(results::list),
         get("/jobs/{job}/tasks", "listTasks", "A page of its tasks").json(tasks::list),
         get("/jobs/{job}/flow", "getFlow", "Its steps, with their tasks' counts")
             .json(progress::flow),
@@ -73,11 +78,21 @@ fn of_a_job() -> Vec<Route> {
             .raw(&["application/octet-stream"], logs::logs),
         get("/jobs/{job}/outputs", "getOutputs", "Its output files, as an archive")
             .raw(&["application/x-tar"], archive::outputs),
+        post("/jobs/{job}/outputs", "selectOutputs", "Likewise, but those that are asked for")
+            .raw(&["application/x-tar"], archive::selected_outputs),
+        get("/jobs/{job}/reusable", "getReusable", "Its successes, for a node that resumes it")
+            .raw(&["application/octet-stream"], earlier::serve),
         get("/jobs/{job}/files", "listFiles", "A page of its output files").json(files::list),
         get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
             .raw(&["application/octet-stream"], files::file),
-        post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(jobs::cancel),
-        post("/jobs/{job}/retry", "retryJob", retry).json(jobs::retry),
+        post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(control::cancel),
+        post("/jobs/{job}/retry", "retryJob", retry).json(control::retry),
+        post("/jobs/{job}/hold", "holdJob", "Start no more of its tasks").json(control::hold),
+        post("/jobs/{job}/release", "releaseJob", "Start them again").json(control::release),
+        post("/jobs/{job}/update", "updateJob", "Change it, for the tasks that have yet to start")
+            .json(control::update),
+        delete("/jobs/{job}", "deleteJob", "Delete it, with its files at every site")
+            .json(control::delete),
     ]
 }
 
@@ -85,6 +100,8 @@ fn for_any_token() -> Vec<Route> {
     vec![
         get("/jobs", "listJobs", "The caller's newest jobs, oldest first").json(list::list),
         post("/jobs", "submitJob", "Submit a job").json(submit::post_job),
+        post("/forecasts", "forecastReuse", "What a job would take over from the one to `resume`")
+            .json(forecast::forecast),
         post("/files", "uploadFile", "Store a file, for use as an input").json(upload::post_file),
         post("/files/missing", "listMissingFiles", "Which of some files it lacks")
             .json(upload::missing),

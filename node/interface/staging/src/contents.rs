@@ -29,7 +29,8 @@ impl<O> Contents<O> for Unread {
 
     fn tree(&mut self, directory: &Arc<Directory<O>>) -> Result<Tree, Infallible> {
         let entries = directory.entries.len() as u32;
-        Ok(Tree { listing: self.file(&())?, entries, size: Size(0) })
+        let listing = self.file(&())?;
+        Ok(Tree { listing, content: listing.hash, entries, size: Size(0) })
     }
 }
 

@@ -125,9 +125,14 @@ impl<F: Folder> Staging<F> {
             let project = own.project.as_ref().zip(step.action()).map(|(source, action)| {
                 let layout = project::layout(base, source, action, own, plan.sweep(id).is_some());
                 let walked = walks.get(base, source, Purpose::Project(&layout), &budget);
-                walked.map(|it| Some(it.1)).or_else(|problem| missing(problem).map(|()| None))
+                let used = walked.and_then(|(_, all)| project::narrowed(all, own.uses.as_deref()));
+                used.map(Some).or_else(|problem| missing(problem).map(|()| None))
             });
             let project = project.transpose()?.flatten();
+            if own.uses.is_some() && own.project.is_none() {
+                return Err(bad_input("`uses` narrows a `project`, and there is none")
+                    .hint("name the project, or list these paths as inputs"));
+            }
             let mut finder = Finder {
                 base,
                 project: project.as_deref(),

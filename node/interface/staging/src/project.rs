@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use smartgrid_formats::Sent;
-use smartgrid_proto::{Action, FoundEntry, FoundKind, RelPath, template};
+use smartgrid_proto::{Action, DeclaredOutputs, FoundEntry, FoundKind, RelPath, template};
 
 use crate::directory::{Directory, LeftOut, ProjectLayout};
 use crate::finder::Finder;
-use crate::{Folder, Purpose, Result, StagingBudget};
+use crate::{Folder, Purpose, Result, StagingBudget, bad_input};
 
 type Walk<O> = (FoundEntry<O>, Arc<Directory<O>>);
 
@@ -62,6 +62,32 @@ pub(crate) fn layout(
         without: literal(&action.data).into_iter().chain(old_outputs).collect(),
         directories: inputs.flat_map(|it| it.target.ancestors()).map(str::to_owned).collect(),
     }
+}
+
+/// A project with only what a step says that it uses, so that no other file can change its results.
+pub(crate) fn narrowed<O: Clone>(
+    project: Arc<Directory<O>>,
+    uses: Option<&[RelPath]>,
+) -> Result<Arc<Directory<O>>> {
+    let Some(uses) = uses else { return Ok(project) };
+    let mut entries = BTreeMap::new();
+    for used in uses {
+        let pattern = DeclaredOutputs::from_iter([used]);
+        let mut found = project.entries.keys().filter(|path| pattern.cover(path)).peekable();
+        found.peek().ok_or_else(|| {
+            bad_input(format!("`uses` names {used}, which is not in the project"))
+                .hint("its paths start from the project, which is without its ignored files and the step's data")
+        })?;
+        let places =
+            found.flat_map(RelPath::places).filter_map(|it| project.entries.get_key_value(it));
+        entries.extend(places.map(|(path, entry)| (path.clone(), entry.clone())));
+    }
+    let used = DeclaredOutputs::from_iter(uses);
+    let left_out = project.left_out.iter().filter(|(path, _)| used.cover(path));
+    Ok(Arc::new(Directory {
+        entries,
+        left_out: left_out.map(|(path, why)| (path.clone(), *why)).collect(),
+    }))
 }
 
 /// The files that a site reads or changes before an action starts, so that a job must list them.

@@ -7,6 +7,7 @@
 mod community;
 pub(crate) mod kernel;
 mod matchmaker;
+mod recalls;
 
 use smartgrid_datastore::Result;
 use smartgrid_proto::message::Report;
@@ -16,6 +17,7 @@ pub(crate) use self::community::Inquiries;
 use self::community::{Bid, Broker, Supervisor};
 pub use self::community::{Holdup, Standing};
 use self::kernel::{IsReplicated, Kernel};
+pub(crate) use self::recalls::Recalls;
 use crate::context::Context;
 
 #[derive(Debug)]
@@ -24,6 +26,7 @@ pub(crate) struct Home {
     pub(crate) broker: Broker,
     pub(crate) supervisor: Supervisor,
     pub(crate) inquiries: Inquiries,
+    pub(crate) recalls: Recalls,
 }
 
 impl Home {
@@ -31,7 +34,8 @@ impl Home {
     pub(crate) fn recover(cx: &mut Context, is_replicated: IsReplicated) -> Result<Self> {
         let kernel = Kernel::recover(cx, is_replicated)?;
         let supervisor = Supervisor::recover(cx, &kernel.jobs);
-        Ok(Self { kernel, broker: Broker::default(), supervisor, inquiries: Inquiries::default() })
+        let (broker, inquiries) = Default::default();
+        Ok(Self { kernel, broker, supervisor, inquiries, recalls: Recalls::recover(cx)? })
     }
 
     pub(crate) fn cancel(&mut self, cx: &mut Context, job: JobId) {
@@ -55,6 +59,7 @@ impl Home {
     /// Ends a replicated job's pause, and asks for the reports that were ignored meanwhile.
     pub(crate) fn resume(&mut self, cx: &mut Context, job: JobId) {
         self.kernel.pause(job, false);
+        self.kernel.reuse_soon(cx, job);
         self.supervisor.audit_job(cx, job);
     }
 

@@ -1,6 +1,7 @@
 //! The MaGate's public methods. The [`router`] passes what they take in to the roles.
 
 mod custody;
+mod deletion;
 mod invites;
 mod lineage;
 mod metrics;
@@ -10,14 +11,14 @@ mod queries;
 mod router;
 
 use smartgrid_datastore::{Result, Store};
-use smartgrid_proto::{Inventory, JobId, Time};
+use smartgrid_proto::{Changes, Inventory, JobId, Time};
 
 pub use self::invites::{OpenInvite, Terms};
 pub use self::metrics::{Metrics, Traffic};
 pub use self::queries::{Choice, Explanation, Wait};
 use self::router::Router;
 use crate::context::{Availability, Context, Runtime};
-use crate::{Effect, Event, NotRetried, Refused, Settings, Submission};
+use crate::{Effect, Event, NotRetried, Refused, Reusable, Settings, Submission};
 
 /// A node's scheduler.
 ///
@@ -75,18 +76,7 @@ impl MaGate {
         now: Time,
         submission: Submission,
     ) -> Result<JobId, Refused> {
-        if let Some(earlier) = submission.earlier_job(store)? {
-            return Ok(earlier);
-        }
-        let (cx, router) = &mut self.enter(store, now);
-        router.lineage.before_numbering(cx, &mut router.home.kernel, submission.at)?;
-        if !cx.settings.policy.replicates(submission.plan.job()) {
-            return router.home.kernel.submit(cx, submission, None);
-        }
-        router.replication.check(cx, submission.plan.job())?;
-        let job = router.home.kernel.submit(cx, submission, None)?;
-        router.replication.replicate(cx, &mut router.home, job, false);
-        Ok(job)
+        self.submit_as(store, now, None, submission)
     }
 
     /// Gives out the id for a job whose inputs are yet to come, if it would take one like it now.
@@ -101,17 +91,39 @@ impl MaGate {
         router.home.kernel.analyzer.reserve(cx, like)
     }
 
-    /// Accepts a job under an id that was [reserved](Self::reserve), and has not been used. It is
-    /// not replicated.
+    /// Copies results of an earlier job for the one that is to have this reserved id.
+    pub fn offer_reuse(&mut self, store: &mut Store, id: JobId, results: &[Reusable]) {
+        self.router.home.kernel.offer_reuse(store, id, results);
+    }
+
+    /// Drops those again, unless a job has been accepted under the id.
+    pub fn withdraw_reuse(&mut self, store: &mut Store, id: JobId) -> Result<()> {
+        self.router.home.kernel.withdraw_reuse(store, id)
+    }
+
+    /// Accepts a job under an id that was [reserved](Self::reserve) and has not been used, or else
+    /// under the next.
     pub fn submit_as(
         &mut self,
         store: &mut Store,
         now: Time,
-        id: JobId,
+        reserved: Option<JobId>,
         submission: Submission,
-    ) -> Result<(), Refused> {
+    ) -> Result<JobId, Refused> {
+        if let Some(earlier) = submission.earlier_job(store)? {
+            return Ok(earlier);
+        }
         let (cx, router) = &mut self.enter(store, now);
-        router.home.kernel.submit(cx, submission, Some(id)).map(drop)
+        if reserved.is_none() {
+            router.lineage.before_numbering(cx, &mut router.home.kernel, submission.at)?;
+        }
+        if !cx.settings.policy.replicates(submission.plan.job()) {
+            return router.home.kernel.submit(cx, submission, reserved);
+        }
+        router.replication.check(cx, submission.plan.job())?;
+        let job = router.home.kernel.submit(cx, submission, reserved)?;
+        router.replication.replicate(cx, &mut router.home, job, false);
+        Ok(job)
     }
 
     /// Cancels a job of this home. Of one that has ended, it stops any lost task that still runs.
@@ -122,18 +134,42 @@ impl MaGate {
 
     /// Opens an ended job of this home again, to run the tasks that have not succeeded, and those
     /// that came after them.
-    pub fn retry(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<(), NotRetried> {
+    pub fn retry(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        job: JobId,
+        changes: Changes,
+    ) -> Result<(), NotRetried> {
         if self.router.replication.is_elsewhere(job) {
             return Err(NotRetried::Elsewhere);
         }
         let (cx, router) = &mut self.enter(store, now);
-        router.home.kernel.retry(cx, job)
+        router.home.kernel.retry(cx, job, changes)
     }
 
-    /// Deletes a job of this home, if it has ended and is not replicated, and says whether it did.
-    pub fn delete(&mut self, store: &mut Store, now: Time, job: JobId) -> Result<bool> {
+    /// Grants no more tasks of an open job of this home, or does so again.
+    pub fn hold(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        job: JobId,
+        holds: bool,
+    ) -> Result<(), Refused> {
         let (cx, router) = &mut self.enter(store, now);
-        router.home.kernel.delete(cx, job)
+        router.home.kernel.hold(cx, job, holds)
+    }
+
+    /// Changes an open job of this home, for the attempts that are granted from now on.
+    pub fn update(
+        &mut self,
+        store: &mut Store,
+        now: Time,
+        job: JobId,
+        changes: Changes,
+    ) -> Result<(), Refused> {
+        let (cx, router) = &mut self.enter(store, now);
+        router.home.kernel.update(cx, job, changes)
     }
 
     /// Before a clean stop: hands back what has not started. Running tasks go on.

@@ -112,6 +112,9 @@ impl MaGate {
             router.site.drm.expel(cx, site);
             router.home.supervisor.write_off(cx, &mut router.home.kernel, site);
             router.home.broker.on_site_changed(site);
+            if let Err(cause) = router.home.recalls.write_off(cx.store, site) {
+                error!(peer = %site.tag(), %cause, "the recalls of a revoked site cannot be dropped");
+            }
         }
     }
 
@@ -123,7 +126,8 @@ impl MaGate {
 
     /// The trees that a job or an attempt here needs.
     pub fn needed_trees(&self, store: &mut Store) -> Result<BTreeSet<(HomeTag, Tree)>> {
-        let mut trees = self.router.home.kernel.retention.used_trees(store)?;
+        let is_recalled = |store: &Store, job| self.router.is_recalled(store, self.id(), job);
+        let mut trees = self.router.home.kernel.retention.used_trees(store, is_recalled)?;
         trees.extend(self.pinned().filter_map(|(home, object)| match object {
             Object::Tree(tree) => Some((home, tree)),
             Object::Blob(_) => None,

@@ -7,7 +7,9 @@ use smartgrid_datastore::meet::{Hints, OwnAdvert, Sites};
 use smartgrid_datastore::{Result, Trigger};
 use smartgrid_proto::message::{Command, JobEnd, MaGateMessage, ReplicationMessage, Report};
 use smartgrid_proto::{Inventory, JobId, LeaderProof, SiteId, Survey, codec, limits};
+use tracing::error;
 
+use super::deletion::Purges;
 use super::lineage::Lineage;
 use crate::context::Context;
 use crate::external::attributes::Attributes;
@@ -31,6 +33,7 @@ pub(super) struct Router {
     pub(super) lineage: Lineage,
     pub(super) monitor: Monitor,
     pub(super) attributes: Attributes,
+    pub(super) purges: Purges,
     advertiser: Advertiser,
     leads: Trigger<Leads>,
 }
@@ -45,6 +48,7 @@ impl Router {
             lineage: Lineage::recover(cx)?,
             monitor: Monitor::new(cx.store),
             attributes: Attributes::default(),
+            purges: Purges::new(),
             advertiser: Advertiser::default(),
             leads: cx.store.watch(),
         };
@@ -75,6 +79,7 @@ impl Router {
                 site.lapse_where(cx, |_| true);
                 site.drm.attach(cx, inventory);
             }
+            Event::Purged(job) => self.on_purged(cx, job),
             Event::RunnerOutdated => {}
             Event::Allocation(id, news) => site.on_allocation_news(cx, id, news),
             Event::Surveyed(survey) => self.on_survey(cx, &survey),
@@ -115,6 +120,12 @@ impl Router {
                     self.home.kernel.on_dependency_ended(cx, job, end);
                 }
             }
+            MaGateMessage::Recall(job, proof) => {
+                if self.is_home(cx, from, job, proof.as_deref()) {
+                    self.on_recall(cx, from, job);
+                }
+            }
+            MaGateMessage::Recalled(job) => self.home.recalls.on_confirmed(cx.store, from, job),
             MaGateMessage::Replication(job, ReplicationMessage::Where) => {
                 self.replication.redirect(cx, from, job)
             }
@@ -171,6 +182,7 @@ impl Router {
             self.site.lapse_where(cx, |_| true);
         }
         self.site.on_new_home(cx, job, proof);
+        self.home.recalls.on_proof(cx.store, job, proof);
         self.replication.on_proof(cx, &mut self.home, job, proof);
     }
 
@@ -199,6 +211,12 @@ impl Router {
             Timer::Supervision(peer) => home.supervisor.review(cx, &mut home.kernel, peer),
             Timer::Backoff(job) => home.kernel.end_backoffs(cx, job),
             Timer::Lifetime(job) => home.kernel.note_overdue(cx, job),
+            Timer::Reuse(job) => home.kernel.reuse_some(cx, job),
+            Timer::Recall(peer) => {
+                if let Err(cause) = home.recalls.repeat(cx, monitor, peer) {
+                    error!(peer = %peer.tag(), %cause, "deleted jobs cannot be recalled");
+                }
+            }
             Timer::Prune => home.kernel.prune(cx),
             Timer::Inquiry(job) if home.kernel.dependencies.dependents(job).next().is_none() => {}
             Timer::Inquiry(job) => {
@@ -295,6 +313,7 @@ impl Router {
                 News::Vanished => home.broker.matchmaker.forget(peer),
             }
             home.supervisor.audit_within(cx, peer, Duration::ZERO);
+            home.recalls.on_site_changed(cx, peer);
             site.drm.remind_within(cx, peer, Duration::from_secs(1));
             replication.on_site_changed(cx, home, peer);
         }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Store, StoreError, table};
@@ -14,7 +13,7 @@ use smartgrid_quorum::{Body, Driver, Entry, HardState, Message, Replica};
 use tracing::error;
 
 use super::follower::{Follower, QuotaState};
-use super::leader::{Leader, TICK};
+use super::leader::Leader;
 use super::trust::Endorsed;
 use crate::Effect;
 use crate::context::Context;
@@ -39,9 +38,6 @@ table! {
 const APPEND_BYTES: usize = 1 << 20;
 /// How far one member's word moves the epoch, so that none can use them all up.
 const MAX_EPOCH_STEP: u32 = 64;
-const DAY: Duration = Duration::from_secs(24 * 3600);
-/// The least time for which a copy is kept whose job has no home.
-const HOMELESS: Duration = DAY.saturating_mul(30);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Row {
@@ -64,7 +60,8 @@ pub(super) struct CopyState {
     pub(super) rows: Option<u64>,
     /// Roughly, the bytes in its log, rows and files.
     pub(super) size: u64,
-    /// This node's uptime when it learned that the job had ended, and when the job lost its home.
+    /// This node's uptime when it learned that the job had ended, or had been fetched if its
+    /// retention counts from then; and when the job lost its home.
     pub(super) ended: Option<u64>,
     pub(super) leaderless_since: Option<u64>,
 }
@@ -209,7 +206,9 @@ impl JobCopy {
     pub(super) fn review(&mut self, cx: &mut Context, home: &mut Home) -> Result<(), StoreError> {
         self.endorse(cx);
         self.publish_status(cx, home)?;
-        if self.state.stage != CopyStage::Erasing && self.has_expired(cx, home) {
+        if self.state.stage != CopyStage::Erasing
+            && (self.recall_if_deleted(cx, home)? || self.has_expired(cx, home))
+        {
             self.erase_everywhere(cx);
         }
         match self.state.stage {
@@ -217,27 +216,6 @@ impl JobCopy {
             _ if self.replica.leads() => self.lead(cx, home),
             _ => self.follow(cx, home),
         }
-    }
-
-    /// The home drops an ended job everywhere. A copy that misses that is left without a home.
-    fn has_expired(&self, cx: &mut Context, home: &mut Home) -> bool {
-        let is_first_home = self.replica.leads() && self.origin().site == cx.me();
-        let keep =
-            if is_first_home { cx.settings.policy.keep_jobs } else { self.setup.keep.duration() };
-        let long = self.setup.keep.duration().saturating_mul(2).saturating_add(DAY);
-        let limits = [
-            (self.state.ended.filter(|_| self.replica.leads()), keep),
-            (self.state.leaderless_since, long.max(HOMELESS)),
-        ];
-        let left = limits.into_iter().filter_map(|(since, limit)| {
-            let age =
-                Duration::from_millis(home.kernel.retention.uptime(cx.now).saturating_sub(since?));
-            Some(limit.saturating_sub(age))
-        });
-        let Some(left) = left.min() else { return false };
-        cx.wake_within(Timer::Replica(self.job), left.clamp(TICK, DAY));
-        // A retry may be on its way to being final.
-        left.is_zero() && home.kernel.jobs.get(self.job).is_none()
     }
 
     /// Has this copy erased, and those of its followers if it leads.
@@ -257,6 +235,10 @@ impl JobCopy {
         cx.store.delete::<Endorsed>(&self.job);
         home.kernel.jobs.unpublish(self.job);
         cx.emit(Effect::Changed { job: self.job, ended: false });
+        // No recall may reach a node that has been sent away.
+        if self.origin().site != cx.me() {
+            cx.emit(Effect::Purge(self.job));
+        }
         self.state.stage = CopyStage::Gone;
     }
 

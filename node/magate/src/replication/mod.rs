@@ -12,6 +12,7 @@
 mod copy;
 mod custody;
 mod directory;
+mod expiry;
 mod follower;
 mod leader;
 mod membership;
@@ -127,7 +128,7 @@ impl Replication {
             origin: site.credentials.clone(),
             certificate: site.key.sign(JobCertificate { job, origin: member, key }),
             secret: None,
-            keep: site.policy.keep_jobs.into(),
+            keep: site.policy.keep_jobs.map_or(expiry::UNTIL_FETCHED, Into::into),
             format: FORMAT_VERSION,
         };
         self.refusals.retain(|(other, _)| *other != job);
@@ -400,7 +401,7 @@ fn is_genuine(cx: &Context, job: JobId, setup: &ReplicaSetup) -> bool {
 }
 
 /// A site's name, or else the start of its id.
-fn name_of(store: &Store, site: SiteId) -> String {
+pub(crate) fn name_of(store: &Store, site: SiteId) -> String {
     let known = store.row::<Sites>(&site).map(|known| known.advert.name().to_string());
     known.unwrap_or_else(|| site.tag().to_string())
 }

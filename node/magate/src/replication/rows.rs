@@ -9,6 +9,7 @@ use smartgrid_proto::{codec, limits};
 use smartgrid_quorum::Body;
 
 use super::copy::{Changes, CopyStage, JobCopy, entry};
+use super::expiry::UNTIL_FETCHED;
 use crate::context::Context;
 use crate::home::Home;
 use crate::home::kernel::{Status, retention};
@@ -147,7 +148,14 @@ impl JobCopy {
                 return Err(self.malformed("a false status"));
             }
             let uptime = home.kernel.retention.uptime(cx.now);
-            let ended = status.has_ended().then(|| self.state.ended.unwrap_or(uptime));
+            let was_fetched = home.kernel.jobs.published(self.job).map(|it| it.fetched.is_some());
+            let is_newly_fetched = was_fetched == Some(false) && status.fetched.is_some();
+            let since =
+                self.state.ended.filter(|_| !is_newly_fetched || self.setup.keep != UNTIL_FETCHED);
+            let ended = status.has_ended().then(|| since.unwrap_or(uptime));
+            if status.is_deleted {
+                cx.wake_by(Timer::Replica(self.job), cx.now);
+            }
             if std::mem::replace(&mut self.state.ended, ended) != ended {
                 // Whoever waits for the end at another node is to hear of it at once.
                 self.repeat_to_laggards(cx.store);

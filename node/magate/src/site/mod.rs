@@ -3,6 +3,7 @@
 //! It hears a home's commands in [`Host::on_command`], and answers with reports. The
 //! [`community`] part decides whose tasks get slots, and the [`drm`] launches and holds them.
 
+pub(crate) mod cache;
 mod community;
 mod drm;
 mod load;
@@ -135,6 +136,17 @@ impl ExecutingSite {
         for (queue, id) in self.drm.rehome(cx, job, proof) {
             self.host.on_handed_back(queue, id);
         }
+    }
+
+    /// Stops and drops a deleted job's attempts, and says whether none is left.
+    pub(crate) fn expel_job(&mut self, cx: &mut Context, job: JobId) -> bool {
+        for (home, id) in self.drm.attempts_of(job) {
+            if let Some(queue) = self.drm.cancel(cx, home, id) {
+                self.host.on_handed_back((home, queue), id);
+            }
+            self.drm.release(cx, id);
+        }
+        self.drm.attempts_of(job).is_empty()
     }
 
     /// Ends the agreements that `is_void` picks, so that no slot waits for them.

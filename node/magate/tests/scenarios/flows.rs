@@ -54,7 +54,7 @@ fn a_failure_skips_what_depends_on_it_and_a_retry_runs_those_and_what_came_after
     let (mut world, is_failing) = world([0, 2]);
     let job = world.submit(0, job(CHAIN));
     assert!(matches!(
-        world.with(0, |it, store, now| it.retry(store, now, job)),
+        world.with(0, |it, store, now| it.retry(store, now, job, Default::default())),
         Err(NotRetried::Open)
     ));
     assert_eq!(finish(&mut world, job).state(), JobState::Failed);
@@ -256,7 +256,8 @@ fn a_job_waits_for_one_of_another_home_through_the_restarts_of_both() {
     assert_eq!(world.runs.len(), 1);
 
     is_failing.set(false);
-    world.with(1, |magate, store, now| magate.retry(store, now, first).unwrap());
+    world
+        .with(1, |magate, store, now| magate.retry(store, now, first, Default::default()).unwrap());
     retry(&mut world, second);
     assert_eq!(finish(&mut world, second).state(), JobState::Succeeded);
     assert!(world.runs[2].at >= world.runs[1].at + secs(60));

@@ -68,7 +68,9 @@ fn go_on(world: &mut World, job: JobId) {
         read(world, job);
         for site in 1..world.nodes.len() {
             match act {
-                0 | 3 => world.with(site, |it, store, now| drop(it.retry(store, now, job))),
+                0 | 3 => world.with(site, |it, store, now| {
+                    drop(it.retry(store, now, job, Default::default()))
+                }),
                 1 => world.start(site),
                 _ => world.with(site, |it, store, now| it.cancel(store, now, job)),
             }

@@ -12,8 +12,14 @@ fn submit(world: &mut World, user: Option<u8>, job: Job) -> Result<JobId, Refuse
         key: Keypair::from_seed([seed; 32]).public(),
     });
     let plan = Plan::new(job).unwrap();
-    let submission =
-        Submission { plan, owner: None, user, idempotency_key: None, at: Timestamp(0) };
+    let submission = Submission {
+        resumes: None,
+        plan,
+        owner: None,
+        user,
+        idempotency_key: None,
+        at: Timestamp(0),
+    };
     world.with(0, |magate, store, now| magate.submit(store, now, submission))
 }
 

@@ -3,6 +3,7 @@
 mod allocations;
 mod claims;
 mod cluster;
+mod control;
 mod extensions;
 mod faults;
 mod flows;
@@ -21,6 +22,7 @@ mod priority;
 mod recovery;
 mod replication;
 mod retries;
+mod reuse;
 mod scripts;
 mod selection;
 mod skeletons;

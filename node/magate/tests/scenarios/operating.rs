@@ -73,7 +73,7 @@ fn rows(world: &World) -> usize {
 #[test]
 fn an_ended_job_is_forgotten_row_for_row_when_its_time_is_up() {
     let mut world = World::new([cores(8)]);
-    world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
+    world.set_policy(0, Policy { keep_jobs: Some(secs(100)), ..Policy::default() });
     let open = world.submit(0, task(9_000_000));
     let mut rows_after = |tasks: u64| {
         let job = world.submit(0, sweep(tasks, 10));
@@ -90,7 +90,7 @@ fn an_ended_job_is_forgotten_row_for_row_when_its_time_is_up() {
 #[test]
 fn only_the_time_for_which_a_home_runs_counts_against_its_jobs() {
     let mut world = World::new([cores(1)]);
-    world.set_policy(0, Policy { keep_jobs: secs(5000), ..Policy::default() });
+    world.set_policy(0, Policy { keep_jobs: Some(secs(5000)), ..Policy::default() });
     let job = world.submit(0, task(10));
     world.pass(secs(3700));
     world.kill(0);
@@ -105,11 +105,11 @@ fn only_the_time_for_which_a_home_runs_counts_against_its_jobs() {
 #[test]
 fn a_retried_job_is_kept_from_its_last_end() {
     let mut world = World::new([cores(1)]);
-    world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
+    world.set_policy(0, Policy { keep_jobs: Some(secs(100)), ..Policy::default() });
     let job = world.submit(0, changed(task(50_000), |action| action.arguments[1] = "1".into()));
     world.finish(job);
     world.pass(secs(90));
-    world.with(0, |magate, store, now| magate.retry(store, now, job).unwrap());
+    world.with(0, |magate, store, now| magate.retry(store, now, job, Default::default()).unwrap());
     world.pass(secs(145));
     assert_eq!(world.status(job).state(), JobState::Failed);
     world.pass(secs(10));
@@ -119,13 +119,15 @@ fn a_retried_job_is_kept_from_its_last_end() {
 #[test]
 fn a_job_can_be_retried_after_the_one_before_it_is_forgotten() {
     let mut world = World::new([cores(1)]);
-    world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
+    world.set_policy(0, Policy { keep_jobs: Some(secs(100)), ..Policy::default() });
     let first = world.submit(0, task(10));
     let failing = changed(task(50_000), |action| action.arguments[1] = "1".into());
     let second = world.submit(0, Job { after: [first].into(), ..failing.into() });
     world.pass(secs(120));
     assert!(!is_known(&world, first));
-    world.with(0, |magate, store, now| magate.retry(store, now, second).unwrap());
+    world.with(0, |magate, store, now| {
+        magate.retry(store, now, second, Default::default()).unwrap()
+    });
     world.finish(second);
     assert_eq!(world.runs_of(second).len(), 2);
 }

@@ -45,7 +45,7 @@ fn a_job_on_disk_is_shown_and_cancelled_like_any_other() {
     assert_eq!((status.state(), status.tally.waiting()), (JobState::Waiting, 3));
     assert_eq!(Vec::from_iter(world.tasks(job).iter().map(|it| it.state)), [TaskState::Waiting; 3]);
     let explanation = world.with(0, |magate, store, now| {
-        assert!(matches!(magate.retry(store, now, job), Err(NotRetried::Open)));
+        assert!(matches!(magate.retry(store, now, job, Default::default()), Err(NotRetried::Open)));
         magate.load(store, now, job);
         magate.explain(store, now, job)
     });

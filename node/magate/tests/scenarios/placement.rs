@@ -228,6 +228,7 @@ fn a_repeated_submission_makes_no_second_job() {
     let submit = |world: &mut World, key: &str| {
         let plan = Plan::new(task(10).into()).unwrap();
         let submission = Submission {
+            resumes: None,
             plan,
             owner: None,
             user: None,

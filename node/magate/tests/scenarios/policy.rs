@@ -77,6 +77,7 @@ fn a_user_with_a_token_has_one_share_whichever_owners_they_name() {
     let mut world = host(Policy { cores_per_user: Some(3), ..Policy::default() });
     let mut submit = |name: &str, own: u8, owner: u8| {
         let submission = Submission {
+            resumes: None,
             plan: Plan::new(sweep(9999, 1000).into()).unwrap(),
             owner: Some(PublicKey([owner; 32])),
             user: Some(User { name: name.parse().unwrap(), key: PublicKey([own; 32]) }),

@@ -58,7 +58,8 @@ impl World {
 
     fn refusal(&mut self, job: Job) -> String {
         let (plan, at) = (Plan::new(job).unwrap(), Timestamp(0));
-        let submission = Submission { plan, owner: None, user: None, idempotency_key: None, at };
+        let submission =
+            Submission { resumes: None, plan, owner: None, user: None, idempotency_key: None, at };
         match self.with(0, |magate, store, now| magate.submit(store, now, submission)) {
             Err(Refused::NoKeepers(why)) => why.to_string(),
             other => {
@@ -263,7 +264,7 @@ fn a_large_job_is_handed_over_whole_although_its_home_restarts_meanwhile() {
 #[test]
 fn a_node_that_was_away_when_its_job_was_pruned_finds_out() {
     let mut world = community(3);
-    world.set_policy(0, Policy { keep_jobs: secs(10), ..Policy::default() });
+    world.set_policy(0, Policy { keep_jobs: Some(secs(10)), ..Policy::default() });
     let (job, _) = world.replicate(replicated(sweep(5, 1000)));
     world.kill(0);
     world.run_until(|world| world.holders(job).is_empty());
@@ -365,7 +366,7 @@ fn a_keeper_ignores_a_dismissal_that_is_older_than_its_log() {
 #[test]
 fn every_copy_goes_when_the_job_is_pruned_and_its_files_are_kept_until_then() {
     let mut world = community(3);
-    world.set_policy(0, Policy { keep_jobs: secs(100), ..Policy::default() });
+    world.set_policy(0, Policy { keep_jobs: Some(secs(100)), ..Policy::default() });
     let (job, _) = world.replicate(replicated(with_input(sweep(3, 10))));
     world.finish(job);
     let is_needed = |magate: &mut MaGate, store: &mut Store, _| {

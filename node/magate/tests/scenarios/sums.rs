@@ -92,7 +92,7 @@ pub(crate) fn finish(world: &mut World, job: JobId) -> Status {
 
 pub(crate) fn retry(world: &mut World, job: JobId) {
     let mark = world.with(0, |magate, store, now| {
-        magate.retry(store, now, job).unwrap();
+        magate.retry(store, now, job, Default::default()).unwrap();
         store.mark()
     });
     world.run_until(|world| world.daemon(0).1.is_durable(mark));

@@ -103,6 +103,7 @@ pub(crate) struct World {
     pub(crate) liar: Option<(usize, Lie)>,
     pub(crate) pull: (Duration, Result<(), PullFailure>),
     pub(crate) stopped_pulls: Vec<Transfer>,
+    pub(crate) purged: Vec<(usize, JobId)>,
     pub(crate) program: Program,
     agenda: BTreeMap<(Time, u64), Happening>,
     planned: u64,
@@ -157,6 +158,7 @@ impl World {
             liar: None,
             pull: (Duration::from_millis(20), Ok(())),
             stopped_pulls: Vec::new(),
+            purged: Vec::new(),
             program: Box::new(by_its_arguments),
             agenda: BTreeMap::new(),
             planned: 0,
@@ -254,6 +256,7 @@ impl World {
             user: None,
             idempotency_key: None,
             at: Timestamp(0),
+            resumes: None,
         };
         let (id, mark) = self.with(site, |magate, store, now| {
             (magate.submit(store, now, submission).unwrap(), store.mark())
@@ -449,6 +452,12 @@ impl World {
                 self.later_at(site, takes, move |world| {
                     world.tell(site, Event::Pulled(transfer, result))
                 });
+            }
+            Effect::Purge(job) => {
+                self.purged.push((site, job));
+                self.later_at(site, Duration::ZERO, move |world| {
+                    world.tell(site, Event::Purged(job))
+                })
             }
             Effect::StopPull(transfer) => self.stopped_pulls.push(transfer),
             // A file lists as many lines as it has bytes.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::{Mark, Outbox};
-use smartgrid_magate::{Finality, ReadBarrier, Residence, TaskState};
+use smartgrid_magate::{Finality, ReadBarrier, Residence, Reusable, TaskState};
 use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report};
 use smartgrid_proto::{AttemptId, Epoch, Job, JobId, Launch, Outcome};
 
@@ -17,6 +17,10 @@ use crate::world::{Fact, Fault, Node, World};
 pub(super) struct Checker {
     /// Every job that a home has taken, unless a crash undid that before it was acknowledged.
     pub(super) jobs: BTreeMap<JobId, JobRecord>,
+    /// Those that a user has deleted. Nothing more is promised of them but that they go.
+    pub(super) deleted: BTreeMap<JobId, JobRecord>,
+    /// The earlier results that each job may take over, by its name.
+    pub(super) offered: BTreeMap<Option<String>, Vec<Reusable>>,
     pub(super) faults: Counts<Fault>,
     pub(super) milestones: Counts<Milestone>,
     observers: Vec<Observer>,
@@ -84,6 +88,7 @@ impl Checker {
         observer.pending.extend(std::iter::from_fn(|| observer.answers.pop(store)));
         for answer in std::mem::take(&mut observer.pending) {
             match magate.finality(answer.barrier) {
+                _ if self.deleted.contains_key(&answer.snapshot.status.id) => {}
                 Finality::Final => self.on_answer(world, node, answer)?,
                 Finality::Pending => self.observers[node].pending.push(answer),
                 Finality::Unknown => {}
@@ -197,9 +202,18 @@ impl Checker {
             let is_real =
                 task.placed.as_ref().zip(claimed).is_some_and(|((attempt, site, _), claimed)| {
                     let id = AttemptId { job: snapshot.status.id, attempt: *attempt };
+                    let has_run = || {
+                        self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
+                            && world.runs[&id].node == world.index_of(*site)
+                    };
+                    let mut offered =
+                        self.offered.get(&self.jobs[&id.job].job.name).into_iter().flatten();
                     attempt.task == task.index
-                        && self.launches.get(&id).is_some_and(|real| real.as_ref() == Some(claimed))
-                        && world.runs[&id].node == world.index_of(*site)
+                        && if task.is_reused {
+                            offered.any(|it| *it.outcome == *claimed)
+                        } else {
+                            has_run()
+                        }
                         && claimed
                             .objects()
                             .all(|object| world.nodes[home].has_file(id.job, object))
@@ -220,6 +234,8 @@ impl Checker {
     pub(super) fn on_fact(&mut self, world: &World, fact: Fact) -> Checked {
         match fact {
             Fact::Fault(fault) => self.faults.one(fault),
+            Fact::Launched { launch, .. } if self.deleted.contains_key(&launch.attempt.job) => {}
+            Fact::Stopped(id) if self.deleted.contains_key(&id.job) => {}
             Fact::Sent { from, message, .. } => self.on_message(from, message)?,
             Fact::Launched { node, launch, starts } => {
                 self.launched(world, node, &launch, starts)?
@@ -249,7 +265,7 @@ impl Checker {
             MaGateMessage::Command {
                 command: Command::Job { job, proof, attempts, order: Order::Grant(_) },
                 ..
-            } => {
+            } if !self.deleted.contains_key(&job) => {
                 self.decides(from, job, proof.map(|it| it.epoch()).unwrap_or_default())?;
                 for id in attempts.into_iter().map(|attempt| AttemptId { job, attempt }) {
                     self.record(id)?.check_grant(id)?;
@@ -272,6 +288,7 @@ impl Checker {
 
         let record = self.record(id)?;
         record.check_grant(id)?;
+        record.sites.insert(node);
         let is_again = starts && record.note_start(id.attempt);
         let (home, after) = (record.home, record.job.after.clone());
         Promise::AtMostOnce.require(!(is_again && work.action.at_most_once), || {

@@ -34,7 +34,7 @@ impl Checker {
             let kept = node.attempts().next();
             Promise::NoLeak
                 .require(kept.is_none(), || format!("n{index}'s runner keeps {kept:?}"))?;
-            for &job in self.jobs.keys() {
+            for &job in self.jobs.keys().chain(self.recalled(world).map(|(job, _)| job)) {
                 // A site lets a home read a job's logs just while it holds any attempt of that job.
                 let attempt = *AttemptId::all_of(job).start();
                 let log = Source::Log { attempt, stream: Stream::Stdout };
@@ -65,6 +65,7 @@ impl Checker {
                     TaskState::Skipped => Milestone::TaskSkipped,
                     _ => Milestone::TaskFailed,
                 });
+                self.milestones.add(Milestone::TaskReused, task.is_reused);
                 let winner = task.placed.as_ref().filter(|_| task.state == TaskState::Succeeded);
                 let is_older = winner.is_some_and(|it| record.was_overtaken(it.0));
                 self.milestones.add(Milestone::OlderAttemptWon, is_older);

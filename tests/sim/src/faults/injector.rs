@@ -43,7 +43,7 @@ impl Trial {
 
         let node = self.world.random.usize(..sites);
         let crash = pick(&mut self.world.random, [Crash::Kill, Crash::PowerCut]);
-        match self.world.random.u8(..39) {
+        match self.world.random.u8(..45) {
             // What a killed daemon left unsynced is still at the mercy of a power cut.
             0..=3 if self.world.nodes[node].boot().is_none() => {
                 self.crash_node(node, Crash::PowerCut)
@@ -78,6 +78,9 @@ impl Trial {
             32 => self.change_policy(node),
             33 | 34 => self.hand_over()?,
             35 | 36 => self.destroy(),
+            37 | 38 => self.hold_or_release()?,
+            39 | 40 => self.update()?,
+            41 | 42 => self.delete()?,
             _ => {
                 let longest = pick(&mut self.world.random, JUMPS);
                 let span = Duration::from_secs(self.world.random.u64(1..=longest));

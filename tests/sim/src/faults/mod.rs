@@ -2,6 +2,7 @@
 //! nothing does?
 
 mod checker;
+mod control;
 mod counts;
 mod custody;
 mod final_checks;
@@ -32,6 +33,9 @@ pub(crate) struct Options {
     /// Plant a bug, to see it caught
     #[arg(long, value_name = "NAME")]
     plant: Option<InjectedBug>,
+    /// Stop each run before the healing, and so check only the promises that hold at all times
+    #[arg(long)]
+    no_healing: bool,
     /// Tell all that happens in one seed, on standard error
     #[arg(long)]
     story: bool,

@@ -21,6 +21,9 @@ pub(super) struct JobRecord {
     pub(super) epoch: Epoch,
     pub(super) job: Job,
     pub(super) is_acknowledged: bool,
+    pub(super) was_released: bool,
+    /// The nodes that have launched any of its tasks.
+    pub(super) sites: BTreeSet<usize>,
     /// The latest snapshot that commands can follow from. Of a replicated job it is final; of another,
     /// it may not even be durable.
     pub(super) written: Option<Snapshot>,
@@ -51,6 +54,10 @@ impl JobRecord {
 
     pub(super) fn has_ended(&self) -> bool {
         self.shown.as_ref().is_some_and(|snapshot| snapshot.status.has_ended())
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.written.as_ref().is_some_and(|snapshot| snapshot.status.is_held)
     }
 
     pub(super) fn has_succeeded(&self) -> bool {
@@ -105,6 +112,9 @@ impl JobRecord {
     pub(super) fn show(&mut self, snapshot: Snapshot) -> Checked {
         if let Some(earlier) = &self.shown {
             snapshot.follows(earlier)?;
+            if earlier.status.is_held && !self.was_released {
+                snapshot.is_still_held(earlier)?;
+            }
         }
         if snapshot.status.has_ended() {
             snapshot.adds_up()?;

@@ -58,6 +58,17 @@ impl Snapshot {
         Ok(())
     }
 
+    /// For a job that was held, and that nobody has released.
+    pub(super) fn is_still_held(&self, earlier: &Self) -> Checked {
+        let is_granted = |task: &TaskReport| {
+            !task.is_reused && task.attempts > earlier.task(task.index).map_or(0, |it| it.attempts)
+        };
+        let stands = self.status.is_held && !self.tasks.iter().any(is_granted);
+        let is_over = self.status.has_ended() || self.status.pass > earlier.status.pass;
+        Promise::HoldStands
+            .require(stands || is_over, || format!("it was {earlier:?}, and is {self:?}"))
+    }
+
     /// For a job that has ended.
     pub(super) fn adds_up(&self) -> Checked {
         use TaskState::{Cancelled, Failed, Lost, Skipped, Succeeded};

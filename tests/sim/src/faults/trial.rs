@@ -55,7 +55,7 @@ pub(super) struct Trial {
 pub(super) fn run(seed: u64, options: &Options) -> Verdict {
     let mut trial = Trial::new(seed, options);
     // The state machines assert their own invariants, and those deserve a seed too.
-    let result = catch_unwind(AssertUnwindSafe(|| trial.run())).unwrap_or_else(|panic| {
+    let result = catch_unwind(AssertUnwindSafe(|| trial.run(options))).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked");
         Err(Violation(Promise::NoPanic, text.into()))
@@ -110,7 +110,7 @@ impl Trial {
         }
     }
 
-    fn run(&mut self) -> Result<Duration, Violation> {
+    fn run(&mut self, options: &Options) -> Result<Duration, Violation> {
         for node in 0..self.world.nodes.len() {
             let inviter = (node > 0).then(|| self.world.random.usize(..node));
             self.world.nodes[node].set_wall_clock(Timestamp(EPOCH_MILLIS));
@@ -124,6 +124,9 @@ impl Trial {
             let pause = Duration::from_millis(self.world.random.u64(..longest));
             self.run_for(pause)?;
         }
+        if options.no_healing {
+            return Ok(Duration::ZERO);
+        }
 
         self.heal()?;
         let healed = self.world.now();
@@ -131,7 +134,11 @@ impl Trial {
         let recovery = self.world.now() - healed;
         self.run_for(MAX_MESSAGE_DELAY.saturating_sub(recovery))?;
         self.wait_for(|checker, world| {
-            checker.all_ended(world).and(checker.nothing_held(world)).and(checker.all_kept(world))
+            checker
+                .all_ended(world)
+                .and(checker.nothing_held(world))
+                .and(checker.all_kept(world))
+                .and(checker.all_deleted(world))
         })?;
         self.checker.count_endings(&self.world).map(|()| recovery)
     }
@@ -139,6 +146,7 @@ impl Trial {
     fn wait_for(&mut self, check: fn(&Checker, &World) -> Checked) -> Checked {
         let deadline = self.world.now() + RECOVERY_TIMEOUT;
         while self.world.now() < deadline && check(&self.checker, &self.world).is_err() {
+            self.tidy_up()?;
             self.run_for(CHECK_INTERVAL)?;
         }
         check(&self.checker, &self.world)

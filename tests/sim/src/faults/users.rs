@@ -1,6 +1,6 @@
-//! What users do: submit, submit again when no answer came, cancel, retry and hand over.
+//! What users do: submit, submit again when no answer came, resume, cancel, retry and hand over.
 
-use smartgrid_magate::{Refused, Residence, Submission};
+use smartgrid_magate::{Refused, Residence, Resumes, Reusable, Submission};
 use smartgrid_proto::{FileEntry, Job, JobId, Plan};
 
 use super::counts::Milestone;
@@ -13,23 +13,29 @@ impl Trial {
     pub(super) fn submit(&mut self, node: usize) -> Checked {
         let name = format!("job{}", self.submissions.len());
         let mut job = workload::job(&name, &mut self.world.random);
+        let earlier =
+            self.world.chance(0.2).then(|| self.some_job(|_| true)).flatten().map(|it| it.0);
+        if let Some(earlier) = earlier {
+            job.steps.clone_from(&self.checker.jobs[&earlier].job.steps);
+        }
         if self.world.chance(0.2) {
             job.after.extend(self.some_job(|_| true).map(|(id, _)| id));
         }
         let is_doomed = self.doomed.is_some_and(|(doomed, _)| doomed == node);
         job.replicate = (is_doomed || self.world.chance(self.replicated)).then_some(true);
         self.submissions.push((node, job.clone()));
-        self.send_submission(node, job)
+        self.send_submission(node, job, earlier)
     }
 
     /// Repeats a submission with its key, as a user does to whom no answer came.
     pub(super) fn submit_again(&mut self, which: usize) -> Checked {
         let (node, job) = self.submissions[which].clone();
-        if self.world.nodes[node].boot().is_none() {
+        let is_deleted = self.checker.deleted.values().any(|it| it.job.name == job.name);
+        if self.world.nodes[node].boot().is_none() || is_deleted {
             return Ok(());
         }
         self.checker.milestones.one(Milestone::SubmissionRepeated);
-        self.send_submission(node, job)
+        self.send_submission(node, job, None)
     }
 
     /// Repeats what a node was handed and never acknowledged.
@@ -44,16 +50,28 @@ impl Trial {
         Ok(())
     }
 
-    fn send_submission(&mut self, node: usize, job: Job) -> Checked {
+    fn send_submission(&mut self, node: usize, job: Job, earlier: Option<JobId>) -> Checked {
         let inputs =
             job.steps.iter().flat_map(|step| step.inputs.iter().filter_map(FileEntry::object));
         self.world.nodes[node].files.extend(inputs);
         let plan = Plan::new(job.clone()).expect("the job is valid");
         let at = self.world.nodes[node].wall_clock(self.world.now()).expect("the node is up");
         let idempotency_key = job.name.clone();
-        let submission = Submission { idempotency_key, ..Submission::new(plan, at) };
+        let resumes = earlier.map(|earlier| Resumes::new(earlier, &plan, |_| false).into());
+        let submission = Submission { idempotency_key, resumes, ..Submission::new(plan, at) };
+        let shown = earlier.and_then(|earlier| self.checker.jobs[&earlier].shown.as_ref());
+        let results =
+            Vec::from_iter(shown.iter().flat_map(|it| &it.tasks).filter_map(Reusable::of));
+        self.world.nodes[node].files.extend(results.iter().flat_map(|it| it.outcome.objects()));
         let answer = self.world.call(node, Purpose::Scheduling, |magate, store, now| {
-            magate.submit(store, now, submission)
+            if earlier.is_none() {
+                return magate.submit(store, now, submission);
+            }
+            let id = magate.reserve(store, now, &submission)?;
+            magate.offer_reuse(store, id, &results);
+            let submitted = magate.submit_as(store, now, Some(id), submission);
+            magate.withdraw_reuse(store, id)?;
+            submitted
         });
         let id = match answer.expect("the node is up") {
             Ok(id) => id,
@@ -67,6 +85,7 @@ impl Trial {
             }
         };
         self.narrate(|| format!("n{node} takes {id}: {job:?}"));
+        self.checker.offered.entry(job.name.clone()).or_default().extend(results);
         self.checker.submitted(node, id, job)?;
         self.check(node)
     }
@@ -90,9 +109,9 @@ impl Trial {
 
     pub(super) fn retry(&mut self) -> Checked {
         let Some((id, home)) = self.some_job(|has_ended| has_ended) else { return Ok(()) };
-        let retry = self
-            .world
-            .call(home, Purpose::Scheduling, |magate, store, now| magate.retry(store, now, id));
+        let retry = self.world.call(home, Purpose::Scheduling, |magate, store, now| {
+            magate.retry(store, now, id, Default::default())
+        });
         if let Some(Ok(())) = retry {
             self.narrate(|| format!("{id} is retried"));
             self.checker.milestones.one(Milestone::JobRetried);
@@ -115,7 +134,7 @@ impl Trial {
     }
 
     /// A job whose id a user has, with its home. The filter is told whether it has ended.
-    fn some_job(&mut self, suits: impl Fn(bool) -> bool) -> Option<(JobId, usize)> {
+    pub(super) fn some_job(&mut self, suits: impl Fn(bool) -> bool) -> Option<(JobId, usize)> {
         let known = self.checker.jobs.iter().filter(|(_, it)| it.is_acknowledged);
         let suitable = known.filter(|(_, it)| suits(it.has_ended()));
         self.world.random.choice(Vec::from_iter(suitable.map(|(&id, it)| (id, it.home))))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_proto::message::Source;
-use smartgrid_proto::{Object, SiteId, Table};
+use smartgrid_proto::{JobId, Object, SiteId, Table};
 
 use super::{BackgroundWork, Fault, World};
 
@@ -56,6 +56,12 @@ impl World {
             Err(_) => self.note_fault(Fault::PullFailed),
         }
         self.notify_magate(node, Event::Pulled(transfer, result));
+    }
+
+    /// Jobs share no files here, so it only takes its time.
+    pub(super) fn purge(&mut self, node: usize, job: JobId) {
+        self.nodes[node].purged.insert(job);
+        self.start_background(node, READING, BackgroundWork::Notify(Event::Purged(job)));
     }
 
     /// A file lists as many lines as it has bytes.

@@ -239,6 +239,7 @@ impl World {
                 // The MaGate must bear a pull that is answered all the same.
                 Effect::StopPull(_) => {}
                 Effect::Read(ticket, files) => self.read(node, ticket, files),
+                Effect::Purge(job) => self.purge(node, job),
                 Effect::Acquire(..) | Effect::Release(_) => {
                     unreachable!("no site here has a batch system")
                 }

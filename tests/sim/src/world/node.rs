@@ -42,6 +42,8 @@ pub(crate) struct Node {
     pub(super) runner: RunnerId,
     /// What its file store holds. The real one syncs each file before it tells of it.
     pub(crate) files: BTreeSet<Object>,
+    /// The deleted jobs whose files it has been told to drop.
+    pub(crate) purged: BTreeSet<JobId>,
     pub(super) settings: smartgrid_magate::Settings,
     wall_clock_at_start: Timestamp,
     pub(super) disk: Arc<MemoryDisk>,
@@ -99,6 +101,7 @@ impl Node {
             lanes: Lanes::default(),
             runner: RunnerId::default(),
             files: BTreeSet::new(),
+            purged: BTreeSet::new(),
             settings,
             wall_clock_at_start: Timestamp::default(),
             disk,

@@ -50,7 +50,8 @@ fn an_inventory_that_hides_a_start_lets_an_at_most_once_task_start_twice() {
 
 #[test]
 fn votes_that_count_twice_make_two_homes_in_one_epoch() {
-    caught("stolen-votes", "one-home");
+    // With this bug, a healed community may hold elections for hours.
+    caught("stolen-votes --no-healing", "one-home");
 }
 
 #[test]

@@ -145,6 +145,7 @@ impl Driver {
                 let (cache, needed) = (self.cache.clone(), needed.collect());
                 std::thread::spawn(move || cache.prune(retention, Size(0), &needed));
             }
+            Request::Purge(purge) => self.cache.purge_in_background(purge),
             Request::Peek { attempt, stream, offset, reply } => {
                 let Some(allocation) = self.holder(attempt) else { return };
                 let number = getrandom::u64().unwrap_or_default();

@@ -224,7 +224,7 @@ impl Pilot {
         let (files, spool) = (self.files.clone(), self.dir.spool());
         let (own, wants) = shared::split(&launch);
         let bundles = wants.iter().filter_map(|want| match want.source {
-            Source::Software(it) if self.cache.find(want.key).is_none() => Some(Object::Tree(it)),
+            Source::Software(it) if self.cache.find(want).is_none() => Some(Object::Tree(it)),
             _ => None,
         });
         let missing =

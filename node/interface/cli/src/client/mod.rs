@@ -20,9 +20,9 @@ use hyper_util::rt::TokioExecutor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smartgrid_api::{
-    ExplanationView, Finding, InviteRequest, Invited, JobQuery, JobView, MAX_PAGE, MAX_WAIT,
-    MissingFile, MissingFiles, MissingFilesRequest, NodeView, PREFIX, Problem, SiteView,
-    SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
+    Deleted, ExplanationView, Finding, ForecastView, InviteRequest, Invited, JobQuery, JobView,
+    MAX_PAGE, MAX_WAIT, MissingFile, MissingFiles, MissingFilesRequest, NodeView, OutputsRequest,
+    PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
 };
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
@@ -36,6 +36,9 @@ use crate::{Exit, Failure, Result};
 
 /// The longest outage of the node that a running command waits out.
 const MAX_OUTAGE: Duration = Duration::from_secs(20);
+
+/// The longest that a request which waits for a job may go unanswered.
+const MAX_SILENCE: Duration = Duration::from_secs(120);
 
 /// How long an idle connection is used again, which is well before a node hangs up on it.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -150,7 +153,20 @@ impl Client {
 
     /// Submits a job whose inputs have been uploaded.
     pub async fn submit(&self, request: &SubmitRequest) -> Result<Submitted> {
-        self.post("/jobs", request).await
+        self.post_job("/jobs", request).await
+    }
+
+    /// What that job would take over from the one that it resumes.
+    pub(crate) async fn forecast(&self, request: &SubmitRequest) -> Result<ForecastView> {
+        self.post_job("/forecasts", request).await
+    }
+
+    async fn post_job<T: DeserializeOwned>(&self, route: &str, job: &SubmitRequest) -> Result<T> {
+        let mut request = self.request(Method::POST, route);
+        if let Some(earlier) = job.resume {
+            request = self.with_warrant(request, earlier, Right::Read).await?;
+        }
+        read_json(self.post_json(request, job).await?.into_body()).await
     }
 
     /// The node's newest jobs that match, oldest first. The query's `limit` is for all pages.
@@ -186,7 +202,10 @@ impl Client {
             let wait = left.map_or(MAX_WAIT, Span::from).min(MAX_WAIT);
             let route = format!("?wait={}ms", wait.duration().as_millis());
             let request = self.job_request(JobRef::Id(job), &route, Right::Read).await?;
-            match self.send_for_json::<JobView>(request, Body::empty()).await {
+            // A connection that a router has dropped stays silent for ever.
+            let answer = self.send_for_json::<JobView>(request, Body::empty());
+            let answer = tokio::time::timeout(MAX_SILENCE, answer).await;
+            match answer.unwrap_or_else(|_| Err(connection_broke("it has fallen silent"))) {
                 Ok(status) if status.ended || wait < MAX_WAIT => return Ok(status),
                 Ok(_) => retry = OutageRetry::default(),
                 Err(failure) => retry.pause_or_fail(failure).await?,
@@ -199,8 +218,9 @@ impl Client {
         self.get_job(JobRef::Id(job), &format!("/tasks?from={from}")).await
     }
 
-    pub(crate) fn task_pages(&self, job: JobId) -> TaskPages<'_> {
-        TaskPages { client: self, job, from: Some(TaskIndex(0)) }
+    /// All pages of a route that lists a job's tasks. It ends in `?` or `&`.
+    pub(crate) fn task_pages(&self, job: JobId, route: String) -> TaskPages<'_> {
+        TaskPages { client: self, job, route, from: Some(TaskIndex(0)) }
     }
 
     /// Why a job's tasks wait or failed.
@@ -209,14 +229,33 @@ impl Client {
     }
 
     pub(crate) async fn cancel(&self, job: JobRef) -> Result<JobView> {
-        let request = self.job_request(job, "/cancel", Right::Cancel).await?;
-        self.send_for_json(request.method(Method::POST), Body::empty()).await
+        self.change(job, ("/cancel", Right::Cancel), &()).await
     }
 
-    /// Opens an ended job again.
-    pub(crate) async fn retry(&self, job: JobRef) -> Result<Submitted> {
-        let request = self.job_request(job, "/retry", Right::Retry).await?;
-        self.send_for_json(request.method(Method::POST), Body::empty()).await
+    /// Posts to one of a job's routes.
+    pub(crate) async fn change<T: DeserializeOwned>(
+        &self,
+        job: JobRef,
+        (route, right): (&str, Right),
+        body: &impl Serialize,
+    ) -> Result<T> {
+        let request = self.job_request(job, route, right).await?;
+        read_json(self.post_json(request, body).await?.into_body()).await
+    }
+
+    pub(crate) async fn delete_job(&self, job: JobRef) -> Result<Deleted> {
+        let request = self.job_request(job, "", Right::Delete).await?;
+        self.send_for_json(request.method(Method::DELETE), Body::empty()).await
+    }
+
+    /// An archive of some of a job's files.
+    pub(crate) async fn outputs(
+        &self,
+        job: JobId,
+        which: &OutputsRequest,
+    ) -> Result<impl AsyncRead + Unpin + use<>> {
+        let request = self.job_request(JobRef::Id(job), "/outputs", Right::Read).await?;
+        self.post_json(request, which).await.map(reader)
     }
 
     /// Reads one of a job's streaming routes.
@@ -237,6 +276,10 @@ impl Client {
     async fn job_request(&self, job: JobRef, route: &str, right: Right) -> Result<Builder> {
         let request = self.request(Method::GET, &format!("/jobs/{job}{route}"));
         let JobRef::Id(job) = job else { return Ok(request) };
+        self.with_warrant(request, job, right).await
+    }
+
+    async fn with_warrant(&self, request: Builder, job: JobId, right: Right) -> Result<Builder> {
         let bearer = self.node().await?.id;
         let key = (job.home != bearer.tag()).then(user_key::existing_key).flatten();
         let Some(key) = key else { return Ok(request) };
@@ -262,9 +305,20 @@ impl Client {
         route: &str,
         body: &impl Serialize,
     ) -> Result<T> {
+        read_json(self.post_json(self.request(Method::POST, route), body).await?.into_body()).await
+    }
+
+    async fn post_json(
+        &self,
+        request: Builder,
+        body: &impl Serialize,
+    ) -> Result<Response<Incoming>> {
         let body = serde_json::to_vec(body).map_err(Failure::bad_input)?;
-        let request = self.request(Method::POST, route).header(CONTENT_TYPE, "application/json");
-        self.send_for_json(request, body.into()).await
+        self.send(
+            request.method(Method::POST).header(CONTENT_TYPE, "application/json"),
+            body.into(),
+        )
+        .await
     }
 
     async fn send_for_json<T: DeserializeOwned>(&self, request: Builder, body: Body) -> Result<T> {
@@ -296,15 +350,20 @@ impl Client {
 pub(crate) struct TaskPages<'a> {
     client: &'a Client,
     job: JobId,
+    route: String,
     from: Option<TaskIndex>,
 }
 
 impl TaskPages<'_> {
     /// The next page, which is never empty.
-    pub(crate) async fn next(&mut self) -> Result<Option<Vec<TaskView>>> {
+    pub(crate) async fn next<T: DeserializeOwned>(
+        &mut self,
+        index: fn(&T) -> TaskIndex,
+    ) -> Result<Option<Vec<T>>> {
         let Some(from) = self.from else { return Ok(None) };
-        let page = self.client.tasks(self.job, from).await?;
-        self.from = page.get(MAX_PAGE - 1).map(|last| last.index.next());
+        let route = format!("{}from={from}", self.route);
+        let page: Vec<T> = self.client.get_job(JobRef::Id(self.job), &route).await?;
+        self.from = page.get(MAX_PAGE - 1).map(|last| index(last).next());
         Ok(Some(page).filter(|page| !page.is_empty()))
     }
 }

@@ -35,7 +35,7 @@ pub(crate) async fn print_logs(
 }
 
 /// The task that a user names: by its index, by its name, or by the end of its name.
-async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex> {
+pub(super) async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex> {
     let query = serde_urlencoded::to_string([("name", given), ("limit", "100")]);
     let route = format!("/tasks?{}", query.map_err(Failure::bad_input)?);
     let named: Vec<TaskView> = client.get_job(JobRef::Id(job), &route).await?;

@@ -1,13 +1,12 @@
 //! `jobs`, `status`, `tasks` and `agreements`.
 
-use std::io;
 use std::time::Duration;
 
 use smartgrid_api::{AgreementView, JobQuery, JobView, TaskCounts, TaskView};
-use smartgrid_proto::{Size, Span};
+use smartgrid_proto::{Size, Span, TaskState};
 
 use super::custody;
-use crate::output::{key_values, or_blank, or_dash, to_json, write_bytes};
+use crate::output::{JsonList, key_values, or_blank, or_dash};
 use crate::{Client, JobRef, Result, TextTable, note, print, print_json};
 
 pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Result<()> {
@@ -38,13 +37,22 @@ pub(crate) async fn status(client: &Client, job: JobRef, json: bool) -> Result<(
         return print_json(&status);
     }
     print(job_table(std::slice::from_ref(&status)))?;
+    if let Some(earlier) = status.resumes {
+        print(format!("{} result(s) reused from job {earlier}", status.reused))?;
+    }
+    if status.ended {
+        note(status.expires.as_ref().map_or_else(
+            || "it stays until its results have been fetched, and 30 days longer".into(),
+            |time| format!("it will be deleted at {time}"),
+        ));
+    }
     custody::print_holders(&status)
 }
 
 pub(crate) fn job_table(jobs: &[JobView]) -> TextTable<'_, JobView> {
     TextTable::of(jobs)
         .column("JOB", |job| job.id)
-        .column("STATE", |job| job.state)
+        .column("STATE", |job| if job.held { "held".into() } else { job.state.to_string() })
         .column("TASKS", |job| counts_in_words(job.tasks))
         .column("SUBMITTED", |job| &job.submitted)
         .column_if(jobs.iter().any(|it| it.user.is_some()), "USER", |it| or_dash(it.user.as_ref()))
@@ -66,21 +74,31 @@ pub(crate) fn counts_in_words(tasks: TaskCounts) -> String {
 }
 
 /// Prints page by page, since a job may have millions of tasks.
-pub(crate) async fn tasks(client: &Client, job: JobRef, json: bool) -> Result<()> {
-    let mut pages = client.task_pages(client.status(job).await?.id);
-    let mut is_first = true;
-    while let Some(page) = pages.next().await? {
+pub(crate) async fn tasks(
+    client: &Client,
+    job: JobRef,
+    states: &[TaskState],
+    json: bool,
+) -> Result<()> {
+    let states = Vec::from_iter(states.iter().map(TaskState::to_string)).join(",");
+    let mut pages =
+        client.task_pages(client.status(job).await?.id, format!("/tasks?state={states}&"));
+    let (mut is_first, mut list) = (true, JsonList::default());
+    while let Some(page) = pages.next(|it: &TaskView| it.index).await? {
         if json {
-            let list = to_json(&page);
-            let items = [if is_first { "[" } else { "," }, &list[1..list.len() - 1]].concat();
-            write_bytes(io::stdout(), items.as_bytes())?;
+            list.add(&page)?;
         } else {
             let table = task_table(&page).to_string();
             print(table.split_once('\n').filter(|_| !is_first).map_or(&*table, |(_, rows)| rows))?;
         }
         is_first = false;
     }
-    if json { print(if is_first { "[]" } else { "]" }) } else { Ok(()) }
+    if json { list.finish() } else { Ok(()) }
+}
+
+/// Reads the name of a state.
+pub(crate) fn task_state(word: &str) -> Result<TaskState, serde::de::value::Error> {
+    serde::Deserialize::deserialize(serde::de::IntoDeserializer::into_deserializer(word))
 }
 
 fn task_table(tasks: &[TaskView]) -> TextTable<'_, TaskView> {
@@ -90,7 +108,7 @@ fn task_table(tasks: &[TaskView]) -> TextTable<'_, TaskView> {
     TextTable::of(tasks)
         .column("TASK", |task| task.index)
         .column_if(is_flow, "STEP", name_in_flow)
-        .column("STATE", |task| task.state)
+        .column("STATE", |task| if task.reused { "reused".into() } else { task.state.to_string() })
         .column("SITE", |task| or_dash(task.site.as_ref()))
         .column("EXIT", |task| signal(task).unwrap_or_else(|| or_dash(task.exit_code)))
         .column("ATTEMPTS", |task| task.attempts)

@@ -154,6 +154,7 @@ impl PlanPrinter<'_> {
             ("max failures", or_blank(step.max_failures)),
             ("retries", or_blank(step.action().map(|action| action.retries).filter(|&it| it > 0))),
             ("project", listed(sent.project.iter().map(|it| it.display()))),
+            ("uses", listed(sent.uses.iter().flatten())),
             ("pip", listed(sent.pip.iter().map(|it| it.display()))),
             ("conda", listed(sent.conda.iter().map(|it| it.display()))),
             ("data", listed(data)),
@@ -162,6 +163,7 @@ impl PlanPrinter<'_> {
             ("mounts", listed(layout.iter().flat_map(|it| &it.mounts))),
             ("workdir", listed(layout.iter().flat_map(|it| &it.workdir))),
             ("ignores", if ignores_error { "its exit code".into() } else { String::new() }),
+            ("metrics", listed(step.action().into_iter().flat_map(|it| &it.metrics))),
             ("outputs", listed(step.action().into_iter().flat_map(outputs))),
         ]
     }

@@ -8,8 +8,10 @@ use smartgrid_formats::{Draft, MAX_FILE_BYTES, Sent, read_job};
 use smartgrid_proto::{Action, Job, Sweep};
 use smartgrid_staging::{LocalFolder, Staging, check_directives, read_up_to};
 
+use super::invocation::Invocation;
 use super::options::JobOptions;
 use super::software::Software;
+use super::stdin::StdinOptions;
 use crate::output::write_bytes;
 use crate::{Failure, JobRef, Result, note, print_json, warn};
 
@@ -19,6 +21,7 @@ pub(crate) struct PreparedJob {
     pub(crate) staging: Staging<LocalFolder>,
     pub(crate) software: Software,
     pub(crate) after: Vec<JobRef>,
+    pub(crate) resume: Option<JobRef>,
 }
 
 /// Reads a file up to just past the size at which it would be refused.
@@ -83,6 +86,13 @@ pub(crate) fn unstaged(
 ) -> Result<Unstaged> {
     let sweep = options.sweep()?;
     let (format, mut job, mut sent, base) = match (files, command.split_first()) {
+        ([], None) if let Some(shell) = options.shell() => {
+            ("command".into(), Job::from(shell), vec![Sent::default()], LocalFolder(PathBuf::new()))
+        }
+        _ if options.shell().is_some() => {
+            return Err(Failure::bad_input("--commands takes no command and no job file")
+                .hint("to give each line to a command, use --each-line"));
+        }
         ([], Some((file, _))) if JOB_FILE_ENDINGS.iter().any(|it| file.ends_with(it)) => {
             return Err(Failure::bad_input(format!("{file} is a job file, not a program"))
                 .hint(format!("submit it with `smartgrid submit {file}`")));
@@ -119,15 +129,32 @@ pub(crate) fn from_arguments(
     files: &[PathBuf],
     command: &[String],
     options: JobOptions,
+    stdin: &StdinOptions,
 ) -> Result<PreparedJob> {
-    let after = options.after.clone();
-    let Unstaged { mut job, sent, base, .. } = unstaged(files, command, options, from_file)?;
+    let (after, resume, given) = (options.after.clone(), options.resume, options.given());
+    let mut unstaged = unstaged(files, command, options, from_file)?;
+    if let (Ok(options), Ok(directory)) = (given, std::env::current_dir()) {
+        let (files, command) = (files.into(), command.into());
+        let StdinOptions { stdin, no_stdin } = stdin.clone();
+        let mut invocation = Invocation {
+            directory,
+            files,
+            command,
+            options,
+            stdin,
+            no_stdin,
+            ..Invocation::default()
+        };
+        invocation.note_sources(&unstaged);
+        unstaged.job.invocation = invocation.signed();
+    }
+    let Unstaged { mut job, sent, base, .. } = unstaged;
     let (staging, notices) = Staging::find(&base, &mut job, &sent, &mut Err)?;
     staging.plan(&job)?;
     notices.iter().for_each(note);
     check_directives(&job, &base)?.iter().for_each(warn);
     let software = Software::of(&job, &sent, &base)?;
-    Ok(PreparedJob { job, staging, software, after })
+    Ok(PreparedJob { job, staging, software, after, resume })
 }
 
 const JOB_FILE_ENDINGS: [&str; 5] = [".toml", ".jsdl", ".xml", ".jdl", ".xpdl"];

@@ -21,6 +21,7 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct RunningCommand<'a> {
     client: &'a Client,
+    resume: Option<JobId>,
     interrupted: Pin<&'a mut dyn Future<Output = u8>>,
     output: (RepeatFilter<Stdout>, RepeatFilter<Stderr>),
 }
@@ -32,6 +33,7 @@ fn stopped(signal: u8) -> Failure {
 pub(crate) async fn run(client: &Client, prepared: PreparedJob, stdin: StdinSource) -> Result<()> {
     let has_outputs =
         prepared.job.steps[0].action().is_some_and(|action| !action.outputs.is_empty());
+    let resume = super::resume::find(client, &prepared).await?;
     let mut interrupted = pin!(interruption());
     let (job, mut stdin) = tokio::select! {
         uploaded = super::upload(client, prepared, stdin) => uploaded?,
@@ -40,7 +42,7 @@ pub(crate) async fn run(client: &Client, prepared: PreparedJob, stdin: StdinSour
     let is_pending = matches!(stdin, Stdin::Pending(_));
     let output =
         (RepeatFilter::new(io::stdout(), is_pending), RepeatFilter::new(io::stderr(), is_pending));
-    let mut run = RunningCommand { client, interrupted, output };
+    let mut run = RunningCommand { client, resume, interrupted, output };
     let id = loop {
         match (run.follow(stdin.give_to(job.clone())?, &mut stdin).await?, stdin) {
             (Some(id), _) => break id,
@@ -72,8 +74,8 @@ impl RunningCommand<'_> {
     /// Submits a job and prints its output. Returns its id at its end, or nothing once it has been
     /// cancelled because its pending input is whole.
     async fn follow(&mut self, job: Job, stdin: &mut Stdin) -> Result<Option<JobId>> {
-        let Self { client, interrupted, output: (stdout, stderr) } = self;
-        let mut sending = pin!(super::send(client, job));
+        let Self { client, resume, interrupted, output: (stdout, stderr) } = self;
+        let mut sending = pin!(super::send(client, job, *resume));
         let arrived = async {
             match stdin {
                 Stdin::Pending(buffer) => buffer.closed().await,

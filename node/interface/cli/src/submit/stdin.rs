@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use crate::{Client, Failure, Result, note, warn};
 
 /// The input's name in the task's directory.
-const NAME: &str = ".smartgrid-stdin";
+pub(crate) const NAME: &str = ".smartgrid-stdin";
 /// How much of its start is searched for a batch script's directives.
 const HEADER_BYTES: u64 = 64 << 10;
 /// The most that is taken from a pipe unasked. It may never end.
@@ -34,15 +34,15 @@ const LOOKS_BEFORE_NOTICE: u32 = 6;
 const WAITING: &str = "waiting for the standard input to end; --no-stdin starts without it";
 
 // A doc comment would become the help of `submit` and `run`.
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Default, Args)]
 #[command(next_help_heading = "Job options")]
 pub struct StdinOptions {
     /// Give the task this file as its standard input; - is this command's own, as `run` does by default
     #[arg(long, value_name = "FILE")]
-    stdin: Option<PathBuf>,
+    pub(crate) stdin: Option<PathBuf>,
     /// Give the task an empty standard input, and leave this command's own unread
     #[arg(long, conflicts_with = "stdin")]
-    no_stdin: bool,
+    pub(crate) no_stdin: bool,
 }
 
 /// Where a task's standard input comes from.
@@ -63,6 +63,12 @@ pub(crate) enum Stdin {
     Empty,
     Stored(Blob),
     Pending(PipeBuffer),
+}
+
+/// Whether a job has a standard input from one of these options, or from `run`.
+pub(crate) fn was_sent_with(job: &Job) -> bool {
+    let mut paths = job.steps.iter().filter_map(|step| step.action()?.stdin.as_ref());
+    paths.any(|path| path.as_str() == NAME)
 }
 
 fn unreadable(error: io::Error) -> Failure {

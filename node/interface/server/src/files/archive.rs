@@ -1,68 +1,80 @@
 //! The route that gives a job's output files, as one tar archive.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use bytes::Bytes;
-use smartgrid_api::{Code, PROBLEM_ENTRY};
+use smartgrid_api::{Code, LOGS_DIRECTORY, OutputsRequest, PROBLEM_ENTRY};
 use smartgrid_datastore::EntryContent;
+use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
-    FileEntry, FileKind, FileTime, JobId, Plan, Right, TaskIndex, Tree, TreeKind,
+    Content, FileEntry, FileKind, FileTime, Hash, JobId, Plan, Right, TaskIndex, Tree, TreeKind,
 };
 use tar::{Builder, EntryType, Header};
-use tokio::runtime;
-use tokio::sync::mpsc;
 
 use super::stored::damaged;
 use super::trees::TreeReader;
-use crate::http::transfers::ARCHIVES;
-use crate::http::{NodeState, RequestedJob, piped_body};
+use crate::http::{JsonArg, NodeState, Pipe, RequestedJob, wait, written_body};
 use crate::scheduler::tasks::AllTasks;
-use crate::tasks::view::task_directory;
+use crate::tasks::view::{directory_below, task_directory};
+use crate::tasks::{StepFilter, require_task};
 use crate::{ApiError, Node, Result, files};
 
-pub(crate) async fn outputs(node: NodeState, requested: RequestedJob) -> Result<impl IntoResponse> {
+pub(crate) async fn outputs(
+    State(node): NodeState,
+    requested: RequestedJob,
+) -> Result<impl IntoResponse> {
+    archive(node, requested, OutputsRequest::default(), None).await
+}
+
+pub(crate) async fn selected_outputs(
+    State(node): NodeState,
+    requested: RequestedJob,
+    request: JsonArg<OutputsRequest>,
+) -> Result<impl IntoResponse> {
+    let mut request = request?.0;
+    let have = request.have.drain(..).collect();
+    archive(node, requested, request, Some(have)).await
+}
+
+async fn archive(
+    node: Arc<Node>,
+    requested: RequestedJob,
+    request: OutputsRequest,
+    have: Option<BTreeMap<Hash, u64>>,
+) -> Result<impl IntoResponse> {
     requested.require(Right::Read)?;
     let job = requested.id();
     let plan = node.scheduler.plan(job).await?;
     // A job that cannot be read now gets a proper refusal, and no archive that breaks off.
     node.scheduler.tasks(job, TaskIndex(0), 1).await?;
-    let ((pieces, body), permit) = (piped_body(), ARCHIVES.acquire().await);
-    tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        let tar = Builder::new(BufWriter::with_capacity(256 << 10, Pipe(pieces.clone())));
-        if let Err(error) = (Archive { node: &node, job, tar }).write(&plan) {
-            pieces.blocking_send(Err(error)).ok();
-        }
+    for &task in &request.tasks {
+        require_task(&node, job, task).await?;
+    }
+    let steps = request.steps.iter().map(|step| StepFilter::step(&plan, job, step));
+    let (steps, has_ended) = (steps.collect::<Result<_>>()?, requested.status.has_ended());
+    let body = written_body(move |pipe| {
+        let tar = Builder::new(pipe);
+        Archive { node: &node, job, has_ended, request, steps, have, tar }.write(&plan)
     });
-    Ok(([(CONTENT_TYPE, "application/x-tar")], body))
-}
-
-struct Pipe(mpsc::Sender<io::Result<Bytes>>);
-
-impl Write for Pipe {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let piece = Bytes::copy_from_slice(bytes);
-        self.0.blocking_send(Ok(piece)).map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+    Ok(([(CONTENT_TYPE, "application/x-tar")], body.await))
 }
 
 struct Archive<'a> {
     node: &'a Node,
     job: JobId,
+    /// Whether the job had ended before the first file.
+    has_ended: bool,
+    request: OutputsRequest,
+    steps: Vec<StepFilter>,
+    /// How much the caller has of each large file, if it can say so at all.
+    have: Option<BTreeMap<Hash, u64>>,
     tar: Builder<BufWriter<Pipe>>,
-}
-
-fn wait<T>(future: impl Future<Output = T>) -> T {
-    runtime::Handle::current().block_on(future)
 }
 
 impl Archive<'_> {
@@ -80,15 +92,41 @@ impl Archive<'_> {
     }
 
     fn add_all(&mut self, plan: &Plan) -> Result<()> {
-        let (node, job) = (self.node, self.job);
+        let (node, job, is_for_all) = (self.node, self.job, self.request.is_for_all());
         for step in files::skeletons(plan) {
-            let entries = wait(node.scheduler.yielded(job, step))?;
-            self.add_entries(plan.step(step).name.as_str(), &entries)?;
+            let name = &plan.step(step).name;
+            if is_for_all || self.request.steps.contains(name) {
+                self.add_entries(name.as_str(), &wait(node.scheduler.yielded(job, step))?)?;
+            }
         }
+        let named = BTreeSet::from_iter(self.request.tasks.iter().copied());
         let mut tasks = AllTasks::new(&node.scheduler, job);
-        while let Some(report) = wait(tasks.next())? {
-            if let Some(outcome) = &report.outcome {
-                self.add_entries(&task_directory(&report), &outcome.outputs)?;
+        while let Some(task) = wait(tasks.next())? {
+            if is_for_all
+                || named.contains(&task.index)
+                || self.steps.iter().any(|it| it.matches(&task))
+            {
+                self.add_task(&task)?;
+            }
+        }
+        self.tar.get_mut().flush()?;
+        if is_for_all && self.has_ended && (self.request.logs || files::has_outputs(plan)) {
+            wait(node.scheduler.note_fetch(job))?;
+        }
+        Ok(())
+    }
+
+    fn add_task(&mut self, task: &TaskReport) -> Result<()> {
+        let Some(outcome) = &task.outcome else { return Ok(()) };
+        self.add_entries(&task_directory(task), &outcome.outputs)?;
+        if self.request.logs {
+            let directory = directory_below(LOGS_DIRECTORY, task);
+            for (name, log) in [("stdout", &outcome.stdout), ("stderr", &outcome.stderr)] {
+                let content = match log {
+                    Content::Inline(bytes) => EntryContent::Bytes(bytes),
+                    Content::Stored(blob) => EntryContent::Stored(*blob),
+                };
+                self.add_file(&Path::new(&directory).join(name), None, false, content)?;
             }
         }
         Ok(())
@@ -135,7 +173,7 @@ impl Archive<'_> {
     }
 
     fn add_directory(&mut self, path: &Path, modified: Option<FileTime>) -> Result<()> {
-        self.append(header(EntryType::Directory, 0o755, 0), path, modified, io::empty())
+        self.append(header(EntryType::Directory, 0o755, 0), path, modified, None, io::empty())
     }
 
     fn add_file(
@@ -149,11 +187,18 @@ impl Archive<'_> {
             |size| header(EntryType::Regular, if executable { 0o755 } else { 0o644 }, size);
         match content {
             EntryContent::Bytes(bytes) => {
-                self.append(header(bytes.len() as u64), path, modified, bytes)
+                self.append(header(bytes.len() as u64), path, modified, None, bytes)
             }
             EntryContent::Stored(blob) => {
-                let file = wait(self.node.open_file(self.job, blob, 0))?;
-                self.append(header(blob.size.0), path, modified, file)
+                let have = self.have.as_ref().filter(|_| blob.size.0 > OutputsRequest::LARGE);
+                let offset =
+                    have.and_then(|it| it.get(&blob.hash)).map_or(0, |&it| it.min(blob.size.0));
+                let rest = have.map(|_| format!("{} {offset}", blob.hash));
+                if offset > 0 && offset == blob.size.0 {
+                    return self.append(header(0), path, modified, rest, io::empty());
+                }
+                let file = wait(self.node.open_file(self.job, blob, offset))?;
+                self.append(header(blob.size.0 - offset), path, modified, rest, file)
             }
         }
     }
@@ -164,13 +209,17 @@ impl Archive<'_> {
         mut header: Header,
         path: &Path,
         modified: Option<FileTime>,
+        rest: Option<String>,
         content: impl Read,
     ) -> Result<()> {
-        if let Some(time) = modified.map(|FileTime(nanos)| Duration::from_nanos(nanos)) {
+        let exact = modified.map(|FileTime(nanos)| Duration::from_nanos(nanos)).map(|time| {
             header.set_mtime(time.as_secs());
-            let exact = format!("{}.{:09}", time.as_secs(), time.subsec_nanos());
-            self.tar.append_pax_extensions([("mtime", exact.as_bytes())])?;
-        }
+            format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
+        });
+        let records = [("mtime", &exact), (OutputsRequest::RECORD, &rest)].into_iter();
+        self.tar.append_pax_extensions(
+            records.filter_map(|(key, it)| Some((key, it.as_ref()?.as_bytes()))),
+        )?;
         Ok(self.tar.append_data(&mut header, path, content)?)
     }
 }

@@ -8,24 +8,22 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::extract::{Path, Request};
+use axum::extract::Path;
 use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY,
-    CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_SECURITY_POLICY, CONTENT_TYPE,
+    X_CONTENT_TYPE_OPTIONS,
 };
-use axum::http::{HeaderMap, HeaderName, StatusCode, Uri};
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json, Router};
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
+use axum::{Extension, Json};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use smartgrid_api::{DownloadRequest, DownloadView, PREFIX, WARRANT_HEADER};
+use smartgrid_api::{DownloadRequest, DownloadView, PREFIX};
 use smartgrid_proto::Hash;
 use smartgrid_transport::random_hex;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use crate::http::own_api::OwnApi;
 use crate::http::{JsonArg, PathArg};
 use crate::{ApiError, Result};
 
@@ -40,8 +38,8 @@ struct DownloadTicket {
     key: Hash,
     expires: Instant,
     uri: Uri,
-    /// The caller's, which are checked only when the ticket is used.
-    credentials: HeaderMap,
+    /// With the caller's credentials, which are checked only when the ticket is used.
+    api: OwnApi,
     name: String,
 }
 
@@ -49,8 +47,6 @@ struct DownloadTicket {
 pub(crate) struct Tickets {
     /// The oldest first.
     unused: Arc<Mutex<VecDeque<DownloadTicket>>>,
-    /// A ticket's request goes here, like any other.
-    api: Router,
 }
 
 impl Tickets {
@@ -70,14 +66,9 @@ impl Tickets {
     }
 }
 
-/// Gives the API's routes their tickets.
-pub(crate) fn with_tickets(api: Router) -> Router {
-    api.clone().layer(Extension(Tickets { api, ..Tickets::default() }))
-}
-
 pub(crate) async fn issue(
     Extension(tickets): Extension<Tickets>,
-    headers: HeaderMap,
+    api: OwnApi,
     request: JsonArg<DownloadRequest>,
 ) -> Result<Json<DownloadView>> {
     let Json(DownloadRequest { route, name }) = request?;
@@ -87,13 +78,9 @@ pub(crate) async fn issue(
     if !(1..=MAX_NAME).contains(&name.len()) {
         return Err(ApiError::invalid(format!("a name has 1 to {MAX_NAME} bytes")));
     }
-    let credentials = [AUTHORIZATION, HeaderName::from_static(WARRANT_HEADER)]
-        .into_iter()
-        .filter_map(|name| Some((name.clone(), headers.get(name)?.clone())))
-        .collect();
     let secret = random_hex::<32>();
     let (key, expires) = (Hash::of(secret.as_bytes()), Instant::now() + LIFETIME);
-    tickets.add(DownloadTicket { key, expires, uri, credentials, name }).await;
+    tickets.add(DownloadTicket { key, expires, uri, api, name }).await;
     let url = format!("{PREFIX}/downloads/{secret}");
     Ok(Json(DownloadView { url, expires_s: LIFETIME.as_secs() }))
 }
@@ -112,9 +99,7 @@ pub(crate) async fn redeem(
     let ticket = tickets.take(&secret, Instant::now()).await.ok_or_else(|| {
         ApiError::not_found("this download has been used, or has expired").hint("ask for it again")
     })?;
-    let mut request = Request::new(Body::empty());
-    (*request.uri_mut(), *request.headers_mut()) = (ticket.uri, ticket.credentials);
-    let Ok(answer) = TowerToHyperService::new(tickets.api).call(request).await;
+    let answer = ticket.api.get(ticket.uri).await;
 
     // The answer may be another site's, so none of its headers but the length is passed on.
     let (answer, body) = answer.into_parts();
@@ -158,8 +143,8 @@ mod tests {
         let (tickets, now) = (Tickets::default(), Instant::now());
         for secret in ["prompt", "late"] {
             let (key, expires) = (Hash::of(secret.as_bytes()), now + LIFETIME);
-            let (uri, credentials, name) = Default::default();
-            tickets.add(DownloadTicket { key, expires, uri, credentials, name }).await;
+            let (uri, api, name) = Default::default();
+            tickets.add(DownloadTicket { key, expires, uri, api, name }).await;
         }
         assert!(tickets.take("prompt", now).await.is_some());
         assert!(tickets.take("prompt", now).await.is_none());

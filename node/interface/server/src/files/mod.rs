@@ -20,6 +20,7 @@ use smartgrid_api::{FileView, FilesView, MAX_PAGE};
 use smartgrid_proto::{
     Content, FileEntry, FileKind, JobId, Plan, RelPath, Right, StepId, StepName, Stream, TaskIndex,
 };
+use tokio::task::spawn_blocking;
 
 use self::trees::TreePlace;
 use crate::http::{NodeState, QueryArg, RequestedJob, file_body};
@@ -178,6 +179,11 @@ pub(crate) async fn list(
     Ok(Json(page.view))
 }
 
+/// If not, a job's logs are all its results.
+pub(crate) fn has_outputs(plan: &Plan) -> bool {
+    plan.commands().any(|(_, action)| action.all_outputs().next().is_some())
+}
+
 /// The outermost skeletons. What they yield is among the job's outputs.
 pub(crate) fn skeletons(plan: &Plan) -> impl Iterator<Item = StepId> {
     plan.roots().iter().copied().filter(|&step| plan.step(step).action().is_none())
@@ -204,15 +210,8 @@ pub(crate) async fn file(
     let (Query(FileOptions { task, step, path, log }), job) = (options?, requested.id());
     requested.require(Right::Read)?;
     let among = async |entries: &[FileEntry], path: RelPath| {
-        let tree = |entry: &FileEntry| match entry.kind {
-            FileKind::Tree(tree) => Some((tree, path.below(entry.path.as_str())?)),
-            _ => None,
-        };
-        let own = entries.iter().find(|entry| entry.path == path).and_then(FileEntry::blob);
-        match entries.iter().rev().find_map(tree).filter(|_| own.is_none()) {
-            Some((tree, below)) => node.read_tree(job, tree, move |tree| tree.find(&below)).await,
-            None => Ok(own.map(Content::Stored)),
-        }
+        let (shared, entries) = (Arc::clone(&node), entries.to_vec());
+        spawn_blocking(move || shared.find_output(job, &entries, &path)).await?
     };
     let outcome = async |task| {
         Ok::<_, ApiError>(node.scheduler.task(job, task).await?.and_then(|it| it.outcome))

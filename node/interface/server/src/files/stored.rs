@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 
 use smartgrid_api::Code;
-use smartgrid_proto::{Blob, Content, JobId, Tree};
+use smartgrid_proto::{Blob, Content, FileEntry, FileKind, JobId, RelPath, Tree};
 use tokio::task::spawn_blocking;
 use tracing::error;
 
@@ -23,6 +23,40 @@ impl Node {
         let files = self.files.of_job(job);
         let verified = spawn_blocking(move || files.verify(job.home, blob).map(|()| files)).await?;
         Ok(verified.map_err(|cause| damaged(job, &cause))?.read(job.home, blob, offset)?)
+    }
+
+    /// The content of a file among some outputs, or in a tree among them. It blocks.
+    pub(crate) fn find_output(
+        &self,
+        job: JobId,
+        entries: &[FileEntry],
+        path: &RelPath,
+    ) -> Result<Option<Content>> {
+        let tree = |entry: &FileEntry| match entry.kind {
+            FileKind::Tree(tree) => Some((tree, path.below(entry.path.as_str())?)),
+            _ => None,
+        };
+        let own = entries.iter().find(|entry| entry.path == *path).and_then(FileEntry::blob);
+        let Some((tree, below)) = entries.iter().rev().find_map(tree).filter(|_| own.is_none())
+        else {
+            return Ok(own.map(Content::Stored));
+        };
+        let found =
+            TreeReader::open(self.files.clone(), job.home, tree).and_then(|it| it.find(&below));
+        found.map_err(|cause| damaged(job, &cause))
+    }
+
+    /// All of some content of a job's. It blocks.
+    pub(crate) fn read_whole(&self, job: JobId, content: Content) -> io::Result<Vec<u8>> {
+        let (files, mut bytes) = (self.files.of_job(job), Vec::new());
+        match content {
+            Content::Inline(inline) => return Ok(inline),
+            Content::Stored(blob) => {
+                files.verify(job.home, blob)?;
+                files.read(job.home, blob, 0)?.read_to_end(&mut bytes)?
+            }
+        };
+        Ok(bytes)
     }
 
     /// Reads something from one of a job's trees.

@@ -204,6 +204,8 @@ impl RequestedJob {
             Right::Read => "read the logs and files of",
             Right::Cancel => "cancel",
             Right::Retry => "retry",
+            Right::Update => "change",
+            Right::Delete => "delete",
         };
         let message = format!("only its owner and its home's operator may {act} job {}", self.id());
         Err(ApiError::forbidden(message)

@@ -107,6 +107,11 @@ impl From<Refused> for ApiError {
             Refused::NoSuchJob(_) => Self::invalid(refused)
                 .hint("a user's job can wait only for jobs that they have submitted at this node"),
             Refused::Feature(_) | Refused::Invalid(_) | Refused::Bound => Self::invalid(refused),
+            Refused::Ended(_) => Self::invalid(refused)
+                .hint("`smartgrid retry` and `smartgrid rerun` take new settings for an ended job"),
+            Refused::Open(job) => {
+                Self::invalid(refused).hint(&format!("stop it first: smartgrid cancel {job}"))
+            }
             Refused::NotAnInterface => Self::forbidden(refused)
                 .hint("submit at another node, or set `interface = true` under [roles]"),
             Refused::TooVaried(_) => Self::invalid(refused)
@@ -114,9 +119,9 @@ impl From<Refused> for ApiError {
             Refused::TooManyJobs | Refused::TooManyQueues | Refused::TooMuchMemory => {
                 Self::unavailable(refused).hint("wait for some to end, or cancel some")
             }
-            Refused::TooManyKept => {
-                Self::unavailable(refused).hint("use --array, or shorten `retention` under [jobs]")
-            }
+            Refused::TooManyKept => Self::unavailable(refused).hint(
+                "use --array, delete jobs with `smartgrid rm`, or set `retention` under [jobs]",
+            ),
             Refused::NoKeepers(_) => Self::invalid(refused)
                 .hint("name other sites with --keeper, or do without keepers: --no-replicate"),
             Refused::Twin(_) => Self::unavailable(refused).hint("stop one of the two nodes"),
@@ -172,7 +177,7 @@ pub(crate) fn abandoned(job: JobId) -> ApiError {
 /// Also the answer about another user's job.
 pub(crate) fn no_such_job(job: JobId) -> ApiError {
     ApiError::not_found(format!("there is no job {job}")).hint(
-        "a user sees only their own jobs, and a home forgets a job some time after its end: see `retention` under [jobs]",
+        "a user sees only their own jobs, and a job goes with `rm`, 30 days after it was fetched, or as `retention` under [jobs] says",
     )
 }
 

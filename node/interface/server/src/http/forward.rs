@@ -6,8 +6,9 @@
 use std::time::Duration;
 
 use axum::BoxError;
-use axum::body::Body;
-use axum::extract::{OriginalUri, Path, Request};
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, OriginalUri, Path, Request};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::Next;
@@ -39,18 +40,20 @@ pub(crate) async fn to_home(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    // No route of a job has a body.
-    let (parts, _) = request.into_parts();
-    let here = |parts: &Parts| next.clone().run(Request::from_parts(parts.clone(), Body::empty()));
+    let (parts, body) = request.into_parts();
+    let body = Bytes::from_request(Request::from_parts(parts.clone(), body), &()).await?;
+    let here =
+        |parts: &Parts| next.clone().run(Request::from_parts(parts.clone(), body.clone().into()));
     let answer = here(&parts).await;
     if is_answer(&answer) {
         return Ok(answer);
     }
-    let (job, headers) = access::for_home(&node, &parts, &name).await?;
+    let (job, mut headers) = access::for_home(&node, &parts, &name).await?;
+    headers.extend(parts.headers.get(CONTENT_TYPE).map(|it| (CONTENT_TYPE, it.clone())));
     let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
     let uri: Uri = uri.parse().map_err(ApiError::invalid)?;
     let forwarded = || {
-        let mut forwarded = Request::new(Body::empty());
+        let mut forwarded = Request::new(Body::from(body.clone()));
         (*forwarded.method_mut(), *forwarded.uri_mut()) = (parts.method.clone(), uri.clone());
         *forwarded.headers_mut() = headers.clone();
         forwarded
@@ -74,7 +77,8 @@ pub(crate) async fn to_home(
             }
         }
         let may_answer = |copy: &Custody| {
-            parts.method == Method::GET && (waited >= SEARCH_TIMEOUT || copy.is_homeless)
+            let only_reads = parts.method == Method::GET || uri.path().ends_with("/outputs");
+            only_reads && (waited >= SEARCH_TIMEOUT || copy.is_homeless)
         };
         if copy.as_ref().is_some_and(may_answer) {
             let mut parts = parts.clone();

@@ -49,6 +49,9 @@ pub(crate) async fn explain(
             .iter()
             .map(|location| format!("no task starts here while this site also runs at {location}")),
     );
+    if requested.status.is_held && !requested.status.has_ended() {
+        notes.push(format!("it is held; `smartgrid release {job}` lets its tasks start"));
+    }
     if explanation.is_disk_full {
         notes.push("no more of its tasks start while its home's disk is full".into());
     }

@@ -52,7 +52,8 @@ pub(crate) async fn submit(
     });
     let job = filled.await??;
     let mut submitted =
-        submit::submit(&node, &caller, SubmitRequest { job, owner, idempotency_key }).await?;
+        submit::submit(&node, &caller, SubmitRequest { job, owner, idempotency_key, resume: None })
+            .await?;
     submitted.warnings.splice(..0, warnings);
     Ok(Json(submitted))
 }

@@ -1,5 +1,7 @@
 //! The list of jobs, with its filters and pages.
 
+use std::time::SystemTime;
+
 use axum::Json;
 use axum::extract::{OriginalUri, Query};
 use axum::http::Uri;
@@ -8,11 +10,11 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use smartgrid_api::{JobQuery, JobView, MAX_PAGE};
 use smartgrid_magate::{Among, Status};
-use smartgrid_proto::{HomeTag, JobId, JobState};
+use smartgrid_proto::{HomeTag, JobId, JobState, Timestamp};
 
 use super::view::job_view;
 use crate::http::{Caller, NodeState, QueryArg, page_size};
-use crate::{Node, Result};
+use crate::{ApiError, Node, Result};
 
 /// The most jobs that one request looks at, however few of them match.
 const MAX_EXAMINED: usize = 25 * MAX_PAGE;
@@ -26,7 +28,9 @@ pub(crate) async fn list(
 ) -> Result<Paged<JobView>> {
     let Query(mut query) = options?;
     query.name = query.name.map(|name| name.to_lowercase());
-    let (found, next) = Filter { caller, query }.find(&node).await?;
+    let since = query.since.as_ref().map(|it| Timestamp::from(SystemTime::now()).parse_before(it));
+    let since = since.transpose().map_err(ApiError::invalid)?;
+    let (found, next) = Filter { caller, query, since }.find(&node).await?;
     let views = Vec::from_iter(found.iter().rev().map(|status| job_view(status, None, true)));
     Ok(Paged { items: views, next: next.map(|next| link(&uri, next)) })
 }
@@ -47,6 +51,7 @@ struct Filter {
     caller: Caller,
     /// Its `name` is in lower case.
     query: JobQuery,
+    since: Option<Timestamp>,
 }
 
 impl Filter {
@@ -65,6 +70,7 @@ impl Filter {
         let JobQuery { state: states, user, name, .. } = &self.query;
         self.caller.sees(job, node)
             && (states.is_empty() || states.contains(&job.state()))
+            && self.since.is_none_or(|since| job.submitted >= since)
             && user.as_ref().is_none_or(|user| job.user_at(node) == Some(user))
             && name.as_ref().is_none_or(|name| job.title.to_lowercase().contains(name))
     }

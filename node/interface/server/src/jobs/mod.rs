@@ -1,6 +1,7 @@
-//! The routes of jobs. Those here show, await, cancel and retry one.
+//! The routes of jobs. Those here show and await one.
 
 pub(crate) mod agreements;
+pub(crate) mod control;
 pub(crate) mod custody;
 pub(crate) mod explain;
 pub(crate) mod job_files;
@@ -8,19 +9,19 @@ pub(crate) mod list;
 pub(crate) mod submit;
 pub(crate) mod view;
 
+use std::time::SystemTime;
+
 use axum::Json;
 use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use smartgrid_api::{JobView, MAX_WAIT, Submitted};
-use smartgrid_magate::NotRetried;
-use smartgrid_proto::{Right, Span};
+use smartgrid_api::{JobView, MAX_WAIT};
+use smartgrid_proto::{Job, Right, Span, Timestamp};
 use tokio::time::{Instant, timeout_at};
 
-use self::view::job_view;
-use crate::http::error::{abandoned, not_at_home};
+use crate::Result;
+use crate::http::error::abandoned;
 use crate::http::{NodeState, QueryArg, RequestedJob};
-use crate::{ApiError, Result};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -48,34 +49,15 @@ pub(crate) async fn status(
             status = node.scheduler.status(status.id).await?;
         }
     }
-    Ok(Json(requested.view(&status)))
+    let mut view = requested.view(&status);
+    if status.has_ended() {
+        let left = node.scheduler.time_left(status).await?;
+        view.expires = left.map(|it| (Timestamp::from(SystemTime::now()) + it.into()).to_string());
+    }
+    Ok(Json(view))
 }
 
-pub(crate) async fn cancel(node: NodeState, requested: RequestedJob) -> Result<Json<JobView>> {
-    requested.require(Right::Cancel)?;
-    let job = requested.id();
-    node.scheduler.cancel(job).await?;
-    let status = node.scheduler.status(job).await?;
-    Ok(Json(job_view(&status, requested.custody.as_ref(), true)))
-}
-
-pub(crate) async fn retry(node: NodeState, requested: RequestedJob) -> Result<Json<Submitted>> {
-    requested.require(Right::Retry)?;
-    let id = requested.id();
-    let warnings = match node.scheduler.retry(id).await? {
-        Ok(()) if requested.status.tally.lost > 0 => vec![
-            "a lost task whose result has not come runs again, though it may still run or have finished at its site".into(),
-        ],
-        Ok(()) => Vec::new(),
-        Err(NotRetried::Succeeded) => {
-            vec![format!("job {id} has succeeded; there is nothing to retry")]
-        }
-        Err(NotRetried::Open) => {
-            return Err(ApiError::invalid(format!("job {id} has not ended"))
-                .hint("wait for it, or cancel it, and then retry"));
-        }
-        Err(NotRetried::Elsewhere) => return Err(not_at_home(id)),
-        Err(NotRetried::Refused(refused)) => return Err(refused.into()),
-    };
-    Ok(Json(Submitted { id, warnings }))
+pub(crate) async fn description(node: NodeState, requested: RequestedJob) -> Result<Json<Job>> {
+    requested.require(Right::Read)?;
+    Ok(Json(node.scheduler.plan(requested.id()).await?.job().clone()))
 }

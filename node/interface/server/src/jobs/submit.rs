@@ -13,24 +13,45 @@ use tokio::task::spawn_blocking;
 
 use crate::http::error::not_uploaded;
 use crate::http::large_json::LargeJson;
+use crate::http::own_api::OwnApi;
 use crate::http::{Caller, NodeState};
-use crate::{ApiError, Node, Result};
+use crate::{ApiError, Node, Result, resume};
 
 pub(crate) async fn post_job(
     node: NodeState,
     caller: Caller,
-    LargeJson(request, _permit): LargeJson<SubmitRequest>,
+    api: OwnApi,
+    LargeJson(request, permit): LargeJson<SubmitRequest>,
 ) -> Result<Json<Submitted>> {
-    submit(&node, &caller, request).await.map(Json)
+    let Some(earlier) = request.resume else {
+        return submit(&node, &caller, request).await.map(Json);
+    };
+    // It must undo what it has begun, even if its client hangs up.
+    let resumed = tokio::spawn(async move {
+        let (_permit, _protection) = (permit, node.files.protect_new_files());
+        resume::submit(&node, &api, earlier, submission(&node, &caller, request).await?).await
+    });
+    resumed.await?.map(Json)
 }
 
 /// Checks a job, and accepts it as this caller's.
 pub(crate) async fn submit(
     node: &Arc<Node>,
     caller: &Caller,
-    SubmitRequest { job, owner, idempotency_key }: SubmitRequest,
+    request: SubmitRequest,
 ) -> Result<Submitted> {
-    let (shared, _protection) = (Arc::clone(node), node.files.protect_new_files());
+    let _protection = node.files.protect_new_files();
+    let submission = submission(node, caller, request).await?;
+    node.scheduler.submit(submission, None, node.room.is_short()).await
+}
+
+/// Checks a job, and that its files are here.
+pub(crate) async fn submission(
+    node: &Arc<Node>,
+    caller: &Caller,
+    SubmitRequest { job, owner, idempotency_key, resume: _ }: SubmitRequest,
+) -> Result<Submission> {
+    let shared = Arc::clone(node);
     let plan = match is_quick_to_check(&job) {
         true => check(node, job)?,
         false => spawn_blocking(move || check(&shared, job)).await??,
@@ -38,9 +59,12 @@ pub(crate) async fn submit(
     require_trees(node, caller, plan.job()).await?;
     let user = caller.user().map(|name| node.user(name));
     let owner = owner.or(user.as_ref().map(|user| user.key));
-    let submission =
-        Submission { plan, owner, user, idempotency_key, at: SystemTime::now().into() };
-    node.scheduler.submit(submission, node.room.is_short()).await
+    Ok(Submission {
+        owner,
+        user,
+        idempotency_key,
+        ..Submission::new(plan, SystemTime::now().into())
+    })
 }
 
 /// Fails unless all that a job's trees hold is here, and this caller has uploaded it.

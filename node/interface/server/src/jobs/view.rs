@@ -19,6 +19,10 @@ pub(crate) fn job_view(status: &Status, custody: Option<&Custody>, may_read: boo
         planned: status.planned,
         sites: status.sites.iter().map(site_counts).collect(),
         custody: custody.map(custody_view),
+        held: status.is_held && !status.has_ended(),
+        resumes: status.resumes.as_ref().map(|it| it.job),
+        reused: status.reused,
+        expires: None,
     }
 }
 

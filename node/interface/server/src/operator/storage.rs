@@ -57,7 +57,6 @@ pub(crate) async fn free(node: NodeState, request: JsonArg<FreeRequest>) -> Resu
 impl Node {
     /// Drops what a user has uploaded and no job needs; with `ended_jobs`, those jobs first.
     pub(crate) async fn free(&self, user: &UserName, ended_jobs: bool) -> Result<Freed> {
-        let jobs = if ended_jobs { self.scheduler.delete_ended_jobs(user).await? } else { 0 };
         let (files, home, sender) = (self.files.clone(), self.id().tag(), sender(Some(user)));
         let (unfinished, listed) = spawn_blocking(move || {
             let (since, mut listed) = (files.protected_since(), files.stored()?);
@@ -65,7 +64,12 @@ impl Node {
             std::io::Result::Ok((files.drop_unfinished(&sender)?, listed))
         })
         .await??;
-        let dropped = self.scheduler.drop_files_of(user, jobs > 0, (&self.files, listed)).await?;
-        Ok(Freed { jobs, bytes: unfinished.0 + dropped.0 })
+        let jobs = if ended_jobs { self.scheduler.delete_ended_jobs(user).await? } else { 0 };
+        let (files, before) = (self.files.clone(), listed.clone());
+        self.scheduler.drop_files_of(user, jobs > 0, (&files, listed)).await?;
+        // The deletion of the jobs drops files too.
+        let gone = before.into_iter().filter(move |file| !files.contains(home, file.blob));
+        let dropped: u64 = spawn_blocking(|| gone.map(|file| file.blob.size.0).sum()).await?;
+        Ok(Freed { jobs, bytes: unfinished.0 + dropped })
     }
 }

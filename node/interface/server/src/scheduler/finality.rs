@@ -14,7 +14,7 @@ use crate::{ApiError, Result};
 /// How often a state is checked whose changes are not announced.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a change waits while no keeper is able to store it.
-const KEEPER_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const KEEPER_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a read waits for this node's copy of a job to catch up with its log.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 

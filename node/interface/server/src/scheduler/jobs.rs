@@ -1,4 +1,4 @@
-//! Submitting, reading, cancelling and retrying jobs.
+//! Submitting, reading and changing jobs.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use smartgrid_magate::{
     Agreements, Among, Catalog, Choice, Custody, Explanation, MaGate, NotRetried, Refused,
     Residence, Status, Submission, has_uploaded,
 };
-use smartgrid_proto::{Job, JobId, Plan, UserName};
+use smartgrid_proto::{Changes, Job, JobId, Plan, UserName};
 
 use super::Scheduler;
 use crate::http::error::{no_such_job, not_at_home, not_uploaded};
@@ -30,6 +30,7 @@ impl Scheduler {
     pub(crate) async fn submit(
         &self,
         submission: Submission,
+        reserved: Option<JobId>,
         is_disk_full: bool,
     ) -> Result<Submitted> {
         let accepted = self.try_ask(move |magate, store, now| {
@@ -37,11 +38,9 @@ impl Scheduler {
                 check_rights(magate, store, &user.name, submission.plan.job())?;
             }
             magate.set_disk_full(store, now, is_disk_full)?;
-            let id = magate.submit(store, now, submission)?;
-            let plan = magate.jobs().plan(store, id)?;
-            let warnings = plan.map(|plan| explain::warnings(&plan, &Site::all(store)));
+            let id = magate.submit_as(store, now, reserved, submission)?;
             let is_replicated = magate.custody(store, id).is_some();
-            Ok((Submitted { id, warnings: warnings.unwrap_or_default() }, is_replicated))
+            Ok((Submitted { id, warnings: warnings(magate, store, id)? }, is_replicated))
         });
         let (submitted, is_replicated) = accepted.await?;
         if is_replicated {
@@ -116,13 +115,44 @@ impl Scheduler {
         self.decide(job, move |magate, store, now| magate.cancel(store, now, job)).await
     }
 
-    pub(crate) async fn retry(&self, job: JobId) -> Result<Result<(), NotRetried>> {
-        self.decide(job, move |magate, store, now| magate.retry(store, now, job)).await
+    pub(crate) async fn retry(
+        &self,
+        job: JobId,
+        changes: Changes,
+    ) -> Result<Result<(), NotRetried>> {
+        self.decide(job, move |magate, store, now| magate.retry(store, now, job, changes)).await
+    }
+
+    pub(crate) async fn hold(&self, job: JobId, holds: bool) -> Result<()> {
+        Ok(self
+            .decide(job, move |magate, store, now| magate.hold(store, now, job, holds))
+            .await??)
+    }
+
+    pub(crate) async fn update(&self, job: JobId, changes: Changes) -> Result<()> {
+        Ok(self
+            .decide(job, move |magate, store, now| magate.update(store, now, job, changes))
+            .await??)
+    }
+
+    /// Those of a job's steps that no known site can run.
+    pub(crate) async fn warnings(&self, job: JobId) -> Result<Vec<String>> {
+        self.try_ask(move |magate, store, _| warnings(magate, store, job)).await
     }
 }
 
+fn warnings(magate: &MaGate, store: &Store, job: JobId) -> Result<Vec<String>> {
+    let plan = magate.jobs().plan(store, job)?;
+    Ok(plan.map(|plan| explain::warnings(&plan, &Site::all(store))).unwrap_or_default())
+}
+
 /// A user's job names only their own files and jobs. Those of others are as good as absent.
-fn check_rights(magate: &MaGate, store: &Store, user: &UserName, job: &Job) -> Result<()> {
+pub(super) fn check_rights(
+    magate: &MaGate,
+    store: &Store,
+    user: &UserName,
+    job: &Job,
+) -> Result<()> {
     for (blob, path) in inputs(job) {
         if !has_uploaded(store, user, blob.hash)? {
             return Err(not_uploaded(path));

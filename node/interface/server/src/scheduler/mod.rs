@@ -4,12 +4,14 @@
 //! calls a method of [`Scheduler`], which returns once its answer is on disk.
 
 pub(crate) mod custody;
+mod deletion;
 mod finality;
 pub(crate) mod handle;
 pub(crate) mod jobs;
 pub(crate) mod journal;
 mod operator;
 mod overlay;
+mod reuse;
 pub(crate) mod sites;
 pub(crate) mod statistics;
 pub(crate) mod storage;

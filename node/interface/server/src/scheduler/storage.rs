@@ -12,13 +12,12 @@ use tokio::task::spawn_blocking;
 use super::{Handle, Scheduler};
 use crate::Result;
 
-/// Drops those of some stored files that no job and no attempt needs, and says how large they were.
+/// Drops those of some stored files that no job and no attempt needs.
 pub async fn drop_unneeded(
     handle: &Handle,
     files: &FileStore,
     listed: Vec<Stored>,
-) -> io::Result<Size> {
-    let mut freed = 0;
+) -> io::Result<()> {
     for page in outside_trees(handle, files, listed).await?.chunks(MAX_PAGE) {
         let (page, files) = (page.to_vec(), files.clone());
         // They go within the event loop, so that nothing can come to need one in between.
@@ -29,14 +28,14 @@ pub async fn drop_unneeded(
                 if file.home == magate.id().tag() {
                     forget_uploads(store, file.blob).ok();
                 }
-                Some((bin, file.blob.size.0))
+                Some(bin)
             };
             Vec::from_iter(unneeded.iter().filter_map(take))
         });
         let Ok(taken) = taken.await else { break };
-        freed += spawn_blocking(|| taken.into_iter().map(|(_, size)| size).sum::<u64>()).await?;
+        spawn_blocking(|| drop(taken)).await?;
     }
-    Ok(Size(freed))
+    Ok(())
 }
 
 /// Those of some files that are in no needed tree. A tree that comes to be needed after they were
@@ -93,13 +92,15 @@ impl Scheduler {
     pub(crate) async fn delete_ended_jobs(&self, user: &UserName) -> Result<u64> {
         let (mut deleted, mut below) = (0, u64::MAX);
         loop {
-            let page = self.jobs(Among::User(user.clone()), below, MAX_PAGE).await?;
+            let mut page = self.jobs(Among::User(user.clone()), below, MAX_PAGE).await?;
             let Some(first) = page.first() else { return Ok(deleted) };
             below = first.id.number;
             let delete = self.try_ask(move |magate, store, now| {
-                page.iter().map(|job| Ok(u64::from(magate.delete(store, now, job.id)?))).sum()
+                page.retain(|job| job.has_ended() && magate.custody(store, job.id).is_none());
+                page.iter().try_for_each(|job| magate.delete(store, now, job.id).map(drop))?;
+                Ok(page.len() as u64)
             });
-            deleted += (delete.await as Result<u64>)?;
+            deleted += delete.await?;
         }
     }
 
@@ -110,7 +111,7 @@ impl Scheduler {
         user: &UserName,
         or_nobody: bool,
         (files, listed): (&FileStore, Vec<Stored>),
-    ) -> Result<Size> {
+    ) -> Result<()> {
         let (user, mut theirs) = (user.hash(), Vec::new());
         for page in listed.chunks(MAX_PAGE).map(<[_]>::to_vec) {
             let kept = self.ask(move |_, store, _| {

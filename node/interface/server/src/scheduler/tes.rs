@@ -192,8 +192,8 @@ impl Scheduler {
             let record = store.get::<Records>(&id)?;
             match (record.filter(|it| matches!(it.phase, Phase::Fetching { .. })), fetched) {
                 (Some(record), Ok((job, document))) => {
-                    match magate.submit_as(store, now, id, job) {
-                        Ok(()) => {
+                    match magate.submit_as(store, now, Some(id), job) {
+                        Ok(_) => {
                             store
                                 .put::<Records>(&id, &Record { phase: Phase::Submitted, ..record });
                             store.put::<Documents>(&id, &document);
@@ -238,8 +238,11 @@ impl Scheduler {
         document: Document,
         failure: Option<String>,
     ) -> Result<()> {
-        let phase = Phase::Delivered { at: SystemTime::now().into(), failure };
-        self.try_ask(move |_, store, _| {
+        self.try_ask(move |magate, store, now| {
+            if failure.is_none() {
+                magate.note_fetch(store, now, id)?;
+            }
+            let phase = Phase::Delivered { at: SystemTime::now().into(), failure };
             store.unset::<InProgress>(&id);
             if let Some(record) = store.get::<Records>(&id)? {
                 store.put::<Records>(&id, &Record { phase, ..record });

@@ -1,6 +1,5 @@
 //! The route that streams tasks' logs, in the order of the tasks and live if asked to.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -13,20 +12,21 @@ use serde::{Deserialize, Serialize};
 use smartgrid_api::LogFrame;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Plan, Right, Size, StepName, Stream, TaskIndex, TaskState,
+    Attempt, AttemptId, Content, JobId, Right, Size, StepName, Stream, TaskIndex, TaskState,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::idle::{POLL, Place, SLOWEST_POLL};
-use super::step_id;
+use super::{StepFilter, require_task};
 use crate::http::error::not_at_home;
 use crate::http::{NodeState, QueryArg, RequestedJob, piped_body};
-use crate::{ApiError, Node, Result, Stopping};
+use crate::{Node, Result, Stopping, files};
 
 /// How many tasks are looked up at once.
 const PAGE: usize = 64;
+const FETCH_DELAY: std::time::Duration = std::time::Duration::from_millis(250);
 const FRAME_BYTES: usize = 256 << 10;
 const STREAMS: [(Stream, LogFrame); 2] =
     [(Stream::Stdout, LogFrame::Stdout), (Stream::Stderr, LogFrame::Stderr)];
@@ -54,11 +54,8 @@ pub(crate) async fn logs(
 ) -> Result<impl IntoResponse> {
     let (Query(options), job) = (options?, requested.id());
     requested.require(Right::Read)?;
-    if let Some(task) = options.task
-        && node.scheduler.task(job, task).await?.is_none()
-    {
-        return Err(ApiError::not_found(format!("job {job} has no task {task}"))
-            .hint("`smartgrid tasks` lists them"));
+    if let Some(task) = options.task {
+        require_task(&node, job, task).await?;
     }
     let filter = match &options.step {
         Some(step) => Some(StepFilter::step(&*node.scheduler.plan(job).await?, job, step)?),
@@ -66,6 +63,9 @@ pub(crate) async fn logs(
     };
     let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
     let was_home = requested.is_here;
+    let is_for_all =
+        (options.task, options.from, options.tail) == (None, None, None) && filter.is_none();
+    let is_whole = is_for_all && (options.follow || requested.status.has_ended());
     tokio::spawn(async move {
         let mut sender = LogSender {
             node: &node,
@@ -81,6 +81,7 @@ pub(crate) async fn logs(
                 // The client is to see that the node has gone, and may come back.
                 Err(problem) if node.scheduler.has_stopped() => drop(frames.send(Err(problem.into())).await),
                 Err(problem) => drop(sender.send_json(LogFrame::Problem, &problem.0).await),
+                Ok(()) if is_whole => drop(tokio::spawn(note_fetch(Arc::clone(&node), job))),
                 Ok(()) => {}
             },
             () = frames.closed() => {}
@@ -89,31 +90,14 @@ pub(crate) async fn logs(
     Ok(([(CONTENT_TYPE, "application/octet-stream")], body))
 }
 
-/// The tasks of one step and its parts.
-struct StepFilter {
-    steps: BTreeSet<StepName>,
-    /// The step itself if it is an outermost skeleton, as others may have the same parts.
-    root: Option<StepName>,
-}
-
-impl StepFilter {
-    fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self> {
-        let id = step_id(plan, job, name)?;
-        let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
-        while let Some(name) = pending.pop() {
-            if steps.insert(name.clone()) {
-                pending.extend(plan.step(plan.id(name)).body.parts().into_iter().map(|it| it.1));
-            }
-        }
-        let is_root = plan.roots().contains(&id) && steps.len() > 1;
-        Ok(Self { steps, root: is_root.then(|| name.clone()) })
+/// A job without outputs has been fetched once all its logs have been read.
+async fn note_fetch(node: Arc<Node>, job: JobId) -> Result<()> {
+    // The next requests of a `run` would wait for this commit.
+    tokio::time::sleep(FETCH_DELAY).await;
+    if !files::has_outputs(&*node.scheduler.plan(job).await?) {
+        node.scheduler.note_fetch(job).await?;
     }
-
-    fn matches(&self, report: &TaskReport) -> bool {
-        let root = report.path.split('/').next();
-        self.steps.contains(&report.step)
-            && self.root.as_ref().is_none_or(|it| root == Some(it.as_str()))
-    }
+    Ok(())
 }
 
 struct LogSender<'a> {

@@ -3,7 +3,10 @@
 pub(crate) mod idle;
 pub(crate) mod logs;
 pub(crate) mod progress;
+pub(crate) mod results;
 pub(crate) mod view;
+
+use std::collections::BTreeSet;
 
 use axum::Json;
 use axum::extract::Query;
@@ -11,12 +14,13 @@ use schemars::JsonSchema;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer};
 use smartgrid_api::TaskView;
+use smartgrid_magate::TaskReport;
 use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex, TaskState};
 
 use self::view::task_view;
 use crate::http::{NodeState, QueryArg, RequestedJob, page_size};
 use crate::scheduler::statistics::GroupKey;
-use crate::{ApiError, Result};
+use crate::{ApiError, Node, Result};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -85,4 +89,38 @@ pub(crate) fn step_id(plan: &Plan, job: JobId, name: &StepName) -> Result<StepId
         ApiError::not_found(format!("job {job} has no step {name}"))
             .hint(&format!("its steps are: {}", names[..names.len().min(20)].join(", ")))
     })
+}
+
+pub(crate) async fn require_task(node: &Node, job: JobId, task: TaskIndex) -> Result<()> {
+    node.scheduler.task(job, task).await?.map(drop).ok_or_else(|| {
+        ApiError::not_found(format!("job {job} has no task {task}"))
+            .hint("`smartgrid tasks` lists them")
+    })
+}
+
+/// The tasks of one step and its parts.
+pub(crate) struct StepFilter {
+    steps: BTreeSet<StepName>,
+    /// The step itself if it is an outermost skeleton, as others may have the same parts.
+    root: Option<StepName>,
+}
+
+impl StepFilter {
+    pub(crate) fn step(plan: &Plan, job: JobId, name: &StepName) -> Result<Self> {
+        let id = step_id(plan, job, name)?;
+        let (mut steps, mut pending) = (BTreeSet::new(), vec![name]);
+        while let Some(name) = pending.pop() {
+            if steps.insert(name.clone()) {
+                pending.extend(plan.step(plan.id(name)).body.parts().into_iter().map(|it| it.1));
+            }
+        }
+        let is_root = plan.roots().contains(&id) && steps.len() > 1;
+        Ok(Self { steps, root: is_root.then(|| name.clone()) })
+    }
+
+    pub(crate) fn matches(&self, report: &TaskReport) -> bool {
+        let root = report.path.split('/').next();
+        self.steps.contains(&report.step)
+            && self.root.as_ref().is_none_or(|it| root == Some(it.as_str()))
+    }
 }

@@ -7,11 +7,14 @@ use smartgrid_proto::{Ending, TaskState, Values};
 /// Where `fetch` puts a task's files. A skeleton's own directory is for what it yields, so its
 /// tasks have one beside it. What a failed task has left is set apart from the results.
 pub(crate) fn task_directory(report: &TaskReport) -> String {
-    let path = report.path.replacen('/', ".steps/", 1);
     let has_files = report.outcome.as_ref().is_some_and(|outcome| !outcome.outputs.is_empty());
-    let apart =
-        (has_files && report.state != TaskState::Succeeded).then(|| FAILED_DIRECTORY.into());
-    let names = apart.into_iter().chain([path]).chain(report.number.map(|it| it.to_string()));
+    let is_apart = has_files && report.state != TaskState::Succeeded;
+    directory_below(if is_apart { FAILED_DIRECTORY } else { "" }, report)
+}
+
+pub(crate) fn directory_below(top: &str, report: &TaskReport) -> String {
+    let names = [top.into(), report.path.replacen('/', ".steps/", 1)].into_iter();
+    let names = names.chain(report.number.map(|it| it.to_string()));
     Vec::from_iter(names.filter(|name| !name.is_empty())).join("/")
 }
 
@@ -55,5 +58,6 @@ pub(crate) fn task_view(report: &TaskReport, may_read: bool) -> TaskView {
         wall_s: usage.map(|usage| usage.wall.duration().as_secs_f64()),
         cpu_s: usage.map(|usage| usage.cpu.duration().as_secs_f64()),
         peak_memory_bytes: usage.map(|usage| usage.peak_memory.0),
+        reused: report.is_reused,
     }
 }

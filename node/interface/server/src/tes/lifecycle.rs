@@ -28,7 +28,7 @@ const RESUBMIT_DELAY: Duration = Duration::from_secs(10);
 pub(super) fn submission(node: &Node, record: &Record, plan: Plan) -> Submission {
     let user = record.user.as_ref().map(|name| node.user(name));
     let owner = user.as_ref().map(|user| user.key);
-    Submission { plan, owner, user, idempotency_key: None, at: record.created }
+    Submission { owner, user, ..Submission::new(plan, record.created) }
 }
 
 /// Runs for as long as the node does.

@@ -14,7 +14,7 @@ use tracing::info;
 
 use super::quota::{MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB, QuotaUse, Quotas};
 use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
-use super::{OpenJob, Status, Tally, catalog, retention};
+use super::{OpenJob, Resumes, Status, Tally, catalog, retention};
 use crate::User;
 use crate::context::Context;
 use crate::limits::{MAX_KEPT, MAX_QUEUES};
@@ -32,14 +32,20 @@ pub struct Submission {
     pub idempotency_key: Option<String>,
     /// The time on this node's wall clock.
     pub at: Timestamp,
+    /// What it takes results over from.
+    pub resumes: Option<Box<Resumes>>,
 }
 
-/// Why a submission made no job.
+/// Why a submission made no job, or a job was not changed.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message says what its variant means")]
 pub enum Refused {
     #[error("there is no job {0} to wait for")]
     NoSuchJob(JobId),
+    #[error("job {0} has ended, or is cancelled")]
+    Ended(JobId),
+    #[error("job {0} has not ended")]
+    Open(JobId),
     #[error("this node takes no submissions")]
     NotAnInterface,
     #[error("the node's disk is full, so it takes no new jobs")]
@@ -92,8 +98,9 @@ impl fmt::Display for NoKeepers {
 impl Submission {
     /// The operator's submission of a job that has no owner.
     pub fn new(plan: Plan, at: Timestamp) -> Self {
-        Self { plan, owner: None, user: None, idempotency_key: None, at }
+        Self { plan, owner: None, user: None, idempotency_key: None, at, resumes: None }
     }
+
     fn account(&self) -> Option<PublicKey> {
         self.user.as_ref().map(|user| user.key).or(self.owner)
     }
@@ -103,7 +110,7 @@ impl Submission {
     }
 
     /// The job that it has made before, if it is repeated.
-    pub(crate) fn earlier_job(&self, store: &Store) -> Result<Option<JobId>> {
+    pub fn earlier_job(&self, store: &Store) -> Result<Option<JobId>> {
         self.key().map_or(Ok(None), |key| store.get::<Submissions>(&key))
     }
 }
@@ -166,7 +173,7 @@ impl Analyzer {
     ) -> Result<OpenJob, Refused> {
         takes_submissions(cx)?;
         let key = submission.key();
-        let Submission { plan, owner, user, at, .. } = submission;
+        let Submission { plan, owner, user, at, resumes, .. } = submission;
         let lowered = cx.settings.policy.selection.lower(plan.job())?;
         let plan = lowered.map_or(Ok(plan), Plan::new)?;
         self.has_room(cx, &self.quota_use_of(&plan, user.as_ref()))?;
@@ -188,6 +195,12 @@ impl Analyzer {
             planned: plan.tasks(),
             tally: Tally::default(),
             sites: BTreeMap::new(),
+            is_held: false,
+            changes: None,
+            resumes,
+            reused: 0,
+            fetched: None,
+            is_deleted: false,
             unknown: Default::default(),
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use smartgrid_datastore::{Result, Store, StoreError, table};
 use smartgrid_proto::message::{Agreement, JobEnd};
 use smartgrid_proto::{
-    Attempt, AttemptId, FileEntry, Hash, HomeTag, JobId, Object, Plan, Signed, SiteId, SiteName,
-    Size, StepId, TaskIndex, Time,
+    Attempt, AttemptId, Changes, FileEntry, Hash, HomeTag, JobId, Object, Plan, Signed, SiteId,
+    SiteName, Size, StepId, TaskIndex, Time,
 };
 
 use super::checks::CHECK;
@@ -24,6 +24,9 @@ pub type Agreements = Vec<(Signed<Agreement>, SiteName)>;
 
 /// Sizes, each with its user unless it is the operator's.
 type ResultSizes = Vec<(Option<UserName>, Size)>;
+
+/// A job, and what has been changed of it.
+type PlanVersion = (JobId, Option<Box<Changes>>);
 
 table! {
     /// By the hash of the user's name, and the job's number.
@@ -64,7 +67,7 @@ pub struct Catalog {
     /// The jobs whose change has yet to be announced.
     pub(super) changed: BTreeSet<JobId>,
     /// The ended job that was read last. Its tasks are asked for page by page.
-    last_read: RefCell<Option<(JobId, Arc<Plan>)>>,
+    last_read: RefCell<Option<(PlanVersion, Arc<Plan>)>>,
 }
 
 impl Index<JobId> for Catalog {
@@ -134,6 +137,11 @@ impl Catalog {
         let was =
             self.published.insert(status.id, status).and_then(|it| Some((it.pass, it.job_end()?)));
         end.filter(|&end| was != Some((pass, end)))
+    }
+
+    /// How a replicated job stands by what is final.
+    pub(crate) fn published(&self, job: JobId) -> Option<&Status> {
+        self.published.get(&job)
     }
 
     pub(crate) fn unpublish(&mut self, job: JobId) {
@@ -262,12 +270,14 @@ impl Catalog {
         if let Some(job) = self.get(id) {
             return Ok(Some(Arc::clone(&job.plan)));
         }
+        let version = (id, store.get::<Jobs>(&id)?.and_then(|it| it.status.changes));
         let mut last_read = self.last_read.borrow_mut();
-        if last_read.as_ref().is_none_or(|(last, _)| *last != id) {
-            let plan = store.get::<Descriptions>(&id)?.map(Plan::resume).transpose();
-            let plan =
-                plan.map_err(|error| StoreError::Damaged(format!("in job {id}, {error}")))?;
-            *last_read = plan.map(|plan| (id, Arc::new(plan)));
+        if last_read.as_ref().is_none_or(|(last, _)| *last != version) {
+            let mut job = store.get::<Descriptions>(&id)?;
+            job.iter_mut().zip(&version.1).for_each(|(job, changes)| changes.apply(job));
+            let damaged = |error| StoreError::Damaged(format!("in job {id}, {error}"));
+            let plan = job.map(Plan::resume).transpose().map_err(damaged)?;
+            *last_read = plan.map(|plan| (version, Arc::new(plan)));
         }
         Ok(last_read.as_ref().map(|(_, plan)| Arc::clone(plan)))
     }
@@ -282,6 +292,17 @@ impl Catalog {
             _ => None,
         });
         Ok((agreed.collect(), next))
+    }
+
+    /// The sites that have been granted any of a job's tasks.
+    pub(crate) fn sites_of(store: &Store, id: JobId) -> Result<BTreeMap<SiteId, SiteName>> {
+        let (mut sites, mut next) = (BTreeMap::new(), Some(0));
+        while let Some(from) = next {
+            let page;
+            (page, next) = Self::agreements(store, id, from)?;
+            sites.extend(page.into_iter().map(|(agreement, name)| (agreement.site, name)));
+        }
+        Ok(sites)
     }
 
     /// What one of a job's outermost skeletons has yielded.

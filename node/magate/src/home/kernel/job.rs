@@ -201,6 +201,7 @@ impl OpenJob {
         self.sites.is_empty()
             && self.status.tally.ended() == 0
             && !self.status.cancelled
+            && self.status.resumes.is_none()
             && self.flow.as_ref().is_some_and(|flow| !flow.is_reading())
     }
 
@@ -270,6 +271,10 @@ impl OpenJob {
                 task.setback = Some((site, ending.clone()));
             }),
             &LogEntry::Ended { task, state, site, took } => self.end(task, state, site, took),
+            LogEntry::Reused(_) => {
+                self.status.tally.succeeded += 1;
+                self.status.reused += 1;
+            }
             LogEntry::Cancelled(tally) => {
                 (self.status.cancelled, self.status.tally) = (true, *tally);
                 self.begun.retain(|_, task| task.leading().is_some());

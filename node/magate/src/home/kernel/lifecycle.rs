@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::records::{JobCount, Jobs, LogEntry, OpenJobs};
 use smartgrid_datastore::{Result, Store, table};
-use smartgrid_proto::{JobId, Time, Timestamp};
+use smartgrid_proto::{Changes, JobId, Time, Timestamp};
 use tracing::{error, info};
 
 use super::analyzer::{Analyzer, clock_number};
@@ -15,7 +15,7 @@ use super::queues::Queues;
 use super::retention::Retention;
 use super::{
     Catalog, Counters, Dependencies, IsReplicated, JobState, Kernel, Refused, Status, Submission,
-    Tally, late, retention,
+    Tally, late, retention, reuse,
 };
 use crate::Effect;
 use crate::context::Context;
@@ -60,6 +60,7 @@ impl Kernel {
             counters: Counters::new(),
             lately_read: Vec::new(),
         };
+        reuse::drop_orphans(cx.store, is_replicated)?;
         let mut after = Bound::Unbounded;
         while let page @ [(first, ()), ..] =
             &cx.store.scan::<OpenJobs>((after, Bound::Unbounded), PAGE)?[..]
@@ -126,6 +127,7 @@ impl Kernel {
     ) -> Result<JobId, Refused> {
         let job = self.analyzer.accept(cx, submission, reserved)?;
         let id = job.status.id;
+        self.retention.reserved.remove(&id);
         self.open(cx, job, Walk::First)?;
         Ok(id)
     }
@@ -144,24 +146,33 @@ impl Kernel {
 
     /// Opens an ended job again. Its tasks that succeeded stand, unless they came after one that
     /// did not. All others run, or are skipped, anew.
-    pub(crate) fn retry(&mut self, cx: &mut Context, id: JobId) -> Result<(), NotRetried> {
+    pub(crate) fn retry(
+        &mut self,
+        cx: &mut Context,
+        id: JobId,
+        changes: Changes,
+    ) -> Result<(), NotRetried> {
         if self.jobs.is_open(id) {
             return Err(NotRetried::Open);
         }
         let mut job = self.jobs.load(cx.store, id, cx.now).map_err(Refused::from)?;
-        if job.status.end == Some(JobState::Succeeded) {
+        if job.status.is_deleted {
+            return Err(NotRetried::Elsewhere);
+        } else if job.status.end == Some(JobState::Succeeded) {
             return Err(NotRetried::Succeeded);
         }
+        job.update(changes)?;
         self.analyzer.has_room(cx, &job.quota_use)?;
         // In this order, since what came after a lost task has not seen its late result.
         outdated::discard(cx.store, &job.plan, &mut job.status)
             .and_then(|()| late::count_all(cx.store, &job.plan, &mut job.status, |_, _| true))
             .map_err(Refused::from)?;
-        retention::forget_end(cx.store, id, job.status.ended.take());
+        retention::forget_end(cx.store, &job.status);
         let status = &mut job.status;
         let succeeded = status.tally.succeeded;
         status.tally = Tally { total: succeeded, succeeded, ..Tally::default() };
         (status.pass, status.cancelled, status.end) = (status.pass + 1, false, None);
+        (status.ended, status.fetched, status.is_held) = (None, None, false);
         status.sites.values_mut().for_each(|site| site.failed = 0);
         info!(job = %id, "job retried");
         cx.store.put::<Jobs>(&id, &job.checkpoint());
@@ -209,10 +220,18 @@ impl Kernel {
         }
     }
 
-    /// Deletes a job now, if it has ended and is not replicated, and says whether it did.
-    pub(crate) fn delete(&mut self, cx: &mut Context, id: JobId) -> Result<bool> {
+    /// Deletes a job that has ended. One that is replicated is only marked, and goes when that is
+    /// final.
+    pub(crate) fn delete(&mut self, cx: &mut Context, id: JobId) -> Result<(), Refused> {
+        if self.jobs.is_open(id) {
+            return Err(Refused::Open(id));
+        }
         self.jobs.clear_cache();
-        self.retention.cut_short(cx, id)
+        if self.retention.is_replicated(cx.store, id)? {
+            return Ok(super::control::amend(cx.store, id, |status| status.is_deleted = true)?);
+        }
+        cx.emit(Effect::Changed { job: id, ended: false });
+        Ok(self.retention.cut_short(cx, id)?)
     }
 
     /// Makes a replicated job unknown here, whatever other rows it still has.

@@ -7,9 +7,11 @@
 mod analyzer;
 mod catalog;
 mod checks;
+mod control;
 mod counters;
 mod dependencies;
 mod flow;
+mod forecast;
 mod grants;
 mod job;
 mod late;
@@ -21,6 +23,7 @@ mod queues;
 mod quota;
 mod records;
 pub(crate) mod retention;
+mod reuse;
 mod soundness;
 mod statistics;
 mod status;
@@ -39,6 +42,7 @@ pub use self::catalog::{Agreements, Among, Catalog};
 pub use self::counters::{Counters, Histogram};
 pub(crate) use self::dependencies::Dependencies;
 use self::flow::{Flow, FlowContext, Walk};
+pub use self::forecast::{Forecast, Forecaster, Runs, StepForecast, task_name};
 pub(crate) use self::grants::Granted;
 pub(crate) use self::job::{OpenAttempt, OpenJob, Phase};
 pub use self::lifecycle::NotRetried;
@@ -48,6 +52,7 @@ pub(crate) use self::records::Check;
 use self::records::{Jobs, LogEntry, OpenJobs};
 pub(crate) use self::retention::IsReplicated;
 use self::retention::Retention;
+pub use self::reuse::{Resumes, Reusable};
 pub use self::status::{JobState, SiteTally, Status, Tally, TaskReport, TaskState};
 pub use self::tasks::{Run, TaskSummary};
 use crate::context::Context;
@@ -104,6 +109,7 @@ impl Kernel {
         let may_start = matches!(entry, LogEntry::Heard(..)).then(|| job.may_start()).flatten();
         self.drive(cx, id, |flow, cx| match (entry, may_start) {
             (LogEntry::Ended { task, state, .. }, _) => flow.task_ended(cx, task, state),
+            (LogEntry::Reused(task), _) => flow.task_ended(cx, task, TaskState::Succeeded),
             (_, Some(may_start)) => flow.start_or_skip(cx, may_start),
             _ => Ok(()),
         });
@@ -128,6 +134,7 @@ impl Kernel {
         readings.drain(..).for_each(|(ticket, files)| cx.emit(Effect::Read(ticket, files)));
         self.queues.update(&mut self.jobs[id]);
         self.jobs.changed.insert(id);
+        self.reuse_soon(cx, id);
         self.close_if_ended(cx, id);
     }
 
@@ -149,6 +156,7 @@ impl Kernel {
             let (tally, begun) = (&mut job.status.tally, &job.begun);
             let flow_cx = &mut FlowContext { store: cx.store, tally, begun, readings };
             let mut flow = Box::new(Flow::new(flow_cx, plan, run, walk, job.log_length > 0)?);
+            flow.may_reuse = job.status.resumes.is_some() && job.status.pass == 0;
             may_start.clone().map_or(Ok(()), |may_start| flow.start_or_skip(flow_cx, may_start))?;
             flow.advance(flow_cx)?;
             flow.is_retracing = false;
@@ -178,6 +186,12 @@ impl Kernel {
         if let Err(cause) = late::count_all(cx.store, &job.plan, &mut job.status, late::is_last) {
             error!(job = %id, %cause, "the late results of a job cannot be read");
         }
+        if job.status.resumes.is_some()
+            && let Err(cause) = self.end_reuse(cx.store, id)
+        {
+            error!(job = %id, %cause, "the results that a job did not reuse cannot be dropped");
+        }
+        let job = &self.jobs[id];
         let Tally { failed, lost, .. } = job.status.tally;
         let (state, end) = if is_cancelled {
             (JobState::Cancelled, JobEnd::Cancelled)

@@ -246,7 +246,9 @@ impl Kernel {
             job.attempts_of(task).filter(|&(other, _)| other != id.attempt).collect();
         debug!(job = %id.job, %task, peer = %open.site.tag(), %state, "task ended");
 
-        self.record(cx, id.job, task, TaskResult { state, placed, outcome, ..progress }, took);
+        let flow = job.flow.as_ref().filter(|_| state == TaskState::Succeeded);
+        let key = flow.and_then(|flow| flow.reuse_key(task));
+        self.record(cx, id.job, task, TaskResult { state, placed, outcome, key, ..progress }, took);
         for (rival, open) in rivals {
             cx.order(open.site, id.job, vec![rival], Order::Cancel);
         }

@@ -113,7 +113,7 @@ impl Queues {
 
     /// Brings the queues in line with the tasks that a job has ready.
     pub(super) fn update(&mut self, job: &mut OpenJob) {
-        let is_idle = job.status.cancelled || job.is_paused;
+        let is_idle = job.status.cancelled || job.status.is_held || job.is_paused;
         let flow = job.flow.iter().filter(|_| !is_idle);
         let waiting = flow.flat_map(|flow| flow.waiting());
         if waiting.clone().eq(job.queued.iter().map(|(needs, count)| (needs, *count))) {

@@ -76,6 +76,18 @@ impl Quotas {
         }
     }
 
+    /// Likewise for a job that is open already.
+    pub(super) fn check_in_place_of(
+        &mut self,
+        old: &QuotaUse,
+        new: &QuotaUse,
+    ) -> Result<(), Refused> {
+        self.remove(old);
+        let checked = self.check(new);
+        self.add(old);
+        checked
+    }
+
     pub(super) fn add(&mut self, quota_use: &QuotaUse) {
         let account = self.0.entry(quota_use.user).or_default();
         account.jobs += 1;

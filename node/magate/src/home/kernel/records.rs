@@ -87,6 +87,8 @@ pub(super) enum LogEntry {
     Heard(JobId, JobEnd),
     /// How the job's check stands at a site; `None` if it is to be run again.
     Check(SiteId, Option<Check>),
+    /// The task has taken over an earlier job's success.
+    Reused(TaskIndex),
 }
 
 /// How a job's check stands at a site.
@@ -226,17 +228,22 @@ pub(super) struct TaskResult {
     pub(super) attempts: u32,
     pub(super) placed: Option<(Attempt, SiteId, SiteName)>,
     pub(super) outcome: Option<Arc<Outcome>>,
+    /// Its task's reuse key, if it is a success.
+    pub(super) key: Option<Hash>,
+    pub(super) is_reused: bool,
     /// The fields of a later release.
     pub(super) unknown: Extensions,
 }
 
-record!(TaskResult { fixed: [pass, state, attempts, placed, outcome] });
+record!(TaskResult { fixed: [pass, state, attempts, placed, outcome], optional: [key, is_reused] });
 
 impl TaskResult {
     /// That of a task which has had no attempt.
     pub(super) fn new(pass: u32, state: TaskState) -> Self {
-        Self { pass, state, attempts: 0, placed: None, outcome: None, unknown: Default::default() }
+        let (attempts, placed, outcome, key, is_reused, unknown) = Default::default();
+        Self { pass, state, attempts, placed, outcome, key, is_reused, unknown }
     }
+
     pub(super) fn site_name(&self) -> Option<&SiteName> {
         self.placed.as_ref().map(|(.., name)| name)
     }

@@ -1,9 +1,11 @@
 //! Forgetting jobs some time after their end, and knowing which files the others still use.
 //!
-//! Only the time for which the node runs counts. So neither a wrong clock nor a long outage can
-//! cost a job.
+//! Unless the policy sets a time for all jobs, one stays until its results have been fetched, and
+//! [`KEEP_FETCHED`] longer. Only the time for which the node runs counts. So neither a wrong clock
+//! nor a long outage can cost a job.
 
 use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,14 +13,19 @@ use smartgrid_datastore::{JobWrite, Mark, Result, SmallFiles, Store, table};
 use smartgrid_proto::{Blob, Hash, HomeTag, JobId, Object, Outcome, TaskIndex, Time, Tree};
 use tracing::debug;
 
-use super::catalog;
 use super::records::{Batches, Descriptions, Jobs, Listings, Log, Results, Submissions, Yields};
+use super::reuse::Reusables;
+use super::{Status, catalog, control};
+use crate::UsedFile;
 use crate::context::Context;
 use crate::timers::Timer;
 
 table! {
     /// The ended jobs, by the uptime at their end.
     Ends: (u64, JobId) => (), in Ends;
+
+    /// Those whose results have been fetched, by the uptime then.
+    Fetches: (u64, JobId) => (), in Fetches;
 
     /// The uptime when it was last noted.
     Uptimes: () => u64, in Uptime;
@@ -33,8 +40,13 @@ table! {
 /// How many rows are deleted at a time, and the pause in which other work goes on.
 const ROWS: usize = 2000;
 const PAUSE: Duration = Duration::from_millis(20);
+/// How many jobs are looked at at a time.
+const JOBS: usize = 128;
 /// How often the uptime is stored while ended jobs are kept.
 const UPTIME_PERIOD: Duration = Duration::from_secs(3600);
+
+/// How long a job is kept by default, once its results have been fetched.
+pub const KEEP_FETCHED: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Says whether a job is replicated, and so is not this node's to take up or to prune.
 pub(crate) type IsReplicated = fn(&Store, JobId) -> Result<bool>;
@@ -47,6 +59,30 @@ pub(crate) fn note_files(store: &mut Store, job: JobId, objects: impl Iterator<I
             store.put::<TreeUses>(&(tree.listing.hash, job), &tree);
         }
     }
+}
+
+/// Keeps them no longer.
+pub(super) fn forget_files(store: &mut Store, job: JobId, objects: impl Iterator<Item = Object>) {
+    for key in objects.map(|object| (object.root().hash, job)) {
+        store.delete::<FileUses>(&key);
+        store.delete::<TreeUses>(&key);
+    }
+}
+
+type FileUse = (Hash, JobId);
+
+/// The files of some jobs among one page of all jobs' files, and where the next page begins.
+pub fn files_used_by(
+    store: &Store,
+    jobs: &BTreeSet<JobId>,
+    after: Option<FileUse>,
+) -> Result<(Vec<UsedFile>, Option<FileUse>)> {
+    let from = after.map_or(Bound::Unbounded, Bound::Excluded);
+    let page = store.scan::<FileUses>((from, Bound::Unbounded), ROWS)?;
+    let theirs = page.iter().filter(|((_, job), ())| jobs.contains(job));
+    let files =
+        theirs.map(|(key @ (hash, job), ())| Ok((*job, *hash, store.get::<TreeUses>(key)?)));
+    Ok((files.collect::<Result<_>>()?, page.get(ROWS - 1).map(|(key, ())| *key)))
 }
 
 /// Keeps an outcome's files for as long as the job, and returns it with none attached.
@@ -66,8 +102,9 @@ pub(crate) fn drop_small_files(store: &mut Store, job: JobId, limit: usize) -> R
     store.clear::<SmallFiles>((job, Hash([0; 32]))..=(job, Hash([u8::MAX; 32])), limit)
 }
 
-pub(super) fn forget_end(store: &mut Store, job: JobId, ended: Option<u64>) {
-    ended.into_iter().for_each(|ended| store.delete::<Ends>(&(ended, job)));
+pub(super) fn forget_end(store: &mut Store, job: &Status) {
+    job.ended.into_iter().for_each(|ended| store.delete::<Ends>(&(ended, job.id)));
+    job.fetched.into_iter().for_each(|fetched| store.delete::<Fetches>(&(fetched, job.id)));
 }
 
 /// Whether a file is among a job's inputs and results.
@@ -86,6 +123,7 @@ pub(crate) fn names_file(store: &Store, job: JobId, file: Object) -> bool {
 pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Object> {
     let job = write.value::<Descriptions>();
     let outcome = write.value::<Results>().and_then(|result| result.outcome);
+    let outcome = outcome.or(write.value::<Reusables>().map(|earlier| earlier.outcome));
     let sent = job.iter().flat_map(|job| job.objects());
     let yielded = write.value::<Yields>().into_iter().flatten().filter_map(|it| it.object());
     sent.chain(outcome.iter().flat_map(|it| it.objects())).chain(yielded).collect()
@@ -100,6 +138,8 @@ pub(crate) struct Retention {
     started: Time,
     /// The point after the latest deletions.
     pruned: Mark,
+    /// The jobs that have files, and are about to be accepted.
+    pub(super) reserved: BTreeSet<JobId>,
 }
 
 impl Retention {
@@ -112,6 +152,7 @@ impl Retention {
             earlier_uptime,
             started: cx.now,
             pruned: Mark::default(),
+            reserved: BTreeSet::new(),
         })
     }
 
@@ -122,10 +163,42 @@ impl Retention {
 
     /// Starts a job's retention, and returns the uptime at its end.
     pub(super) fn note_end(&self, cx: &mut Context, job: JobId) -> u64 {
-        let now = self.uptime(cx.now);
+        // 0 marks the jobs whose rows are being deleted.
+        let now = self.uptime(cx.now).max(1);
         cx.store.put::<Ends>(&(now, job), &());
-        cx.wake_within(Timer::Prune, cx.settings.policy.keep_jobs.min(UPTIME_PERIOD));
+        if let Some(keep) = cx.settings.policy.keep_jobs {
+            cx.wake_within(Timer::Prune, keep.min(UPTIME_PERIOD));
+        }
         now
+    }
+
+    /// Notes that all of an ended job's results have been fetched.
+    pub(crate) fn note_fetch(&self, cx: &mut Context, job: JobId) -> Result<()> {
+        let is_news = |it: Status| it.has_ended() && it.fetched.is_none();
+        if cx.store.get::<Jobs>(&job)?.is_some_and(|it| is_news(it.status)) {
+            let now = self.uptime(cx.now);
+            control::amend(cx.store, job, |status| status.fetched = Some(now))?;
+            cx.store.put::<Fetches>(&(now, job), &());
+            self.note_uptime(cx);
+            cx.wake_within(Timer::Prune, UPTIME_PERIOD);
+        }
+        Ok(())
+    }
+
+    /// The time for which a job that is not replicated is still kept, unless that has no end yet.
+    pub(crate) fn time_left(
+        &self,
+        now: Time,
+        keep: Option<Duration>,
+        job: &Status,
+    ) -> Option<Duration> {
+        let since = if keep.is_some() { job.ended } else { job.fetched }?;
+        Some(keep.unwrap_or(KEEP_FETCHED).saturating_sub(self.age(now, since)))
+    }
+
+    /// The time that has passed since an uptime.
+    pub(crate) fn age(&self, now: Time, since: u64) -> Duration {
+        Duration::from_millis(self.uptime(now).saturating_sub(since))
     }
 
     pub(crate) fn note_uptime(&self, cx: &mut Context) {
@@ -136,30 +209,33 @@ impl Retention {
         (self.is_replicated)(store, job)
     }
 
-    /// Ends a job's retention, if it has begun and the job is this node's to prune.
-    pub(super) fn cut_short(&self, cx: &mut Context, job: JobId) -> Result<bool> {
-        let ended = cx.store.get::<Jobs>(&job)?.and_then(|checkpoint| checkpoint.status.ended);
-        if ended.is_none() || self.is_replicated(cx.store, job)? {
-            return Ok(false);
-        }
+    /// Makes an ended job unknown, and has its rows deleted.
+    pub(super) fn cut_short(&self, cx: &mut Context, job: JobId) -> Result<()> {
         self.forget(cx.store, job)?;
-        forget_end(cx.store, job, ended);
         cx.store.put::<Ends>(&(0, job), &());
         cx.wake_by(Timer::Prune, cx.now);
-        Ok(true)
+        Ok(())
     }
 
-    fn is_kept(&self, store: &Store, job: JobId) -> Result<bool> {
-        Ok(store.get::<Jobs>(&job)?.is_some() || self.is_replicated(store, job)?)
+    /// Whether a job is at home or kept here, or is about to be.
+    pub(crate) fn is_kept(&self, store: &Store, job: JobId) -> Result<bool> {
+        Ok(store.get::<Jobs>(&job)?.is_some()
+            || self.reserved.contains(&job)
+            || self.is_replicated(store, job)?)
     }
 
     /// The trees that the jobs which are still kept use, each with the cache that it lies in.
-    pub(crate) fn used_trees(&self, store: &mut Store) -> Result<BTreeSet<(HomeTag, Tree)>> {
+    /// It forgets those of other jobs, unless those jobs' files are about to be dropped.
+    pub(crate) fn used_trees(
+        &self,
+        store: &mut Store,
+        is_recalled: impl Fn(&Store, JobId) -> bool,
+    ) -> Result<BTreeSet<(HomeTag, Tree)>> {
         let mut trees = BTreeSet::new();
         for (key @ (_, job), tree) in store.scan::<TreeUses>(.., usize::MAX)? {
             if self.is_kept(store, job)? {
                 trees.insert((job.home, tree));
-            } else {
+            } else if !is_recalled(store, job) {
                 store.delete::<TreeUses>(&key);
             }
         }
@@ -187,6 +263,7 @@ impl Retention {
             if let Some(key) = checkpoint.key.filter(|_| id.home == self.home) {
                 store.delete::<Submissions>(&key);
             }
+            forget_end(store, &checkpoint.status);
             catalog::unlist(store, &checkpoint.status, self.home);
             store.delete::<Jobs>(&id);
             store.delete::<Descriptions>(&id);
@@ -196,24 +273,52 @@ impl Retention {
 
     /// Deletes some rows of the jobs whose time is up. Returns when there is more to do.
     pub(super) fn prune(&mut self, cx: &mut Context) -> Result<Option<Duration>> {
-        let (keep, mut budget) = (cx.settings.policy.keep_jobs, ROWS);
-        let (now, store) = (self.uptime(cx.now), &mut *cx.store);
         // Deletions must not pile up in memory faster than the disk takes them.
-        if !store.is_durable(self.pruned) {
+        if !cx.store.is_durable(self.pruned) {
             return Ok(Some(PAUSE));
         }
-        while let Some((key @ (ended, id), ())) = store.scan::<Ends>(.., 1)?.pop() {
-            let age = Duration::from_millis(now.saturating_sub(ended));
-            if age < keep && store.get::<Jobs>(&id)?.is_some() {
-                store.put::<Uptimes>(&(), &now);
-                return Ok(Some(UPTIME_PERIOD.min(keep - age)));
+        let next = self.expire_some(cx)?;
+        let is_done = self.delete_some(cx.store)?;
+        if !is_done || next == Some(PAUSE) {
+            self.pruned = cx.store.mark();
+            return Ok(Some(PAUSE));
+        }
+        Ok(next)
+    }
+
+    /// Forgets some of the jobs whose time is up. Returns when there is more to do.
+    fn expire_some(&self, cx: &mut Context) -> Result<Option<Duration>> {
+        let keep = cx.settings.policy.keep_jobs;
+        let oldest = match keep {
+            Some(_) => cx.store.scan::<Ends>(.., JOBS)?,
+            None => cx.store.scan::<Fetches>(.., JOBS)?,
+        };
+        for (key @ (since, id), ()) in &oldest {
+            let left = keep.unwrap_or(KEEP_FETCHED).saturating_sub(self.age(cx.now, *since));
+            let is_known = cx.store.get::<Jobs>(id)?.is_some();
+            if is_known && !left.is_zero() {
+                self.note_uptime(cx);
+                return Ok(Some(UPTIME_PERIOD.min(left)));
             }
-            if self.is_replicated(store, id)? {
-                // Its home drops it at all three nodes.
-                store.delete::<Ends>(&key);
-                continue;
+            cx.store.delete::<Fetches>(key);
+            cx.store.delete::<Ends>(key);
+            // The home of a replicated job drops it at all three nodes.
+            if !self.is_replicated(cx.store, *id)? {
+                self.forget(cx.store, *id)?;
+                cx.store.put::<Ends>(&(0, *id), &());
             }
-            self.forget(store, id)?;
+        }
+        Ok((oldest.len() == JOBS).then_some(PAUSE))
+    }
+
+    /// Deletes some rows of the jobs that have been forgotten, and says whether that was all.
+    fn delete_some(&self, store: &mut Store) -> Result<bool> {
+        let mut budget = ROWS;
+        let oldest = store.scan::<Ends>(.., JOBS)?;
+        for &(key @ (_, id), ()) in &oldest {
+            if self.is_kept(store, id)? {
+                return Ok(true);
+            }
             let (numbers, tasks) =
                 ((id, 0)..=(id, u64::MAX), (id, TaskIndex(0))..=(id, TaskIndex(u64::MAX)));
             budget -= drop_small_files(store, id, budget)?;
@@ -224,11 +329,10 @@ impl Retention {
             budget -=
                 store.clear::<Listings>((id, Hash([0; 32]))..=(id, Hash([u8::MAX; 32])), budget)?;
             if budget == 0 {
-                self.pruned = store.mark();
-                return Ok(Some(PAUSE));
+                return Ok(false);
             }
             store.delete::<Ends>(&key);
         }
-        Ok(None)
+        Ok(oldest.len() < JOBS)
     }
 }

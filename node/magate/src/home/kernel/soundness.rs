@@ -11,6 +11,7 @@ use super::records::{
     BatchRecord, Batches, Check, Checkpoint, Descriptions, Jobs, Listings, Log, LogEntry, OpenJobs,
     Results, Yields,
 };
+use super::reuse::Reusables;
 use super::{Catalog, OpenJob, Status, Tally, retention};
 
 /// No true count comes near these, and no sum of counts within them overflows.
@@ -50,6 +51,7 @@ impl Catalog {
                 || write.passes::<Listings>(|_, it| it.sweep.as_deref().map_or(true, is_listed))
                 || write.passes::<OpenJobs>(|_, ()| true)
                 || write.passes::<Yields>(|_, _| true)
+                || write.passes::<Reusables>(|_, _| true)
         };
         // A home must have sent each file that it names, or it could claim any in the job's cache.
         let has_files = retention::files_named_by(&write)
@@ -68,6 +70,8 @@ impl Status {
         let mut counts = self.sites.values().flat_map(|it| [it.running, it.succeeded, it.failed]);
         self.id == job
             && self.pass < MAX_NUMBER
+            && self.reused < MAX_COUNT
+            && self.changes.iter().all(|it| it.cores != Some(0) && it.max_running != Some(0))
             && self.tally.is_sound()
             && counts.all(|count| count < MAX_COUNT)
     }
@@ -127,6 +131,7 @@ impl OpenJob {
             LogEntry::Check(_, Some(Check::Running(attempt))) => {
                 self.site_check().is_some() && attempt.task == CHECK && attempt.number < MAX_NUMBER
             }
+            LogEntry::Reused(task) => !self.begun.contains_key(task),
             LogEntry::Agreed { .. } | LogEntry::Heard(..) | LogEntry::Check(..) => true,
         }
     }

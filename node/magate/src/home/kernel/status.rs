@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use smartgrid_proto::codec::Extensions;
 use smartgrid_proto::message::JobEnd;
 use smartgrid_proto::{
-    Attempt, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName, TaskIndex, Timestamp,
-    Values, record,
+    Attempt, Changes, Hash, HomeTag, JobId, Outcome, PublicKey, SiteId, SiteName, StepName,
+    TaskIndex, Timestamp, Values, record,
 };
 
+use super::Resumes;
 use crate::{User, UserName};
 
 pub use smartgrid_proto::{JobState, TaskState};
@@ -42,12 +43,25 @@ pub struct Status {
     pub tally: Tally,
     /// Those that run or ran, by site.
     pub sites: BTreeMap<SiteName, SiteTally>,
+    /// Whether none of its tasks is granted until it is released.
+    pub is_held: bool,
+    /// What has been changed of it since its submission.
+    pub changes: Option<Box<Changes>>,
+    /// The job whose results it takes over.
+    pub resumes: Option<Box<Resumes>>,
+    /// How many of its successes it has taken over.
+    pub reused: u64,
+    /// Its home's uptime when its results were first fetched.
+    pub(crate) fetched: Option<u64>,
+    /// Whether it is replicated, and is to be deleted once that is final.
+    pub(crate) is_deleted: bool,
     /// The fields of a later release.
     pub(crate) unknown: Extensions,
 }
 
 record!(Status {
     fixed: [id, title, owner, user, submitted, pass, cancelled, end, ended, planned, tally, sites],
+    optional: [is_held, changes, resumes, reused, fetched, is_deleted],
 });
 
 impl Status {
@@ -143,6 +157,8 @@ pub struct TaskReport {
     pub path: String,
     /// Its number, if its step is a sweep.
     pub number: Option<u64>,
+    /// Otherwise it has that of the point which it lies in, or 0.
+    pub inherited_number: u64,
     /// Its values.
     pub values: Values,
     /// Its state.
@@ -155,4 +171,8 @@ pub struct TaskReport {
     pub outcome: Option<Arc<Outcome>>,
     /// Why it was skipped, or failed without an attempt.
     pub reason: Option<String>,
+    /// What a later job's task must have to take this success over.
+    pub reuse_key: Option<Hash>,
+    /// Whether its result is from an earlier job.
+    pub is_reused: bool,
 }

@@ -80,7 +80,8 @@ impl Catalog {
 
     fn run(&self, now: Time, status: &Status, result: &TaskResult) -> Option<Run> {
         if let Some(outcome) = &result.outcome {
-            return Some(Run::From(outcome.usage.started?, outcome.usage.wall));
+            let started = outcome.usage.started.filter(|_| !result.is_reused)?;
+            return Some(Run::From(started, outcome.usage.wall));
         }
         let (attempt, ..) = result.placed.as_ref()?;
         let started = self.get(status.id)?.stats.as_ref()?.started(*attempt)?;
@@ -134,12 +135,15 @@ impl Catalog {
                         record.path.clone()
                     },
                     number: point.as_ref().map(|point| point.number),
+                    inherited_number: record.number,
                     values: point.map_or_else(|| record.values.clone(), |point| point.values),
                     state: result.state,
                     attempts: result.attempts,
                     placed: result.placed,
                     outcome: result.outcome,
                     reason: record.reason.clone().filter(|_| is_explained),
+                    reuse_key: result.key,
+                    is_reused: result.is_reused,
                 });
             }
             first = last.next();

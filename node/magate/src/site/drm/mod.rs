@@ -27,6 +27,7 @@ pub(crate) use self::held::{Origin, Tenant};
 use self::pool::Pool;
 pub(crate) use self::reminders::RETENTION;
 use self::reminders::{FIRST_REMINDER, HomeAccount};
+use super::cache;
 use super::load::LoadAnalyzer;
 use crate::context::Context;
 use crate::{Effect, PullFailure, Transfer, Usage};
@@ -95,6 +96,7 @@ impl Drm {
         if objects.is_empty() {
             self.write_row(cx, id);
         } else {
+            cache::note(cx.store, id.job, objects.iter().copied());
             cx.emit(Effect::Pull { from: home, transfer: Transfer::Inputs(id), objects });
         }
     }
@@ -204,6 +206,9 @@ impl Drm {
             Usage::book(cx, home, |account| &mut account.given, cores, &outcome);
             self.vacate(cx, id);
         }
+        if home != cx.me() {
+            cache::note(cx.store, id.job, outcome.objects());
+        }
         let held = self.held.get_mut(&id).expect("it has just been found");
         held.state = State::Finished(Arc::clone(&outcome));
         cx.store.put::<HeldRows>(&id, &held.row(self.runner, Some(Arc::clone(&outcome))));
@@ -261,6 +266,11 @@ impl Drm {
         if self.held.get(&id).is_some_and(|held| matches!(held.state, State::Finished(_))) {
             self.remove(cx, id);
         }
+    }
+
+    /// The attempts of a job that it holds, each with its home.
+    pub(crate) fn attempts_of(&self, job: JobId) -> Vec<(SiteId, AttemptId)> {
+        self.held.range(AttemptId::all_of(job)).map(|(&id, held)| (held.home, id)).collect()
     }
 
     fn held_for(&self, home: SiteId) -> impl Iterator<Item = (AttemptId, &State)> {

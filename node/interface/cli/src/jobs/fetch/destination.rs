@@ -6,13 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader, BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_api::FAILED_DIRECTORY;
-use smartgrid_proto::JobId;
+use smartgrid_api::{FAILED_DIRECTORY, LOGS_DIRECTORY};
+use smartgrid_proto::{Hash, JobId};
 use walkdir::WalkDir;
+
+use super::large_files::{LargeFiles, PARTIAL_DIR};
 
 /// Lists what `fetch` has put into a directory.
 const RECORD: &str = ".smartgrid-fetched.json";
@@ -28,6 +31,20 @@ struct Fetched {
     has_table: bool,
     /// Its length and time, which tell whether the user has changed it since.
     stamp: (u64, SystemTime),
+    /// That of a large file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hash: Option<Hash>,
+}
+
+/// What is known of the files that have been gathered.
+pub(super) struct Gathered {
+    pub(super) has_table: bool,
+    pub(super) has_logs: bool,
+    /// Whether they are all the outputs that the job has.
+    pub(super) is_whole: bool,
+    /// At and below these, only this job's files belong.
+    pub(super) outputs: BTreeSet<PathBuf>,
+    pub(super) hashes: BTreeMap<PathBuf, Hash>,
 }
 
 fn stamp(metadata: &Metadata) -> io::Result<(u64, SystemTime)> {
@@ -97,19 +114,25 @@ impl Destination {
             && self.root.join(name).is_file()
     }
 
-    /// Moves the gathered files into place. At and below `outputs`, only this job's files belong.
-    /// `is_whole` is whether the gathered files are all that the job has.
-    pub(super) fn place(
-        mut self,
-        has_table: bool,
-        outputs: &BTreeSet<PathBuf>,
-        is_whole: bool,
-    ) -> io::Result<FetchSummary> {
+    /// Those that earlier fetches have brought, and that the user has not changed.
+    pub(super) fn large_files(&self) -> LargeFiles {
+        let unchanged = self.record.iter().filter_map(|(path, fetched)| {
+            let (hash, path) = (fetched.hash?, self.root.join(path));
+            let now = stamp(&path.symlink_metadata().ok().filter(Metadata::is_file)?).ok()?;
+            (now == fetched.stamp).then_some((hash, (path, now.0)))
+        });
+        LargeFiles::new(&self.root, unchanged.collect())
+    }
+
+    /// Moves the gathered files into place.
+    pub(super) fn place(mut self, about: Gathered) -> io::Result<FetchSummary> {
+        let Gathered { has_table, has_logs, is_whole, outputs, hashes } = about;
         let (temp_dir, mut gathered) = (self.temp_dir(), BTreeSet::new());
         for entry in WalkDir::new(&temp_dir).min_depth(1) {
             gathered.extend(entry?.path().strip_prefix(&temp_dir).map(Path::to_owned));
         }
-        gathered.retain(|path| !path.starts_with(RECORD) && !path.starts_with(TEMP_DIR));
+        gathered
+            .retain(|path| [RECORD, TEMP_DIR, PARTIAL_DIR].iter().all(|it| !path.starts_with(it)));
 
         let is_in_place = self.manner == Manner::AsTheCommand && !has_table;
         let directories = gathered.iter().filter_map(|path| {
@@ -126,16 +149,21 @@ impl Destination {
             is_among_ours
                 && !is_in_place
                 && !gathered.contains(*path)
-                && (is_whole || fetched.job != self.job)
+                && (fetched.job != self.job
+                    || is_whole && (has_logs || top != Path::new(LOGS_DIRECTORY)))
         };
         let stale =
             Vec::from_iter(self.record.iter().filter(is_stale).map(|(path, _)| path.clone()));
         let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
-        let done =
-            done.and_then(|()| gathered.into_iter().try_for_each(|it| self.move_in(it, has_table)));
+        let done = done.and_then(|()| {
+            gathered
+                .into_iter()
+                .try_for_each(|it| self.move_in(hashes.get(&it).copied(), it, has_table))
+        });
         for (path, time) in directories {
             File::open(path).and_then(|directory| directory.set_modified(time)).ok();
         }
+        fs::remove_dir_all(self.root.join(PARTIAL_DIR)).ok();
         done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
     }
 
@@ -154,7 +182,7 @@ impl Destination {
         Ok(())
     }
 
-    fn move_in(&mut self, path: PathBuf, has_table: bool) -> io::Result<()> {
+    fn move_in(&mut self, hash: Option<Hash>, path: PathBuf, has_table: bool) -> io::Result<()> {
         let (source, target) = (self.temp_dir().join(&path), self.root.join(&path));
         let new = source.symlink_metadata()?;
         if let Ok(old) = target.symlink_metadata() {
@@ -162,7 +190,10 @@ impl Destination {
                 true if self.manner == Manner::AsTheCommand => target.is_dir(),
                 true => old.is_dir(),
                 false => {
-                    old.is_file() && old.len() == new.len() && is_same_content(&source, &target)
+                    old.is_file()
+                        && old.len() == new.len()
+                        && ((old.dev(), old.ino()) == (new.dev(), new.ino())
+                            || is_same_content(&source, &target))
                 }
             };
             let is_fetched =
@@ -179,7 +210,7 @@ impl Destination {
             move_file(&source, &target)?;
             self.placed.files.push(path.clone());
         }
-        self.record.insert(path, Fetched { job: self.job, has_table, stamp: stamp(&new)? });
+        self.record.insert(path, Fetched { job: self.job, has_table, stamp: stamp(&new)?, hash });
         Ok(())
     }
 

@@ -1,36 +1,65 @@
 //! `fetch`: a job's output files, and a table of its tasks.
 
 mod destination;
+mod large_files;
+mod names;
 mod table;
+mod unpack;
 
 use std::collections::BTreeSet;
 use std::error::Error;
-use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use clap::Args;
 use serde_json::json;
-use smartgrid_api::{FAILED_DIRECTORY, FlowView, JobView, PROBLEM_ENTRY, Problem};
-use smartgrid_proto::{JobId, JobState, Point};
+use smartgrid_api::{FAILED_DIRECTORY, FlowView, JobView, OutputsRequest};
+use smartgrid_proto::{JobId, JobState, Point, StepName};
 use tokio_util::io::SyncIoBridge;
 
-use self::destination::{Destination, FetchSummary, Manner};
+use self::destination::{Destination, FetchSummary, Gathered, Manner};
+use self::names::Names;
 use self::table::{TABLE, write_table};
+use self::unpack::unpack;
+use super::logs::find_task;
+use super::results::{Order, Rows};
 use super::show::counts_in_words;
 use crate::{Client, Failure, JobRef, Result, note, print, print_json, warn};
+
+// A doc comment would become the command's help.
+#[derive(Debug, Default, Args)]
+pub struct FetchOptions {
+    /// Only the files of this step; repeat it for more
+    #[arg(long, value_name = "NAME")]
+    step: Vec<StepName>,
+    /// Only those of this task, by its index or by its name in a flow, such as count/7; repeat it for more
+    #[arg(long, value_name = "TASK")]
+    task: Vec<String>,
+    /// Name each task's directory after this value, or these, and not after its number
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    by: Vec<String>,
+    /// Also each task's stdout and stderr, in DIR/_logs
+    #[arg(long)]
+    logs: bool,
+    #[command(flatten)]
+    order: Order,
+}
 
 pub(crate) async fn fetch(
     client: &Client,
     job: JobRef,
-    to: PathBuf,
-    overwrite: bool,
+    (to, overwrite): (PathBuf, bool),
+    options: FetchOptions,
     json: bool,
 ) -> Result<()> {
     let status = client.status(job).await?;
     let manner = if overwrite { Manner::Overwrite } else { Manner::MoveAside };
-    let (placed, has_table) = copy_outputs(client, &status, &to, manner).await?;
-    warn_of_missing_files(&status, &placed, &to, has_table);
+    let is_for_all = options.step.is_empty() && options.task.is_empty();
+    let (placed, has_table) = copy_outputs(client, &status, &to, manner, options).await?;
+    if !is_for_all && placed.files.len() == usize::from(has_table) {
+        note("those tasks have no output files; --logs brings what they printed");
+    }
+    warn_of_missing_files(&status, &placed, &to, is_for_all.then_some(has_table));
     let files = Vec::from_iter(placed.files.iter().map(|file| to.join(file).display().to_string()));
     if json {
         print_json(&json!({ "id": status.id, "files": files }))
@@ -43,7 +72,8 @@ pub(crate) async fn fetch(
 pub(crate) async fn for_run(client: &Client, job: JobId) -> Result<()> {
     let status = client.status(JobRef::Id(job)).await?;
     let (placed, has_table) =
-        copy_outputs(client, &status, ".".as_ref(), Manner::AsTheCommand).await?;
+        copy_outputs(client, &status, ".".as_ref(), Manner::AsTheCommand, FetchOptions::default())
+            .await?;
     if has_table {
         note(format!("each task's outputs are in a directory of its own; {TABLE} lists them"));
     }
@@ -57,12 +87,19 @@ async fn copy_outputs(
     status: &JobView,
     to: &Path,
     manner: Manner,
+    FetchOptions { step: steps, task, by, logs, order }: FetchOptions,
 ) -> Result<(FetchSummary, bool)> {
+    let mut tasks = Vec::new();
+    for name in &task {
+        tasks.push(find_task(client, status.id, name).await?);
+    }
     let failure = |error: io::Error| Failure::file("fetch into", to, innermost(&error));
     let destination = Destination::open(to, status.id, manner).map_err(failure)?;
     let temp_dir = destination.temp_dir();
     // The table comes first, so that it calls no task finished whose files are missing.
-    let has_table = write_table(client, status.id, &temp_dir.join(TABLE)).await?;
+    let (rows, mut names) = (Rows::new(client, status.id, &order), Names::by(by));
+    let has_table = write_table(rows, &mut names, &temp_dir.join(TABLE)).await?;
+    names.check()?;
     if has_table && destination.is_users_file(TABLE) {
         let table = to.join(TABLE);
         return Err(Failure::bad_input(format!(
@@ -79,15 +116,22 @@ async fn copy_outputs(
         outputs =
             declared.flat_map(|it| Point::default().fill(it.as_str())).map(PathBuf::from).collect();
     }
-    let archive = SyncIoBridge::new(client.stream(JobRef::Id(status.id), "/outputs").await?);
+    let mut large = destination.large_files();
+    let request = OutputsRequest { steps, tasks, logs, have: large.have() };
+    let archive = SyncIoBridge::new(client.outputs(status.id, &request).await?);
     let fetched = tokio::task::spawn_blocking(move || {
-        let unpacked = unpack(archive, &temp_dir, &mut outputs)?;
+        let unpacked = unpack(archive, &temp_dir, (&names, &mut large), &mut outputs)?;
         if unpacked.is_err() && has_table {
             std::fs::remove_file(temp_dir.join(TABLE))?;
         }
-        Ok((destination.place(has_table, &outputs, unpacked.is_ok())?, unpacked))
+        let is_whole = unpacked.is_ok() && request.is_for_all();
+        let gathered =
+            Gathered { has_table, has_logs: logs, is_whole, outputs, hashes: large.hashes };
+        Ok((destination.place(gathered)?, unpacked))
     });
-    let (placed, unpacked) = fetched.await.map_err(io::Error::from).flatten().map_err(failure)?;
+    let again =
+        |error| failure(error).hint("run the command again; it goes on where it has stopped");
+    let (placed, unpacked) = fetched.await.map_err(io::Error::from).flatten().map_err(again)?;
     if let Some((count, aside)) = &placed.moved {
         note(format!("moved {count} earlier file(s) out of the way, to {}", aside.display()));
     }
@@ -95,15 +139,20 @@ async fn copy_outputs(
     Ok((placed, has_table))
 }
 
-/// Says why the files may not be what the user expects.
-fn warn_of_missing_files(status: &JobView, placed: &FetchSummary, to: &Path, has_table: bool) {
+/// Says why the files may not be what the user expects. `has_table` is known if all were asked for.
+fn warn_of_missing_files(
+    status: &JobView,
+    placed: &FetchSummary,
+    to: &Path,
+    has_table: Option<bool>,
+) {
     let (id, counts) = (status.id, counts_in_words(status.tasks));
     if !status.ended {
         warn(format!("job {id} has not ended, so only its ended tasks have files: {counts}"));
     } else if status.state != JobState::Succeeded {
         warn(format!("job {id} {}, so results are missing: {counts}", status.state));
         note(format!("hint: `smartgrid explain {id}` says why"));
-    } else if placed.files.len() == usize::from(has_table) {
+    } else if has_table.map(usize::from) == Some(placed.files.len()) {
         note(match placed.has_directories {
             true => format!("the outputs of job {id} are directories with no files in them"),
             false => {
@@ -123,47 +172,4 @@ fn note_failed_files(placed: &FetchSummary, to: &Path) {
 
 fn innermost(error: &dyn Error) -> &dyn Error {
     error.source().map_or(error, |source| innermost(source))
-}
-
-/// Unpacks files and directories, and nothing that could lead out. The files before a problem are
-/// whole. It notes the directories that are outputs themselves, and do not just lead to one.
-fn unpack(
-    archive: impl Read,
-    to: &Path,
-    directories: &mut BTreeSet<PathBuf>,
-) -> io::Result<Result<(), Problem>> {
-    let (mut archive, mut directory_times) =
-        (tar::Archive::new(BufReader::new(archive)), Vec::new());
-    for entry in archive.entries()? {
-        let mut entry = entry?;
-        let kind = entry.header().entry_type();
-        if kind.as_byte() == PROBLEM_ENTRY {
-            return Ok(Err(serde_json::from_reader(entry)?));
-        } else if kind.is_file() || kind.is_dir() {
-            let (path, modified) = (entry.path()?.into_owned(), exact_time(&mut entry));
-            if !entry.unpack_in(to)? || path.has_root() {
-                continue;
-            }
-            if kind.is_dir() {
-                directories.insert(path.clone());
-                directory_times.extend(modified.map(|time| (path, time)));
-            } else if let Some(time) = modified {
-                File::open(to.join(path))?.set_modified(time)?;
-            }
-        }
-    }
-    for (path, time) in directory_times {
-        File::open(to.join(path))?.set_modified(time)?;
-    }
-    // An answer that was broken off shows only at its very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink())?;
-    Ok(Ok(()))
-}
-
-/// An entry's time to the nanosecond, which a node sends as a PAX record.
-fn exact_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
-    let record = entry.pax_extensions().ok()??.flatten().find(|it| it.key() == Ok("mtime"))?;
-    let (seconds, nanos) = record.value().ok()?.split_once('.')?;
-    let since = Duration::from_secs(seconds.parse().ok()?);
-    UNIX_EPOCH.checked_add(since.checked_add(Duration::from_nanos(nanos.parse().ok()?))?)
 }

@@ -5,15 +5,16 @@ use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
 
-use smartgrid_api::TaskView;
-use smartgrid_proto::JobId;
+use smartgrid_api::ResultView;
 
-use crate::{Client, Failure, Result};
+use super::names::Names;
+use crate::jobs::results::{Column, Columns, Rows, text};
+use crate::{Failure, Result};
 
 /// The table's name. No step's directory can have it, nor any task's.
 pub(super) const TABLE: &str = "results.csv";
 
-/// The table's columns before the tasks' values, and after.
+/// The table's columns before the tasks' values and metrics, and after.
 const LEADING: [&str; 3] = ["index", "step", "directory"];
 const TRAILING: [&str; 10] = [
     "state",
@@ -29,17 +30,23 @@ const TRAILING: [&str; 10] = [
 ];
 
 /// Writes a row for each task and returns true. A job of one task gets no table.
-pub(super) async fn write_table(client: &Client, job: JobId, path: &Path) -> Result<bool> {
+pub(super) async fn write_table(
+    mut rows: Rows<'_>,
+    names: &mut Names,
+    path: &Path,
+) -> Result<bool> {
     let unwritable = |error: io::Error| Failure::file("write", path, error);
-    let mut pages = client.task_pages(job);
-    let mut page = pages.next().await?;
-    if page.as_ref().and_then(|tasks| tasks.first()).is_none_or(|task| task.name().is_empty()) {
+    let mut page = rows.next().await?;
+    if page.as_ref().and_then(|rows| rows.first()).is_none_or(|row| row.task.name().is_empty()) {
         return Ok(false);
     }
     let mut writer = ResultsWriter::new(path).map_err(unwritable)?;
-    while let Some(tasks) = page {
-        tasks.iter().try_for_each(|task| writer.add(task)).map_err(unwritable)?;
-        page = pages.next().await?;
+    while let Some(some) = page {
+        for mut row in some {
+            names.rename_task(&mut row.task)?;
+            writer.add(&row).map_err(unwritable)?;
+        }
+        page = rows.next().await?;
     }
     writer.save(path).map_err(unwritable)?;
     Ok(true)
@@ -47,7 +54,7 @@ pub(super) async fn write_table(client: &Client, job: JobId, path: &Path) -> Res
 
 /// The rows wait on disk, as the last task may still bring a new column.
 struct ResultsWriter {
-    names: Vec<String>,
+    columns: Columns,
     rows: csv::Writer<File>,
 }
 
@@ -55,37 +62,32 @@ impl ResultsWriter {
     fn new(path: &Path) -> io::Result<Self> {
         let spool = tempfile::tempfile_in(path.with_file_name("."))?;
         let rows = csv::WriterBuilder::new().flexible(true).from_writer(spool);
-        Ok(Self { names: Vec::new(), rows })
+        Ok(Self { columns: Columns::default(), rows })
     }
 
-    fn add(&mut self, task: &TaskView) -> io::Result<()> {
-        let new =
-            Vec::from_iter(task.values.keys().filter(|name| !self.names.contains(name)).cloned());
-        self.names.extend(new);
-        let fields = serde_json::to_value(task)?;
-        let own = LEADING.iter().chain(&TRAILING).map(|&name| match &fields[name] {
-            serde_json::Value::Null => String::new(),
-            serde_json::Value::String(text) => text.clone(),
-            number => number.to_string(),
-        });
-        let values =
-            self.names.iter().map(|name| task.values.get(name).cloned().unwrap_or_default());
-        Ok(self.rows.write_record(own.chain(values))?)
+    fn add(&mut self, row: &ResultView) -> io::Result<()> {
+        self.columns.add(row);
+        let fields = serde_json::to_value(&row.task)?;
+        let own = LEADING.iter().chain(&TRAILING).map(|&name| text(&fields[name]));
+        let mut cells = vec![None; self.columns.0.len()];
+        self.columns.0.iter().for_each(|(column, &place)| cells[place] = column.cell(row));
+        Ok(self.rows.write_record(own.chain(cells).map(Option::unwrap_or_default))?)
     }
 
     fn save(self, path: &Path) -> io::Result<()> {
         let mut spool = self.rows.into_inner().map_err(csv::IntoInnerError::into_error)?;
         spool.rewind()?;
         let mut table = csv::Writer::from_writer(File::create_new(path)?);
-        let is_taken = |name: &str| LEADING.contains(&name) || TRAILING.contains(&name);
-        let heading = |it: &String| if is_taken(it) { format!("value.{it}") } else { it.clone() };
-        let names = self.names.iter().map(heading);
+        let (own, mut columns) =
+            ([&LEADING[..], &TRAILING].concat(), Vec::from_iter(&self.columns.0));
+        columns.sort_by_key(|&(column, place)| (matches!(column, Column::Metric(_)), place));
+        let names = columns.iter().map(|(column, _)| self.columns.heading(column, &own));
         let header =
             LEADING.map(String::from).into_iter().chain(names).chain(TRAILING.map(String::from));
         table.write_record(header.map(|name| as_text(&name).into_owned()))?;
 
-        let own = LEADING.len() + TRAILING.len();
-        let order = (0..LEADING.len()).chain(own..own + self.names.len()).chain(LEADING.len()..own);
+        let brought = columns.iter().map(|&(_, place)| own.len() + place);
+        let order = (0..LEADING.len()).chain(brought).chain(LEADING.len()..own.len());
         let mut rows =
             csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(spool);
         for row in rows.records() {

@@ -29,6 +29,19 @@ use crate::{Client, Failure, Result};
 /// How many files are uploaded at once, as each waits for the node's disk.
 const PARALLEL_UPLOADS: usize = 8;
 
+/// Stands for what a URL would give.
+pub(super) const NOT_DOWNLOADED: Blob =
+    Blob { hash: smartgrid_proto::Hash([0; 32]), size: Size(0) };
+
+/// Puts the files' entries into the job, and sends nothing.
+pub(super) fn hash_local_files(job: &mut Job, staging: &Staging<LocalFolder>) -> Result<()> {
+    let urls =
+        staging.origins().filter_map(LocalOrigin::url).map(|url| (url.into(), NOT_DOWNLOADED));
+    let mut hasher =
+        Hasher::new(urls.collect(), Progress::new("read", staging.summary().total.size));
+    staging.fill(&mut job.steps, |part| hasher.hash(part))
+}
+
 /// Puts the files into the node's file store, and their entries into the job.
 pub(super) async fn upload_files(
     client: &Client,

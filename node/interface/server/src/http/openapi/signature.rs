@@ -12,7 +12,8 @@ use smartgrid_api::WARRANT_HEADER;
 use super::Operation;
 use crate::Result;
 use crate::http::large_json::LargeJson;
-use crate::http::{Caller, RequestedJob};
+use crate::http::own_api::OwnApi;
+use crate::http::{Caller, OptionalJson, RequestedJob};
 use crate::jobs::list::Paged;
 
 /// An async function with these arguments.
@@ -54,6 +55,7 @@ impl<T> DescribeArgument for Extension<T> {}
 impl<T> DescribeArgument for Path<T> {}
 impl DescribeArgument for Caller {}
 impl DescribeArgument for HeaderMap {}
+impl DescribeArgument for OwnApi {}
 impl DescribeArgument for OriginalUri {}
 
 impl<T: DescribeArgument, Rejection> DescribeArgument for Result<T, Rejection> {
@@ -89,6 +91,13 @@ impl<T: JsonSchema> DescribeArgument for Json<T> {
 impl<T: JsonSchema> DescribeArgument for LargeJson<T> {
     fn describe(operation: &mut Operation) {
         <Json<T> as DescribeArgument>::describe(operation);
+    }
+}
+
+impl<T: JsonSchema> DescribeArgument for OptionalJson<T> {
+    fn describe(operation: &mut Operation) {
+        <Json<T> as DescribeArgument>::describe(operation);
+        operation.json["requestBody"]["required"] = false.into();
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use smartgrid_datastore::{Result, StoreError};
-use smartgrid_proto::{Ending, Object, StepName, Sweep, TaskIndex, limits};
+use smartgrid_proto::{Ending, Hash, Object, StepName, Sweep, TaskIndex, limits};
 
 use super::call::{Caller, StepCall, Verdict};
 use super::files::Files;
@@ -36,11 +36,15 @@ pub(super) struct Batch {
     pub(super) shared: Option<SharedWork>,
     /// The inputs that each task which has begun has of its own.
     pub(super) own: BTreeMap<u64, BTreeSet<Object>>,
+    /// Likewise, their reuse keys.
+    pub(super) keys: BTreeMap<u64, Hash>,
     /// How many of its tasks are counted as ready.
     pub(super) ready_count: u64,
 
     /// Those that wait for another step.
     pub(super) blocked: Positions,
+    /// Those that may run, unless an earlier job has their result.
+    pub(super) unchecked: Positions,
     pub(super) queued: Positions,
     begun: Positions,
     pub(super) live: Positions,
@@ -81,6 +85,7 @@ impl Batch {
             set.set(position, false);
         }
         self.own.remove(&position);
+        self.keys.remove(&position);
         self.copies.remove(&position);
         self.ended.set(position, true);
         if has_succeeded { &mut self.succeeded } else { &mut self.failed }.set(position, true);
@@ -88,15 +93,16 @@ impl Batch {
         Positions::of(position..position + 1)
     }
 
-    pub(super) fn release(&mut self, positions: &Positions) {
+    pub(super) fn release(&mut self, positions: &Positions, may_reuse: bool) {
         self.blocked.remove_all(positions);
-        self.queued.add_all(positions);
+        if may_reuse { &mut self.unchecked } else { &mut self.queued }.add_all(positions);
     }
 
     /// Those that have neither ended nor had a grant.
     pub(super) fn untouched(&self) -> Positions {
         let mut untouched = self.queued.clone();
         untouched.add_all(&self.blocked);
+        untouched.add_all(&self.unchecked);
         untouched.remove_all(&self.begun);
         untouched
     }
@@ -131,8 +137,10 @@ impl Flow {
             points,
             shared: None,
             own: BTreeMap::new(),
+            keys: BTreeMap::new(),
             ready_count: 0,
             blocked: Positions::of(0..count),
+            unchecked: Positions::default(),
             queued: Positions::default(),
             begun: Positions::default(),
             live: Positions::default(),
@@ -210,6 +218,7 @@ impl Flow {
     ) {
         let batch = self.batches.get_mut(&first).expect("the batch is open");
         batch.blocked.remove_all(positions);
+        batch.unchecked.remove_all(positions);
         batch.queued.remove_all(positions);
         batch.ended.add_all(positions);
         if verdict.is_failure() {
@@ -277,8 +286,9 @@ impl Flow {
     fn halt_if_due(&mut self, cx: &mut FlowContext, first: TaskIndex) -> Positions {
         let batch = &self.batches[&first];
         let step = self.plan.step(batch.call.step);
+        let waiting = batch.queued.count() + batch.unchecked.count() + batch.blocked.count();
         let reason = match (step.max_failures, &batch.record.halted) {
-            _ if batch.queued.count() + batch.blocked.count() == 0 => return Positions::default(),
+            _ if waiting == 0 => return Positions::default(),
             (_, Some(reason)) => reason.clone(),
             (Some(most), _) if batch.failures >= most.into() => stopped_after(&step.name, most),
             _ => return Positions::default(),

@@ -233,7 +233,8 @@ impl Flow {
             self.skip(cx, first, &failed, (Verdict::Failed, reason.clone()));
             self.skip(cx, first, &unneeded, (Verdict::Unneeded, reason));
         }
-        self.batch_mut(first).release(&to_run);
+        let may_reuse = self.may_reuse;
+        self.batch_mut(first).release(&to_run, may_reuse);
         skipped
     }
 

@@ -17,8 +17,9 @@ mod points;
 mod positions;
 mod ready;
 mod skeleton;
+mod unchecked;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Result, Store};
@@ -35,6 +36,7 @@ pub(crate) use self::points::Points;
 use self::ready::Ready;
 pub(crate) use self::ready::{InvalidTask, TaskGroup};
 use self::skeleton::Frame;
+pub(crate) use self::unchecked::Candidate;
 use super::job::Task;
 use super::status::{Tally, TaskState};
 use crate::{Reading, Ticket};
@@ -72,6 +74,10 @@ pub(crate) struct Flow {
     /// The batches that are under way, and those of the graph's steps, by their first index.
     batches: BTreeMap<TaskIndex, Box<Batch>>,
     ready: Ready,
+    /// Whether an earlier job may have results for its tasks. Set it before the flow starts.
+    pub(super) may_reuse: bool,
+    /// The batches that have tasks for which none has been sought yet.
+    unchecked: BTreeSet<TaskIndex>,
     /// The steps that wait for their values to be read.
     reading: BTreeMap<Ticket, StepCall>,
     /// What is still to be done. It keeps a deep flow from needing a deep stack.
@@ -109,6 +115,8 @@ impl Flow {
             frame_count: 0,
             batches: BTreeMap::new(),
             ready: Ready::default(),
+            may_reuse: false,
+            unchecked: BTreeSet::new(),
             reading: BTreeMap::new(),
             agenda: VecDeque::new(),
             is_retracing: walk == Walk::Restart,

@@ -98,12 +98,15 @@ fn take_back(
     for (position, result) in outdated {
         if result.state == TaskState::Succeeded {
             status.tally.succeeded = status.tally.succeeded.saturating_sub(1);
-            if let Some(site) = result.site_name().and_then(|name| status.sites.get_mut(name)) {
+            if result.is_reused {
+                status.reused = status.reused.saturating_sub(1);
+            } else if let Some(site) = result.site_name().and_then(|it| status.sites.get_mut(it)) {
                 site.succeeded = site.succeeded.saturating_sub(1);
             }
         }
         // The row stays for its count of attempts. No later pass goes by such a state.
-        let result = TaskResult { state: TaskState::Cancelled, placed: None, ..result };
+        let cancelled = TaskResult::new(result.pass, TaskState::Cancelled);
+        let result = TaskResult { attempts: result.attempts, ..cancelled };
         store.put::<Results>(&(status.id, TaskIndex(record.indices.at(position))), &result);
     }
     Ok(())

@@ -1,12 +1,13 @@
 //! The tasks that may run now, and making them into work for a site.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::message::WorkId;
 use smartgrid_proto::{
-    Action, Needs, Object, Point, Stamp, StepId, TaskIndex, Work, codec, limits,
+    Action, Hash, Needs, Object, Point, Stamp, StepId, TaskIndex, Work, codec, limits,
 };
 
 use super::Flow;
@@ -30,6 +31,8 @@ pub(super) struct SharedWork {
     work: Arc<Work>,
     bytes: usize,
     objects: BTreeSet<Object>,
+    /// The reuse key of the tasks that have nothing of their own.
+    key: OnceCell<Hash>,
 }
 
 /// The next tasks of one batch.
@@ -63,6 +66,10 @@ impl Flow {
     /// Brings the count of ready tasks in line with a batch.
     pub(super) fn update_ready(&mut self, first: TaskIndex) {
         let batch = self.batches.get_mut(&first).expect("the batch is open");
+        match batch.unchecked.count() {
+            0 => self.unchecked.remove(&first),
+            _ => self.unchecked.insert(first),
+        };
         let step = self.plan.step(batch.call.step);
         let room = step.max_running.map_or(u64::MAX, u64::from).saturating_sub(batch.under_way());
         let now = if batch.is_started { batch.queued.count().min(room) } else { 0 };
@@ -154,7 +161,7 @@ impl Flow {
     }
 
     /// `stamp` names what the batch's tasks share, should this be the first that is made.
-    fn make(
+    pub(super) fn make(
         &mut self,
         store: &Store,
         stamp: Stamp,
@@ -177,16 +184,22 @@ impl Flow {
                         work: work.into(),
                         bytes,
                         objects,
+                        key: OnceCell::new(),
                     })
                 }
             };
             let mut point = points.point(plan, call.step, (call.number, &call.values), position);
             points.pick(plan, call.step, &mut point).map_err(|error| error.to_string())?;
             point.inputs.extend(followed.entries()?);
-            shared.work.at(&point).map_err(|error| error.to_string())?;
+            let work = shared.work.at(&point).map_err(|error| error.to_string())?;
             if shared.bytes + codec::length(&point) > limits::TASK_BYTES {
                 return Err(format!("its list of inputs is past {} bytes", limits::TASK_BYTES));
             }
+            let key = || work.reuse_key(&point.values, call.is_condition);
+            let is_plain = Arc::ptr_eq(&work, &shared.work);
+            batch
+                .keys
+                .insert(position, if is_plain { *shared.key.get_or_init(key) } else { key() });
             if !point.inputs.is_empty() {
                 let objects = point.inputs.iter().filter_map(|it| it.object());
                 batch.own.insert(position, objects.collect());
@@ -219,6 +232,12 @@ impl Flow {
         let (call, points) = (&self.batches[&first].call, &self.batches[&first].points);
         let point = points.point(&self.plan, call.step, (call.number, &call.values), position);
         point.action(self.plan.step(call.step).action()?).ok()
+    }
+
+    /// That of a task which has been granted.
+    pub(crate) fn reuse_key(&self, task: TaskIndex) -> Option<Hash> {
+        let (first, position) = self.locate(task)?;
+        self.batches[&first].keys.get(&position).copied()
     }
 
     /// Whether this is an input of a task that has been granted.

@@ -1,20 +1,24 @@
 //! The options of `submit` and `run`.
 
+mod again;
+mod sweep;
+
 use std::path::{Path, PathBuf};
 
 use clap::{Args, value_parser};
-use smartgrid_formats::{Budget, Input, MAX_TABLE_BYTES, Rules, RulesIn, Sent, read_values};
+use serde::{Deserialize, Serialize};
+use smartgrid_formats::{Budget, Input, Sent};
 use smartgrid_proto::{
-    Action, Array, Axis, Body, Expression, Features, Form, Image, Job, RelPath, Size, Span, Step,
-    StepName, Strategy, Sweep, Weights, template,
+    Action, Array, Body, Expression, Features, Image, Job, RelPath, Size, Span, Step, StepName,
+    Strategy, Sweep, Weights, template,
 };
-use smartgrid_staging::read_up_to;
 
-use crate::{Failure, JobRef, Result, warn};
+use crate::{Failure, JobRef, Result};
 
 // What a job asks for. Given with a job file, each option overrides or adds to the file, in
 // every step that it can apply to. (A doc comment would become the help of `submit` and `run`.)
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Default, Args, Serialize, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Job options")]
 pub struct JobOptions {
     /// A name for the job
@@ -59,15 +63,18 @@ pub struct JobOptions {
     /// Run only at this site; repeat it to allow several
     #[arg(long, value_name = "NAME")]
     site: Vec<String>,
-    /// Set an environment variable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    env: Vec<(String, String)>,
+    /// Set an environment variable; without a value, pass on your own
+    #[arg(long, value_name = "KEY[=VALUE]", value_parser = variable)]
+    env: Vec<(String, Option<String>)>,
     /// Let the tasks use the network, at sites that allow it
     #[arg(long)]
     network: bool,
     /// Start each task in a copy of this directory, less what .gitignore and .smartgridignore leave out
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
+    /// Narrow the project to this path or pattern, so that no other file causes a rerun; repeat it for more
+    #[arg(long, value_name = "PATH")]
+    uses: Vec<RelPath>,
     /// Bring the Python packages of a requirements.txt, a pyproject.toml, a uv.lock or a venv
     #[arg(long, value_name = "SOURCE")]
     pip: Option<PathBuf>,
@@ -83,12 +90,21 @@ pub struct JobOptions {
     /// Bring a file or directory home, or those that match a pattern such as '*.csv'
     #[arg(long, value_name = "PATTERN")]
     output: Vec<RelPath>,
+    /// Bring this JSON object home, and show its fields as columns in `results`
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<RelPath>,
     /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK; 1-100%10 runs 10 at once
     #[arg(long, value_name = "1-100", value_parser = Array::parse_with_limit)]
     array: Option<(Array, Option<u32>)>,
     /// Run one task for each line of a file, given as {{line}} and $line; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "array")]
     each_line: Option<PathBuf>,
+    /// Run one task for each value, given as {{NAME}} and $NAME; repeat it for all combinations
+    #[arg(long, value_name = "NAME=A,B,...", value_parser = list, conflicts_with = "array")]
+    for_each: Vec<(String, Vec<String>)>,
+    /// Run each line of a file in the shell, as a task of its own; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["array", "each_line"])]
+    commands: Option<PathBuf>,
     /// With --each-line, leave out the lines that begin with this text, such as '#'
     #[arg(long, value_name = "TEXT", requires = "each_line")]
     skip_row: Vec<String>,
@@ -109,7 +125,12 @@ pub struct JobOptions {
     retry_delay: Option<Span>,
     /// Start once this job, of any site, has succeeded
     #[arg(long, value_name = "JOB")]
+    #[serde(skip)]
     pub(crate) after: Vec<JobRef>,
+    /// Take over each result of this job whose task would be the same
+    #[arg(long, value_name = "JOB")]
+    #[serde(skip)]
+    pub(crate) resume: Option<JobRef>,
     /// Use only the sites where this shell script succeeds; it runs once at each
     #[arg(long, value_name = "SCRIPT")]
     site_check: Option<String>,
@@ -148,6 +169,19 @@ pub fn key_value(text: &str) -> Result<(String, String), &'static str> {
     pair.map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
 }
 
+fn variable(text: &str) -> Result<(String, Option<String>), &'static str> {
+    match text.contains('=') || text.is_empty() {
+        true => key_value(text).map(|(key, value)| (key, Some(value))),
+        false => Ok((text.into(), None)),
+    }
+}
+
+fn list(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (name, values) = key_value(text).map_err(|_| "expected NAME=A,B,...")?;
+    let values = Vec::from_iter(values.split(',').map(|value| value.trim().to_owned()));
+    if values.contains(&String::new()) { Err("a value is empty") } else { Ok((name, values)) }
+}
+
 fn input(text: &str) -> Result<Input, String> {
     Input::from_path(text).map_err(|error| match Path::new(text).file_name() {
         Some(_) => error.to_string(),
@@ -170,11 +204,11 @@ impl JobOptions {
         let is_template = is_file || sweep.is_some();
         let is_check = |step: &Step| job.site_check.as_ref() == Some(&step.name);
         let is_flow = job.steps.iter().filter(|step| !is_check(step)).nth(1).is_some();
-        if is_flow && (sweep.is_some() || !self.output.is_empty()) {
+        if is_flow && (sweep.is_some() || !self.output.is_empty() || self.metrics.is_some()) {
             return Err(Failure::bad_input(
-                "--array, --each-line and --output are for a job of one command",
+                "--array, --each-line, --for-each, --output and --metrics are for a job of one command",
             )
-            .hint("set `array`, `for_each` or `outputs` on a step in the job file"));
+            .hint("set `array`, `for_each`, `outputs` or `metrics` on a step in the job file"));
         }
         let limit = self.array.as_ref().and_then(|&(_, limit)| limit);
         if limit.zip(self.max_running).is_some_and(|(one, other)| one != other) {
@@ -187,7 +221,7 @@ impl JobOptions {
             }
             if let (Some(Sweep::ForEach(_)), Some(_)) = (&step.sweep, &sweep) {
                 return Err(Failure::bad_input(
-                    "--array and --each-line do not go with the job file's `for_each`",
+                    "--array, --each-line and --for-each do not go with the job file's `for_each`",
                 ));
             }
             step.sweep = sweep.clone().or(step.sweep.take());
@@ -199,6 +233,7 @@ impl JobOptions {
             }
             if let Some(action) = step.action_mut() {
                 self.apply_to(action);
+                self.set_variables(action, is_template)?;
                 if !is_template {
                     *action = action.escaped().map_err(Failure::bad_input)?;
                 }
@@ -206,7 +241,8 @@ impl JobOptions {
             }
             budget.add_step(step, sent).map_err(Failure::bad_input)?;
         }
-        job.name = self.name.or(job.name.take());
+        let list = self.commands.as_ref().and_then(|path| Some(path.file_name()?.to_str()?.into()));
+        job.name = self.name.or(job.name.take()).or(list);
         job.priority = self.priority.unwrap_or(job.priority);
         if self.replicate || self.no_replicate || !self.keeper.is_empty() {
             job.replicate = Some(!self.no_replicate);
@@ -232,25 +268,19 @@ impl JobOptions {
         Ok(())
     }
 
-    /// Whether they take a list from this command's standard input.
-    pub(crate) fn reads_stdin(&self) -> bool {
-        self.each_line.iter().any(|path| path == Path::new("-") || path == Path::new("/dev/stdin"))
-    }
-
-    /// The sweep that the options ask for.
-    pub(crate) fn sweep(&self) -> Result<Option<Sweep>> {
-        let Some(path) = &self.each_line else {
-            return Ok(self.array.clone().map(|(array, _)| Sweep::Array(array)));
-        };
-        let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-        let bytes =
-            read_up_to(source, MAX_TABLE_BYTES).map_err(|it| Failure::file("read", path, it))?;
-        let (skip, keep) = (self.skip_row.clone(), self.keep_row.clone());
-        let rules = Rules { written_in: RulesIn::Options, used: None, skip, keep };
-        let lines = read_values(&bytes, "line", &Form::Lines, &rules)
-            .map_err(|it| Failure::in_file(path, &it))?;
-        lines.warning.iter().for_each(|it| warn(it.with_hint(&path.to_string_lossy())));
-        Ok(Some(Sweep::ForEach(vec![vec![Axis::Table(lines.table)]])))
+    fn set_variables(&self, action: &mut Action, is_template: bool) -> Result<()> {
+        for (name, value) in &self.env {
+            let own = || {
+                let own = std::env::var(name);
+                let own = own.map_err(|cause| {
+                    Failure::bad_input(format!("--env {name}: {cause}"))
+                        .hint(format!("export it, or write --env {name}=VALUE"))
+                })?;
+                Ok::<_, Failure>(if is_template { template::escape(&own) } else { own })
+            };
+            action.env.insert(name.clone(), value.clone().map_or_else(own, Ok)?);
+        }
+        Ok(())
     }
 
     fn apply_to(&self, action: &mut Action) {
@@ -277,8 +307,8 @@ impl JobOptions {
         if !self.site.is_empty() {
             needs.sites = self.site.iter().cloned().collect();
         }
-        action.env.extend(self.env.iter().cloned());
         action.outputs.extend(self.output.iter().cloned());
+        self.metrics.iter().for_each(|path| action.set_metrics(path.clone()));
         action.retries = self.retries.unwrap_or(action.retries);
         action.retry_delay = self.retry_delay.or(action.retry_delay);
         action.at_most_once |= self.at_most_once;
@@ -306,6 +336,9 @@ impl JobOptions {
             if let Some(path) = path {
                 *setting = Some(start(path)?.join(path));
             }
+        }
+        if !self.uses.is_empty() {
+            sent.uses = Some(self.uses.clone());
         }
         let inputs = self.input.iter().map(|it| (it, false));
         for (Input { source, target }, is_data) in
