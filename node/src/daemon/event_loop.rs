@@ -18,7 +18,7 @@ use tokio::sync::mpsc::{Receiver, UnboundedReceiver};
 use tokio::task::{JoinError, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::JoinMap;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::requests::Services;
 
@@ -167,6 +167,13 @@ impl EventLoop {
     fn on_commit(&mut self, batch: Batch) {
         self.services.loop_metrics.commit(self.commit_began.elapsed());
         self.store.committed(batch);
+        // Short tasks can use up the last room between two looks of the housekeeper.
+        let now = self.now();
+        if self.services.room.is_full()
+            && let Err(cause) = self.magate.set_disk_full(&mut self.store, now, true)
+        {
+            error!(%cause, "the site cannot be closed");
+        }
     }
 
     fn on_call(&mut self, call: LoopCall) {

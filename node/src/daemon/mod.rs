@@ -266,8 +266,9 @@ async fn serve(
     let (to_purger, deleted) = tokio::sync::mpsc::unbounded_channel();
     let purger = Purger { handle: handle.clone(), files: files.clone(), runner: runner.clone() };
     tokio::spawn(purger.run(deleted));
-    let (dir, room) = (dir.clone(), room.clone());
-    let housekeeper = Housekeeper { dir, room, cleaner: to_cleaner, quota, handle: handle.clone() };
+    let dir = dir.clone();
+    let housekeeper =
+        Housekeeper { dir, room: room.clone(), cleaner: to_cleaner, quota, handle: handle.clone() };
     tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
@@ -278,6 +279,7 @@ async fn serve(
         network,
         files,
         runner,
+        room: room.clone(),
         to_purger,
         apps: config.apps.into(),
     };

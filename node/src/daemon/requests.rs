@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use smartgrid_backends::Backend;
-use smartgrid_datastore::FileStore;
+use smartgrid_datastore::{FileStore, Room};
 use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_network::{Cargo, JoinCall, Network, PullError, PullRequest};
@@ -26,6 +26,7 @@ pub(super) struct Services {
     pub(super) loop_metrics: LoopMetrics,
     pub(super) network: Network,
     pub(super) files: FileStore,
+    pub(super) room: Room,
     pub(super) runner: Option<Backend>,
     pub(super) to_purger: UnboundedSender<JobId>,
     pub(super) apps: Arc<Apps>,
