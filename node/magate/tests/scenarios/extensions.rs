@@ -67,14 +67,7 @@ fn a_node_that_lacks_a_required_extension_is_not_asked_to_keep_the_job() {
     world.pass(secs(1));
     let job = Job { replicate: Some(true), ..with_open_stdin().into() };
     let plan = Plan::new(job).unwrap();
-    let submission = Submission {
-        resumes: None,
-        plan,
-        owner: None,
-        user: None,
-        idempotency_key: None,
-        at: Timestamp(0),
-    };
+    let submission = Submission::new(plan, Timestamp(0));
     let refused = world.with(0, |magate, store, now| magate.submit(store, now, submission));
     let refused = refused.unwrap_err().to_string();
     assert!(refused.contains("too old to know `open_stdin`"), "{refused}");

@@ -264,14 +264,7 @@ fn structure_rules_sites_out_under_any_of_its_names_and_a_misspelling_is_refused
     assert_eq!(world.sites_of(job), [1]);
 
     let plan = Plan::new(described(task(10), "granularity", "fien").into()).unwrap();
-    let submission = Submission {
-        resumes: None,
-        plan,
-        owner: None,
-        user: None,
-        idempotency_key: None,
-        at: Timestamp(0),
-    };
+    let submission = Submission::new(plan, Timestamp(0));
     let refused = world.with(0, |magate, store, now| magate.submit(store, now, submission));
     assert!(matches!(refused, Err(Refused::Feature(_))));
 }
