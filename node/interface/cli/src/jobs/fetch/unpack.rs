@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use smartgrid_api::{OutputsRequest, PROBLEM_ENTRY, Problem};
+use smartgrid_api::{LOGS_DIRECTORY, OutputsRequest, PROBLEM_ENTRY, Problem};
 use smartgrid_proto::Hash;
 
 use super::large_files::LargeFiles;
@@ -37,6 +37,10 @@ pub(super) fn unpack(
             directory_times.extend(modified.map(|time| (target, time)));
         } else if kind.is_file() {
             fs::create_dir_all(target.parent().unwrap_or(to))?;
+            if path.starts_with(LOGS_DIRECTORY) && target.exists() {
+                let clash = format!("{} is an output and a log; leave out --logs", path.display());
+                return Err(io::Error::other(clash));
+            }
             // It may be a link to a file of the user's.
             fs::remove_file(&target).ok();
             match rest_of(&mut entry) {
