@@ -107,3 +107,14 @@ fn fetch_takes_a_part_skips_what_it_has_and_goes_on_with_what_was_cut_off() {
     assert_eq!(fs::read(path("cut/a_b/big")).unwrap(), big);
     assert!(!path(&partial).exists());
 }
+
+#[test]
+fn a_log_never_takes_the_place_of_an_output() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    let script = "mkdir _logs; echo mine > _logs/stdout";
+    home.submit(&["--wait", "--output", "_logs", "--", "sh", "-c", script]);
+    home.run(&["fetch", "last", "--to", "out", "--logs"]).refuses(2, &["an output and a log"]);
+    home.run(&["fetch", "last", "--to", "out"]).ok();
+    assert_eq!(fs::read_to_string(lab.path("work/out/_logs/stdout")).unwrap(), "mine\n");
+}
