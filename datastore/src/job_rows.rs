@@ -15,7 +15,7 @@ use crate::store::Scan;
 use crate::{Durable, Key, Mark, Result, Store, TableId, upgrade_row};
 
 /// The tables that hold a job. Each of their keys begins with its id.
-const TABLES: [TableId; 9] = [
+const TABLES: [TableId; 11] = [
     TableId::Descriptions,
     TableId::Log,
     TableId::Results,
@@ -23,6 +23,8 @@ const TABLES: [TableId; 9] = [
     TableId::Listings,
     TableId::Yields,
     TableId::Reusables,
+    TableId::Checkpoints,
+    TableId::EarlierAttempts,
     TableId::OpenJobs,
     TableId::Jobs,
 ];
@@ -51,11 +53,15 @@ impl JobWrite {
         self.key.first() == Some(&(T::ID as u8))
     }
 
+    /// The key of its row, if that is of this table.
+    pub fn key<T: Durable>(&self) -> Option<T::Key> {
+        let mut rest = self.key.get(1..).unwrap_or_default();
+        T::Key::read(&mut rest).filter(|_| rest.is_empty() && self.is_to::<T>())
+    }
+
     /// Whether it is to this table, and deletes a row or writes one that passes a check.
     pub fn passes<T: Durable>(&self, check: impl FnOnce(T::Key, T::Value) -> bool) -> bool {
-        let mut rest = self.key.get(1..).unwrap_or_default();
-        let key = T::Key::read(&mut rest).filter(|_| rest.is_empty() && self.is_to::<T>());
-        key.is_some_and(|key| {
+        self.key::<T>().is_some_and(|key| {
             self.value.is_none() || self.value::<T>().is_some_and(|value| check(key, value))
         })
     }

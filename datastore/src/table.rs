@@ -113,6 +113,12 @@ pub enum TableId {
     Recalls = 46,
     /// The files that each job of another home has had at this site.
     CachedFiles = 47,
+    /// The latest checkpoint of each task that has not succeeded.
+    Checkpoints = 48,
+    /// The attempts that gave their tasks no result, with their logs.
+    EarlierAttempts = 49,
+    /// The guests that this site's owner keeps out.
+    Evictions = 50,
     /// How much of each pack of long values is in use.
     Packs = 252,
     /// How far a migration has come.

@@ -3,6 +3,7 @@
 mod apps;
 mod batch;
 mod containers;
+mod hours;
 mod http;
 mod monitors;
 mod mpi;
@@ -30,6 +31,7 @@ pub(crate) use self::apps::Apps;
 pub(crate) use self::batch::BackendName;
 use self::batch::Batch;
 use self::containers::Containers;
+pub(crate) use self::hours::Hours;
 pub(crate) use self::http::Http;
 pub(crate) use self::monitors::{Monitor, Monitors};
 use self::mpi::Mpi;
@@ -111,6 +113,8 @@ pub(crate) struct Tasks {
     pub(crate) user: String,
     pub(crate) allow_unconfined: bool,
     pub(crate) max_landlock_abi: Option<u8>,
+    exec: bool,
+    forward: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -132,6 +136,9 @@ pub(crate) struct Policy {
     cores_per_user: Option<u32>,
     site_cores: BTreeMap<SiteName, u32>,
     guests_may_span: bool,
+    preempt_after: Option<Span>,
+    pub(crate) lend_hours: Option<Vec<Hours>>,
+    pub(crate) lend_when_idle: Option<Span>,
     script: Option<PathBuf>,
     #[serde(skip)]
     admission: Option<Scripted<Admission>>,
@@ -219,6 +226,8 @@ impl Default for Tasks {
             user: "nobody".into(),
             allow_unconfined: false,
             max_landlock_abi: None,
+            exec: true,
+            forward: true,
             guest_networks: GuestNetworks::default(),
         }
     }
@@ -299,6 +308,9 @@ impl Config {
             accept: policy.accept.as_ref().map(words),
             refuse: words(&policy.refuse),
             guests_may_span: policy.guests_may_span,
+            preempt_after: policy.preempt_after.map(Span::duration),
+            allows_exec: self.tasks.exec,
+            allows_forward: self.tasks.forward,
             guest_share: policy.guest_share.map_or(100, |Share(percent)| percent),
             cores_per_site: policy.cores_per_site,
             site_cores: site_cores.collect(),
@@ -320,6 +332,10 @@ impl Config {
         })?;
         let mut config: Self = smartgrid_formats::read_toml(&bytes)
             .map_err(|diagnostic| Failure::in_file(&path, &diagnostic))?;
+        if config.policy.lend_when_idle.is_some() && config.batch.backend.0.is_some() {
+            let problem = "`lend_when_idle` watches this machine, but a batch system runs the tasks on others";
+            return Err(Failure::file("use", &path, problem));
+        }
         config.selection.complete(dir.path(), &mut sources)?;
         config.policy.admission = (config.policy.script.as_ref())
             .map(|file| scripts::load(dir.path(), file, Admission::compile, &mut sources));

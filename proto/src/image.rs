@@ -30,6 +30,11 @@ const TRANSPORTS: [&str; 14] = [
 ];
 
 impl Image {
+    /// Whether it names its content. A tag can come to mean another image.
+    pub fn is_pinned(&self) -> bool {
+        self.0.contains('@')
+    }
+
     /// Whether it is the image that a pattern names, or begins as one that ends in `*`.
     pub fn matches(&self, pattern: &str) -> bool {
         pattern.strip_suffix('*').map_or(self.0 == pattern, |start| self.0.starts_with(start))

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Capacity, Machines, Needs, Size, Slot, Span, Work};
+use crate::{
+    AttemptId, Capacity, Ending, Eviction, Machines, Needs, Object, Resume, Size, Slot, Span, Work,
+};
 
 /// An order to start an attempt. Its inputs are in the file store, in the cache of its job's home.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,14 +17,37 @@ pub struct Launch {
     pub number: u64,
     /// What it runs, with no placeholder left.
     pub work: Arc<Work>,
+    /// The checkpoint that it goes on from.
+    pub resume: Option<Resume>,
     /// Its share of the site.
     pub slot: Slot,
-    /// It is stopped this long after its actual start.
-    pub wall_time: Option<Span>,
+    /// The longest that its site lets it run.
+    pub max_time: Option<Span>,
     /// Whether its job is another site's.
     pub is_guest: bool,
     /// Its [lane](crate::Lanes), which is the attempt itself unless it is to wait for others.
     pub lane: AttemptId,
+}
+
+impl Launch {
+    /// All that must be in the file store.
+    pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        self.work.objects().chain(self.resume.map(|it| Object::Tree(it.files)))
+    }
+
+    /// How long after its actual start it is stopped, and how it has then ended.
+    pub fn time_limit(&self) -> Option<(Span, Ending)> {
+        let (action, used) = (&self.work.action, self.resume.map(|it| it.used).unwrap_or_default());
+        let own = action.needs.time.map(|time| {
+            let left = time.duration().saturating_sub(used.duration());
+            (Span::from(left), Ending::TimedOut(time))
+        });
+        let sites = self.max_time.map(|time| match action.checkpoint[..] {
+            [] => (time, Ending::TimedOut(time)),
+            _ => (time, Ending::Evicted(Eviction::TimeLimit(time))),
+        });
+        own.into_iter().chain(sites).min_by_key(|&(time, _)| time)
+    }
 }
 
 /// Names an allocation: a batch job that a site holds, and runs task after task in. It is never reused.

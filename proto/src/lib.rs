@@ -9,9 +9,11 @@
 
 mod advert;
 mod attached;
+mod checkpoint;
 pub mod codec;
 mod content;
 mod digest;
+mod eviction;
 mod expression;
 pub mod glue;
 mod id;
@@ -37,7 +39,9 @@ pub mod wire;
 
 pub use advert::{Address, Advert, Load, Query};
 pub use attached::Attached;
+pub use checkpoint::{Checkpoint, Resume};
 pub use content::{Blob, Content, FileEntry, FileKind, FileTime, Hash, RelPath};
+pub use eviction::{Eviction, NotLending};
 pub use expression::Expression;
 pub use id::{Attempt, AttemptId, HomeTag, JobId, SiteId, SiteName, Stamp, TaskIndex};
 pub use image::Image;

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
 use crate::{
-    Action, Attached, Blob, Content, DeclaredOutputs, FileEntry, FileKind, Object, Size, Span,
-    Timestamp, limits,
+    Action, Attached, Blob, Checkpoint, Content, DeclaredOutputs, Eviction, FileEntry, FileKind,
+    Object, Size, Span, Timestamp, limits,
 };
 
 /// The result of one attempt.
@@ -26,6 +26,8 @@ pub struct Outcome {
     pub outputs: Vec<FileEntry>,
     /// The content of the small ones among those logs and outputs, until the home has stored it.
     pub attached: Attached,
+    /// Its last checkpoint, if its home may not have that, until the home has stored it.
+    pub checkpoint: Option<Box<Checkpoint>>,
     /// The fields of a later release.
     pub unknown: Extensions,
 }
@@ -40,6 +42,7 @@ impl Outcome {
             stderr: Content::default(),
             outputs: Vec::new(),
             attached: Attached::default(),
+            checkpoint: None,
             unknown: Extensions::default(),
         }
     }
@@ -68,13 +71,15 @@ impl Outcome {
             && is_short(&self.stdout)
             && is_short(&self.stderr)
             && self.attached.fits()
+            && self.checkpoint.iter().all(|it| it.fits())
     }
 
     /// All that must be in the home's file store before the result counts.
     pub fn objects(&self) -> impl Iterator<Item = Object> + '_ {
         let is_attached =
             |it: &Object| matches!(*it, Object::Blob(it) if self.attached.get(it).is_some());
-        self.named().filter(move |it| !is_attached(it))
+        let checkpoint = self.checkpoint.iter().map(|it| Object::Tree(it.files));
+        self.named().filter(move |it| !is_attached(it)).chain(checkpoint)
     }
 
     /// The size of its logs and outputs together.
@@ -101,7 +106,7 @@ impl Outcome {
     }
 }
 
-/// How an attempt ended. A cancellation and the two faults are not the task's own doing.
+/// How an attempt ended. A cancellation, an eviction and the two faults are not the task's own doing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// The program exited with this code.
@@ -124,6 +129,8 @@ pub enum Ending {
     StartFault(String),
     /// It ran into this limit, whatever its exit code.
     OverLimit(Limit),
+    /// It had to leave its site, whatever its exit code.
+    Evicted(Eviction),
 }
 
 /// A limit on what one task may use.
@@ -160,6 +167,20 @@ impl Ending {
         }
     }
 
+    /// Whether it says anything about the task, rather than about its site or its home.
+    pub fn is_own_doing(&self) -> bool {
+        self.fault().is_none() && !matches!(self, Self::Cancelled | Self::Evicted(_))
+    }
+
+    /// What it says, without any text that the task may have chosen.
+    pub fn kind(&self) -> String {
+        match self {
+            Self::NotFound(_) | Self::NotRunnable(_) => "could not start".into(),
+            Self::BadOutput(_) => "exited without its outputs".into(),
+            other => other.to_string(),
+        }
+    }
+
     /// The status that a shell would report, where the program has one.
     pub fn exit_code(&self) -> Option<i32> {
         match self {
@@ -171,6 +192,7 @@ impl Ending {
             Self::TimedOut(_)
             | Self::OverLimit(_)
             | Self::Cancelled
+            | Self::Evicted(_)
             | Self::SiteFault(_)
             | Self::StartFault(_) => None,
         }
@@ -197,6 +219,7 @@ impl fmt::Display for Ending {
             }
             Self::BadOutput(cause) => write!(f, "exited with code 0, but {cause}"),
             Self::OverLimit(limit) => write!(f, "ran into {limit}"),
+            Self::Evicted(why) => why.fmt(f),
             Self::Cancelled => f.write_str("was cancelled"),
             Self::SiteFault(cause) => write!(f, "was failed by its site: {cause}"),
             Self::StartFault(cause) => write!(f, "could not be started by its site: {cause}"),

@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
-use crate::{AllocationId, Expression, HomeTag, Image, SiteId, SiteName, Size, Span, Stamp};
+use crate::{
+    AllocationId, Expression, HomeTag, Image, NotLending, SiteId, SiteName, Size, Span, Stamp,
+};
 
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
 pub type Features = BTreeMap<String, BTreeSet<String>>;
@@ -113,7 +115,7 @@ impl Needs {
         } else if self.gpus > has.gpus {
             Mismatch::Gpus { needs: self.gpus, has: has.gpus }
         } else if let Some((needs, has)) =
-            self.time.zip(has.max_time).filter(|(needs, has)| needs > has)
+            self.time.zip(has.max_time).filter(|(needs, has)| needs > has && !self.can_resume())
         {
             Mismatch::Time { needs, has }
         } else if (self.network || self.processes.is_some()) && !has.network {
@@ -138,6 +140,11 @@ impl Needs {
         } else {
             return Ok(());
         })
+    }
+
+    /// Whether such a task has a checkpoint, and so can outlast a site's time limit.
+    fn can_resume(&self) -> bool {
+        self.extensions.contains("checkpoint")
     }
 
     /// The number of a site's machines that such a task would take, if it fits on them.
@@ -181,6 +188,8 @@ pub struct Capacity {
     pub features: Features,
     /// Why it takes no new tasks for now.
     pub closed: Option<ClosedReason>,
+    /// Why it takes only its own for now.
+    pub not_lending: Option<NotLending>,
     /// The images that tasks may run in, as [`Image::matches`] reads them.
     pub images: Vec<String>,
     /// Whether it has an MPI launcher.
@@ -286,7 +295,7 @@ pub enum Mismatch {
     Disk { needs: Size, has: Size },
     #[error("has {}, and the task needs {needs}", count(*.has, "GPU"))]
     Gpus { needs: u32, has: u32 },
-    #[error("lets a task run for {has}, and the task asks for {needs}")]
+    #[error("lets a task run for {has}, and the task asks for {needs} with no `checkpoint`")]
     Time { needs: Span, has: Span },
     #[error(
         "does not let tasks use the network (its operator can set `network = true` under [tasks])"

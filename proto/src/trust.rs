@@ -129,6 +129,8 @@ pub enum Right {
     Update,
     /// Delete it.
     Delete,
+    /// Run commands in its tasks, and reach their ports. Its home's operator may not.
+    Enter,
 }
 
 impl Signable for Warrant {

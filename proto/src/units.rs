@@ -65,7 +65,7 @@ fn scaled(number: &str, scale: u64) -> Option<u64> {
 serde_as_text_or!(Size, u64, |size| size.0, |bytes| Ok(Size(bytes)));
 
 /// A length of time in whole milliseconds, written like `30s`, `1h 30m` or `01:30:00`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(u64);
 
 impl Span {

@@ -24,11 +24,14 @@ pub enum Protocol {
     Api,
     /// A [`ProbeRequest`], its [`ProbeAnswer`], and then what was [`Reached`].
     Probe,
+    /// An [`Inspect`](crate::message::Inspect), its answer, and then what was asked for.
+    Inspect,
 }
 
 impl Protocol {
     /// All of them.
-    pub const ALL: [Self; 5] = [Self::Control, Self::Join, Self::Files, Self::Api, Self::Probe];
+    pub const ALL: [Self; 6] =
+        [Self::Control, Self::Join, Self::Files, Self::Api, Self::Probe, Self::Inspect];
 
     /// The name of its streams in a version, such as `/smartgrid/control/2`.
     pub fn stream_name(self, version: u32) -> String {

@@ -408,3 +408,46 @@ fn a_site_is_a_candidate_only_for_the_images_that_it_lists() {
         node.run(&["explain", &job]).prints(&[says]);
     }
 }
+
+#[test]
+#[ignore = "needs root and Podman"]
+fn a_container_is_entered_and_goes_on_from_its_checkpoint() {
+    let podman = Podman::new();
+    let (node, lab) = (&podman.node, &podman.lab);
+    let script = "cat state && exit; echo saved > state; httpd -p 6006; echo > ready; sleep 600";
+    let job = node.submit(&[
+        "--image",
+        IMAGE,
+        "--checkpoint",
+        "state",
+        "--checkpoint-every",
+        "1s",
+        "--",
+        "sh",
+        "-c",
+        script,
+    ]);
+    eventually("it is entered", || {
+        node.run(&["exec", &job, "--", "busybox", "ls", "ready"]).code == Some(0)
+    });
+    let forward = crate::inside::Forward::start(node.command(&["forward", &job, "0:6006"]));
+    let words = [podman.island.entrance(), vec!["/bin/busybox".into()]].concat();
+    assert_eq!(
+        call(&words, &["wget", "-qO-", &format!("http://{}/state", forward.1)]).ok(),
+        "saved\n"
+    );
+    eventually("it is saved", || node.json(&["tasks", &job])[0]["checkpoint_s"].is_number());
+    node.run(&["cancel", &job]).ok();
+    node.run(&["retry", &job, "--wait"]).ok();
+    assert_eq!(node.run(&["logs", &job]).ok(), "saved\n");
+    assert!(!lab.processes().iter().any(|it| it.contains("httpd")));
+}
+
+#[test]
+#[ignore = "needs root and Podman"]
+fn a_result_from_an_image_s_tag_is_not_reused() {
+    let podman = Podman::new();
+    podman.node.submit(&["--wait", "--image", IMAGE, "--", "true"]);
+    podman.node.run(&["rerun", "last", "--wait"]).says(0, &["tag may have moved"]);
+    assert_eq!(podman.node.json(&["tasks", "last"])[0]["reused"], false);
+}

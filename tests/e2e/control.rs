@@ -81,6 +81,15 @@ fn a_job_is_held_changed_and_retried_from_another_node_and_awaited_through_an_ou
     other.run(&["hold", &job]).refuses(2, &["has ended"]);
     other.run(&["retry", &job, "--time", "1m", "--wait"]).ok();
     assert_eq!(home.json(&["status", &job])["expires"], Value::Null);
+    // The node sends all, but the command cannot put it in place.
+    lab.write("blocked/_logs", "");
+    let blocked = lab.write("blocked/_earlier", "");
+    assert_ne!(
+        other.run(&["fetch", &job, "--to", "blocked", "--logs"]).code,
+        Some(0),
+        "{blocked:?}"
+    );
+    assert_eq!(home.json(&["status", &job])["expires"], Value::Null);
     other.run(&["fetch", &job, "--to", "out", "--logs"]).ok();
     home.run(&["status", &job]).says(0, &["will be deleted at"]);
 }

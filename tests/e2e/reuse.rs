@@ -117,6 +117,12 @@ fn needs_times_and_places_change_nothing_and_new_points_run_alone() {
     rerun(&[], &["src/go.sh"]);
     let renumbered = rerun(&["--for-each", "rate=1,1.5,2,3"], &["its number"]);
     assert_eq!(home.run(&["logs", &renumbered]).ok(), "0\n1\n2\n3\n");
+
+    lab.write("there/src/go.sh", ". ./tool");
+    lab.write("tool", "#\n".repeat(1 << 20) + "echo $SMARTGRID_TASK");
+    rerun(&["--data", "tool"], &[]);
+    let renumbered = rerun(&["--for-each", "rate=0,1,1.5,2,3"], &["its number"]);
+    assert_eq!(home.run(&["logs", &renumbered]).ok(), "0\n1\n2\n3\n4\n");
 }
 
 #[test]

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use super::FileStore;
 
 /// While this exists, no file that has been added or used since its making counts as idle.
-#[derive(Debug, Default)]
-pub struct Protection(#[expect(dead_code, reason = "held to be dropped")] Option<Arc<SystemTime>>);
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Protection(Option<Arc<SystemTime>>);
 
 #[derive(Debug, Default)]
 pub(super) struct Protections(Mutex<Vec<Weak<SystemTime>>>);

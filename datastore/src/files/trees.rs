@@ -160,7 +160,17 @@ impl FileStore {
         entries: impl IntoIterator<Item = (&'a RelPath, &'a FoundEntry<O>)>,
         open: impl Fn(&O) -> io::Result<File>,
     ) -> io::Result<Tree> {
-        Tree::build(entries, |part| match part {
+        Tree::build(entries, |part| self.add_part(home, part, &open))
+    }
+
+    /// Adds one part of a tree that is being built.
+    pub fn add_part<O>(
+        &self,
+        home: HomeTag,
+        part: TreePart<O>,
+        open: impl Fn(&O) -> io::Result<File>,
+    ) -> io::Result<Blob> {
+        match part {
             TreePart::Encoded(bytes) => self.add(home, &bytes[..]),
             TreePart::File(origin) => self.add(home, open(origin)?),
             TreePart::Pack(files, sizes) => {
@@ -172,7 +182,7 @@ impl FileStore {
                 }
                 self.add(home, &pack[..])
             }
-        })
+        }
     }
 }
 

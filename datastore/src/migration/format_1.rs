@@ -19,10 +19,10 @@ type Conversion = fn(&[u8]) -> Result<Vec<u8>, DecodeError>;
 /// In the order of the tables' ids.
 pub(super) const CONVERSIONS: [(TableId, Conversion); 10] = [
     (TableId::Peers, convert::<Signed<Advert>>),
-    (TableId::Jobs, convert::<Checkpoint>),
+    (TableId::Jobs, convert::<JobRow>),
     (TableId::Log, convert::<Vec<LogEntry>>),
     (TableId::Results, convert::<Record<TaskResult>>),
-    (TableId::Held, convert::<HeldAttempt>),
+    (TableId::Held, convert::<Record<HeldAttempt>>),
     (TableId::Descriptions, convert::<Record<Job>>),
     (TableId::Batches, convert::<Record<Batch>>),
     (TableId::Yields, convert::<Vec<FileEntry>>),
@@ -189,7 +189,7 @@ struct Needs {
     rank: Option<String>,
 }
 
-type Checkpoint = (Record<Status>, Option<Key>, u64, u32, Vec<JobId>);
+type JobRow = (Record<Status>, Option<Key>, u64, u32, Vec<JobId>);
 
 #[derive(Serialize, Deserialize)]
 struct Status {

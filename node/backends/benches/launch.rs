@@ -36,7 +36,8 @@ impl Daemon {
             number: task,
             work: Arc::clone(&self.work),
             slot: Slot::default(),
-            wall_time: None,
+            max_time: None,
+            resume: None,
         });
         let start = Instant::now();
         launches.by_ref().take(SLOTS as usize).for_each(|launch| self.local.launch(launch));

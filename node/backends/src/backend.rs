@@ -1,12 +1,14 @@
 //! The back end of a site, whichever it is.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 
-use smartgrid_proto::{AttemptId, JobId, Launch, Stream};
+use smartgrid_proto::message::{LiveUsage, Visit};
+use smartgrid_proto::{AttemptId, Eviction, JobId, Launch, RelPath, Stream};
 use tokio::sync::oneshot;
 
-use crate::local::Request;
-use crate::{Batch, Fault, Local, Retention};
+use crate::local::{Inspection, Request};
+use crate::{Batch, Fault, Local, Retention, Visitor};
 
 /// What runs a site's tasks. [`Local`] says what each method does.
 #[derive(Debug, Clone)]
@@ -27,6 +29,11 @@ impl Backend {
         self.request(Request::Cancel(attempt));
     }
 
+    /// Likewise, but it ends as evicted, and with a last checkpoint.
+    pub fn evict(&self, attempt: AttemptId, why: Eviction) {
+        self.request(Request::Evict(attempt, why));
+    }
+
     /// Drops an attempt.
     pub fn forget(&self, attempt: AttemptId) {
         self.request(Request::Forget(attempt));
@@ -37,6 +44,30 @@ impl Backend {
         let (reply, answer) = oneshot::channel();
         self.request(Request::Peek { attempt, stream, offset, reply });
         answer.await.ok()?
+    }
+
+    /// What an attempt uses, if it runs.
+    pub async fn usage(&self, attempt: AttemptId) -> Option<LiveUsage> {
+        let (reply, answer) = oneshot::channel();
+        self.request(Request::Inspect(attempt, Inspection::Usage(reply)));
+        answer.await.ok()
+    }
+
+    /// A tar archive of a running attempt's files at these paths and patterns, as they are now.
+    pub async fn snapshot(&self, attempt: AttemptId, paths: Vec<RelPath>) -> Option<File> {
+        let (reply, answer) = oneshot::channel();
+        self.request(Request::Inspect(attempt, Inspection::Files(paths, reply)));
+        answer.await.ok()
+    }
+
+    /// Enters a running attempt, or says why not.
+    pub async fn visit(&self, attempt: AttemptId, visit: Visit) -> Result<Visitor, String> {
+        match self {
+            Self::Local(local) => local.visit(attempt, visit).await,
+            Self::Batch(_) => {
+                Err("it runs in a batch job, which its site reaches only through files".into())
+            }
+        }
     }
 
     /// Drops data and software that no task uses.

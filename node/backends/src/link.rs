@@ -1,10 +1,16 @@
 //! Messages over a stream socket, each preceded by its length.
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::collections::VecDeque;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags};
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
 use serde::{Serialize, de::DeserializeOwned};
 use smartgrid_proto::codec;
 
@@ -88,16 +94,57 @@ fn must_wait(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
+/// The open files that go with some messages. Each arrives no later than its message, and in order.
+#[derive(Debug, Default)]
+pub(crate) struct Descriptors {
+    pub incoming: VecDeque<OwnedFd>,
+    pub outgoing: Vec<OwnedFd>,
+}
+
+/// Room for as many as the kernel passes at once.
+const CONTROL: usize = rustix::cmsg_space!(ScmRights(253));
+
+impl Descriptors {
+    pub(crate) fn read(&mut self, socket: impl AsFd, chunk: &mut [u8]) -> io::Result<usize> {
+        let mut space = [MaybeUninit::uninit(); CONTROL];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let chunks = &mut [IoSliceMut::new(chunk)];
+        let read = net::recvmsg(socket, chunks, &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(files) = message {
+                self.incoming.extend(files);
+            }
+        }
+        // The next would be taken for the one that is missing.
+        let is_whole = !read.flags.contains(ReturnFlags::CTRUNC);
+        is_whole.then_some(read.bytes).ok_or_else(|| io::Error::other("too many files are open"))
+    }
+
+    pub(crate) fn write(&mut self, socket: impl AsFd, bytes: &[u8]) -> io::Result<usize> {
+        let files = Vec::from_iter(self.outgoing.iter().map(AsFd::as_fd));
+        let mut space = [MaybeUninit::uninit(); CONTROL];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if !files.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&files)) {
+            return Err(io::Error::other("too many files are passed at once"));
+        }
+        let count =
+            net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL)?;
+        self.outgoing.clear();
+        Ok(count)
+    }
+}
+
 /// One end of a connection, which waits or not as its socket does.
 #[derive(Debug)]
 pub(crate) struct Link {
     socket: UnixStream,
     buffers: Buffers,
+    pub files: Descriptors,
 }
 
 impl Link {
     pub(crate) fn new(socket: UnixStream) -> Self {
-        Self { socket, buffers: Buffers::default() }
+        Self { socket, buffers: Buffers::default(), files: Descriptors::default() }
     }
 
     pub(crate) fn send(&mut self, message: &impl Serialize) {
@@ -113,11 +160,11 @@ impl Link {
 
     /// A failure is left for [`Self::fill`] to find, after all that the other end had sent.
     pub(crate) fn flush(&mut self) {
-        _ = self.buffers.flush(|bytes| self.socket.write(bytes));
+        _ = self.buffers.flush(|bytes| self.files.write(&self.socket, bytes));
     }
 
     pub(crate) fn fill(&mut self) -> io::Result<()> {
-        self.buffers.fill(|chunk| self.socket.read(chunk))
+        self.buffers.fill(|chunk| self.files.read(&self.socket, chunk))
     }
 
     pub(crate) fn pop<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
@@ -152,6 +199,8 @@ impl AsFd for Link {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+
     use super::*;
 
     #[test]

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use nix::sys::signal::{self, Signal};
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
@@ -80,6 +81,13 @@ impl Member {
     /// Whether one of its threads runs, waits for a core, or waits for a disk.
     pub(crate) fn is_busy(&self) -> bool {
         self.threads.iter().any(|&thread| is_in_state(thread, "RD"))
+    }
+
+    /// The user and system time that it has used, with the children that it has waited for.
+    pub(crate) fn cpu_time(&self) -> Duration {
+        let stat = fs::read(format!("/proc/{}/stat", self.pid)).unwrap_or_default();
+        let ticks: u64 = (11..=14).filter_map(|at| field(&stat, at)?.parse::<u64>().ok()).sum();
+        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
     }
 
     /// Its name, made safe to print.

@@ -3,22 +3,26 @@
 //! A daemon opens with the runner's key. The runner answers with its [`VERSION`] and then a
 //! [`Greeting`]; orders and reports follow. A runner may be older than its daemon, which then only
 //! sees its tasks out. So nothing here changes its form but [`Setup`], and what [`Order::Sweep`] and
-//! [`Order::Launch`] hold. A new kind of report goes last.
+//! [`Order::Launch`] hold. A new kind of order or report goes last, and an older runner is never
+//! sent such an order.
 //!
 //! Paths are `OsString`s, since serde refuses a `PathBuf` that is not UTF-8.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use smartgrid_proto::message::{LiveUsage, Visit};
 use smartgrid_proto::{
-    AttemptId, Ending, FileTime, Inventory, Layout, RelPath, Size, Slot, Span, Stream, Usage,
+    AttemptId, Ending, Eviction, FileTime, Hash, Inventory, Layout, RelPath, Size, Slot, Span,
+    Stream, Usage,
 };
 
 use crate::account::Account;
 use crate::confinement::Policy;
 use crate::limits::Limits;
+use crate::listing::Selection;
 use crate::profile::Engine;
 use crate::scratch::{SlotId, StageId};
 
@@ -62,17 +66,58 @@ pub(crate) enum Order {
         stream: Stream,
         offset: u64,
     },
+    Evict(AttemptId, Eviction),
+    /// Answers [`Report::Paused`]: whether the files have been saved, or what to tell the task.
+    Resume(AttemptId, Result<bool, String>),
+    Inspect(AttemptId),
+    /// A socket comes with it, on which the task's helper answers with an [`Admission`].
+    Visit(AttemptId, Box<Visit>),
 }
+
+/// The files of the visit come with it: a connection, a terminal, or the three standard streams. A
+/// command's exit code follows, and closing the socket kills that command.
+pub(crate) type Admission = Result<(), String>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
     Ended(AttemptId, Box<Remains>),
     /// Answers the oldest unanswered peek.
     Peeked(Option<ByteBuf>),
-    /// As `Ended`, with all the outputs, so that none lies in a slot.
-    EndedWith(AttemptId, Box<Remains>, Vec<SmallOutput>),
+    /// As `Ended`, with what that has no place for.
+    EndedWith(AttemptId, Box<Remains>, Extras),
     /// It has waited in its lane until it was cancelled, or for too long. The runner has dropped it.
     Unstarted(AttemptId),
+    /// Its processes are stopped while the daemon saves a checkpoint from this slot.
+    Paused(AttemptId, SlotId, Box<Moment>),
+    /// Answers the oldest unanswered [`Order::Inspect`], if the attempt runs.
+    Inspected(Option<(SlotId, LiveUsage)>),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Extras {
+    /// All of the task's outputs, so that none lies in a slot; or none.
+    pub taken: Vec<SmallOutput>,
+    /// Its last checkpoint, which lies in its slot.
+    pub checkpoint: Option<Box<Moment>>,
+}
+
+/// What a task's checkpoints hold, and how often they are made.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct CheckpointPlan {
+    pub selection: Selection,
+    pub every: Span,
+}
+
+/// A moment at which a task's files are fit to be a checkpoint.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Moment {
+    pub selection: Selection,
+    /// How they are. If they are otherwise by the time that they have been copied, the copy is void.
+    pub digest: Hash,
+    /// The inodes of those that may change without a trace.
+    pub in_use: BTreeSet<u64>,
+    /// How long the task has run.
+    pub ran: Span,
 }
 
 /// An output that its helper has read.
@@ -93,6 +138,8 @@ pub(crate) struct Task {
     /// Where the daemon has put its inputs, if it has any.
     pub inputs: Option<StageId>,
     pub outputs: Outputs,
+    /// Whether an eviction makes those worthless, as the task will run again.
+    pub may_restart: bool,
     pub command: Command,
 }
 
@@ -130,7 +177,9 @@ pub(crate) struct Command {
     /// Whether, without that, it reads from a pipe that stays open and silent.
     pub open_stdin: bool,
     pub merges_streams: bool,
-    pub wall_time: Option<Span>,
+    /// When it is stopped, and how it has then ended.
+    pub time_limit: Option<(Span, Ending)>,
+    pub checkpoint: Option<Box<CheckpointPlan>>,
     pub kill_grace: Span,
     pub limits: Limits,
     pub layout: Option<Box<Layout>>,
@@ -230,7 +279,11 @@ mod tests {
             stdin: "in".parse().ok(),
             open_stdin: false,
             merges_streams: true,
-            wall_time: Some(Span::from_secs(8)),
+            time_limit: Some((Span::from_secs(8), Ending::Cancelled)),
+            checkpoint: Some(
+                CheckpointPlan { selection: Selection::default(), every: Span::from_secs(19) }
+                    .into(),
+            ),
             kill_grace: Span::from_secs(9),
             limits: Limits::sample(),
             layout: Some(Layout { mounts: ["/m".parse().unwrap()].into(), workdir: None }.into()),
@@ -249,7 +302,16 @@ mod tests {
         let exit = Exit { stderr: Log::InSlot, ..Exit::bare(Ending::SiteFault("why".into())) };
         let remains = Remains { exit, slot: Some(SlotId(14)), outputs: outputs.clone() };
         let inputs = Some(StageId(15));
-        let task = Task { attempt, lane: attempt, resources, policy, inputs, outputs, command };
+        let task = Task {
+            attempt,
+            lane: attempt,
+            resources,
+            policy,
+            inputs,
+            outputs,
+            may_restart: true,
+            command,
+        };
         let orders = [
             Order::Cancel(attempt),
             Order::Forget(attempt),
@@ -262,7 +324,7 @@ mod tests {
         assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
         assert_eq!(
             (VERSION, &*hash(codec::encode(&Order::Launch(task.into())))),
-            (4, "9098273a01824098")
+            (4, "c3b3ffa1ebb87687")
         );
     }
 }

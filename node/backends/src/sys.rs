@@ -89,13 +89,23 @@ pub(crate) fn lower_priority() {
     _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
 }
 
-/// A program to start in a process group of its own, with no signal blocked.
+/// What a new process leads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Leads {
+    Group,
+    Session,
+    /// A session whose terminal is its standard input.
+    Terminal,
+}
+
+/// A program to start with no signal blocked.
 pub(crate) struct Spawn<'a> {
     pub program: &'a CStr,
     pub arguments: &'a [CString],
     pub env: &'a [CString],
     /// Its standard input, output and error.
     pub streams: [BorrowedFd<'a>; 3],
+    pub leads: Leads,
     pub has_lowest_priority: bool,
 }
 
@@ -109,7 +119,13 @@ impl Spawn<'_> {
         let (arguments, env, failure) =
             (pointers(self.arguments), pointers(self.env), Cell::new(None));
         let prepare = || {
-            rustix::process::setpgid(None, None)?;
+            match self.leads {
+                Leads::Group => rustix::process::setpgid(None, None)?,
+                Leads::Session | Leads::Terminal => drop(rustix::process::setsid()?),
+            }
+            if self.leads == Leads::Terminal {
+                rustix::process::ioctl_tiocsctty(self.streams[0])?;
+            }
             rustix::stdio::dup2_stdin(self.streams[0])?;
             rustix::stdio::dup2_stdout(self.streams[1])?;
             rustix::stdio::dup2_stderr(self.streams[2])

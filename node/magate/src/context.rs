@@ -6,7 +6,9 @@ use std::time::Duration;
 use smartgrid_datastore::meet::{Liveness, Sites};
 use smartgrid_datastore::{Outbox, Store};
 use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report};
-use smartgrid_proto::{Attempt, AttemptId, ClosedReason, JobId, Launch, SiteId, Stamp, Time};
+use smartgrid_proto::{
+    Attempt, AttemptId, ClosedReason, JobId, Launch, SiteId, SiteName, Stamp, Time,
+};
 
 use crate::barrier::CommitBarrier;
 use crate::timers::{Timer, Timers};
@@ -81,6 +83,13 @@ impl Context<'_> {
     /// Whether a site is known to be down, as opposed to up or unknown.
     pub(crate) fn is_down(&self, site: SiteId) -> bool {
         self.store.row::<Sites>(&site).is_some_and(|row| row.liveness == Liveness::Down)
+    }
+
+    /// What people call a site.
+    pub(crate) fn name_of(&self, site: SiteId) -> SiteName {
+        let own = (site == self.me()).then(|| self.settings.name());
+        let known = own.or_else(|| Some(self.store.row::<Sites>(&site)?.advert.name()));
+        known.cloned().unwrap_or_else(|| site.tag().into())
     }
 
     /// Whether a replicated job waits for its keepers, so that nothing is decided about it.

@@ -2,8 +2,8 @@
 
 use smartgrid_proto::message::MaGateMessage;
 use smartgrid_proto::{
-    AllocationId, AllocationNews, AttemptId, Blob, Form, Hash, Inventory, JobId, Launch, Object,
-    Outcome, Shape, SiteId, Stamp, Survey, Table, Tree,
+    AllocationId, AllocationNews, AttemptId, Blob, Checkpoint, Eviction, Form, Hash, HomeTag,
+    Inventory, JobId, Launch, Object, Outcome, Shape, SiteId, Span, Stamp, Survey, Table, Tree,
 };
 
 /// Something that happened outside the MaGate.
@@ -28,6 +28,8 @@ pub enum Event {
     RunnerOutdated,
     /// A launched attempt has ended, and the files of its outcome are durable.
     Ended(AttemptId, Outcome),
+    /// A running attempt has a checkpoint, whose files are durable.
+    Saved(AttemptId, Checkpoint),
     /// The runner has given back an attempt that waited in its [lane](smartgrid_proto::Lanes).
     Unstarted(AttemptId),
     /// An [`Effect::Read`] has given a table for each file, or this complaint.
@@ -65,10 +67,14 @@ pub enum Effect {
     Read(Ticket, Vec<Reading>),
     /// Drop the files of a job that is deleted or no longer kept here, as far as no other needs them.
     Purge(JobId),
+    /// Drop the files of a checkpoint from a home's cache, as far as nothing needs them.
+    Discard(HomeTag, Tree),
     /// Have the runner start an attempt.
     Launch(Launch),
     /// Have the runner stop an attempt.
     Cancel(AttemptId),
+    /// Likewise, but with a last checkpoint.
+    Evict(AttemptId, Eviction),
     /// Let the runner drop an ended attempt.
     Forget(AttemptId),
     /// Ask the batch system for an allocation.
@@ -113,6 +119,8 @@ pub enum Transfer {
     Inputs(AttemptId),
     /// An attempt's outputs come home.
     Outputs(AttemptId),
+    /// The checkpoint that an attempt has made after this time comes home.
+    Checkpoint(AttemptId, Span),
     /// A replicated job's files come to a keeper, under this ticket.
     Copies(JobId, Stamp),
 }
@@ -121,7 +129,9 @@ impl Transfer {
     /// The job that the files belong to.
     pub fn job(self) -> JobId {
         match self {
-            Self::Inputs(attempt) | Self::Outputs(attempt) => attempt.job,
+            Self::Inputs(attempt) | Self::Outputs(attempt) | Self::Checkpoint(attempt, _) => {
+                attempt.job
+            }
             Self::Copies(job, _) => job,
         }
     }

@@ -45,17 +45,18 @@ pub use external::scripts::{ScriptHealth, Scripted};
 pub use external::selection::{Appraisal, Method, Record, Reservation, SelectionPolicy, Sets};
 pub use home::kernel::retention::{KEEP_FETCHED, files_used_by};
 pub use home::kernel::{
-    Agreements, Among, Catalog, Counters, Forecast, Forecaster, Histogram, JobState, NoKeepers,
-    NotRetried, Refused, Resumes, Reusable, Run, Runs, SiteTally, Status, StepForecast, Submission,
-    Tally, TaskReport, TaskState, TaskSummary, task_name,
+    Agreements, Among, Catalog, Counters, EarlierAttempt, Forecast, Forecaster, Histogram,
+    JobState, NoKeepers, NotRetried, Refused, Resumes, Reusable, Run, Runs, SavedCheckpoint,
+    SiteTally, Status, StepForecast, Submission, Tally, TaskReport, TaskState, TaskSummary,
+    task_name,
 };
 pub use home::{Holdup, Standing};
 pub use magate::{Choice, Explanation, MaGate, Metrics, OpenInvite, Terms, Traffic, Wait};
 pub use policy::Policy;
 pub use replication::{Custody, Finality, Keeper, ReadBarrier, Residence};
 pub use settings::{BatchLimits, GuestNetwork, Settings, WaitOrder};
-pub use site::ExecutingSite;
 pub use site::cache::cached_files;
+pub use site::{Evicted, ExecutingSite, RunningAttempt};
 pub use usage::Usage;
 pub use users::{
     Token, Uploader, User, UserName, forget_uploads, has_uploaded, note_upload, uploaders_of,

@@ -28,6 +28,12 @@ pub struct Policy {
     pub cores_per_user: Option<u32>,
     /// Whether a guest's task may take several machines, from which it could leave its confinement.
     pub guests_may_span: bool,
+    /// How long its own users wait before guests' tasks are evicted for them.
+    pub preempt_after: Option<Duration>,
+    /// Whether a job's owner may run commands in its tasks here.
+    pub allows_exec: bool,
+    /// Whether they may reach those tasks' ports.
+    pub allows_forward: bool,
     /// Has the last word on the offers that all this lets in.
     pub script: Option<Scripted<Admission>>,
     /// How long a job is kept after its end. By default, until a while after it has been fetched.
@@ -50,6 +56,9 @@ impl Default for Policy {
             site_cores: BTreeMap::new(),
             cores_per_user: None,
             guests_may_span: false,
+            preempt_after: None,
+            allows_exec: true,
+            allows_forward: true,
             script: None,
             keep_jobs: None,
             replicate: false,

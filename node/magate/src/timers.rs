@@ -38,6 +38,8 @@ pub(crate) enum Timer {
     Prune,
     /// Another hour has passed since a restore.
     RestoreHour,
+    /// This site's own queues, which may take cores from guests.
+    Preempt,
     /// This site's allocations.
     Allocations,
     /// The results that a home has not taken.

@@ -9,6 +9,7 @@ mod files;
 mod frame;
 mod handshake;
 mod identity;
+mod inspection;
 mod join;
 mod links;
 mod listen;
@@ -25,6 +26,7 @@ mod versions;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use files::{Cargo, PullError, PullRequest};
+pub use inspection::InspectCall;
 pub use join::{JoinCall, JoinError, join};
 pub use listen::{ListenError, reachable_at};
 pub use network::{Event, Network, Settings, Unreachable};

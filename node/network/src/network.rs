@@ -25,7 +25,7 @@ use crate::probe::Answered;
 use crate::revocations::KnownRevocations;
 use crate::streams::Inbound;
 use crate::swarm_driver::{Members, Notice, SwarmDriver};
-use crate::{JoinCall, ListenError, PullRequest, Stream, lock};
+use crate::{InspectCall, JoinCall, ListenError, PullRequest, Stream, lock};
 
 /// A peer has this long to open a stream as its protocol demands.
 pub(crate) const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -76,6 +76,8 @@ pub enum Event {
     Join(JoinCall),
     /// A member asks for a file or a log.
     Pull(PullRequest),
+    /// A member wants to look into a task that runs here.
+    Inspect(InspectCall),
     /// A member has opened a stream for a request to the HTTP API.
     Api {
         /// The member.
@@ -229,6 +231,7 @@ impl Network {
                 Protocol::Files => {
                     Some(Event::Pull(PullRequest::read(&self.0.pulls, from, stream).await?))
                 }
+                Protocol::Inspect => Some(Event::Inspect(InspectCall::read(from, stream).await?)),
                 Protocol::Api => Some(Event::Api { from, stream }),
                 Protocol::Probe => self.answer_probe(from, stream).await.map(|()| None)?,
             })

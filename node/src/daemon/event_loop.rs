@@ -195,6 +195,12 @@ impl EventLoop {
     }
 
     fn on_runner(&mut self, event: runner::Event) {
+        // A checkpoint's files stay protected until the MaGate names them.
+        let _protection = if let runner::Event::Saved { protection, .. } = &event {
+            Some(protection.clone())
+        } else {
+            None
+        };
         self.tell_magate(for_magate(event));
     }
 
@@ -219,6 +225,9 @@ impl EventLoop {
             Event::Revoked(revocation) => self.on_revocation(&revocation),
             Event::Join(call) => drop(tokio::spawn(self.services.clone().serve_join(call))),
             Event::Pull(request) => drop(tokio::spawn(self.services.clone().serve_pull(request))),
+            Event::Inspect(call) => {
+                drop(tokio::spawn(self.services.api.clone().serve_inspection(call)))
+            }
             Event::Api { from, stream } => {
                 drop(tokio::spawn(self.services.api.clone().serve_member(from, stream)))
             }
@@ -275,8 +284,10 @@ impl EventLoop {
                 drop(tokio::spawn(self.services.clone().read(ticket, files)))
             }
             Effect::Purge(job) => _ = self.services.to_purger.send(job),
+            Effect::Discard(home, tree) => _ = self.services.to_discard.send((home, tree)),
             Effect::Launch(launch) => runner().launch(self.services.apps.resolve(launch)),
             Effect::Cancel(attempt) => runner().cancel(attempt),
+            Effect::Evict(attempt, why) => runner().evict(attempt, why),
             Effect::Forget(attempt) => runner().forget(attempt),
             Effect::Acquire(allocation, shape) => batch().acquire(allocation, shape),
             Effect::Release(allocation) => batch().release(allocation),
@@ -297,6 +308,9 @@ pub(super) fn for_magate(event: runner::Event) -> magate::Event {
         runner::Event::Attached(inventory) => magate::Event::Attached(inventory),
         runner::Event::Outdated => magate::Event::RunnerOutdated,
         runner::Event::Ended { attempt, outcome } => magate::Event::Ended(attempt, outcome),
+        runner::Event::Saved { attempt, checkpoint, .. } => {
+            magate::Event::Saved(attempt, checkpoint)
+        }
         runner::Event::Unstarted(attempt) => magate::Event::Unstarted(attempt),
         runner::Event::Allocation(allocation, news) => magate::Event::Allocation(allocation, news),
         runner::Event::Surveyed(survey) => magate::Event::Surveyed(survey),

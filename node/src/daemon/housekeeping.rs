@@ -1,6 +1,6 @@
-//! What a node does now and then: it looks at its disk and its settings.
+//! What a node does now and then: it looks at its disk, its settings and its hours of lending.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use smartgrid_datastore::meet::scripted::Trusted;
 use smartgrid_datastore::{NodeDir, Room};
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{error, info};
 
+use super::lending::LendingRules;
 use super::monitors::Running;
 use crate::config::{Config, Files, Monitors, Watched};
 
@@ -27,12 +28,13 @@ pub(super) struct Housekeeper {
     pub(super) cleaner: watch::Sender<Files>,
     pub(super) quota: watch::Sender<Option<Size>>,
     pub(super) handle: Handle,
+    pub(super) lending: LendingRules,
 }
 
 impl Housekeeper {
     /// Takes the files of the settings as they were before they were read.
     pub(super) async fn run(
-        self,
+        mut self,
         mut loaded: Vec<Watched>,
         monitors: Monitors,
     ) -> Result<(), Stopping> {
@@ -51,12 +53,12 @@ impl Housekeeper {
                 seen = self.reload(&mut running).await?.unwrap_or(seen);
                 loaded.clone_from(&seen);
             }
-            let is_full = self.room.is_full();
-            if let Err(cause) = self
-                .handle
-                .ask(move |magate, store, now| magate.set_disk_full(store, now, is_full))
-                .await?
-            {
+            let (is_full, objection) = (self.room.is_full(), self.lending.objection());
+            let told = self.handle.ask(move |magate, store, now| {
+                magate.review_lending(store, now, SystemTime::now().into(), objection);
+                magate.set_disk_full(store, now, is_full)
+            });
+            if let Err(cause) = told.await? {
                 error!(%cause, "the site cannot be opened or closed");
             }
             smartgrid_backends::return_free_memory();
@@ -64,7 +66,7 @@ impl Housekeeper {
     }
 
     /// Returns the files that the new settings come from, unless they are bad.
-    async fn reload(&self, running: &mut Running) -> Result<Option<Vec<Watched>>, Stopping> {
+    async fn reload(&mut self, running: &mut Running) -> Result<Option<Vec<Watched>>, Stopping> {
         let config = match Config::load(&self.dir) {
             Ok(config) => config,
             Err(failure) => {
@@ -76,6 +78,7 @@ impl Housekeeper {
             (config.policy(), config.tasks.max_time, config.tasks.network);
         let trust = config.ants.trust();
         complain_of_scripts(&config);
+        self.lending.configure(&config);
         self.handle
             .ask(move |magate, store, now| {
                 store.set::<Trusted>((), trust);

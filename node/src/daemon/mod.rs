@@ -5,6 +5,7 @@ mod directory;
 mod event_loop;
 mod full_disk;
 mod housekeeping;
+mod lending;
 mod logging;
 mod migration;
 mod monitors;
@@ -42,6 +43,7 @@ use self::cleaner::Cleaner;
 pub(crate) use self::directory::Lock;
 use self::event_loop::{EventLoop, Inputs};
 use self::housekeeping::Housekeeper;
+use self::lending::LendingRules;
 pub(crate) use self::place::Place;
 use self::purger::Purger;
 use self::requests::Services;
@@ -221,6 +223,9 @@ async fn serve(
     }
     let cores = meet::Site::all(&store).first().map_or(0, |own| own.advert.capacity.cores);
     magate.set_disk_full(&mut store, Time::START, room.is_full())?;
+    let mut lending = LendingRules::default();
+    lending.configure(&config);
+    magate.review_lending(&mut store, Time::START, SystemTime::now().into(), lending.objection());
     store.set::<Trusted>((), config.ants.trust());
     housekeeping::complain_of_scripts(&config);
     let nest = Nest::new(site.nest, seed(), &mut store, Time::START)?;
@@ -265,10 +270,18 @@ async fn serve(
     tokio::spawn(cleaner.run());
     let (to_purger, deleted) = tokio::sync::mpsc::unbounded_channel();
     let purger = Purger { handle: handle.clone(), files: files.clone(), runner: runner.clone() };
+    let (to_discard, replaced) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(purger.clone().discard(replaced));
     tokio::spawn(purger.run(deleted));
     let dir = dir.clone();
-    let housekeeper =
-        Housekeeper { dir, room: room.clone(), cleaner: to_cleaner, quota, handle: handle.clone() };
+    let housekeeper = Housekeeper {
+        dir,
+        room: room.clone(),
+        cleaner: to_cleaner,
+        quota,
+        handle: handle.clone(),
+        lending,
+    };
     tokio::spawn(housekeeper.run(config.sources, config.monitors));
     info!(name = %own.name, id = %own.site.tag(), cores, addresses = %addresses.join(","), url, "node started");
 
@@ -281,6 +294,7 @@ async fn serve(
         runner,
         room: room.clone(),
         to_purger,
+        to_discard,
         apps: config.apps.into(),
     };
     let inputs = Inputs { from_network, from_runner, calls, committed };

@@ -1,4 +1,4 @@
-//! Dropping the files of deleted jobs, as far as no other job has them.
+//! Dropping the files of deleted jobs and of replaced checkpoints, as far as nothing else has them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use smartgrid_backends::Backend;
 use smartgrid_datastore::{FileStore, Store, StoreError};
 use smartgrid_magate::{Event, UsedFile, cached_files, files_used_by};
-use smartgrid_proto::{Hash, HomeTag, JobId};
+use smartgrid_proto::{Hash, HomeTag, JobId, Tree};
 use smartgrid_server::{Handle, drop_unneeded};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::spawn_blocking;
@@ -17,6 +17,7 @@ use tracing::warn;
 /// How often it looks whether the files that were on their way into a job have arrived.
 const LOOK: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
 pub(super) struct Purger {
     pub(super) handle: Handle,
     pub(super) files: FileStore,
@@ -34,22 +35,52 @@ impl Purger {
         }
     }
 
-    async fn purge(&self, mut jobs: BTreeSet<JobId>) -> io::Result<()> {
-        let (theirs, others) = self.files_of(&jobs).await?;
+    /// Takes the trees of the checkpoints that newer ones have replaced.
+    pub(super) async fn discard(self, mut replaced: UnboundedReceiver<(HomeTag, Tree)>) {
+        let mut trees = Vec::new();
+        while replaced.recv_many(&mut trees, usize::MAX).await > 0 {
+            let trees = std::mem::take(&mut trees);
+            let dropped = self.drop_files(move |files| {
+                let blobs = |(home, tree)| Ok((home, files.blobs_here(home, tree)?));
+                let blobs = trees.into_iter().map(blobs).collect::<io::Result<Vec<_>>>()?;
+                Ok(blobs
+                    .iter()
+                    .flat_map(|(home, all)| all.iter().map(|it| (*home, it.hash)))
+                    .collect())
+            });
+            if let Err(cause) = dropped.await {
+                warn!(%cause, "an old checkpoint cannot be dropped");
+            }
+        }
+    }
+
+    /// Drops those of the listed files that nothing needs, or is about to.
+    async fn drop_files(
+        &self,
+        list: impl FnOnce(&FileStore) -> io::Result<BTreeSet<(HomeTag, Hash)>> + Send + 'static,
+    ) -> io::Result<()> {
         let files = self.files.clone();
         let listed = spawn_blocking(move || {
-            let homes = BTreeSet::from_iter(theirs.iter().map(|(job, ..)| job.home));
-            let others = others.into_iter().filter(|(job, ..)| homes.contains(&job.home));
-            let going = &with_contents(&files, theirs)? - &with_contents(&files, others)?;
-            files.drop_unfinished_among(&going)?;
-            let found = going.into_iter().map(|(home, hash)| files.find(home, hash).transpose());
+            let found =
+                list(&files)?.into_iter().map(|(home, hash)| files.find(home, hash).transpose());
             found.flatten().collect::<io::Result<Vec<_>>>()
         });
         let (listed, now) = (listed.await??, SystemTime::now());
         while self.files.protected_since() < now {
             sleep(LOOK).await;
         }
-        drop_unneeded(&self.handle, &self.files, listed).await?;
+        drop_unneeded(&self.handle, &self.files, listed).await
+    }
+
+    async fn purge(&self, mut jobs: BTreeSet<JobId>) -> io::Result<()> {
+        let (theirs, others) = self.files_of(&jobs).await?;
+        let dropped = self.drop_files(move |files| {
+            let homes = BTreeSet::from_iter(theirs.iter().map(|(job, ..)| job.home));
+            let others = others.into_iter().filter(|(job, ..)| homes.contains(&job.home));
+            let going = &with_contents(files, theirs)? - &with_contents(files, others)?;
+            files.drop_unfinished_among(&going).map(|()| going)
+        });
+        dropped.await?;
         if let Some(runner) = &self.runner {
             jobs = runner.purge(jobs).await;
         }

@@ -10,7 +10,7 @@ use smartgrid_formats::{MAX_TABLE_BYTES, Rules, read_values};
 use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_network::{Cargo, JoinCall, Network, PullError, PullRequest};
 use smartgrid_proto::message::{Pull, Source};
-use smartgrid_proto::{JobId, Object, SiteId};
+use smartgrid_proto::{HomeTag, JobId, Object, SiteId, Tree};
 use smartgrid_server::{Api, Handle, LoopMetrics};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::spawn_blocking;
@@ -29,6 +29,7 @@ pub(super) struct Services {
     pub(super) room: Room,
     pub(super) runner: Option<Backend>,
     pub(super) to_purger: UnboundedSender<JobId>,
+    pub(super) to_discard: UnboundedSender<(HomeTag, Tree)>,
     pub(super) apps: Arc<Apps>,
 }
 

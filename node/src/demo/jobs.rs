@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use smartgrid_api::{JobView, SubmitRequest, TaskView};
-use smartgrid_cli::{Client, Failure, LogSelection, TextTable, copy_logs};
+use smartgrid_cli::{Client, Failure, LogManner, LogSelection, TextTable, copy_logs};
 use smartgrid_proto::{Action, FileEntry, FileKind, Job, JobState, Step, Sweep, TaskIndex};
 
 /// The last site's label.
@@ -98,7 +98,14 @@ impl Example {
         for task in &tasks {
             let mut output = Vec::new();
             let which = LogSelection::Task(task.index);
-            copy_logs(client, id, which, false, [&mut output, &mut tokio::io::stderr()]).await?;
+            copy_logs(
+                client,
+                id,
+                which,
+                LogManner::default(),
+                [&mut output, &mut tokio::io::stderr()],
+            )
+            .await?;
             outputs.push(String::from_utf8_lossy(&output).trim().to_owned());
         }
         let is_right = job.state == JobState::Succeeded && outputs == self.answers;

@@ -25,8 +25,8 @@ record!(json Action {
         executable, arguments, env, stdin, stdout, stderr, outputs, needs, retries, retry_delay,
         at_most_once, speculate, replacements, layout, ignore_error,
     ],
-    required: [open_stdin, project, data, software],
-    optional: [metrics],
+    required: [open_stdin, project, data, software, checkpoint],
+    optional: [metrics, checkpoint_every],
 });
 
 record!(json Needs {
@@ -42,12 +42,15 @@ record!(Capacity {
         cores, memory, disk, gpus, max_time, network, labels, features, closed, images, mpi,
         cluster, trouble, apps, is_keeper, keeps_for,
     ],
-    optional: [extensions, saved, twin],
+    optional: [extensions, saved, twin, not_lending],
 });
 
-record!(Point { fixed: [number, values, inputs] });
+record!(Point { fixed: [number, values, inputs], optional: [resume] });
 
-record!(Outcome { fixed: [ending, usage, stdout, stderr, outputs], optional: [attached] });
+record!(Outcome {
+    fixed: [ending, usage, stdout, stderr, outputs],
+    optional: [attached, checkpoint]
+});
 
 record!(Grant { fixed: [queue, agreement, granted, backlog, work_id, work, points] });
 

@@ -66,6 +66,12 @@ pub struct Action {
     /// The one of its `outputs` that is a JSON object, whose fields become columns of the results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metrics: Option<RelPath>,
+    /// The files, directories and patterns that are saved at home, and put back for its next attempt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checkpoint: Vec<RelPath>,
+    /// The time between those checkpoints, if not the usual one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint_every: Option<Span>,
     /// The fields of a later release.
     #[serde(skip)]
     pub unknown: Extensions,
@@ -141,8 +147,8 @@ impl Action {
 
     /// All the texts in it that are templates.
     pub fn templates(&self) -> impl Iterator<Item = &str> {
-        let paths =
-            self.stdin.iter().chain(self.all_outputs()).chain(&self.data).map(RelPath::as_str);
+        let paths = self.stdin.iter().chain(self.all_outputs()).chain(&self.data);
+        let paths = paths.chain(&self.checkpoint).map(RelPath::as_str);
         let replaced = self.replacements.iter().flat_map(|it| [it.file.as_str(), &it.value]);
         self.words().chain(self.env.values()).map(String::as_str).chain(paths).chain(replaced)
     }
@@ -171,6 +177,7 @@ impl Action {
             stderr: self.stderr.as_ref().map(path).transpose()?,
             outputs: self.outputs.iter().map(path).collect::<Result<_, _>>()?,
             data: self.data.iter().map(path).collect::<Result<_, _>>()?,
+            checkpoint: self.checkpoint.iter().map(path).collect::<Result<_, _>>()?,
             metrics: self.metrics.as_ref().map(path).transpose()?,
             needs: self.needs.clone(),
             layout: self.layout.clone(),
@@ -190,6 +197,7 @@ impl Action {
             return Err(ValidationError::NoTime);
         }
         self.validate_parallelism()?;
+        self.validate_checkpoint()?;
         if self.layout.is_some() && self.needs.image.is_none() {
             return Err(ValidationError::Shape(
                 "only a task with an `image` has `mounts` and a `workdir`",
@@ -224,6 +232,28 @@ impl Action {
         within("retries", self.retries as usize, limits::RETRIES as usize)?;
         within("bytes of requirements", codec::length(&self.needs), limits::NEEDS_BYTES)?;
         within("bytes in one command's description", codec::length(self), limits::ENCODED_BYTES)
+    }
+
+    fn validate_checkpoint(&self) -> Result<()> {
+        let holds = |paths: &[RelPath], others: &[RelPath]| {
+            let paths = DeclaredOutputs::from_iter(paths);
+            others.iter().any(|other| paths.cover(other))
+        };
+        within("paths of a checkpoint", self.checkpoint.len(), limits::PARTS)?;
+        Err(ValidationError::Shape(match self.checkpoint_every {
+            None if self.checkpoint.is_empty() => return Ok(()),
+            _ if self.checkpoint.is_empty() => {
+                "`checkpoint_every` needs a `checkpoint`, which names the files to save"
+            }
+            Some(every) if every < Span::from_secs(1) => "`checkpoint_every` is at least 1s",
+            _ if self.at_most_once => {
+                "a job that runs at most once has no next attempt to use a `checkpoint`"
+            }
+            _ if holds(&self.checkpoint, &self.data) || holds(&self.data, &self.checkpoint) => {
+                "`data` is read-only, so it can neither hold a `checkpoint` nor lie in one"
+            }
+            _ => return Ok(()),
+        }))
     }
 
     fn validate_parallelism(&self) -> Result<()> {

@@ -47,6 +47,8 @@ fn command(action: &Action) -> Hash {
         outputs: _,
         metrics: _,
         data: _,
+        checkpoint: _,
+        checkpoint_every: _,
         retries: _,
         retry_delay: _,
         at_most_once: _,

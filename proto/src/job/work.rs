@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::error::within;
 use super::{Action, Replacement, Result, ValidationError, Values, limits, template, variables};
 use crate::codec::Extensions;
-use crate::{FileEntry, Object, RelPath, codec};
+use crate::{FileEntry, Object, RelPath, Resume, codec};
 
 /// An action, and the files that it finds in its directory.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub struct Point {
     pub values: Values,
     /// The inputs that it alone is given.
     pub inputs: Vec<FileEntry>,
+    /// The checkpoint that it goes on from.
+    pub resume: Option<Resume>,
     /// The fields of a later release.
     pub unknown: Extensions,
 }
@@ -152,8 +154,7 @@ mod tests {
             ..Action::default()
         };
         let values = [("x".into(), value.into())].into();
-        let point =
-            Point { number: 7, values, inputs: files(&["a/b", "c"]), unknown: Default::default() };
+        let point = Point { number: 7, values, inputs: files(&["a/b", "c"]), ..Point::default() };
         Arc::new(Work { action, inputs: files(&["a", "c/d", "e"]) }).at(&point)
     }
 

@@ -1,6 +1,7 @@
 //! What nodes say to each other. [`wire`](crate::wire) says how it travels.
 
 mod ants;
+mod inspection;
 mod replication;
 mod requests;
 mod scheduling;
@@ -9,6 +10,7 @@ pub mod scripted;
 use serde::{Deserialize, Serialize};
 
 pub use ants::*;
+pub use inspection::*;
 pub use replication::*;
 pub use requests::*;
 pub use scheduling::*;

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::ReplicationMessage;
 use crate::codec::Extensions;
 use crate::{
-    Advert, Attempt, JobId, LeaderProof, Load, Mismatch, Needs, Outcome, Point, PublicKey,
-    Signable, Signed, SiteId, Span, Stamp, Work,
+    Advert, Attempt, Checkpoint, JobId, LeaderProof, Load, Mismatch, Needs, NotLending, Outcome,
+    Point, PublicKey, Signable, Signed, SiteId, Span, Stamp, Work,
 };
 
 /// The most sites that a declining site suggests.
@@ -129,6 +129,8 @@ pub enum Order {
     Audit,
     /// Forget them: the home has their results on disk, or has no use for them.
     Release,
+    /// Offer a newer checkpoint than the one made after this time, which is safe or of no use.
+    Saved(Span),
 }
 
 /// The terms under which attempts are handed to a site.
@@ -221,6 +223,15 @@ pub enum Progress {
     },
     /// It has ended. The site holds the outcome's files until the home releases it.
     Finished(Arc<Outcome>),
+    /// It runs, and has a checkpoint. The site holds that until the home says [`Order::Saved`].
+    Saved(Arc<Checkpoint>),
+}
+
+impl Progress {
+    /// Whether the attempt runs.
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Started | Self::Saved(_))
+    }
 }
 
 /// A site's promise to run the tasks of one queue, as it gives credit for them.
@@ -272,4 +283,8 @@ pub enum Refusal {
     Script(String),
     #[error("cannot keep such a task to public addresses, so it gives a guest's no network")]
     Network,
+    #[error(transparent)]
+    NotLending(NotLending),
+    #[error("has had a job of this queue evicted by its owner")]
+    JobEvicted,
 }

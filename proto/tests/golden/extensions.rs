@@ -66,11 +66,21 @@ fn a_task_needs_the_required_extensions_of_its_action_and_a_home_those_of_the_wh
     let needs = &plan.step(0).action().unwrap().needs;
     assert_eq!(
         Vec::from_iter(&needs.extensions),
-        ["data", "of_action", "of_needs", "open_stdin", "project", "software"]
+        ["checkpoint", "data", "of_action", "of_needs", "open_stdin", "project", "software"]
     );
     assert_eq!(
         Vec::from_iter(plan.job().required_extensions()),
-        ["data", "of_action", "of_job", "of_needs", "of_step", "open_stdin", "project", "software"]
+        [
+            "checkpoint",
+            "data",
+            "of_action",
+            "of_job",
+            "of_needs",
+            "of_step",
+            "open_stdin",
+            "project",
+            "software"
+        ]
     );
 }
 

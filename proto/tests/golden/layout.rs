@@ -18,6 +18,8 @@ fn every_frame_has_the_fields_and_variants_of_version_2() {
         layout::<Reached>("reached"),
         layout::<Pull>("pull"),
         layout::<PullAnswer>("pull-answer"),
+        layout::<Inspect>("inspect"),
+        layout::<Inspected>("inspected"),
         layout::<Page>("page"),
         layout::<Permit>(Permit::DOMAIN),
         layout::<Invite>("invite"),

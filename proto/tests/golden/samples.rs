@@ -78,6 +78,7 @@ pub(crate) fn advert() -> Signed<Advert> {
             saved: Stamp { boot: 1, sequence: 1 },
             twin: Some(Stamp { boot: 2, sequence: 3 }),
             extensions: ["x".into()].into(),
+            not_lending: Some(NotLending::InUse),
             unknown: Default::default(),
         },
         load: Load {
@@ -121,6 +122,8 @@ pub(crate) fn action() -> Action {
         data: vec![parse("d")],
         software: Some(TREE),
         metrics: Some(parse("r")),
+        checkpoint: vec![parse("c")],
+        checkpoint_every: Some(Span::from_secs(6)),
         unknown: Default::default(),
     }
 }
@@ -142,11 +145,18 @@ pub(crate) fn commands() -> Vec<Message> {
             number: 6,
             values: [("v".into(), "w".into())].into(),
             inputs: entries(),
+            resume: Some(Resume { files: TREE, used: Span::from_millis(7) }),
             unknown: Default::default(),
         }],
         unknown: Default::default(),
     };
-    let orders = [Order::Grant(grant), Order::Cancel, Order::Audit, Order::Release];
+    let orders = [
+        Order::Grant(grant),
+        Order::Cancel,
+        Order::Audit,
+        Order::Release,
+        Order::Saved(Span::from_millis(8)),
+    ];
     let orders = orders.map(|order| Command::Job {
         job: JOB,
         proof: (order == Order::Audit).then(|| super::replication::proof().into()),
@@ -217,6 +227,8 @@ fn refusals() -> Vec<Refusal> {
             Refusal::Spanning,
             Refusal::Network,
             Refusal::Script("s".into()),
+            Refusal::NotLending(NotLending::OutsideHours),
+            Refusal::JobEvicted,
         ])
         .collect()
 }
@@ -237,7 +249,17 @@ fn progresses() -> Vec<Progress> {
         Ending::OverLimit(Limit::SharedMemory(Size(4))),
         Ending::OverLimit(Limit::Disk(Size(5))),
         Ending::OverLimit(Limit::FreeSpace(Size(6))),
+        Ending::Evicted(Eviction::NotLending(NotLending::Evicted)),
+        Ending::Evicted(Eviction::Preempted),
+        Ending::Evicted(Eviction::Batch),
+        Ending::Evicted(Eviction::TimeLimit(Span::from_millis(7))),
+        Ending::Evicted(Eviction::Killed { signal: 9, after: Span::from_millis(8) }),
     ];
+    let checkpoint = Checkpoint {
+        files: TREE,
+        ran: Span::from_millis(1),
+        logs: [vec![2].into(), vec![3].into()],
+    };
     let mut attached = Attached::default();
     attached.add(vec![9]);
     let full = Outcome {
@@ -252,6 +274,7 @@ fn progresses() -> Vec<Progress> {
         stderr: Content::Stored(BLOB),
         outputs: entries(),
         attached,
+        checkpoint: Some(checkpoint.clone().into()),
         unknown: Default::default(),
     };
     let finished = endings
@@ -259,7 +282,13 @@ fn progresses() -> Vec<Progress> {
         .into_iter()
         .chain([full])
         .map(|outcome| Progress::Finished(outcome.into()));
-    finished.chain([Progress::Started, Progress::Returned { fault: Some("t".into()) }]).collect()
+    finished
+        .chain([
+            Progress::Started,
+            Progress::Returned { fault: Some("t".into()) },
+            Progress::Saved(checkpoint.into()),
+        ])
+        .collect()
 }
 
 pub(crate) fn reports() -> Vec<Message> {
@@ -465,7 +494,7 @@ pub(crate) fn invites() -> Vec<Invite> {
 }
 
 pub(crate) fn warrants() -> Vec<Signed<Warrant>> {
-    [Right::Read, Right::Cancel, Right::Retry, Right::Update, Right::Delete]
+    [Right::Read, Right::Cancel, Right::Retry, Right::Update, Right::Delete, Right::Enter]
         .map(|right| key(3).sign(Warrant { job: JOB, bearer: site(1), right }))
         .into()
 }

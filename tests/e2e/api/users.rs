@@ -30,10 +30,20 @@ fn a_user_sees_and_controls_only_their_own_jobs() {
     for route in ["cancel", "retry"] {
         alice.send("POST", &format!("/jobs/{his}/{route}"), b"").refuses(404, "there is no job");
     }
-    for route in ["/tokens", "/invites", "/ants/1-1", "/drain", "/usage", "/store", "/findings"] {
+    for route in
+        ["/tokens", "/invites", "/ants/1-1", "/drain", "/running", "/usage", "/store", "/findings"]
+    {
         alice.get(route).refuses(403, "operator");
     }
-    for route in ["/tokens", "/ants", "/drain", "/invites", "/revocations", "/revocations/draft"] {
+    for route in [
+        "/tokens",
+        "/ants",
+        "/drain",
+        "/evictions",
+        "/invites",
+        "/revocations",
+        "/revocations/draft",
+    ] {
         alice.post(route, json!({})).refuses(403, "operator");
     }
     assert_eq!(bob.send("POST", &format!("/jobs/{his}/cancel"), b"").ok()["state"], "cancelled");

@@ -117,6 +117,26 @@ fn preemption_a_failed_machine_and_a_cancellation_are_told_apart_and_cost_no_tas
 
 #[test]
 #[ignore = "needs root and Slurm"]
+fn a_task_in_a_batch_job_is_measured_fetched_and_evicted_but_not_entered() {
+    beside(&["slurm"], || {
+        let lab = cluster::lab();
+        let site = started(&lab, &[]);
+        let home = site.admit("home", &["--cores", "0"]);
+        let script = "cat state && exit; echo early > state; trap 'echo late > state; exit' TERM; sleep 600 & wait";
+        let job = home.submit(&["--checkpoint", "state", "--", "sh", "-c", script]);
+        crate::lending::until_it_runs_at(&home, &job, "site");
+        eventually("it is measured", || site.json(&["top"])[0]["memory_bytes"].as_u64() > Some(0));
+        home.run(&["fetch", &job, "--to", "now"]).prints(&["now/_running/state"]);
+        home.run(&["exec", &job, "--", "true"]).refuses(2, &["runs in a batch job"]);
+        home.run(&["forward", &job, "0:80"]).refuses(2, &["runs in a batch job"]);
+        site.run(&["evict", "--for", "1s"]).says(0, &["1 task(s) evicted"]);
+        home.wait(&job);
+        assert_eq!(home.run(&["logs", &job]).ok(), "late\n");
+    });
+}
+
+#[test]
+#[ignore = "needs root and Slurm"]
 fn a_task_behind_a_full_cluster_goes_to_a_site_that_can_start_it() {
     beside(&["slurm"], || {
         let lab = cluster::lab();

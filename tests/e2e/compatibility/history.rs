@@ -118,6 +118,7 @@ fn give_a_history(lab: &Lab, home: &Node) -> Account {
         shell("sweep", &["--array", "1-7:2", "--output", "n"], "echo $SMARTGRID_TASK | tee n"),
         shell("replicated", &["--replicate", "--input", "data", "--output", "n"], "cp data n"),
         shell("of alice", &["--token", &token, "--input", "data"], "cat data"),
+        shell("saved", &["--checkpoint", "state", "--time", "1s"], "echo 1 > state; sleep 600"),
         home.submit(&["flow.toml"]),
     ];
     jobs.push(shell("cancelled", &["--cores", "99", "--array", "1-3"], "true"));
@@ -139,6 +140,7 @@ fn give_a_history(lab: &Lab, home: &Node) -> Account {
     views.extend(tes_tasks(home).map(View::Tes));
 
     home.run(&["drain"]).ok();
+    home.run(&["evict"]).ok();
     let running = shell("running", &[], "[ $SMARTGRID_SITE = alpha ] || sleep 600; echo again");
     eventually("it runs", || home.json(&["status", &running])["state"] == "running");
     views.extend([View::Jobs, View::Drain]);

@@ -7,6 +7,7 @@
 mod ant;
 mod discovery;
 mod faults;
+mod lending;
 mod overlay;
 mod plot;
 mod priority;
@@ -48,6 +49,8 @@ enum Experiment {
     Trace(trace::Options),
     /// Classify the priority paper's streams of jobs, with static and with autonomic thresholds
     Priority(priority::Options),
+    /// Measure the work that guests lose when owners take their workstations back
+    Lending(lending::Options),
     /// Release a scripted ant, and print its reports beside the truth
     Ant(ant::Options),
     /// Check the promises under crashes, bad disks, bad networks and clock jumps
@@ -66,6 +69,7 @@ fn run(experiment: Experiment, conditions: Conditions, json: bool) -> Result<(),
         Experiment::Selection(options) => print(&selection::run(&options, conditions)?, json),
         Experiment::Trace(options) => print(&trace::run(&options, conditions)?, json),
         Experiment::Priority(options) => print(&priority::run(&options, conditions)?, json),
+        Experiment::Lending(options) => print(&lending::run(&options, conditions)?, json),
         Experiment::Ant(options) => print(&ant::run(&options, conditions)?, json),
         Experiment::Faults(options) => {
             let summary = faults::run(&options, conditions)?;

@@ -6,7 +6,9 @@ use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
 use smartgrid_dialects::{BatchId, End};
-use smartgrid_proto::{AllocationNews, AttemptId, Ending, Hash, Launch, Outcome};
+use smartgrid_proto::{
+    AllocationNews, AttemptId, Checkpoint, Ending, Eviction, Hash, Launch, Outcome,
+};
 
 use super::endings;
 use super::mail::{self, Mail};
@@ -25,6 +27,8 @@ pub(super) enum AllocationEvent {
     Changed(AllocationNews),
     /// Its files are still in the spool.
     Ended(AttemptId, Box<Outcome>),
+    /// Likewise.
+    Saved(AttemptId, Checkpoint),
     Peeked(u64),
     /// The pilot ignores a cancellation, so only the batch system can stop its task.
     Unresponsive,
@@ -111,7 +115,7 @@ impl Allocation {
                 Order::Launch(launch) => allocation.assign(launch, allocation.sent_at(at)),
                 Order::Forget(attempt) => drop(allocation.attempts.remove(&attempt)),
                 Order::Leave => allocation.is_dismissed = true,
-                Order::Cancel(_) | Order::Peek { .. } | Order::Heartbeat => {}
+                Order::Cancel(_) | Order::Evict(..) | Order::Peek { .. } | Order::Heartbeat => {}
             }
         }
         Ok(allocation)
@@ -132,7 +136,7 @@ impl Allocation {
     }
 
     fn assign(&mut self, launch: Launch, state: AttemptState) {
-        self.inputs.extend(launch.work.objects().map(|it| it.root().hash));
+        self.inputs.extend(launch.objects().map(|it| it.root().hash));
         self.attempts.insert(launch.attempt, AssignedAttempt { launch, state });
     }
 
@@ -157,15 +161,20 @@ impl Allocation {
         self.end(attempt, Outcome::bare(unsent));
     }
 
-    pub(super) fn cancel(&mut self, attempt: AttemptId) {
+    /// Cancels an attempt, or evicts it for a reason.
+    pub(super) fn stop(&mut self, attempt: AttemptId, why: Option<Eviction>) {
         match self.state(attempt) {
             Some(AttemptState::StagingInputs) => {
-                self.end(attempt, Outcome::bare(Ending::Cancelled))
+                self.end(attempt, Outcome::bare(why.map_or(Ending::Cancelled, Ending::Evicted)))
             }
             // The home repeats a cancellation until the attempt has ended.
             Some(AttemptState::Sent { .. }) => {
-                self.cancelled.get_or_insert_with(Instant::now);
-                _ = self.order(&Order::Cancel(attempt));
+                // A last checkpoint can take long to reach the spool.
+                if why.is_none() || !self.has_checkpoint(attempt) {
+                    self.cancelled.get_or_insert_with(Instant::now);
+                }
+                _ = self
+                    .order(&why.map_or(Order::Cancel(attempt), |why| Order::Evict(attempt, why)));
             }
             Some(AttemptState::Ended) | None => {}
         }
@@ -176,6 +185,10 @@ impl Allocation {
             _ = self.order(&Order::Forget(attempt));
             _ = removal::remove(&self.dir.outputs(attempt));
         }
+    }
+
+    pub(super) fn has_checkpoint(&self, attempt: AttemptId) -> bool {
+        self.attempts.get(&attempt).is_some_and(|it| !it.launch.work.action.checkpoint.is_empty())
     }
 
     pub(super) fn runs(&self, attempt: AttemptId) -> bool {
@@ -232,6 +245,13 @@ impl Allocation {
                 self.notify(AllocationNews::Up);
             }
             Report::Spent => self.notify(AllocationNews::Spent),
+            Report::Saved(attempt, checkpoint) => {
+                self.events
+                    .retain(|it| !matches!(it, AllocationEvent::Saved(its, _) if *its == attempt));
+                self.events.extend(
+                    self.runs(attempt).then_some(AllocationEvent::Saved(attempt, checkpoint)),
+                );
+            }
             Report::Ended(attempt, outcome) => self.end(attempt, outcome),
             Report::Killed(attempt, outcome) => {
                 let state = self.attempts.get_mut(&attempt).map(|it| &mut it.state);

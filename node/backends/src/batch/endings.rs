@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_dialects::End;
-use smartgrid_proto::{Ending, Launch, Limit, Size};
+use smartgrid_proto::{Ending, Eviction, Launch, Limit, Size, Span};
 
 /// The ending of an attempt that was sent to its pilot and `ran` for so long. `seen` is what the
 /// pilot saw, if it lived to record that.
@@ -14,16 +14,21 @@ pub(super) fn ending(
     end: Option<&End>,
 ) -> Ending {
     let fault = |what: &str| Ending::SiteFault(format!("its batch job {what}"));
-    match (end, launch.wall_time) {
+    let (action, whole_seconds) = (&launch.work.action, Span::from_secs(ran.as_secs()));
+    match (end, launch.time_limit()) {
         (Some(End::OutOfMemory), _) if launch.slot.memory == Size(0) => {
             Ending::OverLimit(Limit::BatchMemory)
         }
         (Some(End::OutOfMemory), _) => Ending::OverLimit(Limit::Memory(launch.slot.memory)),
-        (Some(End::TimedOut), Some(limit)) if ran >= limit.duration() => Ending::TimedOut(limit),
+        (Some(End::TimedOut), Some((limit, ending))) if ran >= limit.duration() => ending,
         (Some(End::TimedOut), Some(_)) => fault("ran out of time before the task did"),
-        // It had the batch system's default limit, and would fare no better a second time.
-        (Some(End::TimedOut), None) => Ending::TimedOut(Duration::from_secs(ran.as_secs()).into()),
-        (Some(End::Preempted), _) => fault("was pre-empted"),
+        // It had the batch system's default limit, and only a checkpoint gets it past that.
+        (Some(End::TimedOut), None) if action.checkpoint.is_empty() => {
+            Ending::TimedOut(whole_seconds)
+        }
+        (Some(End::TimedOut), None) => Ending::Evicted(Eviction::TimeLimit(whole_seconds)),
+        (Some(End::Preempted), _) if action.at_most_once => fault("was pre-empted"),
+        (Some(End::Preempted), _) => Ending::Evicted(Eviction::Batch),
         (Some(End::MachineFailed), _) => fault("lost a machine"),
         (Some(End::Cancelled), _) => fault("was cancelled by someone else"),
         (Some(End::Failed(how)), _) => seen.unwrap_or_else(|| fault(&format!("failed: {how}"))),
@@ -58,7 +63,7 @@ pub(super) fn startup_failure(end: Option<&End>, last_log_line: Option<String>) 
 mod tests {
     use std::sync::Arc;
 
-    use smartgrid_proto::{Attempt, AttemptId, Slot, Span, TaskIndex};
+    use smartgrid_proto::{Attempt, AttemptId, Slot, TaskIndex};
 
     use super::*;
 
@@ -72,7 +77,8 @@ mod tests {
             number: 0,
             work: Arc::default(),
             slot: Slot { memory: Size(1 << 30), ..Slot::default() },
-            wall_time: Some(Span::from_secs(60)),
+            resume: None,
+            max_time: Some(Span::from_secs(60)),
         };
         ending(&launch, Duration::from_secs(ran), seen, end.as_ref()).to_string()
     }
@@ -84,11 +90,13 @@ mod tests {
         assert_eq!(told(killed(), None, 1), "was ended by signal 9");
         assert_eq!(told(killed(), Some(End::OutOfMemory), 1), "ran into its memory limit of 1G");
         assert_eq!(told(None, Some(End::TimedOut), 61), "ran past its time limit of 1m");
-        for (end, cause) in [
-            (End::TimedOut, "before the task did"),
-            (End::Preempted, "pre-empted"),
-            (End::MachineFailed, "lost a machine"),
-        ] {
+        assert_eq!(
+            told(killed(), Some(End::Preempted), 1),
+            "was pre-empted by its site's batch system"
+        );
+        for (end, cause) in
+            [(End::TimedOut, "before the task did"), (End::MachineFailed, "lost a machine")]
+        {
             let words = told(killed(), Some(end), 1);
             assert!(
                 words.starts_with("was failed by its site") && words.ends_with(cause),

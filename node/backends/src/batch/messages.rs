@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::{
-    AttemptId, HomeTag, Launch, Outcome, Shape, SiteName, Size, Span, Stream, codec,
+    AttemptId, Checkpoint, Eviction, HomeTag, Launch, Outcome, RelPath, Shape, SiteName, Size,
+    Span, Stream, codec,
 };
 
 use super::spool::{self, AllocationDir};
@@ -57,13 +58,13 @@ pub(super) enum Order {
     /// Its inputs are in the spool.
     Launch(Launch),
     Cancel(AttemptId),
+    Evict(AttemptId, Eviction),
     /// The node has the attempt's outcome, or no use for it.
     Forget(AttemptId),
     Peek {
         number: u64,
         attempt: AttemptId,
-        stream: Stream,
-        offset: u64,
+        question: Question,
     },
     /// The node is there, and may yet have a task.
     Heartbeat,
@@ -71,10 +72,22 @@ pub(super) enum Order {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Question {
+    /// For some of a log, from an offset on.
+    Log(Stream, u64),
+    /// For its encoded usage.
+    Usage,
+    /// For a tar archive of these files.
+    Files(Vec<RelPath>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Report {
     Up,
     /// The pilot takes no further task.
     Spent,
+    /// A checkpoint. Its files are in the spool, until the one after the next is.
+    Saved(AttemptId, Checkpoint),
     /// The exit record. Its files are in the spool.
     Ended(AttemptId, Outcome),
     /// Like `Ended`, but the batch system may have killed it, which only that system can tell.
@@ -124,13 +137,15 @@ mod tests {
             number: 16,
             work: Arc::default(),
             slot,
-            wall_time: time,
+            resume: None,
+            max_time: time,
             is_guest: true,
         };
-        let peek = Order::Peek { number: 17, attempt, stream: Stream::Stderr, offset: 18 };
+        let peek = Order::Peek { number: 17, attempt, question: Question::Log(Stream::Stderr, 18) };
         let orders = [
             Order::Launch(launch),
             Order::Cancel(attempt),
+            Order::Evict(attempt, Eviction::Preempted),
             Order::Forget(attempt),
             peek,
             Order::Heartbeat,
@@ -147,6 +162,6 @@ mod tests {
         ];
 
         let hash = Hash::of(&codec::encode(&(config, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (3, "9783175fdbe34556"));
+        assert_eq!((VERSION, &hash[..16]), (3, "9be46d3789cef66b"));
     }
 }

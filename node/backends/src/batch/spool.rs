@@ -11,7 +11,7 @@
 //!   orders, reports    mail to the pilot, and from it
 //!   batch-id, log      what the batch system calls it, and what its script printed
 //!   started            made by the pilot, so that there is never a second
-//!   ATTEMPT/HASH       the outputs of an attempt
+//!   ATTEMPT/HASH       the outputs of an attempt; checkpoints/ holds the blobs of its last two
 //! ```
 
 use std::fs::{self, DirBuilder, File};
@@ -158,6 +158,10 @@ impl AllocationDir {
 
     pub(super) fn outputs(&self, AttemptId { job, attempt }: AttemptId) -> PathBuf {
         self.0.join(format!("{job}.{}.{}", attempt.task, attempt.number))
+    }
+
+    pub(super) fn checkpoint_blob(&self, attempt: AttemptId, blob: Blob) -> PathBuf {
+        self.outputs(attempt).join(format!("checkpoints/{}", blob.hash))
     }
 
     pub(super) fn peek(&self, number: u64) -> PathBuf {

@@ -1,10 +1,14 @@
 //! Moving files between the node's store and the spool.
 
+use std::collections::BTreeSet;
 use std::io;
+use std::path::Path;
 use std::sync::mpsc::{self, Sender};
 
 use smartgrid_datastore::{FileStore, Protection};
-use smartgrid_proto::{AttemptId, Ending, Launch, Object, Outcome};
+use smartgrid_proto::{
+    AttemptId, Blob, Checkpoint, Ending, HomeTag, Launch, Object, Outcome, Tree,
+};
 
 use super::driver::Input;
 use super::spool::{self, AllocationDir, Spool};
@@ -20,6 +24,13 @@ pub(super) struct Stager {
     pub account: Account,
 }
 
+/// What is to be brought from the spool into the store.
+pub(super) enum Load {
+    Outcome(Box<Outcome>),
+    /// With the files of the attempt's last one, which are in the store already.
+    Checkpoint(Box<Checkpoint>, Option<Tree>),
+}
+
 impl Stager {
     /// Starts a thread that places the inputs of each launch.
     pub(super) fn for_inputs(self, driver: Sender<Input>) -> io::Result<Sender<Launch>> {
@@ -28,12 +39,23 @@ impl Stager {
         })
     }
 
-    /// Starts a thread that stores the files of each outcome.
+    /// Starts a thread that stores the files of each outcome and checkpoint, in their order.
     pub(super) fn for_outputs(
         self,
         driver: Sender<Input>,
-    ) -> io::Result<Sender<(AllocationDir, AttemptId, Outcome)>> {
-        spawn("sg-outputs", move |(dir, attempt, outcome)| {
+    ) -> io::Result<Sender<(AllocationDir, AttemptId, Load)>> {
+        spawn("sg-outputs", move |(dir, attempt, load)| {
+            let outcome = match load {
+                Load::Outcome(outcome) => *outcome,
+                Load::Checkpoint(checkpoint, last) => {
+                    return match self.store_checkpoint(&dir, attempt, checkpoint.files, last) {
+                        Ok(kept) => _ = driver.send(Input::Saved(attempt, *checkpoint, kept)),
+                        Err(error) => {
+                            tracing::warn!(job = %attempt.job, %error, "a checkpoint cannot be saved")
+                        }
+                    };
+                }
+            };
             let stored = self.store(&dir, attempt, &outcome);
             if !stored.as_ref().is_err_and(spool::is_full) {
                 return report_stored(&driver, attempt, stored.map(|kept| (outcome, kept)));
@@ -50,7 +72,7 @@ impl Stager {
     /// Data goes straight to where tasks read it. A pilot installs software from its bundle.
     fn place(&self, launch: &Launch) -> io::Result<()> {
         let ((launch, wants), cache) = (shared::split(launch), self.cache());
-        let (mut objects, wanted) = (Vec::from_iter(launch.work.objects()), Wanted::default());
+        let (mut objects, wanted) = (Vec::from_iter(launch.objects()), Wanted::default());
         for want in wants.iter().filter(|want| cache.find(want).is_none()) {
             if let Source::Software(bundle) = want.source {
                 objects.push(Object::Tree(bundle));
@@ -80,16 +102,37 @@ impl Stager {
         let protection = self.files.protect_new_files();
         for object in outcome.objects() {
             // Each is read, even if the store has it: to know a hash is not to have the content.
-            self.files.each_blob(home, object, |blob| {
-                let path = spool::blob_path(&outputs, object, blob);
-                let file = self.account.visit(|| scratch::open_plain(&path, self.account.uid))?;
-                match self.files.add(home, file)? {
-                    stored if stored == blob => Ok(()),
-                    _ => Err(io::Error::other("a file has changed in the spool")),
-                }
-            })?;
+            let add = |blob| self.add(home, blob, &spool::blob_path(&outputs, object, blob));
+            self.files.each_blob(home, object, add)?;
         }
         Ok(protection)
+    }
+
+    fn store_checkpoint(
+        &self,
+        dir: &AllocationDir,
+        attempt: AttemptId,
+        tree: Tree,
+        last: Option<Tree>,
+    ) -> io::Result<Protection> {
+        let (home, protection) = (attempt.job.home, self.files.protect_new_files());
+        let known = last.map(|last| self.files.blobs_here(home, last)).transpose()?;
+        let known = BTreeSet::from_iter(known.unwrap_or_default());
+        self.files.each_blob(home, Object::Tree(tree), |blob| {
+            match known.contains(&blob) && self.files.touch(home, blob) {
+                true => Ok(()),
+                false => self.add(home, blob, &dir.checkpoint_blob(attempt, blob)),
+            }
+        })?;
+        Ok(protection)
+    }
+
+    fn add(&self, home: HomeTag, blob: Blob, path: &Path) -> io::Result<()> {
+        let file = self.account.visit(|| scratch::open_plain(path, self.account.uid))?;
+        match self.files.add(home, file)? {
+            stored if stored == blob => Ok(()),
+            _ => Err(io::Error::other("a file has changed in the spool")),
+        }
     }
 }
 

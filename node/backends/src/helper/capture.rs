@@ -122,16 +122,16 @@ impl Capture {
         self.keep(&end)
     }
 
-    /// Adds the site's own line if it fits, and says where the log is.
-    pub(super) fn finish(
-        &mut self,
-        buffer: &mut [u8],
-        room: &Room,
-        line: Option<String>,
-    ) -> io::Result<Log> {
-        if let Some(line) = line.filter(|line| (line.len() as u64) < room.left) {
-            self.keep(format!("{line}\n").as_bytes())?;
+    /// Adds a line of the site's own, if it fits.
+    pub(super) fn remark(&mut self, line: &str, room: &Room) -> io::Result<()> {
+        match (line.len() as u64) < room.left {
+            true => self.keep(format!("{line}\n").as_bytes()),
+            false => Ok(()),
         }
+    }
+
+    /// Says where the log is.
+    pub(super) fn finish(&mut self, buffer: &mut [u8]) -> io::Result<Log> {
         if let Some(held) = &mut self.held {
             return Ok(Log::Inline(std::mem::take(held).into()));
         }

@@ -4,11 +4,14 @@
 //! them once, and its tasks inherit the confinement as they are spawned.
 
 mod capture;
+mod checkpoints;
+mod gauge;
 pub(crate) mod program;
 mod session;
 mod small_outputs;
 mod spawn;
 mod tidy;
+mod visitors;
 mod watch;
 
 use std::io;
@@ -17,6 +20,7 @@ use std::path::PathBuf;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use serde::{Deserialize, Serialize};
+use smartgrid_proto::message::{LiveUsage, Visit};
 use smartgrid_proto::{Ending, Limit, Size, Stream};
 
 use self::capture::Capture;
@@ -28,7 +32,7 @@ use crate::confinement::{Policy, Sandbox, ipc};
 use crate::limits::Meter;
 use crate::link::Link;
 use crate::profile;
-use crate::protocol::{Command, Exit, Outputs, SmallOutput};
+use crate::protocol::{Command, Exit, Extras, Moment, Outputs};
 use crate::scratch::SlotDir;
 use crate::shared::{Holds, MountPoints};
 
@@ -39,9 +43,14 @@ pub(crate) enum Instruction {
         command: Box<Command>,
         outputs: Outputs,
     },
-    Cancel,
-    /// Kills the task for this reason.
-    Stop(Limit),
+    /// Stops the task for this reason, with a TERM and its grace.
+    Stop(Ending),
+    /// Kills it for this one.
+    Kill(Limit),
+    /// Answers [`News::Paused`].
+    Resume(Result<bool, String>),
+    /// A socket comes with it.
+    Visit(Box<Visit>),
 }
 
 /// What a helper tells the runner.
@@ -49,6 +58,9 @@ pub(crate) enum Instruction {
 pub(crate) enum News {
     /// Comes whenever the running task's memory has changed by much.
     MemoryInUse(Size),
+    Usage(LiveUsage),
+    /// The task is frozen for a checkpoint.
+    Paused(Box<Moment>),
     Done(Box<Done>),
 }
 
@@ -56,8 +68,7 @@ pub(crate) enum News {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Done {
     pub exit: Exit,
-    /// All of the task's outputs, or none.
-    pub taken: Vec<SmallOutput>,
+    pub extras: Extras,
     /// Whether the slot is as good as new, once the runner has taken the results out of it.
     pub reusable: bool,
 }
@@ -67,12 +78,15 @@ pub(crate) fn serve(mut link: Link, slot: &SlotDir, policy: &Policy, meter: Mete
     let mut helper = Helper::new(slot, policy, meter);
     while let Ok(instruction) = link.receive() {
         // The others can cross with the end of their task.
+        if let Instruction::Visit(_) = instruction {
+            link.files.incoming.pop_front();
+        }
         let Instruction::Run { command, outputs } = instruction else { continue };
         let done = match &mut helper {
             Ok(helper) => helper.see_through(policy, &command, &outputs, &mut link),
             Err(error) => {
                 let exit = Exit::bare(Ending::SiteFault(format!("cannot confine it: {error}")));
-                Done { exit, taken: Vec::new(), reusable: false }
+                Done { exit, extras: Extras::default(), reusable: false }
             }
         };
         link.send(&News::Done(done.into()));
@@ -150,9 +164,12 @@ impl Helper {
         link: &mut Link,
     ) -> Done {
         self.session.take_if(|session| session.lower());
-        let slot = &self.sandbox.slot.clone();
+        let (slot, mut checkpoint) = (&self.sandbox.slot.clone(), None);
         let exit = profile::launch(policy, slot, task, &outputs.files, |command, first| {
-            self.run(Launched { command, first, slot, outputs }, link)
+            let exit;
+            (exit, checkpoint) =
+                self.run(Launched { policy, command, first, slot, outputs }, link)?;
+            Ok(exit)
         });
         let mut exit =
             exit.unwrap_or_else(|error| Exit::bare(Ending::SiteFault(error.to_string())));
@@ -173,11 +190,12 @@ impl Helper {
         let taken = small_outputs::take(&slot.work(), &self.data, &outputs.files, &exit);
         let leaves_outputs = outputs.has_files() && taken.is_none();
         let reusable = exit.ending.fault().is_none()
+            && checkpoint.is_none()
             && self.meter.is_reusable(leaves_outputs || exit.has_log_files())
             && (!policy.confinement.has_namespaces() || ipc::is_empty())
             && (policy.mounts_data() || policy.shares.are_linked_in(&slot.work()))
             && self.tidy(&exit, leaves_outputs).is_ok();
-        Done { exit, taken: taken.unwrap_or_default(), reusable }
+        Done { exit, extras: Extras { taken: taken.unwrap_or_default(), checkpoint }, reusable }
     }
 
     /// Removes all that the task has left but its results.

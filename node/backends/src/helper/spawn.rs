@@ -15,7 +15,7 @@ use super::program;
 use crate::confinement::Policy;
 use crate::protocol::Command;
 use crate::scratch::SlotDir;
-use crate::sys;
+use crate::sys::{self, Leads};
 
 const SHELL: &str = "/bin/sh";
 
@@ -56,7 +56,6 @@ impl Spawner {
         command: &Command,
         logs: [BorrowedFd<'_>; 2],
     ) -> Result<Pid, Ending> {
-        let program = program::find(&command.executable, command.path())?;
         let stdin = command.stdin.as_ref().map(|input| File::open(self.work.join(input)));
         let stdin = stdin.transpose().map_err(|error| {
             Ending::StartFault(format!("cannot open its standard input: {error}"))
@@ -66,14 +65,25 @@ impl Spawner {
             None if command.open_stdin => self.silent.0.as_fd(),
             None => self.null.as_fd(),
         };
-        let streams = [stdin, logs[0], logs[1]];
+        self.start(command, [stdin, logs[0], logs[1]], Leads::Group)
+    }
+
+    /// Likewise, with these standard streams.
+    pub(super) fn start(
+        &self,
+        command: &Command,
+        streams: [BorrowedFd<'_>; 3],
+        leads: Leads,
+    ) -> Result<Pid, Ending> {
+        let program = program::find(&command.executable, command.path())?;
 
         let start = |program: &Path, first: &[&OsStr]| {
             let words = first.iter().copied().chain(command.arguments.iter().map(OsStr::new));
             let arguments = words.map(|word| c_string(&[word])).collect::<Result<Vec<_>, _>>()?;
             let (program, env) = (&c_string(&[program.as_ref()])?, &self.env(command)?);
             let Self { has_lowest_priority, .. } = *self;
-            sys::Spawn { program, arguments: &arguments, env, streams, has_lowest_priority }.start()
+            sys::Spawn { program, arguments: &arguments, env, streams, leads, has_lowest_priority }
+                .start()
         };
         match when_not_busy(|| start(&program, &[command.executable.as_ref()])) {
             Err(Errno::ENOEXEC) if program::is_text(&program) => {

@@ -13,18 +13,20 @@ use rustix::time::{ClockId, clock_gettime};
 use smartgrid_proto::{Ending, Limit, Size, Span, Usage};
 
 use super::capture::{Capture, Room};
+use super::checkpoints::{Checkpoints, Finding};
+use super::gauge::Gauge;
+use super::spawn::Spawner;
+use super::visitors::Visitors;
 use super::{Helper, Instruction, News};
+use crate::confinement::Policy;
 use crate::leftovers::{Killed, Leftovers};
 use crate::limits::{self, Disk, Meter, REST};
 use crate::link::Link;
 use crate::processes;
 use crate::profile::FirstProcess;
-use crate::protocol::{Command, Exit, Outputs};
+use crate::protocol::{Command, Exit, Moment, Outputs};
 use crate::scratch::SlotDir;
 use crate::sys::{self, Reaped, Wait};
-
-/// The runner hears of a change in a task's memory from this many bytes.
-const NOTABLE: u64 = 1 << 20;
 
 /// Once leftover processes are killed, a runtime or a launcher gets this long to exit, even past
 /// the task's time limit.
@@ -33,6 +35,7 @@ const EXIT: Duration = Duration::from_secs(30);
 /// What a helper starts for a task: its own command, or a runtime or a launcher.
 #[derive(Clone, Copy)]
 pub(super) struct Launched<'a> {
+    pub policy: &'a Policy,
     pub command: &'a Command,
     pub first: &'a FirstProcess,
     pub slot: &'a SlotDir,
@@ -40,25 +43,35 @@ pub(super) struct Launched<'a> {
 }
 
 impl Helper {
-    pub(super) fn run(&mut self, launched: Launched<'_>, link: &mut Link) -> io::Result<Exit> {
+    /// Returns how the task has ended, and its last checkpoint.
+    pub(super) fn run(
+        &mut self,
+        launched: Launched<'_>,
+        link: &mut Link,
+    ) -> io::Result<(Exit, Option<Box<Moment>>)> {
         let command = launched.command;
         self.meter.set(command.limits)?;
         let captures = &mut self.captures;
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
 
         let disk = Disk::new(launched.slot, command.limits, &self.counted, &self.holds.data);
+        let checkpoints = command.checkpoint.as_deref().map(|plan| {
+            let can_freeze = launched.policy.profile.is_in_sight();
+            Checkpoints::new(plan, launched.slot.work(), command.limits.output, can_freeze)
+        });
         let (started, clock) = (SystemTime::now(), Instant::now());
         let leader = match self.spawner.spawn(command, logs) {
             Ok(leader) => leader,
             Err(ending) => {
                 let hit = self.meter.recorded(command.limits);
-                return Ok(Exit::bare(hit.map_or(ending, Ending::OverLimit)));
+                return Ok((Exit::bare(hit.map_or(ending, Ending::OverLimit)), None));
             }
         };
-        let mut task = Running::new(leader, launched, disk);
-        let watched = task.watch(&self.children, link, &mut self.meter, captures, &mut self.buffer);
+        let mut task = Running { checkpoints, ..Running::new(leader, launched, disk) };
+        let helper = (&self.children, &self.spawner);
+        let watched = task.watch(helper, link, &mut self.meter, captures, &mut self.buffer);
         let wall = clock.elapsed().into();
-        processes::kill_descendants(|child| task.count(child));
+        let last = task.kill();
         watched?;
 
         let drained =
@@ -75,14 +88,19 @@ impl Helper {
         } else {
             drained?;
         }
-        let stdout = captures[0].finish(&mut self.buffer, &task.room, None);
-        let notice = task.killed.as_ref().map(Killed::to_string);
-        let stderr = captures[1].finish(&mut self.buffer, &task.room, notice);
+        let (checkpoint, complaint) = match last {
+            Some(Finding::Moment(moment)) => (Some(moment), None),
+            Some(Finding::Complaint(line)) => (None, Some(line)),
+            None => (None, None),
+        };
+        let mut remarks = task.killed.iter().map(Killed::to_string).chain(complaint);
+        remarks.try_for_each(|line| captures[1].remark(&line, &task.room))?;
+        let [stdout, stderr] = captures.each_mut().map(|it| it.finish(&mut self.buffer));
         let ending = task.ending.ok_or_else(|| io::Error::other("its exit status was lost"))?;
         let would_succeed =
             ending.is_success() || (launched.outputs.ignores_error && ending.exit_code().is_some());
         let complaint = task.killed.and_then(|it| it.complaint()).filter(|_| would_succeed);
-        Ok(Exit {
+        let exit = Exit {
             ending: complaint.map_or(ending, Ending::BadOutput),
             usage: Usage {
                 started: Some(started.into()),
@@ -92,7 +110,8 @@ impl Helper {
             },
             stdout: stdout?,
             stderr: stderr?,
-        })
+        };
+        Ok((exit, checkpoint))
     }
 }
 
@@ -113,8 +132,9 @@ struct Running<'a> {
     killed: Option<Killed>,
     room: Room,
     disk: Disk<'a>,
-    /// Its memory, as the runner has last heard of it.
-    reported: Size,
+    gauge: Gauge,
+    checkpoints: Option<Checkpoints<'a>>,
+    visitors: Visitors,
     cpu: Duration,
     peak_memory: u64,
 }
@@ -141,11 +161,13 @@ impl<'a> Running<'a> {
             killed: None,
             ending: None,
             stopping: false,
-            deadline: command.wall_time.and_then(after),
+            deadline: command.time_limit.as_ref().and_then(|&(time, _)| after(time)),
             next_look: Instant::now() + limits::PERIOD,
             room: Room::new(command.limits.output),
             disk,
-            reported: Size(0),
+            gauge: Gauge::new(launched.policy.profile.is_in_sight()),
+            checkpoints: None,
+            visitors: Visitors::default(),
             cpu: Duration::ZERO,
             peak_memory: 0,
         }
@@ -154,7 +176,7 @@ impl<'a> Running<'a> {
     /// Returns when whatever is left of the task is to be killed.
     fn watch(
         &mut self,
-        children: &SignalFd,
+        (children, spawner): (&SignalFd, &Spawner),
         link: &mut Link,
         meter: &mut Meter,
         captures: &mut [Capture; 2],
@@ -162,22 +184,42 @@ impl<'a> Running<'a> {
     ) -> io::Result<()> {
         loop {
             while let Some(instruction) = link.pop()? {
-                let Instruction::Stop(limit) = instruction else {
-                    self.stop(Ending::Cancelled);
-                    continue;
-                };
-                self.blame(limit);
-                return Ok(());
+                match instruction {
+                    Instruction::Kill(limit) => {
+                        self.blame(limit);
+                        return Ok(());
+                    }
+                    Instruction::Stop(reason) => self.stop(reason),
+                    Instruction::Resume(saved) => {
+                        let finding = self.checkpoints.as_mut().and_then(|it| it.resume(saved));
+                        self.on_finding(finding, link, captures, buffer)?;
+                    }
+                    Instruction::Visit(visit) => {
+                        let socket =
+                            link.files.incoming.pop_front().filter(|_| self.ending.is_none());
+                        if let Some(daemon) = socket.map(|it| Link::new(it.into())) {
+                            self.visitors.admit(&visit, daemon, self.launched, spawner);
+                        }
+                    }
+                    Instruction::Run { .. } => unreachable!("the runner waits for the task's end"),
+                }
             }
+
             let (now, look) = (Instant::now(), self.next_look.min(self.disk.next_look));
-            let wake = self.deadline.map_or(look, |it| it.min(look));
+            let others =
+                self.deadline.into_iter().chain(self.checkpoints.as_ref().map(|it| it.next_look));
+            let wake = others.fold(look, Instant::min);
             let timeout = Timespec::try_from(wake.saturating_duration_since(now)).ok();
             let [stdout, stderr] = captures.each_ref().map(|capture| capture.reader.as_fd());
-            let mut fds = [children.as_fd(), link.as_fd(), stdout, stderr]
-                .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let own = [children.as_fd(), link.as_fd(), stdout, stderr];
+            let own = own.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let mut fds = Vec::from_iter(own.chain(self.visitors.links()));
             rustix::io::retry_on_intr(|| poll(&mut fds, timeout.as_ref()))?;
-            let [has_exits, has_orders, has_output @ ..] = fds.map(|fd| !fd.revents().is_empty());
+            let ready = Vec::from_iter(fds.into_iter().map(|fd| !fd.revents().is_empty()));
+            let (&[has_exits, has_orders, has_output @ ..], have_left) =
+                ready.split_first_chunk::<4>().expect("those are always polled");
 
+            self.visitors.dismiss(|at| have_left[at]);
             for (capture, _) in captures.iter_mut().zip(has_output).filter(|(_, ready)| *ready) {
                 capture.pump(buffer, &mut self.room)?;
             }
@@ -212,22 +254,58 @@ impl<'a> Running<'a> {
                 }
                 self.next_look = Instant::now() + limits::PERIOD.max((cpu_time() - before) * REST);
             }
+            if let Some(checkpoints) = self.checkpoints.as_mut().filter(|it| it.next_look <= now) {
+                // A launcher or a runtime would pass the signals on, and say so.
+                let launcher =
+                    (!matches!(self.launched.first, FirstProcess::Task)).then_some(self.leader);
+                let finding =
+                    checkpoints.look(|pid| Some(pid) == launcher || self.visitors.includes(pid));
+                self.on_finding(finding, link, captures, buffer)?;
+            }
             if self.deadline.is_some_and(|deadline| deadline <= now) {
                 if self.stopping {
                     return Ok(());
                 }
-                self.stop(Ending::TimedOut(self.launched.command.wall_time.unwrap_or_default()));
+                let limit = self.launched.command.time_limit.clone();
+                self.stop(limit.map_or(Ending::TimedOut(Span::default()), |(_, ending)| ending));
             }
         }
     }
 
     fn measure(&mut self, meter: &mut Meter, link: &mut Link) -> Result<(), Limit> {
         let memory = meter.look(self.launched.command.limits)?;
-        if memory.0.abs_diff(self.reported.0) >= NOTABLE {
-            self.reported = memory;
-            link.send(&News::MemoryInUse(memory));
-        }
+        self.gauge.report(link, [memory, self.disk.used()], self.cpu);
         Ok(())
+    }
+
+    fn on_finding(
+        &mut self,
+        finding: Option<Finding>,
+        link: &mut Link,
+        captures: &mut [Capture; 2],
+        buffer: &mut [u8],
+    ) -> io::Result<()> {
+        match finding {
+            Some(Finding::Moment(moment)) => {
+                // The checkpoint has the ends of the logs.
+                for capture in captures {
+                    capture.pump(buffer, &mut self.room).and_then(|_| capture.spill())?;
+                }
+                link.send(&News::Paused(moment));
+                Ok(())
+            }
+            Some(Finding::Complaint(line)) => captures[1].remark(&line, &self.room),
+            None => Ok(()),
+        }
+    }
+
+    /// Kills what is left of it, and looks for a last checkpoint.
+    fn kill(&mut self) -> Option<Finding> {
+        let checkpoints = self.checkpoints.take();
+        let mut kill = || processes::kill_descendants(|child| self.count(child));
+        let last = checkpoints.and_then(|it| it.finish(&mut kill));
+        kill();
+        last
     }
 
     fn overflow(&self) -> Option<Limit> {
@@ -271,9 +349,14 @@ impl<'a> Running<'a> {
 
     fn stop(&mut self, reason: Ending) {
         if !std::mem::replace(&mut self.stopping, true) {
-            self.ending = Some(reason);
-            self.deadline = after(self.launched.command.kill_grace);
-            processes::terminate_descendants();
+            let grace = self.launched.command.kill_grace;
+            self.visitors.dismiss(|_| true);
+            self.checkpoints.take_if(|_| reason == Ending::Cancelled);
+            (self.ending, self.deadline) = (Some(reason), after(grace));
+            match &mut self.checkpoints {
+                Some(checkpoints) => checkpoints.leave(grace.duration()),
+                None => processes::terminate_descendants(),
+            }
         }
     }
 
@@ -291,7 +374,10 @@ impl<'a> Running<'a> {
     fn count(&mut self, child: Reaped) {
         self.cpu += child.cpu;
         self.peak_memory = self.peak_memory.max(child.peak_memory);
+        self.visitors.on_exit(&child);
         if child.pid == self.leader && self.ending.is_none() {
+            self.visitors.dismiss(|_| true);
+            self.checkpoints = None;
             let signalled = child.status.signal().map(Ending::Signalled);
             self.ending = child.status.code().map(Ending::Exited).or(signalled);
         }

@@ -86,6 +86,11 @@ impl<'a> Disk<'a> {
         None
     }
 
+    /// What the task had added at the last count.
+    pub(crate) fn used(&self) -> Size {
+        Size(self.last.as_ref().map_or(0, |last| last.used[0]))
+    }
+
     /// A task that has ended between two looks is still held to what it has stated.
     pub(crate) fn look_at_end(&self, logged: u64) -> Option<Limit> {
         let stated = self.limits.disk?;

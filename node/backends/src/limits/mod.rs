@@ -18,7 +18,7 @@ mod sample;
 
 use serde::{Deserialize, Serialize};
 use smartgrid_datastore::Room;
-use smartgrid_proto::{FileEntry, Launch, Object, Size, Work};
+use smartgrid_proto::{FileEntry, Launch, Object, Size};
 
 pub(crate) use self::branch::{Branch, clear_after};
 pub(crate) use self::count::Trees;
@@ -51,7 +51,7 @@ impl Limits {
         Self { memory, processes, output, disk: None, inputs: [0; 2], site_memory: memory }
     }
 
-    pub(crate) fn of(Launch { work, slot, .. }: &Launch, settings: &Settings) -> Self {
+    pub(crate) fn of(launch @ Launch { work, slot, .. }: &Launch, settings: &Settings) -> Self {
         /// What a file or a directory may take beyond its length.
         const BLOCK: u64 = 4096;
         /// A disk that is nearly full already is not the task's fault.
@@ -61,7 +61,7 @@ impl Limits {
         // Its output goes to the node's store, which may be on another disk than scratch.
         let free =
             Room::of(&settings.dir).free().map_or(default.output, |(free, _)| Size(free.0 / 2));
-        let [bytes, entries] = copied(work);
+        let [bytes, entries] = copied(launch);
         Self {
             memory: stated(slot.memory).unwrap_or(default.memory),
             output: default.output.min(free.max(asked).max(LEAST_OUTPUT)),
@@ -73,9 +73,10 @@ impl Limits {
 }
 
 /// The bytes and the entries that are copied into a task's directory.
-fn copied(work: &Work) -> [u64; 2] {
+fn copied(Launch { work, resume, .. }: &Launch) -> [u64; 2] {
     let objects = work.inputs.iter().filter_map(FileEntry::object);
-    let objects = objects.chain(work.action.project.map(Object::Tree));
+    let objects = objects
+        .chain(work.action.project.into_iter().chain(resume.map(|it| it.files)).map(Object::Tree));
     let held = |object| if let Object::Tree(tree) = object { tree.entries.into() } else { 0 };
     let paths = work.inputs.iter().map(|it| it.path.places().count() as u64);
     [Object::total(objects.clone()).0, paths.chain(objects.map(held)).sum()]

@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
-use crate::link::Buffers;
+use crate::link::{Buffers, Descriptors};
 use crate::protocol::{Greeting, OLDEST, Setup, VERSION};
 use crate::runner::{self, Record, SpareLinks};
 use crate::{Error, Settings};
@@ -20,11 +20,21 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub(super) struct Connection {
     socket: UnixStream,
     buffers: Buffers,
+    pub files: Descriptors,
     /// Whether the runner is of an earlier version.
     pub is_outdated: bool,
 }
 
 impl Connection {
+    pub(super) fn over(socket: UnixStream) -> Self {
+        Self {
+            socket,
+            buffers: Buffers::default(),
+            files: Descriptors::default(),
+            is_outdated: false,
+        }
+    }
+
     pub(super) async fn open(
         settings: &Settings,
         cgroups: bool,
@@ -44,7 +54,7 @@ impl Connection {
         let key = Record::read(&settings.dir)?.key;
         // Lent, as tokio would drop it, and with it the directory, before connecting.
         let socket = UnixStream::connect(&settings.dir.runner_socket()?).await?;
-        let mut connection = Self { socket, buffers: Buffers::default(), is_outdated: false };
+        let mut connection = Self::over(socket);
         connection.push(&key);
         connection.greeting().await
     }
@@ -64,7 +74,7 @@ impl Connection {
 
         ours.set_nonblocking(true)?;
         let socket = UnixStream::from_std(ours)?;
-        let mut connection = Self { socket, buffers: Buffers::default(), is_outdated: false };
+        let mut connection = Self::over(socket);
         connection.push(&Setup {
             dir: settings.dir.path().into(),
             scratch: std::path::absolute(&settings.scratch)?.components().as_path().into(),
@@ -92,7 +102,9 @@ impl Connection {
 
     /// A failure is left for [`Self::receive`] to find, after all that the runner had sent.
     pub(super) fn flush(&mut self) {
-        _ = self.buffers.flush(|bytes| self.socket.try_write(bytes));
+        let Self { socket, buffers, files, .. } = self;
+        _ = buffers
+            .flush(|bytes| socket.try_io(Interest::WRITABLE, || files.write(&socket, bytes)));
     }
 
     /// Loses nothing if it is cancelled.
@@ -107,7 +119,9 @@ impl Connection {
                 interest |= Interest::WRITABLE;
             }
             self.socket.ready(interest).await?;
-            self.buffers.fill(|chunk| self.socket.try_read(chunk))?;
+            let Self { socket, buffers, files, .. } = self;
+            buffers
+                .fill(|chunk| socket.try_io(Interest::READABLE, || files.read(&socket, chunk)))?;
         }
     }
 }

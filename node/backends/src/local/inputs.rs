@@ -33,20 +33,22 @@ impl Interest {
 }
 
 /// Whether there is anything to place, or to note for the collection of its outputs.
-pub(super) fn is_needed(Work { action, inputs }: &Work) -> bool {
+pub(super) fn is_needed(launch: &Launch) -> bool {
+    let Work { action, inputs } = &*launch.work;
     let may_meet_data = !action.data.is_empty() && !action.outputs.is_empty();
-    !inputs.is_empty() || action.project.is_some() || may_meet_data
+    !inputs.is_empty() || action.project.is_some() || launch.resume.is_some() || may_meet_data
 }
 
 /// Places them in a new directory, or leaves nothing.
 pub(super) fn place(places: &Places, launch: &Launch, interest: &Interest) -> io::Result<StageId> {
     let Work { action, inputs } = &*launch.work;
     if launch.is_guest {
+        let trees = action.project.into_iter().chain(launch.resume.map(|it| it.files));
         let copied = inputs.iter().filter_map(|it| it.object());
         check_room(
             &places.account,
             &places.scratch,
-            Object::total(copied.chain(action.project.map(Object::Tree))),
+            Object::total(copied.chain(trees.map(Object::Tree))),
         )?;
     }
     let stage = StageId(getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?);
@@ -83,6 +85,9 @@ fn fill(places: &Places, launch: &Launch, directory: &Path, interest: &Interest)
     let mut layout =
         Layout::new(&places.files, &places.account, launch.attempt.job, directory, interest);
     layout.skipped.extend(action.data.iter().map(RelPath::as_str));
+    if let Some(resume) = launch.resume {
+        layout.restore(resume.files, action.checkpoint.iter().collect())?;
+    }
     layout.add(inputs, &action.replacements, &mut |path, file| note(path, file, GivenAs::Input))?;
     if let Some(project) = action.project {
         layout.add_tree(None, project, &mut |path, file| note(path, file, GivenAs::Project))?;

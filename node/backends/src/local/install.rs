@@ -116,7 +116,8 @@ fn launch(task: &Launch, bundle: Tree, item: &Item) -> io::Result<Launch> {
         number: 0,
         work: Arc::new(action.into()),
         slot: Slot { cores: task.slot.cores, ..Slot::default() },
-        wall_time: Some(Cache::INSTALL_TIME.into()),
+        resume: None,
+        max_time: Some(Cache::INSTALL_TIME.into()),
         is_guest: task.is_guest,
     })
 }

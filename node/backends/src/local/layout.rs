@@ -13,8 +13,8 @@ use std::time::SystemTime;
 
 use smartgrid_datastore::{EntryContent, FileStore};
 use smartgrid_proto::{
-    FileEntry, FileKind, FileTime, HomeTag, JobId, Launch, RelPath, Replacement, Tree, TreeEntry,
-    TreeKind,
+    DeclaredOutputs, FileEntry, FileKind, FileTime, HomeTag, JobId, Launch, RelPath, Replacement,
+    Tree, TreeEntry, TreeKind,
 };
 
 use super::inputs::Interest;
@@ -37,6 +37,8 @@ pub(super) struct Layout<'a> {
     interest: &'a Interest,
     /// Nothing is made at or below these paths.
     pub(super) skipped: BTreeSet<&'a str>,
+    /// The paths of a checkpoint, and whether only those are made or none of them.
+    checkpoint: (DeclaredOutputs<'a>, bool),
     directory_times: Vec<(PathBuf, FileTime)>,
     links: Vec<(PathBuf, String)>,
 }
@@ -57,9 +59,23 @@ impl<'a> Layout<'a> {
             root,
             interest,
             skipped: BTreeSet::new(),
+            checkpoint: Default::default(),
             directory_times: Vec::new(),
             links: Vec::new(),
         }
+    }
+
+    /// Puts a checkpoint back. Its paths hold nothing else, as the task may have deleted an input
+    /// there; and it holds nothing else, whatever the site that made it has put in.
+    pub(super) fn restore(
+        &mut self,
+        checkpoint: Tree,
+        paths: DeclaredOutputs<'a>,
+    ) -> io::Result<()> {
+        self.checkpoint = (paths, true);
+        self.add_tree(None, checkpoint, &mut |_, _| Ok(()))?;
+        self.checkpoint.1 = false;
+        Ok(())
     }
 
     /// Adds entries, with texts replaced in them. A later one covers what an earlier tree holds.
@@ -136,7 +152,10 @@ impl<'a> Layout<'a> {
         make: impl Fn(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
         self.interest.check()?;
-        if path.places().any(|place| self.skipped.contains(place)) {
+        let (checkpoint, is_restoring) = &self.checkpoint;
+        if path.places().any(|place| self.skipped.contains(place))
+            || checkpoint.cover(path) != *is_restoring
+        {
             return Ok(None);
         }
         let path = self.root.join(path);

@@ -1,5 +1,6 @@
 //! The daemon's side of the runner.
 
+mod checkpoints;
 mod connection;
 mod environment;
 mod given;
@@ -12,15 +13,21 @@ mod replace;
 mod script;
 mod session;
 mod sharing;
+mod snapshot;
 mod task;
+mod visitor;
 
+use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use smartgrid_datastore::FileStore;
+use smartgrid_datastore::{FileStore, Protection};
+use smartgrid_proto::message::{LiveUsage, Visit};
 use smartgrid_proto::{
-    AllocationId, AllocationNews, AttemptId, Ending, Inventory, Launch, Outcome, Stream, Survey,
+    AllocationId, AllocationNews, AttemptId, Checkpoint, Ending, Eviction, Inventory, Launch,
+    Outcome, RelPath, Stream, Survey,
 };
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
@@ -29,6 +36,7 @@ use self::connection::Connection;
 pub(crate) use self::inputs::{Interest, Wanted, check_room};
 pub(crate) use self::layout::share;
 use self::session::Session;
+pub use self::visitor::Visitor;
 use crate::protocol::Greeting;
 use crate::{Error, Fault, Retention, Settings, health};
 
@@ -65,6 +73,15 @@ pub enum Event {
         /// Its blobs are durable in the file store, in the cache of the job's home.
         outcome: Outcome,
     },
+    /// An attempt has a checkpoint. Its last one comes before its end.
+    Saved {
+        /// The attempt.
+        attempt: AttemptId,
+        /// Its files are durable in the file store, in the cache of the job's home.
+        checkpoint: Checkpoint,
+        /// Keeps them there, until whoever takes this has said that they are needed.
+        protection: Protection,
+    },
     /// An attempt has waited in its lane until it was cancelled, or for too long, and is dropped.
     Unstarted(AttemptId),
     /// Something has become of an allocation.
@@ -84,10 +101,21 @@ pub(crate) struct InSpool {
 pub(crate) enum Request {
     Launch(Launch),
     Cancel(AttemptId),
+    Evict(AttemptId, Eviction),
+    Inspect(AttemptId, Inspection),
+    Visit(AttemptId, Box<Visit>, OwnedFd),
     Forget(AttemptId),
     Peek { attempt: AttemptId, stream: Stream, offset: u64, reply: PeekReply },
     Prune(Retention),
     Purge(crate::shared::Purge),
+}
+
+/// A question about a running attempt. It has no answer if the attempt does not run.
+#[derive(Debug)]
+pub(crate) enum Inspection {
+    Usage(oneshot::Sender<LiveUsage>),
+    /// For a tar archive of the files at these paths.
+    Files(Vec<RelPath>, oneshot::Sender<File>),
 }
 
 pub(crate) type PeekReply = oneshot::Sender<Option<Vec<u8>>>;

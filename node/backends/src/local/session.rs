@@ -14,6 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
+use super::checkpoints::{self, KnownFiles};
 use super::connection::Connection;
 use super::given::GivenRecords;
 use super::inputs::{self, Wanted};
@@ -21,11 +22,12 @@ use super::install::{self, InstallOrder, Installer};
 use super::outputs::Room;
 use super::sharing::{Prepared, Sharing, Wait};
 use super::task::TaskBuilder;
-use super::{Event, InSpool, PeekReply, Request, outputs};
+use super::{Event, InSpool, Inspection, PeekReply, Request, outputs, snapshot};
 use crate::Settings;
 use crate::account::Account;
-use crate::protocol::{Greeting, Order, Remains, Report, SmallOutput, Task};
+use crate::protocol::{Extras, Greeting, Moment, Order, Remains, Report, Task};
 use crate::runner::SpareLinks;
+use crate::scratch::{SlotId, StageId};
 use crate::shared::{Cache, Lease};
 
 /// How often a full disk and the runner's files are looked at.
@@ -55,17 +57,19 @@ enum Stage {
     Waiting(#[expect(dead_code, reason = "held to be dropped")] Wait),
     /// Its inputs are being placed. Dropping this stops that.
     Placing(Box<Task>, #[expect(dead_code, reason = "held to be dropped")] Wanted),
-    /// The runner holds it.
-    Sent,
+    /// The runner holds it. Those who read its files watch the `Arc`, which is replaced at its end.
+    Sent(Arc<()>),
     /// It ended before the runner heard of it.
     Unsent,
 }
 
 /// The result of work on a blocking thread.
 enum Moved {
-    In(AttemptId, io::Result<crate::scratch::StageId>),
+    In(AttemptId, io::Result<StageId>),
     Out(AttemptId, Outcome),
     NoRoom(AttemptId, Unstored),
+    /// A checkpoint has been saved or not. The attempt goes on, unless it has left these remains.
+    Saved(AttemptId, io::Result<Option<Event>>, KnownFiles, Option<Box<Remains>>),
 }
 
 pub(super) struct Session<'a> {
@@ -83,6 +87,8 @@ pub(super) struct Session<'a> {
     /// Who waits for each attempt that is an installer's.
     installs: BTreeMap<AttemptId, mpsc::Sender<Outcome>>,
     peeks: VecDeque<PeekReply>,
+    inspections: VecDeque<(AttemptId, Inspection)>,
+    known_files: BTreeMap<AttemptId, KnownFiles>,
     moving: JoinSet<Moved>,
     /// Those for which the node's disk had no room.
     unstored: BTreeMap<AttemptId, Unstored>,
@@ -115,7 +121,8 @@ impl<'a> Session<'a> {
         // Nobody waits for an earlier daemon's installers.
         let orphans = inventory.attempts.extract_if(.., |(id, _)| install::is_install(*id));
         orphans.for_each(|(id, _)| connection.push(&Order::Forget(id)));
-        let attempts = inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent)).collect();
+        let attempts =
+            inventory.attempts.iter().map(|(id, _)| (*id, Stage::Sent(Arc::default()))).collect();
         let given =
             GivenRecords::open(&settings.dir.given(), inventory.attempts.iter().map(|it| it.0));
         _ = events.send(Event::Attached(inventory));
@@ -146,6 +153,8 @@ impl<'a> Session<'a> {
             install_orders,
             installs,
             peeks,
+            inspections: VecDeque::new(),
+            known_files: BTreeMap::new(),
             moving,
             unstored,
             unclaimed,
@@ -211,18 +220,37 @@ impl<'a> Session<'a> {
                 Some(Stage::Waiting(_) | Stage::Placing(..)) => {
                     self.end_unsent(attempt, Ending::Cancelled)
                 }
-                Some(Stage::Sent) => self.connection.push(&Order::Cancel(attempt)),
+                Some(Stage::Sent(_)) => self.connection.push(&Order::Cancel(attempt)),
                 Some(Stage::Unsent) | None => {}
             },
+            Request::Evict(attempt, why) => match self.attempts.get(&attempt) {
+                Some(Stage::Waiting(_) | Stage::Placing(..)) => {
+                    self.end_unsent(attempt, Ending::Evicted(why))
+                }
+                Some(Stage::Sent(_)) if self.connection.is_outdated => {
+                    self.connection.push(&Order::Cancel(attempt))
+                }
+                Some(Stage::Sent(_)) => self.connection.push(&Order::Evict(attempt, why)),
+                Some(Stage::Unsent) | None => {}
+            },
+            Request::Inspect(..) | Request::Visit(..) if self.connection.is_outdated => {}
+            Request::Inspect(attempt, inspection) => {
+                self.connection.push(&Order::Inspect(attempt));
+                self.inspections.push_back((attempt, inspection));
+            }
+            Request::Visit(attempt, visit, socket) => {
+                self.connection.files.outgoing.push(socket);
+                self.connection.push(&Order::Visit(attempt, visit));
+            }
             Request::Prune(retention) => self.sharing.prune(retention),
             Request::Purge(purge) => self.sharing.purge(purge),
             Request::Forget(attempt) => {
-                if let Some(Stage::Sent) = self.forget(attempt) {
+                if let Some(Stage::Sent(_)) = self.forget(attempt) {
                     self.connection.push(&Order::Forget(attempt));
                 }
             }
             Request::Peek { attempt, stream, offset, reply } => match self.attempts.get(&attempt) {
-                Some(Stage::Sent) => {
+                Some(Stage::Sent(_)) => {
                     self.connection.push(&Order::Peek { attempt, stream, offset });
                     self.peeks.push_back(reply);
                 }
@@ -233,6 +261,7 @@ impl<'a> Session<'a> {
 
     fn forget(&mut self, attempt: AttemptId) -> Option<Stage> {
         self.leases.remove(&attempt);
+        self.known_files.remove(&attempt);
         self.unstored.remove(&attempt);
         self.unclaimed.remove(&attempt);
         self.places.given.forget(attempt);
@@ -268,7 +297,7 @@ impl<'a> Session<'a> {
         if let Some(Stage::Waiting(_)) = self.attempts.get(&attempt) {
             let is_late = self.latest_start.is_some_and(|it| it < Instant::now());
             match prepared {
-                Ok(it) if is_late && it.launch.wall_time.is_some() => {
+                Ok(it) if is_late && it.launch.max_time.is_some() => {
                     self.end_unsent(attempt, crate::batch::too_late());
                 }
                 Ok(prepared) => self.start(prepared),
@@ -293,7 +322,7 @@ impl<'a> Session<'a> {
         self.leases.extend((!leases.is_empty()).then_some((attempt, leases)));
         match task {
             Err(ending) => self.end_unsent(attempt, ending),
-            Ok(task) if !inputs::is_needed(&launch.work) => self.send(task),
+            Ok(task) if !inputs::is_needed(&launch) => self.send(task),
             Ok(task) => {
                 let (wanted, places) = (Wanted::default(), Arc::clone(&self.places));
                 let interest = wanted.interest();
@@ -307,7 +336,7 @@ impl<'a> Session<'a> {
     }
 
     fn send(&mut self, task: Box<Task>) {
-        self.attempts.insert(task.attempt, Stage::Sent);
+        self.attempts.insert(task.attempt, Stage::Sent(Arc::default()));
         self.connection.push(&Order::Launch(task));
     }
 
@@ -318,8 +347,19 @@ impl<'a> Session<'a> {
                     _ = reply.send(bytes.map(serde_bytes::ByteBuf::into_vec));
                 }
             }
-            Report::Ended(attempt, remains) => self.on_end(attempt, remains, Vec::new()),
-            Report::EndedWith(attempt, remains, taken) => self.on_end(attempt, remains, taken),
+            Report::Ended(attempt, remains) => self.on_end(attempt, remains, Extras::default()),
+            Report::EndedWith(attempt, remains, extras) => self.on_end(attempt, remains, extras),
+            Report::Paused(attempt, slot, moment) => self.save(attempt, slot, moment, None),
+            Report::Inspected(found) => match self.inspections.pop_front().zip(found) {
+                Some(((_, Inspection::Usage(reply)), (_, usage))) => _ = reply.send(usage),
+                Some(((attempt, Inspection::Files(paths, reply)), (slot, _))) => {
+                    if let Some(Stage::Sent(running)) = self.attempts.get(&attempt) {
+                        let (places, running) = (Arc::clone(&self.places), Arc::downgrade(running));
+                        _ = snapshot::open(places, (slot, running), paths).map(|it| reply.send(it));
+                    }
+                }
+                None => {}
+            },
             Report::Unstarted(attempt) => {
                 if self.forget(attempt).is_some() {
                     _ = self.events.send(Event::Unstarted(attempt));
@@ -328,13 +368,33 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn on_end(&mut self, attempt: AttemptId, remains: Box<Remains>, taken: Vec<SmallOutput>) {
-        if remains.slot.is_some() {
-            self.collect(attempt, remains, Instant::now());
-        } else {
-            let (outcome, _) = outputs::collect(&self.places, attempt, &remains, taken);
-            self.proceed(Moved::Out(attempt, outcome));
+    fn on_end(&mut self, attempt: AttemptId, remains: Box<Remains>, extras: Extras) {
+        if let Some(Stage::Sent(running)) = self.attempts.get_mut(&attempt) {
+            *running = Arc::default();
         }
+        match (remains.slot, extras.checkpoint) {
+            (Some(slot), Some(moment)) => self.save(attempt, slot, moment, Some(remains)),
+            (Some(_), None) => self.collect(attempt, remains, Instant::now()),
+            (None, _) => {
+                let (outcome, _) = outputs::collect(&self.places, attempt, &remains, extras.taken);
+                self.proceed(Moved::Out(attempt, outcome));
+            }
+        }
+    }
+
+    fn save(
+        &mut self,
+        attempt: AttemptId,
+        slot: SlotId,
+        moment: Box<Moment>,
+        remains: Option<Box<Remains>>,
+    ) {
+        let places = Arc::clone(&self.places);
+        let mut known = self.known_files.remove(&attempt).unwrap_or_default();
+        self.moving.spawn_blocking(move || {
+            let saved = checkpoints::save(&places, (attempt, slot), &moment, &mut known);
+            Moved::Saved(attempt, saved, known, remains)
+        });
     }
 
     /// Stores the files that an attempt has left in a slot.
@@ -371,6 +431,18 @@ impl<'a> Session<'a> {
             Moved::Out(attempt, outcome) => {
                 if self.attempts.contains_key(&attempt) {
                     self.report_end(attempt, outcome);
+                }
+            }
+            Moved::Saved(attempt, ..) if !self.attempts.contains_key(&attempt) => {}
+            Moved::Saved(attempt, saved, known, remains) => {
+                self.known_files.insert(attempt, known);
+                let saved = saved.map(|event| event.is_some_and(|it| self.events.send(it).is_ok()));
+                let saved = saved.map_err(|error| error.to_string()).inspect_err(|error| {
+                    tracing::warn!(job = %attempt.job, error, "a checkpoint cannot be saved")
+                });
+                match remains {
+                    Some(remains) => self.collect(attempt, remains, Instant::now()),
+                    None => self.connection.push(&Order::Resume(attempt, saved)),
                 }
             }
             Moved::NoRoom(attempt, remains) => {

@@ -5,14 +5,15 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use smartgrid_proto::{Ending, Launch, Size};
+use smartgrid_proto::{Checkpoint, Ending, Launch, Size};
 
 use super::sharing::Prepared;
 use super::{environment, install, script};
 use crate::confinement::{Network, Policy};
 use crate::limits::Limits;
+use crate::listing::Selection;
 use crate::profile::{Engine, Profile};
-use crate::protocol::{Command, Greeting, Outputs, Task};
+use crate::protocol::{CheckpointPlan, Command, Greeting, Outputs, Task};
 use crate::{Confinement, Gpu, Settings};
 
 /// Makes the runner's tasks.
@@ -83,7 +84,7 @@ impl TaskBuilder {
 
     pub(super) fn task(&self, prepared: &Prepared) -> Result<Box<Task>, Ending> {
         let Prepared { launch, shares, variables, .. } = prepared;
-        let Launch { attempt, work, slot, wall_time, .. } = launch;
+        let Launch { attempt, work, slot, .. } = launch;
         let action = &work.action;
         // A pilot may be older than its node.
         action.check_extensions().map_err(|error| Ending::StartFault(error.to_string()))?;
@@ -101,7 +102,13 @@ impl TaskBuilder {
             stdin: action.stdin.clone(),
             open_stdin: action.open_stdin,
             merges_streams: action.merges_streams(),
-            wall_time: *wall_time,
+            time_limit: launch.time_limit(),
+            checkpoint: (!action.checkpoint.is_empty()).then(|| {
+                let selection =
+                    Selection { paths: action.checkpoint.clone(), skipped: action.data.clone() };
+                let every = action.checkpoint_every.unwrap_or(Checkpoint::USUAL_INTERVAL);
+                CheckpointPlan { selection, every }.into()
+            }),
             kill_grace: self.settings.kill_grace,
             limits,
             layout: action.layout.clone().map(Box::new),
@@ -113,6 +120,7 @@ impl TaskBuilder {
             resources: slot.clone(),
             policy,
             inputs: None,
+            may_restart: !action.at_most_once,
             outputs: Outputs {
                 files: action.outputs_to_collect().cloned().collect(),
                 streams: [

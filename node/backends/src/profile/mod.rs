@@ -8,6 +8,7 @@ mod container;
 mod host;
 mod mpi;
 mod tool;
+mod visits;
 
 use std::io;
 
@@ -21,6 +22,7 @@ use self::container::{Container, Wrapper};
 pub use self::container::{Containers, Runtime};
 pub use self::mpi::{Launcher, Mpi};
 use self::mpi::{Parallel, Ranks};
+pub(crate) use self::visits::{PortAccess, enter_network, exec_command, port_access};
 use crate::Settings;
 use crate::account::Account;
 use crate::confinement::{Policy, trial};
@@ -96,6 +98,11 @@ impl Profile {
             Self::Container(_) => false,
             Self::Parallel(parallel) => !parallel.spans_machines(),
         }
+    }
+
+    /// Whether the task's processes descend from its helper.
+    pub(crate) fn is_in_sight(&self) -> bool {
+        self.engine().map_or(self.confines_helper(), Engine::starts_descendants)
     }
 
     pub(crate) fn engine(&self) -> Option<&Engine> {

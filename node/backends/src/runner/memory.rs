@@ -33,7 +33,7 @@ impl Runner {
             && let Some(helper) = self.pool.helpers.get_mut(&task.slot)
         {
             task.memory = None;
-            helper.link.send(&Instruction::Stop(Limit::SharedMemory(site_s)));
+            helper.link.send(&Instruction::Kill(Limit::SharedMemory(site_s)));
         }
     }
 }

@@ -23,7 +23,7 @@ use crate::helper::{Done, News};
 use crate::limits::Branch;
 use crate::link::Link;
 use crate::processes;
-use crate::protocol::{Exit, Greeting, Log, Report, VERSION};
+use crate::protocol::{Exit, Extras, Greeting, Log, Report, VERSION};
 use crate::scratch::SlotId;
 use crate::sys::{self, Wait};
 
@@ -38,7 +38,7 @@ pub(super) struct Runner {
     lock: Lock,
     listener: Listener,
     signals: SignalFd,
-    daemon: Option<Link>,
+    pub daemon: Option<Link>,
     /// Attempts whose helpers have died, and whose processes are being hunted down.
     stranded: Vec<(AttemptId, SlotId, Ending)>,
     user: String,
@@ -168,8 +168,8 @@ impl Runner {
             cgroup_fault: self.cgroup_fault.clone(),
         });
         for (attempt, held) in &self.held {
-            if let Stage::Ended(remains, taken) = &held.stage {
-                daemon.send(&Report::EndedWith(*attempt, remains.clone().into(), taken.clone()));
+            if let Stage::Ended(remains, extras) = &held.stage {
+                daemon.send(&Report::EndedWith(*attempt, remains.clone().into(), extras.clone()));
             }
         }
         self.unsent.clear();
@@ -198,6 +198,7 @@ impl Runner {
             // The next daemon finds that these never started.
             self.give_back(|_, _| true);
             self.root.discard_inputs();
+            self.resume_all();
         }
     }
 
@@ -221,6 +222,10 @@ impl Runner {
                 (Ok(None), _) if filled.is_ok() => return,
                 (Ok(Some(News::MemoryInUse(size))), State::Busy(it)) => {
                     self.on_memory_in_use(it, size)
+                }
+                (Ok(Some(News::Usage(usage))), State::Busy(it)) => self.on_usage(it, usage),
+                (Ok(Some(News::Paused(moment))), State::Busy(it)) => {
+                    self.on_paused(it, slot, moment)
                 }
                 (Ok(Some(News::Done(done))), State::Busy(it)) => self.finish(it, slot, *done),
                 _ => {
@@ -261,7 +266,11 @@ impl Runner {
         if !self.stranded.is_empty() && !processes::kill_children(|pid| self.knows(pid)) {
             for (attempt, slot, ending) in std::mem::take(&mut self.stranded) {
                 let exit = Exit { stdout: Log::InSlot, stderr: Log::InSlot, ..Exit::bare(ending) };
-                self.finish(attempt, slot, Done { exit, taken: Vec::new(), reusable: false });
+                self.finish(
+                    attempt,
+                    slot,
+                    Done { exit, extras: Extras::default(), reusable: false },
+                );
             }
             self.pool.sweep(&self.root);
         }

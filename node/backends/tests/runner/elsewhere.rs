@@ -75,7 +75,8 @@ async fn allocations_share_one_copy_of_data_and_one_install_on_slurm() {
                         number: 0,
                         work: work.clone().into(),
                         slot: Slot { cores: 1, allocation: Some(id), ..Slot::default() },
-                        wall_time: None,
+                        max_time: None,
+                        resume: None,
                         is_guest: true,
                     });
                     running += 1;

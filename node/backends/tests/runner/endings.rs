@@ -102,11 +102,11 @@ async fn wall_time_is_enforced() {
     let mut daemon = site.attach().await;
     let limit = Span::from_millis(30);
     for script in ["sleep 600", "kill -STOP $$", "while :; do echo chatter; done"] {
-        let outcome = daemon.run_with(sh(script), |launch| launch.wall_time = Some(limit)).await;
+        let outcome = daemon.run_with(sh(script), |launch| launch.max_time = Some(limit)).await;
         assert_eq!(outcome.ending, Ending::TimedOut(limit), "{script}");
     }
     let forever = Some(Span::from_millis(u64::MAX));
-    assert!(daemon.run_with(sh("true"), |it| it.wall_time = forever).await.ending.is_success());
+    assert!(daemon.run_with(sh("true"), |it| it.max_time = forever).await.ending.is_success());
 }
 
 async fn a_task_dies_with_its_helper_and_the_next_one_runs() {

@@ -70,7 +70,7 @@ async fn a_task_fails_if_what_is_killed_was_writing_an_output() {
     for (ignore_error, code) in [(false, 0), (true, 3)] {
         let script = format!("mkdir out; sleep 600 >out/part & exit {code}");
         let action = Action { ignore_error, ..with_output("out", &script) };
-        let ending = daemon.run_with(action, |launch| launch.wall_time = limit).await.ending;
+        let ending = daemon.run_with(action, |launch| launch.max_time = limit).await.ending;
         let Ending::BadOutput(cause) = ending else { panic!("{ending}") };
         assert!(
             cause.contains("out/part may be cut short") && cause.contains("(sleep)"),

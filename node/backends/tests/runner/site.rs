@@ -234,7 +234,8 @@ impl Daemon {
             number: self.launches,
             work: work.into().into(),
             slot: Slot { cores: 1, ..Slot::default() },
-            wall_time: None,
+            max_time: None,
+            resume: None,
             is_guest: false,
         };
         change(&mut launch);

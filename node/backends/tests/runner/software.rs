@@ -65,11 +65,11 @@ async fn tasks_wait_for_one_install_which_is_not_charged_to_them() {
     let mut daemon = site.attach().await;
     let (action, limit) = (using(gated(&site), "tool"), Some(Span::from_secs(3)));
     let [cancelled, ..] =
-        [(); 3].map(|()| daemon.start_with(action.clone(), |it| it.wall_time = limit));
+        [(); 3].map(|()| daemon.start_with(action.clone(), |it| it.max_time = limit));
     until(async || !runs(&site).is_empty()).await;
     daemon.local.cancel(cancelled);
     assert_eq!(daemon.outcome(cancelled).await.ending, Ending::Cancelled);
-    let clock = daemon.run_with(sh("sleep 600"), |it| it.wall_time = limit).await;
+    let clock = daemon.run_with(sh("sleep 600"), |it| it.max_time = limit).await;
     assert!(matches!(clock.ending, Ending::TimedOut(_)));
 
     open_gate(&site);

@@ -110,7 +110,7 @@ async fn wall_time_is_enforced_with_no_daemon() {
     let mut first = site.attach().await;
     let (limit, file) = (Span::from_secs(2), site.shared("stopped"));
     let script = format!("trap 'touch {file}' TERM; sleep 600");
-    let attempt = first.start_with(sh(&script), |launch| launch.wall_time = Some(limit));
+    let attempt = first.start_with(sh(&script), |launch| launch.max_time = Some(limit));
     drop(first);
     until(async || Path::new(&file).exists()).await;
     assert_eq!(site.attach().await.outcome(attempt).await.ending, Ending::TimedOut(limit));

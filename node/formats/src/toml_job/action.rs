@@ -62,6 +62,8 @@ pub(super) fn apply(entry: &KeyValue, builder: &mut Builder) -> Result<()> {
                 builder.add_output(item.offset(), item.parse()?)?;
             }
         }
+        "checkpoint" => action.checkpoint = value.parse_items()?,
+        "checkpoint_every" => action.checkpoint_every = Some(value.parse()?),
         "cores" => action.needs.cores = value.count()?,
         "memory" => action.needs.memory = value.parse()?,
         "disk" => action.needs.disk = value.parse()?,

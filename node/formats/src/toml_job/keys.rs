@@ -18,7 +18,7 @@ pub(super) const JOB: [&str; 10] = [
 ];
 
 /// Those of one command alone.
-pub(super) const COMMAND: [&str; 12] = [
+pub(super) const COMMAND: [&str; 14] = [
     "command",
     "script",
     "app",
@@ -27,6 +27,8 @@ pub(super) const COMMAND: [&str; 12] = [
     "stderr",
     "outputs",
     "metrics",
+    "checkpoint",
+    "checkpoint_every",
     "replace",
     "mounts",
     "workdir",

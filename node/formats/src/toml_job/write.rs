@@ -155,6 +155,8 @@ impl TomlWriter {
         }
         self.set("outputs", texts(&action.outputs));
         self.set("metrics", action.metrics.as_ref().map(text));
+        self.set("checkpoint", texts(&action.checkpoint));
+        self.set("checkpoint_every", action.checkpoint_every.map(text));
         let replacement = |Replacement { file, token, value }: &Replacement| {
             table([("file", text(file)), ("token", text(token)), ("value", text(value))])
         };

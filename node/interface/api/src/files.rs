@@ -86,8 +86,19 @@ pub struct OutputsRequest {
     pub tasks: Vec<TaskIndex>,
     /// Also each ended task's `stdout` and `stderr`, below `_logs`.
     pub logs: bool,
+    /// Also the running tasks' files as they are now, below `_running`, and the saved checkpoints
+    /// of others, below `_checkpoint`.
+    pub unfinished: bool,
     /// The large files that the caller has, each with how many of its first bytes. Those are left out.
     pub have: Vec<(Hash, u64)>,
+}
+
+/// What a caller has stored of an ended job, whole.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Receipt {
+    pub outputs: bool,
+    pub logs: bool,
 }
 
 impl OutputsRequest {

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{
-    Address, ClosedReason, Features, Job, JobId, JobState, PublicKey, Revocation, Signed, SiteId,
-    SiteName, Span, StepName, Strategy, TaskIndex, TaskState, UserName, Values, Weights,
+    Address, ClosedReason, Features, Job, JobId, JobState, NotLending, PublicKey, Revocation,
+    Signed, SiteId, SiteName, Span, StepName, Strategy, TaskIndex, TaskState, UserName, Values,
+    Weights,
 };
 
 mod ants;
@@ -21,6 +22,7 @@ mod progress;
 mod query;
 mod results;
 mod reuse;
+mod running;
 mod storage;
 
 pub use ants::*;
@@ -32,6 +34,7 @@ pub use progress::*;
 pub use query::JobQuery;
 pub use results::*;
 pub use reuse::*;
+pub use running::*;
 pub use storage::*;
 
 /// The start of every route's path.
@@ -55,6 +58,10 @@ pub const FAILED_DIRECTORY: &str = "_failed";
 
 /// Likewise for the tasks' logs, if those are asked for.
 pub const LOGS_DIRECTORY: &str = "_logs";
+/// For the outputs and checkpoint files of the tasks that run, as they are now.
+pub const RUNNING_DIRECTORY: &str = "_running";
+/// For the saved checkpoints of the other tasks that have not succeeded.
+pub const CHECKPOINT_DIRECTORY: &str = "_checkpoint";
 
 /// The body of every answer that is not a success.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -155,6 +162,8 @@ pub struct SiteView {
     pub twin: bool,
     /// Why it takes no new tasks for now.
     pub closed: Option<ClosedReason>,
+    /// Why it runs only its own users' tasks for now.
+    pub not_lending: Option<NotLending>,
     pub cores: u32,
     pub free_cores: u32,
     pub running: u32,
@@ -372,6 +381,12 @@ pub struct TaskView {
     pub wall_s: Option<f64>,
     pub cpu_s: Option<f64>,
     pub peak_memory_bytes: Option<u64>,
+    /// What it uses now, if it runs and that was asked for. The times are then those so far.
+    pub memory_bytes: Option<u64>,
+    /// How long it had run by its saved checkpoint, in all the attempts that led there.
+    pub checkpoint_s: Option<f64>,
+    /// How and where its attempt before this one ended. Withheld like `reason`.
+    pub previous: Option<String>,
     /// Whether its result was taken over from an earlier job. The site and the times are that one's.
     #[serde(default)]
     pub reused: bool,
@@ -489,11 +504,14 @@ pub enum LogFrame {
     Attempt = 4,
     /// Why the stream ends early: a [`Problem`] in JSON.
     Problem = 5,
+    /// A line that says how that attempt ended, if its task goes on in a later one.
+    Ended = 6,
 }
 
 impl LogFrame {
     pub fn from_byte(byte: u8) -> Option<Self> {
-        let all = [Self::Stdout, Self::Stderr, Self::Note, Self::Attempt, Self::Problem];
+        let all =
+            [Self::Stdout, Self::Stderr, Self::Note, Self::Attempt, Self::Problem, Self::Ended];
         all.into_iter().find(|&kind| kind as u8 == byte)
     }
 }

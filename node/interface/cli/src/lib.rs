@@ -4,6 +4,8 @@
 
 mod client;
 mod failure;
+mod guests;
+mod inside;
 mod invite;
 mod jobs;
 mod operator;
@@ -35,7 +37,7 @@ use self::token::TokenCommand;
 pub use self::client::node_options::NodeOptions;
 pub use self::client::{Client, JobRef};
 pub use self::failure::{Exit, Failure, fail_quietly_if};
-pub use self::jobs::logs::{LogSelection, copy_logs};
+pub use self::jobs::logs::{LogManner, LogSelection, copy_logs};
 pub use self::output::{TextTable, aligned, note, print, print_json, warn};
 pub use self::submit::options::key_value;
 pub use self::submit::prepare::{read_limited, read_text};
@@ -72,6 +74,14 @@ pub enum Command {
         #[arg(long, conflicts_with = "undo")]
         wait: bool,
     },
+    /// Show what runs on this machine, for whom, and what it uses
+    Top {
+        /// Print the table once, even on a terminal
+        #[arg(long)]
+        once: bool,
+    },
+    /// Send guests' tasks away from this machine, and keep guests out
+    Evict(guests::EvictOptions),
     /// Pass this node's jobs on to other nodes, before it leaves
     Handover {
         /// Only these [default: every job at home here that is open or replicated]
@@ -220,9 +230,24 @@ pub enum Command {
         /// Only those of this step's tasks
         #[arg(long, value_name = "NAME", conflicts_with = "task")]
         step: Option<StepName>,
-        /// Go on printing until the job has ended
-        #[arg(long, short)]
-        follow: bool,
+        #[command(flatten)]
+        manner: LogManner,
+    },
+    /// Run a command, or a shell, inside a running task
+    Exec {
+        #[command(flatten)]
+        which: inside::RunningTask,
+        /// The program to run, and its arguments [default: a shell]
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Bring a port of a running task to this machine's loopback
+    Forward {
+        #[command(flatten)]
+        which: inside::RunningTask,
+        /// The task's port, after the one to listen on here if that differs; 0 is any free one
+        #[arg(value_name = "[LOCAL:]PORT")]
+        ports: inside::forward::Ports,
     },
     /// Wait for a job, and exit with 1 unless it succeeds
     Wait {
@@ -310,6 +335,12 @@ impl Command {
                 storage::free(&client()?, smartgrid_api::FreeRequest { user, ended_jobs }, json)
                     .await
             }
+            Self::Top { once } => guests::top(&client()?, once, json).await,
+            Self::Evict(options) => guests::evict(&client()?, options, json).await,
+            Self::Exec { which, command } => inside::exec::exec(&client()?, which, command).await,
+            Self::Forward { which, ports } => {
+                inside::forward::forward(&client()?, which, ports, json).await
+            }
             Self::Usage => operator::usage(&client()?, json).await,
             Self::Revoke { site, with_invitees, root_key } => {
                 operator::revoke(&client()?, site, with_invitees, root_key, json).await
@@ -363,8 +394,8 @@ impl Command {
             }
             Self::Rm { jobs } => control::delete(&client()?, &jobs, json).await,
             Self::Explain(JobArgument { job }) => explain::explain(&client()?, job, json).await,
-            Self::Logs { which, task, step, follow } => {
-                logs::print_logs(&client()?, which.job, task, step, follow).await
+            Self::Logs { which, task, step, manner } => {
+                logs::print_logs(&client()?, which.job, task, step, manner).await
             }
             Self::Retry { which, wait, changes } => {
                 change::retry(&client()?, which.job, changes.into(), wait, json).await

@@ -1,7 +1,7 @@
 //! `sites`.
 
 use smartgrid_api::{Learned, SiteState, SiteView};
-use smartgrid_proto::{ClosedReason, SiteId, Size};
+use smartgrid_proto::{ClosedReason, NotLending, SiteId, Size};
 
 use crate::output::{key_values, or_dash};
 use crate::{Client, Result, TextTable, print, print_json};
@@ -36,7 +36,12 @@ fn state_in_words(site: &SiteView, here: SiteId) -> String {
         Some(ClosedReason::DiskFull) => ", disk full",
         Some(ClosedReason::Upgrading) => ", upgrading",
         None if site.trouble.is_some() => ", batch system silent",
-        None => "",
+        None => match site.not_lending {
+            Some(NotLending::Evicted) => ", no guests",
+            Some(NotLending::OutsideHours) => ", no guests at this hour",
+            Some(NotLending::InUse) => ", no guests while in use",
+            None => "",
+        },
     };
     let twin = if site.twin { ", runs twice" } else { "" };
     format!("{state}{twin}{trouble}{}", if site.learned.failing { ", failing" } else { "" })

@@ -11,6 +11,7 @@ mod operator;
 mod page;
 mod resume;
 mod routes;
+mod running;
 mod scheduler;
 mod sites;
 mod tasks;
@@ -84,6 +85,7 @@ impl Node {
 /// A node's HTTP API.
 #[derive(Clone)]
 pub struct Api {
+    node: Arc<Node>,
     for_callers: Router,
     for_members: Router,
 }
@@ -112,6 +114,6 @@ impl Api {
         };
         let for_callers =
             OwnApi::offer_to(finish(for_callers)).layer(Extension(Tickets::default()));
-        Self { for_callers, for_members: finish(of_a_job) }
+        Self { for_callers, for_members: finish(of_a_job), node }
     }
 }

@@ -13,8 +13,9 @@ use crate::files::{self, archive, downloads, upload};
 use crate::http::openapi::{self, DescribeAnswer, Operation, Signature};
 use crate::jobs::{self, agreements, control, custody, explain, job_files, list, submit};
 use crate::monitoring::{events, metrics};
-use crate::operator::{self, findings, tokens};
+use crate::operator::{self, findings, guests, tokens};
 use crate::resume::{earlier, forecast};
+use crate::running::visits;
 use crate::sites::{self, ants, invites, revocations};
 use crate::tasks::{self, logs, progress, results};
 
@@ -85,6 +86,16 @@ fn of_a_job() -> Vec<Route> {
         get("/jobs/{job}/files", "listFiles", "A page of its output files").json(files::list),
         get("/jobs/{job}/file", "getFile", "One output file, or one log of an ended task")
             .raw(&["application/octet-stream"], files::file),
+        post(
+            "/jobs/{job}/receipt",
+            "confirmFetch",
+            "Say that its results are stored, so that it may expire",
+        )
+        .json(control::receipt),
+        post("/jobs/{job}/exec", "execInTask", "Run a command inside a running task")
+            .raw(&["application/octet-stream"], visits::exec),
+        post("/jobs/{job}/forward", "forwardPort", "Connect to a port of a running task")
+            .raw(&["application/octet-stream"], visits::forward),
         post("/jobs/{job}/cancel", "cancelJob", "Cancel it").json(control::cancel),
         post("/jobs/{job}/retry", "retryJob", retry).json(control::retry),
         post("/jobs/{job}/hold", "holdJob", "Start no more of its tasks").json(control::hold),
@@ -136,6 +147,9 @@ fn for_the_operator() -> Vec<Route> {
         post("/revocations", "revokeSite", "Put a site out").json(revocations::revoke),
         get("/drain", "getDrain", "Whether the site is drained").json(operator::drained),
         post("/drain", "setDrain", "Drain the site, or open it again").json(operator::drain),
+        get("/running", "listRunning", "The tasks that run at this site").json(guests::running),
+        post("/evictions", "evict", "Send guests' tasks away, or let guests in again")
+            .json(guests::evict),
         post("/handover", "handOver", "Pass jobs on to their keepers").json(custody::hand_over),
         get("/kept", "listKeptJobs", "The replicated jobs that it has a copy of")
             .json(custody::kept),

@@ -18,12 +18,13 @@ pub(crate) struct Candidate {
     pub(crate) is_preferred: bool,
 }
 
-/// The live sites that meet the hard requirements, this one included.
+/// The live sites that lend and meet the hard requirements, and this one if it meets them.
 pub(crate) fn capable_sites<'a>(
     store: &'a Store,
     needs: &'a Needs,
 ) -> impl Iterator<Item = &'a Signed<Advert>> {
     let live = store.rows::<Sites>().filter(|(_, site)| site.liveness == Liveness::Up);
+    let live = live.filter(|(_, site)| site.advert.capacity.not_lending.is_none());
     let adverts = store.row::<OwnAdvert>(&()).into_iter().chain(live.map(|(_, site)| &site.advert));
     adverts.filter(|advert| advert.check(needs).is_ok())
 }

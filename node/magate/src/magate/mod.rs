@@ -3,6 +3,7 @@
 mod custody;
 mod deletion;
 mod invites;
+mod lending;
 mod lineage;
 mod metrics;
 mod operator;

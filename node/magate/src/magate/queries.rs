@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_datastore::{Result, Store};
-use smartgrid_proto::message::Source;
+use smartgrid_proto::message::{Refusal, Source};
 use smartgrid_proto::{AttemptId, JobId, Needs, SiteId, SiteName, StepName, TaskIndex, Time};
 
 use crate::context::is_up;
@@ -128,6 +128,11 @@ impl MaGate {
                         .map_or(Standing::Unsuitable(mismatch), Standing::Troubled),
                     (_, Some(Check::Failed(how))) => Standing::CheckFailed(how.clone()),
                     _ if liveness == Liveness::Down => Standing::Down,
+                    _ if let Some(why) =
+                        advert.capacity.not_lending.filter(|_| site != self.id()) =>
+                    {
+                        Standing::Declined(Refusal::NotLending(why))
+                    }
                     (_, Some(Check::Running(_))) => Standing::Checking,
                     _ => match (broker.standing(now, &key, site), reservation(site)) {
                         (Standing::NotAsked, Some(reservation)) => Standing::HeldBack(reservation),
@@ -228,7 +233,7 @@ impl MaGate {
     pub fn may_pull(&self, store: &Store, site: SiteId, source: Source) -> bool {
         match source {
             Source::File { job, object, .. } => {
-                self.jobs().is_input_for(site, job, object)
+                self.jobs().is_input_for(store, site, job, object)
                     || self.router.site.drm.holds_file_for(site, job, object)
                     || self.router.replication.shares(store, site, job, object)
             }

@@ -53,6 +53,7 @@ impl Router {
             leads: cx.store.watch(),
         };
         router.renegotiate(cx);
+        router.site.drm.evict_unwelcome(cx);
         Ok(router)
     }
 
@@ -71,6 +72,9 @@ impl Router {
             Event::Pulled(Transfer::Outputs(id), result) => {
                 home.supervisor.on_outputs_pulled(cx, &mut home.kernel, id, result)
             }
+            Event::Pulled(Transfer::Checkpoint(id, ran), result) => {
+                home.supervisor.saver.on_pulled(cx, &mut home.kernel, (id, ran), result)
+            }
             Event::Pulled(Transfer::Inputs(id), result) => site.on_inputs_pulled(cx, id, result),
             Event::Pulled(Transfer::Copies(job, ticket), result) => {
                 replication.on_pulled(cx, home, (job, ticket), result)
@@ -84,6 +88,7 @@ impl Router {
             Event::Allocation(id, news) => site.on_allocation_news(cx, id, news),
             Event::Surveyed(survey) => self.on_survey(cx, &survey),
             Event::Ended(id, outcome) => site.on_ended(cx, id, outcome),
+            Event::Saved(id, checkpoint) => site.drm.on_saved(cx, id, checkpoint),
             Event::Unstarted(id) => site.on_unstarted(cx, id),
         }
         self.advertiser.mark_dirty(cx);
@@ -257,7 +262,8 @@ impl Router {
             Timer::Advert => self.advertise(cx),
             Timer::Lookup(tag) => monitor.end_lookup(cx, tag),
             Timer::KeeperLookup(origin) => monitor.end_keeper_lookup(cx, origin),
-            Timer::Unsettled => {}
+            // The site is served at each turn.
+            Timer::Preempt | Timer::Unsettled => {}
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_datastore::{Store, StoreError, table};
+use smartgrid_datastore::{Mark, Store, StoreError, table};
 use smartgrid_proto::message::{
     ChangeChunk, MaGateMessage, MemberMessage, MemberPayload, ReplicaSetup, ReplicationMessage,
 };
@@ -178,6 +178,17 @@ impl JobCopy {
         all.filter(|member| *member != self.replica.id() && !self.gone.contains(member)).collect()
     }
 
+    /// Drops the checkpoints whose replacement `is_final`.
+    pub(super) fn drop_replaced(
+        &mut self,
+        cx: &mut Context,
+        home: &mut Home,
+        is_final: impl Fn(&Context, Mark) -> bool,
+    ) {
+        let freed = home.kernel.jobs.replaced.drop_final(cx, self.job, is_final);
+        self.state.size = self.state.size.saturating_sub(freed.0);
+    }
+
     /// Whether news of a site concerns it.
     pub(super) fn is_affected_by(&self, site: SiteId) -> bool {
         self.leader.membership.is_short
@@ -334,6 +345,7 @@ impl JobCopy {
         if std::mem::replace(&mut self.term, term) != term {
             home.kernel.counters.takeovers += u64::from(term.1);
             self.step_down(cx, home);
+            home.kernel.jobs.replaced.keep(self.job);
             self.leader.refusal = std::mem::take(&mut *self.leader).refusal;
             self.follower.forget_home();
             self.doubt_soon(cx);
@@ -351,6 +363,10 @@ impl JobCopy {
         self.endorse(cx);
         let published = self.publish_status(cx, home);
         self.update_barrier(cx, home);
+        if self.leader.is_open {
+            let job = self.job;
+            self.drop_replaced(cx, home, |cx, mark| cx.runtime.barrier.is_final(job, Some(mark)));
+        }
         let (member, hard_state) = (self.replica.id(), self.replica.hard_state());
         // A sync for each acknowledgement would only slow the home down.
         let is_current = |saved: &Row| {
@@ -408,7 +424,14 @@ impl Driver<Member> for LogWriter<'_> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for index in indices {
             match entry(self.store, self.job, index) {
-                Ok(entry) if bytes < APPEND_BYTES => {
+                Ok(mut entry) if bytes < APPEND_BYTES => {
+                    if let Body::Data(chunk) = &mut entry.body {
+                        // The job no longer has the trees of checkpoints that have been replaced.
+                        chunk.files.retain(|&file| {
+                            matches!(file, Object::Blob(_))
+                                || retention::names_file(self.store, self.job, file)
+                        });
+                    }
                     bytes += size_of_val(&entry);
                     bytes += if let Body::Data(chunk) = &entry.body { bytes_in(chunk) } else { 0 };
                     entries.push(entry);

@@ -121,6 +121,7 @@ impl JobCopy {
         if !is_early && self.follower.written != Some(settled) {
             self.follower.written = None;
             self.follower.written = self.write_rows(cx, home, settled)?.then_some(settled);
+            self.drop_replaced(cx, home, |_, _| true);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 pub(crate) mod cache;
 mod community;
 mod drm;
+mod lending;
 mod load;
 
 use std::collections::BTreeSet;
@@ -20,6 +21,8 @@ use smartgrid_proto::{
 
 use self::community::Host;
 pub(crate) use self::drm::Drm;
+pub use self::drm::RunningAttempt;
+pub use self::lending::Evicted;
 use crate::PullFailure;
 use crate::context::Context;
 
@@ -65,11 +68,13 @@ impl ExecutingSite {
         let (capacity, configured) = (&mut self.drm.pool.capacity, &cx.settings.capacity);
         capacity.max_time = configured.max_time.into_iter().chain(self.batch_max_time).min();
         (capacity.network, capacity.closed) = (configured.network, cx.availability.closure());
+        capacity.not_lending = self.drm.lending.closure();
     }
 
     /// Shares out the free slots, and launches the attempts that lack nothing.
     pub(crate) fn serve(&mut self, cx: &mut Context) {
         self.host.serve(cx, &mut self.drm);
+        self.host.preempt(cx, &mut self.drm);
         self.drm.launch_ready(cx);
         if self.host.fill_lanes(cx, &mut self.drm) {
             self.serve(cx);

@@ -92,7 +92,8 @@ fn the_longest_wall_time_of_the_site_applies_to_a_task_that_states_none() {
     world
         .submit(0, needing(Needs { time: Some(Span::from_secs(5)), ..Needs::default() }, task(10)));
     world.pass(secs(1));
-    let limits: Vec<_> = world.runs.iter().map(|run| run.launch.wall_time).collect();
+    let limits: Vec<_> =
+        world.runs.iter().map(|run| run.launch.time_limit().map(|it| it.0)).collect();
     assert_eq!(limits, [60, 5].map(|seconds| Some(Span::from_secs(seconds))));
 }
 

@@ -447,6 +447,9 @@ impl World {
                     });
                 }
             }
+            Effect::Discard(..) | Effect::Evict(..) => {
+                unreachable!("the fault simulator has those")
+            }
             Effect::Pull { transfer, .. } => {
                 let (takes, result) = self.pull.clone();
                 self.later_at(site, takes, move |world| {

@@ -56,7 +56,10 @@ async fn too_large_an_advert_or_too_long_a_list_of_them_is_refused() {
 async fn too_large_a_frame_is_refused_by_its_length_alone() {
     let [a] = community().await;
     let (mock, control) = Mock::member(9, &a).await;
-    let mut streams = vec![(control, MAX_ENCODED)];
+    let mut streams = vec![
+        (control, MAX_ENCODED),
+        (mock.open(Protocol::Inspect).await.unwrap(), crate::inspection::MAX_FRAME),
+    ];
     for protocol in [Protocol::Control, Protocol::Join, Protocol::Files, Protocol::Probe] {
         streams.push((mock.open(protocol).await.unwrap(), frame::MAX_OPENING));
     }

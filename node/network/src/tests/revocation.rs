@@ -82,7 +82,9 @@ async fn a_revoked_node_loses_every_stream_and_gets_only_its_revocation_when_it_
     let [mut a] = community().await;
     let (mock, control) = Mock::member(9, &a).await;
     let mut theirs = vec![control];
-    for protocol in [Protocol::Files, Protocol::Probe, Protocol::Join, Protocol::Api] {
+    for protocol in
+        [Protocol::Files, Protocol::Probe, Protocol::Join, Protocol::Api, Protocol::Inspect]
+    {
         theirs.push(mock.open(protocol).await.unwrap());
     }
     let Event::Api { stream: mut ours, .. } = a.next().await else { panic!() };

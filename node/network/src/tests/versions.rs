@@ -34,7 +34,8 @@ impl Other {
 
 #[test]
 fn streams_are_accepted_under_the_names_of_version_2() {
-    let names = ["control", "join", "files", "api", "probe"].map(|it| format!("/smartgrid/{it}/2"));
+    let names = ["control", "join", "files", "api", "probe", "inspect"]
+        .map(|it| format!("/smartgrid/{it}/2"));
     assert_eq!(WireVersion::OURS.protocol_info().map(|it| it.as_ref().to_owned()), names);
 }
 

@@ -8,6 +8,7 @@ use smartgrid_proto::message::{Command, MaGateMessage, Order, Progress, Report};
 use smartgrid_proto::{AttemptId, Epoch, Job, JobId, Launch, Outcome};
 
 use super::counts::{Counts, Milestone};
+use super::lending::{self, LendingRecord};
 use super::promise::{Checked, Promise, Violation};
 use super::record::JobRecord;
 use super::snapshot::Snapshot;
@@ -23,6 +24,7 @@ pub(super) struct Checker {
     pub(super) offered: BTreeMap<Option<String>, Vec<Reusable>>,
     pub(super) faults: Counts<Fault>,
     pub(super) milestones: Counts<Milestone>,
+    pub(super) lending: LendingRecord,
     observers: Vec<Observer>,
     /// Every launch, with its outcome once it has one.
     launches: BTreeMap<AttemptId, Option<Outcome>>,
@@ -133,6 +135,7 @@ impl Checker {
         }
         match (barrier, barrier.and_then(|_| Snapshot::of(magate, store, id))) {
             (Some(barrier), Some(snapshot)) => {
+                lending::check_files(&world.nodes[node], &snapshot)?;
                 let answer = Answer { snapshot, barrier, role };
                 if observer.latest.get(&id) != Some(&answer) {
                     if role == Role::OnlyHome {
@@ -165,6 +168,17 @@ impl Checker {
         Answer { snapshot, role, .. }: Answer,
     ) -> Checked {
         self.check_results(world, node, &snapshot, role)?;
+        let id = snapshot.status.id;
+        let JobRecord { epoch, home, .. } = self.jobs[&id];
+        if role == Role::OnlyHome || matches!(role, Role::Home(its) if its >= epoch) {
+            let is_replicated = (role, node) == (Role::Home(epoch), home);
+            self.check_lending(
+                world,
+                &snapshot,
+                &self.observers[node].latest[&id].snapshot,
+                is_replicated,
+            )?;
+        }
         let record =
             self.jobs.get_mut(&snapshot.status.id).expect("no job with a final answer is undone");
         record.history.agree(node, &snapshot)?;
@@ -244,10 +258,15 @@ impl Checker {
                 let reason = self.record(id)?.reason_to_stop(id)?;
                 self.milestones.one(reason);
             }
+            Fact::Evicted(id, why) => self.evicted(id, why)?,
+            Fact::Saved(id, ran, files) => {
+                self.milestones.one(Milestone::CheckpointMade);
+                self.lending.checkpoints.insert(files, (id, ran));
+            }
             Fact::Unstarted(_) => self.milestones.one(Milestone::AttemptLeftLane),
             Fact::Ended(id, mut outcome) => {
                 self.milestones.add(Milestone::OutputAttached, !outcome.attached.is_empty());
-                outcome.attached = Default::default();
+                (outcome.attached, outcome.checkpoint) = Default::default();
                 self.launches.insert(id, Some(outcome));
             }
         }
@@ -269,6 +288,7 @@ impl Checker {
                 self.decides(from, job, proof.map(|it| it.epoch()).unwrap_or_default())?;
                 for id in attempts.into_iter().map(|attempt| AttemptId { job, attempt }) {
                     self.record(id)?.check_grant(id)?;
+                    self.note_grant(id);
                 }
             }
             MaGateMessage::Report(Report::Attempt {
@@ -301,6 +321,7 @@ impl Checker {
             && after.iter().all(|other| self.jobs[other].has_succeeded());
         Promise::StartsReady.require(is_ready, || format!("n{node} launched {id} too soon"))?;
 
+        self.check_resumption(site, launch)?;
         self.milestones.one(Milestone::Launch);
         self.milestones.add(Milestone::LaunchAbroad, home != node);
         self.milestones.add(Milestone::LaunchAtMostOnce, work.action.at_most_once);

@@ -45,6 +45,10 @@ pub(super) enum Milestone {
     LateResultKept,
     StoppedForCancel,
     StoppedForRival,
+    GuestEvicted,
+    GuestPreempted,
+    CheckpointMade,
+    LaunchFromCheckpoint,
     SiteDrained,
     PolicyChanged,
 }

@@ -33,6 +33,7 @@ impl Trial {
             if self.world.chance(0.3) {
                 self.restart_if_down(node)?;
                 self.drain(node, false);
+                self.lend_again(node);
                 self.check(node)?;
             }
         }
@@ -43,7 +44,7 @@ impl Trial {
 
         let node = self.world.random.usize(..sites);
         let crash = pick(&mut self.world.random, [Crash::Kill, Crash::PowerCut]);
-        match self.world.random.u8(..45) {
+        match self.world.random.u8(..50) {
             // What a killed daemon left unsynced is still at the mercy of a power cut.
             0..=3 if self.world.nodes[node].boot().is_none() => {
                 self.crash_node(node, Crash::PowerCut)
@@ -75,12 +76,13 @@ impl Trial {
                 self.world.hang_up(node, peer);
             }
             30 | 31 => self.drain(node, true),
-            32 => self.change_policy(node),
+            32 | 47 => self.change_policy(node),
             33 | 34 => self.hand_over()?,
             35 | 36 => self.destroy(),
             37 | 38 => self.hold_or_release()?,
             39 | 40 => self.update()?,
             41 | 42 => self.delete()?,
+            43..=46 => self.evict()?,
             _ => {
                 let longest = pick(&mut self.world.random, JUMPS);
                 let span = Duration::from_secs(self.world.random.u64(1..=longest));
@@ -118,6 +120,8 @@ impl Trial {
         let policy = Policy {
             guest_share: pick(&mut self.world.random, [0, 50, 100]),
             cores_per_site: pick(&mut self.world.random, [None, Some(1)]),
+            preempt_after: pick(&mut self.world.random, [None, Some(0), Some(2)])
+                .map(Duration::from_secs),
             ..Policy::default()
         };
         self.checker.milestones.one(Milestone::PolicyChanged);
@@ -199,6 +203,7 @@ impl Trial {
         for node in 0..self.world.nodes.len() {
             self.restart_if_down(node)?;
             self.drain(node, false);
+            self.lend_again(node);
             // A new policy renews all agreements, which would hide one that is stuck.
             if self.strict.remove(&node) {
                 self.set_policy(node, Policy::default());

@@ -7,6 +7,7 @@ mod counts;
 mod custody;
 mod final_checks;
 mod injector;
+mod lending;
 mod promise;
 mod record;
 mod snapshot;

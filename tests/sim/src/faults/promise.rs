@@ -17,6 +17,9 @@ pub(super) enum Promise {
     LaunchedOnce,
     ResultReal,
     StartsReady,
+    CheckpointKept,
+    CheckpointNewest,
+    EvictionFree,
     HoldStands,
     DeletedEverywhere,
     JobsEnd,
@@ -49,6 +52,11 @@ impl Promise {
             Self::LaunchedOnce => "no attempt is launched twice",
             Self::ResultReal => "a result is of a run that happened, and its files are home",
             Self::StartsReady => "a task starts with its inputs, after the jobs that it waits for",
+            Self::CheckpointKept => "a checkpoint's files are home, and at two nodes if replicated",
+            Self::CheckpointNewest => "no task goes back to an older checkpoint",
+            Self::EvictionFree => {
+                "eviction fails no task, but one that runs at most once and is forced out"
+            }
             Self::HoldStands => "a held job stays held, and none of its tasks is granted",
             Self::DeletedEverywhere => "once all is healed, no node has anything of a deleted job",
             Self::JobsEnd => "every job ends once all is healed",

@@ -44,7 +44,7 @@ impl JobRecord {
         Self { origin: home, home, job, ..Self::default() }
     }
 
-    fn pass(&self) -> u32 {
+    pub(super) fn pass(&self) -> u32 {
         self.written.as_ref().map_or(0, |snapshot| snapshot.status.pass)
     }
 

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use fastrand::Rng;
-use smartgrid_magate::WaitOrder;
+use smartgrid_magate::{Policy, WaitOrder};
 use smartgrid_proto::{Capacity, Job, Size, Timestamp};
 
 use super::Options;
@@ -69,8 +69,18 @@ pub(super) fn run(seed: u64, options: &Options) -> Verdict {
 fn spec(site: usize, random: &mut Rng) -> Spec {
     let (cores, gpus) = if site == 0 { (2, 1) } else { (random.u32(..=3), random.u32(..=1)) };
     Spec {
-        capacity: Capacity { cores, gpus, memory: Size(4 << 30), ..Capacity::default() },
+        capacity: Capacity {
+            cores,
+            gpus,
+            memory: Size(4 << 30),
+            extensions: Job::known_extensions().map(Into::into).collect(),
+            ..Capacity::default()
+        },
         order: pick(random, [WaitOrder::Fair, WaitOrder::Fifo]),
+        policy: Policy {
+            preempt_after: pick(random, [None, Some(Duration::from_secs(1))]),
+            ..Policy::default()
+        },
         grace: Some(Duration::from_secs(pick(random, [2, 10, 60]))),
         slowest_write: Some(Duration::from_millis(pick(random, [1, 10, 200]))),
         ..Spec::default()

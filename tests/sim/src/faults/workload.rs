@@ -8,10 +8,13 @@ use smartgrid_proto::{
     Attached, Blob, Content, Ending, FileEntry, FileKind, Hash, Job, Launch, Outcome, Size, Usage,
 };
 
+use crate::world::work_done;
+
 /// From far less than a round trip to more than any grace period, in milliseconds.
 const RUN_TIMES: [u64; 8] = [1, 40, 40, 700, 700, 4000, 15_000, 70_000];
 /// Some site of every community has enough for each of these.
 const NEEDS: [&str; 7] = ["", "", "", "", "cores = 2", "memory = '3G'", "gpus = 1"];
+const CHECKPOINT: &str = "checkpoint = 'state'\ncheckpoint_every = '2s'";
 /// The share of launches that a site fails before the program starts.
 const START_FAULTS: f64 = 0.02;
 
@@ -36,9 +39,21 @@ pub(super) fn job(name: &str, random: &mut Rng) -> Job {
     let program = pick(random, ["work", "work", "flaky"]);
     let care = pick(
         random,
-        ["", "speculate = true", "retries = 2", "at_most_once = true", "at_most_once = true"],
+        [
+            "",
+            "speculate = true",
+            "retries = 2",
+            "at_most_once = true",
+            "at_most_once = true",
+            CHECKPOINT,
+            CHECKPOINT,
+        ],
     );
-    let command = format!("command = ['{program}', '{millis}']\n{needs}\n{care}");
+    let (millis, more) = match care {
+        CHECKPOINT => (millis.max(4000), pick(random, ["", "speculate = true", "retries = 2"])),
+        _ => (millis, ""),
+    };
+    let command = format!("command = ['{program}', '{millis}']\n{needs}\n{care}\n{more}");
     let outputs = pick(random, ["", "outputs = ['out']"]);
     let text = match random.u8(..8) {
         0 | 1 => format!("{command}\n{outputs}"),
@@ -65,7 +80,7 @@ pub(super) fn job(name: &str, random: &mut Rng) -> Job {
 
 /// No two launches leave the same outcome, so a result shows which one it is of.
 pub(super) fn program(
-    Launch { attempt, work, .. }: &Launch,
+    launch @ Launch { attempt, work, .. }: &Launch,
     random: &mut Rng,
 ) -> (Duration, Outcome) {
     if random.f64() < START_FAULTS {
@@ -94,7 +109,8 @@ pub(super) fn program(
     let stdout = Content::Inline(mark.into_bytes());
     // Now and then a task is overdue, and may get a second copy.
     let delay = Duration::from_secs(pick(random, [0, 0, 0, 0, 0, 0, 0, 5]));
-    let takes = Duration::from_millis(millis).mul_f64(0.5 + random.f64() / 2.0) + delay;
+    let left = Duration::from_millis(millis).saturating_sub(work_done(launch));
+    let takes = left.mul_f64(0.5 + random.f64() / 2.0) + delay;
     let usage = Usage { started: Some(Default::default()), wall: takes.into(), ..Usage::default() };
     (takes, Outcome { stdout, outputs, attached, usage, ..Outcome::bare(Ending::Exited(code)) })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smartgrid_datastore::Batch;
 use smartgrid_magate::{Event, Transfer};
-use smartgrid_proto::{Object, RunnerId};
+use smartgrid_proto::{HomeTag, Object, RunnerId, Tree};
 
 use super::runner::Order;
 use super::{Purpose, World, WorldEvent};
@@ -19,6 +19,7 @@ pub(super) enum BackgroundWork {
         objects: Vec<Object>,
     },
     Order(RunnerId, Order),
+    Discard(HomeTag, Tree),
     Notify(Event),
 }
 
@@ -38,6 +39,7 @@ impl World {
             }
             BackgroundWork::Order(runner, _) if runner != self.nodes[node].runner => {}
             BackgroundWork::Order(_, order) => self.on_order(node, order),
+            BackgroundWork::Discard(home, tree) => self.discard(node, home, tree),
             BackgroundWork::Notify(event) => self.notify_magate(node, event),
         }
     }

@@ -6,7 +6,7 @@ use smartgrid_magate::{Event, PullFailure, Reading, Ticket, Transfer};
 use smartgrid_proto::message::Source;
 use smartgrid_proto::{JobId, Object, SiteId, Table};
 
-use super::{BackgroundWork, Fault, World};
+use super::{BackgroundWork, Fault, InjectedBug, World};
 
 const READING: Duration = Duration::from_millis(20);
 
@@ -55,7 +55,12 @@ impl World {
             Ok(()) => self.nodes[node].files.extend(objects),
             Err(_) => self.note_fault(Fault::PullFailed),
         }
-        self.notify_magate(node, Event::Pulled(transfer, result));
+        let is_glossed_over = self.hazards.bug == Some(InjectedBug::EarlyCheckpoint)
+            && matches!(transfer, Transfer::Checkpoint(..));
+        self.notify_magate(
+            node,
+            Event::Pulled(transfer, if is_glossed_over { Ok(()) } else { result }),
+        );
     }
 
     /// Jobs share no files here, so it only takes its time.

@@ -41,6 +41,8 @@ pub(crate) enum InjectedBug {
 
     /// A rival's request for a vote also counts as its vote
     StolenVotes,
+    /// A checkpoint whose transfer has broken off is reported as having arrived
+    EarlyCheckpoint,
 }
 
 impl World {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use clap::ValueEnum;
 use smartgrid_proto::message::MaGateMessage;
-use smartgrid_proto::{AttemptId, Launch, Outcome};
+use smartgrid_proto::{AttemptId, Eviction, Launch, Outcome, Span, Tree};
 
 use super::World;
 
@@ -23,6 +23,10 @@ pub(crate) enum Fact {
     },
     /// A runner took an order to stop an attempt that still ran.
     Stopped(AttemptId),
+    /// Likewise, but the order was to evict it.
+    Evicted(AttemptId, Eviction),
+    /// An attempt made a checkpoint, after it had run so long.
+    Saved(AttemptId, Span, Tree),
     /// A runner gave back an attempt that waited in a lane.
     Unstarted(AttemptId),
     Ended(AttemptId, Outcome),
@@ -54,6 +58,10 @@ impl fmt::Display for Fact {
             Self::Sent { from, to, message } => write!(f, "n{from} to n{to}: {message:?}"),
             Self::Launched { node, launch, .. } => write!(f, "n{node} launches {}", launch.attempt),
             Self::Stopped(attempt) => write!(f, "{attempt} is told to stop"),
+            Self::Evicted(attempt, why) => write!(f, "{attempt} is told that it {why}"),
+            Self::Saved(attempt, ran, tree) => {
+                write!(f, "{attempt} saves {} after {ran}", tree.content)
+            }
             Self::Unstarted(attempt) => write!(f, "{attempt} is given back"),
             Self::Ended(attempt, outcome) => write!(f, "{attempt} {}", outcome.ending),
         }

@@ -2,6 +2,7 @@
 //! its own; how long a task runs is known only to the stand-in for its runner.
 
 mod background;
+mod checkpoints;
 mod conditions;
 mod disk;
 mod event_queue;
@@ -23,6 +24,8 @@ use smartgrid_magate::MaGate;
 use smartgrid_proto::{Address, AttemptId, JobId, Keypair, Outcome, SiteId, Time};
 
 use self::background::BackgroundWork;
+use self::checkpoints::Saving;
+pub(crate) use self::checkpoints::work_done;
 pub(crate) use self::conditions::{Conditions, Latency, fraction};
 use self::event_queue::EventQueue;
 pub(crate) use self::hazards::{Hazards, InjectedBug};
@@ -61,6 +64,8 @@ pub(crate) struct World {
     now: Duration,
     event_queue: EventQueue<(usize, WorldEvent)>,
     run_times: BTreeMap<JobId, Duration>,
+    /// The attempts that make checkpoints.
+    saving: BTreeMap<AttemptId, Saving>,
     by_id: BTreeMap<SiteId, usize>,
     by_address: BTreeMap<Address, usize>,
 }
@@ -69,6 +74,7 @@ enum WorldEvent {
     Alarm,
     Arrival(Arrival),
     TaskEnds(AttemptId, Box<Outcome>),
+    CheckpointDue(AttemptId),
     LanePatienceEnds(AttemptId),
     /// It counts only while the daemon of this boot runs.
     Background(u32, Box<BackgroundWork>),
@@ -101,6 +107,7 @@ impl World {
             now: Duration::ZERO,
             event_queue: EventQueue::new(),
             run_times: BTreeMap::new(),
+            saving: BTreeMap::new(),
         }
     }
 
@@ -183,6 +190,7 @@ impl World {
             WorldEvent::Alarm => self.on_alarm(node),
             WorldEvent::Arrival(arrival) => self.arrive(node, arrival),
             WorldEvent::TaskEnds(attempt, outcome) => self.end_task(node, attempt, *outcome),
+            WorldEvent::CheckpointDue(attempt) => self.save_checkpoint(node, attempt),
             WorldEvent::LanePatienceEnds(attempt) => self.give_back(node, attempt),
             WorldEvent::Background(boot, work) => self.finish_background(node, boot, *work),
             WorldEvent::Crash | WorldEvent::Restart if self.nodes[node].is_unplugged => {}
@@ -229,8 +237,10 @@ impl World {
         {
             match effect {
                 Effect::Send { to, message } => self.send_for_magate(node, to, message),
-                Effect::Launch(launch) => self.order(node, Order::Launch(launch)),
+                Effect::Launch(launch) => self.order(node, Order::Launch(launch.into())),
                 Effect::Cancel(attempt) => self.order(node, Order::Cancel(attempt)),
+                Effect::Evict(attempt, why) => self.order(node, Order::Evict(attempt, why)),
+                Effect::Discard(home, tree) => self.begin_discard(node, home, tree),
                 Effect::Forget(attempt) => self.order(node, Order::Forget(attempt)),
                 Effect::Changed { ended, .. } => self.jobs_ended += usize::from(ended),
                 Effect::Pull { from, transfer, objects } => {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use smartgrid_magate::{Event, Refused, Submission};
 use smartgrid_proto::{
-    Action, AttemptId, Ending, JobId, LANE_PATIENCE, Launch, Needs, Outcome, Plan, PublicKey,
-    Timestamp,
+    Action, AttemptId, Ending, Eviction, JobId, LANE_PATIENCE, Launch, Needs, Outcome, Plan,
+    PublicKey, Timestamp, Usage,
 };
 
 use super::{BackgroundWork, Fact, Purpose, World, WorldEvent};
@@ -15,8 +15,9 @@ use super::{BackgroundWork, Fact, Purpose, World, WorldEvent};
 pub(crate) type Program = Box<dyn Fn(&Launch, Run, &mut Rng) -> (Duration, Outcome)>;
 
 pub(super) enum Order {
-    Launch(Launch),
+    Launch(Box<Launch>),
     Cancel(AttemptId),
+    Evict(AttemptId, Eviction),
     Forget(AttemptId),
 }
 
@@ -60,8 +61,9 @@ impl World {
 
     pub(super) fn on_order(&mut self, node: usize, order: Order) {
         match order {
-            Order::Launch(launch) => self.enqueue(node, launch),
+            Order::Launch(launch) => self.enqueue(node, *launch),
             Order::Cancel(attempt) => self.cancel(node, attempt),
+            Order::Evict(attempt, why) => self.evict(node, attempt, why),
             Order::Forget(attempt) => {
                 self.cancel(node, attempt);
                 self.nodes[node].tasks.remove(&attempt);
@@ -97,22 +99,39 @@ impl World {
             None => (self.run_times[&attempt.job], Outcome::bare(Ending::Exited(0))),
         };
         let starts = !matches!(outcome.ending, Ending::StartFault(_));
+        self.begin_saving(node, &launch);
         self.note(|| Fact::Launched { node, launch, starts });
         self.schedule(node, takes, WorldEvent::TaskEnds(attempt, outcome.into()));
     }
 
     fn cancel(&mut self, node: usize, attempt: AttemptId) {
+        self.stop(node, attempt, Fact::Stopped(attempt), Outcome::bare(Ending::Cancelled));
+    }
+
+    fn evict(&mut self, node: usize, attempt: AttemptId, why: Eviction) {
+        let wall =
+            self.runs.get(&attempt).map(|run| self.now - run.start).unwrap_or_default().into();
+        let usage = Usage { started: Some(Timestamp::default()), wall, ..Usage::default() };
+        let outcome = Outcome { usage, ..Outcome::bare(Ending::Evicted(why)) };
+        self.stop(node, attempt, Fact::Evicted(attempt, why), outcome);
+    }
+
+    fn stop(&mut self, node: usize, attempt: AttemptId, fact: Fact, outcome: Outcome) {
         self.give_back(node, attempt);
         let Some((_, None)) = self.nodes[node].tasks.get(&attempt) else { return };
-        self.note(|| Fact::Stopped(attempt));
-        let outcome = Outcome::bare(Ending::Cancelled);
+        self.note(|| fact);
         match self.hazards.runner_lag {
             Duration::ZERO => self.end_task(node, attempt, outcome),
             lag => self.schedule(node, lag, WorldEvent::TaskEnds(attempt, outcome.into())),
         }
     }
 
-    pub(super) fn end_task(&mut self, node: usize, attempt: AttemptId, outcome: Outcome) {
+    pub(super) fn end_task(&mut self, node: usize, attempt: AttemptId, mut outcome: Outcome) {
+        if let (Some((_, None)), Ending::Evicted(_)) =
+            (self.nodes[node].tasks.get(&attempt), &outcome.ending)
+        {
+            outcome.checkpoint = self.take_checkpoint(node, attempt).map(Box::new);
+        }
         if let Some((_, ended @ None)) = self.nodes[node].tasks.get_mut(&attempt) {
             *ended = Some(outcome.clone());
             self.nodes[node].files.extend(outcome.objects());

@@ -55,6 +55,11 @@ fn votes_that_count_twice_make_two_homes_in_one_epoch() {
 }
 
 #[test]
+fn a_checkpoint_that_counts_before_it_has_arrived_is_not_there_when_needed() {
+    caught("early-checkpoint", "checkpoint-kept");
+}
+
+#[test]
 fn a_broken_promise_is_reported_with_a_command_that_breaks_it_again() {
     let breach = caught("short-inventory", "not-oversubscribed");
     let [rerun, says, how] = ["rerun", "says", "how"].map(|key| breach[key].as_str().unwrap());

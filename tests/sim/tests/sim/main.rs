@@ -4,6 +4,7 @@ mod ant;
 mod discovery;
 mod faults;
 mod fifty;
+mod lending;
 mod overlay;
 mod priority;
 mod selection;

@@ -1,8 +1,9 @@
 //! The driver: passes the node's requests on to its allocations, and what becomes of them back.
 
+mod peeks;
 mod start;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
@@ -11,26 +12,28 @@ use std::{fs, io};
 
 use smartgrid_datastore::Protection;
 use smartgrid_dialects::{Cluster, Request as BatchJob};
-use smartgrid_proto::{AllocationId, AllocationNews, AttemptId, Launch, Outcome, Shape, Size};
+use smartgrid_proto::{
+    AllocationId, AllocationNews, AttemptId, Checkpoint, Launch, Outcome, Shape, Size, Tree,
+};
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::debug;
 
+use self::peeks::{Asker, Peeks};
 use super::allocation::{Allocation, AllocationEvent};
 use super::client::{self, ClientEvent, ClientRequest};
 use super::ledger::Ledger;
 use super::messages::{Order, PilotConfig};
 use super::spool::{self, AllocationDir, Spool};
+use super::stager::Load;
 use super::{BatchSettings, PILOT, endings};
 use crate::Event;
-use crate::local::{PeekReply, Request};
+use crate::local::Request;
 use crate::shared::{self, Cache};
 
 /// A quiet allocation is polled this often...
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// ...or less often if there are many, so that any two polls are at least this far apart.
 const SPACING: Duration = Duration::from_millis(5);
-/// A pilot that has not answered a peek within this long is taken to have nothing new.
-const PEEK_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) enum Input {
     Acquire(AllocationId, Shape),
@@ -39,6 +42,7 @@ pub(super) enum Input {
     Client(ClientEvent),
     Placed(AttemptId, io::Result<()>),
     Stored(AttemptId, Outcome, Protection),
+    Saved(AttemptId, Checkpoint, Protection),
 }
 
 pub(super) struct Driver {
@@ -55,10 +59,12 @@ pub(super) struct Driver {
     allocation_of: BTreeMap<AttemptId, AllocationId>,
     /// What keeps each attempt's files in the store until the MaGate knows of them.
     unclaimed: BTreeMap<AttemptId, Protection>,
-    peeks: HashMap<u64, (PeekReply, Instant)>,
+    /// The files of each attempt's last checkpoint that has been stored.
+    checkpoints: BTreeMap<AttemptId, Tree>,
+    peeks: Peeks,
     requests: Sender<ClientRequest>,
     placer: Sender<Launch>,
-    storer: Sender<(AllocationDir, AttemptId, Outcome)>,
+    storer: Sender<(AllocationDir, AttemptId, Load)>,
     events: UnboundedSender<Event>,
 }
 
@@ -98,6 +104,12 @@ impl Driver {
             Input::Placed(attempt, placed) => {
                 _ = self.holder(attempt).map(|it| it.send(attempt, placed))
             }
+            Input::Saved(attempt, checkpoint, protection) => {
+                if self.allocation_of.contains_key(&attempt) {
+                    self.checkpoints.insert(attempt, checkpoint.files);
+                    self.emit(Event::Saved { attempt, checkpoint, protection });
+                }
+            }
             Input::Stored(attempt, outcome, protection) => {
                 // Once it is forgotten, its files may have gone while they were being read.
                 if self.allocation_of.contains_key(&attempt) {
@@ -133,11 +145,15 @@ impl Driver {
         match request {
             Request::Launch(launch) if self.allocation_of.contains_key(&launch.attempt) => {}
             Request::Launch(launch) => self.launch(launch),
-            Request::Cancel(attempt) => _ = self.holder(attempt).map(|it| it.cancel(attempt)),
+            Request::Cancel(attempt) => _ = self.holder(attempt).map(|it| it.stop(attempt, None)),
+            Request::Evict(attempt, why) => {
+                _ = self.holder(attempt).map(|it| it.stop(attempt, Some(why)))
+            }
             Request::Forget(attempt) => {
                 _ = self.holder(attempt).map(|it| it.forget(attempt));
                 self.allocation_of.remove(&attempt);
                 self.unclaimed.remove(&attempt);
+                self.checkpoints.remove(&attempt);
             }
             Request::Prune(retention) => {
                 let launches = self.allocations.values().flat_map(Allocation::launches);
@@ -147,16 +163,17 @@ impl Driver {
             }
             Request::Purge(purge) => self.cache.purge_in_background(purge),
             Request::Peek { attempt, stream, offset, reply } => {
-                let Some(allocation) = self.holder(attempt) else { return };
-                let number = getrandom::u64().unwrap_or_default();
-                if allocation.runs(attempt)
-                    && allocation.order(&Order::Peek { number, attempt, stream, offset }).is_ok()
-                {
-                    self.peeks.insert(number, (reply, Instant::now()));
-                } else {
-                    _ = reply.send(Some(Vec::new()));
-                }
+                self.peek(attempt, Asker::Log(stream, offset, reply))
             }
+            Request::Inspect(attempt, inspection) => self.peek(attempt, Asker::Other(inspection)),
+            Request::Visit(..) => {}
+        }
+    }
+
+    fn peek(&mut self, attempt: AttemptId, asker: Asker) {
+        let holder = self.allocation_of.get(&attempt).and_then(|id| self.allocations.get_mut(id));
+        if let Some(allocation) = holder {
+            self.peeks.ask(allocation, attempt, asker);
         }
     }
 
@@ -169,7 +186,7 @@ impl Driver {
         };
         self.allocation_of.insert(attempt, id);
         allocation.admit(launch.clone());
-        if launch.work.objects().next().is_some() {
+        if launch.objects().next().is_some() {
             _ = self.placer.send(launch);
         } else {
             allocation.send(attempt, Ok(()));
@@ -216,15 +233,28 @@ impl Driver {
             {
                 debug!(%error, "an allocation's reports cannot be read");
             }
-            for event in allocation.events.drain(..) {
+            for event in std::mem::take(&mut allocation.events) {
                 match event {
                     AllocationEvent::Changed(news) => {
                         _ = self.events.send(Event::Allocation(id, news))
                     }
+                    AllocationEvent::Saved(attempt, checkpoint) => {
+                        let load = Load::Checkpoint(
+                            checkpoint.into(),
+                            self.checkpoints.get(&attempt).copied(),
+                        );
+                        _ = self.storer.send((allocation.dir.clone(), attempt, load));
+                    }
+                    // An end must not overtake the last checkpoint.
                     AllocationEvent::Ended(attempt, outcome)
-                        if outcome.objects().next().is_some() =>
+                        if outcome.objects().next().is_some()
+                            || allocation.has_checkpoint(attempt) =>
                     {
-                        _ = self.storer.send((allocation.dir.clone(), attempt, *outcome));
+                        _ = self.storer.send((
+                            allocation.dir.clone(),
+                            attempt,
+                            Load::Outcome(outcome),
+                        ));
                     }
                     AllocationEvent::Ended(attempt, outcome) => {
                         _ = self.events.send(Event::Ended { attempt, outcome: *outcome });
@@ -234,18 +264,12 @@ impl Driver {
                         _ = self.requests.send(cancel);
                     }
                     AllocationEvent::Peeked(number) => {
-                        let path = allocation.dir.peek(number);
-                        if let Some((reply, _)) = self.peeks.remove(&number) {
-                            _ = reply.send(Some(fs::read(&path).unwrap_or_default()));
-                        }
-                        _ = fs::remove_file(path);
+                        self.peeks.on_answer(&allocation.dir, number)
                     }
                 }
             }
         }
-        for (_, (reply, _)) in self.peeks.extract_if(|_, (_, at)| at.elapsed() > PEEK_TIMEOUT) {
-            _ = reply.send(Some(Vec::new()));
-        }
+        self.peeks.expire(|attempt| self.allocation_of.contains_key(&attempt));
         if self.allocations.values().any(Allocation::is_done) {
             let done: BTreeMap<AllocationId, Allocation>;
             (done, self.allocations) =
@@ -254,7 +278,7 @@ impl Driver {
             done.values().for_each(|allocation| allocation.dir.remove());
             self.tidy();
         }
-        self.allocations.values().map(|it| it.next_poll).fold(now + PEEK_TIMEOUT, Instant::min)
+        self.allocations.values().map(|it| it.next_poll).fold(now + peeks::TIMEOUT, Instant::min)
     }
 
     /// Removes the programs and inputs that no allocation needs from the spool.

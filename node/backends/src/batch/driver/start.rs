@@ -84,6 +84,7 @@ impl Driver {
             storer: stager.for_outputs(inputs.clone())?,
             cluster: Default::default(),
             unclaimed: Default::default(),
+            checkpoints: Default::default(),
             peeks: Default::default(),
             build,
             ledger,

@@ -1,26 +1,28 @@
 //! The pilot: the program of an allocation. It runs tasks through a runner, just as a node does on its
 //! own machine, and writes an exit record for each.
 
+mod checkpoints;
 mod directory;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{AttemptId, Ending, Launch, Object, Outcome};
+use smartgrid_proto::{AttemptId, Checkpoint, Ending, Launch, Object, Outcome, codec};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
+use self::checkpoints::Exported;
 use self::directory::PilotDirectory;
 use super::mail::{self, Mail};
-use super::messages::{Order, PilotConfig, Report};
+use super::messages::{Order, PilotConfig, Question, Report};
 use super::spool::{self, AllocationDir};
 use crate::account::Account;
 use crate::local::InSpool;
 use crate::shared::{self, Cache, Source};
-use crate::{Allocation, Confinement, Error, Event, Hardware, Local, Settings};
+use crate::{Allocation, Backend, Confinement, Error, Event, Hardware, Local, Settings};
 
 /// The command of this program that is to call [`serve_as_pilot`] with its one argument.
 pub const PILOT: &str = "pilot";
@@ -57,13 +59,12 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
         last_activity: now,
         last_order: now,
         orders_read: 0,
-        store: directory.dir.files(),
-        running: BTreeSet::new(),
+        running: BTreeMap::new(),
         dir,
         config,
         is_confined,
         cache,
-        runner,
+        runner: Backend::Local(runner),
         files,
     };
     pilot.report(&Report::Up)?;
@@ -75,6 +76,7 @@ pub async fn serve_as_pilot(directory: PathBuf) -> Result<(), Error> {
             _ = terminated.recv() => false,
             event = events.recv() => match event {
                 Some(Event::Ended { attempt, outcome }) => pilot.record(attempt, outcome).await?,
+                Some(Event::Saved { attempt, checkpoint, .. }) => pilot.save(attempt, checkpoint).await?,
                 _ => false,
             },
             () = tokio::time::sleep(mail::pause(pilot.last_activity, LONGEST_PAUSE)) => pilot.poll().await?,
@@ -132,13 +134,12 @@ struct Pilot {
     config: PilotConfig,
     is_confined: bool,
     cache: Cache,
-    runner: Local,
+    runner: Backend,
     files: FileStore,
-    store: PathBuf,
     orders: Mail,
     reports: Mail,
     orders_read: u64,
-    running: BTreeSet<AttemptId>,
+    running: BTreeMap<AttemptId, Exported>,
     /// When it has too little time left for a further task, until it has said so.
     closes: Option<Instant>,
     last_activity: Instant,
@@ -157,14 +158,11 @@ impl Pilot {
             match order {
                 Order::Launch(launch) => self.launch(launch).await?,
                 Order::Cancel(attempt) => self.runner.cancel(attempt),
-                Order::Forget(attempt) => {
-                    self.running.remove(&attempt);
-                    self.runner.forget(attempt);
-                }
-                Order::Peek { number, attempt, stream, offset } => {
-                    let bytes = self.runner.peek(attempt, stream, offset).await.unwrap_or_default();
-                    if !bytes.is_empty() {
-                        _ = fs::write(self.dir.peek(number), bytes);
+                Order::Evict(attempt, why) => self.runner.evict(attempt, why),
+                Order::Forget(attempt) => self.forget(attempt),
+                Order::Peek { number, attempt, question } => {
+                    if self.answer(self.dir.peek(number), attempt, question).await.is_none() {
+                        _ = fs::remove_file(self.dir.peek(number));
                     }
                     _ = self.report(&Report::Peeked(number));
                 }
@@ -179,8 +177,20 @@ impl Pilot {
             || self.last_order.max(self.last_activity).elapsed() < ORPHANED_AFTER)
     }
 
+    async fn save(&mut self, attempt: AttemptId, checkpoint: Checkpoint) -> io::Result<bool> {
+        let Some(mut exported) = self.running.remove(&attempt) else { return Ok(true) };
+        let (files, dir, tree) = (self.files.clone(), self.dir.clone(), checkpoint.files);
+        let export = move || (exported.add(&files, (&dir, attempt), tree), exported);
+        let (copied, exported) = spawn_blocking(export).await?;
+        self.running.insert(attempt, exported);
+        if let Err(error) = copied.and_then(|()| self.report(&Report::Saved(attempt, checkpoint))) {
+            eprintln!("a checkpoint of {attempt} cannot be put in the spool: {error}");
+        }
+        Ok(true)
+    }
+
     async fn record(&mut self, attempt: AttemptId, outcome: Outcome) -> io::Result<bool> {
-        let (files, store) = (self.files.clone(), self.store.clone());
+        let files = self.files.clone();
         let (outputs, objects) = (self.dir.outputs(attempt), Vec::from_iter(outcome.objects()));
         let (home, has_files) = (attempt.job.home, !objects.is_empty());
         let export = move || {
@@ -191,8 +201,7 @@ impl Pilot {
             for &object in &objects {
                 _ = files.each_blob(home, object, |blob| Ok(_ = blobs.insert(blob)));
             }
-            let stored = FileStore::list(&store)?.into_iter().filter(|it| blobs.contains(&it.blob));
-            stored.for_each(|it| _ = files.take_out(&it));
+            checkpoints::drop_from(&files, attempt, &blobs);
             placed
         };
         let exported = if has_files { spawn_blocking(export).await? } else { Ok(()) };
@@ -203,8 +212,7 @@ impl Pilot {
                 Outcome::bare(Ending::SiteFault(fault))
             }
         };
-        self.runner.forget(attempt);
-        self.running.remove(&attempt);
+        self.forget(attempt);
         self.last_activity = Instant::now();
         // These are the signals of a batch system, as they end a task or a shell's child.
         let is_in_doubt = matches!(outcome.ending.exit_code(), Some(137 | 143))
@@ -228,7 +236,7 @@ impl Pilot {
             _ => None,
         });
         let missing =
-            Vec::from_iter(own.work.objects().chain(bundles).filter(|&it| !files.holds(home, it)));
+            Vec::from_iter(own.objects().chain(bundles).filter(|&it| !files.holds(home, it)));
         let fetch = move |object| {
             files.complete(home, object, |blob| {
                 let path = spool::blob_path(&spool.inputs(), object, blob);
@@ -249,9 +257,30 @@ impl Pilot {
         // The site counts GPUs over its whole cluster, and an allocation has its own.
         launch.slot.gpus =
             (0..self.config.shape.gpus.div_ceil(self.config.shape.machines)).collect();
-        self.running.insert(attempt);
+        self.running.insert(attempt, Exported::default());
         self.runner.launch(launch);
         Ok(())
+    }
+
+    /// Writes the answer to a question to a file, if there is one.
+    async fn answer(&self, path: PathBuf, attempt: AttemptId, question: Question) -> Option<()> {
+        let bytes = match question {
+            Question::Log(stream, offset) => self.runner.peek(attempt, stream, offset).await?,
+            Question::Usage => codec::encode(&self.runner.usage(attempt).await?),
+            Question::Files(paths) => {
+                let archive = self.runner.snapshot(attempt, paths).await?;
+                return spawn_blocking(move || spool::place(&path, archive, 0o400))
+                    .await
+                    .ok()?
+                    .ok();
+            }
+        };
+        (!bytes.is_empty()).then(|| fs::write(path, bytes).ok())?
+    }
+
+    fn forget(&mut self, attempt: AttemptId) {
+        self.runner.forget(attempt);
+        self.running.remove(&attempt).into_iter().for_each(|it| it.close(&self.files, attempt));
     }
 
     fn report(&mut self, report: &Report) -> io::Result<()> {

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{self, Pid, Uid, User};
 use serde::{Deserialize, Serialize};
 
+use smartgrid_proto::message::Terminal;
+
 use super::{Containers, Runtime};
 use crate::account::{self, Account};
 use crate::profile::tool::Tool;
@@ -51,6 +53,29 @@ impl Engine {
     /// Apptainer's containers are nothing but their processes.
     fn keeps_containers(&self) -> bool {
         self.runtime != Runtime::Apptainer
+    }
+
+    /// Docker's containers are its engine's children.
+    pub(crate) fn starts_descendants(&self) -> bool {
+        self.runtime != Runtime::Docker
+    }
+
+    /// The runtime's arguments that go before a further command in a running container.
+    pub(in crate::profile) fn exec_words(
+        &self,
+        name: &str,
+        terminal: Option<&Terminal>,
+    ) -> Result<Vec<String>, String> {
+        if !self.keeps_containers() {
+            return Err("Apptainer cannot start a second command in its container".into());
+        }
+        let mut words = self.tool.options.clone();
+        words.extend(["exec".into(), "--interactive".into()]);
+        words.extend(
+            terminal.into_iter().flat_map(|it| ["--tty".into(), format!("--env=TERM={}", it.kind)]),
+        );
+        words.push(name.into());
+        Ok(words)
     }
 
     /// Kills and removes a container, if it exists. A failure is left for a sweep.

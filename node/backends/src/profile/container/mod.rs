@@ -146,7 +146,7 @@ impl Container {
             },
             ..task.clone()
         };
-        let exit = run(&runtime, &FirstProcess::Runtime(Wrapper::new(slot)));
+        let exit = run(&runtime, &FirstProcess::Runtime(Wrapper::new(slot, view.name.clone())));
         let exit = exit.map(|exit| Exit { ending: self.interpret(&exit, &view), ..exit });
         self.engine.remove(&view.name);
         processes::kill_descendants(drop);

@@ -30,12 +30,14 @@ const PAUSE: &[u8] = b"sleep\x000.101\0";
 
 /// The helper's side of the script.
 pub(crate) struct Wrapper {
+    /// The name of its container.
+    pub container: String,
     waiting: PathBuf,
 }
 
 impl Wrapper {
-    pub(super) fn new(slot: &SlotDir) -> Self {
-        Self { waiting: slot.tmp().join(WAITING) }
+    pub(super) fn new(slot: &SlotDir, container: String) -> Self {
+        Self { container, waiting: slot.tmp().join(WAITING) }
     }
 
     /// Whether the task's first process has ended, and others have not.

@@ -12,17 +12,19 @@ use axum::body::Body;
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, LINK};
+use hyper::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, LINK, UPGRADE};
 use hyper::http::request::Builder;
-use hyper::{Method, Request, Response};
+use hyper::upgrade::Upgraded;
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::client::legacy;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smartgrid_api::{
     Deleted, ExplanationView, Finding, ForecastView, InviteRequest, Invited, JobQuery, JobView,
     MAX_PAGE, MAX_WAIT, MissingFile, MissingFiles, MissingFilesRequest, NodeView, OutputsRequest,
-    PREFIX, Problem, SiteView, SubmitRequest, Submitted, TaskView, WARRANT_HEADER,
+    PREFIX, Problem, Receipt, SiteView, SubmitRequest, Submitted, TaskView, UPGRADE_PROTOCOL,
+    WARRANT_HEADER,
 };
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Blob, JobId, ParseError, Right, Span, TaskIndex, Warrant};
@@ -258,6 +260,24 @@ impl Client {
         self.post_json(request, which).await.map(reader)
     }
 
+    /// Tells an ended job's home what is stored here. If that fails, the job only stays longer.
+    pub(crate) async fn confirm_fetch(&self, job: JobId, receipt: Receipt) {
+        _ = self.change::<JobView>(JobRef::Id(job), ("/receipt", Right::Read), &receipt).await;
+    }
+
+    /// A connection into a running task, through one of its job's routes.
+    pub(crate) async fn enter(
+        &self,
+        job: JobId,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<TokioIo<Upgraded>> {
+        let request = self.job_request(JobRef::Id(job), route, Right::Enter).await?;
+        let request = request.header(CONNECTION, "upgrade").header(UPGRADE, UPGRADE_PROTOCOL);
+        let answer = self.post_json(request, body).await?;
+        hyper::upgrade::on(answer).await.map(TokioIo::new).map_err(connection_broke)
+    }
+
     /// Reads one of a job's streaming routes.
     pub(crate) async fn stream(
         &self,
@@ -329,7 +349,7 @@ impl Client {
         let answer = self.http.request(request.body(body).map_err(Failure::bad_input)?);
         let answer = answer.await.map_err(|error| self.endpoint.failure(&error))?;
         let status = answer.status();
-        if status.is_success() {
+        if status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS {
             return Ok(answer);
         }
         Err(match read_json::<Problem>(answer.into_body()).await {

@@ -1,6 +1,8 @@
 //! `logs`: each task's standard output and error go to ours, byte for byte.
 
-use smartgrid_api::{Code, LogFrame, Problem, TaskView};
+use std::collections::BTreeSet;
+
+use smartgrid_api::{Code, LogFrame, Problem, Receipt, TaskView};
 use smartgrid_proto::{Attempt, JobId, StepName, TaskIndex};
 use tokio::io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -18,24 +20,47 @@ pub enum LogSelection {
     Task(TaskIndex),
 }
 
+// A doc comment would become the command's help.
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
+#[expect(missing_docs, reason = "see above")]
+pub struct LogManner {
+    /// Go on printing until the job has ended
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Also print the output of earlier attempts, as always for a task with a checkpoint
+    #[arg(long)]
+    pub all_attempts: bool,
+}
+
+impl LogManner {
+    /// Until the job has ended.
+    pub const FOLLOW: Self = Self { follow: true, all_attempts: false };
+}
+
 /// Writes on another thread, so that signals are still handled while the reader pauses.
 pub(crate) async fn print_logs(
     client: &Client,
     job: JobRef,
     task: Option<String>,
     step: Option<StepName>,
-    follow: bool,
+    manner: LogManner,
 ) -> Result<()> {
-    let job = client.status(job).await?.id;
+    let status = client.status(job).await?;
+    let (job, is_whole) =
+        (status.id, task.is_none() && step.is_none() && (manner.follow || status.ended));
     let selection = match task {
         Some(task) => LogSelection::Task(find_task(client, job, &task).await?),
         None => step.map_or(LogSelection::All, LogSelection::Step),
     };
-    copy_logs(client, job, selection, follow, [&mut io::stdout(), &mut io::stderr()]).await
+    copy_logs(client, job, selection, manner, [&mut io::stdout(), &mut io::stderr()]).await?;
+    if is_whole {
+        client.confirm_fetch(job, Receipt { outputs: false, logs: true }).await;
+    }
+    Ok(())
 }
 
 /// The task that a user names: by its index, by its name, or by the end of its name.
-pub(super) async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex> {
+pub(crate) async fn find_task(client: &Client, job: JobId, given: &str) -> Result<TaskIndex> {
     let query = serde_urlencoded::to_string([("name", given), ("limit", "100")]);
     let route = format!("/tasks?{}", query.map_err(Failure::bad_input)?);
     let named: Vec<TaskView> = client.get_job(JobRef::Id(job), &route).await?;
@@ -73,10 +98,17 @@ pub async fn copy_logs(
     client: &Client,
     job: JobId,
     selection: LogSelection,
-    follow: bool,
+    LogManner { follow, all_attempts }: LogManner,
     to: [&mut (dyn AsyncWrite + Unpin); 2],
 ) -> Result<()> {
-    let mut copy = LogCopier { to, attempt: None, written: [0; 2], seen: [0; 2] };
+    let mut copy = LogCopier {
+        to,
+        attempt: None,
+        ended: BTreeSet::new(),
+        is_repeat: false,
+        written: [0; 2],
+        seen: [0; 2],
+    };
     let mut retry = OutageRetry::default();
     loop {
         let from = copy.attempt.map(|it| format!("&from={}", it.task)).unwrap_or_default();
@@ -86,8 +118,12 @@ pub async fn copy_logs(
             LogSelection::Task(task) => format!("&task={task}"),
         };
         let copied = async {
-            let frames =
-                client.stream(JobRef::Id(job), &format!("/logs?follow={follow}{which}")).await?;
+            let frames = client
+                .stream(
+                    JobRef::Id(job),
+                    &format!("/logs?follow={follow}&all_attempts={all_attempts}{which}"),
+                )
+                .await?;
             retry = OutageRetry::default();
             copy.run(frames).await
         };
@@ -110,6 +146,9 @@ pub async fn copy_logs(
 struct LogCopier<'a> {
     to: [&'a mut (dyn AsyncWrite + Unpin); 2],
     attempt: Option<Attempt>,
+    /// The earlier attempts of its task that have been copied, and whether one of them is coming again.
+    ended: BTreeSet<Attempt>,
+    is_repeat: bool,
     /// How much of each of that attempt's logs has been written, and how much this stream brought.
     written: [usize; 2],
     seen: [usize; 2],
@@ -125,6 +164,12 @@ impl LogCopier<'_> {
             let mut frame = (&mut frames).take(length.into());
             frame.read_to_end(&mut bytes).await.map_err(connection_broke)?;
             match LogFrame::from_byte(kind[0]) {
+                Some(LogFrame::Stdout | LogFrame::Stderr | LogFrame::Ended) if self.is_repeat => {}
+                Some(LogFrame::Ended) => {
+                    note(String::from_utf8_lossy(&bytes));
+                    self.ended.extend(self.attempt);
+                    self.written = [0; 2];
+                }
                 Some(LogFrame::Stdout) => self.write(0, &bytes).await?,
                 Some(LogFrame::Stderr) => self.write(1, &bytes).await?,
                 Some(LogFrame::Note) => note(String::from_utf8_lossy(&bytes)),
@@ -142,6 +187,11 @@ impl LogCopier<'_> {
     }
 
     fn switch_attempt(&mut self, attempt: Attempt) {
+        self.ended.retain(|it| it.task == attempt.task);
+        self.is_repeat = self.ended.contains(&attempt);
+        if self.is_repeat {
+            return;
+        }
         self.seen = [0; 2];
         let earlier = self.attempt.replace(attempt).filter(|&earlier| earlier != attempt);
         if let Some(earlier) = earlier

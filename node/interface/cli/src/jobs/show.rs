@@ -81,8 +81,8 @@ pub(crate) async fn tasks(
     json: bool,
 ) -> Result<()> {
     let states = Vec::from_iter(states.iter().map(TaskState::to_string)).join(",");
-    let mut pages =
-        client.task_pages(client.status(job).await?.id, format!("/tasks?state={states}&"));
+    let mut pages = client
+        .task_pages(client.status(job).await?.id, format!("/tasks?usage=true&state={states}&"));
     let (mut is_first, mut list) = (true, JsonList::default());
     while let Some(page) = pages.next(|it: &TaskView| it.index).await? {
         if json {
@@ -114,12 +114,21 @@ fn task_table(tasks: &[TaskView]) -> TextTable<'_, TaskView> {
         .column("ATTEMPTS", |task| task.attempts)
         .column("WALL", |task| or_dash(task.wall_s.and_then(rounded_span)))
         .column("CPU", |task| or_dash(task.cpu_s.and_then(rounded_span)))
-        .column("MEMORY", |task| or_dash(task.peak_memory_bytes.map(|it| Size(it).rounded())))
+        .column("MEMORY", |task| {
+            or_dash(task.peak_memory_bytes.or(task.memory_bytes).map(|it| Size(it).rounded()))
+        })
+        .column_if(tasks.iter().any(|it| it.checkpoint_s.is_some()), "CHECKPOINT", |task| {
+            or_dash(task.checkpoint_s.and_then(rounded_span))
+        })
         .column_if(has_values, "VALUES", values_of)
-        .column("REASON", |task| or_blank(task.reason.as_ref()))
+        .column("REASON", |task| {
+            or_blank(
+                task.reason.clone().or(task.previous.as_ref().map(|it| format!("before: {it}"))),
+            )
+        })
 }
 
-fn rounded_span(seconds: f64) -> Option<Span> {
+pub(crate) fn rounded_span(seconds: f64) -> Option<Span> {
     let seconds = if seconds >= 10.0 { seconds.round() } else { seconds };
     Duration::try_from_secs_f64(seconds).ok().map(Span::from)
 }

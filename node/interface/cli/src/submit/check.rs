@@ -164,6 +164,8 @@ impl PlanPrinter<'_> {
             ("workdir", listed(layout.iter().flat_map(|it| &it.workdir))),
             ("ignores", if ignores_error { "its exit code".into() } else { String::new() }),
             ("metrics", listed(step.action().into_iter().flat_map(|it| &it.metrics))),
+            ("checkpoint", listed(step.action().into_iter().flat_map(|it| &it.checkpoint))),
+            ("checkpoint every", or_blank(step.action().and_then(|it| it.checkpoint_every))),
             ("outputs", listed(step.action().into_iter().flat_map(outputs))),
         ]
     }

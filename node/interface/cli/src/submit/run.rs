@@ -4,6 +4,7 @@ use std::future::pending;
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
+use smartgrid_api::Receipt;
 use smartgrid_proto::{Job, JobId, JobState, TaskState};
 use tokio::io::{self, Stderr, Stdout};
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,7 +13,7 @@ use tokio::time::timeout;
 use super::prepare::PreparedJob;
 use super::repeat_filter::RepeatFilter;
 use super::stdin::{Stdin, StdinSource};
-use crate::jobs::logs::{LogSelection, copy_logs};
+use crate::jobs::logs::{LogManner, LogSelection, copy_logs};
 use crate::jobs::{explain, fetch};
 use crate::{Client, Exit, Failure, JobRef, Result, note, warn};
 
@@ -67,7 +68,8 @@ pub(crate) async fn run(client: &Client, prepared: PreparedJob, stdin: StdinSour
             }
         }
     }
-    exit_like_the_task(client, id).await
+    let receipt = client.confirm_fetch(id, Receipt { outputs: false, logs: true });
+    tokio::join!(exit_like_the_task(client, id), receipt).0
 }
 
 impl RunningCommand<'_> {
@@ -86,7 +88,7 @@ impl RunningCommand<'_> {
             sent = &mut sending => {
                 let id = sent?.id;
                 tokio::select! {
-                    copied = copy_logs(client, id, LogSelection::All, true, [stdout, stderr]) => (id, copied.map(|()| Some(id))),
+                    copied = copy_logs(client, id, LogSelection::All, LogManner::FOLLOW, [stdout, stderr]) => (id, copied.map(|()| Some(id))),
                     arrived = arrived => (id, arrived.map(|_| None)),
                     signal = interrupted => (id, Err(stopped(signal))),
                 }

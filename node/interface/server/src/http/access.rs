@@ -22,6 +22,9 @@ use crate::{ApiError, Node, Result};
 /// Tells a job's home that a member asks for one of its users, who may see only their own jobs.
 const OWNER_ONLY_HEADER: &str = "smartgrid-owner-only";
 
+/// Tells it that the one who asks has submitted the job, at that member.
+const SUBMITTER_HEADER: &str = "smartgrid-submitter";
+
 /// Who has sent a request. Each listener puts one among the request's extensions.
 #[derive(Debug, Clone)]
 pub(crate) enum Caller {
@@ -52,6 +55,11 @@ impl Caller {
         self.user().is_none_or(|name| job.user_at(node) == Some(name))
     }
 
+    /// Whether they themselves have submitted a job, at this node.
+    fn has_submitted(&self, job: &Status, node: HomeTag) -> bool {
+        job.id.home == node && job.user_at(node) == self.user()
+    }
+
     /// The jobs that they can list.
     pub(crate) fn jobs(&self) -> Among {
         self.user().cloned().map_or(Among::All, Among::User)
@@ -72,6 +80,7 @@ pub(crate) async fn require_token(
     }
     let token = node.tokens.find(hash)?;
     request.extensions_mut().insert(Caller::User(token.user().clone()));
+    request.extensions_mut().insert(token.clone());
     token.guard(next.run(request)).await
 }
 
@@ -105,6 +114,9 @@ pub(crate) async fn for_home(
     let caller = Caller::of(&request.extensions);
     let (job, found) = find(node, name, caller).await?;
     let (mut headers, warrant) = (HeaderMap::new(), request.headers.get(WARRANT_HEADER));
+    if found.status.as_ref().is_some_and(|it| caller.has_submitted(it, node.id().tag())) {
+        headers.insert(SUBMITTER_HEADER, HeaderValue::from_static("1"));
+    }
     if caller.user().is_some() && !found.status.is_some_and(|it| caller.sees(&it, node.id().tag()))
     {
         warrant.ok_or_else(|| no_such_job(job))?;
@@ -138,6 +150,8 @@ pub(crate) struct RequestedJob {
     pub(crate) is_here: bool,
     /// Whether the caller is the operator, or the user who submitted it.
     may_do_all: bool,
+    /// Whether the caller has submitted it.
+    is_submitter: bool,
     /// What its owner has warranted.
     warranted: Option<Right>,
 }
@@ -161,11 +175,15 @@ impl FromRequestParts<Arc<Node>> for RequestedJob {
             }
             _ => (node.id(), caller.sees(&status, node.id().tag()), true),
         };
+        let is_submitter = match caller {
+            Caller::Member(_) => may_do_all && parts.headers.contains_key(SUBMITTER_HEADER),
+            _ => caller.has_submitted(&status, node.id().tag()),
+        };
         let warranted = warranted(&parts.headers, &status, bearer);
         if is_owner_only && !may_do_all && warranted.is_none() {
             return Err(no_such_job(status.id));
         }
-        Ok(Self { status, custody, is_here, may_do_all, warranted })
+        Ok(Self { status, custody, is_here, may_do_all, is_submitter, warranted })
     }
 }
 
@@ -195,7 +213,8 @@ impl RequestedJob {
     }
 
     pub(crate) fn may(&self, right: Right) -> bool {
-        self.may_do_all || self.warranted == Some(right)
+        self.warranted == Some(right)
+            || if right == Right::Enter { self.is_submitter } else { self.may_do_all }
     }
 
     pub(crate) fn require(&self, right: Right) -> Result<()> {
@@ -206,8 +225,10 @@ impl RequestedJob {
             Right::Retry => "retry",
             Right::Update => "change",
             Right::Delete => "delete",
+            Right::Enter => "enter the tasks of",
         };
-        let message = format!("only its owner and its home's operator may {act} job {}", self.id());
+        let or = if right == Right::Enter { "" } else { " and its home's operator" };
+        let message = format!("only its owner{or} may {act} job {}", self.id());
         Err(ApiError::forbidden(message)
             .hint("if it is yours, copy ~/.config/smartgrid/key here from where you submitted it"))
     }

@@ -23,6 +23,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::NodeState;
 use super::access::{self, AnyCopy};
 use super::error::abandoned;
+use super::upgrade::{self, Upgrade};
 use crate::scheduler::custody::JobLocation;
 use crate::{ApiError, Node, Result};
 
@@ -50,6 +51,9 @@ pub(crate) async fn to_home(
     }
     let (job, mut headers) = access::for_home(&node, &parts, &name).await?;
     headers.extend(parts.headers.get(CONTENT_TYPE).map(|it| (CONTENT_TYPE, it.clone())));
+    if Upgrade::is_offered(&parts) {
+        headers.extend(upgrade::headers());
+    }
     let uri = uri.to_string().replacen(&format!("/jobs/{name}"), &format!("/jobs/{job}"), 1);
     let uri: Uri = uri.parse().map_err(ApiError::invalid)?;
     let forwarded = || {
@@ -70,6 +74,10 @@ pub(crate) async fn to_home(
             home.filter(|it| it.liveness == Liveness::Up || waited >= SEARCH_TIMEOUT)
         {
             match exchange(&node, &home, forwarded()).await {
+                Ok(answer) if answer.status() == StatusCode::SWITCHING_PROTOCOLS => {
+                    let home = hyper::upgrade::on(answer).await.map_err(ApiError::unavailable)?;
+                    return Ok(Upgrade::of(&parts)?.splice(TokioIo::new(home)));
+                }
                 Ok(answer) if is_answer(&answer) => return Ok(answer),
                 Ok(_) => failure = Some((home, "it has given the job up".into())),
                 Err(cause) if may_move => failure = Some((home, cause)),
@@ -122,7 +130,7 @@ async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response
         let stream = node.network.open_api(home.advert.site()).await?;
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
+        tokio::spawn(connection.with_upgrades());
         Ok::<_, BoxError>(sender.send_request(request).await?.map(Body::new))
     };
     let answer = timeout(MAX_WAIT.duration() + ANSWER_TIMEOUT, exchange).await;

@@ -156,11 +156,12 @@ async fn serve_tcp(routes: Router, connection: TcpStream, tls: Option<Tls>) -> i
     Ok(())
 }
 
-async fn serve(routes: Router, connection: impl AsyncRead + AsyncWrite + Unpin) {
+async fn serve(routes: Router, connection: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
     let served = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(CLIENT_TIMEOUT)
-        .serve_connection(TokioIo::new(connection), TowerToHyperService::new(routes));
+        .serve_connection(TokioIo::new(connection), TowerToHyperService::new(routes))
+        .with_upgrades();
     if let Err(cause) = served.await {
         debug!(%cause, "an API connection broke");
     }

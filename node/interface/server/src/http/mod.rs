@@ -9,6 +9,7 @@ pub(crate) mod openapi;
 pub(crate) mod own_api;
 pub(crate) mod tokens;
 pub(crate) mod transfers;
+pub(crate) mod upgrade;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

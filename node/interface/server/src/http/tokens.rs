@@ -102,7 +102,7 @@ impl ActiveToken {
     }
 
     /// Returns once the token no longer works.
-    async fn until_invalid(self) -> ApiError {
+    pub(super) async fn until_invalid(self) -> ApiError {
         let expiry = OptionFuture::from(self.time_left().map(tokio::time::sleep));
         tokio::select! {
             () = self.revoked.cancelled() => refusal("the token has been revoked"),

@@ -1,14 +1,19 @@
 //! The routes that change a job, or delete it.
 
+use std::time::Duration;
+
 use axum::Json;
-use smartgrid_api::{Deleted, JobView, Submitted};
+use smartgrid_api::{Deleted, JobView, Receipt, Submitted};
 use smartgrid_magate::NotRetried;
 use smartgrid_proto::{Changes, Right};
 
 use super::view::job_view;
 use crate::http::error::not_at_home;
 use crate::http::{JsonArg, NodeState, OptionalJson, RequestedJob};
-use crate::{ApiError, Node, Result};
+use crate::{ApiError, Node, Result, files};
+
+/// A `run` is over by then, so that its last requests do not wait for the commit of its receipt.
+const RECEIPT_DELAY: Duration = Duration::from_millis(250);
 
 /// How a job stands once it has been changed.
 async fn changed(node: &Node, requested: &RequestedJob) -> Result<Json<JobView>> {
@@ -71,6 +76,26 @@ pub(crate) async fn retry(
         warnings.extend(node.scheduler.warnings(id).await?);
     }
     Ok(Json(Submitted { id, warnings }))
+}
+
+/// A job has been fetched once its outputs are stored or, if it has none, its logs.
+pub(crate) async fn receipt(
+    node: NodeState,
+    requested: RequestedJob,
+    receipt: JsonArg<Receipt>,
+) -> Result<Json<JobView>> {
+    requested.require(Right::Read)?;
+    let (Json(Receipt { outputs, logs }), id) = (receipt?, requested.id());
+    let has_outputs = files::has_outputs(&*node.scheduler.plan(id).await?);
+    if outputs && (logs || has_outputs) {
+        node.scheduler.note_fetch(id).await?;
+    } else if logs && !has_outputs {
+        tokio::spawn(async move {
+            tokio::time::sleep(RECEIPT_DELAY).await;
+            node.scheduler.note_fetch(id).await
+        });
+    }
+    Ok(Json(requested.view(&requested.status)))
 }
 
 pub(crate) async fn delete(node: NodeState, requested: RequestedJob) -> Result<Json<Deleted>> {

@@ -1,6 +1,7 @@
 //! The routes by which an operator looks after the site.
 
 pub(crate) mod findings;
+pub(crate) mod guests;
 pub(crate) mod plugins;
 pub(crate) mod storage;
 pub(crate) mod tokens;

@@ -57,6 +57,9 @@ fn compare(node: &Node, mut earlier: Earlier, plan: Arc<Plan>) -> Result<Forecas
             Some(before) => comparison.reasons(before, step),
             None => vec!["it is a new step".into()],
         };
+        if resumes.unpinned.contains(&step_id) {
+            reasons.push("its image's tag may have moved; only NAME@sha256:… is reused".into());
+        }
         if reasons.is_empty() && changed.count > 0 {
             reasons.push(match resumes.numbered.contains(&step_id) {
                 true => "what it receives has changed, or its number, which it may read".into(),

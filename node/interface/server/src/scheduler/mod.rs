@@ -12,6 +12,7 @@ pub(crate) mod journal;
 mod operator;
 mod overlay;
 mod reuse;
+mod running;
 pub(crate) mod sites;
 pub(crate) mod statistics;
 pub(crate) mod storage;

@@ -2,8 +2,8 @@
 
 use rangemap::RangeSet;
 use smartgrid_api::MAX_PAGE;
-use smartgrid_magate::{Catalog, TaskReport};
-use smartgrid_proto::{FileEntry, JobId, StepId, TaskIndex};
+use smartgrid_magate::{Catalog, EarlierAttempt, TaskReport};
+use smartgrid_proto::{Attempt, FileEntry, JobId, StepId, TaskIndex};
 
 use super::Scheduler;
 use crate::Result;
@@ -48,6 +48,21 @@ impl Scheduler {
             }
         }
         Ok(reports)
+    }
+
+    /// The last `limit` of a task's attempts before its current one, oldest first.
+    pub(crate) async fn earlier_attempts(
+        &self,
+        job: JobId,
+        task: &TaskReport,
+        limit: usize,
+    ) -> Result<Vec<(Attempt, EarlierAttempt)>> {
+        let (index, current) = (task.index, task.placed.as_ref().map(|it| it.0));
+        Ok(self
+            .read(job, move |_, store, _| {
+                Catalog::earlier_attempts(store, (job, index), current, limit)
+            })
+            .await??)
     }
 
     /// The files that one of a job's outermost skeletons has yielded.

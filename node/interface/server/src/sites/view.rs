@@ -21,6 +21,7 @@ pub(crate) fn site_view(
             (_, false) => SiteState::Down,
         },
         closed: advert.capacity.closed,
+        not_lending: advert.capacity.not_lending,
         neighbour: store.row::<Neighbours>(&advert.site()).is_some(),
         twin: store.row::<Twins>(&advert.site()).is_some(),
         cores: advert.capacity.cores,

@@ -1,5 +1,6 @@
 //! The route that streams tasks' logs, in the order of the tasks and live if asked to.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
@@ -12,21 +13,24 @@ use serde::{Deserialize, Serialize};
 use smartgrid_api::LogFrame;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
-    Attempt, AttemptId, Content, JobId, Right, Size, StepName, Stream, TaskIndex, TaskState,
+    Attempt, AttemptId, Content, JobId, Outcome, Right, Size, StepName, Stream, TaskIndex,
 };
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::idle::{POLL, Place, SLOWEST_POLL};
+use super::view::earlier_in_words;
 use super::{StepFilter, require_task};
 use crate::http::error::not_at_home;
 use crate::http::{NodeState, QueryArg, RequestedJob, piped_body};
-use crate::{Node, Result, Stopping, files};
+use crate::running::running_at;
+use crate::{Node, Result, Stopping};
 
 /// How many tasks are looked up at once.
 const PAGE: usize = 64;
-const FETCH_DELAY: std::time::Duration = std::time::Duration::from_millis(250);
+/// How many of a task's earlier attempts are shown at most.
+const MAX_EARLIER: usize = 1000;
 const FRAME_BYTES: usize = 256 << 10;
 const STREAMS: [(Stream, LogFrame); 2] =
     [(Stream::Stdout, LogFrame::Stdout), (Stream::Stderr, LogFrame::Stderr)];
@@ -45,6 +49,9 @@ pub(crate) struct LogOptions {
     follow: bool,
     /// Of each log of an ended task, at most this many last bytes.
     tail: Option<u64>,
+    /// Also those of earlier attempts, as always for a task with a checkpoint.
+    #[serde(default)]
+    all_attempts: bool,
 }
 
 pub(crate) async fn logs(
@@ -63,9 +70,6 @@ pub(crate) async fn logs(
     };
     let ((frames, body), tail) = (piped_body(), options.tail.unwrap_or(u64::MAX));
     let was_home = requested.is_here;
-    let is_for_all =
-        (options.task, options.from, options.tail) == (None, None, None) && filter.is_none();
-    let is_whole = is_for_all && (options.follow || requested.status.has_ended());
     tokio::spawn(async move {
         let mut sender = LogSender {
             node: &node,
@@ -73,6 +77,8 @@ pub(crate) async fn logs(
             was_home,
             frames: &frames,
             tail,
+            all_attempts: options.all_attempts,
+            ended: BTreeSet::new(),
             attempt: None,
             sent: [0; 2],
         };
@@ -81,23 +87,12 @@ pub(crate) async fn logs(
                 // The client is to see that the node has gone, and may come back.
                 Err(problem) if node.scheduler.has_stopped() => drop(frames.send(Err(problem.into())).await),
                 Err(problem) => drop(sender.send_json(LogFrame::Problem, &problem.0).await),
-                Ok(()) if is_whole => drop(tokio::spawn(note_fetch(Arc::clone(&node), job))),
                 Ok(()) => {}
             },
             () = frames.closed() => {}
         }
     });
     Ok(([(CONTENT_TYPE, "application/octet-stream")], body))
-}
-
-/// A job without outputs has been fetched once all its logs have been read.
-async fn note_fetch(node: Arc<Node>, job: JobId) -> Result<()> {
-    // The next requests of a `run` would wait for this commit.
-    tokio::time::sleep(FETCH_DELAY).await;
-    if !files::has_outputs(&*node.scheduler.plan(job).await?) {
-        node.scheduler.note_fetch(job).await?;
-    }
-    Ok(())
 }
 
 struct LogSender<'a> {
@@ -107,6 +102,9 @@ struct LogSender<'a> {
     was_home: bool,
     frames: &'a mpsc::Sender<io::Result<Bytes>>,
     tail: u64,
+    all_attempts: bool,
+    /// The earlier attempts of the current task that have been sent.
+    ended: BTreeSet<Attempt>,
     /// The attempt that is being read, and how much of each of its logs has been sent.
     attempt: Option<Attempt>,
     sent: [u64; 2],
@@ -135,7 +133,9 @@ impl LogSender<'_> {
                 if filter.as_ref().is_some_and(|filter| !filter.matches(report)) {
                     next = report.index.next();
                     continue;
-                } else if report.state.has_ended() {
+                }
+                self.send_earlier(report).await?;
+                if report.state.has_ended() {
                     self.send_rest(report).await?;
                 } else if !follow {
                     self.send_so_far(report).await?;
@@ -167,8 +167,7 @@ impl LogSender<'_> {
 
     /// Where a task runs, and how much of its logs has been sent.
     fn place(&self, report: &TaskReport) -> Option<Place> {
-        let &(attempt, site, _) =
-            report.placed.as_ref().filter(|_| report.state == TaskState::Running)?;
+        let (attempt, site) = running_at(report)?;
         let sent = if self.attempt == Some(attempt) { self.sent } else { [0; 2] };
         Some((site, AttemptId { job: self.job, attempt }, sent))
     }
@@ -187,13 +186,46 @@ impl LogSender<'_> {
         }
     }
 
+    /// Sends the logs of a task's earlier attempts if those are wanted. If not, it only says why
+    /// the one that is being followed has ended.
+    async fn send_earlier(&mut self, report: &TaskReport) -> Result<()> {
+        let current = report.placed.as_ref().map(|it| it.0);
+        if report.previous.is_none() || (current.is_some() && current == self.attempt) {
+            return Ok(());
+        }
+        let plan = self.node.scheduler.plan(self.job).await?;
+        let action = plan.step(plan.id(&report.step)).action();
+        let is_wanted = self.all_attempts || action.is_some_and(|it| !it.checkpoint.is_empty());
+        self.ended.retain(|attempt| attempt.task == report.index);
+        if !is_wanted && self.attempt.is_none_or(|it| it.task != report.index) {
+            return Ok(());
+        }
+        for (attempt, earlier) in
+            self.node.scheduler.earlier_attempts(self.job, report, MAX_EARLIER).await?
+        {
+            if (is_wanted || self.attempt == Some(attempt)) && self.ended.insert(attempt) {
+                self.send_outcome(attempt, &earlier.outcome).await?;
+                let line = format!("task {}: {}", report.index, earlier_in_words(&earlier));
+                self.send(
+                    if is_wanted { LogFrame::Ended } else { LogFrame::Note },
+                    line.as_bytes(),
+                )
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Sends the rest of an ended task's logs.
     async fn send_rest(&mut self, report: &TaskReport) -> Result<()> {
-        let Some(((attempt, ..), outcome)) = report.placed.as_ref().zip(report.outcome.as_ref())
-        else {
-            return Ok(());
-        };
-        self.switch_attempt(*attempt).await?;
+        match report.placed.as_ref().zip(report.outcome.as_ref()) {
+            Some(((attempt, ..), outcome)) => self.send_outcome(*attempt, outcome).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn send_outcome(&mut self, attempt: Attempt, outcome: &Outcome) -> Result<()> {
+        self.switch_attempt(attempt).await?;
         for (sent, (stream, kind)) in self.sent.into_iter().zip(STREAMS) {
             let skipped =
                 outcome.log(stream).size().0.saturating_sub(sent).saturating_sub(self.tail);

@@ -19,6 +19,7 @@ use smartgrid_proto::{JobId, Plan, Right, SiteName, StepId, StepName, TaskIndex,
 
 use self::view::task_view;
 use crate::http::{NodeState, QueryArg, RequestedJob, page_size};
+use crate::running::running_at;
 use crate::scheduler::statistics::GroupKey;
 use crate::{ApiError, Node, Result};
 
@@ -40,6 +41,9 @@ pub(crate) struct TaskListOptions {
     /// Only tasks whose name, which is `path` and `number` as in `count/7`, is or ends in this.
     /// It takes no other filter.
     name: Option<String>,
+    /// Ask the running tasks' sites what those use now, which can take 3 s.
+    #[serde(default)]
+    usage: bool,
 }
 
 fn states<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TaskState>, D::Error> {
@@ -52,7 +56,7 @@ pub(crate) async fn list(
     options: QueryArg<TaskListOptions>,
     requested: RequestedJob,
 ) -> Result<Json<Vec<TaskView>>> {
-    let Query(TaskListOptions { from, limit, state, step, site, name }) = options?;
+    let Query(TaskListOptions { from, limit, state, step, site, name, usage }) = options?;
     let (from, limit) = (from.unwrap_or(TaskIndex(0)), page_size(limit));
     let step = match step {
         Some(name) => {
@@ -79,7 +83,18 @@ pub(crate) async fn list(
         node.scheduler.select_tasks(&requested, (from, limit), is_wanted).await?
     };
     let may_read = requested.may(Right::Read);
-    Ok(Json(reports.iter().map(|report| task_view(report, may_read)).collect()))
+    let live =
+        if usage { node.live_usage(requested.id(), &reports).await } else { Default::default() };
+    let view = |report| match running_at(report).and_then(|place| live.get(&place)) {
+        Some(usage) => TaskView {
+            wall_s: Some(usage.wall.duration().as_secs_f64()),
+            cpu_s: usage.cpu.map(|cpu| cpu.duration().as_secs_f64()),
+            memory_bytes: usage.memory.map(|size| size.0),
+            ..task_view(report, may_read)
+        },
+        None => task_view(report, may_read),
+    };
+    Ok(Json(reports.iter().map(view).collect()))
 }
 
 /// The step that a caller has named.
@@ -91,8 +106,8 @@ pub(crate) fn step_id(plan: &Plan, job: JobId, name: &StepName) -> Result<StepId
     })
 }
 
-pub(crate) async fn require_task(node: &Node, job: JobId, task: TaskIndex) -> Result<()> {
-    node.scheduler.task(job, task).await?.map(drop).ok_or_else(|| {
+pub(crate) async fn require_task(node: &Node, job: JobId, task: TaskIndex) -> Result<TaskReport> {
+    node.scheduler.task(job, task).await?.ok_or_else(|| {
         ApiError::not_found(format!("job {job} has no task {task}"))
             .hint("`smartgrid tasks` lists them")
     })

@@ -1,7 +1,7 @@
 //! From what the MaGate reports of a task to what the API shows.
 
 use smartgrid_api::{FAILED_DIRECTORY, TaskView};
-use smartgrid_magate::TaskReport;
+use smartgrid_magate::{EarlierAttempt, TaskReport};
 use smartgrid_proto::{Ending, TaskState, Values};
 
 /// Where `fetch` puts a task's files. A skeleton's own directory is for what it yields, so its
@@ -16,6 +16,11 @@ pub(crate) fn directory_below(top: &str, report: &TaskReport) -> String {
     let names = [top.into(), report.path.replacen('/', ".steps/", 1)].into_iter();
     let names = names.chain(report.number.map(|it| it.to_string()));
     Vec::from_iter(names.filter(|name| !name.is_empty())).join("/")
+}
+
+/// As in "at site beta, it was evicted, as…".
+pub(crate) fn earlier_in_words(EarlierAttempt { site, outcome }: &EarlierAttempt) -> String {
+    format!("at site {site}, it {}", outcome.ending)
 }
 
 pub(crate) fn task_view(report: &TaskReport, may_read: bool) -> TaskView {
@@ -58,6 +63,9 @@ pub(crate) fn task_view(report: &TaskReport, may_read: bool) -> TaskView {
         wall_s: usage.map(|usage| usage.wall.duration().as_secs_f64()),
         cpu_s: usage.map(|usage| usage.cpu.duration().as_secs_f64()),
         peak_memory_bytes: usage.map(|usage| usage.peak_memory.0),
+        memory_bytes: None,
+        checkpoint_s: report.checkpoint.as_ref().map(|it| it.ran().duration().as_secs_f64()),
+        previous: report.previous.as_ref().filter(|_| may_read).map(earlier_in_words),
         reused: report.is_reused,
     }
 }

@@ -58,7 +58,7 @@ impl TaskSnapshot {
 
 fn failed_by_itself(report: &TaskReport) -> bool {
     let is_its_own =
-        |ending: &Ending| ending.fault().is_none() && !matches!(ending, Ending::BadOutput(_));
+        |ending: &Ending| ending.is_own_doing() && !matches!(ending, Ending::BadOutput(_));
     report.state == TaskState::Failed
         && report.outcome.as_ref().is_some_and(|it| is_its_own(&it.ending))
 }

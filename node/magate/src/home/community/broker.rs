@@ -214,7 +214,7 @@ impl Broker {
 
     /// Lets what became of an attempt count for or against its site.
     pub(crate) fn rate_site(&mut self, cx: &mut Context, site: SiteId, progress: &Progress) {
-        if *progress != Progress::Started {
+        if !progress.is_running() {
             // A slot has come free there, so the load that it last reported is out of date.
             self.matchmaker.forget(site);
         }
@@ -232,7 +232,7 @@ impl Broker {
                     self.penalties.remove(&site);
                 }
             }
-            Progress::Started | Progress::Returned { fault: None } => {}
+            Progress::Started | Progress::Saved(_) | Progress::Returned { fault: None } => {}
         }
     }
 

@@ -9,6 +9,7 @@ mod broker;
 mod inquiries;
 mod negotiation;
 mod offer;
+mod saver;
 mod supervisor;
 
 pub(super) use broker::Broker;

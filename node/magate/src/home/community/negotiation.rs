@@ -280,9 +280,14 @@ impl Negotiation {
             }
             Some(_) => false,
             None if advert.check(&self.key.needs).is_ok() => {
-                // It may have declined only because it was drained.
-                let is_outdated =
-                    |why: &Standing| matches!(why, Standing::Declined(Refusal::Unsuitable(_)));
+                // It may have declined only because it was drained, or was not lending.
+                let is_outdated = |why: &Standing| match why {
+                    Standing::Declined(Refusal::Unsuitable(_)) => true,
+                    Standing::Declined(Refusal::NotLending(_)) => {
+                        advert.capacity.not_lending.is_none()
+                    }
+                    _ => false,
+                };
                 self.setbacks.retain(|&site, (_, why)| site != advert.site() || !is_outdated(why));
                 has_room || self.lacks_sites
             }

@@ -11,6 +11,7 @@ use smartgrid_proto::{
 };
 use tracing::warn;
 
+use super::saver::Saver;
 use crate::context::Context;
 use crate::home::kernel::{Catalog, Kernel, Phase};
 use crate::timers::{Backoff, Timer};
@@ -54,6 +55,7 @@ pub(crate) struct Supervisor {
     collecting: BTreeMap<AttemptId, (SiteId, Arc<Outcome>)>,
     /// Why the files of others did not arrive the last time.
     uncollected: BTreeMap<AttemptId, String>,
+    pub(crate) saver: Saver,
 }
 
 /// What one site holds for this home.
@@ -110,6 +112,7 @@ impl Supervisor {
                 peer.doubtful.remove(&id);
             }
         }
+        self.saver.forget(job);
         self.collecting.retain(|id, _| id.job != job);
         self.uncollected.retain(|id, _| id.job != job);
     }
@@ -125,6 +128,7 @@ impl Supervisor {
         self.collecting
             .iter()
             .flat_map(|(id, (_, it))| it.objects().map(|object| (id.job.home, object)))
+            .chain(self.saver.expected_files())
     }
 
     /// Asks every site how all that it holds stands, and so for the results that are not home yet.
@@ -260,13 +264,17 @@ impl Supervisor {
                 cx.wake_within(Timer::Supervision(from), cx.settings.grace);
             }
             // An order to cancel is repeated until the attempt has ended.
-            if progress == Progress::Started && !is_cancelled(&kernel.jobs, id.job) {
+            if progress.is_running() && !is_cancelled(&kernel.jobs, id.job) {
                 peer.doubtful.remove(&id);
             }
         }
         match progress {
             Progress::Started if is_open => kernel.on_started(cx, id),
-            Progress::Started => stop_unwanted(cx, &kernel.jobs, from, id),
+            Progress::Saved(checkpoint) if is_open => {
+                kernel.on_started(cx, id);
+                self.saver.on_offer(cx, kernel, (from, id), checkpoint);
+            }
+            Progress::Started | Progress::Saved(_) => stop_unwanted(cx, &kernel.jobs, from, id),
             Progress::Returned { fault } => {
                 if is_open {
                     kernel.on_returned(cx, id, fault);
@@ -274,6 +282,7 @@ impl Supervisor {
                 self.drop_attempt(cx, from, id);
             }
             Progress::Finished(outcome) => {
+                self.saver.stop(cx, from, id);
                 let objects = Vec::from_iter(outcome.objects().filter(|_| from != cx.me()));
                 match kernel.fits(cx.store, from, id, &outcome) {
                     Some(true) if objects.is_empty() => {

@@ -13,7 +13,7 @@ use smartgrid_proto::{
 use tracing::info;
 
 use super::quota::{MAX_JOBS, MAX_MEMORY, MAX_QUEUES_OF_A_JOB, QuotaUse, Quotas};
-use super::records::{Checkpoint, Descriptions, JobCount, Jobs, OpenJobs, Submissions};
+use super::records::{Descriptions, JobCount, JobRow, Jobs, OpenJobs, Submissions};
 use super::{OpenJob, Resumes, Status, Tally, catalog, retention};
 use crate::User;
 use crate::context::Context;
@@ -205,16 +205,15 @@ impl Analyzer {
         };
         info!(job = %id, tasks = plan.tasks(), "job accepted");
         catalog::list(cx.store, &status);
-        let checkpoint =
-            Checkpoint { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
+        let row = JobRow { status, key, logged: 0, last_attempt: 0, succeeded: Vec::new() };
         cx.store.put::<Descriptions>(&id, plan.job());
         retention::note_files(cx.store, id, plan.job().objects());
-        cx.store.put::<Jobs>(&id, &checkpoint);
+        cx.store.put::<Jobs>(&id, &row);
         cx.store.put::<OpenJobs>(&id, &());
         if let Some(key) = &key {
             cx.store.put::<Submissions>(key, &id);
         }
-        Ok(OpenJob::new(checkpoint, Arc::new(plan), cx.now))
+        Ok(OpenJob::new(row, Arc::new(plan), cx.now))
     }
 
     /// What a job would take, were it the next.

@@ -12,6 +12,7 @@ use smartgrid_proto::{
     SiteName, Size, StepId, TaskIndex, Time,
 };
 
+use super::checkpoints::Replaced;
 use super::checks::CHECK;
 use super::parking::ParkedJob;
 use super::records::{self, Descriptions, Jobs, Log, OpenJobs, Results, Yields};
@@ -66,6 +67,7 @@ pub struct Catalog {
     published: BTreeMap<JobId, Status>,
     /// The jobs whose change has yet to be announced.
     pub(super) changed: BTreeSet<JobId>,
+    pub(crate) replaced: Replaced,
     /// The ended job that was read last. Its tasks are asked for page by page.
     last_read: RefCell<Option<(PlanVersion, Arc<Plan>)>>,
 }
@@ -86,8 +88,8 @@ impl IndexMut<JobId> for Catalog {
 
 impl Catalog {
     pub(super) fn new(home: HomeTag) -> Self {
-        let (open, parked, published, changed, last_read) = Default::default();
-        Self { home, open, parked, published, changed, last_read }
+        let (open, parked, published, changed, replaced, last_read) = Default::default();
+        Self { home, open, parked, published, changed, replaced, last_read }
     }
 
     /// Whether a job has not ended, and is in memory or parked.
@@ -159,10 +161,10 @@ impl Catalog {
 
     /// Reads a job, and replays its log.
     pub(super) fn load(&self, store: &Store, id: JobId, opened: Time) -> Result<OpenJob> {
-        let (checkpoint, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
+        let (row, plan) = (store.get::<Jobs>(&id)?.zip(self.plan(store, id)?))
             .ok_or_else(|| StoreError::Damaged(format!("job {id} has lost its description")))?;
         let damaged = || StoreError::Damaged(format!("the log of job {id} cannot be replayed"));
-        let mut job = OpenJob::new(checkpoint, plan, opened);
+        let mut job = OpenJob::new(row, plan, opened);
         loop {
             let rows = store.scan::<Log>((id, job.log_length)..=(id, u64::MAX), 1024)?;
             if rows.is_empty() {
@@ -231,7 +233,7 @@ impl Catalog {
             return Ok(Some(job.current_status()));
         }
         // The row of an open job is only where its log begins.
-        let status = store.get::<Jobs>(&id)?.map(|checkpoint| self.with_tally(checkpoint.status));
+        let status = store.get::<Jobs>(&id)?.map(|row| self.with_tally(row.status));
         Ok(status
             .map(|it| self.published.get(&id).filter(|_| !it.has_ended()).cloned().unwrap_or(it)))
     }
@@ -259,8 +261,8 @@ impl Catalog {
             let ((job, _), _) = rows[0];
             let outcomes = rows.iter().filter_map(|(_, result)| result.outcome.as_ref());
             let size = Size(outcomes.map(|it| it.size().0).fold(0, u64::saturating_add));
-            let checkpoint = store.get::<Jobs>(&job)?.filter(|_| job.home == home);
-            sizes.extend(checkpoint.map(|it| (it.status.user_at(home).cloned(), size)));
+            let row = store.get::<Jobs>(&job)?.filter(|_| job.home == home);
+            sizes.extend(row.map(|it| (it.status.user_at(home).cloned(), size)));
         }
         Ok((sizes, page.get(PAGE - 1).map(|(key, _)| *key)))
     }
@@ -311,12 +313,21 @@ impl Catalog {
     }
 
     /// Whether this is an input of an attempt that this site holds.
-    pub(crate) fn is_input_for(&self, site: SiteId, id: JobId, object: Object) -> bool {
+    pub(crate) fn is_input_for(
+        &self,
+        store: &Store,
+        site: SiteId,
+        id: JobId,
+        object: Object,
+    ) -> bool {
         let Some(job) = self.get(id) else { return false };
         let mut held = job.attempts().filter(|(_, open)| open.site == site);
         held.any(|(Attempt { task, .. }, _)| match (job.site_check(), &job.flow) {
             (Some(check), _) if task == CHECK => check.objects().any(|it| it == object),
-            (_, flow) => flow.as_ref().is_some_and(|flow| flow.is_input(task, object)),
+            (_, flow) => {
+                flow.as_ref().is_some_and(|flow| flow.is_input(task, object))
+                    || job.resume(store, task).is_some_and(|it| Object::Tree(it.files) == object)
+            }
         })
     }
 }

@@ -4,9 +4,7 @@
 //! It is an attempt like any other, but of no task: it is neither counted nor listed.
 
 use smartgrid_proto::message::WorkId;
-use smartgrid_proto::{
-    Action, Attempt, Content, Ending, Needs, Outcome, Point, SiteId, TaskIndex, Work,
-};
+use smartgrid_proto::{Action, Attempt, Content, Needs, Outcome, Point, SiteId, TaskIndex, Work};
 
 use super::records::{Check, LogEntry};
 use super::{Granted, OpenJob};
@@ -45,10 +43,9 @@ pub(super) fn state_after(job: &OpenJob, site: SiteId, outcome: Option<&Outcome>
         Some(words) => Check::Failed(format!("{}: {words}", outcome.ending)),
         None => Check::Failed(outcome.ending.to_string()),
     };
-    let is_its_own = |it: &Outcome| it.ending.fault().is_none() && it.ending != Ending::Cancelled;
     let unfinished = job.unfinished_checks.get(&site).map_or(1, |it| it + 1);
     match outcome {
-        Some(outcome) if is_its_own(outcome) || unfinished >= MAX_UNFINISHED => {
+        Some(outcome) if outcome.ending.is_own_doing() || unfinished >= MAX_UNFINISHED => {
             Some(verdict(outcome))
         }
         None if unfinished >= MAX_UNFINISHED => {

@@ -20,9 +20,9 @@ pub(super) fn amend(
     id: JobId,
     change: impl FnOnce(&mut Status),
 ) -> Result<(), StoreError> {
-    if let Some(mut checkpoint) = store.get::<Jobs>(&id)? {
-        change(&mut checkpoint.status);
-        store.put::<Jobs>(&id, &checkpoint);
+    if let Some(mut row) = store.get::<Jobs>(&id)? {
+        change(&mut row.status);
+        store.put::<Jobs>(&id, &row);
     }
     Ok(())
 }

@@ -33,8 +33,9 @@ impl Granted {
 }
 
 fn objects<'a>(work: &'a Work, points: &'a [Point]) -> impl Iterator<Item = Object> + 'a {
-    work.objects()
-        .chain(points.iter().flat_map(|point| &point.inputs).filter_map(FileEntry::object))
+    let own = points.iter().flat_map(|point| &point.inputs).filter_map(FileEntry::object);
+    let checkpoints = points.iter().filter_map(|point| Some(Object::Tree(point.resume?.files)));
+    work.objects().chain(own).chain(checkpoints)
 }
 
 impl Kernel {
@@ -74,15 +75,18 @@ impl Kernel {
         (agreement, name): (&Signed<Agreement>, &SiteName),
         (most, limit): (usize, GrantLimit),
     ) -> Option<Granted> {
-        let site = agreement.site;
+        let (site, now) = (agreement.site, cx.now);
         if !self.jobs.admits(key, site) {
             return None;
         }
         let is_wanted = |task: &Task, action: &Action| {
             let can_fail = task.attempts == 0 || task.attempts + 1 < action.retries;
-            !task.is_live_at(site) && (can_fail || !matches!(limit, GrantLimit::Probe(_)))
+            let stays_away = task.avoids.is_some_and(|(at, until)| at == site && now < until);
+            !task.is_live_at(site)
+                && !stays_away
+                && (can_fail || !matches!(limit, GrantLimit::Probe(_)))
         };
-        let (id, TaskGroup { step, work_id, work, tasks, points }) =
+        let (id, TaskGroup { step, work_id, work, tasks, mut points }) =
             self.next_tasks(cx, key, most, is_wanted)?;
         if self.jobs[id].sites.get(&site).is_none_or(|(logged, _)| *logged != agreement.id) {
             self.log(cx, id, LogEntry::Agreed { agreement: agreement.clone(), name: name.clone() });
@@ -103,6 +107,9 @@ impl Kernel {
             self.experience.probed();
         }
         self.log(cx, id, LogEntry::Granted { site, step, attempts: attempts.clone() });
+        for (point, attempt) in points.iter_mut().zip(&attempts) {
+            point.resume = self.jobs.get(id).and_then(|job| job.resume(cx.store, attempt.task));
+        }
         Some(Granted { job: id, attempts, work_id, work, points })
     }
 

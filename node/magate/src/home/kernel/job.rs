@@ -6,15 +6,15 @@ use std::sync::Arc;
 use smartgrid_datastore::{Mark, Store};
 use smartgrid_proto::message::{AgreementId, JobEnd};
 use smartgrid_proto::{
-    Action, Attempt, Ending, Hash, JobId, Needs, Plan, SiteId, SiteName, Span, Step, StepId,
-    TaskIndex, Time,
+    Action, Attempt, Checkpoint, Ending, Eviction, Hash, JobId, Needs, Plan, SiteId, SiteName,
+    Span, Step, StepId, TaskIndex, Time,
 };
 
 use super::QueueKey;
 use super::flow::{Flow, TaskPlace};
 use super::pace::Pace;
 use super::quota::QuotaUse;
-use super::records::{Check, Checkpoint, Log, LogEntry, TaskResult};
+use super::records::{Check, JobRow, Log, LogEntry, TaskResult};
 use super::statistics::JobStatistics;
 use super::status::{Status, TaskState};
 use crate::Settings;
@@ -67,12 +67,18 @@ pub(crate) struct Task {
     pub(super) latest: u32,
     /// Its attempts, but for those that were handed back unstarted.
     pub(super) attempts: u32,
-    /// How many were.
+    /// How many were, or were evicted.
     pub(super) hand_backs: u32,
     /// The site of each attempt that failed by itself.
     pub(super) failures: Vec<SiteId>,
     /// The site of each attempt that failed by its site's fault.
     pub(super) faults: Vec<SiteId>,
+    /// How long each attempt had run that may have been killed by its machine's owner.
+    pub(super) kills: Vec<Span>,
+    /// The site of the last of those, and until when the task stays away from it.
+    pub(super) avoids: Option<(SiteId, Time)>,
+    /// Its latest checkpoint since this node started, with the number of the attempt.
+    pub(super) last_seen: Option<(u32, Arc<Checkpoint>)>,
     /// How its latest bad attempt ended, and where.
     pub(crate) setback: Option<(SiteId, Ending)>,
     /// The attempts whose result would count, by number.
@@ -123,19 +129,19 @@ impl Task {
 }
 
 impl OpenJob {
-    pub(super) fn new(checkpoint: Checkpoint, plan: Arc<Plan>, opened: Time) -> Self {
+    pub(super) fn new(row: JobRow, plan: Arc<Plan>, opened: Time) -> Self {
         Self {
-            quota_use: QuotaUse::of_job(&plan, &checkpoint.status),
-            status: checkpoint.status,
+            quota_use: QuotaUse::of_job(&plan, &row.status),
+            status: row.status,
             plan,
             flow: None,
             is_paused: false,
             opened,
-            key: checkpoint.key,
-            log_length: checkpoint.logged,
+            key: row.key,
+            log_length: row.logged,
             tail: Default::default(),
-            earlier_attempts: checkpoint.last_attempt,
-            last_attempt: checkpoint.last_attempt,
+            earlier_attempts: row.last_attempt,
+            last_attempt: row.last_attempt,
             queued: Box::default(),
             begun: BTreeMap::new(),
             backoffs: BTreeSet::new(),
@@ -144,14 +150,14 @@ impl OpenJob {
             unfinished_checks: BTreeMap::new(),
             paces: BTreeMap::new(),
             stats: None,
-            fates: checkpoint.succeeded.into_iter().map(|job| (job, JobEnd::Succeeded)).collect(),
+            fates: row.succeeded.into_iter().map(|job| (job, JobEnd::Succeeded)).collect(),
         }
     }
 
     /// The job as it can be taken up again, provided that no task has begun.
-    pub(super) fn checkpoint(&self) -> Checkpoint {
+    pub(super) fn row(&self) -> JobRow {
         let succeeded = self.fates.iter().filter(|(_, end)| **end == JobEnd::Succeeded);
-        Checkpoint {
+        JobRow {
             status: self.status.clone(),
             key: self.key,
             logged: self.log_length,
@@ -177,6 +183,12 @@ impl OpenJob {
     ) -> impl Iterator<Item = (Attempt, OpenAttempt)> + '_ {
         let open = self.begun.get(&task).into_iter().flat_map(|state| &state.open);
         open.map(move |(&number, &open)| (Attempt { task, number }, open))
+    }
+
+    /// Whether another attempt of the same task is under way.
+    pub(super) fn has_rival(&self, attempt: Attempt) -> bool {
+        let mut attempts = self.attempts_of(attempt.task);
+        attempts.any(|(other, open)| other != attempt && open.phase != Phase::Abandoned)
     }
 
     pub(super) fn running_checks(&self) -> impl Iterator<Item = (Attempt, OpenAttempt)> + '_ {
@@ -264,13 +276,16 @@ impl OpenJob {
                 });
             }
             LogEntry::Setback { attempt, ending } => self.close(*attempt, |task, site| {
-                match ending.fault() {
-                    Some(_) => task.faults.push(site),
-                    None => task.failures.push(site),
+                match ending {
+                    Ending::Evicted(Eviction::Killed { after, .. }) => task.kills.push(*after),
+                    Ending::Evicted(_) => task.hand_backs += 1,
+                    _ if ending.fault().is_some() => task.faults.push(site),
+                    _ => task.failures.push(site),
                 }
                 task.setback = Some((site, ending.clone()));
             }),
             &LogEntry::Ended { task, state, site, took } => self.end(task, state, site, took),
+            &LogEntry::Progressed(task) => self.change(task, |task| task.faults.clear()),
             LogEntry::Reused(_) => {
                 self.status.tally.succeeded += 1;
                 self.status.reused += 1;

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use smartgrid_datastore::{Result, Store};
-use smartgrid_proto::{AttemptId, Ending, Outcome, Plan, TaskIndex};
+use smartgrid_proto::{AttemptId, Outcome, Plan, TaskIndex};
 use tracing::info;
 
 use super::records::{self, BatchRecord, Jobs, Results, TaskResult, batch_from};
@@ -20,7 +20,7 @@ pub(super) fn store(
     AttemptId { job, attempt }: AttemptId,
     outcome: Arc<Outcome>,
 ) -> Result<()> {
-    if outcome.ending.fault().is_some() || outcome.ending == Ending::Cancelled {
+    if !outcome.ending.is_own_doing() {
         return Ok(());
     }
     let Some(lost) = store.get::<Results>(&(job, attempt.task))? else { return Ok(()) };
@@ -29,9 +29,9 @@ pub(super) fn store(
     store.put::<Results>(&(job, attempt.task), &TaskResult { outcome: Some(outcome), ..lost });
     jobs.changed.insert(job);
 
-    let ended = store.get::<Jobs>(&job)?.filter(|checkpoint| checkpoint.status.has_ended());
-    if let Some((mut checkpoint, plan)) = ended.zip(jobs.plan(store, job)?) {
-        let status = &mut checkpoint.status;
+    let ended = store.get::<Jobs>(&job)?.filter(|row| row.status.has_ended());
+    if let Some((mut row, plan)) = ended.zip(jobs.plan(store, job)?) {
+        let status = &mut row.status;
         let batch = batch_from(store, job, attempt.task)?;
         if let Some(record) = batch.filter(|record| is_last(&plan, record))
             && let Some(result) = store.get::<Results>(&(job, attempt.task))?
@@ -41,7 +41,7 @@ pub(super) fn store(
         if status.end == Some(JobState::Failed) && status.tally.failed + status.tally.lost == 0 {
             status.end = Some(JobState::Succeeded);
         }
-        store.put::<Jobs>(&job, &checkpoint);
+        store.put::<Jobs>(&job, &row);
     }
     Ok(())
 }

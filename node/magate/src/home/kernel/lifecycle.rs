@@ -108,10 +108,10 @@ impl Kernel {
         let count = (count + (age.as_secs() + 1) * MAX_JOBS_A_SECOND).max(clock_number(at));
         store.put::<JobCount>(&(), &count);
         for (id, ()) in store.scan::<OpenJobs>(.., usize::MAX)? {
-            if let Some(mut checkpoint) = store.get::<Jobs>(&id)? {
+            if let Some(mut row) = store.get::<Jobs>(&id)? {
                 let skipped = MAX_ATTEMPTS.saturating_add(age.as_secs() as u32);
-                checkpoint.last_attempt = checkpoint.last_attempt.saturating_add(skipped);
-                store.put::<Jobs>(&id, &checkpoint);
+                row.last_attempt = row.last_attempt.saturating_add(skipped);
+                store.put::<Jobs>(&id, &row);
             }
         }
         store.put::<Restored>(&(), &());
@@ -175,7 +175,7 @@ impl Kernel {
         (status.ended, status.fetched, status.is_held) = (None, None, false);
         status.sites.values_mut().for_each(|site| site.failed = 0);
         info!(job = %id, "job retried");
-        cx.store.put::<Jobs>(&id, &job.checkpoint());
+        cx.store.put::<Jobs>(&id, &job.row());
         cx.store.put::<OpenJobs>(&id, &());
         Ok(self.open(cx, job, Walk::Retry).map_err(Refused::from)?)
     }

@@ -5,11 +5,14 @@
 //! [`Kernel::log`], which writes the entry, applies it, and lets the job's [`flow`] move on.
 
 mod analyzer;
+mod blame;
 mod catalog;
+mod checkpoints;
 mod checks;
 mod control;
 mod counters;
 mod dependencies;
+mod earlier;
 mod flow;
 mod forecast;
 mod grants;
@@ -39,8 +42,10 @@ use tracing::{error, info};
 use self::analyzer::Analyzer;
 pub use self::analyzer::{NoKeepers, Refused, Submission};
 pub use self::catalog::{Agreements, Among, Catalog};
+pub use self::checkpoints::SavedCheckpoint;
 pub use self::counters::{Counters, Histogram};
 pub(crate) use self::dependencies::Dependencies;
+pub use self::earlier::EarlierAttempt;
 use self::flow::{Flow, FlowContext, Walk};
 pub use self::forecast::{Forecast, Forecaster, Runs, StepForecast, task_name};
 pub(crate) use self::grants::Granted;
@@ -201,10 +206,9 @@ impl Kernel {
             (JobState::Succeeded, JobEnd::Succeeded)
         };
         info!(job = %id, %state, "job ended");
-        let mut checkpoint = job.checkpoint();
-        (checkpoint.status.end, checkpoint.status.ended) =
-            (Some(state), Some(self.retention.note_end(cx, id)));
-        cx.store.put::<Jobs>(&id, &checkpoint);
+        let mut row = job.row();
+        (row.status.end, row.status.ended) = (Some(state), Some(self.retention.note_end(cx, id)));
+        cx.store.put::<Jobs>(&id, &row);
         cx.store.delete::<OpenJobs>(&id);
         for (check, open) in job.running_checks() {
             cx.order(open.site, id, vec![check], Order::Cancel);

@@ -8,12 +8,15 @@ use std::time::Duration;
 
 use smartgrid_datastore::Store;
 use smartgrid_proto::message::Order;
-use smartgrid_proto::{AttemptId, Ending, JobId, Outcome, SiteId, Span, TaskIndex};
+use smartgrid_proto::{AttemptId, Ending, Eviction, JobId, Outcome, SiteId, Span, TaskIndex};
 use tracing::{debug, error};
 
 use super::checks::CHECK;
 use super::records::{LogEntry, Results, TaskResult};
-use super::{Kernel, OpenAttempt, OpenJob, Phase, TaskState, checks, late, retention, statistics};
+use super::{
+    Kernel, OpenAttempt, OpenJob, Phase, TaskState, blame, checks, earlier, late, retention,
+    statistics,
+};
 use crate::Usage;
 use crate::context::Context;
 use crate::external::capable_sites;
@@ -26,6 +29,8 @@ const MAX_BACKOFF_FACTOR: u32 = 64;
 /// The pause after a task is handed back a second time. It doubles likewise.
 const HAND_BACK_BACKOFF: Duration = Duration::from_millis(100);
 
+/// How long a task stays away from a site where it was killed, if it has another.
+const AFTER_KILL: Duration = Duration::from_secs(60);
 /// The site faults after which a task is given up, unless a site remains to be tried.
 const MAX_FAULTS: usize = 5;
 /// Once this number of sites have failed it, the task is the likely cause, and no other is tried.
@@ -50,13 +55,40 @@ impl Kernel {
             }
             None if id.attempt.task == CHECK => self.check_ended(cx, id, None),
             None => {
-                let earlier = self.jobs[id.job].begun[&id.attempt.task].hand_backs;
-                if let Some(earlier) = earlier.checked_sub(1) {
-                    self.back_off(cx, id, doubled(HAND_BACK_BACKOFF, earlier));
-                }
+                self.pause_if_handed_back_before(cx, id);
                 self.reissue(cx, id, LogEntry::Returned(id.attempt));
             }
         }
+    }
+
+    fn pause_if_handed_back_before(&mut self, cx: &mut Context, id: AttemptId) {
+        let hand_backs = self.jobs[id.job].begun[&id.attempt.task].hand_backs;
+        if let Some(earlier) = hand_backs.checked_sub(1) {
+            self.back_off(cx, id, doubled(HAND_BACK_BACKOFF, earlier));
+        }
+    }
+
+    /// Issues a task again that had to leave its site. That counts against neither of them.
+    fn on_evicted(&mut self, cx: &mut Context, id: AttemptId, why: Eviction, ran: Span) {
+        let (job, task) = (&mut self.jobs[id.job], id.attempt.task);
+        let site = job.begun[&task].open[&id.attempt.number].site;
+        match why {
+            Eviction::TimeLimit(limit) => self.count_time(cx, id, limit),
+            Eviction::Killed { .. } => {
+                let needs = &job.action_of(task).needs;
+                if capable_sites(cx.store, needs).any(|other| other.site() != site) {
+                    job.change(task, |task| task.avoids = Some((site, cx.now + AFTER_KILL)));
+                }
+            }
+            // A site that evicts all at once must not be sent it again and again.
+            _ if ran < Span::from_secs(1) => self.pause_if_handed_back_before(cx, id),
+            _ => {}
+        }
+        self.reissue(
+            cx,
+            id,
+            LogEntry::Setback { attempt: id.attempt, ending: Ending::Evicted(why) },
+        );
     }
 
     /// The attempt's site has been silent for too long.
@@ -66,6 +98,8 @@ impl Kernel {
         } else if self.is_at_most_once(id) && !self.jobs[id.job].status.cancelled {
             self.end(cx, id, TaskState::Lost, None, None);
         } else {
+            let silent = Outcome::bare(Ending::SiteFault("it fell silent".into()));
+            earlier::keep(cx.store, &self.jobs[id.job], id, &silent);
             self.reissue(cx, id, LogEntry::Abandoned(id.attempt));
         }
     }
@@ -103,9 +137,12 @@ impl Kernel {
         cx: &mut Context,
         site: SiteId,
         id: AttemptId,
-        outcome: Arc<Outcome>,
+        mut outcome: Arc<Outcome>,
     ) {
+        let checkpoint = outcome.checkpoint.is_some().then(|| Arc::make_mut(&mut outcome));
+        let checkpoint = checkpoint.and_then(|outcome| outcome.checkpoint.take());
         if self.jobs.is_open_at(site, id) {
+            checkpoint.into_iter().for_each(|last| self.save_checkpoint(cx, id, last.into()));
             let task = id.attempt.task;
             let cores =
                 if task == CHECK { 0 } else { self.jobs[id.job].action_of(task).needs.cores };
@@ -120,29 +157,32 @@ impl Kernel {
     }
 
     /// Ends the attempt's task, or issues it again.
-    fn finished(&mut self, cx: &mut Context, id: AttemptId, outcome: Arc<Outcome>) {
+    fn finished(&mut self, cx: &mut Context, id: AttemptId, mut outcome: Arc<Outcome>) {
         let (job, index) = (&self.jobs[id.job], id.attempt.task);
         if index == CHECK {
             return self.check_ended(cx, id, Some(&outcome));
         }
         let (task, action) = (&job.begun[&index], job.action_of(index));
-        let ending = match &outcome.ending {
-            Ending::Cancelled if !job.status.cancelled => {
-                Ending::SiteFault("it was stopped unasked".into())
-            }
-            ending => ending.clone(),
-        };
+        let ending = blame::ending(cx, job, id, &outcome);
+        if ending != outcome.ending {
+            Arc::make_mut(&mut outcome).ending = ending.clone();
+        }
         let is_condition = || job.flow.as_ref().is_some_and(|flow| flow.is_condition(index));
         let state = match ending {
             Ending::Exited(0) => Some(TaskState::Succeeded),
             _ if job.status.cancelled => Some(TaskState::Cancelled),
+            Ending::Evicted(_) if action.at_most_once => Some(TaskState::Failed),
+            Ending::Evicted(why) => {
+                earlier::keep(cx.store, job, id, &outcome);
+                return self.on_evicted(cx, id, why, outcome.usage.wall);
+            }
             Ending::Exited(1) if is_condition() => Some(TaskState::Succeeded),
             _ if action.accepts(&ending) => Some(TaskState::Succeeded),
             Ending::SiteFault(_) if action.at_most_once => Some(TaskState::Lost),
             Ending::SiteFault(_) | Ending::StartFault(_) => {
                 is_hopeless(cx, job, id).then_some(TaskState::Failed)
             }
-            _ if action.speculate && has_rival(job, id) => None,
+            _ if action.speculate && job.has_rival(id.attempt) => None,
             _ => (task.failures.len() >= action.retries as usize).then_some(TaskState::Failed),
         };
         let first_pause = action.retry_delay.map_or(FIRST_BACKOFF, Span::duration);
@@ -154,7 +194,9 @@ impl Kernel {
                     statistics::record_success(cx, experience, job, id, &outcome);
                 (Some(took), has_recovered)
             }
-            Some(TaskState::Cancelled) => (None, false),
+            _ if state == Some(TaskState::Cancelled) || matches!(ending, Ending::Evicted(_)) => {
+                (None, false)
+            }
             _ => {
                 statistics::record_failure(cx.now, experience, job, id);
                 (None, true)
@@ -166,6 +208,7 @@ impl Kernel {
         if let Some(state) = state {
             return self.end(cx, id, state, Some(outcome), took);
         }
+        earlier::keep(cx.store, job, id, &outcome);
         if ending.fault().is_none() {
             self.back_off(cx, id, pause);
         }
@@ -248,6 +291,9 @@ impl Kernel {
 
         let flow = job.flow.as_ref().filter(|_| state == TaskState::Succeeded);
         let key = flow.and_then(|flow| flow.reuse_key(task));
+        if state == TaskState::Succeeded {
+            self.drop_checkpoint(cx, id.job, task);
+        }
         self.record(cx, id.job, task, TaskResult { state, placed, outcome, key, ..progress }, took);
         for (rival, open) in rivals {
             cx.order(open.site, id.job, vec![rival], Order::Cancel);
@@ -263,9 +309,10 @@ impl Kernel {
         took: Option<Span>,
     ) {
         if result.pass > 0
-            && let Ok(Some(earlier)) = cx.store.get::<Results>(&(id, task))
+            && let Ok(Some(set_aside)) = cx.store.get::<Results>(&(id, task))
         {
-            result.attempts += earlier.attempts;
+            result.attempts += set_aside.attempts;
+            earlier::keep_result(cx.store, id, set_aside);
         }
         result.outcome = result.outcome.map(|it| retention::keep_files(cx.store, id, it));
         cx.store.put::<Results>(&(id, task), &result);
@@ -288,13 +335,7 @@ fn is_hopeless(cx: &Context, job: &OpenJob, id: AttemptId) -> bool {
     let none_untried =
         || capable_sites(cx.store, needs).all(|advert| faulty.contains(&advert.site()));
     let faults = earlier.len() + 1;
-    !has_rival(job, id)
+    !job.has_rival(id.attempt)
         && faults >= MAX_FAULTS
         && (faults >= MAX_FAULTS_EVER || faulty.len() >= MAX_FAULTY_SITES || none_untried())
-}
-
-/// Whether another attempt of the task is under way.
-fn has_rival(job: &OpenJob, id: AttemptId) -> bool {
-    let mut attempts = job.attempts_of(id.attempt.task);
-    attempts.any(|(other, open)| other != id.attempt && open.phase != Phase::Abandoned)
 }

@@ -23,7 +23,7 @@ table! {
     pub(super) JobCount: () => u64, in JobCount;
 
     /// Each job as of its submission, its latest retry or its end.
-    pub(super) Jobs: JobId => Checkpoint, in Jobs;
+    pub(super) Jobs: JobId => JobRow, in Jobs;
 
     /// What each job runs.
     pub(super) Descriptions: JobId => Job, in Descriptions;
@@ -52,7 +52,7 @@ table! {
 
 /// Where the replay of a job's log begins.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Checkpoint {
+pub(super) struct JobRow {
     pub(super) status: Status,
     /// Its idempotency key.
     pub(super) key: Option<Hash>,
@@ -89,6 +89,8 @@ pub(super) enum LogEntry {
     Check(SiteId, Option<Check>),
     /// The task has taken over an earlier job's success.
     Reused(TaskIndex),
+    /// The task has a new checkpoint, so the faults of its sites so far were not its doing.
+    Progressed(TaskIndex),
 }
 
 /// How a job's check stands at a site.

@@ -10,9 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_datastore::{JobWrite, Mark, Result, SmallFiles, Store, table};
-use smartgrid_proto::{Blob, Hash, HomeTag, JobId, Object, Outcome, TaskIndex, Time, Tree};
+use smartgrid_proto::{
+    AttemptId, Blob, Hash, HomeTag, JobId, Object, Outcome, TaskIndex, Time, Tree,
+};
 use tracing::debug;
 
+use super::checkpoints::Checkpoints;
+use super::earlier::EarlierAttempts;
 use super::records::{Batches, Descriptions, Jobs, Listings, Log, Results, Submissions, Yields};
 use super::reuse::Reusables;
 use super::{Status, catalog, control};
@@ -124,9 +128,14 @@ pub(crate) fn files_named_by(write: &JobWrite) -> Vec<Object> {
     let job = write.value::<Descriptions>();
     let outcome = write.value::<Results>().and_then(|result| result.outcome);
     let outcome = outcome.or(write.value::<Reusables>().map(|earlier| earlier.outcome));
+    let outcome = outcome.or(write.value::<EarlierAttempts>().map(|earlier| earlier.outcome));
+    let checkpoint = write.value::<Checkpoints>().map(|it| Object::Tree(it.files));
     let sent = job.iter().flat_map(|job| job.objects());
     let yielded = write.value::<Yields>().into_iter().flatten().filter_map(|it| it.object());
-    sent.chain(outcome.iter().flat_map(|it| it.objects())).chain(yielded).collect()
+    sent.chain(outcome.iter().flat_map(|it| it.objects()))
+        .chain(yielded)
+        .chain(checkpoint)
+        .collect()
 }
 
 #[derive(Debug)]
@@ -258,13 +267,13 @@ impl Retention {
 
     /// Makes a job unknown here, whatever other rows it still has.
     pub(super) fn forget(&self, store: &mut Store, id: JobId) -> Result<()> {
-        if let Some(checkpoint) = store.get::<Jobs>(&id)? {
+        if let Some(row) = store.get::<Jobs>(&id)? {
             debug!(job = %id, "job pruned");
-            if let Some(key) = checkpoint.key.filter(|_| id.home == self.home) {
+            if let Some(key) = row.key.filter(|_| id.home == self.home) {
                 store.delete::<Submissions>(&key);
             }
-            forget_end(store, &checkpoint.status);
-            catalog::unlist(store, &checkpoint.status, self.home);
+            forget_end(store, &row.status);
+            catalog::unlist(store, &row.status, self.home);
             store.delete::<Jobs>(&id);
             store.delete::<Descriptions>(&id);
         }
@@ -325,6 +334,8 @@ impl Retention {
             budget -= store.clear::<Log>(numbers.clone(), budget)?;
             budget -= store.clear::<Yields>(numbers, budget)?;
             budget -= store.clear::<Results>(tasks.clone(), budget)?;
+            budget -= store.clear::<Checkpoints>(tasks.clone(), budget)?;
+            budget -= store.clear::<EarlierAttempts>(AttemptId::all_of(id), budget)?;
             budget -= store.clear::<Batches>(tasks, budget)?;
             budget -=
                 store.clear::<Listings>((id, Hash([0; 32]))..=(id, Hash([u8::MAX; 32])), budget)?;

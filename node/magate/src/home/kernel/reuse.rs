@@ -56,6 +56,8 @@ pub struct Resumes {
     pub job: JobId,
     /// The steps whose tasks may read their numbers, so that those must be the same too.
     pub numbered: BTreeSet<StepId>,
+    /// The steps that take nothing over, as their image's tag may have moved.
+    pub unpinned: BTreeSet<StepId>,
 }
 
 impl Resumes {
@@ -68,12 +70,18 @@ impl Resumes {
             let is_in_list = matches!(plan.sweep(id), Some(Sweep::ForEach(_)));
             plan.step(id).action().is_some() && ((has_array && !is_in_list) || reads_number(id))
         };
-        Self { job, numbered: steps.filter(is_numbered).collect() }
+        let is_unpinned = |&id: &StepId| {
+            let image = plan.step(id).action().and_then(|it| it.needs.image.as_ref());
+            image.is_some_and(|image| !image.is_pinned())
+        };
+        let unpinned = steps.clone().filter(is_unpinned).collect();
+        Self { job, numbered: steps.filter(is_numbered).collect(), unpinned }
     }
 
     /// Takes a task's earlier result out of a job's rows, and stores it as the task's own.
     pub(super) fn take(&self, store: &mut Store, job: JobId, task: &Candidate) -> Result<bool> {
-        let Some((key, point)) = &task.made else { return Ok(false) };
+        let made = task.made.as_ref().filter(|_| !self.unpinned.contains(&task.step));
+        let Some((key, point)) = made else { return Ok(false) };
         let is_numbered = point.values.is_empty() || self.numbered.contains(&task.step);
         let (low, high) = if is_numbered { (point.number, point.number) } else { (0, u64::MAX) };
         let [first, last] =

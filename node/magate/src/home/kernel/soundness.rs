@@ -4,11 +4,13 @@
 //! is checked before it is stored, and each entry of a log before it is replayed.
 
 use smartgrid_datastore::{JobWrite, Result, Store, StoreError};
-use smartgrid_proto::{JobId, Plan, Sweep, TaskIndex, limits};
+use smartgrid_proto::{JobId, Outcome, Plan, Sweep, TaskIndex, limits};
 
+use super::checkpoints::Checkpoints;
 use super::checks::CHECK;
+use super::earlier::EarlierAttempts;
 use super::records::{
-    BatchRecord, Batches, Check, Checkpoint, Descriptions, Jobs, Listings, Log, LogEntry, OpenJobs,
+    BatchRecord, Batches, Check, Descriptions, JobRow, Jobs, Listings, Log, LogEntry, OpenJobs,
     Results, Yields,
 };
 use super::reuse::Reusables;
@@ -45,20 +47,34 @@ impl Catalog {
                     task != CHECK
                         && it.state.has_ended()
                         && it.attempts < MAX_NUMBER
-                        && it.outcome.is_none_or(|outcome| outcome.attached.is_empty())
+                        && it.outcome.is_none_or(|outcome| is_stored(&outcome))
                 })
-                || write.passes::<Jobs>(|_, checkpoint| checkpoint.is_sound(job))
+                || write.passes::<EarlierAttempts>(|_, it| is_stored(&it.outcome))
+                || write.passes::<Checkpoints>(|_, _| true)
+                || write.passes::<Jobs>(|_, row| row.is_sound(job))
                 || write.passes::<Listings>(|_, it| it.sweep.as_deref().map_or(true, is_listed))
                 || write.passes::<OpenJobs>(|_, ()| true)
                 || write.passes::<Yields>(|_, _| true)
                 || write.passes::<Reusables>(|_, _| true)
         };
         // A home must have sent each file that it names, or it could claim any in the job's cache.
-        let has_files = retention::files_named_by(&write)
-            .into_iter()
-            .all(|it| retention::names_file(store, job, it));
-        (is_sound && has_files).then(|| store.replay(write)).ok_or_else(unsound)
+        // A checkpoint may have been replaced before it was sent, so that is checked when it is used.
+        let has_files = write.is_to::<Checkpoints>()
+            || retention::files_named_by(&write)
+                .into_iter()
+                .all(|it| retention::names_file(store, job, it));
+        if !is_sound || !has_files {
+            return Err(unsound());
+        }
+        self.replaced.before_replay(store, &write)?;
+        store.replay(write);
+        Ok(())
     }
+}
+
+/// Whether it is as a home stores it.
+fn is_stored(outcome: &Outcome) -> bool {
+    outcome.attached.is_empty() && outcome.checkpoint.is_none()
 }
 
 fn is_listed(sweep: &Sweep) -> bool {
@@ -86,7 +102,7 @@ impl Tally {
     }
 }
 
-impl Checkpoint {
+impl JobRow {
     fn is_sound(&self, job: JobId) -> bool {
         self.status.is_sound(job) && self.logged < MAX_COUNT && self.last_attempt < MAX_NUMBER
     }
@@ -131,6 +147,7 @@ impl OpenJob {
             LogEntry::Check(_, Some(Check::Running(attempt))) => {
                 self.site_check().is_some() && attempt.task == CHECK && attempt.number < MAX_NUMBER
             }
+            LogEntry::Progressed(task) => self.begun.contains_key(task),
             LogEntry::Reused(task) => !self.begun.contains_key(task),
             LogEntry::Agreed { .. } | LogEntry::Heard(..) | LogEntry::Check(..) => true,
         }

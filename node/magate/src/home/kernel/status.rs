@@ -11,7 +11,7 @@ use smartgrid_proto::{
     TaskIndex, Timestamp, Values, record,
 };
 
-use super::Resumes;
+use super::{EarlierAttempt, Resumes, SavedCheckpoint};
 use crate::{User, UserName};
 
 pub use smartgrid_proto::{JobState, TaskState};
@@ -169,6 +169,10 @@ pub struct TaskReport {
     pub placed: Option<(Attempt, SiteId, SiteName)>,
     /// What that attempt left behind.
     pub outcome: Option<Arc<Outcome>>,
+    /// The attempt before that one.
+    pub previous: Option<EarlierAttempt>,
+    /// The checkpoint that its next attempt would go on from.
+    pub checkpoint: Option<SavedCheckpoint>,
     /// Why it was skipped, or failed without an attempt.
     pub reason: Option<String>,
     /// What a later job's task must have to take this success over.

@@ -11,7 +11,7 @@ use smartgrid_proto::{
 use super::checks::CHECK;
 use super::flow::Points;
 use super::records::{BatchRecord, Batches, Results, TaskResult, batch_from};
-use super::{Catalog, Status, TaskReport, TaskState};
+use super::{Catalog, Status, TaskReport, TaskState, checkpoints};
 
 /// The most results that one call for summaries reads, and the most tasks that it covers.
 const ROWS: usize = 512;
@@ -126,7 +126,18 @@ impl Catalog {
                 let inherited = (record.number, &record.values);
                 let point = sweep.map(|_| points.point(&plan, record.step, inherited, position));
                 let is_explained = result.state == TaskState::Skipped || record.stub.is_some();
+                let current = result.placed.as_ref().map(|&(attempt, ..)| attempt);
+                let previous = match result.attempts > u32::from(current.is_some()) {
+                    true => Self::earlier_attempts(store, (id, index), current, 1)?.pop(),
+                    false => None,
+                };
+                let action = plan.step(record.step).action();
+                let may_have_saved = action.is_some_and(|it| !it.checkpoint.is_empty());
                 reports.push(TaskReport {
+                    previous: previous.map(|(_, earlier)| earlier),
+                    checkpoint: may_have_saved
+                        .then(|| checkpoints::stored(store, id, index))
+                        .flatten(),
                     index,
                     step: plan.step(record.step).name.clone(),
                     path: if plan.only_command().is_some() {

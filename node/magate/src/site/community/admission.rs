@@ -20,7 +20,7 @@ use crate::external::{candidates, scripts};
 use crate::limits::MAX_QUEUES;
 use crate::policy::Caps;
 use crate::site::Drm;
-use crate::site::drm::{Origin, RETENTION};
+use crate::site::drm::{Origin, RETENTION, Task, is_guest};
 use crate::timers::Timer;
 
 /// The most agreements of one home, which is more than one of its users can need, and of all homes.
@@ -79,6 +79,7 @@ impl Host {
                     Order::Grant(_) => attempts.for_each(|id| drm.report(cx, home, id)),
                     Order::Audit => attempts.for_each(|id| drm.account_for(cx, home, id)),
                     Order::Release => attempts.for_each(|id| drm.release(cx, id)),
+                    Order::Saved(ran) => attempts.for_each(|id| drm.on_confirmed(cx, id, ran)),
                     Order::Cancel => {
                         for id in attempts {
                             if let Some(queue) = drm.cancel(cx, home, id) {
@@ -103,7 +104,7 @@ impl Host {
         backlog: Backlog,
     ) {
         if !self.agreements.contains_key(&key) {
-            let wall_time = needs.time.or(drm.pool.capacity.max_time);
+            let wall_time = needs.time.into_iter().chain(drm.pool.capacity.max_time).min();
             let shape = Shape::of(&needs, &drm.pool.capacity, wall_time);
             let checked = self.check(cx, drm, home, &needs).and_then(|caps| {
                 scripts::admit(cx, (home, user), &needs, backlog.waiting)?;
@@ -168,6 +169,9 @@ impl Host {
         if home == site.id() {
             return Ok(None);
         }
+        if let Some(why) = capacity.not_lending {
+            return Err(Refusal::NotLending(why));
+        }
         if !site.guest_network.allows(needs) {
             return Err(Refusal::Network);
         }
@@ -197,17 +201,24 @@ impl Host {
             attempts.for_each(|id| drm.report(cx, home, id));
             return report_lapse(cx, key);
         };
-        let points = std::mem::take(&mut grant.points);
+        if is_guest(cx.me(), home, job) && drm.lending.refusal(job).is_some() {
+            let reason = drm.lending.closure().map_or(Refusal::JobEvicted, Refusal::NotLending);
+            decline(cx, key, &agreement.terms.needs, reason);
+            attempts.for_each(|id| drm.report(cx, home, id));
+            return self.end(cx, drm, key);
+        }
+        let (points, max_time) = (std::mem::take(&mut grant.points), agreement.terms.wall_time);
         let work = agreement.note_grant(cx.now, job, grant);
-        let mut tasks =
-            points.iter().map(|point| Some((point.number, work.as_ref()?.at(point).ok()?)));
-        let origin =
-            Origin { tenant: agreement.tenant, epoch, queue, wall_time: agreement.terms.wall_time };
+        let mut tasks = points.iter().map(|point| {
+            let work = work.as_ref()?.at(point).ok()?;
+            Some(Task { number: point.number, work, resume: point.resume, max_time })
+        });
+        let origin = Origin { tenant: agreement.tenant, epoch, queue };
         let mut took_all = true;
         for id in attempts {
             match tasks.next().flatten() {
-                Some((number, work)) if agreement.has_room() && drm.can_admit(home, id) => {
-                    drm.admit(cx, id, origin, number, work);
+                Some(task) if agreement.has_room() && drm.can_admit(home, id) => {
+                    drm.admit(cx, id, origin, task);
                     agreement.enqueue(cx.now, id);
                 }
                 _ => {

@@ -47,8 +47,10 @@ pub(super) struct ActiveAgreement {
     pub(super) credit: u64,
     /// How many tasks waited at home when it last said. With none, it has withdrawn.
     waiting: u64,
-    /// When that was, and how long the first had waited by then.
-    renewed: Time,
+    /// When the agreement was made.
+    pub(super) since: Time,
+    /// When the home last said what waits, and how long the first had waited by then.
+    pub(super) renewed: Time,
     waited: Duration,
     /// How that one ranks among its user's own.
     pub(super) priority: i32,
@@ -99,6 +101,7 @@ impl ActiveAgreement {
             granted: 0,
             credit: 0,
             waiting: 0,
+            since: now,
             renewed: now,
             waited: Duration::ZERO,
             priority: 0,

@@ -6,6 +6,7 @@
 mod admission;
 mod agreement;
 mod holdings;
+mod preemption;
 mod ranking;
 mod wait_queue;
 

@@ -104,7 +104,10 @@ impl QueueRanking {
         agreement: &ActiveAgreement,
     ) -> Claim {
         if cx.settings.order != WaitOrder::Fair {
-            return (None, self.place(cx, agreement));
+            // What is taken from a guest must not go to the next guest.
+            let own_first =
+                cx.settings.policy.preempt_after.map(|_| (agreement.caps.is_some(), 0, 0));
+            return (own_first, self.place(cx, agreement));
         }
         let place = match self.served.get(&agreement.user()) {
             Some(&(at, ticket)) => QueuePlace::aged(cx, 0, cx.now - at, ticket),

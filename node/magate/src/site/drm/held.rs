@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use smartgrid_datastore::{Mark, table};
+use smartgrid_proto::codec::Extensions;
 use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    AttemptId, Epoch, Launch, Object, Outcome, PublicKey, RunnerId, SiteId, Slot, Span, Work,
+    AttemptId, Epoch, Launch, Object, Outcome, PublicKey, Resume, RunnerId, SiteId, Slot, Span,
+    Work, record,
 };
 use tracing::debug;
 
+use super::checkpoints::Checkpoints;
+use super::eviction::is_guest;
 use crate::context::Context;
 
 table! {
@@ -17,7 +20,7 @@ table! {
     pub(super) HeldRows: AttemptId => Row, in Held;
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(super) struct Row {
     pub(super) home: SiteId,
     pub(super) user: Option<PublicKey>,
@@ -25,7 +28,11 @@ pub(super) struct Row {
     /// The only runner that may have started it.
     pub(super) runner: RunnerId,
     pub(super) outcome: Option<Arc<Outcome>>,
+    pub(super) may_restart: bool,
+    unknown: Extensions,
 }
+
+record!(Row { fixed: [home, user, epoch, runner, outcome], optional: [may_restart] });
 
 /// Whose an attempt is.
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +47,6 @@ pub(crate) struct Origin {
     pub(crate) tenant: Tenant,
     pub(crate) epoch: Epoch,
     pub(crate) queue: QueueId,
-    pub(crate) wall_time: Option<Span>,
 }
 
 #[derive(Debug)]
@@ -50,15 +56,19 @@ pub(super) struct HeldAttempt {
     pub(super) epoch: Epoch,
     /// Unknown after a restart.
     pub(super) queue: Option<QueueId>,
+    /// Whether its task can be issued again.
+    pub(super) may_restart: bool,
     pub(super) state: State,
 }
 
 /// What an attempt is to run.
 #[derive(Debug, Clone)]
-pub(super) struct Task {
-    pub(super) number: u64,
-    pub(super) work: Arc<Work>,
-    pub(super) wall_time: Option<Span>,
+pub(crate) struct Task {
+    pub(crate) number: u64,
+    pub(crate) work: Arc<Work>,
+    pub(crate) resume: Option<Resume>,
+    /// The longest that this site lets it run.
+    pub(crate) max_time: Option<Span>,
 }
 
 #[derive(Debug)]
@@ -72,17 +82,25 @@ pub(super) enum State {
     /// The runner has it, and starts it after the attempts before it in its lane.
     Queued {
         task: Task,
-        is_cancelled: bool,
+        is_leaving: bool,
     },
     Running {
         slot: Slot,
         /// Unknown after a restart.
-        work: Option<Arc<Work>>,
+        task: Option<Task>,
+        checkpoints: Checkpoints,
+        /// Whether it has been evicted.
+        is_leaving: bool,
     },
     Finished(Arc<Outcome>),
 }
 
 impl Task {
+    /// All that the site must have before it can start.
+    pub(super) fn objects(&self) -> impl Iterator<Item = Object> + '_ {
+        self.work.objects().chain(self.resume.map(|it| Object::Tree(it.files)))
+    }
+
     /// The order to start an attempt at it, for a home.
     pub(super) fn launch(
         &self,
@@ -91,25 +109,32 @@ impl Task {
         slot: &Slot,
         lane: AttemptId,
     ) -> Launch {
-        let Self { number, work, wall_time } = self.clone();
+        let Self { number, work, resume, max_time } = self.clone();
         debug!(job = %attempt.job, task = %attempt.attempt.task, peer = %home.tag(), "launching");
-        let is_guest = home != cx.me() || attempt.job.home != cx.me().tag();
-        Launch { attempt, number, work, slot: slot.clone(), wall_time, is_guest, lane }
+        let is_guest = is_guest(cx.me(), home, attempt.job);
+        Launch { attempt, number, work, resume, slot: slot.clone(), max_time, is_guest, lane }
     }
 }
 
 impl HeldAttempt {
     pub(super) fn row(&self, runner: RunnerId, outcome: Option<Arc<Outcome>>) -> Row {
-        Row { home: self.home, user: self.user, epoch: self.epoch, runner, outcome }
+        let Self { home, user, epoch, may_restart, .. } = *self;
+        Row { home, user, epoch, runner, outcome, may_restart, unknown: Extensions::default() }
     }
 }
 
 impl State {
+    pub(super) fn running(slot: Slot, task: Option<Task>, is_leaving: bool) -> Self {
+        Self::Running { slot, task, checkpoints: Checkpoints::default(), is_leaving }
+    }
+
     /// What its home is told, if anything.
     pub(super) fn progress(&self) -> Option<Progress> {
         match self {
             Self::Pending { .. } | Self::Queued { .. } => None,
-            Self::Running { .. } => Some(Progress::Started),
+            Self::Running { checkpoints, .. } => {
+                Some(checkpoints.offered.clone().map_or(Progress::Started, Progress::Saved))
+            }
             Self::Finished(outcome) => Some(Progress::Finished(Arc::clone(outcome))),
         }
     }
@@ -119,20 +144,26 @@ impl State {
         matches!(self, Self::Queued { .. } | Self::Running { .. })
     }
 
-    pub(super) fn work(&self) -> Option<&Arc<Work>> {
+    pub(super) fn task(&self) -> Option<&Task> {
         match self {
-            Self::Pending { task, .. } | Self::Queued { task, .. } => Some(&task.work),
-            Self::Running { work, .. } => work.as_ref(),
+            Self::Pending { task, .. } | Self::Queued { task, .. } => Some(task),
+            Self::Running { task, .. } => task.as_ref(),
             Self::Finished(_) => None,
         }
     }
 
-    /// The files that it needs, or has left.
-    pub(super) fn files(&self) -> Vec<Object> {
+    /// The files that it has made for its home.
+    pub(super) fn products(&self) -> Vec<Object> {
         match self {
             Self::Finished(outcome) => outcome.objects().collect(),
-            _ => self.work().iter().flat_map(|work| work.objects()).collect(),
+            Self::Running { checkpoints, .. } => checkpoints.trees().map(Object::Tree).collect(),
+            Self::Pending { .. } | Self::Queued { .. } => Vec::new(),
         }
+    }
+
+    /// Those, and the files that it needs.
+    pub(super) fn files(&self) -> Vec<Object> {
+        self.task().into_iter().flat_map(Task::objects).chain(self.products()).collect()
     }
 
     pub(super) fn slot(&self) -> Option<&Slot> {

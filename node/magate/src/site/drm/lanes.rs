@@ -1,6 +1,5 @@
 //! Queueing short tasks at the runner, so that no slot waits for this node between two of them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use smartgrid_proto::message::{Progress, QueueId};
@@ -35,7 +34,7 @@ impl Drm {
         let slot = self.held[&head].state.slot().expect("a running attempt has a slot");
         let (launch, task) = (task.launch(cx, (id, held.home), slot, lane), task.clone());
         cx.launch(launch);
-        self.set_state(id, State::Queued { task, is_cancelled: false });
+        self.set_state(id, State::Queued { task, is_leaving: false });
         self.prefetched.remove(&id);
         self.lanes.enter(lane, id, ());
         true
@@ -44,7 +43,8 @@ impl Drm {
     /// Notes that an attempt runs in a slot, and tells its home.
     pub(super) fn note_start(&mut self, cx: &mut Context, id: AttemptId, slot: Slot) {
         let held = self.held.get_mut(&id).expect("only a held attempt starts");
-        held.state = State::Running { slot, work: held.state.work().map(Arc::clone) };
+        let is_leaving = matches!(held.state, State::Queued { is_leaving: true, .. });
+        held.state = State::running(slot, held.state.task().cloned(), is_leaving);
         self.running.insert(id, cx.now);
         self.guests_started += u64::from(held.home != cx.me());
         cx.report_progress(held.home, id, Progress::Started);
@@ -72,7 +72,7 @@ impl Drm {
         let held = self.held.get(&id)?;
         let (home, queue) = (held.home, held.queue);
         let task = match &held.state {
-            State::Queued { task, is_cancelled: false } => Some(task.clone()),
+            State::Queued { task, is_leaving: false } => Some(task.clone()),
             State::Queued { .. } | State::Running { .. } => None,
             State::Pending { .. } | State::Finished(_) => return None,
         };

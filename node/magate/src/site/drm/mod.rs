@@ -5,6 +5,8 @@
 //! truly whether the attempt may have run.
 
 mod allocations;
+mod checkpoints;
+mod eviction;
 mod held;
 mod lanes;
 mod pool;
@@ -18,16 +20,19 @@ use std::time::Duration;
 use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
     AttemptId, Epoch, HomeTag, JobId, Lanes, Load, Object, Outcome, RunnerId, SiteId, Slot, Time,
-    Work,
 };
+use tracing::info;
 
 pub(crate) use self::allocations::Wants;
-use self::held::{HeldAttempt, HeldRows, State, Task};
-pub(crate) use self::held::{Origin, Tenant};
+pub use self::eviction::RunningAttempt;
+pub(crate) use self::eviction::is_guest;
+use self::held::{HeldAttempt, HeldRows, State};
+pub(crate) use self::held::{Origin, Task, Tenant};
 use self::pool::Pool;
 pub(crate) use self::reminders::RETENTION;
 use self::reminders::{FIRST_REMINDER, HomeAccount};
 use super::cache;
+use super::lending::Lending;
 use super::load::LoadAnalyzer;
 use crate::context::Context;
 use crate::{Effect, PullFailure, Transfer, Usage};
@@ -35,6 +40,7 @@ use crate::{Effect, PullFailure, Transfer, Usage};
 #[derive(Debug, Default)]
 pub(crate) struct Drm {
     pub(crate) pool: Pool,
+    pub(crate) lending: Lending,
     analyzer: LoadAnalyzer,
     runner: RunnerId,
     is_restored: bool,
@@ -68,9 +74,8 @@ impl Drm {
     /// later home gets only those of the job's own attempts.
     pub(crate) fn holds_file_for(&self, home: SiteId, job: JobId, file: Object) -> bool {
         let mut held = self.held.range(AttemptId::all_of(job));
-        let is_output = |state: &State| matches!(state, State::Finished(it) if it.objects().any(|it| it == file));
         self.holds_for(home, job)
-            && (home.tag() == job.home || held.any(|(_, it)| is_output(&it.state)))
+            && (home.tag() == job.home || held.any(|(_, it)| it.state.products().contains(&file)))
     }
 
     /// Whether an attempt is not held already, and its home has not too many here.
@@ -79,20 +84,12 @@ impl Drm {
     }
 
     /// Takes an attempt on.
-    pub(crate) fn admit(
-        &mut self,
-        cx: &mut Context,
-        id: AttemptId,
-        origin: Origin,
-        number: u64,
-        work: Arc<Work>,
-    ) {
-        let Origin { tenant: Tenant { home, user }, epoch, queue, wall_time } = origin;
-        let objects: Vec<Object> =
-            if home == cx.me() { Vec::new() } else { work.objects().collect() };
-        let state =
-            State::Pending { task: Task { number, work, wall_time }, slot: None, row: None };
-        self.hold(id, HeldAttempt { home, user, epoch, queue: Some(queue), state });
+    pub(crate) fn admit(&mut self, cx: &mut Context, id: AttemptId, origin: Origin, task: Task) {
+        let Origin { tenant: Tenant { home, user }, epoch, queue } = origin;
+        let objects = Vec::from_iter(task.objects().filter(|_| home != cx.me()));
+        let may_restart = !task.work.action.at_most_once;
+        let state = State::Pending { task, slot: None, row: None };
+        self.hold(id, HeldAttempt { home, user, epoch, queue: Some(queue), may_restart, state });
         if objects.is_empty() {
             self.write_row(cx, id);
         } else {
@@ -169,7 +166,13 @@ impl Drm {
             let Some(held) = self.held.get(&id) else { continue };
             let State::Pending { task, slot: Some(slot), row } = &held.state else { continue };
             if row.is_some_and(|row| cx.store.is_durable(row)) {
-                cx.launch(task.launch(cx, (id, held.home), slot, id));
+                let launch = task.launch(cx, (id, held.home), slot, id);
+                if launch.is_guest {
+                    let (job, task, peer) = (id.job, id.attempt.task, cx.name_of(held.home));
+                    let (program, cores) = (&launch.work.action.executable, slot.cores);
+                    info!(%job, %task, %peer, ?program, cores, "a guest's task starts");
+                }
+                cx.launch(launch);
                 self.lanes.enter(id, id, ());
                 self.note_start(cx, id, slot.clone());
             } else {
@@ -198,11 +201,24 @@ impl Drm {
         ended
     }
 
-    fn finish(&mut self, cx: &mut Context, id: AttemptId, outcome: Outcome) {
+    fn finish(&mut self, cx: &mut Context, id: AttemptId, mut outcome: Outcome) {
         let Some(HeldAttempt { home, state, .. }) = self.held.get(&id) else { return };
+        let resumed = state.task().and_then(|task| Some(task.resume?.files));
+        let mut spent = Vec::from_iter(resumed);
+        if let State::Running { checkpoints, .. } = state {
+            spent.extend(checkpoints.trees());
+            if !outcome.ending.is_success() {
+                outcome.checkpoint = checkpoints.unsaved();
+            }
+        }
+        if is_guest(cx.me(), *home, id.job) {
+            let (job, task, peer) = (id.job, id.attempt.task, cx.name_of(*home));
+            let smartgrid_proto::Usage { wall, cpu, .. } = outcome.usage;
+            info!(%job, %task, %peer, %wall, %cpu, "a guest's task {}", outcome.ending.kind());
+        }
         let (home, outcome) = (*home, Arc::new(outcome));
         let cores = state.slot().map(|slot| slot.cores);
-        if let Some(cores) = cores.or(state.work().map(|work| work.action.needs.cores)) {
+        if let Some(cores) = cores.or(state.task().map(|task| task.work.action.needs.cores)) {
             Usage::book(cx, home, |account| &mut account.given, cores, &outcome);
             self.vacate(cx, id);
         }
@@ -215,6 +231,7 @@ impl Drm {
         cx.report_progress(home, id, Progress::Finished(outcome));
         self.remind_within(cx, home, FIRST_REMINDER);
         self.keep_results(cx, home);
+        spent.into_iter().for_each(|tree| checkpoints::discard(cx, id, tree));
     }
 
     /// Tells a home how an attempt stands. One that is not here has never started here.
@@ -238,8 +255,8 @@ impl Drm {
                 self.hand_back(cx, id, None);
                 return queue;
             }
-            Some(HeldAttempt { state: State::Queued { is_cancelled, .. }, .. }) => {
-                *is_cancelled = true;
+            Some(HeldAttempt { state: State::Queued { is_leaving, .. }, .. }) => {
+                *is_leaving = true;
                 cx.emit(Effect::Cancel(id));
             }
             Some(HeldAttempt { state: State::Running { .. }, .. }) => cx.emit(Effect::Cancel(id)),
@@ -263,8 +280,10 @@ impl Drm {
     }
 
     pub(crate) fn release(&mut self, cx: &mut Context, id: AttemptId) {
-        if self.held.get(&id).is_some_and(|held| matches!(held.state, State::Finished(_))) {
+        if let Some(HeldAttempt { state: State::Finished(outcome), .. }) = self.held.get(&id) {
+            let last = outcome.checkpoint.as_ref().map(|it| it.files);
             self.remove(cx, id);
+            last.into_iter().for_each(|tree| checkpoints::discard(cx, id, tree));
         }
     }
 

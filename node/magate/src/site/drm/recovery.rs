@@ -14,6 +14,7 @@ use super::held::{HeldAttempt, HeldRows, Row, State};
 use super::pool::Pool;
 use crate::Effect;
 use crate::context::Context;
+use crate::site::lending::Lending;
 
 table! {
     /// A site that was restored from a backup cannot tell what it started after that was made. This
@@ -33,10 +34,11 @@ impl Drm {
         let allocations =
             cx.settings.batch.map(|it| BatchAllocations::new(it, &inventory.allocations, cx.now));
         let pool = Pool::new(cx.settings.capacity.clone(), allocations);
-        let mut drm = Self { pool, runner: inventory.runner, ..Self::default() };
+        let lending = Lending::recover(cx.store)?;
+        let mut drm = Self { pool, lending, runner: inventory.runner, ..Self::default() };
         drm.count_restored_hours(cx, 0)?;
         let mut launched = BTreeMap::from_iter(inventory.attempts);
-        for (id, Row { home, user, epoch, runner, outcome }) in
+        for (id, Row { home, user, epoch, runner, outcome, may_restart, .. }) in
             cx.store.scan::<HeldRows>(.., usize::MAX)?
         {
             let state = match (outcome, launched.remove(&id)) {
@@ -44,7 +46,7 @@ impl Drm {
                 (None, Some(slot)) => {
                     drm.pool.occupy(&slot);
                     drm.running.insert(id, cx.now);
-                    State::Running { slot, work: None }
+                    State::running(slot, None, false)
                 }
                 // It never started. Its home's next audit finds it unknown, which says just that.
                 (None, None) if runner == drm.runner => {
@@ -53,7 +55,7 @@ impl Drm {
                 }
                 (None, None) => State::Finished(interrupted().into()),
             };
-            drm.hold(id, HeldAttempt { home, user, epoch, queue: None, state });
+            drm.hold(id, HeldAttempt { home, user, epoch, queue: None, may_restart, state });
             drm.remind_within(cx, home, Duration::ZERO);
             drm.keep_results(cx, home);
         }

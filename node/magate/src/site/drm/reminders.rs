@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use smartgrid_proto::message::Progress;
 use smartgrid_proto::{Ending, Outcome, SiteId, Span, Time};
 
 use super::Drm;
@@ -74,22 +75,27 @@ impl Drm {
         }
     }
 
-    /// Repeats a home's results, if that is due. One that is down gets them when it is back.
+    /// Repeats a home's results and checkpoints, if that is due. One that is down gets them when it is back.
     pub(crate) fn remind(&mut self, cx: &mut Context, home: SiteId) {
         let Some(HomeAccount { reminder, .. }) = self.accounts.get_mut(&home) else { return };
-        let is_result =
-            |held: &HeldAttempt| held.home == home && matches!(held.state, State::Finished(_));
+        let is_result = |held: &HeldAttempt| {
+            let is_unanswered = |progress: Progress| progress != Progress::Started;
+            held.home == home && held.state.progress().is_some_and(is_unanswered)
+        };
         let mut results = self.held.iter().filter(|(_, held)| is_result(held)).peekable();
         *reminder = reminder.filter(|_| results.peek().is_some() && !cx.is_down(home));
         let Some(reminder) = reminder else { return };
         let is_due = reminder.take_due(cx.now);
         cx.wake_by(Timer::Reminder(home), reminder.due);
         if is_due {
-            let has_attachments =
-                |state: &State| matches!(state, State::Finished(it) if !it.attached.is_empty());
+            let has_attachments = |state: &State| match state {
+                State::Finished(it) => !it.attached.is_empty() || it.checkpoint.is_some(),
+                _ => true,
+            };
             let (large, small): (Vec<_>, Vec<_>) =
                 results.partition(|(_, it)| has_attachments(&it.state));
-            for (&id, _) in small.into_iter().chain(large.into_iter().take(MAX_WITH_ATTACHMENTS)) {
+            let large = cx.random().choose_multiple(large, MAX_WITH_ATTACHMENTS);
+            for (&id, _) in small.into_iter().chain(large) {
                 self.report(cx, home, id);
             }
         }

@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use smartgrid_api::{FAILED_DIRECTORY, LOGS_DIRECTORY};
+use smartgrid_api::{CHECKPOINT_DIRECTORY, FAILED_DIRECTORY, LOGS_DIRECTORY, RUNNING_DIRECTORY};
 use smartgrid_proto::{Hash, JobId};
 use walkdir::WalkDir;
 
@@ -145,7 +145,9 @@ impl Destination {
             let top = PathBuf::from_iter(path.iter().take(1));
             let is_among_ours = has_table && (fetched.has_table || gathered.contains(&top))
                 || path.ancestors().any(|above| outputs.contains(above))
-                || top == Path::new(FAILED_DIRECTORY);
+                || [FAILED_DIRECTORY, RUNNING_DIRECTORY, CHECKPOINT_DIRECTORY]
+                    .map(Path::new)
+                    .contains(&&*top);
             is_among_ours
                 && !is_in_place
                 && !gathered.contains(*path)

@@ -13,7 +13,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use smartgrid_api::{FAILED_DIRECTORY, FlowView, JobView, OutputsRequest};
+use smartgrid_api::{
+    CHECKPOINT_DIRECTORY, FAILED_DIRECTORY, FlowView, JobView, OutputsRequest, RUNNING_DIRECTORY,
+    Receipt,
+};
 use smartgrid_proto::{JobId, JobState, Point, StepName};
 use tokio_util::io::SyncIoBridge;
 
@@ -77,7 +80,7 @@ pub(crate) async fn for_run(client: &Client, job: JobId) -> Result<()> {
     if has_table {
         note(format!("each task's outputs are in a directory of its own; {TABLE} lists them"));
     }
-    note_failed_files(&placed, "".as_ref());
+    note_files_apart(&placed, "".as_ref());
     Ok(())
 }
 
@@ -117,7 +120,9 @@ async fn copy_outputs(
             declared.flat_map(|it| Point::default().fill(it.as_str())).map(PathBuf::from).collect();
     }
     let mut large = destination.large_files();
-    let request = OutputsRequest { steps, tasks, logs, have: large.have() };
+    let unfinished = manner != Manner::AsTheCommand;
+    let request = OutputsRequest { steps, tasks, logs, unfinished, have: large.have() };
+    let has_all = status.ended && request.is_for_all();
     let archive = SyncIoBridge::new(client.outputs(status.id, &request).await?);
     let fetched = tokio::task::spawn_blocking(move || {
         let unpacked = unpack(archive, &temp_dir, (&names, &mut large), &mut outputs)?;
@@ -136,6 +141,9 @@ async fn copy_outputs(
         note(format!("moved {count} earlier file(s) out of the way, to {}", aside.display()));
     }
     unpacked?;
+    if has_all {
+        client.confirm_fetch(status.id, Receipt { outputs: true, logs }).await;
+    }
     Ok((placed, has_table))
 }
 
@@ -148,7 +156,7 @@ fn warn_of_missing_files(
 ) {
     let (id, counts) = (status.id, counts_in_words(status.tasks));
     if !status.ended {
-        warn(format!("job {id} has not ended, so only its ended tasks have files: {counts}"));
+        warn(format!("job {id} has not ended, so only its ended tasks have results: {counts}"));
     } else if status.state != JobState::Succeeded {
         warn(format!("job {id} {}, so results are missing: {counts}", status.state));
         note(format!("hint: `smartgrid explain {id}` says why"));
@@ -160,13 +168,18 @@ fn warn_of_missing_files(
             }
         });
     }
-    note_failed_files(placed, to);
+    note_files_apart(placed, to);
 }
 
-fn note_failed_files(placed: &FetchSummary, to: &Path) {
-    if placed.files.iter().any(|file| file.starts_with(FAILED_DIRECTORY)) {
-        let apart = to.join(FAILED_DIRECTORY);
-        note(format!("the files of tasks that did not succeed are in {}", apart.display()));
+fn note_files_apart(placed: &FetchSummary, to: &Path) {
+    for (directory, what) in [
+        (FAILED_DIRECTORY, "the files of tasks that did not succeed"),
+        (RUNNING_DIRECTORY, "the files of running tasks, as they are now,"),
+        (CHECKPOINT_DIRECTORY, "the saved checkpoints"),
+    ] {
+        if placed.files.iter().any(|file| file.starts_with(directory)) {
+            note(format!("{what} are in {}", to.join(directory).display()));
+        }
     }
 }
 

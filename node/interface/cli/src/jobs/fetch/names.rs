@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use smartgrid_api::{FAILED_DIRECTORY, LOGS_DIRECTORY, TaskView};
+use smartgrid_api::{
+    CHECKPOINT_DIRECTORY, FAILED_DIRECTORY, LOGS_DIRECTORY, RUNNING_DIRECTORY, TaskView,
+};
 
 use super::table::TABLE;
 use crate::{Failure, Result};
@@ -18,10 +20,10 @@ pub(super) struct Names {
     taken: BTreeSet<PathBuf>,
 }
 
-/// A path's start if it is among the logs or the failures, and the rest.
+/// A path's start if it is set apart from the results, and the rest.
 fn split(path: &Path) -> (&Path, &Path) {
     let below = |top| Some((top, path.strip_prefix(top).ok()?));
-    [FAILED_DIRECTORY, LOGS_DIRECTORY]
+    [FAILED_DIRECTORY, LOGS_DIRECTORY, RUNNING_DIRECTORY, CHECKPOINT_DIRECTORY]
         .map(Path::new)
         .into_iter()
         .find_map(below)

@@ -6,7 +6,8 @@ use super::JobOptions;
 use crate::{Failure, Result};
 
 /// These add to the earlier ones. Any other replaces them.
-const ADDING: [&str; 7] = ["env", "require", "feature", "input", "data", "output", "uses"];
+const ADDING: [&str; 8] =
+    ["env", "require", "feature", "input", "data", "output", "uses", "checkpoint"];
 
 impl JobOptions {
     /// Those that were given, by name.

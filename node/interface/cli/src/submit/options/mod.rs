@@ -93,6 +93,12 @@ pub struct JobOptions {
     /// Bring this JSON object home, and show its fields as columns in `results`
     #[arg(long, value_name = "FILE")]
     metrics: Option<RelPath>,
+    /// Save this file, directory or pattern at home, and put it back for the task's next attempt
+    #[arg(long, value_name = "PATH")]
+    checkpoint: Vec<RelPath>,
+    /// The time between those checkpoints [default: 10m]
+    #[arg(long, value_name = "TIME")]
+    checkpoint_every: Option<Span>,
     /// Run one task for each number in 1-100, 1,3,7 or 0-100:5, given as {{task}} and $SMARTGRID_TASK; 1-100%10 runs 10 at once
     #[arg(long, value_name = "1-100", value_parser = Array::parse_with_limit)]
     array: Option<(Array, Option<u32>)>,
@@ -309,6 +315,8 @@ impl JobOptions {
         }
         action.outputs.extend(self.output.iter().cloned());
         self.metrics.iter().for_each(|path| action.set_metrics(path.clone()));
+        action.checkpoint.extend(self.checkpoint.iter().cloned());
+        action.checkpoint_every = self.checkpoint_every.or(action.checkpoint_every);
         action.retries = self.retries.unwrap_or(action.retries);
         action.retry_delay = self.retry_delay.or(action.retry_delay);
         action.at_most_once |= self.at_most_once;

@@ -7,12 +7,13 @@ use axum::http::HeaderMap;
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
-use smartgrid_api::WARRANT_HEADER;
+use smartgrid_api::{UPGRADE_PROTOCOL, WARRANT_HEADER};
 
 use super::Operation;
 use crate::Result;
 use crate::http::large_json::LargeJson;
 use crate::http::own_api::OwnApi;
+use crate::http::upgrade::Upgrade;
 use crate::http::{Caller, OptionalJson, RequestedJob};
 use crate::jobs::list::Paged;
 
@@ -104,6 +105,15 @@ impl<T: JsonSchema> DescribeArgument for OptionalJson<T> {
 impl DescribeArgument for Body {
     fn describe(operation: &mut Operation) {
         operation.body("application/octet-stream", json!({ "type": "string", "format": "binary" }));
+    }
+}
+
+impl DescribeArgument for Upgrade {
+    fn describe(operation: &mut Operation) {
+        let about =
+            "With `Connection: upgrade`. The answer is then 101, and the stream follows.".into();
+        let schema = json!({ "type": "string", "enum": [UPGRADE_PROTOCOL] });
+        operation.parameter("header", "Upgrade", Some(about), schema);
     }
 }
 

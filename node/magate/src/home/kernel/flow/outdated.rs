@@ -11,6 +11,7 @@ use smartgrid_proto::{Hash, JobId, Plan, StepId, StepName, TaskIndex};
 
 use super::indexer::run_key;
 use super::positions::Positions;
+use crate::home::kernel::earlier::{self, EarlierAttempts};
 use crate::home::kernel::records::{BatchRecord, Batches, Listings, Results, TaskResult, Yields};
 use crate::home::kernel::{Status, TaskState, records};
 
@@ -51,6 +52,8 @@ pub(crate) fn discard(store: &mut Store, plan: &Plan, status: &mut Status) -> Re
             // Other files may give other points or parts, so those tasks are made anew.
             if change.is_whole && (step.action().is_none() || record.listing.is_some()) {
                 store.clear::<Results>((job, record.first())..=(job, last), usize::MAX)?;
+                let attempts = earlier::of_tasks(job, record.first()..=last);
+                store.clear::<EarlierAttempts>(attempts, usize::MAX)?;
                 store.delete::<Batches>(&(job, last));
             } else if own.is_none() {
                 own = failed(store, status, &step.name, &record)?;

@@ -1,5 +1,7 @@
 //! The route that gives a job's output files, as one tar archive.
 
+mod unfinished;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -13,7 +15,8 @@ use smartgrid_api::{Code, LOGS_DIRECTORY, OutputsRequest, PROBLEM_ENTRY};
 use smartgrid_datastore::EntryContent;
 use smartgrid_magate::TaskReport;
 use smartgrid_proto::{
-    Content, FileEntry, FileKind, FileTime, Hash, JobId, Plan, Right, TaskIndex, Tree, TreeKind,
+    Content, FileEntry, FileKind, FileTime, Hash, JobId, Plan, RelPath, Right, TaskIndex, Tree,
+    TreeKind,
 };
 use tar::{Builder, EntryType, Header};
 
@@ -57,19 +60,17 @@ async fn archive(
         require_task(&node, job, task).await?;
     }
     let steps = request.steps.iter().map(|step| StepFilter::step(&plan, job, step));
-    let (steps, has_ended) = (steps.collect::<Result<_>>()?, requested.status.has_ended());
+    let steps = steps.collect::<Result<_>>()?;
     let body = written_body(move |pipe| {
         let tar = Builder::new(pipe);
-        Archive { node: &node, job, has_ended, request, steps, have, tar }.write(&plan)
+        Archive { node: &node, job, request, steps, have, tar }.write(&plan)
     });
     Ok(([(CONTENT_TYPE, "application/x-tar")], body.await))
 }
 
 struct Archive<'a> {
-    node: &'a Node,
+    node: &'a Arc<Node>,
     job: JobId,
-    /// Whether the job had ended before the first file.
-    has_ended: bool,
     request: OutputsRequest,
     steps: Vec<StepFilter>,
     /// How much the caller has of each large file, if it can say so at all.
@@ -107,11 +108,10 @@ impl Archive<'_> {
                 || self.steps.iter().any(|it| it.matches(&task))
             {
                 self.add_task(&task)?;
+                if self.request.unfinished {
+                    self.add_unfinished(plan, &task)?;
+                }
             }
-        }
-        self.tar.get_mut().flush()?;
-        if is_for_all && self.has_ended && (self.request.logs || files::has_outputs(plan)) {
-            wait(node.scheduler.note_fetch(job))?;
         }
         Ok(())
     }
@@ -142,7 +142,7 @@ impl Archive<'_> {
                 FileKind::Directory => self.add_directory(&path, modified)?,
                 FileKind::Tree(tree) => {
                     self.add_directory(&path, modified)?;
-                    self.add_tree(&path, tree)?;
+                    self.add_tree(&path, tree, |_| true)?;
                 }
             }
         }
@@ -150,7 +150,12 @@ impl Archive<'_> {
     }
 
     /// A link from another site could lead anywhere, and no honest one sends any.
-    fn add_tree(&mut self, directory: &Path, tree: Tree) -> Result<()> {
+    fn add_tree(
+        &mut self,
+        directory: &Path,
+        tree: Tree,
+        is_wanted: impl Fn(&RelPath) -> bool,
+    ) -> Result<()> {
         let (files, job) = (&self.node.files, self.job);
         let damaged = |cause| damaged(job, &cause);
         let tree = TreeReader::open(files.clone(), job.home, tree).map_err(damaged)?;
@@ -159,6 +164,7 @@ impl Archive<'_> {
             let read = files.each_entry(job.home, &page, |entry, content| {
                 let path = directory.join(&entry.path);
                 added = match entry.kind {
+                    _ if !is_wanted(&entry.path) => Ok(()),
                     TreeKind::File { executable, .. } | TreeKind::Packed { executable, .. } => {
                         self.add_file(&path, entry.modified, executable, content)
                     }
