@@ -58,7 +58,8 @@ pub(super) struct Follower {
     /// The index after which it has last left an append to the other keeper.
     declined: Option<u64>,
     /// Why the last such files did not arrive.
-    failure: Option<PullFailure>,
+    /// It is over once the log reaches this index, as a replaced checkpoint is not sent again.
+    failure: Option<(u64, PullFailure)>,
     /// What it has last told the home of its troubles, and when.
     told: Option<(String, Time)>,
     /// The index of the log that the job's rows are in line with, if any.
@@ -204,10 +205,11 @@ impl JobCopy {
         (follower.epochs, follower.is_asking, follower.reported_home) = (0, false, Some(from));
         self.doubt_after(cx, LONGEST_DOUBT);
         let is_guest = self.guest_bytes() > 0;
-        let trouble = match &self.follower.failure {
+        let held = self.replica.last().index;
+        let trouble = match self.follower.failure.as_ref().filter(|(until, _)| held < *until) {
             _ if cx.availability.is_disk_full => Some("has a full disk".into()),
             _ if is_guest && quota.is_crowded => Some("is past its `keeper_quota`".into()),
-            failure => failure.as_ref().map(|cause| format!("cannot get the job's files: {cause}")),
+            failure => failure.map(|(_, cause)| format!("cannot get the job's files: {cause}")),
         };
         let told = self.follower.told.as_ref();
         // The news that a trouble is over can be lost too, so it is repeated at each empty append.
@@ -251,7 +253,9 @@ impl JobCopy {
         result: Result<(), PullFailure>,
     ) {
         if let Some((_, from, append)) = self.follower.awaited.take_if(|it| it.0 == ticket) {
-            self.follower.failure = result.err();
+            let Message::Append { after, entries, .. } = &append else { return };
+            self.follower.failure =
+                result.err().map(|cause| (after.index + entries.len() as u64, cause));
             if self.follower.failure.is_none() {
                 retention::note_files(cx.store, self.job, files_in(&append));
                 self.take(cx, from, append);

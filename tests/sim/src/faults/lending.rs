@@ -23,8 +23,9 @@ pub(super) struct LendingRecord {
     pub(super) checkpoints: BTreeMap<Tree, Origin>,
     /// The checkpoint that users had been shown when each attempt was granted.
     floors: BTreeMap<AttemptId, Option<Origin>>,
-    /// The attempts that run at most once, less those that an owner has forced out.
+    /// The attempts that run at most once, and those that an owner has forced out.
     protected: BTreeSet<AttemptId>,
+    forced: BTreeSet<AttemptId>,
 }
 
 impl Trial {
@@ -54,7 +55,7 @@ impl Trial {
             magate.evict(store, now, (job, None), by_force)
         });
         for guest in concerned.into_iter().flatten().filter(|_| by_force) {
-            self.checker.lending.protected.remove(&guest.id);
+            self.checker.lending.forced.insert(guest.id);
         }
         self.check(node)
     }
@@ -78,9 +79,10 @@ impl Checker {
         } else {
             Milestone::GuestEvicted
         });
-        Promise::EvictionFree.require(!self.lending.protected.contains(&id), || {
-            format!("{id} runs at most once, and {why}")
-        })
+        Promise::EvictionFree.require(
+            !self.lending.protected.contains(&id) || self.lending.forced.contains(&id),
+            || format!("{id} runs at most once, and {why}"),
+        )
     }
 
     /// A retry may give a task other inputs, with which it rightly starts afresh.

@@ -62,8 +62,11 @@ impl World {
         self.start_background(node, DISCARDING, BackgroundWork::Discard(home, tree));
     }
 
-    /// As in the daemon, it goes unless the MaGate still needs it.
+    /// As in the daemon, it goes unless the MaGate still needs it, by an answer that is durable.
     pub(super) fn discard(&mut self, node: usize, home: HomeTag, tree: Tree) {
+        if self.nodes[node].magate().is_some_and(|(_, store)| !store.is_durable(store.mark())) {
+            return self.begin_discard(node, home, tree);
+        }
         let needed =
             self.call(node, Purpose::Scheduling, |magate, store, _| magate.needed_trees(store));
         if needed.is_some_and(|it| !it.expect("the store is in memory").contains(&(home, tree))) {
