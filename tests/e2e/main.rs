@@ -48,7 +48,6 @@ mod revoking;
 mod sample_sheets;
 mod scale;
 mod selection;
-mod snakemake;
 mod software;
 mod stdin;
 mod sweeps;

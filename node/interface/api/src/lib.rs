@@ -154,6 +154,9 @@ pub struct SiteView {
     pub name: SiteName,
     pub id: SiteId,
     pub state: SiteState,
+    /// Whether it is the site of the node that answers.
+    #[serde(default)]
+    pub own: bool,
     /// Whether the node that answers is linked to it in the overlay.
     #[serde(default)]
     pub neighbour: bool,

@@ -1,7 +1,7 @@
 //! `sites`.
 
 use smartgrid_api::{Learned, SiteState, SiteView};
-use smartgrid_proto::{ClosedReason, NotLending, SiteId, Size};
+use smartgrid_proto::{ClosedReason, NotLending, Size};
 
 use crate::output::{key_values, or_dash};
 use crate::{Client, Result, TextTable, print, print_json};
@@ -11,11 +11,10 @@ pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
     if json {
         return print_json(&sites);
     }
-    let here = client.node().await?.id;
     let table = TextTable::of(&sites)
         .column("SITE", |site| &site.name)
         .column("ID", |site| site.id.tag())
-        .column("STATE", |site| state_in_words(site, here))
+        .column("STATE", state_in_words)
         .column("CORES", |site| site.cores)
         .column("FREE", |site| site.free_cores)
         .column("MEMORY", |site| Size(site.memory_bytes).rounded())
@@ -24,9 +23,9 @@ pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
     print(table.column("LABELS", |site| key_values(&site.labels)))
 }
 
-fn state_in_words(site: &SiteView, here: SiteId) -> String {
+fn state_in_words(site: &SiteView) -> String {
     let state = match site.state {
-        SiteState::Up if site.id == here => "up (here)",
+        SiteState::Up if site.own => "up (here)",
         SiteState::Up => "up",
         SiteState::Down => "down",
         SiteState::Revoked => "revoked",

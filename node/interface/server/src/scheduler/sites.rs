@@ -30,7 +30,13 @@ impl Scheduler {
             let view = |site: &Site| {
                 let (record, fitness) = magate.learned(site.advert.site());
                 let is_member = revoked.admits(&site.advert.credentials);
-                site_view(store, site, learned_view(record, fitness), is_member)
+                site_view(
+                    store,
+                    site,
+                    learned_view(record, fitness),
+                    is_member,
+                    site.advert.site() == magate.id(),
+                )
             };
             Vec::from_iter(Site::all(store).iter().map(view))
         });

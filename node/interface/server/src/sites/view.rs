@@ -10,6 +10,7 @@ pub(crate) fn site_view(
     Site { advert, liveness }: &Site,
     learned: Learned,
     is_member: bool,
+    own: bool,
 ) -> SiteView {
     let is_up = *liveness == Liveness::Up && is_member;
     SiteView {
@@ -20,6 +21,7 @@ pub(crate) fn site_view(
             (_, true) => SiteState::Up,
             (_, false) => SiteState::Down,
         },
+        own,
         closed: advert.capacity.closed,
         not_lending: advert.capacity.not_lending,
         neighbour: store.row::<Neighbours>(&advert.site()).is_some(),

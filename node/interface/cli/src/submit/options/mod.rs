@@ -105,7 +105,7 @@ pub struct JobOptions {
     /// Run one task for each line of a file, given as {{line}} and $line; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "array")]
     each_line: Option<PathBuf>,
-    /// Run one task for each value, given as {{NAME}} and $NAME; repeat it for all combinations
+    /// Run one task for each value, given as {{NAME}} and $NAME; repeat it for all combinations. NAME=@FILE reads a JSON list of texts
     #[arg(long, value_name = "NAME=A,B,...", value_parser = list, conflicts_with = "array")]
     for_each: Vec<(String, Vec<String>)>,
     /// Run each line of a file in the shell, as a task of its own; - is standard input
@@ -182,10 +182,22 @@ fn variable(text: &str) -> Result<(String, Option<String>), &'static str> {
     }
 }
 
-fn list(text: &str) -> Result<(String, Vec<String>), &'static str> {
-    let (name, values) = key_value(text).map_err(|_| "expected NAME=A,B,...")?;
-    let values = Vec::from_iter(values.split(',').map(|value| value.trim().to_owned()));
-    if values.contains(&String::new()) { Err("a value is empty") } else { Ok((name, values)) }
+fn list(text: &str) -> Result<(String, Vec<String>), String> {
+    let (name, values) = key_value(text).map_err(|_| "expected NAME=A,B,... or NAME=@FILE")?;
+    let values: Vec<String> = match values.strip_prefix('@') {
+        Some(file) => {
+            let bytes = crate::read_limited(file.as_ref())
+                .map_err(|it| format!("cannot read {file}: {it}"))?;
+            serde_json::from_slice(&bytes)
+                .map_err(|it| format!("{file} is not a JSON list of texts: {it}"))?
+        }
+        None => values.split(',').map(|value| value.trim().to_owned()).collect(),
+    };
+    if values.contains(&String::new()) {
+        Err("a value is empty".into())
+    } else {
+        Ok((name, values))
+    }
 }
 
 fn input(text: &str) -> Result<Input, String> {

@@ -1,0 +1,130 @@
+"""The real Snakemake, at a site that cannot read the workflow's directory."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import snakemake.common.tests
+
+from conftest import eventually
+
+COMMAND = [sys.executable, "-m", "snakemake", "--executor", "smartgrid", "--jobs", "4"]
+
+WORKFLOW = """
+configfile: "config.yaml"
+envvars: "GREETING"
+(SAMPLES,) = glob_wildcards("../raw/{sample}.txt")
+(KINDS,) = glob_wildcards("kinds/{kind}.bin")
+
+rule all:
+    input: "report.txt"
+
+rule count:
+    input: "../raw/{sample}.txt"
+    output: temp("counts/{sample} [1].txt")
+    log: "logs/{sample}.log"
+    params: factor=config["factor"]
+    script: "scripts/count.py"
+
+checkpoint split:
+    input: expand("counts/{sample} [1].txt", sample=["a", "b"])
+    output: directory("parts")
+    shell: "mkdir {output}; for n in $(cat {input:q}); do echo $n > {output}/$n; done"
+
+rule square:
+    input: "parts/{n}"
+    output: "squares/{n}"
+    threads: 2
+    shell: "echo $(( $(cat {input}) ** 2 )) > {output}"
+
+def squares(wildcards):
+    parts = checkpoints.split.get().output[0]
+    return expand("squares/{n}", n=sorted(glob_wildcards(parts + "/{n,[0-9]+}").n))
+
+rule report:
+    input: squares
+    output: "report.txt"
+    params: kinds=KINDS
+    shell: "(cat {input}; echo {params.kinds} $GREETING $SMARTGRID_SITE) > {output}"
+"""
+
+
+def write(files):
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def run(directory, *flags):
+    variables = {**os.environ, "GREETING": "it's me"}
+    command = [*COMMAND, *flags]
+    return subprocess.run(
+        command, cwd=directory, env=variables, check=False, text=True, capture_output=True
+    )
+
+
+class TestSnakemakesOwn(snakemake.common.tests.TestWorkflowsLocalStorageBase):
+    __test__ = True
+
+    def get_executor(self):
+        return "smartgrid"
+
+    def get_executor_settings(self):
+        return None
+
+    def get_assume_shared_fs(self):
+        return False
+
+
+def test_wildcards_scripts_and_a_checkpoint_rule_give_the_same_answer(work, home):
+    flow = work / "flow"
+    script = """n = len(open(snakemake.input[0]).read()) * snakemake.params.factor
+print(n, file=open(snakemake.output[0], "w")); print("done", file=open(snakemake.log[0], "w"))"""
+    write({flow / "Snakefile": WORKFLOW, flow / "scripts/count.py": script})
+    write({flow / "config.yaml": "factor: 2", flow / "kinds/large.bin": "x" * 2_000_000})
+    write({work / "raw/a.txt": "x", work / "raw/b.txt": "xxx"})
+    ran = run(flow)
+    assert ran.returncode == 0, ran.stderr
+    assert (flow / "report.txt").read_text() == "4\n36\nlarge it's me far\n"
+    assert (flow / "logs/a.log").read_text() == "done\n" and not list(flow.glob("counts/*"))
+    assert any(job["name"].startswith("count sample=a") for job in home.json("jobs", "--all"))
+    assert "Nothing to be done" in run(flow).stderr
+
+
+def test_a_failure_brings_its_log_home_and_no_half_output(work):
+    rule = """rule half:
+    output: "out"
+    log: "log"
+    shell: "echo half > out; echo why > log; exit 3"
+"""
+    write({work / "Snakefile": rule})
+    ran = run(work)
+    assert ran.returncode == 1 and "at site far exited with code 1" in ran.stderr
+    assert (work / "log").read_text() == "why\n" and not (work / "out").exists()
+
+
+def test_a_job_whose_inputs_differ_at_its_site_fails(work):
+    rule = f"""rule gather:
+    input: expand("{{name}}", name=glob_wildcards("{work}/elsewhere/{{name}}").name)
+    output: "out"
+    shell: "cat {{input}} > out"
+"""
+    write({work / "flow/Snakefile": rule, work / "flow/a": "", work / "elsewhere/a": ""})
+    ran = run(work / "flow")
+    assert ran.returncode == 1 and "has 0 inputs at this site, and 1" in ran.stderr
+
+
+def test_ctrl_c_leaves_nothing_running(work, home):
+    rules = """rule all:
+    input: expand("{n}.out", n=range(4))
+rule slow:
+    output: "{n}.out"
+    shell: "sleep 600"
+"""
+    write({work / "Snakefile": rules})
+    command = ["env", "--default-signal=INT", *COMMAND]
+    with subprocess.Popen(command, start_new_session=True) as program:
+        eventually(lambda: any(job["state"] == "running" for job in home.open_jobs()))
+        os.killpg(program.pid, signal.SIGINT)
+    assert not home.open_jobs() and not home.far.json("top")
