@@ -92,6 +92,20 @@ print(n, file=open(snakemake.output[0], "w")); print("done", file=open(snakemake
     assert "Nothing to be done" in run(flow).stderr
 
 
+def test_a_rule_s_conda_environment_travels(work):
+    rule = """import pandas
+rule ask:
+    output: "out"
+    conda: "jq.yaml"
+    shell: "echo [4] | jq .[0] > out; command -v jq >> out"
+"""
+    environment = f"channels: [conda-forge]\ndependencies: [jq, python=3.{sys.version_info[1]}]"
+    write({work / "Snakefile": rule, work / "jq.yaml": environment})
+    ran = run(work, "--sdm", "conda")
+    assert ran.returncode == 0, ran.stderr
+    assert (work / "out").read_text().startswith("4\n/smartgrid/")
+
+
 def test_a_failure_brings_its_log_home_and_no_half_output(work):
     rule = """rule half:
     output: "out"

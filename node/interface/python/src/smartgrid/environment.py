@@ -27,12 +27,17 @@ def software(options: Mapping[str, Any], modules: Iterable[str], directory: Path
     settings = Path(sys.prefix, "pyvenv.cfg")
     if settings.exists() and "site-packages = true" not in settings.read_text().lower():
         return {"pip": sys.prefix}
-    return {"pip": requirements(modules, directory)}
+    return {"pip": _requirements(modules, directory)}
 
 
-def requirements(modules: Iterable[str], directory: Path) -> Path:
+def packages_of(modules: Iterable[str]) -> set[str]:
+    """The installed packages that hold these top-level modules."""
+    return {name for it in modules for name in _providers().get(it, [])}
+
+
+def _requirements(modules: Iterable[str], directory: Path) -> Path:
     """A file that pins the packages which hold some modules, and all that they need."""
-    wanted = [Requirement(name) for it in modules for name in _providers().get(it, [])]
+    wanted = list(map(Requirement, packages_of(modules)))
     pins: dict[str, str] = {}
     seen = set()
     while wanted:

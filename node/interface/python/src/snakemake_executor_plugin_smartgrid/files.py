@@ -1,6 +1,7 @@
 """Which files a Snakemake job takes along, and where those that it makes go."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ _SMALL, _ALL_SMALL = 1 << 20, 50 << 20
 _MAX_SMALL_FILES = 2000
 #: An input of this size is shared by a site's tasks, and not copied for each.
 _LARGE = 16 << 20
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 _IGNORE_FILES = (".gitignore", ".smartgridignore")
 
 
@@ -52,6 +54,10 @@ class Layout:
         named = [*workflow.included, *workflow.configfiles, *scripts]
         paths = (getattr(it, "path", it) for it in named)
         self._sources = [Path(os.path.abspath(it)) for it in paths if os.path.isfile(str(it))]
+        snakefiles = (it for it in self._sources if it.name == "Snakefile" or it.suffix == ".smk")
+        texts = (it.read_text(errors="replace") for it in snakefiles)
+        #: The modules that a site needs to read the workflow.
+        self.imports: set[str] = {it for text in texts for it in _IMPORT.findall(text)}
         used = (it for job in workflow.dag.jobs for it in (*_local(job.input), *_products(job)))
         places = [self._work, *(it.parent for it in self._sources)]
         places += (Path(os.path.abspath(it)).parent for it in used if it.startswith(".."))

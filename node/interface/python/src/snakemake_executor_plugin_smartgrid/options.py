@@ -1,8 +1,10 @@
 """What a Snakemake job asks of a site, and the software that it takes along."""
 
-from pathlib import Path
+from importlib import metadata
 from typing import Any
 
+import yaml
+from snakemake.sourcecache import infer_source_file
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import DeploymentMethod
 
@@ -44,10 +46,29 @@ def _software(executor: Any, job: Any) -> dict[str, Any]:
     if spec := next(iter(specs), None):
         if not spec.is_file:
             raise WorkflowError(f"rule {job.name} must name its conda environment by a file")
-        file = Path(str(spec.file))
-        if not file.is_file():
-            file = executor.spool / f"{members(job)[0].rule.name}.yaml"
-            file.write_bytes(members(job)[0].conda_env.content)
-        pins = environment.requirements(["snakemake"], executor.spool)
-        return {**options, "conda": file.absolute(), "pip": pins}
-    return {**options, **environment.software({}, ["snakemake"], executor.spool)}
+        with executor.workflow.sourcecache.open(infer_source_file(spec.file), "rb") as source:
+            text = _with_snakemake(source.read(), executor.layout.imports)
+        if not (file := executor.spool / f"conda-{hash(text):x}.yaml").exists():
+            file.write_text(text)
+        return {**options, "conda": file}
+    return {
+        **options,
+        **environment.software({}, ["snakemake", *executor.layout.imports], executor.spool),
+    }
+
+
+def _with_snakemake(environment_file: bytes, modules: set[str]) -> str:
+    """The same environment, with this Snakemake, its plugins, and the packages of these modules."""
+    content = yaml.safe_load(environment_file)
+    ours = (it for it in metadata.distributions() if it.name.startswith("snakemake"))
+    pins = sorted(f"{it.name}=={it.version}" for it in ours)
+    pins += sorted(environment.packages_of(modules))
+    packages = [it for it in content["dependencies"] if not isinstance(it, dict)]
+    pip = [
+        it
+        for section in content["dependencies"]
+        if section not in packages
+        for it in section["pip"]
+    ]
+    dependencies = [*packages, "python>=3.11", {"pip": pip + pins}]
+    return str(yaml.safe_dump({**content, "dependencies": dependencies}))

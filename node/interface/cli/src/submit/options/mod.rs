@@ -186,9 +186,8 @@ fn list(text: &str) -> Result<(String, Vec<String>), String> {
     let (name, values) = key_value(text).map_err(|_| "expected NAME=A,B,... or NAME=@FILE")?;
     let values: Vec<String> = match values.strip_prefix('@') {
         Some(file) => {
-            let bytes = crate::read_limited(file.as_ref())
-                .map_err(|it| format!("cannot read {file}: {it}"))?;
-            serde_json::from_slice(&bytes)
+            let text = crate::read_text(file.as_ref()).map_err(|failure| failure.to_string())?;
+            serde_json::from_str(&text)
                 .map_err(|it| format!("{file} is not a JSON list of texts: {it}"))?
         }
         None => values.split(',').map(|value| value.trim().to_owned()).collect(),
