@@ -15,7 +15,7 @@ import distributed
 import smartgrid
 from smartgrid.program import executable
 
-CALLS, RUNS = 10_000, 5
+CALLS, RUNS = 10_000, 3
 
 
 def trivial(number: int) -> int:
@@ -76,7 +76,7 @@ def main() -> None:
         pools["Dask"] = stack.enter_context(dask).get_executor(pure=False)
         measure(pools, "one call", lambda pool: pool.submit(trivial, 1).result())
         measure(pools, f"{CALLS} trivial calls", lambda pool: list(pool.map(trivial, range(CALLS))))
-        measure(pools, "50 calls of real work", lambda pool: list(pool.map(work, range(50))))
+        measure(pools, "40 calls of real work", lambda pool: list(pool.map(work, range(40))))
 
 
 if __name__ == "__main__":
