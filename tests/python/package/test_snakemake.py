@@ -92,7 +92,7 @@ print(n, file=open(snakemake.output[0], "w")); print("done", file=open(snakemake
     assert "Nothing to be done" in run(flow).stderr
 
 
-def test_a_rule_s_conda_environment_travels(work):
+def test_a_rule_s_conda_environment_travels(work, root):
     rule = """import pandas
 rule ask:
     output: "out"
@@ -103,7 +103,8 @@ rule ask:
     write({work / "Snakefile": rule, work / "jq.yaml": environment})
     ran = run(work, "--sdm", "conda")
     assert ran.returncode == 0, ran.stderr
-    assert (work / "out").read_text().startswith("4\n/smartgrid/")
+    # It is the jq in the site's scratch, and not one of the machine's.
+    assert (work / "out").read_text().startswith(f"4\n{root}/")
 
 
 def test_a_failure_brings_its_log_home_and_no_half_output(work):
