@@ -109,6 +109,7 @@ fn the_document_is_valid_and_real_answers_match_it() {
         api.call("updateJob", job, json!({ "priority": 1 }));
         api.call("releaseJob", job, Value::Null);
         api.call("cancelJob", job, Value::Null);
+        api.call("confirmFetch", job, json!({ "outputs": true }));
         api.call("retryJob", job, json!({}));
     }
     api.call("forecastReuse", "", json!({ "job": job("again", "true"), "resume": failing }));
@@ -137,6 +138,7 @@ fn the_document_is_valid_and_real_answers_match_it() {
     let source = "fn visit(state) { report(1); } fn total(sum, report) { throw 1; }";
     let release = api.call("releaseAnts", "", json!({ "source": source, "lifetime": "1m" }));
     api.call("getRelease", release["id"].as_str().unwrap(), Value::Null);
+    api.call("evict", "", json!({ "for": "1h" }));
     api.call("setDrain", "", json!({ "drained": true }));
     let draft = api.call("draftRevocation", "", json!({ "site": "other" }));
     api.call("revokeSite", "", json!({ "draft": draft }));
