@@ -1,7 +1,6 @@
 """A community of real nodes on loopback, for the tests of the Python package."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -70,7 +69,7 @@ def home(root):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", str(root))
         for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
-            patch.setenv(name, os.environ.get("SMARTGRID_TEST_CACHE", str(root / "user")))
+            patch.setenv(name, str(root / "user"))
         patch.delenv("SMARTGRID_URL", raising=False)
         patch.setenv("SMARTGRID_DIR", str(root / "home"))
         root.chmod(0o1777)
@@ -101,6 +100,6 @@ def work(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_hang():
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail("it hangs"))
-    signal.alarm(int(os.environ.get("SMARTGRID_TEST_SECONDS", "600")))
+    signal.alarm(600)
     yield
     signal.alarm(0)

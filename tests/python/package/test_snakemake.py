@@ -130,6 +130,24 @@ def test_a_job_whose_inputs_differ_at_its_site_fails(work):
     assert ran.returncode == 1 and "has 0 inputs at this site, and 1" in ran.stderr
 
 
+def test_so_does_one_whose_parameters_differ(work):
+    rule = f"""rule gather:
+    output: "out"
+    params: glob_wildcards("{work}/elsewhere/{{name}}").name
+    shell: "echo {{params}} > out"
+"""
+    write({work / "flow/Snakefile": rule, work / "elsewhere/a": ""})
+    ran = run(work / "flow")
+    assert ran.returncode == 1 and "has 0 items in its parameters" in ran.stderr
+
+
+def test_a_hidden_file_that_stays_behind_is_not_even_named(work):
+    rule = 'rule look:\n    output: "out"\n    shell: "ls -A > out"\n'
+    write({work / "Snakefile": rule, work / ".env": "KEY=1", work / "large": "x" * 2_000_000})
+    assert run(work).returncode == 0
+    assert {".env", "large"} & set((work / "out").read_text().split()) == {"large"}
+
+
 def test_ctrl_c_leaves_nothing_running(work, home):
     rules = """rule all:
     input: expand("{n}.out", n=range(4))

@@ -15,6 +15,12 @@ def key_of(job: Any) -> str:
     return json.dumps([job.rule.name, job.wildcards_dict], sort_keys=True)
 
 
+def sizes_of(job: Any) -> dict[str, int]:
+    """How many inputs a job has, and how many items are in its parameters that are lists."""
+    lists = (it for it in job.params if isinstance(it, list | tuple | set | dict))
+    return {"inputs": len(job.input), "items in its parameters": sum(map(len, lists))}
+
+
 def _stand_in_for(files: list[str]) -> None:
     """A Snakefile may list the files that have stayed behind. Reading one must fail."""
     for file in map(Path, files):
@@ -25,19 +31,20 @@ def _stand_in_for(files: list[str]) -> None:
             continue  # It is here, or lies in read-only data.
 
 
-def _expect_inputs(counts: dict[str, int]) -> None:
-    """The Snakefile is read again here, and must not quietly give the job other inputs."""
+def _expect_sizes(sizes: dict[str, dict[str, int]]) -> None:
+    """The Snakefile is read again here, and must not quietly give another job."""
     from snakemake.exceptions import WorkflowError
     from snakemake.jobs import Job
 
     prepare = Job.prepare
 
     async def check_and_prepare(job: Any) -> None:
-        if (count := counts.get(key_of(job), len(job.input))) != len(job.input):
-            raise WorkflowError(
-                f"rule {job.rule.name} has {len(job.input)} inputs at this site, and {count} where "
-                "it was submitted. Its Snakefile looks at files outside the workflow's directory."
-            )
+        for what, count in sizes.get(key_of(job), {}).items():
+            if (found := sizes_of(job)[what]) != count:
+                raise WorkflowError(
+                    f"rule {job.rule.name} has {found} {what} at this site, and {count} where it "
+                    "was submitted. Its Snakefile looks at files that have not travelled."
+                )
         await prepare(job)
 
     Job.prepare = check_and_prepare
@@ -56,7 +63,7 @@ def main() -> None:
 
     orders, root = json.loads(Path(sys.argv[1]).read_text()), Path.cwd()
     _stand_in_for(orders["other_files"])
-    _expect_inputs(orders["input_counts"])
+    _expect_sizes(orders["sizes"])
     os.makedirs(orders["directory"], exist_ok=True)
     os.chdir(orders["directory"])
     try:

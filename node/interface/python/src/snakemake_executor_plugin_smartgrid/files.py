@@ -10,7 +10,7 @@ from typing import Any
 
 from snakemake_interface_common.exceptions import WorkflowError
 
-from .at_site import key_of
+from .at_site import key_of, sizes_of
 
 #: A Snakefile may read any small file near it, such as a sample sheet. So those travel with every
 #: job, up to this size each and together.
@@ -140,8 +140,8 @@ class Layout:
         return {
             "directory": self._place(self._work),
             "products": products,
-            "other_files": [self._place(file) for file in others],
-            "input_counts": {key_of(it): len(it.input) for it in members(job)},
+            "other_files": [it for it in map(self._place, others) if "/." not in f"/{it}"],
+            "sizes": {key_of(it): sizes_of(it) for it in members(job)},
         }
 
     def put_in_place(self, job: Any, fetched: Path) -> None:

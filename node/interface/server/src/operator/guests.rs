@@ -1,6 +1,6 @@
 //! The routes by which an operator sees what runs on the machine, and takes it back.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use axum::Json;
 use futures::future::join_all;
@@ -9,10 +9,8 @@ use smartgrid_proto::{AttemptId, Timestamp};
 use tokio::time::timeout;
 
 use crate::http::{JsonArg, NodeState};
+use crate::running::USAGE_TIMEOUT;
 use crate::{ApiError, Node, Result};
-
-/// A task whose usage is not known after this long is shown without it.
-const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) async fn running(node: NodeState) -> Result<Json<Vec<RunningView>>> {
     let all = node.scheduler.running().await?.into_iter();

@@ -20,7 +20,7 @@ use crate::Node;
 /// How long a site has to answer. A batch site has to ask through its shared directory.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// A list of tasks does without their usage after this long.
-const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const USAGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Carries what follows a site's answer.
 pub(crate) type Channel = Either<DuplexStream, smartgrid_network::Stream>;
