@@ -28,6 +28,8 @@ pub struct Outcome {
     pub attached: Attached,
     /// Its last checkpoint, if its home may not have that, until the home has stored it.
     pub checkpoint: Option<Box<Checkpoint>>,
+    /// The first thing among its optional outputs that could not travel, and why.
+    pub left_out: Option<Box<str>>,
     /// The fields of a later release.
     pub unknown: Extensions,
 }
@@ -43,6 +45,7 @@ impl Outcome {
             outputs: Vec::new(),
             attached: Attached::default(),
             checkpoint: None,
+            left_out: None,
             unknown: Extensions::default(),
         }
     }

@@ -52,6 +52,8 @@ pub(crate) struct Podman {
     pub(crate) lab: Lab,
     /// The words that call Podman as the node's tasks do.
     words: Vec<String>,
+    /// The lines under `[containers]` with which a site does.
+    pub(crate) settings: String,
     pub(crate) island: Island,
 }
 
@@ -88,10 +90,20 @@ impl Podman {
         words.extend([format!("HOME={}", home.display()), state.clone(), "podman".into()]);
         call(&words, &["import", archive.to_str().unwrap(), IMAGE]).ok();
         call(&words, &["system", "migrate"]).ok();
-        let command = format!("command = ['env', {state:?}, 'podman']");
-        let node =
-            node_with(&lab, &format!("runtime = 'podman'\n{command}\noptions = ['--pull=never']"));
-        Self { node, lab, words, island }
+        let command = format!("command = ['env', 'HOME={}', {state:?}, 'podman']", home.display());
+        let settings = format!("runtime = 'podman'\n{command}\noptions = ['--pull=never']");
+        Self { node: node_with(&lab, &settings), lab, words, settings, island }
+    }
+
+    /// Makes an image of BusyBox, these programs and libraries of the host's, and these variables.
+    pub(crate) fn import(&self, image: &str, files: &[&str], variables: &[&str]) {
+        let (root, archive) = (busybox(self.lab.path("other")), self.lab.path("other.tar"));
+        let script = r#"for file in "$@" $(ldd "$@" | grep -o '/[^ ]* (' | tr -d '('); do
+            cp -L --remove-destination --parents "$file" .; done; tar -cf ../other.tar ."#;
+        Ran::of(Command::new("sh").args(["-ec", script, "sh"]).args(files).current_dir(root)).ok();
+        let changes = Vec::from_iter(variables.iter().map(|it| format!("--change=ENV {it}")));
+        let words = ["import"].into_iter().chain(changes.iter().map(String::as_str));
+        call(&self.words, &Vec::from_iter(words.chain([archive.to_str().unwrap(), image]))).ok();
     }
 
     /// Starts a task that waits for the gate.
@@ -177,6 +189,17 @@ fn sees_its_files_where_it_mounts_them(lab: &Lab, node: &Node) {
     assert_eq!(node.run(&["logs", &job]).ok(), "/data/run\n/.smartgrid/home\na\n");
     node.run(&["fetch", &job, "--to", "mounted"]).ok();
     assert_eq!(fs::read_to_string(lab.path("work/mounted/data/run/out")).unwrap(), "setting");
+
+    let writer = |script: &str| {
+        lab.write("layer.toml", format!("image = '{IMAGE}'\nscript = '{script}'\nworkdir = '/'"));
+        node.run(&["submit", "--wait", "--disk", "10M", "layer.toml"])
+    };
+    for _ in 0..2 {
+        writer("mkdir /scratch && echo mine > /bin/mine").ok();
+    }
+    for then in ["", "; sleep 600"] {
+        writer(&format!("head -c 20000000 /dev/zero > /big{then}")).says(1, &["limit of 10M"]);
+    }
 
     lab.write("astray.toml", format!("image = '{IMAGE}'\nscript = 'true'\nworkdir = '/absent'"));
     node.run(&["submit", "--wait", "astray.toml"]).says(1, &["do not fit the image"]);

@@ -1,10 +1,17 @@
 //! A network namespace with nothing but loopback, for programs that listen on every interface or
 //! would dial a registry. It needs root.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::os::fd::AsFd;
 use std::process::{Child, Command, Stdio};
 
-use crate::harness::Lab;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+
+use crate::harness::{Lab, Ran};
+
+/// One of those for documentation.
+pub(crate) const ADDRESS: &str = "192.0.2.1";
 
 pub(crate) struct Island {
     /// Its commands run in the namespace.
@@ -23,6 +30,15 @@ impl Island {
         let said = BufReader::new(holder.stdout.take().unwrap()).lines().next();
         assert!(said.is_some(), "network namespaces need root");
         Self { lab: Lab::new().through(entering(&holder)), holder }
+    }
+
+    /// Moves the calling thread into the namespace, and gives that an address besides loopback.
+    pub(crate) fn enter(&self) {
+        let namespace = File::open(format!("/proc/{}/ns/net", self.holder.id())).unwrap();
+        move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        let script =
+            format!("ip link add spare up type bridge; ip address add {ADDRESS} dev spare");
+        Ran::of(Command::new("sh").args(["-ec", &script])).ok();
     }
 
     /// The words that run a command in the namespace.

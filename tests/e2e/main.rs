@@ -46,6 +46,7 @@ mod results;
 mod reuse;
 mod revoking;
 mod sample_sheets;
+mod sbatch;
 mod scale;
 mod selection;
 mod software;

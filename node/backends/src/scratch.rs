@@ -110,6 +110,11 @@ impl SlotDir {
         self.path.join("private")
     }
 
+    /// The file on which its containers' network is mounted.
+    pub(crate) fn network(&self) -> PathBuf {
+        self.private().join("network")
+    }
+
     pub(crate) fn log(&self, stream: Stream) -> PathBuf {
         self.path.join(match stream {
             Stream::Stdout => "stdout",

@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use rustix::thread::UnshareFlags;
 
 /// Runs `child` in a copy of this process that has no descriptors but `kept` and the standard
-/// three. The caller must be the only thread, as the runner is.
+/// three. The caller must be the only thread, as the runner is, but for a gateway's.
 pub(crate) fn fork(kept: &[RawFd], child: impl FnOnce()) -> io::Result<Pid> {
     fork_into(UnshareFlags::empty(), kept, child)
 }
@@ -31,8 +31,9 @@ pub(crate) fn fork_into(
     child: impl FnOnce(),
 ) -> io::Result<Pid> {
     let flags = libc::c_long::from(namespaces.bits()) | libc::c_long::from(libc::SIGCHLD);
-    // SAFETY: with one thread, the child inherits no lock that another holds. With no stack given,
-    // `clone` returns twice as `fork` does, which has no way to ask for namespaces.
+    // SAFETY: the child takes no lock that another thread holds: a gateway shares only the
+    // allocator's with it, which `fork` sees to, and a process with a gateway makes no namespaces.
+    // With no stack given, `clone` returns twice as `fork` does, which cannot ask for namespaces.
     let forked = unsafe {
         match namespaces.is_empty() {
             true => libc::fork().into(),

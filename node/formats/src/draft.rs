@@ -24,6 +24,8 @@ pub enum Format {
     Xpdl,
     /// A task of GA4GH's Task Execution Service, 1.1.
     Tes,
+    /// A script with directives for Slurm's `sbatch`.
+    Sbatch,
 }
 
 impl fmt::Display for Format {
@@ -34,6 +36,7 @@ impl fmt::Display for Format {
             Self::Jdl => "jdl",
             Self::Xpdl => "xpdl",
             Self::Tes => "tes",
+            Self::Sbatch => "sbatch",
         })
     }
 }

@@ -25,6 +25,11 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
         ("Markdown", "remove the ``` lines around the job")
     } else if text.starts_with("{\\rtf") {
         ("rich text", "save it as plain text")
+    } else if sets("executable") && lines().any(is_queue_statement) {
+        (
+            "an HTCondor submit file",
+            "write it as a TOML job: `executable` and `arguments` become `command`, and `queue` becomes `array` or `for_each`",
+        )
     } else if jdl::recognises(text)
         || begins_a_line(&[
             "[steps",
@@ -36,8 +41,13 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
         ])
     {
         return None;
-    } else if begins_a_line(&["#SBATCH", "#PBS", "#$ -"]) {
-        ("a batch script", RUN_WITH_OPTIONS)
+    } else if begins_a_line(&["#SBATCH"]) {
+        (
+            "a script that sbatch would not read",
+            "begin it with a line such as #!/bin/bash, and do not indent its #SBATCH lines",
+        )
+    } else if begins_a_line(&["#PBS", "#$ -", "#BSUB"]) {
+        ("a script for another batch system than Slurm", RUN_WITH_OPTIONS)
     } else if text.starts_with("#!") {
         ("a script", RUN_IT)
     } else if text.trim_start_matches(['[', ' ', '\t', '\n']).starts_with('{') {
@@ -49,9 +59,15 @@ pub(crate) fn recognise(text: &str) -> Option<Diagnostic> {
     } else {
         return None;
     };
-    let message =
-        format!("this looks like {kind}; a job file is TOML, JSDL, JDL, XPDL or a TES task");
+    let message = format!(
+        "this looks like {kind}; a job file is TOML, an sbatch script, JSDL, JDL, XPDL or a TES task"
+    );
     Some(Diagnostic::new(message).hint(hint))
+}
+
+fn is_queue_statement(line: &str) -> bool {
+    line.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("queue"))
+        && !line.contains('=')
 }
 
 fn is_yaml(line: &str) -> bool {

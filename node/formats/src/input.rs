@@ -62,14 +62,14 @@ pub trait Files {
 }
 
 impl Input {
-    /// The `http:` or `https:` URL from which the submitting command fetches it, if it is not local.
+    /// The `http:`, `https:` or `s3:` URL from which the submitting command fetches it, if it is not local.
     pub fn url(&self) -> Option<&str> {
         Self::url_of(&self.source)
     }
 
     /// A source as such a URL, if it is one.
     pub fn url_of(source: &Path) -> Option<&str> {
-        source.to_str().filter(|source| web_location(source).is_some())
+        source.to_str().filter(|source| remote_location(source).is_some())
     }
 
     /// Its source and its target, where both are templates.
@@ -80,7 +80,7 @@ impl Input {
     /// A path below the base keeps its place. An absolute one, one through `..`, or a URL lands
     /// under its last name.
     pub fn from_path(path: &str) -> Result<Self, ParseError> {
-        if let Some(location) = web_location(path) {
+        if let Some(location) = remote_location(path) {
             let location = location.split(['?', '#']).next().unwrap_or_default();
             let name = location.split_once('/').and_then(|(_, path)| path.rsplit('/').next());
             return Ok(Self { source: path.into(), target: name.unwrap_or_default().parse()? });
@@ -127,11 +127,11 @@ pub(crate) fn split_scheme(uri: &str) -> Option<(&str, &str)> {
     uri.split_once(':').filter(|(scheme, _)| scheme.chars().all(is_in_scheme))
 }
 
-/// What follows `http://` or `https://`.
-fn web_location(text: &str) -> Option<&str> {
-    let is_web =
-        |scheme: &str| ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web));
-    text.split_once("://").filter(|(scheme, _)| is_web(scheme)).map(|(_, location)| location)
+/// What follows `http://`, `https://` or `s3://`.
+fn remote_location(text: &str) -> Option<&str> {
+    let is_remote =
+        |scheme: &str| ["http", "https", "s3"].iter().any(|web| scheme.eq_ignore_ascii_case(web));
+    text.split_once("://").filter(|(scheme, _)| is_remote(scheme)).map(|(_, location)| location)
 }
 
 #[cfg(test)]

@@ -18,6 +18,7 @@ mod jdl;
 mod jsdl;
 mod metrics;
 mod name_error;
+pub mod sbatch;
 mod shell;
 mod suggest;
 mod table;
@@ -61,6 +62,10 @@ pub fn read_job(
     let text = text::decode(bytes)?;
     let (format, lowered) = match text.trim_start().chars().next() {
         None => return Err(Diagnostic::new("the file is empty").hint(toml_job::SMALLEST)),
+        Some(_) if sbatch::recognises(&text) => {
+            let lowered = sbatch::lower(&text).map_err(|error| error.locate(&text))?;
+            return Ok(lowered.finish(Format::Sbatch, &text));
+        }
         Some(_) if tes::recognises(&text) => return tes::draft(&text),
         Some('<') if xpdl::recognises(&text) => (Format::Xpdl, xpdl::lower(&text)),
         Some('<') => (Format::Jsdl, jsdl::lower(&text)),

@@ -190,8 +190,13 @@ async fn serve(
     Place::record(dir, site.magate.addresses.clone())?;
     let findings = doctor::back_end(&config, &site);
     let tes = &config.tes;
-    let storage =
-        Storage::new(&tes.readable, &tes.writable.0, &tes.shared.0, &site.own_directories(dir));
+    let storage = Storage::new(
+        &tes.readable,
+        &tes.writable.0,
+        &tes.shared.0,
+        &site.own_directories(dir),
+        tes.s3.clone(),
+    );
     let (runner, inventory, mut from_runner) = attach(site.runner, site.batch, &files).await?;
 
     let seed = || u64::from_le_bytes(random());

@@ -166,10 +166,13 @@ fn addresses(config: &Config, bound: &[SocketAddr]) -> Vec<Address> {
 }
 
 fn guest_network(runner: &smartgrid_backends::Settings) -> GuestNetwork {
-    match (runner.guest_networks.is_everything(), Confinement::probe(runner).can_filter_network()) {
-        (true, _) => GuestNetwork::All,
-        (false, true) => GuestNetwork::OutsideContainers,
-        (false, false) => GuestNetwork::None,
+    let confinement = Confinement::probe(runner);
+    if runner.guest_networks.is_everything() || runner.profiles.has_gateway(confinement) {
+        GuestNetwork::All
+    } else if confinement.can_filter_network() {
+        GuestNetwork::OutsideContainers
+    } else {
+        GuestNetwork::None
     }
 }
 

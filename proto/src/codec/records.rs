@@ -25,8 +25,8 @@ record!(json Action {
         executable, arguments, env, stdin, stdout, stderr, outputs, needs, retries, retry_delay,
         at_most_once, speculate, replacements, layout, ignore_error,
     ],
-    required: [open_stdin, project, data, software, checkpoint],
-    optional: [metrics, checkpoint_every],
+    required: [open_stdin, project, data, software, checkpoint, optional_outputs],
+    optional: [metrics, checkpoint_every, merge_outputs, network_if_allowed],
 });
 
 record!(json Needs {
@@ -49,7 +49,7 @@ record!(Point { fixed: [number, values, inputs], optional: [resume] });
 
 record!(Outcome {
     fixed: [ending, usage, stdout, stderr, outputs],
-    optional: [attached, checkpoint]
+    optional: [attached, checkpoint, left_out]
 });
 
 record!(Grant { fixed: [queue, agreement, granted, backlog, work_id, work, points] });

@@ -72,6 +72,15 @@ pub struct Action {
     /// The time between those checkpoints, if not the usual one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint_every: Option<Span>,
+    /// Whether it succeeds even if outputs are missing, or hold something that cannot travel.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional_outputs: bool,
+    /// Whether `fetch` puts the outputs of all a sweep's tasks into one directory.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub merge_outputs: bool,
+    /// Whether it gets the network at the sites that would give it, and also runs at the others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub network_if_allowed: bool,
     /// The fields of a later release.
     #[serde(skip)]
     pub unknown: Extensions,

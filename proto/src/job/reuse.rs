@@ -49,6 +49,9 @@ fn command(action: &Action) -> Hash {
         data: _,
         checkpoint: _,
         checkpoint_every: _,
+        optional_outputs: _,
+        merge_outputs: _,
+        network_if_allowed: _,
         retries: _,
         retry_delay: _,
         at_most_once: _,
@@ -68,12 +71,12 @@ fn command(action: &Action) -> Hash {
     digest.finish()
 }
 
-fn outputs(Action { stdout, stderr, outputs, .. }: &Action) -> Hash {
+fn outputs(Action { stdout, stderr, outputs, optional_outputs, .. }: &Action) -> Hash {
     let mut outputs = Vec::from_iter(outputs.iter().map(RelPath::as_str));
     outputs.sort_unstable();
     outputs.dedup();
     let [stdout, stderr] = [stdout, stderr].map(|path| path.as_ref().map(RelPath::as_str));
-    Digest::default().texts(stdout).texts(stderr).texts(outputs).finish()
+    Digest::default().texts(stdout).texts(stderr).texts(outputs).number(*optional_outputs).finish()
 }
 
 fn content(kind: FileKind) -> (&'static str, Option<Hash>) {

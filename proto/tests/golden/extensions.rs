@@ -66,7 +66,16 @@ fn a_task_needs_the_required_extensions_of_its_action_and_a_home_those_of_the_wh
     let needs = &plan.step(0).action().unwrap().needs;
     assert_eq!(
         Vec::from_iter(&needs.extensions),
-        ["checkpoint", "data", "of_action", "of_needs", "open_stdin", "project", "software"]
+        [
+            "checkpoint",
+            "data",
+            "of_action",
+            "of_needs",
+            "open_stdin",
+            "optional_outputs",
+            "project",
+            "software"
+        ]
     );
     assert_eq!(
         Vec::from_iter(plan.job().required_extensions()),
@@ -78,6 +87,7 @@ fn a_task_needs_the_required_extensions_of_its_action_and_a_home_those_of_the_wh
             "of_needs",
             "of_step",
             "open_stdin",
+            "optional_outputs",
             "project",
             "software"
         ]

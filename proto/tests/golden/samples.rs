@@ -124,6 +124,9 @@ pub(crate) fn action() -> Action {
         metrics: Some(parse("r")),
         checkpoint: vec![parse("c")],
         checkpoint_every: Some(Span::from_secs(6)),
+        optional_outputs: true,
+        merge_outputs: true,
+        network_if_allowed: true,
         unknown: Default::default(),
     }
 }
@@ -275,6 +278,7 @@ fn progresses() -> Vec<Progress> {
         outputs: entries(),
         attached,
         checkpoint: Some(checkpoint.clone().into()),
+        left_out: Some("l".into()),
         unknown: Default::default(),
     };
     let finished = endings

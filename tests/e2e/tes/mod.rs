@@ -1,9 +1,12 @@
-//! GA4GH TES. But for `podman`, these run on a stand-in for Docker, which starts an executor's
+//! GA4GH TES. Unless they need root, these run on a stand-in for Docker, which starts an executor's
 //! command in the task's directory: the container's `/out/a` is `out/a` to it.
 
+mod engines;
+mod grid;
 mod podman;
 mod requests;
 mod running;
+mod s3;
 mod storage;
 
 use std::fs;

@@ -133,7 +133,7 @@ fn bad_input_gets_a_400_and_makes_no_task() {
         (named(&"x".repeat(20_000), json!({})), "name and tags"),
         (input(&url(&lab, "docker")), "inputs[0].url"),
         (input(&url(&lab, "in/../docker")), "without `..`"),
-        (input("s3://bucket/key"), "only paths"),
+        (input("gs://bucket/key"), "only paths"),
         (output(&url(&lab, "in/a")), "no prefix that this node may write"),
     ] {
         ada.post("/tasks", task).refuses(400, says);

@@ -44,7 +44,7 @@ fn the_first_error_that_is_not_ignored_ends_a_task() {
     let tail = log["logs"][1]["stdout"].as_str().unwrap();
     assert!(tail.len() == 16 << 10 && tail.ends_with("100000\nkept\n"), "{tail}");
     assert_logged(&log, "executor 1 at home exited with code 4");
-    assert_eq!(read(&lab, "out/a"), None);
+    assert_eq!(read(&lab, "out/a").unwrap(), "kept\n");
 }
 
 #[test]
@@ -57,18 +57,26 @@ fn an_ignored_error_does_not_hide_that_a_volume_cannot_be_handed_on() {
 }
 
 #[test]
-fn a_task_whose_job_is_retried_is_delivered_then() {
+fn what_a_task_leaves_is_delivered_after_each_error_and_each_retry() {
     let lab = Lab::new();
     let (node, ada) = alone(&lab);
+    let second = format!(
+        "b={:?}; echo >> $b/runs; wc -l < $b/runs >> out/a; test -e $b/gate",
+        lab.path("board")
+    );
     let id = ada.create(json!({
         "outputs": [{ "path": "/out/a", "url": url(&lab, "out/a") }],
-        "executors": [sh("echo first > out/a"), sh(&format!("test -e {:?}", lab.path("board/gate")))],
+        "executors": [sh("echo first > out/a"), sh(&second)],
     }));
     ada.ends(&id, "EXECUTOR_ERROR");
+    assert_eq!(read(&lab, "out/a").unwrap(), "first\n1\n");
+    node.run(&["retry", &id]).ok();
+    ada.ends(&id, "EXECUTOR_ERROR");
+    assert_eq!(read(&lab, "out/a").unwrap(), "first\n2\n");
     lab.open_gate();
     node.run(&["retry", &id]).ok();
     assert_eq!(each(&ada.ends(&id, "COMPLETE")["logs"], "exit_code"), json!([0, 0]));
-    assert_eq!(read(&lab, "out/a").unwrap(), "first\n");
+    assert_eq!(read(&lab, "out/a").unwrap(), "first\n3\n");
 }
 
 #[test]

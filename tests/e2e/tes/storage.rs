@@ -48,12 +48,30 @@ fn a_file_that_cannot_be_had_or_written_is_a_system_error_with_its_cause() {
     for (task, says) in [
         (input("in/absent"), "No such file"),
         (input("out/door/docker"), "door is a symbolic link"),
-        (output("out/a", "true"), "o/a is missing"),
         (output("out/door/a", "touch o/a"), "door is a symbolic link"),
     ] {
         assert_logged(&ada.ends(&ada.create(task), "SYSTEM_ERROR"), says);
     }
     assert_eq!(read(&lab, "a"), None);
+}
+
+#[test]
+fn what_is_absent_or_cannot_travel_is_named_and_the_rest_is_delivered_once() {
+    let lab = Lab::new();
+    let (_node, ada) = alone(&lab);
+    let output = |name: &str| json!({ "path": format!("/w/{name}"), "url": url(&lab, &format!("out/{name}")) });
+    let input = json!({ "path": "/in", "content": "a" });
+    let id = ada.create(json!({
+        "tags": { "parent_workflow_id": null },
+        "resources": { "backend_parameters": { "time": null } },
+        "inputs": [input, input],
+        "outputs": [output("optional"), output("d"), output("d")],
+        "executors": [sh("mkdir w/d; cp in w/d/a; ln -s /bin/sh w/d/shell")],
+    }));
+    let log = ada.ends(&id, "COMPLETE");
+    assert_eq!(each(&log["outputs"], "path"), json!(["/w/d/a"]));
+    assert_logged(&log, "the output /w/optional was not made");
+    assert_logged(&log, "w/d/shell is a symbolic link to something that is not among its files");
 }
 
 #[test]

@@ -17,8 +17,10 @@ use super::BatchSettings;
 use crate::account::{self, Account};
 use crate::{Error, Settings};
 
-/// Variables that begin so would filter or reshape what a query prints.
-const FILTERS: [&str; 3] = ["SQUEUE_", "SINFO_", "SCANCEL_"];
+/// Variables that begin so would filter or reshape what a query prints, or take the node's keys to
+/// S3 along into a batch job.
+const WITHHELD: [&str; 6] =
+    ["SQUEUE_", "SINFO_", "SCANCEL_", "AWS_ACCESS_KEY", "AWS_SECRET", "AWS_SESSION"];
 
 pub(super) struct UserShell {
     runtime: Handle,
@@ -63,7 +65,7 @@ impl UserShell {
         let mut command = Command::new(invocation.program);
         command.args(&invocation.arguments).current_dir("/").env("LC_ALL", "C").process_group(0);
         for (name, _) in std::env::vars_os() {
-            if FILTERS.iter().any(|start| name.as_bytes().starts_with(start.as_bytes())) {
+            if WITHHELD.iter().any(|start| name.as_bytes().starts_with(start.as_bytes())) {
                 command.env_remove(name);
             }
         }

@@ -18,7 +18,7 @@ pub(crate) use self::files::around;
 pub use self::gaps::Gap;
 pub(crate) use self::namespaces::{ipc, trial};
 pub use self::network::GuestNetworks;
-pub(crate) use self::network::Network;
+pub(crate) use self::network::{Gateway, Network, container};
 pub(crate) use self::policy::{Policy, Sandbox};
 use crate::{Settings, account};
 
@@ -94,6 +94,11 @@ impl Confinement {
     /// Whether a task with the network can be kept to some addresses.
     pub fn can_filter_network(&self) -> bool {
         self.has_gateway || self.has_proxy
+    }
+
+    /// Whether a network namespace can be linked to a gateway.
+    pub(crate) fn can_link_gateway(&self) -> bool {
+        self.has_gateway
     }
 
     /// For a task that a container's runtime confines, or that shares its machines' network with

@@ -125,7 +125,7 @@ impl Helper {
         } else {
             std::fs::create_dir(slot.private())?;
             std::env::set_current_dir(slot.private())?;
-            Sandbox { slot: slot.clone(), gateway: None }
+            Sandbox { slot: slot.clone(), gateway: profile::open_network(policy, slot)? }
         };
         let shm = meter.has_own_shm().then(|| "/dev/shm".into());
         let ([work, others @ ..], data) =

@@ -54,7 +54,8 @@ impl Helper {
         let captures = &mut self.captures;
         let logs = [0, usize::from(!command.merges_streams)].map(|it| captures[it].writer.as_fd());
 
-        let disk = Disk::new(launched.slot, command.limits, &self.counted, &self.holds.data);
+        let (data, layer) = (&self.holds.data, launched.first.layer());
+        let disk = Disk::new(launched.slot, command.limits, &self.counted, data, layer);
         let checkpoints = command.checkpoint.as_deref().map(|plan| {
             let can_freeze = launched.policy.profile.is_in_sight();
             Checkpoints::new(plan, launched.slot.work(), command.limits.output, can_freeze)

@@ -4,7 +4,7 @@
 //! counted now and then, and at once when the free space has fallen by more than the task had left.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::fs::statvfs;
@@ -13,6 +13,7 @@ use smartgrid_proto::{Limit, Size};
 use super::count::{Amount, Trees};
 use super::{Limits, PERIOD, REST};
 use crate::processes;
+use crate::profile::Layer;
 use crate::scratch::SlotDir;
 
 /// The least time between two looks at the free space.
@@ -34,6 +35,8 @@ pub(crate) struct Disk<'a> {
     directories: &'a [PathBuf],
     /// The devices and inodes of the data that is mounted in those.
     data: &'a [(u64, u64)],
+    /// What its container writes over its image, and from when on that is asked while it runs.
+    layer: Option<(&'a Layer, Instant)>,
     pub next_look: Instant,
     last: Option<Count>,
     /// What was free at its start.
@@ -53,10 +56,20 @@ impl<'a> Disk<'a> {
         limits: Limits,
         directories: &'a [PathBuf],
         data: &'a [(u64, u64)],
+        layer: Option<&'a Layer>,
     ) -> Self {
+        let layer = layer.map(|layer| (layer, Instant::now() + ROUTINE));
         let next_look = Instant::now() + SOONEST;
-        let disk =
-            Self { slot, limits, directories, data, next_look, last: None, first_free: [0; 2] };
+        let disk = Self {
+            slot,
+            limits,
+            directories,
+            data,
+            layer,
+            next_look,
+            last: None,
+            first_free: [0; 2],
+        };
         Self { first_free: disk.free().unwrap_or_default(), ..disk }
     }
 
@@ -74,7 +87,7 @@ impl<'a> Disk<'a> {
             None => |took: Duration| ROUTINE.max(took * REST),
         };
         if self.last.as_ref().is_none_or(|last| now >= last.at + pause(last.took)) {
-            used = self.count(logged);
+            used = self.count(logged, self.layer.is_some_and(|(_, from)| now >= from));
             self.last = Some(Count { used, free, at: Instant::now(), took: now.elapsed() });
             if let Some(limit) = self.excess(used, free) {
                 return Some(limit);
@@ -94,7 +107,7 @@ impl<'a> Disk<'a> {
     /// A task that has ended between two looks is still held to what it has stated.
     pub(crate) fn look_at_end(&self, logged: u64) -> Option<Limit> {
         let stated = self.limits.disk?;
-        let used = self.count(logged);
+        let used = self.count(logged, true);
         (used[0] > stated.0).then_some(Limit::Disk(stated))
     }
 
@@ -112,9 +125,15 @@ impl<'a> Disk<'a> {
         (crowds(0) || crowds(1)).then_some(Limit::FreeSpace(Size(used[0])))
     }
 
-    /// What is free beyond the reserve.
+    /// What is free beyond the reserve, on the fuller of the disks that the task writes to.
     fn free(&self) -> io::Result<Amount> {
-        let disk = statvfs(self.slot.work())?;
+        let own = Self::free_at(&self.slot.work())?;
+        let store = self.layer.and_then(|(layer, _)| Self::free_at(layer.store()?).ok());
+        Ok([0, 1].map(|it| own[it].min(store.unwrap_or(own)[it])))
+    }
+
+    fn free_at(path: &Path) -> io::Result<Amount> {
+        let disk = statvfs(path)?;
         let spare = |free: u64, all: u64, reserve: u64| free.saturating_sub(reserve.min(all / 8));
         let bytes = spare(disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize, RESERVE[0]);
         // A file system that makes inodes as they are needed says that it has none.
@@ -124,15 +143,18 @@ impl<'a> Disk<'a> {
     }
 
     /// All that the task has added: its logs, its files, and those that it has deleted and holds open.
-    fn count(&self, logged: u64) -> Amount {
+    fn count(&self, logged: u64, with_layer: bool) -> Amount {
         let Trees { total: [bytes, files], is_partial, .. } =
             Trees::count(self.directories, self.data);
         let device = rustix::fs::stat(self.slot.work()).map_or(0, |work| work.st_dev);
         let deleted = processes::deleted_files(&processes::tree());
         let deleted: u64 = deleted.iter().filter(|it| it.device == device).map(|it| it.bytes).sum();
         let inputs = self.limits.inputs;
-        let used =
-            [(bytes + deleted).saturating_sub(inputs[0]) + logged, files.saturating_sub(inputs[1])];
+        let layer = self.layer.filter(|_| with_layer).map_or([0; 2], |(layer, _)| layer.size());
+        let used = [
+            (bytes + deleted).saturating_sub(inputs[0]) + logged + layer[0],
+            files.saturating_sub(inputs[1]) + layer[1],
+        ];
         // Of a task that cannot be counted, all that has gone may be its own.
         let free = is_partial.then(|| self.free().ok()).flatten().unwrap_or(self.first_free);
         [0, 1].map(|it| used[it].max(self.first_free[it].saturating_sub(free[it])))

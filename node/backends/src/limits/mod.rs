@@ -21,7 +21,7 @@ use smartgrid_datastore::Room;
 use smartgrid_proto::{FileEntry, Launch, Object, Size};
 
 pub(crate) use self::branch::{Branch, clear_after};
-pub(crate) use self::count::Trees;
+pub(crate) use self::count::{Amount, Trees};
 pub(crate) use self::disk::Disk;
 use self::grant::{Grant, Lack, Version};
 pub(crate) use self::meter::{Meter, PERIOD, REST};

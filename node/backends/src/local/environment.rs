@@ -51,7 +51,9 @@ pub(super) fn of(
 
 /// What steers programs around the things that a task lacks without namespaces.
 fn detours(policy: &Policy) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let lacks_udp = policy.has_filtered_network() && policy.network != Network::Loopback;
+    let lacks_udp = policy.profile.confines_helper()
+        && policy.has_filtered_network()
+        && policy.network != Network::Loopback;
     // UCX, under MPICH, shares memory by System V, and wakes its readers with Unix datagrams.
     let confinement = policy.confinement;
     let lacks_ipc = policy.profile.confines_helper()

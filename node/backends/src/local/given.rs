@@ -19,6 +19,8 @@ pub(super) struct Given {
     files: BTreeMap<[u8; 16], GivenAs>,
     /// The paths of its data.
     pub(super) data: BTreeSet<RelPath>,
+    /// Whether it may do without its outputs. What the runner holds of them cannot gain a field.
+    pub(super) has_optional_outputs: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +67,7 @@ impl GivenRecords {
 
     /// It needs no sync, as a task does not outlive its machine.
     pub(super) fn write(&self, attempt: AttemptId, given: &Given) -> io::Result<()> {
-        if given.files.is_empty() && given.data.is_empty() {
+        if given.files.is_empty() && given.data.is_empty() && !given.has_optional_outputs {
             return Ok(());
         }
         fs::create_dir_all(&self.0)?;

@@ -36,7 +36,8 @@ impl Interest {
 pub(super) fn is_needed(launch: &Launch) -> bool {
     let Work { action, inputs } = &*launch.work;
     let may_meet_data = !action.data.is_empty() && !action.outputs.is_empty();
-    !inputs.is_empty() || action.project.is_some() || launch.resume.is_some() || may_meet_data
+    let has_files = !inputs.is_empty() || action.project.is_some() || launch.resume.is_some();
+    has_files || may_meet_data || action.optional_outputs
 }
 
 /// Places them in a new directory, or leaves nothing.
@@ -75,6 +76,7 @@ fn fill(places: &Places, launch: &Launch, directory: &Path, interest: &Interest)
     let Work { action, inputs } = &*launch.work;
     let outputs = DeclaredOutputs::from_iter(action.outputs_to_collect());
     let mut given = Given::default();
+    given.has_optional_outputs = action.optional_outputs;
     given.data.extend(action.data.iter().filter(|_| !action.outputs.is_empty()).cloned());
     let mut note = |path: &RelPath, file: Option<&File>, role| {
         if (role == GivenAs::Project || outputs.has_patterns()) && outputs.cover(path) {

@@ -33,6 +33,8 @@ pub(super) struct Walk<'a> {
     pub(super) directories: Vec<RelPath>,
     /// The first thing that is wrong by the task's own doing. An `io::Error` is the site's.
     pub(super) complaint: Option<String>,
+    /// The first thing among optional outputs that is there, and cannot travel.
+    pub(super) left_out: Option<String>,
 }
 
 /// How a walk has come to a path.
@@ -46,7 +48,16 @@ enum Reached {
 impl<'a> Walk<'a> {
     pub(super) fn new(work: &'a Path, is_rooted: bool, given: &'a Given) -> Self {
         let (found, directories) = Default::default();
-        Self { work, is_rooted, given, found, results: 0, directories, complaint: None }
+        Self {
+            work,
+            is_rooted,
+            given,
+            found,
+            results: 0,
+            directories,
+            complaint: None,
+            left_out: None,
+        }
     }
 
     pub(super) fn add(&mut self, output: &RelPath) -> io::Result<()> {
@@ -56,7 +67,7 @@ impl<'a> Walk<'a> {
         };
         let (matches, before) = (self.matches(&pattern)?, self.results);
         matches.iter().try_for_each(|path| self.add_whole(path, Reached::ByPattern))?;
-        if self.results == before {
+        if self.results == before && !self.given.has_optional_outputs {
             self.complain(
                 output,
                 if matches.is_empty() {
@@ -71,6 +82,14 @@ impl<'a> Walk<'a> {
 
     fn complain(&mut self, output: &RelPath, fault: impl std::fmt::Display) {
         self.complaint.get_or_insert_with(|| format!("its output {output} {fault}"));
+    }
+
+    /// What is wrong with an output that leads to nothing, if anything.
+    fn absence(&self, path: &RelPath) -> Option<&'static str> {
+        match self.work.join(path).is_symlink() {
+            true => Some("is a symbolic link to something that is not among its files"),
+            false => (!self.given.has_optional_outputs).then_some("is missing"),
+        }
     }
 
     fn real(&self, path: &str) -> io::Result<PathBuf> {
@@ -138,15 +157,24 @@ impl<'a> Walk<'a> {
     fn add_whole(&mut self, output: &RelPath, reached: Reached) -> io::Result<()> {
         let (mut pending, mut visits) = (vec![(output.clone(), reached)], 0);
         while let Some((path, reached)) = pending.pop() {
+            let is_optional = self.given.has_optional_outputs;
             let fault = match self.visit(&path, reached, &mut pending) {
                 Ok(fault) => fault,
                 Err(error) if is_the_sites(&error) => return Err(error),
-                Err(error) => Some(match error.kind() {
-                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => "is missing".into(),
-                    _ => format!("cannot be read: {error}"),
-                }),
+                Err(error) => match error.kind() {
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
+                        self.absence(&path).map(Into::into)
+                    }
+                    _ => Some(format!("cannot be read: {error}")),
+                },
             };
-            fault.into_iter().for_each(|fault| self.complain(&path, fault));
+            match fault {
+                Some(fault) if is_optional => {
+                    self.left_out.get_or_insert_with(|| format!("its output {path} {fault}"));
+                }
+                Some(fault) => self.complain(&path, fault),
+                None => {}
+            }
             if visits == 0 && !pending.is_empty() {
                 self.directories.push(output.clone());
             }

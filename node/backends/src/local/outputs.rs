@@ -34,8 +34,15 @@ pub(super) fn collect(
     let mut outcome = Outcome { usage: exit.usage, ..Outcome::bare(exit.ending.clone()) };
     let slot = slot.as_ref().map(|slot| slot.under(&places.scratch));
     let (room, attached) = (outputs.limit.0, Attached::default());
-    let mut collector =
-        Collector { places, home, room, attached, overflowed: false, complaint: None };
+    let mut collector = Collector {
+        places,
+        home,
+        room,
+        attached,
+        overflowed: false,
+        complaint: None,
+        left_out: None,
+    };
     let fill = || {
         outcome.stdout = collector.log(&exit.stdout, slot.as_ref(), Stream::Stdout)?;
         outcome.stderr = collector.log(&exit.stderr, slot.as_ref(), Stream::Stderr)?;
@@ -60,7 +67,7 @@ pub(super) fn collect(
         io::Result::Ok(())
     };
     let filled = fill();
-    outcome.attached = collector.attached;
+    (outcome.attached, outcome.left_out) = (collector.attached, collector.left_out.map(Into::into));
     let is_deleted = slot.is_some_and(|slot| places.account.visit(|| slot.is_deleted()));
     match (filled, &exit.ending) {
         (_, Ending::SiteFault(_) | Ending::StartFault(_) | Ending::Cancelled) => {}
@@ -99,6 +106,8 @@ struct Collector<'a> {
     overflowed: bool,
     /// The first thing that is wrong by the task's own doing. An `io::Error` is the site's.
     complaint: Option<String>,
+    /// The first thing among optional outputs that cannot travel.
+    left_out: Option<String>,
 }
 
 impl Collector<'_> {
@@ -164,8 +173,8 @@ impl Collector<'_> {
     ) -> io::Result<Vec<FileEntry>> {
         let mut walk = Walk::new(work, declared.is_rooted, given);
         self.places.account.visit(|| declared.files.iter().try_for_each(|it| walk.add(it)))?;
-        let Walk { mut found, directories, complaint, .. } = walk;
-        self.complaint = complaint;
+        let Walk { mut found, directories, complaint, left_out, .. } = walk;
+        (self.complaint, self.left_out) = (complaint, left_out);
         self.keep_readable(&mut found)?;
 
         let mut trees = FoundEntry::take_largest(&mut found, &directories, limits::ENTRIES);

@@ -14,7 +14,7 @@ use crate::limits::Limits;
 use crate::listing::Selection;
 use crate::profile::{Engine, Profile};
 use crate::protocol::{CheckpointPlan, Command, Greeting, Outputs, Task};
-use crate::{Confinement, Gpu, Settings};
+use crate::{Confinement, Gpu, GuestNetworks, Settings};
 
 /// Makes the runner's tasks.
 pub(super) struct TaskBuilder {
@@ -144,9 +144,13 @@ impl TaskBuilder {
         let profile = Profile::choose(needs, &self.settings, &self.policy.account)?;
         let mut confinement = self.policy.confinement;
         let is_parallel = matches!(profile, Profile::Parallel(_));
+        let is_free = !launch.is_guest || listed.is_everything();
         let network = match (profile.confines_helper(), is_parallel) {
             _ if !needs.network && !is_parallel => Network::Loopback,
-            _ if !launch.is_guest || listed.is_everything() => Network::Host,
+            _ if needs.image.is_some() && self.settings.profiles.has_gateway(confinement) => {
+                Network::Public(if is_free { GuestNetworks::everything() } else { listed.clone() })
+            }
+            _ if is_free => Network::Host,
             // Its processes must reach each other on the cluster's own network.
             (false, true) => Network::Host,
             (true, _) if confinement.can_filter_network() => Network::Public(listed.clone()),

@@ -17,18 +17,18 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Ending, Needs, RelPath};
 
-pub(crate) use self::container::Engine;
 use self::container::{Container, Wrapper};
 pub use self::container::{Containers, Runtime};
+pub(crate) use self::container::{Engine, Layer};
 pub use self::mpi::{Launcher, Mpi};
 use self::mpi::{Parallel, Ranks};
 pub(crate) use self::visits::{PortAccess, enter_network, exec_command, port_access};
-use crate::Settings;
 use crate::account::Account;
-use crate::confinement::{Policy, trial};
+use crate::confinement::{Gateway, Network, Policy, trial};
 use crate::processes::{self, Member};
 use crate::protocol::{Command, Exit};
 use crate::scratch::SlotDir;
+use crate::{Confinement, Settings};
 
 /// How a site launches tasks with an image, and parallel ones.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -37,6 +37,14 @@ pub struct Profiles {
     pub containers: Option<Containers>,
     /// `None` at a site that runs no parallel tasks.
     pub mpi: Option<Mpi>,
+}
+
+impl Profiles {
+    /// Whether containers with the network are behind the gateway, as guests' plain tasks are.
+    pub fn has_gateway(&self, confinement: Confinement) -> bool {
+        let is_podman = self.containers.as_ref().is_some_and(|it| it.runtime == Runtime::Podman);
+        is_podman && confinement.can_link_gateway()
+    }
 }
 
 /// Why a container's runtime or an MPI launcher cannot be used.
@@ -123,6 +131,14 @@ pub(crate) enum FirstProcess {
 }
 
 impl FirstProcess {
+    /// What its container writes over its image, if it may.
+    pub(crate) fn layer(&self) -> Option<&Layer> {
+        match self {
+            Self::Runtime(wrapper) => wrapper.layer.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The task's processes that have outlived its program, if that has ended and left any.
     /// `running` is the first process, unless it has ended.
     pub(crate) fn leftovers(&self, running: Option<Pid>) -> Option<Vec<Member>> {
@@ -149,6 +165,12 @@ impl FirstProcess {
             _ => leftovers.iter().for_each(|it| processes::send(it.pid, Signal::SIGKILL)),
         }
     }
+}
+
+/// Makes the network that a helper's containers join, if they are to be behind a gateway.
+pub(crate) fn open_network(policy: &Policy, slot: &SlotDir) -> io::Result<Option<Gateway>> {
+    let engine = policy.profile.engine().filter(|_| matches!(policy.network, Network::Public(_)));
+    engine.map(|engine| engine.open_network(policy, slot)).transpose()
 }
 
 /// Has `run` see a task through, or whatever its policy starts in the task's place.

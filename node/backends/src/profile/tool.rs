@@ -42,6 +42,14 @@ impl Tool {
         self.answer(process::Command::new(&self.program), arguments)
     }
 
+    /// Starts it with these arguments, and with pipes for its standard input and output.
+    pub(super) fn start(&self, arguments: &[&str]) -> io::Result<process::Child> {
+        let mut command = process::Command::new(&self.program);
+        command.args(&self.options).args(arguments).env_clear().envs(&self.environment);
+        command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        sys::spawn_unblocked(&mut command)
+    }
+
     /// As [`Self::ask`], for a process other than the runner's: it runs as the tasks' user, and
     /// leaves no process behind.
     pub(super) fn try_as(&self, user: &str, arguments: &[&str]) -> Result<String, ProfileFault> {

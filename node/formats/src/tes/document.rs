@@ -3,20 +3,22 @@
 //! Clients that were generated from Protocol Buffers write names in camel case, and `null` or
 //! an empty text for what they leave out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::de::{Error, IgnoredAny, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_path_to_error::Segment;
+use serde_path_to_error::{Path, Segment};
 use smartgrid_proto::FileEntry;
 
 use crate::name_error::NameError;
 use crate::{Diagnostic, MAX_FILE_BYTES, ReadError, suggest};
 
 /// The specification's `tesTask`, without what a service adds to it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a task, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
+#[schemars(rename = "TesTask", extend("required" = ["executors"]))]
 pub struct Task {
     #[serde(deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -29,26 +31,32 @@ pub struct Task {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
     #[serde(deserialize_with = "or_empty")]
+    #[schemars(length(min = 1, max = 100))]
     pub executors: Vec<Executor>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
     pub volumes: Vec<String>,
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, String>,
     // A task that was read from a service can be sent again as it is.
     #[serde(skip_serializing)]
+    #[schemars(skip)]
     id: IgnoredAny,
     #[serde(skip_serializing)]
+    #[schemars(skip)]
     state: IgnoredAny,
     #[serde(skip_serializing)]
+    #[schemars(skip)]
     logs: IgnoredAny,
     #[serde(skip_serializing, alias = "creationTime")]
+    #[schemars(skip)]
     creation_time: IgnoredAny,
 }
 
 /// Its `tesInput`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an input, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
+#[schemars(rename = "TesInput")]
 pub struct TaskInput {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -66,9 +74,10 @@ pub struct TaskInput {
 }
 
 /// Its `tesOutput`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an output, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
+#[schemars(rename = "TesOutput")]
 pub struct TaskOutput {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -84,9 +93,10 @@ pub struct TaskOutput {
 }
 
 /// Its `tesFileType`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[expect(missing_docs, reason = "the variants are the specification's")]
+#[schemars(rename = "TesFileType")]
 pub enum FileType {
     File,
     Directory,
@@ -100,9 +110,10 @@ impl FileType {
 }
 
 /// Its `tesResources`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "resources, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
+#[schemars(rename = "TesResources")]
 pub struct Resources {
     #[serde(alias = "cpuCores")]
     #[serde(deserialize_with = "whole", skip_serializing_if = "Option::is_none")]
@@ -117,18 +128,20 @@ pub struct Resources {
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
     pub zones: Vec<String>,
     #[serde(alias = "backendParameters")]
-    #[serde(deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(deserialize_with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub backend_parameters: BTreeMap<String, String>,
     #[serde(alias = "backendParametersStrict", skip_serializing_if = "Option::is_none")]
     pub backend_parameters_strict: Option<bool>,
 }
 
 /// Its `tesExecutor`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an executor, in braces")]
 #[expect(missing_docs, reason = "the fields are the specification's")]
+#[schemars(rename = "TesExecutor")]
 pub struct Executor {
     pub image: String,
+    #[schemars(length(min = 1))]
     pub command: Vec<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
     pub workdir: Option<String>,
@@ -138,7 +151,7 @@ pub struct Executor {
     pub stdout: Option<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
-    #[serde(default, deserialize_with = "or_empty", skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, deserialize_with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     #[serde(alias = "ignoreError", skip_serializing_if = "Option::is_none")]
     pub ignore_error: Option<bool>,
@@ -148,6 +161,12 @@ fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+/// A key whose value is `null` is left out.
+fn pairs<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let all: BTreeMap<String, Option<String>> = or_empty(from)?;
+    Ok(all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
 }
 
 fn filled<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
@@ -180,14 +199,23 @@ impl Task {
     }
 
     pub(super) fn from_text(text: &str) -> Result<Self, Diagnostic> {
-        serde_json::from_str(text).map_err(|error| explain(&error, text).locate(text))
+        let mut task: Self =
+            serde_json::from_str(text).map_err(|error| explain(&error, text).locate(text))?;
+        // Engines list a file once for each parameter that names it.
+        let (mut inputs, mut outputs) = (BTreeSet::new(), BTreeSet::new());
+        task.inputs
+            .retain(|it| inputs.insert((it.path.clone(), it.url.clone(), it.content.clone())));
+        task.outputs
+            .retain(|it| outputs.insert((it.path.clone(), it.url.clone(), it.path_prefix.clone())));
+        Ok(task)
     }
 }
 
 fn explain(error: &serde_json::Error, text: &str) -> ReadError {
     let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
-    if let Some(NameError::UnknownField(field, known)) = name_error(text) {
+    let path = path_of_error(text);
+    if let Some(NameError::UnknownField(field, known)) = path.as_ref().and_then(name_error) {
         let known =
             Vec::from_iter(known.iter().copied().filter(|it| !it.contains(char::is_uppercase)));
         suggest::unknown(offset.saturating_sub(field.len() + 1), "field", &field, &known)
@@ -195,17 +223,22 @@ fn explain(error: &serde_json::Error, text: &str) -> ReadError {
         ReadError::new(offset, "JSON has no comments").hint("remove it, or use `description`")
     } else {
         let place = format!(" at line {} column {}", error.line(), error.column());
-        ReadError::new(offset, error.to_string().trim_end_matches(&place))
+        let field = path.filter(|path| error.is_data() && path.iter().next().is_some());
+        let field = field.map(|path| format!("{path}: ")).unwrap_or_default();
+        ReadError::new(offset, field + error.to_string().trim_end_matches(&place))
     }
 }
 
-/// Tries just the keys that lead to the error, since the rest of the text may be broken.
-fn name_error(text: &str) -> Option<NameError> {
+fn path_of_error(text: &str) -> Option<Path> {
     let mut json = serde_json::Deserializer::from_str(text);
-    let error = serde_path_to_error::deserialize::<_, Task>(&mut json).err()?;
+    Some(serde_path_to_error::deserialize::<_, Task>(&mut json).err()?.path().clone())
+}
+
+/// Tries just the keys that lead to the error, since the rest of the text may be broken.
+fn name_error(path: &Path) -> Option<NameError> {
     let wrap = |inner: toml::Value, segment: &Segment| match segment {
         Segment::Map { key } => toml::Table::from_iter([(key.clone(), inner)]).into(),
         _ => vec![inner].into(),
     };
-    NameError::find::<Task>(error.path().iter().rfold(false.into(), wrap))
+    NameError::find::<Task>(path.iter().rfold(false.into(), wrap))
 }

@@ -14,6 +14,8 @@ pub enum Location {
     File(PathBuf),
     /// An `http:` or `https:` URL.
     Web(String),
+    /// An `s3:` URL's bucket, and its key after a `/`. As in AWS's own tools, that is not decoded.
+    S3(String),
     /// A URL of any other scheme.
     Other(String),
 }
@@ -35,6 +37,13 @@ impl FromStr for Location {
             }
             Some((scheme, _)) if scheme == "http" || scheme == "https" => {
                 return Ok(Self::Web(text.into()));
+            }
+            Some((scheme, rest)) if scheme == "s3" => {
+                let path = rest.strip_prefix("//").unwrap_or_default().trim_end_matches('/');
+                return match path.split('/').any(|name| matches!(name, "" | "." | "..")) {
+                    true => Err("it must be s3://BUCKET/KEY, without `//`, `.` or `..` in the key"),
+                    false => Ok(Self::S3(path.into())),
+                };
             }
             Some(_) => return Ok(Self::Other(text.into())),
         };

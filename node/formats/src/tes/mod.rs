@@ -8,6 +8,7 @@ mod location;
 mod outputs;
 mod resources;
 mod steps;
+mod wildcards;
 
 use std::fmt::Display;
 
@@ -128,9 +129,12 @@ pub(crate) fn draft(text: &str) -> Result<Draft, Diagnostic> {
             Source::Text(text) => drop(texts.insert(target, text)),
             Source::Stored(Location::File(source)) => stored.push(Input { source, target }),
             Source::Stored(Location::Web(url)) => stored.push(Input { source: url.into(), target }),
+            Source::Stored(Location::S3(path)) => {
+                stored.push(Input { source: format!("s3://{path}").into(), target })
+            }
             Source::Stored(Location::Other(url)) => unsupported.push(
                 Diagnostic::new(format!("inputs[{at}].url: {url} cannot be fetched"))
-                    .hint("use a path, or a file:, http: or https: URL"),
+                    .hint("use a path, or a file:, http:, https: or s3: URL"),
             ),
         }
     }

@@ -1,9 +1,9 @@
 //! Which of the files that a task leaves go to which URL.
 
-use glob::Pattern;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use smartgrid_proto::{ContainerPath, FileEntry, Form, RelPath};
+use smartgrid_proto::{FileEntry, RelPath};
 
+use super::wildcards::Wildcards;
 use super::{FileType, Location, TaskOutput, in_field, place};
 
 const IN_A_URL: &AsciiSet =
@@ -19,37 +19,47 @@ pub struct Delivery {
     /// Whether that is known to be a directory.
     pub(super) is_directory: bool,
     url: String,
-    wildcards: Option<Wildcards>,
-}
-
-#[derive(Debug, Clone)]
-struct Wildcards {
-    pattern: Pattern,
-    /// What is taken off the start of a match, both without their first `/`.
-    prefix: String,
+    /// With what is taken off the start of a match, both without their first `/`.
+    wildcards: Option<(Wildcards, String)>,
 }
 
 impl Delivery {
     pub(super) fn new(output: &TaskOutput) -> Result<Self, String> {
-        let (to, url) = (output.url.parse().map_err(in_field("url"))?, output.url.clone());
-        let path = place(&output.path).map_err(in_field("path"))?;
-        let Some(first) = first_wildcard(path.as_str()) else {
+        let (mut url, path) = (output.url.as_str(), place(&output.path).map_err(in_field("path"))?);
+        let to = |url: &str| url.parse().map_err(in_field("url"));
+        let name = path.as_str().rsplit('/').next().unwrap_or_default();
+        let is_name = output.path_prefix.is_none()
+            && !path.as_str().contains(['*', '?'])
+            && !url.ends_with(name);
+        let Some(first) = Wildcards::first_in(path.as_str()).filter(|_| !is_name) else {
             let is_directory =
                 output.kind == Some(FileType::Directory) || output.path.ends_with('/');
-            return Ok(Self { to, path, is_directory, url, wildcards: None });
+            return Ok(Self { to: to(url)?, path, is_directory, url: url.into(), wildcards: None });
         };
         let fixed = &path.as_str()[..first];
         let directory = fixed.rsplit_once('/').and_then(|(directory, _)| directory.parse().ok());
-        let directory =
+        let directory: RelPath =
             directory.ok_or(".path: wildcards can only match below a directory, such as /out/*")?;
-        let prefix = output.path_prefix.as_deref();
-        let prefix = prefix.ok_or(": a `path` with wildcards needs a `path_prefix`")?;
-        let prefix = prefix.strip_prefix('/').filter(|prefix| fixed.starts_with(prefix));
-        let prefix = prefix
-            .ok_or_else(|| format!(".path_prefix: it must be /{fixed}, or a start of that"))?;
-        let pattern = pattern(path.as_str()).map_err(in_field("path"))?;
-        let wildcards = Some(Wildcards { pattern, prefix: prefix.into() });
-        Ok(Self { to, path: directory, is_directory: true, url, wildcards })
+        let prefix = match output.path_prefix.as_deref() {
+            Some(prefix) => (prefix.strip_prefix('/').filter(|prefix| fixed.starts_with(prefix)))
+                .ok_or_else(|| {
+                format!(".path_prefix: it must be /{fixed}, or a start of that")
+            })?,
+            // Nextflow takes braces and brackets for a name, with which it ends the URL too.
+            None => {
+                let above = url.strip_suffix(&path.as_str()[directory.as_str().len()..]);
+                url = above.ok_or(": a `path` with wildcards needs a `path_prefix`")?;
+                directory.as_str()
+            }
+        };
+        let wildcards = Wildcards::new(path.as_str()).map_err(in_field("path"))?;
+        let wildcards = Some((wildcards, prefix.into()));
+        Ok(Self { to: to(url)?, path: directory, is_directory: true, url: url.into(), wildcards })
+    }
+
+    /// Whether it names one file or directory.
+    pub fn is_plain(&self) -> bool {
+        self.wildcards.is_none()
     }
 
     /// Those of a task's results that belong to it, each with its path below the URL. The output
@@ -68,9 +78,9 @@ impl Delivery {
                     .next()
                     .filter(|_| entry.blob().is_some() && self.url.ends_with('/')),
                 None => Some(&path[self.path.as_str().len()..]),
-                Some(Wildcards { pattern, prefix }) => {
+                Some((wildcards, prefix)) => {
                     let mut places = entry.path.ancestors().chain([path]);
-                    if !places.any(|it| pattern.matches_with(it, Form::MATCHING)) {
+                    if !places.any(|it| wildcards.matches(it)) {
                         continue;
                     }
                     path.strip_prefix(prefix)
@@ -81,10 +91,7 @@ impl Delivery {
                 below.map_err(|_| format!("`path_prefix` leaves /{path} without a name"))?;
             selected.push((entry, below));
         }
-        match selected.is_empty() && self.wildcards.is_none() {
-            true => Err(format!("the output {} is missing", ContainerPath::from(&self.path))),
-            false => Ok(selected),
-        }
+        Ok(selected)
     }
 
     /// Its URL or one below that, in the manner in which the task wrote it.
@@ -92,30 +99,10 @@ impl Delivery {
         let directory = self.url.trim_end_matches('/');
         match below {
             None => self.url.clone(),
-            Some(path) if self.url.starts_with('/') => format!("{directory}/{path}"),
+            Some(path) if self.url.starts_with('/') || matches!(self.to, Location::S3(_)) => {
+                format!("{directory}/{path}")
+            }
             Some(path) => format!("{directory}/{}", utf8_percent_encode(path.as_str(), IN_A_URL)),
         }
     }
-}
-
-fn first_wildcard(path: &str) -> Option<usize> {
-    let is_wild =
-        |&(at, c): &(usize, char)| matches!(c, '*' | '?') || c == '[' && path[at..].contains(']');
-    path.char_indices().find(is_wild).map(|(at, _)| at)
-}
-
-/// From POSIX's notation, in which `\` quotes and `**` is no more than `*`.
-fn pattern(path: &str) -> Result<Pattern, &'static str> {
-    if path.contains("[:") {
-        return Err("write a class such as [:digit:] as a range, [0-9]");
-    }
-    let (mut text, mut characters) = (String::new(), path.chars());
-    while let Some(c) = characters.next() {
-        match c {
-            '\\' => text += &Pattern::escape(&String::from_iter(characters.next())),
-            '*' if text.ends_with('*') => {}
-            _ => text.push(c),
-        }
-    }
-    Pattern::new(&text).map_err(|error| error.msg)
 }

@@ -24,7 +24,7 @@ pub(super) fn action(
     resources: Option<&Resources>,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Action, Diagnostic> {
-    let mut action = Action::default();
+    let mut action = Action { network_if_allowed: true, ..Action::default() };
     let Some(resources) = resources else { return Ok(action) };
     let site = |zone: &String| zone.parse::<SiteName>().map_err(|error| format!(": {error}"));
     let sites = each("resources.zones", &resources.zones, site)?;
@@ -63,7 +63,8 @@ fn set(action: &mut Action, key: &str, value: &str) -> Result<(), &'static str> 
         "gpus" => action.needs.gpus = number()?,
         "network" => {
             action.needs.network =
-                value.to_ascii_lowercase().parse().map_err(|_| "true or false")?
+                value.to_ascii_lowercase().parse().map_err(|_| "true or false")?;
+            action.network_if_allowed = false;
         }
         "retries" => action.retries = number()?,
         "time" => {

@@ -43,17 +43,23 @@ impl SharedFiles {
     ) -> Vec<RelPath> {
         let streams = executors.iter().flat_map(|it| it.stdout.iter().chain(&it.stderr));
         let streams = BTreeSet::from_iter(streams.filter_map(|path| place(path).ok()));
-        let mut blanks = Vec::new();
+        let (mut blanks, mut wanted) = (Vec::new(), BTreeSet::new());
         for Delivery { path, is_directory, .. } in outputs {
             let parent = path.ancestors().last().and_then(|parent| parent.parse().ok());
             match parent {
-                _ if *is_directory => self.add_directory(path.clone()),
+                _ if *is_directory => _ = wanted.insert(path.clone()),
                 _ if streams.contains(path) || self.has(path) => {}
-                Some(parent) => self.add_directory(parent),
+                Some(parent) => _ = wanted.insert(parent),
                 None => {
                     self.files.insert(path.clone());
                     blanks.push(path.clone());
                 }
+            }
+        }
+        // One that lies in another is left for the task to make, whose `mkdir` would else fail.
+        for path in wanted {
+            if !self.has_parent_of(&path) {
+                self.add_directory(path);
             }
         }
         blanks
@@ -92,6 +98,8 @@ impl SharedFiles {
                 _ => self.outermost().collect(),
             };
             action.outputs = yielded.into_iter().cloned().collect();
+            // TES cannot say which outputs are optional, so engines list all and look afterwards.
+            action.optional_outputs = left == 0 && !outputs.is_empty();
             self.files.extend(action.stdout.iter().chain(&action.stderr).cloned());
             let action = action.escaped().and_then(|action| action.validate().map(|()| action));
             let step = action.map(Step::from).map_err(|cause| format!(": {cause}"))?;

@@ -62,6 +62,9 @@ pub(super) fn apply(entry: &KeyValue, builder: &mut Builder) -> Result<()> {
                 builder.add_output(item.offset(), item.parse()?)?;
             }
         }
+        "optional_outputs" => action.optional_outputs = value.flag()?,
+        "merge_outputs" => action.merge_outputs = value.flag()?,
+        "network_if_allowed" => action.network_if_allowed = value.flag()?,
         "checkpoint" => action.checkpoint = value.parse_items()?,
         "checkpoint_every" => action.checkpoint_every = Some(value.parse()?),
         "cores" => action.needs.cores = value.count()?,

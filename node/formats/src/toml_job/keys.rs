@@ -18,7 +18,7 @@ pub(super) const JOB: [&str; 10] = [
 ];
 
 /// Those of one command alone.
-pub(super) const COMMAND: [&str; 14] = [
+pub(super) const COMMAND: [&str; 16] = [
     "command",
     "script",
     "app",
@@ -26,6 +26,8 @@ pub(super) const COMMAND: [&str; 14] = [
     "stdout",
     "stderr",
     "outputs",
+    "optional_outputs",
+    "merge_outputs",
     "metrics",
     "checkpoint",
     "checkpoint_every",
@@ -36,7 +38,7 @@ pub(super) const COMMAND: [&str; 14] = [
 ];
 
 /// Those of a command that, above `[steps]`, hold for every command.
-pub(super) const DEFAULTS: [&str; 25] = [
+pub(super) const DEFAULTS: [&str; 26] = [
     "env",
     "inputs",
     "data",
@@ -50,6 +52,7 @@ pub(super) const DEFAULTS: [&str; 25] = [
     "gpus",
     "time",
     "network",
+    "network_if_allowed",
     "require",
     "requirements",
     "rank",

@@ -154,6 +154,8 @@ impl TomlWriter {
             self.set(key, path.as_ref().map(text));
         }
         self.set("outputs", texts(&action.outputs));
+        self.set("optional_outputs", flag(action.optional_outputs));
+        self.set("merge_outputs", flag(action.merge_outputs));
         self.set("metrics", action.metrics.as_ref().map(text));
         self.set("checkpoint", texts(&action.checkpoint));
         self.set("checkpoint_every", action.checkpoint_every.map(text));
@@ -162,6 +164,7 @@ impl TomlWriter {
         };
         self.set("replace", list(action.replacements.iter().map(replacement)));
         self.needs(&action.needs);
+        self.set("network_if_allowed", flag(action.network_if_allowed));
         if let Some(Layout { mounts, workdir }) = &action.layout {
             self.set("mounts", Some(Vec::from_iter(mounts.iter().map(text))));
             self.set("workdir", workdir.as_ref().map(text));

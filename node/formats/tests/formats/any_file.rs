@@ -36,7 +36,10 @@ fn a_file_of_another_kind_is_called_by_its_name() {
         ("{\n  \"command\": [\"a=b\"]\n}", "other JSON"),
         ("# A job\ncommand: [ls]", "YAML"),
         ("#!/bin/sh\ncommand=ls\n$command", "a script"),
-        ("#!/bin/sh\n#SBATCH -n 4\nsrun a", "a batch script"),
+        ("#SBATCH -n 4\nsrun a", "begin it with a line such as #!/bin/bash"),
+        ("#!/bin/sh\n#PBS -l nodes=1\na", "another batch system"),
+        ("executable = a.sh\narguments = $(Process)\nqueue 3", "an HTCondor submit file"),
+        ("Universe = vanilla\nExecutable = \"a\"\nQueue", "an HTCondor submit file"),
         ("export A=1\n./run", "a shell script"),
         ("```toml\ncommand = ['ls']\n```", "Markdown"),
     ] {

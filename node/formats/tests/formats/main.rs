@@ -8,6 +8,7 @@ mod glue;
 mod jdl;
 mod jsdl;
 mod samples;
+mod sbatch;
 mod settings;
 mod tables;
 mod tes;

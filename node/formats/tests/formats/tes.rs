@@ -69,9 +69,9 @@ fn executors_are_a_pipe_that_hands_on_what_they_share() {
     warned(&draft, "smartgrid fetch");
 
     let [first, second] = stages(&draft)[..] else { panic!("two executors") };
-    assert_eq!(mounts(first), "/etc/tool.conf /out /ref /top /vol /vol/parts");
+    assert_eq!(mounts(first), "/etc/tool.conf /out /ref /top /vol");
     assert_eq!(joined(first.all_outputs()), "etc/tool.conf out ref top vol log/0");
-    assert_eq!(mounts(second), "/etc/tool.conf /log/0 /out /ref /top /vol /vol/parts");
+    assert_eq!(mounts(second), "/etc/tool.conf /log/0 /out /ref /top /vol");
     assert_eq!(joined(second.all_outputs()), "log/0 out/report top vol/parts");
     assert_eq!([first.ignore_error, second.ignore_error], [true, false]);
     assert_eq!(joined([first, second].iter().flat_map(|it| &it.needs.image)), "one two");
@@ -134,7 +134,8 @@ fn a_bad_task_is_refused_with_the_field_at_fault() {
         (resources(json!({ "cpu_cores": 0.5 })), "a whole number of cores"),
         (task(json!({ "executors": [] })), "from 1 to 100 `executors`"),
         (with_executor(json!({ "command": [] })), "executors[0].command: it is empty"),
-        (with_executor(json!({ "command": "true" })), "expected a sequence"),
+        (with_executor(json!({ "command": "true" })), "executors[0].command: invalid type"),
+        (task(json!({ "tags": { "a": 1 } })), "tags.a: invalid type: integer"),
         (with_executor(json!({ "image": "--privileged" })), "executors[0].image"),
         (with_executor(json!({ "workdir": "here" })), "executors[0].workdir"),
         (with_executor(json!({ "stdin": "/etc/passwd" })), "/etc/passwd is no input"),
@@ -190,7 +191,28 @@ fn results_go_below_their_output_s_url() {
     let plain = |path| urls(json!({ "url": "/to", "path": path }), &results);
     assert_eq!(plain("/out/d.txt").unwrap(), "/to /to/e");
     assert_eq!(urls(json!({ "url": "/to/", "path": "/outer" }), &results).unwrap(), "/to/outer");
-    assert_eq!(plain("/out/a").unwrap_err(), "the output /out/a is missing");
+    assert_eq!(plain("/out/a").unwrap(), "");
+}
+
+#[test]
+fn braces_and_double_stars_match_as_engines_mean_them() {
+    let results = ["w/a.bai", "w/a.bam", "w/a.txt", "w/b[1]", "w/d/e/f.txt", "w/{x}"];
+    let wild = |path| urls(json!({ "url": "/to", "path": path, "path_prefix": "/w" }), &results);
+    assert_eq!(wild("/w/*.{bam,bai}").unwrap(), "/to/a.bai /to/a.bam");
+    assert_eq!(wild("/w/{a.{b*m,c},d/*/*}").unwrap(), "/to/a.bam /to/d/e/f.txt");
+    assert_eq!(wild("/w/**.txt").unwrap(), "/to/a.txt /to/d/e/f.txt");
+    assert_eq!(wild("/w/d**").unwrap(), "/to/d/e/f.txt");
+    let named =
+        |name: &str, url: &str| urls(json!({ "url": url, "path": format!("/w/{name}") }), &results);
+    assert_eq!(named("a.{bam,bai}", "/to/a.{bam,bai}").unwrap(), "/to/a.bai /to/a.bam");
+    for (name, url) in [("b[1]", "/to/b[1]"), ("b[1]", "/other"), ("{x}", "/to/{x}")] {
+        assert_eq!(named(name, url).unwrap(), url);
+    }
+    let many = format!("/w/{}", "{a,b}".repeat(40));
+    refused(
+        task(json!({ "outputs": [{ "url": "/", "path": many, "path_prefix": "/" }] })),
+        "over 256",
+    );
 }
 
 #[test]

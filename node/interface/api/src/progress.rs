@@ -24,6 +24,9 @@ pub struct StepView {
     /// The outputs of its command, with their placeholders.
     #[serde(default)]
     pub outputs: Vec<RelPath>,
+    /// Whether all its tasks' outputs belong in one directory.
+    #[serde(default)]
+    pub merge_outputs: bool,
     /// Its own so far, in all its runs. Those of its parts are not among them.
     pub tasks: TaskCounts,
 }

@@ -115,7 +115,7 @@ pub enum Command {
         override_usage = "smartgrid submit [OPTIONS] FILE\n       smartgrid submit [OPTIONS] -- COMMAND..."
     )]
     Submit {
-        /// A job file, in TOML, JSDL, JDL, XPDL or TES; options override what it says
+        /// A job file in TOML, JSDL, JDL, XPDL or TES, or an sbatch script and its arguments; options override what it says
         #[arg(value_name = "FILE")]
         file: Vec<PathBuf>,
         /// The program to run, and its arguments
@@ -150,16 +150,16 @@ pub enum Command {
         override_usage = "smartgrid check [OPTIONS] FILE\n       smartgrid check [OPTIONS] -- COMMAND..."
     )]
     Check {
-        /// A job file, in TOML, JSDL, JDL, XPDL or TES; options override what it says
+        /// A job file in TOML, JSDL, JDL, XPDL or TES, or an sbatch script and its arguments; options override what it says
         #[arg(value_name = "FILE")]
-        file: Option<PathBuf>,
+        file: Vec<PathBuf>,
         /// The program to run, and its arguments
         #[arg(last = true)]
         command: Vec<String>,
         #[command(flatten)]
         options: Box<JobOptions>,
     },
-    /// Print a JSDL, JDL, XPDL or TES file as a TOML job, whose paths start from the same directory
+    /// Print an sbatch script, or a JSDL, JDL, XPDL or TES file, as a TOML job, whose paths start from the same directory
     Convert {
         /// The job file
         file: PathBuf,
@@ -355,21 +355,19 @@ impl Command {
                 let job = prepare::from_arguments(&[], &command, *options, &stdin)?;
                 run::run(&client()?, job, source).await
             }
-            Self::Check { file: Some(file), .. }
-                if file.extension().is_some_and(|it| it == "rhai") =>
+            Self::Check { file, .. }
+                if file.first().and_then(|it| it.extension()).is_some_and(|it| it == "rhai") =>
             {
-                Err(Failure::bad_input(format!("{} is a script, not a job", file.display()))
+                Err(Failure::bad_input(format!("{} is a script, not a job", file[0].display()))
                     .hint("`smartgrid ant check` and `smartgrid policy check` read those"))
             }
             Self::Rerun(options) => rerun::rerun(&client()?, *options, json).await,
             Self::Check { file, command, options } if options.resume.is_some() => {
                 let stdin = StdinOptions::default();
-                let job = prepare::from_arguments(file.as_slice(), &command, *options, &stdin)?;
+                let job = prepare::from_arguments(&file, &command, *options, &stdin)?;
                 resume::check(&client()?, job, json).await
             }
-            Self::Check { file, command, options } => {
-                check::check(file.as_slice(), &command, *options, json)
-            }
+            Self::Check { file, command, options } => check::check(&file, &command, *options, json),
             Self::Convert { file } => prepare::convert(&file, json),
             Self::Agreements(JobArgument { job }) => show::agreements(&client()?, job, json).await,
             Self::Rules(command) => command.run(json),

@@ -8,7 +8,6 @@ use axum::http::Method;
 use axum::routing::{MethodFilter, MethodRouter, on};
 use smartgrid_api::PREFIX;
 
-use crate::Node;
 use crate::files::{self, archive, downloads, upload};
 use crate::http::openapi::{self, DescribeAnswer, Operation, Signature};
 use crate::jobs::{self, agreements, control, custody, explain, job_files, list, submit};
@@ -18,6 +17,7 @@ use crate::resume::{earlier, forecast};
 use crate::running::visits;
 use crate::sites::{self, ants, invites, revocations};
 use crate::tasks::{self, logs, progress, results};
+use crate::{Node, tes};
 
 /// Who may use a route.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,10 +29,13 @@ pub(crate) enum Access {
     Operator,
     /// Anyone.
     Open,
+    /// Whoever has a token, which may come as a password. Their paths are below [`tes::PREFIX`].
+    Tes,
 }
 
 impl Access {
-    pub(crate) const ALL: [Self; 4] = [Self::Job, Self::Token, Self::Operator, Self::Open];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Job, Self::Token, Self::Operator, Self::Open, Self::Tes];
 
     pub(crate) fn tag(self) -> &'static str {
         match self {
@@ -40,6 +43,7 @@ impl Access {
             Self::Token => "node",
             Self::Operator => "operator",
             Self::Open => "open",
+            Self::Tes => "tes",
         }
     }
 
@@ -49,12 +53,16 @@ impl Access {
             Self::Token => for_any_token(),
             Self::Operator => for_the_operator(),
             Self::Open => for_anyone(),
+            Self::Tes => of_tes(),
         }
     }
 
     /// Its routes, still without the check of their callers.
     pub(crate) fn router(self) -> Router<Arc<Node>> {
-        self.routes().into_iter().fold(Router::new(), |all, it| all.route(&it.path, it.handler))
+        // The router cannot tell a parameter from a verb after it, so the handler does.
+        let add =
+            |all: Router<_>, it: Route| all.route(it.path.trim_end_matches(":cancel"), it.handler);
+        self.routes().into_iter().fold(Router::new(), add)
     }
 }
 
@@ -176,6 +184,18 @@ fn for_anyone() -> Vec<Route> {
             .at_the_root()
             .raw(&["text/plain"], operator::health),
     ]
+}
+
+fn of_tes() -> Vec<Route> {
+    let routes = [
+        get("/service-info", "getTesService", "The service, and the caller's storage")
+            .json(tes::routes::service_info),
+        get("/tasks", "listTesTasks", "The caller's tasks, the newest first").json(tes::list::list),
+        post("/tasks", "createTesTask", "Create a task").json(tes::routes::create),
+        get("/tasks/{id}", "getTesTask", "How a task stands").json(tes::routes::get),
+        post("/tasks/{id}:cancel", "cancelTesTask", "Cancel it").json(tes::routes::cancel),
+    ];
+    routes.map(Route::at_the_root).into()
 }
 
 pub(crate) struct Route {

@@ -16,6 +16,8 @@ const INTERPRETERS: [&str; 11] =
 const WRAPPERS: [&str; 9] =
     ["env", "nice", "ionice", "nohup", "stdbuf", "taskset", "time", "timeout", "srun"];
 
+const SUBMIT_IT: &str = "submit the script as a job file, with `smartgrid submit SCRIPT`";
+
 struct Directives {
     prefix: &'static str,
     /// Whether a directive's words ask for an array of tasks.
@@ -134,17 +136,22 @@ fn check_script(name: &str, text: &[u8], action: &Action) -> Result<Option<Strin
         };
         if is_array(&line[prefix.len()..]) && !index.iter().any(|it| action.env.contains_key(*it)) {
             let message = format!(
-                "{name}:{number}: `{line}` asks for an array of tasks, but {prefix} lines are not read"
+                "{name}:{number}: `{line}` asks for an array of tasks, but a command's {prefix} lines are not read"
             );
             let hint =
                 format!("ask for the array with --array NUMBERS --env '{}={{{{task}}}}'", index[0]);
+            let hint = if *prefix == "#SBATCH" { format!("{SUBMIT_IT}, or {hint}") } else { hint };
             return Err(Problem::new(Code::Invalid, message).hint(&hint));
         }
         found.push(line.to_owned());
     }
     Ok((!found.is_empty()).then(|| {
+        let remedy = match found[0].starts_with("#SBATCH") {
+            true => SUBMIT_IT,
+            false => "ask with --cores, --memory, --gpus and --time instead",
+        };
         format!(
-            "these lines of {name} have no effect here; ask with --cores, --memory, --gpus and --time instead: {}",
+            "these lines of {name} have no effect in a command; {remedy}: {}",
             found[..found.len().min(20)].join("; ")
         )
     }))

@@ -21,7 +21,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use smartgrid_api::{Code, Problem};
-use smartgrid_formats::{Files, Input, Sent, for_placeholder};
+use smartgrid_formats::{Files, Input, Sent, for_placeholder, sbatch};
 use smartgrid_proto::{
     Action, Blob, FoundKind, InvalidJob, Job, Plan, RelPath, Step, StepId, TreePart,
     ValidationError, limits,
@@ -180,6 +180,7 @@ impl<F: Folder> Staging<F> {
                     .and_then(|()| finder.make_runnable(program, receives))
                     .or_else(&mut missing)?;
             }
+            own.texts.get(sbatch::SCRIPT).into_iter().for_each(|it| finder.note_ignored_by(it));
             finder.leave_out_outputs()?;
             let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
             let smaller = step.action().and_then(|it| finder.project_without_picked_data(it));

@@ -1,6 +1,6 @@
 //! A step's project and its data: the directories that travel as trees, and that steps share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -146,6 +146,28 @@ impl<F: Folder> Finder<'_, F> {
             }
         }
         Ok(())
+    }
+
+    /// Says so if a script names something that its project ignores.
+    pub(crate) fn note_ignored_by(&mut self, script: &str) {
+        let Some(Directory { left_out, .. }) = self.project else { return };
+        let code = script.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let words =
+            code.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c)));
+        let paths = words.filter_map(|word| word.trim_start_matches('/').parse::<RelPath>().ok());
+        for path in BTreeSet::from_iter(paths) {
+            let is_ignored = |place: &&str| left_out.get(*place) == Some(&LeftOut::Ignored);
+            match path.places().find(is_ignored).and_then(|place| place.parse().ok()) {
+                Some(place) if self.inputs.contains(&place) || self.inputs.contains(&path) => {}
+                Some(place) => _ = self.notices.insert(format!(
+                    "not sending {place}, which the project ignores; add --data {place} if the script reads it, or --output {place} if it writes in it"
+                )),
+                None if self.in_project(&path).is_some_and(|it| it.size().is_none()) => {
+                    self.note_ignored_in(&path)
+                }
+                None => {}
+            }
+        }
     }
 
     /// Says so if the command names a directory of the project that arrives without some files.

@@ -1,7 +1,9 @@
 //! What the server and its clients share below HTTP: TCP's settings, TLS, keys and tokens.
+//! Both also reach web servers and S3 through this crate.
 
 mod certificate;
 mod downloads;
+mod s3;
 mod secrets;
 mod trust;
 
@@ -18,6 +20,7 @@ use tokio::net::TcpStream;
 
 pub use self::certificate::Tls;
 pub use self::downloads::download_settings;
+pub use self::s3::{S3, S3Settings};
 pub use self::secrets::{create_key, create_token, random, random_hex, read_key, read_token};
 pub use self::trust::tls_connector;
 

@@ -4,10 +4,12 @@
 //! reaches. A guest that asks for the network gets a gateway out of that namespace. Where there is
 //! none, it stays on the host's network, and the proxy checks its connections.
 
+pub(crate) mod container;
 mod gateway;
 mod links;
 mod reach;
 
+use std::os::fd::OwnedFd;
 use std::sync::mpsc;
 use std::{io, thread};
 
@@ -31,6 +33,14 @@ pub(crate) enum Network {
 
 /// As [`enter`], and leaves a thread outside to carry the namespace's traffic.
 pub(super) fn enter_behind_gateway(reach: Reach, yields: bool) -> io::Result<Gateway> {
+    let (gateway, sender) = start_gateway(reach, yields)?;
+    enter()?;
+    sender.send(link_to_gateway()?).map_err(|_| io::Error::other("the gateway has died"))?;
+    Ok(gateway)
+}
+
+/// Starts the gateway's thread, which waits for its link.
+fn start_gateway(reach: Reach, yields: bool) -> io::Result<(Gateway, mpsc::Sender<OwnedFd>)> {
     let (gateway, (sender, receiver)) = (Gateway::default(), mpsc::channel());
     let outside = gateway.clone();
     thread::Builder::new().spawn(move || {
@@ -41,7 +51,5 @@ pub(super) fn enter_behind_gateway(reach: Reach, yields: bool) -> io::Result<Gat
             outside.serve(link, &reach);
         }
     })?;
-    enter()?;
-    sender.send(link_to_gateway()?).map_err(|_| io::Error::other("the gateway has died"))?;
-    Ok(gateway)
+    Ok((gateway, sender))
 }

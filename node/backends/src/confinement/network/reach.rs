@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::LazyLock;
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
 use super::Network;
@@ -61,6 +61,10 @@ impl From<GuestNetworks> for Vec<String> {
 }
 
 impl GuestNetworks {
+    pub(crate) fn everything() -> Self {
+        Self(vec![IpNet::default(), Ipv6Net::default().into()])
+    }
+
     /// Whether they give guests all that the host reaches.
     pub fn is_everything(&self) -> bool {
         self.0.contains(&IpNet::default())
@@ -109,11 +113,15 @@ impl Reach {
         Some(name_server.map_or(to, |(ip, _)| (*ip, DNS).into())).filter(|to| self.allows(*to))
     }
 
+    /// The addresses that stand in for the host's name servers.
+    pub(super) fn stand_ins(&self) -> impl Iterator<Item = Ipv4Addr> {
+        (FIRST_NAME_SERVER..).take(self.name_servers.len()).map(Ipv4Addr::from)
+    }
+
     /// The host's `resolv.conf`, with the addresses that stand in for its name servers.
     pub(in crate::confinement) fn resolver_behind_gateway(&self, resolver: &str) -> String {
-        let stand_ins = (FIRST_NAME_SERVER..).take(self.name_servers.len()).map(Ipv4Addr::from);
         let others = resolver.lines().filter(|line| !line.starts_with("nameserver"));
-        let lines = stand_ins.map(|ip| format!("nameserver {ip}\n"));
+        let lines = self.stand_ins().map(|ip| format!("nameserver {ip}\n"));
         lines.chain(others.map(|line| format!("{line}\n"))).collect()
     }
 }

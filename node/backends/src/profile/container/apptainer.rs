@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use smartgrid_proto::Ending;
 
 use super::view::View;
-use super::{Container, mounts};
+use super::{Container, Layer, mounts};
 use crate::confinement::Network;
 use crate::profile::host::{Variables, word};
 
@@ -46,6 +46,9 @@ pub(super) fn invocation(
         words.push("--nv".into());
     } else if view.devices().next().is_some() {
         words.push("--rocm".into());
+    }
+    if let Some(Layer::Directory(directory)) = &view.layer {
+        words.push(format!("--overlay={}", word(directory)?));
     }
     words.extend(mounts::options(&view.mounts)?);
     words.push(match file(container) {

@@ -1,7 +1,7 @@
 //! A runtime as it is called on this machine, and the containers that it keeps for a runner.
 
 use std::fs::{self, DirBuilder};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +12,10 @@ use smartgrid_proto::message::Terminal;
 
 use super::{Containers, Runtime};
 use crate::account::{self, Account};
+use crate::confinement::{Gateway, Policy, container};
 use crate::profile::tool::Tool;
 use crate::profile::{ProfileFault, host};
+use crate::scratch::SlotDir;
 use crate::{Settings, processes};
 
 const PREFIX: &str = "smartgrid-";
@@ -76,6 +78,21 @@ impl Engine {
         );
         words.push(name.into());
         Ok(words)
+    }
+
+    /// Makes the network that the containers of this slot join. Only Podman can.
+    pub(in crate::profile) fn open_network(
+        &self,
+        policy: &Policy,
+        slot: &SlotDir,
+    ) -> io::Result<Gateway> {
+        let mut member = self.tool.start(&["unshare", "/bin/sh", "-c", "echo $$; read -r _"])?;
+        let said = member.stdout.take().and_then(|it| BufReader::new(it).lines().next());
+        let id = said.transpose()?.and_then(|line| line.parse().ok()).map(Pid::from_raw);
+        let id = id.ok_or_else(|| io::Error::other("`podman unshare` fails"));
+        let gateway = id.and_then(|id| container::open(policy, id, &slot.network()));
+        // This closes its standard input.
+        member.wait().and(gateway)
     }
 
     /// Kills and removes a container, if it exists. A failure is left for a sweep.

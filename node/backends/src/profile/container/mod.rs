@@ -6,6 +6,7 @@
 
 mod apptainer;
 mod engine;
+mod layer;
 mod mounts;
 mod oci;
 mod view;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use smartgrid_proto::{Ending, Image, Limit, Size, Stream};
 
 pub(crate) use self::engine::Engine;
+pub(crate) use self::layer::Layer;
 use self::view::View;
 pub(crate) use self::wrapper::Wrapper;
 use super::{FirstProcess, ProfileFault, tool};
@@ -125,7 +127,7 @@ impl Container {
         if let Some(Err(ending)) = task.layout.as_ref().map(|it| mounts::prepare(slot, it)) {
             return Ok(Exit::bare(ending));
         }
-        let view = View::new(policy, slot, task)?;
+        let view = View::new(&self.engine, policy, slot, task)?;
         let (arguments, variables) = match self.engine.runtime {
             Runtime::Apptainer => apptainer::invocation(self, &view)?,
             Runtime::Podman | Runtime::Docker => oci::invocation(self, &view)?,
@@ -146,11 +148,11 @@ impl Container {
             },
             ..task.clone()
         };
-        let exit = run(&runtime, &FirstProcess::Runtime(Wrapper::new(slot, view.name.clone())));
+        let exit = run(&runtime, &FirstProcess::Runtime(Wrapper::new(&view)));
         let exit = exit.map(|exit| Exit { ending: self.interpret(&exit, &view), ..exit });
         self.engine.remove(&view.name);
         processes::kill_descendants(drop);
-        exit
+        view.layer.iter().try_for_each(Layer::remove).and(exit)
     }
 
     /// The task's ending, given the runtime's.

@@ -8,15 +8,15 @@ use smartgrid_proto::{Ending, Limit};
 use super::view::View;
 use super::{Container, Runtime, engine, mounts};
 use crate::confinement::Network;
+use crate::confinement::container::name_servers;
 use crate::profile::host::{Variables, word};
 use crate::protocol::Command;
 
-const COMMON: [&str; 9] = [
+const COMMON: [&str; 8] = [
     "--interactive",
     // The kernel spares a container's first process the signals that it has no handler for.
     "--init",
     "--entrypoint=",
-    "--read-only",
     "--cap-drop=all",
     "--security-opt=no-new-privileges",
     "--no-healthcheck",
@@ -52,7 +52,13 @@ pub(super) fn invocation(
         format!("--label={}", engine::label(view.slot.scratch())),
     ]);
     words.extend(view.workdir.iter().map(|path| format!("--workdir={path}")));
-    words.extend((view.policy.network != Network::Host).then(|| "--network=none".into()));
+    words.extend(network(view)?);
+    match (&view.layer, container.engine.runtime) {
+        (None, _) => words.push("--read-only".into()),
+        // Images leave directories, even their root, for root to write in without the permission.
+        (Some(_), Runtime::Podman) => words.push("--cap-add=dac_override".into()),
+        (Some(_), _) => {}
+    }
     match container.engine.runtime {
         Runtime::Docker => words.extend(docker(view)),
         _ => words.extend(PODMAN.map(Into::into)),
@@ -64,6 +70,17 @@ pub(super) fn invocation(
     words.extend(view.words.iter().cloned());
     let script = view.variables.get_key_value(Command::SCRIPT);
     Ok((words, Variables::from_iter(script.map(|(name, text)| (name.clone(), text.clone())))))
+}
+
+fn network(view: &View<'_>) -> io::Result<Vec<String>> {
+    Ok(match view.policy.network {
+        Network::Loopback => vec!["--network=none".into()],
+        Network::Public(_) => {
+            let servers = name_servers(view.policy).into_iter().map(|ip| format!("--dns={ip}"));
+            servers.chain([format!("--network=ns:{}", word(&view.slot.network())?)]).collect()
+        }
+        Network::Host => Vec::new(),
+    })
 }
 
 /// Docker's containers are its engine's children, so the helper cannot hold them to limits.

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use super::mounts::{self, Mount};
-use super::{engine, wrapper};
+use super::{Engine, Layer, Runtime, engine, wrapper};
 use crate::confinement::Policy;
 use crate::profile::host::{Variables, word};
 use crate::protocol::Command;
@@ -25,10 +25,13 @@ pub(super) struct View<'a> {
     pub words: Vec<String>,
     /// Whether those begin with the [`wrapper`]'s.
     pub is_wrapped: bool,
+    /// A task with a layout may write anywhere in its image.
+    pub layer: Option<Layer>,
 }
 
 impl<'a> View<'a> {
     pub(super) fn new(
+        runtime: &Engine,
         policy: &'a Policy,
         slot: &'a SlotDir,
         task: &'a Command,
@@ -41,6 +44,10 @@ impl<'a> View<'a> {
         });
         for (name, path) in mounts::seen(task).variables() {
             variables.entry(name.into()).or_insert(word(&path)?);
+        }
+        if runtime.runtime == Runtime::Podman {
+            // The task appears as root, for whom `tar` gives files away, and there is nobody else.
+            variables.entry("TAR_OPTIONS".into()).or_insert_with(|| "--no-same-owner".into());
         }
         let workdir = match &task.layout {
             Some(layout) => layout.workdir.as_ref().map(ToString::to_string),
@@ -58,7 +65,8 @@ impl<'a> View<'a> {
         let is_wrapped = !words.is_empty();
         words.extend([program].into_iter().chain(task.arguments.iter().cloned()));
         let (name, mounts) = (engine::new_name()?, mounts::of(policy, slot, task)?);
-        Ok(Self { policy, slot, task, name, mounts, workdir, variables, words, is_wrapped })
+        let layer = task.layout.as_ref().map(|_| Layer::new(runtime, &name, slot)).transpose()?;
+        Ok(Self { policy, slot, task, name, mounts, workdir, variables, words, is_wrapped, layer })
     }
 
     /// Its NVIDIA GPUs, as CUDA names them.

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
-use super::mounts;
+use super::view::View;
+use super::{Layer, mounts};
 use crate::helper::program;
 use crate::profile::host::word;
 use crate::protocol::Command;
@@ -32,12 +33,13 @@ const PAUSE: &[u8] = b"sleep\x000.101\0";
 pub(crate) struct Wrapper {
     /// The name of its container.
     pub container: String,
+    pub layer: Option<Layer>,
     waiting: PathBuf,
 }
 
 impl Wrapper {
-    pub(super) fn new(slot: &SlotDir, container: String) -> Self {
-        Self { container, waiting: slot.tmp().join(WAITING) }
+    pub(super) fn new(View { name, layer, slot, .. }: &View<'_>) -> Self {
+        Self { container: name.clone(), layer: layer.clone(), waiting: slot.tmp().join(WAITING) }
     }
 
     /// Whether the task's first process has ended, and others have not.

@@ -8,6 +8,7 @@ mod repeat_filter;
 pub(crate) mod rerun;
 pub(crate) mod resume;
 pub(crate) mod run;
+mod sbatch;
 pub(crate) mod software;
 pub(crate) mod stale;
 pub(crate) mod stdin;

@@ -4,12 +4,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use smartgrid_formats::{Draft, MAX_FILE_BYTES, Sent, read_job};
+use smartgrid_formats::{Draft, Format, MAX_FILE_BYTES, Sent, read_job};
 use smartgrid_proto::{Action, Job, Sweep};
 use smartgrid_staging::{LocalFolder, Staging, check_directives, read_up_to};
 
 use super::invocation::Invocation;
 use super::options::JobOptions;
+use super::sbatch;
 use super::software::Software;
 use super::stdin::StdinOptions;
 use crate::output::write_bytes;
@@ -59,6 +60,9 @@ pub(crate) fn convert(path: &Path, json: bool) -> Result<()> {
         return print_json(&json!({ "format": format, "toml": toml, "warnings": warnings }));
     }
     warnings.iter().for_each(warn);
+    if draft.format == Format::Sbatch {
+        note("save it in the directory that the script is submitted from, which is its `project`");
+    }
     // It is a file, and not a message: nothing in it may be made safe for a terminal.
     write_bytes(io::stdout(), toml.as_bytes())
 }
@@ -85,6 +89,8 @@ pub(crate) fn unstaged(
     read: impl FnOnce(&Path, Option<&Sweep>) -> Result<Draft>,
 ) -> Result<Unstaged> {
     let sweep = options.sweep()?;
+    let neither =
+        || Failure::bad_input("give either one job file, or `--` and a command").hint(COMMAND_HINT);
     let (format, mut job, mut sent, base) = match (files, command.split_first()) {
         ([], None) if let Some(shell) = options.shell() => {
             ("command".into(), Job::from(shell), vec![Sent::default()], LocalFolder(PathBuf::new()))
@@ -112,14 +118,20 @@ pub(crate) fn unstaged(
                 LocalFolder(PathBuf::new()),
             )
         }
-        ([file], None) => {
-            let Draft { format, job, sent, .. } = read(file, sweep.as_ref())?;
-            (format.to_string(), job, sent, folder_of(file))
+        ([file, more @ ..], _) => {
+            let has_arguments = !more.is_empty() || !command.is_empty();
+            let draft = read(file, sweep.as_ref());
+            let draft = if has_arguments && !file.is_file() { Err(neither()) } else { draft }?;
+            if draft.format == Format::Sbatch {
+                let more = more.iter().map(|word| word.to_string_lossy().into_owned());
+                let arguments = Vec::from_iter(more.chain(command.iter().cloned()));
+                return sbatch::unstaged(draft, file, &arguments, options, sweep);
+            } else if has_arguments {
+                return Err(neither());
+            }
+            (draft.format.to_string(), draft.job, draft.sent, folder_of(file))
         }
-        _ => {
-            return Err(Failure::bad_input("give either one job file, or `--` and a command")
-                .hint(COMMAND_HINT));
-        }
+        ([], None) => return Err(neither()),
     };
     options.apply(&mut job, &mut sent, sweep, !files.is_empty())?;
     Ok(Unstaged { format, job, sent, base })

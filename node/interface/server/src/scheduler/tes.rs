@@ -2,14 +2,13 @@
 //!
 //! Each method decides and writes in one call on the event loop, so nothing can come in between.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use smartgrid_api::MAX_PAGE;
 use smartgrid_datastore::meet::Site;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_magate::{MaGate, Refused, Submission};
-use smartgrid_proto::{JobId, JobState, Outcome, Span, TaskIndex, Time, Timestamp, UserName};
+use smartgrid_proto::{JobId, Span, TaskIndex, Time, Timestamp};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
@@ -121,7 +120,7 @@ impl Scheduler {
             let task = find(magate, store, id)?.filter(|it| it.record.is_seen_by(&caller));
             Ok(task.map(|TaskSnapshot { record, .. }| match record.phase {
                 Phase::Fetching { .. } => abandon(store, id, record, None),
-                Phase::Submitted => magate.cancel(store, now, id),
+                Phase::Submitted | Phase::Started { .. } => magate.cancel(store, now, id),
                 Phase::Abandoned { .. } | Phase::Delivered { .. } => {}
             }))
         })
@@ -139,11 +138,9 @@ impl Scheduler {
         self.try_ask(move |magate, store, _| {
             let (records, mut due) =
                 (store.scan_back::<Records>(..before, SWEPT_PER_CALL)?, Vec::new());
-            for (id, Record { phase, .. }) in &records {
-                match (phase, magate.jobs().status(store, *id)?.map(|job| job.state())) {
-                    (Phase::Fetching { .. }, _) | (Phase::Submitted, Some(JobState::Succeeded)) => {
-                        due.push(*id)
-                    }
+            for (id, record) in &records {
+                match (&record.phase, magate.jobs().status(store, *id)?) {
+                    _ if pending_work(magate, store, *id, record)?.is_some() => due.push(*id),
                     (Phase::Abandoned { at, .. }, _) if now < *at + keep => {}
                     (_, None) => {
                         store.delete::<Records>(id);
@@ -162,15 +159,12 @@ impl Scheduler {
         self.try_ask(move |magate, store, _| {
             let record =
                 store.get::<Records>(&id)?.filter(|_| store.row::<InProgress>(&id).is_none());
-            let (Some(record), cancelled) = (record, CancellationToken::new()) else {
-                return Ok(None);
+            let work = record.map(|record| pending_work(magate, store, id, &record)).transpose()?;
+            let Some(work) = work.flatten() else { return Ok(None) };
+            let cancelled = match &work {
+                PendingWork::Fetch(_, cancelled) => cancelled.clone(),
+                PendingWork::Deliver => CancellationToken::new(),
             };
-            let work =
-                match (&record.phase, magate.jobs().status(store, id)?.map(|job| job.state())) {
-                    (Phase::Fetching { .. }, _) => PendingWork::Fetch(record, cancelled.clone()),
-                    (Phase::Submitted, Some(JobState::Succeeded)) => PendingWork::Deliver,
-                    _ => return Ok(None),
-                };
             store.set::<InProgress>(id, cancelled);
             Ok(Some(work))
         })
@@ -194,8 +188,8 @@ impl Scheduler {
                 (Some(record), Ok((job, document))) => {
                     match magate.submit_as(store, now, Some(id), job) {
                         Ok(_) => {
-                            store
-                                .put::<Records>(&id, &Record { phase: Phase::Submitted, ..record });
+                            let phase = Phase::Started { after_error: None };
+                            store.put::<Records>(&id, &Record { phase, ..record });
                             store.put::<Documents>(&id, &document);
                         }
                         Err(Refused::DiskFull | Refused::TooManyJobs | Refused::TooManyQueues) => {
@@ -216,18 +210,18 @@ impl Scheduler {
         .await
     }
 
-    /// The outcome of a task's last executor, and its document. Without one, it ends the claim.
+    /// A task whose outputs are to be written, and its document. Otherwise it ends the claim.
     pub(crate) async fn begin_tes_delivery(
         &self,
         id: JobId,
-    ) -> Result<Option<(Option<UserName>, Arc<Outcome>, Document)>> {
+    ) -> Result<Option<(TaskSnapshot, Document)>> {
         self.try_ask(move |magate, store, _| {
-            let last = |mut it: TaskSnapshot| Some((it.record.user, it.reports.pop()?.outcome?));
-            let Some((user, last)) = find(magate, store, id)?.and_then(last) else {
+            let Some(task) = find(magate, store, id)?.filter(TaskSnapshot::has_outputs_to_write)
+            else {
                 store.unset::<InProgress>(&id);
                 return Ok(None);
             };
-            Ok(Some((user, last, document(store, id)?)))
+            Ok(Some((task, document(store, id)?)))
         })
         .await
     }
@@ -236,14 +230,12 @@ impl Scheduler {
         &self,
         id: JobId,
         document: Document,
-        failure: Option<String>,
+        phase: Phase,
     ) -> Result<()> {
         self.try_ask(move |magate, store, now| {
-            if failure.is_none() {
+            if matches!(phase, Phase::Delivered { failure: None, .. }) {
                 magate.note_fetch(store, now, id)?;
             }
-            let phase = Phase::Delivered { at: SystemTime::now().into(), failure };
-            store.unset::<InProgress>(&id);
             if let Some(record) = store.get::<Records>(&id)? {
                 store.put::<Records>(&id, &Record { phase, ..record });
                 store.put::<Documents>(&id, &document);
@@ -252,6 +244,23 @@ impl Scheduler {
         })
         .await
     }
+}
+
+fn pending_work(
+    magate: &MaGate,
+    store: &Store,
+    id: JobId,
+    record: &Record,
+) -> Result<Option<PendingWork>, StoreError> {
+    Ok(match record.phase {
+        Phase::Fetching { .. } => {
+            Some(PendingWork::Fetch(record.clone(), CancellationToken::new()))
+        }
+        Phase::Submitted | Phase::Started { .. } => snapshot(magate, store, id, record.clone())?
+            .filter(TaskSnapshot::has_outputs_to_write)
+            .map(|_| PendingWork::Deliver),
+        Phase::Abandoned { .. } | Phase::Delivered { .. } => None,
+    })
 }
 
 fn find(magate: &MaGate, store: &Store, id: JobId) -> Result<Option<TaskSnapshot>, StoreError> {
@@ -266,7 +275,7 @@ fn snapshot(
     record: Record,
 ) -> Result<Option<TaskSnapshot>, StoreError> {
     let job = magate.jobs().status(store, id)?;
-    if job.is_none() && matches!(record.phase, Phase::Submitted | Phase::Delivered { .. }) {
+    if job.is_none() && !matches!(record.phase, Phase::Fetching { .. } | Phase::Abandoned { .. }) {
         return Ok(None);
     }
     let reports = magate.jobs().tasks(store, id, TaskIndex(0), MAX_PAGE)?;

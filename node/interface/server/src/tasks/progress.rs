@@ -38,6 +38,7 @@ fn step(step: &Step) -> StepView {
         when: step.when,
         parts: step.body.parts().into_iter().map(part).collect(),
         outputs: step.action().into_iter().flat_map(Action::all_outputs).cloned().collect(),
+        merge_outputs: step.action().is_some_and(|action| action.merge_outputs),
         tasks: TaskCounts::default(),
     }
 }

@@ -36,7 +36,10 @@ pub(crate) fn task_view(report: &TaskReport, may_read: bool) -> TaskView {
                 "was given up as lost, but then {ending}; its result is kept, and `retry` goes on from it"
             ))
         }
-        _ if report.state == TaskState::Succeeded => None,
+        _ if report.state == TaskState::Succeeded => {
+            let left_out = report.outcome.as_ref().and_then(|outcome| outcome.left_out.as_ref());
+            left_out.map(|cause| format!("succeeded, but {cause}, and was left out"))
+        }
         Some(ending) => Some(ending.to_string()),
         None => report.reason.as_ref().map(|reason| match report.state {
             TaskState::Skipped => format!("was skipped: {reason}"),

@@ -40,8 +40,10 @@ pub(super) fn job(
             Source::Text(text) => collector.add_text(&path, text),
             Source::Stored(location) => {
                 let origin = node.tes.storage.for_reading(user, location).map_err(io::Error::other);
-                origin
-                    .and_then(|origin| origin.read(&path, &mut |path, it| collector.add(path, it)))
+                let is_directory = input.kind == Some(FileType::Directory);
+                origin.and_then(|origin| {
+                    origin.read(&path, is_directory, &mut |path, it| collector.add(path, it))
+                })
             }
         };
         let from = input.url.iter().map(|url| format!(" from {url}")).collect::<String>();

@@ -14,7 +14,8 @@ use tokio::time::{interval, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info};
 
-use super::record::{Document, Phase, Record};
+use super::deliver::Delivered;
+use super::record::{DeliveryAfterError, Document, Phase, Record};
 use super::{deliver, fetch};
 use crate::jobs::submit::inputs;
 use crate::scheduler::tes::PendingWork;
@@ -53,7 +54,11 @@ pub(super) async fn advance(node: Arc<Node>, id: JobId) {
             Some(PendingWork::Fetch(record, cancelled)) => {
                 fetch_and_submit(&node, id, &record, cancelled).await
             }
-            Some(PendingWork::Deliver) => write_outputs(&node, id).await,
+            Some(PendingWork::Deliver) => {
+                // Its job may be retried, and end again, while outputs are written.
+                while write_outputs(&node, id).await? {}
+                Ok(())
+            }
             None => Ok(()),
         }
     };
@@ -118,32 +123,34 @@ async fn fetch_and_submit(
     }
 }
 
-async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<()> {
+/// Says whether there were any to write.
+async fn write_outputs(node: &Arc<Node>, id: JobId) -> Result<bool> {
     let _permit = node.tes.deliveries.acquire().await;
-    let Some((user, outcome, mut document)) = node.scheduler.begin_tes_delivery(id).await? else {
-        return Ok(());
+    let Some((task, mut document)) = node.scheduler.begin_tes_delivery(id).await? else {
+        return Ok(false);
     };
-    let writer = Arc::clone(node);
+    let (writer, failed) = (Arc::clone(node), task.failed_attempt());
     let delivered = spawn_blocking(move || {
-        let mut written = Vec::new();
-        let delivered = document.task().and_then(|mut task| {
-            deliver::outputs(
-                &writer,
-                id,
-                user.as_ref(),
-                &mut task,
-                &outcome.outputs,
-                &mut written,
-            )?;
+        let last = task.reports.iter().rev().find_map(|report| report.outcome.as_deref());
+        let (user, results) = (task.record.user.as_ref(), last.map_or(&[][..], |it| &it.outputs));
+        let mut delivered = Delivered::default();
+        let done = document.task().and_then(|mut task| {
+            deliver::outputs(&writer, id, user, &mut task, results, &mut delivered)?;
             document = Document::new(&task, std::mem::take(&mut document.warnings));
             Ok(())
         });
-        document.written = written;
-        (document, delivered.err())
+        document.written = delivered.written;
+        let missing = delivered.missing.iter().filter(|_| failed.is_none());
+        document.warnings.extend(missing.map(|path| format!("the output {path} was not made")));
+        (document, done.err())
     });
     let (document, failure) = delivered.await?;
     if failure.is_some() {
         info!(job = %id, "a TES task's outputs cannot be written");
     }
-    node.scheduler.finish_tes_delivery(id, document, failure).await
+    let phase = match failed {
+        Some(of) => Phase::Started { after_error: Some(DeliveryAfterError { of, failure }) },
+        None => Phase::Delivered { at: SystemTime::now().into(), failure },
+    };
+    node.scheduler.finish_tes_delivery(id, document, phase).await.map(|()| true)
 }

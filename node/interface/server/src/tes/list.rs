@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use axum::Json;
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use smartgrid_proto::JobId;
@@ -10,7 +13,7 @@ use smartgrid_proto::JobId;
 use super::record::Record;
 use super::state;
 use super::view::{self, TesTaskView, TesView};
-use crate::http::{Caller, NodeState, QueryArg};
+use crate::http::{Caller, NodeState};
 use crate::{ApiError, Result};
 
 /// The specification's default, and its limit.
@@ -19,34 +22,46 @@ const MAX_PAGE: usize = 2047;
 /// A page ends early once it has more bytes than this.
 const MAX_BYTES: usize = 16 << 20;
 
-#[derive(Serialize)]
-pub(super) struct TesTaskPage {
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TesTaskPage {
     tasks: Vec<TesTaskView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_page_token: Option<JobId>,
 }
 
-#[derive(Default)]
-struct TesListOptions {
+#[derive(Default, JsonSchema)]
+pub(crate) struct TesListOptions {
     name_prefix: String,
     state: Option<state::TesState>,
+    #[schemars(rename = "tag_key")]
     tag_keys: Vec<String>,
+    /// Each goes with the key in the same place. An empty one stands for any.
+    #[schemars(rename = "tag_value")]
     tag_values: Vec<String>,
+    #[schemars(range(max = MAX_PAGE))]
     page_size: Option<usize>,
     page_token: Option<JobId>,
     view: TesView,
 }
 
-pub(super) async fn list(
+impl<S: Sync> FromRequestParts<S> for TesListOptions {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        Self::read(Query::try_from_uri(&parts.uri)?.0).map_err(|why| {
+            ApiError::invalid(why).hint(
+                "a list takes name_prefix, state, tag_key, tag_value, page_size, page_token and view",
+            )
+        })
+    }
+}
+
+pub(crate) async fn list(
     node: NodeState,
     caller: Caller,
-    query: QueryArg<Vec<(String, String)>>,
+    options: TesListOptions,
 ) -> Result<Json<TesTaskPage>> {
-    let options = Arc::new(TesListOptions::read(query?.0).map_err(|why| {
-        ApiError::invalid(why).hint(
-            "a list takes name_prefix, state, tag_key, tag_value, page_size, page_token and view",
-        )
-    })?);
+    let options = Arc::new(options);
     let first = JobId { home: node.id().tag(), number: u64::MAX };
     let (mut before, mut tasks, mut bytes) =
         (options.page_token.or(Some(first)), Vec::<TesTaskView>::new(), 0);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use smartgrid_formats::tes::executor_of;
 use smartgrid_magate::{Status, TaskReport};
@@ -18,7 +19,8 @@ const TAIL: u64 = 16 << 10;
 const STOPPED: i32 = 137;
 
 /// The specification's `tesTaskLog`.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "TesTaskLog")]
 pub(super) struct TaskLog {
     logs: Vec<ExecutorLog>,
     metadata: BTreeMap<String, String>,
@@ -32,7 +34,8 @@ pub(super) struct TaskLog {
 }
 
 /// Its `tesExecutorLog`, which must have an exit code, and so is of an executor that has ended.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "TesExecutorLog")]
 struct ExecutorLog {
     #[serde(skip_serializing_if = "Option::is_none")]
     start_time: Option<String>,
@@ -97,7 +100,10 @@ impl TaskLog {
         lines.extend(match &task.record.phase {
             Phase::Fetching { .. } => Some("its inputs are being fetched".into()),
             Phase::Abandoned { failure, .. } | Phase::Delivered { failure, .. } => failure.clone(),
-            Phase::Submitted => None,
+            Phase::Started { after_error: Some(delivery) } => {
+                delivery.failure.clone().filter(|_| task.failed_attempt() == Some(delivery.of))
+            }
+            Phase::Submitted | Phase::Started { .. } => None,
         });
         self.system_logs = Some(lines);
     }

@@ -1,16 +1,16 @@
 //! GA4GH's Task Execution Service, 1.1.
 //!
 //! A task is a job, and has its id. [`lifecycle`] fetches its inputs before that job is submitted,
-//! and writes its outputs once that has succeeded. Its record says how far this has come; all else
+//! and writes its outputs once that has ended. Its record says how far this has come; all else
 //! is read from the job.
 
 mod deliver;
 mod fetch;
 mod lifecycle;
-mod list;
+pub(crate) mod list;
 mod logs;
 pub(crate) mod record;
-mod routes;
+pub(crate) mod routes;
 pub(crate) mod state;
 mod storage;
 pub(crate) mod view;
@@ -19,16 +19,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
-use axum::routing::get;
 use axum::{Router, middleware};
 use smartgrid_formats::tes::Task;
 use tokio::sync::Semaphore;
 
 use crate::Node;
 use crate::http::access;
+use crate::routes::Access;
 
 pub(crate) use self::lifecycle::advance_all;
 pub use self::storage::{Prefix, Storage};
+
+/// Where its routes are. They are under `/v1` too.
+pub(crate) const PREFIX: &str = "/ga4gh/tes/v1";
 
 /// How many tasks' inputs are fetched at once, and how many tasks' outputs written.
 const PARALLEL_TRANSFERS: usize = 8;
@@ -51,12 +54,10 @@ impl Tes {
 }
 
 pub(super) fn routes(node: &Arc<Node>) -> Router<Arc<Node>> {
-    let routes = Router::new()
-        .route("/service-info", get(routes::service_info))
-        .route("/tasks", get(list::list).post(routes::create))
-        .route("/tasks/{id}", get(routes::get).post(routes::cancel))
+    let routes = Access::Tes
+        .router()
         .route_layer(middleware::from_fn_with_state(Arc::clone(node), access::require_token))
         .route_layer(middleware::map_request(routes::password_as_token))
         .layer(DefaultBodyLimit::max(Task::MAX_BYTES));
-    Router::new().nest("/ga4gh/tes/v1", routes.clone()).nest("/v1", routes)
+    Router::new().nest(PREFIX, routes.clone()).nest("/v1", routes)
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_formats::tes::Task;
-use smartgrid_proto::{Timestamp, UserName};
+use smartgrid_proto::{Attempt, Timestamp, UserName};
 
 use crate::http::Caller;
 
@@ -24,10 +25,21 @@ pub(crate) enum Phase {
     Fetching { has_urls: bool },
     /// It will have no job: it was cancelled first, or its inputs or its submission failed.
     Abandoned { at: Timestamp, failure: Option<String> },
-    /// Its job tells how it stands.
+    /// As [`Self::Started`], in a record of store format 1. If such a task has failed, what it has
+    /// left may be older than what is at its URLs by now, and is not written.
     Submitted,
     /// Its job has succeeded, and its outputs are written, unless there is a `failure`.
     Delivered { at: Timestamp, failure: Option<String> },
+    /// Its job tells how it stands, also after an executor's error, as the job may be retried.
+    Started { after_error: Option<DeliveryAfterError> },
+}
+
+/// What an executor that has failed had left of the outputs is written, unless there is a `failure`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct DeliveryAfterError {
+    /// The attempt that has failed.
+    pub(crate) of: Attempt,
+    pub(crate) failure: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -39,7 +51,8 @@ pub(crate) struct Document {
 }
 
 /// The specification's `tesOutputFileLog`.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "TesOutputFileLog")]
 pub(crate) struct Written {
     pub(crate) url: String,
     pub(crate) path: String,

@@ -1,17 +1,17 @@
 //! The routes of the service itself, and of one task.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{Path, Query, Request};
+use axum::extract::{FromRequest, Path, Query, Request};
 use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
 use data_encoding::BASE64;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use smartgrid_formats::Diagnostic;
 use smartgrid_formats::tes::{BACKEND_PARAMETERS, FileType, Location, Source, Task};
 use smartgrid_magate::Refused;
@@ -41,31 +41,64 @@ pub(super) async fn password_as_token(mut request: Request) -> Request {
     request
 }
 
-pub(super) async fn service_info(node: NodeState, caller: Caller) -> Json<Value> {
-    let site = &node.credentials.certificate().name;
-    Json(json!({
-        "id": format!("smartgrid.{}", node.id().tag()),
-        "name": format!("SmartGRID at {site}"),
-        "type": { "group": "org.ga4gh", "artifact": "tes", "version": "1.1.0" },
-        "organization": { "name": site, "url": node.url.as_deref().unwrap_or("http://localhost") },
-        "version": env!("CARGO_PKG_VERSION"),
-        "storage": node.tes.storage.urls(caller.user()),
-        "tesResources_backend_parameters": BACKEND_PARAMETERS,
-    }))
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TesService {
+    id: String,
+    name: String,
+    #[serde(rename = "type")]
+    kind: BTreeMap<&'static str, &'static str>,
+    organization: BTreeMap<&'static str, String>,
+    version: &'static str,
+    /// The URLs below which the caller's tasks may read or write.
+    storage: Vec<String>,
+    #[serde(rename = "tesResources_backend_parameters")]
+    backend_parameters: Vec<&'static str>,
 }
+
+pub(crate) async fn service_info(node: NodeState, caller: Caller) -> Json<TesService> {
+    let site = &node.credentials.certificate().name;
+    let url = node.url.as_deref().unwrap_or("http://localhost");
+    Json(TesService {
+        id: format!("smartgrid.{}", node.id().tag()),
+        name: format!("SmartGRID at {site}"),
+        kind: [("group", "org.ga4gh"), ("artifact", "tes"), ("version", "1.1.0")].into(),
+        organization: [("name", site.to_string()), ("url", url.into())].into(),
+        version: env!("CARGO_PKG_VERSION"),
+        storage: node.tes.storage.urls(caller.user()),
+        backend_parameters: BACKEND_PARAMETERS.into(),
+    })
+}
+
+/// A task that is yet to be read.
+pub(crate) struct TaskBody(Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for TaskBody {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| {
+            let most = Task::MAX_BYTES >> 20;
+            ApiError::invalid(rejection.body_text())
+                .hint(&format!("a task has at most {most} MiB; give large inputs by URL"))
+        })
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TesCreated {
+    id: JobId,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct TesCancelled {}
 
 /// Clients send a task again after an error or a long silence. So this waits for no transfer, and
 /// nothing can fail once the task is written.
-pub(super) async fn create(
+pub(crate) async fn create(
     node: NodeState,
     caller: Caller,
-    body: Result<Bytes, BytesRejection>,
-) -> Result<Json<Value>> {
-    let body = body.map_err(|rejection| {
-        let limit =
-            format!("a task has at most {} MiB; give large inputs by URL", Task::MAX_BYTES >> 20);
-        ApiError::invalid(rejection.body_text()).hint(&limit)
-    })?;
+    TaskBody(body): TaskBody,
+) -> Result<Json<TesCreated>> {
     let (checker, user) = (Arc::clone(&node), caller.user().cloned());
     let checked = spawn_blocking(move || check(&checker.tes.storage, user.as_ref(), &body));
     let (task, plan, document) = checked.await??;
@@ -81,7 +114,7 @@ pub(super) async fn create(
     let shared = Arc::clone(&node);
     let start = |id| drop(tokio::spawn(lifecycle::advance(shared, id)));
     let id = node.scheduler.create_tes_task((record, document), job, is_full, start).await?;
-    Ok(Json(json!({ "id": id })))
+    Ok(Json(TesCreated { id }))
 }
 
 fn check(
@@ -124,14 +157,14 @@ fn check(
     Ok((task, Plan::resume(lowering.job).map_err(Refused::Invalid)?, document))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct TesViewOptions {
+pub(crate) struct TesViewOptions {
     #[serde(default)]
     view: TesView,
 }
 
-pub(super) async fn get(
+pub(crate) async fn get(
     node: NodeState,
     caller: Caller,
     name: PathArg,
@@ -142,14 +175,18 @@ pub(super) async fn get(
     view::of(&node, &caller, id, view).await?.map(Json).ok_or_else(|| no_such_task(&name))
 }
 
-pub(super) async fn cancel(node: NodeState, caller: Caller, name: PathArg) -> Result<Json<Value>> {
+pub(crate) async fn cancel(
+    node: NodeState,
+    caller: Caller,
+    name: PathArg,
+) -> Result<Json<TesCancelled>> {
     let Path(name) = name?;
     let name = name.strip_suffix(":cancel").ok_or_else(|| {
         ApiError::not_found("there is no such route").hint("to cancel, POST to /tasks/ID:cancel")
     })?;
     let id: JobId = name.parse().map_err(|_| no_such_task(name))?;
     let found = node.scheduler.cancel_tes_task(caller, id).await?;
-    found.map(|()| Json(json!({}))).ok_or_else(|| no_such_task(name))
+    found.map(|()| Json(TesCancelled {})).ok_or_else(|| no_such_task(name))
 }
 
 /// Also the answer about another user's task.

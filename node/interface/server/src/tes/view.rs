@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smartgrid_api::Code;
 use smartgrid_formats::tes::Task;
@@ -14,7 +15,7 @@ use super::state::{TaskSnapshot, TesState};
 use crate::http::Caller;
 use crate::{ApiError, Node, Result};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub(crate) enum TesView {
     #[default]
@@ -23,7 +24,7 @@ pub(crate) enum TesView {
     Full,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct TesTaskView {
     pub(super) id: JobId,
     pub(super) state: TesState,
@@ -31,7 +32,7 @@ pub(crate) struct TesTaskView {
     details: Option<Details>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct Details {
     #[serde(flatten)]
     task: Task,

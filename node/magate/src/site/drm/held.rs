@@ -6,8 +6,8 @@ use smartgrid_datastore::{Mark, table};
 use smartgrid_proto::codec::Extensions;
 use smartgrid_proto::message::{Progress, QueueId};
 use smartgrid_proto::{
-    AttemptId, Epoch, Launch, Object, Outcome, PublicKey, Resume, RunnerId, SiteId, Slot, Span,
-    Work, record,
+    AttemptId, Epoch, Launch, Needs, Object, Outcome, PublicKey, Resume, RunnerId, SiteId, Slot,
+    Span, Work, record,
 };
 use tracing::debug;
 
@@ -109,9 +109,15 @@ impl Task {
         slot: &Slot,
         lane: AttemptId,
     ) -> Launch {
-        let Self { number, work, resume, max_time } = self.clone();
+        let Self { number, mut work, resume, max_time } = self.clone();
         debug!(job = %attempt.job, task = %attempt.attempt.task, peer = %home.tag(), "launching");
         let is_guest = is_guest(cx.me(), home, attempt.job);
+        if work.action.network_if_allowed && cx.settings.capacity.network {
+            let needs = Needs { network: true, ..work.action.needs.clone() };
+            if !is_guest || cx.settings.guest_network.allows(&needs) {
+                Arc::make_mut(&mut work).action.needs = needs;
+            }
+        }
         Launch { attempt, number, work, resume, slot: slot.clone(), max_time, is_guest, lane }
     }
 }

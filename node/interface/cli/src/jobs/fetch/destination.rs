@@ -266,7 +266,7 @@ fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-fn is_same_content(one: &Path, other: &Path) -> bool {
+pub(super) fn is_same_content(one: &Path, other: &Path) -> bool {
     let hash =
         |path| Some(blake3::Hasher::new().update_reader(File::open(path).ok()?).ok()?.finalize());
     hash(one).is_some_and(|one| hash(other) == Some(one))

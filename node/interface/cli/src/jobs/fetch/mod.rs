@@ -2,6 +2,7 @@
 
 mod destination;
 mod large_files;
+mod merge;
 mod names;
 mod table;
 mod unpack;
@@ -21,6 +22,7 @@ use smartgrid_proto::{JobId, JobState, Point, StepName};
 use tokio_util::io::SyncIoBridge;
 
 use self::destination::{Destination, FetchSummary, Gathered, Manner};
+use self::merge::{VERSIONS, merge};
 use self::names::Names;
 use self::table::{TABLE, write_table};
 use self::unpack::unpack;
@@ -99,9 +101,21 @@ async fn copy_outputs(
     let failure = |error: io::Error| Failure::file("fetch into", to, innermost(&error));
     let destination = Destination::open(to, status.id, manner).map_err(failure)?;
     let temp_dir = destination.temp_dir();
+    let has_failed = status.ended && status.state != JobState::Succeeded;
+    // A command that `run` has seen succeed is spared this request.
+    let steps_of_job = match has_failed || manner != Manner::AsTheCommand {
+        true => client.get_job::<FlowView>(JobRef::Id(status.id), "/flow").await?.steps,
+        false => Vec::new(),
+    };
+    let is_merged = by.is_empty() && matches!(&steps_of_job[..], [only] if only.merge_outputs);
     // The table comes first, so that it calls no task finished whose files are missing.
     let (rows, mut names) = (Rows::new(client, status.id, &order), Names::by(by));
-    let has_table = write_table(rows, &mut names, &temp_dir.join(TABLE)).await?;
+    let is_sweep = write_table(rows, &mut names, &temp_dir.join(TABLE)).await?;
+    let has_table = is_sweep && !is_merged;
+    if is_sweep && is_merged {
+        // The tasks' own files may have that name.
+        std::fs::remove_file(temp_dir.join(TABLE)).map_err(failure)?;
+    }
     names.check()?;
     if has_table && destination.is_users_file(TABLE) {
         let table = to.join(TABLE);
@@ -113,9 +127,8 @@ async fn copy_outputs(
     }
     // Another job's file must not stand in for one that a lone task has failed to make.
     let mut outputs = BTreeSet::new();
-    if !has_table && status.ended && status.state != JobState::Succeeded {
-        let flow: FlowView = client.get_job(JobRef::Id(status.id), "/flow").await?;
-        let declared = flow.steps.iter().flat_map(|step| &step.outputs);
+    if !is_sweep && has_failed {
+        let declared = steps_of_job.iter().flat_map(|step| &step.outputs);
         outputs =
             declared.flat_map(|it| Point::default().fill(it.as_str())).map(PathBuf::from).collect();
     }
@@ -129,16 +142,35 @@ async fn copy_outputs(
         if unpacked.is_err() && has_table {
             std::fs::remove_file(temp_dir.join(TABLE))?;
         }
+        let clashes = (is_sweep && is_merged).then(|| merge(&temp_dir, &mut large.hashes));
+        let clashes = clashes.transpose()?.unwrap_or_default();
+        if is_merged {
+            // Its directories are not its alone: other jobs have written in them too.
+            outputs = clashes.iter().cloned().chain([VERSIONS.into()]).collect();
+        }
         let is_whole = unpacked.is_ok() && request.is_for_all();
         let gathered =
             Gathered { has_table, has_logs: logs, is_whole, outputs, hashes: large.hashes };
-        Ok((destination.place(gathered)?, unpacked))
+        Ok((destination.place(gathered)?, unpacked, clashes))
     });
     let again =
         |error| failure(error).hint("run the command again; it goes on where it has stopped");
-    let (placed, unpacked) = fetched.await.map_err(io::Error::from).flatten().map_err(again)?;
+    let (placed, unpacked, clashes) =
+        fetched.await.map_err(io::Error::from).flatten().map_err(again)?;
     if let Some((count, aside)) = &placed.moved {
         note(format!("moved {count} earlier file(s) out of the way, to {}", aside.display()));
+    }
+    if let Some(first) = clashes.first() {
+        let more = if clashes.len() > 1 {
+            format!(" and {} more", clashes.len() - 1)
+        } else {
+            String::new()
+        };
+        let (first, versions) = (first.display(), to.join(VERSIONS));
+        warn(format!(
+            "tasks have written different versions of {first}{more}; each task's is in {}",
+            versions.display()
+        ));
     }
     unpacked?;
     if has_all {

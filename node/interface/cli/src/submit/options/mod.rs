@@ -29,7 +29,7 @@ pub struct JobOptions {
     cores: Option<u32>,
     /// Memory to set aside for each task, such as 200M or 4G
     #[arg(long, value_name = "SIZE")]
-    memory: Option<Size>,
+    pub(super) memory: Option<Size>,
     /// Scratch space that the site must have
     #[arg(long, value_name = "SIZE")]
     disk: Option<Size>,
@@ -84,7 +84,7 @@ pub struct JobOptions {
     /// Like --input, but read-only, and shared by a site's tasks
     #[arg(long, value_name = "PATH", value_parser = input)]
     data: Vec<Input>,
-    /// Send a file or directory along, or what an http(s) URL gives
+    /// Send a file or directory along, or what an http(s) or s3 URL gives
     #[arg(long, value_name = "PATH", value_parser = input)]
     input: Vec<Input>,
     /// Bring a file or directory home, or those that match a pattern such as '*.csv'

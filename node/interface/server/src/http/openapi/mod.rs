@@ -41,7 +41,9 @@ fn document() -> Value {
             let mut operation = Operation { json, requests: &mut requests, answers: &mut answers };
             operation.path_parameters(&route.path);
             (route.describe)(&mut operation);
-            paths[&route.path][route.method.as_str().to_lowercase()] = operation.json;
+            let prefix = if access == Access::Tes { crate::tes::PREFIX } else { "" };
+            paths[format!("{prefix}{}", route.path)][route.method.as_str().to_lowercase()] =
+                operation.json;
         }
     }
     // A type that goes both ways is described as it is read, which asks for no more.
@@ -96,7 +98,7 @@ fn outline(route: &Route, access: Access) -> Value {
 
 impl Operation<'_> {
     fn path_parameters(&mut self, path: &str) {
-        for name in path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}')) {
+        for name in path.split('/').filter_map(|it| it.strip_prefix('{')?.split('}').next()) {
             let about = (name == "job").then_some("A job's id, or `last` for the caller's newest.");
             self.parameter("path", name, about.map(Into::into), json!({ "type": "string" }));
         }

@@ -8,6 +8,7 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 use smartgrid_api::{UPGRADE_PROTOCOL, WARRANT_HEADER};
+use smartgrid_formats::tes::Task;
 
 use super::Operation;
 use crate::Result;
@@ -16,6 +17,8 @@ use crate::http::own_api::OwnApi;
 use crate::http::upgrade::Upgrade;
 use crate::http::{Caller, OptionalJson, RequestedJob};
 use crate::jobs::list::Paged;
+use crate::tes::list::TesListOptions;
+use crate::tes::routes::TaskBody;
 
 /// An async function with these arguments.
 pub(crate) trait Signature<Arguments> {
@@ -74,7 +77,12 @@ impl<T: JsonSchema> DescribeArgument for Query<T> {
             let description = field.remove("description");
             let field = match (field.get("anyOf"), field.get("type")) {
                 (Some(choices), _) => choices[0].clone(),
-                (_, Some(Value::Array(types))) => json!({ "type": types[0] }),
+                (_, Some(Value::Array(types))) => {
+                    let kind = types[0].clone();
+                    field.retain(|key, _| key != "default");
+                    field.insert("type".into(), kind);
+                    field.into()
+                }
                 _ => field.into(),
             };
             operation.parameter("query", name, description, field);
@@ -99,6 +107,18 @@ impl<T: JsonSchema> DescribeArgument for OptionalJson<T> {
     fn describe(operation: &mut Operation) {
         <Json<T> as DescribeArgument>::describe(operation);
         operation.json["requestBody"]["required"] = false.into();
+    }
+}
+
+impl DescribeArgument for TaskBody {
+    fn describe(operation: &mut Operation) {
+        <Json<Task> as DescribeArgument>::describe(operation);
+    }
+}
+
+impl DescribeArgument for TesListOptions {
+    fn describe(operation: &mut Operation) {
+        <Query<Self> as DescribeArgument>::describe(operation);
     }
 }
 

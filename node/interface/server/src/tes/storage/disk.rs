@@ -18,7 +18,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 use smartgrid_proto::{RelPath, UserName};
 
-use super::{InputEntry, OnEntry};
+use super::{InputEntry, OnEntry, shown};
 
 /// A path that is allowed.
 #[derive(Debug, Clone)]
@@ -33,8 +33,11 @@ pub(in crate::tes) struct AllowedPath {
     user: Option<UserName>,
 }
 
-/// A path without its links, as far as it exists.
+/// A path without its links, as far as it exists. A relative one is in S3, which has none.
 pub(super) fn resolved(path: &Path) -> PathBuf {
+    if path.is_relative() {
+        return path.to_owned();
+    }
     fs::canonicalize(path).unwrap_or_else(|_| match path.parent().zip(path.file_name()) {
         Some((parent, name)) => resolved(parent).join(name),
         None => path.to_owned(),
@@ -61,11 +64,15 @@ impl AllowedPath {
             return Err("it reaches into the node's own files".into());
         }
         match self.own_parts().find(|(all, own)| path.starts_with(all) && !path.starts_with(own)) {
-            Some((all, _)) => {
-                Err(format!("it reaches into other users' parts of {}", all.display()))
-            }
+            Some((all, _)) => Err(format!("it reaches into other users' parts of {}", shown(all))),
             None => Ok(Self { below, ..self.clone() }),
         }
+    }
+
+    /// Its bucket and key, if it is in S3.
+    pub(in crate::tes) fn object(&self) -> Option<String> {
+        let path = PathBuf::from_iter(self.prefix.iter().chain(&self.below));
+        path.is_relative().then(|| path.display().to_string())
     }
 
     /// Each divided directory, with the user's part of it. A user's name is one plain name.

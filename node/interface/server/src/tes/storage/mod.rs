@@ -1,6 +1,7 @@
 //! The URLs that an operator lets tasks name. Nothing here reaches any other.
 
 mod disk;
+mod s3;
 mod web;
 
 use std::io::{self, Read};
@@ -10,25 +11,27 @@ use std::sync::Arc;
 use serde::Deserialize;
 use smartgrid_formats::tes::Location;
 use smartgrid_proto::{RelPath, UserName};
+use smartgrid_transport::{S3, S3Settings};
 use tracing::warn;
 use url::Url;
 
 pub(super) use self::disk::AllowedPath;
 
-/// A directory on this machine or on a web server, with all that is below it.
+/// A directory on this machine, in S3 or on a web server, with all that is below it.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Prefix(PrefixKind);
 
 #[derive(Debug, Clone)]
 enum PrefixKind {
+    /// On this machine if the path is absolute, and else a bucket's name and a key.
     Directory(PathBuf),
     Web(Url),
 }
 
 impl Prefix {
     /// Whether outputs could go there.
-    pub fn is_local(&self) -> bool {
+    pub fn can_be_written(&self) -> bool {
         matches!(self.0, PrefixKind::Directory(_))
     }
 }
@@ -39,6 +42,7 @@ impl TryFrom<String> for Prefix {
     fn try_from(text: String) -> Result<Self, String> {
         let root = match text.parse()? {
             Location::File(path) => check_path(&path).map(|()| PrefixKind::Directory(path)),
+            Location::S3(path) => Ok(PrefixKind::Directory(path.into())),
             Location::Web(url) => web::prefix(&url).map(PrefixKind::Web),
             Location::Other(_) => Err(UNKNOWN_SCHEME.into()),
         };
@@ -46,17 +50,18 @@ impl TryFrom<String> for Prefix {
     }
 }
 
-const UNKNOWN_SCHEME: &str = "only paths, and file:, http: and https: URLs are supported";
+const UNKNOWN_SCHEME: &str = "only paths, and file:, http:, https: and s3: URLs are supported";
 
 /// Where tasks' inputs may come from, and their outputs go.
 #[derive(Debug)]
 pub struct Storage {
-    directories: Vec<LocalPrefix>,
+    directories: Vec<DirectoryPrefix>,
     web: Vec<Url>,
+    s3: S3Settings,
 }
 
 #[derive(Debug)]
-struct LocalPrefix {
+struct DirectoryPrefix {
     /// As the operator wrote it.
     path: PathBuf,
     /// Where that led when the node started.
@@ -64,7 +69,7 @@ struct LocalPrefix {
     access: Access,
 }
 
-impl LocalPrefix {
+impl DirectoryPrefix {
     /// As much of it as a user may name.
     fn part_of(&self, user: Option<&UserName>) -> PathBuf {
         let user = user.filter(|_| self.access == Access::OwnPart);
@@ -85,6 +90,7 @@ enum Access {
 /// An input's source, which is allowed.
 pub(super) enum InputSource<'a> {
     Disk(AllowedPath),
+    S3(AllowedPath, &'a S3Settings),
     Web { url: Url, allowed: &'a [Url] },
 }
 
@@ -104,6 +110,7 @@ impl Storage {
         writable: &[Prefix],
         shared: &[Prefix],
         closed: &[PathBuf],
+        s3: S3Settings,
     ) -> Self {
         let closed: Arc<[PathBuf]> = closed.iter().map(|path| disk::resolved(path)).collect();
         let place = |Prefix(root): &Prefix| match root {
@@ -120,23 +127,29 @@ impl Storage {
             for Prefix(root) in prefixes.iter().cloned() {
                 match root {
                     PrefixKind::Directory(path) => {
-                        if !path.is_dir() {
+                        if path.is_absolute() && !path.is_dir() {
                             warn!(prefix = %path.display(), "a prefix under [tes] is not a directory");
                         }
                         let place = AllowedPath::at(&path, Arc::clone(&closed), &divided);
-                        directories.push(LocalPrefix { path, place, access });
+                        directories.push(DirectoryPrefix { path, place, access });
                     }
                     PrefixKind::Web(url) => web.push(url),
                 }
             }
         }
-        Self { directories, web }
+        Self { directories, web, s3 }
     }
 
     /// What a user may name. Here and below, `None` stands for the operator.
     pub(super) fn urls(&self, user: Option<&UserName>) -> Vec<String> {
-        let local = self.directories.iter().flat_map(|it| Url::from_file_path(it.part_of(user)));
-        local.chain(self.web.iter().cloned()).map(String::from).collect()
+        let url = |path: PathBuf| Url::from_file_path(&path).map_or(shown(&path), String::from);
+        let directories = self.directories.iter().map(|it| url(it.part_of(user)));
+        directories.chain(self.web.iter().cloned().map(String::from)).collect()
+    }
+
+    /// A client for the objects among the [allowed paths](AllowedPath::object).
+    pub(super) fn s3(&self) -> io::Result<S3> {
+        S3::new(&self.s3)
     }
 
     pub(super) fn for_reading(
@@ -145,7 +158,12 @@ impl Storage {
         location: &Location,
     ) -> Result<InputSource<'_>, String> {
         match location {
-            Location::File(path) => self.place(user, path, false).map(InputSource::Disk),
+            Location::File(path) => {
+                check_path(path).and_then(|()| self.place(user, path, false)).map(InputSource::Disk)
+            }
+            Location::S3(path) => {
+                self.place(user, path.as_ref(), false).map(|it| InputSource::S3(it, &self.s3))
+            }
             Location::Web(url) => {
                 let url = Url::parse(url).map_err(|error| error.to_string())?;
                 web::check(&url, &self.web).map(|()| InputSource::Web { url, allowed: &self.web })
@@ -160,8 +178,9 @@ impl Storage {
         location: &Location,
     ) -> Result<AllowedPath, String> {
         match location {
-            Location::File(path) => self.place(user, path, true),
-            _ => Err("an output can only go to a path, or a file: URL".into()),
+            Location::File(path) => check_path(path).and_then(|()| self.place(user, path, true)),
+            Location::S3(path) => self.place(user, path.as_ref(), true),
+            _ => Err("an output can only go to a path, or a file: or s3: URL".into()),
         }
     }
 
@@ -171,18 +190,17 @@ impl Storage {
         path: &Path,
         writes: bool,
     ) -> Result<AllowedPath, String> {
-        check_path(path)?;
         let allowed = self.directories.iter().filter(|it| it.access != Access::Read || !writes);
         let within = allowed.filter_map(|it| Some((it, path.strip_prefix(&it.path).ok()?)));
         // The innermost, as its own name may be a link.
         let (prefix, below) =
             within.min_by_key(|(_, below)| below.iter().count()).ok_or_else(|| {
                 let act = if writes { "write" } else { "read" };
-                format!("{} is under no prefix that this node may {act}", path.display())
+                format!("{} is under no prefix that this node may {act}", shown(path))
             })?;
         let own = prefix.part_of(user);
         if !path.starts_with(&own) {
-            let (path, own) = (path.display(), own.display());
+            let (path, own) = (shown(path), shown(&own));
             return Err(format!("{path} is outside your own part of this storage, which is {own}"));
         }
         prefix.place.for_user(user).join(below)
@@ -191,15 +209,29 @@ impl Storage {
 
 impl InputSource<'_> {
     /// Shows a visitor the file, or the directory and then all that it holds, as lying at a path.
-    pub(super) fn read(&self, path: &RelPath, visit: OnEntry) -> io::Result<()> {
+    /// `is_directory` is what the task says, which S3 cannot always tell.
+    pub(super) fn read(
+        &self,
+        path: &RelPath,
+        is_directory: bool,
+        visit: OnEntry,
+    ) -> io::Result<()> {
         match self {
             Self::Disk(place) => place.read(path, visit),
+            Self::S3(place, settings) => {
+                s3::read(&S3::new(settings)?, place, path, is_directory, visit)
+            }
             Self::Web { url, allowed } => {
                 let content = &mut web::get(url, allowed)?;
                 visit(path, InputEntry::File { content, executable: false })
             }
         }
     }
+}
+
+/// A directory's path as a task would write it.
+fn shown(path: &Path) -> String {
+    format!("{}{}", if path.is_absolute() { "" } else { "s3://" }, path.display())
 }
 
 fn check_path(path: &Path) -> Result<(), String> {

@@ -35,7 +35,13 @@ impl Site {
         symlink("lab", root.path().join("alias")).unwrap();
         let readable = ["in", "lab", "alias", "lab/users", "lab/users/bob/public"].map(prefix);
         let (readable, closed) = ([&readable[..], &[web]].concat(), root.path().join("out/node"));
-        let storage = Storage::new(&readable, &[prefix("lab/users")], &[prefix("out")], &[closed]);
+        let storage = Storage::new(
+            &readable,
+            &[prefix("lab/users")],
+            &[prefix("out")],
+            &[closed],
+            Default::default(),
+        );
         Self { root, storage, user: "ada".parse().ok() }
     }
 
@@ -52,6 +58,7 @@ impl Site {
         let mut contents = Vec::new();
         let read = self.storage.for_reading(self.user.as_ref(), &self.url(name))?.read(
             &"x".parse().unwrap(),
+            false,
             &mut |_, found| {
                 if let InputEntry::File { content, .. } = found {
                     contents.push(io::read_to_string(content)?);
