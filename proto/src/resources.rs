@@ -22,6 +22,7 @@ const GLIBC: &str = "glibc";
 #[serde(remote = "Needs", default, deny_unknown_fields)]
 pub struct Needs {
     /// Cores set aside for it, for all its processes together; at least one.
+    #[schemars(range(min = 1))]
     pub cores: u32,
     /// Memory set aside for it.
     pub memory: Size,
@@ -47,8 +48,10 @@ pub struct Needs {
     /// The container image that it runs in.
     pub image: Option<Image>,
     /// How many copies of its program the site's MPI launcher starts together.
+    #[schemars(range(min = 1))]
     pub processes: Option<u32>,
     /// Over how many machines those are spread, evenly. By default, as few as will do.
+    #[schemars(range(min = 1))]
     pub machines: Option<u32>,
     /// An application that the site must declare, as `NAME` or `NAME/VERSION` in any case. The
     /// site's command for it takes the place of the task's program.

@@ -195,7 +195,7 @@ fn sees_its_files_where_it_mounts_them(lab: &Lab, node: &Node) {
         node.run(&["submit", "--wait", "--disk", "10M", "layer.toml"])
     };
     for _ in 0..2 {
-        writer("mkdir /scratch && echo mine > /bin/mine").ok();
+        writer("mkdir /scratch && echo mine > /scratch/mine").ok();
     }
     for then in ["", "; sleep 600"] {
         writer(&format!("head -c 20000000 /dev/zero > /big{then}")).says(1, &["limit of 10M"]);

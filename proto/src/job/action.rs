@@ -26,6 +26,7 @@ pub struct Action {
     /// Its arguments.
     pub arguments: Vec<String>,
     /// Added to the task's clean environment.
+    #[schemars(extend("propertyNames" = { "pattern": "^[^=]+$" }))]
     pub env: BTreeMap<String, String>,
     /// The input file that is the task's standard input, which is otherwise empty.
     pub stdin: Option<RelPath>,
@@ -34,10 +35,12 @@ pub struct Action {
     /// Likewise for standard error. The same name as `stdout` merges it into standard output.
     pub stderr: Option<RelPath>,
     /// The files, directories and patterns that come home. A task that leaves one out has failed.
+    #[schemars(length(max = limits::ENTRIES))]
     pub outputs: Vec<RelPath>,
     /// What each task asks of its site.
     pub needs: Needs,
     /// How often a task that fails by its own fault runs again.
+    #[schemars(range(max = limits::RETRIES))]
     pub retries: u32,
     /// The pause before its first retry, if not the usual one. Later pauses double.
     pub retry_delay: Option<Span>,
@@ -93,6 +96,7 @@ pub struct Replacement {
     /// The file.
     pub file: RelPath,
     /// The text, which is no template.
+    #[schemars(length(min = 1))]
     pub token: String,
     /// What takes its place.
     pub value: String,

@@ -15,6 +15,7 @@ use crate::{Size, Span};
 #[expect(missing_docs, reason = "the other fields are those of a job, and of its needs")]
 pub struct Changes {
     pub priority: Option<i32>,
+    #[schemars(range(min = 1))]
     pub cores: Option<u32>,
     pub memory: Option<Size>,
     pub disk: Option<Size>,
@@ -23,6 +24,7 @@ pub struct Changes {
     /// With none, any site will do.
     pub sites: Option<BTreeSet<String>>,
     /// For the sweeps of a command. That of a skeleton stays.
+    #[schemars(range(min = 1))]
     pub max_running: Option<u32>,
     /// The fields of a later release.
     #[serde(skip)]

@@ -54,6 +54,7 @@ checked_string!(ContainerPath);
 pub struct Layout {
     /// At `/a/b` the container sees `a/b` of the task's directory, which is made a directory
     /// unless it is among the inputs. So a job cannot name anything else of the site's.
+    #[schemars(length(max = limits::MOUNTS))]
     pub mounts: BTreeSet<ContainerPath>,
     /// Where the program starts, if not where its image says.
     pub workdir: Option<ContainerPath>,

@@ -96,10 +96,13 @@ pub mod limits {
 #[serde(remote = "Job", default, deny_unknown_fields)]
 pub struct Job {
     /// What its owner calls it.
+    #[schemars(length(max = limits::NAME_BYTES))]
     pub name: Option<String>,
     /// What it runs.
+    #[schemars(length(min = 1, max = limits::STEPS))]
     pub steps: Vec<Step>,
     /// The jobs that must succeed before it starts.
+    #[schemars(length(max = limits::AWAITED))]
     pub after: Vec<JobId>,
     /// The step that must succeed at a site, once, before any other goes there.
     pub site_check: Option<StepName>,
@@ -110,6 +113,7 @@ pub struct Job {
     /// Whether two other nodes keep it, and take over from its home. By default, as its home says.
     pub replicate: Option<bool>,
     /// The sites that may keep it, by name or id. By default, those that its steps allow.
+    #[schemars(length(max = limits::KEEPERS))]
     pub keepers: BTreeSet<String>,
     /// How the command line was asked to submit it, for `rerun`. A node only keeps this.
     #[serde(skip_serializing_if = "Option::is_none")]

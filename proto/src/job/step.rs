@@ -52,12 +52,16 @@ pub struct Step {
     /// Its command, or its farm's step, runs once for each point.
     pub sweep: Option<Sweep>,
     /// The most of its points or parts that are under way at once.
+    #[schemars(range(min = 1))]
     pub max_running: Option<u32>,
     /// No further point or part starts once this many have failed.
+    #[schemars(range(min = 1))]
     pub max_failures: Option<u32>,
     /// The files that are sent along. What it receives replaces any of the same name.
+    #[schemars(length(max = limits::ENTRIES))]
     pub inputs: Arc<[FileEntry]>,
     /// Files that are sent along, but given only to the points that pick them.
+    #[schemars(length(max = limits::GATHERED))]
     pub stock: Arc<[FileEntry]>,
     /// Templates of the paths in the stock that each point is given. As in rsync, `a/./b` picks
     /// `a/b` and delivers it as `b`.
@@ -78,7 +82,7 @@ pub enum Body {
     /// A command: the skeleton `seq`.
     Run(Box<Action>),
     /// Each stage receives what the one before yields.
-    Pipe(Vec<StepName>),
+    Pipe(#[schemars(length(min = 1, max = limits::PARTS))] Vec<StepName>),
     /// A step, once for each point of the sweep.
     Farm(StepName),
     /// One branch or the other. Without one, the files pass through.
@@ -89,19 +93,34 @@ pub enum Body {
         otherwise: Option<StepName>,
     },
     /// The body, on its own yield, as long as the condition holds; it fails past the bound.
-    While { condition: StepName, body: StepName, max_rounds: u32 },
+    While {
+        condition: StepName,
+        body: StepName,
+        #[schemars(range(min = 1))]
+        max_rounds: u32,
+    },
     /// The body, on its own yield, this many times.
-    For { rounds: u32, body: StepName },
+    For {
+        #[schemars(range(min = 1))]
+        rounds: u32,
+        body: StepName,
+    },
     /// The body on each part.
     Map { split: StepName, body: StepName, merge: Option<StepName> },
     /// Each branch on its own part, or without a splitter on all that the step receives.
-    Fork { split: Option<StepName>, branches: Vec<StepName>, merge: Option<StepName> },
+    Fork {
+        split: Option<StepName>,
+        #[schemars(length(min = 1, max = limits::PARTS))]
+        branches: Vec<StepName>,
+        merge: Option<StepName>,
+    },
     /// If the condition holds, itself on each part, and otherwise `solve`; it fails past the bound.
     Divide {
         condition: StepName,
         split: StepName,
         solve: StepName,
         merge: StepName,
+        #[schemars(range(max = limits::DEPTH))]
         max_depth: u32,
     },
 }

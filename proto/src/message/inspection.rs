@@ -57,6 +57,7 @@ pub enum Visit {
 #[serde(deny_unknown_fields)]
 pub struct Exec {
     /// The program and its arguments.
+    #[schemars(length(min = 1))]
     pub command: Vec<String>,
     /// Its terminal, if it is to have one.
     #[serde(default)]

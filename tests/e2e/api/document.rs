@@ -138,6 +138,10 @@ fn the_document_is_valid_and_real_answers_match_it() {
     let source = "fn visit(state) { report(1); } fn total(sum, report) { throw 1; }";
     let release = api.call("releaseAnts", "", json!({ "source": source, "lifetime": "1m" }));
     api.call("getRelease", release["id"].as_str().unwrap(), Value::Null);
+    let task = json!({ "executors": [{ "image": "tiny", "command": ["true"] }] });
+    let task = api.call("createTesTask", "", task)["id"].as_str().unwrap().to_owned();
+    api.call("cancelTesTask", &task, Value::Null);
+    api.call("getTesTask", &format!("{task}?view=FULL"), Value::Null);
     api.call("evict", "", json!({ "for": "1h" }));
     api.call("setDrain", "", json!({ "drained": true }));
     let draft = api.call("draftRevocation", "", json!({ "site": "other" }));
@@ -146,4 +150,15 @@ fn the_document_is_valid_and_real_answers_match_it() {
     let document = lab.write("openapi.json", api.document.to_string());
     let exchanges = lab.write("exchanges.json", json!(api.exchanges).to_string());
     python::check("check_openapi.py", &[&document, &exchanges]).ok();
+}
+
+#[test]
+#[ignore = "needs Python's openapi-python-client"]
+fn a_generated_client_has_every_operation_and_runs_a_job() {
+    let lab = Lab::new();
+    let home = serving(&lab, 1);
+    let Caller { url, token } = Caller::operator(&home);
+    let document = Caller::operator(&home).get("/openapi.json").ok();
+    let document = lab.write("openapi.json", document.to_string());
+    python::check("generated_client.py", &[&document, url.as_ref(), token.as_ref()]).ok();
 }

@@ -55,6 +55,7 @@ fn sprocket_scatters_gathers_and_reports_a_failure() {
         type = "tes"
         url = "{}/v1/"
         insecure = true
+        interval = 1
         auth = {{ type = "bearer", token = "{}" }}
         inputs = "{inputs}"
         outputs = "{outputs}""#,

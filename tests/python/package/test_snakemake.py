@@ -127,25 +127,55 @@ def test_a_job_whose_inputs_differ_at_its_site_fails(work):
 """
     write({work / "flow/Snakefile": rule, work / "flow/a": "", work / "elsewhere/a": ""})
     ran = run(work / "flow")
-    assert ran.returncode == 1 and "has 0 inputs at this site, and 1" in ran.stderr
+    assert ran.returncode == 1 and "has other inputs or parameters at this site" in ran.stderr
 
 
-def test_so_does_one_whose_parameters_differ(work):
-    rule = f"""rule gather:
-    output: "out"
-    params: glob_wildcards("{work}/elsewhere/{{name}}").name
-    shell: "echo {{params}} > out"
+def test_parameters_and_variables_are_those_of_the_submitter(work):
+    rules = """import os
+(NAMES,) = glob_wildcards("ignored/{name}")
+COUNT, WHO = len(NAMES), os.environ.get("GREETING", "nobody")
+config["count"] = COUNT
+
+def twice():
+    return 2 * COUNT
+
+rule all:
+    input: "shell", "run", "script"
+rule:
+    input: expand("{n}.in", n=sorted("ab", reverse=bool(COUNT)))
+    output: "shell"
+    params: NAMES, n=COUNT, here=workflow.basedir + "/a.in"
+    shell: "(echo {params[0]} {params.n} {COUNT} {WHO:q}; cat {input} {params.here}) > {output}"
+rule:
+    output: "run"
+    run:
+        print(twice(), file=open(output[0], "w"))
+rule:
+    output: "script"
+    script: "count.py"
 """
-    write({work / "flow/Snakefile": rule, work / "elsewhere/a": ""})
-    ran = run(work / "flow")
-    assert ran.returncode == 1 and "has 0 items in its parameters" in ran.stderr
+    script = 'print(snakemake.config["count"], file=open("script", "w"))'
+    write({work / "Snakefile": rules, work / "count.py": script, work / ".gitignore": "ignored"})
+    write({work / "ignored/x": "", work / "a.in": "a", work / "b.in": "b"})
+    ran = run(work)
+    assert ran.returncode == 0, ran.stderr
+    made = [(work / name).read_text() for name in ("shell", "run", "script")]
+    assert made == ["x 1 1 it's me\nbaa", "2\n", "1\n"]
 
 
-def test_a_hidden_file_that_stays_behind_is_not_even_named(work):
-    rule = 'rule look:\n    output: "out"\n    shell: "ls -A > out"\n'
-    write({work / "Snakefile": rule, work / ".env": "KEY=1", work / "large": "x" * 2_000_000})
+def test_a_file_that_stays_behind_and_that_no_job_uses_is_not_even_named(work):
+    rules = """(SAMPLES,) = glob_wildcards("{sample}.raw")
+rule all:
+    input: "out", expand("{sample}.raw", sample=SAMPLES)
+rule look:
+    output: "out"
+    shell: "ls -A > out"
+"""
+    files = {".env": "KEY=1", "large": "x" * 2_000_000, "patients.csv": "", "a.raw": ""}
+    write({work / name: text for name, text in files.items()})
+    write({work / "Snakefile": rules, work / ".gitignore": "*.csv\n*.raw"})
     assert run(work).returncode == 0
-    assert {".env", "large"} & set((work / "out").read_text().split()) == {"large"}
+    assert files.keys() & set((work / "out").read_text().split()) == {"a.raw"}
 
 
 def test_ctrl_c_leaves_nothing_running(work, home):

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::de::{Error, IgnoredAny, Unexpected};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_path_to_error::{Path, Segment};
-use smartgrid_proto::FileEntry;
+use smartgrid_proto::{ContainerPath, FileEntry, Image, SiteName};
 
 use crate::name_error::NameError;
 use crate::{Diagnostic, MAX_FILE_BYTES, ReadError, suggest};
@@ -34,6 +34,7 @@ pub struct Task {
     #[schemars(length(min = 1, max = 100))]
     pub executors: Vec<Executor>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<ContainerPath>")]
     pub volumes: Vec<String>,
     #[serde(deserialize_with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub tags: BTreeMap<String, String>,
@@ -64,6 +65,7 @@ pub struct TaskInput {
     pub description: Option<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    #[schemars(with = "ContainerPath")]
     pub path: String,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<FileType>,
@@ -84,6 +86,7 @@ pub struct TaskOutput {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
     pub url: String,
+    #[schemars(with = "ContainerPath")]
     pub path: String,
     #[serde(default, alias = "pathPrefix")]
     #[serde(deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
@@ -121,11 +124,14 @@ pub struct Resources {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preemptible: Option<bool>,
     #[serde(alias = "ramGb", deserialize_with = "number", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 900_000_000))]
     pub ram_gb: Option<f64>,
     #[serde(alias = "diskGb")]
     #[serde(deserialize_with = "number", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 900_000_000))]
     pub disk_gb: Option<f64>,
     #[serde(deserialize_with = "or_empty", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<SiteName>")]
     pub zones: Vec<String>,
     #[serde(alias = "backendParameters")]
     #[serde(deserialize_with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
@@ -140,16 +146,21 @@ pub struct Resources {
 #[expect(missing_docs, reason = "the fields are the specification's")]
 #[schemars(rename = "TesExecutor")]
 pub struct Executor {
+    #[schemars(with = "Image")]
     pub image: String,
     #[schemars(length(min = 1))]
     pub command: Vec<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(/|$)"))]
     pub workdir: Option<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(/|$)"))]
     pub stdin: Option<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(/|$)"))]
     pub stdout: Option<String>,
     #[serde(default, deserialize_with = "filled", skip_serializing_if = "Option::is_none")]
+    #[schemars(regex(pattern = "^(/|$)"))]
     pub stderr: Option<String>,
     #[serde(default, deserialize_with = "pairs", skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,

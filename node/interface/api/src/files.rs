@@ -19,6 +19,7 @@ pub struct UploadQuery {
 #[serde(deny_unknown_fields)]
 pub struct MissingFilesRequest {
     /// Up to 1,000.
+    #[schemars(length(max = crate::MAX_PAGE))]
     pub files: Vec<Blob>,
 }
 
@@ -118,6 +119,7 @@ impl OutputsRequest {
 #[serde(deny_unknown_fields)]
 pub struct DownloadRequest {
     /// A job's `outputs` or `file` route, such as `/jobs/last/outputs`.
+    #[schemars(regex(pattern = "^/jobs/[^/]+/(outputs|file)([?]|$)"))]
     pub route: String,
     /// The name under which a browser is to save it.
     pub name: String,

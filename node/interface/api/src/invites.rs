@@ -7,6 +7,7 @@ use smartgrid_proto::{Hash, SiteId, SiteName, Span};
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InviteRequest {
+    #[schemars(range(min = 1))]
     pub uses: u32,
     pub expires: Span,
     #[serde(default)]

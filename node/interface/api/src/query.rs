@@ -14,7 +14,10 @@ pub struct JobQuery {
     pub limit: Option<usize>,
     /// Only jobs in one of these states, with commas between them.
     #[serde(default, deserialize_with = "split", serialize_with = "join")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(
+        with = "Option<String>",
+        regex(pattern = "^((waiting|running|succeeded|failed|cancelled)(,|$))*$")
+    )]
     pub state: Vec<JobState>,
     /// Only jobs whose name contains this, in any case.
     pub name: Option<String>,

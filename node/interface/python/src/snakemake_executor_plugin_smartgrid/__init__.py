@@ -15,7 +15,7 @@ from snakemake_interface_executor_plugins.executors.base import SubmittedJobInfo
 from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 from snakemake_interface_executor_plugins.settings import CommonSettings, ExecutorSettingsBase
 
-from . import at_site
+from . import at_site, smartgrid_values
 
 common_settings = CommonSettings(
     non_local_exec=True,
@@ -82,7 +82,7 @@ class Executor(RemoteExecutor):
                 json.dumps({"arguments": self._arguments(job), **self.layout.orders(job)})
             )
             files = self.layout.files(job)
-            files["input"] += [at_site.__file__, orders]
+            files["input"] += [at_site.__file__, smartgrid_values.__file__, orders]
             options = {**job_options(self, job), **files, "output": at_site.OUTPUTS}
             command = ["python", at_site.__file__, orders]
             if before := self.workflow.remote_execution_settings.precommand:
@@ -100,6 +100,9 @@ class Executor(RemoteExecutor):
         for word in shlex.split(f"{self.get_job_args(job)} {general}"):
             is_local = word in _LOCAL_OPTIONS if word.startswith("--") else is_local
             arguments += [] if is_local else [word]
+        if job.is_group() and not any(it.is_shadow for it in job.jobs):
+            # A process of its own would read the Snakefile once more, without the job's values.
+            arguments.append("--force-use-threads")
         return [*arguments, "--snakefile", self.get_snakefile(), "--directory=.", "--mode=remote"]
 
     async def check_active_jobs(self, active_jobs: list[Any]) -> AsyncIterator[Any]:

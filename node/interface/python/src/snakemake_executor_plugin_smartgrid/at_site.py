@@ -1,28 +1,20 @@
 """Runs one Snakemake job in a task. It travels with the job, and needs only Snakemake."""
 
+import importlib
 import json
 import os
 import shutil
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 #: The task's output: a directory with each of the job's files, under its number.
 OUTPUTS = "smartgrid-outputs"
 
 
-def key_of(job: Any) -> str:
-    return json.dumps([job.rule.name, job.wildcards_dict], sort_keys=True)
-
-
-def sizes_of(job: Any) -> dict[str, int]:
-    """How many inputs a job has, and how many items are in its parameters that are lists."""
-    lists = (it for it in job.params if isinstance(it, list | tuple | set | dict))
-    return {"inputs": len(job.input), "items in its parameters": sum(map(len, lists))}
-
-
 def _stand_in_for(files: list[str]) -> None:
-    """A Snakefile may list the files that have stayed behind. Reading one must fail."""
+    """A Snakefile may list other jobs' files. Reading one must fail."""
     for file in map(Path, files):
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -31,23 +23,16 @@ def _stand_in_for(files: list[str]) -> None:
             continue  # It is here, or lies in read-only data.
 
 
-def _expect_sizes(sizes: dict[str, dict[str, int]]) -> None:
-    """The Snakefile is read again here, and must not quietly give another job."""
-    from snakemake.exceptions import WorkflowError
+def _impose_values(values: ModuleType, described: dict[str, Any], root: Path) -> None:
     from snakemake.jobs import Job
 
     prepare = Job.prepare
 
-    async def check_and_prepare(job: Any) -> None:
-        for what, count in sizes.get(key_of(job), {}).items():
-            if (found := sizes_of(job)[what]) != count:
-                raise WorkflowError(
-                    f"rule {job.rule.name} has {found} {what} at this site, and {count} where it "
-                    "was submitted. Its Snakefile looks at files that have not travelled."
-                )
+    async def impose_and_prepare(job: Any) -> None:
+        values.impose(job, described[values.key_of(job)], root)
         await prepare(job)
 
-    Job.prepare = check_and_prepare
+    Job.prepare = impose_and_prepare
 
 
 def _link(source: str, target: str) -> None:
@@ -59,11 +44,14 @@ def _link(source: str, target: str) -> None:
 
 
 def main() -> None:
+    values = importlib.import_module("smartgrid_values")
+    # Its other neighbours are the job's files, and no modules.
+    del sys.path[0]
     from snakemake.cli import main as snakemake
 
     orders, root = json.loads(Path(sys.argv[1]).read_text()), Path.cwd()
     _stand_in_for(orders["other_files"])
-    _expect_sizes(orders["sizes"])
+    _impose_values(values, orders["values"], root)
     os.makedirs(orders["directory"], exist_ok=True)
     os.chdir(orders["directory"])
     try:
@@ -79,6 +67,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    # Its neighbours are the job's files, and no modules.
-    del sys.path[0]
     main()

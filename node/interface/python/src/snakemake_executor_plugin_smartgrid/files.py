@@ -10,7 +10,7 @@ from typing import Any
 
 from snakemake_interface_common.exceptions import WorkflowError
 
-from .at_site import key_of, sizes_of
+from .smartgrid_values import describe, key_of
 
 #: A Snakefile may read any small file near it, such as a sample sheet. So those travel with every
 #: job, up to this size each and together.
@@ -67,6 +67,8 @@ class Layout:
         self._names = {it for top in tops if top.is_relative_to(self.root) for it in _walk(top)}
         self._project = self._copy_small_files()
         self._outside: set[str] = set()
+        self._used: set[Path] = set()
+        self._jobs_seen = 0
 
     def _copy_small_files(self) -> Path:
         """The project: they are copied as they are now, with the files that say what to ignore."""
@@ -136,13 +138,22 @@ class Layout:
                 f"{job.name} writes outside {self.root}, from where nothing comes home"
             )
         own = {self.root / str(it) for it in products}
-        others = (it for it in list(self._names) if own.isdisjoint([it, *it.parents]))
+        others = (it for it in self._files_of_jobs() if own.isdisjoint([it, *it.parents]))
         return {
             "directory": self._place(self._work),
             "products": products,
             "other_files": [it for it in map(self._place, others) if "/." not in f"/{it}"],
-            "sizes": {key_of(it): sizes_of(it) for it in members(job)},
+            "values": {key_of(it): describe(it, self.root) for it in members(job)},
         }
+
+    def _files_of_jobs(self) -> Iterator[Path]:
+        """The files here that any of the workflow's jobs reads or has made. No other is named."""
+        jobs = self._workflow.dag.jobs
+        if len(jobs) != self._jobs_seen:
+            self._jobs_seen = len(jobs)
+            files = (it for job in jobs for it in (*_local(job.input), *_products(job)))
+            self._used = {Path(os.path.abspath(it)) for it in files}
+        return (it for it in list(self._names) if not self._used.isdisjoint([it, *it.parents]))
 
     def put_in_place(self, job: Any, fetched: Path) -> None:
         """Takes only what the job has declared."""

@@ -198,7 +198,7 @@ pub(crate) struct FileOptions {
     step: Option<StepName>,
     path: Option<RelPath>,
     /// Instead of a path: `stdout` or `stderr`.
-    #[schemars(with = "Option<String>")]
+    #[schemars(with = "Option<String>", regex(pattern = "^(stdout|stderr)$"))]
     log: Option<Stream>,
 }
 

@@ -32,7 +32,10 @@ pub(crate) struct TaskListOptions {
     limit: Option<usize>,
     /// Only tasks in one of these states, with commas between them.
     #[serde(default, deserialize_with = "states")]
-    #[schemars(with = "Option<String>")]
+    #[schemars(
+        with = "Option<String>",
+        regex(pattern = "^((waiting|running|succeeded|failed|cancelled|lost|skipped)(,|$))*$")
+    )]
     state: Vec<TaskState>,
     /// Only this step's own tasks.
     step: Option<StepName>,

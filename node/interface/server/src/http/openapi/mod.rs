@@ -100,7 +100,11 @@ impl Operation<'_> {
     fn path_parameters(&mut self, path: &str) {
         for name in path.split('/').filter_map(|it| it.strip_prefix('{')?.split('}').next()) {
             let about = (name == "job").then_some("A job's id, or `last` for the caller's newest.");
-            self.parameter("path", name, about.map(Into::into), json!({ "type": "string" }));
+            let mut schema = json!({ "type": "string" });
+            about
+                .into_iter()
+                .for_each(|_| schema["pattern"] = "^(last|[0-9a-z]{8}-[0-9]+)$".into());
+            self.parameter("path", name, about.map(Into::into), schema);
         }
     }
 
