@@ -122,6 +122,7 @@ pub struct DownloadRequest {
     #[schemars(regex(pattern = "^/jobs/[^/]+/(outputs|file)([?]|$)"))]
     pub route: String,
     /// The name under which a browser is to save it.
+    #[schemars(length(min = 1, max = 255))]
     pub name: String,
 }
 

@@ -24,6 +24,7 @@ pub struct JobQuery {
     /// Only this user's jobs.
     pub user: Option<UserName>,
     /// Only jobs submitted within a span such as `2h`, or since a time in UTC such as `2027-01-31`.
+    #[schemars(regex(pattern = "^[0-9]"))]
     pub since: Option<String>,
 }
 

@@ -9,7 +9,7 @@ const MAX_CANDIDATES = 200;
 const MAX_STEPS = 8;
 
 /** @param {string} path */
-export const looksLikeJobFile = (path) => /\.(toml|jsdl|jdl|xpdl)$/i.test(path);
+export const looksLikeJobFile = (path) => /\.(toml|jsdl|jdl|xpdl|sbatch|slurm)$/i.test(path);
 
 /**
  * The files, the likeliest job file first. The node goes by the content, so any may be it.

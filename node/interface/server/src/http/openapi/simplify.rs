@@ -37,9 +37,9 @@ pub(super) fn simplify(schema: &mut Schema) {
 fn range_of(format: &str) -> Option<(i64, u64)> {
     Some(match format {
         "int32" => (i32::MIN.into(), i32::MAX as u64),
-        "uint32" => (0, u32::MAX.into()),
+        "uint32" | "uint" => (0, u32::MAX.into()),
         "int64" => (i64::MIN, i64::MAX as u64),
-        "uint64" | "uint" => (0, u64::MAX),
+        "uint64" => (0, u64::MAX),
         _ => return None,
     })
 }
