@@ -39,7 +39,8 @@ echo "$1 of $SLURM_ARRAY_TASK_COUNT"; cat reference/genome >&2 || true
     let job = home.json(&["status", "last"])["id"].as_str().unwrap().to_owned();
     assert_eq!(home.run(&["logs", &job]).ok(), "one $word of 2\n".repeat(2));
 
-    home.run(&["fetch", &job, "--to", "."]).says(0, &["different versions of shared"]);
+    home.run(&["fetch", &job, "--to", "."])
+        .says(0, &["different versions of shared", "the same .done"]);
     let log = |suffix: &str| read(&lab, &format!("logs/count_{}_03.{suffix}", number(&job)));
     assert_eq!(log("out"), "one $word of 2\n");
     assert!(log("err").contains("No such file"));
@@ -54,6 +55,27 @@ echo "$1 of $SLURM_ARRAY_TASK_COUNT"; cat reference/genome >&2 || true
         ["one $word of 2\n", "b\n", "a\n"]
     );
     assert!(!lab.path("work/.sbatch").exists());
+    assert_eq!(read(&lab, "_by_task/3/shared"), "3\n");
+}
+
+#[test]
+fn a_script_writes_through_links_and_in_ignored_directories_but_not_in_git_or_secrets() {
+    let lab = Lab::new();
+    let [home] = &lab.community([1]);
+    lab.write(".gitignore", "results\n");
+    lab.write("results/deep/old", "");
+    lab.write(".git/config", "mine\n");
+    lab.write(".env", "mine\n");
+    fs::create_dir(lab.path("big")).unwrap();
+    std::os::unix::fs::symlink(lab.path("big"), lab.path("work/scratch")).unwrap();
+    let script = "#!/bin/sh -e\n#SBATCH -t 5\nmkdir -p .git clone/.git
+                  echo new | tee results/deep/r scratch/r .git/config clone/.git/config .env";
+    lab.write("job.sh", script);
+    home.submit(&["--wait", "job.sh"]);
+    home.run(&["fetch", "last", "--to", "."]).says(0, &["your repository or your secrets"]);
+    assert_eq!([".git/config", ".env"].map(|it| read(&lab, it)), ["mine\n"; 2]);
+    let new = ["results/deep/r", "../big/r", "clone/.git/config", "_withheld/.git/config"];
+    assert_eq!(new.map(|it| read(&lab, it)), ["new\n"; 4]);
 }
 
 #[test]

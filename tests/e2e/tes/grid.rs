@@ -106,7 +106,7 @@ impl Grid {
         home.start();
         home.until_it_sees(3);
         let (ada, minio) = (Client::of(&home, "ada"), Minio::start(lab));
-        Self { ada, _home: home, second: second, minio, podman }
+        Self { ada, _home: home, second, minio, podman }
     }
 
     /// Lets both sites' tasks read the engines' environment, and reach MinIO.

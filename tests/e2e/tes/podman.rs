@@ -77,6 +77,13 @@ fn tasks_shaped_as_nextflow_s_get_what_other_servers_give_them() {
     assert_eq!(each(&grid.ada.ends(&failed, "EXECUTOR_ERROR")["logs"], "exit_code"), json!([7]));
     let left = ["out/2/.command.log", "out/2/.exitcode"].map(|name| read(lab, name).unwrap());
     assert_eq!(left, ["no reads\n", "7"]);
+
+    lab.write("out/kept", "good");
+    let outputs = ["kept", "empty"]
+        .map(|it| json!({ "path": format!("/{it}"), "url": url(lab, &format!("out/{it}")) }));
+    let task = json!({ "outputs": outputs, "executors": [sh(": > /empty; exit 1")] });
+    grid.ada.ends(&grid.ada.create(task), "EXECUTOR_ERROR");
+    assert_eq!(["out/kept", "out/empty"].map(|name| read(lab, name).unwrap()), ["good", ""]);
 }
 
 #[test]

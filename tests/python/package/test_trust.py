@@ -127,6 +127,22 @@ def test_a_forged_result_runs_nothing_and_changes_no_class(work):
     assert trusting.loads(forged[2], {**FAR, "own": True}, Imports())() == 1
 
 
+def test_no_label_of_a_series_can_pass_for_an_address_in_memory():
+    address = {"data": (8, False), "shape": (1,), "typestr": "|u1", "version": 3}
+    labelled = pandas.Series({"__array_interface__": address})
+    for forged in [
+        labelled,
+        labelled.to_frame().T,
+        Calls(values.arrays.masked, pandas.Series([1]), numpy.False_, 0),
+    ]:
+        with pytest.raises(TypeError):
+            brought_home(forged)
+    harmless = values.dumps(pandas.Series({"a": None}), {})[:-1]
+    for changed in [b"V__array_interface__\n}s.", b"(V__array_interface__\n}u."]:
+        with pytest.raises(pickle.UnpicklingError, match="it changes a pandas"):
+            trusting.loads(harmless + changed, FAR, Imports())
+
+
 @dataclasses.dataclass
 class Model:
     weights: list

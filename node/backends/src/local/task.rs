@@ -144,7 +144,9 @@ impl TaskBuilder {
         let profile = Profile::choose(needs, &self.settings, &self.policy.account)?;
         let mut confinement = self.policy.confinement;
         let is_parallel = matches!(profile, Profile::Parallel(_));
-        let is_free = !launch.is_guest || listed.is_everything();
+        // One that has not asked for the network gets a guest's, wherever it runs.
+        let is_trusted = !launch.is_guest && !launch.work.action.network_if_allowed;
+        let is_free = is_trusted || listed.is_everything();
         let network = match (profile.confines_helper(), is_parallel) {
             _ if !needs.network && !is_parallel => Network::Loopback,
             _ if needs.image.is_some() && self.settings.profiles.has_gateway(confinement) => {

@@ -215,6 +215,9 @@ fn take_path(directive: &Directive, builder: &mut Builder) {
     let (variable, path) = (format!("SBATCH_{}", directive.name.to_uppercase()), &*directive.value);
     let is_inside = path.parse::<RelPath>().is_ok() || matches!(path, "." | "./");
     match directive.name {
+        "output" | "error" if path.ends_with('/') => {
+            builder.unsupported.push(directive.refusal("name a file in that directory"));
+        }
         _ if is_inside || path == "/dev/null" => set(builder, &variable, path),
         "output" | "error" => {
             let name = path.rsplit('/').next().unwrap_or_default();

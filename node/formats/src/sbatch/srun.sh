@@ -16,7 +16,7 @@ while [ $# -gt 0 ]; do
     --) shift && break ;;
     --*=*) value=${option#*=} option=${option%%=*} ;;
     -[ncNtJpAmG]?*) value=${option#??} option=${option%"$value"} ;;
-    -[ncNtJpAmG] | --ntasks* | --cpus-per-task | --nodes | --time | --job-name | --mem | \
+    -[ncNtJpAmG] | --ntasks* | --cpus-per-task | --nodes | --time | --job-name | --mem | --export | \
         --mem-per-cpu | --mpi | --gres | --gpus | --gpus-per-* | --*[-_]bind | --distribution | --hint)
         shift && value=${1-}
         ;;
@@ -26,6 +26,7 @@ while [ $# -gt 0 ]; do
     case $option in
     -n | --ntasks | --ntasks-per-node) tasks=$value ;;
     -c | --cpus-per-task) cpus=$value ;;
+    --export) [ "$value" = ALL ] || { echo "srun: only --export=ALL works here" >&2 && exit 1; } ;;
     --overlap | -O | --overcommit) waits=no ;;
     -N | --nodes) [ "${value%%-*}" = 1 ] || { echo "srun: the job has one node" >&2 && exit 1; } ;;
     -[tJpAmGuvQKl] | -K? | --time | --job-name | --partition | --account | --mem | --mem-per-cpu | \

@@ -36,7 +36,7 @@ use self::project::SharedWalks;
 
 pub use self::directives::{check_directives, check_stdin_directives};
 pub use self::directory::{Directory, LeftOut, ProjectLayout, Purpose, Walked};
-pub use self::local::{LocalFolder, LocalOrigin, read_up_to};
+pub use self::local::{LocalFolder, LocalOrigin, leads_to_secret, read_up_to};
 pub use self::summary::{Amount, Summary};
 pub use self::uploads::{UploadOrigin, UploadedFolder};
 
@@ -180,7 +180,10 @@ impl<F: Folder> Staging<F> {
                     .and_then(|()| finder.make_runnable(program, receives))
                     .or_else(&mut missing)?;
             }
-            own.texts.get(sbatch::SCRIPT).into_iter().for_each(|it| finder.note_ignored_by(it));
+            if let Some((source, script)) = own.project.as_ref().zip(own.texts.get(sbatch::SCRIPT))
+            {
+                finder.add_directories_of_script(source, script)?;
+            }
             finder.leave_out_outputs()?;
             let relocated = action.map(|action| finder.relocated(action)).unwrap_or_default();
             let smaller = step.action().and_then(|it| finder.project_without_picked_data(it));

@@ -133,8 +133,13 @@ impl<F: Folder> Finder<'_, F> {
 
     /// A program may count on the directories for its outputs, even if what they hold is ignored.
     pub(crate) fn add_output_directories(&mut self, project: &Path, action: &Action) -> Result<()> {
+        action.all_outputs().try_for_each(|path| self.add_ignored_directories(project, path))
+    }
+
+    /// Adds those at and above a path, empty.
+    fn add_ignored_directories(&mut self, project: &Path, path: &RelPath) -> Result<()> {
         let Some(Directory { left_out, .. }) = self.project else { return Ok(()) };
-        for place in action.all_outputs().flat_map(RelPath::places) {
+        for place in path.places() {
             let Ok(path) = place.parse::<RelPath>() else { continue };
             let is_ignored = path.places().any(|it| left_out.get(it) == Some(&LeftOut::Ignored));
             if is_ignored
@@ -148,26 +153,31 @@ impl<F: Folder> Finder<'_, F> {
         Ok(())
     }
 
-    /// Says so if a script names something that its project ignores.
-    pub(crate) fn note_ignored_by(&mut self, script: &str) {
-        let Some(Directory { left_out, .. }) = self.project else { return };
+    /// A script may write in any directory that it names. It says so if what they hold is ignored.
+    pub(crate) fn add_directories_of_script(&mut self, project: &Path, script: &str) -> Result<()> {
+        let Some(Directory { left_out, .. }) = self.project else { return Ok(()) };
         let code = script.lines().filter(|line| !line.trim_start().starts_with('#'));
         let words =
             code.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c)));
         let paths = words.filter_map(|word| word.trim_start_matches('/').parse::<RelPath>().ok());
+        let mut ignored = Vec::new();
         for path in BTreeSet::from_iter(paths) {
             let is_ignored = |place: &&str| left_out.get(*place) == Some(&LeftOut::Ignored);
             match path.places().find(is_ignored).and_then(|place| place.parse().ok()) {
                 Some(place) if self.inputs.contains(&place) || self.inputs.contains(&path) => {}
-                Some(place) => _ = self.notices.insert(format!(
-                    "not sending {place}, which the project ignores; add --data {place} if the script reads it, or --output {place} if it writes in it"
-                )),
+                Some(place) => {
+                    self.notices.insert(format!(
+                        "not sending {place}, which the project ignores; add --data {place} if the script reads it"
+                    ));
+                    ignored.push(path.clone());
+                }
                 None if self.in_project(&path).is_some_and(|it| it.size().is_none()) => {
                     self.note_ignored_in(&path)
                 }
                 None => {}
             }
         }
+        ignored.iter().try_for_each(|path| self.add_ignored_directories(project, path))
     }
 
     /// Says so if the command names a directory of the project that arrives without some files.

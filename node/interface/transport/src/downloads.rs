@@ -18,5 +18,6 @@ pub fn download_settings() -> ConfigBuilder<AgentScope> {
         .tls_config(tls.build())
         .timeout_connect(Some(TIMEOUT))
         .timeout_per_read(Some(TIMEOUT))
+        .timeout_per_write(Some(TIMEOUT))
         .user_agent(concat!("smartgrid/", env!("CARGO_PKG_VERSION")))
 }

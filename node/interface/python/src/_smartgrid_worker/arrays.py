@@ -25,6 +25,8 @@ def objects(items: list[Any], shape: tuple[int, ...]) -> Any:
 def masked(data: Any, mask: Any, fill_value: Any) -> Any:
     import numpy
 
+    if not all(isinstance(it, numpy.ndarray | numpy.generic) for it in (data, mask)):
+        raise TypeError("it is not an array")
     return numpy.ma.MaskedArray(numpy.asarray(data), numpy.asarray(mask), fill_value=fill_value)
 
 

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+#: A series or a frame has an attribute for each of its labels.
+_ADDRESSES = ("__array_interface__", "__array_struct__")
+
 
 def _pandas() -> Any:
     import pandas
@@ -24,6 +27,8 @@ def _array(values: Any) -> Any:
 def _index(labels: Any) -> Any:
     if not isinstance(labels, _pandas().Index):
         raise TypeError("it is not an index")
+    if any(name in labels for name in _ADDRESSES):
+        raise TypeError("it has a label that NumPy would take for an address in memory")
     return labels
 
 

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use smartgrid_formats::tes::{FileType, Task};
+use smartgrid_formats::tes::{FileType, Lowering, Task};
 use smartgrid_proto::{ContainerPath, FileEntry, FileKind, JobId, UserName, limits};
 use smartgrid_transport::S3;
 
+use super::fetch::UNTOUCHED;
 use super::record::Written;
 use super::storage::AllowedPath;
 use crate::Node;
@@ -38,11 +39,12 @@ pub(super) fn outputs(
 
     // Everything is checked first, so that nothing is written if one output is refused.
     let mut planned = Vec::new();
-    let deliveries = task.lower().map_err(|it| it.to_string())?.outputs;
+    let Lowering { outputs: deliveries, blanks, .. } = task.lower().map_err(|it| it.to_string())?;
     for (delivery, output) in deliveries.iter().zip(&mut task.outputs) {
         let root = node.tes.storage.for_writing(user, &delivery.to);
         let root = root.map_err(|why| unwritable(&output.url, &why))?;
-        let selected = delivery.select(results)?;
+        let mut selected = delivery.select(results)?;
+        selected.retain(|(it, _)| it.modified != Some(UNTOUCHED) || !blanks.contains(&it.path));
         if selected.is_empty() && delivery.is_plain() {
             delivered.missing.push(output.path.clone());
         }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use smartgrid_formats::tes::{FileType, Lowering, Source, Task};
-use smartgrid_proto::{Blob, FileEntry, FileKind, Plan, RelPath, UserName, limits};
+use smartgrid_proto::{Blob, FileEntry, FileKind, FileTime, Plan, RelPath, UserName, limits};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -14,6 +14,8 @@ use crate::files::quota::Allowance;
 use crate::{ApiError, Node};
 
 const CANCELLED: &str = "the task was cancelled";
+/// The time of the empty file that holds an output's place until the task writes it.
+pub(super) const UNTOUCHED: FileTime = FileTime(1_000_000_000);
 
 /// The task's job, with its inputs. Their types are filled in. It blocks.
 pub(super) fn job(
@@ -30,6 +32,7 @@ pub(super) fn job(
     for path in blanks {
         collector.add_text(&path, "").map_err(|cause| format!("cannot make /{path}: {cause}"))?;
     }
+    collector.entries.iter_mut().for_each(|blank| blank.modified = Some(UNTOUCHED));
     // An input that lies within another takes the place of what that has there.
     let mut inputs = Vec::from_iter(inputs.into_iter().zip(&mut task.inputs));
     inputs.sort_by(|((one, _), _), ((other, _), _)| one.cmp(other));

@@ -14,6 +14,7 @@ use smartgrid_formats::{Files, Input, MAX_TABLE_BYTES};
 use smartgrid_proto::{Form, FoundEntry, FoundKind, RelPath, Size, limits};
 use walkdir::{DirEntry, WalkDir};
 
+pub use self::secrets::leads_to_secret;
 use crate::{Folder, OnFound, Purpose, Result, Walked};
 
 /// Every site has these of its own.

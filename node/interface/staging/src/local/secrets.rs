@@ -2,7 +2,7 @@
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::read_up_to;
 
@@ -69,8 +69,15 @@ pub(super) fn is_secret(path: &Path, found: &Metadata) -> bool {
         || may_be_key && holds_private_key(path, extension)
 }
 
+/// Whether something is there that looks like a secret, or a link to that.
+pub fn leads_to_secret(path: &Path) -> bool {
+    let Ok(found) = path.metadata() else { return false };
+    let is_linked = |real: PathBuf| is_secret(&real, &found) || is_in_secret_directory(&real);
+    is_secret(path, &found) || path.is_symlink() && path.canonicalize().is_ok_and(is_linked)
+}
+
 /// Whether a file lies below a directory such as `.ssh`.
-pub(super) fn is_in_secret_directory(path: &Path) -> bool {
+fn is_in_secret_directory(path: &Path) -> bool {
     path.iter().any(|name| name != ".env" && NAMES.iter().any(|it| name == *it))
 }
 

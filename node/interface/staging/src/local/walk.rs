@@ -15,7 +15,8 @@ use crate::{LeftOut, OnFound, Purpose, Result, Walked, bad_input};
 /// Of two patterns that match, that of the later file counts.
 const IGNORE_FILES: [&str; 2] = [".gitignore", ".smartgridignore"];
 /// What `fetch` leaves in a directory, beside a job's files.
-const OUR_OWN: [&str; 3] = [".smartgrid-fetched.json", ".smartgrid-fetching", "_earlier"];
+const OUR_OWN: [&str; 4] =
+    [".smartgrid-fetched.json", ".smartgrid-fetching", "_earlier", "_withheld"];
 
 struct Walker<'a, 'b> {
     purpose: Purpose<'a>,
@@ -170,19 +171,16 @@ impl Walker<'_, '_> {
         };
         let rule =
             self.ignores.iter().rev().map(|it| it.matched(path, is_dir)).find(|it| !it.is_none());
-        let is_secret = |path: &Path| found.is_some_and(|found| secrets::is_secret(path, found));
         if rule.is_some_and(|it| it.is_ignore())
             || is_project && OUR_OWN.iter().any(|it| name == *it)
         {
             Some(LeftOut::Ignored)
         } else if name == ".git" {
             Some(LeftOut::Repository)
-        } else if is_secret(path)
-            || link.is_some_and(|_| {
-                path.canonicalize()
-                    .is_ok_and(|it| is_secret(&it) || secrets::is_in_secret_directory(&it))
-            })
-        {
+        } else if match link {
+            Some(_) => secrets::leads_to_secret(path),
+            None => found.is_some_and(|found| secrets::is_secret(path, found)),
+        } {
             Some(LeftOut::Secret)
         } else if is_project
             && is_dir

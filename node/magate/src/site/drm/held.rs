@@ -112,10 +112,13 @@ impl Task {
         let Self { number, mut work, resume, max_time } = self.clone();
         debug!(job = %attempt.job, task = %attempt.attempt.task, peer = %home.tag(), "launching");
         let is_guest = is_guest(cx.me(), home, attempt.job);
-        if work.action.network_if_allowed && cx.settings.capacity.network {
-            let needs = Needs { network: true, ..work.action.needs.clone() };
-            if !is_guest || cx.settings.guest_network.allows(&needs) {
-                Arc::make_mut(&mut work).action.needs = needs;
+        if work.action.network_if_allowed {
+            let action = &mut Arc::make_mut(&mut work).action;
+            let needs = Needs { network: true, ..action.needs.clone() };
+            if action.needs.network {
+                action.network_if_allowed = false;
+            } else if cx.settings.capacity.network && cx.settings.guest_network.allows(&needs) {
+                action.needs = needs;
             }
         }
         Launch { attempt, number, work, resume, slot: slot.clone(), max_time, is_guest, lane }

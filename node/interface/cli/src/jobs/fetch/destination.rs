@@ -13,6 +13,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use smartgrid_api::{CHECKPOINT_DIRECTORY, FAILED_DIRECTORY, LOGS_DIRECTORY, RUNNING_DIRECTORY};
 use smartgrid_proto::{Hash, JobId};
+use smartgrid_staging::leads_to_secret;
 use walkdir::WalkDir;
 
 use super::large_files::{LargeFiles, PARTIAL_DIR};
@@ -22,6 +23,8 @@ const RECORD: &str = ".smartgrid-fetched.json";
 const TEMP_DIR: &str = ".smartgrid-fetching";
 /// Holds a numbered directory for each time that files were moved aside.
 const EARLIER: &str = "_earlier";
+/// Holds what a job has made in the place of a repository or a secret.
+pub(super) const WITHHELD: &str = "_withheld";
 
 /// A file or directory that `fetch` has written.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +43,8 @@ struct Fetched {
 pub(super) struct Gathered {
     pub(super) has_table: bool,
     pub(super) has_logs: bool,
+    /// Whether they are those of a script that takes the directory for its own, as others do too.
+    pub(super) is_merged: bool,
     /// Whether they are all the outputs that the job has.
     pub(super) is_whole: bool,
     /// At and below these, only this job's files belong.
@@ -126,7 +131,8 @@ impl Destination {
 
     /// Moves the gathered files into place.
     pub(super) fn place(mut self, about: Gathered) -> io::Result<FetchSummary> {
-        let Gathered { has_table, has_logs, is_whole, outputs, hashes } = about;
+        let Gathered { has_table, has_logs, is_merged, is_whole, outputs, hashes } = about;
+        self.withhold()?;
         let (temp_dir, mut gathered) = (self.temp_dir(), BTreeSet::new());
         for entry in WalkDir::new(&temp_dir).min_depth(1) {
             gathered.extend(entry?.path().strip_prefix(&temp_dir).map(Path::to_owned));
@@ -147,7 +153,8 @@ impl Destination {
                 || path.ancestors().any(|above| outputs.contains(above))
                 || [FAILED_DIRECTORY, RUNNING_DIRECTORY, CHECKPOINT_DIRECTORY]
                     .map(Path::new)
-                    .contains(&&*top);
+                    .contains(&&*top)
+                    && (!is_merged || fetched.job == self.job || gathered.contains(&top));
             is_among_ours
                 && !is_in_place
                 && !gathered.contains(*path)
@@ -157,16 +164,41 @@ impl Destination {
         let stale =
             Vec::from_iter(self.record.iter().filter(is_stale).map(|(path, _)| path.clone()));
         let done = stale.iter().rev().try_for_each(|path| self.clear_stale(path));
+        let follows_links = is_merged || self.manner == Manner::AsTheCommand;
         let done = done.and_then(|()| {
-            gathered
-                .into_iter()
-                .try_for_each(|it| self.move_in(hashes.get(&it).copied(), it, has_table))
+            gathered.into_iter().try_for_each(|it| {
+                self.move_in(hashes.get(&it).copied(), it, has_table, follows_links)
+            })
         });
         for (path, time) in directories {
             File::open(path).and_then(|directory| directory.set_modified(time)).ok();
         }
         fs::remove_dir_all(self.root.join(PARTIAL_DIR)).ok();
         done.and(self.save_record()).map(|()| std::mem::take(&mut self.placed))
+    }
+
+    /// Keeps the gathered files out of the user's repositories and secrets. No task has seen those,
+    /// and git or a shell would run what a site put there.
+    fn withhold(&self) -> io::Result<()> {
+        let (temp_dir, mut withheld) = (self.temp_dir(), Vec::new());
+        let mut walk = WalkDir::new(&temp_dir).min_depth(1).into_iter();
+        while let Some(entry) = walk.next().transpose()? {
+            let path = entry.path().strip_prefix(&temp_dir).map_err(io::Error::other)?;
+            let target = self.root.join(path);
+            let is_repository = entry.file_name().eq_ignore_ascii_case(".git");
+            let is_withheld = (is_repository || leads_to_secret(&target))
+                && !self.record.contains_key(path)
+                && !path.starts_with(WITHHELD);
+            withheld.extend(is_withheld.then(|| path.to_owned()));
+            if entry.file_type().is_dir() && (is_withheld || !target.exists()) {
+                walk.skip_current_dir();
+            }
+        }
+        withheld.iter().try_for_each(|path| {
+            let aside = temp_dir.join(WITHHELD).join(path);
+            fs::create_dir_all(aside.parent().expect("it lies in a directory"))?;
+            fs::rename(temp_dir.join(path), aside)
+        })
     }
 
     fn clear_stale(&mut self, path: &Path) -> io::Result<()> {
@@ -184,12 +216,18 @@ impl Destination {
         Ok(())
     }
 
-    fn move_in(&mut self, hash: Option<Hash>, path: PathBuf, has_table: bool) -> io::Result<()> {
+    fn move_in(
+        &mut self,
+        hash: Option<Hash>,
+        path: PathBuf,
+        has_table: bool,
+        follows_links: bool,
+    ) -> io::Result<()> {
         let (source, target) = (self.temp_dir().join(&path), self.root.join(&path));
         let new = source.symlink_metadata()?;
         if let Ok(old) = target.symlink_metadata() {
             let is_same = match new.is_dir() {
-                true if self.manner == Manner::AsTheCommand => target.is_dir(),
+                true if follows_links => target.is_dir(),
                 true => old.is_dir(),
                 false => {
                     old.is_file()

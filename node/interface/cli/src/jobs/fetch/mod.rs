@@ -21,7 +21,7 @@ use smartgrid_api::{
 use smartgrid_proto::{JobId, JobState, Point, StepName};
 use tokio_util::io::SyncIoBridge;
 
-use self::destination::{Destination, FetchSummary, Gathered, Manner};
+use self::destination::{Destination, FetchSummary, Gathered, Manner, WITHHELD};
 use self::merge::{VERSIONS, merge};
 use self::names::Names;
 use self::table::{TABLE, write_table};
@@ -142,36 +142,31 @@ async fn copy_outputs(
         if unpacked.is_err() && has_table {
             std::fs::remove_file(temp_dir.join(TABLE))?;
         }
-        let clashes = (is_sweep && is_merged).then(|| merge(&temp_dir, &mut large.hashes));
-        let clashes = clashes.transpose()?.unwrap_or_default();
+        let shared = (is_sweep && is_merged).then(|| merge(&temp_dir, &mut large.hashes));
+        let shared = shared.transpose()?.unwrap_or_default();
         if is_merged {
             // Its directories are not its alone: other jobs have written in them too.
-            outputs = clashes.iter().cloned().chain([VERSIONS.into()]).collect();
+            outputs = shared.clashes.iter().flat_map(|it| [it.clone(), VERSIONS.into()]).collect();
         }
         let is_whole = unpacked.is_ok() && request.is_for_all();
-        let gathered =
-            Gathered { has_table, has_logs: logs, is_whole, outputs, hashes: large.hashes };
-        Ok((destination.place(gathered)?, unpacked, clashes))
+        let gathered = Gathered {
+            has_table,
+            has_logs: logs,
+            is_merged,
+            is_whole,
+            outputs,
+            hashes: large.hashes,
+        };
+        Ok((destination.place(gathered)?, unpacked, shared))
     });
     let again =
         |error| failure(error).hint("run the command again; it goes on where it has stopped");
-    let (placed, unpacked, clashes) =
+    let (placed, unpacked, shared) =
         fetched.await.map_err(io::Error::from).flatten().map_err(again)?;
     if let Some((count, aside)) = &placed.moved {
         note(format!("moved {count} earlier file(s) out of the way, to {}", aside.display()));
     }
-    if let Some(first) = clashes.first() {
-        let more = if clashes.len() > 1 {
-            format!(" and {} more", clashes.len() - 1)
-        } else {
-            String::new()
-        };
-        let (first, versions) = (first.display(), to.join(VERSIONS));
-        warn(format!(
-            "tasks have written different versions of {first}{more}; each task's is in {}",
-            versions.display()
-        ));
-    }
+    shared.warn(to);
     unpacked?;
     if has_all {
         client.confirm_fetch(status.id, Receipt { outputs: true, logs }).await;
@@ -208,6 +203,7 @@ fn note_files_apart(placed: &FetchSummary, to: &Path) {
         (FAILED_DIRECTORY, "the files of tasks that did not succeed"),
         (RUNNING_DIRECTORY, "the files of running tasks, as they are now,"),
         (CHECKPOINT_DIRECTORY, "the saved checkpoints"),
+        (WITHHELD, "the files that would have changed your repository or your secrets"),
     ] {
         if placed.files.iter().any(|file| file.starts_with(directory)) {
             note(format!("{what} are in {}", to.join(directory).display()));

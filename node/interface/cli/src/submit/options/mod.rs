@@ -22,13 +22,13 @@ use crate::{Failure, JobRef, Result};
 #[command(next_help_heading = "Job options")]
 pub struct JobOptions {
     /// A name for the job
-    #[arg(long)]
+    #[arg(long, alias = "job-name")]
     name: Option<String>,
     /// Cores for each task [default: 1, or one for each of its processes]
     #[arg(long, value_name = "N")]
     cores: Option<u32>,
     /// Memory to set aside for each task, such as 200M or 4G
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", alias = "mem")]
     pub(super) memory: Option<Size>,
     /// Scratch space that the site must have
     #[arg(long, value_name = "SIZE")]

@@ -130,7 +130,26 @@ class _Wary(pickle._Unpickler):
             self.refused[_name_of(target)] = None
             self.stack.pop()  # type: ignore[attr-defined]
 
-    dispatch = {**pickle._Unpickler.dispatch, pickle.BUILD[0]: _load_build}  # type: ignore[dict-item]  # noqa: RUF012
+    def _check_change(self, target: Any) -> None:
+        """What a builder has checked must stay as it is."""
+        kind = type(target)
+        if _name_of(kind) not in _PLAIN and not any(kind is it for it in self._may_have_state):
+            raise pickle.UnpicklingError(f"it changes a {_name_of(kind)}")
+
+    def _load_setitem(self) -> None:
+        self._check_change(self.stack[-3])  # type: ignore[attr-defined]
+        pickle._Unpickler.load_setitem(self)  # type: ignore[attr-defined]
+
+    def _load_setitems(self) -> None:
+        self._check_change(self.metastack[-1][-1])  # type: ignore[attr-defined]
+        pickle._Unpickler.load_setitems(self)  # type: ignore[attr-defined]
+
+    dispatch = {  # noqa: RUF012
+        **pickle._Unpickler.dispatch,
+        pickle.BUILD[0]: _load_build,  # type: ignore[dict-item]
+        pickle.SETITEM[0]: _load_setitem,  # type: ignore[dict-item]
+        pickle.SETITEMS[0]: _load_setitems,  # type: ignore[dict-item]
+    }
 
 
 def loads(data: bytes, site: dict[str, Any], imports: Imports) -> Any:
