@@ -42,6 +42,11 @@ impl NodeDir {
         self.0.join("credentials")
     }
 
+    /// The proof that the site has been invited into a group.
+    pub fn membership(&self) -> PathBuf {
+        self.0.join("membership")
+    }
+
     /// The operator's API token.
     pub fn token(&self) -> PathBuf {
         self.0.join("token")

@@ -119,6 +119,8 @@ pub enum TableId {
     EarlierAttempts = 49,
     /// The guests that this site's owner keeps out.
     Evictions = 50,
+    /// The group that each invite leads into.
+    InviteGroups = 51,
     /// How much of each pack of long values is in use.
     Packs = 252,
     /// How far a migration has come.

@@ -40,7 +40,7 @@ impl Nest {
     pub(crate) fn publish(&mut self, advert: &Signed<Advert>) {
         let old = std::mem::replace(&mut self.advert, advert.clone());
         let is_news = (old.load.free_cores == 0 && advert.load.free_cores > 0)
-            || advert.relays != old.relays
+            || (&advert.addresses, &advert.relays) != (&old.addresses, &old.relays)
             || advert.capacity != Capacity { saved: advert.capacity.saved, ..old.capacity.clone() };
         if old != *advert && (self.directory.is_small() || is_news) {
             self.broadcast.is_pending = true;
@@ -139,14 +139,14 @@ impl Nest {
         }
     }
 
-    /// A newcomer greets everyone, but cannot reach those who only dial out: they must greet it.
+    /// A newcomer greets everyone, but cannot reach those who are hidden: they must greet it.
     pub(crate) fn tell_those_who_dial_out(&mut self, newcomer: &Signed<Advert>) {
         if !self.directory.is_small() {
             return;
         }
         let hidden = self.links.sites().filter(|&site| {
             site != newcomer.site()
-                && self.directory.get(site).is_some_and(|other| other.advert().addresses.is_empty())
+                && self.directory.get(site).is_some_and(|other| other.advert().is_hidden())
         });
         for site in hidden.collect::<Vec<_>>() {
             self.send(site, news(vec![newcomer.clone()]));

@@ -26,7 +26,7 @@ pub(crate) struct Pair {
 }
 
 fn is_same_node(one: &Advert, other: &Advert) -> bool {
-    (one.version.boot, &one.addresses) == (other.version.boot, &other.addresses)
+    one.node() == other.node()
 }
 
 impl Nest {

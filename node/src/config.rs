@@ -129,6 +129,9 @@ pub(crate) struct Jobs {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Policy {
+    pub(crate) group: Option<SiteName>,
+    #[serde(skip)]
+    membership: Option<smartgrid_proto::Membership>,
     accept: Option<Vec<SiteName>>,
     refuse: Vec<SiteName>,
     guest_share: Option<Share>,
@@ -305,6 +308,7 @@ impl Config {
         let words = |all: &Vec<SiteName>| all.iter().map(SiteName::to_string).collect();
         let site_cores = policy.site_cores.iter().map(|(site, &cap)| (site.to_string(), cap));
         smartgrid_magate::Policy {
+            membership: policy.membership.clone(),
             accept: policy.accept.as_ref().map(words),
             refuse: words(&policy.refuse),
             guests_may_span: policy.guests_may_span,
@@ -336,10 +340,29 @@ impl Config {
             let problem = "`lend_when_idle` watches this machine, but a batch system runs the tasks on others";
             return Err(Failure::file("use", &path, problem));
         }
+        let membership =
+            config.policy.group.as_ref().map(|name| crate::identity::membership(dir, name));
+        config.policy.membership = membership.transpose()?;
         config.selection.complete(dir.path(), &mut sources)?;
         config.policy.admission = (config.policy.script.as_ref())
             .map(|file| scripts::load(dir.path(), file, Admission::compile, &mut sources));
         Ok(Self { sources, ..config })
+    }
+
+    /// Puts a site that is in no group into one.
+    pub(crate) fn set_group(dir: &NodeDir, name: &SiteName) -> Result<(), Failure> {
+        let (path, setting) = (dir.config(), format!("group = \"{name}\""));
+        let before =
+            std::fs::read_to_string(&path).map_err(|it| Failure::file("read", &path, it))?;
+        let mut lines = Vec::from_iter(before.lines());
+        match lines.iter().position(|line| line.trim_start().starts_with("[policy]")) {
+            Some(at) => lines.insert(at + 1, &setting),
+            None => lines.extend(["[policy]", &setting]),
+        }
+        let text = lines.join("\n") + "\n";
+        smartgrid_formats::read_toml::<Self>(text.as_bytes())
+            .map_err(|it| Failure::in_file(&path, &it))?;
+        std::fs::write(&path, text).map_err(|it| Failure::file("write", &path, it))
     }
 
     /// Each policy script that could not be loaded, in words.

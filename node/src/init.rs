@@ -28,12 +28,12 @@ pub(crate) struct Options {
     /// The site's name in its community
     #[arg(long)]
     name: SiteName,
-    /// Join with this invite; without it, found a new community
+    /// Join with this invite, or with - the one on standard input; without it, found a new community
     #[arg(long, value_name = "INVITE")]
-    join: Option<String>,
+    pub(crate) join: Option<String>,
     /// Where to listen, or `none` to only dial out
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_LISTEN, value_parser = as_setting::<Listen>)]
-    listen: Listen,
+    pub(crate) listen: Listen,
     /// Where others reach this node [default: this host's addresses]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Vec<Address>,
@@ -70,7 +70,11 @@ fn as_setting<T: TryFrom<String>>(text: &str) -> Result<T, T::Error> {
     text.to_owned().try_into()
 }
 
-pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(), Failure> {
+pub(crate) async fn run(dir: &NodeDir, mut options: Options, json: bool) -> Result<(), Failure> {
+    if options.join.as_deref() == Some("-") {
+        options.join =
+            Some(io::read_to_string(io::stdin()).map_err(Failure::bad_input)?.trim().into());
+    }
     let founds = options.join.is_none();
     let credentials = create(dir, options).await?;
     let (site, place) = (credentials.certificate(), dir.path().display());
@@ -79,7 +83,7 @@ pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(
             "{place} is on a network file system, where the store is not safe; set SMARTGRID_DIR to a local disk"
         ));
     }
-    let Config { tasks, resources, .. } = Config::load(dir)?;
+    let Config { tasks, resources, policy, .. } = Config::load(dir)?;
     if resources.cores != Some(0) {
         for gap in Confinement::probe_for(&tasks.user, tasks.max_landlock_abi).gaps() {
             warn(format!("{}\n  to mend that, {}", gap.open, gap.advice));
@@ -87,6 +91,11 @@ pub(crate) async fn run(dir: &NodeDir, options: Options, json: bool) -> Result<(
     }
     let verb = if founds { "founded" } else { "joined" };
     note(format!("site {} has {verb} a community; its directory is {place}", site.name));
+    if let Some(group) = policy.group {
+        note(format!(
+            "it is in the group {group}, whose users it treats as its own; to stay out, remove `group` under [policy] in smartgrid.toml"
+        ));
+    }
     note(format!("start it with: smartgrid --dir {place} start"));
     let result = json!({ "name": site.name, "id": site.site, "community": site.community });
     if json { print_json(&result) } else { Ok(()) }
@@ -100,7 +109,15 @@ pub(crate) async fn create(dir: &NodeDir, options: Options) -> Result<Credential
     let is_new = prepare_directory(dir, invite.is_some())?;
     let created = write_node_files(dir, options.name, invite, &config).await;
     if created.is_err() {
-        for file in [dir.format(), dir.root_key(), dir.node_key(), dir.credentials(), dir.token()] {
+        for file in [
+            dir.format(),
+            dir.root_key(),
+            dir.node_key(),
+            dir.credentials(),
+            dir.membership(),
+            dir.token(),
+            dir.config(),
+        ] {
             fs::remove_file(file).ok();
         }
         fs::remove_dir_all(dir.place()).ok();
@@ -137,18 +154,19 @@ async fn write_node_files(
 ) -> Result<Credentials, Failure> {
     let unwritable = |error: io::Error| Failure::file("write in", dir.path(), error);
     let key = Keypair::from_seed(random());
-    let credentials = match invite {
+    let (credentials, membership) = match invite {
         Some(invite) => smartgrid_network::join(&key, &invite, name).await.map_err(not_joined)?,
         None => {
             let root = Keypair::from_seed(random());
             create_key(&dir.root_key(), &root).map_err(unwritable)?;
-            Credentials::found(&root, SiteId(key.public()), name)
+            (Credentials::found(&root, SiteId(key.public()), name), None)
         }
     };
     dir.mark_format().map_err(unwritable)?;
-    Identity::create(dir, &key, &credentials).map_err(unwritable)?;
+    Identity::create(dir, &key, &credentials, membership.as_ref()).map_err(unwritable)?;
     Place::record(dir, Vec::new()).map_err(unwritable)?;
     write_private(&dir.config(), config.as_bytes()).map_err(unwritable)?;
+    membership.iter().try_for_each(|it| Config::set_group(dir, &it.group().name))?;
     Ok(credentials)
 }
 

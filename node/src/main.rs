@@ -5,6 +5,7 @@ mod completions;
 mod config;
 mod daemon;
 mod demo;
+mod deploy;
 mod doctor;
 mod identity;
 mod init;
@@ -42,6 +43,11 @@ enum Command {
     Init(Box<init::Options>),
     /// Run the node in the foreground
     Start(daemon::Options),
+    /// Make nodes of machines that ssh reaches, upgrade them, or remove them
+    Deploy(deploy::Options),
+    /// Do the work of `deploy` at a host
+    #[command(name = deploy::AGENT, hide = true)]
+    DeployAgent,
     /// Check this site, and say what to do about each problem
     Doctor,
     /// Save the node's keys, settings, jobs and their files in one file, also while it runs
@@ -118,6 +124,8 @@ async fn run(Arguments { target, json, command }: Arguments) -> Result<(), Failu
         Command::Demo(options) => demo::run(options, json).await,
         Command::Init(options) => init::run(&target.dir()?, *options, json).await,
         Command::Start(options) => daemon::run(not_newer(target.dir()?)?, options, json).await,
+        Command::Deploy(options) => deploy::run(&target, options, json).await,
+        Command::DeployAgent => deploy::serve_as_agent(&target).await,
         Command::Doctor if target.is_remote() => {
             doctor::report(&target.client()?.findings().await?, json)
         }

@@ -63,7 +63,7 @@ pub struct Advert {
     pub version: Stamp,
     /// Where it listens; empty if it only dials out.
     pub addresses: Vec<Address>,
-    /// The routers through which a site that only dials out can be reached.
+    /// The routers through which it can be reached by those who cannot dial it.
     pub relays: Vec<SiteId>,
     /// What it has.
     pub capacity: Capacity,
@@ -87,6 +87,27 @@ impl Advert {
     /// The site's name.
     pub fn name(&self) -> &SiteName {
         &self.credentials.certificate().name
+    }
+
+    /// Whether a word names the site, or its group.
+    pub fn answers_to(&self, word: &str) -> bool {
+        self.site().answers_to(self.name(), word) || self.capacity.is_in_group_called(word)
+    }
+
+    /// Whether the two sites are one, or are in one group.
+    pub fn is_with(&self, other: &Self) -> bool {
+        self.site() == other.site()
+            || self.capacity.group().is_some_and(|it| Some(it) == other.capacity.group())
+    }
+
+    /// Whether some members cannot dial it.
+    pub fn is_hidden(&self) -> bool {
+        self.addresses.is_empty() || !self.relays.is_empty()
+    }
+
+    /// What tells its node from another that runs as the same site.
+    pub fn node(&self) -> (u32, &[Address]) {
+        (self.version.boot, self.capacity.first_addresses.as_ref().unwrap_or(&self.addresses))
     }
 
     /// Where its node runs, for people.

@@ -55,7 +55,7 @@ impl Launch {
 pub struct AllocationId(pub u64);
 
 /// What an allocation has for each of its tasks. All amounts are for its machines together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "the fields are those of `Needs`")]
 pub struct Shape {
     pub machines: u32,
@@ -64,6 +64,8 @@ pub struct Shape {
     pub memory: Size,
     pub gpus: u32,
     pub time: Option<Span>,
+    /// Whether less time may do, as its tasks state none or can go on from a checkpoint.
+    pub is_time_open: bool,
 }
 
 impl Shape {
@@ -72,7 +74,8 @@ impl Shape {
         let Needs { cores, memory, gpus, .. } = *needs;
         let (machines, processes) =
             (site.cluster.and_then(|_| needs.machines_at(site))?, needs.processes.unwrap_or(1));
-        Some(Self { machines, processes, cores, memory, gpus, time })
+        let is_time_open = needs.time.is_none() || needs.can_resume();
+        Some(Self { machines, processes, cores, memory, gpus, time, is_time_open })
     }
 }
 
@@ -110,6 +113,8 @@ pub struct Survey {
     pub queued_cores: u64,
     /// What the batch system said, if it did not answer. The rest is then from its last answer.
     pub trouble: Option<String>,
+    /// Why the site's queued jobs have not started, in its words.
+    pub pending: Option<String>,
 }
 
 /// Tells one life of a runner from every other.

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::Extensions;
 use crate::{
-    AllocationId, Expression, HomeTag, Image, NotLending, SiteId, SiteName, Size, Span, Stamp,
+    Address, AllocationId, Expression, Group, HomeTag, Image, Membership, NotLending, SiteId,
+    SiteName, Size, Span, Stamp,
 };
 
 /// Words of the vocabulary of application features, by their kind: `runtime` has `python`.
@@ -37,8 +38,8 @@ pub struct Needs {
     /// Labels that the site must carry, such as `os` and `arch`, with their values. For `glibc`,
     /// a later version will do.
     pub require: BTreeMap<String, String>,
-    /// The sites that may run it, by name or by at least eight characters of their id. Empty
-    /// means any.
+    /// The sites that may run it, by name, by their group's, or by at least eight characters of
+    /// their id. Empty means any.
     pub sites: BTreeSet<String>,
     /// What the application is made of, all of which the site must provide. At submission, the
     /// home moves the features that only describe its behaviour to `behaviour`.
@@ -96,7 +97,7 @@ impl Default for Needs {
 impl Needs {
     /// Whether a site could ever run such a task, however busy it is now.
     pub fn check(&self, id: SiteId, name: &SiteName, has: &Capacity) -> Result<(), Mismatch> {
-        let names_it = |wanted: &String| id.answers_to(name, wanted);
+        let names_it = |it: &String| id.answers_to(name, it) || has.is_in_group_called(it);
         let missing_label = self.require.iter().find(|&(key, value)| !has.has_label(key, value));
         Err(if !self.sites.is_empty() && !self.sites.iter().any(names_it) {
             Mismatch::NotChosen
@@ -146,7 +147,7 @@ impl Needs {
     }
 
     /// Whether such a task has a checkpoint, and so can outlast a site's time limit.
-    fn can_resume(&self) -> bool {
+    pub(crate) fn can_resume(&self) -> bool {
         self.extensions.contains("checkpoint")
     }
 
@@ -201,6 +202,8 @@ pub struct Capacity {
     pub cluster: Option<Machines>,
     /// Why its batch system starts nothing for now.
     pub trouble: Option<String>,
+    /// Why its batch system keeps its queued jobs waiting.
+    pub pending: Option<String>,
     /// The applications that it declares, in lower case, each with and without its version.
     pub apps: BTreeSet<String>,
     /// Whether it would keep another replicated job.
@@ -211,6 +214,10 @@ pub struct Capacity {
     pub saved: Stamp,
     /// The version of the latest advert that it has seen from another node with its key.
     pub twin: Option<Stamp>,
+    /// Its place in a group.
+    pub membership: Option<Membership>,
+    /// Where the node listened when it started, if it has moved since.
+    pub first_addresses: Option<Vec<Address>>,
     /// The required extensions that its release knows.
     pub extensions: BTreeSet<String>,
     /// The fields of a later release.
@@ -218,6 +225,17 @@ pub struct Capacity {
 }
 
 impl Capacity {
+    /// The group that the site is in.
+    pub fn group(&self) -> Option<&Group> {
+        self.membership.as_ref().map(Membership::group)
+    }
+
+    /// As with a site's name, a whole id never counts.
+    pub fn is_in_group_called(&self, word: &str) -> bool {
+        self.group().is_some_and(|it| it.name.as_str() == word)
+            && word.parse::<crate::PublicKey>().is_err()
+    }
+
     fn has_label(&self, key: &str, wanted: &str) -> bool {
         let version =
             |text: &str| text.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<u32>>>();

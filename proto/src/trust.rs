@@ -50,6 +50,8 @@ pub enum Untrusted {
     NotEntitled,
     #[error("there are too many revocations already")]
     TooMany,
+    #[error("it has not been invited into that group")]
+    NotInGroup,
 }
 
 impl Credentials {

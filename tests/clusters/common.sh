@@ -13,7 +13,7 @@ die() {
 }
 
 is_system() {
-    [[ -f $SYSTEMS/$1.sh ]] || die "unknown system $1: expected slurm, slurm-pair, gridengine or htcondor"
+    [[ -f $SYSTEMS/$1.sh ]] || die "unknown system $1: expected slurm, slurm-pair, slurm-accounting, gridengine or htcondor"
 }
 
 load() {

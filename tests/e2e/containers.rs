@@ -35,7 +35,7 @@ fn sh(node: &Node, flags: &[&str], script: &str) -> Ran {
 }
 
 /// The files of an image: a static BusyBox.
-fn busybox(root: PathBuf) -> PathBuf {
+pub(crate) fn busybox(root: PathBuf) -> PathBuf {
     for directory in ["bin", "dev", "etc", "proc", "sys", "tmp", "var/tmp"] {
         fs::create_dir_all(root.join(directory)).unwrap();
     }

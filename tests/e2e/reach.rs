@@ -1,6 +1,7 @@
 //! Nodes in network namespaces: firewalls, relays, partitions and address families.
 
 pub(crate) mod lan;
+mod nat;
 
 use rustix::process::Signal;
 

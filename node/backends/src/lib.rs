@@ -37,7 +37,7 @@ mod software;
 mod sys;
 
 pub use backend::Backend;
-pub use batch::{Batch, BatchSettings, PILOT, serve_as_pilot};
+pub use batch::{Batch, BatchSettings, PILOT, Queue, end_former_allocations, serve_as_pilot};
 pub use confinement::{Confinement, Gap, GuestNetworks};
 pub use error::Error;
 pub use hardware::{Gpu, Hardware};

@@ -1,7 +1,7 @@
 //! The size of a cluster, and how busy it is.
 
 use serde::{Deserialize, Serialize};
-use smartgrid_proto::{Size, Span};
+use smartgrid_proto::{Shape, Size, Span};
 
 /// The machines of one queue that are up and take new jobs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,18 @@ pub struct Cluster {
     pub max_time: Option<Span>,
     /// The cores wanted by everyone's pending jobs, held ones aside.
     pub queued_cores: u64,
+    /// What one of this user's jobs may have, where that is less than the machines do.
+    pub limits: JobLimits,
+}
+
+/// The most that one job may ask for in all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the fields are those of `Shape`")]
+pub struct JobLimits {
+    pub machines: Option<u64>,
+    pub cores: Option<u64>,
+    pub memory: Option<Size>,
+    pub gpus: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -39,6 +51,24 @@ pub(crate) struct Machine {
 }
 
 impl Cluster {
+    /// Whether a job of this shape could ever start, its time aside.
+    pub fn fits(&self, shape: &Shape) -> bool {
+        let Shape { machines, cores, memory, gpus, .. } = *shape;
+        let is_within =
+            |amount: u32, limit: Option<u64>| limit.is_none_or(|it| it >= amount.into());
+        // A system that does not account for memory limits no job by it.
+        let has_memory = self.machine_memory.0 == 0
+            || memory.0.div_ceil(machines.into()) <= self.machine_memory.0;
+        machines <= if self.spans_machines { self.machines } else { 1 }
+            && cores.div_ceil(machines) <= self.machine_cores
+            && gpus.div_ceil(machines) <= self.machine_gpus
+            && has_memory
+            && is_within(machines, self.limits.machines)
+            && is_within(cores, self.limits.cores)
+            && is_within(gpus, self.limits.gpus)
+            && self.limits.memory.is_none_or(|limit| memory <= limit)
+    }
+
     /// The sums and maxima of `machines`, with nothing queued and no limit.
     pub(crate) fn of(machines: impl IntoIterator<Item = Machine>) -> Self {
         machines.into_iter().fold(Self::default(), |sum, machine| Self {

@@ -92,6 +92,8 @@ pub struct Listed {
     pub id: BatchId,
     /// Where it stands.
     pub state: State,
+    /// Why it has not started, if it is queued and the system says.
+    pub reason: Option<String>,
 }
 
 impl Listed {

@@ -19,7 +19,7 @@ mod shell;
 mod slurm;
 mod system;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, JobLimits};
 pub use error::{InvalidOptions, NotSubmitted, QueryError, UnknownSystem};
 pub use job::{BatchId, End, Listed, Listing, State};
 pub use options::{GridEngineOptions, Options};
@@ -49,6 +49,6 @@ pub trait Dialect: Send + Sync {
     /// One that has ended or is unknown is no error.
     fn cancel(&self, shell: &mut dyn Shell, jobs: &[(String, BatchId)]) -> Result<()>;
 
-    /// The usable machines of the configured queue, or else of the default one.
+    /// The usable machines of the configured queues, or else of the default one.
     fn survey(&self, shell: &mut dyn Shell) -> Result<Cluster>;
 }

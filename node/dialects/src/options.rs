@@ -1,11 +1,11 @@
 //! The operator's settings.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::InvalidOptions;
 
 /// What the operator says about every job of a site.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options {
     /// The queue or partition. HTCondor has none.
     pub queue: Option<String>,
@@ -24,7 +24,7 @@ pub struct Options {
 }
 
 /// The names that differ from one Grid Engine to the next. Each is discovered unless it is set.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GridEngineOptions {
     /// The parallel environment for several cores on one machine.
@@ -72,6 +72,11 @@ impl Options {
             return refuse("prologue", &self.prologue, "must have no NUL or carriage return");
         }
         Ok(())
+    }
+
+    /// The other Slurm cluster that the directives send jobs to.
+    pub fn cluster(&self) -> Option<String> {
+        self.directive_value(&["--clusters", "--cluster", "-M"])
     }
 
     /// What the directives give last to one of `flags`, as `FLAG VALUE` or `FLAG=VALUE`.

@@ -1,6 +1,6 @@
 //! What a batch job asks for, and how that divides among its machines.
 
-use smartgrid_proto::Shape;
+use smartgrid_proto::{Shape, Span};
 
 use crate::NotSubmitted;
 
@@ -11,6 +11,8 @@ pub struct Request {
     pub tag: String,
     /// At least one process for each machine. No memory, or no time, leaves that to the system.
     pub shape: Shape,
+    /// The system may give it as little time as this, to start it sooner. Only Slurm does.
+    pub least_time: Option<Span>,
     /// The working directory: absolute, existing, and on the shared file system. Standard output
     /// and error go to the file `log` in it.
     pub directory: String,

@@ -40,6 +40,11 @@ impl System {
         }
     }
 
+    /// Whether it heeds a request's [least time](crate::Request::least_time).
+    pub fn can_shorten(self) -> bool {
+        self == Self::Slurm
+    }
+
     /// Its dialect, unless a setting could not be passed on as it is meant.
     pub fn dialect(self, options: Options) -> Result<Box<dyn Dialect>, InvalidOptions> {
         options.check()?;

@@ -56,7 +56,7 @@ impl Site<'_> {
         let applications = self.applications();
         let ids = Vec::from_iter(applications.iter().map(|it| it["ID"].clone()));
         let mut entities = vec![
-            (DOMAIN, json!({ "Associations": { "ServiceID": [self.id(SERVICE)] } })),
+            (DOMAIN, self.domain()),
             (SERVICE, self.service()),
             (ENDPOINT, self.endpoint()),
             (SHARE, self.share()),
@@ -75,6 +75,17 @@ impl Site<'_> {
         if self.is_up { glue::status(self.advert) } else { "closed" }.to_ascii_lowercase()
     }
 
+    /// The schema asks for some associations even where there is nothing to name.
+    fn domain(&self) -> Value {
+        json!({
+            "Associations": {
+                "ServiceID": [self.id(SERVICE)],
+                "LocationID": null,
+                "ParentDomainID": null,
+            },
+        })
+    }
+
     fn service(&self) -> Value {
         let labels = self.advert.capacity.labels.iter();
         json!({
@@ -88,6 +99,9 @@ impl Site<'_> {
                 "EndpointID": [self.id(ENDPOINT)],
                 "ShareID": [self.id(SHARE)],
                 "ManagerID": [self.id(MANAGER)],
+                "ContactID": [],
+                "LocationID": null,
+                "ServiceID": [],
             },
         })
     }

@@ -85,6 +85,19 @@ impl Context<'_> {
         self.store.row::<Sites>(&site).is_some_and(|row| row.liveness == Liveness::Down)
     }
 
+    pub(crate) fn is_ours(&self, site: SiteId) -> bool {
+        self.settings.is_ours(self.store, site)
+    }
+
+    pub(crate) fn is_guest(&self, home: SiteId, job: JobId) -> bool {
+        self.settings.is_guest(self.store, home, job)
+    }
+
+    /// Whether a word names a known site, or its group.
+    pub(crate) fn answers_to(&self, site: SiteId, word: &str) -> bool {
+        self.store.row::<Sites>(&site).is_some_and(|it| it.advert.answers_to(word))
+    }
+
     /// What people call a site.
     pub(crate) fn name_of(&self, site: SiteId) -> SiteName {
         let own = (site == self.me()).then(|| self.settings.name());

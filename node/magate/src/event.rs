@@ -20,6 +20,8 @@ pub enum Event {
     Disconnected(SiteId),
     /// The routers through which this site can be reached have changed.
     Relays(Vec<SiteId>),
+    /// The addresses of its host have.
+    Moved(Vec<smartgrid_proto::Address>),
     /// An [`Effect::Pull`] is over. On success, every file is durable.
     Pulled(Transfer, Result<(), PullFailure>),
     /// The runner died, and this one has taken its place.

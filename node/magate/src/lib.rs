@@ -25,6 +25,7 @@ mod barrier;
 mod context;
 mod event;
 mod external;
+mod group;
 mod home;
 mod limits;
 mod magate;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use smartgrid_proto::message::Refusal;
-use smartgrid_proto::{Job, SiteId, SiteName, Size};
+use smartgrid_proto::{Job, Membership, Size};
 use smartgrid_script::Admission;
 
 use crate::external::scripts::ScriptHealth;
@@ -14,7 +14,9 @@ use crate::{Scripted, SelectionPolicy};
 /// A site's policy. It can change while the node runs.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Policy {
-    /// The homes whose work it takes, by name or id; `None` is all.
+    /// The group whose sites' users it treats as its own.
+    pub membership: Option<Membership>,
+    /// The homes whose work it takes, by name, group or id; `None` is all.
     pub accept: Option<Vec<String>>,
     /// The homes whose work it never takes.
     pub refuse: Vec<String>,
@@ -49,6 +51,7 @@ pub struct Policy {
 impl Default for Policy {
     fn default() -> Self {
         Self {
+            membership: None,
             accept: None,
             refuse: Vec::new(),
             guest_share: 100,
@@ -89,24 +92,29 @@ impl Policy {
     /// Whether it cannot be applied without a home's name.
     pub(crate) fn goes_by_name(&self) -> bool {
         self.accept.is_some()
+            || self.membership.is_some()
             || self.script.is_some()
             || !self.refuse.is_empty()
             || !self.site_cores.is_empty()
     }
 
-    /// What another home may have of a site that has `cores`, if anything.
+    /// Whether it refuses the home that answers to some words.
+    pub(crate) fn refuses(&self, names_it: impl Fn(&String) -> bool) -> bool {
+        self.refuse.iter().any(names_it)
+    }
+
+    /// What such a home may have as a guest of a site that has `cores`, if anything.
     pub(crate) fn caps(
         &self,
-        home: SiteId,
-        name: Option<&SiteName>,
+        names_it: impl Fn(&String) -> bool + Copy,
         cores: u32,
     ) -> Result<Caps, Refusal> {
-        let names_it = |word: &String| name.is_some_and(|name| home.answers_to(name, word));
         let is_accepted = self.accept.as_ref().is_none_or(|all| all.iter().any(names_it));
-        if !is_accepted || self.refuse.iter().any(names_it) {
+        if !is_accepted || self.refuses(names_it) {
             return Err(Refusal::Unwelcome);
         }
-        let own = self.site_cores.iter().find(|(word, _)| names_it(word)).map(|(_, &cap)| cap);
+        let own =
+            self.site_cores.iter().filter(|(word, _)| names_it(word)).map(|(_, &cap)| cap).min();
         Ok(Caps {
             guests: (u64::from(cores) * u64::from(self.guest_share.min(100)) / 100) as u32,
             site: own.or(self.cores_per_site).unwrap_or(u32::MAX),

@@ -63,8 +63,12 @@ impl AddressBook {
             if advert.encoded_len() > Advert::MAX_BYTES {
                 return Err(Untrusted::Oversized);
             }
-            if known.is_none_or(|known| known.credentials != advert.credentials) {
-                advert.credentials.verify(self.community)?;
+            let (credentials, membership) = (&advert.credentials, &advert.capacity.membership);
+            if known.map(|it| (&it.credentials, &it.capacity.membership))
+                != Some((credentials, membership))
+            {
+                credentials.verify(self.community)?;
+                membership.iter().try_for_each(|it| it.verify(credentials))?;
             }
             if !advert.is_signed_by(advert.site().0) {
                 return Err(Untrusted::BadSignature);
@@ -107,6 +111,17 @@ mod tests {
         assert_eq!(book.check_advert(&advert(0, 1, 2, 2)), Err(Untrusted::BadSignature));
         assert_eq!(book.check_advert(&advert(9, 1, 1, 2)), Err(Untrusted::OtherCommunity));
         assert_eq!(book.get(SiteId(key(1).public())).unwrap().version.sequence, 1);
+    }
+
+    #[test]
+    fn an_advert_that_claims_a_group_is_refused() {
+        let (mut book, honest) = (AddressBook::new(key(0).public()), advert(0, 1, 1, 1));
+        let mut claim = (*honest).clone();
+        let founder = SiteId(key(2).public());
+        claim.capacity.membership =
+            Some(smartgrid_proto::Membership::found("lab".parse().unwrap(), founder));
+        assert_eq!(book.check_advert(&honest), Ok(()));
+        assert_eq!(book.check_advert(&key(1).sign(claim)), Err(Untrusted::NotInGroup));
     }
 
     #[test]

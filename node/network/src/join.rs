@@ -4,7 +4,9 @@ use std::io;
 
 use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
 use smartgrid_proto::wire::Protocol;
-use smartgrid_proto::{Address, Credentials, Invite, Keypair, SiteId, SiteName, Untrusted};
+use smartgrid_proto::{
+    Address, Credentials, Invite, Keypair, Membership, SiteId, SiteName, Untrusted,
+};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
@@ -32,12 +34,12 @@ fn list(addresses: &[Address]) -> String {
     addresses.iter().map(Address::as_str).collect::<Vec<_>>().join(", ")
 }
 
-/// Has the inviter certify this key under this name.
+/// Has the inviter certify this key under this name, and perhaps let it into a group.
 pub async fn join(
     key: &Keypair,
     invite: &Invite,
     name: SiteName,
-) -> Result<Credentials, JoinError> {
+) -> Result<(Credentials, Option<Membership>), JoinError> {
     let request = JoinRequest { voucher: invite.voucher, name };
     let (swarm_driver, _notices) = SwarmDriver::spawn(key, false, Members::default());
     let exchange = async {
@@ -49,15 +51,17 @@ pub async fn join(
     };
     let answer =
         timeout(2 * OPENING_TIMEOUT, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-    let credentials = answer.map_err(|source| match VersionMismatch::behind(&source) {
-        Some(mismatch) => JoinError::Version(mismatch),
-        None => JoinError::Unreachable { addresses: invite.addresses.clone(), source },
-    })??;
+    let (credentials, membership) =
+        answer.map_err(|source| match VersionMismatch::behind(&source) {
+            Some(mismatch) => JoinError::Version(mismatch),
+            None => JoinError::Unreachable { addresses: invite.addresses.clone(), source },
+        })??;
     credentials.verify(invite.community)?;
     if credentials.certificate().site != SiteId(key.public()) {
         return Err(Untrusted::OtherSite.into());
     }
-    Ok(credentials)
+    membership.iter().try_for_each(|it| it.verify(&credentials))?;
+    Ok((credentials, membership))
 }
 
 /// A stranger's request to join, awaiting its answer.

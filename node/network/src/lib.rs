@@ -15,6 +15,7 @@ mod links;
 mod listen;
 mod network;
 mod probe;
+mod reach;
 mod revocation_filter;
 mod revocations;
 mod streams;

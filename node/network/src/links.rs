@@ -11,18 +11,19 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
+use futures::FutureExt;
+use futures::future::{BoxFuture, select_ok};
 use libp2p::PeerId;
 use libp2p::multiaddr::Protocol::P2p;
 use smartgrid_proto::codec::{self, MAX_ENCODED};
 use smartgrid_proto::message::{Message, NestMessage, NestPayload};
 use smartgrid_proto::wire::{ControlFrame, Hello, Protocol};
-use smartgrid_proto::{Credentials, SiteId, Untrusted};
+use smartgrid_proto::{Advert, Credentials, SiteId, Untrusted};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
 use crate::identity::{peer_of, resolve};
@@ -30,12 +31,14 @@ use crate::network::OPENING_TIMEOUT;
 use crate::revocation_filter::without_revoked;
 use crate::swarm_driver::circuit;
 use crate::versions::VersionMismatch;
-use crate::{Event, Network, Stream, Unreachable, frame};
+use crate::{Event, Network, Stream, Unreachable, frame, lock};
 
 /// A peer that lets this many messages pile up is disconnected, so that it stalls nobody else.
 pub(crate) const MAX_BACKLOG: usize = 32 << 10;
 /// A link that carries nothing for this long is closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+/// A site that has both is dialled at its addresses for so long before its relays are tried too.
+const HEAD_START: Duration = Duration::from_millis(400);
 /// Messages that are ready together go out in writes of about this size.
 const WRITE_BYTES: usize = 64 << 10;
 /// A link's reader lets others run after this long: signatures make some messages dear.
@@ -163,10 +166,20 @@ impl Network {
         if !self.admits(&advert.credentials) {
             return Err(io::Error::other(Untrusted::Revoked));
         }
-        let swarm_driver = &self.0.swarm_driver;
-        if !advert.addresses.is_empty() {
-            return swarm_driver.dial(Some(peer), resolve(&advert.addresses).await?).await;
+        let direct =
+            async { self.0.swarm_driver.dial(Some(peer), resolve(&advert.addresses).await?).await };
+        match (advert.addresses.is_empty(), advert.relays.is_empty()) {
+            (true, _) => self.connect_by_relay(&advert, peer).await,
+            (false, true) => direct.await,
+            (false, false) => {
+                let relayed = sleep(HEAD_START).then(|()| self.connect_by_relay(&advert, peer));
+                select_ok([direct.boxed(), relayed.boxed()]).await.map(|(peer, _)| peer)
+            }
         }
+    }
+
+    async fn connect_by_relay(&self, advert: &Advert, peer: PeerId) -> io::Result<PeerId> {
+        let (site, swarm_driver) = (advert.site(), &self.0.swarm_driver);
         let mut connected = Err(io::Error::other("it only dials out, and no router relays for it"));
         for &router in advert.relays.iter().filter(|&&router| router != site).take(4) {
             if connected.is_err() && self.link(router).await.is_ok() {
@@ -207,6 +220,8 @@ impl Network {
         tokio::spawn(self.clone().carry(hello.credentials, stream, queue, queued));
         if hello.router && self.0.bound.is_empty() {
             self.0.swarm_driver.consider_relay(peer_of(site)?);
+        } else if hello.router {
+            lock(&self.0.routers).insert(site, true);
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The network as the rest of the node sees it.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -41,7 +42,7 @@ pub struct Settings {
     pub credentials: Credentials,
     /// Where to listen; `None` to only dial out.
     pub listen: Option<Address>,
-    /// Whether to relay for members that only dial out.
+    /// Whether to relay for members that cannot be dialled.
     pub router: bool,
     /// The revocations that it knew of when it last stopped.
     pub revocations: Revocations,
@@ -72,6 +73,8 @@ pub enum Event {
     Disconnected(SiteId),
     /// The routers through which this node can now be reached.
     Relays(Vec<SiteId>),
+    /// The addresses that this node is to give out from now on.
+    Moved(Vec<Address>),
     /// Someone presents an invite.
     Join(JoinCall),
     /// A member asks for a file or a log.
@@ -115,6 +118,8 @@ pub(crate) struct Inner {
     /// Whoever needs another lock as well takes this one first.
     known_revocations: Mutex<KnownRevocations>,
     pub(crate) probes: Mutex<Answered>,
+    /// The linked members that relay, and whether each is news.
+    pub(crate) routers: Mutex<HashMap<SiteId, bool>>,
     book: Mutex<AddressBook>,
     links: Mutex<Links>,
 }
@@ -139,6 +144,7 @@ impl Network {
             is_router: router,
             known_revocations: Mutex::new(known_revocations),
             probes: Mutex::default(),
+            routers: Mutex::default(),
             bound,
             swarm_driver,
             members,

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::Deserialize;
-use smartgrid_backends::BatchSettings;
+use smartgrid_backends::{BatchSettings, Queue};
 use smartgrid_dialects::{GridEngineOptions, Options, System};
 use smartgrid_magate::BatchLimits;
 use smartgrid_proto::{HomeTag, Span};
@@ -37,12 +37,46 @@ pub(crate) struct Batch {
     account: Option<String>,
     directives: Vec<String>,
     prologue: String,
+    queues: Vec<QueueSettings>,
     max_queued: NonZeroUsize,
     poll: Span,
     timeout: Span,
     bundle: Span,
     linger: Span,
     gridengine: GridEngineOptions,
+}
+
+/// One of several queues. What it leaves out is as under `[batch]`, and its lines follow those there.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct QueueSettings {
+    queue: Option<String>,
+    account: Option<String>,
+    directives: Vec<String>,
+    prologue: Option<String>,
+    max_time: Option<Span>,
+    max_cores: Option<u32>,
+    gpus_only: bool,
+}
+
+impl Batch {
+    fn queue(&self, own: &QueueSettings) -> Queue {
+        let prologue = [&self.prologue].into_iter().chain(&own.prologue).map(String::as_str);
+        let options = Options {
+            queue: own.queue.clone().or(self.queue.clone()),
+            account: own.account.clone().or(self.account.clone()),
+            directives: [&self.directives[..], &own.directives].concat(),
+            prologue: Vec::from_iter(prologue).join("\n"),
+            grid_engine: self.gridengine.clone(),
+            ..Options::default()
+        };
+        Queue {
+            options,
+            max_time: own.max_time,
+            max_cores: own.max_cores,
+            gpus_only: own.gpus_only,
+        }
+    }
 }
 
 impl Default for Batch {
@@ -54,6 +88,7 @@ impl Default for Batch {
             account: None,
             directives: Vec::new(),
             prologue: String::new(),
+            queues: Vec::new(),
             max_queued: NonZeroUsize::new(32).unwrap_or(NonZeroUsize::MIN),
             poll: Span::from_secs(10),
             timeout: Span::from_secs(60),
@@ -70,13 +105,9 @@ impl Config {
         let Self { batch, resources, tasks, .. } = self;
         let settings = BatchSettings {
             system: batch.backend.0?,
-            options: Options {
-                queue: batch.queue.clone(),
-                account: batch.account.clone(),
-                directives: batch.directives.clone(),
-                prologue: batch.prologue.clone(),
-                grid_engine: batch.gridengine.clone(),
-                ..Options::default()
+            queues: match &batch.queues[..] {
+                [] => vec![batch.queue(&QueueSettings::default())],
+                several => several.iter().map(|it| batch.queue(it)).collect(),
             },
             site,
             shared: batch.shared.clone().map_or_else(std::env::temp_dir, |path| path.0),

@@ -222,6 +222,7 @@ impl EventLoop {
                 self.tell_magate(magate::Event::Disconnected(site));
             }
             Event::Relays(relays) => self.tell_magate(magate::Event::Relays(relays)),
+            Event::Moved(addresses) => self.tell_magate(magate::Event::Moved(addresses)),
             Event::Revoked(revocation) => self.on_revocation(&revocation),
             Event::Join(call) => drop(tokio::spawn(self.services.clone().serve_join(call))),
             Event::Pull(request) => drop(tokio::spawn(self.services.clone().serve_pull(request))),

@@ -188,6 +188,8 @@ async fn serve(
     let url = http.as_ref().map(|http| http.url().to_owned());
     let site = Site::survey(dir, &config, key.clone(), credentials.clone(), network.bound())?;
     Place::record(dir, site.magate.addresses.clone())?;
+    let are_fixed = !config.network.advertise.is_empty();
+    tokio::spawn(network.clone().stay_in_reach(site.magate.addresses.clone(), are_fixed));
     let findings = doctor::back_end(&config, &site);
     let tes = &config.tes;
     let storage = Storage::new(
@@ -197,6 +199,8 @@ async fn serve(
         &site.own_directories(dir),
         tes.s3.clone(),
     );
+    smartgrid_backends::end_former_allocations(dir, &config.tasks.user, site.batch.as_ref())
+        .await?;
     let (runner, inventory, mut from_runner) = attach(site.runner, site.batch, &files).await?;
 
     let seed = || u64::from_le_bytes(random());

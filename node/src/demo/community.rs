@@ -89,7 +89,12 @@ impl Community {
         words.extend([format!("--listen={LOOPBACK}"), "--allow-unconfined".into()]);
         words.extend(is_labelled.then(|| format!("--label={}={}", LABEL.0, LABEL.1)));
         if let Some(founder) = self.nodes.first() {
-            let request = InviteRequest { uses: 1, expires: Span::from(TIMEOUT), delegate: false };
+            let request = InviteRequest {
+                uses: 1,
+                expires: Span::from(TIMEOUT),
+                delegate: false,
+                group: None,
+            };
             words.push(format!("--join={}", founder.client.invite(&request).await?.invite));
         } else {
             words.push(format!("--http={LOOPBACK}"));

@@ -42,7 +42,7 @@ record!(Capacity {
         cores, memory, disk, gpus, max_time, network, labels, features, closed, images, mpi,
         cluster, trouble, apps, is_keeper, keeps_for,
     ],
-    optional: [extensions, saved, twin, not_lending],
+    optional: [extensions, saved, twin, not_lending, membership, first_addresses, pending],
 });
 
 record!(Point { fixed: [number, values, inputs], optional: [resume] });

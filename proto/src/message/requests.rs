@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Advert, AttemptId, Blob, Credentials, Hash, JobId, Object, Signable, Signed, SiteId, SiteName,
-    Stream, Voucher,
+    Advert, AttemptId, Blob, Credentials, Hash, JobId, Membership, Object, Signable, Signed,
+    SiteId, SiteName, Stream, Voucher,
 };
 
 /// Asks an inviter to certify the key that secures the connection.
@@ -17,7 +17,7 @@ pub struct JoinRequest {
 }
 
 /// An inviter's answer.
-pub type JoinAnswer = Result<Credentials, JoinRefusal>;
+pub type JoinAnswer = Result<(Credentials, Option<Membership>), JoinRefusal>;
 
 /// Why an inviter signs no certificate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]

@@ -29,6 +29,10 @@ pub(crate) fn founder() -> Credentials {
     Credentials::found(&key(0), site(1), parse("a"))
 }
 
+fn membership() -> smartgrid_proto::Membership {
+    smartgrid_proto::Membership::found(parse("g"), site(1)).admit(&key(1), site(2))
+}
+
 pub(crate) fn needs() -> Needs {
     Needs {
         cores: 2,
@@ -79,6 +83,9 @@ pub(crate) fn advert() -> Signed<Advert> {
             twin: Some(Stamp { boot: 2, sequence: 3 }),
             extensions: ["x".into()].into(),
             not_lending: Some(NotLending::InUse),
+            membership: Some(membership()),
+            pending: Some("p".into()),
+            first_addresses: Some(vec![parse("h:2")]),
             unknown: Default::default(),
         },
         load: Load {
@@ -454,7 +461,7 @@ pub(crate) fn join_requests() -> Vec<JoinRequest> {
 pub(crate) fn join_answers() -> Vec<JoinAnswer> {
     let refusals =
         [JoinRefusal::Unknown, JoinRefusal::Expired, JoinRefusal::UsedUp, JoinRefusal::NameTaken];
-    refusals.map(Err).into_iter().chain([Ok(founder())]).collect()
+    refusals.map(Err).into_iter().chain([Ok((founder(), Some(membership())))]).collect()
 }
 
 pub(crate) fn pulls() -> Vec<Pull> {

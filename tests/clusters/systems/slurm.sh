@@ -18,13 +18,16 @@ install_packages() {
     unpack_from "$RELEASE" "$ROOT" slurmctld slurmd slurm-client munge
 }
 
+# A variant may add to the settings in this directory, and start what they need.
+prepare() { :; }
+
 start() {
     local home=$CLUSTER/slurm machine port=6820
     mkdir -p "$home"/{root,state}
     # The cache may be in a home directory that `nobody` cannot enter.
     mount --bind -o ro "$ROOT" "$home/root"
-    offer "$home/root" "$home"/root/usr/sbin/{munged,mungekey,slurm*d-wlm} \
-        "$home"/root/usr/bin/s{acct,alloc,batch,cancel,control,info,queue,run}
+    offer "$home/root" "$home"/root/usr/sbin/{munged,mungekey,slurm*d-wlm,slurmdbd} \
+        "$home"/root/usr/bin/s{acct,acctmgr,alloc,batch,cancel,control,info,queue,run}
     # Open MPI prefers the srun that lies beside it, which may be of another release.
     [[ ! -e /usr/bin/srun ]] || mount --bind "$CLUSTER/bin/srun" /usr/bin/srun
 
@@ -56,13 +59,14 @@ KillWait=3
 PartitionName=main Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2
 CONF
+    publish "SLURM_CONF=$home/slurm.conf"
+    prepare "$home"
     for machine in "${MACHINES[@]}"; do
         mkdir "$home/$machine"
         echo "NodeName=$machine Port=$((port++)) CPUs=2 RealMemory=4000" >>"$home/slurm.conf"
     done
     # Later releases would otherwise make cgroups on the host.
     [[ $SLURM_VERSION == 22.05 ]] || echo CgroupPlugin=disabled >"$home/cgroup.conf"
-    publish "SLURM_CONF=$home/slurm.conf"
     [[ $(admin sinfo --version) == *" $SLURM_VERSION."* ]] || die "$ROOT is not Slurm $SLURM_VERSION"
 
     await test -S "$home/munge.sock"

@@ -1,6 +1,8 @@
 //! One suite for every back end, and what only batch systems do.
 
+mod images;
 mod parallel;
+mod queues;
 mod sample_sheet;
 mod slurm;
 mod suite;

@@ -13,7 +13,7 @@ use crate::operating::problems;
 
 const NOBODY: u32 = 65534;
 
-fn started(lab: &Lab, settings: &[(&str, &str)]) -> Node {
+pub(super) fn started(lab: &Lab, settings: &[(&str, &str)]) -> Node {
     let mut node = cluster::site(lab, "site", "slurm", &[]);
     settings.iter().for_each(|(old, new)| node.configure(old, new));
     node.start();
@@ -26,7 +26,7 @@ fn spool(lab: &Lab) -> PathBuf {
 }
 
 /// Puts a script in the place of one of Slurm's commands, which it can call as `real`.
-fn wrap(command: &str, script: &str) {
+pub(super) fn wrap(command: &str, script: &str) {
     let path = PathBuf::from(std::env::var("CLUSTER").unwrap()).join("bin").join(command);
     let (real, new) = (path.with_extension("real"), path.with_extension("new"));
     if !real.exists() {
@@ -37,7 +37,7 @@ fn wrap(command: &str, script: &str) {
     fs::rename(new, path).unwrap();
 }
 
-fn until_explained(node: &Node, job: &str, words: &str) {
+pub(super) fn until_explained(node: &Node, job: &str, words: &str) {
     eventually(words, || node.run(&["explain", job]).ok().contains(words));
 }
 

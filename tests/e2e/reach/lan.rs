@@ -137,6 +137,35 @@ impl Lan {
         fs::write(self.lab.path("hosts"), lines.collect::<String>()).unwrap();
     }
 
+    /// A home's router, which translates the addresses of a network that is like every other's.
+    pub(crate) fn nat(&self) -> Host {
+        let nat = self.host(Inbound::Nothing);
+        let (name, port) = (&nat.namespace.0, &nat.port);
+        self.switch.ip(&format!("link add name net-{port} up type bridge mcast_snooping 0"));
+        self.switch.ip(&format!("link add name in-{port} type veth peer name eth1 netns {name}"));
+        self.switch.ip(&format!("link set dev in-{port} master net-{port} up"));
+        nat.namespace.ip("address add 192.168.1.254/24 dev eth1");
+        nat.namespace.ip("link set dev eth1 up");
+        nat.inside(|| fs::write("/proc/sys/net/ipv4/ip_forward", "1").unwrap());
+        let rules = "table ip nat { chain out { type nat hook postrouting priority 100; \
+                     oifname eth0 masquerade; }; }";
+        Ran::of(Command::new("ip").args(["netns", "exec", name, "nft", rules])).ok();
+        nat
+    }
+
+    /// Takes a host behind a router, or with none back to its own address.
+    pub(crate) fn carry(&self, host: &Host, behind: Option<&Host>) {
+        host.namespace.ip("-4 address flush dev eth0");
+        let bridge = behind.map_or("main".into(), |nat| format!("net-{}", nat.port));
+        self.plug(std::slice::from_ref(host), &bridge);
+        if behind.is_some() {
+            host.add_address(&format!("{}/24", host.ip.replace("192.0.2", "192.168.1")));
+            host.namespace.ip("route add default via 192.168.1.254");
+        } else {
+            host.add_address(&format!("{}/24", host.ip));
+        }
+    }
+
     /// Leaves these hosts only each other. Nobody is told: packets just vanish.
     pub(crate) fn cut_off(&self, hosts: &[Host]) {
         self.plug(hosts, "island");
@@ -162,6 +191,11 @@ impl Host {
     /// Starts a node that only dials out.
     pub(crate) fn dialler(&self, name: &str, flags: &[&str]) -> Node {
         self.lab.found(name, &[&["--listen", "none"], flags].concat())
+    }
+
+    /// The option with which `nsenter` runs a command on it.
+    pub(crate) fn namespace_option(&self) -> String {
+        format!("--net=/run/netns/{}", self.namespace.0)
     }
 
     pub(crate) fn add_address(&self, address: &str) {

@@ -32,6 +32,8 @@ pub(super) enum AllocationEvent {
     Peeked(u64),
     /// The pilot ignores a cancellation, so only the batch system can stop its task.
     Unresponsive,
+    /// It is a trial, and too short for a task.
+    Outlasted,
 }
 
 struct AssignedAttempt {
@@ -252,7 +254,17 @@ impl Allocation {
                     self.runs(attempt).then_some(AllocationEvent::Saved(attempt, checkpoint)),
                 );
             }
-            Report::Ended(attempt, outcome) => self.end(attempt, outcome),
+            Report::Ended(attempt, mut outcome) => {
+                let launch = self.attempts.get(&attempt).map(|it| &it.launch);
+                if self.config.is_trial
+                    && let Ending::TimedOut(limit) = outcome.ending
+                    && launch.is_some_and(|it| it.work.action.needs.time != Some(limit))
+                {
+                    self.events.push(AllocationEvent::Outlasted);
+                    outcome.ending = Ending::Evicted(Eviction::Batch);
+                }
+                self.end(attempt, outcome)
+            }
             Report::Killed(attempt, outcome) => {
                 let state = self.attempts.get_mut(&attempt).map(|it| &mut it.state);
                 if let Some(AttemptState::Sent { killed, .. }) = state {
@@ -287,7 +299,12 @@ impl Allocation {
             if let AttemptState::Sent { at, killed, .. } = state {
                 let (ran, killed) = (at.elapsed().unwrap_or_default(), killed.take());
                 let seen = killed.as_ref().map(|it| it.ending.clone());
-                let ending = endings::ending(launch, ran, seen, end);
+                let ending = if self.config.is_trial && end == Some(&End::TimedOut) {
+                    self.events.push(AllocationEvent::Outlasted);
+                    Ending::Evicted(Eviction::Batch)
+                } else {
+                    endings::ending(launch, ran, seen, end)
+                };
                 let outcome = match killed {
                     Some(outcome) => Outcome { ending, ..*outcome },
                     None => Outcome::bare(ending),

@@ -2,19 +2,20 @@
 //!
 //! A query that fails says nothing about any job. A job is known by its tag, never by its id alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Instant;
 
 use smartgrid_dialects::{
-    BatchId, Cluster, Dialect, End, Listed, Listing, NotSubmitted, QueryError, Request, Shell,
-    State,
+    BatchId, End, Listed, Listing, NotSubmitted, QueryError, Request, Shell, State,
 };
 use smartgrid_proto::AllocationId;
 use tracing::{debug, info, warn};
 
 use super::BatchSettings;
+use super::dialects::Dialects;
+use super::queues::Sizes;
 
 /// While the batch system does not answer, the interval doubles up to this many times.
 const MOST_DOUBLINGS: u32 = 3;
@@ -22,16 +23,16 @@ const MOST_DOUBLINGS: u32 = 3;
 const SURVEY_EVERY: u32 = 3;
 /// A job counts as never accepted, or its end as unrecorded, once this many lists have lacked it.
 const MAX_MISSES: u32 = 3;
+/// The most characters of the reasons for pending, which go into the advert.
+const MAX_REASONS: usize = 160;
 
 pub(super) enum ClientRequest {
-    Submit(AllocationId, Request),
+    /// To the queue with this index.
+    Submit(AllocationId, usize, Request),
     /// Follow one that an earlier daemon has submitted, or was about to.
     Watch(AllocationId, Option<BatchId>),
     /// Cancel it, unless its pilot leaves by itself within an interval.
-    Drop {
-        allocation: AllocationId,
-        has_pilot: bool,
-    },
+    Drop { allocation: AllocationId, has_pilot: bool },
 }
 
 #[derive(Debug, PartialEq)]
@@ -41,12 +42,14 @@ pub(super) enum ClientEvent {
     /// An allocation's last event: how it ended, if that is known and matters.
     Over(AllocationId, Option<End>),
     /// With the error, if the survey has failed and this is the previous one.
-    Surveyed(Cluster, Option<String>),
+    Surveyed(Sizes, Option<String>),
+    /// Why the queued jobs have not started.
+    Pending(Option<String>),
 }
 
 #[derive(Default)]
 struct Job {
-    unsent: Option<Request>,
+    unsent: Option<(usize, Request)>,
     id: Option<BatchId>,
     /// How many lists in a row have lacked it.
     misses: u32,
@@ -55,11 +58,12 @@ struct Job {
 }
 
 pub(super) struct BatchClient<S> {
-    dialect: Box<dyn Dialect>,
+    dialects: Dialects,
     shell: S,
     settings: Arc<BatchSettings>,
     jobs: BTreeMap<AllocationId, Job>,
-    cluster: Cluster,
+    sizes: Sizes,
+    pending: Option<String>,
     /// While the batch system does not answer: how many further tries have failed.
     failure: Option<u32>,
     rounds: u32,
@@ -71,15 +75,15 @@ pub(super) fn tag(settings: &BatchSettings, allocation: AllocationId) -> String 
 }
 
 impl<S: Shell> BatchClient<S> {
-    /// `cluster` holds until a survey succeeds.
+    /// `sizes` hold until a survey succeeds.
     pub(super) fn new(
-        dialect: Box<dyn Dialect>,
+        dialects: Dialects,
         shell: S,
         settings: Arc<BatchSettings>,
-        cluster: Cluster,
+        sizes: Sizes,
     ) -> Self {
-        let (jobs, events) = Default::default();
-        Self { dialect, shell, settings, jobs, cluster, failure: None, rounds: 0, events }
+        let (jobs, events, pending) = Default::default();
+        Self { dialects, shell, settings, jobs, sizes, pending, failure: None, rounds: 0, events }
     }
 
     pub(super) fn run(mut self, requests: &Receiver<ClientRequest>, emit: impl Fn(ClientEvent)) {
@@ -103,8 +107,9 @@ impl<S: Shell> BatchClient<S> {
 
     pub(super) fn accept(&mut self, request: ClientRequest) {
         match request {
-            ClientRequest::Submit(allocation, request) => {
-                self.jobs.insert(allocation, Job { unsent: Some(request), ..Job::default() });
+            ClientRequest::Submit(allocation, queue, request) => {
+                self.jobs
+                    .insert(allocation, Job { unsent: Some((queue, request)), ..Job::default() });
             }
             ClientRequest::Watch(allocation, id) => {
                 self.jobs.insert(allocation, Job { id, ..Job::default() });
@@ -123,12 +128,12 @@ impl<S: Shell> BatchClient<S> {
     /// Submits one job.
     fn work(&mut self) {
         let mut unsent = self.jobs.iter_mut().filter(|_| self.failure.is_none());
-        let Some((allocation, request)) =
+        let Some((allocation, (queue, request))) =
             unsent.find_map(|(&id, job)| Some((id, job.unsent.take()?)))
         else {
             return;
         };
-        match self.dialect.submit(&mut self.shell, &request) {
+        match self.dialects.queues[queue].submit(&mut self.shell, &request) {
             Ok(id) => {
                 debug!(tag = request.tag, %id, "batch job submitted");
                 self.identify(allocation, id);
@@ -136,7 +141,7 @@ impl<S: Shell> BatchClient<S> {
             // The next lists will tell.
             Err(NotSubmitted::Unknown(said)) => self.note_failure(said),
             Err(NotSubmitted::Refused(reason)) => {
-                let is_alike = |it: &Request| it.shape == request.shape;
+                let is_alike = |it: &(usize, Request)| (it.0, it.1.shape) == (queue, request.shape);
                 let alike = self.jobs.iter().filter(|(_, job)| job.unsent.iter().any(is_alike));
                 let alike = Vec::from_iter(alike.map(|(&allocation, _)| allocation));
                 for allocation in [allocation].into_iter().chain(alike) {
@@ -151,7 +156,10 @@ impl<S: Shell> BatchClient<S> {
     pub(super) fn round(&mut self) {
         // A list also finds the jobs that nobody knows of, so the first round has one. A failure
         // is over only once both queries work.
-        let lists = self.rounds == 0 || !self.jobs.is_empty() || self.failure.is_some();
+        let lists = self.rounds == 0
+            || !self.jobs.is_empty()
+            || self.failure.is_some()
+            || self.pending.is_some();
         let surveys = self.rounds.is_multiple_of(SURVEY_EVERY) || self.failure.is_some();
         self.rounds += 1;
         let listed = if lists { self.follow() } else { Ok(()) };
@@ -161,13 +169,9 @@ impl<S: Shell> BatchClient<S> {
     }
 
     fn survey(&mut self) -> Result<(), QueryError> {
-        match self.dialect.survey(&mut self.shell)? {
-            // With all its machines down, it is still the site that it was.
-            Cluster { cores: 0, .. } => self.cluster.free_cores = 0,
-            cluster => self.cluster = cluster,
-        }
+        self.sizes = self.dialects.survey(&mut self.shell, &self.settings, &self.sizes)?;
         self.failure.take().inspect(|_| info!("the batch system answers again"));
-        self.events.push(ClientEvent::Surveyed(self.cluster.clone(), None));
+        self.events.push(ClientEvent::Surveyed(self.sizes.clone(), None));
         Ok(())
     }
 
@@ -178,14 +182,15 @@ impl<S: Shell> BatchClient<S> {
     fn note_failure(&mut self, said: String) {
         if self.failure.is_none() {
             warn!(said, "the batch system does not answer; its jobs are taken to go on");
-            self.events.push(ClientEvent::Surveyed(self.cluster.clone(), Some(said)));
+            self.events.push(ClientEvent::Surveyed(self.sizes.clone(), Some(said)));
         }
         self.failure = Some(self.failure.map_or(0, |times| times + 1));
     }
 
     fn follow(&mut self) -> Result<(), QueryError> {
         let mut by_tag: BTreeMap<String, Vec<Listed>> = BTreeMap::new();
-        let mut listing = self.dialect.list(&mut self.shell, &self.settings.prefix())?;
+        let mut listing = self.dialects.any().list(&mut self.shell, &self.settings.prefix())?;
+        self.note_reasons(&listing);
         for listed in std::mem::take(&mut listing.jobs) {
             by_tag.entry(listed.tag.clone()).or_default().push(listed);
         }
@@ -203,11 +208,22 @@ impl<S: Shell> BatchClient<S> {
         let unwanted = Vec::from_iter(unwanted.into_iter().chain(strays).map(|it| (it.tag, it.id)));
         // A job that cannot be cancelled is in the next list again, and stops no other meanwhile.
         if !unwanted.is_empty()
-            && let Err(trouble) = self.dialect.cancel(&mut self.shell, &unwanted)
+            && let Err(trouble) = self.dialects.any().cancel(&mut self.shell, &unwanted)
         {
             warn!(%trouble, "a batch job cannot be cancelled");
         }
         Ok(())
+    }
+
+    fn note_reasons(&mut self, listing: &Listing) {
+        let queued = listing.jobs.iter().filter(|it| it.state == State::Queued);
+        let reasons = BTreeSet::from_iter(queued.filter_map(|it| it.reason.as_deref()));
+        let words = String::from_iter(Vec::from_iter(reasons).join(", ").chars().take(MAX_REASONS));
+        let pending = Some(words).filter(|it| !it.is_empty());
+        if pending != self.pending {
+            self.pending.clone_from(&pending);
+            self.events.push(ClientEvent::Pending(pending));
+        }
     }
 
     /// Returns the job if it is to be cancelled.
@@ -241,10 +257,12 @@ impl<S: Shell> BatchClient<S> {
         let is_given_up = job.misses >= MAX_MISSES;
         match &job.id {
             Some(_) if job.grace.is_some() => self.conclude(allocation, None),
-            Some(id) => match self.dialect.post_mortem(&mut self.shell, &tag, id).ok().flatten() {
-                None if !is_given_up => {}
-                end => self.conclude(allocation, end),
-            },
+            Some(id) => {
+                match self.dialects.any().post_mortem(&mut self.shell, &tag, id).ok().flatten() {
+                    None if !is_given_up => {}
+                    end => self.conclude(allocation, end),
+                }
+            }
             None if is_given_up => self.conclude(allocation, None),
             None => {}
         }

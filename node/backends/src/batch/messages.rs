@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smartgrid_proto::{
-    AttemptId, Checkpoint, Eviction, HomeTag, Launch, Outcome, RelPath, Shape, SiteName, Size,
-    Span, Stream, codec,
+    AttemptId, Checkpoint, Eviction, Launch, Outcome, RelPath, Shape, SiteName, Size, Span, Stream,
+    codec,
 };
 
 use super::spool::{self, AllocationDir};
@@ -21,10 +21,14 @@ const VERSION: u32 = 3;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct PilotConfig {
     pub shape: Shape,
+    /// The longest that a task can run in it.
+    pub time: Option<Span>,
+    /// Whether a task that outlasts it can have a [longer one](super::queues).
+    pub is_trial: bool,
     /// For how long after its start it takes tasks.
     pub window: Duration,
-    /// The only home whose tasks it runs if it cannot confine them.
-    pub trusted: Option<HomeTag>,
+    /// Whether it runs no guests' tasks if it cannot confine them.
+    pub must_confine: bool,
     pub program: PathBuf,
     pub site: SiteName,
     pub scratch: Option<PathBuf>,
@@ -114,9 +118,19 @@ mod tests {
         let attempt = AttemptId { job, attempt: Attempt { task: TaskIndex(2), number: 3 } };
         let time = Some(Span::from_secs(4));
         let config = PilotConfig {
-            shape: Shape { machines: 5, processes: 6, cores: 7, memory: Size(8), gpus: 9, time },
+            shape: Shape {
+                machines: 5,
+                processes: 6,
+                cores: 7,
+                memory: Size(8),
+                gpus: 9,
+                time,
+                is_time_open: true,
+            },
+            time,
+            is_trial: false,
             window: Duration::from_secs(10),
-            trusted: Some(job.home),
+            must_confine: true,
             program: "/p".into(),
             site: "s".parse().unwrap(),
             scratch: Some("/s".into()),

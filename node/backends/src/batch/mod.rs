@@ -8,12 +8,15 @@
 
 mod allocation;
 mod client;
+mod dialects;
 mod driver;
 mod endings;
+mod former;
 mod ledger;
 mod mail;
 mod messages;
 mod pilot;
+mod queues;
 mod settings;
 mod shell;
 mod spool;
@@ -28,7 +31,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use self::driver::{Driver, Input};
 pub(crate) use self::endings::too_late;
+pub use self::former::end_former_allocations;
 pub use self::pilot::{PILOT, serve_as_pilot};
+pub use self::queues::Queue;
 pub use self::settings::BatchSettings;
 use self::spool::Spool;
 pub(crate) use self::trial::try_out;

@@ -4,19 +4,22 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use smartgrid_dialects::{Cluster, Options, System};
-use smartgrid_proto::{HomeTag, Machines, Size, Span, Survey};
+use serde::{Deserialize, Serialize};
+use smartgrid_dialects::{Cluster, System};
+use smartgrid_proto::{HomeTag, Machines, Size, Survey};
+
+use super::queues::{Queue, Sizes};
 
 /// What an allocation needs beside its tasks' time: to start, to stop a task, and to hand over its files.
 const MARGIN: Duration = Duration::from_secs(60);
 
 /// How a site uses its batch system.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BatchSettings {
     /// Which system it is.
     pub system: System,
-    /// What every batch job says, but for its user.
-    pub options: Options,
+    /// At least one, in the order in which they are preferred.
+    pub queues: Vec<Queue>,
     /// The site, whose tag is in the name of each batch job.
     pub site: HomeTag,
     /// A directory that the compute machines share with this one. The spool is made in it.
@@ -63,26 +66,58 @@ impl BatchSettings {
         (self.bundle.min(tenth), self.bundle.min(tenth) + MARGIN.min(tenth))
     }
 
-    pub(super) fn survey(&self, cluster: &Cluster, trouble: Option<String>) -> Survey {
-        let (_, extra) = self.window(cluster);
+    pub(super) fn survey(&self, sizes: &Sizes, trouble: Option<String>) -> Survey {
+        let Sizes { whole: cluster, queues } = sizes;
         // A system that does not account for memory limits no task by it.
         let or_any =
             |memory: Size| if memory.0 == 0 && cluster.cores > 0 { Size(1 << 50) } else { memory };
+        let most = |of: &dyn Fn(&Cluster) -> (u32, Option<u64>)| {
+            let within = |(has, limit): (u32, Option<u64>)| {
+                limit.map_or(has, |it| it.min(has.into()) as u32)
+            };
+            queues.iter().map(of).map(within).max().unwrap_or(0)
+        };
+        let memory = |it: &Cluster| {
+            or_any(it.machine_memory).min(it.limits.memory.unwrap_or(Size(u64::MAX)))
+        };
+        let times: Option<Vec<_>> = queues.iter().map(|it| self.task_time(it)).collect();
         Survey {
             cores: self.cores.filter(|_| cluster.cores > 0).unwrap_or(cluster.cores),
             is_capped: self.cores.is_some_and(|cap| cap < cluster.cores),
             memory: self.memory.unwrap_or(or_any(cluster.memory)),
             gpus: self.gpus.unwrap_or(cluster.gpus),
             machines: Machines {
-                count: if cluster.spans_machines { cluster.machines } else { 1 },
-                cores: cluster.machine_cores,
-                memory: or_any(cluster.machine_memory),
-                gpus: cluster.machine_gpus,
+                count: most(&|it| {
+                    (if it.spans_machines { it.machines } else { 1 }, it.limits.machines)
+                })
+                .max(1),
+                cores: most(&|it| (it.machine_cores, it.limits.cores)),
+                memory: queues.iter().map(memory).max().unwrap_or_default(),
+                gpus: most(&|it| (it.machine_gpus, it.limits.gpus)),
             },
-            max_time: cluster.max_time.map(|limit| Span::from(limit.duration() - extra)),
+            max_time: times.and_then(|all| all.into_iter().max()),
             free_cores: if trouble.is_some() { 0 } else { cluster.free_cores },
             queued_cores: cluster.queued_cores,
             trouble,
+            pending: None,
+        }
+    }
+
+    #[cfg(test)]
+    pub(super) fn example() -> Self {
+        Self {
+            system: System::Slurm,
+            queues: vec![Queue::default()],
+            site: HomeTag([0; 5]),
+            shared: "/".into(),
+            scratch: None,
+            poll: Duration::ZERO,
+            timeout: Duration::ZERO,
+            bundle: Duration::ZERO,
+            allow_unconfined: false,
+            cores: None,
+            memory: None,
+            gpus: None,
         }
     }
 }

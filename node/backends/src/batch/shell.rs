@@ -8,19 +8,30 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use smartgrid_dialects::{Dialect, Invocation, Options, Reply, Shell};
+use smartgrid_dialects::{Invocation, Reply, Shell};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::runtime::Handle;
 
 use super::BatchSettings;
+use super::dialects::Dialects;
+use crate::Error;
 use crate::account::{self, Account};
-use crate::{Error, Settings};
 
-/// Variables that begin so would filter or reshape what a query prints, or take the node's keys to
-/// S3 along into a batch job.
-const WITHHELD: [&str; 6] =
-    ["SQUEUE_", "SINFO_", "SCANCEL_", "AWS_ACCESS_KEY", "AWS_SECRET", "AWS_SESSION"];
+/// Variables that begin so would send a job where no query looks, filter or reshape what a query
+/// prints, or take the node's keys to S3 along into a batch job.
+const WITHHELD: [&str; 10] = [
+    "AWS_ACCESS_KEY",
+    "AWS_SECRET",
+    "AWS_SESSION",
+    "PBS_DPREFIX",
+    "SACCT_",
+    "SBATCH_",
+    "SCANCEL_",
+    "SINFO_",
+    "SLURM_CLUSTERS",
+    "SQUEUE_",
+];
 
 pub(super) struct UserShell {
     runtime: Handle,
@@ -44,21 +55,20 @@ impl Shell for UserShell {
 }
 
 impl UserShell {
-    /// The site's dialect, and the shell that runs its commands.
-    pub(super) fn with_dialect(
-        tasks: &Settings,
+    /// The site's dialects, and the shell that runs their commands. `user` is that of its tasks.
+    pub(super) fn with_dialects(
+        user: &str,
         batch: &BatchSettings,
         runtime: Handle,
-    ) -> Result<(Box<dyn Dialect>, Self), Error> {
+    ) -> Result<(Dialects, Self), Error> {
         if let Some(program) = batch.missing_program() {
             return Err(Error::Batch(format!("{program} is not in the node's PATH")));
         }
-        let account = Account::for_tasks(&tasks.user).map_err(|it| Error::Batch(it.to_string()))?;
+        let account = Account::for_tasks(user).map_err(|it| Error::Batch(it.to_string()))?;
         let user = account.name();
-        let dialect = batch.system.dialect(Options { user: user.clone(), ..batch.options.clone() });
-        let dialect = dialect.map_err(|it| Error::Batch(format!("{it}, under [batch]")))?;
+        let dialects = Dialects::new(batch, &user)?;
         let (directory, timeout) = (batch.shared.join(batch.spool_name()), batch.timeout);
-        Ok((dialect, Self { runtime, account, user, directory, timeout }))
+        Ok((dialects, Self { runtime, account, user, directory, timeout }))
     }
 
     async fn output(&self, invocation: &Invocation) -> io::Result<Output> {

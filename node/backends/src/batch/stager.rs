@@ -14,6 +14,7 @@ use super::driver::Input;
 use super::spool::{self, AllocationDir, Spool};
 use crate::account::Account;
 use crate::local::{self, Wanted};
+use crate::profile::Puller;
 use crate::scratch;
 use crate::shared::{self, Cache, Source};
 
@@ -22,6 +23,7 @@ pub(super) struct Stager {
     pub files: FileStore,
     pub spool: Spool,
     pub account: Account,
+    pub puller: Option<Puller>,
 }
 
 /// What is to be brought from the spool into the store.
@@ -35,7 +37,20 @@ impl Stager {
     /// Starts a thread that places the inputs of each launch.
     pub(super) fn for_inputs(self, driver: Sender<Input>) -> io::Result<Sender<Launch>> {
         spawn("sg-inputs", move |launch: Launch| {
-            _ = driver.send(Input::Placed(launch.attempt, self.place(&launch)))
+            let placed = Input::Placed(launch.attempt, self.place(&launch));
+            let want = self.puller.as_ref().and_then(|it| it.want(&launch));
+            let Some(want) = want.filter(|it| self.cache().find(it).is_none()) else {
+                return drop(driver.send(placed));
+            };
+            // A pull can take minutes, and keeps no other task waiting.
+            let (stager, driver) = (self.clone(), driver.clone());
+            std::thread::spawn(move || {
+                if let (Some(puller), Source::Image(image)) = (&stager.puller, &want.source) {
+                    // If it fails, the pilot finds why in the spool.
+                    _ = puller.obtain(&stager.cache(), &want, image, &Wanted::default().interest());
+                }
+                _ = driver.send(placed);
+            });
         })
     }
 

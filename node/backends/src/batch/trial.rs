@@ -12,7 +12,7 @@ const ADVICE: &str = "check `queue` under [batch], and the batch system itself";
 /// Blocks for as long as the batch system takes.
 pub(crate) fn try_out(tasks: &Settings, batch: &BatchSettings, runtime: Handle) -> Vec<Fault> {
     let spool = batch.shared.join(batch.spool_name());
-    let (dialect, mut shell) = match UserShell::with_dialect(tasks, batch, runtime) {
+    let (dialects, mut shell) = match UserShell::with_dialects(&tasks.user, batch, runtime) {
         Ok(client) => client,
         Err(error) => {
             let advice = "start the node where the batch system's commands work, and check [batch]";
@@ -27,7 +27,7 @@ pub(crate) fn try_out(tasks: &Settings, batch: &BatchSettings, runtime: Handle) 
         ));
     }
     let prefix = batch.prefix();
-    match dialect.list(&mut shell, &prefix).map(|it| it.unreadable_about(&prefix, None)) {
+    match dialects.any().list(&mut shell, &prefix).map(|it| it.unreadable_about(&prefix, None)) {
         Err(error) => {
             faults.push(Fault::new(format!("its jobs cannot be listed: {error}"), ADVICE))
         }
@@ -37,7 +37,7 @@ pub(crate) fn try_out(tasks: &Settings, batch: &BatchSettings, runtime: Handle) 
         )),
         Ok(None) => {}
     }
-    if let Err(error) = dialect.survey(&mut shell) {
+    if let Err(error) = dialects.survey(&mut shell, batch, &Default::default()) {
         faults.push(Fault::new(format!("its machines cannot be listed: {error}"), ADVICE));
     }
     faults

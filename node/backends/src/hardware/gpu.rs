@@ -3,6 +3,7 @@
 //! A runtime numbers the GPUs that it can open, and a task can open only its own. So a GPU is
 //! named by its UUID. One that has none is named by number, and all device files are left open.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::{Machine, field};
@@ -22,6 +23,8 @@ pub struct Gpu {
     /// A UUID or a number, as the vendor's variable takes it.
     name: String,
     devices: Vec<PathBuf>,
+    /// The device files that its runtime tries before it reads its variable.
+    probed: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,11 +39,13 @@ impl Gpu {
         let nvidia = (0..16).map(|minor| format!("/dev/nvidia{minor}").into());
         let others = NVIDIA_SHARED.into_iter().chain([AMD_SHARED, "/dev/dri", "/dev/dxg"]);
         let devices = nvidia.chain(others.map(PathBuf::from)).collect();
-        Self { vendor: None, name: index.to_string(), devices }
+        Self { vendor: None, name: index.to_string(), devices, probed: Vec::new() }
     }
 
-    pub(crate) fn devices(&self) -> &[PathBuf] {
-        &self.devices
+    /// The files that a task must be able to open. ROCm passes over another card's if that is not
+    /// there, but gives up altogether if it is there and forbidden.
+    pub(crate) fn devices(&self, can_hide_others: bool) -> impl Iterator<Item = &PathBuf> {
+        self.devices.iter().chain(self.probed.iter().filter(move |_| !can_hide_others))
     }
 
     /// The variables that show a task these GPUs and no others.
@@ -89,18 +94,23 @@ fn descriptions(machine: &Machine, parent: &str, file: &str) -> Vec<String> {
     names.iter().map(|name| machine.read(Path::new(parent).join(name).join(file))).collect()
 }
 
-/// A container sees the description of every GPU, and the device files of its own.
+/// A container or a batch job sees the description of every GPU, but can open only its own. The
+/// numbers in its variables count among those.
 fn gpus(
     machine: &Machine,
     vendor: Vendor,
     shared: &[&str],
     described: impl Iterator<Item = (String, Option<String>)>,
 ) -> Vec<Gpu> {
-    let present = described.filter(|(device, _)| machine.path(device).exists());
+    let opens = |device| File::options().read(true).write(true).open(machine.path(device)).is_ok();
+    let described = Vec::from_iter(described);
+    let all = described.iter().filter(|_| vendor == Vendor::Amd).map(|(device, _)| device.into());
+    let probed: Vec<PathBuf> = all.collect();
+    let present = described.into_iter().filter(|(device, _)| opens(device.clone()));
     let gpu = |((device, uuid), index): ((String, Option<String>), u32)| match uuid {
         Some(name) => {
             let devices = shared.iter().copied().chain([device.as_str()]).map(Into::into).collect();
-            Gpu { vendor: Some(vendor), name, devices }
+            Gpu { vendor: Some(vendor), name, devices, probed: probed.clone() }
         }
         None => Gpu { vendor: Some(vendor), ..Gpu::numbered(index) },
     };
@@ -168,6 +178,29 @@ mod tests {
         assert_eq!(names(&[(CUDA, "1"), (ROCR, "")]), ["GPU-bbbb"]);
         assert_eq!(names(&[(CUDA, "GPU-b,0"), (ROCR, "1")]), ["GPU-bbbb", "GPU-aaaa", "1"]);
         assert_eq!(names(&[(CUDA, "0,7,1"), (ROCR, "-1")]), ["GPU-aaaa"]);
+    }
+
+    #[test]
+    fn a_batch_job_s_numbers_count_among_the_cards_that_it_can_open() {
+        let describe = |at| format!("GPU UUID: GPU-{at}\nDevice Minor: {at}\n");
+        let place = |at| format!("/proc/driver/nvidia/gpus/{at}/information");
+        // Not even root can open a directory for writing.
+        let (_root, machine) = crate::hardware::tests::machine(&[
+            (&place(0), &describe(0)),
+            (&place(2), &describe(2)),
+            ("/dev/nvidia0/closed", ""),
+            ("/dev/nvidia2", ""),
+        ]);
+        let found = detect(&machine, |name| (name == CUDA).then(|| "0".into()));
+        assert_eq!(Vec::from_iter(found.iter().map(|it| &it.name)), ["GPU-2"]);
+    }
+
+    #[test]
+    fn another_amd_card_is_hidden_or_else_open_but_never_forbidden() {
+        let all = found(&[]);
+        let opens = |can_hide| all[2].devices(can_hide).any(|it| it.ends_with("renderD129"));
+        assert_eq!([opens(true), opens(false)], [false, true]);
+        assert!(!all[0].devices(false).any(|it| it.ends_with("nvidia0")));
     }
 
     #[test]

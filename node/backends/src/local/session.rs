@@ -137,7 +137,12 @@ impl<'a> Session<'a> {
             None => Cache::in_scratch(&places.scratch, places.account.clone()),
         };
         let (installer, install_orders) = Installer::new();
-        let sharing = Sharing::new(cache, Arc::clone(&places), installer);
+        let sharing = Sharing::new(
+            cache,
+            Arc::clone(&places),
+            installer,
+            crate::profile::Puller::of(settings),
+        );
         let (leases, installs, peeks, moving, unstored, unclaimed) = Default::default();
         let links = SpareLinks::mended(&settings.dir);
         Self {

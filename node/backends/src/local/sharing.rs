@@ -11,6 +11,7 @@ use super::inputs::Wanted;
 use super::install::Installer;
 use super::layout;
 use super::session::Places;
+use crate::profile::Puller;
 use crate::shared::{self, Cache, Key, Lease, Purge, Retention, Shares, Source, Variables, Want};
 
 /// A launch that has only its own inputs left to be placed.
@@ -40,6 +41,7 @@ pub(super) struct Sharing {
     cache: Cache,
     places: Arc<Places>,
     installer: Installer,
+    puller: Option<Puller>,
     making: BTreeMap<Key, Weak<Making>>,
     waits: JoinSet<(AttemptId, Result<Prepared, Ending>)>,
     pruning: Option<JoinHandle<()>>,
@@ -58,14 +60,20 @@ impl Prepared {
 }
 
 impl Sharing {
-    pub(super) fn new(cache: Cache, places: Arc<Places>, installer: Installer) -> Self {
+    pub(super) fn new(
+        cache: Cache,
+        places: Arc<Places>,
+        installer: Installer,
+        puller: Option<Puller>,
+    ) -> Self {
         let (making, waits) = Default::default();
-        Self { cache, places, installer, making, waits, pruning: None }
+        Self { cache, places, installer, puller, making, waits, pruning: None }
     }
 
     /// If the launch has to wait, [`Self::next`] returns it later.
     pub(super) fn prepare(&mut self, launch: &Launch) -> Result<Prepared, Wait> {
-        let (launch, wants) = shared::split(launch);
+        let (launch, mut wants) = shared::split(launch);
+        wants.extend(self.puller.as_ref().and_then(|it| it.want(&launch)));
         let found = Vec::from_iter(wants.into_iter().map(|want| {
             let lease = self.cache.find(&want).ok_or_else(|| self.make(&want, &launch));
             (want, lease.map(Arc::new))
@@ -109,8 +117,12 @@ impl Sharing {
 
         let (cache, places) = (self.cache.clone(), Arc::clone(&self.places));
         let (installer, want, launch) = (self.installer.clone(), want.clone(), launch.clone());
+        let puller = self.puller.clone();
         spawn_blocking(move || {
             let made = match want.source {
+                Source::Image(ref image) => puller
+                    .expect("only a puller wants an image")
+                    .obtain(&cache, &want, image, &interest),
                 Source::Data(_) => {
                     layout::share(&cache, &places.files, &places.account, &launch, &want, &interest)
                 }
@@ -148,10 +160,13 @@ impl Making {
     async fn wait(&self, want: &Want) -> Result<Arc<Lease>, Ending> {
         let made = self.made.clone().wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
         made.unwrap_or_else(|| Err("its thread has died".into())).map_err(|cause| {
-            Ending::StartFault(match want.source {
-                Source::Data(_) => format!("cannot lay out its data: {cause}"),
-                Source::Software(_) => format!("cannot install its software: {cause}"),
-            })
+            match &want.source {
+                Source::Data(_) => Ending::StartFault(format!("cannot lay out its data: {cause}")),
+                Source::Software(_) => {
+                    Ending::StartFault(format!("cannot install its software: {cause}"))
+                }
+                Source::Image(image) => Puller::ending(image, &cause),
+            }
         })
     }
 }

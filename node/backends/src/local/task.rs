@@ -165,9 +165,10 @@ impl TaskBuilder {
         if !profile.confines_helper() {
             confinement = confinement.without_namespaces();
         }
+        let can_hide = confinement.has_namespaces() || needs.image.is_some();
         Ok(Policy {
             confinement,
-            devices: gpus.iter().flat_map(|gpu| gpu.devices()).map(Into::into).collect(),
+            devices: gpus.iter().flat_map(|gpu| gpu.devices(can_hide)).map(Into::into).collect(),
             network,
             is_guest: launch.is_guest,
             // A batch system has given the task cores of its own.

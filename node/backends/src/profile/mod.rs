@@ -19,7 +19,7 @@ use smartgrid_proto::{Ending, Needs, RelPath};
 
 use self::container::{Container, Wrapper};
 pub use self::container::{Containers, Runtime};
-pub(crate) use self::container::{Engine, Layer};
+pub(crate) use self::container::{Engine, Layer, Puller};
 pub use self::mpi::{Launcher, Mpi};
 use self::mpi::{Parallel, Ranks};
 pub(crate) use self::visits::{PortAccess, enter_network, exec_command, port_access};

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::os::unix::process::CommandExt;
 use std::process::{self, Stdio};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +42,7 @@ impl Tool {
 
     /// What it prints when it is given these arguments.
     pub(super) fn ask(&self, arguments: &[&str]) -> Result<String, ProfileFault> {
-        self.answer(process::Command::new(&self.program), arguments)
+        self.answer(process::Command::new(&self.program), arguments, &|waited| waited < PATIENCE)
     }
 
     /// Starts it with these arguments, and with pipes for its standard input and output.
@@ -53,15 +56,26 @@ impl Tool {
     /// As [`Self::ask`], for a process other than the runner's: it runs as the tasks' user, and
     /// leaves no process behind.
     pub(super) fn try_as(&self, user: &str, arguments: &[&str]) -> Result<String, ProfileFault> {
+        self.run_as(user, arguments, &|waited| waited < PATIENCE)
+    }
+
+    /// Likewise, for as long as `goes_on` says.
+    pub(super) fn run_as(
+        &self,
+        user: &str,
+        arguments: &[&str],
+        goes_on: &dyn Fn(Duration) -> bool,
+    ) -> Result<String, ProfileFault> {
         let mut trial = process::Command::new("/proc/self/exe");
-        trial.args([TRIAL, user, &self.program]);
-        self.answer(trial, arguments)
+        trial.args([TRIAL, user, &self.program]).process_group(0);
+        self.answer(trial, arguments, goes_on)
     }
 
     fn answer(
         &self,
         mut command: process::Command,
         arguments: &[&str],
+        goes_on: &dyn Fn(Duration) -> bool,
     ) -> Result<String, ProfileFault> {
         // Not pipes, which a process that it leaves behind would hold open.
         let file =
@@ -74,7 +88,7 @@ impl Tool {
 
         let failed = |says| ProfileFault::Failed { program: self.program.clone(), says };
         let start = Instant::now();
-        while start.elapsed() < PATIENCE {
+        while goes_on(start.elapsed()) {
             match child.try_wait()? {
                 Some(status) if status.success() => return Ok(text(stdout)?),
                 Some(status) => {
@@ -84,9 +98,11 @@ impl Tool {
                 None => std::thread::sleep(Duration::from_millis(2)),
             }
         }
+        // A trial leads a group of its own.
+        _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
         child.kill()?;
         child.wait()?;
-        Err(failed(format!("it gives no answer within {} s", PATIENCE.as_secs())))
+        Err(failed(format!("it gives no answer within {} s", start.elapsed().as_secs())))
     }
 }
 

@@ -34,6 +34,7 @@ impl Item {
 pub(crate) struct Shares {
     data: Vec<Data>,
     software: Option<Item>,
+    image: Option<Item>,
     /// Whether the task is the one that fills the software's prefix.
     installs: bool,
 }
@@ -54,14 +55,18 @@ pub(crate) struct Holds {
 }
 
 impl Shares {
+    /// The name of an image among its item's files.
+    pub(crate) const IMAGE: &str = "image.sif";
+
     pub(crate) fn of_installer(item: Item) -> Self {
-        Self { data: Vec::new(), software: Some(item), installs: true }
+        Self { software: Some(item), installs: true, ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, want: &Want, item: &Item) {
-        let Source::Data(all) = &want.source else {
-            self.software = Some(item.clone());
-            return;
+        let all = match &want.source {
+            Source::Data(all) => all,
+            Source::Software(_) => return self.software = Some(item.clone()),
+            Source::Image(_) => return self.image = Some(item.clone()),
         };
         for (path, entries) in all {
             let is_file = entries.iter().any(|it| it.path == *path && it.blob().is_some());
@@ -79,7 +84,11 @@ impl Shares {
         self.software.as_ref().map(Item::files)
     }
 
-    /// The same, if the task may write there.
+    pub(crate) fn image(&self) -> Option<PathBuf> {
+        self.image.as_ref().map(|item| item.files().join(Self::IMAGE))
+    }
+
+    /// The software's prefix, if the task may write there.
     pub(crate) fn writable_prefix(&self) -> Option<PathBuf> {
         self.prefix().filter(|_| self.installs)
     }
@@ -109,7 +118,9 @@ impl Shares {
 
     /// Call it before confinement.
     pub(crate) fn hold(&self) -> io::Result<Holds> {
-        let mut items = Vec::from_iter(self.data.iter().map(|it| &it.item).chain(&self.software));
+        let mut items = Vec::from_iter(
+            self.data.iter().map(|it| &it.item).chain(&self.software).chain(&self.image),
+        );
         items.dedup();
         let lock = |item: &Item| File::open(item.record()).inspect(|it| _ = it.try_lock_shared());
         let identity = |(_, source)| fs::metadata(source).map(|it| (it.dev(), it.ino()));

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smartgrid_proto::{FileEntry, Hash, JobId, Launch, Object, RelPath, Size, Tree, Work, codec};
+use smartgrid_proto::{
+    FileEntry, Hash, Image, JobId, Launch, Object, RelPath, Size, Tree, Work, codec,
+};
 
 /// Each path of data is laid out by itself, so that other jobs can share it. More than this many go
 /// together, as each takes an open file.
 const MOST_APART: usize = 8;
 
-/// Names some data or software of one home's.
+/// Names some data or software of one home's, or an image.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key(pub(super) Hash);
 
@@ -26,13 +28,15 @@ pub(crate) enum Source {
     /// The entries at or below each path.
     Data(BTreeMap<RelPath, Vec<FileEntry>>),
     Software(Tree),
+    Image(Image),
 }
 
 impl Want {
-    fn new(job @ JobId { home, .. }: JobId, source: Source) -> Self {
+    pub(crate) fn new(job @ JobId { home, .. }: JobId, source: Source) -> Self {
         let encoded = match &source {
             Source::Data(entries) => codec::encode(&(home, "data", entries)),
             Source::Software(bundle) => codec::encode(&(home, "software", bundle)),
+            Source::Image(image) => codec::encode(&("image", image)),
         };
         Self { key: Key(Hash::of(&encoded)), job, source }
     }
@@ -48,6 +52,7 @@ impl Want {
         match &self.source {
             Source::Data(_) => Object::total(self.data().flatten().filter_map(FileEntry::object)),
             Source::Software(bundle) => Object::total([Object::Tree(*bundle)]),
+            Source::Image(_) => Size(0),
         }
     }
 }

@@ -33,7 +33,7 @@ async fn allocations_share_one_copy_of_data_and_one_install_on_slurm() {
     let site = Site::new();
     let settings = BatchSettings {
         system: "slurm".parse().unwrap(),
-        options: Default::default(),
+        queues: vec![smartgrid_backends::Queue::default()],
         site: HOME,
         shared: site.directory("cluster"),
         scratch: Some(site.directory("machine")),
@@ -55,8 +55,7 @@ async fn allocations_share_one_copy_of_data_and_one_install_on_slurm() {
     let (backend, mut said_by_all) = (Backend::Batch(batch.clone()), Vec::new());
     for numbers in [&[1, 2][..], &[3]] {
         for &number in numbers {
-            let shape =
-                Shape { machines: 1, processes: 1, cores: 1, memory: Size(0), gpus: 0, time: None };
+            let shape = Shape { machines: 1, processes: 1, cores: 1, ..Shape::default() };
             batch.acquire(AllocationId(number), shape);
         }
         let mut running = 0;

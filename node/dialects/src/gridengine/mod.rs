@@ -109,7 +109,7 @@ fn listed(job: Node) -> Option<Listed> {
         _ => State::Running,
     };
     let id = BatchId(digits(xml::text(job, "JB_job_number")?)?.to_string());
-    Some(Listed { tag: xml::text(job, "JB_name")?.into(), id, state })
+    Some(Listed { tag: xml::text(job, "JB_name")?.into(), id, state, reason: None })
 }
 
 /// Reads an accounting record, whose `failed` codes sge_status(5) lists.

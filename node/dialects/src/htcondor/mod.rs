@@ -71,7 +71,7 @@ fn jobs(ads: Vec<Value>) -> Listing {
     Listing::of(ads.iter().map(|ad| {
         let job = Job::deserialize(ad).map_err(|_| ad.to_string())?;
         let (state, id) = (job.state(), BatchId(job.cluster_id.to_string()));
-        Ok(Listed { tag: job.job_batch_name, id, state })
+        Ok(Listed { tag: job.job_batch_name, id, state, reason: None })
     }))
 }
 

@@ -41,7 +41,7 @@ fn batch_id(text: &str) -> Option<BatchId> {
 fn jobs(text: &str) -> Result<Listing> {
     let listed = |job: &Record| {
         let (tag, id) = (job.get("Job_Name")?.into(), batch_id(job.name)?);
-        Some(Listed { tag, id, state: state(job) })
+        Some(Listed { tag, id, state: state(job), reason: job.get("comment").map(excerpt) })
     };
     let jobs = records("qstat", "Job Id:", text)?;
     let text = |job: &Record| format!("{} {}", job.name, job.get("Job_Name").unwrap_or_default());
@@ -132,7 +132,8 @@ fn end(job: &Record, comment: &str) -> End {
         Some(-29 | -28) => End::TimedOut,
         Some(-27 | -26) => End::OutOfMemory,
         Some(-4 | -14 | -20) => End::MachineFailed,
-        _ if mentions(comment, &["preempted"]) => End::Preempted,
+        // A job that may not be rerun is pre-empted by suspending it, or by deleting it in this name.
+        _ if mentions(comment, &["terminated by scheduler@"]) => End::Preempted,
         _ if job.get("substate") == Some(TERMINATED) => End::Cancelled,
         None => End::Cancelled,
         Some(status @ ..0) => End::Failed(excerpt(&format!("PBS status {status} {comment}"))),

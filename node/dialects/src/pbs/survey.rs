@@ -10,17 +10,22 @@ pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Clust
     let text = Invocation::new("qstat", &["-B", "-f"]).output(shell)?;
     let servers = records("qstat", "Server:", &text)?;
     let server = servers.first().ok_or_else(|| QueryError::garbled("qstat", &text))?;
-    let name = queue.and_then(|it| it.split('@').next()).or(server.get("default_queue"));
-    let name = name.ok_or_else(|| QueryError::Missing("default queue".into()))?;
+    let names = queue.or(server.get("default_queue"));
+    let names = names.ok_or_else(|| QueryError::Missing("default queue".into()))?;
 
     let text = Invocation::new("qstat", &["-Q", "-f"]).output(shell)?;
     let all = records("qstat", "Queue:", &text)?;
-    let find = |name: &str| all.iter().find(|queue| queue.name == name);
-    let queue = find(name).ok_or_else(|| QueryError::Missing(format!("queue {name}")))?;
-    let mut queues = match queue.get("route_destinations") {
-        Some(names) => names.split(',').filter_map(|it| find(it.split('@').next()?)).collect(),
-        None => vec![queue],
-    };
+    let find = |name: &str| all.iter().find(|queue| Some(queue.name) == name.split('@').next());
+    let (mut queues, key) = (Vec::new(), "resources_max.walltime");
+    let mut entry_limits = Vec::new();
+    for name in names.split(',') {
+        let queue = find(name).ok_or_else(|| QueryError::Missing(format!("queue {name}")))?;
+        entry_limits.push(queue.get(key).and_then(clock));
+        match queue.get("route_destinations") {
+            Some(names) => queues.extend(names.split(',').filter_map(find)),
+            None => queues.push(queue),
+        }
+    }
     queues.retain(|it| it.get("enabled") != Some("False") && it.get("started") != Some("False"));
 
     let text = Invocation::new("pbsnodes", &["-a", "-v"]).output(shell)?;
@@ -45,18 +50,15 @@ pub(super) fn survey(shell: &mut dyn Shell, queue: Option<&str>) -> Result<Clust
         }
     }
 
-    let mut queued_cores = 0;
-    if !queues.is_empty() {
-        let call = Invocation::new("qstat", &["-f"]).with(queues.iter().map(|queue| queue.name));
-        let text = call.output(shell)?;
-        let jobs = records("qstat", "Job Id:", &text).unwrap_or_default();
-        let pending = jobs.iter().filter(|job| job.get("job_state") == Some("Q"));
-        queued_cores =
-            pending.map(|it| u64::from(it.count("Resource_List.ncpus").unwrap_or(1))).sum();
-    }
+    // Their cores could be had only by fetching everybody's jobs, so each counts as one.
+    let queued = |queue: &&Record| {
+        let mut counts = queue.get("state_count")?.split_whitespace();
+        counts.find_map(|it| it.strip_prefix("Queued:"))?.parse::<u32>().ok()
+    };
+    let queued_cores = queues.iter().filter_map(queued).map(u64::from).sum();
 
-    let key = "resources_max.walltime";
-    let limit = |it: &&Record| it.get(key).or(queue.get(key)).or(server.get(key)).and_then(clock);
+    let general = longest(entry_limits).or(server.get(key).and_then(clock));
+    let limit = |it: &&Record| it.get(key).and_then(clock).or(general);
     let size = Cluster::of(machines.into_values().filter(|machine| machine.cores > 0));
     Ok(Cluster {
         spans_machines: size.machines > 1

@@ -1,10 +1,12 @@
 //! Slurm, with or without its accounting database.
 
+mod accounting;
 mod state;
 mod survey;
 
 use std::collections::BTreeMap;
 
+use crate::error::excerpt;
 use crate::job::digits;
 use crate::options::is_name;
 use crate::script::script;
@@ -34,18 +36,19 @@ pub(crate) struct Slurm {
     partition: Option<String>,
     /// The cluster that a directive sends jobs to, which every query must then name.
     cluster: Option<String>,
+    accounting: accounting::Remembered,
 }
 
 impl Slurm {
     pub(crate) fn new(options: Options) -> Result<Self, InvalidOptions> {
-        let cluster = options.directive_value(&["--clusters", "--cluster", "-M"]);
+        let cluster = options.cluster();
         if let Some(value) = cluster.clone().filter(|it| it.contains(',') || it == "all") {
             let problem = "must be a single one, as a site is one cluster";
             return Err(InvalidOptions { setting: "cluster", value, problem });
         }
         let partition =
             options.queue.clone().or_else(|| options.directive_value(&["--partition", "-p"]));
-        Ok(Self { options, partition, cluster })
+        Ok(Self { options, partition, cluster, accounting: Default::default() })
     }
 
     /// The lines of a query below its header, whose first column is `first`. Only the header tells
@@ -77,6 +80,7 @@ impl Slurm {
                 tag: tag.trim().into(),
                 id: BatchId(cluster.map_or(id.to_string(), |cluster| format!("{id};{cluster}"))),
                 state: state::read(state, status, reason.trim()),
+                reason: Some(excerpt(reason)).filter(|it| it != "None"),
             })
         };
         let call = Invocation::new("squeue", &[&user, "--states=all", format]);
@@ -103,6 +107,7 @@ impl Dialect for Slurm {
             (memory > 0).then(|| format!("--mem={memory}M")),
             (gpus > 0).then(|| format!("--gres=gpu:{gpus}")),
             request.seconds().map(|seconds| format!("--time={}", seconds.div_ceil(60))),
+            request.least_time.map(|it| format!("--time-min={}", it.duration().as_secs() / 60)),
             self.options.queue.as_ref().map(|queue| format!("--partition={queue}")),
             self.options.account.as_ref().map(|account| format!("--account={account}")),
         ];

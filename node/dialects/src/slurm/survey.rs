@@ -39,6 +39,7 @@ pub(super) fn survey(shell: &mut dyn Shell, slurm: &Slurm) -> Result<Cluster> {
     }
 
     let names: BTreeSet<&str> = rows.iter().map(|row| row.partition.as_str()).collect();
+    let accounting = slurm.accounting.limits(shell, slurm, &names);
     let pending =
         Invocation::new("squeue", &["--states=PENDING", "--array", "--Format=NumCPUs:|,Reason:"])
             .with([format!("--partition={}", Vec::from_iter(names).join(","))]);
@@ -50,9 +51,11 @@ pub(super) fn survey(shell: &mut dyn Shell, slurm: &Slurm) -> Result<Cluster> {
 
     rows.retain(|row| row.is_usable);
     let machines: BTreeMap<_, _> = rows.iter().map(|row| (&row.name, row.machine)).collect();
+    let of = |row: &Row| accounting.get(&row.partition).copied().unwrap_or_default();
     Ok(Cluster {
         spans_machines: machines.len() > 1 && rows.iter().any(|row| row.max_machines != Some(1)),
-        max_time: longest(rows.iter().map(|row| row.max_time)),
+        max_time: longest(rows.iter().map(|row| of(row).time_within(row.max_time))),
+        limits: rows.first().map(|row| of(row).job).unwrap_or_default(),
         queued_cores: queued.sum(),
         ..Cluster::of(machines.into_values())
     })
@@ -80,7 +83,7 @@ fn row(line: &str) -> Option<Row> {
 }
 
 /// Reads `[days-][hours:]minutes:seconds`.
-fn limit(text: &str) -> Option<Span> {
+pub(super) fn limit(text: &str) -> Option<Span> {
     let (days, rest) = text.split_once('-').unwrap_or(("0", text));
     let days = u64::from(days.parse::<u32>().ok()?);
     Some(Span::from_secs(clock(rest)?.duration().as_secs() + days * 86_400))

@@ -42,6 +42,10 @@ fn the_exit_status_tells_how_a_job_ended() {
         );
     }
     let deleted = scene("end-exit").but("= 93", "= 91").but("= 3", "= 271");
+    let comment =
+        "comment = Job run at Fri Jan 01 at 10:00 on (a) and terminated by Scheduler@head";
+    let preempted = deleted.clone().but("queue = workq", comment);
+    assert_eq!(end_of(Pbs, preempted, "sg-exit", "3.head"), Some(End::Preempted));
     assert_eq!(end_of(Pbs, deleted, "sg-exit", "3.head"), Some(End::Cancelled));
     assert_eq!(end_of(Pbs, scene("end-exit"), "sg-old", "3.head"), None);
     assert_eq!(end_of(Pbs, scene("no-history"), "sg-exit", "3.head"), None);
@@ -69,6 +73,9 @@ fn a_survey_follows_a_routing_queue_and_joins_virtual_nodes() {
         spans_machines: true,
         max_time: Some(Span::from_secs(48 * 3600)),
         queued_cores: 6,
+        limits: JobLimits::default(),
     };
-    assert_eq!(dialect(Pbs).survey(&mut scene("survey")), Ok(expected));
+    let mut shell = scene("survey");
+    assert_eq!(dialect(Pbs).survey(&mut shell), Ok(expected));
+    assert_eq!(shell.calls.len(), 3, "no jobs are fetched");
 }

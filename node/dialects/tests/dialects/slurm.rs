@@ -114,6 +114,7 @@ fn a_survey_adds_up_the_default_partition() {
         spans_machines: true,
         max_time: Some(Span::from_secs(26 * 3600)),
         queued_cores: 0,
+        limits: JobLimits::default(),
     };
     assert_eq!(dialect(Slurm).survey(&mut shell), Ok(expected));
 }

@@ -87,18 +87,26 @@ pub(crate) fn dialect(system: System) -> Box<dyn Dialect> {
 }
 
 pub(crate) fn small() -> Request {
-    asking(Shape { machines: 1, processes: 1, cores: 1, memory: Size(0), gpus: 0, time: None })
+    asking(Shape { machines: 1, processes: 1, cores: 1, ..Shape::default() })
 }
 
 pub(crate) fn asking(shape: Shape) -> Request {
     let (directory, command) = ("/spool/one".into(), vec!["pilot".into()]);
-    Request { tag: "sg-one".into(), shape, directory, command }
+    Request { tag: "sg-one".into(), shape, least_time: None, directory, command }
 }
 
 /// Nothing in it divides evenly.
 pub(crate) fn awkward() -> Request {
     let (memory, time) = (Size(1000 << 20), Some(Span::from_millis(3_660_001)));
-    asking(Shape { machines: 2, processes: 3, cores: 7, memory, gpus: 2, time })
+    asking(Shape {
+        machines: 2,
+        processes: 3,
+        cores: 7,
+        memory,
+        gpus: 2,
+        time,
+        is_time_open: false,
+    })
 }
 
 pub(crate) fn job(tag: &str, id: &str) -> (String, BatchId) {

@@ -48,6 +48,11 @@ fn a_site_is_described_in_glues_words_and_units() {
     let document = document();
     for (pointer, expected) in [
         ("/AdminDomain/0/CreationTime", json!("1970-01-01T00:00:00Z")),
+        ("/AdminDomain/0/Associations/LocationID", json!(null)),
+        ("/AdminDomain/0/Associations/ParentDomainID", json!(null)),
+        ("/ComputingService/0/Associations/ContactID", json!([])),
+        ("/ComputingService/0/Associations/LocationID", json!(null)),
+        ("/ComputingService/0/Associations/ServiceID", json!([])),
         ("/ComputingEndpoint/0/ServingState", json!("production")),
         ("/ComputingEndpoint/1/ServingState", json!("closed")),
         ("/ComputingShare/0/UsedSlots", json!(3)),

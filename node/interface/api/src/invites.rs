@@ -12,6 +12,8 @@ pub struct InviteRequest {
     pub expires: Span,
     #[serde(default)]
     pub delegate: bool,
+    /// The group that the new sites are in.
+    pub group: Option<SiteName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +31,7 @@ pub struct InviteView {
     pub uses_left: u32,
     pub expires: String,
     pub delegate: bool,
+    pub group: Option<SiteName>,
     pub joined: Vec<Invitee>,
 }
 

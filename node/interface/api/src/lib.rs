@@ -154,9 +154,13 @@ pub struct SiteView {
     pub name: SiteName,
     pub id: SiteId,
     pub state: SiteState,
-    /// Whether it is the site of the node that answers.
+    pub group: Option<GroupView>,
+    /// Whether it is the site of the node that answers, or in the same group.
     #[serde(default)]
     pub own: bool,
+    /// Whether some members reach it only through a relay.
+    #[serde(default)]
+    pub relayed: bool,
     /// Whether the node that answers is linked to it in the overlay.
     #[serde(default)]
     pub neighbour: bool,
@@ -217,11 +221,24 @@ pub struct DrainView {
     pub drained: bool,
     /// The tasks that still run here.
     pub running: u32,
+    /// The results that their homes have yet to collect.
+    #[serde(default)]
+    pub uncollected: usize,
+}
+
+/// Sites that treat one another's users as their own.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct GroupView {
+    pub name: SiteName,
+    /// The inviter that has made it. Another's group of the same name is another group.
+    pub founder: SiteId,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct UsageView {
     pub name: Option<SiteName>,
+    /// The group that it is in now, if that is known.
+    pub group: Option<GroupView>,
     pub id: SiteId,
     pub given_core_hours: f64,
     pub taken_core_hours: f64,

@@ -26,6 +26,8 @@ pub struct JobQuery {
     /// Only jobs submitted within a span such as `2h`, or since a time in UTC such as `2027-01-31`.
     #[schemars(regex(pattern = "^[0-9]"))]
     pub since: Option<String>,
+    /// The jobs of this other site of the node's group instead. Only for the operator.
+    pub site: Option<smartgrid_proto::SiteId>,
 }
 
 impl JobQuery {

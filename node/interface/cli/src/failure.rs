@@ -71,6 +71,11 @@ impl Failure {
         Self { status, message: None, hint: None, unanswered: false }
     }
 
+    /// What might help.
+    pub fn advice(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
     /// Adds what might help.
     #[must_use]
     pub fn hint(self, hint: impl Display) -> Self {

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use smartgrid_api::{InviteRequest, InviteView, Invitee};
-use smartgrid_proto::{Hash, Invite, Span};
+use smartgrid_proto::{Hash, Invite, SiteName, Span};
 
 use crate::output::or_dash;
 use crate::{Client, Failure, Result, TextTable, note, print, print_json, warn};
@@ -19,6 +19,9 @@ pub struct InviteOptions {
     /// Let the sites that join with it invite others
     #[arg(long)]
     delegate: bool,
+    /// Put those sites into this group, whose sites treat one another's users as their own
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["list", "revoke"])]
+    group: Option<SiteName>,
     /// List this node's invites that still work, without their secrets
     #[arg(long, conflicts_with_all = ["uses", "expires", "delegate", "revoke"])]
     list: bool,
@@ -29,14 +32,14 @@ pub struct InviteOptions {
 
 impl InviteOptions {
     pub(crate) async fn run(self, client: &Client, json: bool) -> Result<()> {
-        let Self { uses, expires, delegate, list, revoke } = self;
+        let Self { uses, expires, delegate, group, list, revoke } = self;
         if let Some(which) = revoke {
             withdraw(client, &which, json).await
         } else if list {
             let invites: Vec<InviteView> = client.get("/invites").await?;
             if json { print_json(&invites) } else { print(table(&invites)) }
         } else {
-            let invited = client.invite(&InviteRequest { uses, expires, delegate }).await?;
+            let invited = client.invite(&InviteRequest { uses, expires, delegate, group }).await?;
             invited.warnings.iter().for_each(warn);
             if json { print_json(&invited) } else { print(invited.invite) }
         }
@@ -49,6 +52,9 @@ fn table(invites: &[InviteView]) -> TextTable<'_, InviteView> {
         .column("USES LEFT", |invite| invite.uses_left)
         .column("EXPIRES", |invite| &invite.expires)
         .column("DELEGATES", |invite| if invite.delegate { "yes" } else { "no" })
+        .column_if(invites.iter().any(|it| it.group.is_some()), "GROUP", |it| {
+            or_dash(it.group.as_ref())
+        })
         .column("JOINED", |invite| or_dash(names(&invite.joined)))
 }
 

@@ -8,6 +8,7 @@ mod guests;
 mod inside;
 mod invite;
 mod jobs;
+mod leave;
 mod operator;
 mod output;
 mod rules;
@@ -38,6 +39,8 @@ pub use self::client::node_options::NodeOptions;
 pub use self::client::{Client, JobRef};
 pub use self::failure::{Exit, Failure, fail_quietly_if};
 pub use self::jobs::logs::{LogManner, LogSelection, copy_logs};
+pub use self::leave::wind_down;
+pub use self::operator::revoke_site;
 pub use self::output::{TextTable, aligned, note, print, print_json, warn};
 pub use self::submit::options::key_value;
 pub use self::submit::prepare::{read_limited, read_text};
@@ -64,6 +67,9 @@ pub enum Command {
         /// Print their adverts as GLUE 2 JSON
         #[arg(long)]
         glue: bool,
+        /// Show each group as one
+        #[arg(long, conflicts_with = "glue")]
+        groups: bool,
     },
     /// Take no new tasks here: running ones finish, and waiting ones go to other sites
     Drain {
@@ -89,7 +95,13 @@ pub enum Command {
         jobs: Vec<JobRef>,
     },
     /// Show the core-hours given to other sites, and taken from them
-    Usage,
+    Usage {
+        /// Show each group as one
+        #[arg(long)]
+        groups: bool,
+    },
+    /// Drain this site, and then put it out of the community for good
+    Leave,
     /// Show who holds how much of the node's disk, or free what a user holds
     Storage {
         /// Drop this user's uploads that no job needs
@@ -193,6 +205,9 @@ pub enum Command {
         /// Only those submitted within a time such as 2h, or since one in UTC such as 2027-01-31
         #[arg(long, value_name = "TIME")]
         since: Option<String>,
+        /// Also those of the other sites in this node's group
+        #[arg(long, alias = "groups", conflicts_with = "kept")]
+        group: bool,
         /// List the replicated jobs that this node has a copy of instead, whoever submitted them
         #[arg(long, conflicts_with_all = ["limit", "all", "state", "name", "user", "since"])]
         kept: bool,
@@ -327,8 +342,8 @@ impl Command {
             Self::Invite(options) => options.run(&client()?, json).await,
             Self::Token(command) => command.run(&client()?, json).await,
             Self::Web => web::web(&client()?, json).await,
-            Self::Sites { glue: false } => sites::sites(&client()?, json).await,
-            Self::Sites { glue: true } => sites::glue(&client()?, json).await,
+            Self::Sites { glue: false, groups } => sites::sites(&client()?, groups, json).await,
+            Self::Sites { glue: true, .. } => sites::glue(&client()?, json).await,
             Self::Drain { undo, wait } => operator::drain(&client()?, undo, wait, json).await,
             Self::Storage { free: None, .. } => storage::show(&client()?, json).await,
             Self::Storage { free: Some(user), ended_jobs } => {
@@ -341,7 +356,8 @@ impl Command {
             Self::Forward { which, ports } => {
                 inside::forward::forward(&client()?, which, ports, json).await
             }
-            Self::Usage => operator::usage(&client()?, json).await,
+            Self::Usage { groups } => operator::usage(&client()?, groups, json).await,
+            Self::Leave => leave::leave(&client()?, json).await,
             Self::Revoke { site, with_invitees, root_key } => {
                 operator::revoke(&client()?, site, with_invitees, root_key, json).await
             }
@@ -375,9 +391,9 @@ impl Command {
             Self::Policy(command) => command.run(json),
             Self::Handover { jobs } => custody::hand_over(&client()?, &jobs, json).await,
             Self::Jobs { kept: true, .. } => custody::kept(&client()?, json).await,
-            Self::Jobs { limit, all, state, name, user, since, kept: false } => {
-                let query = JobQuery { before: None, limit, state, name, user, since };
-                show::jobs(&client()?, query, all, json).await
+            Self::Jobs { limit, all, state, name, user, since, group, kept: false } => {
+                let query = JobQuery { before: None, limit, state, name, user, since, site: None };
+                show::jobs(&client()?, query, (all, group), json).await
             }
             Self::Status(JobArgument { job }) => show::status(&client()?, job, json).await,
             Self::Tasks { which, state } => show::tasks(&client()?, which.job, &state, json).await,

@@ -1,10 +1,11 @@
 //! The commands for a site's operator: `drain`, `usage` and `revoke`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use smartgrid_api::{DraftRequest, DrainRequest, DrainView, RevokeRequest, Revoked, UsageView};
-use smartgrid_proto::{Revocation, SiteName};
+use smartgrid_proto::{Revocation, SiteId, SiteName};
 use smartgrid_transport::read_key;
 
 use crate::invite::note_withdrawal;
@@ -28,7 +29,7 @@ pub(crate) async fn drain(client: &Client, undo: bool, wait: bool, json: bool) -
     if json { print_json(&view) } else { Ok(()) }
 }
 
-pub(crate) async fn usage(client: &Client, json: bool) -> Result<()> {
+pub(crate) async fn usage(client: &Client, by_group: bool, json: bool) -> Result<()> {
     let accounts: Vec<UsageView> = client.get("/usage").await?;
     if json {
         return print_json(&accounts);
@@ -39,11 +40,27 @@ pub(crate) async fn usage(client: &Client, json: bool) -> Result<()> {
     let given = |of: &[&UsageView]| hours(of.iter().fold(0.0, |sum, it| sum + it.given_core_hours));
     let taken = |of: &[&UsageView]| hours(of.iter().fold(0.0, |sum, it| sum + it.taken_core_hours));
     let mut rows = vec![["SITE", "ID", "CORE-HOURS GIVEN", "TAKEN"].map(String::from)];
+    let mut merged = BTreeMap::<_, Vec<&UsageView>>::new();
     for &it in &others {
-        rows.push([or_dash(it.name.as_ref()), it.id.tag().to_string(), given(&[it]), taken(&[it])]);
+        let key = match it.group.as_ref().filter(|_| by_group) {
+            Some(group) => (Some(&group.name), group.founder, true),
+            None => (it.name.as_ref(), it.id, false),
+        };
+        merged.entry(key).or_default().push(it);
+    }
+    for ((name, id, is_group), all) in merged {
+        let id = if is_group { "group".into() } else { id.tag().to_string() };
+        rows.push([or_dash(name), id, given(&all), taken(&all)]);
     }
     rows.push(["all others".into(), String::new(), given(&others), taken(&others)]);
     print(format!("{}\nthis site's own jobs had {} core-hours here", aligned(rows), given(&own)))
+}
+
+/// Has the node put a site out, which may be its own.
+pub async fn revoke_site(client: &Client, site: SiteId) -> Result<Revoked> {
+    let request = DraftRequest { site: site.to_string(), with_invitees: false, by: None };
+    let draft: Revocation = client.post("/revocations/draft", &request).await?;
+    client.post("/revocations", &RevokeRequest::Draft(draft.into())).await
 }
 
 pub(crate) async fn revoke(
@@ -63,7 +80,7 @@ pub(crate) async fn revoke(
         Some(root) => RevokeRequest::Signed(root.sign(draft)),
         None if draft.site() == client.node().await?.id => {
             return Err(Failure::bad_input("that is this very site")
-                .hint("revoke it at its inviter, or with the community's --root-key"));
+                .hint("`smartgrid leave` drains it first; or revoke it at its inviter"));
         }
         None => RevokeRequest::Draft(draft.into()),
     };

@@ -1,20 +1,27 @@
 //! `sites`.
 
+use std::collections::BTreeMap;
+
 use smartgrid_api::{Learned, SiteState, SiteView};
 use smartgrid_proto::{ClosedReason, NotLending, Size};
 
 use crate::output::{key_values, or_dash};
 use crate::{Client, Result, TextTable, print, print_json};
 
-pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
+pub(crate) async fn sites(client: &Client, by_group: bool, json: bool) -> Result<()> {
     let sites = client.sites().await?;
     if json {
         return print_json(&sites);
+    } else if by_group {
+        return print_groups(&sites);
     }
+    let here = client.node().await?.id;
+    let has_groups = sites.iter().any(|site| site.group.is_some());
     let table = TextTable::of(&sites)
         .column("SITE", |site| &site.name)
         .column("ID", |site| site.id.tag())
-        .column("STATE", state_in_words)
+        .column_if(has_groups, "GROUP", |site| or_dash(site.group.as_ref().map(|it| &it.name)))
+        .column("STATE", |site| state_in_words(site, site.id == here))
         .column("CORES", |site| site.cores)
         .column("FREE", |site| site.free_cores)
         .column("MEMORY", |site| Size(site.memory_bytes).rounded())
@@ -23,9 +30,35 @@ pub(crate) async fn sites(client: &Client, json: bool) -> Result<()> {
     print(table.column("LABELS", |site| key_values(&site.labels)))
 }
 
-fn state_in_words(site: &SiteView) -> String {
+/// A row for each group, and for each site that is in none. It counts what is up.
+fn print_groups(sites: &[SiteView]) -> Result<()> {
+    let mut groups = BTreeMap::<_, Vec<&SiteView>>::new();
+    for site in sites.iter().filter(|site| site.state != SiteState::Revoked) {
+        let key = site.group.as_ref().map_or((&site.name, site.id), |it| (&it.name, it.founder));
+        groups.entry(key).or_default().push(site);
+    }
+    let rows = Vec::from_iter(groups.into_iter().map(|((name, _), mut sites)| {
+        let count = sites.len();
+        sites.retain(|site| site.state == SiteState::Up);
+        (name, count, sites)
+    }));
+    let sum = |sites: &[&SiteView], of: fn(&SiteView) -> u64| -> u64 {
+        sites.iter().fold(0, |sum, site| sum.saturating_add(of(site)))
+    };
+    print(
+        TextTable::of(&rows)
+            .column("NAME", |row| row.0)
+            .column("UP", |(_, count, up)| format!("{} of {count}", up.len()))
+            .column("CORES", |row| sum(&row.2, |it| it.cores.into()))
+            .column("FREE", |row| sum(&row.2, |it| it.free_cores.into()))
+            .column("MEMORY", |row| Size(sum(&row.2, |it| it.memory_bytes)).rounded())
+            .column("GPUS", |row| sum(&row.2, |it| it.gpus.into())),
+    )
+}
+
+fn state_in_words(site: &SiteView, is_here: bool) -> String {
     let state = match site.state {
-        SiteState::Up if site.own => "up (here)",
+        SiteState::Up if is_here => "up (here)",
         SiteState::Up => "up",
         SiteState::Down => "down",
         SiteState::Revoked => "revoked",

@@ -114,6 +114,13 @@ impl Api {
         };
         let for_callers =
             OwnApi::offer_to(finish(for_callers)).layer(Extension(Tickets::default()));
-        Self { for_callers, for_members: finish(of_a_job), node }
+        Self {
+            for_callers,
+            for_members: finish(of_a_job.route(
+                &format!("{}/jobs", smartgrid_api::PREFIX),
+                axum::routing::get(jobs::list::list),
+            )),
+            node,
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use smartgrid_datastore::meet::OwnAdvert;
-use smartgrid_proto::{Advert, Capacity, Load, SiteId, Time};
+use smartgrid_proto::{Address, Advert, Capacity, Load, SiteId, Time};
 
 use super::is_small_community;
 use crate::context::Context;
@@ -17,6 +17,7 @@ const PERIOD: Duration = Duration::from_millis(250);
 #[derive(Debug, Default)]
 pub(crate) struct Advertiser {
     pub(crate) relays: Vec<SiteId>,
+    pub(crate) moved_to: Option<Vec<Address>>,
     not_before: Time,
 }
 
@@ -32,19 +33,20 @@ impl Advertiser {
         // People look at a small community's every change of load. In a large one it is enough to
         // tell when what is free has halved or doubled.
         let is_exact = is_small_community(cx.store);
+        let site = cx.settings;
+        let addresses = self.moved_to.as_ref().unwrap_or(&site.addresses);
         if current.is_some_and(|advert| {
-            advert.relays == self.relays
+            (&advert.addresses, &advert.relays) == (addresses, &self.relays)
                 && advert.capacity == *capacity
                 && alike(advert.load, load, is_exact)
         }) {
             return;
         }
         let version = cx.stamp();
-        let site = cx.settings;
         let advert = site.key.sign(Advert {
             credentials: site.credentials.clone(),
             version,
-            addresses: site.addresses.clone(),
+            addresses: addresses.clone(),
             relays: self.relays.clone(),
             capacity: capacity.clone(),
             load,

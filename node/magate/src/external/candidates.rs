@@ -24,8 +24,11 @@ pub(crate) fn capable_sites<'a>(
     needs: &'a Needs,
 ) -> impl Iterator<Item = &'a Signed<Advert>> {
     let live = store.rows::<Sites>().filter(|(_, site)| site.liveness == Liveness::Up);
-    let live = live.filter(|(_, site)| site.advert.capacity.not_lending.is_none());
-    let adverts = store.row::<OwnAdvert>(&()).into_iter().chain(live.map(|(_, site)| &site.advert));
+    let own = store.row::<OwnAdvert>(&());
+    let live = live.filter(move |(_, site)| {
+        site.advert.capacity.not_lending.is_none() || own.is_some_and(|it| it.is_with(&site.advert))
+    });
+    let adverts = own.into_iter().chain(live.map(|(_, site)| &site.advert));
     adverts.filter(|advert| advert.check(needs).is_ok())
 }
 

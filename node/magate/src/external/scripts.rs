@@ -76,7 +76,7 @@ pub(crate) fn admit(
     needs: &Needs,
     waiting: u64,
 ) -> Result<(), Refusal> {
-    let Some(script) = cx.settings.policy.script.as_ref().filter(|_| home != cx.me()) else {
+    let Some(script) = cx.settings.policy.script.as_ref().filter(|_| !cx.is_ours(home)) else {
         return Ok(());
     };
     let known = cx.store.row::<Sites>(&home).zip(cx.store.row::<OwnAdvert>(&()));

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use smartgrid_datastore::meet::Sites;
 use smartgrid_datastore::{Store, StoreError, table};
 use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
-use smartgrid_proto::{Advert, Credentials, Hash, SiteId, SiteName, Timestamp, Voucher};
+use smartgrid_proto::{
+    Advert, Credentials, Hash, Membership, SiteId, SiteName, Timestamp, Voucher,
+};
 use tracing::info;
 
 use crate::{MaGate, Settings};
@@ -14,6 +16,11 @@ use crate::{MaGate, Settings};
 table! {
     /// By the hash of the voucher.
     Invites: Hash => Terms, in Invites;
+}
+
+table! {
+    /// Likewise, for the invites that lead into a group.
+    InviteGroups: Hash => SiteName, in InviteGroups;
 }
 
 table! {
@@ -39,6 +46,8 @@ pub struct OpenInvite {
     pub hash: Hash,
     /// What it still allows.
     pub terms: Terms,
+    /// The group that it leads into.
+    pub group: Option<SiteName>,
     /// The sites that have joined with it.
     pub joined: Vec<SiteId>,
 }
@@ -65,8 +74,16 @@ pub(crate) fn void_invites(store: &mut Store) -> Result<(), StoreError> {
 
 impl MaGate {
     /// Records an invite.
-    pub fn invite(&mut self, store: &mut Store, voucher: Voucher, terms: Terms) {
-        store.put::<Invites>(&Hash::of(&voucher.0), &terms);
+    pub fn invite(
+        &mut self,
+        store: &mut Store,
+        voucher: Voucher,
+        terms: Terms,
+        group: Option<SiteName>,
+    ) {
+        let hash = Hash::of(&voucher.0);
+        store.put::<Invites>(&hash, &terms);
+        group.into_iter().for_each(|name| store.put::<InviteGroups>(&hash, &name));
     }
 
     /// The invites that work at this time of the node's wall clock, the first to expire first.
@@ -78,12 +95,11 @@ impl MaGate {
         let mut all = store.scan::<Invites>(.., usize::MAX)?;
         all.retain(|(_, terms)| terms.uses > 0 && at < terms.expires);
         all.sort_by_key(|(_, terms)| terms.expires);
-        let open = |(hash, terms)| OpenInvite {
-            hash,
-            terms,
-            joined: joined.remove(&hash).unwrap_or_default(),
+        let open = |(hash, terms)| {
+            let joined = joined.remove(&hash).unwrap_or_default();
+            Ok(OpenInvite { hash, terms, group: store.get::<InviteGroups>(&hash)?, joined })
         };
-        Ok(all.into_iter().map(open).collect())
+        all.into_iter().map(open).collect()
     }
 
     /// Stops an invite from working. The sites that have joined with it stay.
@@ -129,8 +145,10 @@ impl MaGate {
         let holder = holder.map(|holder| holder.certificate().site);
         if store.get::<Admitted>(&name_key)? != Some((site, invite)) {
             let Some(uses) = terms.uses.checked_sub(1) else { return Ok(Err(JoinRefusal::UsedUp)) };
-            let has_it =
-                |advert: &Advert| *advert.name() == name && revoked.admits(&advert.credentials);
+            let has_it = |advert: &Advert| {
+                (*advert.name() == name || advert.capacity.is_in_group_called(name.as_str()))
+                    && revoked.admits(&advert.credentials)
+            };
             let is_known = store.rows::<Sites>().any(|(_, other)| has_it(&other.advert));
             if holder != Some(site) && (holder.is_some() || is_known || *inviter.name() == name) {
                 return Ok(Err(JoinRefusal::NameTaken));
@@ -139,6 +157,10 @@ impl MaGate {
             store.put::<Admitted>(&name_key, &(site, invite));
             info!(peer = %site.tag(), %name, "site admitted");
         }
-        Ok(Ok(credentials))
+        let membership = store.get::<InviteGroups>(&invite)?.map(|name| {
+            let own = inviter.policy.membership.clone().filter(|it| it.group().name == name);
+            own.unwrap_or_else(|| Membership::found(name, inviter.id())).admit(&inviter.key, site)
+        });
+        Ok(Ok((credentials, membership)))
     }
 }

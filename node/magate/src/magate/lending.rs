@@ -10,8 +10,8 @@ use crate::{Evicted, MaGate, RunningAttempt};
 
 impl MaGate {
     /// The attempts that run here, for any home, the youngest first.
-    pub fn running(&self, now: Time) -> Vec<RunningAttempt> {
-        self.router.site.drm.running(self.id(), now)
+    pub fn running(&self, store: &Store, now: Time) -> Vec<RunningAttempt> {
+        self.router.site.drm.running(store, &self.settings, now)
     }
 
     /// Whether this site holds attempts of a job for that home, which may then look into them.
@@ -34,7 +34,7 @@ impl MaGate {
         by_force: bool,
     ) -> Vec<RunningAttempt> {
         let concerns = |it: &RunningAttempt| it.is_guest && job.is_none_or(|job| job == it.id.job);
-        let guests = Vec::from_iter(self.running(now).into_iter().filter(concerns));
+        let guests = Vec::from_iter(self.running(store, now).into_iter().filter(concerns));
         let (cx, router) = &mut self.enter(store, now);
         router.site.drm.lending.change(cx.store, |evicted| _ = evicted.insert(job, until));
         router.apply_lending(cx);

@@ -153,7 +153,7 @@ impl Lineage {
             capacity.twin = Some(other.version);
         }
         if is_proof {
-            let prevails = (other_boot, &other.addresses) > (boot, &own.addresses);
+            let prevails = (other_boot, other.node().1) > (boot, own.node().1);
             let (location, until) = (other.location(), cx.now + TWIN_TIMEOUT);
             if self.twin.as_ref().is_none_or(|known| known.prevails != prevails) {
                 let then = match prevails {

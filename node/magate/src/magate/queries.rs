@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use smartgrid_datastore::meet::{Liveness, Site};
+use smartgrid_datastore::meet::{Liveness, OwnAdvert, Site};
 use smartgrid_datastore::{Result, Store};
 use smartgrid_proto::message::{Refusal, Source};
 use smartgrid_proto::{AttemptId, JobId, Needs, SiteId, SiteName, StepName, TaskIndex, Time};
@@ -128,14 +128,20 @@ impl MaGate {
                         .map_or(Standing::Unsuitable(mismatch), Standing::Troubled),
                     (_, Some(Check::Failed(how))) => Standing::CheckFailed(how.clone()),
                     _ if liveness == Liveness::Down => Standing::Down,
-                    _ if let Some(why) =
-                        advert.capacity.not_lending.filter(|_| site != self.id()) =>
+                    _ if let Some(why) = advert.capacity.not_lending.filter(|_| {
+                        !store.row::<OwnAdvert>(&()).is_some_and(|own| own.is_with(&advert))
+                    }) =>
                     {
                         Standing::Declined(Refusal::NotLending(why))
                     }
                     (_, Some(Check::Running(_))) => Standing::Checking,
                     _ => match (broker.standing(now, &key, site), reservation(site)) {
                         (Standing::NotAsked, Some(reservation)) => Standing::HeldBack(reservation),
+                        (Standing::InWaitQueue(..), _)
+                            if let (None, Some(reason)) = (&trouble, &advert.capacity.pending) =>
+                        {
+                            Standing::Pending(reason.clone())
+                        }
                         (standing @ (Standing::NotAsked | Standing::InWaitQueue(..)), _) => {
                             trouble.map_or(standing, Standing::Troubled)
                         }

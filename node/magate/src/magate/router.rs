@@ -69,6 +69,10 @@ impl Router {
                 replication.on_disconnected(cx, peer);
             }
             Event::Relays(relays) => self.advertiser.relays = relays,
+            Event::Moved(addresses) => {
+                site.capacity_mut().first_addresses = Some(cx.settings.addresses.clone());
+                self.advertiser.moved_to = Some(addresses);
+            }
             Event::Pulled(Transfer::Outputs(id), result) => {
                 home.supervisor.on_outputs_pulled(cx, &mut home.kernel, id, result)
             }

@@ -302,7 +302,7 @@ impl JobCopy {
         cx.random().shuffle(&mut successors);
         let may_leave_too = |(member, _): &(Member, u64)| {
             let advert = cx.store.row::<Sites>(&member.site).map(|known| &known.advert);
-            advert.is_none_or(|it| it.capacity.closed.is_some() || it.addresses.is_empty())
+            advert.is_none_or(|it| it.capacity.closed.is_some() || it.is_hidden())
         };
         if let Some((successor, _)) = successors.into_iter().min_by_key(may_leave_too)
             && handover.next <= cx.now

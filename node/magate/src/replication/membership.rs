@@ -57,7 +57,7 @@ impl Membership {
 
 /// A job's data goes only where it names its keepers, or else where one of its steps may go.
 fn allows(job: &Job, advert: &Advert) -> bool {
-    let names_it = |name: &String| advert.site().answers_to(advert.name(), name);
+    let names_it = |name: &String| advert.answers_to(name);
     let may_go = |Needs { sites, require, .. }: &Needs| {
         (sites.is_empty() || sites.iter().any(names_it))
             && require.iter().all(|(key, value)| advert.capacity.labels.get(key) == Some(value))
@@ -236,7 +236,7 @@ impl JobCopy {
             (
                 membership.asked.get(&it.site()).map(|(at, _)| *at),
                 it.site() != origin,
-                it.addresses.is_empty(),
+                it.is_hidden(),
                 is_new,
             )
         });

@@ -298,10 +298,15 @@ impl Replication {
     fn admits(&self, cx: &Context, setup: &ReplicaSetup, size: Size) -> Result<(), KeeperRefusal> {
         let (site, origin) = (cx.settings, setup.origin.certificate());
         let (quota, keeps_for) = (site.policy.keeper_quota.0, &self.keeps_for);
+        let names_it = |word: &String| {
+            origin.site.answers_to(&origin.name, word) || cx.answers_to(origin.site, word)
+        };
         let is_stranger = !keeps_for.contains(&origin.site.tag());
         if quota == 0 || cx.availability.closure().is_some() {
             Err(KeeperRefusal::Closed)
-        } else if site.policy.caps(origin.site, Some(&origin.name), 0).is_err() {
+        } else if site.policy.refuses(names_it)
+            || !cx.is_ours(origin.site) && site.policy.caps(names_it, 0).is_err()
+        {
             Err(KeeperRefusal::Unwelcome)
         } else if self.jobs.len() - self.own_jobs(cx) >= MAX_KEPT
             || (is_stranger && keeps_for.len() >= MAX_ORIGINS)

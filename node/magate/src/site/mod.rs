@@ -63,12 +63,18 @@ impl ExecutingSite {
         self.drm.load(now, self.host.cores_wanted() + 1)
     }
 
+    /// How many results their homes have yet to collect.
+    pub fn uncollected(&self) -> usize {
+        self.drm.uncollected()
+    }
+
     /// Brings the capacity in line with the settings, and with whether the node takes work.
     pub(crate) fn apply_settings(&mut self, cx: &Context) {
         let (capacity, configured) = (&mut self.drm.pool.capacity, &cx.settings.capacity);
         capacity.max_time = configured.max_time.into_iter().chain(self.batch_max_time).min();
         (capacity.network, capacity.closed) = (configured.network, cx.availability.closure());
         capacity.not_lending = self.drm.lending.closure();
+        capacity.membership.clone_from(&cx.settings.policy.membership);
     }
 
     /// Shares out the free slots, and launches the attempts that lack nothing.
@@ -131,6 +137,7 @@ impl ExecutingSite {
         (capacity.cores, capacity.memory, capacity.gpus) =
             (survey.cores, survey.memory, survey.gpus);
         (capacity.cluster, capacity.trouble) = (Some(survey.machines), survey.trouble.clone());
+        capacity.pending.clone_from(&survey.pending);
         self.batch_max_time = survey.max_time;
         self.apply_settings(cx);
         self.drm.pool.allocations.iter_mut().for_each(|allocations| allocations.survey(survey));

@@ -64,6 +64,7 @@ impl World {
         let machines =
             Machines { count: cores.div_ceil(4), cores: 4, memory: Size(1 << 30), gpus: 0 };
         node.cluster.survey = Some(Survey {
+            pending: None,
             cores,
             memory,
             machines,

@@ -1,7 +1,7 @@
 //! Who gets a certificate.
 
 use smartgrid_magate::Terms;
-use smartgrid_proto::message::{JoinAnswer, JoinRefusal, JoinRequest};
+use smartgrid_proto::message::{JoinRefusal, JoinRequest};
 use smartgrid_proto::{Keypair, Revocations, SiteId, Timestamp, Voucher};
 
 use crate::world::{World, cores};
@@ -11,15 +11,28 @@ const VOUCHER: Voucher = Voucher([1; 16]);
 fn inviter(uses: u32) -> World {
     let mut world = World::new([0, 0].map(cores));
     world.with(0, |magate, store, _| {
-        magate.invite(store, VOUCHER, Terms { expires: Timestamp(100), uses, delegate: false })
+        magate.invite(
+            store,
+            VOUCHER,
+            Terms { expires: Timestamp(100), uses, delegate: false },
+            None,
+        )
     });
     world
 }
 
-fn join(world: &mut World, voucher: Voucher, key: u8, name: &str, at: u64) -> JoinAnswer {
+fn join(
+    world: &mut World,
+    voucher: Voucher,
+    key: u8,
+    name: &str,
+    at: u64,
+) -> Result<smartgrid_proto::Credentials, JoinRefusal> {
     let site = SiteId(Keypair::from_seed([key; 32]).public());
     let request = JoinRequest { voucher, name: name.parse().unwrap() };
-    world.with(0, |magate, store, _| magate.admit(store, site, request, Timestamp(at)).unwrap())
+    world
+        .with(0, |magate, store, _| magate.admit(store, site, request, Timestamp(at)).unwrap())
+        .map(|it| it.0)
 }
 
 #[test]
@@ -47,7 +60,12 @@ fn a_taken_name_is_refused_and_costs_no_use() {
 fn a_member_cannot_become_an_inviter_with_an_invite_that_another_has_used_up() {
     let (world, delegating) = (&mut inviter(1), Voucher([2; 16]));
     world.with(0, |magate, store, _| {
-        magate.invite(store, delegating, Terms { expires: Timestamp(100), uses: 1, delegate: true })
+        magate.invite(
+            store,
+            delegating,
+            Terms { expires: Timestamp(100), uses: 1, delegate: true },
+            None,
+        )
     });
     join(world, VOUCHER, 10, "a", 0).unwrap();
     assert!(join(world, delegating, 11, "b", 0).unwrap().certificate().inviter);
@@ -58,7 +76,12 @@ fn a_member_cannot_become_an_inviter_with_an_invite_that_another_has_used_up() {
 fn a_revocation_withdraws_the_invite_of_that_site_and_no_other() {
     let (world, other) = (&mut inviter(5), Voucher([2; 16]));
     world.with(0, |magate, store, _| {
-        magate.invite(store, other, Terms { expires: Timestamp(100), uses: 5, delegate: false })
+        magate.invite(
+            store,
+            other,
+            Terms { expires: Timestamp(100), uses: 5, delegate: false },
+            None,
+        )
     });
     let out = join(world, VOUCHER, 10, "a", 0).unwrap();
     join(world, other, 11, "b", 0).unwrap();

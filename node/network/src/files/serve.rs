@@ -151,9 +151,7 @@ impl Network {
         // What goes through this node's own relay would not spare its line.
         let is_fit = |site| {
             let advert = book.get(site).filter(|_| !avoid.contains(&site));
-            advert.is_some_and(|it| {
-                !it.addresses.is_empty() || it.relays.iter().any(|&relay| relay != me)
-            })
+            advert.is_some_and(|it| !it.is_hidden() || it.relays.iter().any(|&relay| relay != me))
         };
         let (site, may_wait) = lock(&self.0.pulls.tracker).refer(blob, asker, is_fit)?;
         let permit = self.0.key.sign(Permit { home: me, site: asker, blob });

@@ -199,9 +199,27 @@ impl SwarmDriver {
         self.tell(move |driver| driver.swarm.disconnect_peer_id(peer).unwrap_or_default());
     }
 
-    /// This connected router could relay for this node, which only dials out.
+    /// This connected router could relay for this node.
     pub(crate) fn consider_relay(&self, router: PeerId) {
         self.tell(move |driver| driver.consider_relay(router));
+    }
+
+    /// This one need not.
+    pub(crate) fn drop_relay(&self, router: PeerId) {
+        self.tell(move |driver| driver.drop_relay(router));
+    }
+
+    /// Closes the connections to one peer, or to all, that have died without a word.
+    pub(crate) fn check_connections(&self, only: Option<PeerId>) {
+        self.tell(move |Driver { swarm, connections, .. }| {
+            for (&peer, all) in
+                connections.iter().filter(|it| only.is_none_or(|only| only == *it.0))
+            {
+                for &(connection, _) in all {
+                    swarm.behaviour_mut().streams.order(peer, connection, Order::Check);
+                }
+            }
+        });
     }
 }
 

@@ -1,4 +1,4 @@
-//! Relaying: a router's service, and the reservations of a node that only dials out.
+//! Relaying: a router's service, and the reservations of a node that some cannot dial.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use libp2p::{Multiaddr, PeerId, relay};
 
 use super::{Driver, Members, Notice};
 
-/// A node that only dials out keeps reservations at this many routers.
+/// Such a node keeps reservations at this many routers.
 const RELAYS: usize = 2;
 /// A router serves this many such nodes, and carries this many connections for them.
 const MAX_CLIENTS: usize = 256;
@@ -59,6 +59,14 @@ impl Driver {
         if self.relays.asked.values().all(|&(asked, _)| asked != router) {
             self.relays.spare.insert(router);
             self.reserve();
+        }
+    }
+
+    pub(super) fn drop_relay(&mut self, router: PeerId) {
+        self.relays.forget(router);
+        if let Some((&listener, _)) = self.relays.asked.iter().find(|it| it.1.0 == router) {
+            self.swarm.remove_listener(listener);
+            self.relay_lost(listener);
         }
     }
 

@@ -32,8 +32,9 @@ impl Trial {
     /// By hand, for all guests or one job, or by the site's hours.
     pub(super) fn evict(&mut self) -> Checked {
         let has_guests = |node: &Node| {
-            node.magate()
-                .is_some_and(|(it, _)| it.running(Time::START).iter().any(|it| it.is_guest))
+            node.magate().is_some_and(|(it, store)| {
+                it.running(store, Time::START).iter().any(|it| it.is_guest)
+            })
         };
         let mut sites = Vec::from_iter(0..self.world.nodes.len());
         self.world.random.shuffle(&mut sites);
@@ -50,8 +51,11 @@ impl Trial {
                 magate.review_lending(store, now, Timestamp::default(), Some(why));
                 return Vec::new();
             }
-            let job =
-                magate.running(now).iter().find(|it| one_job && it.is_guest).map(|it| it.id.job);
+            let job = magate
+                .running(store, now)
+                .iter()
+                .find(|it| one_job && it.is_guest)
+                .map(|it| it.id.job);
             magate.evict(store, now, (job, None), by_force)
         });
         for guest in concerned.into_iter().flatten().filter(|_| by_force) {

@@ -20,7 +20,7 @@ pub(super) enum BackgroundWork {
     },
     Order(RunnerId, Order),
     Discard(HomeTag, Tree),
-    Notify(Event),
+    Notify(Box<Event>),
 }
 
 impl World {
@@ -40,7 +40,7 @@ impl World {
             BackgroundWork::Order(runner, _) if runner != self.nodes[node].runner => {}
             BackgroundWork::Order(_, order) => self.on_order(node, order),
             BackgroundWork::Discard(home, tree) => self.discard(node, home, tree),
-            BackgroundWork::Notify(event) => self.notify_magate(node, event),
+            BackgroundWork::Notify(event) => self.notify_magate(node, *event),
         }
     }
 

@@ -66,7 +66,7 @@ impl World {
     /// Jobs share no files here, so it only takes its time.
     pub(super) fn purge(&mut self, node: usize, job: JobId) {
         self.nodes[node].purged.insert(job);
-        self.start_background(node, READING, BackgroundWork::Notify(Event::Purged(job)));
+        self.start_background(node, READING, BackgroundWork::Notify(Event::Purged(job).into()));
     }
 
     /// A file lists as many lines as it has bytes.
@@ -75,6 +75,10 @@ impl World {
             Table::list(&file.name, (0..file.blob.size.0).map(|line| line.to_string()).collect())
         };
         let tables = Ok(files.into_iter().map(lines).collect());
-        self.start_background(node, READING, BackgroundWork::Notify(Event::Read(ticket, tables)));
+        self.start_background(
+            node,
+            READING,
+            BackgroundWork::Notify(Event::Read(ticket, tables).into()),
+        );
     }
 }

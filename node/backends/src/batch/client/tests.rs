@@ -1,8 +1,7 @@
 use std::sync::Mutex;
-use std::time::Duration;
 
-use smartgrid_dialects::{Invocation, Options, Reply, System};
-use smartgrid_proto::{HomeTag, Shape, Size};
+use smartgrid_dialects::{Cluster, Dialect, Invocation, Reply};
+use smartgrid_proto::Shape;
 
 use super::*;
 
@@ -37,6 +36,7 @@ impl Dialect for Shared {
                 tag: request.tag.clone(),
                 id: id.clone(),
                 state: State::Queued,
+                reason: None,
             });
         }
         mock.mishap.clone().map_or(Ok(id), Err)
@@ -79,34 +79,16 @@ const ONE: AllocationId = AllocationId(1);
 
 /// A batch client that has tried to submit this many allocations.
 fn client(mock: Mock, allocations: u64) -> (BatchClient<NoShell>, Arc<Mutex<Mock>>) {
-    let settings = BatchSettings {
-        system: System::Slurm,
-        options: Options::default(),
-        site: HomeTag([0; 5]),
-        shared: "/".into(),
-        scratch: None,
-        poll: Duration::ZERO,
-        timeout: Duration::ZERO,
-        bundle: Duration::ZERO,
-        allow_unconfined: false,
-        cores: None,
-        memory: None,
-        gpus: None,
-    };
     let mock = Arc::new(Mutex::new(mock));
-    let mut client = BatchClient::new(
-        Box::new(Shared(mock.clone())),
-        NoShell,
-        settings.into(),
-        Cluster::default(),
-    );
+    let dialects = Dialects { queues: vec![Box::new(Shared(mock.clone()))], whole: None };
+    let mut client =
+        BatchClient::new(dialects, NoShell, BatchSettings::example().into(), Sizes::default());
     for allocation in (1..=allocations).map(AllocationId) {
         let (tag, directory, command) =
             (tag(&client.settings, allocation), String::new(), Vec::new());
-        let shape =
-            Shape { machines: 1, processes: 1, cores: 1, memory: Size(0), gpus: 0, time: None };
-        let request = Request { tag, shape, directory, command };
-        client.accept(ClientRequest::Submit(allocation, request));
+        let shape = Shape { machines: 1, processes: 1, cores: 1, ..Shape::default() };
+        let request = Request { tag, shape, least_time: None, directory, command };
+        client.accept(ClientRequest::Submit(allocation, 0, request));
     }
     while client.has_work() {
         client.work();

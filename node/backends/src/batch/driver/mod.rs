@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use smartgrid_datastore::Protection;
-use smartgrid_dialects::{Cluster, Request as BatchJob};
+use smartgrid_dialects::Request as BatchJob;
 use smartgrid_proto::{
-    AllocationId, AllocationNews, AttemptId, Checkpoint, Launch, Outcome, Shape, Size, Tree,
+    AllocationId, AllocationNews, AttemptId, Checkpoint, Launch, Outcome, Shape, Size, Survey, Tree,
 };
 use tokio::sync::mpsc::UnboundedSender;
 use tracing::debug;
@@ -23,6 +23,7 @@ use super::allocation::{Allocation, AllocationEvent};
 use super::client::{self, ClientEvent, ClientRequest};
 use super::ledger::Ledger;
 use super::messages::{Order, PilotConfig};
+use super::queues::{Choice, Sizes};
 use super::spool::{self, AllocationDir, Spool};
 use super::stager::Load;
 use super::{BatchSettings, PILOT, endings};
@@ -34,6 +35,9 @@ use crate::shared::{self, Cache};
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// ...or less often if there are many, so that any two polls are at least this far apart.
 const SPACING: Duration = Duration::from_millis(5);
+
+/// For so long after that, a shape gets no further trials.
+const OUTLASTED_STANDS: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) enum Input {
     Acquire(AllocationId, Shape),
@@ -53,7 +57,10 @@ pub(super) struct Driver {
     /// This program.
     build: fs::File,
     config: PilotConfig,
-    cluster: Cluster,
+    sizes: Sizes,
+    survey: Survey,
+    /// When a task of each shape last outlasted a trial.
+    outlasted: BTreeMap<Shape, Instant>,
     allocations: BTreeMap<AllocationId, Allocation>,
     /// The allocation of each attempt that has not been forgotten.
     allocation_of: BTreeMap<AttemptId, AllocationId>,
@@ -86,7 +93,13 @@ impl Driver {
     fn handle(&mut self, input: Input) {
         match input {
             Input::Acquire(id, shape) => {
-                if let Err(error) = self.acquire(id, shape) {
+                self.outlasted.retain(|_, at| at.elapsed() < OUTLASTED_STANDS);
+                let may_try = !self.outlasted.contains_key(&shape);
+                let Some(choice) = self.settings.choose(&self.sizes, &shape, may_try) else {
+                    let reason = "no one queue allows a job of that size for that time".into();
+                    return self.emit(Event::Allocation(id, AllocationNews::Refused(reason)));
+                };
+                if let Err(error) = self.acquire(id, shape, choice) {
                     self.spool.allocation(id).remove();
                     let reason = format!("cannot write to the spool: {error}");
                     self.emit(Event::Allocation(id, AllocationNews::Refused(reason)));
@@ -120,24 +133,28 @@ impl Driver {
         }
     }
 
-    fn acquire(&mut self, id: AllocationId, shape: Shape) -> io::Result<()> {
+    fn acquire(&mut self, id: AllocationId, shape: Shape, choice: Choice) -> io::Result<()> {
+        let Choice { queue, time, least_time, is_trial } = choice;
         let dir = self.spool.allocation(id);
-        let (window, extra) = self.settings.window(&self.cluster);
+        let (window, extra) = self.settings.window(&self.sizes.queues[queue]);
         let not_utf8 = || io::Error::other("its path is not UTF-8");
         let text = |path: &Path| path.to_str().map(str::to_owned).ok_or_else(not_utf8);
-        let time = shape.time.map(|time| time.duration().saturating_add(extra).into());
+        let asked = time.map(|time| time.duration().saturating_add(extra).into());
         let job = BatchJob {
             tag: client::tag(&self.settings, id),
-            shape: Shape { time, ..shape },
+            shape: Shape { time: asked, ..shape },
+            least_time,
             directory: text(&dir.0)?,
             command: vec![text(&self.config.program)?, PILOT.into(), text(&dir.0)?],
         };
         self.spool.install(&self.build)?;
-        let allocation =
-            Allocation::create(dir, PilotConfig { shape, window, ..self.config.clone() })?;
+        let allocation = Allocation::create(
+            dir,
+            PilotConfig { shape, time, is_trial, window, ..self.config.clone() },
+        )?;
         self.ledger.write(self.allocations.keys().chain([&id]))?;
         self.allocations.insert(id, allocation);
-        _ = self.requests.send(ClientRequest::Submit(id, job));
+        _ = self.requests.send(ClientRequest::Submit(id, queue, job));
         Ok(())
     }
 
@@ -177,7 +194,7 @@ impl Driver {
         }
     }
 
-    fn launch(&mut self, launch: Launch) {
+    fn launch(&mut self, mut launch: Launch) {
         let (attempt, id) = (launch.attempt, launch.slot.allocation);
         let Some((id, allocation)) = id.and_then(|id| Some((id, self.allocations.get_mut(&id)?)))
         else {
@@ -185,8 +202,15 @@ impl Driver {
             return self.emit(Event::Ended { attempt, outcome });
         };
         self.allocation_of.insert(attempt, id);
+        launch.max_time = launch.max_time.into_iter().chain(allocation.config.time).min();
         allocation.admit(launch.clone());
-        if launch.objects().next().is_some() {
+        if allocation.config.is_trial && launch.work.action.at_most_once {
+            // It could not run again if its time were cut short.
+            allocation.events.push(AllocationEvent::Outlasted);
+            allocation.dismiss(AllocationNews::Gone);
+            allocation.send(attempt, Ok(()));
+            self.handle(Input::Release(id));
+        } else if launch.objects().next().is_some() || launch.work.action.needs.image.is_some() {
             _ = self.placer.send(launch);
         } else {
             allocation.send(attempt, Ok(()));
@@ -213,12 +237,21 @@ impl Driver {
                     _ => allocation.conclude(end.as_ref()),
                 }
             }
-            ClientEvent::Surveyed(cluster, trouble) => {
-                if cluster != self.cluster {
-                    _ = spool::write(&self.spool.cluster(), &cluster);
+            ClientEvent::Surveyed(sizes, trouble) => {
+                if sizes != self.sizes {
+                    _ = spool::write(&self.spool.cluster(), &sizes);
                 }
-                self.emit(Event::Surveyed(self.settings.survey(&cluster, trouble)));
-                self.cluster = cluster;
+                let pending = self.survey.pending.take();
+                self.survey = Survey { pending, ..self.settings.survey(&sizes, trouble) };
+                self.sizes = sizes;
+                self.emit(Event::Surveyed(self.survey.clone()));
+            }
+            ClientEvent::Pending(pending) => {
+                self.survey.pending = pending;
+                // The first survey is still to come after the first list.
+                if !self.sizes.queues.is_empty() {
+                    self.emit(Event::Surveyed(self.survey.clone()));
+                }
             }
         }
     }
@@ -227,6 +260,7 @@ impl Driver {
     fn poll_allocations(&mut self) -> Instant {
         let (now, count) = (Instant::now(), self.allocations.len());
         let longest_pause = LONGEST_PAUSE.max(SPACING * count as u32);
+        let mut outlasted = Vec::new();
         for (&id, allocation) in &mut self.allocations {
             if allocation.next_poll <= now
                 && let Err(error) = allocation.poll(longest_pause)
@@ -259,6 +293,10 @@ impl Driver {
                     AllocationEvent::Ended(attempt, outcome) => {
                         _ = self.events.send(Event::Ended { attempt, outcome: *outcome });
                     }
+                    AllocationEvent::Outlasted => {
+                        _ = self.events.send(Event::Allocation(id, AllocationNews::Spent));
+                        outlasted.push(allocation.config.shape);
+                    }
                     AllocationEvent::Unresponsive => {
                         let cancel = ClientRequest::Drop { allocation: id, has_pilot: false };
                         _ = self.requests.send(cancel);
@@ -269,6 +307,7 @@ impl Driver {
                 }
             }
         }
+        outlasted.into_iter().for_each(|shape| self.end_trials(shape));
         self.peeks.expire(|attempt| self.allocation_of.contains_key(&attempt));
         if self.allocations.values().any(Allocation::is_done) {
             let done: BTreeMap<AllocationId, Allocation>;
@@ -279,6 +318,16 @@ impl Driver {
             self.tidy();
         }
         self.allocations.values().map(|it| it.next_poll).fold(now + peeks::TIMEOUT, Instant::min)
+    }
+
+    /// Has the tasks of a shape wait for allocations with all the time that there is.
+    fn end_trials(&mut self, shape: Shape) {
+        self.outlasted.insert(shape, Instant::now());
+        for (&id, Allocation { config, is_dismissed, .. }) in &self.allocations {
+            if config.is_trial && config.shape == shape && !is_dismissed {
+                self.emit(Event::Allocation(id, AllocationNews::Spent));
+            }
+        }
     }
 
     /// Removes the programs and inputs that no allocation needs from the spool.

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
 use smartgrid_datastore::FileStore;
-use smartgrid_proto::{AllocationId, Inventory, Shape, Size};
+use smartgrid_proto::{AllocationId, Inventory, Shape};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -19,6 +19,7 @@ use crate::batch::messages::PilotConfig;
 use crate::batch::shell::UserShell;
 use crate::batch::spool::{self, Spool};
 use crate::batch::stager::Stager;
+use crate::profile::Puller;
 use crate::{Error, Event, Settings};
 
 impl Driver {
@@ -30,7 +31,7 @@ impl Driver {
         events: UnboundedSender<Event>,
         runtime: Handle,
     ) -> Result<mpsc::Sender<Input>, Error> {
-        let (dialect, shell) = UserShell::with_dialect(&tasks, &settings, runtime)?;
+        let (dialects, shell) = UserShell::with_dialects(&tasks.user, &settings, runtime)?;
         let account = shell.account.clone();
         let unusable = |error: io::Error| Error::Spool(settings.shared.clone(), error);
         let spool = Spool::claim(&settings, &account).map_err(unusable)?;
@@ -54,7 +55,7 @@ impl Driver {
             allocations: live.map(|(&id, allocation)| (id, allocation.config.shape)).collect(),
         }));
 
-        let mut client = BatchClient::new(dialect, shell, Arc::clone(&settings), cluster);
+        let mut client = BatchClient::new(dialects, shell, Arc::clone(&settings), cluster);
         for (&id, allocation) in &allocations {
             client.accept(ClientRequest::Watch(id, account.visit(|| allocation.batch_id())));
             if allocation.is_dismissed {
@@ -72,7 +73,12 @@ impl Driver {
             .name("sg-batch-client".into())
             .spawn(move || client.run(&queue, emit))?;
 
-        let stager = Stager { files, spool: spool.clone(), account: account.clone() };
+        let stager = Stager {
+            files,
+            spool: spool.clone(),
+            account: account.clone(),
+            puller: Puller::of(&tasks),
+        };
         let driver = Self {
             config: config(tasks, &settings, &spool, program),
             allocation_of: allocations
@@ -82,7 +88,9 @@ impl Driver {
             cache: stager.cache(),
             placer: stager.clone().for_inputs(inputs.clone())?,
             storer: stager.for_outputs(inputs.clone())?,
-            cluster: Default::default(),
+            sizes: Default::default(),
+            survey: Default::default(),
+            outlasted: Default::default(),
             unclaimed: Default::default(),
             checkpoints: Default::default(),
             peeks: Default::default(),
@@ -115,7 +123,7 @@ fn resume(spool: &Spool) -> Result<BTreeMap<AllocationId, Allocation>, Error> {
     Ok(allocations)
 }
 
-/// What every pilot is told. Its shape and its window are filled in for each allocation.
+/// What every pilot is told. Its shape and its times are filled in for each allocation.
 fn config(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBuf) -> PilotConfig {
     let Settings {
         dir,
@@ -131,9 +139,11 @@ fn config(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBu
         ..
     } = tasks;
     PilotConfig {
-        shape: Shape { machines: 0, processes: 0, cores: 0, memory: Size(0), gpus: 0, time: None },
+        shape: Shape::default(),
+        time: None,
+        is_trial: false,
         window: batch.bundle,
-        trusted: (!batch.allow_unconfined && !crate::account::is_root()).then_some(batch.site),
+        must_confine: !batch.allow_unconfined && !crate::account::is_root(),
         scratch: batch.scratch.clone(),
         hidden: vec![dir.path().into(), spool.path().into()],
         program,

@@ -243,8 +243,8 @@ impl Pilot {
                 files.add(home, fs::File::open(path)?).map(drop)
             })
         };
-        let fetched = match self.config.trusted {
-            Some(trusted) if !self.is_confined && trusted != home => Err(io::Error::other(
+        let fetched = match self.config.must_confine {
+            true if !self.is_confined && launch.is_guest => Err(io::Error::other(
                 "its compute machine cannot confine tasks; see `allow_unconfined` under [tasks]",
             )),
             _ if missing.is_empty() => Ok(()),

@@ -51,10 +51,8 @@ pub(super) fn invocation(
         words.push(format!("--overlay={}", word(directory)?));
     }
     words.extend(mounts::options(&view.mounts)?);
-    words.push(match file(container) {
-        Some(file) => word(&file)?,
-        None => format!("docker://{}", container.image),
-    });
+    let image = file(container).or_else(|| view.policy.shares.image());
+    words.push(word(&image.ok_or_else(|| io::Error::other("its image has not been pulled"))?)?);
     words.extend(view.words.iter().cloned());
 
     let variables = view.variables.iter().filter(|(name, _)| *name != "HOME");
@@ -67,8 +65,8 @@ pub(super) fn interpret(container: &Container, code: i32, says: &str) -> Ending 
     else {
         return Ending::Exited(code);
     };
-    if file(container).map_or(says.contains("docker://"), |file| !file.exists()) {
-        container.missing(says)
+    if file(container).is_some_and(|file| !file.exists()) {
+        super::missing(&container.image, says)
     } else if says.contains("executable file not found") || says.starts_with("stat ") {
         Ending::NotFound(format!("its program is not in the image {}: {says}", container.image))
     } else if says == "permission denied" || says.starts_with("exec ") {

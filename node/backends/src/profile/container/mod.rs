@@ -9,6 +9,7 @@ mod engine;
 mod layer;
 mod mounts;
 mod oci;
+mod pull;
 mod view;
 mod wrapper;
 
@@ -20,6 +21,7 @@ use smartgrid_proto::{Ending, Image, Limit, Size, Stream};
 
 pub(crate) use self::engine::Engine;
 pub(crate) use self::layer::Layer;
+pub(crate) use self::pull::Puller;
 use self::view::View;
 pub(crate) use self::wrapper::Wrapper;
 use super::{FirstProcess, ProfileFault, tool};
@@ -175,14 +177,6 @@ impl Container {
         }
     }
 
-    fn missing(&self, says: &str) -> Ending {
-        Ending::NotFound(format!(
-            "the image {} is not at this site, and was not fetched; check its name, or ask the \
-             site's operator to pull it ({says})",
-            self.image
-        ))
-    }
-
     /// The job's layout is at fault, so no other site would do better.
     fn misfit(&self, says: &str) -> Ending {
         Ending::NotRunnable(format!("its paths do not fit the image {}: {says}", self.image))
@@ -192,6 +186,13 @@ impl Container {
         let Self { engine, image, .. } = self;
         Ending::StartFault(format!("{} cannot start the image {image}: {says}", engine.runtime))
     }
+}
+
+fn missing(image: &Image, says: &str) -> Ending {
+    Ending::NotFound(format!(
+        "the image {image} is not at this site, and was not fetched; check its name, or ask the \
+         site's operator to pull it ({says})"
+    ))
 }
 
 /// The end of what the runtime and its task have written to standard error.

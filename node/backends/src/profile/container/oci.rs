@@ -152,7 +152,7 @@ pub(super) fn interpret(container: &Container, view: &View<'_>, code: i32, says:
         None if ask(&["image", "inspect", container.image.as_str()]).is_err()
             && ask(&["info"]).is_ok() =>
         {
-            container.missing(says)
+            super::missing(&container.image, says)
         }
         _ => container.failed(says),
     }

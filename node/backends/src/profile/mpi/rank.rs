@@ -80,7 +80,7 @@ pub(crate) fn play(words: Vec<OsString>) -> io::Result<i32> {
     }
     if !policy.devices.is_empty() {
         // Only the batch system knows which GPUs the job has on this machine.
-        policy.devices = Gpu::numbered(0).devices().iter().map(Into::into).collect();
+        policy.devices = Gpu::numbered(0).devices(true).map(Into::into).collect();
         task.env.retain(|name, _| !is_about_gpus(name));
     }
     policy.devices.extend(fs::exists("/dev/infiniband")?.then(|| "/dev/infiniband".into()));

@@ -316,7 +316,8 @@ impl Client {
         self.send_for_json(self.request(Method::GET, route), Body::empty()).await
     }
 
-    pub(crate) async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+    /// Deletes what is at a route of the API.
+    pub async fn delete<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         self.send_for_json(self.request(Method::DELETE, route), Body::empty()).await
     }
 

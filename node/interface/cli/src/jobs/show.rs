@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use smartgrid_api::{AgreementView, JobQuery, JobView, TaskCounts, TaskView};
+use smartgrid_api::{AgreementView, JobQuery, JobView, SiteState, TaskCounts, TaskView};
 use smartgrid_proto::{Size, Span, TaskState};
 
 use super::custody;
 use crate::output::{JsonList, key_values, or_blank, or_dash};
-use crate::{Client, JobRef, Result, TextTable, note, print, print_json};
+use crate::{Client, JobRef, Result, TextTable, note, print, print_json, warn};
 
 pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Result<()> {
     let agreements: Vec<AgreementView> = client.get_job(job, "/agreements").await?;
@@ -19,11 +19,31 @@ pub(crate) async fn agreements(client: &Client, job: JobRef, json: bool) -> Resu
     agreements.iter().try_for_each(|it| print(it.document.trim_end()))
 }
 
-pub(crate) async fn jobs(client: &Client, query: JobQuery, all: bool, json: bool) -> Result<()> {
+pub(crate) async fn jobs(
+    client: &Client,
+    query: JobQuery,
+    (all, of_group): (bool, bool),
+    json: bool,
+) -> Result<()> {
     const NEWEST: usize = 1000;
     let is_capped = !all && query.limit.is_none();
     let limit = if is_capped { Some(NEWEST + 1) } else { query.limit };
-    let mut jobs = client.jobs(JobQuery { limit, ..query }).await?;
+    let query = JobQuery { limit, ..query };
+    let mut jobs = client.jobs(query.clone()).await?;
+    let mut sites = if of_group { client.sites().await? } else { Vec::new() };
+    sites.retain(|site| site.own);
+    if of_group {
+        let here = client.node().await?.id;
+        for site in sites.iter().filter(|site| site.id != here) {
+            match site.state {
+                SiteState::Up => jobs
+                    .extend(client.jobs(JobQuery { site: Some(site.id), ..query.clone() }).await?),
+                _ => warn(format!("site {} is down, so its jobs are not listed", site.name)),
+            }
+        }
+        jobs.sort_by(|a, b| a.submitted.cmp(&b.submitted));
+        jobs.drain(..jobs.len().saturating_sub(limit.unwrap_or(usize::MAX)));
+    }
     if is_capped && jobs.len() > NEWEST {
         jobs.remove(0);
         note(format!("these are the newest {NEWEST} jobs; --all lists the older ones too"));

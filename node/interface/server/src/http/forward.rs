@@ -124,7 +124,11 @@ fn unreachable(job: JobId, failure: Option<(Site, String)>, copy: Option<Custody
     }
 }
 
-async fn exchange(node: &Node, home: &Site, request: Request) -> Result<Response, String> {
+pub(crate) async fn exchange(
+    node: &Node,
+    home: &Site,
+    request: Request,
+) -> Result<Response, String> {
     node.network.introduce(&home.advert);
     let exchange = async {
         let stream = node.network.open_api(home.advert.site()).await?;

@@ -121,8 +121,9 @@ fn wait_note(wait: Wait, names_steps: bool, may_read: bool) -> WaitNote {
     let unsatisfiable =
         standings().all(|it| matches!(it, Standing::Unsuitable(_) | Standing::CheckFailed(_)));
     let is_unchecked = standings().any(|it| matches!(it, Standing::CheckFailed(_)));
-    let in_line = standings()
-        .any(|standing| matches!(standing, Standing::InWaitQueue(..) | Standing::Troubled(_)));
+    let in_line = standings().any(|standing| {
+        matches!(standing, Standing::InWaitQueue(..) | Standing::Pending(_) | Standing::Troubled(_))
+    });
     let it = if names_steps { steps_in_words(&steps) } else { "it".to_owned() };
     let reason = match jobs_ahead {
         _ if unsatisfiable && is_unchecked => format!(
@@ -203,9 +204,8 @@ fn obstacles(needs: &Needs, sites: &[Site]) -> Option<String> {
             (Ok(()), _) => (*liveness == Liveness::Down).then(|| format!("{name} is down")),
         }
     };
-    let is_known = |wanted: &&String| {
-        sites.iter().any(|Site { advert, .. }| advert.site().answers_to(advert.name(), wanted))
-    };
+    let is_known =
+        |wanted: &&String| sites.iter().any(|Site { advert, .. }| advert.answers_to(wanted));
     let unknown = needs.sites.iter().filter(|wanted| !is_known(wanted));
     let unknown = unknown.map(|wanted| Some(format!("none is called {wanted}")));
     let mut reasons = unknown.chain(sites.iter().map(reason)).collect::<Option<Vec<String>>>()?;
@@ -232,6 +232,9 @@ fn standing_in_words(standing: Standing, may_read: bool) -> String {
                 format!("; the job is in its priority class {rank} of {of}")
             });
             format!("is busy; the job is in line there for a slot{class}")
+        }
+        Standing::Pending(reason) => {
+            format!("waits for its batch system, where its jobs are pending: {reason}")
         }
         Standing::NotAsked => "could run it, and has not been asked".into(),
         Standing::HeldBack(reservation) => reservation_in_words(reservation).into(),

@@ -108,13 +108,20 @@ fn reachability(own: &Advert, has_live_peers: bool, probes: &[(SiteName, Probe)]
             TOPIC,
             format!("this node only dials out; members that relay for it: {}", own.relays.len()),
         ),
+        _ if !own.relays.is_empty() => Finding::ok(
+            TOPIC,
+            format!(
+                "not all reach this node at {addresses}; members that relay for it: {}",
+                own.relays.len()
+            ),
+        ),
         Some((name, (address, _))) => {
             Finding::ok(TOPIC, format!("{name} reaches this node at {address}"))
         }
         None if !probes.is_empty() => Finding::problem(
             TOPIC,
             format!("no member that was asked reaches this node at {addresses}"),
-            "open that port, or set `advertise` to the address that others can reach, or set `listen = \"none\"`; all under [network]",
+            "no member relays for it yet; open that port, or set `advertise` under [network] to the address that others can reach",
         ),
         None if has_live_peers => {
             Finding::warning(TOPIC, "no member would dial back just now", "try again in a minute")

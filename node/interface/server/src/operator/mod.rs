@@ -16,6 +16,7 @@ use smartgrid_magate::Usage;
 
 use crate::Result;
 use crate::http::{JsonArg, NodeState, file_body};
+use crate::sites::view::group_view;
 
 pub(crate) async fn health(node: NodeState) -> Result<&'static str> {
     node.scheduler.ping().await.map(|()| "ok\n")
@@ -35,8 +36,10 @@ pub(crate) async fn drain(
 
 pub(crate) async fn usage(node: NodeState) -> Result<Json<Vec<UsageView>>> {
     let hours = |millis: u64| millis as f64 / 3_600_000.0;
+    let sites = node.scheduler.sites().await?;
     let view = |(id, Usage { name, given, taken })| UsageView {
         name,
+        group: sites.iter().find(|it| it.advert.site() == id).and_then(|it| group_view(&it.advert)),
         id,
         given_core_hours: hours(given),
         taken_core_hours: hours(taken),

@@ -26,6 +26,7 @@ impl Scheduler {
             DrainView {
                 drained: closed == Some(ClosedReason::Drained),
                 running: magate.site().load(now).running,
+                uncollected: magate.site().uncollected(),
             }
         })
         .await

@@ -20,7 +20,7 @@ impl Scheduler {
     pub(crate) async fn running(&self) -> Result<Vec<(AttemptId, RunningView)>> {
         self.ask(|magate, store, now| {
             magate
-                .running(now)
+                .running(store, now)
                 .into_iter()
                 .rev()
                 .map(|it| (it.id, view(magate, store, it)))

@@ -27,6 +27,7 @@ impl Scheduler {
     /// The known sites by name, with what this node has learned of each.
     pub(crate) async fn site_views(&self, revoked: Revocations) -> Result<Vec<SiteView>> {
         let views = self.ask(move |magate, store, _| {
+            let all = Site::all(store);
             let view = |site: &Site| {
                 let (record, fitness) = magate.learned(site.advert.site());
                 let is_member = revoked.admits(&site.advert.credentials);
@@ -35,10 +36,10 @@ impl Scheduler {
                     site,
                     learned_view(record, fitness),
                     is_member,
-                    site.advert.site() == magate.id(),
+                    all[0].advert.is_with(&site.advert),
                 )
             };
-            Vec::from_iter(Site::all(store).iter().map(view))
+            Vec::from_iter(all.iter().map(view))
         });
         let mut views = views.await?;
         views.sort_by(|a, b| a.name.cmp(&b.name));
@@ -50,8 +51,13 @@ impl Scheduler {
         self.ask(|_, store, _| store.rows::<Twins>().map(|(_, it)| it.clone()).collect()).await
     }
 
-    pub(crate) async fn invite(&self, voucher: Voucher, terms: Terms) -> Result<()> {
-        self.ask(move |magate, store, _| magate.invite(store, voucher, terms)).await
+    pub(crate) async fn invite(
+        &self,
+        voucher: Voucher,
+        terms: Terms,
+        group: Option<smartgrid_proto::SiteName>,
+    ) -> Result<()> {
+        self.ask(move |magate, store, _| magate.invite(store, voucher, terms, group)).await
     }
 
     /// The invites that still work.

@@ -4,9 +4,9 @@ use std::time::SystemTime;
 
 use axum::Json;
 use smartgrid_api::{InviteRequest, InviteView, Invited};
-use smartgrid_datastore::meet::Liveness;
+use smartgrid_datastore::meet::{Liveness, Site};
 use smartgrid_magate::Terms;
-use smartgrid_proto::{Address, Hash, Invite, Timestamp, Voucher};
+use smartgrid_proto::{Address, Hash, Invite, SiteName, Timestamp, Voucher};
 use smartgrid_transport::random;
 
 use crate::http::{JsonArg, NodeState, PathArg};
@@ -21,8 +21,10 @@ pub(crate) async fn invite(
 ) -> Result<Json<Invited>> {
     let Json(request) = request?;
     check(&node, &request)?;
-    let mut sites = node.scheduler.sites().await?.into_iter();
-    let addresses = sites.next().map(|own| own.advert.addresses.clone()).unwrap_or_default();
+    let sites = node.scheduler.sites().await?;
+    request.group.iter().try_for_each(|name| check_group(name, &sites))?;
+    let (own, sites) = (&sites[0].advert, sites[1..].iter());
+    let addresses = own.addresses.clone();
     if addresses.is_empty() {
         return Err(ApiError::forbidden(
             "this node only dials out, so no new site can reach it to join",
@@ -31,19 +33,22 @@ pub(crate) async fn invite(
     }
     let is_local = addresses.iter().all(Address::is_loopback);
     let is_usable = |address: &&Address| is_local || !address.is_loopback();
-    let live = sites.filter(|site| site.liveness == Liveness::Up);
+    let live = sites.filter(|site| site.liveness == Liveness::Up && !site.advert.is_hidden());
     let others = live.filter_map(|site| site.advert.addresses.iter().find(is_usable).cloned());
     let others = others.take(OTHER_MEMBERS).collect();
 
-    let InviteRequest { uses, expires, delegate } = request;
+    let InviteRequest { uses, expires, delegate, group } = request;
     let (voucher, expires) = (Voucher(random()), Timestamp::from(SystemTime::now()) + expires);
-    node.scheduler.invite(voucher, Terms { expires, uses, delegate }).await?;
+    node.scheduler.invite(voucher, Terms { expires, uses, delegate }, group).await?;
 
     let community = node.credentials.certificate().community;
     let invite = Invite { community, inviter: node.id(), addresses, others, voucher }.to_string();
     let warning = "this invite works only on this machine, as the node has only a loopback address; \
                    set `listen` or `advertise` under [network] for others";
-    let warnings = Vec::from_iter(is_local.then(|| warning.to_owned()));
+    let hidden =
+        "some members cannot dial this node, so this invite may work only on its own network";
+    let warnings = [is_local.then_some(warning), own.is_hidden().then_some(hidden)];
+    let warnings = warnings.into_iter().flatten().map(str::to_owned).collect();
     Ok(Json(Invited { invite, id: InviteView::id(Hash::of(&voucher.0)), warnings }))
 }
 
@@ -56,6 +61,23 @@ pub(crate) async fn withdraw(node: NodeState, id: PathArg) -> Result<Json<Invite
         ApiError::not_found("no invite that still works has that id")
             .hint("`smartgrid invite --list` shows those that this node has made")
     })
+}
+
+/// A job or a policy names a group as it does a site, so a name must mean one thing.
+fn check_group(name: &SiteName, sites: &[Site]) -> Result<()> {
+    let own = &sites[0].advert;
+    let is_foreign = |group: &&smartgrid_proto::Group| {
+        group.name == *name && group.founder != own.site() && Some(*group) != own.capacity.group()
+    };
+    if sites.iter().any(|it| it.advert.name() == name) {
+        Err(ApiError::invalid(format!("a site is called {name}"))
+            .hint("give the group another name"))
+    } else if sites.iter().any(|it| it.advert.capacity.group().filter(is_foreign).is_some()) {
+        Err(ApiError::forbidden(format!("this site is not in the group {name}"))
+            .hint("invite at the site that has made the group, or give a new group another name"))
+    } else {
+        Ok(())
+    }
 }
 
 fn check(node: &Node, request: &InviteRequest) -> Result<()> {

@@ -1,9 +1,10 @@
 //! From what the MaGate knows of a site to what the API shows.
 
-use smartgrid_api::{InviteView, Invitee, Learned, SiteState, SiteView};
+use smartgrid_api::{GroupView, InviteView, Invitee, Learned, SiteState, SiteView};
 use smartgrid_datastore::Store;
 use smartgrid_datastore::meet::{Liveness, Neighbours, Site, Sites, Twins};
 use smartgrid_magate::{OpenInvite, Record};
+use smartgrid_proto::Advert;
 
 pub(crate) fn site_view(
     store: &Store,
@@ -21,7 +22,9 @@ pub(crate) fn site_view(
             (_, true) => SiteState::Up,
             (_, false) => SiteState::Down,
         },
-        own,
+        group: group_view(advert),
+        own: own && (is_member || store.row::<Sites>(&advert.site()).is_none()),
+        relayed: advert.is_hidden(),
         closed: advert.capacity.closed,
         not_lending: advert.capacity.not_lending,
         neighbour: store.row::<Neighbours>(&advert.site()).is_some(),
@@ -42,6 +45,10 @@ pub(crate) fn site_view(
     }
 }
 
+pub(crate) fn group_view(advert: &Advert) -> Option<GroupView> {
+    advert.capacity.group().map(|it| GroupView { name: it.name.clone(), founder: it.founder })
+}
+
 pub(crate) fn learned_view(record: Record, fitness: f64) -> Learned {
     let rounded = |share: f64| (share * 1000.0).round() / 1000.0;
     Learned {
@@ -55,7 +62,7 @@ pub(crate) fn learned_view(record: Record, fitness: f64) -> Learned {
 
 pub(crate) fn invite_view(
     store: &Store,
-    OpenInvite { hash, terms, joined }: &OpenInvite,
+    OpenInvite { hash, terms, group, joined }: &OpenInvite,
 ) -> InviteView {
     let name = |id| store.row::<Sites>(id).map(|site| site.advert.name().clone());
     InviteView {
@@ -63,6 +70,7 @@ pub(crate) fn invite_view(
         uses_left: terms.uses,
         expires: terms.expires.to_string(),
         delegate: terms.delegate,
+        group: group.clone(),
         joined: joined.iter().map(|id| Invitee { name: name(id), id: *id }).collect(),
     }
 }

@@ -70,6 +70,8 @@ pub enum Standing {
     HeldBack(Reservation),
     /// It could run them, but its batch system does not answer, and said this.
     Troubled(String),
+    /// It has the tasks in its wait queue, and its batch jobs are pending for this reason.
+    Pending(String),
 }
 
 #[derive(Debug)]

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use smartgrid_datastore::meet::Sites;
 use smartgrid_proto::message::{
     Agreement, AgreementId, Backlog, Command, Grant, MAX_HINTS, Order, QueueId, Refusal, Report,
 };
@@ -20,7 +19,7 @@ use crate::external::{candidates, scripts};
 use crate::limits::MAX_QUEUES;
 use crate::policy::Caps;
 use crate::site::Drm;
-use crate::site::drm::{Origin, RETENTION, Task, is_guest};
+use crate::site::drm::{Origin, RETENTION, Task};
 use crate::timers::Timer;
 
 /// The most agreements of one home, which is more than one of its users can need, and of all homes.
@@ -149,6 +148,11 @@ impl Host {
         cx.report(home, Report::Accept { agreement, granted, credit, load, as_of, class, soon });
     }
 
+    /// The homes that have agreements here.
+    pub(super) fn homes(&self) -> impl Iterator<Item = SiteId> {
+        self.guests.keys().copied()
+    }
+
     /// This site's own policy.
     fn check(
         &self,
@@ -159,15 +163,16 @@ impl Host {
     ) -> Result<Option<Caps>, Refusal> {
         let (site, capacity) = (cx.settings, &drm.pool.capacity);
         needs.check(site.id(), site.name(), capacity).map_err(Refusal::Unsuitable)?;
-        if home != site.id() && !site.takes_guests {
+        let (is_ours, names_it) = (cx.is_ours(home), |word: &String| cx.answers_to(home, word));
+        if !is_ours && !site.takes_guests {
             return Err(Refusal::Unconfined);
         }
         let has = self.guests.get(&home).map_or(0, |guest| guest.agreements);
         if has >= MAX_OF_A_HOME || self.agreements.len() >= MAX_AGREEMENTS || drm.is_full(home) {
             return Err(Refusal::Full);
         }
-        if home == site.id() {
-            return Ok(None);
+        if is_ours {
+            return if site.policy.refuses(names_it) { Err(Refusal::Unwelcome) } else { Ok(None) };
         }
         if let Some(why) = capacity.not_lending {
             return Err(Refusal::NotLending(why));
@@ -178,8 +183,7 @@ impl Host {
         if !site.policy.guests_may_span && needs.machines_at(capacity) > Some(1) {
             return Err(Refusal::Spanning);
         }
-        let name = cx.store.row::<Sites>(&home).map(|known| known.advert.name());
-        let caps = site.policy.caps(home, name, capacity.cores)?;
+        let caps = site.policy.caps(names_it, capacity.cores)?;
         match caps.guests.min(caps.site).min(caps.user) {
             most if !(1..=most).contains(&needs.cores) => Err(Refusal::OverCap(most)),
             _ => Ok(Some(caps)),
@@ -201,7 +205,7 @@ impl Host {
             attempts.for_each(|id| drm.report(cx, home, id));
             return report_lapse(cx, key);
         };
-        if is_guest(cx.me(), home, job) && drm.lending.refusal(job).is_some() {
+        if cx.is_guest(home, job) && drm.lending.refusal(job).is_some() {
             let reason = drm.lending.closure().map_or(Refusal::JobEvicted, Refusal::NotLending);
             decline(cx, key, &agreement.terms.needs, reason);
             attempts.for_each(|id| drm.report(cx, home, id));

@@ -17,9 +17,11 @@ const FRESH: Duration = Duration::from_secs(1);
 impl Host {
     pub(crate) fn preempt(&self, cx: &mut Context, drm: &mut Drm) {
         let Some(patience) = cx.settings.policy.preempt_after else { return };
-        let me = cx.me();
-        let own = self.agreements.range((me, QueueId(Stamp::default()))..);
-        let own = own.take_while(|(key, _)| key.0 == me).map(|(_, agreement)| agreement);
+        let ours = self.homes().filter(|&home| cx.is_ours(home));
+        let own = ours.flat_map(|home| {
+            let later = self.agreements.range((home, QueueId(Stamp::default()))..);
+            later.take_while(move |(key, _)| key.0 == home).map(|(_, agreement)| agreement)
+        });
         let (due, early): (Vec<_>, Vec<_>) =
             own.filter(|it| it.wants_a_slot()).partition(|it| it.since + patience <= cx.now);
         early.into_iter().for_each(|it| cx.wake_by(Timer::Preempt, it.since + patience));
@@ -27,7 +29,7 @@ impl Host {
             return;
         }
         let (leaving, mut guests): (Vec<_>, Vec<_>) =
-            drm.running(me, cx.now).into_iter().partition(|it| it.is_leaving);
+            drm.running(cx.store, cx.settings, cx.now).into_iter().partition(|it| it.is_leaving);
         guests.retain(|it| it.is_guest && it.may_restart);
         let mut spare = leaving.iter().fold(drm.pool.free(), |spare, it| with(spare, &it.slot));
         for agreement in due {

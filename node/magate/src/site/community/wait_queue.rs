@@ -120,7 +120,8 @@ impl Host {
 
     /// Who holds how many cores, as far as that can matter now.
     fn holdings(&self, cx: &Context, drm: &Drm) -> Holdings {
-        let mut holdings = Holdings::new(cx.me());
+        let mut holdings =
+            Holdings::new(self.homes().chain([cx.me()]).filter(|&it| cx.is_ours(it)).collect());
         let cores = drm.pool.capacity.cores;
         let is_capped = |it: &ActiveAgreement| {
             it.caps.is_some_and(|it| it.guests.min(it.site).min(it.user) < cores)

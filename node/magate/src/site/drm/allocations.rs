@@ -108,6 +108,7 @@ impl BatchAllocations {
         let Some(allocation) = self.all.get_mut(&id) else { return };
         self.have_changed = true;
         match news {
+            AllocationNews::Up if allocation.state == AllocationState::Spent => {}
             AllocationNews::Up => {
                 (allocation.state, allocation.spare_since) = (AllocationState::Up, None);
                 self.usual_wait = (self.usual_wait * 3 + (now - allocation.asked)) / 4;

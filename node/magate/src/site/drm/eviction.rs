@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use smartgrid_proto::{AttemptId, Eviction, JobId, PublicKey, SiteId, Slot, Time};
+use smartgrid_datastore::Store;
+use smartgrid_proto::{AttemptId, Eviction, PublicKey, SiteId, Slot, Time};
 use tracing::info;
 
 use super::Drm;
 use super::held::{HeldAttempt, State};
-use crate::Effect;
 use crate::context::Context;
+use crate::{Effect, Settings};
 
 /// An attempt that runs at this site.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,18 +33,14 @@ pub struct RunningAttempt {
     pub age: Duration,
 }
 
-/// Whether a job that a home has run at this site is another site's work.
-pub(crate) fn is_guest(me: SiteId, home: SiteId, job: JobId) -> bool {
-    home != me || job.home != me.tag()
-}
-
 impl Drm {
     /// The attempts that run, the youngest first.
-    pub(crate) fn running(&self, me: SiteId, now: Time) -> Vec<RunningAttempt> {
+    pub(crate) fn running(&self, store: &Store, me: &Settings, now: Time) -> Vec<RunningAttempt> {
         let describe = |(&id, &since): (&AttemptId, &Time)| {
             let &HeldAttempt { home, user, may_restart, ref state, .. } = self.held.get(&id)?;
             let &State::Running { ref slot, is_leaving, .. } = state else { return None };
-            let (is_guest, slot, age) = (is_guest(me, home, id.job), slot.clone(), now - since);
+            let (is_guest, slot, age) =
+                (me.is_guest(store, home, id.job), slot.clone(), now - since);
             Some(RunningAttempt { id, home, user, is_guest, may_restart, is_leaving, slot, age })
         };
         let mut all = Vec::from_iter(self.running.iter().filter_map(describe));
@@ -55,7 +52,7 @@ impl Drm {
     pub(crate) fn evict_unwelcome(&mut self, cx: &mut Context) {
         let is_launched = |held: &HeldAttempt| held.may_restart && held.state.is_launched();
         let launched = self.held.iter().filter(|(_, held)| is_launched(held));
-        let guests = launched.filter(|&(&id, held)| is_guest(cx.me(), held.home, id.job));
+        let guests = launched.filter(|&(&id, held)| cx.is_guest(held.home, id.job));
         let unwelcome = guests.filter_map(|(&id, _)| Some((id, self.lending.refusal(id.job)?)));
         for (id, why) in Vec::from_iter(unwelcome) {
             self.evict(cx, id, Eviction::NotLending(why));

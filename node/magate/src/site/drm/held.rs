@@ -12,7 +12,6 @@ use smartgrid_proto::{
 use tracing::debug;
 
 use super::checkpoints::Checkpoints;
-use super::eviction::is_guest;
 use crate::context::Context;
 
 table! {
@@ -111,7 +110,7 @@ impl Task {
     ) -> Launch {
         let Self { number, mut work, resume, max_time } = self.clone();
         debug!(job = %attempt.job, task = %attempt.attempt.task, peer = %home.tag(), "launching");
-        let is_guest = is_guest(cx.me(), home, attempt.job);
+        let is_guest = cx.is_guest(home, attempt.job);
         if work.action.network_if_allowed {
             let action = &mut Arc::make_mut(&mut work).action;
             let needs = Needs { network: true, ..action.needs.clone() };

@@ -25,7 +25,6 @@ use tracing::info;
 
 pub(crate) use self::allocations::Wants;
 pub use self::eviction::RunningAttempt;
-pub(crate) use self::eviction::is_guest;
 use self::held::{HeldAttempt, HeldRows, State};
 pub(crate) use self::held::{Origin, Task, Tenant};
 use self::pool::Pool;
@@ -211,7 +210,7 @@ impl Drm {
                 outcome.checkpoint = checkpoints.unsaved();
             }
         }
-        if is_guest(cx.me(), *home, id.job) {
+        if cx.is_guest(*home, id.job) {
             let (job, task, peer) = (id.job, id.attempt.task, cx.name_of(*home));
             let smartgrid_proto::Usage { wall, cpu, .. } = outcome.usage;
             info!(%job, %task, %peer, %wall, %cpu, "a guest's task {}", outcome.ending.kind());
@@ -324,6 +323,11 @@ impl Drm {
             State::Running { .. } => Some((held.home, true)),
             State::Finished(_) => None,
         })
+    }
+
+    /// How many results their homes have yet to collect.
+    pub(crate) fn uncollected(&self) -> usize {
+        self.held.values().filter(|held| matches!(held.state, State::Finished(_))).count()
     }
 
     /// The files of the attempts that it holds, each with the home whose cache holds it.

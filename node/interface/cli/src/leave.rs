@@ -1,0 +1,58 @@
+//! `leave`: a site goes for good, and takes nobody's work with it.
+
+use std::time::{Duration, Instant};
+
+use smartgrid_api::{DrainRequest, DrainView, JobQuery};
+use tokio::time::sleep;
+
+use crate::{Client, Exit, Failure, Result, note, print_json, revoke_site};
+
+const POLL: Duration = Duration::from_millis(200);
+/// How long the homes may take to collect one more result.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// For the revocation to reach the linked members, should the node be stopped next.
+const SPREADING: Duration = Duration::from_secs(1);
+
+/// Drains a site, and returns once nothing would be lost with it.
+pub async fn wind_down(client: &Client) -> Result<()> {
+    check_own_jobs(client).await?;
+    let mut view: DrainView = client.post("/drain", &DrainRequest { drained: true }).await?;
+    if view.running > 0 {
+        note(format!("waiting for {} running task(s)", view.running));
+    }
+    let mut since = Instant::now();
+    while view.running > 0 || view.uncollected > 0 {
+        if since.elapsed() > PATIENCE {
+            let message = format!("{} result(s) have not been collected", view.uncollected);
+            return Err(
+                Failure::new(Exit::Failed, message).hint("try again when their homes are up")
+            );
+        }
+        sleep(POLL).await;
+        let before = std::mem::replace(&mut view, client.get("/drain").await?);
+        if view.running > 0 || view.uncollected < before.uncollected {
+            since = Instant::now();
+        }
+    }
+    check_own_jobs(client).await
+}
+
+async fn check_own_jobs(client: &Client) -> Result<()> {
+    let jobs = client.jobs(JobQuery::default()).await?;
+    match jobs.iter().find(|job| job.expires.is_none()) {
+        Some(job) => Err(Failure::new(
+            Exit::Failed,
+            format!("job {} is at home there, and has not ended or not been fetched", job.id),
+        )
+        .hint("at that node, `fetch` or `rm` such jobs first, or use `handover`")),
+        None => Ok(()),
+    }
+}
+
+pub(crate) async fn leave(client: &Client, json: bool) -> Result<()> {
+    wind_down(client).await?;
+    let revoked = revoke_site(client, client.node().await?.id).await?;
+    sleep(SPREADING).await;
+    note(format!("site {} has left; stop its node, and delete its directory", revoked.name));
+    if json { print_json(&revoked) } else { Ok(()) }
+}
