@@ -66,6 +66,8 @@ pub struct Shape {
     pub time: Option<Span>,
     /// Whether less time may do, as its tasks state none or can go on from a checkpoint.
     pub is_time_open: bool,
+    /// Whether they cannot be run again.
+    pub runs_once: bool,
 }
 
 impl Shape {
@@ -75,7 +77,16 @@ impl Shape {
         let (machines, processes) =
             (site.cluster.and_then(|_| needs.machines_at(site))?, needs.processes.unwrap_or(1));
         let is_time_open = needs.time.is_none() || needs.can_resume();
-        Some(Self { machines, processes, cores, memory, gpus, time, is_time_open })
+        Some(Self {
+            machines,
+            processes,
+            cores,
+            memory,
+            gpus,
+            time,
+            is_time_open,
+            runs_once: needs.runs_once,
+        })
     }
 }
 

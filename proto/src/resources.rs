@@ -64,6 +64,9 @@ pub struct Needs {
     /// The required extensions that its task uses. A [`Plan`](crate::Plan) fills this in.
     #[serde(skip)]
     pub extensions: BTreeSet<String>,
+    /// Whether its task cannot be run again. A plan fills this in too.
+    #[serde(skip)]
+    pub runs_once: bool,
     /// The fields of a later release.
     #[serde(skip)]
     pub unknown: Extensions,
@@ -89,6 +92,7 @@ impl Default for Needs {
             requirements: None,
             rank: None,
             extensions: BTreeSet::new(),
+            runs_once: false,
             unknown: Extensions::default(),
         }
     }

@@ -62,3 +62,13 @@ fn each_command_that_help_lists_has_a_manual_page() {
     assert!(page("token-create").unwrap().contains(r"\-\-expires"));
     assert!(page("pilot").is_err());
 }
+
+/// A library that did so would work here, and panic in every task's helper before Linux 6.4.
+#[test]
+fn the_binary_never_reads_its_auxiliary_vector_from_proc() {
+    let has = |text| {
+        let mut grep = Command::new("grep");
+        Ran::of(grep.args(["-qF", text, env!("CARGO_BIN_EXE_smartgrid")])).code == Some(0)
+    };
+    assert_eq!([has("/proc/self/exe"), has("/proc/self/auxv")], [true, false]);
+}

@@ -98,7 +98,7 @@ fn a_site_leaves_only_when_no_result_goes_with_it() {
     let [home, site] = &lab.community([0, 1]);
     let own = site.submit(&["--wait", "--", "echo", "mine"]);
     site.run(&["leave"]).refuses(1, &[&own, "not been fetched"]);
-    site.run(&["rm", &own]).ok();
+    site.run(&["fetch", &own, "--logs", "--to", "mine"]).ok();
 
     let job = home.submit(&["--", "sh", "-c", &lab.gated("echo done")]);
     eventually("it runs", || lab.board("started").len() == 1);

@@ -9,7 +9,7 @@ use std::{env, io};
 
 use clap::Parser;
 use smartgrid_api::{Level, SiteState};
-use smartgrid_cli::{Client, Failure, NodeOptions, print, wind_down};
+use smartgrid_cli::{Client, Failure, NodeOptions, check_own_jobs, print, wind_down};
 use smartgrid_datastore::NodeDir;
 use smartgrid_proto::{Certificate, Hash};
 use tokio::time::sleep;
@@ -60,7 +60,7 @@ impl Host {
         let dir = NodeDir::new(path).map_err(|it| Failure::file("use", path, it))?;
         if is_shared && local.symlink_metadata().is_ok_and(|it| it.uid() != user || !it.is_dir()) {
             return Err(Failure::file("use", path, "it is not your directory"));
-        } else if dir.node_key().exists() && !program(&dir).exists() {
+        } else if dir.node_key().exists() && !program(&dir).with_file_name("").exists() {
             return Err(failed(format!(
                 "{} holds a node that `deploy` has not made",
                 path.display()
@@ -93,6 +93,7 @@ impl Host {
             }
             Order::Upgrade => self.upgrade().await.map(Answer::Running),
             Order::WindDown => wind_down(&self.start().await?).await.map(|()| Answer::Done),
+            Order::CheckJobs => check_own_jobs(&self.start().await?).await.map(|()| Answer::Done),
             Order::Delete => self.delete().await.map(|()| Answer::Done),
         }
     }

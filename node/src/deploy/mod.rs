@@ -51,9 +51,14 @@ pub(crate) struct Options {
 /// What the agent is told, once it has said which site it has found.
 #[derive(Serialize, Deserialize)]
 enum Order {
-    Join { invite: String, arguments: Vec<String> },
+    Join {
+        invite: String,
+        arguments: Vec<String>,
+    },
     Upgrade,
     WindDown,
+    /// In the place of that, for a site that has been revoked and so can deliver nothing.
+    CheckJobs,
     Delete,
 }
 
@@ -189,8 +194,9 @@ impl Deployer {
             }
             (None, true) => ("has no node", Answer::Done),
             (Some(site), true) => {
-                session.order(&Order::WindDown).await?;
-                if !self.is(site.site, SiteState::Revoked).await? {
+                let is_out = self.is(site.site, SiteState::Revoked).await?;
+                session.order(if is_out { &Order::CheckJobs } else { &Order::WindDown }).await?;
+                if !is_out {
                     revoke_site(&self.client, site.site).await?;
                 }
                 ("removed", session.order(&Order::Delete).await?)

@@ -34,7 +34,7 @@ record!(json Needs {
         cores, memory, disk, gpus, time, network, require, sites, features, behaviour, image,
         processes, machines, app, requirements, rank,
     ],
-    optional: [extensions],
+    optional: [extensions, runs_once],
 });
 
 record!(Capacity {

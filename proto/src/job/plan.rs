@@ -133,6 +133,7 @@ impl Plan {
         }
         for action in job.steps.iter_mut().filter_map(Step::action_mut) {
             action.needs.extensions = action.required_extensions();
+            action.needs.runs_once = action.at_most_once;
         }
         job.steps.shrink_to_fit();
         let all = || Vec::from_iter(0..job.steps.len());

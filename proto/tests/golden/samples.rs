@@ -52,6 +52,7 @@ pub(crate) fn needs() -> Needs {
         requirements: Some(parse("true")),
         rank: Some(parse("1")),
         extensions: ["x".into()].into(),
+        runs_once: true,
         unknown: Default::default(),
     }
 }

@@ -147,7 +147,13 @@ fn give_a_history(lab: &Lab, home: &Node) -> Account {
 
     let seen = views.into_iter().map(|view| (view.at(lab, home), view));
     let seen = seen.map(|(answer, view)| (view, answer)).collect();
-    Account { seen, token, invite: home.invite(&["--expires", "3650000d"]), waiting, running }
+    Account {
+        seen,
+        token,
+        invite: home.invite(&["--expires", "3650000d", "--group", "lab"]),
+        waiting,
+        running,
+    }
 }
 
 /// One that waits, since no site runs containers, and one that was cancelled.

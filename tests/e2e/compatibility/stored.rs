@@ -38,8 +38,9 @@ pub(super) enum View {
     Tes(String),
 }
 
-/// Fields that are worded anew for each answer, or tell of the other sites as they are now.
-const PASSING: [&str; 4] = ["expires", "custody", "reason", "system_logs"];
+/// Fields that are worded anew for each answer, change by being looked at, or tell of the other sites
+/// as they are now.
+const PASSING: [&str; 5] = ["expires", "fetched", "custody", "reason", "system_logs"];
 
 impl View {
     pub(super) fn at(&self, lab: &Lab, node: &Node) -> Value {

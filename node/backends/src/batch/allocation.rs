@@ -256,12 +256,18 @@ impl Allocation {
             }
             Report::Ended(attempt, mut outcome) => {
                 let launch = self.attempts.get(&attempt).map(|it| &it.launch);
-                if self.config.is_trial
-                    && let Ending::TimedOut(limit) = outcome.ending
-                    && launch.is_some_and(|it| it.work.action.needs.time != Some(limit))
-                {
+                let is_outlasted = match outcome.ending {
+                    Ending::TimedOut(limit) => {
+                        launch.is_some_and(|it| it.work.action.needs.time != Some(limit))
+                    }
+                    Ending::Evicted(Eviction::TimeLimit(_)) => true,
+                    _ => false,
+                };
+                if is_outlasted && self.config.trial.has_longer_queue {
                     self.events.push(AllocationEvent::Outlasted);
-                    outcome.ending = Ending::Evicted(Eviction::Batch);
+                    if let Ending::TimedOut(_) = outcome.ending {
+                        outcome.ending = Ending::Evicted(Eviction::Batch);
+                    }
                 }
                 self.end(attempt, outcome)
             }
@@ -299,7 +305,7 @@ impl Allocation {
             if let AttemptState::Sent { at, killed, .. } = state {
                 let (ran, killed) = (at.elapsed().unwrap_or_default(), killed.take());
                 let seen = killed.as_ref().map(|it| it.ending.clone());
-                let ending = if self.config.is_trial && end == Some(&End::TimedOut) {
+                let ending = if self.config.trial.is_one() && end == Some(&End::TimedOut) {
                     self.events.push(AllocationEvent::Outlasted);
                     Ending::Evicted(Eviction::Batch)
                 } else {

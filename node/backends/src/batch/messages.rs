@@ -11,6 +11,7 @@ use smartgrid_proto::{
     codec,
 };
 
+use super::queues::Trial;
 use super::spool::{self, AllocationDir};
 use crate::{Error, GuestNetworks, Profiles};
 
@@ -23,8 +24,7 @@ pub(super) struct PilotConfig {
     pub shape: Shape,
     /// The longest that a task can run in it.
     pub time: Option<Span>,
-    /// Whether a task that outlasts it can have a [longer one](super::queues).
-    pub is_trial: bool,
+    pub trial: Trial,
     /// For how long after its start it takes tasks.
     pub window: Duration,
     /// Whether it runs no guests' tasks if it cannot confine them.
@@ -126,9 +126,10 @@ mod tests {
                 gpus: 9,
                 time,
                 is_time_open: true,
+                runs_once: false,
             },
             time,
-            is_trial: false,
+            trial: Trial::default(),
             window: Duration::from_secs(10),
             must_confine: true,
             program: "/p".into(),

@@ -45,7 +45,20 @@ pub(super) struct Choice {
     pub time: Option<Span>,
     /// What the batch system may cut that down to.
     pub least_time: Option<Span>,
-    pub is_trial: bool,
+    pub trial: Trial,
+}
+
+/// Why an allocation may be too short for a task that a later one is not.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Trial {
+    pub may_be_cut: bool,
+    pub has_longer_queue: bool,
+}
+
+impl Trial {
+    pub(super) fn is_one(self) -> bool {
+        self.may_be_cut || self.has_longer_queue
+    }
 }
 
 impl Queue {
@@ -75,15 +88,16 @@ impl BatchSettings {
             (queue, shape.time.into_iter().chain(self.task_time(size)).min())
         }));
         let best = *offers.iter().min_by_key(|it| std::cmp::Reverse(or_endless(it.1)))?;
-        if !shape.is_time_open || !may_try {
+        if !shape.is_time_open || shape.runs_once || !may_try {
             let (queue, time) = best;
-            let choice = Choice { queue, time, least_time: None, is_trial: false };
+            let choice = Choice { queue, time, least_time: None, trial: Trial::default() };
             return (shape.is_time_open || time == shape.time).then_some(choice);
         }
         let (queue, time) = offers[0];
         let is_long = or_endless(time) > 2 * LEAST_TRIAL.duration();
         let least_time = (is_long && self.system.can_shorten()).then_some(LEAST_TRIAL);
-        Some(Choice { queue, time, least_time, is_trial: least_time.is_some() || time != best.1 })
+        let trial = Trial { may_be_cut: least_time.is_some(), has_longer_queue: time != best.1 };
+        Some(Choice { queue, time, least_time, trial })
     }
 }
 
@@ -126,7 +140,11 @@ mod tests {
             ..Shape::default()
         };
         let choice = settings.choose(&sizes, &shape, may_try)?;
-        Some((choice.queue, choice.time.unwrap().duration().as_secs() / HOUR, choice.is_trial))
+        Some((
+            choice.queue,
+            choice.time.unwrap().duration().as_secs() / HOUR,
+            choice.trial.is_one(),
+        ))
     }
 
     #[test]

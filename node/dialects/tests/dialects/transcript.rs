@@ -98,15 +98,7 @@ pub(crate) fn asking(shape: Shape) -> Request {
 /// Nothing in it divides evenly.
 pub(crate) fn awkward() -> Request {
     let (memory, time) = (Size(1000 << 20), Some(Span::from_millis(3_660_001)));
-    asking(Shape {
-        machines: 2,
-        processes: 3,
-        cores: 7,
-        memory,
-        gpus: 2,
-        time,
-        is_time_open: false,
-    })
+    asking(Shape { machines: 2, processes: 3, cores: 7, memory, gpus: 2, time, ..Shape::default() })
 }
 
 pub(crate) fn job(tag: &str, id: &str) -> (String, BatchId) {

@@ -358,6 +358,9 @@ pub struct JobView {
     pub reused: u64,
     /// The earliest time of its deletion; null while it stays. The list and the events leave it out.
     pub expires: Option<String>,
+    /// Whether a client has said that it has stored the results.
+    #[serde(default)]
+    pub fetched: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

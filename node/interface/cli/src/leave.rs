@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use smartgrid_api::{DrainRequest, DrainView, JobQuery};
+use smartgrid_api::{DrainRequest, DrainView, JobQuery, SiteState};
 use tokio::time::sleep;
 
 use crate::{Client, Exit, Failure, Result, note, print_json, revoke_site};
@@ -24,9 +24,8 @@ pub async fn wind_down(client: &Client) -> Result<()> {
     while view.running > 0 || view.uncollected > 0 {
         if since.elapsed() > PATIENCE {
             let message = format!("{} result(s) have not been collected", view.uncollected);
-            return Err(
-                Failure::new(Exit::Failed, message).hint("try again when their homes are up")
-            );
+            return Err(Failure::new(Exit::Failed, message)
+                .hint("try again when their homes are up; it stays drained until `drain --undo`"));
         }
         sleep(POLL).await;
         let before = std::mem::replace(&mut view, client.get("/drain").await?);
@@ -37,22 +36,36 @@ pub async fn wind_down(client: &Client) -> Result<()> {
     check_own_jobs(client).await
 }
 
-async fn check_own_jobs(client: &Client) -> Result<()> {
+/// Fails if a job that is at home at a node would be lost with it.
+pub async fn check_own_jobs(client: &Client) -> Result<()> {
     let jobs = client.jobs(JobQuery::default()).await?;
-    match jobs.iter().find(|job| job.expires.is_none()) {
+    match jobs.iter().find(|job| !(job.ended && job.fetched)) {
         Some(job) => Err(Failure::new(
             Exit::Failed,
             format!("job {} is at home there, and has not ended or not been fetched", job.id),
         )
-        .hint("at that node, `fetch` or `rm` such jobs first, or use `handover`")),
+        .hint("at that node, `fetch --logs` or `rm` such jobs first, or use `handover`")),
         None => Ok(()),
     }
 }
 
 pub(crate) async fn leave(client: &Client, json: bool) -> Result<()> {
     wind_down(client).await?;
-    let revoked = revoke_site(client, client.node().await?.id).await?;
+    let here = client.node().await?.id;
+    if !client.sites().await?.iter().any(|it| it.id != here && it.state == SiteState::Up) {
+        return Err(Failure::new(
+            Exit::Unreachable,
+            "no other member is up to hear that it leaves",
+        )
+        .hint(
+            "try again later, or revoke it at its inviter; it stays drained until `drain --undo`",
+        ));
+    }
+    let revoked = revoke_site(client, here).await?;
     sleep(SPREADING).await;
-    note(format!("site {} has left; stop its node, and delete its directory", revoked.name));
+    note(format!(
+        "site {} has left; its node can be stopped, and of its directory only a root.key is of any further use",
+        revoked.name
+    ));
     if json { print_json(&revoked) } else { Ok(()) }
 }

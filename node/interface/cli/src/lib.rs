@@ -39,7 +39,7 @@ pub use self::client::node_options::NodeOptions;
 pub use self::client::{Client, JobRef};
 pub use self::failure::{Exit, Failure, fail_quietly_if};
 pub use self::jobs::logs::{LogManner, LogSelection, copy_logs};
-pub use self::leave::wind_down;
+pub use self::leave::{check_own_jobs, wind_down};
 pub use self::operator::revoke_site;
 pub use self::output::{TextTable, aligned, note, print, print_json, warn};
 pub use self::submit::options::key_value;

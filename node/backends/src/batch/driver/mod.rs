@@ -134,7 +134,7 @@ impl Driver {
     }
 
     fn acquire(&mut self, id: AllocationId, shape: Shape, choice: Choice) -> io::Result<()> {
-        let Choice { queue, time, least_time, is_trial } = choice;
+        let Choice { queue, time, least_time, trial } = choice;
         let dir = self.spool.allocation(id);
         let (window, extra) = self.settings.window(&self.sizes.queues[queue]);
         let not_utf8 = || io::Error::other("its path is not UTF-8");
@@ -150,7 +150,7 @@ impl Driver {
         self.spool.install(&self.build)?;
         let allocation = Allocation::create(
             dir,
-            PilotConfig { shape, time, is_trial, window, ..self.config.clone() },
+            PilotConfig { shape, time, trial, window, ..self.config.clone() },
         )?;
         self.ledger.write(self.allocations.keys().chain([&id]))?;
         self.allocations.insert(id, allocation);
@@ -204,13 +204,7 @@ impl Driver {
         self.allocation_of.insert(attempt, id);
         launch.max_time = launch.max_time.into_iter().chain(allocation.config.time).min();
         allocation.admit(launch.clone());
-        if allocation.config.is_trial && launch.work.action.at_most_once {
-            // It could not run again if its time were cut short.
-            allocation.events.push(AllocationEvent::Outlasted);
-            allocation.dismiss(AllocationNews::Gone);
-            allocation.send(attempt, Ok(()));
-            self.handle(Input::Release(id));
-        } else if launch.objects().next().is_some() || launch.work.action.needs.image.is_some() {
+        if launch.objects().next().is_some() || launch.work.action.needs.image.is_some() {
             _ = self.placer.send(launch);
         } else {
             allocation.send(attempt, Ok(()));
@@ -324,7 +318,7 @@ impl Driver {
     fn end_trials(&mut self, shape: Shape) {
         self.outlasted.insert(shape, Instant::now());
         for (&id, Allocation { config, is_dismissed, .. }) in &self.allocations {
-            if config.is_trial && config.shape == shape && !is_dismissed {
+            if config.trial.is_one() && config.shape == shape && !is_dismissed {
                 self.emit(Event::Allocation(id, AllocationNews::Spent));
             }
         }

@@ -141,7 +141,7 @@ fn config(tasks: Settings, batch: &BatchSettings, spool: &Spool, program: PathBu
     PilotConfig {
         shape: Shape::default(),
         time: None,
-        is_trial: false,
+        trial: Default::default(),
         window: batch.bundle,
         must_confine: !batch.allow_unconfined && !crate::account::is_root(),
         scratch: batch.scratch.clone(),

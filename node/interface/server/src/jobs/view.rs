@@ -22,6 +22,7 @@ pub(crate) fn job_view(status: &Status, custody: Option<&Custody>, may_read: boo
         held: status.is_held && !status.has_ended(),
         resumes: status.resumes.as_ref().map(|it| it.job),
         reused: status.reused,
+        fetched: status.fetched.is_some(),
         expires: None,
     }
 }

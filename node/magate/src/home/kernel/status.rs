@@ -52,7 +52,7 @@ pub struct Status {
     /// How many of its successes it has taken over.
     pub reused: u64,
     /// Its home's uptime when its results were first fetched.
-    pub(crate) fetched: Option<u64>,
+    pub fetched: Option<u64>,
     /// Whether it is replicated, and is to be deleted once that is final.
     pub(crate) is_deleted: bool,
     /// The fields of a later release.
