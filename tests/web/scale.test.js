@@ -63,8 +63,8 @@ test("of a huge log only the end is shown, live or not, and all can be saved", a
   const job = await it.home.submit(`seq 3000000; ${it.lab.gate("huge")}`);
   const showsTheEnd = async (page) => {
     await says(log(page), /2999999\n3000000\n$/);
-    assert.ok((await log(page).textContent()).length <= 200_000);
-    assert.match(await log(page).getAttribute("class"), /cut/);
+    assert.ok((await log(page).locator(".stdout").textContent()).length <= 200_000);
+    assert.ok((await page.locator(".log.cut, .log .note").count()) > 0);
   };
   await showsTheEnd(await it.visit(t, `/jobs/${job}`));
   await it.lab.openGate("huge");

@@ -10,19 +10,71 @@ import { column, says, shows, suite } from "./support/suite.js";
 
 const it = suite({ home: 2 });
 
-test("a link signs in and leaves the address bar; that lasts, also in a new tab, until signing out", async (t) => {
+const signOut = (page) => page.getByRole("button", { name: "Sign out" }).click();
+
+/** Another tab of the same browser. */
+async function tab(page, address) {
+  const other = await page.context().newPage();
+  await other.goto(`${it.home.url}/${address}`);
+  return other;
+}
+
+test("a link signs in and leaves the address bar; signing out holds, even for a tab that is away", async (t) => {
   const page = await it.visit(t);
   await page.getByText("This node is alone so far").waitFor();
   assert.equal(page.url(), `${it.home.url}/`);
   await page.reload();
   await shows(page.locator(".who"), ["operator at home"]);
-  const second = await page.context().newPage();
-  await second.goto(`${it.home.url}/#/jobs`);
-  await shows(second.locator("h1"), ["Jobs"]);
-  await page.getByRole("button", { name: "Sign out" }).click();
-  await shows(second.locator("h1"), ["Sign in"]);
+  const link = `#token=${it.home.token}`;
+  const [open, away] = [await tab(page, link), await tab(page, link)];
+  await shows(away.locator(".who"), ["operator at home"]);
+  await away.goto(`${it.home.url}/health`);
+
+  await signOut(page);
+  await away.goBack();
   await page.reload();
-  await shows(page.locator("h1"), ["Sign in"]);
+  for (const each of [page, open, away]) await shows(each.locator("h1"), ["Sign in"]);
+});
+
+test("no tab gains another's token, or keeps its last user's filters", async (t) => {
+  const operator = await it.visit(t);
+  const user = await tab(operator, `#token=${(await it.home.json("token", "create", "bo")).token}`);
+  await user.getByRole("link", { name: "Jobs" }).click();
+  await user.getByLabel("Name").fill("private");
+  await signOut(user);
+  await user.reload();
+  for (const each of [user, await tab(operator, "")]) await shows(each.locator("h1"), ["Sign in"]);
+  assert.equal(user.url(), `${it.home.url}/#/jobs`);
+  await shows(operator.locator(".who"), ["operator at home"]);
+});
+
+test("a frozen node gets a banner, and the page catches up when it thaws", async (t) => {
+  const job = await it.home.submit(it.lab.gate("thaw"));
+  const page = await it.visit(t, `/jobs/${job}`);
+  const [state, banner] = [page.locator("header.job [role=status]"), page.locator("#connection")];
+  await shows(state, ["running"]);
+  it.home.daemon.kill("SIGSTOP");
+  await says(banner, /does not answer/).finally(() => it.home.daemon.kill("SIGCONT"));
+  await it.lab.openGate("thaw");
+  await shows(banner, [""]);
+  await shows(state, ["succeeded"]);
+});
+
+test("eight windows follow a running task, and one of them can cancel it", async (t) => {
+  const job = await it.home.submit(
+    `echo one; ${it.lab.gate("many")}; echo two; ${it.lab.gate("never")}`,
+  );
+  const pages = [await it.visit(t, `/jobs/${job}`)];
+  while (pages.length < 8) {
+    pages.push(await tab(pages[0], `#token=${it.home.token}`));
+    await pages.at(-1).evaluate((job) => (location.hash = `/jobs/${job}`), job);
+    await shows(pages.at(-1).getByRole("group", { name: "Log" }), ["one"]);
+  }
+  await it.lab.openGate("many");
+  for (const page of pages) await shows(page.getByRole("group", { name: "Log" }), ["one\ntwo"]);
+  await pages[2].getByRole("button", { name: "Cancel job" }).click();
+  await pages[2].getByRole("button", { name: "Stop its tasks" }).click();
+  for (const page of pages) await shows(page.locator("header.job [role=status]"), ["cancelled"]);
 });
 
 test("a user signs in after a wrong token, sees only their own, and is put out by a revocation", async (t) => {

@@ -155,3 +155,41 @@ test("a user cannot have another's upload read by knowing its hash", async () =>
     "the input a has not been uploaded",
   );
 });
+
+test("a form sweeps over values, and runs a script that has no #! line", async (t) => {
+  const page = await it.visit(t, "/submit");
+  await page.getByLabel("Command").fill("./n.sh");
+  await page
+    .getByLabel("Choose files")
+    .setInputFiles(await it.lab.write("n.sh", "echo $rate $seed\n"));
+  await page.getByLabel("Sites or groups").fill("home");
+  await page.getByLabel("A task for each value").fill("0.1");
+  await submit(page);
+  await says(page.getByRole("alert"), /^A task for each value: write NAME=VALUE/);
+  await page.getByLabel("A task for each value").fill("rate=0.1, 0.01 seed=7");
+  await submit(page);
+  await succeeds(page);
+  assert.equal(await it.home.run("logs", "last"), "0.1 7\n0.01 7");
+});
+
+test("a file that has changed on disk is not sent as it was", async (t) => {
+  const page = await it.visit(t, "/submit");
+  await drop(page, await it.lab.write("edited.toml", 'script = "echo old"\n'));
+  await says(page.locator(".notice"), /ready to run/);
+  await it.lab.write("edited.toml", 'script = "echo newer"\n');
+  await submit(page);
+  await says(page.getByRole("alert"), /has changed since it was added/);
+});
+
+test("a submission goes on when its page is left", async (t) => {
+  const page = await it.visit(t, "/submit");
+  const held = new Promise((resolve) => page.route("**/api/v1/files", resolve));
+  await page.getByLabel("Command").fill("true");
+  await submit(page);
+  const upload = await held;
+  await page.getByRole("link", { name: "Jobs" }).click();
+  await shows(page.locator("h1"), ["Jobs"]);
+  await upload.continue();
+  await page.locator("#message").getByRole("link").click();
+  await succeeds(page);
+});

@@ -94,6 +94,7 @@ export class Lab {
       "--allow-unconfined",
     ];
     await node.run("init", "--name", name, "--cores", `${cores}`, ...common, ...role, ...flags);
+    node.hasPage = [...role, ...flags].includes("--http");
     this.nodes.push(node);
     await node.start();
     return node;
@@ -164,7 +165,7 @@ class Node {
     const options = { ...this.lab.options, stdio: ["pipe", "ignore", "ignore"] };
     this.daemon = spawn(BINARY, ["--dir", this.dir, "start", "--lifeline"], options);
     await eventually(() => this.run("sites"));
-    if (this !== this.lab.nodes[0] || this.link) return;
+    if (!this.hasPage || this.link) return;
     this.link = await this.run("web");
     [this.url, this.token] = this.link.split("/#token=");
     // It is to come back on the same port.

@@ -11,7 +11,7 @@ import { eventually, Lab } from "./lab.js";
 export function suite(sites) {
   const it = {
     /** Opens a page, signed in. The test fails if the page throws, breaks its policy or asks another host. */
-    async visit(test, path = "/", { token = it.home.token, ...options } = {}) {
+    async visit(test, path = "/", { node = it.home, token = node.token, ...options } = {}) {
       const page = await newTab(it.browser, { reducedMotion: "reduce", ...options });
       const faults = [];
       page.on("pageerror", (error) => faults.push(error.stack));
@@ -22,13 +22,13 @@ export function suite(sites) {
       );
       page.on(
         "request",
-        (request) => request.url().startsWith(it.home.url) || faults.push(request.url()),
+        (request) => request.url().startsWith(node.url) || faults.push(request.url()),
       );
       test.after(async () => {
         await page.context().close();
         assert.deepEqual(faults, []);
       });
-      await page.goto(token ? `${it.home.url}/#token=${token}` : it.home.url);
+      await page.goto(token ? `${node.url}/#token=${token}` : node.url);
       if (path !== "/") await page.evaluate((path) => (location.hash = path), path);
       return page;
     },

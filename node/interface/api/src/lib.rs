@@ -24,6 +24,7 @@ mod results;
 mod reuse;
 mod running;
 mod storage;
+pub mod table;
 
 pub use ants::*;
 pub use custody::*;

@@ -5,12 +5,13 @@ import { jobPage } from "./job/page.js";
 import { jobsPage } from "./jobs/page.js";
 import { address, entitle } from "./lib/address.js";
 import { get } from "./lib/api.js";
+import { watchConnection } from "./lib/connection.js";
 import { h, render } from "./lib/dom.js";
-import { listen } from "./lib/events.js";
 import { Live } from "./lib/live.js";
 import { empty, loaded } from "./lib/parts.js";
-import { borrowToken, session, signIn, token, tokenIn } from "./lib/session.js";
-import { main, showBar, showConnection } from "./shell.js";
+import { session, signIn, token, tokenIn } from "./lib/session.js";
+import { machinePage } from "./machine/page.js";
+import { main, showBar, showConnection, showMessage } from "./shell.js";
 import { signInPage } from "./sign-in.js";
 import { submitPage } from "./submit/page.js";
 
@@ -27,9 +28,10 @@ function begin(reason) {
   node = undefined;
   showBar(node);
   showConnection(true);
+  showMessage(null);
   if (!token()) return signInPage(main, reason);
 
-  listen(visit.signal, showConnection);
+  watchConnection(visit.signal, showConnection);
   /** @type {Live<NodeInfo>} */
   const who = new Live(visit.signal, (signal) => get("/node", signal), greet);
   function greet() {
@@ -60,6 +62,7 @@ function showPage(node) {
   if (path === "/") communityPage(context);
   else if (path === "/jobs") jobsPage(context);
   else if (path === "/submit") submitPage(context);
+  else if (path === "/machine" && !node.user) machinePage(context);
   else if (job) jobPage(context, job);
   else {
     entitle("No such page");
@@ -84,4 +87,3 @@ addEventListener("hashchange", () => {
   main.focus({ preventScroll: true });
 });
 if (!takeToken()) begin();
-if (!token()) borrowToken();

@@ -12,12 +12,14 @@ const PLACES = [
   { title: "Community", href: "#/", paths: /^\/$/ },
   { title: "Jobs", href: "#/jobs", paths: /^\/jobs/ },
   { title: "Submit", href: "#/submit", paths: /^\/submit$/ },
+  { title: "Machine", href: "#/machine", paths: /^\/machine$/, isOperators: true },
 ];
 
 /** @param {NodeInfo | undefined} node */
 export function showBar(node) {
-  const links = PLACES.map(({ title, href, paths }) =>
-    h("a", { href, "aria-current": paths.test(address().path) && "page" }, title),
+  const links = PLACES.filter((it) => !(it.isOperators && node?.user)).map(
+    ({ title, href, paths }) =>
+      h("a", { href, "aria-current": paths.test(address().path) && "page" }, title),
   );
   render(
     part("bar"),
@@ -33,6 +35,15 @@ export function showBar(node) {
       h("button.link", { onclick: () => signOut() }, "Sign out"),
     ],
   );
+}
+
+/**
+ * Tells of something that goes on after its page has been left.
+ * @param {import("./lib/dom.js").Content} content
+ */
+export function showMessage(content) {
+  const close = h("button.link", { onclick: () => showMessage(null) }, "Close");
+  render(part("message"), content && h("p", {}, content, " ", close));
 }
 
 /** @param {boolean} isConnected */

@@ -15,10 +15,12 @@ interface Site {
   id: string;
   state: "up" | "down" | "revoked";
   closed: "drained" | "disk_full" | null;
+  not_lending: string | null;
+  group: { name: string; founder: string } | null;
+  own: boolean;
   trouble: string | null;
   cores: number;
   free_cores: number;
-  running: number;
   memory_bytes: number;
   gpus: number;
   labels: Record<string, string>;
@@ -45,6 +47,7 @@ interface Job {
   user: string | null;
   state: JobState;
   ended: boolean;
+  held: boolean;
   submitted: string;
   tasks: Counts;
   planned: number | null;
@@ -63,6 +66,42 @@ interface Task {
   reason: string | null;
   wall_s: number | null;
   peak_memory_bytes: number | null;
+}
+
+interface Result extends Task {
+  metrics: Record<string, unknown>;
+}
+
+interface Action {
+  executable: string;
+  arguments: string[];
+  needs: Record<string, unknown>;
+}
+
+interface Description {
+  name: string | null;
+  selection: object;
+  steps: { name: string; body: { run?: Action }; inputs?: Entry[] }[];
+}
+
+interface RunningTask {
+  job: string;
+  task: number;
+  home: string;
+  home_id: string;
+  guest: boolean;
+  leaving: boolean;
+  cores: number;
+  wall_s: number;
+  memory_bytes: number | null;
+}
+
+interface Invite {
+  id: string;
+  group: string | null;
+  uses_left: number;
+  expires: string;
+  joined: { name: string | null; id: string }[];
 }
 
 interface Explanation {

@@ -1,11 +1,10 @@
 //! `results`: each task's values, state and metrics.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 
 use clap::Args;
-use serde_json::Value;
 use smartgrid_api::ResultView;
+use smartgrid_api::table::{Column, Columns, MAX_COLUMNS, text};
 use smartgrid_proto::JobId;
 
 use super::show::name_in_flow;
@@ -13,8 +12,6 @@ use crate::client::TaskPages;
 use crate::output::{JsonList, or_dash};
 use crate::{Client, Failure, JobRef, Result, TextTable, warn};
 
-/// The most columns of values and metrics.
-const MAX_COLUMNS: usize = 1000;
 /// The most files that are named as giving no metrics.
 const MAX_NAMED: usize = 10;
 
@@ -29,64 +26,8 @@ pub struct Order {
     reverse: bool,
 }
 
-/// A column that a task brings.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Column {
-    Value(String),
-    Metric(String),
-}
-
-/// The columns so far, each with its place in the order in which they came.
-#[derive(Default)]
-pub(super) struct Columns(pub(super) BTreeMap<Column, usize>);
-
-impl Column {
-    pub(super) fn cell(&self, row: &ResultView) -> Option<String> {
-        match self {
-            Self::Value(name) => row.task.values.get(name).cloned(),
-            Self::Metric(name) => text(row.metrics.get(name)?),
-        }
-    }
-}
-
-pub(super) fn text(value: &Value) -> Option<String> {
-    match value {
-        Value::Null => None,
-        Value::String(text) => Some(text.clone()),
-        other => Some(other.to_string()),
-    }
-}
-
-impl Columns {
-    pub(super) fn add(&mut self, row: &ResultView) {
-        let values = row.task.values.keys().cloned().map(Column::Value);
-        for column in values.chain(row.metrics.keys().cloned().map(Column::Metric)) {
-            let place = self.0.len();
-            if place < MAX_COLUMNS
-                && *self.0.entry(column).or_insert(place) == place
-                && place + 1 == MAX_COLUMNS
-            {
-                warn(format!(
-                    "a table has at most {MAX_COLUMNS} columns; `results --json` has any others"
-                ));
-            }
-        }
-    }
-
-    /// A name that another column has too says which kind it is.
-    pub(super) fn heading(&self, column: &Column, others: &[&str]) -> String {
-        let (kind, name, is_taken) = match column {
-            Column::Value(name) => ("value", name, false),
-            Column::Metric(name) => {
-                ("metric", name, self.0.contains_key(&Column::Value(name.clone())))
-            }
-        };
-        if is_taken || others.contains(&name.as_str()) {
-            format!("{kind}.{name}")
-        } else {
-            name.clone()
-        }
-    }
+pub(super) fn warn_of_columns() {
+    warn(format!("a table has at most {MAX_COLUMNS} columns; `results --json` has any others"));
 }
 
 /// A job's results in the order asked for. Unless they are sorted, they come page by page.
@@ -140,7 +81,7 @@ impl Order {
             && rows.iter().any(|row| !row.metrics.is_empty() || row.task.state.has_ended())
         {
             let mut columns = Columns::default();
-            rows.iter().for_each(|row| columns.add(row));
+            rows.iter().filter(|row| columns.add(row)).for_each(|_| warn_of_columns());
             let known = columns.0.keys().take(20).map(|it| columns.heading(it, &[]));
             let known = Vec::from_iter(known.chain(["state".into(), "wall_s".into()])).join(", ");
             return Err(Failure::bad_input(format!("no task has a {name} to sort by"))
@@ -179,7 +120,7 @@ pub(crate) async fn results(client: &Client, job: JobRef, order: Order, json: bo
         return list.finish();
     }
     let (rows, mut columns) = (rows.all().await?, Columns::default());
-    rows.iter().for_each(|row| columns.add(row));
+    rows.iter().filter(|row| columns.add(row)).for_each(|_| warn_of_columns());
     let table = TextTable::of(&rows)
         .column("TASK", |row| row.task.index)
         .column_if(rows.iter().any(|row| !row.task.path.is_empty()), "STEP", |row| {

@@ -35,17 +35,16 @@ pub(crate) async fn list(
     requested.require(Right::Read)?;
     let plan = node.scheduler.plan(job).await?;
     let tasks = node.scheduler.tasks(job, from.unwrap_or(TaskIndex(0)), page_size(limit)).await?;
-    let view = move |task: TaskReport| {
-        let read = |path| metrics(&node, job, &task, &path).map_err(|why| format!("{path} {why}"));
-        let read = metrics_path(&plan, &task).map_or(Ok(BTreeMap::new()), read);
-        let metrics_problem = read.as_ref().err().cloned();
-        ResultView {
-            task: task_view(&task, true),
-            metrics: read.unwrap_or_default(),
-            metrics_problem,
-        }
-    };
-    Ok(Json(spawn_blocking(|| tasks.into_iter().map(view).collect()).await?))
+    let views = move || tasks.iter().map(|task| result_view(&node, job, &plan, task)).collect();
+    Ok(Json(spawn_blocking(views).await?))
+}
+
+/// It blocks.
+pub(crate) fn result_view(node: &Node, job: JobId, plan: &Plan, task: &TaskReport) -> ResultView {
+    let read = |path| metrics(node, job, task, &path).map_err(|why| format!("{path} {why}"));
+    let read = metrics_path(plan, task).map_or(Ok(BTreeMap::new()), read);
+    let metrics_problem = read.as_ref().err().cloned();
+    ResultView { task: task_view(task, true), metrics: read.unwrap_or_default(), metrics_problem }
 }
 
 fn metrics_path(plan: &Plan, task: &TaskReport) -> Option<RelPath> {

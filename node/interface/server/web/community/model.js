@@ -1,6 +1,6 @@
 // The community as the picture, the panel and the table all tell it.
 
-import { counted, percent } from "../lib/format.js";
+import { byName, counted, percent } from "../lib/format.js";
 
 /**
  * @typedef {{ waiting: number, running: number }} Work
@@ -24,9 +24,8 @@ export function community(me, sites, overlay) {
   const none = { waiting: 0, running: 0 };
   /** @type {Map<string, Member>} */
   const members = new Map();
-  for (const site of sites) {
-    const idle = site.closed ? site.cores - site.running : site.free_cores;
-    const busy = site.state === "up" ? Math.min(site.cores, Math.max(0, site.cores - idle)) : 0;
+  for (const site of sites.toSorted((a, b) => byName(a.name, b.name))) {
+    const busy = site.state === "up" ? Math.max(0, site.cores - site.free_cores) : 0;
     members.set(site.id, {
       ...site,
       isHere: site.id === me,

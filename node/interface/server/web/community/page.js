@@ -11,7 +11,6 @@ import { Picture } from "./picture.js";
 
 /** @import { Community, Member } from "./model.js" */
 
-/** No event tells of links or of tasks under way. */
 const PERIOD_MS = 1000;
 
 const COLUMNS = [

@@ -1,7 +1,7 @@
 // Beside the picture: the community in figures and how to read the picture, or one site's details.
 
 import { h } from "../lib/dom.js";
-import { counted, number, percent, size } from "../lib/format.js";
+import { byName, counted, number, percent, size } from "../lib/format.js";
 import { badge, button } from "../lib/parts.js";
 import { condition, fitness, inWords, load } from "./model.js";
 
@@ -70,6 +70,7 @@ export function summary({ members }) {
 export function details(community, site, close) {
   const learned = `${percent(site.success_rate)} success, ${percent(site.speed)} speed, in ${counted(site.attempts, "attempt")}`;
   const facts = {
+    Group: site.group?.name,
     Load: load(site),
     Memory: site.memory_bytes > 0 && size(site.memory_bytes),
     GPUs: site.gpus > 0 && number(site.gpus),
@@ -104,6 +105,6 @@ export function details(community, site, close) {
  */
 export const neighbours = ({ members }, { linked }) =>
   linked
-    .map((id) => members.get(id)?.name)
-    .sort()
+    .map((id) => members.get(id)?.name ?? "")
+    .sort(byName)
     .join(", ");

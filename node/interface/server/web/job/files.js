@@ -6,15 +6,24 @@ import { size } from "../lib/format.js";
 import { Pager } from "../lib/pager.js";
 import { button, card, empty, loaded, table } from "../lib/parts.js";
 
+/** @typedef {{ files: OutputFile[], next: string | null }} FilePage */
+
 const PAGE = 12;
 
 /** @param {import("./page.js").Scope} scope */
 export function filesPart({ route, follow, act }) {
-  const pager = new Pager(() => live.reload());
-  /** @type {import("../lib/live.js").Live<{ files: OutputFile[], next: string | null }>} */
-  const live = follow((signal) =>
-    get(`${route}/files`, signal, { from: pager.cursor, limit: PAGE }),
-  );
+  const pager = new Pager("files", () => live.reload());
+  /** @type {import("../lib/live.js").Live<FilePage>} */
+  const live = follow(async (signal) => {
+    /** @type {(from: string | null | undefined, limit: number) => Promise<FilePage>} */
+    async function some(from, limit) {
+      // Past many tasks without files, an answer may have none and yet lead on.
+      const page = await get(`${route}/files`, signal, { from, limit });
+      return page.files.length === 0 && page.next ? some(page.next, limit) : page;
+    }
+    const { files, next } = await some(pager.cursor, PAGE);
+    return { files, next: next && (await some(next, 1)).files.length > 0 ? next : null };
+  });
 
   /** @param {OutputFile} file */
   function row({ task, step, path, directory, size_bytes }) {
@@ -36,15 +45,15 @@ export function filesPart({ route, follow, act }) {
   }
 
   return (/** @type {Job} */ job) => {
-    const saveAll = () => act(() => download(`${route}/outputs`, `${job.id}.tar`));
-    const hasFiles = live.value && (live.value.files.length > 0 || live.value.next || pager.cursor);
+    const saveAll = () => act(() => download(`${route}/outputs?complete=true`, `${job.id}.tar`));
+    const hasFiles = Boolean(live.value?.files.length);
     const none = empty(
       job.ended ? "It left no files" : "No files yet",
       "The files that a job names as its outputs come home as each task ends.",
     );
     return card(
       "Files",
-      hasFiles && button("Save all as .tar", saveAll, "small"),
+      (hasFiles || job.ended) && button("Save all as .tar", saveAll, "small"),
       loaded(live, ({ files, next }) => [
         hasFiles
           ? table("Files", ["File|grow", "From|wide muted", "Size|number"], files.map(row))

@@ -79,7 +79,8 @@ export function flowPart({ choice, choose, signal }, live) {
   function command({ name, tasks }, title, remark, props) {
     const isChosen = choice.step === name;
     const state = tasks.running ? "running" : tasks.failed + tasks.lost ? "failed" : "waiting";
-    const count = tasks.total ? `${number(ended(tasks))} of ${number(tasks.total)}` : "not reached";
+    const done = `${number(ended(tasks) - tasks.skipped)} of ${number(tasks.total)}`;
+    const count = !tasks.total ? "not reached" : tasks.skipped === tasks.total ? "skipped" : done;
     return h(
       "button.step",
       {

@@ -1,6 +1,6 @@
 // The top of a job's page: what it is, how far it has got, and what can be done with it.
 
-import { post } from "../lib/api.js";
+import { post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, moment, number } from "../lib/format.js";
 import { badge, button, progress, STATES } from "../lib/parts.js";
@@ -17,6 +17,7 @@ function custody({ home, keepers }) {
 /** @param {import("./page.js").Scope} scope */
 export function headerPart({ route, act, draw }) {
   let isAsking = false;
+  let hasEnded = false;
 
   /** @param {boolean} asks */
   function ask(asks) {
@@ -24,21 +25,44 @@ export function headerPart({ route, act, draw }) {
     draw();
   }
 
+  const order = (/** @type {string} */ verb) => () =>
+    act(() => post(`${route}/${verb}`).finally(() => ask(false)));
+
+  const erase = () =>
+    act(async () => {
+      await remove(route).finally(() => ask(false));
+      location.hash = "#/jobs";
+    });
+
   /**
    * The first button stays the same element throughout, and so keeps the focus.
    * @param {Job} job
    */
-  function actions(job) {
-    if (job.name === null || job.state === "succeeded") return null;
-    if (job.ended) return button("Retry", () => act(() => post(`${route}/retry`)), "primary");
-    if (job.state === "cancelled") return button("Stopping…", false);
-    if (!isAsking) return button("Cancel job", () => ask(true));
-    const cancel = () => act(() => post(`${route}/cancel`).finally(() => ask(false)));
-    return [button("Keep it", () => ask(false)), button("Stop its tasks", cancel, "danger")];
+  function actions({ name, state, ended, held }) {
+    if (name === null) return null;
+    if (state === "cancelled" && !ended) return button("Stopping…", false);
+    if (isAsking)
+      return [
+        button("Keep it", () => ask(false)),
+        ended
+          ? button("Delete its results", erase, "danger")
+          : button("Stop its tasks", order("cancel"), "danger"),
+      ];
+    if (ended)
+      return [
+        button("Delete job", () => ask(true)),
+        state !== "succeeded" && button("Retry", order("retry"), "primary"),
+      ];
+    return [
+      button("Cancel job", () => ask(true)),
+      held ? button("Release", order("release")) : button("Hold", order("hold")),
+    ];
   }
 
   return (/** @type {Job} */ job) => {
     const { id, tasks, planned } = job;
+    // The question was about cancelling, and must not turn into one about deleting.
+    if (hasEnded !== job.ended) [isAsking, hasEnded] = [false, job.ended];
     const size =
       counted(planned ?? tasks.total, "task") + (planned === null && !job.ended ? " so far" : "");
     return h(
@@ -51,7 +75,7 @@ export function headerPart({ route, act, draw }) {
           "div.heading",
           {},
           h("h1", {}, job.name || id),
-          h("span", { role: "status" }, badge(job.state)),
+          h("span", { role: "status" }, job.held ? badge("waiting", "held") : badge(job.state)),
         ),
         h("div.tools", {}, actions(job)),
       ),

@@ -7,13 +7,31 @@ import { frames } from "./frames.js";
 
 const MAX_CHARACTERS = 200_000;
 /** Each change between the two streams takes an element. */
-const MAX_PIECES = 2000;
+const MAX_PIECES = 1000;
 const FLUSH_MS = 50;
 const RETRY_MS = 2000;
 /** A terminal's colours and cursor movements. */
 const ESCAPES = new RegExp(`${"\u001b"}\\[[0-?]*[ -/]*[@-~]`, "g");
 
+/** Names the one window that holds a connection open for its log. The others read theirs anew. */
+const FOLLOWER = "smartgrid-follower";
+const THIS_WINDOW = String(Math.random());
+const follow = () => localStorage.setItem(FOLLOWER, THIS_WINDOW);
+addEventListener("focus", follow);
+
 /** @typedef {{ kind: string, text: string }} Piece */
+
+/**
+ * @param {TaskState} state
+ * @param {boolean} wasSent
+ * @param {boolean} isReported Whether its site has told of its end.
+ */
+function whyEmpty(state, wasSent, isReported) {
+  if (state === "waiting") return "It has not started.";
+  if (state === "running") return "Nothing yet.";
+  if (isReported) return "It wrote nothing.";
+  return wasSent ? "Its site has not confirmed its end, or sent its output." : "It never ran.";
+}
 
 export class Log {
   element = Object.assign(document.createElement("pre"), {
@@ -39,12 +57,11 @@ export class Log {
    * @param {string} route
    * @param {Task} task
    */
-  show(route, { index, state, attempts }) {
+  show(route, { index, state, attempts, wall_s }) {
     const before = this.#shown;
     const hasEnded = state !== "waiting" && state !== "running";
     this.#shown = { index, attempts, hasEnded };
-    this.element.dataset.empty =
-      state === "waiting" ? "It has not started." : hasEnded ? "It wrote nothing." : "Nothing yet.";
+    this.element.dataset.empty = whyEmpty(state, attempts > 0, wall_s !== null);
     const isRetried = before.hasEnded && (!hasEnded || attempts !== before.attempts);
     if (index === before.index && !isRetried) return;
 
@@ -52,7 +69,8 @@ export class Log {
     this.#reading = new AbortController();
     this.#clear();
     this.element.ariaBusy = "true";
-    const logs = withQuery(`${route}/logs`, { task: index, follow: true, tail: MAX_CHARACTERS });
+    const logs = withQuery(`${route}/logs`, { task: index, tail: MAX_CHARACTERS });
+    if (!hasEnded) follow();
     whileVisible(this.#reading.signal, (signal) => this.#read(logs, signal));
   }
 
@@ -62,8 +80,15 @@ export class Log {
    * @param {AbortSignal} signal
    */
   async #read(route, signal) {
+    const [isLast, began] = [this.#shown.hasEnded, performance.now()];
+    const follows = isLast || localStorage.getItem(FOLLOWER) === THIS_WINDOW;
+    const yielded = new AbortController();
+    const yieldTo = (/** @type {StorageEvent} */ { key }) => key === FOLLOWER && yielded.abort();
+    if (follows) addEventListener("storage", yieldTo, { signal });
     try {
-      const answer = await request(route, { signal });
+      const answer = await request(`${route}&follow=${follows}`, {
+        signal: AbortSignal.any([signal, yielded.signal]),
+      });
       if (!this.#shown.hasEnded) this.element.ariaBusy = null;
       for await (const { kind, text } of frames(answer)) {
         if (signal.aborted) return false;
@@ -81,7 +106,8 @@ export class Log {
     }
     this.#flush();
     this.element.ariaBusy = null;
-    return true;
+    if (!follows) await pause(Math.max(RETRY_MS, 10 * (performance.now() - began)), signal);
+    return follows;
   }
 
   #clear() {
@@ -96,11 +122,10 @@ export class Log {
    */
   #add(kind, text) {
     this.#pending.push({ kind, text });
-    const surplus = this.#surplus(
-      this.#pending.map((piece) => piece.text.length),
-      2 * MAX_CHARACTERS,
-    );
-    this.#pending.splice(0, surplus.pieces);
+    const alike = this.#pending.filter((piece) => piece.kind === kind);
+    const lengths = alike.map((piece) => piece.text.length);
+    const surplus = new Set(alike.slice(0, this.#surplus(lengths, 2 * MAX_CHARACTERS).pieces));
+    if (surplus.size > 0) this.#pending = this.#pending.filter((piece) => !surplus.has(piece));
     this.#timer ||= setTimeout(() => this.#flush(), FLUSH_MS);
   }
 
@@ -119,13 +144,14 @@ export class Log {
           Object.assign(document.createElement("span"), { className: kind, textContent: plain }),
         );
     }
-    const texts = [...element.children].map((span) => /** @type {Text} */ (span.firstChild));
-    const { pieces, characters } = this.#surplus(
-      texts.map((text) => text.length),
-      MAX_CHARACTERS,
-    );
-    texts.slice(0, pieces).forEach((text) => text.parentElement?.remove());
-    texts[pieces]?.deleteData(0, characters);
+    // Each stream keeps its own end, so that neither hides the other.
+    for (const spans of Map.groupBy(element.children, (span) => span.className).values()) {
+      const texts = spans.map((span) => /** @type {Text} */ (span.firstChild));
+      const lengths = texts.map((text) => text.length);
+      const { pieces, characters } = this.#surplus(lengths, MAX_CHARACTERS);
+      spans.slice(0, pieces).forEach((span) => span.remove());
+      texts[pieces]?.deleteData(0, characters);
+    }
     if (isAtEnd) element.scrollTop = element.scrollHeight;
   }
 

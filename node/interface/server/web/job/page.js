@@ -2,20 +2,21 @@
 
 import { entitle, remember } from "../lib/address.js";
 import { get, Problem } from "../lib/api.js";
+import { connection } from "../lib/connection.js";
 import { h, render } from "../lib/dom.js";
-import { news } from "../lib/events.js";
 import { Live } from "../lib/live.js";
-import { empty, loaded, problemNote, prose } from "../lib/parts.js";
+import { empty, loaded, problemNote, prose, warningNote } from "../lib/parts.js";
+import { descriptionPart } from "./description.js";
 import { filesPart } from "./files.js";
 import { flowPart } from "./flow.js";
 import { headerPart } from "./header.js";
+import { resultsPart } from "./results.js";
 import { taskPart } from "./task.js";
 import { tasksPart } from "./tasks.js";
 import { timelinePart } from "./timeline.js";
 import { whyPart } from "./why.js";
 
-/** No event tells of another home's job, of why a job waits, or that time passes. */
-const PERIOD_MS = 2000;
+const PERIOD_MS = 1000;
 
 /**
  * What the parts of the page share.
@@ -25,9 +26,9 @@ const PERIOD_MS = 2000;
  * @property {{ state: string, step: string, site: string, task: string }} choice Filters, and the task that is shown.
  * @property {(change: Partial<Scope["choice"]>) => void} choose
  * @property {(task: number | string) => void} open Chooses a task, and brings its output into sight.
- * @property {EventTarget} changes Fires the name of each part of the choice that changes.
+ * @property {EventTarget} changes Fires the name of each part of the choice that changes, and `job` after an action.
  * @property {<T>(load: (signal: AbortSignal) => Promise<T>) => Live<T>} follow Loads something as the job changes.
- * @property {(action: () => Promise<unknown>) => Promise<void>} act Does something, and shows why if it fails.
+ * @property {(action: () => Promise<{ warnings?: string[] } | void>) => Promise<void>} act Does something, and shows why if it fails.
  * @property {() => void} draw
  */
 
@@ -43,16 +44,13 @@ export function jobPage({ root, signal, query }, id) {
   /** @type {((job: Job) => import("../lib/dom.js").Content) | undefined} */
   let view;
   let seen = "";
+  /** @type {string[]} */
+  let warnings = [];
+  const changes = new EventTarget();
 
   /** @type {Live<Job>} */
   const status = new Live(signal, (signal) => get(`/jobs/${id}`, signal), update, PERIOD_MS);
-  news.addEventListener(
-    "job",
-    (event) => /** @type {CustomEvent} */ (event).detail === id && status.refresh(),
-    { signal },
-  );
-
-  news.addEventListener("reset", () => (refusal = undefined), { signal });
+  connection.addEventListener("back", () => (refusal = undefined), { signal });
 
   function update() {
     const job = status.value;
@@ -60,6 +58,8 @@ export function jobPage({ root, signal, query }, id) {
       // `last` may name another job by the next look.
       id = job.id;
       const state = JSON.stringify(job);
+      // A retry may end just as the job had ended before.
+      if (!seen) changes.dispatchEvent(new Event("job"));
       if (!job.ended || state !== seen) followers.forEach((live) => live.refresh());
       seen = state;
       view ??= assemble(job);
@@ -81,7 +81,7 @@ export function jobPage({ root, signal, query }, id) {
         site: given("site"),
         task: given("task"),
       },
-      changes: new EventTarget(),
+      changes,
       choose(change) {
         remember(Object.assign(scope.choice, change));
         Object.keys(change).forEach((name) => scope.changes.dispatchEvent(new Event(name)));
@@ -97,7 +97,13 @@ export function jobPage({ root, signal, query }, id) {
         return live;
       },
       async act(action) {
-        refusal = await action().then(() => undefined, Problem.from);
+        [refusal, warnings] = [undefined, []];
+        try {
+          warnings = (await action())?.warnings ?? [];
+        } catch (error) {
+          refusal = Problem.from(error);
+        }
+        seen = "";
         status.reload();
         draw();
         if (refusal) scrollTo(0, 0);
@@ -116,15 +122,20 @@ export function jobPage({ root, signal, query }, id) {
     const timeline = timelinePart(scope);
     const tasks = tasksPart(scope, steps);
     const task = mayRead && taskPart(scope);
+    const results = mayRead && resultsPart(scope);
     const files = mayRead && filesPart(scope);
+    const description = mayRead && descriptionPart(scope);
     return (/** @type {Job} */ job) => [
       header(job),
       refusal && problemNote(refusal),
+      warningNote(warnings),
       why(job),
       flow?.(),
-      timeline(),
+      timeline(job),
       h("div.pair", { key: "pair" }, tasks(job), task && task()),
+      results && results(job),
       files && files(job),
+      description && description(job),
     ];
   }
 

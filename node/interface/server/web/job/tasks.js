@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { duration } from "../lib/format.js";
+import { byName, duration } from "../lib/format.js";
 import { Pager } from "../lib/pager.js";
 import { badge, card, empty, filter, loaded, STATES, table } from "../lib/parts.js";
 
@@ -15,7 +15,7 @@ const MAX_STEPS = 200;
  * @param {import("../lib/live.js").Live<Flow> | undefined} flow
  */
 export function tasksPart({ route, follow, choice, choose, open, changes }, flow) {
-  const pager = new Pager(() => live.reload());
+  const pager = new Pager("tasks", () => live.reload());
   /** @type {import("../lib/live.js").Live<Task[]>} */
   const live = follow(async (signal) => {
     const { state, step, site } = choice;
@@ -30,7 +30,11 @@ export function tasksPart({ route, follow, choice, choose, open, changes }, flow
     return tasks;
   });
   for (const name of ["state", "step", "site"])
-    changes.addEventListener(name, () => pager.restart());
+    changes.addEventListener(name, () => {
+      // The first task that matches is then shown.
+      choose({ task: "" });
+      pager.restart();
+    });
 
   /** @param {Task} task */
   function row(task) {
@@ -99,11 +103,8 @@ export function tasksPart({ route, follow, choice, choose, open, changes }, flow
           steps.map((it) => it.name),
           (step) => choose({ step }),
         ),
-      filter(
-        "site",
-        choice.site,
-        job.sites.map((it) => it.name),
-        (site) => choose({ site }),
+      filter("site", choice.site, job.sites.map((it) => it.name).sort(byName), (site) =>
+        choose({ site }),
       ),
       job.tasks.total > PAGE &&
         flow &&

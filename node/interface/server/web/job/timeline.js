@@ -55,9 +55,13 @@ export function timelinePart({ route, follow, choice, open }) {
     );
   }
 
-  /** @param {Timeline} timeline */
-  function chart({ start_s, slice_s, sites, runs }) {
-    if (start_s === null) return empty("No task has run yet");
+  /**
+   * @param {Timeline} timeline
+   * @param {Job} job
+   */
+  function chart({ start_s, slice_s, sites, runs }, { state }) {
+    if (start_s === null)
+      return empty(state === "cancelled" ? "No site has confirmed a run" : "No task has run yet");
     const span = slice_s * sites[0].running.length;
     const top = Math.max(...sites.map(peak));
     const step =
@@ -86,7 +90,7 @@ export function timelinePart({ route, follow, choice, open }) {
     );
   }
 
-  return () => {
+  return (/** @type {Job} */ job) => {
     const { start_s, runs, sites = [] } = live.value ?? {};
     const scale =
       runs === null
@@ -95,7 +99,7 @@ export function timelinePart({ route, follow, choice, open }) {
     return card(
       "Timeline",
       start_s && h("span.muted", {}, `${scale} ${moment(start_s * 1000)}`),
-      loaded(live, chart),
+      loaded(live, (timeline) => chart(timeline, job)),
     );
   };
 }

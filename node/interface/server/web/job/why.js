@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { number, sentence } from "../lib/format.js";
+import { byName, number, sentence } from "../lib/format.js";
 import { prose } from "../lib/parts.js";
 
 /** @import { Scope } from "./page.js" */
@@ -12,7 +12,7 @@ import { prose } from "../lib/parts.js";
 const SHOWN = 5;
 
 /** @param {Scope} scope */
-export function whyPart({ route, follow, open }) {
+export function whyPart({ route, follow, open, changes }) {
   /** @type {Live<Explanation>} */
   const waiting = follow((signal) => get(`${route}/explanation`, signal, { failures: false }));
   let wanted = "";
@@ -27,6 +27,8 @@ export function whyPart({ route, follow, open }) {
     }
     return known.failures;
   });
+
+  changes.addEventListener("job", () => (known = { ...known, wanted: "outdated" }));
 
   const task = (/** @type {number} */ index) =>
     h("button.link", { onclick: () => open(index) }, `Task ${index}`);
@@ -126,7 +128,7 @@ function standings(sites) {
         {},
         alike
           .map((site) => site.name)
-          .sort()
+          .sort(byName)
           .join(", "),
       ),
       alike.length > 1 ? ": each " : " ",

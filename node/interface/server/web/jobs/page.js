@@ -1,15 +1,15 @@
 // The list of jobs, the newest first.
 
 import { entitle, jobLink, remember } from "../lib/address.js";
-import { request, withQuery } from "../lib/api.js";
+import { get, Problem, request, withQuery } from "../lib/api.js";
 import { h, render, valueOf } from "../lib/dom.js";
-import { news } from "../lib/events.js";
 import { moment, number } from "../lib/format.js";
 import { Live } from "../lib/live.js";
 import { Pager } from "../lib/pager.js";
 import { badge, empty, ended, filter, loaded, progress, table } from "../lib/parts.js";
 
 const PAGE = 50;
+const PERIOD_MS = 1000;
 const STATES = ["waiting", "running", "succeeded", "failed", "cancelled"];
 const COLUMNS = [
   "Job|grow",
@@ -24,21 +24,40 @@ export function jobsPage({ root, signal, node, query }) {
   const filters = {
     name: query.get("name") ?? "",
     state: query.get("state") ?? "",
-    user: query.get("user") ?? "",
+    user: (!node.user && query.get("user")) || "",
   };
-  const pager = new Pager(() => live.reload());
+  const pager = new Pager("page", () => live.reload());
   /** @type {Live<Awaited<ReturnType<typeof look>>>} */
-  const live = new Live(signal, look, draw);
-  news.addEventListener("job", () => live.refresh(), { signal });
+  const live = new Live(signal, look, draw, PERIOD_MS);
 
   /** @param {AbortSignal} signal */
   async function look(signal) {
-    const answer = await request(
-      withQuery("/jobs", { ...filters, limit: PAGE, before: pager.cursor }),
-      { signal },
-    );
-    const next = /before=([\w-]+)>/.exec(answer.headers.get("link") ?? "")?.[1] ?? null;
-    return { jobs: /** @type {Job[]} */ (await answer.json()).reverse(), next };
+    const pages = await Promise.all([byId(signal), matching(signal).catch(orNone)]);
+    const jobs = [...new Map(pages.flat().map((job) => [job.id, job])).values()];
+    return { jobs: jobs.slice(0, PAGE), next: jobs.length > PAGE ? jobs[PAGE - 1].id : null };
+  }
+
+  /** @param {AbortSignal} signal */
+  async function byId(signal) {
+    if (!/^\w{8}-\d+$/.test(filters.name)) return [];
+    return get(`/jobs/${filters.name}`, signal).then((/** @type {Job} */ job) => [job], orNone);
+  }
+
+  /**
+   * One more than a page, if there are so many. An answer may have fewer, and yet lead on.
+   * @param {AbortSignal} signal
+   */
+  async function matching(signal) {
+    /** @type {Job[]} */
+    const jobs = [];
+    let before = pager.cursor;
+    do {
+      const route = withQuery("/jobs", { ...filters, limit: PAGE + 1 - jobs.length, before });
+      const answer = await request(route, { signal });
+      jobs.push(...(await answer.json()).reverse());
+      before = /before=([\w-]+)>/.exec(answer.headers.get("link") ?? "")?.[1];
+    } while (before && jobs.length <= PAGE);
+    return jobs;
   }
 
   /** @param {Partial<typeof filters>} change */
@@ -62,7 +81,7 @@ export function jobsPage({ root, signal, node, query }) {
   /** @param {{ jobs: Job[], next: string | null }} page */
   function list({ jobs, next }) {
     const none = Object.values(filters).some(Boolean)
-      ? empty(next ? "None of the newest jobs matches" : "No job matches")
+      ? empty("No job matches")
       : empty(
           "No jobs yet",
           h("a", { href: "#/submit" }, "Submit one"),
@@ -85,7 +104,7 @@ export function jobsPage({ root, signal, node, query }) {
         h(
           "div.tools",
           { role: "search" },
-          search("name", "Name"),
+          search("name", "Name or id"),
           !node.user && search("user", "User"),
           filter("state", filters.state, STATES, (state) => narrow({ state })),
         ),
@@ -98,14 +117,24 @@ export function jobsPage({ root, signal, node, query }) {
   draw();
 }
 
+/**
+ * No job has an id or a user that there cannot be.
+ * @param {unknown} error
+ * @returns {Job[]}
+ */
+function orNone(error) {
+  if (["invalid", "not_found"].includes(Problem.from(error).code)) return [];
+  throw error;
+}
+
 /** @param {Job} job */
-function row({ id, name, user, state, tasks, planned, sites, submitted }) {
+function row({ id, name, user, state, held, tasks, planned, sites, submitted }) {
   const names = sites.map((site) => site.name);
   return {
     key: id,
     cells: [
       [h("a.subject", { href: jobLink(id) }, name || id), h("small", {}, id, user && ` · ${user}`)],
-      badge(state),
+      held ? badge("waiting", "held") : badge(state),
       [
         progress(tasks, planned),
         h("small", {}, `${number(ended(tasks))} of ${number(planned ?? tasks.total)}`),

@@ -31,6 +31,14 @@ export function withQuery(route, query) {
   return text ? `${route}?${text}` : route;
 }
 
+let loads = new AbortController();
+
+/** Gives up on all that is being read. What changes something at the node is left to finish. */
+export function abandonLoads() {
+  loads.abort();
+  loads = new AbortController();
+}
+
 /**
  * Gives an answer that is a success, and throws a {@link Problem} otherwise.
  * @param {string} route
@@ -40,6 +48,7 @@ export async function request(route, options = {}) {
   const sent = token();
   const answer = await fetch(`api/v1${route}`, {
     ...options,
+    signal: AbortSignal.any([options.signal ?? [], options.method ? [] : loads.signal].flat()),
     headers: { ...options.headers, authorization: `Bearer ${sent}` },
     cache: "no-store",
     credentials: "omit",
@@ -80,6 +89,10 @@ export async function post(route, body, signal) {
       : { body: JSON.stringify(body), headers: { "content-type": "application/json" } };
   return (await request(route, { method: "POST", signal, ...content })).json().catch(rethrow);
 }
+
+/** @param {string} route */
+export const remove = async (route) =>
+  (await request(route, { method: "DELETE" })).json().catch(rethrow);
 
 /**
  * An answer's bytes, as they come.

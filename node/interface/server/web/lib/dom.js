@@ -44,7 +44,14 @@ export function render(parent, ...content) {
   const spare = Map.groupBy(parent.childNodes, (node) => identity(described.get(node) ?? node));
   const nodes = wanted.map((item) => update(spare.get(identity(item))?.shift(), item, parent));
   // What goes, goes first, so that what stays need not move: that would cost it the focus.
-  [...spare.values()].flat().forEach((node) => node.remove());
+  const gone = [...spare.values()].flat();
+  const losesFocus = gone.some((node) => node.contains(document.activeElement));
+  gone.forEach((node) => node.remove());
+  if (losesFocus && parent instanceof HTMLElement) {
+    // The keyboard goes on from here, and not from the top of the page.
+    parent.tabIndex = -1;
+    parent.focus({ preventScroll: true });
+  }
   let next = parent.firstChild;
   for (const node of nodes) {
     if (node === next) next = node.nextSibling;

@@ -9,6 +9,9 @@ export const number = (count) => count.toLocaleString("en");
  */
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** Puts `lab-2` before `lab-10`. */
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
+
 /** @param {number} share */
 export const percent = (share) => `${Math.round(share * 100)}%`;
 

@@ -1,7 +1,7 @@
 // A value from the node that is kept fresh.
 
 import { Problem } from "./api.js";
-import { news } from "./events.js";
+import { connection } from "./connection.js";
 import { pause, whileVisible } from "./time.js";
 
 /** The least time between two loads. A slow one is followed by a longer rest. */
@@ -27,7 +27,7 @@ export class Live {
    */
   constructor(signal, load, draw, period = IDLE_MS) {
     this.period = period;
-    news.addEventListener("reset", () => this.refresh(), { signal });
+    connection.addEventListener("back", () => this.reload(), { signal });
     whileVisible(signal, async (signal) => {
       const obsolete = (this.#obsolete = new AbortController());
       const stale = (this.#stale = new AbortController());

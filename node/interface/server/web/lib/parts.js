@@ -59,6 +59,22 @@ export function problemNote({ message, hint }) {
   );
 }
 
+/** @param {string[]} warnings */
+export const warningNote = (warnings) =>
+  warnings.length > 0 &&
+  h(
+    "div.notice",
+    { key: "warnings", role: "status", "data-state": "running" },
+    warnings.map((warning) => h("p", {}, h("b", {}, "Warning: "), prose(warning))),
+  );
+
+/**
+ * @param {string} label
+ * @param {import("./dom.js").Props} input
+ */
+export const field = (label, input) =>
+  h("label.field", {}, h("span", {}, label), h("input", { autocomplete: "off", ...input }));
+
 /**
  * What has been loaded, and why it may be out of date. An outage has a banner of its own.
  * @template T

@@ -1,37 +1,60 @@
-// The token. It lives only as long as the page's tabs, and in no cookie, so a browser never sends
-// it unasked.
+// The token. A tab has only the one that it was given, and keeps it in no cookie, so a browser never
+// sends it unasked.
 
 const KEY = "smartgrid-token";
-
-/** The page's other tabs. Only this origin can speak here. */
-const tabs = new BroadcastChannel(KEY);
 
 /** Fires `change`, with the reason for a sign-out as its `detail`. */
 export const session = new EventTarget();
 
-export const token = () => sessionStorage.getItem(KEY);
-
-/** @param {string} secret */
-export function signIn(secret) {
-  sessionStorage.setItem(KEY, secret);
-  session.dispatchEvent(new CustomEvent("change"));
+/**
+ * Where all tabs note a token's last sign-out, for those that are away meanwhile. Its 32 bits tell
+ * nothing of the token.
+ * @param {string} secret
+ */
+function signOutKey(secret) {
+  const mix = (/** @type {number} */ sum, /** @type {string} */ letter) =>
+    Math.imul(sum ^ letter.charCodeAt(0), 16_777_619);
+  return `smartgrid-signed-out-${[...secret].reduce(mix, 1) >>> 0}`;
 }
 
-/** @param {string} [reason] */
-export function signOut(reason) {
-  if (token()) tabs.postMessage({ ended: token(), reason });
+/** @returns {string | null} */
+export function token() {
+  const given = JSON.parse(sessionStorage.getItem(KEY) ?? "null");
+  if (given && localStorage.getItem(signOutKey(given.secret)) === given.lastSignOut)
+    return given.secret;
   sessionStorage.removeItem(KEY);
+  return null;
+}
+
+let announced = token();
+
+/** @param {string} [reason] */
+function announce(reason) {
+  announced = token();
+  // Filters are their user's.
+  if (!announced) history.replaceState(null, "", location.href.split("?")[0]);
   session.dispatchEvent(new CustomEvent("change", { detail: reason }));
 }
 
-/** Signs in as another tab has, if one is open: a link opened in a new tab starts with nothing. */
-export const borrowToken = () => tabs.postMessage({ wanted: true });
+/** @param {string} secret */
+export function signIn(secret) {
+  const lastSignOut = localStorage.getItem(signOutKey(secret));
+  sessionStorage.setItem(KEY, JSON.stringify({ secret, lastSignOut }));
+  announce();
+}
 
-tabs.onmessage = ({ data }) => {
-  if (data.wanted && token()) tabs.postMessage({ lent: token() });
-  if (data.lent && !token()) signIn(data.lent);
-  if (data.ended && data.ended === token()) signOut(data.reason);
-};
+/**
+ * Signs out every tab that has this one's token.
+ * @param {string} [reason]
+ */
+export function signOut(reason) {
+  const secret = token();
+  if (secret) localStorage.setItem(signOutKey(secret), String(Math.random()));
+  announce(reason);
+}
+
+for (const name of ["storage", "pageshow"])
+  addEventListener(name, () => token() === announced || announce());
 
 /**
  * The token in a link, or the text itself, if it can be one.

@@ -19,8 +19,7 @@ export function pause(milliseconds, signal) {
 }
 
 /**
- * Runs some work until it says that it is done, stopping it while the tab is hidden. A browser
- * has only six connections to a node, which the streams of a few idle tabs would use up.
+ * Runs some work until it says that it is done, stopping it while the tab is hidden.
  * @param {AbortSignal} signal
  * @param {(signal: AbortSignal) => Promise<boolean>} work
  */

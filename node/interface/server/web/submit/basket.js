@@ -12,7 +12,7 @@ const PARALLEL = 3;
 export class Basket {
   /** @type {Map<string, File>} */
   files = new Map();
-  /** @type {WeakMap<File, Entry["kind"]>} */
+  /** @type {WeakMap<File, { version: string, blob: unknown }>} */
   #uploaded = new WeakMap();
 
   /** @param {AsyncIterable<Brought> | Brought[]} brought All are added, or none. */
@@ -58,13 +58,15 @@ export class Basket {
    * @returns {Promise<Entry>}
    */
   async entry(path, file, signal) {
-    let kind = this.#uploaded.get(file);
-    if (!kind) {
-      const executable = await isProgram(path, file);
-      kind = { file: { blob: await post("/files", file, signal), executable } };
-      this.#uploaded.set(file, kind);
+    // This is also how a file that has changed on disk is noticed.
+    const executable = await isProgram(path, file);
+    const version = `${file.lastModified} ${file.size}`;
+    let known = this.#uploaded.get(file);
+    if (known?.version !== version) {
+      known = { version, blob: await post("/files", file, signal) };
+      this.#uploaded.set(file, known);
     }
-    return { path, kind };
+    return { path, kind: { file: { blob: known.blob, executable } } };
   }
 }
 
@@ -80,8 +82,8 @@ async function isProgram(path, file) {
     .catch(() => {
       throw new Problem({
         code: "invalid",
-        message: `cannot read ${path}`,
-        hint: "if it has changed, add it again",
+        message: `${path} has changed since it was added, or cannot be read`,
+        hint: "add it again",
       });
     });
   return start.startsWith("#!") || start === "\u007fELF";

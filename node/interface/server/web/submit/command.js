@@ -2,6 +2,7 @@
 
 import { Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { field } from "../lib/parts.js";
 
 export const COMMAND_FILE = ".command.toml";
 
@@ -13,7 +14,20 @@ const FIELDS = [
   { name: "cores", label: "Cores for each", placeholder: "1", type: "number", min: 1 },
   { name: "memory", label: "Memory for each", placeholder: "none set aside; or 2G" },
   { name: "time", label: "Time limit", placeholder: "none; or 30m" },
+  { name: "gpus", label: "GPUs for each", placeholder: "0", type: "number", min: 0 },
+  { name: "site", label: "Sites or groups", placeholder: "any; or lab, physics" },
+  {
+    name: "for_each",
+    label: "A task for each value",
+    placeholder: "none; or a=1,2 b=x,y",
+  },
 ];
+const SWITCHES = [
+  { name: "network", label: "It uses the network" },
+  { name: "replicate", label: "Have two other nodes keep it, in case this one fails" },
+];
+const label = (/** @type {string} */ name) =>
+  [...FIELDS, ...SWITCHES].find((it) => it.name === name)?.label;
 
 export function commandFields() {
   const script = {
@@ -32,14 +46,17 @@ export function commandFields() {
       h("code", {}, "/bin/sh"),
       ". In an array, ",
       h("code", {}, "$SMARTGRID_TASK"),
-      " is the task’s number.",
+      " is the task’s number. A value such as a is in ",
+      h("code", {}, "$a"),
+      ".",
     ),
     h(
       "div.fields",
       {},
-      FIELDS.map(({ label, ...input }) =>
-        h("label.field", {}, h("span", {}, label), h("input", { ...input, autocomplete: "off" })),
-      ),
+      FIELDS.map(({ label, ...input }) => field(label, input)),
+    ),
+    SWITCHES.map(({ name, label }) =>
+      h("label.check", {}, h("input", { type: "checkbox", name }), label),
     ),
   ];
 }
@@ -57,20 +74,50 @@ export function commandLines(form, paths) {
     script,
     name: text("name") || [...script.split("\n")[0]].slice(0, 60).join(""),
     array: text("array"),
-    outputs: text("outputs")
-      .split(",")
-      .map((path) => path.trim())
-      .filter(Boolean),
+    outputs: list(text("outputs")),
     cores: Number(text("cores")),
     memory: text("memory"),
     time: text("time"),
+    gpus: Number(text("gpus")),
+    site: list(text("site")),
+    network: form.has("network"),
+    replicate: form.has("replicate"),
     inputs: [...new Set(paths.map((path) => literal(path.split("/")[0])))],
   };
   const given = Object.entries(values).filter(
     ([key, value]) => key === "script" || (Array.isArray(value) ? value.length : value),
   );
   // What JSON makes of text, numbers and lists is TOML too.
-  return given.map(([key, value]) => ({ key, line: `${key} = ${JSON.stringify(value)}\n` }));
+  const lines = given.map(([key, value]) => ({ key, line: `${key} = ${JSON.stringify(value)}\n` }));
+  return [...lines, ...sweepLines(text("for_each"))];
+}
+
+const list = (/** @type {string} */ text) =>
+  text
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean);
+
+/** @param {string} text Such as `rate=0.1,0.01 seed=1,2`. */
+function sweepLines(text) {
+  return text
+    .split(/\s+(?=\w+\s*=)/)
+    .filter(Boolean)
+    .map((axis) => {
+      const [, name, values] = /^(\w+)\s*=(.*)$/.exec(axis) ?? [];
+      const message = `${label("for_each")}: write NAME=VALUE,VALUE`;
+      if (!name) throw new Problem({ code: "invalid", message });
+      return { key: "for_each", line: `for_each.${name} = ${JSON.stringify(list(values))}\n` };
+    });
+}
+
+/**
+ * A browser does not tell a file's mode, so one that the command runs as `./name` is executable.
+ * @param {Entry[]} files
+ * @param {string} script
+ */
+export function markPrograms(files, script) {
+  for (const { path, kind } of files) kind.file.executable ||= script.includes(`./${path}`);
 }
 
 /**
@@ -80,11 +127,15 @@ export function commandLines(form, paths) {
  */
 export function blame(problem, lines) {
   const [, line, cause] = /^\.command\.toml:(\d+):\d+: (.*)/.exec(problem.message) ?? [];
-  const field = lines[Number(line) - 1]?.key;
-  if (!field) return { problem, field };
-  const label = FIELDS.find(({ name }) => name === field)?.label;
-  return {
-    field,
-    problem: new Problem({ ...problem, message: label ? `${label}: ${cause}` : cause }),
-  };
+  const key = lines[Number(line) - 1]?.key;
+  // The node's hints speak of job files and options.
+  const inFields = (/** @type {string} */ text) =>
+    text.replace(/`(\w+)[^`]*`|--([a-z-]+)/g, (all, quoted, option) => {
+      const name = quoted ?? option.replace("-", "_");
+      const named = label(name) ?? label(`${name}s`);
+      return named ? `“${named}”` : all;
+    });
+  const hint = problem.hint?.includes("job file") ? null : problem.hint && inFields(problem.hint);
+  const message = !key ? inFields(problem.message) : label(key) ? `${label(key)}: ${cause}` : cause;
+  return { field: key, problem: new Problem({ code: problem.code, message, hint }) };
 }

@@ -6,8 +6,6 @@ import { unpack } from "./basket.js";
 
 /** @import { Basket, Brought } from "./basket.js" */
 
-const LISTED = 8;
-
 /**
  * Takes what is dropped anywhere in the window, where a miss would make the browser leave the page.
  * @param {AbortSignal} signal
@@ -89,8 +87,8 @@ export function dropZone(invitation, { files }, add, remove) {
     files.size > 0 &&
       h(
         "ul",
-        { "aria-label": "Files to send" },
-        [...files].slice(0, LISTED).map(item),
+        { "aria-label": "Files to send", tabindex: 0 },
+        [...files].map(item),
         files.size > 1 &&
           h(
             "li.muted",

@@ -4,8 +4,9 @@ import { entitle, jobLink } from "../lib/address.js";
 import { post, Problem } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { problemNote } from "../lib/parts.js";
+import { showMessage } from "../shell.js";
 import { Basket } from "./basket.js";
-import { blame, COMMAND_FILE, commandFields, commandLines } from "./command.js";
+import { blame, COMMAND_FILE, commandFields, commandLines, markPrograms } from "./command.js";
 import { catchDrops, dropZone } from "./drop-zone.js";
 import { candidates, jobFileField, looksLikeJobFile, preview } from "./job-file.js";
 
@@ -17,11 +18,16 @@ export function submitPage({ root, signal }) {
   const paths = () => [...basket.files.keys()];
   let isCommand = true;
   let jobFile = "";
-  /** @type {{ busy?: string, problem?: Problem, checked?: CheckedJobFile }} */
+  /** @type {{ busy?: string, problem?: Problem, submitted?: string, checked?: CheckedJobFile }} */
   let state = {};
   let isSubmitting = false;
+  const isLeft = () => signal.aborted;
   let working = new AbortController();
-  signal.addEventListener("abort", () => working.abort());
+  // A submission goes on when the user turns to another page, and asks before the tab is closed.
+  signal.addEventListener("abort", () =>
+    isSubmitting && !state.submitted ? draw() : working.abort(),
+  );
+  const ask = (/** @type {Event} */ event) => event.preventDefault();
   /** With it, submitting the same again after a lost answer makes no second job. */
   const visit = crypto.getRandomValues(new Uint32Array(4)).join("-");
   let edits = 0;
@@ -89,10 +95,13 @@ export function submitPage({ root, signal }) {
     if (!isCommand && !jobFile)
       return show({ problem: new Problem({ code: "invalid", message: "add a job file first" }) });
     const form = /** @type {HTMLFormElement} */ (event.target);
-    const lines = isCommand ? commandLines(new FormData(form), paths()) : [];
+    const typed = new FormData(form);
     isSubmitting = true;
+    addEventListener("beforeunload", ask);
     show({ busy: "Submitting…" });
     await withUploads(async (files, signal) => {
+      const lines = isCommand ? commandLines(typed, paths()) : [];
+      if (isCommand) markPrograms(files, String(typed.get("script")));
       if (isCommand)
         files.push(
           await basket.entry(
@@ -110,8 +119,9 @@ export function submitPage({ root, signal }) {
         idempotency_key: `${visit}-${edits}`,
       };
       try {
-        location.hash = jobLink((await post("/job-files", request, signal)).id);
-        return state;
+        const { id } = await post("/job-files", request, signal);
+        if (!isLeft()) location.hash = jobLink(id);
+        return { submitted: id };
       } catch (error) {
         const { problem, field } = blame(Problem.from(error), lines);
         /** @type {HTMLElement | null} */ (form.elements.namedItem(field))?.focus();
@@ -119,6 +129,7 @@ export function submitPage({ root, signal }) {
       }
     });
     isSubmitting = false;
+    removeEventListener("beforeunload", ask);
   }
 
   /** @type {(label: string, value: boolean) => ReturnType<typeof h>} */
@@ -134,6 +145,7 @@ export function submitPage({ root, signal }) {
     );
 
   function draw() {
+    if (isLeft()) return showMessage(elsewhere(state));
     const invitation = isCommand
       ? "Drop input files or folders here. Each task finds them in its directory."
       : "Drop a job file here, in TOML, JSDL, JDL or XPDL, with the files and folders that it names.";
@@ -171,4 +183,14 @@ export function submitPage({ root, signal }) {
   catchDrops(signal, add);
   entitle("Submit");
   draw();
+}
+
+/**
+ * How a submission stands, for a user who has left its page.
+ * @param {{ busy?: string, problem?: Problem, submitted?: string }} state
+ */
+function elsewhere({ busy, problem, submitted }) {
+  if (problem) return [h("b", {}, "Your job was not submitted: "), problem.message];
+  if (!submitted) return busy;
+  return ["Your job was submitted: ", h("a", { href: jobLink(submitted) }, submitted)];
 }

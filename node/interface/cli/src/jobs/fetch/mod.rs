@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
+use smartgrid_api::table::TABLE;
 use smartgrid_api::{
     CHECKPOINT_DIRECTORY, FAILED_DIRECTORY, FlowView, JobView, OutputsRequest, RUNNING_DIRECTORY,
     Receipt,
@@ -24,7 +25,7 @@ use tokio_util::io::SyncIoBridge;
 use self::destination::{Destination, FetchSummary, Gathered, Manner, WITHHELD};
 use self::merge::{VERSIONS, merge};
 use self::names::Names;
-use self::table::{TABLE, write_table};
+use self::table::write_table;
 use self::unpack::unpack;
 use super::logs::find_task;
 use super::results::{Order, Rows};

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use smartgrid_api::table::TABLE;
 use smartgrid_api::{
     CHECKPOINT_DIRECTORY, FAILED_DIRECTORY, LOGS_DIRECTORY, RUNNING_DIRECTORY, TaskView,
 };
 
-use super::table::TABLE;
 use crate::{Failure, Result};
 
 /// The most bytes in a file's name.

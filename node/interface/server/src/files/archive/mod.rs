@@ -3,7 +3,7 @@
 mod unfinished;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,6 +11,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use smartgrid_api::table::{ResultsWriter, TABLE};
 use smartgrid_api::{Code, LOGS_DIRECTORY, OutputsRequest, PROBLEM_ENTRY};
 use smartgrid_datastore::EntryContent;
 use smartgrid_magate::TaskReport;
@@ -22,17 +25,29 @@ use tar::{Builder, EntryType, Header};
 
 use super::stored::damaged;
 use super::trees::TreeReader;
-use crate::http::{JsonArg, NodeState, Pipe, RequestedJob, wait, written_body};
+use crate::http::{JsonArg, NodeState, Pipe, QueryArg, RequestedJob, wait, written_body};
 use crate::scheduler::tasks::AllTasks;
+use crate::tasks::results::result_view;
 use crate::tasks::view::{directory_below, task_directory};
 use crate::tasks::{StepFilter, require_task};
 use crate::{ApiError, Node, Result, files};
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ArchiveOptions {
+    /// Also the logs and `results.csv`. The answer then breaks off at a damaged file.
+    #[serde(default)]
+    complete: bool,
+}
+
 pub(crate) async fn outputs(
     State(node): NodeState,
+    options: QueryArg<ArchiveOptions>,
     requested: RequestedJob,
 ) -> Result<impl IntoResponse> {
-    archive(node, requested, OutputsRequest::default(), None).await
+    let is_complete = options?.complete;
+    let request = OutputsRequest { logs: is_complete, ..OutputsRequest::default() };
+    archive(node, requested, request, None, is_complete).await
 }
 
 pub(crate) async fn selected_outputs(
@@ -42,7 +57,7 @@ pub(crate) async fn selected_outputs(
 ) -> Result<impl IntoResponse> {
     let mut request = request?.0;
     let have = request.have.drain(..).collect();
-    archive(node, requested, request, Some(have)).await
+    archive(node, requested, request, Some(have), false).await
 }
 
 async fn archive(
@@ -50,6 +65,7 @@ async fn archive(
     requested: RequestedJob,
     request: OutputsRequest,
     have: Option<BTreeMap<Hash, u64>>,
+    is_complete: bool,
 ) -> Result<impl IntoResponse> {
     requested.require(Right::Read)?;
     let job = requested.id();
@@ -63,7 +79,7 @@ async fn archive(
     let steps = steps.collect::<Result<_>>()?;
     let body = written_body(move |pipe| {
         let tar = Builder::new(pipe);
-        Archive { node: &node, job, request, steps, have, tar }.write(&plan)
+        Archive { node: &node, job, request, steps, have, tar }.write(&plan, is_complete)
     });
     Ok(([(CONTENT_TYPE, "application/x-tar")], body.await))
 }
@@ -79,10 +95,11 @@ struct Archive<'a> {
 }
 
 impl Archive<'_> {
-    fn write(mut self, plan: &Plan) -> io::Result<()> {
-        match self.add_all(plan) {
-            // An internal one may have come in the middle of a file.
-            Err(ApiError(problem)) if problem.code != Code::Internal => {
+    fn write(mut self, plan: &Plan, is_complete: bool) -> io::Result<()> {
+        let table = if is_complete { self.add_table(plan) } else { Ok(()) };
+        match table.and_then(|()| self.add_all(plan)) {
+            // An internal one may have come in the middle of a file. A browser looks for no entry.
+            Err(ApiError(problem)) if problem.code != Code::Internal && !is_complete => {
                 let (json, kind) = (serde_json::to_vec(&problem)?, EntryType::new(PROBLEM_ENTRY));
                 let mut header = header(kind, 0o644, json.len() as u64);
                 self.tar.append_data(&mut header, "PROBLEM.json", &json[..])?;
@@ -90,6 +107,24 @@ impl Archive<'_> {
             added => added?,
         }
         self.tar.into_inner()?.flush()
+    }
+
+    /// A job of one task has none.
+    fn add_table(&mut self, plan: &Plan) -> Result<()> {
+        let mut tasks = AllTasks::new(&self.node.scheduler, self.job);
+        let (mut writer, mut table) =
+            (ResultsWriter::new(tempfile::tempfile()?), tempfile::tempfile()?);
+        while let Some(task) = wait(tasks.next())? {
+            let row = result_view(self.node, self.job, plan, &task);
+            if row.task.name().is_empty() {
+                return Ok(());
+            }
+            writer.add(&row)?;
+        }
+        writer.save(&table)?;
+        let header = header(EntryType::Regular, 0o644, table.stream_position()?);
+        table.rewind()?;
+        self.append(header, TABLE.as_ref(), None, None, table)
     }
 
     fn add_all(&mut self, plan: &Plan) -> Result<()> {
