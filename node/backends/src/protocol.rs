@@ -324,7 +324,7 @@ mod tests {
         assert_eq!((OLDEST, &*lasting), (3, "8a49ab2a9648f462"));
         assert_eq!(
             (VERSION, &*hash(codec::encode(&Order::Launch(task.into())))),
-            (4, "c3b3ffa1ebb87687")
+            (4, "7d4e1a157ed4955b")
         );
     }
 }

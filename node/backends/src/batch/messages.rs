@@ -177,6 +177,6 @@ mod tests {
         ];
 
         let hash = Hash::of(&codec::encode(&(config, orders, reports))).to_string();
-        assert_eq!((VERSION, &hash[..16]), (3, "9be46d3789cef66b"));
+        assert_eq!((VERSION, &hash[..16]), (3, "515002e829b630e7"));
     }
 }

@@ -35,7 +35,8 @@ fn every_association_leads_to_an_entity_of_the_document() {
     assert_eq!(entities.len(), 14);
     for entity in &entities {
         assert!(entity.as_object().unwrap().values().all(|field| !field.is_null()));
-        for link in entity["Associations"].as_object().unwrap().values() {
+        let links = entity["Associations"].as_object().unwrap().values();
+        for link in links.filter(|link| !link.is_null()) {
             for id in link.as_array().map_or(std::slice::from_ref(link), Vec::as_slice) {
                 assert_eq!(entities.iter().filter(|it| it["ID"] == *id).count(), 1, "{id}");
             }

@@ -81,7 +81,8 @@ def _unpacked(packed: str | None, own: Any, roots: tuple[str, str]) -> Any:
 
 def _variables(rule: Any) -> dict[str, Any]:
     """Those of its Snakefile that a rule's code and commands name, also through its functions."""
-    scope, found = rule.run_func.__globals__, {}
+    scope = rule.run_func.__globals__
+    found: dict[str, Any] = {}
     pending = [rule.run_func.__code__]
     while pending:
         code = pending.pop()
