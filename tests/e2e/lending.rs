@@ -31,6 +31,7 @@ fn an_owner_sees_guests_and_evicts_them_at_no_cost_to_anyone() {
     let lab = Lab::new();
     let [home, mut owner] = lab.community([0, 2]);
     let (guest, own) = (gated(&lab, &home, &[]), gated(&lab, &owner, &[]));
+    eventually("both have started", || lab.board("started").len() == 2);
     eventually("both are measured", || {
         let top = owner.json(&["top"]);
         [0, 1].iter().all(|at| top[at]["memory_bytes"].as_u64() > Some(0))
@@ -58,7 +59,7 @@ fn an_owner_sees_guests_and_evicts_them_at_no_cost_to_anyone() {
     assert_eq!(task(&home, &guest)["state"], "waiting");
 
     owner.run(&["evict", "--undo"]).ok();
-    until_it_runs_at(&home, &guest, "n1");
+    eventually("it starts again", || lab.board("started").len() == 3);
     owner.run(&["evict", &guest, "--for", "1s"]).says(0, &["1 task(s) evicted"]);
     eventually("it is back by itself", || lab.board("started").len() == 4);
     lab.open_gate();
@@ -72,7 +73,7 @@ fn a_task_that_runs_at_most_once_goes_only_by_force() {
     let lab = Lab::new();
     let [home, owner] = lab.community([0, 1]);
     let job = gated(&lab, &home, &["--at-most-once"]);
-    until_it_runs_at(&home, &job, "n1");
+    eventually("it has started", || lab.board("started").len() == 1);
     owner.run(&["evict"]).says(1, &["at most once", "--force"]);
     assert_eq!(owner.json(&["top"])[0]["leaving"], false);
     owner.run(&["evict", "--force"]).says(0, &["1 task(s) evicted"]);

@@ -99,7 +99,8 @@ impl SharedFiles {
             };
             action.outputs = yielded.into_iter().cloned().collect();
             // TES cannot say which outputs are optional, so engines list all and look afterwards.
-            action.optional_outputs = !action.outputs.is_empty();
+            // What is handed on must be whole, or the next executor would give another answer.
+            action.optional_outputs = left == 0 && !outputs.is_empty();
             self.files.extend(action.stdout.iter().chain(&action.stderr).cloned());
             let action = action.escaped().and_then(|action| action.validate().map(|()| action));
             let step = action.map(Step::from).map_err(|cause| format!(": {cause}"))?;
